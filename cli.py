@@ -1,0 +1,3 @@
+from searchlab.commands.main import main
+
+main()

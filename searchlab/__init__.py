@@ -1,0 +1,38 @@
+"""searchlab: TF-IDF recalls, BERT reranks, and one call compares them.
+
+    index = searchlab.Index("papers")
+    index.update("corpus.jsonl")
+    index.embed()
+    hits = index.search("does vitamin D protect against fractures")
+
+The names below are the public API. They load on first use, so that `--help` is immediate.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from searchlab.api.index import Index
+    from searchlab.api.searching import Hit
+    from searchlab.errors import SearchlabError, UsageError
+    from searchlab.evaluation.runs import Ranking
+
+__all__ = ["Hit", "Index", "Ranking", "SearchlabError", "UsageError"]
+
+_HOMES = {
+    "Hit": "api.searching",
+    "Index": "api.index",
+    "Ranking": "evaluation.runs",
+    "SearchlabError": "errors",
+    "UsageError": "errors",
+}
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'searchlab' has no attribute '{name}'")
+        return getattr(import_module(f"searchlab.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

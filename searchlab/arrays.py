@@ -1,0 +1,35 @@
+"""Names for the array types that kernels take, and two helpers for ragged data."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bools = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Shorts = NDArray[np.uint16]
+Ints = NDArray[np.int32]
+Longs = NDArray[np.int64]
+Array = NDArray[Any]
+
+
+def offsets_of(lengths: Array) -> Longs:
+    """Where each of these runs starts when they are laid end to end, and where the last ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: Array, lengths: Array) -> Longs:
+    """The numbers of all these ranges, end to end: ([2, 7], [2, 3]) gives 2 3 7 8 9."""
+    offsets = offsets_of(lengths)
+    numbers: Longs = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    return numbers
+
+
+def frozen(array: Array) -> Array:
+    """Mark an array read-only, like a mapped one, so that numba compiles one kernel for both."""
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,87 @@
+"""Durable writes, the cache folder, and the container that holds named arrays for mapping."""
+
+import atexit
+import json
+import mmap
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+
+from searchlab.arrays import Array
+from searchlab.errors import SearchlabError
+
+_MAGIC = b"SLARRAYS"
+_ALIGNMENT = 64
+
+
+def sync(path: Path) -> None:
+    """Force a file, or a folder's list of names, onto the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_whole(path: Path, parts: Iterable[str]) -> None:
+    """Replace a file only once all its text is written. A pipe or device is simply written to."""
+    in_place = path.exists() and not path.is_file()
+    draft = path if in_place else path.resolve().with_name(f".{uuid4().hex}.draft")
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            file.writelines(parts)
+        if not in_place:
+            sync(draft)
+            draft.replace(path.resolve())
+    except OSError as error:
+        raise SearchlabError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        if not in_place:
+            draft.unlink(missing_ok=True)
+
+
+@cache
+def cache_folder() -> Path:
+    """Where to keep what can be made again; a temporary folder if the usual one is read-only."""
+    base = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    folder = Path(os.environ.get("SEARCHLAB_CACHE") or base / "searchlab")
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        folder = Path(tempfile.mkdtemp(prefix="searchlab-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    """Write flat arrays, then a JSON table of them, its length, and the magic bytes."""
+    table = {}
+    with path.open("xb") as file:
+        for name, array in arrays.items():
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            table[name] = (array.dtype.str, len(array), file.tell())
+            file.write(np.ascontiguousarray(array).data)
+        footer = json.dumps(table).encode()
+        file.write(footer + len(footer).to_bytes(8, "little") + _MAGIC)
+    sync(path)
+
+
+def map_arrays(path: Path) -> dict[str, Array]:
+    """Map the arrays of `write_arrays` read-only, without reading them."""
+    try:
+        with path.open("rb") as file:
+            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        if memory[-8:] != _MAGIC:
+            raise ValueError("its end is missing")
+        footer_size = int.from_bytes(memory[-16:-8], "little")
+        table = json.loads(memory[-16 - footer_size : -16])
+        return {name: np.frombuffer(memory, *place) for name, place in table.items()}
+    except ValueError as error:
+        raise SearchlabError(f"{path} is damaged ({error}); build the index again.") from None

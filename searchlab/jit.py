@@ -1,0 +1,54 @@
+"""The decorator that makes a function a numba kernel.
+
+numba does not notice a change to a callee in another file, so a kernel and its callees share one.
+"""
+
+import logging
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from searchlab.files import cache_folder
+
+log = logging.getLogger(__name__)
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on the first call, keep the result on disk, and release the GIL while running."""
+    compile_cached = numba.njit(cache=True, nogil=True, error_model="numpy")
+    try:
+        return cast(Function, compile_cached(function))
+    except RuntimeError:  # Neither the installed files nor the home folder can be written.
+        numba.config.CACHE_DIR = str(cache_folder())
+        return cast(Function, compile_cached(function))
+
+
+def subroutine(function: Function) -> Function:
+    """A part of a kernel that allocates nothing, and so need not count references to its arrays."""
+    return cast(Function, numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function))
+
+
+def summation(function: Function) -> Function:
+    """A subroutine whose floats may be added in any order, which lets the compiler vectorise it."""
+    return cast(Function, numba.njit(fastmath={"reassoc", "contract"}, _nrt=False)(function))
+
+
+@cache
+def _announce() -> None:
+    log.info("Compiling kernels for this machine, which happens once.")
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def on_start(self, started: Any) -> None:
+        if (started.data["dispatcher"].py_func.__module__ or "").startswith("searchlab."):
+            _announce()
+
+    def on_end(self, ended: Any) -> None:
+        """numba requires this hook, and there is nothing to say."""
+
+
+event.register("numba:compile", _Announcer())
