@@ -1,0 +1,76 @@
+"""Text to terms: split into words, fold, drop stop words, stem."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import Stemmer
+
+from searchlab.analysis.characters import INVISIBLE
+from searchlab.analysis.splitting import split_words
+from searchlab.analysis.strings import Dictionary, Strings, intern
+from searchlab.arrays import Ints, Longs, offsets_of
+
+STOPPED = -1
+
+LUCENE_STOP_WORDS = (
+    *("a", "an", "and", "are", "as", "at", "be", "but", "by", "for", "if", "in", "into", "is"),
+    *("it", "no", "not", "of", "on", "or", "such", "that", "the", "their", "then", "there"),
+    *("these", "they", "this", "to", "was", "will", "with"),
+)
+_ACCENTS = re.compile(f"[\u0300-\u036f{INVISIBLE}]")
+
+
+class Tokens(NamedTuple):
+    """The words of several texts, end to end."""
+
+    dictionary: Dictionary
+    terms: Ints  # each word's number in `dictionary`, or STOPPED
+    offsets: Longs  # text i has the words offsets[i]:offsets[i + 1]
+    starts: Longs  # each word's bytes, in the texts joined by one byte
+    ends: Longs
+
+
+@dataclass(frozen=True)
+class Analyzer:
+    """The settings that an index records, so that its queries are read like its documents."""
+
+    stemmer: str = "english"
+    stop_words: tuple[str, ...] = LUCENE_STOP_WORDS
+
+    def __call__(self, text: str) -> list[str]:
+        """The terms of one text, in order. This is what scikit-learn takes as `analyzer`."""
+        tokens = self.analyze([text])
+        return tokens.dictionary.strings.take(tokens.terms[tokens.terms != STOPPED])
+
+    def analyze(self, texts: Sequence[str]) -> Tokens:
+        """Kernels handle each word; Python sees each distinct word once."""
+        # Composing first keeps a letter and its accent, or a syllable's parts, in one gram.
+        encoded = [unicodedata.normalize("NFC", text).encode(errors="replace") for text in texts]
+        text_offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1)
+        joined = np.frombuffer(b"\0".join([*encoded, b""]).lower(), np.uint8)
+        starts, ends = split_words(joined)
+        words, distinct = intern(joined, starts, ends)
+        term_of_word, dictionary = self._reduce(distinct.strings.decode())
+        offsets = np.searchsorted(starts, text_offsets)
+        return Tokens(dictionary, term_of_word[words], offsets, starts, ends)
+
+    def _reduce(self, words: list[str]) -> tuple[Ints, Dictionary]:
+        folded = [word if word.isascii() else _fold(word) for word in words]
+        dropped = {*self.stop_words, ""}
+        kept = [number for number, word in enumerate(folded) if word not in dropped]
+        # A stemmer is not thread-safe, and with no cache it is cheap to make.
+        stemmer = Stemmer.Stemmer(self.stemmer, 0)
+        stems = Strings.of(stemmer.stemWords([folded[number] for number in kept]))
+        terms = np.full(len(words), STOPPED, np.int32)
+        terms[kept], dictionary = intern(stems.text, *stems.spans())
+        return terms, dictionary
+
+
+def _fold(word: str) -> str:
+    """Remove the differences of case, width, ligatures and accents."""
+    decomposed = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", word).casefold())
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", decomposed))

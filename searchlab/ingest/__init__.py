@@ -1,0 +1,1 @@
+"""Users' files to documents, queries and judgments."""

@@ -1,0 +1,74 @@
+"""Read relevance judgments: BEIR's three columns, or TREC's four."""
+
+import csv
+import re
+from pathlib import Path
+
+from searchlab.errors import InputError, SearchlabError
+from searchlab.ingest.fields import BadRecordError, find_field
+from searchlab.ingest.text import read_lines
+
+Judgments = dict[str, dict[str, int]]  # query id -> document id -> grade
+
+_COLUMNS = (
+    ("query_id", "qid", "query", "topic"),
+    ("corpus_id", "doc_id", "docid", "docno", "document_id", "document", "pid"),
+    ("score", "relevance", "grade", "rel", "label"),
+)
+_GRADE = re.compile(r"[+-]?[0-9]{1,4}([.,]0*)?")
+_HEADER_WITHIN = 10
+
+
+def read_judgments(path: Path, encoding: str | None = None) -> Judgments:
+    lines = list(read_lines(path, encoding))
+    delimiter, columns, first_row = _find_layout([line for _, line in lines[:_HEADER_WITHIN]])
+    judgments: Judgments = {}
+    for number, line in lines[first_row:]:
+        try:
+            cells = _split(line, delimiter)
+            if not any(cells) or _header(cells):
+                continue
+            query, document, grade = _read_row(cells, columns)
+            if judgments.setdefault(query, {}).setdefault(document, grade) != grade:
+                raise BadRecordError(f"query {query!r} already has another grade for {document!r}")
+        except BadRecordError as error:
+            raise InputError(path, number, str(error)) from None
+    if not judgments:
+        raise SearchlabError(f"{path} holds no judgments.")
+    return judgments
+
+
+def _find_layout(lines: list[str]) -> tuple[str | None, list[int] | None, int]:
+    """The delimiter, the columns that a header names, and the first row below it."""
+    for row, line in enumerate(lines):
+        for delimiter in ("\t", ",", ";", "|", None):
+            if columns := _header(_split(line, delimiter)):
+                return delimiter, columns, row + 1
+    first = "".join(lines[:1])
+    return next((mark for mark in "\t,;" if len(_split(first, mark)) in (3, 4)), None), None, 0
+
+
+def _split(line: str, delimiter: str | None) -> list[str]:
+    if delimiter is None:
+        return line.split()
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:  # A cell of over 128 kB: the row is then reported for its shape.
+        return [line]
+    return [cell.strip() for cell in cells]
+
+
+def _header(cells: list[str]) -> list[int] | None:
+    names = [name for usual in _COLUMNS if (name := find_field(cells, usual))]
+    return [cells.index(name) for name in names] if len(names) == len(_COLUMNS) else None
+
+
+def _read_row(cells: list[str], columns: list[int] | None) -> tuple[str, str, int]:
+    if columns is None and len(cells) in (3, 4):
+        columns = [0, len(cells) - 2, len(cells) - 1]  # TREC's second column means nothing.
+    if columns is None or max(columns) >= len(cells) or not all(cells[n] for n in columns):
+        raise BadRecordError("a judgment needs a query id, a document id and a grade")
+    query, document, grade = (cells[column] for column in columns)
+    if not _GRADE.fullmatch(grade):
+        raise BadRecordError(f"the grade {grade!r:.40} is not a whole number below 10,000")
+    return query, document, int(float(grade.replace(",", ".")))

@@ -1,0 +1,1 @@
+"""The inverted index: postings, statistics and scoring kernels."""

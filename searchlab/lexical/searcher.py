@@ -1,0 +1,107 @@
+"""Run batches of queries over the segments of one commit."""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from searchlab.analysis.analyzer import STOPPED, Tokens
+from searchlab.analysis.strings import ABSENT
+from searchlab.arrays import Floats, Ints, Longs
+from searchlab.lexical.maxscore import Leaders, Postings, score_segment, search_segment
+from searchlab.lexical.segment import CAPACITY, Segment
+from searchlab.lexical.statistics import derive_scales
+from searchlab.lexical.summary import Summary
+from searchlab.lexical.weighting import Weighting
+
+
+class _Plan(NamedTuple):
+    """The queries' known terms, end to end. Each query has its weightiest first."""
+
+    offsets: Longs
+    terms: list[Ints]  # as each segment numbers them
+    weights: Floats
+
+
+class Searcher:
+    def __init__(self, segments: Sequence[Segment], summary: Summary) -> None:
+        self._segments = segments
+        self._summary = summary
+        self._postings = lru_cache(maxsize=8)(partial(_weigh, segments, summary))
+
+    def search(self, weighting: Weighting, queries: Tokens, k: int) -> tuple[Ints, Floats]:
+        """Each query's best k ordinals and their scores, as rows that end in ABSENT and 0."""
+        plan = self._plan(weighting, queries)
+        count = len(plan.offsets) - 1
+        leaders = Leaders(
+            np.empty((count, 2 * k), np.int64),
+            np.zeros(count, np.int64),
+            np.zeros(count, np.float32),
+        )
+        # A segment at a time, so that its norms stay in the CPU's cache for the whole batch.
+        for postings, terms in zip(self._postings(weighting), plan.terms, strict=True):
+            search_segment(postings, plan.offsets, terms, plan.weights, leaders)
+        no_hit = 0xFFFFFFFF  # A score of 0, and the ordinal ABSENT.
+        keys = np.where(np.arange(k) < leaders.counts[:, None], leaders.keys[:, :k], no_hit)
+        keys.sort()
+        best_first = keys[:, ::-1]
+        return best_first.astype(np.int32), (best_first >> 32).astype(np.int32).view(np.float32)
+
+    def score(self, weighting: Weighting, queries: Tokens, ordinals: Ints) -> Floats:
+        """The score of each document in each query's row; 0 for ABSENT."""
+        plan = self._plan(weighting, queries)
+        scores = np.zeros(ordinals.shape, np.float32)
+        rows, columns = np.nonzero(ordinals != ABSENT)
+        in_segment, local = np.divmod(self._summary.places[ordinals[rows, columns]], CAPACITY)
+        all_postings = self._postings(weighting)
+        for place in np.unique(in_segment):
+            here = in_segment == place
+            scores[rows[here], columns[here]] = score_segment(
+                all_postings[place],
+                plan.offsets,
+                plan.terms[place],
+                plan.weights,
+                rows[here],
+                local[here].astype(np.uint16),
+            )
+        return scores
+
+    def _plan(self, weighting: Weighting, queries: Tokens) -> _Plan:
+        wanted = queries.dictionary.strings
+        numbering = [segment.dictionary.find(wanted) for segment in self._segments]
+        holders = np.zeros(wanted.size + 1, np.int64)  # The extra 0 is for STOPPED, which is -1.
+        for numbers, held in zip(numbering, self._summary.holders, strict=True):
+            present = np.flatnonzero(numbers != ABSENT)
+            holders[present] = held[numbers[present]]
+
+        count = len(queries.offsets) - 1
+        query_of_word = np.repeat(np.arange(count), np.diff(queries.offsets))
+        known = (queries.terms != STOPPED) & (holders[queries.terms] > 0)
+        pairs, first_seen, repeats = np.unique(
+            query_of_word[known] << 32 | queries.terms[known], return_index=True, return_counts=True
+        )
+        query, term = pairs >> 32, pairs & 0xFFFFFFFF
+        idf = weighting.idf(holders[term], len(self._summary.numbers))
+        weights = weighting.query_weights(repeats.astype(float), idf, query).astype(np.float32)
+        # This order depends on the query alone, never on its batch or on the segments.
+        order = np.lexsort((first_seen, -weights, query))
+        return _Plan(
+            np.searchsorted(query, np.arange(count + 1)),
+            [numbers[term[order]] for numbers in numbering],
+            weights[order],
+        )
+
+
+def _weigh(segments: Sequence[Segment], summary: Summary, weighting: Weighting) -> list[Postings]:
+    scales = summary.stored_scales(weighting)
+    if scales is None:
+        live = [ordinals != ABSENT for ordinals in summary.ordinals]
+        scales = derive_scales(weighting, segments, live, summary.holders)
+    saturation = np.float32(weighting.saturation)
+    return [
+        Postings(
+            segment.posting_offsets, segment.documents, segment.codes, *own, saturation, ordinals
+        )
+        for segment, own, ordinals in zip(segments, scales, summary.ordinals, strict=True)
+    ]

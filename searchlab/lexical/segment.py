@@ -1,0 +1,53 @@
+"""A segment: the immutable inverted index of at most 65,536 documents, in one mapped file.
+
+The limit makes a posting four bytes, keeps a query's running scores in the CPU's cache, and bounds
+the memory and time that building or merging takes.
+"""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from searchlab.analysis.strings import Dictionary, Strings
+from searchlab.arrays import Bytes, Ints, Longs, Shorts
+from searchlab.files import map_arrays, write_arrays
+
+CAPACITY = 1 << 16
+
+
+@dataclass(frozen=True)
+class Segment:
+    # For each document. Its place in these arrays is its "local" number.
+    numbers: Longs  # in the catalogue
+    title_lengths: Ints  # in terms
+    text_lengths: Ints
+
+    # The dictionary.
+    term_text: Bytes
+    term_offsets: Ints
+    term_slots: Ints
+
+    # Term t has the postings posting_offsets[t]:posting_offsets[t + 1], by ascending document.
+    posting_offsets: Ints
+    documents: Shorts
+    codes: Shorts
+
+    # For each code. Few pairs of counts occur, so a posting names its pair, and a scorer weighs
+    # each pair once instead of each posting.
+    title_counts: Ints
+    text_counts: Ints
+
+    # Term t's positions start at position_offsets[t]: for each posting, the title's and then the
+    # text's, as LEB128 gaps that start from 0 in each field. Stop words take up a position.
+    position_offsets: Ints
+    positions: Bytes
+
+    @property
+    def dictionary(self) -> Dictionary:
+        return Dictionary(Strings(self.term_text, self.term_offsets), self.term_slots)
+
+    def write(self, path: Path) -> None:
+        write_arrays(path, {field.name: getattr(self, field.name) for field in fields(self)})
+
+    @classmethod
+    def open(cls, path: Path) -> "Segment":
+        return cls(**map_arrays(path))

@@ -1,0 +1,67 @@
+"""A commit's summary: what is derived from all its segments, stored so that opening reads nothing.
+
+It also numbers the live documents in the bytewise order of their ids. Every ranker speaks of a
+document by that "ordinal", so a tie is broken by comparing two integers.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from searchlab.analysis.strings import ABSENT, Strings
+from searchlab.arrays import Array, Ints, Longs
+from searchlab.files import map_arrays, write_arrays
+from searchlab.lexical.segment import CAPACITY, Segment
+from searchlab.lexical.statistics import Scales, count_holders, derive_scales
+from searchlab.lexical.weighting import DEFAULT_WEIGHTINGS, Weighting
+
+
+def write_summary(path: Path, segments: Sequence[Segment], numbers: Longs, ids: Strings) -> None:
+    """`numbers` and `ids` are those of the live documents, in the order of the ids."""
+    by_number = np.argsort(numbers).astype(np.int32)
+    places = np.empty(len(numbers), np.int64)
+    arrays: dict[str, Array] = {"id_text": ids.text, "id_offsets": ids.offsets}
+    live = []
+    for place, segment in enumerate(segments):
+        ordinals = arrays[f"{place}.ordinals"] = _ordinals_of(segment.numbers, numbers, by_number)
+        live.append(ordinals != ABSENT)
+        places[ordinals[live[-1]]] = place * CAPACITY + np.flatnonzero(live[-1])
+    arrays |= {"numbers": numbers, "by_number": by_number, "places": places}
+    holders = count_holders(segments, live)
+    arrays |= {f"{place}.holders": held for place, held in enumerate(holders)}
+    for weighting in DEFAULT_WEIGHTINGS:
+        for place, scales in enumerate(derive_scales(weighting, segments, live, holders)):
+            for name, array in scales._asdict().items():
+                arrays[f"{place}.{weighting.name}.{name}"] = array
+    write_arrays(path, arrays)
+
+
+class Summary:
+    def __init__(self, path: Path, segment_count: int) -> None:
+        arrays = self._arrays = map_arrays(path)
+        self.ids = Strings(arrays["id_text"], arrays["id_offsets"])
+        self.numbers: Longs = arrays["numbers"]  # ordinal -> number in the catalogue
+        self.places: Longs = arrays["places"]  # ordinal -> segment * CAPACITY + local number
+        # For each segment: local number -> ordinal, or ABSENT if deleted; term -> live holders.
+        self.ordinals: list[Ints] = [arrays[f"{n}.ordinals"] for n in range(segment_count)]
+        self.holders: list[Ints] = [arrays[f"{n}.holders"] for n in range(segment_count)]
+
+    def ordinals_of(self, numbers: Longs) -> Ints:
+        """ABSENT for a document that was deleted or replaced."""
+        return _ordinals_of(numbers, self.numbers, self._arrays["by_number"])
+
+    def stored_scales(self, weighting: Weighting) -> list[Scales] | None:
+        if weighting not in DEFAULT_WEIGHTINGS:
+            return None
+        return [
+            Scales(*(self._arrays[f"{place}.{weighting.name}.{name}"] for name in Scales._fields))
+            for place in range(len(self.ordinals))
+        ]
+
+
+def _ordinals_of(wanted: Longs, numbers: Longs, by_number: Ints) -> Ints:
+    if not len(numbers):
+        return np.full(len(wanted), ABSENT, np.int32)
+    found = by_number.take(np.searchsorted(numbers, wanted, sorter=by_number), mode="clip")
+    return np.where(numbers[found] == wanted, found, ABSENT).astype(np.int32)
