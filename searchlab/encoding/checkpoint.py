@@ -1,0 +1,186 @@
+"""What a model's folder says about embedding text: network, tokenizer, pooling and prompts.
+
+It reads the layouts of transformers and sentence-transformers, and imports no torch.
+"""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tokenizers import BertWordPieceTokenizer, Tokenizer, normalizers
+
+from searchlab.errors import SearchlabError
+from searchlab.models.bert_settings import BertSettings, read_settings
+
+WEIGHTS = "model.safetensors"
+
+# In the order in which sentence-transformers concatenates them.
+_POOLING_FLAGS = {
+    "pooling_mode_cls_token": "cls",
+    "pooling_mode_max_tokens": "max",
+    "pooling_mode_mean_tokens": "mean",
+    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
+    "pooling_mode_weightedmean_tokens": "weightedmean",
+    "pooling_mode_lasttoken": "lasttoken",
+}
+# The E5 models were trained with prompts that only their model cards mention.
+_E5_NAME = re.compile(r"(^|/)(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?$")
+_E5_PROMPTS = {"query": "query: ", "document": "passage: "}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    folder: Path
+    network: BertSettings
+    max_tokens: int
+    query_prompt: str
+    document_prompt: str
+    pools_prompt: bool
+    poolings: tuple[str, ...]
+    head: tuple[Path | None, ...]  # after pooling: a dense layer's folder, or None to normalise
+    lowercases: bool
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        """It neither pads nor cuts."""
+        settings = read_json(self.folder / "tokenizer_config.json", {})
+        file = self._tokenizer_file()
+        try:
+            if file.suffix == ".json":
+                tokenizer = Tokenizer.from_file(str(file))
+            else:
+                tokenizer = Tokenizer.from_str(BertWordPieceTokenizer(str(file)).to_str())
+        except Exception as error:  # tokenizers raises nothing narrower.
+            raise SearchlabError(f"{file} is not a tokenizer ({error}).") from None
+        if tokenizer.get_vocab_size() > self.network.vocabulary:
+            raise SearchlabError(f"{file} has more tokens than the model {self.name}.")
+        normalizer = tokenizer.normalizer
+        if isinstance(normalizer, normalizers.BertNormalizer):  # As in transformers, settings win.
+            normalizer.lowercase = settings.get("do_lower_case", normalizer.lowercase)
+            normalizer.strip_accents = settings.get("strip_accents", normalizer.strip_accents)
+        if self.lowercases:
+            steps = [normalizers.Lowercase(), *([normalizer] if normalizer else [])]
+            tokenizer.normalizer = normalizers.Sequence(steps)
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        return tokenizer
+
+    def files(self) -> list[Path]:
+        """The files whose contents decide the vectors, beyond what this object records."""
+        files = [
+            self.folder / WEIGHTS,
+            self._tokenizer_file(),
+            self.folder / "tokenizer_config.json",
+        ]
+        files += [layer / file for layer in self.head if layer for file in ("config.json", WEIGHTS)]
+        return [file for file in files if file.exists()]
+
+    def fingerprint(self) -> str:
+        """Equal for two models only if they give the same vectors, wherever they are kept."""
+        digest = hashlib.sha256(self._settings().encode())
+        for path in self.files():
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()[:32]
+
+    def stamp(self) -> str:
+        """Cheap to compute. While it stays the same, so does the fingerprint."""
+        states = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, self.files())]
+        return hashlib.sha256(f"{self._settings()}{states}".encode()).hexdigest()[:32]
+
+    def _settings(self) -> str:
+        # Stored fingerprints depend on this list, so it names each value.
+        network = self.network
+        return json.dumps(
+            [
+                *(network.layers, network.heads, network.activation, network.epsilon),
+                *(network.first_position, self.max_tokens, self.lowercases),
+                *(self.query_prompt, self.document_prompt, self.pools_prompt, self.poolings),
+                [layer is None for layer in self.head],
+            ]
+        )
+
+    def _tokenizer_file(self) -> Path:
+        for file in (self.folder / "tokenizer.json", self.folder / "vocab.txt"):
+            if file.exists():
+                return file
+        raise SearchlabError(f"The model {self.name} has no tokenizer.json or vocab.txt.")
+
+
+def read_checkpoint(name: str, folder: Path) -> Checkpoint:
+    try:
+        return _read_checkpoint(name, folder)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise SearchlabError(
+            f"The settings of the model {name} are malformed ({error!r})."
+        ) from None
+
+
+def read_json(path: Path, default: Any = None) -> Any:
+    """Without a default, the file must exist."""
+    if not path.exists():
+        if default is None:
+            raise SearchlabError(f"The model folder {path.parent} has no {path.name}.")
+        return default
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise SearchlabError(f"{path} is not valid JSON ({error}).") from None
+
+
+def _read_checkpoint(name: str, folder: Path) -> Checkpoint:
+    network = read_settings(read_json(folder / "config.json"), name)
+    if not (folder / WEIGHTS).exists():
+        raise SearchlabError(f"The model {name} has no {WEIGHTS}; pickled weights are not loaded.")
+    sentence = read_json(folder / "sentence_bert_config.json", {})
+    tokenizer_limit = read_json(folder / "tokenizer_config.json", {}).get("model_max_length")
+    limit = sentence.get("max_seq_length") or tokenizer_limit or network.max_tokens
+    pooling, head = _read_modules(name, folder)
+    modes = pooling.get("pooling_mode") or [
+        mode for flag, mode in _POOLING_FLAGS.items() if pooling.get(flag)
+    ]
+    poolings = (modes,) if isinstance(modes, str) else tuple(modes or ["mean"])
+    if unknown := set(poolings) - set(_POOLING_FLAGS.values()):
+        raise SearchlabError(f"The model {name} pools by '{unknown.pop()}', which searchlab lacks.")
+    query_prompt, document_prompt = _read_prompts(name, folder)
+    return Checkpoint(
+        name=name,
+        folder=folder,
+        network=network,
+        max_tokens=int(min(limit, network.max_tokens)),
+        query_prompt=query_prompt,
+        document_prompt=document_prompt,
+        pools_prompt=pooling.get("include_prompt", True),
+        poolings=poolings,
+        head=head,
+        lowercases=sentence.get("do_lower_case", False),
+    )
+
+
+def _read_modules(name: str, folder: Path) -> tuple[dict[str, Any], tuple[Path | None, ...]]:
+    pooling = {}
+    head: list[Path | None] = []
+    for module in read_json(folder / "modules.json", []):
+        kind, own_folder = module["type"].rsplit(".", 1)[-1], folder / module["path"]
+        if kind == "Pooling":
+            pooling = read_json(own_folder / "config.json")
+        elif kind in ("Dense", "Normalize"):
+            head.append(own_folder if kind == "Dense" else None)
+        elif kind != "Transformer":
+            raise SearchlabError(f"The model {name} has a {kind} module, which searchlab lacks.")
+    return pooling, tuple(head)
+
+
+def _read_prompts(name: str, folder: Path) -> tuple[str, str]:
+    settings = read_json(folder / "config_sentence_transformers.json", {})
+    prompts = {role: prompt for role, prompt in (settings.get("prompts") or {}).items() if prompt}
+    if not prompts and _E5_NAME.search(name):
+        prompts = _E5_PROMPTS
+    default = prompts.get(settings.get("default_prompt_name"), "")
+    document_roles = [role for role in ("document", "passage", "corpus") if role in prompts]
+    return prompts.get("query", default), prompts[document_roles[0]] if document_roles else default

@@ -1,0 +1,36 @@
+"""Choose the device and the precision that are fastest on this machine."""
+
+import torch
+
+from searchlab.errors import SearchlabError, UsageError
+
+PRECISIONS = ("fp32", "bf16", "fp16", "int16")
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    kind, _, card = name.partition(":")
+    if name != "cpu" and (kind != "cuda" or (name != kind and not card.isdecimal())):
+        raise UsageError(f"The device must be auto, cpu, cuda or cuda:N, not '{name}'.")
+    if kind == "cuda" and int(card or 0) >= torch.cuda.device_count():
+        raise SearchlabError(f"torch sees no device '{name}' on this machine; try --device cpu.")
+    return torch.device(name)
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    if name not in ("auto", *PRECISIONS):
+        raise UsageError(f"The precision must be auto, {', '.join(PRECISIONS)}, not '{name}'.")
+    cpu = torch.cpu.get_capabilities()
+    if name == "int16" and (device.type != "cpu" or not cpu.get("avx2")):
+        raise SearchlabError(
+            "The precision int16 needs an x86 CPU with AVX2; try --precision fp32."
+        )
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    if cpu.get("avx512_bf16") or cpu.get("amx_bf16"):
+        return "bf16"
+    # AVX-512 multiplies as many floats at once as AVX2 does 16-bit integers.
+    return "int16" if cpu.get("avx2") and not cpu.get("avx512_f") else "fp32"

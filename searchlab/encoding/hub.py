@@ -1,0 +1,81 @@
+"""Find a model's folder, downloading only what is needed and only once."""
+
+import logging
+import os
+from fnmatch import fnmatch
+from pathlib import Path
+
+from searchlab.encoding.checkpoint import WEIGHTS, read_json
+from searchlab.encoding.names import ALIASES, is_folder
+from searchlab.errors import SearchlabError
+from searchlab.models.bert_settings import read_settings
+
+log = logging.getLogger(__name__)
+
+_SMALL_FILES = (
+    *("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
+    *("tokenizer.json", "tokenizer_config.json", "vocab.txt"),
+    *("[0-9]_*/config.json", f"[0-9]_*/{WEIGHTS}"),
+)
+
+
+def fetch_model(name: str, revision: str | None = None) -> Path:
+    """`name` is a full name. A folder from the hub is named after its revision."""
+    if is_folder(name):
+        if not Path(name).is_dir():
+            raise SearchlabError(f"The model folder {name} does not exist.")
+        return Path(name)
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    import huggingface_hub
+
+    cached = None
+    try:
+        weights = huggingface_hub.try_to_load_from_cache(name, WEIGHTS, revision=revision)
+        cached = Path(weights).parent if isinstance(weights, str) else None
+        # Another program may have cached the weights without the files that say how to pool.
+        if cached and (revision or (cached / "modules.json").exists()):
+            return cached
+        return _download(name, revision)
+    except SearchlabError:
+        raise
+    except Exception as error:  # The hub's client lets its HTTP library's own errors through.
+        if cached:
+            return cached
+        raise SearchlabError(_explain(name, error)) from error
+
+
+def _download(name: str, revision: str | None) -> Path:
+    from huggingface_hub import hf_hub_download, model_info
+
+    # Without a network this fails at once, where a download would retry for half a minute.
+    files = [
+        file.rfilename for file in model_info(name, revision=revision, timeout=20).siblings or ()
+    ]
+    if "config.json" in files:
+        read_settings(
+            read_json(Path(hf_hub_download(name, "config.json", revision=revision))), name
+        )
+    for needed in ("config.json", WEIGHTS):
+        if needed not in files:
+            raise SearchlabError(f"The model {name} has no {needed}, which searchlab needs.")
+    log.info("Fetching %s from the Hugging Face hub.", name)
+    for file in files:
+        if any(fnmatch(file, pattern) for pattern in _SMALL_FILES):
+            hf_hub_download(name, file, revision=revision)
+    # The weights come last, so that having them means having everything.
+    return Path(hf_hub_download(name, WEIGHTS, revision=revision)).parent
+
+
+def _explain(name: str, error: Exception) -> str:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if isinstance(error, ValueError) or status in (401, 403, 404):
+        hint = f"./{name} for the folder" if Path(name).is_dir() else "a folder such as ./my-model"
+        return (
+            f"The Hugging Face hub has no model '{name}' that you can read; "
+            f"give its full name, an alias ({', '.join(ALIASES)}) or {hint}."
+        )
+    cause = " ".join(str(error).split()).split(". ")[0].rstrip(".")[:120] or type(error).__name__
+    return (
+        f"Cannot download the model {name} from the Hugging Face hub ({cause}); "
+        "the rankers tfidf and bm25 need no model."
+    )

@@ -1,0 +1,23 @@
+"""How users name models: an alias, a Hugging Face name, or a folder."""
+
+from pathlib import Path
+
+DEFAULT_MODEL = "minilm"
+ALIASES = {
+    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+    "e5": "intfloat/e5-small-v2",
+    "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+}
+
+
+def is_folder(name: str) -> bool:
+    return name.startswith((".", "/", "~"))
+
+
+def full_name(name: str) -> str:
+    """One spelling for each model: its name on the hub, or its folder's absolute path."""
+    return str(Path(name).expanduser().resolve()) if is_folder(name) else ALIASES.get(name, name)
+
+
+def short_name(name: str) -> str:
+    return next((alias for alias, full in ALIASES.items() if full == name), name)

@@ -1,0 +1,1 @@
+"""The model suite: plain torch modules and their weight loaders."""

@@ -1,0 +1,83 @@
+"""Load published BERT-family weights: a table from our names to theirs."""
+
+import re
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from searchlab.errors import SearchlabError
+from searchlab.models.bert import Bert
+from searchlab.models.bert_settings import BertSettings
+from searchlab.models.transformer import ACTIVATIONS
+
+# Several names on the right are stacked into our one matrix.
+_EMBEDDINGS = {
+    "tokens": ["embeddings.word_embeddings"],
+    "positions": ["embeddings.position_embeddings"],
+    "segments": ["embeddings.token_type_embeddings"],
+    "embedding_norm": ["embeddings.LayerNorm"],
+}
+_BERT_BLOCK = {
+    "attention.query_key_value": [f"attention.self.{part}" for part in ("query", "key", "value")],
+    "attention.output": ["attention.output.dense"],
+    "attention_norm": ["attention.output.LayerNorm"],
+    "expand": ["intermediate.dense"],
+    "contract": ["output.dense"],
+    "output_norm": ["output.LayerNorm"],
+}
+_DISTILBERT_BLOCK = {
+    "attention.query_key_value": [f"attention.{part}_lin" for part in "qkv"],
+    "attention.output": ["attention.out_lin"],
+    "attention_norm": ["sa_layer_norm"],
+    "expand": ["ffn.lin1"],
+    "contract": ["ffn.lin2"],
+    "output_norm": ["output_layer_norm"],
+}
+
+
+def load_bert(settings: BertSettings, weights: Path) -> Bert:
+    """Build the network in fp32, checking every name and shape. Task heads are left out."""
+    if settings.activation not in ACTIVATIONS:
+        raise SearchlabError(
+            f"The model in {weights.parent} uses the activation '{settings.activation}', "
+            f"and searchlab has only {', '.join(ACTIVATIONS)}."
+        )
+    try:
+        published = {_plain_name(name): tensor for name, tensor in load_file(weights).items()}
+    except SafetensorError as error:
+        raise SearchlabError(f"{weights} is not a whole safetensors file ({error}).") from None
+    with torch.device("meta"):  # Random initial weights would only be overwritten.
+        bert = Bert(settings)
+    sources = _sources(settings.layers, any(name.startswith("transformer.") for name in published))
+    state: dict[str, Tensor] = {}
+    for name, expected in bert.state_dict().items():
+        module, kind = name.rsplit(".", 1)
+        names = [f"{source}.{kind}" for source in sources[module]]
+        shape = (expected.shape[0] // len(names), *expected.shape[1:])
+        for source in names:
+            if source not in published or published[source].shape != shape:
+                raise SearchlabError(
+                    f"{weights} has no tensor '{source}' of shape {shape}, "
+                    "which its config.json calls for."
+                )
+        state[name] = torch.cat([published[source] for source in names]).float()
+    bert.load_state_dict(state, assign=True)
+    return bert.eval()
+
+
+def _plain_name(name: str) -> str:
+    """Drop the prefix of a checkpoint with a task head, and TensorFlow's names for a norm."""
+    name = re.sub(r"^(bert|distilbert|roberta)\.", "", name)
+    return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
+
+
+def _sources(layers: int, distilled: bool) -> dict[str, list[str]]:
+    stack, block = ("transformer", _DISTILBERT_BLOCK) if distilled else ("encoder", _BERT_BLOCK)
+    return _EMBEDDINGS | {
+        f"blocks.{layer}.{ours}": [f"{stack}.layer.{layer}.{name}" for name in theirs]
+        for layer in range(layers)
+        for ours, theirs in block.items()
+    }

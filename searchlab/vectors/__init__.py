@@ -1,0 +1,1 @@
+"""Vectors in FAISS files: write, fetch rows, search."""

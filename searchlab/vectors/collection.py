@@ -1,0 +1,94 @@
+"""Score documents by their passages' vectors, over all the shards of one model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from searchlab.arrays import Bools, Floats, Ints, Longs, offsets_of, ranges
+from searchlab.vectors.shard import Shard
+
+# FAISS rounds differently for each batch size. Its hits are rescored, and trusted this far.
+_ROUNDING = 1e-5
+
+
+class VectorCollection:
+    """Rows are numbered through the shards. A document's rows are adjacent, and in one shard."""
+
+    def __init__(self, shards: Sequence[Shard], owners: Sequence[Ints], documents: int) -> None:
+        """`owners` has each row's document, or -1 if the row is deleted or has no meaning."""
+        self._shards = shards
+        self._allowed = [owner >= 0 for owner in owners]
+        self._shard_offsets = offsets_of(np.array([len(owner) for owner in owners], np.int64))
+        self._owners = np.concatenate([*owners, np.empty(0, np.int32)])
+        live_rows = np.flatnonzero(self._owners >= 0)
+        # One entry more, with no rows, for the -1 that pads a list of documents.
+        self._row_counts = np.bincount(self._owners[live_rows], minlength=documents + 1)
+        self._first_rows = np.full(documents + 1, len(self._owners))
+        np.minimum.at(self._first_rows, self._owners[live_rows], live_rows)
+        self._live_rows = len(live_rows)
+        self._covered = int(np.count_nonzero(self._row_counts))
+
+    def covers(self, documents: Ints) -> Bools:
+        covered: Bools = self._row_counts[documents] > 0
+        return covered
+
+    def score(self, query: Floats, documents: Ints) -> Floats:
+        """The cosine of each document's best passage, or NaN. Reads only these documents' rows."""
+        scores = np.full(len(documents), np.nan, np.float32)
+        covered = self.covers(documents)
+        if covered.any():
+            counts = self._row_counts[documents[covered]]
+            cosines = self._cosines(query, ranges(self._first_rows[documents[covered]], counts))
+            scores[covered] = np.maximum.reduceat(cosines, offsets_of(counts)[:-1])
+        return scores
+
+    def best_passage(self, query: Floats, document: int) -> tuple[int, int] | None:
+        """The shard of a document's best passage, and its row there."""
+        rows = self._first_rows[document] + np.arange(self._row_counts[document])
+        if not len(rows):
+            return None
+        row = rows[self._cosines(query, rows).argmax()]
+        shard = int(np.searchsorted(self._shard_offsets, row, "right")) - 1
+        return shard, int(row - self._shard_offsets[shard])
+
+    def search(self, queries: Floats, k: int) -> list[tuple[Ints, Floats]]:
+        """For each query, some scored documents in no order, among which are its best k."""
+        found = [(np.empty(0, np.int32), np.empty(0, np.float32))] * len(queries)
+        unsettled = np.arange(len(queries) if self._covered else 0)
+        depth = k * self._live_rows // max(self._covered, 1) + 16
+        while len(unsettled):  # One document's passages can crowd out the others: look deeper.
+            cosines, rows = self._nearest_rows(queries[unsettled], depth)
+            still_open = []
+            for query, row_cosines, own_rows in zip(unsettled, cosines, rows, strict=True):
+                documents = np.unique(self._owners[own_rows])
+                scores = self.score(queries[query], documents)
+                found[query] = documents, scores
+                certain = np.count_nonzero(scores > row_cosines.min() + _ROUNDING)
+                if certain < k and depth < self._live_rows:
+                    still_open.append(query)
+            unsettled, depth = np.array(still_open, np.int64), depth * 4
+        return found
+
+    def _nearest_rows(self, queries: Floats, depth: int) -> tuple[Floats, Longs]:
+        cosines = np.empty((len(queries), 0), np.float32)
+        rows = np.empty((len(queries), 0), np.int64)
+        for place, (shard, allowed) in enumerate(zip(self._shards, self._allowed, strict=True)):
+            # Asking for no more than there is keeps FAISS's -1 out.
+            if wanted := min(depth, int(np.count_nonzero(allowed))):
+                new_cosines, new_rows = shard.search(queries, wanted, allowed)
+                cosines = np.hstack([cosines, new_cosines])
+                rows = np.hstack([rows, new_rows + self._shard_offsets[place]])
+                best = np.argsort(-cosines, axis=1, kind="stable")[:, :depth]
+                cosines = np.take_along_axis(cosines, best, 1)
+                rows = np.take_along_axis(rows, best, 1)
+        return cosines, rows
+
+    def _cosines(self, query: Floats, rows: Longs) -> Floats:
+        cosines = np.empty(len(rows), np.float32)
+        in_shard = np.searchsorted(self._shard_offsets, rows, "right") - 1
+        for shard in np.unique(in_shard):
+            here = in_shard == shard
+            vectors = self._shards[shard].fetch(rows[here] - self._shard_offsets[shard])
+            # Unlike BLAS, einsum sums every row alike, so equal vectors tie exactly.
+            cosines[here] = np.einsum("ij,j->i", vectors, query)
+        return cosines
