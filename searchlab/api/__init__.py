@@ -1,0 +1,1 @@
+"""The public Index, and the jobs that join the layers below."""

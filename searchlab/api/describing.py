@@ -1,0 +1,49 @@
+"""What `info` reports."""
+
+from dataclasses import dataclass
+
+from searchlab.api.searching import default_ranker
+from searchlab.store.catalog import CATALOG, live_files
+from searchlab.store.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class VectorInfo:
+    model: str
+    revision: str | None
+    truncate: bool
+    passages: int
+    missing: int  # documents that `embed` has yet to see
+
+
+@dataclass(frozen=True)
+class IndexInfo:
+    path: str
+    format: int
+    documents: int
+    segments: int
+    bytes: int
+    stemmer: str
+    stop_words: int
+    default_ranker: str
+    vectors: list[VectorInfo]
+
+
+def describe(snapshot: Snapshot) -> IndexInfo:
+    vectors = []
+    for vector_set in snapshot.serving_sets:
+        embedded, settings = snapshot.embedded(vector_set), vector_set.settings
+        counts = embedded.passages, int(embedded.pending.sum())
+        vectors.append(VectorInfo(vector_set.model, settings.revision, settings.truncate, *counts))
+    files = {CATALOG, *live_files(snapshot.connection)}
+    return IndexInfo(
+        path=str(snapshot.folder),
+        format=snapshot.connection.execute("PRAGMA user_version").fetchone()[0],
+        documents=snapshot.size,
+        segments=len(snapshot.segments),
+        bytes=sum((snapshot.folder / file).stat().st_size for file in files),
+        stemmer=snapshot.analyzer.stemmer,
+        stop_words=len(snapshot.analyzer.stop_words),
+        default_ranker=default_ranker(snapshot),
+        vectors=vectors,
+    )

@@ -1,0 +1,56 @@
+"""`searchlab embed`."""
+
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from searchlab.commands import options
+from searchlab.commands.terminal import plural, print_json, show_progress
+
+
+@click.command()
+@options.index_argument
+@click.option(
+    "--model",
+    metavar="M",
+    help="minilm, e5, multilingual, a Hugging Face name, or a folder such as ./my-model. "
+    "Default: the index's first model, else minilm.",
+)
+@click.option(
+    "--truncate/--no-truncate",
+    default=None,
+    help="Embed only each document's first passage. Default: as before, else all passages.",
+)
+@click.option("--replace", is_flag=True, help="Start afresh. The old vectors serve until the end.")
+@click.option("--device", default="auto", metavar="NAME", help="auto, cpu, cuda or cuda:N.")
+@click.option(
+    "--precision",
+    type=click.Choice(["auto", "fp32", "bf16", "fp16", "int16"]),
+    default="auto",
+    help="Default: the fastest on this device.",
+)
+@options.threads_option
+@options.format_option("text")
+@options.quiet_option
+def embed(name: str, style: str, **settings: Any) -> None:
+    """Store vectors for the documents that lack them.
+
+    It commits as it goes: run it again after an interruption, or after adding documents.
+
+    \b
+    Example:
+      searchlab embed sample --model minilm
+    """
+    with show_progress() as progress:
+        report = options.open_index(name).embed(**settings, progress=progress)
+    if style == "json":
+        print_json(asdict(report))
+    elif report.documents:
+        reused = f" ({report.reused:,} reused)" if report.reused else ""
+        click.echo(
+            f"Embedded {plural(report.documents, 'document')} as "
+            f"{plural(report.passages, 'passage')}{reused} with {report.model}."
+        )
+    else:
+        click.echo(f"No document lacks vectors from {report.model}.")

@@ -1,0 +1,44 @@
+"""`searchlab info`."""
+
+from dataclasses import asdict
+
+import click
+
+from searchlab.commands import options
+from searchlab.commands.terminal import plural, print_json, printable
+
+
+@click.command()
+@options.index_argument
+@options.format_option("text")
+@options.quiet_option
+def info(name: str, style: str) -> None:
+    """Describe an index: its documents, analysis and vectors.
+
+    \b
+    Example:
+      searchlab info sample
+    """
+    facts = options.open_index(name).info()
+    if style == "json":
+        print_json(asdict(facts))
+        return
+    rows = [
+        ("path", facts.path),
+        ("documents", f"{facts.documents:,}"),
+        ("size", f"{facts.bytes / 1e6:,.1f} MB, {plural(facts.segments, 'segment')}"),
+        ("format", str(facts.format)),
+        ("analysis", f"{facts.stemmer} stemmer, {plural(facts.stop_words, 'stop word')}"),
+        ("default ranker", facts.default_ranker),
+    ]
+    for vectors in facts.vectors:
+        notes = [plural(vectors.passages, "passage")]
+        if vectors.truncate:
+            notes.append("truncated")
+        if vectors.missing:
+            notes.append(f"{plural(vectors.missing, 'document')} not yet embedded")
+        rows.append(("vectors", f"{vectors.model}: {', '.join(notes)}"))
+    if not facts.vectors:
+        rows.append(("vectors", "none"))
+    for label, value in rows:
+        click.echo(f"{label:<16}{printable(value)}")

@@ -1,0 +1,55 @@
+"""The `searchlab` command, and how it fails."""
+
+import io
+import sys
+from typing import Any
+
+import click
+
+from searchlab.commands.compare import compare
+from searchlab.commands.embed import embed
+from searchlab.commands.index import index
+from searchlab.commands.info import info
+from searchlab.commands.options import quiet_option
+from searchlab.commands.run import run
+from searchlab.commands.search import search
+from searchlab.commands.terminal import printable, show_messages
+from searchlab.errors import SearchlabError, UsageError
+
+
+class _Misuse(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with show_messages(ctx):
+                result = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:  # `head` has seen enough. click ends quietly.
+            raise
+        except (SearchlabError, OSError) as error:
+            failure = _Misuse if isinstance(error, UsageError) else click.ClickException
+            raise failure(printable(str(error))) from error
+        return result
+
+
+@click.group(
+    cls=_Commands,
+    commands=[index, embed, search, run, compare, info],
+    context_settings={"max_content_width": 100},
+)
+@click.version_option(package_name="searchlab")
+@quiet_option
+def cli() -> None:
+    """Index documents, search them by words and by meaning, and compare the two.
+
+    INDEX is a folder. A name with no slash means indexes/NAME, or $SEARCHLAB_HOME/NAME.
+    """
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A terminal may lack a document's script.
+    cli(prog_name="searchlab")

@@ -1,0 +1,68 @@
+"""The options that several commands share, declared once."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from searchlab.commands.terminal import QUIET
+
+if TYPE_CHECKING:
+    from searchlab.api.index import Index
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _set_quiet(context: click.Context, _: click.Parameter, quiet: bool) -> None:
+    context.meta[QUIET] = quiet or context.meta.get(QUIET, False)
+
+
+quiet_option = click.option(
+    "--quiet", is_flag=True, expose_value=False, callback=_set_quiet, help="Show no progress."
+)
+index_argument = click.argument("name", metavar="INDEX")
+encoding_option = click.option(
+    "--encoding", metavar="NAME", help="The files' encoding, if it is detected wrongly."
+)
+threads_option = click.option(
+    "--threads", type=click.IntRange(1, 1024), metavar="N", help="Default: one for each core."
+)
+rerank_option = click.option(
+    "--rerank", metavar="SPEC", help="Reorder the ranker's best 100: the same as 'RANKER > SPEC'."
+)
+
+
+def format_option(*formats: str) -> Callable[[Command], Command]:
+    """The first format is the default."""
+    choice = click.Choice([*formats, "json"])
+    return click.option("--format", "style", type=choice, default=formats[0], show_default=True)
+
+
+def k_option(default: int) -> Callable[[Command], Command]:
+    kind = click.IntRange(min=1)
+    return click.option("-k", type=kind, default=default, show_default=True, help="How many hits.")
+
+
+def ranker_option(help_text: str) -> Callable[[Command], Command]:
+    kinds = "tfidf, bm25, dense or rerank, or several joined by + or >."
+    return click.option(
+        "--ranker", "rankers", metavar="SPEC", multiple=True, help=f"{kinds} {help_text}"
+    )
+
+
+def specs_of(rankers: tuple[str, ...], rerank: str | None) -> list[str]:
+    """The rankers that were asked for, checked before any work."""
+    from searchlab.ranking.spec import parse_ranker
+
+    specs = list(rankers)
+    if rerank is not None:
+        specs = [f"{first} > {rerank}" for first in specs or ["tfidf"]]
+    for spec in specs:
+        parse_ranker(spec)
+    return specs
+
+
+def open_index(name: str) -> "Index":
+    from searchlab.api.index import Index
+
+    return Index.open(name)

@@ -1,0 +1,66 @@
+"""`searchlab run`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from searchlab.commands import options
+from searchlab.errors import SearchlabError, UsageError
+
+
+@click.command()
+@options.index_argument
+@click.argument("queries")
+@options.k_option(1000)
+@options.ranker_option("Default: rerank, or without vectors tfidf.")
+@options.rerank_option
+@options.threads_option
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    default="-",
+    help="Write here, whole or not at all. Default: stdout.",
+)
+@options.encoding_option
+@options.format_option("trec")
+@options.quiet_option
+def run(
+    name: str,
+    queries: str,
+    k: int,
+    rankers: tuple[str, ...],
+    rerank: str | None,
+    threads: int | None,
+    output: str,
+    encoding: str | None,
+    style: str,
+) -> None:
+    """Search for every query in a file, and write a TREC run.
+
+    QUERIES is a JSON Lines file with an id and a text on each line.
+
+    \b
+    Example:
+      searchlab run sample corpora/sample/queries.jsonl --ranker bm25 -o bm25.run
+    """
+    from searchlab.evaluation.runs import json_text, trec_text
+    from searchlab.files import write_whole
+
+    specs = options.specs_of(rankers, rerank)
+    if len(specs) > 1:
+        raise UsageError("A run has one ranker; `searchlab compare` takes several.")
+    target = None if output == "-" else Path(output).resolve()
+    if target and not target.parent.is_dir():
+        raise SearchlabError(f"Cannot write {output}: its folder does not exist.")
+    if target == Path(queries).resolve():
+        raise UsageError(f"Writing the run to {output} would destroy the queries.")
+    index = options.open_index(name)
+    spec = specs[0] if specs else index.info().default_ranker
+    rankings = index.run(queries, k, spec, threads, encoding=encoding)
+    lines = json_text(rankings) if style == "json" else trec_text(rankings, spec)
+    if target is None:
+        sys.stdout.writelines(lines)
+    else:
+        write_whole(Path(output), lines)

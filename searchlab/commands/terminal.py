@@ -1,0 +1,116 @@
+"""Results go to stdout; progress and warnings go to stderr."""
+
+import json
+import logging
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from searchlab.api.progress import Progress
+
+log = logging.getLogger(__name__)
+
+QUIET = "searchlab.quiet"
+# Control characters and the marks that reverse text could let a document forge its neighbours.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_SECONDS_BETWEEN_LINES = 15
+
+
+def printable(text: str) -> str:
+    """One character for one, so that highlights stay in place."""
+    return _UNPRINTABLE.sub(" ", text)
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def console() -> "Console":
+    """It takes no text for markup. In a pipe it has no width to cut a table to."""
+    from rich.console import Console
+
+    width = None if sys.stdout.isatty() else 100
+    return Console(markup=False, emoji=False, highlight=False, width=width)
+
+
+@contextmanager
+def show_messages(context: click.Context) -> Iterator[None]:
+    """Print the library's warnings, and its notes unless --quiet is given."""
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.levelno >= logging.WARNING:
+                print(f"Warning: {printable(record.getMessage())}", file=sys.stderr)
+            elif not context.meta.get(QUIET):
+                print(printable(record.getMessage()), file=sys.stderr)
+
+    # The hub's client would add its own account of a failure.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    logger, handler = logging.getLogger("searchlab"), Handler()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+@contextmanager
+def show_progress() -> Iterator["Progress"]:
+    """A bar on a terminal, and a line now and then in a log."""
+    quiet = click.get_current_context().meta.get(QUIET)
+    if quiet or not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+        yield _ProgressLines()
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    bar = progress.Progress(
+        "{task.description}", *columns, "left", console=Console(stderr=True), transient=True
+    )
+    with ExitStack() as stack:
+
+        def show(activity: str, done: float, total: int | None) -> None:
+            if not bar.tasks:  # Not before: a download draws its own bar.
+                stack.enter_context(bar).add_task(activity, total=total)
+            bar.update(bar.task_ids[0], completed=done)
+
+        yield show
+
+
+class _ProgressLines:
+    def __init__(self) -> None:
+        self._started: float | None = None
+        self._shown = 0.0
+
+    def __call__(self, activity: str, done: float, total: int | None) -> None:
+        now = time.monotonic()
+        if self._started is None:
+            self._started = self._shown = now
+        # The first estimate comes early, since it tells the reader whether to wait.
+        wait = 3 if self._shown == self._started else _SECONDS_BETWEEN_LINES
+        if done and now - self._shown >= wait:
+            self._shown = now
+            if total is None:
+                log.info("%s: %s done.", activity, f"{done:,.0f}")
+            else:
+                left = timedelta(seconds=round((now - self._started) * (total - done) / done))
+                log.info("%s: %s of %s, %s left.", activity, f"{done:,.0f}", f"{total:,}", left)

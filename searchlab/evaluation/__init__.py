@@ -1,0 +1,1 @@
+"""Metrics, run files and comparison."""

@@ -1,0 +1,70 @@
+"""Compare rankers on judged queries."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from searchlab.errors import SearchlabError
+from searchlab.ingest.judgments import Judgments
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RankerResult:
+    ranker: str
+    metrics: dict[str, float]  # means over the queries
+    ms_per_query: float  # the mean, searching for one query at a time
+
+
+@dataclass(frozen=True)
+class Comparison:
+    queries: int  # those with a relevant document
+    rankers: list[RankerResult]
+    absent_queries: int  # judged, but not among the queries; left out
+    absent_documents: int  # judged, but not in the index; counted as missed
+
+
+def judged_queries(queries: Mapping[str, str], judgments: Judgments) -> tuple[dict[str, str], int]:
+    """The queries that have a relevant document, and how many judged ones are absent."""
+    absent = [query for query in judgments if query not in queries]
+    if len(absent) == len(judgments):
+        raise SearchlabError(
+            f"No judged query is among the queries: the judgments have ids like "
+            f"{_example(judgments)}, and the queries like {_example(queries)}."
+        )
+    usable = {
+        query: text
+        for query, text in queries.items()
+        if any(grade > 0 for grade in judgments.get(query, {}).values())
+    }
+    if not usable:
+        raise SearchlabError("None of these queries has a document that is judged relevant.")
+    if absent:
+        log.warning(
+            "%d of %d judged queries, such as %r, are not among the queries and are left out.",
+            *(len(absent), len(judgments), absent[0]),
+        )
+    return usable, len(absent)
+
+
+def count_absent_documents(
+    queries: Iterable[str], judgments: Judgments, is_indexed: Callable[[str], bool]
+) -> int:
+    judged = dict.fromkeys(document for query in queries for document in judgments[query])
+    absent = [document for document in judged if not is_indexed(document)]
+    if len(absent) == len(judged):
+        raise SearchlabError(
+            f"No judged document, such as {absent[0]!r}, is in this index; "
+            "check that the judgments belong to it."
+        )
+    if absent:
+        log.warning(
+            "%d of %d judged documents, such as %r, are not in the index and count as missed.",
+            *(len(absent), len(judged), absent[0]),
+        )
+    return len(absent)
+
+
+def _example(ids: Iterable[str]) -> str:
+    return repr(next(iter(ids), ""))

@@ -1,0 +1,1 @@
+"""The Ranker contract, its stages, and the parser of ranker specs."""

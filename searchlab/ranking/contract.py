@@ -1,0 +1,120 @@
+"""The contract that every ranker and every stage of a pipeline keeps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import numpy as np
+
+from searchlab.analysis.analyzer import Tokens
+from searchlab.analysis.strings import ABSENT
+from searchlab.arrays import Floats, Ints
+from searchlab.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from searchlab.store.embedded import Embedded
+
+# How many candidates a stage hands on. It never depends on k, so a top 10 starts the top 1000.
+DEPTH = 100
+
+
+class Batch:
+    """Queries on one commit. Each is analysed once and embedded once, whichever stages ask."""
+
+    def __init__(self, snapshot: Snapshot, texts: Sequence[str]) -> None:
+        self.snapshot = snapshot
+        self.texts = texts
+        self.vectors: dict[Embedded, Floats] = {}
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        return self.snapshot.analyzer.analyze(self.texts)
+
+    def embed(self, embedded: "Embedded") -> Floats:
+        if embedded not in self.vectors:
+            self.vectors[embedded] = embedded.encoder.encode(self.texts)
+        return self.vectors[embedded]
+
+
+class Ranked(NamedTuple):
+    """A row for each query, best first, that ends in ABSENT where the hits run out.
+
+    Documents are ordinals, so of two equal scores the higher ordinal goes first.
+    """
+
+    documents: Ints
+    scores: Floats
+
+    @classmethod
+    def sort(cls, documents: Ints, scores: Floats) -> "Ranked":
+        order = np.lexsort((-documents, -scores, documents == ABSENT))
+        return cls(np.take_along_axis(documents, order, 1), np.take_along_axis(scores, order, 1))
+
+    def top(self, k: int) -> "Ranked":
+        """Exactly k columns."""
+        padding = [(0, 0), (0, max(k - self.documents.shape[1], 0))]
+        return Ranked(
+            np.pad(self.documents[:, :k], padding, constant_values=ABSENT),
+            np.pad(self.scores[:, :k], padding),
+        )
+
+    def continued(self, rest: Ints, k: int) -> "Ranked":
+        """Follow these hits with the other documents of `rest`, in its order and scored lower."""
+        documents = first_occurrences(np.hstack([self.documents, rest]))
+        return Ranked(documents, self._continued_scores(documents.shape[1])).top(k)
+
+    def with_places_kept(self, placed: Ints) -> "Ranked":
+        """Put each document of `placed` at its own column, and these hits in the other columns.
+
+        Each takes a score just above that of the next hit, and so no order is contradicted.
+        """
+        kept = placed != ABSENT
+        width = placed.shape[1]
+        next_hit = np.minimum(np.cumsum(~kept, axis=1) - ~kept, width - 1)
+        documents = np.where(
+            kept, placed, np.take_along_axis(self.top(width).documents, next_hit, 1)
+        )
+        scores = np.take_along_axis(self._continued_scores(width), next_hit, 1)
+        scores = np.where(kept, np.nextafter(scores, np.float32(np.inf)), scores)
+        order = np.argsort(documents == ABSENT, axis=1, kind="stable")
+        return Ranked(np.take_along_axis(documents, order, 1), np.take_along_axis(scores, order, 1))
+
+    def _continued_scores(self, width: int) -> Floats:
+        """The hits' scores, and after them ever lower ones."""
+        scores = self.top(width).scores
+        count = np.count_nonzero(self.documents[:, :width] != ABSENT, axis=1)[:, None]
+        lowest = np.take_along_axis(scores, np.maximum(count - 1, 0), 1)
+        steps_below = np.arange(width) - count + 1
+        return np.where(steps_below > 0, lowest - steps_below, scores).astype(np.float32)
+
+
+def first_occurrences(documents: Ints) -> Ints:
+    """Each row without its repeats and gaps, in the same order, and padded to the same width."""
+    order = np.argsort(documents, axis=1, kind="stable")
+    ordered = np.take_along_axis(documents, order, 1)
+    ordered[:, 1:][ordered[:, 1:] == ordered[:, :-1]] = ABSENT
+    distinct = np.empty_like(documents)
+    np.put_along_axis(distinct, order, ordered, 1)
+    return np.take_along_axis(distinct, np.argsort(distinct == ABSENT, axis=1, kind="stable"), 1)
+
+
+class Ranker(ABC):
+    # How tightly its spec holds together: `>` is 0, `+` is 1, and a name is 2.
+    binding: ClassVar[int] = 2
+
+    @abstractmethod
+    def recall(self, batch: Batch, k: int) -> Ranked:
+        """Each query's best k documents of the whole index."""
+
+    @abstractmethod
+    def score(self, batch: Batch, documents: Ints) -> Floats:
+        """A score for each document in each query's row; NaN if this ranker cannot judge it."""
+
+    @abstractmethod
+    def __str__(self) -> str:
+        """The spec, which parses back to an equal ranker."""
+
+    def operand(self, binding: int) -> str:
+        """The spec, in brackets if it binds more loosely than this."""
+        return str(self) if self.binding >= binding else f"({self})"

@@ -1,0 +1,51 @@
+"""`dense`: the cosine between the query and a document's best passage."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from searchlab.analysis.strings import ABSENT
+from searchlab.arrays import Bools, Floats, Ints
+from searchlab.lexical.weighting import TfIdf
+from searchlab.ranking.contract import Batch, Ranked, Ranker
+from searchlab.ranking.lexical import Lexical
+from searchlab.ranking.spelling import spell
+
+
+@dataclass(frozen=True)
+class Dense(Ranker):
+    model: str | None = None
+
+    def recall(self, batch: Batch, k: int) -> Ranked:
+        nearest = self.nearest(batch, k, np.ones(len(batch.texts), bool))
+        embedded = batch.snapshot.vectors(self.model)
+        if not embedded.pending.any():
+            return nearest
+        # A document that has no vector yet takes the place that its words earn it.
+        by_words = Lexical(TfIdf()).recall(batch, k)
+        waiting = (by_words.documents != ABSENT) & embedded.pending[by_words.documents]
+        return nearest.with_places_kept(np.where(waiting, by_words.documents, ABSENT))
+
+    def nearest(self, batch: Batch, k: int, wanted: Bools) -> Ranked:
+        """The best k by vectors alone, for the wanted queries."""
+        embedded = batch.snapshot.vectors(self.model)
+        vectors = batch.embed(embedded)
+        rows = np.flatnonzero(wanted & vectors.any(axis=1))
+        shape = (len(vectors), k)
+        ranked = Ranked(np.full(shape, ABSENT, np.int32), np.zeros(shape, np.float32))
+        found = embedded.collection.search(vectors[rows], k)
+        for row, (documents, scores) in zip(rows, found, strict=True):
+            best = Ranked.sort(documents[None], scores[None]).top(k)
+            ranked.documents[row], ranked.scores[row] = best
+        return ranked
+
+    def score(self, batch: Batch, documents: Ints) -> Floats:
+        embedded = batch.snapshot.vectors(self.model)
+        scores = np.full(documents.shape, np.nan, np.float32)
+        for row, vector in enumerate(batch.embed(embedded)):
+            if vector.any():
+                scores[row] = embedded.collection.score(vector, documents[row])
+        return scores
+
+    def __str__(self) -> str:
+        return spell("dense", {}, self.model)

@@ -1,0 +1,60 @@
+"""`A + B`: every candidate gets each member's real score, on one scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from searchlab.analysis.strings import ABSENT
+from searchlab.arrays import Floats, Ints
+from searchlab.ranking.contract import DEPTH, Batch, Ranked, Ranker, first_occurrences
+from searchlab.ranking.spelling import spell_number
+
+
+@dataclass(frozen=True)
+class Fusion(Ranker):
+    members: tuple[Ranker, ...]
+    weights: tuple[float, ...]
+
+    binding: ClassVar[int] = 1
+
+    def recall(self, batch: Batch, k: int) -> Ranked:
+        lists = [member.recall(batch, max(k, DEPTH)).documents for member in self.members]
+        candidates = first_occurrences(np.hstack([found[:, :DEPTH] for found in lists]))
+        fused = Ranked.sort(candidates, np.nan_to_num(self.score(batch, candidates)))
+        return fused.continued(np.hstack(lists), k)
+
+    def score(self, batch: Batch, documents: Ints) -> Floats:
+        raw = [member.score(batch, documents) for member in self.members]
+        return _weighted_sum(
+            [_rescale(np.where(documents == ABSENT, np.nan, s)) for s in raw], self.weights
+        )
+
+    def __str__(self) -> str:
+        alone = len(self.members) == 1
+        return " + ".join(
+            (f"{spell_number(weight)}*" if weight != 1 or alone else "") + member.operand(2)
+            for member, weight in zip(self.members, self.weights, strict=True)
+        )
+
+
+def _rescale(scores: Floats) -> Floats:
+    """Scale each row so that its best is 1 and its 100th is 0."""
+    ordered = -np.sort(-scores)
+    count = np.count_nonzero(~np.isnan(scores), axis=1)[:, None]
+    best = ordered[:, :1]
+    floor = np.take_along_axis(ordered, np.maximum(np.minimum(count, DEPTH) - 1, 0), 1)
+    spread = np.where(best > floor, best - floor, 1)
+    scaled: Floats = 1 - (best - scores) / spread
+    return scaled
+
+
+def _weighted_sum(scaled: Sequence[Floats], weights: Sequence[float]) -> Floats:
+    """A member that cannot judge a document leaves its weight to those that can."""
+    stacked = np.stack(scaled)
+    shares = np.array(weights)[:, None, None] * ~np.isnan(stacked)
+    with np.errstate(invalid="ignore"):
+        mean = (shares * np.nan_to_num(stacked)).sum(0) / shares.sum(0)
+    fused: Floats = (mean * sum(weights)).astype(np.float32)
+    return fused

@@ -1,0 +1,1 @@
+"""The SQLite catalogue and the files that it names: a read-only Snapshot, and a Writer."""

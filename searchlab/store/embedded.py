@@ -1,0 +1,85 @@
+"""One model's vectors at one commit, and the encoder that matches them."""
+
+import logging
+import os
+from functools import cached_property, lru_cache
+from pathlib import Path
+from threading import Lock
+
+import numpy as np
+
+from searchlab.analysis.strings import ABSENT
+from searchlab.arrays import Bools
+from searchlab.encoding.checkpoint import WEIGHTS, read_checkpoint
+from searchlab.encoding.hub import fetch_model
+from searchlab.encoding.queries import QueryEncoder
+from searchlab.errors import SearchlabError
+from searchlab.lexical.summary import Summary
+from searchlab.store.location import embed_command
+from searchlab.store.vector_sets import ShardEntry, VectorSet, VectorSettings
+from searchlab.vectors.collection import VectorCollection
+from searchlab.vectors.shard import Shard
+
+log = logging.getLogger(__name__)
+_loading = Lock()
+
+
+class Embedded:
+    def __init__(
+        self, folder: Path, vector_set: VectorSet, shards: list[ShardEntry], summary: Summary
+    ) -> None:
+        self.vector_set = vector_set
+        self.shards = shards
+        self._folder = folder
+        self._owners = []
+        # For each ordinal, whether `embed` has yet to see the document.
+        self.pending: Bools = np.ones(len(summary.numbers), bool)
+        for shard in shards:
+            ordinals = summary.ordinals_of(np.abs(shard.documents))
+            self.pending[ordinals[ordinals != ABSENT]] = False
+            self._owners.append(np.where(shard.documents > 0, ordinals, ABSENT))
+
+    @property
+    def passages(self) -> int:
+        return sum(int(np.count_nonzero(owners != ABSENT)) for owners in self._owners)
+
+    @cached_property
+    def collection(self) -> VectorCollection:
+        if missing := int(self.pending.sum()):
+            log.warning(
+                "%d of %d documents have no vectors yet and are ranked by their words; run `%s`.",
+                *(missing, len(self.pending), embed_command(self._folder, self.vector_set.model)),
+            )
+        shards = [Shard(self._folder / shard.file) for shard in self.shards]
+        return VectorCollection(shards, self._owners, len(self.pending))
+
+    @cached_property
+    def encoder(self) -> QueryEncoder:
+        model, settings = self.vector_set.model, self.vector_set.settings
+        checkpoint = read_checkpoint(model, model_folder(model, settings))
+        if (
+            checkpoint.stamp() != settings.stamp
+            and checkpoint.fingerprint() != settings.fingerprint
+        ):
+            raise SearchlabError(model_changed(self._folder, model))
+        with _loading:
+            return _query_encoder(checkpoint, settings.fingerprint)
+
+
+# A loaded model outlives a commit.
+_query_encoder = lru_cache(maxsize=4)(QueryEncoder)
+
+
+def model_folder(model: str, settings: VectorSettings) -> Path:
+    """Where the model is that made a set. On another machine, its revision is fetched."""
+    folder = Path(settings.folder)
+    # Unlike Path.exists, this is also False in the home of the user who embedded the index.
+    is_here = os.access(folder / WEIGHTS, os.R_OK)
+    return folder if is_here else fetch_model(model, settings.revision)
+
+
+def model_changed(folder: Path, model: str) -> str:
+    return (
+        f"The files of the model {model} have changed since this index was embedded; "
+        f"run `{embed_command(folder, model)} --replace`."
+    )

@@ -1,0 +1,28 @@
+"""Between what users call an index and its folder."""
+
+import os
+import shlex
+from pathlib import Path
+
+from searchlab.encoding.names import short_name
+from searchlab.errors import UsageError
+
+
+def index_folder(name: str | os.PathLike[str]) -> Path:
+    """A string with no slash names an index in the home folder; anything else is a path."""
+    if name == "":
+        raise UsageError("The name of the index is empty.")
+    if isinstance(name, str) and os.sep not in name and name not in (".", ".."):
+        return (_home() / name).absolute()
+    return Path(name).expanduser().absolute()
+
+
+def embed_command(folder: Path, model: str | None = None) -> str:
+    """The command to suggest, as the user could paste it."""
+    name = folder.name if folder.parent == _home().absolute() else str(folder)
+    option = ["--model", short_name(model)] if model else []
+    return shlex.join(["searchlab", "embed", name, *option])
+
+
+def _home() -> Path:
+    return Path(os.environ.get("SEARCHLAB_HOME") or "indexes").expanduser()

@@ -1,0 +1,26 @@
+"""Which segments, or which shards, are worth rewriting."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Piece(NamedTuple):
+    fullness: float  # its live contents, as a share of what one file can hold
+    live_share: float  # the share of its contents that is live
+
+
+def plan_merge(pieces: Sequence[Piece]) -> list[int]:
+    """The places of the pieces to rewrite together.
+
+    A small piece is taken once the smaller ones add up to half its size. So there are few small
+    pieces, and a document is rewritten only a logarithmic number of times.
+    """
+    chosen = {place for place, piece in enumerate(pieces) if piece.live_share <= 0.5}
+    small = [place for place, piece in enumerate(pieces) if piece.fullness < 0.5]
+    small.sort(key=lambda place: pieces[place].fullness)
+    smaller = 0.0
+    for count, place in enumerate(small):
+        if 0 < pieces[place].fullness <= 2 * smaller:
+            chosen.update(small[: count + 1])
+        smaller += pieces[place].fullness
+    return sorted(chosen)

@@ -1,0 +1,108 @@
+"""Keep the segments and their summary in step with the catalogue's documents."""
+
+import json
+import sqlite3
+from concurrent.futures import Executor, Future
+from pathlib import Path
+
+import numpy as np
+
+from searchlab.analysis.analyzer import Analyzer
+from searchlab.analysis.strings import Strings
+from searchlab.arrays import Longs
+from searchlab.errors import SearchlabError
+from searchlab.lexical.inversion import build_segment
+from searchlab.lexical.segment import CAPACITY, Segment
+from searchlab.lexical.summary import write_summary
+from searchlab.store.catalog import segment_files, write_setting
+from searchlab.store.merging import Piece, plan_merge
+from searchlab.store.transaction import new_file
+
+# Long documents close a segment early, which bounds the memory that building it takes.
+SEGMENT_CHARACTERS = 32_000_000
+# That much text has at least this many terms, give or take.
+_SEGMENT_TERMS = SEGMENT_CHARACTERS // 16
+
+
+class SegmentWriter:
+    """A full segment is built in the background, while the caller reads on."""
+
+    def __init__(
+        self, folder: Path, connection: sqlite3.Connection, analyzer: Analyzer, pool: Executor
+    ) -> None:
+        self._folder = folder
+        self._connection = connection
+        self._analyzer = analyzer
+        self._pool = pool
+        self._numbers: list[int] = []
+        self._fields: list[str] = []
+        self._characters = 0
+        self._building: Future[None] | None = None
+
+    def add(self, number: int, title: str, text: str) -> None:
+        self._numbers.append(number)
+        self._fields += title, text
+        self._characters += len(title) + len(text)
+        if len(self._numbers) == CAPACITY or self._characters >= SEGMENT_CHARACTERS:
+            self._start_segment()
+
+    def finish(self) -> None:
+        """Write the last segment, merge what is small or mostly deleted, and summarise."""
+        self._start_segment()
+        numbers, ids = self._live_documents()
+        self._wait()
+        self._merge(numbers)
+        summary = new_file(self._folder, "summary")
+        write_summary(summary, list(self._segments().values()), numbers, ids)
+        write_setting(self._connection, "summary", summary.name)
+
+    def _start_segment(self) -> None:
+        self._wait()
+        if self._numbers:
+            path = new_file(self._folder, "segment")
+            self._connection.execute("INSERT INTO segments VALUES (?)", (path.name,))
+            self._building = self._pool.submit(self._build, path, self._numbers, self._fields)
+            self._numbers, self._fields, self._characters = [], [], 0
+
+    def _build(self, path: Path, numbers: list[int], fields: list[str]) -> None:
+        build_segment(self._analyzer, numbers, fields).write(path)
+
+    def _wait(self) -> None:
+        if self._building:
+            self._building.result()
+
+    def _segments(self) -> dict[str, Segment]:
+        return {file: Segment.open(self._folder / file) for file in segment_files(self._connection)}
+
+    def _merge(self, live_numbers: Longs) -> None:
+        """Merging is indexing again from the catalogue: segments are small, and that is fast."""
+        is_live = np.zeros(live_numbers.max(initial=0) + 2, bool)
+        is_live[live_numbers] = True
+        files, survivors, pieces = [], [], []
+        for file, segment in self._segments().items():
+            live = is_live.take(segment.numbers, mode="clip")
+            terms = (segment.title_lengths + segment.text_lengths)[live].sum()
+            files.append(file)
+            survivors.append(segment.numbers[live])
+            pieces.append(Piece(max(live.sum() / CAPACITY, terms / _SEGMENT_TERMS), live.mean()))
+        for place in plan_merge(pieces):
+            self._connection.execute("DELETE FROM segments WHERE file = ?", (files[place],))
+            for row in self._connection.execute(
+                "SELECT number, title, text FROM json_each(?) JOIN documents ON number = value",
+                (json.dumps(survivors[place].tolist()),),
+            ):
+                self.add(*row)
+        self._start_segment()
+        self._wait()
+
+    def _live_documents(self) -> tuple[Longs, Strings]:
+        """In the order of their ids, which SQLite compares bytewise."""
+        numbers, ids = [np.empty(0, np.int64)], bytearray()
+        cursor = self._connection.execute("SELECT number, id FROM documents ORDER BY id")
+        while rows := cursor.fetchmany(512):
+            some_numbers, some_ids = zip(*rows, strict=True)
+            numbers.append(np.array(some_numbers, np.int64))
+            ids += "\0".join([*some_ids, ""]).encode()
+        if len(ids) >= 1 << 31:
+            raise SearchlabError("The ids of one index cannot exceed 2 GB in all.")
+        return np.concatenate(numbers), Strings.from_bytes(bytes(ids))

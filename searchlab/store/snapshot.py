@@ -1,0 +1,134 @@
+"""Read one commit of an index."""
+
+import json
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from searchlab.arrays import Longs
+from searchlab.encoding.names import full_name, short_name
+from searchlab.errors import SearchlabError
+from searchlab.lexical.searcher import Searcher
+from searchlab.lexical.segment import Segment
+from searchlab.lexical.summary import Summary
+from searchlab.store.catalog import (
+    explained,
+    open_catalog,
+    read_analyzer,
+    read_setting,
+    segment_files,
+)
+from searchlab.store.location import embed_command
+from searchlab.store.vector_sets import VectorSet, list_sets, list_shards
+
+if TYPE_CHECKING:
+    from searchlab.store.embedded import Embedded
+
+Result = TypeVar("Result")
+
+
+class StoredDocument(NamedTuple):
+    number: int
+    id: str
+    title: str
+    text: str
+    metadata: str
+
+
+class _Commit:
+    """What stays true, and so stays loaded, for as long as a commit is the latest."""
+
+    def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
+        self.name = read_setting(connection, "commit")
+        self.analyzer = read_analyzer(connection)
+        self.segments = [Segment.open(folder / file) for file in segment_files(connection)]
+        self.summary = Summary(folder / read_setting(connection, "summary"), len(self.segments))
+        self.searcher = Searcher(self.segments, self.summary)
+        self.vector_sets = list_sets(connection)
+        self.embedded: dict[int, Embedded] = {}
+
+
+class Snapshot:
+    """A commit, while a read transaction holds the catalogue at it."""
+
+    def __init__(self, folder: Path, connection: sqlite3.Connection, commit: _Commit) -> None:
+        self.folder = folder
+        self.connection = connection
+        self.analyzer = commit.analyzer
+        self.segments = commit.segments
+        self.summary = commit.summary
+        self.searcher = commit.searcher
+        self.all_sets = commit.vector_sets
+        self.serving_sets = [vector_set for vector_set in commit.vector_sets if vector_set.serving]
+        self._embedded = commit.embedded
+        self._lock = Lock()
+
+    @property
+    def size(self) -> int:
+        return len(self.summary.numbers)
+
+    def documents(self, numbers: Longs) -> list[StoredDocument]:
+        """Those that are live, in the order given."""
+        rows = self.connection.execute(
+            "SELECT documents.* FROM json_each(?) JOIN documents ON number = value",
+            (json.dumps(numbers.tolist()),),
+        )
+        found = {row[0]: StoredDocument(*row) for row in rows}
+        return [found[number] for number in numbers.tolist() if number in found]
+
+    def has_id(self, key: str) -> bool:
+        query = "SELECT 1 FROM documents WHERE id = ?"
+        return self.connection.execute(query, (key,)).fetchone() is not None
+
+    def passage_start(self, shard: int, row: int) -> int:
+        query = "SELECT start FROM passages WHERE shard = ? AND row = ?"
+        return int(self.connection.execute(query, (shard, row)).fetchone()[0])
+
+    def vectors(self, model: str | None) -> "Embedded":
+        """A model's vectors; by default those of the model that was used first."""
+        wanted = model and full_name(model)
+        for vector_set in self.serving_sets:
+            if wanted in (None, vector_set.model):
+                return self.embedded(vector_set)
+        whose = f" from the model {short_name(wanted)}" if wanted else ""
+        raise SearchlabError(
+            f"This index has no vectors{whose}; run `{embed_command(self.folder, wanted)}`."
+        )
+
+    def embedded(self, vector_set: VectorSet) -> "Embedded":
+        from searchlab.store.embedded import Embedded  # Lexical search is spared these imports.
+
+        with self._lock:
+            if vector_set.number not in self._embedded:
+                shards = list_shards(self.connection, vector_set.number)
+                loaded = Embedded(self.folder, vector_set, shards, self.summary)
+                self._embedded[vector_set.number] = loaded
+            return self._embedded[vector_set.number]
+
+
+class Reader:
+    """Runs each job on the latest commit. Any number of threads may share one."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._commit: _Commit | None = None
+
+    def read(self, job: Callable[[Snapshot], Result]) -> Result:
+        """If a writer removes a file before the job opens it, the job runs on the next commit."""
+        failed_at = None
+        with explained(self._folder):
+            while True:
+                with closing(open_catalog(self._folder)) as connection:
+                    connection.execute("BEGIN")
+                    name, commit = read_setting(connection, "commit"), self._commit
+                    try:
+                        if commit is None or commit.name != name:
+                            commit = self._commit = _Commit(self._folder, connection)
+                        return job(Snapshot(self._folder, connection, commit))
+                    except FileNotFoundError:
+                        if failed_at == name:
+                            raise
+                        failed_at = name

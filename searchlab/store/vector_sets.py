@@ -1,0 +1,80 @@
+"""The catalogue's record of vectors: one set for each model, made of shards of passages."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from searchlab.arrays import Floats, Longs
+from searchlab.vectors.shard import Shard
+
+
+@dataclass(frozen=True)
+class VectorSettings:
+    truncate: bool
+    fingerprint: str
+    revision: str | None  # on the hub
+    folder: str  # where the model was, and its stamp there: these spare a search the hub and a hash
+    stamp: str
+
+
+class VectorSet(NamedTuple):
+    number: int
+    model: str
+    settings: VectorSettings
+    serving: bool
+
+
+class ShardEntry(NamedTuple):
+    number: int
+    file: str
+    documents: Longs  # each row's document number, negated if the row has no meaning
+
+
+def list_sets(connection: sqlite3.Connection) -> list[VectorSet]:
+    rows = connection.execute("SELECT * FROM vector_sets ORDER BY number")
+    return [
+        VectorSet(number, model, VectorSettings(**json.loads(settings)), bool(serving))
+        for number, model, settings, serving in rows
+    ]
+
+
+def insert_set(
+    connection: sqlite3.Connection, model: str, settings: VectorSettings, serving: bool
+) -> VectorSet:
+    [(number,)] = connection.execute(
+        "INSERT INTO vector_sets VALUES (NULL, ?, ?, ?) RETURNING number",
+        (model, json.dumps(asdict(settings)), serving),
+    )
+    return VectorSet(number, model, settings, serving)
+
+
+def list_shards(connection: sqlite3.Connection, vector_set: int) -> list[ShardEntry]:
+    rows = connection.execute(
+        "SELECT number, file, documents FROM shards WHERE vector_set = ? ORDER BY number",
+        (vector_set,),
+    )
+    return [ShardEntry(number, file, np.frombuffer(blob, "<i8")) for number, file, blob in rows]
+
+
+def find_vectors(
+    folder: Path, connection: sqlite3.Connection, input_hashes: Sequence[bytes]
+) -> dict[bytes, Floats]:
+    """The vectors that any set already has for these inputs."""
+    rows_by_file: dict[str, dict[bytes, int]] = {}
+    for input_hash in input_hashes:
+        for file, row in connection.execute(
+            "SELECT file, row FROM passages JOIN shards ON shard = number"
+            " WHERE input_hash = ? LIMIT 1",
+            (input_hash,),
+        ):
+            rows_by_file.setdefault(file, {})[input_hash] = row
+    found: dict[bytes, Floats] = {}
+    for file, rows in rows_by_file.items():
+        vectors = Shard(folder / file).fetch(np.array(list(rows.values())))
+        found.update(zip(rows, vectors, strict=True))
+    return found
