@@ -1,4 +1,4 @@
-"""Names for the array types that kernels take, and two helpers for ragged data."""
+"""Names for the array types that kernels take, and small helpers on arrays."""
 
 from typing import Any
 
@@ -33,3 +33,12 @@ def frozen(array: Array) -> Array:
     """Mark an array read-only, like a mapped one, so that numba compiles one kernel for both."""
     array.flags.writeable = False
     return array
+
+
+def strictly_decreasing(scores: Floats) -> Floats:
+    """Lower each tied score in a row by the least amount, so that sorting keeps the order given."""
+    bits = scores.view(np.int32).astype(np.int64)
+    steps = np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)  # Adjacent floats are 1 apart.
+    places = np.arange(steps.shape[-1])
+    steps = np.minimum.accumulate(steps + places, axis=-1) - places
+    return np.where(steps < 0, -steps | 0x80000000, steps).astype(np.uint32).view(np.float32)

@@ -55,10 +55,13 @@ def _cut(text: bytes, starts: Longs, ends: Longs, matches: Ints, first: int) -> 
     last = first + _WORDS
     begin = int(starts[first]) if first else 0
     end = int(ends[last - 1]) if last < len(ends) else len(text)
+    matched = first + np.flatnonzero(matches[first:last] != ABSENT)
+    if len(matched) and starts[matched[0]] - begin > _MAX_CHARACTERS * 3 // 4:
+        begin = int(starts[matched[0]])  # What comes before it would crowd the match out.
     opening = "…" if begin else ""
     shown = opening + text[begin:end].decode()
     highlights: list[tuple[int, int]] = []
-    for word in first + np.flatnonzero(matches[first:last] != ABSENT):
+    for word in matched:
         start, stop = (len(opening + text[begin : at[word]].decode()) for at in (starts, ends))
         if highlights and start <= highlights[-1][1]:  # Neighbouring grams read as one word.
             start = highlights.pop()[0]

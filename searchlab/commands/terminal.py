@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 QUIET = "searchlab.quiet"
 # Control characters and the marks that reverse text could let a document forge its neighbours.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# The first estimate comes early, since it tells the reader whether to wait.
+_SECONDS_TO_FIRST_LINE = 3
 _SECONDS_BETWEEN_LINES = 15
 
 
@@ -99,16 +101,13 @@ def show_progress() -> Iterator["Progress"]:
 class _ProgressLines:
     def __init__(self) -> None:
         self._started: float | None = None
-        self._shown = 0.0
+        self._wait: float = _SECONDS_TO_FIRST_LINE
 
     def __call__(self, activity: str, done: float, total: int | None) -> None:
         now = time.monotonic()
-        if self._started is None:
-            self._started = self._shown = now
-        # The first estimate comes early, since it tells the reader whether to wait.
-        wait = 3 if self._shown == self._started else _SECONDS_BETWEEN_LINES
-        if done and now - self._shown >= wait:
-            self._shown = now
+        self._started = self._started or now
+        if done and now - self._started >= self._wait:
+            self._wait = now - self._started + _SECONDS_BETWEEN_LINES
             if total is None:
                 log.info("%s: %s done.", activity, f"{done:,.0f}")
             else:

@@ -5,9 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-import numpy as np
-
-from searchlab.arrays import Floats
+from searchlab.arrays import Floats, strictly_decreasing
 from searchlab.errors import SearchlabError
 
 _SPACE = re.compile(r"\s")
@@ -18,15 +16,6 @@ class Ranking(NamedTuple):
 
     ids: list[str]
     scores: Floats
-
-
-def strictly_decreasing(scores: Floats) -> Floats:
-    """Lower each tied score by the least amount, so that every tool sees the order given."""
-    bits = scores.view(np.int32).astype(np.int64)
-    steps = np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)  # Adjacent floats are 1 apart.
-    places = np.arange(len(steps))
-    steps = np.minimum.accumulate(steps + places) - places
-    return np.where(steps < 0, -steps | 0x80000000, steps).astype(np.uint32).view(np.float32)
 
 
 def trec_text(run: Mapping[str, Ranking], ranker: str) -> Iterator[str]:

@@ -69,8 +69,9 @@ def derive_scales(
 def _lengths(weighting: Weighting, segment: Segment, frequencies: Doubles, idf: Doubles) -> Doubles:
     if isinstance(weighting, TfIdf):
         postings = (segment.posting_offsets, segment.documents, segment.codes)
-        return _squared_lengths(*postings, frequencies, idf, len(segment.numbers)) ** 0.5
-    return weighting.title * segment.title_lengths.astype(float) + segment.text_lengths
+        return _vector_lengths(*postings, frequencies, idf, len(segment.numbers))
+    lengths: Doubles = weighting.title * segment.title_lengths.astype(float) + segment.text_lengths
+    return lengths
 
 
 @kernel
@@ -83,7 +84,7 @@ def _live_holders(offsets: Ints, documents: Shorts, live: Bools) -> Ints:
 
 
 @kernel
-def _squared_lengths(
+def _vector_lengths(
     offsets: Ints, documents: Shorts, codes: Shorts, frequencies: Doubles, idf: Doubles, size: int
 ) -> Doubles:
     squares = np.zeros(size)
@@ -91,7 +92,7 @@ def _squared_lengths(
         for posting in range(offsets[term], offsets[term + 1]):
             weight = frequencies[codes[posting]] * idf[term]
             squares[documents[posting]] += weight * weight
-    return squares
+    return np.sqrt(squares)
 
 
 @kernel

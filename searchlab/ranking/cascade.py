@@ -69,7 +69,7 @@ def _reorder(ranker: Ranker, batch: Batch, candidates: Ints) -> Ranked:
     """A candidate that the ranker cannot judge keeps its place."""
     scores = ranker.score(batch, candidates)
     unjudged = np.isnan(scores) & (candidates != ABSENT)
-    judged = Ranked.sort(np.where(unjudged, ABSENT, candidates), scores)
+    judged = Ranked.sort(np.where(unjudged, ABSENT, candidates), np.nan_to_num(scores))
     if not unjudged.any():
         return judged
     return judged.with_places_kept(np.where(unjudged, candidates, ABSENT))

@@ -9,7 +9,7 @@ import numpy as np
 
 from searchlab.analysis.analyzer import Tokens
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Floats, Ints
+from searchlab.arrays import Floats, Ints, strictly_decreasing
 from searchlab.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Ranked(NamedTuple):
     def with_places_kept(self, placed: Ints) -> "Ranked":
         """Put each document of `placed` at its own column, and these hits in the other columns.
 
-        Each takes a score just above that of the next hit, and so no order is contradicted.
+        Each borrows the score of the next hit, which is lowered by a hair.
         """
         kept = placed != ABSENT
         width = placed.shape[1]
@@ -76,7 +76,8 @@ class Ranked(NamedTuple):
             kept, placed, np.take_along_axis(self.top(width).documents, next_hit, 1)
         )
         scores = np.take_along_axis(self._continued_scores(width), next_hit, 1)
-        scores = np.where(kept, np.nextafter(scores, np.float32(np.inf)), scores)
+        after_kept = np.logical_or.accumulate(kept, axis=1)
+        scores = np.where(after_kept, strictly_decreasing(scores), scores)
         order = np.argsort(documents == ABSENT, axis=1, kind="stable")
         return Ranked(np.take_along_axis(documents, order, 1), np.take_along_axis(scores, order, 1))
 

@@ -11,6 +11,10 @@ from searchlab.arrays import Floats, Ints
 from searchlab.ranking.contract import DEPTH, Batch, Ranked, Ranker, first_occurrences
 from searchlab.ranking.spelling import spell_number
 
+# The worst candidates are outliers to a member that did not recall them, and a scale that reached
+# down to them would mute that member.
+_ZERO_AT = 50
+
 
 @dataclass(frozen=True)
 class Fusion(Ranker):
@@ -40,13 +44,13 @@ class Fusion(Ranker):
 
 
 def _rescale(scores: Floats) -> Floats:
-    """Scale each row so that its best is 1 and its 100th is 0."""
-    ordered = -np.sort(-scores)
-    count = np.count_nonzero(~np.isnan(scores), axis=1)[:, None]
+    """Scale each row so that its best is 1 and its 50th is 0."""
+    ordered = -np.sort(-scores)  # NaN goes last.
     best = ordered[:, :1]
-    floor = np.take_along_axis(ordered, np.maximum(np.minimum(count, DEPTH) - 1, 0), 1)
-    spread = np.where(best > floor, best - floor, 1)
-    scaled: Floats = 1 - (best - scores) / spread
+    spread = best - np.fmin.reduce(ordered[:, :_ZERO_AT], axis=1, keepdims=True)
+    whole_spread = best - np.fmin.reduce(ordered, axis=1, keepdims=True)
+    unit = np.where(spread > 0, spread, np.where(whole_spread > 0, whole_spread, 1))
+    scaled: Floats = 1 - (best - scores) / unit
     return scaled
 
 

@@ -1,0 +1,52 @@
+"""nDCG@10 of rankers on collections in BEIR's layout, as a Markdown table.
+
+Each FOLDER holds corpus.jsonl, queries.jsonl and qrels/SPLIT.tsv. Its index is kept under
+indexes/ (or SEARCHLAB_HOME), so that a second run embeds nothing.
+"""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+from statistics import fmean
+
+import searchlab
+
+DEFAULT_RANKERS = ["tfidf", "bm25", "dense", "rerank"]
+
+
+def measure(folder: Path, rankers: list[str], split: str, truncate: bool) -> list[float]:
+    index = searchlab.Index(folder.resolve().name + ("-truncated" if truncate else ""))
+    index.update(folder / "corpus.jsonl")
+    named = re.findall(r"(?:dense|rerank)(?:\([^)]*\))?(?::([^\s+>,)]+))?", " ".join(rankers))
+    # The first model to be embedded is the one that a bare `dense` means.
+    for model in ["minilm"] * ("" in named) + sorted(set(named) - {""}):
+        print(f"Embedding {folder.name} with {model}.", file=sys.stderr)
+        index.embed(model, truncate=truncate)
+    comparison = index.compare(folder / "queries.jsonl", folder / f"qrels/{split}.tsv", rankers)
+    return [result.metrics["nDCG@10"] for result in comparison.rankers]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", metavar="FOLDER", type=Path, nargs="+")
+    parser.add_argument("--ranker", action="append", help=f"default: {DEFAULT_RANKERS}")
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--truncate", action="store_true", help="embed first passages only")
+    arguments = parser.parse_args()
+    rankers = arguments.ranker or DEFAULT_RANKERS
+    columns = [
+        measure(folder, rankers, arguments.split, arguments.truncate)
+        for folder in arguments.folders
+    ]
+    print("| Ranker |", " | ".join(folder.name for folder in arguments.folders), "| mean |")
+    print("|---" * (len(columns) + 2) + "|")
+    for ranker, *values in zip(rankers, *columns, strict=True):
+        print(f"| `{ranker}` |", " | ".join(f"{v:.4f}" for v in [*values, fmean(values)]), "|")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except searchlab.SearchlabError as error:
+        sys.exit(str(error))

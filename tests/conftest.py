@@ -1,0 +1,88 @@
+import json
+import os
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+from support import SAMPLE, unavailable
+from tiny_models import save_sentence_model
+
+import searchlab
+from searchlab.commands.main import cli
+from searchlab.encoding.hub import fetch_model
+from searchlab.encoding.names import full_name
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_folders(tmp_path_factory):
+    os.environ["SEARCHLAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("SEARCHLAB_HOME", None)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("SEARCHLAB_DATA") or Path(__file__).parents[2] / "shared/data")
+    if not (folder / "ir").is_dir():
+        unavailable(f"the public collections are not in {folder}; set SEARCHLAB_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def hub():
+    def fetch(name):
+        try:
+            return fetch_model(full_name(name))
+        except searchlab.SearchlabError as error:
+            return unavailable(str(error))
+
+    return fetch
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A small model with random weights, which reads 48 tokens."""
+    return save_sentence_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory, tiny):
+    """The sample corpus, embedded by the tiny model. Not to be changed."""
+    index = searchlab.Index(tmp_path_factory.mktemp("sample"))
+    index.update(SAMPLE / "corpus.jsonl")
+    index.embed(tiny)
+    return index
+
+
+@pytest.fixture
+def command():
+    """Run a command in this process, and check its exit status."""
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(cli, [str(part) for part in arguments], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture
+def as_json(command):
+    return lambda *arguments: json.loads(command(*arguments, "--format", "json").stdout)

@@ -1,0 +1,99 @@
+import re
+
+import numpy as np
+import pytest
+import Stemmer
+from hypothesis import given
+from hypothesis import strategies as st
+
+from searchlab.analysis.analyzer import LUCENE_STOP_WORDS, Analyzer
+from searchlab.analysis.snippets import snippets
+from searchlab.analysis.strings import ABSENT, Strings, intern
+
+analyze = Analyzer()
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("The Running of the bulls", "run bull"),
+        ("vitamin D, 25 mg", "vitamin d 25 mg"),
+        ("Luther's and Luther’s thesis; O'Shea", "luther luther thesi o shea"),
+        ("C++, c#, C and CD4+ cells, issue#4", "c++ c# c cd4 cell issu 4"),
+        ("os.path.join --dry-run snake_case", "os path join dri run snake case"),
+        ("CAFÉ cafe\u0301 ﬁsh Ｆｉｓｈ Straße", "cafe cafe fish fish strass"),
+        ("hy\u00adphen nul\0byte a\u00a0b—c Java™ ❤️", "hyphen nul byte b c java"),
+        ("维生素D3片", "维 生 素 d3 片"),
+        ("ภาษาไทย 한국어 가", "ภาษ าษา ษาไ าไท ไทย 한국 국어 가"),
+        ("हिन्दी भाषा", "हिन्दी भाषा"),
+        (" \u0301 ...", ""),
+    ],
+)
+def test_terms(text, terms):
+    assert analyze(text) == terms.split()
+
+
+@given(st.text("abehinstTA019 _-.,\n"))
+def test_plain_text_is_split_as_by_a_regular_expression(text):
+    words = re.findall("[a-z0-9]+", text.lower())
+    kept = [word for word in words if word not in LUCENE_STOP_WORDS]
+    assert analyze(text) == Stemmer.Stemmer("english").stemWords(kept)
+
+
+@given(st.lists(st.text() | st.text("cs'+#语ไ한 "), max_size=5))
+def test_a_text_is_analysed_alike_in_any_batch(texts):
+    tokens = analyze.analyze(texts)
+    terms = tokens.dictionary.strings.decode()
+    for text, start, end in zip(texts, tokens.offsets, tokens.offsets[1:], strict=False):
+        assert [terms[term] for term in tokens.terms[start:end] if term >= 0] == analyze(text)
+
+
+@given(st.lists(st.text("abé", max_size=5), max_size=200), st.lists(st.text("abéz", max_size=5)))
+def test_the_dictionary_behaves_like_a_dict(words, wanted):
+    strings = Strings.of(words)
+    numbers, dictionary = intern(strings.text, *strings.spans())
+    expected = {word: number for number, word in enumerate(dict.fromkeys(words))}
+    assert dictionary.strings.decode() == list(expected)
+    assert dictionary.strings.take(numbers) == words
+    assert dictionary.find(Strings.of(wanted)).tolist() == [expected.get(w, ABSENT) for w in wanted]
+
+
+def test_the_stored_hash_table_keeps_its_layout():
+    slots = analyze.analyze(["alpha beta gamma"]).dictionary.slots
+    assert {int(slot): int(slots[slot]) for slot in np.flatnonzero(slots != ABSENT)} == {
+        0: 0,
+        7: 2,
+        12: 1,
+    }
+
+
+def marked(snippet):
+    return [snippet.text[start:end] for start, end in snippet.highlights]
+
+
+def test_a_snippet_shows_the_window_with_most_query_terms():
+    text = "bones " * 3 + "filler " * 100 + "Café  owners break\nbones. " + "filler " * 100
+    [snippet] = snippets(analyze, "breaking a bone in cafes", [text], [0])
+    assert marked(snippet) == ["Café", "break", "bones"]
+    assert snippet.text[0] == snippet.text[-1] == "…"
+
+
+def test_a_snippet_with_no_match_starts_at_the_hint():
+    text = "first " * 100 + "second " * 100
+    plain, hinted = snippets(analyze, "other", [text, text], [0, 600])
+    assert plain.text.startswith("first")
+    assert hinted.text.startswith("…second")
+
+
+def test_a_snippet_is_short_and_still_shows_the_match_after_a_long_word():
+    [snippet] = snippets(analyze, "needle", ["x" * 5000 + " needle " + "y" * 5000], [0])
+    assert marked(snippet) == ["needle"]
+    assert len(snippet.text) < 500
+
+
+@given(st.text(), st.lists(st.text() | st.text("ab 语ไe\u0301"), max_size=3))
+def test_highlights_lie_inside_their_snippet_in_order(query, texts):
+    for text, highlights in snippets(analyze, query + " ab 语 ไไไ", texts, [0] * len(texts)):
+        edges = [edge for highlight in highlights for edge in highlight]
+        assert edges == sorted(set(edges))
+        assert all(0 <= edge <= len(text) for edge in edges)

@@ -1,0 +1,123 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import SAMPLE, read_jsonl
+
+from searchlab import SearchlabError, UsageError
+from searchlab.encoding.checkpoint import read_checkpoint
+from searchlab.encoding.hardware import choose_device, choose_precision
+from searchlab.encoding.int16 import Int16Linear
+from searchlab.encoding.passages import Splitter
+from searchlab.encoding.torch_encoder import TorchEncoder, batch_by_tokens
+
+needs_avx2 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="no AVX2")
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tiny):
+    return read_checkpoint("tiny", tiny)
+
+
+@given(title_words=st.integers(0, 60), text_words=st.integers(0, 200))
+def test_passages_fit_the_model_and_leave_nothing_out(checkpoint, title_words, text_words):
+    words = sorted(word for word in checkpoint.tokenizer.get_vocab() if word.isalpha())
+    title, text = words[:title_words], words[title_words : title_words + text_words]
+    [passages] = Splitter(checkpoint).documents([(" ".join(title), " ".join(text))])
+    read = [[checkpoint.tokenizer.id_to_token(t) for t in p.tokens] for p in passages]
+    assert {word for own in read for word in own[1:-1]} == {*title, *text}
+    assert (len(passages) > 1) == (title_words + text_words > 46)
+    for passage, own in zip(passages, read, strict=True):
+        assert len(own) <= 48
+        assert (own[0], own[-1]) == ("[CLS]", "[SEP]")
+        assert own[1 : 1 + min(title_words, 11)] == title[:11]
+        covered = " ".join(text)[passage.start : passage.end].split()
+        assert covered == [word for word in own if word in text]
+    for earlier, later in pairwise(read):
+        assert set(earlier[-9:-1]) <= set(later)
+
+
+def test_a_text_too_long_for_one_call_of_the_tokenizer_loses_no_word(checkpoint):
+    text = "laptop " * 30_000 + "train"
+    [passages] = Splitter(checkpoint).documents([("", text)])
+    assert checkpoint.tokenizer.token_to_id("[UNK]") not in np.concatenate([p[0] for p in passages])
+    assert text[passages[-1].start : passages[-1].end].endswith("laptop train")
+
+
+@given(st.lists(st.integers(1, 300), max_size=50), st.integers(1, 600))
+def test_batches_keep_to_the_token_budget(lengths, budget):
+    batches = [batch.tolist() for batch in batch_by_tokens(np.array(lengths, int), budget)]
+    assert sorted(row for batch in batches for row in batch) == list(range(len(lengths)))
+    for batch in batches:
+        assert len(batch) == 1 or len(batch) * max(lengths[row] for row in batch) <= budget
+
+
+@pytest.mark.parametrize(
+    ("precision", "least"),
+    [("bf16", 0.999), ("fp16", 0.9999), pytest.param("int16", 0.99999, marks=needs_avx2)],
+)
+def test_each_fast_precision_stays_close_to_fp32(hub, precision, least):
+    checkpoint = read_checkpoint("minilm", hub("minilm"))
+    rows = [(row["title"], row["text"][:200]) for row in read_jsonl(SAMPLE / "corpus.jsonl")[:6]]
+    inputs = [passages[0].tokens for passages in Splitter(checkpoint).documents(rows)]
+    exact = TorchEncoder(checkpoint, "cpu", "fp32").encode(inputs)
+    fast = TorchEncoder(checkpoint, "cpu", precision).encode(inputs)
+    assert (exact * fast).sum(axis=1).min() > least
+
+
+def test_padding_changes_no_vector(checkpoint):
+    encoder = TorchEncoder(checkpoint, "cpu", "fp32")
+    inputs = [np.arange(5, 5 + size, dtype=np.int32) for size in (3, 40, 17)]
+    alone = np.concatenate([encoder.encode([tokens]) for tokens in inputs])
+    np.testing.assert_allclose(encoder.encode(inputs), alone, atol=1e-6)
+
+
+@needs_avx2
+@given(rows=st.integers(1, 150), inputs=st.integers(1, 40), outputs=st.integers(1, 3))
+def test_int16_products_match_floats_in_any_shape(rows, inputs, outputs):
+    torch.manual_seed(rows)
+    layer, states = torch.nn.Linear(2 * inputs, 16 * outputs), torch.randn(1, rows, 2 * inputs)
+    with torch.no_grad():
+        torch.testing.assert_close(Int16Linear(layer)(states), layer(states), atol=2e-3, rtol=0)
+
+
+@needs_avx2
+def test_int16_sums_do_not_overflow_on_the_worst_rows():
+    layer = torch.nn.Linear(4096, 16)
+    with torch.no_grad():
+        layer.weight.fill_(1.0)
+        layer.weight[1, 1:] = layer.weight[2] = 0
+        states = torch.stack([layer.weight[0] * 1e3, -layer.weight[1], layer.weight[2]])
+        torch.testing.assert_close(Int16Linear(layer)(states), layer(states), rtol=2e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "precision"),
+    [
+        ({"avx2": True, "avx512_f": True, "avx512_bf16": True}, "bf16"),
+        ({"avx2": True, "avx512_f": True}, "fp32"),
+        ({"avx2": True}, "int16"),
+        ({"neon": True}, "fp32"),
+    ],
+)
+def test_the_precision_suits_the_cpu(monkeypatch, capabilities, precision):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    assert choose_precision("auto", torch.device("cpu")) == precision
+
+
+@pytest.mark.parametrize(("has_bf16", "precision"), [(True, "bf16"), (False, "fp16")])
+def test_a_gpu_is_preferred_and_runs_in_half_precision(monkeypatch, has_bf16, precision):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: has_bf16)
+    assert choose_device("auto").type == "cuda"
+    assert choose_precision("auto", choose_device("auto")) == precision
+
+
+def test_a_device_that_is_not_there_is_refused():
+    with pytest.raises(SearchlabError, match="no device 'cuda:99'"):
+        choose_device("cuda:99")
+    with pytest.raises(UsageError, match="auto, cpu, cuda"):
+        choose_device("gpu")

@@ -1,0 +1,159 @@
+import json
+import os
+import threading
+from pathlib import Path
+
+import pytest
+from support import build, ids, write_jsonl
+
+from searchlab import Index, SearchlabError
+from searchlab.ingest import text
+from searchlab.ingest.documents import to_documents
+from searchlab.ingest.jsonl import read_objects
+from searchlab.ingest.judgments import read_judgments
+from searchlab.ingest.queries import read_queries
+
+ROWS = [
+    {"_id": "1", "title": "Café crème", "text": "Le café est très apprécié à Genève, l’été."},
+    {"_id": "2", "title": "Thé", "text": "Une théière coûte dix € au marché."},
+]
+CLEAN = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+
+
+def saved(content):
+    Path("file").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Path("file")
+
+
+def documents(content, encoding=None):
+    return [row[:4] for row in to_documents(read_objects(saved(content), encoding), "file")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-le"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\n \n\n"),
+        CLEAN.replace("\n", "\n\ufeff"),
+        CLEAN.rstrip(),
+        CLEAN.replace('"_id"', '"ID"').replace('"text"', '"Contents"').replace('"1"', "1"),
+        pytest.param("\n" * 600_000 + CLEAN, id="the first accent comes late"),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(content):
+    assert documents(content) == [(row["_id"], row["title"], row["text"], "{}") for row in ROWS]
+
+
+def test_a_pipe_is_read_like_a_file():
+    os.mkfifo("pipe")
+    threading.Thread(target=Path("pipe").write_bytes, args=(CLEAN.encode(),), daemon=True).start()
+    assert Index("new").update("pipe").added == 2
+
+
+def test_other_fields_become_metadata():
+    line = '{"id": 12345678901234567890123, "text": null, "n": NaN, "metadata": {"year": 2020}}'
+    assert documents(line) == [("12345678901234567890123", "", "", '{"n":null,"year":2020}')]
+
+
+def test_text_may_hold_line_separators_nul_and_half_an_emoji():
+    index = Index("new")
+    index.update(saved('{"id": "a", "text": "one\u2028two \\u0000 three \\ud83d"}'))
+    assert index.search("three")[0].snippet == "one two \0 three \ufffd"
+    assert index.update("file").unchanged == 1
+
+
+def test_a_record_with_no_id_gets_one_from_its_content():
+    [alone] = documents('{"text": "owl"}')
+    assert documents('{"text": "bat"}\n{"text": "owl"}')[1] == alone
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"_id": "3", "text": "half writ', "not one JSON object .Unterminated string"),
+        ('["a list"]', "one {object} on each line"),
+        ('{"_id": "3", "words": "x"}', "no text field .* among '_id', 'words'"),
+        ('{"_id": "", "text": "x"}', "not an empty one"),
+        ('{"_id": null, "text": "x"}', "not an empty one"),
+        ('{"_id": 1.5, "text": "x"}', "not 1.5"),
+        ('{"_id": true, "text": "x"}', "not True"),
+        ('{"_id": "\\ud83d", "text": "x"}', "surrogate"),
+        ('{"_id": "a\\u0000", "text": "x"}', "NUL"),
+        ('{"_id": "3", "text": {"a": 1}}', "'text' must be text"),
+        ('{"_id": "3", "text": "x", "size": 1e999}', "metadata"),
+        ('{"_id": "1", "text": "another"}', "earlier, different document has the id '1'"),
+        pytest.param("[" * 100_000, "nests too deeply", id="nested"),
+    ],
+)
+def test_a_bad_line_is_named_and_changes_nothing(line, cause):
+    index = build({"old": "kept"})
+    files = sorted(index.path.iterdir())
+    for target in (index, Index("new")):
+        with pytest.raises(SearchlabError, match=f"^file, line 4: .*{cause}"):
+            target.update(saved(CLEAN + "\n" + line))
+    assert ids(index.search("kept café")) == ["old"]
+    assert sorted(index.path.iterdir()) == files
+    assert not Index("new").path.exists()
+
+
+def test_bad_bytes_are_reported_with_their_line():
+    with pytest.raises(SearchlabError, match=r"line 3: this is not utf-8 text.*--encoding"):
+        documents(CLEAN.encode() + b'{"text": "\xff"}', "utf-8")
+
+
+def test_a_line_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(text, "MAX_LINE_CHARACTERS", 50)
+    with pytest.raises(SearchlabError, match="line 1: it exceeds 50"):
+        documents(CLEAN)
+
+
+@pytest.mark.parametrize(("source", "cause"), [("missing", "No such file"), (".", "directory")])
+def test_a_source_that_cannot_be_read_drops_nothing(source, cause):
+    index = build({"old": "kept"})
+    with pytest.raises(SearchlabError, match=f"Cannot read .*{cause}"):
+        index.update(source)
+    assert index.update(saved("")).removed == 0
+    assert index.info().documents == 1
+
+
+def test_queries_keep_their_order_and_their_quotes():
+    rows = [{"_id": 9, "text": '"a b"'}, {"qid": "1", "Query": "c", "metadata": {}}]
+    assert list(read_queries(write_jsonl("q", rows)).items()) == [("9", '"a b"'), ("1", "c")]
+    with pytest.raises(SearchlabError, match=r"line 3: .* the id '9'"):
+        read_queries(write_jsonl("q", [*rows, {"_id": "9", "text": "other"}]))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "query-id\tcorpus-id\tscore\r\n1\t007\t2\r\n1\tb\t0\r\n",
+        "1\t007\t2\n\n1\tb\t0\n1\t007\t2",
+        "1 Q0 007 2\n1 0  b 0\n",
+        "1\t0\t007\t2\n1\t0\tb\t0\n",
+        "1 0 007\t2\n1 0 b\t0\n",
+        'My judgments\n;;\nScore;Doc ID;QID\n2,0;"007";1\n0;b;1\n;;\n',
+        "query-id\tcorpus-id\tscore\n1\t007\t2.0\n1\tb\t0\n".encode("utf-16"),
+    ],
+)
+def test_judgments_in_beir_and_trec_forms(content):
+    assert read_judgments(saved(content)) == {"1": {"007": 2, "b": 0}}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1\ta\t1\n1\tb\n", "line 2: a judgment needs"),
+        ("1\ta\t1\n1\tb\thigh\n", "line 2: the grade 'high'"),
+        ("1\ta\t1\n1\ta\t2\n", "line 2: query '1' already has another grade"),
+        ("1 Q0 a 1 0.5 run\n", "line 1: a judgment needs"),
+        ("query-id\tcorpus-id\tscore\n", "holds no judgments"),
+    ],
+)
+def test_bad_judgments_name_their_line(content, message):
+    with pytest.raises(SearchlabError, match=message):
+        read_judgments(saved(content))
