@@ -32,9 +32,10 @@ def subroutine(function: Function) -> Function:
     return cast(Function, numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function))
 
 
-def summation(function: Function) -> Function:
-    """A subroutine whose floats may be added in any order, which lets the compiler vectorise it."""
-    return cast(Function, numba.njit(fastmath={"reassoc", "contract"}, _nrt=False)(function))
+def vectorized(function: Function) -> Function:
+    """A subroutine on finite floats, which the compiler may reorder to work on many at once."""
+    options = {"error_model": "numpy", "forceinline": True, "_nrt": False}
+    return cast(Function, numba.njit(fastmath=True, **options)(function))
 
 
 @cache
