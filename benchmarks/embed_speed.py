@@ -85,9 +85,8 @@ def main() -> None:
         cosine = least_cosine(indexes[0], np.load(vectors))
     tokens = inner["ours"][0][1]
     after_imports = {name: [run[0] for run in runs] for name, runs in inner.items()}
-    print(
-        f"{len(documents):,} documents, {tokens:,.0f} tokens, {precision}, cosine >= {cosine:.6f}\n"
-    )
+    print(f"{len(documents):,} documents, {tokens:,.0f} tokens, in {precision}.")
+    print(f"The least cosine to the peer's vectors is {cosine:.6f}.\n")
     print("| Time | Its tokens/s | Ours | Our speed |\n|---|---|---|---|")
     for label, seconds in (("whole process", whole), ("after imports", after_imports)):
         rates = (rate(tokens, seconds[name]) for name in ("peer", "ours"))

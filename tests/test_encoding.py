@@ -10,9 +10,10 @@ from support import SAMPLE, read_jsonl
 from searchlab import SearchlabError, UsageError
 from searchlab.encoding.checkpoint import read_checkpoint
 from searchlab.encoding.hardware import choose_device, choose_precision
-from searchlab.encoding.int16 import Int16Linear
+from searchlab.encoding.int16 import Int16Attention, Int16Linear
 from searchlab.encoding.passages import Splitter
 from searchlab.encoding.torch_encoder import TorchEncoder, batch_by_tokens
+from searchlab.models.transformer import Attention
 
 needs_avx2 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="no AVX2")
 
@@ -76,10 +77,10 @@ def test_padding_changes_no_vector(checkpoint):
 
 
 @needs_avx2
-@given(rows=st.integers(1, 150), inputs=st.integers(1, 40), outputs=st.integers(1, 3))
+@given(rows=st.integers(1, 150), inputs=st.integers(1, 40), outputs=st.integers(1, 50))
 def test_int16_products_match_floats_in_any_shape(rows, inputs, outputs):
     torch.manual_seed(rows)
-    layer, states = torch.nn.Linear(2 * inputs, 16 * outputs), torch.randn(1, rows, 2 * inputs)
+    layer, states = torch.nn.Linear(2 * inputs, outputs), torch.randn(1, rows, 2 * inputs)
     with torch.no_grad():
         torch.testing.assert_close(Int16Linear(layer)(states), layer(states), atol=2e-3, rtol=0)
 
@@ -121,3 +122,16 @@ def test_a_device_that_is_not_there_is_refused():
         choose_device("cuda:99")
     with pytest.raises(UsageError, match="auto, cpu, cuda"):
         choose_device("gpu")
+
+
+@needs_avx2
+@given(st.lists(st.integers(1, 140), min_size=1, max_size=3), st.sampled_from([2, 24, 32]))
+def test_int16_attention_matches_floats_whatever_the_padding(lengths, head_width):
+    torch.manual_seed(lengths[0])
+    attention = Attention(3 * head_width, 3, 0.0)
+    states = 4 * torch.randn(len(lengths), max(lengths), 3 * head_width)
+    real = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+    with torch.no_grad():
+        expected = attention(states, real[:, None, None])
+        found = Int16Attention(attention)(states, real[:, None, None])
+    torch.testing.assert_close(found[real], expected[real], atol=5e-3, rtol=0)

@@ -20,8 +20,8 @@ _LENGTH = 32000.0
 # A tile of sums: 4 input rows by 2 registers of 8 outputs, which stays in AVX2's 16 registers.
 _ROWS, _REGISTERS, _LANES = 4, 2, 8
 COLUMNS = _REGISTERS * _LANES
-# This many input rows stay in the CPU's cache while all the weights pass by.
-_BAND = 64
+_CACHED_BYTES = 100_000  # of weights, which stay in the CPU's cache while all the inputs pass by
+_BAND = 64  # queries whose attention weights exist at once
 
 _SHORTS = ir.VectorType(ir.IntType(16), 2 * _LANES)
 _INTS = ir.VectorType(ir.IntType(32), _LANES)
@@ -44,9 +44,10 @@ def linear(rows: Floats, panels: Ints, weight_scales: Floats, bias: Floats) -> F
     """rows @ weights.T + bias, with as many columns as `pack` padded the outputs to."""
     pairs, scales = _quantize(rows, _ROWS)
     outputs = np.empty((len(pairs), len(weight_scales)), np.float32)
-    for band in range(0, len(pairs), _BAND):
-        for panel in range(len(panels)):
-            for row in range(band, min(band + _BAND, len(pairs)), _ROWS):
+    at_once = max(1, _CACHED_BYTES // panels[0].nbytes)
+    for first in range(0, len(panels), at_once):
+        for row in range(0, len(pairs), _ROWS):
+            for panel in range(first, min(first + at_once, len(panels))):
                 _multiply_tile(pairs, scales, panels, weight_scales, bias, outputs, row, panel)
     return outputs[: len(rows)]
 

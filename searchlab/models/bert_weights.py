@@ -2,11 +2,13 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from searchlab.errors import SearchlabError
 from searchlab.models.bert import Bert
@@ -38,6 +40,15 @@ _DISTILBERT_BLOCK = {
 }
 
 
+class _Uninitialized(TorchFunctionMode):
+    """Skip the random weights that loading overwrites: even meta ones cost a second of imports."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__module__", None) == "torch.nn.init":
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs or {})
+
+
 def load_bert(settings: BertSettings, weights: Path) -> Bert:
     """Build the network in fp32, checking every name and shape. Task heads are left out."""
     if settings.activation not in ACTIVATIONS:
@@ -49,7 +60,7 @@ def load_bert(settings: BertSettings, weights: Path) -> Bert:
         published = {_plain_name(name): tensor for name, tensor in load_file(weights).items()}
     except SafetensorError as error:
         raise SearchlabError(f"{weights} is not a whole safetensors file ({error}).") from None
-    with torch.device("meta"):  # Random initial weights would only be overwritten.
+    with torch.device("meta"), _Uninitialized():
         bert = Bert(settings)
     sources = _sources(settings.layers, any(name.startswith("transformer.") for name in published))
     state: dict[str, Tensor] = {}

@@ -1,0 +1,53 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, SAMPLE
+
+
+def test_a_read_only_wheel_runs_the_main_job_from_another_folder(tmp_path, tiny):
+    source, site, home = (tmp_path / name for name in ("source", "site", "home"))
+    shutil.copytree(ROOT / "searchlab", source / "searchlab", ignore=lambda *_: ["__pycache__"])
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([*pip, "wheel", *offline, source], check=True)
+    subprocess.run([*pip, "install", *offline, "--target", site, *Path().glob("*.whl")], check=True)
+    home.mkdir()
+    for folder in [home, *site.glob("**/")]:
+        folder.chmod(0o555)
+    settings = {"PYTHONPATH": str(site), "HOME": str(home), "XDG_CACHE_HOME": str(home)}
+    # Root must give up its right to write anywhere.
+    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
+
+    def run(*arguments):
+        command = [*as_user, sys.executable, *arguments]
+        result = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    where = (
+        "import os, searchlab; print(searchlab.__path__[0], os.access(searchlab.__path__[0], 2))"
+    )
+    assert run("-c", where).split() == [str(site / "searchlab"), "False"]
+    program = site / "bin/searchlab"
+    run(program, "index", "docs", SAMPLE / "corpus.jsonl")
+    run(program, "embed", "docs", "--model", tiny)
+    assert len(json.loads(run(program, "search", "docs", "lost laptop", "--format=json"))) == 10
+    judged = SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv"
+    assert "rerank" in run(program, "compare", "docs", *judged)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+def test_the_manuals_python_examples_run(hub, page, capsys):
+    hub("minilm")
+    Path("corpora").symlink_to(ROOT / "corpora")
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    exec(example, {})
+    assert "lost-property" in capsys.readouterr().out
