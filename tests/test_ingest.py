@@ -76,7 +76,8 @@ def test_a_record_with_no_id_gets_one_from_its_content():
     ("line", "cause"),
     [
         ('{"_id": "3", "text": "half writ', "not one JSON object .Unterminated string"),
-        ('["a list"]', "one {object} on each line"),
+        ("[", "starts an array"),
+        ('"a string"', "one {object} on each line"),
         ('{"_id": "3", "words": "x"}', "no text field .* among '_id', 'words'"),
         ('{"_id": "", "text": "x"}', "not an empty one"),
         ('{"_id": null, "text": "x"}', "not an empty one"),
@@ -87,7 +88,7 @@ def test_a_record_with_no_id_gets_one_from_its_content():
         ('{"_id": "3", "text": {"a": 1}}', "'text' must be text"),
         ('{"_id": "3", "text": "x", "size": 1e999}', "metadata"),
         ('{"_id": "1", "text": "another"}', "earlier, different document has the id '1'"),
-        pytest.param("[" * 100_000, "nests too deeply", id="nested"),
+        pytest.param('{"a":' * 100_000, "nests too deeply", id="nested"),
     ],
 )
 def test_a_bad_line_is_named_and_changes_nothing(line, cause):
@@ -137,7 +138,7 @@ def test_queries_keep_their_order_and_their_quotes():
         "1\t0\t007\t2\n1\t0\tb\t0\n",
         "1 0 007\t2\n1 0 b\t0\n",
         'My judgments\n;;\nScore;Doc ID;QID\n2,0;"007";1\n0;b;1\n;;\n',
-        "query-id\tcorpus-id\tscore\n1\t007\t2.0\n1\tb\t0\n".encode("utf-16"),
+        "query-id\tcorpus-id\tscore\n1\t007\t2E+00\n1\tb\t0.0\n".encode("utf-16"),
     ],
 )
 def test_judgments_in_beir_and_trec_forms(content):

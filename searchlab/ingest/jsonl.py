@@ -15,6 +15,8 @@ _DECODER = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
 
 def read_objects(path: Path, encoding: str | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in read_lines(path, encoding):
+        if line[0] == "[":
+            raise InputError(path, number, "this starts an array, and JSON Lines has no brackets")
         try:
             value = _DECODER.decode(line.rstrip("\n"))
         except json.JSONDecodeError as error:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from searchlab.errors import InputError, SearchlabError
@@ -15,7 +16,6 @@ _COLUMNS = (
     ("corpus_id", "doc_id", "docid", "docno", "document_id", "document", "pid"),
     ("score", "relevance", "grade", "rel", "label"),
 )
-_GRADE = re.compile(r"[+-]?[0-9]{1,4}([.,]0*)?")
 _HEADER_WITHIN = 10
 
 
@@ -69,6 +69,12 @@ def _read_row(cells: list[str], columns: list[int] | None) -> tuple[str, str, in
     if columns is None or max(columns) >= len(cells) or not all(cells[n] for n in columns):
         raise BadRecordError("a judgment needs a query id, a document id and a grade")
     query, document, grade = (cells[column] for column in columns)
-    if not _GRADE.fullmatch(grade):
-        raise BadRecordError(f"the grade {grade!r:.40} is not a whole number below 10,000")
-    return query, document, int(float(grade.replace(",", ".")))
+    return query, document, _read_grade(grade)
+
+
+def _read_grade(cell: str) -> int:
+    with suppress(ValueError):
+        grade = float(cell.replace(",", "."))
+        if grade.is_integer() and abs(grade) < 1000 and not re.search(r",[0-9]{3}", cell):
+            return int(grade)
+    raise BadRecordError(f"the grade {cell!r:.40} is not a whole number below 1,000")
