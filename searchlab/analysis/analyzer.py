@@ -15,6 +15,7 @@ from searchlab.analysis.strings import Dictionary, Strings, intern
 from searchlab.arrays import Ints, Longs, offsets_of
 
 STOPPED = -1
+NO_STEMMER = "none"
 
 LUCENE_STOP_WORDS = (
     *("a", "an", "and", "are", "as", "at", "be", "but", "by", "for", "if", "in", "into", "is"),
@@ -62,9 +63,11 @@ class Analyzer:
         folded = [word if word.isascii() else _fold(word) for word in words]
         dropped = {*self.stop_words, ""}
         kept = [number for number, word in enumerate(folded) if word not in dropped]
-        # A stemmer is not thread-safe, and with no cache it is cheap to make.
-        stemmer = Stemmer.Stemmer(self.stemmer, 0)
-        stems = Strings.of(stemmer.stemWords([folded[number] for number in kept]))
+        words_kept = [folded[number] for number in kept]
+        if self.stemmer != NO_STEMMER:
+            # A stemmer is not thread-safe, and with no cache it is cheap to make.
+            words_kept = Stemmer.Stemmer(self.stemmer, 0).stemWords(words_kept)
+        stems = Strings.of(words_kept)
         terms = np.full(len(words), STOPPED, np.int32)
         terms[kept], dictionary = intern(stems.text, *stems.spans())
         return terms, dictionary

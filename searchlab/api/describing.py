@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from searchlab.api.searching import default_ranker
 from searchlab.store.catalog import CATALOG, live_files
 from searchlab.store.snapshot import Snapshot
+from searchlab.store.sources import count_documents, list_sources
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class IndexInfo:
     stemmer: str
     stop_words: int
     default_ranker: str
+    sources: dict[str, int]  # each one's number of documents, by its path
     vectors: list[VectorInfo]
 
 
@@ -45,5 +47,9 @@ def describe(snapshot: Snapshot) -> IndexInfo:
         stemmer=snapshot.analyzer.stemmer,
         stop_words=len(snapshot.analyzer.stop_words),
         default_ranker=default_ranker(snapshot),
+        sources={
+            source.path: count_documents(snapshot.connection, source)
+            for source in list_sources(snapshot.connection)
+        },
         vectors=vectors,
     )

@@ -21,7 +21,7 @@ from searchlab.store.snapshot import Reader
 
 if TYPE_CHECKING:
     from searchlab.api.embedding import EmbedReport
-    from searchlab.api.indexing import Source
+    from searchlab.api.indexing import Input
     from searchlab.evaluation.comparison import Comparison
     from searchlab.store.writer import Changes
 
@@ -51,15 +51,44 @@ class Index:
         return index
 
     def update(
-        self, *sources: Source, encoding: str | None = None, progress: Progress = silent
+        self,
+        *sources: Input,
+        language: str | None = None,
+        stemmer: str | None = None,
+        stopwords: FilePath | None = None,
+        encoding: str | None = None,
+        id_prefix: str | None = None,
+        prune: bool = False,
+        progress: Progress = silent,
     ) -> Changes:
-        """Add new documents and replace changed ones, all or none.
+        """Add new documents, replace changed ones and drop those that have gone, all or none.
 
-        A source is the path of a JSON Lines file, or any iterable of mappings like its lines.
+        A source is the path of a JSON Lines file, or any iterable of mappings like its lines; only
+        files drop documents. With no source, it refreshes all the index's files, and its vectors.
+        An option that is None stays as it was.
         """
-        from searchlab.api.indexing import update
+        from searchlab.api.indexing import UpdateOptions, update
 
-        return update(self.path, sources, encoding, progress)
+        options = UpdateOptions(language, stemmer, stopwords, encoding, id_prefix, prune)
+        changes = update(self.path, sources, options, progress)
+        for vectors in () if sources else self.info().vectors:
+            if vectors.missing:
+                self.embed(vectors.model, progress=progress)
+        return changes
+
+    def delete(self, *ids: str, sources: Sequence[FilePath] = ()) -> int:
+        """Delete documents by id, and whole sources, all or none. Returns how many went."""
+        from searchlab.api.upkeep import delete
+
+        if isinstance(sources, str) or not all(isinstance(key, str) for key in ids):
+            raise UsageError("delete takes each id as a string of its own, and a list of sources.")
+        return delete(self.path, ids, sources)
+
+    def compact(self) -> None:
+        """Give back the space of deleted and replaced documents."""
+        from searchlab.api.upkeep import compact
+
+        compact(self.path)
 
     def embed(
         self,

@@ -31,6 +31,8 @@ def info(name: str, style: str) -> None:
         ("analysis", f"{facts.stemmer} stemmer, {plural(facts.stop_words, 'stop word')}"),
         ("default ranker", facts.default_ranker),
     ]
+    for path, count in facts.sources.items():
+        rows.append(("source", f"{path}: {plural(count, 'document')}"))
     for vectors in facts.vectors:
         notes = [plural(vectors.passages, "passage")]
         if vectors.truncate:

@@ -6,7 +6,10 @@ from typing import Any
 
 import click
 
+from searchlab.commands.analyze import analyze
+from searchlab.commands.compact import compact
 from searchlab.commands.compare import compare
+from searchlab.commands.delete import delete
 from searchlab.commands.embed import embed
 from searchlab.commands.index import index
 from searchlab.commands.info import info
@@ -37,7 +40,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[index, embed, search, run, compare, info],
+    commands=[index, delete, embed, search, run, compare, info, analyze, compact],
     context_settings={"max_content_width": 100},
 )
 @click.version_option(package_name="searchlab")

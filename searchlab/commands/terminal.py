@@ -93,6 +93,8 @@ def show_progress() -> Iterator["Progress"]:
         def show(activity: str, done: float, total: int | None) -> None:
             if not bar.tasks:  # Not before: a download draws its own bar.
                 stack.enter_context(bar).add_task(activity, total=total)
+            if (bar.tasks[0].description, bar.tasks[0].total) != (activity, total):
+                bar.reset(bar.task_ids[0], description=activity, total=total)
             bar.update(bar.task_ids[0], completed=done)
 
         yield show
@@ -105,7 +107,8 @@ class _ProgressLines:
 
     def __call__(self, activity: str, done: float, total: int | None) -> None:
         now = time.monotonic()
-        self._started = self._started or now
+        if self._started is None or not done:  # A job of several parts starts each at 0.
+            self._started, self._wait = now, _SECONDS_TO_FIRST_LINE
         if done and now - self._started >= self._wait:
             self._wait = now - self._started + _SECONDS_BETWEEN_LINES
             if total is None:

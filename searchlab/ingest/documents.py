@@ -30,7 +30,9 @@ class _Layout(NamedTuple):
     others: tuple[str, ...]
 
 
-def to_documents(records: Iterable[tuple[int, Mapping[str, Any]]], file: str) -> Iterator[Document]:
+def to_documents(
+    records: Iterable[tuple[int, Mapping[str, Any]]], file: str, id_prefix: str = ""
+) -> Iterator[Document]:
     """`records` come with their line numbers."""
     for line, record in records:
         try:
@@ -41,6 +43,7 @@ def to_documents(records: Iterable[tuple[int, Mapping[str, Any]]], file: str) ->
             text = as_text(record[layout.text], layout.text) if layout.text else ""
             metadata = _metadata(record, layout.others) if layout.others else "{}"
             key = as_id(record[layout.id]) if layout.id else _content_id(title, text, metadata)
+            key = as_id(id_prefix + key) if id_prefix else key
         except BadRecordError as error:
             raise InputError(file, line, str(error)) from None
         yield Document(key, title, text, metadata, file, line)

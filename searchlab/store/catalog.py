@@ -18,15 +18,24 @@ _APPLICATION_ID = int.from_bytes(b"SLAB", "big")
 _SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);  -- values are JSON
 
+CREATE TABLE sources (
+    number INTEGER PRIMARY KEY,
+    path TEXT NOT NULL UNIQUE,  -- JSON, which holds any file name
+    options TEXT NOT NULL,
+    stamp TEXT
+);
+
 -- A document is live while it is here. A changed one gets a new number, and none is used twice.
 CREATE TABLE documents (
     number INTEGER PRIMARY KEY,
+    source INTEGER NOT NULL,
     id TEXT NOT NULL UNIQUE,
     title TEXT NOT NULL,
     text TEXT NOT NULL,
     metadata TEXT NOT NULL
 );
-CREATE TABLE segments (file TEXT PRIMARY KEY);
+CREATE INDEX documents_by_source ON documents (source);
+CREATE TABLE segments (number INTEGER PRIMARY KEY, file TEXT NOT NULL);
 
 CREATE TABLE vector_sets (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -104,12 +113,12 @@ def write_setting(connection: sqlite3.Connection, name: str, value: Any) -> None
 
 def read_analyzer(connection: sqlite3.Connection) -> Analyzer:
     settings = read_setting(connection, "analysis")
-    return Analyzer(settings["stemmer"], tuple(settings["stop_words"]))
+    return Analyzer(settings["stemmer"], tuple(settings["stop_words"])) if settings else Analyzer()
 
 
 def segment_files(connection: sqlite3.Connection) -> list[str]:
     """In the order in which the summary counts them."""
-    return [file for (file,) in connection.execute("SELECT file FROM segments ORDER BY rowid")]
+    return [file for (file,) in connection.execute("SELECT file FROM segments ORDER BY number")]
 
 
 def live_files(connection: sqlite3.Connection) -> set[str]:

@@ -9,12 +9,16 @@ class Piece(NamedTuple):
     live_share: float  # the share of its contents that is live
 
 
-def plan_merge(pieces: Sequence[Piece]) -> list[int]:
+def plan_merge(pieces: Sequence[Piece], thoroughly: bool = False) -> list[int]:
     """The places of the pieces to rewrite together.
 
     A small piece is taken once the smaller ones add up to half its size. So there are few small
     pieces, and a document is rewritten only a logarithmic number of times.
     """
+    if thoroughly:
+        wasteful = [place for place, piece in enumerate(pieces) if min(piece) < 1]
+        is_only_the_last = len(wasteful) == 1 and pieces[wasteful[0]].live_share == 1
+        return [] if is_only_the_last else wasteful
     chosen = {place for place, piece in enumerate(pieces) if piece.live_share <= 0.5}
     small = [place for place, piece in enumerate(pieces) if piece.fullness < 0.5]
     small.sort(key=lambda place: pieces[place].fullness)

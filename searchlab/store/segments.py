@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from concurrent.futures import Executor, Future
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from searchlab.errors import SearchlabError
 from searchlab.lexical.inversion import build_segment
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.lexical.summary import write_summary
-from searchlab.store.catalog import segment_files, write_setting
+from searchlab.store.catalog import read_analyzer, read_setting, segment_files, write_setting
 from searchlab.store.merging import Piece, plan_merge
 from searchlab.store.transaction import new_file
 
@@ -27,17 +28,29 @@ _SEGMENT_TERMS = SEGMENT_CHARACTERS // 16
 class SegmentWriter:
     """A full segment is built in the background, while the caller reads on."""
 
-    def __init__(
-        self, folder: Path, connection: sqlite3.Connection, analyzer: Analyzer, pool: Executor
-    ) -> None:
+    def __init__(self, folder: Path, connection: sqlite3.Connection, pool: Executor) -> None:
+        self.analyzer = read_analyzer(connection)
+        # Whether `finish` has work to do even if no document has changed.
+        self.is_stale = read_setting(connection, "summary") is None
+        self._thoroughly = False
+        self._outdated: set[str] = set()
         self._folder = folder
         self._connection = connection
-        self._analyzer = analyzer
         self._pool = pool
         self._numbers: list[int] = []
         self._fields: list[str] = []
         self._characters = 0
         self._building: Future[None] | None = None
+
+    def use_analyzer(self, analyzer: Analyzer) -> None:
+        """Call it before `add`. Another analyzer means indexing every document again."""
+        if analyzer != self.analyzer:
+            self.analyzer, self.is_stale = analyzer, True
+            self._outdated = set(segment_files(self._connection))
+        write_setting(self._connection, "analysis", asdict(analyzer))
+
+    def compact(self) -> None:
+        self.is_stale = self._thoroughly = True
 
     def add(self, number: int, title: str, text: str) -> None:
         self._numbers.append(number)
@@ -60,12 +73,12 @@ class SegmentWriter:
         self._wait()
         if self._numbers:
             path = new_file(self._folder, "segment")
-            self._connection.execute("INSERT INTO segments VALUES (?)", (path.name,))
+            self._connection.execute("INSERT INTO segments VALUES (NULL, ?)", (path.name,))
             self._building = self._pool.submit(self._build, path, self._numbers, self._fields)
             self._numbers, self._fields, self._characters = [], [], 0
 
     def _build(self, path: Path, numbers: list[int], fields: list[str]) -> None:
-        build_segment(self._analyzer, numbers, fields).write(path)
+        build_segment(self.analyzer, numbers, fields).write(path)
 
     def _wait(self) -> None:
         if self._building:
@@ -85,7 +98,8 @@ class SegmentWriter:
             files.append(file)
             survivors.append(segment.numbers[live])
             pieces.append(Piece(max(live.sum() / CAPACITY, terms / _SEGMENT_TERMS), live.mean()))
-        for place in plan_merge(pieces):
+        outdated = {place for place, file in enumerate(files) if file in self._outdated}
+        for place in sorted({*plan_merge(pieces, self._thoroughly), *outdated}):
             self._connection.execute("DELETE FROM segments WHERE file = ?", (files[place],))
             for row in self._connection.execute(
                 "SELECT number, title, text FROM json_each(?) JOIN documents ON number = value",

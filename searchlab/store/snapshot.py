@@ -32,6 +32,7 @@ Result = TypeVar("Result")
 
 class StoredDocument(NamedTuple):
     number: int
+    source: int
     id: str
     title: str
     text: str

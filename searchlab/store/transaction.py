@@ -61,6 +61,13 @@ def transaction(
             _remove_unnamed_files(folder)
 
 
+def vacuum(folder: Path) -> None:
+    """Shrink the catalogue. SQLite makes that a commit of its own, which changes no row."""
+    lock = locked(folder / _WRITER_LOCK, LOCK_SECONDS, "writing to")
+    with explained(folder), lock, closing(open_catalog(folder)) as connection:
+        connection.execute("VACUUM")
+
+
 @contextmanager
 def _claimed(folder: Path, create: bool) -> Iterator[None]:
     """Make sure that the folder is ours to write in."""

@@ -33,7 +33,7 @@ class VectorWriter:
             ((shard, place, *row) for place, row in enumerate(rows)),
         )
 
-    def merge_shards(self) -> None:
+    def merge_shards(self, thoroughly: bool = False) -> None:
         """Join small shards, and drop the rows of documents that have gone."""
         shards = list_shards(self._connection, self._set.number)
         live = [self._live_rows(shard.number) for shard in shards]
@@ -43,7 +43,7 @@ class VectorWriter:
         ]
         rows: list[Row] = []
         vectors = []
-        chosen = plan_merge(pieces)
+        chosen = plan_merge(pieces, thoroughly)
         for place in chosen:
             shard = shards[place]
             passages = self._connection.execute(

@@ -1,0 +1,43 @@
+"""The jobs behind `delete` and `compact`."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from searchlab.errors import SearchlabError
+from searchlab.store.sources import STREAM, forget_source, list_sources, save_source, source_path
+from searchlab.store.transaction import vacuum
+from searchlab.store.vector_sets import list_sets
+from searchlab.store.vector_writer import VectorWriter
+from searchlab.store.writer import writing
+
+log = logging.getLogger(__name__)
+
+
+def delete(folder: Path, ids: Sequence[str], paths: Sequence[str | os.PathLike[str]]) -> int:
+    with writing(folder) as writer:
+        sources = {source.path: source for source in list_sources(writer.connection)}
+        found = writer.locate(list(ids))
+        if missing := [key for key in ids if key not in found]:
+            raise SearchlabError(f"No document has the id {missing[0]!r}, so none was deleted.")
+        writer.remove([number for number, _ in found.values()])
+        for path in dict.fromkeys(map(source_path, paths)):
+            if path not in sources:
+                raise SearchlabError(f"{path} is not a source of this index; `info` lists them.")
+            writer.remove(writer.unmet(sources[path]))
+            forget_source(writer.connection, sources.pop(path))
+        owners = {owner for _, owner in found.values()}
+        for source in sources.values():
+            if source.number in owners and source.path != STREAM:
+                save_source(writer.connection, source.path, source.options, None)
+                log.info("The next `index` adds them again if %s still holds them.", source)
+    return writer.changes.removed
+
+
+def compact(folder: Path) -> None:
+    with writing(folder) as writer:
+        writer.segments.compact()
+        for vector_set in list_sets(writer.connection):
+            VectorWriter(folder, writer.connection, vector_set).merge_shards(thoroughly=True)
+    vacuum(folder)

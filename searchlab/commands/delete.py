@@ -1,0 +1,35 @@
+"""`searchlab delete`."""
+
+import click
+
+from searchlab.commands import options
+from searchlab.commands.terminal import plural, print_json
+from searchlab.errors import UsageError
+
+
+@click.command()
+@options.index_argument
+@click.argument("ids", metavar="ID...", nargs=-1)
+@click.option(
+    "--source",
+    "sources",
+    metavar="PATH",
+    multiple=True,
+    help="Delete all of this source's documents, and forget it.",
+)
+@options.format_option("text")
+@options.quiet_option
+def delete(name: str, ids: tuple[str, ...], sources: tuple[str, ...], style: str) -> None:
+    """Delete documents by id. If any id is unknown, none is deleted.
+
+    \b
+    Example:
+      searchlab delete sample lost-property
+    """
+    if not ids and not sources:
+        raise UsageError("Name the ids to delete, or a --source.")
+    removed = options.open_index(name).delete(*ids, sources=sources)
+    if style == "json":
+        print_json({"removed": removed})
+    else:
+        click.echo(f"Deleted {plural(removed, 'document')}.")

@@ -1,0 +1,14 @@
+"""Read a list of stop words."""
+
+import re
+from pathlib import Path
+
+from searchlab.ingest.text import read_lines
+
+# As in Lucene's and Snowball's lists. The # of C# starts no comment.
+_COMMENT = re.compile(r"(^|\s)#.*|\|.*")
+
+
+def read_word_list(path: Path) -> str:
+    """The file's text without its comments."""
+    return " ".join(_COMMENT.sub("", line) for _, line in read_lines(path))
