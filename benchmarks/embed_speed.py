@@ -8,9 +8,11 @@ disk. The time is given for the whole process, and without Python's start and im
 import argparse
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import faiss
@@ -54,10 +56,16 @@ def fresh_index(work: str, documents: list[dict]) -> searchlab.Index:
 
 
 def least_cosine(index: searchlab.Index, expected: np.ndarray) -> float:
-    """Of any stored vector to the nearest of the peer's."""
-    shards = [faiss.read_index(str(file)) for file in index.path.glob("*.faiss")]
-    stored = np.concatenate([shard.reconstruct_n(0, shard.ntotal) for shard in shards])
-    return float((stored[stored.any(axis=1)] @ expected.T).max(axis=1).min())
+    """Between a document's two vectors. An index numbers documents from 1 as it reads them."""
+    with closing(sqlite3.connect(index.path / "catalog.db")) as catalog:
+        shards = catalog.execute("SELECT file, documents FROM shards").fetchall()
+    cosines = []
+    for file, documents in shards:
+        shard = faiss.read_index(str(index.path / file))
+        numbers = np.frombuffer(documents, "<i8")
+        stored = shard.reconstruct_n(0, shard.ntotal)[numbers > 0]
+        cosines.append((stored * expected[numbers[numbers > 0] - 1]).sum(axis=1))
+    return float(np.concatenate(cosines).min())
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ indexes/ (or SEARCHLAB_HOME), so that a second run embeds nothing.
 """
 
 import argparse
+import hashlib
 import re
 import sys
 from pathlib import Path
@@ -13,14 +14,17 @@ from statistics import fmean
 import searchlab
 
 DEFAULT_RANKERS = ["tfidf", "bm25", "dense", "rerank"]
+NEURAL = re.compile(r"\b((?:dense|rerank)(?:\([^)]*\))?)(?::([^\s+>,)]+))?")
 
 
 def measure(folder: Path, rankers: list[str], split: str, truncate: bool) -> list[float]:
-    index = searchlab.Index(folder.resolve().name + ("-truncated" if truncate else ""))
-    index.update(folder / "corpus.jsonl")
-    named = re.findall(r"(?:dense|rerank)(?:\([^)]*\))?(?::([^\s+>,)]+))?", " ".join(rankers))
-    # The first model to be embedded is the one that a bare `dense` means.
-    for model in ["minilm"] * ("" in named) + sorted(set(named) - {""}):
+    corpus = folder.resolve() / "corpus.jsonl"
+    place = hashlib.sha256(bytes(corpus)).hexdigest()[:8]
+    index = searchlab.Index(f"bench-{corpus.parent.name}-{place}" + "-truncated" * truncate)
+    index.update(corpus, prune=True)
+    # A bare `dense` would mean whichever model an earlier run happened to embed first.
+    rankers = [NEURAL.sub(lambda m: f"{m[1]}:{m[2] or 'minilm'}", spec) for spec in rankers]
+    for model in sorted({model for spec in rankers for _, model in NEURAL.findall(spec)}):
         print(f"Embedding {folder.name} with {model}.", file=sys.stderr)
         index.embed(model, truncate=truncate)
     comparison = index.compare(folder / "queries.jsonl", folder / f"qrels/{split}.tsv", rankers)

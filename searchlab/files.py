@@ -21,6 +21,11 @@ _MAGIC = b"SLARRAYS"
 _ALIGNMENT = 64
 
 
+def expand_home(path: str | os.PathLike[str]) -> Path:
+    """Unlike Path.expanduser, this leaves the name of an unknown user as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def sync(path: Path) -> None:
     """Force a file, or a folder's list of names, onto the disk."""
     descriptor = os.open(path, os.O_RDONLY)
@@ -32,12 +37,16 @@ def sync(path: Path) -> None:
 
 def write_whole(path: Path, parts: Iterable[str]) -> None:
     """Replace a file only once all its text is written. A pipe or device is simply written to."""
-    in_place = path.exists() and not path.is_file()
+    in_place = path.exists() and (not path.is_file() or str(path).startswith("/dev/"))
     draft = path if in_place else path.resolve().with_name(f".{uuid4().hex}.draft")
     try:
-        with draft.open("w", encoding="utf-8") as file:
+        if path.is_file():
+            path.open("a").close()  # A write-protected file is refused, as by any other writer.
+        with draft.open("a", encoding="utf-8") as file:
             file.writelines(parts)
         if not in_place:
+            if path.exists():
+                shutil.copymode(path, draft)
             sync(draft)
             draft.replace(path.resolve())
     except OSError as error:
@@ -50,7 +59,7 @@ def write_whole(path: Path, parts: Iterable[str]) -> None:
 @cache
 def cache_folder() -> Path:
     """Where to keep what can be made again; a temporary folder if the usual one is read-only."""
-    base = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    base = expand_home(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
     folder = Path(os.environ.get("SEARCHLAB_CACHE") or base / "searchlab")
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
@@ -84,4 +93,6 @@ def map_arrays(path: Path) -> dict[str, Array]:
         table = json.loads(memory[-16 - footer_size : -16])
         return {name: np.frombuffer(memory, *place) for name, place in table.items()}
     except ValueError as error:
-        raise SearchlabError(f"{path} is damaged ({error}); build the index again.") from None
+        raise SearchlabError(
+            f"{path} is damaged ({error}); delete the index's folder and index again."
+        ) from None

@@ -40,7 +40,7 @@ def vectorized(function: Function) -> Function:
 
 @cache
 def _announce() -> None:
-    log.info("Compiling kernels for this machine, which happens once.")
+    log.info("Compiling this command's kernels, which happens on their first use only.")
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

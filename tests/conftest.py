@@ -8,7 +8,7 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
-from support import SAMPLE, unavailable
+from support import SAMPLE, read_jsonl, unavailable
 from tiny_models import save_sentence_model
 
 import searchlab
@@ -66,7 +66,7 @@ def tiny(tmp_path_factory):
 def sample(tmp_path_factory, tiny):
     """The sample corpus, embedded by the tiny model. Not to be changed."""
     index = searchlab.Index(tmp_path_factory.mktemp("sample"))
-    index.update(SAMPLE / "corpus.jsonl")
+    index.update(read_jsonl(SAMPLE / "corpus.jsonl"))
     index.embed(tiny)
     return index
 

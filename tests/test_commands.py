@@ -100,6 +100,9 @@ def test_a_run_that_cannot_hold_an_id_says_so_and_keeps_the_old_file(command):
         (["index", "new", QRELS], 1, "test.tsv, line 1"),
         (["index", "new", QUERIES, "--encoding", "klingon"], 2, "klingon"),
         (["search", "docs", "x", "--ranker", "bm25("], 2, "expected an option"),
+        (["search", "docs", "x", "--rankr", "bm25"], 2, "no option --rankr"),
+        (["info", "~nobody-at-all/x"], 1, "no index at"),
+        (["run", "docs", QUERIES, "-o", "indexes/docs/catalog.db"], 2, "a file of the index"),
         (["search", "docs", "x", "--ranker", "dense"], 1, "searchlab embed docs"),
         (["compare", "docs", QRELS, QUERIES], 1, "test.tsv, line 1"),
         (["run", "docs", QUERIES, "-o", "no/such/folder"], 1, "folder does not exist"),
@@ -141,6 +144,7 @@ def test_a_closed_pipe_gives_no_traceback(sample):
         assert process.stdout.readline().startswith(b"q1 Q0")
         process.stdout.close()
         assert process.stderr.read() == b""
+    assert process.returncode == 0
 
 
 def test_ctrl_c_gives_no_traceback_and_no_index():
@@ -163,3 +167,20 @@ def test_the_manual_has_every_command_and_option():
         assert f"## {name}\n" in manual
         flags = [flag for option in own.params for flag in option.opts if flag.startswith("-")]
         assert [flag for flag in flags if f"`{flag}" not in manual] == []
+
+
+def test_a_query_need_not_be_quoted(sample, as_json):
+    assert as_json("search", sample.path, "lost", "laptop") == as_json(
+        "search", sample.path, "lost laptop"
+    )
+
+
+def test_a_run_keeps_its_files_mode_and_can_append_to_stdout(command):
+    index = build({"a": "owl"})
+    write_jsonl("q", [{"_id": "1", "text": "owl"}])
+    Path("out").touch(0o600)
+    command("run", index.path, "q", "-o", "out")
+    assert Path("out").stat().st_mode & 0o777 == 0o600
+    with Path("out").open("a") as out:
+        subprocess.run([*CLI, "run", index.path, "q", "-o", "/dev/stdout"], stdout=out, check=True)
+    assert Path("out").read_text().count("1 Q0 a 1") == 2

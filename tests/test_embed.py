@@ -5,13 +5,16 @@ import socket
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 from support import CLI, build, ids, python, records
 from tiny_models import save_sentence_model
 
-from searchlab import SearchlabError
+from searchlab import Index, SearchlabError
 from searchlab.encoding import job
+from searchlab.encoding.checkpoint import read_checkpoint
+from searchlab.encoding.queries import QueryEncoder, ensure_exported
 
 TEXTS = {
     "laptop": "report a lost laptop to the help desk",
@@ -87,10 +90,10 @@ def test_changed_weights_are_refused_until_replaced(tmp_path, tiny, small_shards
     index = build(TEXTS)
     index.embed("./model")
     (model / "model.safetensors").touch()
-    before = type(index).open(index.path).search("laptop", ranker="dense")
+    before = Index.open(index.path).search("laptop", ranker="dense")
     other = save_sentence_model(tmp_path / "other", seed=1)
     shutil.copy(other / "model.safetensors", model)
-    index = type(index).open(index.path)
+    index = Index.open(index.path)
     for attempt in (lambda: index.search("laptop"), index.embed):
         with pytest.raises(SearchlabError, match=r"have changed.*searchlab embed .* --replace"):
             attempt()
@@ -132,10 +135,10 @@ def test_each_model_has_its_own_vectors_and_the_first_is_the_default(tmp_path, t
 
 def test_documents_may_change_while_they_are_embedded(tiny, small_shards):
     index = build(TEXTS)
-    index.embed(tiny, progress=lambda *_: index.update(records({"leave": "new words"})))
+    index.embed(tiny, progress=lambda *_: index.update(records({"leave": "new laptop"})))
     index.embed()
-    assert index.search("new words", 1, "dense")[0].score == pytest.approx(1, abs=1e-3)
-    assert sorted(ids(index.search("x", ranker="dense"))) == ["laptop", "leave", "long"]
+    assert index.search("new laptop", 1, "dense")[0].score == pytest.approx(1, abs=1e-3)
+    assert sorted(ids(index.search("desk", ranker="dense"))) == ["laptop", "leave", "long"]
 
 
 def test_a_second_embed_is_told_to_wait(tiny):
@@ -206,3 +209,41 @@ def test_a_model_out_of_reach_gets_one_sentence(tmp_path, model, is_up, message)
     assert message in result.stderr
     assert result.stderr.count("\n") == 1
     assert ids(index.search("laptop")) == ["laptop"]
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: os.truncate(path, 100)])
+def test_replace_mends_a_damaged_shard(tiny, damage):
+    index = build(TEXTS)
+    index.embed(tiny)
+    before = Index.open(index.path).search("laptop")
+    damage(next(index.path.glob("*.faiss")))
+    index.embed(replace=True)
+    assert index.search("laptop") == before
+
+
+def test_vectors_follow_a_model_whose_folder_has_moved(tmp_path, tiny):
+    model = shutil.copytree(tiny, tmp_path / "model")
+    index = build(TEXTS)
+    index.embed(model)
+    moved = model.rename(tmp_path / "moved")
+    with pytest.raises(SearchlabError, match="if it has moved, run `embed --model`"):
+        index.search("laptop")
+    assert index.embed(moved).documents == 0
+    assert index.search("laptop")
+
+
+@pytest.mark.parametrize("file", ["query.onnx", "query.onnx.data"])
+def test_a_partly_cleaned_cache_is_filled_again(tiny, sample, file):
+    checkpoint = read_checkpoint("tiny", tiny)
+    (ensure_exported(checkpoint, checkpoint.fingerprint()).parent / file).unlink()
+    assert QueryEncoder(checkpoint, checkpoint.fingerprint()).encode(["laptop"]).any()
+
+
+def test_what_the_model_cannot_read_is_ranked_by_its_words(tiny, caplog):
+    index = build(TEXTS | {"cat": "一只猫在睡觉 laptop", "dog": "小狗在跑"})
+    assert index.embed(tiny).unreadable == 2
+    assert "--model multilingual" in caplog.text
+    assert index.embed().documents == 0
+    for ranker in ("dense", "rerank", "bm25 + dense"):
+        assert ids(index.search("猫在", ranker=ranker)) == ["cat", "dog"]
+        assert set(ids(index.search("laptop", ranker=ranker))) == {"laptop", "leave", "long", "cat"}

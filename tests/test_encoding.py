@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -112,7 +113,9 @@ def test_the_precision_suits_the_cpu(monkeypatch, capabilities, precision):
 @pytest.mark.parametrize(("has_bf16", "precision"), [(True, "bf16"), (False, "fp16")])
 def test_a_gpu_is_preferred_and_runs_in_half_precision(monkeypatch, has_bf16, precision):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: has_bf16)
+    monkeypatch.setattr(
+        torch.cuda, "get_device_capability", lambda _: (8, 0) if has_bf16 else (7, 5)
+    )
     assert choose_device("auto").type == "cuda"
     assert choose_precision("auto", choose_device("auto")) == precision
 
@@ -135,3 +138,12 @@ def test_int16_attention_matches_floats_whatever_the_padding(lengths, head_width
         expected = attention(states, real[:, None, None])
         found = Int16Attention(attention)(states, real[:, None, None])
     torch.testing.assert_close(found[real], expected[real], atol=5e-3, rtol=0)
+
+
+@pytest.mark.parametrize("lead", ["", "\n" + " " * 20])
+def test_every_passage_starts_with_the_prompt(checkpoint, lead):
+    splitter = Splitter(replace(checkpoint, document_prompt="the text: "))
+    [passages] = splitter.documents([("", lead + "laptop " * 200)])
+    assert {checkpoint.tokenizer.decode(p.tokens[:5].tolist()) for p in passages} == {
+        "the text : laptop"
+    }

@@ -1,8 +1,10 @@
 import json
 import os
 import threading
+from datetime import date
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import build, ids, write_jsonl
 
@@ -75,7 +77,7 @@ def test_a_record_with_no_id_gets_one_from_its_content():
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ('{"_id": "3", "text": "half writ', "not one JSON object .Unterminated string"),
+        ('{"_id": "3", "text": "half writ', "on each line .Unterminated string"),
         ("[", "starts an array"),
         ('"a string"', "one {object} on each line"),
         ('{"_id": "3", "words": "x"}', "no text field .* among '_id', 'words'"),
@@ -137,6 +139,9 @@ def test_queries_keep_their_order_and_their_quotes():
         "1 Q0 007 2\n1 0  b 0\n",
         "1\t0\t007\t2\n1\t0\tb\t0\n",
         "1 0 007\t2\n1 0 b\t0\n",
+        "1 0\t007\t2\n1\t0 b\t0\n1 0 b 0\n",
+        "1\t007\t2\t\n1\tb\t0\t\n",
+        "1\t007\t2\nquery-id\tcorpus-id\tscore\n1\tb\t0\n",
         'My judgments\n;;\nScore;Doc ID;QID\n2,0;"007";1\n0;b;1\n;;\n',
         "query-id\tcorpus-id\tscore\n1\t007\t2E+00\n1\tb\t0.0\n".encode("utf-16"),
     ],
@@ -158,3 +163,32 @@ def test_judgments_in_beir_and_trec_forms(content):
 def test_bad_judgments_name_their_line(content, message):
     with pytest.raises(SearchlabError, match=message):
         read_judgments(saved(content))
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        ('{"id": 1, "title": "VPN", "answer": "Open it"}', "'answer', so only the title"),
+        ('{"id": 1, "abstract": "a", "body": "b"}', "'abstract' is only kept as metadata"),
+        ('{"key": 1, "text": "a"}\n{"key": 2, "text": "b"}', "'key', 'text', so the id comes"),
+        (CLEAN.encode() + b'{"id": 3, "text": "it\x92s"}', "not valid UTF-8"),
+    ],
+)
+def test_a_reading_that_may_surprise_is_announced_once(content, warning, caplog):
+    documents(content)
+    assert caplog.text.count(warning) == 1
+
+
+def test_a_data_frames_rows_read_like_a_files():
+    row = {"id": np.int64(3), "title": np.nan, "text": "owl", "n": np.nan, "on": date(2024, 1, 2)}
+    index = Index("new")
+    index.update([row | {"count": np.int32(7)}])
+    [hit] = index.search("owl")
+    assert (hit.id, hit.title) == ("3", "")
+    assert hit.metadata == {"n": None, "on": "2024-01-02", "count": 7}
+    assert index.compare({1: "owl"}, {1: {3: 1.0}}).rankers[0].metrics["AP"] == 1
+
+
+def test_a_callers_own_error_is_not_blamed_on_the_index():
+    with pytest.raises(FileNotFoundError):
+        Index("new").update(json.loads(Path(name).read_text()) for name in ["missing"])

@@ -132,6 +132,8 @@ def drop_a_tensor(folder):
         (lambda at: (at / "tokenizer.json").write_text("{}"), "not a tokenizer"),
         (lambda at: (at / "model.safetensors").unlink(), "has no model.safetensors"),
         (lambda at: (at / "model.safetensors").write_bytes(b"half"), "not a whole"),
+        (lambda at: edit_json(at / "config.json", num_attention_heads=7), "heads do not divide"),
+        (lambda at: edit_json(at / "config.json", hidden_size="32"), "'hidden_size' is no size"),
         (drop_a_tensor, "no tensor 'encoder.layer.1.output.dense.bias'"),
     ],
 )
@@ -141,3 +143,18 @@ def test_a_model_that_cannot_load_gets_one_sentence(tmp_path, tiny, damage, mess
     with pytest.raises(SearchlabError, match=message) as failure:
         load_embedder(read_checkpoint("mine", folder), "")
     assert "\n" not in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [
+        ("FacebookAI/roberta-base", {"add_prefix_space": True}),
+        ("minilm", {"tokenize_chinese_chars": False}),
+    ],
+)
+def test_tokenizer_settings_win_as_in_transformers(tmp_path, hub, name, setting):
+    folder = shutil.copytree(hub(name), tmp_path / "model", ignore=lambda *_: ["model.safetensors"])
+    (folder / "model.safetensors").touch()
+    edit_json(folder / "tokenizer_config.json", **setting)
+    expected = transformers.AutoTokenizer.from_pretrained(folder)("Hello 中国人")["input_ids"]
+    assert read_checkpoint("mine", folder).tokenizer.encode("Hello 中国人").ids == expected

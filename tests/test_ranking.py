@@ -85,11 +85,11 @@ def test_rerank_is_its_spelt_out_pipeline_and_fills_up_from_vectors(sample):
     assert 0 < len(by_words) < 30
     expected = list(dict.fromkeys(by_words + by_vectors))[:30]
     assert set(scores(sample, "laptop", "rerank(depth=30)")) == set(expected)
-    assert list(scores(sample, "zzzz", "rerank")) == list(scores(sample, "zzzz", "dense"))[:100]
-    assert scores(sample, "zzzz", "tfidf > dense") == {}
+    assert list(scores(sample, "the of", "rerank")) == list(scores(sample, "the of", "dense"))[:100]
+    assert scores(sample, "the of", "tfidf > dense") == {}
 
 
-@pytest.mark.parametrize("spec", ["dense", "rerank", "tfidf > dense", "bm25 + dense"])
+@pytest.mark.parametrize("spec", ["dense", "rerank", "tfidf > dense", "bm25 + dense", "2*dense"])
 def test_a_document_without_a_vector_is_ranked_by_its_words(with_gaps, spec, caplog):
     index = Index.open(with_gaps.path)
     assert ids(index.search("zebra", 2, spec)) == ["late0", "late1"]
@@ -98,8 +98,8 @@ def test_a_document_without_a_vector_is_ranked_by_its_words(with_gaps, spec, cap
 
 
 def test_a_replaced_documents_old_vector_is_never_used(sample, with_gaps):
-    assert "screen-lock" in scores(sample, "zzzz", "dense")
-    assert "screen-lock" not in scores(with_gaps, "zzzz", "dense")
+    assert "screen-lock" in scores(sample, "the of", "dense")
+    assert "screen-lock" not in scores(with_gaps, "the of", "dense")
 
 
 def test_a_neural_ranker_without_vectors_names_the_command():
@@ -183,3 +183,13 @@ def test_any_spec_is_refused_or_parses_back_from_its_printed_form(parts):
     except UsageError:
         return
     assert parse_ranker(str(ranker)) == ranker
+
+
+def test_near_copies_do_not_let_one_member_overrule_the_other(hub):
+    hub("minilm")
+    notice = "Ticket {}: the toner cartridge of the printer was replaced."
+    texts = {f"copy{number}": notice.format(4000 + number) for number in range(55)}
+    texts |= {f"other{number}": query for number, query in enumerate(QUERIES[:20])}
+    index = build(texts | {"wanted": "New firmware makes printers reject each toner cartridge."})
+    index.embed()
+    assert "wanted" in ids(index.search("toner cartridge ticket firmware", 3, "rerank"))

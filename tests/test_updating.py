@@ -44,7 +44,7 @@ def test_a_bare_index_refreshes_every_source_and_the_vectors(index, as_json, tin
     changes = as_json("index", index.path)
     assert changes == {"added": 2, "updated": 1, "removed": 1, "unchanged": 3, "skipped": 0}
     assert everything(index) == ["a", "b", "c", "e", "more/a", "more/b"]
-    assert sorted(ids(index.search("x", ranker="dense"))) == everything(index)
+    assert sorted(ids(index.search("owl bat cat eel", ranker="dense"))) == everything(index)
     assert index.info().vectors[0].missing == 0
 
 

@@ -1,6 +1,7 @@
 """Small models with random weights, saved by the libraries whose layouts searchlab reads."""
 
 import re
+import string
 
 from support import SAMPLE
 
@@ -11,8 +12,10 @@ def save_network(folder, family="bert", seed=0, task="AutoModel", **settings):
     import torch
     import transformers
 
-    words = sorted(set(re.findall(r"[a-z]+|\S", (SAMPLE / "corpus.jsonl").read_text().lower())))
-    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
+    text = (SAMPLE / "corpus.jsonl").read_text()
+    words = sorted({*re.findall(r"[a-z]+|\S", text.lower()), *string.ascii_lowercase})
+    endings = [f"##{letter}" for letter in string.ascii_lowercase + string.digits]
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words, *endings]
     hidden = {"hidden_dim" if family == "distilbert" else "intermediate_size": 2 * WIDTH}
     config = transformers.AutoConfig.for_model(
         family,

@@ -22,6 +22,7 @@ LUCENE_STOP_WORDS = (
     *("it", "no", "not", "of", "on", "or", "such", "that", "the", "their", "then", "there"),
     *("these", "they", "this", "to", "was", "will", "with"),
 )
+_NARROW_KANA = re.compile("[\uff66-\uff9f]+")
 _ACCENTS = re.compile(f"[\u0300-\u036f{INVISIBLE}]")
 
 
@@ -49,8 +50,7 @@ class Analyzer:
 
     def analyze(self, texts: Sequence[str]) -> Tokens:
         """Kernels handle each word; Python sees each distinct word once."""
-        # Composing first keeps a letter and its accent, or a syllable's parts, in one gram.
-        encoded = [unicodedata.normalize("NFC", text).encode(errors="replace") for text in texts]
+        encoded = [compose(text).encode(errors="replace") for text in texts]
         text_offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1)
         joined = np.frombuffer(b"\0".join([*encoded, b""]).lower(), np.uint8)
         starts, ends = split_words(joined)
@@ -71,6 +71,14 @@ class Analyzer:
         terms = np.full(len(words), STOPPED, np.int32)
         terms[kept], dictionary = intern(stems.text, *stems.spans())
         return terms, dictionary
+
+
+def compose(text: str) -> str:
+    """Join a letter and its accent, or a syllable's parts, so that no gram separates them."""
+    if text.isascii():
+        return text
+    text = _NARROW_KANA.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
+    return unicodedata.normalize("NFC", text)
 
 
 def _fold(word: str) -> str:

@@ -17,7 +17,7 @@ SEPARATOR = 5
 # Scripts that put no space between words, or (Korean) between a word and its particles.
 _GRAMS_BY_NAME = {
     ("CJK ", "IDEOGRAPHIC "): SINGLES,
-    ("HIRAGANA", "KATAKANA", "HALFWIDTH KATAKANA", "HANGUL"): BIGRAMS,
+    ("HIRAGANA", "KATAKANA", "HANGUL"): BIGRAMS,
     ("THAI ", "LAO ", "KHMER ", "MYANMAR "): TRIGRAMS,
 }
 # The soft hyphen and the zero-width joiners sit inside words, and folding removes them.

@@ -1,12 +1,11 @@
 """Choose the part of a text that best shows why it matched, and mark the query's words."""
 
-import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.analyzer import Analyzer
+from searchlab.analysis.analyzer import Analyzer, compose
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Ints, Longs
 
@@ -48,7 +47,7 @@ def snippets(
 
 def _tidy(text: str) -> str:
     """One line, composed as the analyzer composes it, so that its offsets apply."""
-    return unicodedata.normalize("NFC", " ".join(text.split()))
+    return compose(" ".join(text.split()))
 
 
 def _cut(text: bytes, starts: Longs, ends: Longs, matches: Ints, first: int) -> Snippet:

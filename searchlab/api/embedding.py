@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +22,14 @@ from searchlab.store.catalog import explained
 from searchlab.store.embedded import model_changed, model_folder
 from searchlab.store.snapshot import Reader, Snapshot
 from searchlab.store.transaction import locked, transaction
-from searchlab.store.vector_sets import VectorSet, VectorSettings, find_vectors, insert_set
+from searchlab.store.vector_sets import (
+    VectorSet,
+    VectorSettings,
+    find_vectors,
+    insert_set,
+    list_sets,
+    rename_set,
+)
 from searchlab.store.vector_writer import VectorWriter
 
 log = logging.getLogger(__name__)
@@ -48,12 +55,29 @@ class EmbedReport:
     reused: int  # passages whose text already had a vector
     tokens: int  # that the model read
     truncated: int  # documents whose end the model did not read
+    unreadable: int  # documents of mostly unknown tokens, which are ranked by their words
 
 
 def embed(folder: Path, reader: Reader, options: EmbedOptions, progress: Progress) -> EmbedReport:
     reader.read(lambda snapshot: None)  # Only a real index may be given a lock file.
     with explained(folder), locked(folder / "embed.lock", 0, "embedding"):
         return _Embedding(folder, reader, options, progress).run()
+
+
+def _follow_moved_model(folder: Path, sets: list[VectorSet], model: str) -> list[VectorSet]:
+    """A set whose model's folder has gone passes to another folder with the same model in it."""
+    orphans = [found for found in sets if is_folder(found.model) and not Path(found.model).exists()]
+    if not orphans or not is_folder(model) or any(found.model == model for found in sets):
+        return sets
+    checkpoint = read_checkpoint(model, fetch_model(model))
+    fingerprint = checkpoint.fingerprint()
+    names = [found.model for found in orphans if found.settings.fingerprint == fingerprint]
+    with transaction(folder, patient=True) as connection:
+        for found in orphans:
+            if found.model in names[:1]:
+                settings = replace(found.settings, folder=model, stamp=checkpoint.stamp())
+                rename_set(connection, found._replace(model=model, settings=settings))
+        return list_sets(connection)
 
 
 class _Embedding:
@@ -66,6 +90,7 @@ class _Embedding:
         self._progress = progress
         sets = reader.read(lambda snapshot: snapshot.all_sets)
         self._model = full_name(options.model or (sets[0].model if sets else DEFAULT_MODEL))
+        sets = _follow_moved_model(folder, sets, self._model)
         own = {found.serving: found for found in sets if found.model == self._model}
         self._serving, self._unfinished = own.get(True), own.get(False)
         self._checkpoint = self._read_checkpoint()
@@ -90,6 +115,12 @@ class _Embedding:
             log.warning(
                 "The model read only the first %d tokens of %d documents, as --truncate asks.",
                 *(self._checkpoint.max_tokens, tally.truncated),
+            )
+        if tally.unreadable:
+            log.warning(
+                "The model cannot read %d of %d documents, which will be ranked by their words; "
+                "try --model multilingual.",
+                *(tally.unreadable, tally.documents),
             )
         return EmbedReport(self._model, **asdict(tally))
 

@@ -13,8 +13,8 @@ from searchlab.api.progress import Progress, silent
 from searchlab.api.searching import Hit
 from searchlab.errors import UsageError
 from searchlab.evaluation.runs import Ranking
-from searchlab.ingest.judgments import read_judgments
-from searchlab.ingest.queries import read_queries
+from searchlab.ingest.judgments import as_judgments, read_judgments
+from searchlab.ingest.queries import as_queries, read_queries
 from searchlab.store.catalog import explained, open_catalog
 from searchlab.store.location import index_folder
 from searchlab.store.snapshot import Reader
@@ -161,10 +161,10 @@ class Index:
         from searchlab.api.comparing import compare
 
         texts = _queries(queries, encoding)
-        if isinstance(qrels, Mapping):
-            judgments = {query: dict(grades) for query, grades in qrels.items()}
-        else:
+        if isinstance(qrels, str | os.PathLike):
             judgments = read_judgments(Path(qrels), encoding)
+        else:
+            judgments = as_judgments(qrels)
         specs = [rankers] if isinstance(rankers, str) else rankers
         return self._reader.read(
             lambda snapshot: compare(snapshot, texts, judgments, specs, progress)
@@ -182,4 +182,6 @@ class Index:
 
 
 def _queries(queries: FilePath | Mapping[str, str], encoding: str | None) -> Mapping[str, str]:
-    return queries if isinstance(queries, Mapping) else read_queries(Path(queries), encoding)
+    if isinstance(queries, str | os.PathLike):
+        return read_queries(Path(queries), encoding)
+    return as_queries(queries)

@@ -14,6 +14,7 @@ from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest.documents import Document, to_documents
 from searchlab.ingest.jsonl import read_objects
 from searchlab.ingest.word_lists import read_word_list
+from searchlab.store.catalog import SOURCE_FAILED
 from searchlab.store.sources import (
     STREAM,
     ReaderOptions,
@@ -119,7 +120,7 @@ def _read(reading: _Reading, changes: Changes, progress: Progress) -> Iterator[D
         name = "/dev/stdin" if given == STREAM else os.fspath(given)
         records = read_objects(Path(name), options.encoding)
     else:
-        name, records = "The documents given", enumerate(given, 1)
+        name, records = "The documents given", _numbered(given)
     count = 0
     for count, document in enumerate(to_documents(records, name, options.id_prefix), 1):
         if count % 1024 == 0:
@@ -127,6 +128,14 @@ def _read(reading: _Reading, changes: Changes, progress: Progress) -> Iterator[D
         yield document
     if not count and isinstance(given, str | os.PathLike):
         log.warning("%s holds no documents.", name)
+
+
+def _numbered(records: Iterable[Mapping[str, Any]]) -> Iterator[tuple[int, Mapping[str, Any]]]:
+    try:
+        yield from enumerate(records, 1)
+    except Exception as error:
+        error.add_note(SOURCE_FAILED)
+        raise
 
 
 def _drop_what_has_gone(writer: Writer, reading: _Reading, prune: bool) -> None:

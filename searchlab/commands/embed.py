@@ -22,7 +22,9 @@ from searchlab.commands.terminal import plural, print_json, show_progress
     default=None,
     help="Embed only each document's first passage. Default: as before, else all passages.",
 )
-@click.option("--replace", is_flag=True, help="Start afresh. The old vectors serve until the end.")
+@click.option(
+    "--replace", is_flag=True, help="Make a new set of vectors. The old one serves until then."
+)
 @click.option("--device", default="auto", metavar="NAME", help="auto, cpu, cuda or cuda:N.")
 @click.option(
     "--precision",

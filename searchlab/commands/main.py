@@ -1,6 +1,7 @@
 """The `searchlab` command, and how it fails."""
 
 import io
+import os
 import sys
 from typing import Any
 
@@ -29,9 +30,10 @@ class _Commands(click.Group):
         try:
             with show_messages(ctx):
                 result = super().invoke(ctx)
-            sys.stdout.flush()
-        except BrokenPipeError:  # `head` has seen enough. click ends quietly.
-            raise
+            print(end="", flush=True)
+        except BrokenPipeError:  # `head` has seen enough. Python's last flush must not fail too.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return None
         except (SearchlabError, OSError) as error:
             failure = _Misuse if isinstance(error, UsageError) else click.ClickException
             raise failure(printable(str(error))) from error

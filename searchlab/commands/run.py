@@ -57,6 +57,8 @@ def run(
     if target == Path(queries).resolve():
         raise UsageError(f"Writing the run to {output} would destroy the queries.")
     index = options.open_index(name)
+    if target and target.exists() and target.parent == index.path.resolve():
+        raise UsageError(f"Writing the run to {output} would destroy a file of the index.")
     spec = specs[0] if specs else index.info().default_ranker
     rankings = index.run(queries, k, spec, threads, encoding=encoding)
     lines = json_text(rankings) if style == "json" else trec_text(rankings, spec)

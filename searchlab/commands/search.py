@@ -10,6 +10,7 @@ import click
 
 from searchlab.commands import options
 from searchlab.commands.terminal import console, print_json, printable
+from searchlab.errors import UsageError
 
 if TYPE_CHECKING:
     from searchlab.api.searching import Hit
@@ -23,7 +24,7 @@ _TITLE_CHARACTERS = 200
 # So that the query can be a flag, such as --dry-run.
 @click.command(context_settings={"ignore_unknown_options": True})
 @options.index_argument
-@click.argument("query")
+@click.argument("words", metavar="QUERY", nargs=-1, required=True)
 @options.k_option(10)
 @options.ranker_option(
     "Repeat it for lists side by side. Default: rerank, or without vectors tfidf."
@@ -32,7 +33,12 @@ _TITLE_CHARACTERS = 200
 @options.format_option("text")
 @options.quiet_option
 def search(
-    name: str, query: str, k: int, rankers: tuple[str, ...], rerank: str | None, style: str
+    name: str,
+    words: tuple[str, ...],
+    k: int,
+    rankers: tuple[str, ...],
+    rerank: str | None,
+    style: str,
 ) -> None:
     """Show the documents that best answer a query.
 
@@ -41,6 +47,11 @@ def search(
       searchlab search sample "I left my computer on the train"
       searchlab search sample "parental leave" --ranker tfidf --ranker rerank
     """
+    if len(words) > 1 and (flags := [word for word in words if word.startswith("-")]):
+        raise UsageError(
+            f"There is no option {flags[0]}; if it is part of the query, quote the whole."
+        )
+    query = " ".join(words)
     specs = options.specs_of(rankers, rerank)
     index = options.open_index(name)
     if len(specs) > 1:

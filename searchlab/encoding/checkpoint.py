@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tokenizers import BertWordPieceTokenizer, Tokenizer, normalizers
+from tokenizers import BertWordPieceTokenizer, Tokenizer, normalizers, pre_tokenizers
 
 from searchlab.errors import SearchlabError
 from searchlab.models.bert_settings import BertSettings, read_settings
@@ -50,6 +50,9 @@ class Checkpoint:
         """It neither pads nor cuts."""
         settings = read_json(self.folder / "tokenizer_config.json", {})
         file = self._tokenizer_file()
+        kind = settings.get("tokenizer_class") or "BertTokenizer"
+        if file.suffix != ".json" and not re.fullmatch("(Distil)?BertTokenizer(Fast)?", kind):
+            raise SearchlabError(f"The model {self.name} needs a {kind}, which searchlab lacks.")
         try:
             if file.suffix == ".json":
                 tokenizer = Tokenizer.from_file(str(file))
@@ -63,6 +66,11 @@ class Checkpoint:
         if isinstance(normalizer, normalizers.BertNormalizer):  # As in transformers, settings win.
             normalizer.lowercase = settings.get("do_lower_case", normalizer.lowercase)
             normalizer.strip_accents = settings.get("strip_accents", normalizer.strip_accents)
+            normalizer.handle_chinese_chars = settings.get(
+                "tokenize_chinese_chars", normalizer.handle_chinese_chars
+            )
+        if isinstance(splitter := tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel):
+            splitter.add_prefix_space = settings.get("add_prefix_space", splitter.add_prefix_space)
         if self.lowercases:
             steps = [normalizers.Lowercase(), *([normalizer] if normalizer else [])]
             tokenizer.normalizer = normalizers.Sequence(steps)

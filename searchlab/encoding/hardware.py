@@ -29,7 +29,7 @@ def choose_precision(name: str, device: torch.device) -> str:
     if name != "auto":
         return name
     if device.type == "cuda":
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+        return "bf16" if torch.cuda.get_device_capability(device) >= (8, 0) else "fp16"
     if cpu.get("avx512_bf16") or cpu.get("amx_bf16"):
         return "bf16"
     # AVX-512 multiplies as many floats at once as AVX2 does 16-bit integers.

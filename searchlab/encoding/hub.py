@@ -23,7 +23,10 @@ def fetch_model(name: str, revision: str | None = None) -> Path:
     """`name` is a full name. A folder from the hub is named after its revision."""
     if is_folder(name):
         if not Path(name).is_dir():
-            raise SearchlabError(f"The model folder {name} does not exist.")
+            raise SearchlabError(
+                f"The model folder {name} does not exist; "
+                "if it has moved, run `embed --model` with its new place."
+            )
         return Path(name)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub

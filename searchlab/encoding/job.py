@@ -25,7 +25,7 @@ class Row(NamedTuple):
     document: int
     start: int
     end: int
-    input_hash: bytes | None  # None for a blank document, whose one row of zeros marks it as done
+    input_hash: bytes | None  # None on the row of zeros that marks an unusable document as done
 
 
 @dataclass
@@ -35,6 +35,7 @@ class Tally:
     reused: int = 0  # passages whose vector already existed
     tokens: int = 0  # that the model read
     truncated: int = 0  # documents whose end the model did not read
+    unreadable: int = 0  # documents of mostly unknown tokens
 
 
 @dataclass
@@ -86,10 +87,13 @@ class ShardJob:
         salt = f"{self.fingerprint} {self.encoder.precision}".encode()
         cuts = self.splitter.documents([(title, text) for _, title, text in group])
         for (number, _, _), passages in zip(group, cuts, strict=True):
-            if not passages:
+            wanted = passages[:1] if self.truncate else passages
+            readable = [passage for passage in wanted if self.splitter.can_read(passage)]
+            self.tally.truncated += len(wanted) < len(passages)
+            if not readable:
+                self.tally.unreadable += bool(passages)
                 rows.append(Row(number, 0, 0, None))
-            self.tally.truncated += self.truncate and len(passages) > 1
-            for tokens, start, end in passages[:1] if self.truncate else passages:
+            for tokens, start, end in readable:
                 input_hash = hashlib.sha256(salt + tokens.tobytes()).digest()[:16]
                 inputs[input_hash] = tokens
                 rows.append(Row(number, start, end, input_hash))

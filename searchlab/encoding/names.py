@@ -1,6 +1,6 @@
 """How users name models: an alias, a Hugging Face name, or a folder."""
 
-from pathlib import Path
+from searchlab.files import expand_home
 
 DEFAULT_MODEL = "minilm"
 ALIASES = {
@@ -16,7 +16,7 @@ def is_folder(name: str) -> bool:
 
 def full_name(name: str) -> str:
     """One spelling for each model: its name on the hub, or its folder's absolute path."""
-    return str(Path(name).expanduser().resolve()) if is_folder(name) else ALIASES.get(name, name)
+    return str(expand_home(name).resolve()) if is_folder(name) else ALIASES.get(name, name)
 
 
 def short_name(name: str) -> str:

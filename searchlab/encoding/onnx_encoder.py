@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from searchlab.arrays import Floats, Ints
+from searchlab.errors import SearchlabError
 
 
 class OnnxEncoder:
@@ -18,8 +19,13 @@ class OnnxEncoder:
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # Callers spread queries over threads.
-        options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        options.log_severity_level = 4
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            raise SearchlabError(
+                f"Cannot load {path}; delete its folder to have it made again."
+            ) from error
         self.dimensions: int = self._session.get_outputs()[0].shape[1]
 
     def encode(

@@ -29,6 +29,11 @@ class Splitter:
         inner = [place for place, special in enumerate(probe.special_tokens_mask) if not special]
         self._opening, self._closing = probe.ids[: inner[0]], probe.ids[inner[-1] + 1 :]
         self._room = checkpoint.max_tokens - len(self._opening) - len(self._closing)
+        self._prompt_size = len(self._plain_tokens(checkpoint.document_prompt.rstrip()))
+        unknown = self._tokenizer.token_to_id(
+            getattr(self._tokenizer.model, "unk_token", None) or "<unk>"
+        )
+        self._unknown = -1 if unknown is None else unknown
         prompts = (checkpoint.query_prompt, checkpoint.document_prompt)
         if max(len(self._plain_tokens(prompt)) for prompt in prompts) > self._room * 3 // 4 - 2:
             raise SearchlabError(
@@ -41,10 +46,18 @@ class Splitter:
             return 0
         return len(self._opening) + len(self._plain_tokens(prompt))
 
+    def can_read(self, passage: Passage) -> bool:
+        start, end = (
+            len(self._opening) + self._prompt_size,
+            len(passage.tokens) - len(self._closing),
+        )
+        return self._is_mostly_known(passage.tokens[start:end].tolist())
+
     def query(self, text: str) -> tuple[Ints | None, bool]:
-        """The model's input, or None for a blank query; and whether the query was cut."""
+        """The model's input, or None for a blank or unreadable query; and whether it was cut."""
         prompt = self._checkpoint.query_prompt
-        if not text.strip() or not self._plain_tokens(text):
+        own_tokens = self._plain_tokens(text.strip())
+        if not own_tokens or not self._is_mostly_known(own_tokens):
             return None, False
         tokens = self._plain_tokens(prompt + text.strip())
         return self._frame(tokens[: self._room]), len(tokens) > self._room
@@ -62,13 +75,17 @@ class Splitter:
             text_start = len(whole) - len(text.rstrip())
             prompt_size, heading_size = np.searchsorted(ends, [len(prompt), text_start], "right")
             # A long title gets a quarter of each passage, and its rest is read like text.
-            heading = int(min(heading_size, prompt_size + self._room // 4))
+            heading = int(np.clip(heading_size, prompt_size, prompt_size + self._room // 4))
             places = np.maximum(np.concatenate([[0], ends]) - text_start, 0)
             yield [
                 Passage(self._frame(tokens[:heading], tokens[a:b]), int(places[a]), int(places[b]))
                 for a, b in self._windows(heading, len(tokens))
                 if len(tokens) > prompt_size and len(whole) > len(prompt)
             ]
+
+    def _is_mostly_known(self, tokens: list[int]) -> bool:
+        """Texts of mostly unknown tokens all get much the same vector, which means nothing."""
+        return 2 * tokens.count(self._unknown) <= len(tokens)
 
     def _windows(self, heading: int, size: int) -> Iterator[tuple[int, int]]:
         width = self._room - heading

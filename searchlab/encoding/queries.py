@@ -1,6 +1,7 @@
 """Queries to vectors, by the very model that embedded the documents."""
 
 import logging
+import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -27,7 +28,7 @@ class QueryEncoder:
         self._warned = False
 
     def encode(self, queries: Sequence[str]) -> Floats:
-        """A query in which the model finds no token gets a row of zeros."""
+        """A query that is blank, or that the model cannot read, gets a row of zeros."""
         inputs = [self._splitter.query(query) for query in queries]
         if not self._warned and any(was_cut for _, was_cut in inputs):
             self._warned = True
@@ -41,7 +42,8 @@ class QueryEncoder:
 def ensure_exported(checkpoint: Checkpoint, fingerprint: str) -> Path:
     """The model's ONNX graph in the cache. Only making it needs torch."""
     folder = cache_folder() / f"onnx-{fingerprint}"
-    if not (folder / _GRAPH).exists():
+    if not all((folder / file).exists() for file in (_GRAPH, f"{_GRAPH}.data")):
+        shutil.rmtree(folder, ignore_errors=True)  # Cache cleaners remove single files.
         log.info("Preparing %s for fast queries, which happens once.", checkpoint.name)
         from searchlab.encoding.onnx_export import export_query_encoder
 

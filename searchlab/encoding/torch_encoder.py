@@ -14,7 +14,7 @@ from searchlab.encoding.loading import load_embedder
 from searchlab.errors import SearchlabError
 
 # On a CPU a batch's activations should stay in cache; a GPU wants all the work that it can get.
-_TOKEN_BUDGETS = {"cpu": 512, "cuda": 32768}
+_TOKEN_BUDGETS = {"cpu": 512, "cuda": 16384}
 _HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -55,6 +55,10 @@ class TorchEncoder:
                     vectors[batch] = result
                     if on_tokens:
                         on_tokens(int(lengths[batch].sum()))
+            except torch.OutOfMemoryError:
+                raise SearchlabError(
+                    f"{self.device} ran out of memory; try --device cpu."
+                ) from None
             finally:
                 pool.shutdown(cancel_futures=True)
         if not np.isfinite(vectors).all():

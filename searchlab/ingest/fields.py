@@ -1,6 +1,8 @@
 """Find the usual fields of a record, and read their values as ids and text."""
 
+import math
 from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
 from typing import Any
 
 MAX_ID_CHARACTERS = 4096
@@ -24,7 +26,7 @@ def no_field(role: str, present: Iterable[str], usual: Sequence[str]) -> BadReco
 
 
 def as_id(value: Any) -> str:
-    if type(value) is int:
+    if not isinstance(value, str | bool) and isinstance(value, Integral):
         return str(value)
     if not isinstance(value, str) or not value:
         shown = "an empty one" if value in (None, "") else f"{value!r:.40}"
@@ -36,12 +38,17 @@ def as_id(value: Any) -> str:
     return value
 
 
+def is_missing(value: Any) -> bool:
+    """pandas writes a missing value as NaN."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
 def as_text(value: Any, field: str | None) -> str:
     if isinstance(value, str):
         return value if value.isascii() else whole_characters(value)
-    if value is None:
+    if is_missing(value):
         return ""
-    if isinstance(value, int | float) and not isinstance(value, bool):
+    if isinstance(value, Real) and not isinstance(value, bool):
         return str(value)
     if isinstance(value, list) and all(isinstance(part, str) for part in value):
         return whole_characters("\n".join(value))

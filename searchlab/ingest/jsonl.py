@@ -21,7 +21,9 @@ def read_objects(path: Path, encoding: str | None = None) -> Iterator[tuple[int,
             value = _DECODER.decode(line.rstrip("\n"))
         except json.JSONDecodeError as error:
             cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-            raise InputError(path, number, f"this is not one JSON object ({cause})") from None
+            raise InputError(
+                path, number, f"JSON Lines needs one {{object}} on each line ({cause})"
+            ) from None
         except (RecursionError, ValueError):
             raise InputError(path, number, "it nests too deeply or has a huge number") from None
         if not isinstance(value, dict):

@@ -1,8 +1,10 @@
 """Read a file of queries."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from searchlab.errors import InputError, SearchlabError
+from searchlab.errors import InputError, SearchlabError, UsageError
 from searchlab.ingest.fields import BadRecordError, as_id, as_text, find_field, no_field
 from searchlab.ingest.jsonl import read_objects
 
@@ -32,3 +34,11 @@ def read_queries(path: Path, encoding: str | None = None) -> dict[str, str]:
     if not queries:
         raise SearchlabError(f"{path} holds no queries.")
     return queries
+
+
+def as_queries(texts: Mapping[Any, Any]) -> dict[str, str]:
+    """Queries from Python, read as those of a file are."""
+    try:
+        return {as_id(key): as_text(text, "query") for key, text in texts.items()}
+    except (AttributeError, BadRecordError) as error:
+        raise UsageError(f"Queries must be {{id: text}}: {error}.") from None

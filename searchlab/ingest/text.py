@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from searchlab.errors import InputError, SearchlabError, UsageError
+from searchlab.files import expand_home
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ def read_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, s
 
 def _open_seekable(path: Path, stack: ExitStack) -> BinaryIO:
     try:
-        file = stack.enter_context(path.open("rb"))
+        file = stack.enter_context(expand_home(path).open("rb"))
     except OSError as error:
         raise SearchlabError(f"Cannot read {path}: {error.strerror}.") from None
     if file.seekable():
@@ -73,7 +74,13 @@ def _detect_encoding(file: BinaryIO, path: Path) -> str:
         encoding_era=chardet.EncodingEra.MODERN_WEB,
     )["encoding"]
     if encoding is None:
-        raise SearchlabError(f"{path} is not a text file; if it is compressed, unpack it first.")
+        raise SearchlabError(
+            f"{path} is not plain text: it may be compressed, binary or half written."
+        )
     if not sample.isascii() and not encoding.lower().startswith("utf"):
-        log.info("Reading %s as %s.", path, encoding)
+        log.warning(
+            "%s is not valid UTF-8 and is read as %s; if that is wrong, give --encoding "
+            "(with utf-8, it names the line at fault).",
+            *(path, encoding),
+        )
     return encoding

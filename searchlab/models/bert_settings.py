@@ -78,4 +78,10 @@ def read_settings(config: Mapping[str, Any], model: str) -> BertSettings:
     for required in ("vocabulary", "width", "layers", "heads", "hidden"):
         if required not in values:
             raise SearchlabError(f"The config.json of {model} lacks '{_KEYS[family][required]}'.")
+        if type(values[required]) is not int or values[required] < 1:
+            raise SearchlabError(
+                f"In the config.json of {model}, '{_KEYS[family][required]}' is no size."
+            )
+    if values["width"] % values["heads"]:
+        raise SearchlabError(f"In the config.json of {model}, the heads do not divide the width.")
     return BertSettings(**values)

@@ -50,7 +50,7 @@ class _Uninitialized(TorchFunctionMode):
 
 
 def load_bert(settings: BertSettings, weights: Path) -> Bert:
-    """Build the network in fp32, checking every name and shape. Task heads are left out."""
+    """Build the network in fp32, checking every name and shape. Spare tensors are ignored."""
     if settings.activation not in ACTIVATIONS:
         raise SearchlabError(
             f"The model in {weights.parent} uses the activation '{settings.activation}', "

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Floats, Ints
 from searchlab.errors import UsageError
@@ -15,7 +13,7 @@ from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.lexical import Lexical
 from searchlab.ranking.spelling import spell
 
-MAX_DEPTH = 100_000
+MAX_DEPTH = 10_000
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class Cascade(Ranker):
 
     def recall(self, batch: Batch, k: int) -> Ranked:
         recalled = self.first.recall(batch, max(k, DEPTH)).documents
-        return _reorder(self.second, batch, recalled[:, :DEPTH]).continued(recalled, k)
+        return self.second.reorder(batch, recalled[:, :DEPTH]).continued(recalled, k)
 
     def score(self, batch: Batch, documents: Ints) -> Floats:
         return self.second.score(batch, documents)
@@ -56,20 +54,10 @@ class Rerank(Ranker):
         too_few = recalled.documents[:, depth - 1] == ABSENT
         nearest = Dense(self.model).nearest(batch, depth, too_few)
         candidates = recalled.continued(nearest.documents, depth).documents
-        return _reorder(self, batch, candidates).continued(recalled.documents, k)
+        return self.reorder(batch, candidates).continued(recalled.documents, k)
 
     def score(self, batch: Batch, documents: Ints) -> Floats:
         return Fusion((Lexical(TfIdf()), Dense(self.model)), (1, 1)).score(batch, documents)
 
     def __str__(self) -> str:
         return spell("rerank", {} if self.depth == DEPTH else {"depth": self.depth}, self.model)
-
-
-def _reorder(ranker: Ranker, batch: Batch, candidates: Ints) -> Ranked:
-    """A candidate that the ranker cannot judge keeps its place."""
-    scores = ranker.score(batch, candidates)
-    unjudged = np.isnan(scores) & (candidates != ABSENT)
-    judged = Ranked.sort(np.where(unjudged, ABSENT, candidates), np.nan_to_num(scores))
-    if not unjudged.any():
-        return judged
-    return judged.with_places_kept(np.where(unjudged, candidates, ABSENT))

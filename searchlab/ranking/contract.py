@@ -116,6 +116,15 @@ class Ranker(ABC):
     def __str__(self) -> str:
         """The spec, which parses back to an equal ranker."""
 
+    def reorder(self, batch: Batch, candidates: Ints) -> Ranked:
+        """Sort the candidates by this ranker's score. One that it cannot judge keeps its place."""
+        scores = self.score(batch, candidates)
+        unjudged = np.isnan(scores) & (candidates != ABSENT)
+        judged = Ranked.sort(np.where(unjudged, ABSENT, candidates), np.nan_to_num(scores))
+        if not unjudged.any():
+            return judged
+        return judged.with_places_kept(np.where(unjudged, candidates, ABSENT))
+
     def operand(self, binding: int) -> str:
         """The spec, in brackets if it binds more loosely than this."""
         return str(self) if self.binding >= binding else f"({self})"

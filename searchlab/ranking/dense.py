@@ -19,11 +19,12 @@ class Dense(Ranker):
     def recall(self, batch: Batch, k: int) -> Ranked:
         nearest = self.nearest(batch, k, np.ones(len(batch.texts), bool))
         embedded = batch.snapshot.vectors(self.model)
-        if not embedded.pending.any():
+        readable = batch.embed(embedded).any(axis=1, keepdims=True)
+        if embedded.collection.is_complete and readable.all():
             return nearest
-        # A document that has no vector yet takes the place that its words earn it.
+        # A document that vectors cannot judge takes the place that its words earn it.
         by_words = Lexical(TfIdf()).recall(batch, k)
-        waiting = (by_words.documents != ABSENT) & embedded.pending[by_words.documents]
+        waiting = ~(readable & embedded.collection.covers(by_words.documents))
         return nearest.with_places_kept(np.where(waiting, by_words.documents, ABSENT))
 
     def nearest(self, batch: Batch, k: int, wanted: Bools) -> Ranked:

@@ -14,6 +14,8 @@ from searchlab.ranking.spelling import spell_number
 # The worst candidates are outliers to a member that did not recall them, and a scale that reached
 # down to them would mute that member.
 _ZERO_AT = 50
+# Fifty near-copies would make the scale tiny, so it spans at least this share of all the scores.
+_LEAST_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,7 @@ class Fusion(Ranker):
     def recall(self, batch: Batch, k: int) -> Ranked:
         lists = [member.recall(batch, max(k, DEPTH)).documents for member in self.members]
         candidates = first_occurrences(np.hstack([found[:, :DEPTH] for found in lists]))
-        fused = Ranked.sort(candidates, np.nan_to_num(self.score(batch, candidates)))
-        return fused.continued(np.hstack(lists), k)
+        return self.reorder(batch, candidates).continued(np.hstack(lists), k)
 
     def score(self, batch: Batch, documents: Ints) -> Floats:
         raw = [member.score(batch, documents) for member in self.members]
@@ -49,7 +50,7 @@ def _rescale(scores: Floats) -> Floats:
     best = ordered[:, :1]
     spread = best - np.fmin.reduce(ordered[:, :_ZERO_AT], axis=1, keepdims=True)
     whole_spread = best - np.fmin.reduce(ordered, axis=1, keepdims=True)
-    unit = np.where(spread > 0, spread, np.where(whole_spread > 0, whole_spread, 1))
+    unit = np.where(whole_spread > 0, np.maximum(spread, _LEAST_SHARE * whole_spread), 1)
     scaled: Floats = 1 - (best - scores) / unit
     return scaled
 

@@ -13,6 +13,8 @@ from searchlab.errors import SearchlabError
 
 CATALOG = "catalog.db"
 FORMAT_VERSION = 1
+# The note on an error that a caller's own iterable raised, which is not the index's fault.
+SOURCE_FAILED = "This happened while searchlab read a source; the index is as it was."
 _APPLICATION_ID = int.from_bytes(b"SLAB", "big")
 
 _SCHEMA = """
@@ -132,6 +134,8 @@ def explained(folder: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.DatabaseError) as error:
+        if SOURCE_FAILED in getattr(error, "__notes__", ()):
+            raise
         cause = str(error)
         if isinstance(error, OSError) and error.strerror:
             cause = error.strerror + (f" ({error.filename})" if error.filename else "")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from searchlab.encoding.names import short_name
 from searchlab.errors import UsageError
+from searchlab.files import expand_home
 
 
 def index_folder(name: str | os.PathLike[str]) -> Path:
@@ -14,7 +15,7 @@ def index_folder(name: str | os.PathLike[str]) -> Path:
         raise UsageError("The name of the index is empty.")
     if isinstance(name, str) and os.sep not in name and name not in (".", ".."):
         return (_home() / name).absolute()
-    return Path(name).expanduser().absolute()
+    return expand_home(name).absolute()
 
 
 def embed_command(folder: Path, model: str | None = None) -> str:
@@ -25,4 +26,4 @@ def embed_command(folder: Path, model: str | None = None) -> str:
 
 
 def _home() -> Path:
-    return Path(os.environ.get("SEARCHLAB_HOME") or "indexes").expanduser()
+    return expand_home(os.environ.get("SEARCHLAB_HOME") or "indexes")

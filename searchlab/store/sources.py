@@ -4,8 +4,9 @@ import json
 import os
 import sqlite3
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import NamedTuple
+
+from searchlab.files import expand_home
 
 # The one source of everything that cannot be read again: stdin, pipes and Python's iterables.
 STREAM = "-"
@@ -29,7 +30,7 @@ class Source(NamedTuple):
 
 def source_path(given: str | os.PathLike[str]) -> str:
     """One spelling for each file. A link keeps its own name, since it may be pointed elsewhere."""
-    path = Path(given).absolute()
+    path = expand_home(given).absolute()
     is_pipe = path.is_fifo() or str(path).startswith(("/dev/stdin", "/dev/fd/"))
     return STREAM if given == STREAM or is_pipe else str(path.parent.resolve() / path.name)
 

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.arrays import Floats, Longs
+from searchlab.errors import SearchlabError
 from searchlab.vectors.shard import Shard
 
 
@@ -53,6 +55,13 @@ def insert_set(
     return VectorSet(number, model, settings, serving)
 
 
+def rename_set(connection: sqlite3.Connection, vector_set: VectorSet) -> None:
+    connection.execute(
+        "UPDATE vector_sets SET model = ?, settings = ? WHERE number = ?",
+        (vector_set.model, json.dumps(asdict(vector_set.settings)), vector_set.number),
+    )
+
+
 def list_shards(connection: sqlite3.Connection, vector_set: int) -> list[ShardEntry]:
     rows = connection.execute(
         "SELECT number, file, documents FROM shards WHERE vector_set = ? ORDER BY number",
@@ -75,6 +84,8 @@ def find_vectors(
             rows_by_file.setdefault(file, {})[input_hash] = row
     found: dict[bytes, Floats] = {}
     for file, rows in rows_by_file.items():
-        vectors = Shard(folder / file).fetch(np.array(list(rows.values())))
-        found.update(zip(rows, vectors, strict=True))
+        # What a damaged or missing shard held is embedded again.
+        with suppress(SearchlabError, FileNotFoundError):
+            vectors = Shard(folder / file).fetch(np.array(list(rows.values())))
+            found.update(zip(rows, vectors, strict=True))
     return found

@@ -1,6 +1,6 @@
 """Score documents by their passages' vectors, over all the shards of one model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from searchlab.vectors.shard import Shard
 
 # FAISS rounds differently for each batch size. Its hits are rescored, and trusted this far.
 _ROUNDING = 1e-5
+_ROWS_AT_ONCE = 1 << 20
 
 
 class VectorCollection:
@@ -27,6 +28,10 @@ class VectorCollection:
         np.minimum.at(self._first_rows, self._owners[live_rows], live_rows)
         self._live_rows = len(live_rows)
         self._covered = int(np.count_nonzero(self._row_counts))
+
+    @property
+    def is_complete(self) -> bool:
+        return self._covered == len(self._row_counts) - 1
 
     def covers(self, documents: Ints) -> Bools:
         covered: Bools = self._row_counts[documents] > 0
@@ -57,9 +62,8 @@ class VectorCollection:
         unsettled = np.arange(len(queries) if self._covered else 0)
         depth = k * self._live_rows // max(self._covered, 1) + 16
         while len(unsettled):  # One document's passages can crowd out the others: look deeper.
-            cosines, rows = self._nearest_rows(queries[unsettled], depth)
             still_open = []
-            for query, row_cosines, own_rows in zip(unsettled, cosines, rows, strict=True):
+            for query, row_cosines, own_rows in self._in_batches(queries, unsettled, depth):
                 documents = np.unique(self._owners[own_rows])
                 scores = self.score(queries[query], documents)
                 found[query] = documents, scores
@@ -68,6 +72,14 @@ class VectorCollection:
                     still_open.append(query)
             unsettled, depth = np.array(still_open, np.int64), depth * 4
         return found
+
+    def _in_batches(
+        self, queries: Floats, chosen: Longs, depth: int
+    ) -> Iterator[tuple[int, Floats, Longs]]:
+        size = max(1, _ROWS_AT_ONCE // depth)
+        for start in range(0, len(chosen), size):
+            some = chosen[start : start + size]
+            yield from zip(some.tolist(), *self._nearest_rows(queries[some], depth), strict=True)
 
     def _nearest_rows(self, queries: Floats, depth: int) -> tuple[Floats, Longs]:
         cosines = np.empty((len(queries), 0), np.float32)
