@@ -12,15 +12,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from searchlab.api.hits import Hit
     from searchlab.api.index import Index
-    from searchlab.api.searching import Hit
     from searchlab.errors import SearchlabError, UsageError
     from searchlab.evaluation.runs import Ranking
 
 __all__ = ["Hit", "Index", "Ranking", "SearchlabError", "UsageError"]
 
 _HOMES = {
-    "Hit": "api.searching",
+    "Hit": "api.hits",
     "Index": "api.index",
     "Ranking": "evaluation.runs",
     "SearchlabError": "errors",

@@ -1,5 +1,10 @@
 """Expected failures. Each message is one sentence that names the cause and, if any, the cure."""
 
+from importlib import import_module
+from typing import Any
+
+Place = int | str  # a line, or for a file without lines something like "row 7"
+
 
 class SearchlabError(Exception):
     """A failure that the user can mend: bad input, a missing model, a locked index."""
@@ -10,10 +15,28 @@ class UsageError(SearchlabError, ValueError):
 
 
 class InputError(SearchlabError):
-    """A fault at a known line of a user's file."""
+    """A fault at a known place in a user's file."""
 
-    def __init__(self, file: object, line: int, cause: str) -> None:
-        super().__init__(file, line, cause)
+    def __init__(self, file: object, place: Place, cause: object) -> None:
+        super().__init__(file, f"line {place}" if isinstance(place, int) else place, str(cause))
 
     def __str__(self) -> str:
-        return "{}, line {}: {}.".format(*self.args)
+        return "{}, {}: {}.".format(*self.args)
+
+
+class UnreadableError(SearchlabError):
+    """A fault of a user's file as a whole."""
+
+    def __init__(self, file: object, cause: object) -> None:
+        super().__init__(file, str(getattr(cause, "strerror", None) or cause).rstrip("."))
+
+    def __str__(self) -> str:
+        return "Cannot read {}: {}.".format(*self.args)
+
+
+def import_extra(module: str, extra: str, file: object) -> Any:
+    """An optional dependency that reading this file needs."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError:
+        raise UnreadableError(file, f"it needs `pip install 'searchlab[{extra}]'`") from None

@@ -93,6 +93,4 @@ def map_arrays(path: Path) -> dict[str, Array]:
         table = json.loads(memory[-16 - footer_size : -16])
         return {name: np.frombuffer(memory, *place) for name, place in table.items()}
     except ValueError as error:
-        raise SearchlabError(
-            f"{path} is damaged ({error}); delete the index's folder and index again."
-        ) from None
+        raise SearchlabError(f"{path} is damaged ({error}); run `check --repair`.") from None

@@ -1,8 +1,10 @@
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -29,6 +31,21 @@ def build(texts):
     index = searchlab.Index(Path(tempfile.mkdtemp(dir=".")))
     index.update(records(texts))
     return index
+
+
+def saved(content, name="file"):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Path(name)
+
+
+def read_documents(source, **reading):
+    """The id, title, text and metadata of a source's documents, in the order of reading."""
+    index = searchlab.Index(Path(tempfile.mkdtemp(dir=".")))
+    index.update(source, **reading)
+    with closing(sqlite3.connect(index.path / "catalog.db")) as catalog:
+        rows = catalog.execute("SELECT id, title, text, metadata FROM documents ORDER BY number")
+        return [(*row[:3], json.loads(row[3])) for row in rows]
 
 
 def ids(hits):

@@ -97,14 +97,14 @@ def test_a_run_that_cannot_hold_an_id_says_so_and_keeps_the_old_file(command):
     [
         (["search", "nowhere", "x"], 1, "no index at"),
         (["index", "new", "missing.jsonl"], 1, "missing.jsonl"),
-        (["index", "new", QRELS], 1, "test.tsv, line 1"),
+        (["index", "new", QRELS], 1, "test.tsv, line 2"),
         (["index", "new", QUERIES, "--encoding", "klingon"], 2, "klingon"),
         (["search", "docs", "x", "--ranker", "bm25("], 2, "expected an option"),
         (["search", "docs", "x", "--rankr", "bm25"], 2, "no option --rankr"),
         (["info", "~nobody-at-all/x"], 1, "no index at"),
         (["run", "docs", QUERIES, "-o", "indexes/docs/catalog.db"], 2, "a file of the index"),
         (["search", "docs", "x", "--ranker", "dense"], 1, "searchlab embed docs"),
-        (["compare", "docs", QRELS, QUERIES], 1, "test.tsv, line 1"),
+        (["compare", "docs", QRELS, QUERIES], 1, "test.tsv, line 2"),
         (["run", "docs", QUERIES, "-o", "no/such/folder"], 1, "folder does not exist"),
         (["run", "docs", "q", "-o", "q"], 2, "destroy the queries"),
         (["run", "docs", QUERIES, "--ranker", "tfidf", "--ranker", "bm25"], 2, "one ranker"),
@@ -162,7 +162,7 @@ def test_ctrl_c_gives_no_traceback_and_no_index():
 
 
 def test_the_manual_has_every_command_and_option():
-    manual = (ROOT / "docs/commands.md").read_text()
+    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("commands", "reading"))
     for name, own in cli.commands.items():
         assert f"## {name}\n" in manual
         flags = [flag for option in own.params for flag in option.opts if flag.startswith("-")]

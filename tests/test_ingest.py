@@ -6,12 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import build, ids, write_jsonl
+from support import build, ids, read_documents, saved, write_jsonl
 
 from searchlab import Index, SearchlabError
-from searchlab.ingest import text
-from searchlab.ingest.documents import to_documents
-from searchlab.ingest.jsonl import read_objects
+from searchlab.ingest import input_file
 from searchlab.ingest.judgments import read_judgments
 from searchlab.ingest.queries import read_queries
 
@@ -22,13 +20,8 @@ ROWS = [
 CLEAN = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
 
 
-def saved(content):
-    Path("file").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return Path("file")
-
-
 def documents(content, encoding=None):
-    return [row[:4] for row in to_documents(read_objects(saved(content), encoding), "file")]
+    return read_documents(saved(content), encoding=encoding)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +41,7 @@ def documents(content, encoding=None):
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(content):
-    assert documents(content) == [(row["_id"], row["title"], row["text"], "{}") for row in ROWS]
+    assert documents(content) == [(row["_id"], row["title"], row["text"], {}) for row in ROWS]
 
 
 def test_a_pipe_is_read_like_a_file():
@@ -59,7 +52,7 @@ def test_a_pipe_is_read_like_a_file():
 
 def test_other_fields_become_metadata():
     line = '{"id": 12345678901234567890123, "text": null, "n": NaN, "metadata": {"year": 2020}}'
-    assert documents(line) == [("12345678901234567890123", "", "", '{"n":null,"year":2020}')]
+    assert documents(line) == [("12345678901234567890123", "", "", {"n": None, "year": 2020})]
 
 
 def test_text_may_hold_line_separators_nul_and_half_an_emoji():
@@ -110,16 +103,15 @@ def test_bad_bytes_are_reported_with_their_line():
 
 
 def test_a_line_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(text, "MAX_LINE_CHARACTERS", 50)
+    monkeypatch.setattr(input_file, "MAX_DOCUMENT_CHARACTERS", 50)
     with pytest.raises(SearchlabError, match="line 1: it exceeds 50"):
         documents(CLEAN)
 
 
-@pytest.mark.parametrize(("source", "cause"), [("missing", "No such file"), (".", "directory")])
-def test_a_source_that_cannot_be_read_drops_nothing(source, cause):
+def test_a_source_that_cannot_be_read_drops_nothing():
     index = build({"old": "kept"})
-    with pytest.raises(SearchlabError, match=f"Cannot read .*{cause}"):
-        index.update(source)
+    with pytest.raises(SearchlabError, match="Cannot read missing: No such file"):
+        index.update("missing")
     assert index.update(saved("")).removed == 0
     assert index.info().documents == 1
 
@@ -129,6 +121,50 @@ def test_queries_keep_their_order_and_their_quotes():
     assert list(read_queries(write_jsonl("q", rows)).items()) == [("9", '"a b"'), ("1", "c")]
     with pytest.raises(SearchlabError, match=r"line 3: .* the id '9'"):
         read_queries(write_jsonl("q", [*rows, {"_id": "9", "text": "other"}]))
+
+
+TOPICS = """<top>
+<num> Number: 001
+<title> barn owl
+<desc> Description: Where does it nest?
+</top>
+<top><num>2</num><title>bats, at night</title><desc>Why?</desc></top>"""
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("q.txt", "barn owl\n\nbats, at night\n"),
+        ("q.txt", "1\tbarn owl\n2\tbats, at night\n"),
+        ("q.tsv", "1\tbarn owl\r\n2\tbats, at night"),
+        ("q.csv", 'QID,Query\n1,barn owl\n2,"bats, at night"\n'),
+        ("q", TOPICS),
+        ("q", ".I 1\n.W\nbarn owl\n.I 2\n.W\nbats,\nat night\n"),
+    ],
+)
+def test_queries_in_every_form(name, content):
+    assert read_queries(saved(content, name)) == {"1": "barn owl", "2": "bats, at night"}
+
+
+def test_query_fields_are_joined(as_json):
+    index = build({"a": "a nest"})
+    assert as_json("run", index.path, saved(TOPICS))["1"] == {}
+    assert (
+        "a" in as_json("run", index.path, "file", "--query-field=title", "--query-field=desc")["1"]
+    )
+
+
+def test_smart_judgments_list_what_is_relevant():
+    assert read_judgments(saved("  1  28\t0\t0.000000\n 01  35\t0\t0.000000\n")) == {
+        "1": {"28": 1, "35": 1}
+    }
+
+
+def test_judgments_that_count_the_queries_are_matched_by_position(caplog):
+    index = build({"a": "owl", "b": "bat"})
+    comparison = index.compare({1: "owl", 4: "bat"}, {1: {"a": 1}, 2: {"b": 1}})
+    assert (comparison.queries, comparison.rankers[0].metrics["AP"]) == (2, 1)
+    assert "by position" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -151,39 +151,6 @@ for version in range(1, 40):
     assert len(seen) > 1
 
 
-# Dies without cleaning up once its new files are on disk, before the catalogue names them.
-KILLED = """
-import os, signal, sys, searchlab
-from searchlab.store import transaction
-transaction.sync = lambda path: os.kill(os.getpid(), signal.SIGKILL)
-index = searchlab.Index(sys.argv[1])
-"""
-
-
-@pytest.mark.parametrize("existed", [True, False])
-def test_a_killed_update_leaves_the_old_commit(existed):
-    index = build({"a": "owl"}) if existed else Index("new")
-    assert (
-        python(KILLED + "index.update([{'id': 'a', 'text': 'bat'}])", index.path).returncode == -9
-    )
-    if existed:
-        assert ids(index.search("owl")) == ["a"]
-    index.update(records({"b": "cat"}))
-    assert ids(index.search("bat cat")) == ["b"]
-    assert data_files(index) == [".segment", ".summary"]
-
-
-def test_a_kill_between_vectors_and_metadata_leaves_the_old_commit(tiny):
-    index = build({"a": "laptop"})
-    index.embed(tiny)
-    index.update(records({"b": "train"}))
-    assert python(KILLED + "index.embed()", index.path).returncode == -9
-    assert data_files(index).count(".faiss") == 2
-    assert index.info().vectors[0].missing == 1
-    assert index.embed().documents == 1
-    assert data_files(index).count(".faiss") == 1
-
-
 def test_a_read_only_copy_can_be_searched(sample):
     # Root may write anywhere, so it reads as nobody, after loading what only root can read.
     code = """

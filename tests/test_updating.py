@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from support import CLI, build, ids, records, write_jsonl
 
 from searchlab import Index, SearchlabError
-from searchlab.api import indexing
+from searchlab.ingest.reading import SourceReader
 from searchlab.store import segments
 
 ANIMALS = {"a": "owl", "b": "bat", "c": "cat", "d": "dog"}
@@ -49,7 +49,7 @@ def test_a_bare_index_refreshes_every_source_and_the_vectors(index, as_json, tin
 
 
 def test_an_unchanged_file_is_not_parsed_again(index, monkeypatch):
-    monkeypatch.setattr(indexing, "read_objects", None)
+    monkeypatch.setattr(SourceReader, "records", None)
     assert astuple(index.update("zoo.jsonl", "./zoo.jsonl")) == (0, 0, 0, 4, 0)
 
 
@@ -118,7 +118,7 @@ def test_delete_by_id_and_by_source(index, command, as_json):
 
 
 def test_compact_shrinks_an_index_and_changes_no_result(tiny, as_json):
-    index = build({str(number): f"laptop {number} " * 300 for number in range(60)})
+    index = build({str(number): f"laptop {number} " * 900 for number in range(60)})
     index.embed(tiny, truncate=True)
     index.update(records({"late": "laptop"}))
     index.embed()
@@ -177,6 +177,9 @@ class Updates(RuleBasedStateMachine):
             for found, expected in zip(*results, strict=True):
                 assert found.ids == expected.ids
                 assert found.scores == pytest.approx(expected.scores, abs=1e-6)
+        for query in ("owls*", '"owl bat" OR title:cat'):
+            found, expected = (own.search(query, syntax=True) for own in (self.index, fresh))
+            assert ids(found) == ids(expected)
 
 
 def test_any_sequence_of_changes_equals_a_fresh_build(monkeypatch):

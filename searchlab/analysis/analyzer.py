@@ -34,6 +34,8 @@ class Tokens(NamedTuple):
     offsets: Longs  # text i has the words offsets[i]:offsets[i + 1]
     starts: Longs  # each word's bytes, in the texts joined by one byte
     ends: Longs
+    words: Ints  # each word's number in `spellings`, which count in order of first appearance
+    spellings: list[str]  # folded, and not stemmed
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,12 @@ class Analyzer:
         joined = np.frombuffer(b"\0".join([*encoded, b""]).lower(), np.uint8)
         starts, ends = split_words(joined)
         words, distinct = intern(joined, starts, ends)
-        term_of_word, dictionary = self._reduce(distinct.strings.decode())
+        folded = [word if word.isascii() else fold(word) for word in distinct.strings.decode()]
+        term_of_word, dictionary = self._reduce(folded)
         offsets = np.searchsorted(starts, text_offsets)
-        return Tokens(dictionary, term_of_word[words], offsets, starts, ends)
+        return Tokens(dictionary, term_of_word[words], offsets, starts, ends, words, folded)
 
-    def _reduce(self, words: list[str]) -> tuple[Ints, Dictionary]:
-        folded = [word if word.isascii() else _fold(word) for word in words]
+    def _reduce(self, folded: list[str]) -> tuple[Ints, Dictionary]:
         dropped = {*self.stop_words, ""}
         kept = [number for number, word in enumerate(folded) if word not in dropped]
         words_kept = [folded[number] for number in kept]
@@ -68,7 +70,7 @@ class Analyzer:
             # A stemmer is not thread-safe, and with no cache it is cheap to make.
             words_kept = Stemmer.Stemmer(self.stemmer, 0).stemWords(words_kept)
         stems = Strings.of(words_kept)
-        terms = np.full(len(words), STOPPED, np.int32)
+        terms = np.full(len(folded), STOPPED, np.int32)
         terms[kept], dictionary = intern(stems.text, *stems.spans())
         return terms, dictionary
 
@@ -81,7 +83,7 @@ def compose(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _fold(word: str) -> str:
+def fold(word: str) -> str:
     """Remove the differences of case, width, ligatures and accents."""
     decomposed = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", word).casefold())
     return unicodedata.normalize("NFC", _ACCENTS.sub("", decomposed))

@@ -5,23 +5,28 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from searchlab.api import searching
 from searchlab.api.describing import IndexInfo, describe
+from searchlab.api.hits import Document, Hit, whole_document
 from searchlab.api.progress import Progress, silent
-from searchlab.api.searching import Hit
+from searchlab.api.querying import Request, suggest
 from searchlab.errors import UsageError
 from searchlab.evaluation.runs import Ranking
 from searchlab.ingest.judgments import as_judgments, read_judgments
+from searchlab.ingest.options import ReaderArguments
 from searchlab.ingest.queries import as_queries, read_queries
-from searchlab.store.catalog import explained, open_catalog
+from searchlab.store.catalog import CATALOG, explained, open_catalog
 from searchlab.store.location import index_folder
 from searchlab.store.snapshot import Reader
+from searchlab.store.sources import list_sources
 
 if TYPE_CHECKING:
+    from searchlab.api.checking import CheckReport
     from searchlab.api.embedding import EmbedReport
-    from searchlab.api.indexing import Input
+    from searchlab.api.previewing import Preview
+    from searchlab.api.refreshing import Input
     from searchlab.evaluation.comparison import Comparison
     from searchlab.store.writer import Changes
 
@@ -56,25 +61,33 @@ class Index:
         language: str | None = None,
         stemmer: str | None = None,
         stopwords: FilePath | None = None,
-        encoding: str | None = None,
-        id_prefix: str | None = None,
         prune: bool = False,
         progress: Progress = silent,
+        **reading: Unpack[ReaderArguments],
     ) -> Changes:
         """Add new documents, replace changed ones and drop those that have gone, all or none.
 
-        A source is the path of a JSON Lines file, or any iterable of mappings like its lines; only
-        files drop documents. With no source, it refreshes all the index's files, and its vectors.
+        A source is the path of a file or a folder, or any iterable of mappings, which never drops
+        a document. With no source, it refreshes all the index's sources, and its vectors.
         An option that is None stays as it was.
         """
         from searchlab.api.indexing import UpdateOptions, update
 
-        options = UpdateOptions(language, stemmer, stopwords, encoding, id_prefix, prune)
+        options = UpdateOptions(language, stemmer, stopwords, prune, reading)
         changes = update(self.path, sources, options, progress)
         for vectors in () if sources else self.info().vectors:
             if vectors.missing:
                 self.embed(vectors.model, progress=progress)
         return changes
+
+    def preview(self, *sources: FilePath, **reading: Unpack[ReaderArguments]) -> Preview:
+        """The files that `update` would read and skip. It writes nothing."""
+        from searchlab.api.previewing import preview
+
+        known = []
+        if not sources or (self.path / CATALOG).exists():
+            known = self._reader.read(lambda snapshot: list_sources(snapshot.connection))
+        return preview(known, sources, reading)
 
     def delete(self, *ids: str, sources: Sequence[FilePath] = ()) -> int:
         """Delete documents by id, and whole sources, all or none. Returns how many went."""
@@ -89,6 +102,12 @@ class Index:
         from searchlab.api.upkeep import compact
 
         compact(self.path)
+
+    def check(self, *, repair: bool = False) -> CheckReport:
+        """Verify every file and document by its checksum, and with `repair` mend what can be."""
+        from searchlab.api.checking import check
+
+        return check(self.path, repair)
 
     def embed(
         self,
@@ -113,9 +132,34 @@ class Index:
         options = EmbedOptions(name, truncate, replace, device, precision, streams)
         return embed(self.path, self._reader, options, progress)
 
-    def search(self, query: str, k: int = 10, ranker: str | None = None) -> list[Hit]:
-        """The best k documents. The default ranker is `rerank`, or without vectors `tfidf`."""
-        return self._reader.read(lambda snapshot: searching.search(snapshot, query, k, ranker))
+    def search(
+        self,
+        query: str = "",
+        k: int = 10,
+        ranker: str | None = None,
+        *,
+        where: str | None = None,
+        syntax: bool = False,
+        like: str | None = None,
+        passages: bool = False,
+        explain: bool = False,
+    ) -> list[Hit]:
+        """The best k documents. The default ranker is `rerank`, or without vectors `tfidf`.
+
+        "Quoted words" are a phrase, and `syntax` adds operators. `like` takes a document's id in
+        place of the query. With `passages`, the hits are passages, each whole in its `snippet`.
+        """
+        request = Request(query, where, syntax, like)
+        return self._reader.read(
+            lambda snapshot: searching.search(snapshot, request, k, ranker, passages, explain)
+        )
+
+    def suggest(self, query: str) -> str | None:
+        """The query with near words in place of those that no document has, if there are any."""
+        return self._reader.read(lambda snapshot: suggest(snapshot, query))
+
+    def document(self, id: str) -> Document:
+        return self._reader.read(lambda snapshot: whole_document(snapshot, id))
 
     def search_many(
         self,
@@ -123,13 +167,15 @@ class Index:
         k: int = 10,
         ranker: str | None = None,
         threads: int | None = None,
+        *,
+        where: str | None = None,
     ) -> list[Ranking]:
         """Ids and scores for each query, in order. It reads no text, and uses every core."""
         if isinstance(queries, str | Mapping):
             raise UsageError("search_many takes a list of queries; `run` takes them by id.")
         texts = list(queries)
         return self._reader.read(
-            lambda snapshot: searching.search_many(snapshot, texts, k, ranker, threads)
+            lambda snapshot: searching.search_many(snapshot, texts, k, ranker, threads, where)
         )
 
     def run(
@@ -139,11 +185,14 @@ class Index:
         ranker: str | None = None,
         threads: int | None = None,
         *,
+        where: str | None = None,
+        query_fields: Sequence[str] = (),
         encoding: str | None = None,
     ) -> dict[str, Ranking]:
         """Each query's ranking by its id. `queries` is a file, or texts by their ids."""
-        texts = _queries(queries, encoding)
-        return dict(zip(texts, self.search_many(texts.values(), k, ranker, threads), strict=True))
+        texts = _queries(queries, encoding, query_fields)
+        rankings = self.search_many(texts.values(), k, ranker, threads, where=where)
+        return dict(zip(texts, rankings, strict=True))
 
     def compare(
         self,
@@ -151,6 +200,7 @@ class Index:
         qrels: FilePath | Mapping[str, Mapping[str, int]],
         rankers: Sequence[str] = (),
         *,
+        query_fields: Sequence[str] = (),
         encoding: str | None = None,
         progress: Progress = silent,
     ) -> Comparison:
@@ -160,9 +210,9 @@ class Index:
         """
         from searchlab.api.comparing import compare
 
-        texts = _queries(queries, encoding)
+        texts = _queries(queries, encoding, query_fields)
         if isinstance(qrels, str | os.PathLike):
-            judgments = read_judgments(Path(qrels), encoding)
+            judgments = read_judgments(qrels, encoding)
         else:
             judgments = as_judgments(qrels)
         specs = [rankers] if isinstance(rankers, str) else rankers
@@ -181,7 +231,9 @@ class Index:
         return f"Index({str(self.path)!r})"
 
 
-def _queries(queries: FilePath | Mapping[str, str], encoding: str | None) -> Mapping[str, str]:
+def _queries(
+    queries: FilePath | Mapping[str, str], encoding: str | None, fields: Sequence[str]
+) -> Mapping[str, str]:
     if isinstance(queries, str | os.PathLike):
-        return read_queries(Path(queries), encoding)
+        return read_queries(queries, encoding, [fields] if isinstance(fields, str) else fields)
     return as_queries(queries)

@@ -1,25 +1,27 @@
 """Searches on one commit: hits to read, or ids and scores in bulk."""
 
-import json
 import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from searchlab.analysis.snippets import snippets
 from searchlab.analysis.strings import ABSENT
+from searchlab.api.hits import Hit, document_hits, passage_hits
+from searchlab.api.querying import Request, checked, interpret
 from searchlab.arrays import offsets_of
 from searchlab.errors import UsageError
 from searchlab.evaluation.runs import Ranking
-from searchlab.ingest.fields import whole_characters
-from searchlab.ingest.queries import MAX_QUERY_CHARACTERS
-from searchlab.ranking.contract import Batch, Ranked, Ranker
+from searchlab.lexical.weighting import TfIdf
+from searchlab.ranking.batch import Batch
+from searchlab.ranking.contract import Ranked, Ranker
+from searchlab.ranking.explanation import Explanation
+from searchlab.ranking.lexical import Lexical
 from searchlab.ranking.spec import parse_ranker
+from searchlab.store.filters import passing
 from searchlab.store.snapshot import Snapshot
 
 # A batch is large enough to spread Python's costs, and small enough to bound its arrays.
@@ -27,52 +29,49 @@ _BATCH_QUERIES = 1024
 _BATCH_HITS = 1 << 18
 
 
-@dataclass(frozen=True)
-class Hit:
-    rank: int  # from 1
-    id: str
-    score: float
-    title: str
-    snippet: str
-    metadata: dict[str, Any]
-    highlights: tuple[tuple[int, int], ...]  # the characters of `snippet` that match the query
-
-
 def default_ranker(snapshot: Snapshot) -> str:
     return "rerank" if snapshot.serving_sets else "tfidf"
 
 
-def search(snapshot: Snapshot, query: str, k: int, spec: str | None) -> list[Hit]:
-    ranker, k = _prepare(snapshot, spec, k)
-    batch = Batch(snapshot, _checked([query]))
-    ranked = ranker.recall(batch, k)
+def search(
+    snapshot: Snapshot, request: Request, k: int, spec: str | None, passages: bool, explain: bool
+) -> list[Hit]:
+    ranker, depth = _prepare(snapshot, spec, k)
+    batch, focus = interpret(snapshot, request)
+    ranked = ranker.recall(batch, depth)
     found = ranked.documents[0] != ABSENT
-    ordinals, scores = ranked.documents[0, found], ranked.scores[0, found]
-    documents = snapshot.documents(snapshot.summary.numbers[ordinals])
-    shown = snippets(
-        snapshot.analyzer,
-        batch.texts[0],
-        [document.text or document.title for document in documents],
-        [_best_passage_start(batch, ordinal) for ordinal in ordinals.tolist()],
-    )
-    return [
-        Hit(rank, stored.id, score, stored.title, text, json.loads(stored.metadata), highlights)
-        for rank, (stored, score, (text, highlights)) in enumerate(
-            zip(documents, scores.tolist(), shown, strict=True), 1
-        )
-    ]
+    ordinals, scores = ranked.documents[0, found], ranked.scores[0, found].tolist()
+    if passages:
+        hits = passage_hits(batch, focus, ordinals, scores, k)
+    else:
+        hits = document_hits(batch, focus, ordinals, scores)
+    if not explain:
+        return hits
+    ids = snapshot.summary.ids.take(ordinals)
+    explanations = {
+        key: _explain(ranker, batch, ordinal, score)
+        for key, ordinal, score in zip(ids, ordinals.tolist(), scores, strict=True)
+    }
+    return [replace(hit, explanation=explanations[hit.id]) for hit in hits]
 
 
 def search_many(
-    snapshot: Snapshot, queries: Sequence[str], k: int, spec: str | None, threads: int | None
+    snapshot: Snapshot,
+    queries: Sequence[str],
+    k: int,
+    spec: str | None,
+    threads: int | None,
+    where: str | None = None,
 ) -> list[Ranking]:
     ranker, k = _prepare(snapshot, spec, k)
-    queries = _checked(queries)
+    queries = checked(queries)
+    allowed = None if where is None else passing(snapshot, where)
     threads = thread_count(threads)
     size = max(1, min(math.ceil(len(queries) / threads), _BATCH_QUERIES, _BATCH_HITS // k))
 
     def run(start: int) -> list[Ranking]:
-        return _named(snapshot, ranker.recall(Batch(snapshot, queries[start : start + size]), k))
+        batch = Batch(snapshot, queries[start : start + size], allowed)
+        return _named(snapshot, ranker.recall(batch, k))
 
     starts = range(0, len(queries), size)
     if threads == 1 or len(starts) == 1:
@@ -97,15 +96,6 @@ def _prepare(snapshot: Snapshot, spec: str | None, k: int) -> tuple[Ranker, int]
     return ranker, min(int(k), max(snapshot.size, 1))
 
 
-def _checked(queries: Sequence[str]) -> list[str]:
-    for query in queries:
-        if not isinstance(query, str):
-            raise UsageError(f"A query must be a string, not {query!r:.40}.")
-        if len(query) > MAX_QUERY_CHARACTERS:
-            raise UsageError(f"A query can have at most {MAX_QUERY_CHARACTERS:,} characters.")
-    return [query if query.isascii() else whole_characters(query) for query in queries]
-
-
 def _named(snapshot: Snapshot, ranked: Ranked) -> list[Ranking]:
     found = ranked.documents != ABSENT
     ids, scores = snapshot.summary.ids.take(ranked.documents[found]), ranked.scores[found]
@@ -113,10 +103,9 @@ def _named(snapshot: Snapshot, ranked: Ranked) -> list[Ranking]:
     return [Ranking(ids[start:end], scores[start:end]) for start, end in pairwise(offsets)]
 
 
-def _best_passage_start(batch: Batch, ordinal: int) -> int:
-    """Where in its text a model, if the ranker used one, liked the document best."""
-    for embedded, vectors in batch.vectors.items():
-        if best := embedded.collection.best_passage(vectors[0], ordinal):
-            shard, row = best
-            return batch.snapshot.passage_start(embedded.shards[shard].number, row)
-    return 0
+def _explain(ranker: Ranker, batch: Batch, ordinal: int, score: float) -> Explanation:
+    if own := ranker.explain(batch, ordinal):
+        return own
+    note = "placed by an earlier stage or by its words: it is below the depth, or has no vector"
+    words = replace(Lexical(TfIdf()).explain(batch, ordinal), share=0)
+    return Explanation(str(ranker), score, score, note, [Explanation("place", score, score), words])

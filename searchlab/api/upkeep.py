@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from searchlab.errors import SearchlabError
-from searchlab.store.sources import STREAM, forget_source, list_sources, save_source, source_path
+from searchlab.store.sources import (
+    STREAM,
+    find_file,
+    forget_source,
+    list_files,
+    list_sources,
+    read_again,
+    source_path,
+)
 from searchlab.store.transaction import vacuum
 from searchlab.store.vector_sets import list_sets
 from searchlab.store.vector_writer import VectorWriter
@@ -22,16 +30,18 @@ def delete(folder: Path, ids: Sequence[str], paths: Sequence[str | os.PathLike[s
         if missing := [key for key in ids if key not in found]:
             raise SearchlabError(f"No document has the id {missing[0]!r}, so none was deleted.")
         writer.remove([number for number, _ in found.values()])
+        for file in {file for _, file in found.values()}:
+            read_again(writer.connection, file)
+        owners = {find_file(writer.connection, file)[0].path for _, file in found.values()}
         for path in dict.fromkeys(map(source_path, paths)):
             if path not in sources:
                 raise SearchlabError(f"{path} is not a source of this index; `info` lists them.")
-            writer.remove(writer.unmet(sources[path]))
-            forget_source(writer.connection, sources.pop(path))
-        owners = {owner for _, owner in found.values()}
-        for source in sources.values():
-            if source.number in owners and source.path != STREAM:
-                save_source(writer.connection, source.path, source.options, None)
-                log.info("The next `index` adds them again if %s still holds them.", source)
+            for own in list_files(writer.connection, sources[path]).values():
+                writer.remove(writer.unmet(own.number))
+            forget_source(writer.connection, sources[path])
+            owners.discard(path)
+        for path in sorted(owners - {STREAM}):
+            log.info("The next `index` adds them again if %s still holds them.", path)
     return writer.changes.removed
 
 

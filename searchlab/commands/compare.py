@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @click.argument("qrels")
 @options.ranker_option("Repeat it for each row. Default: all four, or without vectors two.")
 @options.rerank_option
+@options.query_field_option
 @options.encoding_option
 @options.format_option("text")
 @options.quiet_option
@@ -29,12 +30,13 @@ def compare(
     qrels: str,
     rankers: tuple[str, ...],
     rerank: str | None,
+    query_fields: tuple[str, ...],
     encoding: str | None,
     style: str,
 ) -> None:
     """Measure rankers against relevance judgments.
 
-    QUERIES is a JSON Lines file, and QRELS has judgments in BEIR's or TREC's form.
+    QUERIES is read as by `run`, and QRELS has judgments in BEIR's, TREC's or SMART's form.
 
     \b
     Example:
@@ -43,7 +45,9 @@ def compare(
     specs = options.specs_of(rankers, rerank)
     index = options.open_index(name)
     with show_progress() as progress:
-        comparison = index.compare(queries, qrels, specs, encoding=encoding, progress=progress)
+        comparison = index.compare(
+            queries, qrels, specs, query_fields=query_fields, encoding=encoding, progress=progress
+        )
     if style == "json":
         print_json(asdict(comparison))
     else:

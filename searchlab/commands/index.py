@@ -1,12 +1,18 @@
 """`searchlab index`."""
 
+from __future__ import annotations
+
+from collections import Counter
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from searchlab.commands import options
-from searchlab.commands.terminal import print_json, show_progress
+from searchlab.commands.terminal import plural, print_json, printable, show_progress
+
+if TYPE_CHECKING:
+    from searchlab.api.previewing import Preview
 
 
 @click.command()
@@ -15,27 +21,75 @@ from searchlab.commands.terminal import print_json, show_progress
 @click.option("--language", metavar="L", help="A Snowball language, such as german or de.")
 @click.option("--stemmer", metavar="NAME", help="A Snowball stemmer, such as porter, or none.")
 @click.option("--stopwords", metavar="FILE|none", help="The words to leave out.")
-@click.option("--id-prefix", metavar="TEXT", help="Put this before each id of these sources.")
 @click.option("--prune", is_flag=True, help="Allow dropping over half of a source's documents.")
-@options.encoding_option
+@click.option("--dry-run", is_flag=True, help="Show what would be read and skipped, and stop.")
+@options.reader_options
 @options.format_option("text")
 @options.quiet_option
-def index(name: str, sources: tuple[str, ...], style: str, **settings: Any) -> None:
+def index(
+    name: str,
+    sources: tuple[str, ...],
+    language: str | None,
+    stemmer: str | None,
+    stopwords: str | None,
+    prune: bool,
+    dry_run: bool,
+    style: str,
+    **reading: Any,
+) -> None:
     """Create an index, or bring it up to date.
 
-    Each SOURCE is a JSON Lines file, or - for stdin, with an id, a title and a text on each line.
-    Other fields become metadata. If any line is bad, nothing changes. With no SOURCE, it refreshes
-    every file that the index was given, and its vectors.
+    A SOURCE is a folder, a file, or - for stdin. Text, Markdown, HTML, PDF and DOCX files are one
+    document each; JSON Lines, JSON, CSV, TSV, xlsx, Parquet, SQLite, TREC and SMART files have one
+    for each record. If any record is bad, nothing changes. With no SOURCE, it refreshes all that
+    the index was given, and its vectors.
 
     \b
-    Example:
+    Examples:
       searchlab index sample corpora/sample/corpus.jsonl
+      searchlab index manual docs --include '*.md'
     """
     from searchlab.api.index import Index
 
+    if dry_run:
+        _show_preview(Index(name).preview(*sources, **reading), style)
+        return
     with show_progress() as progress:
-        changes = asdict(Index(name).update(*sources, **settings, progress=progress))
+        changes = Index(name).update(
+            *sources,
+            language=language,
+            stemmer=stemmer,
+            stopwords=stopwords,
+            prune=prune,
+            progress=progress,
+            **reading,
+        )
     if style == "json":
-        print_json(changes)
+        print_json(asdict(changes))
     else:
-        click.echo(", ".join(f"{count:,} {kind}" for kind, count in changes.items()) + ".")
+        click.echo(", ".join(f"{count:,} {kind}" for kind, count in asdict(changes).items()) + ".")
+
+
+def _show_preview(preview: Preview, style: str) -> None:
+    if style == "json":
+        lists: dict[str, list[Any]] = {
+            "read": preview.read,
+            "skipped": preview.skipped,
+            "largest": preview.largest,
+        }
+        print_json({name: [file._asdict() for file in files] for name, files in lists.items()})
+        return
+    lines = [f"read  {file.path} ({file.format})" for file in preview.read]
+    lines += [f"skip  {file.path} ({file.reason})" for file in preview.skipped]
+    if len(preview.read) > 1:
+        lines += [
+            "",
+            "Largest:",
+            *(f"{own.bytes:>15,} bytes  {own.path}" for own in preview.largest),
+        ]
+    formats = Counter(file.format for file in preview.read).most_common()
+    details = [f"{sum(file.bytes for file in preview.read) / 1e6:,.1f} MB"]
+    details += [f"{count:,} {name}" for name, count in formats]
+    total = f"{plural(len(preview.read), 'file')} ({', '.join(details)})"
+    lines += ["", f"Would read {total} and skip {len(preview.skipped):,}. Nothing was changed."]
+    click.echo("\n".join(map(printable, lines)))

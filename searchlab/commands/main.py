@@ -8,8 +8,10 @@ from typing import Any
 import click
 
 from searchlab.commands.analyze import analyze
+from searchlab.commands.check import check
 from searchlab.commands.compact import compact
 from searchlab.commands.compare import compare
+from searchlab.commands.corpus import corpus
 from searchlab.commands.delete import delete
 from searchlab.commands.embed import embed
 from searchlab.commands.index import index
@@ -17,6 +19,7 @@ from searchlab.commands.info import info
 from searchlab.commands.options import quiet_option
 from searchlab.commands.run import run
 from searchlab.commands.search import search
+from searchlab.commands.show import show
 from searchlab.commands.terminal import printable, show_messages
 from searchlab.errors import SearchlabError, UsageError
 
@@ -36,13 +39,27 @@ class _Commands(click.Group):
             return None
         except (SearchlabError, OSError) as error:
             failure = _Misuse if isinstance(error, UsageError) else click.ClickException
-            raise failure(printable(str(error))) from error
+            pointer = getattr(error, "__notes__", []) if isinstance(error, UsageError) else []
+            raise failure("\n".join(map(printable, [str(error), *pointer]))) from error
         return result
 
 
 @click.group(
     cls=_Commands,
-    commands=[index, delete, embed, search, run, compare, info, analyze, compact],
+    commands=[
+        index,
+        delete,
+        embed,
+        search,
+        show,
+        run,
+        compare,
+        info,
+        analyze,
+        check,
+        compact,
+        corpus,
+    ],
     context_settings={"max_content_width": 100},
 )
 @click.version_option(package_name="searchlab")

@@ -30,6 +30,56 @@ threads_option = click.option(
 rerank_option = click.option(
     "--rerank", metavar="SPEC", help="Reorder the ranker's best 100: the same as 'RANKER > SPEC'."
 )
+where_option = click.option(
+    "--where",
+    metavar="EXPR",
+    help="A filter on metadata, such as \"year >= 2020 and lang = 'en'\".",
+)
+query_field_option = click.option(
+    "--query-field",
+    "query_fields",
+    metavar="NAME",
+    multiple=True,
+    help="The field of QUERIES that is the query. Repeat it to join several.",
+)
+
+
+def _repeatable(flag: str, name: str, metavar: str, text: str) -> Callable[[Command], Command]:
+    """Not giving it is None, which keeps what a source had."""
+    return click.option(
+        flag,
+        name,
+        metavar=metavar,
+        multiple=True,
+        help=text,
+        callback=lambda _, __, own: own or None,
+    )
+
+
+def reader_options(command: Command) -> Command:
+    """One for each field of `ReaderOptions`."""
+    declared: list[Callable[[Command], Command]] = [
+        _repeatable("--include", "include", "GLOB", "In a folder, read only such files."),
+        _repeatable("--exclude", "exclude", "GLOB", "In a folder, leave such files out."),
+        click.option(
+            "--records/--no-records", default=None, help="In a folder, read tables by the record."
+        ),
+        click.option("--as", "read_as", metavar="FORMAT", help="The format, if it is not found."),
+        encoding_option,
+        click.option("--id-field", metavar="NAME", help="The field that is the id."),
+        click.option("--title-field", metavar="NAME", help="The field that is the title."),
+        _repeatable("--text-field", "text_fields", "NAME", "A field to search. Repeatable."),
+        click.option("--id-prefix", metavar="TEXT", help="Put this before each id."),
+        click.option("--table", metavar="NAME", help="The SQLite table, sheet or JSON list."),
+        click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="How to read 03/04/2020."),
+        click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read 1,234."),
+        click.option(
+            "--skip-bad/--no-skip-bad", default=None, help="Skip and name bad records, and go on."
+        ),
+    ]
+    for option in reversed(declared):
+        command = option(command)
+    return command
 
 
 def format_option(*formats: str) -> Callable[[Command], Command]:

@@ -15,6 +15,8 @@ from searchlab.errors import SearchlabError, UsageError
 @options.k_option(1000)
 @options.ranker_option("Default: rerank, or without vectors tfidf.")
 @options.rerank_option
+@options.where_option
+@options.query_field_option
 @options.threads_option
 @click.option(
     "-o",
@@ -32,6 +34,8 @@ def run(
     k: int,
     rankers: tuple[str, ...],
     rerank: str | None,
+    where: str | None,
+    query_fields: tuple[str, ...],
     threads: int | None,
     output: str,
     encoding: str | None,
@@ -39,7 +43,7 @@ def run(
 ) -> None:
     """Search for every query in a file, and write a TREC run.
 
-    QUERIES is a JSON Lines file with an id and a text on each line.
+    QUERIES has records with an id and a text, TREC topics, or one query on each line.
 
     \b
     Example:
@@ -60,7 +64,9 @@ def run(
     if target and target.exists() and target.parent == index.path.resolve():
         raise UsageError(f"Writing the run to {output} would destroy a file of the index.")
     spec = specs[0] if specs else index.info().default_ranker
-    rankings = index.run(queries, k, spec, threads, encoding=encoding)
+    rankings = index.run(
+        queries, k, spec, threads, where=where, query_fields=query_fields, encoding=encoding
+    )
     lines = json_text(rankings) if style == "json" else trec_text(rankings, spec)
     if target is None:
         sys.stdout.writelines(lines)

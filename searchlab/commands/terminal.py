@@ -33,6 +33,10 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(" ", text)
 
 
+def printable_lines(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: found[0] if found[0] in "\n\t" else " ", text)
+
+
 def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 

@@ -27,6 +27,7 @@ class Comparison:
 
 def judged_queries(queries: Mapping[str, str], judgments: Judgments) -> tuple[dict[str, str], int]:
     """The queries that have a relevant document, and how many judged ones are absent."""
+    queries = _renumbered(queries, judgments)
     absent = [query for query in judgments if query not in queries]
     if len(absent) == len(judgments):
         raise SearchlabError(
@@ -46,6 +47,16 @@ def judged_queries(queries: Mapping[str, str], judgments: Judgments) -> tuple[di
             *(len(absent), len(judgments), absent[0]),
         )
     return usable, len(absent)
+
+
+def _renumbered(queries: Mapping[str, str], judgments: Judgments) -> Mapping[str, str]:
+    """Cranfield's own judgments count its queries from 1, whatever ids the queries carry."""
+    by_place = {str(place): text for place, text in enumerate(queries.values(), 1)}
+    share_some_ids = not judgments.keys().isdisjoint(queries)
+    if judgments.keys() == by_place.keys() != queries.keys() and share_some_ids:
+        log.warning("The judgments count the queries from 1, so they are matched by position.")
+        return by_place
+    return queries
 
 
 def count_absent_documents(

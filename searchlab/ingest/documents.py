@@ -4,32 +4,41 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import date
-from functools import lru_cache
+from datetime import date, time, timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 
-from searchlab.errors import InputError
-from searchlab.ingest.fields import BadRecordError, as_id, as_text, find_field, is_missing, no_field
+from searchlab.errors import InputError, Place, UnreadableError
+from searchlab.ingest.fields import (
+    MAX_DOCUMENT_CHARACTERS,
+    BadRecordError,
+    Record,
+    Wanted,
+    as_id,
+    as_text,
+    find_field,
+    is_missing,
+    iso_text,
+    no_field,
+)
+from searchlab.ingest.options import ReaderOptions
 
 log = logging.getLogger(__name__)
 
 _ID_FIELDS = (
-    "_id",
-    "id",
-    "doc_id",
-    "docid",
-    "docno",
-    "document_id",
-    "documentid",
-    "pid",
-    "uid",
-    "uuid",
+    *("_id", "id", "doc_id", "docid", "docno"),
+    *("document_id", "documentid", "pid", "uid", "uuid"),
 )
-_TITLE_FIELDS = ("title", "headline", "subject")
-_TEXT_FIELDS = ("text", "contents", "content", "body", "abstract", "passage", "description")
-_MAX_WARNINGS = 5
+_TITLE_FIELDS = ("title", "headline", "subject", "name")
+_TEXT_FIELDS = (
+    *("text", "contents", "content", "body", "abstract", "passage", "description"),
+    *("document", "summary", "message", "comment", "review"),
+)
+_MAX_NOTES = 8
+_MAX_LAYOUTS = 1024
 
 
 class Document(NamedTuple):
@@ -37,56 +46,148 @@ class Document(NamedTuple):
     title: str
     text: str
     metadata: str  # a JSON object
-    file: str  # with `line`, where it was read
-    line: int
+    file: str  # with `place`, where it was read
+    place: Place
+
+
+class Skipped(NamedTuple):
+    """A bad record under `skip_bad`."""
+
+    error: InputError
+    id: str | None  # if that much could be read
 
 
 class _Layout(NamedTuple):
     id: str | None
     title: str | None
-    text: str | None
+    texts: tuple[str, ...]
     others: tuple[str, ...]
-    surprises: tuple[str, ...]  # what its owner may not expect
 
 
-def to_documents(
-    records: Iterable[tuple[int, Mapping[str, Any]]], file: str, id_prefix: str = ""
-) -> Iterator[Document]:
-    """`records` come with their line numbers."""
-    warned: set[str] = set()
-    for line, record in records:
-        try:
-            if not isinstance(record, dict | Mapping):  # The test for dict is much the faster.
-                raise BadRecordError(f"a document must be a mapping, not {record!r:.40}")
-            layout = _layout(tuple(record))
-            title = as_text(record[layout.title], layout.title) if layout.title else ""
-            text = as_text(record[layout.text], layout.text) if layout.text else ""
-            metadata = _metadata(record, layout.others) if layout.others else "{}"
-            key = as_id(record[layout.id]) if layout.id else _content_id(title, text, metadata)
-            key = as_id(id_prefix + key) if id_prefix else key
-        except BadRecordError as error:
-            raise InputError(file, line, str(error)) from None
-        for surprise in layout.surprises:
-            if surprise not in warned and len(warned) < _MAX_WARNINGS:
-                warned.add(surprise)
-                log.warning("%s, line %d: %s.", file, line, surprise)
-        yield Document(key, title, text, metadata, file, line)
+class DocumentMaker:
+    """Serves one source, and says each thing about its fields once."""
+
+    def __init__(self, options: ReaderOptions) -> None:
+        self._options = options
+        self._ids = (options.id_field,) if options.id_field else _ID_FIELDS
+        self._titles = (options.title_field,) if options.title_field else _TITLE_FIELDS
+        self._texts: Wanted = [(name,) for name in options.text_fields] or [_TEXT_FIELDS]
+        self.wanted = [self._ids, self._titles, *self._texts]
+        self._named = [*filter(None, (options.id_field, options.title_field)), *options.text_fields]
+        self._nested = [name for name in self._named if "." in name]
+        self._layouts: dict[tuple[str, ...], _Layout] = {}
+        self._found: set[str] = set()
+        self._said: set[str] = set()
+
+    def documents(self, records: Iterable[Record], file: str) -> Iterator[Document | Skipped]:
+        prefix = self._options.id_prefix
+        for place, record in records:
+            key = None
+            try:
+                if not isinstance(record, dict | Mapping):  # The test for dict is much the faster.
+                    raise _not_a_record(record)
+                for name in self._nested:
+                    record = _lift(record, name)
+                names = tuple(record)
+                layout = self._layouts.get(names) or self._find_layout(names, file, place)
+                if layout.id:
+                    key = as_id(record[layout.id])
+                    key = as_id(prefix + key) if prefix else key
+                title, text, metadata = _content(record, layout)
+                key = key or as_id(prefix + content_id(title, text, metadata))
+            except BadRecordError as error:
+                if not self._options.skip_bad:
+                    raise InputError(file, place, error) from None
+                yield Skipped(InputError(file, place, error), key)
+            else:
+                yield Document(key, title, text, metadata, file, place)
+
+    def check_named_fields(self, source: str) -> None:
+        """Some records may lack a field that the user named. If all do, it is misspelt."""
+        for name in self._named:
+            if self._layouts and name not in self._found:
+                cause = no_field("such", next(iter(self._layouts)), [name])
+                raise UnreadableError(source, cause)
+
+    def _find_layout(self, names: tuple[str, ...], file: str, place: Place) -> _Layout:
+        named = {own: name for own in self._named if (name := find_field(names, [own]))}
+        free = [name for name in names if name not in named.values()]
+        key, title, *texts = (
+            find_field(names if usual[0] in self._named and len(usual) == 1 else free, usual)
+            for usual in self.wanted
+        )
+        others = tuple(name for name in names if name not in (key, title, *texts))
+        layout = _Layout(key, title, tuple(filter(None, texts)), others)
+        if key is None and self._options.id_field:
+            raise BadRecordError(no_field("id", names, self._ids))
+        if title is None and not layout.texts:
+            raise BadRecordError(no_field("text", names, self._texts[0], "--text-field"))
+        self._found.update(named)
+        self._announce(layout, names, file, place)
+        if len(self._layouts) < _MAX_LAYOUTS:
+            self._layouts[names] = layout
+        return layout
+
+    def _announce(self, layout: _Layout, names: tuple[str, ...], file: str, place: Place) -> None:
+        roles = {
+            "id": repr(layout.id) if layout.id else "the content",
+            "title": layout.title and repr(layout.title),
+            "text": " and ".join(map(repr, layout.texts)),
+        }
+        choice = ", ".join(f"{role} from {field}" for role, field in roles.items() if field)
+        if self._is_news(choice):
+            kept = ", ".join(map(str, layout.others[:12])) + ", ..." * (len(layout.others) > 12)
+            log.info("%s: %s%s.", file, choice, f"; metadata: {kept}" * bool(kept))
+        surprises = []
+        if layout.id is None and layout.others:
+            missing = no_field("id", names, _ID_FIELDS)
+            surprises.append(f"{missing}, so the id comes from the content, or from --id-field")
+        if not layout.texts and layout.others:
+            missing = no_field("text", names, self._texts[0])
+            surprises.append(f"{missing}, so only the title is searched; see --text-field")
+        second = find_field(layout.others, _TEXT_FIELDS)
+        if second and not self._options.text_fields:
+            surprises.append(f"{second!r} is only kept as metadata; see --text-field")
+        for surprise in filter(self._is_news, surprises):
+            log.warning("%s", InputError(file, place, surprise))
+
+    def _is_news(self, note: str) -> bool:
+        if note in self._said or len(self._said) == _MAX_NOTES:
+            return False
+        self._said.add(note)
+        return True
 
 
-@lru_cache(maxsize=256)
-def _layout(names: tuple[str, ...]) -> _Layout:
-    key, title, text = (find_field(names, own) for own in (_ID_FIELDS, _TITLE_FIELDS, _TEXT_FIELDS))
-    if text is None and title is None:
-        raise no_field("text", names, _TEXT_FIELDS)
-    others = tuple(name for name in names if name not in (key, title, text))
-    surprises = []
-    if key is None:
-        surprises.append(f"{no_field('id', names, _ID_FIELDS)}, so the id comes from the content")
-    if text is None and others:
-        surprises.append(f"{no_field('text', names, _TEXT_FIELDS)}, so only the title is searched")
-    if second := find_field(others, _TEXT_FIELDS):
-        surprises.append(f"'{text}' is searched, and '{second}' is only kept as metadata")
-    return _Layout(key, title, text, others, tuple(surprises))
+def content_id(*parts: str) -> str:
+    """Unlike a row number, this stays the same when other records come and go."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
+
+
+def _not_a_record(value: object) -> BadRecordError:
+    if isinstance(value, BadRecordError):
+        return value
+    return BadRecordError(f"a document must be a mapping, not {value!r:.40}")
+
+
+def _lift(record: Mapping[str, Any], path: str) -> Mapping[str, Any]:
+    """Move the value at `a.b` out of the nested object and into a field of that name."""
+    outer, _, inner = path.partition(".")
+    if path in record or not isinstance(record.get(outer), Mapping):
+        return record
+    nested = dict(_lift(record[outer], inner))
+    return {**record, outer: nested, path: nested.pop(inner)} if inner in nested else record
+
+
+def _content(record: Mapping[str, Any], layout: _Layout) -> tuple[str, str, str]:
+    title = as_text(record[layout.title], layout.title) if layout.title else ""
+    if len(layout.texts) == 1:
+        text = as_text(record[layout.texts[0]], layout.texts[0])
+    else:
+        text = "\n\n".join(filter(None, (as_text(record[name], name) for name in layout.texts)))
+    metadata = _metadata(record, layout.others) if layout.others else "{}"
+    if len(title) + len(text) + len(metadata) > MAX_DOCUMENT_CHARACTERS:
+        raise BadRecordError(f"it exceeds {MAX_DOCUMENT_CHARACTERS:,} characters")
+    return title, text, metadata
 
 
 def _metadata(record: Mapping[str, Any], names: tuple[str, ...]) -> str:
@@ -96,22 +197,24 @@ def _metadata(record: Mapping[str, Any], names: tuple[str, ...]) -> str:
     if isinstance(nested, dict) and not nested.keys() & values.keys():
         values = {name: value for name, value in values.items() if name != "metadata"} | nested
     try:
-        return json.dumps(
-            values, sort_keys=True, separators=(",", ":"), allow_nan=False, default=_plain
-        )
+        return _ENCODER.encode(values)
     except (TypeError, ValueError, RecursionError) as error:
         raise BadRecordError(f"its metadata cannot be stored as JSON ({error})") from None
 
 
 def _plain(value: Any) -> Any:
-    """What JSON lacks but a data frame's row is likely to hold."""
-    if isinstance(value, date):
-        return value.isoformat()
+    """What JSON lacks but a table's row is likely to hold."""
+    if isinstance(value, date | time):
+        return iso_text(value)
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
+    if isinstance(value, Decimal):
+        return float(value)
+    if isinstance(value, UUID | timedelta):
+        return str(value)
+    if isinstance(value, bytes):
+        return f"<{len(value)} bytes>"
     raise TypeError(f"it has a {type(value).__name__}")
 
 
-def _content_id(*parts: str) -> str:
-    """Unlike a row number, this stays the same when other records come and go."""
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False, default=_plain)

@@ -1,33 +1,55 @@
 """Find the usual fields of a record, and read their values as ids and text."""
 
 import math
-from collections.abc import Iterable, Sequence
-from numbers import Integral, Real
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime, time
+from numbers import Integral, Number
 from typing import Any
+from uuid import UUID
+
+from searchlab.errors import Place
 
 MAX_ID_CHARACTERS = 4096
+MAX_DOCUMENT_CHARACTERS = 64_000_000
 
 
 class BadRecordError(ValueError):
     """The cause alone. Whoever reads the file adds the place."""
 
 
+# A reader yields a bad record instead of raising, so that its caller may pass over it.
+Record = tuple[Place, Mapping[str, Any] | BadRecordError]
+# For each field that the caller looks for, the names that it may have. They identify a header.
+Wanted = Sequence[Sequence[str]]
+
+
+def plain_name(name: object) -> str:
+    return str(name).strip().lower().replace("-", "_").replace(" ", "_")
+
+
 def find_field(present: Iterable[str], usual: Sequence[str]) -> str | None:
     """The first of the usual names that is present, in any letter case."""
-    by_plain_name = {
-        str(name).strip().lower().replace("-", "_").replace(" ", "_"): name for name in present
-    }
-    return next((by_plain_name[name] for name in usual if name in by_plain_name), None)
+    names = list(present)
+    by_plain_name = {plain_name(name): name for name in reversed(names)}
+    for name in usual:
+        if found := (name if name in names else by_plain_name.get(plain_name(name))):
+            return found
+    return None
 
 
-def no_field(role: str, present: Iterable[str], usual: Sequence[str]) -> BadRecordError:
-    found = ", ".join(repr(name) for name in list(present)[:12]) or "nothing"
-    return BadRecordError(f"no {role} field ({', '.join(usual)}) is among {found}")
+def no_field(role: str, present: Iterable[str], usual: Sequence[str], flag: str = "") -> str:
+    found = ", ".join(f"{name!r:.40}" for name in list(present)[:12]) or "nothing"
+    names = ", ".join(usual[:4]) + ", ..." * (len(usual) > 4)
+    return f"no {role} field ({names}) is among {found}" + f"; name one with {flag}" * bool(flag)
 
 
 def as_id(value: Any) -> str:
     if not isinstance(value, str | bool) and isinstance(value, Integral):
         return str(value)
+    if isinstance(value, UUID):
+        return str(value)
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))  # Spreadsheets and data frames hold whole numbers as floats.
     if not isinstance(value, str) or not value:
         shown = "an empty one" if value in (None, "") else f"{value!r:.40}"
         raise BadRecordError(f"an id must be a string or a whole number, not {shown}")
@@ -48,11 +70,20 @@ def as_text(value: Any, field: str | None) -> str:
         return value if value.isascii() else whole_characters(value)
     if is_missing(value):
         return ""
-    if isinstance(value, Real) and not isinstance(value, bool):
+    if isinstance(value, Number) and not isinstance(value, bool):
         return str(value)
+    if isinstance(value, date | time):
+        return iso_text(value)
     if isinstance(value, list) and all(isinstance(part, str) for part in value):
         return whole_characters("\n".join(value))
     raise BadRecordError(f"the field '{field}' must be text, not {value!r:.40}")
+
+
+def iso_text(moment: date | time) -> str:
+    """A spreadsheet holds a day as its midnight."""
+    if isinstance(moment, datetime) and moment.tzinfo is None and moment.time() == time():
+        return moment.date().isoformat()
+    return moment.isoformat()
 
 
 def whole_characters(text: str) -> str:

@@ -1,15 +1,18 @@
-"""Read relevance judgments: BEIR's three columns, or TREC's four."""
+"""Read relevance judgments: BEIR's three columns, TREC's four, SMART's pairs, or records."""
 
 import csv
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from searchlab.errors import InputError, SearchlabError, UsageError
+from searchlab.errors import InputError, Place, SearchlabError, UsageError
 from searchlab.ingest.fields import BadRecordError, as_id, find_field
-from searchlab.ingest.text import read_lines
+from searchlab.ingest.formats import RECORD_READERS, choose_format
+from searchlab.ingest.input_file import InputFile, open_input
+from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.records.smart import plain_number
 
 Judgments = dict[str, dict[str, int]]  # query id -> document id -> grade
 
@@ -19,29 +22,65 @@ _COLUMNS = (
     ("score", "relevance", "grade", "rel", "label"),
 )
 _TREC_ROW = re.compile(r"\s*\S+\s+Q?0\s+\S+\s+\S+\s*")
+# SMART's "query document 0 0.0" lists what is relevant. As TREC's, it would judge the document 0.
+_SMART_ROW = re.compile(r"\s*([0-9]+)\s+(0*[1-9][0-9]*)(?:\s+0\s+0(?:\.0*)?)?\s*")
+_INCOMPLETE = "a judgment needs a query id, a document id and a grade"
 _HEADER_WITHIN = 10
 
+_Row = tuple[Place, str, str, int]
 
-def read_judgments(path: Path, encoding: str | None = None) -> Judgments:
-    lines = list(read_lines(path, encoding))
-    delimiter, columns, header_line = _find_layout(lines[:_HEADER_WITHIN])
+
+def read_judgments(path: str | os.PathLike[str], encoding: str | None = None) -> Judgments:
     judgments: Judgments = {}
+    with open_input(path, encoding) as file:
+        name = choose_format(file)
+        has_records = name in ("jsonl", "json", "xlsx", "parquet", "sqlite")
+        for place, query, document, grade in _records(file, name) if has_records else _lines(file):
+            if judgments.setdefault(query, {}).setdefault(document, grade) != grade:
+                cause = f"query {query!r} already has another grade for {document!r}"
+                raise InputError(file.name, place, cause)
+    if not judgments:
+        raise SearchlabError(f"{file.name} holds no judgments.")
+    return judgments
+
+
+def _records(file: InputFile, name: str) -> Iterator[_Row]:
+    for place, record in RECORD_READERS[name](file, _COLUMNS, ReaderOptions()):
+        try:
+            if isinstance(record, BadRecordError):
+                raise record
+            if all(isinstance(grades, dict) for grades in record.values()):
+                for query, grades in record.items():
+                    for document, grade in grades.items():
+                        yield place, as_id(query), as_id(document), _read_grade(str(grade))
+                continue
+            values = [record[field] for usual in _COLUMNS if (field := find_field(record, usual))]
+            if len(values) < len(_COLUMNS):
+                raise BadRecordError(_INCOMPLETE)
+            yield place, as_id(values[0]), as_id(values[1]), _read_grade(str(values[2]))
+        except BadRecordError as error:
+            raise InputError(file.name, place, error) from None
+
+
+def _lines(file: InputFile) -> Iterator[_Row]:
+    lines = list(file.filled_lines())
+    pairs = [(number, pair) for number, line in lines if (pair := _SMART_ROW.fullmatch(line))]
+    if len(pairs) == len(lines):
+        for number, pair in pairs:
+            yield number, plain_number(pair[1]), plain_number(pair[2]), 1
+        return
+    delimiter, columns, header_line = _find_layout(lines[:_HEADER_WITHIN])
     for number, line in lines:
         cells = _split(line, delimiter)
         if not cells or _header(cells):
             continue
+        if columns is None and delimiter == "\t" and _TREC_ROW.fullmatch(line):
+            cells = line.split()  # As in trec_eval, tabs and spaces may be mixed.
         try:
-            if columns is None and delimiter == "\t" and _TREC_ROW.fullmatch(line):
-                cells = line.split()  # As in trec_eval, tabs and spaces may be mixed.
-            query, document, grade = _read_row(cells, columns)
-            if judgments.setdefault(query, {}).setdefault(document, grade) != grade:
-                raise BadRecordError(f"query {query!r} already has another grade for {document!r}")
+            yield number, *_read_row(cells, columns)
         except BadRecordError as error:
             if number > header_line:  # Above the header it is a title.
-                raise InputError(path, number, str(error)) from None
-    if not judgments:
-        raise SearchlabError(f"{path} holds no judgments.")
-    return judgments
+                raise InputError(file.name, number, error) from None
 
 
 def as_judgments(grades: Mapping[Any, Mapping[Any, Any]]) -> Judgments:
@@ -72,7 +111,7 @@ def _split(line: str, delimiter: str | None) -> list[str]:
         return line.split()
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error:  # A cell of over 128 kB: the row is then reported for its shape.
+    except csv.Error:  # A huge cell: the row is then reported for its shape.
         return [line]
     while cells and not cells[-1].strip():
         cells.pop()
@@ -88,7 +127,7 @@ def _read_row(cells: list[str], columns: list[int] | None) -> tuple[str, str, in
     if columns is None and len(cells) in (3, 4):
         columns = [0, len(cells) - 2, len(cells) - 1]  # TREC's second column means nothing.
     if columns is None or max(columns) >= len(cells) or not all(cells[n] for n in columns):
-        raise BadRecordError("a judgment needs a query id, a document id and a grade")
+        raise BadRecordError(_INCOMPLETE)
     query, document, grade = (cells[column] for column in columns)
     return query, document, _read_grade(grade)
 

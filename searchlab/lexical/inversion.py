@@ -1,10 +1,12 @@
 """Build a segment: turn each document's terms into each term's documents."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
-from searchlab.analysis.analyzer import STOPPED, Analyzer
+from searchlab.analysis.analyzer import STOPPED, Analyzer, Tokens
+from searchlab.analysis.strings import Strings
 from searchlab.arrays import Bytes, Ints, Longs, Shorts, offsets_of
 from searchlab.errors import SearchlabError
 from searchlab.jit import kernel, subroutine
@@ -17,7 +19,8 @@ _USUAL_TEXT_COUNTS = 64
 
 def build_segment(analyzer: Analyzer, numbers: Sequence[int], fields: Sequence[str]) -> Segment:
     """`fields` has the title and then the text of each numbered document."""
-    dictionary, terms, field_offsets, _, _ = analyzer.analyze(fields)
+    tokens = analyzer.analyze(fields)
+    dictionary, terms, field_offsets = tokens.dictionary, tokens.terms, tokens.offsets
     occurrences = offsets_of(
         np.bincount(terms[terms != STOPPED], minlength=dictionary.strings.size)
     )
@@ -25,6 +28,7 @@ def build_segment(analyzer: Analyzer, numbers: Sequence[int], fields: Sequence[s
     posting_offsets, documents, counts = _count(occurrences, in_field)
     position_offsets, positions = _pack_positions(occurrences, in_field, at_position)
     codes, title_counts, text_counts = _encode_counts(counts[:, 0], counts[:, 1])
+    word_text, word_terms, word_witnesses = _distinct_words(tokens)
     return Segment(
         numbers=np.array(numbers, np.int64),
         title_lengths=lengths[0::2],
@@ -32,6 +36,9 @@ def build_segment(analyzer: Analyzer, numbers: Sequence[int], fields: Sequence[s
         term_text=dictionary.strings.text,
         term_offsets=dictionary.strings.offsets,
         term_slots=dictionary.slots,
+        word_text=word_text,
+        word_terms=word_terms,
+        word_witnesses=word_witnesses,
         posting_offsets=posting_offsets,
         documents=documents,
         codes=codes,
@@ -40,6 +47,15 @@ def build_segment(analyzer: Analyzer, numbers: Sequence[int], fields: Sequence[s
         position_offsets=position_offsets,
         positions=positions,
     )
+
+
+def _distinct_words(tokens: Tokens) -> tuple[Bytes, Ints, Shorts]:
+    numbers = np.arange(len(tokens.spellings), dtype=np.int32)
+    first = np.searchsorted(np.maximum.accumulate(tokens.words), numbers)
+    kept = tokens.terms[first] != STOPPED
+    fields = np.searchsorted(tokens.offsets, first[kept], "right") - 1
+    text = Strings.of(list(compress(tokens.spellings, kept.tolist()))).text
+    return text, tokens.terms[first[kept]], (fields // 2).astype(np.uint16)
 
 
 @kernel

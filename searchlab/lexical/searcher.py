@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED, Tokens
-from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Floats, Ints, Longs
+from searchlab.analysis.strings import ABSENT, Strings
+from searchlab.arrays import Bools, Doubles, Floats, Ints, Longs, frozen
 from searchlab.lexical.maxscore import Leaders, Postings, score_segment, search_segment
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.lexical.statistics import derive_scales
 from searchlab.lexical.summary import Summary
-from searchlab.lexical.weighting import Weighting
+from searchlab.lexical.weighting import Bm25, Weighting
 
 
 class _Plan(NamedTuple):
@@ -22,6 +22,7 @@ class _Plan(NamedTuple):
     offsets: Longs
     terms: list[Ints]  # as each segment numbers them
     weights: Floats
+    own_terms: Longs  # as the queries' dictionary numbers them
 
 
 class Searcher:
@@ -30,10 +31,14 @@ class Searcher:
         self._summary = summary
         self._postings = lru_cache(maxsize=8)(partial(_weigh, segments, summary))
 
-    def search(self, weighting: Weighting, queries: Tokens, k: int) -> tuple[Ints, Floats]:
+    def search(
+        self, weighting: Weighting, queries: Tokens, k: int, allowed: Bools | None = None
+    ) -> tuple[Ints, Floats]:
         """Each query's best k ordinals and their scores, as rows that end in ABSENT and 0."""
         plan = self._plan(weighting, queries)
         count = len(plan.offsets) - 1
+        if allowed is not None:
+            allowed = np.append(allowed, False)  # For ABSENT, which is -1.
         leaders = Leaders(
             np.empty((count, 2 * k), np.int64),
             np.zeros(count, np.int64),
@@ -41,6 +46,9 @@ class Searcher:
         )
         # A segment at a time, so that its norms stay in the CPU's cache for the whole batch.
         for postings, terms in zip(self._postings(weighting), plan.terms, strict=True):
+            if allowed is not None:  # Any other document scores 0, like a deleted one.
+                norms = np.where(allowed[postings.ordinals], postings.norms, np.float32("inf"))
+                postings = postings._replace(norms=frozen(norms))
             search_segment(postings, plan.offsets, terms, plan.weights, leaders)
         no_hit = 0xFFFFFFFF  # A score of 0, and the ordinal ABSENT.
         keys = np.where(np.arange(k) < leaders.counts[:, None], leaders.keys[:, :k], no_hit)
@@ -67,14 +75,39 @@ class Searcher:
             )
         return scores
 
-    def _plan(self, weighting: Weighting, queries: Tokens) -> _Plan:
-        wanted = queries.dictionary.strings
+    def shares(self, weighting: Weighting, query: Tokens, ordinal: int) -> dict[str, float]:
+        """What each term of one query adds to a document: the scorer, run on one term at a time."""
+        plan = self._plan(weighting, query)
+        place, local = divmod(int(self._summary.places[ordinal]), CAPACITY)
+        steps = np.arange(len(plan.weights) + 1)
+        gains = score_segment(
+            self._postings(weighting)[place],
+            steps,
+            plan.terms[place],
+            plan.weights,
+            steps[:-1],
+            np.full(len(plan.weights), local, np.uint16),
+        )
+        terms = query.dictionary.strings.take(plan.own_terms.astype(np.int32))
+        return {term: gain for term, gain in zip(terms, gains.tolist(), strict=True) if gain}
+
+    def holders(self, terms: Strings) -> Longs:
+        """How many live documents hold each term."""
+        return self._look_up(terms)[1][:-1]
+
+    def idf(self, terms: Strings) -> Doubles:
+        return Bm25().idf(self.holders(terms), len(self._summary.numbers))
+
+    def _look_up(self, wanted: Strings) -> tuple[list[Ints], Longs]:
         numbering = [segment.dictionary.find(wanted) for segment in self._segments]
         holders = np.zeros(wanted.size + 1, np.int64)  # The extra 0 is for STOPPED, which is -1.
         for numbers, held in zip(numbering, self._summary.holders, strict=True):
             present = np.flatnonzero(numbers != ABSENT)
             holders[present] = held[numbers[present]]
+        return numbering, holders
 
+    def _plan(self, weighting: Weighting, queries: Tokens) -> _Plan:
+        numbering, holders = self._look_up(queries.dictionary.strings)
         count = len(queries.offsets) - 1
         query_of_word = np.repeat(np.arange(count), np.diff(queries.offsets))
         known = (queries.terms != STOPPED) & (holders[queries.terms] > 0)
@@ -90,6 +123,7 @@ class Searcher:
             np.searchsorted(query, np.arange(count + 1)),
             [numbers[term[order]] for numbers in numbering],
             weights[order],
+            term[order],
         )
 
 

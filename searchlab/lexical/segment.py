@@ -26,6 +26,11 @@ class Segment:
     term_offsets: Ints
     term_slots: Ints
 
+    # The words before stemming, each followed by NUL, for prefixes and "did you mean".
+    word_text: Bytes
+    word_terms: Ints
+    word_witnesses: Shorts  # the first document that holds it
+
     # Term t has the postings posting_offsets[t]:posting_offsets[t + 1], by ascending document.
     posting_offsets: Ints
     documents: Shorts

@@ -1,40 +1,17 @@
 """The contract that every ranker and every stage of a pipeline keeps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.analyzer import Tokens
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Floats, Ints, strictly_decreasing
-from searchlab.store.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from searchlab.store.embedded import Embedded
+from searchlab.ranking.batch import Batch
+from searchlab.ranking.explanation import Explanation
 
 # How many candidates a stage hands on. It never depends on k, so a top 10 starts the top 1000.
 DEPTH = 100
-
-
-class Batch:
-    """Queries on one commit. Each is analysed once and embedded once, whichever stages ask."""
-
-    def __init__(self, snapshot: Snapshot, texts: Sequence[str]) -> None:
-        self.snapshot = snapshot
-        self.texts = texts
-        self.vectors: dict[Embedded, Floats] = {}
-
-    @cached_property
-    def tokens(self) -> Tokens:
-        return self.snapshot.analyzer.analyze(self.texts)
-
-    def embed(self, embedded: "Embedded") -> Floats:
-        if embedded not in self.vectors:
-            self.vectors[embedded] = embedded.encoder.encode(self.texts)
-        return self.vectors[embedded]
 
 
 class Ranked(NamedTuple):
@@ -111,6 +88,10 @@ class Ranker(ABC):
     @abstractmethod
     def score(self, batch: Batch, documents: Ints) -> Floats:
         """A score for each document in each query's row; NaN if this ranker cannot judge it."""
+
+    @abstractmethod
+    def explain(self, batch: Batch, ordinal: int) -> Explanation | None:
+        """How a document got its score for the one query that was just ranked, if it got one."""
 
     @abstractmethod
     def __str__(self) -> str:

@@ -7,7 +7,9 @@ import numpy as np
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, Floats, Ints
 from searchlab.lexical.weighting import TfIdf
-from searchlab.ranking.contract import Batch, Ranked, Ranker
+from searchlab.ranking.batch import Batch
+from searchlab.ranking.contract import Ranked, Ranker
+from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.lexical import Lexical
 from searchlab.ranking.spelling import spell
 
@@ -34,7 +36,7 @@ class Dense(Ranker):
         rows = np.flatnonzero(wanted & vectors.any(axis=1))
         shape = (len(vectors), k)
         ranked = Ranked(np.full(shape, ABSENT, np.int32), np.zeros(shape, np.float32))
-        found = embedded.collection.search(vectors[rows], k)
+        found = embedded.collection.search(vectors[rows], k, batch.allowed)
         for row, (documents, scores) in zip(rows, found, strict=True):
             best = Ranked.sort(documents[None], scores[None]).top(k)
             ranked.documents[row], ranked.scores[row] = best
@@ -47,6 +49,14 @@ class Dense(Ranker):
             if vector.any():
                 scores[row] = embedded.collection.score(vector, documents[row])
         return scores
+
+    def explain(self, batch: Batch, ordinal: int) -> Explanation | None:
+        score = self.score(batch, np.array([[ordinal]], np.int32)).item()
+        passages = batch.passages(ordinal, batch.snapshot.vectors(self.model))
+        if passages is None:
+            return None
+        note = f"cosine of passage {passages.cosines.argmax() + 1} of {len(passages.spans)}"
+        return Explanation(str(self), score, score, note)
 
     def __str__(self) -> str:
         return spell("dense", {}, self.model)

@@ -1,14 +1,16 @@
 """`A + B`: every candidate gets each member's real score, on one scale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Floats, Ints
-from searchlab.ranking.contract import DEPTH, Batch, Ranked, Ranker, first_occurrences
+from searchlab.arrays import Doubles, Floats, Ints
+from searchlab.ranking.batch import Batch
+from searchlab.ranking.contract import DEPTH, Ranked, Ranker, first_occurrences
+from searchlab.ranking.explanation import UNJUDGED, Explanation
 from searchlab.ranking.spelling import spell_number
 
 # The worst candidates are outliers to a member that did not recall them, and a scale that reached
@@ -32,9 +34,22 @@ class Fusion(Ranker):
 
     def score(self, batch: Batch, documents: Ints) -> Floats:
         raw = [member.score(batch, documents) for member in self.members]
-        return _weighted_sum(
-            [_rescale(np.where(documents == ABSENT, np.nan, s)) for s in raw], self.weights
-        )
+        scaled = [_rescale(np.where(documents == ABSENT, np.nan, scores)) for scores in raw]
+        shares = _weigh(scaled, self.weights)
+        batch.workings[id(self)] = documents, shares
+        return _total(shares)
+
+    def explain(self, batch: Batch, ordinal: int) -> Explanation | None:
+        documents, shares = batch.workings[id(self)]
+        own = shares[:, 0, documents[0] == ordinal]
+        if not own.size or np.isnan(own).any():
+            return None
+        parts = []
+        for member, share in zip(self.members, own[:, 0].tolist(), strict=True):
+            part = member.explain(batch, ordinal) or Explanation(str(member), 0, 0, UNJUDGED)
+            parts.append(replace(part, share=share))
+        score = _total(own).item()
+        return Explanation(str(self), score, score, "each is scaled among the candidates", parts)
 
     def __str__(self) -> str:
         alone = len(self.members) == 1
@@ -55,11 +70,15 @@ def _rescale(scores: Floats) -> Floats:
     return scaled
 
 
-def _weighted_sum(scaled: Sequence[Floats], weights: Sequence[float]) -> Floats:
-    """A member that cannot judge a document leaves its weight to those that can."""
+def _weigh(scaled: Sequence[Floats], weights: Sequence[float]) -> Doubles:
+    """Each member's share. One that cannot judge a document leaves its weight to those that can."""
     stacked = np.stack(scaled)
-    shares = np.array(weights)[:, None, None] * ~np.isnan(stacked)
-    with np.errstate(invalid="ignore"):
-        mean = (shares * np.nan_to_num(stacked)).sum(0) / shares.sum(0)
-    fused: Floats = (mean * sum(weights)).astype(np.float32)
-    return fused
+    own_weights = np.array(weights)[:, None, None] * ~np.isnan(stacked)
+    with np.errstate(all="ignore"):
+        shares: Doubles = own_weights * np.nan_to_num(stacked) * (sum(weights) / own_weights.sum(0))
+    return shares
+
+
+def _total(shares: Doubles) -> Floats:
+    total: Floats = shares.sum(0).astype(np.float32)
+    return total

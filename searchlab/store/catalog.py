@@ -13,6 +13,7 @@ from searchlab.errors import SearchlabError
 
 CATALOG = "catalog.db"
 FORMAT_VERSION = 1
+DOCUMENT_COLUMNS = "number, file, id, title, text, metadata"
 # The note on an error that a caller's own iterable raised, which is not the index's fault.
 SOURCE_FAILED = "This happened while searchlab read a source; the index is as it was."
 _APPLICATION_ID = int.from_bytes(b"SLAB", "big")
@@ -20,23 +21,38 @@ _APPLICATION_ID = int.from_bytes(b"SLAB", "big")
 _SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);  -- values are JSON
 
+-- Paths and names are JSON, which holds any file name.
 CREATE TABLE sources (
     number INTEGER PRIMARY KEY,
-    path TEXT NOT NULL UNIQUE,  -- JSON, which holds any file name
-    options TEXT NOT NULL,
-    stamp TEXT
+    path TEXT NOT NULL UNIQUE,
+    label TEXT NOT NULL,
+    options TEXT NOT NULL
 );
+CREATE TABLE files (
+    number INTEGER PRIMARY KEY,
+    source INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    format TEXT NOT NULL,
+    stamp TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    sha256 TEXT NOT NULL,
+    is_current INTEGER NOT NULL,
+    layout TEXT NOT NULL
+);
+CREATE INDEX files_by_source ON files (source);
 
 -- A document is live while it is here. A changed one gets a new number, and none is used twice.
 CREATE TABLE documents (
     number INTEGER PRIMARY KEY,
-    source INTEGER NOT NULL,
+    file INTEGER NOT NULL,
+    checksum INTEGER NOT NULL,
     id TEXT NOT NULL UNIQUE,
+    metadata TEXT NOT NULL,  -- before the text, so that a filter need not read past that
     title TEXT NOT NULL,
-    text TEXT NOT NULL,
-    metadata TEXT NOT NULL
+    text TEXT NOT NULL
 );
-CREATE INDEX documents_by_source ON documents (source);
+CREATE INDEX documents_by_file ON documents (file);
+CREATE TABLE checksums (file TEXT PRIMARY KEY, size INTEGER NOT NULL, sha256 TEXT NOT NULL);
 CREATE TABLE segments (number INTEGER PRIMARY KEY, file TEXT NOT NULL);
 
 CREATE TABLE vector_sets (
@@ -139,4 +155,6 @@ def explained(folder: Path) -> Iterator[None]:
         cause = str(error)
         if isinstance(error, OSError) and error.strerror:
             cause = error.strerror + (f" ({error.filename})" if error.filename else "")
+        if isinstance(error, FileNotFoundError):
+            cause += "; run `check --repair`"
         raise SearchlabError(f"Cannot use the index at {folder}: {cause}.") from error

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections.abc import Collection
 from concurrent.futures import Executor, Future
 from dataclasses import asdict
 from pathlib import Path
@@ -52,6 +53,14 @@ class SegmentWriter:
     def compact(self) -> None:
         self.is_stale = self._thoroughly = True
 
+    def rebuild(self, damaged: Collection[str]) -> None:
+        """Drop these files unread, and index again each document that no other segment has."""
+        self._connection.executemany("DELETE FROM segments WHERE file = ?", zip(damaged))
+        held = [segment.numbers for segment in self._segments().values()]
+        live, _ = self._live_documents()
+        self._add_stored(np.setdiff1d(live, np.concatenate([*held, live[:0]])))
+        self.is_stale = True
+
     def add(self, number: int, title: str, text: str) -> None:
         self._numbers.append(number)
         self._fields += title, text
@@ -101,13 +110,16 @@ class SegmentWriter:
         outdated = {place for place, file in enumerate(files) if file in self._outdated}
         for place in sorted({*plan_merge(pieces, self._thoroughly), *outdated}):
             self._connection.execute("DELETE FROM segments WHERE file = ?", (files[place],))
-            for row in self._connection.execute(
-                "SELECT number, title, text FROM json_each(?) JOIN documents ON number = value",
-                (json.dumps(survivors[place].tolist()),),
-            ):
-                self.add(*row)
+            self._add_stored(survivors[place])
         self._start_segment()
         self._wait()
+
+    def _add_stored(self, numbers: Longs) -> None:
+        for row in self._connection.execute(
+            "SELECT number, title, text FROM json_each(?) JOIN documents ON number = value",
+            (json.dumps(numbers.tolist()),),
+        ):
+            self.add(*row)
 
     def _live_documents(self) -> tuple[Longs, Strings]:
         """In the order of their ids, which SQLite compares bytewise."""

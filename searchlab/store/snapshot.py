@@ -8,19 +8,24 @@ from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+import numpy as np
+
 from searchlab.arrays import Longs
 from searchlab.encoding.names import full_name, short_name
 from searchlab.errors import SearchlabError
+from searchlab.ingest.fields import whole_characters
 from searchlab.lexical.searcher import Searcher
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import Summary
 from searchlab.store.catalog import (
+    DOCUMENT_COLUMNS,
     explained,
     open_catalog,
     read_analyzer,
     read_setting,
     segment_files,
 )
+from searchlab.store.columns import Column, read_column
 from searchlab.store.location import embed_command
 from searchlab.store.vector_sets import VectorSet, list_sets, list_shards
 
@@ -32,7 +37,7 @@ Result = TypeVar("Result")
 
 class StoredDocument(NamedTuple):
     number: int
-    source: int
+    file: int
     id: str
     title: str
     text: str
@@ -50,6 +55,7 @@ class _Commit:
         self.searcher = Searcher(self.segments, self.summary)
         self.vector_sets = list_sets(connection)
         self.embedded: dict[int, Embedded] = {}
+        self.columns: dict[str, Column] = {}
 
 
 class Snapshot:
@@ -65,6 +71,7 @@ class Snapshot:
         self.all_sets = commit.vector_sets
         self.serving_sets = [vector_set for vector_set in commit.vector_sets if vector_set.serving]
         self._embedded = commit.embedded
+        self._columns = commit.columns
         self._lock = Lock()
 
     @property
@@ -74,19 +81,33 @@ class Snapshot:
     def documents(self, numbers: Longs) -> list[StoredDocument]:
         """Those that are live, in the order given."""
         rows = self.connection.execute(
-            "SELECT documents.* FROM json_each(?) JOIN documents ON number = value",
+            f"SELECT {DOCUMENT_COLUMNS} FROM documents"
+            " WHERE number IN (SELECT value FROM json_each(?))",
             (json.dumps(numbers.tolist()),),
         )
         found = {row[0]: StoredDocument(*row) for row in rows}
         return [found[number] for number in numbers.tolist() if number in found]
 
     def has_id(self, key: str) -> bool:
-        query = "SELECT 1 FROM documents WHERE id = ?"
-        return self.connection.execute(query, (key,)).fetchone() is not None
+        return self._number_of(key) is not None
 
-    def passage_start(self, shard: int, row: int) -> int:
-        query = "SELECT start FROM passages WHERE shard = ? AND row = ?"
-        return int(self.connection.execute(query, (shard, row)).fetchone()[0])
+    def ordinal_of(self, key: str) -> int:
+        if (number := self._number_of(key)) is None:
+            raise SearchlabError(f"No document has the id {key!r}.")
+        return int(self.summary.ordinals_of(np.array([number]))[0])
+
+    def passage_spans(self, shard: int, rows: range) -> list[tuple[int, int]]:
+        return self.connection.execute(
+            "SELECT start, end FROM passages WHERE shard = ? AND row BETWEEN ? AND ? ORDER BY row",
+            (shard, rows[0], rows[-1]),
+        ).fetchall()
+
+    def column(self, name: str) -> Column:
+        """A field of every document. It is read once for each commit."""
+        with self._lock:
+            if name not in self._columns:
+                self._columns[name] = read_column(self.connection, self.summary, name)
+            return self._columns[name]
 
     def vectors(self, model: str | None) -> "Embedded":
         """A model's vectors; by default those of the model that was used first."""
@@ -108,6 +129,11 @@ class Snapshot:
                 loaded = Embedded(self.folder, vector_set, shards, self.summary)
                 self._embedded[vector_set.number] = loaded
             return self._embedded[vector_set.number]
+
+    def _number_of(self, key: str) -> int | None:
+        query = "SELECT number FROM documents WHERE id = ?"
+        row = self.connection.execute(query, (whole_characters(key),)).fetchone()
+        return row[0] if row else None
 
 
 class Reader:

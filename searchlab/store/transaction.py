@@ -1,5 +1,6 @@
 """The one way to change an index: lock it, write new files, and name them in one commit."""
 
+import os
 import re
 import sqlite3
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from searchlab.store.catalog import (
     open_catalog,
     write_setting,
 )
+from searchlab.store.checksums import record_checksums
 
 # Long enough for `embed` to commit a shard.
 LOCK_SECONDS = 5.0
@@ -30,6 +32,12 @@ _OWN_FILE = re.compile(r"[0-9a-f]{32}\.(segment|summary|faiss|draft(-wal|-shm|-j
 def new_file(folder: Path, suffix: str) -> Path:
     """No name is used twice, so a name stands for its contents."""
     return folder / f"{uuid4().hex}.{suffix}"
+
+
+def is_index(folder: Path) -> bool:
+    """Also while it is first being built, so that an index inside its source is not read."""
+    is_marked = any(os.path.lexists(folder / name) for name in (CATALOG, _WRITER_LOCK))
+    return is_marked and any(map(_is_own, folder.iterdir()))
 
 
 @contextmanager
@@ -55,6 +63,7 @@ def transaction(
         try:
             with _first_commit(folder) if first else _next_commit(folder) as connection:
                 yield connection
+                record_checksums(folder, connection)
                 write_setting(connection, "commit", uuid4().hex)
                 sync(folder)  # The new files' names must be on disk before the commit is.
         finally:
@@ -91,7 +100,11 @@ def _claimed(folder: Path, create: bool) -> Iterator[None]:
 
 
 def _is_leftover(path: Path) -> bool:
-    return path.name in (_WRITER_LOCK, CATALOG) or bool(_OWN_FILE.fullmatch(path.name))
+    return path.name in (_WRITER_LOCK, CATALOG) or _is_own(path)
+
+
+def _is_own(path: Path) -> bool:
+    return bool(_OWN_FILE.fullmatch(path.name))
 
 
 @contextmanager
@@ -125,5 +138,5 @@ def _remove_unnamed_files(folder: Path) -> None:
             with closing(open_catalog(folder)) as connection:
                 live = live_files(connection)
         for path in folder.iterdir():
-            if _OWN_FILE.fullmatch(path.name) and path.name not in live:
+            if _is_own(path) and path.name not in live:
                 path.unlink()

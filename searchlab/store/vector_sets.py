@@ -3,7 +3,6 @@
 import json
 import sqlite3
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.arrays import Floats, Longs
-from searchlab.errors import SearchlabError
+from searchlab.store.checksums import find_damage
 from searchlab.vectors.shard import Shard
 
 
@@ -85,7 +84,7 @@ def find_vectors(
     found: dict[bytes, Floats] = {}
     for file, rows in rows_by_file.items():
         # What a damaged or missing shard held is embedded again.
-        with suppress(SearchlabError, FileNotFoundError):
+        if not find_damage(folder, connection, file):
             vectors = Shard(folder / file).fetch(np.array(list(rows.values())))
             found.update(zip(rows, vectors, strict=True))
     return found

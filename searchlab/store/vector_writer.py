@@ -8,6 +8,8 @@ import numpy as np
 
 from searchlab.arrays import Floats, Longs
 from searchlab.encoding.job import SHARD_ROWS, Row
+from searchlab.errors import SearchlabError
+from searchlab.store.checksums import find_damage
 from searchlab.store.merging import Piece, plan_merge
 from searchlab.store.transaction import new_file
 from searchlab.store.vector_sets import VectorSet, list_shards
@@ -53,15 +55,19 @@ class VectorWriter:
             ).fetchall()
             rows += [Row(*passages[row]) for row in live[place]]
             if len(live[place]):
+                # A copy would get a checksum of its own, which would hide the damage.
+                if fault := find_damage(self._folder, self._connection, shard.file):
+                    path = self._folder / shard.file
+                    raise SearchlabError(f"{path} is {fault}; run `check --repair`.")
                 vectors.append(Shard(self._folder / shard.file).fetch(live[place]))
-            self._drop_shard(shard.number)
+            drop_shard_file(self._connection, shard.file)
             if rows and (len(rows) >= SHARD_ROWS or place == chosen[-1]):
                 self.add_shard(rows, np.concatenate(vectors))
                 rows, vectors = [], []
 
     def drop(self) -> None:
         for shard in list_shards(self._connection, self._set.number):
-            self._drop_shard(shard.number)
+            drop_shard_file(self._connection, shard.file)
         self._connection.execute("DELETE FROM vector_sets WHERE number = ?", (self._set.number,))
 
     def take_place_of(self, old: VectorSet) -> None:
@@ -81,6 +87,7 @@ class VectorWriter:
         )
         return np.array([row for (row,) in rows], np.int64)
 
-    def _drop_shard(self, shard: int) -> None:
-        self._connection.execute("DELETE FROM passages WHERE shard = ?", (shard,))
-        self._connection.execute("DELETE FROM shards WHERE number = ?", (shard,))
+
+def drop_shard_file(connection: sqlite3.Connection, file: str) -> None:
+    dropped = connection.execute("DELETE FROM shards WHERE file = ? RETURNING number", (file,))
+    connection.executemany("DELETE FROM passages WHERE shard = ?", dropped.fetchall())

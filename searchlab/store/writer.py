@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,13 +12,15 @@ from typing import Any
 
 from searchlab.errors import InputError
 from searchlab.ingest.documents import Document
-from searchlab.store.catalog import read_setting, write_setting
+from searchlab.store.catalog import DOCUMENT_COLUMNS, read_setting, write_setting
+from searchlab.store.checksums import document_checksum
 from searchlab.store.segments import SegmentWriter
-from searchlab.store.sources import STREAM, Source, list_sources
+from searchlab.store.sources import STREAM, SourceFile, find_file
 from searchlab.store.transaction import transaction
 
 _BATCH_DOCUMENTS = 512
 _BATCH_CHARACTERS = 4_000_000
+_INSERT = f"INSERT INTO documents ({DOCUMENT_COLUMNS}, checksum) VALUES (?, ?, ?, ?, ?, ?, ?)"
 
 
 @dataclass
@@ -29,7 +31,7 @@ class Changes:
     updated: int = 0
     removed: int = 0
     unchanged: int = 0
-    skipped: int = 0
+    skipped: int = 0  # exact copies, bad records, and files that are binary or unreadable
 
 
 class Writer:
@@ -37,48 +39,63 @@ class Writer:
         self.connection = connection
         self.segments = segments
         self.changes = Changes()
+        # The files that this update reads again or has found gone. A document may move out of one.
+        self.open_files: set[int] = set()
+        self._kept_files: set[int] = set()
         # For each document number ever given out, whether this update has met its id. 0 is unused.
         self._met = bytearray(read_setting(connection, "next_number") or 1)
 
-    def put(self, source: Source, documents: Iterable[Document], reread: Collection[int]) -> None:
-        """`reread` numbers the files that this update reads. A document may move between them."""
-        sources = {known.number: known for known in list_sources(self.connection)}
+    def keep(self, file: SourceFile) -> None:
+        """Count a file's documents as met, without reading it."""
+        self._kept_files.add(file.number)
+        query = "SELECT count(*) FROM documents WHERE file = ?"
+        self.changes.unchanged += self.connection.execute(query, (file.number,)).fetchone()[0]
+
+    def put(
+        self, file: SourceFile, documents: Iterable[Document], reject: Callable[[InputError], None]
+    ) -> bool:
+        """`reject` hears of a repeated id. Returns whether the file now owns all that it gave."""
+        owns_all = True
         for batch in _batches(documents):
             stored = self._look_up([document.id for document in batch])
             new_rows, replaced, moved = [], [], []
             for document in batch:
                 content = document[:4]
                 if old := stored.get(document.id):
-                    number, owner, is_same = old[0], old[1], old[2:] == content
-                    if owner != source.number:
-                        self._check_move(document, number, is_same, sources[owner], reread)
-                        moved.append((source.number, number))
-                        stored[document.id] = (number, source.number, *old[2:])
-                    if is_same:
-                        self._keep(number)
+                    number, owner, is_same = old[0], old[1], old[2:6] == content
+                    was_met = bool(self._met[number]) or owner in self._kept_files
+                    if owner != file.number:
+                        self._check_owner(document, file, owner, is_same, was_met)
+                    if was_met:
+                        owns_all &= is_same and owner == file.number
+                        self._repeat(document, is_same, reject)
                         continue
-                    if self._met[number]:
-                        cause = f"an earlier, different document has the id {document.id!r}"
-                        raise InputError(document.file, document.line, cause)
+                    if is_same:
+                        self._met[number] = True
+                        self.changes.unchanged += 1
+                        moved += [(file.number, number)] * (owner != file.number)
+                        stored[document.id] = (number, file.number, *content)
+                        continue
                     replaced.append(number)
-                stored[document.id] = row = (len(self._met), source.number, *content)
+                row = (len(self._met), file.number, *content, document_checksum(content))
+                stored[document.id] = row
                 self._met.append(True)
                 new_rows.append(row)
                 self.segments.add(row[0], document.title, document.text)
             self._delete(replaced)
-            self.connection.executemany("UPDATE documents SET source = ? WHERE number = ?", moved)
-            self.connection.executemany("INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?)", new_rows)
+            self.connection.executemany("UPDATE documents SET file = ? WHERE number = ?", moved)
+            self.connection.executemany(_INSERT, new_rows)
             self.changes.added += len(new_rows) - len(replaced)
             self.changes.updated += len(replaced)
+        return owns_all
 
-    def unmet(self, source: Source) -> list[int]:
-        """The source's documents that this update has not come across."""
-        query = "SELECT number FROM documents WHERE source = ?"
-        rows = self.connection.execute(query, (source.number,))
+    def unmet(self, file: int) -> list[int]:
+        """The file's documents that this update has not come across."""
+        rows = self.connection.execute("SELECT number FROM documents WHERE file = ?", (file,))
         return [number for (number,) in rows if not self._met[number]]
 
     def locate(self, ids: list[str]) -> dict[str, tuple[int, int]]:
-        """The number and the source of each of these documents that exists."""
+        """The number and the file of each of these documents that exists."""
         return {key: (row[0], row[1]) for key, row in self._look_up(ids).items()}
 
     def remove(self, numbers: Collection[int]) -> None:
@@ -93,28 +110,34 @@ class Writer:
 
     def _look_up(self, ids: list[str]) -> dict[str, tuple[Any, ...]]:
         rows = self.connection.execute(
-            "SELECT documents.* FROM json_each(?) JOIN documents ON documents.id = value",
+            f"SELECT {DOCUMENT_COLUMNS} FROM documents"
+            " WHERE id IN (SELECT value FROM json_each(?))",
             (json.dumps(ids),),
         )
         return {row[2]: row for row in rows}
 
-    def _check_move(
-        self, document: Document, number: int, is_same: bool, owner: Source, reread: Collection[int]
+    def _check_owner(
+        self, document: Document, file: SourceFile, owner: int, is_same: bool, was_met: bool
     ) -> None:
-        was_renamed = is_same and owner.path != STREAM and not os.path.lexists(owner.path)
-        if self._met[number] or not (owner.number in reread or was_renamed):
+        source, _ = find_file(self.connection, owner)
+        was_renamed = is_same and source.path != STREAM and not os.path.lexists(source.path)
+        is_free = not was_met and (owner in self.open_files or was_renamed)
+        if source.number != file.source and not is_free:
+            here, _ = find_file(self.connection, file.number)
             cause = (
-                f"the id {document.id!r} belongs to {owner}; keep them apart with --id-prefix, "
-                "or drop that source with `delete --source`"
+                f"the id {document.id!r} belongs to {source}; give {here} an --id-prefix, "
+                "or drop the other with `delete --source`"
             )
-            raise InputError(document.file, document.line, cause)
+            raise InputError(document.file, document.place, cause)
 
-    def _keep(self, number: int) -> None:
-        if self._met[number]:
-            self.changes.skipped += 1  # An exact copy of an earlier record.
+    def _repeat(
+        self, document: Document, is_same: bool, reject: Callable[[InputError], None]
+    ) -> None:
+        if is_same:
+            self.changes.skipped += 1
         else:
-            self.changes.unchanged += 1
-        self._met[number] = True
+            cause = f"an earlier, different document has the id {document.id!r}"
+            reject(InputError(document.file, document.place, cause))
 
     def _delete(self, numbers: Iterable[int]) -> None:
         self.connection.executemany("DELETE FROM documents WHERE number = ?", zip(numbers))

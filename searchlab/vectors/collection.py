@@ -18,7 +18,6 @@ class VectorCollection:
     def __init__(self, shards: Sequence[Shard], owners: Sequence[Ints], documents: int) -> None:
         """`owners` has each row's document, or -1 if the row is deleted or has no meaning."""
         self._shards = shards
-        self._allowed = [owner >= 0 for owner in owners]
         self._shard_offsets = offsets_of(np.array([len(owner) for owner in owners], np.int64))
         self._owners = np.concatenate([*owners, np.empty(0, np.int32)])
         live_rows = np.flatnonzero(self._owners >= 0)
@@ -26,8 +25,8 @@ class VectorCollection:
         self._row_counts = np.bincount(self._owners[live_rows], minlength=documents + 1)
         self._first_rows = np.full(documents + 1, len(self._owners))
         np.minimum.at(self._first_rows, self._owners[live_rows], live_rows)
-        self._live_rows = len(live_rows)
         self._covered = int(np.count_nonzero(self._row_counts))
+        self._live = self._owners >= 0
 
     @property
     def is_complete(self) -> bool:
@@ -47,44 +46,63 @@ class VectorCollection:
             scores[covered] = np.maximum.reduceat(cosines, offsets_of(counts)[:-1])
         return scores
 
-    def best_passage(self, query: Floats, document: int) -> tuple[int, int] | None:
-        """The shard of a document's best passage, and its row there."""
-        rows = self._first_rows[document] + np.arange(self._row_counts[document])
+    def passages(self, query: Floats, document: int) -> tuple[int, range, Floats] | None:
+        """The shard of a document's passages, their rows there, and their cosines."""
+        rows = self._rows(document)
         if not len(rows):
             return None
-        row = rows[self._cosines(query, rows).argmax()]
-        shard = int(np.searchsorted(self._shard_offsets, row, "right")) - 1
-        return shard, int(row - self._shard_offsets[shard])
+        shard = int(np.searchsorted(self._shard_offsets, rows[0], "right")) - 1
+        first = int(rows[0] - self._shard_offsets[shard])
+        return shard, range(first, first + len(rows)), self._cosines(query, rows)
 
-    def search(self, queries: Floats, k: int) -> list[tuple[Ints, Floats]]:
+    def centre(self, document: int) -> Floats | None:
+        """The direction of the mean of a document's passages."""
+        if not len(rows := self._rows(document)):
+            return None
+        total = self._fetch(rows).sum(axis=0)
+        centre: Floats = total / np.linalg.norm(total)
+        return centre
+
+    def search(
+        self, queries: Floats, k: int, allowed: Bools | None = None
+    ) -> list[tuple[Ints, Floats]]:
         """For each query, some scored documents in no order, among which are its best k."""
+        open_rows, covered = self._live, self._covered
+        if allowed is not None:
+            open_rows = np.append(allowed, False)[self._owners]
+            covered = int(np.count_nonzero(self._row_counts[:-1][allowed]))
+        rows = int(np.count_nonzero(open_rows))
         found = [(np.empty(0, np.int32), np.empty(0, np.float32))] * len(queries)
-        unsettled = np.arange(len(queries) if self._covered else 0)
-        depth = k * self._live_rows // max(self._covered, 1) + 16
+        unsettled = np.arange(len(queries) if covered else 0)
+        depth = k * rows // max(covered, 1) + 16
         while len(unsettled):  # One document's passages can crowd out the others: look deeper.
             still_open = []
-            for query, row_cosines, own_rows in self._in_batches(queries, unsettled, depth):
+            for query, row_cosines, own_rows in self._in_batches(
+                queries, unsettled, depth, open_rows
+            ):
                 documents = np.unique(self._owners[own_rows])
                 scores = self.score(queries[query], documents)
                 found[query] = documents, scores
                 certain = np.count_nonzero(scores > row_cosines.min() + _ROUNDING)
-                if certain < k and depth < self._live_rows:
+                if certain < k and depth < rows:
                     still_open.append(query)
             unsettled, depth = np.array(still_open, np.int64), depth * 4
         return found
 
     def _in_batches(
-        self, queries: Floats, chosen: Longs, depth: int
+        self, queries: Floats, chosen: Longs, depth: int, open_rows: Bools
     ) -> Iterator[tuple[int, Floats, Longs]]:
         size = max(1, _ROWS_AT_ONCE // depth)
         for start in range(0, len(chosen), size):
             some = chosen[start : start + size]
-            yield from zip(some.tolist(), *self._nearest_rows(queries[some], depth), strict=True)
+            nearest = self._nearest_rows(queries[some], depth, open_rows)
+            yield from zip(some.tolist(), *nearest, strict=True)
 
-    def _nearest_rows(self, queries: Floats, depth: int) -> tuple[Floats, Longs]:
+    def _nearest_rows(self, queries: Floats, depth: int, open_rows: Bools) -> tuple[Floats, Longs]:
         cosines = np.empty((len(queries), 0), np.float32)
         rows = np.empty((len(queries), 0), np.int64)
-        for place, (shard, allowed) in enumerate(zip(self._shards, self._allowed, strict=True)):
+        for place, shard in enumerate(self._shards):
+            allowed = open_rows[self._shard_offsets[place] : self._shard_offsets[place + 1]]
             # Asking for no more than there is keeps FAISS's -1 out.
             if wanted := min(depth, int(np.count_nonzero(allowed))):
                 new_cosines, new_rows = shard.search(queries, wanted, allowed)
@@ -95,12 +113,19 @@ class VectorCollection:
                 rows = np.take_along_axis(rows, best, 1)
         return cosines, rows
 
+    def _rows(self, document: int) -> Longs:
+        rows: Longs = self._first_rows[document] + np.arange(self._row_counts[document])
+        return rows
+
     def _cosines(self, query: Floats, rows: Longs) -> Floats:
-        cosines = np.empty(len(rows), np.float32)
+        # Unlike BLAS, einsum sums every row alike, so equal vectors tie exactly.
+        cosines: Floats = np.einsum("ij,j->i", self._fetch(rows), query)
+        return cosines
+
+    def _fetch(self, rows: Longs) -> Floats:
+        vectors = np.empty((len(rows), self._shards[0].width), np.float32)
         in_shard = np.searchsorted(self._shard_offsets, rows, "right") - 1
         for shard in np.unique(in_shard):
             here = in_shard == shard
-            vectors = self._shards[shard].fetch(rows[here] - self._shard_offsets[shard])
-            # Unlike BLAS, einsum sums every row alike, so equal vectors tie exactly.
-            cosines[here] = np.einsum("ij,j->i", vectors, query)
-        return cosines
+            vectors[here] = self._shards[shard].fetch(rows[here] - self._shard_offsets[shard])
+        return vectors

@@ -28,7 +28,8 @@ class Shard:
         except RuntimeError:
             if not path.exists():
                 raise FileNotFoundError(errno.ENOENT, "No such file", str(path)) from None
-            raise SearchlabError(f"{path} is damaged; run `embed --replace`.") from None
+            raise SearchlabError(f"{path} is damaged; run `check --repair`.") from None
+        self.width: int = self._index.d
 
     def fetch(self, rows: Longs) -> Floats:
         _faiss()

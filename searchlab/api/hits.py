@@ -1,0 +1,96 @@
+"""Ranked documents as a reader sees them: with a snippet or a passage, and its place in a file."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from searchlab.analysis.snippets import Focus, Highlights, Marked, Snippet, snippet
+from searchlab.api.passages import best_passages
+from searchlab.arrays import Ints
+from searchlab.errors import UnreadableError
+from searchlab.ingest.file_state import inspect
+from searchlab.ranking.batch import Batch
+from searchlab.ranking.explanation import Explanation
+from searchlab.store.snapshot import Snapshot, StoredDocument
+from searchlab.store.sources import find_file
+
+
+@dataclass(frozen=True)
+class Hit:
+    rank: int  # from 1
+    id: str
+    score: float
+    title: str
+    snippet: str
+    metadata: dict[str, Any]
+    highlights: Highlights  # the characters of `snippet` that match the query
+    # For a document that is a file.
+    path: str | None = None
+    line: int | None = None
+    page: int | None = None
+    changed: bool | None = None  # whether the file has changed or gone since it was indexed
+    explanation: Explanation | None = None
+
+
+@dataclass(frozen=True)
+class Document:
+    id: str
+    title: str
+    text: str
+    metadata: dict[str, Any]
+    source: str  # the file that it was read from, or "-"
+
+
+def whole_document(snapshot: Snapshot, key: str) -> Document:
+    [stored] = snapshot.documents(snapshot.summary.numbers[[snapshot.ordinal_of(str(key))]])
+    source, file = find_file(snapshot.connection, stored.file)
+    path = str(Path(source.path, file.name))
+    return Document(stored.id, stored.title, stored.text, json.loads(stored.metadata), path)
+
+
+def document_hits(batch: Batch, focus: Focus, ordinals: Ints, scores: Sequence[float]) -> list[Hit]:
+    snapshot = batch.snapshot
+    hits: list[Hit] = []
+    documents = snapshot.documents(snapshot.summary.numbers[ordinals])
+    for ordinal, stored, score in zip(ordinals.tolist(), documents, scores, strict=True):
+        seen = batch.passages(ordinal)
+        hint = seen.spans[int(np.argmax(seen.cosines))][0] if seen else 0
+        shown = snippet(snapshot.analyzer, focus, stored.text or stored.title, hint)
+        hits.append(_hit(snapshot, len(hits) + 1, stored, score, shown))
+    return hits
+
+
+def passage_hits(
+    batch: Batch, focus: Focus, ordinals: Ints, scores: Sequence[float], count: int
+) -> list[Hit]:
+    snapshot = batch.snapshot
+    hits: list[Hit] = []
+    for score, stored, start, end in best_passages(batch, focus, ordinals, scores, count):
+        text = stored.text[start:end] or stored.title
+        start += len(text) - len(text.lstrip())
+        shown = Marked(snapshot.analyzer, focus, text.strip()).whole()._replace(place=start)
+        hits.append(_hit(snapshot, len(hits) + 1, stored, score, shown))
+    return hits
+
+
+def _hit(
+    snapshot: Snapshot, rank: int, stored: StoredDocument, score: float, shown: Snippet
+) -> Hit:
+    source, file = find_file(snapshot.connection, stored.file)
+    place: dict[str, Any] = {}
+    if file.layout:
+        path = Path(source.path, file.name)
+        try:
+            changed = not inspect(path, file.state).is_same
+        except UnreadableError:
+            changed = True
+        place = {"path": str(path), "changed": changed}
+        place[file.layout.unit] = file.layout.locate(stored.text, shown.place)
+    metadata = json.loads(stored.metadata)
+    return Hit(
+        rank, stored.id, score, stored.title, shown.text, metadata, shown.highlights, **place
+    )

@@ -1,0 +1,74 @@
+"""The job behind `index --dry-run`: what would be read and skipped. It writes nothing."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from searchlab.api.indexing import choose_sources
+from searchlab.errors import UnreadableError
+from searchlab.ingest.folders import walk
+from searchlab.ingest.formats import RECORD_READERS
+from searchlab.ingest.input_file import NotTextError, open_input
+from searchlab.ingest.options import ReaderArguments
+from searchlab.ingest.reading import SourceReader
+from searchlab.store.sources import STREAM, Source
+from searchlab.store.transaction import is_index
+
+_LARGEST = 5
+
+
+class ReadFile(NamedTuple):
+    path: str
+    format: str
+    bytes: int
+
+
+class SkippedFile(NamedTuple):
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Preview:
+    read: list[ReadFile] = field(default_factory=list)
+    skipped: list[SkippedFile] = field(default_factory=list)
+
+    @property
+    def largest(self) -> list[ReadFile]:
+        return sorted(self.read, key=lambda file: -file.bytes)[:_LARGEST]
+
+
+def preview(
+    known: Sequence[Source], paths: Sequence[str | os.PathLike[str]], reading: ReaderArguments
+) -> Preview:
+    found = Preview()
+    for given, source in choose_sources(known, paths, reading):
+        is_folder = source.path != STREAM and Path(source.path).is_dir()
+        reader = SourceReader(source.options, is_folder)
+        if not is_folder:
+            found.read.append(_look(reader, str(given)))
+            continue
+        for name, left_out, error in walk(Path(source.path), source.options, is_index):
+            path = str(Path(str(given), name))
+            try:
+                if error:
+                    raise error
+                if left_out:
+                    found.skipped.append(SkippedFile(path, left_out))
+                else:
+                    found.read.append(_look(reader, path))
+            except UnreadableError as fault:
+                reason = "binary" if isinstance(fault, NotTextError) else fault.args[1]
+                found.skipped.append(SkippedFile(path, reason))
+    return found
+
+
+def _look(reader: SourceReader, path: str) -> ReadFile:
+    with open_input(path, reader.options.encoding) as file:
+        kind = reader.format_of(file)
+        if kind in RECORD_READERS:
+            list(islice(reader.records(file, kind), 1))  # This announces the choice of fields.
+        return ReadFile(path, kind, os.fstat(file.raw.fileno()).st_size)

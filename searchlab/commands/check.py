@@ -1,0 +1,38 @@
+"""`searchlab check`."""
+
+from dataclasses import asdict
+
+import click
+
+from searchlab.commands import options
+from searchlab.commands.terminal import plural, print_json, printable
+from searchlab.errors import SearchlabError
+
+
+@click.command()
+@options.index_argument
+@click.option("--repair", is_flag=True, help="Rebuild damaged postings, and drop damaged vectors.")
+@options.format_option("text")
+@options.quiet_option
+def check(name: str, repair: bool, style: str) -> None:
+    """Verify every file and document by its checksum. It fails if any is damaged.
+
+    \b
+    Example:
+      searchlab check sample
+    """
+    report = options.open_index(name).check(repair=repair)
+    if style == "json":
+        print_json(asdict(report))
+    else:
+        for problem in report.repaired + report.problems:
+            what = f"the document {problem.document!r}" if problem.document else problem.file
+            state = f"was {problem.fault}; mended" if problem in report.repaired else ""
+            click.echo(printable(f"{what} {state or 'is ' + problem.fault}"))
+        if any(problem.file.endswith(".faiss") for problem in report.repaired):
+            click.echo("The damaged vectors were dropped; `searchlab embed` makes them again.")
+        if not report.problems:
+            click.echo(f"All {plural(report.files, 'file')} are whole.")
+    if report.problems:
+        cure = "`index` restores these from their sources" if repair else "run `check --repair`"
+        raise SearchlabError(f"The index is damaged; {cure}.")

@@ -1,0 +1,54 @@
+"""`searchlab corpus`."""
+
+from pathlib import Path
+
+import click
+
+from searchlab.commands import options
+from searchlab.commands.terminal import print_json, printable, show_progress
+
+
+@click.group()
+def corpus() -> None:
+    """Download public test collections.
+
+    \b
+    Example:
+      searchlab corpus get scifact
+    """
+
+
+@corpus.command()
+@click.argument("name")
+@click.option("-o", "--output", default="corpora", metavar="DIR", help="Default: corpora.")
+@click.option(
+    "--mirror", metavar="URL", envvar="SEARCHLAB_MIRROR", help="A web folder that has NAME.zip."
+)
+@click.option("--md5", metavar="SUM", help="The archive's checksum, if it is not one of BEIR's.")
+@options.format_option("text")
+@options.quiet_option
+def get(name: str, output: str, mirror: str | None, md5: str | None, style: str) -> None:
+    """Download a BEIR collection, verify it, and unpack it to DIR/NAME."""
+    from searchlab.ingest.collections import get_collection
+
+    with show_progress() as progress:
+        folder = get_collection(
+            name, Path(output), mirror, md5, lambda *sizes: progress("Downloading bytes", *sizes)
+        )
+    if style == "json":
+        print_json({"path": str(folder)})
+    else:
+        click.echo(printable(f"Saved {folder}. Its authors' licence applies."))
+
+
+@corpus.command("list")
+@options.format_option("text")
+@options.quiet_option
+def list_names(style: str) -> None:
+    """Name the collections that `get` knows."""
+    from searchlab.ingest.collections import CHECKSUMS
+
+    if style == "json":
+        print_json(list(CHECKSUMS))
+    else:
+        click.echo("\n".join(CHECKSUMS))

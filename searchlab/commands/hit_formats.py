@@ -1,0 +1,121 @@
+"""Print hits for people, editors and scripts."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from itertools import zip_longest
+from pathlib import Path
+from textwrap import indent
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from searchlab.commands.terminal import console, print_json, printable, printable_lines
+from searchlab.errors import UsageError
+
+if TYPE_CHECKING:
+    from searchlab.api.hits import Hit
+    from searchlab.ranking.explanation import Explanation
+
+log = logging.getLogger(__name__)
+
+_TITLE_CHARACTERS = 200
+_CHANGED = "has changed since it was indexed"
+
+
+def _print_text(hits: list[Hit]) -> None:
+    for hit in hits:
+        where = hit.id
+        if hit.path:
+            where = _near(hit.path) + (f":{hit.line}" if hit.line else f", page {hit.page}")
+        details = click.style(f"{printable(where)}, score {hit.score:.3f}", dim=True)
+        if hit.changed:
+            details += click.style(f" (the file {_CHANGED})", fg="red")
+        lines = [details, _highlighted(hit), *(_tree(hit.explanation) if hit.explanation else ())]
+        click.echo(f"{hit.rank:>2}. {click.style(_title(hit), bold=True)}")
+        click.echo(indent("\n".join(lines), "    ") + "\n")
+
+
+def _print_grep(hits: list[Hit]) -> None:
+    for hit in hits:
+        where, text = _near(hit.path) if hit.path else hit.id, " ".join(hit.snippet.split())
+        click.echo(printable(f"{where}:{hit.line or hit.page or 1}:{text}"))
+        if hit.changed:
+            log.warning("%s %s.", where, _CHANGED)
+
+
+def _print_ids(hits: list[Hit]) -> None:
+    for hit in hits:
+        click.echo(printable(hit.id))
+
+
+def _print_jsonl(hits: list[Hit]) -> None:
+    for hit in hits:
+        click.echo(json.dumps(_as_json(hit)))
+
+
+FORMATS: dict[str, Callable[[list[Hit]], None]] = {
+    "text": _print_text,
+    "grep": _print_grep,
+    "ids": _print_ids,
+    "jsonl": _print_jsonl,
+    "json": lambda hits: print_json([_as_json(hit) for hit in hits]),
+}
+
+
+def print_side_by_side(
+    specs: list[str], lists: list[list[Hit]], style: str, detailed: bool
+) -> None:
+    """Details do not fit a table, so with them the lists follow one another."""
+    named = list(zip(specs, lists, strict=True))
+    if style == "json":
+        print_json([{"ranker": spec, "hits": list(map(_as_json, hits))} for spec, hits in named])
+    elif style != "text":
+        raise UsageError(f"--format {style} takes one ranker; --format json takes several.")
+    elif detailed:
+        for spec, hits in named:
+            click.secho(f"{printable(spec)}\n", underline=True)
+            _print_text(hits)
+    else:
+        from rich import box
+        from rich.table import Column, Table
+
+        columns = (Column(printable(spec), overflow="fold") for spec in specs)
+        table = Table(Column("#", justify="right"), *columns, box=box.SIMPLE_HEAD, show_edge=False)
+        for rank, row in enumerate(zip_longest(*lists), 1):
+            table.add_row(str(rank), *(_title(hit) if hit else "" for hit in row))
+        console().print(table)
+
+
+def _as_json(hit: Hit) -> dict[str, Any]:
+    fields = vars(hit) | {"explanation": hit.explanation and asdict(hit.explanation)}
+    return {key: own for key, own in fields.items() if own is not None and key != "highlights"}
+
+
+def _near(path: str) -> str:
+    own = Path(path)
+    return str(own.relative_to(Path.cwd())) if own.is_relative_to(Path.cwd()) else path
+
+
+def _title(hit: Hit) -> str:
+    title = printable(hit.title).strip() or printable(hit.id)
+    return title if len(title) <= _TITLE_CHARACTERS else title[:_TITLE_CHARACTERS] + "…"
+
+
+def _highlighted(hit: Hit) -> str:
+    """click drops the colours when the output is not a terminal."""
+    text = printable_lines(hit.snippet)
+    for start, end in reversed(hit.highlights):
+        text = text[:start] + click.style(text[start:end], fg="yellow", bold=True) + text[end:]
+    return text
+
+
+def _tree(part: Explanation, depth: int = 0) -> Iterator[str]:
+    notes = [f"own score {part.score:.4f}"] * (part.score != part.share) + [part.note]
+    note = "; ".join(filter(None, notes))
+    yield printable(f"{'  ' * depth}{part.share:7.4f}  {part.name}" + f" ({note})" * bool(note))
+    for inner in part.parts:
+        yield from _tree(inner, depth + 1)

@@ -1,0 +1,32 @@
+"""`searchlab show`."""
+
+import json
+from dataclasses import asdict
+
+import click
+
+from searchlab.commands import options
+from searchlab.commands.terminal import print_json, printable, printable_lines
+
+
+@click.command()
+@options.index_argument
+@click.argument("key", metavar="ID")
+@options.format_option("text")
+@options.quiet_option
+def show(name: str, key: str, style: str) -> None:
+    """Print a document as the index holds it.
+
+    \b
+    Example:
+      searchlab show sample lost-property
+    """
+    document = options.open_index(name).document(key)
+    if style == "json":
+        print_json(asdict(document))
+        return
+    rows = [("id", document.id), ("title", document.title), ("source", document.source)]
+    for label, value in [*rows, *document.metadata.items()]:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        click.echo(printable(f"{label}: {text}"))
+    click.echo("\n" + printable_lines(document.text))

@@ -1,0 +1,21 @@
+"""What a reader takes from a file, and the way back from that text to a place in the file."""
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+
+class Layout(NamedTuple):
+    unit: str = "line"  # or "page"
+    starts: list[int] | None = None  # where in the text each begins, if not after each line end
+
+    def locate(self, text: str, offset: int) -> int:
+        """The line or page of a character, from 1."""
+        if self.starts is None:
+            return text.count("\n", 0, offset) + 1
+        return max(bisect_right(self.starts, offset), 1)
+
+
+class Extracted(NamedTuple):
+    title: str  # empty if the file states none
+    text: str
+    layout: Layout = Layout()

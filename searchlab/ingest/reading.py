@@ -1,0 +1,61 @@
+"""One file's documents, whatever its format."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from searchlab.errors import UnreadableError
+from searchlab.ingest.documents import Document, DocumentMaker, Skipped, content_id
+from searchlab.ingest.extract.extracted import Layout
+from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError, as_id
+from searchlab.ingest.formats import EXTRACTORS, RECORD_READERS, choose_format
+from searchlab.ingest.input_file import InputFile
+from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.records.delimited import find_layout
+
+
+class SourceReader:
+    """Reads the files of one source."""
+
+    def __init__(self, options: ReaderOptions, is_folder: bool) -> None:
+        self.options = options
+        self.maker = DocumentMaker(options)
+        self._is_folder = is_folder
+
+    def format_of(self, file: InputFile) -> str:
+        options = self.options
+        name = choose_format(file, options.read_as, options.records or not self._is_folder)
+        if name != "text" or options.read_as or (self._is_folder and not options.records):
+            return name
+        if file.is_pipe or options.text_fields or options.records:
+            # It has no suffix to go by, or its owner expects fields.
+            _, header = find_layout(file, self.maker.wanted)
+            if header.recognised > 1 or (not self._is_folder and len(header.cells) > 1):
+                is_table = header.recognised or not header.rows or options.text_fields
+                name = "csv" if is_table else name
+        if name == "text" and not self._is_folder and not file.head:
+            return "jsonl"  # An empty source has no documents, rather than one empty one.
+        if name == "text" and file.is_pipe:
+            cause = "its format is not clear; name it, as in --as csv or --as text"
+            raise UnreadableError(file.name, cause)
+        return name
+
+    def records(self, file: InputFile, name: str) -> Iterator[Document | Skipped]:
+        records = RECORD_READERS[name](file, self.maker.wanted, self.options)
+        return self.maker.documents(records, file.name)
+
+    def whole(self, file: InputFile, name: str, key: str) -> tuple[Document, Layout]:
+        """A file that is one document. A pipe has no `key`, and gets its id from its content."""
+        title, text, layout = EXTRACTORS[name](file)
+        # A file's name need not be UTF-8, and an id must.
+        key = os.fsencode(key).decode(errors="backslashreplace")
+        title = title or Path(key).name
+        try:
+            if len(title) + len(text) > MAX_DOCUMENT_CHARACTERS:
+                raise BadRecordError(f"it exceeds {MAX_DOCUMENT_CHARACTERS:,} characters")
+            key = as_id(self.options.id_prefix + (key or content_id(title, text)))
+        except BadRecordError as error:
+            raise UnreadableError(file.name, error) from None
+        metadata = json.dumps({"extension": file.suffix[1:]}, separators=(",", ":"))
+        return Document(key, title, text, metadata, file.name, 1), layout

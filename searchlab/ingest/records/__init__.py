@@ -1,0 +1,1 @@
+"""Formats that hold many records. Each reader yields them with their places."""

@@ -1,0 +1,131 @@
+"""JSON: an array of objects, which is streamed; objects one after another; or a wrapper of them."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import count
+from typing import Any, NoReturn, TextIO
+
+from searchlab.errors import InputError, UnreadableError
+from searchlab.ingest.fields import (
+    MAX_DOCUMENT_CHARACTERS,
+    BadRecordError,
+    Record,
+    Wanted,
+    find_field,
+)
+from searchlab.ingest.input_file import InputFile
+from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.records.jsonl import DECODER, TOO_DEEP, syntax_fault
+
+_BLANK = re.compile(r"[\s\ufeff]*")
+_BLOCK = 1 << 20
+
+
+def read_json(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
+    with file.text() as text:
+        stream = _Stream(file, text)
+        while opening := stream.peek():
+            if opening == "[":
+                yield from _array(stream)
+            else:
+                line, value = stream.line, stream.value()
+                yield from _unwrap(file, line, value, wanted, options.table)
+
+
+def _array(stream: "_Stream") -> Iterator[Record]:
+    stream.skip(1)
+    for number in count(1):
+        if stream.peek() == "]":
+            break
+        yield f"line {stream.line}, record {number}", _as_record(stream.value())
+        if stream.peek() not in (",", "]"):
+            stream.fail(stream.line, "the array needs a comma or its closing bracket")
+        stream.skip(stream.peek() == ",")
+    stream.skip(1)
+
+
+def _unwrap(file: InputFile, line: int, value: Any, wanted: Wanted, key: str) -> Iterator[Record]:
+    """`{"results": [...]}` and `{id: {...}}` are read for the records inside them."""
+    if not isinstance(value, dict) or (not key and _is_record(value, wanted)):
+        yield line, _as_record(value)
+    elif lists := _record_lists(value, wanted, key):
+        if len(lists) > 1:
+            names = ", ".join(map(repr, lists))
+            raise UnreadableError(file.name, f"it has the lists {names}; choose one with --table")
+        for number, item in enumerate(value[lists[0]], 1):
+            yield f"record {number} of {lists[0]!r}", _as_record(item)
+    elif value and all(_is_record(item, wanted) for item in value.values()):
+        for name, item in value.items():
+            yield f"record {name!r}", {"id": name} | item
+    else:
+        yield line, value
+
+
+def _record_lists(value: dict[str, Any], wanted: Wanted, key: str) -> list[str]:
+    lists = [name for name, item in value.items() if isinstance(item, list) and item]
+    if key:
+        return [key] if key in lists else []
+    return [name for name in lists if _is_record(value[name][0], wanted)]
+
+
+def _is_record(value: Any, wanted: Wanted) -> bool:
+    """By the last wanted field, which is the text: wrappers have ids and titles too."""
+    return isinstance(value, dict) and find_field(value, wanted[-1]) is not None
+
+
+def _as_record(value: Any) -> dict[str, Any] | BadRecordError:
+    is_object = isinstance(value, dict)
+    return value if is_object else BadRecordError(f"a record is an {{object}}, not {value!r:.40}")
+
+
+class _Stream:
+    """A window on the text, which grows until it holds the next value."""
+
+    def __init__(self, file: InputFile, text: TextIO) -> None:
+        self.line = 1
+        self._file = file
+        self._text = text
+        self._window = ""
+        self._place = 0
+
+    def peek(self) -> str:
+        """The next character that is not blank, or nothing at the end."""
+        while True:
+            blank = _BLANK.match(self._window, self._place)
+            self.skip(len(blank[0]) if blank else 0)
+            if self._place < len(self._window) or not self._grow():
+                return self._window[self._place : self._place + 1]
+
+    def skip(self, size: int) -> None:
+        self.line += self._window.count("\n", self._place, self._place + size)
+        self._place += size
+
+    def value(self) -> Any:
+        while True:
+            try:
+                value, end = DECODER.raw_decode(self._window, self._place)
+            except json.JSONDecodeError as error:
+                is_cut = error.pos > len(self._window) - 16 or "Unterminated" in error.msg
+                line = self.line + self._window.count("\n", self._place, error.pos)
+                if not (is_cut and self._grow()):
+                    self.fail(line, f"this is not JSON ({syntax_fault(error)})")
+            except (RecursionError, ValueError):
+                self.fail(self.line, TOO_DEEP)
+            else:
+                if fault := self._file.check(self._window[self._place : end]):
+                    self.fail(self.line, fault)
+                self.skip(end - self._place)
+                return value
+
+    def fail(self, line: int, cause: object) -> NoReturn:
+        raise InputError(self._file.name, line, cause) from None
+
+    def _grow(self) -> bool:
+        rest = self._window[self._place :]
+        if len(rest) > MAX_DOCUMENT_CHARACTERS:
+            cause = f"an object cannot exceed {MAX_DOCUMENT_CHARACTERS:,} characters"
+            self.fail(self.line, f"{cause}; a bare array of them has no limit")
+        more = self._text.read(max(_BLOCK, len(rest)))
+        self._window, self._place = rest + more, 0
+        return bool(more)

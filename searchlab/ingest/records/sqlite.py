@@ -1,0 +1,38 @@
+"""One table or view of a SQLite database, which is opened read-only."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from searchlab.errors import UnreadableError
+from searchlab.ingest.fields import Record, Wanted
+from searchlab.ingest.input_file import InputFile
+from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.records.tables import choose_table
+
+
+def read_sqlite(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
+    uri = Path(file.raw.name).absolute().as_uri() + "?mode=ro"
+    try:
+        with closing(sqlite3.connect(uri, uri=True)) as database:
+            columns = {table: _columns(database, table) for table in _tables(database)}
+            table = choose_table(file.name, columns, wanted, options.table)
+            rows = database.execute('SELECT * FROM "{}"'.format(table.replace('"', '""')))
+            names = [column[0] for column in rows.description]
+            for number, row in enumerate(rows, 1):
+                yield f"row {number} of {table!r}", dict(zip(names, row, strict=True))
+    except sqlite3.DatabaseError as error:
+        raise UnreadableError(file.name, error) from None
+
+
+def _tables(database: sqlite3.Connection) -> list[str]:
+    rows = database.execute(
+        "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
+        " AND name NOT LIKE 'sqlite%' AND sql NOT LIKE 'CREATE VIRTUAL%'"
+    )
+    return [name for (name,) in rows]
+
+
+def _columns(database: sqlite3.Connection, table: str) -> list[str]:
+    return [name for (name,) in database.execute("SELECT name FROM pragma_table_info(?)", (table,))]

@@ -1,0 +1,80 @@
+"""Which documents of a segment hold some terms, or a phrase. Nothing is scored here."""
+
+import numpy as np
+
+from searchlab.analysis.analyzer import STOPPED, Tokens
+from searchlab.analysis.strings import ABSENT
+from searchlab.arrays import Bools, Bytes, Ints, Longs, Shorts, ranges
+from searchlab.jit import kernel, subroutine
+from searchlab.lexical.segment import Segment
+
+# An occurrence is one integer: its document, then a bit that is set in the text, then its position.
+_FIELD_SHIFT = 32
+_DOCUMENT_SHIFT = 33
+
+
+def holding_any(segment: Segment, terms: Ints, field: str | None) -> Bools:
+    terms = terms[terms != ABSENT]
+    starts = segment.posting_offsets[terms]
+    postings = ranges(starts, segment.posting_offsets[terms + 1] - starts)
+    if field:
+        counts = segment.title_counts if field == "title" else segment.text_counts
+        postings = postings[counts[segment.codes[postings]] > 0]
+    held = np.zeros(len(segment.numbers), bool)
+    held[segment.documents[postings]] = True
+    return held
+
+
+def holding_phrase(segment: Segment, phrase: Tokens, field: str | None) -> Bools:
+    """The index knows only that a stop word took up a place, so it stands for any one word."""
+    terms = segment.dictionary.find(phrase.dictionary.strings)
+    steps = np.flatnonzero(phrase.terms != STOPPED)
+    candidates = np.ones(len(segment.numbers), bool)
+    for term in terms:
+        candidates &= holding_any(segment, term[np.newaxis], field)
+        if len(steps) == 1 or not candidates.any():
+            return candidates
+    occurrences = [_occurrences(segment, term, candidates) for term in terms]
+    starts = occurrences[phrase.terms[steps[0]]]
+    if field:
+        starts = starts[(starts >> _FIELD_SHIFT & 1) == (field == "text")]
+    for step in steps[1:]:
+        own, expected = occurrences[phrase.terms[step]], starts + (step - steps[0])
+        starts = starts[own.take(np.searchsorted(own, expected), mode="clip") == expected]
+    held = np.zeros(len(segment.numbers), bool)
+    held[starts >> _DOCUMENT_SHIFT] = True
+    return held
+
+
+def _occurrences(segment: Segment, term: int, wanted: Bools) -> Longs:
+    postings = slice(*segment.posting_offsets[term : term + 2])
+    packed = segment.positions[slice(*segment.position_offsets[term : term + 2])]
+    codes = segment.codes[postings]
+    counts = np.stack([segment.title_counts[codes], segment.text_counts[codes]], axis=1)
+    return _unpack(segment.documents[postings], counts, packed, wanted)
+
+
+@kernel
+def _unpack(documents: Shorts, counts: Ints, packed: Bytes, wanted: Bools) -> Longs:
+    """One term's occurrences in the wanted documents, in ascending order."""
+    found = np.empty(len(packed), np.int64)
+    size = place = 0
+    for posting, document in enumerate(documents):
+        for field in range(2):
+            occurrence = np.int64(document) << _DOCUMENT_SHIFT | field << _FIELD_SHIFT
+            for _ in range(counts[posting, field]):
+                gap, place = _read_varint(packed, place)
+                occurrence += gap
+                found[size] = occurrence
+                size += wanted[document]
+    return found[:size]
+
+
+@subroutine
+def _read_varint(packed: Bytes, place: int) -> tuple[int, int]:
+    value = shift = 0
+    while packed[place] >= 0x80:
+        value |= (packed[place] & 0x7F) << shift
+        shift += 7
+        place += 1
+    return value | packed[place] << shift, place + 1

@@ -1,0 +1,14 @@
+"""Why a document has its score."""
+
+from dataclasses import dataclass, field
+
+UNJUDGED = "cannot judge it, and leaves its weight to the others"
+
+
+@dataclass(frozen=True)
+class Explanation:
+    name: str  # a ranker's spec, or a term
+    share: float  # what it adds to the score of the level above
+    score: float  # on its own scale; the shares of its parts add up to this
+    note: str = ""
+    parts: list["Explanation"] = field(default_factory=list)

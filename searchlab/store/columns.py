@@ -1,0 +1,66 @@
+"""One field of every document, as its distinct values and each document's choice among them."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from searchlab.arrays import Ints
+from searchlab.errors import UsageError
+from searchlab.ingest.fields import find_field
+from searchlab.lexical.summary import Summary
+
+_OWN_COLUMNS = ("id", "title")
+_FIELDS = "FROM documents, json_each(metadata) AS field"
+
+
+class Column(NamedTuple):
+    values: list[Any]  # the first is None, for documents without the field
+    choices: Ints  # for each ordinal
+
+
+def read_column(connection: sqlite3.Connection, summary: Summary, name: str) -> Column:
+    """`name` may be in any letter case, and `a.b` reaches into the object `a`."""
+    rows, path = _rows(connection, name)
+    distinct: dict[tuple[str, Any], int] = {("null", None): 0}
+    numbers, choices = [], []
+    for number, kind, value in rows:
+        numbers.append(number)
+        choices.append(distinct.setdefault((kind, value), len(distinct)))
+    by_ordinal = np.zeros(len(summary.numbers), np.int32)
+    by_ordinal[summary.ordinals_of(np.array(numbers, np.int64))] = choices
+    values = [_follow(_decode(kind, value), path) for kind, value in distinct]
+    if path and all(value is None for value in values):
+        raise UsageError(f"No document has the field {name!r}.")
+    return Column(values, by_ordinal)
+
+
+def _rows(connection: sqlite3.Connection, name: str) -> tuple[Iterable[Any], list[str]]:
+    """Each document's number, JSON type and value; and what is left of a dotted name."""
+    query = f"SELECT number, field.type, field.value {_FIELDS} WHERE field.key = ?"
+    if name not in _OWN_COLUMNS and (rows := connection.execute(query, (name,)).fetchall()):
+        return rows, []
+    if own := find_field(_OWN_COLUMNS, [name]):
+        return connection.execute(f"SELECT number, 'text', {own} FROM documents"), []
+    known = [key for (key,) in connection.execute(f"SELECT DISTINCT field.key {_FIELDS}")]
+    outer, *path = name.split(".")
+    if found := find_field(known, [name]):
+        return connection.execute(query, (found,)), []
+    if found := find_field(known, [outer]):
+        return connection.execute(query, (found,)), path
+    fields = ", ".join([*_OWN_COLUMNS, *known[:20]]) + ", ..." * (len(known) > 20)
+    raise UsageError(f"No document has the field {name!r}; there are {fields}.")
+
+
+def _decode(kind: str, value: Any) -> Any:
+    if kind in ("array", "object"):
+        return json.loads(value)
+    return bool(value) if kind in ("true", "false") else value
+
+
+def _follow(value: Any, path: list[str]) -> Any:
+    for name in path:
+        value = value.get(find_field(value, [name])) if isinstance(value, dict) else None
+    return value
