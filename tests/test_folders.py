@@ -195,3 +195,34 @@ def test_a_hit_says_where_in_its_file(command, as_json, tmp_path):
     assert "docs/c.txt:501:…" in grep.stdout
     assert "docs/c.txt has changed" in grep.stderr
     assert command("search", "i", "zirconium").stdout.count("has changed") == 1
+
+
+def test_colour_codes_are_text_and_an_encoding_makes_no_program_text():
+    saved("\x1b[32mINFO\x1b[0m owl\n" * 50, "docs/a.log")
+    saved(b"\x7fELF\0\0\0 owl" + bytes(range(256)), "docs/program")
+    for encoding in (None, "latin-1"):
+        assert [row[0] for row in read_documents("docs", encoding=encoding)] == ["docs/a.log"]
+
+
+def test_a_moved_folder_takes_its_documents_along(docs, tmp_path):
+    index = Index("i")
+    index.update("docs", exclude=["README"])
+    Path("new").mkdir()
+    Path("docs").rename("new/docs")
+    saved("edited owl", "new/docs/package.json")
+    Path("new/docs/NEWS.gz").unlink()
+    assert astuple(index.update("new/docs")) == (0, 1, 1, 2, 1)
+    assert index.info().sources == {str(tmp_path / "new/docs"): 3}
+
+
+@pytest.mark.parametrize(
+    "page",
+    ["<p hidden>no<div>yes</div>", '<table><tr><td style="display:none">no<tr><td>yes</table>'],
+)
+def test_an_unclosed_hidden_element_ends_where_a_browser_ends_it(page):
+    assert read_documents(saved(page, "a.html"))[0][2] == "yes"
+
+
+def test_a_packed_pdf_is_not_called_damaged():
+    with pytest.raises(SearchlabError, match="unpack it first"):
+        read_documents(saved(gzip.compress(pdf("owl").encode()), "a.pdf.gz"))

@@ -138,12 +138,21 @@ TOPICS = """<top>
         ("q.txt", "1\tbarn owl\n2\tbats, at night\n"),
         ("q.tsv", "1\tbarn owl\r\n2\tbats, at night"),
         ("q.csv", 'QID,Query\n1,barn owl\n2,"bats, at night"\n'),
+        ("q.txt", "Query\nbarn owl\nbats, at night\n"),
+        ("q.tsv", "1\tbarn owl\t\n2\tbats, at night\t\n"),
+        ("q.csv", 'topic,query\n2,"bats, at night"\n1,barn owl\n'),
         ("q", TOPICS),
         ("q", ".I 1\n.W\nbarn owl\n.I 2\n.W\nbats,\nat night\n"),
     ],
 )
 def test_queries_in_every_form(name, content):
     assert read_queries(saved(content, name)) == {"1": "barn owl", "2": "bats, at night"}
+
+
+def test_queries_are_never_numbered_in_silence(caplog):
+    assert read_queries(saved("Nr,Query\n7,owl\n", "q.csv")) == {"1": "owl"}
+    assert "'Nr', 'Query', so the queries are numbered from 1" in caplog.text
+    assert read_queries(saved("how to get name, id, title\nowl\n", "q.txt"))["2"] == "owl"
 
 
 def test_query_fields_are_joined(as_json):

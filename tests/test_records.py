@@ -226,3 +226,43 @@ def test_cisis_original_files_score_as_its_beir_copy(data):
         results.append(index.compare(folder / queries, folder / qrels, ["bm25"]))
     assert results[0].queries == results[1].queries == 76
     assert results[1].rankers[0].metrics == pytest.approx(results[0].rankers[0].metrics, abs=1e-9)
+
+
+def test_a_half_written_table_drops_nothing():
+    text = "id,text,year\n" + "".join(f"{n},the whole text,2020\n" for n in range(10))
+    index = Index("new")
+    index.update(saved(text, "a.csv"))
+    with pytest.raises(SearchlabError, match=r"line 10: .*half written"):
+        index.update(saved(text[:-34], "a.csv"))
+
+
+def test_words_between_commas_are_no_header():
+    texts = ["a first passage", "Mail has a date, subject, body, and more", "a, b, c, and d"]
+    found = read_documents(
+        saved("".join(f"{n}\t{text}\n" for n, text in enumerate(texts)), "a.tsv")
+    )
+    assert [row[2] for row in found] == texts
+
+
+def test_a_wrapper_with_a_message_is_no_document(caplog):
+    wrapper = {"status": "ok", "message": "success", "data": RECORDS}
+    assert read_documents(saved(as_json(wrapper), "a.json")) == EXPECTED
+    article = {"id": 1, "article": "owl", "comments": [{"id": 5, "text": "nice"}]}
+    assert read_documents(saved(as_json(article), "a.json"), text_fields=["article"])[0][2] == "owl"
+    assert "name its --text-field" in caplog.text
+
+
+def test_an_odd_cell_is_named_and_changes_no_id(caplog):
+    index = Index("new")
+    index.update(saved("text,year\nowl,2020\nbat,2021\n", "a.csv"))
+    changes = index.update(saved("text,year\nowl,2020\nbat,2021\neel,unknown\n", "a.csv"))
+    assert (changes.added, changes.removed) == (1, 0)
+    assert "'unknown' is not a number" in caplog.text
+    assert [hit.snippet for hit in index.search("owl bat eel", where="year > '2020'")] == ["bat"]
+
+
+def test_a_full_text_table():
+    with closing(sqlite3.connect("a.db")) as database, database:
+        database.execute("CREATE VIRTUAL TABLE notes USING fts5(title, body)")
+        database.execute("INSERT INTO notes VALUES ('Owls', 'hoot')")
+    assert read_documents("a.db")[0][1:3] == ("Owls", "hoot")

@@ -59,7 +59,7 @@ def update(
         known = list_sources(connection)
         refreshes = []
         for given, source in choose_sources(known, inputs, options.reading):
-            if source not in known:  # Other options may give other documents.
+            if inputs and source not in known:  # Other options may give other documents.
                 source = save_source(connection, source)
                 for file in list_files(connection, source).values():
                     read_again(connection, file.number)
@@ -85,7 +85,7 @@ def choose_sources(
         value is not None for name, value in reading.items() if name != "skip_bad"
     ):
         raise UsageError("Options for reading belong to a source; name it.")
-    chosen = set()
+    chosen: set[str] = set()
     for given in inputs or list(remembered):
         if isinstance(given, Mapping):
             raise UsageError("A source is a path or several documents; put a single one in a list.")
@@ -93,5 +93,18 @@ def choose_sources(
             yield given, Source(0, STREAM, "", options)
         elif path not in chosen:
             chosen.add(path)
-            source = remembered.get(path) or Source(0, path, source_label(given), options)
+            label = source_label(given)
+            source = remembered.get(path)
+            # Two folders of one name give the same ids, unless the new one has a prefix.
+            if source is None and Path(path).is_dir() and not options.id_prefix:
+                source = _moved(remembered, label)
+            source = source._replace(path=path) if source else Source(0, path, label, options)
             yield given, source._replace(options=source.options.updated(reading))
+
+
+def _moved(remembered: dict[str, Source], label: str) -> Source | None:
+    """The one source of this name that is no longer where it was."""
+    gone = [
+        path for path, own in remembered.items() if own.label == label and not os.path.lexists(path)
+    ]
+    return remembered.pop(gone[0]) if len(gone) == 1 else None

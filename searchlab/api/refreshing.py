@@ -81,7 +81,7 @@ class Refresh:
             try:
                 self._read_file(file, inspection)
             except UnreadableError as error:
-                self._skip_file(error)
+                self._skip_file(error, was_indexed=bool(file.number))
                 read_again(self._writer.connection, file.number)
         if not self._has_kept:  # A field may be missing from the few records that changed.
             self._reader.maker.check_named_fields(self._shown(""))
@@ -178,7 +178,7 @@ class Refresh:
         if self._bad_records <= _NAMED_RECORDS:
             log.warning("Skipped %s", error)
 
-    def _skip_file(self, error: UnreadableError) -> None:
+    def _skip_file(self, error: UnreadableError, was_indexed: bool = False) -> None:
         if not self._is_folder:
             path, cause = error.args
             if self._documents_before and not os.path.lexists(path) and self._source.path != STREAM:
@@ -186,7 +186,7 @@ class Refresh:
                 raise UnreadableError(path, f"{cause}; {cure}")
             raise error
         self._writer.changes.skipped += 1
-        if isinstance(error, NotTextError):
+        if isinstance(error, NotTextError) and not was_indexed:
             self._binary_files += 1
         else:
             log.warning("Skipped %s: %s.", *error.args)

@@ -16,6 +16,7 @@ from searchlab.ingest.fields import (
     MAX_DOCUMENT_CHARACTERS,
     BadRecordError,
     Record,
+    TypedRecord,
     Wanted,
     as_id,
     as_text,
@@ -94,7 +95,9 @@ class DocumentMaker:
                     key = as_id(record[layout.id])
                     key = as_id(prefix + key) if prefix else key
                 title, text, metadata = _content(record, layout)
-                key = key or as_id(prefix + content_id(title, text, metadata))
+                if key is None:
+                    others = _as_written(record, layout) or metadata
+                    key = as_id(prefix + content_id(title, text, others))
             except BadRecordError as error:
                 if not self._options.skip_bad:
                     raise InputError(file, place, error) from None
@@ -188,6 +191,10 @@ def _content(record: Mapping[str, Any], layout: _Layout) -> tuple[str, str, str]
     if len(title) + len(text) + len(metadata) > MAX_DOCUMENT_CHARACTERS:
         raise BadRecordError(f"it exceeds {MAX_DOCUMENT_CHARACTERS:,} characters")
     return title, text, metadata
+
+
+def _as_written(record: Mapping[str, Any], layout: _Layout) -> str | None:
+    return _metadata(record.written, layout.others) if isinstance(record, TypedRecord) else None
 
 
 def _metadata(record: Mapping[str, Any], names: tuple[str, ...]) -> str:

@@ -17,6 +17,12 @@ class BadRecordError(ValueError):
     """The cause alone. Whoever reads the file adds the place."""
 
 
+class TypedRecord(dict[str, Any]):
+    """A table's row. Its types depend on the other rows, so an id is made from what was written."""
+
+    written: dict[str, Any]
+
+
 # A reader yields a bad record instead of raising, so that its caller may pass over it.
 Record = tuple[Place, Mapping[str, Any] | BadRecordError]
 # For each field that the caller looks for, the names that it may have. They identify a header.

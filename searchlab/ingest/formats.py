@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 
-from searchlab.errors import UsageError
+from searchlab.errors import UnreadableError, UsageError
+from searchlab.ingest.compression import GZIP_MAGIC
 from searchlab.ingest.extract.docx import read_docx
 from searchlab.ingest.extract.extracted import Extracted
 from searchlab.ingest.extract.html import read_html
@@ -75,6 +76,8 @@ def choose_format(file: InputFile, read_as: str = "", records: bool = True) -> s
     by_magic = (name for magic, name in _BY_MAGIC.items() if file.magic.startswith(magic))
     name = next(by_magic, None) or _BY_SUFFIX.get(file.suffix)
     if name is not None and name in _BINARY and (records or name in EXTRACTORS):
+        if file.magic.startswith(GZIP_MAGIC):
+            raise UnreadableError(file.name, "only text is read through gzip; unpack it first")
         return name
     head = file.head
     if not records:

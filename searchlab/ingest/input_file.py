@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 STDIN = "-"
 _SAMPLE_BYTES = 1 << 18
+_TERMINAL_CODES = b"\x1b\x08"  # Logs and manuals are full of them, and they would pass for binary.
 
 
 class NotTextError(UnreadableError):
@@ -74,7 +75,12 @@ class InputFile:
 
     @cached_property
     def encoding(self) -> str:
-        return self._given_encoding or self._detect_encoding()
+        if not self._given_encoding:
+            return self._detect_encoding()
+        is_wide = "16" in self._given_encoding or "32" in self._given_encoding
+        if not is_wide and b"\0" in self._bytes().read(_SAMPLE_BYTES):
+            raise NotTextError(self.name, f"it is not {self._given_encoding} text")
+        return self._given_encoding
 
     @cached_property
     def head(self) -> str:
@@ -162,7 +168,7 @@ class InputFile:
             sample = file.read(_SAMPLE_BYTES)
         sample = sample + file.read(_SAMPLE_BYTES) if sample else head
         encoding = chardet.detect(
-            sample,
+            sample.translate(None, _TERMINAL_CODES),
             max_bytes=2 * _SAMPLE_BYTES,
             prefer_superset=True,
             encoding_era=chardet.EncodingEra.MODERN_WEB,
@@ -171,7 +177,8 @@ class InputFile:
             raise NotTextError(self.name, "it is not text, nor a binary format that is known")
         if not sample.isascii() and not encoding.lower().startswith("utf"):
             log.warning(
-                "%s is not valid UTF-8 and is read as %s; if that is wrong, give --encoding.",
+                "%s is not valid UTF-8 and is read as %s; if that is wrong, give --encoding "
+                "(for UTF-8 with a few bad lines: --encoding utf-8 --skip-bad).",
                 *(self.name, encoding),
             )
         return encoding

@@ -1,5 +1,6 @@
 """Read a file of queries: records of any format, TREC topics, or one query a line."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -19,9 +20,11 @@ from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.options import ReaderOptions
 from searchlab.ingest.records.delimited import find_layout
 
+log = logging.getLogger(__name__)
+
 MAX_QUERY_CHARACTERS = 100_000
 
-_ID_FIELDS = ("_id", "id", "query_id", "qid", "topic_id", "num")
+_ID_FIELDS = ("_id", "id", "query_id", "qid", "topic_id", "num", "query_no", "topic")
 _TEXT_FIELDS = ("text", "query", "question", "title")
 
 
@@ -39,6 +42,9 @@ def read_queries(
                 if isinstance(record, BadRecordError):
                     raise record
                 id_field = find_field(record, _ID_FIELDS)
+                if has_ids is None and not id_field and len(record) > len(texts):
+                    cause = no_field("id", record, _ID_FIELDS)
+                    log.warning("%s: %s, so the queries are numbered from 1.", file.name, cause)
                 has_ids = bool(id_field) if has_ids is None else has_ids
                 if has_ids and not id_field:
                     raise BadRecordError(no_field("id", record, _ID_FIELDS))
@@ -66,8 +72,12 @@ def _records(file: InputFile, wanted: Wanted) -> Iterator[Record]:
     if name not in RECORD_READERS:
         separator, header = find_layout(file, wanted)
         # Commas are common in a query, and tabs are not.
-        if header.recognised < 2 and not (separator == "\t" and len(header.cells) > 1):
-            return ((number, {"text": line.strip()}) for number, line in file.filled_lines())
+        is_prose = any(len(cell.split()) > 2 for cell in header.cells)
+        has_header = header.recognised > 1 and not is_prose
+        if not has_header and not (separator == "\t" and len(header.cells) > 1):
+            lines = [(number, line.strip()) for number, line in file.filled_lines()]
+            is_headed = bool(lines and find_field([lines[0][1]], _TEXT_FIELDS))
+            return ((number, {"text": line}) for number, line in lines[is_headed:])
         name = "tsv"
     return RECORD_READERS[name](file, wanted, ReaderOptions())
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from searchlab.analysis.analyzer import compose
 from searchlab.scanner import NUMBER
 
 Literal = str | int | float | bool
@@ -25,22 +26,21 @@ def order(value: Any, literal: Literal, is_equality: bool) -> int | None:
             return _sign(value[: len(text)], text)  # A year, month or day covers all its moments.
         with suppress(ValueError):
             return _sign(_moment(value), _moment(text))
-    if isinstance(value, str) and isinstance(literal, str):
-        if is_equality:
-            return _sign(value, literal)
-        if _DAY.match(literal):  # 03/04/2020 has no place among dates.
-            return None
+    # "unknown" comes neither before nor after '2020'.
+    is_word = isinstance(literal, str) and not (_DAY.match(literal) or _NUMBER.fullmatch(literal))
+    if isinstance(value, str) and isinstance(literal, str) and (is_equality or is_word):
+        return _sign(compose(value), compose(literal))
     numbers = as_number(value), as_number(literal)
-    if None not in numbers:
-        return _sign(*numbers)
-    return _sign(value, literal) if isinstance(value, str) and isinstance(literal, str) else None
+    return None if None in numbers else _sign(*numbers)
 
 
 def like(pattern: str) -> Callable[[Any], bool | None]:
     """As in SQL, % is any text and _ one character. fnmatch's expressions never backtrack far."""
-    wildcards = glob.escape(pattern).replace("%", "*").replace("_", "?")
+    wildcards = glob.escape(compose(pattern)).replace("%", "*").replace("_", "?")
     expression = re.compile(fnmatch.translate(wildcards), re.IGNORECASE)
-    return lambda value: None if isinstance(value, dict) else bool(expression.match(str(value)))
+    return lambda value: (
+        None if isinstance(value, dict) else bool(expression.match(compose(str(value))))
+    )
 
 
 def as_number(value: Any) -> float | None:

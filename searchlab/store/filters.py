@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from searchlab.analysis.analyzer import compose
 from searchlab.arrays import Array, Bools
 from searchlab.errors import UsageError
 from searchlab.scanner import NUMBER, Scanner
@@ -173,7 +174,7 @@ def _one_of(literals: list[Literal]) -> Test:
 
 def _key(value: Any) -> object:
     number = as_number(value)
-    return str(value) if number is None else number
+    return compose(str(value)) if number is None else number
 
 
 def _truth(test: Test, value: Any) -> int:

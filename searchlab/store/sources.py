@@ -61,9 +61,12 @@ def list_sources(connection: sqlite3.Connection) -> list[Source]:
 def save_source(connection: sqlite3.Connection, source: Source) -> Source:
     """A new one gets its number here."""
     [(number,)] = connection.execute(
-        "INSERT INTO sources VALUES (NULL, ?1, ?2, ?3)"
-        " ON CONFLICT (path) DO UPDATE SET options = ?3 RETURNING number",
-        [json.dumps(value) for value in (source.path, source.label, asdict(source.options))],
+        "INSERT INTO sources VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
+        " SET path = ?2, options = ?4 RETURNING number",
+        [
+            source.number or None,
+            *map(json.dumps, (source.path, source.label, asdict(source.options))),
+        ],
     )
     return source._replace(number=number)
 

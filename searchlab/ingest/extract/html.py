@@ -29,7 +29,18 @@ _INLINE = {
     *("kbd", "mark", "q", "s", "samp", "small", "span", "strong", "sub", "tt", "u", "var", "wbr"),
 }
 _ON_ONE_LINE = {"td", "th", "img", "sup", "label", "button", "input", "time"}
-_CLOSED_BY_THE_NEXT = {"p", "li", "dt", "dd", "td", "th", "tr", "option"}
+# HTML lets these go unclosed: a tag ends those that it names, if they are innermost.
+_CELLS, _ITEMS = {"td", "th", "p"}, {"dt", "dd", "p"}
+_ENDS = {
+    "li": {"li", "p"},
+    "dt": _ITEMS,
+    "dd": _ITEMS,
+    "option": {"option"},
+    "td": _CELLS,
+    "th": _CELLS,
+    "tr": {"tr", *_CELLS},
+    "tbody": {"thead", "tbody", "tr", *_CELLS},
+}
 _HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 _SPACES = re.compile(r"\s+")
 
@@ -56,8 +67,9 @@ class _Page(HTMLParser):
         self._open_counts: Counter[str] = Counter()
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag in _CLOSED_BY_THE_NEXT and self._open and self._open[-1][0] == tag:
-            self.handle_endtag(tag)
+        is_block = tag not in _INLINE | _ON_ONE_LINE | _EMPTY | _UNSEEN
+        while self._open and self._open[-1][0] in _ENDS.get(tag, {"p"} if is_block else ()):
+            self.handle_endtag(self._open[-1][0])
         self._separate(tag)
         if tag not in _EMPTY:
             own = dict(attrs)

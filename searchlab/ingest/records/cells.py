@@ -87,25 +87,30 @@ class Column:
     def __init__(self, *chosen: str) -> None:
         ruled_out = {_RIVALS.get(name) for name in chosen}
         self.readings = [name for name in _READINGS if name not in ruled_out]
-        self._has_values = False
+        self._fitting = 0
+        self._misfit = ""  # the cell that no reading of the earlier ones fits
         self._disputed = ""  # a cell on which two readings differ
 
     def see(self, cell: str) -> None:
         if cell.lower() in _MISSING:
             return
-        self._has_values = True
         values = {}
         for name in self.readings:
             with suppress(ValueError):
                 values[name] = _READINGS[name](cell)
+        if self._fitting and not values:
+            self._misfit = cell
+        self._fitting += bool(values)
         self.readings = list(values)
         if len(set(values.values())) > 1:
             self._disputed = self._disputed or cell
 
     def settle(self, favourite: str) -> str | None:
-        """If the cells can be read in two ways, they stay text, and this says why."""
-        if not self._has_values:
+        """Why the cells stay text, if they can be read in two ways or only some of them in any."""
+        if not self._fitting:
             self.readings = []
+        if self._misfit:
+            return f"{self._misfit!r:.40} is not a number, date or truth like the cells above it"
         if len(self.readings) < 2 or not self._disputed or self.readings[0] == favourite:
             return None
         one, other = (_READINGS[name](self._disputed) for name in self.readings)

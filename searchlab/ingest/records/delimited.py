@@ -28,7 +28,7 @@ def read_delimited(file: InputFile, wanted: Wanted, options: ReaderOptions) -> I
 
 
 def find_layout(file: InputFile, wanted: Wanted) -> tuple[str, Header]:
-    """The separator that reveals a header, or else the one that cuts the most rows alike."""
+    """The separator that cuts most rows alike; of several, the one that reveals a header."""
     head = list(enumerate(file.head.split("\n"), 1))
     layouts = {}
     for separator in ",\t;|" if file.suffix == ".csv" else "\t,;|":
@@ -37,13 +37,15 @@ def find_layout(file: InputFile, wanted: Wanted) -> tuple[str, Header]:
         header = find_header(iter(rows), wanted)
         widths = Counter(len(cells) for _, cells in rows if isinstance(cells, list))
         alike = widths[len(header.cells)] * (len(header.cells) > 1)
-        layouts[separator, header.recognised, alike] = header
+        # Prose has commas, and even words like "title" between them, but no tab on every line.
+        is_tabbed = separator == "\t" and alike == len(rows) > 0
+        layouts[separator, is_tabbed, header.recognised, alike] = header
     best = max(layouts, key=lambda layout: layout[1:])
     return best[0], layouts[best]
 
 
 def _rows(file: InputFile, lines: Iterable[Line], separator: str) -> Iterator[Row]:
-    unread = _Lines(iter(lines))
+    unread, width = _Lines(iter(lines)), 0
     for number, line in unread:
         cells: list[str] | BadRecordError
         if '"' in line:
@@ -53,7 +55,11 @@ def _rows(file: InputFile, lines: Iterable[Line], separator: str) -> Iterator[Ro
         if fault := (cells if isinstance(cells, BadRecordError) else file.check(line)):
             yield number, fault
         elif isinstance(cells, list) and any(cells := [cell.strip() for cell in cells]):
-            yield number, cells
+            if len(cells) < width and not line.endswith("\n"):
+                yield number, BadRecordError("the last row is short, as if half written")
+            else:
+                yield number, cells
+            width = len(cells)
 
 
 def _quoted_row(

@@ -1,6 +1,7 @@
 """JSON: an array of objects, which is streamed; objects one after another; or a wrapper of them."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
 from itertools import count
@@ -17,6 +18,8 @@ from searchlab.ingest.fields import (
 from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.options import ReaderOptions
 from searchlab.ingest.records.jsonl import DECODER, TOO_DEEP, syntax_fault
+
+log = logging.getLogger(__name__)
 
 _BLANK = re.compile(r"[\s\ufeff]*")
 _BLOCK = 1 << 20
@@ -47,12 +50,18 @@ def _array(stream: "_Stream") -> Iterator[Record]:
 
 def _unwrap(file: InputFile, line: int, value: Any, wanted: Wanted, key: str) -> Iterator[Record]:
     """`{"results": [...]}` and `{id: {...}}` are read for the records inside them."""
-    if not isinstance(value, dict) or (not key and _is_record(value, wanted)):
+    # An API's wrapper may have a "message" or a "description", but it has no id.
+    is_wrapper = isinstance(value, dict) and not find_field(value, wanted[0])
+    is_wrapper = is_wrapper and bool(_record_lists(value, wanted, key))
+    if not isinstance(value, dict) or (not key and _is_record(value, wanted) and not is_wrapper):
         yield line, _as_record(value)
     elif lists := _record_lists(value, wanted, key):
         if len(lists) > 1:
             names = ", ".join(map(repr, lists))
             raise UnreadableError(file.name, f"it has the lists {names}; choose one with --table")
+        if not key and any(find_field(value, usual) for usual in wanted):
+            doubt = "if the object around them is the record, name its --text-field"
+            log.warning("%s: the records in %r are read; %s.", file.name, lists[0], doubt)
         for number, item in enumerate(value[lists[0]], 1):
             yield f"record {number} of {lists[0]!r}", _as_record(item)
     elif value and all(_is_record(item, wanted) for item in value.values()):

@@ -27,9 +27,11 @@ def read_sqlite(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iter
 
 
 def _tables(database: sqlite3.Connection) -> list[str]:
+    """Not those in which a full-text table keeps its own data."""
     rows = database.execute(
-        "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
-        " AND name NOT LIKE 'sqlite%' AND sql NOT LIKE 'CREATE VIRTUAL%'"
+        "SELECT name FROM pragma_table_list WHERE type != 'shadow' AND name NOT LIKE 'sqlite%'"
+        " AND (type != 'virtual'"
+        " OR name IN (SELECT name FROM sqlite_master WHERE sql LIKE '%fts%'))"
     )
     return [name for (name,) in rows]
 

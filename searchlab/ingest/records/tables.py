@@ -1,12 +1,13 @@
 """What CSV files and spreadsheets share: find the header, and make records of the rows below."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
 from searchlab.errors import Place, UnreadableError
-from searchlab.ingest.fields import BadRecordError, Record, Wanted, find_field
+from searchlab.ingest.fields import BadRecordError, Record, TypedRecord, Wanted, find_field
 from searchlab.ingest.options import ReaderOptions
 from searchlab.ingest.records.cells import Column
 
@@ -18,6 +19,7 @@ Row = tuple[Place, Cells | BadRecordError]  # never blank
 HEADER_WITHIN = 30
 # MS MARCO's passages and queries, and its documents.
 _HEADERLESS = {2: ["id", "text"], 4: ["id", "url", "title", "text"]}
+_GENERIC_NAME = re.compile(r"(col|column|field|v|x)[_ ]?[0-9]+", re.IGNORECASE)
 
 
 class Header(NamedTuple):
@@ -33,7 +35,7 @@ def find_header(rows: Iterator[Row], wanted: Wanted) -> Header:
     scores = [sum(find_field(cells, names) is not None for names in wanted) for cells in texts]
     widths = [sum(map(bool, cells)) for cells in texts]
     best = max(range(len(texts)), key=lambda row: (scores[row], widths[row]))
-    first = texts[0]
+    first = texts[0][: max(map(_filled_width, texts))]
     if any(name.isdigit() for names in wanted for name in names) and all(
         name.isdigit() for names in wanted if len(names) == 1 for name in names
     ):
@@ -42,7 +44,7 @@ def find_header(rows: Iterator[Row], wanted: Wanted) -> Header:
     if scores[best] > 1 or (scores[best] and max(widths[:best], default=0) < widths[best]):
         return Header(scores[best], best + 1, texts[best])
     if _is_headerless_record(first):
-        return Header(0, 0, _HEADERLESS[len(first)])
+        return Header(0, 0, _HEADERLESS[len(first)] + [""] * (len(texts[0]) - len(first)))
     best = widths.index(max(widths))
     return Header(0, best + 1, texts[best])
 
@@ -50,7 +52,13 @@ def find_header(rows: Iterator[Row], wanted: Wanted) -> Header:
 def _is_headerless_record(cells: list[str]) -> bool:
     if len(cells) == 4:
         return cells[1].startswith("http")
-    return len(cells) == 2 and (any(map(str.isdigit, cells[0])) or len(cells[1].split()) > 3)
+    if len(cells) != 2 or all(_GENERIC_NAME.fullmatch(cell) for cell in cells):
+        return False
+    return any(map(str.isdigit, cells[0])) or len(cells[1].split()) > 3
+
+
+def _filled_width(cells: list[str]) -> int:
+    return max((place for place, cell in enumerate(cells, 1) if cell), default=0)
 
 
 def choose_table(file: str, columns: dict[str, list[str]], wanted: Wanted, chosen: str) -> str:
@@ -97,13 +105,14 @@ def to_records(
         if isinstance(cells, BadRecordError):
             yield row, cells
             continue
+        record = TypedRecord(zip(names, cells, strict=True))
+        record.written = dict(record)
         for place, column in columns.items():
             if isinstance(cells[place], str):
-                cells[place] = column.read(cells[place])
-        record = dict(zip(names, cells, strict=True))
+                record[names[place]] = column.read(cells[place])
         for place in unnamed:  # Padding, or the row numbers that pandas and R write first.
-            if cells[place] is None or (place == 0 and isinstance(cells[0], int)):
-                del record[names[place]]
+            if cells[place] == "" or (place == 0 and str(cells[0]).isdecimal()):
+                del record[names[place]], record.written[names[place]]
         yield row, record
 
 
