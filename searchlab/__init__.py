@@ -14,14 +14,18 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from searchlab.api.hits import Hit
     from searchlab.api.index import Index
+    from searchlab.api.model import Model
+    from searchlab.api.training import train
     from searchlab.errors import SearchlabError, UsageError
     from searchlab.evaluation.runs import Ranking
 
-__all__ = ["Hit", "Index", "Ranking", "SearchlabError", "UsageError"]
+__all__ = ["Hit", "Index", "Model", "Ranking", "SearchlabError", "UsageError", "train"]
 
 _HOMES = {
     "Hit": "api.hits",
     "Index": "api.index",
+    "Model": "api.model",
+    "train": "api.training",
     "Ranking": "evaluation.runs",
     "SearchlabError": "errors",
     "UsageError": "errors",

@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import sqlite3
 import subprocess
 import sys
@@ -66,3 +67,29 @@ def python(code, *arguments, **options):
     """Run code in a new process."""
     command = [sys.executable, "-c", code, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def topical_documents():
+    """Eight topics with words of their own. A document's id starts with its topic."""
+    choose = random.Random(0)
+    rows = []
+    for number in range(160):
+        own = choose.sample([f"t{number % 8}w{word}" for word in range(20)], 6)
+        sentences = (" ".join(["the", *choose.choices(own, k=7)]) + "." for _ in range(5))
+        rows.append({"id": f"{number % 8}-{number}", "text": " ".join(sentences)})
+    return rows
+
+
+SMALL = {
+    "bert": {"width": 32, "hidden": 64, "heads": 2, "batch_tokens": 1024},
+    "elmo": {"width": 32, "hidden": 48, "batch_tokens": 1024},
+    "static": {"width": 32, "batch_tokens": 1024},
+}
+
+
+def train_small(kind, output, settings=None, **options):
+    """A model that trains in a second or two, on the topical documents."""
+    arch = {"retriever": options.get("arch", "bert"), "word2vec": "static"}.get(kind, kind)
+    small = {"batch_tokens": 1024} if "start_from" in options else SMALL[arch]
+    data = write_jsonl("docs.jsonl", topical_documents())
+    return searchlab.train(kind, data, output=output, settings=small | (settings or {}), **options)

@@ -1,16 +1,19 @@
 """The job behind `check`: find damage by checksum, and mend what can be made again."""
 
+import shutil
 import sqlite3
 import zlib
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from searchlab.api.own_models import damaged_models
 from searchlab.errors import SearchlabError
 from searchlab.store.catalog import CATALOG, explained, live_files, open_catalog, read_setting
 from searchlab.store.checksums import find_damage, forget_digests
 from searchlab.store.sources import read_again
-from searchlab.store.vector_writer import drop_shard_file
+from searchlab.store.vector_sets import list_sets
+from searchlab.store.vector_writer import VectorWriter, drop_shard_file
 from searchlab.store.writer import writing
 
 _CONTENT = ", ".join(f"CAST({name} AS BLOB)" for name in ("id", "title", "text", "metadata"))
@@ -47,6 +50,7 @@ def _examine(folder: Path) -> tuple[int, list[Problem]]:
             _check_structure(folder, connection)
             commit, files = read_setting(connection, "commit"), sorted(live_files(connection))
             damage = {file: find_damage(folder, connection, file) for file in files}
+            damage |= damaged_models(folder, list_sets(connection))
             problems = [Problem(file, fault) for file, fault in damage.items() if fault]
             problems += [Problem(CATALOG, "altered", key) for key in _altered(connection).values()]
             connection.execute("ROLLBACK")
@@ -89,6 +93,12 @@ def _repair(folder: Path, problems: list[Problem]) -> None:
                 (*(part.decode(errors="replace") for part in content), number),
             )
             read_again(connection, file)
+        for vector_set in list_sets(connection):
+            if vector_set.settings.folder in damaged:  # No query could be embedded to match them.
+                VectorWriter(folder, connection, vector_set).drop()
         for file in damaged:
             drop_shard_file(connection, file)
         writer.segments.rebuild(damaged)
+    for file in damaged:
+        if (folder / file).is_dir():
+            shutil.rmtree(folder / file)

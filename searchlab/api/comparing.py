@@ -7,6 +7,7 @@ from statistics import fmean
 
 from searchlab.api.progress import Progress
 from searchlab.api.searching import search_many
+from searchlab.encoding.names import short_name
 from searchlab.evaluation.comparison import (
     Comparison,
     RankerResult,
@@ -16,6 +17,7 @@ from searchlab.evaluation.comparison import (
 from searchlab.evaluation.metrics import measure
 from searchlab.evaluation.runs import Ranking
 from searchlab.ingest.judgments import Judgments
+from searchlab.ranking.cascade import Rerank
 from searchlab.store.location import embed_command
 from searchlab.store.snapshot import Snapshot
 
@@ -55,7 +57,8 @@ def compare(
 
 def _default_specs(snapshot: Snapshot) -> list[str]:
     if snapshot.serving_sets:
-        return ["tfidf", "bm25", "dense", "rerank"]
+        others = [Rerank(model=short_name(own.model)) for own in snapshot.serving_sets[1:]]
+        return ["tfidf", "bm25", "dense", "rerank", *map(str, others)]
     log.warning(
         "This index has no vectors; run `%s` to compare dense and rerank too.",
         embed_command(snapshot.folder),

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from searchlab.api.own_models import Training, remove_unused, train_for
 from searchlab.api.progress import Progress
 from searchlab.arrays import Floats, Longs
 from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint
 from searchlab.encoding.hub import fetch_model
 from searchlab.encoding.job import ShardJob, Tally, Text
-from searchlab.encoding.names import DEFAULT_MODEL, full_name, is_folder
+from searchlab.encoding.names import DEFAULT_MODEL, TRAINED, full_name, is_folder, is_trained
 from searchlab.encoding.passages import Splitter
 from searchlab.encoding.queries import ensure_exported
 from searchlab.errors import SearchlabError
@@ -45,6 +46,7 @@ class EmbedOptions:
     device: str
     precision: str
     threads: int
+    training: Training | None = None
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,10 @@ class EmbedReport:
 def embed(folder: Path, reader: Reader, options: EmbedOptions, progress: Progress) -> EmbedReport:
     reader.read(lambda snapshot: None)  # Only a real index may be given a lock file.
     with explained(folder), locked(folder / "embed.lock", 0, "embedding"):
-        return _Embedding(folder, reader, options, progress).run()
+        report = _Embedding(folder, reader, options, progress).run()
+        if is_trained(report.model):
+            remove_unused(folder, report.model, reader.read(lambda snapshot: snapshot.all_sets))
+        return report
 
 
 def _follow_moved_model(folder: Path, sets: list[VectorSet], model: str) -> list[VectorSet]:
@@ -90,6 +95,8 @@ class _Embedding:
         self._progress = progress
         sets = reader.read(lambda snapshot: snapshot.all_sets)
         self._model = full_name(options.model or (sets[0].model if sets else DEFAULT_MODEL))
+        if options.training:
+            self._model = TRAINED + options.training.arch
         sets = _follow_moved_model(folder, sets, self._model)
         own = {found.serving: found for found in sets if found.model == self._model}
         self._serving, self._unfinished = own.get(True), own.get(False)
@@ -125,10 +132,16 @@ class _Embedding:
         return EmbedReport(self._model, **asdict(tally))
 
     def _read_checkpoint(self) -> Checkpoint:
-        if self._serving and not self._options.replace:
-            return read_checkpoint(self._model, model_folder(self._model, self._serving.settings))
+        training, serving = self._options.training, self._serving
+        if training and (self._options.replace or not serving):
+            return read_checkpoint(self._model, train_for(self._folder, training, serving))
+        if training:
+            log.info("This index has the model %s; --replace trains a new one.", self._model)
+        if serving and (not self._options.replace or is_trained(self._model)):
+            folder = model_folder(self._folder, self._model, serving.settings)
+            return read_checkpoint(self._model, folder)
         checkpoint = read_checkpoint(self._model, fetch_model(self._model))
-        if not (checkpoint.folder / "modules.json").exists():
+        if not (checkpoint.folder / "modules.json").exists() and not checkpoint.is_bilm:
             log.warning(
                 "The model %s does not say how to pool, so its tokens are averaged; "
                 "a model that was not trained for retrieval ranks badly.",
@@ -139,12 +152,15 @@ class _Embedding:
     def _choose_settings(self) -> VectorSettings:
         checkpoint, truncate = self._checkpoint, self._options.truncate
         earlier = (self._options.replace and self._unfinished) or self._serving
+        is_own = is_trained(self._model)
         return VectorSettings(
             truncate=bool(earlier and earlier.settings.truncate) if truncate is None else truncate,
             stamp=checkpoint.stamp(),
             fingerprint=checkpoint.fingerprint(),
-            revision=None if is_folder(self._model) else checkpoint.folder.name,
-            folder=str(checkpoint.folder),
+            revision=None if is_own or is_folder(self._model) else checkpoint.folder.name,
+            folder=str(
+                checkpoint.folder.relative_to(self._folder) if is_own else checkpoint.folder
+            ),
         )
 
     def _existing_target(self) -> VectorSet | None:

@@ -113,6 +113,10 @@ class Index:
         self,
         model: FilePath | None = None,
         *,
+        train: str | None = None,
+        minutes: float | None = None,
+        steps: int | None = None,
+        seed: int = 0,
         truncate: bool | None = None,
         replace: bool = False,
         device: str = "auto",
@@ -124,12 +128,17 @@ class Index:
 
         `model` and `truncate` default to what the index was embedded with before, and at first to
         `minilm` and False. Changing `truncate`, or the model's files, needs `replace`.
+        `train` first trains a retriever of that architecture on the documents, and keeps it here.
         """
         from searchlab.api.embedding import EmbedOptions, embed
+        from searchlab.api.own_models import Training
 
         name = str(Path(model).absolute()) if isinstance(model, os.PathLike) else model
         streams = searching.thread_count(threads)
-        options = EmbedOptions(name, truncate, replace, device, precision, streams)
+        if (model and train) or (not train and (minutes, steps, seed) != (None, None, 0)):
+            raise UsageError("--minutes, --steps and --seed go with --train, and --model does not.")
+        training = Training(train, minutes, steps, seed, device) if train else None
+        options = EmbedOptions(name, truncate, replace, device, precision, streams, training)
         return embed(self.path, self._reader, options, progress)
 
     def search(

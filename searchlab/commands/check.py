@@ -1,5 +1,6 @@
 """`searchlab check`."""
 
+import re
 from dataclasses import asdict
 
 import click
@@ -29,7 +30,7 @@ def check(name: str, repair: bool, style: str) -> None:
             what = f"the document {problem.document!r}" if problem.document else problem.file
             state = f"was {problem.fault}; mended" if problem in report.repaired else ""
             click.echo(printable(f"{what} {state or 'is ' + problem.fault}"))
-        if any(problem.file.endswith(".faiss") for problem in report.repaired):
+        if any(re.search(r"^models/|faiss$", problem.file) for problem in report.repaired):
             click.echo("The damaged vectors were dropped; `searchlab embed` makes them again.")
         if not report.problems:
             click.echo(f"All {plural(report.files, 'file')} are whole.")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @options.index_argument
 @click.argument("queries")
 @click.argument("qrels")
-@options.ranker_option("Repeat it for each row. Default: all four, or without vectors two.")
+@options.ranker_option("Repeat it for each row. Default: each that this index can run.")
 @options.rerank_option
 @options.query_field_option
 @options.encoding_option

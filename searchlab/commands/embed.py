@@ -18,6 +18,12 @@ from searchlab.commands.terminal import plural, print_json, show_progress
     "Default: the index's first model, else minilm.",
 )
 @click.option(
+    "--train",
+    type=click.Choice(["bert", "elmo", "static"]),
+    help="Train a model on the index's own documents, and keep it there as trained-bert and so on.",
+)
+@options.budget_options
+@click.option(
     "--truncate/--no-truncate",
     default=None,
     help="Embed only each document's first passage. Default: as before, else all passages.",
@@ -25,7 +31,7 @@ from searchlab.commands.terminal import plural, print_json, show_progress
 @click.option(
     "--replace", is_flag=True, help="Make a new set of vectors. The old one serves until then."
 )
-@click.option("--device", default="auto", metavar="NAME", help="auto, cpu, cuda or cuda:N.")
+@options.device_option
 @click.option(
     "--precision",
     type=click.Choice(["auto", "fp32", "bf16", "fp16", "int16"]),
@@ -43,6 +49,7 @@ def embed(name: str, style: str, **settings: Any) -> None:
     \b
     Example:
       searchlab embed sample --model minilm
+      searchlab embed sample --train bert --minutes 1
     """
     with show_progress() as progress:
         report = options.open_index(name).embed(**settings, progress=progress)

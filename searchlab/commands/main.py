@@ -21,6 +21,7 @@ from searchlab.commands.run import run
 from searchlab.commands.search import search
 from searchlab.commands.show import show
 from searchlab.commands.terminal import printable, show_messages
+from searchlab.commands.train import train
 from searchlab.errors import SearchlabError, UsageError
 
 
@@ -59,6 +60,7 @@ class _Commands(click.Group):
         check,
         compact,
         corpus,
+        train,
     ],
     context_settings={"max_content_width": 100},
 )

@@ -30,6 +30,9 @@ threads_option = click.option(
 rerank_option = click.option(
     "--rerank", metavar="SPEC", help="Reorder the ranker's best 100: the same as 'RANKER > SPEC'."
 )
+device_option = click.option(
+    "--device", default="auto", metavar="NAME", help="auto, cpu, cuda or cuda:N."
+)
 where_option = click.option(
     "--where",
     metavar="EXPR",
@@ -80,6 +83,12 @@ def reader_options(command: Command) -> Command:
     for option in reversed(declared):
         command = option(command)
     return command
+
+
+def budget_options(command: Command) -> Command:
+    click.option("--seed", type=int, default=0, metavar="N", help="Default: 0.")(command)
+    click.option("--steps", type=int, metavar="N", help="Train for so many steps.")(command)
+    return click.option("--minutes", type=float, metavar="N", help="Default: 5.")(command)
 
 
 def format_option(*formats: str) -> Callable[[Command], Command]:

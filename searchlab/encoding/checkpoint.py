@@ -13,13 +13,21 @@ from typing import Any
 
 from tokenizers import BertWordPieceTokenizer, Tokenizer, normalizers, pre_tokenizers
 
+from searchlab.encoding.tokenizing import word_tokenizer
 from searchlab.errors import SearchlabError
-from searchlab.models.bert_settings import BertSettings, read_settings
+from searchlab.models.bert_settings import BertSettings
+from searchlab.models.settings import (
+    ElmoSettings,
+    NetworkSettings,
+    read_bilm_options,
+    read_settings,
+)
 
 WEIGHTS = "model.safetensors"
+UNFINISHED = "unfinished"  # the folder in which a model is being trained
 
 # In the order in which sentence-transformers concatenates them.
-_POOLING_FLAGS = {
+POOLING_FLAGS = {
     "pooling_mode_cls_token": "cls",
     "pooling_mode_max_tokens": "max",
     "pooling_mode_mean_tokens": "mean",
@@ -36,18 +44,28 @@ _E5_PROMPTS = {"query": "query: ", "document": "passage: "}
 class Checkpoint:
     name: str
     folder: Path
-    network: BertSettings
+    network: NetworkSettings
+    weights: Path
     max_tokens: int
     query_prompt: str
     document_prompt: str
     pools_prompt: bool
     poolings: tuple[str, ...]
+    layer_mix: Path | None  # before pooling: the folders of these modules
+    word_weights: Path | None
     head: tuple[Path | None, ...]  # after pooling: a dense layer's folder, or None to normalise
     lowercases: bool
+
+    @property
+    def is_bilm(self) -> bool:
+        """AllenNLP's and bilm-tf's files have no vocabulary, and need none."""
+        return self.weights.name != WEIGHTS
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
         """It neither pads nor cuts."""
+        if self.is_bilm:
+            return word_tokenizer([])
         settings = read_json(self.folder / "tokenizer_config.json", {})
         file = self._tokenizer_file()
         kind = settings.get("tokenizer_class") or "BertTokenizer"
@@ -80,12 +98,11 @@ class Checkpoint:
 
     def files(self) -> list[Path]:
         """The files whose contents decide the vectors, beyond what this object records."""
-        files = [
-            self.folder / WEIGHTS,
-            self._tokenizer_file(),
-            self.folder / "tokenizer_config.json",
-        ]
-        files += [layer / file for layer in self.head if layer for file in ("config.json", WEIGHTS)]
+        if self.is_bilm:
+            return [self.weights]
+        files = [self.weights, self._tokenizer_file(), self.folder / "tokenizer_config.json"]
+        modules = filter(None, (self.layer_mix, self.word_weights, *self.head))
+        files += [module / file for module in modules for file in ("config.json", WEIGHTS)]
         return [file for file in files if file.exists()]
 
     def fingerprint(self) -> str:
@@ -104,10 +121,15 @@ class Checkpoint:
     def _settings(self) -> str:
         # Stored fingerprints depend on this list, so it names each value.
         network = self.network
+        shape: list[object] = [network.layers]
+        if isinstance(network, BertSettings):
+            shape += network.heads, network.activation, network.epsilon, network.first_position
+        elif isinstance(network, ElmoSettings):
+            shape += network.skip, network.cell_clip, network.projection_clip
+            shape += network.characters, network.activation
         return json.dumps(
             [
-                *(network.layers, network.heads, network.activation, network.epsilon),
-                *(network.first_position, self.max_tokens, self.lowercases),
+                *(*shape, self.max_tokens, self.lowercases),
                 *(self.query_prompt, self.document_prompt, self.pools_prompt, self.poolings),
                 [layer is None for layer in self.head],
             ]
@@ -132,6 +154,8 @@ def read_checkpoint(name: str, folder: Path) -> Checkpoint:
 def read_json(path: Path, default: Any = None) -> Any:
     """Without a default, the file must exist."""
     if not path.exists():
+        if default is None and (path.parent / UNFINISHED).exists():
+            raise SearchlabError(f"Training {path.parent} has not finished; run its command again.")
         if default is None:
             raise SearchlabError(f"The model folder {path.parent} has no {path.name}.")
         return default
@@ -142,46 +166,65 @@ def read_json(path: Path, default: Any = None) -> Any:
 
 
 def _read_checkpoint(name: str, folder: Path) -> Checkpoint:
-    network = read_settings(read_json(folder / "config.json"), name)
-    if not (folder / WEIGHTS).exists():
-        raise SearchlabError(f"The model {name} has no {WEIGHTS}; pickled weights are not loaded.")
+    network, weights = _read_network(name, folder)
     sentence = read_json(folder / "sentence_bert_config.json", {})
     tokenizer_limit = read_json(folder / "tokenizer_config.json", {}).get("model_max_length")
     limit = sentence.get("max_seq_length") or tokenizer_limit or network.max_tokens
-    pooling, head = _read_modules(name, folder)
+    modules, head = _read_modules(name, folder)
+    pooling = read_json(modules["Pooling"] / "config.json") if "Pooling" in modules else {}
     modes = pooling.get("pooling_mode") or [
-        mode for flag, mode in _POOLING_FLAGS.items() if pooling.get(flag)
+        mode for flag, mode in POOLING_FLAGS.items() if pooling.get(flag)
     ]
     poolings = (modes,) if isinstance(modes, str) else tuple(modes or ["mean"])
-    if unknown := set(poolings) - set(_POOLING_FLAGS.values()):
+    if unknown := set(poolings) - set(POOLING_FLAGS.values()):
         raise SearchlabError(f"The model {name} pools by '{unknown.pop()}', which searchlab lacks.")
+    if "WordWeights" in modules and poolings != ("mean",):
+        raise SearchlabError(f"The model {name} weighs its words, so it must pool by their mean.")
     query_prompt, document_prompt = _read_prompts(name, folder)
     return Checkpoint(
         name=name,
         folder=folder,
         network=network,
+        weights=weights,
         max_tokens=int(min(limit, network.max_tokens)),
         query_prompt=query_prompt,
         document_prompt=document_prompt,
         pools_prompt=pooling.get("include_prompt", True),
         poolings=poolings,
+        layer_mix=modules.get("WeightedLayerPooling"),
+        word_weights=modules.get("WordWeights"),
         head=head,
         lowercases=sentence.get("do_lower_case", False),
     )
 
 
-def _read_modules(name: str, folder: Path) -> tuple[dict[str, Any], tuple[Path | None, ...]]:
-    pooling = {}
+def _read_network(name: str, folder: Path) -> tuple[NetworkSettings, Path]:
+    bilm_weights = sorted(folder.glob("*weights*.hdf5"))
+    bilm_options = sorted(folder.glob("*options.json"))
+    if bilm_weights and bilm_options and not (folder / "config.json").exists():
+        if len(bilm_weights) > 1:
+            raise SearchlabError(f"{folder} has several ELMo models; give each a folder.")
+        vocabulary = word_tokenizer([]).get_vocab_size()
+        return read_bilm_options(read_json(bilm_options[0]), vocabulary), bilm_weights[0]
+    network = read_settings(read_json(folder / "config.json"), name)
+    if not (folder / WEIGHTS).exists():
+        raise SearchlabError(f"The model {name} has no {WEIGHTS}; pickled weights are not loaded.")
+    return network, folder / WEIGHTS
+
+
+def _read_modules(name: str, folder: Path) -> tuple[dict[str, Path], tuple[Path | None, ...]]:
+    """The folders of the modules up to the pooling, by their kinds; and those after it."""
+    modules = {}
     head: list[Path | None] = []
     for module in read_json(folder / "modules.json", []):
         kind, own_folder = module["type"].rsplit(".", 1)[-1], folder / module["path"]
-        if kind == "Pooling":
-            pooling = read_json(own_folder / "config.json")
-        elif kind in ("Dense", "Normalize"):
+        if kind in ("Dense", "Normalize"):
             head.append(own_folder if kind == "Dense" else None)
-        elif kind != "Transformer":
+        elif kind in ("Transformer", "Network", "WeightedLayerPooling", "WordWeights", "Pooling"):
+            modules[kind] = own_folder
+        else:
             raise SearchlabError(f"The model {name} has a {kind} module, which searchlab lacks.")
-    return pooling, tuple(head)
+    return modules, tuple(head)
 
 
 def _read_prompts(name: str, folder: Path) -> tuple[str, str]:

@@ -6,9 +6,9 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from searchlab.encoding.checkpoint import WEIGHTS, read_json
-from searchlab.encoding.names import ALIASES, is_folder
+from searchlab.encoding.names import ALIASES, TRAINED, is_folder, is_trained
 from searchlab.errors import SearchlabError
-from searchlab.models.bert_settings import read_settings
+from searchlab.models.settings import read_settings
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,10 @@ def fetch_model(name: str, revision: str | None = None) -> Path:
                 "if it has moved, run `embed --model` with its new place."
             )
         return Path(name)
+    if is_trained(name):
+        raise SearchlabError(
+            f"There is no model {name} here; `embed --train {name.removeprefix(TRAINED)}` makes it."
+        )
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub
 

@@ -2,30 +2,60 @@
 
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 
 from searchlab.encoding.checkpoint import WEIGHTS, Checkpoint, read_json
 from searchlab.encoding.passages import Splitter
 from searchlab.errors import SearchlabError
-from searchlab.models.bert_weights import load_bert
 from searchlab.models.embedder import Embedder, UnitLength
+from searchlab.models.networks import load_network
+from searchlab.models.scalar_mix import ScalarMix
 
-_DENSE_ACTIVATIONS = {"Tanh": nn.Tanh, "Identity": nn.Identity, "ReLU": nn.ReLU, "GELU": nn.GELU}
+DENSE_ACTIVATIONS = {"Tanh": nn.Tanh, "Identity": nn.Identity, "ReLU": nn.ReLU, "GELU": nn.GELU}
 
 
 def load_embedder(checkpoint: Checkpoint, prompt: str) -> Embedder:
     """For texts that begin with `prompt`, which some models do not pool."""
-    bert = load_bert(checkpoint.network, checkpoint.folder / WEIGHTS)
+    network = load_network(checkpoint.network, checkpoint.weights)
     head = [_load_dense(folder) if folder else UnitLength() for folder in checkpoint.head]
-    return Embedder(bert, checkpoint.poolings, head, Splitter(checkpoint).unpooled(prompt)).eval()
+    unpooled = Splitter(checkpoint).unpooled(prompt)
+    try:
+        mix, weights = _load_mix(checkpoint), _load_word_weights(checkpoint)
+    except (KeyError, OSError, SafetensorError, TypeError, ValueError) as error:
+        raise SearchlabError(
+            f"The pooling of {checkpoint.name} is malformed ({error!r})."
+        ) from None
+    return Embedder(network, checkpoint.poolings, head, unpooled, mix, weights).eval()
+
+
+def _load_mix(checkpoint: Checkpoint) -> ScalarMix | None:
+    count = checkpoint.network.layers + 1
+    if checkpoint.layer_mix is None:
+        return ScalarMix([1] * count) if checkpoint.is_bilm else None
+    shares = load_file(checkpoint.layer_mix / WEIGHTS)["layer_weights"].tolist()
+    if len(shares) > count or min(shares) < 0:
+        raise ValueError("its weights do not fit its layers")
+    return ScalarMix([0] * (count - len(shares)) + shares)
+
+
+def _load_word_weights(checkpoint: Checkpoint) -> Tensor | None:
+    if checkpoint.word_weights is None:
+        return None
+    settings = read_json(checkpoint.word_weights / "config.json")
+    known, default = settings["word_weights"], settings["unknown_word_weight"]
+    weights = [known.get(word, known.get(word.lower(), default)) for word in settings["vocab"]]
+    return torch.tensor(
+        weights + [default] * (checkpoint.network.vocabulary - len(weights))
+    ).float()
 
 
 def _load_dense(folder: Path) -> nn.Module:
     settings = read_json(folder / "config.json")
     try:
-        activation = _DENSE_ACTIVATIONS[settings["activation_function"].rsplit(".", 1)[-1]]
+        activation = DENSE_ACTIVATIONS[settings["activation_function"].rsplit(".", 1)[-1]]
         linear = nn.Linear(settings["in_features"], settings["out_features"], settings["bias"])
         weights = load_file(folder / WEIGHTS)
         linear.load_state_dict({name.removeprefix("linear."): w for name, w in weights.items()})

@@ -8,6 +8,12 @@ ALIASES = {
     "e5": "intfloat/e5-small-v2",
     "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 }
+# A model that `embed --train` keeps in an index is named this and its architecture.
+TRAINED = "trained-"
+
+
+def is_trained(name: str) -> bool:
+    return name.startswith(TRAINED) and "/" not in name
 
 
 def is_folder(name: str) -> bool:

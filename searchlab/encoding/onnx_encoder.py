@@ -1,7 +1,6 @@
 """Embed queries with ONNX Runtime, which starts in a fraction of the time that torch takes."""
 
 import os
-from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +10,6 @@ from searchlab.errors import SearchlabError
 
 
 class OnnxEncoder:
-    precision = "fp32"
-
     def __init__(self, path: Path) -> None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read at import.
         import onnxruntime
@@ -28,13 +25,6 @@ class OnnxEncoder:
             ) from error
         self.dimensions: int = self._session.get_outputs()[0].shape[1]
 
-    def encode(
-        self, inputs: Sequence[Ints], on_tokens: Callable[[int], None] | None = None
-    ) -> Floats:
-        """One input at a time, so that not even a query's rounding depends on its batch."""
-        vectors = np.empty((len(inputs), self.dimensions), np.float32)
-        for row, tokens in enumerate(inputs):
-            vectors[row] = self._session.run(None, {"tokens": tokens[None].astype(np.int64)})[0]
-            if on_tokens:
-                on_tokens(len(tokens))
-        return vectors
+    def encode_alone(self, tokens: Ints) -> Floats:
+        vector: Floats = self._session.run(None, {"tokens": tokens[None].astype(np.int64)})[0][0]
+        return vector

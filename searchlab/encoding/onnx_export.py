@@ -36,5 +36,5 @@ def export_query_encoder(checkpoint: Checkpoint, path: Path) -> None:
         tokens = random.integers(checkpoint.network.vocabulary, size=size, dtype=np.int32)
         with torch.inference_mode():
             expected = module(torch.from_numpy(tokens)[None].long()).numpy()
-        if not np.allclose(exported.encode([tokens]), expected, atol=1e-4):
+        if not np.allclose(exported.encode_alone(tokens), expected[0], atol=1e-4):
             raise SearchlabError(f"The model {checkpoint.name} gives NaN, or differs in ONNX.")

@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from tokenizers import Encoding
 
-from searchlab.arrays import Ints
+from searchlab.arrays import Array, Bools, Ints, Longs
 from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.errors import SearchlabError
+from searchlab.models.settings import characters_of
+from searchlab.models.spelling import TEXT_END, TEXT_START, spell
 
 OVERLAP = 32
 # The tokenizer needs some hundred bytes for a character, so a long text goes to it in pieces.
@@ -16,7 +19,7 @@ _PIECE = re.compile(r".{1,100000}(?= |\Z)|.{1,100000}", re.DOTALL)
 
 
 class Passage(NamedTuple):
-    tokens: Ints  # the model's exact input
+    tokens: Ints  # the model's exact input: a number for each token, or a row that spells it
     start: int  # the characters of the document's text that it covers
     end: int
 
@@ -27,7 +30,12 @@ class Splitter:
         self._tokenizer = checkpoint.tokenizer
         probe = self._tokenizer.encode("a")
         inner = [place for place, special in enumerate(probe.special_tokens_mask) if not special]
-        self._opening, self._closing = probe.ids[: inner[0]], probe.ids[inner[-1] + 1 :]
+        frame = probe.ids[: inner[0]], probe.ids[inner[-1] + 1 :]
+        self._opening, self._closing = (np.array(part, np.int32) for part in frame)
+        self._characters = characters_of(checkpoint.network)
+        if self._characters:
+            self._opening = spell([TEXT_START], frame[0], self._characters)
+            self._closing = spell([TEXT_END], frame[1], self._characters)
         self._room = checkpoint.max_tokens - len(self._opening) - len(self._closing)
         self._prompt_size = len(self._plain_tokens(checkpoint.document_prompt.rstrip()))
         unknown = self._tokenizer.token_to_id(
@@ -46,18 +54,32 @@ class Splitter:
             return 0
         return len(self._opening) + len(self._plain_tokens(prompt))
 
+    def frames(self, prompt: str) -> tuple[Ints, Ints]:
+        """What the model reads before and after a text's own tokens."""
+        return np.concatenate([self._opening, self._plain_tokens(prompt.rstrip())]), self._closing
+
+    def own_tokens(self, passage: Passage) -> Ints:
+        start = len(self._opening) + self._prompt_size
+        return passage.tokens[start : len(passage.tokens) - len(self._closing)]
+
     def can_read(self, passage: Passage) -> bool:
-        start, end = (
-            len(self._opening) + self._prompt_size,
-            len(passage.tokens) - len(self._closing),
-        )
-        return self._is_mostly_known(passage.tokens[start:end].tolist())
+        return self._is_mostly_known(self.own_tokens(passage))
+
+    def words(self, words: Sequence[str]) -> tuple[Ints, Ints]:
+        """The model's input for a text that is already split, and each token's word or -1."""
+        pieces = [self._plain_tokens(" " * bool(place) + word) for place, word in enumerate(words)]
+        if self._characters:  # Its words are whatever it is given: "U.S." stays one.
+            numbers = [own[0, 0] if len(own) == 1 else self._unknown for own in pieces]
+            pieces = list(spell(words, numbers, self._characters)[:, None])
+        owners = np.repeat(np.arange(len(words)), [len(piece) for piece in pieces])
+        owners = np.pad(owners, (len(self._opening), len(self._closing)), constant_values=-1)
+        return self._frame(*pieces), owners.astype(np.int32)
 
     def query(self, text: str) -> tuple[Ints | None, bool]:
         """The model's input, or None for a blank or unreadable query; and whether it was cut."""
         prompt = self._checkpoint.query_prompt
         own_tokens = self._plain_tokens(text.strip())
-        if not own_tokens or not self._is_mostly_known(own_tokens):
+        if not len(own_tokens) or not self._is_mostly_known(own_tokens):
             return None, False
         tokens = self._plain_tokens(prompt + text.strip())
         return self._frame(tokens[: self._room]), len(tokens) > self._room
@@ -83,9 +105,10 @@ class Splitter:
                 if len(tokens) > prompt_size and len(whole) > len(prompt)
             ]
 
-    def _is_mostly_known(self, tokens: list[int]) -> bool:
+    def _is_mostly_known(self, tokens: Ints) -> bool:
         """Texts of mostly unknown tokens all get much the same vector, which means nothing."""
-        return 2 * tokens.count(self._unknown) <= len(tokens)
+        unknown = 0 if self._characters else int(np.count_nonzero(tokens == self._unknown))
+        return 2 * unknown <= len(tokens)
 
     def _windows(self, heading: int, size: int) -> Iterator[tuple[int, int]]:
         width = self._room - heading
@@ -105,16 +128,31 @@ class Splitter:
             )
         )
         for own in pieces:
-            tokens, ends = [np.empty(0, np.int32)], [np.empty(0, np.int32)]
+            tokens, ends = [self._opening[:0]], [np.empty(0, np.int32)]
             for piece, encoding in zip(own, encodings, strict=False):
-                tokens.append(np.array(encoding.ids, np.int32))
+                tokens.append(self._inputs(piece[0], encoding))
                 ends.append(
                     np.array(encoding.offsets, np.int32).reshape(-1, 2)[:, 1] + piece.start()
                 )
             yield np.concatenate(tokens), np.concatenate(ends)
 
-    def _plain_tokens(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+    def _plain_tokens(self, text: str) -> Ints:
+        return self._inputs(text, self._tokenizer.encode(text, add_special_tokens=False))
 
-    def _frame(self, *parts: Ints | list[int]) -> Ints:
+    def _inputs(self, text: str, encoding: Encoding) -> Ints:
+        if not self._characters:
+            return np.array(encoding.ids, np.int32)
+        words = [text[start:end] for start, end in encoding.offsets]
+        return spell(words, encoding.ids, self._characters)
+
+    def _frame(self, *parts: Ints) -> Ints:
         return np.concatenate([self._opening, *parts, self._closing]).astype(np.int32)
+
+
+def pad(inputs: Sequence[Array]) -> tuple[Longs, Bools]:
+    """The inputs as rows that end in zeros, and a mask that is False on those."""
+    lengths = np.array([len(tokens) for tokens in inputs])
+    mask = np.arange(lengths.max()) < lengths[:, None]
+    padded = np.zeros(mask.shape + inputs[0].shape[1:], np.int64)
+    padded[mask] = np.concatenate(inputs)
+    return padded, mask

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,10 @@ from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.onnx_encoder import OnnxEncoder
 from searchlab.encoding.passages import Splitter
 from searchlab.files import cache_folder, sync
+from searchlab.models.settings import ElmoSettings
+
+if TYPE_CHECKING:
+    from searchlab.encoding.torch_encoder import TorchEncoder
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +29,7 @@ class QueryEncoder:
     def __init__(self, checkpoint: Checkpoint, fingerprint: str) -> None:
         self._max_tokens = checkpoint.max_tokens
         self._splitter = Splitter(checkpoint)
-        self._encoder = OnnxEncoder(ensure_exported(checkpoint, fingerprint))
+        self._encoder = _load(checkpoint, fingerprint)
         self._warned = False
 
     def encode(self, queries: Sequence[str]) -> Floats:
@@ -33,14 +38,25 @@ class QueryEncoder:
         if not self._warned and any(was_cut for _, was_cut in inputs):
             self._warned = True
             log.warning("The model reads only the first %d tokens of a query.", self._max_tokens)
-        readable = {row: tokens for row, (tokens, _) in enumerate(inputs) if tokens is not None}
         vectors = np.zeros((len(queries), self._encoder.dimensions), np.float32)
-        vectors[list(readable)] = self._encoder.encode(list(readable.values()))
+        for row, (tokens, _) in enumerate(inputs):
+            if tokens is not None:  # Alone, so that not even its rounding depends on its batch.
+                vectors[row] = self._encoder.encode_alone(tokens)
         return vectors
 
 
-def ensure_exported(checkpoint: Checkpoint, fingerprint: str) -> Path:
+def _load(checkpoint: Checkpoint, fingerprint: str) -> "OnnxEncoder | TorchEncoder":
+    if graph := ensure_exported(checkpoint, fingerprint):
+        return OnnxEncoder(graph)
+    from searchlab.encoding.torch_encoder import TorchEncoder
+
+    return TorchEncoder(checkpoint, "cpu", "fp32", for_queries=True)
+
+
+def ensure_exported(checkpoint: Checkpoint, fingerprint: str) -> Path | None:
     """The model's ONNX graph in the cache. Only making it needs torch."""
+    if isinstance(checkpoint.network, ElmoSettings):
+        return None  # torch cannot export an LSTM with projections.
     folder = cache_folder() / f"onnx-{fingerprint}"
     if not all((folder / file).exists() for file in (_GRAPH, f"{_GRAPH}.data")):
         shutil.rmtree(folder, ignore_errors=True)  # Cache cleaners remove single files.

@@ -1,6 +1,7 @@
 """BERT (Devlin et al., 2019). DistilBERT and RoBERTa are the same network, set differently."""
 
-from typing import cast
+from collections import deque
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +16,7 @@ class Bert(nn.Module):
     def __init__(self, settings: BertSettings) -> None:
         super().__init__()
         self.settings = settings
-        width = settings.width
+        width = self.width = settings.width
         self.tokens = nn.Embedding(settings.vocabulary, width)
         self.positions = nn.Embedding(settings.positions, width)
         self.segments = nn.Embedding(settings.segments, width) if settings.segments else None
@@ -36,14 +37,29 @@ class Bert(nn.Module):
     def forward(
         self, tokens: Tensor, mask: Tensor | None = None, segments: Tensor | None = None
     ) -> Tensor:
-        """Inputs are (batch, length), padded on the right; `mask` is False on the padding."""
+        """Inputs are (batch, length), padded on the right; `mask` is False on the padding.
+
+        A mask of (batch, query, key) says what each position may attend to.
+        """
+        return deque(self._states(tokens, mask, segments), maxlen=1).pop()
+
+    def layers(
+        self, tokens: Tensor, mask: Tensor | None = None, segments: Tensor | None = None
+    ) -> list[Tensor]:
+        """The embeddings, then each block's output."""
+        return list(self._states(tokens, mask, segments))
+
+    def _states(
+        self, tokens: Tensor, mask: Tensor | None, segments: Tensor | None
+    ) -> Iterator[Tensor]:
         places = torch.arange(tokens.shape[1], device=tokens.device) + self.settings.first_position
         states = self.tokens(tokens) + self.positions(places)  # (batch, length, width)
         if self.segments is not None:
             first_segment = self.segments.weight[0]
             states = states + (first_segment if segments is None else self.segments(segments))
         states = self.dropout(self.embedding_norm(states))
-        visible = None if mask is None else mask[:, None, None, :]
+        yield states
+        visible = None if mask is None else mask[:, None] if mask.ndim == 3 else mask[:, None, None]
         for block in self.blocks:
             states = block(states, visible)
-        return cast(Tensor, states)
+            yield states

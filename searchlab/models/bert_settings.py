@@ -56,13 +56,18 @@ _KEYS = {
 }
 
 
-def read_settings(config: Mapping[str, Any], model: str) -> BertSettings:
+def bert_config(settings: BertSettings) -> dict[str, Any]:
+    config = {theirs: getattr(settings, ours) for ours, theirs in _BERT_KEYS.items()}
+    return {"model_type": "bert", "attention_probs_dropout_prob": settings.dropout} | config
+
+
+def read_bert_settings(config: Mapping[str, Any], model: str) -> BertSettings:
     """Translate a Hugging Face configuration; `model` names it in errors."""
     family = config.get("model_type")
     if family not in _KEYS:
         raise SearchlabError(
             f"The model {model} has the architecture '{family}', and searchlab loads only "
-            "BERT, DistilBERT, RoBERTa and XLM-R."
+            "BERT, DistilBERT, RoBERTa, XLM-R and its own."
         )
     if config.get("position_embedding_type", "absolute") != "absolute" or config.get("is_decoder"):
         raise SearchlabError(

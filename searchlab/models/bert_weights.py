@@ -1,4 +1,4 @@
-"""Load published BERT-family weights: a table from our names to theirs."""
+"""Load and save BERT-family weights: a table from our names to the published ones."""
 
 import re
 from pathlib import Path
@@ -38,6 +38,13 @@ _DISTILBERT_BLOCK = {
     "contract": ["ffn.lin2"],
     "output_norm": ["output_layer_norm"],
 }
+_PRETRAINING_HEAD = {
+    "transform": "cls.predictions.transform.dense",
+    "norm": "cls.predictions.transform.LayerNorm",
+    "token_bias": "cls.predictions.bias",
+    "pooler": "pooler.dense",
+    "next_sentence": "cls.seq_relationship",
+}
 
 
 class _Uninitialized(TorchFunctionMode):
@@ -56,13 +63,10 @@ def load_bert(settings: BertSettings, weights: Path) -> Bert:
             f"The model in {weights.parent} uses the activation '{settings.activation}', "
             f"and searchlab has only {', '.join(ACTIVATIONS)}."
         )
-    try:
-        published = {_plain_name(name): tensor for name, tensor in load_file(weights).items()}
-    except SafetensorError as error:
-        raise SearchlabError(f"{weights} is not a whole safetensors file ({error}).") from None
+    published = read_published(weights)
     with torch.device("meta"), _Uninitialized():
         bert = Bert(settings)
-    sources = _sources(settings.layers, any(name.startswith("transformer.") for name in published))
+    sources = _sources(settings)
     state: dict[str, Tensor] = {}
     for name, expected in bert.state_dict().items():
         module, kind = name.rsplit(".", 1)
@@ -79,16 +83,39 @@ def load_bert(settings: BertSettings, weights: Path) -> Bert:
     return bert.eval()
 
 
+def read_published(weights: Path) -> dict[str, Tensor]:
+    try:
+        return {_plain_name(name): tensor for name, tensor in load_file(weights).items()}
+    except SafetensorError as error:
+        raise SearchlabError(f"{weights} is not a whole safetensors file ({error}).") from None
+
+
+def published_weights(bert: Bert) -> dict[str, Tensor]:
+    sources, published = _sources(bert.settings), {}
+    for name, tensor in bert.state_dict().items():
+        module, kind = name.rsplit(".", 1)
+        for source, part in zip(sources[module], tensor.chunk(len(sources[module])), strict=True):
+            published[f"{source}.{kind}"] = part
+    return published
+
+
+def published_head_name(name: str) -> str:
+    """Of a parameter of `BertPretraining`."""
+    module, dot, kind = name.partition(".")
+    return _PRETRAINING_HEAD[module] + dot + kind
+
+
 def _plain_name(name: str) -> str:
     """Drop the prefix of a checkpoint with a task head, and TensorFlow's names for a norm."""
     name = re.sub(r"^(bert|distilbert|roberta)\.", "", name)
     return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
 
-def _sources(layers: int, distilled: bool) -> dict[str, list[str]]:
+def _sources(settings: BertSettings) -> dict[str, list[str]]:
+    distilled = not settings.segments
     stack, block = ("transformer", _DISTILBERT_BLOCK) if distilled else ("encoder", _BERT_BLOCK)
     return _EMBEDDINGS | {
         f"blocks.{layer}.{ours}": [f"{stack}.layer.{layer}.{name}" for name in theirs]
-        for layer in range(layers)
+        for layer in range(settings.layers)
         for ours, theirs in block.items()
     }

@@ -6,6 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from searchlab.models.networks import Network
+from searchlab.models.scalar_mix import ScalarMix
+
+_LEAST_WEIGHT = 1e-12
+
 
 def _weighted_sum(states: Tensor, weights: Tensor) -> Tensor:
     return (states * weights).sum(1)
@@ -42,22 +47,44 @@ class UnitLength(nn.Module):
 class Embedder(nn.Module):
     def __init__(
         self,
-        encoder: nn.Module,
+        encoder: Network,
         poolings: Sequence[str] = ("mean",),
         head: Sequence[nn.Module] = (),
         unpooled: int = 0,
+        mix: ScalarMix | None = None,
+        token_weights: Tensor | None = None,
     ) -> None:
-        """Several poolings are concatenated. The first `unpooled` tokens are context only."""
+        """Several poolings are concatenated. The first `unpooled` tokens are context only.
+
+        With no `mix`, the last layer is pooled. `token_weights` weigh a mean, as IDF does.
+        """
         super().__init__()
         self.encoder = encoder
         self.poolings = poolings
         self.head = nn.Sequential(*head, UnitLength())
         self.unpooled = unpooled
+        self.mix = mix
+        self.log_weights = None
+        if token_weights is not None:
+            self.log_weights = nn.Parameter(token_weights.clamp(min=_LEAST_WEIGHT).log())
+
+    def states(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
+        """In fp32, which sums over many tokens need."""
+        mix, encoder = self.mix, self.encoder
+        states: Tensor = mix(encoder.layers(tokens, mask)) if mix else encoder(tokens, mask)
+        return states.float()
 
     def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
-        states = self.encoder(tokens, mask).float()  # Sums over many tokens need fp32.
-        counted = torch.arange(tokens.shape[1], device=tokens.device) >= self.unpooled
-        counted = counted.expand_as(tokens) if mask is None else counted & mask
-        pooled = [POOLINGS[name](states, counted[..., None].float()) for name in self.poolings]
+        states = self.states(tokens, mask)
+        numbers = (
+            tokens[..., 0] if tokens.ndim == 3 else tokens
+        )  # A spelt word starts with its own.
+        is_counted = torch.arange(tokens.shape[1], device=tokens.device) >= self.unpooled
+        counted = (is_counted.expand_as(numbers) if mask is None else is_counted & mask).float()
+        if self.log_weights is not None:
+            counted = (
+                counted * functional.embedding(numbers, self.log_weights[:, None])[..., 0].exp()
+            )
+        pooled = [POOLINGS[name](states, counted[..., None]) for name in self.poolings]
         vectors: Tensor = self.head(torch.cat(pooled, dim=-1))  # (batch, dimensions)
         return vectors

@@ -12,6 +12,7 @@ from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools
 from searchlab.encoding.checkpoint import WEIGHTS, read_checkpoint
 from searchlab.encoding.hub import fetch_model
+from searchlab.encoding.names import is_trained
 from searchlab.encoding.queries import QueryEncoder
 from searchlab.errors import SearchlabError
 from searchlab.lexical.summary import Summary
@@ -56,7 +57,7 @@ class Embedded:
     @cached_property
     def encoder(self) -> QueryEncoder:
         model, settings = self.vector_set.model, self.vector_set.settings
-        checkpoint = read_checkpoint(model, model_folder(model, settings))
+        checkpoint = read_checkpoint(model, model_folder(self._folder, model, settings))
         if (
             checkpoint.stamp() != settings.stamp
             and checkpoint.fingerprint() != settings.fingerprint
@@ -70,11 +71,13 @@ class Embedded:
 _query_encoder = lru_cache(maxsize=4)(QueryEncoder)
 
 
-def model_folder(model: str, settings: VectorSettings) -> Path:
+def model_folder(index: Path, model: str, settings: VectorSettings) -> Path:
     """Where the model is that made a set. On another machine, its revision is fetched."""
-    folder = Path(settings.folder)
+    folder = index / settings.folder
     # Unlike Path.exists, this is also False in the home of the user who embedded the index.
     is_here = os.access(folder / WEIGHTS, os.R_OK)
+    if is_trained(model) and not is_here:
+        raise SearchlabError(f"{folder} has lost its model; run `check --repair`.")
     return folder if is_here else fetch_model(model, settings.revision)
 
 

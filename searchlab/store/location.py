@@ -4,7 +4,7 @@ import os
 import shlex
 from pathlib import Path
 
-from searchlab.encoding.names import short_name
+from searchlab.encoding.names import TRAINED, is_trained, short_name
 from searchlab.errors import UsageError
 from searchlab.files import expand_home
 
@@ -22,6 +22,8 @@ def embed_command(folder: Path, model: str | None = None) -> str:
     """The command to suggest, as the user could paste it."""
     name = folder.name if folder.parent == _home().absolute() else str(folder)
     option = ["--model", short_name(model)] if model else []
+    if model and is_trained(model):
+        option = ["--train", model.removeprefix(TRAINED)]
     return shlex.join(["searchlab", "embed", name, *option])
 
 

@@ -19,7 +19,9 @@ class VectorSettings:
     truncate: bool
     fingerprint: str
     revision: str | None  # on the hub
-    folder: str  # where the model was, and its stamp there: these spare a search the hub and a hash
+    # Where the model was, from the index if it is its own, and its stamp there. These spare a
+    # search the hub and a hash.
+    folder: str
     stamp: str
 
 

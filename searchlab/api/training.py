@@ -1,0 +1,126 @@
+"""The job behind `train`. Text comes from an index, which is made for the purpose if need be."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from searchlab.api.index import FilePath, Index
+from searchlab.encoding.names import full_name
+from searchlab.errors import SearchlabError, UsageError
+from searchlab.files import expand_home
+from searchlab.ingest.options import ReaderArguments
+from searchlab.store.catalog import CATALOG
+from searchlab.store.location import index_folder
+from searchlab.store.snapshot import Reader, Snapshot
+from searchlab.training.job import Job
+from searchlab.training.running import TrainReport, choose_options, run
+from searchlab.training.session import Session
+from searchlab.training.team import join_team
+from searchlab.training.tokens import Text
+from searchlab.training.trainer import Trainer
+from searchlab.training.workspace import Workspace, open_workspace
+
+_PAGE = 256
+
+
+def train(
+    kind: str,
+    *data: FilePath,
+    output: FilePath,
+    arch: str | None = None,
+    size: str | None = None,
+    start_from: FilePath | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    dev: FilePath | None = None,
+    queries: FilePath | None = None,
+    qrels: FilePath | None = None,
+    settings: Mapping[str, object] | None = None,
+    device: str = "auto",
+    compile: bool = False,
+    replace: bool = False,
+    **reading: Unpack[ReaderArguments],
+) -> TrainReport:
+    """Train a model on sources or on an index, into the folder `output`.
+
+    The same call resumes a run that was killed. The default budget is five minutes.
+    """
+    if not data:
+        raise UsageError("Name the data to train on: files, folders or an index.")
+    job = Job(
+        kind,
+        tuple(map(_located, data)),
+        arch=arch,
+        size=size,
+        parent=_parent(start_from),
+        minutes=minutes,
+        steps=steps,
+        seed=seed,
+        dev=None if dev is None else _located(dev),
+        queries=None if queries is None else _located(queries),
+        qrels=None if qrels is None else _located(qrels),
+        settings={name: str(value) for name, value in (settings or {}).items()},
+        reading={name: value for name, value in reading.items() if value is not None},
+    )
+    options, folder = choose_options(job), expand_home(output).absolute()
+    try:
+        with join_team(device) as team, open_workspace(folder, job, replace, team) as space:
+            trainer = Trainer(job, options, team, space.checkpoint, space.loss_log, compile)
+            corpus = _corpus(space, "index", job.data, job)
+            dev_corpus = _corpus(space, "dev-index", [job.dev], job) if job.dev else None
+            return run(Session(job, space, corpus, dev_corpus), options, trainer)
+    except OSError as error:
+        raise SearchlabError(f"Cannot write {folder}: {error.strerror or error}.") from error
+
+
+class _IndexCorpus:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._reader = Reader(folder)
+        self.analyzer = self._reader.read(lambda snapshot: snapshot.analyzer)
+
+    def texts(self) -> Iterator[Text]:
+        """In the order of their ids, so that an index's history does not change the model."""
+        numbers = self._reader.read(lambda snapshot: np.array(snapshot.summary.numbers))
+        for start in range(0, len(numbers), _PAGE):
+            page = partial(Snapshot.documents, numbers=numbers[start : start + _PAGE])
+            yield from ((own.id, own.title, own.text) for own in self._reader.read(page))
+
+    def search(self, queries: Sequence[str], k: int) -> list[list[str]]:
+        return [ranking.ids for ranking in Index(self._folder).search_many(queries, k, "bm25")]
+
+
+def _corpus(space: Workspace, name: str, data: Sequence[str], job: Job) -> _IndexCorpus:
+    if any(Path(path, CATALOG).exists() for path in data):
+        if len(data) > 1:
+            raise UsageError("An index must be the only data.")
+        return _IndexCorpus(Path(data[0]))
+
+    def build(folder: Path) -> None:
+        for number, path in enumerate(data):
+            # Ids matter only to judgments, and unrelated files may well share them.
+            prefix: dict[str, Any] = {"id_prefix": f"{number}/"} if number and not job.qrels else {}
+            Index(folder).update(path, **prefix | job.reading)
+
+    return _IndexCorpus(space.prepared(name, build))
+
+
+def _located(given: FilePath) -> str:
+    """A file comes before an index of the same name."""
+    if given == "-":
+        return "-"
+    path = expand_home(given).absolute()
+    is_index = not path.exists() and (index_folder(given) / CATALOG).exists()
+    return str(index_folder(given) if is_index else path)
+
+
+def _parent(given: FilePath | None) -> str | None:
+    if given is None:
+        return None
+    is_path = isinstance(given, os.PathLike) or Path(given).is_file()
+    return str(Path(given).resolve()) if is_path else full_name(str(given))

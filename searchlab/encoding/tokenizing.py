@@ -1,0 +1,115 @@
+"""The tokenizers of searchlab's own models. All fold case, and take Chinese by the character."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tokenizers import (
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
+
+PAD, UNKNOWN, START, END, MASK = SPECIAL = "[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"
+KINDS = ("wordpiece", "bpe", "unigram", "words")
+
+_CONTINUES = "##"
+_LEAST_COUNT = 2
+_MAX_WORD_CHARACTERS = 100
+
+
+def word_tokenizer(words: Iterable[str]) -> Tokenizer:
+    return _finish(models.WordLevel(_numbered(words), UNKNOWN), marks_starts=False)
+
+
+def train_tokenizer(kind: str, texts: Iterable[str], size: int) -> Tokenizer:
+    """The same texts give the same tokenizer. Its alphabet may take it past `size`."""
+    counts = _count_words(texts)
+    if kind == "words":
+        common = sorted(counts, key=lambda word: (-counts[word], word))[: size - len(SPECIAL)]
+        return word_tokenizer(word for word in common if counts[word] >= _LEAST_COUNT)
+    # The trainers count words again, so this spares them the splitting and normalising.
+    words = (f"{word} " * count for word, count in sorted(counts.items()))
+    draft = Tokenizer(
+        {"wordpiece": models.WordPiece, "bpe": models.BPE, "unigram": models.Unigram}[kind]()
+    )
+    draft.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    options: dict[str, Any] = {
+        "vocab_size": size,
+        "show_progress": False,
+        "special_tokens": list(SPECIAL),
+    }
+    if kind == "wordpiece":
+        # Ties go by these pieces' numbers, which the trainer would give out in a random order.
+        inner = sorted({_CONTINUES + letter for word in counts for letter in word[1:]})
+        options["special_tokens"] = [*SPECIAL, *inner]
+        draft.train_from_iterator(
+            words, trainers.WordPieceTrainer(min_frequency=_LEAST_COUNT, **options)
+        )
+        return _finish(models.WordPiece(draft.get_vocab(), unk_token=UNKNOWN), marks_starts=False)
+    draft.pre_tokenizer = pre_tokenizers.Sequence([draft.pre_tokenizer, pre_tokenizers.Metaspace()])
+    if kind == "bpe":
+        draft.train_from_iterator(words, trainers.BpeTrainer(min_frequency=_LEAST_COUNT, **options))
+        draft.model.unk_token = UNKNOWN
+        return _finish(draft.model, marks_starts=True)
+    options["vocab_size"] = max(size, len({*"".join(counts)}) + len(SPECIAL) + 1)
+    draft.train_from_iterator(words, trainers.UnigramTrainer(unk_token=UNKNOWN, **options))
+    # It adds up in a random order, which shows in the last digits and in the order of ties.
+    pieces = json.loads(draft.to_str())["model"]["vocab"][len(SPECIAL) :]
+    rarest = min((score for piece, score in pieces if len(piece) > 1), default=-20)
+    scored = sorted((piece, round(max(score, rarest), 2)) for piece, score in pieces)
+    model = models.Unigram([*((token, 0.0) for token in SPECIAL), *scored], SPECIAL.index(UNKNOWN))
+    return _finish(model, marks_starts=True)
+
+
+def vocabulary(tokenizer: Tokenizer) -> list[str]:
+    return [tokenizer.id_to_token(number) or "" for number in range(tokenizer.get_vocab_size())]
+
+
+def word_starts(tokens: Sequence[str]) -> list[bool]:
+    """Whether each token of a vocabulary begins a word."""
+    marked = [token.startswith(("▁", "Ġ")) for token in tokens]
+    return marked if sum(marked) > 2 else [not token.startswith(_CONTINUES) for token in tokens]
+
+
+def bare(token: str) -> str:
+    """A token that begins a word, as it is written."""
+    return token.lstrip("▁Ġ")
+
+
+def _count_words(texts: Iterable[str]) -> Counter[str]:
+    """Only the distinct runs between spaces go through the tokenizer's own steps."""
+    runs: Counter[str] = Counter()
+    for text in texts:
+        runs.update(text.split())
+    splitter = word_tokenizer([])
+    counts: Counter[str] = Counter()
+    for run, count in runs.items():
+        for word, _ in splitter.pre_tokenizer.pre_tokenize_str(
+            splitter.normalizer.normalize_str(run)
+        ):
+            if len(word) <= _MAX_WORD_CHARACTERS:
+                counts[word] += count
+    return counts
+
+
+def _numbered(words: Iterable[str]) -> dict[str, int]:
+    return {word: number for number, word in enumerate(dict.fromkeys([*SPECIAL, *words]))}
+
+
+def _finish(model: models.Model, marks_starts: bool) -> Tokenizer:
+    """The special tokens are not registered, so "[MASK]" in a document stays text."""
+    tokenizer = Tokenizer(model)
+    # Thai's vowels and Japanese voicing marks would go with the accents.
+    tokenizer.normalizer = normalizers.BertNormalizer(strip_accents=False)
+    steps = [pre_tokenizers.BertPreTokenizer(), *[pre_tokenizers.Metaspace()] * marks_starts]
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    tokenizer.decoder = decoders.Metaspace() if marks_starts else decoders.WordPiece()
+    marks = [(token, SPECIAL.index(token)) for token in (END, START)]
+    tokenizer.post_processor = processors.BertProcessing(*marks)
+    return tokenizer

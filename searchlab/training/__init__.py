@@ -1,0 +1,1 @@
+"""One trainer; and the data, loss and metric of each kind of model."""

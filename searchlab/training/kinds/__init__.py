@@ -1,0 +1,1 @@
+"""What `train KIND` does, one kind to a file."""

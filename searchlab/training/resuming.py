@@ -1,0 +1,84 @@
+"""The file from which a killed run goes on: weights, the optimiser's state, and its position."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from itertools import chain
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from searchlab.encoding.saving import write_tensors
+from searchlab.errors import SearchlabError
+from searchlab.files import sync
+from searchlab.training.stage import StageReport
+
+Tensors = dict[str, Tensor]
+
+
+@dataclass
+class Position:
+    """Where a run is. Times are seconds of the whole run."""
+
+    finished: list[StageReport] = field(default_factory=list)
+    seconds: float = 0.0
+    log_bytes: int = 0
+    # Of the current stage.
+    step: int = 0
+    tokens: int = 0
+    started: float = 0.0
+    deadline: float = 0.0
+    validations: int = 0
+    before: float = 0.0
+    best: float = 0.0
+
+
+def tensors_of(module: nn.Module) -> Tensors:
+    """A shared one appears once."""
+    return dict(chain(module.named_parameters(), module.named_buffers()))
+
+
+def copy_of(module: nn.Module) -> Tensors:
+    return {name: own.detach().to("cpu", copy=True) for name, own in tensors_of(module).items()}
+
+
+@torch.no_grad()
+def restore(module: nn.Module, tensors: Tensors) -> None:
+    for name, own in tensors_of(module).items():
+        own.copy_(tensors[name])
+
+
+def optimiser_tensors(optimiser: torch.optim.Optimizer) -> Tensors:
+    states = optimiser.state_dict()["state"].items()
+    return {f"{number}.{name}": own for number, state in states for name, own in state.items()}
+
+
+def restore_optimiser(optimiser: torch.optim.Optimizer, tensors: Tensors) -> None:
+    states: dict[int, Tensors] = {}
+    for key, tensor in tensors.items():
+        number, name = key.split(".")
+        states.setdefault(int(number), {})[name] = tensor
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": states})
+
+
+def write_checkpoint(path: Path, position: Position, **groups: Tensors) -> None:
+    flat = {f"{group}/{name}": own for group in groups for name, own in groups[group].items()}
+    draft = path.with_suffix(".draft")
+    write_tensors(draft, flat, position=json.dumps(asdict(position)))
+    sync(draft)
+    draft.replace(path)
+
+
+def read_checkpoint(path: Path) -> tuple[Position, dict[str, Tensors]]:
+    groups: dict[str, Tensors] = {}
+    try:
+        with safe_open(path, "pt") as file:
+            position = Position(**json.loads(stored := file.metadata()["position"]))
+            for key in file.keys():  # noqa: SIM118
+                group, name = key.split("/", 1)
+                groups.setdefault(group, {})[name] = file.get_tensor(key)
+    except SafetensorError:
+        raise SearchlabError(f"{path} is damaged; start again with --replace.") from None
+    position.finished = [StageReport(**report) for report in json.loads(stored)["finished"]]
+    return position, groups

@@ -1,0 +1,94 @@
+"""The table of kinds, and one run of `train` from the plan to the saved model."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, fields
+from typing import Any, NamedTuple
+
+from searchlab.errors import UsageError
+from searchlab.training.job import Job, Optimising, apply_settings, check_names
+from searchlab.training.kinds import bert, elmo, retriever, word2vec
+from searchlab.training.session import Plan, Session
+from searchlab.training.shapes import shape_names
+from searchlab.training.stage import StageReport
+from searchlab.training.trainer import DivergedError, Trainer
+
+log = logging.getLogger(__name__)
+
+
+class Kind(NamedTuple):
+    defaults: Callable[[Job], Optimising]
+    plan: Callable[[Session, Any], Plan]
+    shapes: dict[str, str]  # for each --arch, the default first, its row of SHAPES
+
+
+KINDS = {
+    "retriever": Kind(
+        retriever.defaults, retriever.plan, {own: own for own in ("bert", "elmo", "static")}
+    ),
+    "bert": Kind(bert.defaults, bert.plan, {"bert": "bert"}),
+    "elmo": Kind(elmo.defaults, elmo.plan, {"elmo": "elmo"}),
+    "word2vec": Kind(
+        lambda _: word2vec.Options(), word2vec.plan, {"skipgram": "static", "cbow": "static"}
+    ),
+}
+
+
+@dataclass(frozen=True)
+class TrainReport:
+    path: str
+    steps: int
+    tokens: int
+    seconds: float
+    stages: list[StageReport]
+    # What was measured on the data that was kept aside, before and after the last stage.
+    measure: str
+    before: float
+    after: float
+
+
+def choose_options(job: Job) -> Optimising:
+    """This checks the job before any work."""
+    if job.kind not in KINDS:
+        raise UsageError(f"There is no kind '{job.kind}', only {', '.join(KINDS)}.")
+    kind = KINDS[job.kind]
+    if job.arch not in (None, *kind.shapes):
+        raise UsageError(
+            f"The --arch of {job.kind} is {' or '.join(kind.shapes)}, not '{job.arch}'."
+        )
+    if job.queries and job.kind != "retriever":
+        raise UsageError("--queries and --qrels are for a retriever.")
+    defaults = kind.defaults(job)
+    shape = [] if job.parent else shape_names(kind.shapes[job.arch or next(iter(kind.shapes))])
+    check_names(job.settings, [*(field.name for field in fields(defaults)), *shape])
+    return apply_settings(defaults, job.settings)
+
+
+def run(session: Session, options: Optimising, trainer: Trainer) -> TrainReport:
+    plan = KINDS[session.job.kind].plan(session, options)
+
+    def publish() -> TrainReport:
+        stages, sign = trainer.reports, 1 if plan.measure == "validation loss" else -1
+        totals = (
+            sum(own.steps for own in stages),
+            sum(own.tokens for own in stages),
+            trainer.seconds,
+        )
+        measured = plan.measure, sign * stages[-1].before, sign * stages[-1].best
+        report = TrainReport(str(session.space.folder), *totals, stages, *measured)
+        record = {"job": asdict(session.job), "settings": asdict(options), "report": asdict(report)}
+        session.space.publish(plan.save, record)
+        return report
+
+    try:
+        trainer.fit(plan.model, plan.stages)
+    except DivergedError:
+        publish()
+        raise
+    report = publish()
+    if report.steps and report.after == report.before:
+        last = report.stages[-1].name
+        log.warning(
+            "The %s stage did not help the %s, so its steps were undone.", last, plan.measure
+        )
+    return report

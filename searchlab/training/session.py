@@ -1,0 +1,117 @@
+"""What every kind is given, and the steps that kinds share."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+
+from searchlab.analysis.analyzer import Analyzer
+from searchlab.arrays import Longs
+from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint
+from searchlab.encoding.hub import fetch_model
+from searchlab.encoding.names import full_name
+from searchlab.encoding.passages import Splitter
+from searchlab.encoding.saving import save_embedder
+from searchlab.errors import SearchlabError
+from searchlab.models.embedder import Embedder
+from searchlab.models.settings import characters_of
+from searchlab.training.job import Job
+from searchlab.training.stage import Stage
+from searchlab.training.tokens import Text, TokenStore, write_tokens
+from searchlab.training.workspace import Workspace
+
+
+class Corpus(Protocol):
+    analyzer: Analyzer
+
+    def texts(self) -> Iterator[Text]:
+        """In the same order each time."""
+
+    def search(self, queries: Sequence[str], k: int) -> list[list[str]]:
+        """The ids that each query's words find."""
+
+
+class Plan(NamedTuple):
+    """What a kind hands to the trainer."""
+
+    model: nn.Module
+    stages: list[Stage]
+    save: Callable[[Path], None]
+    # What the last stage validates. Any other than the loss is better when higher, and is negated.
+    measure: str = "validation loss"
+
+
+class Split(NamedTuple):
+    store: TokenStore
+    passages: Longs
+
+
+@dataclass
+class Session:
+    job: Job
+    space: Workspace
+    corpus: Corpus
+    dev_corpus: Corpus | None
+
+    @cached_property
+    def parent(self) -> Checkpoint | None:
+        if self.job.parent is None:
+            return None
+        name = full_name(self.job.parent)
+        return read_checkpoint(name, fetch_model(name))
+
+    def words(self) -> Iterator[str]:
+        return (f"{title} {text}" for _, title, text in self.corpus.texts())
+
+    def random(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.job.seed, 2, purpose])
+
+    def start(self, make: Callable[[], tuple[Embedder, Tokenizer]]) -> Checkpoint:
+        """A new model. It is saved, so that from here on it is read like any other."""
+
+        def save(folder: Path) -> None:
+            torch.manual_seed(self.job.seed)
+            save_embedder(folder, *make())
+
+        folder = self.space.prepared("start", save)
+        torch.manual_seed(self.job.seed)  # For the layers that an objective adds.
+        return read_checkpoint(str(self.space.folder), folder)
+
+    def tokens(self, checkpoint: Checkpoint, name: str = "tokens") -> TokenStore:
+        corpus = self.dev_corpus if name == "dev-tokens" and self.dev_corpus else self.corpus
+        folder = self.space.prepared(
+            name, lambda draft: write_tokens(draft, Splitter(checkpoint), corpus.texts())
+        )
+        return TokenStore(folder, characters_of(checkpoint.network))
+
+    def splits(
+        self, checkpoint: Checkpoint, most_aside: int, use_dev: bool = True
+    ) -> tuple[Split, Split]:
+        """The passages to train on, and those of --dev or else a twentieth that is kept aside."""
+        store = self.tokens(checkpoint)
+        order = self.random(0).permutation(len(store))
+        if self.dev_corpus and use_dev:
+            dev = self.tokens(checkpoint, "dev-tokens")
+            return Split(store, order), Split(
+                dev, self.random(0).permutation(len(dev))[:most_aside]
+            )
+        if len(store) < 2:
+            raise SearchlabError("The data is one passage, and one is kept aside; give more text.")
+        aside = min(-(-len(store) // 20), most_aside)
+        return Split(store, order[aside:]), Split(store, order[:aside])
+
+    def saver(
+        self,
+        checkpoint: Checkpoint,
+        embedder: Embedder,
+        head: Callable[[], Mapping[str, Tensor]] = dict,
+    ) -> Callable[[Path], None]:
+        return lambda folder: save_embedder(
+            folder, embedder, checkpoint.tokenizer, checkpoint, head()
+        )

@@ -1,0 +1,138 @@
+"""New encoders: their sizes, their tokenizers and their first weights."""
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+import torch
+from tokenizers import Tokenizer
+from torch import nn
+
+from searchlab.encoding import tokenizing
+from searchlab.errors import UsageError
+from searchlab.models.bert import Bert
+from searchlab.models.bert_settings import BertSettings
+from searchlab.models.networks import Network, build_network
+from searchlab.models.settings import ElmoSettings, NetworkSettings, TableSettings, characters_of
+from searchlab.training.job import SIZES, Job, Optimising, apply_settings, setting
+from searchlab.training.session import Session
+from searchlab.training.word_vectors import WordVectors, read_vectors
+
+
+def _bert(vocabulary: int, layers: int, width: int, hidden: int, positions: int) -> BertSettings:
+    return BertSettings(vocabulary, width, layers, width // 64, hidden, positions)
+
+
+def _elmo(
+    vocabulary: int, width: int, hidden: int, filters: tuple[int, ...], highways: int
+) -> ElmoSettings:
+    sized = tuple(enumerate(filters, 1))
+    return ElmoSettings(vocabulary, width, hidden, characters=50, filters=sized, highways=highways)
+
+
+_PAPERS_FILTERS = (32, 32, 64, 128, 256, 512, 1024)
+# tiny, small and base. BERT's base and ELMo's small and base are those of their papers.
+SHAPES: dict[str, tuple[NetworkSettings, ...]] = {
+    "bert": (
+        _bert(30000, 2, 256, 512, 256),
+        _bert(30000, 4, 512, 2048, 512),
+        _bert(30000, 12, 768, 3072, 512),
+    ),
+    "elmo": (
+        replace(_elmo(30000, 128, 256, (16, 32, 64, 64, 80), 1), characters=20),
+        _elmo(100_000, 128, 1024, _PAPERS_FILTERS, 1),
+        replace(_elmo(800_000, 512, 4096, _PAPERS_FILTERS, 2), cell_clip=3, projection_clip=3),
+    ),
+    "static": (
+        TableSettings(100_000, 128),
+        TableSettings(200_000, 200),
+        TableSettings(1_000_000, 300),
+    ),
+}
+_SETTABLE = {
+    "vocabulary",
+    "width",
+    "hidden",
+    "layers",
+    "heads",
+    "positions",
+    "dropout",
+    "characters",
+    "highways",
+}
+
+
+@dataclass(frozen=True)
+class Starting(Optimising):
+    tokenizer: str = setting("wordpiece", among=tokenizing.KINDS)
+    vectors: str = ""  # a word2vec model, or a word2vec or GloVe file, that starts the word table
+    freeze: bool = False  # the word table
+
+
+def shape_names(arch: str) -> list[str]:
+    names = {field.name for field in fields(SHAPES[arch][0])} & _SETTABLE
+    return sorted(names - {"layers"} if arch == "static" else names)
+
+
+def choose_shape(arch: str, job: Job, **defaults: object) -> NetworkSettings:
+    own = {name: job.settings[name] for name in shape_names(arch) if name in job.settings}
+    shape = apply_settings(SHAPES[arch][SIZES.index(job.size or "tiny")], defaults | own)
+    sizes = {name: getattr(shape, name) for name in shape_names(arch)}
+    least = {"vocabulary": 16, "positions": 16, "dropout": 0, "characters": 0, "highways": 0}
+    for name, size in sizes.items():
+        if size < least.get(name, 1) or (name == "dropout" and size >= 1):
+            raise UsageError(f"The setting {name} cannot be {size}.")
+    if 0 < characters_of(shape) < 8:
+        raise UsageError("The setting characters is at least 8, or 0 for a word table.")
+    return shape
+
+
+def new_network(
+    session: Session, shape: NetworkSettings, options: Starting
+) -> tuple[Network, Tokenizer]:
+    if options.vectors and characters_of(shape):
+        raise UsageError("Word vectors start a word table, which ELMo has with --set characters=0.")
+    kind = "words" if characters_of(shape) else options.tokenizer
+    tokenizer = tokenizing.train_tokenizer(kind, session.words(), shape.vocabulary)
+    shape = replace(shape, vocabulary=tokenizer.get_vocab_size())
+    words = [tokenizing.bare(token) for token in tokenizing.vocabulary(tokenizer)]
+    vectors = read_vectors(Path(options.vectors), set(words)) if options.vectors else None
+    if vectors:
+        shape = _widened(shape, vectors.table.shape[1], session.job)
+    if isinstance(shape, BertSettings) and shape.width % shape.heads:
+        raise UsageError(f"{shape.heads} heads do not divide the width {shape.width}; --set heads.")
+    if isinstance(shape, ElmoSettings) and shape.hidden <= shape.width:
+        raise UsageError(f"ELMo's hidden size must be above its width, {shape.width}.")
+    network = build_network(shape)
+    if isinstance(network, Bert):
+        network.apply(_as_in_the_paper)
+    if vectors:
+        start_table(network, words, vectors)
+    return network, tokenizer
+
+
+@torch.no_grad()
+def start_table(network: Network, words: list[str], vectors: WordVectors) -> None:
+    """A word that has no vector gets a random one of the same scale."""
+    assert isinstance(network.tokens, nn.Embedding)
+    table, known = network.tokens.weight, torch.from_numpy(vectors.table)
+    table.normal_(std=known.square().mean().sqrt().item())
+    rows = {word: row for row, word in enumerate(vectors.words)}
+    places = [place for place, word in enumerate(words) if word in rows]
+    table[places] = known[[rows[words[place]] for place in places]]
+
+
+def _widened(shape: NetworkSettings, width: int, job: Job) -> NetworkSettings:
+    if "width" in job.settings and shape.width != width:
+        raise UsageError(f"The word vectors have the width {width}, not {shape.width}.")
+    if isinstance(shape, BertSettings) and "heads" not in job.settings:
+        shape = replace(shape, heads=max(n for n in range(1, shape.heads + 1) if width % n == 0))
+    if isinstance(shape, ElmoSettings) and "hidden" not in job.settings:
+        shape = replace(shape, hidden=max(shape.hidden, 2 * width))
+    return replace(shape, width=width)
+
+
+def _as_in_the_paper(module: nn.Module) -> None:
+    if isinstance(module, nn.Linear | nn.Embedding):
+        nn.init.normal_(module.weight, std=0.02)
+    if isinstance(module, nn.Linear):
+        nn.init.zeros_(module.bias)

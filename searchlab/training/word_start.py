@@ -1,0 +1,97 @@
+"""A retriever's first stage: its word table alone, as a weighted bag of stems.
+
+It starts from latent semantic analysis (Deerwester et al., 1990). With no layers to run, it then
+sees a hundred times as much text as the whole network could.
+"""
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from searchlab.analysis.analyzer import STOPPED, Analyzer
+from searchlab.arrays import Longs
+from searchlab.encoding import tokenizing
+from searchlab.models.embedder import Embedder
+from searchlab.training.tokens import TokenStore
+
+SVD_PASSAGES = 50_000
+# Of the tokens that the lexical index would not keep: punctuation and stop words.
+_STOPPED_WEIGHT = 0.05
+
+
+class StemBag(nn.Module):
+    """It embeds like an Embedder. Tokens with one stem share a vector and a weight."""
+
+    stems: Tensor
+
+    def __init__(self, tokens: list[str], analyzer: Analyzer, width: int) -> None:
+        super().__init__()
+        stems, self._is_stopped = _stems(tokens, analyzer)
+        self.register_buffer("stems", torch.from_numpy(stems))
+        self.vectors = nn.Parameter(torch.randn(len(self._is_stopped), width))
+        self.log_weights = nn.Parameter(torch.zeros(len(self._is_stopped), 1))
+
+    def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
+        stems = self.stems[tokens]
+        # The table's rows count by their direction alone, as they will after BERT's first norm.
+        scales = self.log_weights.exp() / self.vectors.norm(dim=1, keepdim=True)
+        weights = functional.embedding(stems, scales)[..., 0] * mask
+        sums = functional.embedding_bag(stems, self.vectors, mode="sum", per_sample_weights=weights)
+        return functional.normalize(sums, dim=-1)
+
+    def start(self, store: TokenStore, random: np.random.Generator, table: Tensor | None) -> None:
+        """Weights are IDF. Vectors are those of the SVD, or the means of a given table's."""
+        stems, (count, width) = self.stems.numpy(force=True), self.vectors.shape
+        texts = [stems[store[passage]] for passage in random.permutation(len(store))[:SVD_PASSAGES]]
+        rows = np.repeat(np.arange(len(texts)), [len(text) for text in texts])
+        counts = np.ones(len(rows), np.float32), (rows, np.concatenate(texts))
+        matrix = scipy.sparse.csr_matrix(counts, (len(texts), count))
+        holders = np.bincount(matrix.indices, minlength=count)
+        weights = np.log((len(texts) + 1) / (holders + 0.5)) * np.where(
+            self._is_stopped, _STOPPED_WEIGHT, 1
+        )
+        weights[holders == 0] = 1e-6  # Nothing is known of it, so its vector is noise.
+        self.log_weights.copy_(torch.from_numpy(np.log(weights))[:, None])
+        if table is None:
+            matrix.data = ((1 + np.log(matrix.data)) * weights[matrix.indices]).astype(np.float32)
+            directions = torch.from_numpy(_word_directions(matrix, width, random))
+            vectors = 1e-8 * self.vectors + directions.to(self.vectors.device)
+        else:
+            vectors = torch.zeros_like(self.vectors).index_add_(0, self.stems, table)
+        self.vectors.copy_(functional.normalize(vectors, dim=1) * width**0.5)
+
+    def hand_over(self, embedder: Embedder, with_table: bool) -> None:
+        assert embedder.log_weights is not None
+        embedder.log_weights.copy_(self.log_weights[self.stems, 0])
+        if with_table:
+            vectors = functional.normalize(self.vectors, dim=1) * self.vectors.shape[1] ** 0.5
+            embedder.encoder.get_parameter("tokens.weight").copy_(vectors[self.stems])
+
+
+def _word_directions(
+    matrix: scipy.sparse.csr_matrix, width: int, random: np.random.Generator
+) -> np.ndarray:
+    from sklearn.preprocessing import normalize
+    from sklearn.utils.extmath import randomized_svd
+
+    rank, seed = min(width, *matrix.shape), int(random.integers(1 << 31))
+    _, _, directions = randomized_svd(normalize(matrix), rank, n_iter=3, random_state=seed)
+    return np.pad(directions.T, [(0, 0), (0, width - rank)])
+
+
+def _stems(tokens: list[str], analyzer: Analyzer) -> tuple[Longs, np.ndarray]:
+    """Each token's stem, numbered; and whether each stem is stopped."""
+    analyzed = analyzer.analyze([tokenizing.bare(token) for token in tokens])
+    numbers: dict[int | str, int] = {}
+    stems, is_stopped = [], {}
+    for place, (token, starts) in enumerate(
+        zip(tokens, tokenizing.word_starts(tokens), strict=True)
+    ):
+        terms = analyzed.terms[analyzed.offsets[place] : analyzed.offsets[place + 1]].tolist()
+        is_special = token in tokenizing.SPECIAL
+        is_word = starts and not is_special and len(terms) == 1 and terms[0] != STOPPED
+        stems.append(numbers.setdefault(terms[0] if is_word else token, len(numbers)))
+        is_stopped[stems[-1]] = is_special or not terms or (starts and terms == [STOPPED])
+    return np.array(stems), np.array(list(is_stopped.values()))

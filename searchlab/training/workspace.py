@@ -1,0 +1,126 @@
+"""The folder in which a model is trained. It holds a model only once that is whole."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from searchlab.encoding.checkpoint import UNFINISHED, WEIGHTS, read_json
+from searchlab.errors import SearchlabError
+from searchlab.files import sync
+from searchlab.training.job import Job
+from searchlab.training.team import Team
+
+RECORD = "training.json"
+
+
+class Workspace:
+    def __init__(self, folder: Path, team: Team) -> None:
+        self.folder = folder
+        self.work = folder / UNFINISHED
+        self.checkpoint = self.work / "checkpoint.safetensors"
+        self.loss_log = self.work / "loss.jsonl"
+        self._team = team
+
+    def prepared(self, name: str, make: Callable[[Path], object]) -> Path:
+        """A folder of work that is done once, by one process, and that a resumed run finds."""
+        folder = self.work / name
+
+        def make_whole() -> None:
+            if not folder.exists():
+                draft = self._draft(make)
+                draft.rename(folder)
+
+        self._team.by_leader(make_whole)
+        return folder
+
+    def publish(self, save: Callable[[Path], object], record: dict[str, Any]) -> None:
+        """The weights go first and come last, so no reader takes a mixture for a model."""
+
+        def move_into_place() -> None:
+            draft = self._draft(save)
+            shutil.copy(self.loss_log, draft)
+            (self.folder / WEIGHTS).unlink(missing_ok=True)
+            own = sorted(draft.iterdir(), key=lambda path: path.name == WEIGHTS)
+            for name in {
+                *read_json(self.folder / RECORD, {}).get("files", ()),
+                *(p.name for p in own),
+            }:
+                _remove(self.folder / Path(name).name)
+            files = {"files": [path.name for path in own]}
+            (self.folder / RECORD).write_text(json.dumps(record | files, indent=2) + "\n")
+            for path in own:
+                path.rename(self.folder / path.name)
+            sync(self.folder)
+            (self.work / "job.json").unlink()
+            shutil.rmtree(self.work)
+
+        self._team.by_leader(move_into_place)
+
+    def _draft(self, make: Callable[[Path], object]) -> Path:
+        draft = self.work / "draft"
+        _remove(draft)
+        draft.mkdir()
+        make(draft)
+        for path in draft.rglob("*"):
+            sync(path)
+        return draft
+
+
+@contextmanager
+def open_workspace(folder: Path, job: Job, replace: bool, team: Team) -> Iterator[Workspace]:
+    """A run that fails before it has learned anything leaves nothing behind."""
+    space, existed = Workspace(folder, team), folder.exists()
+    with ExitStack() as stack:
+        team.by_leader(lambda: _claim(space, job, replace, stack))
+        try:
+            yield space
+        except BaseException:
+            if team.is_leader and space.work.exists() and not space.checkpoint.exists():
+                shutil.rmtree(space.work)
+                if not existed and not any(folder.iterdir()):
+                    folder.rmdir()
+            raise
+
+
+def _claim(space: Workspace, job: Job, replace: bool, stack: ExitStack) -> None:
+    folder, asked = space.folder, json.loads(json.dumps(asdict(job)))
+    is_ours = (folder / RECORD).exists() or space.work.exists()
+    if folder.exists() and not is_ours and (folder.is_file() or any(folder.iterdir())):
+        raise SearchlabError(f"{folder} exists and was not made by `train`; choose another name.")
+    earlier = read_json(space.work / "job.json", {})
+    if not replace and (folder / WEIGHTS).exists() and not earlier:
+        raise SearchlabError(
+            f"{folder} holds a trained model; add --replace, or choose another name."
+        )
+    space.work.mkdir(parents=True, exist_ok=True)
+    try:
+        stack.enter_context(FileLock(space.work / "lock", timeout=0))
+    except Timeout:
+        raise SearchlabError(f"Another process is training {folder}.") from None
+    if earlier == asked:
+        return
+    if earlier and space.checkpoint.exists() and not replace:
+        differences = ", ".join(name for name in asked if asked[name] != earlier.get(name))
+        raise SearchlabError(
+            f"{folder} holds an unfinished run that differs in its {differences}; "
+            "repeat its command to resume it, or add --replace."
+        )
+    for path in space.work.iterdir():
+        if path.name != "lock":
+            _remove(path)
+    draft = space.work / "job.draft"
+    draft.write_text(json.dumps(asked))
+    draft.rename(space.work / "job.json")
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

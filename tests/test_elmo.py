@@ -1,0 +1,88 @@
+import json
+
+import h5py
+import numpy as np
+import pytest
+import torch
+
+from searchlab import Model
+from searchlab.encoding.checkpoint import read_checkpoint
+from searchlab.encoding.passages import Splitter, pad
+from searchlab.models.elmo import Elmo
+from searchlab.models.language_heads import ElmoPretraining
+from searchlab.models.networks import load_network
+from searchlab.models.scalar_mix import ScalarMix
+from searchlab.models.settings import ElmoSettings
+
+
+def published(folder):
+    checkpoint = read_checkpoint("elmo", folder)
+    return load_network(checkpoint.network, checkpoint.weights), Splitter(checkpoint)
+
+
+@pytest.mark.parametrize("variant", ["allennlp", "bilm-tf"])
+def test_published_weights_give_the_published_states(data, variant):
+    folder = data / "tasks/elmo_fixture" / variant
+    elmo, splitter = published(folder)
+    sentences, memory = json.loads(next(folder.glob("*sentences.json")).read_text()), {}
+    for step, batch in enumerate(zip(*sentences, strict=True)):
+        tokens, mask = map(torch.from_numpy, pad([splitter.words(s.split())[0] for s in batch]))
+        with torch.no_grad():
+            top = elmo.layers(tokens, mask, memory)[-1]
+        for row, sentence in enumerate(batch):
+            with h5py.File(folder / f"lm_embeddings_{row}.hdf5") as file:
+                expected = np.concatenate(file[str(step)][()], axis=-1)
+            np.testing.assert_allclose(top[row, 1 : len(sentence.split()) + 1], expected, atol=1e-5)
+
+
+def test_the_character_network_gives_the_published_word_vectors(data):
+    folder = data / "tasks/elmo_fixture/allennlp"
+    words = (folder / "vocab_test.txt").read_text().split()
+    with h5py.File(folder / "elmo_token_embeddings.hdf5") as file:
+        expected = file["embedding"][()]
+    found = [Model(folder).embed_words(words[at : at + 200], [0])[:, :16] for at in (0, 200, 400)]
+    plain = [word not in ("<S>", "</S>") for word in words]
+    np.testing.assert_allclose(np.concatenate(found)[plain], expected[plain], atol=1e-5)
+
+
+def test_a_vector_depends_on_no_other_text(data):
+    model = Model(data / "tasks/elmo_fixture/allennlp")
+    texts = ["A short one.", "Another text, that is a good deal longer than the first.", "Word"]
+    alone = np.concatenate([model.embed([text]) for text in texts])
+    np.testing.assert_allclose(model.embed(texts), alone, atol=1e-6)
+
+
+@pytest.mark.parametrize("clip", [0, 3])
+def test_neither_direction_sees_its_target(clip):
+    torch.manual_seed(0)
+    model = ElmoPretraining(Elmo(ElmoSettings(50, 8, 16, cell_clip=clip))).eval()
+    tokens, mask = torch.randint(25, (1, 12)), torch.arange(12)[None] < 9
+    before = model.contexts(tokens, mask)[:, 0, :7]
+    for target in range(7):
+        changed = tokens.clone()
+        changed[0, target + 1] += 25
+        ahead, behind = (model.contexts(changed, mask)[:, 0, :7] != before).any(-1).tolist()
+        assert ahead == [place > target for place in range(7)]
+        assert behind == [place < target for place in range(7)]
+
+
+def test_the_fused_lstm_equals_the_step_by_step_one():
+    torch.manual_seed(0)
+    elmo = Elmo(ElmoSettings(50, 8, 16)).eval()
+    tokens, mask = torch.randint(50, (3, 9)), torch.arange(9) < torch.tensor([[9], [4], [1]])
+    fused, stepped = elmo.layers(tokens, mask), elmo.layers(tokens, mask, {})
+    assert len(fused) == 3
+    for one, other in zip(fused, stepped, strict=True):
+        torch.testing.assert_close(one[mask], other[mask])
+
+
+def test_the_scalar_mix_learns_its_layer_and_its_scale():
+    torch.manual_seed(0)
+    layers, mix = list(torch.randn(3, 100)), ScalarMix([1, 1, 1])
+    optimiser = torch.optim.Adam(mix.parameters(), 0.1)
+    for _ in range(200):
+        optimiser.zero_grad()
+        (mix(layers) - 2 * layers[1]).square().mean().backward()
+        optimiser.step()
+    assert mix.scores.softmax(0)[1] > 0.95
+    assert mix.gamma.item() == pytest.approx(2, abs=0.1)

@@ -1,0 +1,142 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sentence_transformers import SentenceTransformer
+from support import SAMPLE, ids, records, saved, topical_documents, train_small, write_jsonl
+from tiny_models import save_network, save_sentence_model
+
+import searchlab
+from searchlab import Index, Model, SearchlabError
+
+TEXTS = ["t0w1 t0w2 and t1w3", "The laptop T2W2.", "t3w1 " * 300]
+
+
+@pytest.mark.parametrize("arch", ["bert", "elmo", "static"])
+def test_a_new_retriever_finds_a_topic_without_sharing_a_word(arch):
+    report = train_small("retriever", "model", arch=arch, steps=40, settings={"width": 8})
+    assert len(report.stages) == (1 if arch == "static" else 3)
+    index = Index("docs")
+    index.update(records({str(topic): f"t{topic}w1 t{topic}w2 t{topic}w3" for topic in range(8)}))
+    index.embed("./model")
+    for topic in "01234567":
+        assert ids(index.search(f"t{topic}w4 t{topic}w5", 1, "rerank:./model")) == [topic]
+
+
+@pytest.mark.parametrize(
+    ("arch", "settings"), [("elmo", {"characters": 10}), ("bert", {"bank": 100})]
+)
+def test_the_contrastive_stage_learns(arch, settings):
+    report = train_small(
+        "retriever", "model", arch=arch, steps=60, settings=settings | {"words": 0, "rate": 5e-3}
+    )
+    assert report.after < report.before
+
+
+def test_a_trained_retriever_loads_in_sentence_transformers():
+    train_small("retriever", "model", steps=30)
+    np.testing.assert_allclose(
+        Model("./model").embed(TEXTS), SentenceTransformer("model").encode(TEXTS), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("family", ["distilbert", "roberta", "with prompts"])
+def test_an_adapted_model_keeps_its_familys_layout(tmp_path, family):
+    if family == "with prompts":
+        prompts = {"query": "search for: ", "document": "the text is: "}
+        parent = save_sentence_model(tmp_path / "parent", "cls", dense=True, prompts=prompts)
+    else:
+        parent = save_network(tmp_path / "parent", family)
+    searchlab.train(
+        "retriever", SAMPLE / "corpus.jsonl", output="model", start_from=parent, steps=4
+    )
+    ours, theirs = Model("./model"), SentenceTransformer("model")
+    np.testing.assert_allclose(ours.embed(TEXTS[:2]), theirs.encode_document(TEXTS[:2]), atol=1e-5)
+    np.testing.assert_allclose(
+        ours.embed(TEXTS[:2], as_queries=True), theirs.encode_query(TEXTS[:2]), atol=1e-5
+    )
+
+
+def test_any_layer_or_mix_can_give_the_embedding(tiny):
+    words = ["lost", "laptop"]
+    searchlab.train(
+        "retriever",
+        SAMPLE / "corpus.jsonl",
+        output="model",
+        start_from=tiny,
+        steps=0,
+        settings={"layers_mixed": "0,1"},
+    )
+    layers = [Model(tiny).embed_words(words, [layer]) for layer in range(3)]
+    np.testing.assert_allclose(
+        Model("./model").embed_words(words), (layers[0] + layers[1]) / 2, atol=1e-5
+    )
+    np.testing.assert_allclose(Model(tiny).embed_words(words), layers[2], atol=1e-6)
+
+
+def test_adapting_reports_before_and_after_and_says_when_it_did_not_help(tiny, command):
+    common = ["train", "retriever", SAMPLE / "corpus.jsonl", "--from", tiny, "--steps=40"]
+    helped = command(*common, "-o", "better", "--set=rate=3e-3")
+    before, after = map(float, helped.stdout.rstrip(".\n").split()[-3::2])
+    assert after > before
+    assert "did not help" not in helped.stderr
+    assert "did not help" in command(*common, "-o", "same", "--set=rate=0").stderr
+    np.testing.assert_allclose(Model("./same").embed(TEXTS), Model(tiny).embed(TEXTS), atol=1e-6)
+
+
+@pytest.mark.parametrize("bank", [0, 1000])
+def test_judgments_teach_what_the_text_cannot(bank):
+    """A query is a digit, and is judged to want the topic after that."""
+    rows = topical_documents()
+    queries = {
+        f"{topic}-{word}": f"{topic} " * (word + 1) for topic in range(8) for word in range(9)
+    }
+    write_jsonl("queries.jsonl", [{"id": key, "text": text} for key, text in queries.items()])
+    wanted = [
+        (key, row["id"])
+        for key in queries
+        for row in rows
+        if int(row["id"][0]) == (int(key[0]) + 1) % 8
+    ]
+    saved("".join(f"{query}\t{document}\t1\n" for query, document in wanted), "qrels.tsv")
+    train_small("retriever", "start", steps=0)
+    settings = {"rate": 1e-2, "bank": bank}
+    report = train_small(
+        "retriever",
+        "model",
+        start_from="./start",
+        queries="queries.jsonl",
+        qrels="qrels.tsv",
+        steps=90,
+        settings=settings,
+    )
+    assert report.measure == "MRR of the queries kept aside"
+    assert report.after > report.before + 0.3
+
+
+def test_embed_trains_a_model_that_lives_in_the_index(command, as_json):
+    command("index", "docs", write_jsonl("docs.jsonl", topical_documents()))
+    assert (
+        "embed docs --train elmo"
+        in command("search", "docs", "x", "--ranker=dense:trained-elmo", status=1).stderr
+    )
+    assert as_json("embed", "docs", "--train=static", "--steps=4")["model"] == "trained-static"
+    hits = Index("docs").search("t1w1", ranker="dense:trained-static")
+    moved = Index(Path(shutil.move("indexes/docs", "moved")))
+    assert moved.search("t1w1", ranker="dense") == hits
+
+    moved.update(records({"new": "t1w1"}))
+    assert moved.embed(train="static").documents == 1
+    assert (
+        moved.embed(train="static", steps=4, seed=1, replace=True).documents
+        == moved.info().documents
+    )
+    [model] = (moved.path / "models").iterdir()
+    assert moved.check().problems == []
+
+    (model / "model.safetensors").unlink()
+    with pytest.raises(SearchlabError, match="check --repair"):
+        Index(moved.path).search("t1w1")
+    assert [problem.fault for problem in moved.check(repair=True).repaired] == ["missing"]
+    assert moved.info().vectors == []

@@ -1,0 +1,233 @@
+"""The one trainer, and the folder that it fills."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import (
+    ROOT,
+    SMALL,
+    python,
+    read_jsonl,
+    saved,
+    topical_documents,
+    train_small,
+    write_jsonl,
+)
+
+from searchlab import Model, SearchlabError
+from searchlab.models.language_heads import BertPretraining
+from searchlab.training.batching import Batch, Buckets
+from searchlab.training.job import Job, Optimising
+from searchlab.training.stage import Stage
+from searchlab.training.team import Team
+from searchlab.training.trainer import Trainer
+
+
+def weights(folder):
+    return Path(folder, "model.safetensors").read_bytes()
+
+
+def test_buckets_give_each_example_once_an_epoch_with_little_padding():
+    lengths = np.random.default_rng(0).integers(5, 200, 1000)
+    buckets = Buckets(np.arange(1000), lengths, 2000, seed=0)
+    batch = buckets.batches(lambda examples, _: examples)
+    first, second = ([batch(at + n) for n in range(len(buckets))] for at in (0, len(buckets)))
+    assert sorted(np.concatenate(first)) == sorted(np.concatenate(second)) == list(range(1000))
+    assert sum(len(own) * lengths[own].max() for own in first) < 1.1 * lengths.sum()
+    assert not np.array_equal(np.concatenate(first), np.concatenate(second))
+
+
+class Line(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.slope = torch.nn.Parameter(torch.zeros(1))
+
+    def forward(self, targets):
+        return (self.slope - targets).square().mean()
+
+
+def fit_line(batch, validate=None, **options):
+    line, job = Line(), Job("line", (), steps=40)
+    Path("checkpoint").unlink(missing_ok=True)
+    trainer = Trainer(
+        job,
+        Optimising(rate=0.1, **options),
+        Team(torch.device("cpu")),
+        Path("checkpoint"),
+        Path("log"),
+        False,
+    )
+    trainer.fit(
+        line,
+        [
+            Stage(
+                "line", line, batch, lambda: (validate or (lambda slope: -slope))(line.slope.item())
+            )
+        ],
+    )
+    return line.slope.item()
+
+
+def test_accumulating_equals_a_larger_batch():
+    targets = np.random.default_rng(0).normal(3, size=80).astype(np.float32)
+    halves = fit_line(lambda n: Batch.of(1, targets[n % 80, None]), accumulate=2)
+    assert halves == pytest.approx(fit_line(lambda n: Batch.of(2, targets.reshape(40, 2)[n % 40])))
+
+
+def test_the_best_weights_are_kept_and_the_rate_rises_and_falls():
+    slope = fit_line(lambda n: Batch.of(1, np.float32([9])), lambda own: abs(own - 1), warmup=0.3)
+    log = read_jsonl("log")
+    assert abs(slope - 1) == min(line["validation"] for line in log if "validation" in line) < 0.3
+    rates = [line["rate"] for line in log if "rate" in line]
+    assert rates[0] < max(rates) > 10 * rates[-1]
+
+
+@pytest.mark.parametrize("kind", ["retriever", "elmo", "word2vec"])
+def test_a_seed_decides_the_model(kind):
+    for folder, seed in (("a", 1), ("b", 1), ("c", 2)):
+        train_small(kind, folder, steps=20, seed=seed)
+    assert weights("a") == weights("b") != weights("c")
+
+
+KILLED = """
+import os, signal, sys
+sys.path.insert(0, sys.argv[1])
+from support import train_small
+from searchlab.training.trainer import Trainer
+step, count = Trainer._step, iter(range(1, 999))
+def dying(*arguments):
+    if next(count) == 27:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return step(*arguments)
+Trainer._step = dying
+train_small("retriever", "killed", steps=60, settings={"dropout": 0.1, "words": 0.1})
+"""
+
+
+def test_a_killed_run_resumes_and_ends_as_if_it_never_was(caplog):
+    caplog.set_level("INFO")
+    settings = {"dropout": 0.1, "words": 0.1}
+    assert python(KILLED, ROOT / "tests").returncode == -9
+    with pytest.raises(SearchlabError, match="has not finished"):
+        Model("./killed")
+    with pytest.raises(SearchlabError, match="differs in its steps"):
+        train_small("retriever", "killed", steps=61, settings=settings)
+    reports = [
+        train_small("retriever", own, steps=60, settings=settings) for own in ("killed", "whole")
+    ]
+    assert "Resuming contrastive at step 8" in caplog.text
+    assert weights("killed") == weights("whole")
+    assert reports[0].steps == 60
+    logs = (
+        [line.get("loss") for line in read_jsonl(f"{own}/loss.jsonl")]
+        for own in ("killed", "whole")
+    )
+    assert next(logs) == next(logs)
+    assert not Path("killed/unfinished").exists()
+
+
+def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(monkeypatch):
+    forward, count = BertPretraining.forward, iter(range(9999))
+
+    def failing(self, *inputs):
+        return forward(self, *inputs) * (float("nan") if self.training and next(count) > 45 else 1)
+
+    monkeypatch.setattr(BertPretraining, "forward", failing)
+    with pytest.raises(SearchlabError, match="NaN by step 48"):
+        train_small("bert", "model", steps=120, settings={"rate": 1e-2})
+    report = json.loads(Path("model/training.json").read_text())["report"]
+    assert report["after"] < report["before"]
+    assert np.isfinite(Model("./model").embed(["t0w1"])).all()
+
+
+def test_two_processes_train_as_one_with_twice_the_batches():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    settings = {"dropout": 0, "rate": 1e-2, "precision": "fp32"}
+    flags = [f"--set={name}={value}" for name, value in (SMALL["bert"] | settings).items()]
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    launch += ["--master-addr=127.0.0.1", f"--master-port={port}", "--local-addr=127.0.0.1"]
+    command = [ROOT / "cli.py", "train", "bert", write_jsonl("docs.jsonl", topical_documents())]
+    result = subprocess.run(
+        [*launch, *command, "-o", "two", "--steps=40", "--format=json", *flags],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    two, one = (
+        json.loads(result.stdout),
+        train_small("bert", "one", steps=40, settings=settings | {"accumulate": 2}),
+    )
+    assert two["after"] == pytest.approx(one.after, abs=1e-3)
+    assert two["after"] < two["before"]
+
+
+def test_minutes_bound_a_run_that_has_no_other_end():
+    report = train_small("word2vec", "model", minutes=0.02)
+    assert report.steps > 0
+    assert report.seconds >= 1.2
+
+
+def test_data_may_be_a_folder_several_files_or_an_index(command, as_json):
+    rows = topical_documents()
+    command("index", "docs", write_jsonl("all.jsonl", rows))
+    saved("id,words\n" + "".join(f"{n},{row['text']}\n" for n, row in enumerate(rows)), "a.csv")
+    saved(Path("a.csv").read_text(), "b.csv")
+    for row in rows:
+        saved(row["text"], f"folder/{row['id']}.txt")
+    sources = [
+        ["docs"],
+        ["all.jsonl"],
+        ["folder", "--dev=all.jsonl"],
+        ["a.csv", "b.csv", "--text-field=words"],
+    ]
+    for number, data in enumerate(sources):
+        assert as_json("train", "word2vec", *data, "-o", f"m{number}", "--steps=2")["tokens"] > 0
+    assert weights("m0") == weights("m1")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("gru docs.jsonl", 2, "only retriever"),
+        ("retriever docs.jsonl --arch gpt", 2, "bert or elmo"),
+        ("bert docs.jsonl --steps 1 --minutes 1", 2, "not both"),
+        ("bert docs.jsonl --minutes nan", 2, "above 0"),
+        ("bert docs.jsonl --set depth=3", 2, "no setting 'depth'"),
+        ("bert docs.jsonl --set rate=fast", 2, "takes a number"),
+        ("bert docs.jsonl --set heads=3", 2, "do not divide"),
+        ("bert docs.jsonl --device cuda:99", 1, "no device"),
+        ("retriever docs.jsonl --queries q", 2, "go together"),
+        ("retriever missing.jsonl", 1, "missing.jsonl"),
+        ("retriever empty.txt", 1, "no text"),
+        ("retriever word.txt", 1, "at least two passages"),
+    ],
+)
+def test_a_bad_request_gets_a_sentence_and_leaves_nothing(command, arguments, status, message):
+    write_jsonl("docs.jsonl", topical_documents())
+    saved("", "empty.txt")
+    saved("a few words, a few", "word.txt")
+    assert message in command("train", *arguments.split(), "-o", "model", status=status).stderr
+    assert not Path("model").exists()
+
+
+def test_nothing_is_written_over_unasked():
+    saved("mine", "notes/a.txt")
+    with pytest.raises(SearchlabError, match="not made by"):
+        train_small("word2vec", "notes", steps=0, replace=True)
+    train_small("word2vec", "model", steps=0)
+    saved("mine", "model/notes.txt")
+    with pytest.raises(SearchlabError, match="--replace"):
+        train_small("bert", "model", steps=0)
+    train_small("bert", "model", steps=0, replace=True)
+    assert not Path("model/vectors.txt").exists()
+    assert Path("model/notes.txt").exists()
