@@ -38,6 +38,19 @@ def test_a_tokenizer_is_the_same_each_time_and_takes_chinese_by_character(kind):
     assert tokenizing.MASK not in tokens
 
 
+@pytest.mark.parametrize("kind", tokenizing.KINDS)
+def test_a_long_run_of_thai_is_known(kind):
+    tokenizer = tokenizing.train_tokenizer(kind, ["ฉันรักแมวมาก" * 20] * 3, 200)
+    assert tokenizing.UNKNOWN not in tokenizer.encode("แมวมากฉันรัก" * 20).tokens
+
+
+def test_only_a_documents_first_passage_has_its_title(tiny, tmp_path):
+    splitter = Splitter(read_checkpoint("tiny", tiny))
+    write_tokens(tmp_path, splitter, [("a", "zzyzx", TEXTS[0] * 3)])
+    store, [title, *_] = TokenStore(tmp_path, 0), splitter.query("zzyzx")[0][1:]
+    assert [store[passage][0] == title for passage in range(3)] == [True, False, False]
+
+
 @pytest.fixture
 def examples(tiny, tmp_path):
     checkpoint = read_checkpoint("tiny", tiny)

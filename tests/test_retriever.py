@@ -4,7 +4,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sentence_transformers import SentenceTransformer
-from support import SAMPLE, ids, records, saved, topical_documents, train_small, write_jsonl
+from support import (
+    SAMPLE,
+    ids,
+    read_jsonl,
+    records,
+    saved,
+    topical_documents,
+    train_small,
+    write_jsonl,
+)
 from tiny_models import save_network, save_sentence_model
 
 import searchlab
@@ -140,3 +149,9 @@ def test_embed_trains_a_model_that_lives_in_the_index(command, as_json):
         Index(moved.path).search("t1w1")
     assert [problem.fault for problem in moved.check(repair=True).repaired] == ["missing"]
     assert moved.info().vectors == []
+
+
+def test_one_long_document_is_enough():
+    text = " ".join(row["text"] for row in sorted(topical_documents(), key=lambda row: row["id"]))
+    searchlab.train("retriever", saved(text, "book.txt"), output="model", arch="static", steps=8)
+    assert read_jsonl("model/loss.jsonl")[0]["loss"] > 0.01

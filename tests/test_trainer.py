@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -130,7 +131,7 @@ def test_a_killed_run_resumes_and_ends_as_if_it_never_was(caplog):
         for own in ("killed", "whole")
     )
     assert next(logs) == next(logs)
-    assert not Path("killed/unfinished").exists()
+    assert not Path("killed/searchlab-unfinished").exists()
 
 
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(monkeypatch):
@@ -231,3 +232,34 @@ def test_nothing_is_written_over_unasked():
     train_small("bert", "model", steps=0, replace=True)
     assert not Path("model/vectors.txt").exists()
     assert Path("model/notes.txt").exists()
+
+
+@pytest.mark.parametrize("name", ["training.json", "unfinished/chapter.txt"])
+def test_a_folder_with_like_names_is_not_taken_for_a_model(name):
+    saved('{"files": ["a.txt"]}', f"mine/{name}")
+    with pytest.raises(SearchlabError, match="not made by"):
+        train_small("word2vec", "mine", steps=0)
+
+
+def test_a_run_that_diverges_leaves_the_model_that_it_was_to_replace():
+    train_small("word2vec", "model", steps=8)
+    before = weights("model")
+    with pytest.raises(SearchlabError, match="NaN"):
+        train_small("word2vec", "model", steps=30, replace=True, settings={"rate": 1e30})
+    assert weights("model") == before
+
+
+def test_a_model_inside_its_data_is_not_read(command):
+    for row in topical_documents():
+        saved(row["text"], f"notes/{row['id']}.txt")
+    command("train", "word2vec", "notes", "-o", "notes/model", "--steps=2")
+    before = weights("notes/model")
+    command("train", "word2vec", "notes", "-o", "notes/model", "--steps=2", "--replace")
+    assert weights("notes/model") == before
+
+
+def test_a_compiled_objective_trains_alike(monkeypatch):
+    """The graph is traced as it would be on a GPU, and then run without a C++ compiler."""
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
+    plain, compiled = (train_small("bert", str(own), steps=4, compile=own) for own in (False, True))
+    assert compiled.after == pytest.approx(plain.after, abs=1e-3)

@@ -1,5 +1,6 @@
 """The job behind `train`. Text comes from an index, which is made for the purpose if need be."""
 
+import glob
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -12,7 +13,7 @@ from searchlab.api.index import FilePath, Index
 from searchlab.encoding.names import full_name
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
-from searchlab.ingest.options import ReaderArguments
+from searchlab.ingest.options import ReaderArguments, ReaderOptions
 from searchlab.store.catalog import CATALOG
 from searchlab.store.location import index_folder
 from searchlab.store.snapshot import Reader, Snapshot
@@ -104,8 +105,14 @@ def _corpus(space: Workspace, name: str, data: Sequence[str], job: Job) -> _Inde
     def build(folder: Path) -> None:
         for number, path in enumerate(data):
             # Ids matter only to judgments, and unrelated files may well share them.
-            prefix: dict[str, Any] = {"id_prefix": f"{number}/"} if number and not job.qrels else {}
-            Index(folder).update(path, **prefix | job.reading)
+            reading: dict[str, Any] = (
+                {"id_prefix": f"{number}/"} if number and not job.qrels else {}
+            )
+            reading |= job.reading
+            if space.folder.is_relative_to(path):
+                own = glob.escape(str(space.folder.relative_to(path)))
+                reading["exclude"] = [*ReaderOptions().updated(reading).exclude, f"/{own}/"]
+            Index(folder).update(path, **reading)
 
     return _IndexCorpus(space.prepared(name, build))
 

@@ -24,7 +24,7 @@ from searchlab.models.settings import (
 )
 
 WEIGHTS = "model.safetensors"
-UNFINISHED = "unfinished"  # the folder in which a model is being trained
+UNFINISHED = "searchlab-unfinished"  # the folder in which a model is being trained
 
 # In the order in which sentence-transformers concatenates them.
 POOLING_FLAGS = {

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tokenizers import (
+    Regex,
     Tokenizer,
     decoders,
     models,
@@ -21,6 +22,9 @@ KINDS = ("wordpiece", "bpe", "unigram", "words")
 _CONTINUES = "##"
 _LEAST_COUNT = 2
 _MAX_WORD_CHARACTERS = 100
+_REPEATS = 10_000
+# In these a run between spaces is a sentence, which no vocabulary holds and WordPiece gives up on.
+_UNSPACED = r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Hiragana}\p{Katakana}]"
 
 
 def word_tokenizer(words: Iterable[str]) -> Tokenizer:
@@ -29,12 +33,17 @@ def word_tokenizer(words: Iterable[str]) -> Tokenizer:
 
 def train_tokenizer(kind: str, texts: Iterable[str], size: int) -> Tokenizer:
     """The same texts give the same tokenizer. Its alphabet may take it past `size`."""
-    counts = _count_words(texts)
+    splitter = word_tokenizer([]) if kind == "words" else _finish(models.BPE(), marks_starts=False)
+    counts = _count_words(texts, splitter)
     if kind == "words":
         common = sorted(counts, key=lambda word: (-counts[word], word))[: size - len(SPECIAL)]
         return word_tokenizer(word for word in common if counts[word] >= _LEAST_COUNT)
     # The trainers count words again, so this spares them the splitting and normalising.
-    words = (f"{word} " * count for word, count in sorted(counts.items()))
+    words = (
+        f"{word} " * min(left, _REPEATS)
+        for word, count in sorted(counts.items())
+        for left in range(count, 0, -_REPEATS)
+    )
     draft = Tokenizer(
         {"wordpiece": models.WordPiece, "bpe": models.BPE, "unigram": models.Unigram}[kind]()
     )
@@ -82,12 +91,11 @@ def bare(token: str) -> str:
     return token.lstrip("▁Ġ")
 
 
-def _count_words(texts: Iterable[str]) -> Counter[str]:
+def _count_words(texts: Iterable[str], splitter: Tokenizer) -> Counter[str]:
     """Only the distinct runs between spaces go through the tokenizer's own steps."""
     runs: Counter[str] = Counter()
     for text in texts:
         runs.update(text.split())
-    splitter = word_tokenizer([])
     counts: Counter[str] = Counter()
     for run, count in runs.items():
         for word, _ in splitter.pre_tokenizer.pre_tokenize_str(
@@ -107,7 +115,12 @@ def _finish(model: models.Model, marks_starts: bool) -> Tokenizer:
     tokenizer = Tokenizer(model)
     # Thai's vowels and Japanese voicing marks would go with the accents.
     tokenizer.normalizer = normalizers.BertNormalizer(strip_accents=False)
-    steps = [pre_tokenizers.BertPreTokenizer(), *[pre_tokenizers.Metaspace()] * marks_starts]
+    run = Regex(_UNSPACED if isinstance(model, models.WordLevel) else _UNSPACED + "{1,32}")
+    steps = [
+        pre_tokenizers.BertPreTokenizer(),
+        pre_tokenizers.Split(run, "isolated"),
+        *[pre_tokenizers.Metaspace()] * marks_starts,
+    ]
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
     tokenizer.decoder = decoders.Metaspace() if marks_starts else decoders.WordPiece()
     marks = [(token, SPECIAL.index(token)) for token in (END, START)]

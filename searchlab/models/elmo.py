@@ -62,8 +62,7 @@ class ProjectedLstm(nn.Module):
     ) -> tuple[Tensor, State | None]:
         """With no state it starts from zeros, and returns none."""
         if state is None and not (self.settings.cell_clip or self.settings.projection_clip):
-            with warnings.catch_warnings(action="ignore"):  # That oneDNN has no projections.
-                return self.lstm(inputs)[0], None
+            return self._fused(inputs), None
         # torch's fused LSTM can neither clip, nor keep each row's state at its own last word.
         from_input, from_output, *biases, projection = self.lstm.parameters()
         output, cells = state or self.zero_state(len(inputs))
@@ -78,6 +77,12 @@ class ProjectedLstm(nn.Module):
             cells = torch.where(is_word, new_cells, cells)
             outputs.append(output)
         return torch.stack(outputs, 1), state and (output.detach(), cells.detach())
+
+    def _fused(self, inputs: Tensor) -> Tensor:
+        """cuDNN's autocast would choose fp16, and oneDNN warns that it has no projections."""
+        with torch.autocast("cuda", enabled=False), warnings.catch_warnings(action="ignore"):
+            outputs: Tensor = self.lstm(inputs.to(next(self.parameters()).dtype))[0]
+        return outputs
 
     def zero_state(self, batch: int) -> State:
         zeros = next(self.parameters()).new_zeros

@@ -40,10 +40,12 @@ class Job:
             raise UsageError("--seed must be a whole number from 0 up.")
         if self.size not in (None, *SIZES):
             raise UsageError(f"There is no size '{self.size}', only {', '.join(SIZES)}.")
-        if self.parent and (self.size or self.arch) and self.kind == "retriever":
+        if self.parent and (self.size or (self.arch and self.kind == "retriever")):
             raise UsageError("The model of --from has its own --arch and --size.")
         if (self.queries is None) != (self.qrels is None):
             raise UsageError("--queries and --qrels go together.")
+        if self.queries and self.dev:
+            raise UsageError("With --queries, a tenth of them validates, and --dev has no use.")
 
 
 def setting(default: Any, least: float = 0, most: float = math.inf, among: Any = ()) -> Any:

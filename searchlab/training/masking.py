@@ -35,13 +35,13 @@ class Masker:
         if not marks:
             raise SearchlabError(f"The model {self.checkpoint.name} has no token for a mask.")
         self._mask_token = marks[0]
+        self._room = min(self.length, self.checkpoint.max_tokens) - 3
         self._starts_word = np.array(tokenizing.word_starts(words))
         self._ends_sentence = np.array([tokenizing.bare(word) in _SENTENCE_ENDS for word in words])
         self._opening, self._closing = Splitter(self.checkpoint).frames("")
 
     def batch(self, split: Split, passages: Longs, random: Random) -> Batch:
-        room = min(self.length, self.checkpoint.max_tokens) - 3
-        texts = [crop(split.store[passage], room, random) for passage in passages]
+        texts = [crop(split.store[passage], self._room, random) for passage in passages]
         is_random = random.random(len(texts)) < 0.5
         examples = [[text] for text in texts]
         if self.pairs:
@@ -102,9 +102,14 @@ class Masker:
         other = split.store[
             others[np.argmax(split.store.owners[others] != split.store.owners[passage])]
         ]
-        # It starts at a sentence, as a true one does.
-        starts = np.append(0, np.flatnonzero(self._ends_sentence[other[: -(len(text) - cut)]]) + 1)
-        return [text[:cut], other[random.choice(starts) :][: len(text) - cut]]
+        # It starts at a sentence and, like a true one of a short text, ends with its text.
+        starts = np.append(0, np.flatnonzero(self._ends_sentence[other[:-1]]) + 1)
+        size = len(text) - cut
+        if len(text) == split.store.lengths[passage]:
+            start = starts[np.abs(len(other) - starts - size).argmin()]
+            return [text[:cut], other[start:][: self._room - cut]]
+        roomy = starts[starts <= max(len(other) - size, 0)]
+        return [text[:cut], other[random.choice(roomy) :][:size]]
 
     @staticmethod
     def _framed(parts: list[Ints] | list[Bools], opening: Ints, closing: Ints) -> Ints:

@@ -57,7 +57,12 @@ class Pairs:
         """Take the openings of some passages as queries. The rest of each is still trained on."""
         size = min(_ASIDE_TOKENS, max(self.store.lengths.max() // (4 * _ASIDE_QUERIES), 1))
         eligible = np.flatnonzero(self.store.lengths >= 3 * size * _ASIDE_QUERIES)
-        chosen = random.permutation(eligible)[: min(count, max(len(self.store) // 10, 2))]
+        shuffled = random.permutation(eligible)
+        # A later passage's opening is also the end of the one before it, so first ones go first.
+        chosen = shuffled[np.argsort(~self.store.is_first[shuffled], kind="stable")]
+        chosen = chosen[
+            : min(count, max(self.store.is_first.sum() // 10, min(len(self.store) // 10, 12), 2))
+        ]
         if len(chosen) < 2:
             raise SearchlabError("A retriever needs at least two passages of ten tokens or more.")
         queries = []
@@ -104,10 +109,11 @@ class Pairs:
     def bank_order(self, size: int, random: Random) -> tuple[Longs, int]:
         """Passages by how much a bank needs them, and how many of them it must have."""
         shuffled = random.permutation(len(self.store))
-        is_first = np.diff(self.store.owners, prepend=-1) > 0
         needed = [own.positives[:1] for own in self.judged]
         wanted = [own.positives for own in self.judged] + [own.negatives for own in self.judged]
-        order = np.concatenate([*needed, *wanted, shuffled[is_first[shuffled]], shuffled])
+        order = np.concatenate(
+            [*needed, *wanted, shuffled[self.store.is_first[shuffled]], shuffled]
+        )
         least = len(np.unique(np.concatenate(needed))) if needed else 2
         return order[np.sort(np.unique(order, return_index=True)[1])][: max(size, least)], least
 
@@ -116,52 +122,59 @@ class Pairs:
         if self.judged and random.random() < 0.5:
             chosen = self._some_judged(tokens, 0, random)
             queries = [own.query for own in chosen]
-            relevant = [own.positives for own in chosen]
-            answers = np.array(
-                [random.choice(np.flatnonzero(np.isin(bank, own))) for own in relevant]
-            )
+            banked = (np.flatnonzero(np.isin(bank, own.positives)) for own in chosen)
+            answers = np.array([random.choice(places) for places in banked])
+            ignored = self._relevant(chosen, bank)
         else:
             size = int(random.integers(*_QUERY_TOKENS))
             answers = random.integers(len(bank), size=max(tokens // (size + 2), 2))
-            relevant = list(bank[answers, None])
-            queries = [self._cut(self.store[number], size, random)[0] for number in bank[answers]]
+            ignored = self._overlapping(bank[answers], bank)
+            queries = [self._cut(number, size, random)[0] for number in bank[answers]]
         padded, mask = pad(queries)
-        return Batch.of(mask.sum(), padded, mask, answers, self._ignored(relevant, bank, answers))
+        ignored[np.arange(len(answers)), answers] = False
+        return Batch.of(mask.sum(), padded, mask, answers, ignored)
 
     def in_batch(self, length: int, passages: Longs, random: Random) -> Batch:
         """A piece is taken out of its passage, so that the two match by topic and not by copy."""
         if self.judged and random.random() < 0.5:
             chosen = self._some_judged(len(passages) * length, 2 * length, random)
-            queries, relevant = [own.query for own in chosen], [own.positives for own in chosen]
+            queries = [own.query for own in chosen]
             negatives = [random.choice(own.negatives) for own in chosen if len(own.negatives)]
-            passages = np.array([*(random.choice(own) for own in relevant), *negatives])
+            passages = np.array([*(random.choice(own.positives) for own in chosen), *negatives])
             texts = [self.store[number] for number in passages]
+            ignored = self._relevant(chosen, passages)
         else:
             size = int(random.integers(*_QUERY_TOKENS))
-            cuts = [self._cut(self.store[number], size, random) for number in passages]
-            queries, relevant = [query for query, _ in cuts], list(passages[:, None])
+            cuts = [self._cut(number, size, random) for number in passages]
+            queries, ignored = [query for query, _ in cuts], self._overlapping(passages, passages)
             texts = [crop(rest, length, random) for _, rest in cuts]
         answers = np.arange(len(queries))
         asked, keys = pad(queries), pad([_framed(text, self._passage_frames) for text in texts])
-        ignored = self._ignored(relevant, passages, answers)
+        ignored[answers, answers] = False
         return Batch.of(asked[1].sum() + keys[1].sum(), *asked, answers, ignored, *keys)
 
     def _some_judged(self, tokens: int, passage_tokens: int, random: Random) -> list[Judged]:
         count = max(tokens // (_QUERY_TOKENS[1] + passage_tokens), 2)
         return [self.judged[place] for place in random.permutation(len(self.judged))[:count]]
 
-    def _cut(self, text: Array, size: int, random: Random) -> tuple[Array, Array]:
+    def _cut(self, passage: int, size: int, random: Random) -> tuple[Array, Array]:
+        text = self.store[passage]
         size = min(size, len(text) // 2)
-        start = 0 if random.random() < _FROM_THE_START else random.integers(len(text) - size + 1)
+        takes_opening = self.store.is_first[passage] and random.random() < _FROM_THE_START
+        start = 0 if takes_opening else random.integers(len(text) - size + 1)
         rest = np.concatenate([text[:start], text[start + size :]])
         return _framed(text[start : start + size], self._query_frames), rest
 
-    def _ignored(self, relevant: Sequence[Longs], passages: Longs, answers: Longs) -> Array:
-        """Another passage of a relevant document is no negative."""
+    def _relevant(self, queries: Sequence[Judged], passages: Longs) -> Array:
         owners = self.store.owners
-        ignored = np.stack([(owners[passages] == owners[own][:, None]).any(0) for own in relevant])
-        ignored[np.arange(len(answers)), answers] = False
-        return ignored
+        return np.stack([np.isin(owners[passages], owners[own.positives]) for own in queries])
+
+    def _overlapping(self, sources: Longs, passages: Longs) -> Array:
+        """A piece may also lie in the passage before or after its own. Any other is a negative."""
+        owners = self.store.owners
+        is_near: Array = np.abs(sources[:, None] - passages) <= 1
+        is_near &= owners[sources, None] == owners[passages]
+        return is_near
 
 
 def _framed(tokens: Array, frames: tuple[Ints, Ints]) -> Array:

@@ -79,6 +79,7 @@ def read_checkpoint(path: Path) -> tuple[Position, dict[str, Tensors]]:
                 group, name = key.split("/", 1)
                 groups.setdefault(group, {})[name] = file.get_tensor(key)
     except SafetensorError:
-        raise SearchlabError(f"{path} is damaged; start again with --replace.") from None
+        path.unlink(missing_ok=True)
+        raise SearchlabError(f"{path} was damaged; the same command now starts afresh.") from None
     position.finished = [StageReport(**report) for report in json.loads(stored)["finished"]]
     return position, groups

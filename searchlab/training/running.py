@@ -61,6 +61,8 @@ def choose_options(job: Job) -> Optimising:
     defaults = kind.defaults(job)
     shape = [] if job.parent else shape_names(kind.shapes[job.arch or next(iter(kind.shapes))])
     check_names(job.settings, [*(field.name for field in fields(defaults)), *shape])
+    if job.parent and (unused := {"tokenizer", "vectors"} & set(job.settings)):
+        raise UsageError(f"The model of --from has its own {unused.pop()}.")
     return apply_settings(defaults, job.settings)
 
 
@@ -83,7 +85,11 @@ def run(session: Session, options: Optimising, trainer: Trainer) -> TrainReport:
     try:
         trainer.fit(plan.model, plan.stages)
     except DivergedError:
-        publish()
+        # A model that was here before is the last good one.
+        if session.space.has_model:
+            session.space.discard()
+        else:
+            publish()
         raise
     report = publish()
     if report.steps and report.after == report.before:

@@ -102,7 +102,10 @@ def new_network(
         raise UsageError(f"{shape.heads} heads do not divide the width {shape.width}; --set heads.")
     if isinstance(shape, ElmoSettings) and shape.hidden <= shape.width:
         raise UsageError(f"ELMo's hidden size must be above its width, {shape.width}.")
-    network = build_network(shape)
+    try:
+        network = build_network(shape)
+    except RuntimeError:
+        raise UsageError("A network of these sizes does not fit in memory.") from None
     if isinstance(network, Bert):
         network.apply(_as_in_the_paper)
     if vectors:

@@ -1,7 +1,7 @@
 """The processes that train together: this one alone, or those that torchrun started."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -37,6 +37,11 @@ class Team:
             value if self.is_leader else 0.0, dtype=torch.float64, device=self.device
         )
         return self.mean(own) * self.size
+
+    def share(self, tensors: Iterable[Tensor]) -> None:
+        """Give every process the leader's values."""
+        for tensor in tensors if self.size > 1 else ():
+            distributed.broadcast(tensor.detach(), 0)
 
     def by_leader(self, work: Callable[[], object]) -> None:
         """The others go on once it is done, and fail if it does."""

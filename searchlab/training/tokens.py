@@ -1,6 +1,7 @@
 """A corpus as the passages that a model would read, tokenised once and mapped from disk."""
 
 import json
+import logging
 from array import array
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -12,6 +13,8 @@ from searchlab.arrays import Array, Ints, Longs, offsets_of
 from searchlab.encoding.passages import Splitter
 from searchlab.errors import SearchlabError
 from searchlab.files import map_arrays, write_arrays
+
+log = logging.getLogger(__name__)
 
 Text = tuple[str, str, str]  # a document's id, title and text
 
@@ -36,6 +39,8 @@ def write_tokens(folder: Path, splitter: Splitter, texts: Iterable[Text]) -> Non
                 owners.append(number)
     if not lengths:
         raise SearchlabError("The data holds no text that this model can read.")
+    if unread := number + 1 - len(set(owners)):
+        log.warning("%d documents are blank, or the model cannot read them.", unread)
     table = np.frombuffer(b"".join(spellings), np.int32)
     arrays = {"offsets": offsets_of(np.array(lengths)), "owners": np.array(owners), "table": table}
     write_arrays(folder / "passages", arrays)
@@ -45,8 +50,18 @@ def _cut(splitter: Splitter, texts: Iterator[Text]) -> Iterator[tuple[str, list[
     while group := list(islice(texts, _GROUP)):
         cuts = splitter.documents([(title, text) for _, title, text in group])
         for (key, _, _), passages in zip(group, cuts, strict=True):
-            readable = map(splitter.own_tokens, filter(splitter.can_read, passages))
-            yield key, [tokens for tokens in readable if len(tokens) >= _LEAST_TOKENS]
+            own = [
+                splitter.own_tokens(passage) for passage in passages if splitter.can_read(passage)
+            ]
+            # Each passage repeats the title, which would then weigh too much, and could not be
+            # kept aside.
+            own[1:] = [tokens[_shared_start(tokens, own[0]) :] for tokens in own[1:]]
+            yield key, [tokens for tokens in own if len(tokens) >= _LEAST_TOKENS]
+
+
+def _shared_start(one: Ints, other: Ints) -> int:
+    size = min(len(one), len(other))
+    return int(np.argmax(numbers_of(one)[:size] != numbers_of(other)[:size]))
 
 
 class TokenStore:
@@ -57,6 +72,7 @@ class TokenStore:
         self._offsets: Longs = arrays["offsets"]
         self._spellings = arrays["table"].reshape(-1, 1 + characters) if characters else None
         self.owners: Longs = arrays["owners"]  # each passage's document, in ascending order
+        self.is_first = np.diff(self.owners, prepend=-1) > 0  # of its document
         self.lengths: Longs = np.diff(self._offsets)
 
     def __len__(self) -> int:

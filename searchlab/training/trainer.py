@@ -97,6 +97,8 @@ class Trainer:
             self._begin(
                 stage, stage.share / (sum(own.share for own in stages[place:]) or 1), everything
             )
+            if steps != 0:
+                self._save(stage, everything, optimiser)
         objective = self._wrapped(stage.objective)
         team, accumulate = self._team, self._options.accumulate
         first = at.step * accumulate * team.size + team.rank
@@ -123,6 +125,7 @@ class Trainer:
         with torch.no_grad(), self._autocast():
             everything.eval()
             stage.begin(at.deadline - now)
+            self._team.share(resuming.tensors_of(everything).values())
         at.before = at.best = self._validate(stage, everything)
         at.started, at.step, at.tokens, at.validations = self._team.leaders(self.seconds), 0, 0, 0
         self._best = resuming.copy_of(everything)
@@ -226,7 +229,9 @@ class Trainer:
     def _wrapped(self, objective: nn.Module) -> nn.Module:
         if self._compiles:
             objective.compile(dynamic=True)
-        return DistributedDataParallel(objective) if self._team.size > 1 else objective
+        if self._team.size == 1:
+            return objective
+        return DistributedDataParallel(objective, broadcast_buffers=False)
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self._team.device.type, torch.bfloat16, enabled=self.in_bf16)

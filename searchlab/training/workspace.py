@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from searchlab.encoding.checkpoint import UNFINISHED, WEIGHTS, read_json
 from searchlab.errors import SearchlabError
 from searchlab.files import sync
+from searchlab.models.settings import FORMAT_KEY, MODEL_FORMAT
 from searchlab.training.job import Job
 from searchlab.training.team import Team
 
@@ -26,6 +27,13 @@ class Workspace:
         self.checkpoint = self.work / "checkpoint.safetensors"
         self.loss_log = self.work / "loss.jsonl"
         self._team = team
+
+    @property
+    def has_model(self) -> bool:
+        return (self.folder / WEIGHTS).exists()
+
+    def discard(self) -> None:
+        self._team.by_leader(lambda: shutil.rmtree(self.work))
 
     def prepared(self, name: str, make: Callable[[Path], object]) -> Path:
         """A folder of work that is done once, by one process, and that a resumed run finds."""
@@ -52,15 +60,15 @@ class Workspace:
                 *(p.name for p in own),
             }:
                 _remove(self.folder / Path(name).name)
-            files = {"files": [path.name for path in own]}
+            files = {FORMAT_KEY: MODEL_FORMAT, "files": [path.name for path in own]}
             (self.folder / RECORD).write_text(json.dumps(record | files, indent=2) + "\n")
             for path in own:
                 path.rename(self.folder / path.name)
             sync(self.folder)
             (self.work / "job.json").unlink()
-            shutil.rmtree(self.work)
 
         self._team.by_leader(move_into_place)
+        self.discard()
 
     def _draft(self, make: Callable[[Path], object]) -> Path:
         draft = self.work / "draft"
@@ -80,7 +88,7 @@ def open_workspace(folder: Path, job: Job, replace: bool, team: Team) -> Iterato
         team.by_leader(lambda: _claim(space, job, replace, stack))
         try:
             yield space
-        except BaseException:
+        except Exception:
             if team.is_leader and space.work.exists() and not space.checkpoint.exists():
                 shutil.rmtree(space.work)
                 if not existed and not any(folder.iterdir()):
@@ -90,11 +98,11 @@ def open_workspace(folder: Path, job: Job, replace: bool, team: Team) -> Iterato
 
 def _claim(space: Workspace, job: Job, replace: bool, stack: ExitStack) -> None:
     folder, asked = space.folder, json.loads(json.dumps(asdict(job)))
-    is_ours = (folder / RECORD).exists() or space.work.exists()
+    is_ours = _is_record(folder / RECORD) or space.work.exists()
     if folder.exists() and not is_ours and (folder.is_file() or any(folder.iterdir())):
         raise SearchlabError(f"{folder} exists and was not made by `train`; choose another name.")
     earlier = read_json(space.work / "job.json", {})
-    if not replace and (folder / WEIGHTS).exists() and not earlier:
+    if not replace and space.has_model and not earlier:
         raise SearchlabError(
             f"{folder} holds a trained model; add --replace, or choose another name."
         )
@@ -117,6 +125,12 @@ def _claim(space: Workspace, job: Job, replace: bool, stack: ExitStack) -> None:
     draft = space.work / "job.draft"
     draft.write_text(json.dumps(asked))
     draft.rename(space.work / "job.json")
+
+
+def _is_record(path: Path) -> bool:
+    with suppress(OSError, SearchlabError):
+        return isinstance(record := read_json(path), dict) and FORMAT_KEY in record
+    return False
 
 
 def _remove(path: Path) -> None:

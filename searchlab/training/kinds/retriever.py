@@ -143,7 +143,7 @@ def _word_stage(
         begin=lambda _: bag.start(
             pairs.store, session.random(2), table if options.vectors else None
         ),
-        end=lambda: bag.hand_over(embedder, with_table=not options.freeze),
+        end=lambda: bag.hand_over(embedder, with_table=not (options.freeze and options.vectors)),
     )
 
 
