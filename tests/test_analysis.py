@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from searchlab.analysis.analyzer import LUCENE_STOP_WORDS, Analyzer
-from searchlab.analysis.snippets import snippets
+from searchlab.analysis.snippets import Focus, snippet
 from searchlab.analysis.strings import ABSENT, Strings, intern
 
 analyze = Analyzer()
@@ -68,33 +68,38 @@ def test_the_stored_hash_table_keeps_its_layout():
     }
 
 
-def marked(snippet):
-    return [snippet.text[start:end] for start, end in snippet.highlights]
+def shown(query, text, hint=0):
+    terms = analyze.analyze([query]).dictionary
+    return snippet(analyze, Focus(terms, np.ones(terms.strings.size), []), text, hint)
+
+
+def marked(found):
+    return [found.text[start:end] for start, end in found.highlights]
 
 
 def test_a_snippet_shows_the_window_with_most_query_terms():
     text = "bones " * 3 + "filler " * 100 + "Café  owners break\nbones. " + "filler " * 100
-    [snippet] = snippets(analyze, "breaking a bone in cafes", [text], [0])
-    assert marked(snippet) == ["Café", "break", "bones"]
-    assert snippet.text[0] == snippet.text[-1] == "…"
+    found = shown("breaking a bone in cafes", text)
+    assert marked(found) == ["Café", "break", "bones"]
+    assert found.text[0] == found.text[-1] == "…"
 
 
 def test_a_snippet_with_no_match_starts_at_the_hint():
     text = "first " * 100 + "second " * 100
-    plain, hinted = snippets(analyze, "other", [text, text], [0, 600])
+    plain, hinted = shown("other", text), shown("other", text, 600)
     assert plain.text.startswith("first")
     assert hinted.text.startswith("…second")
 
 
 def test_a_snippet_is_short_and_still_shows_the_match_after_a_long_word():
-    [snippet] = snippets(analyze, "needle", ["x" * 5000 + " needle " + "y" * 5000], [0])
-    assert marked(snippet) == ["needle"]
-    assert len(snippet.text) < 500
+    found = shown("needle", "x" * 5000 + " needle " + "y" * 5000)
+    assert marked(found) == ["needle"]
+    assert len(found.text) < 500
 
 
 @given(st.text(), st.lists(st.text() | st.text("ab 语ไe\u0301"), max_size=3))
 def test_highlights_lie_inside_their_snippet_in_order(query, texts):
-    for text, highlights in snippets(analyze, query + " ab 语 ไไไ", texts, [0] * len(texts)):
+    for text, highlights, _ in (shown(query + " ab 语 ไไไ", own) for own in texts):
         edges = [edge for highlight in highlights for edge in highlight]
         assert edges == sorted(set(edges))
         assert all(0 <= edge <= len(text) for edge in edges)

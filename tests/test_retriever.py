@@ -6,6 +6,7 @@ import pytest
 from sentence_transformers import SentenceTransformer
 from support import (
     SAMPLE,
+    build,
     ids,
     read_jsonl,
     records,
@@ -58,7 +59,12 @@ def test_an_adapted_model_keeps_its_familys_layout(tmp_path, family):
     else:
         parent = save_network(tmp_path / "parent", family)
     searchlab.train(
-        "retriever", SAMPLE / "corpus.jsonl", output="model", start_from=parent, steps=4
+        "retriever",
+        SAMPLE / "corpus.jsonl",
+        output="model",
+        start_from=parent,
+        steps=4,
+        settings={"words": 0},
     )
     ours, theirs = Model("./model"), SentenceTransformer("model")
     np.testing.assert_allclose(ours.embed(TEXTS[:2]), theirs.encode_document(TEXTS[:2]), atol=1e-5)
@@ -84,14 +90,28 @@ def test_any_layer_or_mix_can_give_the_embedding(tiny):
     np.testing.assert_allclose(Model(tiny).embed_words(words), layers[2], atol=1e-6)
 
 
-def test_adapting_reports_before_and_after_and_says_when_it_did_not_help(tiny, command):
+@pytest.mark.parametrize("settings", [[], ["--set=words=0", "--set=rate=3e-3"]])
+def test_adapting_reports_before_and_after(tiny, command, settings):
     common = ["train", "retriever", SAMPLE / "corpus.jsonl", "--from", tiny, "--steps=40"]
-    helped = command(*common, "-o", "better", "--set=rate=3e-3")
+    helped = command(*common, "-o", "model", *settings)
     before, after = map(float, helped.stdout.rstrip(".\n").split()[-3::2])
     assert after > before
     assert "did not help" not in helped.stderr
-    assert "did not help" in command(*common, "-o", "same", "--set=rate=0").stderr
+
+
+def test_adapting_says_when_it_did_not_help(tiny, command):
+    common = ["train", "retriever", SAMPLE / "corpus.jsonl", "--from", tiny, "--steps=4"]
+    assert "did not help" in command(*common, "-o", "same", "--set=rate=0", "--set=words=0").stderr
     np.testing.assert_allclose(Model("./same").embed(TEXTS), Model(tiny).embed(TEXTS), atol=1e-6)
+
+
+def test_the_corpus_words_have_their_share_of_a_vector_and_serve_queries(tiny):
+    searchlab.train("retriever", SAMPLE / "corpus.jsonl", output="model", start_from=tiny, steps=4)
+    [own], [parent] = (Model(name).embed(["a lost laptop"]) for name in ("./model", tiny))
+    np.testing.assert_allclose(own[: len(parent)], parent * 0.75**0.5, atol=1e-6)
+    index = build({"a": "a lost laptop", "b": "parental leave"})
+    index.embed("./model", precision="fp32")
+    assert index.search("a lost laptop", ranker="dense")[0].score == pytest.approx(1, abs=1e-5)
 
 
 @pytest.mark.parametrize("bank", [0, 1000])
@@ -110,7 +130,7 @@ def test_judgments_teach_what_the_text_cannot(bank):
     ]
     saved("".join(f"{query}\t{document}\t1\n" for query, document in wanted), "qrels.tsv")
     train_small("retriever", "start", steps=0)
-    settings = {"rate": 1e-2, "bank": bank}
+    settings = {"rate": 1e-2, "bank": bank, "words": 0}
     report = train_small(
         "retriever",
         "model",

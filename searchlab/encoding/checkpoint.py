@@ -35,6 +35,14 @@ POOLING_FLAGS = {
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
 }
+_MODULES = (
+    "Transformer",
+    "Network",
+    "WeightedLayerPooling",
+    "WordWeights",
+    "Pooling",
+    "CorpusWords",
+)
 # The E5 models were trained with prompts that only their model cards mention.
 _E5_NAME = re.compile(r"(^|/)(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?$")
 _E5_PROMPTS = {"query": "query: ", "document": "passage: "}
@@ -54,6 +62,7 @@ class Checkpoint:
     layer_mix: Path | None  # before pooling: the folders of these modules
     word_weights: Path | None
     head: tuple[Path | None, ...]  # after pooling: a dense layer's folder, or None to normalise
+    corpus_words: Path | None  # after the head
     lowercases: bool
 
     @property
@@ -101,7 +110,7 @@ class Checkpoint:
         if self.is_bilm:
             return [self.weights]
         files = [self.weights, self._tokenizer_file(), self.folder / "tokenizer_config.json"]
-        modules = filter(None, (self.layer_mix, self.word_weights, *self.head))
+        modules = filter(None, (self.layer_mix, self.word_weights, *self.head, self.corpus_words))
         files += [module / file for module in modules for file in ("config.json", WEIGHTS)]
         return [file for file in files if file.exists()]
 
@@ -194,6 +203,7 @@ def _read_checkpoint(name: str, folder: Path) -> Checkpoint:
         layer_mix=modules.get("WeightedLayerPooling"),
         word_weights=modules.get("WordWeights"),
         head=head,
+        corpus_words=modules.get("CorpusWords"),
         lowercases=sentence.get("do_lower_case", False),
     )
 
@@ -213,14 +223,14 @@ def _read_network(name: str, folder: Path) -> tuple[NetworkSettings, Path]:
 
 
 def _read_modules(name: str, folder: Path) -> tuple[dict[str, Path], tuple[Path | None, ...]]:
-    """The folders of the modules up to the pooling, by their kinds; and those after it."""
+    """The folders of the modules that occur once, by their kinds; and the head's."""
     modules = {}
     head: list[Path | None] = []
     for module in read_json(folder / "modules.json", []):
         kind, own_folder = module["type"].rsplit(".", 1)[-1], folder / module["path"]
         if kind in ("Dense", "Normalize"):
             head.append(own_folder if kind == "Dense" else None)
-        elif kind in ("Transformer", "Network", "WeightedLayerPooling", "WordWeights", "Pooling"):
+        elif kind in _MODULES:
             modules[kind] = own_folder
         else:
             raise SearchlabError(f"The model {name} has a {kind} module, which searchlab lacks.")

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from searchlab.encoding.checkpoint import WEIGHTS, Checkpoint, read_json
 from searchlab.encoding.passages import Splitter
 from searchlab.errors import SearchlabError
+from searchlab.models.corpus_words import CorpusWords
 from searchlab.models.embedder import Embedder, UnitLength
 from searchlab.models.networks import load_network
 from searchlab.models.scalar_mix import ScalarMix
@@ -24,11 +25,22 @@ def load_embedder(checkpoint: Checkpoint, prompt: str) -> Embedder:
     unpooled = Splitter(checkpoint).unpooled(prompt)
     try:
         mix, weights = _load_mix(checkpoint), _load_word_weights(checkpoint)
+        corpus_words = _load_corpus_words(checkpoint.corpus_words)
     except (KeyError, OSError, SafetensorError, TypeError, ValueError) as error:
         raise SearchlabError(
             f"The pooling of {checkpoint.name} is malformed ({error!r})."
         ) from None
-    return Embedder(network, checkpoint.poolings, head, unpooled, mix, weights).eval()
+    embedder = Embedder(network, checkpoint.poolings, head, unpooled, mix, weights)
+    embedder.corpus_words = corpus_words
+    return embedder.eval()
+
+
+def _load_corpus_words(folder: Path | None) -> CorpusWords | None:
+    if folder is None:
+        return None
+    return CorpusWords(
+        **load_file(folder / WEIGHTS), share=read_json(folder / "config.json")["share"]
+    )
 
 
 def _load_mix(checkpoint: Checkpoint) -> ScalarMix | None:

@@ -116,4 +116,7 @@ def _save_modules(
             add("Dense", config, linear.state_dict(prefix="linear."))
         elif type(following) is not type(layer):
             add("Normalize", {})
+    if words_module := embedder.corpus_words:
+        add("CorpusWords", {"share": words_module.share}, words_module.state_dict())
+        modules[-1]["type"] = "searchlab.CorpusWords"
     write_json(folder / "modules.json", modules)

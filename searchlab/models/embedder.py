@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from searchlab.models.corpus_words import CorpusWords
 from searchlab.models.networks import Network
 from searchlab.models.scalar_mix import ScalarMix
 
@@ -64,6 +65,7 @@ class Embedder(nn.Module):
         self.head = nn.Sequential(*head, UnitLength())
         self.unpooled = unpooled
         self.mix = mix
+        self.corpus_words: CorpusWords | None = None
         self.log_weights = None
         if token_weights is not None:
             self.log_weights = nn.Parameter(token_weights.clamp(min=_LEAST_WEIGHT).log())
@@ -87,4 +89,6 @@ class Embedder(nn.Module):
             )
         pooled = [POOLINGS[name](states, counted[..., None]) for name in self.poolings]
         vectors: Tensor = self.head(torch.cat(pooled, dim=-1))  # (batch, dimensions)
+        if self.corpus_words is not None:
+            vectors = self.corpus_words(vectors, numbers, counted > 0)
         return vectors

@@ -53,6 +53,10 @@ class Pairs:
     def passage(self, number: int) -> Array:
         return _framed(self.store[number], self._passage_frames)
 
+    def frame_tokens(self) -> Array:
+        """The marks and prompts that every input has."""
+        return np.concatenate([*self._query_frames, *self._passage_frames])
+
     def set_text_aside(self, count: int, random: Random) -> Validation:
         """Take the openings of some passages as queries. The rest of each is still trained on."""
         size = min(_ASIDE_TOKENS, max(self.store.lengths.max() // (4 * _ASIDE_QUERIES), 1))

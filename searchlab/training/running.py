@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from searchlab.errors import UsageError
 from searchlab.training.job import Job, Optimising, apply_settings, check_names
 from searchlab.training.kinds import bert, elmo, retriever, word2vec
-from searchlab.training.session import Plan, Session
+from searchlab.training.session import Plan, Session, Verdict
 from searchlab.training.shapes import shape_names
 from searchlab.training.stage import StageReport
 from searchlab.training.trainer import DivergedError, Trainer
@@ -41,7 +41,7 @@ class TrainReport:
     tokens: int
     seconds: float
     stages: list[StageReport]
-    # What was measured on the data that was kept aside, before and after the last stage.
+    # What was measured on the data that was kept aside, before and after.
     measure: str
     before: float
     after: float
@@ -68,33 +68,31 @@ def choose_options(job: Job) -> Optimising:
 
 def run(session: Session, options: Optimising, trainer: Trainer) -> TrainReport:
     plan = KINDS[session.job.kind].plan(session, options)
-
-    def publish() -> TrainReport:
-        stages, sign = trainer.reports, 1 if plan.measure == "validation loss" else -1
-        totals = (
-            sum(own.steps for own in stages),
-            sum(own.tokens for own in stages),
-            trainer.seconds,
-        )
-        measured = plan.measure, sign * stages[-1].before, sign * stages[-1].best
-        report = TrainReport(str(session.space.folder), *totals, stages, *measured)
-        record = {"job": asdict(session.job), "settings": asdict(options), "report": asdict(report)}
-        session.space.publish(plan.save, record)
-        return report
-
     try:
         trainer.fit(plan.model, plan.stages)
     except DivergedError:
-        # A model that was here before is the last good one.
-        if session.space.has_model:
+        if session.space.has_model:  # The one that was here before is the last good one.
             session.space.discard()
         else:
-            publish()
+            _publish(session, options, trainer, plan)
         raise
-    report = publish()
-    if report.steps and report.after == report.before:
-        last = report.stages[-1].name
-        log.warning(
-            "The %s stage did not help the %s, so its steps were undone.", last, plan.measure
-        )
+    return _publish(session, options, trainer, plan)
+
+
+def _publish(session: Session, options: Optimising, trainer: Trainer, plan: Plan) -> TrainReport:
+    stages, last = trainer.reports, trainer.reports[-1]
+    verdict = Verdict(
+        f"validation loss of the {last.name} stage", last.before, last.best, last.best < last.before
+    )
+    if plan.judge:
+        with trainer.evaluating(plan.model):
+            verdict = plan.judge()
+    steps, tokens = sum(own.steps for own in stages), sum(own.tokens for own in stages)
+    report = TrainReport(
+        str(session.space.folder), steps, tokens, trainer.seconds, stages, *verdict[:3]
+    )
+    record = {"job": asdict(session.job), "settings": asdict(options), "report": asdict(report)}
+    session.space.publish(plan.save, record)
+    if steps and not verdict.has_helped:
+        log.warning("Training did not help the %s.", verdict.measure)
     return report

@@ -37,14 +37,21 @@ class Corpus(Protocol):
         """The ids that each query's words find."""
 
 
+class Verdict(NamedTuple):
+    measure: str  # on the data that was kept aside
+    before: float
+    after: float
+    has_helped: bool
+
+
 class Plan(NamedTuple):
     """What a kind hands to the trainer."""
 
     model: nn.Module
     stages: list[Stage]
     save: Callable[[Path], None]
-    # What the last stage validates. Any other than the loss is better when higher, and is negated.
-    measure: str = "validation loss"
+    # What to report once it is trained. By default, the last stage's validation loss.
+    judge: Callable[[], Verdict] | None = None
 
 
 class Split(NamedTuple):

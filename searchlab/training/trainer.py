@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -79,6 +79,12 @@ class Trainer:
             cure = "lower --set batch_tokens, and raise accumulate"
             raise SearchlabError(f"{self._team.device} ran out of memory; {cure}.") from None
 
+    @contextmanager
+    def evaluating(self, model: nn.Module) -> Iterator[None]:
+        model.eval()
+        with torch.no_grad(), self._autocast():
+            yield
+
     def _run(
         self,
         stages: Sequence[Stage],
@@ -122,8 +128,7 @@ class Trainer:
         now = self._team.leaders(self.seconds)
         total = math.inf if job.steps is not None else 60 * (job.minutes or DEFAULT_MINUTES)
         at.deadline = now + (total - now) * share_of_rest if share_of_rest else now
-        with torch.no_grad(), self._autocast():
-            everything.eval()
+        with self.evaluating(everything):
             stage.begin(at.deadline - now)
             self._team.share(resuming.tensors_of(everything).values())
         at.before = at.best = self._validate(stage, everything)
@@ -237,8 +242,7 @@ class Trainer:
         return torch.autocast(self._team.device.type, torch.bfloat16, enabled=self.in_bf16)
 
     def _validate(self, stage: Stage, everything: nn.Module) -> float:
-        everything.eval()
-        with torch.no_grad(), self._autocast():
+        with self.evaluating(everything):
             return self._team.leaders(stage.validate())
 
     def _keep_if_best(self, stage: Stage, everything: nn.Module) -> None:

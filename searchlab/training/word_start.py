@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from searchlab.analysis.analyzer import STOPPED, Analyzer
-from searchlab.arrays import Longs
+from searchlab.arrays import Bools, Longs
 from searchlab.encoding import tokenizing
+from searchlab.models.corpus_words import CorpusWords
 from searchlab.models.embedder import Embedder
 from searchlab.training.tokens import TokenStore
 
@@ -61,6 +62,18 @@ class StemBag(nn.Module):
         else:
             vectors = torch.zeros_like(self.vectors).index_add_(0, self.stems, table)
         self.vectors.copy_(functional.normalize(vectors, dim=1) * width**0.5)
+
+    def as_corpus_words(self, is_known: Bools, share: float) -> CorpusWords:
+        """With a row for each stem of these tokens, to `fill`, and one of zeros for all others."""
+        stems = np.where(is_known, self.stems.numpy(force=True), -1)
+        distinct, rows = np.unique(np.append(stems, -1), return_inverse=True)
+        vectors = torch.zeros(len(distinct), self.vectors.shape[1])
+        return CorpusWords(torch.from_numpy(rows[:-1]), vectors, share)
+
+    def fill(self, words: CorpusWords) -> None:
+        known = words.rows > 0
+        vectors = functional.normalize(self.vectors, dim=1) * self.log_weights.exp()
+        words.vectors[words.rows[known]] = vectors[self.stems[known]]
 
     def hand_over(self, embedder: Embedder, with_table: bool) -> None:
         assert embedder.log_weights is not None

@@ -1,4 +1,4 @@
-"""`train retriever`: a new model in three stages, or a given one adapted in the last of them."""
+"""`train retriever`: a new model in three stages, or a given one adapted."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ from searchlab.training.job import Job, setting
 from searchlab.training.kinds import bert, elmo
 from searchlab.training.masking import MASKINGS
 from searchlab.training.pairs import Pairs, Validation
-from searchlab.training.session import Plan, Session, Split
+from searchlab.training.session import Plan, Session, Split, Verdict
 from searchlab.training.shapes import Starting, choose_shape, new_network
 from searchlab.training.stage import Stage
 from searchlab.training.word_start import StemBag
@@ -36,6 +36,9 @@ _TINY = {
     "static": {"width": 256},
 }
 _WORD_BATCH, _WORD_TEMPERATURE = 512, 0.2
+_WORD_WIDTH = 256
+# Learning rates at the default --set rate.
+_WORD_RATES = {"embedder.vectors": 0.03, "embedder.log_weights": 0.003}
 _BANK_SHARE = 0.4  # of its stage's time, at most
 
 
@@ -51,6 +54,7 @@ class Options(Starting):
     length: int = setting(96, least=8)  # of a passage in a batch
     bank: int = setting(0)  # passages; with 0 the batch's own are the negatives
     aside: int = setting(400, least=6)  # passages that give text for validation
+    word_share: float = setting(0.25, most=0.99)  # of an adapted model's cosine
     layers_mixed: str = ""  # such as 8, or 0,1,2
 
 
@@ -60,12 +64,13 @@ def defaults(job: Job) -> Options:
     return Options(
         rate=5e-5,
         batch_tokens=1024,
-        words=0,
+        # With no labels, training a published network itself has ranked worse than leaving it.
+        words=0.15 if job.queries else 1,
         pretraining=0,
         temperature=0.05,
         bank=16384,
         aside=200,
-        validations=3,
+        validations=3 if job.queries else 12,
     )
 
 
@@ -88,18 +93,27 @@ def plan(session: Session, options: Options) -> Plan:
         validation = source.set_text_aside(options.aside, session.random(1))
 
     stages = []
-    has_layers = checkpoint.network.layers > 0
-    if not session.parent and not characters_of(checkpoint.network):
-        own = _word_stage(session, embedder, pairs, validation, options)
+    has_layers, has_table = checkpoint.network.layers > 0, not characters_of(checkpoint.network)
+    if has_table and not session.parent:
+        own = _new_word_stage(session, embedder, pairs, validation, options)
         stages.append(own if has_layers else replace(own, share=1))
+    elif has_table and options.words and session.job.steps != 0:
+        stages.append(_added_word_stage(session, embedder, pairs, validation, options))
     if has_layers and options.pretraining:
         stages.append(_pretraining_stage(session, checkpoint, embedder, pairs, options))
-    if has_layers or session.parent:
+    if rest := 1 - sum(earlier.share for earlier in stages):
         own = _contrastive_stage(session, embedder, pairs, validation, options)
-        stages.append(replace(own, share=1 - sum(earlier.share for earlier in stages)))
-    plan = Plan(embedder, stages, session.saver(checkpoint, embedder))
-    what = "queries" if session.job.queries else "text"
-    return plan._replace(measure=f"MRR of the {what} kept aside") if session.parent else plan
+        stages.append(replace(own, share=rest))
+
+    def judge() -> Verdict:
+        parent = load_embedder(checkpoint, checkpoint.document_prompt)
+        before = reciprocal_rank(parent.to(next(embedder.parameters()).device), validation)
+        after, what = reciprocal_rank(embedder, validation), "queries" if pairs.judged else "text"
+        return Verdict(f"MRR of the {what} kept aside", before, after, after > before)
+
+    return Plan(
+        embedder, stages, session.saver(checkpoint, embedder), judge if session.parent else None
+    )
 
 
 def _new_model(session: Session, options: Options) -> tuple[Embedder, Tokenizer]:
@@ -126,24 +140,50 @@ def _mix(listed: str, layers: int) -> ScalarMix:
     return ScalarMix([layer in chosen for layer in known])
 
 
-def _word_stage(
+def _new_word_stage(
     session: Session, embedder: Embedder, pairs: Pairs, validation: Validation, options: Options
 ) -> Stage:
+    """It becomes the network's own word table."""
     table = embedder.encoder.get_parameter("tokens.weight")
-    tokens = tokenizing.vocabulary(pairs.checkpoint.tokenizer)
-    bag = StemBag(tokens, session.corpus.analyzer, table.shape[1])
-    paces = {"embedder.vectors": 0.0 if options.freeze else 60.0, "embedder.log_weights": 6.0}
-    return Stage(
+    bag, stage = _word_stage(session, table.shape[1], pairs, validation, options)
+    return replace(
+        stage,
+        begin=lambda _: bag.start(
+            pairs.store, session.random(2), table if options.vectors else None
+        ),
+        end=lambda: bag.hand_over(embedder, with_table=not (options.freeze and options.vectors)),
+    )
+
+
+def _added_word_stage(
+    session: Session, embedder: Embedder, pairs: Pairs, validation: Validation, options: Options
+) -> Stage:
+    """It is set beside a network whose own table must stay as it is."""
+    bag, stage = _word_stage(session, _WORD_WIDTH, pairs, validation, options)
+    is_known = pairs.store.counts(len(bag.stems)) > 0
+    is_known[pairs.frame_tokens()] = False
+    words = embedder.corpus_words = bag.as_corpus_words(is_known, options.word_share)
+    return replace(
+        stage,
+        begin=lambda _: bag.start(pairs.store, session.random(2), None),
+        end=lambda: bag.fill(words),
+    )
+
+
+def _word_stage(
+    session: Session, width: int, pairs: Pairs, validation: Validation, options: Options
+) -> tuple[StemBag, Stage]:
+    bag = StemBag(tokenizing.vocabulary(pairs.checkpoint.tokenizer), session.corpus.analyzer, width)
+    paces = {name: rate / defaults(session.job).rate for name, rate in _WORD_RATES.items()}
+    if options.freeze and not session.parent:
+        paces["embedder.vectors"] = 0
+    return bag, Stage(
         "word vectors",
         Contrast(bag, _WORD_TEMPERATURE),
         _in_batch(session, pairs, 256, min(_WORD_BATCH, len(pairs.store) // 2) * 256),
         lambda: held_out_loss(bag, validation, _WORD_TEMPERATURE),
         options.words,
         paces.__getitem__,
-        begin=lambda _: bag.start(
-            pairs.store, session.random(2), table if options.vectors else None
-        ),
-        end=lambda: bag.hand_over(embedder, with_table=not (options.freeze and options.vectors)),
     )
 
 
