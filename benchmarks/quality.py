@@ -1,6 +1,6 @@
 """nDCG@10 of rankers on collections in BEIR's layout, as a Markdown table.
 
-Each FOLDER holds corpus.jsonl, queries.jsonl and qrels/SPLIT.tsv. Its index is kept under
+Each FOLDER holds corpus.jsonl, queries.jsonl and qrels/test.tsv. Its index is kept under
 indexes/ (or SEARCHLAB_HOME), so that a second run embeds nothing.
 """
 
@@ -12,9 +12,21 @@ from pathlib import Path
 from statistics import fmean
 
 import searchlab
+from searchlab.ingest.judgments import Judgments, read_judgments
 
 DEFAULT_RANKERS = ["tfidf", "bm25", "dense", "rerank"]
-NEURAL = re.compile(r"\b((?:dense|rerank)(?:\([^)]*\))?)(?::([^\s+>,)]+))?")
+NEURAL = re.compile(r"\b((?:dense|rerank|hybrid|maxsim)(?![=\w])(?:\([^)]*\))?)(?::([^\s+>,)]+))?")
+
+
+def judgments(folder: Path, part: str) -> Judgments:
+    """`dev` is what defaults are chosen on, and `unseen` is the test queries that are not in it."""
+    others = [own for own in ("dev", "train") if (folder / f"qrels/{own}.tsv").exists()]
+    if others:
+        return read_judgments(folder / f"qrels/{others[0] if part == 'dev' else 'test'}.tsv")
+    test = read_judgments(folder / "qrels/test.tsv")
+    return {
+        key: own for key, own in test.items() if part == "test" or int(key) % 2 == (part == "dev")
+    }
 
 
 def measure(folder: Path, rankers: list[str], split: str, truncate: bool) -> list[float]:
@@ -27,7 +39,7 @@ def measure(folder: Path, rankers: list[str], split: str, truncate: bool) -> lis
     for model in sorted({model for spec in rankers for _, model in NEURAL.findall(spec)}):
         print(f"Embedding {folder.name} with {model}.", file=sys.stderr)
         index.embed(model, truncate=truncate)
-    comparison = index.compare(folder / "queries.jsonl", folder / f"qrels/{split}.tsv", rankers)
+    comparison = index.compare(folder / "queries.jsonl", judgments(folder, split), rankers)
     return [result.metrics["nDCG@10"] for result in comparison.rankers]
 
 
@@ -35,7 +47,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", metavar="FOLDER", type=Path, nargs="+")
     parser.add_argument("--ranker", action="append", help=f"default: {DEFAULT_RANKERS}")
-    parser.add_argument("--split", default="test")
+    parser.add_argument("--split", choices=["test", "dev", "unseen"], default="test")
     parser.add_argument("--truncate", action="store_true", help="embed first passages only")
     arguments = parser.parse_args()
     rankers = arguments.ranker or DEFAULT_RANKERS

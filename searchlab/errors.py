@@ -14,6 +14,10 @@ class UsageError(SearchlabError, ValueError):
     """A malformed request, such as a ranker spec that does not parse."""
 
 
+class UnsupportedModelError(SearchlabError):
+    """A model that is whole, but has a part that searchlab's own modules lack."""
+
+
 class InputError(SearchlabError):
     """A fault at a known place in a user's file."""
 

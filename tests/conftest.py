@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 from support import SAMPLE, read_jsonl, unavailable
-from tiny_models import save_sentence_model
+from tiny_models import save_cross_encoder, save_sentence_model
 
 import searchlab
 from searchlab.commands.main import cli
@@ -60,6 +60,11 @@ def hub():
 def tiny(tmp_path_factory):
     """A small model with random weights, which reads 48 tokens."""
     return save_sentence_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def tiny_cross(tmp_path_factory):
+    return save_cross_encoder(tmp_path_factory.mktemp("cross"))
 
 
 @pytest.fixture(scope="session")

@@ -53,6 +53,11 @@ def ids(hits):
     return [hit.id for hit in hits]
 
 
+def scores(index, query, spec):
+    [(found, values)] = index.search_many([query], 1000, spec)
+    return dict(zip(found, values.tolist(), strict=True))
+
+
 def read_jsonl(path):
     with Path(path).open(encoding="utf-8") as file:
         return [json.loads(line) for line in file]

@@ -13,7 +13,8 @@ from searchlab.encoding.checkpoint import read_checkpoint
 from searchlab.encoding.hardware import choose_device, choose_precision
 from searchlab.encoding.int16 import Int16Attention, Int16Linear
 from searchlab.encoding.passages import Splitter
-from searchlab.encoding.torch_encoder import TorchEncoder, batch_by_tokens
+from searchlab.encoding.streams import batch_by_tokens
+from searchlab.encoding.torch_encoder import TorchEncoder
 from searchlab.models.transformer import Attention
 
 needs_avx2 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="no AVX2")

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sentence_transformers import SentenceTransformer
-from support import SAMPLE, build, ids, read_jsonl, records
+from support import SAMPLE, build, ids, read_jsonl, records, scores
 
 from searchlab import Index, SearchlabError, UsageError
 from searchlab.ranking.spec import parse_ranker
@@ -14,6 +14,8 @@ from searchlab.vectors.shard import Shard, write_shard
 
 SPECS = ["tfidf", "bm25", "dense", "rerank", "rerank(depth=5)", "bm25 + dense", "tfidf > dense"]
 SPECS += ["2*bm25 + (tfidf > dense)", "dense > bm25 > tfidf + dense"]
+SPECS += ["hybrid", "tfidf > hybrid", "rrf(2*bm25, dense, k=10)", "tfidf(feedback=3)"]
+SPECS += ["bm25(proximity=0.2,feedback=5)", "bm25 > bm25 + maxsim(depth=12)"]
 QUERIES = [row["text"] for row in read_jsonl(SAMPLE / "queries.jsonl")]
 # It shares a word with over a hundred documents.
 BROAD = "you your from can days have team after when ask use"
@@ -26,11 +28,6 @@ def with_gaps(tmp_path_factory, sample):
     late = {f"late{n}": f"zebra crossing {'you laptop ' * n}" for n in range(5)}
     index.update(records(late | {"screen-lock": "your screen must lock"}))
     return index
-
-
-def scores(index, query, spec):
-    [(found, values)] = index.search_many([query], 1000, spec)
-    return dict(zip(found, values.tolist(), strict=True))
 
 
 @pytest.mark.parametrize("gaps", [False, True])
@@ -48,6 +45,19 @@ def test_every_ranker_keeps_the_contract(sample, with_gaps, spec, gaps):
             hits = index.search(query, k, spec)
             assert ids(hits) == found[:k]
             assert [hit.score for hit in hits] == values[:k].tolist()
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_every_explanation_adds_up_to_the_score(with_gaps, spec):
+    def check(part):
+        if part.parts:
+            assert sum(own.share for own in part.parts) == pytest.approx(part.score, abs=1e-4)
+        for own in part.parts:
+            check(own)
+
+    for hit in with_gaps.search(f"{BROAD} zebra crossing", 110, spec, explain=True):
+        assert hit.explanation.score == pytest.approx(hit.score, abs=1e-4)
+        check(hit.explanation)
 
 
 def test_dense_is_the_cosine_that_sentence_transformers_gives(tiny):
@@ -89,7 +99,9 @@ def test_rerank_is_its_spelt_out_pipeline_and_fills_up_from_vectors(sample):
     assert scores(sample, "the of", "tfidf > dense") == {}
 
 
-@pytest.mark.parametrize("spec", ["dense", "rerank", "tfidf > dense", "bm25 + dense", "2*dense"])
+@pytest.mark.parametrize(
+    "spec", ["dense", "rerank", "tfidf > dense", "bm25 + dense", "2*dense", "hybrid"]
+)
 def test_a_document_without_a_vector_is_ranked_by_its_words(with_gaps, spec, caplog):
     index = Index.open(with_gaps.path)
     assert ids(index.search("zebra", 2, spec)) == ["late0", "late1"]
@@ -139,6 +151,8 @@ def test_vector_search_equals_brute_force(tmp_path_factory, seed, k, distinct):
         'dense:"./my model (2)" > bm25',
         "tfidf > (bm25 > dense)",
         "(tfidf + bm25) + 0.5*dense",
+        "rrf(bm25 > cross(depth=20):org/model, 2*(tfidf + dense), 1*(3*bm25)) + dense",
+        "hybrid(k1=2,dense=0.5,smoothing=0):e5 > rerank(dense=2)",
     ],
 )
 def test_a_ranker_prints_as_its_spec(spec):
@@ -167,6 +181,13 @@ def test_spaces_and_default_options_do_not_matter_and_plus_binds_tighter():
         ("tfidf:e5", "takes no model"),
         ("dense:", "expected a model"),
         ("rerank(depth=2.5)", "whole number"),
+        ("bm25 + cross", "goes after >"),
+        ("maxsim > bm25", "goes after >"),
+        ("rrf(bm25)", "two rankers or more"),
+        ("rrf(bm25, dense, k=-1)", "from 0 to 10000"),
+        ("hybrid(b=2)", "from 0 to 1, not 2"),
+        ("bm25(feedback=0.5)", "whole number"),
+        ("tfidf(mix=1)", "from 0 to 0.99"),
         ("0*tfidf + bm25", "a weight"),
         ("(" * 5000, "more than 50"),
     ],
@@ -176,7 +197,13 @@ def test_a_malformed_spec_says_why(spec, message):
         parse_ranker(spec)
 
 
-@given(st.lists(st.sampled_from([*"()+>,=*: 2.'", "bm25", "dense", "rerank", "b", "depth"])))
+@given(
+    st.lists(
+        st.sampled_from(
+            [*"()+>,=*: 2.'", "bm25", "dense", "rerank", "b", "depth", "rrf(", "cross", "k"]
+        )
+    )
+)
 def test_any_spec_is_refused_or_parses_back_from_its_printed_form(parts):
     try:
         ranker = parse_ranker("".join(parts))

@@ -109,7 +109,7 @@ def test_a_kill_at_any_step_leaves_the_old_commit_or_the_new(before, job, is_fir
 
 
 @pytest.mark.parametrize("room", [0, 2_000, 40_000, 400_000])
-@pytest.mark.parametrize("job", [["index", "big.jsonl"], ["compact"], ["delete", "1"]])
+@pytest.mark.parametrize("job", [["index", "big.jsonl"], ["compact"], ["delete", "1"], ["embed"]])
 def test_a_full_disk_leaves_a_whole_commit_and_a_sentence(before, job, room):
     """A limit on the size of files makes writes fail as a full disk does."""
     write_jsonl("big.jsonl", records({f"n{number}": f"pad{number} " * 99 for number in range(900)}))

@@ -50,3 +50,7 @@ def save_sentence_model(folder, pooling="mean", dense=False, prompts=None, seed=
         str(folder / "model"), create_model_card=False
     )
     return folder / "model"
+
+
+def save_cross_encoder(folder, family="bert"):
+    return save_network(folder, family, task="AutoModelForSequenceClassification", num_labels=1)

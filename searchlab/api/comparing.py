@@ -1,23 +1,28 @@
-"""The job behind `compare`: run each ranker on one commit, time it, and measure it."""
+"""The job behind `compare`: give each ranker its turn on one commit, and sum them up."""
 
 import logging
-import time
+import os
 from collections.abc import Mapping, Sequence
-from statistics import fmean
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
 
 from searchlab.api.progress import Progress
-from searchlab.api.searching import search_many
+from searchlab.api.querying import checked
 from searchlab.encoding.names import short_name
-from searchlab.evaluation.comparison import (
-    Comparison,
-    RankerResult,
-    count_absent_documents,
-    judged_queries,
-)
-from searchlab.evaluation.metrics import measure
-from searchlab.evaluation.runs import Ranking
+from searchlab.errors import UsageError
+from searchlab.evaluation.judged import count_absent_documents, judged_queries
+from searchlab.evaluation.metrics import DEFAULT_METRICS, Metrics
+from searchlab.evaluation.provenance import provenance
+from searchlab.evaluation.results import Comparison, Evidence
+from searchlab.evaluation.scoring import summarise
+from searchlab.evaluation.trials import Trial, try_ranker, try_run_file
+from searchlab.evaluation.tuning import FOLDS, is_tunable, tune
 from searchlab.ingest.judgments import Judgments
+from searchlab.ranking.batch import Batch
 from searchlab.ranking.cascade import Rerank
+from searchlab.ranking.contract import Ranker
+from searchlab.ranking.spec import parse_ranker
 from searchlab.store.location import embed_command
 from searchlab.store.snapshot import Snapshot
 
@@ -25,42 +30,126 @@ log = logging.getLogger(__name__)
 
 # TREC's depth, to which AP is measured.
 _HITS = 1000
+_OPENING_CHARACTERS = 201
+MAX_RANKERS = 50
 
 
-def compare(
-    snapshot: Snapshot,
-    queries: Mapping[str, str],
-    judgments: Judgments,
-    specs: Sequence[str],
-    progress: Progress,
-) -> Comparison:
-    queries, absent_queries = judged_queries(queries, judgments)
-    absent_documents = count_absent_documents(queries, judgments, snapshot.has_id)
-    specs = specs or _default_specs(snapshot)
-    # This loads each ranker's model outside the timing, and fails before any long work.
-    for spec in specs:
-        search_many(snapshot, [max(queries.values(), key=len)], _HITS, spec, 1)
-    results = []
-    for place, spec in enumerate(specs):
-        run: dict[str, Ranking] = {}
-        seconds = 0.0
-        for query, text in queries.items():
-            progress("Comparing", place * len(queries) + len(run), len(specs) * len(queries))
-            start = time.perf_counter()
-            [run[query]] = search_many(snapshot, [text], _HITS, spec, 1)
-            seconds += time.perf_counter() - start
-        means = {name: fmean(values.values()) for name, values in measure(run, judgments).items()}
-        results.append(RankerResult(spec, means, 1000 * seconds / len(queries)))
-    progress("Comparing", len(specs) * len(queries), len(specs) * len(queries))
-    return Comparison(len(queries), results, absent_queries, absent_documents)
+@dataclass(frozen=True)
+class Contest:
+    queries: Mapping[str, str]
+    judgments: Judgments | None
+    entrants: Sequence[str | os.PathLike[str]]  # specs, and run files
+    metrics: Sequence[str]
+    tune: bool
+    encoding: str | None
+
+
+def compare(snapshot: Snapshot, contest: Contest, progress: Progress) -> Comparison:
+    if contest.judgments is None and (contest.metrics or contest.tune):
+        raise UsageError("--metric and --tune need judgments.")
+    if len(contest.entrants) > MAX_RANKERS:
+        raise UsageError(f"A comparison can have at most {MAX_RANKERS} rankers.")
+    return _Comparing(snapshot, contest, progress).run()
+
+
+class _Comparing:
+    def __init__(self, snapshot: Snapshot, contest: Contest, progress: Progress) -> None:
+        self._snapshot = snapshot
+        self._contest = contest
+        self._progress = progress
+        self._judgments = contest.judgments or {}
+        self._metrics, self._absent = None, (0, 0)
+        queries = contest.queries
+        if contest.judgments is not None:
+            self._metrics = Metrics(contest.metrics or DEFAULT_METRICS)
+            queries, absent = judged_queries(queries, self._judgments)
+            self._absent = absent, count_absent_documents(queries, self._judgments, snapshot.has_id)
+        if len(queries) < (FOLDS if contest.tune else 1):
+            raise UsageError(f"It takes a query to compare, and {FOLDS} judged ones to tune.")
+        self._queries = dict(zip(queries, checked(list(queries.values())), strict=True))
+        self._relevant = {
+            query: {
+                key: snapshot.ordinal_of(key) if snapshot.has_id(key) else None
+                for key, grade in self._judgments[query].items()
+                if grade > 0
+            }
+            for query in (queries if self._metrics else ())
+        }
+        deepest = max(_HITS, self._metrics.deepest if self._metrics else 0)
+        self._hits = min(deepest, max(snapshot.size, 1))
+
+    def run(self) -> Comparison:
+        entrants = self._contest.entrants or _default_specs(self._snapshot)
+        # Whatever can fail does so before any long work, and models load outside the timing.
+        rankers = {own: parse_ranker(own) for own in entrants if isinstance(own, str)}
+        read = partial(
+            try_run_file,
+            encoding=self._contest.encoding,
+            queries=self._queries,
+            relevant=self._relevant,
+        )
+        files = {own: read(own) for own in entrants if not isinstance(own, str)}
+        for ranker in rankers.values():
+            ranker.recall(Batch(self._snapshot, [max(self._queries.values(), key=len)]), self._hits)
+        tunable = [spec for spec, own in rankers.items() if self._contest.tune and is_tunable(own)]
+        if self._contest.tune and not tunable:
+            raise UsageError("--tune fits k1, b and fusion weights, and these rankers have none.")
+        trials = [
+            self._try(own, rankers[own]) if isinstance(own, str) else files[own] for own in entrants
+        ]
+        trials += [self._tune(spec, rankers[spec]) for spec in tunable]
+        shown = {key for own in trials for query in self._queries for key in own.top(query)}
+        openings = self._snapshot.openings(
+            shown.union(*self._relevant.values()), _OPENING_CHARACTERS
+        )
+        name, size = self._snapshot.folder.resolve().name, self._snapshot.size
+        evidence = Evidence(name, size, self._queries, self._judgments, trials, openings)
+        return summarise(evidence, self._metrics, self._absent)
+
+    def _try(
+        self, name: str, ranker: Ranker, by_query: Mapping[str, Ranker] | None = None
+    ) -> Trial:
+        asked = {
+            q: (text, by_query[q] if by_query else ranker) for q, text in self._queries.items()
+        }
+        done = count()
+
+        def report() -> None:
+            self._progress(f"Running {name}", next(done), len(asked))
+
+        report()
+        trial = try_ranker(self._snapshot, name, asked, self._relevant, self._hits, report)
+        trial.spec, trial.settings = name, provenance(self._snapshot, ranker, self._hits)
+        return trial
+
+    def _tune(self, spec: str, ranker: Ranker) -> Trial:
+        assert self._metrics
+        tried, metric = count(), self._metrics.names[0]
+
+        def report() -> None:
+            self._progress(f"Trying settings of {spec}", next(tried), None)
+
+        report()
+        fit = tune(
+            self._snapshot, ranker, self._queries, self._judgments, metric, self._hits, report
+        )
+        trial = self._try(f"tuned {spec}", ranker, fit.held_out)
+        folds: dict[str, list[str]] = {}
+        for query, own in fit.held_out.items():
+            folds.setdefault(str(own), []).append(query)
+        trial.spec = str(fit.whole)
+        trial.settings["tuning"] = {"folds": FOLDS, "held_out": folds, "fitted_on_all": trial.spec}
+        return trial
 
 
 def _default_specs(snapshot: Snapshot) -> list[str]:
     if snapshot.serving_sets:
         others = [Rerank(model=short_name(own.model)) for own in snapshot.serving_sets[1:]]
-        return ["tfidf", "bm25", "dense", "rerank", *map(str, others)]
-    log.warning(
-        "This index has no vectors; run `%s` to compare dense and rerank too.",
-        embed_command(snapshot.folder),
-    )
-    return ["tfidf", "bm25"]
+        specs = ["tfidf", "bm25", "dense", "rerank", *map(str, others)]
+    else:
+        log.warning(
+            "This index has no vectors; run `%s` to compare dense and rerank too.",
+            embed_command(snapshot.folder),
+        )
+        specs = ["tfidf", "bm25"]
+    return list(dict.fromkeys([*specs, snapshot.saved_ranker or specs[0]]))

@@ -12,11 +12,11 @@ import numpy as np
 from searchlab.api.own_models import Training, remove_unused, train_for
 from searchlab.api.progress import Progress
 from searchlab.arrays import Floats, Longs
-from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint
+from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.hub import fetch_model
 from searchlab.encoding.job import ShardJob, Tally, Text
 from searchlab.encoding.names import DEFAULT_MODEL, TRAINED, full_name, is_folder, is_trained
-from searchlab.encoding.passages import Splitter
+from searchlab.encoding.opening import AnyModel, encoder_for, open_model, splitter_for
 from searchlab.encoding.queries import ensure_exported
 from searchlab.errors import SearchlabError
 from searchlab.store.catalog import explained
@@ -74,7 +74,7 @@ def _follow_moved_model(folder: Path, sets: list[VectorSet], model: str) -> list
     orphans = [found for found in sets if is_folder(found.model) and not Path(found.model).exists()]
     if not orphans or not is_folder(model) or any(found.model == model for found in sets):
         return sets
-    checkpoint = read_checkpoint(model, fetch_model(model))
+    checkpoint = open_model(model, fetch_model(model))
     fingerprint = checkpoint.fingerprint()
     names = [found.model for found in orphans if found.settings.fingerprint == fingerprint]
     with transaction(folder, patient=True) as connection:
@@ -100,7 +100,7 @@ class _Embedding:
         sets = _follow_moved_model(folder, sets, self._model)
         own = {found.serving: found for found in sets if found.model == self._model}
         self._serving, self._unfinished = own.get(True), own.get(False)
-        self._checkpoint = self._read_checkpoint()
+        self._checkpoint = self._open()
         self._settings = self._choose_settings()
         self._target = self._existing_target()
 
@@ -131,17 +131,18 @@ class _Embedding:
             )
         return EmbedReport(self._model, **asdict(tally))
 
-    def _read_checkpoint(self) -> Checkpoint:
+    def _open(self) -> AnyModel:
         training, serving = self._options.training, self._serving
         if training and (self._options.replace or not serving):
-            return read_checkpoint(self._model, train_for(self._folder, training, serving))
+            return open_model(self._model, train_for(self._folder, training, serving))
         if training:
             log.info("This index has the model %s; --replace trains a new one.", self._model)
         if serving and (not self._options.replace or is_trained(self._model)):
             folder = model_folder(self._folder, self._model, serving.settings)
-            return read_checkpoint(self._model, folder)
-        checkpoint = read_checkpoint(self._model, fetch_model(self._model))
-        if not (checkpoint.folder / "modules.json").exists() and not checkpoint.is_bilm:
+            return open_model(self._model, folder)
+        checkpoint = open_model(self._model, fetch_model(self._model))
+        is_bilm = isinstance(checkpoint, Checkpoint) and checkpoint.is_bilm
+        if not (checkpoint.folder / "modules.json").exists() and not is_bilm:
             log.warning(
                 "The model %s does not say how to pool, so its tokens are averaged; "
                 "a model that was not trained for retrieval ranks badly.",
@@ -199,15 +200,13 @@ class _Embedding:
         )
 
     def _make_job(self, documents: int) -> ShardJob:
-        from searchlab.encoding.torch_encoder import TorchEncoder
-
         options, fingerprint = self._options, self._settings.fingerprint
-        encoder = TorchEncoder(self._checkpoint, options.device, options.precision, options.threads)
+        encoder = encoder_for(self._checkpoint, options.device, options.precision, options.threads)
         ensure_exported(self._checkpoint, fingerprint)
         log.info("Embedding with %s on %s in %s.", self._model, encoder.device, encoder.precision)
         self._progress("Embedding", 0, documents)
         return ShardJob(
-            Splitter(self._checkpoint),
+            splitter_for(self._checkpoint),
             encoder,
             fingerprint,
             self._settings.truncate,

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from searchlab.analysis.snippets import Focus, Highlights, Marked, Snippet, snippet
 from searchlab.api.passages import best_passages
 from searchlab.arrays import Ints
@@ -46,7 +44,7 @@ class Document:
 
 
 def whole_document(snapshot: Snapshot, key: str) -> Document:
-    [stored] = snapshot.documents(snapshot.summary.numbers[[snapshot.ordinal_of(str(key))]])
+    [stored] = snapshot.documents_at([snapshot.ordinal_of(str(key))])
     source, file = find_file(snapshot.connection, stored.file)
     path = str(Path(source.path, file.name))
     return Document(stored.id, stored.title, stored.text, json.loads(stored.metadata), path)
@@ -55,10 +53,10 @@ def whole_document(snapshot: Snapshot, key: str) -> Document:
 def document_hits(batch: Batch, focus: Focus, ordinals: Ints, scores: Sequence[float]) -> list[Hit]:
     snapshot = batch.snapshot
     hits: list[Hit] = []
-    documents = snapshot.documents(snapshot.summary.numbers[ordinals])
+    documents = snapshot.documents_at(ordinals)
     for ordinal, stored, score in zip(ordinals.tolist(), documents, scores, strict=True):
         seen = batch.passages(ordinal)
-        hint = seen.spans[int(np.argmax(seen.cosines))][0] if seen else 0
+        hint = seen.best[0] if seen else 0
         shown = snippet(snapshot.analyzer, focus, stored.text or stored.title, hint)
         hits.append(_hit(snapshot, len(hits) + 1, stored, score, shown))
     return hits

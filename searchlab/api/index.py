@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from searchlab.api.embedding import EmbedReport
     from searchlab.api.previewing import Preview
     from searchlab.api.refreshing import Input
-    from searchlab.evaluation.comparison import Comparison
+    from searchlab.evaluation.results import Comparison
     from searchlab.store.writer import Changes
 
 FilePath = str | os.PathLike[str]
@@ -153,7 +153,7 @@ class Index:
         passages: bool = False,
         explain: bool = False,
     ) -> list[Hit]:
-        """The best k documents. The default ranker is `rerank`, or without vectors `tfidf`.
+        """The best k documents. The ranker defaults to a saved one, `rerank`, or else `tfidf`.
 
         "Quoted words" are a phrase, and `syntax` adds operators. `like` takes a document's id in
         place of the query. With `passages`, the hits are passages, each whole in its `snippet`.
@@ -206,28 +206,41 @@ class Index:
     def compare(
         self,
         queries: FilePath | Mapping[str, str],
-        qrels: FilePath | Mapping[str, Mapping[str, int]],
-        rankers: Sequence[str] = (),
+        qrels: FilePath | Mapping[str, Mapping[str, int]] | None = None,
+        rankers: Sequence[FilePath] = (),
         *,
+        metrics: Sequence[str] = (),
+        tune: bool = False,
         query_fields: Sequence[str] = (),
         encoding: str | None = None,
         progress: Progress = silent,
     ) -> Comparison:
         """Measure rankers against judgments: a file, or grades by query id and document id.
 
-        The default rankers are `tfidf` and `bm25`, and with vectors `dense` and `rerank` too.
+        A ranker is a spec, or the `Path` of a TREC run. The first is the baseline, and the first
+        metric is the one that is tested. The default rankers are `tfidf` and `bm25`, and with
+        vectors `dense` and `rerank` too. Without judgments, it measures how far they agree.
         """
-        from searchlab.api.comparing import compare
+        from searchlab.api.comparing import Contest, compare
 
         texts = _queries(queries, encoding, query_fields)
+        judgments = None
         if isinstance(qrels, str | os.PathLike):
             judgments = read_judgments(qrels, encoding)
-        else:
+        elif qrels is not None:
             judgments = as_judgments(qrels)
-        specs = [rankers] if isinstance(rankers, str) else rankers
-        return self._reader.read(
-            lambda snapshot: compare(snapshot, texts, judgments, specs, progress)
-        )
+        entrants = [rankers] if isinstance(rankers, str | os.PathLike) else list(rankers)
+        if not all(isinstance(own, str | os.PathLike) for own in entrants):
+            raise UsageError("A ranker is a spec, or the Path of a run file.")
+        names = [metrics] if isinstance(metrics, str) else metrics
+        contest = Contest(texts, judgments, entrants, names, tune, encoding)
+        return self._reader.read(lambda snapshot: compare(snapshot, contest, progress))
+
+    def set_default_ranker(self, ranker: str | None) -> None:
+        """What a search uses when it names no ranker. None goes back to `rerank` or `tfidf`."""
+        from searchlab.api.upkeep import set_default_ranker
+
+        set_default_ranker(self.path, self._reader, ranker)
 
     def info(self) -> IndexInfo:
         return self._reader.read(describe)

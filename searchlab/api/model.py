@@ -9,12 +9,13 @@ import numpy as np
 import torch
 
 from searchlab.arrays import Floats
-from searchlab.encoding.checkpoint import read_checkpoint
+from searchlab.encoding.checkpoint import Checkpoint
+from searchlab.encoding.encoder import Encoder
 from searchlab.encoding.hub import fetch_model
 from searchlab.encoding.loading import load_embedder
 from searchlab.encoding.names import full_name
+from searchlab.encoding.opening import encoder_for, open_model, splitter_for
 from searchlab.encoding.passages import Splitter
-from searchlab.encoding.torch_encoder import TorchEncoder
 from searchlab.errors import UsageError
 from searchlab.models.embedder import Embedder
 from searchlab.models.scalar_mix import ScalarMix
@@ -24,8 +25,8 @@ class Model:
     def __init__(self, name: str | os.PathLike[str]) -> None:
         """An alias such as `minilm`, a name on the hub, or a folder such as `./my-model`."""
         full = full_name(str(Path(name).absolute()) if isinstance(name, os.PathLike) else name)
-        self._checkpoint = read_checkpoint(full, fetch_model(full))
-        self._splitter = Splitter(self._checkpoint)
+        self._checkpoint = open_model(full, fetch_model(full))
+        self._splitter = splitter_for(self._checkpoint)
 
     def embed(self, texts: Sequence[str], *, as_queries: bool = False) -> Floats:
         """A unit row for each text, from as much as the model reads; zeros for a blank one."""
@@ -49,7 +50,8 @@ class Model:
         They are the mean of `layers`, where 0 is the words' own vectors; by default, what the model
         pools.
         """
-        count = self._checkpoint.network.layers + 1
+        count = self._own.network.layers + 1
+        assert isinstance(self._splitter, Splitter)
         if isinstance(words, str) or not words or not set(layers or ()) <= set(range(count)):
             raise UsageError(
                 f"embed_words takes a list of words, and layers from 0 to {count - 1}."
@@ -69,14 +71,20 @@ class Model:
         vectors: Floats = shares / np.maximum(shares.sum(1, keepdims=True), 1) @ states[0].numpy()
         return vectors
 
+    @property
+    def _own(self) -> Checkpoint:
+        if not isinstance(self._checkpoint, Checkpoint):
+            raise UsageError("embed_words needs a model that searchlab's own modules load.")
+        return self._checkpoint
+
     @cached_property
     def _embedder(self) -> Embedder:
-        return load_embedder(self._checkpoint, "")
+        return load_embedder(self._own, "")
 
     @cached_property
-    def _encoder(self) -> TorchEncoder:
-        return TorchEncoder(self._checkpoint, precision="fp32")
+    def _encoder(self) -> Encoder:
+        return encoder_for(self._checkpoint, precision="fp32")
 
     @cached_property
-    def _query_encoder(self) -> TorchEncoder:
-        return TorchEncoder(self._checkpoint, precision="fp32", for_queries=True)
+    def _query_encoder(self) -> Encoder:
+        return encoder_for(self._checkpoint, precision="fp32", for_queries=True)

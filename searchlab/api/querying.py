@@ -67,8 +67,7 @@ def interpret(snapshot: Snapshot, request: Request) -> tuple[Batch, Focus]:
         others = np.arange(snapshot.size) != ordinal
         words = _telling_words(snapshot, ordinal)
         batch, phrases = Batch(snapshot, [words], _both(allowed, others), like=ordinal), []
-    terms = batch.tokens.dictionary
-    return batch, Focus(terms, snapshot.searcher.idf(terms.strings), phrases)
+    return batch, batch.focus(0)._replace(phrases=phrases)
 
 
 def suggest(snapshot: Snapshot, query: str) -> str | None:
@@ -149,7 +148,7 @@ def _both(one: Bools | None, other: Bools | None) -> Bools | None:
 
 def _telling_words(snapshot: Snapshot, ordinal: int) -> str:
     """The words of a document's weightiest terms that another document has too."""
-    [document] = snapshot.documents(snapshot.summary.numbers[ordinal : ordinal + 1])
+    [document] = snapshot.documents_at([ordinal])
     tokens = snapshot.analyzer.analyze([document.title, document.text])
     kept = np.flatnonzero(tokens.terms != STOPPED)
     _, first, counts = np.unique(tokens.terms[kept], return_index=True, return_counts=True)

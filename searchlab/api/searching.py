@@ -5,19 +5,17 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.api.hits import Hit, document_hits, passage_hits
 from searchlab.api.querying import Request, checked, interpret
-from searchlab.arrays import offsets_of
 from searchlab.errors import UsageError
-from searchlab.evaluation.runs import Ranking
+from searchlab.evaluation.runs import Ranking, named
 from searchlab.lexical.weighting import TfIdf
 from searchlab.ranking.batch import Batch
-from searchlab.ranking.contract import Ranked, Ranker
+from searchlab.ranking.contract import Ranker
 from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.lexical import Lexical
 from searchlab.ranking.spec import parse_ranker
@@ -30,7 +28,7 @@ _BATCH_HITS = 1 << 18
 
 
 def default_ranker(snapshot: Snapshot) -> str:
-    return "rerank" if snapshot.serving_sets else "tfidf"
+    return snapshot.saved_ranker or ("rerank" if snapshot.serving_sets else "tfidf")
 
 
 def search(
@@ -70,8 +68,8 @@ def search_many(
     size = max(1, min(math.ceil(len(queries) / threads), _BATCH_QUERIES, _BATCH_HITS // k))
 
     def run(start: int) -> list[Ranking]:
-        batch = Batch(snapshot, queries[start : start + size], allowed)
-        return _named(snapshot, ranker.recall(batch, k))
+        batch = Batch(snapshot, queries[start : start + size], allowed, threads=threads)
+        return named(snapshot.summary.ids, ranker.recall(batch, k))
 
     starts = range(0, len(queries), size)
     if threads == 1 or len(starts) == 1:
@@ -96,15 +94,9 @@ def _prepare(snapshot: Snapshot, spec: str | None, k: int) -> tuple[Ranker, int]
     return ranker, min(int(k), max(snapshot.size, 1))
 
 
-def _named(snapshot: Snapshot, ranked: Ranked) -> list[Ranking]:
-    found = ranked.documents != ABSENT
-    ids, scores = snapshot.summary.ids.take(ranked.documents[found]), ranked.scores[found]
-    offsets = offsets_of(found.sum(axis=1)).tolist()
-    return [Ranking(ids[start:end], scores[start:end]) for start, end in pairwise(offsets)]
-
-
 def _explain(ranker: Ranker, batch: Batch, ordinal: int, score: float) -> Explanation:
-    if own := ranker.explain(batch, ordinal):
+    own = ranker.explain(batch, ordinal)
+    if own and math.isclose(own.score, score, rel_tol=1e-4, abs_tol=1e-4):
         return own
     note = "placed by an earlier stage or by its words: it is below the depth, or has no vector"
     words = replace(Lexical(TfIdf()).explain(batch, ordinal), share=0)

@@ -1,11 +1,16 @@
-"""The jobs behind `delete` and `compact`."""
+"""The jobs behind `delete` and `compact`, and the default ranker."""
 
 import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from searchlab.api.searching import search_many
 from searchlab.errors import SearchlabError
+from searchlab.ranking.spec import parse_ranker
+from searchlab.ranking.tree import anchored
+from searchlab.store.catalog import write_setting
+from searchlab.store.snapshot import Reader
 from searchlab.store.sources import (
     STREAM,
     find_file,
@@ -15,7 +20,7 @@ from searchlab.store.sources import (
     read_again,
     source_path,
 )
-from searchlab.store.transaction import vacuum
+from searchlab.store.transaction import transaction, vacuum
 from searchlab.store.vector_sets import list_sets
 from searchlab.store.vector_writer import VectorWriter
 from searchlab.store.writer import writing
@@ -51,3 +56,11 @@ def compact(folder: Path) -> None:
         for vector_set in list_sets(writer.connection):
             VectorWriter(folder, writer.connection, vector_set).merge_shards(thoroughly=True)
     vacuum(folder)
+
+
+def set_default_ranker(folder: Path, reader: Reader, spec: str | None) -> None:
+    if spec is not None:
+        spec = str(anchored(parse_ranker(spec)))
+        reader.read(lambda snapshot: search_many(snapshot, [""], 1, spec, 1))  # It must run here.
+    with transaction(folder) as connection:
+        write_setting(connection, "default_ranker", spec)

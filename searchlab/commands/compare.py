@@ -2,72 +2,159 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
-from typing import TYPE_CHECKING
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from searchlab.commands import options
-from searchlab.commands.terminal import console, plural, print_json, printable, show_progress
+from searchlab.commands.terminal import console, print_json, printable, show_progress
+from searchlab.errors import UsageError
 
 if TYPE_CHECKING:
-    from searchlab.evaluation.comparison import Comparison
+    from searchlab.api.index import Index
+    from searchlab.evaluation.results import Comparison
+
+log = logging.getLogger(__name__)
+
+_ORDER = "searchlab.order"
 
 
-@click.command()
+class _InOrder(click.Command):
+    """The first row is the baseline, so it matters how --ranker and --run were interleaved."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        ctx.meta[_ORDER] = [own.name for own in given if own.name in ("rankers", "runs")]
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_InOrder)
 @options.index_argument
 @click.argument("queries")
-@click.argument("qrels")
-@options.ranker_option("Repeat it for each row. Default: each that this index can run.")
+@click.argument("qrels", required=False)
+@options.ranker_option("Repeat it for each row; the first is the baseline.")
 @options.rerank_option
+@click.option(
+    "--run", "runs", metavar="FILE", multiple=True, help="A row from another tool's TREC run."
+)
+@click.option(
+    "--metric", "metrics", metavar="NAME", multiple=True, help="Repeat it; the first is tested."
+)
+@click.option("--tune", is_flag=True, help="Add rows with k1, b and weights cross-validated.")
+@click.option("--use-best", is_flag=True, help="Make the highest scorer the index's default.")
+@click.option("--losses", is_flag=True, help="List each relevant document outside the top 10.")
+@click.option(
+    "--report", type=click.Path(dir_okay=False), metavar="FILE.html", help="Write a page."
+)
+@click.option(
+    "--save-runs", type=click.Path(file_okay=False), metavar="DIR", help="Write the runs."
+)
 @options.query_field_option
 @options.encoding_option
-@options.format_option("text")
+@options.format_option("text", "csv", "markdown", "latex")
 @options.quiet_option
 def compare(
     name: str,
     queries: str,
-    qrels: str,
+    qrels: str | None,
     rankers: tuple[str, ...],
     rerank: str | None,
-    query_fields: tuple[str, ...],
-    encoding: str | None,
+    runs: tuple[str, ...],
+    use_best: bool,
+    losses: bool,
+    report: str | None,
+    save_runs: str | None,
     style: str,
+    **asked: Any,
 ) -> None:
-    """Measure rankers against relevance judgments.
+    """Say which ranker wins, by how much, and why the others lose.
 
-    QUERIES is read as by `run`, and QRELS has judgments in BEIR's, TREC's or SMART's form.
+    QUERIES is read as by `run`, and QRELS has judgments in BEIR's, TREC's or SMART's form. Without
+    QRELS, it shows how far the rankers agree.
 
     \b
-    Example:
+    Examples:
       searchlab compare sample corpora/sample/queries.jsonl corpora/sample/qrels/test.tsv
+      searchlab compare papers queries.jsonl qrels.tsv --run theirs.run --ranker hybrid
     """
-    specs = options.specs_of(rankers, rerank)
+    specs, files = options.specs_of(rankers, rerank), list(map(Path, runs))
+    if qrels is None and (use_best or losses):
+        raise UsageError("--use-best and --losses need judgments.")
+    if use_best and files and not specs:
+        raise UsageError("A run file cannot be the default; give --use-best a --ranker.")
+    order = click.get_current_context().meta[_ORDER]
+    entrants = [(files if own == "runs" else specs).pop(0) for own in order] + specs
     index = options.open_index(name)
+    if report:
+        options.check_output(report, "the report", index, [queries, qrels, *runs])
+    if save_runs and Path(save_runs).resolve() == index.path.resolve():
+        raise UsageError("The runs need a folder other than the index.")
     with show_progress() as progress:
-        comparison = index.compare(
-            queries, qrels, specs, query_fields=query_fields, encoding=encoding, progress=progress
-        )
+        comparison = index.compare(queries, qrels, entrants, progress=progress, **asked)
+    for result in comparison.rankers:
+        if tuning := result.settings.get("tuning"):
+            log.info("Fitted on all the queries, %s is %s.", result.ranker, tuning["fitted_on_all"])
+    try:
+        _keep(index, comparison, report, save_runs, use_best)
+    finally:  # The figures took long, and outlive a file that cannot be written.
+        _print(comparison, style, losses)
+
+
+def _keep(
+    index: Index, comparison: Comparison, report: str | None, runs: str | None, use_best: bool
+) -> None:
+    if report:
+        comparison.write_report(report)
+        log.info("Wrote %s.", report)
+    if runs:
+        comparison.save_runs(runs)
+        log.info("Wrote the runs and their settings to %s.", runs)
+    if use_best:
+        index.set_default_ranker(comparison.best)
+        doubt = "" if comparison.winner else ", though its lead may be chance"
+        log.info("The default ranker is now %s, which scored highest%s.", comparison.best, doubt)
+
+
+def _print(comparison: Comparison, style: str, losses: bool) -> None:
     if style == "json":
-        print_json(asdict(comparison))
+        print_json(comparison.as_json())
+    elif style == "text":
+        _print_tables(comparison, losses)
     else:
-        _show(comparison)
+        click.echo(comparison.as_text(style, losses=losses), nl=False)
+        if style == "csv":
+            log.info("%s", comparison.verdict)
 
 
-def _show(comparison: Comparison) -> None:
+def _print_tables(comparison: Comparison, losses: bool) -> None:
     from rich import box
-    from rich.table import Column, Table
+    from rich.table import Table
     from rich.text import Text
 
-    results = comparison.rankers
-    best = {name: max(result.metrics[name] for result in results) for name in results[0].metrics}
-    numbers = (Column(name, justify="right", no_wrap=True) for name in [*best, "ms/query"])
-    table = Table(Column("ranker", overflow="fold"), *numbers, box=box.SIMPLE_HEAD, show_edge=False)
-    for result in results:
-        cells = (
-            Text(f"{value:.4f}", "bold" if value == best[name] else "")
-            for name, value in result.metrics.items()
-        )
-        table.add_row(printable(result.ranker), *cells, f"{result.ms_per_query:.1f}")
-    console().print(table)
-    click.echo(f"\nMeans over {plural(comparison.queries, 'judged query', 'judged queries')}.")
+    from searchlab.evaluation.tables import tables
+
+    for own in tables(comparison, losses):
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
+        for column, heading in enumerate(own.header):
+            if own.is_numeric(column):  # A figure is never cut, so the names give way.
+                parts = [*heading.split(), *(row[column][0] for row in own.rows)]
+                table.add_column(
+                    heading, justify="right", width=max(map(len, parts)), no_wrap=False
+                )
+            else:
+                table.add_column(heading, overflow="fold")
+        for row in own.rows:
+            table.add_row(
+                *(
+                    printable(cell)
+                    if isinstance(cell, str)
+                    else Text(cell.text, "bold" * cell.is_strong)
+                    for cell in row
+                )
+            )
+        click.secho(printable(own.title), bold=True)
+        console().print(table)
+        click.echo()
+    click.echo(printable(comparison.verdict))

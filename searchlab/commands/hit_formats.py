@@ -17,6 +17,8 @@ from searchlab.commands.terminal import console, print_json, printable, printabl
 from searchlab.errors import UsageError
 
 if TYPE_CHECKING:
+    from rich.text import Text
+
     from searchlab.api.hits import Hit
     from searchlab.ranking.explanation import Explanation
 
@@ -67,12 +69,21 @@ FORMATS: dict[str, Callable[[list[Hit]], None]] = {
 
 
 def print_side_by_side(
-    specs: list[str], lists: list[list[Hit]], style: str, detailed: bool
+    specs: list[str],
+    lists: list[list[Hit]],
+    ranks: dict[str, int] | None,
+    style: str,
+    detailed: bool,
 ) -> None:
-    """Details do not fit a table, so with them the lists follow one another."""
+    """`ranks` are the first ranker's, by id. Details fit no table, so then the lists take turns."""
+
+    def moved(hit: Hit) -> int | None:
+        return ranks[hit.id] - hit.rank if ranks and hit.id in ranks else None
+
     named = list(zip(specs, lists, strict=True))
     if style == "json":
-        print_json([{"ranker": spec, "hits": list(map(_as_json, hits))} for spec, hits in named])
+        rows = ([_as_json(hit) | {"moved": moved(hit)} for hit in hits] for hits in lists)
+        print_json([{"ranker": spec, "hits": own} for spec, own in zip(specs, rows, strict=True)])
     elif style != "text":
         raise UsageError(f"--format {style} takes one ranker; --format json takes several.")
     elif detailed:
@@ -81,13 +92,28 @@ def print_side_by_side(
             _print_text(hits)
     else:
         from rich import box
-        from rich.table import Column, Table
+        from rich.table import Table
 
-        columns = (Column(printable(spec), overflow="fold") for spec in specs)
-        table = Table(Column("#", justify="right"), *columns, box=box.SIMPLE_HEAD, show_edge=False)
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
+        table.add_column("#", justify="right")
+        for place, spec in enumerate(specs):
+            if place:
+                table.add_column(justify="right", no_wrap=True)
+            table.add_column(printable(spec), overflow="fold")
         for rank, row in enumerate(zip_longest(*lists), 1):
-            table.add_row(str(rank), *(_title(hit) if hit else "" for hit in row))
+            cells = ((_arrow(moved(hit)), _title(hit)) if hit else ("", "") for hit in row)
+            table.add_row(str(rank), *[own for pair in cells for own in pair][1:])
         console().print(table)
+
+
+def _arrow(places: int | None) -> Text:
+    from rich.text import Text
+
+    if places is None:
+        return Text("new", "cyan")
+    if not places:
+        return Text("=", "dim")
+    return Text(f"↑{places}", "green") if places > 0 else Text(f"↓{-places}", "red")
 
 
 def _as_json(hit: Hit) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """The options that several commands share, declared once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from searchlab.commands.terminal import QUIET
+from searchlab.errors import SearchlabError, UsageError
 
 if TYPE_CHECKING:
     from searchlab.api.index import Index
@@ -103,7 +105,7 @@ def k_option(default: int) -> Callable[[Command], Command]:
 
 
 def ranker_option(help_text: str) -> Callable[[Command], Command]:
-    kinds = "tfidf, bm25, dense or rerank, or several joined by + or >."
+    kinds = "tfidf, bm25, dense, rerank or hybrid; A + B, rrf(A, B); A > B, A > cross, A > maxsim."
     return click.option(
         "--ranker", "rankers", metavar="SPEC", multiple=True, help=f"{kinds} {help_text}"
     )
@@ -119,6 +121,17 @@ def specs_of(rankers: tuple[str, ...], rerank: str | None) -> list[str]:
     for spec in specs:
         parse_ranker(spec)
     return specs
+
+
+def check_output(output: str, what: str, index: "Index", inputs: Sequence[str | None]) -> None:
+    """Before the work, and so that a slip of the hand destroys nothing."""
+    target = Path(output).resolve()
+    if not target.parent.is_dir():
+        raise SearchlabError(f"Cannot write {output}: its folder does not exist.")
+    if target in (Path(own).resolve() for own in inputs if own):
+        raise UsageError(f"Writing {what} to {output} would destroy the queries or another input.")
+    if target.exists() and target.parent == index.path.resolve():
+        raise UsageError(f"Writing {what} to {output} would destroy a file of the index.")
 
 
 def open_index(name: str) -> "Index":

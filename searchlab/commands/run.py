@@ -6,14 +6,14 @@ from pathlib import Path
 import click
 
 from searchlab.commands import options
-from searchlab.errors import SearchlabError, UsageError
+from searchlab.errors import UsageError
 
 
 @click.command()
 @options.index_argument
 @click.argument("queries")
 @options.k_option(1000)
-@options.ranker_option("Default: rerank, or without vectors tfidf.")
+@options.ranker_option("Default: the one that `info` names.")
 @options.rerank_option
 @options.where_option
 @options.query_field_option
@@ -55,20 +55,15 @@ def run(
     specs = options.specs_of(rankers, rerank)
     if len(specs) > 1:
         raise UsageError("A run has one ranker; `searchlab compare` takes several.")
-    target = None if output == "-" else Path(output).resolve()
-    if target and not target.parent.is_dir():
-        raise SearchlabError(f"Cannot write {output}: its folder does not exist.")
-    if target == Path(queries).resolve():
-        raise UsageError(f"Writing the run to {output} would destroy the queries.")
     index = options.open_index(name)
-    if target and target.exists() and target.parent == index.path.resolve():
-        raise UsageError(f"Writing the run to {output} would destroy a file of the index.")
+    if output != "-":
+        options.check_output(output, "the run", index, [queries])
     spec = specs[0] if specs else index.info().default_ranker
     rankings = index.run(
         queries, k, spec, threads, where=where, query_fields=query_fields, encoding=encoding
     )
     lines = json_text(rankings) if style == "json" else trec_text(rankings, spec)
-    if target is None:
+    if output == "-":
         sys.stdout.writelines(lines)
     else:
         write_whole(Path(output), lines)

@@ -11,15 +11,15 @@ from searchlab.errors import UsageError
 
 log = logging.getLogger(__name__)
 
+_TRACED = 100  # A hit from further down the first list is just "new".
+
 
 # So that the query can be a flag, such as --dry-run.
 @click.command(context_settings={"ignore_unknown_options": True})
 @options.index_argument
 @click.argument("words", metavar="[QUERY]", nargs=-1)
 @options.k_option(10)
-@options.ranker_option(
-    "Repeat it for lists side by side. Default: rerank, or without vectors tfidf."
-)
+@options.ranker_option("Repeat it for lists side by side. Default: the one that `info` names.")
 @options.rerank_option
 @options.where_option
 @click.option("--syntax", is_flag=True, help="Read AND, OR, NOT, brackets, title: and prefix*.")
@@ -62,7 +62,12 @@ def search(
         for spec in specs or (None,)
     ]
     if len(specs) > 1:
-        print_side_by_side(specs, lists, style, detailed=bool(passages or asked["explain"]))
+        ranks = None
+        if not passages:
+            plainly: dict[str, Any] = asked | {"explain": False}
+            deeper = index.search(query, max(k, _TRACED), specs[0], **plainly)
+            ranks = {hit.id: hit.rank for hit in deeper}
+        print_side_by_side(specs, lists, ranks, style, detailed=bool(passages or asked["explain"]))
     else:
         FORMATS[style](lists[0])
     if not any(lists):

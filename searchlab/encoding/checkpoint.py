@@ -6,6 +6,7 @@ It reads the layouts of transformers and sentence-transformers, and imports no t
 import hashlib
 import json
 import re
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any
 from tokenizers import BertWordPieceTokenizer, Tokenizer, normalizers, pre_tokenizers
 
 from searchlab.encoding.tokenizing import word_tokenizer
-from searchlab.errors import SearchlabError
+from searchlab.errors import SearchlabError, UnsupportedModelError
 from searchlab.models.bert_settings import BertSettings
 from searchlab.models.settings import (
     ElmoSettings,
@@ -48,8 +49,32 @@ _E5_NAME = re.compile(r"(^|/)(multilingual-)?e5-(small|base|large)(-v2|-unsuperv
 _E5_PROMPTS = {"query": "query: ", "document": "passage: "}
 
 
+class Identified(ABC):
+    """How an index knows the model that made its vectors."""
+
+    def fingerprint(self) -> str:
+        """Equal for two models only if they give the same vectors, wherever they are kept."""
+        digest = hashlib.sha256(self._settings().encode())
+        for path in self.files():
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()[:32]
+
+    def stamp(self) -> str:
+        """Cheap to compute. While it stays the same, so does the fingerprint."""
+        states = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, self.files())]
+        return hashlib.sha256(f"{self._settings()}{states}".encode()).hexdigest()[:32]
+
+    @abstractmethod
+    def files(self) -> list[Path]:
+        """The files whose contents decide the vectors, beyond the settings."""
+
+    @abstractmethod
+    def _settings(self) -> str: ...
+
+
 @dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(Identified):
     name: str
     folder: Path
     network: NetworkSettings
@@ -79,7 +104,9 @@ class Checkpoint:
         file = self._tokenizer_file()
         kind = settings.get("tokenizer_class") or "BertTokenizer"
         if file.suffix != ".json" and not re.fullmatch("(Distil)?BertTokenizer(Fast)?", kind):
-            raise SearchlabError(f"The model {self.name} needs a {kind}, which searchlab lacks.")
+            raise UnsupportedModelError(
+                f"The model {self.name} needs a {kind}, which searchlab lacks."
+            )
         try:
             if file.suffix == ".json":
                 tokenizer = Tokenizer.from_file(str(file))
@@ -106,26 +133,12 @@ class Checkpoint:
         return tokenizer
 
     def files(self) -> list[Path]:
-        """The files whose contents decide the vectors, beyond what this object records."""
         if self.is_bilm:
             return [self.weights]
         files = [self.weights, self._tokenizer_file(), self.folder / "tokenizer_config.json"]
         modules = filter(None, (self.layer_mix, self.word_weights, *self.head, self.corpus_words))
         files += [module / file for module in modules for file in ("config.json", WEIGHTS)]
         return [file for file in files if file.exists()]
-
-    def fingerprint(self) -> str:
-        """Equal for two models only if they give the same vectors, wherever they are kept."""
-        digest = hashlib.sha256(self._settings().encode())
-        for path in self.files():
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()[:32]
-
-    def stamp(self) -> str:
-        """Cheap to compute. While it stays the same, so does the fingerprint."""
-        states = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, self.files())]
-        return hashlib.sha256(f"{self._settings()}{states}".encode()).hexdigest()[:32]
 
     def _settings(self) -> str:
         # Stored fingerprints depend on this list, so it names each value.
@@ -175,20 +188,24 @@ def read_json(path: Path, default: Any = None) -> Any:
 
 
 def _read_checkpoint(name: str, folder: Path) -> Checkpoint:
+    modules, head = _read_modules(name, folder)
     network, weights = _read_network(name, folder)
     sentence = read_json(folder / "sentence_bert_config.json", {})
     tokenizer_limit = read_json(folder / "tokenizer_config.json", {}).get("model_max_length")
     limit = sentence.get("max_seq_length") or tokenizer_limit or network.max_tokens
-    modules, head = _read_modules(name, folder)
     pooling = read_json(modules["Pooling"] / "config.json") if "Pooling" in modules else {}
     modes = pooling.get("pooling_mode") or [
         mode for flag, mode in POOLING_FLAGS.items() if pooling.get(flag)
     ]
     poolings = (modes,) if isinstance(modes, str) else tuple(modes or ["mean"])
     if unknown := set(poolings) - set(POOLING_FLAGS.values()):
-        raise SearchlabError(f"The model {name} pools by '{unknown.pop()}', which searchlab lacks.")
+        raise UnsupportedModelError(
+            f"The model {name} pools by '{unknown.pop()}', which searchlab lacks."
+        )
     if "WordWeights" in modules and poolings != ("mean",):
-        raise SearchlabError(f"The model {name} weighs its words, so it must pool by their mean.")
+        raise UnsupportedModelError(
+            f"The model {name} weighs its words, so it must pool by their mean."
+        )
     query_prompt, document_prompt = _read_prompts(name, folder)
     return Checkpoint(
         name=name,
@@ -218,6 +235,8 @@ def _read_network(name: str, folder: Path) -> tuple[NetworkSettings, Path]:
         return read_bilm_options(read_json(bilm_options[0]), vocabulary), bilm_weights[0]
     network = read_settings(read_json(folder / "config.json"), name)
     if not (folder / WEIGHTS).exists():
+        if any(folder.glob("*.safetensors")):
+            raise UnsupportedModelError(f"The model {name} has its weights in several files.")
         raise SearchlabError(f"The model {name} has no {WEIGHTS}; pickled weights are not loaded.")
     return network, folder / WEIGHTS
 
@@ -233,7 +252,9 @@ def _read_modules(name: str, folder: Path) -> tuple[dict[str, Path], tuple[Path 
         elif kind in _MODULES:
             modules[kind] = own_folder
         else:
-            raise SearchlabError(f"The model {name} has a {kind} module, which searchlab lacks.")
+            raise UnsupportedModelError(
+                f"The model {name} has a {kind} module, which searchlab lacks."
+            )
     return modules, tuple(head)
 
 

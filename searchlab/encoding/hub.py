@@ -3,23 +3,25 @@
 import logging
 import os
 from fnmatch import fnmatch
+from importlib.util import find_spec
 from pathlib import Path
 
 from searchlab.encoding.checkpoint import WEIGHTS, read_json
+from searchlab.encoding.foreign import is_wanted
 from searchlab.encoding.names import ALIASES, TRAINED, is_folder, is_trained
-from searchlab.errors import SearchlabError
+from searchlab.errors import SearchlabError, UnsupportedModelError
 from searchlab.models.settings import read_settings
 
 log = logging.getLogger(__name__)
 
-_SMALL_FILES = (
-    *("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
+_OWN_FILES = (
+    *(WEIGHTS, "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
     *("tokenizer.json", "tokenizer_config.json", "vocab.txt"),
     *("[0-9]_*/config.json", f"[0-9]_*/{WEIGHTS}"),
 )
 
 
-def fetch_model(name: str, revision: str | None = None) -> Path:
+def fetch_model(name: str, revision: str | None = None, for_pairs: bool = False) -> Path:
     """`name` is a full name. A folder from the hub is named after its revision."""
     if is_folder(name):
         if not Path(name).is_dir():
@@ -40,9 +42,9 @@ def fetch_model(name: str, revision: str | None = None) -> Path:
         weights = huggingface_hub.try_to_load_from_cache(name, WEIGHTS, revision=revision)
         cached = Path(weights).parent if isinstance(weights, str) else None
         # Another program may have cached the weights without the files that say how to pool.
-        if cached and (revision or (cached / "modules.json").exists()):
+        if cached and (revision or for_pairs or (cached / "modules.json").exists()):
             return cached
-        return _download(name, revision)
+        return _download(name, revision, for_pairs)
     except SearchlabError:
         raise
     except Exception as error:  # The hub's client lets its HTTP library's own errors through.
@@ -51,26 +53,41 @@ def fetch_model(name: str, revision: str | None = None) -> Path:
         raise SearchlabError(_explain(name, error)) from error
 
 
-def _download(name: str, revision: str | None) -> Path:
+def require_library(error: UnsupportedModelError, is_its_model: bool) -> None:
+    """Let the error through, unless sentence-transformers can run the model in our place."""
+    if not is_its_model:
+        raise error
+    if find_spec("sentence_transformers") is None:
+        raise SearchlabError(
+            f"{str(error).rstrip('.')}; it needs `pip install 'searchlab[sentence-transformers]'`."
+        )
+
+
+def _download(name: str, revision: str | None, for_pairs: bool) -> Path:
     from huggingface_hub import hf_hub_download, model_info
 
     # Without a network this fails at once, where a download would retry for half a minute.
     files = [
         file.rfilename for file in model_info(name, revision=revision, timeout=20).siblings or ()
     ]
-    if "config.json" in files:
-        read_settings(
-            read_json(Path(hf_hub_download(name, "config.json", revision=revision))), name
-        )
-    for needed in ("config.json", WEIGHTS):
-        if needed not in files:
-            raise SearchlabError(f"The model {name} has no {needed}, which searchlab needs.")
+    wanted = [file for file in files if any(fnmatch(file, own) for own in _OWN_FILES)]
+    try:
+        if "config.json" not in files:
+            raise UnsupportedModelError(f"The model {name} has no config.json.")
+        config = Path(hf_hub_download(name, "config.json", revision=revision))
+        read_settings(read_json(config), name)
+        if WEIGHTS not in files:
+            raise UnsupportedModelError(f"The model {name} has no {WEIGHTS}.")
+    except UnsupportedModelError as error:
+        require_library(error, for_pairs or "modules.json" in files)
+        wanted = list(filter(is_wanted, files))
+    if not any(file.endswith(".safetensors") for file in wanted):
+        raise SearchlabError(f"The model {name} has no {WEIGHTS}; pickled weights are not loaded.")
     log.info("Fetching %s from the Hugging Face hub.", name)
-    for file in files:
-        if any(fnmatch(file, pattern) for pattern in _SMALL_FILES):
-            hf_hub_download(name, file, revision=revision)
     # The weights come last, so that having them means having everything.
-    return Path(hf_hub_download(name, WEIGHTS, revision=revision)).parent
+    for file in sorted(wanted, key=lambda file: file == WEIGHTS):
+        path = Path(hf_hub_download(name, file, revision=revision))
+    return path.parents[file.count("/")]
 
 
 def _explain(name: str, error: Exception) -> str:

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.arrays import Floats, Ints
-from searchlab.encoding.encoder import Encoder
-from searchlab.encoding.passages import Splitter
+from searchlab.encoding.encoder import Cutter, Encoder
 
 Text = tuple[int, str, str]  # a document's number, title and text
 
@@ -40,7 +39,7 @@ class Tally:
 
 @dataclass
 class ShardJob:
-    splitter: Splitter
+    splitter: Cutter
     encoder: Encoder
     fingerprint: str
     truncate: bool

@@ -1,6 +1,5 @@
 """Cut texts into the token sequences that a model reads."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,13 +8,17 @@ from tokenizers import Encoding
 
 from searchlab.arrays import Array, Bools, Ints, Longs
 from searchlab.encoding.checkpoint import Checkpoint
+from searchlab.encoding.windows import (
+    PIECE,
+    ends_of,
+    is_mostly_known,
+    joined,
+    unknown_token,
+    windows,
+)
 from searchlab.errors import SearchlabError
 from searchlab.models.settings import characters_of
 from searchlab.models.spelling import TEXT_END, TEXT_START, spell
-
-OVERLAP = 32
-# The tokenizer needs some hundred bytes for a character, so a long text goes to it in pieces.
-_PIECE = re.compile(r".{1,100000}(?= |\Z)|.{1,100000}", re.DOTALL)
 
 
 class Passage(NamedTuple):
@@ -38,10 +41,7 @@ class Splitter:
             self._closing = spell([TEXT_END], frame[1], self._characters)
         self._room = checkpoint.max_tokens - len(self._opening) - len(self._closing)
         self._prompt_size = len(self._plain_tokens(checkpoint.document_prompt.rstrip()))
-        unknown = self._tokenizer.token_to_id(
-            getattr(self._tokenizer.model, "unk_token", None) or "<unk>"
-        )
-        self._unknown = -1 if unknown is None else unknown
+        self._unknown = unknown_token(self._tokenizer)
         prompts = (checkpoint.query_prompt, checkpoint.document_prompt)
         if max(len(self._plain_tokens(prompt)) for prompt in prompts) > self._room * 3 // 4 - 2:
             raise SearchlabError(
@@ -59,8 +59,11 @@ class Splitter:
         return np.concatenate([self._opening, self._plain_tokens(prompt.rstrip())]), self._closing
 
     def own_tokens(self, passage: Passage) -> Ints:
-        start = len(self._opening) + self._prompt_size
-        return passage.tokens[start : len(passage.tokens) - len(self._closing)]
+        return self.unframed(passage.tokens)
+
+    def unframed(self, rows: Array) -> Array:
+        """Of the rows for a passage's input, those for its title and text."""
+        return rows[len(self._opening) + self._prompt_size : len(rows) - len(self._closing)]
 
     def can_read(self, passage: Passage) -> bool:
         return self._is_mostly_known(self.own_tokens(passage))
@@ -84,41 +87,35 @@ class Splitter:
         tokens = self._plain_tokens(prompt + text.strip())
         return self._frame(tokens[: self._room]), len(tokens) > self._room
 
+    def query_spans(self, text: str) -> tuple[Longs, Ints]:
+        """The places of a query's own tokens in its input, and their characters in the query."""
+        prompt = self._checkpoint.query_prompt
+        offsets = self._tokenizer.encode(prompt + text, add_special_tokens=False).offsets
+        spans = np.array(offsets[: self._room], np.int32).reshape(-1, 2) - len(prompt)
+        own = np.flatnonzero(spans[:, 1] > 0)
+        return own + len(self._opening), spans[own].clip(0)
+
     def documents(self, documents: Sequence[tuple[str, str]]) -> Iterator[list[Passage]]:
         """Cut each (title, text) into overlapping passages that all begin with the title.
 
         The first passage is what the model would read of the whole. A blank document has none.
         """
         prompt = self._checkpoint.document_prompt
-        wholes = [prompt + f"{title} {text}".strip() for title, text in documents]
+        wholes = [joined(prompt, title, text) for title, text in documents]
         for (_, text), whole, (tokens, ends) in zip(
             documents, wholes, self._tokenize(wholes), strict=True
         ):
-            text_start = len(whole) - len(text.rstrip())
-            prompt_size, heading_size = np.searchsorted(ends, [len(prompt), text_start], "right")
-            # A long title gets a quarter of each passage, and its rest is read like text.
-            heading = int(np.clip(heading_size, prompt_size, prompt_size + self._room // 4))
-            places = np.maximum(np.concatenate([[0], ends]) - text_start, 0)
             yield [
-                Passage(self._frame(tokens[:heading], tokens[a:b]), int(places[a]), int(places[b]))
-                for a, b in self._windows(heading, len(tokens))
-                if len(tokens) > prompt_size and len(whole) > len(prompt)
+                Passage(self._frame(tokens[:heading], tokens[first:last]), *span)
+                for heading, first, last, *span in windows(prompt, whole, text, ends, self._room)
             ]
 
     def _is_mostly_known(self, tokens: Ints) -> bool:
-        """Texts of mostly unknown tokens all get much the same vector, which means nothing."""
-        unknown = 0 if self._characters else int(np.count_nonzero(tokens == self._unknown))
-        return 2 * unknown <= len(tokens)
-
-    def _windows(self, heading: int, size: int) -> Iterator[tuple[int, int]]:
-        width = self._room - heading
-        overlap = min(OVERLAP, width // 4)
-        for start in range(heading, max(size - overlap, heading + 1), width - overlap):
-            yield start, min(start + width, size)
+        return bool(self._characters) or is_mostly_known(tokens, self._unknown)
 
     def _tokenize(self, texts: list[str]) -> Iterator[tuple[Ints, Ints]]:
         """Each text's tokens, and the character at which each token ends."""
-        pieces = [list(_PIECE.finditer(text)) for text in texts]
+        pieces = [list(PIECE.finditer(text)) for text in texts]
         flat = [piece[0] for own in pieces for piece in own]
         encodings = (
             encoding
@@ -131,9 +128,7 @@ class Splitter:
             tokens, ends = [self._opening[:0]], [np.empty(0, np.int32)]
             for piece, encoding in zip(own, encodings, strict=False):
                 tokens.append(self._inputs(piece[0], encoding))
-                ends.append(
-                    np.array(encoding.offsets, np.int32).reshape(-1, 2)[:, 1] + piece.start()
-                )
+                ends.append(ends_of(encoding, piece.start()))
             yield np.concatenate(tokens), np.concatenate(ends)
 
     def _plain_tokens(self, text: str) -> Ints:

@@ -13,11 +13,12 @@ import numpy as np
 from searchlab.arrays import Floats
 from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.onnx_encoder import OnnxEncoder
-from searchlab.encoding.passages import Splitter
+from searchlab.encoding.opening import AnyModel, encoder_for, splitter_for
 from searchlab.files import cache_folder, sync
 from searchlab.models.settings import ElmoSettings
 
 if TYPE_CHECKING:
+    from searchlab.encoding.foreign_encoder import ForeignEncoder
     from searchlab.encoding.torch_encoder import TorchEncoder
 
 log = logging.getLogger(__name__)
@@ -26,10 +27,10 @@ _GRAPH = "query.onnx"
 
 
 class QueryEncoder:
-    def __init__(self, checkpoint: Checkpoint, fingerprint: str) -> None:
-        self._max_tokens = checkpoint.max_tokens
-        self._splitter = Splitter(checkpoint)
-        self._encoder = _load(checkpoint, fingerprint)
+    def __init__(self, model: AnyModel, fingerprint: str) -> None:
+        self._max_tokens = model.max_tokens
+        self._splitter = splitter_for(model)
+        self._encoder = _load(model, fingerprint)
         self._warned = False
 
     def encode(self, queries: Sequence[str]) -> Floats:
@@ -45,18 +46,17 @@ class QueryEncoder:
         return vectors
 
 
-def _load(checkpoint: Checkpoint, fingerprint: str) -> "OnnxEncoder | TorchEncoder":
-    if graph := ensure_exported(checkpoint, fingerprint):
+def _load(model: AnyModel, fingerprint: str) -> "OnnxEncoder | TorchEncoder | ForeignEncoder":
+    if graph := ensure_exported(model, fingerprint):
         return OnnxEncoder(graph)
-    from searchlab.encoding.torch_encoder import TorchEncoder
-
-    return TorchEncoder(checkpoint, "cpu", "fp32", for_queries=True)
+    return encoder_for(model, "cpu", "fp32", for_queries=True)
 
 
-def ensure_exported(checkpoint: Checkpoint, fingerprint: str) -> Path | None:
+def ensure_exported(checkpoint: AnyModel, fingerprint: str) -> Path | None:
     """The model's ONNX graph in the cache. Only making it needs torch."""
-    if isinstance(checkpoint.network, ElmoSettings):
-        return None  # torch cannot export an LSTM with projections.
+    # torch cannot export an LSTM with projections.
+    if not isinstance(checkpoint, Checkpoint) or isinstance(checkpoint.network, ElmoSettings):
+        return None
     folder = cache_folder() / f"onnx-{fingerprint}"
     if not all((folder / file).exists() for file in (_GRAPH, f"{_GRAPH}.data")):
         shutil.rmtree(folder, ignore_errors=True)  # Cache cleaners remove single files.

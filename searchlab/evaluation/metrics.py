@@ -1,27 +1,79 @@
-"""Ranking metrics, by trec_eval's definitions."""
+"""Ranking metrics, by ir_measures, which has trec_eval's definitions."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 import ir_measures
 
-from searchlab.evaluation.runs import Ranking
+from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest.judgments import Judgments
 
 DEFAULT_METRICS = ("nDCG@10", "AP", "RR@10", "R@100")
+MAX_CUTOFF = 100_000
+
+Values = dict[str, dict[str, float]]  # metric -> query -> value
 
 
-def measure(run: Mapping[str, Ranking], judgments: Judgments) -> dict[str, dict[str, float]]:
-    """Each metric's value for each query of the run. A query with no hits scores 0."""
-    names = {ir_measures.parse_measure(name): name for name in DEFAULT_METRICS}
-    # The metrics break ties in different ways, so they are given none.
-    by_rank = {
-        query: {key: -float(rank) for rank, key in enumerate(ranking.ids)}
-        for query, ranking in run.items()
-        if ranking.ids
-    }
-    values = {name: dict.fromkeys(run, 0.0) for name in DEFAULT_METRICS}
-    if by_rank:
-        relevant = {query: judgments[query] for query in by_rank}
-        for result in ir_measures.iter_calc(list(names), relevant, by_rank):
-            values[names[result.measure]][result.query_id] = float(result.value)
-    return values
+class Metrics:
+    def __init__(self, names: Iterable[str]) -> None:
+        self._measures = {name: _parse(name) for name in names}
+        self.names = list(self._measures)
+        self.deepest: int = max(own.params.get("cutoff", 0) for own in self._measures.values())
+
+    def measure(self, run: Mapping[str, Sequence[str]], judgments: Judgments) -> Values:
+        """`run` has each query's ids, best first. A query with no hits scores 0."""
+        queries = [query for query, ids in run.items() if ids]
+        scores, grades = {}, {}
+        # The metrics break ties in different ways, so they get none. Some need numbers as ids.
+        for number, query in enumerate(queries, 1):
+            ranks = {key: rank for rank, key in enumerate(run[query])}
+            scores[str(number)] = {str(rank): float(len(ranks) - rank) for rank in ranks.values()}
+            grades[str(number)] = {
+                str(ranks.setdefault(key, len(ranks))): own for key, own in judgments[query].items()
+            }
+        values = {measure: dict.fromkeys(run, 0.0) for measure in self._measures.values()}
+        try:
+            for result in ir_measures.iter_calc(list(values), grades, scores) if queries else ():
+                values[result.measure][queries[int(result.query_id) - 1]] = float(result.value)
+        except Exception as error:  # Each of its providers fails in its own way.
+            raise SearchlabError(
+                f"ir_measures cannot compute {', '.join(self.names)} here ({_brief(error)})."
+            ) from error
+        return {name: values[measure] for name, measure in self._measures.items()}
+
+    def overall(self, values: Values) -> dict[str, float]:
+        """The mean over the queries; or the sum, for a count such as NumRet."""
+        totals = {}
+        for name, measure in self._measures.items():
+            total = measure.aggregator()
+            for value in values[name].values():
+                total.add(value)
+            totals[name] = float(total.result())
+        return totals
+
+
+def _parse(name: str) -> Any:
+    """In any case, and by trec_eval's name too: `nDCG@10`, `ndcg@10` or `ndcg_cut_10`."""
+    known = {own.lower(): own for own in ir_measures.measures.registry}
+    spelt = re.sub(r"^\w+", lambda word: known.get(word[0].lower(), word[0]), name.strip())
+    measure = None
+    with suppress(ValueError):
+        [measure] = ir_measures.parse_trec_measure(name)
+    try:
+        measure = ir_measures.parse_measure(spelt) if measure is None else measure
+        measure.validate_params()
+        if not 1 <= measure.params.get("cutoff", 1) <= MAX_CUTOFF:
+            raise ValueError(f"its cutoff must be from 1 to {MAX_CUTOFF:,}")
+        ir_measures.calc_aggregate([measure], {"1": {"1": 1, "2": 0}}, {"1": {"1": 2.0, "2": 1.0}})
+    except Exception as error:  # An unknown name is a NameError, and a bad option an assertion.
+        raise UsageError(
+            f"Cannot use the metric {name!r:.60} ({_brief(error)}); "
+            "try one such as nDCG@10, P@5, AP, RR@10 or R@100."
+        ) from None
+    return measure
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__

@@ -2,12 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
-from searchlab.arrays import Floats, strictly_decreasing
+from searchlab.analysis.strings import ABSENT, Strings
+from searchlab.arrays import Floats, offsets_of, strictly_decreasing
 from searchlab.errors import SearchlabError
+from searchlab.ranking.contract import Ranked
 
+TOP = 10  # The hits that a reader sees.
 _SPACE = re.compile(r"\s")
 
 
@@ -18,14 +22,25 @@ class Ranking(NamedTuple):
     scores: Floats
 
 
+def named(ids: Strings, ranked: Ranked) -> list[Ranking]:
+    found = ranked.documents != ABSENT
+    keys, scores = ids.take(ranked.documents[found]), ranked.scores[found]
+    offsets = offsets_of(found.sum(axis=1)).tolist()
+    return [Ranking(keys[start:end], scores[start:end]) for start, end in pairwise(offsets)]
+
+
+def refuse_spaces(ids: Mapping[str, Iterable[str]], advice: str) -> None:
+    for query, own in ids.items():
+        if _SPACE.search("".join([query, *own])):
+            culprit = next(key for key in (query, *own) if _SPACE.search(key))
+            raise SearchlabError(
+                f"A TREC run cannot hold the id {culprit!r}, which has a space; {advice}."
+            )
+
+
 def trec_text(run: Mapping[str, Ranking], ranker: str) -> Iterator[str]:
     """A run file, a query at a time. An id that it cannot hold is refused before the first."""
-    for query, (ids, _) in run.items():
-        if _SPACE.search("".join([query, *ids])):
-            culprit = next(key for key in (query, *ids) if _SPACE.search(key))
-            raise SearchlabError(
-                f"A TREC run cannot hold the id {culprit!r}, which has a space; use --format json."
-            )
+    refuse_spaces({query: own.ids for query, own in run.items()}, "use --format json")
     tag = _SPACE.sub("", ranker)
     for query, (ids, scores) in run.items():
         hits = enumerate(zip(ids, strictly_decreasing(scores).tolist(), strict=True), 1)

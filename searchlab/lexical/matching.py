@@ -10,7 +10,7 @@ from searchlab.lexical.segment import Segment
 
 # An occurrence is one integer: its document, then a bit that is set in the text, then its position.
 _FIELD_SHIFT = 32
-_DOCUMENT_SHIFT = 33
+DOCUMENT_SHIFT = 33
 
 
 def holding_any(segment: Segment, terms: Ints, field: str | None) -> Bools:
@@ -34,19 +34,19 @@ def holding_phrase(segment: Segment, phrase: Tokens, field: str | None) -> Bools
         candidates &= holding_any(segment, term[np.newaxis], field)
         if len(steps) == 1 or not candidates.any():
             return candidates
-    occurrences = [_occurrences(segment, term, candidates) for term in terms]
-    starts = occurrences[phrase.terms[steps[0]]]
+    found = [occurrences(segment, term, candidates) for term in terms]
+    starts = found[phrase.terms[steps[0]]]
     if field:
         starts = starts[(starts >> _FIELD_SHIFT & 1) == (field == "text")]
     for step in steps[1:]:
-        own, expected = occurrences[phrase.terms[step]], starts + (step - steps[0])
+        own, expected = found[phrase.terms[step]], starts + (step - steps[0])
         starts = starts[own.take(np.searchsorted(own, expected), mode="clip") == expected]
     held = np.zeros(len(segment.numbers), bool)
-    held[starts >> _DOCUMENT_SHIFT] = True
+    held[starts >> DOCUMENT_SHIFT] = True
     return held
 
 
-def _occurrences(segment: Segment, term: int, wanted: Bools) -> Longs:
+def occurrences(segment: Segment, term: int, wanted: Bools) -> Longs:
     postings = slice(*segment.posting_offsets[term : term + 2])
     packed = segment.positions[slice(*segment.position_offsets[term : term + 2])]
     codes = segment.codes[postings]
@@ -61,7 +61,7 @@ def _unpack(documents: Shorts, counts: Ints, packed: Bytes, wanted: Bools) -> Lo
     size = place = 0
     for posting, document in enumerate(documents):
         for field in range(2):
-            occurrence = np.int64(document) << _DOCUMENT_SHIFT | field << _FIELD_SHIFT
+            occurrence = np.int64(document) << DOCUMENT_SHIFT | field << _FIELD_SHIFT
             for _ in range(counts[posting, field]):
                 gap, place = _read_varint(packed, place)
                 occurrence += gap

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.analyzer import STOPPED, Tokens
+from searchlab.analysis.analyzer import STOPPED
 from searchlab.analysis.strings import ABSENT, Strings
 from searchlab.arrays import Bools, Doubles, Floats, Ints, Longs, frozen
+from searchlab.lexical.bags import Bags
 from searchlab.lexical.maxscore import Leaders, Postings, score_segment, search_segment
+from searchlab.lexical.proximity import count_pairs
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.lexical.statistics import derive_scales
 from searchlab.lexical.summary import Summary
@@ -32,7 +34,7 @@ class Searcher:
         self._postings = lru_cache(maxsize=8)(partial(_weigh, segments, summary))
 
     def search(
-        self, weighting: Weighting, queries: Tokens, k: int, allowed: Bools | None = None
+        self, weighting: Weighting, queries: Bags, k: int, allowed: Bools | None = None
     ) -> tuple[Ints, Floats]:
         """Each query's best k ordinals and their scores, as rows that end in ABSENT and 0."""
         plan = self._plan(weighting, queries)
@@ -56,7 +58,7 @@ class Searcher:
         best_first = keys[:, ::-1]
         return best_first.astype(np.int32), (best_first >> 32).astype(np.int32).view(np.float32)
 
-    def score(self, weighting: Weighting, queries: Tokens, ordinals: Ints) -> Floats:
+    def score(self, weighting: Weighting, queries: Bags, ordinals: Ints) -> Floats:
         """The score of each document in each query's row; 0 for ABSENT."""
         plan = self._plan(weighting, queries)
         scores = np.zeros(ordinals.shape, np.float32)
@@ -75,7 +77,29 @@ class Searcher:
             )
         return scores
 
-    def shares(self, weighting: Weighting, query: Tokens, ordinal: int) -> dict[str, float]:
+    def closeness(self, weighting: Weighting, queries: Bags, ordinals: Ints) -> Floats:
+        """Like `score`, for each pair of a query's neighbouring terms as if it were a term.
+
+        A pair weighs as much as its commoner half.
+        """
+        numbering, holders = self._look_up(queries.strings)
+        idf = weighting.idf(holders, len(self._summary.numbers))
+        scores = np.zeros(ordinals.shape, np.float32)
+        for row, own in enumerate(ordinals):
+            terms = queries.sequence(row)
+            pairs = np.column_stack([terms[:-1], terms[1:]])[terms[:-1] != terms[1:]]
+            columns = np.flatnonzero((own != ABSENT) & (len(pairs) > 0))
+            in_segment, local = np.divmod(self._summary.places[own[columns]], CAPACITY)
+            for place in np.unique(in_segment):
+                here = in_segment == place
+                norms = self._postings(weighting)[place].norms[local[here]]
+                found = count_pairs(self._segments[place], numbering[place][pairs], local[here])
+                for pair, counts in found:
+                    gains = (counts / (counts + norms)).sum(axis=0)
+                    scores[row, columns[here]] += idf[pairs[pair]].min() * gains
+        return scores
+
+    def shares(self, weighting: Weighting, query: Bags, ordinal: int) -> dict[str, float]:
         """What each term of one query adds to a document: the scorer, run on one term at a time."""
         plan = self._plan(weighting, query)
         place, local = divmod(int(self._summary.places[ordinal]), CAPACITY)
@@ -88,7 +112,7 @@ class Searcher:
             steps[:-1],
             np.full(len(plan.weights), local, np.uint16),
         )
-        terms = query.dictionary.strings.take(plan.own_terms.astype(np.int32))
+        terms = query.strings.take(plan.own_terms.astype(np.int32))
         return {term: gain for term, gain in zip(terms, gains.tolist(), strict=True) if gain}
 
     def holders(self, terms: Strings) -> Longs:
@@ -106,14 +130,15 @@ class Searcher:
             holders[present] = held[numbers[present]]
         return numbering, holders
 
-    def _plan(self, weighting: Weighting, queries: Tokens) -> _Plan:
-        numbering, holders = self._look_up(queries.dictionary.strings)
+    def _plan(self, weighting: Weighting, queries: Bags) -> _Plan:
+        numbering, holders = self._look_up(queries.strings)
         count = len(queries.offsets) - 1
         query_of_word = np.repeat(np.arange(count), np.diff(queries.offsets))
         known = (queries.terms != STOPPED) & (holders[queries.terms] > 0)
-        pairs, first_seen, repeats = np.unique(
-            query_of_word[known] << 32 | queries.terms[known], return_index=True, return_counts=True
-        )
+        keys = query_of_word[known] << 32 | queries.terms[known]
+        pairs, first_seen, repeats = np.unique(keys, return_index=True, return_counts=True)
+        if queries.counts is not None:
+            repeats = np.bincount(pairs.searchsorted(keys), queries.counts[known])
         query, term = pairs >> 32, pairs & 0xFFFFFFFF
         idf = weighting.idf(holders[term], len(self._summary.numbers))
         weights = weighting.query_weights(repeats.astype(float), idf, query).astype(np.float32)

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from searchlab.errors import SearchlabError
+from searchlab.errors import SearchlabError, UnsupportedModelError
+
+ACTIVATION_NAMES = "gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu"
 
 
 @dataclass(frozen=True)
@@ -65,16 +67,21 @@ def read_bert_settings(config: Mapping[str, Any], model: str) -> BertSettings:
     """Translate a Hugging Face configuration; `model` names it in errors."""
     family = config.get("model_type")
     if family not in _KEYS:
-        raise SearchlabError(
+        raise UnsupportedModelError(
             f"The model {model} has the architecture '{family}', and searchlab loads only "
             "BERT, DistilBERT, RoBERTa, XLM-R and its own."
         )
     if config.get("position_embedding_type", "absolute") != "absolute" or config.get("is_decoder"):
-        raise SearchlabError(
+        raise UnsupportedModelError(
             f"The model {model} is a decoder or has relative positions, "
             "and searchlab's BERT is an encoder with absolute ones."
         )
     values = {ours: config[theirs] for ours, theirs in _KEYS[family].items() if theirs in config}
+    if values.get("activation", "gelu") not in ACTIVATION_NAMES:
+        raise UnsupportedModelError(
+            f"The model {model} uses the activation '{values['activation']}', "
+            f"and searchlab has only {', '.join(ACTIVATION_NAMES)}."
+        )
     if family == "distilbert":
         values["segments"] = 0
     if family.endswith("roberta"):

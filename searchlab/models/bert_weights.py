@@ -13,7 +13,6 @@ from torch.overrides import TorchFunctionMode
 from searchlab.errors import SearchlabError
 from searchlab.models.bert import Bert
 from searchlab.models.bert_settings import BertSettings
-from searchlab.models.transformer import ACTIVATIONS
 
 # Several names on the right are stacked into our one matrix.
 _EMBEDDINGS = {
@@ -58,11 +57,6 @@ class _Uninitialized(TorchFunctionMode):
 
 def load_bert(settings: BertSettings, weights: Path) -> Bert:
     """Build the network in fp32, checking every name and shape. Spare tensors are ignored."""
-    if settings.activation not in ACTIVATIONS:
-        raise SearchlabError(
-            f"The model in {weights.parent} uses the activation '{settings.activation}', "
-            f"and searchlab has only {', '.join(ACTIVATIONS)}."
-        )
     published = read_published(weights)
     with torch.device("meta"), _Uninitialized():
         bert = Bert(settings)

@@ -1,13 +1,16 @@
 """Queries on one commit. Each is analysed once and embedded once, whichever stages ask."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from searchlab.analysis.analyzer import Tokens
+from searchlab.analysis.snippets import Focus
 from searchlab.arrays import Bools, Floats
+from searchlab.lexical.bags import Bags
 from searchlab.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -18,6 +21,10 @@ class Passages(NamedTuple):
     spans: list[tuple[int, int]]  # characters of the document's text
     cosines: Floats
 
+    @property
+    def best(self) -> tuple[int, int]:
+        return self.spans[self.cosines.argmax()]
+
 
 class Batch:
     def __init__(
@@ -27,24 +34,49 @@ class Batch:
         allowed: Bools | None = None,
         words: Sequence[str] | None = None,
         like: int | None = None,
+        threads: int | None = None,
     ) -> None:
         """Every stage recalls `allowed` ordinals only.
 
         Models read the `texts`, and lexical rankers the `words` if those differ. If the one query
-        is the document `like`, it has that document's vector.
+        is the document `like`, it has that document's vector. A model that reads the candidates
+        may use so many `threads`.
         """
         self.snapshot = snapshot
         self.texts = texts
         self.allowed = allowed
+        self.threads = threads
         self.vectors: dict[Embedded, Floats] = {}
         # What each stage, by its `id`, saw as it ran. Explanations are read from this.
         self.workings: dict[int, Any] = {}
+        # What a stage that reads candidates made of each query and document. Copies share it.
+        self.readings: dict[tuple[object, int], dict[int, Any]] = {}
         self._words = words or texts
         self._like = like
 
     @cached_property
     def tokens(self) -> Tokens:
         return self.snapshot.analyzer.analyze(self._words)
+
+    @cached_property
+    def bags(self) -> Bags:
+        return Bags.of(self.tokens)
+
+    def focus(self, row: int) -> Focus:
+        terms = self.snapshot.analyzer.analyze([self._words[row]]).dictionary
+        return Focus(terms, self.snapshot.searcher.idf(terms.strings), [])
+
+    def afresh(self) -> "Batch":
+        """The same queries, for another ranker."""
+        fresh = copy(self)
+        fresh.workings = {}
+        return fresh
+
+    def moved(self, bags: Bags, vectors: Mapping["Embedded", Floats]) -> "Batch":
+        """The queries as feedback has left them. `tokens` stay as they were typed."""
+        moved = self.afresh()
+        moved.bags, moved.vectors = bags, {**self.vectors, **vectors}
+        return moved
 
     def embed(self, embedded: "Embedded") -> Floats:
         if embedded not in self.vectors:
@@ -53,10 +85,12 @@ class Batch:
             self.vectors[embedded] = vectors
         return self.vectors[embedded]
 
-    def passages(self, ordinal: int, embedded: "Embedded | None" = None) -> Passages | None:
-        """How a model sees a document for the first query. By default, any model that has run."""
+    def passages(
+        self, ordinal: int, embedded: "Embedded | None" = None, row: int = 0
+    ) -> Passages | None:
+        """How a model sees a document for one query. By default, any model that has run."""
         for own in [embedded] if embedded else self.vectors:
-            query = self.embed(own)[0]
+            query = self.embed(own)[row]
             if query.any() and (found := own.collection.passages(query, ordinal)):
                 shard, rows, cosines = found
                 spans = self.snapshot.passage_spans(own.shards[shard].number, rows)

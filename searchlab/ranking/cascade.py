@@ -8,17 +8,16 @@ import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Floats, Ints
-from searchlab.errors import UsageError
 from searchlab.lexical.weighting import TfIdf
 from searchlab.ranking.batch import Batch
-from searchlab.ranking.contract import DEPTH, Ranked, Ranker
+from searchlab.ranking.contract import DEPTH, Handover, Ranked, Ranker
 from searchlab.ranking.dense import Dense
 from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.lexical import Lexical
+from searchlab.ranking.limits import check_options
 from searchlab.ranking.spelling import spell
 
-MAX_DEPTH = 10_000
 _WORDS = Lexical(TfIdf())
 
 
@@ -29,19 +28,37 @@ class Cascade(Ranker):
 
     binding: ClassVar[int] = 0
 
+    @property
+    def inner(self) -> tuple[Ranker, ...]:
+        return self.first, self.second
+
+    @property
+    def reach(self) -> int | None:
+        return self.second.reach
+
+    def check_recalls(self) -> None:
+        self.first.check_recalls()
+
     def recall(self, batch: Batch, k: int) -> Ranked:
-        recalled = self.first.recall(batch, max(k, DEPTH)).documents
-        batch.workings[id(self)] = recalled
-        return self.second.reorder(batch, recalled[:, :DEPTH]).continued(recalled, k)
+        recalled = self.first.recall(batch, max(k, self._depth)).documents
+        candidates = recalled[:, : self._depth]
+        batch.workings[id(self)] = recalled, candidates
+        return self.second.reorder(batch, candidates).continued(recalled, k)
+
+    def handover(self, batch: Batch) -> Handover:
+        return Handover(self.first, batch.workings[id(self)][1], self.second)
 
     def score(self, batch: Batch, documents: Ints) -> Floats:
         return self.second.score(batch, documents)
 
     def explain(self, batch: Batch, ordinal: int) -> Explanation | None:
-        recalled = batch.workings.get(id(self))
-        if recalled is None:  # As a later stage, only its second half ran.
+        if id(self) not in batch.workings:  # As a later stage, only its second half ran.
             return self.second.explain(batch, ordinal)
-        return _explain_stages(str(self), self.first, self.second, batch, recalled, DEPTH, ordinal)
+        return _explain_stages(self, self.handover(batch), batch, ordinal)
+
+    @property
+    def _depth(self) -> int:
+        return self.reach or DEPTH
 
     def __str__(self) -> str:
         return f"{self.first} > {self.second.operand(1)}"
@@ -52,14 +69,15 @@ class Rerank(Ranker):
     """`tfidf > tfidf + dense`, filled up to the depth from FAISS when the words recall fewer."""
 
     depth: int = DEPTH
+    dense: float = 1
     model: str | None = None
 
     def __post_init__(self) -> None:
-        if not 1 <= self.depth <= MAX_DEPTH or self.depth != int(self.depth):
-            raise UsageError(
-                f"The depth of rerank must be a whole number from 1 to {MAX_DEPTH}, "
-                f"not {self.depth:g}."
-            )
+        check_options("rerank", self)
+
+    @property
+    def inner(self) -> tuple[Ranker, ...]:
+        return (self._fusion,)
 
     def recall(self, batch: Batch, k: int) -> Ranked:
         depth = min(int(self.depth), max(batch.snapshot.size, 1))
@@ -67,32 +85,36 @@ class Rerank(Ranker):
         too_few = recalled.documents[:, depth - 1] == ABSENT
         nearest = Dense(self.model).nearest(batch, depth, too_few)
         candidates = recalled.continued(nearest.documents, depth).documents
-        batch.workings[id(self)] = recalled.documents
+        batch.workings[id(self)] = recalled.documents, candidates
         return self.reorder(batch, candidates).continued(recalled.documents, k)
+
+    def handover(self, batch: Batch) -> Handover:
+        return Handover(_WORDS, batch.workings[id(self)][1], self._fusion)
 
     def score(self, batch: Batch, documents: Ints) -> Floats:
         return self._fusion.score(batch, documents)
 
     def explain(self, batch: Batch, ordinal: int) -> Explanation | None:
-        recalled, depth = batch.workings.get(id(self)), int(self.depth)
-        if recalled is None:
+        if id(self) not in batch.workings:
             return self._fusion.explain(batch, ordinal)
-        return _explain_stages(str(self), _WORDS, self._fusion, batch, recalled, depth, ordinal)
+        return _explain_stages(self, self.handover(batch), batch, ordinal)
 
     @cached_property
     def _fusion(self) -> Fusion:
-        return Fusion((_WORDS, Dense(self.model)), (1, 1))
+        return Fusion((_WORDS, Dense(self.model)), (1, self.dense))
 
     def __str__(self) -> str:
-        return spell("rerank", {} if self.depth == DEPTH else {"depth": self.depth}, self.model)
+        return spell("rerank", self)
 
 
 def _explain_stages(
-    name: str, first: Ranker, second: Ranker, batch: Batch, recalled: Ints, depth: int, ordinal: int
+    ranker: Ranker, handover: Handover, batch: Batch, ordinal: int
 ) -> Explanation | None:
     """The first stage chooses the candidates, and has no share in the score."""
-    places = np.flatnonzero(recalled[0] == ordinal)
-    reordered = second.explain(batch, ordinal) if (places < depth).all() else None
+    first, candidates, second = handover
+    assert first is not None
+    places = np.flatnonzero(batch.workings[id(ranker)][0][0] == ordinal)
+    reordered = second.explain(batch, ordinal) if ordinal in candidates[0] else None
     if reordered is None:
         return None
     note = f"recalled it at rank {places[0] + 1}" if len(places) else "did not recall it"
@@ -100,4 +122,4 @@ def _explain_stages(
     recall = Explanation(str(first), 0, own.score if own else 0, note)
     if own and first not in getattr(second, "members", ()):  # Or its terms would show twice.
         recall.parts.extend(own.parts)
-    return Explanation(name, reordered.score, reordered.score, parts=[recall, reordered])
+    return Explanation(str(ranker), reordered.score, reordered.score, parts=[recall, reordered])

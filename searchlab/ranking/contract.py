@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Floats, Ints, strictly_decreasing
+from searchlab.arrays import Bools, Floats, Ints, strictly_decreasing
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.explanation import Explanation
 
@@ -77,6 +77,14 @@ def first_occurrences(documents: Ints) -> Ints:
     return np.take_along_axis(distinct, np.argsort(distinct == ABSENT, axis=1, kind="stable"), 1)
 
 
+class Handover(NamedTuple):
+    """The candidates that a ranker's last stage put in order."""
+
+    first: "Ranker | None"  # the earlier stage that chose them, if there is one
+    candidates: Ints  # in that stage's order
+    second: "Ranker"
+
+
 class Ranker(ABC):
     # How tightly its spec holds together: `>` is 0, `+` is 1, and a name is 2.
     binding: ClassVar[int] = 2
@@ -96,6 +104,29 @@ class Ranker(ABC):
     @abstractmethod
     def __str__(self) -> str:
         """The spec, which parses back to an equal ranker."""
+
+    @property
+    def inner(self) -> tuple["Ranker", ...]:
+        """The rankers that it is made of."""
+        return ()
+
+    @property
+    def reach(self) -> int | None:
+        """How many candidates it asks for after `>`, if not DEPTH."""
+        return None
+
+    def check_recalls(self) -> None:
+        """Refuse to be a first stage, if some part can only reorder."""
+        for inner in self.inner:
+            inner.check_recalls()
+
+    def handover(self, batch: Batch) -> Handover | None:
+        """In the `recall` that just ran. None if it ranks the whole index in one go."""
+        return None
+
+    def finds(self, scores: Floats) -> Bools:
+        """Which of its scores are those of hits."""
+        return ~np.isnan(scores)
 
     def reorder(self, batch: Batch, candidates: Ints) -> Ranked:
         """Sort the candidates by this ranker's score. One that it cannot judge keeps its place."""

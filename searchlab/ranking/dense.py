@@ -59,4 +59,4 @@ class Dense(Ranker):
         return Explanation(str(self), score, score, note)
 
     def __str__(self) -> str:
-        return spell("dense", {}, self.model)
+        return spell("dense", self)

@@ -1,16 +1,17 @@
-"""`A + B`: every candidate gets each member's real score, on one scale."""
+"""`A + B` and `rrf(A, B)`: every candidate gets each member's real score, on one scale."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, TypeGuard
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Doubles, Floats, Ints
 from searchlab.ranking.batch import Batch
-from searchlab.ranking.contract import DEPTH, Ranked, Ranker, first_occurrences
+from searchlab.ranking.contract import DEPTH, Handover, Ranked, Ranker, first_occurrences
 from searchlab.ranking.explanation import UNJUDGED, Explanation
+from searchlab.ranking.limits import check_options
 from searchlab.ranking.spelling import spell_number
 
 # The worst candidates are outliers to a member that did not recall them, and a scale that reached
@@ -26,6 +27,15 @@ class Fusion(Ranker):
     weights: tuple[float, ...]
 
     binding: ClassVar[int] = 1
+    _note: ClassVar[str] = "each is scaled among the candidates"
+
+    @property
+    def inner(self) -> tuple[Ranker, ...]:
+        return self.members
+
+    @property
+    def reach(self) -> int | None:
+        return min(filter(None, (member.reach for member in self.members)), default=None)
 
     def recall(self, batch: Batch, k: int) -> Ranked:
         lists = [member.recall(batch, max(k, DEPTH)).documents for member in self.members]
@@ -33,11 +43,16 @@ class Fusion(Ranker):
         return self.reorder(batch, candidates).continued(np.hstack(lists), k)
 
     def score(self, batch: Batch, documents: Ints) -> Floats:
-        raw = [member.score(batch, documents) for member in self.members]
-        scaled = [_rescale(np.where(documents == ABSENT, np.nan, scores)) for scores in raw]
+        scaled = []
+        for member in self.members:
+            raw = np.where(documents == ABSENT, np.nan, member.score(batch, documents))
+            scaled.append(self._scale(member, documents, raw))
         shares = _weigh(scaled, self.weights)
         batch.workings[id(self)] = documents, shares
         return _total(shares)
+
+    def handover(self, batch: Batch) -> Handover:
+        return Handover(None, batch.workings[id(self)][0], self)
 
     def explain(self, batch: Batch, ordinal: int) -> Explanation | None:
         documents, shares = batch.workings[id(self)]
@@ -49,7 +64,10 @@ class Fusion(Ranker):
             part = member.explain(batch, ordinal) or Explanation(str(member), 0, 0, UNJUDGED)
             parts.append(replace(part, share=share))
         score = _total(own).item()
-        return Explanation(str(self), score, score, "each is scaled among the candidates", parts)
+        return Explanation(str(self), score, score, self._note, parts)
+
+    def _scale(self, member: Ranker, documents: Ints, scores: Floats) -> Floats:
+        return _rescale(scores)
 
     def __str__(self) -> str:
         alone = len(self.members) == 1
@@ -57,6 +75,37 @@ class Fusion(Ranker):
             (f"{spell_number(weight)}*" if weight != 1 or alone else "") + member.operand(2)
             for member, weight in zip(self.members, self.weights, strict=True)
         )
+
+
+@dataclass(frozen=True)
+class RankFusion(Fusion):
+    """Reciprocal rank fusion (Cormack et al., 2009)."""
+
+    k: float = 60
+
+    binding: ClassVar[int] = 2
+    _note: ClassVar[str] = "each gives 1 / (k + its rank among the candidates)"
+
+    def __post_init__(self) -> None:
+        check_options("rrf", self)
+
+    def _scale(self, member: Ranker, documents: Ints, scores: Floats) -> Floats:
+        ranks = np.lexsort((-documents, -scores)).argsort(axis=1) + 1
+        reciprocals = np.where(np.isnan(scores), np.nan, member.finds(scores) / (self.k + ranks))
+        return reciprocals.astype(np.float32)
+
+    def __str__(self) -> str:
+        parts = [
+            str(member if weight == 1 and not is_weighted(member) else Fusion((member,), (weight,)))
+            for member, weight in zip(self.members, self.weights, strict=True)
+        ]
+        parts += [f"k={spell_number(self.k)}"] * (self.k != RankFusion.k)
+        return f"rrf({', '.join(parts)})"
+
+
+def is_weighted(ranker: Ranker) -> TypeGuard[Fusion]:
+    """`2*A` on its own, which in `rrf` is a member and its weight."""
+    return type(ranker) is Fusion and len(ranker.members) == 1
 
 
 def _rescale(scores: Floats) -> Floats:

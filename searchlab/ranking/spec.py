@@ -3,18 +3,25 @@
 cascade = fusion {">" fusion}
 fusion  = [number "*"] atom {"+" [number "*"] atom}
 atom    = "(" cascade ")" | name ["(" option "=" number {"," ...} ")"] [":" model]
+        | "rrf" "(" cascade "," cascade {"," cascade} ["," "k" "=" number] ")"
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, NoReturn
+from dataclasses import fields
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
 
 from searchlab.errors import UsageError
-from searchlab.lexical.weighting import Bm25, TfIdf
+from searchlab.lexical.weighting import Bm25, TfIdf, Weighting
 from searchlab.ranking.cascade import Cascade, Rerank
 from searchlab.ranking.contract import Ranker
+from searchlab.ranking.cross import Cross
 from searchlab.ranking.dense import Dense
-from searchlab.ranking.fusion import Fusion
+from searchlab.ranking.fusion import Fusion, RankFusion, is_weighted
+from searchlab.ranking.hybrid import Hybrid
 from searchlab.ranking.lexical import Lexical
+from searchlab.ranking.limits import WEIGHT
+from searchlab.ranking.maxsim import MaxSim
 from searchlab.ranking.spelling import BARE_MODEL
 from searchlab.scanner import NUMBER, Scanner
 
@@ -27,11 +34,26 @@ class _Kind(NamedTuple):
     takes_model: bool
 
 
+def _lexical(weighting: type[Weighting], **options: Any) -> Lexical:
+    own = {field.name: options.pop(field.name, field.default) for field in fields(weighting)}
+    return Lexical(weighting(**own), **options)
+
+
+def _neural(ranker: Any) -> _Kind:
+    return _Kind(
+        ranker, tuple(field.name for field in fields(ranker) if field.name != "model"), True
+    )
+
+
+_FEEDBACK = "feedback", "terms", "mix"
 RANKERS = {
-    "tfidf": _Kind(lambda **options: Lexical(TfIdf(**options)), ("slope", "title"), False),
-    "bm25": _Kind(lambda **options: Lexical(Bm25(**options)), ("k1", "b", "title"), False),
-    "dense": _Kind(Dense, (), True),
-    "rerank": _Kind(Rerank, ("depth",), True),
+    "tfidf": _Kind(partial(_lexical, TfIdf), ("slope", "title", *_FEEDBACK), False),
+    "bm25": _Kind(partial(_lexical, Bm25), ("k1", "b", "title", "proximity", *_FEEDBACK), False),
+    "dense": _neural(Dense),
+    "rerank": _neural(Rerank),
+    "hybrid": _neural(Hybrid),
+    "cross": _neural(Cross),
+    "maxsim": _neural(MaxSim),
 }
 
 _NAME = r"[A-Za-z_]\w*"
@@ -42,6 +64,7 @@ def parse_ranker(spec: str) -> Ranker:
     parser = _Parser(spec)
     ranker = parser.cascade()
     parser.expect(r"\Z", "+, > or the end")
+    ranker.check_recalls()
     return ranker
 
 
@@ -63,8 +86,8 @@ class _Parser(Scanner):
             weight = self.accept(NUMBER)
             if weight:
                 self.expect(r"\*", "* after the weight")
-                if not 1e-3 <= float(weight) <= 1e3:
-                    self.fail("a weight must be from 0.001 to 1000")
+                if not WEIGHT.least <= float(weight) <= WEIGHT.most:
+                    self.fail(f"a weight must be from {WEIGHT.least} to {WEIGHT.most}")
             weights.append(float(weight or 1))
             members.append(self._atom())
         if len(members) == 1 and not weight:
@@ -80,8 +103,10 @@ class _Parser(Scanner):
             self.expect(r"\)", "a closing bracket")
             return inner
         name = self.expect(_NAME, "a ranker").lower()
+        if name == "rrf":
+            return self._rank_fusion()
         if name not in RANKERS:
-            self.fail(f"there is no ranker '{name}', only {', '.join(RANKERS)}")
+            self.fail(f"there is no ranker '{name}', only {', '.join(RANKERS)} and rrf")
         options = self._options(name)
         if not self.accept(":"):
             return RANKERS[name].build(**options)
@@ -89,6 +114,22 @@ class _Parser(Scanner):
             self.fail(f"{name} takes no model")
         model = self.expect(_MODEL, "a model")
         return RANKERS[name].build(**options, model=model[1:-1] if model[0] in "'\"" else model)
+
+    def _rank_fusion(self) -> Ranker:
+        self.expect(r"\(", "a bracket after rrf")
+        parts: list[Ranker] = []
+        k = RankFusion.k
+        while not parts or self.accept(","):
+            if self.accept(r"k\s*="):
+                k = float(self.expect(NUMBER, "a number"))
+                break
+            parts.append(self.cascade())
+        self.expect(r"\)", "a comma or a closing bracket")
+        if len(parts) < 2:
+            self.fail("rrf takes two rankers or more, as in rrf(bm25, dense)")
+        weighted = [own if is_weighted(own) else Fusion((own,), (1,)) for own in parts]
+        members = tuple(own.members[0] for own in weighted)
+        return RankFusion(members, tuple(own.weights[0] for own in weighted), k)
 
     def _options(self, name: str) -> dict[str, float]:
         options: dict[str, float] = {}

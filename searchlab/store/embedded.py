@@ -5,14 +5,16 @@ import os
 from functools import cached_property, lru_cache
 from pathlib import Path
 from threading import Lock
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools
-from searchlab.encoding.checkpoint import WEIGHTS, read_checkpoint
+from searchlab.encoding.checkpoint import WEIGHTS, Checkpoint
 from searchlab.encoding.hub import fetch_model
 from searchlab.encoding.names import is_trained
+from searchlab.encoding.opening import AnyModel, open_model
 from searchlab.encoding.queries import QueryEncoder
 from searchlab.errors import SearchlabError
 from searchlab.lexical.summary import Summary
@@ -20,6 +22,9 @@ from searchlab.store.location import embed_command
 from searchlab.store.vector_sets import ShardEntry, VectorSet, VectorSettings
 from searchlab.vectors.collection import VectorCollection
 from searchlab.vectors.shard import Shard
+
+if TYPE_CHECKING:
+    from searchlab.encoding.token_encoder import TokenEncoder
 
 log = logging.getLogger(__name__)
 _loading = Lock()
@@ -56,26 +61,47 @@ class Embedded:
 
     @cached_property
     def encoder(self) -> QueryEncoder:
-        model, settings = self.vector_set.model, self.vector_set.settings
-        checkpoint = read_checkpoint(model, model_folder(self._folder, model, settings))
-        if (
-            checkpoint.stamp() != settings.stamp
-            and checkpoint.fingerprint() != settings.fingerprint
-        ):
-            raise SearchlabError(model_changed(self._folder, model))
         with _loading:
-            return _query_encoder(checkpoint, settings.fingerprint)
+            return _query_encoder(self._model, self.vector_set.settings.fingerprint)
+
+    @cached_property
+    def token_encoder(self) -> "TokenEncoder":
+        if not isinstance(self._model, Checkpoint):
+            raise SearchlabError(
+                f"maxsim needs a model that searchlab's own modules load, not {self._model.name}."
+            )
+        with _loading:
+            return _token_encoder(self._model, self.vector_set.settings.fingerprint)
+
+    @cached_property
+    def _model(self) -> AnyModel:
+        name, settings = self.vector_set.model, self.vector_set.settings
+        model = open_model(name, model_folder(self._folder, name, settings))
+        if model.stamp() != settings.stamp and model.fingerprint() != settings.fingerprint:
+            raise SearchlabError(model_changed(self._folder, name))
+        return model
 
 
 # A loaded model outlives a commit.
 _query_encoder = lru_cache(maxsize=4)(QueryEncoder)
 
 
+@lru_cache(maxsize=2)
+def _token_encoder(checkpoint: Checkpoint, _fingerprint: str) -> "TokenEncoder":
+    from searchlab.encoding.token_encoder import TokenEncoder
+
+    return TokenEncoder(checkpoint)
+
+
 def model_folder(index: Path, model: str, settings: VectorSettings) -> Path:
     """Where the model is that made a set. On another machine, its revision is fetched."""
     folder = index / settings.folder
     # Unlike Path.exists, this is also False in the home of the user who embedded the index.
-    is_here = os.access(folder / WEIGHTS, os.R_OK)
+    is_here = os.access(folder / WEIGHTS, os.R_OK) or (
+        not is_trained(model)
+        and os.access(folder / "modules.json", os.R_OK)
+        and any(folder.rglob("*.safetensors"))
+    )
     if is_trained(model) and not is_here:
         raise SearchlabError(f"{folder} has lost its model; run `check --repair`.")
     return folder if is_here else fetch_model(model, settings.revision)

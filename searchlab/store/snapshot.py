@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 from threading import Lock
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
-from searchlab.arrays import Longs
+from searchlab.arrays import Ints, Longs
 from searchlab.encoding.names import full_name, short_name
 from searchlab.errors import SearchlabError
 from searchlab.ingest.fields import whole_characters
@@ -54,6 +54,7 @@ class _Commit:
         self.summary = Summary(folder / read_setting(connection, "summary"), len(self.segments))
         self.searcher = Searcher(self.segments, self.summary)
         self.vector_sets = list_sets(connection)
+        self.saved_ranker: str | None = read_setting(connection, "default_ranker")
         self.embedded: dict[int, Embedded] = {}
         self.columns: dict[str, Column] = {}
 
@@ -64,10 +65,12 @@ class Snapshot:
     def __init__(self, folder: Path, connection: sqlite3.Connection, commit: _Commit) -> None:
         self.folder = folder
         self.connection = connection
+        self.commit_name: str = commit.name
         self.analyzer = commit.analyzer
         self.segments = commit.segments
         self.summary = commit.summary
         self.searcher = commit.searcher
+        self.saved_ranker = commit.saved_ranker
         self.all_sets = commit.vector_sets
         self.serving_sets = [vector_set for vector_set in commit.vector_sets if vector_set.serving]
         self._embedded = commit.embedded
@@ -87,6 +90,18 @@ class Snapshot:
         )
         found = {row[0]: StoredDocument(*row) for row in rows}
         return [found[number] for number in numbers.tolist() if number in found]
+
+    def documents_at(self, ordinals: Ints | list[int]) -> list[StoredDocument]:
+        return self.documents(self.summary.numbers[ordinals])
+
+    def openings(self, keys: Iterable[str], size: int) -> dict[str, tuple[str, str]]:
+        """So many characters of the title and of the text, for those ids that the index has."""
+        rows = self.connection.execute(
+            "SELECT id, substr(title, 1, :size), substr(text, 1, :size) FROM documents"
+            " WHERE id IN (SELECT value FROM json_each(:keys))",
+            {"size": size, "keys": json.dumps(list(keys))},
+        )
+        return {key: (title, text) for key, title, text in rows}
 
     def has_id(self, key: str) -> bool:
         return self._number_of(key) is not None

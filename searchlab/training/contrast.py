@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from searchlab.arrays import Array
 from searchlab.encoding.passages import pad
-from searchlab.encoding.torch_encoder import batch_by_tokens
+from searchlab.encoding.streams import batch_by_tokens
 from searchlab.training.pairs import Validation
 
 _EMBEDDING_TOKENS = 4096

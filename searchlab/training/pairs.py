@@ -11,7 +11,7 @@ from searchlab.arrays import Array, Ints, Longs
 from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.passages import Splitter, pad
 from searchlab.errors import SearchlabError
-from searchlab.evaluation.comparison import judged_queries
+from searchlab.evaluation.judged import judged_queries
 from searchlab.ingest.judgments import read_judgments
 from searchlab.ingest.queries import read_queries
 from searchlab.training.batching import Batch, Random

@@ -21,6 +21,7 @@ from searchlab.encoding.saving import save_embedder
 from searchlab.errors import SearchlabError
 from searchlab.models.embedder import Embedder
 from searchlab.models.settings import characters_of
+from searchlab.training.batching import Buckets
 from searchlab.training.job import Job
 from searchlab.training.stage import Stage
 from searchlab.training.tokens import Text, TokenStore, write_tokens
@@ -57,6 +58,11 @@ class Plan(NamedTuple):
 class Split(NamedTuple):
     store: TokenStore
     passages: Longs
+
+    def buckets(self, tokens: int, seed: int, longest: int | None = None) -> Buckets:
+        """Batches of about so many tokens, of passages that will be cut to the `longest`."""
+        lengths = self.store.lengths[self.passages].clip(0, longest)
+        return Buckets(self.passages, lengths, tokens, seed)
 
 
 @dataclass
@@ -97,20 +103,20 @@ class Session:
         )
         return TokenStore(folder, characters_of(checkpoint.network))
 
-    def splits(
-        self, checkpoint: Checkpoint, most_aside: int, use_dev: bool = True
-    ) -> tuple[Split, Split]:
-        """The passages to train on, and those of --dev or else a twentieth that is kept aside."""
+    def splits(self, checkpoint: Checkpoint, most_aside: int) -> tuple[Split, Split]:
+        """The passages to train on, and those of --dev or else some that are kept aside."""
         store = self.tokens(checkpoint)
-        order = self.random(0).permutation(len(store))
-        if self.dev_corpus and use_dev:
-            dev = self.tokens(checkpoint, "dev-tokens")
-            return Split(store, order), Split(
-                dev, self.random(0).permutation(len(dev))[:most_aside]
-            )
+        if not self.dev_corpus:
+            return self.divide(store, most_aside)
+        dev = self.tokens(checkpoint, "dev-tokens")
+        order, dev_order = (self.random(0).permutation(len(own)) for own in (store, dev))
+        return Split(store, order), Split(dev, dev_order[:most_aside])
+
+    def divide(self, store: TokenStore, most_aside: int) -> tuple[Split, Split]:
+        """A twentieth is kept aside."""
         if len(store) < 2:
             raise SearchlabError("The data is one passage, and one is kept aside; give more text.")
-        aside = min(-(-len(store) // 20), most_aside)
+        order, aside = self.random(0).permutation(len(store)), min(-(-len(store) // 20), most_aside)
         return Split(store, order[aside:]), Split(store, order[:aside])
 
     def saver(

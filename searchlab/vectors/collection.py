@@ -1,6 +1,7 @@
 """Score documents by their passages' vectors, over all the shards of one model."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from searchlab.vectors.shard import Shard
 # FAISS rounds differently for each batch size. Its hits are rescored, and trusted this far.
 _ROUNDING = 1e-5
 _ROWS_AT_ONCE = 1 << 20
+_SAMPLE = 2048
 
 
 class VectorCollection:
@@ -32,6 +34,15 @@ class VectorCollection:
     def is_complete(self) -> bool:
         return self._covered == len(self._row_counts) - 1
 
+    @cached_property
+    def mean(self) -> Floats:
+        """Of evenly spread documents' first passages, so it does not depend on the shards."""
+        covered = np.flatnonzero(self._row_counts)
+        mean: Floats = self._fetch(self._first_rows[covered[:: -(-len(covered) // _SAMPLE)]]).mean(
+            0
+        )
+        return mean
+
     def covers(self, documents: Ints) -> Bools:
         covered: Bools = self._row_counts[documents] > 0
         return covered
@@ -45,6 +56,13 @@ class VectorCollection:
             cosines = self._cosines(query, ranges(self._first_rows[documents[covered]], counts))
             scores[covered] = np.maximum.reduceat(cosines, offsets_of(counts)[:-1])
         return scores
+
+    def best_vectors(self, query: Floats, documents: Ints) -> Floats:
+        """Each document's best passage. They must all be covered."""
+        counts = self._row_counts[documents]
+        rows = ranges(self._first_rows[documents], counts)
+        order = np.lexsort((-self._cosines(query, rows), np.repeat(np.arange(len(counts)), counts)))
+        return self._fetch(rows[order[offsets_of(counts)[:-1]]])
 
     def passages(self, query: Floats, document: int) -> tuple[int, range, Floats] | None:
         """The shard of a document's passages, their rows there, and their cosines."""

@@ -15,7 +15,6 @@ from searchlab.models.bert import Bert
 from searchlab.models.bert_weights import published_head_name, read_published
 from searchlab.models.embedder import Embedder
 from searchlab.models.language_heads import BertPretraining
-from searchlab.training.batching import Buckets
 from searchlab.training.job import Job, setting
 from searchlab.training.masking import MASKINGS, Masker
 from searchlab.training.session import Plan, Session, Split
@@ -68,17 +67,15 @@ def stage(
         objective.norm.weight.fill_(min(0.05 / bert.tokens.weight.std().item(), 1))
     pairs = options.next_sentence and bert.settings.segments > 1
     masker = Masker(checkpoint, options.masking, pairs, options.length)
-
-    def buckets(split: Split) -> Buckets:
-        lengths = np.minimum(split.store.lengths[split.passages], options.length)
-        return Buckets(split.passages, lengths, options.batch_tokens, session.job.seed)
-
     frozen = ("bert.tokens.",) * options.freeze + ("pooler.", "next_sentence.") * (not pairs)
-    held = buckets(aside)
+    trained, held = (
+        split.buckets(options.batch_tokens, session.job.seed, options.length)
+        for split in (training, aside)
+    )
     return Stage(
         "pretraining",
         objective,
-        buckets(training).batches(partial(masker.batch, training)),
+        trained.batches(partial(masker.batch, training)),
         mean_loss(objective, held.batches(partial(masker.batch, aside)), len(held)),
         pace=lambda name: float(not name.startswith(frozen)),
     )

@@ -20,7 +20,7 @@ from searchlab.models.embedder import Embedder
 from searchlab.models.language_heads import ElmoPretraining
 from searchlab.models.networks import HEAD_PREFIX
 from searchlab.models.scalar_mix import ScalarMix
-from searchlab.training.batching import Batch, Buckets, Random
+from searchlab.training.batching import Batch, Random
 from searchlab.training.job import Job, setting
 from searchlab.training.session import Plan, Session, Split
 from searchlab.training.shapes import Starting, choose_shape, new_network
@@ -76,14 +76,10 @@ def stage(
         objective.softmax.weight.zero_()
     chances = np.minimum(options.samples * counts**0.75 / (counts**0.75).sum(), 1)
     frames = Splitter(checkpoint).frames("")
-
-    def buckets(split: Split, budget: int) -> Buckets:
-        lengths = np.minimum(split.store.lengths[split.passages], options.length)
-        return Buckets(split.passages, lengths, budget, session.job.seed)
-
     make = partial(_batch, frames, options.length)
-    batch = buckets(training, options.batch_tokens).batches(partial(make, training.store, chances))
-    held = buckets(aside, 512)
+    trained = training.buckets(options.batch_tokens, session.job.seed, options.length)
+    batch = trained.batches(partial(make, training.store, chances))
+    held = aside.buckets(512, session.job.seed, options.length)
     exact = held.batches(partial(make, aside.store, np.ones_like(chances)))
     return Stage(
         "pretraining",

@@ -24,7 +24,7 @@ from searchlab.training.job import Job, setting
 from searchlab.training.kinds import bert, elmo
 from searchlab.training.masking import MASKINGS
 from searchlab.training.pairs import Pairs, Validation
-from searchlab.training.session import Plan, Session, Split, Verdict
+from searchlab.training.session import Plan, Session, Verdict
 from searchlab.training.shapes import Starting, choose_shape, new_network
 from searchlab.training.stage import Stage
 from searchlab.training.word_start import StemBag
@@ -191,9 +191,7 @@ def _pretraining_stage(
     session: Session, checkpoint: Checkpoint, embedder: Embedder, pairs: Pairs, options: Options
 ) -> Stage:
     """The word table is left as the first stage made it."""
-    training, aside = (
-        Split(pairs.store, own.passages) for own in session.splits(checkpoint, 60, use_dev=False)
-    )
+    training, aside = session.divide(pairs.store, 60)
     network, freeze = embedder.encoder, not characters_of(checkpoint.network)
     if isinstance(network, Bert):
         masked = bert.Options(masking=options.masking, batch_tokens=2048, length=64, freeze=freeze)

@@ -10,14 +10,14 @@ from tokenizers import Tokenizer
 
 from searchlab.arrays import Doubles, Longs
 from searchlab.encoding import tokenizing
-from searchlab.encoding.loading import load_embedder
 from searchlab.encoding.passages import pad
 from searchlab.models.embedder import Embedder
+from searchlab.models.networks import load_network
 from searchlab.models.settings import TableSettings
 from searchlab.models.word2vec import Word2Vec, WordTable
-from searchlab.training.batching import Batch, Buckets, Random
+from searchlab.training.batching import Batch, Random
 from searchlab.training.job import Optimising, setting
-from searchlab.training.session import Plan, Session, Split
+from searchlab.training.session import Plan, Session
 from searchlab.training.shapes import Starting, choose_shape, new_network, start_table
 from searchlab.training.stage import Stage, mean_loss
 from searchlab.training.tokens import TokenStore
@@ -43,8 +43,7 @@ class Options(Optimising):
 
 def plan(session: Session, options: Options) -> Plan:
     checkpoint = session.start(partial(_new_model, session))
-    embedder = load_embedder(checkpoint, "")
-    table = embedder.encoder
+    table = load_network(checkpoint.network, checkpoint.weights)
     assert isinstance(table, WordTable)
     training, aside = session.splits(checkpoint, 500)
     counts = training.store.counts(table.settings.vocabulary) * 1.0
@@ -54,16 +53,13 @@ def plan(session: Session, options: Options) -> Plan:
     weights[:_OWN] = 0
     embedder = Embedder(table, token_weights=weights)
     objective = Word2Vec(table, session.job.arch == "cbow", options.window, options.negatives)
-
-    def buckets(split: Split) -> Buckets:
-        lengths = split.store.lengths[split.passages]
-        return Buckets(split.passages, lengths, options.batch_tokens, session.job.seed)
-
     kept = np.sqrt(options.subsample / np.maximum(frequencies, 1e-12))
     kept[:_OWN] = 0
     noise = np.cumsum(frequencies**0.75)
-    batch = buckets(training).batches(partial(_batch, training.store, kept, noise))
-    held = buckets(aside)
+    trained, held = (
+        own.buckets(options.batch_tokens, session.job.seed) for own in (training, aside)
+    )
+    batch = trained.batches(partial(_batch, training.store, kept, noise))
     validate = mean_loss(
         objective, held.batches(partial(_batch, aside.store, kept, noise)), len(held)
     )

@@ -1,28 +1,12 @@
-"""Compare rankers on judged queries."""
+"""Match judgments with the queries and the index, and say what does not match."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 
 from searchlab.errors import SearchlabError
 from searchlab.ingest.judgments import Judgments
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class RankerResult:
-    ranker: str
-    metrics: dict[str, float]  # means over the queries
-    ms_per_query: float  # the mean, searching for one query at a time
-
-
-@dataclass(frozen=True)
-class Comparison:
-    queries: int  # those with a relevant document
-    rankers: list[RankerResult]
-    absent_queries: int  # judged, but not among the queries; left out
-    absent_documents: int  # judged, but not in the index; counted as missed
 
 
 def judged_queries(queries: Mapping[str, str], judgments: Judgments) -> tuple[dict[str, str], int]:

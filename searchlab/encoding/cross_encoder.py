@@ -1,0 +1,135 @@
+"""Score a query with passages by a cross-encoder, as sentence-transformers' CrossEncoder does."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+
+import numpy as np
+import torch
+
+from searchlab.arrays import Floats, Ints
+from searchlab.encoding.checkpoint import Checkpoint, read_json
+from searchlab.encoding.foreign import ForeignModel
+from searchlab.encoding.hardware import choose_device
+from searchlab.encoding.hub import fetch_model
+from searchlab.encoding.opening import open_model
+from searchlab.encoding.passages import pad
+from searchlab.encoding.streams import TOKEN_BUDGETS, run_in_streams
+from searchlab.encoding.windows import is_mostly_known, token_ends, unknown_token
+from searchlab.errors import SearchlabError
+from searchlab.models.bert_settings import BertSettings
+from searchlab.models.pair_head import load_pair_scorer
+
+log = logging.getLogger(__name__)
+
+_CHARACTERS_A_TOKEN = 12  # at most, in any but odd text
+_loading = Lock()
+
+
+class CrossEncoder:
+    def __init__(self, model: Checkpoint | ForeignModel) -> None:
+        self.model = model
+        self._scorer = _OwnScorer(model) if isinstance(model, Checkpoint) else None
+        self._tokenizer = model.tokenizer
+        self._unknown = unknown_token(self._tokenizer)
+        self._room = model.max_tokens - self._tokenizer.num_special_tokens_to_add(is_pair=True)
+        self._warned = False
+
+    def query(self, text: str) -> str | None:
+        """As much as leaves half the room to the passage; None if the model cannot read it."""
+        text = text.strip()
+        ends = token_ends(self._tokenizer, text)
+        if len(ends) > self._room // 2:
+            text = text[: ends[self._room // 2 - 1]]
+            if not self._warned:
+                self._warned = True
+                log.warning("cross reads only the first %d tokens of a query.", self._room // 2)
+        return text if self._can_read(text) else None
+
+    def passage(
+        self, query: str, title: str, text: str, locate: Callable[[], int]
+    ) -> tuple[str, tuple[int, int]] | None:
+        """What fits beside the query, and its span in the text: all, or else around `locate()`."""
+        room = self._room - len(token_ends(self._tokenizer, query))
+        whole, span = f"{title} {text}".strip(), (0, len(text))
+        reach = _CHARACTERS_A_TOKEN * room
+        if len(whole) > reach or len(token_ends(self._tokenizer, whole)) > room:
+            title_ends = token_ends(self._tokenizer, title[:reach])[: room // 4]
+            span = self._window(text, locate(), room - len(title_ends))
+            whole = f"{title[: title_ends.max(initial=0)]} {text[slice(*span)].strip()}".strip()
+        return (whole, span) if self._can_read(whole) else None
+
+    def score(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:
+        if self._scorer:
+            return self._scorer(query, passages, threads)
+        assert isinstance(self.model, ForeignModel)
+        return self.model.score_pairs([(query, passage) for passage in passages])
+
+    def _window(self, text: str, place: int, size: int) -> tuple[int, int]:
+        """So many tokens, of which a third come before the place."""
+        begin = max(place - _CHARACTERS_A_TOKEN * size, 0)
+        near = text[begin : place + _CHARACTERS_A_TOKEN * size]
+        bounds = begin + np.append(0, token_ends(self._tokenizer, near))
+        first = max(min(bounds.searchsorted(place) - size // 3, len(bounds) - 1 - size), 0)
+        return int(bounds[first]), int(bounds[min(first + size, len(bounds) - 1)])
+
+    def _can_read(self, text: str) -> bool:
+        tokens = self._tokenizer.encode(text, add_special_tokens=False).ids
+        return bool(tokens) and is_mostly_known(np.array(tokens), self._unknown)
+
+
+class _OwnScorer:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        if not isinstance(checkpoint.network, BertSettings):
+            raise SearchlabError(f"The model {checkpoint.name} is no cross-encoder.")
+        self._checkpoint = checkpoint
+        self._device = choose_device("auto")
+        scorer = load_pair_scorer(checkpoint.network, checkpoint.weights, checkpoint.name)
+        self._module = scorer.to(self._device)
+        self._gives_logits = _activation(checkpoint.folder).endswith("Identity")
+
+    def __call__(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:
+        inputs = []
+        for pair in (self._checkpoint.tokenizer.encode(query, passage) for passage in passages):
+            both = np.array([pair.ids, pair.type_ids], np.int32).T  # (tokens, 2)
+            # A passage that was cut inside a word can come to a token or two more.
+            inputs.append(np.delete(both, slice(self._checkpoint.max_tokens - 1, -1), axis=0))
+        budget = TOKEN_BUDGETS[self._device.type]
+        return np.array(
+            run_in_streams(self._run, inputs, budget, self._device, threads), np.float32
+        )
+
+    @torch.inference_mode()
+    def _run(self, inputs: list[Ints]) -> list[float]:
+        both, mask = (torch.from_numpy(own).to(self._device) for own in pad(inputs))
+        logits = self._module(both[..., 0], mask, both[..., 1])
+        scores: list[float] = (logits if self._gives_logits else logits.sigmoid()).tolist()
+        return scores
+
+
+def _activation(folder: Path) -> str:
+    """sentence-transformers has kept it in three places."""
+    config = read_json(folder / "config.json")
+    name: str = (
+        read_json(folder / "config_sentence_transformers.json", {}).get("activation_fn")
+        or config.get("sentence_transformers", {}).get("activation_fn")
+        or config.get("sbert_ce_default_activation_function")
+        or "Sigmoid"
+    )
+    return name
+
+
+def load_cross_encoder(name: str) -> CrossEncoder:
+    """It stays loaded until its files change."""
+    with _loading:
+        folder = fetch_model(name, for_pairs=True)
+        return _load(
+            name, folder, tuple(own.stat().st_mtime_ns for own in sorted(folder.iterdir()))
+        )
+
+
+@lru_cache(maxsize=2)
+def _load(name: str, folder: Path, _changed: tuple[int, ...]) -> CrossEncoder:
+    return CrossEncoder(open_model(name, folder, for_pairs=True))

@@ -1,0 +1,99 @@
+"""Cut and embed texts for a `ForeignModel`, which takes text where our modules take tokens.
+
+The shard job hashes an input and counts its rows as tokens. So here an input is the text's bytes,
+folded into a row for each token.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+
+from searchlab.arrays import Floats, Ints
+from searchlab.encoding.foreign import ForeignModel, running
+from searchlab.encoding.hardware import choose_device
+from searchlab.encoding.passages import Passage
+from searchlab.encoding.windows import is_mostly_known, joined, token_ends, unknown_token, windows
+from searchlab.errors import SearchlabError, UsageError
+
+_BATCH = 32
+_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+class ForeignSplitter:
+    def __init__(self, model: ForeignModel) -> None:
+        self._model = model
+        self._tokenizer = model.tokenizer
+        prompts = filter(None, model.library_model.prompts.values())
+        prompt = max((len(token_ends(self._tokenizer, own)) for own in prompts), default=0)
+        frame = self._tokenizer.num_special_tokens_to_add(is_pair=False) + prompt
+        self._room = max(model.max_tokens - frame, model.max_tokens // 2)
+
+    def can_read(self, passage: Passage) -> bool:
+        return self._is_known(_unfolded(passage.tokens))
+
+    def query(self, text: str) -> tuple[Ints | None, bool]:
+        size = len(token_ends(self._tokenizer, text := text.strip()))
+        return _folded(text, size) if size and self._is_known(text) else None, size > self._room
+
+    def documents(self, documents: Sequence[tuple[str, str]]) -> Iterator[list[Passage]]:
+        for title, text in documents:
+            whole = joined("", title, text)
+            ends = token_ends(self._tokenizer, whole)
+            bounds, passages = [0, *ends.tolist()], []
+            for heading, first, last, *span in windows("", whole, text, ends, self._room):
+                parts = whole[: bounds[heading]], whole[bounds[first] : bounds[last]]
+                read = "".join(parts) if first == heading else f"{parts[0]} {parts[1].strip()}"
+                passages.append(Passage(_folded(read.strip(), heading + last - first), *span))
+            yield passages
+
+    def _is_known(self, text: str) -> bool:
+        if (tokenizer := self._model.own_tokenizer) is None:
+            return True
+        tokens = np.array(tokenizer.encode(text, add_special_tokens=False).ids)
+        return is_mostly_known(tokens, unknown_token(tokenizer))
+
+
+class ForeignEncoder:
+    def __init__(self, model: ForeignModel, device: str, precision: str, for_queries: bool) -> None:
+        if precision not in ("auto", *_TYPES):
+            raise UsageError(f"The precision of {model.name} must be auto, {', '.join(_TYPES)}.")
+        self.device = choose_device(device)
+        self.precision = "fp32" if precision == "auto" else precision
+        self._name = model.name
+        library = model.library_model.to(self.device, _TYPES[self.precision])
+        self._encode = library.encode_query if for_queries else library.encode_document
+        self.dimensions: int = self._run(["a"]).shape[1]
+
+    def encode(
+        self, inputs: Sequence[Ints], on_tokens: Callable[[int], None] | None = None
+    ) -> Floats:
+        vectors = np.empty((len(inputs), self.dimensions), np.float32)
+        order = np.argsort([len(own) for own in inputs], kind="stable")
+        for start in range(0, len(order), _BATCH):
+            rows = order[start : start + _BATCH]
+            vectors[rows] = self._run([_unfolded(inputs[row]) for row in rows])
+            if on_tokens:
+                on_tokens(sum(len(inputs[row]) for row in rows))
+        return vectors
+
+    def encode_alone(self, tokens: Ints) -> Floats:
+        vector: Floats = self._run([_unfolded(tokens)])[0]
+        return vector
+
+    def _run(self, texts: list[str]) -> Floats:
+        with running:
+            found = self._encode(texts, show_progress_bar=False, convert_to_tensor=True)
+        vectors: Floats = torch.nn.functional.normalize(found.float()).numpy(force=True)
+        if not np.isfinite(vectors).all():
+            raise SearchlabError(f"The model {self._name} gives NaN in {self.precision}.")
+        return vectors
+
+
+def _folded(text: str, rows: int) -> Ints:
+    data = text.encode()
+    return np.frombuffer(data + bytes(-len(data) % (4 * rows)), np.int32).reshape(rows, -1)
+
+
+def _unfolded(tokens: Ints) -> str:
+    return tokens.tobytes().rstrip(b"\0").decode()

@@ -1,0 +1,50 @@
+"""Open a model with our own modules where they can load it, and else with sentence-transformers."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint
+from searchlab.encoding.foreign import ForeignModel
+from searchlab.encoding.hub import require_library
+from searchlab.encoding.passages import Splitter
+from searchlab.errors import UnsupportedModelError
+
+if TYPE_CHECKING:
+    from searchlab.encoding.foreign_encoder import ForeignEncoder, ForeignSplitter
+    from searchlab.encoding.torch_encoder import TorchEncoder
+
+AnyModel = Checkpoint | ForeignModel
+
+
+def open_model(name: str, folder: Path, for_pairs: bool = False) -> AnyModel:
+    try:
+        checkpoint = read_checkpoint(name, folder)
+        if not (folder / "tokenizer.json").exists():
+            checkpoint.tokenizer  # noqa: B018 - It may be of a kind that we lack.
+    except UnsupportedModelError as error:
+        require_library(error, for_pairs or (folder / "modules.json").exists())
+        return ForeignModel(name, folder, for_pairs)
+    return checkpoint
+
+
+def splitter_for(model: AnyModel) -> "Splitter | ForeignSplitter":
+    if isinstance(model, Checkpoint):
+        return Splitter(model)
+    from searchlab.encoding.foreign_encoder import ForeignSplitter
+
+    return ForeignSplitter(model)
+
+
+def encoder_for(
+    model: AnyModel,
+    device: str = "auto",
+    precision: str = "auto",
+    threads: int | None = None,
+    for_queries: bool = False,
+) -> "TorchEncoder | ForeignEncoder":
+    from searchlab.encoding.foreign_encoder import ForeignEncoder
+    from searchlab.encoding.torch_encoder import TorchEncoder
+
+    if isinstance(model, Checkpoint):
+        return TorchEncoder(model, device, precision, threads, for_queries)
+    return ForeignEncoder(model, device, precision, for_queries)

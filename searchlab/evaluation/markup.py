@@ -1,0 +1,121 @@
+"""A comparison as Markdown, LaTeX or CSV. In each, users' text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, fields
+from typing import Any
+
+from searchlab.errors import UsageError
+from searchlab.evaluation.losses import Loss
+from searchlab.evaluation.results import Comparison, RankerResult
+from searchlab.evaluation.significance import Difference
+from searchlab.evaluation.tables import Cell, Table, tables
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_LATEX = str.maketrans(
+    {mark: f"\\{mark}" for mark in "#$%&_{}"}
+    | {
+        mark: f"\\text{name}{{}}"
+        for mark, name in (
+            *(("\\", "backslash"), ("^", "asciicircum"), ("~", "asciitilde")),
+            *(("<", "less"), (">", "greater"), ("|", "bar"), ("`", "asciigrave")),
+        )
+    }
+    # At the start of a row, the line break before it would take these for its own.
+    | {"[": "{[}", "*": "{*}"}
+)
+
+
+def as_text(comparison: Comparison, style: str, with_losses: bool) -> str:
+    if style == "csv":
+        return _csv(list(_records(comparison, with_losses)))
+    if style not in _WRITERS:
+        raise UsageError(f"The format must be csv, latex or markdown, not {style!r}.")
+    write, escape = _WRITERS[style]
+    parts = [*map(write, tables(comparison, with_losses)), escape(comparison.verdict)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$]|^[#+-]", r"\\\g<0>", _CONTROLS.sub(" ", text))
+
+
+def _markdown(table: Table) -> str:
+    def show(cell: Cell) -> str:
+        if isinstance(cell, str):
+            return _markdown_text(cell)
+        return f"**{cell.text}**" if cell.is_strong else cell.text
+
+    rule = ["--:" if table.is_numeric(column) else "---" for column in range(len(table.header))]
+    rows = [map(show, table.header), rule, *(map(show, row) for row in table.rows)]
+    return "\n".join([show(table.title), "", *(f"| {' | '.join(row)} |" for row in rows)])
+
+
+def _latex_text(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", _CONTROLS.sub(" ", text).translate(_LATEX))
+
+
+def _latex(table: Table) -> str:
+    def show(cell: Cell) -> str:
+        if isinstance(cell, str):
+            return _latex_text(cell)
+        text = _latex_text(cell.text).replace("-", "$-$")
+        return f"\\textbf{{{text}}}" if cell.is_strong else text
+
+    columns = "".join("r" if table.is_numeric(own) else "l" for own in range(len(table.header)))
+    lines: list[Sequence[Cell]] = [table.header, *table.rows]
+    header, *rows = (" & ".join(map(show, row)) + r" \\" for row in lines)
+    return "\n".join(
+        [
+            *(r"\begin{table}[ht]", r"\centering\small", f"\\caption{{{show(table.title)}}}"),
+            *(f"\\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows),
+            *(r"\hline", r"\end{tabular}", r"\end{table}"),
+        ]
+    )
+
+
+_WRITERS = {"markdown": (_markdown, _markdown_text), "latex": (_latex, _latex_text)}
+
+
+def _records(comparison: Comparison, with_losses: bool) -> Iterator[list[Any]]:
+    """The header, then a row for each ranker, each loss, or without judgments each query."""
+    if comparison.metric is None:
+        yield ["query", "text", "rank_biased_overlap"]
+        yield from (list(asdict(own).values()) for own in comparison.disputed)
+    elif with_losses:
+        yield ["ranker", *(own.name for own in fields(Loss))]
+        for result in comparison.rankers:
+            yield from ([result.ranker, *asdict(own).values()] for own in result.losses)
+    else:
+        rows = [_flat(result, comparison.metric) for result in comparison.rankers]
+        yield [name for name, _ in rows[0]]
+        yield from ([value for _, value in row] for row in rows)
+
+
+def _flat(result: RankerResult, metric: str) -> list[tuple[str, Any]]:
+    names = [own.name for own in fields(Difference)]
+    return [
+        ("ranker", result.ranker),
+        *result.metrics.items(),
+        *(
+            (name.replace("mean", "difference"), getattr(result.difference, name, None))
+            for name in names
+        ),
+        *((name, getattr(result, name)) for name in ("judged", "median_ms", "p95_ms")),
+        ("ceiling", result.ceiling and result.ceiling[metric]),
+        *result.lost.items(),
+    ]
+
+
+def _csv(rows: list[list[Any]]) -> str:
+    def safe(cell: Any) -> Any:
+        if not isinstance(cell, str):
+            return cell
+        # A spreadsheet runs what starts like a formula, also after what it takes for a separator.
+        return re.sub(r"(^|;)(?=[\s\"]*[-+=@])", r"\1'", _CONTROLS.sub(" ", cell))
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([map(safe, row) for row in rows])
+    return text.getvalue()

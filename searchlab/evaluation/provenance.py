@@ -1,0 +1,43 @@
+"""What made a run, in enough detail to make it again."""
+
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+from searchlab.encoding.names import is_folder
+from searchlab.ranking.contract import Ranker
+from searchlab.ranking.cross import Cross
+from searchlab.ranking.dense import Dense
+from searchlab.ranking.maxsim import MaxSim
+from searchlab.ranking.tree import leaves
+from searchlab.store.snapshot import Snapshot
+
+
+def provenance(snapshot: Snapshot, ranker: Ranker, hits: int) -> dict[str, Any]:
+    models = (_model(snapshot, leaf) for leaf in leaves(ranker))
+    return {
+        "spec": str(ranker),
+        "options": asdict(ranker),  # type: ignore[call-overload]
+        "models": list({own["model"]: own for own in models if own}.values()),
+        "hits": hits,
+        "searchlab": version("searchlab"),
+        "index": {
+            "name": snapshot.folder.name,
+            "commit": snapshot.commit_name,
+            "documents": snapshot.size,
+            "stemmer": snapshot.analyzer.stemmer,
+            "stop_words": list(snapshot.analyzer.stop_words),
+        },
+    }
+
+
+def _model(snapshot: Snapshot, leaf: Ranker) -> dict[str, Any] | None:
+    if isinstance(leaf, Cross):
+        model = leaf.encoder().model
+        revision = None if is_folder(model.name) else model.folder.name
+        return {"model": model.name, "revision": revision, "fingerprint": model.fingerprint()}
+    if isinstance(leaf, Dense | MaxSim):
+        _, name, settings, _ = snapshot.vectors(leaf.model).vector_set
+        kept = "revision", "fingerprint", "truncate"
+        return {"model": name} | {own: getattr(settings, own) for own in kept}
+    return None

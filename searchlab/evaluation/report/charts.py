@@ -1,0 +1,138 @@
+"""The report's charts, as SVG. A ranker has the same colour in each."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from searchlab.evaluation.report.axes import Scale, chart, decades, round_ticks, scales
+from searchlab.evaluation.report.elements import Markup, tag
+from searchlab.evaluation.results import RankerResult
+from searchlab.evaluation.significance import Difference
+from searchlab.evaluation.tables import shortened
+
+_COLOURS = 8
+_MOST_BARS = 1000
+_LINE = 14  # of text, in pixels
+
+
+def colour(place: int) -> str:
+    return f"c{place % _COLOURS}"
+
+
+def interval(own: Difference, every: Sequence[Difference], place: int) -> Markup:
+    """On one scale for `every` row of the table, with a line at zero."""
+    ends = [0, *(end for other in every for end in (other.low or 0, other.mean, other.high or 0))]
+    x = Scale([min(ends), max(max(ends), min(ends) + 1e-9)], 6, 174)
+    low, high = (x(own.mean if end is None else end) for end in (own.low, own.high))
+    return tag(
+        "svg",
+        tag("line", x1=x(0), x2=x(0), y1=0, y2=22, class_="zero"),
+        tag("line", x1=low, x2=high, y1=11, y2=11, class_="series"),
+        tag(
+            "circle",
+            cx=x(own.mean),
+            cy=11,
+            r=4,
+            class_="dot" + " hollow" * (not own.is_significant),
+        ),
+        viewBox="0 0 180 22",
+        class_=f"interval {colour(place)}",
+        aria_hidden="true",
+    )
+
+
+def query_differences(
+    gains: Sequence[float], reach: float, texts: Mapping[str, str], metric: str
+) -> Markup:
+    """A bar for each query, which links to it. Every such chart spans the same `reach`."""
+    half = round_ticks(0, reach, 2)
+    x, y = scales([0, 1], [-own for own in half[:0:-1]] + half, 220, False)
+    order = sorted(range(len(gains)), key=lambda own: -gains[own])
+    if len(order) > _MOST_BARS:  # More would be thinner than a pixel.
+        order = [order[own * (len(order) - 1) // (_MOST_BARS - 1)] for own in range(_MOST_BARS)]
+    width, queries = (x.end - x.start) / len(order), list(texts.values())
+    bars = (
+        tag(
+            "a",
+            tag("title", f"{gains[own]:+.3f}  {shortened(queries[own], 120)}"),
+            tag(
+                "rect",
+                x=f"{x.start + place * width:.2f}",
+                width=f"{width * (0.8 if width > 3 else 1):.2f}",
+                y=y(max(gains[own], 0)),
+                height=abs(y(gains[own]) - y(0)),
+                class_="won" if gains[own] > 0 else "lost",
+            ),
+            href=f"#query-{own}",
+            tabindex=-1,
+        )
+        for place, own in enumerate(order)
+        if gains[own]
+    )
+    return chart(
+        x, y, "queries, from best gain to worst loss", f"change in {metric}", bars, x_ticks=False
+    )
+
+
+def quality_and_latency(results: Sequence[RankerResult], metric: str) -> Markup | None:
+    timed = [
+        (place, own.metrics[metric], own.median_ms, own.p95_ms)
+        for place, own in enumerate(results)
+        if own.median_ms and own.p95_ms
+    ]
+    if not timed:
+        return None
+    _, scores, medians, slow = zip(*timed, strict=True)
+    x, y = scales(
+        decades(min(medians), max(slow)), round_ticks(min(scores), max(scores)), 320, True
+    )
+    marks = []
+    taken: list[tuple[float, float, float]] = []
+    for place, score, median, p95 in sorted(timed, key=lambda own: -own[1]):
+        name = shortened(results[place].ranker, 30)
+        size = 7 * len(name)
+        left = x(p95) + 9 if x(p95) + 9 + size < x.end else x(median) - 9 - size
+        line = y(score) + 4
+        while any(
+            abs(line - at) < _LINE and left < end and begin < left + size
+            for at, begin, end in taken
+        ):
+            line += 2
+        taken.append((line, left, left + size))
+        anchor = {"x": left} if left > x(median) else {"x": left + size, "text_anchor": "end"}
+        marks.append(
+            tag(
+                "g",
+                tag("title", f"{results[place].ranker}: {score:.4f} in {median:,.1f} ms"),
+                tag("line", x1=x(median), x2=x(p95), y1=y(score), y2=y(score), class_="series"),
+                tag("circle", cx=x(median), cy=y(score), r=5, class_="dot"),
+                tag("text", name, y=line, class_="name", **anchor),
+                class_=colour(place),
+            )
+        )
+    return chart(x, y, "milliseconds a query", metric, marks)
+
+
+def recall_and_depth(results: Sequence[RankerResult]) -> Markup:
+    best = max(value for own in results for value in own.recall.values())
+    x, y = scales(list(results[0].recall), round_ticks(0, best), 320, True)
+
+    def lines() -> Iterator[Markup]:
+        for place, own in enumerate(results):
+            points = " ".join(
+                f"{x(depth):.1f},{y(value):.1f}" for depth, value in own.recall.items()
+            )
+            dots = (
+                tag(
+                    "circle",
+                    tag("title", f"{own.ranker}: {value:.3f} at {depth}"),
+                    cx=x(depth),
+                    cy=y(value),
+                    r=2.5,
+                    class_="dot",
+                )
+                for depth, value in own.recall.items()
+            )
+            yield tag(
+                "g", tag("polyline", points=points, class_="series"), dots, class_=colour(place)
+            )
+
+    return chart(x, y, "depth", "recall", lines())

@@ -1,0 +1,212 @@
+"""Put the report together."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from searchlab.evaluation import losses, tables
+from searchlab.evaluation.report import charts
+from searchlab.evaluation.report.elements import Content, Markup, tag
+from searchlab.evaluation.report.queries import query_data
+from searchlab.evaluation.results import Comparison, Evidence, RankerResult
+from searchlab.evaluation.verdict import count_queries
+from searchlab.files import write_whole
+
+_MEANINGS = {
+    losses.NOT_INDEXED: "It is judged, but the index does not have it.",
+    losses.NO_SHARED_WORD: "It has no word of the query, and the stage that lost it goes by words.",
+    losses.BELOW_DEPTH: "The first stage ranked it too low to be a candidate.",
+    losses.TRUNCATED: "The model read only its start, and the rest matches better.",
+    losses.DEMOTED: "It was a candidate, and the reranker moved it down.",
+    losses.OUTRANKED: "It was recalled, and no stage lifted it into the top 10.",
+}
+
+
+def write_report(path: Path, comparison: Comparison, evidence: Evidence) -> None:
+    style, script = _asset("report.css"), _asset("lists.js") + _asset("report.js")
+    # No text can end the script that holds the data, and nothing else may run or be fetched.
+    data = json.dumps(query_data(comparison, evidence), separators=(",", ":")).replace(
+        "<", "\\u003c"
+    )
+    policy = f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'"
+    head = tag(
+        "head",
+        Markup('<meta charset="utf-8">'),
+        Markup('<meta name="viewport" content="width=device-width, initial-scale=1">'),
+        Markup(f'<meta http-equiv="Content-Security-Policy" content="{policy}">'),
+        tag("title", f"Rankers compared on {evidence.index_name}"),
+        tag("style", Markup(style)),
+    )
+    body = tag(
+        "body",
+        tag("main", _sections(comparison, evidence)),
+        tag("script", Markup(data), type="application/json", id="data"),
+        tag("script", Markup(script)),
+    )
+    page = f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
+    write_whole(path, [page.encode(errors="replace").decode()])
+
+
+def _sections(comparison: Comparison, evidence: Evidence) -> Iterator[Markup]:
+    facts = f"{evidence.documents:,} documents, {count_queries(comparison.queries)}"
+    yield tag(
+        "header",
+        tag(
+            "p",
+            "Rankers compared on ",
+            tag("b", evidence.index_name),
+            f" · {facts}",
+            class_="eyebrow",
+        ),
+        tag("h1", comparison.verdict),
+        [tag("p", own, class_="warning") for own in _caveats(comparison)],
+    )
+    yield _section("Scores" if comparison.metric else "Times", _scores(comparison))
+    if comparison.metric:
+        yield from _judged_sections(comparison, evidence, comparison.metric)
+    if comparison.agreement and not comparison.metric:
+        note = "Rank-biased overlap counts agreement near the top for more."
+        yield _section("Agreement on the top 10", _table(tables.agreement(comparison)), _note(note))
+    yield _section(
+        "Query by query",
+        tag("noscript", _note("The lists need JavaScript.")),
+        tag("div", id="queries"),
+    )
+    yield _section(
+        "How this was made", map(_settings, comparison.rankers), _note(_method(comparison))
+    )
+
+
+def _judged_sections(comparison: Comparison, evidence: Evidence, metric: str) -> Iterator[Markup]:
+    results = comparison.rankers
+    if len(results) > 1:
+        tested = [own.difference for own in results if own.difference]
+        plots = [charts.interval(own, tested, place) for place, own in enumerate(tested, 1)]
+        table = tables.differences(comparison)
+        note = (
+            "A filled dot is a difference that a paired t-test finds, after Holm's correction, at "
+            "the 5% level. Each bar below is a query; choose one to see its lists."
+        )
+        figures = tag("div", _query_charts(results, evidence, metric), class_="figures")
+        yield _section(
+            table.title, _table(table, range(1, len(results)), plots), _note(note), figures
+        )
+    legend = tag(
+        "p", [_name(place, own.ranker) for place, own in enumerate(results)], class_="legend"
+    )
+    latency = charts.quality_and_latency(results, metric)
+    figures = tag(
+        "div",
+        latency
+        and _figure(
+            "Quality against latency",
+            latency,
+            _note("The dot is the median time, and the line runs to the 95th percentile."),
+        ),
+        _figure("Recall against depth", charts.recall_and_depth(results), legend),
+        class_="figures",
+    )
+    yield _section("Cost and reach", figures)
+    meanings = [(tables.HEADINGS[reason], text) for reason, text in _MEANINGS.items()]
+    meanings.append(("ceiling", f"Its {metric}, had it put its candidates in perfect order."))
+    yield _section(
+        "Why relevant documents missed the top 10",
+        _table(tables.reasons(comparison), range(len(results))),
+        tag("dl", [tag("div", tag("dt", word), tag("dd", text)) for word, text in meanings]),
+    )
+
+
+def _query_charts(
+    results: Sequence[RankerResult], evidence: Evidence, metric: str
+) -> Iterator[Markup]:
+    first, *others = (list(own.per_query[metric].values()) for own in results)
+    gains = [[own - base for own, base in zip(row, first, strict=True)] for row in others]
+    reach = max(abs(own) for row in gains for own in row)
+    for place, row in enumerate(gains, 1):
+        chart = charts.query_differences(row, reach, evidence.queries, metric)
+        yield _figure(_name(place, results[place].ranker), chart)
+
+
+def _scores(comparison: Comparison) -> Markup:
+    return _table(tables.scores(comparison), range(len(comparison.rankers)))
+
+
+def _table(table: tables.Table, places: Sequence[int] = (), plots: Sequence[Markup] = ()) -> Markup:
+    """With `places`, the rows are those rankers'. With `plots`, each row has one after its name."""
+
+    def cell(own: tables.Cell) -> Markup:
+        if isinstance(own, str):
+            return tag("td", own)
+        return tag("td", tag("b", own.text) if own.is_strong else own.text, class_="figure")
+
+    header = [
+        tag("th", name, scope="col", class_="figure" if table.is_numeric(column) else None)
+        for column, name in enumerate(table.header)
+    ]
+    rows = [list(map(cell, row)) for row in table.rows]
+    for row, own, place in zip(rows, table.rows, places, strict=False):
+        row[0] = tag("th", _name(place, str(own[0])), scope="row")
+    for row, plot in zip([header, *rows], [None, *plots] if plots else [], strict=False):
+        row.insert(1, tag("td", plot))
+    body = tag("tbody", [tag("tr", row) for row in rows])
+    return tag("div", tag("table", tag("thead", tag("tr", header)), body), class_="scrolls")
+
+
+def _caveats(comparison: Comparison) -> Iterator[str]:
+    if comparison.absent_queries:
+        yield f"Judged, but not among the queries, and left out: {comparison.absent_queries:,}."
+    if comparison.absent_documents:
+        yield f"Judged, but not in the index, and so missed: {comparison.absent_documents:,}."
+
+
+def _settings(result: RankerResult) -> Markup:
+    models = [
+        f"{own['model']} at {(own['revision'] or own['fingerprint'])[:10]}"
+        for own in result.settings.get("models", ())
+    ]
+    summary = tag(
+        "summary", tag("b", result.ranker), " ", tag("span", ", ".join(models), class_="quiet")
+    )
+    return tag(
+        "details", summary, tag("pre", json.dumps(result.settings, indent=2)), class_="settings"
+    )
+
+
+def _method(comparison: Comparison) -> str:
+    timing = "Times are for one query at a time, with the models loaded."
+    if not comparison.metric:
+        return f"Made by searchlab. {timing}"
+    tuned = any("tuning" in own.settings for own in comparison.rankers)
+    return (
+        "Made by searchlab. Metrics are by ir_measures, over the queries with a relevant document; "
+        "an unjudged hit counts as not relevant, so a low judged@10 can hide a good ranker. "
+        + "A tuned row scores each query with settings that were fitted on other queries. " * tuned
+        + timing
+    )
+
+
+def _section(title: str, *content: Content) -> Markup:
+    return tag("section", tag("h2", title), content)
+
+
+def _figure(caption: Content, *content: Content) -> Markup:
+    return tag("figure", tag("figcaption", caption), content)
+
+
+def _note(text: str) -> Markup:
+    return tag("p", text, class_="note")
+
+
+def _name(place: int, ranker: str) -> Markup:
+    return tag("span", ranker, class_=f"ranker {charts.colour(place)}")
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _digest(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

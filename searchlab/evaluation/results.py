@@ -1,0 +1,80 @@
+"""What `compare` returns."""
+
+import os
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from searchlab.evaluation.agreement import Agreement, Dispute
+from searchlab.evaluation.losses import Loss
+from searchlab.evaluation.significance import Difference
+from searchlab.evaluation.trials import Trial
+from searchlab.files import expand_home
+from searchlab.ingest.judgments import Judgments
+
+
+@dataclass(frozen=True)
+class RankerResult:
+    ranker: str
+    metrics: dict[str, float]  # means over the queries
+    # Searching for one query at a time. A run file has no times.
+    ms_per_query: float | None
+    median_ms: float | None
+    p95_ms: float | None
+    settings: dict[str, Any]
+    # The rest needs judgments.
+    difference: Difference | None = None  # from the first ranker, by the first metric
+    judged: float | None = None  # the share of the top 10
+    ceiling: dict[str, float] | None = None  # had it put its candidates in perfect order
+    recall: dict[int, float] = field(default_factory=dict)  # by depth
+    lost: dict[str, int] = field(default_factory=dict)  # how many `losses` have each reason
+    losses: list[Loss] = field(default_factory=list, repr=False)
+    per_query: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)  # by metric
+
+
+class Evidence(NamedTuple):
+    """What the report and the saved runs show, beyond the figures."""
+
+    index_name: str
+    documents: int
+    queries: dict[str, str]
+    judgments: Judgments
+    trials: list[Trial]
+    openings: dict[str, tuple[str, str]]  # of the title and text of each document that is shown
+
+
+@dataclass(frozen=True)
+class Comparison:
+    queries: int  # with judgments, those that have a relevant document
+    rankers: list[RankerResult]
+    absent_queries: int  # judged, but not among the queries; left out
+    absent_documents: int  # judged, but not in the index; counted as missed
+    metric: str | None  # the one that differences are in; None without judgments
+    verdict: str
+    winner: str | None  # only if a test says so
+    best: str | None  # the spec of searchlab's highest scorer, whatever the tests say
+    agreement: list[Agreement]
+    disputed: list[Dispute] = field(repr=False)
+    _evidence: Evidence = field(repr=False, compare=False)
+
+    def as_json(self) -> dict[str, Any]:
+        whole = asdict(replace(self, _evidence=None))  # type: ignore[arg-type]
+        return {own.name: whole[own.name] for own in fields(self) if own.name != "_evidence"}
+
+    def as_text(self, format: str = "markdown", *, losses: bool = False) -> str:
+        """The tables and the verdict as `markdown` or `latex`, or one table as `csv`."""
+        from searchlab.evaluation.markup import as_text
+
+        return as_text(self, format, losses)
+
+    def write_report(self, path: str | os.PathLike[str]) -> None:
+        """One HTML page that needs no network."""
+        from searchlab.evaluation.report.page import write_report
+
+        write_report(expand_home(path), self, self._evidence)
+
+    def save_runs(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """A TREC run for each ranker, beside its settings and the judgments that were used."""
+        from searchlab.evaluation.saving import save_runs
+
+        return save_runs(expand_home(folder), self, self._evidence)

@@ -1,0 +1,38 @@
+"""Save a comparison's runs, so that trec_eval can check its figures."""
+
+import json
+import re
+from pathlib import Path
+
+from searchlab.errors import SearchlabError
+from searchlab.evaluation.results import Comparison, Evidence
+from searchlab.evaluation.runs import refuse_spaces, trec_text
+from searchlab.files import write_whole
+
+QRELS = "compared.qrels"
+
+
+def save_runs(folder: Path, comparison: Comparison, evidence: Evidence) -> list[Path]:
+    judged = {query: evidence.judgments[query] for query in evidence.queries if comparison.metric}
+    grades = {query: list(own) for query, own in judged.items()}
+    for own in (grades, *(trial.ids() for trial in evidence.trials)):
+        refuse_spaces(own, "the report and --format json can")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SearchlabError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+    paths = []
+    for place, (trial, result) in enumerate(
+        zip(evidence.trials, comparison.rankers, strict=True), 1
+    ):
+        stem = f"{place}-{re.sub(r'[^A-Za-z0-9.=]+', '-', trial.name).strip('-.')[:80]}"
+        paths.append(folder / f"{stem}.run")
+        write_whole(paths[-1], trec_text(trial.run, trial.name))
+        record = {"ranker": trial.name, "metrics": result.metrics} | trial.settings
+        write_whole(folder / f"{stem}.json", [json.dumps(record, indent=2), "\n"])
+    if judged:
+        lines = (
+            f"{q} 0 {key} {grade}\n" for q, own in judged.items() for key, grade in own.items()
+        )
+        write_whole(folder / QRELS, lines)
+    return paths

@@ -1,0 +1,60 @@
+"""Whether a difference is more than chance: the paired t-test, with Holm's correction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from searchlab.arrays import Doubles
+
+LEVEL = 0.05
+_TIE = 1e-9
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Of one ranker from another, over the same queries."""
+
+    mean: float
+    low: float | None  # the 95% interval of this one comparison; None if nothing varies
+    high: float | None
+    p: float
+    p_holm: float  # corrected for the other comparisons with the same ranker
+    won: int
+    tied: int
+    lost: int
+
+    @property
+    def is_significant(self) -> bool:
+        return self.p_holm < LEVEL
+
+
+def differences(baseline: Doubles, others: Sequence[Doubles]) -> list[Difference]:
+    """Each array has a score for each query."""
+    found = [_difference(other - baseline) for other in others]
+    corrected = holm([own.p for own in found])
+    return [replace(own, p_holm=p) for own, p in zip(found, corrected, strict=True)]
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """The chance of any false alarm among them all then stays below the level."""
+    order = np.argsort(p_values)
+    steps = np.array(p_values)[order] * np.arange(len(order), 0, -1)
+    return [float(p) for p in np.minimum(np.maximum.accumulate(steps), 1)[order.argsort()]]
+
+
+def _difference(gains: Doubles) -> Difference:
+    gains = np.where(np.abs(gains) < _TIE, 0, gains)
+    count, mean = len(gains), float(gains.mean())
+    won, lost = int((gains > 0).sum()), int((gains < 0).sum())
+    # Were the rankers alike, all the queries that differ would still fall one way this often. With
+    # a handful of queries the t-test can claim less, and is wrong.
+    p = min(2.0 ** (1 - won - lost), 1)
+    low = high = None
+    if np.ptp(gains) > _TIE:
+        error = float(gains.std(ddof=1) / np.sqrt(count))
+        margin = float(stdtrit(count - 1, 1 - LEVEL / 2)) * error
+        low, high = mean - margin, mean + margin
+        p = max(p, 2 * float(stdtr(count - 1, -abs(mean) / error)))
+    return Difference(mean, low, high, p, p, won, count - won - lost, lost)

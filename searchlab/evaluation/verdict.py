@@ -1,0 +1,55 @@
+"""A comparison in one plain sentence, which claims no more than the tests allow."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from searchlab.arrays import Doubles
+from searchlab.evaluation.significance import Difference, differences
+
+
+class Verdict(NamedTuple):
+    sentence: str
+    winner: str | None  # the ranker that the sentence says beats another
+
+
+def judge(names: Sequence[str], scores: Sequence[Doubles], metric: str) -> Verdict:
+    """The first ranker is the baseline. `scores` are each ranker's, for each query."""
+    queries = count_queries(len(scores[0]))
+    means = np.array([own.mean() for own in scores])
+    if len(names) == 1:
+        return Verdict(f"{names[0]} scores {means[0]:.3f} {metric} on {queries}.", None)
+    gains = dict(enumerate(differences(scores[0], scores[1:]), 1))
+    clear = sorted((own for own in gains if gains[own].is_significant), key=lambda own: -means[own])
+    if not clear:
+        # Two rankers on either side of the first may differ, but that was not tested.
+        these = "these apart" if len(names) == 2 else f"any of these from {names[0]}"
+        return Verdict(f"{queries} cannot tell {these}.", None)
+    nearest = gains[clear[0]]
+    if nearest.mean > 0:
+        winner, loser = clear[0], 0
+        others = [own for own in range(len(names)) if own != winner]
+        tests = differences(scores[winner], [scores[own] for own in others])
+        gains = dict(zip(others, tests, strict=True))
+    else:
+        winner, loser = 0, clear[0]
+    sentence = f"{names[winner]} beats {names[loser]} by {_margin(nearest, metric)}"
+    if close := [own for own in gains if own != loser and not gains[own].is_significant]:
+        sentence += (
+            f", but {queries} cannot tell it from {names[max(close, key=means.__getitem__)]}"
+        )
+    return Verdict(f"{sentence}.", names[winner])
+
+
+def count_queries(count: int) -> str:
+    return f"{count:,} {'query' if count == 1 else 'queries'}"
+
+
+def _margin(difference: Difference, metric: str) -> str:
+    size = f"{abs(difference.mean):.3f} {metric}"
+    if difference.low is None or difference.high is None:
+        return f"{size} on every query"
+    return "{} ({:.3f} to {:.3f})".format(
+        size, *sorted(map(abs, (difference.low, difference.high)))
+    )

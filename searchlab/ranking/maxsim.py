@@ -1,0 +1,58 @@
+"""`maxsim`: each token of the query finds its nearest in the document (Khattab, Zaharia 2020)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from searchlab.analysis.analyzer import STOPPED, compose
+from searchlab.arrays import Doubles, Ints, offsets_of
+from searchlab.ranking.batch import Batch
+from searchlab.ranking.reading import Reader, Reading
+
+
+@dataclass(frozen=True)
+class MaxSim(Reader):
+    name: ClassVar[str] = "maxsim"
+
+    def read(self, batch: Batch, row: int, ordinals: list[int]) -> dict[int, Reading]:
+        embedded = batch.snapshot.vectors(self.model)
+        encoder, text = embedded.token_encoder, compose(batch.texts[row]).strip()
+        seen = {
+            own: found.best for own in ordinals if (found := batch.passages(own, embedded, row))
+        }
+        if not seen or (query := encoder.query(text)) is None:
+            return {}
+        words, weights = _word_weights(batch, text, query.spans)
+        passages = [
+            (document.title, document.text[slice(*span)])
+            for document, span in zip(
+                batch.snapshot.documents_at(list(seen)), seen.values(), strict=True
+            )
+        ]
+        readings = {}
+        for (ordinal, span), states in zip(
+            seen.items(), encoder.passages(passages, batch.threads), strict=True
+        ):
+            if words and len(states):
+                shares = weights @ (query.states @ states.T.astype(np.float32)).max(axis=1)
+                by_word = dict(zip(words, shares.tolist(), strict=True))
+                readings[ordinal] = Reading(np.float32(shares.sum()).item(), span, by_word)
+        return readings
+
+
+def _word_weights(batch: Batch, text: str, spans: Ints) -> tuple[list[str], Doubles]:
+    """The query's terms, and (terms, tokens): a word's IDF, shared among its tokens. It sums to 1.
+
+    Without the IDF, "the" would count as much as the word that the query is about.
+    """
+    words = batch.snapshot.analyzer.analyze([text])
+    sizes = np.array([len(character.encode()) for character in text])
+    starts, ends = offsets_of(sizes)[spans.T]
+    overlaps = (words.starts[:, None] < ends) & (starts < words.ends[:, None])
+    counted = overlaps.any(axis=1) & (words.terms != STOPPED)
+    terms, places = np.unique(words.terms[counted], return_inverse=True)
+    weights = np.zeros((len(terms), len(spans)))
+    np.add.at(weights, places, overlaps[counted] / overlaps[counted].sum(axis=1, keepdims=True))
+    weights *= batch.snapshot.searcher.idf(words.dictionary.strings)[terms, None]
+    return words.dictionary.strings.take(terms), weights / (weights.sum() or 1)

@@ -1,0 +1,72 @@
+"""What `cross` and `maxsim` share: a model reads each candidate's text while the query waits."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from searchlab.analysis.strings import ABSENT
+from searchlab.arrays import Floats, Ints
+from searchlab.errors import UsageError
+from searchlab.ranking.batch import Batch
+from searchlab.ranking.contract import DEPTH, Ranked, Ranker
+from searchlab.ranking.explanation import Explanation
+from searchlab.ranking.limits import check_options
+from searchlab.ranking.spelling import spell
+
+
+class Reading(NamedTuple):
+    score: float
+    span: tuple[int, int]  # the characters of the text that were read
+    words: dict[str, float]  # each one's share of the score, if it has such shares
+
+
+@dataclass(frozen=True)
+class Reader(Ranker):
+    depth: int = DEPTH
+    model: str | None = None
+
+    name: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        check_options(self.name, self)
+
+    @abstractmethod
+    def read(self, batch: Batch, row: int, ordinals: list[int]) -> dict[int, Reading]:
+        """For one query. A document that the model cannot judge is left out."""
+
+    @property
+    def reach(self) -> int | None:
+        return None if self.depth == DEPTH else int(self.depth)
+
+    def check_recalls(self) -> None:
+        raise UsageError(
+            f"{self.name} only reorders candidates, so it goes after >, as in 'bm25 > {self.name}'."
+        )
+
+    def recall(self, batch: Batch, k: int) -> Ranked:
+        raise NotImplementedError("The parser refuses such a spec.")
+
+    def score(self, batch: Batch, documents: Ints) -> Floats:
+        scores = np.full(documents.shape, np.nan, np.float32)
+        for row, ordinals in enumerate(documents.tolist()):
+            known = self._known(batch, row)
+            if new := [own for own in ordinals if own != ABSENT and own not in known]:
+                known |= dict.fromkeys(new) | self.read(batch, row, new)
+            scores[row] = [found.score if (found := known.get(own)) else np.nan for own in ordinals]
+        return scores
+
+    def explain(self, batch: Batch, ordinal: int) -> Explanation | None:
+        if (found := self._known(batch, 0).get(ordinal)) is None:
+            return None
+        words = sorted(found.words.items(), key=lambda word: -word[1])
+        parts = [Explanation(word, share, share) for word, share in words]
+        note = "read the title, and the text from character {} to {}".format(*found.span)
+        return Explanation(str(self), found.score, found.score, note, parts)
+
+    def _known(self, batch: Batch, row: int) -> dict[int, Reading | None]:
+        return batch.readings.setdefault((replace(self, depth=DEPTH), row), {})
+
+    def __str__(self) -> str:
+        return spell(self.name, self)

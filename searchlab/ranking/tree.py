@@ -1,0 +1,37 @@
+"""Walk and rewrite a ranker, which is a tree of frozen dataclasses."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from searchlab.encoding.names import full_name, is_folder
+from searchlab.ranking.cascade import Cascade
+from searchlab.ranking.contract import Ranker
+from searchlab.ranking.fusion import Fusion
+
+
+def leaves(ranker: Ranker) -> Iterator[Ranker]:
+    """The rankers that do the scoring, also inside `rerank` and `hybrid`."""
+    if not ranker.inner:
+        yield ranker
+    for inner in ranker.inner:
+        yield from leaves(inner)
+
+
+def rewritten(ranker: Ranker, change: Callable[[Any], Ranker]) -> Ranker:
+    """Apply a change to each part that the spec names, from left to right and inside out."""
+    if isinstance(ranker, Cascade):
+        ranker = Cascade(rewritten(ranker.first, change), rewritten(ranker.second, change))
+    elif isinstance(ranker, Fusion):
+        ranker = replace(ranker, members=tuple(rewritten(own, change) for own in ranker.members))
+    return change(ranker)
+
+
+def anchored(ranker: Ranker) -> Ranker:
+    """With its models' folders spelt out, so that its spec means the same from any folder."""
+
+    def anchor(part: Any) -> Any:
+        model = getattr(part, "model", None)
+        return replace(part, model=full_name(model)) if model and is_folder(model) else part
+
+    return rewritten(ranker, anchor)

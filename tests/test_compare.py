@@ -1,0 +1,288 @@
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+import ir_measures
+import pytest
+from support import SAMPLE, build, ids, read_jsonl, saved, write_jsonl
+
+from searchlab import Index, SearchlabError, UsageError
+from searchlab.evaluation import losses
+from searchlab.ingest.judgments import read_judgments
+from searchlab.ingest.runs import read_run
+
+QUERIES, QRELS = SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv"
+TEXTS = {row["_id"]: row["text"] for row in read_jsonl(QUERIES)}
+RUN = "1 Q0 a 1 2.5 theirs\n1 Q0 b 2 -1e-3 theirs\n2 Q0 é 1 7 theirs\n"
+
+
+def test_metrics_equal_trec_evals_on_the_saved_runs(sample, as_json, tiny_cross):
+    names = ["P@5", "nDCG@10", "AP", "Bpref", "RR", "Rprec", "NumRelRet", "Success(rel=2)@3"]
+    rankers = ["bm25", "hybrid", f"bm25 > cross(depth=5):{tiny_cross}"]
+    flags = [f"--metric={name}" for name in names] + [f"--ranker={spec}" for spec in rankers]
+    printed = as_json("compare", sample.path, QUERIES, QRELS, *flags, "--save-runs", "out/runs")
+    qrels = list(ir_measures.read_trec_qrels("out/runs/compared.qrels"))
+    measures = {ir_measures.parse_measure(name): name for name in names}
+    for result, path in zip(
+        printed["rankers"], sorted(Path("out/runs").glob("*.run")), strict=True
+    ):
+        run = ir_measures.read_trec_run(str(path))
+        theirs = ir_measures.pytrec_eval.calc_aggregate(measures, qrels, run)
+        assert result["metrics"] == pytest.approx({measures[m]: own for m, own in theirs.items()})
+        settings = json.loads(path.with_suffix(".json").read_text())
+        assert settings["spec"] == result["ranker"]
+        assert len(settings["models"]) == (result["ranker"] != "bm25")
+        assert 0 < result["median_ms"] <= result["p95_ms"]
+    assert printed["metric"] == "P@5"
+    assert printed["rankers"][1]["settings"]["options"]["feedback"] == 5
+
+
+def test_a_saved_run_names_the_models_revision(hub):
+    index = build({"a": "owl"})
+    revision = hub("minilm").name
+    index.embed()
+    [path] = index.compare({"1": "owl"}, {"1": {"a": 1}}, ["rerank"]).save_runs("runs")
+    assert json.loads(path.with_suffix(".json").read_text())["models"][0]["revision"] == revision
+
+
+def test_metrics_go_by_any_usual_spelling_and_any_provider():
+    index = build({"my file": "owl owl", "b": "owl bat"})
+    names = ["ndcg@10", "ndcg_cut_10", "map", "MRR@10", "Judged@2", "R@5000"]
+    [result] = index.compare({"q one": "owl"}, {"q one": {"b": 1}}, "bm25", metrics=names).rankers
+    assert list(result.metrics.values()) == pytest.approx(
+        [0.6309, 0.6309, 0.5, 0.5, 0.5, 1], abs=1e-4
+    )
+    assert result.judged == 0.5
+
+
+@pytest.mark.parametrize("name", ["", "wins", "P", "P@0", "P@1.5", "P@99999999999", "AP(x=1)", "("])
+def test_a_bad_metric_is_refused(sample, name):
+    with pytest.raises(UsageError, match="Cannot use the metric"):
+        sample.compare(QUERIES, QRELS, metrics=[name])
+
+
+@pytest.mark.parametrize("style", ["trec", "json"])
+def test_a_run_file_is_a_row_in_the_order_given(sample, command, as_json, style):
+    command("run", sample.path, QUERIES, "--ranker", "bm25", "--format", style, "-o", "theirs")
+    rows = "--ranker", "dense", "--run", "theirs", "--ranker", "bm25"
+    _, theirs, ours = as_json("compare", sample.path, QUERIES, QRELS, *rows)["rankers"]
+    assert (theirs["ranker"], theirs["median_ms"]) == ("theirs", None)
+    assert (theirs["metrics"], theirs["difference"]) == (ours["metrics"], ours["difference"])
+
+
+def test_a_run_file_is_ordered_as_trec_eval_orders_it(caplog):
+    index = build({"a": "owl", "b": "owl", "c": "owl"})
+    path = saved("1 Q0 a 1 1.00000001 x\n1 Q0 b 2 1 x\n1 Q0 c 3 5 x\n")
+    judgments = {"1": {"a": 1}, "2": {"a": 1}}
+    [ours] = index.compare({"1": "owl", "2": "owl"}, judgments, [path], metrics="RR").rankers
+    theirs = ir_measures.calc_aggregate(
+        [ir_measures.RR], judgments, ir_measures.read_trec_run(str(path))
+    )
+    assert ours.metrics["RR"] == pytest.approx(theirs[ir_measures.RR])
+    assert "no hits for 1 of 2 queries" in caplog.text
+    with pytest.raises(SearchlabError, match="none of these queries"):
+        index.compare({"2": "owl"}, judgments, [path])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        RUN.replace("\n", "\r\n").encode("utf-16"),
+        ("\ufeff# by theirs\n\n" + RUN.replace(" ", "\t")).encode(),
+        "qid Q0 docno rank score tag\n" + RUN.replace("2.5", "2,5"),
+        RUN.replace(" theirs", "") * 2,
+    ],
+)
+def test_a_run_file_as_people_save_it_reads_like_a_clean_one(content):
+    assert read_run(saved(content)) == {"1": {"a": 2.5, "b": -0.001}, "2": {"é": 7}}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "holds no hits"),
+        ("1 0 a 1\n", "line 1: a line of a run has six columns"),
+        (RUN + "2 Q0 my 2 1 0.5 x\n", "line 4: a line of a run has six"),
+        ("1 Q0 a 1 nan x\n", "'nan' is not a number"),
+        (RUN + "1 Q0 a 3 0 x\n", "line 4: query '1' already has another score"),
+        ('{"1": ["a"]}', "a run in JSON is"),
+    ],
+)
+def test_a_bad_run_file_names_its_fault(content, message):
+    with pytest.raises(SearchlabError, match=message):
+        read_run(saved(content))
+
+
+def reasons(index, query, relevant, spec):
+    [result] = index.compare({"1": query}, {"1": dict.fromkeys(relevant, 1)}, [spec]).rankers
+    assert sum(result.lost.values()) == len(result.losses)
+    return {own.document: (own.reason, own.stage) for own in result.losses}, result
+
+
+def test_each_loss_names_its_stage_and_the_ceiling_is_the_perfect_order():
+    # bm25 prefers the short ones, and with b=0 the ones that repeat the word, which are long.
+    texts = {f"d{n:03}": "owl " * (1 + n) + "pad " * (5 * n * n) for n in range(120)}
+    index = build(texts | {"wordless": "bat"})
+    order = ids(index.search("owl", 200, "bm25(b=1)"))
+    assert order == sorted(texts)
+    relevant = ["gone", "wordless", "d110", "d000", "d080", "d099"]
+    found, result = reasons(index, "owl", relevant, "bm25(b=1) > bm25(b=0)")
+    assert found == {
+        "gone": (losses.NOT_INDEXED, None),
+        "wordless": (losses.NO_SHARED_WORD, "bm25(b=1)"),
+        "d110": (losses.BELOW_DEPTH, "bm25(b=1)"),
+        "d000": (losses.DEMOTED, "bm25(b=0)"),
+        "d080": (losses.OUTRANKED, "bm25(b=0)"),
+    }
+    assert result.ceiling["nDCG@10"] == pytest.approx(2.1309 / 3.3047, abs=1e-4)
+    assert result.ceiling["R@100"] == result.metrics["R@100"]
+    found, result = reasons(index, "owl", relevant, "bm25(b=1)")
+    assert [found[key][0] for key in ("d099", "d110")] == [losses.OUTRANKED, losses.BELOW_DEPTH]
+    assert result.ceiling is None
+
+
+def test_a_middle_stage_takes_the_blame_for_what_it_dropped(sample):
+    query = "you your from can days have team after when ask use"
+    first, second = (ids(sample.search(query, 100, spec)) for spec in ("bm25", "bm25 > dense"))
+    dropped = next(key for key in first[:12] if key not in second[:12])
+    found, _ = reasons(sample, query, [dropped], "bm25 > dense > maxsim(depth=12)")
+    assert found == {dropped: (losses.DEMOTED, "dense")}
+
+
+@pytest.mark.parametrize("truncate", [True, False])
+def test_truncation_is_blamed_only_if_the_model_missed_the_match(tiny, truncate):
+    texts = {f"d{number}": "laptop" for number in range(12)}
+    index = build(texts | {"late": "leave " * 200 + "laptop", "early": "laptop " + "leave " * 200})
+    index.embed(tiny, truncate=truncate)
+    found, _ = reasons(index, "laptop", ["late", "early"], "dense")
+    assert found["late"][0] == (losses.TRUNCATED if truncate else losses.OUTRANKED)
+    assert found["early"][0] == losses.OUTRANKED
+
+
+def test_tuning_scores_each_query_with_a_fit_that_never_saw_it(sample):
+    specs = ["tfidf", "bm25 + dense"]
+    *plain, tuned = sample.compare(QUERIES, QRELS, specs, tune=True).rankers
+    assert [own.ranker for own in (*plain, tuned)] == [*specs, "tuned bm25 + dense"]
+    assert tuned.metrics["nDCG@10"] > plain[1].metrics["nDCG@10"]  # The model is random.
+    judgments = read_judgments(QRELS)
+    for spec, queries in tuned.settings["tuning"]["held_out"].items():
+        [alone] = sample.compare({key: TEXTS[key] for key in queries}, judgments, spec).rankers
+        assert alone.per_query["AP"].items() <= tuned.per_query["AP"].items()
+
+
+def test_a_setting_that_helps_only_one_query_is_not_credited_with_it():
+    texts = {"short": "owl", "long": "owl " * 3 + "pad " * 40} | {key: key for key in "bcde"}
+    queries = {"odd": "owl"} | {key: key for key in "bcde"}
+    judgments = {"odd": {"long": 1}} | {key: {key: 1} for key in "bcde"}
+    comparison = build(texts).compare(queries, judgments, "bm25(b=0.1)", tune=True, metrics="P@1")
+    assert comparison.rankers[0].metrics == {"P@1": 1}
+    judgments["odd"] = {"short": 1}
+    plain, tuned = (
+        build(texts).compare(queries, judgments, "bm25(b=0.1)", tune=True, metrics="P@1").rankers
+    )
+    assert tuned.settings["tuning"]["fitted_on_all"] != "bm25(b=0.1)"
+    assert plain.metrics == tuned.metrics == {"P@1": 0.8}
+
+
+def test_use_best_sets_a_default_that_outlives_updates_and_folders(
+    sample, tiny, command, monkeypatch
+):
+    index = Index(shutil.copytree(sample.path, Path("copy").resolve()))
+    monkeypatch.chdir(tiny.parent)
+    rankers = "--ranker", "dense", "--ranker", "bm25 + 0.1*dense:./model"
+    assert (
+        "default ranker is now bm25"
+        in command("compare", index.path, QUERIES, QRELS, *rankers, "--use-best").stderr
+    )
+    monkeypatch.chdir(index.path.parent)
+    index.update([{"id": "new", "text": "laptop"}], language="german")
+    assert index.info().default_ranker == f"bm25 + 0.1*dense:{tiny}"
+    assert index.search("laptop") == index.search("laptop", ranker="bm25 + 0.1*dense")
+    with pytest.raises(SearchlabError, match="no vectors"):
+        index.set_default_ranker("dense:e5")
+    index.set_default_ranker(None)
+    assert index.info().default_ranker == "rerank"
+
+
+def test_without_judgments_it_measures_agreement_and_names_no_winner(command):
+    index = build({"short": "owl", "long": "owl " * 3 + "pad " * 40, "bat": "bat"})
+    queries = {"same": "bat", "swapped": "owl", "none": "cat"}
+    comparison = index.compare(queries, rankers=["bm25(b=1)", "bm25(b=0)"])
+    [pair] = comparison.agreement
+    assert (pair.overlap, pair.same_first_hit) == pytest.approx((1, 2 / 3))
+    assert comparison.disputed[0].query == "swapped"
+    assert comparison.disputed[0].rank_biased_overlap == pytest.approx(0.81 / 1.71)
+    assert comparison.winner is comparison.best is None
+    printed = command(
+        "compare", index.path.resolve(), saved("owl\nbat\n"), "--report", "r.html"
+    ).stdout
+    assert printed.endswith("without judgments, none can be called better.\n")
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "message"),
+    [
+        (["--tune"], 2, "need judgments"),
+        (["--use-best"], 2, "need judgments"),
+        ([QRELS, "--ranker", "tfidf", "--tune"], 2, "these rankers have none"),
+        ([QRELS, "--ranker", "cross"], 2, "goes after >"),
+        ([QRELS, "--report", QRELS], 2, "would destroy"),
+        ([QRELS, "--report", "no/where.html"], 1, "folder does not exist"),
+        ([QRELS, "--run", "nothing"], 1, "Cannot read nothing"),
+    ],
+)
+def test_a_bad_request_is_refused(sample, command, flags, status, message):
+    assert message in command("compare", sample.path, QUERIES, *flags, status=status).stderr
+
+
+def test_figures_are_printed_although_the_runs_cannot_be_saved(command):
+    index = build({"my file": "owl"})
+    judged = saved("owl\n"), write_jsonl("qrels.jsonl", [{"1": {"my file": 1}}])
+    result = command("compare", index.path.resolve(), *judged, "--save-runs", "runs", status=1)
+    assert "cannot tell these apart" in result.stdout
+    assert "'my file', which has a space" in result.stderr
+    assert not Path("runs").exists()
+
+
+def test_users_text_stays_text_in_every_format():
+    nasty = '=1+1;@x "\\input{a}" 100% _b_ | <i> & $ # \x1b[2J\n[1] ^~'
+    comparison = build({"a": "owl", nasty: "bat"}).compare({nasty: "owl"}, {nasty: {nasty: 1}})
+    _, row, _ = csv.reader(io.StringIO(comparison.as_text("csv", losses=True)))
+    assert row[1] == row[2] == "'=1+1;'@x \"\\input{a}\" 100% _b_ | <i> & $ #  [2J [1] ^~"
+    latex = comparison.as_text("latex", losses=True)
+    assert r"\textbackslash{}input\{a\}" in latex
+    assert r"100\% \_b\_ \textbar{} \textless{}i\textgreater{} \& \$ \#  {[}2J {[}1]" in latex
+    assert r"\_b\_ \| \<i\> \& \$ #  \[2J" in comparison.as_text("markdown", losses=True)
+
+
+def test_every_format_has_the_same_figures_and_the_verdict(sample, command, as_json):
+    arguments = "compare", sample.path, QUERIES, QRELS, "--ranker", "dense", "--ranker", "bm25"
+    whole = as_json(*arguments)
+    second = whole["rankers"][1]
+    assert whole["verdict"].startswith("bm25 beats dense by 0.")
+    assert whole["winner"] == whole["best"] == "bm25"
+    for style in ("text", "markdown", "latex"):
+        printed = command(*arguments, "--format", style).stdout
+        assert printed.endswith(whole["verdict"] + "\n")
+        assert f"{second['difference']['mean']:+.4f}" in printed
+    _, row = csv.DictReader(io.StringIO(command(*arguments, "--format", "csv").stdout))
+    assert float(row["p_holm"]) == second["difference"]["p_holm"]
+    assert float(row["AP"]) == second["metrics"]["AP"]
+
+
+def test_search_shows_how_far_each_hit_moved(command, as_json):
+    texts = {f"d{n:02}": "owl " * (1 + n) + "pad " * (5 * n * n) for n in range(20)}
+    arguments = (
+        "search",
+        build(texts | {"wordless": "pad"}).path.resolve(),
+        "owl",
+        "--ranker",
+        "bm25(b=1)",
+    )
+    first, second = as_json(*arguments, "--ranker", "bm25(b=0)", "-k", "11")
+    assert {hit["moved"] for hit in first["hits"]} == {0}
+    assert [hit["moved"] for hit in second["hits"]] == list(range(19, -2, -2))
+    printed = command(*arguments, "--ranker", "bm25(b=0,feedback=3)", "-k", "21").stdout
+    assert all(mark in printed for mark in ("↑19 ", "↓19 ", "new "))

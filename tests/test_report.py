@@ -1,0 +1,81 @@
+import os
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+from support import SAMPLE, build, saved
+
+NASTY = '</script><script>document.title="run"</script><img src=x onerror=alert(1)><!--'
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        if self.lasttag not in ("script", "style"):
+            self.text += data + "\n"
+
+    def count(self, name):
+        return sum(tag == name for tag, _ in self.tags)
+
+
+@pytest.fixture
+def nasty_report():
+    index = build({NASTY: (NASTY, f"owl {NASTY}"), "lost": "bat"})
+    run = saved("1 Q0 lost 1 1 x\n", "<b>theirs")
+    judgments = {"1": {NASTY: 1, "lost": 2}}
+    index.compare({"1": f"owl {NASTY}"}, judgments, ["bm25", run]).write_report("report.html")
+    return Path("report.html")
+
+
+def test_the_report_has_the_verdict_and_its_charts_and_fetches_nothing(sample):
+    comparison = sample.compare(SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv")
+    comparison.write_report("report.html")
+    source = Path("report.html").read_text()
+    page = Page(source)
+    assert comparison.verdict in page.text
+    assert f"{comparison.rankers[3].ceiling['nDCG@10']:.4f}" in page.text
+    assert page.count("figure") == 3 + 2
+    changed = sum(own.difference.won + own.difference.lost for own in comparison.rankers[1:])
+    assert page.count("rect") == changed
+    assert all(own.get("href", "#")[0] == "#" and "src" not in own for _, own in page.tags)
+    assert not re.search(r"https?:|url\(|@import|\bnan\b", source)
+
+
+def test_documents_text_stays_text_in_the_file(nasty_report):
+    page = Page(nasty_report.read_text())
+    assert (page.count("script"), page.count("img")) == (2, 0)
+    assert "<b>theirs" in page.text
+
+
+def test_a_browser_shows_the_lists_and_runs_nothing_else(nasty_report):
+    if not (browser := shutil.which("chromium")):
+        pytest.skip("there is no chromium on the PATH")
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+    flags += ["--disable-background-networking", "--disable-component-update"]
+    flags += [
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        f"--user-data-dir={Path('profile').resolve()}",
+    ]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0) + ["--virtual-time-budget=2000", "--dump-dom"]
+    shown = subprocess.run(
+        [browser, *flags, nasty_report.resolve().as_uri()],
+        capture_output=True,
+        text=True,
+        timeout=90,
+    )
+    page = Page(shown.stdout)
+    assert page.text.lstrip().startswith("Rankers compared on")
+    assert (page.count("script"), page.count("img"), page.count("li")) == (2, 0, 4)
+    assert all(
+        own in page.text for own in (NASTY, "relevant, grade 2", "no word shared with the query")
+    )

@@ -1,0 +1,125 @@
+"""The rankers that read their candidates: cross and maxsim."""
+
+import math
+
+import numpy as np
+import pytest
+from sentence_transformers import CrossEncoder
+from support import SAMPLE, build, ids, read_jsonl, scores, topical_documents, train_small
+from tiny_models import save_cross_encoder
+
+import searchlab
+from searchlab import SearchlabError
+from searchlab.encoding import token_encoder
+from searchlab.encoding.names import DEFAULT_CROSS_ENCODER
+
+SHORT = {
+    "a": ("Lost laptop", "Tell the desk at once."),
+    "b": "a laptop bag, with a spare charger for the train",
+    "c": ("Laptop", ""),
+}
+FILLER = "The committee met on Tuesday and discussed the budget for the garden. "
+
+
+def reference(model, query, texts):
+    joined = [own if isinstance(own, str) else " ".join(own).strip() for own in texts.values()]
+    values = CrossEncoder(str(model)).predict([(query, text) for text in joined])
+    return dict(zip(texts, values.tolist(), strict=True))
+
+
+@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "electra"])
+def test_cross_gives_the_scores_of_sentence_transformers(tmp_path, family):
+    model = save_cross_encoder(tmp_path / "cross", family)
+    ours = scores(build(SHORT), "my laptop", f"bm25 > cross:{model}")
+    assert ours == pytest.approx(reference(model, "my laptop", SHORT), abs=1e-5)
+
+
+def test_the_default_cross_encoder_gives_the_published_models_scores(hub):
+    rows = read_jsonl(SAMPLE / "corpus.jsonl")[:15]
+    texts, query = (
+        {row["_id"]: (row["title"], row["text"]) for row in rows},
+        "can you work from home",
+    )
+    expected = reference(hub(DEFAULT_CROSS_ENCODER), query, texts)
+    ours = scores(build(texts), query, "bm25 > cross")
+    assert len(ours) > 5
+    assert ours == pytest.approx({key: expected[key] for key in ours}, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("query", "first"), [("when does the ferry leave", "bm25"), ("boat departure time", "dense")]
+)
+def test_cross_reads_a_long_documents_best_passage(hub, query, first):
+    hub(DEFAULT_CROSS_ENCODER), hub("minilm")
+    answer = "The ferry to the island leaves at nine every morning. "
+    text = FILLER * 150 + answer * 3 + FILLER * 60
+    index = build({"long": ("Minutes", text), "short": "The ferry was painted blue."})
+    index.embed()
+    best, _ = index.search(query, 2, f"{first} > cross", explain=True)
+    start, end = (int(own) for own in best.explanation.parts[1].note.split()[-3::2])
+    assert best.id == "long"
+    assert answer in text[start:end]
+    assert 1500 < end - start < 4000
+
+
+def test_a_depth_limits_what_is_read_and_the_first_stage_continues(sample, tiny_cross):
+    first = list(scores(sample, "you can ask your team", "bm25"))
+    second = list(scores(sample, "you can ask your team", f"bm25 > cross(depth=8):{tiny_cross}"))
+    assert first[8:] == second[8:]
+    assert first[:8] != second[:8]
+
+
+def test_what_the_cross_encoder_cannot_read_keeps_its_place(tiny_cross):
+    index = build({"a": "laptop laptop 电脑丢了怎么办呢", "b": "laptop and a bag of other things"})
+    assert ids(index.search("laptop", 2, f"bm25 > cross:{tiny_cross}")) == ["a", "b"]
+    assert ids(index.search("电脑", 2, f"bm25 > cross:{tiny_cross}")) == ["a"]
+
+
+@pytest.mark.parametrize(
+    "text", ["laptop " * 500, "laptop " + "x" * 9000, "laptop" + " " * 9000 + "a"]
+)
+def test_cross_takes_any_length_of_query_title_and_text(tiny_cross, text, caplog):
+    index = build({"title": (text, ""), "text": text, "both": (text, text)})
+    found = scores(index, "laptop " * 200, f"bm25 > cross:{tiny_cross}")
+    assert len(found) == 3
+    assert all(0 < own < 1 for own in found.values())
+
+
+def test_a_model_with_no_pair_head_is_refused(sample, tiny):
+    with pytest.raises(SearchlabError, match="is no cross-encoder"):
+        sample.search("laptop", ranker=f"bm25 > cross:{tiny}")
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("arch", ["bert", "elmo"])
+def test_maxsim_is_the_idf_weighted_mean_of_each_words_best_cosine(arch):
+    model = train_small("retriever", "model", {"tokenizer": "words"}, arch=arch, steps=4).path
+    texts = {row["id"]: " ".join(row["text"].split()[:7]) for row in topical_documents()[:24]}
+    index = build(texts)
+    index.embed(model)
+    query = ["the", texts["0-0"].split()[1], texts["1-1"].split()[1]]
+    holders = [sum(word in text.split() for text in texts.values()) for word in query[1:]]
+    idf = np.array([0, *(math.log1p((24 - own + 0.5) / (own + 0.5)) for own in holders)])
+    states = searchlab.Model(model).embed_words
+    expected = {
+        key: idf @ (unit(states(query)) @ unit(states(text.split())).T).max(axis=1) / idf.sum()
+        for key, text in texts.items()
+    }
+    assert scores(index, " ".join(query), "dense > maxsim") == pytest.approx(expected, abs=2e-3)
+
+
+def test_maxsim_gives_the_same_when_it_can_keep_nothing(sample, monkeypatch):
+    expected = scores(sample, "café laptop 电", "bm25 > maxsim")
+    monkeypatch.setattr(token_encoder, "_KEPT_BYTES", 0)
+    for _ in range(2):
+        assert scores(sample, "café laptop 电", "bm25 > maxsim") == pytest.approx(
+            expected, abs=1e-3
+        )
+
+
+def test_maxsim_without_vectors_names_the_command():
+    with pytest.raises(SearchlabError, match="no vectors; run `searchlab embed"):
+        build(SHORT).search("laptop", ranker="bm25 > maxsim")
