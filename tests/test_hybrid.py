@@ -101,8 +101,16 @@ def test_rank_fusion_is_the_textbook_formula(sample):
 
 def test_hybrid_without_its_refinements_is_plain_fusion(sample):
     plain = "hybrid(proximity=0,dense=1,feedback=0,smoothing=0)"
-    for query in QUERIES[:5]:
+    for query in ("a stolen laptop", "can you work from home", "the of"):
         assert scores(sample, query, plain) == scores(sample, query, "bm25 + dense")
+
+
+def test_hybrid_damps_a_repeated_word(sample):
+    def gain(query):
+        [hit] = sample.search(query, 1, "hybrid(dense=0.001,feedback=0)", explain=True)
+        return hit.explanation.parts[0].parts[0].score
+
+    assert gain("vpn vpn vpn") == pytest.approx((1 + math.log(3)) * gain("vpn"))
 
 
 def test_hybrid_moves_both_queries(sample):

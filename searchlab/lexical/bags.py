@@ -1,5 +1,6 @@
 """Queries as bags of terms, which is all that scoring needs of them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -26,6 +27,20 @@ class Bags(NamedTuple):
         terms, dictionary = intern(spelt.text, *spelt.spans())
         counts = np.array([count for bag in bags for count in bag.values()], float)
         return cls(dictionary.strings, terms, offsets_of(np.array(list(map(len, bags)))), counts)
+
+    def tally(self, query: int) -> dict[str, float]:
+        places = np.arange(self.offsets[query], self.offsets[query + 1])
+        places = places[self.terms[places] != STOPPED]
+        counts = [1.0] * len(places) if self.counts is None else self.counts[places].tolist()
+        tally: dict[str, float] = {}
+        for term, count in zip(self.strings.take(self.terms[places]), counts, strict=True):
+            tally[term] = tally.get(term, 0) + count
+        return tally
+
+    def damped(self) -> "Bags":
+        """A word that a long query repeats n times counts 1 + log n."""
+        tallies = map(self.tally, range(len(self.offsets) - 1))
+        return Bags.counted([{term: 1 + math.log(n) for term, n in own.items()} for own in tallies])
 
     def sequence(self, query: int) -> Ints:
         """In their order, without stop words."""

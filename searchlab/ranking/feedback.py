@@ -20,16 +20,13 @@ _PULL = 2.5  # on the vector, for each unit of `mix`
 
 def expanded(batch: Batch, best: Ints, terms: int, mix: float) -> Bags:
     """Add the hits' weightiest terms, as RM3 does, until they are `mix` of the whole query."""
-    searcher, typed = batch.snapshot.searcher, batch.bags
-    is_known = searcher.holders(typed.strings) > 0
+    typed = batch.bags
+    holders = batch.snapshot.searcher.holders(typed.strings)
+    known = set(typed.strings.take(np.flatnonzero(holders).astype(np.int32)))
     bags = []
     for row, hits in enumerate(best):
-        own = typed.sequence(row)
-        own = own[is_known[own]]
-        bag: dict[str, float] = {}
-        for term in typed.strings.take(own):
-            bag[term] = bag.get(term, 0) + 1
-        room = max(len(own), 1) * mix / (1 - mix)
+        bag = {term: count for term, count in typed.tally(row).items() if term in known}
+        room = max(sum(bag.values()), 1) * mix / (1 - mix)
         for term, share in _telling_terms(batch, row, hits[hits != ABSENT], terms * (mix > 0)):
             bag[term] = bag.get(term, 0) + room * share
         bags.append(bag)

@@ -1,5 +1,6 @@
 """`hybrid`: fuse words and vectors, move both queries toward the best hits, and fuse again."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -41,16 +42,12 @@ class Hybrid(Ranker):
         return (self._fusion,)
 
     def recall(self, batch: Batch, k: int) -> Ranked:
-        moved = batch
-        if self.feedback:
-            moved = self._moved(batch, self._fusion.recall(batch, int(self.feedback)))
+        moved = self._moved(batch, lambda asked: self._fusion.recall(asked, int(self.feedback)))
         documents, scores = self._fusion.recall(moved, max(k, POOL))
         return Ranked.sort(documents, self._smoothed(batch, moved, documents, scores)).top(k)
 
     def score(self, batch: Batch, documents: Ints) -> Floats:
-        moved = batch
-        if self.feedback:
-            moved = self._moved(batch, self._fusion.reorder(batch, documents))
+        moved = self._moved(batch, lambda asked: self._fusion.reorder(asked, documents))
         return self._smoothed(batch, moved, documents, self._fusion.score(moved, documents))
 
     def handover(self, batch: Batch) -> Handover:
@@ -73,12 +70,13 @@ class Hybrid(Ranker):
         words = Lexical(Bm25(self.k1, self.b, self.title), self.proximity)
         return Fusion((words, Dense(self.model)), (1, self.dense))
 
-    def _moved(self, batch: Batch, ranked: Ranked) -> Batch:
-        best, embedded = (
-            ranked.documents[:, : int(self.feedback)],
-            batch.snapshot.vectors(self.model),
-        )
-        bags = expanded(batch, best, int(self.terms), self.mix)
+    def _moved(self, batch: Batch, rank: Callable[[Batch], Ranked]) -> Batch:
+        embedded = batch.snapshot.vectors(self.model)
+        asked = batch.moved(batch.bags.damped(), {embedded: batch.embed(embedded)})
+        if not self.feedback:
+            return asked
+        best = rank(asked).documents[:, : int(self.feedback)]
+        bags = expanded(asked, best, int(self.terms), self.mix)
         return batch.moved(bags, {embedded: pulled(batch, embedded, best, self.mix)})
 
     def _smoothed(self, batch: Batch, moved: Batch, documents: Ints, scores: Floats) -> Floats:

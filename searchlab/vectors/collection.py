@@ -12,6 +12,7 @@ from searchlab.vectors.shard import Shard
 _ROUNDING = 1e-5
 _ROWS_AT_ONCE = 1 << 20
 _SAMPLE = 2048
+_FEW = 3
 
 
 class VectorCollection:
@@ -58,11 +59,15 @@ class VectorCollection:
         return scores
 
     def best_vectors(self, query: Floats, documents: Ints) -> Floats:
-        """Each document's best passage. They must all be covered."""
+        """The direction of each document's best few passages. They must all be covered."""
         counts = self._row_counts[documents]
         rows = ranges(self._first_rows[documents], counts)
         order = np.lexsort((-self._cosines(query, rows), np.repeat(np.arange(len(counts)), counts)))
-        return self._fetch(rows[order[offsets_of(counts)[:-1]]])
+        few = np.minimum(counts, _FEW)
+        best = self._fetch(rows[order[ranges(offsets_of(counts)[:-1], few)]])
+        totals = np.add.reduceat(best, offsets_of(few)[:-1])
+        directions: Floats = totals / np.linalg.norm(totals, axis=1, keepdims=True)
+        return directions
 
     def passages(self, query: Floats, document: int) -> tuple[int, range, Floats] | None:
         """The shard of a document's passages, their rows there, and their cosines."""
