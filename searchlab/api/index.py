@@ -179,7 +179,7 @@ class Index:
         *,
         where: str | None = None,
     ) -> list[Ranking]:
-        """Ids and scores for each query, in order. It reads no text, and uses every core."""
+        """Ids and scores for each query, in order. It makes no snippets, and uses every core."""
         if isinstance(queries, str | Mapping):
             raise UsageError("search_many takes a list of queries; `run` takes them by id.")
         texts = list(queries)

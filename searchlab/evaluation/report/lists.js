@@ -37,7 +37,7 @@ function hitItem({ id, title, text, grade }, rank, ...marks) {
 
 function lostList(lost) {
   const reasoned = (hit) => hitItem(hit, hit.rank, element("span", "reason", hit.reason));
-  const summary = element("summary", "", `${lost.length} relevant not in the top 10`);
+  const summary = element("summary", "", `${lost.length} relevant missed`);
   const list = element("details", "lost", summary, element("ol", "", ...lost.map(reasoned)));
   list.open = lost.length <= 5;
   return list;
