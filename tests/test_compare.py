@@ -93,10 +93,12 @@ def test_a_run_file_is_ordered_as_trec_eval_orders_it(caplog):
         ("\ufeff# by theirs\n\n" + RUN.replace(" ", "\t")).encode(),
         "qid Q0 docno rank score tag\n" + RUN.replace("2.5", "2,5"),
         RUN.replace(" theirs", "") * 2,
+        "# made on 12 10 2024\n# bm25 k1 0.9 b 0.4\n" + RUN,
+        '{"1": {"a": 2.5}, "2": {"é": 7}, "1": {"b": -0.001}}',
     ],
 )
 def test_a_run_file_as_people_save_it_reads_like_a_clean_one(content):
-    assert read_run(saved(content)) == {"1": {"a": 2.5, "b": -0.001}, "2": {"é": 7}}
+    assert read_run(saved(content)).scores == {"1": {"a": 2.5, "b": -0.001}, "2": {"é": 7}}
 
 
 @pytest.mark.parametrize(
@@ -105,6 +107,7 @@ def test_a_run_file_as_people_save_it_reads_like_a_clean_one(content):
         ("", "holds no hits"),
         ("1 0 a 1\n", "line 1: a line of a run has six columns"),
         (RUN + "2 Q0 my 2 1 0.5 x\n", "line 4: a line of a run has six"),
+        ("1 Q0 a 1 1,234 x\n", "thousands or decimals"),
         ("1 Q0 a 1 nan x\n", "'nan' is not a number"),
         (RUN + "1 Q0 a 3 0 x\n", "line 4: query '1' already has another score"),
         ('{"1": ["a"]}', "a run in JSON is"),
@@ -113,6 +116,68 @@ def test_a_run_file_as_people_save_it_reads_like_a_clean_one(content):
 def test_a_bad_run_file_names_its_fault(content, message):
     with pytest.raises(SearchlabError, match=message):
         read_run(saved(content))
+
+
+def test_a_metric_is_the_same_beside_any_other(sample):
+    names = [
+        "nDCG@10",
+        "nDCG(gains={0:0,1:1,2:9})@10",
+        "NumRet",
+        "AP(judged_only=True)",
+        "P(rel=2)@5",
+    ]
+    alone = [
+        sample.compare(QUERIES, QRELS, "bm25", metrics=own).rankers[0].metrics for own in names
+    ]
+    together = sample.compare(QUERIES, QRELS, "bm25", metrics=names).rankers[0].metrics
+    assert together == {name: own[name] for name, own in zip(names, alone, strict=True)}
+
+
+def test_a_run_follows_its_queries_when_the_judgments_count_them():
+    index, queries = build({key: key for key in "bcd"}), {"1": "b", "3": "c", "4": "d"}
+    judgments = {"1": {"b": 1}, "2": {"c": 1}, "3": {"d": 1}}
+    for keys in ("134", "123"):
+        run = saved("".join(f"{q} Q0 {key} 1 1 x\n" for q, key in zip(keys, "bcd", strict=True)))
+        assert index.compare(queries, judgments, [run]).rankers[0].metrics["AP"] == 1
+    with pytest.raises(SearchlabError, match="could be the queries' own"):
+        index.compare(queries, judgments, [saved("3 Q0 c 1 1 x\n")])
+
+
+def test_what_handicaps_a_row_is_said_wherever_the_verdict_is(tiny):
+    index = build(dict.fromkeys("abcd", "owl"))
+    index.embed(tiny)
+    index.update([{"id": "late", "text": "owl"}])
+    judged = {"1": "owl"}, {"1": {"a": 1}}
+    run = saved("1 Q0 a 1 0.1 x\n1 Q0 stranger 2 0.7 x\n", "run")
+    comparison = index.compare(*judged, ["dense", run])
+    comparison.write_report("report.html")
+    for said in (
+        "no vectors for 1 document",
+        "1 top hits that the index lacks",
+        "stops at 2",
+        "rise with",
+    ):
+        assert said in comparison.as_text()
+        assert said in Path("report.html").read_text()
+    with pytest.raises(SearchlabError, match="such as 'doc_a', is in this index"):
+        index.compare(*judged, [saved("1 Q0 doc_a 1 1 x\n")])
+
+
+@pytest.mark.parametrize(
+    ("rows", "ending"),
+    [
+        (["--ranker", "dense"], "now dense."),
+        (["--ranker", "dense", "--ranker", "bm25"], "now bm25."),
+        (["--ranker", "dense", "--ranker", "bm25", "--ranker", "bm25"], "its lead may be chance."),
+        (["--ranker", "dense", "--run", "bm25.run"], "now dense, though a run file scored higher."),
+    ],
+)
+def test_use_best_says_how_sure_its_choice_is(sample, command, rows, ending):
+    folder = shutil.copytree(sample.path, "./copy")
+    command("run", folder, QUERIES, "--ranker", "bm25", "-o", "bm25.run")
+    assert command("compare", folder, QUERIES, QRELS, *rows, "--use-best").stderr.endswith(
+        f"{ending}\n"
+    )
 
 
 def reasons(index, query, relevant, spec):
@@ -229,6 +294,7 @@ def test_without_judgments_it_measures_agreement_and_names_no_winner(command):
         ([QRELS, "--ranker", "tfidf", "--tune"], 2, "these rankers have none"),
         ([QRELS, "--ranker", "cross"], 2, "goes after >"),
         ([QRELS, "--report", QRELS], 2, "would destroy"),
+        (["runs/compared.qrels", "--save-runs", "runs"], 2, "would destroy"),
         ([QRELS, "--report", "no/where.html"], 1, "folder does not exist"),
         ([QRELS, "--run", "nothing"], 1, "Cannot read nothing"),
     ],

@@ -69,6 +69,15 @@ def test_a_depth_limits_what_is_read_and_the_first_stage_continues(sample, tiny_
     assert first[:8] != second[:8]
 
 
+def test_a_depth_holds_inside_a_fusion(sample, tiny_cross):
+    query, member = "you can ask your team", f"bm25 > cross(depth=5):{tiny_cross}"
+    hits = sample.search(query, 200, f"dense + ({member})", explain=True)
+    read = [hit.id for hit in hits if "read the title" in repr(hit.explanation)]
+    assert set(read) == set(ids(sample.search(query, 5, "bm25")))
+    alone = ids(sample.search(query, 30, member))
+    assert ids(sample.search(query, 30, f"rrf(1000*({member}), 0.001*dense)")) == alone
+
+
 def test_what_the_cross_encoder_cannot_read_keeps_its_place(tiny_cross):
     index = build({"a": "laptop laptop 电脑丢了怎么办呢", "b": "laptop and a bag of other things"})
     assert ids(index.search("laptop", 2, f"bm25 > cross:{tiny_cross}")) == ["a", "b"]

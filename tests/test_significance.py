@@ -56,7 +56,7 @@ def test_a_handful_of_differing_queries_proves_nothing(gains):
         (
             [0, -0.2, 0.001],
             "a beats b by 0.200 AP (0.177 to 0.223), but 76 queries cannot tell it from c.",
-            "a",
+            None,
         ),
     ],
 )

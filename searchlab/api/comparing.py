@@ -4,27 +4,30 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import count
 
 from searchlab.api.progress import Progress
 from searchlab.api.querying import checked
 from searchlab.encoding.names import short_name
 from searchlab.errors import UsageError
-from searchlab.evaluation.judged import count_absent_documents, judged_queries
+from searchlab.evaluation.judged import count_absent_documents, judged_queries, renumbering
 from searchlab.evaluation.metrics import DEFAULT_METRICS, Metrics
 from searchlab.evaluation.provenance import provenance
 from searchlab.evaluation.results import Comparison, Evidence
+from searchlab.evaluation.run_files import Field, try_run_file
 from searchlab.evaluation.scoring import summarise
-from searchlab.evaluation.trials import Trial, try_ranker, try_run_file
+from searchlab.evaluation.trials import Trial, try_ranker
 from searchlab.evaluation.tuning import FOLDS, is_tunable, tune
 from searchlab.ingest.judgments import Judgments
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.cascade import Rerank
 from searchlab.ranking.contract import Ranker
+from searchlab.ranking.maxsim import MaxSim
 from searchlab.ranking.spec import parse_ranker
+from searchlab.ranking.tree import leaves
 from searchlab.store.location import embed_command
 from searchlab.store.snapshot import Snapshot
+from searchlab.wording import plural
 
 log = logging.getLogger(__name__)
 
@@ -82,13 +85,7 @@ class _Comparing:
         entrants = self._contest.entrants or _default_specs(self._snapshot)
         # Whatever can fail does so before any long work, and models load outside the timing.
         rankers = {own: parse_ranker(own) for own in entrants if isinstance(own, str)}
-        read = partial(
-            try_run_file,
-            encoding=self._contest.encoding,
-            queries=self._queries,
-            relevant=self._relevant,
-        )
-        files = {own: read(own) for own in entrants if not isinstance(own, str)}
+        files = {own: self._read(own) for own in entrants if not isinstance(own, str)}
         for ranker in rankers.values():
             ranker.recall(Batch(self._snapshot, [max(self._queries.values(), key=len)]), self._hits)
         tunable = [spec for spec, own in rankers.items() if self._contest.tune and is_tunable(own)]
@@ -106,6 +103,15 @@ class _Comparing:
         evidence = Evidence(name, size, self._queries, self._judgments, trials, openings)
         return summarise(evidence, self._metrics, self._absent)
 
+    def _read(self, path: os.PathLike[str]) -> Trial:
+        places = renumbering(self._contest.queries, self._judgments)
+        depth = self._metrics.depth(self._hits) if self._metrics else 0
+        field = Field(self._queries, places, self._relevant, self._snapshot.has_id, depth)
+        trial = try_run_file(path, self._contest.encoding, field)
+        for caveat in trial.caveats:
+            log.warning("%s %s.", trial.name, caveat)
+        return trial
+
     def _try(
         self, name: str, ranker: Ranker, by_query: Mapping[str, Ranker] | None = None
     ) -> Trial:
@@ -117,9 +123,15 @@ class _Comparing:
         def report() -> None:
             self._progress(f"Running {name}", next(done), len(asked))
 
+        for leaf in leaves(ranker):
+            if isinstance(leaf, MaxSim):  # Or it would be timed on an earlier row's work.
+                self._snapshot.vectors(leaf.model).token_encoder.forget()
         report()
         trial = try_ranker(self._snapshot, name, asked, self._relevant, self._hits, report)
         trial.spec, trial.settings = name, provenance(self._snapshot, ranker, self._hits)
+        for model in trial.settings["models"]:
+            if missing := model.get("missing"):
+                trial.caveats.append(f"had no vectors for {plural(missing, 'document')}")
         return trial
 
     def _tune(self, spec: str, ranker: Ranker) -> Trial:
@@ -138,7 +150,9 @@ class _Comparing:
         for query, own in fit.held_out.items():
             folds.setdefault(str(own), []).append(query)
         trial.spec = str(fit.whole)
-        trial.settings["tuning"] = {"folds": FOLDS, "held_out": folds, "fitted_on_all": trial.spec}
+        del trial.settings["spec"], trial.settings["options"]  # Each fold has its own.
+        tuning = {"folds": FOLDS, "fitted_on_all": trial.spec, "held_out": folds}
+        trial.settings = {"tuning": tuning} | trial.settings
         return trial
 
 

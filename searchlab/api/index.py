@@ -219,7 +219,7 @@ class Index:
 
         A ranker is a spec, or the `Path` of a TREC run. The first is the baseline, and the first
         metric is the one that is tested. The default rankers are `tfidf` and `bm25`, and with
-        vectors `dense` and `rerank` too. Without judgments, it measures how far they agree.
+        vectors `dense` and `rerank` too. Without judgments, it measures their agreement.
         """
         from searchlab.api.comparing import Contest, compare
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from searchlab.commands import options
-from searchlab.commands.terminal import console, print_json, printable, show_progress
+from searchlab.commands.terminal import console, print_json, show_progress
 from searchlab.errors import UsageError
+from searchlab.wording import printable
 
 if TYPE_CHECKING:
     from searchlab.api.index import Index
@@ -89,8 +90,8 @@ def compare(
     index = options.open_index(name)
     if report:
         options.check_output(report, "the report", index, [queries, qrels, *runs])
-    if save_runs and Path(save_runs).resolve() == index.path.resolve():
-        raise UsageError("The runs need a folder other than the index.")
+    if save_runs:
+        _check_folder(Path(save_runs).resolve(), index, [queries, qrels, *runs])
     with show_progress() as progress:
         comparison = index.compare(queries, qrels, entrants, progress=progress, **asked)
     for result in comparison.rankers:
@@ -100,6 +101,16 @@ def compare(
         _keep(index, comparison, report, save_runs, use_best)
     finally:  # The figures took long, and outlive a file that cannot be written.
         _print(comparison, style, losses)
+
+
+def _check_folder(folder: Path, index: Index, inputs: list[str | None]) -> None:
+    from searchlab.evaluation.saving import SAVED_FILE
+
+    if folder == index.path.resolve():
+        raise UsageError("The runs need a folder other than the index.")
+    for path in (Path(own).resolve() for own in inputs if own):
+        if path.parent == folder and SAVED_FILE.fullmatch(path.name):
+            raise UsageError(f"Saving the runs there would destroy {path}; choose another folder.")
 
 
 def _keep(
@@ -113,8 +124,24 @@ def _keep(
         log.info("Wrote the runs and their settings to %s.", runs)
     if use_best:
         index.set_default_ranker(comparison.best)
-        doubt = "" if comparison.winner else ", though its lead may be chance"
-        log.info("The default ranker is now %s, which scored highest%s.", comparison.best, doubt)
+        log.info("The default ranker is now %s%s.", comparison.best, _standing(comparison))
+
+
+def _standing(comparison: Comparison) -> str:
+    """Of the best of our rankers, among all the rows."""
+    import numpy as np
+
+    from searchlab.evaluation.significance import differences
+
+    metric = str(comparison.metric)
+    ours = [own for own in comparison.rankers if "run_file" not in own.settings]
+    best = max(ours, key=lambda own: own.metrics[metric])
+    rows = [best, *(own for own in comparison.rankers if own is not best)]
+    first, *others = (np.array(list(own.per_query[metric].values())) for own in rows)
+    gaps = differences(first, others)
+    if any(own.mean > 0 for own in gaps):
+        return ", though a run file scored higher"
+    return "" if all(own.is_significant for own in gaps) else ", though its lead may be chance"
 
 
 def _print(comparison: Comparison, style: str, losses: bool) -> None:

@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from searchlab.commands import options
-from searchlab.commands.terminal import print_json, printable, show_progress
+from searchlab.commands.terminal import print_json, show_progress
+from searchlab.wording import printable
 
 
 @click.group()

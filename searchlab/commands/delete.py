@@ -3,8 +3,9 @@
 import click
 
 from searchlab.commands import options
-from searchlab.commands.terminal import plural, print_json
+from searchlab.commands.terminal import print_json
 from searchlab.errors import UsageError
+from searchlab.wording import plural
 
 
 @click.command()

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from searchlab.commands import options
-from searchlab.commands.terminal import plural, print_json, show_progress
+from searchlab.commands.terminal import print_json, show_progress
+from searchlab.wording import plural
 
 
 @click.command()

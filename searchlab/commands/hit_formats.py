@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from searchlab.commands.terminal import console, print_json, printable, printable_lines
+from searchlab.commands.terminal import console, print_json
 from searchlab.errors import UsageError
+from searchlab.wording import printable, printable_lines
 
 if TYPE_CHECKING:
     from rich.text import Text

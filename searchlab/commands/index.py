@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from searchlab.commands import options
-from searchlab.commands.terminal import plural, print_json, printable, show_progress
+from searchlab.commands.terminal import print_json, show_progress
+from searchlab.wording import plural, printable
 
 if TYPE_CHECKING:
     from searchlab.api.previewing import Preview

@@ -5,7 +5,8 @@ from dataclasses import asdict
 import click
 
 from searchlab.commands import options
-from searchlab.commands.terminal import plural, print_json, printable
+from searchlab.commands.terminal import print_json
+from searchlab.wording import plural, printable
 
 
 @click.command()

@@ -20,9 +20,10 @@ from searchlab.commands.options import quiet_option
 from searchlab.commands.run import run
 from searchlab.commands.search import search
 from searchlab.commands.show import show
-from searchlab.commands.terminal import printable, show_messages
+from searchlab.commands.terminal import show_messages
 from searchlab.commands.train import train
 from searchlab.errors import SearchlabError, UsageError
+from searchlab.wording import printable
 
 
 class _Misuse(click.ClickException):

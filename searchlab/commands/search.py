@@ -1,13 +1,16 @@
 """`searchlab search`."""
 
 import logging
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from searchlab.commands import options
 from searchlab.commands.hit_formats import FORMATS, print_side_by_side
 from searchlab.errors import UsageError
+
+if TYPE_CHECKING:
+    from searchlab.api.hits import Hit
 
 log = logging.getLogger(__name__)
 
@@ -57,17 +60,16 @@ def search(
     query = " ".join(words)
     specs = options.specs_of(rankers, rerank)
     index = options.open_index(name)
-    lists = [
-        index.search(query, passages or k, spec, passages=bool(passages), **asked)
-        for spec in specs or (None,)
-    ]
+    is_detailed = bool(passages or asked["explain"])
+    is_traced = len(specs) > 1 and not passages
+    lists: list[list[Hit]] = []
+    for spec in specs or (None,):
+        count = max(k, _TRACED) if is_traced and not lists else passages or k
+        lists.append(index.search(query, count, spec, passages=bool(passages), **asked))
     if len(specs) > 1:
-        ranks = None
-        if not passages:
-            plainly: dict[str, Any] = asked | {"explain": False}
-            deeper = index.search(query, max(k, _TRACED), specs[0], **plainly)
-            ranks = {hit.id: hit.rank for hit in deeper}
-        print_side_by_side(specs, lists, ranks, style, detailed=bool(passages or asked["explain"]))
+        ranks = {hit.id: hit.rank for hit in lists[0]} if is_traced else None
+        shown = [hits[: passages or k] for hits in lists]
+        print_side_by_side(specs, shown, ranks, style, is_detailed)
     else:
         FORMATS[style](lists[0])
     if not any(lists):

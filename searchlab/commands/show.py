@@ -6,7 +6,8 @@ from dataclasses import asdict
 import click
 
 from searchlab.commands import options
-from searchlab.commands.terminal import print_json, printable, printable_lines
+from searchlab.commands.terminal import print_json
+from searchlab.wording import printable, printable_lines
 
 
 @click.command()

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import re
 import sys
 import time
 from collections.abc import Iterator
@@ -13,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from searchlab.wording import printable
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -21,24 +22,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 QUIET = "searchlab.quiet"
-# Control characters and the marks that reverse text could let a document forge its neighbours.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 # The first estimate comes early, since it tells the reader whether to wait.
 _SECONDS_TO_FIRST_LINE = 3
 _SECONDS_BETWEEN_LINES = 15
-
-
-def printable(text: str) -> str:
-    """One character for one, so that highlights stay in place."""
-    return _UNPRINTABLE.sub(" ", text)
-
-
-def printable_lines(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: found[0] if found[0] in "\n\t" else " ", text)
-
-
-def plural(count: int, noun: str, nouns: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 
 
 def print_json(value: Any) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from searchlab.commands import options
-from searchlab.commands.terminal import plural, print_json, printable
+from searchlab.commands.terminal import print_json
+from searchlab.wording import plural, printable
 
 
 @click.command()

@@ -30,6 +30,11 @@ class TokenEncoder:
         self._kept_bytes = 0
         self._lock = Lock()
 
+    def forget(self) -> None:
+        with self._lock:
+            self._kept.clear()
+            self._kept_bytes = 0
+
     def query(self, text: str) -> QueryTokens | None:
         """The text has no space at either end. None if the model cannot read it."""
         tokens, _ = self._splitter.query(text)

@@ -11,7 +11,9 @@ log = logging.getLogger(__name__)
 
 def judged_queries(queries: Mapping[str, str], judgments: Judgments) -> tuple[dict[str, str], int]:
     """The queries that have a relevant document, and how many judged ones are absent."""
-    queries = _renumbered(queries, judgments)
+    if places := renumbering(queries, judgments):
+        log.warning("The judgments count the queries from 1, so they are matched by position.")
+        queries = {places[query]: text for query, text in queries.items()}
     absent = [query for query in judgments if query not in queries]
     if len(absent) == len(judgments):
         raise SearchlabError(
@@ -33,14 +35,12 @@ def judged_queries(queries: Mapping[str, str], judgments: Judgments) -> tuple[di
     return usable, len(absent)
 
 
-def _renumbered(queries: Mapping[str, str], judgments: Judgments) -> Mapping[str, str]:
+def renumbering(queries: Mapping[str, str], judgments: Judgments) -> dict[str, str]:
     """Cranfield's own judgments count its queries from 1, whatever ids the queries carry."""
-    by_place = {str(place): text for place, text in enumerate(queries.values(), 1)}
+    places = {query: str(place) for place, query in enumerate(queries, 1)}
     share_some_ids = not judgments.keys().isdisjoint(queries)
-    if judgments.keys() == by_place.keys() != queries.keys() and share_some_ids:
-        log.warning("The judgments count the queries from 1, so they are matched by position.")
-        return by_place
-    return queries
+    counts = judgments.keys() == set(places.values()) != queries.keys()
+    return places if counts and share_some_ids else {}
 
 
 def count_absent_documents(

@@ -80,10 +80,13 @@ class _Blame:
             return BELOW_DEPTH, ranker
         if self._is_truncated(ranker, ordinal):
             return TRUNCATED, ranker
-        if ordinal in self._wordless and any(isinstance(own, Lexical) for own in leaves(ranker)):
-            return NO_SHARED_WORD, ranker
-        is_recalled = rank and (ordinal in handover.candidates[0] if handover else rank <= depth)
-        return OUTRANKED if is_recalled else BELOW_DEPTH, ranker
+        if rank and (ordinal in handover.candidates[0] if handover else rank <= depth):
+            return OUTRANKED, ranker
+        goes_by_words = any(isinstance(own, Lexical) for own in leaves(ranker))
+        return (
+            NO_SHARED_WORD if goes_by_words and ordinal in self._wordless else BELOW_DEPTH,
+            ranker,
+        )
 
     def _is_truncated(self, ranker: Ranker, ordinal: int) -> bool:
         """Whether a model missed the part that matches better or, if neither does, the larger."""

@@ -12,8 +12,8 @@ from searchlab.evaluation.losses import Loss
 from searchlab.evaluation.results import Comparison, RankerResult
 from searchlab.evaluation.significance import Difference
 from searchlab.evaluation.tables import Cell, Table, tables
+from searchlab.wording import printable
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "#$%&_{}"}
     | {
@@ -34,12 +34,13 @@ def as_text(comparison: Comparison, style: str, with_losses: bool) -> str:
     if style not in _WRITERS:
         raise UsageError(f"The format must be csv, latex or markdown, not {style!r}.")
     write, escape = _WRITERS[style]
-    parts = [*map(write, tables(comparison, with_losses)), escape(comparison.verdict)]
+    notes = map(escape, [*comparison.caveats, comparison.verdict])
+    parts = [*map(write, tables(comparison, with_losses)), *notes]
     return "\n\n".join(parts) + "\n"
 
 
 def _markdown_text(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~$]|^[#+-]", r"\\\g<0>", _CONTROLS.sub(" ", text))
+    return re.sub(r"[\\`*_\[\]<>|&~$]|^[#+-]", r"\\\g<0>", printable(text))
 
 
 def _markdown(table: Table) -> str:
@@ -54,7 +55,7 @@ def _markdown(table: Table) -> str:
 
 
 def _latex_text(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", _CONTROLS.sub(" ", text).translate(_LATEX))
+    return re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX))
 
 
 def _latex(table: Table) -> str:
@@ -64,7 +65,12 @@ def _latex(table: Table) -> str:
         text = _latex_text(cell.text).replace("-", "$-$")
         return f"\\textbf{{{text}}}" if cell.is_strong else text
 
-    columns = "".join("r" if table.is_numeric(own) else "l" for own in range(len(table.header)))
+    def alignment(column: int) -> str:
+        if table.is_numeric(column):
+            return "r"
+        return "p{0.4\\linewidth}" if max(len(str(row[column])) for row in table.rows) > 40 else "l"
+
+    columns = "".join(map(alignment, range(len(table.header))))
     lines: list[Sequence[Cell]] = [table.header, *table.rows]
     header, *rows = (" & ".join(map(show, row)) + r" \\" for row in lines)
     return "\n".join(
@@ -114,7 +120,7 @@ def _csv(rows: list[list[Any]]) -> str:
         if not isinstance(cell, str):
             return cell
         # A spreadsheet runs what starts like a formula, also after what it takes for a separator.
-        return re.sub(r"(^|;)(?=[\s\"]*[-+=@])", r"\1'", _CONTROLS.sub(" ", cell))
+        return re.sub(r"(^|;)(?=[\s\"]*[-+=@])", r"\1'", printable(cell))
 
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([map(safe, row) for row in rows])

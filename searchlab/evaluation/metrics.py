@@ -1,8 +1,11 @@
 """Ranking metrics, by ir_measures, which has trec_eval's definitions."""
 
+import io
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
+from itertools import chain
 from typing import Any
 
 import ir_measures
@@ -22,6 +25,10 @@ class Metrics:
         self.names = list(self._measures)
         self.deepest: int = max(own.params.get("cutoff", 0) for own in self._measures.values())
 
+    def depth(self, hits: int) -> int:
+        """How many of so many hits can change a value."""
+        return min(max(own.params.get("cutoff", hits) for own in self._measures.values()), hits)
+
     def measure(self, run: Mapping[str, Sequence[str]], judgments: Judgments) -> Values:
         """`run` has each query's ids, best first. A query with no hits scores 0."""
         queries = [query for query, ids in run.items() if ids]
@@ -34,8 +41,14 @@ class Metrics:
                 str(ranks.setdefault(key, len(ranks))): own for key, own in judgments[query].items()
             }
         values = {measure: dict.fromkeys(run, 0.0) for measure in self._measures.values()}
+        # Asked for together, a measure can be computed with another's options, such as its gains.
+        alike = defaultdict(list)
+        for measure in values if queries else ():
+            alike[repr(measure).partition("@")[0]].append(measure)
         try:
-            for result in ir_measures.iter_calc(list(values), grades, scores) if queries else ():
+            for result in chain(
+                *(ir_measures.iter_calc(own, grades, scores) for own in alike.values())
+            ):
                 values[result.measure][queries[int(result.query_id) - 1]] = float(result.value)
         except Exception as error:  # Each of its providers fails in its own way.
             raise SearchlabError(
@@ -59,7 +72,7 @@ def _parse(name: str) -> Any:
     known = {own.lower(): own for own in ir_measures.measures.registry}
     spelt = re.sub(r"^\w+", lambda word: known.get(word[0].lower(), word[0]), name.strip())
     measure = None
-    with suppress(ValueError):
+    with suppress(ValueError), redirect_stdout(io.StringIO()):  # It prints what it skips.
         [measure] = ir_measures.parse_trec_measure(name)
     try:
         measure = ir_measures.parse_measure(spelt) if measure is None else measure

@@ -37,7 +37,8 @@ def _model(snapshot: Snapshot, leaf: Ranker) -> dict[str, Any] | None:
         revision = None if is_folder(model.name) else model.folder.name
         return {"model": model.name, "revision": revision, "fingerprint": model.fingerprint()}
     if isinstance(leaf, Dense | MaxSim):
-        _, name, settings, _ = snapshot.vectors(leaf.model).vector_set
-        kept = "revision", "fingerprint", "truncate"
-        return {"model": name} | {own: getattr(settings, own) for own in kept}
+        embedded = snapshot.vectors(leaf.model)
+        _, name, settings, _ = embedded.vector_set
+        facts = {own: getattr(settings, own) for own in ("revision", "fingerprint", "truncate")}
+        return {"model": name, **facts, "missing": int(embedded.pending.sum())}
     return None

@@ -51,6 +51,7 @@ class Comparison:
     absent_documents: int  # judged, but not in the index; counted as missed
     metric: str | None  # the one that differences are in; None without judgments
     verdict: str
+    caveats: list[str]  # what may make a row look worse than it is
     winner: str | None  # only if a test says so
     best: str | None  # the spec of searchlab's highest scorer, whatever the tests say
     agreement: list[Agreement]

@@ -1,6 +1,7 @@
 """Save a comparison's runs, so that trec_eval can check its figures."""
 
 import json
+import logging
 import re
 from pathlib import Path
 
@@ -9,7 +10,10 @@ from searchlab.evaluation.results import Comparison, Evidence
 from searchlab.evaluation.runs import refuse_spaces, trec_text
 from searchlab.files import write_whole
 
+log = logging.getLogger(__name__)
+
 QRELS = "compared.qrels"
+SAVED_FILE = re.compile(r"[0-9]+-.*\.(run|json)|compared\.qrels")
 
 
 def save_runs(folder: Path, comparison: Comparison, evidence: Evidence) -> list[Path]:
@@ -35,4 +39,7 @@ def save_runs(folder: Path, comparison: Comparison, evidence: Evidence) -> list[
             f"{q} 0 {key} {grade}\n" for q, own in judged.items() for key, grade in own.items()
         )
         write_whole(folder / QRELS, lines)
+    stale = {own for own in folder.glob("*.run") if SAVED_FILE.fullmatch(own.name)} - set(paths)
+    if stale:
+        log.warning("%s is from an earlier comparison, and was left as it is.", min(stale))
     return paths

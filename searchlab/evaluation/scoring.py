@@ -37,8 +37,19 @@ def summarise(evidence: Evidence, metrics: Metrics | None, absent: tuple[int, in
         verdict, winner = judge([trial.name for trial in trials], scores, metric)
         ours = [place for place, trial in enumerate(trials) if trial.spec]
         best = trials[max(ours, key=lambda place: scores[place].mean())].spec if ours else None
+    caveats = [f"{trial.name} {own}." for trial in trials for own in trial.caveats]
     return Comparison(
-        count, results, *absent, metric, verdict, winner, best, agreement, disputed, evidence
+        count,
+        results,
+        *absent,
+        metric,
+        verdict,
+        caveats,
+        winner,
+        best,
+        agreement,
+        disputed,
+        evidence,
     )
 
 

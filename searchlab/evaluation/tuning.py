@@ -48,7 +48,7 @@ def tune(
     on_setting: Callable[[], None],
 ) -> Fit:
     keys, texts, metrics = list(queries), list(queries.values()), Metrics([metric])
-    depth = min(metrics.deepest or hits, hits)
+    depth = metrics.depth(hits)
     # The batches keep their vectors and a cross-encoder's scores from one setting to the next.
     batches = [
         Batch(snapshot, texts[start : start + _BATCH]) for start in range(0, len(texts), _BATCH)

@@ -7,11 +7,12 @@ import numpy as np
 
 from searchlab.arrays import Doubles
 from searchlab.evaluation.significance import Difference, differences
+from searchlab.wording import plural
 
 
 class Verdict(NamedTuple):
     sentence: str
-    winner: str | None  # the ranker that the sentence says beats another
+    winner: str | None  # the highest scorer, if the sentence says that it beats another
 
 
 def judge(names: Sequence[str], scores: Sequence[Doubles], metric: str) -> Verdict:
@@ -35,15 +36,13 @@ def judge(names: Sequence[str], scores: Sequence[Doubles], metric: str) -> Verdi
     else:
         winner, loser = 0, clear[0]
     sentence = f"{names[winner]} beats {names[loser]} by {_margin(nearest, metric)}"
-    if close := [own for own in gains if own != loser and not gains[own].is_significant]:
-        sentence += (
-            f", but {queries} cannot tell it from {names[max(close, key=means.__getitem__)]}"
-        )
-    return Verdict(f"{sentence}.", names[winner])
+    if close := [names[own] for own in gains if own != loser and not gains[own].is_significant]:
+        sentence += f", but {queries} cannot tell it from {' or '.join(close)}"
+    return Verdict(f"{sentence}.", names[winner] if means[winner] == means.max() else None)
 
 
 def count_queries(count: int) -> str:
-    return f"{count:,} {'query' if count == 1 else 'queries'}"
+    return plural(count, "query", "queries")
 
 
 def _margin(difference: Difference, metric: str) -> str:

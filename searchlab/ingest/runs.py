@@ -3,7 +3,9 @@
 import json
 import math
 import os
+import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from searchlab.errors import InputError, Place, SearchlabError, UnreadableError
 from searchlab.ingest.fields import BadRecordError, as_id
@@ -11,56 +13,70 @@ from searchlab.ingest.input_file import InputFile, open_input
 
 Scores = dict[str, dict[str, float]]  # query id -> document id -> score
 
-_Row = tuple[Place, str, str, object]
+_Row = tuple[Place, str, str, object, float | None]  # query, document, score and rank
+_AMBIGUOUS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
 _COLUMNS = "query, Q0, document, rank, score and tag"
 _JSON_SHAPE = "a run in JSON is {query: {document: score}}"
 
 
-def read_run(path: str | os.PathLike[str], encoding: str | None = None) -> Scores:
+class Run(NamedTuple):
+    scores: Scores
+    is_reversed: bool  # its scores mostly rise with its ranks, as distances do
+
+
+def read_run(path: str | os.PathLike[str], encoding: str | None = None) -> Run:
     run: Scores = {}
+    trend, before = 0, ("", 0.0, 0.0)
     with open_input(path, encoding) as file:
-        for place, query, key, cell in (_json if file.head.startswith("{") else _trec)(file):
+        for place, query, key, cell, rank in (_json if file.head.startswith("{") else _trec)(file):
             if (score := _number(cell)) is None:
                 raise InputError(file.name, place, f"the score {cell!r:.40} is not a number")
+            if _AMBIGUOUS.fullmatch(str(cell)):
+                cause = f"the comma in {cell!r} could mark thousands or decimals; use a point"
+                raise InputError(file.name, place, cause)
             if run.setdefault(query, {}).setdefault(key, score) != score:
                 cause = f"query {query!r} already has another score for {key!r}"
                 raise InputError(file.name, place, cause)
+            if rank is not None:
+                slope = (score - before[1]) * (rank - before[2]) * (query == before[0])
+                trend, before = trend + (slope > 0) - (slope < 0), (query, score, rank)
     if not run:
         raise SearchlabError(f"{file.name} holds no hits.")
-    return run
+    return Run(run, trend > 0)
 
 
 def _trec(file: InputFile) -> Iterator[_Row]:
     is_first = True
     for number, line in file.filled_lines():
         cells = line.split()
-        is_shaped = len(cells) >= 5 and _number(cells[3]) is not None
+        rank = _number(cells[3]) if len(cells) in (5, 6) else None
         is_header = is_first and len(cells) in (5, 6) and cells[4].lower() in ("score", "sim")
-        if is_header or (cells[0].startswith("#") and not is_shaped):
+        if is_header or cells[0] == "#" or (cells[0].startswith("#") and rank is None):
             continue
         is_first = False
-        # With a seventh column, an id with a space in it would be misread.
-        if not is_shaped or len(cells) > 6:
-            raise InputError(file.name, number, f"a line of a run has six columns: {_COLUMNS}")
-        yield number, cells[0], cells[2], cells[4]
+        if rank is None:
+            cause = f"a line of a run has six columns: {_COLUMNS}; and no id has a space"
+            raise InputError(file.name, number, cause)
+        yield number, cells[0], cells[2], cells[4], rank
 
 
 def _json(file: InputFile) -> Iterator[_Row]:
     try:
         with file.text() as text:
-            run = json.loads(text.read().lstrip("\ufeff"))
+            # As pairs, so that a repeated key loses nothing.
+            run = json.loads(text.read().lstrip("\ufeff"), object_pairs_hook=tuple)
     except json.JSONDecodeError as error:
         raise InputError(file.name, error.lineno, f"it is not JSON ({error.msg})") from None
     except (RecursionError, ValueError):
         raise UnreadableError(file.name, _JSON_SHAPE) from None
-    for query, scores in run.items():
+    for query, scores in run:
         place = f"query {query!r:.40}"
         try:
-            if not isinstance(scores, dict):
+            if not isinstance(scores, tuple):
                 raise BadRecordError(_JSON_SHAPE)
-            if fault := file.check("".join([query, *scores])):
+            if fault := file.check("".join([query, *dict(scores)])):
                 raise fault
-            yield from ((place, as_id(query), as_id(key), own) for key, own in scores.items())
+            yield from ((place, as_id(query), as_id(key), own, None) for key, own in scores)
         except BadRecordError as error:
             raise InputError(file.name, place, error) from None
 

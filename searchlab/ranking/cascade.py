@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Floats, Ints
+from searchlab.arrays import Floats, Ints, strictly_decreasing
 from searchlab.lexical.weighting import TfIdf
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import DEPTH, Handover, Ranked, Ranker
@@ -32,10 +32,6 @@ class Cascade(Ranker):
     def inner(self) -> tuple[Ranker, ...]:
         return self.first, self.second
 
-    @property
-    def reach(self) -> int | None:
-        return self.second.reach
-
     def check_recalls(self) -> None:
         self.first.check_recalls()
 
@@ -49,7 +45,15 @@ class Cascade(Ranker):
         return Handover(self.first, batch.workings[id(self)][1], self.second)
 
     def score(self, batch: Batch, documents: Ints) -> Floats:
-        return self.second.score(batch, documents)
+        """Past the depth, documents keep the first stage's order, a hair below the lowest."""
+        if documents.shape[1] <= self._depth:
+            return self.second.score(batch, documents)
+        order = np.lexsort((-documents, -self.first.score(batch, documents), documents == ABSENT))
+        head = self.second.score(batch, np.take_along_axis(documents, order[:, : self._depth], 1))
+        lowest = np.fmin.reduce(head, axis=1, keepdims=True)
+        floor = np.repeat(np.nan_to_num(lowest), documents.shape[1] - self._depth + 1, axis=1)
+        tail = np.where(np.isnan(lowest), lowest, strictly_decreasing(floor)[:, 1:])
+        return np.take_along_axis(np.hstack([head, tail]), order.argsort(axis=1), 1)
 
     def explain(self, batch: Batch, ordinal: int) -> Explanation | None:
         if id(self) not in batch.workings:  # As a later stage, only its second half ran.
@@ -58,7 +62,7 @@ class Cascade(Ranker):
 
     @property
     def _depth(self) -> int:
-        return self.reach or DEPTH
+        return self.second.reach or DEPTH
 
     def __str__(self) -> str:
         return f"{self.first} > {self.second.operand(1)}"

@@ -156,6 +156,7 @@ def _table(table: tables.Table, places: Sequence[int] = (), plots: Sequence[Mark
 
 
 def _caveats(comparison: Comparison) -> Iterator[str]:
+    yield from comparison.caveats
     if comparison.absent_queries:
         yield f"Judged, but not among the queries, and left out: {comparison.absent_queries:,}."
     if comparison.absent_documents:

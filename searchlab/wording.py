@@ -1,0 +1,19 @@
+"""Text for people to read, on a terminal or in a file."""
+
+import re
+
+# Control characters and the marks that reverse text could let a document forge its neighbours.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """One character for one, so that highlights stay in place."""
+    return _UNPRINTABLE.sub(" ", text)
+
+
+def printable_lines(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: found[0] if found[0] in "\n\t" else " ", text)
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
