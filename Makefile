@@ -1,8 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SAMPLE := corpora/sample
+# For `make bench`: public collections, and what writes the speed corpus given a folder and copies.
+SEARCHLAB_DATA ?= ../shared/data
+SPEED_CORPUS ?= ../shared/tools/speed-corpus
+BENCH := .venv-bench/bin/python
 
-.PHONY: install demo test
+.PHONY: install demo test bench
 
 install: .venv/installed
 
@@ -27,3 +31,27 @@ test: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+.venv-bench/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-bench
+	$(BENCH) -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	touch $@
+
+# These backends need an older transformers than the newest sentence-transformers takes.
+.venv-backends/installed:
+	$(PYTHON) -m venv .venv-backends
+	.venv-backends/bin/pip install --quiet torch==2.13.0 'sentence-transformers[onnx,openvino]==5.7.0'
+	touch $@
+
+corpora/speed-%/corpus.jsonl:
+	$(SPEED_CORPUS) $(@D).draft $*
+	mv $(@D).draft $(@D)
+
+bench: .venv-bench/installed .venv-backends/installed corpora/speed-1/corpus.jsonl corpora/speed-10/corpus.jsonl
+	$(BENCH) benchmarks/search_speed.py corpora/speed-1
+	$(BENCH) benchmarks/search_speed.py corpora/speed-10 --rounds 3
+	$(BENCH) benchmarks/index_speed.py corpora/speed-1 corpora/speed-10 --rounds 3
+	$(BENCH) benchmarks/update_speed.py corpora/speed-1
+	$(BENCH) benchmarks/embed_speed.py $(SEARCHLAB_DATA)/ir/scifact --documents 1000 --backends .venv-backends/bin/python
+	$(BENCH) benchmarks/cold_start.py $(SEARCHLAB_DATA)/ir/scifact
+	$(BENCH) benchmarks/vector_speed.py corpora/speed-1

@@ -1,51 +1,57 @@
-"""`searchlab embed --truncate` beside sentence-transformers as installed, as a Markdown table.
+"""`searchlab embed --truncate` beside sentence-transformers, as a Markdown table.
 
-Each run is a new process on every core, so neither inherits the other's heap or thread settings.
-Both start from a model on disk and the documents of FOLDER/corpus.jsonl, and end with vectors on
-disk. The time is given for the whole process, and without Python's start and imports.
+Each run is a new process on every core, so none inherits another's heap or thread settings. All
+start from a model on disk and the documents of FOLDER/corpus.jsonl, and end with vectors on disk.
+The time leaves out Python's start and the imports, which would flatter searchlab.
 """
 
 import argparse
 import json
-import os
 import sqlite3
 import subprocess
 import sys
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import faiss
 import numpy as np
-from timing import race, rate, read_jsonl, speedup
+from timing import print_header, print_row, race, rate, read_jsonl, speedup
 
 import searchlab
-from searchlab.encoding.hardware import choose_device, choose_precision
 from searchlab.encoding.hub import fetch_model
 from searchlab.encoding.names import full_name
 
 PEER = """
 import json, sys, time, numpy
 from sentence_transformers import SentenceTransformer
-model, texts, output = sys.argv[1:]
+model, options, texts, output = sys.argv[1:]
+options = json.loads(options)
+if "backend" in options:
+    import optimum.intel.openvino, optimum.onnxruntime
 start = time.perf_counter()
-numpy.save(output, SentenceTransformer(model).encode(json.load(open(texts))))
+loaded = SentenceTransformer(model, **options)
+numpy.save(output + "/vectors.npy", loaded.encode(json.load(open(texts))))
 print(time.perf_counter() - start)
+if "backend" in options and model != output:  # Later runs are spared the export.
+    loaded.save(output)
 """
 OURS = """
 import sys, time, searchlab, searchlab.api.embedding, searchlab.encoding.torch_encoder
-index, precision = sys.argv[1:]
+index, fast = sys.argv[1:]
 start = time.perf_counter()
-report = searchlab.Index.open(index).embed(truncate=True, precision=precision)
-print(time.perf_counter() - start, report.tokens)
+report = searchlab.Index.open(index).embed(truncate=True, fast=fast == "True")
+print(report.tokens, time.perf_counter() - start)
 """
+AS_INSTALLED = "sentence-transformers"
+SETTINGS = {AS_INSTALLED: {}, "in bf16": {"model_kwargs": {"dtype": "bfloat16"}}}
+BACKENDS = {"with ONNX": {"backend": "onnx"}, "with OpenVINO": {"backend": "openvino"}}
 
 
-def python(code: str, *arguments: object) -> list[float]:
-    command = [sys.executable, "-c", code, *map(str, arguments)]
-    settings = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
-    output = subprocess.run(command, env=settings, stdout=subprocess.PIPE, check=True).stdout
-    return [float(number) for number in output.split()]
+def run(python: str, code: str, *arguments: object) -> list[str]:
+    command = [python, "-c", code, *map(str, arguments)]
+    return subprocess.run(command, stdout=subprocess.PIPE, check=True, text=True).stdout.split()
 
 
 def fresh_index(work: str, documents: list[dict]) -> searchlab.Index:
@@ -55,17 +61,52 @@ def fresh_index(work: str, documents: list[dict]) -> searchlab.Index:
     return index
 
 
-def least_cosine(index: searchlab.Index, expected: np.ndarray) -> float:
-    """Between a document's two vectors. An index numbers documents from 1 as it reads them."""
+def stored_vectors(index: searchlab.Index, shape: tuple[int, ...]) -> np.ndarray:
+    """An index numbers documents from 1 as it reads them."""
     with closing(sqlite3.connect(index.path / "catalog.db")) as catalog:
         shards = catalog.execute("SELECT file, documents FROM shards").fetchall()
-    cosines = []
+    vectors = np.zeros(shape, np.float32)
     for file, documents in shards:
         shard = faiss.read_index(str(index.path / file))
-        numbers = np.frombuffer(documents, "<i8")
-        stored = shard.reconstruct_n(0, shard.ntotal)[numbers > 0]
-        cosines.append((stored * expected[numbers[numbers > 0] - 1]).sum(axis=1))
-    return float(np.concatenate(cosines).min())
+        vectors[np.abs(np.frombuffer(documents, "<i8")) - 1] = shard.reconstruct_n(0, shard.ntotal)
+    return vectors
+
+
+class Rivals:
+    def __init__(self, work: str, documents: list[dict]) -> None:
+        self._work, self._documents = work, documents
+        self._texts = Path(work, "texts.json")
+        self._texts.write_text(
+            json.dumps([f"{row.get('title', '')} {row['text']}" for row in documents])
+        )
+        self.seconds: dict[str, list[float]] = {}
+        self.vectors: dict[str, np.ndarray] = {}
+        self.tokens = 0
+
+    def peer(self, name: str, python: str, options: dict) -> None:
+        (output := Path(self._work, name)).mkdir(exist_ok=True)
+        model = output if (output / "modules.json").exists() else fetch_model(full_name("minilm"))
+        *_, seconds = run(python, PEER, model, json.dumps(options), self._texts, output)
+        self.seconds.setdefault(name, []).append(float(seconds))
+        self.vectors[name] = np.load(output / "vectors.npy")
+
+    def ours(self, name: str, fast: bool) -> None:
+        index = fresh_index(self._work, self._documents)
+        tokens, seconds = run(sys.executable, OURS, index.path, fast)
+        self.tokens = int(tokens)
+        self.seconds.setdefault(name, []).append(float(seconds))
+        self.vectors[name] = stored_vectors(index, self.vectors[AS_INSTALLED].shape)
+
+
+def measure(work: str, documents: list[dict], backends: str | None, rounds: int) -> Rivals:
+    rivals = Rivals(work, documents)
+    jobs = {name: partial(rivals.peer, name, sys.executable, own) for name, own in SETTINGS.items()}
+    if backends:
+        jobs |= {name: partial(rivals.peer, name, backends, own) for name, own in BACKENDS.items()}
+    jobs["`embed`"] = partial(rivals.ours, "`embed`", False)
+    jobs["`embed --fast`"] = partial(rivals.ours, "`embed --fast`", True)
+    race(jobs, rounds)
+    return rivals
 
 
 def main() -> None:
@@ -73,32 +114,19 @@ def main() -> None:
     parser.add_argument("folder", metavar="FOLDER", type=Path)
     parser.add_argument("--documents", type=int, help="only the first so many")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--precision", default="auto")
+    parser.add_argument("--backends", metavar="PYTHON", help="one that has ONNX and OpenVINO")
     arguments = parser.parse_args()
     documents = read_jsonl(arguments.folder / "corpus.jsonl")[: arguments.documents]
-    model = fetch_model(full_name("minilm"))
-    precision = choose_precision(arguments.precision, choose_device("auto"))
     with tempfile.TemporaryDirectory() as work:
-        texts, vectors = Path(work, "texts.json"), Path(work, "vectors.npy")
-        texts.write_text(json.dumps([f"{row.get('title', '')} {row['text']}" for row in documents]))
-        # What happens once on a machine: compiling kernels, and the export for queries.
-        fresh_index(work, documents[:8]).embed(precision=precision)
-        indexes = [fresh_index(work, documents) for _ in range(arguments.rounds)]
-        unused, inner = iter(indexes), {"peer": [], "ours": []}
-        jobs = {
-            "peer": lambda: inner["peer"].append(python(PEER, model, texts, vectors)),
-            "ours": lambda: inner["ours"].append(python(OURS, next(unused).path, precision)),
-        }
-        whole = race(jobs, arguments.rounds)
-        cosine = least_cosine(indexes[0], np.load(vectors))
-    tokens = inner["ours"][0][1]
-    after_imports = {name: [run[0] for run in runs] for name, runs in inner.items()}
-    print(f"{len(documents):,} documents, {tokens:,.0f} tokens, in {precision}.")
-    print(f"The least cosine to the peer's vectors is {cosine:.6f}.\n")
-    print("| Time | Its tokens/s | Ours | Our speed |\n|---|---|---|---|")
-    for label, seconds in (("whole process", whole), ("after imports", after_imports)):
-        rates = (rate(tokens, seconds[name]) for name in ("peer", "ours"))
-        print("|", " | ".join([label, *rates, speedup(seconds["ours"], seconds["peer"])]), "|")
+        measure(work, documents[:8], arguments.backends, 1)  # It compiles and exports.
+        rivals = measure(work, documents, arguments.backends, arguments.rounds)
+    print(f"{len(documents):,} documents, {rivals.tokens:,} tokens.")
+    print_header("Setting", "Tokens a second", "Against the first", "Least cosine to the first")
+    for name, seconds in rivals.seconds.items():
+        vectors = rivals.vectors[name] / np.linalg.norm(rivals.vectors[name], axis=1)[:, None]
+        cosine = (vectors * rivals.vectors[AS_INSTALLED]).sum(axis=1).min()
+        ratio = speedup(seconds, rivals.seconds[AS_INSTALLED])
+        print_row(name, rate(rivals.tokens, seconds), ratio, f"{cosine:.6f}")
 
 
 if __name__ == "__main__":

@@ -29,16 +29,17 @@ def judgments(folder: Path, part: str) -> Judgments:
     }
 
 
-def measure(folder: Path, rankers: list[str], split: str, truncate: bool) -> list[float]:
+def measure(folder: Path, rankers: list[str], split: str, **embedding: bool) -> list[float]:
     corpus = folder.resolve() / "corpus.jsonl"
     place = hashlib.sha256(bytes(corpus)).hexdigest()[:8]
-    index = searchlab.Index(f"bench-{corpus.parent.name}-{place}" + "-truncated" * truncate)
+    flags = [flag for flag, is_on in embedding.items() if is_on]
+    index = searchlab.Index("-".join(["bench", corpus.parent.name, place, *flags]))
     index.update(corpus, prune=True)
     # A bare `dense` would mean whichever model an earlier run happened to embed first.
     rankers = [NEURAL.sub(lambda m: f"{m[1]}:{m[2] or 'minilm'}", spec) for spec in rankers]
     for model in sorted({model for spec in rankers for _, model in NEURAL.findall(spec)}):
         print(f"Embedding {folder.name} with {model}.", file=sys.stderr)
-        index.embed(model, truncate=truncate)
+        index.embed(model, **embedding)
     comparison = index.compare(folder / "queries.jsonl", judgments(folder, split), rankers)
     return [result.metrics["nDCG@10"] for result in comparison.rankers]
 
@@ -49,10 +50,11 @@ def main() -> None:
     parser.add_argument("--ranker", action="append", help=f"default: {DEFAULT_RANKERS}")
     parser.add_argument("--split", choices=["test", "dev", "unseen"], default="test")
     parser.add_argument("--truncate", action="store_true", help="embed first passages only")
+    parser.add_argument("--fast", action="store_true", help="embed in int8")
     arguments = parser.parse_args()
     rankers = arguments.ranker or DEFAULT_RANKERS
     columns = [
-        measure(folder, rankers, arguments.split, arguments.truncate)
+        measure(folder, rankers, arguments.split, truncate=arguments.truncate, fast=arguments.fast)
         for folder in arguments.folders
     ]
     print("| Ranker |", " | ".join(folder.name for folder in arguments.folders), "| mean |")

@@ -2,15 +2,26 @@
 
 import gc
 import json
+import os
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from statistics import median
 
+SEARCHLAB = [sys.executable, "-c", "from searchlab.commands.main import main; main()"]
+for name in ("HF_HUB_DISABLE_TELEMETRY", "ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT"):
+    os.environ[name] = "1"  # The peers would report their use.
+
+
+def each_jsonl(path: Path) -> Iterator[dict]:
+    with path.open(encoding="utf-8") as file:
+        yield from (json.loads(line) for line in file if line.strip())
+
 
 def read_jsonl(path: Path) -> list[dict]:
-    with path.open(encoding="utf-8") as file:
-        return [json.loads(line) for line in file if line.strip()]
+    return list(each_jsonl(path))
 
 
 def race(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
@@ -25,6 +36,15 @@ def race(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, lis
     return seconds
 
 
+def run_process(command: list) -> float:
+    """Its peak memory in MB, on Linux."""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
+    return usage.ru_maxrss * 1024 / 1e6
+
+
 def rate(work: float, seconds: list[float]) -> str:
     return f"{work / median(seconds):,.0f}"
 
@@ -33,3 +53,13 @@ def speedup(ours: list[float], theirs: list[float]) -> str:
     """The median of the rounds' ratios, and their range."""
     ratios = [their / our for our, their in zip(ours, theirs, strict=True)]
     return f"{median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*cells: object) -> None:
+    print()
+    print_row(*cells)
+    print("|---" * len(cells) + "|")

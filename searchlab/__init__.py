@@ -12,20 +12,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from searchlab.api.encoding import encode
     from searchlab.api.hits import Hit
     from searchlab.api.index import Index
     from searchlab.api.model import Model
     from searchlab.api.training import train
     from searchlab.errors import SearchlabError, UsageError
     from searchlab.evaluation.runs import Ranking
+    from searchlab.export.loading import load_vectors
 
-__all__ = ["Hit", "Index", "Model", "Ranking", "SearchlabError", "UsageError", "train"]
+__all__ = [
+    "Hit",
+    "Index",
+    "Model",
+    "Ranking",
+    "SearchlabError",
+    "UsageError",
+    "encode",
+    "load_vectors",
+    "train",
+]
 
 _HOMES = {
     "Hit": "api.hits",
     "Index": "api.index",
     "Model": "api.model",
     "train": "api.training",
+    "encode": "api.encoding",
+    "load_vectors": "export.loading",
     "Ranking": "evaluation.runs",
     "SearchlabError": "errors",
     "UsageError": "errors",

@@ -29,6 +29,12 @@ def ranges(starts: Array, lengths: Array) -> Longs:
     return numbers
 
 
+def narrowed(array: Array, *kinds: type[np.integer[Any]]) -> Array:
+    """Numbers from 0 up, in the first of these types that holds them."""
+    highest = array.max(initial=0)
+    return array.astype(next(own for own in kinds if highest <= np.iinfo(own).max))
+
+
 def frozen(array: Array) -> Array:
     """Mark an array read-only, like a mapped one, so that numba compiles one kernel for both."""
     array.flags.writeable = False

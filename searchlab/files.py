@@ -6,7 +6,7 @@ import mmap
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -66,6 +66,23 @@ def cache_folder() -> Path:
     if not os.access(folder, os.W_OK):
         folder = Path(tempfile.mkdtemp(prefix="searchlab-"))
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def cached_folder(name: str, make: Callable[[Path], None], needed: Sequence[str] = ()) -> Path:
+    """A folder in the cache, made whole or not at all. Cache cleaners remove `needed` files."""
+    folder = cache_folder() / name
+    if folder.exists() and not all((folder / file).exists() for file in needed):
+        shutil.rmtree(folder, ignore_errors=True)
+    if not folder.exists():
+        with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
+            draft = Path(temporary) / name
+            draft.mkdir()
+            make(draft)
+            for file in draft.rglob("*"):
+                sync(file)
+            with suppress(OSError):  # Another process got there first.
+                draft.rename(folder)
     return folder
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.registry import cpu_target
 
 from searchlab.files import cache_folder
 
@@ -36,6 +37,12 @@ def vectorized(function: Function) -> Function:
     """A subroutine on finite floats, which the compiler may reorder to work on many at once."""
     options = {"error_model": "numpy", "forceinline": True, "_nrt": False}
     return cast(Function, numba.njit(fastmath=True, **options)(function))
+
+
+def has_instructions(name: str) -> bool:
+    """Whether kernels may use this feature of the CPU, as LLVM names it."""
+    features = cpu_target.target_context.codegen().magic_tuple()[2]
+    return f"+{name}" in features.split(",")
 
 
 @cache

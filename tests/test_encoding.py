@@ -10,12 +10,10 @@ from support import SAMPLE, read_jsonl
 
 from searchlab import SearchlabError, UsageError
 from searchlab.encoding.checkpoint import read_checkpoint
-from searchlab.encoding.hardware import choose_device, choose_precision
-from searchlab.encoding.int16 import Int16Attention, Int16Linear
+from searchlab.encoding.hardware import choose_device, choose_precision, trains_in_bf16
 from searchlab.encoding.passages import Splitter
 from searchlab.encoding.streams import batch_by_tokens
 from searchlab.encoding.torch_encoder import TorchEncoder
-from searchlab.models.transformer import Attention
 
 needs_avx2 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="no AVX2")
 
@@ -78,29 +76,11 @@ def test_padding_changes_no_vector(checkpoint):
     np.testing.assert_allclose(encoder.encode(inputs), alone, atol=1e-6)
 
 
-@needs_avx2
-@given(rows=st.integers(1, 150), inputs=st.integers(1, 40), outputs=st.integers(1, 50))
-def test_int16_products_match_floats_in_any_shape(rows, inputs, outputs):
-    torch.manual_seed(rows)
-    layer, states = torch.nn.Linear(2 * inputs, outputs), torch.randn(1, rows, 2 * inputs)
-    with torch.no_grad():
-        torch.testing.assert_close(Int16Linear(layer)(states), layer(states), atol=2e-3, rtol=0)
-
-
-@needs_avx2
-def test_int16_sums_do_not_overflow_on_the_worst_rows():
-    layer = torch.nn.Linear(4096, 16)
-    with torch.no_grad():
-        layer.weight.fill_(1.0)
-        layer.weight[1, 1:] = layer.weight[2] = 0
-        states = torch.stack([layer.weight[0] * 1e3, -layer.weight[1], layer.weight[2]])
-        torch.testing.assert_close(Int16Linear(layer)(states), layer(states), rtol=2e-3, atol=1e-5)
-
-
 @pytest.mark.parametrize(
     ("capabilities", "precision"),
     [
-        ({"avx2": True, "avx512_f": True, "avx512_bf16": True}, "bf16"),
+        ({"avx2": True, "avx512_f": True, "avx512_vnni": True, "amx_bf16": True}, "bf16"),
+        ({"avx2": True, "avx512_f": True, "avx512_vnni": True, "avx512_bf16": True}, "int16"),
         ({"avx2": True, "avx512_f": True}, "fp32"),
         ({"avx2": True}, "int16"),
         ({"neon": True}, "fp32"),
@@ -109,6 +89,7 @@ def test_int16_sums_do_not_overflow_on_the_worst_rows():
 def test_the_precision_suits_the_cpu(monkeypatch, capabilities, precision):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
     assert choose_precision("auto", torch.device("cpu")) == precision
+    assert trains_in_bf16("auto", torch.device("cpu")) == any("bf16" in own for own in capabilities)
 
 
 @pytest.mark.parametrize(("has_bf16", "precision"), [(True, "bf16"), (False, "fp16")])
@@ -126,19 +107,6 @@ def test_a_device_that_is_not_there_is_refused():
         choose_device("cuda:99")
     with pytest.raises(UsageError, match="auto, cpu, cuda"):
         choose_device("gpu")
-
-
-@needs_avx2
-@given(st.lists(st.integers(1, 140), min_size=1, max_size=3), st.sampled_from([2, 24, 32]))
-def test_int16_attention_matches_floats_whatever_the_padding(lengths, head_width):
-    torch.manual_seed(lengths[0])
-    attention = Attention(3 * head_width, 3, 0.0)
-    states = 4 * torch.randn(len(lengths), max(lengths), 3 * head_width)
-    real = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
-    with torch.no_grad():
-        expected = attention(states, real[:, None, None])
-        found = Int16Attention(attention)(states, real[:, None, None])
-    torch.testing.assert_close(found[real], expected[real], atol=5e-3, rtol=0)
 
 
 @pytest.mark.parametrize("lead", ["", "\n" + " " * 20])

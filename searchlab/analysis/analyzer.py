@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +53,10 @@ class Analyzer:
 
     def analyze(self, texts: Sequence[str]) -> Tokens:
         """Kernels handle each word; Python sees each distinct word once."""
-        encoded = [compose(text).encode(errors="replace") for text in texts]
+        encoded = [
+            text.encode() if text.isascii() else compose(text).encode(errors="replace")
+            for text in texts
+        ]
         text_offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1)
         joined = np.frombuffer(b"\0".join([*encoded, b""]).lower(), np.uint8)
         starts, ends = split_words(joined)
@@ -64,8 +68,8 @@ class Analyzer:
 
     def _reduce(self, folded: list[str]) -> tuple[Ints, Dictionary]:
         dropped = {*self.stop_words, ""}
-        kept = [number for number, word in enumerate(folded) if word not in dropped]
-        words_kept = [folded[number] for number in kept]
+        kept = ~np.fromiter(map(dropped.__contains__, folded), bool, len(folded))
+        words_kept = list(compress(folded, kept.tolist()))
         if self.stemmer != NO_STEMMER:
             # A stemmer is not thread-safe, and with no cache it is cheap to make.
             words_kept = Stemmer.Stemmer(self.stemmer, 0).stemWords(words_kept)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.arrays import Bytes, Ints, Longs, frozen, offsets_of
+from searchlab.arrays import Bytes, Ints, Longs, frozen
 from searchlab.jit import kernel, subroutine
 
 ABSENT = -1
@@ -56,67 +56,94 @@ class Dictionary(NamedTuple):
 
 def intern(text: Bytes, starts: Longs, ends: Longs) -> tuple[Ints, Dictionary]:
     """Number the distinct spans of `text` in order of first appearance."""
-    numbers, slots, first = _intern(text, starts, ends)
-    starts, ends = starts[first], ends[first]
-    offsets = offsets_of(ends - starts + 1).astype(np.int32)
-    distinct = Strings(frozen(_copy_spans(text, starts, ends, offsets)), frozen(offsets))
-    return numbers, Dictionary(distinct, frozen(slots))
+    numbers, distinct, offsets, slots = _intern(text, starts, ends)
+    return numbers, Dictionary(Strings(frozen(distinct), frozen(offsets)), frozen(slots))
+
+
+# The loops below count in unsigned integers, which spares numba's check for a negative index.
 
 
 @subroutine
-def _home_slot(text: Bytes, start: int, end: int, slot_count: int) -> int:
+def _home_slot(text: Bytes, start: int, end: int, slot_count: int) -> np.uint64:
     """FNV-1a with its high half folded in. Stored dictionaries depend on this exact function."""
     state = np.uint64(0xCBF29CE484222325)
-    for place in range(start, end):
+    for place in range(np.uint64(start), np.uint64(end)):
         state = (state ^ np.uint64(text[place])) * np.uint64(0x100000001B3)
-    return int(np.int64((state ^ (state >> np.uint64(32))) & np.uint64(slot_count - 1)))
+    return (state ^ (state >> np.uint64(32))) & np.uint64(slot_count - 1)
 
 
 @subroutine
-def _same(
-    text: Bytes, start: int, end: int, other: Bytes, other_start: int, other_end: int
-) -> bool:
-    matched, length = 0, end - start
-    if length == other_end - other_start:
-        while matched < length and text[start + matched] == other[other_start + matched]:
-            matched += 1
-    return matched == length == other_end - other_start
+def _same(text: Bytes, start: int, other: Bytes, other_start: int, size: int) -> bool:
+    step = 0
+    while step < size and text[np.uint64(start + step)] == other[np.uint64(other_start + step)]:
+        step += 1
+    return step == size
+
+
+@subroutine
+def _probe(
+    known: Bytes, offsets: Ints, slots: Ints, text: Bytes, start: int, end: int
+) -> np.uint64:
+    """The slot of this span of `text`, or the free one where it belongs."""
+    slot = _home_slot(text, start, end, len(slots))
+    while slots[slot] != ABSENT:
+        first, after = offsets[np.uint64(slots[slot])], offsets[np.uint64(slots[slot] + 1)]
+        if after - first - 1 == end - start and _same(known, first, text, start, end - start):
+            break
+        slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+    return slot
 
 
 @kernel
-def _intern(text: Bytes, starts: Longs, ends: Longs) -> tuple[Ints, Ints, Ints]:
-    """Each span's number, the slots, and the span where each number first appeared."""
+def _intern(text: Bytes, starts: Longs, ends: Longs) -> tuple[Ints, Bytes, Ints, Ints]:
+    """Each span's number, and the dictionary. Its strings lie together, so they stay in cache."""
     numbers = np.empty(len(starts), np.int32)
-    first = np.empty(len(starts), np.int32)
+    known = np.empty(ends.sum() - starts.sum() + len(starts), np.uint8)
+    offsets = np.empty(len(starts) + 1, np.int32)
     slots = np.full(16, ABSENT, np.int32)
-    count = 0
-    for span in range(len(starts)):
-        start, end = starts[span], ends[span]
-        slot = _home_slot(text, start, end, len(slots))
-        while slots[slot] != ABSENT:
-            seen = first[slots[slot]]
-            if _same(text, start, end, text, starts[seen], ends[seen]):
-                break
-            slot = (slot + 1) & (len(slots) - 1)
+    offsets[0] = count = span = 0
+    while span < len(starts):
+        span, count = _fill(known, offsets, slots, count, text, starts, ends, span, numbers)
+        if _is_crowded(count, slots):
+            slots = np.full(2 * len(slots), ABSENT, np.int32)
+            for number in range(count):
+                start, end = offsets[number], offsets[number + 1] - 1
+                slots[_probe(known, offsets, slots, known, start, end)] = number
+    return numbers, known[: offsets[count]].copy(), offsets[: count + 1].copy(), slots
+
+
+@subroutine
+def _fill(
+    known: Bytes,
+    offsets: Ints,
+    slots: Ints,
+    count: int,
+    text: Bytes,
+    starts: Longs,
+    ends: Longs,
+    span: int,
+    numbers: Ints,
+) -> tuple[int, int]:
+    """Number spans until the table needs to grow. Returns the next span, and the new count."""
+    while span < len(starts) and not _is_crowded(count, slots):
+        start, size = starts[span], ends[span] - starts[span]
+        slot = _probe(known, offsets, slots, text, start, start + size)
         if slots[slot] == ABSENT:
+            for step in range(size):
+                known[offsets[count] + step] = text[start + step]
+            known[offsets[count] + size] = 0
+            offsets[count + 1] = offsets[count] + size + 1
             slots[slot] = count
-            first[count] = span
             count += 1
         numbers[span] = slots[slot]
-        if 3 * count > 2 * len(slots):  # Probes stay short while a third of the slots are free.
-            slots = _spread(text, starts, ends, first[:count], 2 * len(slots))
-    return numbers, slots, first[:count]
+        span += 1
+    return span, count
 
 
-@kernel
-def _spread(text: Bytes, starts: Longs, ends: Longs, spans: Ints, slot_count: int) -> Ints:
-    slots = np.full(slot_count, ABSENT, np.int32)
-    for number, span in enumerate(spans):
-        slot = _home_slot(text, starts[span], ends[span], slot_count)
-        while slots[slot] != ABSENT:
-            slot = (slot + 1) & (slot_count - 1)
-        slots[slot] = number
-    return slots
+@subroutine
+def _is_crowded(count: int, slots: Ints) -> bool:
+    """Probes stay short while a third of the slots are free."""
+    return 3 * count > 2 * len(slots)
 
 
 @kernel
@@ -124,23 +151,8 @@ def _find(text: Bytes, offsets: Ints, slots: Ints, wanted: Bytes, wanted_offsets
     numbers = np.empty(len(wanted_offsets) - 1, np.int32)
     for string in range(len(numbers)):
         start, end = wanted_offsets[string], wanted_offsets[string + 1] - 1
-        slot = _home_slot(wanted, start, end, len(slots))
-        while slots[slot] != ABSENT:
-            number = slots[slot]
-            if _same(wanted, start, end, text, offsets[number], offsets[number + 1] - 1):
-                break
-            slot = (slot + 1) & (len(slots) - 1)
-        numbers[string] = slots[slot]
+        numbers[string] = slots[_probe(text, offsets, slots, wanted, start, end)]
     return numbers
-
-
-@kernel
-def _copy_spans(text: Bytes, starts: Longs, ends: Longs, offsets: Ints) -> Bytes:
-    copied = np.zeros(offsets[-1], np.uint8)
-    for span in range(len(starts)):
-        for step in range(ends[span] - starts[span]):
-            copied[offsets[span] + step] = text[starts[span] + step]
-    return copied
 
 
 @kernel

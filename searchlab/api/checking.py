@@ -9,7 +9,15 @@ from pathlib import Path
 
 from searchlab.api.own_models import damaged_models
 from searchlab.errors import SearchlabError
-from searchlab.store.catalog import CATALOG, explained, live_files, open_catalog, read_setting
+from searchlab.store.catalog import (
+    CATALOG,
+    approximations,
+    explained,
+    live_files,
+    open_catalog,
+    read_setting,
+    write_approximations,
+)
 from searchlab.store.checksums import find_damage, forget_digests
 from searchlab.store.sources import read_again
 from searchlab.store.vector_sets import list_sets
@@ -98,6 +106,10 @@ def _repair(folder: Path, problems: list[Problem]) -> None:
                 VectorWriter(folder, connection, vector_set).drop()
         for file in damaged:
             drop_shard_file(connection, file)
+        whole = {
+            file: own for file, own in approximations(connection).items() if file not in damaged
+        }
+        write_approximations(connection, whole)
         writer.segments.rebuild(damaged)
     for file in damaged:
         if (folder / file).is_dir():

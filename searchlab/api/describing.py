@@ -15,6 +15,8 @@ class VectorInfo:
     truncate: bool
     passages: int
     missing: int  # documents that `embed` has yet to see
+    fast: bool
+    approximate: bool
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,12 @@ def describe(snapshot: Snapshot) -> IndexInfo:
     vectors = []
     for vector_set in snapshot.serving_sets:
         embedded, settings = snapshot.embedded(vector_set), vector_set.settings
-        counts = embedded.passages, int(embedded.pending.sum())
+        counts = (
+            embedded.passages,
+            int(embedded.pending.sum()),
+            settings.fast,
+            bool(embedded.approximation),
+        )
         vectors.append(VectorInfo(vector_set.model, settings.revision, settings.truncate, *counts))
     files = {CATALOG, *live_files(snapshot.connection)}
     return IndexInfo(

@@ -2,23 +2,27 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from searchlab.api.approximating import renew_approximations
 from searchlab.api.own_models import Training, remove_unused, train_for
 from searchlab.api.progress import Progress
 from searchlab.arrays import Floats, Longs
 from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.hub import fetch_model
-from searchlab.encoding.job import ShardJob, Tally, Text
+from searchlab.encoding.job import Cutting, ShardJob, Tally, Text
 from searchlab.encoding.names import DEFAULT_MODEL, TRAINED, full_name, is_folder, is_trained
-from searchlab.encoding.opening import AnyModel, encoder_for, open_model, splitter_for
+from searchlab.encoding.opening import AnyModel, open_model, splitter_for
 from searchlab.encoding.queries import ensure_exported
+from searchlab.encoding.workers import Machines, start_workers
 from searchlab.errors import SearchlabError
+from searchlab.export.lookup import Lookup
+from searchlab.export.manifest import Manifest, complete_manifest
 from searchlab.store.catalog import explained
 from searchlab.store.embedded import model_changed, model_folder
 from searchlab.store.snapshot import Reader, Snapshot
@@ -43,10 +47,10 @@ class EmbedOptions:
     model: str | None
     truncate: bool | None
     replace: bool
-    device: str
-    precision: str
-    threads: int
-    training: Training | None = None
+    fast: bool | None
+    machines: Machines
+    training: Training | None
+    imported: Path | None  # an output of `encode`
 
 
 @dataclass(frozen=True)
@@ -64,9 +68,32 @@ def embed(folder: Path, reader: Reader, options: EmbedOptions, progress: Progres
     reader.read(lambda snapshot: None)  # Only a real index may be given a lock file.
     with explained(folder), locked(folder / "embed.lock", 0, "embedding"):
         report = _Embedding(folder, reader, options, progress).run()
+        renew_approximations(folder, reader, progress)
         if is_trained(report.model):
             remove_unused(folder, report.model, reader.read(lambda snapshot: snapshot.all_sets))
         return report
+
+
+def warn_of_unread(tally: Tally, max_tokens: int, fate: str) -> None:
+    if tally.truncated:
+        log.warning(
+            "The model read only the first %d tokens of %d documents, as --truncate asks.",
+            *(max_tokens, tally.truncated),
+        )
+    if tally.unreadable:
+        log.warning(
+            "The model cannot read %d of %d documents, %s; try --model multilingual.",
+            *(tally.unreadable, tally.documents, fate),
+        )
+
+
+def _importable(folder: Path) -> Manifest:
+    manifest = complete_manifest(folder)
+    if not (manifest.recipe.passages or manifest.recipe.truncate):
+        raise SearchlabError(
+            f"An index needs a vector for each passage; encode {folder} with --passages."
+        )
+    return manifest
 
 
 def _follow_moved_model(folder: Path, sets: list[VectorSet], model: str) -> list[VectorSet]:
@@ -94,7 +121,9 @@ class _Embedding:
         self._options = options
         self._progress = progress
         sets = reader.read(lambda snapshot: snapshot.all_sets)
-        self._model = full_name(options.model or (sets[0].model if sets else DEFAULT_MODEL))
+        self._imported = _importable(options.imported) if options.imported else None
+        usual = self._imported.model if self._imported else sets[0].model if sets else DEFAULT_MODEL
+        self._model = full_name(options.model or usual)
         if options.training:
             self._model = TRAINED + options.training.arch
         sets = _follow_moved_model(folder, sets, self._model)
@@ -106,29 +135,13 @@ class _Embedding:
 
     def run(self) -> EmbedReport:
         pending = self._reader.read(self._pending_numbers)
-        tally = Tally()
-        if len(pending):
-            job = self._make_job(len(pending))
-            for rows, vectors in job.shards(self._texts(pending)):
-                with self._writing() as writer:
-                    writer.add_shard(rows, vectors)
-            tally = job.tally
+        tally = self._embed(pending) if len(pending) else Tally()
         if self._target:
             with self._writing() as writer:
                 writer.merge_shards()
                 if self._serving and not self._target.serving:
                     writer.take_place_of(self._serving)
-        if tally.truncated:
-            log.warning(
-                "The model read only the first %d tokens of %d documents, as --truncate asks.",
-                *(self._checkpoint.max_tokens, tally.truncated),
-            )
-        if tally.unreadable:
-            log.warning(
-                "The model cannot read %d of %d documents, which will be ranked by their words; "
-                "try --model multilingual.",
-                *(tally.unreadable, tally.documents),
-            )
+        warn_of_unread(tally, self._checkpoint.max_tokens, "which will be ranked by their words")
         return EmbedReport(self._model, **asdict(tally))
 
     def _open(self) -> AnyModel:
@@ -140,7 +153,9 @@ class _Embedding:
         if serving and (not self._options.replace or is_trained(self._model)):
             folder = model_folder(self._folder, self._model, serving.settings)
             return open_model(self._model, folder)
-        checkpoint = open_model(self._model, fetch_model(self._model))
+        imported = self._imported
+        revision = imported.revision if imported and imported.model == self._model else None
+        checkpoint = open_model(self._model, fetch_model(self._model, revision))
         is_bilm = isinstance(checkpoint, Checkpoint) and checkpoint.is_bilm
         if not (checkpoint.folder / "modules.json").exists() and not is_bilm:
             log.warning(
@@ -151,13 +166,20 @@ class _Embedding:
         return checkpoint
 
     def _choose_settings(self) -> VectorSettings:
-        checkpoint, truncate = self._checkpoint, self._options.truncate
+        checkpoint, truncate, fast = self._checkpoint, self._options.truncate, self._options.fast
         earlier = (self._options.replace and self._unfinished) or self._serving
-        is_own = is_trained(self._model)
+        usual = self._imported.recipe if self._imported else earlier and earlier.settings
+        is_own, fingerprint = is_trained(self._model), checkpoint.fingerprint()
+        if self._imported and self._imported.recipe.fingerprint != fingerprint:
+            raise SearchlabError(
+                f"The vectors in {self._options.imported} are by {self._imported.model}, and the "
+                f"files of {self._model} here are another model's."
+            )
         return VectorSettings(
-            truncate=bool(earlier and earlier.settings.truncate) if truncate is None else truncate,
+            truncate=bool(usual and usual.truncate) if truncate is None else truncate,
+            fast=bool(usual and usual.fast) if fast is None else fast,
             stamp=checkpoint.stamp(),
-            fingerprint=checkpoint.fingerprint(),
+            fingerprint=fingerprint,
             revision=None if is_own or is_folder(self._model) else checkpoint.folder.name,
             folder=str(
                 checkpoint.folder.relative_to(self._folder) if is_own else checkpoint.folder
@@ -170,15 +192,17 @@ class _Embedding:
         if found is None:
             return None
         same_model = found.settings.fingerprint == self._settings.fingerprint
-        if same_model and found.settings.truncate == self._settings.truncate:
+        flags = {own: getattr(found.settings, own) for own in ("truncate", "fast")}
+        changed = [own for own, value in flags.items() if value != getattr(self._settings, own)]
+        if same_model and not changed:
             return found
         if self._options.replace:
             return None
         if not same_model:
             raise SearchlabError(model_changed(self._folder, self._model))
-        how = "with" if found.settings.truncate else "without"
+        how = "with" if flags[changed[0]] else "without"
         raise SearchlabError(
-            f"This index was embedded by {self._model} {how} --truncate; "
+            f"This index was embedded by {self._model} {how} --{changed[0]}; "
             "add --replace to embed it the other way."
         )
 
@@ -199,20 +223,36 @@ class _Embedding:
             numbers[snapshot.embedded(self._target).pending] if self._target else numbers
         )
 
-    def _make_job(self, documents: int) -> ShardJob:
-        options, fingerprint = self._options, self._settings.fingerprint
-        encoder = encoder_for(self._checkpoint, options.device, options.precision, options.threads)
-        ensure_exported(self._checkpoint, fingerprint)
-        log.info("Embedding with %s on %s in %s.", self._model, encoder.device, encoder.precision)
-        self._progress("Embedding", 0, documents)
-        return ShardJob(
-            splitter_for(self._checkpoint),
-            encoder,
-            fingerprint,
-            self._settings.truncate,
-            self._find_vectors,
-            lambda done: self._progress("Embedding", done, documents),
-        )
+    def _embed(self, pending: Longs) -> Tally:
+        model, settings, imported = self._checkpoint, self._settings, self._imported
+        machines = self._options.machines.fast(settings.fast)
+        with (
+            start_workers(model, settings.fingerprint, machines) as workers,
+            closing(Lookup()) as lookup,
+        ):
+            ensure_exported(model, settings.fingerprint)
+            if imported and self._options.imported:
+                lookup.add(self._options.imported, imported, imported.shards)
+
+            def find(hashes: Sequence[bytes]) -> dict[bytes, Floats]:
+                found = lookup.find(hashes)
+                rest = [key for key in hashes if key not in found]
+                return found | self._reader.read(
+                    lambda own: find_vectors(own.folder, own.connection, rest)
+                )
+
+            def report(done: float) -> None:
+                self._progress("Embedding", done, len(pending))
+
+            report(0)
+            salt = imported.salt if imported else f"{settings.fingerprint} {workers.precision}"
+            job = ShardJob(
+                splitter_for(model), workers, salt, Cutting(settings.truncate), find, report
+            )
+            for rows, vectors in job.shards(self._texts(pending)):
+                with self._writing() as writer:
+                    writer.add_shard(rows, vectors)
+        return job.tally
 
     def _texts(self, numbers: Longs) -> Iterator[Text]:
         """A page at a time, so that no read stays open for the length of the job."""
@@ -220,8 +260,3 @@ class _Embedding:
             page = numbers[start : start + _PAGE]
             for stored in self._reader.read(partial(Snapshot.documents, numbers=page)):
                 yield stored.number, stored.title, stored.text
-
-    def _find_vectors(self, input_hashes: Sequence[bytes]) -> dict[bytes, Floats]:
-        return self._reader.read(
-            lambda snapshot: find_vectors(self._folder, snapshot.connection, input_hashes)
-        )

@@ -14,6 +14,7 @@ from searchlab.api.progress import Progress, silent
 from searchlab.api.querying import Request, suggest
 from searchlab.errors import UsageError
 from searchlab.evaluation.runs import Ranking
+from searchlab.files import expand_home
 from searchlab.ingest.judgments import as_judgments, read_judgments
 from searchlab.ingest.options import ReaderArguments
 from searchlab.ingest.queries import as_queries, read_queries
@@ -101,7 +102,7 @@ class Index:
         """Give back the space of deleted and replaced documents."""
         from searchlab.api.upkeep import compact
 
-        compact(self.path)
+        compact(self.path, self._reader)
 
     def check(self, *, repair: bool = False) -> CheckReport:
         """Verify every file and document by its checksum, and with `repair` mend what can be."""
@@ -118,27 +119,35 @@ class Index:
         steps: int | None = None,
         seed: int = 0,
         truncate: bool | None = None,
+        fast: bool | None = None,
         replace: bool = False,
+        vectors_from: FilePath | None = None,
         device: str = "auto",
         precision: str = "auto",
         threads: int | None = None,
+        ray: str | None = None,
         progress: Progress = silent,
     ) -> EmbedReport:
         """Store vectors for the documents that lack them.
 
-        `model` and `truncate` default to what the index was embedded with before, and at first to
-        `minilm` and False. Changing `truncate`, or the model's files, needs `replace`.
+        `model`, `truncate` and `fast` default to what the index was embedded with before, and at
+        first to `minilm` and False. Changing a flag, or the model's files, needs `replace`.
+        `vectors_from` is a folder that `encode` wrote, whose passages are not embedded again.
         `train` first trains a retriever of that architecture on the documents, and keeps it here.
         """
         from searchlab.api.embedding import EmbedOptions, embed
         from searchlab.api.own_models import Training
+        from searchlab.encoding.workers import Machines
 
         name = str(Path(model).absolute()) if isinstance(model, os.PathLike) else model
-        streams = searching.thread_count(threads)
+        machines = Machines(device, precision, searching.thread_count(threads), ray)
+        imported = None if vectors_from is None else expand_home(vectors_from)
+        if train and imported:
+            raise UsageError("Give --train or --from, not both.")
         if (model and train) or (not train and (minutes, steps, seed) != (None, None, 0)):
             raise UsageError("--minutes, --steps and --seed go with --train, and --model does not.")
         training = Training(train, minutes, steps, seed, device) if train else None
-        options = EmbedOptions(name, truncate, replace, device, precision, streams, training)
+        options = EmbedOptions(name, truncate, replace, fast, machines, training, imported)
         return embed(self.path, self._reader, options, progress)
 
     def search(

@@ -1,7 +1,7 @@
 """The job behind `index`: bring sources' documents up to date, in one commit."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -24,7 +24,7 @@ from searchlab.store.sources import (
     source_label,
     source_path,
 )
-from searchlab.store.writer import Changes, writing
+from searchlab.store.writer import CatalogWriter, Changes, writing
 
 
 @dataclass(frozen=True)
@@ -45,34 +45,50 @@ def update(
     stop_text = None
     if options.stopwords is not None:
         stop_text = "" if options.stopwords == "none" else read_word_list(Path(options.stopwords))
-    counter = count(1)
-
-    def on_document() -> None:
-        if (done := next(counter)) < 256 or done % 256 == 0:
-            progress("Indexing", done, None)
-
     with writing(folder, create=bool(inputs)) as writer:
-        segments, connection = writer.segments, writer.connection
+        segments = writer.segments
         segments.use_analyzer(
             choose_analyzer(segments.analyzer, options.language, options.stemmer, stop_text)
         )
-        known = list_sources(connection)
-        refreshes = []
-        for given, source in choose_sources(known, inputs, options.reading):
-            if inputs and source not in known:  # Other options may give other documents.
-                source = save_source(connection, source)
-                for file in list_files(connection, source).values():
-                    read_again(connection, file.number)
-            refreshes.append(Refresh(writer, source, given, on_document))
-            refreshes[-1].survey()
-        for refresh in refreshes:
-            refresh.read()
-        for refresh in refreshes:
-            refresh.drop(options.prune)
-        for source in list_sources(connection):
-            if not os.path.lexists(source.path) and not count_documents(connection, source):
-                forget_source(connection, source)  # It was renamed, and has left nothing.
+        read_sources(
+            writer,
+            inputs,
+            options.reading,
+            options.prune,
+            lambda done: progress("Indexing", done, None),
+        )
     return writer.changes
+
+
+def read_sources(
+    writer: CatalogWriter,
+    inputs: Sequence[Input],
+    reading: ReaderArguments,
+    prune: bool,
+    on_documents: Callable[[int], None],
+) -> None:
+    connection, counter = writer.connection, count(1)
+
+    def on_document() -> None:
+        if (done := next(counter)) < 256 or done % 256 == 0:
+            on_documents(done)
+
+    known = list_sources(connection)
+    refreshes = []
+    for given, source in choose_sources(known, inputs, reading):
+        if inputs and source not in known:  # Other options may give other documents.
+            source = save_source(connection, source)
+            for file in list_files(connection, source).values():
+                read_again(connection, file.number)
+        refreshes.append(Refresh(writer, source, given, on_document))
+        refreshes[-1].survey()
+    for refresh in refreshes:
+        refresh.read()
+    for refresh in refreshes:
+        refresh.drop(prune)
+    for source in list_sources(connection):
+        if not os.path.lexists(source.path) and not count_documents(connection, source):
+            forget_source(connection, source)  # It was renamed, and has left nothing.
 
 
 def choose_sources(

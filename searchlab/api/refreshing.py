@@ -27,7 +27,7 @@ from searchlab.store.sources import (
     save_file,
 )
 from searchlab.store.transaction import is_index
-from searchlab.store.writer import Writer
+from searchlab.store.writer import CatalogWriter
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Refresh:
     """Every source of an update is surveyed before any is read, and read before any drops."""
 
     def __init__(
-        self, writer: Writer, source: Source, given: Input, on_document: Callable[[], None]
+        self, writer: CatalogWriter, source: Source, given: Input, on_document: Callable[[], None]
     ) -> None:
         self._writer = writer
         self._source = source

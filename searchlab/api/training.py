@@ -15,7 +15,7 @@ from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.options import ReaderArguments, ReaderOptions
 from searchlab.store.catalog import CATALOG
-from searchlab.store.location import index_folder
+from searchlab.store.location import locate_data
 from searchlab.store.snapshot import Reader, Snapshot
 from searchlab.training.job import Job
 from searchlab.training.running import TrainReport, choose_options, run
@@ -55,16 +55,16 @@ def train(
         raise UsageError("Name the data to train on: files, folders or an index.")
     job = Job(
         kind,
-        tuple(map(_located, data)),
+        tuple(map(locate_data, data)),
         arch=arch,
         size=size,
         parent=_parent(start_from),
         minutes=minutes,
         steps=steps,
         seed=seed,
-        dev=None if dev is None else _located(dev),
-        queries=None if queries is None else _located(queries),
-        qrels=None if qrels is None else _located(qrels),
+        dev=None if dev is None else locate_data(dev),
+        queries=None if queries is None else locate_data(queries),
+        qrels=None if qrels is None else locate_data(qrels),
         settings={name: str(value) for name, value in (settings or {}).items()},
         reading={name: value for name, value in reading.items() if value is not None},
     )
@@ -115,15 +115,6 @@ def _corpus(space: Workspace, name: str, data: Sequence[str], job: Job) -> _Inde
             Index(folder).update(path, **reading)
 
     return _IndexCorpus(space.prepared(name, build))
-
-
-def _located(given: FilePath) -> str:
-    """A file comes before an index of the same name."""
-    if given == "-":
-        return "-"
-    path = expand_home(given).absolute()
-    is_index = not path.exists() and (index_folder(given) / CATALOG).exists()
-    return str(index_folder(given) if is_index else path)
 
 
 def _parent(given: FilePath | None) -> str | None:

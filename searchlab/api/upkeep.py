@@ -5,6 +5,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from searchlab.api.approximating import renew_approximations
+from searchlab.api.progress import silent
 from searchlab.api.searching import search_many
 from searchlab.errors import SearchlabError
 from searchlab.ranking.spec import parse_ranker
@@ -50,11 +52,12 @@ def delete(folder: Path, ids: Sequence[str], paths: Sequence[str | os.PathLike[s
     return writer.changes.removed
 
 
-def compact(folder: Path) -> None:
+def compact(folder: Path, reader: Reader) -> None:
     with writing(folder) as writer:
         writer.segments.compact()
         for vector_set in list_sets(writer.connection):
             VectorWriter(folder, writer.connection, vector_set).merge_shards(thoroughly=True)
+    renew_approximations(folder, reader, silent)
     vacuum(folder)
 
 

@@ -32,14 +32,11 @@ from searchlab.wording import plural
 @click.option(
     "--replace", is_flag=True, help="Make a new set of vectors. The old one serves until then."
 )
-@options.device_option
 @click.option(
-    "--precision",
-    type=click.Choice(["auto", "fp32", "bf16", "fp16", "int16"]),
-    default="auto",
-    help="Default: the fastest on this device.",
+    "--fast/--no-fast", default=None, help="Embed in int8, on the CPU. Default: as before."
 )
-@options.threads_option
+@click.option("--from", "vectors_from", metavar="DIR", help="Take what `encode --passages` wrote.")
+@options.machine_options
 @options.format_option("text")
 @options.quiet_option
 def embed(name: str, style: str, **settings: Any) -> None:

@@ -38,6 +38,7 @@ def info(name: str, style: str) -> None:
         notes = [plural(vectors.passages, "passage")]
         if vectors.truncate:
             notes.append("truncated")
+        notes += ["int8"] * vectors.fast + ["searched approximately"] * vectors.approximate
         if vectors.missing:
             notes.append(f"{plural(vectors.missing, 'document')} not yet embedded")
         rows.append(("vectors", f"{vectors.model}: {', '.join(notes)}"))

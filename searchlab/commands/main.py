@@ -1,5 +1,6 @@
 """The `searchlab` command, and how it fails."""
 
+import gc
 import io
 import os
 import sys
@@ -14,6 +15,7 @@ from searchlab.commands.compare import compare
 from searchlab.commands.corpus import corpus
 from searchlab.commands.delete import delete
 from searchlab.commands.embed import embed
+from searchlab.commands.encode import encode
 from searchlab.commands.index import index
 from searchlab.commands.info import info
 from searchlab.commands.options import quiet_option
@@ -61,6 +63,7 @@ class _Commands(click.Group):
         check,
         compact,
         corpus,
+        encode,
         train,
     ],
     context_settings={"max_content_width": 100},
@@ -75,6 +78,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports and indexing make many objects, and few cycles.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A terminal may lack a document's script.
     cli(prog_name="searchlab")

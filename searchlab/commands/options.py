@@ -87,6 +87,15 @@ def reader_options(command: Command) -> Command:
     return command
 
 
+def machine_options(command: Command) -> Command:
+    click.option("--ray", metavar="ADDRESS", help="Run the model on this Ray cluster.")(command)
+    threads_option(command)
+    precisions = click.Choice(["auto", "fp32", "bf16", "fp16", "int16"])
+    text = "Default: the fastest on this device."
+    click.option("--precision", type=precisions, default="auto", help=text)(command)
+    return device_option(command)
+
+
 def budget_options(command: Command) -> Command:
     click.option("--seed", type=int, default=0, metavar="N", help="Default: 0.")(command)
     click.option("--steps", type=int, metavar="N", help="Train for so many steps.")(command)

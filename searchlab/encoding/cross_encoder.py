@@ -16,7 +16,7 @@ from searchlab.encoding.hardware import choose_device
 from searchlab.encoding.hub import fetch_model
 from searchlab.encoding.opening import open_model
 from searchlab.encoding.passages import pad
-from searchlab.encoding.streams import TOKEN_BUDGETS, run_in_streams
+from searchlab.encoding.streams import Streams
 from searchlab.encoding.windows import is_mostly_known, token_ends, unknown_token
 from searchlab.errors import SearchlabError
 from searchlab.models.bert_settings import BertSettings
@@ -87,6 +87,7 @@ class _OwnScorer:
         self._checkpoint = checkpoint
         self._device = choose_device("auto")
         scorer = load_pair_scorer(checkpoint.network, checkpoint.weights, checkpoint.name)
+        self._streams = Streams(self._device)
         self._module = scorer.to(self._device)
         self._gives_logits = _activation(checkpoint.folder).endswith("Identity")
 
@@ -96,10 +97,7 @@ class _OwnScorer:
             both = np.array([pair.ids, pair.type_ids], np.int32).T  # (tokens, 2)
             # A passage that was cut inside a word can come to a token or two more.
             inputs.append(np.delete(both, slice(self._checkpoint.max_tokens - 1, -1), axis=0))
-        budget = TOKEN_BUDGETS[self._device.type]
-        return np.array(
-            run_in_streams(self._run, inputs, budget, self._device, threads), np.float32
-        )
+        return np.array(self._streams.run(self._run, inputs, threads), np.float32)
 
     @torch.inference_mode()
     def _run(self, inputs: list[Ints]) -> list[float]:

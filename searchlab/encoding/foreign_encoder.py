@@ -4,7 +4,7 @@ The shard job hashes an input and counts its rows as tokens. So here an input is
 folded into a row for each token.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -31,6 +31,9 @@ class ForeignSplitter:
 
     def can_read(self, passage: Passage) -> bool:
         return self._is_known(_unfolded(passage.tokens))
+
+    def blank(self) -> Passage:
+        return Passage(np.zeros((1, 1), np.int32), 0, 0)
 
     def query(self, text: str) -> tuple[Ints | None, bool]:
         size = len(token_ends(self._tokenizer, text := text.strip()))
@@ -65,16 +68,12 @@ class ForeignEncoder:
         self._encode = library.encode_query if for_queries else library.encode_document
         self.dimensions: int = self._run(["a"]).shape[1]
 
-    def encode(
-        self, inputs: Sequence[Ints], on_tokens: Callable[[int], None] | None = None
-    ) -> Floats:
+    def encode(self, inputs: Sequence[Ints]) -> Floats:
         vectors = np.empty((len(inputs), self.dimensions), np.float32)
         order = np.argsort([len(own) for own in inputs], kind="stable")
         for start in range(0, len(order), _BATCH):
             rows = order[start : start + _BATCH]
             vectors[rows] = self._run([_unfolded(inputs[row]) for row in rows])
-            if on_tokens:
-                on_tokens(sum(len(inputs[row]) for row in rows))
         return vectors
 
     def encode_alone(self, tokens: Ints) -> Floats:

@@ -18,6 +18,14 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def every_device(name: str) -> list[str]:
+    """`auto` and `cuda` mean all the cards."""
+    device = choose_device(name)
+    if device.type == "cuda" and device.index is None:
+        return [f"cuda:{card}" for card in range(torch.cuda.device_count())]
+    return [str(device)]
+
+
 def choose_precision(name: str, device: torch.device) -> str:
     if name not in ("auto", *PRECISIONS):
         raise UsageError(f"The precision must be auto, {', '.join(PRECISIONS)}, not '{name}'.")
@@ -30,7 +38,15 @@ def choose_precision(name: str, device: torch.device) -> str:
         return name
     if device.type == "cuda":
         return "bf16" if torch.cuda.get_device_capability(device) >= (8, 0) else "fp16"
-    if cpu.get("avx512_bf16") or cpu.get("amx_bf16"):
+    if cpu.get("amx_bf16"):
         return "bf16"
-    # AVX-512 multiplies as many floats at once as AVX2 does 16-bit integers.
-    return "int16" if cpu.get("avx2") and not cpu.get("avx512_f") else "fp32"
+    # Without VNNI, AVX-512 multiplies as many floats at once as AVX2 does 16-bit integers.
+    is_faster = cpu.get("avx512_vnni") or (cpu.get("avx2") and not cpu.get("avx512_f"))
+    return "int16" if is_faster else "fp32"
+
+
+def trains_in_bf16(name: str, device: torch.device) -> bool:
+    """Integers have no gradients, so training takes bf16 on more CPUs than embedding does."""
+    if name == "auto" and device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
+        return True
+    return choose_precision(name, device) == "bf16"

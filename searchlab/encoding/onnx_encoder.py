@@ -1,7 +1,9 @@
-"""Embed queries with ONNX Runtime, which starts in a fraction of the time that torch takes."""
+"""Embed one text at a time with ONNX Runtime, which starts far sooner than torch does."""
 
 import os
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +11,14 @@ from searchlab.arrays import Floats, Ints
 from searchlab.errors import SearchlabError
 
 
+def import_runtime(module: str) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read at import.
+    return import_module(module)
+
+
 class OnnxEncoder:
     def __init__(self, path: Path) -> None:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read at import.
-        import onnxruntime
-
+        onnxruntime = import_runtime("onnxruntime")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # Callers spread queries over threads.
         options.log_severity_level = 4

@@ -1,6 +1,7 @@
-"""Export the query side of a model to ONNX, and check the export against the module."""
+"""Export a model to ONNX, and check the export against the module."""
 
 import logging
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -9,12 +10,13 @@ import torch
 
 from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.loading import load_embedder
-from searchlab.encoding.onnx_encoder import OnnxEncoder
+from searchlab.encoding.onnx_encoder import OnnxEncoder, import_runtime
+from searchlab.encoding.queries import ensure_exported
 from searchlab.errors import SearchlabError
 
 
-def export_query_encoder(checkpoint: Checkpoint, path: Path) -> None:
-    module = load_embedder(checkpoint, checkpoint.query_prompt)
+def export_encoder(checkpoint: Checkpoint, prompt: str, path: Path) -> None:
+    module = load_embedder(checkpoint, prompt)
     shortest = module.unpooled + 2
     length = torch.export.Dim("length", min=2, max=checkpoint.network.max_tokens)
     # The exporter warns of packages and features that have nothing to do with this model.
@@ -38,3 +40,27 @@ def export_query_encoder(checkpoint: Checkpoint, path: Path) -> None:
             expected = module(torch.from_numpy(tokens)[None].long()).numpy()
         if not np.allclose(exported.encode_alone(tokens), expected[0], atol=1e-4):
             raise SearchlabError(f"The model {checkpoint.name} gives NaN, or differs in ONNX.")
+
+
+def export_int8(checkpoint: Checkpoint, fingerprint: str, path: Path) -> None:
+    """The weights of the linear layers become int8, with a scale for each output."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as temporary:
+        if checkpoint.pools_prompt:  # Then queries and documents have one graph.
+            graph = ensure_exported(checkpoint, fingerprint)
+        else:
+            export_encoder(
+                checkpoint, checkpoint.document_prompt, graph := Path(temporary, "graph")
+            )
+        import onnx
+
+        quantize = import_runtime("onnxruntime.quantization").quantize_dynamic
+        model = onnx.load(str(graph))
+        del model.graph.value_info[:]  # The quantiser infers the shapes again.
+        cpu = torch.cpu.get_capabilities()
+        # Without VNNI, x86 adds its products in 16 bits, which full-range weights would overflow.
+        is_narrow = bool(cpu.get("avx2")) and not (cpu.get("avx512_vnni") or cpu.get("avx_vnni"))
+        logging.root.addHandler(silent := logging.NullHandler())  # It advises the root logger.
+        try:
+            quantize(model, path, ["MatMul"], per_channel=True, reduce_range=is_narrow)
+        finally:
+            logging.root.removeHandler(silent)

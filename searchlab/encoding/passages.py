@@ -68,6 +68,9 @@ class Splitter:
     def can_read(self, passage: Passage) -> bool:
         return self._is_mostly_known(self.own_tokens(passage))
 
+    def blank(self) -> Passage:
+        return Passage(np.concatenate(self.frames(self._checkpoint.document_prompt)), 0, 0)
+
     def words(self, words: Sequence[str]) -> tuple[Ints, Ints]:
         """The model's input for a text that is already split, and each token's word or -1."""
         pieces = [self._plain_tokens(" " * bool(place) + word) for place, word in enumerate(words)]

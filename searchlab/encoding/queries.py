@@ -1,10 +1,7 @@
 """Queries to vectors, by the very model that embedded the documents."""
 
 import logging
-import shutil
-import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +11,7 @@ from searchlab.arrays import Floats
 from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.onnx_encoder import OnnxEncoder
 from searchlab.encoding.opening import AnyModel, encoder_for, splitter_for
-from searchlab.files import cache_folder, sync
+from searchlab.files import cached_folder
 from searchlab.models.settings import ElmoSettings
 
 if TYPE_CHECKING:
@@ -57,18 +54,11 @@ def ensure_exported(checkpoint: AnyModel, fingerprint: str) -> Path | None:
     # torch cannot export an LSTM with projections.
     if not isinstance(checkpoint, Checkpoint) or isinstance(checkpoint.network, ElmoSettings):
         return None
-    folder = cache_folder() / f"onnx-{fingerprint}"
-    if not all((folder / file).exists() for file in (_GRAPH, f"{_GRAPH}.data")):
-        shutil.rmtree(folder, ignore_errors=True)  # Cache cleaners remove single files.
-        log.info("Preparing %s for fast queries, which happens once.", checkpoint.name)
-        from searchlab.encoding.onnx_export import export_query_encoder
 
-        with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
-            draft = Path(temporary) / "export"
-            draft.mkdir()
-            export_query_encoder(checkpoint, draft / _GRAPH)
-            for file in draft.iterdir():
-                sync(file)
-            with suppress(OSError):  # Another process got there first.
-                draft.rename(folder)
-    return folder / _GRAPH
+    def make(folder: Path) -> None:
+        log.info("Preparing %s for fast queries, which happens once.", checkpoint.name)
+        from searchlab.encoding.onnx_export import export_encoder
+
+        export_encoder(checkpoint, checkpoint.query_prompt, folder / _GRAPH)
+
+    return cached_folder(f"onnx-{fingerprint}", make, [_GRAPH, f"{_GRAPH}.data"]) / _GRAPH

@@ -1,7 +1,9 @@
 """Run a network over many inputs: in batches of like length, several batches at once."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from threading import RLock
 from typing import TypeVar
 
@@ -11,45 +13,76 @@ import torch
 from searchlab.arrays import Ints, Longs
 from searchlab.errors import SearchlabError
 
+log = logging.getLogger(__name__)
+
 Result = TypeVar("Result")
 
 # On a CPU a batch's activations should stay in cache; a GPU wants all the work that it can get.
-TOKEN_BUDGETS = {"cpu": 512, "cuda": 16384}
+_TOKEN_BUDGETS = {"cpu": 512, "cuda": 16384}
 _running = RLock()  # torch has one thread count for the whole process.
 
 
-def run_in_streams(
+class Streams:
+    """A device's token budget, which halves for good whenever the device runs out of memory."""
+
+    def __init__(self, device: torch.device, scale: int = 1) -> None:
+        self._device = device
+        self._budget = scale * _TOKEN_BUDGETS[device.type]
+
+    def run(
+        self,
+        run: Callable[[list[Ints]], Sequence[Result]],
+        inputs: Sequence[Ints],
+        threads: int | None,
+    ) -> list[Result]:
+        while True:
+            try:
+                return _run_in_streams(run, inputs, self._budget, self._device, threads)
+            except torch.OutOfMemoryError:
+                if self._budget == 1:
+                    raise SearchlabError(
+                        f"{self._device} has too little memory for one passage."
+                    ) from None
+                self._budget //= 2
+                log.info(
+                    "%s ran out of memory; batches now have %d tokens.", self._device, self._budget
+                )
+
+
+def _run_in_streams(
     run: Callable[[list[Ints]], Sequence[Result]],
     inputs: Sequence[Ints],
     budget: int,
     device: torch.device,
     threads: int | None,
-    on_tokens: Callable[[int], None] | None = None,
 ) -> list[Result]:
-    """A result for each input, in order. `on_tokens` hears of each finished batch.
+    """A result for each input, in order.
 
     A core with a batch of its own never waits for another, as cores that share one do. On a GPU,
     the second stream prepares a batch while the first runs.
     """
-    lengths = np.array([len(tokens) for tokens in inputs], np.int64)
-    batches = list(batch_by_tokens(lengths, budget))
+    batches = list(batch_by_tokens(np.array([len(own) for own in inputs], np.int64), budget))
     results: dict[int, Result] = {}
-    with _running:
-        usual = torch.get_num_threads()
-        pool = ThreadPoolExecutor((threads or usual) if device.type == "cpu" else 2)
-        torch.set_num_threads(1)
+    with _one_thread_each(threads) if device.type == "cpu" else nullcontext(2) as streams:
+        pool = ThreadPoolExecutor(streams)
         try:
             done = pool.map(lambda batch: run([inputs[row] for row in batch]), batches)
             for batch, own in zip(batches, done, strict=True):
                 results.update(zip(batch.tolist(), own, strict=True))
-                if on_tokens:
-                    on_tokens(int(lengths[batch].sum()))
-        except torch.OutOfMemoryError:
-            raise SearchlabError(f"{device} ran out of memory; try --device cpu.") from None
         finally:
             pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(usual)
     return [results[row] for row in range(len(inputs))]
+
+
+@contextmanager
+def _one_thread_each(streams: int | None) -> Iterator[int]:
+    with _running:
+        usual = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield streams or usual
+        finally:
+            torch.set_num_threads(usual)
 
 
 def batch_by_tokens(lengths: Longs, budget: int) -> Iterator[Longs]:

@@ -1,6 +1,6 @@
 """Embed many passages with torch, on a GPU or on all the CPU's cores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -10,12 +10,13 @@ from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.hardware import choose_device, choose_precision
 from searchlab.encoding.loading import load_embedder
 from searchlab.encoding.passages import Splitter, pad
-from searchlab.encoding.streams import TOKEN_BUDGETS, run_in_streams
+from searchlab.encoding.streams import Streams
 from searchlab.errors import SearchlabError
 from searchlab.models.bert_settings import BertSettings
 
 _LSTM_BUDGETS = 16  # An LSTM takes only one token of each text at a time.
 _HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+_INTEGER_BITS = {"int16": 16, "int8": 8}
 
 
 class TorchEncoder:
@@ -26,31 +27,29 @@ class TorchEncoder:
         precision: str = "auto",
         threads: int | None = None,
         for_queries: bool = False,
+        in_int8: bool = False,
     ) -> None:
+        """`in_int8` is for a CPU with VNNI, and overrides the precision."""
         self.device = choose_device(device)
-        self.precision = choose_precision(precision, self.device)
+        self.precision = "int8" if in_int8 else choose_precision(precision, self.device)
         is_bert = isinstance(checkpoint.network, BertSettings)
         if precision == "auto" and not is_bert:
             self.precision = "fp32"  # An LSTM's rounding builds up from word to word.
-        self._budget = TOKEN_BUDGETS[self.device.type] * (1 if is_bert else _LSTM_BUDGETS)
+        self._streams = Streams(self.device, 1 if is_bert else _LSTM_BUDGETS)
         self._name = checkpoint.name
         self._threads = threads
         prompt = checkpoint.query_prompt if for_queries else checkpoint.document_prompt
         self._module = load_embedder(checkpoint, prompt).to(self.device)
         if self.precision in _HALF_TYPES:
             self._module.encoder.to(_HALF_TYPES[self.precision])
-        elif self.precision == "int16":
-            from searchlab.encoding.int16 import use_int16_products
+        elif self.precision in _INTEGER_BITS:
+            from searchlab.encoding.integer_layers import use_integer_products
 
-            use_int16_products(self._module.encoder)
+            use_integer_products(self._module.encoder, _INTEGER_BITS[self.precision])
         self.dimensions: int = len(self.encode_alone(Splitter(checkpoint).words(["a", "a"])[0]))
 
-    def encode(
-        self, inputs: Sequence[Ints], on_tokens: Callable[[int], None] | None = None
-    ) -> Floats:
-        rows = run_in_streams(
-            self._run, inputs, self._budget, self.device, self._threads, on_tokens
-        )
+    def encode(self, inputs: Sequence[Ints]) -> Floats:
+        rows = self._streams.run(self._run, inputs, self._threads)
         vectors = np.array(rows, np.float32).reshape(len(inputs), self.dimensions)
         if not np.isfinite(vectors).all():
             raise SearchlabError(f"The model {self._name} gives NaN in {self.precision}.")
@@ -62,7 +61,7 @@ class TorchEncoder:
 
     def encode_tokens(self, inputs: Sequence[Ints], threads: int | None) -> list[Floats]:
         """For each input, a unit row for each token: the states that the model would pool."""
-        return run_in_streams(self._run_unpooled, inputs, self._budget, self.device, threads)
+        return self._streams.run(self._run_unpooled, inputs, threads)
 
     @torch.inference_mode()
     def _run(self, inputs: list[Ints]) -> list[Floats]:

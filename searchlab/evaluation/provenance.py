@@ -39,6 +39,9 @@ def _model(snapshot: Snapshot, leaf: Ranker) -> dict[str, Any] | None:
     if isinstance(leaf, Dense | MaxSim):
         embedded = snapshot.vectors(leaf.model)
         _, name, settings, _ = embedded.vector_set
-        facts = {own: getattr(settings, own) for own in ("revision", "fingerprint", "truncate")}
+        facts = {
+            own: getattr(settings, own) for own in ("revision", "fingerprint", "truncate", "fast")
+        }
+        facts["approximate"] = bool(embedded.approximation)
         return {"model": name, **facts, "missing": int(embedded.pending.sum())}
     return None

@@ -85,7 +85,7 @@ class DocumentMaker:
         for place, record in records:
             key = None
             try:
-                if not isinstance(record, dict | Mapping):  # The test for dict is much the faster.
+                if type(record) is not dict and not isinstance(record, Mapping):  # That is slow.
                     raise _not_a_record(record)
                 for name in self._nested:
                     record = _lift(record, name)
@@ -103,7 +103,7 @@ class DocumentMaker:
                     raise InputError(file, place, error) from None
                 yield Skipped(InputError(file, place, error), key)
             else:
-                yield Document(key, title, text, metadata, file, place)
+                yield tuple.__new__(Document, (key, title, text, metadata, file, place))  # Faster.
 
     def check_named_fields(self, source: str) -> None:
         """Some records may lack a field that the user named. If all do, it is misspelt."""

@@ -50,6 +50,9 @@ def no_field(role: str, present: Iterable[str], usual: Sequence[str], flag: str 
 
 
 def as_id(value: Any) -> str:
+    is_plain = type(value) is str and value.isascii() and "\0" not in value
+    if is_plain and 0 < len(value) <= MAX_ID_CHARACTERS:
+        return value  # type: ignore[no-any-return]
     if not isinstance(value, str | bool) and isinstance(value, Integral):
         return str(value)
     if isinstance(value, UUID):

@@ -1,5 +1,6 @@
 """Build a segment: turn each document's terms into each term's documents."""
 
+import zlib
 from collections.abc import Sequence
 from itertools import compress
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED, Analyzer, Tokens
 from searchlab.analysis.strings import Strings
-from searchlab.arrays import Bytes, Ints, Longs, Shorts, offsets_of
+from searchlab.arrays import Array, Bytes, Ints, Longs, Shorts, narrowed, offsets_of
 from searchlab.errors import SearchlabError
 from searchlab.jit import kernel, subroutine
 from searchlab.lexical.segment import Segment
 
-# The usual pairs of counts have fixed codes; only the rest need looking up.
+_UNSIGNED = np.uint8, np.uint16, np.uint32
+# The usual pairs of counts have fixed places in a table; only the rest need sorting.
 _USUAL_TITLE_COUNTS = 4
 _USUAL_TEXT_COUNTS = 64
 
@@ -21,18 +23,16 @@ def build_segment(analyzer: Analyzer, numbers: Sequence[int], fields: Sequence[s
     """`fields` has the title and then the text of each numbered document."""
     tokens = analyzer.analyze(fields)
     dictionary, terms, field_offsets = tokens.dictionary, tokens.terms, tokens.offsets
-    occurrences = offsets_of(
-        np.bincount(terms[terms != STOPPED], minlength=dictionary.strings.size)
-    )
+    occurrences = offsets_of(_tally(terms, dictionary.strings.size))
     in_field, at_position, lengths = _sort_by_term(terms, field_offsets, occurrences)
     posting_offsets, documents, counts = _count(occurrences, in_field)
     position_offsets, positions = _pack_positions(occurrences, in_field, at_position)
     codes, title_counts, text_counts = _encode_counts(counts[:, 0], counts[:, 1])
     word_text, word_terms, word_witnesses = _distinct_words(tokens)
     return Segment(
-        numbers=np.array(numbers, np.int64),
-        title_lengths=lengths[0::2],
-        text_lengths=lengths[1::2],
+        numbers=narrowed(np.array(numbers, np.int64), np.int32, np.int64),
+        title_lengths=narrowed(lengths[0::2], *_UNSIGNED),
+        text_lengths=narrowed(lengths[1::2], *_UNSIGNED),
         term_text=dictionary.strings.text,
         term_offsets=dictionary.strings.offsets,
         term_slots=dictionary.slots,
@@ -49,13 +49,32 @@ def build_segment(analyzer: Analyzer, numbers: Sequence[int], fields: Sequence[s
     )
 
 
-def _distinct_words(tokens: Tokens) -> tuple[Bytes, Ints, Shorts]:
-    numbers = np.arange(len(tokens.spellings), dtype=np.int32)
-    first = np.searchsorted(np.maximum.accumulate(tokens.words), numbers)
+def _distinct_words(tokens: Tokens) -> tuple[Bytes, Array, Shorts]:
+    first = _first_places(tokens.words, len(tokens.spellings))
     kept = tokens.terms[first] != STOPPED
     fields = np.searchsorted(tokens.offsets, first[kept], "right") - 1
     text = Strings.of(list(compress(tokens.spellings, kept.tolist()))).text
-    return text, tokens.terms[first[kept]], (fields // 2).astype(np.uint16)
+    return (
+        np.frombuffer(zlib.compress(text.data, 1), np.uint8),
+        narrowed(tokens.terms[first[kept]], *_UNSIGNED),
+        (fields // 2).astype(np.uint16),
+    )
+
+
+@kernel
+def _first_places(words: Ints, count: int) -> Longs:
+    places = np.empty(count, np.int64)
+    for place in range(len(words) - 1, -1, -1):
+        places[words[place]] = place
+    return places
+
+
+@kernel
+def _tally(terms: Ints, count: int) -> Longs:
+    occurrences = np.zeros(count + 1, np.int64)  # The last is for STOPPED, which is -1.
+    for term in terms:
+        occurrences[term] += 1
+    return occurrences[:count]
 
 
 @kernel
@@ -117,7 +136,7 @@ def _append_varint(packed: Bytes, size: int, value: int) -> int:
     return size + 1
 
 
-def _encode_counts(in_title: Ints, in_text: Ints) -> tuple[Shorts, Ints, Ints]:
+def _encode_counts(in_title: Ints, in_text: Ints) -> tuple[Array, Ints, Ints]:
     """Each posting's code, and each code's count in the title and in the text."""
     usual_titles, usual_texts = np.divmod(
         np.arange(_USUAL_TITLE_COUNTS * _USUAL_TEXT_COUNTS), _USUAL_TEXT_COUNTS
@@ -127,8 +146,10 @@ def _encode_counts(in_title: Ints, in_text: Ints) -> tuple[Shorts, Ints, Ints]:
         np.stack([in_title[rare], in_text[rare]]), axis=1, return_inverse=True
     )
     title_counts, text_counts = np.hstack([[usual_titles, usual_texts], rare_pairs], dtype=np.int32)
-    if len(title_counts) > 1 << 16:  # It takes titles of millions of words.
+    places = in_title * _USUAL_TEXT_COUNTS + in_text
+    places[rare] = len(usual_titles) + rare_codes
+    is_used = _tally(places, len(title_counts)) > 0
+    if is_used.sum() > 1 << 16:  # It takes titles of millions of words.
         raise SearchlabError("These titles are too long to index; move their words to the text.")
-    codes = (in_title * _USUAL_TEXT_COUNTS + in_text).astype(np.uint16)
-    codes[rare] = len(usual_titles) + rare_codes
-    return codes, title_counts, text_counts
+    codes = narrowed(np.maximum(np.cumsum(is_used) - 1, 0), *_UNSIGNED).take(places)
+    return codes, title_counts[is_used], text_counts[is_used]

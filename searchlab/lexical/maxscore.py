@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Doubles, Floats, Ints, Longs, Shorts
+from searchlab.arrays import Array, Doubles, Floats, Ints, Longs, Shorts
 from searchlab.jit import kernel, subroutine
 
 # For each term, bounds are raised by this share of the best score, so rounding never prunes a hit.
@@ -23,7 +23,7 @@ class Postings(NamedTuple):
 
     offsets: Ints
     documents: Shorts
-    codes: Shorts
+    codes: Array
     frequencies: Floats
     norms: Floats
     bounds: Floats

@@ -1,14 +1,16 @@
 """A segment: the immutable inverted index of at most 65,536 documents, in one mapped file.
 
-The limit makes a posting four bytes, keeps a query's running scores in the CPU's cache, and bounds
-the memory and time that building or merging takes.
+The limit makes a posting three or four bytes, keeps a query's running scores in the CPU's cache,
+and bounds the memory and time that building or merging takes.
 """
 
+import zlib
 from dataclasses import dataclass, fields
 from pathlib import Path
 
 from searchlab.analysis.strings import Dictionary, Strings
-from searchlab.arrays import Bytes, Ints, Longs, Shorts
+from searchlab.arrays import Array, Bytes, Ints, Shorts
+from searchlab.errors import SearchlabError
 from searchlab.files import map_arrays, write_arrays
 
 CAPACITY = 1 << 16
@@ -16,25 +18,27 @@ CAPACITY = 1 << 16
 
 @dataclass(frozen=True)
 class Segment:
+    # An `Array` has the narrowest integers that hold its values.
+
     # For each document. Its place in these arrays is its "local" number.
-    numbers: Longs  # in the catalogue
-    title_lengths: Ints  # in terms
-    text_lengths: Ints
+    numbers: Array  # in the catalogue
+    title_lengths: Array  # in terms
+    text_lengths: Array
 
     # The dictionary.
     term_text: Bytes
     term_offsets: Ints
     term_slots: Ints
 
-    # The words before stemming, each followed by NUL, for prefixes and "did you mean".
-    word_text: Bytes
-    word_terms: Ints
+    # The words before stemming, for prefixes and "did you mean".
+    word_text: Bytes  # each followed by NUL, and all compressed by zlib
+    word_terms: Array
     word_witnesses: Shorts  # the first document that holds it
 
     # Term t has the postings posting_offsets[t]:posting_offsets[t + 1], by ascending document.
     posting_offsets: Ints
     documents: Shorts
-    codes: Shorts
+    codes: Array
 
     # For each code. Few pairs of counts occur, so a posting names its pair, and a scorer weighs
     # each pair once instead of each posting.
@@ -49,6 +53,12 @@ class Segment:
     @property
     def dictionary(self) -> Dictionary:
         return Dictionary(Strings(self.term_text, self.term_offsets), self.term_slots)
+
+    def words(self) -> Strings:
+        try:
+            return Strings.from_bytes(zlib.decompress(self.word_text.data))
+        except zlib.error:
+            raise SearchlabError("A segment's words are damaged; run `check --repair`.") from None
 
     def write(self, path: Path) -> None:
         write_arrays(path, {field.name: getattr(self, field.name) for field in fields(self)})

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.analysis.strings import Strings, intern
-from searchlab.arrays import Bools, Doubles, Floats, Ints, Shorts, frozen, offsets_of
+from searchlab.arrays import Array, Bools, Doubles, Floats, Ints, Shorts, frozen, offsets_of
 from searchlab.jit import kernel
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.weighting import TfIdf, Weighting
@@ -25,7 +25,9 @@ def count_holders(segments: Sequence[Segment], live: Sequence[Bools]) -> list[In
     if not segments:
         return []
     local = [
-        _live_holders(segment.posting_offsets, segment.documents, alive)
+        np.diff(segment.posting_offsets)
+        if alive.all()
+        else _live_holders(segment.posting_offsets, segment.documents, alive)
         for segment, alive in zip(segments, live, strict=True)
     ]
     terms = Strings.from_bytes(np.concatenate([segment.term_text for segment in segments]))
@@ -85,7 +87,7 @@ def _live_holders(offsets: Ints, documents: Shorts, live: Bools) -> Ints:
 
 @kernel
 def _vector_lengths(
-    offsets: Ints, documents: Shorts, codes: Shorts, frequencies: Doubles, idf: Doubles, size: int
+    offsets: Ints, documents: Shorts, codes: Array, frequencies: Doubles, idf: Doubles, size: int
 ) -> Doubles:
     squares = np.zeros(size)
     for term in range(len(idf)):
@@ -99,7 +101,7 @@ def _vector_lengths(
 def _bounds(
     offsets: Ints,
     documents: Shorts,
-    codes: Shorts,
+    codes: Array,
     frequencies: Floats,
     norms: Floats,
     saturation: float,

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT, Strings
-from searchlab.arrays import Array, Ints, Longs
+from searchlab.arrays import Array, Ints, Longs, narrowed
 from searchlab.files import map_arrays, write_arrays
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.lexical.statistics import Scales, count_holders, derive_scales
@@ -19,8 +19,9 @@ from searchlab.lexical.weighting import DEFAULT_WEIGHTINGS, Weighting
 
 def write_summary(path: Path, segments: Sequence[Segment], numbers: Longs, ids: Strings) -> None:
     """`numbers` and `ids` are those of the live documents, in the order of the ids."""
+    numbers = narrowed(numbers, np.int32, np.int64)
     by_number = np.argsort(numbers).astype(np.int32)
-    places = np.empty(len(numbers), np.int64)
+    places = np.empty(len(numbers), np.uint32)
     arrays: dict[str, Array] = {"id_text": ids.text, "id_offsets": ids.offsets}
     live = []
     for place, segment in enumerate(segments):
@@ -41,8 +42,8 @@ class Summary:
     def __init__(self, path: Path, segment_count: int) -> None:
         arrays = self._arrays = map_arrays(path)
         self.ids = Strings(arrays["id_text"], arrays["id_offsets"])
-        self.numbers: Longs = arrays["numbers"]  # ordinal -> number in the catalogue
-        self.places: Longs = arrays["places"]  # ordinal -> segment * CAPACITY + local number
+        self.numbers: Array = arrays["numbers"]  # ordinal -> number in the catalogue
+        self.places: Array = arrays["places"]  # ordinal -> segment * CAPACITY + local number
         # For each segment: local number -> ordinal, or ABSENT if deleted; term -> live holders.
         self.ordinals: list[Ints] = [arrays[f"{n}.ordinals"] for n in range(segment_count)]
         self.holders: list[Ints] = [arrays[f"{n}.holders"] for n in range(segment_count)]
@@ -63,5 +64,6 @@ class Summary:
 def _ordinals_of(wanted: Longs, numbers: Longs, by_number: Ints) -> Ints:
     if not len(numbers):
         return np.full(len(wanted), ABSENT, np.int32)
-    found = by_number.take(np.searchsorted(numbers, wanted, sorter=by_number), mode="clip")
+    places = np.searchsorted(numbers, wanted.astype(numbers.dtype), sorter=by_number)
+    found = by_number.take(places, mode="clip")
     return np.where(numbers[found] == wanted, found, ABSENT).astype(np.int32)

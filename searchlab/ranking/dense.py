@@ -11,12 +11,17 @@ from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import Ranked, Ranker
 from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.lexical import Lexical
+from searchlab.ranking.limits import check_options
 from searchlab.ranking.spelling import spell
 
 
 @dataclass(frozen=True)
 class Dense(Ranker):
     model: str | None = None
+    exact: int = 0
+
+    def __post_init__(self) -> None:
+        check_options("dense", self)
 
     def recall(self, batch: Batch, k: int) -> Ranked:
         nearest = self.nearest(batch, k, np.ones(len(batch.texts), bool))
@@ -36,7 +41,7 @@ class Dense(Ranker):
         rows = np.flatnonzero(wanted & vectors.any(axis=1))
         shape = (len(vectors), k)
         ranked = Ranked(np.full(shape, ABSENT, np.int32), np.zeros(shape, np.float32))
-        found = embedded.collection.search(vectors[rows], k, batch.allowed)
+        found = embedded.collection.search(vectors[rows], k, batch.allowed, bool(self.exact))
         for row, (documents, scores) in zip(rows, found, strict=True):
             best = Ranked.sort(documents[None], scores[None]).top(k)
             ranked.documents[row], ranked.scores[row] = best

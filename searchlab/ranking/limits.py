@@ -16,6 +16,7 @@ WEIGHT = Limit(0.001, 1000)
 _LIMITS = {
     "depth": Limit(1, 10_000, is_whole=True),
     "dense": WEIGHT,
+    "exact": Limit(0, 1, is_whole=True),
     "feedback": Limit(0, 100, is_whole=True),
     "terms": Limit(1, 1000, is_whole=True),
     "mix": Limit(0, 0.99),

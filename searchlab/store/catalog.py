@@ -139,9 +139,24 @@ def segment_files(connection: sqlite3.Connection) -> list[str]:
     return [file for (file,) in connection.execute("SELECT file FROM segments ORDER BY number")]
 
 
+def approximations(connection: sqlite3.Connection) -> dict[str, dict[str, int]]:
+    """Each approximate index's shards, as sizes by file. It lives while any of them does."""
+    shards = _shard_files(connection)
+    stored = read_setting(connection, "approximations") or {}
+    return {file: own for file, own in stored.items() if not shards.isdisjoint(own)}
+
+
+def write_approximations(connection: sqlite3.Connection, found: dict[str, dict[str, int]]) -> None:
+    write_setting(connection, "approximations", found)
+
+
 def live_files(connection: sqlite3.Connection) -> set[str]:
-    shards = (file for (file,) in connection.execute("SELECT file FROM shards"))
-    return {read_setting(connection, "summary"), *segment_files(connection), *shards}
+    vectors = {*_shard_files(connection), *approximations(connection)}
+    return {read_setting(connection, "summary"), *segment_files(connection), *vectors}
+
+
+def _shard_files(connection: sqlite3.Connection) -> set[str]:
+    return {file for (file,) in connection.execute("SELECT file FROM shards")}
 
 
 @contextmanager

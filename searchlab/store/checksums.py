@@ -3,16 +3,16 @@
 import hashlib
 import sqlite3
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
 from searchlab.store.catalog import live_files
 
 
-def document_checksum(content: Iterable[str]) -> int:
-    """Of its id, title, text and metadata."""
-    return zlib.crc32("\0".join(content).encode())
+def document_checksums(contents: Iterable[Iterable[str]]) -> Iterator[int]:
+    """Of each one's id, title, text and metadata."""
+    return map(zlib.crc32, map(str.encode, map("\0".join, contents)))
 
 
 def record_checksums(folder: Path, connection: sqlite3.Connection) -> None:

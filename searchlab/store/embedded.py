@@ -3,6 +3,7 @@
 import logging
 import os
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Bools
+from searchlab.arrays import Bools, offsets_of
 from searchlab.encoding.checkpoint import WEIGHTS, Checkpoint
 from searchlab.encoding.hub import fetch_model
 from searchlab.encoding.names import is_trained
@@ -20,6 +21,7 @@ from searchlab.errors import SearchlabError
 from searchlab.lexical.summary import Summary
 from searchlab.store.location import embed_command
 from searchlab.store.vector_sets import ShardEntry, VectorSet, VectorSettings
+from searchlab.vectors.approximate import Approximate
 from searchlab.vectors.collection import VectorCollection
 from searchlab.vectors.shard import Shard
 
@@ -32,10 +34,19 @@ _loading = Lock()
 
 class Embedded:
     def __init__(
-        self, folder: Path, vector_set: VectorSet, shards: list[ShardEntry], summary: Summary
+        self,
+        folder: Path,
+        vector_set: VectorSet,
+        shards: list[ShardEntry],
+        summary: Summary,
+        approximations: dict[str, dict[str, int]],
     ) -> None:
         self.vector_set = vector_set
         self.shards = shards
+        files = {shard.file for shard in shards}
+        self.approximation = next(
+            (own for own in approximations.items() if files & set(own[1])), None
+        )
         self._folder = folder
         self._owners = []
         # For each ordinal, whether `embed` has yet to see the document.
@@ -57,7 +68,20 @@ class Embedded:
                 *(missing, len(self.pending), embed_command(self._folder, self.vector_set.model)),
             )
         shards = [Shard(self._folder / shard.file) for shard in self.shards]
-        return VectorCollection(shards, self._owners, len(self.pending))
+        return VectorCollection(shards, self._owners, len(self.pending), self._approximate())
+
+    def _approximate(self) -> Approximate | None:
+        if self.approximation is None:
+            return None
+        file, sizes = self.approximation
+        offsets = offsets_of(np.array([len(own) for own in self._owners])).tolist()
+        places = {
+            shard.file: slice(*own)
+            for shard, own in zip(self.shards, pairwise(offsets), strict=True)
+        }
+        return Approximate(
+            self._folder / file, [(places.get(own), size) for own, size in sizes.items()]
+        )
 
     @cached_property
     def encoder(self) -> QueryEncoder:

@@ -7,6 +7,7 @@ from pathlib import Path
 from searchlab.encoding.names import TRAINED, is_trained, short_name
 from searchlab.errors import UsageError
 from searchlab.files import expand_home
+from searchlab.store.catalog import CATALOG
 
 
 def index_folder(name: str | os.PathLike[str]) -> Path:
@@ -29,3 +30,12 @@ def embed_command(folder: Path, model: str | None = None) -> str:
 
 def _home() -> Path:
     return expand_home(os.environ.get("SEARCHLAB_HOME") or "indexes")
+
+
+def locate_data(given: str | os.PathLike[str]) -> str:
+    """Where a source or an index is. A file comes before an index of the same name."""
+    if given == "-":
+        return "-"
+    path = expand_home(given).absolute()
+    is_index = not path.exists() and (index_folder(given) / CATALOG).exists()
+    return str(index_folder(given) if is_index else path)

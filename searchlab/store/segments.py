@@ -2,9 +2,10 @@
 
 import json
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -61,10 +62,16 @@ class SegmentWriter:
         self._add_stored(np.setdiff1d(live, np.concatenate([*held, live[:0]])))
         self.is_stale = True
 
-    def add(self, number: int, title: str, text: str) -> None:
-        self._numbers.append(number)
-        self._fields += title, text
-        self._characters += len(title) + len(text)
+    def add(self, numbers: Sequence[int], titles: Sequence[str], texts: Sequence[str]) -> None:
+        characters = sum(map(len, titles)) + sum(map(len, texts))
+        is_too_long = self._characters + characters > SEGMENT_CHARACTERS
+        if len(numbers) > 1 and (is_too_long or len(self._numbers) + len(numbers) > CAPACITY):
+            for number, title, text in zip(numbers, titles, texts, strict=True):
+                self.add([number], [title], [text])
+            return
+        self._numbers += numbers
+        self._fields += chain.from_iterable(zip(titles, texts, strict=True))
+        self._characters += characters
         if len(self._numbers) == CAPACITY or self._characters >= SEGMENT_CHARACTERS:
             self._start_segment()
 
@@ -103,7 +110,7 @@ class SegmentWriter:
         files, survivors, pieces = [], [], []
         for file, segment in self._segments().items():
             live = is_live.take(segment.numbers, mode="clip")
-            terms = (segment.title_lengths + segment.text_lengths)[live].sum()
+            terms = segment.title_lengths[live].sum() + segment.text_lengths[live].sum()
             files.append(file)
             survivors.append(segment.numbers[live])
             pieces.append(Piece(max(live.sum() / CAPACITY, terms / _SEGMENT_TERMS), live.mean()))
@@ -115,11 +122,11 @@ class SegmentWriter:
         self._wait()
 
     def _add_stored(self, numbers: Longs) -> None:
-        for row in self._connection.execute(
+        for number, title, text in self._connection.execute(
             "SELECT number, title, text FROM json_each(?) JOIN documents ON number = value",
             (json.dumps(numbers.tolist()),),
         ):
-            self.add(*row)
+            self.add([number], [title], [text])
 
     def _live_documents(self) -> tuple[Longs, Strings]:
         """In the order of their ids, which SQLite compares bytewise."""

@@ -19,6 +19,7 @@ from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import Summary
 from searchlab.store.catalog import (
     DOCUMENT_COLUMNS,
+    approximations,
     explained,
     open_catalog,
     read_analyzer,
@@ -141,7 +142,9 @@ class Snapshot:
         with self._lock:
             if vector_set.number not in self._embedded:
                 shards = list_shards(self.connection, vector_set.number)
-                loaded = Embedded(self.folder, vector_set, shards, self.summary)
+                loaded = Embedded(
+                    self.folder, vector_set, shards, self.summary, approximations(self.connection)
+                )
                 self._embedded[vector_set.number] = loaded
             return self._embedded[vector_set.number]
 

@@ -23,6 +23,7 @@ class VectorSettings:
     # search the hub and a hash.
     folder: str
     stamp: str
+    fast: bool = False
 
 
 class VectorSet(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from searchlab.analysis.strings import ABSENT, Strings
+from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Ints
 from searchlab.lexical.matching import holding_any
 from searchlab.lexical.words import distances, starting_with
@@ -17,9 +17,9 @@ def completions(snapshot: Snapshot, prefix: str) -> Iterator[tuple[str, str]]:
     """Each term that a word with this prefix has, and such a word."""
     seen = set()
     for place, segment in enumerate(snapshot.segments):
-        words = Strings.from_bytes(segment.word_text)
+        words = segment.words()
         numbers = starting_with(words, prefix).astype(np.int32)
-        terms = segment.dictionary.strings.take(segment.word_terms[numbers])
+        terms = segment.dictionary.strings.take(segment.word_terms[numbers].astype(np.int32))
         for number, word, term in zip(numbers.tolist(), words.take(numbers), terms, strict=True):
             if term not in seen and _is_live(snapshot, place, number, word):
                 seen.add(term)
@@ -30,7 +30,7 @@ def nearest_word(snapshot: Snapshot, word: str, limit: int) -> str | None:
     """The fewest edits win, and then the term that the most documents hold."""
     candidates = []
     for place, segment in enumerate(snapshot.segments):
-        words = Strings.from_bytes(segment.word_text)
+        words = segment.words()
         edits = distances(words, word, limit)
         numbers: Ints = np.flatnonzero(edits <= limit).astype(np.int32)
         holders = snapshot.summary.holders[place][segment.word_terms[numbers]]
@@ -47,7 +47,7 @@ def _is_live(snapshot: Snapshot, place: int, number: int, word: str) -> bool:
     segment, ordinals = snapshot.segments[place], snapshot.summary.ordinals[place]
     if ordinals[segment.word_witnesses[number]] != ABSENT:
         return True
-    holding = holding_any(segment, segment.word_terms[number : number + 1], None)
+    holding = holding_any(segment, np.array([segment.word_terms[number]], np.int32), None)
     numbers = segment.numbers[holding & (ordinals != ABSENT)]
     for start in range(0, len(numbers), _PAGE):
         documents = snapshot.documents(numbers[start : start + _PAGE])

@@ -3,24 +3,26 @@
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 from searchlab.errors import InputError
 from searchlab.ingest.documents import Document
 from searchlab.store.catalog import DOCUMENT_COLUMNS, read_setting, write_setting
-from searchlab.store.checksums import document_checksum
+from searchlab.store.checksums import document_checksums
 from searchlab.store.segments import SegmentWriter
 from searchlab.store.sources import STREAM, SourceFile, find_file
 from searchlab.store.transaction import transaction
 
 _BATCH_DOCUMENTS = 512
 _BATCH_CHARACTERS = 4_000_000
-_INSERT = f"INSERT INTO documents ({DOCUMENT_COLUMNS}, checksum) VALUES (?, ?, ?, ?, ?, ?, ?)"
+# A failure rolls the whole transaction back, so the statement needs no journal of its own.
+_INSERT = f"INSERT OR FAIL INTO documents ({DOCUMENT_COLUMNS}, checksum) VALUES"
 
 
 @dataclass
@@ -34,10 +36,9 @@ class Changes:
     skipped: int = 0  # exact copies, bad records, and files that are binary or unreadable
 
 
-class Writer:
-    def __init__(self, connection: sqlite3.Connection, segments: SegmentWriter) -> None:
+class CatalogWriter:
+    def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
-        self.segments = segments
         self.changes = Changes()
         # The files that this update reads again or has found gone. A document may move out of one.
         self.open_files: set[int] = set()
@@ -57,37 +58,62 @@ class Writer:
         """`reject` hears of a repeated id. Returns whether the file now owns all that it gave."""
         owns_all = True
         for batch in _batches(documents):
-            stored = self._look_up([document.id for document in batch])
-            new_rows, replaced, moved = [], [], []
-            for document in batch:
-                content = document[:4]
-                if old := stored.get(document.id):
-                    number, owner, is_same = old[0], old[1], old[2:6] == content
-                    was_met = bool(self._met[number]) or owner in self._kept_files
-                    if owner != file.number:
-                        self._check_owner(document, file, owner, is_same, was_met)
-                    if was_met:
-                        owns_all &= is_same and owner == file.number
-                        self._repeat(document, is_same, reject)
-                        continue
-                    if is_same:
-                        self._met[number] = True
-                        self.changes.unchanged += 1
-                        moved += [(file.number, number)] * (owner != file.number)
-                        stored[document.id] = (number, file.number, *content)
-                        continue
-                    replaced.append(number)
-                row = (len(self._met), file.number, *content, document_checksum(content))
-                stored[document.id] = row
-                self._met.append(True)
-                new_rows.append(row)
-                self.segments.add(row[0], document.title, document.text)
-            self._delete(replaced)
-            self.connection.executemany("UPDATE documents SET file = ? WHERE number = ?", moved)
-            self.connection.executemany(_INSERT, new_rows)
-            self.changes.added += len(new_rows) - len(replaced)
-            self.changes.updated += len(replaced)
+            ids = [document.id for document in batch]
+            if (stored := self._look_up(ids)) or len(set(ids)) < len(ids):
+                batch, owns_these = self._sift(file, batch, stored, reject)
+                owns_all &= owns_these
+            else:
+                self.changes.added += len(batch)
+            if batch:
+                self._insert(file, batch)
         return owns_all
+
+    def _sift(
+        self,
+        file: SourceFile,
+        batch: list[Document],
+        stored: dict[str, tuple[Any, ...]],
+        reject: Callable[[InputError], None],
+    ) -> tuple[list[Document], bool]:
+        """Those that are new or changed, and whether the file will own the whole batch."""
+        new: list[Document] = []
+        owns_all, replaced, moved = True, [], []
+        for document in batch:
+            content = document[:4]
+            if old := stored.get(document.id):
+                number, owner, is_same = old[0], old[1], old[2:6] == content
+                was_met = not number or bool(self._met[number]) or owner in self._kept_files
+                if owner != file.number:
+                    self._check_owner(document, file, owner, is_same, was_met)
+                if was_met:
+                    owns_all &= is_same and owner == file.number
+                    self._repeat(document, is_same, reject)
+                    continue
+                if is_same:
+                    self._met[number] = True
+                    self.changes.unchanged += 1
+                    moved += [(file.number, number)] * (owner != file.number)
+                    stored[document.id] = (number, file.number, *content)
+                    continue
+                replaced.append(number)
+            stored[document.id] = (0, file.number, *content)  # It has no number yet.
+            new.append(document)
+        self._delete(replaced)
+        self.connection.executemany("UPDATE documents SET file = ? WHERE number = ?", moved)
+        self.changes.added += len(new) - len(replaced)
+        self.changes.updated += len(replaced)
+        return new, owns_all
+
+    def _insert(self, file: SourceFile, documents: list[Document]) -> None:
+        """In one statement, which SQLite runs without Python's lock."""
+        numbers = range(len(self._met), len(self._met) + len(documents))
+        self._met += b"\1" * len(documents)
+        ids, titles, texts, metadata, *_ = zip(*documents, strict=True)
+        sums = document_checksums(zip(ids, titles, texts, metadata, strict=True))
+        rows = zip(numbers, repeat(file.number), ids, titles, texts, metadata, sums)
+        values = ", ".join(["(?, ?, ?, ?, ?, ?, ?)"] * len(documents))
+        self.connection.execute(f"{_INSERT} {values}", list(chain.from_iterable(rows)))
+        self._on_new(numbers, titles, texts)
 
     def unmet(self, file: int) -> list[int]:
         """The file's documents that this update has not come across."""
@@ -102,11 +128,8 @@ class Writer:
         self._delete(numbers)
         self.changes.removed += len(numbers)
 
-    def finish(self) -> None:
-        changes = self.changes
-        if self.segments.is_stale or changes.added or changes.updated or changes.removed:
-            self.segments.finish()
-            write_setting(self.connection, "next_number", len(self._met))
+    def _on_new(self, numbers: range, titles: Sequence[str], texts: Sequence[str]) -> None:
+        """A catalogue alone needs nothing more."""
 
     def _look_up(self, ids: list[str]) -> dict[str, tuple[Any, ...]]:
         rows = self.connection.execute(
@@ -141,6 +164,23 @@ class Writer:
 
     def _delete(self, numbers: Iterable[int]) -> None:
         self.connection.executemany("DELETE FROM documents WHERE number = ?", zip(numbers))
+
+
+class Writer(CatalogWriter):
+    """It also inverts the documents."""
+
+    def __init__(self, connection: sqlite3.Connection, segments: SegmentWriter) -> None:
+        super().__init__(connection)
+        self.segments = segments
+
+    def finish(self) -> None:
+        changes = self.changes
+        if self.segments.is_stale or changes.added or changes.updated or changes.removed:
+            self.segments.finish()
+            write_setting(self.connection, "next_number", len(self._met))
+
+    def _on_new(self, numbers: range, titles: Sequence[str], texts: Sequence[str]) -> None:
+        self.segments.add(numbers, titles, texts)
 
 
 def _batches(documents: Iterable[Document]) -> Iterator[list[Document]]:

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from searchlab.encoding.hardware import choose_precision
+from searchlab.encoding.hardware import trains_in_bf16
 from searchlab.errors import SearchlabError
 from searchlab.training import resuming
 from searchlab.training.batching import Batch, prefetched
@@ -47,7 +47,7 @@ class Trainer:
     ) -> None:
         self._job, self._options, self._team = job, options, team
         self._checkpoint, self._loss_log, self._compiles = checkpoint, loss_log, compiles
-        self.in_bf16 = choose_precision(options.precision, team.device) == "bf16"
+        self.in_bf16 = trains_in_bf16(options.precision, team.device)
         self._at = resuming.Position()
         self._began = self._saved = self._shown = time.monotonic()
         self._best: resuming.Tensors = {}

@@ -1,16 +1,19 @@
 """Score documents by their passages' vectors, over all the shards of one model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from searchlab.arrays import Bools, Floats, Ints, Longs, offsets_of, ranges
+from searchlab.vectors.approximate import Approximate
 from searchlab.vectors.shard import Shard
 
 # FAISS rounds differently for each batch size. Its hits are rescored, and trusted this far.
 _ROUNDING = 1e-5
 _ROWS_AT_ONCE = 1 << 20
+# What a narrower filter lets through may all lie outside the clusters that are read.
+_WIDE_FILTER = 0.9
 _SAMPLE = 2048
 _FEW = 3
 
@@ -18,9 +21,16 @@ _FEW = 3
 class VectorCollection:
     """Rows are numbered through the shards. A document's rows are adjacent, and in one shard."""
 
-    def __init__(self, shards: Sequence[Shard], owners: Sequence[Ints], documents: int) -> None:
+    def __init__(
+        self,
+        shards: Sequence[Shard],
+        owners: Sequence[Ints],
+        documents: int,
+        approximate: Approximate | None = None,
+    ) -> None:
         """`owners` has each row's document, or -1 if the row is deleted or has no meaning."""
         self._shards = shards
+        self._approximate = approximate
         self._shard_offsets = offsets_of(np.array([len(owner) for owner in owners], np.int64))
         self._owners = np.concatenate([*owners, np.empty(0, np.int32)])
         live_rows = np.flatnonzero(self._owners >= 0)
@@ -87,7 +97,7 @@ class VectorCollection:
         return centre
 
     def search(
-        self, queries: Floats, k: int, allowed: Bools | None = None
+        self, queries: Floats, k: int, allowed: Bools | None = None, exact: bool = False
     ) -> list[tuple[Ints, Floats]]:
         """For each query, some scored documents in no order, among which are its best k."""
         open_rows, covered = self._live, self._covered
@@ -95,13 +105,15 @@ class VectorCollection:
             open_rows = np.append(allowed, False)[self._owners]
             covered = int(np.count_nonzero(self._row_counts[:-1][allowed]))
         rows = int(np.count_nonzero(open_rows))
+        exact = exact or not self._approximate or covered < _WIDE_FILTER * self._covered
+        nearest = self._nearest_rows if exact else self._nearly_nearest_rows
         found = [(np.empty(0, np.int32), np.empty(0, np.float32))] * len(queries)
         unsettled = np.arange(len(queries) if covered else 0)
         depth = k * rows // max(covered, 1) + 16
         while len(unsettled):  # One document's passages can crowd out the others: look deeper.
             still_open = []
             for query, row_cosines, own_rows in self._in_batches(
-                queries, unsettled, depth, open_rows
+                nearest, queries, unsettled, depth, open_rows
             ):
                 documents = np.unique(self._owners[own_rows])
                 scores = self.score(queries[query], documents)
@@ -113,13 +125,39 @@ class VectorCollection:
         return found
 
     def _in_batches(
-        self, queries: Floats, chosen: Longs, depth: int, open_rows: Bools
+        self,
+        nearest: Callable[[Floats, int, Bools], tuple[Floats, Longs]],
+        queries: Floats,
+        chosen: Longs,
+        depth: int,
+        open_rows: Bools,
     ) -> Iterator[tuple[int, Floats, Longs]]:
         size = max(1, _ROWS_AT_ONCE // depth)
         for start in range(0, len(chosen), size):
             some = chosen[start : start + size]
-            nearest = self._nearest_rows(queries[some], depth, open_rows)
-            yield from zip(some.tolist(), *nearest, strict=True)
+            yield from zip(some.tolist(), *nearest(queries[some], depth, open_rows), strict=True)
+
+    def _nearly_nearest_rows(
+        self, queries: Floats, depth: int, open_rows: Bools
+    ) -> tuple[Floats, Longs]:
+        """Shards that are newer than the approximate index are searched exactly."""
+        assert self._approximate
+        allowed = np.concatenate(
+            [
+                open_rows[own] if own else np.zeros(size, bool)
+                for own, size in self._approximate.parts
+            ]
+        )
+        if 2 * np.count_nonzero(allowed) < max(len(allowed), 2 * depth):
+            return self._nearest_rows(queries, depth, open_rows)
+        newer = open_rows.copy()
+        for own, _ in self._approximate.parts:
+            newer[own or slice(0)] = False
+        rough = self._approximate.search(queries, depth, allowed)
+        cosines, rows = _best(depth, rough, self._nearest_rows(queries, depth, newer))
+        if len(short := np.flatnonzero((rough[1] < 0).any(axis=1))):
+            cosines[short], rows[short] = self._nearest_rows(queries[short], depth, open_rows)
+        return cosines, rows
 
     def _nearest_rows(self, queries: Floats, depth: int, open_rows: Bools) -> tuple[Floats, Longs]:
         cosines = np.empty((len(queries), 0), np.float32)
@@ -129,11 +167,8 @@ class VectorCollection:
             # Asking for no more than there is keeps FAISS's -1 out.
             if wanted := min(depth, int(np.count_nonzero(allowed))):
                 new_cosines, new_rows = shard.search(queries, wanted, allowed)
-                cosines = np.hstack([cosines, new_cosines])
-                rows = np.hstack([rows, new_rows + self._shard_offsets[place]])
-                best = np.argsort(-cosines, axis=1, kind="stable")[:, :depth]
-                cosines = np.take_along_axis(cosines, best, 1)
-                rows = np.take_along_axis(rows, best, 1)
+                new = new_cosines, new_rows + self._shard_offsets[place]
+                cosines, rows = _best(depth, (cosines, rows), new)
         return cosines, rows
 
     def _rows(self, document: int) -> Longs:
@@ -152,3 +187,9 @@ class VectorCollection:
             here = in_shard == shard
             vectors[here] = self._shards[shard].fetch(rows[here] - self._shard_offsets[shard])
         return vectors
+
+
+def _best(depth: int, *found: tuple[Floats, Longs]) -> tuple[Floats, Longs]:
+    cosines, rows = (np.hstack(own) for own in zip(*found, strict=True))
+    best = np.argsort(-cosines, axis=1, kind="stable")[:, :depth]
+    return np.take_along_axis(cosines, best, 1), np.take_along_axis(rows, best, 1)

@@ -15,7 +15,16 @@ TOO_DEEP = "it nests too deeply or has a huge number"
 
 
 def read_jsonl(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
+    scan = DECODER.scan_once  # type: ignore[attr-defined]
     for number, line in file.lines():
+        if line.isascii() or not file.check(line):
+            try:  # The usual line is spared the decoder's search for blanks around it.
+                value, end = scan(line, 0)
+            except (RecursionError, StopIteration, ValueError):
+                value = None
+            if type(value) is dict and line[end:] == "\n":
+                yield number, value
+                continue
         if line and not line.isspace():
             yield number, file.check(line) or _parse(line)
 

@@ -1,0 +1,205 @@
+"""The job behind `encode`: vectors with no index, in a folder of shards."""
+
+import os
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Unpack
+
+from searchlab.api.embedding import warn_of_unread
+from searchlab.api.progress import Progress, silent
+from searchlab.api.refreshing import Input
+from searchlab.api.searching import thread_count
+from searchlab.api.staging import Staged, staged
+from searchlab.arrays import Floats
+from searchlab.encoding.hub import fetch_model
+from searchlab.encoding.job import Cutting, Row, ShardJob, Tally
+from searchlab.encoding.names import DEFAULT_MODEL, full_name, is_folder, is_trained
+from searchlab.encoding.opening import AnyModel, open_model, splitter_for
+from searchlab.encoding.workers import Machines, start_workers
+from searchlab.errors import SearchlabError, UsageError
+from searchlab.export import shards
+from searchlab.export.lookup import Lookup
+from searchlab.export.manifest import Manifest, Recipe
+from searchlab.export.output import Output, open_output
+from searchlab.files import expand_home
+from searchlab.ingest.options import ReaderArguments
+from searchlab.store.embedded import model_folder
+from searchlab.store.snapshot import Reader
+from searchlab.store.vector_sets import find_vectors
+
+_FLAGS = "truncate", "passages", "parquet", "fast"
+
+
+@dataclass(frozen=True)
+class EncodeReport:
+    path: str
+    model: str
+    documents: int  # in the output
+    rows: int
+    skipped: int  # exact copies, bad records, and files that are binary or unreadable
+    resumed: int  # documents that an earlier, unfinished run had done. The rest counts the others.
+    passages: int
+    reused: int  # passages whose text already had a vector
+    tokens: int  # that the model read
+    truncated: int
+    unreadable: int
+
+
+def encode(
+    *sources: Input,
+    output: str | os.PathLike[str],
+    model: str | os.PathLike[str] | None = None,
+    truncate: bool = False,
+    passages: bool = False,
+    parquet: bool = False,
+    fast: bool = False,
+    replace: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+    threads: int | None = None,
+    ray: str | None = None,
+    progress: Progress = silent,
+    **reading: Unpack[ReaderArguments],
+) -> EncodeReport:
+    """Embed sources, or an index, into the folder `output`, which `load_vectors` reads.
+
+    The same call resumes a run that was killed, and later embeds only the text that is new.
+    """
+    if not sources:
+        raise UsageError("Name what to encode: files, folders or an index.")
+    folder = expand_home(output).absolute()
+    for source in sources:
+        if isinstance(source, str | os.PathLike) and folder.resolve().is_relative_to(
+            expand_home(source).resolve()
+        ):
+            raise UsageError(f"The output cannot lie inside the source {source}.")
+    if parquet:
+        shards.parquet(folder)
+    name = str(Path(model).absolute()) if isinstance(model, os.PathLike) else model
+    machines = Machines(device, precision, thread_count(threads), ray).fast(fast)
+    try:
+        with (
+            open_output(folder) as target,
+            staged(target.work, sources, reading, progress) as documents,
+        ):
+            if not documents.size:
+                raise SearchlabError("The sources hold no documents, so nothing was changed.")
+            opened = _open(name, target, documents.index, replace)
+            recipe = Recipe(opened.fingerprint(), truncate, passages, parquet, fast)
+            if not replace:
+                _refuse_change(target, recipe)
+            return _Encoding(target, documents, opened, recipe, progress).run(machines)
+    except (OSError, sqlite3.DatabaseError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise SearchlabError(f"Cannot encode into {folder}: {cause}.") from error
+
+
+def _open(name: str | None, target: Output, index: Path | None, is_replacing: bool) -> AnyModel:
+    """By default the output's own model, else the index's first."""
+    earlier = target.unfinished or target.old
+    sets = Reader(index).read(lambda snapshot: snapshot.serving_sets) if index else []
+    name = full_name(
+        name or (earlier.model if earlier else sets[0].model if sets else DEFAULT_MODEL)
+    )
+    for own in sets:
+        if index and own.model == name and not is_folder(name):
+            return open_model(name, model_folder(index, name, own.settings))
+    revision = earlier.revision if earlier and earlier.model == name and not is_replacing else None
+    return open_model(name, fetch_model(name, revision))
+
+
+def _refuse_change(target: Output, recipe: Recipe) -> None:
+    if (earlier := target.old or target.unfinished) is None or earlier.recipe == recipe:
+        return
+    how = f"by {earlier.model} as it was then, which is not this model"
+    if earlier.recipe.fingerprint == recipe.fingerprint:
+        flag = next(own for own in _FLAGS if getattr(recipe, own) != getattr(earlier.recipe, own))
+        how = f"{'without' if getattr(recipe, flag) else 'with'} --{flag}"
+    raise SearchlabError(f"{target.folder} was encoded {how}; add --replace to make it anew.")
+
+
+class _Encoding:
+    def __init__(
+        self, target: Output, documents: Staged, model: AnyModel, recipe: Recipe, progress: Progress
+    ) -> None:
+        self._target = target
+        self._documents = documents
+        self._model = model
+        self._recipe = recipe
+        self._progress = progress
+        self._lookup = Lookup()
+        self._index = Reader(documents.index) if documents.index else None
+
+    def run(self, machines: Machines) -> EncodeReport:
+        model, recipe, size = self._model, self._recipe, self._documents.size
+        with closing(self._lookup), start_workers(model, recipe.fingerprint, machines) as workers:
+            new = self._start(workers.precision, workers.dimensions, machines.precision == "auto")
+            resumed = sum(shard.documents for shard in new.shards)
+
+            def report(done: float) -> None:
+                self._progress("Embedding", done, size - resumed)
+
+            report(0)
+            cutting = Cutting(recipe.truncate, pools=not recipe.passages, skips_unusable=False)
+            job = ShardJob(splitter_for(model), workers, new.salt, cutting, self._find, report)
+            for rows, vectors in job.shards(self._documents.texts(after=resumed)):
+                self._append(new, rows, vectors)
+        self._target.publish(new)
+        warn_of_unread(job.tally, model.max_tokens, "whose vectors mean little")
+        return self._report(new, resumed, job.tally)
+
+    def _start(self, precision: str, dimensions: int, takes_any_precision: bool) -> Manifest:
+        """It keeps an unfinished run's shards, for as long as their documents are the same."""
+        target, recipe, name = self._target, self._recipe, self._model.name
+        earlier = [(target.work, target.unfinished), (target.folder, target.old)]
+        kin = [
+            (at, own) for at, own in earlier if own and own.recipe.fingerprint == recipe.fingerprint
+        ]
+        if takes_any_precision:  # Tonight's machine may differ from last night's.
+            precision = next((own.precision for _, own in kin if not own.recipe.fast), precision)
+        revision = None if is_folder(name) or is_trained(name) else self._model.folder.name
+        generation = target.old.generation + 1 if target.old else 1
+        new = Manifest(name, revision, recipe, precision, dimensions, generation)
+        for folder, own in kin:
+            are_whole = self._lookup.add(folder, own, own.shards) if own.salt == new.salt else []
+            if replace(own, shards=[], model=name, revision=revision) == new:
+                done = 0
+                for shard, is_whole in zip(own.shards, are_whole, strict=True):
+                    if not is_whole or shard.digest != self._documents.digest(
+                        done + 1, done + shard.documents
+                    ):
+                        break
+                    new.shards.append(shard)
+                    done += shard.documents
+        return new
+
+    def _find(self, hashes: Sequence[bytes]) -> dict[bytes, Floats]:
+        found = self._lookup.find(hashes)
+        if self._index and (rest := [key for key in hashes if key not in found]):
+            found |= self._index.read(lambda own: find_vectors(own.folder, own.connection, rest))
+        return found
+
+    def _append(self, new: Manifest, rows: list[Row], vectors: Floats) -> None:
+        first, last = rows[0].document, rows[-1].document
+        facts = self._documents.facts(first, last)
+        ids, titles, metadata = map(
+            list, zip(*(facts[row.document - first] for row in rows), strict=True)
+        )
+        columns: shards.Columns = {"id": ids}
+        if new.recipe.passages:
+            columns |= {"start": [row.start for row in rows], "end": [row.end for row in rows]}
+        if new.recipe.parquet:
+            columns |= {"title": titles, "metadata": metadata}
+        columns["hash"] = [(row.input_hash or b"").hex() for row in rows]
+        self._target.append(new, columns, vectors, len(facts), self._documents.digest(first, last))
+        self._lookup.add(self._target.work, new, new.shards[-1:])
+
+    def _report(self, new: Manifest, resumed: int, tally: Tally) -> EncodeReport:
+        rows, documents = sum(shard.rows for shard in new.shards), self._documents
+        counts = asdict(tally) | {"documents": documents.size, "skipped": documents.skipped}
+        return EncodeReport(
+            str(self._target.folder), new.model, rows=rows, resumed=resumed, **counts
+        )

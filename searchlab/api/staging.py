@@ -1,0 +1,81 @@
+"""Read sources into a scratch catalogue, by the rules of `index` but with no postings.
+
+So a bad record or a repeated id fails before any embedding, and a job sees one fixed input.
+"""
+
+import hashlib
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from searchlab.api.indexing import read_sources
+from searchlab.api.progress import Progress
+from searchlab.api.refreshing import Input
+from searchlab.encoding.job import Text
+from searchlab.errors import UsageError
+from searchlab.ingest.options import ReaderArguments
+from searchlab.store.catalog import CATALOG, create_catalog
+from searchlab.store.location import locate_data
+from searchlab.store.snapshot import Reader, Snapshot
+from searchlab.store.writer import CatalogWriter
+
+
+class Staged:
+    """Its documents are numbered from 1, in the order of the input."""
+
+    def __init__(self, connection: sqlite3.Connection, skipped: int, index: Path | None) -> None:
+        self._connection = connection
+        self.skipped = skipped
+        self.index = index
+        self.size: int = connection.execute("SELECT count(*) FROM documents").fetchone()[0]
+
+    def texts(self, after: int) -> Iterator[Text]:
+        return self._between("number, title, text", after + 1, self.size)
+
+    def facts(self, first: int, last: int) -> list[tuple[str, str, str]]:
+        return list(self._between("id, title, metadata", first, last))
+
+    def digest(self, first: int, last: int) -> str:
+        digest = hashlib.sha256()
+        for row in self._between("id, title, text, metadata", first, last):
+            digest.update(f"{[len(own) for own in row]}{''.join(row)}".encode())
+        return digest.hexdigest()[:32]
+
+    def _between(self, columns: str, first: int, last: int) -> Iterator[Any]:
+        query = f"SELECT {columns} FROM documents WHERE number BETWEEN ? AND ? ORDER BY number"
+        return self._connection.execute(query, (first, last))
+
+
+@contextmanager
+def staged(
+    folder: Path, inputs: Sequence[Input], reading: ReaderArguments, progress: Progress
+) -> Iterator[Staged]:
+    paths = [locate_data(own) for own in inputs if isinstance(own, str | os.PathLike)]
+    index = next((Path(own) for own in paths if Path(own, CATALOG).exists()), None)
+    if index and (len(inputs) > 1 or any(own is not None for own in reading.values())):
+        raise UsageError("An index must be the only source, and takes no options for reading.")
+    path = folder / "documents.db"
+    path.unlink(missing_ok=True)
+    try:
+        with closing(create_catalog(path)) as connection:
+            connection.execute("BEGIN")
+            writer = CatalogWriter(connection)
+            if index:
+                Reader(index).read(lambda snapshot: _copy(snapshot, connection))
+            else:
+                read_sources(
+                    writer, inputs, reading, False, lambda done: progress("Reading", done, None)
+                )
+            connection.execute("COMMIT")
+            yield Staged(connection, writer.changes.skipped, index)
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def _copy(snapshot: Snapshot, connection: sqlite3.Connection) -> None:
+    columns = "file, checksum, id, metadata, title, text"
+    rows = snapshot.connection.execute(f"SELECT {columns} FROM documents ORDER BY number")
+    connection.executemany(f"INSERT INTO documents ({columns}) VALUES (?, ?, ?, ?, ?, ?)", rows)

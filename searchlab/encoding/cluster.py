@@ -1,0 +1,156 @@
+"""Run a batch job's model on a Ray cluster.
+
+Workers get tokens and give vectors, and the model's files come to them through Ray. So they need no
+shared storage and no hub, and a task that dies with its worker simply runs again on another.
+"""
+
+import logging
+import os
+import socket
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+import numpy as np
+
+from searchlab.arrays import Ints
+from searchlab.encoding.encoder import Encoder, Timed, timed
+from searchlab.encoding.foreign import is_wanted
+from searchlab.encoding.opening import AnyModel, open_model
+from searchlab.encoding.workers import Machines, one_encoder
+from searchlab.errors import SearchlabError, UsageError
+from searchlab.files import cached_folder
+
+log = logging.getLogger(__name__)
+
+_RETRIES = 10
+
+
+class _Order(NamedTuple):
+    name: str
+    fingerprint: str
+    machines: Machines
+    files: Any  # a reference to their contents by path, which only a new worker follows
+
+
+@contextmanager
+def join_cluster(model: AnyModel, fingerprint: str, machines: Machines) -> Iterator["_RayWorkers"]:
+    if machines.device not in ("auto", "cpu", "cuda"):
+        raise UsageError("With --ray the device must be auto, cpu or cuda.")
+    if find_spec("ray") is None:
+        raise SearchlabError("--ray needs `pip install 'searchlab[ray]'`.")
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    ray = import_module("ray")
+    is_ours = not ray.is_initialized()
+    if is_ours:
+        _knock(str(machines.ray))
+        try:
+            ray.init(machines.ray, log_to_driver=False, logging_level=logging.ERROR)
+        except (ConnectionError, ImportError, RuntimeError, ValueError) as error:
+            raise SearchlabError(f"Cannot join the Ray cluster: {_last_line(error)}") from error
+    try:
+        yield _RayWorkers(ray, model, fingerprint, machines)
+    finally:
+        if is_ours:
+            ray.shutdown()
+
+
+class _RayWorkers:
+    def __init__(self, ray: Any, model: AnyModel, fingerprint: str, machines: Machines) -> None:
+        self._ray = ray
+        resources = ray.cluster_resources()
+        # Results are taken in order, so a CPU beside GPUs would only hold them up.
+        on_gpus = machines.device == "cuda" or (machines.device == "auto" and "GPU" in resources)
+        kind = "GPU" if on_gpus else "CPU"
+        if (slots := int(resources.get(kind, 0))) < 1:
+            raise SearchlabError(f"The Ray cluster has no {kind}.")
+        self.count = 2 * slots  # Each has its next group at hand.
+        own = Machines("cuda:0" if on_gpus else "cpu", machines.precision, threads=1)
+        self._order = _Order(model.name, fingerprint, own, ray.put(_contents(model)))
+        # With no max_calls, Ray would end a GPU's process after each task, and the model with it.
+        remote = ray.remote(num_cpus=1, num_gpus=int(on_gpus), max_retries=_RETRIES, max_calls=0)
+        self._encode = remote(_encode)
+        facts = self._awaited(remote(_describe).remote(self._order).future())
+        self.dimensions: int = facts[0]
+        self.precision: str = facts[1]
+        log.info("Embedding with %s on %d of the cluster's %ss.", model.name, slots, kind)
+
+    def submit(self, inputs: Sequence[Ints]) -> Future[Timed]:
+        future: Future[Timed] = Future()
+        if inputs:
+            future = self._encode.remote(self._order, inputs).future()
+        else:
+            future.set_result((np.empty((0, self.dimensions), np.float32), 0))
+        return future
+
+    def result(self, future: Future[Timed]) -> Timed:
+        found: Timed = self._awaited(future)
+        return found
+
+    def _awaited(self, future: Future[Any]) -> Any:
+        try:
+            return future.result()
+        except self._ray.exceptions.RayError as error:
+            raise SearchlabError(f"The Ray cluster failed: {_last_line(error)}") from error
+
+
+_loaded: dict[tuple[str, Machines], Encoder] = {}  # in a worker's process
+
+
+def _encode(order: _Order, inputs: Sequence[Ints]) -> Timed:
+    return timed(_encoder(order), inputs)
+
+
+def _describe(order: _Order) -> tuple[int, str]:
+    return _encoder(order).dimensions, _encoder(order).precision
+
+
+def _encoder(order: _Order) -> Encoder:
+    def unpack(folder: Any) -> None:
+        for name, content in import_module("ray").get(order.files).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+
+    if (key := (order.fingerprint, order.machines)) not in _loaded:
+        _loaded.clear()
+        model = open_model(order.name, cached_folder(f"model-{order.fingerprint}", unpack))
+        if model.fingerprint() != order.fingerprint:
+            raise SearchlabError(f"A worker's copy of the model, in {model.folder}, is damaged.")
+        _loaded[key] = one_encoder(model, order.fingerprint, order.machines)
+    return _loaded[key]
+
+
+def _contents(model: AnyModel) -> dict[str, bytes]:
+    named = {str(path.relative_to(model.folder)): path for path in model.folder.rglob("*")}
+    needed = model.files()
+    return {
+        name: path.read_bytes()
+        for name, path in named.items()
+        if path.is_file() and (path in needed or is_wanted(name))
+    }
+
+
+def _knock(address: str) -> None:
+    """Ray itself would keep trying for minutes."""
+    if address == "auto":
+        return
+    try:
+        parts = urlsplit(address if "//" in address else f"//{address}")
+        if not parts.hostname or not parts.port:
+            raise ValueError(address)
+        socket.create_connection((parts.hostname, parts.port), timeout=10).close()
+    except ValueError:
+        raise UsageError(
+            f"--ray takes HOST:PORT, ray://HOST:PORT or auto, not {address!r}."
+        ) from None
+    except OSError as error:
+        cause = error.strerror or error
+        raise SearchlabError(f"No Ray cluster answers at {address} ({cause}).") from None
+
+
+def _last_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[-1][:300]

@@ -1,0 +1,55 @@
+"""`--fast`: embed in 8-bit integers, by our kernels where they run and else by ONNX Runtime."""
+
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from searchlab.arrays import Floats, Ints
+from searchlab.encoding.checkpoint import Checkpoint
+from searchlab.encoding.encoder import Encoder
+from searchlab.encoding.onnx_encoder import OnnxEncoder
+from searchlab.encoding.opening import AnyModel
+from searchlab.errors import UsageError
+from searchlab.files import cached_folder
+from searchlab.jit import has_instructions
+from searchlab.models.bert_settings import BertSettings
+
+log = logging.getLogger(__name__)
+
+INT8 = "int8"
+_GRAPH = "int8.onnx"
+
+
+def int8_encoder(model: AnyModel, fingerprint: str, threads: int) -> Encoder:
+    if not isinstance(model, Checkpoint) or not isinstance(model.network, BertSettings):
+        raise UsageError(f"--fast is for BERT-family models, and {model.name} is none.")
+    from searchlab.encoding.torch_encoder import TorchEncoder
+
+    if has_instructions("avx512vnni"):
+        return TorchEncoder(model, "cpu", threads=threads, in_int8=True)
+    return OnnxInt8Encoder(model, fingerprint, threads)
+
+
+class OnnxInt8Encoder:
+    """Activations are scaled for each input alone, so a vector depends on no other text."""
+
+    precision = INT8
+
+    def __init__(self, model: Checkpoint, fingerprint: str, threads: int) -> None:
+        def make(folder: Path) -> None:
+            log.info("Preparing %s in int8, which happens once.", model.name)
+            from searchlab.encoding.onnx_export import export_int8
+
+            export_int8(model, fingerprint, folder / _GRAPH)
+
+        self._session = OnnxEncoder(cached_folder(f"int8-{fingerprint}", make, [_GRAPH]) / _GRAPH)
+        self._threads = threads
+        self.dimensions = self._session.dimensions
+
+    def encode(self, inputs: Sequence[Ints]) -> Floats:
+        with ThreadPoolExecutor(self._threads) as pool:
+            rows = list(pool.map(self._session.encode_alone, inputs))
+        return np.array(rows, np.float32).reshape(len(inputs), self.dimensions)

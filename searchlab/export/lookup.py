@@ -1,0 +1,58 @@
+"""Find an output's vectors by the hashes of their inputs, in bounded memory."""
+
+import logging
+import sqlite3
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from searchlab.arrays import Floats
+from searchlab.errors import SearchlabError
+from searchlab.export.manifest import Manifest, ShardEntry
+from searchlab.export.shards import read_column, read_vectors
+
+log = logging.getLogger(__name__)
+
+
+class Lookup:
+    def __init__(self) -> None:
+        # An unnamed database spills to a temporary file, which goes with it.
+        self._connection = sqlite3.connect("")
+        self._connection.execute(
+            "CREATE TABLE rows (hash BLOB PRIMARY KEY, shard INTEGER, row INTEGER) WITHOUT ROWID"
+        )
+        self._shards: list[tuple[Path, int, int]] = []
+        self._vectors = lru_cache(maxsize=2)(read_vectors)
+
+    def add(self, folder: Path, manifest: Manifest, shards: Sequence[ShardEntry]) -> list[bool]:
+        """Returns whether each is whole. What a damaged one held is embedded again."""
+        return [self._add(folder / own.file, own.rows, manifest.dimensions) for own in shards]
+
+    def find(self, hashes: Sequence[bytes]) -> dict[bytes, Floats]:
+        query = "SELECT shard, row, hash FROM rows WHERE hash = ?"
+        places = sorted(own for key in hashes for own in self._connection.execute(query, (key,)))
+        return {
+            key: np.array(self._vectors(*self._shards[shard])[row]) for shard, row, key in places
+        }
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _add(self, path: Path, rows: int, dimensions: int) -> bool:
+        try:
+            hashes = read_column(path, "hash", rows)
+            if not np.allclose(
+                np.linalg.norm(read_vectors(path, rows, dimensions), axis=1), 1, atol=1e-3
+            ):
+                raise SearchlabError(f"{path} is damaged (its rows are not of unit length)")
+        except SearchlabError as error:
+            log.warning("%s, so its text is embedded again.", str(error).split("; run ")[0])
+            return False
+        self._connection.executemany(
+            "INSERT OR IGNORE INTO rows VALUES (?, ?, ?)",
+            ((bytes.fromhex(key), len(self._shards), row) for row, key in enumerate(hashes)),
+        )
+        self._shards.append((path, rows, dimensions))
+        return True

@@ -1,0 +1,97 @@
+import random
+
+import pytest
+from support import ids
+
+from searchlab import Index
+from searchlab.api import approximating
+from searchlab.vectors.approximate import Approximate
+
+WORDS = [
+    "laptop",
+    "leave",
+    "train",
+    "desk",
+    "salary",
+    "office",
+    "travel",
+    "password",
+    "holiday",
+    "budget",
+    "screen",
+    "team",
+]
+
+
+def documents(numbers):
+    for number in numbers:
+        text = " ".join(random.Random(number).choices(WORDS, k=8))
+        yield {"id": str(number), "text": text, "group": number % 50}
+
+
+@pytest.fixture
+def index(tiny, monkeypatch):
+    monkeypatch.setattr(approximating, "THRESHOLD", 2000)
+    index = Index("./index")
+    index.update(documents(range(1999)))
+    index.embed(tiny)
+    assert not index.info().vectors[0].approximate
+    index.update(documents(range(1999, 3000)))
+    index.embed()
+    return index
+
+
+@pytest.fixture
+def searches(monkeypatch):
+    calls, real = [], Approximate.search
+    monkeypatch.setattr(Approximate, "search", lambda *own: calls.append(1) or real(*own))
+    return calls
+
+
+def recall(index, k=10, **options):
+    queries = [own["text"] for own in documents(range(5000, 5040))]
+    rough, exact = (
+        index.search_many(queries, k, own, **options) for own in ("dense", "dense(exact=1)")
+    )
+    for ours, theirs in zip(rough, exact, strict=True):
+        assert len(ours.ids) == len(theirs.ids)
+        known = dict(zip(*theirs, strict=True))
+        assert all(known.get(key, score) == score for key, score in zip(*ours, strict=True))
+    return (
+        sum(len({*a.ids} & {*b.ids}) / len(b.ids) for a, b in zip(rough, exact, strict=True)) / 40
+    )
+
+
+def test_past_the_threshold_search_is_approximate_and_its_scores_are_exact(index, searches):
+    assert index.info().vectors[0].approximate
+    assert recall(index) >= 0.95
+    assert searches
+    assert recall(index, 3000) == 1
+
+
+def test_a_filter_is_searched_exactly(index, searches):
+    assert recall(index, where="group = 7") == 1
+    assert not searches
+
+
+def test_deleted_documents_go_and_new_ones_are_found_before_it_is_renewed(index):
+    gone = ids(index.search("laptop leave", 60, "dense"))
+    index.delete(*gone)
+    index.update([{"id": "new", "text": "zebra crossing"}])
+    index.embed()
+    assert not {*gone} & {*ids(index.search("laptop leave", 60, "dense"))}
+    assert ids(index.search("zebra crossing", 1, "dense")) == ["new"]
+    assert recall(index) >= 0.95
+    index.compact()
+    assert index.info().vectors[0].approximate
+    assert recall(index) >= 0.95
+    assert len(list(index.path.glob("*.faiss"))) == 2
+
+
+def test_a_damaged_one_is_found_and_made_again(index):
+    smaller = min(index.path.glob("*.faiss"), key=lambda path: path.stat().st_size)
+    smaller.write_bytes(b"")
+    assert [own.file for own in index.check(repair=True).repaired] == [smaller.name]
+    assert recall(index) == 1
+    assert index.embed().documents == 0
+    assert index.info().vectors[0].approximate

@@ -1,0 +1,304 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet
+import pytest
+import torch
+from sentence_transformers import SentenceTransformer
+from support import SAMPLE, build, python, read_jsonl, records, saved, write_jsonl
+from tiny_models import save_sentence_model
+
+from searchlab import SearchlabError, UsageError, encode, load_vectors
+from searchlab.encoding import int8, job, workers
+from searchlab.encoding.torch_encoder import TorchEncoder
+
+TEXTS = {
+    "z": ("Laptops", "report a lost laptop to the help desk"),
+    "007": "parental leave lasts sixteen weeks",
+    "long\none": "the office opens early " * 40 + "and the safe code is with reception",
+    "blank": " ",
+    "han": "电脑丢了怎么办",
+    "copy": "parental leave lasts sixteen weeks",
+}
+
+
+@pytest.fixture
+def source():
+    return write_jsonl("docs.jsonl", [own | {"year": 2020} for own in records(TEXTS)])
+
+
+@pytest.fixture
+def small_shards(monkeypatch):
+    monkeypatch.setattr(job, "GROUP_CHARACTERS", 1)
+    monkeypatch.setattr(job, "SHARD_SECONDS", 0)
+
+
+def stop_at(documents):
+    def progress(activity, done, total):
+        if activity == "Embedding" and done > documents:
+            raise KeyboardInterrupt
+
+    return progress
+
+
+def same(one, other):
+    (ids, vectors), (other_ids, other_vectors) = load_vectors(one), load_vectors(other)
+    return ids == other_ids and np.allclose(vectors, other_vectors, atol=1e-5)
+
+
+@pytest.mark.parametrize("flags", [[], ["--parquet"]])
+def test_each_document_gets_the_librarys_unit_vector_in_input_order(
+    tiny, source, as_json, flags, small_shards
+):
+    report = as_json(
+        "encode", source, "-o", "out", "--model", tiny, "--truncate", "--precision", "fp32", *flags
+    )
+    assert [report[own] for own in ("documents", "rows", "reused", "truncated", "unreadable")] == [
+        6,
+        6,
+        1,
+        1,
+        1,
+    ]
+    ids, vectors = load_vectors("out")
+    texts = [f"{own['title']} {own['text']}".strip() for own in records(TEXTS)]
+    assert (ids, vectors.dtype) == (list(TEXTS), np.float32)
+    np.testing.assert_allclose(
+        vectors, SentenceTransformer(str(tiny)).encode(texts, normalize_embeddings=True), atol=1e-5
+    )
+    manifest = json.loads(Path("out/manifest.json").read_text())
+    assert (manifest["complete"], manifest["rows"], len(manifest["fingerprint"])) == (True, 6, 32)
+    if flags:
+        table = pyarrow.parquet.read_table(sorted(Path("out").glob("*.parquet"))).to_pylist()
+        assert (table[0]["title"], json.loads(table[0]["metadata"])) == ("Laptops", {"year": 2020})
+    else:
+        np.testing.assert_array_equal(
+            np.vstack([np.load(own) for own in sorted(Path("out").glob("*.npy"))]), vectors
+        )
+
+
+def test_a_long_documents_row_is_the_mean_of_its_passages(tiny, source):
+    encode(source, output="whole", model=tiny, precision="fp32")
+    encode(source, output="parts", model=tiny, precision="fp32", passages=True)
+    ids, vectors = load_vectors("parts")
+    total = vectors[[key == "long\none" for key in ids]].sum(axis=0)
+    np.testing.assert_allclose(
+        load_vectors("whole")[1][2], total / np.linalg.norm(total), atol=1e-5
+    )
+    spans = [
+        own for own in read_jsonl(next(Path("parts").glob("*.jsonl"))) if own["id"] == "long\none"
+    ]
+    assert (spans[0]["start"], spans[-1]["end"]) == (0, len(TEXTS["long\none"]))
+
+
+@pytest.mark.parametrize("options", [{}, {"passages": True, "parquet": True}])
+def test_the_next_night_embeds_only_new_text_and_swaps_in_whole(
+    tiny, source, small_shards, options
+):
+    encode(source, output="out", model=tiny, precision="fp32", **options)
+    shutil.copytree("out", "before")
+    write_jsonl(source, records({"new": "book a train"} | dict(list(TEXTS.items())[:0:-1])))
+    with pytest.raises(KeyboardInterrupt):
+        encode(source, output="out", progress=stop_at(3), **options)
+    assert same("out", "before")
+    shutil.rmtree("out/searchlab-encoding")
+    report = encode(source, output="out", **options)
+    assert report.passages - report.reused == 1
+    encode(source, output="fresh", model=tiny, precision="fp32", **options)
+    assert load_vectors("out")[0] == load_vectors("fresh")[0]
+    np.testing.assert_allclose(load_vectors("out")[1], load_vectors("fresh")[1], atol=0.02)
+    assert len(list(Path("out").iterdir())) == len(list(Path("fresh").iterdir()))
+
+
+def test_a_stopped_job_goes_on_even_if_its_input_has_changed(tiny, source, small_shards):
+    options = {"model": tiny, "precision": "fp32"}
+    with pytest.raises(KeyboardInterrupt):
+        encode(source, output="out", progress=stop_at(4), **options)
+    with pytest.raises(SearchlabError, match="has not finished"):
+        load_vectors("out")
+    write_jsonl(source, [own | {"year": 2020} for own in records(TEXTS | {"007": "other"})])
+    report = encode(source, output="out", **options)
+    assert (report.resumed, report.passages - report.reused) == (1, 2)
+    encode(source, output="fresh", **options)
+    assert same("out", "fresh")
+
+
+KILLER = """
+import itertools, os, shutil, signal, sys
+import searchlab.api.encoding, searchlab.encoding.foreign_encoder, searchlab.encoding.torch_encoder
+from searchlab.encoding import job
+job.GROUP_CHARACTERS, job.SHARD_SECONDS = 150, 0
+for step in itertools.count(1, 3):
+    shutil.copytree("before", f"killed/{step}")
+    if not (child := os.fork()):
+        steps = itertools.count(1)
+        def stepping(function):
+            def wrapped(*arguments, **options):
+                if next(steps) == step:
+                    os.kill(os.getpid(), signal.SIGKILL)
+                return function(*arguments, **options)
+            return wrapped
+        for name in ("fsync", "replace", "unlink", "link"):
+            setattr(os, name, stepping(getattr(os, name)))
+        searchlab.encode("docs.jsonl", output=f"killed/{step}", precision="fp32")
+        os._exit(0)
+    if not os.waitpid(child, 0)[1]:
+        break
+"""
+
+
+def test_a_kill_at_any_step_leaves_a_whole_output_and_the_rerun_misses_nothing(tiny, source):
+    encode(records({"old": "an old text"}), output="before", model=tiny, precision="fp32")
+    encode(source, output="after", model=tiny, precision="fp32")
+    assert python(KILLER).returncode == 0
+    folders = list(Path("killed").iterdir())
+    assert {same(own, "before") for own in folders} == {True, False}
+    for folder in folders:
+        assert same(folder, "before") or same(folder, "after")
+        encode(source, output=folder, precision="fp32")
+        assert same(folder, "after")
+        assert sum(len(np.load(own)) for own in folder.rglob("*.npy")) == len(TEXTS)
+
+
+def test_another_model_or_layout_needs_replace(tiny, source, tmp_path):
+    encode(source, output="out", model=tiny)
+    other = save_sentence_model(tmp_path / "other", seed=1)
+    with pytest.raises(SearchlabError, match=r"not this model; add --replace"):
+        encode(source, output="out", model=other)
+    with pytest.raises(SearchlabError, match="without --passages; add --replace"):
+        encode(source, output="out", passages=True)
+    assert encode(source, output="out", parquet=True, replace=True).tokens == 0
+    assert encode(source, output="out", model=other, replace=True).tokens > 0
+    assert not list(Path("out").glob("*.parquet"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no documents"),
+        ('{"id": 1, "text": "a"}\n{"id": 1, "text": "b"}\n', "different document"),
+    ],
+)
+def test_a_bad_export_changes_nothing(tiny, source, content, message):
+    encode(source, output="out", model=tiny)
+    before = sorted(Path("out").iterdir())
+    for output in ("out", "new"):
+        with pytest.raises(SearchlabError, match=message):
+            encode(saved(content, "bad.jsonl"), output=output, model=tiny)
+    assert sorted(Path("out").iterdir()) == before
+    assert not Path("new").exists()
+
+
+def test_it_never_writes_among_other_files(tiny, source):
+    saved("mine", "folder/notes.txt")
+    with pytest.raises(SearchlabError, match="is not an output"):
+        encode(source, output="folder", model=tiny)
+    saved("{}", "folder/manifest.json")
+    with pytest.raises(SearchlabError, match="is not a manifest"):
+        encode(source, output="folder", model=tiny)
+    with pytest.raises(UsageError, match="inside the source"):
+        encode("folder", output="folder/out", model=tiny)
+
+
+def test_a_damaged_shard_is_named_and_embedded_again(tiny, source, caplog):
+    encode(source, output="out", model=tiny)
+    shard = next(Path("out").glob("*.npy"))
+    shard.write_bytes(shard.read_bytes()[:-9])
+    with pytest.raises(SearchlabError, match="is damaged"):
+        load_vectors("out")
+    assert encode(source, output="out").tokens > 0
+    assert "embedded again" in caplog.text
+    assert load_vectors("out")[0] == list(TEXTS)
+
+
+def test_an_index_is_a_source_and_lends_its_model_and_vectors(sample):
+    report = encode(sample.path, output="out")
+    assert (report.documents, report.tokens) == (121, 0)
+    assert load_vectors("out")[0] == [own["_id"] for own in read_jsonl(SAMPLE / "corpus.jsonl")]
+
+
+def test_an_index_takes_passage_vectors_from_another_machine(tiny, source, command, tmp_path):
+    encode(source, output="out", model=tiny, passages=True, precision="fp16")
+    index, own = build(TEXTS | {"late": "a late laptop"}), build(TEXTS)
+    report = index.embed(vectors_from="out")
+    assert report.passages - report.reused == 1
+    own.embed(tiny, precision="fp16")
+    index.delete("late")
+    assert index.search("safe code", ranker="dense") == own.search("safe code", ranker="dense")
+    other = save_sentence_model(tmp_path / "other", seed=1)
+    with pytest.raises(SearchlabError, match="another model's"):
+        build(TEXTS).embed(other, vectors_from="out")
+    encode(source, output="whole", model=tiny)
+    assert (
+        "--passages" in command("embed", index.path.resolve(), "--from", "whole", status=1).stderr
+    )
+
+
+@pytest.mark.parametrize("has_vnni", sorted({False, int8.has_instructions("avx512vnni")}))
+def test_fast_stays_close_and_is_remembered(hub, monkeypatch, has_vnni):
+    hub("minilm")
+    monkeypatch.setattr(int8, "has_instructions", lambda _: has_vnni)
+    rows = read_jsonl(SAMPLE / "corpus.jsonl")[:8]
+    encode(rows, output="exact", precision="fp32")
+    encode(rows, output="fast", fast=True)
+    cosines = (load_vectors("exact")[1] * load_vectors("fast")[1]).sum(axis=1)
+    assert 0.97 < cosines.min() <= cosines.max() < 0.9999
+    index = build(TEXTS)
+    index.embed(fast=True)
+    index.update(records({"same": TEXTS["007"]}))
+    assert index.embed().tokens == 0
+    with pytest.raises(SearchlabError, match="with --fast; add --replace"):
+        index.embed(fast=False)
+    with pytest.raises(UsageError, match="takes no --precision"):
+        encode(rows, output="other", fast=True, precision="bf16")
+
+
+def test_batches_shrink_when_memory_runs_out(tiny, source, monkeypatch):
+    encode(source, output="roomy", model=tiny, precision="fp32")
+    real, room = TorchEncoder._run, 100
+
+    def run(encoder, inputs):
+        if sum(map(len, inputs)) > room:
+            raise torch.OutOfMemoryError
+        return real(encoder, inputs)
+
+    monkeypatch.setattr(TorchEncoder, "_run", run)
+    encode(source, output="tight", model=tiny, precision="fp32")
+    assert same("roomy", "tight")
+    room = 10
+    with pytest.raises(SearchlabError, match="too little memory"):
+        encode(source, output="none", model=tiny, precision="fp32")
+
+
+def test_several_devices_give_what_one_does(tiny, monkeypatch):
+    encode(SAMPLE / "corpus.jsonl", output="one", model=tiny, precision="fp32")
+    monkeypatch.setattr(job, "GROUP_CHARACTERS", 100)
+    monkeypatch.setattr(workers, "_devices", lambda _: ["cpu"] * 3)
+    encode(SAMPLE / "corpus.jsonl", output="three", model=tiny, precision="fp32")
+    assert same("one", "three")
+
+
+def test_two_nodes_give_the_local_vectors_although_one_is_killed(tiny):
+    encode(SAMPLE / "corpus.jsonl", output="local", model=tiny, precision="fp32")
+    is_isolated = (
+        shutil.which("unshare") and not subprocess.run(["unshare", "-n", "true"]).returncode
+    )
+    script = Path(__file__).with_name("ray_cluster.py")
+    command = [
+        *["unshare", "-n"] * bool(is_isolated),
+        sys.executable,
+        script,
+        SAMPLE / "corpus.jsonl",
+        tiny,
+    ]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=400)
+    assert result.returncode == 0, result.stderr[-3000:]
+    facts = json.loads(Path("facts.json").read_text())
+    assert (facts["nodes"], facts["killed"]) == (2, True)
+    assert facts["refused"].startswith("No Ray cluster answers at 127.0.0.1:")
+    assert facts["missing"] == 0
+    assert same("local", "spread")

@@ -1,0 +1,65 @@
+from copy import deepcopy
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from searchlab.encoding.integer_kernels import HAS_VNNI
+from searchlab.encoding.integer_layers import IntegerBlock, IntegerLinear, use_integer_products
+from searchlab.models.transformer import Block
+
+pytestmark = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="no AVX2")
+needs_vnni = pytest.mark.skipif(not HAS_VNNI, reason="no AVX-512 VNNI")
+each_size = pytest.mark.parametrize(
+    ("bits", "error"), [(16, 2e-3), pytest.param(8, 0.05, marks=needs_vnni)]
+)
+
+
+@each_size
+@given(rows=st.integers(1, 150), words=st.integers(1, 20), outputs=st.integers(1, 70))
+def test_products_match_floats_in_any_shape(bits, error, rows, words, outputs):
+    torch.manual_seed(rows)
+    layer, states = torch.nn.Linear(4 * words, outputs), 1 + torch.randn(1, rows, 4 * words)
+    with torch.no_grad():
+        found = IntegerLinear(layer, bits)(states)
+        torch.testing.assert_close(found, layer(states), atol=error, rtol=0)
+
+
+@each_size
+def test_sums_do_not_overflow_on_the_worst_rows(bits, error):
+    layer = torch.nn.Linear(4096, 16)
+    with torch.no_grad():
+        layer.weight.fill_(1.0)
+        layer.weight[1, 1:] = layer.weight[2] = 0
+        states = torch.stack([layer.weight[0] * 1e3, layer.weight[1], layer.weight[2]])
+        found = IntegerLinear(layer, bits)(states)
+        torch.testing.assert_close(found, layer(states), rtol=error, atol=1e-5)
+
+
+@each_size
+@given(st.lists(st.integers(1, 140), min_size=1, max_size=3), st.sampled_from([4, 24, 32, 64]))
+def test_a_block_matches_floats_and_ignores_padding(bits, error, lengths, head_width):
+    torch.manual_seed(lengths[0])
+    block = Block(3 * head_width, 3, 64, "gelu", 1e-12, 0.0)
+    states = 3 * torch.randn(len(lengths), max(lengths), 3 * head_width)
+    real = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+    with torch.no_grad():
+        block.expand.weight *= 6  # GELU's tails count too.
+        fast = IntegerBlock(block, bits)
+        found, expected = (own(states, real[:, None, None]) for own in (fast, block))
+    torch.testing.assert_close(found[real], expected[real], atol=2 * error, rtol=0)
+    assert torch.equal(fast(states[:1, : lengths[0]], None)[0], found[0, : lengths[0]])
+
+
+@pytest.mark.parametrize(("width", "activation"), [(8, "relu"), (6, "gelu"), (3, "gelu")])
+def test_a_block_that_the_kernels_do_not_suit_gives_the_same_states(width, activation):
+    torch.manual_seed(0)
+    blocks = torch.nn.ModuleList([Block(width, 1, 32, activation, 1e-12, 0.0)])
+    states = torch.randn(2, 9, width)
+    use_integer_products(fast := deepcopy(blocks), 16)
+    assert isinstance(fast[0].contract, IntegerLinear)
+    with torch.no_grad():
+        torch.testing.assert_close(
+            fast[0](states, None), blocks[0](states, None), atol=4e-3, rtol=0
+        )
