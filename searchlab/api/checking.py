@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-import zlib
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,7 @@ from searchlab.store.catalog import (
     read_setting,
     write_approximations,
 )
-from searchlab.store.checksums import find_damage, forget_digests
+from searchlab.store.checksums import checksum_of, find_damage, forget_digests
 from searchlab.store.sources import read_again
 from searchlab.store.vector_sets import list_sets
 from searchlab.store.vector_writer import VectorWriter, drop_shard_file
@@ -83,7 +82,7 @@ def _altered(connection: sqlite3.Connection) -> dict[int, str]:
         for number, checksum, *content in connection.execute(
             f"SELECT number, checksum, {_CONTENT} FROM documents"
         )
-        if zlib.crc32(b"\0".join(content)) != checksum
+        if checksum_of(b"\0".join(content)) != checksum
     }
 
 

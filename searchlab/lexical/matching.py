@@ -20,7 +20,7 @@ def holding_any(segment: Segment, terms: Ints, field: str | None) -> Bools:
     if field:
         counts = segment.title_counts if field == "title" else segment.text_counts
         postings = postings[counts[segment.codes[postings]] > 0]
-    held = np.zeros(len(segment.numbers), bool)
+    held = np.zeros(len(segment), bool)
     held[segment.documents[postings]] = True
     return held
 
@@ -29,7 +29,7 @@ def holding_phrase(segment: Segment, phrase: Tokens, field: str | None) -> Bools
     """The index knows only that a stop word took up a place, so it stands for any one word."""
     terms = segment.dictionary.find(phrase.dictionary.strings)
     steps = np.flatnonzero(phrase.terms != STOPPED)
-    candidates = np.ones(len(segment.numbers), bool)
+    candidates = np.ones(len(segment), bool)
     for term in terms:
         candidates &= holding_any(segment, term[np.newaxis], field)
         if len(steps) == 1 or not candidates.any():
@@ -41,7 +41,7 @@ def holding_phrase(segment: Segment, phrase: Tokens, field: str | None) -> Bools
     for step in steps[1:]:
         own, expected = found[phrase.terms[step]], starts + (step - steps[0])
         starts = starts[own.take(np.searchsorted(own, expected), mode="clip") == expected]
-    held = np.zeros(len(segment.numbers), bool)
+    held = np.zeros(len(segment), bool)
     held[starts >> DOCUMENT_SHIFT] = True
     return held
 

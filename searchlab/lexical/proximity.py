@@ -15,7 +15,7 @@ _WINDOWS = (1, 2), (-7, 7)
 
 def count_pairs(segment: Segment, pairs: Ints, documents: Longs) -> Iterator[tuple[int, Doubles]]:
     """For each pair that the segment has, its place and its counts: (windows, documents)."""
-    wanted = np.zeros(len(segment.numbers), bool)
+    wanted = np.zeros(len(segment), bool)
     wanted[documents] = True
     known = {int(term) for pair in pairs for term in pair} - {ABSENT}
     found = {term: occurrences(segment, term, wanted) for term in known}

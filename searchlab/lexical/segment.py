@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from searchlab.analysis.strings import Dictionary, Strings
-from searchlab.arrays import Array, Bytes, Ints, Shorts
+from searchlab.arrays import Array, Bytes, Ints, Longs, Shorts
 from searchlab.errors import SearchlabError
 from searchlab.files import map_arrays, write_arrays
 
@@ -20,8 +20,10 @@ CAPACITY = 1 << 16
 class Segment:
     # An `Array` has the narrowest integers that hold its values.
 
+    least_number: Longs  # of length 1
+
     # For each document. Its place in these arrays is its "local" number.
-    numbers: Array  # in the catalogue
+    number_steps: Array  # its number in the catalogue, less `least_number`
     title_lengths: Array  # in terms
     text_lengths: Array
 
@@ -49,6 +51,13 @@ class Segment:
     # text's, as LEB128 gaps that start from 0 in each field. Stop words take up a position.
     position_offsets: Ints
     positions: Bytes
+
+    def __len__(self) -> int:
+        return len(self.number_steps)
+
+    @property
+    def numbers(self) -> Longs:
+        return self.least_number + self.number_steps
 
     @property
     def dictionary(self) -> Dictionary:

@@ -71,7 +71,7 @@ def derive_scales(
 def _lengths(weighting: Weighting, segment: Segment, frequencies: Doubles, idf: Doubles) -> Doubles:
     if isinstance(weighting, TfIdf):
         postings = (segment.posting_offsets, segment.documents, segment.codes)
-        return _vector_lengths(*postings, frequencies, idf, len(segment.numbers))
+        return _vector_lengths(*postings, frequencies, idf, len(segment))
     lengths: Doubles = weighting.title * segment.title_lengths.astype(float) + segment.text_lengths
     return lengths
 

@@ -12,7 +12,11 @@ from searchlab.store.catalog import live_files
 
 def document_checksums(contents: Iterable[Iterable[str]]) -> Iterator[int]:
     """Of each one's id, title, text and metadata."""
-    return map(zlib.crc32, map(str.encode, map("\0".join, contents)))
+    return map(checksum_of, map(str.encode, map("\0".join, contents)))
+
+
+def checksum_of(content: bytes) -> int:
+    return zlib.crc32(content) >> 1  # SQLite keeps 31 bits in four bytes, and 32 in six.
 
 
 def record_checksums(folder: Path, connection: sqlite3.Connection) -> None:
