@@ -60,6 +60,7 @@ try:
 
     options = {"model": model, "precision": "fp32", "ray": cluster.address}
     searchlab.encode(corpus, output="spread", progress=progress, **options)
+    cluster.add_node(num_cpus=1, **node)  # This time two nodes work at once.
     index = searchlab.Index("./index")
     index.update(corpus)
     index.embed(**options)

@@ -1,11 +1,16 @@
 import random
+from pathlib import Path
 
+import numpy as np
 import pytest
 from support import ids
 
 from searchlab import Index
 from searchlab.api import approximating
+from searchlab.vectors import approximate
 from searchlab.vectors.approximate import Approximate
+from searchlab.vectors.collection import VectorCollection
+from searchlab.vectors.shard import Shard, write_shard
 
 WORDS = [
     "laptop",
@@ -67,6 +72,31 @@ def test_past_the_threshold_search_is_approximate_and_its_scores_are_exact(index
     assert recall(index) >= 0.95
     assert searches
     assert recall(index, 3000) == 1
+
+
+@pytest.mark.parametrize("are_siblings", [False, True])
+def test_recall_holds_where_passages_come_in_like_dozens(are_siblings):
+    """As copies in several documents, or as the related passages of one."""
+    random = np.random.default_rng(0)
+    spread = 0.5 if are_siblings else 0.01
+    vectors = np.repeat(random.normal(size=(600, 16)), 12, axis=0)
+    vectors += spread * random.normal(size=vectors.shape)
+    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
+    owners = np.arange(len(vectors)) // (12 if are_siblings else 1)
+    write_shard(Path("shard"), vectors)
+    shards = [Shard(Path("shard"))]
+    approximate.write(Path("clusters"), approximate.build(shards, owners + 1, lambda _: None))
+    clusters = Approximate(Path("clusters"), [(slice(0, len(vectors)), len(vectors))])
+    collection = VectorCollection(shards, [owners], owners[-1] + 1, clusters)
+    queries = random.normal(size=(100, 16)).astype(np.float32) / 4
+    rough, exact = (
+        [
+            {*found[np.argsort(-scores)[:10]]}
+            for found, scores in collection.search(queries, 10, None, own)
+        ]
+        for own in (False, True)
+    )
+    assert sum(len(a & b) for a, b in zip(rough, exact, strict=True)) >= 950
 
 
 def test_a_filter_is_searched_exactly(index, searches):

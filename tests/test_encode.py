@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from tiny_models import save_sentence_model
 from searchlab import SearchlabError, UsageError, encode, load_vectors
 from searchlab.encoding import int8, job, workers
 from searchlab.encoding.torch_encoder import TorchEncoder
+from searchlab.export import lookup
 
 TEXTS = {
     "z": ("Laptops", "report a lost laptop to the help desk"),
@@ -127,6 +129,52 @@ def test_a_stopped_job_goes_on_even_if_its_input_has_changed(tiny, source, small
     assert same("out", "fresh")
 
 
+def test_a_second_stop_keeps_the_first_runs_work(tiny, small_shards):
+    texts = {str(number): f"laptop number {number}" for number in range(12)}
+    options = {"output": "out", "model": tiny, "precision": "fp32"}
+    with pytest.raises(KeyboardInterrupt):
+        encode(records(texts), progress=stop_at(11), **options)
+    changed = records({"new": "book a train"} | texts)
+    with pytest.raises(KeyboardInterrupt):
+        encode(changed, progress=stop_at(2), **options)
+    report = encode(changed, **options)
+    assert report.passages - report.reused == 1
+
+
+def test_parquet_is_read_once_whatever_the_new_order(tiny, monkeypatch, small_shards):
+    texts = records({str(number): f"laptop number {number}" for number in range(12)})
+    monkeypatch.setattr(job, "GROUP_CHARACTERS", 400)
+    monkeypatch.setattr(job, "_MOST_GROWTH", 1)
+    monkeypatch.setattr(job, "GROUP_SECONDS", 1e6)
+    encode(texts, output="out", model=tiny, parquet=True)
+    before = dict(zip(*load_vectors("out"), strict=True))
+    reads, real = Counter(), lookup.read_vectors
+    monkeypatch.setattr(lookup, "read_vectors", lambda *own: reads.update(own[:1]) or real(*own))
+    shuffled = [own for start in range(4) for own in texts[start::4]]
+    assert encode(shuffled, output="out", parquet=True).tokens == 0
+    assert max(reads.values()) == 2  # to check it, and to unpack it
+    assert all((before[key] == row).all() for key, row in zip(*load_vectors("out"), strict=True))
+
+
+def test_an_export_that_was_cut_short_needs_replace(tiny, source):
+    encode(source, output="out", model=tiny)
+    write_jsonl(source, records(TEXTS)[:2])
+    with pytest.raises(SearchlabError, match=r"hold 2 documents and .* has 6"):
+        encode(source, output="out")
+    assert load_vectors("out")[0] == list(TEXTS)
+    assert encode(source, output="out", replace=True).tokens == 0
+
+
+def test_copies_that_get_no_row_are_reported(tiny, caplog):
+    assert encode([{"text": own} for own in "aba"], output="out", model=tiny).rows == 2
+    assert "Copies: 1." in caplog.text
+
+
+def test_an_error_in_the_callers_iterable_is_its_own(tiny):
+    with pytest.raises(FileNotFoundError):
+        encode(map(read_jsonl, ["missing.jsonl"]), output="out", model=tiny)
+
+
 KILLER = """
 import itertools, os, shutil, signal, sys
 import searchlab.api.encoding, searchlab.encoding.foreign_encoder, searchlab.encoding.torch_encoder
@@ -202,6 +250,9 @@ def test_it_never_writes_among_other_files(tiny, source):
         encode(source, output="folder", model=tiny)
     with pytest.raises(UsageError, match="inside the source"):
         encode("folder", output="folder/out", model=tiny)
+    encode(source, output="out", model=tiny)
+    with pytest.raises(UsageError, match="holds vectors, not documents"):
+        encode("out", output="other", model=tiny)
 
 
 def test_a_damaged_shard_is_named_and_embedded_again(tiny, source, caplog):
@@ -232,6 +283,8 @@ def test_an_index_takes_passage_vectors_from_another_machine(tiny, source, comma
     other = save_sentence_model(tmp_path / "other", seed=1)
     with pytest.raises(SearchlabError, match="another model's"):
         build(TEXTS).embed(other, vectors_from="out")
+    with pytest.raises(SearchlabError, match="made without --fast"):
+        build(TEXTS).embed(fast=True, vectors_from="out")
     encode(source, output="whole", model=tiny)
     assert (
         "--passages" in command("embed", index.path.resolve(), "--from", "whole", status=1).stderr
@@ -302,3 +355,5 @@ def test_two_nodes_give_the_local_vectors_although_one_is_killed(tiny):
     assert facts["refused"].startswith("No Ray cluster answers at 127.0.0.1:")
     assert facts["missing"] == 0
     assert same("local", "spread")
+    assert encode("./index", output="shared", precision="fp32").tokens == 0
+    assert same("local", "shared")

@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from searchlab.api.progress import Progress
+from searchlab.arrays import Longs
 from searchlab.store.catalog import approximations, write_approximations
 from searchlab.store.snapshot import Reader, Snapshot
 from searchlab.store.transaction import new_file, transaction
@@ -11,19 +14,18 @@ from searchlab.vectors.shard import Shard
 
 # Below this an exact search takes some tens of milliseconds at most.
 THRESHOLD = 200_000
-_STALE = 0.05  # of the rows: those that it lacks, and those of its own that have gone
+_STALE = 0.05  # of the rows: those that it lacks, and those of its own whose shards have gone
 
 
 def renew_approximations(folder: Path, reader: Reader, progress: Progress) -> None:
     """No lock is held while building. Shards that a writer replaces meanwhile stay exact."""
-    for shards in reader.read(_in_need):
-        size = sum(own.size for own in shards.values())
+    for shards, documents in reader.read(_in_need):
 
-        def report(done: int, size: int = size) -> None:
+        def report(done: int, size: int = len(documents)) -> None:
             progress("Clustering vectors", done, size)
 
         report(0)
-        index = approximate.build(list(shards.values()), report)
+        index = approximate.build(list(shards.values()), documents, report)
         with transaction(folder, patient=True) as connection:
             approximate.write(path := new_file(folder, "faiss"), index)
             others = {
@@ -35,15 +37,16 @@ def renew_approximations(folder: Path, reader: Reader, progress: Progress) -> No
             write_approximations(connection, others | {path.name: covered})
 
 
-def _in_need(snapshot: Snapshot) -> list[dict[str, Shard]]:
+def _in_need(snapshot: Snapshot) -> list[tuple[dict[str, Shard], Longs]]:
+    """Each such set's shards by their files, and the document of each row."""
     found = []
     for vector_set in snapshot.serving_sets:
         embedded = snapshot.embedded(vector_set)
         if embedded.passages >= THRESHOLD:
             sizes = {own.file: len(own.documents) for own in embedded.shards}
             covered = embedded.approximation[1] if embedded.approximation else {}
-            if sum(rows for _, rows in sizes.items() ^ covered.items()) > _STALE * sum(
-                sizes.values()
-            ):
-                found.append({file: Shard(snapshot.folder / file) for file in sizes})
+            stale = sum(rows for _, rows in sizes.items() ^ covered.items())
+            if stale > _STALE * sum(sizes.values()):
+                shards = {file: Shard(snapshot.folder / file) for file in sizes}
+                found.append((shards, np.concatenate([own.documents for own in embedded.shards])))
     return found

@@ -141,6 +141,11 @@ class _Embedding:
                 writer.merge_shards()
                 if self._serving and not self._target.serving:
                     writer.take_place_of(self._serving)
+        if self._imported and 2 * tally.reused < tally.passages:
+            log.warning(
+                "%s lacked %d of the %d passages; was it made from the same titles and texts?",
+                *(self._options.imported, tally.passages - tally.reused, tally.passages),
+            )
         warn_of_unread(tally, self._checkpoint.max_tokens, "which will be ranked by their words")
         return EmbedReport(self._model, **asdict(tally))
 
@@ -174,6 +179,11 @@ class _Embedding:
             raise SearchlabError(
                 f"The vectors in {self._options.imported} are by {self._imported.model}, and the "
                 f"files of {self._model} here are another model's."
+            )
+        if self._imported and fast not in (None, self._imported.recipe.fast):
+            raise SearchlabError(
+                f"The vectors in {self._options.imported} were made "
+                f"{'without' if fast else 'with'} --fast, and an index cannot mix the two."
             )
         return VectorSettings(
             truncate=bool(usual and usual.truncate) if truncate is None else truncate,
@@ -228,7 +238,7 @@ class _Embedding:
         machines = self._options.machines.fast(settings.fast)
         with (
             start_workers(model, settings.fingerprint, machines) as workers,
-            closing(Lookup()) as lookup,
+            closing(Lookup(self._folder)) as lookup,
         ):
             ensure_exported(model, settings.fingerprint)
             if imported and self._options.imported:

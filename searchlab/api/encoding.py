@@ -1,5 +1,6 @@
 """The job behind `encode`: vectors with no index, in a folder of shards."""
 
+import logging
 import os
 import sqlite3
 from collections.abc import Sequence
@@ -22,13 +23,16 @@ from searchlab.encoding.workers import Machines, start_workers
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.export import shards
 from searchlab.export.lookup import Lookup
-from searchlab.export.manifest import Manifest, Recipe
+from searchlab.export.manifest import Manifest, Recipe, is_output
 from searchlab.export.output import Output, open_output
 from searchlab.files import expand_home
 from searchlab.ingest.options import ReaderArguments
+from searchlab.store.catalog import SOURCE_FAILED
 from searchlab.store.embedded import model_folder
 from searchlab.store.snapshot import Reader
 from searchlab.store.vector_sets import find_vectors
+
+log = logging.getLogger(__name__)
 
 _FLAGS = "truncate", "passages", "parquet", "fast"
 
@@ -72,10 +76,8 @@ def encode(
         raise UsageError("Name what to encode: files, folders or an index.")
     folder = expand_home(output).absolute()
     for source in sources:
-        if isinstance(source, str | os.PathLike) and folder.resolve().is_relative_to(
-            expand_home(source).resolve()
-        ):
-            raise UsageError(f"The output cannot lie inside the source {source}.")
+        if isinstance(source, str | os.PathLike):
+            _check_source(expand_home(source), folder)
     if parquet:
         shards.parquet(folder)
     name = str(Path(model).absolute()) if isinstance(model, os.PathLike) else model
@@ -91,15 +93,32 @@ def encode(
             recipe = Recipe(opened.fingerprint(), truncate, passages, parquet, fast)
             if not replace:
                 _refuse_change(target, recipe)
+                _refuse_loss(target, documents.size)
+            if documents.copies:
+                log.warning(
+                    "Exact copies of a record get no row, so match rows by their ids. Copies: %d.",
+                    documents.copies,
+                )
             return _Encoding(target, documents, opened, recipe, progress).run(machines)
     except (OSError, sqlite3.DatabaseError) as error:
+        if SOURCE_FAILED in getattr(error, "__notes__", ()):
+            raise
         cause = getattr(error, "strerror", None) or error
         raise SearchlabError(f"Cannot encode into {folder}: {cause}.") from error
 
 
+def _check_source(source: Path, output: Path) -> None:
+    if output.resolve().is_relative_to(source.resolve()):
+        raise UsageError(
+            f"The output cannot lie inside the source {source}; give -o another folder."
+        )
+    if is_output(source):
+        raise UsageError(f"{source} holds vectors, not documents; name what they were made from.")
+
+
 def _open(name: str | None, target: Output, index: Path | None, is_replacing: bool) -> AnyModel:
     """By default the output's own model, else the index's first."""
-    earlier = target.unfinished or target.old
+    earlier = (is_replacing and target.unfinished) or target.old or target.unfinished
     sets = Reader(index).read(lambda snapshot: snapshot.serving_sets) if index else []
     name = full_name(
         name or (earlier.model if earlier else sets[0].model if sets else DEFAULT_MODEL)
@@ -121,6 +140,16 @@ def _refuse_change(target: Output, recipe: Recipe) -> None:
     raise SearchlabError(f"{target.folder} was encoded {how}; add --replace to make it anew.")
 
 
+def _refuse_loss(target: Output, documents: int) -> None:
+    """An export that was cut short must not take the place of a whole one."""
+    before = sum(shard.documents for shard in target.old.shards) if target.old else 0
+    if 2 * documents < before:
+        raise SearchlabError(
+            f"The sources hold {documents:,} documents and {target.folder} has {before:,}, "
+            "so nothing was changed; if they are whole, add --replace."
+        )
+
+
 class _Encoding:
     def __init__(
         self, target: Output, documents: Staged, model: AnyModel, recipe: Recipe, progress: Progress
@@ -130,7 +159,7 @@ class _Encoding:
         self._model = model
         self._recipe = recipe
         self._progress = progress
-        self._lookup = Lookup()
+        self._lookup = Lookup(target.work)
         self._index = Reader(documents.index) if documents.index else None
 
     def run(self, machines: Machines) -> EncodeReport:
@@ -162,10 +191,14 @@ class _Encoding:
             precision = next((own.precision for _, own in kin if not own.recipe.fast), precision)
         revision = None if is_folder(name) or is_trained(name) else self._model.folder.name
         generation = target.old.generation + 1 if target.old else 1
-        new = Manifest(name, revision, recipe, precision, dimensions, generation)
+        blank = Manifest(name, revision, recipe, precision, dimensions, generation)
+        new = replace(blank, shards=[])
         for folder, own in kin:
-            are_whole = self._lookup.add(folder, own, own.shards) if own.salt == new.salt else []
-            if replace(own, shards=[], model=name, revision=revision) == new:
+            if own.salt != new.salt:
+                continue
+            are_whole = self._lookup.add(folder, own, own.shards)
+            self._lookup.add(folder, own, own.spares)
+            if replace(own, shards=[], spares=[], model=name, revision=revision) == blank:
                 done = 0
                 for shard, is_whole in zip(own.shards, are_whole, strict=True):
                     if not is_whole or shard.digest != self._documents.digest(
@@ -174,6 +207,8 @@ class _Encoding:
                         break
                     new.shards.append(shard)
                     done += shard.documents
+            if own is target.unfinished:
+                new.spares = own.spares + own.shards[len(new.shards) :]
         return new
 
     def _find(self, hashes: Sequence[bytes]) -> dict[bytes, Floats]:

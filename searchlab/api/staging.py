@@ -26,9 +26,9 @@ from searchlab.store.writer import CatalogWriter
 class Staged:
     """Its documents are numbered from 1, in the order of the input."""
 
-    def __init__(self, connection: sqlite3.Connection, skipped: int, index: Path | None) -> None:
-        self._connection = connection
-        self.skipped = skipped
+    def __init__(self, writer: CatalogWriter, index: Path | None) -> None:
+        self._connection = connection = writer.connection
+        self.skipped, self.copies = writer.changes.skipped, writer.copies
         self.index = index
         self.size: int = connection.execute("SELECT count(*) FROM documents").fetchone()[0]
 
@@ -70,7 +70,7 @@ def staged(
                     writer, inputs, reading, False, lambda done: progress("Reading", done, None)
                 )
             connection.execute("COMMIT")
-            yield Staged(connection, writer.changes.skipped, index)
+            yield Staged(writer, index)
     finally:
         path.unlink(missing_ok=True)
 

@@ -18,7 +18,9 @@ from searchlab.wording import plural, printable
 @click.option("--passages", is_flag=True, help="A row for each passage, not for each document.")
 @click.option("--parquet", is_flag=True, help="Write Parquet with the metadata, not .npy.")
 @click.option("--fast", is_flag=True, help="Embed in int8, on the CPU.")
-@click.option("--replace", is_flag=True, help="Allow another model or other flags than before.")
+@click.option(
+    "--replace", is_flag=True, help="Allow another model, other flags, or far fewer documents."
+)
 @options.machine_options
 @options.reader_options
 @options.format_option("text")

@@ -1,10 +1,12 @@
 """Find an output's vectors by the hashes of their inputs, in bounded memory."""
 
 import logging
+import os
 import sqlite3
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 
@@ -17,14 +19,16 @@ log = logging.getLogger(__name__)
 
 
 class Lookup:
-    def __init__(self) -> None:
+    def __init__(self, scratch: Path) -> None:
         # An unnamed database spills to a temporary file, which goes with it.
         self._connection = sqlite3.connect("")
         self._connection.execute(
             "CREATE TABLE rows (hash BLOB PRIMARY KEY, shard INTEGER, row INTEGER) WITHOUT ROWID"
         )
         self._shards: list[tuple[Path, int, int]] = []
-        self._vectors = lru_cache(maxsize=2)(read_vectors)
+        self._vectors = lru_cache(maxsize=2)(self._map)
+        self._unpacked = TemporaryFile(dir=scratch)  # noqa: SIM115
+        self._offsets: dict[Path, int] = {}
 
     def add(self, folder: Path, manifest: Manifest, shards: Sequence[ShardEntry]) -> list[bool]:
         """Returns whether each is whole. What a damaged one held is embedded again."""
@@ -39,6 +43,17 @@ class Lookup:
 
     def close(self) -> None:
         self._connection.close()
+        self._unpacked.close()
+
+    def _map(self, path: Path, rows: int, dimensions: int) -> Floats:
+        """Parquet is read only whole, so it is unpacked once: a new export may be in any order."""
+        if path.suffix == ".npy":
+            return read_vectors(path, rows, dimensions)
+        if path not in self._offsets:
+            self._offsets[path] = self._unpacked.seek(0, os.SEEK_END)
+            self._unpacked.write(read_vectors(path, rows, dimensions).data)
+            self._unpacked.flush()
+        return np.memmap(self._unpacked, np.float32, "r", self._offsets[path], (rows, dimensions))
 
     def _add(self, path: Path, rows: int, dimensions: int) -> bool:
         try:

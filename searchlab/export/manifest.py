@@ -41,6 +41,8 @@ class Manifest:
     generation: int  # counts the outputs that the folder has held, and starts each file's name
     complete: bool = False
     shards: list[ShardEntry] = field(default_factory=list)
+    # Of unfinished work: shards from before the input changed, whose vectors may still serve.
+    spares: list[ShardEntry] = field(default_factory=list)
 
     @property
     def salt(self) -> str:
@@ -69,12 +71,20 @@ def read_manifest(folder: Path) -> Manifest | None:
                 f"up to format {FORMAT}; upgrade searchlab."
             )
         own["recipe"] = Recipe(*(own[name] for name in Recipe.__annotations__))
-        own["shards"] = [ShardEntry(**shard) for shard in own["shards"]]
-        if any(Path(shard.file).name != shard.file for shard in own["shards"]):
-            raise ValueError("a shard lies outside the folder")
+        for key in ("shards", "spares"):
+            own[key] = [ShardEntry(**shard) for shard in own[key]]
+            if any(Path(shard.file).name != shard.file for shard in own[key]):
+                raise ValueError("a shard lies outside the folder")
         return Manifest(*(own[name] for name in Manifest.__annotations__))
     except (KeyError, TypeError, ValueError):
         raise SearchlabError(f"{path} is not a manifest that `encode` wrote.") from None
+
+
+def is_output(folder: Path) -> bool:
+    try:
+        return read_manifest(folder) is not None
+    except (OSError, SearchlabError):  # A file of that name can be a user's own.
+        return False
 
 
 def complete_manifest(folder: Path) -> Manifest:

@@ -14,6 +14,7 @@ from searchlab.arrays import Floats
 from searchlab.errors import SearchlabError
 from searchlab.export.manifest import MANIFEST, Manifest, ShardEntry, read_manifest
 from searchlab.export.shards import Columns, files_of, write_shard
+from searchlab.files import sync
 
 _WORK = "searchlab-encoding"
 _LOCK = ".encode.lock"
@@ -38,7 +39,7 @@ class Output:
         new.shards.append(ShardEntry(path.name, len(vectors), documents, digest))
         new.write(self.work)
         if self.old is None and len(new.shards) == 1:
-            replace(new, shards=[]).write(self.folder)  # It says that the output is not complete.
+            replace(new, shards=[], spares=[]).write(self.folder)  # It says: not complete.
 
     def publish(self, new: Manifest) -> None:
         """Links, where it can, so that a kill on the way leaves the work whole."""
@@ -49,13 +50,13 @@ class Output:
                 target.hardlink_to(path)
             except OSError:
                 shutil.copyfile(path, target)
-        replace(new, complete=True).write(self.folder)
+                sync(target)
+        replace(new, complete=True, spares=[]).write(self.folder)
         named = {own for shard in new.shards for own in files_of(self.folder / shard.file)}
         for path in self.folder.iterdir():
             if _SHARD_FILE.fullmatch(path.name) and path not in named:
                 path.unlink()
-        (self.work / MANIFEST).unlink()
-        shutil.rmtree(self.work)
+        (self.work / MANIFEST).unlink()  # So `open_output` clears the work away.
 
 
 @contextmanager

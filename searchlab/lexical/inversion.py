@@ -29,7 +29,7 @@ def build_segment(analyzer: Analyzer, numbers: Sequence[int], fields: Sequence[s
     position_offsets, positions = _pack_positions(occurrences, in_field, at_position)
     codes, title_counts, text_counts = _encode_counts(counts[:, 0], counts[:, 1])
     word_text, word_terms, word_witnesses = _distinct_words(tokens)
-    least_number = np.array([min(numbers)], np.int64)
+    least_number = np.array([min(numbers, default=0)], np.int64)
     return Segment(
         least_number=least_number,
         number_steps=narrowed(np.array(numbers) - least_number, np.uint16, np.int32, np.int64),

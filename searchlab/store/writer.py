@@ -40,6 +40,7 @@ class CatalogWriter:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
         self.changes = Changes()
+        self.copies = 0  # among the skipped
         # The files that this update reads again or has found gone. A document may move out of one.
         self.open_files: set[int] = set()
         self._kept_files: set[int] = set()
@@ -158,6 +159,7 @@ class CatalogWriter:
     ) -> None:
         if is_same:
             self.changes.skipped += 1
+            self.copies += 1
         else:
             cause = f"an earlier, different document has the id {document.id!r}"
             reject(InputError(document.file, document.place, cause))

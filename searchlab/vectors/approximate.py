@@ -19,19 +19,24 @@ _ROWS_AT_ONCE = 1 << 15
 _TRIALS = 256
 # Real queries lie further from the documents than the trials do, so this is higher than promised.
 _WANTED_RECALL = 0.99
+_TRIAL_DEPTH = 512
+_NEAR_COPY = 0.1  # of the usual distance, since some models give all texts high cosines
+_LEAST_SHARE = 0.01  # of the clusters to read, where trials say little
 
 
-def build(shards: Sequence[Shard], on_rows: Callable[[int], None]) -> Any:
-    """A row's id is its place among all the shards' rows. `nprobe` is set by trial."""
+def build(shards: Sequence[Shard], documents: Longs, on_rows: Callable[[int], None]) -> Any:
+    """A row's id is its place among all the shards' rows, and in `documents`."""
     faiss, size, width = import_faiss(), sum(own.size for own in shards), shards[0].width
     clusters = max(min(int(2 * math.sqrt(size)), size // _ROWS_A_CLUSTER), 1)
     index = faiss.index_factory(width, f"IVF{clusters},SQ8", faiss.METRIC_INNER_PRODUCT)
     index.cp.min_points_per_centroid = 1
-    index.train(_sample(shards, clusters * _ROWS_A_CLUSTER, seed=0))
+    random = np.random.default_rng(0)
+    index.train(_fetch(shards, np.sort(random.permutation(size)[: clusters * _ROWS_A_CLUSTER])))
     for vectors in _pieces(shards):
         index.add(vectors)
         on_rows(index.ntotal)
-    index.nprobe = _enough_probes(index, shards)
+    trials = random.permutation(np.flatnonzero(documents > 0))[:_TRIALS]
+    index.nprobe = _enough_probes(index, shards, documents, trials)
     return index
 
 
@@ -63,32 +68,41 @@ class Approximate:
         return cosines, np.where(ids < 0, -1, rows)
 
 
-def _enough_probes(index: Any, shards: Sequence[Shard]) -> int:
-    """How many clusters hold nearly all the ten nearest neighbours of some of its own vectors."""
-    trials = _sample(shards, _TRIALS, seed=1)
-    trials = trials[trials.any(axis=1)]
-    found = [shard.search(trials, 11, np.ones(shard.size, bool)) for shard in shards]
-    best = np.argsort(-np.hstack([cosines for cosines, _ in found]), axis=1)[:, 1:11]
-    owners = np.concatenate([np.full(rows.shape[1], n) for n, (_, rows) in enumerate(found)])[best]
-    rows = np.take_along_axis(np.hstack([rows for _, rows in found]), best, 1)
-    homes = np.empty(rows.shape, np.int64)
-    for place, shard in enumerate(shards):
-        if (is_here := owners == place).any():
-            homes[is_here] = index.quantizer.assign(shard.fetch(rows[is_here]), 1)[:, 0]
-    order = index.quantizer.assign(trials, index.nlist)
-    needed = np.take_along_axis(order.argsort(axis=1), homes, 1) + 1
-    return int(np.quantile(needed, _WANTED_RECALL)) if needed.size else 1
+def _enough_probes(index: Any, shards: Sequence[Shard], documents: Longs, trials: Longs) -> int:
+    """How many clusters hold nearly all of the ten best documents for each of these rows.
+
+    A row's own document and its near copies share its cluster, as a real query's hits do not.
+    """
+    if not len(trials):
+        return 1
+    queries, firsts = _fetch(shards, trials), _first_ids(shards)
+    found = [shard.search(queries, _TRIAL_DEPTH, np.ones(shard.size, bool)) for shard in shards]
+    all_cosines = np.hstack([cosines for cosines, _ in found])
+    all_ids = np.hstack([rows + first for (_, rows), first in zip(found, firsts, strict=True)])
+    copies_above = 1 - _NEAR_COPY * (1 - np.square(queries.mean(axis=0)).sum())
+    needed = []
+    for trial, query, cosines, ids in zip(trials, queries, all_cosines, all_ids, strict=True):
+        is_other = (cosines < copies_above) & (documents[ids] != documents[trial])
+        ranked = ids[is_other][np.argsort(-cosines[is_other])]
+        _, places = np.unique(documents[ranked], return_index=True)
+        homes = index.quantizer.assign(_fetch(shards, ranked[np.sort(places)[:10]]), 1)[:, 0]
+        order = index.quantizer.assign(query[None], index.nlist)[0]
+        needed += list(order.argsort()[homes] + 1)
+    return math.ceil(
+        max(float(np.quantile(needed or [0], _WANTED_RECALL)), _LEAST_SHARE * index.nlist)
+    )
 
 
-def _sample(shards: Sequence[Shard], count: int, seed: int) -> Floats:
-    random, size = np.random.default_rng(seed), sum(own.size for own in shards)
-    shares = (min(math.ceil(count * own.size / size), own.size) for own in shards)
-    chosen = (
-        random.choice(own.size, n, replace=False) for own, n in zip(shards, shares, strict=True)
-    )
-    return np.concatenate(
-        [own.fetch(np.sort(rows)) for own, rows in zip(shards, chosen, strict=True)]
-    )
+def _first_ids(shards: Sequence[Shard]) -> Longs:
+    return offsets_of(np.array([own.size for own in shards]))[:-1]
+
+
+def _fetch(shards: Sequence[Shard], ids: Longs) -> Floats:
+    vectors, firsts = np.empty((len(ids), shards[0].width), np.float32), _first_ids(shards)
+    homes = firsts.searchsorted(ids, "right") - 1
+    for home in np.unique(homes):
+        vectors[homes == home] = shards[home].fetch(ids[homes == home] - firsts[home])
+    return vectors
 
 
 def _pieces(shards: Sequence[Shard]) -> Iterator[Floats]:
