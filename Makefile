@@ -38,9 +38,11 @@ test: install
 	touch $@
 
 # These backends need an older transformers than the newest sentence-transformers takes.
+# Unpinned, pip searches for many minutes.
 .venv-backends/installed:
 	$(PYTHON) -m venv .venv-backends
-	.venv-backends/bin/pip install --quiet torch==2.13.0 'sentence-transformers[onnx,openvino]==5.7.0'
+	.venv-backends/bin/pip install --quiet torch==2.13.0 sentence-transformers==5.7.0 \
+		transformers==4.57.6 'optimum-intel[openvino]==1.27.0' 'optimum-onnx[onnxruntime]==0.1.0'
 	touch $@
 
 corpora/speed-%/corpus.jsonl:
