@@ -9,11 +9,12 @@ import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from timing import SEARCHLAB, print_header, print_row, race, run_process, speedup
+from timing import SEARCHLAB, peak_memory, print_header, print_row, race, run_process, speedup
 
 import searchlab
 from searchlab.analysis.analyzer import LUCENE_STOP_WORDS
@@ -63,12 +64,10 @@ def opening_time(folder: Path) -> float:
 
 
 def measure(corpus: Path, work: Path, rounds: int) -> None:
-    memory: dict[str, float] = {}
+    def build(name: str, run: Callable[[list], float | None] = run_process) -> float | None:
+        return run([*COMMANDS[name], Path(tempfile.mkdtemp(dir=work), name), corpus])
 
-    def build(name: str) -> None:
-        folder = Path(tempfile.mkdtemp(dir=work), name)
-        memory[name] = max(memory.get(name, 0), run_process([*COMMANDS[name], folder, corpus]))
-
+    memory = {name: build(name, peak_memory) for name in COMMANDS}
     seconds = race({name: partial(build, name) for name in COMMANDS}, rounds)
     for name, own in seconds.items():
         folder = next(work.glob(f"*/{name}"))

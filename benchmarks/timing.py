@@ -3,10 +3,12 @@
 import gc
 import json
 import os
+import re
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
@@ -36,13 +38,22 @@ def race(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, lis
     return seconds
 
 
-def run_process(command: list) -> float:
-    """Its peak memory in MB, on Linux."""
+def run_process(command: list) -> None:
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+
+
+def peak_memory(command: list) -> float:
+    """In MB, on Linux: the peaks of the process and of its children, added up."""
+    peaks: dict[str, int] = {}
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
-    return usage.ru_maxrss * 1024 / 1e6
+        while process.poll() is None:
+            with suppress(OSError, TypeError):  # One has just ended.
+                children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
+                for own in (str(process.pid), *children.split()):
+                    status = Path(f"/proc/{own}/status").read_text()
+                    peaks[own] = int(re.search(r"VmHWM:\s*(\d+)", status)[1])
+            time.sleep(0.01)
+    return sum(peaks.values()) * 1024 / 1e6
 
 
 def rate(work: float, seconds: list[float]) -> str:

@@ -93,7 +93,7 @@ class Refresh:
     def drop(self, prune: bool) -> None:
         if self._source.path == STREAM:
             return
-        files = [*self._gone, *self._read_to_the_end]
+        files = [*self._gone, *self._read_to_the_end] if self._documents_before else []
         gone = {number for file in files for number in self._writer.unmet(file)} - self._spared
         if 2 * len(gone) > self._documents_before and not prune:
             raise SearchlabError(

@@ -81,4 +81,7 @@ def main() -> None:
     gc.set_threshold(100_000)  # Imports and indexing make many objects, and few cycles.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A terminal may lack a document's script.
-    cli(prog_name="searchlab")
+    try:
+        cli(prog_name="searchlab")
+    finally:
+        gc.freeze()  # Or Python's exit searches numba's and torch's objects for cycles.

@@ -82,10 +82,8 @@ CREATE INDEX passages_by_input ON passages (input_hash);
 
 def create_catalog(path: Path) -> sqlite3.Connection:
     """An empty catalogue with no journal, for a first build that is renamed into place."""
-    import sqlite_utils
-
     connection = sqlite3.connect(path, isolation_level=None)
-    sqlite_utils.Database(connection, execute_plugins=False).executescript(
+    connection.executescript(
         "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
         f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
         + _SCHEMA

@@ -3,7 +3,6 @@
 import json
 import sqlite3
 from collections.abc import Collection, Sequence
-from concurrent.futures import Executor, Future
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
@@ -14,9 +13,8 @@ from searchlab.analysis.analyzer import Analyzer
 from searchlab.analysis.strings import Strings
 from searchlab.arrays import Longs
 from searchlab.errors import SearchlabError
-from searchlab.lexical.inversion import build_segment
 from searchlab.lexical.segment import CAPACITY, Segment
-from searchlab.lexical.summary import write_summary
+from searchlab.store.building import Builder
 from searchlab.store.catalog import read_analyzer, read_setting, segment_files, write_setting
 from searchlab.store.merging import Piece, plan_merge
 from searchlab.store.transaction import new_file
@@ -25,12 +23,11 @@ from searchlab.store.transaction import new_file
 SEGMENT_CHARACTERS = 32_000_000
 # That much text has at least this many terms, give or take.
 _SEGMENT_TERMS = SEGMENT_CHARACTERS // 16
+_MUCH_TEXT = 4_000_000  # in one segment, from which a helper process is worth starting
 
 
 class SegmentWriter:
-    """A full segment is built in the background, while the caller reads on."""
-
-    def __init__(self, folder: Path, connection: sqlite3.Connection, pool: Executor) -> None:
+    def __init__(self, folder: Path, connection: sqlite3.Connection, builder: Builder) -> None:
         self.analyzer = read_analyzer(connection)
         # Whether `finish` has work to do even if no document has changed.
         self.is_stale = read_setting(connection, "summary") is None
@@ -38,11 +35,10 @@ class SegmentWriter:
         self._outdated: set[str] = set()
         self._folder = folder
         self._connection = connection
-        self._pool = pool
+        self._builder = builder
         self._numbers: list[int] = []
         self._fields: list[str] = []
         self._characters = 0
-        self._building: Future[None] | None = None
 
     def use_analyzer(self, analyzer: Analyzer) -> None:
         """Call it before `add`. Another analyzer means indexing every document again."""
@@ -66,12 +62,14 @@ class SegmentWriter:
         characters = sum(map(len, titles)) + sum(map(len, texts))
         is_too_long = self._characters + characters > SEGMENT_CHARACTERS
         if len(numbers) > 1 and (is_too_long or len(self._numbers) + len(numbers) > CAPACITY):
-            for number, title, text in zip(numbers, titles, texts, strict=True):
-                self.add([number], [title], [text])
+            for half in slice(len(numbers) // 2), slice(len(numbers) // 2, None):
+                self.add(numbers[half], titles[half], texts[half])
             return
         self._numbers += numbers
         self._fields += chain.from_iterable(zip(titles, texts, strict=True))
         self._characters += characters
+        if self._characters > _MUCH_TEXT:
+            self._builder.expect_much()
         if len(self._numbers) == CAPACITY or self._characters >= SEGMENT_CHARACTERS:
             self._start_segment()
 
@@ -79,26 +77,20 @@ class SegmentWriter:
         """Write the last segment, merge what is small or mostly deleted, and summarise."""
         self._start_segment()
         numbers, ids = self._live_documents()
-        self._wait()
+        self._builder.wait()
         self._merge(numbers)
         summary = new_file(self._folder, "summary")
-        write_summary(summary, list(self._segments().values()), numbers, ids)
+        segments = [self._folder / file for file in segment_files(self._connection)]
+        self._builder.summary(summary, segments, numbers, ids)
+        self._builder.wait()
         write_setting(self._connection, "summary", summary.name)
 
     def _start_segment(self) -> None:
-        self._wait()
         if self._numbers:
             path = new_file(self._folder, "segment")
             self._connection.execute("INSERT INTO segments VALUES (NULL, ?)", (path.name,))
-            self._building = self._pool.submit(self._build, path, self._numbers, self._fields)
+            self._builder.segment(path, self.analyzer, self._numbers, self._fields)
             self._numbers, self._fields, self._characters = [], [], 0
-
-    def _build(self, path: Path, numbers: list[int], fields: list[str]) -> None:
-        build_segment(self.analyzer, numbers, fields).write(path)
-
-    def _wait(self) -> None:
-        if self._building:
-            self._building.result()
 
     def _segments(self) -> dict[str, Segment]:
         return {file: Segment.open(self._folder / file) for file in segment_files(self._connection)}
@@ -119,7 +111,7 @@ class SegmentWriter:
             self._connection.execute("DELETE FROM segments WHERE file = ?", (files[place],))
             self._add_stored(survivors[place])
         self._start_segment()
-        self._wait()
+        self._builder.wait()
 
     def _add_stored(self, numbers: Longs) -> None:
         for number, title, text in self._connection.execute(

@@ -4,8 +4,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain, repeat
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 
 from searchlab.errors import InputError
 from searchlab.ingest.documents import Document
+from searchlab.store.building import Builder
 from searchlab.store.catalog import DOCUMENT_COLUMNS, read_setting, write_setting
 from searchlab.store.checksums import document_checksums
 from searchlab.store.segments import SegmentWriter
@@ -21,7 +21,7 @@ from searchlab.store.transaction import transaction
 
 _BATCH_DOCUMENTS = 512
 _BATCH_CHARACTERS = 4_000_000
-# A failure rolls the whole transaction back, so the statement needs no journal of its own.
+# With FAIL the statement needs no journal of its own, and keeps the rows before a refused one.
 _INSERT = f"INSERT OR FAIL INTO documents ({DOCUMENT_COLUMNS}, checksum) VALUES"
 
 
@@ -57,17 +57,26 @@ class CatalogWriter:
         self, file: SourceFile, documents: Iterable[Document], reject: Callable[[InputError], None]
     ) -> bool:
         """`reject` hears of a repeated id. Returns whether the file now owns all that it gave."""
-        owns_all = True
-        for batch in _batches(documents):
-            ids = [document.id for document in batch]
-            if (stored := self._look_up(ids)) or len(set(ids)) < len(ids):
-                batch, owns_these = self._sift(file, batch, stored, reject)
-                owns_all &= owns_these
-            else:
-                self.changes.added += len(batch)
+        owns_all = are_new = True
+        for batch in filter(None, _batches(documents)):
+            # Ids are looked up only once the catalogue has refused one.
+            if are_new := are_new and self._insert_if_new(file, batch):
+                continue
+            stored = self._look_up([document.id for document in batch])
+            batch, owns_these = self._sift(file, batch, stored, reject)
+            owns_all &= owns_these
             if batch:
                 self._insert(file, batch)
         return owns_all
+
+    def _insert_if_new(self, file: SourceFile, documents: list[Document]) -> bool:
+        try:
+            self._insert(file, documents)
+        except sqlite3.IntegrityError:
+            self.connection.execute("DELETE FROM documents WHERE number >= ?", (len(self._met),))
+            return False
+        self.changes.added += len(documents)
+        return True
 
     def _sift(
         self,
@@ -108,12 +117,12 @@ class CatalogWriter:
     def _insert(self, file: SourceFile, documents: list[Document]) -> None:
         """In one statement, which SQLite runs without Python's lock."""
         numbers = range(len(self._met), len(self._met) + len(documents))
-        self._met += b"\1" * len(documents)
         ids, titles, texts, metadata, *_ = zip(*documents, strict=True)
         sums = document_checksums(zip(ids, titles, texts, metadata, strict=True))
         rows = zip(numbers, repeat(file.number), ids, titles, texts, metadata, sums)
         values = ", ".join(["(?, ?, ?, ?, ?, ?, ?)"] * len(documents))
         self.connection.execute(f"{_INSERT} {values}", list(chain.from_iterable(rows)))
+        self._met += b"\1" * len(documents)
         self._on_new(numbers, titles, texts)
 
     def unmet(self, file: int) -> list[int]:
@@ -199,7 +208,7 @@ def _batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
 @contextmanager
 def writing(folder: Path, create: bool = False) -> Iterator[Writer]:
     """Everything in the block is one commit."""
-    with transaction(folder, create) as connection, ThreadPoolExecutor(1) as pool:
-        writer = Writer(connection, SegmentWriter(folder, connection, pool))
+    with transaction(folder, create) as connection, closing(Builder()) as builder:
+        writer = Writer(connection, SegmentWriter(folder, connection, builder))
         yield writer
         writer.finish()
