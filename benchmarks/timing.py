@@ -48,7 +48,8 @@ def peak_memory(command: list) -> float:
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with suppress(OSError, TypeError):  # One has just ended.
-                children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
+                lists = Path(f"/proc/{process.pid}").glob("task/*/children")
+                children = " ".join(own.read_text() for own in lists)
                 for own in (str(process.pid), *children.split()):
                     status = Path(f"/proc/{own}/status").read_text()
                     peaks[own] = int(re.search(r"VmHWM:\s*(\d+)", status)[1])

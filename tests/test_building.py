@@ -16,7 +16,7 @@ from searchlab.store.helper import Helper
 @pytest.fixture
 def helpers(monkeypatch):
     started = []
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(building, "usable_cores", lambda: 2)
     monkeypatch.setattr(segments, "CAPACITY", 20)
     monkeypatch.setattr(segments, "_MUCH_TEXT", 1000)
     monkeypatch.setattr(writer, "_BATCH_DOCUMENTS", 16)
@@ -26,11 +26,14 @@ def helpers(monkeypatch):
 
 def test_a_helper_builds_the_same_files(helpers, monkeypatch):
     Path("pickle.py").write_text("raise SystemExit(3)")  # A user's file must not be imported.
-    monkeypatch.setattr(sys, "path", [own for own in sys.path if own])
+    monkeypatch.setattr(sys, "path", ["", *sys.path])
+    calls, real = [], Helper.call
+    monkeypatch.setattr(Helper, "call", lambda *own: real(*own) or calls.append(own))
     Index("./helped").update(SAMPLE / "corpus.jsonl")
-    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    monkeypatch.setattr(building, "usable_cores", lambda: 1)
     Index("./alone").update(SAMPLE / "corpus.jsonl")
     assert len(helpers) == 1
+    assert len(calls) > 6
     helped, alone = (
         sorted(own.read_bytes() for own in Path(name).glob("*.s*")) for name in ("helped", "alone")
     )
@@ -40,12 +43,19 @@ def test_a_helper_builds_the_same_files(helpers, monkeypatch):
 
 def test_a_helper_that_dies_leaves_no_index(helpers):
     def documents():
-        yield from read_jsonl(SAMPLE / "corpus.jsonl")[:50]
+        yield from read_jsonl(SAMPLE / "corpus.jsonl")  # By now it has been waited for.
         helpers[0].stop()
 
     with pytest.raises(SearchlabError, match="ended with status -9"):
         Index("./index").update(documents())
     assert not Path("index").exists()
+
+
+@pytest.mark.parametrize("python", [None, "/missing/python", "/usr/bin/uwsgi"])
+def test_with_no_python_to_start_the_work_stays_here(helpers, monkeypatch, python):
+    monkeypatch.setattr(sys, "executable", python)
+    assert Index("./index").update(SAMPLE / "corpus.jsonl").added == 121
+    assert not helpers
 
 
 def test_a_bad_record_stops_the_helper(helpers):
@@ -57,6 +67,7 @@ def test_a_bad_record_stops_the_helper(helpers):
 
 def test_a_helpers_errors_and_messages_reach_its_owner(caplog):
     with closing(Helper()) as helper:
+        helper.call(os.system, "echo Using a proxy")  # What it prints is no reply.
         with pytest.raises(FileNotFoundError):
             helper.call(os.remove, "missing")
         helper.call(logging.getLogger("searchlab.jit").warning, "%d%% done", 100)

@@ -134,6 +134,8 @@ def test_a_second_stop_keeps_the_first_runs_work(tiny, small_shards):
     options = {"output": "out", "model": tiny, "precision": "fp32"}
     with pytest.raises(KeyboardInterrupt):
         encode(records(texts), progress=stop_at(11), **options)
+    with pytest.raises(SearchlabError, match="add --replace"):
+        encode(records(texts)[:2], **options)
     changed = records({"new": "book a train"} | texts)
     with pytest.raises(KeyboardInterrupt):
         encode(changed, progress=stop_at(2), **options)

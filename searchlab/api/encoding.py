@@ -142,7 +142,8 @@ def _refuse_change(target: Output, recipe: Recipe) -> None:
 
 def _refuse_loss(target: Output, documents: int) -> None:
     """An export that was cut short must not take the place of a whole one."""
-    before = sum(shard.documents for shard in target.old.shards) if target.old else 0
+    earlier = target.old or target.unfinished
+    before = sum(shard.documents for shard in earlier.shards) if earlier else 0
     if 2 * documents < before:
         raise SearchlabError(
             f"The sources hold {documents:,} documents and {target.folder} has {before:,}, "

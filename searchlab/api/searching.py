@@ -1,7 +1,6 @@
 """Searches on one commit: hits to read, or ids and scores in bulk."""
 
 import math
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -20,6 +19,7 @@ from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.lexical import Lexical
 from searchlab.ranking.spec import parse_ranker
 from searchlab.store.filters import passing
+from searchlab.store.helper import usable_cores
 from searchlab.store.snapshot import Snapshot
 
 # A batch is large enough to spread Python's costs, and small enough to bound its arrays.
@@ -80,8 +80,7 @@ def search_many(
 
 def thread_count(threads: int | None) -> int:
     if threads is None:
-        can_be_limited = hasattr(os, "sched_getaffinity")
-        return len(os.sched_getaffinity(0)) if can_be_limited else os.cpu_count() or 1
+        return usable_cores()
     if not 1 <= threads <= 1024:
         raise UsageError(f"The number of threads must be from 1 to 1024, not {threads}.")
     return threads

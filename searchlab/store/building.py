@@ -1,18 +1,20 @@
 """Write segments and summaries in the background, in order, while the caller reads on."""
 
-import os
+import sys
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.analysis.strings import Strings
 from searchlab.arrays import Longs
+from searchlab.errors import SearchlabError
 from searchlab.lexical.inversion import build_segment
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import write_summary
-from searchlab.store.helper import Helper
+from searchlab.store.helper import Helper, usable_cores
 
 _BACKLOG = 2  # segments that wait in memory as text
 
@@ -22,13 +24,13 @@ class Builder:
         self._pool = ThreadPoolExecutor(1)
         self._jobs: deque[Future[None]] = deque()
         self._helper: Helper | None = None
+        self._expects_much = self._is_helped = False
 
     def expect_much(self) -> None:
         """Move to another process, which takes a second to start but then has a core to itself."""
-        if self._helper is None and (os.cpu_count() or 1) > 1:
-            self.wait()
-            self._helper = Helper()
-            self._submit(_load_kernels)
+        if not self._expects_much:
+            self._expects_much = True
+            self._jobs.append(self._pool.submit(self._start_helper))
 
     def segment(
         self, path: Path, analyzer: Analyzer, numbers: list[int], fields: list[str]
@@ -51,9 +53,22 @@ class Builder:
         if self._helper:
             self._helper.close()
 
+    def _start_helper(self) -> None:
+        """Inside another program, or if the helper cannot start, this thread does the work."""
+        if usable_cores() > 1 and Path(sys.executable or "").name.lower().startswith("python"):
+            with suppress(OSError, SearchlabError):
+                self._helper = Helper()
+                self._helper.call(_load_kernels)
+                self._is_helped = True
+
     def _submit(self, function: Callable[..., None], *arguments: object) -> None:
-        call = (self._helper.call, function) if self._helper else (function,)
-        self._jobs.append(self._pool.submit(*call, *arguments))
+        self._jobs.append(self._pool.submit(self._run, function, *arguments))
+
+    def _run(self, function: Callable[..., None], *arguments: object) -> None:
+        if self._helper and self._is_helped:
+            self._helper.call(function, *arguments)
+        else:
+            function(*arguments)
 
 
 def _load_kernels() -> None:

@@ -13,34 +13,48 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from logging.handlers import QueueHandler
-from typing import Any
+from pathlib import Path
+from types import SimpleNamespace
+from typing import BinaryIO
 
 from searchlab.errors import SearchlabError
+
+
+def usable_cores() -> int:
+    can_be_limited = hasattr(os, "sched_getaffinity")
+    return len(os.sched_getaffinity(0)) if can_be_limited else os.cpu_count() or 1
 
 
 class Helper:
     """One call at a time. It ends by itself if its owner dies."""
 
     def __init__(self) -> None:
-        # NumPy's idle threads would spin on the owner's core.
-        settings = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | settings,
-            start_new_session=True,  # Ctrl-C is for the owner to handle.
-        )
+        # A relative entry would import the files of whatever folder the user is now in.
+        folders = [own for own in map(str, sys.path) if Path(own).is_absolute()]
+        settings = {
+            "PYTHONPATH": os.pathsep.join([*folders, str(Path(__file__).parents[2])]),
+            "OPENBLAS_NUM_THREADS": "1",  # NumPy's idle threads would spin on the owner's core.
+        }
+        reading, writing = os.pipe()  # Not stdout, where Python's start-up files may print.
+        self._replies = os.fdopen(reading, "rb")
+        with os.fdopen(writing, "wb"):
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(writing)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[writing],
+                env=os.environ | settings,
+                start_new_session=True,  # Ctrl-C is for the owner to handle.
+            )
 
     def call(self, function: Callable[..., None], *arguments: object) -> None:
         """What it raises or logs is raised or logged here."""
-        requests, replies = self._process.stdin, self._process.stdout
+        requests = self._process.stdin
         assert requests
-        assert replies
         try:
             requests.write(pickle.dumps((function, arguments)))
             requests.flush()
-            while isinstance(reply := pickle.load(replies), logging.LogRecord):
+            while isinstance(reply := pickle.load(self._replies), logging.LogRecord):
                 logging.getLogger(reply.name).log(reply.levelno, "%s", reply.msg)
         except (BrokenPipeError, EOFError, pickle.UnpicklingError):
             raise SearchlabError(
@@ -56,36 +70,30 @@ class Helper:
         self._process.wait()
 
     def close(self) -> None:
-        with suppress(BrokenPipeError), self._process:
+        with suppress(BrokenPipeError), self._replies, self._process:
             self.stop()
 
 
-class _Relay(QueueHandler):
-    def enqueue(self, record: Any) -> None:
-        _reply(record)
+def _serve(replies: BinaryIO) -> None:
+    def reply(value: object) -> None:
+        replies.write(pickle.dumps(value))
+        replies.flush()
 
-
-def _reply(value: object) -> None:
-    sys.stdout.buffer.write(pickle.dumps(value))
-    sys.stdout.buffer.flush()
-
-
-def _serve() -> None:
     gc.set_threshold(100_000)
     log = logging.getLogger("searchlab")
     log.setLevel(logging.INFO)
-    log.addHandler(_Relay(None))  # type: ignore[arg-type]
+    log.addHandler(QueueHandler(SimpleNamespace(put_nowait=reply)))
     with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):  # The owner has gone.
         while True:
             function, arguments = pickle.load(sys.stdin.buffer)
             try:
                 function(*arguments)
             except Exception as error:
-                _reply(error)
+                reply(error)
             else:
-                _reply(None)
+                reply(None)
     os._exit(0)
 
 
 if __name__ == "__main__":
-    _serve()
+    _serve(os.fdopen(int(sys.argv[1]), "wb"))
