@@ -21,7 +21,7 @@ def test_the_main_job_keeps_the_json_contract(command, as_json, tiny):
 
     lexical = command("compare", "docs", QUERIES, QRELS)
     assert "searchlab embed docs" in lexical.stderr
-    assert [line.split()[0] for line in lexical.stdout.splitlines()[2:4]] == ["tfidf", "bm25"]
+    assert [line.split()[0] for line in lexical.stdout.splitlines()[4:6]] == ["tfidf", "bm25"]
 
     assert as_json("embed", "docs", "--model", tiny)["documents"] == 121
     assert "passages" in command("info", "docs").stdout

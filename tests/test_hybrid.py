@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import SAMPLE, build, ids, read_jsonl, records, scores
 
-from searchlab import Index
+from searchlab import Index, encode, load_vectors
+from searchlab.ranking.feedback import MIX
 
 QUERIES = [row["text"] for row in read_jsonl(SAMPLE / "queries.jsonl")]
 BIRDS = {
@@ -113,7 +114,9 @@ def test_hybrid_damps_a_repeated_word(sample):
     assert gain("vpn vpn vpn") == pytest.approx((1 + math.log(3)) * gain("vpn"))
 
 
-def test_hybrid_moves_both_queries(sample):
+def test_hybrid_moves_both_queries(sample, tiny):
+    from sentence_transformers import SentenceTransformer
+
     def parts(spec):
         hits = sample.search(QUERIES[0], 10, spec, explain=True)
         return {hit.id: hit.explanation.parts[0].parts for hit in hits}
@@ -121,7 +124,17 @@ def test_hybrid_moves_both_queries(sample):
     still, moved = parts("hybrid(feedback=0,smoothing=0)"), parts("hybrid(feedback=1,smoothing=0)")
     best = next(iter(still))
     assert any(term.note == "added by feedback" for term in moved[best][0].parts)
-    assert moved[best][1].share > still[best][1].share + 0.1
+
+    encode(sample.path, output="passages", model=tiny, passages=True)
+    owners, rows = load_vectors("passages")
+    average = rows[np.unique(owners, return_index=True)[1]].mean(axis=0)
+    passages = rows[np.asarray(owners) == best]
+    target = passages.sum(axis=0) / np.linalg.norm(passages.sum(axis=0))
+    query = SentenceTransformer(str(tiny)).encode(QUERIES[0], normalize_embeddings=True)
+    query += 2.5 * MIX * (target - average)
+    cosine = max(passages @ query) / np.linalg.norm(query)
+    assert moved[best][1].score == pytest.approx(cosine, abs=1e-3)
+    assert moved[best][1].share > still[best][1].share
 
 
 def test_smoothing_keeps_the_best_30_together_and_within_their_range(sample):
