@@ -55,5 +55,6 @@ bench: .venv-bench/installed .venv-backends/installed corpora/speed-1/corpus.jso
 	$(BENCH) benchmarks/index_speed.py corpora/speed-1 corpora/speed-10 --rounds 3
 	$(BENCH) benchmarks/update_speed.py corpora/speed-1
 	$(BENCH) benchmarks/embed_speed.py $(SEARCHLAB_DATA)/ir/scifact --documents 1000 --backends .venv-backends/bin/python
+	$(BENCH) benchmarks/cutting_speed.py $(SEARCHLAB_DATA)/ir/scifact
 	$(BENCH) benchmarks/cold_start.py $(SEARCHLAB_DATA)/ir/scifact
 	$(BENCH) benchmarks/vector_speed.py corpora/speed-1

@@ -1,0 +1,54 @@
+"""How fast a batch job can feed a cluster: the shard job, with workers that take no time.
+
+It cuts and hashes the documents of FOLDER/corpus.jsonl for `minilm`. Reading the sources, the
+network and writing the shards are left out, so this is an upper limit.
+"""
+
+import argparse
+from collections.abc import Sequence
+from concurrent.futures import Future
+from pathlib import Path
+
+import numpy as np
+from timing import race, rate, read_jsonl
+
+from searchlab.encoding.hub import fetch_model
+from searchlab.encoding.job import Cutting, ShardJob
+from searchlab.encoding.names import full_name
+from searchlab.encoding.opening import open_model, splitter_for
+
+
+class InstantWorkers:
+    count, dimensions, precision = 1, 384, "fp32"
+
+    def submit(self, inputs: Sequence[np.ndarray]) -> Future:
+        future = Future()
+        future.set_result((np.zeros((len(inputs), self.dimensions), np.float32), 0))
+        return future
+
+    def result(self, future: Future) -> tuple:
+        return future.result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", metavar="FOLDER", type=Path)
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    documents = read_jsonl(arguments.folder / "corpus.jsonl")
+    texts = [(place, own.get("title", ""), own["text"]) for place, own in enumerate(documents)]
+    name = full_name("minilm")
+    splitter = splitter_for(open_model(name, fetch_model(name)))
+
+    def tokens_cut() -> int:
+        job = ShardJob(splitter, InstantWorkers(), "", Cutting(False), lambda _: {}, lambda _: None)
+        for _ in job.shards(texts):
+            pass
+        return job.tally.tokens
+
+    tokens = tokens_cut()
+    print(rate(tokens, race({"job": tokens_cut}, arguments.rounds)["job"]), "tokens a second.")
+
+
+if __name__ == "__main__":
+    main()
