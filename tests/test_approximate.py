@@ -48,8 +48,8 @@ def index(tiny, monkeypatch):
 
 @pytest.fixture
 def searches(monkeypatch):
-    calls, real = [], Approximate.search
-    monkeypatch.setattr(Approximate, "search", lambda *own: calls.append(1) or real(*own))
+    calls, real = [], Approximate.shortlist
+    monkeypatch.setattr(Approximate, "shortlist", lambda *own: calls.append(1) or real(*own))
     return calls
 
 
@@ -74,6 +74,30 @@ def test_past_the_threshold_search_is_approximate_and_its_scores_are_exact(index
     assert recall(index, 3000) == 1
 
 
+def unit(vectors):
+    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
+
+
+def clustered(vectors, owners):
+    write_shard(Path("shard"), vectors)
+    shards = [Shard(Path("shard"))]
+    approximate.write(Path("clusters"), approximate.build(shards, owners + 1, lambda _: None))
+    clusters = Approximate(Path("clusters"), [(slice(0, len(vectors)), len(vectors))])
+    return VectorCollection(shards, [owners], owners[-1] + 1, clusters)
+
+
+def recall_of_vectors(collection, queries, allowed=None):
+    rough, exact = (
+        [
+            {*found[np.argsort(-scores)[:10]]}
+            for found, scores in collection.search(queries, 10, allowed, own)
+        ]
+        for own in (False, True)
+    )
+    assert allowed is None or all(allowed[[*own]].all() for own in rough)
+    return sum(len(a & b) for a, b in zip(rough, exact, strict=True)) / (10 * len(queries))
+
+
 @pytest.mark.parametrize("are_siblings", [False, True])
 def test_recall_holds_where_passages_come_in_like_dozens(are_siblings):
     """As copies in several documents, or as the related passages of one."""
@@ -81,22 +105,25 @@ def test_recall_holds_where_passages_come_in_like_dozens(are_siblings):
     spread = 0.5 if are_siblings else 0.01
     vectors = np.repeat(random.normal(size=(600, 16)), 12, axis=0)
     vectors += spread * random.normal(size=vectors.shape)
-    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
     owners = np.arange(len(vectors)) // (12 if are_siblings else 1)
-    write_shard(Path("shard"), vectors)
-    shards = [Shard(Path("shard"))]
-    approximate.write(Path("clusters"), approximate.build(shards, owners + 1, lambda _: None))
-    clusters = Approximate(Path("clusters"), [(slice(0, len(vectors)), len(vectors))])
-    collection = VectorCollection(shards, [owners], owners[-1] + 1, clusters)
-    queries = random.normal(size=(100, 16)).astype(np.float32) / 4
-    rough, exact = (
-        [
-            {*found[np.argsort(-scores)[:10]]}
-            for found, scores in collection.search(queries, 10, None, own)
-        ]
-        for own in (False, True)
-    )
-    assert sum(len(a & b) for a, b in zip(rough, exact, strict=True)) >= 950
+    queries = unit(random.normal(size=(100, 16)))
+    assert recall_of_vectors(clustered(unit(vectors), owners), queries) >= 0.95
+
+
+@pytest.mark.parametrize(("width", "common"), [(33, 0), (64, 10), (768, 2)])
+def test_recall_holds_at_any_width_and_where_all_cosines_are_high(width, common, searches):
+    random = np.random.default_rng(0)
+    spread = random.normal(size=(6100, 32)) @ random.normal(size=(32, width))
+    vectors = unit(unit(spread) + common * unit(random.normal(size=(1, width))))
+    collection = clustered(vectors[100:], np.arange(6000))
+    assert recall_of_vectors(collection, vectors[:100]) >= 0.95
+    assert recall_of_vectors(collection, vectors[:100], random.random(6000) < 0.95) >= 0.95
+    assert len(searches) >= 2
+
+
+def test_reranking_does_not_read_it(index, monkeypatch):
+    monkeypatch.delattr(approximate, "map_index")
+    assert len(Index(index.path).search("laptop leave", 10, "rerank")) == 10
 
 
 def test_a_filter_is_searched_exactly(index, searches):

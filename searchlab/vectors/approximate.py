@@ -1,10 +1,12 @@
-"""An approximate index over some shards: vectors in clusters, at one byte a number.
+"""An approximate index over some shards: vectors in clusters, at four bits a pair of numbers.
 
-A search reads only the clusters nearest to the query. Its hits are rescored from the shards.
+A search scans only the clusters nearest to the query. Codes so short can only shortlist rows, which
+are then rescored from the shards.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +24,14 @@ _WANTED_RECALL = 0.99
 _TRIAL_DEPTH = 512
 _NEAR_COPY = 0.1  # of the usual distance, since some models give all texts high cosines
 _LEAST_SHARE = 0.01  # of the clusters to read, where trials say little
+_SPARE = 4  # rows in a shortlist for each that is wanted
 
 
 def build(shards: Sequence[Shard], documents: Longs, on_rows: Callable[[int], None]) -> Any:
     """A row's id is its place among all the shards' rows, and in `documents`."""
-    faiss, size, width = import_faiss(), sum(own.size for own in shards), shards[0].width
+    size = sum(own.size for own in shards)
     clusters = max(min(int(2 * math.sqrt(size)), size // _ROWS_A_CLUSTER), 1)
-    index = faiss.index_factory(width, f"IVF{clusters},SQ8", faiss.METRIC_INNER_PRODUCT)
-    index.cp.min_points_per_centroid = 1
+    index = _untrained(shards[0].width, clusters)
     random = np.random.default_rng(0)
     index.train(_fetch(shards, np.sort(random.permutation(size)[: clusters * _ROWS_A_CLUSTER])))
     for vectors in _pieces(shards):
@@ -51,21 +53,42 @@ def write(path: Path, index: Any) -> None:
 class Approximate:
     def __init__(self, path: Path, parts: Sequence[tuple[slice | None, int]]) -> None:
         """For each shard in it: its rows in the collection unless it has gone, and their number."""
-        faiss = import_faiss()
-        self._index = map_index(path, faiss.IO_FLAG_MMAP | faiss.IO_FLAG_READ_ONLY)
+        self._path = path
         self.parts = parts
         self._first_ids = offsets_of(np.array([size for _, size in parts]))[:-1]
         self._shifts = np.array([own.start if own else 0 for own, _ in parts]) - self._first_ids
 
-    def search(self, queries: Floats, k: int, allowed: Bools) -> tuple[Floats, Longs]:
-        """`allowed` is by id. A row of -1 marks where the clusters ran out."""
+    @cached_property
+    def _index(self) -> Any:
+        """FAISS copies the codes into memory, which reranking should not wait for."""
+        return map_index(self._path)
+
+    def shortlist(self, queries: Floats, k: int, allowed: Bools) -> Longs:
+        """Rows among which are nearly all of each query's k nearest. `allowed` is by id.
+
+        A row of -1 marks where the clusters ran out.
+        """
         share = np.count_nonzero(allowed) / len(allowed)
         probes = math.ceil(self._index.nprobe / share)
         with selecting(allowed) as selector:
             parameters = import_faiss().SearchParametersIVF(nprobe=probes, sel=selector)
-            cosines, ids = self._index.search(queries, k, params=parameters)
+            _, ids = self._index.search(queries, _SPARE * k, params=parameters)
         rows = ids + self._shifts[self._first_ids.searchsorted(ids, "right") - 1]
-        return cosines, np.where(ids < 0, -1, rows)
+        return np.where(ids < 0, -1, rows)
+
+
+def _untrained(width: int, clusters: int) -> Any:
+    faiss = import_faiss()
+    codes = width if width % 2 else width // 2
+    # Unit vectors rank alike by distance and by inner product. But some models give all texts
+    # one large common part, and only distance keeps it from magnifying the codes' error.
+    index = faiss.IndexIVFPQFastScan(
+        faiss.IndexFlatIP(width), width, clusters, codes, 4, faiss.METRIC_L2
+    )
+    index.by_residual = False  # One table of distances then serves every cluster.
+    index.cp.spherical = True
+    index.cp.min_points_per_centroid = 1
+    return index
 
 
 def _enough_probes(index: Any, shards: Sequence[Shard], documents: Longs, trials: Longs) -> int:

@@ -12,6 +12,10 @@ from searchlab.arrays import Bools, Floats, Longs
 from searchlab.errors import SearchlabError
 from searchlab.files import sync
 
+# In a batch of queries. On one thread a matrix product wins from a handful of them; FAISS's own
+# threshold waits for hundreds.
+_NUMBERS_FOR_BLAS = 2048
+
 
 def write_shard(path: Path, vectors: Floats) -> None:
     faiss = import_faiss()
@@ -24,7 +28,7 @@ def write_shard(path: Path, vectors: Floats) -> None:
 
 class Shard:
     def __init__(self, path: Path) -> None:
-        self._index = map_index(path, import_faiss().IO_FLAG_MMAP_IFC)
+        self._index = map_index(path)
         self.size: int = self._index.ntotal
         self.width: int = self._index.d
 
@@ -41,9 +45,10 @@ class Shard:
         return scores, rows
 
 
-def map_index(path: Path, flags: int) -> Any:
+def map_index(path: Path) -> Any:
+    faiss = import_faiss()
     try:
-        return import_faiss().read_index(str(path), flags)
+        return faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
     except RuntimeError:
         if not path.exists():
             raise FileNotFoundError(errno.ENOENT, "No such file", str(path)) from None
@@ -65,4 +70,5 @@ def import_faiss() -> Any:
     import faiss
 
     faiss.omp_set_num_threads(1)
+    faiss.cvar.distance_compute_blas_threshold = _NUMBERS_FOR_BLAS
     return faiss
