@@ -48,8 +48,8 @@ def index(tiny, monkeypatch):
 
 @pytest.fixture
 def searches(monkeypatch):
-    calls, real = [], Approximate.shortlist
-    monkeypatch.setattr(Approximate, "shortlist", lambda *own: calls.append(1) or real(*own))
+    calls, real = [], Approximate.search
+    monkeypatch.setattr(Approximate, "search", lambda *own: calls.append(1) or real(*own))
     return calls
 
 
@@ -86,16 +86,16 @@ def clustered(vectors, owners):
     return VectorCollection(shards, [owners], owners[-1] + 1, clusters)
 
 
-def recall_of_vectors(collection, queries, allowed=None):
+def recall_of_vectors(collection, queries, allowed=None, k=10):
     rough, exact = (
         [
-            {*found[np.argsort(-scores)[:10]]}
-            for found, scores in collection.search(queries, 10, allowed, own)
+            {*found[np.argsort(-scores)[:k]]}
+            for found, scores in collection.search(queries, k, allowed, own)
         ]
         for own in (False, True)
     )
     assert allowed is None or all(allowed[[*own]].all() for own in rough)
-    return sum(len(a & b) for a, b in zip(rough, exact, strict=True)) / (10 * len(queries))
+    return sum(len(a & b) for a, b in zip(rough, exact, strict=True)) / (k * len(queries))
 
 
 @pytest.mark.parametrize("are_siblings", [False, True])
@@ -119,6 +119,27 @@ def test_recall_holds_at_any_width_and_where_all_cosines_are_high(width, common,
     assert recall_of_vectors(collection, vectors[:100]) >= 0.95
     assert recall_of_vectors(collection, vectors[:100], random.random(6000) < 0.95) >= 0.95
     assert len(searches) >= 2
+
+
+@pytest.mark.parametrize(("copies", "spread"), [(500, 0.02), (2000, 0.05), (2000, 0.2)])
+def test_recall_holds_among_more_near_copies_than_a_shortlist_has(copies, spread):
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(10000, 16)) @ random.normal(size=(16, 64)) / 4
+    queries = unit(vectors[0] + 0.5 * random.normal(size=(50, 64)))
+    vectors[:copies] = vectors[0] + spread * random.normal(size=(copies, 64))
+    assert recall_of_vectors(clustered(unit(vectors), np.arange(10000)), queries) >= 0.95
+
+
+def test_recall_holds_where_a_few_numbers_carry_the_meaning():
+    vectors = unit(np.random.default_rng(0).normal(size=(10050, 128)) / np.arange(1, 129))
+    assert recall_of_vectors(clustered(vectors[50:], np.arange(10000)), vectors[:50]) >= 0.95
+
+
+@pytest.mark.parametrize("k", [1, 100, 1000])
+def test_recall_holds_at_any_depth(k):
+    random = np.random.default_rng(0)
+    vectors = unit(random.normal(size=(10050, 16)) @ random.normal(size=(16, 64)))
+    assert recall_of_vectors(clustered(vectors[50:], np.arange(10000)), vectors[:50], k=k) >= 0.95
 
 
 def test_reranking_does_not_read_it(index, monkeypatch):

@@ -1,4 +1,4 @@
-"""An approximate index over some shards: vectors in clusters, at four bits a pair of numbers.
+"""An approximate index over some shards: vectors in clusters, as four-bit product codes.
 
 A search scans only the clusters nearest to the query. Codes so short can only shortlist rows, which
 are then rescored from the shards.
@@ -25,6 +25,8 @@ _TRIAL_DEPTH = 512
 _NEAR_COPY = 0.1  # of the usual distance, since some models give all texts high cosines
 _LEAST_SHARE = 0.01  # of the clusters to read, where trials say little
 _SPARE = 4  # rows in a shortlist for each that is wanted
+_LATE_SHARE = 0.15  # of the best rows, that may come from a shortlist's second half
+_SHALLOW = 32  # rows, as for a top ten, which is what the trials set the probes for
 
 
 def build(shards: Sequence[Shard], documents: Longs, on_rows: Callable[[int], None]) -> Any:
@@ -63,16 +65,36 @@ class Approximate:
         """FAISS copies the codes into memory, which reranking should not wait for."""
         return map_index(self._path)
 
-    def shortlist(self, queries: Floats, k: int, allowed: Bools) -> Longs:
-        """Rows among which are nearly all of each query's k nearest. `allowed` is by id.
+    def search(
+        self, queries: Floats, k: int, allowed: Bools, cosines_of: Callable[[Floats, Longs], Floats]
+    ) -> tuple[Floats, Longs]:
+        """The cosines and rows of nearly all of each query's k nearest. `allowed` is by id.
 
-        A row of -1 marks where the clusters ran out.
+        A query for which the clusters ran out has rows of -1.
         """
         share = np.count_nonzero(allowed) / len(allowed)
-        probes = math.ceil(self._index.nprobe / share)
+        # Hits further down the ranking lie in more clusters.
+        probes = math.ceil(self._index.nprobe / share * max(k / _SHALLOW, 1) ** 0.25)
+        found_cosines = np.full((len(queries), k), -np.inf, np.float32)
+        found_rows = np.full((len(queries), k), -1)
+        shortlists = self._shortlist(queries, _SPARE * k, probes, allowed)
+        for place, (query, rows) in enumerate(zip(queries, shortlists, strict=True)):
+            while np.count_nonzero(rows >= 0) >= k:
+                cosines = cosines_of(query, rows[rows >= 0])
+                best = np.argsort(-cosines, kind="stable")[:k]
+                # Where the list's second half holds many of the best, the codes cannot tell its
+                # rows apart, and more of the best lie past its end.
+                if np.count_nonzero(best >= len(rows) // 2) <= _LATE_SHARE * k:
+                    found_cosines[place], found_rows[place] = cosines[best], rows[best]
+                    break
+                rows = self._shortlist(query[None], _SPARE * len(rows), probes, allowed)[0]
+        return found_cosines, found_rows
+
+    def _shortlist(self, queries: Floats, length: int, probes: int, allowed: Bools) -> Longs:
+        """The nearest rows by their codes, in order, and then -1 where the clusters ran out."""
         with selecting(allowed) as selector:
             parameters = import_faiss().SearchParametersIVF(nprobe=probes, sel=selector)
-            _, ids = self._index.search(queries, _SPARE * k, params=parameters)
+            _, ids = self._index.search(queries, length, params=parameters)
         rows = ids + self._shifts[self._first_ids.searchsorted(ids, "right") - 1]
         return np.where(ids < 0, -1, rows)
 

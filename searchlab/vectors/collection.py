@@ -153,12 +153,9 @@ class VectorCollection:
         newer = open_rows.copy()
         for own, _ in self._approximate.parts:
             newer[own or slice(0)] = False
-        listed = self._approximate.shortlist(queries, depth, allowed)
-        rescored = np.full(listed.shape, -np.inf, np.float32)
-        for query, own_rows, own_cosines in zip(queries, listed, rescored, strict=True):
-            own_cosines[own_rows >= 0] = self._cosines(query, own_rows[own_rows >= 0])
+        rescored, listed = self._approximate.search(queries, depth, allowed, self._cosines)
         cosines, rows = _best(depth, (rescored, listed), self._nearest_rows(queries, depth, newer))
-        if len(short := np.flatnonzero(np.count_nonzero(listed >= 0, axis=1) < depth)):
+        if len(short := np.flatnonzero(listed[:, -1] < 0)):
             cosines[short], rows[short] = self._nearest_rows(queries[short], depth, open_rows)
         return cosines, rows
 
