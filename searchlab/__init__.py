@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from searchlab.api.hits import Hit
     from searchlab.api.index import Index
     from searchlab.api.model import Model
+    from searchlab.api.predictor import Predictor
     from searchlab.api.training import train
     from searchlab.errors import SearchlabError, UsageError
     from searchlab.evaluation.runs import Ranking
@@ -25,6 +26,7 @@ __all__ = [
     "Hit",
     "Index",
     "Model",
+    "Predictor",
     "Ranking",
     "SearchlabError",
     "UsageError",
@@ -37,6 +39,7 @@ _HOMES = {
     "Hit": "api.hits",
     "Index": "api.index",
     "Model": "api.model",
+    "Predictor": "api.predictor",
     "train": "api.training",
     "encode": "api.encoding",
     "load_vectors": "export.loading",

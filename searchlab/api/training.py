@@ -13,6 +13,7 @@ from searchlab.api.index import FilePath, Index
 from searchlab.encoding.names import full_name
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
+from searchlab.ingest.examples import Fields
 from searchlab.ingest.options import ReaderArguments, ReaderOptions
 from searchlab.store.catalog import CATALOG
 from searchlab.store.location import locate_data
@@ -39,6 +40,8 @@ def train(
     steps: int | None = None,
     seed: int = 0,
     dev: FilePath | None = None,
+    source_fields: Sequence[str] | None = None,
+    target_field: str | None = None,
     queries: FilePath | None = None,
     qrels: FilePath | None = None,
     settings: Mapping[str, object] | None = None,
@@ -47,12 +50,13 @@ def train(
     replace: bool = False,
     **reading: Unpack[ReaderArguments],
 ) -> TrainReport:
-    """Train a model on sources or on an index, into the folder `output`.
+    """Train a model on sources, an index or labelled files, into the folder `output`.
 
     The same call resumes a run that was killed. The default budget is five minutes.
     """
     if not data:
         raise UsageError("Name the data to train on: files, folders or an index.")
+    fields = Fields.of(source_fields, target_field)
     job = Job(
         kind,
         tuple(map(locate_data, data)),
@@ -63,6 +67,8 @@ def train(
         steps=steps,
         seed=seed,
         dev=None if dev is None else locate_data(dev),
+        source_fields=fields.sources or None,
+        target_field=fields.target or None,
         queries=None if queries is None else locate_data(queries),
         qrels=None if qrels is None else locate_data(qrels),
         settings={name: str(value) for name, value in (settings or {}).items()},
@@ -72,9 +78,7 @@ def train(
     try:
         with join_team(device) as team, open_workspace(folder, job, replace, team) as space:
             trainer = Trainer(job, options, team, space.checkpoint, space.loss_log, compile)
-            corpus = _corpus(space, "index", job.data, job)
-            dev_corpus = _corpus(space, "dev-index", [job.dev], job) if job.dev else None
-            return run(Session(job, space, corpus, dev_corpus), options, trainer)
+            return run(Session(job, space, partial(_corpus, space, job)), options, trainer)
     except OSError as error:
         raise SearchlabError(f"Cannot write {folder}: {error.strerror or error}.") from error
 
@@ -96,7 +100,7 @@ class _IndexCorpus:
         return [ranking.ids for ranking in Index(self._folder).search_many(queries, k, "bm25")]
 
 
-def _corpus(space: Workspace, name: str, data: Sequence[str], job: Job) -> _IndexCorpus:
+def _corpus(space: Workspace, job: Job, name: str, data: Sequence[str]) -> _IndexCorpus:
     if any(Path(path, CATALOG).exists() for path in data):
         if len(data) > 1:
             raise UsageError("An index must be the only data.")
@@ -108,7 +112,7 @@ def _corpus(space: Workspace, name: str, data: Sequence[str], job: Job) -> _Inde
             reading: dict[str, Any] = (
                 {"id_prefix": f"{number}/"} if number and not job.qrels else {}
             )
-            reading |= job.reading
+            reading |= {"text_fields": job.source_fields} | job.reading
             if space.folder.is_relative_to(path):
                 own = glob.escape(str(space.folder.relative_to(path)))
                 reading["exclude"] = [*ReaderOptions().updated(reading).exclude, f"/{own}/"]
@@ -121,4 +125,5 @@ def _parent(given: FilePath | None) -> str | None:
     if given is None:
         return None
     is_path = isinstance(given, os.PathLike) or Path(given).is_file()
+    is_path = is_path or Path(given, "config.json").exists()
     return str(Path(given).resolve()) if is_path else full_name(str(given))

@@ -19,6 +19,7 @@ from searchlab.commands.encode import encode
 from searchlab.commands.index import index
 from searchlab.commands.info import info
 from searchlab.commands.options import quiet_option
+from searchlab.commands.predict import predict
 from searchlab.commands.run import run
 from searchlab.commands.search import search
 from searchlab.commands.show import show
@@ -65,6 +66,7 @@ class _Commands(click.Group):
         corpus,
         encode,
         train,
+        predict,
     ],
     context_settings={"max_content_width": 100},
 )

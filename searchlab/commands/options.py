@@ -87,6 +87,14 @@ def reader_options(command: Command) -> Command:
     return command
 
 
+def example_options(command: Command) -> Command:
+    click.option("--target-field", metavar="NAME", help="The label, tags, answer or translation.")(
+        command
+    )
+    text = "The model's input. Repeat it for a pair."
+    return _repeatable("--source-field", "source_fields", "NAME", text)(command)
+
+
 def machine_options(command: Command) -> Command:
     click.option("--ray", metavar="ADDRESS", help="Run the model on this Ray cluster.")(command)
     threads_option(command)

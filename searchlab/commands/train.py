@@ -1,5 +1,7 @@
 """`searchlab train`."""
 
+import ctypes
+import platform
 from dataclasses import asdict
 from typing import Any
 
@@ -9,18 +11,19 @@ from searchlab.commands import options
 from searchlab.commands.terminal import print_json
 from searchlab.wording import plural, printable
 
+_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from malloc.h
+
 
 @click.command()
 @click.argument("kind")
 @click.argument("data", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="DIR", required=True, help="The model's folder.")
-@click.option(
-    "--arch", metavar="A", help="A retriever's: bert, elmo, static. word2vec's: skipgram, cbow."
-)
+@click.option("--arch", metavar="A", help="One of those beside KIND, above.")
 @click.option("--size", type=click.Choice(["tiny", "small", "base"]), help="Default: tiny.")
 @click.option("--from", "start_from", metavar="M", help="Go on from this model.")
 @options.budget_options
 @click.option("--dev", metavar="FILE", help="Validate on this. Default: on a part of the data.")
+@options.example_options
 @click.option("--queries", metavar="FILE", help="With --qrels, fine-tune a retriever on these.")
 @click.option("--qrels", metavar="FILE", help="The queries' judgments.")
 @click.option("--set", "settings", metavar="KEY=VALUE", multiple=True, help="A rare setting.")
@@ -33,20 +36,32 @@ from searchlab.wording import plural, printable
 def train(
     kind: str, data: tuple[str, ...], settings: tuple[str, ...], style: str, **asked: Any
 ) -> None:
-    """Train a model: a retriever, bert, elmo or word2vec.
+    """Train a model. If it is killed, the same command resumes.
 
-    DATA is an index, or any sources that `index` reads. If it is killed, the same command resumes.
+    \b
+    KIND         --arch                      DATA
+    retriever    bert, elmo, static          an index, or sources that `index` reads
+    bert, elmo, gpt                          the same
+    word2vec     skipgram, cbow              the same
+    autoencoder  transformer, rnn, cnn       the same
+    classifier   lstm, gru, rnn, cnn, bert   records with a text or a pair, and a label
+    ulmfit                                   the same, and text with no labels
+    tagger       lstm, gru, rnn, bert        records with tokens and tags
+    qa                                       questions, contexts and answers
+    translator   transformer, rnn, cnn       records with a source and a target
 
     \b
     Examples:
       searchlab train retriever corpora/sample/corpus.jsonl --arch elmo -o my-elmo --minutes 1
       searchlab train retriever sample --from minilm -o adapted --minutes 10
+      searchlab train classifier reviews.csv --from minilm -o sentiment
     """
     if malformed := [own for own in settings if "=" not in own]:
         raise click.UsageError(f"--set takes KEY=VALUE, not {malformed[0]!r}.")
     from searchlab.api.training import train as train_model
     from searchlab.training.team import is_follower
 
+    _keep_freed_memory()
     pairs = dict(own.split("=", 1) for own in settings)
     report = train_model(kind, *data, settings=pairs, **asked)
     if is_follower():
@@ -57,3 +72,11 @@ def train(
     work = f"{plural(report.steps, 'step')} on {plural(report.tokens, 'token')}"
     click.echo(printable(f"Saved {report.path} after {work}, in {report.seconds:,.0f} s."))
     click.echo(f"The {report.measure} went from {report.before:.3f} to {report.after:.3f}.")
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands a step's tensors back to the system, and the next step faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_MMAP_MAX, 0)
+        libc.mallopt(_TRIM_THRESHOLD, (1 << 31) - 1)

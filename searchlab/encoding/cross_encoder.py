@@ -20,7 +20,7 @@ from searchlab.encoding.streams import Streams
 from searchlab.encoding.windows import is_mostly_known, token_ends, unknown_token
 from searchlab.errors import SearchlabError
 from searchlab.models.bert_settings import BertSettings
-from searchlab.models.pair_head import load_pair_scorer
+from searchlab.models.head_weights import load_pair_scorer
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +102,7 @@ class _OwnScorer:
     @torch.inference_mode()
     def _run(self, inputs: list[Ints]) -> list[float]:
         both, mask = (torch.from_numpy(own).to(self._device) for own in pad(inputs))
-        logits = self._module(both[..., 0], mask, both[..., 1])
+        logits = self._module(both[..., 0], mask, both[..., 1])[:, 0]
         scores: list[float] = (logits if self._gives_logits else logits.sigmoid()).tolist()
         return scores
 

@@ -21,7 +21,9 @@ _OWN_FILES = (
 )
 
 
-def fetch_model(name: str, revision: str | None = None, for_pairs: bool = False) -> Path:
+def fetch_model(
+    name: str, revision: str | None = None, for_pairs: bool = False, for_task: bool = False
+) -> Path:
     """`name` is a full name. A folder from the hub is named after its revision."""
     if is_folder(name):
         if not Path(name).is_dir():
@@ -42,9 +44,9 @@ def fetch_model(name: str, revision: str | None = None, for_pairs: bool = False)
         weights = huggingface_hub.try_to_load_from_cache(name, WEIGHTS, revision=revision)
         cached = Path(weights).parent if isinstance(weights, str) else None
         # Another program may have cached the weights without the files that say how to pool.
-        if cached and (revision or for_pairs or (cached / "modules.json").exists()):
+        if cached and (revision or for_pairs or for_task or (cached / "modules.json").exists()):
             return cached
-        return _download(name, revision, for_pairs)
+        return _download(name, revision, for_pairs, for_task)
     except SearchlabError:
         raise
     except Exception as error:  # The hub's client lets its HTTP library's own errors through.
@@ -63,7 +65,7 @@ def require_library(error: UnsupportedModelError, is_its_model: bool) -> None:
         )
 
 
-def _download(name: str, revision: str | None, for_pairs: bool) -> Path:
+def _download(name: str, revision: str | None, for_pairs: bool, for_task: bool) -> Path:
     from huggingface_hub import hf_hub_download, model_info
 
     # Without a network this fails at once, where a download would retry for half a minute.
@@ -74,12 +76,13 @@ def _download(name: str, revision: str | None, for_pairs: bool) -> Path:
     try:
         if "config.json" not in files:
             raise UnsupportedModelError(f"The model {name} has no config.json.")
-        config = Path(hf_hub_download(name, "config.json", revision=revision))
-        read_settings(read_json(config), name)
+        config = read_json(Path(hf_hub_download(name, "config.json", revision=revision)))
+        if not (for_task and config.get("model_type") == "gpt2"):
+            read_settings(config, name)
         if WEIGHTS not in files:
             raise UnsupportedModelError(f"The model {name} has no {WEIGHTS}.")
     except UnsupportedModelError as error:
-        require_library(error, for_pairs or "modules.json" in files)
+        require_library(error, not for_task and (for_pairs or "modules.json" in files))
         wanted = list(filter(is_wanted, files))
     if not any(file.endswith(".safetensors") for file in wanted):
         raise SearchlabError(f"The model {name} has no {WEIGHTS}; pickled weights are not loaded.")

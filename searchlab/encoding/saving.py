@@ -14,10 +14,15 @@ from searchlab.encoding.checkpoint import POOLING_FLAGS, WEIGHTS, Checkpoint, re
 from searchlab.models.bert import Bert
 from searchlab.models.embedder import Embedder
 from searchlab.models.networks import stored_weights
-from searchlab.models.settings import FORMAT_KEY, MODEL_FORMAT, as_config
+from searchlab.models.settings import FORMAT_KEY, MODEL_FORMAT, TASK_KEY, as_config
 
 _STOCK = "sentence_transformers.models."
-_OWN_TOKENIZER = {
+# What a parent's config says of its own file and head.
+_STALE = (
+    *("torch_dtype", "dtype", "_name_or_path", "architectures", TASK_KEY),
+    *("id2label", "label2id", "num_labels", "_num_labels", "problem_type"),
+)
+OWN_TOKENIZER = {
     "tokenizer_class": "PreTrainedTokenizerFast",
     "split_special_tokens": True,
     **{
@@ -35,18 +40,18 @@ def save_embedder(
     tokenizer: Tokenizer,
     parent: Checkpoint | None = None,
     head: Mapping[str, Tensor] | None = None,
+    task: Mapping[str, Any] | None = None,
 ) -> None:
     """The `parent` that it was trained from gives its family, prompts and length limit.
 
-    `head` is what pretraining put on top, by its stored names.
+    `head` is what training put on top, by its stored names, and `task` describes it in the config.
     """
     network = embedder.encoder
-    config, tokenizer_config = as_config(network.settings), _OWN_TOKENIZER
+    config, tokenizer_config = as_config(network.settings), OWN_TOKENIZER
     if parent and not parent.is_bilm:
         config = read_json(parent.folder / "config.json") | {FORMAT_KEY: MODEL_FORMAT}
         tokenizer_config = read_json(parent.folder / "tokenizer_config.json", {})
-    for stale in ("torch_dtype", "dtype", "_name_or_path", "architectures"):
-        config.pop(stale, None)
+    config = {key: own for key, own in config.items() if key not in _STALE} | dict(task or {})
     # sentence-transformers mixes layers only if the network is asked to return them.
     write_json(folder / "config.json", config | {"output_hidden_states": embedder.mix is not None})
     write_json(folder / "tokenizer_config.json", tokenizer_config)

@@ -1,4 +1,7 @@
-"""The tokenizers of searchlab's own models. All fold case, and take Chinese by the character."""
+"""The tokenizers of searchlab's own models. They fold case, and take Chinese by the character.
+
+Those of the models that write text are in `writing.py`.
+"""
 
 import json
 from collections import Counter

@@ -34,7 +34,7 @@ _ID_FIELDS = (
     *("document_id", "documentid", "pid", "uid", "uuid"),
 )
 _TITLE_FIELDS = ("title", "headline", "subject", "name")
-_TEXT_FIELDS = (
+TEXT_FIELDS = (
     *("text", "contents", "content", "body", "abstract", "passage", "description"),
     *("document", "summary", "message", "comment", "review"),
 )
@@ -72,7 +72,7 @@ class DocumentMaker:
         self._options = options
         self._ids = (options.id_field,) if options.id_field else _ID_FIELDS
         self._titles = (options.title_field,) if options.title_field else _TITLE_FIELDS
-        self._texts: Wanted = [(name,) for name in options.text_fields] or [_TEXT_FIELDS]
+        self._texts: Wanted = [(name,) for name in options.text_fields] or [TEXT_FIELDS]
         self.wanted = [self._ids, self._titles, *self._texts]
         self._named = [*filter(None, (options.id_field, options.title_field)), *options.text_fields]
         self._nested = [name for name in self._named if "." in name]
@@ -88,7 +88,7 @@ class DocumentMaker:
                 if type(record) is not dict and not isinstance(record, Mapping):  # That is slow.
                     raise _not_a_record(record)
                 for name in self._nested:
-                    record = _lift(record, name)
+                    record = lift(record, name)
                 names = tuple(record)
                 layout = self._layouts.get(names) or self._find_layout(names, file, place)
                 if layout.id:
@@ -148,7 +148,7 @@ class DocumentMaker:
         if not layout.texts and layout.others:
             missing = no_field("text", names, self._texts[0])
             surprises.append(f"{missing}, so only the title is searched; see --text-field")
-        second = find_field(layout.others, _TEXT_FIELDS)
+        second = find_field(layout.others, TEXT_FIELDS)
         if second and not self._options.text_fields:
             surprises.append(f"{second!r} is only kept as metadata; see --text-field")
         for surprise in filter(self._is_news, surprises):
@@ -172,12 +172,12 @@ def _not_a_record(value: object) -> BadRecordError:
     return BadRecordError(f"a document must be a mapping, not {value!r:.40}")
 
 
-def _lift(record: Mapping[str, Any], path: str) -> Mapping[str, Any]:
+def lift(record: Mapping[str, Any], path: str) -> Mapping[str, Any]:
     """Move the value at `a.b` out of the nested object and into a field of that name."""
     outer, _, inner = path.partition(".")
     if path in record or not isinstance(record.get(outer), Mapping):
         return record
-    nested = dict(_lift(record[outer], inner))
+    nested = dict(lift(record[outer], inner))
     return {**record, outer: nested, path: nested.pop(inner)} if inner in nested else record
 
 

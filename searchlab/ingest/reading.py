@@ -1,6 +1,7 @@
 """One file's documents, whatever its format."""
 
 import json
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,8 @@ from searchlab.ingest.formats import EXTRACTORS, RECORD_READERS, choose_format
 from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.options import ReaderOptions
 from searchlab.ingest.records.delimited import find_layout
+
+log = logging.getLogger(__name__)
 
 
 class SourceReader:
@@ -40,6 +43,18 @@ class SourceReader:
             cause = "its format is not clear; name it, as in --as csv or --as text"
             raise UnreadableError(file.name, cause)
         return name
+
+    def documents(self, file: InputFile) -> Iterator[Document]:
+        """Those of a file on its own, for a caller that keeps no account of sources."""
+        name = self.format_of(file)
+        if name in EXTRACTORS:
+            yield self.whole(file, name, "")[0]
+            return
+        for own in self.records(file, name):
+            if isinstance(own, Skipped):
+                log.warning("Skipped %s", own.error)
+            else:
+                yield own
 
     def records(self, file: InputFile, name: str) -> Iterator[Document | Skipped]:
         records = RECORD_READERS[name](file, self.maker.wanted, self.options)

@@ -2,17 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
-import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
-from searchlab.errors import SearchlabError
 from searchlab.models.bert import Bert
 from searchlab.models.bert_settings import BertSettings
+from searchlab.models.weights import load_module, read_tensors, stored_tensors
 
 # Several names on the right are stacked into our one matrix.
 _EMBEDDINGS = {
@@ -46,51 +41,16 @@ _PRETRAINING_HEAD = {
 }
 
 
-class _Uninitialized(TorchFunctionMode):
-    """Skip the random weights that loading overwrites: even meta ones cost a second of imports."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__module__", None) == "torch.nn.init":
-            return args[0] if args else kwargs["tensor"]
-        return func(*args, **kwargs or {})
-
-
 def load_bert(settings: BertSettings, weights: Path) -> Bert:
-    """Build the network in fp32, checking every name and shape. Spare tensors are ignored."""
-    published = read_published(weights)
-    with torch.device("meta"), _Uninitialized():
-        bert = Bert(settings)
-    sources = _sources(settings)
-    state: dict[str, Tensor] = {}
-    for name, expected in bert.state_dict().items():
-        module, kind = name.rsplit(".", 1)
-        names = [f"{source}.{kind}" for source in sources[module]]
-        shape = (expected.shape[0] // len(names), *expected.shape[1:])
-        for source in names:
-            if source not in published or published[source].shape != shape:
-                raise SearchlabError(
-                    f"{weights} has no tensor '{source}' of shape {shape}, "
-                    "which its config.json calls for."
-                )
-        state[name] = torch.cat([published[source] for source in names]).float()
-    bert.load_state_dict(state, assign=True)
-    return bert.eval()
+    return load_module(lambda: Bert(settings), read_published(weights), _sources(settings), weights)
 
 
 def read_published(weights: Path) -> dict[str, Tensor]:
-    try:
-        return {_plain_name(name): tensor for name, tensor in load_file(weights).items()}
-    except SafetensorError as error:
-        raise SearchlabError(f"{weights} is not a whole safetensors file ({error}).") from None
+    return {_plain_name(name): tensor for name, tensor in read_tensors(weights).items()}
 
 
 def published_weights(bert: Bert) -> dict[str, Tensor]:
-    sources, published = _sources(bert.settings), {}
-    for name, tensor in bert.state_dict().items():
-        module, kind = name.rsplit(".", 1)
-        for source, part in zip(sources[module], tensor.chunk(len(sources[module])), strict=True):
-            published[f"{source}.{kind}"] = part
-    return published
+    return stored_tensors(bert, _sources(bert.settings))
 
 
 def published_head_name(name: str) -> str:

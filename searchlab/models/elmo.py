@@ -1,10 +1,9 @@
 """ELMo (Peters et al., 2018): a forward and a backward language model over the same words."""
 
-import warnings
-
 import torch
 from torch import Tensor, nn
 
+from searchlab.models.recurrent import flipped, fused_rnn
 from searchlab.models.settings import ElmoSettings
 from searchlab.models.spelling import CHARACTERS
 
@@ -62,7 +61,8 @@ class ProjectedLstm(nn.Module):
     ) -> tuple[Tensor, State | None]:
         """With no state it starts from zeros, and returns none."""
         if state is None and not (self.settings.cell_clip or self.settings.projection_clip):
-            return self._fused(inputs), None
+            with fused_rnn():
+                return self.lstm(inputs.to(next(self.parameters()).dtype))[0], None
         # torch's fused LSTM can neither clip, nor keep each row's state at its own last word.
         from_input, from_output, *biases, projection = self.lstm.parameters()
         output, cells = state or self.zero_state(len(inputs))
@@ -77,12 +77,6 @@ class ProjectedLstm(nn.Module):
             cells = torch.where(is_word, new_cells, cells)
             outputs.append(output)
         return torch.stack(outputs, 1), state and (output.detach(), cells.detach())
-
-    def _fused(self, inputs: Tensor) -> Tensor:
-        """cuDNN's autocast would choose fp16, and oneDNN warns that it has no projections."""
-        with torch.autocast("cuda", enabled=False), warnings.catch_warnings(action="ignore"):
-            outputs: Tensor = self.lstm(inputs.to(next(self.parameters()).dtype))[0]
-        return outputs
 
     def zero_state(self, batch: int) -> State:
         zeros = next(self.parameters()).new_zeros
@@ -122,8 +116,8 @@ class Elmo(nn.Module):
         if mask is None:
             mask = torch.ones(words.shape[:2], dtype=torch.bool, device=words.device)
         ahead = self._stack(self.rightward, words, mask, memory)
-        behind = self._stack(self.leftward, _reversed(words, mask), mask, memory)
-        pairs = [(words, words), *zip(ahead, (_reversed(own, mask) for own in behind), strict=True)]
+        behind = self._stack(self.leftward, flipped(words, mask), mask, memory)
+        pairs = [(words, words), *zip(ahead, (flipped(own, mask) for own in behind), strict=True)]
         return [torch.cat(pair, -1) for pair in pairs]
 
     def _stack(
@@ -143,13 +137,6 @@ class Elmo(nn.Module):
             states = outputs + states if layers and self.settings.skip else outputs
             layers.append(states)
         return layers
-
-
-def _reversed(states: Tensor, mask: Tensor) -> Tensor:
-    """Each row's words from last to first, with its padding still on the right."""
-    places = torch.arange(states.shape[1], device=states.device)
-    sources = torch.where(mask, mask.sum(1, keepdim=True) - 1 - places, places)
-    return states.take_along_dim(sources[..., None], 1)
 
 
 def _clip(values: Tensor, limit: float) -> Tensor:

@@ -7,16 +7,17 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from searchlab.errors import SearchlabError
+from searchlab.models.awd_lstm import AwdLstm
 from searchlab.models.bert import Bert
 from searchlab.models.bert_settings import BertSettings
 from searchlab.models.bert_weights import load_bert, published_weights
 from searchlab.models.elmo import Elmo
 from searchlab.models.elmo_weights import load_bilm
-from searchlab.models.settings import ElmoSettings, NetworkSettings
+from searchlab.models.settings import AwdLstmSettings, ElmoSettings, NetworkSettings
 from searchlab.models.word2vec import WordTable
 
 # Each has `width` and `tokens`. `layers` gives every layer's states, and `forward` the last.
-Network = Bert | Elmo | WordTable
+Network = Bert | Elmo | WordTable | AwdLstm
 
 HEAD_PREFIX = "head."
 
@@ -24,6 +25,8 @@ HEAD_PREFIX = "head."
 def build_network(settings: NetworkSettings) -> Network:
     if isinstance(settings, BertSettings):
         return Bert(settings)
+    if isinstance(settings, AwdLstmSettings):
+        return AwdLstm(settings)
     return Elmo(settings) if isinstance(settings, ElmoSettings) else WordTable(settings)
 
 

@@ -9,6 +9,7 @@ from searchlab.models.bert_settings import BertSettings, bert_config, read_bert_
 
 MODEL_FORMAT = 1
 FORMAT_KEY = "searchlab_format"
+TASK_KEY = "searchlab_task"  # what a model predicts, if it does more than embed
 
 
 @dataclass(frozen=True)
@@ -39,20 +40,35 @@ class TableSettings:
     max_tokens: int = 512
 
 
-NetworkSettings = BertSettings | ElmoSettings | TableSettings
-_OWN_FAMILIES: dict[str, type[ElmoSettings | TableSettings]] = {
+@dataclass(frozen=True)
+class AwdLstmSettings:
+    vocabulary: int
+    width: int  # of the word vectors, and of the last layer
+    hidden: int  # of the other layers
+    layers: int = 3
+    dropout: float = 0.3  # on the word vectors; the other kinds are in proportion
+    max_tokens: int = 512
+
+
+NetworkSettings = BertSettings | ElmoSettings | TableSettings | AwdLstmSettings
+_OWN_FAMILIES: dict[str, type[ElmoSettings | TableSettings | AwdLstmSettings]] = {
+    "awd-lstm": AwdLstmSettings,
     "elmo": ElmoSettings,
     "word-table": TableSettings,
 }
 
 
-def read_settings(config: Mapping[str, Any], model: str) -> NetworkSettings:
-    """`model` names it in errors."""
+def check_format(config: Mapping[str, Any], model: str) -> None:
     if config.get(FORMAT_KEY, 0) > MODEL_FORMAT:
         raise SearchlabError(
             f"The model {model} has format {config[FORMAT_KEY]}, and this searchlab reads up to "
             f"format {MODEL_FORMAT}; upgrade searchlab."
         )
+
+
+def read_settings(config: Mapping[str, Any], model: str) -> NetworkSettings:
+    """`model` names it in errors."""
+    check_format(config, model)
     if (family := _OWN_FAMILIES.get(config.get("model_type", ""))) is None:
         return read_bert_settings(config, model)
     values = {field.name: config[field.name] for field in fields(family)}

@@ -9,6 +9,7 @@ from searchlab.errors import UsageError
 
 SIZES = ("tiny", "small", "base")
 DEFAULT_MINUTES = 5.0
+_KEEP_THEIR_ARCH = ("retriever", "translator", "autoencoder")
 
 Settings = TypeVar("Settings")
 
@@ -26,6 +27,8 @@ class Job:
     steps: int | None = None
     seed: int = 0
     dev: str | None = None
+    source_fields: tuple[str, ...] | None = None
+    target_field: str | None = None
     queries: str | None = None
     qrels: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
@@ -40,7 +43,7 @@ class Job:
             raise UsageError("--seed must be a whole number from 0 up.")
         if self.size not in (None, *SIZES):
             raise UsageError(f"There is no size '{self.size}', only {', '.join(SIZES)}.")
-        if self.parent and (self.size or (self.arch and self.kind == "retriever")):
+        if self.parent and (self.size or (self.arch and self.kind in _KEEP_THEIR_ARCH)):
             raise UsageError("The model of --from has its own --arch and --size.")
         if (self.queries is None) != (self.qrels is None):
             raise UsageError("--queries and --qrels go together.")
@@ -59,12 +62,25 @@ class Optimising:
 
     rate: float = setting(1e-3)  # at its peak
     warmup: float = setting(0.06, most=1)  # as a share of each stage
+    floor: float = setting(0.0, most=1)  # the share of the peak at which the rate starts and ends
     weight_decay: float = setting(0.01)
     clip: float = setting(1.0, least=1e-6)
     accumulate: int = setting(1, least=1)  # batches to a step
     batch_tokens: int = setting(4096, least=16)
     validations: int = setting(6, least=1)  # in each stage
     precision: str = setting("auto", among=("auto", "fp32", "bf16"))
+
+
+@dataclass(frozen=True)
+class InEpochs(Optimising):
+    """Small data is used up long before the budget is."""
+
+    epochs: float = setting(10.0)  # at most, unless --steps is given; 0 is no limit
+
+    def most_steps(self, batches: int, share: float = 1, least: int = 100) -> int | None:
+        """A few dozen examples need more steps than their epochs come to, hence the `least`."""
+        steps = max(self.epochs * batches / self.accumulate, least)
+        return math.ceil(share * steps) if self.epochs else None
 
 
 def apply_settings(defaults: Settings, given: Mapping[str, Any]) -> Settings:

@@ -7,7 +7,19 @@ from typing import Any, NamedTuple
 
 from searchlab.errors import UsageError
 from searchlab.training.job import Job, Optimising, apply_settings, check_names
-from searchlab.training.kinds import bert, elmo, retriever, word2vec
+from searchlab.training.kinds import (
+    autoencoder,
+    bert,
+    classifier,
+    elmo,
+    gpt,
+    qa,
+    retriever,
+    tagger,
+    translator,
+    ulmfit,
+    word2vec,
+)
 from searchlab.training.session import Plan, Session, Verdict
 from searchlab.training.shapes import shape_names
 from searchlab.training.stage import StageReport
@@ -20,6 +32,11 @@ class Kind(NamedTuple):
     defaults: Callable[[Job], Optimising]
     plan: Callable[[Session, Any], Plan]
     shapes: dict[str, str]  # for each --arch, the default first, its row of SHAPES
+    is_labelled: bool = False  # Its data is examples, where that of the others is documents.
+
+
+_TABLES = dict.fromkeys(("lstm", "gru", "rnn", "cnn", "bert"), "static")
+_TRANSLATORS = {"transformer": "transformer", "rnn": "recurrent", "cnn": "recurrent"}
 
 
 KINDS = {
@@ -31,6 +48,15 @@ KINDS = {
     "word2vec": Kind(
         lambda _: word2vec.Options(), word2vec.plan, {"skipgram": "static", "cbow": "static"}
     ),
+    "classifier": Kind(classifier.defaults, classifier.plan, _TABLES, True),
+    "tagger": Kind(
+        tagger.defaults, tagger.plan, {own: "static" for own in _TABLES if own != "cnn"}, True
+    ),
+    "qa": Kind(qa.defaults, qa.plan, {"bert": "static"}, True),
+    "translator": Kind(translator.defaults, translator.plan, _TRANSLATORS, True),
+    "autoencoder": Kind(autoencoder.defaults, autoencoder.plan, _TRANSLATORS),
+    "gpt": Kind(gpt.defaults, gpt.plan, {"gpt": "gpt"}),
+    "ulmfit": Kind(ulmfit.defaults, ulmfit.plan, {"awd-lstm": "awd-lstm"}, True),
 }
 
 
@@ -58,6 +84,8 @@ def choose_options(job: Job) -> Optimising:
         )
     if job.queries and job.kind != "retriever":
         raise UsageError("--queries and --qrels are for a retriever.")
+    if job.target_field and not kind.is_labelled:
+        raise UsageError(f"{job.kind} learns from text alone, so it takes no --target-field.")
     defaults = kind.defaults(job)
     shape = [] if job.parent else shape_names(kind.shapes[job.arch or next(iter(kind.shapes))])
     check_names(job.settings, [*(field.name for field in fields(defaults)), *shape])
@@ -67,7 +95,10 @@ def choose_options(job: Job) -> Optimising:
 
 
 def run(session: Session, options: Optimising, trainer: Trainer) -> TrainReport:
-    plan = KINDS[session.job.kind].plan(session, options)
+    kind = KINDS[session.job.kind]
+    if not kind.is_labelled:  # Now, while all the processes are here to wait for it.
+        _ = session.corpus, session.dev_corpus
+    plan = kind.plan(session, options)
     try:
         trainer.fit(plan.model, plan.stages)
     except DivergedError:
@@ -84,6 +115,10 @@ def _publish(session: Session, options: Optimising, trainer: Trainer, plan: Plan
     verdict = Verdict(
         f"validation loss of the {last.name} stage", last.before, last.best, last.best < last.before
     )
+    if measure := plan.stages[len(stages) - 1].measure:
+        both = zip(plan.stages, stages, strict=False)
+        before = next(report.before for stage, report in both if stage.measure == measure)
+        verdict = Verdict(measure, before, last.best, last.best < before)
     if plan.judge:
         with trainer.evaluating(plan.model):
             verdict = plan.judge()

@@ -69,8 +69,15 @@ class Split(NamedTuple):
 class Session:
     job: Job
     space: Workspace
-    corpus: Corpus
-    dev_corpus: Corpus | None
+    open_corpus: Callable[[str, Sequence[str]], Corpus]  # from a name for its work, and the data
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return self.open_corpus("index", self.job.data)
+
+    @cached_property
+    def dev_corpus(self) -> Corpus | None:
+        return self.open_corpus("dev-index", [self.job.dev]) if self.job.dev else None
 
     @cached_property
     def parent(self) -> Checkpoint | None:
@@ -85,15 +92,19 @@ class Session:
     def random(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.job.seed, 2, purpose])
 
+    def seed_layers(self) -> None:
+        """Before new layers are made, so that a resumed run and every process make the same."""
+        torch.manual_seed(self.job.seed)
+
     def start(self, make: Callable[[], tuple[Embedder, Tokenizer]]) -> Checkpoint:
         """A new model. It is saved, so that from here on it is read like any other."""
 
         def save(folder: Path) -> None:
-            torch.manual_seed(self.job.seed)
+            self.seed_layers()
             save_embedder(folder, *make())
 
         folder = self.space.prepared("start", save)
-        torch.manual_seed(self.job.seed)  # For the layers that an objective adds.
+        self.seed_layers()  # For those that an objective adds.
         return read_checkpoint(str(self.space.folder), folder)
 
     def tokens(self, checkpoint: Checkpoint, name: str = "tokens") -> TokenStore:

@@ -21,6 +21,8 @@ class Stage:
     # Work that belongs to the stage, and is not repeated on resuming. It is told its seconds.
     begin: Callable[[float], None] = lambda seconds: None
     end: Callable[[], None] = lambda: None
+    most_steps: int | None = None  # Under a budget of minutes, it ends at these if they come first.
+    measure: str = ""  # what `validate` gives, if stages in a row share it
 
 
 @dataclass(frozen=True)

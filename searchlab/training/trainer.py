@@ -51,6 +51,7 @@ class Trainer:
         self._at = resuming.Position()
         self._began = self._saved = self._shown = time.monotonic()
         self._best: resuming.Tensors = {}
+        self._saving_seconds = 0.0
 
     @property
     def seconds(self) -> float:
@@ -116,7 +117,9 @@ class Trainer:
                 if is_due:
                     at.validations = int(done * self._options.validations)
                     self._keep_if_best(stage, everything)
-                if is_due or team.leaders(time.monotonic() - self._saved) > CHECKPOINT_SECONDS:
+                # A large model on a slow disk spends no more than a tenth of its time saving.
+                pause = max(CHECKPOINT_SECONDS, 10 * self._saving_seconds)
+                if is_due or team.leaders(time.monotonic() - self._saved - pause) > 0:
                     self._save(stage, everything, optimiser)
         except DivergedError:
             self._end(stage, everything)
@@ -154,19 +157,20 @@ class Trainer:
         """A few steps. Returns how much of the stage is done, up to 1."""
         at, team = self._at, self._team
         began, tokens, count = time.monotonic(), 0, _ROUND_STEPS[team.device.type]
-        count = count if steps is None else min(count, steps - at.step)
-        done, total = self._done(steps), torch.zeros((), device=team.device)
+        last = self._last_step(stage, steps)
+        count = min(count, last - at.step) if last else count
+        done, total = self._done(stage, steps), torch.zeros((), device=team.device)
         objective.train()
         for _ in range(count):
             # By the clock, the first steps would all be at the very start of the warm-up.
-            rate = self._rate(max(done, 1e-3) if steps is None else (at.step + 0.5) / steps)
+            rate = self._rate(max(done, (at.step + 0.5) / last if last else 1e-3))
             for group in optimiser.param_groups:
                 group["lr"] = rate * group["pace"]
             own = [next(batches) for _ in range(self._options.accumulate)]
             total += self._step(objective, optimiser, own)
             tokens += team.size * sum(batch.tokens for batch in own)
             at.step += 1
-        loss, done = team.mean(total) / count, self._done(steps)
+        loss, done = team.mean(total) / count, self._done(stage, steps)
         speed, at.tokens = tokens / (time.monotonic() - began), at.tokens + tokens
         self._check_finite(stage, loss)
         self._record(stage, loss=loss, rate=rate, tokens_per_second=round(speed))
@@ -201,17 +205,22 @@ class Trainer:
 
     def _rate(self, done: float) -> float:
         """Up in a line through the warm-up, and then down in a line."""
-        warmup = self._options.warmup
-        return self._options.rate * (
-            done / warmup if done < warmup else (1 - done) / (1 - warmup or 1)
-        )
+        warmup, floor = self._options.warmup, self._options.floor
+        height = done / warmup if done < warmup else (1 - done) / (1 - warmup or 1)
+        return self._options.rate * (floor + (1 - floor) * height)
 
-    def _done(self, steps: int | None) -> float:
+    def _done(self, stage: Stage, steps: int | None) -> float:
         at = self._at
-        if steps is not None:
-            return at.step / steps
+        by_steps = at.step / (self._last_step(stage, steps) or math.inf)
+        if steps is not None or not at.step:
+            return by_steps
         spent = self._team.leaders(self.seconds) - at.started
-        return min(spent / max(at.deadline - at.started, 1e-9), 1) if at.step else 0
+        return min(max(spent / max(at.deadline - at.started, 1e-9), by_steps), 1)
+
+    def _last_step(self, stage: Stage, steps: int | None) -> int | None:
+        if steps is not None or stage.most_steps is None:
+            return steps
+        return math.ceil(stage.most_steps / self._team.size)
 
     def _steps_of(self, stages: Sequence[Stage], place: int) -> int | None:
         if self._job.steps is None:
@@ -267,7 +276,7 @@ class Trainer:
                 self._at.log_bytes = file.tell()
 
     def _save(self, stage: Stage, everything: nn.Module, optimiser: torch.optim.Optimizer) -> None:
-        weights = resuming.tensors_of(everything)
+        weights, began = resuming.tensors_of(everything), time.monotonic()
         # The last step's loss was taken before its update.
         self._check_finite(stage, sum(own.sum().item() for own in everything.parameters()))
         if self._team.is_leader:
@@ -277,3 +286,4 @@ class Trainer:
                 self._checkpoint, self._at, weights=weights, optimiser=moments, best=self._best
             )
         self._saved = time.monotonic()
+        self._saving_seconds = self._saved - began

@@ -111,10 +111,10 @@ def _claim(space: Workspace, job: Job, replace: bool, stack: ExitStack) -> None:
         stack.enter_context(FileLock(space.work / "lock", timeout=0))
     except Timeout:
         raise SearchlabError(f"Another process is training {folder}.") from None
-    if earlier == asked:
+    differences = ", ".join(name for name in asked if asked[name] != earlier.get(name))
+    if not differences:
         return
     if earlier and space.checkpoint.exists() and not replace:
-        differences = ", ".join(name for name in asked if asked[name] != earlier.get(name))
         raise SearchlabError(
             f"{folder} holds an unfinished run that differs in its {differences}; "
             "repeat its command to resume it, or add --replace."

@@ -1,0 +1,93 @@
+"""`searchlab predict`."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from searchlab.commands import options
+from searchlab.commands.terminal import print_json
+from searchlab.wording import printable, printable_lines
+
+_FILE_NAME = re.compile(r"\S*(/\S*|\.[A-Za-z]\w{1,6})")
+_LINES: dict[str, Callable[[dict[str, Any]], str]] = {
+    "classifier": lambda own: f"{printable(own['label'])}\t{own['score']:.3f}",
+    "tagger": lambda own: printable(
+        " ".join(map("/".join, zip(own["tokens"], own["tags"], strict=True)))
+    ),
+    "qa": lambda own: printable(own["answer"] or "(no answer)"),
+    "translator": lambda own: printable(own["text"]),
+    "gpt": lambda own: printable_lines(own["text"].strip()),
+}
+
+
+@click.command()
+@click.argument("model")
+@click.argument("given", metavar="[INPUT]", required=False)
+@click.option("--text", "texts", multiple=True, help="The input itself. Repeat it for a pair.")
+@click.option("--score", is_flag=True, help="Measure the model on a labelled INPUT.")
+@options.example_options
+@click.option("--beam", type=int, metavar="N", help="Search so many texts. Default: greedy.")
+@click.option("--length-penalty", type=float, metavar="X", help="0 favours short ones. Default: 1.")
+@click.option("--top-k", type=int, metavar="N", help="Sample among the N likeliest tokens.")
+@click.option("--temperature", type=float, metavar="X", help="Sample; below 1, more cautiously.")
+@click.option("--max-tokens", type=int, metavar="N", help="Write no more than so many.")
+@click.option("--seed", type=int, metavar="N", help="For sampling. Default: 0.")
+@click.option("--attention", metavar="FILE.png", help="Draw the first input's alignment.")
+@options.device_option
+@options.reader_options
+@options.format_option("text")
+@options.quiet_option
+def predict(
+    model: str,
+    given: str | None,
+    texts: tuple[str, ...],
+    score: bool,
+    attention: str | None,
+    device: str,
+    style: str,
+    **asked: Any,
+) -> None:
+    """Classify, tag, answer, translate or continue, whichever MODEL does.
+
+    INPUT is a file of records or of lines, or else the text itself. The default is stdin.
+
+    \b
+    Examples:
+      searchlab predict ./sentiment "a long string of cliches"
+      searchlab predict ./de-en test.jsonl --score --beam 4
+      searchlab predict distilbert/distilgpt2 "The index was" --top-k 40
+    """
+    if texts and given is not None:
+        raise click.UsageError("Give INPUT or --text, not both.")
+    if score and attention:
+        raise click.UsageError("Give --score or --attention, not both.")
+    from searchlab.api.predictor import Predictor
+
+    if given is not None and not score and not _is_file(given):
+        texts = (given,)
+    inputs = [texts if len(texts) > 1 else texts[0]] if texts else given or "-"
+    predictor = Predictor(model, device)
+    if score:
+        metrics = predictor.score(inputs, **asked)
+        if style == "json":
+            print_json({"metrics": metrics})
+        for name, value in metrics.items() if style == "text" else ():
+            click.echo(f"{name}\t{value:.{2 if name in ('bleu', 'perplexity') else 4}f}")
+        return
+    if attention:
+        results = predictor.draw_attention(inputs, attention, **asked)
+    else:
+        results = predictor.predict(inputs, **asked)
+    if style == "json":
+        print_json(results)
+    for result in results if style == "text" else ():
+        click.echo(_LINES[predictor.kind](result))
+
+
+def _is_file(given: str) -> bool:
+    """A misspelt name of a file must be an error, and not a text to classify."""
+    # Unlike Path.exists, this is not upset by a text that is too long for a name.
+    return given == "-" or bool(_FILE_NAME.fullmatch(given)) or os.access(given, os.F_OK)

@@ -1,0 +1,153 @@
+"""The forms that labelled data takes: each task's usual fields, and how their values are read."""
+
+import ast
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from searchlab.ingest.documents import TEXT_FIELDS
+from searchlab.ingest.fields import BadRecordError, as_text, find_field, is_missing
+
+MAX_LABEL_CHARACTERS = 200
+
+
+class Example(NamedTuple):
+    texts: tuple[str, ...]  # a text, a pair, a question and its passage, or a sentence's words
+    # A label, a tag for each word, a translation, or every right answer. None if it is not given.
+    targets: tuple[str, ...] | None = None
+    start: int = -1  # of the first answer, in the passage
+
+
+Names = tuple[str, ...]
+
+
+class Form(NamedTuple):
+    sources: tuple[tuple[Names, ...], ...]  # each way to give the input: the names of its fields
+    target: Names
+    read: Callable[[Sequence[Any], Any], Example]  # the target is ABSENT if it has no field
+    # A record may hold several examples.
+    unpack: Callable[[Mapping[str, Any]], Iterator[Mapping[str, Any]]] = lambda own: iter([own])
+
+
+ABSENT = object()
+
+
+def as_label(value: Any) -> str:
+    """One spelling for what JSON, pandas and spreadsheets write as 1 and 1.0, or true and TRUE."""
+    if isinstance(value, list | dict):
+        raise BadRecordError(f"a label is one word or number, not {value!r:.40}")
+    label = (str(value) if isinstance(value, bool) else as_text(value, "label")).strip()
+    if len(label) > MAX_LABEL_CHARACTERS:
+        raise BadRecordError(f"the label {label!r:.40} exceeds {MAX_LABEL_CHARACTERS} characters")
+    if label.lower() in ("true", "false"):
+        return label.lower()
+    return label[:-2] if re.fullmatch(r"-?[0-9]+\.0", label) else label
+
+
+def _texts(values: Sequence[Any]) -> tuple[str, ...]:
+    return tuple(as_text(value, "text").strip() for value in values)
+
+
+def _labelled(values: Sequence[Any], target: Any) -> Example:
+    label = "" if target is ABSENT else as_label(target)
+    return Example(_texts(values), (label,) if label else None)
+
+
+def _translated(values: Sequence[Any], target: Any) -> Example:
+    translation = "" if target is ABSENT else _texts([target])[0]
+    return Example(_texts(values), (translation,) if translation else None)
+
+
+def _tagged(values: Sequence[Any], target: Any) -> Example:
+    words = _texts(_items(values[0]))
+    tags = () if target is ABSENT else tuple(map(as_label, _items(target)))
+    if tags and len(tags) != len(words):
+        raise BadRecordError(f"it has {len(words)} words and {len(tags)} tags")
+    if not all(tags):
+        raise BadRecordError("one of its tags is empty")
+    return Example(words, tags or None)
+
+
+def _items(value: Any) -> Sequence[Any]:
+    value = _unquoted(value)
+    return value if isinstance(value, list | tuple) else as_text(value, "words").split()
+
+
+def _unquoted(value: Any) -> Any:
+    """A table's cell holds a list or an object as Python or JSON prints it."""
+    if isinstance(value, str) and re.match(r"""\[\s*['"{\]0-9]|\{\s*['"]""", value):
+        with suppress(MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
+            return ast.literal_eval(value)
+    return value
+
+
+def _answered(values: Sequence[Any], target: Any) -> Example:
+    question, passage = as_text(values[0], "question").strip(), as_text(values[1], "context")
+    if target is ABSENT:
+        return Example((question, passage))
+    answers = [(text, start) for text, start in _answers(_unquoted(target)) if text]
+    if not answers:
+        return Example((question, passage), ())
+    text, start = answers[0]
+    places = [own.start() for own in re.finditer(re.escape(text), passage)]
+    if not places:
+        raise BadRecordError(f"the answer {text!r:.40} is not in its context")
+    # Offsets drift when a file's line ends or blanks are changed.
+    start = min(places, key=lambda place: abs(place - start))
+    return Example((question, passage), tuple(text for text, _ in answers), start)
+
+
+def _answers(value: Any) -> Iterator[tuple[str, int]]:
+    if isinstance(value, list | tuple):
+        for own in value:
+            yield from _answers(own)
+    elif isinstance(value, Mapping):
+        if "text" not in value:
+            raise BadRecordError(f"an answer needs a 'text', which {value!r:.40} lacks")
+        start = value.get("answer_start", value.get("start"))
+        texts, starts = (own if isinstance(own, list) else [own] for own in (value["text"], start))
+        for text, place in zip(texts, [*starts, *[0] * len(texts)], strict=False):
+            yield as_text(text, "answer").strip(), place if isinstance(place, int) else 0
+    elif not is_missing(value):
+        yield as_text(value, "answer").strip(), 0
+
+
+def _questions(record: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """SQuAD nests questions in paragraphs, and those in articles."""
+    name = find_field(record, ("paragraphs", "qas"))
+    if name is None:
+        yield record
+        return
+    parts = record[name]
+    if not isinstance(parts, list) or not all(isinstance(part, Mapping) for part in parts):
+        raise BadRecordError(f"{name!r} must be a list of objects")
+    for part in parts:
+        yield from _questions({key: own for key, own in record.items() if key != name} | part)
+
+
+_TEXT = (*TEXT_FIELDS, "sentence", "question", "query", "tweet", "title")
+_PAIRS = (
+    (("text_a",), ("text_b",)),
+    (("sentence1", "sentence_a"), ("sentence2", "sentence_b")),
+    (("premise",), ("hypothesis",)),
+    (("question1",), ("question2",)),
+)
+_CONTEXT = ("context", "passage", "paragraph", "text", "paragraphs")
+FORMS = {
+    "classifier": Form(
+        (*_PAIRS, (_TEXT,)),
+        ("label", "class", "category", "target", "intent", "sentiment", "topic"),
+        _labelled,
+    ),
+    "tagger": Form(
+        ((("tokens", "words", *_TEXT),),), ("tags", "labels", "ner_tags", "slots"), _tagged
+    ),
+    "qa": Form(((("question", "query"), _CONTEXT),), ("answers", "answer"), _answered, _questions),
+    "translator": Form(
+        ((("source", "src", "input", *_TEXT),),),
+        ("target", "tgt", "translation", "output"),
+        _translated,
+    ),
+    "gpt": Form(((("prompt", *_TEXT),),), (), _labelled),
+}

@@ -1,0 +1,145 @@
+"""Read a model's inputs, and labelled data, through the readers of documents."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from searchlab.errors import InputError, SearchlabError, UnreadableError, UsageError
+from searchlab.files import expand_home
+from searchlab.ingest.documents import lift
+from searchlab.ingest.example_forms import ABSENT, FORMS, Example, Names
+from searchlab.ingest.fields import BadRecordError, Record, Wanted, find_field, no_field
+from searchlab.ingest.formats import EXTRACTORS, RECORD_READERS, choose_format
+from searchlab.ingest.input_file import InputFile, open_input
+from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.records.delimited import find_layout
+
+log = logging.getLogger(__name__)
+
+_MAX_WARNINGS = 8
+
+
+class Fields(NamedTuple):
+    """Those that hold an example. An empty one is found by its usual names."""
+
+    sources: Names = ()
+    target: str = ""
+
+    @classmethod
+    def of(cls, sources: Sequence[str] | None, target: str | None) -> "Fields":
+        return cls((sources,) if isinstance(sources, str) else tuple(sources or ()), target or "")
+
+
+class ExampleReader:
+    def __init__(self, kind: str, named: Fields, learned: Fields, options: ReaderOptions) -> None:
+        """The user's `named` fields must be there. Those `learned` in training are tried first."""
+        form = self._form = FORMS[kind]
+        self._options = options
+        self._named = named = named._replace(sources=named.sources or options.text_fields)
+        ways = [tuple((name,) for name in own.sources) for own in (named, learned) if own.sources]
+        counts = {len(learned.sources)} if learned.sources else {len(own) for own in form.sources}
+        if named.sources and len(named.sources) not in counts:
+            count = " or ".join(map(str, sorted(counts)))
+            raise UsageError(f"This {kind} takes {count} --source-field, not {len(named.sources)}.")
+        usual = [own for own in form.sources if len(own) in counts]
+        self._ways = ways[:1] if named.sources else [*ways, *usual]
+        self._targets = (named.target,) if named.target else (learned.target, *form.target)
+        self._targets = tuple(filter(None, self._targets))
+        self._counts = counts
+        self._warnings = 0
+        self.found = Fields()  # in the first labelled record
+
+    def from_file(self, path: str | os.PathLike[str], needs_targets: bool) -> list[Example]:
+        if path != "-" and expand_home(path).is_dir():
+            raise UsageError(f"{path} is a folder; name the files that hold the examples.")
+        with open_input(path, self._options.encoding or None) as file:
+            return self._read(self._records(file), file.name, needs_targets)
+
+    def from_values(self, values: Iterable[Any], needs_targets: bool) -> list[Example]:
+        """Each is a text, a tuple of texts, a list of words, or a record."""
+        records = ((f"item {number}", self._as_record(own)) for number, own in enumerate(values, 1))
+        return self._read(records, "The input", needs_targets)
+
+    def _read(self, records: Iterable[Record], file: str, needs_targets: bool) -> list[Example]:
+        examples: list[Example] = []
+        for place, record in records:
+            try:
+                if isinstance(record, BadRecordError):
+                    raise record
+                examples += [self._example(own, needs_targets) for own in self._form.unpack(record)]
+            except BadRecordError as error:
+                if not self._options.skip_bad:
+                    raise InputError(file, place, error) from None
+                self._warnings += 1
+                if self._warnings <= _MAX_WARNINGS:
+                    log.warning("Skipped %s", InputError(file, place, error))
+        if self._warnings > _MAX_WARNINGS:
+            log.warning("%d bad records were skipped in all.", self._warnings)
+        if needs_targets and not examples:
+            raise SearchlabError(f"{file} holds no examples.")
+        return examples
+
+    def _example(self, record: Mapping[str, Any], needs_targets: bool) -> Example:
+        for name in (*self._targets[:1], *(own[0] for own in self._ways[0])):
+            record = lift(record, name) if "." in name else record
+        # A field that is named as the one is not found as the other by its usual name.
+        free = [own for own in record if not find_field([own], [self._named.target])]
+        for way in self._ways:
+            sources = tuple(filter(None, (find_field(free, names) for names in way)))
+            if len(sources) == len(way):
+                break
+        else:
+            names = next(own for own in self._ways[-1] if not find_field(free, own))
+            raise BadRecordError(no_field("source", record, names, "--source-field"))
+        target = find_field([own for own in record if own not in sources], self._targets)
+        if target is None and needs_targets:
+            raise BadRecordError(no_field("target", record, self._targets, "--target-field"))
+        value = record[target] if target else ABSENT
+        example = self._form.read([record[own] for own in sources], value)
+        if example.targets is None and needs_targets:
+            raise BadRecordError(f"its {target!r} is empty")
+        if target and not self.found.target:
+            self.found = Fields(sources, target)
+            self._counts = {len(sources)}
+            self._ways = [own for own in self._ways if len(own) == len(sources)]
+        return example
+
+    def _as_record(self, value: Any) -> Mapping[str, Any] | BadRecordError:
+        if isinstance(value, Mapping):
+            return value
+        is_several = isinstance(value, tuple) or (isinstance(value, list) and 2 in self._counts)
+        values: Sequence[Any] = value if is_several and self._counts != {1} else [value]
+        for way in self._ways:
+            if len(way) == len(values):
+                return {names[0]: own for names, own in zip(way, values, strict=True)}
+        first, second = (names[0] for names in [*self._ways[-1], ("",)][:2])
+        takes = f"a {first} and a {second}" if second else "one text"
+        return BadRecordError(f"this model takes {takes}; in a line, a tab comes between two")
+
+    def _records(self, file: InputFile) -> Iterator[Record]:
+        fields = [
+            tuple(dict.fromkeys(name for way in self._ways for name in way[place]))
+            for place in range(-min(map(len, self._ways)), 0)
+        ]
+        firsts = tuple(name for way in self._ways if len(way) > len(fields) for name in way[0])
+        wanted: Wanted = [self._targets or ("id",), *[firsts] * bool(firsts), *fields]
+        name = choose_format(file, self._options.read_as)
+        if name == "text" and not self._options.read_as:
+            header = find_layout(file, wanted)[1]
+            is_prose = any(len(cell.split()) > 2 for cell in header.cells)
+            is_table = len(header.cells) > 1 and header.recognised and not is_prose
+            name = "csv" if is_table or any(self._named) else name
+        if name in RECORD_READERS:
+            return RECORD_READERS[name](file, wanted, self._options)
+        if name != "text" and name in EXTRACTORS:
+            cause = "it is one document, and examples are records or lines; see --as"
+            raise UnreadableError(Path(file.name), cause)
+        return (
+            (number, self._as_record(self._cells(line.strip("\n"))))
+            for number, line in file.filled_lines()
+        )
+
+    def _cells(self, line: str) -> str | tuple[str, ...]:
+        return tuple(line.split("\t", 1)) if self._counts == {2} else line

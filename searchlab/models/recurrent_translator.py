@@ -1,0 +1,122 @@
+"""A recurrent decoder (Sutskever et al., 2014), with Bahdanau's attention, Luong's, or none."""
+
+import torch
+from torch import Tensor, nn
+
+from searchlab.models.convolutions import GatedConvolutions
+from searchlab.models.encoder_decoder import EncoderDecoder, RecurrentSettings
+from searchlab.models.recurrent import RNNS, Recurrent, fused_rnn
+from searchlab.models.transformer import Cache
+
+
+class Aligner(nn.Module):
+    """Scores a decoder's state s against each source state h, and mixes those by the softmax.
+
+    dot is s · h, general is s · Wh, and concat, like Bahdanau's, is v · tanh(Us + Wh).
+    """
+
+    def __init__(self, kind: str, width: int) -> None:
+        super().__init__()
+        self.is_additive = kind in ("concat", "bahdanau")
+        self.keys = nn.Identity() if kind == "dot" else nn.Linear(width, width, bias=False)
+        if self.is_additive:
+            self.query = nn.Linear(width, width)
+            self.score = nn.Linear(width, 1, bias=False)
+
+    def forward(self, states: Tensor, cache: Cache) -> tuple[Tensor, Tensor]:
+        """The contexts (batch, target, width), and their weights (batch, target, source)."""
+        keys = cache["keys"]
+        if self.is_additive:
+            scores = self.score((self.query(states)[:, :, None] + keys[:, None]).tanh())[..., 0]
+        else:
+            scores = states @ keys.mT
+        weights = scores.masked_fill(~cache["mask"][:, None], -torch.inf).softmax(-1)
+        return weights @ cache["source"], weights
+
+
+class RecurrentDecoder(nn.Module):
+    def __init__(self, settings: RecurrentSettings) -> None:
+        super().__init__()
+        kind, hidden = settings.attention, settings.hidden
+        self.aligner = None if kind == "none" else Aligner(kind, hidden)
+        self.looks_first = kind == "bahdanau"
+        self.rnn = RNNS[settings.cell](
+            settings.width + hidden * self.looks_first,
+            hidden,
+            settings.layers,
+            batch_first=True,
+            dropout=settings.dropout * (settings.layers > 1),
+        )
+        self.dropout = nn.Dropout(settings.dropout)
+        self.readout = nn.Linear(hidden * (2 if self.aligner else 1), settings.width)
+        self.norm = nn.LayerNorm(settings.width)
+
+    def forward(self, words: Tensor, cache: Cache) -> tuple[Tensor, Tensor | None]:
+        """The states that predict each next token, and the attention's weights."""
+        weights = None
+        if self.aligner is None:
+            read = self._recur(words, cache)
+        elif self.looks_first:
+            # Bahdanau et al., 2015: the previous state looks, and the cell reads what it saw.
+            steps, looks = [], []
+            for word in words.unbind(1):
+                context, look = self.aligner(cache["hidden"][:, -1:], cache)
+                state = self._recur(torch.cat([word[:, None], context], -1), cache)
+                steps.append(torch.cat([state, context], -1))
+                looks.append(look)
+            read, weights = torch.cat(steps, 1), torch.cat(looks, 1)
+        else:  # Luong et al., 2015: the current state looks, so all the steps can look at once.
+            states = self._recur(words, cache)
+            contexts, weights = self.aligner(states, cache)
+            read = torch.cat([states, contexts], -1)
+        return self.dropout(self.norm(self.readout(read).tanh())), weights
+
+    def _recur(self, inputs: Tensor, cache: Cache) -> Tensor:
+        """torch's RNNs have their layers first, and the cache has its rows first."""
+        names = ("hidden", "cells") if isinstance(self.rnn, nn.LSTM) else ("hidden",)
+        before = tuple(cache[name].float().transpose(0, 1).contiguous() for name in names)
+        with fused_rnn():
+            states, after = self.rnn(inputs.float(), before if len(names) > 1 else before[0])
+        for name, own in zip(names, after if len(names) > 1 else [after], strict=True):
+            cache[name] = own.transpose(0, 1)
+        outputs: Tensor = states
+        return outputs
+
+
+class RecurrentTranslator(EncoderDecoder):
+    encoder: Recurrent | GatedConvolutions
+    decoder: RecurrentDecoder
+
+    def __init__(self, settings: RecurrentSettings) -> None:
+        super().__init__(settings)
+        sizes = settings.width, settings.hidden
+        self.encoded_width = settings.hidden
+        if settings.convolutions:
+            self.encoder = GatedConvolutions(*sizes, settings.convolutions, settings.dropout)
+        else:
+            self.encoder = Recurrent(
+                settings.cell, *sizes, settings.layers, settings.bidirectional, settings.dropout
+            )
+        self.bridge = nn.Linear(settings.hidden, settings.layers * settings.hidden)
+        self.decoder = RecurrentDecoder(settings)
+
+    def encode(self, source: Tensor, mask: Tensor) -> Tensor:
+        encoded: Tensor = self.encoder(self.dropout(self.embed(source)), mask)
+        return encoded
+
+    def start(self, encoded: Tensor, mask: Tensor) -> Cache:
+        """With no attention, this first state is all that the decoder learns of the source."""
+        first = self.bridge(self.encoder.summary(encoded, mask))
+        first = first.unflatten(1, (self.settings.layers, -1))  # (batch, layers, hidden)
+        cache: Cache = {"hidden": first.tanh(), "cells": first}
+        if aligner := self.decoder.aligner:
+            cache |= {"source": encoded, "keys": aligner.keys(encoded), "mask": mask}
+        return cache
+
+    def decode(self, target: Tensor, cache: Cache) -> Tensor:
+        states: Tensor = self.decoder(self.dropout(self.embed(target)), cache)[0]
+        return states
+
+    def alignment(self, target: Tensor, cache: Cache) -> Tensor | None:
+        weights: Tensor | None = self.decoder(self.embed(target), cache)[1]
+        return weights

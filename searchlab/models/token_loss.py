@@ -1,0 +1,47 @@
+"""The cross-entropy of a softmax over the vocabulary, which is most of a small model's work."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# So many logits stay in a core's cache, where a whole batch's would go out to memory five times.
+_CHUNK = 1 << 20
+
+
+def token_loss(states: Tensor, table: Tensor, answers: Tensor, smoothing: float = 0) -> Tensor:
+    """The mean, for `states` (tokens, width) whose logits are their products with `table`."""
+    if states.device.type != "cpu" or not states.requires_grad:
+        logits = functional.linear(states, table)
+        return functional.cross_entropy(logits, answers, label_smoothing=smoothing)
+    loss: Tensor = _ChunkedLoss.apply(states, table, answers, smoothing)  # type: ignore[no-untyped-call]
+    return loss
+
+
+class _ChunkedLoss(torch.autograd.Function):
+    """The logits' gradient is the softmax less the target, so each chunk is done with at once."""
+
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, table: Tensor, answers: Tensor, smoothing: float) -> Any:
+        kind = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else table.dtype
+        own_states, own_table = states.to(kind), table.to(kind)
+        errors = own_states.new_empty(len(states), len(table))
+        loss, rows = table.new_zeros(()), max(_CHUNK // len(table), 1)
+        for start in range(0, len(states), rows):
+            chunk = slice(start, start + rows)
+            chances = (own_states[chunk] @ own_table.T).log_softmax(-1, dtype=table.dtype)
+            true = torch.arange(len(chances)), answers[chunk]
+            loss -= (1 - smoothing) * chances[true].sum()
+            if smoothing:
+                loss -= smoothing / len(table) * chances.sum()
+            chances.exp_()[true] -= 1 - smoothing
+            errors[chunk] = chances.sub_(smoothing / len(table)) if smoothing else chances
+        ctx.save_for_backward(errors, own_states, own_table)
+        return loss / len(states)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Any:
+        errors, states, table = ctx.saved_tensors
+        scale = gradients[0] / len(states)
+        return (errors @ table) * scale, (errors.T @ states) * scale, None, None

@@ -1,0 +1,68 @@
+"""The Transformer as it was first published: a translator (Vaswani et al., 2017)."""
+
+from torch import Tensor, nn
+
+from searchlab.models.encoder_decoder import EncoderDecoder, TransformerSettings
+from searchlab.models.transformer import Block, Cache, causal_mask, sinusoids
+
+
+class _Stack(nn.Module):
+    def __init__(self, settings: TransformerSettings, has_source: bool) -> None:
+        super().__init__()
+        shape = settings.width, settings.heads, settings.hidden, "relu", 1e-5, settings.dropout
+        self.blocks = nn.ModuleList(
+            Block(*shape, norm_first=True, has_source=has_source) for _ in range(settings.layers)
+        )
+        self.norm = nn.LayerNorm(settings.width)
+
+    def __getitem__(self, layer: int) -> Block:
+        block = self.blocks[layer]
+        assert isinstance(block, Block)
+        return block
+
+    def forward(self, states: Tensor, *others: object) -> Tensor:
+        for block in self.blocks:
+            states = block(states, *others)
+        normal: Tensor = self.norm(states)
+        return normal
+
+
+class TransformerTranslator(EncoderDecoder):
+    decoder: _Stack
+
+    def __init__(self, settings: TransformerSettings) -> None:
+        super().__init__(settings)
+        self.encoded_width = settings.width
+        self.encoder = _Stack(settings, has_source=False)
+        self.bridge = nn.Linear(settings.width, settings.width)
+        nn.init.eye_(self.bridge.weight)  # The paper has none, and so it starts as none.
+        self.decoder = _Stack(settings, has_source=True)
+        # A state starts out like its own token, which the shared table would then predict.
+        nn.init.constant_(self.decoder.norm.weight, 0.25)
+
+    def encode(self, source: Tensor, mask: Tensor) -> Tensor:
+        encoded: Tensor = self.encoder(self._placed(source, 0), mask[:, None, None])
+        return encoded
+
+    def start(self, encoded: Tensor, mask: Tensor) -> Cache:
+        return {"source": self.bridge(encoded), "visible": mask[:, None, None]}
+
+    def decode(self, target: Tensor, cache: Cache) -> Tensor:
+        past = self.decoder[0].past(cache)
+        earlier = causal_mask(target.shape[1], past, target.device)
+        states: Tensor = self.decoder(
+            self._placed(target, past), earlier, cache["source"], cache["visible"], cache
+        )
+        return states
+
+    def alignment(self, target: Tensor, cache: Cache) -> Tensor:
+        """The mean of the last layer's heads."""
+        attention, found = self.decoder[-1].source_attention, []
+        with attention.register_forward_pre_hook(lambda _, inputs: found.append(inputs[0])):
+            self.decode(target, cache)
+        return attention.weights(found[0], cache["visible"], cache["source"]).mean(1)
+
+    def _placed(self, tokens: Tensor, first: int) -> Tensor:
+        positions = sinusoids(first, tokens.shape[1], self.settings.width, tokens.device)
+        placed: Tensor = self.dropout(self.embed(tokens) + positions)
+        return placed

@@ -1,0 +1,86 @@
+"""What classifiers, taggers and answerers share: an encoder with a head, in one folder."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from searchlab.arrays import Array, Floats, Ints
+from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint
+from searchlab.encoding.passages import pad
+from searchlab.encoding.saving import save_embedder
+from searchlab.errors import SearchlabError
+from searchlab.models.bert_settings import BertSettings
+from searchlab.models.embedder import Embedder
+from searchlab.models.head_weights import bert_head, load_headed, stored_head
+from searchlab.models.networks import load_network
+from searchlab.models.task_heads import Headed, HeadSettings
+from searchlab.tasks.framing import Framer
+from searchlab.tasks.task import Task, TaskFolder
+
+# transformers leaves these out of a config, since they are its default.
+_TWO_LABELS = {"0": "LABEL_0", "1": "LABEL_1"}
+
+
+class HeadedTask(Task):
+    module: Headed
+
+    def __init__(
+        self, checkpoint: Checkpoint, module: Headed, head: HeadSettings, labels: Sequence[str]
+    ) -> None:
+        self.checkpoint, self.module, self.head = checkpoint, module, head
+        self.labels = list(labels)
+        self.framer = Framer(checkpoint)
+
+    @classmethod
+    def load(cls, folder: TaskFolder) -> Self:
+        checkpoint = read_checkpoint(folder.name, folder.path)
+        labels = labels_in(folder.config)
+        if len(labels) < 2 or folder.config.get("problem_type") == "multi_label_classification":
+            raise SearchlabError(
+                f"The model {folder.name} gives scores, and does not choose one label; "
+                "if it ranks, use it as --rerank cross:M."
+            )
+        if "head" in folder.described:
+            head = HeadSettings(**folder.described["head"])
+        else:
+            assert isinstance(checkpoint.network, BertSettings)
+            head = bert_head(checkpoint.network, cls.kind, len(labels))
+        encoder = load_network(checkpoint.network, checkpoint.weights)
+        module = load_headed(encoder, cls.kind, head, checkpoint.weights)
+        return cls(checkpoint, module, head, labels)
+
+    def save(self, folder: Path) -> None:
+        """It stays an encoder too, which `embed` and `train --from` take."""
+        labels = {
+            "id2label": dict(enumerate(self.labels)),
+            "label2id": {label: number for number, label in enumerate(self.labels)},
+        }
+        save_embedder(
+            folder,
+            Embedder(self.module.encoder),
+            self.checkpoint.tokenizer,
+            self.checkpoint,
+            stored_head(self.module, self.kind, self.head),
+            labels | self.description(head=asdict(self.head)),
+        )
+
+    def logits(self, inputs: Sequence[Ints]) -> list[Floats]:
+        def run(rows: list[Ints]) -> list[Floats]:
+            tensors = (torch.from_numpy(own).to(self.device) for own in unpacked(rows))
+            return list(self.module(*tensors).numpy(force=True))
+
+        return self.in_batches(run, inputs)
+
+
+def labels_in(config: dict[str, Any]) -> list[str]:
+    names = config.get("id2label", _TWO_LABELS)
+    return [str(names[str(number)]) for number in range(len(names))]
+
+
+def unpacked(inputs: Sequence[Ints]) -> tuple[Array, Array, Array]:
+    """A Framer's inputs as a module's tokens, mask and segments."""
+    rows, mask = pad(inputs)
+    return rows[..., 0] if rows.shape[-1] == 2 else rows[..., :-1], mask, rows[..., -1]

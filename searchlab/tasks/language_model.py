@@ -1,0 +1,114 @@
+"""A GPT: it continues a text, and says how likely one is."""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch.nn import functional
+
+from searchlab.arrays import Ints
+from searchlab.encoding.checkpoint import WEIGHTS
+from searchlab.encoding.passages import pad
+from searchlab.encoding.windows import unknown_token
+from searchlab.encoding.writing import text_of, tokens_of
+from searchlab.errors import SearchlabError
+from searchlab.ingest.example_forms import Example
+from searchlab.models.gpt import Gpt
+from searchlab.models.gpt_weights import gpt_config, load_gpt, published_gpt, read_gpt_settings
+from searchlab.tasks.decoding_options import Decoding
+from searchlab.tasks.task import Metrics, Prediction, Task, TaskFolder, warn_of_cut
+from searchlab.tasks.writers import read_tokenizer, save_writer
+
+log = logging.getLogger(__name__)
+
+_NEW_TOKENS = 40
+
+
+class LanguageModel(Task):
+    kind = "gpt"
+    writes = True
+    module: Gpt
+
+    def __init__(self, module: Gpt, tokenizer: Tokenizer) -> None:
+        self.module, self.tokenizer = module, tokenizer
+        self.positions, self.end = module.settings.positions, module.settings.end
+
+    @classmethod
+    def load(cls, folder: TaskFolder) -> Self:
+        settings = read_gpt_settings(folder.config, folder.name)
+        tokenizer = read_tokenizer(folder, settings.vocabulary)
+        return cls(load_gpt(settings, folder.path / WEIGHTS), tokenizer)
+
+    def save(self, folder: Path) -> None:
+        config = gpt_config(self.module.settings) | self.description()
+        save_writer(folder, config, self.tokenizer, published_gpt(self.module))
+
+    def tokens(self, text: str) -> Ints:
+        return tokens_of(self.tokenizer, text)
+
+    @torch.no_grad()
+    def predict(self, examples: Sequence[Example], decoding: Decoding) -> list[Prediction]:
+        """One at a time, since a text's positions count from its own start."""
+        wanted = decoding.max_tokens or _NEW_TOKENS
+        room = self.positions - min(wanted, self.positions // 2)
+        prompts = [[self.end, *self.tokens(example.texts[0]).tolist()] for example in examples]
+        warn_of_cut(sum(len(prompt) > room for prompt in prompts), room)
+        predictions, is_short = [], False
+        for number, prompt in enumerate(prompts):
+            tokens = torch.tensor([prompt[-room:]], device=self.device)
+            limit = min(wanted, self.positions - tokens.shape[1] + 1)
+            limits = tokens.new_tensor([limit])
+            [written] = decoding.write(self.module.step, tokens, {}, self.end, limits, salt=number)
+            is_short |= len(written) == limit < (decoding.max_tokens or 0)
+            predictions.append({"text": text_of(self.tokenizer, written)})
+        if is_short:
+            log.warning("The model stopped at the end of its %d positions.", self.positions)
+        return predictions
+
+    def score(self, examples: Sequence[Example], decoding: Decoding) -> Metrics:
+        """Per word, whatever the tokens. A line's end counts as a word, as it does in PTB."""
+        texts = [text for example in examples if (text := example.texts[0].strip())]
+        if not texts:
+            raise SearchlabError("The input holds no text to score.")
+        streams = [np.concatenate([[self.end], self.tokens(own), [self.end]]) for own in texts]
+        if unknown := sum(np.sum(own == unknown_token(self.tokenizer)) for own in streams):
+            log.warning(
+                "%d words are unknown, and count as one, which flatters the model.", unknown
+            )
+        windows = [window for tokens in streams for window in self._windows(tokens)]
+        surprise = -sum(self.log_likelihoods(windows))
+        return {"perplexity": math.exp(min(surprise / sum(map(count_words, texts)), 700))}
+
+    def log_likelihoods(self, texts: Sequence[tuple[Ints, Ints]]) -> list[float]:
+        """Of each second part after its first, which is not empty. Both fit in the positions."""
+
+        def run(inputs: list[Ints]) -> list[float]:
+            rows = torch.from_numpy(pad(inputs)[0]).to(self.device)
+            tokens, is_counted = rows[..., 0], rows[:, 1:, 1].bool()
+            logits = self.module.logits(self.module(tokens[:, :-1])[is_counted])
+            losses = functional.cross_entropy(logits, tokens[:, 1:][is_counted], reduction="none")
+            return [-own.sum().item() for own in torch.split(losses, is_counted.sum(1).tolist())]
+
+        inputs = [
+            np.column_stack([np.concatenate(both), np.repeat([0, 1], [len(own) for own in both])])
+            for both in texts
+        ]
+        return self.in_batches(run, inputs)
+
+    def _windows(self, tokens: Ints) -> Iterator[tuple[Ints, Ints]]:
+        """Past the first, each token has at least half of the positions before it."""
+        done = 1
+        while done < len(tokens):
+            start = max(done - self.positions // 2, 0)
+            end = start + self.positions + 1
+            yield tokens[start:done], tokens[done:end]
+            done = end
+
+
+def count_words(text: str) -> int:
+    return sum(len(words) + 1 for line in text.split("\n") if (words := line.split()))

@@ -1,0 +1,90 @@
+"""The table of tasks, and how to tell which of them a model's folder is for."""
+
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import Any, TypeVar
+
+import torch
+
+from searchlab.encoding.checkpoint import WEIGHTS, read_json
+from searchlab.encoding.hardware import choose_device
+from searchlab.encoding.hub import fetch_model
+from searchlab.encoding.names import full_name, short_name
+from searchlab.errors import SearchlabError, UsageError
+from searchlab.models.settings import TASK_KEY, check_format
+from searchlab.tasks.answerer import Answerer
+from searchlab.tasks.classifier import Classifier
+from searchlab.tasks.language_model import LanguageModel
+from searchlab.tasks.tagger import Tagger
+from searchlab.tasks.task import Task, TaskFolder
+from searchlab.tasks.translator import Translator
+
+Wanted = TypeVar("Wanted", bound=Task)
+
+TASKS: dict[str, type[Task]] = {
+    own.kind: own for own in (Classifier, Tagger, Answerer, Translator, LanguageModel)
+}
+# By the end of a published model's architecture.
+_PUBLISHED = {
+    "ForSequenceClassification": "classifier",
+    "ForTokenClassification": "tagger",
+    "ForQuestionAnswering": "qa",
+    "GPT2LMHeadModel": "gpt",
+}
+_loading = Lock()
+
+
+def kind_of(config: dict[str, Any]) -> str | None:
+    architecture = "".join((config.get("architectures") or [])[:1])
+    published = (kind for end, kind in _PUBLISHED.items() if architecture.endswith(end))
+    kind: str | None = config.get(TASK_KEY, {}).get("kind") or next(published, None)
+    return kind
+
+
+def load_task(name: str, wanted: type[Wanted]) -> Wanted:
+    """A new copy, on the CPU."""
+    name = full_name(name)
+    path = fetch_model(name, for_task=True)
+    try:
+        config = read_json(path / "config.json")
+        check_format(config, name)
+        if (kind := kind_of(config)) not in TASKS:
+            raise UsageError(
+                f"The model {short_name(name)} only embeds text; "
+                "`train classifier`, `tagger`, `qa` or `ulmfit` --from it adds a head."
+            )
+        if not issubclass(TASKS[kind], wanted):
+            raise UsageError(f"The model {name} is a {kind} model, and this takes a {wanted.kind}.")
+        if not (path / WEIGHTS).exists():
+            raise SearchlabError(f"The model {name} has no {WEIGHTS}; pickles are not loaded.")
+        folder = TaskFolder(name, path, config, kind)
+        task = TASKS[kind].load(folder)
+        task.fields = folder.fields
+    except (AttributeError, KeyError, TypeError) as error:
+        raise SearchlabError(
+            f"The settings of the model {name} are malformed ({error!r})."
+        ) from None
+    assert isinstance(task, wanted)
+    return task
+
+
+def open_task(name: str, wanted: type[Wanted], device: str = "auto") -> Wanted:
+    """It stays loaded until its files change."""
+    chosen = choose_device(device)
+    with _loading:
+        folder = fetch_model(full_name(name), for_task=True)
+        changed = tuple(own.stat().st_mtime_ns for own in sorted(Path(folder).iterdir()))
+        task = _open(full_name(name), wanted, chosen, changed)
+    assert isinstance(task, wanted)
+    return task
+
+
+@lru_cache(maxsize=2)
+def _open(name: str, wanted: type[Task], device: torch.device, _changed: tuple[int, ...]) -> Task:
+    task = load_task(name, wanted)
+    try:
+        task.module.to(device)
+    except torch.OutOfMemoryError:
+        raise SearchlabError(f"{device} has too little memory for {name}.") from None
+    return task

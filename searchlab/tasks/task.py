@@ -1,0 +1,85 @@
+"""What every model that predicts has in common, and what its folder says of it."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar
+
+import torch
+from torch import nn
+
+from searchlab.arrays import Array
+from searchlab.encoding.streams import Streams
+from searchlab.ingest.example_forms import Example
+from searchlab.ingest.examples import Fields
+from searchlab.models.settings import TASK_KEY
+from searchlab.tasks.decoding_options import Decoding
+from searchlab.wording import plural
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+Prediction = dict[str, Any]
+Metrics = dict[str, float]
+
+
+@dataclass(frozen=True)
+class TaskFolder:
+    name: str
+    path: Path
+    config: dict[str, Any]
+    kind: str
+
+    @property
+    def described(self) -> dict[str, Any]:
+        """What searchlab recorded of the task. A published model has nothing."""
+        return dict(self.config.get(TASK_KEY, {}))
+
+    @property
+    def fields(self) -> Fields:
+        sources, target = self.described.get("fields", Fields())
+        return Fields(tuple(sources), target)
+
+
+class Task(ABC):
+    kind: ClassVar[str]
+    writes: ClassVar[bool] = False  # text, so that it has a use for `Decoding`
+    module: nn.Module
+    fields = Fields()  # that it was trained on
+
+    @classmethod
+    @abstractmethod
+    def load(cls, folder: TaskFolder) -> Self: ...
+
+    @abstractmethod
+    def save(self, folder: Path) -> None: ...
+
+    @abstractmethod
+    def predict(self, examples: Sequence[Example], decoding: Decoding) -> list[Prediction]: ...
+
+    @abstractmethod
+    def score(self, examples: Sequence[Example], decoding: Decoding) -> Metrics: ...
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.module.parameters()).device
+
+    def description(self, **more: Any) -> dict[str, Any]:
+        return {TASK_KEY: {"kind": self.kind, "fields": self.fields, **more}}
+
+    def in_batches(
+        self, run: Callable[[list[Array]], Sequence[Result]], inputs: Sequence[Array]
+    ) -> list[Result]:
+        return self._streams.run(torch.no_grad()(run), inputs, None)
+
+    @cached_property
+    def _streams(self) -> Streams:
+        return Streams(self.device)
+
+
+def warn_of_cut(count: int, limit: int) -> None:
+    if count:
+        log.warning("The model read only %d tokens of %s.", limit, plural(count, "longer input"))

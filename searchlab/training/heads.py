@@ -1,0 +1,198 @@
+"""What training a classifier, a tagger and an answerer share: an encoder, a head, and stages."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+from torch.nn import functional
+
+from searchlab.arrays import Array, Ints
+from searchlab.encoding import tokenizing
+from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint, read_json
+from searchlab.encoding.hub import fetch_model
+from searchlab.errors import SearchlabError, UsageError
+from searchlab.models.bert_settings import BertSettings
+from searchlab.models.bert_weights import read_published
+from searchlab.models.embedder import Embedder
+from searchlab.models.head_weights import bert_head, stored_head
+from searchlab.models.networks import load_network
+from searchlab.models.settings import TableSettings
+from searchlab.models.task_heads import Headed, HeadSettings, build_head
+from searchlab.models.word2vec import WordTable
+from searchlab.tasks.headed import HeadedTask, labels_in, unpacked
+from searchlab.tasks.opening import kind_of
+from searchlab.training.job import InEpochs, Job, setting
+from searchlab.training.labelled import Labelled, batches_of
+from searchlab.training.session import Session
+from searchlab.training.shapes import Starting, built, choose_shape, new_network
+from searchlab.training.stage import Stage
+
+OwnTask = TypeVar("OwnTask", bound=HeadedTask)
+
+MAX_LABELS = 10_000
+IGNORED = -100  # a target that gives no loss
+_NEW_TABLE_SCALE = 0.1
+
+
+@dataclass(frozen=True)
+class Options(Starting, InEpochs):
+    rate: float = setting(2e-3)  # the head's
+    encoder_pace: float = setting(1.0)  # the multiple of it that the encoder gets
+    batch_tokens: int = setting(1024, least=16)
+    validations: int = setting(10, least=1)
+    tokenizer: str = setting("wordpiece", among=tokenizing.KINDS)
+    freeze_first: float = setting(0.0, most=1)  # the share of the budget with the encoder frozen
+    contextual: bool = True  # False takes only the word table of --from
+    hidden: int = setting(128, least=1)  # cells in each direction, or filters of each size
+    layers: int = setting(1, least=1)
+    bidirectional: bool = True
+    dropout: float = setting(0.5, most=0.99)
+
+
+def defaults(job: Job) -> Options:
+    """BERT's own head fine-tunes it. Another head reads a contextual model's frozen layers."""
+    network = job.parent and read_checkpoint(job.parent, fetch_model(job.parent)).network
+    if job.arch == "bert" and not isinstance(network, BertSettings):
+        raise UsageError("BERT's head needs a BERT; give --from M, such as --from minilm.")
+    if isinstance(network, BertSettings) and job.arch in (None, "bert"):
+        if job.settings.get("freeze", "").lower() == "true":
+            return Options(dropout=0.1)
+        # The wider the network, the less it bears.
+        rate = 1e-4 * (384 / network.width) ** 1.5
+        return Options(
+            rate=rate, epochs=3, warmup=0.1, dropout=0.1, validations=6, batch_tokens=768
+        )
+    is_table = job.settings.get("contextual", "").lower() == "false"
+    return Options(freeze=bool(network) and not (is_table or isinstance(network, TableSettings)))
+
+
+def labels_of(data: Labelled) -> list[str]:
+    labels = sorted(
+        {own for example in data.training + data.aside for own in example.targets or ()}
+    )
+    if not 2 <= len(labels) <= MAX_LABELS:
+        raise SearchlabError(
+            f"The field {data.fields.target!r} has {len(labels):,} distinct labels, and a model "
+            f"tells from 2 to {MAX_LABELS:,} apart; see --target-field."
+        )
+    return labels
+
+
+def new_task(
+    task: type[OwnTask], session: Session, options: Options, data: Labelled, labels: Sequence[str]
+) -> OwnTask:
+    checkpoint = session.parent
+    if checkpoint is None or not options.contextual:
+        checkpoint = session.start(partial(_word_table, session, options, data.texts()))
+    network, arch = checkpoint.network, session.job.arch
+    if isinstance(network, BertSettings) and arch in (None, "bert"):
+        head = replace(bert_head(network, task.kind, len(labels)), dropout=options.dropout)
+    elif task.kind == "qa":
+        raise UsageError("An answerer needs a BERT; give --from M, such as --from minilm.")
+    else:
+        sizes = options.hidden, options.layers, options.bidirectional, options.dropout
+        head = HeadSettings(arch or "lstm", len(labels), task.kind == "tagger", *sizes)
+    return headed_task(task, session, checkpoint, head, data, labels)
+
+
+def headed_task(
+    task: type[OwnTask],
+    session: Session,
+    checkpoint: Checkpoint,
+    head: HeadSettings,
+    data: Labelled,
+    labels: Sequence[str],
+) -> OwnTask:
+    encoder = load_network(checkpoint.network, checkpoint.weights)
+    session.seed_layers()
+    module = Headed(encoder, built(partial(build_head, encoder), head))
+    made = task(checkpoint, module, head, labels)
+    made.fields = data.fields
+    if not checkpoint.is_bilm:
+        _inherit_head(made)
+    return made
+
+
+def _word_table(
+    session: Session, options: Options, texts: Iterable[str]
+) -> tuple[Embedder, Tokenizer]:
+    if parent := session.parent:
+        words = load_network(parent.network, parent.weights).tokens
+        if not isinstance(words, nn.Embedding):
+            raise UsageError(f"The model {parent.name} spells its words, and has no word table.")
+        table = WordTable(TableSettings(*words.weight.shape))
+        table.tokens.weight.data = words.weight.data
+        tokenizer = parent.tokenizer
+    else:
+        own, tokenizer = new_network(session, choose_shape("static", session.job), options, texts)
+        assert isinstance(own, WordTable)
+        table = own
+    # Any table gets one scale, so that one learning rate suits them all.
+    weights = table.tokens.weight.data
+    weights *= _NEW_TABLE_SCALE / weights.std().clamp(min=1e-9)
+    return Embedder(table), tokenizer
+
+
+def _inherit_head(task: HeadedTask) -> None:
+    """The parent's head, if it was for the same labels; otherwise only BERT's pooler."""
+    config = read_json(task.checkpoint.folder / "config.json")
+    is_same = kind_of(config) == task.kind
+    is_same = is_same and (task.kind == "qa" or labels_in(config) == task.labels)
+    stored = read_published(task.checkpoint.weights)
+    for name, tensor in stored_head(task.module, task.kind, task.head).items():
+        fits = name in stored and stored[name].shape == tensor.shape
+        if fits and (is_same or name.startswith("pooler.")):
+            tensor.copy_(stored[name])
+
+
+class LabelLoss(nn.Module):
+    """For one label of a text, or one of each token."""
+
+    def __init__(self, model: Headed) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, tokens: Tensor, mask: Tensor, segments: Tensor, labels: Tensor) -> Tensor:
+        logits = self.model(tokens, mask, segments)
+        return functional.cross_entropy(
+            logits.flatten(0, -2), labels.flatten(), ignore_index=IGNORED
+        )
+
+
+def head_stage(
+    session: Session,
+    options: InEpochs,
+    objective: nn.Module,
+    inputs: Sequence[Ints],
+    targets: Callable[[list[int]], Array],
+    validate: Callable[[], float],
+    measure: str,
+) -> Stage:
+    """All of it is trained, for all of the budget."""
+    batch, count = batches_of(
+        [len(own) for own in inputs],
+        options.batch_tokens,
+        session.job.seed,
+        lambda numbers: (*unpacked([inputs[own] for own in numbers]), targets(numbers)),
+    )
+    most_steps = options.most_steps(count)
+    return Stage("training", objective, batch, validate, most_steps=most_steps, measure=measure)
+
+
+def part_of(stage: Stage, name: str, share: float, pace: Callable[[str], float]) -> Stage:
+    steps = stage.most_steps and max(round(share * stage.most_steps), 1)
+    return replace(stage, name=name, share=share * stage.share, most_steps=steps, pace=pace)
+
+
+def thawing(stage: Stage, options: Options) -> list[Stage]:
+    """The head learns first, so that its early errors do not disturb a pretrained encoder."""
+
+    def paced(pace: float) -> Callable[[str], float]:
+        return lambda name: pace if name.startswith("model.encoder.") else 1.0
+
+    frozen = 1 if options.freeze else options.freeze_first
+    parts = [("the head", frozen, paced(0)), ("training", 1 - frozen, paced(options.encoder_pace))]
+    return [part_of(stage, *part) for part in parts if part[1]]

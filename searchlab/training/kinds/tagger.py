@@ -1,0 +1,44 @@
+"""`train tagger`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from searchlab.arrays import Longs
+from searchlab.encoding.passages import pad
+from searchlab.tasks.decoding_options import Decoding
+from searchlab.tasks.tagger import Tagger
+from searchlab.training import heads
+from searchlab.training.job import Job
+from searchlab.training.labelled import read_labelled
+from searchlab.training.session import Plan, Session
+
+
+def defaults(job: Job) -> heads.Options:
+    """There are many tags to learn from nothing, so BERT needs a higher rate than for a label."""
+    usual = heads.defaults(job)
+    return replace(usual, rate=3 * usual.rate) if usual.rate < heads.Options.rate else usual
+
+
+def plan(session: Session, options: heads.Options) -> Plan:
+    data = read_labelled(session, "tagger")
+    task = heads.new_task(Tagger, session, options, data, heads.labels_of(data))
+    numbers = {label: number for number, label in enumerate(task.labels)}
+    inputs, tags = [], []
+    for example in data.training:
+        own = iter(example.targets or ())
+        for rows, firsts in task.framer.sentences(example.texts):
+            inputs.append(rows)
+            tags.append(np.full(len(rows), heads.IGNORED))
+            tags[-1][firsts] = [numbers[next(own)] for _ in firsts]
+
+    def targets(chosen: list[int]) -> Longs:
+        padded, mask = pad([tags[number] for number in chosen])
+        return np.where(mask, padded, heads.IGNORED)
+
+    def error() -> float:
+        return 1 - task.score(data.aside, Decoding())["f1"]
+
+    objective, measure = heads.LabelLoss(task.module), "validation error (1 - F1)"
+    stage = heads.head_stage(session, options, objective, inputs, targets, error, measure)
+    return Plan(task.module, heads.thawing(stage, options), task.save)

@@ -1,0 +1,130 @@
+"""`train ulmfit` (Howard and Ruder, 2018): tune a language model on the text, then classify."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from searchlab.encoding import tokenizing
+from searchlab.encoding.checkpoint import Checkpoint
+from searchlab.errors import UsageError
+from searchlab.models.awd_lstm import AwdLanguageModel, AwdLstm
+from searchlab.models.embedder import Embedder
+from searchlab.models.networks import load_network
+from searchlab.models.settings import AwdLstmSettings
+from searchlab.models.task_heads import HeadSettings
+from searchlab.tasks.classifier import Classifier
+from searchlab.tasks.framing import Framer
+from searchlab.training import heads
+from searchlab.training.job import InEpochs, Job, setting
+from searchlab.training.kinds import classifier
+from searchlab.training.labelled import Labelled, read_labelled
+from searchlab.training.session import Plan, Session
+from searchlab.training.shapes import Starting, choose_shape, new_network
+from searchlab.training.stage import Stage
+from searchlab.training.streams import stream_stage
+
+_HEAD_WIDTH = 50
+_OWN = len(tokenizing.SPECIAL)
+
+
+@dataclass(frozen=True)
+class Options(InEpochs):
+    # The slanted triangle: a short rise from a 32nd of the peak, and a long fall back to it.
+    rate: float = setting(5e-3)
+    warmup: float = setting(0.1, most=1)
+    floor: float = setting(1 / 32, most=1)
+    batch_tokens: int = setting(1024, least=16)
+    discount: float = setting(
+        2.6, least=1
+    )  # Each layer's rate is that of the one above, over this.
+    gradual: bool = True  # False unfreezes every layer at once.
+    language: float = setting(0.7, most=0.99)  # the language model's share of the budget
+    language_epochs: float = setting(10.0)
+    epochs: float = setting(20.0)
+    length: int = setting(48, least=2)  # of the language model's examples
+
+
+def defaults(job: Job) -> Options:
+    return Options()
+
+
+def plan(session: Session, options: Options) -> Plan:
+    """With no labels, the result is a language model, for a later --from."""
+    data = read_labelled(session, "classifier", needs_labels=False)
+    checkpoint = session.start(partial(_first_model, session, data.texts()))
+    if not data.training:
+        encoder = load_network(checkpoint.network, checkpoint.weights)
+        embedder = Embedder(encoder)
+        stage = _language_stage(session, options, checkpoint, encoder, data)
+        return Plan(embedder, [stage], session.saver(checkpoint, embedder))
+    labels = heads.labels_of(data)
+    head = HeadSettings("concat", len(labels), False, _HEAD_WIDTH, dropout=0.2)
+    task = heads.headed_task(Classifier, session, checkpoint, head, data, labels)
+    stages = []
+    if options.language:
+        stage = _language_stage(session, options, checkpoint, task.module.encoder, data)
+        stages.append(replace(stage, share=options.language))
+    whole = replace(classifier.stage(session, options, task, data), share=1 - options.language)
+    layers = checkpoint.network.layers
+    # The head, then the top LSTM too, and so on down to the word vectors.
+    depths = range(layers + 2) if options.gradual else [layers + 1]
+    for depth in depths:
+        share = 1 / (len(depths) + 1) * (1 + (depth > layers))
+        name = f"unfreezing {depth} of {layers + 1}"
+        stages.append(heads.part_of(whole, name, share, _paces(layers, options.discount, depth)))
+    return Plan(task.module, stages, task.save)
+
+
+def _paces(layers: int, discount: float, deepest: int) -> Callable[[str], float]:
+    """Discriminative rates: the lower a layer, the more general what it knows, and the slower."""
+
+    def pace(name: str) -> float:
+        part, _, rest = name.partition("encoder.")[2].partition(".")
+        depth = {"": 0, "tokens": layers + 1}.get(part) or 0
+        if part == "lstms":
+            depth = layers - int(rest.partition(".")[0])
+        return discount**-depth * (depth <= deepest)
+
+    return pace
+
+
+def _language_stage(
+    session: Session, options: Options, checkpoint: Checkpoint, encoder: object, data: Labelled
+) -> Stage:
+    assert isinstance(encoder, AwdLstm)
+    framer, texts = Framer(checkpoint), data.texts()
+    opening, closing = framer.frames("")
+    # Labelled files come sorted by label, and the end of the stream is kept aside.
+    order = session.random(1).permutation(len(texts))
+    pieces = (
+        part for n in order for part in (opening, framer.located_tokens(texts[n])[0], closing)
+    )
+    tokens = np.concatenate([opening[:0], *pieces])
+    own = replace(options, epochs=options.language_epochs)
+    return stream_stage(session, own, AwdLanguageModel(encoder), tokens, None, options.length)
+
+
+def _first_model(session: Session, texts: list[str]) -> tuple[Embedder, Tokenizer]:
+    parent = session.parent
+    if parent is None:
+        shape = choose_shape("awd-lstm", session.job)
+        network, tokenizer = new_network(session, shape, Starting(tokenizer="words"), texts)
+        return Embedder(network), tokenizer
+    if not isinstance(parent.network, AwdLstmSettings):
+        raise UsageError(
+            f"The model {parent.name} is no AWD-LSTM; `train ulmfit` on text makes one."
+        )
+    # The target's words join the vocabulary, each with the mean of the known words' vectors.
+    new = tokenizing.train_tokenizer("words", texts, 2 * parent.network.vocabulary)
+    words = (word for own in (parent.tokenizer, new) for word in tokenizing.vocabulary(own)[_OWN:])
+    tokenizer = tokenizing.word_tokenizer(words)
+    network = AwdLstm(replace(parent.network, vocabulary=tokenizer.get_vocab_size()))
+    weights = load_network(parent.network, parent.weights).state_dict()
+    known = weights.pop("tokens.weight")
+    network.load_state_dict(weights, strict=False)
+    network.tokens.weight.data[:] = known.mean(0)
+    network.tokens.weight.data[: len(known)] = known
+    return Embedder(network), tokenizer
