@@ -1,5 +1,6 @@
 from dataclasses import replace
 from itertools import pairwise
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -116,3 +117,20 @@ def test_every_passage_starts_with_the_prompt(checkpoint, lead):
     assert {checkpoint.tokenizer.decode(p.tokens[:5].tolist()) for p in passages} == {
         "the text : laptop"
     }
+
+
+@pytest.mark.parametrize(
+    ("error", "raised", "message"),
+    [
+        (torch.OutOfMemoryError(), SearchlabError, "too little memory for the model tiny"),
+        (torch.AcceleratorError("CUDA error: out of memory"), SearchlabError, "too little memory"),
+        (RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED"), SearchlabError, "little memory"),
+        (RuntimeError("another fault"), RuntimeError, "another fault"),
+    ],
+)
+def test_a_full_device_is_named_while_a_model_loads(
+    checkpoint, monkeypatch, error, raised, message
+):
+    monkeypatch.setattr(torch.nn.Module, "to", Mock(side_effect=error))
+    with pytest.raises(raised, match=message):
+        TorchEncoder(checkpoint, "cpu", "fp32")

@@ -12,7 +12,7 @@ import torch
 from searchlab.arrays import Floats, Ints
 from searchlab.encoding.checkpoint import Checkpoint, read_json
 from searchlab.encoding.foreign import ForeignModel
-from searchlab.encoding.hardware import choose_device
+from searchlab.encoding.hardware import choose_device, needing_memory
 from searchlab.encoding.hub import fetch_model
 from searchlab.encoding.opening import open_model
 from searchlab.encoding.passages import pad
@@ -65,7 +65,9 @@ class CrossEncoder:
         if self._scorer:
             return self._scorer(query, passages, threads)
         assert isinstance(self.model, ForeignModel)
-        return self.model.score_pairs([(query, passage) for passage in passages])
+        device = choose_device("auto")
+        with needing_memory(self.model.name, device):
+            return self.model.score_pairs([(query, passage) for passage in passages], str(device))
 
     def _window(self, text: str, place: int, size: int) -> tuple[int, int]:
         """So many tokens, of which a third come before the place."""
@@ -88,7 +90,8 @@ class _OwnScorer:
         self._device = choose_device("auto")
         scorer = load_pair_scorer(checkpoint.network, checkpoint.weights, checkpoint.name)
         self._streams = Streams(self._device)
-        self._module = scorer.to(self._device)
+        with needing_memory(checkpoint.name, self._device):
+            self._module = scorer.to(self._device)
         self._gives_logits = _activation(checkpoint.folder).endswith("Identity")
 
     def __call__(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:

@@ -39,7 +39,10 @@ class ForeignModel(Identified):
         library = import_module("sentence_transformers")
         kind = library.CrossEncoder if self.for_pairs else library.SentenceTransformer
         try:
-            return kind(str(self.folder), local_files_only=True, trust_remote_code=False)
+            # Unasked, it would take a GPU even under --device cpu.
+            return kind(
+                str(self.folder), device="cpu", local_files_only=True, trust_remote_code=False
+            )
         except Exception as error:  # It lets through the errors of every library below it.
             cause = " ".join(str(error).split())[:200].rstrip(".")
             raise SearchlabError(
@@ -68,11 +71,12 @@ class ForeignModel(Identified):
         """For cutting passages."""
         return self.own_tokenizer or word_tokenizer([])
 
-    def score_pairs(self, pairs: Sequence[tuple[str, str]]) -> Floats:
+    def score_pairs(self, pairs: Sequence[tuple[str, str]], device: str) -> Floats:
         if self.library_model.num_labels != 1:
             raise SearchlabError(f"The model {self.name} does not give one score for a pair.")
         with running:
-            return np.array(self.library_model.predict(pairs, show_progress_bar=False), np.float32)
+            scores = self.library_model.predict(pairs, show_progress_bar=False, device=device)
+        return np.array(scores, np.float32)
 
     def _settings(self) -> str:
         names = " ".join(str(path.relative_to(self.folder)) for path in self.files())

@@ -11,7 +11,7 @@ import torch
 
 from searchlab.arrays import Floats, Ints
 from searchlab.encoding.foreign import ForeignModel, running
-from searchlab.encoding.hardware import choose_device
+from searchlab.encoding.hardware import choose_device, needing_memory
 from searchlab.encoding.passages import Passage
 from searchlab.encoding.windows import is_mostly_known, joined, token_ends, unknown_token, windows
 from searchlab.errors import SearchlabError, UsageError
@@ -64,7 +64,8 @@ class ForeignEncoder:
         self.device = choose_device(device)
         self.precision = "fp32" if precision == "auto" else precision
         self._name = model.name
-        library = model.library_model.to(self.device, _TYPES[self.precision])
+        with needing_memory(self._name, self.device):
+            library = model.library_model.to(self.device, _TYPES[self.precision])
         self._encode = library.encode_query if for_queries else library.encode_document
         self.dimensions: int = self._run(["a"]).shape[1]
 
@@ -81,7 +82,7 @@ class ForeignEncoder:
         return vector
 
     def _run(self, texts: list[str]) -> Floats:
-        with running:
+        with running, needing_memory(self._name, self.device):
             found = self._encode(texts, show_progress_bar=False, convert_to_tensor=True)
         vectors: Floats = torch.nn.functional.normalize(found.float()).numpy(force=True)
         if not np.isfinite(vectors).all():

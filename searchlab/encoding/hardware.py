@@ -1,5 +1,8 @@
 """Choose the device and the precision that are fastest on this machine."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from searchlab.errors import SearchlabError, UsageError
@@ -16,6 +19,25 @@ def choose_device(name: str) -> torch.device:
     if kind == "cuda" and int(card or 0) >= torch.cuda.device_count():
         raise SearchlabError(f"torch sees no device '{name}' on this machine; try --device cpu.")
     return torch.device(name)
+
+
+@contextmanager
+def needing_memory(model: str, device: torch.device) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        cure = "free some, or set CUDA_VISIBLE_DEVICES= to use the CPU"
+        raise SearchlabError(
+            f"{device} has too little memory for the model {model}; {cure}."
+        ) from None
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """CUDA and its libraries allocate outside torch, and fail in their own words."""
+    signs = "CUDA error: out of memory", "_STATUS_ALLOC_FAILED"
+    return isinstance(error, torch.OutOfMemoryError) or any(own in str(error) for own in signs)
 
 
 def every_device(name: str) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from searchlab.arrays import Ints, Longs
+from searchlab.encoding.hardware import is_out_of_memory
 from searchlab.errors import SearchlabError
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,9 @@ class Streams:
         while True:
             try:
                 return _run_in_streams(run, inputs, self._budget, self._device, threads)
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 if self._budget == 1:
                     raise SearchlabError(
                         f"{self._device} has too little memory for one passage."

@@ -7,7 +7,7 @@ import torch
 
 from searchlab.arrays import Floats, Ints
 from searchlab.encoding.checkpoint import Checkpoint
-from searchlab.encoding.hardware import choose_device, choose_precision
+from searchlab.encoding.hardware import choose_device, choose_precision, needing_memory
 from searchlab.encoding.loading import load_embedder
 from searchlab.encoding.passages import Splitter, pad
 from searchlab.encoding.streams import Streams
@@ -39,14 +39,17 @@ class TorchEncoder:
         self._name = checkpoint.name
         self._threads = threads
         prompt = checkpoint.query_prompt if for_queries else checkpoint.document_prompt
-        self._module = load_embedder(checkpoint, prompt).to(self.device)
+        self._module = load_embedder(checkpoint, prompt)
         if self.precision in _HALF_TYPES:
             self._module.encoder.to(_HALF_TYPES[self.precision])
         elif self.precision in _INTEGER_BITS:
             from searchlab.encoding.integer_layers import use_integer_products
 
             use_integer_products(self._module.encoder, _INTEGER_BITS[self.precision])
-        self.dimensions: int = len(self.encode_alone(Splitter(checkpoint).words(["a", "a"])[0]))
+        probe, _ = Splitter(checkpoint).words(["a", "a"])
+        with needing_memory(self._name, self.device):
+            self._module.to(self.device)
+            self.dimensions: int = len(self.encode_alone(probe))
 
     def encode(self, inputs: Sequence[Ints]) -> Floats:
         rows = self._streams.run(self._run, inputs, self._threads)
