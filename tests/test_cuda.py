@@ -1,0 +1,219 @@
+"""What runs on a GPU gives what the CPU does."""
+
+import gc
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import torch
+from support import (
+    ROOT,
+    SAMPLE,
+    build,
+    python,
+    read_jsonl,
+    scores,
+    train_small,
+)
+from tiny_models import save_cross_encoder, save_network
+
+import searchlab
+from searchlab import SearchlabError
+from searchlab.encoding import cross_encoder
+from searchlab.encoding.opening import encoder_for, open_model
+from searchlab.store import embedded
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no CUDA GPU")
+
+CORPUS = SAMPLE / "corpus.jsonl"
+TEXTS = {row["_id"]: row["text"] for row in read_jsonl(CORPUS)[:20]}
+
+
+def allocations():
+    return torch.cuda.memory_stats().get("allocation.all.allocated", 0)
+
+
+@contextmanager
+def using_the_gpu():
+    before = allocations()
+    yield
+    assert allocations() > before
+
+
+@contextmanager
+def memory_limit(megabytes):
+    gc.collect()
+    torch.cuda.empty_cache()
+    allowed = torch.cuda.memory_reserved() + megabytes * 2**20
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
+    try:
+        yield
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def vectors(model, source, device, precision):
+    output = f"{device}-{precision}"
+    searchlab.encode(source, output=output, model=model, device=device, precision=precision)
+    return searchlab.load_vectors(output)[1]
+
+
+def least_cosine(model, source=CORPUS, precision="auto"):
+    with using_the_gpu():
+        found = vectors(model, source, "auto", precision)
+    return (found * vectors(model, source, "cpu", "fp32")).sum(axis=1).min()
+
+
+def foreign_model(folder, **settings):
+    from sentence_transformers import SentenceTransformer
+
+    network = save_network(folder / "network", "electra", **settings)
+    SentenceTransformer(str(network), device="cpu").save(
+        str(folder / "model"), create_model_card=False
+    )
+    return folder / "model"
+
+
+@pytest.mark.parametrize(
+    ("precision", "least"), [("auto", 0.999), ("fp16", 0.9999), ("fp32", 0.999999)]
+)
+def test_each_precision_stays_close_to_the_cpus_vectors(tiny, precision, least):
+    assert least_cosine(tiny, precision=precision) > least
+
+
+def test_a_foreign_model_takes_the_gpu_only_if_it_may(tmp_path):
+    model, before = foreign_model(tmp_path), allocations()
+    searchlab.encode(CORPUS, output="vectors", model=model, device="cpu")
+    assert allocations() == before
+    assert least_cosine(model) > 0.99999
+
+
+@pytest.mark.parametrize("ranker", ["dense", "maxsim", "cross bert", "cross electra"])
+def test_rankers_give_the_cpus_scores(tiny, tmp_path, monkeypatch, ranker):
+    name, _, family = ranker.partition(" ")
+
+    def scored(folder):
+        embedded._token_encoder.cache_clear()
+        index = build(TEXTS)
+        index.embed(tiny, device="cpu" if name != "dense" else "auto", precision="fp32")
+        model = save_cross_encoder(tmp_path / folder, family) if family else tiny
+        return scores(index, "you can ask your team", f"bm25 > {name}:{model}")
+
+    with using_the_gpu():
+        found = scored("gpu")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    before = allocations()
+    assert len(found) > 3
+    assert found == pytest.approx(scored("cpu"), abs=1e-3)
+    assert allocations() == before
+
+
+def test_batches_shrink_to_the_memory_that_is_left(tmp_path, caplog):
+    caplog.set_level("INFO")
+    model = save_network(tmp_path / "wide", intermediate_size=8192)
+    encoder = encoder_for(open_model("wide", model), "cuda", "fp32")
+    inputs = list(np.random.default_rng(0).integers(5, 99, (600, 48), dtype=np.int32))
+    roomy = encoder.encode(inputs)
+    with memory_limit(200):
+        np.testing.assert_allclose(encoder.encode(inputs), roomy, atol=1e-5)
+    assert "ran out of memory" in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["own", "foreign", "cross"])
+def test_a_model_that_does_not_fit_gets_a_sentence(tmp_path, kind):
+    large = {"intermediate_size": 300_000}
+    if kind == "cross":
+        task = "AutoModelForSequenceClassification"
+        model = save_network(tmp_path / "model", task=task, num_labels=1, **large)
+        load = cross_encoder.CrossEncoder
+    else:
+        save = save_network if kind == "own" else foreign_model
+        model, load = save(tmp_path / "model", **large), encoder_for
+    opened = open_model("large", model, for_pairs=kind == "cross")
+    with memory_limit(1), pytest.raises(SearchlabError, match="little memory for the model large"):
+        load(opened)
+
+
+@pytest.mark.parametrize(
+    ("kind", "arch", "settings"),
+    [
+        ("retriever", "bert", {}),
+        ("retriever", "elmo", {}),
+        ("retriever", "static", {}),
+        ("bert", None, {"rate": 1e-2}),
+        ("bert", None, {"rate": 1e-2, "masking": "offset"}),
+        ("elmo", None, {}),
+        ("word2vec", "skipgram", {"subsample": 1}),
+        ("word2vec", "cbow", {"subsample": 1}),
+    ],
+)
+def test_every_kind_learns_and_embeds_alike_on_the_cpu(tmp_path, kind, arch, settings):
+    with using_the_gpu():
+        report = train_small(kind, "model", settings, arch=arch, steps=80)
+    assert any(stage.best < stage.before for stage in report.stages)
+    assert least_cosine(tmp_path / "model", "docs.jsonl") > 0.999
+
+
+@pytest.mark.parametrize("settings", [{}, {"words": 0}, {"words": 0, "bank": 0}])
+def test_a_model_is_adapted(tiny, tmp_path, settings):
+    with using_the_gpu():
+        report = searchlab.train(
+            "retriever",
+            CORPUS,
+            output="model",
+            start_from=tiny,
+            steps=40,
+            settings=settings | {"rate": 1e-3},
+        )
+    assert report.after > report.before
+    assert least_cosine(tmp_path / "model") > 0.999
+
+
+def test_a_model_is_tuned_on_judgments(tiny):
+    judged = {"queries": SAMPLE / "queries.jsonl", "qrels": SAMPLE / "qrels/test.tsv"}
+    with using_the_gpu():
+        report = searchlab.train(
+            "retriever",
+            CORPUS,
+            output="model",
+            start_from=tiny,
+            steps=40,
+            **judged,
+        )
+    assert [stage.steps for stage in report.stages] == [6, 34]
+    assert report.after > report.before
+
+
+KILLED = """
+import os, signal, sys
+sys.path.insert(0, sys.argv[1])
+from support import train_small
+from searchlab.training.trainer import Trainer
+step, count = Trainer._step, iter(range(1, 999))
+def dying(*arguments):
+    if next(count) == 50:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return step(*arguments)
+Trainer._step = dying
+train_small("bert", "killed", steps=120)
+"""
+
+
+def test_a_killed_run_resumes_and_ends_near_one_that_was_not(caplog):
+    """A GPU adds gradients in no fixed order, so the bits may differ."""
+    caplog.set_level("INFO")
+    assert python(KILLED, ROOT / "tests").returncode == -9
+    killed, whole = (train_small("bert", own, steps=120) for own in ("killed", "whole"))
+    assert "Resuming pretraining at step 40" in caplog.text
+    assert killed.steps == 120
+    losses = (
+        [line["loss"] for line in read_jsonl(f"{own}/loss.jsonl") if "loss" in line]
+        for own in ("killed", "whole")
+    )
+    assert next(losses) == pytest.approx(next(losses), abs=0.01)
+    assert killed.after == pytest.approx(whole.after, abs=0.01)
+
+
+def test_training_that_does_not_fit_gets_a_sentence():
+    with memory_limit(1), pytest.raises(SearchlabError, match="memory"):
+        train_small("bert", "model", {"hidden": 300_000}, steps=2)
