@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from searchlab.api.searching import default_ranker
+from searchlab.store.annotations import annotators, unlabelled
 from searchlab.store.catalog import CATALOG, live_files
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.sources import count_documents, list_sources
@@ -20,6 +21,13 @@ class VectorInfo:
 
 
 @dataclass(frozen=True)
+class AnnotationInfo:
+    field: str
+    model: str
+    missing: int  # documents that `annotate` has yet to see
+
+
+@dataclass(frozen=True)
 class IndexInfo:
     path: str
     format: int
@@ -31,6 +39,7 @@ class IndexInfo:
     default_ranker: str
     sources: dict[str, int]  # each one's number of documents, by its path
     vectors: list[VectorInfo]
+    annotations: list[AnnotationInfo]
 
 
 def describe(snapshot: Snapshot) -> IndexInfo:
@@ -59,4 +68,8 @@ def describe(snapshot: Snapshot) -> IndexInfo:
             for source in list_sources(snapshot.connection)
         },
         vectors=vectors,
+        annotations=[
+            AnnotationInfo(field, own.model, len(unlabelled(snapshot.connection, own)))
+            for field, own in annotators(snapshot.connection).items()
+        ],
     )

@@ -13,6 +13,7 @@ from searchlab.errors import UnreadableError
 from searchlab.ingest.file_state import inspect
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.explanation import Explanation
+from searchlab.store.annotations import labels_of
 from searchlab.store.snapshot import Snapshot, StoredDocument
 from searchlab.store.sources import find_file
 
@@ -47,7 +48,7 @@ def whole_document(snapshot: Snapshot, key: str) -> Document:
     [stored] = snapshot.documents_at([snapshot.ordinal_of(str(key))])
     source, file = find_file(snapshot.connection, stored.file)
     path = str(Path(source.path, file.name))
-    return Document(stored.id, stored.title, stored.text, json.loads(stored.metadata), path)
+    return Document(stored.id, stored.title, stored.text, _metadata(snapshot, stored), path)
 
 
 def document_hits(batch: Batch, focus: Focus, ordinals: Ints, scores: Sequence[float]) -> list[Hit]:
@@ -58,7 +59,7 @@ def document_hits(batch: Batch, focus: Focus, ordinals: Ints, scores: Sequence[f
         seen = batch.passages(ordinal)
         hint = seen.best[0] if seen else 0
         shown = snippet(snapshot.analyzer, focus, stored.text or stored.title, hint)
-        hits.append(_hit(snapshot, len(hits) + 1, stored, score, shown))
+        hits.append(make_hit(snapshot, len(hits) + 1, stored, score, shown))
     return hits
 
 
@@ -71,11 +72,11 @@ def passage_hits(
         text = stored.text[start:end] or stored.title
         start += len(text) - len(text.lstrip())
         shown = Marked(snapshot.analyzer, focus, text.strip()).whole()._replace(place=start)
-        hits.append(_hit(snapshot, len(hits) + 1, stored, score, shown))
+        hits.append(make_hit(snapshot, len(hits) + 1, stored, score, shown))
     return hits
 
 
-def _hit(
+def make_hit(
     snapshot: Snapshot, rank: int, stored: StoredDocument, score: float, shown: Snippet
 ) -> Hit:
     source, file = find_file(snapshot.connection, stored.file)
@@ -88,7 +89,13 @@ def _hit(
             changed = True
         place = {"path": str(path), "changed": changed}
         place[file.layout.unit] = file.layout.locate(stored.text, shown.place)
-    metadata = json.loads(stored.metadata)
+    metadata = _metadata(snapshot, stored)
     return Hit(
         rank, stored.id, score, stored.title, shown.text, metadata, shown.highlights, **place
     )
+
+
+def _metadata(snapshot: Snapshot, stored: StoredDocument) -> dict[str, Any]:
+    own: dict[str, Any] = json.loads(stored.metadata)
+    labels = labels_of(snapshot.connection, stored.number)
+    return own | {field: label for field, label in labels.items() if own.get(field) is None}

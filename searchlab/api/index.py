@@ -12,6 +12,7 @@ from searchlab.api.describing import IndexInfo, describe
 from searchlab.api.hits import Document, Hit, whole_document
 from searchlab.api.progress import Progress, silent
 from searchlab.api.querying import Request, suggest
+from searchlab.encoding.names import given_name
 from searchlab.errors import UsageError
 from searchlab.evaluation.runs import Ranking
 from searchlab.files import expand_home
@@ -24,6 +25,8 @@ from searchlab.store.snapshot import Reader
 from searchlab.store.sources import list_sources
 
 if TYPE_CHECKING:
+    from searchlab.api.annotating import AnnotateReport
+    from searchlab.api.asking import Answer
     from searchlab.api.checking import CheckReport
     from searchlab.api.embedding import EmbedReport
     from searchlab.api.previewing import Preview
@@ -69,16 +72,22 @@ class Index:
         """Add new documents, replace changed ones and drop those that have gone, all or none.
 
         A source is the path of a file or a folder, or any iterable of mappings, which never drops
-        a document. With no source, it refreshes all the index's sources, and its vectors.
+        a document. With no source, it refreshes all the index's sources, vectors and labels.
         An option that is None stays as it was.
         """
         from searchlab.api.indexing import UpdateOptions, update
 
         options = UpdateOptions(language, stemmer, stopwords, prune, reading)
         changes = update(self.path, sources, options, progress)
-        for vectors in () if sources else self.info().vectors:
+        if sources:
+            return changes
+        facts = self.info()
+        for vectors in facts.vectors:
             if vectors.missing:
                 self.embed(vectors.model, progress=progress)
+        for annotation in facts.annotations:
+            if annotation.missing:
+                self.annotate(field=annotation.field, progress=progress)
         return changes
 
     def preview(self, *sources: FilePath, **reading: Unpack[ReaderArguments]) -> Preview:
@@ -150,6 +159,28 @@ class Index:
         options = EmbedOptions(name, truncate, replace, fast, machines, training, imported)
         return embed(self.path, self._reader, options, progress)
 
+    def annotate(
+        self,
+        model: FilePath | None = None,
+        *,
+        field: str,
+        device: str = "auto",
+        progress: Progress = silent,
+    ) -> AnnotateReport:
+        """Store a classifier's label of each document in `field`, for filters and hits' metadata.
+
+        `model` defaults to the one that filled the field before.
+        """
+        from searchlab.api.annotating import annotate
+
+        name = None if model is None else given_name(model)
+        return annotate(self.path, self._reader, name, field, device, progress)
+
+    def drop_annotation(self, field: str) -> None:
+        from searchlab.api.upkeep import drop_annotation
+
+        drop_annotation(self.path, field)
+
     def search(
         self,
         query: str = "",
@@ -171,6 +202,23 @@ class Index:
         return self._reader.read(
             lambda snapshot: searching.search(snapshot, request, k, ranker, passages, explain)
         )
+
+    def ask(
+        self,
+        question: str,
+        k: int = 5,
+        ranker: str | None = None,
+        *,
+        model: FilePath | None = None,
+        where: str | None = None,
+        min_score: float | None = None,
+        device: str = "auto",
+    ) -> Answer | None:
+        """The words that best answer the question in the k best passages, or None if none do."""
+        from searchlab.api.asking import Question, ask
+
+        asked = Question(question, where, given_name(model) if model else None, min_score, device)
+        return self._reader.read(lambda snapshot: ask(snapshot, asked, k, ranker))
 
     def suggest(self, query: str) -> str | None:
         """The query with near words in place of those that no document has, if there are any."""

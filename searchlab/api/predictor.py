@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
+from searchlab.encoding.names import given_name
 from searchlab.errors import UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.example_forms import Example
@@ -37,9 +38,7 @@ class Predictor:
 
     def __init__(self, model: str | os.PathLike[str], device: str = "auto") -> None:
         """A folder that `train` wrote, or a published model with a head, by its name on the hub."""
-        is_folder = isinstance(model, os.PathLike) or Path(model, "config.json").exists()
-        name = str(Path(model).absolute()) if is_folder else str(model)
-        self._task = open_task(name, Task, device)  # type: ignore[type-abstract]
+        self._task = open_task(given_name(model), Task, device)  # type: ignore[type-abstract]
 
     @property
     def kind(self) -> str:

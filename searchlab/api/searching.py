@@ -34,7 +34,7 @@ def default_ranker(snapshot: Snapshot) -> str:
 def search(
     snapshot: Snapshot, request: Request, k: int, spec: str | None, passages: bool, explain: bool
 ) -> list[Hit]:
-    ranker, depth = _prepare(snapshot, spec, k)
+    ranker, depth = prepare(snapshot, spec, k)
     batch, focus = interpret(snapshot, request)
     ranked = ranker.recall(batch, depth)
     found = ranked.documents[0] != ABSENT
@@ -61,7 +61,7 @@ def search_many(
     threads: int | None,
     where: str | None = None,
 ) -> list[Ranking]:
-    ranker, k = _prepare(snapshot, spec, k)
+    ranker, k = prepare(snapshot, spec, k)
     queries = checked(queries)
     allowed = None if where is None else passing(snapshot, where)
     threads = thread_count(threads)
@@ -86,7 +86,7 @@ def thread_count(threads: int | None) -> int:
     return threads
 
 
-def _prepare(snapshot: Snapshot, spec: str | None, k: int) -> tuple[Ranker, int]:
+def prepare(snapshot: Snapshot, spec: str | None, k: int) -> tuple[Ranker, int]:
     if not isinstance(k, int | np.integer) or k < 1:
         raise UsageError(f"k must be a whole number of at least 1, not {k!r}.")
     ranker = parse_ranker(default_ranker(snapshot) if spec is None else spec)

@@ -1,7 +1,6 @@
 """The job behind `train`. Text comes from an index, which is made for the purpose if need be."""
 
 import glob
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from searchlab.api.index import FilePath, Index
-from searchlab.encoding.names import full_name
+from searchlab.encoding.names import given_name
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.examples import Fields
@@ -124,6 +123,4 @@ def _corpus(space: Workspace, job: Job, name: str, data: Sequence[str]) -> _Inde
 def _parent(given: FilePath | None) -> str | None:
     if given is None:
         return None
-    is_path = isinstance(given, os.PathLike) or Path(given).is_file()
-    is_path = is_path or Path(given, "config.json").exists()
-    return str(Path(given).resolve()) if is_path else full_name(str(given))
+    return str(Path(given).resolve()) if Path(given).is_file() else given_name(given)

@@ -1,4 +1,4 @@
-"""The jobs behind `delete` and `compact`, and the default ranker."""
+"""The small jobs: `delete`, `compact`, the default ranker, and dropping a model's labels."""
 
 import logging
 import os
@@ -9,8 +9,10 @@ from searchlab.api.approximating import renew_approximations
 from searchlab.api.progress import silent
 from searchlab.api.searching import search_many
 from searchlab.errors import SearchlabError
+from searchlab.ingest.fields import find_field
 from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.tree import anchored
+from searchlab.store.annotations import annotating, annotators, set_annotator
 from searchlab.store.catalog import write_setting
 from searchlab.store.snapshot import Reader
 from searchlab.store.sources import (
@@ -67,3 +69,10 @@ def set_default_ranker(folder: Path, reader: Reader, spec: str | None) -> None:
         reader.read(lambda snapshot: search_many(snapshot, [""], 1, spec, 1))  # It must run here.
     with transaction(folder) as connection:
         write_setting(connection, "default_ranker", spec)
+
+
+def drop_annotation(folder: Path, field: str) -> None:
+    with annotating(folder), transaction(folder) as connection:
+        if (name := find_field(annotators(connection), [field])) is None:
+            raise SearchlabError(f"No model has filled a field {field!r}; `info` lists them.")
+        set_annotator(connection, name, None)

@@ -57,7 +57,7 @@ def _print_ids(hits: list[Hit]) -> None:
 
 def _print_jsonl(hits: list[Hit]) -> None:
     for hit in hits:
-        click.echo(json.dumps(_as_json(hit)))
+        click.echo(json.dumps(hit_as_json(hit)))
 
 
 FORMATS: dict[str, Callable[[list[Hit]], None]] = {
@@ -65,7 +65,7 @@ FORMATS: dict[str, Callable[[list[Hit]], None]] = {
     "grep": _print_grep,
     "ids": _print_ids,
     "jsonl": _print_jsonl,
-    "json": lambda hits: print_json([_as_json(hit) for hit in hits]),
+    "json": lambda hits: print_json([hit_as_json(hit) for hit in hits]),
 }
 
 
@@ -83,7 +83,7 @@ def print_side_by_side(
 
     named = list(zip(specs, lists, strict=True))
     if style == "json":
-        rows = ([_as_json(hit) | {"moved": moved(hit)} for hit in hits] for hits in lists)
+        rows = ([hit_as_json(hit) | {"moved": moved(hit)} for hit in hits] for hits in lists)
         print_json([{"ranker": spec, "hits": own} for spec, own in zip(specs, rows, strict=True)])
     elif style != "text":
         raise UsageError(f"--format {style} takes one ranker; --format json takes several.")
@@ -117,7 +117,7 @@ def _arrow(places: int | None) -> Text:
     return Text(f"↑{places}", "green") if places > 0 else Text(f"↓{-places}", "red")
 
 
-def _as_json(hit: Hit) -> dict[str, Any]:
+def hit_as_json(hit: Hit) -> dict[str, Any]:
     fields = vars(hit) | {"explanation": hit.explanation and asdict(hit.explanation)}
     return {key: own for key, own in fields.items() if own is not None and key != "highlights"}
 

@@ -44,5 +44,8 @@ def info(name: str, style: str) -> None:
         rows.append(("vectors", f"{vectors.model}: {', '.join(notes)}"))
     if not facts.vectors:
         rows.append(("vectors", "none"))
+    for own in facts.annotations:
+        gap = f", {plural(own.missing, 'document')} not yet labelled" * bool(own.missing)
+        rows.append(("annotation", f"{own.field}: {own.model}{gap}"))
     for label, value in rows:
         click.echo(f"{label:<16}{printable(value)}")

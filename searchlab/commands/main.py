@@ -9,6 +9,8 @@ from typing import Any
 import click
 
 from searchlab.commands.analyze import analyze
+from searchlab.commands.annotate import annotate
+from searchlab.commands.ask import ask
 from searchlab.commands.check import check
 from searchlab.commands.compact import compact
 from searchlab.commands.compare import compare
@@ -56,6 +58,7 @@ class _Commands(click.Group):
         delete,
         embed,
         search,
+        ask,
         show,
         run,
         compare,
@@ -67,6 +70,7 @@ class _Commands(click.Group):
         encode,
         train,
         predict,
+        annotate,
     ],
     context_settings={"max_content_width": 100},
 )

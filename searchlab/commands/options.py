@@ -122,7 +122,8 @@ def k_option(default: int) -> Callable[[Command], Command]:
 
 
 def ranker_option(help_text: str) -> Callable[[Command], Command]:
-    kinds = "tfidf, bm25, dense, rerank or hybrid; A + B, rrf(A, B); A > B, A > cross, A > maxsim."
+    kinds = "tfidf, bm25, dense, rerank or hybrid; A + B, rrf(A, B); A > B, where B may also be "
+    kinds += "cross, maxsim or likelihood:M."
     return click.option(
         "--ranker", "rankers", metavar="SPEC", multiple=True, help=f"{kinds} {help_text}"
     )

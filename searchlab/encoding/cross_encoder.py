@@ -1,7 +1,6 @@
 """Score a query with passages by a cross-encoder, as sentence-transformers' CrossEncoder does."""
 
-import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -15,51 +14,22 @@ from searchlab.encoding.foreign import ForeignModel
 from searchlab.encoding.hardware import choose_device, needing_memory
 from searchlab.encoding.hub import fetch_model
 from searchlab.encoding.opening import open_model
+from searchlab.encoding.pair_scorer import PairScorer
 from searchlab.encoding.passages import pad
 from searchlab.encoding.streams import Streams
-from searchlab.encoding.windows import is_mostly_known, token_ends, unknown_token
 from searchlab.errors import SearchlabError
 from searchlab.models.bert_settings import BertSettings
 from searchlab.models.head_weights import load_pair_scorer
 
-log = logging.getLogger(__name__)
-
-_CHARACTERS_A_TOKEN = 12  # at most, in any but odd text
 _loading = Lock()
 
 
-class CrossEncoder:
+class CrossEncoder(PairScorer):
     def __init__(self, model: Checkpoint | ForeignModel) -> None:
         self.model = model
         self._scorer = _OwnScorer(model) if isinstance(model, Checkpoint) else None
-        self._tokenizer = model.tokenizer
-        self._unknown = unknown_token(self._tokenizer)
-        self._room = model.max_tokens - self._tokenizer.num_special_tokens_to_add(is_pair=True)
-        self._warned = False
-
-    def query(self, text: str) -> str | None:
-        """As much as leaves half the room to the passage; None if the model cannot read it."""
-        text = text.strip()
-        ends = token_ends(self._tokenizer, text)
-        if len(ends) > self._room // 2:
-            text = text[: ends[self._room // 2 - 1]]
-            if not self._warned:
-                self._warned = True
-                log.warning("cross reads only the first %d tokens of a query.", self._room // 2)
-        return text if self._can_read(text) else None
-
-    def passage(
-        self, query: str, title: str, text: str, locate: Callable[[], int]
-    ) -> tuple[str, tuple[int, int]] | None:
-        """What fits beside the query, and its span in the text: all, or else around `locate()`."""
-        room = self._room - len(token_ends(self._tokenizer, query))
-        whole, span = f"{title} {text}".strip(), (0, len(text))
-        reach = _CHARACTERS_A_TOKEN * room
-        if len(whole) > reach or len(token_ends(self._tokenizer, whole)) > room:
-            title_ends = token_ends(self._tokenizer, title[:reach])[: room // 4]
-            span = self._window(text, locate(), room - len(title_ends))
-            whole = f"{title[: title_ends.max(initial=0)]} {text[slice(*span)].strip()}".strip()
-        return (whole, span) if self._can_read(whole) else None
+        marks = model.tokenizer.num_special_tokens_to_add(is_pair=True)
+        super().__init__("cross", model.tokenizer, model.max_tokens - marks)
 
     def score(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:
         if self._scorer:
@@ -68,18 +38,6 @@ class CrossEncoder:
         device = choose_device("auto")
         with needing_memory(self.model.name, device):
             return self.model.score_pairs([(query, passage) for passage in passages], str(device))
-
-    def _window(self, text: str, place: int, size: int) -> tuple[int, int]:
-        """So many tokens, of which a third come before the place."""
-        begin = max(place - _CHARACTERS_A_TOKEN * size, 0)
-        near = text[begin : place + _CHARACTERS_A_TOKEN * size]
-        bounds = begin + np.append(0, token_ends(self._tokenizer, near))
-        first = max(min(bounds.searchsorted(place) - size // 3, len(bounds) - 1 - size), 0)
-        return int(bounds[first]), int(bounds[min(first + size, len(bounds) - 1)])
-
-    def _can_read(self, text: str) -> bool:
-        tokens = self._tokenizer.encode(text, add_special_tokens=False).ids
-        return bool(tokens) and is_mostly_known(np.array(tokens), self._unknown)
 
 
 class _OwnScorer:

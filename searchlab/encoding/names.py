@@ -1,5 +1,8 @@
 """How users name models: an alias, a Hugging Face name, or a folder."""
 
+import os
+from pathlib import Path
+
 from searchlab.files import expand_home
 
 DEFAULT_MODEL = "minilm"
@@ -24,6 +27,12 @@ def is_folder(name: str) -> bool:
 def full_name(name: str) -> str:
     """One spelling for each model: its name on the hub, or its folder's absolute path."""
     return str(expand_home(name).resolve()) if is_folder(name) else ALIASES.get(name, name)
+
+
+def given_name(model: str | os.PathLike[str]) -> str:
+    """A `Path` is a folder, and so is a bare name such as that of `train -o NAME`."""
+    is_here = isinstance(model, os.PathLike) or Path(model, "config.json").exists()
+    return str(expand_home(model).resolve()) if is_here else full_name(str(model))
 
 
 def short_name(name: str) -> str:

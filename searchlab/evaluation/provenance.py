@@ -6,9 +6,9 @@ from typing import Any
 
 from searchlab.encoding.names import is_folder
 from searchlab.ranking.contract import Ranker
-from searchlab.ranking.cross import Cross
 from searchlab.ranking.dense import Dense
 from searchlab.ranking.maxsim import MaxSim
+from searchlab.ranking.reading import PairReader
 from searchlab.ranking.tree import leaves
 from searchlab.store.snapshot import Snapshot
 
@@ -32,8 +32,8 @@ def provenance(snapshot: Snapshot, ranker: Ranker, hits: int) -> dict[str, Any]:
 
 
 def _model(snapshot: Snapshot, leaf: Ranker) -> dict[str, Any] | None:
-    if isinstance(leaf, Cross):
-        model = leaf.encoder().model
+    if isinstance(leaf, PairReader):
+        model = leaf.scorer().model
         revision = None if is_folder(model.name) else model.folder.name
         return {"model": model.name, "revision": revision, "fingerprint": model.fingerprint()}
     if isinstance(leaf, Dense | MaxSim):

@@ -1,8 +1,9 @@
-"""What `cross` and `maxsim` share: a model reads each candidate's text while the query waits."""
+"""What `cross`, `maxsim` and `likelihood` share: a model reads each candidate, at query time."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,9 +12,13 @@ from searchlab.arrays import Floats, Ints
 from searchlab.errors import UsageError
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import DEPTH, Ranked, Ranker
+from searchlab.ranking.excerpts import best_place
 from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.limits import check_options
 from searchlab.ranking.spelling import spell
+
+if TYPE_CHECKING:
+    from searchlab.encoding.pair_scorer import PairScorer
 
 
 class Reading(NamedTuple):
@@ -70,3 +75,26 @@ class Reader(Ranker):
 
     def __str__(self) -> str:
         return spell(self.name, self)
+
+
+@dataclass(frozen=True)
+class PairReader(Reader):
+    """Its model reads the query together with a document's best passage."""
+
+    @abstractmethod
+    def scorer(self) -> "PairScorer": ...
+
+    def read(self, batch: Batch, row: int, ordinals: list[int]) -> dict[int, Reading]:
+        scorer = self.scorer()
+        if (query := scorer.query(batch.texts[row])) is None:
+            return {}
+        passages = {}
+        for ordinal, own in zip(ordinals, batch.snapshot.documents_at(ordinals), strict=True):
+            locate = partial(best_place, batch, row, ordinal, own.text)
+            if found := scorer.passage(query, own.title, own.text, locate):
+                passages[ordinal] = found
+        scores = scorer.score(query, [text for text, _ in passages.values()], batch.threads)
+        return {
+            ordinal: Reading(score, span, {})
+            for (ordinal, (_, span)), score in zip(passages.items(), scores.tolist(), strict=True)
+        }

@@ -20,6 +20,7 @@ from searchlab.ranking.dense import Dense
 from searchlab.ranking.fusion import Fusion, RankFusion, is_weighted
 from searchlab.ranking.hybrid import Hybrid
 from searchlab.ranking.lexical import Lexical
+from searchlab.ranking.likelihood import Likelihood
 from searchlab.ranking.limits import WEIGHT
 from searchlab.ranking.maxsim import MaxSim
 from searchlab.ranking.spelling import BARE_MODEL
@@ -54,6 +55,7 @@ RANKERS = {
     "hybrid": _neural(Hybrid),
     "cross": _neural(Cross),
     "maxsim": _neural(MaxSim),
+    "likelihood": _neural(Likelihood),
 }
 
 _NAME = r"[A-Za-z_]\w*"

@@ -1,6 +1,7 @@
 """One field of every document, as its distinct values and each document's choice among them."""
 
 import json
+import logging
 import sqlite3
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -11,6 +12,10 @@ from searchlab.arrays import Ints
 from searchlab.errors import UsageError
 from searchlab.ingest.fields import find_field
 from searchlab.lexical.summary import Summary
+from searchlab.store import annotations
+from searchlab.wording import plural
+
+log = logging.getLogger(__name__)
 
 _OWN_COLUMNS = ("id", "title")
 _FIELDS = "FROM documents, json_each(metadata) AS field"
@@ -37,20 +42,35 @@ def read_column(connection: sqlite3.Connection, summary: Summary, name: str) -> 
     return Column(values, by_ordinal)
 
 
+def source_fields(connection: sqlite3.Connection) -> list[str]:
+    keys = connection.execute(f"SELECT DISTINCT field.key {_FIELDS}")
+    return [*_OWN_COLUMNS, *(key for (key,) in keys)]
+
+
 def _rows(connection: sqlite3.Connection, name: str) -> tuple[Iterable[Any], list[str]]:
     """Each document's number, JSON type and value; and what is left of a dotted name."""
     query = f"SELECT number, field.type, field.value {_FIELDS} WHERE field.key = ?"
+    annotators = annotations.annotators(connection)
+    if field := find_field(annotators, [name]):
+        if missing := len(annotations.unlabelled(connection, annotators[field])):
+            cure = f"`annotate` with --field {field} labels them"
+            log.warning("The field %s lacks %s; %s.", field, plural(missing, "new document"), cure)
+        labels = annotations.all_labels(connection, annotators[field])
+        merged = {number: (number, "text", label) for number, label in labels}
+        # A source that has since brought a field of this name knows better than a model.
+        own_rows = connection.execute(f"{query} AND field.type != 'null'", (field,))
+        return (merged | {row[0]: row for row in own_rows}).values(), []
     if name not in _OWN_COLUMNS and (rows := connection.execute(query, (name,)).fetchall()):
         return rows, []
     if own := find_field(_OWN_COLUMNS, [name]):
         return connection.execute(f"SELECT number, 'text', {own} FROM documents"), []
-    known = [key for (key,) in connection.execute(f"SELECT DISTINCT field.key {_FIELDS}")]
+    known = source_fields(connection)
     outer, *path = name.split(".")
     if found := find_field(known, [name]):
         return connection.execute(query, (found,)), []
-    if found := find_field(known, [outer]):
+    if found := find_field(known[len(_OWN_COLUMNS) :], [outer]):
         return connection.execute(query, (found,)), path
-    fields = ", ".join([*_OWN_COLUMNS, *known[:20]]) + ", ..." * (len(known) > 20)
+    fields = ", ".join([*known[:22], *annotators]) + ", ..." * (len(known) > 22)
     raise UsageError(f"No document has the field {name!r}; there are {fields}.")
 
 

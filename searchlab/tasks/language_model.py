@@ -84,7 +84,9 @@ class LanguageModel(Task):
         surprise = -sum(self.log_likelihoods(windows))
         return {"perplexity": math.exp(min(surprise / sum(map(count_words, texts)), 700))}
 
-    def log_likelihoods(self, texts: Sequence[tuple[Ints, Ints]]) -> list[float]:
+    def log_likelihoods(
+        self, texts: Sequence[tuple[Ints, Ints]], threads: int | None = None
+    ) -> list[float]:
         """Of each second part after its first, which is not empty. Both fit in the positions."""
 
         def run(inputs: list[Ints]) -> list[float]:
@@ -98,7 +100,7 @@ class LanguageModel(Task):
             np.column_stack([np.concatenate(both), np.repeat([0, 1], [len(own) for own in both])])
             for both in texts
         ]
-        return self.in_batches(run, inputs)
+        return self.in_batches(run, inputs, threads)
 
     def _windows(self, tokens: Ints) -> Iterator[tuple[Ints, Ints]]:
         """Past the first, each token has at least half of the positions before it."""

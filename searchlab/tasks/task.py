@@ -71,9 +71,12 @@ class Task(ABC):
         return {TASK_KEY: {"kind": self.kind, "fields": self.fields, **more}}
 
     def in_batches(
-        self, run: Callable[[list[Array]], Sequence[Result]], inputs: Sequence[Array]
+        self,
+        run: Callable[[list[Array]], Sequence[Result]],
+        inputs: Sequence[Array],
+        threads: int | None = None,
     ) -> list[Result]:
-        return self._streams.run(torch.no_grad()(run), inputs, None)
+        return self._streams.run(torch.no_grad()(run), inputs, threads)
 
     @cached_property
     def _streams(self) -> Streams:

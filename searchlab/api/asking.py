@@ -1,0 +1,77 @@
+"""The job behind `ask`: a ranker finds passages, and a model marks the answer in one of them."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from searchlab.analysis.snippets import Snippet
+from searchlab.analysis.strings import ABSENT
+from searchlab.api.hits import Hit, make_hit
+from searchlab.api.passages import Passage, best_passages
+from searchlab.api.querying import Request, interpret
+from searchlab.api.searching import prepare
+from searchlab.errors import UsageError
+from searchlab.store.snapshot import Snapshot
+from searchlab.tasks.answerer import Answerer
+from searchlab.tasks.opening import open_task
+
+DEFAULT_ANSWERER = "distilbert/distilbert-base-cased-distilled-squad"
+MAX_PASSAGES = 100
+# For a model that was never taught to abstain. docs/benchmarks.md says how it was chosen.
+_LEAST_SCORE = 10.0
+_MARGIN = 300  # characters
+_SENTENCE_END = re.compile(r"[.!?]\s+|[。！？]\s*|\n\s*\n")
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    score: float  # how much likelier than no answer, in logits
+    start: int  # its characters in the document's text
+    end: int
+    source: Hit  # whose `snippet` is the passage, with the answer as its one highlight
+
+
+class Question(NamedTuple):
+    text: str
+    where: str | None
+    model: str | None
+    min_score: float | None
+    device: str
+
+
+def ask(snapshot: Snapshot, question: Question, k: int, spec: str | None) -> Answer | None:
+    min_score = question.min_score
+    ranker, depth = prepare(snapshot, spec, k)
+    if k > MAX_PASSAGES or math.isnan(min_score or 0):
+        raise UsageError(f"ask reads at most {MAX_PASSAGES} passages, and --min-score is a number.")
+    batch, focus = interpret(snapshot, Request(question.text, question.where, False, None))
+    answerer = open_task(question.model or DEFAULT_ANSWERER, Answerer, question.device)
+    ranked = ranker.recall(batch, depth)
+    found = ranked.documents[0] != ABSENT
+    ordinals, scores = ranked.documents[0, found], ranked.scores[0, found].tolist()
+    passages = [_widened(own) for own in best_passages(batch, focus, ordinals, scores, k)]
+    texts = [own.document.text[own.start : own.end] for own in passages]
+    spans = answerer.best_spans([(batch.texts[0], text) for text in texts])
+    if min_score is None:
+        min_score = _LEAST_SCORE if answerer.threshold is None else answerer.threshold
+    candidates = [(own, place) for place, own in enumerate(spans) if own and own.score >= min_score]
+    if not candidates:
+        return None
+    span, place = max(candidates, key=lambda own: own[0].score)
+    passage, text = passages[place], texts[place]
+    start, end = passage.start + span.start, passage.start + span.end
+    shown = Snippet(text, ((span.start, span.end),), start)
+    source = make_hit(snapshot, place + 1, passage.document, passage.score, shown)
+    return Answer(text[span.start : span.end], span.score, start, end, source)
+
+
+def _widened(passage: Passage) -> Passage:
+    """To the ends of the sentences at its edges, if those are near, so that no answer is cut."""
+    text, start, end = passage.document.text, passage.start, passage.end
+    near = _SENTENCE_END.finditer(text, max(start - _MARGIN, 0), end + _MARGIN)
+    bounds = [0, *(own.end() for own in near), len(text)]
+    first = max((own for own in bounds if start - _MARGIN <= own <= start), default=start)
+    last = min((own for own in bounds if end <= own <= end + _MARGIN), default=end)
+    return passage._replace(start=first, end=first + len(text[first:last].rstrip()))

@@ -1,0 +1,53 @@
+"""`searchlab ask`."""
+
+from typing import Any
+
+import click
+
+from searchlab.commands import options
+from searchlab.commands.hit_formats import FORMATS, hit_as_json
+from searchlab.commands.terminal import print_json
+from searchlab.errors import UsageError
+from searchlab.wording import printable
+
+
+@click.command()
+@options.index_argument
+@click.argument("words", metavar="QUESTION", nargs=-1, required=True)
+@click.option("--model", metavar="M", help="A qa model. Default: DistilBERT, tuned on SQuAD.")
+@click.option("-k", type=int, default=5, show_default=True, help="How many passages to read.")
+@options.ranker_option("It finds the passages. Default: the one that `info` names.")
+@options.rerank_option
+@options.where_option
+@click.option("--min-score", type=float, metavar="X", help="Give no answer that scores lower.")
+@options.device_option
+@options.format_option("text")
+@options.quiet_option
+def ask(
+    name: str,
+    words: tuple[str, ...],
+    rankers: tuple[str, ...],
+    rerank: str | None,
+    style: str,
+    **asked: Any,
+) -> None:
+    """Find the words in the documents that answer a question, or say that none do.
+
+    \b
+    Example:
+      searchlab ask sample "Who keeps lost property?"
+    """
+    specs = options.specs_of(rankers, rerank)
+    if len(specs) > 1:
+        raise UsageError("ask takes one --ranker.")
+    answer = options.open_index(name).ask(" ".join(words), ranker=next(iter(specs), None), **asked)
+    if style == "json" and answer:
+        place = {"score": answer.score, "start": answer.start, "end": answer.end}
+        print_json({"answer": answer.text, **place, "source": hit_as_json(answer.source)})
+    elif style == "json":
+        print_json(dict.fromkeys(("answer", "score", "start", "end", "source")))
+    elif answer:
+        click.echo(click.style(printable(answer.text), bold=True) + "\n")
+        FORMATS["text"]([answer.source])
+    else:
+        click.echo("No answer was found.")

@@ -1,0 +1,51 @@
+"""Score passages by the mean log-probability of a query's tokens after each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from searchlab.arrays import Floats
+from searchlab.encoding.checkpoint import WEIGHTS, Identified
+from searchlab.encoding.hub import fetch_model
+from searchlab.encoding.names import full_name
+from searchlab.encoding.pair_scorer import PairScorer
+from searchlab.tasks.language_model import LanguageModel
+from searchlab.tasks.opening import open_task
+
+_MOST_TOKENS = 256  # of a passage and the query, however many positions the model has
+
+
+@dataclass(frozen=True)
+class _Files(Identified):
+    name: str
+    folder: Path
+
+    def files(self) -> list[Path]:
+        return [self.folder / own for own in (WEIGHTS, "config.json", "tokenizer.json")]
+
+    def _settings(self) -> str:
+        return ""
+
+
+class QueryLikelihood(PairScorer):
+    def __init__(self, name: str, gpt: LanguageModel) -> None:
+        super().__init__("likelihood", gpt.tokenizer, min(gpt.positions, _MOST_TOKENS))
+        self.model = _Files(name, fetch_model(name, for_task=True))
+        self._gpt = gpt
+
+    def score(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:
+        gpt = self._gpt
+        asked = gpt.tokens(f" {query}")[: gpt.positions - 1]  # A space belongs to its word.
+        room = gpt.positions - len(asked)
+        pairs = [(np.append(gpt.end, gpt.tokens(text)[:room]), asked) for text in passages]
+        return np.array(gpt.log_likelihoods(pairs, threads), np.float32) / np.float32(len(asked))
+
+
+def load_query_likelihood(name: str) -> QueryLikelihood:
+    return _around(full_name(name), open_task(name, LanguageModel))
+
+
+_around = lru_cache(maxsize=2)(QueryLikelihood)  # It warns once for each model.
