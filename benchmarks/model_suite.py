@@ -41,8 +41,8 @@ def without_dev(name: str, options: str, test: str) -> Row:
     )
 
 
-def multi30k(options: str) -> Row:
-    fields = "--source-field de_tok --target-field en_tok --set epochs=6"
+def multi30k(options: str, epochs: int = 6) -> Row:
+    fields = f"--source-field de_tok --target-field en_tok --set epochs={epochs}"
     row = standard("translator", "multi30k", f"{fields} {options}", "val", "test2016")
     return row._replace(predict="--beam 4")
 
@@ -80,17 +80,17 @@ ROWS = {
     "snips-minilm": standard("tagger", "snips", "--from minilm"),
     "squad1": Row("", "{made}/squad1-1000.jsonl", "{made}/squad1-1000.jsonl"),
     "squad2": Row(
-        f"qa {{made}}/squad2-train.jsonl --from {SQUAD_MODEL}",
+        f"qa {{made}}/squad2-train.jsonl --from {SQUAD_MODEL} --minutes 12 --set validations=1",
         "{made}/squad2-test.jsonl",
         "{made}/squad2-dev.jsonl",
     ),
     "multi30k-transformer": multi30k("--arch transformer"),
     "multi30k-luong": multi30k("--arch rnn"),
-    "multi30k-dot": multi30k("--arch rnn --set attention=dot"),
-    "multi30k-concat": multi30k("--arch rnn --set attention=concat"),
-    "multi30k-bahdanau": multi30k("--arch rnn --set attention=bahdanau --set cell=gru"),
+    "multi30k-dot": multi30k("--arch rnn --set attention=dot", 3),
+    "multi30k-concat": multi30k("--arch rnn --set attention=concat", 3),
+    "multi30k-bahdanau": multi30k("--arch rnn --set attention=bahdanau --set cell=gru", 3),
     "multi30k-none": multi30k("--arch rnn --set attention=none"),
-    "multi30k-cnn": multi30k("--arch cnn"),
+    "multi30k-cnn": multi30k("--arch cnn", 3),
     "tatoeba-transformer": standard(
         "translator", "tatoeba_zh_en", "--source-field zh --target-field en --set epochs=6"
     )._replace(predict="--beam 4"),

@@ -47,9 +47,9 @@ def data():
 
 @pytest.fixture(scope="session")
 def hub():
-    def fetch(name):
+    def fetch(name, **options):
         try:
-            return fetch_model(full_name(name))
+            return fetch_model(full_name(name), **options)
         except searchlab.SearchlabError as error:
             return unavailable(str(error))
 

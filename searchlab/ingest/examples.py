@@ -114,7 +114,9 @@ class ExampleReader:
         for way in self._ways:
             if len(way) == len(values):
                 return {names[0]: own for names, own in zip(way, values, strict=True)}
-        first, second = (names[0] for names in [*self._ways[-1], ("",)][:2])
+        first, second = (
+            names[0] for names in [*self._ways[0 if self._counts == {2} else -1], ("",)][:2]
+        )
         takes = f"a {first} and a {second}" if second else "one text"
         return BadRecordError(f"this model takes {takes}; in a line, a tab comes between two")
 

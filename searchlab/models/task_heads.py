@@ -21,6 +21,7 @@ class HeadSettings:
     layers: int = 0
     bidirectional: bool = False
     dropout: float = 0.1
+    word_dropout: float = 0.0
     activation: str = "tanh"
 
 
@@ -59,6 +60,7 @@ class Reader(nn.Module):
         super().__init__()
         self.mix = ScalarMix([1] * layers)
         self.dropout = nn.Dropout(settings.dropout)
+        self.word_dropout = nn.Dropout1d(settings.word_dropout)
         self.pools = settings.arch in RNNS and not settings.for_each_token
         self.reader: nn.Module
         if settings.arch in RNNS:
@@ -71,7 +73,7 @@ class Reader(nn.Module):
         self.output = nn.Linear(features, settings.outputs)
 
     def forward(self, layers: list[Tensor], mask: Tensor) -> Tensor:
-        features = self.reader(self.dropout(self.mix(layers)), mask)
+        features = self.reader(self.dropout(self.word_dropout(self.mix(layers))), mask)
         logits: Tensor = self.output(
             self.dropout(max_of(features, mask) if self.pools else features)
         )

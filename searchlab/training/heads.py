@@ -50,6 +50,7 @@ class Options(Starting, InEpochs):
     layers: int = setting(1, least=1)
     bidirectional: bool = True
     dropout: float = setting(0.5, most=0.99)
+    word_dropout: float = setting(0.0, most=0.99)  # the share of words that a head does not see
 
 
 def defaults(job: Job) -> Options:
@@ -93,8 +94,9 @@ def new_task(
     elif task.kind == "qa":
         raise UsageError("An answerer needs a BERT; give --from M, such as --from minilm.")
     else:
-        sizes = options.hidden, options.layers, options.bidirectional, options.dropout
-        head = HeadSettings(arch or "lstm", len(labels), task.kind == "tagger", *sizes)
+        sizes = options.hidden, options.layers, options.bidirectional
+        dropouts = options.dropout, options.word_dropout
+        head = HeadSettings(arch or "lstm", len(labels), task.kind == "tagger", *sizes, *dropouts)
     return headed_task(task, session, checkpoint, head, data, labels)
 
 

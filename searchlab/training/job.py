@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, TypeVar
 
 from searchlab.errors import UsageError
@@ -86,11 +86,7 @@ class InEpochs(Optimising):
 def apply_settings(defaults: Settings, given: Mapping[str, Any]) -> Settings:
     """Change those fields of a dataclass that are given, as text or as values."""
     known: Any = defaults
-    changes = {
-        own.name: _read(own.name, given[own.name], getattr(defaults, own.name), own.metadata)
-        for own in fields(known)
-        if own.name in given
-    }
+    changes = {own.name: _read(own, given[own.name]) for own in fields(known) if own.name in given}
     changed: Settings = replace(known, **changes)
     return changed
 
@@ -102,21 +98,24 @@ def check_names(given: Mapping[str, Any], known: list[str]) -> None:
         )
 
 
-def _read(name: str, given: Any, default: Any, rules: Mapping[str, Any]) -> Any:
-    text = str(given)
-    choices = ("false", "true") if isinstance(default, bool) else rules.get("among")
+def _read(own: Field[Any], given: Any) -> Any:
+    """By the field's declared type: a default of 1 does not make a share a whole number."""
+    name, rules, text = own.name, own.metadata, str(given)
+    choices = ("false", "true") if own.type is bool else rules.get("among")
     if choices and text.lower() not in choices:
         raise UsageError(f"The setting {name} takes {' or '.join(choices)}, not {text!r}.")
     if choices:
-        return text.lower() == "true" if isinstance(default, bool) else text.lower()
-    if isinstance(default, str):
+        return text.lower() == "true" if own.type is bool else text.lower()
+    if own.type is str:
         return text
     least, most = rules.get("range", (0, math.inf))
     try:
-        if least <= (value := type(default)(text)) <= most and math.isfinite(value):
+        if least <= (value := (int if own.type is int else float)(text)) <= most and math.isfinite(
+            value
+        ):
             return value
     except ValueError:
         pass
-    kind = "a whole number" if isinstance(default, int) else "a number"
+    kind = "a whole number" if own.type is int else "a number"
     limit = f" to {most:g}" if most < math.inf else " up"
     raise UsageError(f"The setting {name} takes {kind} from {least:g}{limit}, not {text!r}.")

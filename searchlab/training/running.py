@@ -21,7 +21,7 @@ from searchlab.training.kinds import (
     word2vec,
 )
 from searchlab.training.session import Plan, Session, Verdict
-from searchlab.training.shapes import shape_names
+from searchlab.training.shapes import choose_shape, shape_names
 from searchlab.training.stage import StageReport
 from searchlab.training.trainer import DivergedError, Trainer
 
@@ -87,10 +87,13 @@ def choose_options(job: Job) -> Optimising:
     if job.target_field and not kind.is_labelled:
         raise UsageError(f"{job.kind} learns from text alone, so it takes no --target-field.")
     defaults = kind.defaults(job)
-    shape = [] if job.parent else shape_names(kind.shapes[job.arch or next(iter(kind.shapes))])
+    row = kind.shapes[job.arch or next(iter(kind.shapes))]
+    shape = [] if job.parent else shape_names(row)
     check_names(job.settings, [*(field.name for field in fields(defaults)), *shape])
     if job.parent and (unused := {"tokenizer", "vectors"} & set(job.settings)):
         raise UsageError(f"The model of --from has its own {unused.pop()}.")
+    if shape:
+        choose_shape(row, job)
     return apply_settings(defaults, job.settings)
 
 

@@ -1,0 +1,50 @@
+"""`ask` on SQuAD's paragraphs: how often it is right, and silent when the answer is not there.
+
+python benchmarks/asking.py ../shared/data/tasks/squad1/dev.jsonl
+Half of the articles are indexed. The least score was chosen on --dev, which has other articles.
+"""
+
+import json
+import math
+import random
+import tempfile
+from pathlib import Path
+from statistics import fmean
+
+import click
+
+import searchlab
+from searchlab.tasks.measures import answer_scores
+
+
+@click.command()
+@click.argument("squad", type=click.File(encoding="utf-8"))
+@click.option("--dev", is_flag=True)
+@click.option("--questions", default=100, help="On indexed articles, and as many on the others.")
+def main(squad, dev: bool, questions: int) -> None:
+    paragraphs, choose = list(map(json.loads, squad)), random.Random(0)
+    titles = sorted({own["title"] for own in paragraphs})[dev::2]
+    present, absent = ([own for own in paragraphs if own["title"] in titles[n::2]] for n in (0, 1))
+    with tempfile.TemporaryDirectory() as folder:
+        index = searchlab.Index(Path(folder))
+        index.update({"id": number, "text": own["context"]} for number, own in enumerate(present))
+        found = []
+        for part in (present, absent):
+            asked = choose.sample([qa for own in part for qa in own["qas"]], questions)
+            answers = (
+                index.ask(qa["question"], ranker="bm25", min_score=-math.inf) for qa in asked
+            )
+            found.append([(own, qa) for own, qa in zip(answers, asked, strict=True)])
+    print("least score\tF1 where indexed\tanswered\tsilent where not")
+    for least in (-math.inf, *range(4, 21, 2)):
+        given, invented = (
+            [own.text if own and own.score >= least else "" for own, _ in part] for part in found
+        )
+        truths = ([answer["text"] for answer in qa["answers"]] for _, qa in found[0])
+        f1 = fmean(answer_scores(*both)[1] for both in zip(given, truths, strict=True))
+        shares = fmean(map(bool, given)), 1 - fmean(map(bool, invented))
+        print(least, *(f"{own:.3f}" for own in (f1, *shares)), sep="\t")
+
+
+if __name__ == "__main__":
+    main()

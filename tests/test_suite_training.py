@@ -1,0 +1,296 @@
+"""Each kind learns a small task, and its folder gives what the trained model gave."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from suite_data import (
+    learn,
+    learn_to_translate,
+    opinions,
+    questions,
+    slots,
+    translations,
+)
+from support import read_jsonl, saved, train_small, write_jsonl
+
+import searchlab
+from searchlab import Predictor, SearchlabError, UsageError
+from searchlab.ingest.examples import ExampleReader, Fields
+from searchlab.ingest.options import ReaderOptions
+from searchlab.tasks.decoding_options import Decoding
+from searchlab.tasks.opening import TASKS
+from searchlab.training import trainer
+from searchlab.training.job import Job
+from searchlab.training.kinds.ulmfit import _paces
+from searchlab.training.running import choose_options
+
+SMALL = {"width": 16, "hidden": 12, "dropout": 0.1, "rate": 0.02}
+SMALL_GPT = {"width": 32, "hidden": 64, "layers": 1, "positions": 24, "dropout": 0, "rate": 0.01}
+SMALL_AWD = {"width": 16, "hidden": 24, "dropout": 0.05}
+COUNTING = "One two three four five six seven.\n" * 150
+
+
+@pytest.fixture
+def reloaded(monkeypatch):
+    """Check a saved model against the one that was in memory as training ended."""
+    trained = []
+    for task in TASKS.values():
+        monkeypatch.setattr(
+            task,
+            "save",
+            lambda own, folder, save=task.save: trained.append(own) or save(own, folder),
+        )
+
+    def check(predictor, rows):
+        task = trained[-1]
+        examples = ExampleReader(task.kind, Fields(), task.fields, ReaderOptions())
+        task.module.eval()
+        before = task.predict(examples.from_values(rows, False), Decoding())
+        assert predictor.predict(rows) == before
+
+    return check
+
+
+def word_table(folder):
+    return load_file(Path(folder, "model.safetensors"))["tokens.weight"]
+
+
+@pytest.mark.parametrize("arch", ["rnn", "lstm", "gru", "cnn"])
+def test_a_new_classifier_learns(arch, reloaded):
+    model, report = learn(
+        "classifier", opinions(), settings=SMALL | {"layers": 2}, arch=arch, steps=60
+    )
+    assert model.score(opinions(50, seed=1)) == {"accuracy": 1, "f1": 1}
+    assert (report.measure, round(report.after, 2)) == ("validation error", 0)
+    reloaded(model, opinions(9, seed=1))
+
+
+def test_berts_head_learns_pairs_by_their_order(tiny, reloaded):
+    def pairs(seed):
+        texts = ([row["text"], "the day"] for row in opinions(200, seed))
+        return [
+            dict(zip(("text_a", "text_b"), own[:: 1 - 2 * (n % 2)], strict=True), label=n % 2)
+            for n, own in enumerate(texts)
+        ]
+
+    model, _ = learn("classifier", pairs(0), settings={"rate": 4e-3}, start_from=tiny, steps=60)
+    assert model.score(pairs(1))["accuracy"] > 0.95
+    reloaded(model, pairs(1)[:9])
+    with pytest.raises(SearchlabError, match="takes a text_a and a text_b"):
+        model.predict(["one text"])
+
+
+def test_a_frozen_bert_keeps_its_weights(tiny):
+    learn("classifier", opinions(), settings={"freeze": True}, start_from=tiny, steps=30)
+    texts = ["the lost card"]
+    np.testing.assert_allclose(
+        *(searchlab.Model(own).embed(texts) for own in (tiny, Path("model")))
+    )
+
+
+def test_a_classifier_learns_its_own_mix_of_a_frozen_elmo(reloaded):
+    train_small("elmo", "elmo", steps=0)
+    settings = {"hidden": 24, "dropout": 0, "rate": 0.03}
+    model, _ = learn("classifier", opinions(), settings=settings, start_from="elmo", steps=80)
+    assert model.score(opinions(50, seed=1))["accuracy"] > 0.9
+    reloaded(model, opinions(9, seed=1))
+    before, after = (load_file(f"{own}/model.safetensors") for own in ("elmo", "model"))
+    assert all(torch.equal(after[name], own) for name, own in before.items() if "head" not in name)
+    assert after["head.mix.scores"].std() > 0
+
+
+def test_pretrained_word_vectors_are_frozen_for_good_or_at_first(tiny):
+    def table(output, steps, **settings):
+        settings |= {"contextual": False, "hidden": 12, "rate": 0.02}
+        _, report = learn(
+            "classifier", opinions(), output, settings, arch="gru", start_from=tiny, steps=steps
+        )
+        return word_table(output), [(stage.name, stage.steps) for stage in report.stages]
+
+    first, _ = table("start", 0)
+    assert torch.equal(table("frozen", 20, freeze=True)[0], first)
+    thawed, stages = table("thawed", 40, freeze_first=0.25)
+    assert stages == [("the head", 10), ("training", 30)]
+    assert not torch.equal(thawed, first)
+
+
+def test_a_file_of_word_vectors_starts_the_table():
+    saved("good 1 0 0\nlost 0 2 0\n", "glove.txt")
+    learn("classifier", opinions(), settings={"vectors": "glove.txt", "freeze": True}, steps=4)
+    vectors = searchlab.Model("./model").embed_words(["good", "lost"])
+    np.testing.assert_allclose(vectors / vectors[0, 0], [[1, 0, 0], [0, 2, 0]], atol=1e-6)
+
+
+@pytest.mark.parametrize("from_bert", [True, False])
+def test_a_tagger_learns_and_tags_every_word_of_a_long_text(from_bert, tiny, reloaded):
+    how = {"start_from": tiny, "settings": {"rate": 5e-3}} if from_bert else {"settings": SMALL}
+    model, _ = learn("tagger", slots(), steps=70, **how)
+    assert model.score(slots(50, seed=1))["f1"] > 0.95
+    reloaded(model, slots(9, seed=1))
+    [found, blank] = model.predict(["the team to homezq safe day", " "])
+    assert (found["slots"], blank["tags"]) == ([{"label": "place", "text": "homezq safe"}], [])
+    assert len(model.predict([["day", "\u200b", "zq" * 40] * 300])[0]["tags"]) == 900
+
+
+def test_an_answerer_learns_to_abstain_and_finds_an_answer_in_a_late_window(tiny, reloaded):
+    long = [row | {"context": "the team day " * 20 + row["context"]} for row in questions(60, 2)]
+    model, _ = learn("qa", questions() + long, settings={"rate": 5e-3}, start_from=tiny, steps=150)
+    assert model.score(questions(50, seed=1))["exact_match"] > 0.95
+    reloaded(model, questions(9, seed=1))
+    filler = "the office desk " * 50
+    found, none, blank = model.predict(
+        [("what is it?", own) for own in (filler + "LATE day", filler, "")]
+    )
+    assert (found["answer"], found["start"]) == ("LATE", len(filler))
+    assert none["answer"] is blank["answer"] is None
+
+
+@pytest.mark.parametrize(
+    ("arch", "settings"),
+    [
+        ("transformer", {"rate": 0.008, "batch_tokens": 512, "layers": 2, "smoothing": 0}),
+        ("rnn", {}),
+        ("rnn", {"attention": "bahdanau", "cell": "gru", "forcing": 0.8}),
+        ("cnn", {"convolutions": 1}),
+    ],
+)
+def test_a_translator_learns_and_remembers_its_fields(arch, settings, reloaded):
+    model, _ = learn_to_translate(arch, settings, steps=450 if arch == "transformer" else 250)
+    assert model.score(translations(40, seed=1), beam=3)["bleu"] > 90
+    assert model.predict(["drei eins fünf", ""]) == [{"text": "three One five"}, {"text": ""}]
+    reloaded(model, translations(9, seed=1))
+
+
+def test_an_autoencoder_fills_masks_and_can_start_a_translator():
+    rows = [{"id": n, "text": "One two three. Four five six. Seven eight."} for n in range(60)]
+    settings = {"width": 32, "hidden": 48, "layers": 1, "dropout": 0, "rate": 0.015}
+    model, report = learn("autoencoder", rows, "denoiser", settings, steps=120)
+    assert report.after < report.before / 3
+    assert model.predict(["One [MASK] three."])[0]["text"].startswith("One two three.")
+    fields = {"source_fields": ["de"], "target_field": "en"}
+    learn("translator", translations(), start_from="denoiser", steps=0, **fields)
+    assert torch.equal(word_table("model"), word_table("denoiser"))
+
+
+@pytest.mark.parametrize("tokenizer", ["bytes", "words"])
+def test_a_gpt_learns_and_loads_in_transformers(tokenizer, reloaded):
+    from transformers import AutoModelForCausalLM
+
+    settings = SMALL_GPT | {"tokenizer": tokenizer, "batch_tokens": 256, "validations": 1}
+    searchlab.train("gpt", saved(COUNTING, "a.txt"), output="gpt", steps=80, settings=settings)
+    model = Predictor("gpt")
+    assert model.predict(["three four five"], max_tokens=1) == [{"text": " six"}]
+    assert model.score("a.txt")["perplexity"] < 1.3
+    reloaded(model, ["One two", "five"])
+    ours, tokens = model._task.module, torch.tensor([[5, 6, 7, 8]])
+    theirs = AutoModelForCausalLM.from_pretrained("gpt")(tokens).logits
+    torch.testing.assert_close(ours.logits(ours(tokens)), theirs, atol=1e-4, rtol=1e-4)
+
+
+def test_perplexity_is_per_word_whatever_the_windows():
+    """A model that knows nothing gives each of its tokens the same chance."""
+    settings = SMALL_GPT | {"tokenizer": "words"}
+    searchlab.train("gpt", saved(COUNTING, "a.txt"), output="gpt", steps=0, settings=settings)
+    model = Predictor("gpt")
+    model._task.module.norm.weight.data.zero_()
+    assert model.score("a.txt")["perplexity"] == pytest.approx(5 + 8, rel=1e-4)
+    assert model.score(["One [ two"])["perplexity"] == pytest.approx(13, rel=1e-4)
+
+
+def test_ulmfit_tunes_a_language_model_and_then_unfreezes_it_from_the_top(reloaded):
+    general = saved(COUNTING + "the good day\n" * 50, "general.txt")
+    report = searchlab.train(
+        "ulmfit", general, output="lm", steps=60, settings=SMALL_AWD | {"rate": 0.03}
+    )
+    assert report.after < report.before / 2
+    with pytest.raises(UsageError, match="only embeds"):
+        Predictor("lm")
+    rows = opinions() + [{"text": row["text"]} for row in opinions(seed=2)]
+    settings = {"rate": 0.04, "language": 0.2, "discount": 1.3}
+    model, report = learn("ulmfit", rows, settings=settings, start_from="lm", steps=200)
+    assert [stage.name for stage in report.stages] == [
+        "language modelling",
+        *(f"unfreezing {depth} of 3" for depth in range(4)),
+    ]
+    assert model.score(opinions(50, seed=1))["accuracy"] > 0.9
+    reloaded(model, opinions(9, seed=1))
+    assert len(word_table("model")) == len(word_table("lm")) + 13
+
+
+def test_ulmfits_rates_fall_by_the_layer_and_form_a_slanted_triangle():
+    names = ["head.output.bias", *(f"encoder.{own}.w" for own in ("lstms.1", "lstms.0", "tokens"))]
+    assert [_paces(2, 2, 3)(f"model.{name}") for name in names] == [1, 1 / 2, 1 / 4, 1 / 8]
+    assert [_paces(2, 2, 1)(f"model.{name}") for name in names] == [1, 1 / 2, 0, 0]
+    settings = SMALL_AWD | {"language": 0, "gradual": False, "rate": 0.032}
+    learn("ulmfit", opinions(), settings=settings, steps=120)
+    rates = [line["rate"] for line in read_jsonl("model/loss.jsonl") if "rate" in line]
+    assert np.argmax(rates) == 3
+    assert (max(rates), rates[-1]) == pytest.approx((0.031, 0.001), abs=5e-4)
+
+
+def test_small_data_stops_at_its_epochs_and_not_at_the_minutes():
+    _, report = learn("classifier", opinions(), settings=SMALL | {"epochs": 1}, minutes=60)
+    assert report.steps == 100
+
+
+@pytest.mark.parametrize("kind", ["classifier", "translator"])
+def test_an_interrupted_run_resumes_to_the_same_model_though_its_data_has_gone(kind, monkeypatch):
+    rows = [{"text": row["text"], "target": row["label"]} for row in opinions()]
+    sizes = SMALL if kind == "classifier" else {"width": 16, "hidden": 16, "layers": 1}
+    asked = {"steps": 24, "settings": sizes | {"batch_tokens": 128, "validations": 3}}
+    searchlab.train(kind, write_jsonl("a.jsonl", rows), output="whole", **asked)
+    step = trainer.Trainer._step
+
+    def interrupted(self, *arguments):
+        if self._at.step == 13:
+            raise KeyboardInterrupt
+        return step(self, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(trainer.Trainer, "_step", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            searchlab.train(kind, "a.jsonl", output="resumed", **asked)
+    Path("a.jsonl").unlink()
+    searchlab.train(kind, "a.jsonl", output="resumed", **asked)
+    assert torch.equal(word_table("whole"), word_table("resumed"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("qa a.jsonl", 2, "needs a BERT"),
+        ("classifier a.jsonl --arch bert", 2, "needs a BERT"),
+        ("classifier one.jsonl", 1, "has 1 distinct labels"),
+        ("classifier a.jsonl --target-field stars", 1, "line 1: no target field (stars)"),
+        ("translator a.jsonl", 1, "name one with --target-field"),
+        ("translator a.jsonl --arch rnn --set attention=hard", 2, "general or dot"),
+        ("translator a.jsonl --target-field label --set heads=5", 2, "do not divide"),
+        ("gpt a.jsonl --target-field label", 2, "takes no --target-field"),
+        ("classifier .", 2, "is a folder"),
+    ],
+)
+def test_a_request_that_cannot_work_says_why_and_leaves_nothing(
+    arguments, status, message, command
+):
+    write_jsonl("a.jsonl", opinions(20))
+    write_jsonl("one.jsonl", [{"text": word, "label": 1} for word in "abc"])
+    assert message in command("train", *arguments.split(), "-o", "model", status=status).stderr
+    assert not Path("model").exists()
+
+
+def test_a_share_can_be_a_fraction_though_its_default_is_whole(tiny):
+    for kind, name in (("classifier", "epochs"), ("retriever", "words")):
+        options = choose_options(Job(kind, (), parent=str(tiny), settings={name: "0.5"}))
+        assert getattr(options, name) == 0.5
+
+
+def test_a_model_of_a_newer_format_is_refused():
+    learn("classifier", opinions(), settings=SMALL, steps=0)
+    config = Path("model/config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"searchlab_format": 99}))
+    with pytest.raises(SearchlabError, match="upgrade searchlab"):
+        Predictor("model")
