@@ -8,13 +8,7 @@ import searchlab
 
 FILLER = ["the", "office", "desk", "train", "week", "team", "form", "room", "day", "card"]
 GOOD, BAD = ["good", "safe", "free"], ["lost", "late", "sick"]
-NUMBERS = dict(
-    zip(
-        ["eins", "zwei", "drei", "vier", "fünf"],
-        ["One", "two", "three", "four", "five"],
-        strict=True,
-    )
-)
+NUMBERS = {"eins": "One", "zwei": "two", "drei": "three", "vier": "four", "fünf": "five"}
 
 
 def _sentences(count, seed):

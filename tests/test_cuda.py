@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 import torch
+from suite_data import learn, opinions, questions, slots, translations
 from support import (
     ROOT,
     SAMPLE,
@@ -217,3 +218,29 @@ def test_a_killed_run_resumes_and_ends_near_one_that_was_not(caplog):
 def test_training_that_does_not_fit_gets_a_sentence():
     with memory_limit(1), pytest.raises(SearchlabError, match="memory"):
         train_small("bert", "model", {"hidden": 300_000}, steps=2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "arch", "rows"),
+    [
+        *(("classifier", arch, opinions()) for arch in ("lstm", "gru", "cnn")),
+        ("ulmfit", None, opinions()),
+        ("tagger", None, slots()),
+        ("qa", None, questions()),
+        *(
+            ("translator", arch, [{"source": a["de"], "target": a["en"]} for a in translations()])
+            for arch in ("transformer", "rnn", "cnn")
+        ),
+        *((kind, None, opinions()) for kind in ("gpt", "autoencoder")),
+    ],
+)
+def test_the_suite_trains_there_and_predicts_as_on_the_cpu(kind, arch, rows, tiny):
+    parent = tiny if kind == "qa" else None
+    with using_the_gpu():
+        model, report = learn(
+            kind, rows, settings={"precision": "auto"}, arch=arch, start_from=parent, steps=200
+        )
+    assert report.after <= report.before
+    results = (own.predict(rows[:20]) for own in (model, searchlab.Predictor("model", "cpu")))
+    same = [one | {"score": 0} == other | {"score": 0} for one, other in zip(*results, strict=True)]
+    assert sum(same) >= 18
