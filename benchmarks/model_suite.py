@@ -5,12 +5,12 @@ With --dev it scores the development split instead, which is how the defaults we
 """
 
 import json
+import os
 import random
 import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -80,7 +80,7 @@ ROWS = {
     "snips-minilm": standard("tagger", "snips", "--from minilm"),
     "squad1": Row("", "{made}/squad1-1000.jsonl", "{made}/squad1-1000.jsonl"),
     "squad2": Row(
-        f"qa {{made}}/squad2-train.jsonl --from {SQUAD_MODEL} --minutes 12 --set validations=1",
+        f"qa {{made}}/squad2-train.jsonl --from {SQUAD_MODEL} --steps 200 --set validations=1",
         "{made}/squad2-test.jsonl",
         "{made}/squad2-dev.jsonl",
     ),
@@ -142,6 +142,10 @@ def cut_splits(data: Path, made: Path, for_dev: bool) -> None:
     write_training("squad2", shuffled([own for own in paragraphs if own["title"] not in tested]))
 
 
+def core_minutes() -> float:
+    return (os.times().children_user + os.times().children_system) / 60
+
+
 def searchlab(*arguments: str) -> dict:
     command = [*SEARCHLAB, *arguments, "--format", "json", "--quiet"]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
@@ -167,17 +171,21 @@ def main(
                 model, result = str(work / f"{name}-{seed}") if row.train else SQUAD_MODEL, {}
                 if row.train:
                     asked = [own.format(**places) for own in shlex.split(f"{row.train} {more}")]
-                    budget = [] if {"--steps", "--minutes"} & set(asked) else ["--minutes", "24"]
-                    began = time.monotonic()
+                    # The epochs end a run, so that its score does not depend on the machine.
+                    budget = [] if {"--steps", "--minutes"} & set(asked) else ["--minutes", "600"]
+                    began = core_minutes()
                     report = searchlab(
                         "train", *asked, *budget, "-o", model, "--seed", str(seed), "--replace"
                     )
-                    result = {"minutes": (time.monotonic() - began) / 60, "steps": report["steps"]}
+                    result = {"core minutes": core_minutes() - began, "steps": report["steps"]}
                     result["validation"] = report["after"]
                 if row.test:
                     split = (row.dev if dev else row.test).format(**places)
                     scored = searchlab("predict", model, split, "--score", *row.predict.split())
                     result |= scored["metrics"]
+                    if name == "squad2":
+                        questions = [qa for own in read(Path(split)) for qa in own["qas"]]
+                        result["always abstaining"] = fmean(not qa["answers"] for qa in questions)
                 results.append(result)
             shown = (
                 f"{key} {fmean(own[key] for own in results):.4g}"
