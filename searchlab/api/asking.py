@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from searchlab.analysis.snippets import Snippet
 from searchlab.analysis.strings import ABSENT
@@ -18,7 +18,7 @@ from searchlab.tasks.opening import open_task
 
 DEFAULT_ANSWERER = "distilbert/distilbert-base-cased-distilled-squad"
 MAX_PASSAGES = 100
-# For a model that was never taught to abstain. docs/benchmarks.md says how it was chosen.
+# For a model that was never taught to abstain. docs/suite.md says how it was chosen.
 _LEAST_SCORE = 10.0
 _MARGIN = 300  # characters
 _SENTENCE_END = re.compile(r"[.!?]\s+|[。！？]\s*|\n\s*\n")
@@ -31,6 +31,13 @@ class Answer:
     start: int  # its characters in the document's text
     end: int
     source: Hit  # whose `snippet` is the passage, with the answer as its one highlight
+
+
+def answer_as_json(answer: Answer | None) -> dict[str, Any]:
+    if answer is None:
+        return dict.fromkeys(("answer", "score", "start", "end", "source"))
+    place = {"score": answer.score, "start": answer.start, "end": answer.end}
+    return {"answer": answer.text, **place, "source": answer.source.as_json()}
 
 
 class Question(NamedTuple):
@@ -53,7 +60,9 @@ def ask(snapshot: Snapshot, question: Question, k: int, spec: str | None) -> Ans
     ordinals, scores = ranked.documents[0, found], ranked.scores[0, found].tolist()
     passages = [_widened(own) for own in best_passages(batch, focus, ordinals, scores, k)]
     texts = [own.document.text[own.start : own.end] for own in passages]
-    spans = answerer.best_spans([(batch.texts[0], text) for text in texts])
+    # A passage may say "it" for what only the title names.
+    titles = [own.document.title and f"{own.document.title}:" for own in passages]
+    spans = answerer.best_spans([(batch.texts[0], *own) for own in zip(texts, titles, strict=True)])
     if min_score is None:
         min_score = _LEAST_SCORE if answerer.threshold is None else answerer.threshold
     candidates = [(own, place) for place, own in enumerate(spans) if own and own.score >= min_score]

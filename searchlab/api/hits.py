@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,10 @@ class Hit:
     page: int | None = None
     changed: bool | None = None  # whether the file has changed or gone since it was indexed
     explanation: Explanation | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        fields = vars(self) | {"explanation": self.explanation and asdict(self.explanation)}
+        return {key: own for key, own in fields.items() if own is not None and key != "highlights"}
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from searchlab.commands import options
-from searchlab.commands.hit_formats import FORMATS, hit_as_json
+from searchlab.commands.hit_formats import FORMATS
 from searchlab.commands.terminal import print_json
 from searchlab.errors import UsageError
 from searchlab.wording import printable
@@ -41,11 +41,10 @@ def ask(
     if len(specs) > 1:
         raise UsageError("ask takes one --ranker.")
     answer = options.open_index(name).ask(" ".join(words), ranker=next(iter(specs), None), **asked)
-    if style == "json" and answer:
-        place = {"score": answer.score, "start": answer.start, "end": answer.end}
-        print_json({"answer": answer.text, **place, "source": hit_as_json(answer.source)})
-    elif style == "json":
-        print_json(dict.fromkeys(("answer", "score", "start", "end", "source")))
+    if style == "json":
+        from searchlab.api.asking import answer_as_json
+
+        print_json(answer_as_json(answer))
     elif answer:
         click.echo(click.style(printable(answer.text), bold=True) + "\n")
         FORMATS["text"]([answer.source])

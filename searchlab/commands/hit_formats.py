@@ -5,11 +5,10 @@ from __future__ import annotations
 import json
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 from itertools import zip_longest
 from pathlib import Path
 from textwrap import indent
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -57,7 +56,7 @@ def _print_ids(hits: list[Hit]) -> None:
 
 def _print_jsonl(hits: list[Hit]) -> None:
     for hit in hits:
-        click.echo(json.dumps(hit_as_json(hit)))
+        click.echo(json.dumps(hit.as_json()))
 
 
 FORMATS: dict[str, Callable[[list[Hit]], None]] = {
@@ -65,7 +64,7 @@ FORMATS: dict[str, Callable[[list[Hit]], None]] = {
     "grep": _print_grep,
     "ids": _print_ids,
     "jsonl": _print_jsonl,
-    "json": lambda hits: print_json([hit_as_json(hit) for hit in hits]),
+    "json": lambda hits: print_json([hit.as_json() for hit in hits]),
 }
 
 
@@ -83,7 +82,7 @@ def print_side_by_side(
 
     named = list(zip(specs, lists, strict=True))
     if style == "json":
-        rows = ([hit_as_json(hit) | {"moved": moved(hit)} for hit in hits] for hits in lists)
+        rows = ([hit.as_json() | {"moved": moved(hit)} for hit in hits] for hits in lists)
         print_json([{"ranker": spec, "hits": own} for spec, own in zip(specs, rows, strict=True)])
     elif style != "text":
         raise UsageError(f"--format {style} takes one ranker; --format json takes several.")
@@ -115,11 +114,6 @@ def _arrow(places: int | None) -> Text:
     if not places:
         return Text("=", "dim")
     return Text(f"↑{places}", "green") if places > 0 else Text(f"↓{-places}", "red")
-
-
-def hit_as_json(hit: Hit) -> dict[str, Any]:
-    fields = vars(hit) | {"explanation": hit.explanation and asdict(hit.explanation)}
-    return {key: own for key, own in fields.items() if own is not None and key != "highlights"}
 
 
 def _near(path: str) -> str:
