@@ -243,3 +243,70 @@ def test_distilgpt2_has_the_logits_and_the_continuation_of_transformers(hub):
     expected = task.tokenizer.decode(written[0, tokens.shape[1] :].tolist())
     assert ours.predict([prompt], max_tokens=8) == [{"text": expected}]
     assert task.end not in task.tokens("<|endoftext|>")
+
+
+def test_a_model_that_learned_numbered_columns_still_reads_a_header():
+    def learned(content, name, labelled=True):
+        reader = ExampleReader("classifier", Fields(), Fields(("2",), "1"), ReaderOptions())
+        return reader.from_file(saved(content, name), labelled)
+
+    expected = [Example(("a day",), ("1",)), Example(("no",), ("0",))]
+    assert learned("text,label\na day,1\nno,0\n", "a.csv") == expected
+    for name in ("a.tsv", "a.txt"):
+        assert learned("1\ta day\n0\tno\n", name) == expected
+    assert learned("1\ta day\n0\tno\n", "a.txt", labelled=False) == expected
+    assert learned("well, a day\n", "a.txt", labelled=False) == [Example(("well, a day",))]
+
+
+@pytest.mark.parametrize("target", ["", "stars"])
+def test_lines_that_look_like_a_header_stay_lines(target):
+    lines = ["Review, please", "thanks", "a, b"]
+    found = read("classifier", saved("\n".join(lines), "a.txt"), False, target=target)
+    assert found == [Example((line,)) for line in lines]
+
+
+def test_a_tab_parts_a_pair():
+    for kind, name in (("qa", "a.tsv"), ("qa", "a.txt"), ("classifier", "a.txt")):
+        assert read(kind, saved("who?\tme\n", name), False) == [Example(("who?", "me"))]
+    qnli = saved("question,sentence,label\nwho?,me,1\n", "a.csv")
+    assert read("classifier", qnli) == [Example(("who?", "me"), ("1",))]
+    with pytest.raises(SearchlabError, match="by its column's number"):
+        read("translator", saved("eins\tone\nzwei\ttwo\n", "a.tsv"))
+
+
+def test_lists_read_as_numpy_prints_them():
+    tags = saved('tokens,tags\n"[\'to\' ""it\'s""\n \'Rome\']",[0 1 12]\n', "a.csv")
+    assert read("tagger", tags) == [Example(("to", "it's", "Rome"), ("0", "1", "12"))]
+    answer = "{'text': array(['b'], dtype=object), 'answer_start': array([4], dtype=int32)}"
+    answers = saved(f'question,context,answers\nq,b a b,"{answer}"\n', "b.csv")
+    assert read("qa", answers) == [Example(("q", "b a b"), ("b",), 4)]
+
+
+def test_conlls_columns_are_tagged_sentences():
+    file = saved("-DOCSTART- -X- O\r\n\r\nto IN O\r\nRome NNP B-x\r\n\r\n\r\nno DT O", "a.conll")
+    expected = [Example(("to", "Rome"), ("O", "B-x")), Example(("no",), ("O",))]
+    assert read("tagger", file) == expected
+    with pytest.raises(SearchlabError, match="line 2: as CoNLL"):
+        read("tagger", saved("a plain sentence\nand one of other length\n", "a.txt"))
+
+
+def test_an_answer_with_no_offset_is_a_whole_word():
+    rows = [{"question": "q", "context": "money for one", "answer": "one"}]
+    assert read("qa", write_jsonl("a.jsonl", rows))[0].start == 10
+
+
+def test_tags_that_mark_no_slots_have_no_f1():
+    assert tag_scores([["0", "0", "0", "3"]], [["0", "0", "0", "0"]]) == {"accuracy": 0.75}
+
+
+def test_predicting_does_not_read_the_targets(models):
+    assert Predictor(models[0]).predict([{"text": "good", "label": [1, 2]}])[0]["label"] == "good"
+
+
+def test_a_missing_file_is_told_from_a_text(models, command):
+    for name in ("my reviews.csv", "./reviews", "data/a.josnl"):
+        assert "--text" in command("predict", models[0], name, status=1).stderr
+    for text in ("好吃/不贵", "good/safe"):
+        assert "\t" in command("predict", models[0], text).stdout
+    refused = command("predict", models[1], "eins", "--attention", "no/a.png", status=1)
+    assert "Cannot write no/a.png" in refused.stderr

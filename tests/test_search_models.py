@@ -1,5 +1,6 @@
 """The suite in the service of search: `ask`, `annotate` and `likelihood`."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -135,3 +136,24 @@ def test_ask_marks_the_answer_in_its_file_or_says_that_there_is_none(hub, comman
         assert command("ask", "notes", question).stdout == "No answer was found.\n"
     filtered = as_json("ask", "notes", "Who keeps the office key?", "--where", "id like '%food%'")
     assert filtered["answer"] is None
+
+
+def test_ask_reads_the_title_with_the_passage(hub):
+    hub(DEFAULT_ANSWERER, for_task=True)
+    index = searchlab.Index(Path("index"))
+    index.update(
+        {"id": title, "title": title, "text": f"It opens at {hour} on weekdays."}
+        for title, hour in (("The gym", "seven"), ("The canteen", "noon"))
+    )
+    for place, hour in (("gym", "seven"), ("canteen", "noon")):
+        assert hour in index.ask(f"When does the {place} open on weekdays?").text
+
+
+def test_an_update_goes_through_though_an_annotations_model_has_gone(models, caplog):
+    index, source = searchlab.Index(Path("index")), write_jsonl("a.jsonl", records(TEXTS))
+    index.update(source)
+    index.annotate(Path(shutil.copytree(models[0], "copy")), field="mood")
+    shutil.rmtree("copy")
+    write_jsonl(source, records(TEXTS | {"d": "a safe team"}))
+    assert index.update().added == 1
+    assert "if it has moved, name its new place" in caplog.text

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from click.testing import CliRunner
 from safetensors.torch import load_file
 from suite_data import (
     learn,
@@ -19,9 +20,11 @@ from support import read_jsonl, saved, train_small, write_jsonl
 
 import searchlab
 from searchlab import Predictor, SearchlabError, UsageError
+from searchlab.commands.main import cli
 from searchlab.ingest.examples import ExampleReader, Fields
 from searchlab.ingest.options import ReaderOptions
 from searchlab.tasks.decoding_options import Decoding
+from searchlab.tasks.language_model import count_words
 from searchlab.tasks.opening import TASKS
 from searchlab.training import trainer
 from searchlab.training.job import Job
@@ -294,3 +297,54 @@ def test_a_model_of_a_newer_format_is_refused():
     config.write_text(json.dumps(json.loads(config.read_text()) | {"searchlab_format": 99}))
     with pytest.raises(SearchlabError, match="upgrade searchlab"):
         Predictor("model")
+
+
+def test_other_heads_and_embed_words_take_an_awd_lstm():
+    searchlab.train("ulmfit", saved(COUNTING, "a.txt"), output="lm", steps=0, settings=SMALL_AWD)
+    model, _ = learn("tagger", slots(20), start_from="lm", steps=2)
+    assert len(model.predict(["to homezq"])[0]["tags"]) == 2
+    assert searchlab.Model("./lm").embed_words(["two"], layers=[0, 1]).shape == (1, 16)
+
+
+def test_a_word_table_alone_gets_a_tables_defaults_and_berts_head_refuses_sizes(tiny):
+    def options(arch=None, **settings):
+        return choose_options(Job("classifier", (), arch, parent=str(tiny), settings=settings))
+
+    assert options(contextual="false") == options("lstm", contextual="false")
+    with pytest.raises(UsageError, match="needs a BERT"):
+        options("bert", contextual="false")
+    with pytest.raises(UsageError, match="no setting hidden"):
+        options(hidden="8")
+
+
+def test_a_classifier_that_is_trained_further_keeps_its_head():
+    first, _ = learn("classifier", opinions(), "first", SMALL, arch="cnn", steps=5)
+    second, _ = learn("classifier", opinions(), start_from="first", steps=0)
+    [one], [other] = (own.predict(["a good day"]) for own in (first, second))
+    assert one == other
+
+
+def test_blank_texts_and_lone_labels_are_reported(caplog):
+    rows = [*opinions(30), {"text": " ", "label": "none"}, {"text": "day", "label": "godo"}]
+    model, _ = learn("classifier", rows, settings=SMALL, steps=0)
+    assert model._task.labels == ["bad", "godo", "good"]
+    assert "Left out 1 example" in caplog.text
+    assert "Only one example has the label 'godo'" in caplog.text
+
+
+def test_ulmfit_learns_language_from_documents_and_says_when_it_sees_no_label(caplog):
+    saved(COUNTING, "notes/a.md")
+    rows = write_jsonl("a.jsonl", [{"text": "the day", "stars": 5}] * 30)
+    asked = {"steps": 30, "settings": SMALL_AWD | {"rate": 0.03}}
+    seen = searchlab.train("ulmfit", "notes", rows, output="a", dev="notes/a.md", **asked)
+    assert "if 'stars' is one, name it with --target-field" in caplog.text
+    reverse = saved("seven six five four three two\n" * 20, "b.txt")
+    unseen = searchlab.train("ulmfit", "notes", rows, output="b", dev=reverse, **asked)
+    assert seen.after < unseen.after
+
+
+def test_perplexity_reads_stdin_and_counts_chinese_by_the_character():
+    searchlab.train("gpt", saved(COUNTING, "a.txt"), output="gpt", steps=0, settings=SMALL_GPT)
+    piped = CliRunner().invoke(cli, ["predict", "./gpt", "--score", "--format=json"], COUNTING)
+    assert json.loads(piped.stdout)["metrics"] == Predictor("gpt").score("a.txt")
+    assert count_words("我用 BERT搜索\n\na b") == 6 + 3

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from searchlab.api.hits import Document, Hit, whole_document
 from searchlab.api.progress import Progress, silent
 from searchlab.api.querying import Request, suggest
 from searchlab.encoding.names import given_name
-from searchlab.errors import UsageError
+from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.runs import Ranking
 from searchlab.files import expand_home
 from searchlab.ingest.judgments import as_judgments, read_judgments
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from searchlab.api.refreshing import Input
     from searchlab.evaluation.results import Comparison
     from searchlab.store.writer import Changes
+
+log = logging.getLogger(__name__)
 
 FilePath = str | os.PathLike[str]
 
@@ -86,8 +89,11 @@ class Index:
             if vectors.missing:
                 self.embed(vectors.model, progress=progress)
         for annotation in facts.annotations:
-            if annotation.missing:
-                self.annotate(field=annotation.field, progress=progress)
+            try:
+                if annotation.missing:
+                    self.annotate(field=annotation.field, progress=progress)
+            except SearchlabError as error:  # The documents are in, and searches need no labels.
+                log.warning("`annotate` did not fill the field %r. %s", annotation.field, error)
         return changes
 
     def preview(self, *sources: FilePath, **reading: Unpack[ReaderArguments]) -> Preview:

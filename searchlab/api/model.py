@@ -19,6 +19,7 @@ from searchlab.encoding.passages import Splitter
 from searchlab.errors import UsageError
 from searchlab.models.embedder import Embedder
 from searchlab.models.scalar_mix import ScalarMix
+from searchlab.models.settings import count_layers
 
 
 class Model:
@@ -50,7 +51,7 @@ class Model:
         They are the mean of `layers`, where 0 is the words' own vectors; by default, what the model
         pools.
         """
-        count = self._own.network.layers + 1
+        count = count_layers(self._own.network)
         assert isinstance(self._splitter, Splitter)
         if isinstance(words, str) or not words or not set(layers or ()) <= set(range(count)):
             raise UsageError(

@@ -80,16 +80,20 @@ class Predictor:
         sources, target = options.pop("source_fields", None), options.pop("target_field", None)
         named = Fields.of(sources, target)
         reading = ReaderOptions().updated(options)
-        reader = ExampleReader(task.kind, named, task.fields, reading)
+        reader = ExampleReader(task.kind, named, task.fields, reading, scores)
         needs_targets = scores and task.kind != "gpt"
         if not isinstance(inputs, str | os.PathLike):
             return reader.from_values(inputs, needs_targets), decoding
         if scores and not needs_targets:
-            return _documents(inputs, reading.updated({"text_fields": sources or None})), decoding
+            reading = reading.updated({"text_fields": sources or None})
+            return _documents(inputs, reader, reading), decoding
         return reader.from_file(inputs, needs_targets), decoding
 
 
-def _documents(path: str | os.PathLike[str], options: ReaderOptions) -> list[Example]:
-    reader = SourceReader(options, is_folder=False)
+def _documents(
+    path: str | os.PathLike[str], examples: ExampleReader, options: ReaderOptions
+) -> list[Example]:
     with open_input(path, options.encoding or None) as file:
+        options = options.updated({"read_as": examples.format_of(file, False)})
+        reader = SourceReader(options, is_folder=False)
         return [Example((document.text,)) for document in reader.documents(file)]

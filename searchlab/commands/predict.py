@@ -9,9 +9,13 @@ import click
 
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
+from searchlab.errors import SearchlabError
+from searchlab.files import expand_home
 from searchlab.wording import printable, printable_lines
 
-_FILE_NAME = re.compile(r"\S*(/\S*|\.[A-Za-z]\w{1,6})")
+_FILE_NAME = re.compile(
+    r"\S*\.[A-Za-z][A-Za-z0-9]{1,6}|[.~]*/\S+|.{1,80}\.(?i:[ct]sv|txt|jsonl?|xlsx|parquet|gz)"
+)
 _LINES: dict[str, Callable[[dict[str, Any]], str]] = {
     "classifier": lambda own: f"{printable(own['label'])}\t{own['score']:.3f}",
     "tagger": lambda own: printable(
@@ -90,4 +94,8 @@ def predict(
 def _is_file(given: str) -> bool:
     """A misspelt name of a file must be an error, and not a text to classify."""
     # Unlike Path.exists, this is not upset by a text that is too long for a name.
-    return given == "-" or bool(_FILE_NAME.fullmatch(given)) or os.access(given, os.F_OK)
+    if given == "-" or os.access(expand_home(given), os.F_OK):
+        return True
+    if _FILE_NAME.fullmatch(given):
+        raise SearchlabError(f"Cannot read {given}: there is no such file. A text follows --text.")
+    return False

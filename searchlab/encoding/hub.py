@@ -27,9 +27,9 @@ def fetch_model(
     """`name` is a full name. A folder from the hub is named after its revision."""
     if is_folder(name):
         if not Path(name).is_dir():
+            cure = "name" if for_task or for_pairs else "run `embed --model` with"
             raise SearchlabError(
-                f"The model folder {name} does not exist; "
-                "if it has moved, run `embed --model` with its new place."
+                f"The model folder {name} does not exist; if it has moved, {cure} its new place."
             )
         return Path(name)
     if is_trained(name):

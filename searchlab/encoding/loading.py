@@ -14,6 +14,7 @@ from searchlab.models.corpus_words import CorpusWords
 from searchlab.models.embedder import Embedder, UnitLength
 from searchlab.models.networks import load_network
 from searchlab.models.scalar_mix import ScalarMix
+from searchlab.models.settings import count_layers
 
 DENSE_ACTIVATIONS = {"Tanh": nn.Tanh, "Identity": nn.Identity, "ReLU": nn.ReLU, "GELU": nn.GELU}
 
@@ -44,7 +45,7 @@ def _load_corpus_words(folder: Path | None) -> CorpusWords | None:
 
 
 def _load_mix(checkpoint: Checkpoint) -> ScalarMix | None:
-    count = checkpoint.network.layers + 1
+    count = count_layers(checkpoint.network)
     if checkpoint.layer_mix is None:
         return ScalarMix([1] * count) if checkpoint.is_bilm else None
     shares = load_file(checkpoint.layer_mix / WEIGHTS)["layer_weights"].tolist()

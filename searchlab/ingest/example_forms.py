@@ -10,6 +10,8 @@ from searchlab.ingest.documents import TEXT_FIELDS
 from searchlab.ingest.fields import BadRecordError, as_text, find_field, is_missing
 
 MAX_LABEL_CHARACTERS = 200
+_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9]++"""
+_NUMPY_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM})\s*+)*+\]")
 
 
 class Example(NamedTuple):
@@ -75,11 +77,21 @@ def _items(value: Any) -> Sequence[Any]:
 
 
 def _unquoted(value: Any) -> Any:
-    """A table's cell holds a list or an object as Python or JSON prints it."""
+    """A table's cell holds a list or an object as Python, numpy or JSON prints it."""
     if isinstance(value, str) and re.match(r"""\[\s*['"{\]0-9]|\{\s*['"]""", value):
         with suppress(MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
-            return ast.literal_eval(value)
+            if _NUMPY_LIST.fullmatch(value):  # Python would join strings that no comma parts.
+                return [ast.literal_eval(own) for own in re.findall(_ITEM, value)]
+            return ast.literal_eval(_WithoutArrays().visit(ast.parse(value, mode="eval")))
     return value
+
+
+class _WithoutArrays(ast.NodeTransformer):
+    """pandas prints a list inside an object as `array([...], dtype=object)`."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        is_array = isinstance(node.func, ast.Name) and node.func.id == "array" and node.args
+        return node.args[0] if is_array else node
 
 
 def _answered(values: Sequence[Any], target: Any) -> Example:
@@ -93,6 +105,9 @@ def _answered(values: Sequence[Any], target: Any) -> Example:
     places = [own.start() for own in re.finditer(re.escape(text), passage)]
     if not places:
         raise BadRecordError(f"the answer {text!r:.40} is not in its context")
+    if start < 0:  # "one" is not to be found in "money".
+        word = re.search(rf"(?<!\w){re.escape(text)}(?!\w)", passage)
+        start = word.start() if word else 0
     # Offsets drift when a file's line ends or blanks are changed.
     start = min(places, key=lambda place: abs(place - start))
     return Example((question, passage), tuple(text for text, _ in answers), start)
@@ -107,10 +122,10 @@ def _answers(value: Any) -> Iterator[tuple[str, int]]:
             raise BadRecordError(f"an answer needs a 'text', which {value!r:.40} lacks")
         start = value.get("answer_start", value.get("start"))
         texts, starts = (own if isinstance(own, list) else [own] for own in (value["text"], start))
-        for text, place in zip(texts, [*starts, *[0] * len(texts)], strict=False):
-            yield as_text(text, "answer").strip(), place if isinstance(place, int) else 0
+        for text, place in zip(texts, [*starts, *[-1] * len(texts)], strict=False):
+            yield as_text(text, "answer").strip(), place if isinstance(place, int) else -1
     elif not is_missing(value):
-        yield as_text(value, "answer").strip(), 0
+        yield as_text(value, "answer").strip(), -1
 
 
 def _questions(record: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
@@ -132,6 +147,7 @@ _PAIRS = (
     (("sentence1", "sentence_a"), ("sentence2", "sentence_b")),
     (("premise",), ("hypothesis",)),
     (("question1",), ("question2",)),
+    (("question",), ("sentence",)),
 )
 _CONTEXT = ("context", "passage", "paragraph", "text", "paragraphs")
 FORMS = {

@@ -3,22 +3,35 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from searchlab.errors import InputError, SearchlabError, UnreadableError, UsageError
+from searchlab.errors import InputError, SearchlabError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.documents import lift
 from searchlab.ingest.example_forms import ABSENT, FORMS, Example, Names
-from searchlab.ingest.fields import BadRecordError, Record, Wanted, find_field, no_field
-from searchlab.ingest.formats import EXTRACTORS, RECORD_READERS, choose_format
+from searchlab.ingest.fields import (
+    BadRecordError,
+    Record,
+    TypedRecord,
+    Wanted,
+    find_field,
+    no_field,
+)
+from searchlab.ingest.formats import RECORD_READERS, choose_format
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.records.conll import read_conll
 from searchlab.ingest.records.delimited import find_layout
+from searchlab.ingest.records.tables import HEADER_WITHIN
 
 log = logging.getLogger(__name__)
 
 _MAX_WARNINGS = 8
+_BY_NUMBER = " (with no header, by its column's number)"
+
+
+class NotExamplesError(UsageError):
+    """A folder or a whole document, which only what learns from text alone can use."""
 
 
 class Fields(NamedTuple):
@@ -33,10 +46,17 @@ class Fields(NamedTuple):
 
 
 class ExampleReader:
-    def __init__(self, kind: str, named: Fields, learned: Fields, options: ReaderOptions) -> None:
+    def __init__(
+        self,
+        kind: str,
+        named: Fields,
+        learned: Fields,
+        options: ReaderOptions,
+        reads_targets: bool = True,
+    ) -> None:
         """The user's `named` fields must be there. Those `learned` in training are tried first."""
         form = self._form = FORMS[kind]
-        self._options = options
+        self._options, self._reads_targets = options, reads_targets
         self._named = named = named._replace(sources=named.sources or options.text_fields)
         ways = [tuple((name,) for name in own.sources) for own in (named, learned) if own.sources]
         counts = {len(learned.sources)} if learned.sources else {len(own) for own in form.sources}
@@ -50,12 +70,13 @@ class ExampleReader:
         self._counts = counts
         self._warnings = 0
         self.found = Fields()  # in the first labelled record
+        self.unused: Names = ()  # the other fields of a record in which no target was found
 
     def from_file(self, path: str | os.PathLike[str], needs_targets: bool) -> list[Example]:
         if path != "-" and expand_home(path).is_dir():
-            raise UsageError(f"{path} is a folder; name the files that hold the examples.")
+            raise NotExamplesError(f"{path} is a folder; name the files that hold the examples.")
         with open_input(path, self._options.encoding or None) as file:
-            return self._read(self._records(file), file.name, needs_targets)
+            return self._read(self._records(file, needs_targets), file.name, needs_targets)
 
     def from_values(self, values: Iterable[Any], needs_targets: bool) -> list[Example]:
         """Each is a text, a tuple of texts, a list of words, or a record."""
@@ -84,6 +105,7 @@ class ExampleReader:
     def _example(self, record: Mapping[str, Any], needs_targets: bool) -> Example:
         for name in (*self._targets[:1], *(own[0] for own in self._ways[0])):
             record = lift(record, name) if "." in name else record
+        hint = _BY_NUMBER * (isinstance(record, TypedRecord) or len(record) < 3)
         # A field that is named as the one is not found as the other by its usual name.
         free = [own for own in record if not find_field([own], [self._named.target])]
         for way in self._ways:
@@ -92,11 +114,13 @@ class ExampleReader:
                 break
         else:
             names = next(own for own in self._ways[-1] if not find_field(free, own))
-            raise BadRecordError(no_field("source", record, names, "--source-field"))
+            raise BadRecordError(no_field("source", record, names, "--source-field" + hint))
         target = find_field([own for own in record if own not in sources], self._targets)
         if target is None and needs_targets:
-            raise BadRecordError(no_field("target", record, self._targets, "--target-field"))
-        value = record[target] if target else ABSENT
+            raise BadRecordError(no_field("target", record, self._targets, "--target-field" + hint))
+        if target is None and not self.unused:
+            self.unused = tuple(own for own in record if own not in sources)
+        value = record[target] if target and self._reads_targets else ABSENT
         example = self._form.read([record[own] for own in sources], value)
         if example.targets is None and needs_targets:
             raise BadRecordError(f"its {target!r} is empty")
@@ -120,28 +144,50 @@ class ExampleReader:
         takes = f"a {first} and a {second}" if second else "one text"
         return BadRecordError(f"this model takes {takes}; in a line, a tab comes between two")
 
-    def _records(self, file: InputFile) -> Iterator[Record]:
+    def _wanted(self) -> Wanted:
         fields = [
             tuple(dict.fromkeys(name for way in self._ways for name in way[place]))
             for place in range(-min(map(len, self._ways)), 0)
         ]
         firsts = tuple(name for way in self._ways if len(way) > len(fields) for name in way[0])
-        wanted: Wanted = [self._targets or ("id",), *[firsts] * bool(firsts), *fields]
+        return [self._targets or ("id", "_id"), *[firsts] * bool(firsts), *fields]
+
+    def format_of(self, file: InputFile, needs_targets: bool) -> str:
+        """A text file may be a table, and a TSV with no header may be lines of pairs."""
         name = choose_format(file, self._options.read_as)
-        if name == "text" and not self._options.read_as:
-            header = find_layout(file, wanted)[1]
-            is_prose = any(len(cell.split()) > 2 for cell in header.cells)
-            is_table = len(header.cells) > 1 and header.recognised and not is_prose
-            name = "csv" if is_table or any(self._named) else name
+        if name not in ("text", "tsv") or self._options.read_as:
+            return name
+        separator, header = find_layout(file, self._wanted())
+        lines = [line for line in file.head.split("\n")[:HEADER_WITHIN] if line.strip()]
+        is_even = all(separator in line for line in lines[:-1] or lines)
+        if numbers := [int(own[0]) for own in self._ways[0] if own[0].isdecimal()]:
+            is_parted = is_even and (separator == "\t" or any(self._named))
+            if needs_targets or (is_parted and len(header.cells) >= max(numbers)):
+                return "csv"
+        if name == "tsv":
+            is_pairs = self._counts == {2} and len(header.cells) == 2 and not header.recognised
+            return "text" if is_pairs and not needs_targets else name
+        # A sentence may begin with "Review," too.
+        is_prose = any(len(cell.split()) > 2 for cell in header.cells)
+        is_headed = header.recognised > 1 or (header.recognised and is_even and len(lines) > 1)
+        is_named = any(self._named) and (header.recognised or needs_targets)
+        return "csv" if is_named or (is_headed and len(header.cells) > 1 and not is_prose) else name
+
+    def _records(self, file: InputFile, needs_targets: bool) -> Iterator[Record]:
+        name = self.format_of(file, needs_targets)
         if name in RECORD_READERS:
-            return RECORD_READERS[name](file, wanted, self._options)
-        if name != "text" and name in EXTRACTORS:
-            cause = "it is one document, and examples are records or lines; see --as"
-            raise UnreadableError(Path(file.name), cause)
+            return RECORD_READERS[name](file, self._wanted(), self._options)
+        if name != "text":
+            raise NotExamplesError(
+                f"{file.name} is one document, and examples are records or lines; see --as."
+            )
+        if needs_targets and self._form is FORMS["tagger"]:
+            return read_conll(file)
         return (
             (number, self._as_record(self._cells(line.strip("\n"))))
             for number, line in file.filled_lines()
         )
 
     def _cells(self, line: str) -> str | tuple[str, ...]:
-        return tuple(line.split("\t", 1)) if self._counts == {2} else line
+        first, *second = line.split("\t", 1)
+        return (first, *second) if 2 in self._counts and second else line

@@ -29,13 +29,13 @@ class AwdLstm(nn.Module):
         return self.layers(tokens)[-1]
 
     def layers(self, tokens: Tensor, mask: Tensor | None = None) -> list[Tensor]:
-        """The word vectors, then each layer's outputs. It never reads ahead, so needs no mask."""
+        """The word vectors and the top layer; those between are too wide to be mixed with them."""
         kept_words = self._dropped(torch.ones_like(self.tokens.weight[:, 0]), _WORDS)
         layers = [self.tokens(tokens) * kept_words[tokens, None]]
         for number, lstm in enumerate(self.lstms):
             inputs = self.locked_dropout(layers[-1], _BETWEEN_LAYERS if number else 1)
             layers.append(self._with_dropped_weights(lstm, inputs))
-        return layers
+        return [layers[0], layers[-1]]  # It never reads ahead, so it needs no mask.
 
     def locked_dropout(self, states: Tensor, multiple: float) -> Tensor:
         """A text loses the same features at every step (Gal and Ghahramani, 2016)."""

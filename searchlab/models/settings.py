@@ -106,3 +106,8 @@ def read_bilm_options(options: Mapping[str, Any], vocabulary: int) -> ElmoSettin
 def characters_of(settings: NetworkSettings) -> int:
     """How many characters spell a token; 0 for a network that reads only its number."""
     return settings.characters if isinstance(settings, ElmoSettings) else 0
+
+
+def count_layers(settings: NetworkSettings) -> int:
+    """Those that a network's `layers` gives, the words' own vectors among them."""
+    return 2 if isinstance(settings, AwdLstmSettings) else settings.layers + 1

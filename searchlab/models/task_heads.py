@@ -10,6 +10,7 @@ from searchlab.models.convolutions import PhraseFilters
 from searchlab.models.networks import Network
 from searchlab.models.recurrent import RNNS, Recurrent, last_of, max_of, mean_of
 from searchlab.models.scalar_mix import ScalarMix
+from searchlab.models.settings import count_layers
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ def build_head(encoder: Network, settings: HeadSettings) -> nn.Module:
         return (EachToken if settings.for_each_token else FirstToken)(encoder.width, settings)
     if settings.arch == "concat":
         return ConcatPooling(encoder.width, settings)
-    return Reader(encoder.width, encoder.settings.layers + 1, settings)
+    return Reader(encoder.width, count_layers(encoder.settings), settings)
 
 
 class Headed(nn.Module):

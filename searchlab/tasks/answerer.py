@@ -50,21 +50,25 @@ class Answerer(HeadedTask):
         return super().description(threshold=self.threshold, **more)
 
     def windows(self, pairs: Sequence[Sequence[str]]) -> Iterator[list[Window]]:
-        """For each question and passage. They overlap, so any answer is whole in one."""
+        """For each question and passage. They overlap, so any answer is whole in one.
+
+        A third text is the passage's title, which is read before it and holds no answer.
+        """
         framer, cut = self.framer, 0
         room = framer.pair_room - max(framer.max_tokens - _WINDOW, 0)
         located = lru_cache(maxsize=1)(framer.located_tokens)  # Questions come by the passage.
-        for question, passage in pairs:
+        for question, passage, *title in pairs:
             asked, (tokens, spans) = framer.located_tokens(question)[0], located(passage)
             cut += len(asked) > room // 3
             asked = asked[: room // 3]
-            width = room - len(asked)
+            lead = framer.tokens("".join(title)[:_WINDOW])[: room // 8]
+            width = room - len(asked) - len(lead)
             overlap = min(_OVERLAP, width // 2)
             starts = range(0, max(len(tokens) - overlap, min(len(tokens), 1)), width - overlap)
             yield [
                 Window(
-                    framer.pair(asked, tokens[start : start + width]),
-                    framer.second_start(asked),
+                    framer.pair(asked, np.concatenate([lead, tokens[start : start + width]])),
+                    framer.second_start(asked) + len(lead),
                     spans[start : start + width],
                 )
                 for start in (starts if len(asked) else ())

@@ -1,6 +1,5 @@
 """One label for a text, or for a pair."""
 
-import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,8 +11,6 @@ from searchlab.tasks.decoding_options import Decoding
 from searchlab.tasks.headed import HeadedTask
 from searchlab.tasks.measures import macro_f1
 from searchlab.tasks.task import Metrics, Prediction, warn_of_cut
-
-log = logging.getLogger(__name__)
 
 
 class Classifier(HeadedTask):
@@ -31,21 +28,9 @@ class Classifier(HeadedTask):
         return [{"label": self.labels[own.argmax()], "score": float(own.max())} for own in chances]
 
     def score(self, examples: Sequence[Example], decoding: Decoding) -> Metrics:
-        true = self._named([(example.targets or ("",))[0] for example in examples])
+        true = self.named([(example.targets or ("",))[0] for example in examples])
         predicted = [own["label"] for own in self.predict(examples, decoding)]
         accuracy = float(
             np.mean([one == other for one, other in zip(true, predicted, strict=True)])
         )
         return {"accuracy": accuracy, "f1": macro_f1(true, predicted)}
-
-    def _named(self, given: list[str]) -> list[str]:
-        """A published model names its labels, where its data set numbers them."""
-        numbered = {str(number): label for number, label in enumerate(self.labels)}
-        if not self.fields.target and not set(given) & set(self.labels):
-            given = [numbered.get(label, label) for label in given]
-        if unknown := sorted(set(given) - set(self.labels)):
-            log.warning(
-                "The model never gives the label %.40r, only %.200s; it counts as wrong.",
-                *(unknown[0], ", ".join(self.labels)),
-            )
-        return given

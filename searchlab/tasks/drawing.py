@@ -40,4 +40,7 @@ def draw_alignment(alignment: Alignment, path: Path) -> None:
         figure.savefig(picture, format="png", dpi=120, bbox_inches="tight")
     if any("Glyph" in str(own.message) for own in complaints):
         log.warning("No font here has all of the characters; for Chinese, install Noto Sans CJK.")
-    path.write_bytes(picture.getvalue())
+    try:
+        path.write_bytes(picture.getvalue())
+    except OSError as error:
+        raise SearchlabError(f"Cannot write {path}: {error.strerror}.") from None

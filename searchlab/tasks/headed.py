@@ -1,5 +1,6 @@
 """What classifiers, taggers and answerers share: an encoder with a head, in one folder."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -19,6 +20,8 @@ from searchlab.models.networks import load_network
 from searchlab.models.task_heads import Headed, HeadSettings
 from searchlab.tasks.framing import Framer
 from searchlab.tasks.task import Task, TaskFolder
+
+log = logging.getLogger(__name__)
 
 # transformers leaves these out of a config, since they are its default.
 _TWO_LABELS = {"0": "LABEL_0", "1": "LABEL_1"}
@@ -73,6 +76,18 @@ class HeadedTask(Task):
             return list(self.module(*tensors).numpy(force=True))
 
         return self.in_batches(run, inputs)
+
+    def named(self, given: list[str]) -> list[str]:
+        """A published model names its labels, where its data set numbers them."""
+        numbered = {str(number): label for number, label in enumerate(self.labels)}
+        if not self.fields.target and not set(given) & set(self.labels):
+            given = [numbered.get(label, label) for label in given]
+        if unknown := sorted(set(given) - set(self.labels)):
+            log.warning(
+                "The model never gives the label %.40r, only %.200s; it counts as wrong.",
+                *(unknown[0], ", ".join(self.labels)),
+            )
+        return given
 
 
 def labels_in(config: dict[str, Any]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self
@@ -27,6 +28,8 @@ from searchlab.tasks.writers import read_tokenizer, save_writer
 log = logging.getLogger(__name__)
 
 _NEW_TOKENS = 40
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
 
 
 class LanguageModel(Task):
@@ -113,4 +116,5 @@ class LanguageModel(Task):
 
 
 def count_words(text: str) -> int:
-    return sum(len(words) + 1 for line in text.split("\n") if (words := line.split()))
+    """Chinese and Japanese have no spaces, so each of their characters is a word."""
+    return sum(len(words) + 1 for line in text.split("\n") if (words := _WORD.findall(line)))

@@ -3,9 +3,10 @@
 import re
 import string
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 _CHINESE = re.compile("[\u3400-\u9fff]")
+_IN_A_SLOT = re.compile("[BIESLU]-.")
 _UNPUNCTUATED = str.maketrans("", "", string.punctuation)
 
 
@@ -20,13 +21,18 @@ def chunks(tags: Sequence[str]) -> list[tuple[str, int, int]]:
     found: list[tuple[str, int, int]] = []
     is_open = False
     for place, tag in enumerate(tags):
-        role, label = (tag[0], tag[2:]) if re.match("[BIESLU]-.", tag) else ("S", tag)
+        role, label = (tag[0], tag[2:]) if _IN_A_SLOT.match(tag) else ("S", tag)
         if role in "IEL" and is_open and found[-1][0] == label:
             found[-1] = label, found[-1][1], place + 1
         elif tag != "O":
             found.append((label, place, place + 1))
         is_open = role in "BI"
     return found
+
+
+def marks_slots(tags: Iterable[str]) -> bool:
+    """Parts of speech do not. Nor do numbers, of which none is known to mean "outside"."""
+    return any(tag == "O" or _IN_A_SLOT.match(tag) for tag in tags)
 
 
 def tag_scores(
@@ -38,10 +44,9 @@ def tag_scores(
         for own in (true, predicted)
     )
     pairs = [pair for both in zip(true, predicted, strict=True) for pair in zip(*both, strict=True)]
-    return {
-        "f1": 2 * len(right & found) / (len(right) + len(found)) if right or found else 1.0,
-        "accuracy": sum(one == other for one, other in pairs) / len(pairs),
-    }
+    f1 = 2 * len(right & found) / (len(right) + len(found)) if right or found else 1.0
+    slots = {"f1": f1} if marks_slots(tag for pair in pairs for tag in pair) else {}
+    return slots | {"accuracy": sum(one == other for one, other in pairs) / len(pairs)}
 
 
 def answer_scores(predicted: str, answers: Sequence[str]) -> tuple[float, float]:

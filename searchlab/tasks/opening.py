@@ -54,8 +54,6 @@ def load_task(name: str, wanted: type[Wanted]) -> Wanted:
                 f"The model {short_name(name)} only embeds text; "
                 "`train classifier`, `tagger`, `qa` or `ulmfit` --from it adds a head."
             )
-        if not issubclass(TASKS[kind], wanted):
-            raise UsageError(f"The model {name} is a {kind} model, and this takes a {wanted.kind}.")
         if not (path / WEIGHTS).exists():
             raise SearchlabError(f"The model {name} has no {WEIGHTS}; pickles are not loaded.")
         folder = TaskFolder(name, path, config, kind)
@@ -65,7 +63,14 @@ def load_task(name: str, wanted: type[Wanted]) -> Wanted:
         raise SearchlabError(
             f"The settings of the model {name} are malformed ({error!r})."
         ) from None
-    assert isinstance(task, wanted)
+    return _as(wanted, task, name)
+
+
+def _as(wanted: type[Wanted], task: Task, name: str) -> Wanted:
+    if not isinstance(task, wanted):
+        raise UsageError(
+            f"The model {name} is a {task.kind} model, and this takes a {wanted.kind}."
+        )
     return task
 
 
@@ -75,14 +80,12 @@ def open_task(name: str, wanted: type[Wanted], device: str = "auto") -> Wanted:
     with _loading:
         folder = fetch_model(full_name(name), for_task=True)
         changed = tuple(own.stat().st_mtime_ns for own in sorted(Path(folder).iterdir()))
-        task = _open(full_name(name), wanted, chosen, changed)
-    assert isinstance(task, wanted)
-    return task
+        return _as(wanted, _open(full_name(name), chosen, changed), name)
 
 
-@lru_cache(maxsize=2)
-def _open(name: str, wanted: type[Task], device: torch.device, _changed: tuple[int, ...]) -> Task:
-    task = load_task(name, wanted)
+@lru_cache(maxsize=4)
+def _open(name: str, device: torch.device, _changed: tuple[int, ...]) -> Task:
+    task = load_task(name, Task)  # type: ignore[type-abstract]
     try:
         task.module.to(device)
     except torch.OutOfMemoryError:

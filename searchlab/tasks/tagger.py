@@ -1,6 +1,7 @@
 """A label for each word, which its first token carries."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from searchlab.ingest.example_forms import Example
 from searchlab.tasks.decoding_options import Decoding
@@ -40,4 +41,5 @@ class Tagger(HeadedTask):
 
     def score(self, examples: Sequence[Example], decoding: Decoding) -> Metrics:
         predicted = self.tags([example.texts for example in examples])
-        return tag_scores([example.targets or () for example in examples], predicted)
+        given = iter(self.named([tag for example in examples for tag in example.targets or ()]))
+        return tag_scores([list(islice(given, len(tags))) for tags in predicted], predicted)

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional
 
 from searchlab.arrays import Array, Ints
-from searchlab.encoding import tokenizing
 from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint, read_json
 from searchlab.encoding.hub import fetch_model
 from searchlab.errors import SearchlabError, UsageError
@@ -19,7 +18,8 @@ from searchlab.models.bert_weights import read_published
 from searchlab.models.embedder import Embedder
 from searchlab.models.head_weights import bert_head, stored_head
 from searchlab.models.networks import load_network
-from searchlab.models.settings import TableSettings
+from searchlab.models.recurrent import RNNS
+from searchlab.models.settings import TASK_KEY, NetworkSettings, TableSettings
 from searchlab.models.task_heads import Headed, HeadSettings, build_head
 from searchlab.models.word2vec import WordTable
 from searchlab.tasks.headed import HeadedTask, labels_in, unpacked
@@ -35,6 +35,8 @@ OwnTask = TypeVar("OwnTask", bound=HeadedTask)
 MAX_LABELS = 10_000
 IGNORED = -100  # a target that gives no loss
 _NEW_TABLE_SCALE = 0.1
+_READERS = (*RNNS, "cnn")
+_READERS_SIZES = ("hidden", "layers", "bidirectional")
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,6 @@ class Options(Starting, InEpochs):
     encoder_pace: float = setting(1.0)  # the multiple of it that the encoder gets
     batch_tokens: int = setting(1024, least=16)
     validations: int = setting(10, least=1)
-    tokenizer: str = setting("wordpiece", among=tokenizing.KINDS)
     freeze_first: float = setting(0.0, most=1)  # the share of the budget with the encoder frozen
     contextual: bool = True  # False takes only the word table of --from
     hidden: int = setting(128, least=1)  # cells in each direction, or filters of each size
@@ -55,19 +56,37 @@ class Options(Starting, InEpochs):
 
 def defaults(job: Job) -> Options:
     """BERT's own head fine-tunes it. Another head reads a contextual model's frozen layers."""
-    network = job.parent and read_checkpoint(job.parent, fetch_model(job.parent)).network
-    if job.arch == "bert" and not isinstance(network, BertSettings):
-        raise UsageError("BERT's head needs a BERT; give --from M, such as --from minilm.")
-    if isinstance(network, BertSettings) and job.arch in (None, "bert"):
-        if job.settings.get("freeze", "").lower() == "true":
-            return Options(dropout=0.1)
-        # The wider the network, the less it bears.
-        rate = 1e-4 * (384 / network.width) ** 1.5
-        return Options(
-            rate=rate, epochs=3, warmup=0.1, dropout=0.1, validations=6, batch_tokens=768
+    parent = read_checkpoint(job.parent, fetch_model(job.parent)) if job.parent else None
+    network = parent.network if parent else None
+    if job.settings.get("contextual", "").lower() == "false":
+        network = None
+    head = _parents_head(parent, job)
+    if _choose_arch(network, head, job) != "bert":
+        sizes = {name: head[name] for name in _READERS_SIZES if head.get("arch") in _READERS}
+        return Options(freeze=not isinstance(network, TableSettings | None), **sizes)
+    if not isinstance(network, BertSettings):
+        raise UsageError(
+            "BERT's head needs a BERT, with its layers; give --from minilm or another."
         )
-    is_table = job.settings.get("contextual", "").lower() == "false"
-    return Options(freeze=bool(network) and not (is_table or isinstance(network, TableSettings)))
+    if unused := sorted({*_READERS_SIZES, "word_dropout"} & set(job.settings)):
+        raise UsageError(f"BERT's head has no setting {unused[0]}; another --arch has.")
+    if job.settings.get("freeze", "").lower() == "true":
+        return Options(dropout=0.1)
+    # The wider the network, the less it bears.
+    rate = 1e-4 * (384 / network.width) ** 1.5
+    return Options(rate=rate, epochs=3, warmup=0.1, dropout=0.1, validations=6, batch_tokens=768)
+
+
+def _choose_arch(network: NetworkSettings | None, parents_head: dict[str, Any], job: Job) -> str:
+    if job.arch or parents_head.get("arch") in _READERS:
+        return job.arch or str(parents_head["arch"])
+    return "bert" if isinstance(network, BertSettings) or job.kind == "qa" else "lstm"
+
+
+def _parents_head(parent: Checkpoint | None, job: Job) -> dict[str, Any]:
+    """A model that is trained further for its own task keeps its kind of head."""
+    task = read_json(parent.folder / "config.json").get(TASK_KEY, {}) if parent else {}
+    return dict(task.get("head", {})) if task.get("kind") == job.kind else {}
 
 
 def labels_of(data: Labelled) -> list[str]:
@@ -88,15 +107,15 @@ def new_task(
     checkpoint = session.parent
     if checkpoint is None or not options.contextual:
         checkpoint = session.start(partial(_word_table, session, options, data.texts()))
-    network, arch = checkpoint.network, session.job.arch
-    if isinstance(network, BertSettings) and arch in (None, "bert"):
+    network = checkpoint.network
+    arch = _choose_arch(network, _parents_head(session.parent, session.job), session.job)
+    if arch == "bert":
+        assert isinstance(network, BertSettings)
         head = replace(bert_head(network, task.kind, len(labels)), dropout=options.dropout)
-    elif task.kind == "qa":
-        raise UsageError("An answerer needs a BERT; give --from M, such as --from minilm.")
     else:
         sizes = options.hidden, options.layers, options.bidirectional
         dropouts = options.dropout, options.word_dropout
-        head = HeadSettings(arch or "lstm", len(labels), task.kind == "tagger", *sizes, *dropouts)
+        head = HeadSettings(arch, len(labels), task.kind == "tagger", *sizes, *dropouts)
     return headed_task(task, session, checkpoint, head, data, labels)
 
 

@@ -77,10 +77,10 @@ class InEpochs(Optimising):
 
     epochs: float = setting(10.0)  # at most, unless --steps is given; 0 is no limit
 
-    def most_steps(self, batches: int, share: float = 1, least: int = 100) -> int | None:
+    def most_steps(self, batches: int, least: int = 100) -> int | None:
         """A few dozen examples need more steps than their epochs come to, hence the `least`."""
         steps = max(self.epochs * batches / self.accumulate, least)
-        return math.ceil(share * steps) if self.epochs else None
+        return math.ceil(steps) if self.epochs else None
 
 
 def apply_settings(defaults: Settings, given: Mapping[str, Any]) -> Settings:

@@ -2,19 +2,21 @@
 
 import json
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from searchlab.arrays import Array
 from searchlab.errors import SearchlabError
 from searchlab.ingest.example_forms import Example
-from searchlab.ingest.examples import ExampleReader, Fields
+from searchlab.ingest.examples import ExampleReader, Fields, NotExamplesError
 from searchlab.ingest.options import ReaderOptions
 from searchlab.training.batching import Batch, Buckets
+from searchlab.training.job import Job
 from searchlab.training.session import Session
 from searchlab.wording import plural
 
@@ -35,34 +37,67 @@ class Labelled(NamedTuple):
 
 
 def read_labelled(session: Session, kind: str, needs_labels: bool = True) -> Labelled:
-    job = session.job
-
-    def write(folder: Path) -> None:
-        named = Fields.of(job.source_fields, job.target_field)
-        reader = ExampleReader(kind, named, Fields(), ReaderOptions().updated(job.reading))
-        data = [own for path in job.data for own in reader.from_file(path, needs_labels)]
-        dev = reader.from_file(job.dev, needs_labels) if job.dev else []
-        if (found := reader.found).target:
-            log.info("Learning %r from %s.", found.target, " and ".join(map(repr, found.sources)))
-        elif named.target:
-            raise SearchlabError(f"No record has the field {named.target!r}.")
-        (folder / "examples.json").write_text(json.dumps([data, dev, found]))
-
-    *parts, (sources, target) = json.loads(
-        (session.space.prepared("examples", write) / "examples.json").read_text()
-    )
+    folder = session.space.prepared("examples", partial(_write, session.job, kind, needs_labels))
+    *parts, (sources, target) = json.loads((folder / "examples.json").read_text())
     data, dev = (
-        [Example(tuple(a), None if b is None else tuple(b), start) for a, b, start in part]
-        for part in parts
+        _examples(session, name, *part)
+        for name, part in zip(("index", "dev-index"), parts, strict=True)
     )
     training = [own for own in data if own.targets is not None]
-    aside = [own for own in dev if own.targets is not None]
+    aside = [own for own in dev if own.targets is not None or not training]
     if training and not aside:
         training, aside = _divide(training, session.random(0), kind)
     unlabelled = [own for own in data if own.targets is None]
     if training:
         log.info("%s; %d more validate.", plural(len(training), "example"), len(aside))
     return Labelled(training, aside, unlabelled, Fields(tuple(sources), target))
+
+
+def _write(job: Job, kind: str, needs_labels: bool, folder: Path) -> None:
+    named = Fields.of(job.source_fields, job.target_field)
+    reader = ExampleReader(kind, named, Fields(), ReaderOptions().updated(job.reading))
+
+    def read(paths: Sequence[str]) -> tuple[list[Example], list[str]]:
+        """The examples, and the paths that hold documents instead."""
+        examples, documents = [], []
+        for path in paths:
+            try:
+                examples += reader.from_file(path, needs_labels)
+            except NotExamplesError:
+                if needs_labels:
+                    raise
+                documents.append(path)
+        return _filled(examples), documents
+
+    data, dev = read(job.data), read([job.dev] if job.dev else [])
+    if (found := reader.found).target:
+        log.info("Learning %r from %s.", found.target, " and ".join(map(repr, found.sources)))
+    elif named.target:
+        raise SearchlabError(f"No record has the field {named.target!r}.")
+    elif others := [own for own in reader.unused if own.lower() not in ("id", "_id", "title")]:
+        log.warning(
+            "No field is known as a label; if %.40r is one, name it with --target-field.",
+            others[-1],
+        )
+    counts = Counter(label for own in data[0] for label in own.targets or ())
+    if kind == "classifier" and (lone := [label for label, count in counts.items() if count == 1]):
+        log.warning("Only one example has the label %.40r (%d such labels).", lone[0], len(lone))
+    (folder / "examples.json").write_text(json.dumps([data, dev, found]))
+
+
+def _filled(examples: list[Example]) -> list[Example]:
+    filled = [own for own in examples if any(map(str.strip, own.texts))]
+    if examples and not filled:
+        raise SearchlabError("Every example's text is blank; see --source-field.")
+    if blank := len(examples) - len(filled):
+        log.warning("Left out %s with no text.", plural(blank, "example"))
+    return filled
+
+
+def _examples(session: Session, name: str, rows: list[Any], documents: list[str]) -> list[Example]:
+    examples = [Example(tuple(a), None if b is None else tuple(b), start) for a, b, start in rows]
+    texts = session.open_corpus(name, documents).texts() if documents else ()
+    return examples + [Example((f"{title} {text}",)) for _, title, text in texts]
 
 
 def _divide(

@@ -32,17 +32,20 @@ def find_header(rows: Iterator[Row], wanted: Wanted) -> Header:
     """The early row that names the most wanted fields. What is above it is a title."""
     head = [cells if isinstance(cells, list) else [] for _, cells in islice(rows, HEADER_WITHIN)]
     texts = [[str(cell) for cell in cells] for cells in head] or [[]]
+    named = [names[0] for names in wanted if len(names) == 1]
+    has_numbers = any(name.isdigit() for names in wanted for name in names)
+    if is_numbered := has_numbers and all(map(str.isdigit, named)):
+        # A column's number that is only one of several names gives way to a header.
+        wanted = [] if named else [[own for own in names if not own.isdigit()] for names in wanted]
     scores = [sum(find_field(cells, names) is not None for names in wanted) for cells in texts]
     widths = [sum(map(bool, cells)) for cells in texts]
     best = max(range(len(texts)), key=lambda row: (scores[row], widths[row]))
     first = texts[0][: max(map(_filled_width, texts))]
-    if any(name.isdigit() for names in wanted for name in names) and all(
-        name.isdigit() for names in wanted if len(names) == 1 for name in names
-    ):
-        return Header(0, 0, [str(number) for number in range(1, max(map(len, texts)) + 1)])
     # A lone match below a row that is as wide is a record whose text happens to be "title".
     if scores[best] > 1 or (scores[best] and max(widths[:best], default=0) < widths[best]):
         return Header(scores[best], best + 1, texts[best])
+    if is_numbered:
+        return Header(0, 0, [str(number) for number in range(1, max(map(len, texts)) + 1)])
     if _is_headerless_record(first):
         return Header(0, 0, _HEADERLESS[len(first)] + [""] * (len(texts[0]) - len(first)))
     best = widths.index(max(widths))

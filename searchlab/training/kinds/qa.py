@@ -32,8 +32,6 @@ class _SpanLoss(nn.Module):
 
 
 def defaults(job: Job) -> heads.Options:
-    if job.parent is None:
-        raise UsageError("An answerer needs a BERT; give --from M, such as --from minilm.")
     return replace(heads.defaults(job), batch_tokens=2048, epochs=2, validations=3)
 
 

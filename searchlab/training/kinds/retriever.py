@@ -17,7 +17,7 @@ from searchlab.models.bert import Bert
 from searchlab.models.elmo import Elmo
 from searchlab.models.embedder import Embedder
 from searchlab.models.scalar_mix import ScalarMix
-from searchlab.models.settings import characters_of
+from searchlab.models.settings import characters_of, count_layers
 from searchlab.training.batching import Batch, Buckets
 from searchlab.training.contrast import Contrast, embed_all, held_out_loss, reciprocal_rank
 from searchlab.training.job import Job, setting
@@ -80,7 +80,7 @@ def plan(session: Session, options: Options) -> Plan:
     checkpoint = session.parent or session.start(partial(_new_model, session, options))
     embedder = load_embedder(checkpoint, checkpoint.document_prompt)
     if options.layers_mixed:
-        embedder.mix = _mix(options.layers_mixed, checkpoint.network.layers)
+        embedder.mix = _mix(options.layers_mixed, count_layers(checkpoint.network) - 1)
     pairs = Pairs(checkpoint, session.tokens(checkpoint))
     if session.job.queries:
         validation = pairs.read_judged(session, options.aside, session.random(1))

@@ -1,5 +1,6 @@
 """`train tagger`."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -7,11 +8,14 @@ import numpy as np
 from searchlab.arrays import Longs
 from searchlab.encoding.passages import pad
 from searchlab.tasks.decoding_options import Decoding
+from searchlab.tasks.measures import marks_slots
 from searchlab.tasks.tagger import Tagger
 from searchlab.training import heads
 from searchlab.training.job import Job
 from searchlab.training.labelled import read_labelled
 from searchlab.training.session import Plan, Session
+
+log = logging.getLogger(__name__)
 
 
 def defaults(job: Job) -> heads.Options:
@@ -36,9 +40,13 @@ def plan(session: Session, options: heads.Options) -> Plan:
         padded, mask = pad([tags[number] for number in chosen])
         return np.where(mask, padded, heads.IGNORED)
 
-    def error() -> float:
-        return 1 - task.score(data.aside, Decoding())["f1"]
+    if all(map(str.isdigit, task.labels)):
+        log.warning("The tags are numbers; for slots and their F1, name them as in BIO.")
+    has_slots = marks_slots(tag for example in data.aside for tag in example.targets or ())
 
-    objective, measure = heads.LabelLoss(task.module), "validation error (1 - F1)"
+    def error() -> float:
+        return 1 - task.score(data.aside, Decoding())["f1" if has_slots else "accuracy"]
+
+    objective, measure = heads.LabelLoss(task.module), "validation error" + " (1 - F1)" * has_slots
     stage = heads.head_stage(session, options, objective, inputs, targets, error, measure)
     return Plan(task.module, heads.thawing(stage, options), task.save)

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from tokenizers import Tokenizer
 
+from searchlab.arrays import Ints
 from searchlab.encoding import tokenizing
 from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.errors import UsageError
@@ -95,16 +97,19 @@ def _language_stage(
     session: Session, options: Options, checkpoint: Checkpoint, encoder: object, data: Labelled
 ) -> Stage:
     assert isinstance(encoder, AwdLstm)
-    framer, texts = Framer(checkpoint), data.texts()
+    framer = Framer(checkpoint)
     opening, closing = framer.frames("")
-    # Labelled files come sorted by label, and the end of the stream is kept aside.
-    order = session.random(1).permutation(len(texts))
-    pieces = (
-        part for n in order for part in (opening, framer.located_tokens(texts[n])[0], closing)
-    )
-    tokens = np.concatenate([opening[:0], *pieces])
+
+    def stream(texts: list[str]) -> Ints:
+        # Labelled files come sorted by label, and the end of the stream is kept aside.
+        shuffled = (texts[n] for n in session.random(1).permutation(len(texts)))
+        framed = ((opening, framer.located_tokens(own)[0], closing) for own in shuffled)
+        return np.concatenate([opening[:0], *chain.from_iterable(framed)])
+
+    tokens = stream(data.texts())
+    dev = stream([text for own in data.aside for text in own.texts]) if session.job.dev else None
     own = replace(options, epochs=options.language_epochs)
-    return stream_stage(session, own, AwdLanguageModel(encoder), tokens, None, options.length)
+    return stream_stage(session, own, AwdLanguageModel(encoder), tokens, dev, options.length)
 
 
 def _first_model(session: Session, texts: list[str]) -> tuple[Embedder, Tokenizer]:
