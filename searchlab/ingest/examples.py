@@ -170,7 +170,8 @@ class ExampleReader:
         # A sentence may begin with "Review," too.
         is_prose = any(len(cell.split()) > 2 for cell in header.cells)
         is_headed = header.recognised > 1 or (header.recognised and is_even and len(lines) > 1)
-        is_named = any(self._named) and (header.recognised or needs_targets)
+        is_named = any(self._named) and needs_targets
+        is_named |= bool(self._named.sources and header.recognised)
         return "csv" if is_named or (is_headed and len(header.cells) > 1 and not is_prose) else name
 
     def _records(self, file: InputFile, needs_targets: bool) -> Iterator[Record]:
