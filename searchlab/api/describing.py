@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from searchlab.api.searching import default_ranker
 from searchlab.store.annotations import annotators, unlabelled
 from searchlab.store.catalog import CATALOG, live_files
+from searchlab.store.grades import read_graded
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.sources import count_documents, list_sources
 
@@ -28,6 +29,13 @@ class AnnotationInfo:
 
 
 @dataclass(frozen=True)
+class JudgmentInfo:
+    queries: int
+    grades: int
+    changed: int  # grades that were given before their document last changed
+
+
+@dataclass(frozen=True)
 class IndexInfo:
     path: str
     format: int
@@ -40,6 +48,7 @@ class IndexInfo:
     sources: dict[str, int]  # each one's number of documents, by its path
     vectors: list[VectorInfo]
     annotations: list[AnnotationInfo]
+    judgments: JudgmentInfo
 
 
 def describe(snapshot: Snapshot) -> IndexInfo:
@@ -54,6 +63,7 @@ def describe(snapshot: Snapshot) -> IndexInfo:
         )
         vectors.append(VectorInfo(vector_set.model, settings.revision, settings.truncate, *counts))
     files = {CATALOG, *live_files(snapshot.connection)}
+    graded = read_graded(snapshot.connection)
     return IndexInfo(
         path=str(snapshot.folder),
         format=snapshot.connection.execute("PRAGMA user_version").fetchone()[0],
@@ -72,4 +82,5 @@ def describe(snapshot: Snapshot) -> IndexInfo:
             AnnotationInfo(field, own.model, len(unlabelled(snapshot.connection, own)))
             for field, own in annotators(snapshot.connection).items()
         ],
+        judgments=JudgmentInfo(len(graded.queries), graded.total, len(graded.changed)),
     )

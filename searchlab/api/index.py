@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from searchlab.api.asking import Answer
     from searchlab.api.checking import CheckReport
     from searchlab.api.embedding import EmbedReport
+    from searchlab.api.judging import Judging
     from searchlab.api.previewing import Preview
     from searchlab.api.refreshing import Input
     from searchlab.evaluation.results import Comparison
@@ -268,7 +270,7 @@ class Index:
 
     def compare(
         self,
-        queries: FilePath | Mapping[str, str],
+        queries: FilePath | Mapping[str, str] | None = None,
         qrels: FilePath | Mapping[str, Mapping[str, int]] | None = None,
         rankers: Sequence[FilePath] = (),
         *,
@@ -282,11 +284,14 @@ class Index:
 
         A ranker is a spec, or the `Path` of a TREC run. The first is the baseline, and the first
         metric is the one that is tested. The default rankers are `tfidf` and `bm25`, and with
-        vectors `dense` and `rerank` too. Without judgments, it measures their agreement.
+        vectors `dense` and `rerank` too. Without judgments, it measures their agreement. Without
+        queries either, it uses those of `judging`, and their grades.
         """
-        from searchlab.api.comparing import Contest, compare
+        from searchlab.api.comparing import Contest, compare, compare_by_grades
 
-        texts = _queries(queries, encoding, query_fields)
+        if queries is None and qrels is not None:
+            raise UsageError("Judgments need their queries; give both, or neither for the stored.")
+        texts = {} if queries is None else _queries(queries, encoding, query_fields)
         judgments = None
         if isinstance(qrels, str | os.PathLike):
             judgments = read_judgments(qrels, encoding)
@@ -297,7 +302,15 @@ class Index:
             raise UsageError("A ranker is a spec, or the Path of a run file.")
         names = [metrics] if isinstance(metrics, str) else metrics
         contest = Contest(texts, judgments, entrants, names, tune, encoding)
-        return self._reader.read(lambda snapshot: compare(snapshot, contest, progress))
+        job = compare_by_grades if queries is None else compare
+        return self._reader.read(lambda snapshot: job(snapshot, contest, progress))
+
+    @cached_property
+    def judging(self) -> Judging:
+        """The queries that this index keeps, and the grading of their hits."""
+        from searchlab.api.judging import Judging
+
+        return Judging(self.path, self._reader)
 
     def set_default_ranker(self, ranker: str | None) -> None:
         """What a search uses when it names no ranker. None goes back to `rerank` or `tfidf`."""

@@ -33,7 +33,7 @@ class _InOrder(click.Command):
 
 @click.command(cls=_InOrder)
 @options.index_argument
-@click.argument("queries")
+@click.argument("queries", required=False)
 @click.argument("qrels", required=False)
 @options.ranker_option("Repeat it for each row; the first is the baseline.")
 @options.rerank_option
@@ -58,7 +58,7 @@ class _InOrder(click.Command):
 @options.quiet_option
 def compare(
     name: str,
-    queries: str,
+    queries: str | None,
     qrels: str | None,
     rankers: tuple[str, ...],
     rerank: str | None,
@@ -73,15 +73,17 @@ def compare(
     """Say which ranker wins, by how much, and why the others lose.
 
     QUERIES is read as by `run`, and QRELS has judgments in BEIR's, TREC's or SMART's form. Without
-    QRELS, it shows how far the rankers agree.
+    QRELS, it shows how far the rankers agree. With neither, it uses the queries and grades that the
+    index keeps.
 
     \b
     Examples:
       searchlab compare sample corpora/sample/queries.jsonl corpora/sample/qrels/test.tsv
       searchlab compare papers queries.jsonl qrels.tsv --run theirs.run --ranker hybrid
+      searchlab compare papers
     """
     specs, files = options.specs_of(rankers, rerank), list(map(Path, runs))
-    if qrels is None and (use_best or losses):
+    if queries is not None and qrels is None and (use_best or losses):
         raise UsageError("--use-best and --losses need judgments.")
     if use_best and files and not specs:
         raise UsageError("A run file cannot be the default; give --use-best a --ranker.")
@@ -138,7 +140,7 @@ def _standing(comparison: Comparison) -> str:
     best = max(ours, key=lambda own: own.metrics[metric])
     rows = [best, *(own for own in comparison.rankers if own is not best)]
     first, *others = (np.array(list(own.per_query[metric].values())) for own in rows)
-    gaps = differences(first, others)
+    gaps = differences(first, others, comparison.sequential)
     if any(own.mean > 0 for own in gaps):
         return ", though a run file scored higher"
     return "" if all(own.is_significant for own in gaps) else ", though its lead may be chance"

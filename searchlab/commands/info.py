@@ -14,7 +14,7 @@ from searchlab.wording import plural, printable
 @options.format_option("text")
 @options.quiet_option
 def info(name: str, style: str) -> None:
-    """Describe an index: its documents, analysis and vectors.
+    """Describe an index: its documents, analysis, vectors and judgments.
 
     \b
     Example:
@@ -47,5 +47,9 @@ def info(name: str, style: str) -> None:
     for own in facts.annotations:
         gap = f", {plural(own.missing, 'document')} not yet labelled" * bool(own.missing)
         rows.append(("annotation", f"{own.field}: {own.model}{gap}"))
+    if (kept := facts.judgments).queries:
+        counts = f"{plural(kept.queries, 'query', 'queries')}, {plural(kept.grades, 'grade')}"
+        stale = f", {kept.changed:,} from before the document changed" * bool(kept.changed)
+        rows.append(("judgments", counts + stale))
     for label, value in rows:
         click.echo(f"{label:<16}{printable(value)}")

@@ -20,6 +20,7 @@ from searchlab.commands.embed import embed
 from searchlab.commands.encode import encode
 from searchlab.commands.index import index
 from searchlab.commands.info import info
+from searchlab.commands.judgments import judgments
 from searchlab.commands.options import quiet_option
 from searchlab.commands.predict import predict
 from searchlab.commands.run import run
@@ -62,6 +63,7 @@ class _Commands(click.Group):
         show,
         run,
         compare,
+        judgments,
         info,
         analyze,
         check,

@@ -50,6 +50,7 @@ class Comparison:
     absent_queries: int  # judged, but not among the queries; left out
     absent_documents: int  # judged, but not in the index; counted as missed
     metric: str | None  # the one that differences are in; None without judgments
+    sequential: bool  # whether the test is the one for stored grades, which holds at any stop
     verdict: str
     caveats: list[str]  # what may make a row look worse than it is
     winner: str | None  # only if a test says so

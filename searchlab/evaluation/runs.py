@@ -29,12 +29,12 @@ def named(ids: Strings, ranked: Ranked) -> list[Ranking]:
     return [Ranking(keys[start:end], scores[start:end]) for start, end in pairwise(offsets)]
 
 
-def refuse_spaces(ids: Mapping[str, Iterable[str]], advice: str) -> None:
+def refuse_spaces(ids: Mapping[str, Iterable[str]], advice: str, file: str = "A TREC run") -> None:
     for query, own in ids.items():
         if _SPACE.search("".join([query, *own])):
             culprit = next(key for key in (query, *own) if _SPACE.search(key))
             raise SearchlabError(
-                f"A TREC run cannot hold the id {culprit!r}, which has a space; {advice}."
+                f"{file} cannot hold the id {culprit!r}, which has a space; {advice}."
             )
 
 

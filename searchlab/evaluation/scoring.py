@@ -1,6 +1,7 @@
 """From trials to figures."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -19,8 +20,17 @@ from searchlab.ingest.judgments import Judgments
 RECALL_DEPTHS = 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000
 
 
-def summarise(evidence: Evidence, metrics: Metrics | None, absent: tuple[int, int]) -> Comparison:
-    """`absent` counts the judged queries and documents that are not there."""
+def summarise(
+    evidence: Evidence,
+    metrics: Metrics | None,
+    absent: tuple[int, int],
+    sequential: bool,
+    notes: Sequence[str],
+) -> Comparison:
+    """`absent` counts the judged queries and documents that are not there.
+
+    `notes` are the caveats that concern every row.
+    """
     trials, count = evidence.trials, len(evidence.queries)
     agreement, disputed = agreements(trials, evidence.queries)
     results = [_timed(trial) for trial in trials]
@@ -32,17 +42,18 @@ def summarise(evidence: Evidence, metrics: Metrics | None, absent: tuple[int, in
             for result, trial in zip(results, trials, strict=True)
         ]
         scores = [np.array(list(result.per_query[metric].values())) for result in results]
-        for place, difference in enumerate(differences(scores[0], scores[1:]), 1):
+        for place, difference in enumerate(differences(scores[0], scores[1:], sequential), 1):
             results[place] = replace(results[place], difference=difference)
-        verdict, winner = judge([trial.name for trial in trials], scores, metric)
+        verdict, winner = judge([trial.name for trial in trials], scores, metric, sequential)
         ours = [place for place, trial in enumerate(trials) if trial.spec]
         best = trials[max(ours, key=lambda place: scores[place].mean())].spec if ours else None
-    caveats = [f"{trial.name} {own}." for trial in trials for own in trial.caveats]
+    caveats = [f"{trial.name} {own}." for trial in trials for own in trial.caveats] + [*notes]
     return Comparison(
         count,
         results,
         *absent,
         metric,
+        sequential,
         verdict,
         caveats,
         winner,

@@ -1,5 +1,6 @@
-"""Whether a difference is more than chance: the paired t-test, with Holm's correction."""
+"""Whether a difference is more than chance: a paired test, with Holm's correction."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,9 @@ from searchlab.arrays import Doubles
 
 LEVEL = 0.05
 _TIE = 1e-9
+# The sequential test is keenest where the squared gains sum to some eight times this, as they do
+# after about forty queries that differ by 0.2.
+_PRIOR_SQUARES = 0.25
 
 
 @dataclass(frozen=True)
@@ -17,7 +21,9 @@ class Difference:
     """Of one ranker from another, over the same queries."""
 
     mean: float
-    low: float | None  # the 95% interval of this one comparison; None if nothing varies
+    low: (
+        float | None
+    )  # the 95% interval of this one comparison; None if nothing varies or if sequential
     high: float | None
     p: float
     p_holm: float  # corrected for the other comparisons with the same ranker
@@ -30,9 +36,11 @@ class Difference:
         return self.p_holm < LEVEL
 
 
-def differences(baseline: Doubles, others: Sequence[Doubles]) -> list[Difference]:
-    """Each array has a score for each query."""
-    found = [_difference(other - baseline) for other in others]
+def differences(
+    baseline: Doubles, others: Sequence[Doubles], sequential: bool = False
+) -> list[Difference]:
+    """Each array has a score for each query. A `sequential` test may be run after every query."""
+    found = [_difference(other - baseline, sequential) for other in others]
     corrected = holm([own.p for own in found])
     return [replace(own, p_holm=p) for own, p in zip(found, corrected, strict=True)]
 
@@ -44,10 +52,13 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [float(p) for p in np.minimum(np.maximum.accumulate(steps), 1)[order.argsort()]]
 
 
-def _difference(gains: Doubles) -> Difference:
+def _difference(gains: Doubles, sequential: bool) -> Difference:
     gains = np.where(np.abs(gains) < _TIE, 0, gains)
     count, mean = len(gains), float(gains.mean())
     won, lost = int((gains > 0).sum()), int((gains < 0).sum())
+    if sequential:
+        p = _p_at_any_time(gains)
+        return Difference(mean, None, None, p, p, won, count - won - lost, lost)
     # Were the rankers alike, all the queries that differ would still fall one way this often. With
     # a handful of queries the t-test can claim less, and is wrong.
     p = min(2.0 ** (1 - won - lost), 1)
@@ -58,3 +69,15 @@ def _difference(gains: Doubles) -> Difference:
         low, high = mean - margin, mean + margin
         p = max(p, 2 * float(stdtr(count - 1, -abs(mean) / error)))
     return Difference(mean, low, high, p, p, won, count - won - lost, lost)
+
+
+def _p_at_any_time(gains: Doubles) -> float:
+    """The reciprocal of a self-normalised mixture martingale.
+
+    If a gain is as likely as its negative, exp(b * gain - (b * gain)² / 2) is a bet that wins
+    nothing on average, for any b. This is the wealth from all such bets, under a normal mixture
+    over b. By Ville's inequality, the chance that it ever reaches 1 / p is at most p.
+    """
+    squares = float(gains @ gains) + _PRIOR_SQUARES
+    log_wealth = (float(gains.sum()) ** 2 / squares - math.log(squares / _PRIOR_SQUARES)) / 2
+    return math.exp(-max(log_wealth, 0))

@@ -65,8 +65,9 @@ def scores(comparison: Comparison) -> Table:
 
 
 def differences(comparison: Comparison) -> Table:
+    test = ", by the sequential test" * comparison.sequential
     return Table(
-        f"Difference from {comparison.rankers[0].ranker} in {comparison.metric}",
+        f"Difference from {comparison.rankers[0].ranker} in {comparison.metric}{test}",
         ["ranker", "difference", "95% interval", "p (Holm)", "won", "tied", "lost"],
         [[own.ranker, *_tested(own.difference)] for own in comparison.rankers if own.difference],
     )

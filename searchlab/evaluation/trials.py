@@ -1,7 +1,7 @@
 """One ranker's turn at the queries: its hits, its times, and what it lost on the way."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +31,12 @@ class Trial:
 
     def ids(self) -> dict[str, list[str]]:
         return {query: ranking.ids for query, ranking in self.run.items()}
+
+    def keep_only(self, queries: Container[str]) -> None:
+        """The times stay, since they need no grades."""
+        self.run = {query: own for query, own in self.run.items() if query in queries}
+        self.candidates = {q: own for q, own in self.candidates.items() if q in queries}
+        self.losses = [own for own in self.losses if own.query in queries]
 
 
 def try_ranker(

@@ -15,34 +15,44 @@ class Verdict(NamedTuple):
     winner: str | None  # the highest scorer, if the sentence says that it beats another
 
 
-def judge(names: Sequence[str], scores: Sequence[Doubles], metric: str) -> Verdict:
+def judge(
+    names: Sequence[str], scores: Sequence[Doubles], metric: str, sequential: bool = False
+) -> Verdict:
     """The first ranker is the baseline. `scores` are each ranker's, for each query."""
     queries = count_queries(len(scores[0]))
     means = np.array([own.mean() for own in scores])
     if len(names) == 1:
         return Verdict(f"{names[0]} scores {means[0]:.3f} {metric} on {queries}.", None)
-    gains = dict(enumerate(differences(scores[0], scores[1:]), 1))
+    witness = "the grades so far" if sequential else queries
+    gains = dict(enumerate(differences(scores[0], scores[1:], sequential), 1))
     clear = sorted((own for own in gains if gains[own].is_significant), key=lambda own: -means[own])
     if not clear:
         # Two rankers on either side of the first may differ, but that was not tested.
         these = "these apart" if len(names) == 2 else f"any of these from {names[0]}"
-        return Verdict(f"{queries} cannot tell {these}.", None)
+        return Verdict(f"{witness.capitalize()} cannot tell {these}.", None)
     nearest = gains[clear[0]]
     if nearest.mean > 0:
         winner, loser = clear[0], 0
         others = [own for own in range(len(names)) if own != winner]
-        tests = differences(scores[winner], [scores[own] for own in others])
+        tests = differences(scores[winner], [scores[own] for own in others], sequential)
         gains = dict(zip(others, tests, strict=True))
     else:
         winner, loser = 0, clear[0]
-    sentence = f"{names[winner]} beats {names[loser]} by {_margin(nearest, metric)}"
+    lead = _tally(nearest, metric) if sequential else f"by {_margin(nearest, metric)}"
+    sentence = f"{names[winner]} beats {names[loser]} {lead}"
     if close := [names[own] for own in gains if own != loser and not gains[own].is_significant]:
-        sentence += f", but {queries} cannot tell it from {' or '.join(close)}"
+        sentence += f", but {witness} cannot tell it from {' or '.join(close)}"
     return Verdict(f"{sentence}.", names[winner] if means[winner] == means.max() else None)
 
 
 def count_queries(count: int) -> str:
     return plural(count, "query", "queries")
+
+
+def _tally(difference: Difference, metric: str) -> str:
+    """No margin, since one that is read off when it first looks large is too large."""
+    better, worse = (difference.won, difference.lost)[:: 1 if difference.mean > 0 else -1]
+    return f"in {metric} (better on {count_queries(better)}, worse on {worse:,})"
 
 
 def _margin(difference: Difference, metric: str) -> str:

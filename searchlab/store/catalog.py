@@ -13,6 +13,7 @@ from searchlab.errors import SearchlabError
 
 CATALOG = "catalog.db"
 FORMAT_VERSION = 1
+BUSY_SECONDS = 60.0  # how long SQLite waits for another connection
 DOCUMENT_COLUMNS = "number, file, id, title, text, metadata"
 # The note on an error that a caller's own iterable raised, which is not the index's fault.
 SOURCE_FAILED = "This happened while searchlab read a source; the index is as it was."
@@ -91,7 +92,7 @@ def create_catalog(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def open_catalog(folder: Path) -> sqlite3.Connection:
+def open_catalog(folder: Path, seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
     path = folder / CATALOG
     if not path.is_file():
         raise SearchlabError(f"There is no index at {folder}; `searchlab index` makes one.")
@@ -101,7 +102,7 @@ def open_catalog(folder: Path) -> sqlite3.Connection:
     frozen = not os.access(folder, os.W_OK) and not (log.exists() and log.stat().st_size)
     uri = path.absolute().as_uri() + ("?immutable=1" if frozen else "?mode=rw")
     connection = sqlite3.connect(
-        uri, timeout=60, isolation_level=None, check_same_thread=False, uri=True
+        uri, timeout=seconds, isolation_level=None, check_same_thread=False, uri=True
     )
     try:
         if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from searchlab.errors import SearchlabError
 from searchlab.files import sync
 from searchlab.store.catalog import (
+    BUSY_SECONDS,
     CATALOG,
     create_catalog,
     explained,
@@ -70,6 +71,25 @@ def transaction(
             _remove_unnamed_files(folder)
 
 
+@contextmanager
+def aside(folder: Path) -> Iterator[sqlite3.Connection]:
+    """A short write to tables that no search reads, after which readers keep their commit.
+
+    It takes no lock of ours, so a writer that comes meanwhile waits for it in SQLite.
+    """
+    with explained(folder):
+        try:
+            with _next_commit(folder, LOCK_SECONDS) as connection:
+                yield connection
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            raise SearchlabError(
+                f"Another process is writing to the index at {folder}, so this was not stored; "
+                "try again when it is done."
+            ) from None
+
+
 def vacuum(folder: Path) -> None:
     """Shrink the catalogue. SQLite makes that a commit of its own, which changes no row."""
     lock = locked(folder / _WRITER_LOCK, LOCK_SECONDS, "writing to")
@@ -122,8 +142,8 @@ def _first_commit(folder: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def _next_commit(folder: Path) -> Iterator[sqlite3.Connection]:
-    with closing(open_catalog(folder)) as connection:  # Closing rolls back.
+def _next_commit(folder: Path, seconds: float = BUSY_SECONDS) -> Iterator[sqlite3.Connection]:
+    with closing(open_catalog(folder, seconds)) as connection:  # Closing rolls back.
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("BEGIN IMMEDIATE")
         yield connection

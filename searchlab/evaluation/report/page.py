@@ -86,8 +86,9 @@ def _judged_sections(comparison: Comparison, evidence: Evidence, metric: str) ->
         tested = [own.difference for own in results if own.difference]
         plots = [charts.interval(own, tested, place) for place, own in enumerate(tested, 1)]
         table = tables.differences(comparison)
+        test = "sequential test" if comparison.sequential else "t-test"
         note = (
-            "A filled dot is a difference that a paired t-test finds, after Holm's correction, at "
+            f"A filled dot is a difference that a paired {test} finds, after Holm's correction, at "
             "the 5% level. Each bar below is a query; choose one to see its lists."
         )
         figures = tag("div", _query_charts(results, evidence, metric), class_="figures")

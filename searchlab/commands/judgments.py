@@ -1,0 +1,96 @@
+"""`searchlab judgments`."""
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from searchlab.commands import options
+from searchlab.commands.terminal import print_json
+from searchlab.errors import UsageError
+from searchlab.wording import plural, printable
+
+log = logging.getLogger(__name__)
+
+_OUTPUT = click.Path(dir_okay=False)
+_LISTED_CHARACTERS = 80
+
+
+@click.command()
+@options.index_argument
+@click.option("--add", metavar="QUERIES", help="Store a file's queries, to be graded.")
+@click.option("--remove", metavar="ID", help="Drop a query and its grades.")
+@click.option(
+    "--save-qrels", type=_OUTPUT, metavar="FILE", help="TREC's form, or JSON Lines for .jsonl."
+)
+@click.option("--save-queries", type=_OUTPUT, metavar="FILE.jsonl", help="Write the queries.")
+@options.query_field_option
+@options.encoding_option
+@options.format_option("text")
+@options.quiet_option
+def judgments(
+    name: str,
+    add: str | None,
+    remove: str | None,
+    save_qrels: str | None,
+    save_queries: str | None,
+    query_fields: tuple[str, ...],
+    encoding: str | None,
+    style: str,
+) -> None:
+    """List, add or export the queries and grades that an index keeps.
+
+    QUERIES is read as by `run`. Grade their hits on the page of `serve`; then `compare` needs no
+    files.
+
+    \b
+    Examples:
+      searchlab judgments papers --add questions.txt
+      searchlab judgments papers --save-queries queries.jsonl --save-qrels qrels.txt
+    """
+    from searchlab.evaluation.tables import shortened
+    from searchlab.files import write_whole
+
+    if remove is not None and (add or save_qrels or save_queries):
+        raise UsageError("--remove goes alone; save the grades first if you want a copy.")
+    if save_queries and not _is_json_lines(save_queries):
+        raise UsageError("The queries are saved as JSON Lines; give a name that ends in .jsonl.")
+    index = options.open_index(name)
+    judging = index.judging
+    if save_qrels:
+        options.check_output(save_qrels, "the grades", index, [add, save_queries])
+    if save_queries:
+        options.check_output(save_queries, "the queries", index, [add])
+    if remove is not None:
+        judging.remove_query(remove)
+    if add is not None:
+        before = len(judging.queries())
+        judging.add_queries(add, query_fields=query_fields, encoding=encoding)
+        log.info("Added %s.", plural(len(judging.queries()) - before, "query", "queries"))
+    texts = {}
+    if save_qrels:
+        texts[save_qrels] = judging.qrels_text("jsonl" if _is_json_lines(save_qrels) else "trec")
+    if save_queries:
+        texts[save_queries] = judging.queries_text()
+    if empty := [path for path, text in texts.items() if not text]:
+        raise click.ClickException(f"The index has nothing to save to {printable(empty[0])} yet.")
+    for path, text in texts.items():
+        write_whole(Path(path), [text])
+        log.info("Wrote %s.", path)
+    queries = judging.queries()
+    if style == "json":
+        print_json(list(map(asdict, queries)))
+        return
+    if queries and add is None and remove is None and not texts:
+        width = min(max(len(own.id) for own in queries), 24)
+        click.echo(f"graded  relevant  {'id':<{max(width, 2)}}  query")
+        for own in queries:
+            shown = f"{own.id:<{max(width, 2)}}  {shortened(own.text, _LISTED_CHARACTERS)}"
+            click.echo(f"{own.graded:>6}  {own.relevant:>8}  {printable(shown)}")
+    grades = plural(sum(own.graded for own in queries), "grade")
+    click.echo(f"The index keeps {plural(len(queries), 'query', 'queries')} and {grades}.")
+
+
+def _is_json_lines(path: str) -> bool:
+    return Path(path).suffix.lower() in (".jsonl", ".ndjson", ".json")
