@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,18 +17,27 @@ from searchlab.arrays import Floats, Longs
 from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.hub import fetch_model
 from searchlab.encoding.job import Cutting, ShardJob, Tally, Text
-from searchlab.encoding.names import DEFAULT_MODEL, TRAINED, full_name, is_folder, is_trained
-from searchlab.encoding.opening import AnyModel, open_model, splitter_for
+from searchlab.encoding.names import (
+    DEFAULT_MODEL,
+    DEFAULT_PICTURE_MODEL,
+    TRAINED,
+    full_name,
+    is_folder,
+    is_trained,
+)
+from searchlab.encoding.opening import AnyModel, open_model, sees_pictures, splitter_for
 from searchlab.encoding.queries import ensure_exported
 from searchlab.encoding.workers import Machines, start_workers
-from searchlab.errors import SearchlabError
+from searchlab.errors import SearchlabError, UsageError
 from searchlab.export.lookup import Lookup
 from searchlab.export.manifest import Manifest, complete_manifest
 from searchlab.store.catalog import explained
 from searchlab.store.embedded import model_changed, model_folder
+from searchlab.store.pictures import picture_numbers
 from searchlab.store.snapshot import Reader, Snapshot
 from searchlab.store.transaction import locked, transaction
 from searchlab.store.vector_sets import (
+    PictureSettings,
     VectorSet,
     VectorSettings,
     find_vectors,
@@ -36,6 +46,10 @@ from searchlab.store.vector_sets import (
     rename_set,
 )
 from searchlab.store.vector_writer import VectorWriter
+from searchlab.wording import plural
+
+if TYPE_CHECKING:
+    from searchlab.encoding.picture_model import PictureModel
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +65,7 @@ class EmbedOptions:
     machines: Machines
     training: Training | None
     imported: Path | None  # an output of `encode`
+    picture_model: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +77,7 @@ class EmbedReport:
     tokens: int  # that the model read
     truncated: int  # documents whose end the model did not read
     unreadable: int  # documents of mostly unknown tokens, which are ranked by their words
+    pictures: int = 0  # among the documents; each is one passage
 
 
 def embed(folder: Path, reader: Reader, options: EmbedOptions, progress: Progress) -> EmbedReport:
@@ -130,12 +146,16 @@ class _Embedding:
         own = {found.serving: found for found in sets if found.model == self._model}
         self._serving, self._unfinished = own.get(True), own.get(False)
         self._checkpoint = self._open()
-        self._settings = self._choose_settings()
+        self._pictures = reader.read(lambda snapshot: picture_numbers(snapshot.connection))
+        self._vit, picture_settings = self._open_vit(sets)
+        self._settings = replace(self._choose_settings(), pictures=picture_settings)
         self._target = self._existing_target()
 
     def run(self) -> EmbedReport:
         pending = self._reader.read(self._pending_numbers)
-        tally = self._embed(pending) if len(pending) else Tally()
+        is_picture = np.isin(pending, self._pictures)
+        tally = Tally() if is_picture.all() else self._embed(pending[~is_picture])
+        pictures, reused = self._embed_pictures(pending[is_picture]) if is_picture.any() else (0, 0)
         if self._target:
             with self._writing() as writer:
                 writer.merge_shards()
@@ -147,7 +167,10 @@ class _Embedding:
                 *(self._options.imported, tally.passages - tally.reused, tally.passages),
             )
         warn_of_unread(tally, self._checkpoint.max_tokens, "which will be ranked by their words")
-        return EmbedReport(self._model, **asdict(tally))
+        tally.documents += pictures
+        tally.passages += pictures
+        tally.reused += reused
+        return EmbedReport(self._model, **asdict(tally), pictures=pictures)
 
     def _open(self) -> AnyModel:
         training, serving = self._options.training, self._serving
@@ -162,13 +185,38 @@ class _Embedding:
         revision = imported.revision if imported and imported.model == self._model else None
         checkpoint = open_model(self._model, fetch_model(self._model, revision))
         is_bilm = isinstance(checkpoint, Checkpoint) and checkpoint.is_bilm
-        if not (checkpoint.folder / "modules.json").exists() and not is_bilm:
+        if not (
+            (checkpoint.folder / "modules.json").exists() or is_bilm or sees_pictures(checkpoint)
+        ):
             log.warning(
                 "The model %s does not say how to pool, so its tokens are averaged; "
                 "a model that was not trained for retrieval ranks badly.",
                 self._model,
             )
         return checkpoint
+
+    def _open_vit(
+        self, sets: list[VectorSet]
+    ) -> tuple["PictureModel | None", PictureSettings | None]:
+        """By default the one that this set has, else the one that another set has."""
+        named, own = (
+            self._options.picture_model,
+            (self._options.replace and self._unfinished) or self._serving,
+        )
+        if not named and not len(self._pictures):
+            return None, own.settings.pictures if own else None
+        if sees_pictures(self._checkpoint):
+            if named:
+                raise UsageError(
+                    f"{self._model} reads pictures itself, so it takes no --picture-model."
+                )
+            return None, None
+        from searchlab.api.picture_embedding import open_vit
+
+        used = (found.settings.pictures for found in [own, *sets] if found)
+        earlier = next(filter(None, used), None)
+        name = full_name(named or (earlier.model if earlier else DEFAULT_PICTURE_MODEL))
+        return open_vit(name, earlier)
 
     def _choose_settings(self) -> VectorSettings:
         checkpoint, truncate, fast = self._checkpoint, self._options.truncate, self._options.fast
@@ -204,12 +252,19 @@ class _Embedding:
         same_model = found.settings.fingerprint == self._settings.fingerprint
         flags = {own: getattr(found.settings, own) for own in ("truncate", "fast")}
         changed = [own for own, value in flags.items() if value != getattr(self._settings, own)]
-        if same_model and not changed:
+        old, new = found.settings.pictures, self._settings.pictures
+        same_vit = not old or not new or old.fingerprint == new.fingerprint
+        if same_model and same_vit and not changed:
             return found
         if self._options.replace:
             return None
         if not same_model:
             raise SearchlabError(model_changed(self._folder, self._model))
+        if old and not same_vit:
+            raise SearchlabError(
+                f"The pictures were embedded by {old.model} as it was then, which is not this "
+                "picture model; add --replace to embed them anew."
+            )
         how = "with" if flags[changed[0]] else "without"
         raise SearchlabError(
             f"This index was embedded by {self._model} {how} --{changed[0]}; "
@@ -225,12 +280,18 @@ class _Embedding:
                     VectorWriter(self._folder, connection, self._unfinished).drop()
                 serves = self._serving is None
                 self._target = insert_set(connection, self._model, self._settings, serves)
+            elif self._target.settings.pictures != self._settings.pictures:
+                settings = replace(self._target.settings, pictures=self._settings.pictures)
+                self._target = self._target._replace(settings=settings)
+                rename_set(connection, self._target)
             yield VectorWriter(self._folder, connection, self._target)
 
     def _pending_numbers(self, snapshot: Snapshot) -> Longs:
         numbers = snapshot.summary.numbers
-        return np.sort(
-            numbers[snapshot.embedded(self._target).pending] if self._target else numbers
+        pending = numbers[snapshot.embedded(self._target).pending] if self._target else numbers
+        # Pictures that came since the models were chosen wait for the next run.
+        return np.setdiff1d(
+            pending, np.setdiff1d(picture_numbers(snapshot.connection), self._pictures)
         )
 
     def _embed(self, pending: Longs) -> Tally:
@@ -263,6 +324,33 @@ class _Embedding:
                 with self._writing() as writer:
                     writer.add_shard(rows, vectors)
         return job.tally
+
+    def _embed_pictures(self, pending: Longs) -> tuple[int, int]:
+        """How many got vectors, and how many of those were reused. It runs on this machine."""
+        from searchlab.api.picture_embedding import PictureJob
+        from searchlab.encoding.picture_encoder import picture_encoder
+
+        device, precision, threads, ray = self._options.machines
+        model, key = self._checkpoint, self._settings.picture_key
+        encoder = picture_encoder(
+            model, self._vit, key, *(("auto", "auto") if ray else (device, precision))
+        )
+        ensure_exported(model, self._settings.fingerprint)
+        log.info("Embedding pictures with %s in %s.", (self._vit or model).name, encoder.precision)
+
+        def report(done: float) -> None:
+            self._progress("Embedding pictures", done, len(pending))
+
+        job = PictureJob(self._reader, encoder, f"{key} {encoder.precision}", threads, report)
+        for rows, vectors in job.shards(pending):
+            with self._writing() as writer:
+                writer.add_shard(rows, vectors)
+        if job.unreadable:
+            lack = f"{plural(job.unreadable, 'picture')} could not be read as indexed"
+            if self._serving and self._options.replace:
+                raise SearchlabError(f"{lack}, so the old vectors still serve; run `index` first.")
+            log.warning("%s; run `index` to bring the index up to date.", lack)
+        return job.embedded, job.reused
 
     def _texts(self, numbers: Longs) -> Iterator[Text]:
         """A page at a time, so that no read stays open for the length of the job."""

@@ -9,13 +9,16 @@ from typing import Any
 from searchlab.analysis.snippets import Focus, Highlights, Marked, Snippet, snippet
 from searchlab.api.passages import best_passages
 from searchlab.arrays import Ints
-from searchlab.errors import UnreadableError
+from searchlab.errors import UnreadableError, UsageError
 from searchlab.ingest.file_state import inspect
+from searchlab.ingest.pictures import PICTURE, as_thumbnail
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.explanation import Explanation
 from searchlab.store.annotations import labels_of
 from searchlab.store.snapshot import Snapshot, StoredDocument
 from searchlab.store.sources import find_file
+
+MAX_THUMBNAIL = 4096
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,11 @@ class Hit:
     page: int | None = None
     changed: bool | None = None  # whether the file has changed or gone since it was indexed
     explanation: Explanation | None = None
+    is_picture: bool = False
 
     def as_json(self) -> dict[str, Any]:
         fields = vars(self) | {"explanation": self.explanation and asdict(self.explanation)}
+        fields["is_picture"] = self.is_picture or None
         return {key: own for key, own in fields.items() if own is not None and key != "highlights"}
 
 
@@ -46,13 +51,25 @@ class Document:
     text: str
     metadata: dict[str, Any]
     source: str  # the file that it was read from, or "-"
+    is_picture: bool = False
+
+    def as_json(self) -> dict[str, Any]:
+        return {key: own for key, own in vars(self).items() if own or key != "is_picture"}
 
 
 def whole_document(snapshot: Snapshot, key: str) -> Document:
     [stored] = snapshot.documents_at([snapshot.ordinal_of(str(key))])
     source, file = find_file(snapshot.connection, stored.file)
     path = str(Path(source.path, file.name))
-    return Document(stored.id, stored.title, stored.text, _metadata(snapshot, stored), path)
+    metadata = _metadata(snapshot, stored)
+    return Document(stored.id, stored.title, stored.text, metadata, path, file.format == PICTURE)
+
+
+def thumbnail(snapshot: Snapshot, key: str, size: int) -> bytes:
+    if not isinstance(size, int) or not 1 <= size <= MAX_THUMBNAIL:
+        raise UsageError(f"A thumbnail's size is from 1 to {MAX_THUMBNAIL:,} pixels, not {size!r}.")
+    [stored] = snapshot.documents_at([snapshot.ordinal_of(str(key))])
+    return as_thumbnail(snapshot.picture_file(stored).read(2 * size), size)
 
 
 def document_hits(batch: Batch, focus: Focus, ordinals: Ints, scores: Sequence[float]) -> list[Hit]:
@@ -85,15 +102,19 @@ def make_hit(
 ) -> Hit:
     source, file = find_file(snapshot.connection, stored.file)
     place: dict[str, Any] = {}
-    if file.layout:
+    metadata = _metadata(snapshot, stored)
+    if file.layout or file.format == PICTURE:
         path = Path(source.path, file.name)
         try:
             changed = not inspect(path, file.state).is_same
         except UnreadableError:
             changed = True
         place = {"path": str(path), "changed": changed}
+    if file.layout:
         place[file.layout.unit] = file.layout.locate(stored.text, shown.place)
-    metadata = _metadata(snapshot, stored)
+    elif file.format == PICTURE:
+        place["is_picture"] = True
+        shown = Snippet(f"A picture, {metadata.get('width')} × {metadata.get('height')}", (), 0)
     return Hit(
         rank, stored.id, score, stored.title, shown.text, metadata, shown.highlights, **place
     )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from searchlab.api import searching
 from searchlab.api.describing import IndexInfo, describe
-from searchlab.api.hits import Document, Hit, whole_document
+from searchlab.api.hits import Document, Hit, thumbnail, whole_document
 from searchlab.api.progress import Progress, silent
 from searchlab.api.querying import Request, suggest
 from searchlab.encoding.names import given_name
@@ -131,6 +131,7 @@ class Index:
         self,
         model: FilePath | None = None,
         *,
+        picture_model: FilePath | None = None,
         train: str | None = None,
         minutes: float | None = None,
         steps: int | None = None,
@@ -151,6 +152,7 @@ class Index:
         first to `minilm` and False. Changing a flag, or the model's files, needs `replace`.
         `vectors_from` is a folder that `encode` wrote, whose passages are not embedded again.
         `train` first trains a retriever of that architecture on the documents, and keeps it here.
+        `picture_model` is the ViT classifier that looks at pictures, unless `model` is a CLIP.
         """
         from searchlab.api.embedding import EmbedOptions, embed
         from searchlab.api.own_models import Training
@@ -164,7 +166,8 @@ class Index:
         if (model and train) or (not train and (minutes, steps, seed) != (None, None, 0)):
             raise UsageError("--minutes, --steps and --seed go with --train, and --model does not.")
         training = Training(train, minutes, steps, seed, device) if train else None
-        options = EmbedOptions(name, truncate, replace, fast, machines, training, imported)
+        vit = given_name(picture_model) if picture_model else None
+        options = EmbedOptions(name, truncate, replace, fast, machines, training, imported, vit)
         return embed(self.path, self._reader, options, progress)
 
     def annotate(
@@ -198,15 +201,17 @@ class Index:
         where: str | None = None,
         syntax: bool = False,
         like: str | None = None,
+        image: FilePath | bytes | None = None,
         passages: bool = False,
         explain: bool = False,
     ) -> list[Hit]:
         """The best k documents. The ranker defaults to a saved one, `rerank`, or else `tfidf`.
 
         "Quoted words" are a phrase, and `syntax` adds operators. `like` takes a document's id in
-        place of the query. With `passages`, the hits are passages, each whole in its `snippet`.
+        place of the query, and `image` a picture's file or its content. With `passages`, the hits
+        are passages, each whole in its `snippet`.
         """
-        request = Request(query, where, syntax, like)
+        request = Request(query, where, syntax, like, image)
         return self._reader.read(
             lambda snapshot: searching.search(snapshot, request, k, ranker, passages, explain)
         )
@@ -234,6 +239,13 @@ class Index:
 
     def document(self, id: str) -> Document:
         return self._reader.read(lambda snapshot: whole_document(snapshot, id))
+
+    def thumbnail(self, id: str, size: int = 320) -> bytes:
+        """A picture as an upright JPEG with no metadata, and at most `size` pixels on a side.
+
+        It is made from the picture's file, which must still be the one that was indexed.
+        """
+        return self._reader.read(lambda snapshot: thumbnail(snapshot, id, size))
 
     def search_many(
         self,

@@ -13,7 +13,8 @@ from searchlab.ingest.folders import walk
 from searchlab.ingest.formats import RECORD_READERS
 from searchlab.ingest.input_file import NotTextError, open_input
 from searchlab.ingest.options import ReaderArguments
-from searchlab.ingest.reading import SourceReader
+from searchlab.ingest.pictures import PICTURE
+from searchlab.ingest.reading import SourceReader, UnaskedPictureError
 from searchlab.store.sources import STREAM, Source
 from searchlab.store.transaction import is_index
 
@@ -61,7 +62,9 @@ def preview(
                 else:
                     found.read.append(_look(reader, path))
             except UnreadableError as fault:
-                reason = "binary" if isinstance(fault, NotTextError) else fault.args[1]
+                is_binary = isinstance(fault, NotTextError)
+                is_plain = is_binary and not isinstance(fault, UnaskedPictureError)
+                reason = "binary" if is_plain else fault.args[1]
                 found.skipped.append(SkippedFile(path, reason))
     return found
 
@@ -71,4 +74,6 @@ def _look(reader: SourceReader, path: str) -> ReadFile:
         kind = reader.format_of(file)
         if kind in RECORD_READERS:
             list(islice(reader.records(file, kind), 1))  # This announces the choice of fields.
+        elif kind == PICTURE:
+            reader.whole(file, kind, path)  # This refuses one that is damaged or too large.
         return ReadFile(path, kind, os.fstat(file.raw.fileno()).st_size)

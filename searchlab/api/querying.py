@@ -1,11 +1,12 @@
 """From what a user asks to what rankers take: words, a text, and the documents that are allowed."""
 
 import logging
+import os
 import re
 from collections.abc import Sequence
 from functools import reduce
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from searchlab.analysis.analyzer import STOPPED, compose
 from searchlab.analysis.snippets import Focus
 from searchlab.analysis.strings import ABSENT, Strings
 from searchlab.arrays import Bools
-from searchlab.errors import UsageError
+from searchlab.errors import SearchlabError, UsageError
+from searchlab.ingest import pictures
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.queries import MAX_QUERY_CHARACTERS
 from searchlab.lexical import syntax
@@ -24,6 +26,9 @@ from searchlab.scanner import Scanner
 from searchlab.store.filters import passing
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.vocabulary import completions, nearest_word
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +44,7 @@ class Request(NamedTuple):
     where: str | None
     syntax: bool
     like: str | None
+    image: str | os.PathLike[str] | bytes | None = None  # a picture's file, or its content
 
 
 def checked(queries: Sequence[str]) -> list[str]:
@@ -53,19 +59,24 @@ def checked(queries: Sequence[str]) -> list[str]:
 def interpret(snapshot: Snapshot, request: Request) -> tuple[Batch, Focus]:
     [text] = checked([request.query])
     allowed = None if request.where is None else passing(snapshot, request.where)
-    if request.like is None:
+    if sum((bool(text.strip()), request.like is not None, request.image is not None)) > 1:
+        raise UsageError("Give a query or --like or --image, not both.")
+    if request.image is not None:
+        batch, phrases = (
+            Batch(snapshot, [""], allowed, picture=_picture(snapshot, request.image)),
+            [],
+        )
+    elif request.like is None:
         query = syntax.parse_syntax(text) if request.syntax else syntax.parse_plain(text)
         matcher = _Matcher(snapshot, text)
         words = " ".join(map(matcher.words, query.wanted))
         allowed = _both(allowed, matcher.documents(query.condition))
         batch = Batch(snapshot, [query.text], allowed, [words])
         phrases = syntax.required_phrases(query.condition)
-    elif text.strip():
-        raise UsageError("Give a query or --like, not both.")
     else:
         ordinal = snapshot.ordinal_of(str(request.like))
         others = np.arange(snapshot.size) != ordinal
-        words = _telling_words(snapshot, ordinal)
+        words = "" if snapshot.is_picture(ordinal) else _telling_words(snapshot, ordinal)
         batch, phrases = Batch(snapshot, [words], _both(allowed, others), like=ordinal), []
     return batch, batch.focus(0)._replace(phrases=phrases)
 
@@ -86,6 +97,16 @@ def suggest(snapshot: Snapshot, query: str) -> str | None:
     }
     corrected = _CORRECTABLE.sub(lambda word: corrections.get(word[0]) or word[0], query)
     return None if corrected == query else corrected
+
+
+def _picture(snapshot: Snapshot, given: object) -> "Image":
+    if not isinstance(given, str | os.PathLike | bytes):
+        raise UsageError(f"An image is a file's path or its bytes, not {given!r:.40}.")
+    if snapshot.pictures is None:
+        raise SearchlabError("This index has no pictures; `index --images` reads them.")
+    if isinstance(given, bytes):
+        return pictures.decode(given, "the picture given").image
+    return pictures.decode(pictures.load(given), given).image
 
 
 class _Matcher:

@@ -12,9 +12,10 @@ from searchlab.ingest.documents import Document, Skipped
 from searchlab.ingest.fields import Record
 from searchlab.ingest.file_state import FileState, Inspection, inspect
 from searchlab.ingest.folders import Entry, walk
-from searchlab.ingest.formats import EXTRACTORS
+from searchlab.ingest.formats import RECORD_READERS
 from searchlab.ingest.input_file import NotTextError, open_input
-from searchlab.ingest.reading import SourceReader
+from searchlab.ingest.pictures import PICTURE
+from searchlab.ingest.reading import SourceReader, UnaskedPictureError
 from searchlab.store.catalog import SOURCE_FAILED
 from searchlab.store.sources import (
     STREAM,
@@ -53,7 +54,7 @@ class Refresh:
         self._gone: list[int] = []  # files
         self._read_to_the_end: set[int] = set()  # files
         self._spared: set[int] = set()  # documents whose record is bad
-        self._bad_records = self._binary_files = 0
+        self._bad_records = self._binary_files = self._pictures = 0
         self._has_kept = False
 
     def survey(self) -> None:
@@ -65,7 +66,7 @@ class Refresh:
             if error:
                 self._skip_file(error)
                 unseen = {own: file for own, file in unseen.items() if not _is_within(own, name)}
-            elif not left_out:
+            elif not left_out and not self._is_unwanted(unseen.get(name)):
                 self._survey_file(unseen.pop(name, SourceFile(0, self._source.number, name)))
         if self._source.path == STREAM:  # Several streams of one update share it.
             self._unread = [(save_file(self._writer.connection, self._unread[0][0]), None)]
@@ -87,6 +88,8 @@ class Refresh:
             self._reader.maker.check_named_fields(self._shown(""))
         if self._binary_files:
             log.info("%s: binary files skipped: %d.", self._shown(""), self._binary_files)
+        if self._pictures:
+            log.info("Pictures among them, which `index --images` reads: %d.", self._pictures)
         if self._bad_records > _NAMED_RECORDS:
             log.warning("%s: %d bad records were skipped.", self._shown(""), self._bad_records)
 
@@ -106,6 +109,11 @@ class Refresh:
                 forget_file(self._writer.connection, file)
         if not count_documents(self._writer.connection, self._source):
             log.warning("%s holds no documents; --dry-run shows what is read.", self._shown(""))
+
+    def _is_unwanted(self, file: SourceFile | None) -> bool:
+        """After `--no-images`, a folder's pictures count as gone."""
+        is_picture = file is not None and file.format == PICTURE
+        return is_picture and self._is_folder and not self._source.options.images
 
     def _survey_file(self, file: SourceFile) -> None:
         inspection = None
@@ -133,7 +141,7 @@ class Refresh:
             if not is_stream:  # Only now, so that no film is hashed only to be skipped.
                 state = (inspection or inspect(Path(self._source.path, file.name), state)).state
             documents: Iterable[Document | Skipped]
-            if kind in EXTRACTORS:
+            if kind not in RECORD_READERS:
                 key = "" if is_stream else str(Path(self._source.label, file.name))
                 document, layout = self._reader.whole(opened, kind, key)
                 documents = [document]
@@ -188,6 +196,7 @@ class Refresh:
         self._writer.changes.skipped += 1
         if isinstance(error, NotTextError) and not was_indexed:
             self._binary_files += 1
+            self._pictures += isinstance(error, UnaskedPictureError)
         else:
             log.warning("Skipped %s: %s.", *error.args)
 

@@ -1,26 +1,32 @@
 """Searches on one commit: hits to read, or ids and scores in bulk."""
 
+import logging
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.api.hits import Hit, document_hits, passage_hits
 from searchlab.api.querying import Request, checked, interpret
-from searchlab.errors import UsageError
+from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.runs import Ranking, named
 from searchlab.lexical.weighting import TfIdf
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import Ranker
+from searchlab.ranking.dense import Dense
 from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.lexical import Lexical
 from searchlab.ranking.spec import parse_ranker
 from searchlab.store.filters import passing
 from searchlab.store.helper import usable_cores
+from searchlab.store.location import embed_command
 from searchlab.store.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
 
 # A batch is large enough to spread Python's costs, and small enough to bound its arrays.
 _BATCH_QUERIES = 1024
@@ -36,6 +42,9 @@ def search(
 ) -> list[Hit]:
     ranker, depth = prepare(snapshot, spec, k)
     batch, focus = interpret(snapshot, request)
+    like = None if request.like is None else snapshot.ordinal_of(str(request.like))
+    if request.image is not None or (like is not None and snapshot.is_picture(like)):
+        ranker = _ranker_for_picture(snapshot, ranker, spec is None, like)
     ranked = ranker.recall(batch, depth)
     found = ranked.documents[0] != ABSENT
     ordinals, scores = ranked.documents[0, found], ranked.scores[0, found].tolist()
@@ -90,7 +99,33 @@ def prepare(snapshot: Snapshot, spec: str | None, k: int) -> tuple[Ranker, int]:
     if not isinstance(k, int | np.integer) or k < 1:
         raise UsageError(f"k must be a whole number of at least 1, not {k!r}.")
     ranker = parse_ranker(default_ranker(snapshot) if spec is None else spec)
+    if spec is None and snapshot.pictures is not None and not ranker.sees_pictures:
+        embed = f"run `{embed_command(snapshot.folder)}`"
+        _warn_of_blindness(snapshot.commit_name, "use `rerank`" if snapshot.serving_sets else embed)
     return ranker, min(int(k), max(snapshot.size, 1))
+
+
+@lru_cache(maxsize=1)
+def _warn_of_blindness(_commit: str, cure: str) -> None:
+    """Once for each commit."""
+    log.warning("Pictures are found only by their names; to find what they show, %s.", cure)
+
+
+def _ranker_for_picture(
+    snapshot: Snapshot, ranker: Ranker, is_default: bool, like: int | None
+) -> Ranker:
+    """A picture has no words, so every stage that recalls for it needs vectors."""
+    vectors = snapshot.vectors(None)
+    if like is not None and all(
+        snapshot.embedded(own).pending[like] for own in snapshot.serving_sets
+    ):
+        command = embed_command(snapshot.folder, vectors.vector_set.model)
+        raise SearchlabError(f"That picture has no vector yet; run `{command}`.")
+    if not ranker.sees_pictures and not is_default:
+        raise UsageError(
+            f"The ranker '{ranker}' recalls by words, and a picture has none; use dense."
+        )
+    return ranker if ranker.sees_pictures else Dense()
 
 
 def _explain(ranker: Ranker, batch: Batch, ordinal: int, score: float) -> Explanation:

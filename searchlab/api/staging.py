@@ -4,6 +4,8 @@ So a bad record or a repeated id fails before any embedding, and a job sees one 
 """
 
 import hashlib
+import json
+import logging
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -19,8 +21,11 @@ from searchlab.errors import UsageError
 from searchlab.ingest.options import ReaderArguments
 from searchlab.store.catalog import CATALOG, create_catalog
 from searchlab.store.location import locate_data
+from searchlab.store.pictures import picture_numbers
 from searchlab.store.snapshot import Reader, Snapshot
 from searchlab.store.writer import CatalogWriter
+
+log = logging.getLogger(__name__)
 
 
 class Staged:
@@ -57,6 +62,8 @@ def staged(
     index = next((Path(own) for own in paths if Path(own, CATALOG).exists()), None)
     if index and (len(inputs) > 1 or any(own is not None for own in reading.values())):
         raise UsageError("An index must be the only source, and takes no options for reading.")
+    if reading.get("images"):
+        raise UsageError("encode takes text only; for pictures, use `index --images` and `embed`.")
     path = folder / "documents.db"
     path.unlink(missing_ok=True)
     try:
@@ -77,5 +84,11 @@ def staged(
 
 def _copy(snapshot: Snapshot, connection: sqlite3.Connection) -> None:
     columns = "file, checksum, id, metadata, title, text"
-    rows = snapshot.connection.execute(f"SELECT {columns} FROM documents ORDER BY number")
+    if pictures := picture_numbers(snapshot.connection).tolist():
+        log.warning("encode takes text only, so pictures are left out: %d.", len(pictures))
+    rows = snapshot.connection.execute(
+        f"SELECT {columns} FROM documents"
+        " WHERE number NOT IN (SELECT value FROM json_each(?)) ORDER BY number",
+        (json.dumps(pictures),),
+    )
     connection.executemany(f"INSERT INTO documents ({columns}) VALUES (?, ?, ?, ?, ?, ?)", rows)

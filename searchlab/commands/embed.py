@@ -19,6 +19,12 @@ from searchlab.wording import plural
     "Default: the index's first model, else minilm.",
 )
 @click.option(
+    "--picture-model",
+    metavar="M",
+    help="The ViT classifier that looks at pictures, unless --model is a CLIP. "
+    "Default: as before, else google/vit-base-patch16-224.",
+)
+@click.option(
     "--train",
     type=click.Choice(["bert", "elmo", "static"]),
     help="Train a model on the index's own documents, and keep it there as trained-bert and so on.",
@@ -55,9 +61,9 @@ def embed(name: str, style: str, **settings: Any) -> None:
         print_json(asdict(report))
     elif report.documents:
         reused = f" ({report.reused:,} reused)" if report.reused else ""
-        click.echo(
-            f"Embedded {plural(report.documents, 'document')} as "
-            f"{plural(report.passages, 'passage')}{reused} with {report.model}."
-        )
+        texts, passages = (own - report.pictures for own in (report.documents, report.passages))
+        parts = [f"{plural(texts, 'document')} as {plural(passages, 'passage')}"] * bool(texts)
+        parts += [plural(report.pictures, "picture")] * bool(report.pictures)
+        click.echo(f"Embedded {' and '.join(parts)}{reused} with {report.model}.")
     else:
         click.echo(f"No document lacks vectors from {report.model}.")

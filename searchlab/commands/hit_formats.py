@@ -32,7 +32,8 @@ def _print_text(hits: list[Hit]) -> None:
     for hit in hits:
         where = hit.id
         if hit.path:
-            where = _near(hit.path) + (f":{hit.line}" if hit.line else f", page {hit.page}")
+            place = f":{hit.line}" if hit.line else f", page {hit.page}" if hit.page else ""
+            where = _near(hit.path) + place
         details = click.style(f"{printable(where)}, score {hit.score:.3f}", dim=True)
         if hit.changed:
             details += click.style(f" (the file {_CHANGED})", fg="red")

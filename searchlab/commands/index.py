@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,8 @@ from searchlab.wording import plural, printable
 if TYPE_CHECKING:
     from searchlab.api.previewing import Preview
 
+log = logging.getLogger(__name__)
+
 
 @click.command()
 @options.index_argument
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 @click.option("--stopwords", metavar="FILE|none", help="The words to leave out.")
 @click.option("--prune", is_flag=True, help="Allow dropping over half of a source's documents.")
 @click.option("--dry-run", is_flag=True, help="Show what would be read and skipped, and stop.")
+@click.option("--images/--no-images", default=None, help="Take JPEG, PNG and WebP pictures too.")
 @options.reader_options
 @options.format_option("text")
 @options.quiet_option
@@ -49,8 +53,10 @@ def index(
     Examples:
       searchlab index sample corpora/sample/corpus.jsonl
       searchlab index manual docs --include '*.md'
+      searchlab index photos ~/Pictures --images
     """
     from searchlab.api.index import Index
+    from searchlab.store.location import embed_command
 
     if dry_run:
         _show_preview(Index(name).preview(*sources, **reading), style)
@@ -65,6 +71,8 @@ def index(
             progress=progress,
             **reading,
         )
+    if reading["images"] and (changes.added or changes.updated):
+        log.info("To find pictures by what they show, run `%s`.", embed_command(Index(name).path))
     if style == "json":
         print_json(asdict(changes))
     else:

@@ -62,7 +62,7 @@ def _repeatable(flag: str, name: str, metavar: str, text: str) -> Callable[[Comm
 
 
 def reader_options(command: Command) -> Command:
-    """One for each field of `ReaderOptions`."""
+    """One for each field of `ReaderOptions`, but for `images`, which only `index` takes."""
     declared: list[Callable[[Command], Command]] = [
         _repeatable("--include", "include", "GLOB", "In a folder, read only such files."),
         _repeatable("--exclude", "exclude", "GLOB", "In a folder, leave such files out."),

@@ -1,6 +1,7 @@
 """`searchlab search`."""
 
 import logging
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -27,6 +28,7 @@ _TRACED = 100  # A hit from further down the first list is just "new".
 @options.where_option
 @click.option("--syntax", is_flag=True, help="Read AND, OR, NOT, brackets, title: and prefix*.")
 @click.option("--like", metavar="ID", help="Find documents like this one, in place of a query.")
+@click.option("--image", metavar="FILE", help="Find pictures like this one, in place of a query.")
 @click.option("--explain", is_flag=True, help="Show each stage's and each term's share.")
 @click.option(
     "--passages", type=click.IntRange(min=1), metavar="N", help="Give the N best passages, whole."
@@ -51,8 +53,8 @@ def search(
       searchlab search sample "parental leave" --ranker tfidf --ranker rerank
       searchlab search sample --syntax '"sick leave" OR (title:holiday NOT public)'
     """
-    if not words and asked["like"] is None:
-        raise UsageError("Give a query, or --like ID.")
+    if not words and asked["like"] is None and asked["image"] is None:
+        raise UsageError("Give a query, or --like ID, or --image FILE.")
     if len(words) > 1 and (flags := [word for word in words if word.startswith("-")]):
         raise UsageError(
             f"There is no option {flags[0]}; if it is part of the query, quote the whole."
@@ -60,6 +62,10 @@ def search(
     query = " ".join(words)
     specs = options.specs_of(rankers, rerank)
     index = options.open_index(name)
+    if asked["image"] == "-":
+        from searchlab.ingest.pictures import MAX_BYTES
+
+        asked["image"] = sys.stdin.buffer.read(MAX_BYTES + 1)
     is_detailed = bool(passages or asked["explain"])
     is_traced = len(specs) > 1 and not passages
     lists: list[list[Hit]] = []

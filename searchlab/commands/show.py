@@ -1,7 +1,6 @@
 """`searchlab show`."""
 
 import json
-from dataclasses import asdict
 
 import click
 
@@ -24,10 +23,11 @@ def show(name: str, key: str, style: str) -> None:
     """
     document = options.open_index(name).document(key)
     if style == "json":
-        print_json(asdict(document))
+        print_json(document.as_json())
         return
     rows = [("id", document.id), ("title", document.title), ("source", document.source)]
     for label, value in [*rows, *document.metadata.items()]:
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         click.echo(printable(f"{label}: {text}"))
-    click.echo("\n" + printable_lines(document.text))
+    if not document.is_picture:
+        click.echo("\n" + printable_lines(document.text))

@@ -50,6 +50,10 @@ class ForeignModel(Identified):
             ) from None
 
     @cached_property
+    def sees_pictures(self) -> bool:
+        return bool(self.library_model.supports("image"))
+
+    @cached_property
     def max_tokens(self) -> int:
         limit = self.library_model.max_seq_length or math.inf
         return int(limit) if limit < 1e6 else _USUAL_TOKENS

@@ -5,6 +5,7 @@ folded into a row for each token.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -64,6 +65,7 @@ class ForeignEncoder:
         self.device = choose_device(device)
         self.precision = "fp32" if precision == "auto" else precision
         self._name = model.name
+        self._reads_only_text = model.library_model.modalities == ["text"]
         with needing_memory(self._name, self.device):
             library = model.library_model.to(self.device, _TYPES[self.precision])
         self._encode = library.encode_query if for_queries else library.encode_document
@@ -82,8 +84,12 @@ class ForeignEncoder:
         return vector
 
     def _run(self, texts: list[str]) -> Floats:
+        """Unless told that it is text, the library would open a picture's path or address."""
+        return self.run(texts if self._reads_only_text else [{"text": own} for own in texts])
+
+    def run(self, inputs: Sequence[Any]) -> Floats:
         with running, needing_memory(self._name, self.device):
-            found = self._encode(texts, show_progress_bar=False, convert_to_tensor=True)
+            found = self._encode(inputs, show_progress_bar=False, convert_to_tensor=True)
         vectors: Floats = torch.nn.functional.normalize(found.float()).numpy(force=True)
         if not np.isfinite(vectors).all():
             raise SearchlabError(f"The model {self._name} gives NaN in {self.precision}.")

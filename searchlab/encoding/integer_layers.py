@@ -55,6 +55,9 @@ class IntegerBlock(nn.Module):
 
 
 def _suits_kernels(block: Block) -> bool:
+    """They are BERT's block: they normalise after each sum, and attend to no source."""
+    if block.norm_first or hasattr(block, "source_attention"):
+        return False
     hidden, width = block.expand.weight.shape
     is_gelu = isinstance(block.activation, nn.GELU) and block.activation.approximate == "none"
     return is_gelu and hidden % 32 == width % 4 == width // block.attention.heads % 2 == 0

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint
+from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint, read_json
 from searchlab.encoding.foreign import ForeignModel
-from searchlab.encoding.hub import require_library
+from searchlab.encoding.hub import is_clip, require_library
 from searchlab.encoding.passages import Splitter
 from searchlab.errors import UnsupportedModelError
 
@@ -22,9 +22,14 @@ def open_model(name: str, folder: Path, for_pairs: bool = False) -> AnyModel:
         if not (folder / "tokenizer.json").exists():
             checkpoint.tokenizer  # noqa: B018 - It may be of a kind that we lack.
     except UnsupportedModelError as error:
-        require_library(error, for_pairs or (folder / "modules.json").exists())
+        is_its_model = for_pairs or (folder / "modules.json").exists()
+        require_library(error, is_its_model or is_clip(read_json(folder / "config.json", {})))
         return ForeignModel(name, folder, for_pairs)
     return checkpoint
+
+
+def sees_pictures(model: AnyModel) -> bool:
+    return isinstance(model, ForeignModel) and model.sees_pictures
 
 
 def splitter_for(model: AnyModel) -> "Splitter | ForeignSplitter":

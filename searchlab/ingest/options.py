@@ -22,6 +22,7 @@ class ReaderArguments(TypedDict, total=False):
     include: Sequence[str] | None
     exclude: Sequence[str] | None
     records: bool | None
+    images: bool | None
     skip_bad: bool | None
 
 
@@ -41,6 +42,7 @@ class ReaderOptions:
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     records: bool = False
+    images: bool = False
     skip_bad: bool = False
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """One file's documents, whatever its format."""
 
+import hashlib
 import json
 import logging
 import os
@@ -7,15 +8,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from searchlab.errors import UnreadableError
+from searchlab.ingest import pictures
 from searchlab.ingest.documents import Document, DocumentMaker, Skipped, content_id
 from searchlab.ingest.extract.extracted import Layout
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError, as_id
 from searchlab.ingest.formats import EXTRACTORS, RECORD_READERS, choose_format
-from searchlab.ingest.input_file import InputFile
+from searchlab.ingest.input_file import InputFile, NotTextError
 from searchlab.ingest.options import ReaderOptions
 from searchlab.ingest.records.delimited import find_layout
 
 log = logging.getLogger(__name__)
+
+
+class UnaskedPictureError(NotTextError):
+    """A picture in a source that is read without `images`."""
 
 
 class SourceReader:
@@ -28,6 +34,13 @@ class SourceReader:
 
     def format_of(self, file: InputFile) -> str:
         options = self.options
+        is_picture = pictures.decoder_of(file.magic)
+        if options.images and (is_picture or file.suffix in pictures.SUFFIXES):
+            return pictures.PICTURE
+        if is_picture:
+            raise UnaskedPictureError(
+                file.name, "it is a picture, which only `index --images` reads"
+            )
         name = choose_format(file, options.read_as, options.records or not self._is_folder)
         if name != "text" or options.read_as or (self._is_folder and not options.records):
             return name
@@ -47,7 +60,7 @@ class SourceReader:
     def documents(self, file: InputFile) -> Iterator[Document]:
         """Those of a file on its own, for a caller that keeps no account of sources."""
         name = self.format_of(file)
-        if name in EXTRACTORS:
+        if name not in RECORD_READERS:
             yield self.whole(file, name, "")[0]
             return
         for own in self.records(file, name):
@@ -60,9 +73,14 @@ class SourceReader:
         records = RECORD_READERS[name](file, self.maker.wanted, self.options)
         return self.maker.documents(records, file.name)
 
-    def whole(self, file: InputFile, name: str, key: str) -> tuple[Document, Layout]:
+    def whole(self, file: InputFile, name: str, key: str) -> tuple[Document, Layout | None]:
         """A file that is one document. A pipe has no `key`, and gets its id from its content."""
-        title, text, layout = EXTRACTORS[name](file)
+        facts: dict[str, object] = {"extension": file.suffix[1:]}
+        title, text, layout = "", "", None
+        if name == pictures.PICTURE:
+            facts |= _picture_facts(file)
+        else:
+            title, text, layout = EXTRACTORS[name](file)
         # A file's name need not be UTF-8, and an id must.
         key = os.fsencode(key).decode(errors="backslashreplace")
         title = title or Path(key).name
@@ -72,5 +90,15 @@ class SourceReader:
             key = as_id(self.options.id_prefix + (key or content_id(title, text)))
         except BadRecordError as error:
             raise UnreadableError(file.name, error) from None
-        metadata = json.dumps({"extension": file.suffix[1:]}, separators=(",", ":"))
+        metadata = json.dumps(facts, separators=(",", ":"))
         return Document(key, title, text, metadata, file.name, 1), layout
+
+
+def _picture_facts(file: InputFile) -> dict[str, object]:
+    """With the digest among them, a picture that changes is a document that changes."""
+    if file.is_pipe:
+        raise UnreadableError(file.name, "an index keeps no copy of a picture, so give it a file")
+    file.raw.seek(0)
+    data = pictures.read_bytes(file.raw, file.name)
+    _, width, height = pictures.decode(data, file.name)  # All of it, to find any damage now.
+    return {"width": width, "height": height, "sha256": hashlib.sha256(data).hexdigest()}

@@ -14,6 +14,8 @@ from searchlab.lexical.bags import Bags
 from searchlab.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+
     from searchlab.store.embedded import Embedded
 
 
@@ -35,12 +37,13 @@ class Batch:
         words: Sequence[str] | None = None,
         like: int | None = None,
         threads: int | None = None,
+        picture: "Image | None" = None,
     ) -> None:
         """Every stage recalls `allowed` ordinals only.
 
         Models read the `texts`, and lexical rankers the `words` if those differ. If the one query
-        is the document `like`, it has that document's vector. A model that reads the candidates
-        may use so many `threads`.
+        is the document `like` or a `picture`, it has the vector of that. A model that reads the
+        candidates may use so many `threads`.
         """
         self.snapshot = snapshot
         self.texts = texts
@@ -53,6 +56,7 @@ class Batch:
         self.readings: dict[tuple[object, int], dict[int, Any]] = {}
         self._words = words or texts
         self._like = like
+        self._picture = picture
 
     @cached_property
     def tokens(self) -> Tokens:
@@ -81,6 +85,8 @@ class Batch:
     def embed(self, embedded: "Embedded") -> Floats:
         if embedded not in self.vectors:
             own = None if self._like is None else embedded.collection.centre(self._like)
+            if self._picture is not None:
+                own = embedded.picture_encoder.encode_alone(self._picture)
             vectors = embedded.encoder.encode(self.texts) if own is None else own[np.newaxis]
             self.vectors[embedded] = vectors
         return self.vectors[embedded]

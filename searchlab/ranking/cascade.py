@@ -10,7 +10,7 @@ from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Floats, Ints, strictly_decreasing
 from searchlab.lexical.weighting import TfIdf
 from searchlab.ranking.batch import Batch
-from searchlab.ranking.contract import DEPTH, Handover, Ranked, Ranker
+from searchlab.ranking.contract import DEPTH, Handover, Ranked, Ranker, first_occurrences
 from searchlab.ranking.dense import Dense
 from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.fusion import Fusion
@@ -31,6 +31,10 @@ class Cascade(Ranker):
     @property
     def inner(self) -> tuple[Ranker, ...]:
         return self.first, self.second
+
+    @property
+    def sees_pictures(self) -> bool:
+        return self.first.sees_pictures
 
     def check_recalls(self) -> None:
         self.first.check_recalls()
@@ -70,7 +74,10 @@ class Cascade(Ranker):
 
 @dataclass(frozen=True)
 class Rerank(Ranker):
-    """`tfidf > tfidf + dense`, filled up to the depth from FAISS when the words recall fewer."""
+    """`tfidf > tfidf + dense`, filled up to the depth from FAISS when the words recall fewer.
+
+    No words recall a picture, so those among the nearest documents are always candidates.
+    """
 
     depth: int = DEPTH
     dense: float = 1
@@ -87,8 +94,14 @@ class Rerank(Ranker):
         depth = min(int(self.depth), max(batch.snapshot.size, 1))
         recalled = _WORDS.recall(batch, max(k, depth))
         too_few = recalled.documents[:, depth - 1] == ABSENT
-        nearest = Dense(self.model).nearest(batch, depth, too_few)
-        candidates = recalled.continued(nearest.documents, depth).documents
+        pictures = batch.snapshot.pictures
+        nearest = (
+            Dense(self.model).nearest(batch, depth, too_few | (pictures is not None)).documents
+        )
+        candidates = recalled.continued(nearest, depth).documents
+        if pictures is not None:
+            shown = np.where(pictures[nearest], nearest, ABSENT)
+            candidates = first_occurrences(np.hstack([candidates, shown]))
         batch.workings[id(self)] = recalled.documents, candidates
         return self.reorder(batch, candidates).continued(recalled.documents, k)
 

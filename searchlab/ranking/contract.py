@@ -115,6 +115,11 @@ class Ranker(ABC):
         """How many candidates it asks for after `>`, if not DEPTH."""
         return None
 
+    @property
+    def sees_pictures(self) -> bool:
+        """Whether it finds them by what they show, and not only by their names."""
+        return any(inner.sees_pictures for inner in self.inner)
+
     def check_recalls(self) -> None:
         """Refuse to be a first stage, if some part can only reorder."""
         for inner in self.inner:

@@ -23,6 +23,10 @@ class Dense(Ranker):
     def __post_init__(self) -> None:
         check_options("dense", self)
 
+    @property
+    def sees_pictures(self) -> bool:
+        return True
+
     def recall(self, batch: Batch, k: int) -> Ranked:
         nearest = self.nearest(batch, k, np.ones(len(batch.texts), bool))
         embedded = batch.snapshot.vectors(self.model)

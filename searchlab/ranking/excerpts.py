@@ -40,7 +40,8 @@ def term_counts(batch: Batch, row: int, ordinals: Ints) -> TermCounts:
             start = int(
                 np.clip(place - _EXCERPT_CHARACTERS // 4, 0, len(text) - _EXCERPT_CHARACTERS)
             )
-        title = document.title[:_EXCERPT_CHARACTERS]
+        # A picture's name, such as IMG_0042.jpg, is not what it is about.
+        title = "" if snapshot.is_picture(ordinal) else document.title[:_EXCERPT_CHARACTERS]
         texts.append(f"{title} {text[start : start + _EXCERPT_CHARACTERS]}")
     tokens = snapshot.analyzer.analyze(texts)
     terms, kept = tokens.dictionary.strings, tokens.terms != STOPPED

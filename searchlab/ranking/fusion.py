@@ -7,7 +7,7 @@ from typing import ClassVar, TypeGuard
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Doubles, Floats, Ints
+from searchlab.arrays import Bools, Doubles, Floats, Ints
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import DEPTH, Handover, Ranked, Ranker, first_occurrences
 from searchlab.ranking.explanation import UNJUDGED, Explanation
@@ -47,6 +47,8 @@ class Fusion(Ranker):
         for member in self.members:
             raw = np.where(documents == ABSENT, np.nan, member.score(batch, documents))
             scaled.append(self._scale(member, documents, raw))
+        if batch.snapshot.pictures is not None:
+            scaled = self._with_pictures_lifted(scaled, batch.snapshot.pictures[documents])
         shares = _weigh(scaled, self.weights)
         batch.workings[id(self)] = documents, shares
         return _total(shares)
@@ -62,12 +64,31 @@ class Fusion(Ranker):
         parts = []
         for member, share in zip(self.members, own[:, 0].tolist(), strict=True):
             part = member.explain(batch, ordinal) or Explanation(str(member), 0, 0, UNJUDGED)
+            if batch.snapshot.is_picture(ordinal) and self.sees_pictures > member.sees_pictures:
+                part = replace(part, note="a picture may get what its vector earns")
             parts.append(replace(part, share=share))
         score = _total(own).item()
         return Explanation(str(self), score, score, self._note, parts)
 
     def _scale(self, member: Ranker, documents: Ints, scores: Floats) -> Floats:
         return _rescale(scores)
+
+    def _with_pictures_lifted(self, scaled: list[Floats], is_picture: Bools) -> list[Floats]:
+        """A picture has no words, so it would lose to any text that shares one with the query.
+
+        By words it is therefore given what it has by vectors, up to the best text's score.
+        """
+        pairs = list(zip(self.members, scaled, strict=True))
+        if not (seen := [own for member, own in pairs if member.sees_pictures]):
+            return scaled
+        lifted = []
+        for member, own in pairs:
+            best_text = np.fmax.reduce(np.where(is_picture, np.nan, own), axis=1, keepdims=True)
+            floor = np.minimum(np.fmax.reduce(seen), best_text)
+            lifted.append(
+                np.where(is_picture & (own < floor) & (not member.sees_pictures), floor, own)
+            )
+        return lifted
 
     def __str__(self) -> str:
         alone = len(self.members) == 1

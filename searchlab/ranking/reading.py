@@ -57,7 +57,10 @@ class Reader(Ranker):
         scores = np.full(documents.shape, np.nan, np.float32)
         for row, ordinals in enumerate(documents.tolist()):
             known = self._known(batch, row)
-            if new := [own for own in ordinals if own != ABSENT and own not in known]:
+            texts = [
+                own for own in ordinals if own != ABSENT and not batch.snapshot.is_picture(own)
+            ]
+            if new := [own for own in texts if own not in known]:
                 known |= dict.fromkeys(new) | self.read(batch, row, new)
             scores[row] = [found.score if (found := known.get(own)) else np.nan for own in ordinals]
         return scores

@@ -15,21 +15,24 @@ from searchlab.arrays import Bools, offsets_of
 from searchlab.encoding.checkpoint import WEIGHTS, Checkpoint
 from searchlab.encoding.hub import fetch_model
 from searchlab.encoding.names import is_trained
-from searchlab.encoding.opening import AnyModel, open_model
+from searchlab.encoding.opening import AnyModel, open_model, sees_pictures
 from searchlab.encoding.queries import QueryEncoder
 from searchlab.errors import SearchlabError
 from searchlab.lexical.summary import Summary
 from searchlab.store.location import embed_command
-from searchlab.store.vector_sets import ShardEntry, VectorSet, VectorSettings
+from searchlab.store.vector_sets import PictureSettings, ShardEntry, VectorSet, VectorSettings
 from searchlab.vectors.approximate import Approximate
 from searchlab.vectors.collection import VectorCollection
 from searchlab.vectors.shard import Shard
 
 if TYPE_CHECKING:
+    from searchlab.encoding.picture_encoder import PictureEncoder
+    from searchlab.encoding.picture_model import PictureModel
     from searchlab.encoding.token_encoder import TokenEncoder
 
 log = logging.getLogger(__name__)
 _loading = Lock()
+_loading_pictures = Lock()  # Queries in words need not wait for it.
 
 
 class Embedded:
@@ -98,6 +101,21 @@ class Embedded:
             return _token_encoder(self._model, self.vector_set.settings.fingerprint)
 
     @cached_property
+    def picture_encoder(self) -> "PictureEncoder":
+        from searchlab.encoding.picture_model import read_picture_model
+
+        settings, vit = self.vector_set.settings, None
+        command = embed_command(self._folder, self.vector_set.model)
+        if own := settings.pictures:
+            vit = read_picture_model(own.model, picture_model_folder(own))
+            if vit.stamp() != own.stamp and vit.fingerprint() != own.fingerprint:
+                raise SearchlabError(model_changed(self._folder, self.vector_set.model, own.model))
+        elif not sees_pictures(self._model):
+            raise SearchlabError(f"The pictures have no vectors yet; run `{command}`.")
+        with _loading_pictures:
+            return _picture_encoder(self._model, vit, settings.picture_key)
+
+    @cached_property
     def _model(self) -> AnyModel:
         name, settings = self.vector_set.model, self.vector_set.settings
         model = open_model(name, model_folder(self._folder, name, settings))
@@ -117,6 +135,20 @@ def _token_encoder(checkpoint: Checkpoint, _fingerprint: str) -> "TokenEncoder":
     return TokenEncoder(checkpoint)
 
 
+@lru_cache(maxsize=2)
+def _picture_encoder(model: AnyModel, vit: "PictureModel | None", key: str) -> "PictureEncoder":
+    from searchlab.encoding.picture_encoder import picture_encoder
+
+    return picture_encoder(model, vit, key, "cpu", "fp32")
+
+
+def picture_model_folder(settings: PictureSettings) -> Path:
+    is_here = os.access(Path(settings.folder, WEIGHTS), os.R_OK)
+    if is_here:
+        return Path(settings.folder)
+    return fetch_model(settings.model, settings.revision, for_pictures=True)
+
+
 def model_folder(index: Path, model: str, settings: VectorSettings) -> Path:
     """Where the model is that made a set. On another machine, its revision is fetched."""
     folder = index / settings.folder
@@ -131,8 +163,8 @@ def model_folder(index: Path, model: str, settings: VectorSettings) -> Path:
     return folder if is_here else fetch_model(model, settings.revision)
 
 
-def model_changed(folder: Path, model: str) -> str:
+def model_changed(folder: Path, model: str, picture_model: str | None = None) -> str:
     return (
-        f"The files of the model {model} have changed since this index was embedded; "
-        f"run `{embed_command(folder, model)} --replace`."
+        f"The files of the model {picture_model or model} have changed since this index was "
+        f"embedded; run `{embed_command(folder, model)} --replace`."
     )

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
-from searchlab.arrays import Ints, Longs
+from searchlab.arrays import Bools, Ints, Longs
 from searchlab.encoding.names import full_name, short_name
 from searchlab.errors import SearchlabError
 from searchlab.ingest.fields import whole_characters
+from searchlab.ingest.pictures import PictureFile
 from searchlab.lexical.searcher import Searcher
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import Summary
@@ -28,6 +29,7 @@ from searchlab.store.catalog import (
 )
 from searchlab.store.columns import Column, read_column
 from searchlab.store.location import embed_command
+from searchlab.store.pictures import picture_file, picture_numbers
 from searchlab.store.vector_sets import VectorSet, list_sets, list_shards
 
 if TYPE_CHECKING:
@@ -58,6 +60,10 @@ class _Commit:
         self.saved_ranker: str | None = read_setting(connection, "default_ranker")
         self.embedded: dict[int, Embedded] = {}
         self.columns: dict[str, Column] = {}
+        self.pictures: Bools | None = None
+        if len(numbers := picture_numbers(connection)):
+            self.pictures = np.zeros(len(self.summary.numbers) + 1, bool)
+            self.pictures[self.summary.ordinals_of(numbers)] = True
 
 
 class Snapshot:
@@ -74,6 +80,8 @@ class Snapshot:
         self.saved_ranker = commit.saved_ranker
         self.all_sets = commit.vector_sets
         self.serving_sets = [vector_set for vector_set in commit.vector_sets if vector_set.serving]
+        # If there are any: whether each ordinal is one, and one entry more for the -1 that pads.
+        self.pictures = commit.pictures
         self._embedded = commit.embedded
         self._columns = commit.columns
         self._lock = Lock()
@@ -103,6 +111,12 @@ class Snapshot:
             {"size": size, "keys": json.dumps(list(keys))},
         )
         return {key: (title, text) for key, title, text in rows}
+
+    def is_picture(self, ordinal: int) -> bool:
+        return self.pictures is not None and bool(self.pictures[ordinal])
+
+    def picture_file(self, stored: StoredDocument) -> PictureFile:
+        return picture_file(self.connection, stored.id, stored.file, stored.metadata)
 
     def has_id(self, key: str) -> bool:
         return self._number_of(key) is not None

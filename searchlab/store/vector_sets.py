@@ -5,13 +5,24 @@ import sqlite3
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from searchlab.arrays import Floats, Longs
 from searchlab.store.checksums import find_damage
 from searchlab.vectors.shard import Shard
+
+
+@dataclass(frozen=True)
+class PictureSettings:
+    """The classifier whose labels place pictures among a text model's vectors."""
+
+    model: str
+    fingerprint: str
+    revision: str | None
+    folder: str
+    stamp: str
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,12 @@ class VectorSettings:
     folder: str
     stamp: str
     fast: bool = False
+    pictures: PictureSettings | None = None
+
+    @property
+    def picture_key(self) -> str:
+        """Equal only where a picture gets the same vector."""
+        return self.fingerprint + (f"-{self.pictures.fingerprint}" if self.pictures else "")
 
 
 class VectorSet(NamedTuple):
@@ -42,9 +59,13 @@ class ShardEntry(NamedTuple):
 def list_sets(connection: sqlite3.Connection) -> list[VectorSet]:
     rows = connection.execute("SELECT * FROM vector_sets ORDER BY number")
     return [
-        VectorSet(number, model, VectorSettings(**json.loads(settings)), bool(serving))
+        VectorSet(number, model, _settings(**json.loads(settings)), bool(serving))
         for number, model, settings, serving in rows
     ]
+
+
+def _settings(pictures: dict[str, Any] | None = None, **others: Any) -> VectorSettings:
+    return VectorSettings(**others, pictures=PictureSettings(**pictures) if pictures else None)
 
 
 def insert_set(

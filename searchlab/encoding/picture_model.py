@@ -1,0 +1,81 @@
+"""What a ViT's folder says about it: the network, its labels, and how pixels are prepared."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from searchlab.encoding.checkpoint import WEIGHTS, Identified, read_json
+from searchlab.errors import SearchlabError
+from searchlab.models.bert_settings import ACTIVATION_NAMES
+from searchlab.models.vit import VitSettings
+
+_SIZES = {
+    "side": "image_size",
+    "patch": "patch_size",
+    "width": "hidden_size",
+    "layers": "num_hidden_layers",
+    "heads": "num_attention_heads",
+    "hidden": "intermediate_size",
+}
+_BILINEAR = 2  # Pillow's number for it
+
+
+@dataclass(frozen=True)
+class PictureModel(Identified):
+    name: str
+    folder: Path
+    network: VitSettings
+    labels: tuple[str, ...]
+    resampling: int
+    # A channel's byte becomes (byte - zero) / unit.
+    zeros: tuple[float, ...]
+    units: tuple[float, ...]
+
+    def files(self) -> list[Path]:
+        return [self.folder / WEIGHTS]
+
+    def _settings(self) -> str:
+        # Stored fingerprints depend on this list, so it names each value.
+        shape = self.network.layers, self.network.heads, self.network.activation
+        pixels = self.resampling, self.zeros, self.units
+        return json.dumps([*shape, self.network.epsilon, self.labels, *pixels])
+
+
+def read_picture_model(name: str, folder: Path) -> PictureModel:
+    try:
+        return _read(name, folder)
+    except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError) as error:
+        raise SearchlabError(
+            f"The settings of the model {name} are malformed ({error!r})."
+        ) from None
+
+
+def _read(name: str, folder: Path) -> PictureModel:
+    config = read_json(folder / "config.json")
+    names = config.get("id2label") or {}
+    if config.get("model_type") != "vit" or names.get("0", "LABEL_0") == "LABEL_0":
+        raise SearchlabError(
+            f"The picture model {name} is no ViT classifier with named labels; "
+            "a CLIP model goes in --model."
+        )
+    if not (folder / WEIGHTS).exists():
+        raise SearchlabError(f"The model {name} has no {WEIGHTS}; pickled weights are not loaded.")
+    network = VitSettings(
+        **{ours: int(config[theirs]) for ours, theirs in _SIZES.items()},
+        labels=len(names),
+        activation=config["hidden_act"],
+        epsilon=float(config["layer_norm_eps"]),
+    )
+    if network.activation not in ACTIVATION_NAMES or network.width % network.heads:
+        raise ValueError("an unknown activation, or heads that do not divide the width")
+    pixels = read_json(folder / "preprocessor_config.json")
+    scale = pixels.get("rescale_factor", 1 / 255) if pixels.get("do_rescale", True) else 1
+    mean, deviation = 0, 1
+    if pixels.get("do_normalize", True):
+        mean, deviation = pixels.get("image_mean", 0.5), pixels.get("image_std", 0.5)
+    zeros, units = (tuple((np.full(3, own) / scale).tolist()) for own in (mean, deviation))
+    labels = tuple(str(names[str(number)]) for number in range(len(names)))
+    resampling = int(pixels.get("resample", _BILINEAR))
+    return PictureModel(name, folder, network, labels, resampling, zeros, units)

@@ -1,0 +1,77 @@
+"""The Vision Transformer (Dosovitskiy et al., 2021): patches of a picture, read as tokens."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from searchlab.models.transformer import Block
+from searchlab.models.weights import load_module, read_tensors
+
+
+@dataclass(frozen=True)
+class VitSettings:
+    side: int  # of a picture, in pixels
+    patch: int
+    width: int
+    layers: int
+    heads: int
+    hidden: int
+    labels: int
+    activation: str
+    epsilon: float
+
+
+class Vit(nn.Module):
+    """Pixels (batch, 3, side, side) in, a logit for each label out."""
+
+    def __init__(self, settings: VitSettings) -> None:
+        super().__init__()
+        width, patch = settings.width, settings.patch
+        self.patches = nn.Conv2d(3, width, patch, stride=patch)
+        self.summary = nn.Parameter(torch.zeros(1, 1, width))  # BERT's [CLS]
+        self.positions = nn.Parameter(torch.zeros(1, 1 + (settings.side // patch) ** 2, width))
+        shape = width, settings.heads, settings.hidden, settings.activation, settings.epsilon
+        self.blocks = nn.ModuleList(
+            Block(*shape, dropout=0.0, norm_first=True) for _ in range(settings.layers)
+        )
+        self.norm = nn.LayerNorm(width, settings.epsilon)
+        self.classifier = nn.Linear(width, settings.labels)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        patches = self.patches(pixels).flatten(2).mT  # (batch, patches, width)
+        states = torch.cat([self.summary.expand(len(pixels), -1, -1), patches], 1) + self.positions
+        for block in self.blocks:
+            states = block(states, None)
+        logits: Tensor = self.classifier(self.norm(states[:, 0]))
+        return logits
+
+
+# From our names to those of transformers. Several on the right are stacked into our one matrix.
+_TENSORS = {
+    "summary": "vit.embeddings.cls_token",
+    "positions": "vit.embeddings.position_embeddings",
+}
+_LAYERS = {"patches": ["vit.embeddings.patch_embeddings.projection"], "norm": ["vit.layernorm"]}
+_BLOCK = {
+    "attention.query_key_value": [
+        f"attention.attention.{part}" for part in ("query", "key", "value")
+    ],
+    "attention.output": ["attention.output.dense"],
+    "attention_norm": ["layernorm_before"],
+    "expand": ["intermediate.dense"],
+    "contract": ["output.dense"],
+    "output_norm": ["layernorm_after"],
+}
+
+
+def load_vit(settings: VitSettings, weights: Path) -> Vit:
+    stored = read_tensors(weights)
+    stored |= {ours: stored[theirs] for ours, theirs in _TENSORS.items() if theirs in stored}
+    sources = _LAYERS | {
+        f"blocks.{layer}.{ours}": [f"vit.encoder.layer.{layer}.{name}" for name in theirs]
+        for layer in range(settings.layers)
+        for ours, theirs in _BLOCK.items()
+    }
+    return load_module(lambda: Vit(settings), stored, sources, weights)
