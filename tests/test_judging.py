@@ -234,6 +234,10 @@ def test_compare_says_what_the_stored_grades_lack(birds, command):
         birds.compare()
     birds.judging.grade("q", "b", 2)
     assert "lowering every score: 1 hit." in birds.compare().caveats[0]
+    birds.judging.add_queries({"p": "bat"})
+    birds.judging.grade("p", "c", 0)
+    assert birds.compare().queries == 1
+    assert "no relevant document so far" in birds.compare().caveats[1]
     with pytest.raises(SearchlabError, match="still has ungraded hits"):
         birds.compare(rankers=["bm25", saved("q Q0 b 1 2 x\nq Q0 a 2 1 x\n")])
     for deeper in {"tune": True}, {"metrics": ["P@5", "AP"]}, {"metrics": ["R@11"]}:

@@ -159,6 +159,11 @@ class _Comparing:
             )
         if changed := sum(query in settled for query, _ in graded.changed):
             notes.append(f"Given before the document last changed: {plural(changed, 'grade')}.")
+        if barren := len(graded.grades) - len(pools):
+            notes.append(
+                f"Left out, for no relevant document so far, which widens every difference: "
+                f"{count_queries(barren)}."
+            )
         for note in notes:
             log.warning("%s", note)
         return notes
