@@ -11,7 +11,7 @@ from support import build, ids, records, saved, write_jsonl
 import searchlab
 from searchlab import Predictor, SearchlabError, UsageError
 from searchlab.api import annotating
-from searchlab.api.asking import DEFAULT_ANSWERER
+from searchlab.encoding.names import DEFAULT_ANSWERER
 from searchlab.tasks.classifier import Classifier
 
 SMALL = {"width": 16, "hidden": 12, "dropout": 0.1, "rate": 0.02}

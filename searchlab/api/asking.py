@@ -6,17 +6,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from searchlab.analysis.snippets import Snippet
-from searchlab.analysis.strings import ABSENT
 from searchlab.api.hits import Hit, make_hit
 from searchlab.api.passages import Passage, best_passages
-from searchlab.api.querying import Request, interpret
-from searchlab.api.searching import prepare
+from searchlab.api.querying import Request
+from searchlab.api.searching import rank
+from searchlab.encoding.names import DEFAULT_ANSWERER
 from searchlab.errors import UsageError
 from searchlab.store.snapshot import Snapshot
 from searchlab.tasks.answerer import Answerer
 from searchlab.tasks.opening import open_task
 
-DEFAULT_ANSWERER = "distilbert/distilbert-base-cased-distilled-squad"
 MAX_PASSAGES = 100
 # For a model that was never taught to abstain. docs/suite.md says how it was chosen.
 _LEAST_SCORE = 10.0
@@ -50,14 +49,11 @@ class Question(NamedTuple):
 
 def ask(snapshot: Snapshot, question: Question, k: int, spec: str | None) -> Answer | None:
     min_score = question.min_score
-    ranker, depth = prepare(snapshot, spec, k)
+    request = Request(question.text, question.where, False, None)
+    _, batch, focus, ordinals, scores = rank(snapshot, request, k, spec)
     if k > MAX_PASSAGES or math.isnan(min_score or 0):
         raise UsageError(f"ask reads at most {MAX_PASSAGES} passages, and --min-score is a number.")
-    batch, focus = interpret(snapshot, Request(question.text, question.where, False, None))
     answerer = open_task(question.model or DEFAULT_ANSWERER, Answerer, question.device)
-    ranked = ranker.recall(batch, depth)
-    found = ranked.documents[0] != ABSENT
-    ordinals, scores = ranked.documents[0, found], ranked.scores[0, found].tolist()
     passages = [_widened(own) for own in best_passages(batch, focus, ordinals, scores, k)]
     texts = [own.document.text[own.start : own.end] for own in passages]
     # A passage may say "it" for what only the title names.

@@ -38,10 +38,11 @@ class Hit:
     explanation: Explanation | None = None
     is_picture: bool = False
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self, *, with_highlights: bool = False) -> dict[str, Any]:
         fields = vars(self) | {"explanation": self.explanation and asdict(self.explanation)}
         fields["is_picture"] = self.is_picture or None
-        return {key: own for key, own in fields.items() if own is not None and key != "highlights"}
+        fields["highlights"] = self.highlights if with_highlights else None
+        return {key: own for key, own in fields.items() if own is not None}
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,13 @@ class Model:
         vectors[list(readable)] = encoder.encode(list(readable.values()))
         return vectors
 
+    def too_long(self, texts: Sequence[str], *, as_queries: bool = False) -> list[int]:
+        """The places of the texts that `embed` does not read to their end."""
+        if as_queries:
+            return [row for row, text in enumerate(texts) if self._splitter.query(text)[1]]
+        cuts = self._splitter.documents([("", text) for text in texts])
+        return [row for row, passages in enumerate(cuts) if len(passages) > 1]
+
     @torch.inference_mode()
     def embed_words(self, words: Sequence[str], layers: Sequence[int] | None = None) -> Floats:
         """A row for each word of one text: the mean of its tokens' states.

@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
+from searchlab.analysis.snippets import Focus
 from searchlab.analysis.strings import ABSENT
 from searchlab.api.hits import Hit, document_hits, passage_hits
 from searchlab.api.querying import Request, checked, interpret
+from searchlab.arrays import Ints
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.runs import Ranking, named
 from searchlab.lexical.weighting import TfIdf
@@ -37,9 +40,23 @@ def default_ranker(snapshot: Snapshot) -> str:
     return snapshot.saved_ranker or ("rerank" if snapshot.serving_sets else "tfidf")
 
 
+class Found(NamedTuple):
+    """The best documents, before any is read."""
+
+    ranker: Ranker
+    batch: Batch
+    focus: Focus
+    ordinals: Ints
+    scores: list[float]
+
+
 def search(
     snapshot: Snapshot, request: Request, k: int, spec: str | None, passages: bool, explain: bool
 ) -> list[Hit]:
+    return hits_of(rank(snapshot, request, k, spec), k, passages, explain)
+
+
+def rank(snapshot: Snapshot, request: Request, k: int, spec: str | None) -> Found:
     ranker, depth = prepare(snapshot, spec, k)
     batch, focus = interpret(snapshot, request)
     like = None if request.like is None else snapshot.ordinal_of(str(request.like))
@@ -47,14 +64,19 @@ def search(
         ranker = _ranker_for_picture(snapshot, ranker, spec is None, like)
     ranked = ranker.recall(batch, depth)
     found = ranked.documents[0] != ABSENT
-    ordinals, scores = ranked.documents[0, found], ranked.scores[0, found].tolist()
+    return Found(ranker, batch, focus, ranked.documents[0, found], ranked.scores[0, found].tolist())
+
+
+def hits_of(found: Found, k: int, passages: bool, explain: bool) -> list[Hit]:
+    ranker, batch, focus = found.ranker, found.batch, found.focus
+    ordinals, scores = found.ordinals[:k], found.scores[:k]
     if passages:
         hits = passage_hits(batch, focus, ordinals, scores, k)
     else:
         hits = document_hits(batch, focus, ordinals, scores)
     if not explain:
         return hits
-    ids = snapshot.summary.ids.take(ordinals)
+    ids = batch.snapshot.summary.ids.take(ordinals)
     explanations = {
         key: _explain(ranker, batch, ordinal, score)
         for key, ordinal, score in zip(ids, ordinals.tolist(), scores, strict=True)

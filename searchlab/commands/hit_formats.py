@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
     from searchlab.api.hits import Hit
+    from searchlab.api.side_by_side import Column
     from searchlab.ranking.explanation import Explanation
 
 log = logging.getLogger(__name__)
@@ -69,26 +70,14 @@ FORMATS: dict[str, Callable[[list[Hit]], None]] = {
 }
 
 
-def print_side_by_side(
-    specs: list[str],
-    lists: list[list[Hit]],
-    ranks: dict[str, int] | None,
-    style: str,
-    detailed: bool,
-) -> None:
-    """`ranks` are the first ranker's, by id. Details fit no table, so then the lists take turns."""
-
-    def moved(hit: Hit) -> int | None:
-        return ranks[hit.id] - hit.rank if ranks and hit.id in ranks else None
-
-    named = list(zip(specs, lists, strict=True))
+def print_side_by_side(columns: list[Column], style: str, detailed: bool) -> None:
+    """Details fit no table, so then the lists take turns."""
     if style == "json":
-        rows = ([hit.as_json() | {"moved": moved(hit)} for hit in hits] for hits in lists)
-        print_json([{"ranker": spec, "hits": own} for spec, own in zip(specs, rows, strict=True)])
+        print_json([column.as_json() for column in columns])
     elif style != "text":
         raise UsageError(f"--format {style} takes one ranker; --format json takes several.")
     elif detailed:
-        for spec, hits in named:
+        for spec, hits, _ in columns:
             click.secho(f"{printable(spec)}\n", underline=True)
             _print_text(hits)
     else:
@@ -97,13 +86,14 @@ def print_side_by_side(
 
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
         table.add_column("#", justify="right")
-        for place, spec in enumerate(specs):
+        for place, (spec, _, _) in enumerate(columns):
             if place:
                 table.add_column(justify="right", no_wrap=True)
             table.add_column(printable(spec), overflow="fold")
-        for rank, row in enumerate(zip_longest(*lists), 1):
-            cells = ((_arrow(moved(hit)), _title(hit)) if hit else ("", "") for hit in row)
-            table.add_row(str(rank), *[own for pair in cells for own in pair][1:])
+        cells = (zip(map(_arrow, own.moved), map(_title, own.hits), strict=True) for own in columns)
+        for rank, row in enumerate(zip_longest(*cells), 1):
+            shown: list[Text | str] = [own for pair in row for own in pair or ("", "")]
+            table.add_row(str(rank), *shown[1:])
         console().print(table)
 
 

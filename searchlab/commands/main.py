@@ -25,6 +25,7 @@ from searchlab.commands.options import quiet_option
 from searchlab.commands.predict import predict
 from searchlab.commands.run import run
 from searchlab.commands.search import search
+from searchlab.commands.serve import serve
 from searchlab.commands.show import show
 from searchlab.commands.terminal import show_messages
 from searchlab.commands.train import train
@@ -61,6 +62,7 @@ class _Commands(click.Group):
         search,
         ask,
         show,
+        serve,
         run,
         compare,
         judgments,

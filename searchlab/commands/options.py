@@ -131,11 +131,9 @@ def ranker_option(help_text: str) -> Callable[[Command], Command]:
 
 def specs_of(rankers: tuple[str, ...], rerank: str | None) -> list[str]:
     """The rankers that were asked for, checked before any work."""
-    from searchlab.ranking.spec import parse_ranker
+    from searchlab.ranking.spec import parse_ranker, reranked
 
-    specs = list(rankers)
-    if rerank is not None:
-        specs = [f"{first} > {rerank}" for first in specs or ["tfidf"]]
+    specs = reranked(rankers, rerank)
     for spec in specs:
         parse_ranker(spec)
     return specs

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -10,12 +10,7 @@ from searchlab.commands import options
 from searchlab.commands.hit_formats import FORMATS, print_side_by_side
 from searchlab.errors import UsageError
 
-if TYPE_CHECKING:
-    from searchlab.api.hits import Hit
-
 log = logging.getLogger(__name__)
-
-_TRACED = 100  # A hit from further down the first list is just "new".
 
 
 # So that the query can be a flag, such as --dry-run.
@@ -66,19 +61,22 @@ def search(
         from searchlab.ingest.pictures import MAX_BYTES
 
         asked["image"] = sys.stdin.buffer.read(MAX_BYTES + 1)
-    is_detailed = bool(passages or asked["explain"])
-    is_traced = len(specs) > 1 and not passages
-    lists: list[list[Hit]] = []
-    for spec in specs or (None,):
-        count = max(k, _TRACED) if is_traced and not lists else passages or k
-        lists.append(index.search(query, count, spec, passages=bool(passages), **asked))
     if len(specs) > 1:
-        ranks = {hit.id: hit.rank for hit in lists[0]} if is_traced else None
-        shown = [hits[: passages or k] for hits in lists]
-        print_side_by_side(specs, shown, ranks, style, is_detailed)
+        from searchlab.api.querying import Request
+        from searchlab.api.side_by_side import side_by_side
+        from searchlab.store.snapshot import Reader
+
+        explain = asked.pop("explain")
+        how = Request(query, **asked), specs, passages or k, bool(passages), explain
+        columns = Reader(index.path).read(lambda snapshot: side_by_side(snapshot, *how))
+        print_side_by_side(columns, style, bool(passages or explain))
+        hits = [hit for column in columns for hit in column.hits]
     else:
-        FORMATS[style](lists[0])
-    if not any(lists):
+        hits = index.search(
+            query, passages or k, next(iter(specs), None), passages=bool(passages), **asked
+        )
+        FORMATS[style](hits)
+    if not hits:
         log.info("No document matches.")
     if corrected := index.suggest(query):
         log.info("Did you mean: %s", corrected)

@@ -7,6 +7,7 @@ from searchlab.files import expand_home
 
 DEFAULT_MODEL = "minilm"
 DEFAULT_CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+DEFAULT_ANSWERER = "distilbert/distilbert-base-cased-distilled-squad"
 DEFAULT_PICTURE_MODEL = "google/vit-base-patch16-224"
 ALIASES = {
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",

@@ -6,7 +6,7 @@ atom    = "(" cascade ")" | name ["(" option "=" number {"," ...} ")"] [":" mode
         | "rrf" "(" cascade "," cascade {"," cascade} ["," "k" "=" number] ")"
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
@@ -68,6 +68,13 @@ def parse_ranker(spec: str) -> Ranker:
     parser.expect(r"\Z", "+, > or the end")
     ranker.check_recalls()
     return ranker
+
+
+def reranked(specs: Sequence[str], rerank: str | None) -> list[str]:
+    """Each spec, or else tfidf, followed by `rerank` if there is one."""
+    if rerank is None:
+        return list(specs)
+    return [f"{first} > {rerank}" for first in specs or ["tfidf"]]
 
 
 class _Parser(Scanner):

@@ -18,6 +18,15 @@ def leaves(ranker: Ranker) -> Iterator[Ranker]:
         yield from leaves(inner)
 
 
+def named_parts(ranker: Ranker) -> Iterator[Ranker]:
+    """The rankers that the spec names, with `rerank` and `hybrid` each as one."""
+    if isinstance(ranker, Cascade | Fusion):
+        for inner in ranker.inner:
+            yield from named_parts(inner)
+    else:
+        yield ranker
+
+
 def rewritten(ranker: Ranker, change: Callable[[Any], Ranker]) -> Ranker:
     """Apply a change to each part that the spec names, from left to right and inside out."""
     if isinstance(ranker, Cascade):

@@ -19,13 +19,16 @@ def index_folder(name: str | os.PathLike[str]) -> Path:
     return expand_home(name).absolute()
 
 
+def index_name(folder: Path) -> str:
+    return folder.name if folder.parent == _home().absolute() else str(folder)
+
+
 def embed_command(folder: Path, model: str | None = None) -> str:
     """The command to suggest, as the user could paste it."""
-    name = folder.name if folder.parent == _home().absolute() else str(folder)
     option = ["--model", short_name(model)] if model else []
     if model and is_trained(model):
         option = ["--train", model.removeprefix(TRAINED)]
-    return shlex.join(["searchlab", "embed", name, *option])
+    return shlex.join(["searchlab", "embed", index_name(folder), *option])
 
 
 def _home() -> Path:

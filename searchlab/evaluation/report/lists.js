@@ -24,10 +24,10 @@ function gradeMark(grade) {
   return element("span", "grade", grade > 0 ? `relevant, grade ${grade}` : "not relevant");
 }
 
-function hitItem({ id, title, text, grade }, rank, ...marks) {
+function hitItem({ id, title, text, grade }, rank, mark) {
   const heading = element("div", "title", title || text || id);
   heading.dir = "auto";
-  const facts = element("div", "facts", ...marks, gradeMark(grade), element("span", "id", id));
+  const facts = element("div", "facts", mark, gradeMark(grade), element("span", "id", id));
   const item = element("li", grade > 0 ? "relevant" : "", element("span", "rank", rank ?? "–"));
   item.append(element("div", "", heading, facts));
   item.title = [title, text].filter(Boolean).join("\n\n");
@@ -44,9 +44,9 @@ function lostList(lost) {
 }
 
 // Each column is {name, note, hits, lost}. A hit's `before` is its rank in the first column.
-function sideBySide(columns) {
-  const lists = columns.map(({ name, note, hits, lost }, place) => {
-    const items = hits.map((hit, row) => hitItem(hit, row + 1, movement(row + 1, hit.before)));
+function sideBySide(columns, itemOf = hitItem) {
+  const lists = columns.map(({ name, note = null, hits, lost = [] }, place) => {
+    const items = hits.map((hit, row) => itemOf(hit, row + 1, movement(row + 1, hit.before), name));
     return element(
       "div",
       "list",
@@ -56,11 +56,13 @@ function sideBySide(columns) {
     );
   });
   const view = element("div", "lists scrolls", ...lists);
-  view.addEventListener("pointerover", (event) => {
-    const id = event.target.closest("li")?.dataset.id;
-    for (const item of view.querySelectorAll("li")) {
+  const markSame = (event) => {
+    const id = event.target.closest("[data-id]")?.dataset.id;
+    for (const item of view.querySelectorAll("[data-id]")) {
       item.classList.toggle("same", item.dataset.id === id);
     }
-  });
+  };
+  view.addEventListener("pointerover", markSame);
+  view.addEventListener("focusin", markSame);
   return view;
 }

@@ -26,7 +26,8 @@ _MEANINGS = {
 
 
 def write_report(path: Path, comparison: Comparison, evidence: Evidence) -> None:
-    style, script = _asset("report.css"), _asset("lists.js") + _asset("report.js")
+    style = _asset("shared.css") + _asset("report.css")
+    script = _asset("lists.js") + _asset("report.js")
     # No text can end the script that holds the data, and nothing else may run or be fetched.
     data = json.dumps(query_data(comparison, evidence), separators=(",", ":")).replace(
         "<", "\\u003c"

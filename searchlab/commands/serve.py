@@ -1,0 +1,70 @@
+"""`searchlab serve`."""
+
+import json
+from importlib.util import find_spec
+
+import click
+
+from searchlab.commands import options
+from searchlab.encoding.names import DEFAULT_ANSWERER
+from searchlab.errors import SearchlabError
+
+
+@click.command()
+@options.index_argument
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    metavar="N",
+    help="Default: 8000. 0 takes a free one.",
+)
+@click.option(
+    "--host", default="127.0.0.1", metavar="ADDRESS", help="Any but loopback needs a token."
+)
+@click.option(
+    "--allow-host", "names", metavar="NAME", multiple=True, help="A name by which others reach it."
+)
+@click.option(
+    "--token", envvar="SEARCHLAB_TOKEN", show_envvar=True, help="What each request must send."
+)
+@options.ranker_option("Offer it too, and load its models. Repeatable.")
+@click.option("--model", "models", metavar="M", multiple=True, help="One more model that embeds.")
+@click.option("--ask", is_flag=True, help="Answer questions, with the default model of `ask`.")
+@click.option(
+    "--ask-model", "answerers", metavar="M", multiple=True, help="Answer questions with this model."
+)
+@options.format_option("text")
+@options.quiet_option
+def serve(
+    name: str,
+    port: int,
+    host: str,
+    names: tuple[str, ...],
+    token: str | None,
+    rankers: tuple[str, ...],
+    models: tuple[str, ...],
+    ask: bool,
+    answerers: tuple[str, ...],
+    style: str,
+) -> None:
+    """Search and judge in the browser, and answer other programs over HTTP.
+
+    \b
+    Examples:
+      searchlab serve sample
+      searchlab serve sample --ask --ranker 'hybrid > cross(depth=20)'
+    """
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise SearchlabError("serve needs `pip install 'searchlab[serve]'`.")
+    from searchlab.server import running
+    from searchlab.server.engine import Offer
+    from searchlab.server.guard import Access
+
+    def ready(url: str) -> None:
+        click.echo(json.dumps({"url": url}) if style == "json" else f"Serving at {url}")
+
+    access = Access(host, names, token)
+    answerers = answerers or (DEFAULT_ANSWERER,) * ask
+    offer = Offer(options.specs_of(rankers, None), models, answerers)
+    running.serve(options.open_index(name).path, offer, access, port, ready)

@@ -1,0 +1,97 @@
+"""The routes and the page as one application, and how a request fails."""
+
+import sqlite3
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.responses import FileResponse, Response
+from starlette.routing import Route
+
+from searchlab.errors import SearchlabError, UsageError
+from searchlab.evaluation import report
+from searchlab.server import document_routes, judging_routes, search_routes
+from searchlab.server.engine import Engine
+from searchlab.server.guard import Access, Guard
+from searchlab.server.replies import Reply, refusal
+from searchlab.server.schemas import Refusal
+
+_PAGE = Path(__file__).with_name("page")
+_SHARED = [Path(report.__file__).with_name(name) for name in ("lists.js", "shared.css")]
+
+
+def create_app(engine: Engine, access: Access) -> FastAPI:
+    app = FastAPI(
+        title="searchlab",
+        version=version("searchlab"),
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # These two pages would load their scripts from other hosts.
+        redoc_url=None,
+        redirect_slashes=False,
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
+        responses={"4XX": {"model": Refusal, "description": "The cause, in one sentence."}},
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={
+            SearchlabError: _failed,
+            RequestValidationError: _malformed,
+            HTTPException: _refused,
+            ClientDisconnect: _cut_short,
+        },
+    )
+    app.state.engine = engine
+    app.add_middleware(Guard, access)
+    for routes in (search_routes, document_routes, judging_routes):
+        app.include_router(routes.router)
+    for file in [*_PAGE.iterdir(), *_SHARED]:
+        path = "/" if file.name == "index.html" else f"/{file.name}"
+        app.router.routes.append(Route(path, _serving(file)))
+    if access.token:
+        described = app.openapi()
+        described["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        described["security"] = [{"token": []}]
+    return app
+
+
+def _serving(file: Path) -> Any:
+    async def serve(_: Request) -> Response:
+        return FileResponse(file)
+
+    return serve
+
+
+async def _failed(request: Request, error: SearchlabError) -> Reply:
+    """The request is at fault, unless the index itself cannot be used just now."""
+    is_down = not isinstance(error, UsageError) and (
+        isinstance(error.__cause__, sqlite3.Error | OSError)
+        or not await run_in_threadpool(request.app.state.engine.can_read)
+    )
+    return refusal(503 if is_down else 400, str(error))
+
+
+async def _cut_short(_: Request, __: ClientDisconnect) -> Reply:
+    return refusal(400, "The body was cut short.")
+
+
+async def _malformed(_: Request, error: RequestValidationError) -> Reply:
+    fault = error.errors()[0]
+    place, *path = fault["loc"]
+    if fault["type"] == "json_invalid":
+        return refusal(400, f"The body is not JSON: {fault['ctx']['error']}.")
+    if place == "body" and not path:
+        return refusal(400, "The body must be a JSON object, sent as application/json.")
+    name = ".".join(map(str, path))[:80]
+    if fault["type"] == "extra_forbidden":
+        return refusal(400, f"There is no option {name!r} here; see /api/openapi.json.")
+    return refusal(400, f"{name}: {fault['msg']}.")
+
+
+async def _refused(request: Request, error: HTTPException) -> Reply:
+    cause = error.detail
+    if cause in ("Not Found", "Method Not Allowed"):
+        cause = f"There is no {request.method} {request.scope['path']:.80}; see /api/openapi.json."
+    return refusal(error.status_code, cause, error.headers)

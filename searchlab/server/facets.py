@@ -1,0 +1,56 @@
+"""The fields that have few enough values to choose from a list."""
+
+import json
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+
+from searchlab.server.schemas import Choice, Facet
+from searchlab.store.annotations import annotators
+from searchlab.store.snapshot import Snapshot
+
+_SAMPLE = 1000  # documents, which spare most fields a pass over them all
+_FIELDS = 6
+_VALUES = 50
+_CHARACTERS = 100
+
+
+def facets(snapshot: Snapshot) -> list[Facet]:
+    sample: dict[str, set[str]] = defaultdict(set)
+    rows = snapshot.connection.execute("SELECT metadata FROM documents LIMIT ?", (_SAMPLE,))
+    for (metadata,) in rows:
+        for field, value in json.loads(metadata).items():
+            sample[field].update(_literals(value))
+    fields = [field for field, values in sample.items() if field and 0 < len(values) <= _VALUES]
+    fields = list(dict.fromkeys([*annotators(snapshot.connection), *fields]))
+    found = (_facet(snapshot, field) for field in fields[: 2 * _FIELDS])
+    return [own for own in found if 1 < len(own.choices) <= _VALUES][:_FIELDS]
+
+
+def _facet(snapshot: Snapshot, field: str) -> Facet:
+    values, choices = snapshot.column(field)
+    counts: Counter[tuple[str, str]] = Counter()
+    for value, count in zip(values, np.bincount(choices, minlength=len(values)), strict=True):
+        counts.update(dict.fromkeys(_literals(value).items(), int(count)))
+    name = _quoted(field, '"')
+    listed = [
+        Choice(value=shown, documents=count, where=f"{name} = {literal}")
+        for (literal, shown), count in sorted(counts.items())
+    ]
+    return Facet(field=field, choices=listed)
+
+
+def _literals(value: Any) -> dict[str, str]:
+    """How a filter spells each item of a value, and how a person reads it."""
+    literals = {}
+    for item in value if isinstance(value, list) else [value]:
+        if isinstance(item, int | float):
+            literals[json.dumps(item)] = json.dumps(item)
+        elif isinstance(item, str) and 0 < len(item) <= _CHARACTERS:
+            literals[_quoted(item, "'")] = item
+    return literals
+
+
+def _quoted(text: str, quote: str) -> str:
+    return quote + text.replace(quote, 2 * quote) + quote

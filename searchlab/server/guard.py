@@ -1,0 +1,119 @@
+"""Who may ask: every request passes here before any route reads it."""
+
+import secrets
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv6Address, ip_address
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from searchlab.errors import UsageError
+from searchlab.server.replies import refusal
+
+MAX_BODY = 1_000_000
+MAX_PICTURE_BODY = 30_000_000
+MIN_TOKEN = 16
+PICTURE_ROUTE = "/api/search/image"
+_OPEN_ROUTES = "/api/health", "/api/openapi.json"  # They tell nothing of the index.
+_HEADERS = {
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self' blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'",
+    "cache-control": "no-cache",
+    "cross-origin-resource-policy": "same-origin",
+    "referrer-policy": "no-referrer",
+    "x-content-type-options": "nosniff",
+}
+
+
+@dataclass(frozen=True)
+class Access:
+    host: str = "127.0.0.1"
+    names: tuple[str, ...] = ()  # by which other machines know this one
+    token: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.token is None:
+            if self.names or not _is_loopback(self.host):
+                raise UsageError(
+                    "A server that other machines can reach needs a token; set SEARCHLAB_TOKEN."
+                )
+        elif len(self.token) < MIN_TOKEN or not all("!" <= own <= "~" for own in self.token):
+            raise UsageError(f"A token is {MIN_TOKEN} or more ASCII characters, with no space.")
+
+    def knows(self, host: str) -> bool:
+        """Another site can point a name of its own at this machine, but not an address."""
+        name = _without_port(host)
+        is_named = name in map(_without_port, (self.host, *self.names))
+        return is_named or _is_loopback(name) or bool(_address(name) and self.token)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app = app
+        self._access = access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        limit, received = MAX_PICTURE_BODY if scope["path"] == PICTURE_ROUTE else MAX_BODY, 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            _check_size(received, limit)
+            return message
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        headers, answer = Headers(scope=scope), self._app
+        try:
+            self._check(headers, scope["path"])
+            _check_size(int(headers.get("content-length", 0)), limit)
+        except HTTPException as error:
+            answer = refusal(error.status_code, error.detail, error.headers)
+        await answer(scope, receive_within_limit, send_with_headers)
+
+    def _check(self, headers: Headers, path: str) -> None:
+        host, token = headers.get("host", ""), self._access.token
+        if not self._access.knows(host):
+            raise HTTPException(
+                403, f"This server is not known as {host!r:.80}; `serve --allow-host` adds a name."
+            )
+        if not path.startswith("/api/"):
+            return  # The page's files are public, so any site may link to a search.
+        # A browser sends no Origin for a picture or a script, but does say whose page wants it.
+        is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+        if is_foreign or headers.get("origin") not in (None, f"http://{host}", f"https://{host}"):
+            raise HTTPException(403, "Only this server's own page may call it from a browser.")
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        if token is None or path in _OPEN_ROUTES:
+            return
+        if scheme.lower() != "bearer" or not secrets.compare_digest(given.encode(), token.encode()):
+            cause = "This server needs its token, as the header 'Authorization: Bearer TOKEN'."
+            raise HTTPException(401, cause, {"www-authenticate": "Bearer"})
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise HTTPException(413, f"This request's body can have at most {limit:,} bytes.")
+
+
+def _without_port(host: str) -> str:
+    name, colon, port = host.rpartition(":")
+    has_port = colon and port.isdecimal() and not _address(host)
+    return (name if has_port else host).strip("[]").lower()
+
+
+def _address(host: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address(host)
+    except ValueError:
+        return None
+
+
+def _is_loopback(host: str) -> bool:
+    return address.is_loopback if (address := _address(host)) else host.lower() == "localhost"

@@ -1,0 +1,43 @@
+// The address holds all that the page shows, so it can be kept, shared and gone back to.
+
+import { queryString } from "./api.js";
+import { make } from "./dom.js";
+
+const LISTS = ["ranker", "only", "pool"];
+const TEXTS = ["view", "q", "like", "where", "syntax", "k", "ask", "doc", "by"];
+
+export function current() {
+  const given = new URLSearchParams(location.search);
+  return Object.fromEntries([
+    ...TEXTS.map((name) => [name, given.get(name) ?? ""]),
+    ...LISTS.map((name) => [name, given.getAll(name)]),
+  ]);
+}
+
+export function addressWith(changes) {
+  const query = queryString({ ...current(), ...changes });
+  return location.pathname + (query && `?${query}`);
+}
+
+// `again` repeats a search that the address already has, as the index may have changed.
+export function go(changes, { replace = false, again = false } = {}) {
+  const address = addressWith(changes);
+  const isSame = address === addressWith({});
+  history[replace || isSame ? "replaceState" : "pushState"](null, "", address);
+  dispatchEvent(new CustomEvent("moved", { detail: { again } }));
+}
+
+// With a modifier key it is an ordinary link, which opens a tab.
+export function leadTo(anchor, changes) {
+  anchor.href = addressWith(changes);
+  anchor.onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    go(changes);
+  };
+  return anchor;
+}
+
+export function link(changes, className, ...children) {
+  return leadTo(make("a", { className }, ...children), changes);
+}

@@ -1,0 +1,71 @@
+// A document as the viewer and the judge show it.
+
+import { call, send } from "./api.js";
+import { handler, make, marked } from "./dom.js";
+
+const PART = 20000; // characters that are shown at once
+
+// An <img> cannot send the token, so the picture is fetched.
+export function thumbnail(id, alt, size) {
+  const image = make("img", { alt, className: "thumbnail" });
+  image.onload = () => URL.revokeObjectURL(image.src);
+  send("thumbnail", { id, size })
+    .then(async (reply) => (image.src = URL.createObjectURL(await reply.blob())))
+    .catch((error) => image.replaceWith(make("p", { className: "note" }, error.message)));
+  return image;
+}
+
+export function fields(metadata) {
+  return Object.entries(metadata)
+    .filter(([, value]) => value !== null && value !== "")
+    .map(([name, value]) => {
+      const items = [value].flat().map((own) => (typeof own === "object" ? JSON.stringify(own) : own));
+      return [name, items.join(", ")];
+    });
+}
+
+export function readDocument(asked) {
+  return call("document", { ...asked, size: PART });
+}
+
+function textOf({ text, start, passage }) {
+  const end = start + [...text].length;
+  if (!passage || passage.end <= start || passage.start >= end) return text;
+  const shift = Math.max(start, passage.start) - passage.start;
+  const best = (words) => {
+    const last = [...words].length;
+    const ranges = passage.highlights
+      .map((range) => range.map((place) => place - shift))
+      .filter(([from, to]) => from >= 0 && to <= last);
+    return make("span", { className: "passage", title: "The best passage" }, marked(words, ranges));
+  };
+  return marked(text, [[passage.start - start, passage.end - start]], best);
+}
+
+// `asked` is what `found` was read with, by which the rest of a long text is read.
+export function showDocument(article, found, asked) {
+  const end = found.start + [...found.text].length;
+  const pager = (label, start) => {
+    const onclick = handler(async () => {
+      const part = await readDocument({ ...asked, start });
+      if (!button.isConnected) return;
+      showDocument(article, part, asked);
+      article.scrollIntoView();
+      article.focus();
+    });
+    const button = make("button", { onclick }, label);
+    return button;
+  };
+  const facts = fields(found.metadata).map(([name, value]) =>
+    make("div", {}, make("dt", {}, name), make("dd", { dir: "auto" }, value)),
+  );
+  const parts = [
+    make("h2", { dir: "auto" }, found.title || found.id),
+    make("dl", {}, make("div", {}, make("dt", {}, "id"), make("dd", {}, found.id)), ...facts),
+    found.is_picture && thumbnail(found.id, found.title, 1024),
+    found.start > 0 && pager("Earlier text", Math.max(found.start - PART, 0)),
+    make("div", { className: "text", dir: "auto" }, textOf(found)),
+    end < found.length && pager("Later text", end),
+  ];
+  article.replaceChildren(...parts.filter(Boolean));
+}

@@ -1,0 +1,62 @@
+// What the views share. Text only ever enters the page as text nodes, by lists.js's `element`.
+
+export const byId = (id) => document.getElementById(id);
+
+export function make(name, properties, ...children) {
+  return Object.assign(element(name, "", ...children), properties);
+}
+
+export function plural(count, one, many = `${one}s`) {
+  return `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
+}
+
+// The server counts code points, and a JavaScript string counts halves of some.
+export function marked(text, ranges, mark = (words) => make("mark", {}, words)) {
+  const characters = [...text];
+  const cut = (start, end) => characters.slice(Math.max(start, 0), Math.max(end, 0)).join("");
+  const pieces = document.createDocumentFragment();
+  let done = 0;
+  for (const [start, end] of ranges) {
+    pieces.append(cut(done, start), mark(cut(start, end)));
+    done = end;
+  }
+  pieces.append(cut(done, characters.length));
+  return pieces;
+}
+
+export function showFailure(error) {
+  const failure = byId("failure");
+  failure.textContent = error?.message ?? "";
+  failure.hidden = !error;
+  if (error) failure.scrollIntoView({ block: "nearest" });
+}
+
+// A handler whose failure the user gets to see.
+export function handler(act) {
+  return async (...given) => {
+    showFailure(null);
+    try {
+      await act(...given);
+    } catch (error) {
+      showFailure(error);
+    }
+  };
+}
+
+// A view that waits on the server learns by this whether a later one has taken its place.
+export function turns() {
+  let latest = 0;
+  return () => {
+    const own = ++latest;
+    return () => own === latest;
+  };
+}
+
+export function onFile(button, input, take) {
+  button.onclick = () => input.click();
+  input.onchange = handler(() => {
+    const [file] = input.files;
+    input.value = ""; // Or choosing the same file again would do nothing.
+    return file && take(file);
+  });
+}

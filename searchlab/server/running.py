@@ -1,0 +1,52 @@
+"""Listen on an address, and serve until interrupted."""
+
+import gc
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import uvicorn
+
+from searchlab.errors import SearchlabError
+from searchlab.server.app import create_app
+from searchlab.server.engine import Engine, Offer
+from searchlab.server.guard import Access
+
+
+def serve(
+    folder: Path, offer: Offer, access: Access, port: int, ready: Callable[[str], None]
+) -> None:
+    """`ready` is given the server's address, once its models are loaded."""
+    with _listen(access.host, port) as listener:
+        engine = Engine(folder, offer)
+        engine.warm_up()
+        config = uvicorn.Config(
+            create_app(engine, access),
+            lifespan="off",
+            ws="none",
+            log_level="warning",
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=5,
+        )
+        gc.freeze()
+        gc.set_threshold(2000)  # A command's high one would keep old commits mapped.
+        host, port = listener.getsockname()[:2]
+        ready(f"http://{f'[{host}]' if ':' in host else host}:{port}/")
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        cause = str(error.strerror).split(" (while")[0]
+        raise SearchlabError(
+            f"Cannot listen on {host}, port {port}: {cause}; see --host and --port."
+        ) from None
+    # Connections inherit this. Without it, each body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,177 @@
+"""What requests may hold, and the shapes of the replies, for the OpenAPI description."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from searchlab.api.describing import IndexInfo
+from searchlab.ranking.explanation import Explanation
+
+MAX_K = 1000
+MAX_RANKERS = 4
+MAX_TEXTS = 256
+MAX_TEXT = 1_000_000
+
+Spec = Annotated[str, Field(max_length=1000)]
+Span = tuple[int, int]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class Listing(Shape):
+    k: int = Field(10, ge=1, le=MAX_K)
+    ranker: list[Spec] = Field([], max_length=MAX_RANKERS)
+    """Several give lists side by side. Default: the one that `info` names."""
+    rerank: Spec | None = None
+    """Reorder each ranker's best 100 by this."""
+    where: str | None = None
+    """A filter on metadata, such as `year >= 2020`."""
+    explain: bool = False
+    """Add each stage's and each term's share of the score."""
+    passages: int | None = Field(None, ge=1, le=MAX_K)
+    """Give so many passages, whole, in place of documents."""
+    highlights: bool = False
+    """Add the ranges of `snippet` that match."""
+
+    @field_validator("ranker", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> Any:
+        """A form sends a field that was left empty."""
+        specs = given if isinstance(given, list) else [given]
+        return [spec for spec in specs if spec not in ("", None)]
+
+    @field_validator("rerank", "where", "like", mode="before", check_fields=False)
+    @classmethod
+    def _empty_is_absent(cls, given: Any) -> Any:
+        return None if given == "" else given
+
+
+class Search(Listing):
+    q: str | None = None
+    """The query. "Quoted words" are a phrase."""
+    syntax: bool = False
+    """Read AND, OR, NOT, brackets, title: and prefix*."""
+    like: str | None = None
+    """In place of a query: find documents like the one of this id."""
+
+
+class Viewing(Shape):
+    id: str
+    q: str = ""
+    """Mark the passage that best answers this query."""
+    ranker: Spec | None = None
+    syntax: bool = False
+    size: int = Field(MAX_TEXT, ge=1, le=MAX_TEXT)
+    """The most characters of the text to give."""
+    start: int | None = Field(None, ge=0)
+    """The first of them. Default: such that they hold the best passage."""
+
+
+class Question(Shape):
+    q: str
+    k: int = Field(5, ge=1, le=100)
+    """How many passages to read."""
+    ranker: Spec | None = None
+    where: str | None = None
+    model: str | None = None
+    min_score: float | None = None
+
+
+class Texts(Shape):
+    texts: list[str] = Field(max_length=MAX_TEXTS)
+    model: str | None = None
+    as_queries: bool = False
+
+
+class Hit(Shape):
+    rank: int
+    id: str
+    score: float
+    title: str
+    snippet: str
+    metadata: dict[str, Any]
+    highlights: list[Span] | None = None
+    """Counted in Unicode code points."""
+    path: str | None = None
+    line: int | None = None
+    page: int | None = None
+    changed: bool | None = None
+    """Whether the file has changed since it was indexed."""
+    is_picture: bool = False
+    explanation: Explanation | None = None
+    moved: int | None = None
+    """Side by side: the places that it rose from the first list, if it is in that one's top 100."""
+
+
+class Column(Shape):
+    ranker: str
+    hits: list[Hit]
+
+
+class Passage(Shape):
+    start: int
+    end: int
+    text: str
+    highlights: list[Span]
+
+
+class Document(Shape):
+    id: str
+    title: str
+    text: str
+    metadata: dict[str, Any]
+    source: str
+    is_picture: bool = False
+    start: int
+    """Where `text` starts in the whole text."""
+    length: int
+    """Of the whole text."""
+    passage: Passage | None
+
+
+class Answer(Shape):
+    answer: str | None
+    score: float | None
+    start: int | None
+    end: int | None
+    source: Hit | None
+
+
+class Vectors(Shape):
+    model: str
+    vectors: list[list[float]]
+    truncated: list[int]
+    """The places of the texts that the model did not read to their end."""
+
+
+class Suggestion(Shape):
+    suggestion: str | None
+
+
+class Choice(Shape):
+    value: str
+    documents: int
+    where: str
+
+
+class Facet(Shape):
+    field: str
+    choices: list[Choice]
+
+
+class Info(Shape):
+    index: IndexInfo
+    rankers: list[str]
+    models: list[str]
+    answerers: list[str]
+    has_pictures: bool
+
+
+class Health(Shape):
+    status: str
+
+
+class Refusal(Shape):
+    error: str

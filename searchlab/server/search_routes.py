@@ -1,0 +1,97 @@
+"""The routes that search, answer and embed."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from fastapi import Request as HttpRequest
+from starlette.concurrency import run_in_threadpool
+
+from searchlab.api import querying, searching
+from searchlab.api.querying import Request
+from searchlab.api.side_by_side import side_by_side
+from searchlab.errors import UsageError
+from searchlab.ranking.spec import reranked
+from searchlab.server import schemas
+from searchlab.server.document_routes import check_id
+from searchlab.server.engine import Engine, Served
+from searchlab.server.guard import PICTURE_ROUTE
+from searchlab.server.replies import Reply, takes_file
+from searchlab.store.snapshot import Snapshot
+
+router = APIRouter(tags=["search"])
+
+Found = list[schemas.Hit] | list[schemas.Column]
+
+
+@router.get("/api/search", response_model=Found)
+def search(engine: Served, asked: Annotated[schemas.Search, Query()]) -> Reply:
+    """What `searchlab search --format json` prints."""
+    if asked.q is None and asked.like is None:
+        raise UsageError("Give a query as q, or a document's id as like.")
+    return _listed(engine, asked, Request(asked.q or "", asked.where, asked.syntax, asked.like))
+
+
+@router.post("/api/search", response_model=Found)
+def search_by_body(engine: Served, asked: schemas.Search) -> Reply:
+    """The same, for a query or a filter that is too long for an address."""
+    return search(engine, asked)
+
+
+@router.post(PICTURE_ROUTE, response_model=Found, openapi_extra=takes_file("image/*"))
+async def search_by_image(
+    engine: Served, asked: Annotated[schemas.Listing, Query()], http: HttpRequest
+) -> Reply:
+    """Find what is like the JPEG, PNG or WebP picture that is the body."""
+    request = Request("", asked.where, False, None, await http.body())
+    return await run_in_threadpool(_listed, engine, asked, request)
+
+
+@router.get("/api/suggest", response_model=schemas.Suggestion)
+def suggest(engine: Served, q: str) -> Reply:
+    """The query with near words in place of those that no document has."""
+    return Reply({"suggestion": engine.reader.read(lambda own: querying.suggest(own, q))})
+
+
+@router.post("/api/ask", response_model=schemas.Answer)
+def ask(engine: Served, asked: schemas.Question) -> Reply:
+    """What `searchlab ask --format json` prints, with the answer as its source's highlight."""
+    model = engine.answerer(asked.model)
+    from searchlab.api import asking  # It needs torch, which a search does not.
+
+    def answer(snapshot: Snapshot) -> asking.Answer | None:
+        engine.check_ranker(snapshot, asked.ranker)
+        question = asking.Question(asked.q, asked.where, model, asked.min_score, "auto")
+        return asking.ask(snapshot, question, asked.k, asked.ranker)
+
+    found = engine.reader.read(answer)
+    source = found and found.source.as_json(with_highlights=True)
+    return Reply(asking.answer_as_json(found) | {"source": source})
+
+
+@router.post("/api/embed", response_model=schemas.Vectors)
+def embed(engine: Served, asked: schemas.Texts) -> Reply:
+    """A unit vector for each text, and zeros for a blank one."""
+    texts = querying.checked(asked.texts)
+    name, model = engine.reader.read(lambda snapshot: engine.model(snapshot, asked.model))
+    vectors = model.embed(texts, as_queries=asked.as_queries).tolist()
+    truncated = model.too_long(texts, as_queries=asked.as_queries)
+    return Reply({"model": name, "vectors": vectors, "truncated": truncated})
+
+
+def _listed(engine: Engine, asked: schemas.Listing, request: Request) -> Reply:
+    specs = reranked(asked.ranker, asked.rerank)
+    how = asked.passages or asked.k, bool(asked.passages), asked.explain
+
+    def find(snapshot: Snapshot) -> list[dict[str, Any]]:
+        for spec in specs:
+            engine.check_ranker(snapshot, spec)
+        if request.like is not None:
+            check_id(snapshot, request.like)
+        if len(specs) > 1:
+            columns = side_by_side(snapshot, request, specs, *how)
+            return [own.as_json(with_highlights=asked.highlights) for own in columns]
+        k, passages, explain = how
+        hits = searching.search(snapshot, request, k, next(iter(specs), None), passages, explain)
+        return [hit.as_json(with_highlights=asked.highlights) for hit in hits]
+
+    return Reply(engine.reader.read(find))
