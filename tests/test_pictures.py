@@ -3,22 +3,27 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
+import huggingface_hub
 import numpy as np
 import pytest
 import torch
 import transformers
 from sentence_transformers import SentenceTransformer
+from suite_data import learn, opinions
 from support import SAMPLE, ids, read_jsonl, saved, scores
 from tiny_models import save_sentence_model
 from tiny_pictures import LABELS, as_bytes, drawn, save_clip, save_vit
 
 import searchlab
 from searchlab import SearchlabError, UsageError
+from searchlab.api.training import _IndexCorpus
 from searchlab.encoding import job, picture_encoder
+from searchlab.encoding.hub import fetch_model
 from searchlab.encoding.integer_layers import use_integer_products
 from searchlab.encoding.label_space import LabelSpace
-from searchlab.encoding.names import DEFAULT_PICTURE_MODEL
+from searchlab.encoding.names import DEFAULT_ANSWERER, DEFAULT_PICTURE_MODEL
 from searchlab.encoding.opening import open_model
 from searchlab.encoding.picture_model import read_picture_model
 from searchlab.ingest.pictures import decode, load
@@ -279,6 +284,20 @@ def test_a_model_that_is_no_vit_is_refused(bare, tiny, vit, clip):
         bare.embed(tiny, picture_model="./broken")
 
 
+def test_another_kind_of_model_on_the_hub_is_refused_before_its_weights(clip, monkeypatch):
+    asked = []
+    files = [SimpleNamespace(rfilename=file.name) for file in clip.iterdir()]
+    monkeypatch.setattr(
+        huggingface_hub, "model_info", lambda *_, **__: SimpleNamespace(siblings=files)
+    )
+    monkeypatch.setattr(
+        huggingface_hub, "hf_hub_download", lambda _, file, **__: asked.append(file) or clip / file
+    )
+    with pytest.raises(SearchlabError, match="a CLIP model goes in --model"):
+        fetch_model("someone/clip", for_pictures=True)
+    assert asked == ["config.json"]
+
+
 def test_the_picture_model_outlives_a_commit(index, monkeypatch):
     index.search(image="f/0.png")
     monkeypatch.setattr(picture_encoder, "load_vit", None)
@@ -292,6 +311,26 @@ def test_encode_leaves_pictures_out_and_says_so(bare, tiny, caplog):
     assert "pictures are left out: 6" in caplog.text
     with pytest.raises(UsageError, match="text only"):
         searchlab.encode("f", output="other", model=tiny, images=True)
+
+
+def test_ask_spends_no_passage_on_a_picture(bare, hub):
+    hub(DEFAULT_ANSWERER)
+    Path("f/0.png").rename("f/where I left my laptop.png")
+    bare.update()
+    question = "Where did I leave my laptop?"
+    assert bare.search(question)[0].is_picture
+    assert "train" in bare.ask(question, k=1, min_score=0).text
+
+
+def test_a_text_classifier_gives_a_picture_no_label(bare):
+    learn("classifier", opinions(), "m", {"width": 16, "hidden": 12}, arch="cnn", steps=2)
+    assert sum(bare.annotate("./m", field="mood").labels.values()) == 1
+    assert "mood" in bare.document("f/note.txt").metadata
+    assert bare.info().annotations[0].missing == 0
+
+
+def test_training_does_not_read_the_names_of_pictures(bare):
+    assert [key for key, _, _ in _IndexCorpus(bare.path).texts()] == ["f/note.txt"]
 
 
 @pytest.mark.parametrize("layout", ["transformers", "a module's folder"])

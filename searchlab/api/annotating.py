@@ -16,6 +16,7 @@ from searchlab.ingest.fields import find_field
 from searchlab.store import annotations
 from searchlab.store.annotations import Annotator
 from searchlab.store.columns import source_fields
+from searchlab.store.pictures import picture_numbers
 from searchlab.store.snapshot import Reader, Snapshot
 from searchlab.store.transaction import transaction
 from searchlab.tasks.classifier import Classifier
@@ -49,12 +50,13 @@ def annotate(
         with transaction(folder, patient=True) as connection:
             annotations.prepare(connection)
             numbers = np.array(annotations.unlabelled(connection, annotator), np.int64)
+            pictures = set(picture_numbers(connection).tolist())
         cut = 0
         for start in range(0, len(numbers), _PAGE):
             progress("Labelling documents", start, len(numbers))
             page = reader.read(partial(Snapshot.documents, numbers=numbers[start : start + _PAGE]))
             texts = {own.number: f"{own.title} {own.text}".strip() for own in page}
-            filled = [number for number, text in texts.items() if text]
+            filled = [number for number, text in texts.items() if text and number not in pictures]
             chances, too_long = classifier.chances([[texts[number]] for number in filled])
             found = dict(
                 zip(filled, (classifier.labels[n] for n in chances.argmax(-1)), strict=True)

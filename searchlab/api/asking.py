@@ -49,7 +49,7 @@ class Question(NamedTuple):
 
 def ask(snapshot: Snapshot, question: Question, k: int, spec: str | None) -> Answer | None:
     min_score = question.min_score
-    request = Request(question.text, question.where, False, None)
+    request = Request(question.text, question.where, False, None, texts_only=True)
     _, batch, focus, ordinals, scores = rank(snapshot, request, k, spec)
     if k > MAX_PASSAGES or math.isnan(min_score or 0):
         raise UsageError(f"ask reads at most {MAX_PASSAGES} passages, and --min-score is a number.")

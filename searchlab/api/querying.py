@@ -45,6 +45,7 @@ class Request(NamedTuple):
     syntax: bool
     like: str | None
     image: str | os.PathLike[str] | bytes | None = None  # a picture's file, or its content
+    texts_only: bool = False
 
 
 def checked(queries: Sequence[str]) -> list[str]:
@@ -59,6 +60,8 @@ def checked(queries: Sequence[str]) -> list[str]:
 def interpret(snapshot: Snapshot, request: Request) -> tuple[Batch, Focus]:
     [text] = checked([request.query])
     allowed = None if request.where is None else passing(snapshot, request.where)
+    if request.texts_only and snapshot.pictures is not None:
+        allowed = _both(allowed, ~snapshot.pictures[:-1])
     if sum((bool(text.strip()), request.like is not None, request.image is not None)) > 1:
         raise UsageError("Give a query or --like or --image, not both.")
     if request.image is not None:

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from searchlab.api.index import FilePath, Index
+from searchlab.arrays import Longs
 from searchlab.encoding.names import given_name
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
@@ -90,13 +91,18 @@ class _IndexCorpus:
 
     def texts(self) -> Iterator[Text]:
         """In the order of their ids, so that an index's history does not change the model."""
-        numbers = self._reader.read(lambda snapshot: np.array(snapshot.summary.numbers))
+        numbers = self._reader.read(_text_numbers)
         for start in range(0, len(numbers), _PAGE):
             page = partial(Snapshot.documents, numbers=numbers[start : start + _PAGE])
             yield from ((own.id, own.title, own.text) for own in self._reader.read(page))
 
     def search(self, queries: Sequence[str], k: int) -> list[list[str]]:
         return [ranking.ids for ranking in Index(self._folder).search_many(queries, k, "bm25")]
+
+
+def _text_numbers(snapshot: Snapshot) -> Longs:
+    numbers = np.array(snapshot.summary.numbers)
+    return numbers if snapshot.pictures is None else numbers[~snapshot.pictures[:-1]]
 
 
 def _corpus(space: Workspace, job: Job, name: str, data: Sequence[str]) -> _IndexCorpus:

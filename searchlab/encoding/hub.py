@@ -94,7 +94,11 @@ def _download(name: str, revision: str | None, for_pairs: bool, family: str | No
         if "config.json" not in files:
             raise UnsupportedModelError(f"The model {name} has no config.json.")
         config = read_json(Path(hf_hub_download(name, "config.json", revision=revision)))
-        if not (family and config.get("model_type") == family):
+        if family == "vit":
+            from searchlab.encoding.picture_model import require_vit  # It imports torch.
+
+            require_vit(name, config)
+        elif not (family and config.get("model_type") == family):
             read_settings(config, name)
         if WEIGHTS not in files:
             raise UnsupportedModelError(f"The model {name} has no {WEIGHTS}.")

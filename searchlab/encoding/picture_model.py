@@ -1,8 +1,10 @@
 """What a ViT's folder says about it: the network, its labels, and how pixels are prepared."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -52,14 +54,19 @@ def read_picture_model(name: str, folder: Path) -> PictureModel:
         ) from None
 
 
-def _read(name: str, folder: Path) -> PictureModel:
-    config = read_json(folder / "config.json")
+def require_vit(name: str, config: Mapping[str, Any]) -> None:
     names = config.get("id2label") or {}
     if config.get("model_type") != "vit" or names.get("0", "LABEL_0") == "LABEL_0":
         raise SearchlabError(
             f"The picture model {name} is no ViT classifier with named labels; "
             "a CLIP model goes in --model."
         )
+
+
+def _read(name: str, folder: Path) -> PictureModel:
+    config = read_json(folder / "config.json")
+    require_vit(name, config)
+    names = config["id2label"]
     if not (folder / WEIGHTS).exists():
         raise SearchlabError(f"The model {name} has no {WEIGHTS}; pickled weights are not loaded.")
     network = VitSettings(
