@@ -6,7 +6,7 @@ SEARCHLAB_DATA ?= ../shared/data
 SPEED_CORPUS ?= ../shared/tools/speed-corpus
 BENCH := .venv-bench/bin/python
 
-.PHONY: install demo test bench
+.PHONY: install demo chromium test bench
 
 install: .venv/installed
 
@@ -25,7 +25,12 @@ demo: install
 	$(BIN)/searchlab search sample "I left my computer on the train" -k 5 $$rankers && \
 	$(BIN)/searchlab compare sample $(SAMPLE)/queries.jsonl $(SAMPLE)/qrels/test.tsv $$rankers
 
-test: install
+# The page's tests need it. Where it cannot be installed unasked, they are skipped.
+chromium:
+	@command -v chromium || test "$$(id -u)" != 0 || ! command -v apt-get || \
+		{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq chromium; }
+
+test: install chromium
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -57,4 +62,5 @@ bench: .venv-bench/installed .venv-backends/installed corpora/speed-1/corpus.jso
 	$(BENCH) benchmarks/embed_speed.py $(SEARCHLAB_DATA)/ir/scifact --documents 1000 --backends .venv-backends/bin/python
 	$(BENCH) benchmarks/cutting_speed.py $(SEARCHLAB_DATA)/ir/scifact
 	$(BENCH) benchmarks/cold_start.py $(SEARCHLAB_DATA)/ir/scifact
+	$(BENCH) benchmarks/serve_load.py $(SEARCHLAB_DATA)/ir/scifact
 	$(BENCH) benchmarks/vector_speed.py corpora/speed-1

@@ -76,6 +76,11 @@ ROWS = {
     ),
     "waimai-lstm": without_dev("waimai", "--arch lstm", "{made}/waimai-test.jsonl"),
     "trec-cnn": without_dev("trec", "--arch cnn", "{data}/trec/test.jsonl"),
+    "trec-cnn-table": without_dev(
+        "trec",
+        "--arch cnn --from minilm --set contextual=false --set freeze_first=0.5",
+        "{data}/trec/test.jsonl",
+    ),
     "sick-minilm": standard("classifier", "sick", "--from minilm"),
     "snips-minilm": standard("tagger", "snips", "--from minilm"),
     "squad1": Row("", "{made}/squad1-1000.jsonl", "{made}/squad1-1000.jsonl"),

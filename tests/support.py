@@ -5,7 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -98,3 +98,26 @@ def train_small(kind, output, settings=None, **options):
     small = {"batch_tokens": 1024} if "start_from" in options else SMALL[arch]
     data = write_jsonl("docs.jsonl", topical_documents())
     return searchlab.train(kind, data, output=output, settings=small | (settings or {}), **options)
+
+
+@contextmanager
+def serving(index, *options, **environment):
+    """A `serve` process on a free port of loopback, by its address."""
+    command = [*CLI, "serve", str(index), "--port", "0", "--format", "json", *map(str, options)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | environment) as server:
+        try:
+            yield json.loads(server.stdout.readline())["url"]
+        finally:
+            server.terminate()
+
+
+def client_of(index, access=None, **offer):
+    """A server's routes and guards in this process, with no socket."""
+    from starlette.testclient import TestClient
+
+    from searchlab.server.app import create_app
+    from searchlab.server.engine import Engine, Offer
+    from searchlab.server.guard import Access
+
+    engine = Engine(index.path, Offer(**offer))
+    return TestClient(create_app(engine, access or Access()), "http://127.0.0.1:8000")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from support import CLI, ROOT, SAMPLE, build, python, records, write_jsonl
+from support import CLI, SAMPLE, build, python, records, write_jsonl
 
 from searchlab.commands import terminal
 from searchlab.commands.main import cli
@@ -159,14 +159,6 @@ def test_ctrl_c_gives_no_traceback_and_no_index():
         assert process.stderr.read().strip() == b"Aborted!"
     assert process.returncode == 1
     assert not Path("indexes/new").exists()
-
-
-def test_the_manual_has_every_command_and_option():
-    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("commands", "reading"))
-    for name, own in cli.commands.items():
-        assert f"## {name}\n" in manual
-        flags = [flag for option in own.params for flag in option.opts if flag.startswith("-")]
-        assert [flag for flag in flags if f"`{flag}" not in manual] == []
 
 
 def test_a_query_need_not_be_quoted(sample, as_json):

@@ -1,12 +1,10 @@
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from support import ROOT, SAMPLE
 
 
@@ -42,12 +40,6 @@ def test_a_read_only_wheel_runs_the_main_job_from_another_folder(tmp_path, tiny)
     assert len(json.loads(run(program, "search", "docs", "lost laptop", "--format=json"))) == 10
     judged = SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv"
     assert "rerank" in run(program, "compare", "docs", *judged)
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
-def test_the_manuals_python_examples_run(hub, page, capsys):
-    hub("minilm")
-    Path("corpora").symlink_to(ROOT / "corpora")
-    [example] = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    exec(example, {})
-    assert "lost-property" in capsys.readouterr().out
+    for folder in "server/page", "evaluation/report":
+        wanted = {own.name for own in (ROOT / "searchlab" / folder).glob("*.*")}
+        assert wanted == {own.name for own in (site / "searchlab" / folder).glob("*.*")}

@@ -57,7 +57,9 @@ def search(
 
 
 def rank(snapshot: Snapshot, request: Request, k: int, spec: str | None) -> Found:
-    ranker, depth = prepare(snapshot, spec, k)
+    # A picture's own error says more than the warning of a default ranker that cannot see it.
+    asked = default_ranker(snapshot) if spec is None and request.image is not None else spec
+    ranker, depth = prepare(snapshot, asked, k)
     batch, focus = interpret(snapshot, request)
     like = None if request.like is None else snapshot.ordinal_of(str(request.like))
     if request.image is not None or (like is not None and snapshot.is_picture(like)):

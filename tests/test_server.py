@@ -1,0 +1,192 @@
+"""The HTTP API gives what the commands give, in the shapes that it describes."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx2
+import numpy as np
+import pytest
+from pydantic import TypeAdapter
+from support import build, client_of, ids, records, saved, serving
+from tiny_pictures import as_bytes, drawn, save_vit
+
+import searchlab
+from searchlab.encoding.names import DEFAULT_ANSWERER
+from searchlab.server import judging_routes, schemas
+from searchlab.server.search_routes import Found
+
+
+@pytest.fixture(scope="module")
+def client(sample):
+    return client_of(sample)
+
+
+def read(reply, shape):
+    assert reply.status_code == 200, reply.text
+    TypeAdapter(shape).validate_json(reply.content)
+    return reply.json()
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"q": "parental leave"},
+        {"q": '"sick leave"', "k": 3, "ranker": "bm25(k1=2)", "explain": True},
+        {"q": "laptop", "ranker": ["tfidf", "dense", "hybrid"], "where": "year >= 2024"},
+        {"q": "laptop", "ranker": ["tfidf", "bm25"], "passages": 2},
+        {"q": "title:leave NOT parent*", "syntax": True, "rerank": "maxsim(depth=5)"},
+        {"like": "lost-property"},
+        {"q": "the printer", "passages": 2},
+    ],
+)
+def test_a_search_gives_what_the_command_prints(client, sample, as_json, asked):
+    arguments = [asked["q"]] if "q" in asked else []
+    for name, given in asked.items():
+        for value in [] if name == "q" else given if isinstance(given, list) else [given]:
+            arguments += ["-k" if name == "k" else f"--{name}", value][: 1 if value is True else 2]
+    printed = as_json("search", sample.path, *arguments)
+    assert printed
+    assert read(client.get("/api/search", params=asked), Found) == printed
+    assert read(client.post("/api/search", json=asked), Found) == printed
+
+
+def test_the_description_has_every_option_of_the_command(client):
+    from searchlab.commands.search import search
+
+    described = client.get("/api/openapi.json").json()
+    names = {own["name"] for own in described["paths"]["/api/search"]["get"]["parameters"]}
+    options = {own.opts[-1].lstrip("-") for own in search.params} - {"name", "words", "format"}
+    assert options - names == {"image", "quiet"}
+    assert "post" in described["paths"]["/api/search/image"]
+    assert "422" not in json.dumps(described)
+
+
+def test_places_are_counted_in_code_points_and_a_long_text_comes_in_parts():
+    text = "🙂 filler. " * 3000 + "The zebra sleeps. " + "More filler. " * 3000
+    client = client_of(build({"a/b c?": text, "other": "horse"}))
+    [hit] = read(client.get("/api/search?q=zebra&highlights=true"), Found)
+    assert [hit["snippet"][start:end] for start, end in hit["highlights"]] == ["zebra"]
+
+    def view(**asked):
+        return read(client.get("/api/document", params={"id": "a/b c?"} | asked), schemas.Document)
+
+    assert (view()["text"], view()["passage"], view(q="horse")["passage"]) == (text, None, None)
+    part = view(q="zebra", size=5000)
+    passage = part["passage"]
+    assert text[passage["start"] : passage["end"]] == passage["text"]
+    assert "The zebra sleeps." in passage["text"]
+    assert passage["text"] in part["text"]
+    assert (part["text"], part["length"]) == (text[part["start"] :][:5000], len(text))
+    assert view(start=len(text) - 4)["text"] == text[-4:]
+
+
+def test_embedding_agrees_with_the_model_and_says_what_was_cut(client, tiny):
+    texts = ["a lost laptop", "", "leave " * 200]
+    for as_queries in False, True:
+        asked = {"texts": texts, "as_queries": as_queries}
+        found = read(client.post("/api/embed", json=asked), schemas.Vectors)
+        expected = searchlab.Model(tiny).embed(texts, as_queries=as_queries)
+        np.testing.assert_allclose(found["vectors"], expected, atol=1e-6)
+        assert found["truncated"] == [2]
+    assert client.post("/api/embed", json={"texts": []}).json()["vectors"] == []
+
+
+def test_ask_marks_the_answer_or_gives_none(hub):
+    hub(DEFAULT_ANSWERER, for_task=True)
+    index = build({"key": "The office key is kept by Maria Keller, at the front desk."})
+    client = client_of(index, answerers=[DEFAULT_ANSWERER])
+    found = read(client.post("/api/ask", json={"q": "Who keeps the office key?"}), schemas.Answer)
+    [(start, end)] = found["source"]["highlights"]
+    assert found["answer"] == found["source"]["snippet"][start:end] == "Maria Keller"
+    assert read(client.post("/api/ask", json={"q": "zebras"}), schemas.Answer)["answer"] is None
+
+
+def test_each_choice_of_a_facet_is_a_filter_that_finds_its_documents():
+    index = searchlab.Index("x")
+    values = ["it's", 'a "b"', "é' OR 1=1 --", ["it's", "x"], 7, 2.5, True, None]
+    index.update(
+        {"id": number, "text": "word", 'odd "name"': value} for number, value in enumerate(values)
+    )
+    client = client_of(index)
+    [facet] = read(client.get("/api/facets"), list[schemas.Facet])
+    assert len(facet["choices"]) == 7
+    for choice in facet["choices"]:
+        found = client.get("/api/search", params={"q": "word", "where": choice["where"]})
+        assert len(read(found, Found)) == choice["documents"] > 0
+
+
+def test_pictures_are_found_by_example_and_have_thumbnails(tiny):
+    for number in range(3):
+        saved(as_bytes(drawn(number)), f"f/{number}.png")
+    index = searchlab.Index("x")
+    index.update("f", images=True)
+    index.embed(tiny, picture_model=save_vit(Path("vit")), precision="fp32")
+    client, picture = client_of(index), as_bytes(drawn(1))
+    assert read(client.get("/api/info"), schemas.Info)["has_pictures"]
+    found = read(client.post("/api/search/image?k=2", content=picture), Found)
+    assert [hit["id"] for hit in found] == ids(index.search(image=picture, k=2))
+    assert client.get("/api/thumbnail?id=f/1.png").content == index.thumbnail("f/1.png")
+    for content in b"", picture[:60], b"f/1.png":
+        reply = client.post("/api/search/image", content=content)
+        assert (reply.status_code, "the picture given" in reply.text) == (400, True)
+    Path("f/1.png").unlink()
+    assert client.get("/api/thumbnail?id=f/1.png").status_code == 400
+
+
+def test_judging_stores_undoes_and_exports():
+    index = build({"a": "red fox", "b": "red red hen and a fox", "c": "blue fish"})
+    client = client_of(index)
+    [query] = client.post("/api/judging/queries", json={"queries": ["fox", " "]}).json()["ids"]
+    loaded = client.post("/api/judging/queries/file?name=q.csv", content="id,text\r\n7,fish\r\n")
+    assert loaded.json() == {"ids": ["7"]}
+    bad = client.post("/api/judging/queries/file?name=my q.jsonl", content='{"text": "a"}\n{')
+    assert bad.json()["error"].startswith("my q.jsonl, line 2")
+    turn = read(client.get("/api/judging/next?count=9"), judging_routes.Turn)
+    assert {own["document_id"] for own in turn["pending"]} == {"a", "b", "c"}
+    for document, grade in ("a", 2), ("b", 0):
+        given = {"query_id": query, "document_id": document, "grade": grade}
+        assert client.post("/api/judging/grades", json=given).status_code == 204
+    assert read(client.post("/api/judging/undo"), judging_routes.Undone)["undone"] == given
+    assert index.judging.qrels() == {query: {"a": 2}}
+    assert client.get("/api/judging/export?what=trec").text == f"{query}\t0\ta\t2\n"
+    assert client.delete("/api/judging/queries?id=7").status_code == 204
+    assert [own["text"] for own in client.get("/api/judging/queries").json()] == ["fox"]
+
+
+def test_health_and_searches_fail_while_the_index_is_gone_and_then_recover():
+    index = build({"a": "fox"})
+    client = client_of(index)
+    index.path.rename("away")
+    assert [client.get(f"/api/{own}").status_code for own in ("health", "search?q=a")] == [503, 503]
+    Path("away").rename(index.path)
+    assert read(client.get("/api/health"), schemas.Health) == {"status": "ok"}
+
+
+def test_a_running_server_answers_from_whole_commits_while_the_index_changes(tiny):
+    def version(number):
+        return records({f"{key}": f"fox number{number}" for key in range(5)})
+
+    index = searchlab.Index("x")
+    index.update(version(0))
+    index.embed(tiny)
+    with serving(index.path) as url, httpx2.Client(base_url=url, trust_env=False) as client:
+
+        def texts():
+            return [hit["snippet"] for hit in read(client.get("/api/search?q=fox"), Found)]
+
+        def keep_searching():
+            while not writing.done():
+                found = texts()
+                assert found == found[:1] * 5
+
+        def write():
+            for number in range(1, 6):
+                index.update(version(number))
+                assert texts() == [f"fox number{number}"] * 5
+                index.embed(tiny) if number % 2 else index.compact()
+
+        with ThreadPoolExecutor(4) as pool:
+            writing = pool.submit(write)
+            for job in [writing, *(pool.submit(keep_searching) for _ in range(3))]:
+                job.result()
