@@ -1,0 +1,68 @@
+"""What format 1 stored opens whole, and gives what it gave then."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ids, scores
+
+import searchlab
+
+STORED = Path(__file__).with_name("format1")
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+QUERY = "t1w3 t1w5 lost card"
+
+
+@pytest.fixture
+def index():
+    return searchlab.Index.open(shutil.copytree(STORED / "index", Path("index")))
+
+
+def test_the_index_has_its_documents_vectors_labels_and_grades(index):
+    assert not index.check().problems
+    assert (index.info().documents, index.info().vectors[0].missing) == (16, 0)
+    assert index.document("notes/lost.md").text.endswith("The lost card is at the office desk.\n")
+    for ranker, expected in EXPECTED["scores"].items():
+        assert scores(index, QUERY, ranker) == pytest.approx(expected, abs=1e-4)
+    assert ids(index.search('"lost card"', where="mood = 'bad'")) == ["notes/lost.md"]
+    assert set(ids(index.search("t1w3", ranker="dense", where="topic = 1"))) == {"1-1", "1-9"}
+    assert [(own.id, own.text) for own in index.judging.queries()] == [("q1", QUERY)]
+    assert index.judging.qrels() == {"q1": {"1-1": 2, "notes/lost.md": 1, "7-7": 0}}
+
+
+def test_the_index_can_be_changed(index):
+    index.update([{"id": "new", "text": "t1w3 okapi"}])
+    assert index.embed().documents == 1
+    index.compact()
+    assert ids(index.search("okapi", ranker="bm25")) == ["new"]
+    assert [index.judging.undo().grade for _ in range(3)] == [0, 1, 2]
+    assert index.judging.qrels() == {"q1": {"1-1": 0}}
+    assert not index.check().problems
+
+
+@pytest.mark.parametrize("name", ["vectors", "passages"])
+def test_an_output_of_encode_loads(name):
+    keys, rows = searchlab.load_vectors(STORED / name)
+    assert dict(zip(keys, rows[:, 0], strict=True)) == pytest.approx(EXPECTED["first columns"])
+    np.testing.assert_allclose(np.linalg.norm(rows, axis=1), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["bert", "elmo"])
+def test_an_encoder_gives_the_same_vector(name):
+    [vector] = searchlab.Model(STORED / name).embed([QUERY])
+    np.testing.assert_allclose(vector, EXPECTED[name], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "key", "expected"),
+    [
+        ("classifier", "the desk is good", "label", "good"),
+        ("classifier", "the late train", "label", "bad"),
+        ("gpt", "the red", "text", " fox runs home"),
+        ("translator", "zwei vier", "text", "two four"),
+    ],
+)
+def test_a_model_predicts_what_it_learned(name, text, key, expected):
+    assert searchlab.Predictor(STORED / name).predict([text])[0][key] == expected
