@@ -80,6 +80,12 @@ def test_the_python_examples_run(clone, page, capsys):
     assert "lost-property" in capsys.readouterr().out
 
 
+def test_the_readme_shows_what_its_two_commands_print(command):
+    Path("corpora").symlink_to(ROOT / "corpora")
+    _, printed = (command(*own).stdout for own in commands(blocks("README.md", "sh")))
+    assert printed.strip() == blocks("README.md", "text")[0].strip()
+
+
 def test_the_guide_runs_from_top_to_bottom(clone, hub, command, monkeypatch):
     hub(DEFAULT_ANSWERER, for_task=True)
 

@@ -62,7 +62,7 @@ function describe(state, columns, milliseconds) {
 
 async function showSuggestion(q, isLatest) {
   const { suggestion } = await call("suggest", { q });
-  if (suggestion && isLatest()) summary.append(" Did you mean ", link({ q: suggestion }, "", suggestion), "?");
+  if (suggestion && isLatest()) summary.append(" · Did you mean ", link({ q: suggestion }, "", suggestion), "?");
 }
 
 async function showAnswer(state, isLatest) {
