@@ -1,7 +1,8 @@
 """How many grades `Index.judging` needs, and its false alarms, as Markdown tables.
 
 Each FOLDER is in BEIR's layout, and its test judgments play the user: a document that they lack
-gets 0, and a grade above 2 gets 2. A shuffle renames the queries, which is what orders them.
+gets 0, and a grade above 2 gets 2. The first two tables replay many orders of the queries on
+arrays. The last grades through the public API, and fails if that stops elsewhere than the replay.
 """
 
 import argparse
@@ -9,25 +10,88 @@ import shutil
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 import searchlab
 from searchlab.arrays import Doubles
-from searchlab.evaluation.pooling import METRIC, Pool, shuffled, ungraded
+from searchlab.evaluation.pooling import METRIC, Pool, shuffled
 from searchlab.evaluation.significance import differences
 from searchlab.evaluation.verdict import judge
-from searchlab.ingest.judgments import Judgments, read_judgments
+from searchlab.ingest.judgments import read_judgments
 from searchlab.ingest.queries import read_queries
 
 CONTESTS = [["tfidf", "rerank"], ["tfidf", "hybrid"], ["tfidf", "bm25", "dense", "rerank"]]
-PRESSES = 200
+PRESSES = 100
+# Neither test is significant while the squared sum of the gains is under this many times the sum
+# of their squares: the t-test needs 3.4 or more, and the sequential one 6.
+QUIET = 3
 
-Look = tuple[int, Doubles]  # the grades so far, and each ranker's score on each query
+
+class Replay(NamedTuple):
+    """The first axis is the round: a query's disputed documents, and later its agreed ones.
+
+    The last axis is the queries, in the order of grading.
+    """
+
+    costs: Doubles  # [round, query], in grades
+    scores: Doubles  # [round, ranker, query]
+
+    def shuffled(self, random: np.random.Generator) -> "Replay":
+        order = random.permutation(self.costs.shape[-1])
+        return Replay(self.costs[..., order], self.scores[..., order])
+
+    def dealt(self, random: np.random.Generator) -> "Replay":
+        """Each query's lists go to the rankers at random, so that gains are symmetric."""
+        places = random.random(self.scores.shape[1:]).argsort(axis=0)
+        return Replay(self.costs, np.take_along_axis(self.scores, places[None], axis=1))
+
+    def centred(self, random: np.random.Generator) -> "Replay":
+        """Drawn with replacement from scores less each ranker's mean, so gains keep their skew."""
+        drawn = random.integers(count := self.costs.shape[-1], size=count)
+        level = self.scores - self.scores.mean(axis=-1, keepdims=True)
+        return Replay(self.costs[..., drawn], level[..., drawn])
+
+    def looks(self) -> Iterator[tuple[int, Doubles]]:
+        """The grades so far and the scores, after each query of each round that may have news."""
+        gains = self.scores[:, 1:] - self.scores[:, :1]
+        is_loud = (running(gains) ** 2 > QUIET * running(gains**2)).any(axis=0)
+        (early, late), counts = self.scores, self.costs.cumsum()
+        for look in np.flatnonzero(is_loud):
+            regraded = look + 1 - early.shape[1]
+            if regraded > 0:
+                yield int(counts[look]), np.hstack([late[:, :regraded], early[:, regraded:]])
+            else:
+                yield int(counts[look]), early[:, : look + 1]
+
+    def first_named(self, rankers: Sequence[str]) -> tuple[float, str | None]:
+        for count, scores in self.looks():
+            if winner := judge(rankers, [*scores], METRIC, sequential=True).winner:
+                return count, winner
+        return np.inf, None
+
+    def leads_from(self, ranker: int) -> float:
+        """The grades after which it has the highest score, and keeps it."""
+        totals = running(self.scores)
+        leads = totals[ranker] > np.delete(totals, ranker, axis=0).max(axis=0)
+        for_good = np.logical_and.accumulate(leads[::-1])[::-1]
+        return float(self.costs.cumsum()[for_good].min(initial=np.inf))
+
+    def has_alarm(self, sequential: bool) -> bool:
+        return any(
+            own.is_significant
+            for _, scores in self.looks()
+            for own in differences(scores[0], [*scores[1:]], sequential)
+        )
+
+
+def running(rounds: Doubles) -> Doubles:
+    """Each row's sum at each look. A query's second value replaces its first."""
+    return np.hstack([rounds[0], rounds[1] - rounds[0]]).cumsum(axis=1)
 
 
 class Collection:
@@ -41,56 +105,41 @@ class Collection:
             for query, text in read_queries(folder / "queries.jsonl").items()
             if any(grade > 0 for grade in self.truth.get(query, {}).values())
         }
-        specs = {spec for rankers in CONTESTS for spec in rankers}
+        specs = sorted({spec for rankers in CONTESTS for spec in rankers})
         self.runs = {spec: self.index.run(self.queries, 10, spec) for spec in specs}
 
     def grade(self, query: str, document: str) -> int:
         return min(max(self.truth[query].get(document, 0), 0), 2)
 
-    def tops(self, rankers: Sequence[str]) -> dict[str, list[list[str]]]:
-        return {query: [self.runs[spec][query].ids for spec in rankers] for query in self.queries}
-
-    def replay(self, tops: dict[str, list[list[str]]], shuffle: int) -> Iterator[Look]:
-        """A look each time that a query's disputed documents, or its others, are all graded.
-
-        A query that is not settled scores 0 for every ranker, and so adds nothing to a test.
-        """
-        real = {f"{shuffle}/{query}": query for query in tops}
-        pools = shuffled(Pool.of(name, tops[query]) for name, query in real.items())
-        places = {pool.query: place for place, pool in enumerate(pools)}
-        grades: Judgments = defaultdict(dict)
-        scores, count, seen = np.zeros((len(pools[0].tops), len(pools))), 0, 0
-        for (name, _), asked in groupby(ungraded(pools, {}), lambda own: (own[0], own[2])):
-            for _, document, _ in asked:
-                grades[name][document] = self.grade(real[name], document)
-                count += 1
-            scores[:, places[name]] = pools[places[name]].scores(grades[name])
-            seen = max(seen, places[name] + 1)
-            yield count, scores[:, :seen]
+    def replay(self, rankers: Sequence[str]) -> Replay:
+        pools = shuffled(
+            Pool.of(query, [self.runs[spec][query].ids for spec in rankers])
+            for query in self.queries
+        )
+        costs = [[len(own.disputed), len(own.agreed)] for own in pools]
+        scores = [
+            [
+                own.scores({key: self.grade(own.query, key) for key in graded})
+                for graded in (own.disputed, own.disputed + own.agreed)
+            ]
+            for own in pools
+        ]
+        return Replay(np.array(costs, float).T, np.moveaxis(np.array(scores), 0, -1))
 
 
 def effort(collection: Collection, rankers: list[str], shuffles: int) -> list[str]:
     full = collection.index.compare(collection.queries, collection.truth, rankers, metrics=[METRIC])
-    tops, best = collection.tops(rankers), rankers.index(str(full.best))
-    pools = [Pool.of(query, own) for query, own in tops.items()]
-    leads, verdicts, wrong = [], [], 0
-    for shuffle in range(shuffles):
-        lead = verdict = np.inf
-        for count, scores in collection.replay(tops, shuffle):
-            totals = scores.sum(axis=1)
-            lead = min(lead, count) if totals[best] > np.delete(totals, best).max() else np.inf
-            if verdict == np.inf and (winner := judge(rankers, [*scores], METRIC, True).winner):
-                verdict, wrong = count, wrong + (winner != full.best)
-        leads.append(lead)
-        verdicts.append(verdict)
+    random, replay = np.random.default_rng(0), collection.replay(rankers)
+    orders = [replay.shuffled(random) for _ in range(shuffles)]
+    counts, named = zip(*(own.first_named(rankers) for own in orders), strict=True)
     return [
         f"{full.best}{'' if full.winner else ' (not clearly)'}",
-        f"{sum(len(own.disputed) + len(own.agreed) for own in pools):,}",
-        f"{sum(len(own.disputed) for own in pools):,}",
-        spread(leads),
-        spread(verdicts),
-        f"{np.isfinite(verdicts).mean():.0%}",
-        f"{wrong / shuffles:.0%}",
+        f"{replay.costs.sum():,.0f}",
+        f"{replay.costs[0].sum():,.0f}",
+        spread([own.leads_from(rankers.index(str(full.best))) for own in orders]),
+        spread(counts),
+        f"{named.count(full.best) / shuffles:.1%}",
+        f"{1 - (named.count(full.best) + named.count(None)) / shuffles:.1%}",
     ]
 
 
@@ -100,55 +149,39 @@ def spread(counts: Sequence[float]) -> str:
     return "{} ({})".format(*(f"{own:,.0f}" if np.isfinite(own) else "never" for own in found))
 
 
-def alarms(looks: Iterable[Doubles]) -> list[bool]:
-    """Whether the sequential test, and the t-test, find a difference at any look."""
-    found = {True: False, False: False}
-    for scores in looks:
-        for sequential in [test for test in found if not found[test]]:
-            tests = differences(scores[0], [*scores[1:]], sequential)
-            found[sequential] = any(own.is_significant for own in tests)
-    return list(found.values())
-
-
 def false_alarms(collection: Collection, rankers: list[str], trials: int) -> list[str]:
-    """Dealt: each query's lists go to the rankers at random, so that gains are symmetric.
-
-    Centred: queries are drawn with replacement, and each ranker's mean is taken from its scores,
-    so that gains keep their skew.
-    """
-    random, tops = np.random.default_rng(0), collection.tops(rankers)
-    *_, (_, scores) = collection.replay(tops, 0)
-    level = scores - scores.mean(axis=1, keepdims=True)
+    random, replay = np.random.default_rng(0), collection.replay(rankers)
     found = []
-    for trial in range(trials):
-        dealt = {q: [own[n] for n in random.permutation(len(own))] for q, own in tops.items()}
-        drawn = random.choice(level, level.shape[1], axis=1)
-        found.append(
-            alarms(own for _, own in collection.replay(dealt, trial))
-            + alarms(drawn[:, :count] for count in range(1, drawn.shape[1] + 1))
-        )
+    for _ in range(trials):
+        levelled = replay.shuffled(random).dealt(random), replay.centred(random)
+        found.append([own.has_alarm(test) for own in levelled for test in (True, False)])
     return [f"{rate:.1%}" for rate in np.mean(found, axis=0)]
 
 
-def key_presses(collection: Collection) -> list[str]:
-    """Through the public API, on a copy, with half of the pool graded."""
+def sitting(collection: Collection, rankers: list[str]) -> list[str]:
+    """On a copy: grade until the verdict names a winner, then time some more key presses."""
     with tempfile.TemporaryDirectory() as temporary:
         copy = shutil.copytree(collection.index.path, Path(temporary) / "index")
         judging = searchlab.Index(copy).judging
         judging.add_queries(collection.queries)
-        start = time.perf_counter()
-        half = judging.progress().pool_left // 2
-        first, times = time.perf_counter() - start, []
-        for own in judging.next(count=half):
-            judging.grade(own.query_id, own.document_id, 0)
-        for _ in range(PRESSES):
+        pending = judging.next(rankers, sys.maxsize)
+        for _, asked in groupby(pending, lambda own: (own.query_id, own.disputed)):
+            for own in asked:
+                grade = collection.grade(own.query_id, own.document_id)
+                judging.grade(own.query_id, own.document_id, grade)
+            if " beats " in (standing := judging.progress(rankers)).verdict:
+                break
+        expected = min(collection.replay(rankers).first_named(rankers)[0], len(pending))
+        if standing.graded != expected:
+            sys.exit(f"The API took {standing.graded} grades, and the replay {expected}.")
+        times = []
+        for own in pending[-PRESSES:]:
             start = time.perf_counter()
-            [own] = judging.next()
-            grade = collection.grade(own.query_id, own.document_id)
-            judging.grade(own.query_id, own.document_id, grade)
-            judging.progress()
+            judging.grade(own.query_id, own.document_id, 0)
+            judging.next(rankers)
+            judging.progress(rankers)
             times.append(1000 * (time.perf_counter() - start))
-    return [f"{len(collection.queries)}", f"{half:,}", f"{first:.1f}", spread(times)]
+    return [f"{standing.queries}", f"{standing.graded:,}", standing.verdict, spread(times)]
 
 
 def table(header: str, rows: Iterable[list[str]]) -> None:
@@ -161,15 +194,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", metavar="FOLDER", type=Path, nargs="+")
     parser.add_argument("--indexes", type=Path, default=Path("indexes/replay"), help="kept there")
-    parser.add_argument("--shuffles", type=int, default=100)
-    parser.add_argument("--trials", type=int, default=300, help="for false alarms")
-    parser.add_argument("--only", choices=["effort", "alarms", "presses"])
+    parser.add_argument("--shuffles", type=int, default=200)
+    parser.add_argument("--trials", type=int, default=1000, help="for false alarms")
+    parser.add_argument("--only", choices=["effort", "alarms", "sitting"])
     arguments = parser.parse_args()
     collections = [Collection(folder, arguments.indexes) for folder in arguments.folders]
     if arguments.only in (None, "effort"):
         table(
             "Rankers | Collection | Full set's winner | Pool | Disputed | Leads for good | "
-            "First named | Ever named | Another named",
+            "First named | It is named | Another is",
             (
                 [", ".join(rankers), own.name, *effort(own, rankers, arguments.shuffles)]
                 for rankers in CONTESTS
@@ -185,10 +218,10 @@ def main() -> None:
                 for own in collections
             ),
         )
-    if arguments.only in (None, "presses"):
+    if arguments.only in (None, "sitting"):
         table(
-            "Collection | Queries | Grades | First call, s | A key press, ms",
-            ([own.name, *key_presses(own)] for own in collections),
+            "Collection | Queries | Grades | Verdict | A key press, ms",
+            ([own.name, *sitting(own, CONTESTS[0])] for own in collections),
         )
 
 
