@@ -14,6 +14,14 @@ class UsageError(SearchlabError, ValueError):
     """A malformed request, such as a ranker spec that does not parse."""
 
 
+class UnknownIdError(SearchlabError):
+    """An id that no document, or no stored query, has."""
+
+
+class UnavailableError(SearchlabError):
+    """A fault of the index or of its model, which no other request would avoid."""
+
+
 class UnsupportedModelError(SearchlabError):
     """A model that is whole, but has a part that searchlab's own modules lack."""
 

@@ -64,6 +64,13 @@ def test_one_text_is_one_query(birds):
     ]
 
 
+def test_a_files_blank_query_is_named(birds, command):
+    file = saved('{"id": "x", "text": null}\n{"id": "y", "text": "bat"}\n', "q.jsonl")
+    result = command("judgments", birds.path.resolve(), "--add", file)
+    assert "1 query with no text; the first has the id 'x'." in result.stderr
+    assert [own.id for own in birds.judging.queries()] == ["q", "y"]
+
+
 def test_two_files_without_ids_do_not_clash(birds):
     assert birds.judging.add_queries(saved("bat\r\n\r\nfox\r\n", "one.txt")) == ["1", "2"]
     ids = birds.judging.add_queries(saved("elk\nbat\n", "two.txt"))

@@ -100,7 +100,7 @@ def test_the_guide_runs_from_top_to_bottom(clone, hub, command, monkeypatch):
     said = {own[0]: command(*own).stdout for own in commands(blocks("docs/guide.md", "sh"))}
     assert "4400" in said["ask"]
     assert json.loads(said["search"])[0]["rank"] == 1
-    assert len(Path("qrels.tsv").read_text().splitlines()) == 60
+    assert len(Path("qrels.jsonl").read_text().splitlines()) == 60
     assert len(searchlab.load_vectors("vectors")[0]) == 121
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from browsing import chromium
 from playwright.sync_api import expect
-from support import SAMPLE, build, ids, read_jsonl, saved, serving
+from support import SAMPLE, build, ids, read_jsonl, records, saved, serving
 from tiny_pictures import as_bytes, drawn, save_vit
 
 import searchlab
@@ -45,7 +45,7 @@ def index(tmp_path_factory, tiny):
     index.update(folder / "f", images=True)
     odd = [
         {"_id": NASTY, "title": NASTY, "text": f"🙂🙂 {NASTY} okapi", "metadata": {NASTY: NASTY}},
-        {"_id": "long", "title": "W" * 300, "text": LONG},
+        {"_id": "long", "title": "W" * 300, "text": LONG, "metadata": {"order": 2**63 - 1}},
     ]
     index.update([*read_jsonl(SAMPLE / "corpus.jsonl"), *odd])
     index.embed(tiny, picture_model=save_vit(folder / "vit"), precision="fp32")
@@ -81,6 +81,7 @@ def test_the_keyboard_searches_and_reads_and_the_address_holds_it_all(page, url,
     address = page.url
     page.keyboard.press("Escape")
     expect(page.locator("a.open").nth(1)).to_be_focused()
+    page.wait_for_url(lambda own: "doc=" not in own)
     page.keyboard.press("/")
     page.keyboard.type("laptp\n")
     page.get_by_role("link", name="laptop", exact=True).click()
@@ -148,6 +149,7 @@ def test_a_long_document_opens_at_its_best_passage(page, url):
     expect(page.locator(".passage mark")).to_have_text("zebra")
     expect(page.locator(".passage mark")).to_be_in_viewport()
     expect(page.get_by_role("button", name="Close")).to_be_in_viewport()
+    expect(page.locator("#viewer dd").last).to_have_text(str(2**63 - 1))
     page.get_by_role("button", name="Later text").click()
     expect(page.get_by_role("button", name="Later text")).to_have_count(0)
     assert LONG.endswith(page.locator("#viewer .text").text_content())
@@ -161,6 +163,10 @@ def test_pictures_show_as_thumbnails_and_one_can_be_the_query(page, url, index):
     choosing.value.set_files(picture)
     shows(page, index.search(image=picture))
     expect(page.locator("li img").first).to_have_js_property("naturalWidth", 48)
+    page.locator("a.similar").first.click()
+    shows(page, index.search(like=index.search(image=picture)[0].id))
+    page.go_back()
+    shows(page, index.search(image=picture))
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
@@ -205,6 +211,13 @@ def test_with_its_token_one_key_grades_blind_and_is_stored_at_once(page):
         with page.expect_download() as downloading:
             page.get_by_role("button", name="qrels.jsonl").click()
         assert Path(downloading.value.path()).read_text() == judging.qrels_text()
+        index.update(records({"d": "fish"}))
+        page.reload()
+        expect(page.locator("#judged h2")).to_have_text("d")
+        index.delete("d")
+        page.keyboard.press("2")
+        expect(page.locator("#last-grade")).to_contain_text("Not stored")
+        expect(page.locator("#nothing-to-grade")).to_be_visible()
         page.locator("#kept summary").click()
         page.once("dialog", lambda dialog: dialog.accept())
         page.get_by_role("button", name="Remove fish").click()

@@ -1,7 +1,10 @@
 """The HTTP API gives what the commands give, in the shapes that it describes."""
 
 import json
+import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import httpx2
@@ -161,6 +164,52 @@ def test_health_and_searches_fail_while_the_index_is_gone_and_then_recover():
     assert [client.get(f"/api/{own}").status_code for own in ("health", "search?q=a")] == [503, 503]
     Path("away").rename(index.path)
     assert read(client.get("/api/health"), schemas.Health) == {"status": "ok"}
+
+
+def test_a_lost_model_or_a_writers_lock_is_not_the_requests_fault(tiny, monkeypatch):
+    index = build({"a": "fox", "b": "hen"})
+    index.embed(shutil.copytree(tiny, Path("model")))
+    [query] = index.judging.add_queries(["fox"])
+    client = client_of(index)
+    assert client.head("/api/health").status_code == 200
+    shutil.rmtree("model")
+    index.delete("b")
+    asked = "health", "search?q=fox", "search?q=fox&ranker=bm25", "search?q=fox&ranker=no"
+    assert [client.get(f"/api/{own}").status_code for own in asked] == [503, 503, 200, 400]
+    monkeypatch.setattr("searchlab.store.transaction.LOCK_SECONDS", 0.01)
+    given = {"query_id": query, "document_id": "a", "grade": 1}
+    with closing(sqlite3.connect(index.path / "catalog.db")) as writer:
+        writer.execute("BEGIN IMMEDIATE")
+        assert client.post("/api/judging/grades", json=given).status_code == 503
+
+
+def test_a_document_that_changes_while_it_is_being_graded_comes_again():
+    index = build({"a": "fox"})
+    index.judging.add_queries({"q": "fox"})
+    client = client_of(index)
+
+    def pending():
+        return client.get("/api/judging/next?ranker=").json()["pending"]
+
+    def grade(**changes):
+        given = {"query_id": "q", "document_id": "a", "grade": 2} | changes
+        return client.post("/api/judging/grades", json=given).status_code
+
+    [seen] = pending()
+    index.update(records({"a": "no fox here"}))
+    assert grade(version=seen["version"]) == 204
+    [again] = pending()
+    assert (grade(version=again["version"]), pending()) == (204, [])
+    assert [grade(version="x"), grade(query_id="x"), grade(document_id="x")] == [400, 404, 404]
+
+
+def test_a_facet_lists_numbers_by_their_value():
+    index = searchlab.Index("x")
+    values = [100, 9, 2020, 2020.0, "b", "C", -1.5]
+    index.update({"id": key, "text": "a", "year": own} for key, own in enumerate(values))
+    [facet] = client_of(index).get("/api/facets").json()
+    assert [own["value"] for own in facet["choices"]] == ["-1.5", "9", "100", "2020", "b", "C"]
+    assert facet["choices"][3]["documents"] == 2
 
 
 def test_a_running_server_answers_from_whole_commits_while_the_index_changes(tiny):

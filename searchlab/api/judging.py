@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -16,6 +17,7 @@ from searchlab.api.querying import checked
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.pooling import ungraded, verdict_so_far
 from searchlab.evaluation.runs import refuse_spaces
+from searchlab.evaluation.verdict import count_queries
 from searchlab.ingest.fields import BadRecordError, as_id
 from searchlab.ingest.queries import as_queries, read_queries
 from searchlab.store import grades
@@ -43,6 +45,7 @@ class Pending:
     query: str
     document_id: str
     disputed: bool  # whether the rankers place it differently
+    version: str  # the document's, for `grade`
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,7 @@ class Judging:
             given = read_queries(queries, encoding, fields)
         else:
             given = as_queries(queries) if isinstance(queries, Mapping) else _named(queries)
+        blank = [key for key, text in given.items() if not text.strip()]
         with grades.grading(self._folder) as connection:
             stored = grades.stored_queries(connection)
             if is_file and _is_numbered(given) and _clash(given, stored):
@@ -95,6 +99,12 @@ class Judging:
                 given = _named(given.values())
             new, ids = _sifted(given, stored)
             grades.store_queries(connection, new)
+        if is_file and blank:
+            log.warning(
+                "Passed over %s with no text; the first has the id %.60r.",
+                count_queries(len(blank)),
+                blank[0],
+            )
         return ids
 
     def queries(self) -> list[JudgedQuery]:
@@ -120,19 +130,29 @@ class Judging:
             raise UsageError(f"count must be a whole number of at least 1, not {count!r:.40}.")
         pooled = self._pools.read(rankers)
         left = chain(ungraded(pooled.pools, pooled.graded.grades), pooled.changed())
+        due, texts = list(islice(left, min(count, 1 << 31))), pooled.graded.queries
+        checksums = self._reader.read(
+            lambda snapshot: [grades.checksum_of(snapshot.connection, own[1]) for own in due]
+        )
         return [
-            Pending(query, pooled.graded.queries[query], document, is_disputed)
-            for query, document, is_disputed in islice(left, min(count, 1 << 31))
+            Pending(query, texts[query], document, is_disputed, _version(checksum))
+            for (query, document, is_disputed), checksum in zip(due, checksums, strict=True)
         ]
 
-    def grade(self, query_id: str, document_id: str, grade: int) -> None:
-        """0 is not relevant, 1 partly and 2 relevant. It is on disk when this returns."""
+    def grade(
+        self, query_id: str, document_id: str, grade: int, *, version: str | None = None
+    ) -> None:
+        """0 is not relevant, 1 partly and 2 relevant. It is on disk when this returns.
+
+        With the `version` that `next` gave, a document that has changed since will come again.
+        """
         if not isinstance(grade, Integral) or isinstance(grade, bool) or grade not in _GRADES:
             raise UsageError(
                 f"A grade is 0 (not relevant), 1 (partly) or 2 (relevant), not {grade!r:.40}."
             )
+        seen = None if version is None else _checksum(version)
         with grades.grading(self._folder) as connection:
-            grades.store_grade(connection, _id(query_id), _id(document_id), int(grade))
+            grades.store_grade(connection, _id(query_id), _id(document_id), int(grade), seen)
 
     def undo(self) -> Grade | None:
         """Take back the last grade, and return it. One that it replaced counts again."""
@@ -182,6 +202,17 @@ def _id(value: object) -> str:
         return as_id(value)
     except BadRecordError as error:
         raise UsageError(f"Cannot use that id: {error}.") from None
+
+
+def _version(checksum: int) -> str:
+    """Text, since JavaScript would round the number."""
+    return checksum.to_bytes(8, signed=True).hex()
+
+
+def _checksum(version: str) -> int:
+    if not re.fullmatch("[0-9a-f]{16}", str(version)):
+        raise UsageError(f"A version is what `next` gave, not {version!r:.40}.")
+    return int.from_bytes(bytes.fromhex(str(version)), signed=True)
 
 
 def _plain(text: str) -> str:

@@ -1,6 +1,5 @@
 """The routes and the page as one application, and how a request fails."""
 
-import sqlite3
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
-from searchlab.errors import SearchlabError, UsageError
+from searchlab.errors import SearchlabError, UnavailableError, UnknownIdError, UsageError
 from searchlab.evaluation import report
 from searchlab.server import document_routes, judging_routes, search_routes
 from searchlab.server.engine import Engine
@@ -66,10 +65,10 @@ def _serving(file: Path) -> Any:
 
 async def _failed(request: Request, error: SearchlabError) -> Reply:
     """The request is at fault, unless the index itself cannot be used just now."""
-    is_down = not isinstance(error, UsageError) and (
-        isinstance(error.__cause__, sqlite3.Error | OSError)
-        or not await run_in_threadpool(request.app.state.engine.can_read)
-    )
+    if isinstance(error, UnknownIdError | UsageError):
+        return refusal(400 if isinstance(error, UsageError) else 404, str(error))
+    can_read = request.app.state.engine.can_read
+    is_down = isinstance(error, UnavailableError) or not await run_in_threadpool(can_read)
     return refusal(503 if is_down else 400, str(error))
 
 
@@ -84,7 +83,7 @@ async def _malformed(_: Request, error: RequestValidationError) -> Reply:
         return refusal(400, f"The body is not JSON: {fault['ctx']['error']}.")
     if place == "body" and not path:
         return refusal(400, "The body must be a JSON object, sent as application/json.")
-    name = ".".join(map(str, path))[:80]
+    name = ".".join(str(own) for own in path if "[" not in str(own))[:80]  # not a union's members
     if fault["type"] == "extra_forbidden":
         return refusal(400, f"There is no option {name!r} here; see /api/openapi.json.")
     return refusal(400, f"{name}: {fault['msg']}.")
@@ -94,4 +93,6 @@ async def _refused(request: Request, error: HTTPException) -> Reply:
     cause = error.detail
     if cause in ("Not Found", "Method Not Allowed"):
         cause = f"There is no {request.method} {request.scope['path']:.80}; see /api/openapi.json."
+    elif error.status_code == 400:  # FastAPI gives no cause when it cannot read a body.
+        cause = "The body must be JSON in UTF-8, and not nested deeply."
     return refusal(error.status_code, cause, error.headers)

@@ -21,10 +21,11 @@ from searchlab.store.snapshot import Snapshot
 router = APIRouter(tags=["index"])
 
 
+@router.head("/api/health", include_in_schema=False)
 @router.get("/api/health", response_model=schemas.Health, openapi_extra={"security": []})
 def health(engine: Served) -> Reply:
-    """200 while the index can be read, and else 503."""
-    return Reply({"status": "ok"}) if engine.can_read() else Reply({"status": "failing"}, 503)
+    """200 while the index and its model can be used, and else 503."""
+    return Reply({"status": "ok"}) if engine.can_search() else Reply({"status": "failing"}, 503)
 
 
 @router.get("/api/info", response_model=schemas.Info)

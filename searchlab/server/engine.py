@@ -76,6 +76,11 @@ class Engine:
                     if spec in self.offer.rankers:
                         raise
                     log.warning("The ranker %s cannot run. %s", spec, error)
+            if snapshot.pictures is not None and snapshot.serving_sets:
+                try:
+                    snapshot.vectors(None).picture_encoder  # noqa: B018 - This loads it.
+                except SearchlabError as error:
+                    log.warning("A picture cannot be the query. %s", error)
             for name in self._models:
                 self.model(snapshot, name)[1].embed(["a"])
 
@@ -91,6 +96,14 @@ class Engine:
             return self.reader.read(lambda snapshot: snapshot.size >= 0)
         except SearchlabError:
             return False
+
+    def can_search(self) -> bool:
+        """The index can be read, and its first model is still the one that embedded it."""
+        try:
+            self.reader.read(lambda own: own.serving_sets and own.vectors(None).encoder)
+        except SearchlabError:
+            return False
+        return True
 
     def rankers(self, snapshot: Snapshot) -> list[str]:
         """Those that the page lists."""

@@ -1,6 +1,7 @@
 """The fields that have few enough values to choose from a list."""
 
 import json
+import math
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -36,7 +37,7 @@ def _facet(snapshot: Snapshot, field: str) -> Facet:
     name = _quoted(field, '"')
     listed = [
         Choice(value=shown, documents=count, where=f"{name} = {literal}")
-        for (literal, shown), count in sorted(counts.items())
+        for (literal, shown), count in sorted(counts.items(), key=lambda own: _order(*own[0]))
     ]
     return Facet(field=field, choices=listed)
 
@@ -46,10 +47,16 @@ def _literals(value: Any) -> dict[str, str]:
     literals = {}
     for item in value if isinstance(value, list) else [value]:
         if isinstance(item, int | float):
-            literals[json.dumps(item)] = json.dumps(item)
+            spelt = json.dumps(int(item) if isinstance(item, float) and item.is_integer() else item)
+            literals[spelt] = spelt
         elif isinstance(item, str) and 0 < len(item) <= _CHARACTERS:
             literals[_quoted(item, "'")] = item
     return literals
+
+
+def _order(literal: str, shown: str) -> tuple[float, str]:
+    """Numbers by their value, and then the rest by the alphabet."""
+    return float(literal) if literal[-1].isdigit() else math.inf, shown.casefold()
 
 
 def _quoted(text: str, quote: str) -> str:

@@ -1,6 +1,7 @@
 """Who may ask: every request passes here before any route reads it."""
 
 import secrets
+from asyncio import CancelledError
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
@@ -75,7 +76,10 @@ class Guard:
             _check_size(int(headers.get("content-length", 0)), limit)
         except HTTPException as error:
             answer = refusal(error.status_code, error.detail, error.headers)
-        await answer(scope, receive_within_limit, send_with_headers)
+        try:
+            await answer(scope, receive_within_limit, send_with_headers)
+        except CancelledError:  # The server has stopped waiting, and would print a traceback.
+            await refusal(503, "The server is stopping.")(scope, receive, send_with_headers)
 
     def _check(self, headers: Headers, path: str) -> None:
         host, token = headers.get("host", ""), self._access.token

@@ -22,6 +22,7 @@ from searchlab.store.snapshot import Snapshot
 router = APIRouter(prefix="/api/judging", tags=["judging"])
 
 MAX_POOLED = 12
+_OPTIONS_NOTE = " `searchlab judgments INDEX --add FILE` takes that option."
 
 
 class Pooling(Shape):
@@ -50,6 +51,8 @@ class NewGrade(Shape):
     query_id: str
     document_id: str
     grade: int = Field(ge=0, le=2, strict=True)
+    version: str | None = None
+    """As `next` gave it. If the document has changed since, it will come again."""
 
 
 class Undone(Shape):
@@ -77,7 +80,7 @@ def next_to_grade(engine: Served, asked: Annotated[Pooling, Query()]) -> Reply:
 @router.post("/grades", status_code=204)
 def grade(engine: Served, given: NewGrade) -> None:
     """0 is not relevant, 1 partly and 2 relevant. It is on disk when this answers."""
-    engine.judging.grade(given.query_id, given.document_id, given.grade)
+    engine.judging.grade(given.query_id, given.document_id, given.grade, version=given.version)
 
 
 @router.post("/undo", response_model=Undone)
@@ -131,4 +134,5 @@ def _load(engine: Engine, name: str, content: bytes) -> list[str]:
         except SearchlabError as error:
             if str(file) not in str(error):
                 raise
-            raise UsageError(str(error).replace(str(file), name)) from None
+            cause = str(error).replace(str(file), name)
+            raise UsageError(cause + _OPTIONS_NOTE * (" --" in cause)) from None

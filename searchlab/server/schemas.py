@@ -1,8 +1,8 @@
 """What requests may hold, and the shapes of the replies, for the OpenAPI description."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from searchlab.api.describing import IndexInfo
 from searchlab.ranking.explanation import Explanation
@@ -19,6 +19,17 @@ Span = tuple[int, int]
 class Shape(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
+    @field_validator(
+        "ranker", "rerank", "where", "like", "model", mode="before", check_fields=False
+    )
+    @classmethod
+    def _empty_is_absent(cls, given: Any, info: ValidationInfo) -> Any:
+        """A form sends a field that was left empty. One value will do for a list."""
+        if get_origin(cls.model_fields[str(info.field_name)].annotation) is not list:
+            return None if given == "" else given
+        values = given if isinstance(given, list) else [given]
+        return [own for own in values if own not in ("", None)]
+
 
 class Listing(Shape):
     k: int = Field(10, ge=1, le=MAX_K)
@@ -34,18 +45,6 @@ class Listing(Shape):
     """Give so many passages, whole, in place of documents."""
     highlights: bool = False
     """Add the ranges of `snippet` that match."""
-
-    @field_validator("ranker", mode="before")
-    @classmethod
-    def _one_or_several(cls, given: Any) -> Any:
-        """A form sends a field that was left empty."""
-        specs = given if isinstance(given, list) else [given]
-        return [spec for spec in specs if spec not in ("", None)]
-
-    @field_validator("rerank", "where", "like", mode="before", check_fields=False)
-    @classmethod
-    def _empty_is_absent(cls, given: Any) -> Any:
-        return None if given == "" else given
 
 
 class Search(Listing):

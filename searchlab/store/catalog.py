@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from searchlab.analysis.analyzer import Analyzer
-from searchlab.errors import SearchlabError
+from searchlab.errors import SearchlabError, UnavailableError
 
 CATALOG = "catalog.db"
 FORMAT_VERSION = 1
@@ -171,4 +171,4 @@ def explained(folder: Path) -> Iterator[None]:
             cause = error.strerror + (f" ({error.filename})" if error.filename else "")
         if isinstance(error, FileNotFoundError):
             cause += "; run `check --repair`"
-        raise SearchlabError(f"Cannot use the index at {folder}: {cause}.") from error
+        raise UnavailableError(f"Cannot use the index at {folder}: {cause}.") from error

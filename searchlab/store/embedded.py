@@ -17,7 +17,7 @@ from searchlab.encoding.hub import fetch_model
 from searchlab.encoding.names import is_trained
 from searchlab.encoding.opening import AnyModel, open_model, sees_pictures
 from searchlab.encoding.queries import QueryEncoder
-from searchlab.errors import SearchlabError
+from searchlab.errors import SearchlabError, UnavailableError
 from searchlab.lexical.summary import Summary
 from searchlab.store.location import embed_command
 from searchlab.store.vector_sets import PictureSettings, ShardEntry, VectorSet, VectorSettings
@@ -109,7 +109,9 @@ class Embedded:
         if own := settings.pictures:
             vit = read_picture_model(own.model, picture_model_folder(own))
             if vit.stamp() != own.stamp and vit.fingerprint() != own.fingerprint:
-                raise SearchlabError(model_changed(self._folder, self.vector_set.model, own.model))
+                raise UnavailableError(
+                    model_changed(self._folder, self.vector_set.model, own.model)
+                )
         elif not sees_pictures(self._model):
             raise SearchlabError(f"The pictures have no vectors yet; run `{command}`.")
         with _loading_pictures:
@@ -118,9 +120,12 @@ class Embedded:
     @cached_property
     def _model(self) -> AnyModel:
         name, settings = self.vector_set.model, self.vector_set.settings
-        model = open_model(name, model_folder(self._folder, name, settings))
+        try:
+            model = open_model(name, model_folder(self._folder, name, settings))
+        except SearchlabError as error:
+            raise UnavailableError(str(error)) from error
         if model.stamp() != settings.stamp and model.fingerprint() != settings.fingerprint:
-            raise SearchlabError(model_changed(self._folder, name))
+            raise UnavailableError(model_changed(self._folder, name))
         return model
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from searchlab.errors import SearchlabError
+from searchlab.errors import UnknownIdError
 from searchlab.ingest.judgments import Judgments
 from searchlab.store.transaction import aside
 
@@ -74,13 +74,23 @@ def drop_query(connection: sqlite3.Connection, query: str) -> None:
     connection.execute("DELETE FROM gradings WHERE query = ?", (query,))
 
 
-def store_grade(connection: sqlite3.Connection, query: str, document: str, grade: int) -> None:
+def checksum_of(connection: sqlite3.Connection, document: str) -> int:
+    """0 for a document that has just gone."""
+    row = connection.execute("SELECT checksum FROM documents WHERE id = ?", (document,)).fetchone()
+    return row[0] if row else 0
+
+
+def store_grade(
+    connection: sqlite3.Connection, query: str, document: str, grade: int, checksum: int | None
+) -> None:
+    """`checksum` is the document's when it was shown. By default, it is as it is now."""
     _check_query(connection, query)
     if not connection.execute(
-        "INSERT INTO gradings SELECT NULL, ?, id, ?, checksum FROM documents WHERE id = ?",
-        (query, grade, document),
+        "INSERT INTO gradings SELECT NULL, ?, id, ?, coalesce(?, checksum)"
+        " FROM documents WHERE id = ?",
+        (query, grade, checksum, document),
     ).rowcount:
-        raise SearchlabError(f"No document has the id {document!r}.")
+        raise UnknownIdError(f"No document has the id {document!r}.")
 
 
 def drop_last_grade(connection: sqlite3.Connection) -> tuple[str, str, int] | None:
@@ -93,4 +103,4 @@ def drop_last_grade(connection: sqlite3.Connection) -> tuple[str, str, int] | No
 
 def _check_query(connection: sqlite3.Connection, query: str) -> None:
     if not connection.execute("SELECT 1 FROM queries WHERE id = ?", (query,)).fetchone():
-        raise SearchlabError(f"No stored query has the id {query!r}.")
+        raise UnknownIdError(f"No stored query has the id {query!r}.")

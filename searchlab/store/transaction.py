@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
-from searchlab.errors import SearchlabError
+from searchlab.errors import SearchlabError, UnavailableError
 from searchlab.files import sync
 from searchlab.store.catalog import (
     BUSY_SECONDS,
@@ -84,7 +84,7 @@ def aside(folder: Path) -> Iterator[sqlite3.Connection]:
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                 raise
-            raise SearchlabError(
+            raise UnavailableError(
                 f"Another process is writing to the index at {folder}, so this was not stored; "
                 "try again when it is done."
             ) from None

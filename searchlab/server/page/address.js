@@ -6,6 +6,11 @@ import { make } from "./dom.js";
 const LISTS = ["ranker", "only", "pool"];
 const TEXTS = ["view", "q", "like", "where", "syntax", "k", "ask", "doc", "by"];
 
+// No address can hold a picture that is the query, so the history holds a key to it.
+const pictures = new Map();
+
+export const currentPicture = () => pictures.get(history.state?.pictureKey);
+
 export function current() {
   const given = new URLSearchParams(location.search);
   return Object.fromEntries([
@@ -20,10 +25,16 @@ export function addressWith(changes) {
 }
 
 // `again` repeats a search that the address already has, as the index may have changed.
-export function go(changes, { replace = false, again = false } = {}) {
+export function go(changes, { replace = false, again = false, picture = null } = {}) {
   const address = addressWith(changes);
-  const isSame = address === addressWith({});
-  history[replace || isSame ? "replaceState" : "pushState"](null, "", address);
+  const isSame = address === addressWith({}) && !picture;
+  const pictureKey = picture ? Date.now() : history.state?.pictureKey;
+  if (picture) pictures.set(pictureKey, picture);
+  const state = {
+    pictureKey: changes.q?.trim() || changes.like ? null : pictureKey,
+    isOverHits: Boolean(changes.doc),
+  };
+  history[replace || isSame ? "replaceState" : "pushState"](state, "", address);
   dispatchEvent(new CustomEvent("moved", { detail: { again } }));
 }
 

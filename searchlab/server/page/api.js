@@ -42,12 +42,18 @@ export async function send(route, values = {}, { body, method = body ? "POST" : 
     if (reply.ok) return reply;
     if (reply.status !== 401) {
       const refusal = await reply.json().catch(() => ({}));
-      throw new Error(refusal.error ?? `The server failed, with status ${reply.status}.`);
+      const cause = refusal.error ?? `The server failed, with status ${reply.status}.`;
+      throw Object.assign(new Error(cause), { status: reply.status });
     }
     if (token === sessionStorage.getItem("token")) await signIn(Boolean(token));
   }
 }
 
+// A long number in metadata, such as an order's, keeps its digits.
+function exact(_, value, context) {
+  return Number.isInteger(value) && !Number.isSafeInteger(value) ? (context?.source ?? value) : value;
+}
+
 export async function call(...request) {
-  return (await send(...request)).json();
+  return JSON.parse(await (await send(...request)).text(), exact);
 }

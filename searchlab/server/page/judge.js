@@ -8,6 +8,10 @@ import { byId, handler, make, plural, turns } from "./dom.js";
 import { showQueries } from "./queries.js";
 
 const GRADES = ["no", "partly", "yes"];
+const ALL_GRADED = "Every pooled hit has a grade. Read the verdict, or add more queries.";
+const NO_QUERIES =
+  "Add some queries that your users would ask. You then grade what the rankers find for them, " +
+  "without seeing which found what, and learn which ranker suits your documents.";
 const takeTurn = turns();
 
 let offered = [];
@@ -22,7 +26,10 @@ function showRankers(pooled) {
     boxes.replaceChildren(...names.map(box));
     boxes.dataset.names = String(names);
   }
-  for (const input of boxes.querySelectorAll("input")) input.checked = pooled.includes(input.value);
+  for (const input of boxes.querySelectorAll("input")) {
+    input.checked = pooled.includes(input.value);
+    input.disabled = input.checked && pooled.length === 1;
+  }
 }
 
 function showStanding({ standing, command }) {
@@ -37,16 +44,15 @@ function showStanding({ standing, command }) {
   showRankers(standing.rankers);
 }
 
+// A note takes the card's place.
+function showNote(text) {
+  byId("card").hidden = Boolean(text);
+  Object.assign(byId("nothing-to-grade"), { hidden: !text, textContent: text });
+}
+
 function showCard(next, found, queries) {
   shown = next ?? null;
-  byId("card").hidden = !next;
-  Object.assign(byId("nothing-to-grade"), {
-    hidden: Boolean(next),
-    textContent: queries
-      ? "Every pooled hit has a grade. Read the verdict, or add more queries."
-      : "Add some queries that your users would ask. You then grade what the rankers find for them, " +
-        "without seeing which found what, and learn which ranker suits your documents.",
-  });
+  showNote(next ? "" : queries ? ALL_GRADED : NO_QUERIES);
   if (!next) return;
   const query = byId("judged-query");
   if (query.textContent !== next.query) {
@@ -60,7 +66,13 @@ function showCard(next, found, queries) {
 async function showNext() {
   const isLatest = takeTurn();
   shown = null;
-  const turn = await call("judging/next", { ranker: current().pool });
+  const waiting = setTimeout(() => isLatest() && showNote("Searching for each query with each ranker…"), 700);
+  const turn = await call("judging/next", { ranker: current().pool })
+    .catch((error) => {
+      if (isLatest()) showNote("Nothing can be graded just now.");
+      throw error;
+    })
+    .finally(() => clearTimeout(waiting));
   const [next] = turn.pending;
   const found = next && (await readDocument({ id: next.document_id }));
   if (!isLatest()) return;
@@ -87,9 +99,14 @@ function oneAtATime(save) {
 
 const grade = oneAtATime(async (grade) => {
   if (!shown) return;
-  const { query_id, document_id } = shown;
-  await send("judging/grades", {}, { body: { query_id, document_id, grade } });
-  byId("last-grade").textContent = `Stored “${GRADES[grade]}” for ${document_id}.`;
+  const { query_id, document_id, version } = shown;
+  try {
+    await send("judging/grades", {}, { body: { query_id, document_id, grade, version } });
+    byId("last-grade").textContent = `Stored “${GRADES[grade]}” for ${document_id}.`;
+  } catch (error) {
+    if (error.status !== 404) throw error;
+    byId("last-grade").textContent = `Not stored, as it has since been removed. ${error.message}`;
+  }
 });
 
 const undo = oneAtATime(async () => {

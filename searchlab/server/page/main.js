@@ -1,6 +1,6 @@
 // Show the view that the address names, and give it the keys.
 
-import { current, leadTo } from "./address.js";
+import { current, currentPicture, leadTo } from "./address.js";
 import { call } from "./api.js";
 import { byId, handler, plural, showFailure } from "./dom.js";
 import { onJudgeKey, showJudge } from "./judge.js";
@@ -19,7 +19,7 @@ const show = handler(async (event) => {
   const again = event?.detail?.again;
   if (!info) showInfo(await call("info"));
   else if (again) call("info").then(showInfo, showFailure);
-  const state = current();
+  const state = { ...current(), picture: currentPicture() };
   const view = state.view === "judge" ? "judge" : "search";
   for (const name of ["search", "judge"]) {
     byId(name).hidden = name !== view;

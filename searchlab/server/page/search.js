@@ -13,13 +13,13 @@ const [summary, answer, results, more] = ["summary", "answer", "results", "more"
 const takeTurn = turns();
 
 let shown = null; // the search whose hits are on the page
-let picture = null; // a file, which no address can hold
 
 function filterOf({ where, only }) {
   return only.length ? [where && `(${where})`, ...only].filter(Boolean).join(" AND ") : where;
 }
 
 async function find(state, rankers, k) {
+  const { picture } = state;
   const options = { k, ranker: rankers, where: filterOf(state), explain: true, highlights: true };
   const { q, like, syntax } = state;
   const found = picture
@@ -48,7 +48,7 @@ function filterChips({ where, only }) {
 
 function describe(state, columns, milliseconds) {
   const [first, second] = columns.map(({ hits }) => new Set(hits.map((hit) => hit.id)));
-  const example = picture?.name ?? state.like;
+  const example = state.picture?.name ?? state.like;
   const counted = second
     ? `${plural([...second].filter((id) => first.has(id)).length, "hit")} in both lists`
     : plural(first.size, "hit");
@@ -83,7 +83,7 @@ async function showAnswer(state, isLatest) {
 }
 
 export async function showSearch(state, info, again) {
-  const search = JSON.stringify({ ...state, doc: "", by: "" });
+  const search = JSON.stringify({ ...state, doc: "", by: "", picture: state.picture?.name });
   if (search === shown && !again) return; // Only a document has opened or closed.
   const isLatest = takeTurn();
   const wasMore = document.activeElement === more && results.querySelectorAll(".list:first-child li").length;
@@ -93,11 +93,11 @@ export async function showSearch(state, info, again) {
   };
   shown = search;
   showControls(state, info);
-  if (state.q.trim() || state.like) picture = null;
-  else if (!picture) {
+  if (!state.q.trim() && !state.like && !state.picture) {
     clear();
     results.ariaBusy = "false";
-    return byId("q").focus();
+    if (!document.activeElement.closest("#asking")) byId("q").focus();
+    return;
   }
   const k = Math.min(Math.max(parseInt(state.k) || PAGE, 1), MAX_HITS);
   const began = performance.now();
@@ -109,6 +109,8 @@ export async function showSearch(state, info, again) {
     if (!isLatest()) return;
     clear();
     summary.append(...filterChips(state));
+    // A fault of the typed filter is told of that filter alone, without the lists' clauses.
+    if (state.where && state.only.length) await find({ ...state, only: [] }, state.ranker, 1);
     throw error;
   } finally {
     if (isLatest()) results.ariaBusy = "false";
@@ -137,7 +139,6 @@ export function onSearchKey(key) {
   return Boolean(step) || key === "/";
 }
 
-onFile(byId("by-picture"), byId("picture"), (file) => {
-  picture = file;
-  go({ q: "", like: "", k: "", ask: "" }, { again: true });
+onFile(byId("by-picture"), byId("picture"), (picture) => {
+  go({ q: "", like: "", ranker: [], k: "", ask: "" }, { again: true, picture });
 });

@@ -1,6 +1,6 @@
 // The document that the address names, over the hits.
 
-import { current, go } from "./address.js";
+import { addressWith, current, go } from "./address.js";
 import { readDocument, showDocument } from "./documents.js";
 import { byId, turns } from "./dom.js";
 
@@ -9,7 +9,9 @@ const article = dialog.querySelector("article");
 const takeTurn = turns();
 
 dialog.onclose = () => {
-  if (current().doc && !dialog.open) go({ doc: "", by: "" }, { replace: true });
+  if (!current().doc || dialog.open) return;
+  if (history.state?.isOverHits) history.back();
+  else go({ doc: "", by: "" }, { replace: true });
 };
 dialog.onclick = (event) => {
   if (event.target === dialog) dialog.close(); // Only its backdrop is not covered.
@@ -19,7 +21,10 @@ export async function showViewer({ doc, q, syntax, by }) {
   const isLatest = takeTurn();
   if (!doc) return dialog.close();
   const asked = { id: doc, q: [...q].slice(0, 1000).join(""), syntax, ranker: by };
-  const found = await readDocument(asked);
+  const found = await readDocument(asked).catch((error) => {
+    if (isLatest()) history.replaceState(history.state, "", addressWith({ doc: "", by: "" }));
+    throw error;
+  });
   if (!isLatest()) return;
   showDocument(article, found, asked);
   if (!dialog.open) dialog.showModal();
