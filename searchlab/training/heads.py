@@ -35,6 +35,7 @@ OwnTask = TypeVar("OwnTask", bound=HeadedTask)
 MAX_LABELS = 10_000
 IGNORED = -100  # a target that gives no loss
 _NEW_TABLE_SCALE = 0.1
+_NEW_TABLE_WIDTH = 300
 _READERS = (*RNNS, "cnn")
 _READERS_SIZES = ("hidden", "layers", "bidirectional")
 
@@ -63,7 +64,9 @@ def defaults(job: Job) -> Options:
     head = _parents_head(parent, job)
     if _choose_arch(network, head, job) != "bert":
         sizes = {name: head[name] for name in _READERS_SIZES if head.get("arch") in _READERS}
-        return Options(freeze=not isinstance(network, TableSettings | None), **sizes)
+        tokenizer = "words" if job.kind == "classifier" else Options.tokenizer
+        freeze = not isinstance(network, TableSettings | None)
+        return Options(tokenizer=tokenizer, freeze=freeze, **sizes)
     if not isinstance(network, BertSettings):
         raise UsageError(
             "BERT's head needs a BERT, with its layers; give --from minilm or another."
@@ -148,7 +151,9 @@ def _word_table(
         table.tokens.weight.data = words.weight.data
         tokenizer = parent.tokenizer
     else:
-        own, tokenizer = new_network(session, choose_shape("static", session.job), options, texts)
+        width = {} if session.job.size else {"width": _NEW_TABLE_WIDTH}
+        shape = choose_shape("static", session.job, **width)
+        own, tokenizer = new_network(session, shape, options, texts)
         assert isinstance(own, WordTable)
         table = own
     # Any table gets one scale, so that one learning rate suits them all.
