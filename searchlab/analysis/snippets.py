@@ -1,17 +1,22 @@
 """Choose the part of a text that best shows why it matched, and mark the query's words."""
 
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.analyzer import Analyzer, compose
+from searchlab.analysis.analyzer import Analyzer, Tokens, compose
 from searchlab.analysis.strings import ABSENT, Dictionary
 from searchlab.arrays import Doubles, Ints, Longs
+from searchlab.jit import kernel
 
 _WORDS = 32
 _LEAD_IN = 5
 _NEAR = 6  # Terms within so many words of each other count a little more.
 _MAX_CHARACTERS = 400
+_TOGETHER = 10
+_ROUNDING = 1e-9
 
 Highlights = tuple[tuple[int, int], ...]
 
@@ -30,23 +35,26 @@ class Snippet(NamedTuple):
     place: int  # in the whole text, a character on the line that matches best
 
 
+class _Words(NamedTuple):
+    starts: Longs  # in bytes
+    ends: Longs
+    matches: Ints  # the query's term, or ABSENT
+
+
 class Marked:
     """A text's words, and which term of the query each is."""
 
-    def __init__(self, analyzer: Analyzer, focus: Focus, text: str) -> None:
-        self.text = compose(text)  # As the analyzer composes it, so that its offsets apply.
-        self._weights = focus.weights
-        self._bytes = self.text.encode()
-        tokens = analyzer.analyze([self.text])
-        self._starts, self._ends = tokens.starts, tokens.ends
-        self.matches = _matches(focus, tokens.dictionary, tokens.terms)
-        phrases = (analyzer.analyze([phrase]) for phrase in focus.phrases)
-        self._phrases = [_matches(focus, phrase.dictionary, phrase.terms) for phrase in phrases]
+    def __init__(self, text: str, words: _Words, weights: Doubles, phrases: list[Ints]) -> None:
+        self.text = text
+        self._bytes = text.encode()
+        self._starts, self._ends, self.matches = words
+        self._weights = weights
+        self._phrase_starts = _phrase_starts(self.matches, phrases)
 
     def relevance(self) -> float:
         """Each term's weight, which saturates with repeats; and all weights again for a phrase."""
         counts = np.bincount(self.matches[self.matches != ABSENT], minlength=len(self._weights))
-        has_phrase = len(self._phrase_starts()) > 0
+        has_phrase = len(self._phrase_starts) > 0
         return float(self._weights @ (counts / (counts + 0.5) + has_phrase))
 
     def whole(self) -> Snippet:
@@ -71,38 +79,18 @@ class Marked:
             if len(opening) + start < _MAX_CHARACTERS
         ]
         closing = "…" if end < len(self._bytes) or len(shown) > _MAX_CHARACTERS else ""
-        if len(matched) and not len(self._phrase_starts()):
+        if len(matched) and not len(self._phrase_starts):
             anchor = self._on_best_line(matched)
         place = len(self._bytes[: self._starts[anchor]].decode()) if len(self._starts) else 0
         return Snippet(shown[:_MAX_CHARACTERS] + closing, tuple(highlights), place)
 
     def _best_window(self, hint: int) -> tuple[int, int]:
         """The word that it is built around, and the word at which it starts."""
-        places = np.flatnonzero(self.matches != ABSENT)
-        anchors = starts if len(starts := self._phrase_starts()) else places
-        anchors = np.roll(anchors, -np.searchsorted(anchors, hint))
-        if not len(anchors):
+        latest, anchors = max(len(self.matches) - _WORDS, 0), self._phrase_starts
+        if not len(anchors) and not len(anchors := np.flatnonzero(self.matches != ABSENT)):
             hint = min(hint, len(self.matches) - 1)
-            return hint, max(min(hint, len(self.matches) - _WORDS), 0)
-        windows = np.clip(anchors - _LEAD_IN, 0, max(len(self.matches) - _WORDS, 0))
-        weights = np.zeros(len(windows))
-        for term in np.unique(self.matches[places]):
-            own = places[self.matches[places] == term]
-            is_inside = np.searchsorted(own, windows + _WORDS) > np.searchsorted(own, windows)
-            is_near = np.searchsorted(own, anchors + _NEAR) > np.searchsorted(own, anchors)
-            weights += self._weights[term] * (is_inside + is_near / 10)
-        best = weights.argmax()
-        return int(anchors[best]), int(windows[best])
-
-    def _phrase_starts(self) -> Longs:
-        found = [np.empty(0, np.int64)]
-        for phrase in self._phrases:
-            if len(steps := np.flatnonzero(phrase != ABSENT)) > 1:
-                starts = np.arange(len(self.matches) - (steps[-1] - steps[0]))
-                for step in steps:
-                    starts = starts[self.matches[starts + step - steps[0]] == phrase[step]]
-                found.append(starts)
-        return np.unique(np.concatenate(found))
+            return hint, max(min(hint, latest), 0)
+        return _heaviest_window(self.matches, self._weights, anchors, hint, latest)
 
     def _on_best_line(self, matched: Longs) -> int:
         lines: dict[int, dict[int, int]] = {}
@@ -119,30 +107,83 @@ class Marked:
         self, words: Longs, begin: int, on_one_line: bool = False
     ) -> list[tuple[int, int]]:
         highlights: list[tuple[int, int]] = []
-        for word in words:
+        for word in words.tolist():
+            first = self._starts.item(word)
             start = (
-                self._length(begin, word)
-                if on_one_line
-                else len(self._bytes[begin : self._starts[word]].decode())
+                self._length(begin, word) if on_one_line else len(self._bytes[begin:first].decode())
             )
-            stop = start + len(self._bytes[self._starts[word] : self._ends[word]].decode())
+            stop = start + len(self._bytes[first : self._ends.item(word)].decode())
             if highlights and start <= highlights[-1][1]:  # Neighbouring grams read as one word.
                 start = highlights.pop()[0]
             highlights.append((start, stop))
         return highlights
 
 
+def mark(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> Iterator[Marked]:
+    """Texts are analysed a few at a time, so that a word that they share is stemmed once."""
+    phrases = [_matches(focus, analyzer.analyze([phrase])) for phrase in focus.phrases]
+    for first in range(0, len(texts), _TOGETHER):
+        # As the analyzer composes them, so that its offsets apply.
+        composed = [compose(text) for text in texts[first : first + _TOGETHER]]
+        tokens = analyzer.analyze(composed)
+        matches, begin = _matches(focus, tokens), 0
+        for text, bounds in zip(composed, pairwise(tokens.offsets.tolist()), strict=True):
+            own = slice(*bounds)
+            words = _Words(tokens.starts[own] - begin, tokens.ends[own] - begin, matches[own])
+            yield Marked(text, words, focus.weights, phrases)
+            begin += len(text.encode()) + 1
+
+
+def snippets(
+    analyzer: Analyzer, focus: Focus, texts: Sequence[str], hints: Sequence[int]
+) -> Iterator[Snippet]:
+    for text, marked, hint in zip(texts, mark(analyzer, focus, texts), hints, strict=True):
+        found = marked.window(hint)
+        if len(marked.text) != len(text):
+            # Composing has moved the characters, but no space or line end.
+            chunks = len((marked.text[: found.place] + ".").split())
+            found = found._replace(place=len(text) - len(text.split(None, chunks - 1)[-1]))
+        yield found
+
+
 def snippet(analyzer: Analyzer, focus: Focus, text: str, hint: int) -> Snippet:
-    marked = Marked(analyzer, focus, text)
-    found = marked.window(hint)
-    if len(marked.text) == len(text):
-        return found
-    # Composing has moved the characters, but no space or line end.
-    chunks = len((marked.text[: found.place] + ".").split())
-    return found._replace(place=len(text) - len(text.split(None, chunks - 1)[-1]))
+    return next(snippets(analyzer, focus, [text], [hint]))
 
 
-def _matches(focus: Focus, dictionary: Dictionary, terms: Ints) -> Ints:
+def _matches(focus: Focus, tokens: Tokens) -> Ints:
     # STOPPED is -1, so a stop word picks the appended entry.
-    found: Ints = np.append(focus.terms.find(dictionary.strings), ABSENT)[terms]
+    terms = np.append(focus.terms.find(tokens.dictionary.strings), np.int32(ABSENT))
+    found: Ints = terms[tokens.terms]
     return found
+
+
+def _phrase_starts(matches: Ints, phrases: list[Ints]) -> Longs:
+    found = np.empty(0, np.int64)
+    for phrase in phrases:
+        if len(steps := np.flatnonzero(phrase != ABSENT)) > 1:
+            starts = np.arange(len(matches) - (steps[-1] - steps[0]))
+            for step in steps:
+                starts = starts[matches[starts + step - steps[0]] == phrase[step]]
+            found = np.union1d(found, starts)
+    return found
+
+
+@kernel
+def _heaviest_window(
+    matches: Ints, weights: Doubles, anchors: Longs, hint: int, latest: int
+) -> tuple[int, int]:
+    best, best_first, most = 0, 0, -1.0
+    counted_for = np.full(len(weights), -1)
+    for anchor in anchors:
+        first, weight = min(max(anchor - _LEAD_IN, 0), latest), 0.0
+        size = min(_WORDS, len(matches) - first)
+        for step in range(size):  # From the anchor round, so that a term is first met near it.
+            place = first + (anchor - first + step) % size
+            term = matches[place]
+            if term != ABSENT and counted_for[term] != anchor:
+                counted_for[term] = anchor
+                weight += weights[term] * (1.1 if anchor <= place < anchor + _NEAR else 1.0)
+        # The same terms in another order can round differently.
+        if weight > most + _ROUNDING or (weight > most - _ROUNDING and best < hint <= anchor):
+            best, best_first, most = anchor, first, weight
+    return best, best_first

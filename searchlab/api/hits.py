@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from searchlab.analysis.snippets import Focus, Highlights, Marked, Snippet, snippet
+from searchlab.analysis.snippets import Focus, Highlights, Snippet, mark, snippets
 from searchlab.api.passages import best_passages
 from searchlab.arrays import Ints
 from searchlab.errors import UnreadableError, UsageError
@@ -16,7 +16,6 @@ from searchlab.ranking.batch import Batch
 from searchlab.ranking.explanation import Explanation
 from searchlab.store.annotations import labels_of
 from searchlab.store.snapshot import Snapshot, StoredDocument
-from searchlab.store.sources import find_file
 
 MAX_THUMBNAIL = 4096
 
@@ -60,7 +59,7 @@ class Document:
 
 def whole_document(snapshot: Snapshot, key: str) -> Document:
     [stored] = snapshot.documents_at([snapshot.ordinal_of(str(key))])
-    source, file = find_file(snapshot.connection, stored.file)
+    source, file = snapshot.file(stored.file)
     path = str(Path(source.path, file.name))
     metadata = _metadata(snapshot, stored)
     return Document(stored.id, stored.title, stored.text, metadata, path, file.format == PICTURE)
@@ -75,14 +74,11 @@ def thumbnail(snapshot: Snapshot, key: str, size: int) -> bytes:
 
 def document_hits(batch: Batch, focus: Focus, ordinals: Ints, scores: Sequence[float]) -> list[Hit]:
     snapshot = batch.snapshot
-    hits: list[Hit] = []
     documents = snapshot.documents_at(ordinals)
-    for ordinal, stored, score in zip(ordinals.tolist(), documents, scores, strict=True):
-        seen = batch.passages(ordinal)
-        hint = seen.best[0] if seen else 0
-        shown = snippet(snapshot.analyzer, focus, stored.text or stored.title, hint)
-        hits.append(make_hit(snapshot, len(hits) + 1, stored, score, shown))
-    return hits
+    hints = [seen.best[0] if seen else 0 for seen in map(batch.passages, ordinals.tolist())]
+    shown = snippets(snapshot.analyzer, focus, [own.text or own.title for own in documents], hints)
+    parts = zip(documents, scores, shown, strict=True)
+    return [make_hit(snapshot, rank, *own) for rank, own in enumerate(parts, 1)]
 
 
 def passage_hits(
@@ -93,7 +89,8 @@ def passage_hits(
     for score, stored, start, end in best_passages(batch, focus, ordinals, scores, count):
         text = stored.text[start:end] or stored.title
         start += len(text) - len(text.lstrip())
-        shown = Marked(snapshot.analyzer, focus, text.strip()).whole()._replace(place=start)
+        [marked] = mark(snapshot.analyzer, focus, [text.strip()])
+        shown = marked.whole()._replace(place=start)
         hits.append(make_hit(snapshot, len(hits) + 1, stored, score, shown))
     return hits
 
@@ -101,7 +98,7 @@ def passage_hits(
 def make_hit(
     snapshot: Snapshot, rank: int, stored: StoredDocument, score: float, shown: Snippet
 ) -> Hit:
-    source, file = find_file(snapshot.connection, stored.file)
+    source, file = snapshot.file(stored.file)
     place: dict[str, Any] = {}
     metadata = _metadata(snapshot, stored)
     if file.layout or file.format == PICTURE:
@@ -123,5 +120,5 @@ def make_hit(
 
 def _metadata(snapshot: Snapshot, stored: StoredDocument) -> dict[str, Any]:
     own: dict[str, Any] = json.loads(stored.metadata)
-    labels = labels_of(snapshot.connection, stored.number)
+    labels = labels_of(snapshot.connection, snapshot.annotators, stored.number)
     return own | {field: label for field, label in labels.items() if own.get(field) is None}

@@ -13,6 +13,7 @@ from searchlab.encoding.onnx_encoder import OnnxEncoder
 from searchlab.encoding.opening import AnyModel, encoder_for, splitter_for
 from searchlab.files import cached_folder
 from searchlab.models.settings import ElmoSettings
+from searchlab.turns import TURNS
 
 if TYPE_CHECKING:
     from searchlab.encoding.foreign_encoder import ForeignEncoder
@@ -39,7 +40,8 @@ class QueryEncoder:
         vectors = np.zeros((len(queries), self._encoder.dimensions), np.float32)
         for row, (tokens, _) in enumerate(inputs):
             if tokens is not None:  # Alone, so that not even its rounding depends on its batch.
-                vectors[row] = self._encoder.encode_alone(tokens)
+                with TURNS.lent():
+                    vectors[row] = self._encoder.encode_alone(tokens)
         return vectors
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from searchlab.analysis.snippets import Marked
+from searchlab.analysis.snippets import mark
 from searchlab.evaluation.runs import TOP
 from searchlab.lexical.weighting import TfIdf
 from searchlab.ranking.batch import Batch
@@ -100,7 +100,7 @@ class _Blame:
             ):
                 [document], end = snapshot.documents_at([ordinal]), seen.spans[-1][1]
                 read, unread = (
-                    (Marked(snapshot.analyzer, batch.focus(0), text).relevance(), len(text))
+                    (next(mark(snapshot.analyzer, batch.focus(0), [text])).relevance(), len(text))
                     for text in (f"{document.title} {document.text[:end]}", document.text[end:])
                 )
                 if unread > read:

@@ -30,11 +30,12 @@ class Ranked(NamedTuple):
 
     def top(self, k: int) -> "Ranked":
         """Exactly k columns."""
-        padding = [(0, 0), (0, max(k - self.documents.shape[1], 0))]
-        return Ranked(
-            np.pad(self.documents[:, :k], padding, constant_values=ABSENT),
-            np.pad(self.scores[:, :k], padding),
+        shape, width = (len(self.documents), k), self.documents.shape[1]
+        top = Ranked(
+            np.full(shape, ABSENT, self.documents.dtype), np.zeros(shape, self.scores.dtype)
         )
+        top.documents[:, :width], top.scores[:, :width] = self.documents[:, :k], self.scores[:, :k]
+        return top
 
     def continued(self, rest: Ints, k: int) -> "Ranked":
         """Follow these hits with the other documents of `rest`, in its order and scored lower."""

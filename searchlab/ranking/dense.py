@@ -13,6 +13,7 @@ from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.lexical import Lexical
 from searchlab.ranking.limits import check_options
 from searchlab.ranking.spelling import spell
+from searchlab.turns import TURNS
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,10 @@ class Dense(Ranker):
         rows = np.flatnonzero(wanted & vectors.any(axis=1))
         shape = (len(vectors), k)
         ranked = Ranked(np.full(shape, ABSENT, np.int32), np.zeros(shape, np.float32))
-        found = embedded.collection.search(vectors[rows], k, batch.allowed, bool(self.exact))
+        if not len(rows):
+            return ranked
+        with TURNS.lent():
+            found = embedded.collection.search(vectors[rows], k, batch.allowed, bool(self.exact))
         for row, (documents, scores) in zip(rows, found, strict=True):
             best = Ranked.sort(documents[None], scores[None]).top(k)
             ranked.documents[row], ranked.scores[row] = best

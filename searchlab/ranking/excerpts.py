@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED
-from searchlab.analysis.snippets import Focus, Marked, snippet
+from searchlab.analysis.snippets import Focus, mark, snippet
 from searchlab.analysis.strings import Strings
 from searchlab.arrays import Array, Ints, Longs
 from searchlab.ranking.batch import Batch
@@ -59,7 +59,8 @@ def passage_matches(
         seen = None  # The model read only its start.
     spans = seen.spans if seen else list(_cut(text))
     analyzer = batch.snapshot.analyzer
-    matches = _of_best([Marked(analyzer, focus, text[a:b]).relevance() for a, b in spans])
+    marked = mark(analyzer, focus, [text[start:end] for start, end in spans])
+    matches = _of_best([own.relevance() for own in marked])
     return spans, _of_best(matches + _of_best(seen.cosines)) if seen else matches
 
 

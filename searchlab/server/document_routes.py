@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from fastapi import APIRouter, HTTPException, Query, Response
 
-from searchlab.analysis.snippets import Marked
+from searchlab.analysis.snippets import mark
 from searchlab.api import hits
 from searchlab.api.describing import describe
 from searchlab.api.querying import Request, interpret
@@ -98,5 +98,5 @@ def _best_passage(snapshot: Snapshot, asked: schemas.Viewing, text: str) -> dict
     if not matches.any():
         return None
     start, end = spans[matches.argmax()]
-    marked = Marked(snapshot.analyzer, focus, text[start:end]).whole()
+    marked = next(mark(snapshot.analyzer, focus, [text[start:end]])).whole()
     return {"start": start, "end": end, "text": marked.text, "highlights": marked.highlights}

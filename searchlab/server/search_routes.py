@@ -17,6 +17,7 @@ from searchlab.server.engine import Engine, Served
 from searchlab.server.guard import PICTURE_ROUTE
 from searchlab.server.replies import Reply, takes_file
 from searchlab.store.snapshot import Snapshot
+from searchlab.turns import TURNS
 
 router = APIRouter(tags=["search"])
 
@@ -94,4 +95,5 @@ def _listed(engine: Engine, asked: schemas.Listing, request: Request) -> Reply:
         hits = searching.search(snapshot, request, k, next(iter(specs), None), passages, explain)
         return [hit.as_json(with_highlights=asked.highlights) for hit in hits]
 
-    return Reply(engine.reader.read(find))
+    with TURNS.taken():
+        return Reply(engine.reader.read(find))

@@ -80,11 +80,13 @@ def all_labels(connection: sqlite3.Connection, annotator: Annotator) -> list[tup
     ).fetchall()
 
 
-def labels_of(connection: sqlite3.Connection, document: int) -> dict[str, str]:
+def labels_of(
+    connection: sqlite3.Connection, fields: dict[str, Annotator], document: int
+) -> dict[str, str]:
     query = "SELECT label FROM annotations WHERE fingerprint = ? AND document = ?"
     return {
         field: label
-        for field, annotator in annotators(connection).items()
+        for field, annotator in fields.items()
         for (label,) in connection.execute(query, (annotator.fingerprint, document))
         if label is not None
     }

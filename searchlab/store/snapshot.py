@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterable
 from contextlib import closing
+from functools import cache, cached_property, partial
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -18,6 +19,7 @@ from searchlab.ingest.pictures import PictureFile
 from searchlab.lexical.searcher import Searcher
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import Summary
+from searchlab.store.annotations import Annotator, annotators
 from searchlab.store.catalog import (
     DOCUMENT_COLUMNS,
     approximations,
@@ -30,6 +32,7 @@ from searchlab.store.catalog import (
 from searchlab.store.columns import Column, read_column
 from searchlab.store.location import embed_command
 from searchlab.store.pictures import picture_file, picture_numbers
+from searchlab.store.sources import find_file
 from searchlab.store.vector_sets import VectorSet, list_sets, list_shards
 
 if TYPE_CHECKING:
@@ -85,10 +88,15 @@ class Snapshot:
         self._embedded = commit.embedded
         self._columns = commit.columns
         self._lock = Lock()
+        self.file = cache(partial(find_file, connection))  # Most hits share theirs.
 
     @property
     def size(self) -> int:
         return len(self.summary.numbers)
+
+    @cached_property
+    def annotators(self) -> dict[str, Annotator]:
+        return annotators(self.connection)
 
     def documents(self, numbers: Longs) -> list[StoredDocument]:
         """Those that are live, in the order given."""

@@ -181,9 +181,12 @@ class VectorCollection:
         return cosines
 
     def _fetch(self, rows: Longs) -> Floats:
+        in_shard = self._shard_offsets.searchsorted(rows, "right") - 1
+        if len(shards := set(in_shard.tolist())) == 1:
+            only: int = shards.pop()
+            return self._shards[only].fetch(rows - self._shard_offsets[only])
         vectors = np.empty((len(rows), self._shards[0].width), np.float32)
-        in_shard = np.searchsorted(self._shard_offsets, rows, "right") - 1
-        for shard in np.unique(in_shard):
+        for shard in shards:
             here = in_shard == shard
             vectors[here] = self._shards[shard].fetch(rows[here] - self._shard_offsets[shard])
         return vectors
