@@ -53,30 +53,45 @@ class Analyzer:
 
     def analyze(self, texts: Sequence[str]) -> Tokens:
         """Kernels handle each word; Python sees each distinct word once."""
-        encoded = [
-            text.encode() if text.isascii() else compose(text).encode(errors="replace")
-            for text in texts
-        ]
-        text_offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1)
-        joined = np.frombuffer(b"\0".join([*encoded, b""]).lower(), np.uint8)
-        starts, ends = split_words(joined)
-        words, distinct = intern(joined, starts, ends)
-        folded = [word if word.isascii() else fold(word) for word in distinct.strings.decode()]
+        offsets, starts, ends, words, spellings = find_words(texts)
+        folded = [word if word.isascii() else fold(word) for word in spellings]
         term_of_word, dictionary = self._reduce(folded)
-        offsets = np.searchsorted(starts, text_offsets)
         return Tokens(dictionary, term_of_word[words], offsets, starts, ends, words, folded)
+
+    def term(self, word: str) -> str | None:
+        """Of one word that `find_words` found. A stop word has none."""
+        if not (folded := fold(word)) or folded in self.stop_words:
+            return None
+        return self._stems([folded])[0]
+
+    def _stems(self, words: list[str]) -> list[str]:
+        # A stemmer is not thread-safe, and with no cache it is cheap to make.
+        return (
+            words
+            if self.stemmer == NO_STEMMER
+            else Stemmer.Stemmer(self.stemmer, 0).stemWords(words)
+        )
 
     def _reduce(self, folded: list[str]) -> tuple[Ints, Dictionary]:
         dropped = {*self.stop_words, ""}
         kept = ~np.fromiter(map(dropped.__contains__, folded), bool, len(folded))
-        words_kept = list(compress(folded, kept.tolist()))
-        if self.stemmer != NO_STEMMER:
-            # A stemmer is not thread-safe, and with no cache it is cheap to make.
-            words_kept = Stemmer.Stemmer(self.stemmer, 0).stemWords(words_kept)
-        stems = Strings.of(words_kept)
+        stems = Strings.of(self._stems(list(compress(folded, kept.tolist()))))
         terms = np.full(len(folded), STOPPED, np.int32)
         terms[kept], dictionary = intern(stems.text, *stems.spans())
         return terms, dictionary
+
+
+def find_words(texts: Sequence[str]) -> tuple[Longs, Longs, Longs, Ints, list[str]]:
+    """The `offsets`, `starts`, `ends` and `words` of Tokens, and the spellings before folding."""
+    encoded = [
+        text.encode() if text.isascii() else compose(text).encode(errors="replace")
+        for text in texts
+    ]
+    text_offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1)
+    joined = np.frombuffer(b"\0".join([*encoded, b""]).lower(), np.uint8)
+    starts, ends = split_words(joined)
+    words, distinct = intern(joined, starts, ends)
+    return starts.searchsorted(text_offsets), starts, ends, words, distinct.strings.decode()
 
 
 def compose(text: str) -> str:

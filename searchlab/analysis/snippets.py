@@ -1,12 +1,13 @@
 """Choose the part of a text that best shows why it matched, and mark the query's words."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.analyzer import Analyzer, Tokens, compose
+from searchlab.analysis.analyzer import Analyzer, compose, find_words
 from searchlab.analysis.strings import ABSENT, Dictionary
 from searchlab.arrays import Doubles, Ints, Longs
 from searchlab.jit import kernel
@@ -15,7 +16,8 @@ _WORDS = 32
 _LEAD_IN = 5
 _NEAR = 6  # Terms within so many words of each other count a little more.
 _MAX_CHARACTERS = 400
-_TOGETHER = 10
+_TOGETHER = 10  # texts that are split in one call
+_REMEMBERED = 1 << 15  # words
 _ROUNDING = 1e-9
 
 Highlights = tuple[tuple[int, int], ...]
@@ -93,6 +95,8 @@ class Marked:
         return _heaviest_window(self.matches, self._weights, anchors, hint, latest)
 
     def _on_best_line(self, matched: Longs) -> int:
+        if b"\n" not in self._bytes[self._starts[matched[0]] : self._starts[matched[-1]]]:
+            return int(matched[0])
         lines: dict[int, dict[int, int]] = {}
         for word in matched.tolist():
             line = self._bytes.count(b"\n", self._starts[matched[0]], self._starts[word])
@@ -120,18 +124,12 @@ class Marked:
 
 
 def mark(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> Iterator[Marked]:
-    """Texts are analysed a few at a time, so that a word that they share is stemmed once."""
-    phrases = [_matches(focus, analyzer.analyze([phrase])) for phrase in focus.phrases]
+    phrases = [words.matches for words in _words_of(analyzer, focus, focus.phrases)]
     for first in range(0, len(texts), _TOGETHER):
         # As the analyzer composes them, so that its offsets apply.
         composed = [compose(text) for text in texts[first : first + _TOGETHER]]
-        tokens = analyzer.analyze(composed)
-        matches, begin = _matches(focus, tokens), 0
-        for text, bounds in zip(composed, pairwise(tokens.offsets.tolist()), strict=True):
-            own = slice(*bounds)
-            words = _Words(tokens.starts[own] - begin, tokens.ends[own] - begin, matches[own])
+        for text, words in zip(composed, _words_of(analyzer, focus, composed), strict=True):
             yield Marked(text, words, focus.weights, phrases)
-            begin += len(text.encode()) + 1
 
 
 def snippets(
@@ -150,11 +148,22 @@ def snippet(analyzer: Analyzer, focus: Focus, text: str, hint: int) -> Snippet:
     return next(snippets(analyzer, focus, [text], [hint]))
 
 
-def _matches(focus: Focus, tokens: Tokens) -> Ints:
-    # STOPPED is -1, so a stop word picks the appended entry.
-    terms = np.append(focus.terms.find(tokens.dictionary.strings), np.int32(ABSENT))
-    found: Ints = terms[tokens.terms]
-    return found
+def _words_of(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> Iterator[_Words]:
+    if not texts:
+        return
+    offsets, starts, ends, words, spellings = find_words(texts)
+    wanted: dict[str | None, int] = {term: n for n, term in enumerate(focus.terms.strings.decode())}
+    numbers = map(wanted.get, map(_remembering(analyzer), spellings), repeat(ABSENT))
+    matches, begin = np.fromiter(numbers, np.int32, len(spellings))[words], 0
+    for text, (first, end) in zip(texts, pairwise(offsets.tolist()), strict=True):
+        yield _Words(starts[first:end] - begin, ends[first:end] - begin, matches[first:end])
+        begin += len(text.encode()) + 1
+
+
+@lru_cache(maxsize=4)
+def _remembering(analyzer: Analyzer) -> Callable[[str], str | None]:
+    """Stemming the hits' common words again would take a fifth of a search's time."""
+    return lru_cache(maxsize=_REMEMBERED)(analyzer.term)
 
 
 def _phrase_starts(matches: Ints, phrases: list[Ints]) -> Longs:

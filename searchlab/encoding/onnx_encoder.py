@@ -10,6 +10,8 @@ import numpy as np
 from searchlab.arrays import Floats, Ints
 from searchlab.errors import SearchlabError
 
+_SLOWER_FUSED = ["SkipLayerNormFusion"]  # It takes thrice as long as a sum and a norm apart.
+
 
 def import_runtime(module: str) -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read at import.
@@ -23,7 +25,9 @@ class OnnxEncoder:
         options.intra_op_num_threads = 1  # Callers spread queries over threads.
         options.log_severity_level = 4
         try:
-            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(
+                path, options, ["CPUExecutionProvider"], disabled_optimizers=_SLOWER_FUSED
+            )
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise SearchlabError(
                 f"Cannot load {path}; delete its folder to have it made again."

@@ -87,7 +87,7 @@ class Splitter:
         own_tokens = self._plain_tokens(text.strip())
         if not len(own_tokens) or not self._is_mostly_known(own_tokens):
             return None, False
-        tokens = self._plain_tokens(prompt + text.strip())
+        tokens = self._plain_tokens(prompt + text.strip()) if prompt else own_tokens
         return self._frame(tokens[: self._room]), len(tokens) > self._room
 
     def query_spans(self, text: str) -> tuple[Longs, Ints]:

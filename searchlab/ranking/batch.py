@@ -67,7 +67,10 @@ class Batch:
         return Bags.of(self.tokens)
 
     def focus(self, row: int) -> Focus:
-        terms = self.snapshot.analyzer.analyze([self._words[row]]).dictionary
+        is_alone = len(self._words) == 1
+        terms = (
+            self.tokens if is_alone else self.snapshot.analyzer.analyze([self._words[row]])
+        ).dictionary
         return Focus(terms, self.snapshot.searcher.idf(terms.strings), [])
 
     def afresh(self) -> "Batch":

@@ -39,6 +39,8 @@ class Ranked(NamedTuple):
 
     def continued(self, rest: Ints, k: int) -> "Ranked":
         """Follow these hits with the other documents of `rest`, in its order and scored lower."""
+        if k <= self.documents.shape[1] and (self.documents[:, :k] != ABSENT).all():
+            return self.top(k)
         documents = first_occurrences(np.hstack([self.documents, rest]))
         return Ranked(documents, self._continued_scores(documents.shape[1])).top(k)
 
