@@ -17,7 +17,7 @@ class Turns:
         self._patience = patience
         self._lock = Lock()
         self._holder: int | None = None
-        self._since = 0.0
+        self._since = monotonic()
 
     @contextmanager
     def taken(self) -> Iterator[None]:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from searchlab.analysis.analyzer import LUCENE_STOP_WORDS, Analyzer
-from searchlab.analysis.snippets import Focus, snippet
+from searchlab.analysis.snippets import Focus, mark, snippet, snippets
 from searchlab.analysis.strings import ABSENT, Strings, intern
 
 analyze = Analyzer()
@@ -89,6 +89,26 @@ def test_a_snippet_with_no_match_starts_at_the_hint():
     plain, hinted = shown("other", text), shown("other", text, 600)
     assert plain.text.startswith("first")
     assert hinted.text.startswith("…second")
+
+
+def test_of_equal_windows_the_first_from_the_hint_wins_and_near_terms_win_over_far():
+    gap = " filler" * 50 + " "
+    text = gap.join(["red one fox", "red two fox", "red three fox"])
+    assert "one" in shown("red fox", text).text
+    assert "two" in shown("red fox", text, 100).text
+    assert "one" in shown("red fox", text, len(text) - 1).text
+    assert "near" in shown("red fox", f"red {'far ' * 10} fox{gap}red near fox").text
+
+
+@given(st.lists(st.text() | st.text("ab 语ไe\u0301\n"), max_size=13))
+def test_texts_are_marked_together_as_alone_and_by_the_indexs_terms(texts):
+    terms = analyze.analyze([" ".join(texts[:2])]).dictionary
+    focus, wanted = Focus(terms, np.ones(terms.strings.size), []), terms.strings.decode()
+    together = snippets(analyze, focus, texts, [0] * len(texts))
+    assert list(together) == [snippet(analyze, focus, text, 0) for text in texts]
+    for text, own in zip(texts, mark(analyze, focus, texts), strict=True):
+        found = [wanted[number] for number in own.matches if number != ABSENT]
+        assert found == [term for term in analyze(text) if term in wanted]
 
 
 def test_a_snippet_is_short_and_still_shows_the_match_after_a_long_word():

@@ -162,7 +162,7 @@ def _words_of(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> Iterato
 
 @lru_cache(maxsize=4)
 def _remembering(analyzer: Analyzer) -> Callable[[str], str | None]:
-    """Stemming the hits' common words again would take a fifth of a search's time."""
+    """Every search would otherwise stem the same common words of its hits."""
     return lru_cache(maxsize=_REMEMBERED)(analyzer.term)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from searchlab.arrays import Floats, Ints
 from searchlab.errors import SearchlabError
 
-_SLOWER_FUSED = ["SkipLayerNormFusion"]  # It takes thrice as long as a sum and a norm apart.
+_SLOWER_FUSED = ["SkipLayerNormFusion"]  # A sum and a norm are faster apart.
 
 
 def import_runtime(module: str) -> Any:
