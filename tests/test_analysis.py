@@ -1,4 +1,5 @@
 import re
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -109,6 +110,19 @@ def test_texts_are_marked_together_as_alone_and_by_the_indexs_terms(texts):
     for text, own in zip(texts, mark(analyze, focus, texts), strict=True):
         found = [wanted[number] for number in own.matches if number != ABSENT]
         assert found == [term for term in analyze(text) if term in wanted]
+
+
+def test_snippets_keep_no_long_word_and_split_long_texts_apart():
+    texts = [f"needle w{number}{'x' * 200_000}" for number in range(20)]
+    terms = analyze.analyze(["needle"]).dictionary
+    shown("needle", texts[0])
+    tracemalloc.start()
+    found = snippets(analyze, Focus(terms, np.ones(1), []), texts, [0] * 20)
+    assert list(map(marked, found)) == [["needle"]] * 20
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 200_000
+    assert peak < 10_000_000
 
 
 def test_a_snippet_is_short_and_still_shows_the_match_after_a_long_word():

@@ -348,3 +348,19 @@ def test_perplexity_reads_stdin_and_counts_chinese_by_the_character():
     piped = CliRunner().invoke(cli, ["predict", "./gpt", "--score", "--format=json"], COUNTING)
     assert json.loads(piped.stdout)["metrics"] == Predictor("gpt").score("a.txt")
     assert count_words("我用 BERT搜索\n\na b") == 6 + 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows", "size", "width", "splitting"),
+    [
+        ("classifier", opinions, None, 300, "WordLevel"),
+        ("classifier", opinions, "tiny", 128, "WordLevel"),
+        ("tagger", slots, None, 128, "WordPiece"),
+    ],
+)
+def test_the_table_of_a_model_from_nothing(kind, rows, size, width, splitting):
+    learn(kind, rows(), steps=1, size=size)
+    tokenizer = json.loads(Path("model/tokenizer.json").read_text())["model"]
+    shapes = [own.shape for own in load_file("model/model.safetensors").values()]
+    assert tokenizer["type"] == splitting
+    assert (len(tokenizer["vocab"]), width) in shapes

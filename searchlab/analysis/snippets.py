@@ -1,8 +1,8 @@
 """Choose the part of a text that best shows why it matched, and mark the query's words."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise, repeat
+from itertools import accumulate, groupby, pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +16,8 @@ _WORDS = 32
 _LEAD_IN = 5
 _NEAR = 6  # Terms within so many words of each other count a little more.
 _MAX_CHARACTERS = 400
-_TOGETHER = 10  # texts that are split in one call
-_REMEMBERED = 1 << 15  # words
+_TOGETHER = 50_000  # characters that are split in one call, and one text more
+_REMEMBERED, _LONGEST_REMEMBERED = 1 << 15, 30
 _ROUNDING = 1e-9
 
 Highlights = tuple[tuple[int, int], ...]
@@ -125,9 +125,9 @@ class Marked:
 
 def mark(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> Iterator[Marked]:
     phrases = [words.matches for words in _words_of(analyzer, focus, focus.phrases)]
-    for first in range(0, len(texts), _TOGETHER):
-        # As the analyzer composes them, so that its offsets apply.
-        composed = [compose(text) for text in texts[first : first + _TOGETHER]]
+    ends = accumulate(map(len, texts))
+    for _, group in groupby(texts, lambda _: next(ends) // _TOGETHER):
+        composed = list(map(compose, group))  # As the analyzer does, so that its offsets apply.
         for text, words in zip(composed, _words_of(analyzer, focus, composed), strict=True):
             yield Marked(text, words, focus.weights, phrases)
 
@@ -153,7 +153,7 @@ def _words_of(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> Iterato
         return
     offsets, starts, ends, words, spellings = find_words(texts)
     wanted: dict[str | None, int] = {term: n for n, term in enumerate(focus.terms.strings.decode())}
-    numbers = map(wanted.get, map(_remembering(analyzer), spellings), repeat(ABSENT))
+    numbers = map(wanted.get, map(_Terms(analyzer).__getitem__, spellings), repeat(ABSENT))
     matches, begin = np.fromiter(numbers, np.int32, len(spellings))[words], 0
     for text, (first, end) in zip(texts, pairwise(offsets.tolist()), strict=True):
         yield _Words(starts[first:end] - begin, ends[first:end] - begin, matches[first:end])
@@ -161,9 +161,19 @@ def _words_of(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> Iterato
 
 
 @lru_cache(maxsize=4)
-def _remembering(analyzer: Analyzer) -> Callable[[str], str | None]:
-    """Every search would otherwise stem the same common words of its hits."""
-    return lru_cache(maxsize=_REMEMBERED)(analyzer.term)
+class _Terms(dict[str, str | None]):
+    """Each word's term. Every search would otherwise stem the same common words of its hits."""
+
+    def __init__(self, analyzer: Analyzer) -> None:
+        self._analyzer = analyzer
+
+    def __missing__(self, word: str) -> str | None:
+        term = self._analyzer.term(word)
+        if len(self) >= _REMEMBERED:
+            self.clear()
+        if len(word) <= _LONGEST_REMEMBERED:
+            self[word] = term
+        return term
 
 
 def _phrase_starts(matches: Ints, phrases: list[Ints]) -> Longs:

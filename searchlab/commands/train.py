@@ -19,7 +19,11 @@ _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from malloc.h
 @click.argument("data", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="DIR", required=True, help="The model's folder.")
 @click.option("--arch", metavar="A", help="One of those beside KIND, above.")
-@click.option("--size", type=click.Choice(["tiny", "small", "base"]), help="Default: tiny.")
+@click.option(
+    "--size",
+    type=click.Choice(["tiny", "small", "base"]),
+    help="Default: tiny; a classifier's table, base.",
+)
 @click.option("--from", "start_from", metavar="M", help="Go on from this model.")
 @options.budget_options
 @click.option("--dev", metavar="FILE", help="Validate on this. Default: on a part of the data.")

@@ -1,6 +1,7 @@
 """Listen on an address, and serve until interrupted."""
 
 import gc
+import signal
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -36,6 +37,8 @@ def serve(
         ready(f"http://{f'[{host}]' if ':' in host else host}:{port}/")
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
+        # A request may still be at work on its thread. Another Ctrl-C ends that with no traceback.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def _listen(host: str, port: int) -> socket.socket:

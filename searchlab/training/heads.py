@@ -151,7 +151,8 @@ def _word_table(
         table.tokens.weight.data = words.weight.data
         tokenizer = parent.tokenizer
     else:
-        width = {} if session.job.size else {"width": _NEW_TABLE_WIDTH}
+        is_wide = session.job.kind == "classifier" and not session.job.size
+        width = {"width": _NEW_TABLE_WIDTH} if is_wide else {}
         shape = choose_shape("static", session.job, **width)
         own, tokenizer = new_network(session, shape, options, texts)
         assert isinstance(own, WordTable)
