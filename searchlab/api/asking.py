@@ -17,8 +17,8 @@ from searchlab.tasks.answerer import Answerer
 from searchlab.tasks.opening import open_task
 
 MAX_PASSAGES = 100
-# For a model that was never taught to abstain. docs/suite.md says how it was chosen.
-_LEAST_SCORE = 10.0
+# For models that were never taught to abstain. Each has its own scale; see docs/suite.md.
+_LEAST_SCORES = {DEFAULT_ANSWERER: 18.0}
 _MARGIN = 300  # characters
 _SENTENCE_END = re.compile(r"[.!?]\s+|[。！？]\s*|\n\s*\n")
 
@@ -53,14 +53,15 @@ def ask(snapshot: Snapshot, question: Question, k: int, spec: str | None) -> Ans
     _, batch, focus, ordinals, scores = rank(snapshot, request, k, spec)
     if k > MAX_PASSAGES or math.isnan(min_score or 0):
         raise UsageError(f"ask reads at most {MAX_PASSAGES} passages, and --min-score is a number.")
-    answerer = open_task(question.model or DEFAULT_ANSWERER, Answerer, question.device)
+    model = question.model or DEFAULT_ANSWERER
+    answerer = open_task(model, Answerer, question.device)
     passages = [_widened(own) for own in best_passages(batch, focus, ordinals, scores, k)]
     texts = [own.document.text[own.start : own.end] for own in passages]
     # A passage may say "it" for what only the title names.
     titles = [own.document.title and f"{own.document.title}:" for own in passages]
     spans = answerer.best_spans([(batch.texts[0], *own) for own in zip(texts, titles, strict=True)])
     if min_score is None:
-        min_score = _LEAST_SCORE if answerer.threshold is None else answerer.threshold
+        min_score = _LEAST_SCORES.get(model, 0) if answerer.threshold is None else answerer.threshold
     candidates = [(own, place) for place, own in enumerate(spans) if own and own.score >= min_score]
     if not candidates:
         return None
