@@ -28,7 +28,7 @@ from searchlab.tasks.language_model import count_words
 from searchlab.tasks.opening import TASKS
 from searchlab.training import trainer
 from searchlab.training.job import Job
-from searchlab.training.kinds.ulmfit import _paces
+from searchlab.training.kinds.ulmfit import Options, _paces
 from searchlab.training.running import choose_options
 
 SMALL = {"width": 16, "hidden": 12, "dropout": 0.1, "rate": 0.02}
@@ -226,13 +226,27 @@ def test_ulmfit_tunes_a_language_model_and_then_unfreezes_it_from_the_top(reload
 
 def test_ulmfits_rates_fall_by_the_layer_and_form_a_slanted_triangle():
     names = ["head.output.bias", *(f"encoder.{own}.w" for own in ("lstms.1", "lstms.0", "tokens"))]
-    assert [_paces(2, 2, 3)(f"model.{name}") for name in names] == [1, 1 / 2, 1 / 4, 1 / 8]
-    assert [_paces(2, 2, 1)(f"model.{name}") for name in names] == [1, 1 / 2, 0, 0]
+    options = Options(discount=2, word_pace=3)
+    assert [_paces(2, options, 3)(f"model.{name}") for name in names] == [1, 1 / 2, 1 / 4, 3]
+    assert [_paces(2, options, 1)(f"model.{name}") for name in names] == [1, 1 / 2, 0, 0]
     settings = SMALL_AWD | {"language": 0, "gradual": False, "rate": 0.032}
     learn("ulmfit", opinions(), settings=settings, steps=120)
     rates = [line["rate"] for line in read_jsonl("model/loss.jsonl") if "rate" in line]
     assert np.argmax(rates) == 3
     assert (max(rates), rates[-1]) == pytest.approx((0.031, 0.001), abs=5e-4)
+
+
+@pytest.mark.parametrize(("aside", "kept"), [(20, lambda losses: losses[-1]), (200, min)])
+def test_ulmfit_lets_only_enough_examples_choose_its_weights(aside, kept):
+    wrong = {row["label"] for row in opinions()}
+    rows = [row | {"label": min(wrong - {row["label"]})} for row in opinions(aside, seed=1)]
+    settings = SMALL_AWD | {"language": 0, "gradual": False, "rate": 0.03, "validations": 3}
+    _, report = learn(
+        "ulmfit", opinions(), settings=settings, steps=60, dev=write_jsonl("d.jsonl", rows)
+    )
+    losses = [line["validation"] for line in read_jsonl("model/loss.jsonl") if "validation" in line]
+    assert losses[-1] > report.before
+    assert report.after == kept([report.before, *losses])
 
 
 def test_small_data_stops_at_its_epochs_and_not_at_the_minutes():

@@ -61,7 +61,9 @@ def ask(snapshot: Snapshot, question: Question, k: int, spec: str | None) -> Ans
     titles = [own.document.title and f"{own.document.title}:" for own in passages]
     spans = answerer.best_spans([(batch.texts[0], *own) for own in zip(texts, titles, strict=True)])
     if min_score is None:
-        min_score = _LEAST_SCORES.get(model, 0) if answerer.threshold is None else answerer.threshold
+        min_score = (
+            _LEAST_SCORES.get(model, 0) if answerer.threshold is None else answerer.threshold
+        )
     candidates = [(own, place) for place, own in enumerate(spans) if own and own.score >= min_score]
     if not candidates:
         return None

@@ -23,6 +23,7 @@ class Stage:
     end: Callable[[], None] = lambda: None
     most_steps: int | None = None  # Under a budget of minutes, it ends at these if they come first.
     measure: str = ""  # what `validate` gives, if stages in a row share it
+    keeps_last: bool = False  # and not the best weights, if too few examples validate to choose
 
 
 @dataclass(frozen=True)

@@ -258,7 +258,7 @@ class Trainer:
         loss = self._validate(stage, everything)
         self._check_finite(stage, loss)
         self._record(stage, validation=loss)
-        if loss < self._at.best:
+        if loss < self._at.best or stage.keeps_last:
             self._at.best, self._best = loss, resuming.copy_of(everything)
 
     def _check_finite(self, stage: Stage, loss: float) -> None:

@@ -29,6 +29,8 @@ from searchlab.training.stage import Stage
 from searchlab.training.streams import stream_stage
 
 _HEAD_WIDTH = 50
+_ENOUGH_TO_CHOOSE = 200  # On fewer examples, the weights that validate best are only lucky.
+_EARLY_SHARE = 0.05  # A head that has learnt the labels by heart passes no gradient down.
 _OWN = len(tokenizing.SPECIAL)
 
 
@@ -39,9 +41,9 @@ class Options(InEpochs):
     warmup: float = setting(0.1, most=1)
     floor: float = setting(1 / 32, most=1)
     batch_tokens: int = setting(1024, least=16)
-    discount: float = setting(
-        2.6, least=1
-    )  # Each layer's rate is that of the one above, over this.
+    discount: float = setting(2.6, least=1)  # Each LSTM's rate is that above it, over this.
+    # The word vectors' multiple of the rate. Tied to the output, they are far larger than the rest.
+    word_pace: float = setting(4.0)
     gradual: bool = True  # False unfreezes every layer at once.
     language: float = setting(0.7, most=0.99)  # the language model's share of the budget
     language_epochs: float = setting(10.0)
@@ -69,26 +71,31 @@ def plan(session: Session, options: Options) -> Plan:
     if options.language:
         stage = _language_stage(session, options, checkpoint, task.module.encoder, data)
         stages.append(replace(stage, share=options.language))
-    whole = replace(classifier.stage(session, options, task, data), share=1 - options.language)
+    whole = replace(
+        classifier.stage(session, options, task, data),
+        share=1 - options.language,
+        keeps_last=len(data.aside) < _ENOUGH_TO_CHOOSE,
+    )
     layers = checkpoint.network.layers
     # The head, then the top LSTM too, and so on down to the word vectors.
     depths = range(layers + 2) if options.gradual else [layers + 1]
+    early = min(_EARLY_SHARE, 1 / len(depths))
     for depth in depths:
-        share = 1 / (len(depths) + 1) * (1 + (depth > layers))
+        share = 1 - early * (len(depths) - 1) if depth > layers else early
         name = f"unfreezing {depth} of {layers + 1}"
-        stages.append(heads.part_of(whole, name, share, _paces(layers, options.discount, depth)))
+        stages.append(heads.part_of(whole, name, share, _paces(layers, options, depth)))
     return Plan(task.module, stages, task.save)
 
 
-def _paces(layers: int, discount: float, deepest: int) -> Callable[[str], float]:
+def _paces(layers: int, options: Options, deepest: int) -> Callable[[str], float]:
     """Discriminative rates: the lower a layer, the more general what it knows, and the slower."""
 
     def pace(name: str) -> float:
         part, _, rest = name.partition("encoder.")[2].partition(".")
-        depth = {"": 0, "tokens": layers + 1}.get(part) or 0
-        if part == "lstms":
-            depth = layers - int(rest.partition(".")[0])
-        return discount**-depth * (depth <= deepest)
+        if part == "tokens":
+            return options.word_pace * (deepest > layers)
+        depth = layers - int(rest.partition(".")[0]) if part == "lstms" else 0
+        return options.discount**-depth * (depth <= deepest)
 
     return pace
 
