@@ -26,6 +26,9 @@ SEARCHLAB = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
 CHANGED, PAUSE = 5, 2.0  # documents in each update, and the seconds after it
 SAMPLES = 6
 
+# A request, and how many hits the library finds for it. A quoted phrase may rightly find none.
+Search = tuple[str, int]
+
 
 def keep_updating(folder: Path, texts: list[str], updates, stop) -> None:
     """Each update replaces the last one's documents with new text, and embeds them."""
@@ -40,15 +43,18 @@ def keep_updating(folder: Path, texts: list[str], updates, stop) -> None:
         stop.wait(PAUSE)
 
 
-def keep_searching(address: str, paths: list[str], seed: int, end: float) -> list[float]:
+def keep_searching(address: str, paths: list[Search], seed: int, end: float) -> list[float]:
     """Each search's seconds, or NaN for one that failed."""
     connection, choose, times = HTTPConnection(address), random.Random(seed), []
     while (start := time.perf_counter()) < end:
-        connection.request("GET", choose.choice(paths))
+        path, hits = choose.choice(paths)
+        connection.request("GET", path)
         reply = connection.getresponse()
         found = json.loads(reply.read())
-        is_good = reply.status == 200 and found and all(hit["id"] for hit in found)
+        is_good = reply.status == 200 and len(found) >= hits and all(hit["id"] for hit in found)
         times.append(time.perf_counter() - start if is_good else np.nan)
+        if not is_good:
+            print(reply.status, found, file=sys.stderr)
     return times
 
 
@@ -57,7 +63,7 @@ def megabytes(process: int) -> int:
     return round(pages * 4096 / 1e6)
 
 
-def load(address: str, server: int, paths: list[str], clients: int, seconds: float) -> str:
+def load(address: str, server: int, paths: list[Search], clients: int, seconds: float) -> str:
     end, memory = time.perf_counter() + seconds, []
     with ThreadPoolExecutor(clients) as pool:
         jobs = [pool.submit(keep_searching, address, paths, own, end) for own in range(clients)]
@@ -78,13 +84,19 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=60)
     arguments = parser.parse_args()
     queries = list(read_queries(arguments.folder / "queries.jsonl", None, ()).values())
-    paths = ["/api/search?" + urlencode({"q": query, "ranker": "rerank"}) for query in queries]
     with tempfile.TemporaryDirectory() as work:
         index = searchlab.Index(Path(work, "index"))
         if arguments.index:
             shutil.copytree(arguments.index, index.path)
         index.update(arguments.folder / "corpus.jsonl")
         index.embed("minilm")
+        paths = [
+            (
+                "/api/search?" + urlencode({"q": query, "ranker": "rerank"}),
+                len(index.search(query, ranker="rerank")),
+            )
+            for query in queries
+        ]
         command = [*SEARCHLAB, "serve", str(index.path), "--port", "0", "--format", "json"]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
             try:
