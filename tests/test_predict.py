@@ -290,6 +290,46 @@ def test_conlls_columns_are_tagged_sentences():
         read("tagger", saved("a plain sentence\nand one of other length\n", "a.txt"))
 
 
+@pytest.mark.parametrize("name", ["a.tsv", "a.txt", "a.conll"])
+@pytest.mark.parametrize("header", ["", "word\tpos\tner_tag\n"])
+def test_conll_is_known_by_its_layout_and_its_columns_by_their_numbers(name, header):
+    file = saved(header + "to\tIN\tO\nRome\tNNP\tB-x\n\nno\tDT\tO\n", name)
+    expected = [Example(("to", "Rome"), ("O", "B-x")), Example(("no",), ("O",))]
+    assert read("tagger", file) == read("tagger", file, labelled=False) == expected
+    assert read("tagger", file, True, ("1",), "2")[0] == Example(("to", "Rome"), ("IN", "NNP"))
+
+
+def test_words_to_tag_are_lines_unless_the_file_is_named_conll():
+    def words(content, name):
+        return [own.texts for own in read("tagger", saved(content, name), labelled=False)]
+
+    assert words("to\nRome\n\nno\n", "a.conll") == [("to", "Rome"), ("no",)]
+    assert words("to Rome\nin May\n\nat home\n", "a.txt")[1:] == [("in", "May"), ("at", "home")]
+    table = "tokens\ttags\nto Rome\tO B-x\n\nto Oslo\tO B-x\n"
+    assert words(table, "a.tsv") == [("to", "Rome"), ("to", "Oslo")]
+
+
+@pytest.mark.parametrize("first", ["ein hund im park", "狗在公园里", "2 hunde"])
+def test_a_column_of_prose_is_not_taken_for_ids(first):
+    file = saved(f"{first}\ta dog in the park\n", "a.tsv")
+    with pytest.raises(SearchlabError, match="by its column's number"):
+        read("translator", file, labelled=False)
+    assert read("translator", file, False, ("1",)) == [Example((first,))]
+    assert read("translator", saved("q7\tein hund\n", "b.tsv"), False) == [Example(("ein hund",))]
+
+
+def test_a_blank_text_is_no_file_and_its_label_is_doubted(models, command):
+    assert "1 blank text means nothing" in command("predict", models[0], "").stderr
+
+
+def test_two_texts_or_half_a_beam_are_refused(models):
+    with pytest.raises(SearchlabError, match=r"takes one text\.?$"):
+        Predictor(models[0]).predict([("a", "b")])
+    for beam in (2.5, "4"):
+        with pytest.raises(UsageError, match="a whole number"):
+            Predictor(models[1]).predict(["eins"], beam=beam)
+
+
 def test_an_answer_with_no_offset_is_a_whole_word():
     rows = [{"question": "q", "context": "money for one", "answer": "one"}]
     assert read("qa", write_jsonl("a.jsonl", rows))[0].start == 10

@@ -1,12 +1,13 @@
 """The suite in the service of search: `ask`, `annotate` and `likelihood`."""
 
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 import torch
 from suite_data import learn, opinions
-from support import build, ids, records, saved, write_jsonl
+from support import SAMPLE, build, ids, records, saved, write_jsonl
 
 import searchlab
 from searchlab import Predictor, SearchlabError, UsageError
@@ -59,13 +60,14 @@ def test_labels_outlive_updates_and_a_changed_document_is_labelled_again(models,
     assert sorted(ids(index.search("team", where="mood = 'bad'"))) == ["a", "c"]
 
 
-def test_a_sources_own_field_is_never_overwritten(models):
+@pytest.mark.parametrize("key", ["mood", "Mood"])
+def test_a_sources_own_field_is_never_overwritten(models, key):
     index = build(TEXTS)
     index.annotate(models[0], field="mood")
-    index.update([{"id": "e", "text": "the good team", "mood": "own", "Topic": "x"}])
+    index.update([{"id": "e", "text": "the good team", key: "own", "Topic": "x"}])
     index.annotate(field="mood")
     assert ids(index.search("team", where="mood = 'own'")) == ["e"]
-    assert index.document("e").metadata["mood"] == "own"
+    assert index.document("e").metadata == {key: "own", "Topic": "x"}
     for field in ("topic", "title"):
         with pytest.raises(SearchlabError, match="their own field"):
             index.annotate(models[0], field=field)
@@ -136,6 +138,13 @@ def test_ask_marks_the_answer_in_its_file_or_says_that_there_is_none(hub, comman
         assert command("ask", "notes", question).stdout == "No answer was found.\n"
     filtered = as_json("ask", "notes", "Who keeps the office key?", "--where", "id like '%food%'")
     assert filtered["answer"] is None
+
+
+def test_the_example_in_asks_help_has_an_answer(hub, command):
+    hub(DEFAULT_ANSWERER, for_task=True)
+    command("index", "sample", SAMPLE / "corpus.jsonl")
+    example = shlex.split(command("ask", "--help").stdout.split("Example:")[1].splitlines()[1])
+    assert "reception" in command(*example[1:]).stdout.splitlines()[0].lower()
 
 
 def test_ask_reads_the_title_with_the_passage(hub):

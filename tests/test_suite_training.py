@@ -16,7 +16,7 @@ from suite_data import (
     slots,
     translations,
 )
-from support import read_jsonl, saved, train_small, write_jsonl
+from support import build, read_jsonl, saved, train_small, write_jsonl
 
 import searchlab
 from searchlab import Predictor, SearchlabError, UsageError
@@ -313,11 +313,15 @@ def test_a_model_of_a_newer_format_is_refused():
         Predictor("model")
 
 
-def test_other_heads_and_embed_words_take_an_awd_lstm():
+def test_other_heads_and_embed_take_an_awd_lstm():
     searchlab.train("ulmfit", saved(COUNTING, "a.txt"), output="lm", steps=0, settings=SMALL_AWD)
     model, _ = learn("tagger", slots(20), start_from="lm", steps=2)
     assert len(model.predict(["to homezq"])[0]["tags"]) == 2
     assert searchlab.Model("./lm").embed_words(["two"], layers=[0, 1]).shape == (1, 16)
+    index = build({"a": "one two", "b": "six seven five"})
+    index.embed("./lm")
+    [hit] = index.search("six seven five", k=1, ranker="dense")
+    assert (hit.id, hit.score) == ("b", pytest.approx(1, abs=1e-3))
 
 
 def test_a_word_table_alone_gets_a_tables_defaults_and_berts_head_refuses_sizes(tiny):
@@ -331,11 +335,21 @@ def test_a_word_table_alone_gets_a_tables_defaults_and_berts_head_refuses_sizes(
         options(hidden="8")
 
 
-def test_a_classifier_that_is_trained_further_keeps_its_head():
-    first, _ = learn("classifier", opinions(), "first", SMALL, arch="cnn", steps=5)
-    second, _ = learn("classifier", opinions(), start_from="first", steps=0)
-    [one], [other] = (own.predict(["a good day"]) for own in (first, second))
-    assert one == other
+@pytest.mark.parametrize(
+    ("kind", "asked"),
+    [("classifier", {"settings": SMALL, "arch": "cnn"}), ("ulmfit", {"settings": SMALL_AWD})],
+)
+def test_a_model_that_is_trained_further_keeps_its_head_until_a_label_is_new(kind, asked, caplog):
+    def rows(label):
+        return opinions() + [{"text": "the day", "label": label}] * 5
+
+    first, _ = learn(kind, rows("dull"), "first", steps=5, **asked)
+    second, _ = learn(kind, opinions(), "second", start_from="first", steps=0)
+    assert first.predict(["a good day"]) == second.predict(["a good day"])
+    assert "afresh" not in caplog.text
+    third, _ = learn(kind, rows("calm"), start_from="first", steps=0)
+    assert third._task.labels == ["bad", "calm", "good"]
+    assert "'calm' is new to the model" in caplog.text
 
 
 def test_blank_texts_and_lone_labels_are_reported(caplog):

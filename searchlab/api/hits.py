@@ -10,6 +10,7 @@ from searchlab.analysis.snippets import Focus, Highlights, Snippet, mark, snippe
 from searchlab.api.passages import best_passages
 from searchlab.arrays import Ints
 from searchlab.errors import UnreadableError, UsageError
+from searchlab.ingest.fields import find_field
 from searchlab.ingest.file_state import inspect
 from searchlab.ingest.pictures import PICTURE, as_thumbnail
 from searchlab.ranking.batch import Batch
@@ -121,4 +122,9 @@ def make_hit(
 def _metadata(snapshot: Snapshot, stored: StoredDocument) -> dict[str, Any]:
     own: dict[str, Any] = json.loads(stored.metadata)
     labels = labels_of(snapshot.connection, snapshot.annotators, stored.number)
-    return own | {field: label for field, label in labels.items() if own.get(field) is None}
+    filled = [key for key, value in own.items() if value is not None]
+    return own | {
+        find_field(own, [field]) or field: label
+        for field, label in labels.items()
+        if not find_field(filled, [field])
+    }

@@ -35,7 +35,7 @@ def ask(
 
     \b
     Example:
-      searchlab ask sample "Who keeps lost property?"
+      searchlab ask sample "Where is lost property kept?"
     """
     specs = options.specs_of(rankers, rerank)
     if len(specs) > 1:

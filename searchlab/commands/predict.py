@@ -72,7 +72,7 @@ def predict(
 
     if given is not None and not score and not _is_file(given):
         texts = (given,)
-    inputs = [texts if len(texts) > 1 else texts[0]] if texts else given or "-"
+    inputs = [texts if len(texts) > 1 else texts[0]] if texts else "-" if given is None else given
     predictor = Predictor(model, device)
     if score:
         metrics = predictor.score(inputs, **asked)
@@ -94,7 +94,7 @@ def predict(
 def _is_file(given: str) -> bool:
     """A misspelt name of a file must be an error, and not a text to classify."""
     # Unlike Path.exists, this is not upset by a text that is too long for a name.
-    if given == "-" or os.access(expand_home(given), os.F_OK):
+    if given == "-" or (given and os.access(expand_home(given), os.F_OK)):
         return True
     if _FILE_NAME.fullmatch(given):
         raise SearchlabError(f"Cannot read {given}: there is no such file. A text follows --text.")

@@ -12,7 +12,7 @@ from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.onnx_encoder import OnnxEncoder
 from searchlab.encoding.opening import AnyModel, encoder_for, splitter_for
 from searchlab.files import cached_folder
-from searchlab.models.settings import ElmoSettings
+from searchlab.models.settings import AwdLstmSettings, ElmoSettings
 from searchlab.turns import TURNS
 
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _GRAPH = "query.onnx"
+# torch cannot export an LSTM with projections, and fixes the length of one without.
+_UNEXPORTED = ElmoSettings, AwdLstmSettings
 
 
 class QueryEncoder:
@@ -53,8 +55,7 @@ def _load(model: AnyModel, fingerprint: str) -> "OnnxEncoder | TorchEncoder | Fo
 
 def ensure_exported(checkpoint: AnyModel, fingerprint: str) -> Path | None:
     """The model's ONNX graph in the cache. Only making it needs torch."""
-    # torch cannot export an LSTM with projections.
-    if not isinstance(checkpoint, Checkpoint) or isinstance(checkpoint.network, ElmoSettings):
+    if not isinstance(checkpoint, Checkpoint) or isinstance(checkpoint.network, _UNEXPORTED):
         return None
 
     def make(folder: Path) -> None:

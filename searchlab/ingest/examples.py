@@ -20,7 +20,7 @@ from searchlab.ingest.fields import (
 from searchlab.ingest.formats import RECORD_READERS, choose_format
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.options import ReaderOptions
-from searchlab.ingest.records.conll import read_conll
+from searchlab.ingest.records.conll import is_conll, read_conll
 from searchlab.ingest.records.delimited import find_layout
 from searchlab.ingest.records.tables import HEADER_WITHIN
 
@@ -66,7 +66,7 @@ class ExampleReader:
         usual = [own for own in form.sources if len(own) in counts]
         self._ways = ways[:1] if named.sources else [*ways, *usual]
         self._targets = (named.target,) if named.target else (learned.target, *form.target)
-        self._targets = tuple(filter(None, self._targets))
+        self._targets = tuple(dict.fromkeys(filter(None, self._targets)))
         self._counts = counts
         self._warnings = 0
         self.found = Fields()  # in the first labelled record
@@ -134,7 +134,8 @@ class ExampleReader:
         if isinstance(value, Mapping):
             return value
         is_several = isinstance(value, tuple) or (isinstance(value, list) and 2 in self._counts)
-        values: Sequence[Any] = value if is_several and self._counts != {1} else [value]
+        is_words = self._form is FORMS["tagger"]
+        values: Sequence[Any] = value if is_several and not is_words else [value]
         for way in self._ways:
             if len(way) == len(values):
                 return {names[0]: own for names, own in zip(way, values, strict=True)}
@@ -142,7 +143,8 @@ class ExampleReader:
             names[0] for names in [*self._ways[0 if self._counts == {2} else -1], ("",)][:2]
         )
         takes = f"a {first} and a {second}" if second else "one text"
-        return BadRecordError(f"this model takes {takes}; in a line, a tab comes between two")
+        hint = "; in a line, a tab comes between two" * bool(second)
+        return BadRecordError(f"this model takes {takes}{hint}")
 
     def _wanted(self) -> Wanted:
         fields = [
@@ -157,6 +159,8 @@ class ExampleReader:
         name = choose_format(file, self._options.read_as)
         if name not in ("text", "tsv") or self._options.read_as:
             return name
+        if self._form is FORMS["tagger"] and is_conll(file):
+            return "conll"
         separator, header = find_layout(file, self._wanted())
         lines = [line for line in file.head.split("\n")[:HEADER_WITHIN] if line.strip()]
         is_even = all(separator in line for line in lines[:-1] or lines)
@@ -178,12 +182,12 @@ class ExampleReader:
         name = self.format_of(file, needs_targets)
         if name in RECORD_READERS:
             return RECORD_READERS[name](file, self._wanted(), self._options)
+        if name == "conll" or (name == "text" and needs_targets and self._form is FORMS["tagger"]):
+            return read_conll(file, needs_targets)
         if name != "text":
             raise NotExamplesError(
                 f"{file.name} is one document, and examples are records or lines; see --as."
             )
-        if needs_targets and self._form is FORMS["tagger"]:
-            return read_conll(file)
         return (
             (number, self._as_record(self._cells(line.strip("\n"))))
             for number, line in file.filled_lines()

@@ -58,8 +58,11 @@ def _rows(connection: sqlite3.Connection, name: str) -> tuple[Iterable[Any], lis
         labels = annotations.all_labels(connection, annotators[field])
         merged = {number: (number, "text", label) for number, label in labels}
         # A source that has since brought a field of this name knows better than a model.
-        own_rows = connection.execute(f"{query} AND field.type != 'null'", (field,))
-        return (merged | {row[0]: row for row in own_rows}).values(), []
+        for key in source_fields(connection):
+            if find_field([key], [field]):
+                own_rows = connection.execute(f"{query} AND field.type != 'null'", (key,))
+                merged |= {row[0]: row for row in own_rows}
+        return merged.values(), []
     if name not in _OWN_COLUMNS and (rows := connection.execute(query, (name,)).fetchall()):
         return rows, []
     if own := find_field(_OWN_COLUMNS, [name]):

@@ -1,5 +1,6 @@
 """One label for a text, or for a pair."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,9 @@ from searchlab.tasks.decoding_options import Decoding
 from searchlab.tasks.headed import HeadedTask
 from searchlab.tasks.measures import macro_f1
 from searchlab.tasks.task import Metrics, Prediction, warn_of_cut
+from searchlab.wording import plural
+
+log = logging.getLogger(__name__)
 
 
 class Classifier(HeadedTask):
@@ -25,6 +29,8 @@ class Classifier(HeadedTask):
     def predict(self, examples: Sequence[Example], decoding: Decoding) -> list[Prediction]:
         chances, cut = self.chances([example.texts for example in examples])
         warn_of_cut(cut, self.framer.max_tokens)
+        if blank := sum(not any(example.texts) for example in examples):
+            log.warning("The label of %s means nothing.", plural(blank, "blank text"))
         return [{"label": self.labels[own.argmax()], "score": float(own.max())} for own in chances]
 
     def score(self, examples: Sequence[Example], decoding: Decoding) -> Metrics:

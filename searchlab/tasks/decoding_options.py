@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Integral, Real
 
 import numpy as np
 import torch
@@ -27,18 +28,23 @@ class Decoding:
 
     def __post_init__(self) -> None:
         rules = {
-            "beam": (1, MAX_BEAM),
-            "length_penalty": (0, 10),
-            "top_k": (1, math.inf),
-            "temperature": (1e-6, 1000),
-            "max_tokens": (1, math.inf),
-            "seed": (0, math.inf),
+            "beam": (Integral, 1, MAX_BEAM),
+            "length_penalty": (Real, 0, 10),
+            "top_k": (Integral, 1, math.inf),
+            "temperature": (Real, 1e-6, 1000),
+            "max_tokens": (Integral, 1, math.inf),
+            "seed": (Integral, 0, math.inf),
         }
-        for name, (least, most) in rules.items():
-            if (value := getattr(self, name)) is not None and not least <= value <= most:
+        for name, (kind, least, most) in rules.items():
+            value = getattr(self, name)
+            is_number = isinstance(value, kind)
+            if value is not None and not (is_number and least <= value <= most):
                 limit = f"to {most}" if most < math.inf else "up"
                 flag = name.replace("_", "-")
-                raise UsageError(f"--{flag} takes a number from {least:g} {limit}, not {value}.")
+                number = "whole number" if kind is Integral else "number"
+                raise UsageError(
+                    f"--{flag} takes a {number} from {least:g} {limit}, not {value!r}."
+                )
         if self.samples and self.beam:
             raise UsageError("--beam searches, and --top-k and --temperature sample; choose one.")
         if self.length_penalty is not None and not self.beam:

@@ -1,5 +1,6 @@
 """What training a classifier, a tagger and an answerer share: an encoder, a head, and stages."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,6 +30,8 @@ from searchlab.training.labelled import Labelled, batches_of
 from searchlab.training.session import Session
 from searchlab.training.shapes import Starting, built, choose_shape, new_network
 from searchlab.training.stage import Stage
+
+log = logging.getLogger(__name__)
 
 OwnTask = TypeVar("OwnTask", bound=HeadedTask)
 
@@ -92,7 +95,8 @@ def _parents_head(parent: Checkpoint | None, job: Job) -> dict[str, Any]:
     return dict(task.get("head", {})) if task.get("kind") == job.kind else {}
 
 
-def labels_of(data: Labelled) -> list[str]:
+def labels_of(data: Labelled, kind: str, parent: Checkpoint | None) -> list[str]:
+    """The parent's, if the data has no others, so that its head still fits."""
     labels = sorted(
         {own for example in data.training + data.aside for own in example.targets or ()}
     )
@@ -101,7 +105,17 @@ def labels_of(data: Labelled) -> list[str]:
             f"The field {data.fields.target!r} has {len(labels):,} distinct labels, and a model "
             f"tells from 2 to {MAX_LABELS:,} apart; see --target-field."
         )
-    return labels
+    known = _parents_labels(parent, kind)
+    if known and (new := sorted(set(labels) - set(known))):
+        log.warning("The label %.40r is new to the model, so its head starts afresh.", new[0])
+        return labels
+    return known or labels
+
+
+def _parents_labels(parent: Checkpoint | None, kind: str) -> list[str]:
+    """Empty, unless it has a head for this kind of task."""
+    config = read_json(parent.folder / "config.json", {}) if parent else {}
+    return labels_in(config) if kind_of(config) == kind else []
 
 
 def new_task(
@@ -135,8 +149,9 @@ def headed_task(
     module = Headed(encoder, built(partial(build_head, encoder), head))
     made = task(checkpoint, module, head, labels)
     made.fields = data.fields
-    if not checkpoint.is_bilm:
-        _inherit_head(made)
+    parent = session.parent
+    if parent and not parent.is_bilm and type(parent.network) is type(checkpoint.network):
+        _inherit_head(made, parent)
     return made
 
 
@@ -163,12 +178,11 @@ def _word_table(
     return Embedder(table), tokenizer
 
 
-def _inherit_head(task: HeadedTask) -> None:
+def _inherit_head(task: HeadedTask, parent: Checkpoint) -> None:
     """The parent's head, if it was for the same labels; otherwise only BERT's pooler."""
-    config = read_json(task.checkpoint.folder / "config.json")
-    is_same = kind_of(config) == task.kind
-    is_same = is_same and (task.kind == "qa" or labels_in(config) == task.labels)
-    stored = read_published(task.checkpoint.weights)
+    known = _parents_labels(parent, task.kind)
+    is_same = bool(known) if task.kind == "qa" else known == task.labels
+    stored = read_published(parent.weights)
     for name, tensor in stored_head(task.module, task.kind, task.head).items():
         fits = name in stored and stored[name].shape == tensor.shape
         if fits and (is_same or name.startswith("pooler.")):

@@ -1,23 +1,47 @@
 """CoNLL's columns: a word on each line with its tag last, and a blank line between sentences."""
 
+import re
 from collections.abc import Iterator
 from itertools import groupby
 
 from searchlab.ingest.fields import BadRecordError, Record
 from searchlab.ingest.input_file import InputFile
 
+_HEADER = re.compile(r"(tokens?|words?)\s(.*\s)?(\w+_)?(tags?|labels?)\s*", re.IGNORECASE)
 
-def read_conll(file: InputFile) -> Iterator[Record]:
+
+def is_conll(file: InputFile) -> bool:
+    """Unlike in lines of text or a table, blank lines group single words, whose tags repeat."""
+    if file.suffix == ".conll":
+        return True
+    lines = [own for own in file.head.split("\n")[:-1] if not own.startswith("-DOCSTART-")]
+    rows = [_cells(line) for line in lines if line.strip()]
+    sizes = [len(list(own)) for is_filled, own in groupby(map(str.strip, lines), bool) if is_filled]
+    if len(sizes) < 2 or max(sizes) < 2 or len({len(row) for row in rows}) > 1:
+        return False
+    are_words = len(rows[0]) > 1 and not any(" " in row[-1] for row in rows)
+    return are_words and len({row[-1] for row in rows}) < len(rows)
+
+
+def read_conll(file: InputFile, needs_tags: bool) -> Iterator[Record]:
+    """Each column is also a field by its number."""
     width = 0
     for is_filled, group in groupby(file.lines(), lambda own: bool(own[1].strip())):
         lines = [own for own in group if is_filled and not own[1].startswith("-DOCSTART-")]
-        rows = [line.strip().split("\t" if "\t" in line else None) for _, line in lines]
+        if lines and not width and _HEADER.fullmatch(lines[0][1]):
+            del lines[0]
+        rows = [_cells(line) for _, line in lines]
         for (number, line), row in zip(lines, rows, strict=True):
-            width = width or max(len(row), 2)
+            width = width or max(len(row), 1 + needs_tags)
             if (fault := file.check(line)) or len(row) != width:
                 cause = f"as CoNLL, a word and its tag on each line, it needs {width} columns"
                 yield number, fault or BadRecordError(cause)
                 break
         else:
-            if rows:
-                yield lines[0][0], {"tokens": [r[0] for r in rows], "tags": [r[-1] for r in rows]}
+            if columns := list(zip(*rows, strict=True)):
+                named = {"tokens": columns[0]} | ({"tags": columns[-1]} if width > 1 else {})
+                yield lines[0][0], named | {str(n): own for n, own in enumerate(columns, 1)}
+
+
+def _cells(line: str) -> list[str]:
+    return line.strip().split("\t" if "\t" in line else None)

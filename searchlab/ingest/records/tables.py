@@ -44,9 +44,12 @@ def find_header(rows: Iterator[Row], wanted: Wanted) -> Header:
     # A lone match below a row that is as wide is a record whose text happens to be "title".
     if scores[best] > 1 or (scores[best] and max(widths[:best], default=0) < widths[best]):
         return Header(scores[best], best + 1, texts[best])
-    if is_numbered:
+    is_record = _is_headerless_record(first)
+    # Where no id is wanted, a first column of prose is a source text, a question, or unknown.
+    is_prose = any(" " in cells[0] or not cells[0].isascii() for cells in texts if cells)
+    if is_numbered or (is_record and is_prose and not any("id" in names for names in wanted)):
         return Header(0, 0, [str(number) for number in range(1, max(map(len, texts)) + 1)])
-    if _is_headerless_record(first):
+    if is_record:
         return Header(0, 0, _HEADERLESS[len(first)] + [""] * (len(texts[0]) - len(first)))
     best = widths.index(max(widths))
     return Header(0, best + 1, texts[best])

@@ -19,7 +19,8 @@ _LOSS_SHARE = 1e-4
 
 def plan(session: Session, options: heads.Options) -> Plan:
     data = read_labelled(session, "classifier")
-    task = heads.new_task(Classifier, session, options, data, heads.labels_of(data))
+    labels = heads.labels_of(data, Classifier.kind, session.parent)
+    task = heads.new_task(Classifier, session, options, data, labels)
     return Plan(task.module, heads.thawing(stage(session, options, task, data), options), task.save)
 
 

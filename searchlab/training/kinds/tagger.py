@@ -26,7 +26,8 @@ def defaults(job: Job) -> heads.Options:
 
 def plan(session: Session, options: heads.Options) -> Plan:
     data = read_labelled(session, "tagger")
-    task = heads.new_task(Tagger, session, options, data, heads.labels_of(data))
+    labels = heads.labels_of(data, Tagger.kind, session.parent)
+    task = heads.new_task(Tagger, session, options, data, labels)
     numbers = {label: number for number, label in enumerate(task.labels)}
     inputs, tags = [], []
     for example in data.training:

@@ -64,7 +64,7 @@ def plan(session: Session, options: Options) -> Plan:
         embedder = Embedder(encoder)
         stage = _language_stage(session, options, checkpoint, encoder, data)
         return Plan(embedder, [stage], session.saver(checkpoint, embedder))
-    labels = heads.labels_of(data)
+    labels = heads.labels_of(data, Classifier.kind, session.parent)
     head = HeadSettings("concat", len(labels), False, _HEAD_WIDTH, dropout=0.2)
     task = heads.headed_task(Classifier, session, checkpoint, head, data, labels)
     stages = []
