@@ -299,6 +299,13 @@ def test_conll_is_known_by_its_layout_and_its_columns_by_their_numbers(name, hea
     assert read("tagger", file, True, ("1",), "2")[0] == Example(("to", "Rome"), ("IN", "NNP"))
 
 
+def test_conll_may_be_quoted_and_a_bad_line_is_named():
+    good = '"to"\t"O"\n""""\tO\n"\tO\n\n' * 4
+    assert read("tagger", saved(good, "a.tsv")) == [Example(("to", '"', '"'), ("O",) * 3)] * 4
+    with pytest.raises(SearchlabError, match="line 17: as CoNLL"):
+        read("tagger", saved(good + "Rome\n", "a.tsv"))
+
+
 def test_words_to_tag_are_lines_unless_the_file_is_named_conll():
     def words(content, name):
         return [own.texts for own in read("tagger", saved(content, name), labelled=False)]

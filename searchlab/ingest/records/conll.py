@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 from itertools import groupby
+from statistics import mode
 
 from searchlab.ingest.fields import BadRecordError, Record
 from searchlab.ingest.input_file import InputFile
 
-_HEADER = re.compile(r"(tokens?|words?)\s(.*\s)?(\w+_)?(tags?|labels?)\s*", re.IGNORECASE)
+_HEADER = re.compile(r"(tokens?|words?)\s(.*\s)?(\w+_)?(tags?|labels?)", re.IGNORECASE)
+_LEAST_REGULAR = 0.9  # A few bad lines are then reported as such.
 
 
 def is_conll(file: InputFile) -> bool:
@@ -17,10 +19,11 @@ def is_conll(file: InputFile) -> bool:
     lines = [own for own in file.head.split("\n")[:-1] if not own.startswith("-DOCSTART-")]
     rows = [_cells(line) for line in lines if line.strip()]
     sizes = [len(list(own)) for is_filled, own in groupby(map(str.strip, lines), bool) if is_filled]
-    if len(sizes) < 2 or max(sizes) < 2 or len({len(row) for row in rows}) > 1:
+    if len(sizes) < 2 or max(sizes) < 2:
         return False
-    are_words = len(rows[0]) > 1 and not any(" " in row[-1] for row in rows)
-    return are_words and len({row[-1] for row in rows}) < len(rows)
+    width = mode(map(len, rows))
+    tags = [row[-1] for row in rows if len(row) == width > 1 and " " not in row[-1]]
+    return len(set(tags)) < len(tags) >= _LEAST_REGULAR * len(rows)
 
 
 def read_conll(file: InputFile, needs_tags: bool) -> Iterator[Record]:
@@ -28,7 +31,7 @@ def read_conll(file: InputFile, needs_tags: bool) -> Iterator[Record]:
     width = 0
     for is_filled, group in groupby(file.lines(), lambda own: bool(own[1].strip())):
         lines = [own for own in group if is_filled and not own[1].startswith("-DOCSTART-")]
-        if lines and not width and _HEADER.fullmatch(lines[0][1]):
+        if lines and not width and _HEADER.fullmatch(" ".join(_cells(lines[0][1]))):
             del lines[0]
         rows = [_cells(line) for _, line in lines]
         for (number, line), row in zip(lines, rows, strict=True):
@@ -44,4 +47,10 @@ def read_conll(file: InputFile, needs_tags: bool) -> Iterator[Record]:
 
 
 def _cells(line: str) -> list[str]:
-    return line.strip().split("\t" if "\t" in line else None)
+    if "\t" not in line:
+        return line.split()
+    # A spreadsheet quotes cells, but a lone quote is a word.
+    return [
+        own[1:-1].replace('""', '"') if len(own) > 2 and own[0] == own[-1] == '"' else own
+        for own in line.strip().split("\t")
+    ]
