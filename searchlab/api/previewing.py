@@ -14,7 +14,7 @@ from searchlab.ingest.formats import RECORD_READERS
 from searchlab.ingest.input_file import NotTextError, open_input
 from searchlab.ingest.options import ReaderArguments
 from searchlab.ingest.pictures import PICTURE
-from searchlab.ingest.reading import SourceReader, UnaskedPictureError
+from searchlab.ingest.reading import SourceReader
 from searchlab.store.sources import STREAM, Source
 from searchlab.store.transaction import is_index
 
@@ -62,9 +62,7 @@ def preview(
                 else:
                     found.read.append(_look(reader, path))
             except UnreadableError as fault:
-                is_binary = isinstance(fault, NotTextError)
-                is_plain = is_binary and not isinstance(fault, UnaskedPictureError)
-                reason = "binary" if is_plain else fault.args[1]
+                reason = "binary" if isinstance(fault, NotTextError) else fault.args[1]
                 found.skipped.append(SkippedFile(path, reason))
     return found
 

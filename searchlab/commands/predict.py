@@ -10,7 +10,6 @@ import click
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
 from searchlab.errors import SearchlabError
-from searchlab.files import expand_home
 from searchlab.wording import printable, printable_lines
 
 _FILE_NAME = re.compile(
@@ -93,6 +92,8 @@ def predict(
 
 def _is_file(given: str) -> bool:
     """A misspelt name of a file must be an error, and not a text to classify."""
+    from searchlab.files import expand_home  # It brings numpy, which --help is spared.
+
     # Unlike Path.exists, this is not upset by a text that is too long for a name.
     if given == "-" or (given and os.access(expand_home(given), os.F_OK)):
         return True
