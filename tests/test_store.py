@@ -59,10 +59,11 @@ def test_input_is_streamed(monkeypatch):
     index = Index("new")
 
     def rows():
-        yield from ({"id": number, "text": "word"} for number in range(3000))
-        assert len(list(index.path.glob("*.segment"))) >= 3
+        yield from ({"id": number, "text": "word"} for number in range(5000))
+        # Nine have been handed to the builder, which may be three behind.
+        assert len(list(index.path.glob("*.segment"))) >= 6
 
-    assert index.update(rows()).added == 3000
+    assert index.update(rows()).added == 5000
 
 
 def test_names_paths_and_searchlab_home(tmp_path, monkeypatch):

@@ -6,7 +6,6 @@ from importlib.util import find_spec
 import click
 
 from searchlab.commands import options
-from searchlab.encoding.names import DEFAULT_ANSWERER
 from searchlab.errors import SearchlabError
 
 
@@ -57,6 +56,7 @@ def serve(
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise SearchlabError("serve needs `pip install 'searchlab[serve]'`.")
+    from searchlab.encoding.names import DEFAULT_ANSWERER
     from searchlab.server import running
     from searchlab.server.engine import Offer
     from searchlab.server.guard import Access
