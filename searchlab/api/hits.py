@@ -122,6 +122,8 @@ def make_hit(
 def _metadata(snapshot: Snapshot, stored: StoredDocument) -> dict[str, Any]:
     own: dict[str, Any] = json.loads(stored.metadata)
     labels = labels_of(snapshot.connection, snapshot.annotators, stored.number)
+    if not labels:
+        return own
     filled = [key for key, value in own.items() if value is not None]
     return own | {
         find_field(own, [field]) or field: label

@@ -69,9 +69,10 @@ def predict(
         raise click.UsageError("Give --score or --attention, not both.")
     from searchlab.api.predictor import Predictor
 
-    if given is not None and not score and not _is_file(given):
+    given = "-" if given is None else given
+    if not score and not _is_file(given):
         texts = (given,)
-    inputs = [texts if len(texts) > 1 else texts[0]] if texts else "-" if given is None else given
+    inputs = [texts if len(texts) > 1 else texts[0]] if texts else given
     predictor = Predictor(model, device)
     if score:
         metrics = predictor.score(inputs, **asked)

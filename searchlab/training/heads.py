@@ -89,10 +89,15 @@ def _choose_arch(network: NetworkSettings | None, parents_head: dict[str, Any], 
     return "bert" if isinstance(network, BertSettings) or job.kind == "qa" else "lstm"
 
 
+def _parents_config(parent: Checkpoint | None, kind: str) -> dict[str, Any]:
+    """Empty, unless it has a head for this kind of task."""
+    config: dict[str, Any] = read_json(parent.folder / "config.json", {}) if parent else {}
+    return config if kind_of(config) == kind else {}
+
+
 def _parents_head(parent: Checkpoint | None, job: Job) -> dict[str, Any]:
     """A model that is trained further for its own task keeps its kind of head."""
-    task = read_json(parent.folder / "config.json").get(TASK_KEY, {}) if parent else {}
-    return dict(task.get("head", {})) if task.get("kind") == job.kind else {}
+    return dict(_parents_config(parent, job.kind).get(TASK_KEY, {}).get("head", {}))
 
 
 def labels_of(data: Labelled, kind: str, parent: Checkpoint | None) -> list[str]:
@@ -105,17 +110,13 @@ def labels_of(data: Labelled, kind: str, parent: Checkpoint | None) -> list[str]
             f"The field {data.fields.target!r} has {len(labels):,} distinct labels, and a model "
             f"tells from 2 to {MAX_LABELS:,} apart; see --target-field."
         )
-    known = _parents_labels(parent, kind)
-    if known and (new := sorted(set(labels) - set(known))):
+    if not (config := _parents_config(parent, kind)):
+        return labels
+    known = labels_in(config)
+    if new := sorted(set(labels) - set(known)):
         log.warning("The label %.40r is new to the model, so its head starts afresh.", new[0])
         return labels
-    return known or labels
-
-
-def _parents_labels(parent: Checkpoint | None, kind: str) -> list[str]:
-    """Empty, unless it has a head for this kind of task."""
-    config = read_json(parent.folder / "config.json", {}) if parent else {}
-    return labels_in(config) if kind_of(config) == kind else []
+    return known
 
 
 def new_task(
@@ -180,8 +181,8 @@ def _word_table(
 
 def _inherit_head(task: HeadedTask, parent: Checkpoint) -> None:
     """The parent's head, if it was for the same labels; otherwise only BERT's pooler."""
-    known = _parents_labels(parent, task.kind)
-    is_same = bool(known) if task.kind == "qa" else known == task.labels
+    config = _parents_config(parent, task.kind)
+    is_same = bool(config) and (task.kind == "qa" or labels_in(config) == task.labels)
     stored = read_published(parent.weights)
     for name, tensor in stored_head(task.module, task.kind, task.head).items():
         fits = name in stored and stored[name].shape == tensor.shape
