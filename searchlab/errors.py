@@ -1,13 +1,23 @@
 """Expected failures. Each message is one sentence that names the cause and, if any, the cure."""
 
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 Place = int | str  # a line, or for a file without lines something like "row 7"
 
 
 class SearchlabError(Exception):
     """A failure that the user can mend: bad input, a missing model, a locked index."""
+
+    def with_hint(self, hint: str) -> Self:
+        """Add a sentence that names a flag. Terminals and tracebacks show it, but not the page."""
+        self.add_note(hint)
+        return self
+
+    def _take_hints(self, cause: object) -> None:
+        if isinstance(cause, SearchlabError):
+            for hint in getattr(cause, "__notes__", ()):
+                self.add_note(hint)
 
 
 class UsageError(SearchlabError, ValueError):
@@ -31,6 +41,7 @@ class InputError(SearchlabError):
 
     def __init__(self, file: object, place: Place, cause: object) -> None:
         super().__init__(file, f"line {place}" if isinstance(place, int) else place, str(cause))
+        self._take_hints(cause)
 
     def __str__(self) -> str:
         return "{}, {}: {}.".format(*self.args)
@@ -41,6 +52,7 @@ class UnreadableError(SearchlabError):
 
     def __init__(self, file: object, cause: object) -> None:
         super().__init__(file, str(getattr(cause, "strerror", None) or cause).rstrip("."))
+        self._take_hints(cause)
 
     def __str__(self) -> str:
         return "Cannot read {}: {}.".format(*self.args)

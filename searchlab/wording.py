@@ -17,3 +17,8 @@ def printable_lines(text: str) -> str:
 
 def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def described(error: BaseException) -> str:
+    """An error for a terminal: its message, and below it each hint on a line of its own."""
+    return "\n".join(map(printable, [str(error), *getattr(error, "__notes__", ())]))

@@ -30,7 +30,7 @@ from searchlab.commands.show import show
 from searchlab.commands.terminal import show_messages
 from searchlab.commands.train import train
 from searchlab.errors import SearchlabError, UsageError
-from searchlab.wording import printable
+from searchlab.wording import described
 
 
 class _Misuse(click.ClickException):
@@ -48,8 +48,7 @@ class _Commands(click.Group):
             return None
         except (SearchlabError, OSError) as error:
             failure = _Misuse if isinstance(error, UsageError) else click.ClickException
-            pointer = getattr(error, "__notes__", []) if isinstance(error, UsageError) else []
-            raise failure("\n".join(map(printable, [str(error), *pointer]))) from error
+            raise failure(described(error)) from error
         return result
 
 

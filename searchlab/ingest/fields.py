@@ -7,13 +7,13 @@ from numbers import Integral, Number
 from typing import Any
 from uuid import UUID
 
-from searchlab.errors import Place
+from searchlab.errors import Place, SearchlabError
 
 MAX_ID_CHARACTERS = 4096
 MAX_DOCUMENT_CHARACTERS = 64_000_000
 
 
-class BadRecordError(ValueError):
+class BadRecordError(SearchlabError, ValueError):
     """The cause alone. Whoever reads the file adds the place."""
 
 

@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.routing import Route
 
 from searchlab.errors import SearchlabError, UnavailableError, UnknownIdError, UsageError
@@ -46,14 +46,20 @@ def create_app(engine: Engine, access: Access) -> FastAPI:
     app.add_middleware(Guard, access)
     for routes in (search_routes, document_routes, judging_routes):
         app.include_router(routes.router)
+    app.router.routes.append(Route("/", _page))
     for file in [*_PAGE.iterdir(), *_SHARED]:
-        path = "/" if file.name == "index.html" else f"/{file.name}"
-        app.router.routes.append(Route(path, _serving(file)))
+        if file.suffix != ".html":
+            app.router.routes.append(Route(f"/{file.name}", _serving(file)))
     if access.token:
         described = app.openapi()
         described["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         described["security"] = [{"token": []}]
     return app
+
+
+async def _page(_: Request) -> Response:
+    frame, judge = ((_PAGE / name).read_text("utf-8") for name in ("index.html", "judge.html"))
+    return HTMLResponse(frame.replace("<!-- judge.html -->", judge))
 
 
 def _serving(file: Path) -> Any:
