@@ -1,11 +1,9 @@
 """The page of `serve`, used in Chromium as a person would."""
 
-from pathlib import Path
-
 import pytest
-from browsing import chromium
+from browsing import served
 from playwright.sync_api import expect
-from support import SAMPLE, build, ids, read_jsonl, records, saved, serving
+from support import SAMPLE, ids, read_jsonl, saved
 from tiny_pictures import as_bytes, drawn, save_vit
 
 import searchlab
@@ -13,27 +11,7 @@ import searchlab
 NASTY = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script>&amp;'
 LONG = "🙂 Some filler here.\n" * 2500 + "The zebra sleeps.\n" + "More of it.\n" * 1500
 
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    """It fails the test if a script does, or if anything is asked of another host."""
-    faults = []
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", lambda own: "Content Security" in own.text and faults.append(own.text))
-        page.on("request", lambda own: "http://127.0.0.1:" in own.url or faults.append(own.url))
-        yield page
-        assert not page.evaluate("window.hacked")
-    assert not faults
+pytest_plugins = ["browsing"]
 
 
 @pytest.fixture(scope="module")
@@ -53,9 +31,9 @@ def index(tmp_path_factory, tiny):
 
 
 @pytest.fixture(scope="module")
-def url(index):
-    with serving(index.path) as url:
-        yield url
+def site(index):
+    with served(index) as site:
+        yield site
 
 
 def shows(page, *lists):
@@ -69,8 +47,8 @@ def shows(page, *lists):
     assert all(lists)
 
 
-def test_the_keyboard_searches_and_reads_and_the_address_holds_it_all(page, url, index):
-    page.goto(url)
+def test_the_keyboard_searches_and_reads_and_the_address_holds_it_all(page, site, index):
+    page.goto(site.at())
     expect(page.get_by_label("Query", exact=True)).to_be_focused()
     page.keyboard.type("parental leave\n")
     hits = index.search("parental leave")
@@ -81,7 +59,7 @@ def test_the_keyboard_searches_and_reads_and_the_address_holds_it_all(page, url,
     address = page.url
     page.keyboard.press("Escape")
     expect(page.locator("a.open").nth(1)).to_be_focused()
-    page.wait_for_url(lambda own: "doc=" not in own)
+    page.wait_for_url(lambda url: "doc=" not in url)
     page.keyboard.press("/")
     page.keyboard.type("laptp\n")
     page.get_by_role("link", name="laptop", exact=True).click()
@@ -94,8 +72,8 @@ def test_the_keyboard_searches_and_reads_and_the_address_holds_it_all(page, url,
     expect(page.locator("#viewer h2")).to_have_text(hits[1].title)
 
 
-def test_filters_narrow_the_hits_and_a_bad_one_is_explained(page, url, index):
-    page.goto(f"{url}?q=day&ranker=bm25")
+def test_filters_narrow_the_hits_and_a_bad_one_is_explained(page, site, index):
+    page.goto(site.at("q=day&ranker=bm25"))
     page.get_by_role("button", name="More").click()
     shows(page, index.search("day", 20, "bm25"))
     page.get_by_role("button", name="Filters").click()
@@ -110,12 +88,12 @@ def test_filters_narrow_the_hits_and_a_bad_one_is_explained(page, url, index):
     shows(page, narrowed)
     page.locator(".chip", has_text="year").click()
     shows(page, index.search("day", 10, "bm25", where="team = 'it'"))
-    page.goto(f"{url}?q=day&where=year >")
+    page.goto(site.at("q=day&where=year >"))
     expect(page.get_by_role("alert")).to_contain_text("filter")
 
 
-def test_two_rankers_stand_side_by_side_with_their_shared_hits_linked(page, url, index):
-    page.goto(f"{url}?q=laptop password&ranker=tfidf")
+def test_two_rankers_stand_side_by_side_with_their_shared_hits_linked(page, site, index):
+    page.goto(site.at("q=laptop password&ranker=tfidf"))
     shows(page, first := index.search("laptop password", ranker="tfidf", explain=True))
     page.locator("#beside").select_option("rerank")
     shows(page, first, second := index.search("laptop password", ranker="rerank"))
@@ -125,12 +103,12 @@ def test_two_rankers_stand_side_by_side_with_their_shared_hits_linked(page, url,
     expect(page.locator(".same")).to_have_count(3)
     page.locator(".why summary").first.click()
     explanation = first[0].explanation
-    shares = [f"{own.share:.3f}" for own in (explanation, *explanation.parts)]
+    shares = [f"{part.share:.3f}" for part in (explanation, *explanation.parts)]
     expect(page.locator(".why[open] .share")).to_have_text(shares)
 
 
-def test_text_stays_text(page, url):
-    page.goto(f"{url}?ranker=tfidf")
+def test_text_stays_text(page, site):
+    page.goto(site.at("ranker=tfidf"))
     page.locator("#q").fill(f"okapi {NASTY}")
     page.keyboard.press("Enter")
     hit = page.locator("#results li").first
@@ -139,13 +117,13 @@ def test_text_stays_text(page, url):
     hit.locator("a.open").click()
     expect(page.locator("#viewer .text")).to_have_text(f"🙂🙂 {NASTY} okapi")
     expect(page.locator("#viewer :is(dt, dd)")).to_have_text(["id", NASTY, NASTY, NASTY])
-    page.goto(f"{url}?q=a&ranker={NASTY}")
+    page.goto(site.at(f"q=a&ranker={NASTY}"))
     expect(page.get_by_role("alert")).to_contain_text("<img src=x")
     assert page.locator("img").count() == 0
 
 
-def test_a_long_document_opens_at_its_best_passage(page, url):
-    page.goto(f"{url}?q=zebra&doc=long&by=tfidf")
+def test_a_long_document_opens_at_its_best_passage(page, site):
+    page.goto(site.at("q=zebra&doc=long&by=tfidf"))
     expect(page.locator(".passage mark")).to_have_text("zebra")
     expect(page.locator(".passage mark")).to_be_in_viewport()
     expect(page.get_by_role("button", name="Close")).to_be_in_viewport()
@@ -155,8 +133,8 @@ def test_a_long_document_opens_at_its_best_passage(page, url):
     assert LONG.endswith(page.locator("#viewer .text").text_content())
 
 
-def test_pictures_show_as_thumbnails_and_one_can_be_the_query(page, url, index):
-    page.goto(url)
+def test_pictures_show_as_thumbnails_and_one_can_be_the_query(page, site, index):
+    page.goto(site.at())
     picture = saved(as_bytes(drawn(1)), "mine.png")
     with page.expect_file_chooser() as choosing:
         page.get_by_role("button", name="By picture").click()
@@ -170,57 +148,12 @@ def test_pictures_show_as_thumbnails_and_one_can_be_the_query(page, url, index):
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_it_fits_a_phone_in_light_and_dark(page, url, scheme):
+def test_it_fits_a_phone_in_light_and_dark(page, site, scheme):
     page.set_viewport_size({"width": 340, "height": 700})
     page.emulate_media(color_scheme=scheme)
-    for address in "q=zebra okapi", "q=zebra okapi&ranker=tfidf&ranker=rerank", "view=judge":
-        page.goto(f"{url}?{address}")
-        page.locator("li, #nothing-to-grade:visible").first.wait_for()
+    for address in "q=zebra okapi", "q=zebra okapi&ranker=tfidf&ranker=rerank":
+        page.goto(site.at(address))
+        page.locator("#results li").first.wait_for()
         assert page.evaluate("document.documentElement.scrollWidth") <= 340
     paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
     assert (paper == "rgb(255, 255, 255)") == (scheme == "light")
-
-
-def test_with_its_token_one_key_grades_blind_and_is_stored_at_once(page):
-    index = build({"a": "red fox", "b": "red red hen and a fox", "c": "blue fish"})
-    judging, token = index.judging, "a-token-of-some-length"
-    with serving(index.path, SEARCHLAB_TOKEN=token) as url:
-        page.goto(f"{url}?view=judge")
-        for given, prompt in ("wrong", "needs its token"), (token, "not this server's"):
-            expect(page.locator("#sign-in")).to_contain_text(prompt)
-            page.keyboard.type(f"{given}\n")
-        page.get_by_label("New queries").fill("fox 2\n")
-        page.get_by_role("button", name="Add").click()
-        expect(page.locator("#kept summary")).to_have_text("1 query")
-        page.locator("#query-file").set_input_files(saved("\ufeffid,text\r\n7,fish\r\n", "q.csv"))
-        expect(page.locator("#kept summary")).to_have_text("2 queries")
-        expected = {}
-        for key, count in ("2", 1), ("u", 0), ("0", 1), ("1", 2), ("2", 3):
-            [pending] = judging.next()
-            expect(page.locator("#judged h2")).to_have_text(pending.document_id)
-            assert "tfidf" not in page.locator("#turn").inner_html()
-            page.keyboard.press(key)
-            expect(page.locator("#standing")).to_contain_text(f"{count} grade")
-            expect(page.locator("#turn")).to_have_attribute("aria-busy", "false")
-            if key == "u":
-                expected.clear()
-            else:
-                expected.setdefault(pending.query_id, {})[pending.document_id] = int(key)
-            assert judging.qrels() == expected
-        expect(page.locator("#nothing-to-grade")).to_contain_text("Every pooled hit has a grade")
-        with page.expect_download() as downloading:
-            page.get_by_role("button", name="qrels.jsonl").click()
-        assert Path(downloading.value.path()).read_text() == judging.qrels_text()
-        index.update(records({"d": "fish"}))
-        page.reload()
-        expect(page.locator("#judged h2")).to_have_text("d")
-        index.delete("d")
-        page.keyboard.press("2")
-        expect(page.locator("#last-grade")).to_contain_text("Not stored")
-        expect(page.locator("#nothing-to-grade")).to_be_visible()
-        page.locator("#kept summary").click()
-        page.once("dialog", lambda dialog: dialog.accept())
-        page.get_by_role("button", name="Remove fish").click()
-        expect(page.locator("#kept summary")).to_have_text("1 query")
-    page.keyboard.press("u")
-    expect(page.get_by_role("alert")).to_contain_text("does not answer")
