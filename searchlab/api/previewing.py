@@ -74,4 +74,4 @@ def _look(reader: SourceReader, path: str) -> ReadFile:
             list(islice(reader.records(file, kind), 1))  # This announces the choice of fields.
         elif kind == PICTURE:
             reader.whole(file, kind, path)  # This refuses one that is damaged or too large.
-        return ReadFile(path, kind, os.fstat(file.raw.fileno()).st_size)
+        return ReadFile(path, kind, file.path.stat().st_size)

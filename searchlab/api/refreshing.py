@@ -28,7 +28,8 @@ from searchlab.store.sources import (
     save_file,
 )
 from searchlab.store.transaction import is_index
-from searchlab.store.writer import CatalogWriter
+from searchlab.store.writer import CatalogWriter, Omission
+from searchlab.wording import described
 
 log = logging.getLogger(__name__)
 
@@ -147,6 +148,7 @@ class Refresh:
                 documents = [document]
             else:
                 documents, layout = self._reader.records(opened, kind), None
+            self._writer.admit(opened.path)
             file = file if file.number else save_file(self._writer.connection, file)
             if not start:
                 self._read_to_the_end.add(file.number)
@@ -169,7 +171,7 @@ class Refresh:
                     self._on_document()
                     yield document
                     continue
-                self._reject(document.error)
+                self._reject(*document)
                 if document.id is None:  # It may be any of the file's old documents.
                     self._read_to_the_end.discard(file.number)
                 else:
@@ -178,13 +180,14 @@ class Refresh:
 
         return self._writer.put(file, good(), self._reject) and self._bad_records == bad_before
 
-    def _reject(self, error: InputError) -> None:
+    def _reject(self, error: InputError, key: str | None) -> None:
         if not self._source.options.skip_bad:
             raise error
         self._bad_records += 1
-        self._writer.changes.skipped += 1
+        file, place, cause = error.args
+        self._writer.skip(Omission(str(file), place, key, cause))
         if self._bad_records <= _NAMED_RECORDS:
-            log.warning("Skipped %s", error)
+            log.warning("Skipped %s", described(error))
 
     def _skip_file(self, error: UnreadableError, was_indexed: bool = False) -> None:
         if not self._is_folder:
@@ -193,7 +196,7 @@ class Refresh:
                 cure = "if it has gone for good, drop it with `delete --source`"
                 raise UnreadableError(path, f"{cause}; {cure}")
             raise error
-        self._writer.changes.skipped += 1
+        self._writer.skip(Omission(str(error.args[0]), None, None, error.args[1]))
         if isinstance(error, NotTextError) and not was_indexed:
             self._binary_files += 1
             self._pictures += isinstance(error, UnaskedPictureError)

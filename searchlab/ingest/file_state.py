@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from searchlab.errors import UnreadableError
+from searchlab.ingest.databases import has_waiting_commits, is_database, open_bytes
 from searchlab.ingest.input_file import Start
 
 # A file this fresh could change again without its times changing.
@@ -29,15 +30,15 @@ def inspect(path: Path, old: FileState) -> Inspection:
     """The times are taken before the bytes, so a change in between is seen the next time."""
     try:
         facts = path.stat()
-        log = path.resolve().with_name(f"{path.resolve().name[:250]}-wal")
-        if log.is_file() and log.stat().st_size:  # A SQLite database with commits beside it.
-            return Inspection(FileState(), False)
         stamp = f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}"
+        is_settled = time.time() - max(facts.st_mtime, facts.st_ctime) > _SETTLING_SECONDS
+        if is_database(path):  # Its bytes are not ours to read, so only its times can tell.
+            stamp *= is_settled and not has_waiting_commits(path)
+            return Inspection(FileState(stamp, facts.st_size), bool(stamp) and stamp == old.stamp)
         if stamp == old.stamp:
             return Inspection(old, True)
-        is_settled = time.time() - max(facts.st_mtime, facts.st_ctime) > _SETTLING_SECONDS
         digest, lines, ending = hashlib.sha256(), 0, b""
-        with path.open("rb") as file:
+        with open_bytes(path) as file:
             while block := file.read(min(_BLOCK, old.size - file.tell())):
                 digest.update(block)
                 lines, ending = lines + block.count(b"\n"), (ending + block[-8:])[-8:]

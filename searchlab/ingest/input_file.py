@@ -15,6 +15,7 @@ from typing import BinaryIO, NamedTuple, TextIO
 from searchlab.errors import InputError, UnreadableError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.compression import GZIP_MAGIC, Gunzipped
+from searchlab.ingest.databases import open_bytes
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError
 
 log = logging.getLogger(__name__)
@@ -46,14 +47,15 @@ def open_input(
         try:
             raw: BinaryIO = sys.stdin.buffer
             if given != STDIN:
-                raw = stack.enter_context(path.open("rb"))
+                raw = stack.enter_context(open_bytes(path))
             is_pipe = given == STDIN or not raw.seekable()
             if is_pipe:
                 copy = stack.enter_context(tempfile.NamedTemporaryFile())
                 shutil.copyfileobj(raw, copy)
                 copy.flush()
-                raw = stack.enter_context(Path(copy.name).open("rb"))
-            file = InputFile(name, raw, is_pipe, encoding, start or Start())
+                path = Path(copy.name)
+                raw = stack.enter_context(path.open("rb"))
+            file = InputFile(name, path, raw, is_pipe, encoding, start or Start())
         except OSError as error:
             raise UnreadableError(name, error) from None
         yield file
@@ -63,9 +65,16 @@ class InputFile:
     """It can be read any number of times, one reading after another."""
 
     def __init__(
-        self, name: str, raw: BinaryIO, is_pipe: bool, encoding: str | None, start: Start
+        self,
+        name: str,
+        path: Path,
+        raw: BinaryIO,
+        is_pipe: bool,
+        encoding: str | None,
+        start: Start,
     ) -> None:
         self.name = name
+        self.path = path
         self.suffix = Path(name.lower().removesuffix(".gz")).suffix
         self.raw = raw
         self.is_pipe = is_pipe

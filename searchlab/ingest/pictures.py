@@ -13,6 +13,7 @@ import numpy as np
 
 from searchlab.errors import UnreadableError, import_extra
 from searchlab.files import expand_home
+from searchlab.ingest.databases import open_bytes
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -77,7 +78,7 @@ def decoder_of(head: bytes) -> str | None:
 
 def load(path: str | os.PathLike[str]) -> bytes:
     try:
-        with expand_home(path).open("rb") as file:
+        with open_bytes(expand_home(path)) as file:
             return read_bytes(file, path)
     except (OSError, ValueError) as error:
         raise UnreadableError(path, error) from None
@@ -85,7 +86,9 @@ def load(path: str | os.PathLike[str]) -> bytes:
 
 def read_bytes(file: BinaryIO, name: object) -> bytes:
     try:
-        is_large = os.fstat(file.fileno()).st_size > MAX_BYTES
+        is_large = file.seekable() and file.seek(0, os.SEEK_END) > MAX_BYTES
+        if file.seekable():
+            file.seek(0)
         data = b"" if is_large else file.read(MAX_BYTES + 1)  # A pipe states no size.
     except OSError as error:
         raise UnreadableError(name, error) from None

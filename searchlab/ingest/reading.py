@@ -98,7 +98,6 @@ def _picture_facts(file: InputFile) -> dict[str, object]:
     """With the digest among them, a picture that changes is a document that changes."""
     if file.is_pipe:
         raise UnreadableError(file.name, "an index keeps no copy of a picture, so give it a file")
-    file.raw.seek(0)
     data = pictures.read_bytes(file.raw, file.name)
     _, width, height = pictures.decode(data, file.name)  # All of it, to find any damage now.
     return {"width": width, "height": height, "sha256": hashlib.sha256(data).hexdigest()}

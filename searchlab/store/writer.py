@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from searchlab.errors import InputError
 from searchlab.ingest.documents import Document
@@ -19,6 +19,8 @@ from searchlab.store.segments import SegmentWriter
 from searchlab.store.sources import STREAM, SourceFile, find_file
 from searchlab.store.transaction import transaction
 
+Reject = Callable[[InputError, str | None], None]  # a bad record, and its id
+COPY = "an exact copy of an earlier record"
 _BATCH_DOCUMENTS = 512
 _BATCH_CHARACTERS = 4_000_000
 # With FAIL the statement needs no journal of its own, and keeps the rows before a refused one.
@@ -34,6 +36,15 @@ class Changes:
     removed: int = 0
     unchanged: int = 0
     skipped: int = 0  # exact copies, bad records, and files that are binary or unreadable
+
+
+class Omission(NamedTuple):
+    """A file or a record that was read, and gave no document."""
+
+    file: str
+    place: str | None  # such as "line 7"; None for a whole file
+    id: str | None  # if that much could be read
+    reason: str
 
 
 class CatalogWriter:
@@ -53,9 +64,13 @@ class CatalogWriter:
         query = "SELECT count(*) FROM documents WHERE file = ?"
         self.changes.unchanged += self.connection.execute(query, (file.number,)).fetchone()[0]
 
-    def put(
-        self, file: SourceFile, documents: Iterable[Document], reject: Callable[[InputError], None]
-    ) -> bool:
+    def skip(self, omission: Omission) -> None:
+        self.changes.skipped += 1
+
+    def admit(self, file: Path) -> None:
+        """Hear of a file before its documents are put or kept."""
+
+    def put(self, file: SourceFile, documents: Iterable[Document], reject: Reject) -> bool:
         """`reject` hears of a repeated id. Returns whether the file now owns all that it gave."""
         owns_all = are_new = True
         for batch in filter(None, _batches(documents)):
@@ -83,7 +98,7 @@ class CatalogWriter:
         file: SourceFile,
         batch: list[Document],
         stored: dict[str, tuple[Any, ...]],
-        reject: Callable[[InputError], None],
+        reject: Reject,
     ) -> tuple[list[Document], bool]:
         """Those that are new or changed, and whether the file will own the whole batch."""
         new: list[Document] = []
@@ -163,15 +178,14 @@ class CatalogWriter:
             )
             raise InputError(document.file, document.place, cause)
 
-    def _repeat(
-        self, document: Document, is_same: bool, reject: Callable[[InputError], None]
-    ) -> None:
+    def _repeat(self, document: Document, is_same: bool, reject: Reject) -> None:
+        cause = f"an earlier, different document has the id {document.id!r}"
+        error = InputError(document.file, document.place, cause)
         if is_same:
-            self.changes.skipped += 1
+            self.skip(Omission(document.file, error.args[1], document.id, COPY))
             self.copies += 1
         else:
-            cause = f"an earlier, different document has the id {document.id!r}"
-            reject(InputError(document.file, document.place, cause))
+            reject(error, document.id)
 
     def _delete(self, numbers: Iterable[int]) -> None:
         self.connection.executemany("DELETE FROM documents WHERE number = ?", zip(numbers))

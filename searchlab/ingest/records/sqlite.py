@@ -3,9 +3,9 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
 
 from searchlab.errors import UnreadableError
+from searchlab.ingest.databases import open_database
 from searchlab.ingest.fields import Record, Wanted
 from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.options import ReaderOptions
@@ -13,9 +13,8 @@ from searchlab.ingest.records.tables import choose_table
 
 
 def read_sqlite(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
-    uri = Path(file.raw.name).absolute().as_uri() + "?mode=ro"
     try:
-        with closing(sqlite3.connect(uri, uri=True)) as database:
+        with closing(open_database(file.path)) as database:
             columns = {table: _columns(database, table) for table in _tables(database)}
             table = choose_table(file.name, columns, wanted, options.table)
             rows = database.execute('SELECT * FROM "{}"'.format(table.replace('"', '""')))
