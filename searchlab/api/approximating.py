@@ -6,7 +6,7 @@ import numpy as np
 
 from searchlab.api.progress import Progress
 from searchlab.arrays import Longs
-from searchlab.store.catalog import approximations, write_approximations
+from searchlab.store.catalog import approximations, live_files, write_approximations
 from searchlab.store.snapshot import Reader, Snapshot
 from searchlab.store.transaction import new_file, transaction
 from searchlab.vectors import approximate
@@ -18,7 +18,7 @@ _STALE = 0.05  # of the rows: those that it lacks, and those of its own whose sh
 
 
 def renew_approximations(folder: Path, reader: Reader, progress: Progress) -> None:
-    """No lock is held while building. Shards that a writer replaces meanwhile stay exact."""
+    """No lock is held while building. If a shard is replaced meanwhile, the next run builds."""
     for shards, documents in reader.read(_in_need):
 
         def report(done: int, size: int = len(documents)) -> None:
@@ -27,6 +27,8 @@ def renew_approximations(folder: Path, reader: Reader, progress: Progress) -> No
         report(0)
         index = approximate.build(list(shards.values()), documents, report)
         with transaction(folder, patient=True) as connection:
+            if not live_files(connection).issuperset(shards):
+                continue  # It may hold the codes of a document that has just been deleted.
             approximate.write(path := new_file(folder, "faiss"), index)
             others = {
                 file: own

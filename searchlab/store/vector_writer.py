@@ -1,5 +1,7 @@
 """Changes to a vector set. Each runs inside a transaction."""
 
+import json
+import logging
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,11 +11,14 @@ import numpy as np
 from searchlab.arrays import Floats, Longs
 from searchlab.encoding.job import SHARD_ROWS, Row
 from searchlab.errors import SearchlabError
+from searchlab.store.catalog import approximations, live_files, write_approximations
 from searchlab.store.checksums import find_damage
 from searchlab.store.merging import Piece, plan_merge
 from searchlab.store.transaction import new_file
-from searchlab.store.vector_sets import VectorSet, list_shards
+from searchlab.store.vector_sets import ShardEntry, VectorSet, list_shards
 from searchlab.vectors.shard import Shard, write_shard
+
+log = logging.getLogger(__name__)
 
 
 class VectorWriter:
@@ -23,22 +28,25 @@ class VectorWriter:
         self._set = vector_set
 
     def add_shard(self, rows: Sequence[Row], vectors: Floats) -> None:
-        path = new_file(self._folder, "faiss")
-        write_shard(path, vectors)
-        documents = [row.document if row.input_hash else -row.document for row in rows]
-        [(shard,)] = self._connection.execute(
-            "INSERT INTO shards VALUES (NULL, ?, ?, ?) RETURNING number",
-            (self._set.number, path.name, np.array(documents, "<i8").tobytes()),
-        )
-        self._connection.executemany(
-            "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?)",
-            ((shard, place, *row) for place, row in enumerate(rows)),
-        )
+        """All the rows of some documents, whose spares have then served."""
+        self._insert(self._set.number, rows, vectors)
+        finished = {row.document for row in rows}
+        for spare in self._spares():
+            if finished.issuperset(spare.documents.tolist()):
+                drop_shard_file(self._connection, spare.file)
+
+    def add_spares(self, rows: Sequence[Row], vectors: Floats) -> None:
+        """Of documents that are not finished. Only `find_vectors` sees them."""
+        self._insert(-self._set.number, rows, vectors)
+
+    def drop_spares(self) -> None:
+        for spare in self._spares():
+            drop_shard_file(self._connection, spare.file)
 
     def merge_shards(self, thoroughly: bool = False) -> None:
         """Join small shards, and drop the rows of documents that have gone."""
         shards = list_shards(self._connection, self._set.number)
-        live = [self._live_rows(shard.number) for shard in shards]
+        live = [self._live_rows(shard.documents) for shard in shards]
         pieces = [
             Piece(len(rows) / SHARD_ROWS, len(rows) / len(shard.documents))
             for shard, rows in zip(shards, live, strict=True)
@@ -48,30 +56,49 @@ class VectorWriter:
         chosen = plan_merge(pieces, thoroughly)
         for place in chosen:
             shard = shards[place]
-            passages = self._connection.execute(
-                "SELECT document, start, end, input_hash FROM passages"
-                " WHERE shard = ? ORDER BY row",
-                (shard.number,),
-            ).fetchall()
-            rows += [Row(*passages[row]) for row in live[place]]
             if len(live[place]):
                 # A copy would get a checksum of its own, which would hide the damage.
                 if fault := find_damage(self._folder, self._connection, shard.file):
                     path = self._folder / shard.file
                     raise SearchlabError(f"{path} is {fault}; run `check --repair`.")
-                vectors.append(Shard(self._folder / shard.file).fetch(live[place]))
+                more_rows, more_vectors = self._read(shard, live[place])
+                rows += more_rows
+                vectors.append(more_vectors)
             drop_shard_file(self._connection, shard.file)
             if rows and (len(rows) >= SHARD_ROWS or place == chosen[-1]):
-                self.add_shard(rows, np.concatenate(vectors))
+                self._insert(self._set.number, rows, np.concatenate(vectors))
                 rows, vectors = [], []
 
+    def purge(self) -> None:
+        """Leave nothing of the documents that have gone from the catalogue.
+
+        An approximate index that may hold their codes goes too, and must be built again.
+        """
+        for set_number in (self._set.number, -self._set.number):
+            for shard in list_shards(self._connection, set_number):
+                kept = self._live_rows(shard.documents)
+                if len(kept) == len(shard.documents):
+                    continue
+                if fault := find_damage(self._folder, self._connection, shard.file):
+                    log.warning("%s was %s; run `embed` to make it again.", shard.file, fault)
+                elif len(kept):
+                    self._insert(set_number, *self._read(shard, kept))
+                drop_shard_file(self._connection, shard.file)
+        files = live_files(self._connection)
+        found = approximations(self._connection).items()
+        write_approximations(
+            self._connection, {file: shards for file, shards in found if files.issuperset(shards)}
+        )
+
     def drop(self) -> None:
+        self.drop_spares()
         for shard in list_shards(self._connection, self._set.number):
             drop_shard_file(self._connection, shard.file)
         self._connection.execute("DELETE FROM vector_sets WHERE number = ?", (self._set.number,))
 
     def take_place_of(self, old: VectorSet) -> None:
         """This set inherits the old one's number, which decides the index's default model."""
+        self.drop_spares()
         VectorWriter(self._folder, self._connection, old).drop()
         numbers = (old.number, self._set.number)
         self._connection.execute("UPDATE shards SET vector_set = ? WHERE vector_set = ?", numbers)
@@ -79,13 +106,41 @@ class VectorWriter:
             "UPDATE vector_sets SET number = ?, serving = 1 WHERE number = ?", numbers
         )
 
-    def _live_rows(self, shard: int) -> Longs:
-        rows = self._connection.execute(
-            "SELECT row FROM passages JOIN documents ON document = number"
-            " WHERE shard = ? ORDER BY row",
-            (shard,),
+    def _spares(self) -> list[ShardEntry]:
+        return list_shards(self._connection, -self._set.number)
+
+    def _insert(self, set_number: int, rows: Sequence[Row], vectors: Floats) -> None:
+        """A document that was deleted while it was being embedded must leave no vector."""
+        documents = np.array(
+            [row.document if row.input_hash else -row.document for row in rows], "<i8"
         )
-        return np.array([row for (row,) in rows], np.int64)
+        if not len(live := self._live_rows(documents)):
+            return
+        path = new_file(self._folder, "faiss")
+        write_shard(path, vectors if len(live) == len(rows) else vectors[live])
+        [(shard,)] = self._connection.execute(
+            "INSERT INTO shards VALUES (NULL, ?, ?, ?) RETURNING number",
+            (set_number, path.name, documents[live].tobytes()),
+        )
+        self._connection.executemany(
+            "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?)",
+            ((shard, place, *rows[row]) for place, row in enumerate(live.tolist())),
+        )
+
+    def _read(self, shard: ShardEntry, places: Longs) -> tuple[list[Row], Floats]:
+        passages = self._connection.execute(
+            "SELECT document, start, end, input_hash FROM passages WHERE shard = ? ORDER BY row",
+            (shard.number,),
+        ).fetchall()
+        rows = [Row(*passages[place]) for place in places]
+        return rows, Shard(self._folder / shard.file).fetch(places)
+
+    def _live_rows(self, documents: Longs) -> Longs:
+        live = self._connection.execute(
+            "SELECT number FROM documents WHERE number IN (SELECT value FROM json_each(?))",
+            (json.dumps(np.unique(np.abs(documents)).tolist()),),
+        )
+        return np.flatnonzero(np.isin(np.abs(documents), [number for (number,) in live]))
 
 
 def drop_shard_file(connection: sqlite3.Connection, file: str) -> None:

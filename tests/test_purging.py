@@ -1,0 +1,99 @@
+"""A deleted document leaves no vector behind."""
+
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+from support import build, records
+
+from searchlab.api import approximating
+from searchlab.encoding.job import Row
+from searchlab.store.transaction import transaction
+from searchlab.store.vector_sets import list_sets
+from searchlab.store.vector_writer import VectorWriter
+from searchlab.vectors.shard import Shard
+
+TEXTS = {"secret": "the safe code is with reception", "leave": "parental leave lasts sixteen weeks"}
+
+
+def query(index, statement):
+    with closing(sqlite3.connect(index.path / "catalog.db")) as catalog:
+        return catalog.execute(statement).fetchall()
+
+
+def vectors_of(index, key):
+    rows = query(
+        index,
+        "SELECT shards.file, row FROM passages JOIN shards ON shard = shards.number"
+        f" JOIN documents ON document = documents.number WHERE id = '{key}'",
+    )
+    return [Shard(index.path / file).fetch(np.array([row])).tobytes() for file, row in rows]
+
+
+def is_on_disk(index, vector):
+    return any(vector in path.read_bytes() for path in index.path.glob("*.faiss"))
+
+
+def purge(index, key):
+    if index.info().documents > len(query(index, f"SELECT 1 FROM documents WHERE id != '{key}'")):
+        index.delete(key)
+    with transaction(index.path) as connection:
+        for vector_set in list_sets(connection):
+            VectorWriter(index.path, connection, vector_set).purge()
+
+
+def test_its_rows_its_old_versions_and_its_spares_go_and_the_others_stay(tiny):
+    index = build(TEXTS | {"desk": "the help desk", "train": "book a train"})
+    index.embed(tiny)
+    secrets, others = vectors_of(index, "secret"), vectors_of(index, "leave")
+    index.update(records({"secret": "the safe code has changed"}))
+    index.embed()
+    with transaction(index.path) as connection:
+        spare = np.random.default_rng(0).random((1, len(others[0]) // 4), np.float32)
+        writer = VectorWriter(index.path, connection, list_sets(connection)[0])
+        writer.add_spares([Row(5, 0, 0, b"hash")], spare)
+    secrets += vectors_of(index, "secret")
+    assert [is_on_disk(index, vector) for vector in secrets] == [True] * 3
+    purge(index, "secret")
+    assert not any(is_on_disk(index, vector) for vector in secrets)
+    assert query(index, "SELECT document FROM passages ORDER BY document") == [(2,), (3,), (4,)]
+    assert vectors_of(index, "leave") == others
+    assert not index.check().problems
+
+
+def test_a_damaged_shard_is_dropped_and_not_copied(tiny, caplog):
+    index = build(TEXTS)
+    index.embed(tiny)
+    [shard] = index.path.glob("*.faiss")
+    shard.write_bytes(shard.read_bytes()[:-4] + b"\0\0\0\0")
+    purge(index, "secret")
+    assert not list(index.path.glob("*.faiss"))
+    assert "run `embed`" in caplog.text
+
+
+def test_a_document_deleted_while_it_is_embedded_gets_no_vector(tiny):
+    index = build(TEXTS)
+
+    def delete(activity, done, total):
+        if done == total and index.info().documents == 2:
+            index.delete("secret")
+
+    index.embed(tiny, progress=delete)
+    assert query(index, "SELECT document FROM passages") == [(2,)]
+
+
+@pytest.mark.parametrize("while_building", [False, True])
+def test_no_approximate_index_keeps_its_codes(tiny, monkeypatch, while_building):
+    monkeypatch.setattr(approximating, "THRESHOLD", 100)
+    index = build(TEXTS | {str(number): f"laptop {number}" for number in range(120)})
+
+    def progress(activity, done, total):
+        if while_building and (activity, done) == ("Clustering vectors", total):
+            purge(index, "secret")
+
+    index.embed(tiny, progress=progress)
+    assert index.info().vectors[0].approximate != while_building
+    purge(index, "secret")
+    assert not index.info().vectors[0].approximate
+    assert len(list(index.path.glob("*.faiss"))) == 1
