@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import Event
 
-_cancelled: ContextVar[Event | None] = ContextVar("cancelled", default=None)
+_cancelled: ContextVar[tuple[Event, ...]] = ContextVar("cancelled", default=())
 
 
 class CancelledWorkError(Exception):
@@ -15,7 +15,7 @@ class CancelledWorkError(Exception):
 @contextmanager
 def cancellable() -> Iterator[Event]:
     """Setting the event cancels the work of this context, and of threads that have a copy of it."""
-    token = _cancelled.set(event := Event())
+    token = _cancelled.set((*_cancelled.get(), event := Event()))
     try:
         yield event
     finally:
@@ -24,5 +24,5 @@ def cancellable() -> Iterator[Event]:
 
 def stop_if_cancelled() -> None:
     """Call it between the steps of a long loop. Outside `cancellable` it does nothing."""
-    if (event := _cancelled.get()) and event.is_set():
+    if any(event.is_set() for event in _cancelled.get()):
         raise CancelledWorkError
