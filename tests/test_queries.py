@@ -91,7 +91,7 @@ def test_operators(index, query, keys):
         ("owl (bat", 5, "never closed"),
         ("owl) bat", 4, "closes nothing"),
         ('owl "bat', 5, "never closed"),
-        ("owl year:2020", 5, "--where"),
+        ("owl year:2020", 5, "use a filter"),
         ("o*l", 2, "only end a word"),
         ("os.pa*", 1, "one word"),
         ("NOT owl", 1, "only excludes"),
@@ -218,7 +218,7 @@ def test_an_explanation_names_stages_and_terms(index, command):
     [hit] = index.search("keys trains", 1, explain=True)
     recall, fusion = hit.explanation.parts
     assert (recall.note, fusion.name) == ("recalled it at rank 1", "tfidf + dense")
-    assert [term.name for term in fusion.parts[0].parts] == ["key", "train"]
+    assert [term.name for term in fusion.parts[0].parts] == ["keys", "trains"]
     assert "cosine of passage 1 of 1" in command("search", index.path, "keys", "--explain").stdout
 
 

@@ -17,6 +17,7 @@ from searchlab.arrays import Ints, Longs, offsets_of
 
 STOPPED = -1
 NO_STEMMER = "none"
+VERSION = 2
 
 LUCENE_STOP_WORDS = (
     *("a", "an", "and", "are", "as", "at", "be", "but", "by", "for", "if", "in", "into", "is"),
@@ -45,6 +46,7 @@ class Analyzer:
 
     stemmer: str = "english"
     stop_words: tuple[str, ...] = LUCENE_STOP_WORDS
+    version: int = VERSION  # of the rules that split and fold
 
     def __call__(self, text: str) -> list[str]:
         """The terms of one text, in order. This is what scikit-learn takes as `analyzer`."""
@@ -53,10 +55,19 @@ class Analyzer:
 
     def analyze(self, texts: Sequence[str]) -> Tokens:
         """Kernels handle each word; Python sees each distinct word once."""
-        offsets, starts, ends, words, spellings = find_words(texts)
+        offsets, starts, ends, words, spellings = find_words(texts, self.version)
         folded = [word if word.isascii() else fold(word) for word in spellings]
         term_of_word, dictionary = self._reduce(folded)
         return Tokens(dictionary, term_of_word[words], offsets, starts, ends, words, folded)
+
+    def as_written(self, text: str) -> dict[str, str]:
+        """Each term of a text, and the first word there that has it."""
+        tokens, encoded = self.analyze([text]), compose(text).encode(errors="replace")
+        terms, first = np.unique(tokens.terms, return_index=True)
+        first = first[terms != STOPPED]
+        spans = zip(tokens.starts[first].tolist(), tokens.ends[first].tolist(), strict=True)
+        words = (encoded[start:end].decode() for start, end in spans)
+        return dict(zip(tokens.dictionary.strings.decode(), words, strict=True))
 
     def term(self, word: str) -> str | None:
         """Of one word that `find_words` found. A stop word has none."""
@@ -81,7 +92,9 @@ class Analyzer:
         return terms, dictionary
 
 
-def find_words(texts: Sequence[str]) -> tuple[Longs, Longs, Longs, Ints, list[str]]:
+def find_words(
+    texts: Sequence[str], version: int = VERSION
+) -> tuple[Longs, Longs, Longs, Ints, list[str]]:
     """The `offsets`, `starts`, `ends` and `words` of Tokens, and the spellings before folding."""
     encoded = [
         text.encode() if text.isascii() else compose(text).encode(errors="replace")

@@ -52,7 +52,9 @@ def ask(snapshot: Snapshot, question: Question, k: int, spec: str | None) -> Ans
     request = Request(question.text, question.where, False, None, texts_only=True)
     _, batch, focus, ordinals, scores = rank(snapshot, request, k, spec)
     if k > MAX_PASSAGES or math.isnan(min_score or 0):
-        raise UsageError(f"ask reads at most {MAX_PASSAGES} passages, and --min-score is a number.")
+        raise UsageError(
+            f"ask reads at most {MAX_PASSAGES} passages, and the least score is a number."
+        )
     model = question.model or DEFAULT_ANSWERER
     answerer = open_task(model, Answerer, question.device)
     passages = [_widened(own) for own in best_passages(batch, focus, ordinals, scores, k)]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from functools import reduce
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from searchlab.ingest.queries import MAX_QUERY_CHARACTERS
 from searchlab.lexical import syntax
 from searchlab.lexical.matching import holding_any, holding_phrase
 from searchlab.lexical.weighting import TfIdf
-from searchlab.ranking.batch import Batch
+from searchlab.ranking.batch import Batch, has_letter_or_digit
 from searchlab.scanner import Scanner
 from searchlab.store.filters import passing
 from searchlab.store.snapshot import Snapshot
@@ -48,6 +48,13 @@ class Request(NamedTuple):
     texts_only: bool = False
 
 
+class Unmatched(NamedTuple):
+    """Why the words of a query match nothing. A ranker with vectors may still give hits."""
+
+    cause: Literal["no_words", "stop_words", "unknown_words"]
+    message: str
+
+
 def checked(queries: Sequence[str]) -> list[str]:
     for query in queries:
         if not isinstance(query, str):
@@ -63,14 +70,14 @@ def interpret(snapshot: Snapshot, request: Request) -> tuple[Batch, Focus]:
     if request.texts_only and snapshot.pictures is not None:
         allowed = _both(allowed, ~snapshot.pictures[:-1])
     if sum((bool(text.strip()), request.like is not None, request.image is not None)) > 1:
-        raise UsageError("Give a query or --like or --image, not both.")
+        raise UsageError("Give a query, or a document or picture to match, not both.")
     if request.image is not None:
         batch, phrases = (
             Batch(snapshot, [""], allowed, picture=_picture(snapshot, request.image)),
             [],
         )
     elif request.like is None:
-        query = syntax.parse_syntax(text) if request.syntax else syntax.parse_plain(text)
+        query = _parsed(text, request)
         matcher = _Matcher(snapshot, text)
         words = " ".join(map(matcher.words, query.wanted))
         allowed = _both(allowed, matcher.documents(query.condition))
@@ -82,6 +89,25 @@ def interpret(snapshot: Snapshot, request: Request) -> tuple[Batch, Focus]:
         words = "" if snapshot.is_picture(ordinal) else _telling_words(snapshot, ordinal)
         batch, phrases = Batch(snapshot, [words], _both(allowed, others), like=ordinal), []
     return batch, batch.focus(0)._replace(phrases=phrases)
+
+
+def unmatched(snapshot: Snapshot, request: Request) -> Unmatched | None:
+    """None if the index holds a word of the query, or if the request has no query."""
+    if request.like is not None or request.image is not None:
+        return None
+    [text] = checked([request.query])
+    query = _parsed(text, request)
+    if not has_letter_or_digit(query.text):
+        return Unmatched("no_words", "The query has no letters or digits.")
+    words = " ".join(map(_Matcher(snapshot, text).words, query.wanted))
+    terms = snapshot.analyzer.analyze([words]).dictionary.strings
+    if snapshot.searcher.holders(terms).any():
+        return None
+    if terms.size or any(isinstance(clause, syntax.Prefix) for clause in query.wanted):
+        return Unmatched("unknown_words", "No word of the query is in the index.")
+    return Unmatched(
+        "stop_words", "No word of the query is in the index, which leaves out such common words."
+    )
 
 
 def suggest(snapshot: Snapshot, query: str) -> str | None:
@@ -102,11 +128,17 @@ def suggest(snapshot: Snapshot, query: str) -> str | None:
     return None if corrected == query else corrected
 
 
+def _parsed(text: str, request: Request) -> syntax.Query:
+    return syntax.parse_syntax(text) if request.syntax else syntax.parse_plain(text)
+
+
 def _picture(snapshot: Snapshot, given: object) -> "Image":
     if not isinstance(given, str | os.PathLike | bytes):
         raise UsageError(f"An image is a file's path or its bytes, not {given!r:.40}.")
     if snapshot.pictures is None:
-        raise SearchlabError("This index has no pictures; `index --images` reads them.")
+        raise SearchlabError("This index has no pictures.").with_hint(
+            "`index --images` reads them."
+        )
     if isinstance(given, bytes):
         return pictures.decode(given, "the picture given").image
     return pictures.decode(pictures.load(given), given).image

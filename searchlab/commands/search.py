@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from functools import partial
 from typing import Any
 
 import click
@@ -61,22 +62,29 @@ def search(
         from searchlab.ingest.pictures import MAX_BYTES
 
         asked["image"] = sys.stdin.buffer.read(MAX_BYTES + 1)
-    if len(specs) > 1:
-        from searchlab.api.querying import Request
-        from searchlab.api.side_by_side import side_by_side
-        from searchlab.store.snapshot import Reader
+    from searchlab.api import querying, searching
+    from searchlab.api.side_by_side import side_by_side
+    from searchlab.store.snapshot import Reader
 
-        explain = asked.pop("explain")
-        how = Request(query, **asked), specs, passages or k, bool(passages), explain
-        columns = Reader(index.path).read(lambda snapshot: side_by_side(snapshot, *how))
-        print_side_by_side(columns, style, bool(passages or explain))
-        hits = [hit for column in columns for hit in column.hits]
-    else:
-        hits = index.search(
-            query, passages or k, next(iter(specs), None), passages=bool(passages), **asked
+    explain = asked.pop("explain")
+    request, reader = querying.Request(query, **asked), Reader(index.path)
+    count, as_passages = passages or k, bool(passages)
+    if len(specs) > 1:
+        columns = reader.read(
+            lambda snapshot: side_by_side(snapshot, request, specs, count, as_passages, explain)
         )
-        FORMATS[style](hits)
+        hits = [hit for column in columns for hit in column.hits]
+        show = partial(print_side_by_side, columns, style, as_passages or explain)
+    else:
+        spec = next(iter(specs), None)
+        hits = reader.read(
+            lambda snapshot: searching.search(snapshot, request, count, spec, as_passages, explain)
+        )
+        show = partial(FORMATS[style], hits)
+    if unmatched := reader.read(lambda snapshot: querying.unmatched(snapshot, request)):
+        log.info(unmatched.message + " These hits are only the nearest by meaning." * bool(hits))
+    show()
     if not hits:
         log.info("No document matches.")
-    if corrected := index.suggest(query):
+    if corrected := reader.read(lambda snapshot: querying.suggest(snapshot, query)):
         log.info("Did you mean: %s", corrected)

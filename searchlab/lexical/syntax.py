@@ -124,7 +124,10 @@ class _Parser(Scanner):
             return Not(inner)
         if name := self.accept(r"[^\W\d]\w*:(?![:/])"):
             if (field := name[:-1].lower()) not in FIELDS:
-                self.fail("the fields are title: and text:; quote it, or use --where", start)
+                self.fail(
+                    "the fields are title: and text:; quote it, or use a filter for any other",
+                    start,
+                )
             start = self.place
         if not self.accept(r"\("):
             return self._clause(field)

@@ -1,5 +1,6 @@
 """Queries on one commit. Each is analysed once and embedded once, whichever stages ask."""
 
+import re
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from searchlab.store.embedded import Embedded
+
+has_letter_or_digit = re.compile(r"[^\W_]").search
 
 
 class Passages(NamedTuple):
@@ -46,7 +49,7 @@ class Batch:
         candidates may use so many `threads`.
         """
         self.snapshot = snapshot
-        self.texts = texts
+        self.texts = _without_wordless(texts)
         self.allowed = allowed
         self.threads = threads
         self.vectors: dict[Embedded, Floats] = {}
@@ -54,7 +57,7 @@ class Batch:
         self.workings: dict[int, Any] = {}
         # What a stage that reads candidates made of each query and document. Copies share it.
         self.readings: dict[tuple[object, int], dict[int, Any]] = {}
-        self._words = words or texts
+        self._words = _without_wordless(words) if words else self.texts
         self._like = like
         self._picture = picture
 
@@ -72,6 +75,10 @@ class Batch:
             self.tokens if is_alone else self.snapshot.analyzer.analyze([self._words[row]])
         ).dictionary
         return Focus(terms, self.snapshot.searcher.idf(terms.strings), [])
+
+    def typed(self, row: int) -> dict[str, str]:
+        """The query's word for each of its terms."""
+        return self.snapshot.analyzer.as_written(self._words[row])
 
     def afresh(self) -> "Batch":
         """The same queries, for another ranker."""
@@ -105,3 +112,8 @@ class Batch:
                 spans = self.snapshot.passage_spans(own.shards[shard].number, rows)
                 return Passages(spans, cosines)
         return None
+
+
+def _without_wordless(texts: Sequence[str]) -> list[str]:
+    """A model gives even `???` a vector, and some document is always the nearest to it."""
+    return [text if has_letter_or_digit(text) else "" for text in texts]

@@ -130,13 +130,13 @@ def is_weighted(ranker: Ranker) -> TypeGuard[Fusion]:
 
 
 def _rescale(scores: Floats) -> Floats:
-    """Scale each row so that its best is 1 and its 50th is 0."""
+    """Scale each row so that its best is 1 and its 50th is 0. If none scored, the best is 0."""
     ordered = -np.sort(-scores)  # NaN goes last.
     best = ordered[:, :1]
     spread = best - np.fmin.reduce(ordered[:, :_ZERO_AT], axis=1, keepdims=True)
     whole_spread = best - np.fmin.reduce(ordered, axis=1, keepdims=True)
     unit = np.where(whole_spread > 0, np.maximum(spread, _LEAST_SHARE * whole_spread), 1)
-    scaled: Floats = 1 - (best - scores) / unit
+    scaled: Floats = (best != 0) - (best - scores) / unit
     return scaled
 
 

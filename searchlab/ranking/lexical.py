@@ -43,9 +43,12 @@ class Lexical(Ranker):
     def explain(self, batch: Batch, ordinal: int) -> Explanation:
         document = np.array([[ordinal]], np.int32)
         shares = batch.snapshot.searcher.shares(self.weighting, self._bags(batch), ordinal)
-        typed = set(batch.tokens.dictionary.strings.decode())
+        words = typed = batch.typed(0)
+        if shares.keys() - typed.keys():
+            [stored] = batch.snapshot.documents_at([ordinal])
+            words = batch.snapshot.analyzer.as_written(f"{stored.title} {stored.text}") | typed
         parts = [
-            Explanation(term, share, share, "" if term in typed else "added by feedback")
+            Explanation(words[term], share, share, "" if term in typed else "added by feedback")
             for term, share in shares.items()
         ]
         if self.proximity and (share := self._closeness(batch, document).item()):

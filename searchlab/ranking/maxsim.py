@@ -42,7 +42,7 @@ class MaxSim(Reader):
 
 
 def _word_weights(batch: Batch, text: str, spans: Ints) -> tuple[list[str], Doubles]:
-    """The query's terms, and (terms, tokens): a word's IDF, shared among its tokens. It sums to 1.
+    """The query's words, and (words, tokens): a word's IDF, shared among its tokens. It sums to 1.
 
     Without the IDF, "the" would count as much as the word that the query is about.
     """
@@ -55,4 +55,6 @@ def _word_weights(batch: Batch, text: str, spans: Ints) -> tuple[list[str], Doub
     weights = np.zeros((len(terms), len(spans)))
     np.add.at(weights, places, overlaps[counted] / overlaps[counted].sum(axis=1, keepdims=True))
     weights *= batch.snapshot.searcher.idf(words.dictionary.strings)[terms, None]
-    return words.dictionary.strings.take(terms), weights / (weights.sum() or 1)
+    typed = batch.snapshot.analyzer.as_written(text)
+    names = [typed[term] for term in words.dictionary.strings.take(terms)]
+    return names, weights / (weights.sum() or 1)

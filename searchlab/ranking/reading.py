@@ -9,6 +9,7 @@ import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Floats, Ints
+from searchlab.cancellation import stop_if_cancelled
 from searchlab.errors import UsageError
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import DEPTH, Ranked, Ranker
@@ -93,6 +94,7 @@ class PairReader(Reader):
             return {}
         passages = {}
         for ordinal, own in zip(ordinals, batch.snapshot.documents_at(ordinals), strict=True):
+            stop_if_cancelled()
             locate = partial(best_place, batch, row, ordinal, own.text)
             if found := scorer.passage(query, own.title, own.text, locate):
                 passages[ordinal] = found

@@ -6,8 +6,9 @@ from typing import Any
 
 from searchlab.encoding.names import full_name, is_folder
 from searchlab.ranking.cascade import Cascade
-from searchlab.ranking.contract import Ranker
+from searchlab.ranking.contract import DEPTH, Ranker
 from searchlab.ranking.fusion import Fusion
+from searchlab.ranking.reading import Reader
 
 
 def leaves(ranker: Ranker) -> Iterator[Ranker]:
@@ -25,6 +26,16 @@ def named_parts(ranker: Ranker) -> Iterator[Ranker]:
             yield from named_parts(inner)
     else:
         yield ranker
+
+
+def candidates_read(ranker: Ranker, given: int = 0) -> int:
+    """The most that its models read for one query, in all, if it is given so many to reorder."""
+    if isinstance(ranker, Reader):
+        return given
+    if isinstance(ranker, Cascade):
+        handed_on = ranker.second.reach or DEPTH
+        return candidates_read(ranker.first, given) + candidates_read(ranker.second, handed_on)
+    return sum(candidates_read(inner, given) for inner in ranker.inner)
 
 
 def rewritten(ranker: Ranker, change: Callable[[Any], Ranker]) -> Ranker:
