@@ -81,7 +81,7 @@ def test_a_workbook():
     assert read_documents("a.xlsx") == EXPECTED
     workbook.copy_worksheet(sheet).delete_rows(5)
     workbook.save("a.xlsx")
-    with pytest.raises(SearchlabError, match="'Data', 'Data Copy' with --table"):
+    with pytest.raises(SearchlabError, match=r"tables: 'Data', 'Data Copy'.\n.* --table"):
         read_documents("a.xlsx")
     assert read_documents("a.xlsx", table="data copy") == EXPECTED[:1]
 

@@ -23,6 +23,7 @@ from searchlab.ingest.fields import (
     find_field,
     is_missing,
     iso_text,
+    missing_field,
     no_field,
 )
 from searchlab.ingest.options import ReaderOptions
@@ -79,6 +80,7 @@ class DocumentMaker:
         self._layouts: dict[tuple[str, ...], _Layout] = {}
         self._found: set[str] = set()
         self._said: set[str] = set()
+        self._metadata_hashes: dict[str, int] = {}  # of the rows that are named by their content
 
     def documents(self, records: Iterable[Record], file: str) -> Iterator[Document | Skipped]:
         prefix = self._options.id_prefix
@@ -90,14 +92,13 @@ class DocumentMaker:
                 for name in self._nested:
                     record = lift(record, name)
                 names = tuple(record)
-                layout = self._layouts.get(names) or self._find_layout(names, file, place)
+                layout = self._layouts.get(names) or self._find_layout(record, file, place)
                 if layout.id:
                     key = as_id(record[layout.id])
                     key = as_id(prefix + key) if prefix else key
                 title, text, metadata = _content(record, layout)
                 if key is None:
-                    others = _as_written(record, layout) or metadata
-                    key = as_id(prefix + content_id(title, text, others))
+                    key = as_id(prefix + self._content_id(record, layout, title, text, metadata))
             except BadRecordError as error:
                 if not self._options.skip_bad:
                     raise InputError(file, place, error) from None
@@ -112,8 +113,20 @@ class DocumentMaker:
                 cause = no_field("such", next(iter(self._layouts)), [name])
                 raise UnreadableError(source, cause)
 
-    def _find_layout(self, names: tuple[str, ...], file: str, place: Place) -> _Layout:
-        named = {own: name for own in self._named if (name := find_field(names, [own]))}
+    def _content_id(
+        self, record: Mapping[str, Any], layout: _Layout, title: str, text: str, metadata: str
+    ) -> str:
+        if isinstance(record, TypedRecord):
+            names = tuple(name for name in layout.others if name in record.written)
+            key = content_id(title, text, _metadata(record.written, names))
+            # Two rows may differ only in a number's format, or in their labels from pandas.
+            if self._metadata_hashes.setdefault(key, hash(metadata)) == hash(metadata):
+                return key
+        return content_id(title, text, metadata)
+
+    def _find_layout(self, record: Mapping[str, Any], file: str, place: Place) -> _Layout:
+        names = tuple(record)
+        named = {given: name for given in self._named if (name := find_field(names, [given]))}
         free = [name for name in names if name not in named.values()]
         key, title, *texts = (
             find_field(names if usual[0] in self._named and len(usual) == 1 else free, usual)
@@ -124,7 +137,7 @@ class DocumentMaker:
         if key is None and self._options.id_field:
             raise BadRecordError(no_field("id", names, self._ids))
         if title is None and not layout.texts:
-            raise BadRecordError(no_field("text", names, self._texts[0], "--text-field"))
+            raise missing_field("text", record, self._texts[0], "--text-field")
         self._found.update(named)
         self._announce(layout, names, file, place)
         if len(self._layouts) < _MAX_LAYOUTS:
@@ -193,10 +206,6 @@ def _content(record: Mapping[str, Any], layout: _Layout) -> tuple[str, str, str]
     return title, text, metadata
 
 
-def _as_written(record: Mapping[str, Any], layout: _Layout) -> str | None:
-    return _metadata(record.written, layout.others) if isinstance(record, TypedRecord) else None
-
-
 def _metadata(record: Mapping[str, Any], names: tuple[str, ...]) -> str:
     values = {name: None if is_missing(record[name]) else record[name] for name in names}
     nested = values.get("metadata")
@@ -216,7 +225,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, Decimal):
-        return float(value)
+        is_held = not value.is_finite() or Decimal(repr(float(value))) == value
+        return float(value) if is_held and abs(float(value)) < 2**53 else f"{value:f}"
     if isinstance(value, UUID | timedelta):
         return str(value)
     if isinstance(value, bytes):

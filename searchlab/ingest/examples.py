@@ -12,22 +12,23 @@ from searchlab.ingest.example_forms import ABSENT, FORMS, Example, Names
 from searchlab.ingest.fields import (
     BadRecordError,
     Record,
-    TypedRecord,
     Wanted,
     find_field,
-    no_field,
+    missing_field,
 )
 from searchlab.ingest.formats import RECORD_READERS, choose_format
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.options import ReaderOptions
 from searchlab.ingest.records.conll import is_conll, read_conll
 from searchlab.ingest.records.delimited import find_layout
-from searchlab.ingest.records.tables import HEADER_WITHIN
+from searchlab.ingest.records.headers import HEADER_WITHIN
+from searchlab.ingest.records.tables import text_records
+from searchlab.ingest.table_formats import TABLES
+from searchlab.wording import described
 
 log = logging.getLogger(__name__)
 
 _MAX_WARNINGS = 8
-_BY_NUMBER = " (with no header, by its column's number)"
 
 
 class NotExamplesError(UsageError):
@@ -95,7 +96,7 @@ class ExampleReader:
                     raise InputError(file, place, error) from None
                 self._warnings += 1
                 if self._warnings <= _MAX_WARNINGS:
-                    log.warning("Skipped %s", InputError(file, place, error))
+                    log.warning("Skipped %s", described(InputError(file, place, error)))
         if self._warnings > _MAX_WARNINGS:
             log.warning("%d bad records were skipped in all.", self._warnings)
         if needs_targets and not examples:
@@ -105,7 +106,6 @@ class ExampleReader:
     def _example(self, record: Mapping[str, Any], needs_targets: bool) -> Example:
         for name in (*self._targets[:1], *(own[0] for own in self._ways[0])):
             record = lift(record, name) if "." in name else record
-        hint = _BY_NUMBER * (isinstance(record, TypedRecord) or len(record) < 3)
         # A field that is named as the one is not found as the other by its usual name.
         free = [own for own in record if not find_field([own], [self._named.target])]
         for way in self._ways:
@@ -114,10 +114,10 @@ class ExampleReader:
                 break
         else:
             names = next(own for own in self._ways[-1] if not find_field(free, own))
-            raise BadRecordError(no_field("source", record, names, "--source-field" + hint))
+            raise missing_field("source", record, names, "--source-field")
         target = find_field([own for own in record if own not in sources], self._targets)
         if target is None and needs_targets:
-            raise BadRecordError(no_field("target", record, self._targets, "--target-field" + hint))
+            raise missing_field("target", record, self._targets, "--target-field")
         if target is None and not self.unused:
             self.unused = tuple(own for own in record if own not in sources)
         value = record[target] if target and self._reads_targets else ABSENT
@@ -180,6 +180,8 @@ class ExampleReader:
 
     def _records(self, file: InputFile, needs_targets: bool) -> Iterator[Record]:
         name = self.format_of(file, needs_targets)
+        if name in TABLES:
+            return self._rows(file, name)
         if name in RECORD_READERS:
             return RECORD_READERS[name](file, self._wanted(), self._options)
         if name == "conll" or (name == "text" and needs_targets and self._form is FORMS["tagger"]):
@@ -192,6 +194,10 @@ class ExampleReader:
             (number, self._as_record(self._cells(line.strip("\n"))))
             for number, line in file.filled_lines()
         )
+
+    def _rows(self, file: InputFile, name: str) -> Iterator[Record]:
+        with TABLES[name](file, self._wanted(), self._options) as table:
+            yield from text_records(table, self._wanted())
 
     def _cells(self, line: str) -> str | tuple[str, ...]:
         first, *second = line.split("\t", 1)

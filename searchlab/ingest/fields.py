@@ -1,8 +1,10 @@
 """Find the usual fields of a record, and read their values as ids and text."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, time
+from decimal import Decimal
 from numbers import Integral, Number
 from typing import Any
 from uuid import UUID
@@ -15,6 +17,14 @@ MAX_DOCUMENT_CHARACTERS = 64_000_000
 
 class BadRecordError(SearchlabError, ValueError):
     """The cause alone. Whoever reads the file adds the place."""
+
+
+class NotAnObjectError(BadRecordError):
+    """A JSON value in the place of a record. To a reader of queries, a string is one."""
+
+    def __init__(self, cause: str, value: Any = None) -> None:
+        super().__init__(cause)
+        self.value = value
 
 
 class TypedRecord(dict[str, Any]):
@@ -43,10 +53,20 @@ def find_field(present: Iterable[str], usual: Sequence[str]) -> str | None:
     return None
 
 
-def no_field(role: str, present: Iterable[str], usual: Sequence[str], flag: str = "") -> str:
+def no_field(role: str, present: Iterable[str], usual: Sequence[str]) -> str:
     found = ", ".join(f"{name!r:.40}" for name in list(present)[:12]) or "nothing"
     names = ", ".join(usual[:4]) + ", ..." * (len(usual) > 4)
-    return f"no {role} field ({names}) is among {found}" + f"; name one with {flag}" * bool(flag)
+    return f"no {role} field ({names}) is among {found}"
+
+
+def missing_field(
+    role: str, record: Mapping[str, Any], usual: Sequence[str], flag: str
+) -> BadRecordError:
+    cause, hint = no_field(role, record, usual), f"To read another field, name one with {flag}"
+    if isinstance(record, TypedRecord):
+        cause += "; the table may lack a header, or have other headings"
+        hint += ", by its column's number if there is no header"
+    return BadRecordError(cause).with_hint(hint + ".")
 
 
 def as_id(value: Any) -> str:
@@ -57,8 +77,12 @@ def as_id(value: Any) -> str:
         return str(value)
     if isinstance(value, UUID):
         return str(value)
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))  # Spreadsheets and data frames hold whole numbers as floats.
+    if isinstance(value, Decimal) and value.is_finite() and abs(value.adjusted()) < 100:
+        return str(int(value)) if value == value.to_integral_value() else f"{value:f}"
+    if isinstance(value, bytes):
+        value = readable_text(value) or value.hex()
     if not isinstance(value, str) or not value:
         shown = "an empty one" if value in (None, "") else f"{value!r:.40}"
         raise BadRecordError(f"an id must be a string or a whole number, not {shown}")
@@ -79,6 +103,8 @@ def as_text(value: Any, field: str | None) -> str:
         return value if value.isascii() else whole_characters(value)
     if is_missing(value):
         return ""
+    if isinstance(value, bytes) and (text := readable_text(value)) is not None:
+        return text
     if isinstance(value, Number) and not isinstance(value, bool):
         return str(value)
     if isinstance(value, date | time):
@@ -86,6 +112,15 @@ def as_text(value: Any, field: str | None) -> str:
     if isinstance(value, list) and all(isinstance(part, str) for part in value):
         return whole_characters("\n".join(value))
     raise BadRecordError(f"the field '{field}' must be text, not {value!r:.40}")
+
+
+def readable_text(data: bytes) -> str | None:
+    """Some writers of Parquet and SQLite keep their UTF-8 in binary columns."""
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        return None
+    return None if re.search("[\0-\x08\x0e-\x1f]", text) else text
 
 
 def iso_text(moment: date | time) -> str:

@@ -2,23 +2,30 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from searchlab.errors import InputError, SearchlabError, UsageError
 from searchlab.ingest.fields import (
     BadRecordError,
+    NotAnObjectError,
     Record,
     Wanted,
     as_id,
     as_text,
     find_field,
+    missing_field,
     no_field,
 )
 from searchlab.ingest.formats import RECORD_READERS, choose_format
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.query_columns import HEADINGS, guess_header, likely_heading
 from searchlab.ingest.records.delimited import find_layout
+from searchlab.ingest.records.headers import Row
+from searchlab.ingest.records.tables import Table, text_records
+from searchlab.ingest.table_formats import TABLES
 
 log = logging.getLogger(__name__)
 
@@ -26,23 +33,24 @@ MAX_QUERY_CHARACTERS = 100_000
 
 _ID_FIELDS = ("_id", "id", "query_id", "qid", "topic_id", "num", "query_no", "topic")
 _TEXT_FIELDS = ("text", "query", "question", "title")
+_ANY_TEXT_FIELDS = (*_TEXT_FIELDS, *HEADINGS)
+_JSON_STRINGS = re.compile(r'\[\s*+"(?:[^"\\\n]|\\.)*+"\s*+(?:,|\]\s*+\Z)')
 
 
 def read_queries(
     path: str | os.PathLike[str], encoding: str | None = None, fields: Sequence[str] = ()
 ) -> dict[str, str]:
     """Each query's text by its id, in the file's order. With no ids, they count from 1."""
-    texts: Wanted = [(name,) for name in fields] or [_TEXT_FIELDS]
-    wanted = [_ID_FIELDS, *texts]
+    texts: Wanted = [(name,) for name in fields] or [_ANY_TEXT_FIELDS]
     queries: dict[str, str] = {}
     has_ids = None
     with open_input(path, encoding) as file:
-        for number, (place, record) in enumerate(_records(file, wanted), 1):
+        for number, (place, record) in enumerate(_records(file, texts), 1):
             try:
                 if isinstance(record, BadRecordError):
                     raise record
                 id_field = find_field(record, _ID_FIELDS)
-                if has_ids is None and not id_field and len(record) > len(texts):
+                if has_ids is None and not id_field and _may_have_ids(record, texts):
                     cause = no_field("id", record, _ID_FIELDS)
                     log.warning("%s: %s, so the queries are numbered from 1.", file.name, cause)
                 has_ids = bool(id_field) if has_ids is None else has_ids
@@ -67,26 +75,101 @@ def as_queries(texts: Mapping[Any, Any]) -> dict[str, str]:
         raise UsageError(f"Queries must be {{id: text}}: {error}.") from None
 
 
-def _records(file: InputFile, wanted: Wanted) -> Iterator[Record]:
+def _records(file: InputFile, texts: Wanted) -> Iterator[Record]:
     name = choose_format(file)
-    if name not in RECORD_READERS:
-        separator, header = find_layout(file, wanted)
-        # Commas are common in a query, and tabs are not.
-        is_prose = any(len(cell.split()) > 2 for cell in header.cells)
-        has_header = header.recognised > 1 and not is_prose
-        if not has_header and not (separator == "\t" and len(header.cells) > 1):
-            lines = [(number, line.strip()) for number, line in file.filled_lines()]
-            is_headed = bool(lines and find_field([lines[0][1]], _TEXT_FIELDS))
-            return ((number, {"text": line}) for number, line in lines[is_headed:])
+    if name not in RECORD_READERS and _JSON_STRINGS.match(file.head):
+        name = "json"
+    if name not in RECORD_READERS and _is_table(file, texts):
         name = "tsv"
-    return RECORD_READERS[name](file, wanted, ReaderOptions())
+    if name in TABLES:
+        with TABLES[name](file, [_ID_FIELDS, *texts], ReaderOptions()) as table:
+            yield from _rows(table, texts)
+    elif name in RECORD_READERS:
+        # In JSON, "queries" is the list around the records, so it must not identify one.
+        usual = [_TEXT_FIELDS] if texts == [_ANY_TEXT_FIELDS] else texts
+        records = RECORD_READERS[name](file, [_ID_FIELDS, *usual], ReaderOptions())
+        for place, record in records:
+            yield from ((place, query) for query in _unpacked(record, texts, name))
+    else:
+        lines = [(number, line.strip()) for number, line in file.filled_lines()]
+        if lines and find_field([lines[0][1]], _ANY_TEXT_FIELDS):
+            log.info("%s: the queries are below the heading %r.", file.name, lines.pop(0)[1])
+        yield from ((number, {"text": line}) for number, line in lines)
+
+
+def _is_table(file: InputFile, texts: Wanted) -> bool:
+    """Commas are common in a query, and tabs are not."""
+    separator, header = find_layout(file, [_ID_FIELDS, *texts])
+    is_prose = any(len(cell.split()) > 2 for cell in header.cells)
+    has_header = header.recognised > 1 and not is_prose
+    is_report = find_field(header.cells, HEADINGS[:-4]) is not None  # The last four are words.
+    return len(header.cells) > 1 and (has_header or is_report or separator == "\t")
+
+
+def _rows(table: Table, texts: Wanted) -> Iterator[Record]:
+    header = table.header
+    name = find_field(header.cells, texts[0]) if header.recognised else None
+    if name is None and texts == [_ANY_TEXT_FIELDS]:
+        header, name = guess_header(table, _ID_FIELDS)
+        if name:
+            header = header._replace(cells=["text" if c == name else c for c in header.cells])
+            name = "text"
+    column = header.cells.index(name) if name else 0
+
+    def rows() -> Iterator[Row]:
+        """Google Analytics writes "Grand total" past the last column, in a row with no query."""
+        for place, cells in table.rows():
+            is_long = isinstance(cells, list) and len(cells) > len(header.cells)
+            is_total = is_long and isinstance(cells, list) and not cells[column]
+            yield place, [] if is_total and name else cells
+
+    return text_records(table._replace(rows=rows, header=header), [_ID_FIELDS, *texts])
+
+
+def _unpacked(
+    record: Mapping[str, Any] | BadRecordError, texts: Wanted, file_format: str
+) -> Iterator[Mapping[str, Any] | BadRecordError]:
+    """Also a bare string, `{"queries": ["..."]}`, `{id: "..."}`, and a field of another name."""
+    if isinstance(record, NotAnObjectError) and isinstance(record.value, str):
+        record = {"text": record.value}
+    is_named = texts != [_ANY_TEXT_FIELDS]
+    if isinstance(record, BadRecordError) or is_named or find_field(record, _TEXT_FIELDS):
+        yield record
+        return
+    has_id = find_field(record, _ID_FIELDS)
+    name = find_field(record, HEADINGS) or likely_heading(record)
+    values = list(record.values())
+    items = record[name] if name else values[0] if len(values) == 1 else None
+    is_json = file_format in ("json", "jsonl") and not has_id
+    if is_json and isinstance(items, list):
+        for item in items:
+            yield from _unpacked(item if isinstance(item, dict) else {"text": item}, texts, "")
+    elif is_json and (pairs := _texts_by_id(items if name or len(values) == 1 else None, record)):
+        yield from ({"id": key, "text": text} for key, text in pairs.items())
+    else:
+        yield {"text" if key == name else key: value for key, value in record.items()}
+
+
+def _texts_by_id(inner: Any, record: Mapping[str, Any]) -> Mapping[str, str]:
+    pairs = inner if isinstance(inner, dict) else record
+    is_texts = all(isinstance(text, str) for text in pairs.values())
+    # With one key like "q" or "search" it is a record. Ids have digits, or are many.
+    has_ids = not (likely_heading(pairs) and len(pairs) < 3) or all(
+        re.search("[0-9]", key) for key in pairs
+    )
+    return pairs if is_texts and has_ids and not find_field(pairs, HEADINGS) else {}
+
+
+def _may_have_ids(record: Mapping[str, Any], texts: Wanted) -> bool:
+    """What follows the query in a report is its counts."""
+    return len(record) > len(texts) and not find_field(list(record)[:1], HEADINGS)
 
 
 def _text(record: Mapping[str, Any], wanted: Wanted) -> str:
     parts = []
     for usual in wanted:
         if (field := find_field(record, usual)) is None:
-            raise BadRecordError(no_field("query", record, usual, "--query-field"))
+            raise missing_field("query", record, usual, "--query-field")
         parts.append(as_text(record[field], field))
     if len(text := " ".join(parts)) > MAX_QUERY_CHARACTERS:
         raise BadRecordError(f"the query exceeds {MAX_QUERY_CHARACTERS:,} characters")

@@ -6,32 +6,70 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 from searchlab.analysis.analyzer import compose
-from searchlab.scanner import NUMBER
+from searchlab.ingest.records.numerals import Number, NumberReader, plain_number
 
-Literal = str | int | float | bool
+Literal = str | Number
 
-_NUMBER = re.compile(NUMBER)
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}(?:-[0-9]{2})?(?=\Z|[T ][0-9])")
+_CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]{1,9})?))? ?([AaPp][Mm])?")
 _TRUTHS = {"true": 1, "false": 0}
 
 
-def order(value: Any, literal: Literal, is_equality: bool) -> int | None:
-    """-1, 0 or 1 as the value is below, at or above the literal."""
-    if isinstance(value, str) and _DAY.match(value):
-        text = str(literal)
-        if _DAY.fullmatch(text) or (len(text) == 4 and text.isdigit()):
-            return _sign(value[: len(text)], text)  # A year, month or day covers all its moments.
-        with suppress(ValueError):
-            return _sign(_moment(value), _moment(text))
-    # "unknown" comes neither before nor after '2020'.
-    is_word = isinstance(literal, str) and not (_DAY.match(literal) or _NUMBER.fullmatch(literal))
-    if isinstance(value, str) and isinstance(literal, str) and (is_equality or is_word):
-        return _sign(compose(value), compose(literal))
-    numbers = as_number(value), as_number(literal)
-    return None if None in numbers else _sign(*numbers)
+class Comparer:
+    """Compares the values of one field, which together tell how its numbers are written."""
+
+    def __init__(self, values: list[Any]) -> None:
+        self._numbers = NumberReader(values)
+
+    def order(self, value: Any, literal: Literal, is_equality: bool) -> int | None:
+        """-1, 0 or 1 as the value is below, at or above the literal."""
+        if isinstance(value, str) and _DAY.match(value):
+            text = str(literal)
+            if _DAY.fullmatch(text) or (len(text) == 4 and text.isdigit()):
+                # A year, month or day covers all its moments.
+                return _sign(value[: len(text)], text)
+            with suppress(ValueError):
+                return _sign(_moment(value), _moment(text)) or _finer_order(value, text)
+        if not isinstance(literal, str):
+            number = self.number(value)
+            return None if number is None else _sign(number, literal)
+        if not isinstance(value, str):
+            return _order_by_text(value, literal, is_equality)
+        clocks = seconds(value), seconds(literal)
+        if None not in clocks:
+            return _sign(*clocks)
+        bound = None if is_equality else self._bound(literal)
+        if bound is None:
+            # "unknown" comes neither before nor after '2020-01'.
+            is_word = is_equality or not _DAY.match(literal)
+            return _sign(compose(value), compose(literal)) if is_word else None
+        number = self.number(value)
+        return None if number is None else _sign(number, bound)
+
+    def number(self, value: Any) -> Number | None:
+        """Tables keep 9.50 as text, and JSON exports often hold their numbers and truths so."""
+        if not isinstance(value, str):
+            return value if isinstance(value, int | float | Decimal) else None
+        number = self._numbers.read(value)
+        return _TRUTHS.get(value.lower()) if number is None else number
+
+    def _bound(self, literal: str) -> Number | None:
+        number = plain_number(literal)
+        return self._numbers.read(literal) if number is None else number
+
+
+def _order_by_text(value: Any, literal: str, is_equality: bool) -> int | None:
+    """In quotes, '3.10' and '007' are spellings, which the numbers 3.1 and 7 do not have."""
+    number = as_number(literal)
+    if number is None or not isinstance(value, int | float):
+        return None
+    is_respelt = literal.lower() not in (*_TRUTHS, str(value), str(value).removesuffix(".0"))
+    is_respelt &= not isinstance(value, bool)
+    return _sign(value, number) or int(is_equality and is_respelt)
 
 
 def like(pattern: str) -> Callable[[Any], bool | None]:
@@ -43,13 +81,24 @@ def like(pattern: str) -> Callable[[Any], bool | None]:
     )
 
 
-def as_number(value: Any) -> float | None:
-    """JSON exports often hold their numbers and truths as strings."""
-    if not isinstance(value, str):
-        return value if isinstance(value, int | float) else None
-    if len(value) < 100 and _NUMBER.fullmatch(value):
-        return int(value) if value.lstrip("-").isdigit() else float(value)
-    return _TRUTHS.get(value.lower())
+def as_number(text: str) -> Number | None:
+    number = NumberReader([]).read(text)
+    return _TRUTHS.get(text.lower()) if number is None else number
+
+
+def seconds(text: str) -> float | None:
+    """Of a time of day or a duration, so that 9:30 comes before 10:00."""
+    clock = _CLOCK.fullmatch(text)
+    if clock is None:
+        return None
+    hours = int(clock[1]) % 12 + 12 * (clock[4].lower() == "pm") if clock[4] else int(clock[1])
+    return 3600 * hours + 60 * int(clock[2]) + float(clock[3] or 0)
+
+
+def _finer_order(one: str, other: str) -> int:
+    """By the digits past a microsecond, which Python drops."""
+    digits = (re.findall(r"\.[0-9]{6}([0-9]+)", text) for text in (one, other))
+    return _sign(*("".join(found).rstrip("0") for found in digits))
 
 
 def _moment(text: str) -> datetime:

@@ -10,7 +10,7 @@ SQLite sees only a field's name, as a bound parameter.
 """
 
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from searchlab.analysis.analyzer import compose
 from searchlab.arrays import Array, Bools
 from searchlab.errors import UsageError
 from searchlab.scanner import NUMBER, Scanner
-from searchlab.store.comparisons import Literal, as_number, like, order
+from searchlab.store.comparisons import Comparer, Literal, as_number, like, seconds
 from searchlab.store.snapshot import Snapshot
 
 MAX_FILTER_CHARACTERS = 100_000
@@ -42,7 +42,7 @@ _NOT_A_KEYWORD = r"(?!(?i:and|or|not|null)(?![\w.-]))"
 _FIELD = rf"{_QUOTED}|`[^`]+`|{_NOT_A_KEYWORD}(?!\d)[\w@][\w.-]*"
 _DATE = r"[0-9]{4}-[0-9]{2}[-0-9T:.+Z]*"
 
-Test = Callable[[Any], bool | None]
+Test = Callable[[Comparer, Any], bool | None]
 
 
 def passing(snapshot: Snapshot, where: str) -> Bools:
@@ -56,11 +56,18 @@ def passing(snapshot: Snapshot, where: str) -> Bools:
     return passes
 
 
+def filter_fields(snapshot: Snapshot, where: str) -> list[str]:
+    """The fields that a filter tests, as it spells them."""
+    parser = _Parser(snapshot, where)
+    parser.either()
+    return list(dict.fromkeys(parser.fields))
+
+
 class _Parser(Scanner):
     def __init__(self, snapshot: Snapshot, text: str) -> None:
         super().__init__(text, "filter")
         self._snapshot = snapshot
-        self._tests = 0
+        self.fields: list[str] = []  # of each test
 
     def either(self) -> Array:
         truths = self._both()
@@ -82,14 +89,14 @@ class _Parser(Scanner):
                 truths = self.either()
                 self.expect(r"\)", "a closing bracket")
                 return truths
-        self._tests += 1
-        if self._tests > MAX_TESTS:
+        if len(self.fields) == MAX_TESTS:
             self.fail(f"it has more than {MAX_TESTS:,} tests; `in (...)` takes many values")
         return self._field_test()
 
     def _field_test(self) -> Array:
         start = self.place
         name = _unquoted(self.expect(_FIELD, "a field"))
+        self.fields.append(name)
         asks_for_null = self._keyword("is")
         sign = -1 if self._keyword("not") else 1
         if asks_for_null:
@@ -101,7 +108,8 @@ class _Parser(Scanner):
         if test is None:
             truths = [_TRUTHS[value is None] for value in values]
         else:
-            truths = [_truth(test, value) for value in values]
+            bound = partial(test, Comparer(values))
+            truths = [_truth(bound, value) for value in values]
         example = next((value for value in values if value is not None), None)
         if example is not None and not any(truths):
             self.fail(f"{name} has values like {example!r:.40}, which do not compare so", start)
@@ -117,12 +125,13 @@ class _Parser(Scanner):
             self.expect(r"[)\]]", "a comma or a closing bracket")
             return _one_of(literals)
         if self._keyword("like"):
-            return like(str(self._value()))
+            matches = like(self.accept(rf"(?>{NUMBER})(?![\w.-])") or str(self._value()))
+            return lambda _, value: matches(value)
         if self._keyword("between"):
             low = _compare(">=", self._value())
             self.expect(r"(?i:and)\b", "and")
             high = _compare("<=", self._value())
-            return lambda value: low(value) and high(value)
+            return lambda comparer, value: low(comparer, value) and high(comparer, value)
         operator = self.expect("|".join(_ORDERS), "a comparison such as =, >= or in")
         return _compare(operator, self._value())
 
@@ -149,8 +158,8 @@ def _compare(operator: str, literal: Literal) -> Test:
     accepted = _ORDERS[operator]
     is_equality = accepted in ((0,), (-1, 1))
 
-    def test(value: Any) -> bool | None:
-        found = order(value, literal, is_equality)
+    def test(comparer: Comparer, value: Any) -> bool | None:
+        found = comparer.order(value, literal, is_equality)
         return None if found is None else found in accepted
 
     return test
@@ -158,26 +167,33 @@ def _compare(operator: str, literal: Literal) -> Test:
 
 def _one_of(literals: list[Literal]) -> Test:
     """Equal values share a key, so a long list costs no more than a short one."""
-    by_key: dict[object, list[Test]] = {}
-    for literal in literals:
-        by_key.setdefault(_key(literal), []).append(_compare("=", literal))
     first = _compare("=", literals[0])
 
-    def test(value: Any) -> bool | None:
+    @cache
+    def by_key(comparer: Comparer) -> dict[object, list[Test]]:
+        tests: dict[object, list[Test]] = {}
+        for literal in literals:
+            tests.setdefault(_key(comparer, literal), []).append(_compare("=", literal))
+        return tests
+
+    def test(comparer: Comparer, value: Any) -> bool | None:
         # A date also equals its year, its month and its day.
-        starts = [value[:size] for size in (4, 7, 10)] if isinstance(value, str) else []
-        tests = (test for own in (value, *starts) for test in by_key.get(_key(own), ()))
-        return any(test(value) for test in tests) or first(value)
+        is_date = isinstance(value, str) and value[4:5] == "-"
+        forms = [value, *(value[:size] for size in (4, 7, 10) if is_date)]
+        tests = (test for form in forms for test in by_key(comparer).get(_key(comparer, form), ()))
+        return any(test(comparer, value) for test in tests) or first(comparer, value)
 
     return test
 
 
-def _key(value: Any) -> object:
-    number = as_number(value)
+def _key(comparer: Comparer, value: Any) -> object:
+    number = comparer.number(value)
+    if number is None and isinstance(value, str):
+        number = seconds(value)
     return compose(str(value)) if number is None else number
 
 
-def _truth(test: Test, value: Any) -> int:
+def _truth(test: Callable[[Any], bool | None], value: Any) -> int:
     """A list passes if any of its items does."""
     items: Iterable[Any] = value if isinstance(value, list) else [value]
     return reduce(max, (0 if item is None else _TRUTHS[test(item)] for item in items), -1)

@@ -3,45 +3,58 @@
 import csv
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from contextlib import contextmanager
 
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError, Record, Wanted
 from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.options import ReaderOptions
-from searchlab.ingest.records.tables import HEADER_WITHIN, Header, Row, find_header, to_records
+from searchlab.ingest.records.headers import Header, Row, find_header, read_head
+from searchlab.ingest.records.tables import Table, typed_records
 
 Line = tuple[int, str]
 
+_HEAD_CHARACTERS = 1 << 19
+
 
 def read_delimited(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_DOCUMENT_CHARACTERS))
+    with open_delimited(file, wanted, options) as table:
+        yield from typed_records(table, wanted, options)
+
+
+@contextmanager
+def open_delimited(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Table]:
     separator, header = find_layout(file, wanted)
-    return to_records(
-        file.name,
-        lambda: _rows(file, file.lines(), separator),
-        header,
-        wanted,
-        options,
-        # Semicolons are what a spreadsheet writes where the comma may be the decimal mark.
-        "" if separator == ";" else "point",
-    )
+    # Semicolons are what a spreadsheet writes where the comma may be the decimal mark.
+    decimal = "" if separator == ";" else "point"
+    yield Table(file.name, lambda: _rows(file, file.lines(), separator), header, decimal)
 
 
 def find_layout(file: InputFile, wanted: Wanted) -> tuple[str, Header]:
     """The separator that cuts most rows alike; of several, the one that reveals a header."""
-    head = list(enumerate(file.head.split("\n"), 1))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_DOCUMENT_CHARACTERS))
+    lines = _first_lines(file)
     layouts = {}
     for separator in ",\t;|" if file.suffix == ".csv" else "\t,;|":
-        lines = ((number, line + "\n") for number, line in head)
-        rows = list(islice(_rows(file, lines, separator), HEADER_WITHIN))
-        header = find_header(iter(rows), wanted)
-        widths = Counter(len(cells) for _, cells in rows if isinstance(cells, list))
-        alike = widths[len(header.cells)] * (len(header.cells) > 1)
+        header = find_header(_rows(file, lines, separator), wanted)
+        head, _ = read_head(_rows(file, lines, separator))
+        alike = Counter(map(len, head))[len(header.cells)] * (len(header.cells) > 1)
         # Prose has commas, and even words like "title" between them, but no tab on every line.
-        is_tabbed = separator == "\t" and alike == len(rows) > 0
+        is_tabbed = separator == "\t" and alike == len(head) > 0
         layouts[separator, is_tabbed, header.recognised, alike] = header
     best = max(layouts, key=lambda layout: layout[1:])
     return best[0], layouts[best]
+
+
+def _first_lines(file: InputFile) -> list[Line]:
+    """Unlike the file's head, they keep the tab that follows an empty first cell."""
+    lines: list[Line] = []
+    size = 0
+    for number, line in file.lines():
+        if lines or line.strip():
+            lines.append((number, line[:_HEAD_CHARACTERS].removesuffix("\n") + "\n"))
+            if (size := size + len(line)) > _HEAD_CHARACTERS:
+                break
+    return lines
 
 
 def _rows(file: InputFile, lines: Iterable[Line], separator: str) -> Iterator[Row]:
@@ -60,6 +73,8 @@ def _rows(file: InputFile, lines: Iterable[Line], separator: str) -> Iterator[Ro
             else:
                 yield number, cells
             width = len(cells)
+        else:
+            yield number, []
 
 
 def _quoted_row(

@@ -11,6 +11,7 @@ from searchlab.errors import InputError, UnreadableError
 from searchlab.ingest.fields import (
     MAX_DOCUMENT_CHARACTERS,
     BadRecordError,
+    NotAnObjectError,
     Record,
     Wanted,
     find_field,
@@ -58,7 +59,8 @@ def _unwrap(file: InputFile, line: int, value: Any, wanted: Wanted, key: str) ->
     elif lists := _record_lists(value, wanted, key):
         if len(lists) > 1:
             names = ", ".join(map(repr, lists))
-            raise UnreadableError(file.name, f"it has the lists {names}; choose one with --table")
+            error = UnreadableError(file.name, f"it has several lists of records: {names}")
+            raise error.with_hint("Choose one with --table, or save it on its own.")
         if not key and any(find_field(value, usual) for usual in wanted):
             doubt = "if the object around them is the record, name its --text-field"
             log.warning("%s: the records in %r are read; %s.", file.name, lists[0], doubt)
@@ -84,8 +86,9 @@ def _is_record(value: Any, wanted: Wanted) -> bool:
 
 
 def _as_record(value: Any) -> dict[str, Any] | BadRecordError:
-    is_object = isinstance(value, dict)
-    return value if is_object else BadRecordError(f"a record is an {{object}}, not {value!r:.40}")
+    if isinstance(value, dict):
+        return value
+    return NotAnObjectError(f"a record is an {{object}}, not {value!r:.40}", value)
 
 
 class _Stream:

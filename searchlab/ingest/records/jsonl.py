@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from searchlab.ingest.fields import BadRecordError, Record, Wanted
+from searchlab.ingest.fields import BadRecordError, NotAnObjectError, Record, Wanted
 from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.options import ReaderOptions
 
@@ -44,5 +44,5 @@ def _parse(line: str) -> dict[str, Any] | BadRecordError:
     except (RecursionError, ValueError):
         return BadRecordError(TOO_DEEP)
     if not isinstance(value, dict):
-        return BadRecordError("JSON Lines needs one {object} on each line")
+        return NotAnObjectError("JSON Lines needs one {object} on each line", value)
     return value

@@ -1,26 +1,44 @@
-"""One sheet of an Excel workbook."""
+"""One sheet of an Excel workbook, as it is shown."""
 
+import logging
 import warnings
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import partial
+from datetime import date, time, timedelta
+from itertools import islice
 from typing import Any
+from xml.parsers.expat import ExpatError
 
 from searchlab.errors import UnreadableError, import_extra
 from searchlab.ingest.compression import open_zip
-from searchlab.ingest.fields import Record, Wanted
+from searchlab.ingest.fields import Record, Wanted, iso_text
 from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.options import ReaderOptions
-from searchlab.ingest.records.tables import Row, choose_table, find_header, to_records
+from searchlab.ingest.records.cells import SheetCell
+from searchlab.ingest.records.headers import HEADER_WITHIN, Cells, Header, Row, find_header
+from searchlab.ingest.records.number_formats import shown_number, shown_time
+from searchlab.ingest.records.sheet_structure import Merge, SheetStructure, read_structure
+from searchlab.ingest.records.tables import Table, choose_table, typed_records
+from searchlab.wording import plural
+
+log = logging.getLogger(__name__)
 
 
 def read_xlsx(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
+    with open_sheet(file, wanted, options) as table:
+        yield from typed_records(table, wanted, options)
+
+
+@contextmanager
+def open_sheet(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Table]:
     with open_zip(file.name, file.raw), _workbook(file) as workbook:
-        headers = {sheet.title: find_header(_rows(sheet), wanted) for sheet in workbook.worksheets}
-        columns = {name: header.cells for name, header in headers.items() if header.cells}
-        name = choose_table(file.name, columns, wanted, options.table)
-        rows = partial(_rows, workbook[name], len(headers[name].cells))
-        yield from to_records(file.name, rows, headers[name], wanted, options)
+        sheet = _choose_sheet(file.name, workbook, wanted, options.table)
+        with sheet._get_source() as xml:
+            structure = read_structure(xml)
+        _report(file.name, structure, workbook)
+        header, joined = _find_header(sheet, structure, wanted)
+        yield Table(file.name, lambda: _placed(_rows(sheet, structure, joined)), header)
 
 
 @contextmanager
@@ -31,19 +49,118 @@ def _workbook(file: InputFile) -> Iterator[Any]:
             workbook = openpyxl.load_workbook(file.raw, read_only=True, data_only=True)
         with closing(workbook):
             yield workbook
-    except (KeyError, OSError, SyntaxError, TypeError, ValueError) as error:
+    except (ExpatError, LookupError, OSError, SyntaxError, TypeError, ValueError) as error:
         raise UnreadableError(file.name, f"it is not a sound workbook ({error})") from None
 
 
-def _rows(sheet: Any, width: int = 0) -> Iterator[Row]:
+def _choose_sheet(file: str, workbook: Any, wanted: Wanted, chosen: str) -> Any:
+    """A hidden sheet is read only by its name."""
+    columns = {}
+    for sheet in workbook.worksheets:
+        if chosen or sheet.sheet_state == "visible":
+            columns[sheet.title] = find_header(_placed(_unmerged_rows(sheet)), wanted).cells
+    columns = {name: cells for name, cells in columns.items() if cells}
+    hidden = [sheet.title for sheet in workbook.worksheets if sheet.sheet_state != "visible"]
+    if hidden and not chosen:
+        log.info("%s: hidden sheets are not read: %s.", file, ", ".join(map(repr, hidden)))
+    return workbook[choose_table(file, columns, wanted, chosen)]
+
+
+def _report(file: str, structure: SheetStructure, workbook: Any) -> None:
+    cure = "open the workbook in a spreadsheet program, recalculate it and save it"
+    if cells := structure.unsaved:
+        count = plural(len(cells), "formula has", "formulas have")
+        log.warning("%s: %s no saved value (%s); %s.", file, count, _listed(cells), cure)
+    # Libraries that calculate nothing save a 0, and ask for a calculation when the file is opened.
+    is_uncalculated = workbook.calculation and workbook.calculation.fullCalcOnLoad
+    if is_uncalculated and len(cells := structure.zeros) == structure.formulas > 0:
+        doubt = "every formula's saved value is 0, as if it was never calculated"
+        log.warning("%s: %s (%s); %s.", file, doubt, _listed(cells), cure)
+    # A filter or a folded group hides them for a while, and a CSV saved from the sheet has them.
+    columns = sum(len(structure.columns.intersection(span)) for span in structure.hidden_columns)
+    counts = {"hidden row": structure.hidden_rows, "hidden column": columns}
+    if hidden := " and ".join(plural(count, noun) for noun, count in counts.items() if count):
+        log.warning("%s: the sheet is read with its %s.", file, hidden)
+
+
+def _listed(cells: list[str]) -> str:
+    return ", ".join(cells[:5]) + ", ..." * (len(cells) > 5)
+
+
+def _find_header(sheet: Any, structure: SheetStructure, wanted: Wanted) -> tuple[Header, set[int]]:
+    """Also the columns that have a heading of their own, and so a share in a merged cell."""
+    header = find_header(_placed(_rows(sheet, structure, set())), wanted)
+    padding = [""] * (structure.width - len(header.cells))
+    if not header.rows:
+        return header._replace(cells=header.cells + padding), set()
+    rows = (row for row in _rows(sheet, structure, set()) if row[1])
+    head = dict(islice(rows, 2 * HEADER_WITHIN))
+    top = list(head)[header.rows - 1]
+    # Headings that are merged downwards make a header of several rows.
+    crossing = [merge for merge in structure.merges if merge.top <= top <= merge.bottom]
+    bottom = max([top, *(merge.bottom for merge in crossing)])
+    numbers = [number for number in head if number <= bottom]
+    last = head[numbers[-1]]
+    lowest = [cell or above for cell, above in zip(last, head[top], strict=True)]
+    groups = {
+        column: head[merge.top][merge.left]
+        for merge in structure.merges
+        if merge.top in numbers and merge.bottom >= top - 1 and merge.left < merge.right
+        if merge.right - merge.left + 1 < structure.width or merge.bottom >= top  # not a title
+        for column in structure.columns.intersection(range(merge.left, merge.right + 1))
+    }
+    cells = [cell or groups.get(column, "") for column, cell in enumerate(lowest)]
+    for column, group in groups.items():
+        if lowest[column] not in ("", group) and lowest.count(lowest[column]) > 1:
+            cells[column] = f"{group} {lowest[column]}"
+    headed = {column for column, cell in enumerate(lowest) if cell}
+    return Header(header.recognised, len(numbers), cells), headed
+
+
+def _placed(rows: Iterator[tuple[int, Cells]]) -> Iterator[Row]:
+    return ((f"row {number}", cells) for number, cells in rows)
+
+
+def _rows(sheet: Any, structure: SheetStructure, headed: set[int]) -> Iterator[tuple[int, Cells]]:
+    """A merged cell's value is in each of its rows, and in each of its `headed` columns."""
+    width = structure.width
+    coming = deque(merge for merge in structure.merges if merge.left < width)
+    current: list[tuple[Merge, str]] = []
+    for number, cells in _unmerged_rows(sheet):
+        is_blank = not cells
+        cells += [""] * (width - len(cells))
+        while coming and coming[0].top <= number:
+            merge = coming.popleft()
+            current.append((merge, cells[merge.left]))
+        current = [(merge, value) for merge, value in current if merge.bottom >= number]
+        for merge, value in current:
+            is_banner = merge.left == 0 and merge.right + 1 >= width > 2
+            for column in range(merge.left, min(merge.right + 1, width)):
+                is_shared = column == merge.left or (column in headed and not is_banner)
+                cells[column] = value if is_shared else ""
+        yield number, [] if is_blank else cells
+
+
+def _unmerged_rows(sheet: Any) -> Iterator[tuple[int, Cells]]:
     sheet.reset_dimensions()  # Some writers state a wrong size, which would cut the sheet short.
-    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        cells = [_cell(value) for value in values]
-        if any(cell != "" for cell in cells):
-            yield f"row {number}", cells + [""] * (width - len(cells))
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        cells = [_shown(cell) for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        yield number, cells
 
 
-def _cell(value: Any) -> Any:
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if value is None:
+        return ""
     if isinstance(value, str):
         return value.replace("_x000D_", "").strip()  # Excel's escape for a carriage return.
-    return "" if value is None else value
+    if isinstance(value, bool):
+        return SheetCell.of(str(value).upper(), value, value)
+    if isinstance(value, date):
+        return SheetCell.of(iso_text(value), value, iso_text(value))
+    if isinstance(value, time | timedelta):
+        shown = shown_time(value, cell.number_format)
+        return SheetCell.of(shown, value, shown)
+    return SheetCell.of(shown_number(value, cell.number_format), value)
