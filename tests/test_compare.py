@@ -163,23 +163,6 @@ def test_what_handicaps_a_row_is_said_wherever_the_verdict_is(tiny):
         index.compare(*judged, [saved("1 Q0 doc_a 1 1 x\n")])
 
 
-@pytest.mark.parametrize(
-    ("rows", "ending"),
-    [
-        (["--ranker", "dense"], "now dense."),
-        (["--ranker", "dense", "--ranker", "bm25"], "now bm25."),
-        (["--ranker", "dense", "--ranker", "bm25", "--ranker", "bm25"], "its lead may be chance."),
-        (["--ranker", "dense", "--run", "bm25.run"], "now dense, though a run file scored higher."),
-    ],
-)
-def test_use_best_says_how_sure_its_choice_is(sample, command, rows, ending):
-    folder = shutil.copytree(sample.path, "./copy")
-    command("run", folder, QUERIES, "--ranker", "bm25", "-o", "bm25.run")
-    assert command("compare", folder, QUERIES, QRELS, *rows, "--use-best").stderr.endswith(
-        f"{ending}\n"
-    )
-
-
 def reasons(index, query, relevant, spec):
     [result] = index.compare({"1": query}, {"1": dict.fromkeys(relevant, 1)}, [spec]).rankers
     assert sum(result.lost.values()) == len(result.losses)
@@ -206,6 +189,51 @@ def test_each_loss_names_its_stage_and_the_ceiling_is_the_perfect_order():
     found, result = reasons(index, "owl", relevant, "bm25(b=1)")
     assert [found[key][0] for key in ("d099", "d110")] == [losses.OUTRANKED, losses.BELOW_DEPTH]
     assert result.ceiling is None
+
+
+def test_a_run_file_loses_documents_for_the_reasons_that_its_ranker_does(sample, command):
+    command("run", sample.path, QUERIES, "--ranker", "bm25", "-o", "bm25.run")
+    ours, theirs = sample.compare(QUERIES, QRELS, ["bm25", Path("bm25.run")]).rankers
+    assert theirs.lost == ours.lost
+    assert theirs.lost[losses.NO_SHARED_WORD] > 0
+
+
+def test_a_query_that_is_a_document_does_not_find_itself():
+    texts = {f"q{n}": f"Reset{n} password{n}?" for n in range(5)}
+    index = build(texts | {f"d{n}": f"forgotten password{n}" for n in range(5)})
+    queries = {key: text.lower().rstrip("?") for key, text in texts.items()}
+    judgments = {f"q{n}": {f"d{n}": 1} for n in range(5)}
+    run = saved("".join(f"q{n} Q0 q{n} 1 2 x\nq{n} Q0 d{n} 2 1 x\n" for n in range(5)))
+    comparison = index.compare(queries, judgments, ["bm25", run], tune=True)
+    assert [row.metrics["nDCG@10"] for row in comparison.rankers] == [1, 1, 1]
+    assert comparison.caveats[-1].endswith("for being a document too: 5 queries.")
+
+
+def test_a_document_that_only_has_a_querys_number_or_answers_it_stays_a_hit():
+    index = build(
+        {"1": "owl owl and its many habits", "2": "bat", "3": "owl and six more long words here"}
+    )
+    comparison = index.compare({"1": "owl", "2": "bat"}, {"1": {"3": 1}, "2": {"2": 1}}, "bm25")
+    assert comparison.rankers[0].per_query["RR@10"] == {"1": 0.5, "2": 1}
+    assert not comparison.caveats
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("ERR@10", "ERR@10 takes grades of at most 4, and these judgments go up to 5"),
+        ("nDCG(dcg='exp-log2')@10", "takes grades of at most 4"),
+        ("ERR", "it needs its cutoff, as in ERR@10"),
+        ("SDCG@10", "it needs its max_rel"),
+        ("P(rel=0)@5", "rel must be from 1"),
+        ("nDCG(gains={1:2000000000})@10", "gains must be whole numbers up to 999"),
+        ("Accuracy", "undefined for the hits of one of these queries"),
+    ],
+)
+def test_a_metric_that_cannot_be_computed_says_why_in_one_sentence(name, message, capfd):
+    with pytest.raises(SearchlabError, match=message):
+        build({"a": "owl"}).compare({"1": "owl"}, {"1": {"a": 5}}, metrics=name)
+    assert not capfd.readouterr().err
 
 
 def test_a_middle_stage_takes_the_blame_for_what_it_dropped(sample):
@@ -255,6 +283,7 @@ def test_use_best_sets_a_default_that_outlives_updates_and_folders(
     sample, tiny, command, monkeypatch
 ):
     index = Index(shutil.copytree(sample.path, Path("copy").resolve()))
+    index.set_default_ranker("dense")
     monkeypatch.chdir(tiny.parent)
     rankers = "--ranker", "dense", "--ranker", "bm25 + 0.1*dense:./model"
     assert (

@@ -9,16 +9,17 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import SAMPLE, build, records, saved
+from support import ROOT, SAMPLE, build, records, saved
 
 from searchlab import Index, SearchlabError, UsageError
-from searchlab.api import judging as api
 from searchlab.api import pools
 from searchlab.api.judging import Grade, JudgedQuery
+from searchlab.api.stored_queries import MAX_QUERIES
 from searchlab.evaluation.metrics import Metrics
 from searchlab.evaluation.pooling import Pool
 from searchlab.evaluation.significance import differences
 from searchlab.ingest.judgments import read_judgments
+from searchlab.ingest.pool_marks import query_hash
 from searchlab.ingest.queries import read_queries
 from searchlab.store import transaction
 
@@ -85,7 +86,7 @@ def test_two_files_without_ids_do_not_clash(birds):
         ({"new": "fox", "q": "bat"}, "'q' belongs to the query 'owl'"),
         (["", " \n"], "only blank"),
         (["fox", "x" * 10_001], "at most 10,000 characters"),
-        ([f"fox {number}" for number in range(api.MAX_QUERIES)], "at most 5,000 queries"),
+        ([f"fox {number}" for number in range(MAX_QUERIES)], "at most 5,000 queries"),
         (["fox", None], "must be a string"),
         (5, "a list of texts"),
         ("no such file", "no such file"),
@@ -120,6 +121,62 @@ def test_undo_goes_back_through_regrades_and_restarts(birds):
         assert Index(birds.path).judging.undo() == Grade("q", *undone)
         assert birds.judging.qrels().get("q") == left
     assert birds.judging.undo() is None
+
+
+def test_a_stale_grade_or_undo_changes_nothing(birds):
+    judging = birds.judging
+    seen = {pending.document_id: pending.version for pending in judging.next(count=9)}
+    judging.grade("q", "a", 2, version=seen["a"])
+    judging.grade("q", "b", 0, version=seen["b"])
+    with pytest.raises(SearchlabError, match="has changed since it was shown"):
+        judging.grade("q", "a", 0, version=seen["a"])
+    judging.take_back("q", "a", 2, version=seen["a"])
+    assert judging.qrels() == {"q": {"b": 0}}
+    for grade in 1, 0:
+        [stored] = judging.grades("q")
+        judging.grade("q", "b", grade, version=stored.version)
+    with pytest.raises(SearchlabError, match="was not taken back"):
+        judging.take_back("q", "b", 0, version=seen["b"])
+    judging.take_back("q", "b", 0, version=stored.version)
+    assert judging.qrels() == {"q": {"b": 1}}
+
+
+def test_grades_are_listed_with_the_latest_first(birds):
+    assert birds.judging.grades() == []
+    birds.judging.add_queries({"p": "bat"})
+    for row in ("q", "a", 2), ("p", "c", 1), ("q", "b", 0), ("q", "a", 1):
+        birds.judging.grade(*row)
+
+    def listed(*arguments):
+        return [(g.query, g.document_id, g.grade) for g in birds.judging.grades(*arguments)]
+
+    assert listed() == [("owl", "a", 1), ("owl", "b", 0), ("bat", "c", 1)]
+    assert listed("p") == listed(None, 2, 1) == [("bat", "c", 1)]
+
+
+def test_the_rankers_are_kept_from_the_first_grade_or_as_chosen(birds, tiny):
+    birds.judging.grade("q", "a", 2)
+    birds.embed(tiny)
+    assert birds.judging.progress().rankers == ["tfidf", "bm25"]
+    birds.judging.set_rankers(["bm25", "tfidf"])
+    assert [row.ranker for row in Index(birds.path).compare().rankers] == ["bm25", "tfidf"]
+    for bad in [], ["nonsense"]:
+        with pytest.raises(UsageError):
+            birds.judging.set_rankers(bad)
+
+
+def test_grades_of_format_1_keep_the_pool_that_they_were_given_for():
+    index = Index(shutil.copytree(ROOT / "tests/format1/index", Path("old")))
+    assert "rerank" in index.judging.rankers()
+    assert "hybrid" not in index.judging.rankers()
+
+
+def test_the_advice_says_when_to_stop(index):
+    assert index.judging.progress(PAIR).advice.startswith("Keep grading.")
+    grade_truly(index, disputed(index, PAIR, 25))
+    standing = index.judging.progress(PAIR)
+    assert (standing.winner, standing.advice[:18]) == ("bm25", "You can stop: bm25")
+    assert "Add more queries" in index.judging.progress(["bm25", "bm25()"]).advice
 
 
 def test_a_removed_query_takes_its_grades_and_its_pool(birds):
@@ -165,7 +222,7 @@ def test_pools_are_searched_once_for_a_commit(index, monkeypatch):
     monkeypatch.setattr(
         pools, "_search", lambda *given: searched.append(len(given[2])) or search(*given)
     )
-    assert index.judging.progress().rankers == ["tfidf", "bm25", "dense", "rerank"]
+    assert index.judging.progress().rankers == ["tfidf", "bm25", "dense", "rerank", "hybrid"]
     grade_truly(index, index.judging.next())
     index.judging.add_queries(["one more"])
     index.judging.next()
@@ -229,7 +286,7 @@ def test_a_partly_graded_query_favours_no_ranker(index, command):
     flags = "--ranker=bm25", "--ranker=dense", "--report=page.html", "--save-runs=runs", "--losses"
     result = command("compare", index.path.resolve(), *flags, "--use-best")
     assert "37 queries" in result.stderr
-    assert "may be chance" in result.stderr
+    assert "The default ranker stays rerank" in result.stderr
     assert "paired sequential test" in Path("page.html").read_text()
     assert len(read_judgments("runs/compared.qrels")) == after.queries
 
@@ -352,7 +409,7 @@ def test_the_command_adds_lists_and_removes(birds, command, as_json):
     birds.judging.grade("q", "a", 1)
     assert as_json("judgments", path)[0] == {"id": "q", "text": "owl", "graded": 1, "relevant": 1}
     command("judgments", path, "--save-qrels", "qrels.tsv")
-    assert Path("qrels.tsv").read_text() == "q\t0\ta\t1\n"
+    assert Path("qrels.tsv").read_text() == f"q\tpool:{query_hash('owl')}:tfidf:bm25\ta\t1\n"
     for misuse in ["--save-queries=q.csv"], ["--save-qrels", path / "catalog.db"]:
         command("judgments", path, *misuse, status=2)
     assert "1 query and 0 grades" in command("judgments", path, "--remove", "q").stdout

@@ -1,34 +1,27 @@
 """Grade the rankers' hits for one's own queries, and learn as soon as may be which ranker wins."""
 
-import hashlib
-import json
-import logging
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from numbers import Integral
 from pathlib import Path
 
-from searchlab.analysis.analyzer import compose
-from searchlab.api.pools import Pools
-from searchlab.api.querying import checked
-from searchlab.errors import SearchlabError, UsageError
-from searchlab.evaluation.pooling import ungraded, verdict_so_far
-from searchlab.evaluation.runs import refuse_spaces
-from searchlab.evaluation.verdict import count_queries
+from searchlab.api.grade_files import GRADES, json_lines, qrels_text, store_qrels
+from searchlab.api.lineups import may_come_from_a_file, pooled_specs
+from searchlab.api.pools import Pools, checked_specs
+from searchlab.api.stored_queries import NewQueries, Queries
+from searchlab.errors import UsageError
+from searchlab.evaluation.pooling import advice, ungraded, verdict_so_far
 from searchlab.ingest.fields import BadRecordError, as_id
-from searchlab.ingest.queries import as_queries, read_queries
+from searchlab.ingest.judgments import as_judgments, read_judgments
+from searchlab.ranking.spec import parse_ranker
 from searchlab.store import grades
-from searchlab.store.snapshot import Reader
+from searchlab.store.grades import Graded
+from searchlab.store.snapshot import Reader, Snapshot
 
-log = logging.getLogger(__name__)
-
-# Every key press reads them all.
-MAX_QUERIES = 5_000
-MAX_CHARACTERS = 10_000
-_GRADES = 0, 1, 2
+_MOST = 1 << 31
 
 
 @dataclass(frozen=True)
@@ -45,7 +38,7 @@ class Pending:
     query: str
     document_id: str
     disputed: bool  # whether the rankers place it differently
-    version: str  # the document's, for `grade`
+    version: str  # of the document and its grade, for `grade`
 
 
 @dataclass(frozen=True)
@@ -53,6 +46,16 @@ class Grade:
     query_id: str
     document_id: str
     grade: int
+
+
+@dataclass(frozen=True)
+class StoredGrade:
+    query_id: str
+    query: str
+    document_id: str
+    title: str
+    grade: int
+    version: str  # for a `grade` that corrects it
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ class Standing:
     queries_settled: int  # with no disputed document left
     queries: int
     verdict: str  # it holds whenever the grading stops
+    winner: str | None
+    advice: str  # whether to stop, grade on, or add queries
 
 
 class Judging:
@@ -75,37 +80,52 @@ class Judging:
         self._pools = Pools(reader)
 
     def add_queries(
-        self,
-        queries: str | os.PathLike[str] | Mapping[str, str] | Iterable[str],
-        *,
-        query_fields: Sequence[str] = (),
-        encoding: str | None = None,
+        self, queries: Queries, *, query_fields: Sequence[str] = (), encoding: str | None = None
     ) -> list[str]:
         """Store a file's queries, texts by their ids, or a list of texts; all or none.
 
         Returns their ids. Blank ones are passed over, and a text that is there keeps its id.
         """
-        is_file = isinstance(queries, str | os.PathLike)
-        if isinstance(queries, str | os.PathLike):
-            fields = [query_fields] if isinstance(query_fields, str) else query_fields
-            given = read_queries(queries, encoding, fields)
-        else:
-            given = as_queries(queries) if isinstance(queries, Mapping) else _named(queries)
-        blank = [key for key, text in given.items() if not text.strip()]
+        new = NewQueries.read(queries, query_fields, encoding)
         with grades.grading(self._folder) as connection:
-            stored = grades.stored_queries(connection)
-            if is_file and _is_numbered(given) and _clash(given, stored):
-                log.warning("Other queries have this file's numbers, so it gets ids of its own.")
-                given = _named(given.values())
-            new, ids = _sifted(given, stored)
-            grades.store_queries(connection, new)
-        if is_file and blank:
-            log.warning(
-                "Passed over %s with no text; the first has the id %.60r.",
-                count_queries(len(blank)),
-                blank[0],
-            )
-        return ids
+            return list(dict.fromkeys(new.store(connection).values()))
+
+    def add_qrels(
+        self,
+        qrels: str | os.PathLike[str] | Mapping[str, Mapping[str, int]],
+        queries: Queries | None = None,
+        *,
+        query_fields: Sequence[str] = (),
+        encoding: str | None = None,
+    ) -> int:
+        """Store a file's grades, and the `queries` that they are for; all or none.
+
+        Returns how many grades are new. None replaces a stored one. An index that has no rankers
+        to judge for takes those that an exported file names.
+        """
+        given = (
+            as_judgments(qrels) if isinstance(qrels, Mapping) else read_judgments(qrels, encoding)
+        )
+        rankers = given.pooled_rankers()
+        new = None if queries is None else NewQueries.read(queries, query_fields, encoding)
+        is_safe = self._reader.read(lambda snapshot: may_come_from_a_file(snapshot, rankers))
+        with grades.grading(self._folder) as connection:
+            added = store_qrels(connection, given, new.store(connection) if new else None)
+            if is_safe and not grades.read_rankers(connection):
+                grades.store_rankers(connection, rankers)
+        return added
+
+    def rankers(self) -> list[str]:
+        """Those that are pooled and compared by default. The first is the baseline."""
+        return self._reader.read(pooled_specs)
+
+    def set_rankers(self, rankers: Sequence[str]) -> None:
+        if not (specs := checked_specs(rankers)):
+            raise UsageError("It takes at least one ranker to judge.")
+        for spec in specs:
+            parse_ranker(spec)
+        with grades.grading(self._folder) as connection:
+            grades.store_rankers(connection, specs)
 
     def queries(self) -> list[JudgedQuery]:
         graded = self._read()
@@ -121,38 +141,50 @@ class Judging:
             grades.drop_query(connection, _id(id))
 
     def next(self, rankers: Sequence[str] = (), count: int = 1) -> list[Pending]:
-        """What to grade next, of the rankers' top 10. The rankers default to those of `compare`.
+        """What to grade next, of the rankers' top 10. They default to `rankers()`.
 
         The disputed documents come first, a query at a time; then those that the rankers agree on;
         then any that have changed since their grade. The order says nothing of rankers or ranks.
         """
-        if not isinstance(count, Integral) or count < 1:
-            raise UsageError(f"count must be a whole number of at least 1, not {count!r:.40}.")
+        count = _whole_number("count", count, 1)
         pooled = self._pools.read(rankers)
         left = chain(ungraded(pooled.pools, pooled.graded.grades), pooled.changed())
-        due, texts = list(islice(left, min(count, 1 << 31))), pooled.graded.queries
-        checksums = self._reader.read(
-            lambda snapshot: [grades.checksum_of(snapshot.connection, own[1]) for own in due]
-        )
+        due, texts = list(islice(left, count)), pooled.graded.queries
+        pairs = [(query, document) for query, document, _ in due]
+        versions = self._reader.read(lambda snapshot: grades.versions(snapshot.connection, pairs))
         return [
-            Pending(query, texts[query], document, is_disputed, _version(checksum))
-            for (query, document, is_disputed), checksum in zip(due, checksums, strict=True)
+            Pending(query, texts[query], document, is_disputed, _spelt(version))
+            for (query, document, is_disputed), version in zip(due, versions, strict=True)
         ]
+
+    def grades(
+        self, query_id: str | None = None, start: int = 0, count: int = 50
+    ) -> list[StoredGrade]:
+        """Some of the stored grades, or of one query's, with the latest first."""
+        query = None if query_id is None else _id(query_id)
+        span = _whole_number("start", start, 0), _whole_number("count", count, 1)
+
+        def read(snapshot: Snapshot) -> list[StoredGrade]:
+            rows = grades.latest_grades(snapshot.connection, query, *span)
+            versions = grades.versions(snapshot.connection, [(row[0], row[2]) for row in rows])
+            return [StoredGrade(*row, _spelt(v)) for row, v in zip(rows, versions, strict=True)]
+
+        return self._reader.read(read)
 
     def grade(
         self, query_id: str, document_id: str, grade: int, *, version: str | None = None
     ) -> None:
         """0 is not relevant, 1 partly and 2 relevant. It is on disk when this returns.
 
-        With the `version` that `next` gave, a document that has changed since will come again.
+        With the `version` that `next` or `grades` gave, a document that has changed since will
+        come again, and a grade that has changed since is not replaced.
         """
-        if not isinstance(grade, Integral) or isinstance(grade, bool) or grade not in _GRADES:
-            raise UsageError(
-                f"A grade is 0 (not relevant), 1 (partly) or 2 (relevant), not {grade!r:.40}."
-            )
-        seen = None if version is None else _checksum(version)
+        given = _id(query_id), _id(document_id), _grade(grade), _version(version)
+        rankers = self.rankers()
         with grades.grading(self._folder) as connection:
-            grades.store_grade(connection, _id(query_id), _id(document_id), int(grade), seen)
+            grades.store_grade(connection, *given)
+            if not grades.read_rankers(connection):  # Or new vectors would change the verdict.
+                grades.store_rankers(connection, rankers)
 
     def undo(self) -> Grade | None:
         """Take back the last grade, and return it. One that it replaced counts again."""
@@ -160,10 +192,19 @@ class Judging:
             last = grades.drop_last_grade(connection)
         return Grade(*last) if last else None
 
+    def take_back(
+        self, query_id: str, document_id: str, grade: int, *, version: str | None = None
+    ) -> None:
+        """Undo the call of `grade` that had these arguments, unless another has replaced it."""
+        given = _id(query_id), _id(document_id), _grade(grade), _version(version)
+        with grades.grading(self._folder) as connection:
+            grades.drop_grade(connection, *given)
+
     def progress(self, rankers: Sequence[str] = ()) -> Standing:
         pooled = self._pools.read(rankers)
         pools, known = pooled.pools, pooled.graded.grades
         left = [is_disputed for _, _, is_disputed in ungraded(pools, known)]
+        verdict = verdict_so_far(pooled.rankers, pools, known)
         return Standing(
             rankers=pooled.rankers,
             graded=pooled.graded.total,
@@ -171,7 +212,9 @@ class Judging:
             pool_left=len(left) + sum(1 for _ in pooled.changed()),
             queries_settled=sum(pool.is_settled(known) for pool in pools),
             queries=len(pools),
-            verdict=verdict_so_far(pooled.rankers, pools, known).sentence,
+            verdict=verdict.sentence,
+            winner=verdict.winner,
+            advice=advice(verdict, len(pooled.rankers), pools, known),
         )
 
     def qrels(self) -> dict[str, dict[str, int]]:
@@ -180,20 +223,13 @@ class Judging:
 
     def qrels_text(self, format: str = "jsonl") -> str:
         """As `jsonl`, which holds any id, or as `trec`, which holds none with a space."""
-        qrels = self.qrels()
-        rows = [(query, *pair) for query, own in qrels.items() for pair in own.items()]
-        if format == "jsonl":
-            return _json_lines(("query-id", "corpus-id", "score"), rows)
-        if format != "trec":
-            raise UsageError(f"The format must be jsonl or trec, not {format!r:.40}.")
-        refuse_spaces(qrels, "JSON Lines (.jsonl) can", "TREC qrels")
-        return "".join(f"{query}\t0\t{key}\t{grade}\n" for query, key, grade in rows)
+        return qrels_text(self._read(), self.rankers(), format)
 
     def queries_text(self) -> str:
         """As JSON Lines."""
-        return _json_lines(("_id", "text"), self._read().queries.items())
+        return json_lines(("_id", "text"), self._read().queries.items())
 
-    def _read(self) -> grades.Graded:
+    def _read(self) -> Graded:
         return self._reader.read(lambda snapshot: grades.read_graded(snapshot.connection))
 
 
@@ -204,69 +240,28 @@ def _id(value: object) -> str:
         raise UsageError(f"Cannot use that id: {error}.") from None
 
 
-def _version(checksum: int) -> str:
-    """Text, since JavaScript would round the number."""
-    return checksum.to_bytes(8, signed=True).hex()
-
-
-def _checksum(version: str) -> int:
-    if not re.fullmatch("[0-9a-f]{16}", str(version)):
-        raise UsageError(f"A version is what `next` gave, not {version!r:.40}.")
-    return int.from_bytes(bytes.fromhex(str(version)), signed=True)
-
-
-def _plain(text: str) -> str:
-    """What two spellings of one query share."""
-    return compose(" ".join(text.split()))
-
-
-def _named(texts: Iterable[str]) -> dict[str, str]:
-    """An id that is made from the text takes none that a later file may need."""
-    if not isinstance(texts, Iterable):
-        raise UsageError("Queries are a file, {id: text}, or a list of texts.")
-    named: dict[str, str] = {}
-    for text in checked(list(texts)):
-        named.setdefault(f"q-{hashlib.sha256(_plain(text).encode()).hexdigest()[:12]}", text)
-    return named
-
-
-def _is_numbered(queries: Mapping[str, str]) -> bool:
-    """As those of a file without ids are."""
-    return all(key == str(number) for number, key in enumerate(queries, 1))
-
-
-def _clash(given: Mapping[str, str], stored: Mapping[str, str]) -> str | None:
-    shared = (key for key in given if key in stored and given[key].strip())
-    return next((key for key in shared if _plain(given[key]) != _plain(stored[key])), None)
-
-
-def _sifted(
-    given: Mapping[str, str], stored: Mapping[str, str]
-) -> tuple[dict[str, str], list[str]]:
-    """The queries that are new, and the ids that all will have."""
-    if taken := _clash(given, stored):
-        raise SearchlabError(
-            f"The id {taken!r:.60} belongs to the query {stored[taken]!r:.60}, so nothing was "
-            "added; use another id, or remove that query."
+def _grade(grade: int) -> int:
+    if not isinstance(grade, Integral) or isinstance(grade, bool) or grade not in GRADES:
+        raise UsageError(
+            f"A grade is 0 (not relevant), 1 (partly) or 2 (relevant), not {grade!r:.40}."
         )
-    by_text = {_plain(text): key for key, text in stored.items()}
-    new, ids = {}, []
-    for key, text in given.items():
-        if len(text) > MAX_CHARACTERS:
-            raise UsageError(
-                f"A query to judge can have at most {MAX_CHARACTERS:,} characters, and "
-                f"{text[:40]!r}… has more."
-            )
-        if plain := _plain(text):
-            if plain not in by_text:
-                by_text[plain], new[key] = key, text.strip()
-            ids.append(by_text[plain])
-        if len(by_text) > MAX_QUERIES:
-            raise UsageError(f"An index keeps at most {MAX_QUERIES:,} queries, so none was added.")
-    if not ids:
-        raise UsageError("There is no query to add, or only blank ones.")
-    return new, list(dict.fromkeys(ids))
+    return int(grade)
 
 
-def _json_lines(names: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return "".join(json.dumps(dict(zip(names, row, strict=True))) + "\n" for row in rows)
+def _whole_number(name: str, value: int, least: int) -> int:
+    if not isinstance(value, Integral) or value < least:
+        raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r:.40}.")
+    return min(int(value), _MOST)
+
+
+def _spelt(version: grades.Version) -> str:
+    """Text, since JavaScript would round the checksum."""
+    return f"{version.checksum.to_bytes(8, signed=True).hex()}.{version.revision}"
+
+
+def _version(text: str | None) -> grades.Version | None:
+    if text is None:
+        return None
+    if not (parts := re.fullmatch(r"([0-9a-f]{16})\.([0-9]{1,9})", str(text))):
+        raise UsageError(f"A version is what `next` gave, not {text!r:.40}.")
+    return grades.Version(int.from_bytes(bytes.fromhex(parts[1]), signed=True), int(parts[2]))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from threading import Lock
 from typing import NamedTuple
 
-from searchlab.api.comparing import MAX_RANKERS, default_specs
+from searchlab.api.lineups import MAX_RANKERS, pooled_specs
 from searchlab.errors import UsageError
 from searchlab.evaluation.pooling import Pool, shuffled
 from searchlab.evaluation.runs import TOP, named
@@ -40,13 +40,11 @@ class Pools:
         self._kept: dict[tuple[str, ...], _ByQuery] = {}  # by commit and rankers, the latest last
 
     def read(self, rankers: Sequence[str]) -> Pooled:
-        specs = [rankers] if isinstance(rankers, str) else list(rankers)
-        if len(specs) > MAX_RANKERS or not all(isinstance(spec, str) for spec in specs):
-            raise UsageError(f"The rankers are a list of at most {MAX_RANKERS} specs.")
+        specs = checked_specs(rankers)
         return self._reader.read(lambda snapshot: self._pooled(snapshot, specs))
 
     def _pooled(self, snapshot: Snapshot, specs: list[str]) -> Pooled:
-        specs = list(dict.fromkeys(specs or default_specs(snapshot)))
+        specs = specs or pooled_specs(snapshot)
         rankers, graded = list(map(parse_ranker, specs)), read_graded(snapshot.connection)
         name = (snapshot.commit_name, *specs)
         with self._lock:
@@ -57,6 +55,13 @@ class Pools:
             if len(self._kept) > _KEPT:
                 del self._kept[next(iter(self._kept))]
         return Pooled(specs, shuffled(pools.values()), graded)
+
+
+def checked_specs(rankers: Sequence[str]) -> list[str]:
+    specs = [rankers] if isinstance(rankers, str) else list(rankers)
+    if len(specs) > MAX_RANKERS or not all(isinstance(spec, str) for spec in specs):
+        raise UsageError(f"The rankers are a list of at most {MAX_RANKERS} specs.")
+    return list(dict.fromkeys(specs))
 
 
 def _search(snapshot: Snapshot, rankers: list[Ranker], queries: list[tuple[str, str]]) -> _ByQuery:

@@ -44,7 +44,12 @@ class _InOrder(click.Command):
     "--metric", "metrics", metavar="NAME", multiple=True, help="Repeat it; the first is tested."
 )
 @click.option("--tune", is_flag=True, help="Add rows with k1, b and weights cross-validated.")
-@click.option("--use-best", is_flag=True, help="Make the highest scorer the index's default.")
+@click.option(
+    "--use-best",
+    is_flag=True,
+    help="Make a ranker the default if it clearly beats the present one; "
+    "`default-ranker --clear` undoes it.",
+)
 @click.option("--losses", is_flag=True, help="List each relevant document outside the top 10.")
 @click.option(
     "--report", type=click.Path(dir_okay=False), metavar="FILE.html", help="Write a page."
@@ -94,13 +99,15 @@ def compare(
         options.check_output(report, "the report", index, [queries, qrels, *runs])
     if save_runs:
         _check_folder(Path(save_runs).resolve(), index, [queries, qrels, *runs])
+    if use_best:
+        asked["against_default"] = True
     with show_progress() as progress:
         comparison = index.compare(queries, qrels, entrants, progress=progress, **asked)
     for result in comparison.rankers:
         if tuning := result.settings.get("tuning"):
             log.info("Fitted on all the queries, %s is %s.", result.ranker, tuning["fitted_on_all"])
     try:
-        _keep(index, comparison, report, save_runs, use_best)
+        _keep(index, comparison, report, save_runs)
     finally:  # The figures took long, and outlive a file that cannot be written.
         _print(comparison, style, losses)
 
@@ -115,35 +122,18 @@ def _check_folder(folder: Path, index: Index, inputs: list[str | None]) -> None:
             raise UsageError(f"Saving the runs there would destroy {path}; choose another folder.")
 
 
-def _keep(
-    index: Index, comparison: Comparison, report: str | None, runs: str | None, use_best: bool
-) -> None:
+def _keep(index: Index, comparison: Comparison, report: str | None, runs: str | None) -> None:
     if report:
         comparison.write_report(report)
         log.info("Wrote %s.", report)
     if runs:
         comparison.save_runs(runs)
         log.info("Wrote the runs and their settings to %s.", runs)
-    if use_best:
-        index.set_default_ranker(comparison.best)
-        log.info("The default ranker is now %s%s.", comparison.best, _standing(comparison))
-
-
-def _standing(comparison: Comparison) -> str:
-    """Of the best of our rankers, among all the rows."""
-    import numpy as np
-
-    from searchlab.evaluation.significance import differences
-
-    metric = str(comparison.metric)
-    ours = [own for own in comparison.rankers if "run_file" not in own.settings]
-    best = max(ours, key=lambda own: own.metrics[metric])
-    rows = [best, *(own for own in comparison.rankers if own is not best)]
-    first, *others = (np.array(list(own.per_query[metric].values())) for own in rows)
-    gaps = differences(first, others, comparison.sequential)
-    if any(own.mean > 0 for own in gaps):
-        return ", though a run file scored higher"
-    return "" if all(own.is_significant for own in gaps) else ", though its lead may be chance"
+    if (promotion := comparison.promotion) and promotion.promoted:
+        index.set_default_ranker(promotion.promoted)
+        log.info("The default ranker is now %s, since %s.", promotion.promoted, promotion.reason)
+    elif promotion:
+        log.warning("The default ranker stays %s, since %s.", promotion.default, promotion.reason)
 
 
 def _print(comparison: Comparison, style: str, losses: bool) -> None:

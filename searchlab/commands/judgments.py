@@ -20,6 +20,7 @@ _LISTED_CHARACTERS = 80
 @click.command()
 @options.index_argument
 @click.option("--add", metavar="QUERIES", help="Store a file's queries, to be graded.")
+@click.option("--add-qrels", metavar="FILE", help="Store a file's grades, such as an export.")
 @click.option("--remove", metavar="ID", help="Drop a query and its grades.")
 @click.option(
     "--save-qrels", type=_OUTPUT, metavar="FILE", help="TREC's form, or JSON Lines for .jsonl."
@@ -32,6 +33,7 @@ _LISTED_CHARACTERS = 80
 def judgments(
     name: str,
     add: str | None,
+    add_qrels: str | None,
     remove: str | None,
     save_qrels: str | None,
     save_queries: str | None,
@@ -48,26 +50,33 @@ def judgments(
     Examples:
       searchlab judgments papers --add questions.txt
       searchlab judgments papers --save-queries queries.jsonl --save-qrels qrels.txt
+      searchlab judgments copy --add queries.jsonl --add-qrels qrels.txt
     """
     from searchlab.evaluation.tables import shortened
     from searchlab.files import write_whole
 
-    if remove is not None and (add or save_qrels or save_queries):
+    if remove is not None and (add or add_qrels or save_qrels or save_queries):
         raise UsageError("--remove goes alone; save the grades first if you want a copy.")
     if save_queries and not _is_json_lines(save_queries):
         raise UsageError("The queries are saved as JSON Lines; give a name that ends in .jsonl.")
     index = options.open_index(name)
     judging = index.judging
     if save_qrels:
-        options.check_output(save_qrels, "the grades", index, [add, save_queries])
+        options.check_output(save_qrels, "the grades", index, [add, add_qrels, save_queries])
     if save_queries:
-        options.check_output(save_queries, "the queries", index, [add])
+        options.check_output(save_queries, "the queries", index, [add, add_qrels])
     if remove is not None:
         judging.remove_query(remove)
-    if add is not None:
-        before = len(judging.queries())
+    before, added = len(judging.queries()), []
+    if add_qrels is not None:
+        count = judging.add_qrels(add_qrels, add, query_fields=query_fields, encoding=encoding)
+        added.append(plural(count, "grade"))
+    elif add is not None:
         judging.add_queries(add, query_fields=query_fields, encoding=encoding)
-        log.info("Added %s.", plural(len(judging.queries()) - before, "query", "queries"))
+    if add is not None:
+        added.insert(0, plural(len(judging.queries()) - before, "query", "queries"))
+    if added:
+        log.info("Added %s.", " and ".join(added))
     texts = {}
     if save_qrels:
         texts[save_qrels] = judging.qrels_text("jsonl" if _is_json_lines(save_qrels) else "trec")
@@ -82,7 +91,7 @@ def judgments(
     if style == "json":
         print_json(list(map(asdict, queries)))
         return
-    if queries and add is None and remove is None and not texts:
+    if queries and not added and remove is None and not texts:
         width = min(max(len(own.id) for own in queries), 24)
         click.echo(f"graded  relevant  {'id':<{max(width, 2)}}  query")
         for own in queries:

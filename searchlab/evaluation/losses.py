@@ -37,21 +37,24 @@ def find_losses(
     query: str,
     hits: Sequence[str],
     relevant: Mapping[str, int | None],
-    run_by: tuple[Ranker, Batch] | None,
+    batch: Batch,
+    ranker: Ranker | None,
 ) -> list[Loss]:
-    """`relevant` has ordinals by id, and `run_by` has just found the hits, if they are ours."""
+    """`relevant` has ordinals by id. If the hits are ours, `ranker` has just run on `batch`."""
     ranks = {key: rank for rank, key in enumerate(hits, 1)}
     lost = {key: own for key, own in relevant.items() if ranks.get(key, TOP + 1) > TOP}
-    blame = _Blame(run_by[1], lost.values()) if run_by else None
+    blame = _Blame(batch, lost.values())
     losses = []
     for key, ordinal in lost.items():
         rank, stage = ranks.get(key), None
         if ordinal is None and rank is None:
             reason = NOT_INDEXED
-        elif run_by and blame and ordinal is not None:
-            reason, stage = blame.find(run_by[0], ordinal, rank, DEPTH)
+        elif ranker and ordinal is not None:
+            reason, stage = blame.find(ranker, ordinal, rank, DEPTH)
+        elif rank and rank <= DEPTH:
+            reason = OUTRANKED
         else:
-            reason = OUTRANKED if rank and rank <= DEPTH else BELOW_DEPTH
+            reason = NO_SHARED_WORD if ordinal in blame.wordless else BELOW_DEPTH
         losses.append(Loss(query, key, reason, str(stage) if stage else None, rank))
     return losses
 
@@ -60,7 +63,7 @@ class _Blame:
     def __init__(self, batch: Batch, ordinals: Iterable[int | None]) -> None:
         self._batch = batch
         known = np.array([[own for own in ordinals if own is not None]], np.int32)
-        self._wordless = set(known[Lexical(TfIdf()).score(batch, known) == 0].tolist())
+        self.wordless = set(known[Lexical(TfIdf()).score(batch, known) == 0].tolist())
 
     def find(
         self, ranker: Ranker, ordinal: int, rank: int | None, depth: int
@@ -84,7 +87,7 @@ class _Blame:
             return OUTRANKED, ranker
         goes_by_words = any(isinstance(own, Lexical) for own in leaves(ranker))
         return (
-            NO_SHARED_WORD if goes_by_words and ordinal in self._wordless else BELOW_DEPTH,
+            NO_SHARED_WORD if goes_by_words and ordinal in self.wordless else BELOW_DEPTH,
             ranker,
         )
 

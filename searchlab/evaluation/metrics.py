@@ -15,6 +15,8 @@ from searchlab.ingest.judgments import Judgments
 
 DEFAULT_METRICS = ("nDCG@10", "AP", "RR@10", "R@100")
 MAX_CUTOFF = 100_000
+_MAX_GAIN = 999  # trec_eval makes a table with a row for each level.
+_GDEVAL_MAX_GRADE = 4
 
 Values = dict[str, dict[str, float]]  # metric -> query -> value
 
@@ -28,6 +30,16 @@ class Metrics:
     def depth(self, hits: int) -> int:
         """How many of so many hits can change a value."""
         return min(max(own.params.get("cutoff", hits) for own in self._measures.values()), hits)
+
+    def check_grades(self, grades: Iterable[Mapping[str, int]]) -> None:
+        highest = max(max(given.values()) for given in grades)
+        for name, measure in self._measures.items():
+            is_gdevals = measure.NAME == "ERR" or measure.params.get("dcg") == "exp-log2"
+            if is_gdevals and highest > _GDEVAL_MAX_GRADE:
+                raise UsageError(
+                    f"{name} takes grades of at most {_GDEVAL_MAX_GRADE}, and these judgments go "
+                    f"up to {highest}; use nDCG, which takes any."
+                )
 
     def measure(self, run: Mapping[str, Sequence[str]], judgments: Judgments) -> Values:
         """`run` has each query's ids, best first. A query with no hits scores 0."""
@@ -50,6 +62,11 @@ class Metrics:
                 *(ir_measures.iter_calc(own, grades, scores) for own in alike.values())
             ):
                 values[result.measure][queries[int(result.query_id) - 1]] = float(result.value)
+        except ZeroDivisionError:  # as Accuracy is, where every hit is relevant
+            raise SearchlabError(
+                f"{' or '.join(self.names)} is undefined for the hits of one of these queries; "
+                "use another metric."
+            ) from None
         except Exception as error:  # Each of its providers fails in its own way.
             raise SearchlabError(
                 f"ir_measures cannot compute {', '.join(self.names)} here ({_brief(error)})."
@@ -76,9 +93,7 @@ def _parse(name: str) -> Any:
         [measure] = ir_measures.parse_trec_measure(name)
     try:
         measure = ir_measures.parse_measure(spelt) if measure is None else measure
-        measure.validate_params()
-        if not 1 <= measure.params.get("cutoff", 1) <= MAX_CUTOFF:
-            raise ValueError(f"its cutoff must be from 1 to {MAX_CUTOFF:,}")
+        _check_options(measure)
         ir_measures.calc_aggregate([measure], {"1": {"1": 1, "2": 0}}, {"1": {"1": 2.0, "2": 1.0}})
     except Exception as error:  # An unknown name is a NameError, and a bad option an assertion.
         raise UsageError(
@@ -86,6 +101,24 @@ def _parse(name: str) -> Any:
             "try one such as nDCG@10, P@5, AP, RR@10 or R@100."
         ) from None
     return measure
+
+
+def _check_options(measure: Any) -> None:
+    """In plain words, where ir_measures would show its internals."""
+    for name, option in measure.SUPPORTED_PARAMS.items():
+        if name not in measure.params and (
+            option.required or (measure.NAME, name) == ("ERR", "cutoff")
+        ):
+            example = f"{measure.NAME}@10" if name == "cutoff" else f"{measure.NAME}({name}=...)"
+            raise ValueError(f"it needs its {name}, as in {example}")
+    measure.validate_params()
+    if not 1 <= measure.params.get("cutoff", 1) <= MAX_CUTOFF:
+        raise ValueError(f"its cutoff must be from 1 to {MAX_CUTOFF:,}")
+    if not 1 <= measure.params.get("rel", 1) <= _MAX_GAIN:
+        raise ValueError(f"rel must be from 1 to {_MAX_GAIN}")
+    gains = measure.params.get("gains", {}).values()
+    if not all(isinstance(gain, int) and gain <= _MAX_GAIN for gain in gains):
+        raise ValueError(f"its gains must be whole numbers up to {_MAX_GAIN}")
 
 
 def _brief(error: Exception) -> str:

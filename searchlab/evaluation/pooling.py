@@ -12,6 +12,7 @@ from searchlab.evaluation.verdict import Verdict, judge
 from searchlab.ingest.judgments import Judgments
 
 METRIC = f"nDCG@{TOP}"
+_OPEN_SHARE = 0.25
 _DISCOUNTS = [1 / math.log2(1 + rank) for rank in range(1, TOP + 1)]
 
 
@@ -32,6 +33,12 @@ class Pool(NamedTuple):
         """No further grade in the pool can change which ranker does better on this query."""
         grades = judgments.get(self.query, {})
         return all(key in grades for key in self.disputed)
+
+    def is_open(self, judgments: Judgments) -> bool:
+        """Graded in earnest, but for other rankers or before the index changed."""
+        grades = judgments.get(self.query, {})
+        graded = sum(key in grades for key in self.disputed)
+        return len(self.disputed) > graded >= _OPEN_SHARE * len(self.disputed)
 
     def scores(self, grades: Mapping[str, int]) -> list[float]:
         """Each ranker's nDCG. ir_measures gives the same, but is slow for every key press."""
@@ -54,17 +61,48 @@ def ungraded(pools: Sequence[Pool], judgments: Judgments) -> Iterator[tuple[str,
                     yield pool.query, key, is_disputed
 
 
+def with_relevant(pools: Iterable[Pool], judgments: Judgments) -> list[Pool]:
+    return [pool for pool in pools if any(judgments.get(pool.query, {}).values())]
+
+
+def can_decide(pools: Sequence[Pool], judgments: Judgments) -> bool:
+    """Whether the settled queries are a fair sample of those that were graded.
+
+    A ranker that was not pooled is settled just where it found nothing new, which is unfair to it.
+    One query is open whenever the grading stops.
+    """
+    settled = sum(pool.is_settled(judgments) for pool in pools)
+    still_open = sum(pool.is_open(judgments) for pool in pools)
+    return settled > 0 and still_open <= max(1, _OPEN_SHARE * settled)
+
+
 def verdict_so_far(rankers: Sequence[str], pools: Sequence[Pool], judgments: Judgments) -> Verdict:
     """By the settled queries alone, as a document without a grade would count against a ranker."""
     if len(rankers) == 1:
         return Verdict("One ranker leaves nothing to compare.", None)
-    settled = [
-        pool.scores(judgments[pool.query])
-        for pool in pools
-        if any(judgments.get(pool.query, {}).values()) and pool.is_settled(judgments)
-    ]
-    scores = np.array(settled or [[0.0] * len(rankers)])
-    return judge(rankers, list(scores.T), METRIC, sequential=True)
+    pools = with_relevant(pools, judgments)
+    scores = [[0.0] * len(rankers)]
+    if can_decide(pools, judgments):
+        scores = [
+            pool.scores(judgments[pool.query]) for pool in pools if pool.is_settled(judgments)
+        ]
+    return judge(rankers, list(np.array(scores).T), METRIC, sequential=True)
+
+
+def advice(verdict: Verdict, rankers: int, pools: Sequence[Pool], judgments: Judgments) -> str:
+    """What the grader should do next."""
+    if rankers == 1:
+        return "Choose a second ranker."
+    if verdict.winner:
+        return f"You can stop: {verdict.winner} leads by more than chance."
+    if not pools:
+        return "Add queries. A verdict seldom takes fewer than 20."
+    if all(pool.is_settled(judgments) for pool in pools):
+        return (
+            "You have graded every hit that the rankers dispute. Add more queries, or stop and "
+            "take the rankers as too close to call."
+        )
+    return "Keep grading. You can stop as soon as this names a winner."
 
 
 def _gain(grades: Iterable[int]) -> float:

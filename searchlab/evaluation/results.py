@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from searchlab.evaluation.agreement import Agreement, Dispute
 from searchlab.evaluation.losses import Loss
+from searchlab.evaluation.promotion import Promotion
 from searchlab.evaluation.significance import Difference
 from searchlab.evaluation.trials import Trial
 from searchlab.files import expand_home
@@ -41,6 +42,7 @@ class Evidence(NamedTuple):
     judgments: Judgments
     trials: list[Trial]
     openings: dict[str, tuple[str, str]]  # of the title and text of each document that is shown
+    is_pooled: bool = False  # whether the judgments are grades of the rankers' top 10
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Comparison:
     absent_queries: int  # judged, but not among the queries; left out
     absent_documents: int  # judged, but not in the index; counted as missed
     metric: str | None  # the one that differences are in; None without judgments
-    sequential: bool  # whether the test is the one for stored grades, which holds at any stop
+    sequential: bool  # whether the test is the one for pooled grades, which holds at any stop
     verdict: str
     caveats: list[str]  # what may make a row look worse than it is
     winner: str | None  # only if a test says so
@@ -58,6 +60,7 @@ class Comparison:
     agreement: list[Agreement]
     disputed: list[Dispute] = field(repr=False)
     _evidence: Evidence = field(repr=False, compare=False)
+    promotion: Promotion | None = None  # with `against_default`
 
     def as_json(self) -> dict[str, Any]:
         whole = asdict(replace(self, _evidence=None))  # type: ignore[arg-type]

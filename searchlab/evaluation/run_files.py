@@ -1,7 +1,7 @@
 """Another tool's run as a trial, and what would make comparing with it unfair."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from searchlab.errors import SearchlabError
 from searchlab.evaluation.losses import find_losses
 from searchlab.evaluation.runs import Ranking
-from searchlab.evaluation.trials import Relevant, Trial
+from searchlab.evaluation.trials import Testbed, Trial
 from searchlab.ingest.runs import Scores, read_run
+from searchlab.ranking.batch import Batch
 
 _LARGEST = float(np.finfo(np.float32).max) / 2
 
@@ -18,10 +19,8 @@ _LARGEST = float(np.finfo(np.float32).max) / 2
 class Field(NamedTuple):
     """What a run is held against."""
 
-    queries: Mapping[str, str]
+    testbed: Testbed
     renumbered: Mapping[str, str]  # by their own ids, if the judgments count the queries instead
-    relevant: Relevant
-    is_indexed: Callable[[str], bool]
     depth: int  # that the metrics look at
 
 
@@ -29,13 +28,15 @@ def try_run_file(path: os.PathLike[str], encoding: str | None, field: Field) -> 
     """As trec_eval reads it: by score as a float32, then by id, and never by the stated rank."""
     run, trial = read_run(path, encoding), Trial(os.fspath(path))
     scores = _matched(trial.name, run.scores, field)
-    for query in field.queries:
+    testbed = field.testbed
+    for query, text in testbed.queries.items():
         own = scores.get(query, {})
         rounded = np.clip(list(own.values()), -_LARGEST, _LARGEST).astype(np.float32)
         ids = [key for _, key in sorted(zip(rounded.tolist(), own, strict=True), reverse=True)]
-        trial.run[query] = Ranking(ids, np.sort(rounded)[::-1].copy())
-        if query in field.relevant:
-            trial.losses += find_losses(query, ids, field.relevant[query], None)
+        trial.run[query] = testbed.without_self(query, Ranking(ids, np.sort(rounded)[::-1].copy()))
+        if relevant := testbed.relevant.get(query):
+            batch = Batch(testbed.snapshot, [text])
+            trial.losses += find_losses(query, trial.run[query].ids, relevant, batch, None)
     trial.settings = {"run_file": trial.name}
     trial.caveats = list(_caveats(trial, field))
     if run.is_reversed:
@@ -54,10 +55,10 @@ def _matched(name: str, scores: Scores, field: Field) -> Scores:
                 "give the queries the judgments' ids."
             )
         scores = renumbered
-    if scores.keys().isdisjoint(field.queries):
+    if scores.keys().isdisjoint(field.testbed.queries):
         raise SearchlabError(
             f"{name} has none of these queries: its ids are like {next(iter(scores))!r}, "
-            f"and theirs like {next(iter(field.queries))!r}."
+            f"and theirs like {next(iter(field.testbed.queries))!r}."
         )
     return scores
 
@@ -69,7 +70,7 @@ def _caveats(trial: Trial, field: Field) -> Iterator[str]:
             "they count as zero"
         )
     shown = dict.fromkeys(key for query in trial.run for key in trial.top(query))
-    if strangers := [key for key in shown if not field.is_indexed(key)]:
+    if strangers := [key for key in shown if not field.testbed.snapshot.has_id(key)]:
         if len(strangers) == len(shown):
             raise SearchlabError(
                 f"No top hit of {trial.name}, such as {strangers[0]!r}, is in this index; "

@@ -22,6 +22,11 @@ class Ranking(NamedTuple):
     scores: Floats
 
 
+def without(ranking: Ranking, key: str) -> Ranking:
+    kept = [place for place, other in enumerate(ranking.ids) if other != key]
+    return Ranking([ranking.ids[place] for place in kept], ranking.scores[kept])
+
+
 def named(ids: Strings, ranked: Ranked) -> list[Ranking]:
     found = ranked.documents != ABSENT
     keys, scores = ids.take(ranked.documents[found]), ranked.scores[found]

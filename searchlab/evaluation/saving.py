@@ -9,6 +9,7 @@ from searchlab.errors import SearchlabError
 from searchlab.evaluation.results import Comparison, Evidence
 from searchlab.evaluation.runs import refuse_spaces, trec_text
 from searchlab.files import write_whole
+from searchlab.ingest.pool_marks import PoolMark, query_hash
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +36,15 @@ def save_runs(folder: Path, comparison: Comparison, evidence: Evidence) -> list[
         record = {"ranker": trial.name, "metrics": result.metrics} | trial.settings
         write_whole(folder / f"{stem}.json", [json.dumps(record, indent=2), "\n"])
     if judged:
+        specs = [trial.spec for trial in evidence.trials if trial.spec]
+        marks = {
+            query: PoolMark(query_hash(text), specs) if evidence.is_pooled else 0
+            for query, text in evidence.queries.items()
+        }
         lines = (
-            f"{q} 0 {key} {grade}\n" for q, own in judged.items() for key, grade in own.items()
+            f"{query} {marks[query]} {key} {grade}\n"
+            for query in judged
+            for key, grade in judged[query].items()
         )
         write_whole(folder / QRELS, lines)
     stale = {own for own in folder.glob("*.run") if SAVED_FILE.fullmatch(own.name)} - set(paths)

@@ -3,16 +3,36 @@
 import time
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.evaluation.losses import Loss, find_losses
-from searchlab.evaluation.runs import TOP, Ranking, named
+from searchlab.evaluation.runs import TOP, Ranking, named, without
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import Ranker
 from searchlab.store.snapshot import Snapshot
 
 Relevant = Mapping[str, Mapping[str, int | None]]  # query -> id -> ordinal, if it is indexed
+
+
+class Testbed(NamedTuple):
+    """What every row is tried on."""
+
+    snapshot: Snapshot
+    queries: Mapping[str, str]
+    relevant: Relevant
+    self_hits: Container[str]  # the queries whose own document is no hit
+    hits: int
+
+    def rank(self, ranker: Ranker, batch: Batch, queries: list[str], depth: int) -> list[Ranking]:
+        """`batch` has the texts of these queries."""
+        spare = any(query in self.self_hits for query in queries)
+        rankings = named(self.snapshot.summary.ids, ranker.recall(batch, depth + spare))
+        kept = map(self.without_self, queries, rankings)
+        return [Ranking(ids[:depth], scores[:depth]) for ids, scores in kept]
+
+    def without_self(self, query: str, ranking: Ranking) -> Ranking:
+        return without(ranking, query) if query in self.self_hits else ranking
 
 
 @dataclass
@@ -40,26 +60,19 @@ class Trial:
 
 
 def try_ranker(
-    snapshot: Snapshot,
-    name: str,
-    queries: Mapping[str, tuple[str, Ranker]],
-    relevant: Relevant,
-    hits: int,
-    on_query: Callable[[], None],
+    testbed: Testbed, name: str, rankers: Mapping[str, Ranker], on_query: Callable[[], None]
 ) -> Trial:
     """One query at a time, as a user would ask. In cross-validation each has its fold's ranker."""
-    trial = Trial(name)
-    for query, (text, ranker) in queries.items():
-        start = time.perf_counter()
+    trial, snapshot = Trial(name), testbed.snapshot
+    for query, text in testbed.queries.items():
+        start, ranker = time.perf_counter(), rankers[query]
         batch = Batch(snapshot, [text])
-        [trial.run[query]] = named(snapshot.summary.ids, ranker.recall(batch, hits))
+        [trial.run[query]] = testbed.rank(ranker, batch, [query], testbed.hits)
         trial.milliseconds.append(1000 * (time.perf_counter() - start))
-        if query in relevant:
-            trial.losses += find_losses(
-                query, trial.run[query].ids, relevant[query], (ranker, batch)
-            )
+        if relevant := testbed.relevant.get(query):
+            trial.losses += find_losses(query, trial.run[query].ids, relevant, batch, ranker)
         if handover := ranker.handover(batch):
-            own = handover.candidates
-            trial.candidates[query] = snapshot.summary.ids.take(own[own != ABSENT])
+            ordinals = handover.candidates
+            trial.candidates[query] = snapshot.summary.ids.take(ordinals[ordinals != ABSENT])
         on_query()
     return trial

@@ -1,6 +1,6 @@
 """Fit k1, b and fusion weights by cross-validation, so that no query scores its own fit."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import count
@@ -10,7 +10,7 @@ import numpy as np
 
 from searchlab.arrays import Doubles, Longs
 from searchlab.evaluation.metrics import Metrics
-from searchlab.evaluation.runs import named
+from searchlab.evaluation.trials import Testbed
 from searchlab.ingest.judgments import Judgments
 from searchlab.lexical.weighting import Bm25
 from searchlab.ranking.batch import Batch
@@ -20,7 +20,6 @@ from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.hybrid import Hybrid
 from searchlab.ranking.lexical import Lexical
 from searchlab.ranking.tree import rewritten
-from searchlab.store.snapshot import Snapshot
 
 FOLDS = 5
 _ROUNDS = 2
@@ -39,25 +38,25 @@ def is_tunable(ranker: Ranker) -> bool:
 
 
 def tune(
-    snapshot: Snapshot,
+    testbed: Testbed,
     ranker: Ranker,
-    queries: Mapping[str, str],
     judgments: Judgments,
     metric: str,
-    hits: int,
     on_setting: Callable[[], None],
 ) -> Fit:
-    keys, texts, metrics = list(queries), list(queries.values()), Metrics([metric])
-    depth = metrics.depth(hits)
+    keys, metrics = list(testbed.queries), Metrics([metric])
+    depth = metrics.depth(testbed.hits)
+    groups = [keys[start : start + _BATCH] for start in range(0, len(keys), _BATCH)]
     # The batches keep their vectors and a cross-encoder's scores from one setting to the next.
-    batches = [
-        Batch(snapshot, texts[start : start + _BATCH]) for start in range(0, len(texts), _BATCH)
-    ]
+    batches = [Batch(testbed.snapshot, [testbed.queries[key] for key in group]) for group in groups]
 
     @cache
     def scores(setting: Ranker) -> Doubles:
-        ranked = (setting.recall(batch.afresh(), depth) for batch in batches)
-        ids = [ranking.ids for own in ranked for ranking in named(snapshot.summary.ids, own)]
+        ids = [
+            ranking.ids
+            for group, batch in zip(groups, batches, strict=True)
+            for ranking in testbed.rank(setting, batch.afresh(), group, depth)
+        ]
         values = metrics.measure(dict(zip(keys, ids, strict=True)), judgments)
         on_setting()
         return np.array(list(values[metric].values()))

@@ -3,7 +3,7 @@
 import csv
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +12,7 @@ from searchlab.ingest.fields import BadRecordError, as_id, find_field
 from searchlab.ingest.formats import RECORD_READERS, choose_format
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.pool_marks import PoolMark
 from searchlab.ingest.records.smart import plain_number
 
 Judgments = dict[str, dict[str, int]]  # query id -> document id -> grade
@@ -21,21 +22,35 @@ _COLUMNS = (
     ("corpus_id", "doc_id", "docid", "docno", "document_id", "document", "pid"),
     ("score", "relevance", "grade", "rel", "label"),
 )
-_TREC_ROW = re.compile(r"\s*\S+\s+Q?0\s+\S+\s+\S+\s*")
+_TREC_ROW = re.compile(r"\s*\S+\s+(?:Q?0|pool:\S+)\s+\S+\s+\S+\s*")
 # SMART's "query document 0 0.0" lists what is relevant. As TREC's, it would judge the document 0.
 _SMART_ROW = re.compile(r"\s*([0-9]+)\s+(0*[1-9][0-9]*)(?:\s+0\s+0(?:\.0*)?)?\s*")
 _INCOMPLETE = "a judgment needs a query id, a document id and a grade"
 _HEADER_WITHIN = 10
 
-_Row = tuple[Place, str, str, int]
+_Row = tuple[Place, str, str, int, object]  # the last may be a pool mark
 
 
-def read_judgments(path: str | os.PathLike[str], encoding: str | None = None) -> Judgments:
-    judgments: Judgments = {}
+class Qrels(Judgments):
+    """Judgments, and the marks of those queries that searchlab pooled."""
+
+    def __init__(self, judgments: Judgments | None = None) -> None:
+        super().__init__(judgments or {})
+        self.marks: dict[str, PoolMark] = {}
+
+    def pooled_rankers(self) -> Sequence[str]:
+        return next((mark.rankers for mark in self.marks.values()), ())
+
+
+def read_judgments(path: str | os.PathLike[str], encoding: str | None = None) -> Qrels:
+    judgments = Qrels()
     with open_input(path, encoding) as file:
         name = choose_format(file)
         has_records = name in ("jsonl", "json", "xlsx", "parquet", "sqlite")
-        for place, query, document, grade in _records(file, name) if has_records else _lines(file):
+        rows = _records(file, name) if has_records else _lines(file)
+        for place, query, document, grade, extra in rows:
+            if extra and query not in judgments.marks and (mark := PoolMark.parse(extra)):
+                judgments.marks[query] = mark
             if judgments.setdefault(query, {}).setdefault(document, grade) != grade:
                 cause = f"query {query!r} already has another grade for {document!r}"
                 raise InputError(file.name, place, cause)
@@ -52,12 +67,13 @@ def _records(file: InputFile, name: str) -> Iterator[_Row]:
             if all(isinstance(grades, dict) for grades in record.values()):
                 for query, grades in record.items():
                     for document, grade in grades.items():
-                        yield place, as_id(query), as_id(document), _read_grade(str(grade))
+                        yield place, as_id(query), as_id(document), _read_grade(str(grade)), None
                 continue
             values = [record[field] for usual in _COLUMNS if (field := find_field(record, usual))]
             if len(values) < len(_COLUMNS):
                 raise BadRecordError(_INCOMPLETE)
-            yield place, as_id(values[0]), as_id(values[1]), _read_grade(str(values[2]))
+            query, document, grade = as_id(values[0]), as_id(values[1]), _read_grade(str(values[2]))
+            yield place, query, document, grade, record.get("pool")
         except BadRecordError as error:
             raise InputError(file.name, place, error) from None
 
@@ -67,7 +83,7 @@ def _lines(file: InputFile) -> Iterator[_Row]:
     pairs = [(number, pair) for number, line in lines if (pair := _SMART_ROW.fullmatch(line))]
     if len(pairs) == len(lines):
         for number, pair in pairs:
-            yield number, plain_number(pair[1]), plain_number(pair[2]), 1
+            yield number, plain_number(pair[1]), plain_number(pair[2]), 1, None
         return
     delimiter, columns, header_line = _find_layout(lines[:_HEADER_WITHIN])
     for number, line in lines:
@@ -77,19 +93,24 @@ def _lines(file: InputFile) -> Iterator[_Row]:
         if columns is None and delimiter == "\t" and _TREC_ROW.fullmatch(line):
             cells = line.split()  # As in trec_eval, tabs and spaces may be mixed.
         try:
-            yield number, *_read_row(cells, columns)
+            mark = next((cell for cell in cells if cell.startswith("pool:")), None)
+            yield number, *_read_row(cells, columns), mark
         except BadRecordError as error:
             if number > header_line:  # Above the header it is a title.
                 raise InputError(file.name, number, error) from None
 
 
-def as_judgments(grades: Mapping[Any, Mapping[Any, Any]]) -> Judgments:
+def as_judgments(grades: Mapping[Any, Mapping[Any, Any]]) -> Qrels:
     """Judgments from Python, read as those of a file are."""
+    if isinstance(grades, Qrels):
+        return grades
     try:
-        return {
-            as_id(query): {as_id(key): _read_grade(str(grade)) for key, grade in own.items()}
-            for query, own in grades.items()
-        }
+        return Qrels(
+            {
+                as_id(query): {as_id(key): _read_grade(str(grade)) for key, grade in own.items()}
+                for query, own in grades.items()
+            }
+        )
     except (AttributeError, BadRecordError) as error:
         raise UsageError(
             f"Judgments must be {{query id: {{document id: grade}}}}: {error}."
@@ -125,7 +146,7 @@ def _header(cells: list[str]) -> list[int] | None:
 
 def _read_row(cells: list[str], columns: list[int] | None) -> tuple[str, str, int]:
     if columns is None and len(cells) in (3, 4):
-        columns = [0, len(cells) - 2, len(cells) - 1]  # TREC's second column means nothing.
+        columns = [0, len(cells) - 2, len(cells) - 1]  # TREC's second is the iteration.
     if columns is None or max(columns) >= len(cells) or not all(cells[n] for n in columns):
         raise BadRecordError(_INCOMPLETE)
     query, document, grade = (cells[column] for column in columns)

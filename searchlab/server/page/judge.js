@@ -1,125 +1,188 @@
 // Grade one document at a time. Nothing shows which ranker found it, or where, and no word is
 // highlighted, since that would favour the rankers that go by words.
 
-import { current, go } from "./address.js";
+import { current } from "./address.js";
 import { call, send } from "./api.js";
 import { readDocument, showDocument } from "./documents.js";
-import { byId, handler, make, plural, turns } from "./dom.js";
+import { byId, handler, turns } from "./dom.js";
+import { GRADES, showGrades } from "./grades.js";
 import { showQueries } from "./queries.js";
+import { adoptRankers, offerRankers, showStanding } from "./standing.js";
 
-const GRADES = ["no", "partly", "yes"];
 const ALL_GRADED = "Every pooled hit has a grade. Read the verdict, or add more queries.";
 const NO_QUERIES =
   "Add some queries that your users would ask. You then grade what the rankers find for them, " +
   "without seeing which found what, and learn which ranker suits your documents.";
+const DOUBLE_CLICK_MS = 500;
+const GLANCE_MS = 300; // A press that comes sooner was meant for the document before.
+const SLOW_MS = 700;
+const UNDO_STEPS = 200;
 const takeTurn = turns();
+const gradeButtons = document.querySelectorAll("[data-grade]");
 
-let offered = [];
-let shown = null; // the document on the card, until it is graded
+let shown = null; // the card: a query and a document, and its grade if it has one
+let pinned = null; // a card that Undo or the list of grades chose, in place of the next one
 let isSaving = false;
+let readyAt = 0; // for a grade
+let undoneAt = -Infinity;
 
-function showRankers(pooled) {
-  const boxes = byId("pooled");
-  const names = [...new Set([...offered, ...pooled])];
-  if (String(names) !== boxes.dataset.names) {
-    const box = (value) => make("label", {}, make("input", { type: "checkbox", value }), value);
-    boxes.replaceChildren(...names.map(box));
-    boxes.dataset.names = String(names);
-  }
-  for (const input of boxes.querySelectorAll("input")) {
-    input.checked = pooled.includes(input.value);
-    input.disabled = input.checked && pooled.length === 1;
-  }
+// The grades that this tab gave, which are all that its Undo takes back. They outlive a reload.
+const givenHere = () => JSON.parse(sessionStorage.getItem("grades") ?? "[]");
+
+function setGivenHere(steps) {
+  sessionStorage.setItem("grades", JSON.stringify(steps.slice(-UNDO_STEPS)));
+  byId("undo").disabled = !steps.length;
 }
 
-function showStanding({ standing, command }) {
-  const { graded, queries, queries_settled: settled, disputed_left: disputed, pool_left: left } = standing;
-  Object.assign(byId("progress"), { max: queries || 1, value: settled });
-  byId("standing").textContent =
-    `${plural(graded, "grade")}; ${settled} of ${plural(queries, "query", "queries")} settled. ` +
-    `The rankers disagree on ${disputed} of the ${plural(left, "hit")} left.`;
-  byId("verdict").textContent = standing.verdict;
-  byId("command").textContent = command;
-  byId("undo").disabled = !graded;
-  showRankers(standing.rankers);
+const say = (text) => (byId("last-grade").textContent = text);
+const bodyOf = ({ query_id, document_id, version }, grade) => ({ query_id, document_id, version, grade });
+const isReady = () => !isSaving && performance.now() >= readyAt;
+
+function holdFor(milliseconds) {
+  readyAt = Math.max(readyAt, performance.now() + milliseconds);
+  showBusy();
+}
+
+function showBusy() {
+  byId("turn").ariaBusy = String(!isReady());
+  if (!isSaving && !isReady()) setTimeout(showBusy, readyAt - performance.now() + 1);
 }
 
 // A note takes the card's place.
 function showNote(text) {
   byId("card").hidden = Boolean(text);
   Object.assign(byId("nothing-to-grade"), { hidden: !text, textContent: text });
+  if (text) shown = null;
 }
 
-function showCard(next, found, queries) {
-  shown = next ?? null;
-  showNote(next ? "" : queries ? ALL_GRADED : NO_QUERIES);
-  if (!next) return;
+function showCard(card, found) {
+  const isSame = ["query_id", "document_id", "version", "grade"].every((key) => shown?.[key] === card[key]);
+  showNote("");
+  shown = card;
+  if (isSame) return;
   const query = byId("judged-query");
-  if (query.textContent !== next.query) {
-    query.textContent = next.query;
+  if (query.textContent !== card.query) {
+    query.textContent = card.query;
     query.animate({ background: ["var(--warning)", "transparent"] }, 1200); // A new query is easy to miss.
   }
-  showDocument(byId("judged"), found, { id: next.document_id });
-  scrollTo({ top: 0 });
+  const hasGrade = "grade" in card;
+  byId("question").textContent =
+    "Does this document answer the query?" + (hasGrade ? ` You said “${GRADES[card.grade]}”.` : "");
+  byId("keep-grade").hidden = !hasGrade;
+  gradeButtons.forEach((button, grade) => (button.ariaPressed = hasGrade ? String(grade === card.grade) : null));
+  showDocument(byId("judged"), found, { id: card.document_id });
+  holdFor(GLANCE_MS);
+}
+
+async function readPinned() {
+  try {
+    return pinned && (await readDocument({ id: pinned.document_id }));
+  } catch (error) {
+    if (error.status !== 404) throw error;
+    say(`The index no longer has ${pinned.document_id}.`);
+    return (pinned = null);
+  }
 }
 
 async function showNext() {
   const isLatest = takeTurn();
-  shown = null;
-  const waiting = setTimeout(() => isLatest() && showNote("Searching for each query with each ranker…"), 700);
-  const turn = await call("judging/next", { ranker: current().pool })
-    .catch((error) => {
-      if (isLatest()) showNote("Nothing can be graded just now.");
-      throw error;
-    })
-    .finally(() => clearTimeout(waiting));
-  const [next] = turn.pending;
-  const found = next && (await readDocument({ id: next.document_id }));
-  if (!isLatest()) return;
-  showStanding(turn);
-  showCard(next, found, turn.standing.queries);
-  await showQueries(turn.standing.queries);
-}
-
-// A key that is pressed before the next document shows would grade it unseen, so it is ignored.
-function oneAtATime(save) {
-  return handler(async (...given) => {
-    if (isSaving) return;
-    isSaving = true;
-    byId("turn").ariaBusy = "true";
-    try {
-      await save(...given);
-      await showNext();
-    } finally {
-      isSaving = false;
-      byId("turn").ariaBusy = "false";
-    }
-  });
-}
-
-const grade = oneAtATime(async (grade) => {
-  if (!shown) return;
-  const { query_id, document_id, version } = shown;
+  const waiting = setTimeout(() => isLatest() && showNote("Searching for each query with each ranker…"), SLOW_MS);
   try {
-    await send("judging/grades", {}, { body: { query_id, document_id, grade, version } });
-    byId("last-grade").textContent = `Stored “${GRADES[grade]}” for ${document_id}.`;
+    const turn = await call("judging/next", { ranker: current().pool }).finally(() => clearTimeout(waiting));
+    const [next] = turn.pending;
+    const found = (await readPinned()) ?? (next && (await readDocument({ id: next.document_id })));
+    if (!isLatest()) return;
+    showStanding(turn);
+    if (found) showCard(pinned ?? next, found);
+    else showNote(turn.standing.queries ? ALL_GRADED : NO_QUERIES);
+    await Promise.all([showQueries(turn.standing.queries), showGrades(turn.standing.graded)]);
   } catch (error) {
-    if (error.status !== 404) throw error;
-    byId("last-grade").textContent = `Not stored, as it has since been removed. ${error.message}`;
+    if (isLatest()) showNote("Nothing can be graded just now.");
+    throw error;
+  }
+}
+
+// If the change fails, the card stays, so that it can be tried again.
+const change = handler(async (save) => {
+  isSaving = true;
+  holdFor(DOUBLE_CLICK_MS);
+  const waiting = setTimeout(() => say("Waiting for the index…"), SLOW_MS);
+  try {
+    await save().finally(() => clearTimeout(waiting));
+  } catch (error) {
+    say("Nothing was changed.");
+    isSaving = false;
+    showBusy();
+    throw error;
+  }
+  try {
+    await showNext();
+    scrollTo({ top: 0 });
+  } finally {
+    isSaving = false;
+    showBusy();
   }
 });
 
-const undo = oneAtATime(async () => {
-  const { undone } = await call("judging/undo", {}, { method: "POST" });
-  byId("last-grade").textContent = undone
-    ? `Took back “${GRADES[undone.grade]}” for ${undone.document_id}.`
-    : "There is no grade to take back.";
-});
+// Another tab got there first. Its grade stands, and the card shows it.
+async function pinStored({ query_id, document_id }) {
+  const stored = await call("judging/grades", { query_id, count: 2 ** 31 });
+  pinned = stored.find((grade) => grade.document_id === document_id) ?? null;
+}
 
-export function showJudge(state, info) {
-  offered = info.rankers;
-  showRankers(state.pool);
-  return showNext();
+async function store(card, grade) {
+  await adoptRankers();
+  try {
+    await send("judging/grades", {}, { body: bodyOf(card, grade) });
+    setGivenHere([...givenHere(), { card, grade }]);
+    pinned = null;
+    say(`Stored “${GRADES[grade]}” for ${card.document_id}.`);
+  } catch (error) {
+    if (![404, 409].includes(error.status)) throw error;
+    pinned = null;
+    if (error.status === 404) return say(`Not stored, as it has since been removed. ${error.message}`);
+    await pinStored(card);
+    say(`Not stored, as the grade of ${card.document_id} has just been changed elsewhere.`);
+  }
+}
+
+async function takeBack({ card, grade }) {
+  try {
+    await send("judging/undo", {}, { body: bodyOf(card, grade) });
+    pinned = card;
+    say(`Took back “${GRADES[grade]}” for ${card.document_id}.`);
+  } catch (error) {
+    if (error.status !== 409) throw error;
+    await pinStored(card);
+    say(`Not taken back, as the grade of ${card.document_id} has since been changed or removed.`);
+  }
+  setGivenHere(givenHere().slice(0, -1));
+}
+
+function grade(value) {
+  const card = shown;
+  if (card && isReady()) change(() => store(card, value));
+}
+
+function undo() {
+  const last = givenHere().at(-1);
+  if (isSaving || performance.now() < undoneAt + DOUBLE_CLICK_MS) return;
+  if (!last) return say("This tab has no grade to take back. The list of grades can correct any.");
+  undoneAt = performance.now();
+  change(() => takeBack(last));
+}
+
+function pin(card) {
+  if (isSaving) return;
+  change(async () => {
+    pinned = card;
+    say("");
+  });
+}
+
+export function showJudge(_, info) {
+  setGivenHere(givenHere());
+  return offerRankers(info.rankers).then(showNext);
 }
 
 export function onJudgeKey(key, isHeld) {
@@ -128,10 +191,11 @@ export function onJudgeKey(key, isHeld) {
   return true;
 }
 
-byId("undo").onclick = () => undo();
-for (const button of document.querySelectorAll("[data-grade]")) {
-  button.onclick = () => grade(Number(button.dataset.grade));
-}
-byId("pooled").onchange = () => {
-  go({ pool: [...byId("pooled").querySelectorAll(":checked")].map((own) => own.value) }, { replace: true });
-};
+byId("undo").onclick = undo;
+byId("keep-grade").onclick = () => pin(null);
+gradeButtons.forEach((button, value) => (button.onclick = () => grade(value)));
+addEventListener("regrade", ({ detail }) => pin(detail));
+addEventListener("queryremoved", ({ detail }) => {
+  if (pinned?.query_id === detail) pinned = null;
+  setGivenHere(givenHere().filter(({ card }) => card.query_id !== detail));
+});
