@@ -1,11 +1,10 @@
 """Queries whose words say nothing, and what scores and explanations claim for them."""
 
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from support import build, ids
+from support import CLI, build, ids
 
 from searchlab import UsageError
 from searchlab.api.querying import Request, unmatched
@@ -55,7 +54,7 @@ def test_the_cause_of_no_match_is_told(sample, query, syntax, cause):
 @pytest.mark.parametrize("rankers", [[], ["--ranker", "tfidf", "--ranker", "dense"]])
 def test_unknown_words_are_said_above_the_hits(sample, command, rankers):
     notice = "No word of the query is in the index. These hits are only the nearest by meaning."
-    line = [sys.executable, "-m", "searchlab", "search", sample.path, "zzxqy", *rankers]
+    line = [*CLI, "search", sample.path, "zzxqy", *rankers]
     printed = subprocess.run(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     _, below = printed.stdout.split(notice)
     assert sample.search("zzxqy", ranker="dense")[0].title[:8] in below

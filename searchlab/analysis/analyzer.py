@@ -4,19 +4,21 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
-import Stemmer
 
-from searchlab.analysis.characters import INVISIBLE
+from searchlab.analysis.folding import fold
+from searchlab.analysis.hidden import visible, without_terminal_codes
+from searchlab.analysis.korean import with_nouns
 from searchlab.analysis.splitting import split_words
+from searchlab.analysis.stemming import stems
 from searchlab.analysis.strings import Dictionary, Strings, intern
 from searchlab.arrays import Ints, Longs, offsets_of
 
 STOPPED = -1
-NO_STEMMER = "none"
+# An index keeps its version until it is next updated, so older ones must go on as they were.
 VERSION = 2
 
 LUCENE_STOP_WORDS = (
@@ -25,7 +27,6 @@ LUCENE_STOP_WORDS = (
     *("these", "they", "this", "to", "was", "will", "with"),
 )
 _NARROW_KANA = re.compile("[\uff66-\uff9f]+")
-_ACCENTS = re.compile(f"[\u0300-\u036f{INVISIBLE}]")
 
 
 class Tokens(NamedTuple):
@@ -53,10 +54,13 @@ class Analyzer:
         tokens = self.analyze([text])
         return tokens.dictionary.strings.take(tokens.terms[tokens.terms != STOPPED])
 
-    def analyze(self, texts: Sequence[str]) -> Tokens:
-        """Kernels handle each word; Python sees each distinct word once."""
-        offsets, starts, ends, words, spellings = find_words(texts, self.version)
-        folded = [word if word.isascii() else fold(word) for word in spellings]
+    def analyze(self, texts: Sequence[str], as_phrase: bool = False) -> Tokens:
+        """Kernels handle each word; Python sees each distinct word once.
+
+        A phrase's words may go on in a document, so none is taken for a Korean noun and particle.
+        """
+        offsets, starts, ends, words, spellings = find_words(texts, self.version, as_phrase)
+        folded = [word if word.isascii() else fold(word, self.version) for word in spellings]
         term_of_word, dictionary = self._reduce(folded)
         return Tokens(dictionary, term_of_word[words], offsets, starts, ends, words, folded)
 
@@ -66,34 +70,27 @@ class Analyzer:
         terms, first = np.unique(tokens.terms, return_index=True)
         first = first[terms != STOPPED]
         spans = zip(tokens.starts[first].tolist(), tokens.ends[first].tolist(), strict=True)
-        words = (encoded[start:end].decode() for start, end in spans)
+        words = (without_terminal_codes(encoded[start:end].decode(), ())[0] for start, end in spans)
         return dict(zip(tokens.dictionary.strings.decode(), words, strict=True))
 
     def term(self, word: str) -> str | None:
         """Of one word that `find_words` found. A stop word has none."""
-        if not (folded := fold(word)) or folded in self.stop_words:
+        if not (folded := fold(word, self.version)) or folded in self.stop_words:
             return None
-        return self._stems([folded])[0]
-
-    def _stems(self, words: list[str]) -> list[str]:
-        # A stemmer is not thread-safe, and with no cache it is cheap to make.
-        return (
-            words
-            if self.stemmer == NO_STEMMER
-            else Stemmer.Stemmer(self.stemmer, 0).stemWords(words)
-        )
+        return stems([folded], self.stemmer, self.version)[0]
 
     def _reduce(self, folded: list[str]) -> tuple[Ints, Dictionary]:
         dropped = {*self.stop_words, ""}
         kept = ~np.fromiter(map(dropped.__contains__, folded), bool, len(folded))
-        stems = Strings.of(self._stems(list(compress(folded, kept.tolist()))))
+        words = list(compress(folded, kept.tolist()))
+        stemmed = Strings.of(stems(words, self.stemmer, self.version))
         terms = np.full(len(folded), STOPPED, np.int32)
-        terms[kept], dictionary = intern(stems.text, *stems.spans())
+        terms[kept], dictionary = intern(stemmed.text, *stemmed.spans())
         return terms, dictionary
 
 
 def find_words(
-    texts: Sequence[str], version: int = VERSION
+    texts: Sequence[str], version: int = VERSION, as_phrase: bool = False
 ) -> tuple[Longs, Longs, Longs, Ints, list[str]]:
     """The `offsets`, `starts`, `ends` and `words` of Tokens, and the spellings before folding."""
     encoded = [
@@ -101,9 +98,20 @@ def find_words(
         for text in texts
     ]
     text_offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1)
-    joined = np.frombuffer(b"\0".join([*encoded, b""]).lower(), np.uint8)
-    starts, ends = split_words(joined)
+    whole, shown, beyond_ascii = b"\0".join([*encoded, b""]), None, []
+    if version > 1:
+        if not whole.isascii():
+            spans = zip(texts, pairwise(text_offsets.tolist()), strict=True)
+            beyond_ascii = [span for text, span in spans if not text.isascii()]
+        shown = visible(whole, beyond_ascii)
+    joined = np.frombuffer((shown.text if shown else whole).lower(), np.uint8)
+    starts, ends = split_words(joined, version)
+    if beyond_ascii:
+        starts, ends = with_nouns(joined, starts, ends, as_phrase)
     words, distinct = intern(joined, starts, ends)
+    if shown:
+        starts = shown.starts_in_whole(starts)
+        ends = np.maximum(shown.ends_in_whole(ends), starts)
     return starts.searchsorted(text_offsets), starts, ends, words, distinct.strings.decode()
 
 
@@ -113,9 +121,3 @@ def compose(text: str) -> str:
         return text
     text = _NARROW_KANA.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
     return unicodedata.normalize("NFC", text)
-
-
-def fold(word: str) -> str:
-    """Remove the differences of case, width, ligatures and accents."""
-    decomposed = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", word).casefold())
-    return unicodedata.normalize("NFC", _ACCENTS.sub("", decomposed))

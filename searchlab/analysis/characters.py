@@ -13,6 +13,7 @@ BIGRAMS = 2
 TRIGRAMS = 3
 WORD = 4
 SEPARATOR = 5
+APOSTROPHE = 6  # a separator, after which a lone `s` is no word
 
 # Scripts that put no space between words, or (Korean) between a word and its particles.
 _GRAMS_BY_NAME = {
@@ -20,25 +21,30 @@ _GRAMS_BY_NAME = {
     ("HIRAGANA", "KATAKANA", "HANGUL"): BIGRAMS,
     ("THAI ", "LAO ", "KHMER ", "MYANMAR "): TRIGRAMS,
 }
-# The soft hyphen and the zero-width joiners sit inside words, and folding removes them.
+# In version 1, the soft hyphen and the joiners sit inside words, and folding removes them.
 INVISIBLE = "\u00ad\u200c\u200d"
 
 # Classifying all of Unicode takes a second, so a character is classified when it is first met.
-KINDS: Bytes = np.zeros(0x110000, np.uint8)
+KINDS: dict[int, Bytes] = {version: np.zeros(0x110000, np.uint8) for version in (1, 2)}
 
 
-def classify(code_points: Ints) -> None:
+def classify(code_points: Ints, version: int) -> None:
     for code_point in code_points.tolist():
-        KINDS[code_point] = _kind(chr(code_point))
+        KINDS[version][code_point] = _kind(chr(code_point), version)
 
 
-def _kind(character: str) -> int:
-    if character in INVISIBLE:
+def _kind(character: str, version: int) -> int:
+    if character in ("'’" if version == 1 else "'’‘ʼʻ＇´"):
+        return APOSTROPHE
+    if character in INVISIBLE or (version > 1 and character.isdecimal()):
         return WORD
     name = unicodedata.name(character, "")
+    if version > 1 and name.startswith("KANGXI RADICAL"):  # as PDFs often spell ideographs
+        return SINGLES
     if unicodedata.category(character)[0] not in "LMN" or name.startswith("VARIATION"):
         return SEPARATOR
     return next((kind for names, kind in _GRAMS_BY_NAME.items() if name.startswith(names)), WORD)
 
 
-classify(np.arange(128, dtype=np.int32))
+for _version in KINDS:
+    classify(np.arange(128, dtype=np.int32), _version)

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from searchlab.analysis.characters import KINDS, SEPARATOR, UNCLASSIFIED, WORD, classify
+from searchlab.analysis.characters import APOSTROPHE, KINDS, SEPARATOR, UNCLASSIFIED, WORD, classify
 from searchlab.arrays import Bytes, Ints, Longs
 from searchlab.jit import kernel, subroutine
 
-_APOSTROPHE, _CURLY_APOSTROPHE, _PLUS, _SHARP, _LETTER_S = map(ord, "'’+#s")
+_PLUS, _SHARP, _LETTER_S = map(ord, "+#s")
 
 
-def split_words(text: Bytes) -> tuple[Longs, Longs]:
+def split_words(text: Bytes, version: int) -> tuple[Longs, Longs]:
     """Where each word starts and ends. `text` has its ASCII in lower case, and ends in a NUL."""
-    classify(np.unique(_unclassified(text, KINDS)))
-    return _split(text, KINDS)
+    classify(np.unique(_unclassified(text, KINDS[version])), version)
+    return _split(text, KINDS[version])
 
 
 @subroutine
@@ -47,7 +47,7 @@ def _split(text: Bytes, kinds: Bytes) -> tuple[Longs, Longs]:
     while start < len(text):
         point, end = _decode(text, start)
         kind = kinds[point]
-        if kind == SEPARATOR:
+        if kind >= SEPARATOR:
             start = end
             continue
         characters = 1
@@ -61,7 +61,7 @@ def _split(text: Bytes, kinds: Bytes) -> tuple[Longs, Longs]:
         count += 1
         if kind != WORD and kinds[point] == kind:  # The run goes on: slide the gram by one.
             start = _decode(text, start)[1]
-        elif point in (_APOSTROPHE, _CURLY_APOSTROPHE) and _is_lone_s(text, after, kinds):
+        elif kinds[point] == APOSTROPHE and _is_lone_s(text, after, kinds):
             start = after + 1
         else:
             start = end

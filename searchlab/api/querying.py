@@ -169,7 +169,7 @@ class _Matcher:
                 terms = Strings.of(list(self._complete(condition)))
                 held = [holding_any(own, own.dictionary.find(terms), field) for own in segments]
             case syntax.Phrase(text, field):
-                phrase = self._snapshot.analyzer.analyze([text])
+                phrase = self._snapshot.analyzer.analyze([text], as_phrase=True)
                 if not phrase.dictionary.strings.size:
                     if len(phrase.terms):
                         log.warning("%.60r is left out, since stop words are not indexed.", text)
@@ -186,11 +186,12 @@ class _Matcher:
         """A word for each term that the prefix stands for."""
         if prefix.text not in self._completions:
             scanner = Scanner(self._text, "query")
-            tokens = self._snapshot.analyzer.analyze([prefix.text])
-            if len(tokens.terms) != 1:
+            tokens = self._snapshot.analyzer.analyze([prefix.text], as_phrase=True)
+            words = [tokens.spellings[word] for word in tokens.words if tokens.spellings[word]]
+            if len(words) != 1:
                 scanner.fail("a prefix must be the start of one word", prefix.place)
             room = MAX_EXPANSION - sum(map(len, self._completions.values()))
-            found = dict(islice(completions(self._snapshot, tokens.spellings[0]), room + 1))
+            found = dict(islice(completions(self._snapshot, words[0]), room + 1))
             if len(found) > room:
                 cause = f"its prefixes stand for over {MAX_EXPANSION:,} terms; lengthen this one"
                 scanner.fail(cause, prefix.place)

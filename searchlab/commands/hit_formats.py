@@ -19,6 +19,7 @@ from searchlab.wording import printable, printable_lines
 if TYPE_CHECKING:
     from rich.text import Text
 
+    from searchlab.analysis.snippets import Highlights
     from searchlab.api.hits import Hit
     from searchlab.api.side_by_side import Column
     from searchlab.ranking.explanation import Explanation
@@ -45,7 +46,8 @@ def _print_text(hits: list[Hit]) -> None:
 
 def _print_grep(hits: list[Hit]) -> None:
     for hit in hits:
-        where, text = _near(hit.path) if hit.path else hit.id, " ".join(hit.snippet.split())
+        where = _near(hit.path) if hit.path else hit.id
+        text = " ".join(_uncoloured(hit.snippet)[0].split())
         click.echo(printable(f"{where}:{hit.line or hit.page or 1}:{text}"))
         if hit.changed:
             log.warning("%s %s.", where, _CHANGED)
@@ -113,14 +115,21 @@ def _near(path: str) -> str:
 
 
 def _title(hit: Hit) -> str:
-    title = printable(hit.title).strip() or printable(hit.id)
+    title = printable(_uncoloured(hit.title)[0]).strip() or printable(hit.id)
     return title if len(title) <= _TITLE_CHARACTERS else title[:_TITLE_CHARACTERS] + "…"
+
+
+def _uncoloured(text: str, highlights: Highlights = ()) -> tuple[str, Highlights]:
+    from searchlab.analysis.hidden import without_terminal_codes  # --help loads no NumPy.
+
+    return without_terminal_codes(text, highlights)
 
 
 def _highlighted(hit: Hit) -> str:
     """click drops the colours when the output is not a terminal."""
-    text = printable_lines(hit.snippet)
-    for start, end in reversed(hit.highlights):
+    text, highlights = _uncoloured(hit.snippet, hit.highlights)
+    text = printable_lines(text)
+    for start, end in reversed(highlights):
         text = text[:start] + click.style(text[start:end], fg="yellow", bold=True) + text[end:]
     return text
 
