@@ -2,6 +2,7 @@
 
 python benchmarks/asking.py ../shared/data/tasks/squad1/dev.jsonl
 Half of the articles are indexed. The least score was chosen on --dev, which has other articles.
+With --near, the other questions are on paragraphs that were taken out of the indexed articles.
 """
 
 import json
@@ -20,23 +21,27 @@ from searchlab.tasks.measures import answer_scores
 @click.command()
 @click.argument("squad", type=click.File(encoding="utf-8"))
 @click.option("--dev", is_flag=True)
+@click.option("--near", is_flag=True)
+@click.option("--embed", is_flag=True, help="Give the index vectors, and so `rerank`.")
 @click.option("--questions", default=100, help="On indexed articles, and as many on the others.")
-def main(squad, dev: bool, questions: int) -> None:
+def main(squad, dev: bool, near: bool, embed: bool, questions: int) -> None:
     paragraphs, choose = list(map(json.loads, squad)), random.Random(0)
     titles = sorted({own["title"] for own in paragraphs})[dev::2]
     present, absent = ([own for own in paragraphs if own["title"] in titles[n::2]] for n in (0, 1))
+    if near:
+        present, absent = [own for n, own in enumerate(present) if n % 8], present[::8]
     with tempfile.TemporaryDirectory() as folder:
         index = searchlab.Index(Path(folder))
         index.update({"id": number, "text": own["context"]} for number, own in enumerate(present))
+        if embed:
+            index.embed()
         found = []
         for part in (present, absent):
             asked = choose.sample([qa for own in part for qa in own["qas"]], questions)
-            answers = (
-                index.ask(qa["question"], ranker="bm25", min_score=-math.inf) for qa in asked
-            )
+            answers = (index.ask(qa["question"], min_score=-math.inf) for qa in asked)
             found.append([(own, qa) for own, qa in zip(answers, asked, strict=True)])
     print("least score\tF1 where indexed\tanswered\tsilent where not")
-    for least in (-math.inf, *range(4, 21, 2)):
+    for least in (-math.inf, *range(14, 27, 2)):
         given, invented = (
             [own.text if own and own.score >= least else "" for own, _ in part] for part in found
         )

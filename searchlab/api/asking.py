@@ -10,15 +10,15 @@ from searchlab.api.hits import Hit, make_hit
 from searchlab.api.passages import Passage, best_passages
 from searchlab.api.querying import Request
 from searchlab.api.searching import rank
-from searchlab.encoding.names import DEFAULT_ANSWERER
+from searchlab.encoding.cross_encoder import CrossEncoder, load_cross_encoder
+from searchlab.encoding.names import DEFAULT_ANSWERER, DEFAULT_CROSS_ENCODER
 from searchlab.errors import UsageError
 from searchlab.store.snapshot import Snapshot
-from searchlab.tasks.answerer import Answerer
+from searchlab.tasks.answerer import Answerer, Span
 from searchlab.tasks.opening import open_task
 
 MAX_PASSAGES = 100
-# For models that were never taught to abstain. Each has its own scale; see docs/suite.md.
-_LEAST_SCORES = {DEFAULT_ANSWERER: 18.0}
+DEFAULT_MIN_SCORE = 20.0  # for the default model; docs/suite.md says how it was chosen
 _MARGIN = 300  # characters
 _SENTENCE_END = re.compile(r"[.!?]\s+|[。！？]\s*|\n\s*\n")
 
@@ -26,7 +26,7 @@ _SENTENCE_END = re.compile(r"[.!?]\s+|[。！？]\s*|\n\s*\n")
 @dataclass(frozen=True)
 class Answer:
     text: str
-    score: float  # how much likelier than no answer, in logits
+    score: float  # how much likelier than no answer, in logits; by default, plus relevance
     start: int  # its characters in the document's text
     end: int
     source: Hit  # whose `snippet` is the passage, with the answer as its one highlight
@@ -55,17 +55,19 @@ def ask(snapshot: Snapshot, question: Question, k: int, spec: str | None) -> Ans
         raise UsageError(
             f"ask reads at most {MAX_PASSAGES} passages, and the least score is a number."
         )
-    model = question.model or DEFAULT_ANSWERER
-    answerer = open_task(model, Answerer, question.device)
+    answerer, cross_encoder = open_models(question.model or DEFAULT_ANSWERER, question.device)
     passages = [_widened(own) for own in best_passages(batch, focus, ordinals, scores, k)]
     texts = [own.document.text[own.start : own.end] for own in passages]
     # A passage may say "it" for what only the title names.
     titles = [own.document.title and f"{own.document.title}:" for own in passages]
     spans = answerer.best_spans([(batch.texts[0], *own) for own in zip(texts, titles, strict=True)])
+    if cross_encoder:
+        spans = [
+            span and _with_relevance(cross_encoder, batch.texts[0], passage, span)
+            for passage, span in zip(passages, spans, strict=True)
+        ]
     if min_score is None:
-        min_score = (
-            _LEAST_SCORES.get(model, 0) if answerer.threshold is None else answerer.threshold
-        )
+        min_score = DEFAULT_MIN_SCORE if cross_encoder else answerer.threshold or 0
     candidates = [(own, place) for place, own in enumerate(spans) if own and own.score >= min_score]
     if not candidates:
         return None
@@ -75,6 +77,25 @@ def ask(snapshot: Snapshot, question: Question, k: int, spec: str | None) -> Ans
     shown = Snippet(text, ((span.start, span.end),), start)
     source = make_hit(snapshot, place + 1, passage.document, passage.score, shown)
     return Answer(text[span.start : span.end], span.score, start, end, source)
+
+
+def open_models(model: str, device: str) -> tuple[Answerer, CrossEncoder | None]:
+    """The default answerer was never taught to abstain, so a cross-encoder checks its passages."""
+    answerer = open_task(model, Answerer, device)
+    is_checked = model == DEFAULT_ANSWERER
+    return answerer, load_cross_encoder(DEFAULT_CROSS_ENCODER) if is_checked else None
+
+
+def _with_relevance(
+    cross_encoder: CrossEncoder, question: str, passage: Passage, span: Span
+) -> Span | None:
+    """Add the passage's logit. Unlike a ranker's score, it means the same in any collection."""
+    _, document, start, end = passage
+    query, text = cross_encoder.query(question), document.text[start:end]
+    fitted = query and cross_encoder.passage(query, document.title, text, lambda: span.start)
+    if not query or not fitted:
+        return None
+    return span._replace(score=span.score + cross_encoder.score(query, [fitted[0]], None).item())
 
 
 def _widened(passage: Passage) -> Passage:
