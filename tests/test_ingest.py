@@ -97,9 +97,9 @@ def test_a_bad_line_is_named_and_changes_nothing(line, cause):
     assert not Index("new").path.exists()
 
 
-def test_bad_bytes_are_reported_with_their_line():
-    with pytest.raises(SearchlabError, match=r"line 3: this is not utf-8 text.*--encoding"):
-        documents(CLEAN.encode() + b'{"text": "\xff"}', "utf-8")
+def test_a_wrong_encoding_is_reported_with_its_line():
+    with pytest.raises(SearchlabError, match=r"(?s)line 2: this is not utf-8 text.*--encoding"):
+        documents(b'{"text": "owl"}\n' + CLEAN.encode("cp1252"), "utf-8")
 
 
 def test_a_line_past_the_limit_is_refused(monkeypatch):
@@ -216,7 +216,7 @@ def test_bad_judgments_name_their_line(content, message):
         ('{"id": 1, "title": "VPN", "answer": "Open it"}', "'answer', so only the title"),
         ('{"id": 1, "abstract": "a", "body": "b"}', "'abstract' is only kept as metadata"),
         ('{"key": 1, "text": "a"}\n{"key": 2, "text": "b"}', "'key', 'text', so the id comes"),
-        (CLEAN.encode() + b'{"id": 3, "text": "it\x92s"}', "not valid UTF-8"),
+        (CLEAN.encode("cp1252"), "not valid UTF-8"),
     ],
 )
 def test_a_reading_that_may_surprise_is_announced_once(content, warning, caplog):

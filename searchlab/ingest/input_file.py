@@ -3,10 +3,11 @@
 import io
 import logging
 import os
+import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,13 +17,16 @@ from searchlab.errors import InputError, UnreadableError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.compression import GZIP_MAGIC, Gunzipped
 from searchlab.ingest.databases import open_bytes
+from searchlab.ingest.decoding import HEAD_BYTES, choose_encoding, fits
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError
 
 log = logging.getLogger(__name__)
 
 STDIN = "-"
-_SAMPLE_BYTES = 1 << 18
-_TERMINAL_CODES = b"\x1b\x08"  # Logs and manuals are full of them, and they would pass for binary.
+BINARY = "it is binary"
+_HEAD_CHARACTERS = 1 << 18
+_MAGIC_BYTES = 1024
+_BAD_BYTES = re.compile("[\udc80-\udcff]+")
 
 
 class NotTextError(UnreadableError):
@@ -75,39 +79,36 @@ class InputFile:
     ) -> None:
         self.name = name
         self.path = path
-        self.suffix = Path(name.lower().removesuffix(".gz")).suffix
+        self.suffix = _suffix(name)
         self.raw = raw
         self.is_pipe = is_pipe
-        self.magic = raw.read(16)
+        self.magic = raw.read(_MAGIC_BYTES)
         self._given_encoding = encoding
         self._start = start
+        self._has_warned = False
+        self.depth = 0  # how many files it lies within
 
-    @cached_property
-    def encoding(self) -> str:
-        if not self._given_encoding:
-            return self._detect_encoding()
-        is_wide = "16" in self._given_encoding or "32" in self._given_encoding
-        if not is_wide and b"\0" in self._bytes().read(_SAMPLE_BYTES):
-            raise NotTextError(self.name, f"it is not {self._given_encoding} text")
-        return self._given_encoding
+    def embedded(self, name: str, data: bytes) -> "InputFile":
+        """An attachment, or a part of this file that has a format of its own."""
+        file = InputFile(f"{self.name}: {name}", self.path, io.BytesIO(data), False, None, Start())
+        file.suffix = _suffix(name)
+        file.depth = self.depth + 1
+        return file
 
     @cached_property
     def head(self) -> str:
         """The first characters that are not blank."""
         with self.text() as text:
-            head = text.read(_SAMPLE_BYTES)
+            head = text.read(_HEAD_CHARACTERS)
             while head.isspace():
-                head = text.read(_SAMPLE_BYTES)
-            return (head + text.read(_SAMPLE_BYTES)).lstrip().lstrip("\ufeff").lstrip()
+                head = text.read(_HEAD_CHARACTERS)
+            return (head + text.read(_HEAD_CHARACTERS)).lstrip().lstrip("\ufeff").lstrip()
 
     @contextmanager
     def text(self) -> Iterator[TextIO]:
-        """Bad bytes become lone surrogates, so that `check` finds them at a known place."""
-        encoding = self.encoding
-        try:
-            text = io.TextIOWrapper(self._bytes(), encoding, "surrogateescape")
-        except LookupError:
-            raise UsageError(f"'{encoding}' is not the name of a text encoding.") from None
+        """Stray bad bytes become U+FFFD. In a wrong encoding they are left for `check` to find."""
+        encoding = self._decoding.encoding  # First, since finding it moves through the file.
+        text = _Text(self._bytes(), encoding, self._mend, self._start.lines + 1)
         try:
             yield text
         except UnicodeError:
@@ -127,7 +128,21 @@ class InputFile:
                 if len(line) == limit:
                     raise InputError(self.name, number, f"it exceeds {limit:,} characters")
                 # Files joined by `cat` keep their marks.
-                yield number, line if line.isascii() else line.lstrip("\ufeff")
+                yield number, line if line.isascii() else self._mend(line, number).lstrip("\ufeff")
+
+    def first_bytes(self, size: int) -> bytes:
+        """Unpacked, unlike `magic`."""
+        try:
+            return self._bytes().read(size)
+        except OSError as error:
+            raise UnreadableError(self.name, error) from None
+
+    def byte_lines(self, limit: int) -> Iterator[bytes]:
+        """For formats that name their own encodings. A line is cut at the limit."""
+        try:
+            yield from iter(partial(self._bytes().readline, limit), b"")
+        except OSError as error:
+            raise UnreadableError(self.name, error) from None
 
     def filled_lines(self) -> Iterator[tuple[int, str]]:
         """The lines that are not blank, for readers that cannot pass over a bad one."""
@@ -149,17 +164,27 @@ class InputFile:
 
     def check(self, text: str) -> BadRecordError | None:
         """The fault of a part of this file that did not decode."""
-        if not text.isascii():
-            try:
-                text.encode()
-            except UnicodeEncodeError:
-                return self._wrong_encoding()
-        return None
+        if text.isascii() or self._decoding.fits or _is_decoded(text):
+            return None
+        return self._wrong_encoding()
+
+    def _mend(self, text: str, line: int) -> str:
+        if text.isascii() or not self._decoding.fits or _is_decoded(text):
+            return text
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "%s, line %d: a byte that is not %s is read as \ufffd, like any after it; "
+                "if the file has another encoding, give --encoding.",
+                self.name,
+                line + _BAD_BYTES.split(text, 1)[0].count("\n"),
+                self._decoding.encoding,
+            )
+        return _BAD_BYTES.sub("\ufffd", text)
 
     def _wrong_encoding(self) -> BadRecordError:
-        return BadRecordError(
-            f"this is not {self.encoding} text; name the right one with --encoding"
-        )
+        error = BadRecordError(f"this is not {self._decoding.encoding} text")
+        return error.with_hint("Name the right encoding with --encoding.")
 
     def _bytes(self) -> BinaryIO:
         self.raw.seek(self._start.bytes)
@@ -167,27 +192,58 @@ class InputFile:
             return io.BufferedReader(Gunzipped(self.name, self.raw), 1 << 16)
         return self.raw
 
-    def _detect_encoding(self) -> str:
-        import chardet  # Searching reads no file, and is spared this.
+    @cached_property
+    def _decoding(self) -> "_Decoding":
+        has_nul = b"\0" in self.first_bytes(HEAD_BYTES)  # A film is not read far to be skipped.
+        data = self.first_bytes(_HEAD_CHARACTERS if has_nul else MAX_DOCUMENT_CHARACTERS)
+        encoding = self._given_encoding
+        if encoding and has_nul and "16" not in encoding and "32" not in encoding:
+            raise NotTextError(self.name, f"it is not {encoding} text")
+        if not encoding:
+            encoding, is_guess = choose_encoding(data)
+            if encoding is None:
+                raise NotTextError(self.name, BINARY)
+            if is_guess:
+                log.warning(
+                    "%s is not valid UTF-8 and is read as %s; if that is wrong, give --encoding.",
+                    *(self.name, encoding),
+                )
+            return _Decoding(encoding, True)
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding)
+        except LookupError:
+            raise UsageError(f"'{encoding}' is not the name of a text encoding.") from None
+        return _Decoding(encoding, fits(data, encoding))
 
-        # ASCII says nothing about an encoding, so the sample starts at the first block with more.
-        file = self._bytes()
-        sample = head = file.read(_SAMPLE_BYTES)
-        while sample and sample.isascii() and b"\0" not in head:
-            sample = file.read(_SAMPLE_BYTES)
-        sample = sample + file.read(_SAMPLE_BYTES) if sample else head
-        encoding = chardet.detect(
-            sample.translate(None, _TERMINAL_CODES),
-            max_bytes=2 * _SAMPLE_BYTES,
-            prefer_superset=True,
-            encoding_era=chardet.EncodingEra.MODERN_WEB,
-        )["encoding"]
-        if encoding is None:
-            raise NotTextError(self.name, "it is not text, nor a binary format that is known")
-        if not sample.isascii() and not encoding.lower().startswith("utf"):
-            log.warning(
-                "%s is not valid UTF-8 and is read as %s; if that is wrong, give --encoding "
-                "(for UTF-8 with a few bad lines: --encoding utf-8 --skip-bad).",
-                *(self.name, encoding),
-            )
-        return encoding
+
+class _Decoding(NamedTuple):
+    encoding: str
+    fits: bool  # If so, a byte that does not decode is a stray one.
+
+
+class _Text(io.TextIOWrapper):
+    """Bad bytes become lone surrogates, which `read` hands to `mend` with their first line."""
+
+    def __init__(
+        self, data: BinaryIO, encoding: str, mend: Callable[[str, int], str], line: int
+    ) -> None:
+        super().__init__(data, encoding, "surrogateescape")
+        self._mend = mend
+        self._line = line
+
+    def read(self, size: int | None = -1, /) -> str:
+        text = self._mend(super().read(size), self._line)
+        self._line += text.count("\n")
+        return text
+
+
+def _suffix(name: str) -> str:
+    return Path(name.lower().removesuffix(".gz")).suffix
+
+
+def _is_decoded(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True

@@ -1,37 +1,69 @@
-"""Text, source code, Markdown and reStructuredText. The text is kept whole, so lines stay true."""
+"""Text, source code, Markdown and reStructuredText. Every line is kept, so that lines stay true."""
 
+import logging
 import re
+import tomllib
 
 from searchlab.ingest.extract.extracted import Extracted
+from searchlab.ingest.extract.terminal_codes import strip_terminal_codes
+from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.input_file import InputFile
 
+log = logging.getLogger(__name__)
+
 _TITLE_WITHIN = 4000
-_FRONT_MATTER = re.compile(r"\A(---|\+\+\+)\n(.*?\n)\1\n", re.DOTALL)
-_STATED_TITLE = re.compile(r"^title\s*[:=](.+)", re.MULTILINE | re.IGNORECASE)
+_FRONT_MATTER_WITHIN = 100_000
+_FRONT_MATTER = re.compile(
+    r"\s*+(?:---[ \t]*\n(?P<yaml>.*?)^(?:---|\.\.\.)|\+\+\+[ \t]*\n(?P<toml>.*?)^\+\+\+)[ \t]*$",
+    re.DOTALL | re.MULTILINE,
+)
+_TITLE_LINE = re.compile(r"^title\s*[:=](.+)", re.MULTILINE | re.IGNORECASE)
 _FENCED = re.compile(r"^(```|~~~).*?(^\1|\Z)", re.MULTILINE | re.DOTALL)
 _MARKDOWN_HEADING = re.compile(r"^#{1,2} +(.+)|^(\S.*)\n=+ *$", re.MULTILINE)
 _UNDERLINED = re.compile(r"^ *(.*\w.*)\n([-=~^#*+`'\"])\2{2,} *$", re.MULTILINE)
 
 
 def read_text(file: InputFile) -> Extracted:
-    return Extracted("", file.read())
+    return Extracted("", strip_terminal_codes(file.read()))
 
 
 def read_markdown(file: InputFile) -> Extracted:
-    text = file.read()
-    head = text[:_TITLE_WITHIN]
-    if front := _FRONT_MATTER.match(head):
-        if stated := _STATED_TITLE.search(front[2]):
-            return Extracted(stated[1].strip().strip("\"'"), text)
-        head = head[front.end() :]
-    heading = _MARKDOWN_HEADING.search(_FENCED.sub("", head))
-    title = (heading[1] or heading[2]) if heading else ""
-    return Extracted(re.sub(r" #+$", "", title.strip()), text)
+    text = read_text(file).text
+    title, start = _front_matter(file, text)
+    if not title:
+        heading = _MARKDOWN_HEADING.search(_FENCED.sub("", text[start : start + _TITLE_WITHIN]))
+        title = re.sub(r" #+$", "", (heading[1] or heading[2]).strip()) if heading else ""
+    return Extracted(title, text)
 
 
 def read_rst(file: InputFile) -> Extracted:
-    text = file.read()
+    text = read_text(file).text
+    title, start = _front_matter(file, text)
     # A title is a short line, and the pattern would be slow on a long one.
-    head = "\n".join(line[:200] for line in text[:_TITLE_WITHIN].split("\n"))
+    head = "\n".join(line[:200] for line in text[start : start + _TITLE_WITHIN].split("\n"))
     heading = _UNDERLINED.search(head)
-    return Extracted(heading[1].strip() if heading else "", text)
+    return Extracted(title or (heading[1].strip() if heading else ""), text)
+
+
+def _front_matter(file: InputFile, text: str) -> tuple[str, int]:
+    """Its title, if any, and its end."""
+    if not (front := _FRONT_MATTER.match(text, 0, _FRONT_MATTER_WITHIN)):
+        return "", 0
+    import yaml
+
+    try:
+        if front["toml"] is not None:
+            fields = tomllib.loads(front["toml"])
+        else:  # This loader builds only strings, lists and dicts, so `3.10` and `No` stay as typed.
+            fields = yaml.load(front["yaml"], yaml.BaseLoader)
+    except (yaml.YAMLError, ValueError, RecursionError):
+        if not (line := _TITLE_LINE.search(front[0])):
+            return "", 0
+        log.warning("%s: its front matter is not valid, so the title is taken as typed.", file.name)
+        fields = {"title": line[1].strip().strip("\"'")}
+    if not isinstance(fields, dict):  # Two rules with prose between them.
+        return "", 0
+    title = next((value for key, value in fields.items() if key.lower() == "title"), "")
+    if isinstance(title, dict | list) or title in ("~", "null"):
+        title = ""
+    return whole_characters(" ".join(str(title).split())), front.end()

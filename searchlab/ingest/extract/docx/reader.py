@@ -1,0 +1,218 @@
+"""All the text that Word shows of a document, each paragraph on a line. The body comes first."""
+
+import logging
+import posixpath
+import re
+from collections.abc import Iterable
+from xml.etree.ElementTree import Element, ParseError
+
+from searchlab.errors import UnreadableError
+from searchlab.ingest.compression import open_zip
+from searchlab.ingest.extract.docx.package import Package, Styles, switch
+from searchlab.ingest.extract.extracted import Extracted, ReadEmbedded, check_length
+from searchlab.ingest.input_file import InputFile
+
+log = logging.getLogger(__name__)
+
+_SIDE_PARTS = ("footnotes", "endnotes", "comments", "header", "footer")
+_SIGNS = {"tab": "\t", "ptab": "\t", "br": " ", "cr": " ", "noBreakHyphen": "-"}
+_NOTE_MARKS = ("footnoteReference", "endnoteReference", "commentReference")
+_FORMATTING = ("pPr", "rPr", "sdtPr", "tblPr", "trPr", "tcPr", "sectPr")
+# What takes up room between two words: marks, pictures, and the parts of an equation.
+_GAPS = {
+    *("footnoteReference", "endnoteReference", "footnoteRef", "endnoteRef", "sym", "object"),
+    *("inline", "oMath", "e", "num", "den", "fName"),
+}
+_FLOATING = ("txbxContent", "rt")  # Text boxes, and the reading that is set over a word.
+_ENDS_IN_A_WORD = re.compile(r"[^\W\d]{3}\Z")
+
+
+def read_docx(file: InputFile, read_embedded: ReadEmbedded) -> Extracted:
+    with open_zip(file.name, file.raw) as archive:
+        package = Package(archive)
+        try:
+            main = package.linked("", "officeDocument", "word/document.xml")
+            if (body := package.parse(main).find("body")) is None:
+                raise UnreadableError(file.name, "it is not a Word document")
+            text = _Document(file, package, main, read_embedded).text(body)
+            facts = package.parse(package.linked("", "core-properties", "docprops/core.xml"))
+        except (ParseError, LookupError, ValueError, RecursionError) as error:
+            raise UnreadableError(file.name, f"it is damaged ({error})") from None
+    return Extracted(facts.findtext("title", "").strip(), text.rstrip())
+
+
+class _Document:
+    def __init__(
+        self, file: InputFile, package: Package, main: str, read_embedded: ReadEmbedded
+    ) -> None:
+        self._file = file
+        self._package = package
+        self._read_embedded = read_embedded
+        self._main = self._part = main
+        self._styles = Styles(package.parse(package.linked(main, "styles", "word/styles.xml")))
+        self._pieces: list[str] = []
+        self._floating: list[str] = []  # It follows its paragraph, so as to split no sentence.
+        self._has_gap = False
+        self._in_code: list[bool] = []  # for each open field, whether its result is yet to come
+        self._hidden_notes: set[tuple[str, str | None]] = set()
+        self._embedded: set[str] = set()
+        self._embedded_size = 0
+
+    def text(self, body: Element) -> str:
+        texts = [self._text_of(body)]
+        for part in self._side_parts(body):
+            self._part, self._in_code = part, []
+            blocks = self._package.parse(part)
+            shown = (
+                block
+                for block in blocks
+                if (f"{block.tag}Reference", block.get("id")) not in self._hidden_notes
+            )
+            texts.append(self._text_of(shown).lstrip())
+        return "".join(dict.fromkeys(texts))  # Each section may repeat a header.
+
+    def _side_parts(self, body: Element) -> list[str]:
+        links = self._package.links(self._main)
+        kinds = {link.part: link.kind for link in links.values()}
+        for name in self._package.names:
+            if usual := re.fullmatch(r"word/([a-z]+)\d*\.xml", name):
+                kinds.setdefault(name, usual[1] if usual[1].endswith("notes") or not links else "")
+        # Word keeps the headers of first and even pages after they are switched off.
+        settings = self._package.linked(self._main, "settings", "word/settings.xml")
+        is_used = {
+            "first": any(map(switch, body.iterfind(".//sectPr/titlePg"))),
+            "even": switch(self._package.parse(settings).find("evenAndOddHeaders")),
+        }
+        uses = [
+            (links[use.attrib["id"]].part, is_used.get(use.get("type", ""), True))
+            for use in body.iterfind(".//sectPr/*[@id]")
+            if use.attrib["id"] in links
+        ]
+        unused = {part for part, _ in uses} - {part for part, shown in uses if shown}
+        return [
+            part
+            for kind in _SIDE_PARTS
+            for part in kinds
+            if kinds[part] == kind and part not in unused
+        ]
+
+    def _text_of(self, elements: Iterable[Element]) -> str:
+        outer = self._pieces, self._floating, self._has_gap
+        self._pieces, self._floating = [], []
+        for element in elements:
+            self._visit(element, False, False)
+        text = "".join(self._pieces + self._floating)
+        self._pieces, self._floating, self._has_gap = outer
+        return text
+
+    def _visit(self, element: Element, by_table: bool, by_styles: bool) -> None:
+        """The flags say whether its table's style hides text, and whether all its styles do."""
+        tag = element.tag
+        children: Iterable[Element] = element
+        if tag in _FORMATTING:
+            return
+        if self._is_hidden(element, by_styles):
+            marks = (mark for mark in element.iter() if mark.tag in _NOTE_MARKS)
+            self._hidden_notes.update((mark.tag, mark.get("id")) for mark in marks)
+            for mark in element.iter("fldChar"):
+                self._follow_field(mark, is_shown=False)
+            return
+        if tag == "t":
+            self._add(element.text or "")
+        elif tag in _SIGNS:
+            self._add(_SIGNS[tag])
+        elif tag == "r":
+            self._has_gap |= self._is_raised_number(element)
+        elif tag == "p":
+            by_styles = by_table != self._styles.hides("paragraph", element.find("pPr/pStyle"))
+        elif tag == "tbl":
+            by_table = self._styles.hides("table", element.find("tblPr/tblStyle"))
+        elif tag == "fldChar":
+            self._follow_field(element)
+        elif tag == "AlternateContent":  # The same thing, for newer and for older programs.
+            children = [max(element, key=self._has_text)] if len(element) else []
+        elif tag in _FLOATING:
+            self._floating.append(self._text_of(element).rstrip() + "\n")
+            return
+        elif tag == "textpath" and element.get("string"):  # WordArt and watermarks
+            self._floating.append(element.attrib["string"] + "\n")
+        elif tag in ("altChunk", "chart", "relIds", "OLEObject"):
+            self._follow_link(element)
+        self._has_gap |= tag in _GAPS
+        for child in children:
+            self._visit(child, by_table, by_styles)
+        self._has_gap |= tag in _GAPS
+        if tag in ("p", "altChunk"):
+            self._pieces += ["\n"] * (tag == "p") + self._floating
+            self._floating.clear()
+
+    def _is_hidden(self, element: Element, by_styles: bool) -> bool:
+        match element.tag:
+            case "r":  # A run of an equation has a second set of properties before Word's.
+                return self._styles.hides_run(([None, *element.findall("rPr")])[-1], by_styles)
+            case "tr":
+                return element.find("trPr/del") is not None
+            case "anchor" | "inline":
+                return any(tag.get("hidden") in ("1", "true") for tag in element.iterfind("docPr"))
+            case "shape" | "rect":
+                return "visibility:hidden" in element.get("style", "")
+        return element.tag in ("del", "moveFrom")
+
+    def _is_raised_number(self, run: Element) -> bool:
+        """A note's number that was typed by hand, as after an author's name."""
+        return (
+            run.find("rPr/vertAlign[@val='superscript']") is not None
+            and run.findtext("t", "")[:1].isdigit()
+            and bool(self._pieces and _ENDS_IN_A_WORD.match(self._pieces[-1][-3:]))
+        )
+
+    @staticmethod
+    def _has_text(element: Element) -> bool:
+        return any(found.tag in ("t", "chart", "relIds") for found in element.iter())
+
+    def _follow_field(self, mark: Element, is_shown: bool = True) -> None:
+        kind = mark.get("fldCharType")
+        if kind == "begin":
+            if is_shown and (choices := mark.findall("ffData/ddList/listEntry")):
+                result = mark.find("ffData/ddList/result")
+                chosen = 0 if result is None else int(result.get("val", "0"))
+                self._add("".join(entry.get("val", "") for entry in choices[chosen : chosen + 1]))
+            self._in_code.append(True)
+        elif self._in_code:
+            self._in_code[-1:] = [False] if kind == "separate" else []
+
+    def _follow_link(self, element: Element) -> None:
+        link = self._package.links(self._part).get(element.get("dm") or element.get("id", ""))
+        if link is None or link.part in self._embedded:
+            return
+        self._embedded.add(link.part)
+        name = posixpath.basename(link.part)
+        if element.tag in ("chart", "relIds"):
+            text = _drawing_text(self._package.parse(link.part))
+        elif link.part not in self._package.names:
+            log.warning("%s: %s is not read, since it lies outside.", self._file.name, name)
+            return
+        else:
+            text = self._read_embedded(self._file, name, self._package.read(link.part))
+        self._embedded_size += len(text)
+        check_length(self._file, self._embedded_size)
+        self._floating += [text.rstrip() + "\n"] * bool(text)
+
+    def _add(self, text: str) -> None:
+        if not text or any(self._in_code):
+            return
+        if self._has_gap and self._pieces and self._pieces[-1][-1].isalnum() and text[0].isalnum():
+            self._pieces.append(" ")
+        self._pieces.append(text)
+        self._has_gap = False
+
+
+def _drawing_text(root: Element) -> str:
+    """The paragraphs of a SmartArt diagram or a chart, and the names of series and categories."""
+    paragraphs = (
+        "".join(" " if found.tag == "br" else found.findtext("t", "") for found in paragraph)
+        for paragraph in root.iter("p")
+    )
+    paths = (".//tx//v", ".//cat//v", ".//strDim//pt")
+    labels = (label.text or "" for path in paths for label in root.iterfind(path))
+    return "\n".join(filter(None, dict.fromkeys([*paragraphs, *labels])))

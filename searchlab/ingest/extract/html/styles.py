@@ -1,0 +1,120 @@
+"""What a page's own style sheets say of an element: whether it is hidden, or stands apart."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import tinycss2
+
+Names = frozenset[str]  # an element's tag, its ".class"es and its "#id"
+
+_NAME = re.compile(r"[.#]?[\w-]+")
+_PLAIN_SELECTOR = re.compile(r"[\w.#\s>-]+")
+_CONDITIONS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|:[\w-]+")
+_COMBINATOR = re.compile(r"[\s>+~]+")
+_DRAWS_BESIDE = re.compile(r"::|:(?:before|after|first-l)")
+_SPACING = re.compile(r"(?:margin|padding)(?:-left|-right|-inline.*)?")
+_NOT_ZERO = re.compile(r"[1-9]")
+
+
+class Look(NamedTuple):
+    hides: bool = False
+    shows: bool = False
+    is_box: bool = False  # It is set off from its neighbours.
+    has_boxes: bool = False  # Its children are.
+
+
+class _Rule(NamedTuple):
+    path: list[Names]  # the ancestors that it asks for, then the element
+    is_direct: bool  # Each is the parent of the next.
+    look: Look
+
+
+class StyleSheets:
+    """An element is hidden only if no rule, such as one for hovering or phones, may show it."""
+
+    def __init__(self) -> None:
+        self._rules: defaultdict[str, list[_Rule]] = defaultdict(list)
+
+    def add(self, sheet: str, media: str) -> None:
+        for rule in _parse_sheet(sheet, media.strip().lower() in ("", "all", "screen")):
+            self._rules[min(rule.path[-1], default="")].append(rule)
+
+    def describes(self, names: Names) -> bool:
+        return any(name in self._rules for name in names if name.startswith("."))
+
+    def look(self, names: Names, ancestors: Sequence[Names], style: str) -> Look:
+        inline = _parse_style(style) if style else Look()
+        if not self._rules:
+            return inline
+        rules = (rule for name in names for rule in self._rules.get(name, ()))
+        looks = [rule.look for rule in rules if _matches(rule, names, ancestors)]
+        hides, shows, is_box, has_boxes = map(any, zip(inline, *looks, strict=True))
+        return Look(inline.hides or (hides and not shows), shows, is_box, has_boxes)
+
+
+def _matches(rule: _Rule, names: Names, ancestors: Sequence[Names]) -> bool:
+    if not rule.path[-1] <= names:
+        return False
+    nearest = reversed(ancestors)
+    if rule.is_direct:
+        return all(wanted <= next(nearest, Names()) for wanted in rule.path[-2::-1])
+    return all(any(wanted <= found for found in nearest) for wanted in rule.path[-2::-1])
+
+
+@lru_cache(8)  # The pages of a site share theirs.
+def _parse_sheet(sheet: str, always: bool) -> list[_Rule]:
+    try:
+        return list(_rules(tinycss2.parse_stylesheet(sheet, True, True), always))
+    except RecursionError:
+        return []
+
+
+def _rules(nodes: Iterable[Any], always: bool) -> Iterator[_Rule]:
+    for node in nodes:
+        if node.type == "at-rule" and node.content:
+            is_screen = tinycss2.serialize(node.prelude).strip().lower() in ("screen", "all")
+            yield from _rules(tinycss2.parse_rule_list(node.content), always and is_screen)
+        elif node.type == "qualified-rule" and any(look := _look(node.content)):
+            for selector in map(str.strip, tinycss2.serialize(node.prelude).split(",")):
+                if _DRAWS_BESIDE.search(selector):
+                    continue
+                path = list(map(_names, _COMBINATOR.split(_CONDITIONS.sub("", selector))))
+                if always and _PLAIN_SELECTOR.fullmatch(selector):
+                    yield _Rule(path, ">" in selector, look)
+                elif look.shows:
+                    yield _Rule(path[-1:], False, Look(shows=True))
+
+
+def _names(compound: str) -> Names:
+    return Names(name if name[0] in ".#" else name.lower() for name in _NAME.findall(compound))
+
+
+@lru_cache(4096)
+def _parse_style(style: str) -> Look:
+    try:
+        return _look(style)
+    except RecursionError:
+        return Look()
+
+
+def _look(block: Any) -> Look:
+    values = {
+        found.lower_name: tinycss2.serialize(found.value).strip().lower()
+        for found in tinycss2.parse_blocks_contents(block, True, True)
+        if found.type == "declaration"
+    }
+    display, visibility = values.get("display", ""), values.get("visibility", "")
+    is_spaced = any(_SPACING.fullmatch(key) and _NOT_ZERO.search(values[key]) for key in values)
+    hides = display == "none" or visibility in ("hidden", "collapse")
+    return Look(
+        hides=hides,
+        shows=not hides and bool(display or visibility),
+        is_box=display not in ("", "none", "inline", "contents")
+        or values.get("position") in ("absolute", "fixed")
+        or values.get("float", "none") != "none"
+        or is_spaced,
+        has_boxes=display.endswith(("flex", "grid")),
+    )

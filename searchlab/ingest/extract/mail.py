@@ -1,0 +1,141 @@
+"""Mail, mailboxes and saved web archives (MHT), which are all MIME messages."""
+
+import email
+import email.policy
+import logging
+import re
+from collections.abc import Iterator
+from email.message import EmailMessage
+from mimetypes import guess_extension
+from typing import cast
+
+from searchlab.errors import UnreadableError
+from searchlab.ingest.decoding import choose_encoding
+from searchlab.ingest.extract.extracted import Extracted, Layout, ReadEmbedded, check_length
+from searchlab.ingest.extract.html.reader import read_page
+from searchlab.ingest.extract.terminal_codes import strip_terminal_codes
+from searchlab.ingest.fields import whole_characters
+from searchlab.ingest.input_file import InputFile
+
+log = logging.getLogger(__name__)
+
+MAX_MESSAGE_BYTES = 200_000_000
+
+_SAVED_BY = ("<Saved by", '"Saved by')
+_SHOWN_HEADERS = ("Subject", "From", "To", "Cc", "Bcc", "Date")
+_SEPARATOR = re.compile(rb"From \S+ .*\d:\d\d")  # as in "From a@b.org Mon Jan 1 09:00:00 2024"
+_QUOTED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
+_APPLE_LENGTH = re.compile(rb"(\d{1,9}) *\n")  # An .emlx file gives it before the message.
+_SIGNATURES = ("pgp-signature", "pkcs7-signature", "x-pkcs7-signature")
+
+
+def read_mail(file: InputFile, read_embedded: ReadEmbedded) -> Extracted:
+    """A mailbox is one document, and a hit's line is the one on which its message starts."""
+    reader = _Reader(file, read_embedded)
+    texts, title, size = [], "", 0
+    starts: list[int] = []
+    try:
+        for line, data in _split(file):
+            message = email.message_from_bytes(data, policy=email.policy.default)
+            texts.append(whole_characters(reader.message(message)).strip() + "\n\n")
+            title = "" if starts else _header(message, "Subject") or reader.page_title
+            starts += [size] * (line - len(starts))
+            check_length(file, size := size + len(texts[-1]))
+    except RecursionError:
+        raise UnreadableError(file.name, "its parts nest too deeply") from None
+    text = "".join(texts).rstrip()
+    if title and text.startswith(f"Subject: {title}\n"):  # The title is searched already.
+        text = text.partition("\n")[2].lstrip()
+    return Extracted(title, text, Layout("line", starts))
+
+
+def _split(file: InputFile) -> Iterator[tuple[int, bytes]]:
+    """Each message, with its line. The `mailbox` module would open the file for writing."""
+    message, start, is_mailbox, follows_blank = bytearray(), 1, False, True
+    for number, line in enumerate(file.byte_lines(MAX_MESSAGE_BYTES), 1):
+        if follows_blank and (is_mailbox or not message) and _SEPARATOR.match(line[:1000]):
+            if message:
+                yield start, bytes(message)
+            message, start, is_mailbox = bytearray(), number, True
+        elif message or line.strip():
+            message += _QUOTED_FROM.sub(rb"\1", line) if is_mailbox else line
+        if len(message) > MAX_MESSAGE_BYTES:
+            raise UnreadableError(file.name, f"a message cannot exceed {MAX_MESSAGE_BYTES:,} bytes")
+        follows_blank = not line.strip()
+    if length := _APPLE_LENGTH.match(message):
+        message = message[length.end() : length.end() + int(length[1])]
+    yield start, bytes(message)
+
+
+class _Reader:
+    def __init__(self, file: InputFile, read_embedded: ReadEmbedded) -> None:
+        self._file = file
+        self._read_embedded = read_embedded
+        self._size = 0
+        self.page_title = ""
+
+    def message(self, message: EmailMessage) -> str:
+        # A web archive's sender is the browser that saved it.
+        is_saved_page = _header(message, "From").startswith(_SAVED_BY)
+        headers = ((name, _header(message, name)) for name in _SHOWN_HEADERS if not is_saved_page)
+        lines = "".join(f"{name}: {value}\n" for name, value in headers if value)
+        return f"{lines}\n{self._part(message)}"
+
+    def _part(self, part: EmailMessage) -> str:
+        if not part.is_multipart():
+            text = self._leaf(part)
+            self._size += len(text)
+            check_length(self._file, self._size)
+            return text
+        parts = cast(list[EmailMessage], part.get_payload())
+        if part.get_content_maintype() == "message":
+            if part.get_content_subtype() == "rfc822":
+                return "\n".join(map(self.message, parts))
+            return "\n".join(map(str, parts))  # The fields of a delivery report.
+        if part.get_content_subtype() == "alternative":
+            # Mail programs show the last that they can, and the plain one may be a mere notice.
+            texts = (self._part(form) for form in sorted(parts, key=_is_body)[::-1])
+            return next((text for text in texts if text.strip()), "")
+        if part.get_content_subtype() == "related":  # A page, and the pictures and styles in it.
+            parts = [
+                found
+                for found in parts
+                if _is_body(found) or found.is_attachment() or found is parts[0]
+            ]
+        return "\n\n".join(filter(None, (self._part(found).strip() for found in parts)))
+
+    def _leaf(self, part: EmailMessage) -> str:
+        data = cast(bytes, part.get_payload(decode=True))
+        kind, name = part.get_content_type(), part.get_filename()
+        is_text = part.get_content_maintype() in ("text", "multipart")  # The latter lost its parts.
+        if not data.strip() or part.get_content_subtype() in _SIGNATURES:
+            return ""
+        if not is_text or (name and kind not in ("text/plain", "text/html")):
+            file_name = name or f"attachment{guess_extension(kind) or ''}"
+            return f"{name or ''}\n{self._read_embedded(self._file, file_name, data)}"
+        text = _decode(data, part.get_content_charset(""))
+        if "\ufffd" in text and "\ufffd".encode() not in data:
+            log.warning("%s: some bytes of a message do not fit its charset.", self._file.name)
+        if kind == "text/html":
+            title, text, _ = read_page(self._file.name, text)
+            self.page_title = self.page_title or title
+        elif str(part.get_param("delsp")).lower() == "yes":  # Flowed text, cut within words.
+            text = text.replace(" \n", "")
+        return f"{name or ''}\n{strip_terminal_codes(text)}".lstrip()
+
+
+def _is_body(part: EmailMessage) -> bool:
+    return part.is_multipart() or part.get_content_type() in ("text/plain", "text/html")
+
+
+def _header(message: EmailMessage, name: str) -> str:
+    """As plain text, since the parsers of addresses and dates drop what is not well formed."""
+    values = (value for key, value in message.raw_items() if key.lower() == name.lower())
+    data = ", ".join(values).encode(errors="surrogateescape")
+    text = " ".join(_decode(data, message.get_content_charset("")).split())
+    return whole_characters(" ".join(email.policy.default.header_factory("Subject", text).split()))
+
+
+def _decode(data: bytes, label: str) -> str:
+    encoding, _ = choose_encoding(data, label)
+    return data.decode(encoding or "utf-8", "replace").replace("\r\n", "\n").lstrip("\ufeff")

@@ -1,0 +1,1 @@
+"""PDF, which holds no words but only glyphs and their places."""

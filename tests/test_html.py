@@ -1,0 +1,90 @@
+import pytest
+from handmade import extracted
+
+
+def words(page):
+    return " ".join(extracted(page, "a.html").text.split())
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        '<a href="1">barn</a><a href="2">owl</a>',
+        "<a><span>barn</span></a><!-- --><a><b>owl</b></a>",
+        '<a href="1">barn<a href="2">owl',
+        '<a href="1">barn</a><span>owl</span>',
+        "<button>barn</button><button>owl</button>",
+        "<select><option>barn<option>owl</select>",
+        "<table><tr><th>barn<td>owl</table>",
+        "<label>barn</label><label>owl</label>",
+        '<label>barn</label><input value="owl"><input type=hidden value=no>',
+        "<nav><span>barn</span><span>owl</span></nav>",
+        '<span class="tag">barn</span><span class="tag new">owl</span>',
+        '<div style="display: flex"><span>barn</span><b>owl</b></div>',
+        '<div class="d-flex">barn<span>owl</span></div>',
+        '<span style="display:block">barn</span>owl',
+        '<span style="margin-right:4px">barn</span>owl',
+        "<style>.card > b { display: block }</style><p class=card><b>barn</b>owl",
+        "<del>barn</del><ins>owl</ins>",
+        "<kbd>barn</kbd><kbd>owl</kbd>",
+        "<svg><text>barn</text><text>owl</text><desc>no</desc></svg>",
+        "barn</p>owl",
+    ],
+)
+def test_words_side_by_side_stay_apart(page):
+    assert words(page) == "barn owl"
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("<b>un</b>usual <b>un</b><i>usual</i> un<wbr>usual", "unusual unusual unusual"),
+        ('<span style="float:left">O</span>nce', "Once"),
+        ('<span class="cap">O</span><span class="small">NCE</span>', "ONCE"),
+        ('<a href="1">owl</a>s', "owls"),
+        ('<a href="1">un</a><a href="1"><b>usual</b></a>', "unusual"),
+        ('<span lang="en">un</span><span style="color:red">usual</span>', "unusual"),
+        (
+            "<style>.c1{color:red}</style><span class=c1>un</span><span class=c1>usual</span>",
+            "unusual",
+        ),
+        ('<pre><span class="n">get</span><span class="n">Name</span></pre>', "getName"),
+        ("<code><span>utf</span><span>8</span></code>", "utf8"),
+        ("H<sub>2</sub>O Java<b>Script</b> 1<sup>st</sup>", "H2O JavaScript 1st"),
+        ("owl<sup>1</sup>", "owl 1"),
+        ("<strong>Title</strong><span>About</span><span>12</span>", "Title About 12"),
+        ("<ruby>東<rp>(</rp><rt>とう</rt><rp>)</rp>京<rt>きょう</ruby>", "東京 とう きょう"),
+        ("un<span hidden>no</span><script>no</script>usual", "unusual"),
+    ],
+)
+def test_markup_within_a_word_leaves_it_whole(page, text):
+    assert words(page) == text
+
+
+@pytest.mark.parametrize(
+    ("page", "is_shown"),
+    [
+        ("<p hidden>word", False),
+        ('<p style="color:red; DISPLAY : None !important">word', False),
+        ('<p style="visibility:collapse"><b>word</b>', False),
+        ("<dialog>word</dialog>", False),
+        ("<datalist><option>word</datalist>", False),
+        ("<video>word</video>", False),
+        ("<style>.a, #b { display: none }</style><p id=b>word", False),
+        ("<style>div p.a { display: none }</style><div><b><p class='x a'>word", False),
+        ("<style>p { display: block } .a { display: none }</style><p class=a>word", False),
+        ("<style>div p.a { display: none }</style><p class=a>word", True),
+        ("<style>@media print { p { display: none } }</style><p>word", True),
+        ("<style media=print>p { display: none }</style><p>word", True),
+        ("<style>p::before, p:empty { display: none }</style><p>word", True),
+        ("<style>.a { display: none } .a.on { display: block }</style><p class='a on'>word", True),
+        ("<style>ul { display: none } li:hover ul { display: block }</style><ul>word", True),
+        ("<noscript><style>p { display: none }</style></noscript><p>word", True),
+        ("<dialog open>word</dialog>", True),
+        ("<p hidden=until-found>word", True),
+        ("<p aria-hidden=true>word", True),
+        ("<details><p>word", True),
+    ],
+)
+def test_hidden_content_is_left_out(page, is_shown):
+    assert words(page) == "word" * is_shown
