@@ -1,6 +1,5 @@
 """Models that sentence-transformers runs in our place."""
 
-import json
 import shutil
 
 import numpy as np
@@ -74,12 +73,8 @@ def test_without_the_extra_the_error_names_it(models, monkeypatch):
         build(TEXTS).embed(models / "mpnet")
 
 
-def test_pickles_and_a_models_own_code_are_refused(models, tmp_path):
+def test_pickles_are_refused(models, tmp_path):
     folder = shutil.copytree(models / "mpnet", tmp_path / "model")
-    listed = json.loads((folder / "modules.json").read_text())
-    (folder / "modules.json").write_text(json.dumps([listed[0] | {"type": "mine.Module"}]))
-    with pytest.raises(SearchlabError, match="code of its own"):
-        build(TEXTS).embed(folder)
     (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
     with pytest.raises(SearchlabError, match="pickled"):
         build(TEXTS).embed(folder)

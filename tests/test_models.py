@@ -1,14 +1,12 @@
-import json
 import shutil
 
 import numpy as np
 import pytest
 import torch
 import transformers
-from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 from support import SAMPLE, read_jsonl
-from tiny_models import save_network, save_sentence_model
+from tiny_models import edit_json, edit_tensors, save_network, save_sentence_model
 
 from searchlab import SearchlabError
 from searchlab.encoding.checkpoint import read_checkpoint
@@ -106,16 +104,6 @@ def test_an_older_folder_with_only_a_vocabulary_file(tmp_path, hub):
     np.testing.assert_array_equal(our_vectors("old", folder), expected)
 
 
-def edit_json(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
-
-
-def drop_a_tensor(folder):
-    tensors = load_file(folder / "model.safetensors")
-    del tensors["encoder.layer.1.output.dense.bias"]
-    save_file(tensors, folder / "model.safetensors")
-
-
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -134,7 +122,10 @@ def drop_a_tensor(folder):
         (lambda at: (at / "model.safetensors").write_bytes(b"half"), "not a whole"),
         (lambda at: edit_json(at / "config.json", num_attention_heads=7), "heads do not divide"),
         (lambda at: edit_json(at / "config.json", hidden_size="32"), "'hidden_size' is no size"),
-        (drop_a_tensor, "no tensor 'encoder.layer.1.output.dense.bias'"),
+        (
+            lambda at: edit_tensors(at, **{"encoder.layer.1.output.dense.bias": None}),
+            "no tensor 'encoder.layer.1.output.dense.bias'",
+        ),
     ],
 )
 def test_a_model_that_cannot_load_gets_one_sentence(tmp_path, tiny, damage, message):

@@ -293,7 +293,7 @@ def test_another_kind_of_model_on_the_hub_is_refused_before_its_weights(clip, mo
     monkeypatch.setattr(
         huggingface_hub, "hf_hub_download", lambda _, file, **__: asked.append(file) or clip / file
     )
-    with pytest.raises(SearchlabError, match="a CLIP model goes in --model"):
+    with pytest.raises(SearchlabError, match="A CLIP model goes in --model"):
         fetch_model("someone/clip", for_pictures=True)
     assert asked == ["config.json"]
 

@@ -19,19 +19,29 @@ from tiny_models import save_network, save_sentence_model
 
 import searchlab
 from searchlab import Index, Model, SearchlabError
+from searchlab.training.word_start import StemBag
 
 TEXTS = ["t0w1 t0w2 and t1w3", "The laptop T2W2.", "t3w1 " * 300]
 
 
 @pytest.mark.parametrize("arch", ["bert", "elmo", "static"])
-def test_a_new_retriever_finds_a_topic_without_sharing_a_word(arch):
+def test_a_new_retriever_finds_a_topic_without_sharing_a_word(arch, monkeypatch):
+    """A query has words of its topic that the index lacks, so only the model can rank."""
+
+    def found(model):
+        index = build({str(topic): f"t{topic}w1 t{topic}w2 t{topic}w3" for topic in range(8)})
+        index.embed(model)
+        queries = [f"t{topic}w4 t{topic}w5" for topic in range(8)]
+        firsts = [ids(index.search(query, 1, "dense")) for query in queries]
+        return sum(first == [str(topic)] for topic, first in enumerate(firsts))
+
     report = train_small("retriever", "model", arch=arch, steps=40, settings={"width": 8})
     assert len(report.stages) == (1 if arch == "static" else 3)
-    index = Index("docs")
-    index.update(records({str(topic): f"t{topic}w1 t{topic}w2 t{topic}w3" for topic in range(8)}))
-    index.embed("./model")
-    for topic in "01234567":
-        assert ids(index.search(f"t{topic}w4 t{topic}w5", 1, "rerank:./model")) == [topic]
+    assert found("./model") == 8
+    # Even with no steps, the word table starts from the corpus's SVD.
+    monkeypatch.setattr(StemBag, "start", lambda *_: None)
+    train_small("retriever", "untrained", arch=arch, steps=0, settings={"width": 8})
+    assert found("./untrained") <= 5
 
 
 @pytest.mark.parametrize(

@@ -87,12 +87,17 @@ def test_berts_head_learns_pairs_by_their_order(tiny, reloaded):
         model.predict(["one text"])
 
 
-def test_a_frozen_bert_keeps_its_weights(tiny):
-    learn("classifier", opinions(), settings={"freeze": True}, start_from=tiny, steps=30)
-    texts = ["the lost card"]
-    np.testing.assert_allclose(
-        *(searchlab.Model(own).embed(texts) for own in (tiny, Path("model")))
+@pytest.mark.parametrize("freeze", [True, False])
+def test_a_frozen_bert_keeps_its_weights(tiny, freeze):
+    settings, dev = {"freeze": freeze, "rate": 5e-3}, write_jsonl("dev.jsonl", opinions())
+    _, report = learn(
+        "classifier", opinions(), "model", settings, start_from=tiny, steps=150, dev=dev
     )
+    print(report.before, report.after)
+    assert report.after < report.before  # Or the weights of the start would have been kept.
+    before, after = (load_file(Path(folder, "model.safetensors")) for folder in (tiny, "model"))
+    encoder = [name for name in before if not name.startswith("pooler.")]  # That is the head's.
+    assert all(torch.equal(after[name], before[name]) for name in encoder) == freeze
 
 
 def test_a_classifier_learns_its_own_mix_of_a_frozen_elmo(reloaded):

@@ -1,11 +1,48 @@
 """Small models with random weights, saved by the libraries whose layouts searchlab reads."""
 
+import json
 import re
 import string
 
 from support import SAMPLE
 
 WIDTH = 32
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def edit_tensors(folder, **changes):
+    """None drops a tensor."""
+    from safetensors.torch import load_file, save_file
+
+    tensors = load_file(folder / "model.safetensors") | changes
+    kept = {name: tensor for name, tensor in tensors.items() if tensor is not None}
+    save_file(kept, folder / "model.safetensors", {"format": "pt"})
+
+
+def shard(folder):
+    """Its network is saved again, in several files."""
+    import transformers
+
+    [architecture] = json.loads((folder / "config.json").read_text())["architectures"]
+    model = getattr(transformers, architecture).from_pretrained(folder)
+    (folder / "model.safetensors").unlink()
+    model.save_pretrained(folder, max_shard_size="20KB")
+    assert len(list(folder.glob("model-*.safetensors"))) > 1
+    return folder
+
+
+def nest(folder):
+    """The layout of sentence-transformers' first releases."""
+    (folder / "0_Transformer").mkdir()
+    for file in list(folder.glob("*.*")):
+        if file.name not in ("modules.json", "config_sentence_transformers.json"):
+            file.rename(folder / "0_Transformer" / file.name)
+    first, *others = json.loads((folder / "modules.json").read_text())
+    (folder / "modules.json").write_text(json.dumps([first | {"path": "0_Transformer"}, *others]))
+    return folder
 
 
 def save_network(folder, family="bert", seed=0, task="AutoModel", **settings):
@@ -23,8 +60,7 @@ def save_network(folder, family="bert", seed=0, task="AutoModel", **settings):
         hidden_size=WIDTH,
         num_hidden_layers=2,
         num_attention_heads=4,
-        max_position_embeddings=66,
-        **hidden | settings,
+        **hidden | {"max_position_embeddings": 66} | settings,
     )
     torch.manual_seed(seed)
     model = getattr(transformers, task).from_config(config)

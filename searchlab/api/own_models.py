@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from searchlab.encoding.checkpoint import WEIGHTS, read_checkpoint, read_json
+from searchlab.encoding.checkpoint import read_checkpoint
+from searchlab.encoding.model_files import read_json
 from searchlab.encoding.names import TRAINED, is_trained
 from searchlab.errors import SearchlabError
+from searchlab.models.weight_files import WEIGHTS
 from searchlab.store.vector_sets import VectorSet
 
 _MODELS = "models"

@@ -3,17 +3,29 @@
 It reads the layouts of transformers and sentence-transformers, and imports no torch.
 """
 
-import hashlib
 import json
-import re
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tokenizers import BertWordPieceTokenizer, Tokenizer, normalizers, pre_tokenizers
+from tokenizers import Tokenizer, normalizers
 
+from searchlab.encoding.model_files import Identified, read_json, reading_settings, wanted_files
+from searchlab.encoding.pooling import Pooling, read_pooling, require_known
+from searchlab.encoding.refusals import refuse_misread
+from searchlab.encoding.sentence_modules import (
+    Prompts,
+    describe_folder,
+    list_modules,
+    read_network_settings,
+    read_prompts,
+)
+from searchlab.encoding.stored_tokenizer import (
+    read_tokenizer,
+    require_known_tokenizer,
+    tokenizer_file,
+)
 from searchlab.encoding.tokenizing import word_tokenizer
 from searchlab.errors import SearchlabError, UnsupportedModelError
 from searchlab.models.bert_settings import BertSettings
@@ -22,55 +34,29 @@ from searchlab.models.settings import (
     NetworkSettings,
     read_bilm_options,
     read_settings,
+    state_width,
 )
+from searchlab.models.weight_files import SHARD_INDEX, require_weights, weights_in
+from searchlab.models.weight_files import WEIGHTS as WEIGHTS
 
-WEIGHTS = "model.safetensors"
-UNFINISHED = "searchlab-unfinished"  # the folder in which a model is being trained
-
-# In the order in which sentence-transformers concatenates them.
-POOLING_FLAGS = {
-    "pooling_mode_cls_token": "cls",
-    "pooling_mode_max_tokens": "max",
-    "pooling_mode_mean_tokens": "mean",
-    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
-    "pooling_mode_weightedmean_tokens": "weightedmean",
-    "pooling_mode_lasttoken": "lasttoken",
+# In sentence_bert_config.json. The second value of each is a cross-encoder's.
+_USUAL: dict[str, list[Any]] = {
+    "transformer_task": ["feature-extraction", "sequence-classification"],
+    "module_output_name": ["token_embeddings", "scores"],
+    "modality_config": [
+        {"text": {"method": "forward", "method_output_name": output}}
+        for output in ("last_hidden_state", "logits")
+    ],
 }
-_MODULES = (
-    "Transformer",
-    "Network",
-    "WeightedLayerPooling",
-    "WordWeights",
-    "Pooling",
-    "CorpusWords",
+_LOADING_GROUPS = (
+    *("model_args", "tokenizer_args", "config_args"),
+    *("model_kwargs", "processor_kwargs", "config_kwargs"),
 )
-# The E5 models were trained with prompts that only their model cards mention.
-_E5_NAME = re.compile(r"(^|/)(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?$")
-_E5_PROMPTS = {"query": "query: ", "document": "passage: "}
-
-
-class Identified(ABC):
-    """How an index knows the model that made its vectors."""
-
-    def fingerprint(self) -> str:
-        """Equal for two models only if they give the same vectors, wherever they are kept."""
-        digest = hashlib.sha256(self._settings().encode())
-        for path in self.files():
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()[:32]
-
-    def stamp(self) -> str:
-        """Cheap to compute. While it stays the same, so does the fingerprint."""
-        states = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, self.files())]
-        return hashlib.sha256(f"{self._settings()}{states}".encode()).hexdigest()[:32]
-
-    @abstractmethod
-    def files(self) -> list[Path]:
-        """The files whose contents decide the vectors, beyond the settings."""
-
-    @abstractmethod
-    def _settings(self) -> str: ...
+# Among those groups' options, these change no more than speed and rounding.
+_HARMLESS = (
+    *("add_pooling_layer", "attn_implementation", "dtype", "torch_dtype"),
+    *("trust_remote_code", "use_fast"),
+)
 
 
 @dataclass(frozen=True)
@@ -82,147 +68,110 @@ class Checkpoint(Identified):
     max_tokens: int
     query_prompt: str
     document_prompt: str
-    pools_prompt: bool
-    poolings: tuple[str, ...]
-    layer_mix: Path | None  # before pooling: the folders of these modules
-    word_weights: Path | None
-    head: tuple[Path | None, ...]  # after pooling: a dense layer's folder, or None to normalise
-    corpus_words: Path | None  # after the head
+    pooling: Pooling
     lowercases: bool
+
+    @property
+    def network_folder(self) -> Path:
+        """It has config.json and the tokenizer: the model's folder, or its `0_Transformer`."""
+        return self.weights.parent
+
+    @property
+    def pools_prompt(self) -> bool:
+        return self.pooling.includes_prompt
 
     @property
     def is_bilm(self) -> bool:
         """AllenNLP's and bilm-tf's files have no vocabulary, and need none."""
-        return self.weights.name != WEIGHTS
+        return self.weights.suffix == ".hdf5"
+
+    @property
+    def is_known_by_all_files(self) -> bool:
+        """Stored indexes have these layouts' vectors under a `ForeignModel`'s fingerprint."""
+        return self.weights.name == SHARD_INDEX or self.network_folder != self.folder
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
         """It neither pads nor cuts."""
         if self.is_bilm:
             return word_tokenizer([])
-        settings = read_json(self.folder / "tokenizer_config.json", {})
-        file = self._tokenizer_file()
-        kind = settings.get("tokenizer_class") or "BertTokenizer"
-        if file.suffix != ".json" and not re.fullmatch("(Distil)?BertTokenizer(Fast)?", kind):
-            raise UnsupportedModelError(
-                f"The model {self.name} needs a {kind}, which searchlab lacks."
-            )
-        try:
-            if file.suffix == ".json":
-                tokenizer = Tokenizer.from_file(str(file))
-            else:
-                tokenizer = Tokenizer.from_str(BertWordPieceTokenizer(str(file)).to_str())
-        except Exception as error:  # tokenizers raises nothing narrower.
-            raise SearchlabError(f"{file} is not a tokenizer ({error}).") from None
+        with reading_settings(self.name):
+            tokenizer = read_tokenizer(self.name, self.network_folder)
         if tokenizer.get_vocab_size() > self.network.vocabulary:
-            raise SearchlabError(f"{file} has more tokens than the model {self.name}.")
-        normalizer = tokenizer.normalizer
-        if isinstance(normalizer, normalizers.BertNormalizer):  # As in transformers, settings win.
-            normalizer.lowercase = settings.get("do_lower_case", normalizer.lowercase)
-            normalizer.strip_accents = settings.get("strip_accents", normalizer.strip_accents)
-            normalizer.handle_chinese_chars = settings.get(
-                "tokenize_chinese_chars", normalizer.handle_chinese_chars
-            )
-        if isinstance(splitter := tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel):
-            splitter.add_prefix_space = settings.get("add_prefix_space", splitter.add_prefix_space)
+            raise SearchlabError(f"The tokenizer of {self.name} has more tokens than the model.")
         if self.lowercases:
-            steps = [normalizers.Lowercase(), *([normalizer] if normalizer else [])]
-            tokenizer.normalizer = normalizers.Sequence(steps)
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
+            steps = filter(None, [normalizers.Lowercase(), tokenizer.normalizer])
+            tokenizer.normalizer = normalizers.Sequence(list(steps))
         return tokenizer
 
     def files(self) -> list[Path]:
         if self.is_bilm:
             return [self.weights]
-        files = [self.weights, self._tokenizer_file(), self.folder / "tokenizer_config.json"]
-        modules = filter(None, (self.layer_mix, self.word_weights, *self.head, self.corpus_words))
-        files += [module / file for module in modules for file in ("config.json", WEIGHTS)]
+        if self.is_known_by_all_files:
+            return wanted_files(self.folder)
+        files = [self.weights, tokenizer_file(self.name, self.folder)]
+        files.append(self.folder / "tokenizer_config.json")
+        for module in self.pooling.folders():
+            files += module / "config.json", module / WEIGHTS
         return [file for file in files if file.exists()]
 
     def _settings(self) -> str:
-        # Stored fingerprints depend on this list, so it names each value.
-        network = self.network
+        if self.is_known_by_all_files:
+            return describe_folder(self.folder, Prompts(self.query_prompt, self.document_prompt))
+        # Stored fingerprints depend on this list, so it names each value, and a new one may appear
+        # only for the models whose vectors it changes.
+        network, pooling = self.network, self.pooling
         shape: list[object] = [network.layers]
         if isinstance(network, BertSettings):
             shape += network.heads, network.activation, network.epsilon, network.first_position
         elif isinstance(network, ElmoSettings):
             shape += network.skip, network.cell_clip, network.projection_clip
             shape += network.characters, network.activation
+        rare = {
+            "residual": any(layer and layer.residual for layer in pooling.head),
+            "truncated_to": pooling.truncated_to,
+        }
         return json.dumps(
             [
                 *(*shape, self.max_tokens, self.lowercases),
-                *(self.query_prompt, self.document_prompt, self.pools_prompt, self.poolings),
-                [layer is None for layer in self.head],
+                *(self.query_prompt, self.document_prompt, self.pools_prompt, pooling.modes),
+                [layer is None for layer in pooling.head],
+                *((name, value) for name, value in rare.items() if value),
             ]
         )
 
-    def _tokenizer_file(self) -> Path:
-        for file in (self.folder / "tokenizer.json", self.folder / "vocab.txt"):
-            if file.exists():
-                return file
-        raise SearchlabError(f"The model {self.name} has no tokenizer.json or vocab.txt.")
-
 
 def read_checkpoint(name: str, folder: Path) -> Checkpoint:
-    try:
-        return _read_checkpoint(name, folder)
-    except (AttributeError, KeyError, TypeError) as error:
-        raise SearchlabError(
-            f"The settings of the model {name} are malformed ({error!r})."
-        ) from None
+    checkpoint = read_checkpoint_settings(name, folder)
+    if not checkpoint.is_bilm:
+        require_weights(name, checkpoint.network_folder)
+    return checkpoint
 
 
-def read_json(path: Path, default: Any = None) -> Any:
-    """Without a default, the file must exist."""
-    if not path.exists():
-        if default is None and (path.parent / UNFINISHED).exists():
-            raise SearchlabError(f"Training {path.parent} has not finished; run its command again.")
-        if default is None:
-            raise SearchlabError(f"The model folder {path.parent} has no {path.name}.")
-        return default
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise SearchlabError(f"{path} is not valid JSON ({error}).") from None
-
-
-def _read_checkpoint(name: str, folder: Path) -> Checkpoint:
-    modules, head = _read_modules(name, folder)
-    network, weights = _read_network(name, folder)
-    sentence = read_json(folder / "sentence_bert_config.json", {})
-    tokenizer_limit = read_json(folder / "tokenizer_config.json", {}).get("model_max_length")
-    limit = sentence.get("max_seq_length") or tokenizer_limit or network.max_tokens
-    pooling = read_json(modules["Pooling"] / "config.json") if "Pooling" in modules else {}
-    modes = pooling.get("pooling_mode") or [
-        mode for flag, mode in POOLING_FLAGS.items() if pooling.get(flag)
-    ]
-    poolings = (modes,) if isinstance(modes, str) else tuple(modes or ["mean"])
-    if unknown := set(poolings) - set(POOLING_FLAGS.values()):
-        raise UnsupportedModelError(
-            f"The model {name} pools by '{unknown.pop()}', which searchlab lacks."
+def read_checkpoint_settings(name: str, folder: Path) -> Checkpoint:
+    """The weights need not be there yet."""
+    refuse_misread(name, folder)
+    with reading_settings(name):
+        first, *others = list_modules(folder)
+        if first.kind not in ("Transformer", "Network"):
+            raise UnsupportedModelError(
+                f"The model {name} starts with a {first.kind} module, which searchlab lacks."
+            )
+        network, weights = _read_network(name, first.folder)
+        sentence = _read_sentence_settings(name, first.folder)
+        tokenizer = read_json(first.folder / "tokenizer_config.json", {})
+        limit = sentence.get("max_seq_length") or tokenizer.get("model_max_length")
+        gives_layers = read_json(first.folder / "config.json", {}).get("output_hidden_states")
+        return Checkpoint(
+            name,
+            folder,
+            network,
+            weights,
+            int(min(limit or network.max_tokens, network.max_tokens)),
+            *read_prompts(name, folder),
+            read_pooling(name, folder, others, state_width(network), bool(gives_layers)),
+            sentence.get("do_lower_case", False),
         )
-    if "WordWeights" in modules and poolings != ("mean",):
-        raise UnsupportedModelError(
-            f"The model {name} weighs its words, so it must pool by their mean."
-        )
-    query_prompt, document_prompt = _read_prompts(name, folder)
-    return Checkpoint(
-        name=name,
-        folder=folder,
-        network=network,
-        weights=weights,
-        max_tokens=int(min(limit, network.max_tokens)),
-        query_prompt=query_prompt,
-        document_prompt=document_prompt,
-        pools_prompt=pooling.get("include_prompt", True),
-        poolings=poolings,
-        layer_mix=modules.get("WeightedLayerPooling"),
-        word_weights=modules.get("WordWeights"),
-        head=head,
-        corpus_words=modules.get("CorpusWords"),
-        lowercases=sentence.get("do_lower_case", False),
-    )
 
 
 def _read_network(name: str, folder: Path) -> tuple[NetworkSettings, Path]:
@@ -234,35 +183,15 @@ def _read_network(name: str, folder: Path) -> tuple[NetworkSettings, Path]:
         vocabulary = word_tokenizer([]).get_vocab_size()
         return read_bilm_options(read_json(bilm_options[0]), vocabulary), bilm_weights[0]
     network = read_settings(read_json(folder / "config.json"), name)
-    if not (folder / WEIGHTS).exists():
-        if any(folder.glob("*.safetensors")):
-            raise UnsupportedModelError(f"The model {name} has its weights in several files.")
-        raise SearchlabError(f"The model {name} has no {WEIGHTS}; pickled weights are not loaded.")
-    return network, folder / WEIGHTS
+    require_known_tokenizer(name, folder)
+    return network, weights_in(folder)
 
 
-def _read_modules(name: str, folder: Path) -> tuple[dict[str, Path], tuple[Path | None, ...]]:
-    """The folders of the modules that occur once, by their kinds; and the head's."""
-    modules = {}
-    head: list[Path | None] = []
-    for module in read_json(folder / "modules.json", []):
-        kind, own_folder = module["type"].rsplit(".", 1)[-1], folder / module["path"]
-        if kind in ("Dense", "Normalize"):
-            head.append(own_folder if kind == "Dense" else None)
-        elif kind in _MODULES:
-            modules[kind] = own_folder
-        else:
-            raise UnsupportedModelError(
-                f"The model {name} has a {kind} module, which searchlab lacks."
-            )
-    return modules, tuple(head)
-
-
-def _read_prompts(name: str, folder: Path) -> tuple[str, str]:
-    settings = read_json(folder / "config_sentence_transformers.json", {})
-    prompts = {role: prompt for role, prompt in (settings.get("prompts") or {}).items() if prompt}
-    if not prompts and _E5_NAME.search(name):
-        prompts = _E5_PROMPTS
-    default = prompts.get(settings.get("default_prompt_name"), "")
-    document_roles = [role for role in ("document", "passage", "corpus") if role in prompts]
-    return prompts.get("query", default), prompts[document_roles[0]] if document_roles else default
+def _read_sentence_settings(name: str, folder: Path) -> dict[str, Any]:
+    settings, part = read_network_settings(folder), "Transformer module"
+    known = ("max_seq_length", "do_lower_case", "unpad_inputs", "backend", *_LOADING_GROUPS)
+    require_known(name, part, settings, known, _USUAL)
+    for group in _LOADING_GROUPS:
+        # Here False is a setting too, as in do_lower_case.
+        require_known(name, part, dict.fromkeys(settings.get(group) or (), True), _HARMLESS, {})
+    return settings

@@ -9,13 +9,17 @@ import numpy as np
 import torch
 
 from searchlab.arrays import Floats, Ints
-from searchlab.encoding.checkpoint import Checkpoint, read_json
+from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.foreign import ForeignModel
+from searchlab.encoding.foreign_encoder import ForeignScorer
 from searchlab.encoding.hardware import choose_device, needing_memory
 from searchlab.encoding.hub import fetch_model
+from searchlab.encoding.model_files import wanted_files
 from searchlab.encoding.opening import open_model
 from searchlab.encoding.pair_scorer import PairScorer
+from searchlab.encoding.pair_settings import pair_activation
 from searchlab.encoding.passages import pad
+from searchlab.encoding.stopping import stop_between_layers
 from searchlab.encoding.streams import Streams
 from searchlab.errors import SearchlabError
 from searchlab.models.bert_settings import BertSettings
@@ -27,20 +31,15 @@ _loading = Lock()
 class CrossEncoder(PairScorer):
     def __init__(self, model: Checkpoint | ForeignModel) -> None:
         self.model = model
-        self._scorer = _OwnScorer(model) if isinstance(model, Checkpoint) else None
+        self._scorer = _BertScorer(model) if isinstance(model, Checkpoint) else ForeignScorer(model)
         marks = model.tokenizer.num_special_tokens_to_add(is_pair=True)
         super().__init__("cross", model.tokenizer, model.max_tokens - marks)
 
     def score(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:
-        if self._scorer:
-            return self._scorer(query, passages, threads)
-        assert isinstance(self.model, ForeignModel)
-        device = choose_device("auto")
-        with needing_memory(self.model.name, device):
-            return self.model.score_pairs([(query, passage) for passage in passages], str(device))
+        return self._scorer(query, passages, threads)
 
 
-class _OwnScorer:
+class _BertScorer:
     def __init__(self, checkpoint: Checkpoint) -> None:
         if not isinstance(checkpoint.network, BertSettings):
             raise SearchlabError(f"The model {checkpoint.name} is no cross-encoder.")
@@ -49,8 +48,8 @@ class _OwnScorer:
         scorer = load_pair_scorer(checkpoint.network, checkpoint.weights, checkpoint.name)
         self._streams = Streams(self._device)
         with needing_memory(checkpoint.name, self._device):
-            self._module = scorer.to(self._device)
-        self._gives_logits = _activation(checkpoint.folder).endswith("Identity")
+            self._module = stop_between_layers(scorer).to(self._device)
+        self._gives_logits = pair_activation(checkpoint) == "Identity"
 
     def __call__(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:
         inputs = []
@@ -68,25 +67,11 @@ class _OwnScorer:
         return scores
 
 
-def _activation(folder: Path) -> str:
-    """sentence-transformers has kept it in three places."""
-    config = read_json(folder / "config.json")
-    name: str = (
-        read_json(folder / "config_sentence_transformers.json", {}).get("activation_fn")
-        or config.get("sentence_transformers", {}).get("activation_fn")
-        or config.get("sbert_ce_default_activation_function")
-        or "Sigmoid"
-    )
-    return name
-
-
 def load_cross_encoder(name: str) -> CrossEncoder:
     """It stays loaded until its files change."""
     with _loading:
         folder = fetch_model(name, for_pairs=True)
-        return _load(
-            name, folder, tuple(own.stat().st_mtime_ns for own in sorted(folder.iterdir()))
-        )
+        return _load(name, folder, tuple(file.stat().st_mtime_ns for file in wanted_files(folder)))
 
 
 @lru_cache(maxsize=2)

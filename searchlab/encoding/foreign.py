@@ -1,8 +1,8 @@
 """A model that our modules cannot load, run by sentence-transformers itself."""
 
-import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -10,15 +10,15 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-import numpy as np
 from tokenizers import Tokenizer
 
-from searchlab.arrays import Floats
-from searchlab.encoding.checkpoint import Identified, read_json
+from searchlab.encoding.model_files import Identified, reading_settings, wanted_files
+from searchlab.encoding.model_files import is_wanted as is_wanted
+from searchlab.encoding.refusals import RefusedModelError
+from searchlab.encoding.sentence_modules import Prompts, describe_folder, read_prompts
 from searchlab.encoding.tokenizing import word_tokenizer
 from searchlab.errors import SearchlabError
 
-SUFFIXES = ".json", ".safetensors", ".txt", ".model"
 _USUAL_TOKENS = 512  # for a model that names no limit
 running = Lock()  # Threads cannot share the library's tokenizers.
 
@@ -30,24 +30,38 @@ class ForeignModel(Identified):
     for_pairs: bool
 
     def files(self) -> list[Path]:
-        found = (path for path in self.folder.rglob("*") if path.suffix in SUFFIXES)
-        return sorted(path for path in found if is_wanted(str(path.relative_to(self.folder))))
+        return wanted_files(self.folder)
+
+    @cached_property
+    def prompts(self) -> Prompts:
+        with reading_settings(self.name):
+            return read_prompts(self.name, self.folder)
 
     @cached_property
     def library_model(self) -> Any:
-        self._refuse_code()
+        from searchlab.encoding.stopping import stop_between_layers  # It imports torch.
+
+        self._refuse_pickles()
         library = import_module("sentence_transformers")
         kind = library.CrossEncoder if self.for_pairs else library.SentenceTransformer
         try:
-            # Unasked, it would take a GPU even under --device cpu.
-            return kind(
-                str(self.folder), device="cpu", local_files_only=True, trust_remote_code=False
-            )
+            with _quiet_loading():  # Unasked, it would take a GPU even under --device cpu.
+                model = kind(
+                    str(self.folder), device="cpu", local_files_only=True, trust_remote_code=False
+                )
         except Exception as error:  # It lets through the errors of every library below it.
             cause = " ".join(str(error).split())[:200].rstrip(".")
             raise SearchlabError(
                 f"sentence-transformers cannot load {self.name} ({cause})."
             ) from None
+        for module in _transformers_in(model):
+            for cause in _made_up_parts(module):
+                raise RefusedModelError(self.name, cause)
+        return stop_between_layers(model)
+
+    @cached_property
+    def has_attention(self) -> bool:
+        return bool(_transformers_in(self.library_model))
 
     @cached_property
     def sees_pictures(self) -> bool:
@@ -55,7 +69,11 @@ class ForeignModel(Identified):
 
     @cached_property
     def max_tokens(self) -> int:
-        limit = self.library_model.max_seq_length or math.inf
+        limits = [self.library_model.max_seq_length]
+        for module in _transformers_in(self.library_model):
+            options = [module.processing_kwargs.get(group) or {} for group in ("common", "text")]
+            limits += module.document_length, *(group.get("max_length") for group in options)
+        limit = min(filter(None, limits), default=math.inf)
         return int(limit) if limit < 1e6 else _USUAL_TOKENS
 
     @cached_property
@@ -75,29 +93,43 @@ class ForeignModel(Identified):
         """For cutting passages."""
         return self.own_tokenizer or word_tokenizer([])
 
-    def score_pairs(self, pairs: Sequence[tuple[str, str]], device: str) -> Floats:
-        if self.library_model.num_labels != 1:
-            raise SearchlabError(f"The model {self.name} does not give one score for a pair.")
-        with running:
-            scores = self.library_model.predict(pairs, show_progress_bar=False, device=device)
-        return np.array(scores, np.float32)
-
     def _settings(self) -> str:
-        names = " ".join(str(path.relative_to(self.folder)) for path in self.files())
-        return hashlib.sha256(names.encode(errors="replace")).hexdigest()
+        return describe_folder(self.folder, self.prompts)
 
-    def _refuse_code(self) -> None:
-        """A pickle can run code, and so can a module of the model's own."""
+    def _refuse_pickles(self) -> None:
+        """A pickle can run code."""
         for pickled in self.folder.rglob("pytorch_model*.bin"):
             if not any(pickled.parent.glob("*.safetensors")):
                 raise SearchlabError(f"{pickled} is pickled, and such weights are not loaded.")
-        for module in read_json(self.folder / "modules.json", []):
-            if not module["type"].startswith("sentence_transformers."):
-                raise SearchlabError(
-                    f"The model {self.name} brings code of its own, which searchlab does not run."
-                )
 
 
-def is_wanted(file: str) -> bool:
-    """Of a model's files, by its path in the folder: not hidden, nor for another runtime."""
-    return file.endswith(SUFFIXES) and not file.startswith((".", "onnx/", "openvino/"))
+def _transformers_in(model: Any) -> list[Any]:
+    kind = import_module("sentence_transformers.base.modules").Transformer
+    return [module for module in model.modules() if isinstance(module, kind)]
+
+
+def _made_up_parts(module: Any) -> Iterator[str]:
+    """transformers fills in what a folder lacks: weights at random, and an empty vocabulary."""
+    skips_pooler = module.module_output_name == "token_embeddings"
+    for name, weights in module.auto_model.named_parameters():
+        is_loaded = getattr(weights, "_is_hf_initialized", False)  # It marks what it has read.
+        if not is_loaded and not (skips_pooler and name.startswith("pooler.")):
+            yield f"has no tensor '{name}', which its config.json calls for"
+    tokenizer = module.tokenizer
+    if tokenizer is not None and len(tokenizer) <= len(tokenizer.get_added_vocab()) + 1:
+        yield "has no vocabulary for its tokenizer"
+
+
+@contextmanager
+def _quiet_loading() -> Iterator[None]:
+    """Without transformers' progress bar and its table of missing weights."""
+    logging = import_module("transformers").logging
+    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if has_bars:
+            logging.enable_progress_bar()

@@ -4,20 +4,24 @@ The shard job hashes an input and counts its rows as tokens. So here an input is
 folded into a row for each token.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from searchlab.arrays import Floats, Ints
+from searchlab.arrays import Floats, Ints, Longs
 from searchlab.encoding.foreign import ForeignModel, running
 from searchlab.encoding.hardware import choose_device, needing_memory
 from searchlab.encoding.passages import Passage
+from searchlab.encoding.streams import batch_by_tokens
 from searchlab.encoding.windows import is_mostly_known, joined, token_ends, unknown_token, windows
 from searchlab.errors import SearchlabError, UsageError
 
-_BATCH = 32
+# The tokens of a batch, with its padding: for each core of a CPU, and for a GPU. Attention needs
+# this times the length of a text, so a long text goes alone.
+_CORE_BUDGET, _MOST_CORES, _CUDA_BUDGET = 512, 16, 16384
+_TABLE_BUDGET = 65536  # for a model that only looks its tokens up
 _TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -25,8 +29,8 @@ class ForeignSplitter:
     def __init__(self, model: ForeignModel) -> None:
         self._model = model
         self._tokenizer = model.tokenizer
-        prompts = filter(None, model.library_model.prompts.values())
-        prompt = max((len(token_ends(self._tokenizer, own)) for own in prompts), default=0)
+        prompts = [*model.prompts, *filter(None, model.library_model.prompts.values())]
+        prompt = max(len(token_ends(self._tokenizer, text)) for text in prompts)
         frame = self._tokenizer.num_special_tokens_to_add(is_pair=False) + prompt
         self._room = max(model.max_tokens - frame, model.max_tokens // 2)
 
@@ -65,6 +69,8 @@ class ForeignEncoder:
         self.device = choose_device(device)
         self.precision = "fp32" if precision == "auto" else precision
         self._name = model.name
+        self._budget = _token_budget(model, self.device)
+        self._prompt = model.prompts.query if for_queries else model.prompts.document
         self._reads_only_text = model.library_model.modalities == ["text"]
         with needing_memory(self._name, self.device):
             library = model.library_model.to(self.device, _TYPES[self.precision])
@@ -73,11 +79,14 @@ class ForeignEncoder:
 
     def encode(self, inputs: Sequence[Ints]) -> Floats:
         vectors = np.empty((len(inputs), self.dimensions), np.float32)
-        order = np.argsort([len(own) for own in inputs], kind="stable")
-        for start in range(0, len(order), _BATCH):
-            rows = order[start : start + _BATCH]
-            vectors[rows] = self._run([_unfolded(inputs[row]) for row in rows])
+        for rows, batch in self.batches(inputs):
+            vectors[rows] = batch
         return vectors
+
+    def batches(self, inputs: Sequence[Ints]) -> Generator[tuple[Longs, Floats], None, None]:
+        lengths = np.array([len(tokens) for tokens in inputs], np.int64)
+        for rows in batch_by_tokens(lengths, self._budget):
+            yield rows, self._run([_unfolded(inputs[row]) for row in rows])
 
     def encode_alone(self, tokens: Ints) -> Floats:
         vector: Floats = self._run([_unfolded(tokens)])[0]
@@ -89,11 +98,43 @@ class ForeignEncoder:
 
     def run(self, inputs: Sequence[Any]) -> Floats:
         with running, needing_memory(self._name, self.device):
-            found = self._encode(inputs, show_progress_bar=False, convert_to_tensor=True)
+            found = self._encode(
+                inputs,
+                prompt=self._prompt,
+                batch_size=len(inputs),
+                show_progress_bar=False,
+                convert_to_tensor=True,
+            )
         vectors: Floats = torch.nn.functional.normalize(found.float()).numpy(force=True)
         if not np.isfinite(vectors).all():
             raise SearchlabError(f"The model {self._name} gives NaN in {self.precision}.")
         return vectors
+
+
+class ForeignScorer:
+    def __init__(self, model: ForeignModel) -> None:
+        if model.library_model.num_labels != 1:
+            raise SearchlabError(f"The model {model.name} does not give one score for a pair.")
+        self._model, self._device = model, choose_device("auto")
+
+    def __call__(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:
+        model, device = self._model, self._device
+        lengths = [len(model.tokenizer.encode(query, passage)) for passage in passages]
+        scores = np.empty(len(passages), np.float32)
+        for rows in batch_by_tokens(np.array(lengths, np.int64), _token_budget(model, device)):
+            pairs = [(query, passages[row]) for row in rows]
+            with running, needing_memory(model.name, device):
+                scores[rows] = model.library_model.predict(
+                    pairs, batch_size=len(pairs), show_progress_bar=False, device=str(device)
+                )
+        return scores
+
+
+def _token_budget(model: ForeignModel, device: torch.device) -> int:
+    if not model.has_attention:
+        return _TABLE_BUDGET
+    cores = min(torch.get_num_threads(), _MOST_CORES)
+    return _CUDA_BUDGET if device.type == "cuda" else _CORE_BUDGET * cores
 
 
 def _folded(text: str, rows: int) -> Ints:

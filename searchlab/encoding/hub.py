@@ -3,24 +3,27 @@
 import logging
 import os
 from collections.abc import Mapping
-from fnmatch import fnmatch
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from searchlab.encoding.checkpoint import WEIGHTS, read_json
-from searchlab.encoding.foreign import is_wanted
+from searchlab.encoding.checkpoint import read_checkpoint_settings
+from searchlab.encoding.hub_cache import PIXELS, cached_snapshot, missing_files, record_absent
+from searchlab.encoding.model_files import is_wanted, read_json
 from searchlab.encoding.names import ALIASES, TRAINED, is_folder, is_trained
+from searchlab.encoding.refusals import refuse_misread
+from searchlab.encoding.sentence_modules import MODEL_SETTINGS, MODULES, NETWORK_SETTINGS
 from searchlab.errors import SearchlabError, UnsupportedModelError
-from searchlab.models.settings import read_settings
+from searchlab.models.weight_files import SHARD_INDEX, WEIGHTS, tensor_files, weights_in
 
 log = logging.getLogger(__name__)
 
-_PIXELS = "preprocessor_config.json"
-_OWN_FILES = (
-    *(WEIGHTS, "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
-    *("tokenizer.json", "tokenizer_config.json", "vocab.txt", _PIXELS),
-    *("[0-9]_*/config.json", f"[0-9]_*/{WEIGHTS}"),
+# They come first, since they decide which weights are wanted, if any.
+_SETTINGS = (
+    *("config.json", MODULES, MODEL_SETTINGS, *NETWORK_SETTINGS, "router_config.json"),
+    *("adapter_config.json", SHARD_INDEX, PIXELS, "processor_config.json"),
+    *("tokenizer.json", "tokenizer_config.json", "vocab.txt", "added_tokens.json"),
+    "special_tokens_map.json",
 )
 
 
@@ -35,33 +38,38 @@ def fetch_model(
     if is_folder(name):
         if not Path(name).is_dir():
             flag = "--picture-model" if for_pictures else "--model"
-            cure = "name" if for_task or for_pairs else f"run `embed {flag}` with"
-            raise SearchlabError(
-                f"The model folder {name} does not exist; if it has moved, {cure} its new place."
+            error = SearchlabError(
+                f"The model folder {name} does not exist; if it has moved, name its new place."
             )
+            cure = f"For an index's vectors, run `embed {flag}` with its new place."
+            raise error if for_task or for_pairs else error.with_hint(cure)
         return Path(name)
     if is_trained(name):
-        raise SearchlabError(
-            f"There is no model {name} here; `embed --train {name.removeprefix(TRAINED)}` makes it."
+        raise SearchlabError(f"There is no model {name} here.").with_hint(
+            f"`embed --train {name.removeprefix(TRAINED)}` makes it."
         )
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import huggingface_hub
-
-    cached = None
+    for_vectors = not (for_pairs or for_task or for_pictures)
+    cached, missing = None, []
     try:
-        weights = huggingface_hub.try_to_load_from_cache(name, WEIGHTS, revision=revision)
-        cached = Path(weights).parent if isinstance(weights, str) else None
-        # Another program may have cached the weights without the files that say how to pool.
-        needed = _PIXELS if for_pictures else "modules.json"
-        if cached and (revision or for_pairs or for_task or (cached / needed).exists()):
+        cached = cached_snapshot(name, revision)
+        if cached and not (missing := missing_files(name, cached, for_vectors, for_pictures)):
             return cached
         family = "vit" if for_pictures else "gpt2" if for_task else None
-        return _download(name, revision, for_pairs, family)
+        folder = _download(name, revision, for_pairs, family)
+        record_absent(folder, missing_files(name, folder, for_vectors, for_pictures))
+        return folder
     except SearchlabError:
         raise
     except Exception as error:  # The hub's client lets its HTTP library's own errors through.
-        if cached:
+        if cached and revision:  # Whoever knows a revision checks its fingerprint too.
             return cached
+        if missing:
+            raise SearchlabError(
+                f"The cached copy of the model {name} may not be whole, since it has no "
+                f"{missing[0]}, and the Hugging Face hub did not answer ({_cause(error)}); "
+                "use it once with a network, or name its folder."
+            ) from error
         raise SearchlabError(_explain(name, error)) from error
 
 
@@ -88,32 +96,41 @@ def _download(name: str, revision: str | None, for_pairs: bool, family: str | No
     files = [
         file.rfilename for file in model_info(name, revision=revision, timeout=20).siblings or ()
     ]
-    wanted = [file for file in files if any(fnmatch(file, own) for own in _OWN_FILES)]
-    config = {}
-    try:
-        if "config.json" not in files:
-            raise UnsupportedModelError(f"The model {name} has no config.json.")
-        config = read_json(Path(hf_hub_download(name, "config.json", revision=revision)))
-        if family == "vit":
-            from searchlab.encoding.picture_model import require_vit  # It imports torch.
+    if "config.json" not in files and MODULES not in files:
+        raise SearchlabError(f"The model {name} has no config.json.")
 
-            require_vit(name, config)
-        elif not (family and config.get("model_type") == family):
-            read_settings(config, name)
-        if WEIGHTS not in files:
-            raise UnsupportedModelError(f"The model {name} has no {WEIGHTS}.")
-    except UnsupportedModelError as error:
-        require_library(
-            error, not family and (for_pairs or "modules.json" in files or is_clip(config))
-        )
-        wanted = list(filter(is_wanted, files))
-    if not any(file.endswith(".safetensors") for file in wanted):
+    def fetch(file: str) -> Path:
+        return Path(hf_hub_download(name, file, revision=revision))
+
+    first = fetch("config.json" if "config.json" in files else MODULES)
+    folder, config = first.parent, read_json(first.with_name("config.json"), {})
+    if family == "vit":
+        from searchlab.encoding.picture_model import require_vit  # It imports torch.
+
+        require_vit(name, config)
+    files = list(filter(is_wanted, files))
+    if not any(file.endswith(".safetensors") for file in files):
         raise SearchlabError(f"The model {name} has no {WEIGHTS}; pickled weights are not loaded.")
     log.info("Fetching %s from the Hugging Face hub.", name)
+    settings = [file for file in files if Path(file).name in _SETTINGS]
+    for file in settings:
+        fetch(file)
+    refuse_misread(name, folder)
+    rest = [file for file in files if file not in settings]
+    try:
+        if family and config.get("model_type") == family:
+            weights = tensor_files(weights_in(folder))
+        elif (checkpoint := read_checkpoint_settings(name, folder)).is_known_by_all_files:
+            weights = [folder / file for file in rest]
+        else:
+            weights = [module / WEIGHTS for module in (*checkpoint.pooling.folders(), folder)]
+        rest = [file for file in rest if folder / file in weights]
+    except UnsupportedModelError as error:
+        require_library(error, not family and (for_pairs or MODULES in files or is_clip(config)))
     # The weights come last, so that having them means having everything.
-    for file in sorted(wanted, key=lambda file: file == WEIGHTS):
-        path = Path(hf_hub_download(name, file, revision=revision))
-    return path.parents[file.count("/")]
+    for file in sorted(rest, key=lambda file: (file.endswith(".safetensors"), file == WEIGHTS)):
+        fetch(file)
+    return folder
 
 
 def _explain(name: str, error: Exception) -> str:
@@ -124,8 +141,11 @@ def _explain(name: str, error: Exception) -> str:
             f"The Hugging Face hub has no model '{name}' that you can read; "
             f"give its full name, an alias ({', '.join(ALIASES)}) or {hint}."
         )
-    cause = " ".join(str(error).split()).split(". ")[0].rstrip(".")[:120] or type(error).__name__
     return (
-        f"Cannot download the model {name} from the Hugging Face hub ({cause}); "
+        f"Cannot download the model {name} from the Hugging Face hub ({_cause(error)}); "
         "the rankers tfidf and bm25 need no model."
     )
+
+
+def _cause(error: Exception) -> str:
+    return " ".join(str(error).split()).split(". ")[0].rstrip(".")[:120] or type(error).__name__

@@ -47,9 +47,8 @@ class LabelSpace:
         named, unrelated = vectors[: len(labels)], vectors[len(labels) :]
         if len(np.unique(named[is_read := named.any(axis=1)], axis=0)) < 2:
             raise SearchlabError(
-                f"The model {model.name} cannot read the picture model's labels; "
-                "try --model multilingual."
-            )
+                f"The model {model.name} cannot read the picture model's labels."
+            ).with_hint("Try --model multilingual.")
         self._shared = unrelated.sum(axis=0) / max(unrelated.any(axis=1).sum(), 1)
         own = _whitened(np.where(is_read[:, None], named - named[is_read].mean(axis=0), 0))
         direction = self._shared / (np.linalg.norm(self._shared) or 1)

@@ -10,6 +10,9 @@ import numpy as np
 from searchlab.arrays import Floats, Ints
 from searchlab.errors import SearchlabError
 
+# The longest input for a graph. Unlike torch, it holds all of attention's weights at once, which
+# for 8,192 tokens are gigabytes.
+GRAPH_TOKENS = 1024
 _SLOWER_FUSED = ["SkipLayerNormFusion"]  # A sum and a norm are faster apart.
 
 

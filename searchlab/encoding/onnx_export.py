@@ -10,7 +10,7 @@ import torch
 
 from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.loading import load_embedder
-from searchlab.encoding.onnx_encoder import OnnxEncoder, import_runtime
+from searchlab.encoding.onnx_encoder import GRAPH_TOKENS, OnnxEncoder, import_runtime
 from searchlab.encoding.queries import ensure_exported
 from searchlab.errors import SearchlabError
 
@@ -34,7 +34,8 @@ def export_encoder(checkpoint: Checkpoint, prompt: str, path: Path) -> None:
         )
     exported = OnnxEncoder(path)
     random = np.random.default_rng(0)
-    for size in (shortest, checkpoint.max_tokens):  # An exporter can silently fix a length.
+    longest = max(min(checkpoint.max_tokens, GRAPH_TOKENS), shortest)
+    for size in (shortest, longest):  # An exporter can silently fix a length.
         tokens = random.integers(checkpoint.network.vocabulary, size=size, dtype=np.int32)
         with torch.inference_mode():
             expected = module(torch.from_numpy(tokens)[None].long()).numpy()

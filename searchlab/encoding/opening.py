@@ -3,10 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint, read_json
+from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint
 from searchlab.encoding.foreign import ForeignModel
 from searchlab.encoding.hub import is_clip, require_library
+from searchlab.encoding.model_files import read_json
+from searchlab.encoding.pair_settings import pair_activation
 from searchlab.encoding.passages import Splitter
+from searchlab.encoding.sentence_modules import MODULES
 from searchlab.errors import UnsupportedModelError
 
 if TYPE_CHECKING:
@@ -19,10 +22,10 @@ AnyModel = Checkpoint | ForeignModel
 def open_model(name: str, folder: Path, for_pairs: bool = False) -> AnyModel:
     try:
         checkpoint = read_checkpoint(name, folder)
-        if not (folder / "tokenizer.json").exists():
-            checkpoint.tokenizer  # noqa: B018 - It may be of a kind that we lack.
+        if for_pairs:
+            pair_activation(checkpoint)
     except UnsupportedModelError as error:
-        is_its_model = for_pairs or (folder / "modules.json").exists()
+        is_its_model = for_pairs or (folder / MODULES).exists()
         require_library(error, is_its_model or is_clip(read_json(folder / "config.json", {})))
         return ForeignModel(name, folder, for_pairs)
     return checkpoint

@@ -7,21 +7,23 @@ import numpy as np
 import torch
 
 from searchlab.arrays import Array, Floats
-from searchlab.encoding.checkpoint import WEIGHTS
 from searchlab.encoding.foreign import ForeignModel
 from searchlab.encoding.foreign_encoder import ForeignEncoder
 from searchlab.encoding.hardware import choose_device, choose_precision, needing_memory
 from searchlab.encoding.label_space import LabelSpace
 from searchlab.encoding.opening import AnyModel
 from searchlab.encoding.picture_model import PictureModel
+from searchlab.encoding.stopping import stop_between_layers
 from searchlab.encoding.streams import Streams
 from searchlab.errors import SearchlabError
 from searchlab.models.vit import load_vit
+from searchlab.models.weight_files import weights_in
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 _TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+_CLIP_BATCH = 32
 _LONGEST_SHAPE = 4  # CLIP enlarges a picture by its shorter side, and then keeps only the middle.
 
 
@@ -36,13 +38,14 @@ class VitEncoder:
         self._streams = Streams(self._device)
         self.precision = choose_precision(precision, self._device)
         self._type = _TYPES.get(self.precision, torch.float32)
-        self._network = load_vit(vit.network, vit.folder / WEIGHTS)
+        self._network = load_vit(vit.network, weights_in(vit.folder))
         with needing_memory(vit.name, self._device):
             self._network.to(self._device, self._type)
         if self.precision == "int16":
             from searchlab.encoding.integer_layers import use_integer_products
 
             use_integer_products(self._network.blocks, 16)
+        stop_between_layers(self._network)
 
     def encode(self, images: Sequence["Image"], threads: int | None = None) -> Floats:
         # A picture has about as many rows as patches, so the token budget suits it too.
@@ -77,7 +80,11 @@ class ClipEncoder:
         self.precision = self._encoder.precision
 
     def encode(self, images: Sequence["Image"], threads: int | None = None) -> Floats:
-        return self._encoder.run([{"image": _middle(image)} for image in images])
+        batches = (
+            images[start : start + _CLIP_BATCH] for start in range(0, len(images), _CLIP_BATCH)
+        )
+        inputs = ([{"image": _middle(image)} for image in batch] for batch in batches)
+        return np.concatenate(list(map(self._encoder.run, inputs)))
 
     def encode_alone(self, image: "Image") -> Floats:
         vector: Floats = self.encode([image])[0]

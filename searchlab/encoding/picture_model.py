@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from searchlab.encoding.checkpoint import WEIGHTS, Identified, read_json
+from searchlab.encoding.model_files import Identified, read_json, reading_settings
+from searchlab.encoding.refusals import RefusedModelError, refuse_misread
 from searchlab.errors import SearchlabError
 from searchlab.models.bert_settings import ACTIVATION_NAMES
 from searchlab.models.vit import VitSettings
+from searchlab.models.weight_files import require_weights, tensor_files, weights_in
 
 _SIZES = {
     "side": "image_size",
@@ -21,6 +23,7 @@ _SIZES = {
     "heads": "num_attention_heads",
     "hidden": "intermediate_size",
 }
+_STEPS = ("do_resize", "do_rescale", "do_normalize", "do_convert_rgb")
 _BILINEAR = 2  # Pillow's number for it
 
 
@@ -36,7 +39,7 @@ class PictureModel(Identified):
     units: tuple[float, ...]
 
     def files(self) -> list[Path]:
-        return [self.folder / WEIGHTS]
+        return tensor_files(weights_in(self.folder))
 
     def _settings(self) -> str:
         # Stored fingerprints depend on this list, so it names each value.
@@ -46,29 +49,24 @@ class PictureModel(Identified):
 
 
 def read_picture_model(name: str, folder: Path) -> PictureModel:
-    try:
+    refuse_misread(name, folder)
+    with reading_settings(name):
         return _read(name, folder)
-    except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError) as error:
-        raise SearchlabError(
-            f"The settings of the model {name} are malformed ({error!r})."
-        ) from None
 
 
 def require_vit(name: str, config: Mapping[str, Any]) -> None:
     names = config.get("id2label") or {}
     if config.get("model_type") != "vit" or names.get("0", "LABEL_0") == "LABEL_0":
         raise SearchlabError(
-            f"The picture model {name} is no ViT classifier with named labels; "
-            "a CLIP model goes in --model."
-        )
+            f"The picture model {name} is no ViT classifier with named labels."
+        ).with_hint("A CLIP model goes in --model.")
 
 
 def _read(name: str, folder: Path) -> PictureModel:
     config = read_json(folder / "config.json")
     require_vit(name, config)
     names = config["id2label"]
-    if not (folder / WEIGHTS).exists():
-        raise SearchlabError(f"The model {name} has no {WEIGHTS}; pickled weights are not loaded.")
+    require_weights(name, folder)
     network = VitSettings(
         **{ours: int(config[theirs]) for ours, theirs in _SIZES.items()},
         labels=len(names),
@@ -78,6 +76,8 @@ def _read(name: str, folder: Path) -> PictureModel:
     if network.activation not in ACTIVATION_NAMES or network.width % network.heads:
         raise ValueError("an unknown activation, or heads that do not divide the width")
     pixels = read_json(folder / "preprocessor_config.json")
+    if key := _unusual_step(pixels, network.side):
+        raise RefusedModelError(name, f"sets '{key}', and searchlab only resizes a picture")
     scale = pixels.get("rescale_factor", 1 / 255) if pixels.get("do_rescale", True) else 1
     mean, deviation = 0, 1
     if pixels.get("do_normalize", True):
@@ -86,3 +86,16 @@ def _read(name: str, folder: Path) -> PictureModel:
     labels = tuple(str(names[str(number)]) for number in range(len(names)))
     resampling = int(pixels.get("resample", _BILINEAR))
     return PictureModel(name, folder, network, labels, resampling, zeros, units)
+
+
+def _unusual_step(pixels: Mapping[str, Any], side: int) -> str | None:
+    """The first setting by which a picture is not simply stretched to the network's square."""
+    square = [side, [side, side], {"height": side, "width": side}]
+    steps = {key: value for key, value in pixels.items() if key.startswith("do_")}
+    if pixels.get("crop_size") in square:  # It then cuts nothing off.
+        steps.pop("do_center_crop", None)
+    unusual = {key: value for key, value in steps.items() if key not in _STEPS}
+    for key in ("image_processor_type", "feature_extractor_type"):
+        unusual[key] = not pixels.get(key, "ViT").startswith("ViT")
+    unusual["size"] = pixels.get("size", side) not in square
+    return next(filter(unusual.get, unusual), None)

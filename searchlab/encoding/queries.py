@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from searchlab.arrays import Floats
 from searchlab.encoding.checkpoint import Checkpoint
-from searchlab.encoding.onnx_encoder import OnnxEncoder
+from searchlab.encoding.onnx_encoder import GRAPH_TOKENS, OnnxEncoder
 from searchlab.encoding.opening import AnyModel, encoder_for, splitter_for
 from searchlab.files import cached_folder
 from searchlab.models.settings import AwdLstmSettings, ElmoSettings
@@ -28,7 +29,7 @@ _UNEXPORTED = ElmoSettings, AwdLstmSettings
 
 class QueryEncoder:
     def __init__(self, model: AnyModel, fingerprint: str) -> None:
-        self._max_tokens = model.max_tokens
+        self._model, self._max_tokens = model, model.max_tokens
         self._splitter = splitter_for(model)
         self._encoder = _load(model, fingerprint)
         self._warned = False
@@ -43,8 +44,15 @@ class QueryEncoder:
         for row, (tokens, _) in enumerate(inputs):
             if tokens is not None:  # Alone, so that not even its rounding depends on its batch.
                 with TURNS.lent():
-                    vectors[row] = self._encoder.encode_alone(tokens)
+                    encoder = self._encoder if len(tokens) <= GRAPH_TOKENS else self._long_encoder
+                    vectors[row] = encoder.encode_alone(tokens)
         return vectors
+
+    @cached_property
+    def _long_encoder(self) -> "TorchEncoder | ForeignEncoder":
+        if isinstance(self._encoder, OnnxEncoder):
+            return encoder_for(self._model, "cpu", "fp32", for_queries=True)
+        return self._encoder
 
 
 def _load(model: AnyModel, fingerprint: str) -> "OnnxEncoder | TorchEncoder | ForeignEncoder":

@@ -7,14 +7,18 @@ from typing import Any
 
 from safetensors.torch import save
 from tokenizers import Tokenizer
-from torch import Tensor, nn
+from torch import Tensor
 
 from searchlab.encoding import tokenizing
-from searchlab.encoding.checkpoint import POOLING_FLAGS, WEIGHTS, Checkpoint, read_json
+from searchlab.encoding.checkpoint import Checkpoint
+from searchlab.encoding.model_files import read_json
+from searchlab.encoding.pooling import POOLING_FLAGS
+from searchlab.encoding.sentence_modules import MODEL_SETTINGS
 from searchlab.models.bert import Bert
-from searchlab.models.embedder import Embedder
+from searchlab.models.embedder import Dense, Embedder, Truncation
 from searchlab.models.networks import stored_weights
 from searchlab.models.settings import FORMAT_KEY, MODEL_FORMAT, TASK_KEY, as_config
+from searchlab.models.weight_files import WEIGHTS
 
 _STOCK = "sentence_transformers.models."
 # What a parent's config says of its own file and head.
@@ -49,8 +53,8 @@ def save_embedder(
     network = embedder.encoder
     config, tokenizer_config = as_config(network.settings), OWN_TOKENIZER
     if parent and not parent.is_bilm:
-        config = read_json(parent.folder / "config.json") | {FORMAT_KEY: MODEL_FORMAT}
-        tokenizer_config = read_json(parent.folder / "tokenizer_config.json", {})
+        config = read_json(parent.network_folder / "config.json") | {FORMAT_KEY: MODEL_FORMAT}
+        tokenizer_config = read_json(parent.network_folder / "tokenizer_config.json", {})
     config = {key: own for key, own in config.items() if key not in _STALE} | dict(task or {})
     # sentence-transformers mixes layers only if the network is asked to return them.
     write_json(folder / "config.json", config | {"output_hidden_states": embedder.mix is not None})
@@ -61,9 +65,14 @@ def save_embedder(
     write_json(
         folder / "sentence_bert_config.json", {"max_seq_length": limit, "do_lower_case": lowercases}
     )
+    settings: dict[str, Any] = {}
+    for layer in embedder.head:
+        if isinstance(layer, Truncation):
+            settings["truncate_dim"] = layer.dimensions
     if parent and (parent.query_prompt or parent.document_prompt):
-        prompts = {"query": parent.query_prompt, "document": parent.document_prompt}
-        write_json(folder / "config_sentence_transformers.json", {"prompts": prompts})
+        settings["prompts"] = {"query": parent.query_prompt, "document": parent.document_prompt}
+    if settings:
+        write_json(folder / MODEL_SETTINGS, settings)
     _save_modules(folder, embedder, tokenizer, parent.pools_prompt if parent else True)
     write_tensors(folder / WEIGHTS, {**stored_weights(network), **(head or {})})
 
@@ -111,14 +120,19 @@ def _save_modules(
     ]
     modes = flags if is_in_order else {"pooling_mode": list(embedder.poolings)}
     add("Pooling", {**width, **modes, "include_prompt": pools_prompt})
-    head = list(embedder.head)
+    head = [layer for layer in embedder.head if not isinstance(layer, Truncation)]
     for layer, following in zip(head, [*head[1:], None], strict=True):
-        if isinstance(layer, nn.Sequential):
-            linear, activation = layer
+        if isinstance(layer, Dense):
+            linear, activation = layer.linear, layer.activation
             name = f"{type(activation).__module__}.{type(activation).__name__}"
             sizes = {"in_features": linear.in_features, "out_features": linear.out_features}
-            config = sizes | {"bias": linear.bias is not None, "activation_function": name}
-            add("Dense", config, linear.state_dict(prefix="linear."))
+            config: dict[str, Any] = sizes | {
+                "bias": linear.bias is not None,
+                "activation_function": name,
+            }
+            if layer.residual is not None:
+                config["use_residual"] = True
+            add("Dense", config, layer.state_dict())
         elif type(following) is not type(layer):
             add("Normalize", {})
     if words_module := embedder.corpus_words:

@@ -10,6 +10,7 @@ from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.hardware import choose_device, choose_precision, needing_memory
 from searchlab.encoding.loading import load_embedder
 from searchlab.encoding.passages import Splitter, pad
+from searchlab.encoding.stopping import stop_between_layers
 from searchlab.encoding.streams import Streams
 from searchlab.errors import SearchlabError
 from searchlab.models.bert_settings import BertSettings
@@ -46,6 +47,7 @@ class TorchEncoder:
             from searchlab.encoding.integer_layers import use_integer_products
 
             use_integer_products(self._module.encoder, _INTEGER_BITS[self.precision])
+        stop_between_layers(self._module)
         probe, _ = Splitter(checkpoint).words(["a", "a"])
         with needing_memory(self._name, self.device):
             self._module.to(self.device)

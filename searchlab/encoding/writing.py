@@ -17,6 +17,7 @@ from tokenizers import (
 )
 
 from searchlab.arrays import Ints
+from searchlab.encoding.stored_tokenizer import read_tokenizer
 from searchlab.encoding.tokenizing import END, SPECIAL, START, UNKNOWN
 from searchlab.encoding.windows import PIECE
 from searchlab.errors import SearchlabError
@@ -36,14 +37,10 @@ def train_writing_tokenizer(kind: str, texts: Iterable[str], size: int) -> Token
     return tokenizer
 
 
-def read_writing_tokenizer(folder: Path) -> Tokenizer:
-    file = folder / "tokenizer.json"
-    try:
-        tokenizer = Tokenizer.from_file(str(file))
-    except Exception as error:  # tokenizers raises nothing narrower.
-        raise SearchlabError(f"{file} is not a tokenizer ({error}).") from None
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
+def read_writing_tokenizer(model: str, folder: Path) -> Tokenizer:
+    if not (folder / "tokenizer.json").exists():
+        raise SearchlabError(f"The model {model} has no tokenizer.json.")
+    tokenizer = read_tokenizer(model, folder)
     tokenizer.encode_special_tokens = True  # "<|endoftext|>" in a text stays text.
     return tokenizer
 

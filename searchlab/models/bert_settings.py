@@ -71,7 +71,10 @@ def read_bert_settings(config: Mapping[str, Any], model: str) -> BertSettings:
             f"The model {model} has the architecture '{family}', and searchlab loads only "
             "BERT, DistilBERT, RoBERTa, XLM-R and its own."
         )
-    if config.get("position_embedding_type", "absolute") != "absolute" or config.get("is_decoder"):
+    # Our modules trained a model of ours as an encoder, whatever its parent's config says.
+    is_causal = config.get("is_causal") and "searchlab_format" not in config
+    is_absolute = config.get("position_embedding_type", "absolute") == "absolute"
+    if not is_absolute or config.get("is_decoder") or is_causal:
         raise UnsupportedModelError(
             f"The model {model} is a decoder or has relative positions, "
             "and searchlab's BERT is an encoder with absolute ones."
@@ -83,6 +86,9 @@ def read_bert_settings(config: Mapping[str, Any], model: str) -> BertSettings:
             f"and searchlab has only {', '.join(ACTIVATION_NAMES)}."
         )
     if family == "distilbert":
+        for size in ("width", "layers", "heads"):  # transformers takes BERT's names too.
+            if config.get(_BERT_KEYS[size], values.get(size)) != values.get(size):
+                raise UnsupportedModelError(f"The config.json of {model} gives its {size} twice.")
         values["segments"] = 0
     if family.endswith("roberta"):
         # RoBERTa reserves the position rows up to the padding token's id.

@@ -45,6 +45,36 @@ class UnitLength(nn.Module):
         return functional.normalize(vectors, dim=-1)
 
 
+class Dense(nn.Module):
+    """With `residual`, its input is added to its output, through a projection if need be."""
+
+    def __init__(
+        self, inputs: int, outputs: int, bias: bool, activation: nn.Module, residual: bool
+    ) -> None:
+        super().__init__()
+        self.linear, self.activation = nn.Linear(inputs, outputs, bias), activation
+        self.residual: nn.Module | None = None
+        if residual:
+            self.residual = (
+                nn.Identity() if inputs == outputs else nn.Linear(inputs, outputs, False)
+            )
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        outputs: Tensor = self.activation(self.linear(vectors))
+        return outputs if self.residual is None else outputs + self.residual(vectors)
+
+
+class Truncation(nn.Module):
+    """A Matryoshka model is trained so that its first dimensions can stand alone."""
+
+    def __init__(self, dimensions: int) -> None:
+        super().__init__()
+        self.dimensions = dimensions
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return vectors[:, : self.dimensions]
+
+
 class Embedder(nn.Module):
     def __init__(
         self,

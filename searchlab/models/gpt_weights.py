@@ -30,6 +30,14 @@ _FIXED = {
     "scale_attn_by_inverse_layer_idx": False,
     "add_cross_attention": False,
     "tie_word_embeddings": True,
+    "is_causal": True,
+}
+# transformers takes these names too, and they win.
+_ALIASES = {
+    "hidden_size": "n_embd",
+    "max_position_embeddings": "n_positions",
+    "num_attention_heads": "n_head",
+    "num_hidden_layers": "n_layer",
 }
 _BLOCK = {
     "attention_norm": "ln_1",
@@ -44,6 +52,7 @@ _TRANSPOSED = re.compile(r"\.c_\w+\.weight$")
 
 def read_gpt_settings(config: Mapping[str, Any], model: str) -> GptSettings:
     config = {"activation_function": "gelu_new", **config}
+    config |= {key: config[alias] for alias, key in _ALIASES.items() if alias in config}
     config["n_inner"] = config.get("n_inner") or 4 * config["n_embd"]
     settings = GptSettings(**{ours: config[key] for ours, key in _KEYS.items() if key in config})
     unlike = [key for key, value in _FIXED.items() if config.get(key, value) != value]
@@ -63,6 +72,10 @@ def gpt_config(settings: GptSettings) -> dict[str, Any]:
 
 def load_gpt(settings: GptSettings, weights: Path) -> Gpt:
     stored = {name.removeprefix("transformer."): own for name, own in read_tensors(weights).items()}
+    if "lm_head.weight" in stored and not stored["lm_head.weight"].equal(
+        stored.setdefault("wte.weight", stored["lm_head.weight"])
+    ):
+        raise SearchlabError(f"{weights} has an output matrix of its own, unlike searchlab's GPT.")
     return load_module(lambda: Gpt(settings), _transposed(stored), _sources(settings), weights)
 
 

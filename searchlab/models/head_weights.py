@@ -10,7 +10,7 @@ from searchlab.models.bert_settings import BertSettings
 from searchlab.models.bert_weights import load_bert, read_published
 from searchlab.models.networks import HEAD_PREFIX, Network
 from searchlab.models.task_heads import Headed, HeadSettings, build_head
-from searchlab.models.weights import Sources, load_module, stored_tensors
+from searchlab.models.weights import Sources, load_module, refuse_spare, stored_tensors
 
 # For each family, the [CLS] head's hidden layer, its activation, and its output layer.
 _FIRST_TOKEN = {
@@ -18,6 +18,11 @@ _FIRST_TOKEN = {
     "distilbert": ("pre_classifier", "relu", "classifier"),
     "roberta": ("classifier.dense", "tanh", "classifier.out_proj"),
 }
+# What a published file may hold beside its head: the network, and the heads of its pretraining.
+_NOT_OF_THE_HEAD = (
+    *("embeddings.", "encoder.", "transformer.", "pooler."),
+    *("cls.", "lm_head.", "vocab_"),
+)
 
 
 def bert_head(settings: BertSettings, kind: str, outputs: int) -> HeadSettings:
@@ -33,6 +38,9 @@ def load_headed(encoder: Network, kind: str, settings: HeadSettings, weights: Pa
         prefixed = (name for name in stored if name.startswith(HEAD_PREFIX))
         stored = {name.removeprefix(HEAD_PREFIX): stored[name] for name in prefixed}
     head = load_module(lambda: build_head(encoder, settings), stored, sources, weights)
+    if sources:
+        rest = (name for name in stored if not name.startswith(_NOT_OF_THE_HEAD))
+        refuse_spare(rest, stored_tensors(head, sources), weights)
     return Headed(encoder, head).eval()
 
 

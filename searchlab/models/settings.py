@@ -87,6 +87,8 @@ def as_config(settings: NetworkSettings) -> dict[str, Any]:
 def read_bilm_options(options: Mapping[str, Any], vocabulary: int) -> ElmoSettings:
     """The `options.json` of AllenNLP and bilm-tf."""
     lstm, cnn = options["lstm"], options["char_cnn"]
+    if cnn["activation"] not in ("relu", "tanh") or not options.get("bidirectional", True):
+        raise ValueError("ELMo reads in both directions, with relu or tanh")
     return ElmoSettings(
         vocabulary=vocabulary,
         width=lstm["projection_dim"],
@@ -106,6 +108,11 @@ def read_bilm_options(options: Mapping[str, Any], vocabulary: int) -> ElmoSettin
 def characters_of(settings: NetworkSettings) -> int:
     """How many characters spell a token; 0 for a network that reads only its number."""
     return settings.characters if isinstance(settings, ElmoSettings) else 0
+
+
+def state_width(settings: NetworkSettings) -> int:
+    """ELMo joins its two directions."""
+    return settings.width * (2 if isinstance(settings, ElmoSettings) else 1)
 
 
 def count_layers(settings: NetworkSettings) -> int:

@@ -68,7 +68,7 @@ _BLOCK = {
 
 def load_vit(settings: VitSettings, weights: Path) -> Vit:
     stored = read_tensors(weights)
-    stored |= {ours: stored[theirs] for ours, theirs in _TENSORS.items() if theirs in stored}
+    stored |= {ours: stored.pop(theirs) for ours, theirs in _TENSORS.items() if theirs in stored}
     sources = _LAYERS | {
         f"blocks.{layer}.{ours}": [f"vit.encoder.layer.{layer}.{name}" for name in theirs]
         for layer in range(settings.layers)

@@ -1,6 +1,7 @@
 """Fill a module from a file of tensors, by a table from our names to the stored ones."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,10 +12,17 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from searchlab.errors import SearchlabError
+from searchlab.models.weight_files import tensor_files
 
 Module = TypeVar("Module", bound=nn.Module)
 # By a layer's name, those of the stored layers that are stacked into it. Others keep their names.
 Sources = Mapping[str, list[str]]
+
+# The start of a stored name, up to its block's number or to the embeddings.
+_PART = re.compile(r"(.*?\.\d+|(.*\.)?embeddings)\.")
+_FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+# Older files hold these, which follow from the config.
+_CONSTANTS = (".position_ids", ".token_type_ids", ".attn.bias", ".attn.masked_bias")
 
 
 class _Uninitialized(TorchFunctionMode):
@@ -26,20 +34,27 @@ class _Uninitialized(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def read_tensors(file: Path) -> dict[str, Tensor]:
-    try:
-        return load_file(file)
-    except SafetensorError as error:
-        raise SearchlabError(f"{file} is not a whole safetensors file ({error}).") from None
+def read_tensors(weights: Path) -> dict[str, Tensor]:
+    tensors: dict[str, Tensor] = {}
+    for file in tensor_files(weights):
+        try:
+            tensors |= load_file(file)
+        except SafetensorError as error:
+            raise SearchlabError(f"{file} is not a whole safetensors file ({error}).") from None
+    return tensors
 
 
 def load_module(
     build: Callable[[], Module], stored: Mapping[str, Tensor], sources: Sources, file: Path
 ) -> Module:
-    """In fp32, checking every name and shape. Spare tensors are ignored."""
+    """In fp32, checking every name and shape.
+
+    Spare tensors may be other heads or later blocks. One inside a part that is read is refused.
+    """
     with torch.device("meta"), _Uninitialized():
         module = build()
     state: dict[str, Tensor] = {}
+    used: set[str] = set()
     for name, expected in module.state_dict().items():
         names = _stored_names(name, sources)
         shape = tuple(expected.shape)
@@ -50,10 +65,25 @@ def load_module(
                     f"{file} has no tensor '{source}' of shape {shape}, "
                     "which its config.json calls for."
                 )
+            if expected.is_floating_point() and stored[source].dtype not in _FLOATS:
+                raise SearchlabError(
+                    f"{file} has '{source}' quantized, and searchlab loads only floats."
+                )
+        used.update(names)
         parts = [stored[source] for source in names]
         state[name] = (torch.cat(parts) if len(parts) > 1 else parts[0].clone()).float()
+    read_parts = tuple({found[0] for name in used if (found := _PART.match(name))})
+    refuse_spare([name for name in stored if name.startswith(read_parts)], used, file)
     module.load_state_dict(state, assign=True)
     return module.eval()
+
+
+def refuse_spare(names: Iterable[str], used: Container[str], file: Path) -> None:
+    for name in names:
+        if name not in used and not name.endswith(_CONSTANTS):
+            raise SearchlabError(
+                f"{file} has a tensor '{name}', of a layer that searchlab's modules lack."
+            )
 
 
 def stored_tensors(module: nn.Module, sources: Sources) -> dict[str, Tensor]:

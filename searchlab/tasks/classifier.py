@@ -2,16 +2,19 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 from scipy.special import softmax
 
 from searchlab.arrays import Floats
+from searchlab.encoding.model_files import read_json
+from searchlab.encoding.refusals import RefusedModelError
 from searchlab.ingest.example_forms import Example
 from searchlab.tasks.decoding_options import Decoding
 from searchlab.tasks.headed import HeadedTask
 from searchlab.tasks.measures import macro_f1
-from searchlab.tasks.task import Metrics, Prediction, warn_of_cut
+from searchlab.tasks.task import Metrics, Prediction, TaskFolder, warn_of_cut
 from searchlab.wording import plural
 
 log = logging.getLogger(__name__)
@@ -19,6 +22,16 @@ log = logging.getLogger(__name__)
 
 class Classifier(HeadedTask):
     kind = "classifier"
+
+    @classmethod
+    def load(cls, folder: TaskFolder) -> Self:
+        classifier = super().load(folder)
+        settings = read_json(classifier.checkpoint.network_folder / "tokenizer_config.json", {})
+        if settings.get("truncation_side") == "left" and not folder.described:
+            raise RefusedModelError(
+                folder.name, "reads the end of a long text, and searchlab its start"
+            )
+        return classifier
 
     def chances(self, texts: Sequence[Sequence[str]]) -> tuple[Floats, int]:
         """Each label's, for each text or pair; and how many of those were too long, and cut."""

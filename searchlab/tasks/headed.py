@@ -41,10 +41,14 @@ class HeadedTask(Task):
     def load(cls, folder: TaskFolder) -> Self:
         checkpoint = read_checkpoint(folder.name, folder.path)
         labels = labels_in(folder.config)
-        if len(labels) < 2 or folder.config.get("problem_type") == "multi_label_classification":
+        gives_scores = folder.config.get("problem_type") in (
+            "multi_label_classification",
+            "regression",
+        )
+        if len(labels) < 2 or gives_scores:
             raise SearchlabError(
                 f"The model {folder.name} gives scores, and does not choose one label; "
-                "if it ranks, use it as --rerank cross:M."
+                "if it ranks, use it as the stage cross:M."
             )
         if "head" in folder.described:
             head = HeadSettings(**folder.described["head"])

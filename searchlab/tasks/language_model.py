@@ -13,7 +13,6 @@ from tokenizers import Tokenizer
 from torch.nn import functional
 
 from searchlab.arrays import Ints
-from searchlab.encoding.checkpoint import WEIGHTS
 from searchlab.encoding.passages import pad
 from searchlab.encoding.windows import unknown_token
 from searchlab.encoding.writing import text_of, tokens_of
@@ -21,6 +20,7 @@ from searchlab.errors import SearchlabError
 from searchlab.ingest.example_forms import Example
 from searchlab.models.gpt import Gpt
 from searchlab.models.gpt_weights import gpt_config, load_gpt, published_gpt, read_gpt_settings
+from searchlab.models.weight_files import weights_in
 from searchlab.tasks.decoding_options import Decoding
 from searchlab.tasks.task import Metrics, Prediction, Task, TaskFolder, warn_of_cut
 from searchlab.tasks.writers import read_tokenizer, save_writer
@@ -45,7 +45,7 @@ class LanguageModel(Task):
     def load(cls, folder: TaskFolder) -> Self:
         settings = read_gpt_settings(folder.config, folder.name)
         tokenizer = read_tokenizer(folder, settings.vocabulary)
-        return cls(load_gpt(settings, folder.path / WEIGHTS), tokenizer)
+        return cls(load_gpt(settings, weights_in(folder.path)), tokenizer)
 
     def save(self, folder: Path) -> None:
         config = gpt_config(self.module.settings) | self.description()

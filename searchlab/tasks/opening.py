@@ -7,12 +7,16 @@ from typing import Any, TypeVar
 
 import torch
 
-from searchlab.encoding.checkpoint import WEIGHTS, read_json
 from searchlab.encoding.hardware import choose_device
 from searchlab.encoding.hub import fetch_model
+from searchlab.encoding.model_files import read_json, reading_settings
 from searchlab.encoding.names import full_name, short_name
+from searchlab.encoding.refusals import refuse_misread
+from searchlab.encoding.sentence_modules import list_modules
+from searchlab.encoding.stopping import stop_between_layers
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.models.settings import TASK_KEY, check_format
+from searchlab.models.weight_files import require_weights
 from searchlab.tasks.answerer import Answerer
 from searchlab.tasks.classifier import Classifier
 from searchlab.tasks.language_model import LanguageModel
@@ -46,23 +50,19 @@ def load_task(name: str, wanted: type[Wanted]) -> Wanted:
     """A new copy, on the CPU."""
     name = full_name(name)
     path = fetch_model(name, for_task=True)
-    try:
-        config = read_json(path / "config.json")
+    refuse_misread(name, path)
+    with reading_settings(name):
+        network_folder = list_modules(path)[0].folder
+        config = read_json(network_folder / "config.json")
         check_format(config, name)
         if (kind := kind_of(config)) not in TASKS:
             raise UsageError(
-                f"The model {short_name(name)} only embeds text; "
-                "`train classifier`, `tagger`, `qa` or `ulmfit` --from it adds a head."
-            )
-        if not (path / WEIGHTS).exists():
-            raise SearchlabError(f"The model {name} has no {WEIGHTS}; pickles are not loaded.")
+                f"The model {short_name(name)} only embeds text, and has no head."
+            ).with_hint("`train classifier`, `tagger`, `qa` or `ulmfit` --from it adds one.")
+        require_weights(name, network_folder)
         folder = TaskFolder(name, path, config, kind)
         task = TASKS[kind].load(folder)
         task.fields = folder.fields
-    except (AttributeError, KeyError, TypeError) as error:
-        raise SearchlabError(
-            f"The settings of the model {name} are malformed ({error!r})."
-        ) from None
     return _as(wanted, task, name)
 
 
@@ -87,7 +87,7 @@ def open_task(name: str, wanted: type[Wanted], device: str = "auto") -> Wanted:
 def _open(name: str, device: torch.device, _changed: tuple[int, ...]) -> Task:
     task = load_task(name, Task)  # type: ignore[type-abstract]
     try:
-        task.module.to(device)
+        stop_between_layers(task.module).to(device)
     except torch.OutOfMemoryError:
         raise SearchlabError(f"{device} has too little memory for {name}.") from None
     return task

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from searchlab.arrays import Floats
-from searchlab.encoding.checkpoint import WEIGHTS, Identified
 from searchlab.encoding.hub import fetch_model
+from searchlab.encoding.model_files import Identified
 from searchlab.encoding.names import full_name
 from searchlab.encoding.pair_scorer import PairScorer
+from searchlab.models.weight_files import tensor_files, weights_in
 from searchlab.tasks.language_model import LanguageModel
 from searchlab.tasks.opening import open_task
 
@@ -24,7 +25,8 @@ class _Files(Identified):
     folder: Path
 
     def files(self) -> list[Path]:
-        return [self.folder / own for own in (WEIGHTS, "config.json", "tokenizer.json")]
+        others = (self.folder / file for file in ("config.json", "tokenizer.json"))
+        return [*tensor_files(weights_in(self.folder)), *others]
 
     def _settings(self) -> str:
         return ""

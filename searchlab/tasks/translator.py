@@ -10,7 +10,6 @@ import torch
 from tokenizers import Tokenizer
 
 from searchlab.arrays import Floats, Ints
-from searchlab.encoding.checkpoint import WEIGHTS
 from searchlab.encoding.passages import pad
 from searchlab.encoding.tokenizing import MASK, SPECIAL
 from searchlab.encoding.writing import END_TOKEN, START_TOKEN, text_of, tokens_of
@@ -18,6 +17,7 @@ from searchlab.errors import UsageError
 from searchlab.ingest.example_forms import Example
 from searchlab.models.encoder_decoder import EncoderDecoder
 from searchlab.models.translators import load_translator, translator_config
+from searchlab.models.weight_files import WEIGHTS
 from searchlab.tasks.decoding_options import Decoding
 from searchlab.tasks.measures import bleu
 from searchlab.tasks.task import Metrics, Prediction, Task, TaskFolder, warn_of_cut

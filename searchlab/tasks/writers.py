@@ -7,11 +7,11 @@ from typing import Any
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from searchlab.encoding.checkpoint import WEIGHTS
 from searchlab.encoding.saving import write_json, write_tensors
 from searchlab.encoding.writing import read_writing_tokenizer
 from searchlab.errors import SearchlabError
 from searchlab.models.settings import FORMAT_KEY, MODEL_FORMAT
+from searchlab.models.weight_files import WEIGHTS
 from searchlab.tasks.task import TaskFolder
 
 
@@ -25,7 +25,7 @@ def save_writer(
 
 
 def read_tokenizer(folder: TaskFolder, vocabulary: int) -> Tokenizer:
-    tokenizer = read_writing_tokenizer(folder.path)
+    tokenizer = read_writing_tokenizer(folder.name, folder.path)
     if tokenizer.get_vocab_size() > vocabulary:
         raise SearchlabError(f"The tokenizer of {folder.name} has more tokens than the model.")
     return tokenizer

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from searchlab.arrays import Array, Ints
-from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint, read_json
+from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint
 from searchlab.encoding.hub import fetch_model
+from searchlab.encoding.model_files import read_json
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.models.bert_settings import BertSettings
 from searchlab.models.bert_weights import read_published
@@ -91,7 +92,7 @@ def _choose_arch(network: NetworkSettings | None, parents_head: dict[str, Any], 
 
 def _parents_config(parent: Checkpoint | None, kind: str) -> dict[str, Any]:
     """Empty, unless it has a head for this kind of task."""
-    config: dict[str, Any] = read_json(parent.folder / "config.json", {}) if parent else {}
+    config: dict[str, Any] = read_json(parent.network_folder / "config.json", {}) if parent else {}
     return config if kind_of(config) == kind else {}
 
 

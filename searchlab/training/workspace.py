@@ -10,10 +10,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from searchlab.encoding.checkpoint import UNFINISHED, WEIGHTS, read_json
+from searchlab.encoding.model_files import UNFINISHED, read_json
 from searchlab.errors import SearchlabError
 from searchlab.files import sync
 from searchlab.models.settings import FORMAT_KEY, MODEL_FORMAT
+from searchlab.models.weight_files import WEIGHTS
 from searchlab.training.job import Job
 from searchlab.training.team import Team
 
