@@ -6,28 +6,38 @@ network and writing the shards are left out, so this is an upper limit.
 
 import argparse
 from collections.abc import Sequence
-from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
 from timing import race, rate, read_jsonl
 
+from searchlab.encoding.cutting import Cutting
 from searchlab.encoding.hub import fetch_model
-from searchlab.encoding.job import Cutting, ShardJob
+from searchlab.encoding.job import ShardJob
 from searchlab.encoding.names import full_name
 from searchlab.encoding.opening import open_model, splitter_for
+
+
+class InstantTask:
+    def __init__(self, vectors: np.ndarray) -> None:
+        self._vectors = vectors
+
+    def is_done(self) -> bool:
+        return True
+
+    def result(self) -> tuple:
+        return self._vectors, 0
 
 
 class InstantWorkers:
     count, dimensions, precision = 1, 384, "fp32"
 
-    def submit(self, inputs: Sequence[np.ndarray]) -> Future:
-        future = Future()
-        future.set_result((np.zeros((len(inputs), self.dimensions), np.float32), 0))
-        return future
+    def submit(self, inputs: Sequence[np.ndarray]) -> InstantTask:
+        return InstantTask(np.zeros((len(inputs), self.dimensions), np.float32))
 
-    def result(self, future: Future) -> tuple:
-        return future.result()
+
+def ignore(_: object) -> None:
+    """Neither commits nor progress are wanted."""
 
 
 def main() -> None:
@@ -41,10 +51,8 @@ def main() -> None:
     splitter = splitter_for(open_model(name, fetch_model(name)))
 
     def tokens_cut() -> int:
-        job = ShardJob(splitter, InstantWorkers(), "", Cutting(False), lambda _: {}, lambda _: None)
-        for _ in job.shards(texts):
-            pass
-        return job.tally.tokens
+        job = ShardJob(splitter, InstantWorkers(), "", Cutting(False), lambda _: {}, ignore, ignore)
+        return job.run(texts).tokens
 
     tokens = tokens_cut()
     print(rate(tokens, race({"job": tokens_cut}, arguments.rounds)["job"]), "tokens a second.")

@@ -124,7 +124,7 @@ def test_a_stopped_job_goes_on_even_if_its_input_has_changed(tiny, source, small
         load_vectors("out")
     write_jsonl(source, [own | {"year": 2020} for own in records(TEXTS | {"007": "other"})])
     report = encode(source, output="out", **options)
-    assert (report.resumed, report.passages - report.reused) == (1, 2)
+    assert (report.resumed, report.passages - report.reused) == (1, 1)
     encode(source, output="fresh", **options)
     assert same("out", "fresh")
 

@@ -8,7 +8,7 @@ import pytest
 from support import build, records
 
 from searchlab.api import approximating
-from searchlab.encoding.job import Row
+from searchlab.encoding.cutting import Row
 from searchlab.store.transaction import transaction
 from searchlab.store.vector_sets import list_sets
 from searchlab.store.vector_writer import VectorWriter

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import time
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
@@ -10,20 +11,24 @@ from pathlib import Path
 
 import numpy as np
 
+from searchlab.api.pacing import paced
 from searchlab.api.progress import Progress
+from searchlab.api.searching import thread_count
+from searchlab.encoding import job
+from searchlab.encoding.commits import STOPPING_SECONDS, on_stop
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest.fields import find_field
 from searchlab.store import annotations
 from searchlab.store.annotations import Annotator
 from searchlab.store.columns import source_fields
 from searchlab.store.pictures import picture_numbers
-from searchlab.store.snapshot import Reader, Snapshot
+from searchlab.store.snapshot import Reader, Snapshot, StoredDocument
 from searchlab.store.transaction import transaction
 from searchlab.tasks.classifier import Classifier
 from searchlab.tasks.opening import open_task
 from searchlab.tasks.task import warn_of_cut
 
-_PAGE = 1024  # documents to a commit, which is what a killed run loses at most
+_PAGE = 1024  # documents, at most
 _FIELD = re.compile(r"(?!(?i:and|or|not|null)\Z)[^\W\d][\w-]{0,99}")
 
 
@@ -51,24 +56,45 @@ def annotate(
             annotations.prepare(connection)
             numbers = np.array(annotations.unlabelled(connection, annotator), np.int64)
             pictures = set(picture_numbers(connection).tolist())
-        cut = 0
-        for start in range(0, len(numbers), _PAGE):
-            progress("Labelling documents", start, len(numbers))
-            page = reader.read(partial(Snapshot.documents, numbers=numbers[start : start + _PAGE]))
-            texts = {own.number: f"{own.title} {own.text}".strip() for own in page}
-            filled = [number for number, text in texts.items() if text and number not in pictures]
-            chances, too_long = classifier.chances([[texts[number]] for number in filled])
-            found = dict(
-                zip(filled, (classifier.labels[n] for n in chances.argmax(-1)), strict=True)
-            )
-            with transaction(folder, patient=True) as connection:
-                annotations.store_labels(connection, annotator, ((n, found.get(n)) for n in texts))
-            cut += too_long
+        unsaved: dict[int, str | None] = {}
+
+        def commit(is_stopping: bool = False) -> None:
+            if unsaved:
+                with transaction(
+                    folder, patient=not is_stopping, seconds=STOPPING_SECONDS
+                ) as writer:
+                    annotations.store_labels(writer, annotator, unsaved.items())
+                unsaved.clear()
+
+        cut = done = 0
+        committed = time.monotonic()
+        with on_stop(partial(commit, is_stopping=True)):
+            for group in paced(numbers, thread_count(None), _PAGE):
+                progress("Labelling documents", done, len(numbers))
+                documents = reader.read(partial(Snapshot.documents, numbers=group))
+                labels, too_long = _label(classifier, documents, pictures)
+                unsaved.update(labels)
+                cut, done = cut + too_long, done + len(group)
+                if time.monotonic() - committed >= job.SHARD_SECONDS:
+                    commit()
+                    committed = time.monotonic()
+            commit()
         warn_of_cut(cut, classifier.framer.max_tokens)
         with transaction(folder, patient=True) as connection:
             annotations.set_annotator(connection, field, annotator)
             counts = Counter(label for _, label in annotations.all_labels(connection, annotator))
     return AnnotateReport(field, annotator.model, len(numbers), dict(counts.most_common()))
+
+
+def _label(
+    classifier: Classifier, documents: list[StoredDocument], pictures: set[int]
+) -> tuple[dict[int, str | None], int]:
+    """Each one's label, if it has text; and how many were cut."""
+    texts = {stored.number: f"{stored.title} {stored.text}".strip() for stored in documents}
+    filled = [number for number, text in texts.items() if text and number not in pictures]
+    chances, cut = classifier.chances([[texts[number]] for number in filled])
+    found = dict(zip(filled, (classifier.labels[n] for n in chances.argmax(-1)), strict=True))
+    return {number: found.get(number) for number in texts}, cut
 
 
 def _resolve(snapshot: Snapshot, field: str) -> tuple[str, Annotator | None]:

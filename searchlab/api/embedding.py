@@ -15,8 +15,10 @@ from searchlab.api.own_models import Training, remove_unused, train_for
 from searchlab.api.progress import Progress
 from searchlab.arrays import Floats, Longs
 from searchlab.encoding.checkpoint import Checkpoint
+from searchlab.encoding.commits import STOPPING_SECONDS, Commit
+from searchlab.encoding.cutting import Cutting, Tally, Text
 from searchlab.encoding.hub import fetch_model
-from searchlab.encoding.job import Cutting, ShardJob, Tally, Text
+from searchlab.encoding.job import ShardJob
 from searchlab.encoding.names import (
     DEFAULT_MODEL,
     DEFAULT_PICTURE_MODEL,
@@ -26,6 +28,7 @@ from searchlab.encoding.names import (
     is_trained,
 )
 from searchlab.encoding.opening import AnyModel, open_model, sees_pictures, splitter_for
+from searchlab.encoding.precision import AUTO, is_named, salt_of, serves
 from searchlab.encoding.queries import ensure_exported
 from searchlab.encoding.workers import Machines, start_workers
 from searchlab.errors import SearchlabError, UsageError
@@ -138,6 +141,7 @@ class _Embedding:
         self._progress = progress
         sets = reader.read(lambda snapshot: snapshot.all_sets)
         self._imported = _importable(options.imported) if options.imported else None
+        self._reusable_import = self._imported if self._is_precise(self._imported) else None
         usual = self._imported.model if self._imported else sets[0].model if sets else DEFAULT_MODEL
         self._model = full_name(options.model or usual)
         if options.training:
@@ -158,10 +162,11 @@ class _Embedding:
         pictures, reused = self._embed_pictures(pending[is_picture]) if is_picture.any() else (0, 0)
         if self._target:
             with self._writing() as writer:
+                writer.drop_spares()
                 writer.merge_shards()
                 if self._serving and not self._target.serving:
                     writer.take_place_of(self._serving)
-        if self._imported and 2 * tally.reused < tally.passages:
+        if self._reusable_import and 2 * tally.reused < tally.passages:
             log.warning(
                 "%s lacked %d of the %d passages; was it made from the same titles and texts?",
                 *(self._options.imported, tally.passages - tally.reused, tally.passages),
@@ -171,6 +176,10 @@ class _Embedding:
         tally.passages += pictures
         tally.reused += reused
         return EmbedReport(self._model, **asdict(tally), pictures=pictures)
+
+    def _is_precise(self, imported: Manifest | None) -> bool:
+        asked = self._options.machines.precision
+        return imported is not None and serves(imported.precision, imported.is_verified, asked)
 
     def _open(self) -> AnyModel:
         training, serving = self._options.training, self._serving
@@ -233,7 +242,14 @@ class _Embedding:
                 f"The vectors in {self._options.imported} were made "
                 f"{'without' if fast else 'with'} --fast, and an index cannot mix the two."
             )
+        if self._reusable_import:
+            is_verified = self._reusable_import.is_verified
+        elif earlier and earlier.settings.fingerprint == fingerprint:
+            is_verified = earlier.settings.verified_precision
+        else:
+            is_verified = True
         return VectorSettings(
+            verified_precision=is_verified,
             truncate=bool(usual and usual.truncate) if truncate is None else truncate,
             fast=bool(usual and usual.fast) if fast is None else fast,
             stamp=checkpoint.stamp(),
@@ -272,19 +288,29 @@ class _Embedding:
         )
 
     @contextmanager
-    def _writing(self) -> Iterator[VectorWriter]:
+    def _writing(self, is_stopping: bool = False) -> Iterator[VectorWriter]:
         """A new set comes into being with its first shard, so a failed start changes nothing."""
-        with transaction(self._folder, patient=True) as connection:
-            if self._target is None:
+        target = self._target
+        with transaction(
+            self._folder, patient=not is_stopping, seconds=STOPPING_SECONDS
+        ) as connection:
+            if target is None or target.number not in {row.number for row in list_sets(connection)}:
                 if self._unfinished:
                     VectorWriter(self._folder, connection, self._unfinished).drop()
-                serves = self._serving is None
-                self._target = insert_set(connection, self._model, self._settings, serves)
-            elif self._target.settings.pictures != self._settings.pictures:
-                settings = replace(self._target.settings, pictures=self._settings.pictures)
-                self._target = self._target._replace(settings=settings)
-                rename_set(connection, self._target)
+                is_first = self._serving is None
+                target = insert_set(connection, self._model, self._settings, is_first)
+            settings = replace(target.settings, pictures=self._settings.pictures)
+            # An interrupted commit may have been rolled back, so the catalogue is asked each time.
+            self._target = target._replace(settings=settings)
+            rename_set(connection, self._target)
             yield VectorWriter(self._folder, connection, self._target)
+
+    def _write(self, commit: Commit) -> None:
+        with self._writing(commit.is_stopping) as writer:
+            if commit.finished:
+                writer.add_shard(*commit.finished)
+            if commit.spares:
+                writer.add_spares(*commit.spares)
 
     def _pending_numbers(self, snapshot: Snapshot) -> Longs:
         numbers = snapshot.summary.numbers
@@ -295,8 +321,10 @@ class _Embedding:
         )
 
     def _embed(self, pending: Longs) -> Tally:
-        model, settings, imported = self._checkpoint, self._settings, self._imported
+        model, settings, imported = self._checkpoint, self._settings, self._reusable_import
         machines = self._options.machines.fast(settings.fast)
+        if imported and machines.precision != imported.precision:
+            machines = machines._replace(precision=AUTO).joining(imported.precision)
         with (
             start_workers(model, settings.fingerprint, machines) as workers,
             closing(Lookup(self._folder)) as lookup,
@@ -304,6 +332,12 @@ class _Embedding:
             ensure_exported(model, settings.fingerprint)
             if imported and self._options.imported:
                 lookup.add(self._options.imported, imported, imported.shards)
+            elif self._imported:
+                log.warning(
+                    "The vectors in %s may be less precise than %s, so none is taken; "
+                    "leave out --precision to take them.",
+                    *(self._options.imported, machines.precision),
+                )
 
             def find(hashes: Sequence[bytes]) -> dict[bytes, Floats]:
                 found = lookup.find(hashes)
@@ -316,21 +350,25 @@ class _Embedding:
                 self._progress("Embedding", done, len(pending))
 
             report(0)
-            salt = imported.salt if imported else f"{settings.fingerprint} {workers.precision}"
+            is_verified = settings.verified_precision or is_named(machines.precision)
+            salt = salt_of(settings.fingerprint, workers.precision, is_verified)
             job = ShardJob(
-                splitter_for(model), workers, salt, Cutting(settings.truncate), find, report
+                splitter_for(model),
+                workers,
+                imported.salt if imported else salt,
+                Cutting(settings.truncate),
+                find,
+                self._write,
+                report,
             )
-            for rows, vectors in job.shards(self._texts(pending)):
-                with self._writing() as writer:
-                    writer.add_shard(rows, vectors)
-        return job.tally
+            return job.run(self._texts(pending))
 
     def _embed_pictures(self, pending: Longs) -> tuple[int, int]:
         """How many got vectors, and how many of those were reused. It runs on this machine."""
         from searchlab.api.picture_embedding import PictureJob
         from searchlab.encoding.picture_encoder import picture_encoder
 
-        device, precision, threads, ray = self._options.machines
+        device, precision, threads, ray, _ = self._options.machines
         model, key = self._checkpoint, self._settings.picture_key
         encoder = picture_encoder(
             model, self._vit, key, *(("auto", "auto") if ray else (device, precision))
@@ -341,10 +379,9 @@ class _Embedding:
         def report(done: float) -> None:
             self._progress("Embedding pictures", done, len(pending))
 
-        job = PictureJob(self._reader, encoder, f"{key} {encoder.precision}", threads, report)
-        for rows, vectors in job.shards(pending):
-            with self._writing() as writer:
-                writer.add_shard(rows, vectors)
+        salt = f"{key} {encoder.precision}"
+        job = PictureJob(self._reader, encoder, salt, threads, self._write, report)
+        job.run(pending)
         if job.unreadable:
             lack = f"{plural(job.unreadable, 'picture')} could not be read as indexed"
             if self._serving and self._options.replace:

@@ -5,7 +5,8 @@ import os
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -15,18 +16,23 @@ from searchlab.api.refreshing import Input
 from searchlab.api.searching import thread_count
 from searchlab.api.staging import Staged, staged
 from searchlab.arrays import Floats
+from searchlab.encoding.commits import Commit, Rows
+from searchlab.encoding.cutting import Cutting, Tally
+from searchlab.encoding.encoder import Workers
 from searchlab.encoding.hub import fetch_model
-from searchlab.encoding.job import Cutting, Row, ShardJob, Tally
+from searchlab.encoding.job import ShardJob
 from searchlab.encoding.names import DEFAULT_MODEL, full_name, is_folder, is_trained
 from searchlab.encoding.opening import AnyModel, open_model, splitter_for
+from searchlab.encoding.precision import is_named
 from searchlab.encoding.workers import Machines, start_workers
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.export import shards
 from searchlab.export.lookup import Lookup
-from searchlab.export.manifest import Manifest, Recipe, is_output
+from searchlab.export.manifest import MANIFEST, Manifest, Recipe, ShardEntry, is_output
 from searchlab.export.output import Output, open_output
 from searchlab.files import expand_home
 from searchlab.ingest.options import ReaderArguments
+from searchlab.store.access import close_like_folder
 from searchlab.store.catalog import SOURCE_FAILED
 from searchlab.store.embedded import model_folder
 from searchlab.store.snapshot import Reader
@@ -43,7 +49,7 @@ class EncodeReport:
     model: str
     documents: int  # in the output
     rows: int
-    skipped: int  # exact copies, bad records, and files that are binary or unreadable
+    skipped: int  # copies, bad records, pictures and unreadable files, which the manifest names
     resumed: int  # documents that an earlier, unfinished run had done. The rest counts the others.
     passages: int
     reused: int  # passages whose text already had a vector
@@ -85,7 +91,7 @@ def encode(
     try:
         with (
             open_output(folder) as target,
-            staged(target.work, sources, reading, progress) as documents,
+            staged(target, sources, reading, progress) as documents,
         ):
             if not documents.size:
                 raise SearchlabError("The sources hold no documents, so nothing was changed.")
@@ -94,10 +100,11 @@ def encode(
             if not replace:
                 _refuse_change(target, recipe)
                 _refuse_loss(target, documents.size)
-            if documents.copies:
+            if documents.omissions:
                 log.warning(
-                    "Exact copies of a record get no row, so match rows by their ids. Copies: %d.",
-                    documents.copies,
+                    "Some input gets no row, so match rows by their ids; `skipped` in %s names it. "
+                    "In all: %d. Copies: %d.",
+                    *(folder / MANIFEST, len(documents.omissions), documents.copies),
                 )
             return _Encoding(target, documents, opened, recipe, progress).run(machines)
     except (OSError, sqlite3.DatabaseError) as error:
@@ -151,6 +158,10 @@ def _refuse_loss(target: Output, documents: int) -> None:
         )
 
 
+def _hashes(made: Rows) -> shards.Columns:
+    return {"hash": [(row.input_hash or b"").hex() for row in made.rows]}
+
+
 class _Encoding:
     def __init__(
         self, target: Output, documents: Staged, model: AnyModel, recipe: Recipe, progress: Progress
@@ -165,8 +176,11 @@ class _Encoding:
 
     def run(self, machines: Machines) -> EncodeReport:
         model, recipe, size = self._model, self._recipe, self._documents.size
+        kin = self._kin(machines.precision)
+        if kin:  # Tonight's machine may differ from last night's.
+            machines = machines.joining(kin[0][1].precision)
         with closing(self._lookup), start_workers(model, recipe.fingerprint, machines) as workers:
-            new = self._start(workers.precision, workers.dimensions, machines.precision == "auto")
+            new = self._start(kin, workers, self._is_verified(kin, machines.precision))
             resumed = sum(shard.documents for shard in new.shards)
 
             def report(done: float) -> None:
@@ -174,32 +188,60 @@ class _Encoding:
 
             report(0)
             cutting = Cutting(recipe.truncate, pools=not recipe.passages, skips_unusable=False)
-            job = ShardJob(splitter_for(model), workers, new.salt, cutting, self._find, report)
-            for rows, vectors in job.shards(self._documents.texts(after=resumed)):
-                self._append(new, rows, vectors)
-        self._target.publish(new)
-        warn_of_unread(job.tally, model.max_tokens, "whose vectors mean little")
-        return self._report(new, resumed, job.tally)
+            find, write = partial(self._find, new), partial(self._write, new, workers)
+            job = ShardJob(splitter_for(model), workers, new.salt, cutting, find, write, report)
+            tally = job.run(self._documents.texts(after=resumed))
+        self._target.publish(new, (omission._asdict() for omission in self._documents.omissions))
+        close_like_folder(self._target.folder)
+        warn_of_unread(tally, model.max_tokens, "whose vectors mean little")
+        return self._report(new, resumed, tally)
 
-    def _start(self, precision: str, dimensions: int, takes_any_precision: bool) -> Manifest:
-        """It keeps an unfinished run's shards, for as long as their documents are the same."""
-        target, recipe, name = self._target, self._recipe, self._model.name
-        earlier = [(target.work, target.unfinished), (target.folder, target.old)]
-        kin = [
-            (at, own) for at, own in earlier if own and own.recipe.fingerprint == recipe.fingerprint
+    def _kin(self, precision: str) -> list[tuple[Path, Manifest]]:
+        """The unfinished and the old output, if their rows can be part of the new one."""
+        target, recipe = self._target, self._recipe
+        return [
+            (folder, earlier)
+            for folder, earlier in [(target.work, target.unfinished), (target.folder, target.old)]
+            if earlier
+            and (earlier.recipe.fingerprint, earlier.recipe.fast)
+            == (recipe.fingerprint, recipe.fast)
+            and (
+                not is_named(precision) or (earlier.is_verified and earlier.precision == precision)
+            )
         ]
-        if takes_any_precision:  # Tonight's machine may differ from last night's.
-            precision = next((own.precision for _, own in kin if not own.recipe.fast), precision)
+
+    def _is_verified(self, kin: list[tuple[Path, Manifest]], precision: str) -> bool:
+        """Unless a precision is named, it goes on from vectors that are not."""
+        if kin:
+            return kin[0][1].is_verified
+        sets = self._index.read(lambda snapshot: snapshot.serving_sets) if self._index else []
+        return is_named(precision) or all(
+            found.settings.verified_precision
+            for found in sets
+            if found.settings.fingerprint == self._recipe.fingerprint
+        )
+
+    def _start(
+        self, kin: list[tuple[Path, Manifest]], workers: Workers, is_verified: bool
+    ) -> Manifest:
+        """It keeps an unfinished run's shards, for as long as their documents are the same."""
+        target, name = self._target, self._model.name
         revision = None if is_folder(name) or is_trained(name) else self._model.folder.name
         generation = target.old.generation + 1 if target.old else 1
-        blank = Manifest(name, revision, recipe, precision, dimensions, generation)
-        new = replace(blank, shards=[])
+        new = Manifest(
+            name, revision, self._recipe, workers.precision, workers.dimensions, generation
+        )
+        new.computed_in = [] if is_verified else None
         for folder, own in kin:
             if own.salt != new.salt:
                 continue
             are_whole = self._lookup.add(folder, own, own.shards)
             self._lookup.add(folder, own, own.spares)
-            if replace(own, shards=[], spares=[], model=name, revision=revision) == blank:
+            new.add_precisions(own.computed_in or ())
+            if own is target.unfinished and (own.recipe, own.generation) == (
+                new.recipe,
+                generation,
+            ):
                 done = 0
                 for shard, is_whole in zip(own.shards, are_whole, strict=True):
                     if not is_whole or shard.digest != self._documents.digest(
@@ -212,13 +254,26 @@ class _Encoding:
                 new.spares = own.spares + own.shards[len(new.shards) :]
         return new
 
-    def _find(self, hashes: Sequence[bytes]) -> dict[bytes, Floats]:
+    def _find(self, new: Manifest, hashes: Sequence[bytes]) -> dict[bytes, Floats]:
         found = self._lookup.find(hashes)
         if self._index and (rest := [key for key in hashes if key not in found]):
-            found |= self._index.read(lambda own: find_vectors(own.folder, own.connection, rest))
+            lent = self._index.read(lambda own: find_vectors(own.folder, own.connection, rest))
+            new.add_precisions([new.precision] if lent else [])
+            found |= lent
         return found
 
-    def _append(self, new: Manifest, rows: list[Row], vectors: Floats) -> None:
+    def _write(self, new: Manifest, workers: Workers, commit: Commit) -> None:
+        new.add_precisions(workers.computed_in.copy())
+        entries = [self._add_shard(new, commit.finished)] if commit.finished else []
+        if spares := commit.spares:
+            entries.append(self._target.add_spares(new, _hashes(spares), spares.vectors))
+        self._target.commit(new)
+        close_like_folder(self._target.folder)
+        if not commit.is_stopping:
+            self._lookup.add(self._target.work, new, entries)
+
+    def _add_shard(self, new: Manifest, finished: Rows) -> ShardEntry:
+        rows, vectors = finished
         first, last = rows[0].document, rows[-1].document
         facts = self._documents.facts(first, last)
         ids, titles, metadata = map(
@@ -229,13 +284,12 @@ class _Encoding:
             columns |= {"start": [row.start for row in rows], "end": [row.end for row in rows]}
         if new.recipe.parquet:
             columns |= {"title": titles, "metadata": metadata}
-        columns["hash"] = [(row.input_hash or b"").hex() for row in rows]
-        self._target.append(new, columns, vectors, len(facts), self._documents.digest(first, last))
-        self._lookup.add(self._target.work, new, new.shards[-1:])
+        digest = self._documents.digest(first, last)
+        return self._target.add_shard(new, columns | _hashes(finished), vectors, len(facts), digest)
 
     def _report(self, new: Manifest, resumed: int, tally: Tally) -> EncodeReport:
         rows, documents = sum(shard.rows for shard in new.shards), self._documents
-        counts = asdict(tally) | {"documents": documents.size, "skipped": documents.skipped}
+        counts = asdict(tally) | {"documents": documents.size, "skipped": len(documents.omissions)}
         return EncodeReport(
             str(self._target.folder), new.model, rows=rows, resumed=resumed, **counts
         )

@@ -2,19 +2,18 @@
 
 import hashlib
 import logging
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from searchlab.arrays import Floats, Longs
+from searchlab.api.pacing import paced
+from searchlab.arrays import Longs
 from searchlab.encoding import job
+from searchlab.encoding.commits import Commit, ShardBuffer, on_stop
+from searchlab.encoding.cutting import Row
 from searchlab.encoding.hub import fetch_model
-from searchlab.encoding.job import Row
 from searchlab.encoding.names import is_folder
 from searchlab.encoding.picture_encoder import PictureEncoder
 from searchlab.encoding.picture_model import PictureModel, read_picture_model
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_GROUP = 32
+_GROUP = 32  # at most
 _DECODERS = 4  # At most, since the largest picture takes a gigabyte to decode.
 _NAMED_FILES = 20
 
@@ -57,29 +56,24 @@ class PictureJob:
     encoder: PictureEncoder
     salt: str
     threads: int
+    write: Callable[[Commit], None]
     on_pictures: Callable[[float], None]
     embedded: int = 0
     reused: int = 0
     unreadable: int = 0  # These stay without vectors, until `index` has seen their files.
 
-    def shards(self, numbers: Longs) -> Iterator[tuple[list[Row], Floats]]:
-        rows: list[Row] = []
-        vectors: dict[bytes | None, Floats] = {}
-        opened = time.monotonic()
-        for start in range(0, len(numbers), _GROUP):
-            self.on_pictures(start)
-            files = self.reader.read(partial(_files, numbers[start : start + _GROUP]))
-            rows += self._embed(files, vectors)
-            is_due = time.monotonic() - opened >= job.SHARD_SECONDS or len(rows) >= job.SHARD_ROWS
-            if rows and (is_due or start + _GROUP >= len(numbers)):
-                yield rows, np.stack([vectors[row.input_hash] for row in rows])
-                rows, vectors, opened = [], {}, time.monotonic()
-        self.on_pictures(len(numbers))
+    def run(self, numbers: Longs) -> None:
+        buffer, done = ShardBuffer(self.write, job.SHARD_SECONDS, job.SHARD_ROWS), 0
+        self.on_pictures(done)
+        with on_stop(partial(buffer.commit, is_stopping=True)):
+            for group in paced(numbers, 2 * self.threads, _GROUP):  # A core takes two at a time.
+                self._embed(self.reader.read(partial(_files, group)), buffer)
+                self.on_pictures(done := done + len(group))
+                if buffer.is_due:
+                    buffer.commit()
+            buffer.commit()
 
-    def _embed(
-        self, files: dict[int, PictureFile], vectors: dict[bytes | None, Floats]
-    ) -> list[Row]:
-        """It adds the rows' vectors to those that wait for a shard."""
+    def _embed(self, files: dict[int, PictureFile], buffer: ShardBuffer) -> None:
         keys = {
             number: hashlib.sha256(f"{self.salt} {file.sha256}".encode()).digest()[:16]
             for number, file in files.items()
@@ -87,24 +81,33 @@ class PictureJob:
         stored = self.reader.read(
             lambda own: find_vectors(own.folder, own.connection, list(keys.values()))
         )
-        vectors.update(stored.items())
-        unknown = [number for number in files if keys[number] not in vectors]
-        images: dict[bytes, Image] = {}
-        with ThreadPoolExecutor(min(self.threads, _DECODERS)) as pool:
-            for number, image in [(own, pool.submit(files[own].read)) for own in unknown]:
+        buffer.vectors.update(stored.items())
+        unknown = {number: files[number] for number in files if keys[number] not in buffer.vectors}
+        images = {keys[number]: image for number, image in self._decoded(unknown).items()}
+        if images:
+            made = self.encoder.encode(list(images.values()), self.threads)
+            documents = {key: number for number, key in keys.items()}
+            buffer.add_new(dict(zip(images, made, strict=True)), documents)
+        rows = [Row(number, 0, 0, key) for number, key in keys.items() if key in buffer.vectors]
+        buffer.add_finished(rows)
+        self.embedded += len(rows)
+        self.reused += len(rows) - len(images)
+
+    def _decoded(self, files: dict[int, PictureFile]) -> dict[int, "Image"]:
+        images, pool = {}, ThreadPoolExecutor(min(self.threads, _DECODERS))
+        try:
+            for number, image in {
+                key: pool.submit(file.read) for key, file in files.items()
+            }.items():
                 try:
-                    images[keys[number]] = image.result()
+                    images[number] = image.result()
                 except UnreadableError as error:
                     self.unreadable += 1
                     if self.unreadable <= _NAMED_FILES:
                         log.warning("Skipped %s: %s.", *error.args)
-        if images:
-            made = self.encoder.encode(list(images.values()), self.threads)
-            vectors.update(zip(images, made, strict=True))
-        rows = [Row(number, 0, 0, key) for number, key in keys.items() if key in vectors]
-        self.embedded += len(rows)
-        self.reused += len(rows) - len(images)
-        return rows
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        return images
 
 
 def _files(numbers: Longs, snapshot: Snapshot) -> dict[int, PictureFile]:

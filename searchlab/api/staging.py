@@ -13,27 +13,46 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from searchlab.api.indexing import read_sources
 from searchlab.api.progress import Progress
 from searchlab.api.refreshing import Input
-from searchlab.encoding.job import Text
+from searchlab.encoding.cutting import Text
 from searchlab.errors import UsageError
+from searchlab.export.output import Output
 from searchlab.ingest.options import ReaderArguments
+from searchlab.store.access import Privacy
 from searchlab.store.catalog import CATALOG, create_catalog
 from searchlab.store.location import locate_data
 from searchlab.store.pictures import picture_numbers
 from searchlab.store.snapshot import Reader, Snapshot
-from searchlab.store.writer import CatalogWriter
+from searchlab.store.writer import COPY, CatalogWriter, Omission
 
 log = logging.getLogger(__name__)
+
+
+class _StagingWriter(CatalogWriter):
+    def __init__(self, connection: sqlite3.Connection, output: Path) -> None:
+        super().__init__(connection)
+        self.omissions: list[Omission] = []
+        self._privacy = Privacy(output)
+
+    def skip(self, omission: Omission) -> None:
+        super().skip(omission)
+        self.omissions.append(omission)
+
+    def admit(self, file: Path) -> None:
+        self._privacy.admit(file)
 
 
 class Staged:
     """Its documents are numbered from 1, in the order of the input."""
 
-    def __init__(self, writer: CatalogWriter, index: Path | None) -> None:
+    def __init__(self, writer: _StagingWriter, index: Path | None) -> None:
         self._connection = connection = writer.connection
-        self.skipped, self.copies = writer.changes.skipped, writer.copies
+        self.omissions = writer.omissions
+        self.copies = sum(omission.reason == COPY for omission in self.omissions)
         self.index = index
         self.size: int = connection.execute("SELECT count(*) FROM documents").fetchone()[0]
 
@@ -56,7 +75,7 @@ class Staged:
 
 @contextmanager
 def staged(
-    folder: Path, inputs: Sequence[Input], reading: ReaderArguments, progress: Progress
+    output: Output, inputs: Sequence[Input], reading: ReaderArguments, progress: Progress
 ) -> Iterator[Staged]:
     paths = [locate_data(own) for own in inputs if isinstance(own, str | os.PathLike)]
     index = next((Path(own) for own in paths if Path(own, CATALOG).exists()), None)
@@ -64,14 +83,15 @@ def staged(
         raise UsageError("An index must be the only source, and takes no options for reading.")
     if reading.get("images"):
         raise UsageError("encode takes text only; for pictures, use `index --images` and `embed`.")
-    path = folder / "documents.db"
+    path = output.work / "documents.db"
     path.unlink(missing_ok=True)
     try:
         with closing(create_catalog(path)) as connection:
             connection.execute("BEGIN")
-            writer = CatalogWriter(connection)
+            writer = _StagingWriter(connection, output.folder)
             if index:
-                Reader(index).read(lambda snapshot: _copy(snapshot, connection))
+                writer.admit(index / CATALOG)
+                Reader(index).read(lambda snapshot: _copy(snapshot, writer))
             else:
                 read_sources(
                     writer, inputs, reading, False, lambda done: progress("Reading", done, None)
@@ -82,13 +102,18 @@ def staged(
         path.unlink(missing_ok=True)
 
 
-def _copy(snapshot: Snapshot, connection: sqlite3.Connection) -> None:
+def _copy(snapshot: Snapshot, writer: CatalogWriter) -> None:
     columns = "file, checksum, id, metadata, title, text"
     if pictures := picture_numbers(snapshot.connection).tolist():
         log.warning("encode takes text only, so pictures are left out: %d.", len(pictures))
+    for stored in snapshot.documents(np.array(pictures)):
+        writer.skip(Omission(str(snapshot.folder), None, stored.id, "it is a picture"))
     rows = snapshot.connection.execute(
         f"SELECT {columns} FROM documents"
         " WHERE number NOT IN (SELECT value FROM json_each(?)) ORDER BY number",
         (json.dumps(pictures),),
     )
-    connection.executemany(f"INSERT INTO documents ({columns}) VALUES (?, ?, ?, ?, ?, ?)", rows)
+    for row in rows:  # executemany would not hear Ctrl-C.
+        writer.connection.execute(
+            f"INSERT INTO documents ({columns}) VALUES (?, ?, ?, ?, ?, ?)", row
+        )

@@ -74,7 +74,7 @@ def show_progress() -> Iterator["Progress"]:
     from rich import progress
     from rich.console import Console
 
-    columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    columns = progress.BarColumn(), "{task.fields[count]}", progress.TimeRemainingColumn()
     bar = progress.Progress(
         "{task.description}", *columns, "left", console=Console(stderr=True), transient=True
     )
@@ -82,10 +82,10 @@ def show_progress() -> Iterator["Progress"]:
 
         def show(activity: str, done: float, total: int | None) -> None:
             if not bar.tasks:  # Not before: a download draws its own bar.
-                stack.enter_context(bar).add_task(activity, total=total)
+                stack.enter_context(bar).add_task(activity, total=total, count="")
             if (bar.tasks[0].description, bar.tasks[0].total) != (activity, total):
-                bar.reset(bar.task_ids[0], description=activity, total=total)
-            bar.update(bar.task_ids[0], completed=done)
+                bar.reset(bar.task_ids[0], description=activity, total=total, count="")
+            bar.update(bar.task_ids[0], completed=done, count=_count(done, total))
 
         yield show
 
@@ -102,7 +102,13 @@ class _ProgressLines:
         if done and now - self._started >= self._wait:
             self._wait = now - self._started + _SECONDS_BETWEEN_LINES
             if total is None:
-                log.info("%s: %s done.", activity, f"{done:,.0f}")
+                log.info("%s: %s done.", activity, _count(done, total))
             else:
                 left = timedelta(seconds=round((now - self._started) * (total - done) / done))
-                log.info("%s: %s of %s, %s left.", activity, f"{done:,.0f}", f"{total:,}", left)
+                log.info("%s: %s, %s left.", activity, _count(done, total), left)
+
+
+def _count(done: float, total: int | None) -> str:
+    """A fraction shows the way through one long document."""
+    count = f"{int(done * 100) / 100:,.2f}" if done % 1 else f"{done:,.0f}"
+    return count if total is None else f"{count} of {total:,}"

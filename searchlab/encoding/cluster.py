@@ -7,9 +7,10 @@ shared storage and no hub, and a task that dies with its worker simply runs agai
 import logging
 import os
 import socket
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -17,8 +18,8 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from searchlab.arrays import Ints
-from searchlab.encoding.encoder import Encoder, Timed, timed
+from searchlab.arrays import Floats, Ints
+from searchlab.encoding.encoder import Encoder, Timed
 from searchlab.encoding.foreign import is_wanted
 from searchlab.encoding.opening import AnyModel, open_model
 from searchlab.encoding.workers import Machines, one_encoder
@@ -61,7 +62,6 @@ def join_cluster(model: AnyModel, fingerprint: str, machines: Machines) -> Itera
 
 class _RayWorkers:
     def __init__(self, ray: Any, model: AnyModel, fingerprint: str, machines: Machines) -> None:
-        self._ray = ray
         resources = ray.cluster_resources()
         # Results are taken in order, so a CPU beside GPUs would only hold them up.
         on_gpus = machines.device == "cuda" or (machines.device == "auto" and "GPU" in resources)
@@ -69,40 +69,64 @@ class _RayWorkers:
         if (slots := int(resources.get(kind, 0))) < 1:
             raise SearchlabError(f"The Ray cluster has no {kind}.")
         self.count = 2 * slots  # Each has its next group at hand.
-        own = Machines("cuda:0" if on_gpus else "cpu", machines.precision, threads=1)
-        self._order = _Order(model.name, fingerprint, own, ray.put(_contents(model)))
+        worker = machines._replace(device="cuda:0" if on_gpus else "cpu", threads=1, ray=None)
+        order = _Order(model.name, fingerprint, worker, ray.put(_contents(model)))
         # With no max_calls, Ray would end a GPU's process after each task, and the model with it.
         remote = ray.remote(num_cpus=1, num_gpus=int(on_gpus), max_retries=_RETRIES, max_calls=0)
         self._encode = remote(_encode)
-        facts = self._awaited(remote(_describe).remote(self._order).future())
+        facts = _awaited(remote(_describe).remote(order).future())
         self.dimensions: int = facts[0]
-        self.precision: str = facts[1]
+        self.precision: str = machines.least_precision or facts[1]
+        self.computed_in: set[str] = set()
+        # Each machine would otherwise choose a precision for itself.
+        self._order = order._replace(machines=worker.joining(self.precision))
         log.info("Embedding with %s on %d of the cluster's %ss.", model.name, slots, kind)
 
-    def submit(self, inputs: Sequence[Ints]) -> Future[Timed]:
-        future: Future[Timed] = Future()
-        if inputs:
-            future = self._encode.remote(self._order, inputs).future()
-        else:
-            future.set_result((np.empty((0, self.dimensions), np.float32), 0))
-        return future
+    def submit(self, inputs: Sequence[Ints]) -> "_RayTask":
+        reference = self._encode.remote(self._order, inputs) if inputs else None
+        return _RayTask(reference, self.computed_in)
 
-    def result(self, future: Future[Timed]) -> Timed:
-        found: Timed = self._awaited(future)
-        return found
 
-    def _awaited(self, future: Future[Any]) -> Any:
-        try:
-            return future.result()
-        except self._ray.exceptions.RayError as error:
-            raise SearchlabError(f"The Ray cluster failed: {_last_line(error)}") from error
+class _RayTask:
+    """With no reference, it has no inputs."""
+
+    def __init__(self, reference: Any, computed_in: set[str]) -> None:
+        self._reference = reference
+        self._future: Future[Any] | None = reference and reference.future()
+        self._computed_in = computed_in
+
+    def is_done(self) -> bool:
+        return self._future is None or self._future.done()
+
+    def result(self) -> Timed:
+        if self._future is None:
+            return np.empty((0, 0), np.float32), 0
+        vectors, seconds, precision = _awaited(self._future)
+        self._computed_in.add(precision)
+        return vectors, seconds
+
+    def cancel(self) -> dict[int, Floats]:
+        if not self.is_done():
+            import_module("ray").cancel(self._reference)
+            return {}
+        with suppress(SearchlabError):
+            return dict(enumerate(self.result()[0]))
+        return {}
+
+
+def _awaited(future: Future[Any]) -> Any:
+    try:
+        return future.result()
+    except import_module("ray").exceptions.RayError as error:
+        raise SearchlabError(f"The Ray cluster failed: {_last_line(error)}") from error
 
 
 _loaded: dict[tuple[str, Machines], Encoder] = {}  # in a worker's process
 
 
-def _encode(order: _Order, inputs: Sequence[Ints]) -> Timed:
-    return timed(_encoder(order), inputs)
+def _encode(order: _Order, inputs: Sequence[Ints]) -> tuple[Floats, float, str]:
+    encoder, start = _encoder(order), time.monotonic()
+    return encoder.encode(inputs), time.monotonic() - start, encoder.precision
 
 
 def _describe(order: _Order) -> tuple[int, str]:

@@ -4,18 +4,26 @@ The shard job hashes an input and counts its rows as tokens. So here an input is
 folded into a row for each token.
 """
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from searchlab.arrays import Floats, Ints, Longs
+from searchlab.arrays import Floats, Ints
+from searchlab.encoding.encoder import Batches, gathered
 from searchlab.encoding.foreign import ForeignModel, running
 from searchlab.encoding.hardware import choose_device, needing_memory
 from searchlab.encoding.passages import Passage
 from searchlab.encoding.streams import batch_by_tokens
-from searchlab.encoding.windows import is_mostly_known, joined, token_ends, unknown_token, windows
+from searchlab.encoding.windows import (
+    is_mostly_known,
+    joined,
+    token_ends,
+    token_spans,
+    unknown_token,
+    windows,
+)
 from searchlab.errors import SearchlabError, UsageError
 
 # The tokens of a batch, with its padding: for each core of a CPU, and for a GPU. Attention needs
@@ -45,15 +53,20 @@ class ForeignSplitter:
         return _folded(text, size) if size and self._is_known(text) else None, size > self._room
 
     def documents(self, documents: Sequence[tuple[str, str]]) -> Iterator[list[Passage]]:
-        for title, text in documents:
-            whole = joined("", title, text)
-            ends = token_ends(self._tokenizer, whole)
-            bounds, passages = [0, *ends.tolist()], []
-            for heading, first, last, *span in windows("", whole, text, ends, self._room):
-                parts = whole[: bounds[heading]], whole[bounds[first] : bounds[last]]
-                read = "".join(parts) if first == heading else f"{parts[0]} {parts[1].strip()}"
-                passages.append(Passage(_folded(read.strip(), heading + last - first), *span))
-            yield passages
+        return map(list, self.cut(documents))
+
+    def cut(self, documents: Iterable[tuple[str, str]]) -> Iterator[Iterator[Passage]]:
+        return (self._passages(title, text) for title, text in documents)
+
+    def _passages(self, title: str, text: str) -> Iterator[Passage]:
+        whole = joined("", title, text)
+        found = windows("", whole, text, token_spans(self._tokenizer, whole), self._room)
+        for place, (heading, body, start, end) in enumerate(found):
+            parts = [
+                whole[rows[0, 0] : rows[-1, 1]] if len(rows) else "" for rows in (heading, body)
+            ]
+            read = f"{parts[0]} {parts[1].strip()}" if place else "".join(parts)
+            yield Passage(_folded(read.strip(), len(heading) + len(body)), start, end)
 
     def _is_known(self, text: str) -> bool:
         if (tokenizer := self._model.own_tokenizer) is None:
@@ -78,12 +91,9 @@ class ForeignEncoder:
         self.dimensions: int = self._run(["a"]).shape[1]
 
     def encode(self, inputs: Sequence[Ints]) -> Floats:
-        vectors = np.empty((len(inputs), self.dimensions), np.float32)
-        for rows, batch in self.batches(inputs):
-            vectors[rows] = batch
-        return vectors
+        return gathered(self.batches(inputs), len(inputs), self.dimensions)
 
-    def batches(self, inputs: Sequence[Ints]) -> Generator[tuple[Longs, Floats], None, None]:
+    def batches(self, inputs: Sequence[Ints]) -> Batches:
         lengths = np.array([len(tokens) for tokens in inputs], np.int64)
         for rows in batch_by_tokens(lengths, self._budget):
             yield rows, self._run([_unfolded(inputs[row]) for row in rows])

@@ -9,9 +9,10 @@ import numpy as np
 
 from searchlab.arrays import Floats, Ints
 from searchlab.encoding.checkpoint import Checkpoint
-from searchlab.encoding.encoder import Encoder
+from searchlab.encoding.encoder import Batches, Encoder, gathered
 from searchlab.encoding.onnx_encoder import OnnxEncoder
 from searchlab.encoding.opening import AnyModel
+from searchlab.encoding.precision import INT8
 from searchlab.errors import UsageError
 from searchlab.files import cached_folder
 from searchlab.jit import has_instructions
@@ -19,7 +20,6 @@ from searchlab.models.bert_settings import BertSettings
 
 log = logging.getLogger(__name__)
 
-INT8 = "int8"
 _GRAPH = "int8.onnx"
 
 
@@ -50,6 +50,12 @@ class OnnxInt8Encoder:
         self.dimensions = self._session.dimensions
 
     def encode(self, inputs: Sequence[Ints]) -> Floats:
-        with ThreadPoolExecutor(self._threads) as pool:
-            rows = list(pool.map(self._session.encode_alone, inputs))
-        return np.array(rows, np.float32).reshape(len(inputs), self.dimensions)
+        return gathered(self.batches(inputs), len(inputs), self.dimensions)
+
+    def batches(self, inputs: Sequence[Ints]) -> Batches:
+        pool = ThreadPoolExecutor(self._threads)
+        try:
+            for place, vector in enumerate(pool.map(self._session.encode_alone, inputs)):
+                yield np.array([place]), vector[None]
+        finally:
+            pool.shutdown(cancel_futures=True)

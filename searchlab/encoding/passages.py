@@ -1,6 +1,7 @@
 """Cut texts into the token sequences that a model reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +10,23 @@ from tokenizers import Encoding
 from searchlab.arrays import Array, Bools, Ints, Longs
 from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.windows import (
-    PIECE,
+    Piece,
+    Tokenized,
     ends_of,
     is_mostly_known,
     joined,
+    pieces_of,
     unknown_token,
     windows,
 )
 from searchlab.errors import SearchlabError
 from searchlab.models.settings import characters_of
 from searchlab.models.spelling import TEXT_END, TEXT_START, spell
+
+# For one call of the tokenizer, which spreads them over the cores and which Ctrl-C must wait for.
+_TEXTS_AT_ONCE = 64
+_LONG_PIECES_AT_ONCE = 4
+_CHARACTERS_AT_ONCE = 400_000
 
 
 class Passage(NamedTuple):
@@ -99,40 +107,41 @@ class Splitter:
         return own + len(self._opening), spans[own].clip(0)
 
     def documents(self, documents: Sequence[tuple[str, str]]) -> Iterator[list[Passage]]:
+        return map(list, self.cut(documents))
+
+    def cut(self, documents: Iterable[tuple[str, str]]) -> Iterator[Iterator[Passage]]:
         """Cut each (title, text) into overlapping passages that all begin with the title.
 
         The first passage is what the model would read of the whole. A blank document has none.
         """
         prompt = self._checkpoint.document_prompt
-        wholes = [joined(prompt, title, text) for title, text in documents]
-        for (_, text), whole, (tokens, ends) in zip(
-            documents, wholes, self._tokenize(wholes), strict=True
-        ):
-            yield [
-                Passage(self._frame(tokens[:heading], tokens[first:last]), *span)
-                for heading, first, last, *span in windows(prompt, whole, text, ends, self._room)
-            ]
+        for group in _in_groups(documents):
+            wholes = [joined(prompt, title, text) for title, text in group]
+            pieces = list(map(pieces_of, wholes))
+            openings = self._tokenize(list(map(next, pieces)))
+            for (_, text), whole, opening, rest in zip(
+                group, wholes, openings, pieces, strict=True
+            ):
+                tokenized = chain([opening], self._tokenize_lazily(rest))
+                yield (
+                    Passage(self._frame(heading, body), start, end)
+                    for heading, body, start, end in windows(
+                        prompt, whole, text, tokenized, self._room
+                    )
+                )
 
     def _is_mostly_known(self, tokens: Ints) -> bool:
         return bool(self._characters) or is_mostly_known(tokens, self._unknown)
 
-    def _tokenize(self, texts: list[str]) -> Iterator[tuple[Ints, Ints]]:
-        """Each text's tokens, and the character at which each token ends."""
-        pieces = [list(PIECE.finditer(text)) for text in texts]
-        flat = [piece[0] for own in pieces for piece in own]
-        encodings = (
-            encoding
-            for first in range(0, len(flat), 64)
-            for encoding in self._tokenizer.encode_batch(
-                flat[first : first + 64], add_special_tokens=False
-            )
-        )
-        for own in pieces:
-            tokens, ends = [self._opening[:0]], [np.empty(0, np.int32)]
-            for piece, encoding in zip(own, encodings, strict=False):
-                tokens.append(self._inputs(piece[0], encoding))
-                ends.append(ends_of(encoding, piece.start()))
-            yield np.concatenate(tokens), np.concatenate(ends)
+    def _tokenize(self, pieces: list[Piece]) -> Iterator[Tokenized]:
+        texts = [text for _, text in pieces]
+        encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False)
+        for (start, text), encoding in zip(pieces, encodings, strict=True):
+            yield self._inputs(text, encoding), ends_of(encoding, start)
+
+    def _tokenize_lazily(self, pieces: Iterator[Piece]) -> Iterator[Tokenized]:
+        while some := list(islice(pieces, _LONG_PIECES_AT_ONCE)):
+            yield from self._tokenize(some)
 
     def _plain_tokens(self, text: str) -> Ints:
         return self._inputs(text, self._tokenizer.encode(text, add_special_tokens=False))
@@ -145,6 +154,18 @@ class Splitter:
 
     def _frame(self, *parts: Ints) -> Ints:
         return np.concatenate([self._opening, *parts, self._closing]).astype(np.int32)
+
+
+def _in_groups(documents: Iterable[tuple[str, str]]) -> Iterator[list[tuple[str, str]]]:
+    group, characters = [], 0
+    for title, text in documents:
+        group.append((title, text))
+        characters += len(title) + len(text)
+        if len(group) == _TEXTS_AT_ONCE or characters >= _CHARACTERS_AT_ONCE:
+            yield group
+            group, characters = [], 0
+    if group:
+        yield group
 
 
 def pad(inputs: Sequence[Array]) -> tuple[Longs, Bools]:

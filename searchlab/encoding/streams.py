@@ -1,9 +1,10 @@
 """Run a network over many inputs: in batches of like length, several batches at once."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
+from contextvars import copy_context
 from threading import RLock
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 
 from searchlab.arrays import Ints, Longs
+from searchlab.cancellation import cancellable, stop_if_cancelled
 from searchlab.encoding.hardware import is_out_of_memory
 from searchlab.errors import SearchlabError
 
@@ -36,9 +38,30 @@ class Streams:
         inputs: Sequence[Ints],
         threads: int | None,
     ) -> list[Result]:
-        while True:
+        """A result for each input, in order."""
+        results: dict[int, Result] = {}
+        with closing(self.batches(run, inputs, threads)) as batches:
+            for places, batch in batches:
+                results.update(zip(places.tolist(), batch, strict=True))
+        return [results[place] for place in range(len(inputs))]
+
+    def batches(
+        self,
+        run: Callable[[list[Ints]], Sequence[Result]],
+        inputs: Sequence[Ints],
+        threads: int | None,
+    ) -> Generator[tuple[Longs, Sequence[Result]], None, None]:
+        """The places of each batch's inputs, and their results. Closing it cancels the rest."""
+        is_left = np.ones(len(inputs), bool)
+        while len(left := np.flatnonzero(is_left)):
+            rest = [inputs[place] for place in left.tolist()]
             try:
-                return _run_in_streams(run, inputs, self._budget, self._device, threads)
+                with closing(
+                    _run_in_streams(run, rest, self._budget, self._device, threads)
+                ) as done:
+                    for places, results in done:
+                        is_left[left[places]] = False
+                        yield left[places], results
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
@@ -58,23 +81,28 @@ def _run_in_streams(
     budget: int,
     device: torch.device,
     threads: int | None,
-) -> list[Result]:
-    """A result for each input, in order.
+) -> Generator[tuple[Longs, Sequence[Result]], None, None]:
+    """A core with a batch of its own never waits for another, as cores that share one do.
 
-    A core with a batch of its own never waits for another, as cores that share one do. On a GPU,
-    the second stream prepares a batch while the first runs.
+    On a GPU, the second stream prepares a batch while the first runs.
     """
-    batches = list(batch_by_tokens(np.array([len(own) for own in inputs], np.int64), budget))
-    results: dict[int, Result] = {}
+    batches = list(batch_by_tokens(np.array([len(tokens) for tokens in inputs], np.int64), budget))
+    with cancellable() as cancelled:
+        context = copy_context()
+
+    def run_batch(batch: Longs) -> Sequence[Result]:
+        return context.copy().run(run, [inputs[place] for place in batch])
+
     with _one_thread_each(threads) if device.type == "cpu" else nullcontext(2) as streams:
+        stop_if_cancelled()  # It may have waited long for its turn.
         pool = ThreadPoolExecutor(streams)
         try:
-            done = pool.map(lambda batch: run([inputs[row] for row in batch]), batches)
-            for batch, own in zip(batches, done, strict=True):
-                results.update(zip(batch.tolist(), own, strict=True))
+            for batch, results in zip(batches, pool.map(run_batch, batches), strict=True):
+                yield batch, results
+                stop_if_cancelled()
         finally:
+            cancelled.set()  # Running batches end at their next layer.
             pool.shutdown(cancel_futures=True)
-    return [results[row] for row in range(len(inputs))]
 
 
 @contextmanager

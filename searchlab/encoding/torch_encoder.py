@@ -1,12 +1,14 @@
 """Embed many passages with torch, on a GPU or on all the CPU's cores."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
 import numpy as np
 import torch
 
 from searchlab.arrays import Floats, Ints
 from searchlab.encoding.checkpoint import Checkpoint
+from searchlab.encoding.encoder import Batches, gathered
 from searchlab.encoding.hardware import choose_device, choose_precision, needing_memory
 from searchlab.encoding.loading import load_embedder
 from searchlab.encoding.passages import Splitter, pad
@@ -54,11 +56,14 @@ class TorchEncoder:
             self.dimensions: int = len(self.encode_alone(probe))
 
     def encode(self, inputs: Sequence[Ints]) -> Floats:
-        rows = self._streams.run(self._run, inputs, self._threads)
-        vectors = np.array(rows, np.float32).reshape(len(inputs), self.dimensions)
-        if not np.isfinite(vectors).all():
-            raise SearchlabError(f"The model {self._name} gives NaN in {self.precision}.")
-        return vectors
+        return gathered(self.batches(inputs), len(inputs), self.dimensions)
+
+    def batches(self, inputs: Sequence[Ints]) -> Batches:
+        with closing(self._streams.batches(self._run, inputs, self._threads)) as batches:
+            for places, rows in batches:
+                if not np.isfinite(vectors := np.array(rows, np.float32)).all():
+                    raise SearchlabError(f"The model {self._name} gives NaN in {self.precision}.")
+                yield places, vectors
 
     def encode_alone(self, tokens: Ints) -> Floats:
         """On the calling thread, and with no batch to change its rounding."""

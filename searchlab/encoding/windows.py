@@ -14,11 +14,14 @@ OVERLAP = 32
 PIECE = re.compile(r".{1,100000}(?= |\Z)|.{1,100000}", re.DOTALL)
 
 
+Piece = tuple[int, str]  # where it starts in its text, and its characters
+Tokenized = tuple[Array, Ints]  # a row for each token of a piece, and the character where each ends
+
+
 class Window(NamedTuple):
-    heading: int  # so many tokens start every passage: the prompt and the title
-    first: int  # then come the tokens first:last
-    last: int
-    start: int  # which cover these characters of the document's text
+    heading: Array  # the tokens that start every passage: the prompt and the title
+    body: Array
+    start: int  # the characters of the document's text that the body covers
     end: int
 
 
@@ -26,28 +29,58 @@ def joined(prompt: str, title: str, text: str) -> str:
     return prompt + f"{title} {text}".strip()
 
 
-def windows(prompt: str, whole: str, text: str, ends: Ints, room: int) -> Iterator[Window]:
-    """`whole` is the `joined` document, and `ends` are its tokens'. A blank one has no window."""
+def pieces_of(text: str) -> Iterator[Piece]:
+    """An empty text has one too."""
+    return (
+        ((piece.start(), piece[0]) for piece in PIECE.finditer(text)) if text else iter([(0, "")])
+    )
+
+
+def windows(
+    prompt: str, whole: str, text: str, pieces: Iterator[Tokenized], room: int
+) -> Iterator[Window]:
+    """`pieces` are of `whole`, the `joined` document, and are taken as they are needed.
+
+    A blank document has no window.
+    """
+    tokens, ends = _extended(*next(pieces), pieces, room + 1)
     text_start = len(whole) - len(text.rstrip())
-    prompt_size, heading_size = np.searchsorted(ends, [len(prompt), text_start], "right")
+    prompt_size, heading_size = ends.searchsorted([len(prompt), text_start], "right").tolist()
     if len(ends) <= prompt_size or len(whole) <= len(prompt):
         return
     # A long title gets a quarter of each passage, and its rest is read like text.
-    heading = int(np.clip(heading_size, prompt_size, prompt_size + room // 4))
-    places = np.maximum(np.concatenate([[0], ends]) - text_start, 0)
-    width = room - heading
-    overlap = min(OVERLAP, width // 4)
-    for first in range(heading, max(len(ends) - overlap, heading + 1), width - overlap):
+    first = min(max(heading_size, prompt_size), prompt_size + room // 4)
+    heading, width = tokens[:first], room - first
+    while True:
         last = min(first + width, len(ends))
-        yield Window(heading, first, last, int(places[first]), int(places[last]))
+        span = int(ends[first - 1]) if first else 0, int(ends[last - 1])
+        yield Window(heading, tokens[first:last], *(max(place - text_start, 0) for place in span))
+        if last == len(ends):
+            return
+        # The token before a passage says where it starts, and the one after that more follows.
+        before = last - min(OVERLAP, width // 4) - 1
+        tokens, ends = _extended(tokens[before:], ends[before:], pieces, width + 2)
+        first = 1
+
+
+def _extended(tokens: Array, ends: Ints, pieces: Iterator[Tokenized], size: int) -> Tokenized:
+    while len(ends) < size and (piece := next(pieces, None)):
+        tokens, ends = np.concatenate([tokens, piece[0]]), np.concatenate([ends, piece[1]])
+    return tokens, ends
+
+
+def token_spans(tokenizer: Tokenizer, text: str) -> Iterator[Tokenized]:
+    """A token's row has the characters from the end of the one before it to its own end."""
+    reached = 0
+    for start, piece in pieces_of(text):
+        ends = ends_of(tokenizer.encode(piece, add_special_tokens=False), start)
+        bounds = np.concatenate([[reached], ends])
+        reached = bounds[-1]
+        yield np.column_stack([bounds[:-1], ends]), ends
 
 
 def token_ends(tokenizer: Tokenizer, text: str) -> Ints:
-    ends = [
-        ends_of(tokenizer.encode(piece[0], add_special_tokens=False), piece.start())
-        for piece in PIECE.finditer(text)
-    ]
-    return np.concatenate([np.empty(0, np.int32), *ends])
+    return np.concatenate([ends for _, ends in token_spans(tokenizer, text)])
 
 
 def ends_of(encoding: Encoding, start: int) -> Ints:

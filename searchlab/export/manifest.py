@@ -1,9 +1,11 @@
 """The manifest names an output's shards. Replacing it is the only commit point."""
 
 import json
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from searchlab.encoding.precision import salt_of
 from searchlab.errors import SearchlabError
 from searchlab.files import sync, write_whole
 
@@ -36,24 +38,36 @@ class Manifest:
     model: str
     revision: str | None
     recipe: Recipe
-    precision: str
+    precision: str  # Each row was computed in this, or in fp32.
     dimensions: int
     generation: int  # counts the outputs that the folder has held, and starts each file's name
     complete: bool = False
     shards: list[ShardEntry] = field(default_factory=list)
-    # Of unfinished work: shards from before the input changed, whose vectors may still serve.
+    # Of unfinished work: passages of a document that is not finished, and shards from before the
+    # input changed. Their vectors may still serve.
     spares: list[ShardEntry] = field(default_factory=list)
+    # Every precision that computed rows. None if the first release made some: it did not check.
+    computed_in: list[str] | None = None
+
+    @property
+    def is_verified(self) -> bool:
+        return self.computed_in is not None
 
     @property
     def salt(self) -> str:
-        return f"{self.recipe.fingerprint} {self.precision}"
+        return salt_of(self.recipe.fingerprint, self.precision, self.is_verified)
 
-    def write(self, folder: Path) -> None:
+    def add_precisions(self, precisions: Iterable[str]) -> None:
+        if self.computed_in is not None:
+            self.computed_in = sorted({*self.computed_in, *precisions})
+
+    def write(self, folder: Path, skipped: Iterable[Mapping[str, str | None]] = ()) -> None:
         own = asdict(self)
         totals = {
             name: sum(shard[name] for shard in own["shards"]) for name in ("rows", "documents")
         }
         whole = {_FORMAT_KEY: FORMAT} | own.pop("recipe") | totals | own
+        whole["skipped"] = list(skipped)
         sync(folder)  # The shards' names must be on disk before the manifest is.
         write_whole(folder / MANIFEST, [json.dumps(whole, indent=1), "\n"])
         sync(folder)
@@ -64,7 +78,7 @@ def read_manifest(folder: Path) -> Manifest | None:
     if not path.exists():
         return None
     try:
-        own = json.loads(path.read_bytes())
+        own = {"computed_in": None} | json.loads(path.read_bytes())
         if own[_FORMAT_KEY] > FORMAT:
             raise SearchlabError(
                 f"The vectors in {folder} have format {own[_FORMAT_KEY]}, and this searchlab reads "

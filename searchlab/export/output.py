@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -29,19 +29,31 @@ class Output:
         self.old = found if found and found.complete else None
         self.unfinished = read_manifest(self.work)
 
-    def append(
+    def add_shard(
         self, new: Manifest, columns: Columns, vectors: Floats, documents: int, digest: str
-    ) -> None:
-        # Names sort in the order of the rows, and none is used twice.
-        stem = f"{new.generation}-{len(new.shards):06}-{uuid4().hex[:8]}"
-        path = self.work / f"{stem}.{'parquet' if new.recipe.parquet else 'npy'}"
-        write_shard(path, columns, vectors)
-        new.shards.append(ShardEntry(path.name, len(vectors), documents, digest))
+    ) -> ShardEntry:
+        """It counts once `commit` has named it."""
+        file = self._write(new, "parquet" if new.recipe.parquet else "npy", columns, vectors)
+        new.shards.append(entry := ShardEntry(file, len(vectors), documents, digest))
+        return entry
+
+    def add_spares(self, new: Manifest, columns: Columns, vectors: Floats) -> ShardEntry:
+        file = self._write(new, "npy", columns, vectors)
+        new.spares.append(entry := ShardEntry(file, len(vectors), 0, ""))
+        return entry
+
+    def commit(self, new: Manifest) -> None:
         new.write(self.work)
-        if self.old is None and len(new.shards) == 1:
+        if not (self.folder / MANIFEST).exists():
             replace(new, shards=[], spares=[]).write(self.folder)  # It says: not complete.
 
-    def publish(self, new: Manifest) -> None:
+    def _write(self, new: Manifest, suffix: str, columns: Columns, vectors: Floats) -> str:
+        # Names sort in the order of the rows, and none is used twice.
+        file = f"{new.generation}-{len(new.shards):06}-{uuid4().hex[:8]}.{suffix}"
+        write_shard(self.work / file, columns, vectors)
+        return file
+
+    def publish(self, new: Manifest, skipped: Iterable[Mapping[str, str | None]]) -> None:
         """Links, where it can, so that a kill on the way leaves the work whole."""
         for path in (own for shard in new.shards for own in files_of(self.work / shard.file)):
             target = self.folder / path.name
@@ -51,7 +63,7 @@ class Output:
             except OSError:
                 shutil.copyfile(path, target)
                 sync(target)
-        replace(new, complete=True, spares=[]).write(self.folder)
+        replace(new, complete=True, spares=[]).write(self.folder, skipped)
         named = {own for shard in new.shards for own in files_of(self.folder / shard.file)}
         for path in self.folder.iterdir():
             if _SHARD_FILE.fullmatch(path.name) and path not in named:

@@ -55,10 +55,10 @@ def locked(path: Path, seconds: float, activity: str) -> Iterator[None]:
 
 @contextmanager
 def transaction(
-    folder: Path, create: bool = False, patient: bool = False
+    folder: Path, create: bool = False, patient: bool = False, seconds: float = LOCK_SECONDS
 ) -> Iterator[sqlite3.Connection]:
     """Commit if the block succeeds. If not, the index is as it was, or does not come to be."""
-    lock = locked(folder / _WRITER_LOCK, -1 if patient else LOCK_SECONDS, "writing to")
+    lock = locked(folder / _WRITER_LOCK, -1 if patient else seconds, "writing to")
     with explained(folder), _claimed(folder, create), lock:
         first = create and not (folder / CATALOG).exists()
         try:

@@ -36,6 +36,7 @@ class VectorSettings:
     stamp: str
     fast: bool = False
     pictures: PictureSettings | None = None
+    verified_precision: bool = False  # as `precision.salt_of` means it
 
     @property
     def picture_key(self) -> str:

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from searchlab.arrays import Floats, Longs
-from searchlab.encoding.job import SHARD_ROWS, Row
+from searchlab.encoding.cutting import Row
+from searchlab.encoding.job import SHARD_ROWS
 from searchlab.errors import SearchlabError
 from searchlab.store.catalog import approximations, live_files, write_approximations
 from searchlab.store.checksums import find_damage
