@@ -1,6 +1,8 @@
 """Expected failures. Each message is one sentence that names the cause and, if any, the cure."""
 
+import shlex
 from importlib import import_module
+from pathlib import Path
 from typing import Any, Self
 
 Place = int | str  # a line, or for a file without lines something like "row 7"
@@ -30,6 +32,18 @@ class UnknownIdError(SearchlabError):
 
 class UnavailableError(SearchlabError):
     """A fault of the index or of its model, which no other request would avoid."""
+
+
+class DamageError(UnavailableError):
+    """A file of an index that no longer holds what was written to it."""
+
+    def __init__(self, file: Path, fault: str = "is damaged") -> None:
+        super().__init__(file, fault)
+
+    def __str__(self) -> str:
+        file, fault = self.args
+        command = shlex.join(["searchlab", "check", "--repair", str(file.parent)])
+        return f"{file} {fault}; run `{command}`."
 
 
 class UnsupportedModelError(SearchlabError):

@@ -1,24 +1,16 @@
-"""Durable writes, the cache folder, and the container that holds named arrays for mapping."""
+"""Durable writes, and the cache folder."""
 
 import atexit
-import json
-import mmap
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from uuid import uuid4
 
-import numpy as np
-
-from searchlab.arrays import Array
 from searchlab.errors import SearchlabError
-
-_MAGIC = b"SLARRAYS"
-_ALIGNMENT = 64
 
 
 def expand_home(path: str | os.PathLike[str]) -> Path:
@@ -84,30 +76,3 @@ def cached_folder(name: str, make: Callable[[Path], None], needed: Sequence[str]
             with suppress(OSError):  # Another process got there first.
                 draft.rename(folder)
     return folder
-
-
-def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
-    """Write flat arrays, then a JSON table of them, its length, and the magic bytes."""
-    table = {}
-    with path.open("xb") as file:
-        for name, array in arrays.items():
-            file.write(bytes(-file.tell() % _ALIGNMENT))
-            table[name] = (array.dtype.str, len(array), file.tell())
-            file.write(np.ascontiguousarray(array).data)
-        footer = json.dumps(table).encode()
-        file.write(footer + len(footer).to_bytes(8, "little") + _MAGIC)
-    sync(path)
-
-
-def map_arrays(path: Path) -> dict[str, Array]:
-    """Map the arrays of `write_arrays` read-only, without reading them."""
-    try:
-        with path.open("rb") as file:
-            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        if memory[-8:] != _MAGIC:
-            raise ValueError("its end is missing")
-        footer_size = int.from_bytes(memory[-16:-8], "little")
-        table = json.loads(memory[-16 - footer_size : -16])
-        return {name: np.frombuffer(memory, *place) for name, place in table.items()}
-    except ValueError as error:
-        raise SearchlabError(f"{path} is damaged ({error}); run `check --repair`.") from None

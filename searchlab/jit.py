@@ -5,11 +5,13 @@ numba does not notice a change to a callee in another file, so a kernel and its 
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
 
 from searchlab.files import cache_folder
@@ -18,14 +20,21 @@ log = logging.getLogger(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # On a full disk the kernel still runs, and is compiled each time.
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Function) -> Function:
     """Compile on the first call, keep the result on disk, and release the GIL while running."""
-    compile_cached = numba.njit(cache=True, nogil=True, error_model="numpy")
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
     try:
-        return cast(Function, compile_cached(function))
+        dispatcher._cache = _Cache(function)  # As `cache=True` does with numba's own class.
     except RuntimeError:  # Neither the installed files nor the home folder can be written.
         numba.config.CACHE_DIR = str(cache_folder())
-        return cast(Function, compile_cached(function))
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
 
 
 def subroutine(function: Function) -> Function:

@@ -7,6 +7,7 @@ from support import ids
 
 from searchlab import Index
 from searchlab.api import approximating
+from searchlab.checked_files import CheckedFile
 from searchlab.vectors import approximate
 from searchlab.vectors.approximate import Approximate
 from searchlab.vectors.collection import VectorCollection
@@ -80,9 +81,9 @@ def unit(vectors):
 
 def clustered(vectors, owners):
     write_shard(Path("shard"), vectors)
-    shards = [Shard(Path("shard"))]
+    shards = [Shard(CheckedFile(Path("shard")))]
     approximate.write(Path("clusters"), approximate.build(shards, owners + 1, lambda _: None))
-    clusters = Approximate(Path("clusters"), [(slice(0, len(vectors)), len(vectors))])
+    clusters = Approximate(CheckedFile(Path("clusters")), [(slice(0, len(vectors)), len(vectors))])
     return VectorCollection(shards, [owners], owners[-1] + 1, clusters)
 
 

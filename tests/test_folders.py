@@ -108,15 +108,17 @@ def test_a_refresh_parses_only_what_changed(docs, monkeypatch):
     assert sorted(parsed) == ["docs/OLD.gz", "docs/README"]
 
 
-def test_an_unreadable_file_is_named_counted_and_keeps_its_old_version(caplog):
+def test_an_unreadable_file_is_named_counted_and_loses_its_old_version(caplog):
     saved(pdf("barn owl"), "docs/a.pdf")
     index = Index("i")
     index.update("docs")
     saved("%PDF-1.4 and no more", "docs/a.pdf")
     Path("docs/gone").symlink_to("nowhere")
-    assert astuple(index.update()) == (0, 0, 0, 0, 2)
+    assert astuple(index.update()) == (0, 0, 1, 0, 2)
     assert "docs/a.pdf: it is damaged" in caplog.text
-    assert [(hit.id, hit.changed) for hit in index.search("owl")] == [("docs/a.pdf", True)]
+    assert index.search("owl") == []
+    saved(pdf("barn owl"), "docs/a.pdf")
+    assert index.update().added == 1
 
 
 def test_an_unmounted_or_missing_folder_drops_nothing(docs):

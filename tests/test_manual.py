@@ -48,11 +48,32 @@ def test_the_manual_has_every_command_and_option():
         assert [flag for flag in flags(own) if f"`{flag}" not in manual] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_each_command_and_option_of_an_example_exists(page):
-    for name, *words in commands(blocks(page)):
-        used = {own.strip("[].") for own in words if re.match(r"\[?--?[a-z]", own)}
-        assert used <= flags(cli.commands[name]), name
+def mentions(page):
+    """Each command of a page with its words: in its examples, and in backquotes in its prose."""
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    spans = [span.split() for span in re.findall(r"`([^`]+)`", prose)]
+    named = [span[1:] for span in spans if span[0] == "searchlab" and len(span) > 1]
+    return commands(blocks(page)) + named + [span for span in spans if span[0] in cli.commands]
+
+
+def flags_among(words):
+    return {word.strip("[].") for word in words if re.match(r"\[?--?[a-z]", word)}
+
+
+@pytest.mark.parametrize("page", filter(mentions, PAGES), ids=lambda page: page.name)
+def test_each_command_and_option_that_a_page_names_exists(page):
+    for name, *words in mentions(page):
+        assert name in {*cli.commands, "--help", "--version", "COMMAND"}
+        assert flags_among(words) <= flags(cli.commands.get(name, cli)) | {"--help"}, name
+
+
+def test_each_option_that_stands_alone_in_the_prose_exists():
+    known = flags(cli) | {"--help"}
+    for script in ROOT.glob("benchmarks/*.py"):
+        known |= set(re.findall(r'"(--[a-z-]+)"', script.read_text()))
+    alone = {flag for page in PAGES for flag in re.findall(r"`(--[a-z-]+)", page.read_text())}
+    assert len(alone) > 50
+    assert alone - known == set()
 
 
 def test_each_option_in_a_commands_table_is_that_commands():

@@ -8,6 +8,7 @@ import pytest
 from support import build, records
 
 from searchlab.api import approximating
+from searchlab.checked_files import CheckedFile
 from searchlab.encoding.cutting import Row
 from searchlab.store.transaction import transaction
 from searchlab.store.vector_sets import list_sets
@@ -28,7 +29,9 @@ def vectors_of(index, key):
         "SELECT shards.file, row FROM passages JOIN shards ON shard = shards.number"
         f" JOIN documents ON document = documents.number WHERE id = '{key}'",
     )
-    return [Shard(index.path / file).fetch(np.array([row])).tobytes() for file, row in rows]
+    return [
+        Shard(CheckedFile(index.path / file)).fetch(np.array([row])).tobytes() for file, row in rows
+    ]
 
 
 def is_on_disk(index, vector):

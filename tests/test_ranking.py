@@ -8,6 +8,7 @@ from sentence_transformers import SentenceTransformer
 from support import SAMPLE, build, ids, read_jsonl, records, scores
 
 from searchlab import Index, SearchlabError, UsageError
+from searchlab.checked_files import CheckedFile
 from searchlab.ranking.spec import parse_ranker
 from searchlab.vectors.collection import VectorCollection
 from searchlab.vectors.shard import Shard, write_shard
@@ -131,7 +132,7 @@ def test_vector_search_equals_brute_force(tmp_path_factory, seed, k, distinct):
         owners.append(np.repeat(documents, random.choice([1, 1, 2, 60], 20)).astype(np.int32))
         vectors = pool[random.integers(distinct, size=len(owners[-1]))]
         write_shard(folder / str(place), vectors)
-        shards.append(Shard(folder / str(place)))
+        shards.append(Shard(CheckedFile(folder / str(place))))
         for owner, vector in zip(owners[-1].tolist(), vectors, strict=True):
             best[owner] = max(best.get(owner, -2), float(vector @ pool[0]))
     best.pop(-1, None)

@@ -112,7 +112,7 @@ def test_delete_by_id_and_by_source(index, command, as_json):
     assert "'z'" in command("delete", "zoo", "a", "z", status=1).stderr
     assert as_json("delete", "zoo", "a", "b", "a") == {"removed": 2}
     assert everything(index) == ["c", "d"]
-    assert index.update().added == 2
+    assert index.update(restore=["a", "b"]).added == 2
     assert as_json("delete", "zoo", "--source", "zoo.jsonl") == {"removed": 4}
     assert index.update().added == index.info().documents == 0
 

@@ -49,6 +49,6 @@ def _in_need(snapshot: Snapshot) -> list[tuple[dict[str, Shard], Longs]]:
             covered = embedded.approximation[1] if embedded.approximation else {}
             stale = sum(rows for _, rows in sizes.items() ^ covered.items())
             if stale > _STALE * sum(sizes.values()):
-                shards = {file: Shard(snapshot.folder / file) for file in sizes}
+                shards = {file: Shard(snapshot.files[file]) for file in sizes}
                 found.append((shards, np.concatenate([own.documents for own in embedded.shards])))
     return found

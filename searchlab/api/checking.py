@@ -5,23 +5,30 @@ import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from searchlab.api.catalog_rescue import rebuild_catalog
 from searchlab.api.own_models import damaged_models
-from searchlab.errors import SearchlabError
+from searchlab.errors import DamageError
 from searchlab.store.catalog import (
     CATALOG,
     approximations,
     explained,
+    has_catalog,
+    is_sound,
     live_files,
-    open_catalog,
+    open_to_read,
+    read_analyzer,
     read_setting,
     write_approximations,
 )
-from searchlab.store.checksums import checksum_of, find_damage, forget_digests
-from searchlab.store.sources import read_again
+from searchlab.store.checksums import checksum_of, find_damage
+from searchlab.store.commit_count import forget_count, missing_commits, noted_count
+from searchlab.store.sources import list_files, list_sources, read_again
 from searchlab.store.vector_sets import list_sets
 from searchlab.store.vector_writer import VectorWriter, drop_shard_file
 from searchlab.store.writer import writing
+from searchlab.wording import plural
 
 _CONTENT = ", ".join(f"CAST({name} AS BLOB)" for name in ("id", "title", "text", "metadata"))
 
@@ -29,7 +36,7 @@ _CONTENT = ", ".join(f"CAST({name} AS BLOB)" for name in ("id", "title", "text",
 @dataclass(frozen=True)
 class Problem:
     file: str
-    fault: str  # missing, truncated or altered
+    fault: str  # missing, truncated or altered; or behind, for a catalogue that has lost commits
     document: str | None = None  # its id, if the fault is in one document of the catalogue
 
 
@@ -38,41 +45,83 @@ class CheckReport:
     files: int
     problems: list[Problem]  # that remain
     repaired: list[Problem]
+    losses: list[str]  # what a repair could not bring back, and what to do, in sentences
+
+
+class _Findings(NamedTuple):
+    files: int
+    problems: list[Problem]
+    lost_commits: int = 0
+    is_unusable: bool = False  # the catalogue, so that nothing else could be examined
 
 
 def check(folder: Path, repair: bool) -> CheckReport:
-    files, problems = _examine(folder)
-    if not (repair and problems):
-        return CheckReport(files, problems, [])
-    _repair(folder, problems)
-    files, remaining = _examine(folder)
-    return CheckReport(files, remaining, [found for found in problems if found not in remaining])
-
-
-def _examine(folder: Path) -> tuple[int, list[Problem]]:
-    forget_digests()
-    while True:
-        with explained(folder), closing(open_catalog(folder)) as connection:
-            connection.execute("BEGIN")
-            _check_structure(folder, connection)
-            commit, files = read_setting(connection, "commit"), sorted(live_files(connection))
-            damage = {file: find_damage(folder, connection, file) for file in files}
-            damage |= damaged_models(folder, list_sets(connection))
-            problems = [Problem(file, fault) for file, fault in damage.items() if fault]
-            problems += [Problem(CATALOG, "altered", key) for key in _altered(connection).values()]
-            connection.execute("ROLLBACK")
-            # A file may be missing only because a writer has just replaced it.
-            if "missing" not in damage.values() or read_setting(connection, "commit") == commit:
-                return len(files) + 1, problems
-
-
-def _check_structure(folder: Path, connection: sqlite3.Connection) -> None:
-    [(verdict,)] = connection.execute("PRAGMA integrity_check(1)")
-    if verdict != "ok":
-        raise SearchlabError(
-            f"{folder / CATALOG} is damaged ({' '.join(verdict.split())}), and all else is rebuilt "
-            "from it; restore a copy, or index the sources into a new folder."
+    found = _examine(folder)
+    if not (repair and found.problems):
+        return CheckReport(found.files, found.problems, [], [])
+    problems, losses = list(found.problems), []
+    if found.is_unusable:
+        losses = rebuild_catalog(folder)
+        found = _examine(folder)
+        problems += found.problems
+    if found.lost_commits:
+        losses.append(
+            f"{plural(found.lost_commits, 'commit')} had gone from the catalogue, so the index is "
+            "as it was before them. `searchlab index` reads the files again; repeat any deletions, "
+            "grades and documents from Python or a pipe."
         )
+        forget_count(folder)
+    if found.problems:
+        _repair(folder, found.problems)
+        found = _examine(folder)
+    repaired = [problem for problem in problems if problem not in found.problems]
+    return CheckReport(found.files, found.problems, repaired, losses)
+
+
+def _examine(folder: Path) -> _Findings:
+    try:
+        while True:
+            noted = noted_count(folder)
+            with explained(folder), closing(open_to_read(folder)) as connection:
+                connection.execute("BEGIN")
+                commit = read_setting(connection, "commit") if is_sound(connection) else None
+                if commit is None or not _is_readable(connection):
+                    raise DamageError(folder / CATALOG)
+                found = _examine_commit(folder, connection, noted)
+                connection.execute("ROLLBACK")
+                # A file may be missing only because a writer has just replaced it.
+                is_missing = any(problem.fault == "missing" for problem in found.problems)
+                if not is_missing or read_setting(connection, "commit") == commit:
+                    return found
+    except DamageError:
+        exists = (folder / CATALOG).exists()
+        fault = "altered" if has_catalog(folder) else "truncated" if exists else "missing"
+        return _Findings(1, [Problem(CATALOG, fault)], is_unusable=True)
+
+
+def _examine_commit(folder: Path, connection: sqlite3.Connection, noted: int) -> _Findings:
+    files = live_files(connection)
+    damage = find_damage(folder, connection) | damaged_models(folder, list_sets(connection))
+    problems = [Problem(file, fault) for file, fault in damage.items()]
+    problems += [Problem(CATALOG, "altered", key) for key in _altered(connection).values()]
+    # A writer removes a summary only after the commit that names its successor.
+    has_successor = any(path.name not in files for path in folder.glob("*.summary"))
+    was_succeeded = has_successor and damage.get(read_setting(connection, "summary")) == "missing"
+    if lost_commits := missing_commits(connection, noted) or int(was_succeeded):
+        problems.append(Problem(CATALOG, "behind"))
+    return _Findings(len(files) + 1, problems, lost_commits)
+
+
+def _is_readable(connection: sqlite3.Connection) -> bool:
+    """SQLite's own check passes a row whose values are other bytes."""
+    try:
+        for read in read_analyzer, live_files, list_sets:
+            read(connection)
+        for source in list_sources(connection):
+            list_files(connection, source)
+    except (ValueError, TypeError, KeyError, sqlite3.OperationalError):
+        return False
+    return True
 
 
 def _altered(connection: sqlite3.Connection) -> dict[int, str]:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from searchlab.api.searching import default_ranker
 from searchlab.store.annotations import annotators, unlabelled
-from searchlab.store.catalog import CATALOG, live_files
+from searchlab.store.catalog import CATALOG, format_of, live_files
+from searchlab.store.deletions import count_deletions
 from searchlab.store.grades import read_graded
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.sources import count_documents, list_sources
@@ -40,6 +41,7 @@ class IndexInfo:
     path: str
     format: int
     documents: int
+    deleted: int  # documents that `delete` keeps out
     segments: int
     bytes: int
     stemmer: str
@@ -66,8 +68,9 @@ def describe(snapshot: Snapshot) -> IndexInfo:
     graded = read_graded(snapshot.connection)
     return IndexInfo(
         path=str(snapshot.folder),
-        format=snapshot.connection.execute("PRAGMA user_version").fetchone()[0],
+        format=format_of(snapshot.connection),
         documents=snapshot.size,
+        deleted=count_deletions(snapshot.connection),
         segments=len(snapshot.segments),
         bytes=sum((snapshot.folder / file).stat().st_size for file in files),
         stemmer=snapshot.analyzer.stemmer,

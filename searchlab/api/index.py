@@ -21,7 +21,7 @@ from searchlab.files import expand_home
 from searchlab.ingest.judgments import as_judgments, read_judgments
 from searchlab.ingest.options import ReaderArguments
 from searchlab.ingest.queries import as_queries, read_queries
-from searchlab.store.catalog import CATALOG, explained, open_catalog
+from searchlab.store.catalog import CATALOG, explained, open_to_read
 from searchlab.store.location import index_folder
 from searchlab.store.snapshot import Reader
 from searchlab.store.sources import list_sources
@@ -61,7 +61,7 @@ class Index:
         """An index that must exist."""
         index = cls(path)
         with explained(index.path):
-            open_catalog(index.path).close()
+            open_to_read(index.path).close()
         return index
 
     def update(
@@ -71,6 +71,7 @@ class Index:
         stemmer: str | None = None,
         stopwords: FilePath | None = None,
         prune: bool = False,
+        restore: Sequence[str] = (),
         progress: Progress = silent,
         **reading: Unpack[ReaderArguments],
     ) -> Changes:
@@ -78,11 +79,12 @@ class Index:
 
         A source is the path of a file or a folder, or any iterable of mappings, which never drops
         a document. With no source, it refreshes all the index's sources, vectors and labels.
-        An option that is None stays as it was.
+        An option that is None stays as it was. `restore` has ids that `delete` is to forget.
         """
         from searchlab.api.indexing import UpdateOptions, update
 
-        options = UpdateOptions(language, stemmer, stopwords, prune, reading)
+        restored = [restore] if isinstance(restore, str) else restore
+        options = UpdateOptions(language, stemmer, stopwords, prune, restored, reading)
         changes = update(self.path, sources, options, progress)
         if sources:
             return changes
@@ -108,12 +110,15 @@ class Index:
         return preview(known, sources, reading)
 
     def delete(self, *ids: str, sources: Sequence[FilePath] = ()) -> int:
-        """Delete documents by id, and whole sources, all or none. Returns how many went."""
+        """Delete documents by id, and whole sources, all or none. Returns how many went.
+
+        Their text is erased from the folder, and a file does not bring it back unchanged.
+        """
         from searchlab.api.upkeep import delete
 
         if isinstance(sources, str) or not all(isinstance(key, str) for key in ids):
             raise UsageError("delete takes each id as a string of its own, and a list of sources.")
-        return delete(self.path, ids, sources)
+        return delete(self.path, self._reader, ids, sources)
 
     def compact(self) -> None:
         """Give back the space of deleted and replaced documents."""

@@ -1,5 +1,6 @@
 """The job behind `index`: bring sources' documents up to date, in one commit."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,9 +10,10 @@ from pathlib import Path
 from searchlab.analysis.languages import choose_analyzer
 from searchlab.api.progress import Progress
 from searchlab.api.refreshing import Input, Refresh
-from searchlab.errors import UsageError
+from searchlab.errors import SearchlabError, UnknownIdError, UsageError
 from searchlab.ingest.options import ReaderArguments, ReaderOptions
 from searchlab.ingest.word_lists import read_word_list
+from searchlab.store.catalog import has_catalog, has_committed
 from searchlab.store.sources import (
     STREAM,
     Source,
@@ -26,6 +28,8 @@ from searchlab.store.sources import (
 )
 from searchlab.store.writer import CatalogWriter, Changes, writing
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class UpdateOptions:
@@ -35,6 +39,7 @@ class UpdateOptions:
     stemmer: str | None
     stopwords: str | os.PathLike[str] | None
     prune: bool
+    restore: Sequence[str]
     reading: ReaderArguments
 
 
@@ -45,19 +50,47 @@ def update(
     stop_text = None
     if options.stopwords is not None:
         stop_text = "" if options.stopwords == "none" else read_word_list(Path(options.stopwords))
-    with writing(folder, create=bool(inputs)) as writer:
-        segments = writer.segments
-        segments.use_analyzer(
-            choose_analyzer(segments.analyzer, options.language, options.stemmer, stop_text)
-        )
-        read_sources(
-            writer,
-            inputs,
-            options.reading,
-            options.prune,
-            lambda done: progress("Indexing", done, None),
-        )
+    has_lost_catalog = has_committed(folder) and not has_catalog(folder)
+    outdated_files: set[int] = set()
+    try:
+        with writing(folder, create=bool(inputs)) as writer:
+            segments, outdated_files = writer.segments, writer.outdated_files
+            segments.use_analyzer(
+                choose_analyzer(segments.analyzer, options.language, options.stemmer, stop_text)
+            )
+            _restore(writer, options.restore)
+            read_sources(
+                writer,
+                inputs,
+                options.reading,
+                options.prune,
+                lambda done: progress("Indexing", done, None),
+            )
+    except SearchlabError as error:
+        if dropped := _drop_outdated(folder, outdated_files):
+            error.add_note(f"Old text of changed files is no longer found: {dropped:,} dropped.")
+        raise
+    if has_lost_catalog:
+        log.warning("The index had lost its catalogue, and now holds only these sources.")
     return writer.changes
+
+
+def _restore(writer: CatalogWriter, ids: Sequence[str]) -> None:
+    for key in dict.fromkeys(ids):
+        if key not in writer.deletions:
+            raise UnknownIdError(f"No deleted document has the id {key!r}.")
+        read_again(writer.connection, writer.deletions[key].file)
+        writer.restore(key)
+
+
+def _drop_outdated(folder: Path, files: set[int]) -> int:
+    if not files:
+        return 0
+    with writing(folder) as writer:
+        for file in files:
+            writer.remove(writer.unmet(file))
+            read_again(writer.connection, file)
+    return writer.changes.removed
 
 
 def read_sources(

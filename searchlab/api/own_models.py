@@ -12,7 +12,7 @@ from searchlab.errors import SearchlabError
 from searchlab.models.weight_files import WEIGHTS
 from searchlab.store.vector_sets import VectorSet
 
-_MODELS = "models"
+MODELS = "models"
 
 
 class Training(NamedTuple):
@@ -29,13 +29,19 @@ def train_for(index: Path, training: Training, serving: VectorSet | None) -> Pat
     from searchlab.training.workspace import RECORD
 
     number = int(serving.settings.folder.rpartition(".")[2]) + 1 if serving else 1
-    folder = index / _MODELS / f"{TRAINED}{training.arch}.{number}"
+    folder = index / MODELS / f"{TRAINED}{training.arch}.{number}"
     asked = training._asdict()
     earlier = read_json(folder / RECORD, {"job": {}})["job"]
     is_same = all(earlier.get(name) == asked[name] for name in ("arch", "minutes", "steps", "seed"))
     if not (is_same and (folder / WEIGHTS).exists()):
         train("retriever", index, output=folder, replace=True, **asked)
     return folder
+
+
+def next_folder(index: Path, model: str) -> Path:
+    """One that no generation of this model has, finished or not."""
+    taken = (int(path.suffix[1:]) for path in (index / MODELS).glob(f"{model}.[0-9]*"))
+    return index / MODELS / f"{model}.{max(taken, default=0) + 1}"
 
 
 def remove_unused(index: Path, model: str, sets: Sequence[VectorSet]) -> None:

@@ -7,15 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from searchlab.api.skip_report import SkipReport
 from searchlab.errors import InputError, SearchlabError, UnreadableError
 from searchlab.ingest.documents import Document, Skipped
 from searchlab.ingest.fields import Record
-from searchlab.ingest.file_state import FileState, Inspection, inspect
-from searchlab.ingest.folders import Entry, walk
+from searchlab.ingest.file_state import FileState, Inspection, has_changed, inspect
+from searchlab.ingest.folders import LINK_OUT, Entry, walk
 from searchlab.ingest.formats import RECORD_READERS
-from searchlab.ingest.input_file import NotTextError, open_input
+from searchlab.ingest.input_file import open_input
 from searchlab.ingest.pictures import PICTURE
-from searchlab.ingest.reading import SourceReader, UnaskedPictureError
+from searchlab.ingest.reading import SourceReader
 from searchlab.store.catalog import SOURCE_FAILED
 from searchlab.store.sources import (
     STREAM,
@@ -29,13 +30,12 @@ from searchlab.store.sources import (
 )
 from searchlab.store.transaction import is_index
 from searchlab.store.writer import CatalogWriter, Omission
-from searchlab.wording import described
 
 log = logging.getLogger(__name__)
 
 Input = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
-_NAMED_RECORDS = 20
+_STDIN = Path("/dev/stdin")
 
 
 class Refresh:
@@ -54,8 +54,9 @@ class Refresh:
         self._unread: list[tuple[SourceFile, Inspection | None]] = []
         self._gone: list[int] = []  # files
         self._read_to_the_end: set[int] = set()  # files
-        self._spared: set[int] = set()  # documents whose record is bad
-        self._bad_records = self._binary_files = self._pictures = 0
+        self._outdated_files: set[int] = set()  # that have changed, and cannot be read
+        self._outdated_documents: set[int] = set()  # whose record has gone bad
+        self._skipped = SkipReport(self._shown(""))
         self._has_kept = False
 
     def survey(self) -> None:
@@ -66,7 +67,10 @@ class Refresh:
         for name, left_out, error in entries:
             if error:
                 self._skip_file(error)
-                unseen = {own: file for own, file in unseen.items() if not _is_within(own, name)}
+                for within in [other for other in unseen if _is_within(other, name)]:
+                    self._writer.admit(self._path(unseen.pop(within)))
+            elif left_out == LINK_OUT:
+                self._skipped.link(self._shown(name))
             elif not left_out and not self._is_unwanted(unseen.get(name)):
                 self._survey_file(unseen.pop(name, SourceFile(0, self._source.number, name)))
         if self._source.path == STREAM:  # Several streams of one update share it.
@@ -78,27 +82,30 @@ class Refresh:
         if not isinstance(self._given, str | os.PathLike):
             file, _ = self._unread.pop()
             records = _numbered(self._given)
+            self._read_to_the_end.add(file.number)
             self._put(file, self._reader.maker.documents(records, "The documents given"))
         for file, inspection in self._unread:
             try:
                 self._read_file(file, inspection)
             except UnreadableError as error:
+                if file.number:
+                    self._give_up(file, is_appended=bool(inspection and inspection.appended_at))
                 self._skip_file(error, was_indexed=bool(file.number))
-                read_again(self._writer.connection, file.number)
         if not self._has_kept:  # A field may be missing from the few records that changed.
             self._reader.maker.check_named_fields(self._shown(""))
-        if self._binary_files:
-            log.info("%s: binary files skipped: %d.", self._shown(""), self._binary_files)
-        if self._pictures:
-            log.info("Pictures among them, which `index --images` reads: %d.", self._pictures)
-        if self._bad_records > _NAMED_RECORDS:
-            log.warning("%s: %d bad records were skipped.", self._shown(""), self._bad_records)
+        self._skipped.conclude()
 
     def drop(self, prune: bool) -> None:
+        """What is known to have changed goes in any case. What is absent may be only unmounted."""
+        outdated = self._unmet(self._outdated_files)
+        if self._outdated_documents:
+            outdated |= self._outdated_documents & self._unmet(self._read_to_the_end)
+        self._writer.remove(outdated)
         if self._source.path == STREAM:
+            if isinstance(self._given, str | os.PathLike):
+                self._name_deleted()
             return
-        files = [*self._gone, *self._read_to_the_end] if self._documents_before else []
-        gone = {number for file in files for number in self._writer.unmet(file)} - self._spared
+        gone = self._unmet([*self._gone, *self._read_to_the_end])
         if 2 * len(gone) > self._documents_before and not prune:
             raise SearchlabError(
                 f"{len(gone):,} of the {self._documents_before:,} documents of {self._source} "
@@ -106,10 +113,36 @@ class Refresh:
             )
         self._writer.remove(gone)
         for file in self._gone:
-            if self._spared.isdisjoint(self._writer.unmet(file)):
-                forget_file(self._writer.connection, file)
-        if not count_documents(self._writer.connection, self._source):
+            forget_file(self._writer.connection, file)
+        if not self._name_deleted() and not count_documents(self._writer.connection, self._source):
             log.warning("%s holds no documents; --dry-run shows what is read.", self._shown(""))
+
+    def _unmet(self, files: Iterable[int]) -> set[int]:
+        if not self._documents_before:
+            return set()
+        return {number for file in files for number in self._writer.unmet(file)}
+
+    def _name_deleted(self) -> bool:
+        """Returns whether this source has any."""
+        if not self._writer.deletions:
+            return False
+        files = {file.number for file in list_files(self._writer.connection, self._source).values()}
+        ids = [key for key, deletion in self._writer.deletions.items() if deletion.file in files]
+        self._skipped.deleted(ids)
+        return bool(ids)
+
+    def _give_up(self, file: SourceFile, is_appended: bool) -> None:
+        """On a file that was indexed before, and now cannot be read."""
+        read_again(self._writer.connection, file.number)
+        # A file of records on its own fails the update, since it may be half written.
+        can_drop = self._is_folder or (file.format and file.format not in RECORD_READERS)
+        path = self._path(file)
+        is_broken_link = self._is_folder and not path.exists()
+        if can_drop and not is_appended and (is_broken_link or has_changed(path, file.state)):
+            self._outdated_files.add(file.number)
+            self._writer.outdated_files.add(file.number)
+        elif self._is_folder:
+            self._writer.admit(path)
 
     def _is_unwanted(self, file: SourceFile | None) -> bool:
         """After `--no-images`, a folder's pictures count as gone."""
@@ -120,10 +153,11 @@ class Refresh:
         inspection = None
         if file.is_current:
             with suppress(UnreadableError):  # Reading it will say so.
-                inspection = inspect(Path(self._source.path, file.name), file.state)
+                inspection = inspect(self._path(file), file.state)
         if inspection and file.format != "jsonl":
             inspection = inspection._replace(appended_at=None)
         if inspection and (inspection.is_same or inspection.appended_at):
+            self._writer.admit(self._path(file))
             self._writer.keep(file)
             self._has_kept = True
         elif self._source.path != STREAM:
@@ -140,7 +174,7 @@ class Refresh:
             kind = file.format if start else self._reader.format_of(opened)
             state = FileState()
             if not is_stream:  # Only now, so that no film is hashed only to be skipped.
-                state = (inspection or inspect(Path(self._source.path, file.name), state)).state
+                state = (inspection or inspect(self._path(file), state)).state
             documents: Iterable[Document | Skipped]
             if kind not in RECORD_READERS:
                 key = "" if is_stream else str(Path(self._source.label, file.name))
@@ -148,12 +182,15 @@ class Refresh:
                 documents = [document]
             else:
                 documents, layout = self._reader.records(opened, kind), None
-            self._writer.admit(opened.path)
+            if not opened.is_pipe:
+                self._writer.admit(opened.path)
+            elif self._given == STREAM and _STDIN.resolve().is_file():  # As by `< FILE`.
+                self._writer.admit(_STDIN)
             file = file if file.number else save_file(self._writer.connection, file)
             if not start:
                 self._read_to_the_end.add(file.number)
             try:
-                is_current = self._put(file, documents)
+                is_current = self._put(file._replace(state=state), documents)
             except UnreadableError:
                 self._read_to_the_end.discard(file.number)
                 raise
@@ -163,31 +200,32 @@ class Refresh:
 
     def _put(self, file: SourceFile, documents: Iterable[Document | Skipped]) -> bool:
         """Returns whether the index now holds exactly what the file gave."""
-        bad_before = self._bad_records
+        bad_before, deletions = self._skipped.bad_records, self._writer.deletions
+        is_asked_for = not isinstance(self._given, str | os.PathLike)
 
         def good() -> Iterator[Document]:
             for document in documents:
-                if isinstance(document, Document):
-                    self._on_document()
-                    yield document
+                if isinstance(document, Skipped):
+                    self._reject(*document)
+                    old = self._writer.locate([] if document.id is None else [document.id])
+                    self._outdated_documents.update(number for number, _ in old.values())
                     continue
-                self._reject(*document)
-                if document.id is None:  # It may be any of the file's old documents.
-                    self._read_to_the_end.discard(file.number)
-                else:
-                    old = self._writer.locate([document.id])
-                    self._spared.update(number for number, _ in old.values())
+                self._on_document()
+                if not (
+                    document.id in deletions
+                    and self._writer.keeps_out(document, file, is_asked_for)
+                ):
+                    yield document
 
-        return self._writer.put(file, good(), self._reject) and self._bad_records == bad_before
+        owns_all = self._writer.put(file, good(), self._reject)
+        return owns_all and self._skipped.bad_records == bad_before
 
     def _reject(self, error: InputError, key: str | None) -> None:
         if not self._source.options.skip_bad:
             raise error
-        self._bad_records += 1
         file, place, cause = error.args
         self._writer.skip(Omission(str(file), place, key, cause))
-        if self._bad_records <= _NAMED_RECORDS:
-            log.warning("Skipped %s", described(error))
+        self._skipped.record(error)
 
     def _skip_file(self, error: UnreadableError, was_indexed: bool = False) -> None:
         if not self._is_folder:
@@ -197,11 +235,10 @@ class Refresh:
                 raise UnreadableError(path, f"{cause}; {cure}")
             raise error
         self._writer.skip(Omission(str(error.args[0]), None, None, error.args[1]))
-        if isinstance(error, NotTextError) and not was_indexed:
-            self._binary_files += 1
-            self._pictures += isinstance(error, UnaskedPictureError)
-        else:
-            log.warning("Skipped %s: %s.", *error.args)
+        self._skipped.file(error, was_indexed)
+
+    def _path(self, file: SourceFile) -> Path:
+        return Path(self._source.path, file.name)
 
     def _shown(self, name: str) -> str:
         """A file's path as the user would write it."""

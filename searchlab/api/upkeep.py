@@ -1,56 +1,59 @@
 """The small jobs: `delete`, `compact`, the default ranker, and dropping a model's labels."""
 
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from searchlab.api.approximating import renew_approximations
+from searchlab.api.forgotten_words import forgetting_words
 from searchlab.api.progress import silent
 from searchlab.api.searching import search_many
 from searchlab.errors import SearchlabError
 from searchlab.ingest.fields import find_field
 from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.tree import anchored
-from searchlab.store.annotations import annotating, annotators, set_annotator
+from searchlab.store.annotations import annotating, annotators, forget_gone_documents, set_annotator
 from searchlab.store.catalog import write_setting
+from searchlab.store.deletions import record_deletions
 from searchlab.store.snapshot import Reader
 from searchlab.store.sources import (
-    STREAM,
-    find_file,
     forget_source,
     list_files,
     list_sources,
-    read_again,
     source_path,
 )
-from searchlab.store.transaction import transaction, vacuum
+from searchlab.store.transaction import erase_afterwards, transaction
 from searchlab.store.vector_sets import list_sets
 from searchlab.store.vector_writer import VectorWriter
 from searchlab.store.writer import writing
 
-log = logging.getLogger(__name__)
 
-
-def delete(folder: Path, ids: Sequence[str], paths: Sequence[str | os.PathLike[str]]) -> int:
-    with writing(folder) as writer:
-        sources = {source.path: source for source in list_sources(writer.connection)}
+def delete(
+    folder: Path, reader: Reader, ids: Sequence[str], paths: Sequence[str | os.PathLike[str]]
+) -> int:
+    with forgetting_words(folder) as forget_words, writing(folder) as writer:
+        connection = writer.connection
+        sources = {source.path: source for source in list_sources(connection)}
         found = writer.locate(list(ids))
         if missing := [key for key in ids if key not in found]:
             raise SearchlabError(f"No document has the id {missing[0]!r}, so none was deleted.")
-        writer.remove([number for number, _ in found.values()])
-        for file in {file for _, file in found.values()}:
-            read_again(writer.connection, file)
-        owners = {find_file(writer.connection, file)[0].path for _, file in found.values()}
+        numbers = [number for number, _ in found.values()]
+        record_deletions(connection, numbers)
+        writer.remove(numbers)
         for path in dict.fromkeys(map(source_path, paths)):
             if path not in sources:
                 raise SearchlabError(f"{path} is not a source of this index; `info` lists them.")
-            for own in list_files(writer.connection, sources[path]).values():
-                writer.remove(writer.unmet(own.number))
-            forget_source(writer.connection, sources[path])
-            owners.discard(path)
-        for path in sorted(owners - {STREAM}):
-            log.info("The next `index` adds them again if %s still holds them.", path)
+            for file in list_files(connection, sources[path]).values():
+                writer.remove(writer.unmet(file.number))
+            forget_source(connection, sources[path])
+        # Earlier versions of these documents lie among the replaced ones, so all of those go.
+        writer.segments.purge()
+        for vector_set in list_sets(connection):
+            VectorWriter(folder, connection, vector_set).purge()
+        forget_gone_documents(connection)
+        forget_words(connection)
+        erase_afterwards(connection)
+    renew_approximations(folder, reader, silent)
     return writer.changes.removed
 
 
@@ -59,8 +62,8 @@ def compact(folder: Path, reader: Reader) -> None:
         writer.segments.compact()
         for vector_set in list_sets(writer.connection):
             VectorWriter(folder, writer.connection, vector_set).merge_shards(thoroughly=True)
+        erase_afterwards(writer.connection)
     renew_approximations(folder, reader, silent)
-    vacuum(folder)
 
 
 def set_default_ranker(folder: Path, reader: Reader, spec: str | None) -> None:

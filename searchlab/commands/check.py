@@ -13,7 +13,7 @@ from searchlab.wording import plural, printable
 
 @click.command()
 @options.index_argument
-@click.option("--repair", is_flag=True, help="Rebuild damaged postings, and drop damaged vectors.")
+@click.option("--repair", is_flag=True, help="Mend what is damaged, and say what was lost.")
 @options.format_option("text")
 @options.quiet_option
 def check(name: str, repair: bool, style: str) -> None:
@@ -23,7 +23,9 @@ def check(name: str, repair: bool, style: str) -> None:
     Example:
       searchlab check sample
     """
-    report = options.open_index(name).check(repair=repair)
+    from searchlab.api.index import Index
+
+    report = Index(name).check(repair=repair)
     if style == "json":
         print_json(asdict(report))
     else:
@@ -33,8 +35,14 @@ def check(name: str, repair: bool, style: str) -> None:
             click.echo(printable(f"{what} {state or 'is ' + problem.fault}"))
         if any(re.search(r"^models/|faiss$", problem.file) for problem in report.repaired):
             click.echo("The damaged vectors were dropped; `searchlab embed` makes them again.")
-        if not report.problems:
+        for loss in report.losses:
+            click.echo(printable(loss))
+        if not report.problems and not report.losses:
             click.echo(f"All {plural(report.files, 'file')} are whole.")
     if report.problems:
-        cure = "`index` restores these from their sources" if repair else "run `check --repair`"
+        cure = (
+            "`index` reads these again from their sources, or `delete` drops them"
+            if repair
+            else "run `check --repair`"
+        )
         raise SearchlabError(f"The index is damaged; {cure}.")

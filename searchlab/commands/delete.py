@@ -23,6 +23,9 @@ from searchlab.wording import plural
 def delete(name: str, ids: tuple[str, ...], sources: tuple[str, ...], style: str) -> None:
     """Delete documents by id. If any id is unknown, none is deleted.
 
+    Their text is erased from the index's folder. Each stays out until its text changes, or
+    `index --restore` asks for it.
+
     \b
     Example:
       searchlab delete sample lost-property

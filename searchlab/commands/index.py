@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 @click.option("--stemmer", metavar="NAME", help="A Snowball stemmer, such as porter, or none.")
 @click.option("--stopwords", metavar="FILE|none", help="The words to leave out.")
 @click.option("--prune", is_flag=True, help="Allow dropping over half of a source's documents.")
+@click.option("--restore", metavar="ID", multiple=True, help="Let a deleted document in again.")
 @click.option("--dry-run", is_flag=True, help="Show what would be read and skipped, and stop.")
 @click.option("--images/--no-images", default=None, help="Take JPEG, PNG and WebP pictures too.")
 @options.reader_options
@@ -38,6 +39,7 @@ def index(
     stemmer: str | None,
     stopwords: str | None,
     prune: bool,
+    restore: tuple[str, ...],
     dry_run: bool,
     style: str,
     **reading: Any,
@@ -68,6 +70,7 @@ def index(
             stemmer=stemmer,
             stopwords=stopwords,
             prune=prune,
+            restore=restore,
             progress=progress,
             **reading,
         )

@@ -26,7 +26,10 @@ def info(name: str, style: str) -> None:
         return
     rows = [
         ("path", facts.path),
-        ("documents", f"{facts.documents:,}"),
+        (
+            "documents",
+            f"{facts.documents:,}" + f", and {facts.deleted:,} deleted" * bool(facts.deleted),
+        ),
         ("size", f"{facts.bytes / 1e6:,.1f} MB, {plural(facts.segments, 'segment')}"),
         ("format", str(facts.format)),
         ("analysis", f"{facts.stemmer} stemmer, {plural(facts.stop_words, 'stop word')}"),

@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+import threading
 from typing import Any
 
 import click
@@ -92,5 +93,11 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")  # A terminal may lack a document's script.
     try:
         cli(prog_name="searchlab")
+    except SystemExit as stop:
+        # After Ctrl-C, Python would wait for a thread to finish the model's batch.
+        if isinstance(stop.__context__, click.Abort) and threading.active_count() > 1:
+            sys.stdout.flush()
+            os._exit(1)
+        raise
     finally:
         gc.freeze()  # Or Python's exit searches numba's and torch's objects for cycles.

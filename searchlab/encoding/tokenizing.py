@@ -22,7 +22,7 @@ from tokenizers import (
 PAD, UNKNOWN, START, END, MASK = SPECIAL = "[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"
 KINDS = ("wordpiece", "bpe", "unigram", "words")
 
-_CONTINUES = "##"
+CONTINUES = "##"
 _LEAST_COUNT = 2
 _MAX_WORD_CHARACTERS = 100
 _REPEATS = 10_000
@@ -37,7 +37,7 @@ def word_tokenizer(words: Iterable[str]) -> Tokenizer:
 def train_tokenizer(kind: str, texts: Iterable[str], size: int) -> Tokenizer:
     """The same texts give the same tokenizer. Its alphabet may take it past `size`."""
     splitter = word_tokenizer([]) if kind == "words" else _finish(models.BPE(), marks_starts=False)
-    counts = _count_words(texts, splitter)
+    counts = count_words(texts, splitter)
     if kind == "words":
         common = sorted(counts, key=lambda word: (-counts[word], word))[: size - len(SPECIAL)]
         return word_tokenizer(word for word in common if counts[word] >= _LEAST_COUNT)
@@ -58,7 +58,7 @@ def train_tokenizer(kind: str, texts: Iterable[str], size: int) -> Tokenizer:
     }
     if kind == "wordpiece":
         # Ties go by these pieces' numbers, which the trainer would give out in a random order.
-        inner = sorted({_CONTINUES + letter for word in counts for letter in word[1:]})
+        inner = sorted({CONTINUES + letter for word in counts for letter in word[1:]})
         options["special_tokens"] = [*SPECIAL, *inner]
         draft.train_from_iterator(
             words, trainers.WordPieceTrainer(min_frequency=_LEAST_COUNT, **options)
@@ -86,7 +86,7 @@ def vocabulary(tokenizer: Tokenizer) -> list[str]:
 def word_starts(tokens: Sequence[str]) -> list[bool]:
     """Whether each token of a vocabulary begins a word."""
     marked = [token.startswith(("▁", "Ġ")) for token in tokens]
-    return marked if sum(marked) > 2 else [not token.startswith(_CONTINUES) for token in tokens]
+    return marked if sum(marked) > 2 else [not token.startswith(CONTINUES) for token in tokens]
 
 
 def bare(token: str) -> str:
@@ -94,7 +94,7 @@ def bare(token: str) -> str:
     return token.lstrip("▁Ġ")
 
 
-def _count_words(texts: Iterable[str], splitter: Tokenizer) -> Counter[str]:
+def count_words(texts: Iterable[str], splitter: Tokenizer) -> Counter[str]:
     """Only the distinct runs between spaces go through the tokenizer's own steps."""
     runs: Counter[str] = Counter()
     for text in texts:

@@ -52,3 +52,19 @@ def inspect(path: Path, old: FileState) -> Inspection:
     return Inspection(
         state, state.digest == old.digest, Start(old.size, lines) if has_grown else None
     )
+
+
+def has_changed(path: Path, old: FileState) -> bool:
+    """Whether that is known. A file that is only locked, or closed to us, may be the same."""
+    try:
+        digest = inspect(path, old).state.digest
+    except UnreadableError:
+        try:
+            facts = path.stat()
+        except OSError:
+            return False
+        size_and_time = f"{facts.st_size} {facts.st_mtime_ns} "
+        return facts.st_size != old.size or not (old.stamp or size_and_time).startswith(
+            size_and_time
+        )
+    return digest not in ("", old.digest)

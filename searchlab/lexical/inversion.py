@@ -11,7 +11,7 @@ from searchlab.analysis.strings import Strings
 from searchlab.arrays import Array, Bytes, Ints, Longs, Shorts, narrowed, offsets_of
 from searchlab.errors import SearchlabError
 from searchlab.jit import kernel, subroutine
-from searchlab.lexical.segment import Segment
+from searchlab.lexical.segment import SegmentArrays
 
 _UNSIGNED = np.uint8, np.uint16, np.uint32
 # The usual pairs of counts have fixed places in a table; only the rest need sorting.
@@ -19,7 +19,9 @@ _USUAL_TITLE_COUNTS = 4
 _USUAL_TEXT_COUNTS = 64
 
 
-def build_segment(analyzer: Analyzer, numbers: Sequence[int], fields: Sequence[str]) -> Segment:
+def build_segment(
+    analyzer: Analyzer, numbers: Sequence[int], fields: Sequence[str]
+) -> SegmentArrays:
     """`fields` has the title and then the text of each numbered document."""
     tokens = analyzer.analyze(fields)
     dictionary, terms, field_offsets = tokens.dictionary, tokens.terms, tokens.offsets
@@ -30,7 +32,7 @@ def build_segment(analyzer: Analyzer, numbers: Sequence[int], fields: Sequence[s
     codes, title_counts, text_counts = _encode_counts(counts[:, 0], counts[:, 1])
     word_text, word_terms, word_witnesses = _distinct_words(tokens)
     least_number = np.array([min(numbers, default=0)], np.int64)
-    return Segment(
+    return SegmentArrays(
         least_number=least_number,
         number_steps=narrowed(np.array(numbers) - least_number, np.uint16, np.int32, np.int64),
         title_lengths=narrowed(lengths[0::2], *_UNSIGNED),

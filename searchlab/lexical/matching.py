@@ -17,11 +17,13 @@ def holding_any(segment: Segment, terms: Ints, field: str | None) -> Bools:
     terms = terms[terms != ABSENT]
     starts = segment.posting_offsets[terms]
     postings = ranges(starts, segment.posting_offsets[terms + 1] - starts)
+    segment.verify_postings(terms)
+    documents, codes = (segment.parts[name].unverified for name in ("documents", "codes"))
     if field:
         counts = segment.title_counts if field == "title" else segment.text_counts
-        postings = postings[counts[segment.codes[postings]] > 0]
+        postings = postings[counts[codes[postings]] > 0]
     held = np.zeros(len(segment), bool)
-    held[segment.documents[postings]] = True
+    held[documents[postings]] = True
     return held
 
 
@@ -47,11 +49,11 @@ def holding_phrase(segment: Segment, phrase: Tokens, field: str | None) -> Bools
 
 
 def occurrences(segment: Segment, term: int, wanted: Bools) -> Longs:
-    postings = slice(*segment.posting_offsets[term : term + 2])
-    packed = segment.positions[slice(*segment.position_offsets[term : term + 2])]
-    codes = segment.codes[postings]
+    postings = segment.posting_offsets[term : term + 2]
+    documents, codes = (segment.parts[name].between(*postings) for name in ("documents", "codes"))
+    packed = segment.parts["positions"].between(*segment.position_offsets[term : term + 2])
     counts = np.stack([segment.title_counts[codes], segment.text_counts[codes]], axis=1)
-    return _unpack(segment.documents[postings], counts, packed, wanted)
+    return _unpack(documents, counts, packed, wanted)
 
 
 @kernel

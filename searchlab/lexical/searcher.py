@@ -83,7 +83,7 @@ class Searcher:
         A pair weighs as much as its commoner half.
         """
         numbering, holders = self._look_up(queries.strings)
-        idf = weighting.idf(holders, len(self._summary.numbers))
+        idf = weighting.idf(holders, self._summary.size)
         scores = np.zeros(ordinals.shape, np.float32)
         for row, own in enumerate(ordinals):
             terms = queries.sequence(row)
@@ -120,7 +120,7 @@ class Searcher:
         return self._look_up(terms)[1][:-1]
 
     def idf(self, terms: Strings) -> Doubles:
-        return Bm25().idf(self.holders(terms), len(self._summary.numbers))
+        return Bm25().idf(self.holders(terms), self._summary.size)
 
     def _look_up(self, wanted: Strings) -> tuple[list[Ints], Longs]:
         numbering = [segment.dictionary.find(wanted) for segment in self._segments]
@@ -140,16 +140,15 @@ class Searcher:
         if queries.counts is not None:
             repeats = np.bincount(pairs.searchsorted(keys), queries.counts[known])
         query, term = pairs >> 32, pairs & 0xFFFFFFFF
-        idf = weighting.idf(holders[term], len(self._summary.numbers))
+        idf = weighting.idf(holders[term], self._summary.size)
         weights = weighting.query_weights(repeats.astype(float), idf, query).astype(np.float32)
         # This order depends on the query alone, never on its batch or on the segments.
         order = np.lexsort((first_seen, -weights, query))
-        return _Plan(
-            np.searchsorted(query, np.arange(count + 1)),
-            [numbers[term[order]] for numbers in numbering],
-            weights[order],
-            term[order],
-        )
+        terms = [numbers[term[order]] for numbers in numbering]
+        for segment, wanted in zip(self._segments, terms, strict=True):
+            segment.verify_postings(wanted)
+        offsets = np.searchsorted(query, np.arange(count + 1))
+        return _Plan(offsets, terms, weights[order], term[order])
 
 
 def _weigh(segments: Sequence[Segment], summary: Summary, weighting: Weighting) -> list[Postings]:
@@ -160,7 +159,12 @@ def _weigh(segments: Sequence[Segment], summary: Summary, weighting: Weighting) 
     saturation = np.float32(weighting.saturation)
     return [
         Postings(
-            segment.posting_offsets, segment.documents, segment.codes, *own, saturation, ordinals
+            segment.posting_offsets,
+            segment.parts["documents"].unverified,  # A plan verifies those of its terms.
+            segment.parts["codes"].unverified,
+            *own,
+            saturation,
+            ordinals,
         )
         for segment, own, ordinals in zip(segments, scales, summary.ordinals, strict=True)
     ]

@@ -8,16 +8,15 @@ import zlib
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from searchlab.analysis.strings import Dictionary, Strings
+from searchlab.analysis.strings import ABSENT, Dictionary, Strings
 from searchlab.arrays import Array, Bytes, Ints, Longs, Shorts
-from searchlab.errors import SearchlabError
-from searchlab.files import map_arrays, write_arrays
+from searchlab.checked_files import CheckedFile, map_arrays, write_arrays
 
 CAPACITY = 1 << 16
 
 
-@dataclass(frozen=True)
-class Segment:
+@dataclass
+class SegmentArrays:
     # An `Array` has the narrowest integers that hold its values.
 
     least_number: Longs  # of length 1
@@ -52,8 +51,24 @@ class Segment:
     position_offsets: Ints
     positions: Bytes
 
+    def write(self, path: Path) -> None:
+        write_arrays(path, {field.name: getattr(self, field.name) for field in fields(self)})
+
+
+class Segment(SegmentArrays):
+    """One that is stored. Naming an array verifies all of it; `parts` can verify less."""
+
+    def __init__(self, file: CheckedFile) -> None:
+        self.parts = map_arrays(file)
+
+    def __getattr__(self, name: str) -> Array:
+        if name not in SegmentArrays.__annotations__:
+            raise AttributeError(name)
+        setattr(self, name, array := self.parts[name].whole)
+        return array
+
     def __len__(self) -> int:
-        return len(self.number_steps)
+        return len(self.parts["number_steps"])
 
     @property
     def numbers(self) -> Longs:
@@ -64,14 +79,11 @@ class Segment:
         return Dictionary(Strings(self.term_text, self.term_offsets), self.term_slots)
 
     def words(self) -> Strings:
-        try:
-            return Strings.from_bytes(zlib.decompress(self.word_text.data))
-        except zlib.error:
-            raise SearchlabError("A segment's words are damaged; run `check --repair`.") from None
+        return Strings.from_bytes(zlib.decompress(self.word_text.data))
 
-    def write(self, path: Path) -> None:
-        write_arrays(path, {field.name: getattr(self, field.name) for field in fields(self)})
-
-    @classmethod
-    def open(cls, path: Path) -> "Segment":
-        return cls(**map_arrays(path))
+    def verify_postings(self, terms: Ints) -> None:
+        """After this, the `unverified` documents and codes of these terms may be read."""
+        for part in self.parts["documents"], self.parts["codes"]:
+            if not part.is_verified:
+                held = terms[terms != ABSENT]
+                part.verify(self.posting_offsets[held], self.posting_offsets[held + 1])

@@ -5,13 +5,14 @@ document by that "ordinal", so a tie is broken by comparing two integers.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT, Strings
 from searchlab.arrays import Array, Ints, Longs, narrowed
-from searchlab.files import map_arrays, write_arrays
+from searchlab.checked_files import CheckedFile, map_arrays, write_arrays
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.lexical.statistics import Scales, count_holders, derive_scales
 from searchlab.lexical.weighting import DEFAULT_WEIGHTINGS, Weighting
@@ -39,26 +40,52 @@ def write_summary(path: Path, segments: Sequence[Segment], numbers: Longs, ids: 
 
 
 class Summary:
-    def __init__(self, path: Path, segment_count: int) -> None:
-        arrays = self._arrays = map_arrays(path)
-        self.ids = Strings(arrays["id_text"], arrays["id_offsets"])
-        self.numbers: Array = arrays["numbers"]  # ordinal -> number in the catalogue
-        self.places: Array = arrays["places"]  # ordinal -> segment * CAPACITY + local number
-        # For each segment: local number -> ordinal, or ABSENT if deleted; term -> live holders.
-        self.ordinals: list[Ints] = [arrays[f"{n}.ordinals"] for n in range(segment_count)]
-        self.holders: list[Ints] = [arrays[f"{n}.holders"] for n in range(segment_count)]
+    """Each array is verified when it is first asked for."""
+
+    def __init__(self, file: CheckedFile, segment_count: int) -> None:
+        self._arrays = map_arrays(file)
+        self._segment_count = segment_count
+        self.size = len(self._arrays["numbers"])
+
+    @property
+    def ids(self) -> Strings:
+        return Strings(self._arrays["id_text"].whole, self._arrays["id_offsets"].whole)
+
+    @property
+    def numbers(self) -> Array:
+        """Ordinal -> number in the catalogue."""
+        return self._arrays["numbers"].whole
+
+    @property
+    def places(self) -> Array:
+        """Ordinal -> segment * CAPACITY + local number."""
+        return self._arrays["places"].whole
+
+    @cached_property
+    def ordinals(self) -> list[Ints]:
+        """For each segment: local number -> ordinal, or ABSENT if deleted."""
+        return self._of_each_segment("ordinals")
+
+    @cached_property
+    def holders(self) -> list[Ints]:
+        """For each segment: term -> how many live documents of the index hold it."""
+        return self._of_each_segment("holders")
+
+    def numbers_at(self, ordinals: Ints) -> Array:
+        return self._arrays["numbers"].take(ordinals)
 
     def ordinals_of(self, numbers: Longs) -> Ints:
         """ABSENT for a document that was deleted or replaced."""
-        return _ordinals_of(numbers, self.numbers, self._arrays["by_number"])
+        return _ordinals_of(numbers, self.numbers, self._arrays["by_number"].whole)
 
     def stored_scales(self, weighting: Weighting) -> list[Scales] | None:
         if weighting not in DEFAULT_WEIGHTINGS:
             return None
-        return [
-            Scales(*(self._arrays[f"{place}.{weighting.name}.{name}"] for name in Scales._fields))
-            for place in range(len(self.ordinals))
-        ]
+        parts = (self._of_each_segment(f"{weighting.name}.{name}") for name in Scales._fields)
+        return list(map(Scales, *parts))
+
+    def _of_each_segment(self, name: str) -> list[Array]:
+        return [self._arrays[f"{place}.{name}"].whole for place in range(self._segment_count)]
 
 
 def _ordinals_of(wanted: Longs, numbers: Longs, by_number: Ints) -> Ints:

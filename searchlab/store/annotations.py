@@ -49,9 +49,16 @@ def set_annotator(connection: sqlite3.Connection, field: str, annotator: Annotat
     }
     write_setting(connection, "annotations", fields)
     connection.execute(
-        "DELETE FROM annotations WHERE document NOT IN (SELECT number FROM documents)"
-        " OR fingerprint NOT IN (SELECT value FROM json_each(?))",
+        "DELETE FROM annotations WHERE fingerprint NOT IN (SELECT value FROM json_each(?))",
         (json.dumps([own.fingerprint for own in fields.values()]),),
+    )
+    forget_gone_documents(connection)
+
+
+def forget_gone_documents(connection: sqlite3.Connection) -> None:
+    prepare(connection)
+    connection.execute(
+        "DELETE FROM annotations WHERE document NOT IN (SELECT number FROM documents)"
     )
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.analysis.strings import Strings
 from searchlab.arrays import Longs
+from searchlab.checked_files import CheckedFile
 from searchlab.errors import SearchlabError
 from searchlab.lexical.inversion import build_segment
 from searchlab.lexical.segment import Segment
@@ -38,7 +39,9 @@ class Builder:
         self.wait(but=_BACKLOG)
         self._submit(_write_segment, path, analyzer, numbers, fields)
 
-    def summary(self, path: Path, segments: list[Path], numbers: Longs, ids: Strings) -> None:
+    def summary(
+        self, path: Path, segments: list[CheckedFile], numbers: Longs, ids: Strings
+    ) -> None:
         self._submit(_write_summary, path, segments, numbers, ids.text.tobytes())
 
     def wait(self, but: int = 0) -> None:
@@ -79,5 +82,5 @@ def _write_segment(path: Path, analyzer: Analyzer, numbers: list[int], fields: l
     build_segment(analyzer, numbers, fields).write(path)
 
 
-def _write_summary(path: Path, segments: list[Path], numbers: Longs, ids: bytes) -> None:
-    write_summary(path, list(map(Segment.open, segments)), numbers, Strings.from_bytes(ids))
+def _write_summary(path: Path, segments: list[CheckedFile], numbers: Longs, ids: bytes) -> None:
+    write_summary(path, list(map(Segment, segments)), numbers, Strings.from_bytes(ids))

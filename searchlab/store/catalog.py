@@ -4,21 +4,29 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from searchlab.analysis.analyzer import Analyzer
-from searchlab.errors import SearchlabError, UnavailableError
+from searchlab.errors import DamageError, SearchlabError, UnavailableError
+from searchlab.ingest.databases import has_waiting_commits
 
 CATALOG = "catalog.db"
-FORMAT_VERSION = 1
+COUNT_FILE = "commits.count"
+FORMAT_VERSION = 2
 BUSY_SECONDS = 60.0  # how long SQLite waits for another connection
 DOCUMENT_COLUMNS = "number, file, id, title, text, metadata"
 # The note on an error that a caller's own iterable raised, which is not the index's fault.
 SOURCE_FAILED = "This happened while searchlab read a source; the index is as it was."
 _APPLICATION_ID = int.from_bytes(b"SLAB", "big")
 
+_LEAST_SQLITE = (3, 35)
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_BAD_VALUE_ERRORS = (ValueError, TypeError, LookupError, AttributeError, sqlite3.DatabaseError)
+_NO_ROOM = (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN)
+
+# Format 1. A new catalogue starts as that too, and then takes each migration.
 _SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);  -- values are JSON
 
@@ -64,7 +72,7 @@ CREATE TABLE vector_sets (
 );
 CREATE TABLE shards (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
-    vector_set INTEGER NOT NULL,
+    vector_set INTEGER NOT NULL,  -- negated for the vectors of documents that are not finished
     file TEXT NOT NULL,
     documents BLOB NOT NULL  -- each row's document as int64, negated if the row has no meaning
 );
@@ -79,36 +87,81 @@ CREATE TABLE passages (
 ) WITHOUT ROWID;
 CREATE INDEX passages_by_input ON passages (input_hash);
 """
+_MIGRATIONS = {
+    2: (
+        "ALTER TABLE checksums ADD COLUMN blocks BLOB",
+        """CREATE TABLE deletions (
+            id TEXT PRIMARY KEY,
+            file INTEGER NOT NULL,
+            content_sha256 TEXT NOT NULL,
+            file_sha256 TEXT NOT NULL
+        )""",
+        "UPDATE files SET is_current = 0",  # Format 1's readers misread some files.
+    ),
+}
 
 
 def create_catalog(path: Path) -> sqlite3.Connection:
     """An empty catalogue with no journal, for a first build that is renamed into place."""
+    check_sqlite()
     connection = sqlite3.connect(path, isolation_level=None)
     connection.executescript(
         "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
-        f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
-        + _SCHEMA
+        f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = 1;" + _SCHEMA
     )
+    migrate(connection)
     return connection
 
 
-def open_catalog(folder: Path, seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
+def migrate(connection: sqlite3.Connection) -> None:
+    """Bring the catalogue to the newest format. Readers take any format as it is."""
+    for version in range(format_of(connection) + 1, FORMAT_VERSION + 1):
+        for statement in _MIGRATIONS[version]:
+            connection.execute(statement)
+        connection.execute(f"PRAGMA user_version = {version}")
+
+
+def format_of(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def check_sqlite() -> None:
+    if sqlite3.sqlite_version_info < _LEAST_SQLITE:
+        found = ".".join(map(str, sqlite3.sqlite_version_info))
+        raise SearchlabError(
+            f"searchlab needs SQLite 3.35 or later, and this Python has {found}; "
+            "use a Python that is built with a newer one."
+        )
+
+
+def has_catalog(folder: Path) -> bool:
+    """An emptied one counts for none."""
+    return (folder / CATALOG).is_file() and (folder / CATALOG).stat().st_size > 0
+
+
+def open_catalog(
+    folder: Path, seconds: float = BUSY_SECONDS, mode: str = "mode=rw"
+) -> sqlite3.Connection:
+    check_sqlite()
     path = folder / CATALOG
-    if not path.is_file():
+    if not has_catalog(folder):
+        if path.exists() or has_committed(folder):
+            raise DamageError(path, "is empty" if path.exists() else "is missing")
         raise SearchlabError(f"There is no index at {folder}; `searchlab index` makes one.")
     # SQLite cannot open a WAL database in a read-only folder, unless told that it never changes.
     # That is true only if no commit waits in the log.
-    log = folder / f"{CATALOG}-wal"
-    frozen = not os.access(folder, os.W_OK) and not (log.exists() and log.stat().st_size)
-    uri = path.absolute().as_uri() + ("?immutable=1" if frozen else "?mode=rw")
+    if not os.access(folder, os.W_OK) and not has_waiting_commits(path):
+        mode = "immutable=1"
+    uri = f"{path.absolute().as_uri()}?{mode}"
     connection = sqlite3.connect(
         uri, timeout=seconds, isolation_level=None, check_same_thread=False, uri=True
     )
     try:
         if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            if has_committed(folder):
+                raise DamageError(path)
             raise SearchlabError(f"{path} is not the catalogue of a searchlab index.")
-        version = connection.execute("PRAGMA user_version").fetchone()[0]
-        if version > FORMAT_VERSION:
+        if (version := format_of(connection)) > FORMAT_VERSION:
             raise SearchlabError(
                 f"The index at {folder} has format {version}, and this searchlab reads up to "
                 f"format {FORMAT_VERSION}; upgrade searchlab."
@@ -117,6 +170,37 @@ def open_catalog(folder: Path, seconds: float = BUSY_SECONDS) -> sqlite3.Connect
         connection.close()
         raise
     return connection
+
+
+def open_to_read(folder: Path) -> sqlite3.Connection:
+    """It works on a full disk too, where SQLite cannot make its file of shared memory."""
+    for mode in "mode=rw", "mode=ro&readonly_shm=1", "immutable=1":
+        try:
+            connection = open_catalog(folder, mode=mode)
+            connection.execute("PRAGMA temp_store = MEMORY")
+            return connection
+        except sqlite3.OperationalError as error:
+            failure = error
+            # The last way takes no lock and reads no log.
+            is_last_safe_way = "shm" in mode and has_waiting_commits(folder / CATALOG)
+            if error.sqlite_errorcode & 0xFF not in _NO_ROOM or is_last_safe_way:
+                break
+    raise failure
+
+
+def has_committed(folder: Path) -> bool:
+    """Whether the folder has been an index, whatever has become of its catalogue."""
+    has_summary = any(folder.glob("[0-9a-f]" * 32 + ".summary"))  # So has a killed first build.
+    return (folder / COUNT_FILE).exists() or (has_summary and not any(folder.glob("*.draft")))
+
+
+def is_sound(connection: sqlite3.Connection, table: str = "") -> bool:
+    """Whether SQLite finds its own structures whole, in one table or in all."""
+    try:
+        scope = '"{}"'.format(table.replace('"', '""')) if table else 1
+        return connection.execute(f"PRAGMA integrity_check({scope})").fetchall() == [("ok",)]
+    except (sqlite3.DatabaseError, UnicodeDecodeError):
+        return False
 
 
 def read_setting(connection: sqlite3.Connection, name: str) -> Any:
@@ -130,7 +214,9 @@ def write_setting(connection: sqlite3.Connection, name: str, value: Any) -> None
 
 def read_analyzer(connection: sqlite3.Connection) -> Analyzer:
     settings = read_setting(connection, "analysis")
-    return Analyzer(settings["stemmer"], tuple(settings["stop_words"])) if settings else Analyzer()
+    if not settings:
+        return Analyzer()
+    return Analyzer(settings["stemmer"], tuple(settings["stop_words"]))
 
 
 def segment_files(connection: sqlite3.Connection) -> list[str]:
@@ -163,12 +249,32 @@ def explained(folder: Path) -> Iterator[None]:
     """Turn a failure of the disk or of SQLite into a sentence that names the index."""
     try:
         yield
-    except (OSError, sqlite3.DatabaseError) as error:
+    except SearchlabError:
+        raise
+    except Exception as error:
         if SOURCE_FAILED in getattr(error, "__notes__", ()):
+            raise
+        if isinstance(error, FileNotFoundError) and Path(error.filename or "").parent == folder:
+            raise DamageError(Path(error.filename), "is missing") from error
+        if _comes_from_damage(folder, error):
+            raise DamageError(folder / CATALOG) from error
+        if not isinstance(error, OSError | sqlite3.DatabaseError):
             raise
         cause = str(error)
         if isinstance(error, OSError) and error.strerror:
             cause = error.strerror + (f" ({error.filename})" if error.filename else "")
-        if isinstance(error, FileNotFoundError):
-            cause += "; run `check --repair`"
         raise UnavailableError(f"Cannot use the index at {folder}: {cause}.") from error
+
+
+def _comes_from_damage(folder: Path, error: Exception) -> bool:
+    """A row of other bytes can fail in any way, so the catalogue is asked how it is."""
+    code = getattr(error, "sqlite_errorcode", None)
+    if not isinstance(error, _BAD_VALUE_ERRORS) or code not in (None, sqlite3.SQLITE_ERROR):
+        return code is not None and code & 0xFF in _DAMAGED
+    if str(error).startswith(("Could not decode to UTF-8", "malformed JSON")):
+        return isinstance(error, sqlite3.OperationalError)
+    try:
+        with closing(open_to_read(folder)) as connection:
+            return not is_sound(connection)
+    except (SearchlabError, sqlite3.DatabaseError):
+        return False

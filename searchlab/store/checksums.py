@@ -1,13 +1,13 @@
 """Checksums of an index's files, taken as each is first committed, and of its documents."""
 
-import hashlib
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from pathlib import Path
 
-from searchlab.store.catalog import live_files
+from searchlab.checked_files import CheckedFile, Checksums, take_checksums
+from searchlab.errors import DamageError
+from searchlab.store.catalog import CATALOG, live_files
 
 
 def document_checksums(contents: Iterable[Iterable[str]]) -> Iterator[int]:
@@ -20,43 +20,47 @@ def checksum_of(content: bytes) -> int:
 
 
 def record_checksums(folder: Path, connection: sqlite3.Connection) -> None:
-    recorded = {file for (file,) in connection.execute("SELECT file FROM checksums")}
+    """Those of the new files, and the blocks' of each file of format 1 that is still whole."""
+    recorded = _recorded(connection)
     live = live_files(connection)
-    connection.executemany("DELETE FROM checksums WHERE file = ?", zip(recorded - live))
-    connection.executemany(
-        "INSERT INTO checksums VALUES (?, ?, ?)",
-        [
-            (file, (folder / file).stat().st_size, _digest(folder / file))
-            for file in live - recorded
-        ],
-    )
+    connection.executemany("DELETE FROM checksums WHERE file = ?", zip(recorded.keys() - live))
+    for file in live:
+        old = recorded.get(file)
+        if old is None or (old.blocks is None and (folder / file).exists()):
+            taken = take_checksums(folder / file)
+            if old is None or old.sha256 == taken.sha256:
+                connection.execute("REPLACE INTO checksums VALUES (?, ?, ?, ?)", (file, *taken))
 
 
-def find_damage(folder: Path, connection: sqlite3.Connection, file: str) -> str | None:
-    """What is wrong with a committed file, if anything."""
-    query = "SELECT size, sha256 FROM checksums WHERE file = ?"
-    size, digest = connection.execute(query, (file,)).fetchone() or (0, None)
+def checked_file(folder: Path, connection: sqlite3.Connection, file: str) -> CheckedFile:
+    """For a writer, whose own new files have no checksums yet."""
+    row = connection.execute("SELECT * FROM checksums WHERE file = ?", (file,)).fetchone()
+    return CheckedFile(folder / file, row and Checksums(*row[1:]))
+
+
+def committed_files(folder: Path, connection: sqlite3.Connection) -> dict[str, CheckedFile]:
+    recorded = _recorded(connection)
+    if live_files(connection) - recorded.keys():
+        raise DamageError(folder / CATALOG)
+    return {file: CheckedFile(folder / file, sums) for file, sums in recorded.items()}
+
+
+def find_damage(folder: Path, connection: sqlite3.Connection) -> dict[str, str]:
+    """What is wrong with each committed file that is not whole. It reads them all."""
+    recorded = _recorded(connection)
+    faults = {file: _fault(folder / file, recorded.get(file)) for file in live_files(connection)}
+    return {file: fault for file, fault in sorted(faults.items()) if fault}
+
+
+def _fault(path: Path, recorded: Checksums | None) -> str | None:
     try:
-        facts = (folder / file).stat()
-        if facts.st_size < size:
-            return "truncated"
-        if digest and _recent_digest(folder / file, facts.st_size, facts.st_ctime_ns) != digest:
-            return "altered"
+        found = take_checksums(path)
     except FileNotFoundError:
         return "missing"
-    return None
+    if recorded and found.size < recorded.size:
+        return "truncated"
+    return None if recorded in (found, found._replace(blocks=None)) else "altered"
 
 
-def forget_digests() -> None:
-    """A disk that rots changes no file's times."""
-    _recent_digest.cache_clear()
-
-
-@lru_cache(maxsize=1024)
-def _recent_digest(path: Path, size: int, changed: int) -> str:
-    return _digest(path)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _recorded(connection: sqlite3.Connection) -> dict[str, Checksums]:
+    return {file: Checksums(*sums) for file, *sums in connection.execute("SELECT * FROM checksums")}

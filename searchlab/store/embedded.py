@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, offsets_of
+from searchlab.checked_files import CheckedFile
 from searchlab.encoding.checkpoint import WEIGHTS, Checkpoint
 from searchlab.encoding.hub import fetch_model
 from searchlab.encoding.names import is_trained
@@ -39,6 +41,7 @@ class Embedded:
     def __init__(
         self,
         folder: Path,
+        files: Mapping[str, CheckedFile],
         vector_set: VectorSet,
         shards: list[ShardEntry],
         summary: Summary,
@@ -46,14 +49,15 @@ class Embedded:
     ) -> None:
         self.vector_set = vector_set
         self.shards = shards
-        files = {shard.file for shard in shards}
+        self._files = files
+        names = {shard.file for shard in shards}
         self.approximation = next(
-            (own for own in approximations.items() if files & set(own[1])), None
+            (own for own in approximations.items() if names & set(own[1])), None
         )
         self._folder = folder
         self._owners = []
         # For each ordinal, whether `embed` has yet to see the document.
-        self.pending: Bools = np.ones(len(summary.numbers), bool)
+        self.pending: Bools = np.ones(summary.size, bool)
         for shard in shards:
             ordinals = summary.ordinals_of(np.abs(shard.documents))
             self.pending[ordinals[ordinals != ABSENT]] = False
@@ -70,7 +74,7 @@ class Embedded:
                 "%d of %d documents have no vectors yet and are ranked by their words; run `%s`.",
                 *(missing, len(self.pending), embed_command(self._folder, self.vector_set.model)),
             )
-        shards = [Shard(self._folder / shard.file) for shard in self.shards]
+        shards = [Shard(self._files[shard.file]) for shard in self.shards]
         return VectorCollection(shards, self._owners, len(self.pending), self._approximate())
 
     def _approximate(self) -> Approximate | None:
@@ -83,7 +87,7 @@ class Embedded:
             for shard, own in zip(self.shards, pairwise(offsets), strict=True)
         }
         return Approximate(
-            self._folder / file, [(places.get(own), size) for own, size in sizes.items()]
+            self._files[file], [(places.get(own), size) for own, size in sizes.items()]
         )
 
     @cached_property

@@ -12,10 +12,12 @@ import numpy as np
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.analysis.strings import Strings
 from searchlab.arrays import Longs
+from searchlab.checked_files import CheckedFile
 from searchlab.errors import SearchlabError
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.store.building import Builder
 from searchlab.store.catalog import read_analyzer, read_setting, segment_files, write_setting
+from searchlab.store.checksums import checked_file
 from searchlab.store.merging import Piece, plan_merge
 from searchlab.store.transaction import new_file
 
@@ -31,7 +33,7 @@ class SegmentWriter:
         self.analyzer = read_analyzer(connection)
         # Whether `finish` has work to do even if no document has changed.
         self.is_stale = read_setting(connection, "summary") is None
-        self._thoroughly = False
+        self._thoroughly = self._purges = False
         self._outdated: set[str] = set()
         self._folder = folder
         self._connection = connection
@@ -49,6 +51,10 @@ class SegmentWriter:
 
     def compact(self) -> None:
         self.is_stale = self._thoroughly = True
+
+    def purge(self) -> None:
+        """Have every segment written again that holds a deleted or replaced document."""
+        self.is_stale = self._purges = True
 
     def rebuild(self, damaged: Collection[str]) -> None:
         """Drop these files unread, and index again each document that no other segment has."""
@@ -80,8 +86,7 @@ class SegmentWriter:
         self._builder.wait()
         self._merge(numbers)
         summary = new_file(self._folder, "summary")
-        segments = [self._folder / file for file in segment_files(self._connection)]
-        self._builder.summary(summary, segments, numbers, ids)
+        self._builder.summary(summary, self._files(), numbers, ids)
         self._builder.wait()
         write_setting(self._connection, "summary", summary.name)
 
@@ -93,7 +98,11 @@ class SegmentWriter:
             self._numbers, self._fields, self._characters = [], [], 0
 
     def _segments(self) -> dict[str, Segment]:
-        return {file: Segment.open(self._folder / file) for file in segment_files(self._connection)}
+        return {file.path.name: Segment(file) for file in self._files()}
+
+    def _files(self) -> list[CheckedFile]:
+        names = segment_files(self._connection)
+        return [checked_file(self._folder, self._connection, name) for name in names]
 
     def _merge(self, live_numbers: Longs) -> None:
         """Merging is indexing again from the catalogue: segments are small, and that is fast."""
@@ -107,6 +116,8 @@ class SegmentWriter:
             survivors.append(segment.numbers[live])
             pieces.append(Piece(max(live.sum() / CAPACITY, terms / _SEGMENT_TERMS), live.mean()))
         outdated = {place for place, file in enumerate(files) if file in self._outdated}
+        if self._purges:
+            outdated |= {place for place, piece in enumerate(pieces) if piece.live_share < 1}
         for place in sorted({*plan_merge(pieces, self._thoroughly), *outdated}):
             self._connection.execute("DELETE FROM segments WHERE file = ?", (files[place],))
             self._add_stored(survivors[place])

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 
 from searchlab.arrays import Bools, Ints, Longs
+from searchlab.checked_files import CheckedFile
 from searchlab.encoding.names import full_name, short_name
-from searchlab.errors import SearchlabError
+from searchlab.errors import DamageError, SearchlabError
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.pictures import PictureFile
 from searchlab.lexical.searcher import Searcher
@@ -21,14 +22,16 @@ from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import Summary
 from searchlab.store.annotations import Annotator, annotators
 from searchlab.store.catalog import (
+    CATALOG,
     DOCUMENT_COLUMNS,
     approximations,
     explained,
-    open_catalog,
+    open_to_read,
     read_analyzer,
     read_setting,
     segment_files,
 )
+from searchlab.store.checksums import committed_files, document_checksums
 from searchlab.store.columns import Column, read_column
 from searchlab.store.location import embed_command
 from searchlab.store.pictures import picture_file, picture_numbers
@@ -56,8 +59,9 @@ class _Commit:
     def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
         self.name = read_setting(connection, "commit")
         self.analyzer = read_analyzer(connection)
-        self.segments = [Segment.open(folder / file) for file in segment_files(connection)]
-        self.summary = Summary(folder / read_setting(connection, "summary"), len(self.segments))
+        self.files = committed_files(folder, connection)
+        self.segments = [Segment(self.files[file]) for file in segment_files(connection)]
+        self.summary = Summary(self.files[read_setting(connection, "summary")], len(self.segments))
         self.searcher = Searcher(self.segments, self.summary)
         self.vector_sets = list_sets(connection)
         self.saved_ranker: str | None = read_setting(connection, "default_ranker")
@@ -65,8 +69,12 @@ class _Commit:
         self.columns: dict[str, Column] = {}
         self.pictures: Bools | None = None
         if len(numbers := picture_numbers(connection)):
-            self.pictures = np.zeros(len(self.summary.numbers) + 1, bool)
+            self.pictures = np.zeros(self.summary.size + 1, bool)
             self.pictures[self.summary.ordinals_of(numbers)] = True
+
+    def is_loaded(self, name: str) -> bool:
+        """Whether this is the commit of that name, and what was verified of it still holds."""
+        return name == self.name and not any(map(CheckedFile.was_overwritten, self.files.values()))
 
 
 class Snapshot:
@@ -76,6 +84,7 @@ class Snapshot:
         self.folder = folder
         self.connection = connection
         self.commit_name: str = commit.name
+        self.files = commit.files
         self.analyzer = commit.analyzer
         self.segments = commit.segments
         self.summary = commit.summary
@@ -92,7 +101,7 @@ class Snapshot:
 
     @property
     def size(self) -> int:
-        return len(self.summary.numbers)
+        return self.summary.size
 
     @cached_property
     def annotators(self) -> dict[str, Annotator]:
@@ -100,25 +109,19 @@ class Snapshot:
 
     def documents(self, numbers: Longs) -> list[StoredDocument]:
         """Those that are live, in the order given."""
-        rows = self.connection.execute(
-            f"SELECT {DOCUMENT_COLUMNS} FROM documents"
-            " WHERE number IN (SELECT value FROM json_each(?))",
-            (json.dumps(numbers.tolist()),),
-        )
-        found = {row[0]: StoredDocument(*row) for row in rows}
+        found = {document.number: document for document in self._read("number", numbers.tolist())}
         return [found[number] for number in numbers.tolist() if number in found]
 
     def documents_at(self, ordinals: Ints | list[int]) -> list[StoredDocument]:
-        return self.documents(self.summary.numbers[ordinals])
+        documents = self.documents(self.summary.numbers_at(np.asarray(ordinals, np.int32)))
+        if len(documents) < len(ordinals):
+            raise DamageError(self.folder / CATALOG)
+        return documents
 
     def openings(self, keys: Iterable[str], size: int) -> dict[str, tuple[str, str]]:
         """So many characters of the title and of the text, for those ids that the index has."""
-        rows = self.connection.execute(
-            "SELECT id, substr(title, 1, :size), substr(text, 1, :size) FROM documents"
-            " WHERE id IN (SELECT value FROM json_each(:keys))",
-            {"size": size, "keys": json.dumps(list(keys))},
-        )
-        return {key: (title, text) for key, title, text in rows}
+        documents = self._read("id", list(keys))
+        return {found.id: (found.title[:size], found.text[:size]) for found in documents}
 
     def is_picture(self, ordinal: int) -> bool:
         return self.pictures is not None and bool(self.pictures[ordinal])
@@ -164,11 +167,25 @@ class Snapshot:
         with self._lock:
             if vector_set.number not in self._embedded:
                 shards = list_shards(self.connection, vector_set.number)
+                clusters = approximations(self.connection)
                 loaded = Embedded(
-                    self.folder, vector_set, shards, self.summary, approximations(self.connection)
+                    self.folder, self.files, vector_set, shards, self.summary, clusters
                 )
                 self._embedded[vector_set.number] = loaded
             return self._embedded[vector_set.number]
+
+    def _read(self, column: str, values: list[int] | list[str]) -> Iterator[StoredDocument]:
+        """SQLite notices a broken page, but not other bytes in a whole one."""
+        for checksum, *row in self.connection.execute(
+            f"SELECT checksum, {DOCUMENT_COLUMNS} FROM documents"
+            f" WHERE {column} IN (SELECT value FROM json_each(?))",
+            (json.dumps(values),),
+        ):
+            document = StoredDocument(*row)
+            if checksum != next(document_checksums([document[2:]])):
+                fault = f"is damaged in the document {document.id!r:.80}"
+                raise DamageError(self.folder / CATALOG, fault)
+            yield document
 
     def _number_of(self, key: str) -> int | None:
         query = "SELECT number FROM documents WHERE id = ?"
@@ -188,11 +205,11 @@ class Reader:
         failed_at = None
         with explained(self._folder):
             while True:
-                with closing(open_catalog(self._folder)) as connection:
+                with closing(open_to_read(self._folder)) as connection:
                     connection.execute("BEGIN")
                     name, commit = read_setting(connection, "commit"), self._commit
                     try:
-                        if commit is None or commit.name != name:
+                        if commit is None or not commit.is_loaded(name):
                             commit = self._commit = _Commit(self._folder, connection)
                         return job(Snapshot(self._folder, connection, commit))
                     except FileNotFoundError:

@@ -15,6 +15,8 @@ from searchlab.ingest.options import ReaderOptions
 
 # The one source of everything that cannot be read again: stdin, pipes and Python's iterables.
 STREAM = "-"
+# The file of that source which has the documents whose own file a repair could not tell.
+SALVAGED = "salvaged"
 
 
 class Source(NamedTuple):

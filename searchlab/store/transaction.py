@@ -1,32 +1,51 @@
 """The one way to change an index: lock it, write new files, and name them in one commit."""
 
+import logging
 import os
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
-from searchlab.errors import SearchlabError, UnavailableError
+from searchlab.errors import DamageError, SearchlabError, UnavailableError
 from searchlab.files import sync
+from searchlab.store.access import close_like_folder
 from searchlab.store.catalog import (
     BUSY_SECONDS,
     CATALOG,
+    check_sqlite,
     create_catalog,
     explained,
+    has_catalog,
+    has_committed,
     live_files,
+    migrate,
     open_catalog,
+    read_setting,
     write_setting,
 )
 from searchlab.store.checksums import record_checksums
+from searchlab.store.commit_count import (
+    count_commit,
+    forget_count,
+    missing_commits,
+    note_count,
+    noted_count,
+)
+
+log = logging.getLogger(__name__)
 
 # Long enough for `embed` to commit a shard.
 LOCK_SECONDS = 5.0
 
+DAMAGED_CATALOGS = "damaged*.db*"  # which a repair has set aside
+
 _WRITER_LOCK = "writer.lock"
+_MUST_ERASE = "must_erase"
 _OWN_FILE = re.compile(r"[0-9a-f]{32}\.(segment|summary|faiss|draft(-wal|-shm|-journal)?)")
 
 
@@ -58,17 +77,37 @@ def transaction(
     folder: Path, create: bool = False, patient: bool = False, seconds: float = LOCK_SECONDS
 ) -> Iterator[sqlite3.Connection]:
     """Commit if the block succeeds. If not, the index is as it was, or does not come to be."""
-    lock = locked(folder / _WRITER_LOCK, -1 if patient else seconds, "writing to")
-    with explained(folder), _claimed(folder, create), lock:
-        first = create and not (folder / CATALOG).exists()
+    with (
+        explained(folder),
+        _claimed(folder, create),
+        sole_writer(folder, -1 if patient else seconds),
+    ):
+        is_first = create and not has_catalog(folder)
+        # Until a new catalogue stands, a repair may need what a lost one named.
+        has_lost_one = is_first and has_committed(folder)
+        inherited = {path.name for path in folder.iterdir()} if has_lost_one else set()
         try:
-            with _first_commit(folder) if first else _next_commit(folder) as connection:
+            with _first_commit(folder) if is_first else _next_commit(folder) as connection:
+                migrate(connection)
                 yield connection
                 record_checksums(folder, connection)
                 write_setting(connection, "commit", uuid4().hex)
+                must_erase = read_setting(connection, _MUST_ERASE)
                 sync(folder)  # The new files' names must be on disk before the commit is.
         finally:
-            _remove_unnamed_files(folder)
+            _remove_unnamed_files(folder, inherited)
+            close_like_folder(folder)
+        if must_erase:
+            _erase(folder)
+
+
+def sole_writer(folder: Path, seconds: float = LOCK_SECONDS) -> AbstractContextManager[None]:
+    return locked(folder / _WRITER_LOCK, seconds, "writing to")
+
+
+def erase_afterwards(connection: sqlite3.Connection) -> None:
+    """Leave no trace of deleted rows. If this writer is cut short, the next one sees to it."""
+    write_setting(connection, _MUST_ERASE, True)
 
 
 @contextmanager
@@ -90,22 +129,32 @@ def aside(folder: Path) -> Iterator[sqlite3.Connection]:
             ) from None
 
 
-def vacuum(folder: Path) -> None:
-    """Shrink the catalogue. SQLite makes that a commit of its own, which changes no row."""
-    lock = locked(folder / _WRITER_LOCK, LOCK_SECONDS, "writing to")
-    with explained(folder), lock, closing(open_catalog(folder)) as connection:
-        connection.execute("VACUUM")
+def _erase(folder: Path) -> None:
+    """SQLite leaves old rows in free pages, in the gaps of used ones, and in its log."""
+    try:
+        for path in folder.glob(DAMAGED_CATALOGS):
+            path.unlink()
+        with closing(open_catalog(folder, LOCK_SECONDS)) as connection:
+            connection.execute("VACUUM")  # A commit of its own, which changes no row.
+            write_setting(connection, _MUST_ERASE, False)
+            [(is_held_up, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    except (OSError, sqlite3.OperationalError) as error:
+        log.warning("Deleted text is still on the disk (%s); `compact` erases it.", error)
+    else:
+        if is_held_up:
+            log.warning("A reader still has the deleted text open; it goes when the last one ends.")
 
 
 @contextmanager
 def _claimed(folder: Path, create: bool) -> Iterator[None]:
     """Make sure that the folder is ours to write in."""
-    if not create or (folder / CATALOG).exists():
+    check_sqlite()
+    if not create or has_catalog(folder):
         open_catalog(folder).close()
         yield
         return
     existed = folder.exists()
-    if existed and not (folder.is_dir() and all(map(_is_leftover, folder.iterdir()))):
+    if existed and not (folder.is_dir() and _is_vacant(folder)):
         raise SearchlabError(f"{folder} exists and is not an index; choose another name.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -119,8 +168,11 @@ def _claimed(folder: Path, create: bool) -> Iterator[None]:
         raise
 
 
-def _is_leftover(path: Path) -> bool:
-    return path.name in (_WRITER_LOCK, CATALOG) or _is_own(path)
+def _is_vacant(folder: Path) -> bool:
+    """It is empty, has what a first build left, or is an index that has lost its catalogue."""
+    return has_committed(folder) or all(
+        path.name in (_WRITER_LOCK, CATALOG) or _is_own(path) for path in folder.iterdir()
+    )
 
 
 def _is_own(path: Path) -> bool:
@@ -134,11 +186,18 @@ def _first_commit(folder: Path) -> Iterator[sqlite3.Connection]:
     with closing(create_catalog(draft)) as connection:
         connection.execute("BEGIN")
         yield connection
+        count = count_commit(connection)
         connection.execute("COMMIT")
         connection.execute("PRAGMA journal_mode = WAL")
     sync(draft)
+    # What a lost catalogue left must not be taken for this one's.
+    if noted_count(folder):
+        forget_count(folder)
+    for side_file in folder.glob(f"{CATALOG}-*"):
+        side_file.unlink()
     draft.rename(folder / CATALOG)
     sync(folder)
+    note_count(folder, count)
 
 
 @contextmanager
@@ -146,17 +205,23 @@ def _next_commit(folder: Path, seconds: float = BUSY_SECONDS) -> Iterator[sqlite
     with closing(open_catalog(folder, seconds)) as connection:  # Closing rolls back.
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("BEGIN IMMEDIATE")
+        if missing_commits(connection, noted_count(folder)):  # Going on would hide the loss.
+            raise DamageError(folder / CATALOG, "lacks its latest commits")
         yield connection
+        count = count_commit(connection)
         connection.execute("COMMIT")
+        note_count(folder, count)
 
 
-def _remove_unnamed_files(folder: Path) -> None:
+def _remove_unnamed_files(folder: Path, kept: set[str]) -> None:
     """Clear what this commit replaced, and what any failed writer left."""
-    with suppress(OSError, sqlite3.Error):  # The next writer tries again.
-        live: set[str] = set()
-        if (folder / CATALOG).exists():
+    with suppress(OSError, ValueError, sqlite3.Error, SearchlabError):  # The next one tries again.
+        if has_catalog(folder):
+            noted = noted_count(folder)
             with closing(open_catalog(folder)) as connection:
-                live = live_files(connection)
+                kept = live_files(connection)
+                if missing_commits(connection, noted):  # It may yet be put right.
+                    return
         for path in folder.iterdir():
-            if _is_own(path) and path.name not in live:
+            if _is_own(path) and path.name not in kept:
                 path.unlink()

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from searchlab.arrays import Floats, Longs
-from searchlab.store.checksums import find_damage
+from searchlab.errors import DamageError
+from searchlab.store.checksums import checked_file
 from searchlab.vectors.shard import Shard
 
 
@@ -109,7 +111,9 @@ def find_vectors(
     found: dict[bytes, Floats] = {}
     for file, rows in rows_by_file.items():
         # What a damaged or missing shard held is embedded again.
-        if not find_damage(folder, connection, file):
-            vectors = Shard(folder / file).fetch(np.array(list(rows.values())))
+        with suppress(DamageError, FileNotFoundError):
+            vectors = Shard(checked_file(folder, connection, file)).fetch(
+                np.array(list(rows.values()))
+            )
             found.update(zip(rows, vectors, strict=True))
     return found

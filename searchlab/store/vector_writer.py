@@ -11,9 +11,9 @@ import numpy as np
 from searchlab.arrays import Floats, Longs
 from searchlab.encoding.cutting import Row
 from searchlab.encoding.job import SHARD_ROWS
-from searchlab.errors import SearchlabError
+from searchlab.errors import DamageError
 from searchlab.store.catalog import approximations, live_files, write_approximations
-from searchlab.store.checksums import find_damage
+from searchlab.store.checksums import checked_file
 from searchlab.store.merging import Piece, plan_merge
 from searchlab.store.transaction import new_file
 from searchlab.store.vector_sets import ShardEntry, VectorSet, list_shards
@@ -58,10 +58,6 @@ class VectorWriter:
         for place in chosen:
             shard = shards[place]
             if len(live[place]):
-                # A copy would get a checksum of its own, which would hide the damage.
-                if fault := find_damage(self._folder, self._connection, shard.file):
-                    path = self._folder / shard.file
-                    raise SearchlabError(f"{path} is {fault}; run `check --repair`.")
                 more_rows, more_vectors = self._read(shard, live[place])
                 rows += more_rows
                 vectors.append(more_vectors)
@@ -80,10 +76,11 @@ class VectorWriter:
                 kept = self._live_rows(shard.documents)
                 if len(kept) == len(shard.documents):
                     continue
-                if fault := find_damage(self._folder, self._connection, shard.file):
-                    log.warning("%s was %s; run `embed` to make it again.", shard.file, fault)
-                elif len(kept):
-                    self._insert(set_number, *self._read(shard, kept))
+                try:
+                    if len(kept):
+                        self._insert(set_number, *self._read(shard, kept))
+                except (DamageError, FileNotFoundError):
+                    log.warning("%s was damaged; run `embed` to make it again.", shard.file)
                 drop_shard_file(self._connection, shard.file)
         files = live_files(self._connection)
         found = approximations(self._connection).items()
@@ -134,7 +131,8 @@ class VectorWriter:
             (shard.number,),
         ).fetchall()
         rows = [Row(*passages[place]) for place in places]
-        return rows, Shard(self._folder / shard.file).fetch(places)
+        file = checked_file(self._folder, self._connection, shard.file)
+        return rows, Shard(file).fetch(places)
 
     def _live_rows(self, documents: Longs) -> Longs:
         live = self._connection.execute(

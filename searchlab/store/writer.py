@@ -12,11 +12,19 @@ from typing import Any, NamedTuple
 
 from searchlab.errors import InputError
 from searchlab.ingest.documents import Document
+from searchlab.store.access import Privacy
 from searchlab.store.building import Builder
 from searchlab.store.catalog import DOCUMENT_COLUMNS, read_setting, write_setting
 from searchlab.store.checksums import document_checksums
+from searchlab.store.deletions import (
+    Deletion,
+    content_digest,
+    forget_deletion,
+    list_deletions,
+    save_deletion,
+)
 from searchlab.store.segments import SegmentWriter
-from searchlab.store.sources import STREAM, SourceFile, find_file
+from searchlab.store.sources import SALVAGED, STREAM, SourceFile, find_file
 from searchlab.store.transaction import transaction
 
 Reject = Callable[[InputError, str | None], None]  # a bad record, and its id
@@ -54,6 +62,9 @@ class CatalogWriter:
         self.copies = 0  # among the skipped
         # The files that this update reads again or has found gone. A document may move out of one.
         self.open_files: set[int] = set()
+        # Files that have changed and cannot be read. Their old text goes even if the update fails.
+        self.outdated_files: set[int] = set()
+        self.deletions = list_deletions(connection)
         self._kept_files: set[int] = set()
         # For each document number ever given out, whether this update has met its id. 0 is unused.
         self._met = bytearray(read_setting(connection, "next_number") or 1)
@@ -69,6 +80,23 @@ class CatalogWriter:
 
     def admit(self, file: Path) -> None:
         """Hear of a file before its documents are put or kept."""
+
+    def keeps_out(self, document: Document, file: SourceFile, is_asked_for: bool) -> bool:
+        """For one that was deleted: whether it stays so. If not, the deletion is forgotten."""
+        was = self.deletions[document.id]
+        now = Deletion(file.number, content_digest(*document[1:4]), file.state.digest)
+        is_same_file = now.file_sha256 and now.file_sha256 == was.file_sha256
+        if is_asked_for or not (is_same_file or now.content_sha256 == was.content_sha256):
+            self.restore(document.id)
+            return False
+        self.deletions[document.id] = now
+        save_deletion(self.connection, document.id, now)
+        return True
+
+    def restore(self, key: str) -> None:
+        """Let a deleted document in again when its file is next read."""
+        forget_deletion(self.connection, key)
+        del self.deletions[key]
 
     def put(self, file: SourceFile, documents: Iterable[Document], reject: Reject) -> bool:
         """`reject` hears of a repeated id. Returns whether the file now owns all that it gave."""
@@ -167,9 +195,10 @@ class CatalogWriter:
     def _check_owner(
         self, document: Document, file: SourceFile, owner: int, is_same: bool, was_met: bool
     ) -> None:
-        source, _ = find_file(self.connection, owner)
+        source, owning_file = find_file(self.connection, owner)
         was_renamed = is_same and source.path != STREAM and not os.path.lexists(source.path)
-        is_free = not was_met and (owner in self.open_files or was_renamed)
+        is_loose = owner in self.open_files or was_renamed or owning_file.format == SALVAGED
+        is_free = not was_met and is_loose
         if source.number != file.source and not is_free:
             here, _ = find_file(self.connection, file.number)
             cause = (
@@ -194,9 +223,15 @@ class CatalogWriter:
 class Writer(CatalogWriter):
     """It also inverts the documents."""
 
-    def __init__(self, connection: sqlite3.Connection, segments: SegmentWriter) -> None:
+    def __init__(
+        self, connection: sqlite3.Connection, segments: SegmentWriter, privacy: Privacy
+    ) -> None:
         super().__init__(connection)
         self.segments = segments
+        self._privacy = privacy
+
+    def admit(self, file: Path) -> None:
+        self._privacy.admit(file)
 
     def finish(self) -> None:
         changes = self.changes
@@ -223,6 +258,6 @@ def _batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
 def writing(folder: Path, create: bool = False) -> Iterator[Writer]:
     """Everything in the block is one commit."""
     with transaction(folder, create) as connection, closing(Builder()) as builder:
-        writer = Writer(connection, SegmentWriter(folder, connection, builder))
+        writer = Writer(connection, SegmentWriter(folder, connection, builder), Privacy(folder))
         yield writer
         writer.finish()

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from searchlab.arrays import Array, Ints, Longs, offsets_of
+from searchlab.checked_files import CheckedFile, map_arrays, write_arrays
 from searchlab.encoding.passages import Splitter
 from searchlab.errors import SearchlabError
-from searchlab.files import map_arrays, write_arrays
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,8 @@ def _shared_start(one: Ints, other: Ints) -> int:
 
 class TokenStore:
     def __init__(self, folder: Path, characters: int) -> None:
-        arrays = map_arrays(folder / "passages")
+        stored = map_arrays(CheckedFile(folder / "passages"))
+        arrays = {name: array.whole for name, array in stored.items()}
         self._folder = folder
         self._tokens = np.asarray(np.memmap(folder / "tokens", np.int32, "r"))
         self._offsets: Longs = arrays["offsets"]

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from searchlab.arrays import Bools, Floats, Longs, offsets_of
+from searchlab.checked_files import CheckedFile
 from searchlab.files import sync
 from searchlab.vectors.shard import Shard, import_faiss, map_index, selecting
 
@@ -53,9 +54,9 @@ def write(path: Path, index: Any) -> None:
 
 
 class Approximate:
-    def __init__(self, path: Path, parts: Sequence[tuple[slice | None, int]]) -> None:
+    def __init__(self, file: CheckedFile, parts: Sequence[tuple[slice | None, int]]) -> None:
         """For each shard in it: its rows in the collection unless it has gone, and their number."""
-        self._path = path
+        self._file = file
         self.parts = parts
         self._first_ids = offsets_of(np.array([size for _, size in parts]))[:-1]
         self._shifts = np.array([own.start if own else 0 for own, _ in parts]) - self._first_ids
@@ -63,7 +64,8 @@ class Approximate:
     @cached_property
     def _index(self) -> Any:
         """FAISS copies the codes into memory, which reranking should not wait for."""
-        return map_index(self._path)
+        self._file.verify()
+        return map_index(self._file.path)
 
     def search(
         self, queries: Floats, k: int, allowed: Bools, cosines_of: Callable[[Floats, Longs], Floats]

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from searchlab.arrays import Bools, Floats, Longs
-from searchlab.errors import SearchlabError
+from searchlab.checked_files import CheckedArray, CheckedFile
+from searchlab.errors import DamageError
 from searchlab.files import sync
 
 # In a batch of queries. On one thread a matrix product wins from a handful of them; FAISS's own
@@ -27,18 +28,22 @@ def write_shard(path: Path, vectors: Floats) -> None:
 
 
 class Shard:
-    def __init__(self, path: Path) -> None:
-        self._index = map_index(path)
+    def __init__(self, file: CheckedFile) -> None:
+        file.verify(0, 1)  # The first block has the header.
+        self._index = map_index(file.path)
         self.size: int = self._index.ntotal
         self.width: int = self._index.d
+        # The vectors end the file.
+        start = len(file.memory) - self.size * self.width * np.float32().nbytes
+        rows = np.frombuffer(file.memory, np.float32, offset=start).reshape(self.size, self.width)
+        self._rows = CheckedArray(file, rows, start)
 
     def fetch(self, rows: Longs) -> Floats:
-        import_faiss()
-        vectors: Floats = self._index.reconstruct_batch(rows)
-        return vectors
+        return self._rows.take(rows)
 
     def search(self, queries: Floats, k: int, allowed: Bools) -> tuple[Floats, Longs]:
         """Each query's k nearest allowed rows, exactly. A row of -1 marks where they ran out."""
+        self._rows.verify_all()
         with selecting(allowed) as selector:
             parameters = selector and import_faiss().SearchParameters(sel=selector)
             scores, rows = self._index.search(queries, min(k, len(allowed)), params=parameters)
@@ -52,7 +57,7 @@ def map_index(path: Path) -> Any:
     except RuntimeError:
         if not path.exists():
             raise FileNotFoundError(errno.ENOENT, "No such file", str(path)) from None
-        raise SearchlabError(f"{path} is damaged; run `check --repair`.") from None
+        raise DamageError(path) from None
 
 
 @contextmanager

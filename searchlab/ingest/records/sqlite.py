@@ -11,6 +11,12 @@ from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.options import ReaderOptions
 from searchlab.ingest.records.tables import choose_table
 
+# How FTS and R*Tree name them. SQLite lists them itself only from 3.37 on.
+_SHADOWS = (
+    *("config", "content", "data", "docsize", "idx", "segdir", "segments", "stat"),
+    *("node", "parent", "rowid"),
+)
+
 
 def read_sqlite(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
     try:
@@ -28,11 +34,15 @@ def read_sqlite(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iter
 def _tables(database: sqlite3.Connection) -> list[str]:
     """Not those in which a full-text table keeps its own data."""
     rows = database.execute(
-        "SELECT name FROM pragma_table_list WHERE type != 'shadow' AND name NOT LIKE 'sqlite%'"
-        " AND (type != 'virtual'"
-        " OR name IN (SELECT name FROM sqlite_master WHERE sql LIKE '%fts%'))"
-    )
-    return [name for (name,) in rows]
+        "SELECT name, sql LIKE 'CREATE VIRTUAL%', sql LIKE '%fts%' FROM sqlite_master"
+        " WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite%'"
+    ).fetchall()
+    shadows = {f"{name}_{part}" for name, is_virtual, _ in rows if is_virtual for part in _SHADOWS}
+    return [
+        name
+        for name, is_virtual, is_full_text in rows
+        if name not in shadows and (is_full_text or not is_virtual)
+    ]
 
 
 def _columns(database: sqlite3.Connection, table: str) -> list[str]:

@@ -1,0 +1,122 @@
+"""Which files below a folder git would ignore."""
+
+import os
+import subprocess
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from pathspec import GitIgnoreSpec
+
+from searchlab.files import expand_home
+
+# Inside one of git's hooks, these would point every question at that hook's repository.
+_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+
+
+class _Rules(NamedTuple):
+    folder: Path  # which the patterns start from
+    spec: GitIgnoreSpec
+
+
+class GitIgnore:
+    """The rules also hold where there is no repository, as in an unpacked archive of one."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._rules = cache(self._read_rules)
+        self._matches_folder = cache(lambda folder: self._matches(folder, True))
+        self._tracked = cache(self._read_tracked)
+
+    def ignores(self, path: Path, is_folder: bool) -> bool:
+        """A tracked file is never ignored, nor are the folders that lead to one."""
+        matches = self._matches_folder(path) if is_folder else self._matches(path, False)
+        return matches and path not in self._tracked(path.parent)
+
+    def _matches(self, path: Path, is_folder: bool) -> bool:
+        if path == self._root:
+            return False
+        is_repository = _is_repository(path.parent)
+        if not is_repository and self._matches_folder(path.parent):
+            return True
+        return _decide(path, is_folder, self._rules(path.parent))
+
+    def _read_rules(self, folder: Path) -> list[_Rules]:
+        """Those that hold for a folder's entries, the weakest first."""
+        above = _rules_above(folder) if folder == self._root else self._rules(folder.parent)
+        return above + _rules_in(folder)
+
+    def _read_tracked(self, folder: Path) -> set[Path]:
+        if folder != self._root and not _is_repository(folder):
+            return self._tracked(folder.parent)
+        names = {Path(name) for name in _git(folder, "ls-files", "-z").split("\0") if name}
+        return {folder / path for name in names for path in (name, *name.parents)}
+
+
+def _rules_above(root: Path) -> list[_Rules]:
+    """Those of the repository around a folder, unless they ignore the very folder asked for."""
+    if _is_repository(root):
+        return []
+    rules: list[_Rules] = []
+    for depth, folder in enumerate(root.parents):
+        if _is_repository(folder):
+            for step in reversed(root.parents[: depth + 1]):
+                rules += _rules_in(step)
+            if not _decide(root, True, rules):
+                return rules
+            break
+    return [_read(_global_file(root), root)]
+
+
+def _rules_in(folder: Path) -> list[_Rules]:
+    files = [folder / ".gitignore"]
+    if _is_repository(folder):
+        # A worktree or a submodule keeps this file elsewhere.
+        exclude = _git(folder, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude"
+        files = [_global_file(folder), folder / exclude, *files]
+    return [rules for file in files if (rules := _read(file, folder)).spec.patterns]
+
+
+def _global_file(folder: Path) -> Path:
+    named = _git(folder, "config", "--type=path", "core.excludesFile")
+    settings = expand_home(os.environ.get("XDG_CONFIG_HOME") or "~/.config")
+    return folder / named if named else settings / "git/ignore"
+
+
+def _read(file: Path, folder: Path) -> _Rules:
+    patterns = []
+    with suppress(OSError):
+        for line in file.read_text("utf-8-sig", "surrogateescape").splitlines():
+            with suppress(ValueError):  # As in git, a malformed pattern matches nothing.
+                patterns += GitIgnoreSpec.from_lines([line]).patterns
+    return _Rules(folder, GitIgnoreSpec(patterns))
+
+
+def _decide(path: Path, is_folder: bool, rules: list[_Rules]) -> bool:
+    """The nearest file with a pattern that matches decides."""
+    for folder, spec in reversed(rules):
+        verdict = spec.check_file(str(path.relative_to(folder)) + "/" * is_folder).include
+        if verdict is not None:
+            return verdict
+    return False
+
+
+def _is_repository(folder: Path) -> bool:
+    return os.path.lexists(folder / ".git")
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    """Empty where git is missing or has no answer."""
+    try:
+        answer = subprocess.run(
+            # A repository's own settings could name a program for git to run as its monitor.
+            ["git", "-C", folder, "-c", "core.fsmonitor=", *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+            env={name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES},
+        )
+    except (OSError, subprocess.CalledProcessError):
+        return ""
+    return os.fsdecode(answer.stdout).removesuffix("\n")
