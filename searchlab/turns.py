@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from threading import Lock, get_ident
 from time import monotonic
 
+from searchlab.cancellation import stop_if_cancelled
+
 _PATIENCE = 0.03  # Nobody waits for a turn that has lasted so many seconds.
 
 
@@ -24,6 +26,7 @@ class Turns:
         """This is for speed alone: beside a slow holder, a thread goes on without its turn."""
         self._take()
         try:
+            stop_if_cancelled()
             yield
         finally:
             self._give()
@@ -35,6 +38,7 @@ class Turns:
         yield
         if was_held:
             self._take()
+        stop_if_cancelled()
 
     def _take(self) -> None:
         while not self._lock.acquire(timeout=max(self._time_left(), 0)):

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import serving, unavailable
+from support import ids, serving, unavailable
 
 DESKTOP = {"width": 1280, "height": 720}
 PHONE = {"width": 390, "height": 700}
@@ -38,6 +38,26 @@ class Site(NamedTuple):
 def served(index, *options, **environment):
     with serving(index.path, *options, **environment) as printed:
         yield Site(printed)
+
+
+def shows(page, *lists):
+    """Wait until the page lists these hits."""
+    page.wait_for_function(
+        """(wanted) => JSON.stringify(wanted) === JSON.stringify(
+            [...document.querySelectorAll(".list")].map(
+                (list) => [...list.querySelectorAll("li")].map((item) => item.dataset.id)))""",
+        arg=[ids(hits) for hits in lists],
+    )
+    assert all(lists)
+
+
+def too_wide(page):
+    """Whatever can be scrolled sideways, the page included."""
+    return page.evaluate(
+        """[...document.querySelectorAll("html, .scrolls, dialog[open]")]
+            .filter((box) => box.scrollWidth > box.clientWidth + 1)
+            .map((box) => box.className || box.tagName)"""
+    )
 
 
 @contextmanager

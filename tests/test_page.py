@@ -1,7 +1,9 @@
 """The page of `serve`, used in Chromium as a person would."""
 
+import re
+
 import pytest
-from browsing import served
+from browsing import served, shows, too_wide
 from playwright.sync_api import expect
 from support import SAMPLE, ids, read_jsonl, saved
 from tiny_pictures import as_bytes, drawn, save_vit
@@ -10,8 +12,12 @@ import searchlab
 
 NASTY = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script>&amp;'
 LONG = "🙂 Some filler here.\n" * 2500 + "The zebra sleeps.\n" + "More of it.\n" * 1500
+# The words are commonest in its first part, and closest together in its last.
+FAR = "A heron sat. " * 10 + "Nothing else is said. " * 12 + "A marsh lay there. " * 9
+FAR += "Cafe\u0301 talk goes on. " * 400 + "The heron left the marsh. " + "It is over. " * 300
 
 pytest_plugins = ["browsing"]
+on_any_screen = pytest.mark.usefixtures("any_screen")
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +30,8 @@ def index(tmp_path_factory, tiny):
     odd = [
         {"_id": NASTY, "title": NASTY, "text": f"🙂🙂 {NASTY} okapi", "metadata": {NASTY: NASTY}},
         {"_id": "long", "title": "W" * 300, "text": LONG, "metadata": {"order": 2**63 - 1}},
+        {"_id": "far", "title": "Herons", "text": FAR},
+        {"_id": "lines", "text": "\n\n".join(["one"] * 90 + ["heron", "marsh"] + ["two"] * 90)},
     ]
     index.update([*read_jsonl(SAMPLE / "corpus.jsonl"), *odd])
     index.embed(tiny, picture_model=save_vit(folder / "vit"), precision="fp32")
@@ -34,17 +42,6 @@ def index(tmp_path_factory, tiny):
 def site(index):
     with served(index) as site:
         yield site
-
-
-def shows(page, *lists):
-    """Wait until the page lists these hits."""
-    page.wait_for_function(
-        """(wanted) => JSON.stringify(wanted) === JSON.stringify(
-            [...document.querySelectorAll(".list")].map(
-                (list) => [...list.querySelectorAll("li")].map((item) => item.dataset.id)))""",
-        arg=[ids(hits) for hits in lists],
-    )
-    assert all(lists)
 
 
 def test_the_keyboard_searches_and_reads_and_the_address_holds_it_all(page, site, index):
@@ -133,6 +130,7 @@ def test_a_long_document_opens_at_its_best_passage(page, site):
     assert LONG.endswith(page.locator("#viewer .text").text_content())
 
 
+@on_any_screen
 def test_pictures_show_as_thumbnails_and_one_can_be_the_query(page, site, index):
     page.goto(site.at())
     picture = saved(as_bytes(drawn(1)), "mine.png")
@@ -145,6 +143,15 @@ def test_pictures_show_as_thumbnails_and_one_can_be_the_query(page, site, index)
     shows(page, index.search(like=index.search(image=picture)[0].id))
     page.go_back()
     shows(page, index.search(image=picture))
+    page.locator("li img").first.click()
+    expect(page.locator("#viewer img")).to_have_js_property("naturalWidth", 48)
+    assert not too_wide(page)
+    page.keyboard.press("Escape")
+    page.wait_for_url(lambda url: "doc=" not in url)
+    page.locator("#picture").set_input_files(saved("no picture", "notes.png"))
+    expect(page.get_by_role("alert")).to_contain_text("no JPEG, PNG or WebP")
+    search(page, "laptop")
+    shows(page, index.search("laptop"))
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
@@ -157,3 +164,194 @@ def test_it_fits_a_phone_in_light_and_dark(page, site, scheme):
         assert page.evaluate("document.documentElement.scrollWidth") <= 340
     paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
     assert (paper == "rgb(255, 255, 255)") == (scheme == "light")
+
+
+def search(page, words):
+    page.locator("#q").fill(words)
+    page.keyboard.press("Enter")
+
+
+def one_line(text):
+    return " ".join(text.split()).strip("…")
+
+
+@on_any_screen
+@pytest.mark.parametrize("ranker", ["tfidf", "rerank"])
+def test_a_hit_opens_with_its_snippets_passage_in_view_and_every_match_marked(page, site, ranker):
+    page.goto(site.at(f"q=heron marsh&ranker={ranker}"))
+    for key, marks in ("far", 21), ("lines", 2):
+        hit = page.locator(f"li[data-id={key}]")
+        shown = one_line(hit.locator(".snippet").text_content())
+        hit.locator("a.open").click()
+        expect(page.locator("#viewer .text mark")).to_have_count(marks)
+        assert shown in one_line(page.locator(".passage").text_content())
+        expect(page.locator(".passage mark")).to_have_text(["heron", "marsh"])
+        expect(page.locator(".passage mark").first).to_be_in_viewport(ratio=1)
+        assert not too_wide(page)
+        if key == "far":
+            expect(page.locator(".passage")).to_be_in_viewport(ratio=1)
+            expect(page.locator("#viewer h2 mark")).to_have_text("Herons")
+        page.get_by_role("button", name="Close").click()
+        page.wait_for_url(lambda url: "doc=" not in url)
+
+
+@on_any_screen
+def test_only_a_single_click_on_the_backdrop_closes_the_viewer(page, site):
+    page.goto(site.at("q=laptop"))
+    page.locator("a.open").first.click()
+    viewer, mouse = page.locator("#viewer"), page.mouse
+    text = page.locator("#viewer .text").bounding_box()
+
+    def click_again(x, y):
+        mouse.move(x, y)
+        mouse.down(click_count=2)
+        mouse.up(click_count=2)
+
+    mouse.move(text["x"] + 100, text["y"] + 35)
+    mouse.down()
+    mouse.move(2, text["y"] + 10, steps=3)
+    mouse.up()
+    assert page.evaluate("String(getSelection())")
+    close = page.get_by_role("button", name="Close").bounding_box()
+    click_again(2, 2)
+    click_again(close["x"] + 9, close["y"] + 9)
+    page.locator("#viewer mark").last.dblclick()
+    assert viewer.evaluate("(dialog) => dialog.open")
+    mouse.click(2, 2)
+    expect(viewer).to_be_hidden()
+
+
+@on_any_screen
+def test_an_empty_list_gives_a_next_step_that_works(page, site, index):
+    remarks = page.locator("#remarks")
+    page.goto(site.at("q=to be or not&ranker=tfidf"))
+    expect(remarks).to_contain_text("common words")
+    remarks.get_by_role("link", name="search by meaning").click()
+    shows(page, index.search("to be or not", ranker="dense"))
+    expect(remarks).to_contain_text("No word of the query is in the index")
+    assert remarks.bounding_box()["y"] < page.locator("#results").bounding_box()["y"]
+    search(page, "???")
+    expect(remarks).to_contain_text("no letters or digits")
+    expect(remarks).to_contain_text("Try other words")
+    page.goto(site.at("q=laptop&ranker=tfidf&where=team = 'tech'"))
+    expect(remarks).to_contain_text("team has the values")
+    remarks.get_by_role("link", name="it", exact=True).click()
+    shows(page, index.search("laptop", ranker="tfidf", where="team = 'it'"))
+    page.go_back()
+    remarks.get_by_role("link", name="Search without filters").click()
+    shows(page, index.search("laptop", ranker="tfidf"))
+    expect(remarks).to_be_hidden()
+    search(page, '"laptop holiday"')
+    remarks.get_by_role("link", name="Search without quotes").click()
+    shows(page, index.search("laptop holiday", ranker="tfidf"))
+
+
+@on_any_screen
+def test_a_filters_error_stays_until_it_is_mended_and_the_example_works(page, site, index):
+    page.goto(site.at("q=day&where=topic = 'x'"))
+    alert, where = page.get_by_role("alert"), page.locator("#where")
+    for is_open in True, False, True:
+        expect(where).to_be_visible(visible=is_open)
+        expect(alert).to_contain_text("No document has the field 'topic'")
+        page.get_by_role("button", name="Filters").click()
+    for tab in "Judge", "Search":
+        page.get_by_role("link", name=tab).click()
+    expect(alert).to_contain_text("topic")
+    expect(where).to_have_attribute("placeholder", re.compile("^year >= .* AND team = "))
+    where.fill(example := where.get_attribute("placeholder"))
+    where.press("Enter")
+    shows(page, index.search("day", where=example))
+    expect(alert).to_be_hidden()
+
+
+@on_any_screen
+def test_a_new_search_starts_at_the_top_and_more_stays_in_place(page, site, index):
+    page.goto(site.at("q=day&ranker=tfidf"))
+    page.get_by_role("button", name="More").click()
+    shows(page, hits := index.search("day", 20, "tfidf"))
+    assert page.evaluate("scrollY") > 0
+    page.locator("a.similar").last.click()
+    shows(page, index.search(like=hits[-1].id, ranker="tfidf"))
+    assert page.evaluate("scrollY") == 0
+    expect(page.locator("a.open").first).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator(".passage mark").first).to_be_in_viewport()
+
+
+@on_any_screen
+def test_the_arrow_keys_keep_the_focus_in_view(page, site, index):
+    page.goto(site.at("ranker=tfidf"))
+    search(page, "day")
+    shows(page, index.search("day", ranker="tfidf"))
+    stops = [page.locator("#q"), *page.locator("a.open").all(), page.locator("#more")]
+    for key, order in ("ArrowDown", [*stops[1:], stops[-1]]), ("ArrowUp", stops[-2::-1]):
+        for stop in order:
+            page.keyboard.press(key)
+            expect(stop).to_be_focused()
+            expect(stop).to_be_in_viewport()
+    page.locator("#ranker").focus()
+    page.keyboard.press("ArrowDown")
+    shows(page, index.search("day", ranker="bm25"))
+    expect(page.locator("#ranker")).to_be_focused()
+
+
+def test_a_request_that_a_later_one_replaces_is_aborted(page, site, index):
+    page.goto(site.at())
+    for replace in lambda: search(page, "laptop"), page.get_by_role("link", name="Judge").click:
+        with page.expect_request("**/api/search?*") as slow:
+            page.route("**/api/search?*", lambda route: None, times=1)  # It never answers.
+            search(page, "day")
+        with page.expect_event("requestfailed", lambda request: request == slow.value):
+            replace()
+        expect(page.get_by_role("alert")).to_be_hidden()
+        shows(page, index.search("laptop"))
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "q=a&like=long",
+        "q=a&ranker=bm25 > cross",
+        "q=a&ranker=dense:minilm",
+        "q=a&ranker=cross",
+        "q=a&ranker=bm25(k9=1)",
+        "q=(a&syntax=1",
+        "q=day&ask=1",
+        "q=a&where=year like",
+        "like=f/photo1.png&ranker=tfidf",
+        "doc=nothing",
+    ],
+)
+def test_an_error_names_no_flag(page, site, address):
+    page.goto(site.at(address))
+    expect(page.get_by_role("alert")).to_be_visible()
+    assert not re.search(r"(?<!\w)--?[a-z]", page.get_by_role("alert").text_content())
+
+
+@on_any_screen
+@pytest.mark.parametrize("rankers", ["ranker=rerank", "ranker=tfidf&ranker=rerank"])
+def test_an_explanation_has_the_typed_words_and_room_to_be_read(page, site, rankers):
+    page.goto(site.at(f"q=policies expenses&{rankers}"))
+    why = page.locator(".list").last.locator(".why").first
+    why.locator("summary").click()
+    expect(why.locator(".name", has_text=re.compile("^(policies|expenses)$")).first).to_be_visible()
+    boxes = [part.bounding_box() for part in why.locator(".name, .quiet").all()]
+    assert all(box["width"] > 150 and box["height"] < 40 for box in boxes)
+    assert not too_wide(page)
+
+
+@on_any_screen
+def test_no_list_cuts_its_choices(page, site):
+    page.goto(site.at("q=day"))
+    page.get_by_role("button", name="Filters").click()
+    expect(page.locator("#facets select").first).to_be_visible()
+    is_whole = """(select) => {
+        const width = select.offsetWidth, copy = select.cloneNode(true);
+        Object.assign(select.parentNode.appendChild(copy).style, {flex: "none", maxWidth: "none"});
+        const needed = copy.offsetWidth;
+        copy.remove();
+        return width >= needed;
+    }"""
+    for name in "#ranker", "#beside", "[name=team]", "[name=year]":
+        assert page.locator(name).evaluate(is_whole), name
+    assert not too_wide(page)

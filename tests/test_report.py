@@ -1,7 +1,4 @@
-import os
 import re
-import shutil
-import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -38,7 +35,8 @@ def nasty_report():
 
 
 def test_the_report_has_the_verdict_and_its_charts_and_fetches_nothing(sample):
-    comparison = sample.compare(SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv")
+    rankers = ["tfidf", "bm25", "dense", "rerank"]
+    comparison = sample.compare(SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv", rankers)
     comparison.write_report("report.html")
     source = Path("report.html").read_text()
     page = Page(source)
@@ -55,27 +53,3 @@ def test_documents_text_stays_text_in_the_file(nasty_report):
     page = Page(nasty_report.read_text())
     assert (page.count("script"), page.count("img")) == (2, 0)
     assert "<b>theirs" in page.text
-
-
-def test_a_browser_shows_the_lists_and_runs_nothing_else(nasty_report):
-    if not (browser := shutil.which("chromium")):
-        pytest.skip("there is no chromium on the PATH")
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    flags += ["--disable-background-networking", "--disable-component-update"]
-    flags += [
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        f"--user-data-dir={Path('profile').resolve()}",
-    ]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0) + ["--virtual-time-budget=2000", "--dump-dom"]
-    shown = subprocess.run(
-        [browser, *flags, nasty_report.resolve().as_uri()],
-        capture_output=True,
-        text=True,
-        timeout=90,
-    )
-    page = Page(shown.stdout)
-    assert page.text.lstrip().startswith("Rankers compared on")
-    assert (page.count("script"), page.count("img"), page.count("li")) == (2, 0, 4)
-    assert all(
-        own in page.text for own in (NASTY, "relevant, grade 2", "no word shared with the query")
-    )

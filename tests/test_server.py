@@ -212,6 +212,16 @@ def test_a_facet_lists_numbers_by_their_value():
     assert facet["choices"][3]["documents"] == 2
 
 
+def test_a_filters_fields_come_with_their_values_however_many():
+    index = searchlab.Index("x")
+    index.update({"id": key, "text": "a", "size": key, "team": "it"} for key in range(100))
+    found = client_of(index).get("/api/facets?where=size > 500 or TEAM = 'x'")
+    size, team = read(found, list[schemas.Facet])
+    sizes = [choice["value"] for choice in size["choices"]]
+    assert (size["values"], len(sizes), sizes[0], sizes[-1]) == (100, 12, "0", "99")
+    assert [choice["value"] for choice in team["choices"]] == ["it"]
+
+
 def test_a_running_server_answers_from_whole_commits_while_the_index_changes(tiny):
     def version(number):
         return records({f"{key}": f"fox number{number}" for key in range(5)})
@@ -219,7 +229,9 @@ def test_a_running_server_answers_from_whole_commits_while_the_index_changes(tin
     index = searchlab.Index("x")
     index.update(version(0))
     index.embed(tiny)
-    with serving(index.path) as url, httpx2.Client(base_url=url, trust_env=False) as client:
+    with serving(index.path) as printed, httpx2.Client(trust_env=False, timeout=120) as client:
+        client.base_url, token = printed.split("#token=")
+        client.headers["authorization"] = f"Bearer {token}"
 
         def texts():
             return [hit["snippet"] for hit in read(client.get("/api/search?q=fox"), Found)]

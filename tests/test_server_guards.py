@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import build, client_of
 
-from searchlab.encoding import hub
+import searchlab
+from searchlab.encoding.hub import fetch_model
 from searchlab.server.guard import MAX_BODY, Access
 
 TOKEN = "a-token-of-some-length"
@@ -66,7 +67,7 @@ def test_a_bad_body_is_told_its_cause(client):
     assert refused(post(" " * (MAX_BODY + 1)), 413, "1,000,000 bytes")
     assert refused(post(iter([b" " * MAX_BODY, b"{}"])), 413, "1,000,000 bytes")
     assert refused(client.post("/api/embed", json={"texts": ["a"] * 257}), 400, "256")
-    assert refused(client.post("/api/ask", json={"q": "a"}), 400, "--ask")
+    assert refused(client.post("/api/ask", json={"q": "a"}), 400, "answers no questions")
 
 
 _TEXTS = st.text(st.characters() | st.sampled_from("\0\ud800'\"(*:"), max_size=8)
@@ -81,12 +82,19 @@ def test_no_search_fails_as_the_servers_fault(client, asked):
     assert client.post("/api/search", content=body, headers=headers).status_code in (200, 400, 404)
 
 
+def _fetch_nothing(name, **_):
+    raise AssertionError(f"A request has looked for the model {name}.")
+
+
 def test_a_request_names_only_models_that_the_server_has(sample, tiny, tiny_cross, monkeypatch):
     other = shutil.copytree(tiny, Path("other")).resolve()
     client = client_of(sample, rankers=[f"tfidf > cross:{tiny_cross}"])
     for spec in f"dense:{tiny}", f"bm25 > cross(depth=3):{tiny_cross}":
         assert client.get("/api/search", params={"q": "leave", "ranker": spec}).json()[0]["id"]
-    monkeypatch.setattr(hub, "fetch_model", pytest.fail)
+    # Each module that has imported it holds a name for it, and they all reach the same code.
+    monkeypatch.setattr(fetch_model, "__code__", _fetch_nothing.__code__)
+    with pytest.raises(AssertionError, match="looked for"):
+        searchlab.Model(other)
     for name in other, "./other", "other", "minilm", "someone/model":
         for kind in "dense", "tfidf > maxsim", "tfidf > cross", "tfidf > likelihood":
             asked = {"ranker": f"{kind}:{name}"}
@@ -98,12 +106,12 @@ def test_a_request_names_only_models_that_the_server_has(sample, tiny, tiny_cros
                 assert refused(reply, 400, "This server"), reply.text
         reply = client.post("/api/embed", json={"texts": ["a"], "model": str(name)})
         assert refused(reply, 400, "has no model")
-    assert refused(client.get("/api/search?q=a&rerank=cross"), 400, "serve --ranker")
+    assert refused(client.get("/api/search?q=a&rerank=cross"), 400, "start it with that ranker")
 
 
 def test_a_model_that_the_server_was_started_with_embeds(tiny):
     index, asked = build({"a": "fox"}), {"texts": ["fox"]}
-    assert refused(client_of(index).post("/api/embed", json=asked), 400, "--model")
+    assert refused(client_of(index).post("/api/embed", json=asked), 400, "has no model")
     found = client_of(index, models=[str(tiny)]).post("/api/embed", json=asked).json()
     assert (found["model"], len(found["vectors"])) == (str(tiny), 1)
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, groupby, pairwise, repeat
+from itertools import accumulate, chain, groupby, pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from searchlab.analysis.analyzer import Analyzer, compose, find_words
+from searchlab.analysis.places import written_places
 from searchlab.analysis.strings import ABSENT, Dictionary
 from searchlab.arrays import Doubles, Ints, Longs
+from searchlab.cancellation import stop_if_cancelled
 from searchlab.jit import kernel
 
 _WORDS = 32
@@ -20,7 +22,8 @@ _TOGETHER = 50_000  # characters that are split in one call, and one text more
 _REMEMBERED, _LONGEST_REMEMBERED = 1 << 15, 30
 _ROUNDING = 1e-9
 
-Highlights = tuple[tuple[int, int], ...]
+Span = tuple[int, int]
+Highlights = tuple[Span, ...]
 
 
 class Focus(NamedTuple):
@@ -35,6 +38,7 @@ class Snippet(NamedTuple):
     text: str
     highlights: Highlights  # character ranges of `text`
     place: int  # in the whole text, a character on the line that matches best
+    span: Span | None = None  # the characters of the whole text that it shows
 
 
 class _Words(NamedTuple):
@@ -46,8 +50,12 @@ class _Words(NamedTuple):
 class Marked:
     """A text's words, and which term of the query each is."""
 
-    def __init__(self, text: str, words: _Words, weights: Doubles, phrases: list[Ints]) -> None:
+    def __init__(
+        self, written: str, text: str, words: _Words, weights: Doubles, phrases: list[Ints]
+    ) -> None:
+        """`text` is the `written` one, composed."""
         self.text = text
+        self._written = written
         self._bytes = text.encode()
         self._starts, self._ends, self.matches = words
         self._weights = weights
@@ -60,8 +68,12 @@ class Marked:
         return float(self._weights @ (counts / (counts + 0.5) + has_phrase))
 
     def whole(self) -> Snippet:
-        highlights = self._highlights(np.flatnonzero(self.matches != ABSENT), 0)
-        return Snippet(self.text, tuple(highlights), 0)
+        return Snippet(self.text, tuple(self._highlights(self._matched(), 0)), 0)
+
+    def written_highlights(self) -> Highlights:
+        """Every match, in the text as it was written."""
+        places = self._as_written(list(chain(*self._highlights(self._matched(), 0))))
+        return tuple(zip(places[::2], places[1::2], strict=True))
 
     def window(self, hint: int) -> Snippet:
         """The one with the most weight of distinct terms; of equals, the first from `hint` on."""
@@ -84,7 +96,24 @@ class Marked:
         if len(matched) and not len(self._phrase_starts):
             anchor = self._on_best_line(matched)
         place = len(self._bytes[: self._starts[anchor]].decode()) if len(self._starts) else 0
-        return Snippet(shown[:_MAX_CHARACTERS] + closing, tuple(highlights), place)
+        shown = shown[:_MAX_CHARACTERS]
+        start, stop = self._as_written(self._span(begin, end, shown[len(opening) :]))
+        [place] = self._as_written([place])
+        return Snippet(shown + closing, tuple(highlights), place, (start, stop))
+
+    def _span(self, begin: int, end: int, shown: str) -> list[int]:
+        """The characters that are `shown` of these bytes, which may have been cut short."""
+        window, chunks = self._bytes[begin:end].decode(), shown.split() or [""]
+        window_end = len(self._bytes[:begin].decode()) + len(window)
+        from_last_chunk = (window.split(None, len(chunks) - 1) or [""])[-1]
+        stop = window_end - len(from_last_chunk) + len(chunks[-1])
+        return [window_end - len(window.lstrip()), stop]
+
+    def _as_written(self, places: list[int]) -> list[int]:
+        return places if self.text == self._written else list(written_places(self._written, places))
+
+    def _matched(self) -> Longs:
+        return np.flatnonzero(self.matches != ABSENT)
 
     def _best_window(self, hint: int) -> tuple[int, int]:
         """The word that it is built around, and the word at which it starts."""
@@ -111,11 +140,11 @@ class Marked:
         self, words: Longs, begin: int, on_one_line: bool = False
     ) -> list[tuple[int, int]]:
         highlights: list[tuple[int, int]] = []
+        counted, characters = begin, 0
         for word in words.tolist():
             first = self._starts.item(word)
-            start = (
-                self._length(begin, word) if on_one_line else len(self._bytes[begin:first].decode())
-            )
+            counted, characters = first, characters + len(self._bytes[counted:first].decode())
+            start = self._length(begin, word) if on_one_line else characters
             stop = start + len(self._bytes[first : self._ends.item(word)].decode())
             if highlights and start <= highlights[-1][1]:  # Neighbouring grams read as one word.
                 start = highlights.pop()[0]
@@ -127,21 +156,18 @@ def mark(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> Iterator[Mar
     phrases = [words.matches for words in _words_of(analyzer, focus, focus.phrases)]
     ends = accumulate(map(len, texts))
     for _, group in groupby(texts, lambda _: next(ends) // _TOGETHER):
-        composed = list(map(compose, group))  # As the analyzer does, so that its offsets apply.
-        for text, words in zip(composed, _words_of(analyzer, focus, composed), strict=True):
-            yield Marked(text, words, focus.weights, phrases)
+        stop_if_cancelled()
+        written = list(group)
+        composed = list(map(compose, written))  # As the analyzer does, so that its offsets apply.
+        for parts in zip(written, composed, _words_of(analyzer, focus, composed), strict=True):
+            yield Marked(*parts, focus.weights, phrases)
 
 
 def snippets(
     analyzer: Analyzer, focus: Focus, texts: Sequence[str], hints: Sequence[int]
 ) -> Iterator[Snippet]:
-    for text, marked, hint in zip(texts, mark(analyzer, focus, texts), hints, strict=True):
-        found = marked.window(hint)
-        if len(marked.text) != len(text):
-            # Composing has moved the characters, but no space or line end.
-            chunks = len((marked.text[: found.place] + ".").split())
-            found = found._replace(place=len(text) - len(text.split(None, chunks - 1)[-1]))
-        yield found
+    for marked, hint in zip(mark(analyzer, focus, texts), hints, strict=True):
+        yield marked.window(hint)
 
 
 def snippet(analyzer: Analyzer, focus: Focus, text: str, hint: int) -> Snippet:
@@ -151,7 +177,7 @@ def snippet(analyzer: Analyzer, focus: Focus, text: str, hint: int) -> Snippet:
 def _words_of(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> Iterator[_Words]:
     if not texts:
         return
-    offsets, starts, ends, words, spellings = find_words(texts)
+    offsets, starts, ends, words, spellings = find_words(texts, analyzer.version)
     wanted: dict[str | None, int] = {term: n for n, term in enumerate(focus.terms.strings.decode())}
     numbers = map(wanted.get, map(_Terms(analyzer).__getitem__, spellings), repeat(ABSENT))
     matches, begin = np.fromiter(numbers, np.int32, len(spellings))[words], 0

@@ -1,12 +1,12 @@
 """Ranked documents as a reader sees them: with a snippet or a passage, and its place in a file."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from searchlab.analysis.snippets import Focus, Highlights, Snippet, mark, snippets
+from searchlab.analysis.snippets import Focus, Highlights, Snippet, Span, mark, snippets
 from searchlab.api.passages import best_passages
 from searchlab.arrays import Ints
 from searchlab.errors import UnreadableError, UsageError
@@ -37,11 +37,13 @@ class Hit:
     changed: bool | None = None  # whether the file has changed or gone since it was indexed
     explanation: Explanation | None = None
     is_picture: bool = False
+    span: Span | None = None  # the characters of the document's text that `snippet` shows
 
     def as_json(self, *, with_highlights: bool = False) -> dict[str, Any]:
         fields = vars(self) | {"explanation": self.explanation and asdict(self.explanation)}
         fields["is_picture"] = self.is_picture or None
-        fields["highlights"] = self.highlights if with_highlights else None
+        if not with_highlights:
+            fields |= {"highlights": None, "span": None}
         return {key: own for key, own in fields.items() if own is not None}
 
 
@@ -76,10 +78,17 @@ def thumbnail(snapshot: Snapshot, key: str, size: int) -> bytes:
 def document_hits(batch: Batch, focus: Focus, ordinals: Ints, scores: Sequence[float]) -> list[Hit]:
     snapshot = batch.snapshot
     documents = snapshot.documents_at(ordinals)
+    texts = [document.text or document.title for document in documents]
+    parts = zip(documents, scores, snippets_of(batch, focus, ordinals, texts), strict=True)
+    return [make_hit(snapshot, rank, *part) for rank, part in enumerate(parts, 1)]
+
+
+def snippets_of(
+    batch: Batch, focus: Focus, ordinals: Ints, texts: Sequence[str]
+) -> Iterator[Snippet]:
+    """Where the words leave a choice, a model that has run points to its best passage."""
     hints = [seen.best[0] if seen else 0 for seen in map(batch.passages, ordinals.tolist())]
-    shown = snippets(snapshot.analyzer, focus, [own.text or own.title for own in documents], hints)
-    parts = zip(documents, scores, shown, strict=True)
-    return [make_hit(snapshot, rank, *own) for rank, own in enumerate(parts, 1)]
+    return snippets(batch.snapshot.analyzer, focus, texts, hints)
 
 
 def passage_hits(
@@ -91,7 +100,7 @@ def passage_hits(
         text = stored.text[start:end] or stored.title
         start += len(text) - len(text.lstrip())
         [marked] = mark(snapshot.analyzer, focus, [text.strip()])
-        shown = marked.whole()._replace(place=start)
+        shown = marked.whole()._replace(place=start, span=(start, start + len(text.strip())))
         hits.append(make_hit(snapshot, len(hits) + 1, stored, score, shown))
     return hits
 
@@ -102,6 +111,7 @@ def make_hit(
     source, file = snapshot.file(stored.file)
     place: dict[str, Any] = {}
     metadata = _metadata(snapshot, stored)
+    span = shown.span if stored.text else None
     if file.layout or file.format == PICTURE:
         path = Path(source.path, file.name)
         try:
@@ -114,19 +124,18 @@ def make_hit(
     elif file.format == PICTURE:
         place["is_picture"] = True
         shown = Snippet(f"A picture, {metadata.get('width')} × {metadata.get('height')}", (), 0)
-    return Hit(
-        rank, stored.id, score, stored.title, shown.text, metadata, shown.highlights, **place
-    )
+    listed = rank, stored.id, score, stored.title, shown.text, metadata, shown.highlights
+    return Hit(*listed, span=span, **place)
 
 
 def _metadata(snapshot: Snapshot, stored: StoredDocument) -> dict[str, Any]:
-    own: dict[str, Any] = json.loads(stored.metadata)
+    fields: dict[str, Any] = json.loads(stored.metadata)
     labels = labels_of(snapshot.connection, snapshot.annotators, stored.number)
     if not labels:
-        return own
-    filled = [key for key, value in own.items() if value is not None]
-    return own | {
-        find_field(own, [field]) or field: label
+        return fields
+    filled = [key for key, value in fields.items() if value is not None]
+    return fields | {
+        find_field(fields, [field]) or field: label
         for field, label in labels.items()
         if not find_field(filled, [field])
     }

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from searchlab.api.hits import Hit
 from searchlab.api.querying import Request
 from searchlab.api.searching import hits_of, rank
+from searchlab.cancellation import stop_if_cancelled
 from searchlab.store.snapshot import Snapshot
 
 _TRACED = 100  # A hit from further down the first list is just "new".
@@ -35,6 +36,7 @@ def side_by_side(
     columns: list[Column] = []
     ranks: dict[str, int] = {}
     for spec in specs:
+        stop_if_cancelled()
         is_traced = not columns and not passages
         ranked = rank(snapshot, request, max(k, _TRACED) if is_traced else k, spec)
         if is_traced:

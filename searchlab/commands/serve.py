@@ -61,8 +61,15 @@ def serve(
     from searchlab.server.engine import Offer
     from searchlab.server.guard import Access
 
-    def ready(url: str) -> None:
-        click.echo(json.dumps({"url": url}) if style == "json" else f"Serving at {url}")
+    def ready(url: str, made_token: str | None) -> None:
+        if style == "json":
+            click.echo(json.dumps({"url": url} | ({"token": made_token} if made_token else {})))
+            return
+        click.echo(f"Serving at {url}")
+        if made_token:
+            click.echo(
+                "Not every user of this machine may read this data; keep the address secret."
+            )
 
     access = Access(host, names, token)
     answerers = answerers or (DEFAULT_ANSWERER,) * ask

@@ -12,11 +12,13 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.routing import Route
 
+from searchlab.cancellation import CancelledWorkError
 from searchlab.errors import SearchlabError, UnavailableError, UnknownIdError, UsageError
 from searchlab.evaluation import report
 from searchlab.server import document_routes, judging_routes, search_routes
 from searchlab.server.engine import Engine
 from searchlab.server.guard import Access, Guard
+from searchlab.server.local_token import LocalToken
 from searchlab.server.replies import Reply, refusal
 from searchlab.server.schemas import Refusal
 
@@ -24,7 +26,8 @@ _PAGE = Path(__file__).with_name("page")
 _SHARED = [Path(report.__file__).with_name(name) for name in ("lists.js", "shared.css")]
 
 
-def create_app(engine: Engine, access: Access) -> FastAPI:
+def create_app(engine: Engine, access: Access, local_token: LocalToken | None = None) -> FastAPI:
+    """`local_token` is for a server that was given no token."""
     app = FastAPI(
         title="searchlab",
         version=version("searchlab"),
@@ -40,20 +43,22 @@ def create_app(engine: Engine, access: Access) -> FastAPI:
             RequestValidationError: _malformed,
             HTTPException: _refused,
             ClientDisconnect: _cut_short,
+            CancelledWorkError: _abandoned,
         },
     )
     app.state.engine = engine
-    app.add_middleware(Guard, access)
+    app.state.local_token = local_token
+    app.add_middleware(Guard, access, local_token)
     for routes in (search_routes, document_routes, judging_routes):
         app.include_router(routes.router)
     app.router.routes.append(Route("/", _page))
     for file in [*_PAGE.iterdir(), *_SHARED]:
         if file.suffix != ".html":
             app.router.routes.append(Route(f"/{file.name}", _serving(file)))
-    if access.token:
+    if access.token or local_token:
         described = app.openapi()
         described["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        described["security"] = [{"token": []}]
+        described["security"] = [{"token": []}] if access.token else [{"token": []}, {}]
     return app
 
 
@@ -82,6 +87,10 @@ async def _cut_short(_: Request, __: ClientDisconnect) -> Reply:
     return refusal(400, "The body was cut short.")
 
 
+async def _abandoned(_: Request, __: CancelledWorkError) -> Reply:
+    return refusal(400, "The client has gone.")
+
+
 async def _malformed(_: Request, error: RequestValidationError) -> Reply:
     fault = error.errors()[0]
     place, *path = fault["loc"]
@@ -89,7 +98,7 @@ async def _malformed(_: Request, error: RequestValidationError) -> Reply:
         return refusal(400, f"The body is not JSON: {fault['ctx']['error']}.")
     if place == "body" and not path:
         return refusal(400, "The body must be a JSON object, sent as application/json.")
-    name = ".".join(str(own) for own in path if "[" not in str(own))[:80]  # not a union's members
+    name = ".".join(str(key) for key in path if "[" not in str(key))[:80]  # not a union's members
     if fault["type"] == "extra_forbidden":
         return refusal(400, f"There is no option {name!r} here; see /api/openapi.json.")
     return refusal(400, f"{name}: {fault['msg']}.")

@@ -1,7 +1,7 @@
 """What a server keeps warm, and which rankers and models a request may name."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Annotated, NamedTuple
@@ -13,6 +13,7 @@ from searchlab.api import searching
 from searchlab.api.comparing import default_specs
 from searchlab.api.judging import Judging
 from searchlab.api.querying import Request
+from searchlab.cancellation import stop_if_cancelled
 from searchlab.encoding.names import (
     ALIASES,
     DEFAULT_CROSS_ENCODER,
@@ -22,11 +23,10 @@ from searchlab.encoding.names import (
 )
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.ranking.reading import PairReader
-from searchlab.ranking.reading import Reader as ReadingRanker
 from searchlab.ranking.spec import parse_ranker
-from searchlab.ranking.tree import named_parts
+from searchlab.ranking.tree import candidates_read, named_parts
 from searchlab.store.embedded import model_folder
-from searchlab.store.snapshot import Reader, Snapshot
+from searchlab.store.snapshot import Reader, Result, Snapshot
 
 if TYPE_CHECKING:
     from searchlab.api.model import Model
@@ -91,6 +91,11 @@ class Engine:
 
             open_task(name, Answerer)
 
+    def read(self, job: Callable[[Snapshot], Result]) -> Result:
+        """Run a request's job on the latest commit, unless its client left while it waited."""
+        stop_if_cancelled()
+        return self.reader.read(job)
+
     def can_read(self) -> bool:
         try:
             return self.reader.read(lambda snapshot: snapshot.size >= 0)
@@ -115,28 +120,30 @@ class Engine:
         trusted = [*self.offer.rankers, *filter(None, [snapshot.saved_ranker])]
         if spec is None or spec in trusted:
             return
-        parts = list(named_parts(parse_ranker(spec)))
+        ranker = parse_ranker(spec)
+        parts = list(named_parts(ranker))
         if len(parts) > MAX_PARTS:
             raise UsageError(f"A request's ranker can have at most {MAX_PARTS} parts.")
-        if max(getattr(own, "depth", 0) for own in parts) > MAX_DEPTH:
+        if max(getattr(part, "depth", None) or 0 for part in parts) > MAX_DEPTH:
             raise UsageError(f"A request's ranker can have a depth of at most {MAX_DEPTH:,}.")
-        if sum(own.depth for own in parts if isinstance(own, ReadingRanker)) > MAX_READ:
+        if candidates_read(ranker) > MAX_READ:
             raise UsageError(f"In a request, models can read a depth of at most {MAX_READ} in all.")
         for part in parts:
             if isinstance(part, PairReader):
                 if _reader_key(part) not in set(_reader_keys(trusted)):
                     raise UsageError(
                         f"This server does not have the model of {str(part)!r:.100}; "
-                        "`serve --ranker` gives it one."
+                        "start it with that ranker."
                     )
             elif (model := getattr(part, "model", None)) and not self._holds(snapshot, model):
-                raise _unknown(model, [own.model for own in snapshot.serving_sets], "embed --model")
+                held = [vector_set.model for vector_set in snapshot.serving_sets]
+                raise _unknown(model, held, "embed the index with it")
 
     def answerer(self, name: str | None) -> str:
         if not self._answerers:
-            raise UsageError("This server answers no questions; start it with --ask.")
+            raise UsageError("This server answers no questions; start it with a model that does.")
         if name is not None and name not in self._answerers:
-            raise _unknown(name, list(self._answerers), "serve --ask-model")
+            raise _unknown(name, list(self._answerers), "start the server with it")
         return self._answerers[name or self.offer.answerers[0]]
 
     def models(self, snapshot: Snapshot) -> list[str]:
@@ -147,10 +154,10 @@ class Engine:
     def model(self, snapshot: Snapshot, name: str | None) -> tuple[str, "Model"]:
         known = self.models(snapshot)
         if name is None and not known:
-            raise UsageError("This server has no model; run `embed`, or start it with --model.")
+            raise UsageError("This server has no model; embed the index, or start it with one.")
         name = short_name(known[0] if name is None else name)
         if name not in known:
-            raise _unknown(name, known, "serve --model")
+            raise _unknown(name, known, "start the server with it")
         from searchlab.api.model import Model
 
         started = {short_name(own): full for own, full in self._models.items()}
@@ -198,4 +205,4 @@ def _reader_keys(specs: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 def _unknown(name: str, known: Sequence[str], cure: str) -> UsageError:
     others = f"only {', '.join(map(short_name, known))}" if known else "nor any other"
-    return UsageError(f"This server has no model {name!r:.100}, {others}; `{cure}` adds one.")
+    return UsageError(f"This server has no model {name!r:.100}, {others}; {cure}.")

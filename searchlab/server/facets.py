@@ -9,12 +9,15 @@ import numpy as np
 
 from searchlab.server.schemas import Choice, Facet
 from searchlab.store.annotations import annotators
+from searchlab.store.comparisons import as_number
+from searchlab.store.filters import filter_fields
 from searchlab.store.snapshot import Snapshot
 
 _SAMPLE = 1000  # documents, which spare most fields a pass over them all
 _FIELDS = 6
 _VALUES = 50
 _CHARACTERS = 100
+_EXAMPLES = 12
 
 
 def facets(snapshot: Snapshot) -> list[Facet]:
@@ -25,21 +28,31 @@ def facets(snapshot: Snapshot) -> list[Facet]:
             sample[field].update(_literals(value))
     fields = [field for field, values in sample.items() if field and 0 < len(values) <= _VALUES]
     fields = list(dict.fromkeys([*annotators(snapshot.connection), *fields]))
-    found = (_facet(snapshot, field) for field in fields[: 2 * _FIELDS])
-    return [own for own in found if 1 < len(own.choices) <= _VALUES][:_FIELDS]
+    found = (_facet(snapshot, field, _VALUES) for field in fields[: 2 * _FIELDS])
+    return [facet for facet in found if 1 < facet.values <= _VALUES][:_FIELDS]
 
 
-def _facet(snapshot: Snapshot, field: str) -> Facet:
+def filter_facets(snapshot: Snapshot, where: str) -> list[Facet]:
+    """The values that a filter's fields really have, for one who has guessed wrongly."""
+    fields = filter_fields(snapshot, where)[:_FIELDS] if snapshot.size else []
+    return [_facet(snapshot, field, _EXAMPLES) for field in fields]
+
+
+def _facet(snapshot: Snapshot, field: str, most: int) -> Facet:
+    """Of more than `most` values, it has some from the lowest to the highest."""
     values, choices = snapshot.column(field)
     counts: Counter[tuple[str, str]] = Counter()
     for value, count in zip(values, np.bincount(choices, minlength=len(values)), strict=True):
         counts.update(dict.fromkeys(_literals(value).items(), int(count)))
     name = _quoted(field, '"')
+    ordered = sorted(counts.items(), key=lambda counted: _order(counted[0][1]))
+    if len(ordered) > most:
+        ordered = [ordered[step * (len(ordered) - 1) // (most - 1)] for step in range(most)]
     listed = [
         Choice(value=shown, documents=count, where=f"{name} = {literal}")
-        for (literal, shown), count in sorted(counts.items(), key=lambda own: _order(*own[0]))
+        for (literal, shown), count in ordered
     ]
-    return Facet(field=field, choices=listed)
+    return Facet(field=field, values=len(counts), choices=listed)
 
 
 def _literals(value: Any) -> dict[str, str]:
@@ -54,9 +67,10 @@ def _literals(value: Any) -> dict[str, str]:
     return literals
 
 
-def _order(literal: str, shown: str) -> tuple[float, str]:
+def _order(shown: str) -> tuple[float, str]:
     """Numbers by their value, and then the rest by the alphabet."""
-    return float(literal) if literal[-1].isdigit() else math.inf, shown.casefold()
+    number = as_number(shown)
+    return math.inf if number is None else number, shown.casefold()
 
 
 def _quoted(text: str, quote: str) -> str:

@@ -1,6 +1,6 @@
 """Who may ask: every request passes here before any route reads it."""
 
-import secrets
+import re
 from asyncio import CancelledError
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address
@@ -10,7 +10,8 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from searchlab.errors import UsageError
-from searchlab.server.replies import refusal
+from searchlab.server.local_token import LocalToken, bears
+from searchlab.server.replies import Reply, refusal
 
 MAX_BODY = 1_000_000
 MAX_PICTURE_BODY = 30_000_000
@@ -40,7 +41,7 @@ class Access:
                 raise UsageError(
                     "A server that other machines can reach needs a token; set SEARCHLAB_TOKEN."
                 )
-        elif len(self.token) < MIN_TOKEN or not all("!" <= own <= "~" for own in self.token):
+        elif len(self.token) < MIN_TOKEN or not re.fullmatch("[!-~]+", self.token):
             raise UsageError(f"A token is {MIN_TOKEN} or more ASCII characters, with no space.")
 
     def knows(self, host: str) -> bool:
@@ -51,9 +52,10 @@ class Access:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+    def __init__(self, app: ASGIApp, access: Access, local_token: LocalToken | None) -> None:
         self._app = app
         self._access = access
+        self._local_token = local_token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         limit, received = MAX_PICTURE_BODY if scope["path"] == PICTURE_ROUTE else MAX_BODY, 0
@@ -70,35 +72,53 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        headers, answer = Headers(scope=scope), self._app
+        async def send_if_still_admitted(message: Message) -> None:
+            """The commit that the request has read may be the one that made the index private."""
+            nonlocal is_withheld
+            if message["type"] == "http.response.start" and not self._admits(headers, path):
+                is_withheld = True
+                await self._token_refusal()(scope, receive, send_with_headers)
+            if not is_withheld:
+                await send_with_headers(message)
+
+        headers, path, is_withheld = Headers(scope=scope), scope["path"], False
         try:
-            self._check(headers, scope["path"])
+            self._check_sender(headers, path)
+            if not self._admits(headers, path):
+                return await self._token_refusal()(scope, receive, send_with_headers)
             _check_size(int(headers.get("content-length", 0)), limit)
         except HTTPException as error:
-            answer = refusal(error.status_code, error.detail, error.headers)
+            refused = refusal(error.status_code, error.detail, error.headers)
+            return await refused(scope, receive, send_with_headers)
         try:
-            await answer(scope, receive_within_limit, send_with_headers)
+            await self._app(scope, receive_within_limit, send_if_still_admitted)
         except CancelledError:  # The server has stopped waiting, and would print a traceback.
             await refusal(503, "The server is stopping.")(scope, receive, send_with_headers)
 
-    def _check(self, headers: Headers, path: str) -> None:
-        host, token = headers.get("host", ""), self._access.token
+    def _check_sender(self, headers: Headers, path: str) -> None:
+        host = headers.get("host", "")
         if not self._access.knows(host):
-            raise HTTPException(
-                403, f"This server is not known as {host!r:.80}; `serve --allow-host` adds a name."
-            )
+            cure = "use the address that it printed, or start it with this name allowed"
+            raise HTTPException(403, f"This server is not known as {host!r:.80}; {cure}.")
         if not path.startswith("/api/"):
             return  # The page's files are public, so any site may link to a search.
         # A browser sends no Origin for a picture or a script, but does say whose page wants it.
         is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
         if is_foreign or headers.get("origin") not in (None, f"http://{host}", f"https://{host}"):
             raise HTTPException(403, "Only this server's own page may call it from a browser.")
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        if token is None or path in _OPEN_ROUTES:
-            return
-        if scheme.lower() != "bearer" or not secrets.compare_digest(given.encode(), token.encode()):
-            cause = "This server needs its token, as the header 'Authorization: Bearer TOKEN'."
-            raise HTTPException(401, cause, {"www-authenticate": "Bearer"})
+
+    def _admits(self, headers: Headers, path: str) -> bool:
+        if not path.startswith("/api/") or path in _OPEN_ROUTES:
+            return True
+        if self._access.token is not None:
+            return bears(headers, self._access.token)
+        return self._local_token is None or self._local_token.admits(headers)
+
+    def _token_refusal(self) -> Reply:
+        cause = "This server needs its token, as the header 'Authorization: Bearer TOKEN'."
+        if self._access.token is None:
+            cause += " Its index is private, and the token is in the address that it printed."
+        return refusal(401, cause, {"www-authenticate": "Bearer"})
 
 
 def _check_size(size: int, limit: int) -> None:

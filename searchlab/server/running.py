@@ -13,17 +13,31 @@ from searchlab.errors import SearchlabError
 from searchlab.server.app import create_app
 from searchlab.server.engine import Engine, Offer
 from searchlab.server.guard import Access
+from searchlab.server.local_token import LocalToken
 
 
 def serve(
-    folder: Path, offer: Offer, access: Access, port: int, ready: Callable[[str], None]
+    folder: Path, offer: Offer, access: Access, port: int, ready: Callable[[str, str | None], None]
 ) -> None:
-    """`ready` is given the server's address, once its models are loaded."""
+    """`ready` is given the server's address and any token that it made, once its models are loaded,
+    and again if the index becomes private."""
     with _listen(access.host, port) as listener:
+        host, port = listener.getsockname()[:2]
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+
+        def announce(token: str | None) -> None:
+            # A browser sends a fragment to nobody: not to the server, a proxy or another site.
+            ready(f"{url}#token={token}" if token else url, token)
+
+        def announce_again(token: str) -> None:
+            with suppress(OSError):  # Whoever read the first line may have closed the pipe.
+                announce(token)
+
         engine = Engine(folder, offer)
         engine.warm_up()
+        local_token = None if access.token else LocalToken(folder, announce_again)
         config = uvicorn.Config(
-            create_app(engine, access),
+            create_app(engine, access, local_token),
             lifespan="off",
             ws="none",
             log_level="warning",
@@ -33,8 +47,7 @@ def serve(
         )
         gc.freeze()
         gc.set_threshold(2000)  # A command's high one would keep old commits mapped.
-        host, port = listener.getsockname()[:2]
-        ready(f"http://{f'[{host}]' if ':' in host else host}:{port}/")
+        announce(local_token.to_print if local_token else None)
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
         # A request may still be at work on its thread. Another Ctrl-C ends that with no traceback.

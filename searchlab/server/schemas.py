@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationInfo, field_validator
 
 from searchlab.api.describing import IndexInfo
 from searchlab.ranking.explanation import Explanation
@@ -44,7 +44,7 @@ class Listing(Shape):
     passages: int | None = Field(None, ge=1, le=MAX_K)
     """Give so many passages, whole, in place of documents."""
     highlights: bool = False
-    """Add the ranges of `snippet` that match."""
+    """Add the ranges of `snippet` that match, and its `span`."""
 
 
 class Search(Listing):
@@ -59,9 +59,13 @@ class Search(Listing):
 class Viewing(Shape):
     id: str
     q: str = ""
-    """Mark the passage that best answers this query."""
+    """Mark the words that match this query, and the passage that its hit would show."""
+    like: str | None = None
+    """In place of a query, as in a search."""
     ranker: Spec | None = None
     syntax: bool = False
+    span: tuple[NonNegativeInt, NonNegativeInt] | None = None
+    """A hit's `span`, as `span=START&span=END`: the passage is then the one around it."""
     size: int = Field(MAX_TEXT, ge=1, le=MAX_TEXT)
     """The most characters of the text to give."""
     start: int | None = Field(None, ge=0)
@@ -93,6 +97,8 @@ class Hit(Shape):
     metadata: dict[str, Any]
     highlights: list[Span] | None = None
     """Counted in Unicode code points."""
+    span: Span | None = None
+    """The characters of the document's text that `snippet` shows."""
     path: str | None = None
     line: int | None = None
     page: int | None = None
@@ -127,6 +133,9 @@ class Document(Shape):
     """Where `text` starts in the whole text."""
     length: int
     """Of the whole text."""
+    highlights: list[Span]
+    """The ranges of `text` that match the query."""
+    title_highlights: list[Span]
     passage: Passage | None
 
 
@@ -147,6 +156,8 @@ class Vectors(Shape):
 
 class Suggestion(Shape):
     suggestion: str | None
+    notice: str | None
+    """A sentence, if no word of the query is in the index."""
 
 
 class Choice(Shape):
@@ -157,11 +168,15 @@ class Choice(Shape):
 
 class Facet(Shape):
     field: str
+    values: int
+    """How many it has. `choices` may hold only some."""
     choices: list[Choice]
 
 
 class Info(Shape):
     index: IndexInfo
+    commit: str
+    """It changes whenever the index does."""
     rankers: list[str]
     models: list[str]
     answerers: list[str]

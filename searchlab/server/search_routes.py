@@ -12,6 +12,7 @@ from searchlab.api.side_by_side import side_by_side
 from searchlab.errors import UsageError
 from searchlab.ranking.spec import reranked
 from searchlab.server import schemas
+from searchlab.server.disconnects import STOPS_ON_DISCONNECT
 from searchlab.server.document_routes import check_id
 from searchlab.server.engine import Engine, Served
 from searchlab.server.guard import PICTURE_ROUTE
@@ -19,7 +20,7 @@ from searchlab.server.replies import Reply, takes_file
 from searchlab.store.snapshot import Snapshot
 from searchlab.turns import TURNS
 
-router = APIRouter(tags=["search"])
+router = APIRouter(tags=["search"], dependencies=[STOPS_ON_DISCONNECT])
 
 Found = list[schemas.Hit] | list[schemas.Column]
 
@@ -48,9 +49,15 @@ async def search_by_image(
 
 
 @router.get("/api/suggest", response_model=schemas.Suggestion)
-def suggest(engine: Served, q: str) -> Reply:
-    """The query with near words in place of those that no document has."""
-    return Reply({"suggestion": engine.reader.read(lambda own: querying.suggest(own, q))})
+def suggest(engine: Served, q: str, syntax: bool = False) -> Reply:
+    """The query with near words for those that no document has, and a notice if none matches."""
+
+    def remarks(snapshot: Snapshot) -> dict[str, str | None]:
+        unmatched = querying.unmatched(snapshot, Request(q, None, syntax, None))
+        notice = unmatched.message if unmatched else None
+        return {"suggestion": querying.suggest(snapshot, q), "notice": notice}
+
+    return Reply(engine.read(remarks))
 
 
 @router.post("/api/ask", response_model=schemas.Answer)
@@ -64,7 +71,7 @@ def ask(engine: Served, asked: schemas.Question) -> Reply:
         question = asking.Question(asked.q, asked.where, model, asked.min_score, "auto")
         return asking.ask(snapshot, question, asked.k, asked.ranker)
 
-    found = engine.reader.read(answer)
+    found = engine.read(answer)
     source = found and found.source.as_json(with_highlights=True)
     return Reply(asking.answer_as_json(found) | {"source": source})
 
@@ -73,7 +80,7 @@ def ask(engine: Served, asked: schemas.Question) -> Reply:
 def embed(engine: Served, asked: schemas.Texts) -> Reply:
     """A unit vector for each text, and zeros for a blank one."""
     texts = querying.checked(asked.texts)
-    name, model = engine.reader.read(lambda snapshot: engine.model(snapshot, asked.model))
+    name, model = engine.read(lambda snapshot: engine.model(snapshot, asked.model))
     vectors = model.embed(texts, as_queries=asked.as_queries).tolist()
     truncated = model.too_long(texts, as_queries=asked.as_queries)
     return Reply({"model": name, "vectors": vectors, "truncated": truncated})
@@ -96,4 +103,4 @@ def _listed(engine: Engine, asked: schemas.Listing, request: Request) -> Reply:
         return [hit.as_json(with_highlights=asked.highlights) for hit in hits]
 
     with TURNS.taken():
-        return Reply(engine.reader.read(find))
+        return Reply(engine.read(find))

@@ -10,7 +10,8 @@ from searchlab.evaluation.tables import shortened
 
 _COLOURS = 8
 _MOST_BARS = 1000
-_LINE = 14  # of text, in pixels
+_LINE, _LETTER = 16, 8.5  # in pixels, of text as large as it is on a phone
+_NAMED = 3  # gains, and as many losses
 
 
 def colour(place: int) -> str:
@@ -40,7 +41,7 @@ def interval(own: Difference, every: Sequence[Difference], place: int) -> Markup
 
 
 def query_differences(
-    gains: Sequence[float], reach: float, texts: Mapping[str, str], metric: str
+    gains: Sequence[float], reach: float, texts: Mapping[str, str], metric: str, ranker: int
 ) -> Markup:
     """A bar for each query, which links to it. Every such chart spans the same `reach`."""
     half = round_ticks(0, reach, 2)
@@ -61,7 +62,7 @@ def query_differences(
                 height=abs(y(gains[own]) - y(0)),
                 class_="won" if gains[own] > 0 else "lost",
             ),
-            href=f"#query-{own}",
+            href=f"#query-{own}-{ranker}",
             tabindex=-1,
         )
         for place, own in enumerate(order)
@@ -70,6 +71,28 @@ def query_differences(
     return chart(
         x, y, "queries, from best gain to worst loss", f"change in {metric}", bars, x_ticks=False
     )
+
+
+def largest_differences(
+    gains: Sequence[float], reach: float, texts: Mapping[str, str], ranker: int
+) -> Iterator[Markup]:
+    """The largest gains and losses, as bars that a finger can choose, and links to all the rest."""
+    queries = list(texts.values())
+    for sign, outcome in (1, "won"), (-1, "lost"):
+        changed = [query for query, gain in enumerate(gains) if sign * gain > 0]
+        for query in sorted(changed, key=lambda query: -abs(gains[query]))[:_NAMED]:
+            length = f"{abs(gains[query]) / reach:.1%}"
+            yield tag(
+                "a",
+                tag("bdi", shortened(queries[query], 120)),
+                tag("span", f"{gains[query]:+.3f}"),
+                tag("svg", tag("line", x2=length, y1=3, y2=3), aria_hidden="true"),
+                href=f"#query-{query}-{ranker}",
+                class_=f"choice {outcome}",
+            )
+        if len(changed) > _NAMED:
+            every = f"All {len(changed):,} {outcome}"
+            yield tag("a", every, href=f"#{outcome}-{ranker}", class_="choice")
 
 
 def quality_and_latency(results: Sequence[RankerResult], metric: str) -> Markup | None:
@@ -87,8 +110,8 @@ def quality_and_latency(results: Sequence[RankerResult], metric: str) -> Markup 
     marks = []
     taken: list[tuple[float, float, float]] = []
     for place, score, median, p95 in sorted(timed, key=lambda own: -own[1]):
-        name = shortened(results[place].ranker, 30)
-        size = 7 * len(name)
+        name = shortened(results[place].ranker, 24)
+        size = _LETTER * len(name)
         left = x(p95) + 9 if x(p95) + 9 + size < x.end else x(median) - 9 - size
         line = y(score) + 4
         while any(

@@ -15,6 +15,7 @@ from searchlab.evaluation.results import Comparison, Evidence, RankerResult
 from searchlab.evaluation.verdict import count_queries
 from searchlab.files import write_whole
 
+_DIGITS = 9  # A smaller difference is a rounding error, and a tie.
 _MEANINGS = {
     losses.NOT_INDEXED: "It is judged, but the index does not have it.",
     losses.NO_SHARED_WORD: "It has no word of the query, and the stage that lost it goes by words.",
@@ -125,11 +126,17 @@ def _query_charts(
     results: Sequence[RankerResult], evidence: Evidence, metric: str
 ) -> Iterator[Markup]:
     first, *others = (list(own.per_query[metric].values()) for own in results)
-    gains = [[own - base for own, base in zip(row, first, strict=True)] for row in others]
+    gains = [
+        [round(score - base, _DIGITS) for score, base in zip(row, first, strict=True)]
+        for row in others
+    ]
     reach = max(abs(own) for row in gains for own in row)
     for place, row in enumerate(gains, 1):
-        chart = charts.query_differences(row, reach, evidence.queries, metric)
-        yield _figure(_name(place, results[place].ranker), chart)
+        chart = charts.query_differences(row, reach, evidence.queries, metric, place)
+        largest = list(charts.largest_differences(row, reach, evidence.queries, place))
+        same = None if largest else _note("It ties on every query.")
+        overview = tag("div", chart, class_="overview")
+        yield _figure(_name(place, results[place].ranker), overview, largest, same)
 
 
 def _scores(comparison: Comparison) -> Markup:
@@ -139,20 +146,22 @@ def _scores(comparison: Comparison) -> Markup:
 def _table(table: tables.Table, places: Sequence[int] = (), plots: Sequence[Markup] = ()) -> Markup:
     """With `places`, the rows are those rankers'. With `plots`, each row has one after its name."""
 
-    def cell(own: tables.Cell) -> Markup:
-        if isinstance(own, str):
-            return tag("td", own)
-        return tag("td", tag("b", own.text) if own.is_strong else own.text, class_="figure")
+    def cell(value: tables.Cell, heading: str) -> Markup:
+        """On a phone a row is a block, where each cell has its heading."""
+        if isinstance(value, str):
+            return tag("td", value, data_heading=heading)
+        text = tag("b", value.text) if value.is_strong else value.text
+        return tag("td", text, class_="figure", data_heading=heading)
 
     header = [
         tag("th", name, scope="col", class_="figure" if table.is_numeric(column) else None)
         for column, name in enumerate(table.header)
     ]
-    rows = [list(map(cell, row)) for row in table.rows]
+    rows = [list(map(cell, row, table.header)) for row in table.rows]
     for row, own, place in zip(rows, table.rows, places, strict=False):
         row[0] = tag("th", _name(place, str(own[0])), scope="row")
     for row, plot in zip([header, *rows], [None, *plots] if plots else [], strict=False):
-        row.insert(1, tag("td", plot))
+        row.insert(1, tag("td", plot, class_="plot"))
     body = tag("tbody", [tag("tr", row) for row in rows])
     return tag("div", tag("table", tag("thead", tag("tr", header)), body), class_="scrolls")
 

@@ -4,10 +4,12 @@ import { queryString } from "./api.js";
 import { make } from "./dom.js";
 
 const LISTS = ["ranker", "only", "pool"];
-const TEXTS = ["view", "q", "like", "where", "syntax", "k", "ask", "doc", "by"];
+const TEXTS = ["view", "q", "like", "where", "syntax", "k", "ask", "doc", "by", "span"];
 
 // No address can hold a picture that is the query, so the history holds a key to it.
 const pictures = new Map();
+
+export const NO_DOCUMENT = { doc: "", by: "", span: "" };
 
 export const currentPicture = () => pictures.get(history.state?.pictureKey);
 
@@ -35,7 +37,7 @@ export function go(changes, { replace = false, again = false, picture = null } =
     isOverHits: Boolean(changes.doc),
   };
   history[replace || isSame ? "replaceState" : "pushState"](state, "", address);
-  dispatchEvent(new CustomEvent("moved", { detail: { again } }));
+  dispatchEvent(new CustomEvent("moved", { detail: { again, isNew: !replace } }));
 }
 
 // With a modifier key it is an ordinary link, which opens a tab.

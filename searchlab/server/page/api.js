@@ -1,26 +1,6 @@
 // Calls to the server, which ask for its token if it has one.
 
-import { byId } from "./dom.js";
-
-let signingIn = null;
-
-function signIn(wasWrong) {
-  const dialog = byId("sign-in");
-  const input = dialog.querySelector("input");
-  signingIn ??= new Promise((resolve) => {
-    dialog.querySelector("p").textContent = wasWrong
-      ? "That is not this server's token."
-      : "This server needs its token.";
-    dialog.onclose = () => {
-      sessionStorage.setItem("token", input.checkValidity() ? input.value.trim() : "");
-      input.value = "";
-      signingIn = null;
-      resolve();
-    };
-    dialog.showModal();
-  });
-  return signingIn;
-}
+import { savedToken, signIn } from "./token.js";
 
 // A list gives a name several times, and what is blank or false is left out.
 export function queryString(values) {
@@ -28,15 +8,16 @@ export function queryString(values) {
   return String(new URLSearchParams(pairs.filter(([, value]) => value || value === 0)));
 }
 
-// A body is a file, or else goes as JSON.
-export async function send(route, values = {}, { body, method = body ? "POST" : "GET" } = {}) {
+// A body is a file, or else goes as JSON. Aborting the `signal` stops the server's work too.
+export async function send(route, values = {}, { body, signal, method = body ? "POST" : "GET" } = {}) {
   const isJson = body && !(body instanceof Blob);
   for (;;) {
-    const token = sessionStorage.getItem("token");
+    const token = savedToken();
     const headers = new Headers(isJson ? { "content-type": "application/json" } : {});
     if (token) headers.set("authorization", `Bearer ${token}`);
-    const request = { method, headers, body: isJson ? JSON.stringify(body) : body };
+    const request = { method, headers, signal, body: isJson ? JSON.stringify(body) : body };
     const reply = await fetch(`api/${route}?${queryString(values)}`, request).catch(() => {
+      signal?.throwIfAborted();
       throw new Error("The server does not answer; is `searchlab serve` still running?");
     });
     if (reply.ok) return reply;
@@ -45,7 +26,7 @@ export async function send(route, values = {}, { body, method = body ? "POST" : 
       const cause = refusal.error ?? `The server failed, with status ${reply.status}.`;
       throw Object.assign(new Error(cause), { status: reply.status });
     }
-    if (token === sessionStorage.getItem("token")) await signIn(Boolean(token));
+    if (token === savedToken()) await signIn();
   }
 }
 

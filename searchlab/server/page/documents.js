@@ -6,10 +6,10 @@ import { handler, make, marked } from "./dom.js";
 const PART = 20000; // characters that are shown at once
 
 // An <img> cannot send the token, so the picture is fetched.
-export function thumbnail(id, alt, size) {
+export function thumbnail(id, alt, size, signal) {
   const image = make("img", { alt, className: "thumbnail" });
   image.onload = () => URL.revokeObjectURL(image.src);
-  send("thumbnail", { id, size })
+  send("thumbnail", { id, size }, { signal })
     .then(async (reply) => (image.src = URL.createObjectURL(await reply.blob())))
     .catch((error) => image.replaceWith(make("p", { className: "note" }, error.message)));
   return image;
@@ -19,27 +19,26 @@ export function fields(metadata) {
   return Object.entries(metadata)
     .filter(([, value]) => value !== null && value !== "")
     .map(([name, value]) => {
-      const items = [value].flat().map((own) => (typeof own === "object" ? JSON.stringify(own) : own));
+      const items = [value].flat().map((item) => (typeof item === "object" ? JSON.stringify(item) : item));
       return [name, items.join(", ")];
     });
 }
 
-export function readDocument(asked) {
-  return call("document", { ...asked, size: PART });
+export function readDocument(asked, signal) {
+  return call("document", { ...asked, size: PART }, { signal });
 }
 
-function textOf({ text, start, passage }) {
-  const end = start + [...text].length;
-  if (!passage || passage.end <= start || passage.start >= end) return text;
-  const shift = Math.max(start, passage.start) - passage.start;
-  const best = (words) => {
-    const last = [...words].length;
-    const ranges = passage.highlights
-      .map((range) => range.map((place) => place - shift))
-      .filter(([from, to]) => from >= 0 && to <= last);
-    return make("span", { className: "passage", title: "The best passage" }, marked(words, ranges));
+function textOf({ text, start, highlights, passage }) {
+  const characters = [...text];
+  const cut = (from, to) => {
+    const inside = highlights.filter(([begin, end]) => begin < to && end > from);
+    return marked(characters.slice(from, to).join(""), inside.map((range) => range.map((place) => place - from)));
   };
-  return marked(text, [[passage.start - start, passage.end - start]], best);
+  const [from, to] = [passage?.start, passage?.end].map((place = 0) =>
+    Math.min(Math.max(place - start, 0), characters.length),
+  );
+  const found = from < to ? make("span", { className: "passage" }, cut(from, to)) : "";
+  return [cut(0, from), found, cut(to, characters.length)];
 }
 
 // `asked` is what `found` was read with, by which the rest of a long text is read.
@@ -60,11 +59,11 @@ export function showDocument(article, found, asked) {
     make("div", {}, make("dt", {}, name), make("dd", { dir: "auto" }, value)),
   );
   const parts = [
-    make("h2", { dir: "auto" }, found.title || found.id),
+    make("h2", { dir: "auto" }, marked(found.title || found.id, found.title_highlights)),
     make("dl", {}, make("div", {}, make("dt", {}, "id"), make("dd", {}, found.id)), ...facts),
     found.is_picture && thumbnail(found.id, found.title, 1024),
     found.start > 0 && pager("Earlier text", Math.max(found.start - PART, 0)),
-    make("div", { className: "text", dir: "auto" }, textOf(found)),
+    make("div", { className: "text", dir: "auto" }, ...textOf(found)),
     end < found.length && pager("Later text", end),
   ];
   article.replaceChildren(...parts.filter(Boolean));

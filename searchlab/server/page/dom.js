@@ -10,10 +10,12 @@ export function plural(count, one, many = `${one}s`) {
   return `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
 }
 
+const COLOUR_CODE = /\x1b\[[0-?]*[ -/]*[@-~]/g; // of a terminal, in a log
+
 // The server counts code points, and a JavaScript string counts halves of some.
 export function marked(text, ranges, mark = (words) => make("mark", {}, words)) {
   const characters = [...text];
-  const cut = (start, end) => characters.slice(Math.max(start, 0), Math.max(end, 0)).join("");
+  const cut = (start, end) => characters.slice(Math.max(start, 0), Math.max(end, 0)).join("").replace(COLOUR_CODE, "");
   const pieces = document.createDocumentFragment();
   let done = 0;
   for (const [start, end] of ranges) {
@@ -31,6 +33,11 @@ export function showFailure(error) {
   if (error) failure.scrollIntoView({ block: "nearest" });
 }
 
+// A request that a later one has aborted did not fail.
+export function reportFailure(error) {
+  if (error.name !== "AbortError") showFailure(error);
+}
+
 // A handler whose failure the user gets to see.
 export function handler(act) {
   return async (...given) => {
@@ -38,17 +45,19 @@ export function handler(act) {
     try {
       await act(...given);
     } catch (error) {
-      showFailure(error);
+      reportFailure(error);
     }
   };
 }
 
 // A view that waits on the server learns by this whether a later one has taken its place.
+// The `signal` of its `isLatest` is aborted then.
 export function turns() {
-  let latest = 0;
+  let latest = new AbortController();
   return () => {
-    const own = ++latest;
-    return () => own === latest;
+    latest.abort();
+    const { signal } = (latest = new AbortController());
+    return Object.assign(() => !signal.aborted, { signal });
   };
 }
 

@@ -1,15 +1,18 @@
 // Run the search that the address holds, and show what it found.
 
-import { go, link } from "./address.js";
+import { go, link, NO_DOCUMENT } from "./address.js";
+import { advice } from "./advice.js";
 import { call } from "./api.js";
-import { showControls } from "./controls.js";
+import { showFilters } from "./controls.js";
 import { byId, make, marked, onFile, plural, turns } from "./dom.js";
 import { hitCard, placeOf, titleLink } from "./hits.js";
+import { keepFocus } from "./keys.js";
 import { drawThreads } from "./threads.js";
 
 const PAGE = 10;
 const MAX_HITS = 200;
-const [summary, answer, results, more] = ["summary", "answer", "results", "more"].map(byId);
+const LONG_QUERY = 500;
+const [summary, remarks, answer, results, more] = ["summary", "remarks", "answer", "results", "more"].map(byId);
 const takeTurn = turns();
 
 let shown = null; // the search whose hits are on the page
@@ -18,23 +21,25 @@ function filterOf({ where, only }) {
   return only.length ? [where && `(${where})`, ...only].filter(Boolean).join(" AND ") : where;
 }
 
-async function find(state, rankers, k) {
-  const { picture } = state;
+async function find(state, k, signal) {
+  const { picture, ranker: rankers } = state;
   const options = { k, ranker: rankers, where: filterOf(state), explain: true, highlights: true };
   const { q, like, syntax } = state;
   const found = picture
-    ? await call("search/image", options, { body: picture })
-    : await call("search", {}, { body: { ...options, q, like, syntax: Boolean(syntax) } });
+    ? await call("search/image", options, { body: picture, signal })
+    : await call("search", {}, { body: { ...options, q, like, syntax: Boolean(syntax) }, signal });
   return rankers.length > 1 ? found : [{ ranker: rankers[0] ?? "", hits: found }];
 }
 
-function showHits(columns) {
+const hasHits = (columns) => columns.some(({ hits }) => hits.length);
+
+function showHits(columns, signal) {
   const before = (hit) => (hit.moved === null ? null : hit.rank + (hit.moved ?? 0));
   const lists = columns.map(({ ranker, hits }) => ({
     name: ranker,
     hits: hits.map((hit) => ({ ...hit, before: before(hit) })),
   }));
-  const view = sideBySide(lists, hitCard);
+  const view = sideBySide(lists, (...hit) => hitCard(...hit, signal));
   view.classList.add(columns.length > 1 ? "several" : "single");
   results.replaceChildren(view);
   if (columns.length > 1) drawThreads(view);
@@ -42,7 +47,7 @@ function showHits(columns) {
 
 function filterChips({ where, only }) {
   const chip = (changes, clause) => Object.assign(link(changes, "chip", `${clause} ×`), { title: "Remove this filter" });
-  const chips = only.map((own) => chip({ only: only.filter((other) => other !== own) }, own));
+  const chips = only.map((clause) => chip({ only: only.filter((other) => other !== clause) }, clause));
   return where ? [...chips, chip({ where: "" }, where)] : chips;
 }
 
@@ -60,83 +65,99 @@ function describe(state, columns, milliseconds) {
   );
 }
 
-async function showSuggestion(q, isLatest) {
-  const { suggestion } = await call("suggest", { q });
-  if (suggestion && isLatest()) summary.append(" · Did you mean ", link({ q: suggestion }, "", suggestion), "?");
+// What the index makes of the query's words: whether it has any, and a nearer spelling.
+async function remarksOn({ q, syntax }, columns, signal) {
+  if (!q || q.length >= LONG_QUERY) return [];
+  const { notice, suggestion } = await call("suggest", { q, syntax }, { signal });
+  const caveat = hasHits(columns) ? " These hits are only the nearest by meaning." : "";
+  const corrected = suggestion && make("p", {}, "Did you mean ", link({ q: suggestion }, "", suggestion), "?");
+  return [notice && make("p", {}, notice, caveat), corrected].filter(Boolean);
 }
 
 async function showAnswer(state, isLatest) {
   answer.replaceChildren(element("p", "note", "Reading the best passages…"));
   const body = { q: state.q, where: filterOf(state) || null, ranker: state.ranker[0] ?? null };
-  const found = await call("ask", {}, { body }).finally(() => isLatest() && answer.replaceChildren());
-  if (!isLatest()) return;
+  const found = await call("ask", {}, { body, signal: isLatest.signal }).finally(
+    () => isLatest() && answer.replaceChildren(),
+  );
   const { source } = found;
   const parts = source
     ? [
         make("h2", { dir: "auto" }, found.answer),
         make("p", { dir: "auto" }, marked(source.snippet, source.highlights)),
-        titleLink(source, body.ranker),
+        titleLink(source, body.ranker, [found.start, found.end]),
         element("span", "note", placeOf(source)),
       ]
     : ["The best passages hold no answer."];
   answer.replaceChildren(element("div", "card", ...parts));
 }
 
-export async function showSearch(state, info, again) {
-  const search = JSON.stringify({ ...state, doc: "", by: "", picture: state.picture?.name });
-  if (search === shown && !again) return; // Only a document has opened or closed.
+function clear() {
+  for (const part of [summary, remarks, answer, results]) part.replaceChildren();
+  more.hidden = true;
+}
+
+// Stop a search that is under way, since another view has taken its place.
+export function leaveSearch() {
+  takeTurn();
+  shown = null;
+}
+
+const keyOf = (state) => JSON.stringify({ ...state, ...NO_DOCUMENT, picture: state.picture?.name });
+
+// If so, only a document has opened or closed.
+export const isShown = (state) => keyOf(state) === shown;
+
+// `latestInfo()` is asked after the search, so the ranker that it names is never an older default.
+export async function showSearch(state, latestInfo, isNew) {
   const isLatest = takeTurn();
-  const wasMore = document.activeElement === more && results.querySelectorAll(".list:first-child li").length;
-  const clear = () => {
-    for (const part of [summary, answer, results]) part.replaceChildren();
-    more.hidden = true;
-  };
-  shown = search;
-  showControls(state, info);
+  const { signal } = isLatest;
+  shown = keyOf(state);
   if (!state.q.trim() && !state.like && !state.picture) {
     clear();
     results.ariaBusy = "false";
     if (!document.activeElement.closest("#asking")) byId("q").focus();
-    return;
+    return latestInfo();
   }
   const k = Math.min(Math.max(parseInt(state.k) || PAGE, 1), MAX_HITS);
   const began = performance.now();
   results.ariaBusy = "true";
-  let columns;
+  let columns, milliseconds, remarked;
   try {
-    columns = await find(state, state.ranker, k);
+    columns = await find(state, k, signal);
+    milliseconds = performance.now() - began;
+    remarked = await remarksOn(state, columns, signal);
   } catch (error) {
-    if (!isLatest()) return;
+    signal.throwIfAborted();
+    shown = null;
     clear();
     summary.append(...filterChips(state));
+    if (state.where) showFilters(true);
     // A fault of the typed filter is told of that filter alone, without the lists' clauses.
-    if (state.where && state.only.length) await find({ ...state, only: [] }, state.ranker, 1);
+    if (state.where && state.only.length) await find({ ...state, only: [] }, 1, signal);
     throw error;
   } finally {
     if (isLatest()) results.ariaBusy = "false";
   }
-  if (!isLatest()) return;
+  const restoreFocus = keepFocus();
   clear();
-  showHits(columns);
-  describe(state, columns, performance.now() - began);
+  showHits(columns, signal);
+  describe(state, columns, milliseconds);
+  remarks.append(...remarked);
   more.hidden = k === MAX_HITS || columns.every(({ hits }) => hits.length < k);
   more.onclick = () => go({ k: k + PAGE }, { replace: true });
-  if (wasMore) results.querySelectorAll("a.open")[wasMore]?.focus();
-  if (state.ask && state.q) await showAnswer(state, isLatest);
-  if (state.q && state.q.length < 500) await showSuggestion(state.q, isLatest);
-}
-
-export function onSearchKey(key) {
-  const step = { j: 1, k: -1 }[key];
-  if (key === "/") {
-    byId("q").focus();
-    byId("q").select();
-  } else if (step) {
-    const hits = [...results.querySelectorAll("li")];
-    const place = hits.indexOf(document.activeElement.closest("li"));
-    hits[Math.max(place + step, 0)]?.querySelector("a").focus();
+  restoreFocus();
+  if (isNew) scrollTo({ top: 0 });
+  const info = await latestInfo();
+  signal.throwIfAborted();
+  if (!hasHits(columns)) {
+    const findsAny = async (changes) => hasHits(await find({ ...state, ...changes }, 1, signal));
+    const lines = await advice(state, filterOf(state), info, findsAny, signal);
+    signal.throwIfAborted();
+    remarks.append(...lines);
+  } else if (state.ask && state.q) {
+    await showAnswer(state, isLatest);
   }
-  return Boolean(step) || key === "/";
 }
 
 onFile(byId("by-picture"), byId("picture"), (picture) => {

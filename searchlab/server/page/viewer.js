@@ -1,28 +1,60 @@
 // The document that the address names, over the hits.
 
-import { addressWith, current, go } from "./address.js";
+import { addressWith, current, go, NO_DOCUMENT } from "./address.js";
 import { readDocument, showDocument } from "./documents.js";
 import { byId, turns } from "./dom.js";
 
+const DOUBLE_TAP = { milliseconds: 500, pixels: 12 };
 const dialog = byId("viewer");
 const article = dialog.querySelector("article");
 const takeTurn = turns();
 
+let press = null; // the latest pointerdown, anywhere
+let isSecondPress = false;
+
+function isOnBackdrop({ clientX: x, clientY: y }) {
+  const { left, right, top, bottom } = dialog.getBoundingClientRect();
+  return x < left || x > right || y < top || y > bottom;
+}
+
+addEventListener("pointerdown", (event) => {
+  isSecondPress =
+    Boolean(press) &&
+    event.timeStamp - press.timeStamp < DOUBLE_TAP.milliseconds &&
+    Math.hypot(event.clientX - press.clientX, event.clientY - press.clientY) < DOUBLE_TAP.pixels;
+  press = event;
+});
+
+dialog.onclick = (event) => {
+  if (!event.detail) return; // It came from the keyboard.
+  // A double click on a hit ends on whatever the viewer has put there. Not every phone counts taps.
+  if (event.detail > 1 || isSecondPress) event.preventDefault();
+  // A drag that selects text can end on the backdrop, and is a click on the dialog all the same.
+  else if (event.target === dialog && isOnBackdrop(press) && isOnBackdrop(event)) dialog.close();
+};
+
 dialog.onclose = () => {
   if (!current().doc || dialog.open) return;
   if (history.state?.isOverHits) history.back();
-  else go({ doc: "", by: "" }, { replace: true });
-};
-dialog.onclick = (event) => {
-  if (event.target === dialog) dialog.close(); // Only its backdrop is not covered.
+  else go(NO_DOCUMENT, { replace: true });
 };
 
-export async function showViewer({ doc, q, syntax, by }) {
+// Of a passage that is taller than the screen, the first match matters most.
+function reveal(passage) {
+  for (const part of [passage, passage.querySelector("mark") ?? passage]) {
+    const [inner, outer] = [part, dialog].map((box) => box.getBoundingClientRect());
+    if (inner.top >= outer.top && inner.bottom <= outer.bottom) continue;
+    part.scrollIntoView({ block: inner.height < outer.height ? "center" : "start" });
+  }
+}
+
+export async function showViewer({ doc, q, like, syntax, by, span }) {
   const isLatest = takeTurn();
   if (!doc) return dialog.close();
-  const asked = { id: doc, q: [...q].slice(0, 1000).join(""), syntax, ranker: by };
-  const found = await readDocument(asked).catch((error) => {
-    if (isLatest()) history.replaceState(history.state, "", addressWith({ doc: "", by: "" }));
+  const query = [...q].slice(0, 1000).join("");
+  const asked = { id: doc, q: query, like, syntax, ranker: by, span: span.match(/^(\d+)-(\d+)$/)?.slice(1) ?? [] };
+  const found = await readDocument(asked, isLatest.signal).catch((error) => {
+    if (isLatest()) history.replaceState(history.state, "", addressWith(NO_DOCUMENT));
     throw error;
   });
   if (!isLatest()) return;
@@ -30,7 +62,5 @@ export async function showViewer({ doc, q, syntax, by }) {
   if (!dialog.open) dialog.showModal();
   dialog.scrollTop = 0;
   const passage = article.querySelector(".passage");
-  if (passage?.getBoundingClientRect().bottom > dialog.getBoundingClientRect().bottom) {
-    passage.scrollIntoView({ block: "center" });
-  }
+  if (passage) reveal(passage);
 }
