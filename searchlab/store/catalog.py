@@ -216,7 +216,8 @@ def read_analyzer(connection: sqlite3.Connection) -> Analyzer:
     settings = read_setting(connection, "analysis")
     if not settings:
         return Analyzer()
-    return Analyzer(settings["stemmer"], tuple(settings["stop_words"]))
+    version = settings.get("version", 1)  # Format 1 recorded none.
+    return Analyzer(settings["stemmer"], tuple(settings["stop_words"]), version)
 
 
 def segment_files(connection: sqlite3.Connection) -> list[str]:
