@@ -185,3 +185,10 @@ def test_one_long_document_is_enough():
     text = " ".join(row["text"] for row in sorted(topical_documents(), key=lambda row: row["id"]))
     searchlab.train("retriever", saved(text, "book.txt"), output="model", arch="static", steps=8)
     assert read_jsonl("model/loss.jsonl")[0]["loss"] > 0.01
+
+
+@pytest.mark.parametrize("long_ones", [1, 2])
+def test_a_few_long_documents_among_short_ones_do_not_stop_training(long_ones):
+    short = {str(n): " ".join(f"t{n % 8}w{word}" for word in range(12)) for n in range(40)}
+    index = build(short | {f"long {n}": f"t{n}w1 t{n}w2 " * 50 for n in range(long_ones)})
+    assert index.embed(train="static", steps=2).documents == 40 + long_ones

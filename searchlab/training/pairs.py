@@ -59,14 +59,13 @@ class Pairs:
 
     def set_text_aside(self, count: int, random: Random) -> Validation:
         """Take the openings of some passages as queries. The rest of each is still trained on."""
-        size = min(_ASIDE_TOKENS, max(self.store.lengths.max() // (4 * _ASIDE_QUERIES), 1))
-        eligible = np.flatnonzero(self.store.lengths >= 3 * size * _ASIDE_QUERIES)
-        shuffled = random.permutation(eligible)
+        lengths, is_first = self.store.lengths, self.store.is_first
+        count = min(count, max(is_first.sum() // 10, min(len(lengths) // 10, 12), 2))
+        # So short that this many passages can spare the queries, however long a few others are.
+        size = min(_ASIDE_TOKENS, max(np.sort(lengths)[-count:][0] // (4 * _ASIDE_QUERIES), 1))
+        shuffled = random.permutation(np.flatnonzero(lengths >= 3 * size * _ASIDE_QUERIES))
         # A later passage's opening is also the end of the one before it, so first ones go first.
-        chosen = shuffled[np.argsort(~self.store.is_first[shuffled], kind="stable")]
-        chosen = chosen[
-            : min(count, max(self.store.is_first.sum() // 10, min(len(self.store) // 10, 12), 2))
-        ]
+        chosen = shuffled[np.argsort(~is_first[shuffled], kind="stable")][:count]
         if len(chosen) < 2:
             raise SearchlabError("A retriever needs at least two passages of ten tokens or more.")
         queries = []
