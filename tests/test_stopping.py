@@ -107,6 +107,7 @@ def assert_alike(index, whole):
 
 
 @pytest.mark.parametrize("kind", ["torch", "onnx", "foreign"])
+@pytest.mark.usefixtures("_hearing_ctrl_c")
 def test_ctrl_c_ends_a_group_between_batches_and_keeps_them(tiny, foreign, monkeypatch, kind):
     model, owner, method = {
         "torch": (tiny, TorchEncoder, "_run"),

@@ -1,7 +1,9 @@
 """The one trainer, and the folder that it fills."""
 
+import itertools
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -26,6 +28,7 @@ from searchlab import Model, SearchlabError
 from searchlab.models.language_heads import BertPretraining
 from searchlab.training.batching import Batch, Buckets
 from searchlab.training.job import Job, Optimising
+from searchlab.training.resuming import read_checkpoint
 from searchlab.training.stage import Stage
 from searchlab.training.team import Team
 from searchlab.training.trainer import Trainer
@@ -54,9 +57,10 @@ class Line(torch.nn.Module):
         return (self.slope - targets).square().mean()
 
 
-def fit_line(batch, validate=None, **options):
+def fit_line(batch, validate=None, resumes=False, **options):
     line, job = Line(), Job("line", (), steps=40)
-    Path("checkpoint").unlink(missing_ok=True)
+    if not resumes:
+        Path("checkpoint").unlink(missing_ok=True)
     trainer = Trainer(
         job,
         Optimising(rate=0.1, **options),
@@ -95,6 +99,39 @@ def test_a_seed_decides_the_model(kind):
     for folder, seed in (("a", 1), ("b", 1), ("c", 2)):
         train_small(kind, folder, steps=20, seed=seed)
     assert weights("a") == weights("b") != weights("c")
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "call", "steps"),
+    [
+        (Line, "forward", 7, 6),
+        (torch.optim.AdamW, "step", 7, 7),
+        (torch.optim.AdamW, "step", 40, 40),
+        (Trainer, "_validate", 2, 8),
+    ],
+)
+@pytest.mark.usefixtures("_hearing_ctrl_c")
+def test_ctrl_c_keeps_every_step_and_changes_nothing(monkeypatch, owner, method, call, steps):
+    def fit(**options):
+        return fit_line(
+            lambda n: Batch.of(1, np.float32([9 + n])), lambda at: abs(at - 1), **options
+        )
+
+    whole, real, calls = fit(), getattr(owner, method), itertools.count(1)
+    validations = [line["validation"] for line in read_jsonl("log") if "validation" in line]
+
+    def interrupted(*arguments):
+        result = real(*arguments)
+        if next(calls) == call:
+            signal.raise_signal(signal.SIGINT)
+        return result
+
+    monkeypatch.setattr(owner, method, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        fit()
+    assert read_checkpoint(Path("checkpoint"))[0].step == steps
+    assert fit(resumes=True) == whole
+    assert [own["validation"] for own in read_jsonl("log") if "validation" in own] == validations
 
 
 KILLED = """

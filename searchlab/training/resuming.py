@@ -1,6 +1,10 @@
 """The file from which a killed run goes on: weights, the optimiser's state, and its position."""
 
 import json
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -26,12 +30,29 @@ class Position:
     log_bytes: int = 0
     # Of the current stage.
     step: int = 0
+    round_steps: int = 0  # taken in a round that has not ended
     tokens: int = 0
     started: float = 0.0
     deadline: float = 0.0
     validations: int = 0
     before: float = 0.0
     best: float = 0.0
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits for the end of the block. Only the main thread hears it at all."""
+    usual, heard = signal.getsignal(signal.SIGINT), []
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *arguments: heard.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if heard:
+        usual(*heard[0])
 
 
 def tensors_of(module: nn.Module) -> Tensors:

@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from searchlab.encoding.commits import STOPPING_SECONDS
 from searchlab.encoding.hardware import trains_in_bf16
 from searchlab.errors import SearchlabError
 from searchlab.training import resuming
@@ -115,14 +116,20 @@ class Trainer:
                 done = self._round(stage, objective, optimiser, batches, steps)
                 is_due = int(done * self._options.validations) > at.validations
                 if is_due:
-                    at.validations = int(done * self._options.validations)
                     self._keep_if_best(stage, everything)
+                    at.validations = int(done * self._options.validations)
+                at.round_steps = 0
                 # A large model on a slow disk spends no more than a tenth of its time saving.
                 pause = max(CHECKPOINT_SECONDS, 10 * self._saving_seconds)
                 if is_due or team.leaders(time.monotonic() - self._saved - pause) > 0:
                     self._save(stage, everything, optimiser)
         except DivergedError:
             self._end(stage, everything)
+            raise
+        except KeyboardInterrupt:
+            if self._saving_seconds < STOPPING_SECONDS:  # Else the last checkpoint must do.
+                with suppress(DivergedError, OSError):
+                    self._save(stage, everything, optimiser)
             raise
         self._end(stage, everything)
 
@@ -156,10 +163,13 @@ class Trainer:
     ) -> float:
         """A few steps. Returns how much of the stage is done, up to 1."""
         at, team = self._at, self._team
-        began, tokens, count = time.monotonic(), 0, _ROUND_STEPS[team.device.type]
+        began, earlier_tokens = time.monotonic(), at.tokens
+        count = _ROUND_STEPS[team.device.type] - at.round_steps
         last = self._last_step(stage, steps)
         count = min(count, last - at.step) if last else count
         done, total = self._done(stage, steps), torch.zeros((), device=team.device)
+        if count <= 0:  # Ctrl-C came between the round's last step and its validation.
+            return done
         objective.train()
         for _ in range(count):
             # By the clock, the first steps would all be at the very start of the warm-up.
@@ -168,10 +178,8 @@ class Trainer:
                 group["lr"] = rate * group["pace"]
             own = [next(batches) for _ in range(self._options.accumulate)]
             total += self._step(objective, optimiser, own)
-            tokens += team.size * sum(batch.tokens for batch in own)
-            at.step += 1
         loss, done = team.mean(total) / count, self._done(stage, steps)
-        speed, at.tokens = tokens / (time.monotonic() - began), at.tokens + tokens
+        speed = (at.tokens - earlier_tokens) / (time.monotonic() - began)
         self._check_finite(stage, loss)
         self._record(stage, loss=loss, rate=rate, tokens_per_second=round(speed))
         if time.monotonic() - self._shown > _SECONDS_BETWEEN_LINES or done == 1:
@@ -199,7 +207,11 @@ class Trainer:
                 loss.backward()
             total += loss.detach()
         nn.utils.clip_grad_norm_(objective.parameters(), self._options.clip)
-        optimiser.step()
+        with resuming.uninterrupted():  # A checkpoint must not hold half an update.
+            optimiser.step()
+            self._at.step += 1
+            self._at.round_steps += 1
+            self._at.tokens += self._team.size * sum(batch.tokens for batch in batches)
         optimiser.zero_grad()
         return total
 
