@@ -80,6 +80,7 @@ def test_a_long_query_does_not_go_through_the_graph(tiny, monkeypatch):
 def test_a_cancelled_forward_pass_stops(tmp_path, tiny, is_foreign):
     model = open_model("model", save_foreign(tmp_path) if is_foreign else tiny)
     encoder, (tokens, _) = encoder_for(model, "cpu"), splitter_for(model).query("laptop")
-    with cancellable() as cancelled, pytest.raises(CancelledWorkError):
+    with cancellable() as cancelled:
         cancelled.set()
-        encoder.encode_alone(tokens)
+        with pytest.raises(CancelledWorkError):
+            encoder.encode_alone(tokens)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,11 @@ from tiny_models import WIDTH, edit_json, edit_tensors, nest, save_network, shar
 from tiny_pictures import save_vit
 
 import searchlab
-from searchlab import Model, Predictor, SearchlabError
+from searchlab import Model, Predictor, SearchlabError, encode
 from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint
 from searchlab.encoding.foreign import ForeignModel
 from searchlab.encoding.opening import open_model
 from searchlab.encoding.picture_model import read_picture_model
-from searchlab.encoding.refusals import refuse_other_similarity
 
 TEXTS = ["a lost laptop", "parental leave is paid for sixteen weeks", "Book a train"]
 SETTINGS, NETWORK = "config_sentence_transformers.json", "sentence_bert_config.json"
@@ -206,12 +206,24 @@ def test_a_dense_setting_that_the_library_would_drop_is_refused(model, setting, 
 
 
 def test_a_dot_product_is_a_cosine_only_on_unit_vectors(model):
-    unit = add_module(model, modules.Normalize())
+    unit, index = add_module(model, modules.Normalize()), build({"a": "report a lost laptop"})
     for folder in (model, unit):
         edit_json(folder / SETTINGS, similarity_fn_name="dot")
-    refuse_other_similarity("unit", unit)
-    with pytest.raises(SearchlabError, match="compares vectors by 'dot'"):
-        refuse_other_similarity("model", model)
+    assert index.embed(unit).documents == 1
+    for job in (index.embed, partial(encode, index.path, output="out")):
+        with pytest.raises(SearchlabError, match="compares vectors by 'dot'"):
+            job(model=model)
+
+
+def test_vectors_that_were_stored_for_a_dot_product_stay_usable(model):
+    index = build({"a": "report a lost laptop"})
+    index.embed(model)
+    encode([{"text": "a desk"}], output="out", model=model)
+    edit_json(model / SETTINGS, similarity_fn_name="dot")
+    index.update([{"id": "b", "text": "book a train"}])
+    assert index.embed().documents == 1
+    assert len(index.search("laptop", ranker="dense")) == 2
+    assert encode([{"text": "a desk"}], output="out").reused == 1
 
 
 def test_a_token_that_the_vocabulary_lacks_is_not_split_in_silence(tmp_path):

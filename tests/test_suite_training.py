@@ -93,7 +93,6 @@ def test_a_frozen_bert_keeps_its_weights(tiny, freeze):
     _, report = learn(
         "classifier", opinions(), "model", settings, start_from=tiny, steps=150, dev=dev
     )
-    print(report.before, report.after)
     assert report.after < report.before  # Or the weights of the start would have been kept.
     before, after = (load_file(Path(folder, "model.safetensors")) for folder in (tiny, "model"))
     encoder = [name for name in before if not name.startswith("pooler.")]  # That is the head's.

@@ -30,6 +30,7 @@ from searchlab.encoding.names import (
 from searchlab.encoding.opening import AnyModel, open_model, sees_pictures, splitter_for
 from searchlab.encoding.precision import AUTO, is_named, salt_of, serves
 from searchlab.encoding.queries import ensure_exported
+from searchlab.encoding.refusals import refuse_other_similarity
 from searchlab.encoding.workers import Machines, start_workers
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.export.lookup import Lookup
@@ -193,6 +194,8 @@ class _Embedding:
         imported = self._imported
         revision = imported.revision if imported and imported.model == self._model else None
         checkpoint = open_model(self._model, fetch_model(self._model, revision))
+        if not imported:  # Like an index's own vectors, those that an output has stay usable.
+            refuse_other_similarity(self._model, checkpoint.folder)
         is_bilm = isinstance(checkpoint, Checkpoint) and checkpoint.is_bilm
         if not (
             (checkpoint.folder / "modules.json").exists() or is_bilm or sees_pictures(checkpoint)

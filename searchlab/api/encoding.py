@@ -24,6 +24,7 @@ from searchlab.encoding.job import ShardJob
 from searchlab.encoding.names import DEFAULT_MODEL, full_name, is_folder, is_trained
 from searchlab.encoding.opening import AnyModel, open_model, splitter_for
 from searchlab.encoding.precision import is_named
+from searchlab.encoding.refusals import refuse_other_similarity
 from searchlab.encoding.workers import Machines, start_workers
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.export import shards
@@ -133,8 +134,11 @@ def _open(name: str | None, target: Output, index: Path | None, is_replacing: bo
     for own in sets:
         if index and own.model == name and not is_folder(name):
             return open_model(name, model_folder(index, name, own.settings))
-    revision = earlier.revision if earlier and earlier.model == name and not is_replacing else None
-    return open_model(name, fetch_model(name, revision))
+    if earlier and earlier.model == name and not is_replacing:
+        return open_model(name, fetch_model(name, earlier.revision))
+    model = open_model(name, fetch_model(name))
+    refuse_other_similarity(name, model.folder)
+    return model
 
 
 def _refuse_change(target: Output, recipe: Recipe) -> None:

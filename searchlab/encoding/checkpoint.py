@@ -36,8 +36,7 @@ from searchlab.models.settings import (
     read_settings,
     state_width,
 )
-from searchlab.models.weight_files import SHARD_INDEX, require_weights, weights_in
-from searchlab.models.weight_files import WEIGHTS as WEIGHTS
+from searchlab.models.weight_files import SHARD_INDEX, WEIGHTS, require_weights, weights_in
 
 # In sentence_bert_config.json. The second value of each is a cross-encoder's.
 _USUAL: dict[str, list[Any]] = {

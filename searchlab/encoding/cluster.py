@@ -20,7 +20,7 @@ import numpy as np
 
 from searchlab.arrays import Floats, Ints
 from searchlab.encoding.encoder import Encoder, Timed
-from searchlab.encoding.foreign import is_wanted
+from searchlab.encoding.model_files import is_wanted
 from searchlab.encoding.opening import AnyModel, open_model
 from searchlab.encoding.workers import Machines, one_encoder
 from searchlab.errors import SearchlabError, UsageError

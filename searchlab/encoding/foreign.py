@@ -13,7 +13,6 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from searchlab.encoding.model_files import Identified, reading_settings, wanted_files
-from searchlab.encoding.model_files import is_wanted as is_wanted
 from searchlab.encoding.refusals import RefusedModelError
 from searchlab.encoding.sentence_modules import Prompts, describe_folder, read_prompts
 from searchlab.encoding.tokenizing import word_tokenizer

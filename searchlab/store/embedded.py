@@ -14,13 +14,14 @@ import numpy as np
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, offsets_of
 from searchlab.checked_files import CheckedFile
-from searchlab.encoding.checkpoint import WEIGHTS, Checkpoint
+from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.hub import fetch_model
 from searchlab.encoding.names import is_trained
 from searchlab.encoding.opening import AnyModel, open_model, sees_pictures
 from searchlab.encoding.queries import QueryEncoder
 from searchlab.errors import SearchlabError, UnavailableError
 from searchlab.lexical.summary import Summary
+from searchlab.models.weight_files import WEIGHTS
 from searchlab.store.location import embed_command
 from searchlab.store.vector_sets import PictureSettings, ShardEntry, VectorSet, VectorSettings
 from searchlab.vectors.approximate import Approximate
