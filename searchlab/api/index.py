@@ -293,6 +293,7 @@ class Index:
         *,
         metrics: Sequence[str] = (),
         tune: bool = False,
+        against_default: bool = False,
         query_fields: Sequence[str] = (),
         encoding: str | None = None,
         progress: Progress = silent,
@@ -301,8 +302,9 @@ class Index:
 
         A ranker is a spec, or the `Path` of a TREC run. The first is the baseline, and the first
         metric is the one that is tested. The default rankers are `tfidf` and `bm25`, and with
-        vectors `dense` and `rerank` too. Without judgments, it measures their agreement. Without
-        queries either, it uses those of `judging`, and their grades.
+        vectors `dense`, `rerank` and `hybrid` too. Without judgments, it measures their agreement.
+        Without queries either, it uses those of `judging`, and their grades. With
+        `against_default`, the result's `promotion` says if one clearly beats the index's default.
         """
         from searchlab.api.comparing import Contest, compare, compare_by_grades
 
@@ -318,7 +320,7 @@ class Index:
         if not all(isinstance(own, str | os.PathLike) for own in entrants):
             raise UsageError("A ranker is a spec, or the Path of a run file.")
         names = [metrics] if isinstance(metrics, str) else metrics
-        contest = Contest(texts, judgments, entrants, names, tune, encoding)
+        contest = Contest(texts, judgments, entrants, names, tune, encoding, against_default)
         job = compare_by_grades if queries is None else compare
         return self._reader.read(lambda snapshot: job(snapshot, contest, progress))
 

@@ -99,8 +99,7 @@ def compare(
         options.check_output(report, "the report", index, [queries, qrels, *runs])
     if save_runs:
         _check_folder(Path(save_runs).resolve(), index, [queries, qrels, *runs])
-    if use_best:
-        asked["against_default"] = True
+    asked["against_default"] = use_best
     with show_progress() as progress:
         comparison = index.compare(queries, qrels, entrants, progress=progress, **asked)
     for result in comparison.rankers:

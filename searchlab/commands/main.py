@@ -16,6 +16,7 @@ from searchlab.commands.check import check
 from searchlab.commands.compact import compact
 from searchlab.commands.compare import compare
 from searchlab.commands.corpus import corpus
+from searchlab.commands.default_ranker import default_ranker
 from searchlab.commands.delete import delete
 from searchlab.commands.embed import embed
 from searchlab.commands.encode import encode
@@ -66,6 +67,7 @@ class _Commands(click.Group):
         run,
         compare,
         judgments,
+        default_ranker,
         info,
         analyze,
         check,
