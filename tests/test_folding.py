@@ -86,6 +86,7 @@ KOREAN = {
     "desk": "책상이 크다",
     "policy": "정책을 바꿨다",
     "water": "물이 차갑다",
+    "copula": "꽃인데 밤이면 밤이지만",
     "apple": "사과 결과",
     "paper": "흰 벽지와 벽과",
     "nation": "큰 성의를 보였다",
@@ -98,6 +99,7 @@ KOREAN = {
         ("책", "bare object place"),
         ("책은", "bare object place"),
         ("물", "water"),
+        ("꽃 AND 밤", "copula"),
         ("사", ""),
         ("결", ""),
         ('"좋은 책"', "object"),
@@ -120,9 +122,9 @@ def test_a_korean_noun_is_marked_without_its_particle():
     [
         (f"step {RED}failed{OFF} é\x1b[38;2;0;9;9mté{OFF}", "step failed ete"),
         ("time\x1b[01;31m\x1b[Kout\x1b[m\x1b[Ks ok\x1b(B\x1b[m", "timeouts ok"),
-        ("50%\x1b[2K\x1b[1Gdone\x1b[1;5Hnext\x1b[?25lone", "50 done next one"),
+        ("50%\x1b[2K\x1b[1Gdone\x1b[1;5Hnext \x1b[?25lone", "50 done next one"),
         ("\x1b]8;;https://example.com\x1b\\link\x1b]8;;\x1b\\ \x1b]0;title\x07end", "link end"),
-        ("a[31mb \x1bc", "a 31mb c"),
+        ("a[31mb \x1bc\x1b=d", "a 31mb d"),
     ],
 )
 def test_terminal_codes_are_no_part_of_words(text, terms):

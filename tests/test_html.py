@@ -28,6 +28,7 @@ def words(page):
         "<del>barn</del><ins>owl</ins>",
         "<kbd>barn</kbd><kbd>owl</kbd>",
         "<svg><text>barn</text><text>owl</text><desc>no</desc></svg>",
+        '<svg><text><tspan x="0">barn</tspan><tspan x="0" dy="12">owl</tspan></text></svg>',
         "barn</p>owl",
     ],
 )
@@ -67,6 +68,7 @@ def test_markup_within_a_word_leaves_it_whole(page, text):
         ("<p hidden>word", False),
         ('<p style="color:red; DISPLAY : None !important">word', False),
         ('<p style="visibility:collapse"><b>word</b>', False),
+        ("<p class=a>word</p><style>.a { display: none }</style>", False),
         ("<dialog>word</dialog>", False),
         ("<datalist><option>word</datalist>", False),
         ("<video>word</video>", False),

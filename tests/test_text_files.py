@@ -61,6 +61,21 @@ def test_a_skipped_file_that_holds_words_says_what_it_is():
     assert extracted("1 owl", "catalog.msg").text == "1 owl"
 
 
+def test_a_dry_run_gives_the_cause_of_each_skipped_file(as_json):
+    saved(random.Random(0).randbytes(3000), "docs/noise")
+    openpyxl.Workbook().save("docs/a.xlsx")
+    pyarrow.parquet.write_table(pyarrow.table({"text": ["owl"]}), "docs/a.parquet")
+    with closing(sqlite3.connect("docs/a.db")) as database:
+        database.execute("CREATE TABLE notes (text)")
+    preview = as_json("index", "idx", "docs", "--dry-run")
+    assert {file["path"]: file["reason"] for file in preview["skipped"]} == {
+        "docs/a.db": "it is a SQLite database, which `index --records` reads",
+        "docs/a.parquet": "it is a Parquet table, which `index --records` reads",
+        "docs/a.xlsx": "it is a workbook, which `index --records` reads",
+        "docs/noise": "binary",
+    }
+
+
 @pytest.mark.parametrize(
     ("declaration", "encoding", "text"),
     [
@@ -111,9 +126,17 @@ def test_a_stray_byte_leaves_utf_8_as_it_is(name, content, options, caplog):
     assert caplog.text.count(f"{name}, line {line}: a byte that is not utf-8") == 1
 
 
+@pytest.mark.parametrize("given", [None, "utf-8"])
+def test_a_stray_nul_does_not_make_utf_8_another_encoding(given):
+    text = "q1\tcafé crème\nq2\tbarn owl at night\0\nq3\tlost laptop, what now?\n"
+    for padding in ("", " "):
+        [document] = read_documents(saved(text + padding, "a.txt"), encoding=given)
+        assert document[2] == text + padding
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_the_first_accent_may_come_late(encoding):
-    text = json.dumps(list(range(200_000))) + GERMAN
+    text = "Der Wagen steht vor dem Haus.\n" * 50_000 + GERMAN
     assert extracted(text.encode(encoding), "a.txt").text == text
 
 

@@ -40,6 +40,11 @@ def rewrite_sheet(old, new):
             archive.writestr(name, content.replace(old, new))
 
 
+def test_an_escaped_line_end_parts_words():
+    book([["text"], ["barn_x000D__x000A_owl_x000B_nest_x0041_"]])
+    assert read_documents("a.xlsx")[0][2] == "barn\nowl\vnest_x0041_"
+
+
 @pytest.mark.parametrize(
     ("number", "code", "shown"),
     [

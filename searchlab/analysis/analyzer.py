@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.analysis.folding import fold
-from searchlab.analysis.hidden import visible, without_terminal_codes
+from searchlab.analysis.hidden import visible
 from searchlab.analysis.korean import with_nouns
 from searchlab.analysis.splitting import split_words
 from searchlab.analysis.stemming import stems
 from searchlab.analysis.strings import Dictionary, Strings, intern
+from searchlab.analysis.terminal_codes import strip_terminal_codes
 from searchlab.arrays import Ints, Longs, offsets_of
 
 STOPPED = -1
@@ -70,7 +71,7 @@ class Analyzer:
         terms, first = np.unique(tokens.terms, return_index=True)
         first = first[terms != STOPPED]
         spans = zip(tokens.starts[first].tolist(), tokens.ends[first].tolist(), strict=True)
-        words = (without_terminal_codes(encoded[start:end].decode(), ())[0] for start, end in spans)
+        words = (strip_terminal_codes(encoded[start:end].decode()) for start, end in spans)
         return dict(zip(tokens.dictionary.strings.decode(), words, strict=True))
 
     def term(self, word: str) -> str | None:

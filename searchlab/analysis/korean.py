@@ -12,10 +12,12 @@ _FIRST_SYLLABLE, _FINALS, _RIEUL = ord("가"), 28, 8
 
 # Some particles have one form after a vowel and another after a consonant. That tells 책과, "and a
 # book", from 사과, "an apple".
-_ANYWHERE = "에서|에게|에|께서|께|한테|의|도|만큼|만|까지|부터|보다|처럼|마다|조차|밖에|뿐|입니다"
+_ANYWHERE = (
+    "에서|에게|에|께서|께|한테|의|도|만큼|만|까지|부터|보다|처럼|마다|조차|밖에|뿐|입니다|인데"
+)
 _FOLLOWING = f"(?:{_ANYWHERE}|는|은|이|을|으로|이다)?"
 _AFTER_VOWEL = "가|는|를|와|랑|나|라도|라고|라는|란|로서|로써|로|예요|였다"
-_AFTER_CONSONANT = "이|은|을|과|이랑|이나|이라도|이라고|이라는|이란|이다|이에요|이었다|이고|이며"
+_AFTER_CONSONANT = "은|을|과|이(?:랑|나|라도|라고|라는|란|다|에요|었다|고|며|면|야|지만|니까|라서)?"
 _BY_MEANS = "로서|로써|로"
 _PARTICLES = {
     final: re.compile(f"(?:{_ANYWHERE}|{particles}){_FOLLOWING}|들(?:{plural})?{_FOLLOWING}")

@@ -11,7 +11,7 @@ from searchlab.api.indexing import choose_sources
 from searchlab.errors import UnreadableError
 from searchlab.ingest.folders import walk
 from searchlab.ingest.formats import RECORD_READERS
-from searchlab.ingest.input_file import NotTextError, open_input
+from searchlab.ingest.input_file import BINARY, open_input
 from searchlab.ingest.options import ReaderArguments
 from searchlab.ingest.pictures import PICTURE
 from searchlab.ingest.reading import SourceReader
@@ -62,7 +62,7 @@ def preview(
                 else:
                     found.read.append(_look(reader, path))
             except UnreadableError as fault:
-                reason = "binary" if isinstance(fault, NotTextError) else fault.args[1]
+                reason = "binary" if fault.args[1] == BINARY else str(fault.args[1])
                 found.skipped.append(SkippedFile(path, reason))
     return found
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from searchlab.analysis.terminal_codes import strip_terminal_codes, without_terminal_codes
 from searchlab.commands.terminal import console, print_json
 from searchlab.errors import UsageError
 from searchlab.wording import printable, printable_lines
@@ -19,7 +20,6 @@ from searchlab.wording import printable, printable_lines
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from searchlab.analysis.snippets import Highlights
     from searchlab.api.hits import Hit
     from searchlab.api.side_by_side import Column
     from searchlab.ranking.explanation import Explanation
@@ -47,7 +47,7 @@ def _print_text(hits: list[Hit]) -> None:
 def _print_grep(hits: list[Hit]) -> None:
     for hit in hits:
         where = _near(hit.path) if hit.path else hit.id
-        text = " ".join(_uncoloured(hit.snippet)[0].split())
+        text = " ".join(strip_terminal_codes(hit.snippet).split())
         click.echo(printable(f"{where}:{hit.line or hit.page or 1}:{text}"))
         if hit.changed:
             log.warning("%s %s.", where, _CHANGED)
@@ -115,19 +115,13 @@ def _near(path: str) -> str:
 
 
 def _title(hit: Hit) -> str:
-    title = printable(_uncoloured(hit.title)[0]).strip() or printable(hit.id)
+    title = printable(strip_terminal_codes(hit.title)).strip() or printable(hit.id)
     return title if len(title) <= _TITLE_CHARACTERS else title[:_TITLE_CHARACTERS] + "…"
-
-
-def _uncoloured(text: str, highlights: Highlights = ()) -> tuple[str, Highlights]:
-    from searchlab.analysis.hidden import without_terminal_codes  # --help loads no NumPy.
-
-    return without_terminal_codes(text, highlights)
 
 
 def _highlighted(hit: Hit) -> str:
     """click drops the colours when the output is not a terminal."""
-    text, highlights = _uncoloured(hit.snippet, hit.highlights)
+    text, highlights = without_terminal_codes(hit.snippet, hit.highlights)
     text = printable_lines(text)
     for start, end in reversed(highlights):
         text = text[:start] + click.style(text[start:end], fg="yellow", bold=True) + text[end:]

@@ -9,6 +9,7 @@ FEW_BAD_BYTES = 10
 HEAD_BYTES = 8192
 
 _CONTROL = re.compile(rb"[\0-\6\x10-\x19\x1c-\x1f]")  # of UTF-16 or binary data, and no terminal
+_STRAY_CONTROLS = 0.04  # Of random bytes, twice this share are such.
 _JAPANESE_SHIFT = b"\x1b$B"  # ISO-2022-JP has seven bits, so it is valid UTF-8 too.
 _DECLARATION = re.compile(
     rb"<!--.*?(?:-->|\Z)|<(?:meta|\?xml)\s[^<>]*?\b(?:charset|encoding)\s*=\s*[\"']?\s*([\w:.-]+)",
@@ -22,7 +23,7 @@ _MISLEADING = re.compile(rb"\A[%\w]{2}(?![^\0]{0,8192}+\0)|\x1b[\[\]\\]|[\x07\x0
 
 def choose_encoding(data: bytes, label: str = "") -> tuple[str | None, bool]:
     """None for binary data; and whether it is a guess. `label` is a mail part's charset."""
-    if not _CONTROL.search(data, 0, HEAD_BYTES):
+    if is_narrow_text(data):
         bad = _count_bad(data, "utf-8")
         is_shifted = _JAPANESE_SHIFT in data
         # Editors save a page as UTF-8 and leave its old declaration, so valid UTF-8 comes first.
@@ -45,6 +46,13 @@ def choose_encoding(data: bytes, label: str = "") -> tuple[str | None, bool]:
     if encoding == "ascii":
         return "utf-8", False
     return encoding, encoding is not None and not encoding.lower().startswith("utf")
+
+
+def is_narrow_text(data: bytes) -> bool:
+    """Whether it is neither binary nor UTF-16. Exports leave a NUL or two in text."""
+    head = data[:HEAD_BYTES]
+    has_wide_mark = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return not has_wide_mark and len(_CONTROL.findall(head)) <= _STRAY_CONTROLS * len(head)
 
 
 def fits(data: bytes, encoding: str) -> bool:

@@ -17,7 +17,7 @@ from searchlab.errors import InputError, UnreadableError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.compression import GZIP_MAGIC, Gunzipped
 from searchlab.ingest.databases import open_bytes
-from searchlab.ingest.decoding import HEAD_BYTES, choose_encoding, fits
+from searchlab.ingest.decoding import HEAD_BYTES, choose_encoding, fits, is_narrow_text
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError
 
 log = logging.getLogger(__name__)
@@ -194,10 +194,11 @@ class InputFile:
 
     @cached_property
     def _decoding(self) -> "_Decoding":
-        has_nul = b"\0" in self.first_bytes(HEAD_BYTES)  # A film is not read far to be skipped.
-        data = self.first_bytes(_HEAD_CHARACTERS if has_nul else MAX_DOCUMENT_CHARACTERS)
+        data = self.first_bytes(HEAD_BYTES)
+        if is_narrow := is_narrow_text(data):  # A film is not read far to be skipped.
+            data = self.first_bytes(MAX_DOCUMENT_CHARACTERS)
         encoding = self._given_encoding
-        if encoding and has_nul and "16" not in encoding and "32" not in encoding:
+        if encoding and not is_narrow and "16" not in encoding and "32" not in encoding:
             raise NotTextError(self.name, f"it is not {encoding} text")
         if not encoding:
             encoding, is_guess = choose_encoding(data)

@@ -4,8 +4,8 @@ import logging
 import re
 import tomllib
 
+from searchlab.analysis.terminal_codes import strip_terminal_codes
 from searchlab.ingest.extract.extracted import Extracted
-from searchlab.ingest.extract.terminal_codes import strip_terminal_codes
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.input_file import InputFile
 

@@ -1,6 +1,7 @@
 """One sheet of an Excel workbook, as it is shown."""
 
 import logging
+import re
 import warnings
 from collections import deque
 from collections.abc import Iterator
@@ -23,6 +24,8 @@ from searchlab.ingest.records.tables import Table, choose_table, typed_records
 from searchlab.wording import plural
 
 log = logging.getLogger(__name__)
+
+_ESCAPED_CONTROL = re.compile("_x(00[01][0-9A-Fa-f])_")  # how Excel spells a control character
 
 
 def read_xlsx(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
@@ -150,12 +153,16 @@ def _unmerged_rows(sheet: Any) -> Iterator[tuple[int, Cells]]:
         yield number, cells
 
 
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)).strip("\r")
+
+
 def _shown(cell: Any) -> str:
     value = cell.value
     if value is None:
         return ""
     if isinstance(value, str):
-        return value.replace("_x000D_", "").strip()  # Excel's escape for a carriage return.
+        return _ESCAPED_CONTROL.sub(_unescaped, value).strip()
     if isinstance(value, bool):
         return SheetCell.of(str(value).upper(), value, value)
     if isinstance(value, date):

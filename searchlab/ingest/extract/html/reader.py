@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from html.parser import HTMLParser
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest.extract.extracted import Extracted, Layout
@@ -55,10 +55,11 @@ def read_html(file: InputFile) -> Extracted:
 
 
 def read_page(name: str, source: str) -> Extracted:
-    page = _Page()
+    styles = StyleSheets()
     try:
-        page.feed(source)
-        page.close()
+        page = _Page(styles).read(source)
+        if page.has_late_styles:  # They hold for what comes before them too.
+            page = _Page(styles).read(source)
     except AssertionError as error:  # How the parser refuses a malformed <![ section.
         raise UnreadableError(name, f"it is not sound HTML ({error})") from None
     title = " ".join("".join(page.title).split())
@@ -73,19 +74,26 @@ class _Element(NamedTuple):
 
 
 class _Page(HTMLParser):
-    def __init__(self) -> None:
+    def __init__(self, styles: StyleSheets) -> None:
         super().__init__()
         self.title: list[str] = []
         self.parts: list[str] = []
         self.line_starts: list[int] = []  # for each line of the file, where its text begins
+        self.has_late_styles = False
         self._size = 0
-        self._styles = StyleSheets()
+        self._styles = styles
         self._open: list[_Element] = []
         self._open_counts: Counter[str] = Counter()
         # The inline elements that have ended and begun since the last text.
         self._ended: list[_Element] = []
         self._begun: list[_Element] = []
         self._readings: list[str] = []  # Ruby text waits for the line's end, to split no word.
+
+    def read(self, source: str) -> Self:
+        self.feed(source)
+        self.close()
+        self._end_line()
+        return self
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         ends = _ENDS.get(tag, () if tag in _NOT_BLOCKS else {"p"})
@@ -116,6 +124,7 @@ class _Page(HTMLParser):
             self.title.append(data)
         elif self._open_counts["style"] and not self._open_counts["noscript"]:
             self._styles.add(data, self._open[-1].attributes.get("media") or "")
+            self.has_late_styles |= bool(self.parts)
         if self._is_unseen():
             return
         if self._open_counts["rt"]:
@@ -131,10 +140,6 @@ class _Page(HTMLParser):
             self.line_starts += [self._size] * (line - len(self.line_starts))
             self._add(text if self._open_counts["pre"] else _SPACES.sub(" ", text))
 
-    def close(self) -> None:
-        super().close()
-        self._end_line()
-
     def _element(self, tag: str, attributes: dict[str, str | None]) -> _Element:
         classes = ("." + name for name in (attributes.get("class") or "").split())
         names = Names([tag, f"#{attributes.get('id') or ''}", *classes])
@@ -148,6 +153,7 @@ class _Page(HTMLParser):
         # Pages hide their whole body until a script has run.
         hides = (hides and tag not in ("html", "body")) or tag in _UNSEEN or self._is_unseen()
         is_box = look.is_box or (bool(self._open) and self._open[-1].look.has_boxes)
+        is_box |= tag == "tspan" and "x" in attributes  # SVG starts each line so.
         has_boxes = look.has_boxes or not names.isdisjoint(_FLEX_CLASSES)
         return _Element(tag, attributes, names, Look(hides, look.shows, is_box, has_boxes))
 
