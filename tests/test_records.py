@@ -184,14 +184,15 @@ def test_records_with_no_id_survive_a_new_order_and_exact_copies():
     assert (changes.added, changes.unchanged, changes.removed) == (1, 2, 0)
 
 
-def test_a_bad_record_fails_or_is_skipped_and_keeps_its_old_version(command, as_json):
+def test_a_bad_record_fails_or_is_skipped_and_loses_its_old_version(command, as_json):
     command("index", "docs", saved("id,text\n1,owl\n2,bat\n3,cat\n", "a.csv"))
     saved("id,text\n1,eel\n2,bat, and more\n1,again\n3,cat\n", "a.csv")
     assert "a.csv, line 3" in command("index", "docs", status=1).stderr
     assert Index("docs").document("1").text == "owl"
     changes = as_json("index", "docs", "--skip-bad")
-    assert changes == {"added": 0, "updated": 1, "removed": 0, "unchanged": 1, "skipped": 2}
-    assert [Index("docs").document(key).text for key in "12"] == ["eel", "bat"]
+    assert changes == {"added": 0, "updated": 1, "removed": 1, "unchanged": 1, "skipped": 2}
+    assert [Index("docs").document(key).text for key in "13"] == ["eel", "cat"]
+    assert not Index("docs").search("bat")
 
 
 def test_lines_appended_to_a_file_are_read_alone_and_keep_their_numbers():

@@ -23,7 +23,7 @@ _MISLEADING = re.compile(rb"\A[%\w]{2}(?![^\0]{0,8192}+\0)|\x1b[\[\]\\]|[\x07\x0
 
 def choose_encoding(data: bytes, label: str = "") -> tuple[str | None, bool]:
     """None for binary data; and whether it is a guess. `label` is a mail part's charset."""
-    if is_narrow_text(data):
+    if is_narrow := is_narrow_text(data):
         bad = _count_bad(data, "utf-8")
         is_shifted = _JAPANESE_SHIFT in data
         # Editors save a page as UTF-8 and leave its old declaration, so valid UTF-8 comes first.
@@ -42,6 +42,7 @@ def choose_encoding(data: bytes, label: str = "") -> tuple[str | None, bool]:
         max_bytes=len(data),
         prefer_superset=True,
         encoding_era=chardet.EncodingEra.MODERN_WEB,
+        exclude_encodings=("utf-16-le", "utf-16-be") if is_narrow else None,
     )["encoding"]
     if encoding == "ascii":
         return "utf-8", False

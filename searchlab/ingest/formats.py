@@ -15,7 +15,7 @@ from searchlab.ingest.extract.pdf.reader import read_pdf
 from searchlab.ingest.extract.plain import read_markdown, read_rst, read_text
 from searchlab.ingest.extract.rtf import read_rtf
 from searchlab.ingest.fields import Record, Wanted
-from searchlab.ingest.input_file import InputFile, NotTextError
+from searchlab.ingest.input_file import BINARY, InputFile, NotTextError
 from searchlab.ingest.options import ReaderOptions
 from searchlab.ingest.records.delimited import read_delimited
 from searchlab.ingest.records.json_values import read_json
@@ -142,7 +142,7 @@ def choose_format(file: InputFile, read_as: str = "", records: bool = True) -> s
         return "mail"
     head = _head(file)
     if not records:
-        is_page = file.suffix in _SAVED_PAGES and _BY_HEAD["html"].match(head)
+        is_page = (file.depth or file.suffix in _SAVED_PAGES) and _BY_HEAD["html"].match(head)
         return name if name in EXTRACTORS else "html" if is_page else "text"
     if name in ("json", "jsonl"):  # Each is often saved under the other's name.
         is_lines = _SECOND_OBJECT.match(head) if name == "json" else True
@@ -158,6 +158,10 @@ def _starts_as_mail(file: InputFile) -> bool:
 
 def _head(file: InputFile) -> str:
     try:
+        if file.magic.startswith(
+            b"PK\3\4"
+        ):  # Text that a ZIP file merely stores passes for UTF-16.
+            raise NotTextError(file.name, BINARY)
         return file.head
     except NotTextError:
         if file.suffix in _UNREAD:

@@ -11,7 +11,7 @@ from typing import cast
 
 from searchlab.analysis.terminal_codes import strip_terminal_codes
 from searchlab.errors import UnreadableError
-from searchlab.ingest.decoding import choose_encoding
+from searchlab.ingest.decoding import choose_encoding, is_narrow_text
 from searchlab.ingest.extract.extracted import Extracted, Layout, ReadEmbedded, check_length
 from searchlab.ingest.extract.html.reader import read_page
 from searchlab.ingest.fields import whole_characters
@@ -111,6 +111,8 @@ class _Reader:
         if not data.strip() or part.get_content_subtype() in _SIGNATURES:
             return ""
         if not is_text or (name and kind not in ("text/plain", "text/html")):
+            if is_text and is_narrow_text(data) and (charset := part.get_content_charset()):
+                data = _decode(data, charset).encode()
             file_name = name or f"attachment{guess_extension(kind) or ''}"
             return f"{name or ''}\n{self._read_embedded(self._file, file_name, data)}"
         text = _decode(data, part.get_content_charset(""))

@@ -55,10 +55,10 @@ def _front_matter(file: InputFile, text: str) -> tuple[str, int]:
         if front["toml"] is not None:
             fields = tomllib.loads(front["toml"])
         else:  # This loader builds only strings, lists and dicts, so `3.10` and `No` stay as typed.
-            fields = yaml.load(front["yaml"], yaml.BaseLoader)
+            fields = yaml.load(front["yaml"], yaml.BaseLoader) or {}
     except (yaml.YAMLError, ValueError, RecursionError):
         if not (line := _TITLE_LINE.search(front[0])):
-            return "", 0
+            return "", front.end()
         log.warning("%s: its front matter is not valid, so the title is taken as typed.", file.name)
         fields = {"title": line[1].strip().strip("\"'")}
     if not isinstance(fields, dict):  # Two rules with prose between them.

@@ -40,7 +40,8 @@ class StyleSheets:
 
     def add(self, sheet: str, media: str) -> None:
         for rule in _parse_sheet(sheet, media.strip().lower() in ("", "all", "screen")):
-            self._rules[min(rule.path[-1], default="")].append(rule)
+            # A rule that sets only a colour still shows that the page describes that class.
+            self._rules[min(rule.path[-1], default="")] += [rule] * any(rule.look)
 
     def describes(self, names: Names) -> bool:
         return any(name in self._rules for name in names if name.startswith("."))
@@ -77,12 +78,15 @@ def _rules(nodes: Iterable[Any], always: bool) -> Iterator[_Rule]:
         if node.type == "at-rule" and node.content:
             is_screen = tinycss2.serialize(node.prelude).strip().lower() in ("screen", "all")
             yield from _rules(tinycss2.parse_rule_list(node.content), always and is_screen)
-        elif node.type == "qualified-rule" and any(look := _look(node.content)):
+        elif node.type == "qualified-rule":
+            look = _look(node.content)
             for selector in map(str.strip, tinycss2.serialize(node.prelude).split(",")):
                 if _DRAWS_BESIDE.search(selector):
                     continue
                 path = list(map(_names, _COMBINATOR.split(_CONDITIONS.sub("", selector))))
-                if always and _PLAIN_SELECTOR.fullmatch(selector):
+                if always and selector.isalnum():  # A tag's default gives way to any other rule.
+                    yield _Rule(path, False, look._replace(shows=False))
+                elif always and _PLAIN_SELECTOR.fullmatch(selector):
                     yield _Rule(path, ">" in selector, look)
                 elif look.shows:
                     yield _Rule(path[-1:], False, Look(shows=True))

@@ -6,7 +6,7 @@ PDFium's own order depends on how the page was drawn, and is wrong for most mixe
 import re
 import unicodedata
 from functools import cache
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from searchlab.ingest.extract.pdf.glyphs import Glyph
 
@@ -60,10 +60,15 @@ def _from_the_left(line: list[Glyph]) -> list[str]:
         distances = [_distance(mark, cell[0]) for cell in cells]
         marks[distances.index(min(distances))] += mark.text
     least_gap = max(glyph.height for glyph in letters) / 6
+    is_plain = not any(marks)  # PDFium cuts words at their marks.
+    breaks = accumulate(is_plain and bool(glyph.blank or glyph.text.isspace()) for glyph in line)
+    words = {glyph.index: word for glyph, word in zip(line, breaks, strict=True)}
     texts: list[str] = []
-    right = cells[0][0].x
+    right, word = cells[0][0].x, words[cells[0][0].index]
     for cell, its_marks in zip(cells, marks, strict=True):
-        if cell[0].x - right > least_gap and not texts[-1].isspace() and cell[0].text.strip():
+        # Slanted ink reaches over a blank, so any gap will do where PDFium sees two words.
+        needed = least_gap if word == (word := words[cell[0].index]) else least_gap / 20
+        if cell[0].x - right > needed and not texts[-1].isspace() and cell[0].text.strip():
             texts.append(" ")
         texts.append(_letters(cell) + its_marks)
         # The box of a letter with marks may be that of a mark alone.
