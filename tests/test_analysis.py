@@ -133,7 +133,7 @@ def test_a_snippet_is_short_and_still_shows_the_match_after_a_long_word():
 
 @given(st.text(), st.lists(st.text() | st.text("ab 语ไe\u0301"), max_size=3))
 def test_highlights_lie_inside_their_snippet_in_order(query, texts):
-    for text, highlights, _ in (shown(query + " ab 语 ไไไ", own) for own in texts):
+    for text, highlights, *_ in (shown(query + " ab 语 ไไไ", own) for own in texts):
         edges = [edge for highlight in highlights for edge in highlight]
         assert edges == sorted(set(edges))
         assert all(0 <= edge <= len(text) for edge in edges)

@@ -82,7 +82,8 @@ def test_include_and_exclude_are_remembered(docs, command):
 def test_a_dry_run_writes_nothing(docs, command, as_json):
     preview = as_json("index", "i", "docs", "--dry-run")
     assert sorted(file["path"] for file in preview["read"]) == docs
-    assert {"path": "docs/logo.png", "reason": "binary"} in preview["skipped"]
+    reasons = {file["path"]: file["reason"] for file in preview["skipped"]}
+    assert reasons["docs/logo.png"] == "it is a picture, which only `index --images` reads"
     assert preview["largest"][0]["path"] == "docs/guide/a.md"
     assert "docs/run.log (ignored by git)" in command("index", "i", "docs", "--dry-run").stdout
     assert not Path("indexes").exists()
