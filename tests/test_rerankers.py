@@ -12,6 +12,7 @@ import searchlab
 from searchlab import SearchlabError
 from searchlab.encoding import token_encoder
 from searchlab.encoding.names import DEFAULT_CROSS_ENCODER
+from searchlab.ranking.spec import parse_ranker
 
 SHORT = {
     "a": ("Lost laptop", "Tell the desk at once."),
@@ -67,6 +68,25 @@ def test_a_depth_limits_what_is_read_and_the_first_stage_continues(sample, tiny_
     second = list(scores(sample, "you can ask your team", f"bm25 > cross(depth=8):{tiny_cross}"))
     assert first[8:] == second[8:]
     assert first[:8] != second[:8]
+
+
+@pytest.mark.parametrize(
+    ("stage", "depth"),
+    [
+        ("maxsim(depth=100) + maxsim(depth=120)", 100),
+        ("rrf(maxsim(depth=120), maxsim(depth=7))", 7),
+        ("maxsim + maxsim(depth=120)", 120),
+        ("rerank(depth=7)", 7),
+        ("rerank(depth=100) + maxsim(depth=120)", 100),
+        ("rerank", 100),
+    ],
+)
+def test_a_stage_gets_the_least_depth_that_it_names(tiny, stage, depth):
+    index = build({str(number): f"laptop {number}" for number in range(130)})
+    index.embed(tiny)
+    spec = str(parse_ranker(f"bm25 > {stage}"))
+    hits = index.search("laptop", 130, spec, explain=True)
+    assert sum("below the depth" not in hit.explanation.note for hit in hits) == depth
 
 
 def test_a_depth_holds_inside_a_fusion(sample, tiny_cross):

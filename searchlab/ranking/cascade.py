@@ -79,7 +79,7 @@ class Rerank(Ranker):
     No words recall a picture, so those among the nearest documents are always candidates.
     """
 
-    depth: int = DEPTH
+    depth: int | None = None
     dense: float = 1
     model: str | None = None
 
@@ -90,8 +90,12 @@ class Rerank(Ranker):
     def inner(self) -> tuple[Ranker, ...]:
         return (self._fusion,)
 
+    @property
+    def reach(self) -> int | None:
+        return None if self.depth is None else int(self.depth)
+
     def recall(self, batch: Batch, k: int) -> Ranked:
-        depth = min(int(self.depth), max(batch.snapshot.size, 1))
+        depth = min(self.reach or DEPTH, max(batch.snapshot.size, 1))
         recalled = _WORDS.recall(batch, max(k, depth))
         too_few = recalled.documents[:, depth - 1] == ABSENT
         pictures = batch.snapshot.pictures

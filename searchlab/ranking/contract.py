@@ -115,7 +115,7 @@ class Ranker(ABC):
 
     @property
     def reach(self) -> int | None:
-        """How many candidates it asks for after `>`, if not DEPTH."""
+        """How many candidates it asks for after `>`, if its spec says so."""
         return None
 
     @property

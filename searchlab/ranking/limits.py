@@ -29,6 +29,8 @@ _LIMITS = {
 def check_options(name: str, ranker: Any) -> None:
     for option in (field.name for field in fields(ranker) if field.name in _LIMITS):
         value, (least, most, is_whole) = getattr(ranker, option), _LIMITS[option]
+        if value is None:
+            continue
         if not least <= value <= most or (is_whole and value != int(value)):
             raise UsageError(
                 f"The {option} of {name} must be {'a whole number ' * is_whole}"

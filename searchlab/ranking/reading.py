@@ -12,7 +12,7 @@ from searchlab.arrays import Floats, Ints
 from searchlab.cancellation import stop_if_cancelled
 from searchlab.errors import UsageError
 from searchlab.ranking.batch import Batch
-from searchlab.ranking.contract import DEPTH, Ranked, Ranker
+from searchlab.ranking.contract import Ranked, Ranker
 from searchlab.ranking.excerpts import best_place
 from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.limits import check_options
@@ -30,7 +30,7 @@ class Reading(NamedTuple):
 
 @dataclass(frozen=True)
 class Reader(Ranker):
-    depth: int = DEPTH
+    depth: int | None = None  # None leaves it to the stage
     model: str | None = None
 
     name: ClassVar[str]
@@ -44,7 +44,7 @@ class Reader(Ranker):
 
     @property
     def reach(self) -> int | None:
-        return None if self.depth == DEPTH else int(self.depth)
+        return None if self.depth is None else int(self.depth)
 
     def check_recalls(self) -> None:
         raise UsageError(
@@ -75,7 +75,7 @@ class Reader(Ranker):
         return Explanation(str(self), found.score, found.score, note, parts)
 
     def _known(self, batch: Batch, row: int) -> dict[int, Reading | None]:
-        return batch.readings.setdefault((replace(self, depth=DEPTH), row), {})
+        return batch.readings.setdefault((replace(self, depth=None), row), {})
 
     def __str__(self) -> str:
         return spell(self.name, self)
