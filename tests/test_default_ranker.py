@@ -27,7 +27,7 @@ def index(sample):
         ("dense", ["bm25", "dense"], "bm25"),
         ("dense", ["bm25"], "bm25"),
         ("tfidf", ["dense", "bm25"], "tfidf"),
-        ("bm25(k1=2)", ["dense", "tfidf", "bm25"], "bm25(k1=2)"),
+        ("tfidf(slope=0.6)", ["dense", "tfidf", "bm25"], "tfidf(slope=0.6)"),
         ("bm25", ["dense"], "bm25"),
         ("bm25", ["bm25"], "bm25"),
     ],

@@ -51,7 +51,7 @@ def test_the_cause_of_no_match_is_told(sample, query, syntax, cause):
     assert (found and found.cause) == cause
 
 
-@pytest.mark.parametrize("rankers", [[], ["--ranker", "tfidf", "--ranker", "dense"]])
+@pytest.mark.parametrize("rankers", [["--quiet"], ["--ranker", "tfidf", "--ranker", "dense"]])
 def test_unknown_words_are_said_above_the_hits(sample, command, rankers):
     notice = "No word of the query is in the index. These hits are only the nearest by meaning."
     line = [*CLI, "search", sample.path, "zzxqy", *rankers]

@@ -81,8 +81,11 @@ def search(
             lambda snapshot: searching.search(snapshot, request, count, spec, as_passages, explain)
         )
         show = partial(FORMATS[style], hits)
-    if unmatched := reader.read(lambda snapshot: querying.unmatched(snapshot, request)):
-        log.info(unmatched.message + " These hits are only the nearest by meaning." * bool(hits))
+    unmatched = reader.read(lambda snapshot: querying.unmatched(snapshot, request))
+    if unmatched and hits:  # They look like any others, so --quiet must not hide this.
+        log.warning("%s These hits are only the nearest by meaning.", unmatched.message)
+    elif unmatched:
+        log.info("%s", unmatched.message)
     show()
     if not hits:
         log.info("No document matches.")
