@@ -62,6 +62,30 @@ def test_it_stays_out_when_its_file_is_piped_in_or_its_source_is_added_again(ind
     assert owls(index) == ["docs/b.txt", "y", "z"]
 
 
+def test_it_stays_out_when_its_file_or_its_folder_is_renamed(index):
+    Path("docs/a.txt").rename("docs/moved.txt")
+    index.update()
+    assert (owls(index), index.info().deleted) == (["docs/b.txt", "y", "z"], 2)
+    Path("docs").rename("papers")
+    index.delete(sources=["docs"])
+    index.update("papers")
+    assert owls(index) == ["papers/b.txt", "y", "z"]
+    assert index.update(restore=["papers/moved.txt"]).added == 1
+
+
+def test_a_copy_of_a_deleted_file_is_a_document_of_its_own(index):
+    saved("owl one", "docs/copy.txt")
+    assert index.update().added == 1
+    Path("docs/a.txt").unlink()
+    index.update("docs", encoding="utf-8")
+    assert "docs/copy.txt" in owls(index)
+
+
+def test_a_new_file_is_not_taken_for_a_deleted_one_that_has_gone(index, command):
+    index.delete(sources=["zoo.jsonl"])
+    assert "'x'" not in command("index", "i", saved("bat", "new.txt")).stderr
+
+
 def test_the_user_can_ask_for_it_back(index, command):
     assert "No deleted document" in command("index", "i", "--restore", "y", status=1).stderr
     assert command("index", "i", "--restore", "docs/a.txt").stdout.startswith("1 added")

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import docx
+import openpyxl
 import pytest
 from support import CLI, ids, saved, write_jsonl
 
@@ -166,6 +167,18 @@ def test_the_old_text_of_a_file_that_became_unreadable_is_no_hit(name, source):
     assert index.search("owl") == []
     path.write_bytes(readable)
     assert index.update().added == 1
+
+
+def test_the_rows_of_a_workbook_that_became_unreadable_are_no_hits():
+    book, index = openpyxl.Workbook(), Index("i")
+    for row in ["id", "text"], ["a", "owl"]:
+        book.active.append(row)
+    book.save("zoo.xlsx")
+    assert index.update("zoo.xlsx").added == 1
+    saved(ENCRYPTED, "zoo.xlsx")
+    with pytest.raises(SearchlabError, match="1 dropped"):
+        index.update()
+    assert index.search("owl") == []
 
 
 def test_outdated_text_goes_even_if_another_source_fails_the_update():

@@ -23,7 +23,7 @@ from searchlab.store.sources import (
     Source,
     SourceFile,
     count_documents,
-    forget_file,
+    forget_files,
     list_files,
     read_again,
     save_file,
@@ -36,6 +36,8 @@ log = logging.getLogger(__name__)
 Input = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 _STDIN = Path("/dev/stdin")
+# These are written bit by bit, so one that is a source of its own and breaks off may yet be whole.
+_EXPORTS = RECORD_READERS.keys() - {"xlsx"}
 
 
 class Refresh:
@@ -112,8 +114,7 @@ class Refresh:
                 "have gone, so nothing was changed; if it is whole, add --prune to drop them."
             )
         self._writer.remove(gone)
-        for file in self._gone:
-            forget_file(self._writer.connection, file)
+        forget_files(self._writer.connection, self._gone)
         if not self._name_deleted() and not count_documents(self._writer.connection, self._source):
             log.warning("%s holds no documents; --dry-run shows what is read.", self._shown(""))
 
@@ -134,8 +135,7 @@ class Refresh:
     def _give_up(self, file: SourceFile, is_appended: bool) -> None:
         """On a file that was indexed before, and now cannot be read."""
         read_again(self._writer.connection, file.number)
-        # A file of records on its own fails the update, since it may be half written.
-        can_drop = self._is_folder or (file.format and file.format not in RECORD_READERS)
+        can_drop = self._is_folder or (file.format and file.format not in _EXPORTS)
         path = self._path(file)
         is_broken_link = self._is_folder and not path.exists()
         if can_drop and not is_appended and (is_broken_link or has_changed(path, file.state)):
@@ -179,6 +179,7 @@ class Refresh:
             if kind not in RECORD_READERS:
                 key = "" if is_stream else str(Path(self._source.label, file.name))
                 document, layout = self._reader.whole(opened, kind, key)
+                self._writer.follow_rename(document, state.digest)
                 documents = [document]
             else:
                 documents, layout = self._reader.records(opened, kind), None

@@ -10,7 +10,7 @@ from searchlab.store.catalog import format_of
 
 
 class Deletion(NamedTuple):
-    file: int  # which last gave it
+    file: int  # which last gave it, or 0 if that has been forgotten
     content_sha256: str
     file_sha256: str  # Other options, or a better reader, find other text in the same file.
 

@@ -74,7 +74,7 @@ def save_source(connection: sqlite3.Connection, source: Source) -> Source:
 
 
 def forget_source(connection: sqlite3.Connection, source: Source) -> None:
-    connection.execute("DELETE FROM files WHERE source = ?", (source.number,))
+    forget_files(connection, [file.number for file in list_files(connection, source).values()])
     connection.execute("DELETE FROM sources WHERE number = ?", (source.number,))
 
 
@@ -108,8 +108,19 @@ def read_again(connection: sqlite3.Connection, file: int) -> None:
     connection.execute("UPDATE files SET is_current = 0 WHERE number = ?", (file,))
 
 
-def forget_file(connection: sqlite3.Connection, file: int) -> None:
-    connection.execute("DELETE FROM files WHERE number = ?", (file,))
+def forget_files(connection: sqlite3.Connection, files: list[int]) -> None:
+    """Their numbers may be given out again, so no deletion may go on naming them."""
+    among = "IN (SELECT value FROM json_each(?))"
+    connection.execute(f"DELETE FROM files WHERE number {among}", (json.dumps(files),))
+    connection.execute(f"UPDATE deletions SET file = 0 WHERE file {among}", (json.dumps(files),))
+
+
+def has_gone(connection: sqlite3.Connection, file: int) -> bool:
+    """From the catalogue, or from its place on the disk."""
+    if not connection.execute("SELECT 1 FROM files WHERE number = ?", (file,)).fetchone():
+        return True
+    source, own = find_file(connection, file)
+    return not os.path.lexists(Path(source.path, own.name))
 
 
 def _source(number: int, path: str, label: str, options: str) -> Source:

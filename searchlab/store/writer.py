@@ -24,7 +24,7 @@ from searchlab.store.deletions import (
     save_deletion,
 )
 from searchlab.store.segments import SegmentWriter
-from searchlab.store.sources import SALVAGED, STREAM, SourceFile, find_file
+from searchlab.store.sources import SALVAGED, STREAM, SourceFile, find_file, has_gone
 from searchlab.store.transaction import transaction
 
 Reject = Callable[[InputError, str | None], None]  # a bad record, and its id
@@ -65,6 +65,7 @@ class CatalogWriter:
         # Files that have changed and cannot be read. Their old text goes even if the update fails.
         self.outdated_files: set[int] = set()
         self.deletions = list_deletions(connection)
+        self._deleted_by_file = {was.file_sha256: key for key, was in self.deletions.items()}
         self._kept_files: set[int] = set()
         # For each document number ever given out, whether this update has met its id. 0 is unused.
         self._met = bytearray(read_setting(connection, "next_number") or 1)
@@ -80,6 +81,18 @@ class CatalogWriter:
 
     def admit(self, file: Path) -> None:
         """Hear of a file before its documents are put or kept."""
+
+    def follow_rename(self, document: Document, file_sha256: str) -> None:
+        """A deleted file has another id under another name, and its deletion goes with it."""
+        key = self._deleted_by_file.get(file_sha256)
+        if key not in self.deletions or key == document.id or self._look_up([document.id]):
+            return
+        was = self.deletions[key]
+        titles = document.title, Path(key).name  # A file that states none has its name for one.
+        digests = {content_digest(title, document.text, document.metadata) for title in titles}
+        if was.content_sha256 in digests and has_gone(self.connection, was.file):
+            self.restore(key)
+            self.deletions[document.id] = was
 
     def keeps_out(self, document: Document, file: SourceFile, is_asked_for: bool) -> bool:
         """For one that was deleted: whether it stays so. If not, the deletion is forgotten."""
