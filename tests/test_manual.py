@@ -14,7 +14,7 @@ from searchlab.commands.main import cli
 from searchlab.encoding.names import DEFAULT_ANSWERER
 from searchlab.server import running
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.fixture
