@@ -82,10 +82,10 @@ def write_json(path: Path, value: Any) -> None:
     path.write_text(json.dumps(value, indent=2) + "\n")
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Tensor], **notes: str) -> None:
+def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     """Through Python, so that a full disk is an OSError."""
     copies = {name: own.detach().cpu().contiguous().clone() for name, own in tensors.items()}
-    path.write_bytes(save(copies, notes or {"format": "pt"}))
+    path.write_bytes(save(copies, {"format": "pt"}))
 
 
 def _save_modules(

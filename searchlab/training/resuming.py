@@ -11,9 +11,9 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from searchlab.encoding.saving import write_tensors
 from searchlab.errors import SearchlabError
 from searchlab.files import sync
 from searchlab.training.stage import StageReport
@@ -86,7 +86,11 @@ def restore_optimiser(optimiser: torch.optim.Optimizer, tensors: Tensors) -> Non
 def write_checkpoint(path: Path, position: Position, **groups: Tensors) -> None:
     flat = {f"{group}/{name}": own for group in groups for name, own in groups[group].items()}
     draft = path.with_suffix(".draft")
-    write_tensors(draft, flat, position=json.dumps(asdict(position)))
+    try:  # Straight from the tensors' memory, since Ctrl-C waits for it.
+        dense = {name: own.detach().cpu().contiguous() for name, own in flat.items()}
+        save_file(dense, draft, {"position": json.dumps(asdict(position))})
+    except SafetensorError as error:
+        raise OSError(str(error)) from None
     sync(draft)
     draft.replace(path)
 
