@@ -11,7 +11,7 @@ from tiny_models import WIDTH, save_network
 
 from searchlab import Model
 from searchlab.cancellation import CancelledWorkError, cancellable
-from searchlab.encoding import queries
+from searchlab.encoding import int8, queries
 from searchlab.encoding.checkpoint import read_checkpoint
 from searchlab.encoding.onnx_encoder import OnnxEncoder
 from searchlab.encoding.opening import encoder_for, open_model, splitter_for
@@ -74,6 +74,17 @@ def test_a_long_query_does_not_go_through_the_graph(tiny, monkeypatch):
     )
     np.testing.assert_allclose(encoder.encode(texts), expected, atol=1e-4)
     assert lengths == [3]
+
+
+def test_a_long_passage_does_not_go_through_the_int8_graph(tiny, monkeypatch):
+    checkpoint = read_checkpoint("tiny", tiny)
+    texts = ["lost laptop " * 15, "laptop", "book a train " * 10]
+    inputs = [splitter_for(checkpoint).query(text)[0] for text in texts]
+    encoder = int8.OnnxInt8Encoder(checkpoint, checkpoint.fingerprint(), 1)
+    exact, rounded = encoder_for(checkpoint, "cpu", "fp32").encode(inputs), encoder.encode(inputs)
+    monkeypatch.setattr(int8, "GRAPH_TOKENS", 20)
+    assert not np.allclose(rounded[0], exact[0], atol=1e-5)
+    np.testing.assert_allclose(encoder.encode(inputs), [exact[0], rounded[1], exact[2]], atol=1e-5)
 
 
 @pytest.mark.parametrize("is_foreign", [False, True])

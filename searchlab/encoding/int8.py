@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +12,9 @@ import numpy as np
 from searchlab.arrays import Floats, Ints
 from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.encoder import Batches, Encoder, gathered
-from searchlab.encoding.onnx_encoder import OnnxEncoder
-from searchlab.encoding.opening import AnyModel
-from searchlab.encoding.precision import INT8
+from searchlab.encoding.onnx_encoder import GRAPH_TOKENS, OnnxEncoder
+from searchlab.encoding.opening import AnyModel, encoder_for
+from searchlab.encoding.precision import FP32, INT8
 from searchlab.errors import UsageError
 from searchlab.files import cached_folder
 from searchlab.jit import has_instructions
@@ -46,16 +48,26 @@ class OnnxInt8Encoder:
             export_int8(model, fingerprint, folder / _GRAPH)
 
         self._session = OnnxEncoder(cached_folder(f"int8-{fingerprint}", make, [_GRAPH]) / _GRAPH)
-        self._threads = threads
+        self._model, self._threads = model, threads
         self.dimensions = self._session.dimensions
 
     def encode(self, inputs: Sequence[Ints]) -> Floats:
         return gathered(self.batches(inputs), len(inputs), self.dimensions)
 
     def batches(self, inputs: Sequence[Ints]) -> Batches:
+        is_long = np.array([len(tokens) > GRAPH_TOKENS for tokens in inputs], bool)
+        short, long = np.flatnonzero(~is_long), np.flatnonzero(is_long)
         pool = ThreadPoolExecutor(self._threads)
         try:
-            for place, vector in enumerate(pool.map(self._session.encode_alone, inputs)):
+            vectors = pool.map(self._session.encode_alone, [inputs[place] for place in short])
+            for place, vector in zip(short, vectors, strict=True):
                 yield np.array([place]), vector[None]
         finally:
             pool.shutdown(cancel_futures=True)
+        if len(long):
+            with closing(self._long_encoder.batches([inputs[place] for place in long])) as batches:
+                yield from ((long[places], rows) for places, rows in batches)
+
+    @cached_property
+    def _long_encoder(self) -> Encoder:
+        return encoder_for(self._model, "cpu", FP32, self._threads)
