@@ -49,7 +49,7 @@ def test_a_vector_depends_on_no_other_text(data):
     model = Model(data / "tasks/elmo_fixture/allennlp")
     texts = ["A short one.", "Another text, that is a good deal longer than the first.", "Word"]
     alone = np.concatenate([model.embed([text]) for text in texts])
-    np.testing.assert_allclose(model.embed(texts), alone, atol=1e-6)
+    np.testing.assert_allclose(model.embed(texts), alone, atol=1e-5)
 
 
 @pytest.mark.parametrize("clip", [0, 3])

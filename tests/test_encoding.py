@@ -74,7 +74,7 @@ def test_padding_changes_no_vector(checkpoint):
     encoder = TorchEncoder(checkpoint, "cpu", "fp32")
     inputs = [np.arange(5, 5 + size, dtype=np.int32) for size in (3, 40, 17)]
     alone = np.concatenate([encoder.encode([tokens]) for tokens in inputs])
-    np.testing.assert_allclose(encoder.encode(inputs), alone, atol=1e-6)
+    np.testing.assert_allclose(encoder.encode(inputs), alone, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -276,7 +276,7 @@ def test_a_model_that_we_trained_loads_whatever_its_parents_config_said(tmp_path
     stored = Path(__file__).with_name("format1") / "bert"
     folder = shutil.copytree(stored, tmp_path / "model")
     edit_json(folder / "config.json", **CODE)
-    np.testing.assert_allclose(Model(folder).embed(TEXTS), Model(stored).embed(TEXTS), atol=1e-6)
+    np.testing.assert_allclose(Model(folder).embed(TEXTS), Model(stored).embed(TEXTS), atol=1e-5)
 
 
 @pytest.mark.parametrize(

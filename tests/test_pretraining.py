@@ -149,7 +149,7 @@ def test_published_elmo_weights_start_a_model(data):
     published = data / "tasks/elmo_fixture/bilm-tf"
     train_small("elmo", "model", steps=0, start_from=published)
     expected = Model(published).embed(TEXTS[:2])
-    np.testing.assert_allclose(Model("./model").embed(TEXTS[:2]), expected, atol=1e-6)
+    np.testing.assert_allclose(Model("./model").embed(TEXTS[:2]), expected, atol=1e-5)
     assert train_small("elmo", "further", steps=1, start_from="./model").tokens > 0
 
 

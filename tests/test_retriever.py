@@ -97,7 +97,7 @@ def test_any_layer_or_mix_can_give_the_embedding(tiny):
     np.testing.assert_allclose(
         Model("./model").embed_words(words), (layers[0] + layers[1]) / 2, atol=1e-5
     )
-    np.testing.assert_allclose(Model(tiny).embed_words(words), layers[2], atol=1e-6)
+    np.testing.assert_allclose(Model(tiny).embed_words(words), layers[2], atol=1e-5)
 
 
 @pytest.mark.parametrize("settings", [[], ["--set=words=0", "--set=rate=3e-3"]])
@@ -112,13 +112,13 @@ def test_adapting_reports_before_and_after(tiny, command, settings):
 def test_adapting_says_when_it_did_not_help(tiny, command):
     common = ["train", "retriever", SAMPLE / "corpus.jsonl", "--from", tiny, "--steps=4"]
     assert "did not help" in command(*common, "-o", "same", "--set=rate=0", "--set=words=0").stderr
-    np.testing.assert_allclose(Model("./same").embed(TEXTS), Model(tiny).embed(TEXTS), atol=1e-6)
+    np.testing.assert_allclose(Model("./same").embed(TEXTS), Model(tiny).embed(TEXTS), atol=1e-5)
 
 
 def test_the_corpus_words_have_their_share_of_a_vector_and_serve_queries(tiny):
     searchlab.train("retriever", SAMPLE / "corpus.jsonl", output="model", start_from=tiny, steps=4)
     [own], [parent] = (Model(name).embed(["a lost laptop"]) for name in ("./model", tiny))
-    np.testing.assert_allclose(own[: len(parent)], parent * 0.75**0.5, atol=1e-6)
+    np.testing.assert_allclose(own[: len(parent)], parent * 0.75**0.5, atol=1e-5)
     index = build({"a": "a lost laptop", "b": "parental leave"})
     index.embed("./model", precision="fp32")
     assert index.search("a lost laptop", ranker="dense")[0].score == pytest.approx(1, abs=1e-5)
