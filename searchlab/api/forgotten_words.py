@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from searchlab.api.own_models import MODELS, next_folder
-from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint, read_json
+from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint
+from searchlab.encoding.model_files import read_json
 from searchlab.encoding.names import is_trained
 from searchlab.encoding.tokenizing import CONTINUES, SPECIAL, count_words, vocabulary
 from searchlab.errors import DamageError
