@@ -1,5 +1,4 @@
 import bz2
-import json
 import random
 import sqlite3
 from contextlib import closing
