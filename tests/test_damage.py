@@ -208,6 +208,51 @@ def test_altered_text_is_never_shown():
     assert ids(index.search("bat")) == ["b"]
 
 
+def test_altered_text_is_never_indexed():
+    index = build({"a": "barn owl", "b": "bat"})
+    with closing(sqlite3.connect(index.path / "catalog.db")) as connection, connection:
+        connection.execute("UPDATE documents SET text = 'barn cow' WHERE id = 'a'")
+    with pytest.raises(SearchlabError, match="damaged in the document 'a'"):
+        index.delete("b")
+    assert results(index, [("owl", "tfidf")]) == [None]
+    assert index.delete("a", "b") == 2
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_damaged_list_of_a_shards_documents_is_refused_and_repaired(sample, seed):
+    index = copy_of(sample)
+    with closing(sqlite3.connect(catalog := index.path / "catalog.db")) as connection:
+        [(documents,)] = connection.execute("SELECT documents FROM shards LIMIT 1")
+    overwrite(catalog, catalog.read_bytes().rindex(documents) + 16, 64, seed)
+    assert results(index, [("hotel travel policy", "dense")]) == [None]
+    assert "The vectors were lost" in index.check(repair=True).losses[0]
+    assert (index.info().documents, index.check().problems) == (sample.info().documents, [])
+
+
+def test_a_document_that_the_catalogue_has_lost_is_not_called_unknown():
+    index = build({"a": "owl", "ab": "bat", "\xe9": "cow"})
+    with closing(sqlite3.connect(index.path / "catalog.db")) as connection, connection:
+        connection.execute("UPDATE documents SET id = 'x' || id")
+    for key in "a", "ab", "\xe9":
+        with pytest.raises(SearchlabError, match="check --repair"):
+            index.document(key)
+    for key in "", "aa", "\xff":
+        with pytest.raises(SearchlabError, match="No document"):
+            index.document(key)
+
+
+def test_a_write_to_a_full_disk_names_the_cause(monkeypatch):
+    index, usage = build({"a": "owl"}), shutil.disk_usage(".")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=0))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        with pytest.raises(SearchlabError, match="its disk is full"):
+            index.delete("a")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 @pytest.mark.parametrize("has_log", [False, True])
 def test_searching_works_on_a_full_disk(has_log):
     """A limit on the size of files makes writes fail as a full disk does."""

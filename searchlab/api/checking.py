@@ -25,7 +25,7 @@ from searchlab.store.catalog import (
 from searchlab.store.checksums import checksum_of, find_damage
 from searchlab.store.commit_count import forget_count, missing_commits, noted_count
 from searchlab.store.sources import list_files, list_sources, read_again
-from searchlab.store.vector_sets import list_sets
+from searchlab.store.vector_sets import list_sets, list_shards
 from searchlab.store.vector_writer import VectorWriter, drop_shard_file
 from searchlab.store.writer import writing
 from searchlab.wording import plural
@@ -115,8 +115,10 @@ def _examine_commit(folder: Path, connection: sqlite3.Connection, noted: int) ->
 def _is_readable(connection: sqlite3.Connection) -> bool:
     """SQLite's own check passes a row whose values are other bytes."""
     try:
-        for read in read_analyzer, live_files, list_sets:
+        for read in read_analyzer, live_files:
             read(connection)
+        for vector_set in list_sets(connection):
+            list_shards(connection, vector_set.number)
         for source in list_sources(connection):
             list_files(connection, source)
     except (ValueError, TypeError, KeyError, sqlite3.OperationalError):

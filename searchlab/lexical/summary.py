@@ -4,6 +4,7 @@ It also numbers the live documents in the bytewise order of their ids. Every ran
 document by that "ordinal", so a tie is broken by comparing two integers.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -70,6 +71,15 @@ class Summary:
     def holders(self) -> list[Ints]:
         """For each segment: term -> how many live documents of the index hold it."""
         return self._of_each_segment("holders")
+
+    def has_id(self, key: str) -> bool:
+        (text, offsets), wanted = self.ids, key.encode() + b"\0"
+
+        def id_at(ordinal: int) -> bytes:
+            return text[offsets[ordinal] : offsets[ordinal + 1]].tobytes()
+
+        ordinal = bisect_left(range(self.size), wanted, key=id_at)
+        return ordinal < self.size and id_at(ordinal) == wanted
 
     def numbers_at(self, ordinals: Ints) -> Array:
         return self._arrays["numbers"].take(ordinals)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -25,6 +26,7 @@ _LEAST_SQLITE = (3, 35)
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _BAD_VALUE_ERRORS = (ValueError, TypeError, LookupError, AttributeError, sqlite3.DatabaseError)
 _NO_ROOM = (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN)
+_LEAST_ROOM = 1 << 15  # bytes, which SQLite needs for its shared memory
 
 # Format 1. A new catalogue starts as that too, and then takes each migration.
 _SCHEMA = """
@@ -99,6 +101,12 @@ _MIGRATIONS = {
         "UPDATE files SET is_current = 0",  # Format 1's readers misread some files.
     ),
 }
+
+
+class BadRowError(sqlite3.DatabaseError):
+    """Damage that SQLite cannot see: other bytes in a row whose page is whole."""
+
+    sqlite_errorcode = sqlite3.SQLITE_CORRUPT
 
 
 def create_catalog(path: Path) -> sqlite3.Connection:
@@ -264,7 +272,15 @@ def explained(folder: Path) -> Iterator[None]:
         cause = str(error)
         if isinstance(error, OSError) and error.strerror:
             cause = error.strerror + (f" ({error.filename})" if error.filename else "")
+        elif _is_out_of_room(folder, error):
+            cause = "its disk is full"
         raise UnavailableError(f"Cannot use the index at {folder}: {cause}.") from error
+
+
+def _is_out_of_room(folder: Path, error: Exception) -> bool:
+    """SQLite calls that an I/O error when it is the shared memory that cannot grow."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in _NO_ROOM and folder.exists() and shutil.disk_usage(folder).free < _LEAST_ROOM
 
 
 def _comes_from_damage(folder: Path, error: Exception) -> bool:

@@ -2,7 +2,7 @@
 
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from searchlab.checked_files import CheckedFile, Checksums, take_checksums
@@ -17,6 +17,12 @@ def document_checksums(contents: Iterable[Iterable[str]]) -> Iterator[int]:
 
 def checksum_of(content: bytes) -> int:
     return zlib.crc32(content) >> 1  # SQLite keeps 31 bits in four bytes, and 32 in six.
+
+
+def verify_document(folder: Path, checksum: int, content: Sequence[str]) -> None:
+    """SQLite notices a broken page, but not other bytes in a whole one."""
+    if checksum != next(document_checksums([content])):
+        raise DamageError(folder / CATALOG, f"is damaged in the document {content[0]!r:.80}")
 
 
 def record_checksums(folder: Path, connection: sqlite3.Connection) -> None:

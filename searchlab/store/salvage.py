@@ -9,7 +9,7 @@ from typing import Any
 
 from searchlab.ingest.options import ReaderOptions
 from searchlab.store.annotations import forget_gone_documents
-from searchlab.store.catalog import is_sound, read_setting, write_setting
+from searchlab.store.catalog import BadRowError, is_sound, read_setting, write_setting
 from searchlab.store.checksums import document_checksums
 from searchlab.store.sources import (
     SALVAGED,
@@ -20,6 +20,7 @@ from searchlab.store.sources import (
     save_file,
     save_source,
 )
+from searchlab.store.vector_sets import shard_documents
 
 Row = tuple[Any, ...]
 
@@ -73,7 +74,7 @@ def _copy(old: sqlite3.Connection, new: sqlite3.Connection, table: str) -> bool:
         try:
             _check(table, row, [kind for _, kind in columns])
             new.execute(f"INSERT INTO {table} ({names}) VALUES ({marks})", row)
-        except (ValueError, TypeError, sqlite3.IntegrityError):
+        except (ValueError, TypeError, BadRowError, sqlite3.IntegrityError):
             is_whole = False
     return is_whole
 
@@ -85,6 +86,8 @@ def _check(table: str, row: Row, kinds: list[str]) -> None:
             raise TypeError(kind)
     for column in _JSON_COLUMNS.get(table, ()):
         json.loads(row[column])
+    if table == "shards":
+        shard_documents(row[-1])
     if table == "documents":
         _, _, checksum, key, metadata, title, text = row
         if checksum != next(document_checksums([(key, title, text, metadata)])):

@@ -17,7 +17,7 @@ from searchlab.errors import SearchlabError
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.store.building import Builder
 from searchlab.store.catalog import read_analyzer, read_setting, segment_files, write_setting
-from searchlab.store.checksums import checked_file
+from searchlab.store.checksums import checked_file, verify_document
 from searchlab.store.merging import Piece, plan_merge
 from searchlab.store.transaction import new_file
 
@@ -33,7 +33,7 @@ class SegmentWriter:
         self.analyzer = read_analyzer(connection)
         # Whether `finish` has work to do even if no document has changed.
         self.is_stale = read_setting(connection, "summary") is None
-        self._thoroughly = self._purges = False
+        self._thoroughly = self._purges = self._is_repair = False
         self._outdated: set[str] = set()
         self._folder = folder
         self._connection = connection
@@ -58,6 +58,7 @@ class SegmentWriter:
 
     def rebuild(self, damaged: Collection[str]) -> None:
         """Drop these files unread, and index again each document that no other segment has."""
+        self._is_repair = True  # It keeps an altered document, which may be the only copy.
         self._connection.executemany("DELETE FROM segments WHERE file = ?", zip(damaged))
         held = [segment.numbers for segment in self._segments().values()]
         live, _ = self._live_documents()
@@ -125,10 +126,13 @@ class SegmentWriter:
         self._builder.wait()
 
     def _add_stored(self, numbers: Longs) -> None:
-        for number, title, text in self._connection.execute(
-            "SELECT number, title, text FROM json_each(?) JOIN documents ON number = value",
+        for number, checksum, key, title, text, metadata in self._connection.execute(
+            "SELECT number, checksum, documents.id, title, text, metadata"
+            " FROM json_each(?) JOIN documents ON number = value",
             (json.dumps(numbers.tolist()),),
         ):
+            if not self._is_repair:
+                verify_document(self._folder, checksum, (key, title, text, metadata))
             self.add([number], [title], [text])
 
     def _live_documents(self) -> tuple[Longs, Strings]:

@@ -31,7 +31,7 @@ from searchlab.store.catalog import (
     read_setting,
     segment_files,
 )
-from searchlab.store.checksums import committed_files, document_checksums
+from searchlab.store.checksums import committed_files, verify_document
 from searchlab.store.columns import Column, read_column
 from searchlab.store.location import embed_command
 from searchlab.store.pictures import picture_file, picture_numbers
@@ -134,6 +134,8 @@ class Snapshot:
 
     def ordinal_of(self, key: str) -> int:
         if (number := self._number_of(key)) is None:
+            if self.summary.has_id(whole_characters(key)):
+                raise DamageError(self.folder / CATALOG)
             raise SearchlabError(f"No document has the id {key!r}.")
         return int(self.summary.ordinals_of(np.array([number]))[0])
 
@@ -175,16 +177,13 @@ class Snapshot:
             return self._embedded[vector_set.number]
 
     def _read(self, column: str, values: list[int] | list[str]) -> Iterator[StoredDocument]:
-        """SQLite notices a broken page, but not other bytes in a whole one."""
         for checksum, *row in self.connection.execute(
             f"SELECT checksum, {DOCUMENT_COLUMNS} FROM documents"
             f" WHERE {column} IN (SELECT value FROM json_each(?))",
             (json.dumps(values),),
         ):
             document = StoredDocument(*row)
-            if checksum != next(document_checksums([document[2:]])):
-                fault = f"is damaged in the document {document.id!r:.80}"
-                raise DamageError(self.folder / CATALOG, fault)
+            verify_document(self.folder, checksum, document[2:])
             yield document
 
     def _number_of(self, key: str) -> int | None:

@@ -12,8 +12,11 @@ import numpy as np
 
 from searchlab.arrays import Floats, Longs
 from searchlab.errors import DamageError
+from searchlab.store.catalog import BadRowError
 from searchlab.store.checksums import checked_file
 from searchlab.vectors.shard import Shard
+
+_NUMBER_BITS = 40  # No index has given out more document numbers.
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,15 @@ def list_shards(connection: sqlite3.Connection, vector_set: int) -> list[ShardEn
         "SELECT number, file, documents FROM shards WHERE vector_set = ? ORDER BY number",
         (vector_set,),
     )
-    return [ShardEntry(number, file, np.frombuffer(blob, "<i8")) for number, file, blob in rows]
+    return [ShardEntry(number, file, shard_documents(blob)) for number, file, blob in rows]
+
+
+def shard_documents(blob: bytes) -> Longs:
+    """They have no checksum, but zeros, text and noise all give numbers that no document has."""
+    documents = np.frombuffer(blob, "<i8")
+    if not (documents.all() and np.isin(documents >> _NUMBER_BITS, (0, -1)).all()):
+        raise BadRowError("shards")
+    return documents
 
 
 def find_vectors(
