@@ -60,7 +60,7 @@ def flags_among(words):
     return {word.strip("[].") for word in words if re.match(r"\[?--?[a-z]", word)}
 
 
-@pytest.mark.parametrize("page", filter(mentions, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(mentions, PAGES)], ids=lambda page: page.name)
 def test_each_command_and_option_that_a_page_names_exists(page):
     for name, *words in mentions(page):
         assert name in {*cli.commands, "--help", "--version", "COMMAND"}
@@ -68,10 +68,12 @@ def test_each_command_and_option_that_a_page_names_exists(page):
 
 
 def test_each_option_that_stands_alone_in_the_prose_exists():
-    known = flags(cli) | {"--help"}
+    known = {"--help"}.union(*map(flags, cli.commands.values()))
     for script in ROOT.glob("benchmarks/*.py"):
         known |= set(re.findall(r'"(--[a-z-]+)"', script.read_text()))
-    alone = {flag for page in PAGES for flag in re.findall(r"`(--[a-z-]+)", page.read_text())}
+    alone = {
+        flag for page in PAGES for flag in re.findall(r"`(--[a-z][a-z0-9-]*)", page.read_text())
+    }
     assert len(alone) > 50
     assert alone - known == set()
 

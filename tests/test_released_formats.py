@@ -1,4 +1,4 @@
-"""What format 1 stored opens whole, and gives what it gave then."""
+"""What each format stored opens whole, and gives what it gave then."""
 
 import json
 import shutil
@@ -40,6 +40,21 @@ def test_the_index_can_be_changed(index):
     assert [index.judging.undo().grade for _ in range(3)] == [0, 1, 2]
     assert index.judging.qrels() == {"q1": {"1-1": 0}}
     assert not index.check().problems
+
+
+def test_format_2_has_its_deletions_and_pooled_rankers():
+    index = searchlab.Index.open(
+        shutil.copytree(STORED.with_name("format2") / "index", Path("two"))
+    )
+    assert not index.check().problems
+    facts = index.info()
+    assert (facts.format, facts.documents, facts.deleted, facts.vectors[0].missing) == (2, 16, 1, 0)
+    assert ids(index.search("boeuf", ranker="bm25")) == ["new"]
+    assert ids(index.search(QUERY, 1, "dense")) == ["notes/lost.md"]
+    assert index.judging.rankers() == ["bm25", "rerank"]
+    assert index.judging.qrels() == {"q1": {"1-1": 2, "notes/lost.md": 1, "7-7": 0}}
+    index.update([], restore=["2-2"])
+    assert index.info().deleted == 0
 
 
 @pytest.mark.parametrize("name", ["vectors", "passages"])
