@@ -92,7 +92,8 @@ def test_a_model_stops_between_its_batches(sample, tiny_cross, hub, monkeypatch,
     assert not [record for record in caplog.records if record.name.startswith("uvicorn")]
 
 
-def test_a_search_that_was_waiting_never_starts(sample, monkeypatch):
+@pytest.mark.parametrize("route", ["search?q=day", "judging/next"])
+def test_a_search_that_was_waiting_never_starts(sample, monkeypatch, route):
     waiting, ended, read, searched = Future(), Future(), Engine.read, []
 
     def read_late(engine, job):
@@ -103,7 +104,7 @@ def test_a_search_that_was_waiting_never_starts(sample, monkeypatch):
     monkeypatch.setattr(Engine, "read", read_late)
     monkeypatch.setattr(searching, "search", lambda *asked: searched.append(asked) or [])
     with connected(sample) as connection:
-        connection.request("GET", "/api/search?q=day")
+        connection.request("GET", f"/api/{route}")
         assert waiting.result(PATIENCE)
         connection.close()
         assert (ended.result(2 * PATIENCE), searched) == (CancelledWorkError, [])

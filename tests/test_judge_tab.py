@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -98,6 +96,24 @@ def test_a_double_click_or_a_doubled_key_grades_one_document(page, site, judging
         card(page)
         expected[first] = 2
         assert grades(judging) == expected
+
+
+def test_a_double_click_removes_one_query_and_keeps_the_count_of_those_added(page, site, judging):
+    def click_twice(button, done):
+        button.click()
+        expect(page.locator("#kept li")).to_have_count(done)
+        page.mouse.down(click_count=2)
+        page.mouse.up(click_count=2)
+
+    open_tab(page, site).locator("#kept summary").click()
+    click_twice(page.get_by_role("button", name="Remove w0"), done=2)
+    page.get_by_label("New queries").fill("w3")
+    click_twice(page.get_by_role("button", name="Add", exact=True), done=3)
+    card(page)
+    page.get_by_role("button", name="Yes").click()
+    expect(page.locator("#standing")).to_contain_text("1 grade;")
+    expect(page.locator("#queries-added")).to_have_text("Added 1 query.")
+    assert [query.text for query in judging.queries()] == WORDS[1:4]
 
 
 @on_any_screen
@@ -202,6 +218,7 @@ def test_adding_queries_shows_the_count_the_warnings_or_the_refusal(page, site, 
         ("\ufeffSearch term,Clicks\r\nw4,12\r\nw5,3\r\n", "report.csv", "Added 2 queries."),
         (json.dumps(["w6", "w7", "w8"]), "list.json", "Added 3 queries."),
         (blank, "blank.jsonl", "Added 1 query.Passed over 1 query with no text"),
+        ("crème brûlée, déjà vu\n".encode("cp1252"), "old.txt", "old.txt is not valid UTF-8"),
         ('{"text": "a"}\n{', "my q.jsonl", "my q.jsonl, line 2"),
     ]:
         with page.expect_file_chooser() as choosing:
@@ -209,7 +226,9 @@ def test_adding_queries_shows_the_count_the_warnings_or_the_refusal(page, site, 
         choosing.value.set_files(saved(content, name))
         expect(page.locator("#queries-added")).to_contain_text(said)
         expect(page.locator("#queries-added")).to_be_in_viewport()
-    assert [query.text for query in judging.queries()] == WORDS[:3] + WORDS[4:10]
+        expect(page.locator("#queries-added")).not_to_contain_text("--")
+    added = [*WORDS[4:10], "crème brûlée, déjà vu"]
+    assert [query.text for query in judging.queries()] == WORDS[:3] + added
     page.on("download", lambda _: Path("downloaded").touch())
     page.get_by_role("button", name="qrels.trec").click()
     expect(page.locator("#failure")).to_have_text("There are no grades to export yet.")
@@ -217,15 +236,18 @@ def test_adding_queries_shows_the_count_the_warnings_or_the_refusal(page, site, 
     assert not Path("downloaded").exists()
 
 
-def test_a_grade_during_a_long_write_waits_or_is_refused_with_its_card_kept(
-    page, site, index, judging
-):
-    open_tab(page, site)
-    with closing(sqlite3.connect(index.path / "catalog.db")) as writer:
-        writer.execute("BEGIN IMMEDIATE")
-        first = press(page, "2", "Nothing was changed")
+@on_any_screen
+def test_a_grade_during_a_long_write_is_refused_with_its_card_kept(page, site, index, judging):
+    def slow_source():
+        yield from records(TEXTS)
+        first = press(open_tab(page, site), "2", "Nothing was changed")
         expect(page.get_by_role("alert")).to_contain_text("this was not stored; try again")
-        assert (card(page), grades(judging)) == (first, {})
+        expect(page.get_by_role("alert")).to_be_in_viewport()
+        assert card(page) == first
+
+    index.update(slow_source())
+    first = card(page)
+    assert grades(judging) == {}
     assert press(page, "1", "Stored “Partly”") == first
     assert grades(judging) == {first: 1}
 
@@ -238,6 +260,7 @@ def test_with_a_token_grading_follows_the_index_until_the_server_stops(page):
             expect(page.locator("#sign-in")).to_contain_text(prompt)
             page.keyboard.type(f"{given}\n")
         expect(page.locator("#nothing-to-grade")).to_contain_text("Add some queries")
+        expect(page.locator("#verdict")).to_be_hidden()
         page.get_by_label("New queries").fill("fox 2\n")
         page.get_by_role("button", name="Add", exact=True).click()
         press(page, "2", "Stored “Yes” for a")

@@ -341,6 +341,21 @@ def test_an_explanation_has_the_typed_words_and_room_to_be_read(page, site, rank
 
 
 @on_any_screen
+@pytest.mark.parametrize("ranker", ["rerank", "hybrid"])
+def test_a_query_of_unknown_words_has_a_notice_and_no_share_for_its_words(page, site, ranker):
+    page.goto(site.at(f"q=zzxqy&ranker={ranker}"))
+    notice = page.locator("#remarks p", has_text="No word of the query is in the index")
+    expect(notice).to_be_in_viewport()
+    first = page.locator("#results li").first
+    assert notice.bounding_box()["y"] < first.bounding_box()["y"]
+    first.locator("summary").click()
+    lexical = first.locator(".part", has=page.get_by_text(re.compile(r"^(tfidf|bm25)[^+>]*$")))
+    expect(lexical.locator(".share")).to_have_text(["0.000"])
+    search(page, "???")
+    expect(page.locator("#summary")).to_contain_text("No document matches")
+
+
+@on_any_screen
 def test_no_list_cuts_its_choices(page, site):
     page.goto(site.at("q=day"))
     page.get_by_role("button", name="Filters").click()

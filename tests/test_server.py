@@ -17,6 +17,7 @@ from tiny_pictures import as_bytes, drawn, save_vit
 import searchlab
 from searchlab.encoding.names import DEFAULT_ANSWERER
 from searchlab.server import judging_routes, schemas
+from searchlab.server.guard import MAX_BODY
 from searchlab.server.search_routes import Found
 
 
@@ -142,7 +143,7 @@ def test_judging_stores_undoes_and_exports():
     client = client_of(index)
     [query] = client.post("/api/judging/queries", json={"queries": ["fox", " "]}).json()["ids"]
     loaded = client.post("/api/judging/queries/file?name=q.csv", content="id,text\r\n7,fish\r\n")
-    assert loaded.json() == {"ids": ["7"]}
+    assert loaded.json() == {"ids": ["7"], "added": 1, "warnings": []}
     bad = client.post("/api/judging/queries/file?name=my q.jsonl", content='{"text": "a"}\n{')
     assert bad.json()["error"].startswith("my q.jsonl, line 2")
     turn = read(client.get("/api/judging/next?count=9"), judging_routes.Turn)
@@ -152,7 +153,8 @@ def test_judging_stores_undoes_and_exports():
         assert client.post("/api/judging/grades", json=given).status_code == 204
     assert read(client.post("/api/judging/undo"), judging_routes.Undone)["undone"] == given
     assert index.judging.qrels() == {query: {"a": 2}}
-    assert client.get("/api/judging/export?what=trec").text == f"{query}\t0\ta\t2\n"
+    key, _, *graded = client.get("/api/judging/export?what=trec").text.split()
+    assert (key, graded) == (query, ["a", "2"])
     assert client.delete("/api/judging/queries?id=7").status_code == 204
     assert [own["text"] for own in client.get("/api/judging/queries").json()] == ["fox"]
 
@@ -251,3 +253,15 @@ def test_a_running_server_answers_from_whole_commits_while_the_index_changes(tin
             writing = pool.submit(write)
             for job in [writing, *(pool.submit(keep_searching) for _ in range(3))]:
                 job.result()
+
+
+def test_an_export_of_many_grades_loads_back():
+    texts = {f"document-{number}": "fox" for number in range(100)}
+    index, fresh = build(texts), build(texts)
+    queries = {str(number): f"fox {number}" for number in range(120)}
+    index.judging.add_qrels({key: dict.fromkeys(texts, 1) for key in queries}, queries)
+    for what, route in ("queries", "queries"), ("qrels", "grades"):
+        content = client_of(index).get(f"/api/judging/export?what={what}").content
+        client_of(fresh).post(f"/api/judging/{route}/file?name={what}.jsonl", content=content)
+    assert len(content) > MAX_BODY
+    assert fresh.judging.qrels() == index.judging.qrels()

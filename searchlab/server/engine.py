@@ -10,8 +10,8 @@ from fastapi import Depends
 from fastapi import Request as HttpRequest
 
 from searchlab.api import searching
-from searchlab.api.comparing import default_specs
 from searchlab.api.judging import Judging
+from searchlab.api.lineups import default_specs
 from searchlab.api.querying import Request
 from searchlab.cancellation import stop_if_cancelled
 from searchlab.encoding.names import (
@@ -112,8 +112,7 @@ class Engine:
 
     def rankers(self, snapshot: Snapshot) -> list[str]:
         """Those that the page lists."""
-        hybrid = ["hybrid"] * bool(snapshot.serving_sets)
-        return list(dict.fromkeys([*default_specs(snapshot), *hybrid, *self.offer.rankers]))
+        return list(dict.fromkeys([*default_specs(snapshot), *self.offer.rankers]))
 
     def check_ranker(self, snapshot: Snapshot, spec: str | None) -> None:
         """Names are compared as text, so a request makes nothing look at a path or the hub."""

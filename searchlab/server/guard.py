@@ -14,9 +14,10 @@ from searchlab.server.local_token import LocalToken, bears
 from searchlab.server.replies import Reply, refusal
 
 MAX_BODY = 1_000_000
-MAX_PICTURE_BODY = 30_000_000
+MAX_FILE_BODY = 30_000_000
 MIN_TOKEN = 16
 PICTURE_ROUTE = "/api/search/image"
+_FILE_ROUTES = PICTURE_ROUTE, "/api/judging/queries/file", "/api/judging/grades/file"
 _OPEN_ROUTES = "/api/health", "/api/openapi.json"  # They tell nothing of the index.
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -58,7 +59,7 @@ class Guard:
         self._local_token = local_token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        limit, received = MAX_PICTURE_BODY if scope["path"] == PICTURE_ROUTE else MAX_BODY, 0
+        limit, received = MAX_FILE_BODY if scope["path"] in _FILE_ROUTES else MAX_BODY, 0
 
         async def receive_within_limit() -> Message:
             nonlocal received

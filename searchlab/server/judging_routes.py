@@ -1,6 +1,7 @@
 """The routes by which the page keeps queries and grades their hits."""
 
 import logging
+import re
 import shlex
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +20,7 @@ from starlette.concurrency import run_in_threadpool
 from searchlab.api.judging import JudgedQuery, StoredGrade
 from searchlab.api.stored_queries import Queries
 from searchlab.errors import SearchlabError, UsageError
+from searchlab.server.disconnects import STOPS_ON_DISCONNECT
 from searchlab.server.engine import Engine, Served
 from searchlab.server.judging_schemas import (
     Added,
@@ -39,9 +41,10 @@ from searchlab.store.snapshot import Snapshot
 router = APIRouter(prefix="/api/judging", tags=["judging"])
 
 FileName = Annotated[str, Query(max_length=255)]
+_FLAG_ADVICE = re.compile(r"; [^;]* --[a-z][^;]*(?=\.$)")  # The page has no flags.
 
 
-@router.get("/next", response_model=Turn)
+@router.get("/next", response_model=Turn, dependencies=[STOPS_ON_DISCONNECT])
 def next_to_grade(engine: Served, asked: Annotated[Pooling, Query()]) -> Reply:
     """The documents to grade next, and how the rankers stand."""
     rankers = asked.ranker or engine.judging.rankers()
@@ -144,7 +147,7 @@ def _check(engine: Engine, rankers: Sequence[str]) -> str:
             engine.check_ranker(snapshot, spec)
         return index_name(snapshot.folder)
 
-    return engine.reader.read(check)
+    return engine.read(check)
 
 
 @contextmanager
@@ -177,7 +180,7 @@ def _warnings() -> Iterator[list[str]]:
         yield messages
     finally:
         logger.removeHandler(handler)
-        messages += (record.getMessage() for record in handler.buffer)
+        messages += (_FLAG_ADVICE.sub("", record.getMessage()) for record in handler.buffer)
 
 
 def _load(add: Callable[[Path], dict[str, Any]], name: str, content: bytes) -> dict[str, Any]:

@@ -86,9 +86,10 @@ async function readPinned() {
 
 async function showNext() {
   const isLatest = takeTurn();
+  const { signal } = isLatest;
   const waiting = setTimeout(() => isLatest() && showNote("Searching for each query with each ranker…"), SLOW_MS);
   try {
-    const turn = await call("judging/next", { ranker: current().pool }).finally(() => clearTimeout(waiting));
+    const turn = await call("judging/next", { ranker: current().pool }, { signal }).finally(() => clearTimeout(waiting));
     const [next] = turn.pending;
     const found = (await readPinned()) ?? (next && (await readDocument({ id: next.document_id })));
     if (!isLatest()) return;

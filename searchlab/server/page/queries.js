@@ -11,7 +11,8 @@ const typed = byId("new-queries");
 const announce = () => dispatchEvent(new CustomEvent("moved", { detail: {} }));
 
 function queryItem({ id, text, graded }) {
-  const onclick = handler(async () => {
+  const onclick = handler(async (event) => {
+    if (event.detail > 1) return; // The next query has moved under a double click.
     if (graded && !confirm(`Remove this query and its ${plural(graded, "grade")} for good?\n\n${text}`)) return;
     await send("judging/queries", { id }, { method: "DELETE" });
     kept.querySelector("summary").focus();

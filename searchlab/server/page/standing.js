@@ -45,6 +45,7 @@ export async function adoptRankers() {
 export function showStanding({ standing, command }) {
   const { graded, queries, queries_settled: settled, disputed_left: disputed, pool_left: left } = standing;
   byId("outcome").classList.toggle("won", Boolean(standing.winner));
+  for (const id of ["verdict", "progress", "standing"]) byId(id).hidden = !queries;
   byId("verdict").textContent = standing.verdict;
   byId("advice").textContent = standing.advice;
   Object.assign(byId("progress"), { max: queries || 1, value: settled });
