@@ -68,9 +68,9 @@ def test_a_model_stops_between_its_batches(sample, tiny_cross, hub, monkeypatch,
     }[route]
     if route == "ask":
         hub(DEFAULT_ANSWERER, for_task=True)
-    started, ended, run = Future(), Future(), Streams.run
+    started, ended, batches = Future(), Future(), Streams.batches
 
-    def run_and_report(streams, run_batch, *arguments, **options):
+    def run_and_report(streams, run_batch, *arguments):
         request = copy_context()
 
         def outlast_the_client(batch):
@@ -79,9 +79,9 @@ def test_a_model_stops_between_its_batches(sample, tiny_cross, hub, monkeypatch,
             wait_for_cancellation(request)
             return run_batch(batch)
 
-        return outcome_of(lambda: run(streams, outlast_the_client, *arguments, **options), ended)
+        yield from outcome_of(lambda: [*batches(streams, outlast_the_client, *arguments)], ended)
 
-    monkeypatch.setattr(Streams, "run", run_and_report)
+    monkeypatch.setattr(Streams, "batches", run_and_report)
     with connected(sample, **offer) as connection:
         post(connection, f"/api/{route}", body)
         assert started.result(5 * PATIENCE)

@@ -350,7 +350,8 @@ def test_a_query_of_unknown_words_has_a_notice_and_no_share_for_its_words(page, 
     assert notice.bounding_box()["y"] < first.bounding_box()["y"]
     first.locator("summary").click()
     lexical = first.locator(".part", has=page.get_by_text(re.compile(r"^(tfidf|bm25)[^+>]*$")))
-    expect(lexical.locator(".share")).to_have_text(["0.000"])
+    expect(lexical.first).to_be_visible()
+    assert set(lexical.locator(".share").all_text_contents()) == {"0.000"}
     search(page, "???")
     expect(page.locator("#summary")).to_contain_text("No document matches")
 

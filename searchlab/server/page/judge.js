@@ -1,13 +1,12 @@
 // Grade one document at a time. Nothing shows which ranker found it, or where, and no word is
 // highlighted, since that would favour the rankers that go by words.
 
-import { current } from "./address.js";
 import { call, send } from "./api.js";
 import { readDocument, showDocument } from "./documents.js";
 import { byId, handler, turns } from "./dom.js";
 import { GRADES, showGrades } from "./grades.js";
 import { showQueries } from "./queries.js";
-import { adoptRankers, offerRankers, showStanding } from "./standing.js";
+import { adoptRankers, nextTurn, offerRankers, showStanding } from "./standing.js";
 
 const ALL_GRADED = "Every pooled hit has a grade. Read the verdict, or add more queries.";
 const NO_QUERIES =
@@ -86,10 +85,9 @@ async function readPinned() {
 
 async function showNext() {
   const isLatest = takeTurn();
-  const { signal } = isLatest;
   const waiting = setTimeout(() => isLatest() && showNote("Searching for each query with each ranker…"), SLOW_MS);
   try {
-    const turn = await call("judging/next", { ranker: current().pool }, { signal }).finally(() => clearTimeout(waiting));
+    const turn = await nextTurn(isLatest.signal).finally(() => clearTimeout(waiting));
     const [next] = turn.pending;
     const found = (await readPinned()) ?? (next && (await readDocument({ id: next.document_id })));
     if (!isLatest()) return;

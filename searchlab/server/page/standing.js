@@ -8,11 +8,11 @@ const boxes = byId("pooled");
 let offered = [];
 let choosing = Promise.resolve(); // Choices reach the server in the order in which they were made.
 let unsaved = 0;
+let saves = 0;
 
 const saveRankers = (rankers) => send("judging/rankers", {}, { method: "PUT", body: { rankers } });
 
 function showRankers(pooled) {
-  if (unsaved) return;
   const names = [...new Set([...offered, ...pooled])];
   if (String(names) !== boxes.dataset.names) {
     const box = (value) => make("label", {}, make("input", { type: "checkbox", value }), value);
@@ -25,11 +25,24 @@ function showRankers(pooled) {
   }
 }
 
+// A reply that was asked for before the latest tick had been saved would take that tick back.
+async function askAndTick(request, rankersOf) {
+  const seen = saves;
+  const reply = await call(...request);
+  if (!unsaved && seen === saves) showRankers(rankersOf(reply));
+  return reply;
+}
+
+export function nextTurn(signal) {
+  return askAndTick(["judging/next", { ranker: current().pool }, { signal }], (turn) => turn.standing.rankers);
+}
+
 // They show before the first pools are searched, and also if that fails.
 export async function offerRankers(names) {
   offered = names;
   const { pool } = current();
-  showRankers(pool.length ? pool : (await call("judging/rankers")).rankers);
+  if (pool.length) showRankers(pool);
+  else await askAndTick(["judging/rankers"], (reply) => reply.rankers);
 }
 
 // Rankers that the address names become the index's once they are graded for.
@@ -53,7 +66,6 @@ export function showStanding({ standing, command }) {
     `${plural(graded, "grade")}; ${settled} of ${plural(queries, "query", "queries")} settled. ` +
     `The rankers disagree on ${disputed} of the ${plural(left, "hit")} left.`;
   byId("command").textContent = command;
-  showRankers(standing.rankers);
 }
 
 boxes.onchange = () => {
@@ -61,6 +73,7 @@ boxes.onchange = () => {
   unsaved++;
   choosing = choosing.then(async () => {
     const failure = await saveRankers(rankers).then(() => null, (error) => error);
+    saves++;
     if (!--unsaved) go({ pool: [] }, { replace: true });
     if (failure) showFailure(failure);
   });
