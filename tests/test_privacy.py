@@ -65,6 +65,17 @@ def test_a_tracked_file_is_never_ignored():
     assert indexed("app/build") == ["build/notes.txt", "build/out.txt"]  # It was asked for.
 
 
+def test_the_user_hears_when_git_cannot_tell_what_is_tracked(monkeypatch, caplog):
+    owls("app/a.txt", "app/kept.log")
+    saved("*.log", "app/.gitignore")
+    assert (indexed("app"), caplog.text) == (["app/a.txt"], "")  # It is no repository yet.
+    git("init", "app")
+    git("-C", "app", "add", "--force", ".")
+    monkeypatch.setenv("PATH", "")
+    assert indexed("app") == ["app/a.txt"]
+    assert "git cannot list the tracked files" in caplog.text
+
+
 def test_a_worktree_and_a_repository_below_the_folder_have_their_rules():
     owls("all/app/a.txt")
     git("init", "all/app")

@@ -1,5 +1,6 @@
 """Which files below a folder git would ignore."""
 
+import logging
 import os
 import subprocess
 from contextlib import suppress
@@ -10,6 +11,8 @@ from typing import NamedTuple
 from pathspec import GitIgnoreSpec
 
 from searchlab.files import expand_home
+
+log = logging.getLogger(__name__)
 
 # Inside one of git's hooks, these would point every question at that hook's repository.
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
@@ -50,7 +53,14 @@ class GitIgnore:
     def _read_tracked(self, folder: Path) -> set[Path]:
         if folder != self._root and not _is_repository(folder):
             return self._tracked(folder.parent)
-        names = {Path(name) for name in _git(folder, "ls-files", "-z").split("\0") if name}
+        listing = _git(folder, "ls-files", "-z")
+        if listing is None and any(map(_is_repository, (folder, *folder.parents))):
+            log.warning(
+                "git cannot list the tracked files of %s, so all that match an ignore pattern are "
+                "left out; `git status` there says why.",
+                folder,
+            )
+        names = {Path(name) for name in (listing or "").split("\0") if name}
         return {folder / path for name in names for path in (name, *name.parents)}
 
 
@@ -106,8 +116,8 @@ def _is_repository(folder: Path) -> bool:
     return os.path.lexists(folder / ".git")
 
 
-def _git(folder: Path, *arguments: str) -> str:
-    """Empty where git is missing or has no answer."""
+def _git(folder: Path, *arguments: str) -> str | None:
+    """None where git is missing or has no answer, as in another user's repository."""
     try:
         answer = subprocess.run(
             # A repository's own settings could name a program for git to run as its monitor.
@@ -118,5 +128,5 @@ def _git(folder: Path, *arguments: str) -> str:
             env={name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES},
         )
     except (OSError, subprocess.CalledProcessError):
-        return ""
+        return None
     return os.fsdecode(answer.stdout).removesuffix("\n")
