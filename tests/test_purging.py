@@ -13,7 +13,7 @@ from searchlab.encoding.cutting import Row
 from searchlab.store.transaction import transaction
 from searchlab.store.vector_sets import list_sets
 from searchlab.store.vector_writer import VectorWriter
-from searchlab.vectors.shard import Shard
+from searchlab.vectors.shard import Shard, map_index
 
 TEXTS = {"secret": "the safe code is with reception", "leave": "parental leave lasts sixteen weeks"}
 
@@ -38,14 +38,6 @@ def is_on_disk(index, vector):
     return any(vector in path.read_bytes() for path in index.path.glob("*.faiss"))
 
 
-def purge(index, key):
-    if index.info().documents > len(query(index, f"SELECT 1 FROM documents WHERE id != '{key}'")):
-        index.delete(key)
-    with transaction(index.path) as connection:
-        for vector_set in list_sets(connection):
-            VectorWriter(index.path, connection, vector_set).purge()
-
-
 def test_its_rows_its_old_versions_and_its_spares_go_and_the_others_stay(tiny):
     index = build(TEXTS | {"desk": "the help desk", "train": "book a train"})
     index.embed(tiny)
@@ -58,7 +50,7 @@ def test_its_rows_its_old_versions_and_its_spares_go_and_the_others_stay(tiny):
         writer.add_spares([Row(5, 0, 0, b"hash")], spare)
     secrets += vectors_of(index, "secret")
     assert [is_on_disk(index, vector) for vector in secrets] == [True] * 3
-    purge(index, "secret")
+    index.delete("secret")
     assert not any(is_on_disk(index, vector) for vector in secrets)
     assert query(index, "SELECT document FROM passages ORDER BY document") == [(2,), (3,), (4,)]
     assert vectors_of(index, "leave") == others
@@ -70,7 +62,7 @@ def test_a_damaged_shard_is_dropped_and_not_copied(tiny, caplog):
     index.embed(tiny)
     [shard] = index.path.glob("*.faiss")
     shard.write_bytes(shard.read_bytes()[:-4] + b"\0\0\0\0")
-    purge(index, "secret")
+    index.delete("secret")
     assert not list(index.path.glob("*.faiss"))
     assert "run `embed`" in caplog.text
 
@@ -92,11 +84,12 @@ def test_no_approximate_index_keeps_its_codes(tiny, monkeypatch, while_building)
     index = build(TEXTS | {str(number): f"laptop {number}" for number in range(120)})
 
     def progress(activity, done, total):
-        if while_building and (activity, done) == ("Clustering vectors", total):
-            purge(index, "secret")
+        is_built = (activity, done) == ("Clustering vectors", total)
+        if while_building and is_built and index.info().documents == 122:
+            index.delete("secret")
 
     index.embed(tiny, progress=progress)
-    assert index.info().vectors[0].approximate != while_building
-    purge(index, "secret")
-    assert not index.info().vectors[0].approximate
-    assert len(list(index.path.glob("*.faiss"))) == 1
+    if not while_building:
+        index.delete("secret")
+    assert index.info().vectors[0].approximate
+    assert [map_index(path).ntotal for path in index.path.glob("*.faiss")] == [121, 121]

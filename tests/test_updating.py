@@ -120,9 +120,8 @@ def test_delete_by_id_and_by_source(index, command, as_json):
 def test_compact_shrinks_an_index_and_changes_no_result(tiny, as_json):
     index = build({str(number): f"laptop {number} " * 900 for number in range(60)})
     index.embed(tiny, truncate=True)
-    index.update(records({"late": "laptop"}))
+    index.update(records({str(number): "laptop" for number in range(25)}))
     index.embed()
-    index.delete(*map(str, range(25)))
     before = [index.search("laptop 30", 50, ranker) for ranker in ("bm25", "rerank")]
     sizes = as_json("compact", index.path)
     assert sizes["bytes"] < 0.8 * sizes["bytes_before"]

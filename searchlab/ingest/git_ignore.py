@@ -6,7 +6,7 @@ import subprocess
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pathspec import GitIgnoreSpec
 
@@ -95,7 +95,7 @@ def _global_file(folder: Path) -> Path:
 
 
 def _read(file: Path, folder: Path) -> _Rules:
-    patterns = []
+    patterns: list[Any] = []
     with suppress(OSError):
         for line in file.read_text("utf-8-sig", "surrogateescape").splitlines():
             with suppress(ValueError):  # As in git, a malformed pattern matches nothing.
