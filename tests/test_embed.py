@@ -226,7 +226,7 @@ def test_vectors_follow_a_model_whose_folder_has_moved(tmp_path, tiny):
     index = build(TEXTS)
     index.embed(model)
     moved = model.rename(tmp_path / "moved")
-    with pytest.raises(SearchlabError, match="if it has moved, run `embed --model`"):
+    with pytest.raises(SearchlabError, match="If it has moved, run `embed --model`"):
         index.search("laptop")
     assert index.embed(moved).documents == 0
     assert index.search("laptop")

@@ -37,12 +37,9 @@ def fetch_model(
     """`name` is a full name. A folder from the hub is named after its revision."""
     if is_folder(name):
         if not Path(name).is_dir():
-            flag = "--picture-model" if for_pictures else "--model"
-            error = SearchlabError(
+            raise SearchlabError(
                 f"The model folder {name} does not exist; if it has moved, name its new place."
             )
-            cure = f"For an index's vectors, run `embed {flag}` with its new place."
-            raise error if for_task or for_pairs else error.with_hint(cure)
         return Path(name)
     if is_trained(name):
         raise SearchlabError(f"There is no model {name} here.").with_hint(

@@ -16,7 +16,7 @@ from searchlab.arrays import Bools, offsets_of
 from searchlab.checked_files import CheckedFile
 from searchlab.encoding.checkpoint import Checkpoint
 from searchlab.encoding.hub import fetch_model
-from searchlab.encoding.names import is_trained
+from searchlab.encoding.names import is_folder, is_trained
 from searchlab.encoding.opening import AnyModel, open_model, sees_pictures
 from searchlab.encoding.queries import QueryEncoder
 from searchlab.errors import SearchlabError, UnavailableError
@@ -127,6 +127,8 @@ class Embedded:
         name, settings = self.vector_set.model, self.vector_set.settings
         try:
             model = open_model(name, model_folder(self._folder, name, settings))
+        except UnavailableError:
+            raise
         except SearchlabError as error:
             raise UnavailableError(str(error)) from error
         if model.stamp() != settings.stamp and model.fingerprint() != settings.fingerprint:
@@ -156,6 +158,7 @@ def picture_model_folder(settings: PictureSettings) -> Path:
     is_here = os.access(Path(settings.folder, WEIGHTS), os.R_OK)
     if is_here:
         return Path(settings.folder)
+    _require_unmoved(settings.model, "--picture-model")
     return fetch_model(settings.model, settings.revision, for_pictures=True)
 
 
@@ -170,7 +173,17 @@ def model_folder(index: Path, model: str, settings: VectorSettings) -> Path:
     )
     if is_trained(model) and not is_here:
         raise SearchlabError(f"{folder} has lost its model; run `check --repair`.")
-    return folder if is_here else fetch_model(model, settings.revision)
+    if is_here:
+        return folder
+    _require_unmoved(model, "--model")
+    return fetch_model(model, settings.revision)
+
+
+def _require_unmoved(model: str, flag: str) -> None:
+    if is_folder(model) and not Path(model).is_dir():
+        raise UnavailableError(f"The model folder {model} does not exist.").with_hint(
+            f"If it has moved, run `embed {flag}` with its new place."
+        )
 
 
 def model_changed(folder: Path, model: str, picture_model: str | None = None) -> str:
