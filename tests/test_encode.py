@@ -41,7 +41,7 @@ def small_shards(monkeypatch):
 
 def stop_at(documents):
     def progress(activity, done, total):
-        if activity == "Embedding" and done > documents:
+        if activity == "Embedding" and int(done) > documents:
             raise KeyboardInterrupt
 
     return progress
@@ -140,7 +140,7 @@ def test_a_second_stop_keeps_the_first_runs_work(tiny, small_shards):
     with pytest.raises(KeyboardInterrupt):
         encode(changed, progress=stop_at(2), **options)
     report = encode(changed, **options)
-    assert report.passages - report.reused == 1
+    assert report.tokens == 0
 
 
 def test_parquet_is_read_once_whatever_the_new_order(tiny, monkeypatch, small_shards):
