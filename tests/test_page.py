@@ -1,6 +1,7 @@
 """The page of `serve`, used in Chromium as a person would."""
 
 import re
+import unicodedata
 
 import pytest
 from browsing import served, shows, too_wide
@@ -172,13 +173,14 @@ def search(page, words):
 
 
 def one_line(text):
-    return " ".join(text.split()).strip("…")
+    """Composed too, as a snippet is. The viewer shows a text as it was written."""
+    return " ".join(unicodedata.normalize("NFC", text).split()).strip("…")
 
 
 @on_any_screen
 @pytest.mark.parametrize("ranker", ["tfidf", "rerank"])
 def test_a_hit_opens_with_its_snippets_passage_in_view_and_every_match_marked(page, site, ranker):
-    page.goto(site.at(f"q=heron marsh&ranker={ranker}"))
+    page.goto(site.at(f"q=heron marsh&ranker={ranker}&where=id IN ('far', 'lines')"))
     for key, marks in ("far", 21), ("lines", 2):
         hit = page.locator(f"li[data-id={key}]")
         shown = one_line(hit.locator(".snippet").text_content())
