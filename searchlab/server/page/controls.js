@@ -44,7 +44,10 @@ function facetList({ field, choices }) {
 }
 
 // Made of the index's fields and values, so that it works as it stands.
-function exampleOf(lists) {
+function exampleOf(found) {
+  // A field that few documents have, such as a picture's checksum, would match next to nothing.
+  const holders = ({ choices }) => choices.reduce((sum, choice) => sum + choice.documents, 0);
+  const lists = [...found].sort((one, other) => holders(other) - holders(one));
   const isNumber = (choice) => /\d$/.test(choice.where);
   const numbers = lists.find(({ choices }) => choices.every(isNumber));
   const texts = lists.find(({ choices }) => !choices.every(isNumber));
