@@ -59,13 +59,17 @@ class OnnxInt8Encoder:
         short, long = np.flatnonzero(~is_long), np.flatnonzero(is_long)
         pool = ThreadPoolExecutor(self._threads)
         try:
-            vectors = pool.map(self._session.encode_alone, [inputs[place] for place in short])
+            vectors = pool.map(
+                self._session.encode_alone, [inputs[place] for place in short.tolist()]
+            )
             for place, vector in zip(short, vectors, strict=True):
                 yield np.array([place]), vector[None]
         finally:
             pool.shutdown(cancel_futures=True)
         if len(long):
-            with closing(self._long_encoder.batches([inputs[place] for place in long])) as batches:
+            with closing(
+                self._long_encoder.batches([inputs[place] for place in long.tolist()])
+            ) as batches:
                 yield from ((long[places], rows) for places, rows in batches)
 
     @cached_property
