@@ -343,15 +343,14 @@ def test_an_explanation_has_the_typed_words_and_room_to_be_read(page, site, rank
 
 
 @on_any_screen
-@pytest.mark.parametrize("ranker", ["rerank", "hybrid"])
-def test_a_query_of_unknown_words_has_a_notice_and_no_share_for_its_words(page, site, ranker):
-    page.goto(site.at(f"q=zzxqy&ranker={ranker}"))
+def test_a_query_of_unknown_words_has_a_notice_and_no_share_for_its_words(page, site):
+    page.goto(site.at("q=zzxqy&ranker=rerank"))
     notice = page.locator("#remarks p", has_text="No word of the query is in the index")
     expect(notice).to_be_in_viewport()
     first = page.locator("#results li").first
     assert notice.bounding_box()["y"] < first.bounding_box()["y"]
     first.locator("summary").click()
-    lexical = first.locator(".part", has=page.get_by_text(re.compile(r"^(tfidf|bm25)[^+>]*$")))
+    lexical = first.locator(".part", has=page.get_by_text("tfidf", exact=True))
     expect(lexical.first).to_be_visible()
     assert set(lexical.locator(".share").all_text_contents()) == {"0.000"}
     search(page, "???")

@@ -140,10 +140,10 @@ export async function showSearch(state, latestInfo, isNew) {
     if (isLatest()) results.ariaBusy = "false";
   }
   const restoreFocus = keepFocus();
-  clear();
-  showHits(columns, signal);
+  showHits(columns, signal); // In one step, as a page that was empty meanwhile would lose its scroll.
   describe(state, columns, milliseconds);
-  remarks.append(...remarked);
+  remarks.replaceChildren(...remarked);
+  answer.replaceChildren();
   more.hidden = k === MAX_HITS || columns.every(({ hits }) => hits.length < k);
   more.onclick = () => go({ k: k + PAGE }, { replace: true });
   restoreFocus();
