@@ -1,7 +1,7 @@
 """`ask` on SQuAD's paragraphs: how often it is right, and silent when the answer is not there.
 
 python benchmarks/asking.py ../shared/data/tasks/squad1/dev.jsonl
-Half of the articles are indexed. The least score was chosen on --dev, which has other articles.
+Half of the articles are indexed. Choose the least score on --dev, which has other articles.
 With --near, the other questions are on paragraphs that were taken out of the indexed articles.
 """
 
@@ -41,7 +41,7 @@ def main(squad, dev: bool, near: bool, embed: bool, questions: int) -> None:
             answers = (index.ask(qa["question"], min_score=-math.inf) for qa in asked)
             found.append([(own, qa) for own, qa in zip(answers, asked, strict=True)])
     print("least score\tF1 where indexed\tanswered\tsilent where not")
-    for least in (-math.inf, *range(14, 27, 2)):
+    for least in (-math.inf, *range(16, 27)):
         given, invented = (
             [own.text if own and own.score >= least else "" for own, _ in part] for part in found
         )
