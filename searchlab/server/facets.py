@@ -3,6 +3,7 @@
 import json
 import math
 from collections import Counter, defaultdict
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ def _literals(value: Any) -> dict[str, str]:
     return literals
 
 
-def _order(shown: str) -> tuple[float, str]:
+def _order(shown: str) -> tuple[float | Decimal, str]:
     """Numbers by their value, and then the rest by the alphabet."""
     number = as_number(shown)
     return math.inf if number is None else number, shown.casefold()

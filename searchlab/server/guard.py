@@ -59,7 +59,8 @@ class Guard:
         self._local_token = local_token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        limit, received = MAX_FILE_BODY if scope["path"] in _FILE_ROUTES else MAX_BODY, 0
+        headers, path, is_withheld = Headers(scope=scope), scope["path"], False
+        limit, received = MAX_FILE_BODY if path in _FILE_ROUTES else MAX_BODY, 0
 
         async def receive_within_limit() -> Message:
             nonlocal received
@@ -82,7 +83,6 @@ class Guard:
             if not is_withheld:
                 await send_with_headers(message)
 
-        headers, path, is_withheld = Headers(scope=scope), scope["path"], False
         try:
             self._check_sender(headers, path)
             if not self._admits(headers, path):
