@@ -1,5 +1,6 @@
 """Damaged bytes never become a result, and every kind of damage has a next step that works."""
 
+import errno
 import os
 import random
 import resource
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 from support import CLI, build, ids, records, write_jsonl
 
-from searchlab import Index, SearchlabError, checked_files
+from searchlab import Index, SearchlabError, checked_files, encode
 
 QUERIES = [('"barn owl"', "tfidf"), ("w7 w300 owl", "bm25"), ("w1 w2", "bm25(k1=2)")]
 
@@ -280,3 +281,22 @@ def test_an_old_sqlite_is_refused_in_a_sentence(command, monkeypatch):
             in command(*job, status=1).stderr
         )
     assert not Path("indexes").exists()
+
+
+def test_altered_text_is_never_encoded(tiny):
+    index = build({"a": "barn owl"})
+    with closing(sqlite3.connect(index.path / "catalog.db")) as connection, connection:
+        connection.execute("UPDATE documents SET text = 'barn cow'")
+    with pytest.raises(SearchlabError, match="check --repair"):
+        encode(index.path, output="vectors", model=tiny)
+
+
+def test_a_query_is_embedded_where_nothing_can_be_cached(tiny, monkeypatch):
+    index = build({"a": "laptop", "b": "hotel"})
+    index.embed(shutil.copytree(tiny, Path("model").absolute()))
+
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("searchlab.encoding.queries.cached_folder", fail)
+    assert ids(index.search("laptop", ranker="dense")) == ["a", "b"]

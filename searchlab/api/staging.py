@@ -25,6 +25,7 @@ from searchlab.ingest.options import ReaderArguments
 from searchlab.store.access import Privacy
 from searchlab.store.catalog import CATALOG, create_catalog
 from searchlab.store.location import locate_data
+from searchlab.store.checksums import verify_document
 from searchlab.store.pictures import picture_numbers
 from searchlab.store.snapshot import Reader, Snapshot
 from searchlab.store.writer import COPY, CatalogWriter, Omission
@@ -114,6 +115,8 @@ def _copy(snapshot: Snapshot, writer: CatalogWriter) -> None:
         (json.dumps(pictures),),
     )
     for row in rows:  # executemany would not hear Ctrl-C.
+        _, checksum, key, metadata, title, text = row
+        verify_document(snapshot.folder, checksum, (key, title, text, metadata))
         writer.connection.execute(
             f"INSERT INTO documents ({columns}) VALUES (?, ?, ?, ?, ?, ?)", row
         )

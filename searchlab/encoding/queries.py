@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -56,8 +57,9 @@ class QueryEncoder:
 
 
 def _load(model: AnyModel, fingerprint: str) -> "OnnxEncoder | TorchEncoder | ForeignEncoder":
-    if graph := ensure_exported(model, fingerprint):
-        return OnnxEncoder(graph)
+    with suppress(OSError):  # On a full disk the graph cannot be cached, and torch must do.
+        if graph := ensure_exported(model, fingerprint):
+            return OnnxEncoder(graph)
     return encoder_for(model, "cpu", "fp32", for_queries=True)
 
 
