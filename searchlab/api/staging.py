@@ -24,8 +24,8 @@ from searchlab.export.output import Output
 from searchlab.ingest.options import ReaderArguments
 from searchlab.store.access import Privacy
 from searchlab.store.catalog import CATALOG, create_catalog
-from searchlab.store.location import locate_data
 from searchlab.store.checksums import verify_document
+from searchlab.store.location import locate_data
 from searchlab.store.pictures import picture_numbers
 from searchlab.store.snapshot import Reader, Snapshot
 from searchlab.store.writer import COPY, CatalogWriter, Omission
