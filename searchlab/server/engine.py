@@ -86,10 +86,9 @@ class Engine:
 
         self.reader.read(load)
         for name in self._answerers.values():
-            from searchlab.tasks.answerer import Answerer
-            from searchlab.tasks.opening import open_task
+            from searchlab.api.asking import open_models
 
-            open_task(name, Answerer)
+            open_models(name, "auto")
 
     def read(self, job: Callable[[Snapshot], Result]) -> Result:
         """Run a request's job on the latest commit, unless its client left while it waited."""
