@@ -20,5 +20,5 @@ def plural(count: int, noun: str, nouns: str = "") -> str:
 
 
 def described(error: BaseException) -> str:
-    """An error for a terminal: its message, and below it each hint on a line of its own."""
-    return "\n".join(map(printable, [str(error), *getattr(error, "__notes__", ())]))
+    """An error for a terminal: its message and its hints, on one line."""
+    return " ".join(map(printable, [str(error), *getattr(error, "__notes__", ())]))

@@ -32,7 +32,8 @@ def test_the_main_job_keeps_the_json_contract(command, as_json, tiny):
 
     comparison = as_json("compare", "docs", QUERIES, QRELS)
     assert comparison["queries"] == 40
-    assert [row["ranker"] for row in comparison["rankers"]] == ["tfidf", "bm25", "dense", "rerank"]
+    rows = [row["ranker"] for row in comparison["rankers"]]
+    assert rows == ["tfidf", "bm25", "dense", "rerank", "hybrid"]
     for row in comparison["rankers"]:
         assert list(row["metrics"]) == ["nDCG@10", "AP", "RR@10", "R@100"]
         assert row["ms_per_query"] > 0

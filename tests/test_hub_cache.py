@@ -65,7 +65,9 @@ def test_any_missing_file_is_refused_offline_and_fetched_online(hub, published, 
     for file in set(hub.files) - {"2_Normalize/config.json"}:
         (hub.snapshot / file).unlink()
         hub.is_up = False
-        with pytest.raises(SearchlabError, match="may not be whole"):
+        is_only_sign = layout is nest and file == "modules.json"  # that the model is cached at all
+        cause = "Cannot download" if is_only_sign else "may not be whole"
+        with pytest.raises(SearchlabError, match=cause):
             Model(NAME)
         hub.is_up = True
         hub.assert_loads()

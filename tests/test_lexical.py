@@ -11,6 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from support import SAMPLE, build, ids, read_jsonl, records
 
 from searchlab.analysis.analyzer import Analyzer
+from searchlab.analysis.strings import Strings
 from searchlab.lexical.inversion import build_segment
 from searchlab.store import segments
 
@@ -190,7 +191,7 @@ def stored_positions(segment, term):
 def test_a_segment_holds_every_position_of_both_fields(parts):
     fields = [" ".join(words) for words in parts + [[]] * (len(parts) % 2)]
     segment = build_segment(analyze, range(len(fields) // 2), fields)
-    terms = segment.dictionary.strings.decode()
+    terms = Strings(segment.term_text, segment.term_offsets).decode()
     for wanted in ("x", "y"):
         expected = [
             (place // 2, place % 2, position)

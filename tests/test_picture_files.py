@@ -166,7 +166,7 @@ def test_a_folder_is_read_by_content_and_names_what_it_skips(command):
 def test_pictures_are_read_only_when_asked_for_and_that_is_remembered(command):
     for name, data in {"a.png": as_bytes(CLEAN), "b.txt": "b", "c.txt": "c"}.items():
         saved(data, f"f/{name}")
-    assert "`index --images` reads: 1." in command("index", "x", "f").stderr
+    assert "`index --images` reads): f/a.png." in command("index", "x", "f").stderr
     assert "`index --images`" in command("index", "y", "f/a.png", status=1).stderr
     index = searchlab.Index("x")
     assert index.update("f", images=True).added == 1
@@ -183,13 +183,16 @@ def test_a_picture_from_a_pipe_is_refused():
         assert "give it a file" in python(code, stdin=stdin).stderr
 
 
-def test_a_picture_that_is_half_written_keeps_its_document():
+def test_a_picture_that_is_half_written_is_no_hit_until_it_is_whole():
     data, index = as_bytes(CLEAN), searchlab.Index("x")
     index.update(saved(data, "f/beach.png").parent, images=True)
     saved(data[:50], "f/beach.png")
     assert index.update().skipped == 1
+    assert index.search("beach") == []
+    saved(data, "f/beach.png")
+    assert index.update().added == 1
     [hit] = index.search("beach")
-    assert (hit.is_picture, hit.changed) == (True, True)
+    assert (hit.is_picture, hit.changed) == (True, False)
 
 
 def test_without_pillow_the_error_names_the_extra_and_search_needs_none():

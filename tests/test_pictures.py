@@ -112,7 +112,7 @@ def test_the_commands_embed_and_print_pictures(bare, tiny, vit, command, as_json
     result = command("embed", "x", "--model", tiny, "--picture-model", vit)
     assert result.stdout.startswith("Embedded 1 document as 1 passage and 6 pictures with")
     asked = "search", "x", "--image", "f/3.png", "-k", 1
-    assert "f/3.png, score 2.000\n    A picture, 48 × 32" in command(*asked).stdout
+    assert "f/3.png, score 1.000\n    A picture, 48 × 32" in command(*asked).stdout
     assert command(*asked, "--format", "grep").stdout == "f/3.png:1:A picture, 48 × 32\n"
     [hit] = as_json(*asked, "--passages", 1)
     assert (hit["is_picture"], hit["path"]) == (True, str(Path("f/3.png").absolute()))

@@ -89,10 +89,10 @@ def test_a_folder_that_is_not_an_index_is_never_written_to(tmp_path):
 
 def test_a_newer_format_is_refused_by_name():
     index = build({"a": "owl"})
-    assert index.info().format == 1
+    assert index.info().format == 2
     with closing(sqlite3.connect(index.path / "catalog.db")) as connection:
-        connection.execute("PRAGMA user_version = 2")
-    with pytest.raises(SearchlabError, match=r"has format 2.*upgrade"):
+        connection.execute("PRAGMA user_version = 3")
+    with pytest.raises(SearchlabError, match=r"has format 3.*upgrade"):
         Index.open(index.path)
 
 
@@ -165,6 +165,7 @@ assert index.search("laptop", ranker="bm25") == expected
 """
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(sample.path, folder, dirs_exist_ok=True)
-        Path(folder).chmod(0o555)
+        for path in [*Path(folder).iterdir(), Path(folder)]:
+            path.chmod(0o555)
         result = python(code, sample.path, folder)
     assert result.returncode == 0, result.stderr

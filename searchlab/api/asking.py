@@ -18,7 +18,7 @@ from searchlab.tasks.answerer import Answerer, Span
 from searchlab.tasks.opening import open_task
 
 MAX_PASSAGES = 100
-DEFAULT_MIN_SCORE = 20.0  # for the default model; docs/suite.md has its figures
+DEFAULT_MIN_SCORE = 20.0  # for the default model; docs/suite.md has what it costs and gains
 _MARGIN = 300  # characters
 _SENTENCE_END = re.compile(r"[.!?]\s+|[。！？]\s*|\n\s*\n")
 

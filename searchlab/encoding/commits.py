@@ -80,9 +80,10 @@ def on_stop(commit: Callable[[], None]) -> Iterator[None]:
     """Commit if the block is interrupted or fails. A second Ctrl-C gives that up."""
     try:
         yield
-    except BaseException:
+    except BaseException as cause:
         try:
             commit()
         except (SearchlabError, OSError, sqlite3.Error) as error:
-            log.warning("The work since the last commit could not be kept: %s", error)
+            if str(error) != str(cause):  # A full disk is reported once.
+                log.warning("The work since the last commit could not be kept: %s", error)
         raise

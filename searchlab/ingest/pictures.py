@@ -29,7 +29,7 @@ MODEL_SIDE = 448
 _DECODERS = {
     "Jpeg": re.compile(rb"\xff\xd8\xff"),
     "Png": re.compile(rb"\x89PNG\r\n\x1a\n"),
-    "WebP": re.compile(rb"RIFF.{4}WEBPVP8", re.DOTALL),
+    "WebP": re.compile(rb"RIFF.{4}WEBP(?:VP8|V?P?\Z)", re.DOTALL),
 }
 # A file with such a name is meant as a picture, so its owner hears why it is left out.
 SUFFIXES = (

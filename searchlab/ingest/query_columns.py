@@ -55,6 +55,7 @@ def guess_header(table: Table, id_names: Iterable[str]) -> tuple[Header, str | N
         figures = figure_columns(below)
         names = [name for place, name in enumerate(first) if name and place not in figures]
         names = [name for name in names if plain_name(name) not in id_names]
+        names = [name for name in names if not _NOT_THE_QUERY.search(plain_name(name))]
         name = names[0] if len(names) == 1 else likely_heading(names)
         if name and len(first) == 1 and not likely_heading(first):
             doubt = "if it is a query, put the heading 'query' above it"
