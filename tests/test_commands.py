@@ -177,3 +177,11 @@ def test_a_run_keeps_its_files_mode_and_can_append_to_stdout(command):
     with Path("out").open("a") as out:
         subprocess.run([*CLI, "run", index.path, "q", "-o", "/dev/stdout"], stdout=out, check=True)
     assert Path("out").read_text().count("1 Q0 a 1") == 2
+
+
+def test_a_lexical_search_loads_no_reader_of_files_and_no_model():
+    index = build({"a": "owl"})
+    code = "import sys, searchlab; searchlab.Index(sys.argv[1]).search('owl'); print(*sys.modules)"
+    modules = set(python(code, index.path).stdout.split())
+    assert "numba" in modules
+    assert not modules & {"searchlab.ingest.formats", "faiss", "tokenizers", "torch"}

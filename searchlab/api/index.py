@@ -18,9 +18,7 @@ from searchlab.encoding.names import given_name
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.runs import Ranking
 from searchlab.files import expand_home
-from searchlab.ingest.judgments import as_judgments, read_judgments
 from searchlab.ingest.options import ReaderArguments
-from searchlab.ingest.queries import as_queries, read_queries
 from searchlab.store.catalog import CATALOG, explained, open_to_read
 from searchlab.store.location import index_folder
 from searchlab.store.snapshot import Reader
@@ -307,6 +305,7 @@ class Index:
         `against_default`, the result's `promotion` says if one clearly beats the index's default.
         """
         from searchlab.api.comparing import Contest, compare, compare_by_grades
+        from searchlab.ingest.judgments import as_judgments, read_judgments
 
         if queries is None and qrels is not None:
             raise UsageError("Judgments need their queries; give both, or neither for the stored.")
@@ -351,6 +350,8 @@ class Index:
 def _queries(
     queries: FilePath | Mapping[str, str], encoding: str | None, fields: Sequence[str]
 ) -> Mapping[str, str]:
+    from searchlab.ingest.queries import as_queries, read_queries
+
     if isinstance(queries, str | os.PathLike):
         return read_queries(queries, encoding, [fields] if isinstance(fields, str) else fields)
     return as_queries(queries)

@@ -16,8 +16,7 @@ from searchlab.analysis.strings import ABSENT, Strings
 from searchlab.arrays import Bools
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest import pictures
-from searchlab.ingest.fields import whole_characters
-from searchlab.ingest.queries import MAX_QUERY_CHARACTERS
+from searchlab.ingest.fields import MAX_QUERY_CHARACTERS, whole_characters
 from searchlab.lexical import syntax
 from searchlab.lexical.matching import holding_any, holding_phrase
 from searchlab.lexical.weighting import TfIdf

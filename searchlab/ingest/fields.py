@@ -11,6 +11,7 @@ from uuid import UUID
 
 from searchlab.errors import Place, SearchlabError
 
+MAX_QUERY_CHARACTERS = 100_000
 MAX_ID_CHARACTERS = 4096
 MAX_DOCUMENT_CHARACTERS = 64_000_000
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from searchlab.errors import InputError, SearchlabError, UsageError
 from searchlab.ingest.fields import (
+    MAX_QUERY_CHARACTERS,
     BadRecordError,
     NotAnObjectError,
     Record,
@@ -29,7 +30,6 @@ from searchlab.ingest.table_formats import TABLES
 
 log = logging.getLogger(__name__)
 
-MAX_QUERY_CHARACTERS = 100_000
 
 _ID_FIELDS = ("_id", "id", "query_id", "qid", "topic_id", "num", "query_no", "topic")
 _TEXT_FIELDS = ("text", "query", "question", "title")

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from searchlab.errors import SearchlabError, UnknownIdError
-from searchlab.ingest.judgments import Judgments
 from searchlab.store.catalog import read_setting, write_setting
 from searchlab.store.transaction import aside
 
@@ -46,7 +45,7 @@ class Version(NamedTuple):
 
 class Graded(NamedTuple):
     queries: dict[str, str]  # in the order in which they were added
-    grades: Judgments  # of the queries that have any
+    grades: dict[str, dict[str, int]]  # by query and document, for the queries that have any
     changed: set[tuple[str, str]]  # each query and document that has changed since its grade
 
     @property
