@@ -18,8 +18,8 @@ import Stemmer
 from timing import SEARCHLAB, print_header, print_row, race, read_jsonl, run_process, speedup
 
 import searchlab
-from searchlab.encoding.hub import fetch_model
-from searchlab.encoding.names import full_name
+from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.names import full_name
 
 QUERY = "does vitamin D protect against fractures"
 SCRIPT = """

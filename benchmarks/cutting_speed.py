@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from timing import race, rate, read_jsonl
 
-from searchlab.encoding.cutting import Cutting
-from searchlab.encoding.hub import fetch_model
-from searchlab.encoding.job import ShardJob
-from searchlab.encoding.names import full_name
-from searchlab.encoding.opening import open_model, splitter_for
+from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.names import full_name
+from searchlab.encoders.backends import open_model, splitter_for
+from searchlab.encoders.passage_stream import Cutting
+from searchlab.encoders.shard_job import ShardJob
 
 
 class InstantTask:

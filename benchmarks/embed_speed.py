@@ -20,8 +20,8 @@ import numpy as np
 from timing import print_header, print_row, race, rate, read_jsonl, speedup
 
 import searchlab
-from searchlab.encoding.hub import fetch_model
-from searchlab.encoding.names import full_name
+from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.names import full_name
 
 PEER = """
 import json, sys, time, numpy
@@ -38,7 +38,7 @@ if "backend" in options and model != output:  # Later runs are spared the export
     loaded.save(output)
 """
 OURS = """
-import sys, time, searchlab, searchlab.api.embedding, searchlab.encoding.torch_encoder
+import sys, time, searchlab, searchlab.jobs.embed_index, searchlab.encoders.torch_encoder
 index, fast = sys.argv[1:]
 start = time.perf_counter()
 report = searchlab.Index.open(index).embed(truncate=True, fast=fast == "True")

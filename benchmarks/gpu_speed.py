@@ -16,8 +16,8 @@ from embed_speed import fresh_index, stored_vectors
 from timing import print_header, print_row, race, rate, read_jsonl, speedup
 
 import searchlab
-from searchlab.encoding.hub import fetch_model
-from searchlab.encoding.names import full_name
+from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.names import full_name
 
 CHECKED = 500  # documents that the CPU embeds too
 AS_INSTALLED = "sentence-transformers as installed"

@@ -19,10 +19,10 @@ import numpy as np
 
 import searchlab
 from searchlab.arrays import Doubles
-from searchlab.evaluation.pooling import METRIC, Pool, shuffled
+from searchlab.evaluation.pools import METRIC, Pool, shuffled
 from searchlab.evaluation.significance import differences
 from searchlab.evaluation.verdict import judge
-from searchlab.ingest.judgments import read_judgments
+from searchlab.ingest.qrels import read_judgments
 from searchlab.ingest.queries import read_queries
 
 CONTESTS = [["tfidf", "rerank"], ["tfidf", "hybrid"], ["tfidf", "bm25", "dense", "rerank"]]

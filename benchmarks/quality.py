@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import fmean
 
 import searchlab
-from searchlab.ingest.judgments import Judgments, read_judgments
+from searchlab.ingest.qrels import Judgments, read_judgments
 
 DEFAULT_RANKERS = ["tfidf", "bm25", "dense", "rerank"]
 NEURAL = re.compile(r"\b((?:dense|rerank|hybrid|maxsim)(?![=\w])(?:\([^)]*\))?)(?::([^\s+>,)]+))?")

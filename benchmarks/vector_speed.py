@@ -16,6 +16,7 @@ import numpy as np
 from timing import each_jsonl, print_header, print_row, race, rate, read_jsonl, speedup
 
 import searchlab
+from searchlab.ranking.vector_models import model_of
 from searchlab.store.snapshot import Reader
 from searchlab.vectors.collection import VectorCollection
 
@@ -67,7 +68,7 @@ def main() -> None:
     draws = np.random.default_rng(0).random(len(embedded.pending))
     for file in sorted({*arguments.folder.glob("*.jsonl")} - {corpus}, reverse=True):
         texts = [query["text"] for query in read_jsonl(file)[: arguments.queries]]
-        search = partial(top_ten, embedded.collection, embedded.encoder.encode(texts))
+        search = partial(top_ten, embedded.collection, model_of(embedded).encoder.encode(texts))
         for at_once, share in ((1, 1), (len(texts), 1), (len(texts), 0.95), (len(texts), 0.01)):
             allowed = None if share == 1 else draws < share
             jobs = {

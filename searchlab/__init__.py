@@ -12,15 +12,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from searchlab.api.encoding import encode
-    from searchlab.api.hits import Hit
-    from searchlab.api.index import Index
-    from searchlab.api.model import Model
-    from searchlab.api.predictor import Predictor
-    from searchlab.api.training import train
     from searchlab.errors import SearchlabError, UsageError
     from searchlab.evaluation.runs import Ranking
-    from searchlab.export.loading import load_vectors
+    from searchlab.index import Index
+    from searchlab.jobs.encode_sources import encode
+    from searchlab.jobs.train_model import train
+    from searchlab.model import Model
+    from searchlab.predictor import Predictor
+    from searchlab.search.hits import Hit
+    from searchlab.vector_files.output_reader import load_vectors
 
 __all__ = [
     "Hit",
@@ -36,13 +36,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Hit": "api.hits",
-    "Index": "api.index",
-    "Model": "api.model",
-    "Predictor": "api.predictor",
-    "train": "api.training",
-    "encode": "api.encoding",
-    "load_vectors": "export.loading",
+    "Hit": "search.hits",
+    "Index": "index",
+    "Model": "model",
+    "Predictor": "predictor",
+    "train": "jobs.train_model",
+    "encode": "jobs.encode_sources",
+    "load_vectors": "vector_files.output_reader",
     "Ranking": "evaluation.runs",
     "SearchlabError": "errors",
     "UsageError": "errors",

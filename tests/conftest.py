@@ -13,9 +13,9 @@ from support import SAMPLE, read_jsonl, unavailable
 from tiny_models import save_cross_encoder, save_sentence_model
 
 import searchlab
+from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.names import full_name
 from searchlab.commands.main import cli
-from searchlab.encoding.hub import fetch_model
-from searchlab.encoding.names import full_name
 
 settings.register_profile(
     "seeded",

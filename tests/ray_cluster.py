@@ -30,10 +30,10 @@ import ray  # noqa: E402
 from ray.cluster_utils import Cluster  # noqa: E402
 
 import searchlab  # noqa: E402
-from searchlab.encoding import job  # noqa: E402
+from searchlab.encoders import shard_job  # noqa: E402
 
 corpus, model = sys.argv[1:]
-job.GROUP_CHARACTERS, job.GROUP_SECONDS = 2000, 0.01
+shard_job.GROUP_CHARACTERS, shard_job.GROUP_SECONDS = 2000, 0.01
 facts = {}
 with socket.socket() as unheard:
     unheard.bind(("127.0.0.1", 0))

@@ -5,8 +5,8 @@ import math
 import pytest
 
 from searchlab import Index
-from searchlab.api.asking import DEFAULT_MIN_SCORE
-from searchlab.encoding.names import DEFAULT_ANSWERER, DEFAULT_CROSS_ENCODER
+from searchlab.checkpoints.names import DEFAULT_ANSWERER, DEFAULT_CROSS_ENCODER
+from searchlab.search.answers import DEFAULT_MIN_SCORE
 
 DOCUMENTS = [
     {

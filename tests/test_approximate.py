@@ -6,8 +6,8 @@ import pytest
 from support import ids
 
 from searchlab import Index
-from searchlab.api import approximating
 from searchlab.checked_files import CheckedFile
+from searchlab.jobs import approximate_index
 from searchlab.vectors import approximate
 from searchlab.vectors.approximate import Approximate
 from searchlab.vectors.collection import VectorCollection
@@ -37,7 +37,7 @@ def documents(numbers):
 
 @pytest.fixture
 def index(tiny, monkeypatch):
-    monkeypatch.setattr(approximating, "THRESHOLD", 2000)
+    monkeypatch.setattr(approximate_index, "THRESHOLD", 2000)
     index = Index("./index")
     index.update(documents(range(1999)))
     index.embed(tiny)

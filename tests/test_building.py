@@ -9,18 +9,18 @@ import pytest
 from support import SAMPLE, read_jsonl
 
 from searchlab import Index, SearchlabError
-from searchlab.store import building, segments, writer
-from searchlab.store.helper import Helper
+from searchlab.store import segment_builder, segments, writer
+from searchlab.store.worker_process import Helper
 
 
 @pytest.fixture
 def helpers(monkeypatch):
     started = []
-    monkeypatch.setattr(building, "usable_cores", lambda: 2)
+    monkeypatch.setattr(segment_builder, "usable_cores", lambda: 2)
     monkeypatch.setattr(segments, "CAPACITY", 20)
     monkeypatch.setattr(segments, "_MUCH_TEXT", 1000)
     monkeypatch.setattr(writer, "_BATCH_DOCUMENTS", 16)
-    monkeypatch.setattr(building, "Helper", lambda: started.append(Helper()) or started[-1])
+    monkeypatch.setattr(segment_builder, "Helper", lambda: started.append(Helper()) or started[-1])
     return started
 
 
@@ -30,7 +30,7 @@ def test_a_helper_builds_the_same_files(helpers, monkeypatch):
     calls, real = [], Helper.call
     monkeypatch.setattr(Helper, "call", lambda *own: real(*own) or calls.append(own))
     Index("./helped").update(SAMPLE / "corpus.jsonl")
-    monkeypatch.setattr(building, "usable_cores", lambda: 1)
+    monkeypatch.setattr(segment_builder, "usable_cores", lambda: 1)
     Index("./alone").update(SAMPLE / "corpus.jsonl")
     assert len(helpers) == 1
     assert len(calls) > 6
@@ -75,7 +75,9 @@ def test_a_helpers_errors_and_messages_reach_its_owner(caplog):
 
 
 def test_a_helper_ends_quietly_with_its_owner():
-    code = "import os; from searchlab.store.helper import Helper; own = Helper(); os._exit(7)"
+    code = (
+        "import os; from searchlab.store.worker_process import Helper; own = Helper(); os._exit(7)"
+    )
     # The helper shares stderr, so this returns only once it has ended too.
     result = subprocess.run([sys.executable, "-c", code], stderr=subprocess.PIPE, timeout=60)
     assert (result.returncode, result.stderr) == (7, b"")

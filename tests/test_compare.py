@@ -10,8 +10,8 @@ from support import SAMPLE, build, ids, read_jsonl, saved, write_jsonl
 
 from searchlab import Index, SearchlabError, UsageError
 from searchlab.evaluation import losses
-from searchlab.ingest.judgments import read_judgments
-from searchlab.ingest.runs import read_run
+from searchlab.ingest.qrels import read_judgments
+from searchlab.ingest.run_reader import read_run
 
 QUERIES, QRELS = SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv"
 TEXTS = {row["_id"]: row["text"] for row in read_jsonl(QUERIES)}

@@ -20,9 +20,9 @@ from tiny_models import save_cross_encoder, save_network
 
 import searchlab
 from searchlab import SearchlabError
-from searchlab.encoding import cross_encoder
-from searchlab.encoding.opening import encoder_for, open_model
-from searchlab.store import embedded
+from searchlab.encoders import cross_encoder
+from searchlab.encoders.backends import encoder_for, open_model
+from searchlab.ranking import vector_models
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no CUDA GPU")
 
@@ -94,7 +94,7 @@ def test_rankers_give_the_cpus_scores(tiny, tmp_path, monkeypatch, ranker):
     name, _, family = ranker.partition(" ")
 
     def scored(folder):
-        embedded._token_encoder.cache_clear()
+        vector_models._token_encoder.cache_clear()
         index = build(TEXTS)
         index.embed(tiny, device="cpu" if name != "dense" else "auto", precision="fp32")
         model = save_cross_encoder(tmp_path / folder, family) if family else tiny

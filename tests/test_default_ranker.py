@@ -9,7 +9,7 @@ from searchlab import Index
 from searchlab.evaluation.promotion import promote
 from searchlab.evaluation.runs import Ranking
 from searchlab.evaluation.trials import Trial
-from searchlab.ingest.judgments import read_judgments
+from searchlab.ingest.qrels import read_judgments
 
 FILES = SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv"
 

@@ -12,10 +12,10 @@ import pytest
 import uvicorn
 from support import client_of
 
-from searchlab.api import searching
 from searchlab.cancellation import CancelledWorkError, cancellable, stop_if_cancelled
-from searchlab.encoding.names import DEFAULT_ANSWERER
-from searchlab.encoding.streams import Streams
+from searchlab.checkpoints.names import DEFAULT_ANSWERER
+from searchlab.encoders.token_batches import Streams
+from searchlab.search import retrieval
 from searchlab.server.engine import Engine
 
 PATIENCE = 60  # seconds, which only a failing test uses up
@@ -102,7 +102,7 @@ def test_a_search_that_was_waiting_never_starts(sample, monkeypatch, route):
         return outcome_of(lambda: read(engine, job), ended)
 
     monkeypatch.setattr(Engine, "read", read_late)
-    monkeypatch.setattr(searching, "search", lambda *asked: searched.append(asked) or [])
+    monkeypatch.setattr(retrieval, "search", lambda *asked: searched.append(asked) or [])
     with connected(sample) as connection:
         connection.request("GET", f"/api/{route}")
         assert waiting.result(PATIENCE)

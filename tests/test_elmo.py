@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from searchlab import Model
-from searchlab.encoding.checkpoint import read_checkpoint
-from searchlab.encoding.passages import Splitter, pad
+from searchlab.checkpoints.checkpoint import read_checkpoint
+from searchlab.encoders.passages import Splitter, pad
 from searchlab.models.elmo import Elmo
 from searchlab.models.language_heads import ElmoPretraining
 from searchlab.models.networks import load_network

@@ -12,9 +12,9 @@ from support import CLI, build, ids, python, records
 from tiny_models import save_sentence_model
 
 from searchlab import Index, SearchlabError
-from searchlab.encoding import job
-from searchlab.encoding.checkpoint import read_checkpoint
-from searchlab.encoding.queries import QueryEncoder, ensure_exported
+from searchlab.checkpoints.checkpoint import read_checkpoint
+from searchlab.encoders import shard_job
+from searchlab.encoders.query_encoder import QueryEncoder, ensure_exported
 
 TEXTS = {
     "laptop": "report a lost laptop to the help desk",
@@ -26,8 +26,8 @@ TEXTS = {
 
 @pytest.fixture
 def small_shards(monkeypatch):
-    monkeypatch.setattr(job, "GROUP_CHARACTERS", 1)
-    monkeypatch.setattr(job, "SHARD_SECONDS", 0)
+    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 1)
+    monkeypatch.setattr(shard_job, "SHARD_SECONDS", 0)
 
 
 class StopError(Exception):

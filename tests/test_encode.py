@@ -14,9 +14,9 @@ from support import SAMPLE, build, python, read_jsonl, records, saved, write_jso
 from tiny_models import save_sentence_model
 
 from searchlab import SearchlabError, UsageError, encode, load_vectors
-from searchlab.encoding import int8, job, workers
-from searchlab.encoding.torch_encoder import TorchEncoder
-from searchlab.export import lookup
+from searchlab.encoders import int8, shard_job, workers
+from searchlab.encoders.torch_encoder import TorchEncoder
+from searchlab.vector_files import lookup
 
 TEXTS = {
     "z": ("Laptops", "report a lost laptop to the help desk"),
@@ -35,8 +35,8 @@ def source():
 
 @pytest.fixture
 def small_shards(monkeypatch):
-    monkeypatch.setattr(job, "GROUP_CHARACTERS", 1)
-    monkeypatch.setattr(job, "SHARD_SECONDS", 0)
+    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 1)
+    monkeypatch.setattr(shard_job, "SHARD_SECONDS", 0)
 
 
 def stop_at(documents):
@@ -145,9 +145,9 @@ def test_a_second_stop_keeps_the_first_runs_work(tiny, small_shards):
 
 def test_parquet_is_read_once_whatever_the_new_order(tiny, monkeypatch, small_shards):
     texts = records({str(number): f"laptop number {number}" for number in range(12)})
-    monkeypatch.setattr(job, "GROUP_CHARACTERS", 400)
-    monkeypatch.setattr(job, "_MOST_GROWTH", 1)
-    monkeypatch.setattr(job, "GROUP_SECONDS", 1e6)
+    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 400)
+    monkeypatch.setattr(shard_job, "_MOST_GROWTH", 1)
+    monkeypatch.setattr(shard_job, "GROUP_SECONDS", 1e6)
     encode(texts, output="out", model=tiny, parquet=True)
     before = dict(zip(*load_vectors("out"), strict=True))
     reads, real = Counter(), lookup.read_vectors
@@ -179,9 +179,9 @@ def test_an_error_in_the_callers_iterable_is_its_own(tiny):
 
 KILLER = """
 import itertools, os, shutil, signal, sys
-import searchlab.api.encoding, searchlab.encoding.foreign_encoder, searchlab.encoding.torch_encoder
-from searchlab.encoding import job
-job.GROUP_CHARACTERS, job.SHARD_SECONDS = 150, 0
+import searchlab.jobs.encode_sources
+from searchlab.encoders import foreign_encoder, shard_job, torch_encoder
+shard_job.GROUP_CHARACTERS, shard_job.SHARD_SECONDS = 150, 0
 for step in itertools.count(1, 3):
     shutil.copytree("before", f"killed/{step}")
     if not (child := os.fork()):
@@ -331,7 +331,7 @@ def test_batches_shrink_when_memory_runs_out(tiny, source, monkeypatch):
 
 def test_several_devices_give_what_one_does(tiny, monkeypatch):
     encode(SAMPLE / "corpus.jsonl", output="one", model=tiny, precision="fp32")
-    monkeypatch.setattr(job, "GROUP_CHARACTERS", 100)
+    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 100)
     monkeypatch.setattr(workers, "_devices", lambda _: ["cpu"] * 3)
     encode(SAMPLE / "corpus.jsonl", output="three", model=tiny, precision="fp32")
     assert same("one", "three")

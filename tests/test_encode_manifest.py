@@ -12,10 +12,10 @@ from tiny_pictures import as_bytes, drawn
 
 import searchlab
 from searchlab import encode, load_vectors
-from searchlab.encoding import cluster, hardware, job, torch_encoder, workers
-from searchlab.encoding.opening import open_model
-from searchlab.encoding.workers import Machines
-from searchlab.export import manifest as manifests
+from searchlab.encoders import hardware, ray_workers, shard_job, torch_encoder, workers
+from searchlab.encoders.backends import open_model
+from searchlab.encoders.workers import Machines
+from searchlab.vector_files import manifest as manifests
 
 TEXTS = {"a": "report a lost laptop to the help desk", "b": "parental leave lasts sixteen weeks"}
 MORE = TEXTS | {"c": "book a train to the office"}
@@ -92,12 +92,12 @@ def test_unfinished_work_in_bf16_is_not_resumed_in_fp32(tiny, machine, monkeypat
             raise KeyboardInterrupt
 
     machine("bf16")
-    monkeypatch.setattr(job, "GROUP_CHARACTERS", 1)
+    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 1)
     texts = records(TEXTS | {"long": " ".join(map(str, range(900)))})
     with pytest.raises(KeyboardInterrupt):
         encode(texts, output="out", model=tiny, progress=stop)
     assert all(manifest("out/searchlab-encoding")[key] for key in ("shards", "spares"))
-    monkeypatch.setattr(job, "GROUP_CHARACTERS", 10**6)
+    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 10**6)
     report = encode(texts, output="out", precision="fp32")
     assert (report.resumed, report.tokens) == (0, encode(texts, output="new", model=tiny).tokens)
 
@@ -106,14 +106,14 @@ def test_cards_and_nodes_that_differ_add_no_coarser_rows(tiny, machine, monkeypa
     picks = iter(["fp16"])
     machine(lambda _: next(picks, "bf16"))
     monkeypatch.setattr(workers, "_devices", lambda _: ["cpu"] * 2)
-    monkeypatch.setattr(job, "GROUP_CHARACTERS", 1)
+    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 1)
     encode(records(MORE), output="out", model=tiny)
     assert precisions("out") == ("fp16", ["fp16", "fp32"])
     model = open_model("tiny", tiny)
-    monkeypatch.setattr(cluster, "cached_folder", lambda *_: tiny)
-    order = cluster._Order("tiny", model.fingerprint(), Machines("cpu", "auto", 1), None)
+    monkeypatch.setattr(ray_workers, "cached_folder", lambda *_: tiny)
+    order = ray_workers._Order("tiny", model.fingerprint(), Machines("cpu", "auto", 1), None)
     order = order._replace(machines=order.machines.joining("fp16"))
-    assert cluster._encode(order, [np.array([2, 5, 3], np.int32)])[2] == "fp32"
+    assert ray_workers._encode(order, [np.array([2, 5, 3], np.int32)])[2] == "fp32"
 
 
 def test_a_released_output_is_reused_only_if_no_precision_is_named(

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from support import SAMPLE, read_jsonl
 
 from searchlab import SearchlabError, UsageError
-from searchlab.encoding.checkpoint import read_checkpoint
-from searchlab.encoding.hardware import choose_device, choose_precision, trains_in_bf16
-from searchlab.encoding.passages import Splitter
-from searchlab.encoding.streams import batch_by_tokens
-from searchlab.encoding.torch_encoder import TorchEncoder
+from searchlab.checkpoints.checkpoint import read_checkpoint
+from searchlab.encoders.hardware import choose_device, choose_precision, trains_in_bf16
+from searchlab.encoders.passages import Splitter
+from searchlab.encoders.token_batches import batch_by_tokens
+from searchlab.encoders.torch_encoder import TorchEncoder
 
 needs_avx2 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="no AVX2")
 

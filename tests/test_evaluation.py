@@ -9,7 +9,7 @@ from support import SAMPLE, build
 
 from searchlab import Index, SearchlabError
 from searchlab.arrays import strictly_decreasing
-from searchlab.ingest.judgments import read_judgments
+from searchlab.ingest.qrels import read_judgments
 
 
 @given(st.lists(st.floats(-1e6, 1e6, width=32) | st.sampled_from([0.0, -0.0, 1.0, -2.0])))

@@ -11,7 +11,7 @@ import pytest
 from support import ids, read_documents, saved
 
 from searchlab import Index, SearchlabError
-from searchlab.ingest.reading import SourceReader
+from searchlab.ingest.file_documents import SourceReader
 
 PAGE = """<!DOCTYPE html><html><head><title>Owls &amp; bats</title>
 <style>p { color: red }</style><script>var secret = 1</script></head>

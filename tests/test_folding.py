@@ -165,7 +165,9 @@ def test_old_stop_words_still_stop_what_they_did():
 def test_an_index_keeps_its_analysis_until_it_is_next_updated(monkeypatch):
     index = Index("old")
     with monkeypatch.context() as patched:
-        patched.setattr("searchlab.api.indexing.choose_analyzer", lambda *_: Analyzer(version=1))
+        patched.setattr(
+            "searchlab.jobs.update_index.choose_analyzer", lambda *_: Analyzer(version=1)
+        )
         index.update(records({"a": "bœuf", "b": "책을 읽었다"}))
     with closing(sqlite3.connect(index.path / "catalog.db")) as catalog, catalog:
         settings = json.dumps({"stemmer": "english", "stop_words": Analyzer().stop_words})

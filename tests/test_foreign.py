@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 
 import searchlab
 from searchlab import SearchlabError
-from searchlab.encoding import hub
+from searchlab.checkpoints import hub
 
 TEXTS = {"a": "a lost laptop", "b": "parental leave is paid", "c": "Book a train, café"}
 

@@ -10,8 +10,8 @@ import pytrec_eval
 from support import SAMPLE, build, client_of, read_jsonl, saved
 
 from searchlab import Index, SearchlabError, UsageError
-from searchlab.ingest.judgments import read_judgments
 from searchlab.ingest.pool_marks import PoolMark, query_hash
+from searchlab.ingest.qrels import read_judgments
 
 QUERIES = SAMPLE / "queries.jsonl"
 TRUTH = read_judgments(SAMPLE / "qrels/test.tsv")

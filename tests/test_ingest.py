@@ -10,7 +10,7 @@ from support import build, ids, read_documents, saved, write_jsonl
 
 from searchlab import Index, SearchlabError
 from searchlab.ingest import input_file
-from searchlab.ingest.judgments import read_judgments
+from searchlab.ingest.qrels import read_judgments
 from searchlab.ingest.queries import read_queries
 
 ROWS = [

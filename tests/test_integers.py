@@ -5,8 +5,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from searchlab.encoding.integer_kernels import HAS_VNNI
-from searchlab.encoding.integer_layers import IntegerBlock, IntegerLinear, use_integer_products
+from searchlab.encoders.integer_kernels import HAS_VNNI
+from searchlab.encoders.integer_layers import IntegerBlock, IntegerLinear, use_integer_products
 from searchlab.models.transformer import Block
 
 pytestmark = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="no AVX2")

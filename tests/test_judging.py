@@ -12,15 +12,15 @@ from hypothesis import strategies as st
 from support import ROOT, SAMPLE, build, records, saved
 
 from searchlab import Index, SearchlabError, UsageError
-from searchlab.api import pools
-from searchlab.api.judging import Grade, JudgedQuery
-from searchlab.api.stored_queries import MAX_QUERIES
 from searchlab.evaluation.metrics import Metrics
-from searchlab.evaluation.pooling import Pool
+from searchlab.evaluation.pools import Pool
 from searchlab.evaluation.significance import differences
-from searchlab.ingest.judgments import read_judgments
 from searchlab.ingest.pool_marks import query_hash
+from searchlab.ingest.qrels import read_judgments
 from searchlab.ingest.queries import read_queries
+from searchlab.jobs import pool_cache
+from searchlab.jobs.judge import Grade, JudgedQuery
+from searchlab.jobs.stored_queries import MAX_QUERIES
 from searchlab.store import transaction
 
 TRUTH = read_judgments(SAMPLE / "qrels/test.tsv")
@@ -218,9 +218,9 @@ def test_the_order_is_blind_to_rankers_and_ranks():
 
 
 def test_pools_are_searched_once_for_a_commit(index, monkeypatch):
-    searched, search = [], pools._search
+    searched, search = [], pool_cache._search
     monkeypatch.setattr(
-        pools, "_search", lambda *given: searched.append(len(given[2])) or search(*given)
+        pool_cache, "_search", lambda *given: searched.append(len(given[2])) or search(*given)
     )
     assert index.judging.progress().rankers == ["tfidf", "bm25", "dense", "rerank", "hybrid"]
     grade_truly(index, index.judging.next())

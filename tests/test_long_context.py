@@ -11,10 +11,10 @@ from tiny_models import WIDTH, save_network
 
 from searchlab import Model
 from searchlab.cancellation import CancelledWorkError, cancellable
-from searchlab.encoding import int8, queries
-from searchlab.encoding.checkpoint import read_checkpoint
-from searchlab.encoding.onnx_encoder import OnnxEncoder
-from searchlab.encoding.opening import encoder_for, open_model, splitter_for
+from searchlab.checkpoints.checkpoint import read_checkpoint
+from searchlab.encoders import int8, query_encoder
+from searchlab.encoders.backends import encoder_for, open_model, splitter_for
+from searchlab.encoders.onnx_encoder import OnnxEncoder
 
 TEXTS = ["laptop " * size for size in (5, 700, 40, 690, 7, 300, 680, 9)]
 
@@ -64,9 +64,9 @@ def test_the_library_scores_pairs_by_tokens(tmp_path, shapes):
 
 def test_a_long_query_does_not_go_through_the_graph(tiny, monkeypatch):
     checkpoint, texts = read_checkpoint("tiny", tiny), ["lost laptop " * 15, "laptop"]
-    encoder = queries.QueryEncoder(checkpoint, checkpoint.fingerprint())
+    encoder = query_encoder.QueryEncoder(checkpoint, checkpoint.fingerprint())
     expected, lengths, encode = encoder.encode(texts), [], OnnxEncoder.encode_alone
-    monkeypatch.setattr(queries, "GRAPH_TOKENS", 20)
+    monkeypatch.setattr(query_encoder, "GRAPH_TOKENS", 20)
     monkeypatch.setattr(
         OnnxEncoder,
         "encode_alone",

@@ -10,9 +10,9 @@ import pytest
 from support import ROOT, client_of
 
 import searchlab
+from searchlab.checkpoints.names import DEFAULT_ANSWERER
 from searchlab.commands.main import cli
-from searchlab.encoding.names import DEFAULT_ANSWERER
-from searchlab.server import running
+from searchlab.server import listener
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -119,7 +119,7 @@ def test_the_guide_runs_from_top_to_bottom(clone, hub, command, monkeypatch):
             given = {key: own[key] for key in ("query_id", "document_id")} | {"grade": number % 3}
             assert client.post("/api/judging/grades", json=given).status_code == 204
 
-    monkeypatch.setattr(running, "serve", judge)
+    monkeypatch.setattr(listener, "serve", judge)
     said = {own[0]: command(*own).stdout for own in commands(blocks("docs/guide.md", "sh"))}
     assert "4400" in said["ask"]
     assert json.loads(said["search"])[0]["rank"] == 1

@@ -17,10 +17,10 @@ from tiny_pictures import save_vit
 
 import searchlab
 from searchlab import Model, Predictor, SearchlabError, encode
-from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint
-from searchlab.encoding.foreign import ForeignModel
-from searchlab.encoding.opening import open_model
-from searchlab.encoding.picture_model import read_picture_model
+from searchlab.checkpoints.checkpoint import Checkpoint, read_checkpoint
+from searchlab.checkpoints.vit_checkpoint import read_picture_model
+from searchlab.encoders.backends import open_model
+from searchlab.encoders.foreign import ForeignModel
 
 TEXTS = ["a lost laptop", "parental leave is paid for sixteen weeks", "Book a train"]
 SETTINGS, NETWORK = "config_sentence_transformers.json", "sentence_bert_config.json"

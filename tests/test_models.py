@@ -9,12 +9,12 @@ from support import SAMPLE, read_jsonl
 from tiny_models import edit_json, edit_tensors, save_network, save_sentence_model
 
 from searchlab import SearchlabError
-from searchlab.encoding.checkpoint import read_checkpoint
-from searchlab.encoding.loading import load_embedder
-from searchlab.encoding.names import full_name
-from searchlab.encoding.passages import Splitter
-from searchlab.encoding.queries import QueryEncoder
-from searchlab.encoding.torch_encoder import TorchEncoder
+from searchlab.checkpoints.checkpoint import read_checkpoint
+from searchlab.checkpoints.embedder_loader import load_embedder
+from searchlab.checkpoints.names import full_name
+from searchlab.encoders.passages import Splitter
+from searchlab.encoders.query_encoder import QueryEncoder
+from searchlab.encoders.torch_encoder import TorchEncoder
 from searchlab.models.bert_weights import load_bert
 
 LONGEST = max(read_jsonl(SAMPLE / "corpus.jsonl"), key=lambda row: len(row["text"]))

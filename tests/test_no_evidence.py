@@ -7,9 +7,9 @@ import pytest
 from support import CLI, build, ids
 
 from searchlab import UsageError
-from searchlab.api.querying import Request, unmatched
+from searchlab.messages import described
+from searchlab.search.search_request import Request, unmatched
 from searchlab.store.snapshot import Reader
-from searchlab.wording import described
 
 SPECS = "tfidf", "dense", "rerank", "hybrid", "bm25 + dense", "rrf(bm25, dense)", "dense > maxsim"
 WORDLESS = ["???", "- . -", "_", '"?"', "😀", "\u0301"]

@@ -18,16 +18,17 @@ from tiny_pictures import LABELS, as_bytes, drawn, save_clip, save_vit
 
 import searchlab
 from searchlab import SearchlabError, UsageError
-from searchlab.api.training import _IndexCorpus
-from searchlab.encoding import job, picture_encoder
-from searchlab.encoding.hub import fetch_model
-from searchlab.encoding.integer_layers import use_integer_products
-from searchlab.encoding.label_space import LabelSpace
-from searchlab.encoding.names import DEFAULT_ANSWERER, DEFAULT_PICTURE_MODEL
-from searchlab.encoding.opening import open_model
-from searchlab.encoding.picture_model import read_picture_model
+from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.names import DEFAULT_ANSWERER, DEFAULT_PICTURE_MODEL
+from searchlab.checkpoints.vit_checkpoint import read_picture_model
+from searchlab.encoders import picture_encoder, shard_job
+from searchlab.encoders.backends import open_model
+from searchlab.encoders.integer_layers import use_integer_products
+from searchlab.encoders.label_space import LabelSpace
 from searchlab.ingest.pictures import decode, load
+from searchlab.jobs.train_model import _IndexCorpus
 from searchlab.models.transformer import Block
+from searchlab.ranking.vector_models import model_of
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +164,7 @@ def test_texts_that_share_a_word_do_not_bury_a_picture(index, ranker, monkeypatc
     assert len(index.search("days", ranker="tfidf")) > 5
     snapshot = index._reader.read(lambda own: (own.vectors(None), own.ordinal_of("f/2.png")))
     vector = snapshot[0].collection.centre(snapshot[1])
-    monkeypatch.setattr(snapshot[0].encoder, "encode", lambda _: vector[None])
+    monkeypatch.setattr(model_of(snapshot[0]).encoder, "encode", lambda _: vector[None])
     hits = index.search("days", ranker=ranker, explain=True)
     assert hits[0].id == "f/2.png"
     assert hits[0].explanation.parts[0].name == "tfidf"
@@ -228,8 +229,8 @@ def test_an_interrupted_run_keeps_its_shards(bare, tiny, vit, monkeypatch):
         if (activity, done) == ("Embedding pictures", 4):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("searchlab.api.picture_embedding._GROUP", 2)
-    monkeypatch.setattr(job, "SHARD_SECONDS", 0)
+    monkeypatch.setattr("searchlab.jobs.embed_pictures._GROUP", 2)
+    monkeypatch.setattr(shard_job, "SHARD_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         bare.embed(tiny, picture_model=vit, progress=stop)
     assert bare.embed().pictures == 2

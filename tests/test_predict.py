@@ -14,11 +14,11 @@ from support import read_jsonl, saved, write_jsonl
 from tiny_models import save_network
 
 from searchlab import Predictor, SearchlabError, UsageError
+from searchlab.checkpoints.generator_tokenizers import text_of, tokens_of, train_writing_tokenizer
 from searchlab.commands.main import cli
-from searchlab.encoding.writing import text_of, tokens_of, train_writing_tokenizer
 from searchlab.ingest.example_forms import Example
 from searchlab.ingest.examples import ExampleReader, Fields
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.tasks.headed import unpacked
 from searchlab.tasks.measures import answer_scores, bleu, chunks, tag_scores
 

@@ -9,14 +9,14 @@ import transformers
 from support import SAMPLE, ids, read_jsonl, saved, topical_documents, train_small
 
 from searchlab import Index, Model, SearchlabError
-from searchlab.encoding import tokenizing
-from searchlab.encoding.checkpoint import read_checkpoint
-from searchlab.encoding.passages import Splitter
+from searchlab.checkpoints import word_tokenizers
+from searchlab.checkpoints.checkpoint import read_checkpoint
+from searchlab.encoders.passages import Splitter
 from searchlab.models.bert import Bert
 from searchlab.models.bert_settings import BertSettings
 from searchlab.models.bert_weights import load_bert
 from searchlab.models.language_heads import offset_mask
-from searchlab.training.masking import Masker
+from searchlab.training.masked_examples import Masker
 from searchlab.training.session import Split
 from searchlab.training.tokens import TokenStore, write_tokens
 from searchlab.training.word_vectors import read_vectors
@@ -24,24 +24,24 @@ from searchlab.training.word_vectors import read_vectors
 TEXTS = [row["text"] for row in read_jsonl(SAMPLE / "corpus.jsonl")]
 
 
-@pytest.mark.parametrize("kind", tokenizing.KINDS)
+@pytest.mark.parametrize("kind", word_tokenizers.KINDS)
 def test_a_tokenizer_is_the_same_each_time_and_takes_chinese_by_character(kind):
     texts = [*TEXTS, *["图书馆里有很多书"] * 20]
-    first, *others = (tokenizing.train_tokenizer(kind, texts, 1000) for _ in range(4))
+    first, *others = (word_tokenizers.train_tokenizer(kind, texts, 1000) for _ in range(4))
     assert {other.to_str() for other in others} == {first.to_str()}
     tokens = first.encode("The LAPTOP 图书馆 [MASK]", add_special_tokens=False).tokens
-    assert [own for token in tokens if (own := tokenizing.bare(token))][:5] == [
+    assert [own for token in tokens if (own := word_tokenizers.bare(token))][:5] == [
         "the",
         "laptop",
         *"图书馆",
     ]
-    assert tokenizing.MASK not in tokens
+    assert word_tokenizers.MASK not in tokens
 
 
-@pytest.mark.parametrize("kind", tokenizing.KINDS)
+@pytest.mark.parametrize("kind", word_tokenizers.KINDS)
 def test_a_long_run_of_thai_is_known(kind):
-    tokenizer = tokenizing.train_tokenizer(kind, ["ฉันรักแมวมาก" * 20] * 3, 200)
-    assert tokenizing.UNKNOWN not in tokenizer.encode("แมวมากฉันรัก" * 20).tokens
+    tokenizer = word_tokenizers.train_tokenizer(kind, ["ฉันรักแมวมาก" * 20] * 3, 200)
+    assert word_tokenizers.UNKNOWN not in tokenizer.encode("แมวมากฉันรัก" * 20).tokens
 
 
 def test_only_a_documents_first_passage_has_its_title(tiny, tmp_path):
@@ -80,7 +80,9 @@ def test_masking_hides_15_in_100_as_80_10_10(examples):
 def test_whole_words_and_spans_are_hidden_together(examples, masking, run):
     tokenizer, tokens, _, places, answers = examples(masking)
     tokens.flat[places] = answers
-    continues = ~np.array(tokenizing.word_starts(tokenizing.vocabulary(tokenizer)))[tokens[:, 2:]]
+    continues = ~np.array(word_tokenizers.word_starts(word_tokenizers.vocabulary(tokenizer)))[
+        tokens[:, 2:]
+    ]
     hidden = np.isin(np.arange(tokens.size), places).reshape(tokens.shape)
     assert continues[hidden[:, 2:]].any()
     assert (hidden[:, 2:] == hidden[:, 1:-1])[continues].all()

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from support import build, records
 
-from searchlab.api import approximating
 from searchlab.checked_files import CheckedFile
-from searchlab.encoding.cutting import Row
+from searchlab.encoders.passage_stream import Row
+from searchlab.jobs import approximate_index
 from searchlab.store.transaction import transaction
 from searchlab.store.vector_sets import list_sets
 from searchlab.store.vector_writer import VectorWriter
@@ -80,7 +80,7 @@ def test_a_document_deleted_while_it_is_embedded_gets_no_vector(tiny):
 
 @pytest.mark.parametrize("while_building", [False, True])
 def test_no_approximate_index_keeps_its_codes(tiny, monkeypatch, while_building):
-    monkeypatch.setattr(approximating, "THRESHOLD", 100)
+    monkeypatch.setattr(approximate_index, "THRESHOLD", 100)
     index = build(TEXTS | {str(number): f"laptop {number}" for number in range(120)})
 
     def progress(activity, done, total):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import build, ids, records, write_jsonl
 
 from searchlab import Index, SearchlabError, UsageError
-from searchlab.api import querying
+from searchlab.search import search_request
 from searchlab.store import segments
 
 RANKERS = ["tfidf", "bm25", "dense", "rerank", "bm25 + dense", "tfidf > dense", "dense > bm25"]
@@ -108,7 +108,7 @@ def test_an_error_points_at_its_place(index, command, query, column, cause):
 
 
 def test_a_prefix_past_the_limit_is_refused(index, monkeypatch):
-    monkeypatch.setattr(querying, "MAX_EXPANSION", 1)
+    monkeypatch.setattr(search_request, "MAX_EXPANSION", 1)
     with pytest.raises(UsageError, match="over 1 terms"):
         index.search("l*", syntax=True)
 

@@ -8,7 +8,7 @@ from support import saved
 
 from searchlab import SearchlabError
 from searchlab.ingest.queries import read_queries
-from searchlab.wording import described
+from searchlab.messages import described
 
 TEXTS = ["barn owl", "bats at night"]
 ANALYTICS = """# ----------------------------------------

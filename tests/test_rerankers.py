@@ -10,8 +10,8 @@ from tiny_models import save_cross_encoder
 
 import searchlab
 from searchlab import SearchlabError
-from searchlab.encoding import token_encoder
-from searchlab.encoding.names import DEFAULT_CROSS_ENCODER
+from searchlab.checkpoints.names import DEFAULT_CROSS_ENCODER
+from searchlab.encoders import token_encoder
 from searchlab.ranking.spec import parse_ranker
 
 SHORT = {

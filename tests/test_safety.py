@@ -17,12 +17,12 @@ from searchlab import Index
 # Forks one writer for each step that touches the disk, and has it killed at that step.
 KILLER = """
 import itertools, os, shutil, signal, sqlite3, sys
-import searchlab.api.embedding, searchlab.api.indexing, searchlab.api.upkeep
+import searchlab.jobs.embed_index, searchlab.jobs.update_index, searchlab.jobs.maintain
 from searchlab import Index
-from searchlab.api.embedding import ensure_exported
+from searchlab.jobs.embed_index import ensure_exported
 job = sys.argv[1]
 if "embed" in job:
-    import searchlab.encoding.torch_encoder
+    import searchlab.encoders.torch_encoder
 Index("warm").update([{"text": "so that no child has to load the kernels"}])
 
 def die_at(step):

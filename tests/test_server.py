@@ -15,7 +15,7 @@ from support import build, client_of, ids, records, saved, serving
 from tiny_pictures import as_bytes, drawn, save_vit
 
 import searchlab
-from searchlab.encoding.names import DEFAULT_ANSWERER
+from searchlab.checkpoints.names import DEFAULT_ANSWERER
 from searchlab.server import judging_routes, schemas
 from searchlab.server.guard import MAX_BODY
 from searchlab.server.search_routes import Found

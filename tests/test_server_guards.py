@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import build, client_of
 
 import searchlab
-from searchlab.encoding.hub import fetch_model
+from searchlab.checkpoints.hub import fetch_model
 from searchlab.server.guard import MAX_BODY, Access
 
 TOKEN = "a-token-of-some-length"

@@ -23,13 +23,13 @@ from tiny_pictures import as_bytes, drawn, save_vit
 
 import searchlab
 from searchlab import encode, load_vectors
-from searchlab.api import annotating, embedding
-from searchlab.encoding import cutting, int8, job, passages, windows
-from searchlab.encoding.foreign_encoder import ForeignEncoder
-from searchlab.encoding.onnx_encoder import OnnxEncoder
-from searchlab.encoding.opening import open_model, splitter_for
-from searchlab.encoding.torch_encoder import TorchEncoder
-from searchlab.encoding.workers import _LocalTask
+from searchlab.encoders import int8, passage_stream, passages, shard_job, windows
+from searchlab.encoders.backends import open_model, splitter_for
+from searchlab.encoders.foreign_encoder import ForeignEncoder
+from searchlab.encoders.onnx_encoder import OnnxEncoder
+from searchlab.encoders.torch_encoder import TorchEncoder
+from searchlab.encoders.workers import _LocalTask
+from searchlab.jobs import annotate_index, embed_index
 from searchlab.store.transaction import transaction
 from searchlab.store.vector_writer import VectorWriter
 
@@ -49,9 +49,9 @@ def foreign(tmp_path_factory):
 
 @pytest.fixture
 def small_groups(monkeypatch):
-    monkeypatch.setattr(job, "GROUP_CHARACTERS", 4000)
-    monkeypatch.setattr(job, "_MOST_GROWTH", 1)
-    monkeypatch.setattr(job, "GROUP_SECONDS", 1e6)
+    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 4000)
+    monkeypatch.setattr(shard_job, "_MOST_GROWTH", 1)
+    monkeypatch.setattr(shard_job, "GROUP_SECONDS", 1e6)
 
 
 def stop_past(documents):
@@ -67,8 +67,8 @@ def stopped(is_killed=False):
     """A job that is killed has only its periodic commits, of which this one makes many."""
     with pytest.MonkeyPatch.context() as patch:
         if is_killed:
-            patch.setattr(job, "SHARD_SECONDS", 0)
-            patch.setattr(job.ShardJob, "_stop", lambda _: None)
+            patch.setattr(shard_job, "SHARD_SECONDS", 0)
+            patch.setattr(shard_job.ShardJob, "_stop", lambda _: None)
         with pytest.raises(KeyboardInterrupt):
             yield patch
 
@@ -116,7 +116,7 @@ def test_ctrl_c_ends_a_group_between_batches_and_keeps_them(tiny, foreign, monke
     }[kind]
     options = {"threads": 1} | ({"fast": True} if kind == "onnx" else {"precision": "fp32"})
     monkeypatch.setattr(int8, "has_instructions", lambda _: False)
-    monkeypatch.setattr(job, "GROUP_CHARACTERS", 10**9)
+    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 10**9)
     whole, index = build({"long": LONG}), build({"long": LONG})
     total = whole.embed(model, **options).passages
     with stopped() as patch:
@@ -169,7 +169,7 @@ def test_ctrl_c_during_a_commit_loses_and_repeats_nothing(tiny, monkeypatch, is_
     whole, index = build(TEXTS), build(TEXTS)
     whole.embed(tiny)
     owner, method = (
-        (embedding._Embedding, "_write") if is_committed else (VectorWriter, "add_shard")
+        (embed_index._Embedding, "_write") if is_committed else (VectorWriter, "add_shard")
     )
     real = getattr(owner, method)
 
@@ -186,7 +186,7 @@ def test_ctrl_c_during_a_commit_loses_and_repeats_nothing(tiny, monkeypatch, is_
 
 
 def test_a_stopping_job_does_not_wait_for_another_writer(tiny, small_groups, monkeypatch, caplog):
-    monkeypatch.setattr(embedding, "STOPPING_SECONDS", 0)
+    monkeypatch.setattr(embed_index, "STOPPING_SECONDS", 0)
     index = build(TEXTS)
     with transaction(index.path), pytest.raises(KeyboardInterrupt):
         index.embed(tiny, progress=stop_past(1))
@@ -203,7 +203,7 @@ def test_progress_moves_within_a_document(tiny, small_groups):
 @pytest.mark.parametrize("options", [{}, {"passages": True}, {"parquet": True}])
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_encode_goes_on_inside_a_document(tiny, small_groups, monkeypatch, options, is_killed):
-    monkeypatch.setattr(cutting, "_LONG", 1000)
+    monkeypatch.setattr(passage_stream, "_LONG", 1000)
     options = options | {"model": tiny, "precision": "fp32"}
     total = encode(records(TEXTS), output="whole", **options).passages
     for documents in (1.3, 0.6):  # The second run does not count the first document.
@@ -267,7 +267,7 @@ def test_pictures_are_kept(tiny, tmp_path):
 
 
 def test_labels_are_kept(monkeypatch):
-    monkeypatch.setattr(annotating, "thread_count", lambda _: 2)
+    monkeypatch.setattr(annotate_index, "thread_count", lambda _: 2)
     learn("classifier", opinions(20), steps=1)
     index = build({str(number): f"the desk is good {number}" for number in range(9)})
     with pytest.raises(KeyboardInterrupt):

@@ -13,7 +13,7 @@ from support import SAMPLE, build, ids, python, read_jsonl, records
 
 from searchlab import Index, SearchlabError
 from searchlab.store import segments, transaction
-from searchlab.store.merging import Piece, plan_merge
+from searchlab.store.merge_policy import Piece, plan_merge
 from searchlab.store.snapshot import Reader
 
 

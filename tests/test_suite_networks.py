@@ -10,10 +10,10 @@ from searchlab.models import token_loss as chunked
 from searchlab.models.awd_lstm import AwdLstm
 from searchlab.models.bert import Bert
 from searchlab.models.bert_settings import BertSettings
-from searchlab.models.decoding import beam_search, greedy, sample
-from searchlab.models.denoising import DenoisingAutoencoder
+from searchlab.models.denoiser import DenoisingAutoencoder
 from searchlab.models.elmo import Elmo
 from searchlab.models.encoder_decoder import ATTENTIONS, RecurrentSettings, TransformerSettings
+from searchlab.models.generation import beam_search, greedy, sample
 from searchlab.models.gpt import Gpt, GptSettings
 from searchlab.models.recurrent import Recurrent
 from searchlab.models.settings import AwdLstmSettings, ElmoSettings, TableSettings

@@ -22,14 +22,14 @@ import searchlab
 from searchlab import Predictor, SearchlabError, UsageError
 from searchlab.commands.main import cli
 from searchlab.ingest.examples import ExampleReader, Fields
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.tasks.decoding_options import Decoding
 from searchlab.tasks.language_model import count_words
-from searchlab.tasks.opening import TASKS
+from searchlab.tasks.task_table import TASKS
 from searchlab.training import trainer
-from searchlab.training.job import Job
-from searchlab.training.kinds.ulmfit import Options, _paces
-from searchlab.training.running import choose_options
+from searchlab.training.kind_table import choose_options
+from searchlab.training.kinds.train_ulmfit import Options, _paces
+from searchlab.training.train_request import Job
 
 SMALL = {"width": 16, "hidden": 12, "dropout": 0.1, "rate": 0.02}
 SMALL_GPT = {"width": 32, "hidden": 64, "layers": 1, "positions": 24, "dropout": 0, "rate": 0.01}

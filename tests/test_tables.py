@@ -11,7 +11,7 @@ from searchlab import Index, SearchlabError, UsageError
 from searchlab.ingest.documents import DocumentMaker
 from searchlab.ingest.examples import ExampleReader, Fields
 from searchlab.ingest.input_file import open_input
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.delimited import read_delimited
 
 

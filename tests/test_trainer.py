@@ -26,11 +26,11 @@ from support import (
 
 from searchlab import Model, SearchlabError
 from searchlab.models.language_heads import BertPretraining
-from searchlab.training.batching import Batch, Buckets
-from searchlab.training.job import Job, Optimising
-from searchlab.training.resuming import read_checkpoint
+from searchlab.training.process_group import Team
+from searchlab.training.resume_state import read_checkpoint
+from searchlab.training.sampler import Batch, Buckets
 from searchlab.training.stage import Stage
-from searchlab.training.team import Team
+from searchlab.training.train_request import Job, Optimising
 from searchlab.training.trainer import Trainer
 
 

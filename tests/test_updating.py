@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from support import CLI, build, ids, records, write_jsonl
 
 from searchlab import Index, SearchlabError
-from searchlab.ingest.reading import SourceReader
+from searchlab.ingest.file_documents import SourceReader
 from searchlab.store import segments
 
 ANIMALS = {"a": "owl", "b": "bat", "c": "cat", "d": "dog"}

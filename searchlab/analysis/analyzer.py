@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.folding import fold
 from searchlab.analysis.hidden import visible
 from searchlab.analysis.korean import with_nouns
-from searchlab.analysis.splitting import split_words
-from searchlab.analysis.stemming import stems
+from searchlab.analysis.letter_folds import fold
+from searchlab.analysis.stemmers import stems
 from searchlab.analysis.strings import Dictionary, Strings, intern
 from searchlab.analysis.terminal_codes import strip_terminal_codes
+from searchlab.analysis.word_splitter import split_words
 from searchlab.arrays import Ints, Longs, offsets_of
 
 STOPPED = -1

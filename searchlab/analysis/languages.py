@@ -6,7 +6,7 @@ from dataclasses import replace
 import Stemmer
 
 from searchlab.analysis.analyzer import VERSION, Analyzer
-from searchlab.analysis.stemming import NO_STEMMER
+from searchlab.analysis.stemmers import NO_STEMMER
 from searchlab.errors import UsageError
 
 # These need no setting, so their index keeps the analysis of any English among them.

@@ -6,7 +6,7 @@ import click
 
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json, show_progress
-from searchlab.wording import plural, printable
+from searchlab.messages import plural, printable
 
 
 @click.command()

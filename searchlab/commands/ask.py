@@ -8,7 +8,7 @@ from searchlab.commands import options
 from searchlab.commands.hit_formats import FORMATS
 from searchlab.commands.terminal import print_json
 from searchlab.errors import UsageError
-from searchlab.wording import printable
+from searchlab.messages import printable
 
 
 @click.command()
@@ -42,7 +42,7 @@ def ask(
         raise UsageError("ask takes one --ranker.")
     answer = options.open_index(name).ask(" ".join(words), ranker=next(iter(specs), None), **asked)
     if style == "json":
-        from searchlab.api.asking import answer_as_json
+        from searchlab.search.answers import answer_as_json
 
         print_json(answer_as_json(answer))
     elif answer:

@@ -8,7 +8,7 @@ import click
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
 from searchlab.errors import SearchlabError
-from searchlab.wording import plural, printable
+from searchlab.messages import plural, printable
 
 
 @click.command()
@@ -23,7 +23,7 @@ def check(name: str, repair: bool, style: str) -> None:
     Example:
       searchlab check sample
     """
-    from searchlab.api.index import Index
+    from searchlab.index import Index
 
     report = Index(name).check(repair=repair)
     if style == "json":

@@ -11,11 +11,11 @@ import click
 from searchlab.commands import options
 from searchlab.commands.terminal import console, print_json, show_progress
 from searchlab.errors import UsageError
-from searchlab.wording import printable
+from searchlab.messages import printable
 
 if TYPE_CHECKING:
-    from searchlab.api.index import Index
     from searchlab.evaluation.results import Comparison
+    from searchlab.index import Index
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +112,7 @@ def compare(
 
 
 def _check_folder(folder: Path, index: Index, inputs: list[str | None]) -> None:
-    from searchlab.evaluation.saving import SAVED_FILE
+    from searchlab.evaluation.saved_runs import SAVED_FILE
 
     if folder == index.path.resolve():
         raise UsageError("The runs need a folder other than the index.")
@@ -151,7 +151,7 @@ def _print_tables(comparison: Comparison, losses: bool) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from searchlab.evaluation.tables import tables
+    from searchlab.evaluation.result_tables import tables
 
     for own in tables(comparison, losses):
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))

@@ -5,7 +5,7 @@ import click
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
 from searchlab.errors import UsageError
-from searchlab.wording import plural
+from searchlab.messages import plural
 
 
 @click.command()

@@ -7,7 +7,7 @@ import click
 
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json, show_progress
-from searchlab.wording import plural
+from searchlab.messages import plural
 
 
 @click.command()

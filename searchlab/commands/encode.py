@@ -7,7 +7,7 @@ import click
 
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json, show_progress
-from searchlab.wording import plural, printable
+from searchlab.messages import plural, printable
 
 
 @click.command()
@@ -35,7 +35,7 @@ def encode(sources: tuple[str, ...], style: str, **asked: Any) -> None:
     Example:
       searchlab encode corpora/sample/corpus.jsonl -o vectors
     """
-    from searchlab.api.encoding import encode as encode_sources
+    from searchlab.jobs.encode_sources import encode as encode_sources
 
     with show_progress() as progress:
         report = encode_sources(*sources, progress=progress, **asked)

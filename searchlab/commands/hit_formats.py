@@ -15,14 +15,14 @@ import click
 from searchlab.analysis.terminal_codes import strip_terminal_codes, without_terminal_codes
 from searchlab.commands.terminal import console, print_json
 from searchlab.errors import UsageError
-from searchlab.wording import printable, printable_lines
+from searchlab.messages import printable, printable_lines
 
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from searchlab.api.hits import Hit
-    from searchlab.api.side_by_side import Column
     from searchlab.ranking.explanation import Explanation
+    from searchlab.search.hits import Hit
+    from searchlab.search.side_by_side import Column
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ import click
 
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json, show_progress
-from searchlab.wording import plural, printable
+from searchlab.messages import plural, printable
 
 if TYPE_CHECKING:
-    from searchlab.api.previewing import Preview
+    from searchlab.jobs.preview_update import Preview
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def index(
       searchlab index manual docs --include '*.md'
       searchlab index photos ~/Pictures --images
     """
-    from searchlab.api.index import Index
+    from searchlab.index import Index
     from searchlab.store.location import embed_command
 
     if dry_run:

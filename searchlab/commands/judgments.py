@@ -9,7 +9,7 @@ import click
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
 from searchlab.errors import UsageError
-from searchlab.wording import plural, printable
+from searchlab.messages import plural, printable
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def judgments(
       searchlab judgments papers --save-queries queries.jsonl --save-qrels qrels.txt
       searchlab judgments copy --add queries.jsonl --add-qrels qrels.txt
     """
-    from searchlab.evaluation.tables import shortened
+    from searchlab.evaluation.result_tables import shortened
     from searchlab.files import write_whole
 
     if remove is not None and (add or add_qrels or save_qrels or save_queries):

@@ -20,6 +20,7 @@ from searchlab.commands.default_ranker import default_ranker
 from searchlab.commands.delete import delete
 from searchlab.commands.embed import embed
 from searchlab.commands.encode import encode
+from searchlab.commands.flags import with_flags
 from searchlab.commands.index import index
 from searchlab.commands.info import info
 from searchlab.commands.judgments import judgments
@@ -32,7 +33,7 @@ from searchlab.commands.show import show
 from searchlab.commands.terminal import show_messages
 from searchlab.commands.train import train
 from searchlab.errors import SearchlabError, UsageError
-from searchlab.wording import described
+from searchlab.messages import described
 
 
 class _Misuse(click.ClickException):
@@ -50,7 +51,7 @@ class _Commands(click.Group):
             return None
         except (SearchlabError, OSError) as error:
             failure = _Misuse if isinstance(error, UsageError) else click.ClickException
-            raise failure(described(error)) from error
+            raise failure(with_flags(described(error))) from error
         return result
 
 

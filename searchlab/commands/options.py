@@ -10,7 +10,7 @@ from searchlab.commands.terminal import QUIET
 from searchlab.errors import SearchlabError, UsageError
 
 if TYPE_CHECKING:
-    from searchlab.api.index import Index
+    from searchlab.index import Index
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -151,6 +151,6 @@ def check_output(output: str, what: str, index: "Index", inputs: Sequence[str | 
 
 
 def open_index(name: str) -> "Index":
-    from searchlab.api.index import Index
+    from searchlab.index import Index
 
     return Index.open(name)

@@ -10,7 +10,7 @@ import click
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
 from searchlab.errors import SearchlabError
-from searchlab.wording import printable, printable_lines
+from searchlab.messages import printable, printable_lines
 
 _FILE_NAME = re.compile(
     r"\S*\.[A-Za-z][A-Za-z0-9]{1,6}|[.~]*/\S+|.{1,80}\.(?i:[ct]sv|txt|jsonl?|xlsx|parquet|gz)"
@@ -67,7 +67,7 @@ def predict(
         raise click.UsageError("Give INPUT or --text, not both.")
     if score and attention:
         raise click.UsageError("Give --score or --attention, not both.")
-    from searchlab.api.predictor import Predictor
+    from searchlab.predictor import Predictor
 
     given = "-" if given is None else given
     if not score and not _is_file(given):

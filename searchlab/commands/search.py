@@ -62,12 +62,12 @@ def search(
         from searchlab.ingest.pictures import MAX_BYTES
 
         asked["image"] = sys.stdin.buffer.read(MAX_BYTES + 1)
-    from searchlab.api import querying, searching
-    from searchlab.api.side_by_side import side_by_side
+    from searchlab.search import retrieval, search_request
+    from searchlab.search.side_by_side import side_by_side
     from searchlab.store.snapshot import Reader
 
     explain = asked.pop("explain")
-    request, reader = querying.Request(query, **asked), Reader(index.path)
+    request, reader = search_request.Request(query, **asked), Reader(index.path)
     count, as_passages = passages or k, bool(passages)
     if len(specs) > 1:
         columns = reader.read(
@@ -78,10 +78,10 @@ def search(
     else:
         spec = next(iter(specs), None)
         hits = reader.read(
-            lambda snapshot: searching.search(snapshot, request, count, spec, as_passages, explain)
+            lambda snapshot: retrieval.search(snapshot, request, count, spec, as_passages, explain)
         )
         show = partial(FORMATS[style], hits)
-    unmatched = reader.read(lambda snapshot: querying.unmatched(snapshot, request))
+    unmatched = reader.read(lambda snapshot: search_request.unmatched(snapshot, request))
     if unmatched and hits:  # They look like any others, so --quiet must not hide this.
         log.warning("%s These hits are only the nearest by meaning.", unmatched.message)
     elif unmatched:
@@ -89,5 +89,5 @@ def search(
     show()
     if not hits:
         log.info("No document matches.")
-    if corrected := reader.read(lambda snapshot: querying.suggest(snapshot, query)):
+    if corrected := reader.read(lambda snapshot: search_request.suggest(snapshot, query)):
         log.info("Did you mean: %s", corrected)

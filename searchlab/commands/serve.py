@@ -56,8 +56,8 @@ def serve(
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise SearchlabError("serve needs `pip install 'searchlab[serve]'`.")
-    from searchlab.encoding.names import DEFAULT_ANSWERER
-    from searchlab.server import running
+    from searchlab.checkpoints.names import DEFAULT_ANSWERER
+    from searchlab.server import listener
     from searchlab.server.engine import Offer
     from searchlab.server.guard import Access
 
@@ -74,4 +74,4 @@ def serve(
     access = Access(host, names, token)
     answerers = answerers or (DEFAULT_ANSWERER,) * ask
     offer = Offer(options.specs_of(rankers, None), models, answerers)
-    running.serve(options.open_index(name).path, offer, access, port, ready)
+    listener.serve(options.open_index(name).path, offer, access, port, ready)

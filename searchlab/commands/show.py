@@ -6,7 +6,7 @@ import click
 
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
-from searchlab.wording import printable, printable_lines
+from searchlab.messages import printable, printable_lines
 
 
 @click.command()

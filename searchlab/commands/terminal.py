@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from searchlab.wording import printable
+from searchlab.commands.flags import with_flags
+from searchlab.messages import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from searchlab.api.progress import Progress
+    from searchlab.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +46,11 @@ def show_messages(context: click.Context) -> Iterator[None]:
 
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
+            message = with_flags(printable(record.getMessage()))
             if record.levelno >= logging.WARNING:
-                print(f"Warning: {printable(record.getMessage())}", file=sys.stderr)
+                print(f"Warning: {message}", file=sys.stderr)
             elif not context.meta.get(QUIET):
-                print(printable(record.getMessage()), file=sys.stderr)
+                print(message, file=sys.stderr)
 
     # The hub's client would add its own account of a failure.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")

@@ -9,7 +9,7 @@ import click
 
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
-from searchlab.wording import plural, printable
+from searchlab.messages import plural, printable
 
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from malloc.h
 
@@ -62,8 +62,8 @@ def train(
     """
     if malformed := [own for own in settings if "=" not in own]:
         raise click.UsageError(f"--set takes KEY=VALUE, not {malformed[0]!r}.")
-    from searchlab.api.training import train as train_model
-    from searchlab.training.team import is_follower
+    from searchlab.jobs.train_model import train as train_model
+    from searchlab.training.process_group import is_follower
 
     _keep_freed_memory()
     pairs = dict(own.split("=", 1) for own in settings)

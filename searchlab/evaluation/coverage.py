@@ -5,12 +5,12 @@ from itertools import combinations
 from statistics import median
 from typing import NamedTuple
 
-from searchlab.evaluation.pooling import Pool, can_decide
+from searchlab.evaluation.pools import Pool, can_decide
 from searchlab.evaluation.runs import TOP
 from searchlab.evaluation.trials import Trial
 from searchlab.evaluation.verdict import count_queries
-from searchlab.ingest.judgments import Judgments
-from searchlab.wording import plural
+from searchlab.ingest.qrels import Judgments
+from searchlab.messages import plural
 
 _POOL_DEPTHS = TOP, 5, 3
 _FEWEST_QUERIES = 6  # Fewer cannot name a winner by any test.

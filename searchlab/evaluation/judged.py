@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Mapping
 
 from searchlab.errors import SearchlabError
-from searchlab.ingest.judgments import Judgments
+from searchlab.ingest.qrels import Judgments
 
 log = logging.getLogger(__name__)
 

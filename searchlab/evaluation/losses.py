@@ -7,7 +7,7 @@ import numpy as np
 
 from searchlab.analysis.snippets import mark
 from searchlab.evaluation.runs import TOP
-from searchlab.lexical.weighting import TfIdf
+from searchlab.lexical.term_weights import TfIdf
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import DEPTH, Ranker
 from searchlab.ranking.dense import Dense

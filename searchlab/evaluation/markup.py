@@ -9,10 +9,10 @@ from typing import Any
 
 from searchlab.errors import UsageError
 from searchlab.evaluation.losses import Loss
+from searchlab.evaluation.result_tables import Cell, Table, tables
 from searchlab.evaluation.results import Comparison, RankerResult
 from searchlab.evaluation.significance import Difference
-from searchlab.evaluation.tables import Cell, Table, tables
-from searchlab.wording import printable
+from searchlab.messages import printable
 
 _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "#$%&_{}"}

@@ -11,7 +11,7 @@ from typing import Any
 import ir_measures
 
 from searchlab.errors import SearchlabError, UsageError
-from searchlab.ingest.judgments import Judgments
+from searchlab.ingest.qrels import Judgments
 
 DEFAULT_METRICS = ("nDCG@10", "AP", "RR@10", "R@100")
 MAX_CUTOFF = 100_000

@@ -9,7 +9,7 @@ from searchlab.arrays import Doubles
 from searchlab.evaluation.metrics import Metrics
 from searchlab.evaluation.significance import differences
 from searchlab.evaluation.trials import Trial
-from searchlab.ingest.judgments import Judgments
+from searchlab.ingest.qrels import Judgments
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
-from searchlab.encoding.names import is_folder
+from searchlab.checkpoints.names import is_folder
+from searchlab.ranking.candidate_reader import PairReader
 from searchlab.ranking.contract import Ranker
 from searchlab.ranking.dense import Dense
 from searchlab.ranking.maxsim import MaxSim
-from searchlab.ranking.reading import PairReader
 from searchlab.ranking.tree import leaves
 from searchlab.store.snapshot import Snapshot
 

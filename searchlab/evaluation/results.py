@@ -11,7 +11,7 @@ from searchlab.evaluation.promotion import Promotion
 from searchlab.evaluation.significance import Difference
 from searchlab.evaluation.trials import Trial
 from searchlab.files import expand_home
-from searchlab.ingest.judgments import Judgments
+from searchlab.ingest.qrels import Judgments
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,6 @@ class Comparison:
 
     def save_runs(self, folder: str | os.PathLike[str]) -> list[Path]:
         """A TREC run for each ranker, beside its settings and the judgments that were used."""
-        from searchlab.evaluation.saving import save_runs
+        from searchlab.evaluation.saved_runs import save_runs
 
         return save_runs(expand_home(folder), self, self._evidence)

@@ -10,7 +10,7 @@ from searchlab.errors import SearchlabError
 from searchlab.evaluation.losses import find_losses
 from searchlab.evaluation.runs import Ranking
 from searchlab.evaluation.trials import Testbed, Trial
-from searchlab.ingest.runs import Scores, read_run
+from searchlab.ingest.run_reader import Scores, read_run
 from searchlab.ranking.batch import Batch
 
 _LARGEST = float(np.finfo(np.float32).max) / 2

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from searchlab.ingest.judgments import Judgments
+from searchlab.ingest.qrels import Judgments
 from searchlab.store.snapshot import Snapshot
 
 _SHARED_WORDS = 0.8

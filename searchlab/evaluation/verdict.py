@@ -7,7 +7,7 @@ import numpy as np
 
 from searchlab.arrays import Doubles
 from searchlab.evaluation.significance import Difference, differences
-from searchlab.wording import plural
+from searchlab.messages import plural
 
 
 class Verdict(NamedTuple):

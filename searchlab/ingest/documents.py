@@ -26,7 +26,7 @@ from searchlab.ingest.fields import (
     missing_field,
     no_field,
 )
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 
 log = logging.getLogger(__name__)
 

@@ -18,13 +18,13 @@ from searchlab.ingest.fields import (
 )
 from searchlab.ingest.formats import RECORD_READERS, choose_format
 from searchlab.ingest.input_file import InputFile, open_input
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.conll import is_conll, read_conll
 from searchlab.ingest.records.delimited import find_layout
 from searchlab.ingest.records.headers import HEADER_WITHIN
 from searchlab.ingest.records.tables import text_records
 from searchlab.ingest.table_formats import TABLES
-from searchlab.wording import described
+from searchlab.messages import described
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 from searchlab.errors import UnreadableError, UsageError
 from searchlab.ingest.databases import is_side_file
 from searchlab.ingest.git_ignore import GitIgnore
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 
 LINK_OUT = "a link out of the folder"
 

@@ -7,16 +7,16 @@ from functools import partial
 
 from searchlab.errors import UnreadableError, UsageError
 from searchlab.ingest.compression import GZIP_MAGIC
-from searchlab.ingest.extract.docx.reader import read_docx
+from searchlab.ingest.extract.docx.docx_reader import read_docx
 from searchlab.ingest.extract.extracted import Extracted
-from searchlab.ingest.extract.html.reader import read_html
+from searchlab.ingest.extract.html.html_reader import read_html
 from searchlab.ingest.extract.mail import read_mail
-from searchlab.ingest.extract.pdf.reader import read_pdf
+from searchlab.ingest.extract.pdf.pdf_reader import read_pdf
 from searchlab.ingest.extract.plain import read_markdown, read_rst, read_text
 from searchlab.ingest.extract.rtf import read_rtf
 from searchlab.ingest.fields import Record, Wanted
 from searchlab.ingest.input_file import BINARY, InputFile, NotTextError
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.delimited import read_delimited
 from searchlab.ingest.records.json_values import read_json
 from searchlab.ingest.records.jsonl import read_jsonl

@@ -15,9 +15,9 @@ from typing import BinaryIO, NamedTuple, TextIO
 
 from searchlab.errors import InputError, UnreadableError, UsageError
 from searchlab.files import expand_home
+from searchlab.ingest.charsets import HEAD_BYTES, choose_encoding, fits, is_narrow_text
 from searchlab.ingest.compression import GZIP_MAGIC, Gunzipped
 from searchlab.ingest.databases import open_bytes
-from searchlab.ingest.decoding import HEAD_BYTES, choose_encoding, fits, is_narrow_text
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError
 
 log = logging.getLogger(__name__)

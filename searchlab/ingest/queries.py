@@ -21,8 +21,8 @@ from searchlab.ingest.fields import (
 )
 from searchlab.ingest.formats import RECORD_READERS, choose_format
 from searchlab.ingest.input_file import InputFile, open_input
-from searchlab.ingest.options import ReaderOptions
 from searchlab.ingest.query_columns import HEADINGS, guess_header, likely_heading
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.delimited import find_layout
 from searchlab.ingest.records.headers import Row
 from searchlab.ingest.records.tables import Table, text_records

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 from searchlab.ingest.fields import Wanted
 from searchlab.ingest.input_file import InputFile
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.delimited import open_delimited
 from searchlab.ingest.records.tables import Table
 from searchlab.ingest.records.xlsx import open_sheet

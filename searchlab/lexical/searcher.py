@@ -15,7 +15,7 @@ from searchlab.lexical.proximity import count_pairs
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.lexical.statistics import derive_scales
 from searchlab.lexical.summary import Summary
-from searchlab.lexical.weighting import Bm25, Weighting
+from searchlab.lexical.term_weights import Bm25, Weighting
 
 
 class _Plan(NamedTuple):

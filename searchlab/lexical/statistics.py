@@ -9,7 +9,7 @@ from searchlab.analysis.strings import Strings, intern
 from searchlab.arrays import Array, Bools, Doubles, Floats, Ints, Shorts, frozen, offsets_of
 from searchlab.jit import kernel
 from searchlab.lexical.segment import Segment
-from searchlab.lexical.weighting import TfIdf, Weighting
+from searchlab.lexical.term_weights import TfIdf, Weighting
 
 
 class Scales(NamedTuple):

@@ -16,7 +16,7 @@ from searchlab.arrays import Array, Ints, Longs, narrowed
 from searchlab.checked_files import CheckedFile, map_arrays, write_arrays
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.lexical.statistics import Scales, count_holders, derive_scales
-from searchlab.lexical.weighting import DEFAULT_WEIGHTINGS, Weighting
+from searchlab.lexical.term_weights import DEFAULT_WEIGHTINGS, Weighting
 
 
 def write_summary(path: Path, segments: Sequence[Segment], numbers: Longs, ids: Strings) -> None:

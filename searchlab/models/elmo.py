@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from searchlab.models.character_ids import CHARACTERS
 from searchlab.models.recurrent import flipped, fused_rnn
 from searchlab.models.settings import ElmoSettings
-from searchlab.models.spelling import CHARACTERS
 
 State = tuple[Tensor, Tensor]  # an LSTM's last output and cells, each (batch, size)
 

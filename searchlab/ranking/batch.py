@@ -17,7 +17,7 @@ from searchlab.store.snapshot import Snapshot
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from searchlab.store.embedded import Embedded
+    from searchlab.store.stored_vectors import Embedded
 
 has_letter_or_digit = re.compile(r"[^\W_]").search
 
@@ -93,11 +93,15 @@ class Batch:
         return moved
 
     def embed(self, embedded: "Embedded") -> Floats:
+        from searchlab.ranking.vector_models import model_of  # Lexical search is spared it.
+
         if embedded not in self.vectors:
             own = None if self._like is None else embedded.collection.centre(self._like)
             if self._picture is not None:
-                own = embedded.picture_encoder.encode_alone(self._picture)
-            vectors = embedded.encoder.encode(self.texts) if own is None else own[np.newaxis]
+                own = model_of(embedded).picture_encoder.encode_alone(self._picture)
+            vectors = (
+                model_of(embedded).encoder.encode(self.texts) if own is None else own[np.newaxis]
+            )
             self.vectors[embedded] = vectors
         return self.vectors[embedded]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Floats, Ints, strictly_decreasing
-from searchlab.lexical.weighting import TfIdf
+from searchlab.lexical.term_weights import TfIdf
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import DEPTH, Handover, Ranked, Ranker, first_occurrences
 from searchlab.ranking.dense import Dense
@@ -16,7 +16,7 @@ from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.lexical import Lexical
 from searchlab.ranking.limits import check_options
-from searchlab.ranking.spelling import spell
+from searchlab.ranking.spec_text import spell
 
 _WORDS = Lexical(TfIdf())
 

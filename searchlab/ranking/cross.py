@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from searchlab.encoding.names import DEFAULT_CROSS_ENCODER, full_name
-from searchlab.ranking.reading import PairReader
+from searchlab.checkpoints.names import DEFAULT_CROSS_ENCODER, full_name
+from searchlab.ranking.candidate_reader import PairReader
 
 if TYPE_CHECKING:
-    from searchlab.encoding.cross_encoder import CrossEncoder
+    from searchlab.encoders.cross_encoder import CrossEncoder
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,6 @@ class Cross(PairReader):
     name: ClassVar[str] = "cross"
 
     def scorer(self) -> "CrossEncoder":
-        from searchlab.encoding.cross_encoder import load_cross_encoder
+        from searchlab.encoders.cross_encoder import load_cross_encoder
 
         return load_cross_encoder(full_name(self.model or DEFAULT_CROSS_ENCODER))

@@ -6,13 +6,13 @@ import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, Floats, Ints
-from searchlab.lexical.weighting import TfIdf
+from searchlab.lexical.term_weights import TfIdf
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import Ranked, Ranker
 from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.lexical import Lexical
 from searchlab.ranking.limits import check_options
-from searchlab.ranking.spelling import spell
+from searchlab.ranking.spec_text import spell
 from searchlab.turns import TURNS
 
 

@@ -11,7 +11,7 @@ from searchlab.ranking.batch import Batch
 from searchlab.ranking.excerpts import term_counts
 
 if TYPE_CHECKING:
-    from searchlab.store.embedded import Embedded
+    from searchlab.store.stored_vectors import Embedded
 
 TERMS = 20
 MIX = 0.3

@@ -12,7 +12,7 @@ from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import DEPTH, Handover, Ranked, Ranker, first_occurrences
 from searchlab.ranking.explanation import UNJUDGED, Explanation
 from searchlab.ranking.limits import check_options
-from searchlab.ranking.spelling import spell_number
+from searchlab.ranking.spec_text import spell_number
 
 # The worst candidates are outliers to a member that did not recall them, and a scale that reached
 # down to them would mute that member.

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from searchlab.arrays import Floats, Ints
-from searchlab.lexical.weighting import Bm25
+from searchlab.lexical.term_weights import Bm25
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import Handover, Ranked, Ranker
 from searchlab.ranking.dense import Dense
@@ -16,8 +16,8 @@ from searchlab.ranking.feedback import MIX, TERMS, expanded, pulled
 from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.lexical import Lexical
 from searchlab.ranking.limits import check_options
-from searchlab.ranking.smoothing import POOL, smooth
-from searchlab.ranking.spelling import spell
+from searchlab.ranking.neighbours import POOL, smooth
+from searchlab.ranking.spec_text import spell
 
 
 @dataclass(frozen=True)

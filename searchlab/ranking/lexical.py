@@ -6,13 +6,13 @@ import numpy as np
 
 from searchlab.arrays import Bools, Floats, Ints
 from searchlab.lexical.bags import Bags
-from searchlab.lexical.weighting import Weighting
+from searchlab.lexical.term_weights import Weighting
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import DEPTH, Ranked, Ranker
 from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.feedback import MIX, TERMS, expanded
 from searchlab.ranking.limits import check_options
-from searchlab.ranking.spelling import spell
+from searchlab.ranking.spec_text import spell
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from searchlab.errors import UsageError
-from searchlab.ranking.reading import PairReader
+from searchlab.ranking.candidate_reader import PairReader
 
 if TYPE_CHECKING:
     from searchlab.tasks.query_likelihood import QueryLikelihood

@@ -8,7 +8,7 @@ import numpy as np
 from searchlab.analysis.analyzer import STOPPED, compose
 from searchlab.arrays import Doubles, Ints, offsets_of
 from searchlab.ranking.batch import Batch
-from searchlab.ranking.reading import Reader, Reading
+from searchlab.ranking.candidate_reader import Reader, Reading
 
 
 @dataclass(frozen=True)
@@ -16,8 +16,10 @@ class MaxSim(Reader):
     name: ClassVar[str] = "maxsim"
 
     def read(self, batch: Batch, row: int, ordinals: list[int]) -> dict[int, Reading]:
+        from searchlab.ranking.vector_models import model_of
+
         embedded = batch.snapshot.vectors(self.model)
-        encoder, text = embedded.token_encoder, compose(batch.texts[row]).strip()
+        encoder, text = model_of(embedded).token_encoder, compose(batch.texts[row]).strip()
         seen = {
             own: found.best for own in ordinals if (found := batch.passages(own, embedded, row))
         }

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from searchlab.errors import UsageError
-from searchlab.lexical.weighting import Bm25, TfIdf, Weighting
+from searchlab.lexical.term_weights import Bm25, TfIdf, Weighting
 from searchlab.ranking.cascade import Cascade, Rerank
 from searchlab.ranking.contract import Ranker
 from searchlab.ranking.cross import Cross
@@ -23,7 +23,7 @@ from searchlab.ranking.lexical import Lexical
 from searchlab.ranking.likelihood import Likelihood
 from searchlab.ranking.limits import WEIGHT
 from searchlab.ranking.maxsim import MaxSim
-from searchlab.ranking.spelling import BARE_MODEL
+from searchlab.ranking.spec_text import BARE_MODEL
 from searchlab.scanner import NUMBER, Scanner
 
 MAX_PARTS = 50

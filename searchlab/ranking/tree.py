@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from searchlab.encoding.names import full_name, is_folder
+from searchlab.checkpoints.names import full_name, is_folder
+from searchlab.ranking.candidate_reader import Reader
 from searchlab.ranking.cascade import Cascade
 from searchlab.ranking.contract import DEPTH, Ranker
 from searchlab.ranking.fusion import Fusion
-from searchlab.ranking.reading import Reader
 
 
 def leaves(ranker: Ranker) -> Iterator[Ranker]:

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi import Request as HttpRequest
 
-from searchlab.api import hits, viewing
-from searchlab.api.describing import describe
-from searchlab.api.querying import Request
+from searchlab.jobs.index_info import describe
+from searchlab.search import document_view, hits
+from searchlab.search.search_request import Request
 from searchlab.server import schemas
 from searchlab.server.disconnects import STOPS_ON_DISCONNECT
 from searchlab.server.engine import Served
@@ -64,13 +64,15 @@ def document(engine: Served, asked: Annotated[schemas.Viewing, Query()]) -> Repl
         engine.check_ranker(snapshot, asked.ranker)
         whole = hits.whole_document(snapshot, asked.id)
         text, start, size = whole.text, asked.start, asked.size
-        passage, focus = viewing.view(snapshot, asked.id, text, request, asked.ranker, asked.span)
+        passage, focus = document_view.view(
+            snapshot, asked.id, text, request, asked.ranker, asked.span
+        )
         if start is None:
             centred = (sum(passage) - size) // 2 if passage else 0
             start = max(min(centred, len(text) - size), 0)
 
         def part(text: str, start: int, end: int) -> dict[str, Any]:
-            highlights = viewing.matches(snapshot, focus, text, start, end)
+            highlights = document_view.matches(snapshot, focus, text, start, end)
             return {"start": start, "text": text[start:end], "highlights": highlights}
 
         return {

@@ -9,12 +9,8 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 from fastapi import Depends
 from fastapi import Request as HttpRequest
 
-from searchlab.api import searching
-from searchlab.api.judging import Judging
-from searchlab.api.lineups import default_specs
-from searchlab.api.querying import Request
 from searchlab.cancellation import stop_if_cancelled
-from searchlab.encoding.names import (
+from searchlab.checkpoints.names import (
     ALIASES,
     DEFAULT_CROSS_ENCODER,
     full_name,
@@ -22,14 +18,18 @@ from searchlab.encoding.names import (
     short_name,
 )
 from searchlab.errors import SearchlabError, UsageError
-from searchlab.ranking.reading import PairReader
+from searchlab.jobs.default_specs import default_specs
+from searchlab.jobs.judge import Judging
+from searchlab.ranking.candidate_reader import PairReader
 from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.tree import candidates_read, named_parts
-from searchlab.store.embedded import model_folder
+from searchlab.ranking.vector_models import model_folder, model_of
+from searchlab.search import retrieval
+from searchlab.search.search_request import Request
 from searchlab.store.snapshot import Reader, Result, Snapshot
 
 if TYPE_CHECKING:
-    from searchlab.api.model import Model
+    from searchlab.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class Engine:
 
         def search(snapshot: Snapshot, spec: str) -> None:
             words = snapshot.documents_at([0])[0].text[:60] if snapshot.size else ""
-            searching.search(
+            retrieval.search(
                 snapshot, Request(f"a {words}", None, False, None), 1, spec, False, True
             )
             for part in named_parts(parse_ranker(spec)):
@@ -78,7 +78,7 @@ class Engine:
                     log.warning("The ranker %s cannot run. %s", spec, error)
             if snapshot.pictures is not None and snapshot.serving_sets:
                 try:
-                    snapshot.vectors(None).picture_encoder  # noqa: B018 - This loads it.
+                    model_of(snapshot.vectors(None)).picture_encoder  # noqa: B018 - This loads it.
                 except SearchlabError as error:
                     log.warning("A picture cannot be the query. %s", error)
             for name in self._models:
@@ -86,7 +86,7 @@ class Engine:
 
         self.reader.read(load)
         for name in self._answerers.values():
-            from searchlab.api.asking import open_models
+            from searchlab.search.answers import open_models
 
             open_models(name, "auto")
 
@@ -104,7 +104,7 @@ class Engine:
     def can_search(self) -> bool:
         """The index can be read, and its first model is still the one that embedded it."""
         try:
-            self.reader.read(lambda own: own.serving_sets and own.vectors(None).encoder)
+            self.reader.read(lambda own: own.serving_sets and model_of(own.vectors(None)).encoder)
         except SearchlabError:
             return False
         return True
@@ -156,13 +156,13 @@ class Engine:
         name = short_name(known[0] if name is None else name)
         if name not in known:
             raise _unknown(name, known, "start the server with it")
-        from searchlab.api.model import Model
+        from searchlab.model import Model
 
         started = {short_name(own): full for own, full in self._models.items()}
         place: str | Path
         if self._holds(snapshot, name) and name not in started:
             embedded = snapshot.vectors(name)
-            embedded.encoder  # noqa: B018 - It refuses a model whose files have changed.
+            model_of(embedded).encoder  # noqa: B018 - It refuses a model whose files have changed.
             _, model, settings, _ = embedded.vector_set
             key, place = settings.fingerprint, model_folder(snapshot.folder, model, settings)
         else:

@@ -17,9 +17,9 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi import Request as HttpRequest
 from starlette.concurrency import run_in_threadpool
 
-from searchlab.api.judging import JudgedQuery, StoredGrade
-from searchlab.api.stored_queries import Queries
 from searchlab.errors import SearchlabError, UsageError
+from searchlab.jobs.judge import JudgedQuery, StoredGrade
+from searchlab.jobs.stored_queries import Queries
 from searchlab.server.disconnects import STOPS_ON_DISCONNECT
 from searchlab.server.engine import Engine, Served
 from searchlab.server.judging_schemas import (

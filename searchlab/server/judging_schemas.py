@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from searchlab.api.judging import Grade, Pending, Standing
+from searchlab.jobs.judge import Grade, Pending, Standing
 from searchlab.server.schemas import Shape, Spec
 
 MAX_POOLED = 12

@@ -4,7 +4,7 @@ from typing import Annotated, Any, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationInfo, field_validator
 
-from searchlab.api.describing import IndexInfo
+from searchlab.jobs.index_info import IndexInfo
 from searchlab.ranking.explanation import Explanation
 
 MAX_K = 1000

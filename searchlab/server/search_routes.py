@@ -6,11 +6,11 @@ from fastapi import APIRouter, Query
 from fastapi import Request as HttpRequest
 from starlette.concurrency import run_in_threadpool
 
-from searchlab.api import querying, searching
-from searchlab.api.querying import Request
-from searchlab.api.side_by_side import side_by_side
 from searchlab.errors import UsageError
 from searchlab.ranking.spec import reranked
+from searchlab.search import retrieval, search_request
+from searchlab.search.search_request import Request
+from searchlab.search.side_by_side import side_by_side
 from searchlab.server import schemas
 from searchlab.server.disconnects import STOPS_ON_DISCONNECT
 from searchlab.server.document_routes import check_id
@@ -53,9 +53,9 @@ def suggest(engine: Served, q: str, syntax: bool = False) -> Reply:
     """The query with near words for those that no document has, and a notice if none matches."""
 
     def remarks(snapshot: Snapshot) -> dict[str, str | None]:
-        unmatched = querying.unmatched(snapshot, Request(q, None, syntax, None))
+        unmatched = search_request.unmatched(snapshot, Request(q, None, syntax, None))
         notice = unmatched.message if unmatched else None
-        return {"suggestion": querying.suggest(snapshot, q), "notice": notice}
+        return {"suggestion": search_request.suggest(snapshot, q), "notice": notice}
 
     return Reply(engine.read(remarks))
 
@@ -64,22 +64,22 @@ def suggest(engine: Served, q: str, syntax: bool = False) -> Reply:
 def ask(engine: Served, asked: schemas.Question) -> Reply:
     """What `searchlab ask --format json` prints, with the answer as its source's highlight."""
     model = engine.answerer(asked.model)
-    from searchlab.api import asking  # It needs torch, which a search does not.
+    from searchlab.search import answers
 
-    def answer(snapshot: Snapshot) -> asking.Answer | None:
+    def answer(snapshot: Snapshot) -> answers.Answer | None:
         engine.check_ranker(snapshot, asked.ranker)
-        question = asking.Question(asked.q, asked.where, model, asked.min_score, "auto")
-        return asking.ask(snapshot, question, asked.k, asked.ranker)
+        question = answers.Question(asked.q, asked.where, model, asked.min_score, "auto")
+        return answers.ask(snapshot, question, asked.k, asked.ranker)
 
     found = engine.read(answer)
     source = found and found.source.as_json(with_highlights=True)
-    return Reply(asking.answer_as_json(found) | {"source": source})
+    return Reply(answers.answer_as_json(found) | {"source": source})
 
 
 @router.post("/api/embed", response_model=schemas.Vectors)
 def embed(engine: Served, asked: schemas.Texts) -> Reply:
     """A unit vector for each text, and zeros for a blank one."""
-    texts = querying.checked(asked.texts)
+    texts = search_request.checked(asked.texts)
     name, model = engine.read(lambda snapshot: engine.model(snapshot, asked.model))
     vectors = model.embed(texts, as_queries=asked.as_queries).tolist()
     truncated = model.too_long(texts, as_queries=asked.as_queries)
@@ -99,7 +99,7 @@ def _listed(engine: Engine, asked: schemas.Listing, request: Request) -> Reply:
             columns = side_by_side(snapshot, request, specs, *how)
             return [own.as_json(with_highlights=asked.highlights) for own in columns]
         k, passages, explain = how
-        hits = searching.search(snapshot, request, k, next(iter(specs), None), passages, explain)
+        hits = retrieval.search(snapshot, request, k, next(iter(specs), None), passages, explain)
         return [hit.as_json(with_highlights=asked.highlights) for hit in hits]
 
     with TURNS.taken():

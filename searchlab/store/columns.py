@@ -12,8 +12,8 @@ from searchlab.arrays import Ints
 from searchlab.errors import UsageError
 from searchlab.ingest.fields import find_field
 from searchlab.lexical.summary import Summary
+from searchlab.messages import plural
 from searchlab.store import annotations
-from searchlab.wording import plural
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import os
 import shlex
 from pathlib import Path
 
-from searchlab.encoding.names import TRAINED, is_trained, short_name
+from searchlab.checkpoints.names import TRAINED, is_trained, short_name
 from searchlab.errors import UsageError
 from searchlab.files import expand_home
 from searchlab.store.catalog import CATALOG

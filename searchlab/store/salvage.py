@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.store.annotations import forget_gone_documents
 from searchlab.store.catalog import BadRowError, is_sound, read_setting, write_setting
 from searchlab.store.checksums import document_checksums

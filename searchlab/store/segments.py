@@ -15,10 +15,10 @@ from searchlab.arrays import Longs
 from searchlab.checked_files import CheckedFile
 from searchlab.errors import SearchlabError
 from searchlab.lexical.segment import CAPACITY, Segment
-from searchlab.store.building import Builder
 from searchlab.store.catalog import read_analyzer, read_setting, segment_files, write_setting
 from searchlab.store.checksums import checked_file, verify_document
-from searchlab.store.merging import Piece, plan_merge
+from searchlab.store.merge_policy import Piece, plan_merge
+from searchlab.store.segment_builder import Builder
 from searchlab.store.transaction import new_file
 
 # Long documents close a segment early, which bounds the memory that building it takes.

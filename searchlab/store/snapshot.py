@@ -13,7 +13,7 @@ import numpy as np
 
 from searchlab.arrays import Bools, Ints, Longs
 from searchlab.checked_files import CheckedFile
-from searchlab.encoding.names import full_name, short_name
+from searchlab.checkpoints.names import full_name, short_name
 from searchlab.errors import DamageError, SearchlabError
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.pictures import PictureFile
@@ -34,12 +34,12 @@ from searchlab.store.catalog import (
 from searchlab.store.checksums import committed_files, verify_document
 from searchlab.store.columns import Column, read_column
 from searchlab.store.location import embed_command
-from searchlab.store.pictures import picture_file, picture_numbers
 from searchlab.store.sources import find_file
+from searchlab.store.stored_parts import picture_file, picture_numbers
 from searchlab.store.vector_sets import VectorSet, list_sets, list_shards
 
 if TYPE_CHECKING:
-    from searchlab.store.embedded import Embedded
+    from searchlab.store.stored_vectors import Embedded
 
 Result = TypeVar("Result")
 
@@ -164,7 +164,9 @@ class Snapshot:
         )
 
     def embedded(self, vector_set: VectorSet) -> "Embedded":
-        from searchlab.store.embedded import Embedded  # Lexical search is spared these imports.
+        from searchlab.store.stored_vectors import (
+            Embedded,
+        )  # Lexical search is spared these imports.
 
         with self._lock:
             if vector_set.number not in self._embedded:

@@ -11,7 +11,7 @@ from searchlab.errors import UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.extract.extracted import Layout
 from searchlab.ingest.file_state import FileState
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 
 # The one source of everything that cannot be read again: stdin, pipes and Python's iterables.
 STREAM = "-"

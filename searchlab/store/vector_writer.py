@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from searchlab.arrays import Floats, Longs
-from searchlab.encoding.cutting import Row
-from searchlab.encoding.job import SHARD_ROWS
+from searchlab.encoders.passage_stream import Row
+from searchlab.encoders.shard_job import SHARD_ROWS
 from searchlab.errors import DamageError
 from searchlab.store.catalog import approximations, live_files, write_approximations
 from searchlab.store.checksums import checked_file
-from searchlab.store.merging import Piece, plan_merge
+from searchlab.store.merge_policy import Piece, plan_merge
 from searchlab.store.transaction import new_file
 from searchlab.store.vector_sets import ShardEntry, VectorSet, list_shards
 from searchlab.vectors.shard import Shard, write_shard

@@ -6,7 +6,7 @@ import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Ints
-from searchlab.lexical.matching import holding_any
+from searchlab.lexical.matches import holding_any
 from searchlab.lexical.words import distances, starting_with
 from searchlab.store.snapshot import Snapshot
 

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 from searchlab.errors import InputError
 from searchlab.ingest.documents import Document
 from searchlab.store.access import Privacy
-from searchlab.store.building import Builder
 from searchlab.store.catalog import DOCUMENT_COLUMNS, read_setting, write_setting
 from searchlab.store.checksums import document_checksums
 from searchlab.store.deletions import (
@@ -23,6 +22,7 @@ from searchlab.store.deletions import (
     list_deletions,
     save_deletion,
 )
+from searchlab.store.segment_builder import Builder
 from searchlab.store.segments import SegmentWriter
 from searchlab.store.sources import SALVAGED, STREAM, SourceFile, find_file, has_gone
 from searchlab.store.transaction import transaction

@@ -8,14 +8,14 @@ import numpy as np
 from scipy.special import softmax
 
 from searchlab.arrays import Floats
-from searchlab.encoding.model_files import read_json
-from searchlab.encoding.refusals import RefusedModelError
+from searchlab.checkpoints.model_files import read_json
+from searchlab.checkpoints.refusals import RefusedModelError
 from searchlab.ingest.example_forms import Example
+from searchlab.messages import plural
 from searchlab.tasks.decoding_options import Decoding
 from searchlab.tasks.headed import HeadedTask
 from searchlab.tasks.measures import macro_f1
 from searchlab.tasks.task import Metrics, Prediction, TaskFolder, warn_of_cut
-from searchlab.wording import plural
 
 log = logging.getLogger(__name__)
 

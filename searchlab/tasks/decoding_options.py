@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from searchlab.errors import UsageError
-from searchlab.models.decoding import Step, Texts, beam_search, greedy, sample
+from searchlab.models.generation import Step, Texts, beam_search, greedy, sample
 from searchlab.models.transformer import Cache
 
 MAX_BEAM = 64

@@ -9,16 +9,16 @@ from typing import Any, Self
 import torch
 
 from searchlab.arrays import Array, Floats, Ints
-from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint
-from searchlab.encoding.passages import pad
-from searchlab.encoding.saving import save_embedder
+from searchlab.checkpoints.checkpoint import Checkpoint, read_checkpoint
+from searchlab.checkpoints.checkpoint_writer import save_embedder
+from searchlab.encoders.passages import pad
 from searchlab.errors import SearchlabError
 from searchlab.models.bert_settings import BertSettings
 from searchlab.models.embedder import Embedder
 from searchlab.models.head_weights import bert_head, load_headed, stored_head
 from searchlab.models.networks import load_network
 from searchlab.models.task_heads import Headed, HeadSettings
-from searchlab.tasks.framing import Framer
+from searchlab.tasks.framer import Framer
 from searchlab.tasks.task import Task, TaskFolder
 
 log = logging.getLogger(__name__)

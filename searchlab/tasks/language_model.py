@@ -13,9 +13,9 @@ from tokenizers import Tokenizer
 from torch.nn import functional
 
 from searchlab.arrays import Ints
-from searchlab.encoding.passages import pad
-from searchlab.encoding.windows import unknown_token
-from searchlab.encoding.writing import text_of, tokens_of
+from searchlab.checkpoints.generator_tokenizers import text_of, tokens_of
+from searchlab.encoders.passages import pad
+from searchlab.encoders.windows import unknown_token
 from searchlab.errors import SearchlabError
 from searchlab.ingest.example_forms import Example
 from searchlab.models.gpt import Gpt

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from searchlab.arrays import Floats
-from searchlab.encoding.hub import fetch_model
-from searchlab.encoding.model_files import Identified
-from searchlab.encoding.names import full_name
-from searchlab.encoding.pair_scorer import PairScorer
+from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.model_files import Identified
+from searchlab.checkpoints.names import full_name
+from searchlab.encoders.pair_scorer import PairScorer
 from searchlab.models.weight_files import tensor_files, weights_in
 from searchlab.tasks.language_model import LanguageModel
-from searchlab.tasks.opening import open_task
+from searchlab.tasks.task_table import open_task
 
 _MOST_TOKENS = 256  # of a passage and the query, however many positions the model has
 

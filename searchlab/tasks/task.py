@@ -12,12 +12,12 @@ import torch
 from torch import nn
 
 from searchlab.arrays import Array
-from searchlab.encoding.streams import Streams
+from searchlab.encoders.token_batches import Streams
 from searchlab.ingest.example_forms import Example
 from searchlab.ingest.examples import Fields
+from searchlab.messages import plural
 from searchlab.models.settings import TASK_KEY
 from searchlab.tasks.decoding_options import Decoding
-from searchlab.wording import plural
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ import torch
 from tokenizers import Tokenizer
 
 from searchlab.arrays import Floats, Ints
-from searchlab.encoding.passages import pad
-from searchlab.encoding.tokenizing import MASK, SPECIAL
-from searchlab.encoding.writing import END_TOKEN, START_TOKEN, text_of, tokens_of
+from searchlab.checkpoints.generator_tokenizers import END_TOKEN, START_TOKEN, text_of, tokens_of
+from searchlab.checkpoints.word_tokenizers import MASK, SPECIAL
+from searchlab.encoders.passages import pad
 from searchlab.errors import UsageError
 from searchlab.ingest.example_forms import Example
 from searchlab.models.encoder_decoder import EncoderDecoder

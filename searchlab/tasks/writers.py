@@ -7,8 +7,8 @@ from typing import Any
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from searchlab.encoding.saving import write_json, write_tensors
-from searchlab.encoding.writing import read_writing_tokenizer
+from searchlab.checkpoints.checkpoint_writer import write_json, write_tensors
+from searchlab.checkpoints.generator_tokenizers import read_writing_tokenizer
 from searchlab.errors import SearchlabError
 from searchlab.models.settings import FORMAT_KEY, MODEL_FORMAT
 from searchlab.models.weight_files import WEIGHTS

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from searchlab.arrays import Array
-from searchlab.encoding.passages import pad
-from searchlab.encoding.streams import batch_by_tokens
+from searchlab.encoders.passages import pad
+from searchlab.encoders.token_batches import batch_by_tokens
 from searchlab.training.pairs import Validation
 
 _EMBEDDING_TOKENS = 4096

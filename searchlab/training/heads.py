@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from searchlab.arrays import Array, Ints
-from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint
-from searchlab.encoding.hub import fetch_model
-from searchlab.encoding.model_files import read_json
+from searchlab.checkpoints.checkpoint import Checkpoint, read_checkpoint
+from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.model_files import read_json
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.models.bert_settings import BertSettings
 from searchlab.models.bert_weights import read_published
@@ -25,12 +25,12 @@ from searchlab.models.settings import TASK_KEY, NetworkSettings, TableSettings
 from searchlab.models.task_heads import Headed, HeadSettings, build_head
 from searchlab.models.word2vec import WordTable
 from searchlab.tasks.headed import HeadedTask, labels_in, unpacked
-from searchlab.tasks.opening import kind_of
-from searchlab.training.job import InEpochs, Job, setting
+from searchlab.tasks.task_table import kind_of
 from searchlab.training.labelled import Labelled, batches_of
 from searchlab.training.session import Session
 from searchlab.training.shapes import Starting, built, choose_shape, new_network
 from searchlab.training.stage import Stage
+from searchlab.training.train_request import InEpochs, Job, setting
 
 log = logging.getLogger(__name__)
 

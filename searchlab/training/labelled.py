@@ -14,11 +14,11 @@ from searchlab.arrays import Array
 from searchlab.errors import SearchlabError
 from searchlab.ingest.example_forms import Example
 from searchlab.ingest.examples import ExampleReader, Fields, NotExamplesError
-from searchlab.ingest.options import ReaderOptions
-from searchlab.training.batching import Batch, Buckets
-from searchlab.training.job import Job
+from searchlab.ingest.reader_options import ReaderOptions
+from searchlab.messages import plural
+from searchlab.training.sampler import Batch, Buckets
 from searchlab.training.session import Session
-from searchlab.wording import plural
+from searchlab.training.train_request import Job
 
 log = logging.getLogger(__name__)
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.arrays import Array, Ints, Longs
-from searchlab.encoding.checkpoint import Checkpoint
-from searchlab.encoding.passages import Splitter, pad
+from searchlab.checkpoints.checkpoint import Checkpoint
+from searchlab.encoders.passages import Splitter, pad
 from searchlab.errors import SearchlabError
 from searchlab.evaluation.judged import judged_queries
-from searchlab.ingest.judgments import read_judgments
+from searchlab.ingest.qrels import read_judgments
 from searchlab.ingest.queries import read_queries
-from searchlab.training.batching import Batch, Random
+from searchlab.training.sampler import Batch, Random
 from searchlab.training.session import Session
 from searchlab.training.tokens import TokenStore, crop
 

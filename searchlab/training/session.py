@@ -13,18 +13,18 @@ from torch import Tensor, nn
 
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.arrays import Longs
-from searchlab.encoding.checkpoint import Checkpoint, read_checkpoint
-from searchlab.encoding.hub import fetch_model
-from searchlab.encoding.names import full_name
-from searchlab.encoding.passages import Splitter
-from searchlab.encoding.saving import save_embedder
+from searchlab.checkpoints.checkpoint import Checkpoint, read_checkpoint
+from searchlab.checkpoints.checkpoint_writer import save_embedder
+from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.names import full_name
+from searchlab.encoders.passages import Splitter
 from searchlab.errors import SearchlabError
 from searchlab.models.embedder import Embedder
 from searchlab.models.settings import characters_of
-from searchlab.training.batching import Buckets
-from searchlab.training.job import Job
+from searchlab.training.sampler import Buckets
 from searchlab.training.stage import Stage
 from searchlab.training.tokens import Text, TokenStore, write_tokens
+from searchlab.training.train_request import Job
 from searchlab.training.workspace import Workspace
 
 

@@ -9,8 +9,8 @@ import torch
 from tokenizers import Tokenizer
 from torch import nn
 
-from searchlab.encoding import tokenizing
-from searchlab.encoding.writing import END_TOKEN
+from searchlab.checkpoints import word_tokenizers
+from searchlab.checkpoints.generator_tokenizers import END_TOKEN
 from searchlab.errors import UsageError
 from searchlab.models.bert import Bert
 from searchlab.models.bert_settings import BertSettings
@@ -24,8 +24,8 @@ from searchlab.models.settings import (
     TableSettings,
     characters_of,
 )
-from searchlab.training.job import SIZES, Job, Optimising, apply_settings, setting
 from searchlab.training.session import Session
+from searchlab.training.train_request import SIZES, Job, Optimising, apply_settings, setting
 from searchlab.training.word_vectors import WordVectors, read_vectors
 
 Shape = TypeVar("Shape")
@@ -101,7 +101,7 @@ _SETTABLE = {
 
 @dataclass(frozen=True)
 class Starting(Optimising):
-    tokenizer: str = setting("wordpiece", among=tokenizing.KINDS)
+    tokenizer: str = setting("wordpiece", among=word_tokenizers.KINDS)
     vectors: str = ""  # a word2vec model, or a word2vec or GloVe file, that starts the word table
     freeze: bool = False  # the word table
 
@@ -134,9 +134,9 @@ def new_network(
     if options.vectors and characters_of(shape):
         raise UsageError("Word vectors start a word table, which ELMo has with --set characters=0.")
     kind = "words" if characters_of(shape) else options.tokenizer
-    tokenizer = tokenizing.train_tokenizer(kind, texts or session.words(), shape.vocabulary)
+    tokenizer = word_tokenizers.train_tokenizer(kind, texts or session.words(), shape.vocabulary)
     shape = replace(shape, vocabulary=tokenizer.get_vocab_size())
-    words = [tokenizing.bare(token) for token in tokenizing.vocabulary(tokenizer)]
+    words = [word_tokenizers.bare(token) for token in word_tokenizers.vocabulary(tokenizer)]
     vectors = read_vectors(Path(options.vectors), set(words)) if options.vectors else None
     if vectors:
         shape = _widened(shape, vectors.table.shape[1], session.job)

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from torch import nn
 
-from searchlab.training.batching import Batch
+from searchlab.training.sampler import Batch
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from searchlab.arrays import Array, Ints, Longs, offsets_of
 from searchlab.checked_files import CheckedFile, map_arrays, write_arrays
-from searchlab.encoding.passages import Splitter
+from searchlab.encoders.passages import Splitter
 from searchlab.errors import SearchlabError
 
 log = logging.getLogger(__name__)

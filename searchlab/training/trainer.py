@@ -15,14 +15,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from searchlab.encoding.commits import STOPPING_SECONDS
-from searchlab.encoding.hardware import trains_in_bf16
+from searchlab.encoders.hardware import trains_in_bf16
+from searchlab.encoders.shard_buffer import STOPPING_SECONDS
 from searchlab.errors import SearchlabError
-from searchlab.training import resuming
-from searchlab.training.batching import Batch, prefetched
-from searchlab.training.job import DEFAULT_MINUTES, Job, Optimising
+from searchlab.training import resume_state
+from searchlab.training.process_group import Team
+from searchlab.training.sampler import Batch, prefetched
 from searchlab.training.stage import Stage, StageReport
-from searchlab.training.team import Team
+from searchlab.training.train_request import DEFAULT_MINUTES, Job, Optimising
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +49,9 @@ class Trainer:
         self._job, self._options, self._team = job, options, team
         self._checkpoint, self._loss_log, self._compiles = checkpoint, loss_log, compiles
         self.in_bf16 = trains_in_bf16(options.precision, team.device)
-        self._at = resuming.Position()
+        self._at = resume_state.Position()
         self._began = self._saved = self._shown = time.monotonic()
-        self._best: resuming.Tensors = {}
+        self._best: resume_state.Tensors = {}
         self._saving_seconds = 0.0
 
     @property
@@ -64,9 +64,9 @@ class Trainer:
         return self._at.finished
 
     def fit(self, model: nn.Module, stages: Sequence[Stage]) -> None:
-        saved: dict[str, resuming.Tensors] = {}
+        saved: dict[str, resume_state.Tensors] = {}
         if self._checkpoint.exists():
-            self._at, saved = resuming.read_checkpoint(self._checkpoint)
+            self._at, saved = resume_state.read_checkpoint(self._checkpoint)
             self._began = time.monotonic() - self._at.seconds
             log.info("Resuming %s at step %d.", stages[len(self.reports)].name, self._at.step)
         if self._team.is_leader:
@@ -92,14 +92,14 @@ class Trainer:
         stages: Sequence[Stage],
         place: int,
         everything: nn.Module,
-        saved: dict[str, resuming.Tensors],
+        saved: dict[str, resume_state.Tensors],
     ) -> None:
         stage, at = stages[place], self._at
         optimiser = self._optimiser(stage)
         steps = self._steps_of(stages, place)
         if saved:
-            resuming.restore(everything, saved["weights"])
-            resuming.restore_optimiser(optimiser, saved.get("optimiser", {}))
+            resume_state.restore(everything, saved["weights"])
+            resume_state.restore_optimiser(optimiser, saved.get("optimiser", {}))
             self._best = saved["best"]
         else:
             self._begin(
@@ -140,14 +140,14 @@ class Trainer:
         at.deadline = now + (total - now) * share_of_rest if share_of_rest else now
         with self.evaluating(everything):
             stage.begin(at.deadline - now)
-            self._team.share(resuming.tensors_of(everything).values())
+            self._team.share(resume_state.tensors_of(everything).values())
         at.before = at.best = self._validate(stage, everything)
         at.started, at.step, at.tokens, at.validations = self._team.leaders(self.seconds), 0, 0, 0
-        self._best = resuming.copy_of(everything)
+        self._best = resume_state.copy_of(everything)
 
     def _end(self, stage: Stage, everything: nn.Module) -> None:
         at = self._at
-        resuming.restore(everything.eval(), self._best)
+        resume_state.restore(everything.eval(), self._best)
         with torch.no_grad():
             stage.end()
         seconds = self.seconds - at.started
@@ -207,7 +207,7 @@ class Trainer:
                 loss.backward()
             total += loss.detach()
         nn.utils.clip_grad_norm_(objective.parameters(), self._options.clip)
-        with resuming.uninterrupted():  # A checkpoint must not hold half an update.
+        with resume_state.uninterrupted():  # A checkpoint must not hold half an update.
             optimiser.step()
             self._at.step += 1
             self._at.round_steps += 1
@@ -271,7 +271,7 @@ class Trainer:
         self._check_finite(stage, loss)
         self._record(stage, validation=loss)
         if loss < self._at.best or stage.keeps_last:
-            self._at.best, self._best = loss, resuming.copy_of(everything)
+            self._at.best, self._best = loss, resume_state.copy_of(everything)
 
     def _check_finite(self, stage: Stage, loss: float) -> None:
         if not math.isfinite(loss):
@@ -288,13 +288,13 @@ class Trainer:
                 self._at.log_bytes = file.tell()
 
     def _save(self, stage: Stage, everything: nn.Module, optimiser: torch.optim.Optimizer) -> None:
-        weights, began = resuming.tensors_of(everything), time.monotonic()
+        weights, began = resume_state.tensors_of(everything), time.monotonic()
         # The last step's loss was taken before its update.
         self._check_finite(stage, sum(own.sum().item() for own in everything.parameters()))
         if self._team.is_leader:
             self._at.seconds = self.seconds
-            moments = resuming.optimiser_tensors(optimiser)
-            resuming.write_checkpoint(
+            moments = resume_state.optimiser_tensors(optimiser)
+            resume_state.write_checkpoint(
                 self._checkpoint, self._at, weights=weights, optimiser=moments, best=self._best
             )
         self._saved = time.monotonic()

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from searchlab.analysis.analyzer import STOPPED, Analyzer
 from searchlab.arrays import Bools, Longs
-from searchlab.encoding import tokenizing
+from searchlab.checkpoints import word_tokenizers
 from searchlab.models.corpus_words import CorpusWords
 from searchlab.models.embedder import Embedder
 from searchlab.training.tokens import TokenStore
@@ -96,14 +96,14 @@ def _word_directions(
 
 def _stems(tokens: list[str], analyzer: Analyzer) -> tuple[Longs, np.ndarray]:
     """Each token's stem, numbered; and whether each stem is stopped."""
-    analyzed = analyzer.analyze([tokenizing.bare(token) for token in tokens])
+    analyzed = analyzer.analyze([word_tokenizers.bare(token) for token in tokens])
     numbers: dict[int | str, int] = {}
     stems, is_stopped = [], {}
     for place, (token, starts) in enumerate(
-        zip(tokens, tokenizing.word_starts(tokens), strict=True)
+        zip(tokens, word_tokenizers.word_starts(tokens), strict=True)
     ):
         terms = analyzed.terms[analyzed.offsets[place] : analyzed.offsets[place + 1]].tolist()
-        is_special = token in tokenizing.SPECIAL
+        is_special = token in word_tokenizers.SPECIAL
         is_word = starts and not is_special and len(terms) == 1 and terms[0] != STOPPED
         stems.append(numbers.setdefault(terms[0] if is_word else token, len(numbers)))
         is_stopped[stems[-1]] = is_special or not terms or (starts and terms == [STOPPED])

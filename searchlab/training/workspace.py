@@ -10,13 +10,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from searchlab.encoding.model_files import UNFINISHED, read_json
+from searchlab.checkpoints.model_files import UNFINISHED, read_json
 from searchlab.errors import SearchlabError
 from searchlab.files import sync
 from searchlab.models.settings import FORMAT_KEY, MODEL_FORMAT
 from searchlab.models.weight_files import WEIGHTS
-from searchlab.training.job import Job
-from searchlab.training.team import Team
+from searchlab.training.process_group import Team
+from searchlab.training.train_request import Job
 
 RECORD = "training.json"
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from searchlab.evaluation.report.axes import Scale, chart, decades, round_ticks, scales
 from searchlab.evaluation.report.elements import Markup, tag
+from searchlab.evaluation.result_tables import shortened
 from searchlab.evaluation.results import RankerResult
 from searchlab.evaluation.significance import Difference
-from searchlab.evaluation.tables import shortened
 
 _COLOURS = 8
 _MOST_BARS = 1000

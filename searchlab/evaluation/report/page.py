@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
 
-from searchlab.evaluation import losses, tables
+from searchlab.evaluation import losses, result_tables
 from searchlab.evaluation.report import charts
 from searchlab.evaluation.report.elements import Content, Markup, tag
-from searchlab.evaluation.report.queries import query_data
+from searchlab.evaluation.report.query_lists import query_data
 from searchlab.evaluation.results import Comparison, Evidence, RankerResult
 from searchlab.evaluation.verdict import count_queries
 from searchlab.files import write_whole
@@ -71,7 +71,9 @@ def _sections(comparison: Comparison, evidence: Evidence) -> Iterator[Markup]:
         yield from _judged_sections(comparison, evidence, comparison.metric)
     if comparison.agreement and not comparison.metric:
         note = "Rank-biased overlap counts agreement near the top for more."
-        yield _section("Agreement on the top 10", _table(tables.agreement(comparison)), _note(note))
+        yield _section(
+            "Agreement on the top 10", _table(result_tables.agreement(comparison)), _note(note)
+        )
     yield _section(
         "Query by query",
         tag("noscript", _note("The lists need JavaScript.")),
@@ -87,7 +89,7 @@ def _judged_sections(comparison: Comparison, evidence: Evidence, metric: str) ->
     if len(results) > 1:
         tested = [own.difference for own in results if own.difference]
         plots = [charts.interval(own, tested, place) for place, own in enumerate(tested, 1)]
-        table = tables.differences(comparison)
+        table = result_tables.differences(comparison)
         test = "sequential test" if comparison.sequential else "t-test"
         note = (
             f"A filled dot is a difference that a paired {test} finds, after Holm's correction, at "
@@ -113,11 +115,11 @@ def _judged_sections(comparison: Comparison, evidence: Evidence, metric: str) ->
         class_="figures",
     )
     yield _section("Cost and reach", figures)
-    meanings = [(tables.HEADINGS[reason], text) for reason, text in _MEANINGS.items()]
+    meanings = [(result_tables.HEADINGS[reason], text) for reason, text in _MEANINGS.items()]
     meanings.append(("ceiling", f"Its {metric}, had it put its candidates in perfect order."))
     yield _section(
         "Why relevant documents missed the top 10",
-        _table(tables.reasons(comparison), range(len(results))),
+        _table(result_tables.reasons(comparison), range(len(results))),
         tag("dl", [tag("div", tag("dt", word), tag("dd", text)) for word, text in meanings]),
     )
 
@@ -140,13 +142,15 @@ def _query_charts(
 
 
 def _scores(comparison: Comparison) -> Markup:
-    return _table(tables.scores(comparison), range(len(comparison.rankers)))
+    return _table(result_tables.scores(comparison), range(len(comparison.rankers)))
 
 
-def _table(table: tables.Table, places: Sequence[int] = (), plots: Sequence[Markup] = ()) -> Markup:
+def _table(
+    table: result_tables.Table, places: Sequence[int] = (), plots: Sequence[Markup] = ()
+) -> Markup:
     """With `places`, the rows are those rankers'. With `plots`, each row has one after its name."""
 
-    def cell(value: tables.Cell, heading: str) -> Markup:
+    def cell(value: result_tables.Cell, heading: str) -> Markup:
         """On a phone a row is a block, where each cell has its heading."""
         if isinstance(value, str):
             return tag("td", value, data_heading=heading)

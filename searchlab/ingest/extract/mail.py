@@ -11,9 +11,9 @@ from typing import cast
 
 from searchlab.analysis.terminal_codes import strip_terminal_codes
 from searchlab.errors import UnreadableError
-from searchlab.ingest.decoding import choose_encoding, is_narrow_text
+from searchlab.ingest.charsets import choose_encoding, is_narrow_text
 from searchlab.ingest.extract.extracted import Extracted, Layout, ReadEmbedded, check_length
-from searchlab.ingest.extract.html.reader import read_page
+from searchlab.ingest.extract.html.html_reader import read_page
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.input_file import InputFile
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Self
 
 from searchlab.ingest.fields import iso_text
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.numerals import is_written_back, plain_number, plain_spelling
 
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none"}

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError, Record, Wanted
 from searchlab.ingest.input_file import InputFile
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.headers import Header, Row, find_header, read_head
 from searchlab.ingest.records.tables import Table, typed_records
 

@@ -17,7 +17,7 @@ from searchlab.ingest.fields import (
     find_field,
 )
 from searchlab.ingest.input_file import InputFile
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.jsonl import DECODER, TOO_DEEP, syntax_fault
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from typing import Any
 
 from searchlab.ingest.fields import BadRecordError, NotAnObjectError, Record, Wanted
 from searchlab.ingest.input_file import InputFile
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 
 # Python writes a missing number as NaN, which is not JSON and means null. A raw tab in a string
 # is not JSON either, and can mean only itself.

@@ -9,7 +9,7 @@ from searchlab.errors import UnreadableError, import_extra
 from searchlab.ingest.compression import check_expansion
 from searchlab.ingest.fields import Record, TypedRecord, Wanted, find_field
 from searchlab.ingest.input_file import InputFile
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.arrow_values import as_shown, needs_conversion
 
 _UNNAMED_INDEX = "__index_level_0__"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from searchlab.ingest.fields import BadRecordError, Record, Wanted
 from searchlab.ingest.input_file import InputFile
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 
 _OPENING = re.compile(r"\.I\s+(\S+)\s*")
 _MARKER = re.compile(r"\.([A-Z])(?:\s|$)")

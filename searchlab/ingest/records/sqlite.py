@@ -8,7 +8,7 @@ from searchlab.errors import UnreadableError
 from searchlab.ingest.databases import open_database
 from searchlab.ingest.fields import Record, Wanted
 from searchlab.ingest.input_file import InputFile
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.tables import choose_table
 
 # How FTS and R*Tree name them. SQLite lists them itself only from 3.37 on.

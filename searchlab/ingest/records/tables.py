@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest.fields import BadRecordError, Record, TypedRecord, Wanted, find_field
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.cells import Column, SheetCell
 from searchlab.ingest.records.headers import Cells, Header, Row
-from searchlab.wording import plural
+from searchlab.messages import plural
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from searchlab.errors import InputError
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError, Record, Wanted
 from searchlab.ingest.input_file import InputFile
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.smart import plain_number
 
 _TAG = re.compile(r"<(/?)([A-Za-z][\w-]*+)[^<>]*+>|<!--[^<>]*+>")

@@ -15,13 +15,13 @@ from searchlab.errors import UnreadableError, import_extra
 from searchlab.ingest.compression import open_zip
 from searchlab.ingest.fields import Record, Wanted, iso_text
 from searchlab.ingest.input_file import InputFile
-from searchlab.ingest.options import ReaderOptions
+from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.cells import SheetCell
 from searchlab.ingest.records.headers import HEADER_WITHIN, Cells, Header, Row, find_header
 from searchlab.ingest.records.number_formats import shown_number, shown_time
 from searchlab.ingest.records.sheet_structure import Merge, SheetStructure, read_structure
 from searchlab.ingest.records.tables import Table, choose_table, typed_records
-from searchlab.wording import plural
+from searchlab.messages import plural
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,0 @@
-"""The public Index, and the jobs that join the layers below."""

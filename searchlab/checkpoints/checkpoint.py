@@ -1,0 +1,196 @@
+"""What a model's folder says about embedding text: network, tokenizer, pooling and prompts.
+
+It reads the layouts of transformers and sentence-transformers, and imports no torch.
+"""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer, normalizers
+
+from searchlab.checkpoints.model_files import Identified, read_json, reading_settings, wanted_files
+from searchlab.checkpoints.pooling_config import Pooling, read_pooling, require_known
+from searchlab.checkpoints.refusals import refuse_misread
+from searchlab.checkpoints.sentence_modules import (
+    Prompts,
+    describe_folder,
+    list_modules,
+    read_network_settings,
+    read_prompts,
+)
+from searchlab.checkpoints.stored_tokenizer import (
+    read_tokenizer,
+    require_known_tokenizer,
+    tokenizer_file,
+)
+from searchlab.checkpoints.word_tokenizers import word_tokenizer
+from searchlab.errors import SearchlabError, UnsupportedModelError
+from searchlab.models.bert_settings import BertSettings
+from searchlab.models.settings import (
+    ElmoSettings,
+    NetworkSettings,
+    read_bilm_options,
+    read_settings,
+    state_width,
+)
+from searchlab.models.weight_files import SHARD_INDEX, WEIGHTS, require_weights, weights_in
+
+# In sentence_bert_config.json. The second value of each is a cross-encoder's.
+_USUAL: dict[str, list[Any]] = {
+    "transformer_task": ["feature-extraction", "sequence-classification"],
+    "module_output_name": ["token_embeddings", "scores"],
+    "modality_config": [
+        {"text": {"method": "forward", "method_output_name": output}}
+        for output in ("last_hidden_state", "logits")
+    ],
+}
+_LOADING_GROUPS = (
+    *("model_args", "tokenizer_args", "config_args"),
+    *("model_kwargs", "processor_kwargs", "config_kwargs"),
+)
+# Among those groups' options, these change no more than speed and rounding.
+_HARMLESS = (
+    *("add_pooling_layer", "attn_implementation", "dtype", "torch_dtype"),
+    *("trust_remote_code", "use_fast"),
+)
+
+
+@dataclass(frozen=True)
+class Checkpoint(Identified):
+    name: str
+    folder: Path
+    network: NetworkSettings
+    weights: Path
+    max_tokens: int
+    query_prompt: str
+    document_prompt: str
+    pooling: Pooling
+    lowercases: bool
+
+    @property
+    def network_folder(self) -> Path:
+        """It has config.json and the tokenizer: the model's folder, or its `0_Transformer`."""
+        return self.weights.parent
+
+    @property
+    def pools_prompt(self) -> bool:
+        return self.pooling.includes_prompt
+
+    @property
+    def is_bilm(self) -> bool:
+        """AllenNLP's and bilm-tf's files have no vocabulary, and need none."""
+        return self.weights.suffix == ".hdf5"
+
+    @property
+    def is_known_by_all_files(self) -> bool:
+        """Stored indexes have these layouts' vectors under a `ForeignModel`'s fingerprint."""
+        return self.weights.name == SHARD_INDEX or self.network_folder != self.folder
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        """It neither pads nor cuts."""
+        if self.is_bilm:
+            return word_tokenizer([])
+        with reading_settings(self.name):
+            tokenizer = read_tokenizer(self.name, self.network_folder)
+        if tokenizer.get_vocab_size() > self.network.vocabulary:
+            raise SearchlabError(f"The tokenizer of {self.name} has more tokens than the model.")
+        if self.lowercases:
+            steps = filter(None, [normalizers.Lowercase(), tokenizer.normalizer])
+            tokenizer.normalizer = normalizers.Sequence(list(steps))
+        return tokenizer
+
+    def files(self) -> list[Path]:
+        if self.is_bilm:
+            return [self.weights]
+        if self.is_known_by_all_files:
+            return wanted_files(self.folder)
+        files = [self.weights, tokenizer_file(self.name, self.folder)]
+        files.append(self.folder / "tokenizer_config.json")
+        for module in self.pooling.folders():
+            files += module / "config.json", module / WEIGHTS
+        return [file for file in files if file.exists()]
+
+    def _settings(self) -> str:
+        if self.is_known_by_all_files:
+            return describe_folder(self.folder, Prompts(self.query_prompt, self.document_prompt))
+        # Stored fingerprints depend on this list, so it names each value, and a new one may appear
+        # only for the models whose vectors it changes.
+        network, pooling = self.network, self.pooling
+        shape: list[object] = [network.layers]
+        if isinstance(network, BertSettings):
+            shape += network.heads, network.activation, network.epsilon, network.first_position
+        elif isinstance(network, ElmoSettings):
+            shape += network.skip, network.cell_clip, network.projection_clip
+            shape += network.characters, network.activation
+        rare = {
+            "residual": any(layer and layer.residual for layer in pooling.head),
+            "truncated_to": pooling.truncated_to,
+        }
+        return json.dumps(
+            [
+                *(*shape, self.max_tokens, self.lowercases),
+                *(self.query_prompt, self.document_prompt, self.pools_prompt, pooling.modes),
+                [layer is None for layer in pooling.head],
+                *((name, value) for name, value in rare.items() if value),
+            ]
+        )
+
+
+def read_checkpoint(name: str, folder: Path) -> Checkpoint:
+    checkpoint = read_checkpoint_settings(name, folder)
+    if not checkpoint.is_bilm:
+        require_weights(name, checkpoint.network_folder)
+    return checkpoint
+
+
+def read_checkpoint_settings(name: str, folder: Path) -> Checkpoint:
+    """The weights need not be there yet."""
+    refuse_misread(name, folder)
+    with reading_settings(name):
+        first, *others = list_modules(folder)
+        if first.kind not in ("Transformer", "Network"):
+            raise UnsupportedModelError(
+                f"The model {name} starts with a {first.kind} module, which searchlab lacks."
+            )
+        network, weights = _read_network(name, first.folder)
+        sentence = _read_sentence_settings(name, first.folder)
+        tokenizer = read_json(first.folder / "tokenizer_config.json", {})
+        limit = sentence.get("max_seq_length") or tokenizer.get("model_max_length")
+        gives_layers = read_json(first.folder / "config.json", {}).get("output_hidden_states")
+        return Checkpoint(
+            name,
+            folder,
+            network,
+            weights,
+            int(min(limit or network.max_tokens, network.max_tokens)),
+            *read_prompts(name, folder),
+            read_pooling(name, folder, others, state_width(network), bool(gives_layers)),
+            sentence.get("do_lower_case", False),
+        )
+
+
+def _read_network(name: str, folder: Path) -> tuple[NetworkSettings, Path]:
+    bilm_weights = sorted(folder.glob("*weights*.hdf5"))
+    bilm_options = sorted(folder.glob("*options.json"))
+    if bilm_weights and bilm_options and not (folder / "config.json").exists():
+        if len(bilm_weights) > 1:
+            raise SearchlabError(f"{folder} has several ELMo models; give each a folder.")
+        vocabulary = word_tokenizer([]).get_vocab_size()
+        return read_bilm_options(read_json(bilm_options[0]), vocabulary), bilm_weights[0]
+    network = read_settings(read_json(folder / "config.json"), name)
+    require_known_tokenizer(name, folder)
+    return network, weights_in(folder)
+
+
+def _read_sentence_settings(name: str, folder: Path) -> dict[str, Any]:
+    settings, part = read_network_settings(folder), "Transformer module"
+    known = ("max_seq_length", "do_lower_case", "unpad_inputs", "backend", *_LOADING_GROUPS)
+    require_known(name, part, settings, known, _USUAL)
+    for group in _LOADING_GROUPS:
+        # Here False is a setting too, as in do_lower_case.
+        require_known(name, part, dict.fromkeys(settings.get(group) or (), True), _HARMLESS, {})
+    return settings

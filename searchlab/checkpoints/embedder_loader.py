@@ -1,0 +1,80 @@
+"""Build the torch module that a checkpoint describes."""
+
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from searchlab.checkpoints.checkpoint import Checkpoint
+from searchlab.checkpoints.model_files import read_json
+from searchlab.checkpoints.pooling_config import DenseLayer
+from searchlab.encoders.passages import Splitter
+from searchlab.errors import SearchlabError
+from searchlab.models.corpus_words import CorpusWords
+from searchlab.models.embedder import Dense, Embedder, Truncation, UnitLength
+from searchlab.models.networks import load_network
+from searchlab.models.scalar_mix import ScalarMix
+from searchlab.models.settings import count_layers
+from searchlab.models.weight_files import WEIGHTS
+
+
+def load_embedder(checkpoint: Checkpoint, prompt: str) -> Embedder:
+    """For texts that begin with `prompt`, which some models do not pool."""
+    network = load_network(checkpoint.network, checkpoint.weights)
+    pooling = checkpoint.pooling
+    head = [_load_dense(layer) if layer else UnitLength() for layer in pooling.head]
+    if pooling.truncated_to:
+        head.append(Truncation(pooling.truncated_to))
+    unpooled = Splitter(checkpoint).unpooled(prompt)
+    try:
+        mix, weights = _load_mix(checkpoint), _load_word_weights(checkpoint)
+        corpus_words = _load_corpus_words(pooling.corpus_words)
+    except (KeyError, OSError, SafetensorError, TypeError, ValueError) as error:
+        raise SearchlabError(
+            f"The pooling of {checkpoint.name} is malformed ({error!r})."
+        ) from None
+    embedder = Embedder(network, pooling.modes, head, unpooled, mix, weights)
+    embedder.corpus_words = corpus_words
+    return embedder.eval()
+
+
+def _load_corpus_words(folder: Path | None) -> CorpusWords | None:
+    if folder is None:
+        return None
+    return CorpusWords(
+        **load_file(folder / WEIGHTS), share=read_json(folder / "config.json")["share"]
+    )
+
+
+def _load_mix(checkpoint: Checkpoint) -> ScalarMix | None:
+    count = count_layers(checkpoint.network)
+    if checkpoint.pooling.layer_mix is None:
+        return ScalarMix([1] * count) if checkpoint.is_bilm else None
+    shares = load_file(checkpoint.pooling.layer_mix / WEIGHTS)["layer_weights"].tolist()
+    if len(shares) > count or min(shares) < 0:
+        raise ValueError("its weights do not fit its layers")
+    return ScalarMix([0] * (count - len(shares)) + shares)
+
+
+def _load_word_weights(checkpoint: Checkpoint) -> Tensor | None:
+    if checkpoint.pooling.word_weights is None:
+        return None
+    settings = read_json(checkpoint.pooling.word_weights / "config.json")
+    known, default = settings["word_weights"], settings["unknown_word_weight"]
+    weights = [known.get(word, known.get(word.lower(), default)) for word in settings["vocab"]]
+    return torch.tensor(
+        weights + [default] * (checkpoint.network.vocabulary - len(weights))
+    ).float()
+
+
+def _load_dense(layer: DenseLayer) -> nn.Module:
+    activation = getattr(nn, layer.activation)()
+    dense = Dense(layer.inputs, layer.outputs, layer.bias, activation, layer.residual)
+    try:
+        dense.load_state_dict(load_file(layer.folder / WEIGHTS))
+    except (OSError, RuntimeError, SafetensorError) as error:
+        cause = " ".join(str(error).split())
+        raise SearchlabError(f"Cannot load the dense layer in {layer.folder} ({cause}).") from None
+    return dense

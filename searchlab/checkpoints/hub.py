@@ -1,0 +1,148 @@
+"""Find a model's folder, downloading only what is needed and only once."""
+
+import logging
+import os
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from searchlab.checkpoints.checkpoint import read_checkpoint_settings
+from searchlab.checkpoints.hub_cache import PIXELS, cached_snapshot, missing_files, record_absent
+from searchlab.checkpoints.model_files import is_wanted, read_json
+from searchlab.checkpoints.names import ALIASES, TRAINED, is_folder, is_trained
+from searchlab.checkpoints.refusals import refuse_misread
+from searchlab.checkpoints.sentence_modules import MODEL_SETTINGS, MODULES, NETWORK_SETTINGS
+from searchlab.errors import SearchlabError, UnsupportedModelError
+from searchlab.models.weight_files import SHARD_INDEX, WEIGHTS, tensor_files, weights_in
+
+log = logging.getLogger(__name__)
+
+# They come first, since they decide which weights are wanted, if any.
+_SETTINGS = (
+    *("config.json", MODULES, MODEL_SETTINGS, *NETWORK_SETTINGS, "router_config.json"),
+    *("adapter_config.json", SHARD_INDEX, PIXELS, "processor_config.json"),
+    *("tokenizer.json", "tokenizer_config.json", "vocab.txt", "added_tokens.json"),
+    "special_tokens_map.json",
+)
+
+
+def fetch_model(
+    name: str,
+    revision: str | None = None,
+    for_pairs: bool = False,
+    for_task: bool = False,
+    for_pictures: bool = False,
+) -> Path:
+    """`name` is a full name. A folder from the hub is named after its revision."""
+    if is_folder(name):
+        if not Path(name).is_dir():
+            raise SearchlabError(
+                f"The model folder {name} does not exist; if it has moved, name its new place."
+            )
+        return Path(name)
+    if is_trained(name):
+        raise SearchlabError(f"There is no model {name} here.").with_hint(
+            f"`embed --train {name.removeprefix(TRAINED)}` makes it."
+        )
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    for_vectors = not (for_pairs or for_task or for_pictures)
+    cached, missing = None, []
+    try:
+        cached = cached_snapshot(name, revision)
+        if cached and not (missing := missing_files(name, cached, for_vectors, for_pictures)):
+            return cached
+        family = "vit" if for_pictures else "gpt2" if for_task else None
+        folder = _download(name, revision, for_pairs, family)
+        record_absent(folder, missing_files(name, folder, for_vectors, for_pictures))
+        return folder
+    except SearchlabError:
+        raise
+    except Exception as error:  # The hub's client lets its HTTP library's own errors through.
+        if cached and revision:  # Whoever knows a revision checks its fingerprint too.
+            return cached
+        if missing:
+            raise SearchlabError(
+                f"The cached copy of the model {name} may not be whole, since it has no "
+                f"{missing[0]}, and the Hugging Face hub did not answer ({_cause(error)}); "
+                "use it once with a network, or name its folder."
+            ) from error
+        raise SearchlabError(_explain(name, error)) from error
+
+
+def is_clip(config: Mapping[str, Any]) -> bool:
+    """sentence-transformers runs one even if it was saved by transformers alone."""
+    return config.get("model_type") == "clip"
+
+
+def require_library(error: UnsupportedModelError, is_its_model: bool) -> None:
+    """Let the error through, unless sentence-transformers can run the model in our place."""
+    if not is_its_model:
+        raise error
+    if find_spec("sentence_transformers") is None:
+        raise SearchlabError(
+            f"{str(error).rstrip('.')}; it needs `pip install 'searchlab[sentence-transformers]'`."
+        )
+
+
+def _download(name: str, revision: str | None, for_pairs: bool, family: str | None) -> Path:
+    """`family` is wanted besides the encoders, by a caller that runs only our own modules."""
+    from huggingface_hub import hf_hub_download, model_info
+
+    # Without a network this fails at once, where a download would retry for half a minute.
+    files = [
+        file.rfilename for file in model_info(name, revision=revision, timeout=20).siblings or ()
+    ]
+    if "config.json" not in files and MODULES not in files:
+        raise SearchlabError(f"The model {name} has no config.json.")
+
+    def fetch(file: str) -> Path:
+        return Path(hf_hub_download(name, file, revision=revision))
+
+    first = fetch("config.json" if "config.json" in files else MODULES)
+    folder, config = first.parent, read_json(first.with_name("config.json"), {})
+    if family == "vit":
+        from searchlab.checkpoints.vit_checkpoint import require_vit  # It imports torch.
+
+        require_vit(name, config)
+    files = list(filter(is_wanted, files))
+    if not any(file.endswith(".safetensors") for file in files):
+        raise SearchlabError(f"The model {name} has no {WEIGHTS}; pickled weights are not loaded.")
+    log.info("Fetching %s from the Hugging Face hub.", name)
+    settings = [file for file in files if Path(file).name in _SETTINGS]
+    for file in settings:
+        fetch(file)
+    refuse_misread(name, folder)
+    rest = [file for file in files if file not in settings]
+    try:
+        if family and config.get("model_type") == family:
+            weights = tensor_files(weights_in(folder))
+        elif (checkpoint := read_checkpoint_settings(name, folder)).is_known_by_all_files:
+            weights = [folder / file for file in rest]
+        else:
+            weights = [module / WEIGHTS for module in (*checkpoint.pooling.folders(), folder)]
+        rest = [file for file in rest if folder / file in weights]
+    except UnsupportedModelError as error:
+        require_library(error, not family and (for_pairs or MODULES in files or is_clip(config)))
+    # The weights come last, so that having them means having everything.
+    for file in sorted(rest, key=lambda file: (file.endswith(".safetensors"), file == WEIGHTS)):
+        fetch(file)
+    return folder
+
+
+def _explain(name: str, error: Exception) -> str:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if isinstance(error, ValueError) or status in (401, 403, 404):
+        hint = f"./{name} for the folder" if Path(name).is_dir() else "a folder such as ./my-model"
+        return (
+            f"The Hugging Face hub has no model '{name}' that you can read; "
+            f"give its full name, an alias ({', '.join(ALIASES)}) or {hint}."
+        )
+    return (
+        f"Cannot download the model {name} from the Hugging Face hub ({_cause(error)}); "
+        "the rankers tfidf and bm25 need no model."
+    )
+
+
+def _cause(error: Exception) -> str:
+    return " ".join(str(error).split()).split(". ")[0].rstrip(".")[:120] or type(error).__name__

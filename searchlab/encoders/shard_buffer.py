@@ -1,0 +1,89 @@
+"""A job's vectors on their way to a commit: now and then, at its end, and when it is stopped."""
+
+import logging
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from searchlab.arrays import Floats
+from searchlab.encoders.passage_stream import Row
+from searchlab.errors import SearchlabError
+
+log = logging.getLogger(__name__)
+
+STOPPING_SECONDS = 1.0  # how long a job that is stopping waits for another writer
+
+
+class Rows(NamedTuple):
+    rows: list[Row]
+    vectors: Floats
+
+
+class Commit(NamedTuple):
+    finished: Rows | None  # all the rows of some documents
+    spares: Rows | None  # other passages' vectors, which only a later run is to find
+    is_stopping: bool
+
+
+class ShardBuffer:
+    """Ctrl-C can come between any two statements, and each leaves it fit to be committed."""
+
+    def __init__(self, write: Callable[[Commit], None], seconds: float, most_rows: int) -> None:
+        self.vectors: dict[bytes | None, Floats] = {}
+        self._write = write
+        self._seconds, self._most_rows = seconds, most_rows
+        self._rows: list[Row] = []
+        self._unsaved: dict[bytes, int] = {}  # the hashes that are in no commit, with documents
+        self._opened = time.monotonic()
+
+    def add_new(self, vectors: Mapping[bytes, Floats], documents: Mapping[bytes, int]) -> None:
+        """What the model has just made, and the document that each is for."""
+        self.vectors.update(vectors.items())
+        self._unsaved |= {key: documents[key] for key in vectors}
+
+    def add_finished(self, rows: list[Row]) -> None:
+        """All the rows of some documents. Their vectors must be here."""
+        self._rows += rows
+
+    @property
+    def is_due(self) -> bool:
+        size = max(len(self._rows), len(self._unsaved))
+        return size >= self._most_rows or time.monotonic() - self._opened >= self._seconds
+
+    def commit(self, still_needed: Sequence[bytes | None] = (), is_stopping: bool = False) -> None:
+        # Rows are never written twice. If this is interrupted, their vectors become spares.
+        rows, self._rows = self._rows, []
+        finished = {row.document for row in rows}
+        spares = [
+            Row(document, 0, 0, key)
+            for key, document in self._unsaved.items()
+            if document not in finished
+        ]
+        if rows or spares:
+            self._write(Commit(self._stacked(rows), self._stacked(spares), is_stopping))
+        self._unsaved = {}
+        self.vectors = {key: self.vectors[key] for key in still_needed if key in self.vectors}
+        self._opened = time.monotonic()
+
+    def _stacked(self, rows: list[Row]) -> Rows | None:
+        return (
+            Rows(rows, np.array([self.vectors[row.input_hash] for row in rows])) if rows else None
+        )
+
+
+@contextmanager
+def on_stop(commit: Callable[[], None]) -> Iterator[None]:
+    """Commit if the block is interrupted or fails. A second Ctrl-C gives that up."""
+    try:
+        yield
+    except BaseException as cause:
+        try:
+            commit()
+        except (SearchlabError, OSError, sqlite3.Error) as error:
+            if str(error) != str(cause):  # A full disk is reported once.
+                log.warning("The work since the last commit could not be kept: %s", error)
+        raise

@@ -1,0 +1,126 @@
+"""Run a network over many inputs: in batches of like length, several batches at once."""
+
+import logging
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, nullcontext
+from contextvars import copy_context
+from threading import RLock
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from searchlab.arrays import Ints, Longs
+from searchlab.cancellation import cancellable, stop_if_cancelled
+from searchlab.encoders.hardware import is_out_of_memory
+from searchlab.errors import SearchlabError
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+# On a CPU a batch's activations should stay in cache; a GPU wants all the work that it can get.
+_TOKEN_BUDGETS = {"cpu": 512, "cuda": 16384}
+_running = RLock()  # torch has one thread count for the whole process.
+
+
+class Streams:
+    """A device's token budget, which halves for good whenever the device runs out of memory."""
+
+    def __init__(self, device: torch.device, scale: int = 1) -> None:
+        self._device = device
+        self._budget = scale * _TOKEN_BUDGETS[device.type]
+
+    def run(
+        self,
+        run: Callable[[list[Ints]], Sequence[Result]],
+        inputs: Sequence[Ints],
+        threads: int | None,
+    ) -> list[Result]:
+        """A result for each input, in order."""
+        results: dict[int, Result] = {}
+        with closing(self.batches(run, inputs, threads)) as batches:
+            for places, batch in batches:
+                results.update(zip(places.tolist(), batch, strict=True))
+        return [results[place] for place in range(len(inputs))]
+
+    def batches(
+        self,
+        run: Callable[[list[Ints]], Sequence[Result]],
+        inputs: Sequence[Ints],
+        threads: int | None,
+    ) -> Generator[tuple[Longs, Sequence[Result]], None, None]:
+        """The places of each batch's inputs, and their results. Closing it cancels the rest."""
+        is_left = np.ones(len(inputs), bool)
+        while len(left := np.flatnonzero(is_left)):
+            rest = [inputs[place] for place in left.tolist()]
+            try:
+                with closing(
+                    _run_in_streams(run, rest, self._budget, self._device, threads)
+                ) as done:
+                    for places, results in done:
+                        is_left[left[places]] = False
+                        yield left[places], results
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                if self._budget == 1:
+                    raise SearchlabError(
+                        f"{self._device} has too little memory for one passage."
+                    ) from None
+                self._budget //= 2
+                log.info(
+                    "%s ran out of memory; batches now have %d tokens.", self._device, self._budget
+                )
+
+
+def _run_in_streams(
+    run: Callable[[list[Ints]], Sequence[Result]],
+    inputs: Sequence[Ints],
+    budget: int,
+    device: torch.device,
+    threads: int | None,
+) -> Generator[tuple[Longs, Sequence[Result]], None, None]:
+    """A core with a batch of its own never waits for another, as cores that share one do.
+
+    On a GPU, the second stream prepares a batch while the first runs.
+    """
+    batches = list(batch_by_tokens(np.array([len(tokens) for tokens in inputs], np.int64), budget))
+    with cancellable() as cancelled:
+        context = copy_context()
+
+    def run_batch(batch: Longs) -> Sequence[Result]:
+        return context.copy().run(run, [inputs[place] for place in batch])
+
+    with _one_thread_each(threads) if device.type == "cpu" else nullcontext(2) as streams:
+        stop_if_cancelled()  # It may have waited long for its turn.
+        pool = ThreadPoolExecutor(streams)
+        try:
+            for batch, results in zip(batches, pool.map(run_batch, batches), strict=True):
+                yield batch, results
+                stop_if_cancelled()
+        finally:
+            cancelled.set()  # Running batches end at their next layer.
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _one_thread_each(streams: int | None) -> Iterator[int]:
+    with _running:
+        usual = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield streams or usual
+        finally:
+            torch.set_num_threads(usual)
+
+
+def batch_by_tokens(lengths: Longs, budget: int) -> Iterator[Longs]:
+    """Group inputs of like length, so that a padded batch has at most `budget` tokens."""
+    longest_first = np.argsort(-lengths, kind="stable")
+    start = 0
+    while start < len(lengths):
+        size = max(1, budget // int(lengths[longest_first[start]]))
+        yield longest_first[start : start + size]
+        start += size

@@ -1,0 +1,99 @@
+"""From trials to figures."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+import numpy as np
+
+from searchlab.evaluation.agreement import agreements, describe_agreement
+from searchlab.evaluation.losses import REASONS
+from searchlab.evaluation.metrics import Metrics
+from searchlab.evaluation.results import Comparison, Evidence, RankerResult
+from searchlab.evaluation.runs import TOP
+from searchlab.evaluation.significance import differences
+from searchlab.evaluation.trials import Trial
+from searchlab.evaluation.verdict import judge
+from searchlab.ingest.qrels import Judgments
+
+RECALL_DEPTHS = 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000
+
+
+def summarise(
+    evidence: Evidence,
+    metrics: Metrics | None,
+    absent: tuple[int, int],
+    sequential: bool,
+    notes: Sequence[str],
+) -> Comparison:
+    """`absent` counts the judged queries and documents that are not there.
+
+    `notes` are the caveats that concern every row.
+    """
+    trials, count = evidence.trials, len(evidence.queries)
+    agreement, disputed = agreements(trials, evidence.queries)
+    results = [_timed(trial) for trial in trials]
+    verdict, metric, winner, best = describe_agreement(agreement, count), None, None, None
+    if metrics:
+        metric = metrics.names[0]
+        results = [
+            _measured(result, trial, metrics, evidence.judgments)
+            for result, trial in zip(results, trials, strict=True)
+        ]
+        scores = [np.array(list(result.per_query[metric].values())) for result in results]
+        for place, difference in enumerate(differences(scores[0], scores[1:], sequential), 1):
+            results[place] = replace(results[place], difference=difference)
+        verdict, winner = judge([trial.name for trial in trials], scores, metric, sequential)
+        ours = [place for place, trial in enumerate(trials) if trial.spec]
+        best = trials[max(ours, key=lambda place: scores[place].mean())].spec if ours else None
+    caveats = [f"{trial.name} {own}." for trial in trials for own in trial.caveats] + [*notes]
+    return Comparison(
+        count,
+        results,
+        *absent,
+        metric,
+        sequential,
+        verdict,
+        caveats,
+        winner,
+        best,
+        agreement,
+        disputed,
+        evidence,
+    )
+
+
+def _timed(trial: Trial) -> RankerResult:
+    if not (times := trial.milliseconds):
+        return RankerResult(trial.name, {}, None, None, None, trial.settings)
+    median, slow = np.percentile(times, [50, 95]).tolist()
+    return RankerResult(trial.name, {}, fmean(times), median, slow, trial.settings)
+
+
+def _measured(
+    result: RankerResult, trial: Trial, metrics: Metrics, judgments: Judgments
+) -> RankerResult:
+    run = trial.ids()
+    values, lost = metrics.measure(run, judgments), Counter(own.reason for own in trial.losses)
+    others = Metrics([f"Judged@{TOP}", *(f"R@{depth}" for depth in RECALL_DEPTHS)])
+    judged, *recalls = others.overall(others.measure(run, judgments)).values()
+    ideal = {
+        query: _perfect(own, run[query], judgments[query])
+        for query, own in trial.candidates.items()
+    }
+    return replace(
+        result,
+        metrics=metrics.overall(values),
+        judged=judged,
+        ceiling=metrics.overall(metrics.measure(ideal, judgments)) if ideal else None,
+        recall=dict(zip(RECALL_DEPTHS, recalls, strict=True)),
+        lost={reason: lost[reason] for reason in REASONS},
+        losses=trial.losses,
+        per_query=values,
+    )
+
+
+def _perfect(candidates: list[str], hits: list[str], grades: dict[str, int]) -> list[str]:
+    ordered = sorted(candidates, key=lambda key: -max(grades.get(key, 0), 0))
+    return list(dict.fromkeys(ordered + hits))[: len(hits)]

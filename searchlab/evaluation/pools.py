@@ -1,0 +1,113 @@
+"""The pooled top hits of a query: which of them can decide between rankers, and in what order."""
+
+import hashlib
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from searchlab.evaluation.runs import TOP
+from searchlab.evaluation.verdict import Verdict, judge
+from searchlab.ingest.qrels import Judgments
+
+METRIC = f"nDCG@{TOP}"
+_OPEN_SHARE = 0.25
+_DISCOUNTS = [1 / math.log2(1 + rank) for rank in range(1, TOP + 1)]
+
+
+class Pool(NamedTuple):
+    query: str
+    tops: Sequence[Sequence[str]]  # each ranker's
+    disputed: list[str]
+    agreed: list[str]  # at one rank in every list, so that each ranker gains the same by them
+
+    @classmethod
+    def of(cls, query: str, tops: Sequence[Sequence[str]]) -> "Pool":
+        agreed = {rank[0] for rank in zip(*tops, strict=False) if len(set(rank)) == 1}
+        pooled = sorted({key for top in tops for key in top}, key=lambda key: _lot(query, key))
+        disputed = [key for key in pooled if key not in agreed]
+        return cls(query, tops, disputed, [key for key in pooled if key in agreed])
+
+    def is_settled(self, judgments: Judgments) -> bool:
+        """No further grade in the pool can change which ranker does better on this query."""
+        grades = judgments.get(self.query, {})
+        return all(key in grades for key in self.disputed)
+
+    def is_open(self, judgments: Judgments) -> bool:
+        """Graded in earnest, but for other rankers or before the index changed."""
+        grades = judgments.get(self.query, {})
+        graded = sum(key in grades for key in self.disputed)
+        return len(self.disputed) > graded >= _OPEN_SHARE * len(self.disputed)
+
+    def scores(self, grades: Mapping[str, int]) -> list[float]:
+        """Each ranker's nDCG. ir_measures gives the same, but is slow for every key press."""
+        ideal = _gain(sorted(grades.values(), reverse=True)) or 1
+        return [_gain(grades.get(key, 0) for key in top) / ideal for top in self.tops]
+
+
+def shuffled(pools: Iterable[Pool]) -> list[Pool]:
+    """The order depends on no grade and no ranking, so the first so many are a fair sample."""
+    return sorted(pools, key=lambda pool: _lot(pool.query))
+
+
+def ungraded(pools: Sequence[Pool], judgments: Judgments) -> Iterator[tuple[str, str, bool]]:
+    """Each query and document, and whether it is disputed. Those are first, a query at a time."""
+    for is_disputed in (True, False):
+        for pool in pools:
+            grades = judgments.get(pool.query, {})
+            for key in pool.disputed if is_disputed else pool.agreed:
+                if key not in grades:
+                    yield pool.query, key, is_disputed
+
+
+def with_relevant(pools: Iterable[Pool], judgments: Judgments) -> list[Pool]:
+    return [pool for pool in pools if any(judgments.get(pool.query, {}).values())]
+
+
+def can_decide(pools: Sequence[Pool], judgments: Judgments) -> bool:
+    """Whether the settled queries are a fair sample of those that were graded.
+
+    A ranker that was not pooled is settled just where it found nothing new, which is unfair to it.
+    One query is open whenever the grading stops.
+    """
+    settled = sum(pool.is_settled(judgments) for pool in pools)
+    still_open = sum(pool.is_open(judgments) for pool in pools)
+    return settled > 0 and still_open <= max(1, _OPEN_SHARE * settled)
+
+
+def verdict_so_far(rankers: Sequence[str], pools: Sequence[Pool], judgments: Judgments) -> Verdict:
+    """By the settled queries alone, as a document without a grade would count against a ranker."""
+    if len(rankers) == 1:
+        return Verdict("One ranker leaves nothing to compare.", None)
+    pools = with_relevant(pools, judgments)
+    scores = [[0.0] * len(rankers)]
+    if can_decide(pools, judgments):
+        scores = [
+            pool.scores(judgments[pool.query]) for pool in pools if pool.is_settled(judgments)
+        ]
+    return judge(rankers, list(np.array(scores).T), METRIC, sequential=True)
+
+
+def advice(verdict: Verdict, rankers: int, pools: Sequence[Pool], judgments: Judgments) -> str:
+    """What the grader should do next."""
+    if rankers == 1:
+        return "Choose a second ranker."
+    if verdict.winner:
+        return f"You can stop: {verdict.winner} leads by more than chance."
+    if not pools:
+        return "Add queries. A verdict seldom takes fewer than 20."
+    if all(pool.is_settled(judgments) for pool in pools):
+        return (
+            "You have graded every hit that the rankers dispute. Add more queries, or stop and "
+            "take the rankers as too close to call."
+        )
+    return "Keep grading. You can stop as soon as this names a winner."
+
+
+def _gain(grades: Iterable[int]) -> float:
+    return sum(grade * discount for grade, discount in zip(grades, _DISCOUNTS, strict=False))
+
+
+def _lot(*ids: str) -> bytes:
+    return hashlib.sha256("\0".join(ids).encode()).digest()

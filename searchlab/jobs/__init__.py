@@ -1,0 +1,1 @@
+"""One file for each job that changes or measures an index."""

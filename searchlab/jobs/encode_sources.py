@@ -1,0 +1,299 @@
+"""The job behind `encode`: vectors with no index, in a folder of shards."""
+
+import logging
+import os
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Unpack
+
+from searchlab.arrays import Floats
+from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.names import DEFAULT_MODEL, full_name, is_folder, is_trained
+from searchlab.checkpoints.refusals import refuse_other_similarity
+from searchlab.encoders.backends import AnyModel, open_model, splitter_for
+from searchlab.encoders.encoder import Workers
+from searchlab.encoders.passage_stream import Cutting, Tally
+from searchlab.encoders.precision import is_named
+from searchlab.encoders.shard_buffer import Commit, Rows
+from searchlab.encoders.shard_job import ShardJob
+from searchlab.encoders.workers import Machines, start_workers
+from searchlab.errors import SearchlabError, UsageError
+from searchlab.files import expand_home
+from searchlab.ingest.reader_options import ReaderArguments
+from searchlab.jobs.embed_index import warn_of_unread
+from searchlab.jobs.refresh_source import Input
+from searchlab.jobs.scratch_catalog import Staged, staged
+from searchlab.progress import Progress, silent
+from searchlab.ranking.vector_models import model_folder
+from searchlab.search.retrieval import thread_count
+from searchlab.store.access import close_like_folder
+from searchlab.store.catalog import SOURCE_FAILED
+from searchlab.store.snapshot import Reader
+from searchlab.store.vector_sets import find_vectors
+from searchlab.vector_files import shard_files
+from searchlab.vector_files.lookup import Lookup
+from searchlab.vector_files.manifest import MANIFEST, Manifest, Recipe, ShardEntry, is_output
+from searchlab.vector_files.output import Output, open_output
+
+log = logging.getLogger(__name__)
+
+_FLAGS = "truncate", "passages", "parquet", "fast"
+
+
+@dataclass(frozen=True)
+class EncodeReport:
+    path: str
+    model: str
+    documents: int  # in the output
+    rows: int
+    skipped: int  # copies, bad records, pictures and unreadable files, which the manifest names
+    resumed: int  # documents that an earlier, unfinished run had done. The rest counts the others.
+    passages: int
+    reused: int  # passages whose text already had a vector
+    tokens: int  # that the model read
+    truncated: int
+    unreadable: int
+
+
+def encode(
+    *sources: Input,
+    output: str | os.PathLike[str],
+    model: str | os.PathLike[str] | None = None,
+    truncate: bool = False,
+    passages: bool = False,
+    parquet: bool = False,
+    fast: bool = False,
+    replace: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+    threads: int | None = None,
+    ray: str | None = None,
+    progress: Progress = silent,
+    **reading: Unpack[ReaderArguments],
+) -> EncodeReport:
+    """Embed sources, or an index, into the folder `output`, which `load_vectors` reads.
+
+    The same call resumes a run that was killed, and later embeds only the text that is new.
+    """
+    if not sources:
+        raise UsageError("Name what to encode: files, folders or an index.")
+    folder = expand_home(output).absolute()
+    for source in sources:
+        if isinstance(source, str | os.PathLike):
+            _check_source(expand_home(source), folder)
+    if parquet:
+        shard_files.parquet(folder)
+    name = str(Path(model).absolute()) if isinstance(model, os.PathLike) else model
+    machines = Machines(device, precision, thread_count(threads), ray).fast(fast)
+    try:
+        with (
+            open_output(folder) as target,
+            staged(target, sources, reading, progress) as documents,
+        ):
+            if not documents.size:
+                raise SearchlabError("The sources hold no documents, so nothing was changed.")
+            opened = _open(name, target, documents.index, replace)
+            recipe = Recipe(opened.fingerprint(), truncate, passages, parquet, fast)
+            if not replace:
+                _refuse_change(target, recipe)
+                _refuse_loss(target, documents.size)
+            if documents.omissions:
+                log.warning(
+                    "Some input gets no row, so match rows by their ids; `skipped` in %s names it. "
+                    "In all: %d. Copies: %d.",
+                    *(folder / MANIFEST, len(documents.omissions), documents.copies),
+                )
+            return _Encoding(target, documents, opened, recipe, progress).run(machines)
+    except (OSError, sqlite3.DatabaseError) as error:
+        if SOURCE_FAILED in getattr(error, "__notes__", ()):
+            raise
+        cause = getattr(error, "strerror", None) or error
+        raise SearchlabError(f"Cannot encode into {folder}: {cause}.") from error
+
+
+def _check_source(source: Path, output: Path) -> None:
+    if output.resolve().is_relative_to(source.resolve()):
+        raise UsageError(
+            f"The output cannot lie inside the source {source}; give -o another folder."
+        )
+    if is_output(source):
+        raise UsageError(f"{source} holds vectors, not documents; name what they were made from.")
+
+
+def _open(name: str | None, target: Output, index: Path | None, is_replacing: bool) -> AnyModel:
+    """By default the output's own model, else the index's first."""
+    earlier = (is_replacing and target.unfinished) or target.old or target.unfinished
+    sets = Reader(index).read(lambda snapshot: snapshot.serving_sets) if index else []
+    name = full_name(
+        name or (earlier.model if earlier else sets[0].model if sets else DEFAULT_MODEL)
+    )
+    for own in sets:
+        if index and own.model == name and not is_folder(name):
+            return open_model(name, model_folder(index, name, own.settings))
+    if earlier and earlier.model == name and not is_replacing:
+        return open_model(name, fetch_model(name, earlier.revision))
+    model = open_model(name, fetch_model(name))
+    refuse_other_similarity(name, model.folder)
+    return model
+
+
+def _refuse_change(target: Output, recipe: Recipe) -> None:
+    if (earlier := target.old or target.unfinished) is None or earlier.recipe == recipe:
+        return
+    how = f"by {earlier.model} as it was then, which is not this model"
+    if earlier.recipe.fingerprint == recipe.fingerprint:
+        flag = next(own for own in _FLAGS if getattr(recipe, own) != getattr(earlier.recipe, own))
+        how = f"{'without' if getattr(recipe, flag) else 'with'} --{flag}"
+    raise SearchlabError(f"{target.folder} was encoded {how}; add --replace to make it anew.")
+
+
+def _refuse_loss(target: Output, documents: int) -> None:
+    """An export that was cut short must not take the place of a whole one."""
+    earlier = target.old or target.unfinished
+    before = sum(shard.documents for shard in earlier.shards) if earlier else 0
+    if 2 * documents < before:
+        raise SearchlabError(
+            f"The sources hold {documents:,} documents and {target.folder} has {before:,}, "
+            "so nothing was changed; if they are whole, add --replace."
+        )
+
+
+def _hashes(made: Rows) -> shard_files.Columns:
+    return {"hash": [(row.input_hash or b"").hex() for row in made.rows]}
+
+
+class _Encoding:
+    def __init__(
+        self, target: Output, documents: Staged, model: AnyModel, recipe: Recipe, progress: Progress
+    ) -> None:
+        self._target = target
+        self._documents = documents
+        self._model = model
+        self._recipe = recipe
+        self._progress = progress
+        self._lookup = Lookup(target.work)
+        self._index = Reader(documents.index) if documents.index else None
+
+    def run(self, machines: Machines) -> EncodeReport:
+        model, recipe, size = self._model, self._recipe, self._documents.size
+        kin = self._kin(machines.precision)
+        if kin:  # Tonight's machine may differ from last night's.
+            machines = machines.joining(kin[0][1].precision)
+        with closing(self._lookup), start_workers(model, recipe.fingerprint, machines) as workers:
+            new = self._start(kin, workers, self._is_verified(kin, machines.precision))
+            resumed = sum(shard.documents for shard in new.shards)
+
+            def report(done: float) -> None:
+                self._progress("Embedding", done, size - resumed)
+
+            report(0)
+            cutting = Cutting(recipe.truncate, pools=not recipe.passages, skips_unusable=False)
+            find, write = partial(self._find, new), partial(self._write, new, workers)
+            job = ShardJob(splitter_for(model), workers, new.salt, cutting, find, write, report)
+            tally = job.run(self._documents.texts(after=resumed))
+        self._target.publish(new, (omission._asdict() for omission in self._documents.omissions))
+        close_like_folder(self._target.folder)
+        warn_of_unread(tally, model.max_tokens, "whose vectors mean little")
+        return self._report(new, resumed, tally)
+
+    def _kin(self, precision: str) -> list[tuple[Path, Manifest]]:
+        """The unfinished and the old output, if their rows can be part of the new one."""
+        target, recipe = self._target, self._recipe
+        return [
+            (folder, earlier)
+            for folder, earlier in [(target.work, target.unfinished), (target.folder, target.old)]
+            if earlier
+            and (earlier.recipe.fingerprint, earlier.recipe.fast)
+            == (recipe.fingerprint, recipe.fast)
+            and (
+                not is_named(precision) or (earlier.is_verified and earlier.precision == precision)
+            )
+        ]
+
+    def _is_verified(self, kin: list[tuple[Path, Manifest]], precision: str) -> bool:
+        """Unless a precision is named, it goes on from vectors that are not."""
+        if kin:
+            return kin[0][1].is_verified
+        sets = self._index.read(lambda snapshot: snapshot.serving_sets) if self._index else []
+        return is_named(precision) or all(
+            found.settings.verified_precision
+            for found in sets
+            if found.settings.fingerprint == self._recipe.fingerprint
+        )
+
+    def _start(
+        self, kin: list[tuple[Path, Manifest]], workers: Workers, is_verified: bool
+    ) -> Manifest:
+        """It keeps an unfinished run's shards, for as long as their documents are the same."""
+        target, name = self._target, self._model.name
+        revision = None if is_folder(name) or is_trained(name) else self._model.folder.name
+        generation = target.old.generation + 1 if target.old else 1
+        new = Manifest(
+            name, revision, self._recipe, workers.precision, workers.dimensions, generation
+        )
+        new.computed_in = [] if is_verified else None
+        for folder, own in kin:
+            if own.salt != new.salt:
+                continue
+            are_whole = self._lookup.add(folder, own, own.shards)
+            self._lookup.add(folder, own, own.spares)
+            new.add_precisions(own.computed_in or ())
+            if own is target.unfinished and (own.recipe, own.generation) == (
+                new.recipe,
+                generation,
+            ):
+                done = 0
+                for shard, is_whole in zip(own.shards, are_whole, strict=True):
+                    if not is_whole or shard.digest != self._documents.digest(
+                        done + 1, done + shard.documents
+                    ):
+                        break
+                    new.shards.append(shard)
+                    done += shard.documents
+            if own is target.unfinished:
+                new.spares = own.spares + own.shards[len(new.shards) :]
+        return new
+
+    def _find(self, new: Manifest, hashes: Sequence[bytes]) -> dict[bytes, Floats]:
+        found = self._lookup.find(hashes)
+        if self._index and (rest := [key for key in hashes if key not in found]):
+            lent = self._index.read(lambda own: find_vectors(own.folder, own.connection, rest))
+            new.add_precisions([new.precision] if lent else [])
+            found |= lent
+        return found
+
+    def _write(self, new: Manifest, workers: Workers, commit: Commit) -> None:
+        new.add_precisions(workers.computed_in.copy())
+        entries = [self._add_shard(new, commit.finished)] if commit.finished else []
+        if spares := commit.spares:
+            entries.append(self._target.add_spares(new, _hashes(spares), spares.vectors))
+        self._target.commit(new)
+        close_like_folder(self._target.folder)
+        if not commit.is_stopping:
+            self._lookup.add(self._target.work, new, entries)
+
+    def _add_shard(self, new: Manifest, finished: Rows) -> ShardEntry:
+        rows, vectors = finished
+        first, last = rows[0].document, rows[-1].document
+        facts = self._documents.facts(first, last)
+        ids, titles, metadata = map(
+            list, zip(*(facts[row.document - first] for row in rows), strict=True)
+        )
+        columns: shard_files.Columns = {"id": ids}
+        if new.recipe.passages:
+            columns |= {"start": [row.start for row in rows], "end": [row.end for row in rows]}
+        if new.recipe.parquet:
+            columns |= {"title": titles, "metadata": metadata}
+        digest = self._documents.digest(first, last)
+        return self._target.add_shard(new, columns | _hashes(finished), vectors, len(facts), digest)
+
+    def _report(self, new: Manifest, resumed: int, tally: Tally) -> EncodeReport:
+        rows, documents = sum(shard.rows for shard in new.shards), self._documents
+        counts = asdict(tally) | {"documents": documents.size, "skipped": len(documents.omissions)}
+        return EncodeReport(
+            str(self._target.folder), new.model, rows=rows, resumed=resumed, **counts
+        )

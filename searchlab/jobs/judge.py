@@ -1,0 +1,267 @@
+"""Grade the rankers' hits for one's own queries, and learn as soon as may be which ranker wins."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from numbers import Integral
+from pathlib import Path
+
+from searchlab.errors import UsageError
+from searchlab.evaluation.pools import advice, ungraded, verdict_so_far
+from searchlab.ingest.fields import BadRecordError, as_id
+from searchlab.ingest.qrels import as_judgments, read_judgments
+from searchlab.jobs.default_specs import may_come_from_a_file, pooled_specs
+from searchlab.jobs.grade_files import GRADES, json_lines, qrels_text, store_qrels
+from searchlab.jobs.pool_cache import Pools, checked_specs
+from searchlab.jobs.stored_queries import NewQueries, Queries
+from searchlab.ranking.spec import parse_ranker
+from searchlab.store import grades
+from searchlab.store.grades import Graded
+from searchlab.store.snapshot import Reader, Snapshot
+
+_MOST = 1 << 31
+
+
+@dataclass(frozen=True)
+class JudgedQuery:
+    id: str
+    text: str
+    graded: int  # documents
+    relevant: int  # those of them that are at least partly so
+
+
+@dataclass(frozen=True)
+class Pending:
+    query_id: str
+    query: str
+    document_id: str
+    disputed: bool  # whether the rankers place it differently
+    version: str  # of the document and its grade, for `grade`
+
+
+@dataclass(frozen=True)
+class Grade:
+    query_id: str
+    document_id: str
+    grade: int
+
+
+@dataclass(frozen=True)
+class StoredGrade:
+    query_id: str
+    query: str
+    document_id: str
+    title: str
+    grade: int
+    version: str  # for a `grade` that corrects it
+
+
+@dataclass(frozen=True)
+class Standing:
+    rankers: list[str]
+    graded: int  # all the stored grades, in this pool or not
+    disputed_left: int
+    pool_left: int  # all that `next` has yet to give, the disputed included
+    queries_settled: int  # with no disputed document left
+    queries: int
+    verdict: str  # it holds whenever the grading stops
+    winner: str | None
+    advice: str  # whether to stop, grade on, or add queries
+
+
+class Judging:
+    """The queries and grades that an index keeps. Threads may share it."""
+
+    def __init__(self, folder: Path, reader: Reader) -> None:
+        self._folder = folder
+        self._reader = reader
+        self._pools = Pools(reader)
+
+    def add_queries(
+        self, queries: Queries, *, query_fields: Sequence[str] = (), encoding: str | None = None
+    ) -> list[str]:
+        """Store a file's queries, texts by their ids, or a list of texts; all or none.
+
+        Returns their ids. Blank ones are passed over, and a text that is there keeps its id.
+        """
+        new = NewQueries.read(queries, query_fields, encoding)
+        with grades.grading(self._folder) as connection:
+            return list(dict.fromkeys(new.store(connection).values()))
+
+    def add_qrels(
+        self,
+        qrels: str | os.PathLike[str] | Mapping[str, Mapping[str, int]],
+        queries: Queries | None = None,
+        *,
+        query_fields: Sequence[str] = (),
+        encoding: str | None = None,
+    ) -> int:
+        """Store a file's grades, and the `queries` that they are for; all or none.
+
+        Returns how many grades are new. None replaces a stored one. An index that has no rankers
+        to judge for takes those that an exported file names.
+        """
+        given = (
+            as_judgments(qrels) if isinstance(qrels, Mapping) else read_judgments(qrels, encoding)
+        )
+        rankers = given.pooled_rankers()
+        new = None if queries is None else NewQueries.read(queries, query_fields, encoding)
+        is_safe = self._reader.read(lambda snapshot: may_come_from_a_file(snapshot, rankers))
+        with grades.grading(self._folder) as connection:
+            added = store_qrels(connection, given, new.store(connection) if new else None)
+            if is_safe and not grades.read_rankers(connection):
+                grades.store_rankers(connection, rankers)
+        return added
+
+    def rankers(self) -> list[str]:
+        """Those that are pooled and compared by default. The first is the baseline."""
+        return self._reader.read(pooled_specs)
+
+    def set_rankers(self, rankers: Sequence[str]) -> None:
+        if not (specs := checked_specs(rankers)):
+            raise UsageError("It takes at least one ranker to judge.")
+        for spec in specs:
+            parse_ranker(spec)
+        with grades.grading(self._folder) as connection:
+            grades.store_rankers(connection, specs)
+
+    def queries(self) -> list[JudgedQuery]:
+        graded = self._read()
+        found = (graded.grades.get(key, {}).values() for key in graded.queries)
+        return [
+            JudgedQuery(key, text, len(own), sum(grade > 0 for grade in own))
+            for (key, text), own in zip(graded.queries.items(), found, strict=True)
+        ]
+
+    def remove_query(self, id: str) -> None:
+        """Its grades go with it, and `undo` does not bring them back."""
+        with grades.grading(self._folder) as connection:
+            grades.drop_query(connection, _id(id))
+
+    def next(self, rankers: Sequence[str] = (), count: int = 1) -> list[Pending]:
+        """What to grade next, of the rankers' top 10. They default to `rankers()`.
+
+        The disputed documents come first, a query at a time; then those that the rankers agree on;
+        then any that have changed since their grade. The order says nothing of rankers or ranks.
+        """
+        count = _whole_number("count", count, 1)
+        pooled = self._pools.read(rankers)
+        left = chain(ungraded(pooled.pools, pooled.graded.grades), pooled.changed())
+        due, texts = list(islice(left, count)), pooled.graded.queries
+        pairs = [(query, document) for query, document, _ in due]
+        versions = self._reader.read(lambda snapshot: grades.versions(snapshot.connection, pairs))
+        return [
+            Pending(query, texts[query], document, is_disputed, _spelt(version))
+            for (query, document, is_disputed), version in zip(due, versions, strict=True)
+        ]
+
+    def grades(
+        self, query_id: str | None = None, start: int = 0, count: int = 50
+    ) -> list[StoredGrade]:
+        """Some of the stored grades, or of one query's, with the latest first."""
+        query = None if query_id is None else _id(query_id)
+        span = _whole_number("start", start, 0), _whole_number("count", count, 1)
+
+        def read(snapshot: Snapshot) -> list[StoredGrade]:
+            rows = grades.latest_grades(snapshot.connection, query, *span)
+            versions = grades.versions(snapshot.connection, [(row[0], row[2]) for row in rows])
+            return [StoredGrade(*row, _spelt(v)) for row, v in zip(rows, versions, strict=True)]
+
+        return self._reader.read(read)
+
+    def grade(
+        self, query_id: str, document_id: str, grade: int, *, version: str | None = None
+    ) -> None:
+        """0 is not relevant, 1 partly and 2 relevant. It is on disk when this returns.
+
+        With the `version` that `next` or `grades` gave, a document that has changed since will
+        come again, and a grade that has changed since is not replaced.
+        """
+        given = _id(query_id), _id(document_id), _grade(grade), _version(version)
+        rankers = self.rankers()
+        with grades.grading(self._folder) as connection:
+            grades.store_grade(connection, *given)
+            if not grades.read_rankers(connection):  # Or new vectors would change the verdict.
+                grades.store_rankers(connection, rankers)
+
+    def undo(self) -> Grade | None:
+        """Take back the last grade, and return it. One that it replaced counts again."""
+        with grades.grading(self._folder) as connection:
+            last = grades.drop_last_grade(connection)
+        return Grade(*last) if last else None
+
+    def take_back(
+        self, query_id: str, document_id: str, grade: int, *, version: str | None = None
+    ) -> None:
+        """Undo the call of `grade` that had these arguments, unless another has replaced it."""
+        given = _id(query_id), _id(document_id), _grade(grade), _version(version)
+        with grades.grading(self._folder) as connection:
+            grades.drop_grade(connection, *given)
+
+    def progress(self, rankers: Sequence[str] = ()) -> Standing:
+        pooled = self._pools.read(rankers)
+        pools, known = pooled.pools, pooled.graded.grades
+        left = [is_disputed for _, _, is_disputed in ungraded(pools, known)]
+        verdict = verdict_so_far(pooled.rankers, pools, known)
+        return Standing(
+            rankers=pooled.rankers,
+            graded=pooled.graded.total,
+            disputed_left=sum(left),
+            pool_left=len(left) + sum(1 for _ in pooled.changed()),
+            queries_settled=sum(pool.is_settled(known) for pool in pools),
+            queries=len(pools),
+            verdict=verdict.sentence,
+            winner=verdict.winner,
+            advice=advice(verdict, len(pooled.rankers), pools, known),
+        )
+
+    def qrels(self) -> dict[str, dict[str, int]]:
+        """The grades, by query id and document id."""
+        return self._read().grades
+
+    def qrels_text(self, format: str = "jsonl") -> str:
+        """As `jsonl`, which holds any id, or as `trec`, which holds none with a space."""
+        return qrels_text(self._read(), self.rankers(), format)
+
+    def queries_text(self) -> str:
+        """As JSON Lines."""
+        return json_lines(("_id", "text"), self._read().queries.items())
+
+    def _read(self) -> Graded:
+        return self._reader.read(lambda snapshot: grades.read_graded(snapshot.connection))
+
+
+def _id(value: object) -> str:
+    try:
+        return as_id(value)
+    except BadRecordError as error:
+        raise UsageError(f"Cannot use that id: {error}.") from None
+
+
+def _grade(grade: int) -> int:
+    if not isinstance(grade, Integral) or isinstance(grade, bool) or grade not in GRADES:
+        raise UsageError(
+            f"A grade is 0 (not relevant), 1 (partly) or 2 (relevant), not {grade!r:.40}."
+        )
+    return int(grade)
+
+
+def _whole_number(name: str, value: int, least: int) -> int:
+    if not isinstance(value, Integral) or value < least:
+        raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r:.40}.")
+    return min(int(value), _MOST)
+
+
+def _spelt(version: grades.Version) -> str:
+    """Text, since JavaScript would round the checksum."""
+    return f"{version.checksum.to_bytes(8, signed=True).hex()}.{version.revision}"
+
+
+def _version(text: str | None) -> grades.Version | None:
+    if text is None:
+        return None
+    if not (parts := re.fullmatch(r"([0-9a-f]{16})\.([0-9]{1,9})", str(text))):
+        raise UsageError(f"A version is what `next` gave, not {text!r:.40}.")
+    return grades.Version(int.from_bytes(bytes.fromhex(parts[1]), signed=True), int(parts[2]))

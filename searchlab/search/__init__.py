@@ -1,0 +1,1 @@
+"""A request to hits: snippets, passages, lists side by side, and answers."""

@@ -1,0 +1,141 @@
+"""Ranked documents as a reader sees them: with a snippet or a passage, and its place in a file."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from searchlab.analysis.snippets import Focus, Highlights, Snippet, Span, mark, snippets
+from searchlab.arrays import Ints
+from searchlab.errors import UnreadableError, UsageError
+from searchlab.ingest.fields import find_field
+from searchlab.ingest.file_state import inspect
+from searchlab.ingest.pictures import PICTURE, as_thumbnail
+from searchlab.ranking.batch import Batch
+from searchlab.ranking.explanation import Explanation
+from searchlab.search.best_passages import best_passages
+from searchlab.store.annotations import labels_of
+from searchlab.store.snapshot import Snapshot, StoredDocument
+
+MAX_THUMBNAIL = 4096
+
+
+@dataclass(frozen=True)
+class Hit:
+    rank: int  # from 1
+    id: str
+    score: float
+    title: str
+    snippet: str
+    metadata: dict[str, Any]
+    highlights: Highlights  # the characters of `snippet` that match the query
+    # For a document that is a file.
+    path: str | None = None
+    line: int | None = None
+    page: int | None = None
+    changed: bool | None = None  # whether the file has changed or gone since it was indexed
+    explanation: Explanation | None = None
+    is_picture: bool = False
+    span: Span | None = None  # the characters of the document's text that `snippet` shows
+
+    def as_json(self, *, with_highlights: bool = False) -> dict[str, Any]:
+        fields = vars(self) | {"explanation": self.explanation and asdict(self.explanation)}
+        fields["is_picture"] = self.is_picture or None
+        if not with_highlights:
+            fields |= {"highlights": None, "span": None}
+        return {key: own for key, own in fields.items() if own is not None}
+
+
+@dataclass(frozen=True)
+class Document:
+    id: str
+    title: str
+    text: str
+    metadata: dict[str, Any]
+    source: str  # the file that it was read from, or "-"
+    is_picture: bool = False
+
+    def as_json(self) -> dict[str, Any]:
+        return {key: own for key, own in vars(self).items() if own or key != "is_picture"}
+
+
+def whole_document(snapshot: Snapshot, key: str) -> Document:
+    [stored] = snapshot.documents_at([snapshot.ordinal_of(str(key))])
+    source, file = snapshot.file(stored.file)
+    path = str(Path(source.path, file.name))
+    metadata = _metadata(snapshot, stored)
+    return Document(stored.id, stored.title, stored.text, metadata, path, file.format == PICTURE)
+
+
+def thumbnail(snapshot: Snapshot, key: str, size: int) -> bytes:
+    if not isinstance(size, int) or not 1 <= size <= MAX_THUMBNAIL:
+        raise UsageError(f"A thumbnail's size is from 1 to {MAX_THUMBNAIL:,} pixels, not {size!r}.")
+    [stored] = snapshot.documents_at([snapshot.ordinal_of(str(key))])
+    return as_thumbnail(snapshot.picture_file(stored).read(2 * size), size)
+
+
+def document_hits(batch: Batch, focus: Focus, ordinals: Ints, scores: Sequence[float]) -> list[Hit]:
+    snapshot = batch.snapshot
+    documents = snapshot.documents_at(ordinals)
+    texts = [document.text or document.title for document in documents]
+    parts = zip(documents, scores, snippets_of(batch, focus, ordinals, texts), strict=True)
+    return [make_hit(snapshot, rank, *part) for rank, part in enumerate(parts, 1)]
+
+
+def snippets_of(
+    batch: Batch, focus: Focus, ordinals: Ints, texts: Sequence[str]
+) -> Iterator[Snippet]:
+    """Where the words leave a choice, a model that has run points to its best passage."""
+    hints = [seen.best[0] if seen else 0 for seen in map(batch.passages, ordinals.tolist())]
+    return snippets(batch.snapshot.analyzer, focus, texts, hints)
+
+
+def passage_hits(
+    batch: Batch, focus: Focus, ordinals: Ints, scores: Sequence[float], count: int
+) -> list[Hit]:
+    snapshot = batch.snapshot
+    hits: list[Hit] = []
+    for score, stored, start, end in best_passages(batch, focus, ordinals, scores, count):
+        text = stored.text[start:end] or stored.title
+        start += len(text) - len(text.lstrip())
+        [marked] = mark(snapshot.analyzer, focus, [text.strip()])
+        shown = marked.whole()._replace(place=start, span=(start, start + len(text.strip())))
+        hits.append(make_hit(snapshot, len(hits) + 1, stored, score, shown))
+    return hits
+
+
+def make_hit(
+    snapshot: Snapshot, rank: int, stored: StoredDocument, score: float, shown: Snippet
+) -> Hit:
+    source, file = snapshot.file(stored.file)
+    place: dict[str, Any] = {}
+    metadata = _metadata(snapshot, stored)
+    span = shown.span if stored.text else None
+    if file.layout or file.format == PICTURE:
+        path = Path(source.path, file.name)
+        try:
+            changed = not inspect(path, file.state).is_same
+        except UnreadableError:
+            changed = True
+        place = {"path": str(path), "changed": changed}
+    if file.layout:
+        place[file.layout.unit] = file.layout.locate(stored.text, shown.place)
+    elif file.format == PICTURE:
+        place["is_picture"] = True
+        shown = Snippet(f"A picture, {metadata.get('width')} × {metadata.get('height')}", (), 0)
+    listed = rank, stored.id, score, stored.title, shown.text, metadata, shown.highlights
+    return Hit(*listed, span=span, **place)
+
+
+def _metadata(snapshot: Snapshot, stored: StoredDocument) -> dict[str, Any]:
+    fields: dict[str, Any] = json.loads(stored.metadata)
+    labels = labels_of(snapshot.connection, snapshot.annotators, stored.number)
+    if not labels:
+        return fields
+    filled = [key for key, value in fields.items() if value is not None]
+    return fields | {
+        find_field(fields, [field]) or field: label
+        for field, label in labels.items()
+        if not find_field(filled, [field])
+    }

@@ -1,0 +1,216 @@
+"""From what a user asks to what rankers take: words, a text, and the documents that are allowed."""
+
+import logging
+import os
+import re
+from collections.abc import Sequence
+from functools import reduce
+from itertools import islice
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from searchlab.analysis.analyzer import STOPPED, compose
+from searchlab.analysis.snippets import Focus
+from searchlab.analysis.strings import ABSENT, Strings
+from searchlab.arrays import Bools
+from searchlab.errors import SearchlabError, UsageError
+from searchlab.ingest import pictures
+from searchlab.ingest.fields import MAX_QUERY_CHARACTERS, whole_characters
+from searchlab.lexical import syntax
+from searchlab.lexical.matches import holding_any, holding_phrase
+from searchlab.lexical.term_weights import TfIdf
+from searchlab.ranking.batch import Batch, has_letter_or_digit
+from searchlab.scanner import Scanner
+from searchlab.store.filters import passing
+from searchlab.store.snapshot import Snapshot
+from searchlab.store.vocabulary import completions, nearest_word
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+log = logging.getLogger(__name__)
+
+MAX_EXPANSION = 10_000
+_LIKE_TERMS = 25
+_CORRECTED_WORDS = 8
+# Not a prefix, an operator or a field's name.
+_CORRECTABLE = re.compile(r"\b(?!(?:AND|OR|NOT)\b|(?i:title|text):)[^\W\d_]{3,40}\b(?!\*)")
+
+
+class Request(NamedTuple):
+    query: str
+    where: str | None
+    syntax: bool
+    like: str | None
+    image: str | os.PathLike[str] | bytes | None = None  # a picture's file, or its content
+    texts_only: bool = False
+
+
+class Unmatched(NamedTuple):
+    """Why the words of a query match nothing. A ranker with vectors may still give hits."""
+
+    cause: Literal["no_words", "stop_words", "unknown_words"]
+    message: str
+
+
+def checked(queries: Sequence[str]) -> list[str]:
+    for query in queries:
+        if not isinstance(query, str):
+            raise UsageError(f"A query must be a string, not {query!r:.40}.")
+        if len(query) > MAX_QUERY_CHARACTERS:
+            raise UsageError(f"A query can have at most {MAX_QUERY_CHARACTERS:,} characters.")
+    return [query if query.isascii() else whole_characters(query) for query in queries]
+
+
+def interpret(snapshot: Snapshot, request: Request) -> tuple[Batch, Focus]:
+    [text] = checked([request.query])
+    allowed = None if request.where is None else passing(snapshot, request.where)
+    if request.texts_only and snapshot.pictures is not None:
+        allowed = _both(allowed, ~snapshot.pictures[:-1])
+    if sum((bool(text.strip()), request.like is not None, request.image is not None)) > 1:
+        raise UsageError("Give a query, or a document or picture to match, not both.")
+    if request.image is not None:
+        batch, phrases = (
+            Batch(snapshot, [""], allowed, picture=_picture(snapshot, request.image)),
+            [],
+        )
+    elif request.like is None:
+        query = _parsed(text, request)
+        matcher = _Matcher(snapshot, text)
+        words = " ".join(map(matcher.words, query.wanted))
+        allowed = _both(allowed, matcher.documents(query.condition))
+        batch = Batch(snapshot, [query.text], allowed, [words])
+        phrases = syntax.required_phrases(query.condition)
+    else:
+        ordinal = snapshot.ordinal_of(str(request.like))
+        others = np.arange(snapshot.size) != ordinal
+        words = "" if snapshot.is_picture(ordinal) else _telling_words(snapshot, ordinal)
+        batch, phrases = Batch(snapshot, [words], _both(allowed, others), like=ordinal), []
+    return batch, batch.focus(0)._replace(phrases=phrases)
+
+
+def unmatched(snapshot: Snapshot, request: Request) -> Unmatched | None:
+    """None if the index holds a word of the query, or if the request has no query."""
+    if request.like is not None or request.image is not None:
+        return None
+    [text] = checked([request.query])
+    query = _parsed(text, request)
+    if not has_letter_or_digit(query.text):
+        return Unmatched("no_words", "The query has no letters or digits.")
+    words = " ".join(map(_Matcher(snapshot, text).words, query.wanted))
+    terms = snapshot.analyzer.analyze([words]).dictionary.strings
+    if snapshot.searcher.holders(terms).any():
+        return None
+    if terms.size or any(isinstance(clause, syntax.Prefix) for clause in query.wanted):
+        return Unmatched("unknown_words", "No word of the query is in the index.")
+    return Unmatched(
+        "stop_words", "No word of the query is in the index, which leaves out such common words."
+    )
+
+
+def suggest(snapshot: Snapshot, query: str) -> str | None:
+    query = compose(checked([query])[0])
+    words = list(dict.fromkeys(_CORRECTABLE.findall(query)))
+    tokens = snapshot.analyzer.analyze(words)
+    holders = snapshot.searcher.holders(tokens.dictionary.strings)
+    unknown = [
+        (word, tokens.spellings[tokens.words[first]])
+        for word, first, end in zip(words, tokens.offsets, tokens.offsets[1:], strict=False)
+        if end - first == 1 and tokens.terms[first] != STOPPED and not holders[tokens.terms[first]]
+    ]
+    corrections = {
+        word: nearest_word(snapshot, folded, 1 if len(folded) < 6 else 2)
+        for word, folded in unknown[:_CORRECTED_WORDS]
+    }
+    corrected = _CORRECTABLE.sub(lambda word: corrections.get(word[0]) or word[0], query)
+    return None if corrected == query else corrected
+
+
+def _parsed(text: str, request: Request) -> syntax.Query:
+    return syntax.parse_syntax(text) if request.syntax else syntax.parse_plain(text)
+
+
+def _picture(snapshot: Snapshot, given: object) -> "Image":
+    if not isinstance(given, str | os.PathLike | bytes):
+        raise UsageError(f"An image is a file's path or its bytes, not {given!r:.40}.")
+    if snapshot.pictures is None:
+        raise SearchlabError("This index has no pictures.").with_hint(
+            "`index --images` reads them."
+        )
+    if isinstance(given, bytes):
+        return pictures.decode(given, "the picture given").image
+    return pictures.decode(pictures.load(given), given).image
+
+
+class _Matcher:
+    def __init__(self, snapshot: Snapshot, text: str) -> None:
+        self._snapshot = snapshot
+        self._text = text
+        self._completions: dict[str, dict[str, str]] = {}
+
+    def words(self, clause: syntax.Phrase | syntax.Prefix) -> str:
+        if isinstance(clause, syntax.Phrase):
+            return clause.text
+        return " ".join(word for _, word in sorted(self._complete(clause).items()))
+
+    def documents(self, condition: syntax.Condition | None) -> Bools | None:
+        """None if the condition says nothing, as one of stop words does."""
+        segments = self._snapshot.segments
+        match condition:
+            case syntax.Not(inner):
+                return None if (excluded := self.documents(inner)) is None else ~excluded
+            case syntax.Joined(needs_all, parts):
+                found = (own for own in map(self.documents, parts) if own is not None)
+                join = np.logical_and if needs_all else np.logical_or
+                return None if (first := next(found, None)) is None else reduce(join, found, first)
+            case syntax.Prefix(_, field):
+                terms = Strings.of(list(self._complete(condition)))
+                held = [holding_any(own, own.dictionary.find(terms), field) for own in segments]
+            case syntax.Phrase(text, field):
+                phrase = self._snapshot.analyzer.analyze([text], as_phrase=True)
+                if not phrase.dictionary.strings.size:
+                    if len(phrase.terms):
+                        log.warning("%.60r is left out, since stop words are not indexed.", text)
+                    return None
+                held = [holding_phrase(segment, phrase, field) for segment in segments]
+            case _:
+                return None
+        by_ordinal = np.zeros(self._snapshot.size, bool)
+        for ordinals, own in zip(self._snapshot.summary.ordinals, held, strict=True):
+            by_ordinal[ordinals[own & (ordinals != ABSENT)]] = True
+        return by_ordinal
+
+    def _complete(self, prefix: syntax.Prefix) -> dict[str, str]:
+        """A word for each term that the prefix stands for."""
+        if prefix.text not in self._completions:
+            scanner = Scanner(self._text, "query")
+            tokens = self._snapshot.analyzer.analyze([prefix.text], as_phrase=True)
+            words = [tokens.spellings[word] for word in tokens.words if tokens.spellings[word]]
+            if len(words) != 1:
+                scanner.fail("a prefix must be the start of one word", prefix.place)
+            room = MAX_EXPANSION - sum(map(len, self._completions.values()))
+            found = dict(islice(completions(self._snapshot, words[0]), room + 1))
+            if len(found) > room:
+                cause = f"its prefixes stand for over {MAX_EXPANSION:,} terms; lengthen this one"
+                scanner.fail(cause, prefix.place)
+            self._completions[prefix.text] = found
+        return self._completions[prefix.text]
+
+
+def _both(one: Bools | None, other: Bools | None) -> Bools | None:
+    return other if one is None else one if other is None else one & other
+
+
+def _telling_words(snapshot: Snapshot, ordinal: int) -> str:
+    """The words of a document's weightiest terms that another document has too."""
+    [document] = snapshot.documents_at([ordinal])
+    tokens = snapshot.analyzer.analyze([document.title, document.text])
+    kept = np.flatnonzero(tokens.terms != STOPPED)
+    _, first, counts = np.unique(tokens.terms[kept], return_index=True, return_counts=True)
+    holders, weighting = snapshot.searcher.holders(tokens.dictionary.strings), TfIdf()
+    weights = weighting.frequency(counts.astype(float)) * weighting.idf(holders, snapshot.size)
+    best = [term for term in np.argsort(-weights, kind="stable") if holders[term] > 1][:_LIKE_TERMS]
+    words = [tokens.spellings[word] for word in tokens.words[kept[first[best]]]]
+    repeats = np.minimum(counts[best], 4).tolist()
+    return " ".join(word for word, own in zip(words, repeats, strict=True) for _ in range(own))

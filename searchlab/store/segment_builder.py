@@ -1,0 +1,86 @@
+"""Write segments and summaries in the background, in order, while the caller reads on."""
+
+import sys
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from searchlab.analysis.analyzer import Analyzer
+from searchlab.analysis.strings import Strings
+from searchlab.arrays import Longs
+from searchlab.checked_files import CheckedFile
+from searchlab.errors import SearchlabError
+from searchlab.lexical.inversion import build_segment
+from searchlab.lexical.segment import Segment
+from searchlab.lexical.summary import write_summary
+from searchlab.store.worker_process import Helper, usable_cores
+
+_BACKLOG = 2  # segments that wait in memory as text
+
+
+class Builder:
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(1)
+        self._jobs: deque[Future[None]] = deque()
+        self._helper: Helper | None = None
+        self._expects_much = self._is_helped = False
+
+    def expect_much(self) -> None:
+        """Move to another process, which takes a second to start but then has a core to itself."""
+        if not self._expects_much:
+            self._expects_much = True
+            self._jobs.append(self._pool.submit(self._start_helper))
+
+    def segment(
+        self, path: Path, analyzer: Analyzer, numbers: list[int], fields: list[str]
+    ) -> None:
+        self.wait(but=_BACKLOG)
+        self._submit(_write_segment, path, analyzer, numbers, fields)
+
+    def summary(
+        self, path: Path, segments: list[CheckedFile], numbers: Longs, ids: Strings
+    ) -> None:
+        self._submit(_write_summary, path, segments, numbers, ids.text.tobytes())
+
+    def wait(self, but: int = 0) -> None:
+        while len(self._jobs) > but:
+            self._jobs.popleft().result()
+
+    def close(self) -> None:
+        """Nothing is written after this."""
+        if self._helper:
+            self._helper.stop()
+        self._pool.shutdown(cancel_futures=True)
+        if self._helper:
+            self._helper.close()
+
+    def _start_helper(self) -> None:
+        """Inside another program, or if the helper cannot start, this thread does the work."""
+        if usable_cores() > 1 and Path(sys.executable or "").name.lower().startswith("python"):
+            with suppress(OSError, SearchlabError):
+                self._helper = Helper()
+                self._helper.call(_load_kernels)
+                self._is_helped = True
+
+    def _submit(self, function: Callable[..., None], *arguments: object) -> None:
+        self._jobs.append(self._pool.submit(self._run, function, *arguments))
+
+    def _run(self, function: Callable[..., None], *arguments: object) -> None:
+        if self._helper and self._is_helped:
+            self._helper.call(function, *arguments)
+        else:
+            function(*arguments)
+
+
+def _load_kernels() -> None:
+    build_segment(Analyzer(), [1], ["title", "text"])
+
+
+def _write_segment(path: Path, analyzer: Analyzer, numbers: list[int], fields: list[str]) -> None:
+    build_segment(analyzer, numbers, fields).write(path)
+
+
+def _write_summary(path: Path, segments: list[CheckedFile], numbers: Longs, ids: bytes) -> None:
+    write_summary(path, list(map(Segment, segments)), numbers, Strings.from_bytes(ids))

@@ -1,0 +1,75 @@
+"""One model's vectors at one commit."""
+
+import logging
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from searchlab.analysis.strings import ABSENT
+from searchlab.arrays import Bools, offsets_of
+from searchlab.checked_files import CheckedFile
+from searchlab.lexical.summary import Summary
+from searchlab.store.location import embed_command
+from searchlab.store.vector_sets import ShardEntry, VectorSet
+from searchlab.vectors.approximate import Approximate
+from searchlab.vectors.collection import VectorCollection
+from searchlab.vectors.shard import Shard
+
+log = logging.getLogger(__name__)
+
+
+class Embedded:
+    def __init__(
+        self,
+        folder: Path,
+        files: Mapping[str, CheckedFile],
+        vector_set: VectorSet,
+        shards: list[ShardEntry],
+        summary: Summary,
+        approximations: dict[str, dict[str, int]],
+    ) -> None:
+        self.vector_set = vector_set
+        self.shards = shards
+        self._files = files
+        names = {shard.file for shard in shards}
+        self.approximation = next(
+            (own for own in approximations.items() if names & set(own[1])), None
+        )
+        self.folder = folder
+        self._owners = []
+        # For each ordinal, whether `embed` has yet to see the document.
+        self.pending: Bools = np.ones(summary.size, bool)
+        for shard in shards:
+            ordinals = summary.ordinals_of(np.abs(shard.documents))
+            self.pending[ordinals[ordinals != ABSENT]] = False
+            self._owners.append(np.where(shard.documents > 0, ordinals, ABSENT))
+
+    @property
+    def passages(self) -> int:
+        return sum(int(np.count_nonzero(owners != ABSENT)) for owners in self._owners)
+
+    @cached_property
+    def collection(self) -> VectorCollection:
+        if missing := int(self.pending.sum()):
+            log.warning(
+                "%d of %d documents have no vectors yet and are ranked by their words; run `%s`.",
+                *(missing, len(self.pending), embed_command(self.folder, self.vector_set.model)),
+            )
+        shards = [Shard(self._files[shard.file]) for shard in self.shards]
+        return VectorCollection(shards, self._owners, len(self.pending), self._approximate())
+
+    def _approximate(self) -> Approximate | None:
+        if self.approximation is None:
+            return None
+        file, sizes = self.approximation
+        offsets = offsets_of(np.array([len(own) for own in self._owners])).tolist()
+        places = {
+            shard.file: slice(*own)
+            for shard, own in zip(self.shards, pairwise(offsets), strict=True)
+        }
+        return Approximate(
+            self._files[file], [(places.get(own), size) for own, size in sizes.items()]
+        )

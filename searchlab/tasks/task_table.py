@@ -1,0 +1,93 @@
+"""The table of tasks, and how to tell which of them a model's folder is for."""
+
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import Any, TypeVar
+
+import torch
+
+from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.model_files import read_json, reading_settings
+from searchlab.checkpoints.names import full_name, short_name
+from searchlab.checkpoints.refusals import refuse_misread
+from searchlab.checkpoints.sentence_modules import list_modules
+from searchlab.encoders.cancel_hooks import stop_between_layers
+from searchlab.encoders.hardware import choose_device
+from searchlab.errors import SearchlabError, UsageError
+from searchlab.models.settings import TASK_KEY, check_format
+from searchlab.models.weight_files import require_weights
+from searchlab.tasks.answerer import Answerer
+from searchlab.tasks.classifier import Classifier
+from searchlab.tasks.language_model import LanguageModel
+from searchlab.tasks.tagger import Tagger
+from searchlab.tasks.task import Task, TaskFolder
+from searchlab.tasks.translator import Translator
+
+Wanted = TypeVar("Wanted", bound=Task)
+
+TASKS: dict[str, type[Task]] = {
+    own.kind: own for own in (Classifier, Tagger, Answerer, Translator, LanguageModel)
+}
+# By the end of a published model's architecture.
+_PUBLISHED = {
+    "ForSequenceClassification": "classifier",
+    "ForTokenClassification": "tagger",
+    "ForQuestionAnswering": "qa",
+    "GPT2LMHeadModel": "gpt",
+}
+_loading = Lock()
+
+
+def kind_of(config: dict[str, Any]) -> str | None:
+    architecture = "".join((config.get("architectures") or [])[:1])
+    published = (kind for end, kind in _PUBLISHED.items() if architecture.endswith(end))
+    kind: str | None = config.get(TASK_KEY, {}).get("kind") or next(published, None)
+    return kind
+
+
+def load_task(name: str, wanted: type[Wanted]) -> Wanted:
+    """A new copy, on the CPU."""
+    name = full_name(name)
+    path = fetch_model(name, for_task=True)
+    refuse_misread(name, path)
+    with reading_settings(name):
+        network_folder = list_modules(path)[0].folder
+        config = read_json(network_folder / "config.json")
+        check_format(config, name)
+        if (kind := kind_of(config)) not in TASKS:
+            raise UsageError(
+                f"The model {short_name(name)} only embeds text, and has no head."
+            ).with_hint("`train classifier`, `tagger`, `qa` or `ulmfit` --from it adds one.")
+        require_weights(name, network_folder)
+        folder = TaskFolder(name, path, config, kind)
+        task = TASKS[kind].load(folder)
+        task.fields = folder.fields
+    return _as(wanted, task, name)
+
+
+def _as(wanted: type[Wanted], task: Task, name: str) -> Wanted:
+    if not isinstance(task, wanted):
+        raise UsageError(
+            f"The model {name} is a {task.kind} model, and this takes a {wanted.kind}."
+        )
+    return task
+
+
+def open_task(name: str, wanted: type[Wanted], device: str = "auto") -> Wanted:
+    """It stays loaded until its files change."""
+    chosen = choose_device(device)
+    with _loading:
+        folder = fetch_model(full_name(name), for_task=True)
+        changed = tuple(own.stat().st_mtime_ns for own in sorted(Path(folder).iterdir()))
+        return _as(wanted, _open(full_name(name), chosen, changed), name)
+
+
+@lru_cache(maxsize=4)
+def _open(name: str, device: torch.device, _changed: tuple[int, ...]) -> Task:
+    task = load_task(name, Task)  # type: ignore[type-abstract]
+    try:
+        stop_between_layers(task.module).to(device)
+    except torch.OutOfMemoryError:
+        raise SearchlabError(f"{device} has too little memory for {name}.") from None
+    return task

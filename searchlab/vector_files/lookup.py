@@ -1,0 +1,73 @@
+"""Find an output's vectors by the hashes of their inputs, in bounded memory."""
+
+import logging
+import os
+import sqlite3
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import numpy as np
+
+from searchlab.arrays import Floats
+from searchlab.errors import SearchlabError
+from searchlab.vector_files.manifest import Manifest, ShardEntry
+from searchlab.vector_files.shard_files import read_column, read_vectors
+
+log = logging.getLogger(__name__)
+
+
+class Lookup:
+    def __init__(self, scratch: Path) -> None:
+        # An unnamed database spills to a temporary file, which goes with it.
+        self._connection = sqlite3.connect("")
+        self._connection.execute(
+            "CREATE TABLE rows (hash BLOB PRIMARY KEY, shard INTEGER, row INTEGER) WITHOUT ROWID"
+        )
+        self._shards: list[tuple[Path, int, int]] = []
+        self._vectors = lru_cache(maxsize=2)(self._map)
+        self._unpacked = TemporaryFile(dir=scratch)  # noqa: SIM115
+        self._offsets: dict[Path, int] = {}
+
+    def add(self, folder: Path, manifest: Manifest, shards: Sequence[ShardEntry]) -> list[bool]:
+        """Returns whether each is whole. What a damaged one held is embedded again."""
+        return [self._add(folder / own.file, own.rows, manifest.dimensions) for own in shards]
+
+    def find(self, hashes: Sequence[bytes]) -> dict[bytes, Floats]:
+        query = "SELECT shard, row, hash FROM rows WHERE hash = ?"
+        places = sorted(own for key in hashes for own in self._connection.execute(query, (key,)))
+        return {
+            key: np.array(self._vectors(*self._shards[shard])[row]) for shard, row, key in places
+        }
+
+    def close(self) -> None:
+        self._connection.close()
+        self._unpacked.close()
+
+    def _map(self, path: Path, rows: int, dimensions: int) -> Floats:
+        """Parquet is read only whole, so it is unpacked once: a new export may be in any order."""
+        if path.suffix == ".npy":
+            return read_vectors(path, rows, dimensions)
+        if path not in self._offsets:
+            self._offsets[path] = self._unpacked.seek(0, os.SEEK_END)
+            self._unpacked.write(read_vectors(path, rows, dimensions).data)
+            self._unpacked.flush()
+        return np.memmap(self._unpacked, np.float32, "r", self._offsets[path], (rows, dimensions))
+
+    def _add(self, path: Path, rows: int, dimensions: int) -> bool:
+        try:
+            hashes = read_column(path, "hash", rows)
+            if not np.allclose(
+                np.linalg.norm(read_vectors(path, rows, dimensions), axis=1), 1, atol=1e-3
+            ):
+                raise SearchlabError(f"{path} is damaged (its rows are not of unit length)")
+        except SearchlabError as error:
+            log.warning("%s, so its text is embedded again.", str(error).split("; run ")[0])
+            return False
+        self._connection.executemany(
+            "INSERT OR IGNORE INTO rows VALUES (?, ?, ?)",
+            ((bytes.fromhex(key), len(self._shards), row) for row, key in enumerate(hashes)),
+        )
+        self._shards.append((path, rows, dimensions))
+        return True

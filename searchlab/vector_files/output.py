@@ -1,0 +1,98 @@
+"""Build an output beside the old one, shard by shard, and then swap it in."""
+
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+
+from searchlab.arrays import Floats
+from searchlab.errors import SearchlabError
+from searchlab.files import sync
+from searchlab.vector_files.manifest import MANIFEST, Manifest, ShardEntry, read_manifest
+from searchlab.vector_files.shard_files import Columns, files_of, write_shard
+
+_WORK = "searchlab-encoding"
+_LOCK = ".encode.lock"
+_SHARD_FILE = re.compile(r"[0-9]+-[0-9]{6}-[0-9a-f]{8}\.(npy|ids\.jsonl|parquet)")
+
+
+class Output:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.work = folder / _WORK
+        found = read_manifest(folder)
+        self.old = found if found and found.complete else None
+        self.unfinished = read_manifest(self.work)
+
+    def add_shard(
+        self, new: Manifest, columns: Columns, vectors: Floats, documents: int, digest: str
+    ) -> ShardEntry:
+        """It counts once `commit` has named it."""
+        file = self._write(new, "parquet" if new.recipe.parquet else "npy", columns, vectors)
+        new.shards.append(entry := ShardEntry(file, len(vectors), documents, digest))
+        return entry
+
+    def add_spares(self, new: Manifest, columns: Columns, vectors: Floats) -> ShardEntry:
+        file = self._write(new, "npy", columns, vectors)
+        new.spares.append(entry := ShardEntry(file, len(vectors), 0, ""))
+        return entry
+
+    def commit(self, new: Manifest) -> None:
+        new.write(self.work)
+        if not (self.folder / MANIFEST).exists():
+            replace(new, shards=[], spares=[]).write(self.folder)  # It says: not complete.
+
+    def _write(self, new: Manifest, suffix: str, columns: Columns, vectors: Floats) -> str:
+        # Names sort in the order of the rows, and none is used twice.
+        file = f"{new.generation}-{len(new.shards):06}-{uuid4().hex[:8]}.{suffix}"
+        write_shard(self.work / file, columns, vectors)
+        return file
+
+    def publish(self, new: Manifest, skipped: Iterable[Mapping[str, str | None]]) -> None:
+        """Links, where it can, so that a kill on the way leaves the work whole."""
+        for path in (own for shard in new.shards for own in files_of(self.work / shard.file)):
+            target = self.folder / path.name
+            target.unlink(missing_ok=True)
+            try:
+                target.hardlink_to(path)
+            except OSError:
+                shutil.copyfile(path, target)
+                sync(target)
+        replace(new, complete=True, spares=[]).write(self.folder, skipped)
+        named = {own for shard in new.shards for own in files_of(self.folder / shard.file)}
+        for path in self.folder.iterdir():
+            if _SHARD_FILE.fullmatch(path.name) and path not in named:
+                path.unlink()
+        (self.work / MANIFEST).unlink()  # So `open_output` clears the work away.
+
+
+@contextmanager
+def open_output(folder: Path) -> Iterator[Output]:
+    if folder.exists() and not (folder.is_dir() and _is_ours(folder)):
+        raise SearchlabError(
+            f"{folder} exists and is not an output of `encode`; choose another name."
+        )
+    existed = folder.exists()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / _LOCK, timeout=0):
+            (folder / _WORK).mkdir(exist_ok=True)
+            try:
+                yield Output(folder)
+            finally:
+                if not (folder / _WORK / MANIFEST).exists():
+                    shutil.rmtree(folder / _WORK, ignore_errors=True)
+                if not existed and {own.name for own in folder.iterdir()} <= {_LOCK}:
+                    shutil.rmtree(folder)
+    except Timeout:
+        raise SearchlabError(f"Another process is encoding into {folder}.") from None
+
+
+def _is_ours(folder: Path) -> bool:
+    names = {own.name for own in folder.iterdir() if not own.name.startswith(".")}
+    return read_manifest(folder) is not None or names <= {_WORK, "lost+found"}
