@@ -8,12 +8,16 @@ from typing import Any, Self
 Place = int | str  # a line, or for a file without lines something like "row 7"
 
 
+class Hint(str):
+    """A note on an error that goes on its line."""
+
+
 class SearchlabError(Exception):
     """A failure that the user can mend: bad input, a missing model, a locked index."""
 
     def with_hint(self, hint: str) -> Self:
         """Add a sentence that names a flag. Terminals and tracebacks show it, but not the page."""
-        self.add_note(hint)
+        self.add_note(Hint(hint))
         return self
 
     def _take_hints(self, cause: object) -> None:

@@ -2,6 +2,8 @@
 
 import re
 
+from searchlab.errors import Hint
+
 # Control characters and the marks that reverse text could let a document forge its neighbours.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -20,5 +22,7 @@ def plural(count: int, noun: str, nouns: str = "") -> str:
 
 
 def described(error: BaseException) -> str:
-    """An error for a terminal: its message and its hints, on one line."""
-    return " ".join(map(printable, [str(error), *getattr(error, "__notes__", ())]))
+    """An error for a terminal: its message and hints on one line, and other notes below."""
+    notes = getattr(error, "__notes__", ())
+    parts = ((" " if isinstance(note, Hint) else "\n") + printable(note) for note in notes)
+    return printable(str(error)) + "".join(parts)
