@@ -26,29 +26,30 @@ from searchlab.tasks.measures import answer_scores
 @click.option("--questions", default=100, help="On indexed articles, and as many on the others.")
 def main(squad, dev: bool, near: bool, embed: bool, questions: int) -> None:
     paragraphs, choose = list(map(json.loads, squad)), random.Random(0)
-    titles = sorted({own["title"] for own in paragraphs})[dev::2]
-    present, absent = ([own for own in paragraphs if own["title"] in titles[n::2]] for n in (0, 1))
+    titles = sorted({row["title"] for row in paragraphs})[dev::2]
+    present, absent = ([row for row in paragraphs if row["title"] in titles[n::2]] for n in (0, 1))
     if near:
-        present, absent = [own for n, own in enumerate(present) if n % 8], present[::8]
+        present, absent = [row for n, row in enumerate(present) if n % 8], present[::8]
     with tempfile.TemporaryDirectory() as folder:
         index = searchlab.Index(Path(folder))
-        index.update({"id": number, "text": own["context"]} for number, own in enumerate(present))
+        index.update({"id": number, "text": row["context"]} for number, row in enumerate(present))
         if embed:
             index.embed()
         found = []
         for part in (present, absent):
-            asked = choose.sample([qa for own in part for qa in own["qas"]], questions)
-            answers = (index.ask(qa["question"], min_score=-math.inf) for qa in asked)
-            found.append([(own, qa) for own, qa in zip(answers, asked, strict=True)])
+            sampled = choose.sample([qa for row in part for qa in row["qas"]], questions)
+            answers = (index.ask(qa["question"], min_score=-math.inf) for qa in sampled)
+            found.append([(answer, qa) for answer, qa in zip(answers, sampled, strict=True)])
     print("least score\tF1 where indexed\tanswered\tsilent where not")
     for least in (-math.inf, *range(16, 27)):
         given, invented = (
-            [own.text if own and own.score >= least else "" for own, _ in part] for part in found
+            [answer.text if answer and answer.score >= least else "" for answer, _ in part]
+            for part in found
         )
         truths = ([answer["text"] for answer in qa["answers"]] for _, qa in found[0])
         f1 = fmean(answer_scores(*both)[1] for both in zip(given, truths, strict=True))
         shares = fmean(map(bool, given)), 1 - fmean(map(bool, invented))
-        print(least, *(f"{own:.3f}" for own in (f1, *shares)), sep="\t")
+        print(least, *(f"{figure:.3f}" for figure in (f1, *shares)), sep="\t")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ words = bm25s.BM25.load(work, load_corpus=True, mmap=True)
 terms = bm25s.tokenize([query], stemmer=Stemmer.Stemmer("english"), show_progress=False)
 [documents], [scores] = words.retrieve(terms, k=100, show_progress=False)
 vectors = faiss.read_index(work + "/vectors", faiss.IO_FLAG_MMAP_IFC)
-rows = vectors.reconstruct_batch([own["row"] for own in documents])
+rows = vectors.reconstruct_batch([document["row"] for document in documents])
 fused = scores / scores.max() + rows @ SentenceTransformer(model).encode(query)
 for place in fused.argsort()[:-11:-1]:
     print(documents[place]["_id"], documents[place]["text"][:200])
@@ -38,11 +38,11 @@ for place in fused.argsort()[:-11:-1]:
 
 
 def prepare_script(index: searchlab.Index, documents: list[dict], work: Path) -> None:
-    texts = [f"{own.get('title', '')} {own['text']}" for own in documents]
+    texts = [f"{document.get('title', '')} {document['text']}" for document in documents]
     words = bm25s.BM25()
     terms = bm25s.tokenize(texts, stemmer=Stemmer.Stemmer("english"), show_progress=False)
     words.index(terms, show_progress=False)
-    words.save(work, corpus=[own | {"row": row} for row, own in enumerate(documents)])
+    words.save(work, corpus=[document | {"row": row} for row, document in enumerate(documents)])
     searchlab.encode(index.path, output=work / "encoded", truncate=True)
     _, rows = searchlab.load_vectors(work / "encoded")
     vectors = faiss.IndexFlatIP(rows.shape[1])
@@ -73,8 +73,8 @@ def main() -> None:
         race(jobs, 1)
         seconds = race(jobs, arguments.rounds)
     print_header("Command", "Seconds")
-    for name, own in seconds.items():
-        print_row(name, f"{median(own):.2f} ({min(own):.2f} to {max(own):.2f})")
+    for name, times in seconds.items():
+        print_row(name, f"{median(times):.2f} ({min(times):.2f} to {max(times):.2f})")
     print(f"\n`rerank` has {speedup(*list(seconds.values())[2:])} the script's speed.")
 
 

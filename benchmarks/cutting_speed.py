@@ -46,7 +46,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     documents = read_jsonl(arguments.folder / "corpus.jsonl")
-    texts = [(place, own.get("title", ""), own["text"]) for place, own in enumerate(documents)]
+    texts = [
+        (place, record.get("title", ""), record["text"]) for place, record in enumerate(documents)
+    ]
     name = full_name("minilm")
     splitter = splitter_for(open_model(name, fetch_model(name)))
 

@@ -100,9 +100,15 @@ class Rivals:
 
 def measure(work: str, documents: list[dict], backends: str | None, rounds: int) -> Rivals:
     rivals = Rivals(work, documents)
-    jobs = {name: partial(rivals.peer, name, sys.executable, own) for name, own in SETTINGS.items()}
+    jobs = {
+        name: partial(rivals.peer, name, sys.executable, options)
+        for name, options in SETTINGS.items()
+    }
     if backends:
-        jobs |= {name: partial(rivals.peer, name, backends, own) for name, own in BACKENDS.items()}
+        jobs |= {
+            name: partial(rivals.peer, name, backends, options)
+            for name, options in BACKENDS.items()
+        }
     jobs["`embed`"] = partial(rivals.ours, "`embed`", False)
     jobs["`embed --fast`"] = partial(rivals.ours, "`embed --fast`", True)
     race(jobs, rounds)

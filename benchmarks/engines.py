@@ -34,7 +34,7 @@ class Engine(NamedTuple):
 
 
 def texts_of(corpus: Path) -> Iterator[str]:
-    return (f"{own.get('title', '')} {own['text']}" for own in each_jsonl(corpus))
+    return (f"{record.get('title', '')} {record['text']}" for record in each_jsonl(corpus))
 
 
 def ours(corpus: Path, folder: Path, ranker: str, threads: int = 1) -> Engine:
@@ -42,9 +42,9 @@ def ours(corpus: Path, folder: Path, ranker: str, threads: int = 1) -> Engine:
     index.update(corpus)
 
     def places(rankings: list) -> list:
-        wanted = {key for own in rankings for key in own.ids}
-        place = {own["_id"]: n for n, own in enumerate(each_jsonl(corpus)) if own["_id"] in wanted}
-        return [[place[key] for key in own.ids] for own in rankings]
+        wanted = {key for ranking in rankings for key in ranking.ids}
+        place = {row["_id"]: n for n, row in enumerate(each_jsonl(corpus)) if row["_id"] in wanted}
+        return [[place[key] for key in ranking.ids] for ranking in rankings]
 
     return Engine(partial(index.search_many, ranker=ranker, threads=threads), places)
 
@@ -53,7 +53,7 @@ def pisa(corpus: Path, folder: Path, quantised: bool) -> list[Engine]:
     """One for each algorithm. They are called below the wrapper, to spare them its data frames."""
     with _silenced():
         for draft in _if_missing(folder):
-            documents = ({"docno": str(n), "text": own} for n, own in enumerate(texts_of(corpus)))
+            documents = ({"docno": str(n), "text": text} for n, text in enumerate(texts_of(corpus)))
             pyterrier_pisa.PisaIndex(str(draft), "text", threads=os.cpu_count()).index(documents)
         index = pyterrier_pisa.PisaIndex(str(folder), stops="lucene")
         context = index.bm25(k1=1.2, b=0.75, precompute_impact=quantised)._ctxt
@@ -181,6 +181,6 @@ def _silenced() -> Iterator[None]:
     try:
         yield
     finally:
-        for stream, own in usual.items():
-            os.dup2(own, stream)
-            os.close(own)
+        for stream, saved in usual.items():
+            os.dup2(saved, stream)
+            os.close(saved)

@@ -27,11 +27,13 @@ def main() -> None:
         index = searchlab.Index(Path(temporary))
         index.update(folder / "corpus.jsonl")
         comparison = index.compare(folder / "queries.jsonl", folder / "qrels/test.tsv", RANKERS)
-    scores = np.array([list(own.per_query["nDCG@10"].values()) for own in comparison.rankers])
+    scores = np.array([list(row.per_query["nDCG@10"].values()) for row in comparison.rankers])
 
     def is_alarm(rankers: int, queries: int) -> bool:
         dealt = random.permuted(random.choice(scores, queries, axis=1), axis=0)
-        return any(own.is_significant for own in differences(dealt[0], dealt[1:rankers]))
+        return any(
+            difference.is_significant for difference in differences(dealt[0], dealt[1:rankers])
+        )
 
     print("| Queries |", " | ".join(map(str, QUERIES)), "|\n" + "|---" * (len(QUERIES) + 1) + "|")
     for rankers in (2, 5):

@@ -89,11 +89,11 @@ def embedding(work: str, documents: list[dict], model: Path, device: str, rounds
     seconds, vectors = embeddings.race(rounds, exact.shape[1])
     print(f"{len(documents):,} documents, {embeddings.tokens:,} tokens.")
     print_header("Setting", "Tokens a second", "Against the first", "Least cosine to the CPU's")
-    for name, own in seconds.items():
+    for name, times in seconds.items():
         rows = vectors[name][:CHECKED].astype(np.float64)
         cosine = ((rows * exact).sum(axis=1) / np.linalg.norm(rows, axis=1)).min()
-        ratio = speedup(own, seconds[AS_INSTALLED])
-        print_row(name, rate(embeddings.tokens, own), ratio, f"{cosine:.6f}")
+        ratio = speedup(times, seconds[AS_INSTALLED])
+        print_row(name, rate(embeddings.tokens, times), ratio, f"{cosine:.6f}")
 
 
 def training(index: Path, name: str, model: Path, device: str, steps: int) -> None:
@@ -102,7 +102,7 @@ def training(index: Path, name: str, model: Path, device: str, steps: int) -> No
     kind, output = options.pop("kind"), index.with_name(name)
     report = searchlab.train(kind, index, output=output, steps=steps, device=device, **options)
     log = [line for line in read_jsonl(output / "loss.jsonl") if "tokens_per_second" in line]
-    for stage in (own for own in report.stages if own.steps):
+    for stage in (stage for stage in report.stages if stage.steps):
         speed = median(line["tokens_per_second"] for line in log if line["stage"] == stage.name)
         losses = f"{stage.before:.3f} to {stage.best:.3f}"
         print_row(name, stage.name, stage.steps, f"{speed:,.0f}", losses, f"{report.seconds:.1f}")
@@ -125,7 +125,7 @@ def main() -> None:
             embedding(work, documents, model, device, arguments.rounds)
         index = fresh_index(work, documents).path
         print_header("Model", "Stage", "Steps", "Tokens a second", "Validation", "Seconds in all")
-        for name in (own for own in chosen if own in TRAININGS):
+        for name in (name for name in chosen if name in TRAININGS):
             training(index, name, model, device, arguments.steps)
 
 

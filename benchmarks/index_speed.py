@@ -49,7 +49,7 @@ COMMANDS = {
 
 
 def megabytes(folder: Path) -> str:
-    return f"{sum(own.stat().st_size for own in folder.iterdir()) / 1e6:,.0f}"
+    return f"{sum(file.stat().st_size for file in folder.iterdir()) / 1e6:,.0f}"
 
 
 def opening_time(folder: Path) -> float:
@@ -69,9 +69,9 @@ def measure(corpus: Path, work: Path, rounds: int) -> None:
 
     memory = {name: build(name, peak_memory) for name in COMMANDS}
     seconds = race({name: partial(build, name) for name in COMMANDS}, rounds)
-    for name, own in seconds.items():
+    for name, times in seconds.items():
         folder = next(work.glob(f"*/{name}"))
-        facts = f"{median(own):.2f}", megabytes(folder), f"{memory[name]:,.0f}"
+        facts = f"{median(times):.2f}", megabytes(folder), f"{memory[name]:,.0f}"
         if name == "searchlab":
             facts += speedup(*seconds.values()), f"{opening_time(folder):.1f}"
         print_row(corpus.parent.name, name, *facts)

@@ -25,7 +25,7 @@ from searchlab.evaluation.verdict import judge
 from searchlab.ingest.qrels import read_judgments
 from searchlab.ingest.queries import read_queries
 
-CONTESTS = [["tfidf", "rerank"], ["tfidf", "hybrid"], ["tfidf", "bm25", "dense", "rerank"]]
+RANKER_SETS = [["tfidf", "rerank"], ["tfidf", "hybrid"], ["tfidf", "bm25", "dense", "rerank"]]
 PRESSES = 100
 # Neither test is significant while the squared sum of the gains is under this many times the sum
 # of their squares: the t-test needs 3.4 or more, and the sequential one 6.
@@ -83,9 +83,9 @@ class Replay(NamedTuple):
 
     def has_alarm(self, sequential: bool) -> bool:
         return any(
-            own.is_significant
+            difference.is_significant
             for _, scores in self.looks()
-            for own in differences(scores[0], [*scores[1:]], sequential)
+            for difference in differences(scores[0], [*scores[1:]], sequential)
         )
 
 
@@ -105,7 +105,7 @@ class Collection:
             for query, text in read_queries(folder / "queries.jsonl").items()
             if any(grade > 0 for grade in self.truth.get(query, {}).values())
         }
-        specs = sorted({spec for rankers in CONTESTS for spec in rankers})
+        specs = sorted({spec for rankers in RANKER_SETS for spec in rankers})
         self.runs = {spec: self.index.run(self.queries, 10, spec) for spec in specs}
 
     def grade(self, query: str, document: str) -> int:
@@ -116,13 +116,13 @@ class Collection:
             Pool.of(query, [self.runs[spec][query].ids for spec in rankers])
             for query in self.queries
         )
-        costs = [[len(own.disputed), len(own.agreed)] for own in pools]
+        costs = [[len(pool.disputed), len(pool.agreed)] for pool in pools]
         scores = [
             [
-                own.scores({key: self.grade(own.query, key) for key in graded})
-                for graded in (own.disputed, own.disputed + own.agreed)
+                pool.scores({key: self.grade(pool.query, key) for key in graded})
+                for graded in (pool.disputed, pool.disputed + pool.agreed)
             ]
-            for own in pools
+            for pool in pools
         ]
         return Replay(np.array(costs, float).T, np.moveaxis(np.array(scores), 0, -1))
 
@@ -131,12 +131,12 @@ def effort(collection: Collection, rankers: list[str], shuffles: int) -> list[st
     full = collection.index.compare(collection.queries, collection.truth, rankers, metrics=[METRIC])
     random, replay = np.random.default_rng(0), collection.replay(rankers)
     orders = [replay.shuffled(random) for _ in range(shuffles)]
-    counts, named = zip(*(own.first_named(rankers) for own in orders), strict=True)
+    counts, named = zip(*(order.first_named(rankers) for order in orders), strict=True)
     return [
         f"{full.best}{'' if full.winner else ' (not clearly)'}",
         f"{replay.costs.sum():,.0f}",
         f"{replay.costs[0].sum():,.0f}",
-        spread([own.leads_from(rankers.index(str(full.best))) for own in orders]),
+        spread([order.leads_from(rankers.index(str(full.best))) for order in orders]),
         spread(counts),
         f"{named.count(full.best) / shuffles:.1%}",
         f"{1 - (named.count(full.best) + named.count(None)) / shuffles:.1%}",
@@ -146,7 +146,9 @@ def effort(collection: Collection, rankers: list[str], shuffles: int) -> list[st
 def spread(counts: Sequence[float]) -> str:
     """The median, and in brackets the 90th percentile."""
     found = np.percentile(counts, [50, 90], method="higher")
-    return "{} ({})".format(*(f"{own:,.0f}" if np.isfinite(own) else "never" for own in found))
+    return "{} ({})".format(
+        *(f"{count:,.0f}" if np.isfinite(count) else "never" for count in found)
+    )
 
 
 def false_alarms(collection: Collection, rankers: list[str], trials: int) -> list[str]:
@@ -154,7 +156,7 @@ def false_alarms(collection: Collection, rankers: list[str], trials: int) -> lis
     found = []
     for _ in range(trials):
         levelled = replay.shuffled(random).dealt(random), replay.centred(random)
-        found.append([own.has_alarm(test) for own in levelled for test in (True, False)])
+        found.append([trial.has_alarm(test) for trial in levelled for test in (True, False)])
     return [f"{rate:.1%}" for rate in np.mean(found, axis=0)]
 
 
@@ -165,19 +167,19 @@ def sitting(collection: Collection, rankers: list[str]) -> list[str]:
         judging = searchlab.Index(copy).judging
         judging.add_queries(collection.queries)
         pending = judging.next(rankers, sys.maxsize)
-        for _, asked in groupby(pending, lambda own: (own.query_id, own.disputed)):
-            for own in asked:
-                grade = collection.grade(own.query_id, own.document_id)
-                judging.grade(own.query_id, own.document_id, grade)
+        for _, pairs in groupby(pending, lambda pair: (pair.query_id, pair.disputed)):
+            for pair in pairs:
+                grade = collection.grade(pair.query_id, pair.document_id)
+                judging.grade(pair.query_id, pair.document_id, grade)
             if " beats " in (standing := judging.progress(rankers)).verdict:
                 break
         expected = min(collection.replay(rankers).first_named(rankers)[0], len(pending))
         if standing.graded != expected:
             sys.exit(f"The API took {standing.graded} grades, and the replay {expected}.")
         times = []
-        for own in pending[-PRESSES:]:
+        for pair in pending[-PRESSES:]:
             start = time.perf_counter()
-            judging.grade(own.query_id, own.document_id, 0)
+            judging.grade(pair.query_id, pair.document_id, 0)
             judging.next(rankers)
             judging.progress(rankers)
             times.append(1000 * (time.perf_counter() - start))
@@ -204,24 +206,32 @@ def main() -> None:
             "Rankers | Collection | Full set's winner | Pool | Disputed | Leads for good | "
             "First named | It is named | Another is",
             (
-                [", ".join(rankers), own.name, *effort(own, rankers, arguments.shuffles)]
-                for rankers in CONTESTS
-                for own in collections
+                [
+                    ", ".join(rankers),
+                    collection.name,
+                    *effort(collection, rankers, arguments.shuffles),
+                ]
+                for rankers in RANKER_SETS
+                for collection in collections
             ),
         )
     if arguments.only in (None, "alarms"):
         table(
             "Rankers | Collection | Dealt: sequential | t-test | Centred: sequential | t-test",
             (
-                [str(len(rankers)), own.name, *false_alarms(own, rankers, arguments.trials)]
-                for rankers in (CONTESTS[0], CONTESTS[-1])
-                for own in collections
+                [
+                    str(len(rankers)),
+                    collection.name,
+                    *false_alarms(collection, rankers, arguments.trials),
+                ]
+                for rankers in (RANKER_SETS[0], RANKER_SETS[-1])
+                for collection in collections
             ),
         )
     if arguments.only in (None, "sitting"):
         table(
             "Collection | Queries | Grades | Verdict | A key press, ms",
-            ([own.name, *sitting(own, CONTESTS[0])] for own in collections),
+            ([collection.name, *sitting(collection, RANKER_SETS[0])] for collection in collections),
         )
 
 

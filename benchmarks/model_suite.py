@@ -30,7 +30,7 @@ class Row(NamedTuple):
 
 
 def standard(kind: str, name: str, options: str = "", dev: str = "dev", test: str = "test") -> Row:
-    train, dev, test = (f"{{data}}/{name}/{own}.jsonl" for own in ("train", dev, test))
+    train, dev, test = (f"{{data}}/{name}/{split}.jsonl" for split in ("train", dev, test))
     return Row(f"{kind} {train} --dev {dev} {options}", test, dev)
 
 
@@ -139,12 +139,19 @@ def cut_splits(data: Path, made: Path, for_dev: bool) -> None:
     for seed in range(3):
         write(f"sst2-500-{seed}", shuffled(sentences, seed)[:500])
     paragraphs = read(data / "squad1/dev.jsonl")
-    questions = [{"context": own["context"], **qa} for own in paragraphs for qa in own["qas"]]
+    questions = [
+        {"context": paragraph["context"], **qa}
+        for paragraph in paragraphs
+        for qa in paragraph["qas"]
+    ]
     write("squad1-1000", shuffled(questions)[:1000])
     paragraphs = read(data / "squad2/dev_half.jsonl")
-    tested = shuffled(sorted({own["title"] for own in paragraphs}))[:4]
-    write("squad2-test", [own for own in paragraphs if own["title"] in tested])
-    write_training("squad2", shuffled([own for own in paragraphs if own["title"] not in tested]))
+    tested = shuffled(sorted({paragraph["title"] for paragraph in paragraphs}))[:4]
+    write("squad2-test", [paragraph for paragraph in paragraphs if paragraph["title"] in tested])
+    write_training(
+        "squad2",
+        shuffled([paragraph for paragraph in paragraphs if paragraph["title"] not in tested]),
+    )
 
 
 def core_minutes() -> float:
@@ -175,12 +182,16 @@ def main(
                 places = {"data": data.absolute(), "made": made, "work": work, "seed": seed}
                 model, result = str(work / f"{name}-{seed}") if row.train else SQUAD_MODEL, {}
                 if row.train:
-                    asked = [own.format(**places) for own in shlex.split(f"{row.train} {more}")]
+                    arguments = [
+                        word.format(**places) for word in shlex.split(f"{row.train} {more}")
+                    ]
                     # The epochs end a run, so that its score does not depend on the machine.
-                    budget = [] if {"--steps", "--minutes"} & set(asked) else ["--minutes", "600"]
+                    budget = (
+                        [] if {"--steps", "--minutes"} & set(arguments) else ["--minutes", "600"]
+                    )
                     began = core_minutes()
                     report = searchlab(
-                        "train", *asked, *budget, "-o", model, "--seed", str(seed), "--replace"
+                        "train", *arguments, *budget, "-o", model, "--seed", str(seed), "--replace"
                     )
                     result = {"core minutes": core_minutes() - began, "steps": report["steps"]}
                     result["validation"] = report["after"]
@@ -189,12 +200,14 @@ def main(
                     scored = searchlab("predict", model, split, "--score", *row.predict.split())
                     result |= scored["metrics"]
                     if name == "squad2":
-                        questions = [qa for own in read(Path(split)) for qa in own["qas"]]
+                        questions = [
+                            qa for paragraph in read(Path(split)) for qa in paragraph["qas"]
+                        ]
                         result["always abstaining"] = fmean(not qa["answers"] for qa in questions)
                 results.append(result)
             shown = (
-                f"{key} {fmean(own[key] for own in results):.4g}"
-                + f" ({' '.join(f'{own[key]:.4g}' for own in results)})" * (len(results) > 1)
+                f"{key} {fmean(run[key] for run in results):.4g}"
+                + f" ({' '.join(f'{run[key]:.4g}' for run in results)})" * (len(results) > 1)
                 for key in results[0]
             )
             print(name, more, "dev" if dev else "test", ", ".join(shown), sep="\t", flush=True)

@@ -59,8 +59,8 @@ def _interval(is_found: np.ndarray, wanted: list[str]) -> str:
 
 def _text_quality(index: searchlab.Index, texts: Path) -> str:
     judged = texts / "queries.jsonl", texts / "qrels/test.tsv"
-    [own] = index.compare(*judged, ["rerank"]).rankers
-    return f"{own.metrics['nDCG@10']:.3f}"
+    [result] = index.compare(*judged, ["rerank"]).rankers
+    return f"{result.metrics['nDCG@10']:.3f}"
 
 
 if __name__ == "__main__":

@@ -20,12 +20,14 @@ NEURAL = re.compile(r"\b((?:dense|rerank|hybrid|maxsim)(?![=\w])(?:\([^)]*\))?)(
 
 def judgments(folder: Path, part: str) -> Judgments:
     """`dev` is what defaults are chosen on, and `unseen` is the test queries that are not in it."""
-    others = [own for own in ("dev", "train") if (folder / f"qrels/{own}.tsv").exists()]
+    others = [split for split in ("dev", "train") if (folder / f"qrels/{split}.tsv").exists()]
     if others:
         return read_judgments(folder / f"qrels/{others[0] if part == 'dev' else 'test'}.tsv")
     test = read_judgments(folder / "qrels/test.tsv")
     return {
-        key: own for key, own in test.items() if part == "test" or int(key) % 2 == (part == "dev")
+        key: grades
+        for key, grades in test.items()
+        if part == "test" or int(key) % 2 == (part == "dev")
     }
 
 

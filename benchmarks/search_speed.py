@@ -19,8 +19,10 @@ _HEAT = 200  # queries that choose PISA's algorithm, and warm every engine
 
 
 def timed(rivals: dict[str, Engine], queries: list[str], k: int, rounds: int) -> dict[str, list]:
-    race({name: partial(own.search, queries[:_HEAT], k) for name, own in rivals.items()}, 1)
-    return race({name: partial(own.search, queries, k) for name, own in rivals.items()}, rounds)
+    race({name: partial(engine.search, queries[:_HEAT], k) for name, engine in rivals.items()}, 1)
+    return race(
+        {name: partial(engine.search, queries, k) for name, engine in rivals.items()}, rounds
+    )
 
 
 def fastest(settings: list[Engine], queries: list[str], k: int) -> Engine:
@@ -30,10 +32,12 @@ def fastest(settings: list[Engine], queries: list[str], k: int) -> Engine:
 
 def agreement(rivals: dict[str, Engine], queries: list[str]) -> str:
     """The share of our top 10 that is in each peer's: a check that all did the same job."""
-    ours, *others = (own.places(own.search(queries[:_HEAT], 10)) for own in rivals.values())
+    ours, *others = (
+        engine.places(engine.search(queries[:_HEAT], 10)) for engine in rivals.values()
+    )
     shares = (
-        fmean(len({*a} & {*b}) / len(a) for a, b in zip(ours, own, strict=True) if a)
-        for own in others
+        fmean(len({*a} & {*b}) / len(a) for a, b in zip(ours, theirs, strict=True) if a)
+        for theirs in others
     )
     return ", ".join(f"{share:.0%}" for share in shares)
 
@@ -41,7 +45,7 @@ def agreement(rivals: dict[str, Engine], queries: list[str]) -> str:
 def time_bm25(corpus: Path, sets: dict[str, list[str]], rounds: int) -> None:
     work = corpus.with_name("indexes")
     ours = engines.ours(corpus, work / "searchlab", "bm25")
-    exact, quantised = (engines.pisa(corpus, work / "pisa", own) for own in (False, True))
+    exact, quantised = (engines.pisa(corpus, work / "pisa", quantise) for quantise in (False, True))
     others = {
         "tantivy": engines.tantivy_terms(corpus, work / "tantivy"),
         "bm25s": engines.bm25s_numba(corpus, work / "bm25s"),
@@ -50,11 +54,11 @@ def time_bm25(corpus: Path, sets: dict[str, list[str]], rounds: int) -> None:
     print_header("BM25", "k", *names, "Against the fastest exact peer", "Same top 10")
     for k in (10, 1000):
         for label, queries in sets.items():
-            pisas = [fastest(own, queries, k) for own in (exact, quantised)]
+            pisas = [fastest(settings, queries, k) for settings in (exact, quantised)]
             rivals = dict(zip(names, [ours, pisas[0], *others.values(), pisas[1]], strict=True))
             seconds = timed(rivals, queries, k, rounds)
             best = min((seconds[name] for name in EXACT), key=median)
-            rates = (rate(len(queries), own) for own in seconds.values())
+            rates = (rate(len(queries), times) for times in seconds.values())
             same = agreement(rivals, queries) if k == 10 else ""
             print_row(label, k, *rates, speedup(seconds["searchlab"], best), same)
 
@@ -63,7 +67,7 @@ def time_pair(title: str, rivals: dict[str, Engine], sets: dict, k: int, rounds:
     print_header(title, *rivals, "Ratio", "Same top 10")
     for label, queries in sets.items():
         seconds = timed(rivals, queries, k, rounds).values()
-        rates = (rate(len(queries), own) for own in seconds)
+        rates = (rate(len(queries), times) for times in seconds)
         print_row(label, *rates, speedup(*seconds), agreement(rivals, queries))
 
 

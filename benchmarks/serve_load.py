@@ -66,14 +66,16 @@ def megabytes(process: int) -> int:
 def load(address: str, server: int, paths: list[Search], clients: int, seconds: float) -> str:
     end, memory = time.perf_counter() + seconds, []
     with ThreadPoolExecutor(clients) as pool:
-        jobs = [pool.submit(keep_searching, address, paths, own, end) for own in range(clients)]
+        jobs = [
+            pool.submit(keep_searching, address, paths, client, end) for client in range(clients)
+        ]
         for _ in range(SAMPLES):
             time.sleep(seconds / SAMPLES)
             memory.append(megabytes(server))
         times = np.concatenate([job.result() for job in jobs])
     latencies = np.nanpercentile(times, [50, 95, 99, 100]) * 1000
     cells = [clients, f"{len(times) / seconds:.0f}", np.isnan(times).sum()]
-    cells += [*(f"{own:.1f}" for own in latencies), ", ".join(map(str, memory))]
+    cells += [*(f"{latency:.1f}" for latency in latencies), ", ".join(map(str, memory))]
     return " | ".join(map(str, cells))
 
 

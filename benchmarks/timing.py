@@ -1,4 +1,4 @@
-"""Time rivals in turns, so that a machine's changing load falls on all of them alike."""
+"""Time rivals alternately, so that a machine's changing load falls on all of them alike."""
 
 import gc
 import json
@@ -49,10 +49,10 @@ def peak_memory(command: list) -> float:
         while process.poll() is None:
             with suppress(OSError, TypeError):  # One has just ended.
                 lists = Path(f"/proc/{process.pid}").glob("task/*/children")
-                children = " ".join(own.read_text() for own in lists)
-                for own in (str(process.pid), *children.split()):
-                    status = Path(f"/proc/{own}/status").read_text()
-                    peaks[own] = int(re.search(r"VmHWM:\s*(\d+)", status)[1])
+                children = " ".join(file.read_text() for file in lists)
+                for pid in (str(process.pid), *children.split()):
+                    status = Path(f"/proc/{pid}/status").read_text()
+                    peaks[pid] = int(re.search(r"VmHWM:\s*(\d+)", status)[1])
             time.sleep(0.01)
     return sum(peaks.values()) * 1024 / 1e6
 

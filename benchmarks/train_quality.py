@@ -39,10 +39,12 @@ def main() -> None:
     cut = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     arguments, recipe = parser.parse_args(sys.argv[1:cut]), sys.argv[cut + 1 :] or ["retriever"]
     columns = [
-        measure(own, recipe, arguments.split, arguments.truncate) for own in arguments.folders
+        measure(folder, recipe, arguments.split, arguments.truncate) for folder in arguments.folders
     ]
     print(
-        f"\n| `{' '.join(recipe)}` |", " | ".join(own.name for own in arguments.folders), "| mean |"
+        f"\n| `{' '.join(recipe)}` |",
+        " | ".join(folder.name for folder in arguments.folders),
+        "| mean |",
     )
     print("|---" * (len(columns) + 2) + "|")
     for ranker, *values in zip(("tfidf", "dense", "rerank"), *columns, strict=True):

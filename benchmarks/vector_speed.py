@@ -72,12 +72,12 @@ def main() -> None:
         for at_once, share in ((1, 1), (len(texts), 1), (len(texts), 0.95), (len(texts), 0.01)):
             allowed = None if share == 1 else draws < share
             jobs = {
-                own: partial(search, allowed, at_once, own == "exact") for own in ("near", "exact")
+                way: partial(search, allowed, at_once, way == "exact") for way in ("near", "exact")
             }
-            near, exact = (search(allowed, len(texts), own) for own in (False, True))
+            near, exact = (search(allowed, len(texts), is_exact) for is_exact in (False, True))
             recall = fmean(len(a & b) / len(b) for a, b in zip(near, exact, strict=True))
             seconds = race(jobs, arguments.rounds)
-            rates = (rate(len(texts), seconds[own]) for own in ("exact", "near"))
+            rates = (rate(len(texts), seconds[way]) for way in ("exact", "near"))
             ratio = speedup(*seconds.values())
             print_row(file.stem, at_once, f"{share:.0%}", *rates, ratio, f"{recall:.3f}")
 

@@ -32,7 +32,7 @@ def ranges(starts: Array, lengths: Array) -> Longs:
 def narrowed(array: Array, *kinds: type[np.integer[Any]]) -> Array:
     """Numbers from 0 up, in the first of these types that holds them."""
     highest = array.max(initial=0)
-    return array.astype(next(own for own in kinds if highest <= np.iinfo(own).max))
+    return array.astype(next(kind for kind in kinds if highest <= np.iinfo(kind).max))
 
 
 def frozen(array: Array) -> Array:

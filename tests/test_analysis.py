@@ -107,8 +107,8 @@ def test_texts_are_marked_together_as_alone_and_by_the_indexs_terms(texts):
     focus, wanted = Focus(terms, np.ones(terms.strings.size), []), terms.strings.decode()
     together = snippets(analyze, focus, texts, [0] * len(texts))
     assert list(together) == [snippet(analyze, focus, text, 0) for text in texts]
-    for text, own in zip(texts, mark(analyze, focus, texts), strict=True):
-        found = [wanted[number] for number in own.matches if number != ABSENT]
+    for text, marked in zip(texts, mark(analyze, focus, texts), strict=True):
+        found = [wanted[number] for number in marked.matches if number != ABSENT]
         assert found == [term for term in analyze(text) if term in wanted]
 
 
@@ -133,7 +133,7 @@ def test_a_snippet_is_short_and_still_shows_the_match_after_a_long_word():
 
 @given(st.text(), st.lists(st.text() | st.text("ab 语ไe\u0301"), max_size=3))
 def test_highlights_lie_inside_their_snippet_in_order(query, texts):
-    for text, highlights, *_ in (shown(query + " ab 语 ไไไ", own) for own in texts):
+    for text, highlights, *_ in (shown(query + " ab 语 ไไไ", sample) for sample in texts):
         edges = [edge for highlight in highlights for edge in highlight]
         assert edges == sorted(set(edges))
         assert all(0 <= edge <= len(text) for edge in edges)

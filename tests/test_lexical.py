@@ -25,32 +25,32 @@ def exhaustive(documents, query, name, title=1, slope=0.7, k1=1.2, b=0.75):
         counts[key] = Counter(text.split())
         for word in heading.split():
             counts[key][word] += title
-    holders = Counter(word for own in counts.values() for word in own)
+    holders = Counter(word for bag in counts.values() for word in bag)
     wanted = Counter(word for word in query.split() if word in holders)
     size = len(documents)
-    matching = [key for key, own in counts.items() if any(own[word] for word in wanted)]
+    matching = [key for key, bag in counts.items() if any(bag[word] for word in wanted)]
     if name == "bm25":
-        mean = sum(own.total() for own in counts.values()) / size
+        mean = sum(bag.total() for bag in counts.values()) / size
 
-        def part(own, word):
+        def part(bag, word):
             idf = math.log(1 + (size - holders[word] + 0.5) / (holders[word] + 0.5))
-            return idf * own[word] / (own[word] + k1 * (1 - b + b * own.total() / mean))
+            return idf * bag[word] / (bag[word] + k1 * (1 - b + b * bag.total() / mean))
 
         return {
             key: sum(n * part(counts[key], w) for w, n in wanted.items() if counts[key][w])
             for key in matching
         }
 
-    def vector(own):
-        idf = {word: math.log((1 + size) / (1 + holders[word])) + 1 for word in own}
-        return {word: (1 + math.log(n) if n >= 1 else n) * idf[word] for word, n in own.items()}
+    def vector(bag):
+        idf = {word: math.log((1 + size) / (1 + holders[word])) + 1 for word in bag}
+        return {word: (1 + math.log(n) if n >= 1 else n) * idf[word] for word, n in bag.items()}
 
-    vectors, asked = {key: vector(own) for key, own in counts.items()}, vector(wanted)
-    norms = {key: math.hypot(*own.values()) for key, own in vectors.items()}
+    vectors, query_vector = {key: vector(bag) for key, bag in counts.items()}, vector(wanted)
+    norms = {key: math.hypot(*weights.values()) for key, weights in vectors.items()}
     mean = sum(norms.values()) / size
     return {
-        key: sum(weight * vectors[key].get(word, 0) for word, weight in asked.items())
-        / math.hypot(*asked.values())
+        key: sum(weight * vectors[key].get(word, 0) for word, weight in query_vector.items())
+        / math.hypot(*query_vector.values())
         / (slope * norms[key] + (1 - slope) * mean)
         for key in matching
     }

@@ -130,7 +130,7 @@ class Marked:
         for word in matched.tolist():
             line = self._bytes.count(b"\n", self._starts[matched[0]], self._starts[word])
             lines.setdefault(line, {}).setdefault(int(self.matches[word]), word)
-        return min(max(lines.values(), key=lambda own: self._weights[list(own)].sum()).values())
+        return min(max(lines.values(), key=lambda terms: self._weights[list(terms)].sum()).values())
 
     def _length(self, begin: int, word: int) -> int:
         """Of what comes before a word once it is on one line, with the space that ends it."""

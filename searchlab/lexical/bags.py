@@ -40,10 +40,12 @@ class Bags(NamedTuple):
     def damped(self) -> "Bags":
         """A word that a long query repeats n times counts 1 + log n."""
         tallies = map(self.tally, range(len(self.offsets) - 1))
-        return Bags.counted([{term: 1 + math.log(n) for term, n in own.items()} for own in tallies])
+        return Bags.counted(
+            [{term: 1 + math.log(n) for term, n in tally.items()} for tally in tallies]
+        )
 
     def sequence(self, query: int) -> Ints:
         """In their order, without stop words."""
-        own = self.terms[self.offsets[query] : self.offsets[query + 1]]
-        kept: Ints = own[own != STOPPED]
+        terms = self.terms[self.offsets[query] : self.offsets[query + 1]]
+        kept: Ints = terms[terms != STOPPED]
         return kept

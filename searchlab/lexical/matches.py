@@ -41,8 +41,8 @@ def holding_phrase(segment: Segment, phrase: Tokens, field: str | None) -> Bools
     if field:
         starts = starts[(starts >> _FIELD_SHIFT & 1) == (field == "text")]
     for step in steps[1:]:
-        own, expected = found[phrase.terms[step]], starts + (step - steps[0])
-        starts = starts[own.take(np.searchsorted(own, expected), mode="clip") == expected]
+        places, expected = found[phrase.terms[step]], starts + (step - steps[0])
+        starts = starts[places.take(np.searchsorted(places, expected), mode="clip") == expected]
     held = np.zeros(len(segment), bool)
     held[starts >> DOCUMENT_SHIFT] = True
     return held

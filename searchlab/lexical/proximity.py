@@ -28,4 +28,7 @@ def count_pairs(segment: Segment, pairs: Ints, documents: Longs) -> Iterator[tup
                 others.searchsorted(starts + last, "right") - others.searchsorted(starts + begin)
                 for begin, last in _WINDOWS
             )
-            yield place, np.stack([np.bincount(columns, own, len(documents)) for own in partners])
+            yield (
+                place,
+                np.stack([np.bincount(columns, counts, len(documents)) for counts in partners]),
+            )

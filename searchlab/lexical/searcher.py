@@ -24,7 +24,7 @@ class _Plan(NamedTuple):
     offsets: Longs
     terms: list[Ints]  # as each segment numbers them
     weights: Floats
-    own_terms: Longs  # as the queries' dictionary numbers them
+    query_terms: Longs  # as the queries' dictionary numbers them
 
 
 class Searcher:
@@ -85,11 +85,11 @@ class Searcher:
         numbering, holders = self._look_up(queries.strings)
         idf = weighting.idf(holders, self._summary.size)
         scores = np.zeros(ordinals.shape, np.float32)
-        for row, own in enumerate(ordinals):
+        for row, candidates in enumerate(ordinals):
             terms = queries.sequence(row)
             pairs = np.column_stack([terms[:-1], terms[1:]])[terms[:-1] != terms[1:]]
-            columns = np.flatnonzero((own != ABSENT) & (len(pairs) > 0))
-            in_segment, local = np.divmod(self._summary.places[own[columns]], CAPACITY)
+            columns = np.flatnonzero((candidates != ABSENT) & (len(pairs) > 0))
+            in_segment, local = np.divmod(self._summary.places[candidates[columns]], CAPACITY)
             for place in np.unique(in_segment):
                 here = in_segment == place
                 norms = self._postings(weighting)[place].norms[local[here]]
@@ -112,7 +112,7 @@ class Searcher:
             steps[:-1],
             np.full(len(plan.weights), local, np.uint16),
         )
-        terms = query.strings.take(plan.own_terms.astype(np.int32))
+        terms = query.strings.take(plan.query_terms.astype(np.int32))
         return {term: gain for term, gain in zip(terms, gains.tolist(), strict=True) if gain}
 
     def holders(self, terms: Strings) -> Longs:
@@ -162,9 +162,9 @@ def _weigh(segments: Sequence[Segment], summary: Summary, weighting: Weighting) 
             segment.posting_offsets,
             segment.parts["documents"].unverified,  # A plan verifies those of its terms.
             segment.parts["codes"].unverified,
-            *own,
+            *scale,
             saturation,
             ordinals,
         )
-        for segment, own, ordinals in zip(segments, scales, summary.ordinals, strict=True)
+        for segment, scale, ordinals in zip(segments, scales, summary.ordinals, strict=True)
     ]

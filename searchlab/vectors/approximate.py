@@ -32,7 +32,7 @@ _SHALLOW = 32  # rows, as for a top ten, which is what the trials set the probes
 
 def build(shards: Sequence[Shard], documents: Longs, on_rows: Callable[[int], None]) -> Any:
     """A row's id is its place among all the shards' rows, and in `documents`."""
-    size = sum(own.size for own in shards)
+    size = sum(shard.size for shard in shards)
     clusters = max(min(int(2 * math.sqrt(size)), size // _ROWS_A_CLUSTER), 1)
     index = _untrained(shards[0].width, clusters)
     random = np.random.default_rng(0)
@@ -59,7 +59,7 @@ class Approximate:
         self._file = file
         self.parts = parts
         self._first_ids = offsets_of(np.array([size for _, size in parts]))[:-1]
-        self._shifts = np.array([own.start if own else 0 for own, _ in parts]) - self._first_ids
+        self._shifts = np.array([rows.start if rows else 0 for rows, _ in parts]) - self._first_ids
 
     @cached_property
     def _index(self) -> Any:
@@ -141,7 +141,7 @@ def _enough_probes(index: Any, shards: Sequence[Shard], documents: Longs, trials
 
 
 def _first_ids(shards: Sequence[Shard]) -> Longs:
-    return offsets_of(np.array([own.size for own in shards]))[:-1]
+    return offsets_of(np.array([shard.size for shard in shards]))[:-1]
 
 
 def _fetch(shards: Sequence[Shard], ids: Longs) -> Floats:

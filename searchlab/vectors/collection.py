@@ -112,10 +112,10 @@ class VectorCollection:
         depth = k * rows // max(covered, 1) + 16
         while len(unsettled):  # One document's passages can crowd out the others: look deeper.
             still_open = []
-            for query, row_cosines, own_rows in self._in_batches(
+            for query, row_cosines, found_rows in self._in_batches(
                 nearest, queries, unsettled, depth, open_rows
             ):
-                documents = np.unique(self._owners[own_rows])
+                documents = np.unique(self._owners[found_rows])
                 scores = self.score(queries[query], documents)
                 found[query] = documents, scores
                 certain = np.count_nonzero(scores > row_cosines.min() + _ROUNDING)
@@ -144,15 +144,15 @@ class VectorCollection:
         assert self._approximate
         allowed = np.concatenate(
             [
-                open_rows[own] if own else np.zeros(size, bool)
-                for own, size in self._approximate.parts
+                open_rows[span] if span else np.zeros(size, bool)
+                for span, size in self._approximate.parts
             ]
         )
         if 2 * np.count_nonzero(allowed) < max(len(allowed), 2 * depth):
             return self._nearest_rows(queries, depth, open_rows)
         newer = open_rows.copy()
-        for own, _ in self._approximate.parts:
-            newer[own or slice(0)] = False
+        for span, _ in self._approximate.parts:
+            newer[span or slice(0)] = False
         rescored, listed = self._approximate.search(queries, depth, allowed, self._cosines)
         cosines, rows = _best(depth, (rescored, listed), self._nearest_rows(queries, depth, newer))
         if len(short := np.flatnonzero(listed[:, -1] < 0)):
@@ -193,6 +193,6 @@ class VectorCollection:
 
 
 def _best(depth: int, *found: tuple[Floats, Longs]) -> tuple[Floats, Longs]:
-    cosines, rows = (np.hstack(own) for own in zip(*found, strict=True))
+    cosines, rows = (np.hstack(arrays) for arrays in zip(*found, strict=True))
     best = np.argsort(-cosines, axis=1, kind="stable")[:, :depth]
     return np.take_along_axis(cosines, best, 1), np.take_along_axis(rows, best, 1)
