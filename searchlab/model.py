@@ -20,6 +20,15 @@ from searchlab.errors import UsageError
 from searchlab.models.embedder import Embedder
 from searchlab.models.scalar_mix import ScalarMix
 from searchlab.models.settings import count_layers
+from searchlab.ranking.vector_models import model_folder, model_of
+from searchlab.store.stored_vectors import Embedded
+
+
+def model_of_vectors(vectors: Embedded) -> "Model":
+    """The model that made an index's vectors. It is refused if its files have changed since."""
+    model_of(vectors).load()
+    _, name, settings, _ = vectors.vector_set
+    return Model(model_folder(vectors.folder, name, settings))
 
 
 class Model:

@@ -34,8 +34,12 @@ class Passage(NamedTuple):
     start: int  # the characters of the document's text that it covers
     end: int
 
+    @property
+    def input(self) -> Ints:
+        return self.tokens
 
-class Splitter:
+
+class TokenSplitter:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint
         self._tokenizer = checkpoint.tokenizer
@@ -154,6 +158,9 @@ class Splitter:
 
     def _frame(self, *parts: Ints) -> Ints:
         return np.concatenate([self._opening, *parts, self._closing]).astype(np.int32)
+
+
+Splitter = TokenSplitter
 
 
 def _in_groups(documents: Iterable[tuple[str, str]]) -> Iterator[list[tuple[str, str]]]:

@@ -25,7 +25,7 @@ _TOKEN_BUDGETS = {"cpu": 512, "cuda": 16384}
 _running = RLock()  # torch has one thread count for the whole process.
 
 
-class Streams:
+class BatchRunner:
     """A device's token budget, which halves for good whenever the device runs out of memory."""
 
     def __init__(self, device: torch.device, scale: int = 1) -> None:
@@ -73,6 +73,9 @@ class Streams:
                 log.info(
                     "%s ran out of memory; batches now have %d tokens.", self._device, self._budget
                 )
+
+
+Streams = BatchRunner
 
 
 def _run_in_streams(

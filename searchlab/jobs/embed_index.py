@@ -1,6 +1,7 @@
 """The job behind `embed`: vectors for the documents that lack them, committed shard by shard."""
 
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -18,6 +19,7 @@ from searchlab.checkpoints.names import (
     DEFAULT_PICTURE_MODEL,
     TRAINED,
     full_name,
+    given_name,
     is_folder,
     is_trained,
 )
@@ -30,11 +32,13 @@ from searchlab.encoders.shard_buffer import STOPPING_SECONDS, Commit
 from searchlab.encoders.shard_job import ShardJob
 from searchlab.encoders.workers import Machines, start_workers
 from searchlab.errors import SearchlabError, UsageError
+from searchlab.files import expand_home
 from searchlab.jobs.approximate_index import renew_approximations
 from searchlab.jobs.trained_models import Training, remove_unused, train_for
 from searchlab.messages import plural
 from searchlab.progress import Progress
 from searchlab.ranking.vector_models import model_changed, model_folder
+from searchlab.search.retrieval import thread_count
 from searchlab.store.catalog import explained
 from searchlab.store.snapshot import Reader, Snapshot
 from searchlab.store.stored_parts import picture_numbers
@@ -82,6 +86,55 @@ class EmbedReport:
     truncated: int  # documents whose end the model did not read
     unreadable: int  # documents of mostly unknown tokens, which are ranked by their words
     pictures: int = 0  # among the documents; each is one passage
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbedRequest:
+    """The arguments of `Index.embed`."""
+
+    model: str | os.PathLike[str] | None
+    picture_model: str | os.PathLike[str] | None
+    train: str | None
+    minutes: float | None
+    steps: int | None
+    seed: int
+    truncate: bool | None
+    fast: bool | None
+    replace: bool
+    vectors_from: str | os.PathLike[str] | None
+    device: str
+    precision: str
+    threads: int | None
+    ray: str | None
+
+
+def embed_index(
+    folder: Path, reader: Reader, request: EmbedRequest, progress: Progress
+) -> EmbedReport:
+    model, train = request.model, request.train
+    budget = request.minutes, request.steps, request.seed
+    machines = Machines(
+        request.device, request.precision, thread_count(request.threads), request.ray
+    )
+    imported = None if request.vectors_from is None else expand_home(request.vectors_from)
+    if train and imported:
+        raise UsageError("Give `train=...` or `vectors_from=...`, not both.")
+    if (model and train) or (not train and budget != (None, None, 0)):
+        raise UsageError(
+            "`minutes=...`, `steps=...` and `seed=...` go with `train=...`, "
+            "and `model=...` does not."
+        )
+    options = EmbedOptions(
+        str(Path(model).absolute()) if isinstance(model, os.PathLike) else model,
+        request.truncate,
+        request.replace,
+        request.fast,
+        machines,
+        Training(train, *budget, request.device) if train else None,
+        imported,
+        given_name(request.picture_model) if request.picture_model else None,
+    )
+    return embed(folder, reader, options, progress)
 
 
 def embed(folder: Path, reader: Reader, options: EmbedOptions, progress: Progress) -> EmbedReport:

@@ -1,12 +1,16 @@
 """The model that made an index's vectors, opened to embed queries."""
 
 import os
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
+from searchlab.arrays import Floats
 from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.hub import fetch_model
 from searchlab.checkpoints.names import is_folder, is_trained
@@ -19,6 +23,8 @@ from searchlab.store.stored_vectors import Embedded
 from searchlab.store.vector_sets import PictureSettings, VectorSet, VectorSettings
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+
     from searchlab.checkpoints.vit_checkpoint import PictureModel
     from searchlab.encoders.picture_encoder import PictureEncoder
     from searchlab.encoders.token_encoder import TokenEncoder
@@ -31,6 +37,21 @@ class VectorModel:
     def __init__(self, folder: Path, vector_set: VectorSet) -> None:
         self._folder = folder
         self.vector_set = vector_set
+
+    def embed(self, queries: "Sequence[str | Image]") -> Floats:
+        """A row for each query. One that is blank, or that the model cannot read, gets zeros."""
+        return np.array(
+            [
+                self.encoder.encode([query])[0]
+                if isinstance(query, str)
+                else self.picture_encoder.encode_alone(query)
+                for query in queries
+            ]
+        )
+
+    def load(self, images: bool = False) -> None:
+        """Load now what a query in words, or in images, needs. A changed model is refused."""
+        _ = self.picture_encoder if images else self.encoder
 
     @cached_property
     def encoder(self) -> QueryEncoder:
