@@ -5,7 +5,7 @@ import zipfile
 
 from support import saved
 
-from searchlab.ingest.formats import EXTRACTORS, choose_format
+from searchlab.ingest.format_choice import EXTRACTORS, choose_format
 from searchlab.ingest.input_file import open_input
 
 _OFFICE = "http://schemas.openxmlformats.org"

@@ -43,7 +43,7 @@ _MAX_NOTES = 8
 _MAX_LAYOUTS = 1024
 
 
-class Document(NamedTuple):
+class SourceDocument(NamedTuple):
     id: str
     title: str
     text: str
@@ -82,7 +82,7 @@ class DocumentMaker:
         self._said: set[str] = set()
         self._metadata_hashes: dict[str, int] = {}  # of the rows that are named by their content
 
-    def documents(self, records: Iterable[Record], file: str) -> Iterator[Document | Skipped]:
+    def documents(self, records: Iterable[Record], file: str) -> Iterator[SourceDocument | Skipped]:
         prefix = self._options.id_prefix
         for place, record in records:
             key = None
@@ -104,7 +104,9 @@ class DocumentMaker:
                     raise InputError(file, place, error) from None
                 yield Skipped(InputError(file, place, error), key)
             else:
-                yield tuple.__new__(Document, (key, title, text, metadata, file, place))  # Faster.
+                yield tuple.__new__(
+                    SourceDocument, (key, title, text, metadata, file, place)
+                )  # Faster.
 
     def check_named_fields(self, source: str) -> None:
         """Some records may lack a field that the user named. If all do, it is misspelt."""
@@ -235,3 +237,5 @@ def _plain(value: Any) -> Any:
 
 
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False, default=_plain)
+
+Document = SourceDocument

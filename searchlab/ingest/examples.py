@@ -16,7 +16,7 @@ from searchlab.ingest.fields import (
     find_field,
     missing_field,
 )
-from searchlab.ingest.formats import RECORD_READERS, choose_format
+from searchlab.ingest.format_choice import RECORD_READERS, choose_format
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.conll import is_conll, read_conll

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest import pictures
-from searchlab.ingest.documents import Document, DocumentMaker, Skipped, content_id
+from searchlab.ingest.documents import DocumentMaker, Skipped, SourceDocument, content_id
 from searchlab.ingest.extract.extracted import Layout
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError, as_id
-from searchlab.ingest.formats import EXTRACTORS, RECORD_READERS, choose_format
+from searchlab.ingest.format_choice import EXTRACTORS, RECORD_READERS, choose_format
 from searchlab.ingest.input_file import InputFile, NotTextError
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.delimited import find_layout
@@ -57,7 +57,7 @@ class SourceReader:
             raise UnreadableError(file.name, cause)
         return name
 
-    def documents(self, file: InputFile) -> Iterator[Document]:
+    def documents(self, file: InputFile) -> Iterator[SourceDocument]:
         """Those of a file on its own, for a caller that keeps no account of sources."""
         name = self.format_of(file)
         if name not in RECORD_READERS:
@@ -69,11 +69,11 @@ class SourceReader:
             else:
                 yield own
 
-    def records(self, file: InputFile, name: str) -> Iterator[Document | Skipped]:
+    def records(self, file: InputFile, name: str) -> Iterator[SourceDocument | Skipped]:
         records = RECORD_READERS[name](file, self.maker.wanted, self.options)
         return self.maker.documents(records, file.name)
 
-    def whole(self, file: InputFile, name: str, key: str) -> tuple[Document, Layout | None]:
+    def whole(self, file: InputFile, name: str, key: str) -> tuple[SourceDocument, Layout | None]:
         """A file that is one document. A pipe has no `key`, and gets its id from its content."""
         facts: dict[str, object] = {"extension": file.suffix[1:]}
         title, text, layout = "", "", None
@@ -91,7 +91,7 @@ class SourceReader:
         except BadRecordError as error:
             raise UnreadableError(file.name, error) from None
         metadata = json.dumps(facts, separators=(",", ":"))
-        return Document(key, title, text, metadata, file.name, 1), layout
+        return SourceDocument(key, title, text, metadata, file.name, 1), layout
 
 
 def _picture_facts(file: InputFile) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import os
 import re
 import warnings
@@ -14,6 +15,7 @@ import numpy as np
 from searchlab.errors import UnreadableError, import_extra
 from searchlab.files import expand_home
 from searchlab.ingest.databases import open_bytes
+from searchlab.ingest.parts import MODEL_SIDE, ImagePart
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -22,8 +24,6 @@ PICTURE = "picture"  # the format of its file
 MAX_BYTES = 200_000_000
 MAX_PIXELS = 120_000_000
 MAX_SIDE = 65_535
-# Twice what the usual models see, so that their own resizing decides the result.
-MODEL_SIDE = 448
 
 # Each decoder is called by name, since `Image.open` would try all that Pillow has.
 _DECODERS = {
@@ -70,6 +70,18 @@ class PictureFile(NamedTuple):
         if hashlib.sha256(data).hexdigest() != self.sha256:
             raise UnreadableError(self.path, "it has changed since it was indexed")
         return decode(data, self.path, side).image
+
+
+def parts(path: Path, metadata: str) -> list[ImagePart]:
+    sha256 = json.loads(metadata).get("sha256", "")
+    return [ImagePart(sha256, PictureFile(path, sha256).read)]
+
+
+def query_part(given: str | os.PathLike[str] | bytes) -> ImagePart:
+    """A picture's file or content as a query. It is decoded now, so that a bad one fails early."""
+    data, name = (given, "the picture given") if isinstance(given, bytes) else (load(given), given)
+    image = decode(data, name).image
+    return ImagePart(hashlib.sha256(data).hexdigest(), lambda _: image)
 
 
 def decoder_of(head: bytes) -> str | None:

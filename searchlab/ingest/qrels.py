@@ -9,7 +9,7 @@ from typing import Any
 
 from searchlab.errors import InputError, Place, SearchlabError, UsageError
 from searchlab.ingest.fields import BadRecordError, as_id, find_field
-from searchlab.ingest.formats import RECORD_READERS, choose_format
+from searchlab.ingest.format_choice import RECORD_READERS, choose_format
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.pool_marks import PoolMark
 from searchlab.ingest.reader_options import ReaderOptions

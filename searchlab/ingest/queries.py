@@ -19,7 +19,7 @@ from searchlab.ingest.fields import (
     missing_field,
     no_field,
 )
-from searchlab.ingest.formats import RECORD_READERS, choose_format
+from searchlab.ingest.format_choice import RECORD_READERS, choose_format
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.query_columns import HEADINGS, guess_header, likely_heading
 from searchlab.ingest.reader_options import ReaderOptions

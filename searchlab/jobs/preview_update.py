@@ -10,7 +10,7 @@ from typing import NamedTuple
 from searchlab.errors import UnreadableError
 from searchlab.ingest.file_documents import SourceReader
 from searchlab.ingest.folders import walk
-from searchlab.ingest.formats import RECORD_READERS
+from searchlab.ingest.format_choice import RECORD_READERS
 from searchlab.ingest.input_file import BINARY, open_input
 from searchlab.ingest.pictures import PICTURE
 from searchlab.ingest.reader_options import ReaderArguments

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from searchlab.errors import InputError, SearchlabError, UnreadableError
-from searchlab.ingest.documents import Document, Skipped
+from searchlab.ingest.documents import Skipped, SourceDocument
 from searchlab.ingest.fields import Record
 from searchlab.ingest.file_documents import SourceReader
 from searchlab.ingest.file_state import FileState, Inspection, has_changed, inspect
 from searchlab.ingest.folders import LINK_OUT, Entry, walk
-from searchlab.ingest.formats import RECORD_READERS
+from searchlab.ingest.format_choice import RECORD_READERS
 from searchlab.ingest.input_file import open_input
 from searchlab.ingest.pictures import PICTURE
 from searchlab.jobs.skip_report import SkipReport
@@ -175,7 +175,7 @@ class Refresh:
             state = FileState()
             if not is_stream:  # Only now, so that no film is hashed only to be skipped.
                 state = (inspection or inspect(self._path(file), state)).state
-            documents: Iterable[Document | Skipped]
+            documents: Iterable[SourceDocument | Skipped]
             if kind not in RECORD_READERS:
                 key = "" if is_stream else str(Path(self._source.label, file.name))
                 document, layout = self._reader.whole(opened, kind, key)
@@ -199,12 +199,12 @@ class Refresh:
             file = file._replace(format=kind, state=state, is_current=is_current, layout=layout)
             save_file(self._writer.connection, file)
 
-    def _put(self, file: SourceFile, documents: Iterable[Document | Skipped]) -> bool:
+    def _put(self, file: SourceFile, documents: Iterable[SourceDocument | Skipped]) -> bool:
         """Returns whether the index now holds exactly what the file gave."""
         bad_before, deletions = self._skipped.bad_records, self._writer.deletions
         is_asked_for = not isinstance(self._given, str | os.PathLike)
 
-        def good() -> Iterator[Document]:
+        def good() -> Iterator[SourceDocument]:
             for document in documents:
                 if isinstance(document, Skipped):
                     self._reject(*document)
