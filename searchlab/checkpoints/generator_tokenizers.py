@@ -17,9 +17,8 @@ from tokenizers import (
 )
 
 from searchlab.arrays import Ints
-from searchlab.checkpoints.stored_tokenizer import read_tokenizer
+from searchlab.checkpoints.stored_tokenizer import PIECE, read_tokenizer
 from searchlab.checkpoints.word_tokenizers import END, SPECIAL, START, UNKNOWN
-from searchlab.encoders.windows import PIECE
 from searchlab.errors import SearchlabError
 
 KINDS = ("bytes", "words")

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from searchlab.files import expand_home
+from searchlab.models.settings import FORMAT_KEY
 
 DEFAULT_MODEL = "minilm"
 DEFAULT_CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -14,6 +15,7 @@ ALIASES = {
     "e5": "intfloat/e5-small-v2",
     "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 }
+_BUILT_IN = {*ALIASES.values(), DEFAULT_CROSS_ENCODER, DEFAULT_ANSWERER, DEFAULT_PICTURE_MODEL}
 # A model that `embed --train` keeps in an index is named this and its architecture.
 TRAINED = "trained-"
 
@@ -26,16 +28,33 @@ def is_folder(name: str) -> bool:
     return name.startswith((".", "/", "~"))
 
 
-def full_name(name: str) -> str:
-    """One spelling for each model: its name on the hub, or its folder's absolute path."""
-    return str(expand_home(name).resolve()) if is_folder(name) else ALIASES.get(name, name)
+def expand_alias(name: str) -> str:
+    """Looks at no file, so it is safe for a name that came in a request to the server."""
+    return ALIASES.get(name, name)
 
 
-def given_name(model: str | os.PathLike[str]) -> str:
-    """A `Path` is a folder, and so is a bare name such as that of `train -o NAME`."""
-    is_here = isinstance(model, os.PathLike) or Path(model, "config.json").exists()
-    return str(expand_home(model).resolve()) if is_here else full_name(str(model))
+def full_name(model: str | os.PathLike[str]) -> str:
+    """One spelling for each model: its name on the hub, or its folder's absolute path.
+
+    A `Path` is a folder, and so is a name that starts with a dot, a slash or a tilde. A bare name
+    is a folder only if `train` saved a model there, and never if it is one of searchlab's names.
+    """
+    if isinstance(model, os.PathLike) or is_folder(model) or _is_saved_by_train(model):
+        return str(expand_home(model).resolve())
+    return expand_alias(model)
+
+
+given_name = full_name
 
 
 def short_name(name: str) -> str:
     return next((alias for alias, full in ALIASES.items() if full == name), name)
+
+
+def _is_saved_by_train(name: str) -> bool:
+    if expand_alias(name) in _BUILT_IN or is_trained(name):
+        return False
+    try:
+        return f'"{FORMAT_KEY}"'.encode() in Path(name, "config.json").read_bytes()
+    except (OSError, ValueError):
+        return False

@@ -10,6 +10,8 @@ from searchlab.checkpoints.model_files import read_json
 from searchlab.errors import SearchlabError, UnsupportedModelError
 from searchlab.models.settings import FORMAT_KEY
 
+# A tokenizer needs some hundred bytes for a character, so a long text goes to it in pieces.
+PIECE = re.compile(r".{1,100000}(?= |\Z)|.{1,100000}", re.DOTALL)
 # These split words in Python first, of which a tokenizer.json says nothing.
 _NOT_IN_THE_FILE = re.compile("(Bartpho|BertJapanese|Bertweet|Flaubert|Phobert|RoFormer|XLM)Tok.*")
 _BERT_MARKS = {f"{role}_token": f"[{role.upper()}]" for role in ("unk", "cls", "sep")}
