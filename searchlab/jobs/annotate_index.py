@@ -18,12 +18,10 @@ from searchlab.ingest.fields import find_field
 from searchlab.jobs.group_sizes import paced
 from searchlab.progress import Progress
 from searchlab.search.retrieval import thread_count
-from searchlab.store import annotations
 from searchlab.store.annotations import Annotator
-from searchlab.store.columns import source_fields
-from searchlab.store.snapshot import Reader, Snapshot, StoredDocument
-from searchlab.store.stored_parts import picture_numbers
-from searchlab.store.transaction import transaction
+from searchlab.store.snapshot import Snapshot, SnapshotReader, StoredDocument
+from searchlab.store.transaction import sole_annotator
+from searchlab.store.writer import open_writer
 from searchlab.tasks.classifier import Classifier
 from searchlab.tasks.task import warn_of_cut
 from searchlab.tasks.task_table import open_task
@@ -41,7 +39,12 @@ class AnnotateReport:
 
 
 def annotate(
-    folder: Path, reader: Reader, model: str | None, field: str, device: str, progress: Progress
+    folder: Path,
+    reader: SnapshotReader,
+    model: str | None,
+    field: str,
+    device: str,
+    progress: Progress,
 ) -> AnnotateReport:
     """A field keeps its old labels until another model has labelled every document."""
     field, known = reader.read(partial(_resolve, field=field))
@@ -51,19 +54,18 @@ def annotate(
     if len(classifier.fields.sources) > 1:
         raise UsageError(f"The model {model} classifies pairs, and a document is one text.")
     annotator = Annotator(classifier.checkpoint.name, _fingerprint(classifier))
-    with annotations.annotating(folder):
-        with transaction(folder, patient=True) as connection:
-            annotations.prepare(connection)
-            numbers = np.array(annotations.unlabelled(connection, annotator), np.int64)
-            pictures = set(picture_numbers(connection).tolist())
+    with sole_annotator(folder):
+        with open_writer(folder, patient=True) as writer:
+            numbers = np.array(writer.labels.unlabelled(annotator), np.int64)
+        textless = reader.read(lambda snapshot: set(snapshot.textless_numbers.tolist()))
         unsaved: dict[int, str | None] = {}
 
         def commit(is_stopping: bool = False) -> None:
             if unsaved:
-                with transaction(
+                with open_writer(
                     folder, patient=not is_stopping, seconds=STOPPING_SECONDS
                 ) as writer:
-                    annotations.store_labels(writer, annotator, unsaved.items())
+                    writer.labels.add(annotator, unsaved)
                 unsaved.clear()
 
         cut = done = 0
@@ -72,7 +74,7 @@ def annotate(
             for group in paced(numbers, thread_count(None), _PAGE):
                 progress("Labelling documents", done, len(numbers))
                 documents = reader.read(partial(Snapshot.documents, numbers=group))
-                labels, too_long = _label(classifier, documents, pictures)
+                labels, too_long = _label(classifier, documents, textless)
                 unsaved.update(labels)
                 cut, done = cut + too_long, done + len(group)
                 if time.monotonic() - committed >= shard_job.SHARD_SECONDS:
@@ -80,18 +82,18 @@ def annotate(
                     committed = time.monotonic()
             commit()
         warn_of_cut(cut, classifier.framer.max_tokens)
-        with transaction(folder, patient=True) as connection:
-            annotations.set_annotator(connection, field, annotator)
-            counts = Counter(label for _, label in annotations.all_labels(connection, annotator))
+        with open_writer(folder, patient=True) as writer:
+            writer.labels.set_annotator(field, annotator)
+            counts = Counter(label for _, label in writer.labels.given_by(annotator))
     return AnnotateReport(field, annotator.model, len(numbers), dict(counts.most_common()))
 
 
 def _label(
-    classifier: Classifier, documents: list[StoredDocument], pictures: set[int]
+    classifier: Classifier, documents: list[StoredDocument], textless: set[int]
 ) -> tuple[dict[int, str | None], int]:
-    """Each one's label, if it has text; and how many were cut."""
+    """Returns each document's label, or None if it has no text; and how many were cut."""
     texts = {stored.number: f"{stored.title} {stored.text}".strip() for stored in documents}
-    filled = [number for number, text in texts.items() if text and number not in pictures]
+    filled = [number for number, text in texts.items() if text and number not in textless]
     chances, cut = classifier.chances([[texts[number]] for number in filled])
     found = dict(zip(filled, (classifier.labels[n] for n in chances.argmax(-1)), strict=True))
     return {number: found.get(number) for number in texts}, cut
@@ -99,14 +101,14 @@ def _label(
 
 def _resolve(snapshot: Snapshot, field: str) -> tuple[str, Annotator | None]:
     """The field as the index spells it, and what has filled it so far."""
-    known = annotations.annotators(snapshot.connection)
+    known = snapshot.labels.annotators
     if name := find_field(known, [field]):
         return name, known[name]
     if not _FIELD.fullmatch(field):
-        raise UsageError(f"--field takes a word that a filter can name, not {field!r:.40}.")
-    if own := find_field(source_fields(snapshot.connection), [field]):
+        raise UsageError(f"`field=...` takes a word that a filter can name, not {field!r:.40}.")
+    if taken := find_field(snapshot.source_fields(), [field]):
         raise SearchlabError(
-            f"The sources have their own field {own!r}; choose another, such as predicted_{field}."
+            f"The sources have their own field {taken!r}; choose another, such as predicted_{field}."
         )
     return field, None
 

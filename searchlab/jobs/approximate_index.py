@@ -6,49 +6,48 @@ import numpy as np
 
 from searchlab.arrays import Longs
 from searchlab.progress import Progress
-from searchlab.store.catalog import approximations, live_files, write_approximations
-from searchlab.store.snapshot import Reader, Snapshot
-from searchlab.store.transaction import new_file, transaction
+from searchlab.store.snapshot import Snapshot, SnapshotReader
+from searchlab.store.transaction import new_file
+from searchlab.store.writer import open_writer
 from searchlab.vectors import approximate
 from searchlab.vectors.shard import Shard
 
 # Below this an exact search takes some tens of milliseconds at most.
 THRESHOLD = 200_000
-_STALE = 0.05  # of the rows: those that it lacks, and those of its own whose shards have gone
+# An index is built again once this share of the rows has been added or dropped since.
+_STALE = 0.05
 
 
-def renew_approximations(folder: Path, reader: Reader, progress: Progress) -> None:
+def renew_approximations(folder: Path, reader: SnapshotReader, progress: Progress) -> None:
     """No lock is held while building. If a shard is replaced meanwhile, the next run builds."""
-    for shards, documents in reader.read(_in_need):
+    for shards, documents in reader.read(_sets_to_cluster):
 
         def report(done: int, size: int = len(documents)) -> None:
             progress("Clustering vectors", done, size)
 
         report(0)
         index = approximate.build(list(shards.values()), documents, report)
-        with transaction(folder, patient=True) as connection:
-            if not live_files(connection).issuperset(shards):
+        with open_writer(folder, patient=True) as writer:
+            if not writer.has_files(shards):
                 continue  # It may hold the codes of a document that has just been deleted.
             approximate.write(path := new_file(folder, "faiss"), index)
-            others = {
-                file: own
-                for file, own in approximations(connection).items()
-                if not own.keys() & shards
-            }
-            covered = {file: shard.size for file, shard in shards.items()}
-            write_approximations(connection, others | {path.name: covered})
+            writer.add_approximation(
+                path.name, {file: shard.size for file, shard in shards.items()}
+            )
 
 
-def _in_need(snapshot: Snapshot) -> list[tuple[dict[str, Shard], Longs]]:
-    """Each such set's shards by their files, and the document of each row."""
+def _sets_to_cluster(snapshot: Snapshot) -> list[tuple[dict[str, Shard], Longs]]:
+    """For each set that needs a new index: its shards by file, and each row's document."""
     found = []
     for vector_set in snapshot.serving_sets:
-        embedded = snapshot.embedded(vector_set)
-        if embedded.passages >= THRESHOLD:
-            sizes = {own.file: len(own.documents) for own in embedded.shards}
-            covered = embedded.approximation[1] if embedded.approximation else {}
+        vectors = snapshot.vectors_of(vector_set)
+        if vectors.passages >= THRESHOLD:
+            sizes = {shard.file: len(shard.documents) for shard in vectors.shards}
+            covered = vectors.approximation[1] if vectors.approximation else {}
             stale = sum(rows for _, rows in sizes.items() ^ covered.items())
             if stale > _STALE * sum(sizes.values()):
                 shards = {file: Shard(snapshot.files[file]) for file in sizes}
-                found.append((shards, np.concatenate([own.documents for own in embedded.shards])))
+                found.append(
+                    (shards, np.concatenate([shard.documents for shard in vectors.shards]))
+                )
     return found

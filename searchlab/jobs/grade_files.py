@@ -1,8 +1,7 @@
-"""An index's grades to a file, and from one."""
+"""Export an index's grades as a qrels file, and import them from one."""
 
 import json
 import logging
-import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 
 from searchlab.errors import SearchlabError, UsageError
@@ -11,14 +10,14 @@ from searchlab.evaluation.verdict import count_queries
 from searchlab.ingest.pool_marks import PoolMark, query_hash
 from searchlab.ingest.qrels import Qrels
 from searchlab.messages import plural
-from searchlab.store import grades
+from searchlab.store.grades import GradedQueries, GradeWriter
 
 log = logging.getLogger(__name__)
 
 GRADES = 0, 1, 2
 
 
-def qrels_text(graded: grades.Graded, rankers: Sequence[str], format: str) -> str:
+def qrels_text(graded: GradedQueries, rankers: Sequence[str], format: str) -> str:
     marks = {q: str(PoolMark(query_hash(graded.queries[q]), rankers)) for q in graded.grades}
     rows = [
         (query, key, grade, marks[query])
@@ -37,11 +36,9 @@ def json_lines(names: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "".join(json.dumps(dict(zip(names, row, strict=True))) + "\n" for row in rows)
 
 
-def store_qrels(
-    connection: sqlite3.Connection, qrels: Qrels, query_ids: Mapping[str, str] | None
-) -> int:
+def store_qrels(writer: GradeWriter, qrels: Qrels, query_ids: Mapping[str, str] | None) -> int:
     """Returns how many grades are new. `query_ids` are those of the queries that came with them."""
-    graded = grades.read_graded(connection)
+    graded = writer.read()
     known = {query: dict(given) for query, given in graded.grades.items()}
     new, differing, documents = [], [], set()
     for query, stored_id in _matched(qrels, graded.queries, query_ids).items():
@@ -57,13 +54,13 @@ def store_qrels(
                 new.append((stored_id, key, grade))
             elif known[stored_id][key] != grade:
                 differing.append((key, stored_id))
-    absent = sorted(key for key in documents if not grades.checksum_of(connection, key))
+    absent = sorted(key for key in documents if not writer.checksum_of(key))
     if absent and len(absent) == len(documents):
         raise SearchlabError(
             f"No graded document, such as {absent[0]!r:.60}, is in this index, so nothing was "
             "added; check that the grades belong to it."
         )
-    grades.store_grades(connection, new)
+    writer.add_all(new)
     if absent:
         log.warning(
             "The index lacks %s, such as %.60r; the grades are kept, and count as missed.",
@@ -93,14 +90,14 @@ def _matched(
             else by_id.get(query)
         )
     }
-    strangers = [query for query in qrels if query not in ids]
+    unknown = [query for query in qrels if query not in ids]
     if not ids:
         raise SearchlabError(
             "The index keeps none of the queries that these grades are for; add those first."
         ).with_hint("Give both files: --add QUERIES --add-qrels FILE.")
-    if strangers:
+    if unknown:
         log.warning(
             "Passed over the grades of %s that the index does not keep, such as %.60r.",
-            *(count_queries(len(strangers)), strangers[0]),
+            *(count_queries(len(unknown)), unknown[0]),
         )
     return ids

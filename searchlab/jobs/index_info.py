@@ -3,12 +3,8 @@
 from dataclasses import dataclass
 
 from searchlab.search.retrieval import default_ranker
-from searchlab.store.annotations import annotators, unlabelled
-from searchlab.store.catalog import CATALOG, format_of, live_files
-from searchlab.store.deletions import count_deletions
-from searchlab.store.grades import read_graded
 from searchlab.store.snapshot import Snapshot
-from searchlab.store.sources import count_documents, list_sources
+from searchlab.store.vector_sets import VectorSet
 
 
 @dataclass(frozen=True)
@@ -54,36 +50,35 @@ class IndexInfo:
 
 
 def describe(snapshot: Snapshot) -> IndexInfo:
-    vectors = []
-    for vector_set in snapshot.serving_sets:
-        embedded, settings = snapshot.embedded(vector_set), vector_set.settings
-        counts = (
-            embedded.passages,
-            int(embedded.pending.sum()),
-            settings.fast,
-            bool(embedded.approximation),
-        )
-        vectors.append(VectorInfo(vector_set.model, settings.revision, settings.truncate, *counts))
-    files = {CATALOG, *live_files(snapshot.connection)}
-    graded = read_graded(snapshot.connection)
+    sources, labels, graded = snapshot.sources, snapshot.labels, snapshot.grades.read()
     return IndexInfo(
         path=str(snapshot.folder),
-        format=format_of(snapshot.connection),
+        format=snapshot.format,
         documents=snapshot.size,
-        deleted=count_deletions(snapshot.connection),
+        deleted=snapshot.count_deletions(),
         segments=len(snapshot.segments),
-        bytes=sum((snapshot.folder / file).stat().st_size for file in files),
+        bytes=snapshot.bytes_on_disk(),
         stemmer=snapshot.analyzer.stemmer,
         stop_words=len(snapshot.analyzer.stop_words),
         default_ranker=default_ranker(snapshot),
-        sources={
-            source.path: count_documents(snapshot.connection, source)
-            for source in list_sources(snapshot.connection)
-        },
-        vectors=vectors,
+        sources={source.path: sources.count_documents(source) for source in sources.all()},
+        vectors=[_describe_vectors(snapshot, vector_set) for vector_set in snapshot.serving_sets],
         annotations=[
-            AnnotationInfo(field, own.model, len(unlabelled(snapshot.connection, own)))
-            for field, own in annotators(snapshot.connection).items()
+            AnnotationInfo(field, annotator.model, len(labels.unlabelled(annotator)))
+            for field, annotator in labels.annotators.items()
         ],
         judgments=JudgmentInfo(len(graded.queries), graded.total, len(graded.changed)),
+    )
+
+
+def _describe_vectors(snapshot: Snapshot, vector_set: VectorSet) -> VectorInfo:
+    vectors = snapshot.vectors_of(vector_set)
+    return VectorInfo(
+        model=vector_set.model,
+        revision=vector_set.settings.revision,
+        truncate=vector_set.settings.truncate,
+        passages=vectors.passages,
+        missing=int(vectors.pending.sum()),
+        fast=vector_set.settings.fast,
+        approximate=bool(vectors.approximation),
     )

@@ -1,4 +1,4 @@
-"""Grade the rankers' hits for one's own queries, and learn as soon as may be which ranker wins."""
+"""Grade the rankers' hits for the user's queries, and say as early as possible which one wins."""
 
 import os
 import re
@@ -14,12 +14,12 @@ from searchlab.ingest.fields import BadRecordError, as_id
 from searchlab.ingest.qrels import as_judgments, read_judgments
 from searchlab.jobs.default_specs import may_come_from_a_file, pooled_specs
 from searchlab.jobs.grade_files import GRADES, json_lines, qrels_text, store_qrels
-from searchlab.jobs.pool_cache import Pools, checked_specs
+from searchlab.jobs.pool_cache import PoolCache, checked_specs
 from searchlab.jobs.stored_queries import NewQueries, Queries
 from searchlab.ranking.spec import parse_ranker
-from searchlab.store import grades
-from searchlab.store.grades import Graded
-from searchlab.store.snapshot import Reader, Snapshot
+from searchlab.store.grades import GradedQueries, GradeVersion
+from searchlab.store.snapshot import Snapshot, SnapshotReader
+from searchlab.store.writer import open_grade_writer
 
 _MOST = 1 << 31
 
@@ -74,10 +74,10 @@ class Standing:
 class Judging:
     """The queries and grades that an index keeps. Threads may share it."""
 
-    def __init__(self, folder: Path, reader: Reader) -> None:
+    def __init__(self, folder: Path, reader: SnapshotReader) -> None:
         self._folder = folder
         self._reader = reader
-        self._pools = Pools(reader)
+        self._pools = PoolCache(reader)
 
     def add_queries(
         self, queries: Queries, *, query_fields: Sequence[str] = (), encoding: str | None = None
@@ -87,8 +87,8 @@ class Judging:
         Returns their ids. Blank ones are passed over, and a text that is there keeps its id.
         """
         new = NewQueries.read(queries, query_fields, encoding)
-        with grades.grading(self._folder) as connection:
-            return list(dict.fromkeys(new.store(connection).values()))
+        with open_grade_writer(self._folder) as writer:
+            return list(dict.fromkeys(new.store(writer).values()))
 
     def add_qrels(
         self,
@@ -100,7 +100,7 @@ class Judging:
     ) -> int:
         """Store a file's grades, and the `queries` that they are for; all or none.
 
-        Returns how many grades are new. None replaces a stored one. An index that has no rankers
+        Returns how many grades are new. A stored grade is kept. An index that has no rankers
         to judge for takes those that an exported file names.
         """
         given = (
@@ -109,10 +109,10 @@ class Judging:
         rankers = given.pooled_rankers()
         new = None if queries is None else NewQueries.read(queries, query_fields, encoding)
         is_safe = self._reader.read(lambda snapshot: may_come_from_a_file(snapshot, rankers))
-        with grades.grading(self._folder) as connection:
-            added = store_qrels(connection, given, new.store(connection) if new else None)
-            if is_safe and not grades.read_rankers(connection):
-                grades.store_rankers(connection, rankers)
+        with open_grade_writer(self._folder) as writer:
+            added = store_qrels(writer, given, new.store(writer) if new else None)
+            if is_safe and not writer.rankers():
+                writer.set_rankers(rankers)
         return added
 
     def rankers(self) -> list[str]:
@@ -124,21 +124,21 @@ class Judging:
             raise UsageError("It takes at least one ranker to judge.")
         for spec in specs:
             parse_ranker(spec)
-        with grades.grading(self._folder) as connection:
-            grades.store_rankers(connection, specs)
+        with open_grade_writer(self._folder) as writer:
+            writer.set_rankers(specs)
 
     def queries(self) -> list[JudgedQuery]:
         graded = self._read()
         found = (graded.grades.get(key, {}).values() for key in graded.queries)
         return [
-            JudgedQuery(key, text, len(own), sum(grade > 0 for grade in own))
-            for (key, text), own in zip(graded.queries.items(), found, strict=True)
+            JudgedQuery(key, text, len(given), sum(grade > 0 for grade in given))
+            for (key, text), given in zip(graded.queries.items(), found, strict=True)
         ]
 
     def remove_query(self, id: str) -> None:
         """Its grades go with it, and `undo` does not bring them back."""
-        with grades.grading(self._folder) as connection:
-            grades.drop_query(connection, _id(id))
+        with open_grade_writer(self._folder) as writer:
+            writer.drop_query(_id(id))
 
     def next(self, rankers: Sequence[str] = (), count: int = 1) -> list[Pending]:
         """What to grade next, of the rankers' top 10. They default to `rankers()`.
@@ -151,9 +151,9 @@ class Judging:
         left = chain(ungraded(pooled.pools, pooled.graded.grades), pooled.changed())
         due, texts = list(islice(left, count)), pooled.graded.queries
         pairs = [(query, document) for query, document, _ in due]
-        versions = self._reader.read(lambda snapshot: grades.versions(snapshot.connection, pairs))
+        versions = self._reader.read(lambda snapshot: snapshot.grades.versions(pairs))
         return [
-            Pending(query, texts[query], document, is_disputed, _spelt(version))
+            Pending(query, texts[query], document, is_disputed, _version_text(version))
             for (query, document, is_disputed), version in zip(due, versions, strict=True)
         ]
 
@@ -165,9 +165,11 @@ class Judging:
         span = _whole_number("start", start, 0), _whole_number("count", count, 1)
 
         def read(snapshot: Snapshot) -> list[StoredGrade]:
-            rows = grades.latest_grades(snapshot.connection, query, *span)
-            versions = grades.versions(snapshot.connection, [(row[0], row[2]) for row in rows])
-            return [StoredGrade(*row, _spelt(v)) for row, v in zip(rows, versions, strict=True)]
+            rows = snapshot.grades.latest(query, *span)
+            versions = snapshot.grades.versions([(row[0], row[2]) for row in rows])
+            return [
+                StoredGrade(*row, _version_text(v)) for row, v in zip(rows, versions, strict=True)
+            ]
 
         return self._reader.read(read)
 
@@ -181,15 +183,15 @@ class Judging:
         """
         given = _id(query_id), _id(document_id), _grade(grade), _version(version)
         rankers = self.rankers()
-        with grades.grading(self._folder) as connection:
-            grades.store_grade(connection, *given)
-            if not grades.read_rankers(connection):  # Or new vectors would change the verdict.
-                grades.store_rankers(connection, rankers)
+        with open_grade_writer(self._folder) as writer:
+            writer.add(*given)
+            if not writer.rankers():  # Or new vectors would change the verdict.
+                writer.set_rankers(rankers)
 
     def undo(self) -> Grade | None:
         """Take back the last grade, and return it. One that it replaced counts again."""
-        with grades.grading(self._folder) as connection:
-            last = grades.drop_last_grade(connection)
+        with open_grade_writer(self._folder) as writer:
+            last = writer.drop_last()
         return Grade(*last) if last else None
 
     def take_back(
@@ -197,8 +199,8 @@ class Judging:
     ) -> None:
         """Undo the call of `grade` that had these arguments, unless another has replaced it."""
         given = _id(query_id), _id(document_id), _grade(grade), _version(version)
-        with grades.grading(self._folder) as connection:
-            grades.drop_grade(connection, *given)
+        with open_grade_writer(self._folder) as writer:
+            writer.drop(*given)
 
     def progress(self, rankers: Sequence[str] = ()) -> Standing:
         pooled = self._pools.read(rankers)
@@ -229,8 +231,8 @@ class Judging:
         """As JSON Lines."""
         return json_lines(("_id", "text"), self._read().queries.items())
 
-    def _read(self) -> Graded:
-        return self._reader.read(lambda snapshot: grades.read_graded(snapshot.connection))
+    def _read(self) -> GradedQueries:
+        return self._reader.read(lambda snapshot: snapshot.grades.read())
 
 
 def _id(value: object) -> str:
@@ -254,14 +256,14 @@ def _whole_number(name: str, value: int, least: int) -> int:
     return min(int(value), _MOST)
 
 
-def _spelt(version: grades.Version) -> str:
+def _version_text(version: GradeVersion) -> str:
     """Text, since JavaScript would round the checksum."""
     return f"{version.checksum.to_bytes(8, signed=True).hex()}.{version.revision}"
 
 
-def _version(text: str | None) -> grades.Version | None:
+def _version(text: str | None) -> GradeVersion | None:
     if text is None:
         return None
     if not (parts := re.fullmatch(r"([0-9a-f]{16})\.([0-9]{1,9})", str(text))):
         raise UsageError(f"A version is what `next` gave, not {text!r:.40}.")
-    return grades.Version(int.from_bytes(bytes.fromhex(parts[1]), signed=True), int(parts[2]))
+    return GradeVersion(int.from_bytes(bytes.fromhex(parts[1]), signed=True), int(parts[2]))

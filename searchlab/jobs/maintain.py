@@ -12,70 +12,52 @@ from searchlab.progress import silent
 from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.tree import anchored
 from searchlab.search.retrieval import search_many
-from searchlab.store.annotations import annotating, annotators, forget_gone_documents, set_annotator
-from searchlab.store.catalog import write_setting
-from searchlab.store.deletions import record_deletions
-from searchlab.store.snapshot import Reader
-from searchlab.store.sources import (
-    forget_source,
-    list_files,
-    list_sources,
-    source_path,
-)
-from searchlab.store.transaction import erase_afterwards, transaction
-from searchlab.store.vector_sets import list_sets
-from searchlab.store.vector_writer import VectorWriter
-from searchlab.store.writer import writing
+from searchlab.store.snapshot import SnapshotReader
+from searchlab.store.source_tables import source_path
+from searchlab.store.transaction import sole_annotator
+from searchlab.store.writer import open_writer
 
 
 def delete(
-    folder: Path, reader: Reader, ids: Sequence[str], paths: Sequence[str | os.PathLike[str]]
+    folder: Path,
+    reader: SnapshotReader,
+    ids: Sequence[str],
+    paths: Sequence[str | os.PathLike[str]],
 ) -> int:
-    with forgetting_words(folder) as forget_words, writing(folder) as writer:
-        connection = writer.connection
-        sources = {source.path: source for source in list_sources(connection)}
+    with forgetting_words(folder) as forget_words, open_writer(folder) as writer:
+        sources = {source.path: source for source in writer.sources.all()}
         found = writer.locate(list(ids))
         if missing := [key for key in ids if key not in found]:
             raise SearchlabError(f"No document has the id {missing[0]!r}, so none was deleted.")
-        numbers = [number for number, _ in found.values()]
-        record_deletions(connection, numbers)
-        writer.remove(numbers)
+        writer.delete([number for number, _ in found.values()])
         for path in dict.fromkeys(map(source_path, paths)):
             if path not in sources:
                 raise SearchlabError(f"{path} is not a source of this index; `info` lists them.")
-            for file in list_files(connection, sources[path]).values():
+            for file in writer.sources.files(sources[path]).values():
                 writer.remove(writer.unmet(file.number))
-            forget_source(connection, sources[path])
-        # Earlier versions of these documents lie among the replaced ones, so all of those go.
-        writer.segments.purge()
-        for vector_set in list_sets(connection):
-            VectorWriter(folder, connection, vector_set).purge()
-        forget_gone_documents(connection)
-        forget_words(connection)
-        erase_afterwards(connection)
+            writer.sources.forget(sources[path])
+        writer.purge()  # Replaced documents go too, since some are earlier versions of these.
+        forget_words(writer)
     renew_approximations(folder, reader, silent)
     return writer.changes.removed
 
 
-def compact(folder: Path, reader: Reader) -> None:
-    with writing(folder) as writer:
-        writer.segments.compact()
-        for vector_set in list_sets(writer.connection):
-            VectorWriter(folder, writer.connection, vector_set).merge_shards(thoroughly=True)
-        erase_afterwards(writer.connection)
+def compact(folder: Path, reader: SnapshotReader) -> None:
+    with open_writer(folder) as writer:
+        writer.compact()
     renew_approximations(folder, reader, silent)
 
 
-def set_default_ranker(folder: Path, reader: Reader, spec: str | None) -> None:
+def set_default_ranker(folder: Path, reader: SnapshotReader, spec: str | None) -> None:
     if spec is not None:
         spec = str(anchored(parse_ranker(spec)))
-        reader.read(lambda snapshot: search_many(snapshot, [""], 1, spec, 1))  # It must run here.
-    with transaction(folder) as connection:
-        write_setting(connection, "default_ranker", spec)
+        reader.read(lambda snapshot: search_many(snapshot, [""], 1, spec, 1))  # Prove that it runs.
+    with open_writer(folder) as writer:
+        writer.set_default_ranker(spec)
 
 
 def drop_annotation(folder: Path, field: str) -> None:
-    with annotating(folder), transaction(folder) as connection:
-        if (name := find_field(annotators(connection), [field])) is None:
+    with sole_annotator(folder), open_writer(folder) as writer:
+        if (name := find_field(writer.labels.annotators, [field])) is None:
             raise SearchlabError(f"No model has filled a field {field!r}; `info` lists them.")
-        set_annotator(connection, name, None)
+        writer.labels.set_annotator(name, None)

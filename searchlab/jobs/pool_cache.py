@@ -11,8 +11,8 @@ from searchlab.jobs.default_specs import MAX_RANKERS, pooled_specs
 from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import Ranker
 from searchlab.ranking.spec import parse_ranker
-from searchlab.store.grades import Graded, read_graded
-from searchlab.store.snapshot import Reader, Snapshot
+from searchlab.store.grades import GradedQueries
+from searchlab.store.snapshot import Snapshot, SnapshotReader
 
 _BATCH = 256
 _KEPT = 4  # sets of rankers
@@ -20,10 +20,10 @@ _KEPT = 4  # sets of rankers
 _ByQuery = dict[tuple[str, str], Pool]  # by its id and its text
 
 
-class Pooled(NamedTuple):
+class PooledQueries(NamedTuple):
     rankers: list[str]
     pools: list[Pool]  # in the order of grading
-    graded: Graded
+    graded: GradedQueries
 
     def changed(self) -> Iterator[tuple[str, str, bool]]:
         """Like `ungraded`, for the pooled documents that have changed since their grade."""
@@ -33,28 +33,28 @@ class Pooled(NamedTuple):
                     yield pool.query, key, key in pool.disputed
 
 
-class Pools:
-    def __init__(self, reader: Reader) -> None:
+class PoolCache:
+    def __init__(self, reader: SnapshotReader) -> None:
         self._reader = reader
         self._lock = Lock()  # A second caller waits for the first one's searches.
         self._kept: dict[tuple[str, ...], _ByQuery] = {}  # by commit and rankers, the latest last
 
-    def read(self, rankers: Sequence[str]) -> Pooled:
+    def read(self, rankers: Sequence[str]) -> PooledQueries:
         specs = checked_specs(rankers)
         return self._reader.read(lambda snapshot: self._pooled(snapshot, specs))
 
-    def _pooled(self, snapshot: Snapshot, specs: list[str]) -> Pooled:
+    def _pooled(self, snapshot: Snapshot, specs: list[str]) -> PooledQueries:
         specs = specs or pooled_specs(snapshot)
-        rankers, graded = list(map(parse_ranker, specs)), read_graded(snapshot.connection)
+        rankers, graded = list(map(parse_ranker, specs)), snapshot.grades.read()
         name = (snapshot.commit_name, *specs)
         with self._lock:
             known = self._kept.pop(name, {})
-            missing = [own for own in graded.queries.items() if own not in known]
+            missing = [query for query in graded.queries.items() if query not in known]
             known |= _search(snapshot, rankers, missing)
-            pools = self._kept[name] = {own: known[own] for own in graded.queries.items()}
+            pools = self._kept[name] = {query: known[query] for query in graded.queries.items()}
             if len(self._kept) > _KEPT:
                 del self._kept[next(iter(self._kept))]
-        return Pooled(specs, shuffled(pools.values()), graded)
+        return PooledQueries(specs, shuffled(pools.values()), graded)
 
 
 def checked_specs(rankers: Sequence[str]) -> list[str]:
@@ -70,7 +70,9 @@ def _search(snapshot: Snapshot, rankers: list[Ranker], queries: list[tuple[str, 
     for start in range(0, len(queries), _BATCH):
         some = queries[start : start + _BATCH]
         batch = Batch(snapshot, [text for _, text in some])
-        runs = [named(snapshot.summary.ids, own.recall(batch.afresh(), depth)) for own in rankers]
+        runs = [
+            named(snapshot.summary.ids, ranker.recall(batch.afresh(), depth)) for ranker in rankers
+        ]
         for (key, text), *rankings in zip(some, *runs, strict=True):
             found[key, text] = Pool.of(key, [ranking.ids for ranking in rankings])
     return found

@@ -1,8 +1,7 @@
-"""Give queries their places among those that an index keeps for judging."""
+"""Add queries to those that an index keeps for judging, and choose their ids."""
 
 import logging
 import os
-import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,11 +10,11 @@ from searchlab.evaluation.verdict import count_queries
 from searchlab.ingest.pool_marks import PoolMark, query_hash
 from searchlab.ingest.queries import as_queries, read_queries
 from searchlab.search.search_request import checked
-from searchlab.store import grades
+from searchlab.store.grades import GradeWriter
 
 log = logging.getLogger(__name__)
 
-# Every key press reads them all.
+# Limits, since the judging page reads all the queries after every grade.
 MAX_QUERIES = 5_000
 MAX_CHARACTERS = 10_000
 
@@ -42,9 +41,9 @@ class NewQueries(NamedTuple):
             texts.setdefault(_id_from(text), text)
         return cls(texts, False)
 
-    def store(self, connection: sqlite3.Connection) -> dict[str, str]:
+    def store(self, writer: GradeWriter) -> dict[str, str]:
         """Returns the id that each has in the index, by its given id. Blank ones have none."""
-        stored = grades.stored_queries(connection)
+        stored = writer.queries()
         texts = {key: text for key, text in self.texts.items() if text.strip()}
         if not texts:
             raise UsageError("There is no query to add, or only blank ones.")
@@ -65,7 +64,7 @@ class NewQueries(NamedTuple):
                 raise UsageError(
                     f"An index keeps at most {MAX_QUERIES:,} queries, so none was added."
                 )
-        grades.store_queries(connection, new)
+        writer.add_queries(new)
         if self.is_file and (blank := [key for key in self.texts if key not in texts]):
             log.warning(
                 "Passed over %s with no text; the first has the id %.60r.",
@@ -74,7 +73,7 @@ class NewQueries(NamedTuple):
         return ids
 
     def _must_rename(self, texts: Mapping[str, str], stored: Mapping[str, str]) -> bool:
-        """A file that counts from 1, as one without ids does, gives way. Other clashes fail."""
+        """If ids clash, a file that only numbers its queries gets new ids. Otherwise it fails."""
         shared = (key for key in texts if key in stored)
         taken = next((k for k in shared if query_hash(texts[k]) != query_hash(stored[k])), None)
         if taken is None:
@@ -89,5 +88,5 @@ class NewQueries(NamedTuple):
 
 
 def _id_from(text: str) -> str:
-    """It takes no id that a later file may need."""
+    """An id that a later file of queries is unlikely to use."""
     return f"q-{query_hash(text)}"

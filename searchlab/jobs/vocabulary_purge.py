@@ -5,11 +5,9 @@ A token that is part of no live word is in no live passage, so renaming it chang
 
 import json
 import shutil
-import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,42 +18,40 @@ from searchlab.checkpoints.word_tokenizers import CONTINUES, SPECIAL, count_word
 from searchlab.errors import DamageError
 from searchlab.files import sync, write_whole
 from searchlab.jobs.trained_models import MODELS, next_folder
-from searchlab.store.catalog import explained
-from searchlab.store.snapshot import Reader
-from searchlab.store.transaction import locked
-from searchlab.store.vector_sets import VectorSet, list_sets, rename_set
+from searchlab.store.snapshot import SnapshotReader
+from searchlab.store.transaction import sole_embedder
+from searchlab.store.vector_sets import VectorSet
+from searchlab.store.writer import Writer
 
 _GONE = "[GONE"  # No text gives such a token, since a bracket is a word of its own.
 
 
 @contextmanager
-def forgetting_words(folder: Path) -> Iterator[Callable[[sqlite3.Connection], None]]:
-    """Around a transaction, which calls the function once its documents are removed."""
+def forgetting_words(folder: Path) -> Iterator[Callable[[Writer], None]]:
+    """Wrap a transaction in this, and call the function once the documents are removed."""
     if not (folder / MODELS).is_dir():
         yield lambda _: None
         return
-    with explained(folder), locked(folder / "embed.lock", 0, "embedding"):
-        yield partial(_forget, folder)
-        # A run that is not finished keeps the tokens of all its text.
-        used = Reader(folder).read(lambda snapshot: snapshot.all_sets)
+    with sole_embedder(folder):
+        yield _forget
+        # Unused folders go too: an unfinished training run holds the tokens of all its text.
+        used = SnapshotReader(folder).read(lambda snapshot: snapshot.all_sets)
         for path in {*(folder / MODELS).iterdir()} - {folder / s.settings.folder for s in used}:
             shutil.rmtree(path)
 
 
-def _forget(folder: Path, connection: sqlite3.Connection) -> None:
-    sets = [vector_set for vector_set in list_sets(connection) if is_trained(vector_set.model)]
+def _forget(writer: Writer) -> None:
+    folder = writer.folder
+    sets = [vector_set for vector_set in writer.vector_sets() if is_trained(vector_set.model)]
     for vector_set in sets:
         model = read_checkpoint(vector_set.model, folder / vector_set.settings.folder)
         if model.fingerprint() != vector_set.settings.fingerprint:  # A copy would hide the damage.
             raise DamageError(folder / MODELS)
-        if new_names := _new_names(model, connection):
-            rename_set(connection, _renamed(folder, vector_set, new_names))
+        if new_names := _new_names(model, writer.texts()):
+            writer.update_vector_set(_renamed(folder, vector_set, new_names))
 
 
-def _new_names(model: Checkpoint, connection: sqlite3.Connection) -> dict[str, str]:
-    texts = (
-        text for row in connection.execute("SELECT title, text FROM documents") for text in row
-    )
+def _new_names(model: Checkpoint, texts: Iterable[str]) -> dict[str, str]:
     words = count_words(texts, model.tokenizer)
     all_words = " ".join(words)
     return {
@@ -67,7 +63,7 @@ def _new_names(model: Checkpoint, connection: sqlite3.Connection) -> dict[str, s
 
 
 def _renamed(folder: Path, vector_set: VectorSet, new_names: dict[str, str]) -> VectorSet:
-    """In a copy of the model's folder, which only the commit makes current."""
+    """Rename the tokens in a copy of the model's folder, which the commit makes current."""
     copy = next_folder(folder, vector_set.model)
     shutil.copytree(folder / vector_set.settings.folder, copy)
 

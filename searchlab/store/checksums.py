@@ -7,11 +7,12 @@ from pathlib import Path
 
 from searchlab.checked_files import CheckedFile, Checksums, take_checksums
 from searchlab.errors import DamageError
-from searchlab.store.catalog import CATALOG, live_files
+from searchlab.store.catalog import CATALOG
+from searchlab.store.commit_state import live_files
 
 
 def document_checksums(contents: Iterable[Iterable[str]]) -> Iterator[int]:
-    """Of each one's id, title, text and metadata."""
+    """Each content is a document's id, title, text and metadata."""
     return map(checksum_of, map(str.encode, map("\0".join, contents)))
 
 
@@ -20,13 +21,13 @@ def checksum_of(content: bytes) -> int:
 
 
 def verify_document(folder: Path, checksum: int, content: Sequence[str]) -> None:
-    """SQLite notices a broken page, but not other bytes in a whole one."""
+    """SQLite notices a broken page, but not altered values in an intact one."""
     if checksum != next(document_checksums([content])):
         raise DamageError(folder / CATALOG, f"is damaged in the document {content[0]!r:.80}")
 
 
 def record_checksums(folder: Path, connection: sqlite3.Connection) -> None:
-    """Those of the new files, and the blocks' of each file of format 1 that is still whole."""
+    """Checksum the new files, and add block checksums to each intact file of format 1."""
     recorded = _recorded(connection)
     live = live_files(connection)
     connection.executemany("DELETE FROM checksums WHERE file = ?", zip(recorded.keys() - live))
@@ -39,7 +40,7 @@ def record_checksums(folder: Path, connection: sqlite3.Connection) -> None:
 
 
 def checked_file(folder: Path, connection: sqlite3.Connection, file: str) -> CheckedFile:
-    """For a writer, whose own new files have no checksums yet."""
+    """For a writer. The files that it has just written have no checksums yet."""
     row = connection.execute("SELECT * FROM checksums WHERE file = ?", (file,)).fetchone()
     return CheckedFile(folder / file, row and Checksums(*row[1:]))
 

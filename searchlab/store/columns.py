@@ -13,20 +13,20 @@ from searchlab.errors import UsageError
 from searchlab.ingest.fields import find_field
 from searchlab.lexical.summary import Summary
 from searchlab.messages import plural
-from searchlab.store import annotations
+from searchlab.store.annotations import LabelTable
 
 log = logging.getLogger(__name__)
 
-_OWN_COLUMNS = ("id", "title")
+_BUILT_IN_FIELDS = ("id", "title")
 _FIELDS = "FROM documents, json_each(metadata) AS field"
 
 
-class Column(NamedTuple):
+class FieldValues(NamedTuple):
     values: list[Any]  # the first is None, for documents without the field
-    choices: Ints  # for each ordinal
+    choices: Ints  # for each ordinal, the place of its value in `values`
 
 
-def read_column(connection: sqlite3.Connection, summary: Summary, name: str) -> Column:
+def read_column(connection: sqlite3.Connection, summary: Summary, name: str) -> FieldValues:
     """`name` may be in any letter case, and `a.b` reaches into the object `a`."""
     rows, path = _rows(connection, name)
     distinct: dict[tuple[str, Any], int] = {("null", None): 0}
@@ -39,39 +39,40 @@ def read_column(connection: sqlite3.Connection, summary: Summary, name: str) -> 
     values = [_follow(_decode(kind, value), path) for kind, value in distinct]
     if path and all(value is None for value in values):
         raise UsageError(f"No document has the field {name!r}.")
-    return Column(values, by_ordinal)
+    return FieldValues(values, by_ordinal)
 
 
 def source_fields(connection: sqlite3.Connection) -> list[str]:
     keys = connection.execute(f"SELECT DISTINCT field.key {_FIELDS}")
-    return [*_OWN_COLUMNS, *(key for (key,) in keys)]
+    return [*_BUILT_IN_FIELDS, *(key for (key,) in keys)]
 
 
 def _rows(connection: sqlite3.Connection, name: str) -> tuple[Iterable[Any], list[str]]:
     """Each document's number, JSON type and value; and what is left of a dotted name."""
     query = f"SELECT number, field.type, field.value {_FIELDS} WHERE field.key = ?"
-    annotators = annotations.annotators(connection)
+    labels = LabelTable(connection)
+    annotators = labels.annotators
     if field := find_field(annotators, [name]):
-        if missing := len(annotations.unlabelled(connection, annotators[field])):
-            cure = f"`annotate` with --field {field} labels them"
+        if missing := len(labels.unlabelled(annotators[field])):
+            cure = f"`annotate` with `field={field!r}` labels them"
             log.warning("The field %s lacks %s; %s.", field, plural(missing, "new document"), cure)
-        labels = annotations.all_labels(connection, annotators[field])
-        merged = {number: (number, "text", label) for number, label in labels}
-        # A source that has since brought a field of this name knows better than a model.
+        given = labels.given_by(annotators[field])
+        merged = {number: (number, "text", label) for number, label in given}
+        # A source that has since brought a field of this name overrides the model.
         for key in source_fields(connection):
             if find_field([key], [field]):
-                own_rows = connection.execute(f"{query} AND field.type != 'null'", (key,))
-                merged |= {row[0]: row for row in own_rows}
+                source_rows = connection.execute(f"{query} AND field.type != 'null'", (key,))
+                merged |= {row[0]: row for row in source_rows}
         return merged.values(), []
-    if name not in _OWN_COLUMNS and (rows := connection.execute(query, (name,)).fetchall()):
+    if name not in _BUILT_IN_FIELDS and (rows := connection.execute(query, (name,)).fetchall()):
         return rows, []
-    if own := find_field(_OWN_COLUMNS, [name]):
-        return connection.execute(f"SELECT number, 'text', {own} FROM documents"), []
+    if column := find_field(_BUILT_IN_FIELDS, [name]):
+        return connection.execute(f"SELECT number, 'text', {column} FROM documents"), []
     known = source_fields(connection)
     outer, *path = name.split(".")
     if found := find_field(known, [name]):
         return connection.execute(query, (found,)), []
-    if found := find_field(known[len(_OWN_COLUMNS) :], [outer]):
+    if found := find_field(known[len(_BUILT_IN_FIELDS) :], [outer]):
         return connection.execute(query, (found,)), path
     fields = ", ".join([*known[:22], *annotators]) + ", ..." * (len(known) > 22)
     raise UsageError(f"No document has the field {name!r}; there are {fields}.")

@@ -8,17 +8,18 @@ import sqlite3
 from contextlib import suppress
 from pathlib import Path
 
-from searchlab.store.catalog import COUNT_FILE, read_setting, write_setting
+from searchlab.store.catalog import COUNT_FILE
+from searchlab.store.commit_state import read_setting, write_setting
 
 
 def count_commit(connection: sqlite3.Connection) -> int:
-    """Inside the transaction."""
+    """Call it inside the transaction."""
     write_setting(connection, "commits", count := _counted(connection) + 1)
     return count
 
 
 def note_count(folder: Path, count: int) -> None:
-    """After the commit. A count that lags does no harm, so it is not synced and may fail."""
+    """Call it after the commit. A count that lags does no harm, so it is not synced and may fail."""
     with suppress(OSError):
         descriptor = os.open(folder / COUNT_FILE, os.O_WRONLY | os.O_CREAT, 0o666)
         with os.fdopen(descriptor, "w") as file:  # In place, so that it is never empty.

@@ -10,18 +10,18 @@ from searchlab.store.catalog import format_of
 
 
 class Deletion(NamedTuple):
-    file: int  # which last gave it, or 0 if that has been forgotten
+    file: int  # the one that last gave the document, or 0 if that file has been forgotten
     content_sha256: str
     file_sha256: str  # Other options, or a better reader, find other text in the same file.
 
 
 def content_digest(title: str, text: str, metadata: str) -> str:
-    """A counter among the metadata must not bring the text back. A picture has only metadata."""
+    """Metadata counts only where there is no text, so a changed counter revives nothing."""
     return hashlib.sha256(json.dumps([title, text or metadata]).encode()).hexdigest()
 
 
 def record_deletions(connection: sqlite3.Connection, numbers: Sequence[int]) -> None:
-    """Before the documents are removed."""
+    """Call it before the documents are removed."""
     rows = connection.execute(
         "SELECT id, file, sha256,"
         " CAST(title AS BLOB), CAST(text AS BLOB), CAST(metadata AS BLOB)"  # They may be damaged.

@@ -1,4 +1,4 @@
-"""`--where`: parse a filter, and test it on each distinct value of its fields.
+"""Parse a filter, and test it on each distinct value of its fields.
 
 either = both {"or" both}
 both   = unary {"and" unary}
@@ -49,7 +49,7 @@ def passing(snapshot: Snapshot, where: str) -> Bools:
     """For each ordinal, whether the document passes."""
     if not isinstance(where, str) or len(where) > MAX_FILTER_CHARACTERS:
         raise UsageError(f"A filter is a string of at most {MAX_FILTER_CHARACTERS:,} characters.")
-    parser = _Parser(snapshot, where)
+    parser = _FilterParser(snapshot, where)
     truths = parser.either()
     parser.expect(r"\Z", "and, or, or the end")
     passes: Bools = truths > 0
@@ -58,12 +58,12 @@ def passing(snapshot: Snapshot, where: str) -> Bools:
 
 def filter_fields(snapshot: Snapshot, where: str) -> list[str]:
     """The fields that a filter tests, as it spells them."""
-    parser = _Parser(snapshot, where)
+    parser = _FilterParser(snapshot, where)
     parser.either()
     return list(dict.fromkeys(parser.fields))
 
 
-class _Parser(Scanner):
+class _FilterParser(Scanner):
     def __init__(self, snapshot: Snapshot, text: str) -> None:
         super().__init__(text, "filter")
         self._snapshot = snapshot

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
-class Piece(NamedTuple):
+class Occupancy(NamedTuple):
+    """How well one segment or shard is used."""
+
     fullness: float  # its live contents, as a share of what one file can hold
     live_share: float  # the share of its contents that is live
 
 
-def plan_merge(pieces: Sequence[Piece], thoroughly: bool = False) -> list[int]:
+def plan_merge(pieces: Sequence[Occupancy], thoroughly: bool = False) -> list[int]:
     """The places of the pieces to rewrite together.
 
     A small piece is taken once the smaller ones add up to half its size. So there are few small

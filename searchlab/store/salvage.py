@@ -8,18 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from searchlab.ingest.reader_options import ReaderOptions
-from searchlab.store.annotations import forget_gone_documents
-from searchlab.store.catalog import BadRowError, is_sound, read_setting, write_setting
+from searchlab.store.annotations import LabelWriter
+from searchlab.store.catalog import is_sound
 from searchlab.store.checksums import document_checksums
-from searchlab.store.sources import (
-    SALVAGED,
-    STREAM,
-    Source,
-    SourceFile,
-    list_sources,
-    save_file,
-    save_source,
-)
+from searchlab.store.commit_state import read_setting, write_setting
+from searchlab.store.failures import BadRowError
+from searchlab.store.schema import as_database
+from searchlab.store.source_tables import SALVAGED, STREAM, SourceFile, SourceWriter, StoredSource
 from searchlab.store.vector_sets import shard_documents
 
 Row = tuple[Any, ...]
@@ -41,7 +36,7 @@ def salvage(damaged: Path, new: sqlite3.Connection) -> set[str] | None:
         with closing(sqlite3.connect(f"{damaged.as_uri()}?mode=ro", uri=True)) as old:
             old.text_factory = lambda raw: raw.decode(errors="surrogateescape")
             old.execute("PRAGMA writable_schema = ON")  # Or a file that is cut short is refused.
-            tables = _copy_schema(old, new)
+            tables = _table_names(old) & _table_names(new)
             broken = {table for table in tables if not is_sound(old, table)}
             unwanted = {"segments", *(_VECTOR_TABLES if broken & _VECTOR_TABLES else ())}
             broken |= {table for table in tables - unwanted if not _copy(old, new, table)}
@@ -56,13 +51,8 @@ def salvage(damaged: Path, new: sqlite3.Connection) -> set[str] | None:
     return broken
 
 
-def _copy_schema(old: sqlite3.Connection, new: sqlite3.Connection) -> set[str]:
-    """Some tables exist only once they are first used."""
-    query = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
-    tables, present = dict(old.execute(query)), dict(new.execute(query))
-    for name in tables.keys() - present.keys():
-        new.execute(tables[name])
-    return set(tables)
+def _table_names(connection: sqlite3.Connection) -> set[str]:
+    return set(as_database(connection).table_names()) - {"sqlite_sequence"}
 
 
 def _copy(old: sqlite3.Connection, new: sqlite3.Connection, table: str) -> bool:
@@ -146,9 +136,12 @@ def _mend_references(new: sqlite3.Connection) -> None:
     orphans = "file NOT IN (SELECT number FROM files)"
     if new.execute(f"SELECT 1 FROM documents WHERE {orphans}").fetchone():
         new.execute(f"UPDATE documents SET file = 0 WHERE {orphans}")
-        streams = [source for source in list_sources(new) if source.path == STREAM]
-        stream = streams[0] if streams else save_source(new, Source(0, STREAM, "", ReaderOptions()))
-        home = save_file(new, SourceFile(0, stream.number, SALVAGED, SALVAGED))
+        sources = SourceWriter(new)
+        streams = [source for source in sources.all() if source.path == STREAM]
+        stream = (
+            streams[0] if streams else sources.save(StoredSource(0, STREAM, "", ReaderOptions()))
+        )
+        home = sources.save_file(SourceFile(0, stream.number, SALVAGED, SALVAGED))
         new.execute("UPDATE documents SET file = ? WHERE file = 0", (home.number,))
     # Vectors and labels name documents by number, so no number may be given out again.
     used = [(read_setting(new, "next_number") or 1) - 1]
@@ -156,4 +149,4 @@ def _mend_references(new: sqlite3.Connection) -> None:
         used += new.execute(f"SELECT coalesce(max({column}), 0) FROM {table}").fetchone()
     write_setting(new, "next_number", max(used) + 1)
     write_setting(new, "summary", None)
-    forget_gone_documents(new)
+    LabelWriter(as_database(new)).purge()

@@ -15,23 +15,23 @@ from searchlab.errors import SearchlabError
 from searchlab.lexical.inversion import build_segment
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import write_summary
-from searchlab.store.worker_process import Helper, usable_cores
+from searchlab.store.worker_process import WorkerProcess, usable_cores
 
 _BACKLOG = 2  # segments that wait in memory as text
 
 
-class Builder:
+class SegmentBuilder:
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(1)
         self._jobs: deque[Future[None]] = deque()
-        self._helper: Helper | None = None
-        self._expects_much = self._is_helped = False
+        self._worker: WorkerProcess | None = None
+        self._expects_much = self._is_worker_ready = False
 
     def expect_much(self) -> None:
         """Move to another process, which takes a second to start but then has a core to itself."""
         if not self._expects_much:
             self._expects_much = True
-            self._jobs.append(self._pool.submit(self._start_helper))
+            self._jobs.append(self._pool.submit(self._start_worker))
 
     def segment(
         self, path: Path, analyzer: Analyzer, numbers: list[int], fields: list[str]
@@ -50,26 +50,26 @@ class Builder:
 
     def close(self) -> None:
         """Nothing is written after this."""
-        if self._helper:
-            self._helper.stop()
+        if self._worker:
+            self._worker.stop()
         self._pool.shutdown(cancel_futures=True)
-        if self._helper:
-            self._helper.close()
+        if self._worker:
+            self._worker.close()
 
-    def _start_helper(self) -> None:
-        """Inside another program, or if the helper cannot start, this thread does the work."""
+    def _start_worker(self) -> None:
+        """Inside another program, or if the worker cannot start, this thread does the work."""
         if usable_cores() > 1 and Path(sys.executable or "").name.lower().startswith("python"):
             with suppress(OSError, SearchlabError):
-                self._helper = Helper()
-                self._helper.call(_load_kernels)
-                self._is_helped = True
+                self._worker = WorkerProcess()
+                self._worker.call(_load_kernels)
+                self._is_worker_ready = True
 
     def _submit(self, function: Callable[..., None], *arguments: object) -> None:
         self._jobs.append(self._pool.submit(self._run, function, *arguments))
 
     def _run(self, function: Callable[..., None], *arguments: object) -> None:
-        if self._helper and self._is_helped:
-            self._helper.call(function, *arguments)
+        if self._worker and self._is_worker_ready:
+            self._worker.call(function, *arguments)
         else:
             function(*arguments)
 

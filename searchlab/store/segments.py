@@ -15,21 +15,23 @@ from searchlab.arrays import Longs
 from searchlab.checked_files import CheckedFile
 from searchlab.errors import SearchlabError
 from searchlab.lexical.segment import CAPACITY, Segment
-from searchlab.store.catalog import read_analyzer, read_setting, segment_files, write_setting
 from searchlab.store.checksums import checked_file, verify_document
-from searchlab.store.merge_policy import Piece, plan_merge
-from searchlab.store.segment_builder import Builder
+from searchlab.store.commit_state import read_analyzer, read_setting, segment_files, write_setting
+from searchlab.store.merge_policy import Occupancy, plan_merge
+from searchlab.store.segment_builder import SegmentBuilder
 from searchlab.store.transaction import new_file
 
 # Long documents close a segment early, which bounds the memory that building it takes.
 SEGMENT_CHARACTERS = 32_000_000
 # That much text has at least this many terms, give or take.
 _SEGMENT_TERMS = SEGMENT_CHARACTERS // 16
-_MUCH_TEXT = 4_000_000  # in one segment, from which a helper process is worth starting
+_MUCH_TEXT = 4_000_000  # in one segment, from which a worker process is worth starting
 
 
 class SegmentWriter:
-    def __init__(self, folder: Path, connection: sqlite3.Connection, builder: Builder) -> None:
+    def __init__(
+        self, folder: Path, connection: sqlite3.Connection, builder: SegmentBuilder
+    ) -> None:
         self.analyzer = read_analyzer(connection)
         # Whether `finish` has work to do even if no document has changed.
         self.is_stale = read_setting(connection, "summary") is None
@@ -115,7 +117,9 @@ class SegmentWriter:
             terms = segment.title_lengths[live].sum() + segment.text_lengths[live].sum()
             files.append(file)
             survivors.append(segment.numbers[live])
-            pieces.append(Piece(max(live.sum() / CAPACITY, terms / _SEGMENT_TERMS), live.mean()))
+            pieces.append(
+                Occupancy(max(live.sum() / CAPACITY, terms / _SEGMENT_TERMS), live.mean())
+            )
         outdated = {place for place, file in enumerate(files) if file in self._outdated}
         if self._purges:
             outdated |= {place for place, piece in enumerate(pieces) if piece.live_share < 1}

@@ -2,44 +2,43 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from functools import cache, cached_property, partial
+from functools import cache
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from searchlab.arrays import Bools, Ints, Longs
+from searchlab.arrays import Bools, Floats, Ints, Longs
 from searchlab.checked_files import CheckedFile
 from searchlab.checkpoints.names import full_name, short_name
 from searchlab.errors import DamageError, SearchlabError
 from searchlab.ingest.fields import whole_characters
-from searchlab.ingest.pictures import PictureFile
+from searchlab.ingest.pictures import PICTURE, PictureFile
 from searchlab.lexical.searcher import Searcher
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import Summary
-from searchlab.store.annotations import Annotator, annotators
+from searchlab.store.annotations import LabelTable
 from searchlab.store.catalog import (
     CATALOG,
     DOCUMENT_COLUMNS,
-    approximations,
-    explained,
+    format_of,
     open_to_read,
-    read_analyzer,
-    read_setting,
-    segment_files,
 )
 from searchlab.store.checksums import committed_files, verify_document
-from searchlab.store.columns import Column, read_column
+from searchlab.store.columns import FieldValues, read_column, source_fields
+from searchlab.store.commit_state import approximations, read_analyzer, read_setting, segment_files
+from searchlab.store.deletions import count_deletions
+from searchlab.store.failures import explained
+from searchlab.store.grades import GradeTables
 from searchlab.store.location import embed_command
-from searchlab.store.sources import find_file
-from searchlab.store.stored_parts import picture_file, picture_numbers
-from searchlab.store.vector_sets import VectorSet, list_sets, list_shards
+from searchlab.store.source_tables import SourceTables
+from searchlab.store.vector_sets import VectorSet, find_vectors, list_sets, list_shards
 
 if TYPE_CHECKING:
-    from searchlab.store.stored_vectors import Embedded
+    from searchlab.store.stored_vectors import StoredVectors
 
 Result = TypeVar("Result")
 
@@ -65,12 +64,13 @@ class _Commit:
         self.searcher = Searcher(self.segments, self.summary)
         self.vector_sets = list_sets(connection)
         self.saved_ranker: str | None = read_setting(connection, "default_ranker")
-        self.embedded: dict[int, Embedded] = {}
-        self.columns: dict[str, Column] = {}
-        self.pictures: Bools | None = None
-        if len(numbers := picture_numbers(connection)):
-            self.pictures = np.zeros(self.summary.size + 1, bool)
-            self.pictures[self.summary.ordinals_of(numbers)] = True
+        self.vectors: dict[int, StoredVectors] = {}
+        self.columns: dict[str, FieldValues] = {}
+        self.textless_numbers = SourceTables(connection).documents_in([PICTURE])
+        self.textless: Bools | None = None
+        if len(self.textless_numbers):
+            self.textless = np.zeros(self.summary.size + 1, bool)
+            self.textless[self.summary.ordinals_of(self.textless_numbers)] = True
 
     def is_loaded(self, name: str) -> bool:
         """Whether this is the commit of that name, and what was verified of it still holds."""
@@ -82,7 +82,10 @@ class Snapshot:
 
     def __init__(self, folder: Path, connection: sqlite3.Connection, commit: _Commit) -> None:
         self.folder = folder
-        self.connection = connection
+        self.connection = self._connection = connection
+        self.sources = SourceTables(connection)
+        self.labels = LabelTable(connection)
+        self.grades = GradeTables(connection)
         self.commit_name: str = commit.name
         self.files = commit.files
         self.analyzer = commit.analyzer
@@ -92,23 +95,34 @@ class Snapshot:
         self.saved_ranker = commit.saved_ranker
         self.all_sets = commit.vector_sets
         self.serving_sets = [vector_set for vector_set in commit.vector_sets if vector_set.serving]
-        # If there are any: whether each ordinal is one, and one entry more for the -1 that pads.
-        self.pictures = commit.pictures
-        self._embedded = commit.embedded
+        self.textless_numbers = commit.textless_numbers
+        # Whether each ordinal's document has no text part, or None if they all have one. The mask
+        # ends with an extra False, for the -1 that pads a short ranking.
+        self.pictures = self.textless = commit.textless
+        self._vectors = commit.vectors
         self._columns = commit.columns
         self._lock = Lock()
-        self.file = cache(partial(find_file, connection))  # Most hits share theirs.
+        self.file = cache(self.sources.find_file)  # Many hits come from the same file.
 
     @property
     def size(self) -> int:
         return self.summary.size
 
-    @cached_property
-    def annotators(self) -> dict[str, Annotator]:
-        return annotators(self.connection)
+    @property
+    def format(self) -> int:
+        return format_of(self._connection)
+
+    def count_deletions(self) -> int:
+        return count_deletions(self._connection)
+
+    def bytes_on_disk(self) -> int:
+        return sum((self.folder / file).stat().st_size for file in [CATALOG, *self.files])
+
+    def all_documents(self) -> Iterator[StoredDocument]:
+        return self._select("ORDER BY number")
 
     def documents(self, numbers: Longs) -> list[StoredDocument]:
-        """Those that are live, in the order given."""
+        """The documents that are live, in the order given."""
         found = {document.number: document for document in self._read("number", numbers.tolist())}
         return [found[number] for number in numbers.tolist() if number in found]
 
@@ -119,15 +133,19 @@ class Snapshot:
         return documents
 
     def openings(self, keys: Iterable[str], size: int) -> dict[str, tuple[str, str]]:
-        """So many characters of the title and of the text, for those ids that the index has."""
+        """The first `size` characters of the title and the text, for the ids that exist."""
         documents = self._read("id", list(keys))
         return {found.id: (found.title[:size], found.text[:size]) for found in documents}
 
-    def is_picture(self, ordinal: int) -> bool:
-        return self.pictures is not None and bool(self.pictures[ordinal])
+    def is_textless(self, ordinal: int) -> bool:
+        return self.textless is not None and bool(self.textless[ordinal])
 
     def picture_file(self, stored: StoredDocument) -> PictureFile:
-        return picture_file(self.connection, stored.id, stored.file, stored.metadata)
+        source, file = self.file(stored.file)
+        if file.format != PICTURE:
+            raise SearchlabError(f"The document {stored.id!r} is not a picture.")
+        sha256 = json.loads(stored.metadata).get("sha256", "")
+        return PictureFile(Path(source.path, file.name), sha256)
 
     def has_id(self, key: str) -> bool:
         return self._number_of(key) is not None
@@ -140,66 +158,86 @@ class Snapshot:
         return int(self.summary.ordinals_of(np.array([number]))[0])
 
     def passage_spans(self, shard: int, rows: range) -> list[tuple[int, int]]:
-        return self.connection.execute(
+        return self._connection.execute(
             "SELECT start, end FROM passages WHERE shard = ? AND row BETWEEN ? AND ? ORDER BY row",
             (shard, rows[0], rows[-1]),
         ).fetchall()
 
-    def column(self, name: str) -> Column:
+    def source_fields(self) -> list[str]:
+        """The names of the fields that the documents came with."""
+        return source_fields(self._connection)
+
+    def sample_metadata(self, count: int) -> list[dict[str, Any]]:
+        rows = self._connection.execute("SELECT metadata FROM documents LIMIT ?", (count,))
+        return [json.loads(metadata) for (metadata,) in rows]
+
+    def column(self, name: str) -> FieldValues:
         """A field of every document. It is read once for each commit."""
         with self._lock:
             if name not in self._columns:
-                self._columns[name] = read_column(self.connection, self.summary, name)
+                self._columns[name] = read_column(self._connection, self.summary, name)
             return self._columns[name]
 
-    def vectors(self, model: str | None) -> "Embedded":
+    def vectors(self, model: str | None) -> "StoredVectors":
         """A model's vectors; by default those of the model that was used first."""
         wanted = model and full_name(model)
         for vector_set in self.serving_sets:
             if wanted in (None, vector_set.model):
-                return self.embedded(vector_set)
+                return self.vectors_of(vector_set)
         whose = f" from the model {short_name(wanted)}" if wanted else ""
         raise SearchlabError(
             f"This index has no vectors{whose}; run `{embed_command(self.folder, wanted)}`."
         )
 
-    def embedded(self, vector_set: VectorSet) -> "Embedded":
-        from searchlab.store.stored_vectors import (
-            Embedded,
-        )  # Lexical search is spared these imports.
+    def vectors_of(self, vector_set: VectorSet) -> "StoredVectors":
+        from searchlab.store.stored_vectors import StoredVectors  # A lexical search needs no FAISS.
 
         with self._lock:
-            if vector_set.number not in self._embedded:
-                shards = list_shards(self.connection, vector_set.number)
+            if vector_set.number not in self._vectors:
+                shards = list_shards(self._connection, vector_set.number)
                 clusters = approximations(self.connection)
-                loaded = Embedded(
+                loaded = StoredVectors(
                     self.folder, self.files, vector_set, shards, self.summary, clusters
                 )
-                self._embedded[vector_set.number] = loaded
-            return self._embedded[vector_set.number]
+                self._vectors[vector_set.number] = loaded
+            return self._vectors[vector_set.number]
+
+    def find_vectors(self, input_hashes: Sequence[bytes]) -> dict[bytes, Floats]:
+        """The vectors that any set already has for these inputs."""
+        return find_vectors(self.folder, self._connection, input_hashes)
+
+    embedded = vectors_of  # OLD
+    is_picture = is_textless  # OLD
+    annotators = None  # OLD
 
     def _read(self, column: str, values: list[int] | list[str]) -> Iterator[StoredDocument]:
-        for checksum, *row in self.connection.execute(
-            f"SELECT checksum, {DOCUMENT_COLUMNS} FROM documents"
-            f" WHERE {column} IN (SELECT value FROM json_each(?))",
-            (json.dumps(values),),
-        ):
+        condition = f"WHERE {column} IN (SELECT value FROM json_each(?))"
+        return self._select(condition, json.dumps(values))
+
+    def _select(self, clause: str, *parameters: str) -> Iterator[StoredDocument]:
+        query = f"SELECT checksum, {DOCUMENT_COLUMNS} FROM documents {clause}"
+        for checksum, *row in self._connection.execute(query, parameters):
             document = StoredDocument(*row)
             verify_document(self.folder, checksum, document[2:])
             yield document
 
     def _number_of(self, key: str) -> int | None:
         query = "SELECT number FROM documents WHERE id = ?"
-        row = self.connection.execute(query, (whole_characters(key),)).fetchone()
+        row = self._connection.execute(query, (whole_characters(key),)).fetchone()
         return row[0] if row else None
 
 
-class Reader:
+class SnapshotReader:
     """Runs each job on the latest commit. Any number of threads may share one."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._commit: _Commit | None = None
+
+    def require_index(self) -> None:
+        """Fail if there is no index to read. It loads nothing."""
+        with explained(self._folder):
+            open_to_read(self._folder).close()
 
     def read(self, job: Callable[[Snapshot], Result]) -> Result:
         """If a writer removes a file before the job opens it, the job runs on the next commit."""
@@ -217,3 +255,7 @@ class Reader:
                         if failed_at == name:
                             raise
                         failed_at = name
+
+
+# OLD: these go when their users have moved.
+Reader = SnapshotReader

@@ -12,8 +12,9 @@ from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, offsets_of
 from searchlab.checked_files import CheckedFile
 from searchlab.lexical.summary import Summary
+from searchlab.store.commit_state import Approximations
 from searchlab.store.location import embed_command
-from searchlab.store.vector_sets import ShardEntry, VectorSet
+from searchlab.store.vector_sets import StoredShard, VectorSet
 from searchlab.vectors.approximate import Approximate
 from searchlab.vectors.collection import VectorCollection
 from searchlab.vectors.shard import Shard
@@ -21,25 +22,25 @@ from searchlab.vectors.shard import Shard
 log = logging.getLogger(__name__)
 
 
-class Embedded:
+class StoredVectors:
     def __init__(
         self,
         folder: Path,
         files: Mapping[str, CheckedFile],
         vector_set: VectorSet,
-        shards: list[ShardEntry],
+        shards: list[StoredShard],
         summary: Summary,
-        approximations: dict[str, dict[str, int]],
+        approximations: Approximations,
     ) -> None:
         self.vector_set = vector_set
         self.shards = shards
         self._files = files
         names = {shard.file for shard in shards}
         self.approximation = next(
-            (own for own in approximations.items() if names & set(own[1])), None
+            ((file, sizes) for file, sizes in approximations.items() if names & sizes.keys()), None
         )
         self.folder = folder
-        self._owners = []
+        self._owners = []  # for each shard, the ordinal of the document of each row
         # For each ordinal, whether `embed` has yet to see the document.
         self.pending: Bools = np.ones(summary.size, bool)
         for shard in shards:
@@ -65,11 +66,15 @@ class Embedded:
         if self.approximation is None:
             return None
         file, sizes = self.approximation
-        offsets = offsets_of(np.array([len(own) for own in self._owners])).tolist()
+        offsets = offsets_of(np.array([len(owners) for owners in self._owners])).tolist()
         places = {
-            shard.file: slice(*own)
-            for shard, own in zip(self.shards, pairwise(offsets), strict=True)
+            shard.file: slice(*edges)
+            for shard, edges in zip(self.shards, pairwise(offsets), strict=True)
         }
         return Approximate(
-            self._files[file], [(places.get(own), size) for own, size in sizes.items()]
+            self._files[file], [(places.get(shard), size) for shard, size in sizes.items()]
         )
+
+
+# OLD: these go when their users have moved.
+Embedded = StoredVectors

@@ -18,15 +18,9 @@ from searchlab.store.catalog import (
     BUSY_SECONDS,
     CATALOG,
     check_sqlite,
-    create_catalog,
-    explained,
     has_catalog,
     has_committed,
-    live_files,
-    migrate,
     open_catalog,
-    read_setting,
-    write_setting,
 )
 from searchlab.store.checksums import record_checksums
 from searchlab.store.commit_count import (
@@ -36,6 +30,9 @@ from searchlab.store.commit_count import (
     note_count,
     noted_count,
 )
+from searchlab.store.commit_state import live_files, read_setting, write_setting
+from searchlab.store.failures import explained
+from searchlab.store.schema import add_missing_tables, create_catalog, migrate
 
 log = logging.getLogger(__name__)
 
@@ -46,18 +43,18 @@ DAMAGED_CATALOGS = "damaged*.db*"  # which a repair has set aside
 
 _WRITER_LOCK = "writer.lock"
 _MUST_ERASE = "must_erase"
-_OWN_FILE = re.compile(r"[0-9a-f]{32}\.(segment|summary|faiss|draft(-wal|-shm|-journal)?)")
+_INDEX_FILE = re.compile(r"[0-9a-f]{32}\.(segment|summary|faiss|draft(-wal|-shm|-journal)?)")
 
 
 def new_file(folder: Path, suffix: str) -> Path:
-    """No name is used twice, so a name stands for its contents."""
+    """No name is used twice, so a file of a given name never changes."""
     return folder / f"{uuid4().hex}.{suffix}"
 
 
 def is_index(folder: Path) -> bool:
-    """Also while it is first being built, so that an index inside its source is not read."""
+    """True during the first build too, so that an index inside its source is not read."""
     is_marked = any(os.path.lexists(folder / name) for name in (CATALOG, _WRITER_LOCK))
-    return is_marked and any(map(_is_own, folder.iterdir()))
+    return is_marked and any(map(_is_index_file, folder.iterdir()))
 
 
 @contextmanager
@@ -76,7 +73,10 @@ def locked(path: Path, seconds: float, activity: str) -> Iterator[None]:
 def transaction(
     folder: Path, create: bool = False, patient: bool = False, seconds: float = LOCK_SECONDS
 ) -> Iterator[sqlite3.Connection]:
-    """Commit if the block succeeds. If not, the index is as it was, or does not come to be."""
+    """Commit if the block succeeds. If it fails, the index is unchanged, or is not created.
+
+    It waits so many `seconds` for another writer, or for good if it is `patient`.
+    """
     with (
         explained(folder),
         _claimed(folder, create),
@@ -105,13 +105,25 @@ def sole_writer(folder: Path, seconds: float = LOCK_SECONDS) -> AbstractContextM
     return locked(folder / _WRITER_LOCK, seconds, "writing to")
 
 
+@contextmanager
+def sole_embedder(folder: Path) -> Iterator[None]:
+    """Held for a whole run that changes the vectors, or the models trained in the index."""
+    with explained(folder), locked(folder / "embed.lock", 0, "embedding"):
+        yield
+
+
+def sole_annotator(folder: Path) -> AbstractContextManager[None]:
+    """Held for a whole run, since each run clears away the labels that it does not know."""
+    return locked(folder / "annotate.lock", 0, "annotating")
+
+
 def erase_afterwards(connection: sqlite3.Connection) -> None:
     """Leave no trace of deleted rows. If this writer is cut short, the next one sees to it."""
     write_setting(connection, _MUST_ERASE, True)
 
 
 @contextmanager
-def aside(folder: Path) -> Iterator[sqlite3.Connection]:
+def side_transaction(folder: Path) -> Iterator[sqlite3.Connection]:
     """A short write to tables that no search reads, after which readers keep their commit.
 
     It takes no lock of ours, so a writer that comes meanwhile waits for it in SQLite.
@@ -119,6 +131,7 @@ def aside(folder: Path) -> Iterator[sqlite3.Connection]:
     with explained(folder):
         try:
             with _next_commit(folder, LOCK_SECONDS) as connection:
+                add_missing_tables(connection)
                 yield connection
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
@@ -171,17 +184,17 @@ def _claimed(folder: Path, create: bool) -> Iterator[None]:
 def _is_vacant(folder: Path) -> bool:
     """It is empty, has what a first build left, or is an index that has lost its catalogue."""
     return has_committed(folder) or all(
-        path.name in (_WRITER_LOCK, CATALOG) or _is_own(path) for path in folder.iterdir()
+        path.name in (_WRITER_LOCK, CATALOG) or _is_index_file(path) for path in folder.iterdir()
     )
 
 
-def _is_own(path: Path) -> bool:
-    return bool(_OWN_FILE.fullmatch(path.name))
+def _is_index_file(path: Path) -> bool:
+    return bool(_INDEX_FILE.fullmatch(path.name))
 
 
 @contextmanager
 def _first_commit(folder: Path) -> Iterator[sqlite3.Connection]:
-    """No reader can see a new index yet, so it is spared the log's writing everything twice."""
+    """Build in a draft with no log, which would write everything twice, and then rename it."""
     draft = new_file(folder, "draft")
     with closing(create_catalog(draft)) as connection:
         connection.execute("BEGIN")
@@ -223,5 +236,5 @@ def _remove_unnamed_files(folder: Path, kept: set[str]) -> None:
                 if missing_commits(connection, noted):  # It may yet be put right.
                     return
         for path in folder.iterdir():
-            if _is_own(path) and path.name not in kept:
+            if _is_index_file(path) and path.name not in kept:
                 path.unlink()

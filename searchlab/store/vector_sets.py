@@ -12,8 +12,8 @@ import numpy as np
 
 from searchlab.arrays import Floats, Longs
 from searchlab.errors import DamageError
-from searchlab.store.catalog import BadRowError
 from searchlab.store.checksums import checked_file
+from searchlab.store.failures import BadRowError
 from searchlab.vectors.shard import Shard
 
 _NUMBER_BITS = 40  # No index has given out more document numbers.
@@ -35,13 +35,13 @@ class VectorSettings:
     truncate: bool
     fingerprint: str
     revision: str | None  # on the hub
-    # Where the model was, from the index if it is its own, and its stamp there. These spare a
-    # search the hub and a hash.
+    # Where the model's files were (relative to the index, if it was trained there), and their sizes
+    # and times. With these, a search need not ask the hub or hash the model.
     folder: str
     stamp: str
     fast: bool = False
     pictures: PictureSettings | None = None
-    verified_precision: bool = False  # as `precision.salt_of` means it
+    verified_precision: bool = False  # whether a reduced precision was checked against the full one
 
     @property
     def picture_key(self) -> str:
@@ -56,7 +56,7 @@ class VectorSet(NamedTuple):
     serving: bool
 
 
-class ShardEntry(NamedTuple):
+class StoredShard(NamedTuple):
     number: int
     file: str
     documents: Longs  # each row's document number, negated if the row has no meaning
@@ -91,16 +91,16 @@ def rename_set(connection: sqlite3.Connection, vector_set: VectorSet) -> None:
     )
 
 
-def list_shards(connection: sqlite3.Connection, vector_set: int) -> list[ShardEntry]:
+def list_shards(connection: sqlite3.Connection, vector_set: int) -> list[StoredShard]:
     rows = connection.execute(
         "SELECT number, file, documents FROM shards WHERE vector_set = ? ORDER BY number",
         (vector_set,),
     )
-    return [ShardEntry(number, file, shard_documents(blob)) for number, file, blob in rows]
+    return [StoredShard(number, file, shard_documents(blob)) for number, file, blob in rows]
 
 
 def shard_documents(blob: bytes) -> Longs:
-    """They have no checksum, but zeros, text and noise all give numbers that no document has."""
+    """The blob has no checksum, but zeros, text and noise all give impossible numbers."""
     documents = np.frombuffer(blob, "<i8")
     if not (documents.all() and np.isin(documents >> _NUMBER_BITS, (0, -1)).all()):
         raise BadRowError("shards")

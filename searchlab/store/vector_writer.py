@@ -1,4 +1,4 @@
-"""Changes to a vector set. Each runs inside a transaction."""
+"""Change the shards of one vector set, inside a transaction."""
 
 import json
 import logging
@@ -9,14 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from searchlab.arrays import Floats, Longs
-from searchlab.encoders.passage_stream import Row
-from searchlab.encoders.shard_job import SHARD_ROWS
 from searchlab.errors import DamageError
-from searchlab.store.catalog import approximations, live_files, write_approximations
 from searchlab.store.checksums import checked_file
-from searchlab.store.merge_policy import Piece, plan_merge
+from searchlab.store.commit_state import approximations, live_files, write_approximations
+from searchlab.store.merge_policy import Occupancy, plan_merge
 from searchlab.store.transaction import new_file
-from searchlab.store.vector_sets import ShardEntry, VectorSet, list_shards
+from searchlab.store.vector_sets import StoredShard, VectorSet, list_shards
+from searchlab.vectors.passage_rows import SHARD_ROWS, PassageRow
 from searchlab.vectors.shard import Shard, write_shard
 
 log = logging.getLogger(__name__)
@@ -28,31 +27,34 @@ class VectorWriter:
         self._connection = connection
         self._set = vector_set
 
-    def add_shard(self, rows: Sequence[Row], vectors: Floats) -> None:
-        """All the rows of some documents, whose spares have then served."""
+    def add_shard(self, rows: Sequence[PassageRow], vectors: Floats) -> None:
+        """Store all the rows of some documents, and drop the unfinished rows that they replace."""
         self._insert(self._set.number, rows, vectors)
         finished = {row.document for row in rows}
-        for spare in self._spares():
-            if finished.issuperset(spare.documents.tolist()):
-                drop_shard_file(self._connection, spare.file)
+        for shard in self._unfinished():
+            if finished.issuperset(shard.documents.tolist()):
+                drop_shard_file(self._connection, shard.file)
 
-    def add_spares(self, rows: Sequence[Row], vectors: Floats) -> None:
-        """Of documents that are not finished. Only `find_vectors` sees them."""
+    def add_unfinished(self, rows: Sequence[PassageRow], vectors: Floats) -> None:
+        """Keep the rows of half-embedded documents for a resumed run. No search sees them."""
         self._insert(-self._set.number, rows, vectors)
 
-    def drop_spares(self) -> None:
-        for spare in self._spares():
-            drop_shard_file(self._connection, spare.file)
+    def drop_unfinished(self) -> None:
+        for shard in self._unfinished():
+            drop_shard_file(self._connection, shard.file)
+
+    add_spares = add_unfinished  # OLD
+    drop_spares = drop_unfinished  # OLD
 
     def merge_shards(self, thoroughly: bool = False) -> None:
         """Join small shards, and drop the rows of documents that have gone."""
         shards = list_shards(self._connection, self._set.number)
         live = [self._live_rows(shard.documents) for shard in shards]
         pieces = [
-            Piece(len(rows) / SHARD_ROWS, len(rows) / len(shard.documents))
+            Occupancy(len(rows) / SHARD_ROWS, len(rows) / len(shard.documents))
             for shard, rows in zip(shards, live, strict=True)
         ]
-        rows: list[Row] = []
+        rows: list[PassageRow] = []
         vectors = []
         chosen = plan_merge(pieces, thoroughly)
         for place in chosen:
@@ -89,14 +91,14 @@ class VectorWriter:
         )
 
     def drop(self) -> None:
-        self.drop_spares()
+        self.drop_unfinished()
         for shard in list_shards(self._connection, self._set.number):
             drop_shard_file(self._connection, shard.file)
         self._connection.execute("DELETE FROM vector_sets WHERE number = ?", (self._set.number,))
 
     def take_place_of(self, old: VectorSet) -> None:
         """This set inherits the old one's number, which decides the index's default model."""
-        self.drop_spares()
+        self.drop_unfinished()
         VectorWriter(self._folder, self._connection, old).drop()
         numbers = (old.number, self._set.number)
         self._connection.execute("UPDATE shards SET vector_set = ? WHERE vector_set = ?", numbers)
@@ -104,10 +106,10 @@ class VectorWriter:
             "UPDATE vector_sets SET number = ?, serving = 1 WHERE number = ?", numbers
         )
 
-    def _spares(self) -> list[ShardEntry]:
+    def _unfinished(self) -> list[StoredShard]:
         return list_shards(self._connection, -self._set.number)
 
-    def _insert(self, set_number: int, rows: Sequence[Row], vectors: Floats) -> None:
+    def _insert(self, set_number: int, rows: Sequence[PassageRow], vectors: Floats) -> None:
         """A document that was deleted while it was being embedded must leave no vector."""
         documents = np.array(
             [row.document if row.input_hash else -row.document for row in rows], "<i8"
@@ -125,12 +127,12 @@ class VectorWriter:
             ((shard, place, *rows[row]) for place, row in enumerate(live.tolist())),
         )
 
-    def _read(self, shard: ShardEntry, places: Longs) -> tuple[list[Row], Floats]:
+    def _read(self, shard: StoredShard, places: Longs) -> tuple[list[PassageRow], Floats]:
         passages = self._connection.execute(
             "SELECT document, start, end, input_hash FROM passages WHERE shard = ? ORDER BY row",
             (shard.number,),
         ).fetchall()
-        rows = [Row(*passages[place]) for place in places]
+        rows = [PassageRow(*passages[place]) for place in places]
         file = checked_file(self._folder, self._connection, shard.file)
         return rows, Shard(file).fetch(places)
 

@@ -1,7 +1,8 @@
 """A second Python process to call functions in, for work that would contend for Python's lock.
 
-multiprocessing cannot do this for a library: forking is unsafe beside threads, and spawning runs
-the caller's script again.
+multiprocessing and concurrent.futures cannot do this for a library: forking is unsafe beside
+threads, and spawning runs the caller's script again. loky avoids both, but its workers import from
+the current folder, which may hold a stranger's files, and they do not watch for the parent's death.
 """
 
 import gc
@@ -25,15 +26,15 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if can_be_limited else os.cpu_count() or 1
 
 
-class Helper:
-    """One call at a time. It ends by itself if its owner dies."""
+class WorkerProcess:
+    """It runs one call at a time, and ends by itself if its parent dies."""
 
     def __init__(self) -> None:
         # A relative entry would import the files of whatever folder the user is now in.
-        folders = [own for own in map(str, sys.path) if Path(own).is_absolute()]
+        folders = [entry for entry in map(str, sys.path) if Path(entry).is_absolute()]
         settings = {
             "PYTHONPATH": os.pathsep.join([*folders, str(Path(__file__).parents[2])]),
-            "OPENBLAS_NUM_THREADS": "1",  # NumPy's idle threads would spin on the owner's core.
+            "OPENBLAS_NUM_THREADS": "1",  # NumPy's idle threads would spin on the parent's core.
         }
         reading, writing = os.pipe()  # Not stdout, where Python's start-up files may print.
         self._replies = os.fdopen(reading, "rb")
@@ -44,7 +45,7 @@ class Helper:
                 stdout=subprocess.DEVNULL,
                 pass_fds=[writing],
                 env=os.environ | settings,
-                start_new_session=True,  # Ctrl-C is for the owner to handle.
+                start_new_session=True,  # Ctrl-C is for the parent to handle.
             )
 
     def call(self, function: Callable[..., None], *arguments: object) -> None:
@@ -83,7 +84,7 @@ def _serve(replies: BinaryIO) -> None:
     log = logging.getLogger("searchlab")
     log.setLevel(logging.INFO)
     log.addHandler(QueueHandler(SimpleNamespace(put_nowait=reply)))
-    with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):  # The owner has gone.
+    with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):  # The parent has gone.
         while True:
             function, arguments = pickle.load(sys.stdin.buffer)
             try:

@@ -1,276 +1,137 @@
-"""Add, replace and remove documents."""
+"""The object that a write transaction yields. Everything done through it is one commit."""
 
 import json
-import os
 import sqlite3
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from itertools import chain, repeat
+from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from searchlab.errors import InputError
-from searchlab.ingest.documents import Document
-from searchlab.store.access import Privacy
-from searchlab.store.catalog import DOCUMENT_COLUMNS, read_setting, write_setting
-from searchlab.store.checksums import document_checksums
-from searchlab.store.deletions import (
-    Deletion,
-    content_digest,
-    forget_deletion,
-    list_deletions,
-    save_deletion,
+from searchlab.store.annotations import LabelWriter
+from searchlab.store.commit_state import (
+    approximations,
+    live_files,
+    write_approximations,
+    write_setting,
 )
-from searchlab.store.segment_builder import Builder
+from searchlab.store.document_writer import DocumentWriter
+from searchlab.store.grades import GradeWriter
+from searchlab.store.schema import as_database
+from searchlab.store.segment_builder import SegmentBuilder
 from searchlab.store.segments import SegmentWriter
-from searchlab.store.sources import SALVAGED, STREAM, SourceFile, find_file, has_gone
-from searchlab.store.transaction import transaction
-
-Reject = Callable[[InputError, str | None], None]  # a bad record, and its id
-COPY = "an exact copy of an earlier record"
-_BATCH_DOCUMENTS = 512
-_BATCH_CHARACTERS = 4_000_000
-# With FAIL the statement needs no journal of its own, and keeps the rows before a refused one.
-_INSERT = f"INSERT OR FAIL INTO documents ({DOCUMENT_COLUMNS}, checksum) VALUES"
-
-
-@dataclass
-class Changes:
-    """How many documents an update touched."""
-
-    added: int = 0
-    updated: int = 0
-    removed: int = 0
-    unchanged: int = 0
-    skipped: int = 0  # exact copies, bad records, and files that are binary or unreadable
+from searchlab.store.transaction import (
+    LOCK_SECONDS,
+    erase_afterwards,
+    side_transaction,
+    transaction,
+)
+from searchlab.store.vector_sets import VectorSet, VectorSettings, list_sets
+from searchlab.store.vector_writer import VectorWriter
 
 
-class Omission(NamedTuple):
-    """A file or a record that was read, and gave no document."""
-
-    file: str
-    place: str | None  # such as "line 7"; None for a whole file
-    id: str | None  # if that much could be read
-    reason: str
-
-
-class CatalogWriter:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self.connection = connection
-        self.changes = Changes()
-        self.copies = 0  # among the skipped
-        # The files that this update reads again or has found gone. A document may move out of one.
-        self.open_files: set[int] = set()
-        # Files that have changed and cannot be read. Their old text goes even if the update fails.
-        self.outdated_files: set[int] = set()
-        self.deletions = list_deletions(connection)
-        self._deleted_by_file = {was.file_sha256: key for key, was in self.deletions.items()}
-        self._kept_files: set[int] = set()
-        # For each document number ever given out, whether this update has met its id. 0 is unused.
-        self._met = bytearray(read_setting(connection, "next_number") or 1)
-
-    def keep(self, file: SourceFile) -> None:
-        """Count a file's documents as met, without reading it."""
-        self._kept_files.add(file.number)
-        query = "SELECT count(*) FROM documents WHERE file = ?"
-        self.changes.unchanged += self.connection.execute(query, (file.number,)).fetchone()[0]
-
-    def skip(self, omission: Omission) -> None:
-        self.changes.skipped += 1
-
-    def admit(self, file: Path) -> None:
-        """Hear of a file before its documents are put or kept."""
-
-    def follow_rename(self, document: Document, file_sha256: str) -> None:
-        """A deleted file has another id under another name, and its deletion goes with it."""
-        key = self._deleted_by_file.get(file_sha256)
-        if key not in self.deletions or key == document.id or self._look_up([document.id]):
-            return
-        was = self.deletions[key]
-        titles = document.title, Path(key).name  # A file that states none has its name for one.
-        digests = {content_digest(title, document.text, document.metadata) for title in titles}
-        if was.content_sha256 in digests and has_gone(self.connection, was.file):
-            self.restore(key)
-            self.deletions[document.id] = was
-
-    def keeps_out(self, document: Document, file: SourceFile, is_asked_for: bool) -> bool:
-        """For one that was deleted: whether it stays so. If not, the deletion is forgotten."""
-        was = self.deletions[document.id]
-        now = Deletion(file.number, content_digest(*document[1:4]), file.state.digest)
-        is_same_file = now.file_sha256 and now.file_sha256 == was.file_sha256
-        if is_asked_for or not (is_same_file or now.content_sha256 == was.content_sha256):
-            self.restore(document.id)
-            return False
-        self.deletions[document.id] = now
-        save_deletion(self.connection, document.id, now)
-        return True
-
-    def restore(self, key: str) -> None:
-        """Let a deleted document in again when its file is next read."""
-        forget_deletion(self.connection, key)
-        del self.deletions[key]
-
-    def put(self, file: SourceFile, documents: Iterable[Document], reject: Reject) -> bool:
-        """`reject` hears of a repeated id. Returns whether the file now owns all that it gave."""
-        owns_all = are_new = True
-        for batch in filter(None, _batches(documents)):
-            # Ids are looked up only once the catalogue has refused one.
-            if are_new := are_new and self._insert_if_new(file, batch):
-                continue
-            stored = self._look_up([document.id for document in batch])
-            batch, owns_these = self._sift(file, batch, stored, reject)
-            owns_all &= owns_these
-            if batch:
-                self._insert(file, batch)
-        return owns_all
-
-    def _insert_if_new(self, file: SourceFile, documents: list[Document]) -> bool:
-        try:
-            self._insert(file, documents)
-        except sqlite3.IntegrityError:
-            self.connection.execute("DELETE FROM documents WHERE number >= ?", (len(self._met),))
-            return False
-        self.changes.added += len(documents)
-        return True
-
-    def _sift(
-        self,
-        file: SourceFile,
-        batch: list[Document],
-        stored: dict[str, tuple[Any, ...]],
-        reject: Reject,
-    ) -> tuple[list[Document], bool]:
-        """Those that are new or changed, and whether the file will own the whole batch."""
-        new: list[Document] = []
-        owns_all, replaced, moved = True, [], []
-        for document in batch:
-            content = document[:4]
-            if old := stored.get(document.id):
-                number, owner, is_same = old[0], old[1], old[2:6] == content
-                was_met = not number or bool(self._met[number]) or owner in self._kept_files
-                if owner != file.number:
-                    self._check_owner(document, file, owner, is_same, was_met)
-                if was_met:
-                    owns_all &= is_same and owner == file.number
-                    self._repeat(document, is_same, reject)
-                    continue
-                if is_same:
-                    self._met[number] = True
-                    self.changes.unchanged += 1
-                    moved += [(file.number, number)] * (owner != file.number)
-                    stored[document.id] = (number, file.number, *content)
-                    continue
-                replaced.append(number)
-            stored[document.id] = (0, file.number, *content)  # It has no number yet.
-            new.append(document)
-        self._delete(replaced)
-        self.connection.executemany("UPDATE documents SET file = ? WHERE number = ?", moved)
-        self.changes.added += len(new) - len(replaced)
-        self.changes.updated += len(replaced)
-        return new, owns_all
-
-    def _insert(self, file: SourceFile, documents: list[Document]) -> None:
-        """In one statement, which SQLite runs without Python's lock."""
-        numbers = range(len(self._met), len(self._met) + len(documents))
-        ids, titles, texts, metadata, *_ = zip(*documents, strict=True)
-        sums = document_checksums(zip(ids, titles, texts, metadata, strict=True))
-        rows = zip(numbers, repeat(file.number), ids, titles, texts, metadata, sums)
-        values = ", ".join(["(?, ?, ?, ?, ?, ?, ?)"] * len(documents))
-        self.connection.execute(f"{_INSERT} {values}", list(chain.from_iterable(rows)))
-        self._met += b"\1" * len(documents)
-        self._on_new(numbers, titles, texts)
-
-    def unmet(self, file: int) -> list[int]:
-        """The file's documents that this update has not come across."""
-        rows = self.connection.execute("SELECT number FROM documents WHERE file = ?", (file,))
-        return [number for (number,) in rows if not self._met[number]]
-
-    def locate(self, ids: list[str]) -> dict[str, tuple[int, int]]:
-        """The number and the file of each of these documents that exists."""
-        return {key: (row[0], row[1]) for key, row in self._look_up(ids).items()}
-
-    def remove(self, numbers: Collection[int]) -> None:
-        self._delete(numbers)
-        self.changes.removed += len(numbers)
-
-    def _on_new(self, numbers: range, titles: Sequence[str], texts: Sequence[str]) -> None:
-        """A catalogue alone needs nothing more."""
-
-    def _look_up(self, ids: list[str]) -> dict[str, tuple[Any, ...]]:
-        rows = self.connection.execute(
-            f"SELECT {DOCUMENT_COLUMNS} FROM documents"
-            " WHERE id IN (SELECT value FROM json_each(?))",
-            (json.dumps(ids),),
-        )
-        return {row[2]: row for row in rows}
-
-    def _check_owner(
-        self, document: Document, file: SourceFile, owner: int, is_same: bool, was_met: bool
-    ) -> None:
-        source, owning_file = find_file(self.connection, owner)
-        was_renamed = is_same and source.path != STREAM and not os.path.lexists(source.path)
-        is_loose = owner in self.open_files or was_renamed or owning_file.format == SALVAGED
-        is_free = not was_met and is_loose
-        if source.number != file.source and not is_free:
-            here, _ = find_file(self.connection, file.number)
-            cause = (
-                f"the id {document.id!r} belongs to {source}; give {here} an --id-prefix, "
-                "or drop the other with `delete --source`"
-            )
-            raise InputError(document.file, document.place, cause)
-
-    def _repeat(self, document: Document, is_same: bool, reject: Reject) -> None:
-        cause = f"an earlier, different document has the id {document.id!r}"
-        error = InputError(document.file, document.place, cause)
-        if is_same:
-            self.skip(Omission(document.file, error.args[1], document.id, COPY))
-            self.copies += 1
-        else:
-            reject(error, document.id)
-
-    def _delete(self, numbers: Iterable[int]) -> None:
-        self.connection.executemany("DELETE FROM documents WHERE number = ?", zip(numbers))
-
-
-class Writer(CatalogWriter):
-    """It also inverts the documents."""
+class Writer(DocumentWriter):
+    """Changes an index: its documents, and the segments, vectors and labels that follow them."""
 
     def __init__(
-        self, connection: sqlite3.Connection, segments: SegmentWriter, privacy: Privacy
+        self, folder: Path, connection: sqlite3.Connection, builder: SegmentBuilder
     ) -> None:
-        super().__init__(connection)
-        self.segments = segments
-        self._privacy = privacy
+        super().__init__(folder, connection)
+        database = as_database(connection)
+        self.segments = SegmentWriter(folder, connection, builder)
+        self.labels = LabelWriter(database)
+        self._vector_sets = database.table("vector_sets")
 
-    def admit(self, file: Path) -> None:
-        self._privacy.admit(file)
+    def texts(self) -> Iterator[str]:
+        """The title and the text of every document."""
+        return chain.from_iterable(self._connection.execute("SELECT title, text FROM documents"))
+
+    def set_default_ranker(self, spec: str | None) -> None:
+        write_setting(self._connection, "default_ranker", spec)
+
+    def vector_sets(self) -> list[VectorSet]:
+        return list_sets(self._connection)
+
+    def add_vector_set(self, model: str, settings: VectorSettings, serving: bool) -> VectorSet:
+        row = {"model": model, "settings": json.dumps(asdict(settings)), "serving": serving}
+        self._vector_sets.insert(row)
+        return self.vector_sets()[-1]
+
+    def update_vector_set(self, vector_set: VectorSet) -> None:
+        changes = {"model": vector_set.model, "settings": json.dumps(asdict(vector_set.settings))}
+        self._vector_sets.update(vector_set.number, changes)
+
+    def vectors(self, vector_set: VectorSet) -> VectorWriter:
+        return VectorWriter(self.folder, self._connection, vector_set)
+
+    def has_files(self, files: Collection[str]) -> bool:
+        return live_files(self._connection).issuperset(files)
+
+    def add_approximation(self, file: str, shard_sizes: Mapping[str, int]) -> None:
+        """It replaces every approximate index that covers one of these shards."""
+        others = {
+            other: sizes
+            for other, sizes in approximations(self._connection).items()
+            if sizes.keys().isdisjoint(shard_sizes)
+        }
+        write_approximations(self._connection, others | {file: dict(shard_sizes)})
+
+    def purge(self) -> None:
+        """Leave no trace of any document that was deleted or replaced."""
+        self.segments.purge()
+        for vector_set in self.vector_sets():
+            self.vectors(vector_set).purge()
+        self.labels.purge()
+        erase_afterwards(self._connection)
+
+    def compact(self) -> None:
+        """Rewrite every segment and shard that is not full."""
+        self.segments.compact()
+        for vector_set in self.vector_sets():
+            self.vectors(vector_set).merge_shards(thoroughly=True)
+        erase_afterwards(self._connection)
 
     def finish(self) -> None:
         changes = self.changes
         if self.segments.is_stale or changes.added or changes.updated or changes.removed:
             self.segments.finish()
-            write_setting(self.connection, "next_number", len(self._met))
+            write_setting(self._connection, "next_number", len(self._met))
 
     def _on_new(self, numbers: range, titles: Sequence[str], texts: Sequence[str]) -> None:
         self.segments.add(numbers, titles, texts)
 
 
-def _batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
-    batch, characters = [], 0
-    for document in documents:
-        batch.append(document)
-        characters += len(document.title) + len(document.text) + len(document.metadata)
-        if len(batch) == _BATCH_DOCUMENTS or characters >= _BATCH_CHARACTERS:
-            yield batch
-            batch, characters = [], 0
-    yield batch
+@contextmanager
+def open_writer(
+    folder: Path, create: bool = False, patient: bool = False, seconds: float = LOCK_SECONDS
+) -> Iterator[Writer]:
+    """The arguments are those of `transaction`."""
+    with (
+        transaction(folder, create, patient, seconds) as connection,
+        writer_on(folder, connection) as writer,
+    ):
+        yield writer
 
 
 @contextmanager
-def writing(folder: Path, create: bool = False) -> Iterator[Writer]:
-    """Everything in the block is one commit."""
-    with transaction(folder, create) as connection, closing(Builder()) as builder:
-        writer = Writer(connection, SegmentWriter(folder, connection, builder), Privacy(folder))
-        yield writer
+def writer_on(folder: Path, connection: sqlite3.Connection) -> Iterator[Writer]:
+    """For a repair, which also uses the transaction's connection directly."""
+    with closing(SegmentBuilder()) as builder:
+        yield (writer := Writer(folder, connection, builder))
         writer.finish()
+
+
+@contextmanager
+def open_grade_writer(folder: Path) -> Iterator[GradeWriter]:
+    """Grades change no search, so readers keep the commit that they have loaded."""
+    with side_transaction(folder) as connection:
+        yield GradeWriter(as_database(connection))
+
+
+# OLD: these go when their users have moved.
+from searchlab.store import document_writer  # noqa: E402
+
+writing = open_writer
+CatalogWriter = DocumentWriter
+Changes = document_writer.Changes
+Omission = document_writer.Omission

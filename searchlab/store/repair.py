@@ -1,16 +1,18 @@
-"""Give an index a new catalogue, with whatever the damaged or lost one still holds."""
+"""Mend an index: make again what can be derived, and salvage the rest from a damaged catalogue."""
 
-from contextlib import closing
+import shutil
+from collections.abc import Collection
 from datetime import datetime
 from pathlib import Path
 
-from searchlab.store.access import Privacy
-from searchlab.store.catalog import CATALOG, explained, has_catalog
+from searchlab.store.catalog import CATALOG, has_catalog
+from searchlab.store.commit_state import approximations, write_approximations
+from searchlab.store.failures import explained
+from searchlab.store.integrity import altered_documents
 from searchlab.store.salvage import salvage
-from searchlab.store.segment_builder import Builder
-from searchlab.store.segments import SegmentWriter
 from searchlab.store.transaction import sole_writer, transaction
-from searchlab.store.writer import Writer
+from searchlab.store.vector_writer import drop_shard_file
+from searchlab.store.writer import writer_on
 
 _BEING_SALVAGED = "damaged.db"
 _VECTORS = "The vectors were lost; `searchlab embed` makes them again."
@@ -28,17 +30,41 @@ _LOSSES = {
 }
 
 
+def repair_files(folder: Path, damaged: Collection[str]) -> None:
+    """Build damaged segments again, and drop damaged vectors so that `embed` makes them again."""
+    with transaction(folder) as connection, writer_on(folder, connection) as writer:
+        # An altered document is kept, since it may be the only copy. Its source can replace it.
+        for stored in list(altered_documents(connection)) if CATALOG in damaged else ():
+            connection.execute(
+                "UPDATE documents SET (id, title, text, metadata) = (?, ?, ?, ?) WHERE number = ?",
+                (stored.id, stored.title, stored.text, stored.metadata, stored.number),
+            )
+            writer.sources.read_again(stored.file)
+        for vector_set in writer.vector_sets():
+            if vector_set.settings.folder in damaged:  # No query could be embedded to match them.
+                writer.vectors(vector_set).drop()
+        for file in damaged:
+            drop_shard_file(connection, file)
+        found = approximations(connection).items()
+        write_approximations(
+            connection, {file: sizes for file, sizes in found if file not in damaged}
+        )
+        writer.segments.rebuild(damaged)
+    for file in damaged:
+        if (folder / file).is_dir():
+            shutil.rmtree(folder / file)
+
+
 def rebuild_catalog(folder: Path) -> list[str]:
     """Returns what was lost. A run that is killed goes on from the file that it set aside."""
     damaged = folder / _BEING_SALVAGED
     with explained(folder), sole_writer(folder):
         if has_catalog(folder):
             _move(folder / CATALOG, damaged)
-    with transaction(folder, create=True) as connection, closing(Builder()) as builder:
+    with transaction(folder, create=True) as connection:
         broken = salvage(damaged, connection)
-        writer = Writer(connection, SegmentWriter(folder, connection, builder), Privacy(folder))
-        writer.segments.rebuild(())
-        writer.finish()
+        with writer_on(folder, connection) as writer:
+            writer.segments.rebuild(())
     losses = [
         "Nothing of the catalogue could be read, so the index is now empty, and its grades are "
         "lost. Name its sources to `searchlab index`."

@@ -1,0 +1,143 @@
+"""Every table of the catalogue, and the migrations from one format to the next.
+
+Only writers import this, so a search does not pay for loading sqlite-utils. Readers take a
+catalogue of any format as it is.
+"""
+
+import sqlite3
+from pathlib import Path
+
+from sqlite_utils import Database
+
+from searchlab.store.catalog import APPLICATION_ID, FORMAT_VERSION, check_sqlite, format_of
+
+# A new catalogue starts in format 1 too, and then takes each migration.
+_FORMAT_1 = """
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);  -- values are JSON
+
+-- Paths and names are JSON, which holds any file name.
+CREATE TABLE sources (
+    number INTEGER PRIMARY KEY,
+    path TEXT NOT NULL UNIQUE,
+    label TEXT NOT NULL,
+    options TEXT NOT NULL
+);
+CREATE TABLE files (
+    number INTEGER PRIMARY KEY,
+    source INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    format TEXT NOT NULL,
+    stamp TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    sha256 TEXT NOT NULL,
+    is_current INTEGER NOT NULL,
+    layout TEXT NOT NULL
+);
+CREATE INDEX files_by_source ON files (source);
+
+-- A document is live while it is here. A changed one gets a new number, and none is used twice.
+CREATE TABLE documents (
+    number INTEGER PRIMARY KEY,
+    file INTEGER NOT NULL,
+    checksum INTEGER NOT NULL,
+    id TEXT NOT NULL UNIQUE,
+    metadata TEXT NOT NULL,  -- before the text, so that a filter need not read past that
+    title TEXT NOT NULL,
+    text TEXT NOT NULL
+);
+CREATE INDEX documents_by_file ON documents (file);
+CREATE TABLE checksums (file TEXT PRIMARY KEY, size INTEGER NOT NULL, sha256 TEXT NOT NULL);
+CREATE TABLE segments (number INTEGER PRIMARY KEY, file TEXT NOT NULL);
+
+CREATE TABLE vector_sets (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    model TEXT NOT NULL,
+    settings TEXT NOT NULL,
+    serving INTEGER NOT NULL  -- 0 while it is being built to replace another
+);
+CREATE TABLE shards (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    vector_set INTEGER NOT NULL,  -- negated for the vectors of documents that are not finished
+    file TEXT NOT NULL,
+    documents BLOB NOT NULL  -- each row's document as int64, negated if the row has no meaning
+);
+CREATE TABLE passages (
+    shard INTEGER NOT NULL,
+    row INTEGER NOT NULL,
+    document INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    end INTEGER NOT NULL,
+    input_hash BLOB,
+    PRIMARY KEY (shard, row)
+) WITHOUT ROWID;
+CREATE INDEX passages_by_input ON passages (input_hash);
+"""
+
+# These belong to no format. A catalogue may lack them until its next write adds them.
+_ADDITIONS = """
+CREATE INDEX IF NOT EXISTS files_by_format ON files (format);
+
+-- Labels from a classifier. A changed document has a new number, and so loses its labels.
+CREATE TABLE IF NOT EXISTS annotations (
+    fingerprint INTEGER NOT NULL,
+    document INTEGER NOT NULL,
+    label TEXT,  -- NULL for a blank document
+    PRIMARY KEY (fingerprint, document)
+) WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS queries (
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    text TEXT NOT NULL
+);
+-- A log of grades. The last row for a query and a document counts, and an undo removes that row.
+CREATE TABLE IF NOT EXISTS gradings (
+    number INTEGER PRIMARY KEY,
+    query TEXT NOT NULL,
+    document TEXT NOT NULL,
+    grade INTEGER NOT NULL,
+    checksum INTEGER NOT NULL  -- of the document, when it was graded
+);
+"""
+
+
+def _to_format_2(database: Database) -> None:
+    database.table("checksums").add_column("blocks", bytes)
+    database.table("deletions").create(
+        {"id": str, "file": int, "content_sha256": str, "file_sha256": str},
+        pk="id",
+        not_null={"file", "content_sha256", "file_sha256"},
+    )
+    database.execute("UPDATE files SET is_current = 0")  # Format 1's readers misread some files.
+
+
+_MIGRATIONS = {2: _to_format_2}
+
+
+def as_database(connection: sqlite3.Connection) -> Database:
+    """Begin a transaction before using it: outside one, sqlite-utils commits every change."""
+    return Database(connection, recursive_triggers=False, execute_plugins=False)
+
+
+def create_catalog(path: Path) -> sqlite3.Connection:
+    """An empty catalogue with no journal, for a first build that is renamed into place."""
+    check_sqlite()
+    connection = sqlite3.connect(path, isolation_level=None)
+    connection.executescript(
+        "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+        f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = 1;" + _FORMAT_1
+    )
+    migrate(connection)
+    return connection
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """Bring the catalogue to the newest format, as part of the caller's transaction."""
+    for version in range(format_of(connection) + 1, FORMAT_VERSION + 1):
+        _MIGRATIONS[version](as_database(connection))
+        connection.execute(f"PRAGMA user_version = {version}")
+    add_missing_tables(connection)
+
+
+def add_missing_tables(connection: sqlite3.Connection) -> None:
+    as_database(connection).executescript(_ADDITIONS)  # sqlite3's executescript would commit.

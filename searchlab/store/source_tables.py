@@ -1,0 +1,149 @@
+"""The catalogue's record of where documents came from: each from one file of one source."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from searchlab.arrays import Longs
+from searchlab.errors import UsageError
+from searchlab.files import expand_home
+from searchlab.ingest.extract.extracted import Layout
+from searchlab.ingest.file_state import FileState
+from searchlab.ingest.reader_options import ReaderOptions
+
+# The one source of everything that cannot be read again: stdin, pipes and Python's iterables.
+STREAM = "-"
+# The file of that source which has the documents whose real file a repair could not identify.
+SALVAGED = "salvaged"
+
+
+class StoredSource(NamedTuple):
+    number: int
+    path: str
+    label: str  # the id of a file that is one document; for a folder, how its files' ids begin
+    options: ReaderOptions
+
+    def __str__(self) -> str:
+        return "the source - (stdin, pipes and Python)" if self.path == STREAM else self.path
+
+
+class SourceFile(NamedTuple):
+    number: int
+    source: int
+    name: str  # its path from the folder, or empty for the source itself
+    format: str = ""
+    state: FileState = FileState()  # when it was last read
+    is_current: bool = False  # whether the index holds exactly the documents of that state
+    layout: Layout | None = None  # if it is one document
+
+
+def source_path(given: str | os.PathLike[str]) -> str:
+    """One spelling for each file. A link keeps its own name, since it may be pointed elsewhere."""
+    if given == "":
+        raise UsageError("The name of a source is empty.")
+    path = expand_home(given).absolute()
+    if given == STREAM or path.is_fifo() or str(path).startswith(("/dev/stdin", "/dev/fd/")):
+        return STREAM
+    return str(path.resolve() if path.name == ".." else path.parent.resolve() / path.name)
+
+
+def source_label(given: str | os.PathLike[str]) -> str:
+    """A file below the current folder keeps its typed path, so that `*/README.md` can be given."""
+    typed, path = expand_home(given), Path(source_path(given))
+    is_below = not typed.is_absolute() and ".." not in typed.parts
+    return str(typed) if is_below and not path.is_dir() else path.name
+
+
+class SourceTables:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def all(self) -> list[StoredSource]:
+        return [_source(*row) for row in self._connection.execute("SELECT * FROM sources")]
+
+    def count_documents(self, source: StoredSource) -> int:
+        query = "SELECT count(*) FROM files JOIN documents ON file = files.number WHERE source = ?"
+        return int(self._connection.execute(query, (source.number,)).fetchone()[0])
+
+    def files(self, source: StoredSource) -> dict[str, SourceFile]:
+        rows = self._connection.execute("SELECT * FROM files WHERE source = ?", (source.number,))
+        return {file.name: file for file in map(_file, rows)}
+
+    def find_file(self, number: int) -> tuple[StoredSource, SourceFile]:
+        rows = self._connection.execute("SELECT * FROM files WHERE number = ?", (number,))
+        file = _file(rows.fetchone())
+        [row] = self._connection.execute("SELECT * FROM sources WHERE number = ?", (file.source,))
+        return _source(*row), file
+
+    def has_gone(self, number: int) -> bool:
+        """Whether a file has gone from the catalogue, or from its place on the disk."""
+        query = "SELECT 1 FROM files WHERE number = ?"
+        if not self._connection.execute(query, (number,)).fetchone():
+            return True
+        source, file = self.find_file(number)
+        return not os.path.lexists(Path(source.path, file.name))
+
+    def documents_in(self, formats: Iterable[str]) -> Longs:
+        """The numbers of the documents that came from files of these formats."""
+        rows = self._connection.execute(
+            "SELECT documents.number FROM files CROSS JOIN documents ON file = files.number"
+            " WHERE format IN (SELECT value FROM json_each(?))",
+            (json.dumps(list(formats)),),
+        )
+        return np.array([number for (number,) in rows], np.int64)
+
+
+class SourceWriter(SourceTables):
+    """An update calls these for every file of a folder, so they use plain sqlite3."""
+
+    def save(self, source: StoredSource) -> StoredSource:
+        """A new source has the number 0, and is given a real one here."""
+        values = map(json.dumps, (source.path, source.label, asdict(source.options)))
+        [(number,)] = self._connection.execute(
+            "INSERT INTO sources VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
+            " SET path = ?2, options = ?4 RETURNING number",
+            (source.number or None, *values),
+        )
+        return source._replace(number=number)
+
+    def forget(self, source: StoredSource) -> None:
+        self.forget_files([file.number for file in self.files(source).values()])
+        self._connection.execute("DELETE FROM sources WHERE number = ?", (source.number,))
+
+    def save_file(self, file: SourceFile) -> SourceFile:
+        """A new file has the number 0, and is given a real one here."""
+        identity = file.number or None, file.source, json.dumps(file.name)
+        [(number,)] = self._connection.execute(
+            "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING number",
+            (*identity, file.format, *file.state, file.is_current, json.dumps(file.layout)),
+        )
+        return file._replace(number=number)
+
+    def read_again(self, file: int) -> None:
+        """Make the next update read this file, even if it has not changed."""
+        self._connection.execute("UPDATE files SET is_current = 0 WHERE number = ?", (file,))
+
+    def forget_files(self, files: list[int]) -> None:
+        """Their numbers may be given out again, so no deletion may go on naming them."""
+        among, numbers = "IN (SELECT value FROM json_each(?))", (json.dumps(files),)
+        self._connection.execute(f"DELETE FROM files WHERE number {among}", numbers)
+        self._connection.execute(f"UPDATE deletions SET file = 0 WHERE file {among}", numbers)
+
+
+def _source(number: int, path: str, label: str, options: str) -> StoredSource:
+    remembered = ReaderOptions().updated(json.loads(options))
+    return StoredSource(number, json.loads(path), json.loads(label), remembered)
+
+
+def _file(row: tuple[Any, ...]) -> SourceFile:
+    number, source, name, format, *state, is_current, layout = row
+    layout = (fields := json.loads(layout)) and Layout(*fields)
+    return SourceFile(
+        number, source, json.loads(name), format, FileState(*state), bool(is_current), layout
+    )

@@ -1,0 +1,66 @@
+"""Documents in a scratch catalogue, which obeys the rules of an index but has no postings."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from searchlab.store.document_writer import DocumentWriter, Omission
+from searchlab.store.schema import create_catalog
+from searchlab.store.snapshot import StoredDocument
+
+
+class StagedDocuments(DocumentWriter):
+    """They are numbered from 1, in the order of the input."""
+
+    def __init__(self, output: Path, connection: sqlite3.Connection) -> None:
+        super().__init__(output, connection)
+        self.omissions: list[Omission] = []
+        self.index: Path | None = None  # the one that they were copied from
+        self.size = 0
+
+    def skip(self, omission: Omission) -> None:
+        super().skip(omission)
+        self.omissions.append(omission)
+
+    def copy(self, document: StoredDocument) -> None:
+        self._connection.execute(
+            "INSERT INTO documents (checksum, file, id, title, text, metadata)"
+            " VALUES (0, ?, ?, ?, ?, ?)",
+            document[1:],
+        )
+
+    def commit(self) -> None:
+        """Call it after the last change, and before the first read."""
+        self._connection.execute("COMMIT")
+        [(self.size,)] = self._connection.execute("SELECT count(*) FROM documents")
+
+    def texts(self, after: int) -> Iterator[tuple[int, str, str]]:
+        return self._between("number, title, text", after + 1, self.size)
+
+    def facts(self, first: int, last: int) -> list[tuple[str, str, str]]:
+        return list(self._between("id, title, metadata", first, last))
+
+    def digest(self, first: int, last: int) -> str:
+        digest = hashlib.sha256()
+        for row in self._between("id, title, text, metadata", first, last):
+            digest.update(f"{[len(field) for field in row]}{''.join(row)}".encode())
+        return digest.hexdigest()[:32]
+
+    def _between(self, columns: str, first: int, last: int) -> Iterator[Any]:
+        query = f"SELECT {columns} FROM documents WHERE number BETWEEN ? AND ? ORDER BY number"
+        return self._connection.execute(query, (first, last))
+
+
+@contextmanager
+def open_scratch_catalog(path: Path, output: Path) -> Iterator[StagedDocuments]:
+    """The file goes when the block ends. `output` is made as private as the documents' files."""
+    path.unlink(missing_ok=True)
+    try:
+        with closing(create_catalog(path)) as connection:
+            connection.execute("BEGIN")
+            yield StagedDocuments(output, connection)
+    finally:
+        path.unlink(missing_ok=True)
