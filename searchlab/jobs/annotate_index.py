@@ -91,7 +91,7 @@ def annotate(
 def _label(
     classifier: Classifier, documents: list[StoredDocument], textless: set[int]
 ) -> tuple[dict[int, str | None], int]:
-    """Returns each document's label, or None if it has no text; and how many were cut."""
+    """Returns each document's label (None if it has no text), and how many were cut."""
     texts = {stored.number: f"{stored.title} {stored.text}".strip() for stored in documents}
     filled = [number for number, text in texts.items() if text and number not in textless]
     chances, cut = classifier.chances([[texts[number]] for number in filled])
@@ -108,7 +108,8 @@ def _resolve(snapshot: Snapshot, field: str) -> tuple[str, Annotator | None]:
         raise UsageError(f"`field=...` takes a word that a filter can name, not {field!r:.40}.")
     if taken := find_field(snapshot.source_fields(), [field]):
         raise SearchlabError(
-            f"The sources have their own field {taken!r}; choose another, such as predicted_{field}."
+            f"The sources have their own field {taken!r}; "
+            f"choose another, such as predicted_{field}."
         )
     return field, None
 

@@ -19,7 +19,7 @@ def count_commit(connection: sqlite3.Connection) -> int:
 
 
 def note_count(folder: Path, count: int) -> None:
-    """Call it after the commit. A count that lags does no harm, so it is not synced and may fail."""
+    """Call it after the commit. A lagging count is harmless, so it is not synced and may fail."""
     with suppress(OSError):
         descriptor = os.open(folder / COUNT_FILE, os.O_WRONLY | os.O_CREAT, 0o666)
         with os.fdopen(descriptor, "w") as file:  # In place, so that it is never empty.

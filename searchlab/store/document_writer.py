@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from searchlab.errors import InputError
-from searchlab.ingest.documents import Document
+from searchlab.ingest.documents import SourceDocument
 from searchlab.store.access import Privacy
 from searchlab.store.catalog import DOCUMENT_COLUMNS
 from searchlab.store.checksums import document_checksums
@@ -86,7 +86,7 @@ class DocumentWriter:
         """Call it before a file's documents are put or kept, so that private text stays private."""
         self._privacy.admit(file)
 
-    def follow_rename(self, document: Document, file_sha256: str) -> None:
+    def follow_rename(self, document: SourceDocument, file_sha256: str) -> None:
         """A deleted file has another id under another name, and its deletion goes with it."""
         key = self._deleted_by_file.get(file_sha256)
         if key not in self.deletions or key == document.id or self._look_up([document.id]):
@@ -98,7 +98,7 @@ class DocumentWriter:
             self.restore(key)
             self.deletions[document.id] = was
 
-    def keeps_out(self, document: Document, file: SourceFile, is_explicit: bool) -> bool:
+    def keeps_out(self, document: SourceDocument, file: SourceFile, is_explicit: bool) -> bool:
         """Whether a deleted document stays out. If it does not, its deletion is forgotten."""
         was = self.deletions[document.id]
         now = Deletion(file.number, content_digest(*document[1:4]), file.state.digest)
@@ -115,7 +115,7 @@ class DocumentWriter:
         forget_deletion(self._connection, key)
         del self.deletions[key]
 
-    def put(self, file: SourceFile, documents: Iterable[Document], reject: Reject) -> bool:
+    def put(self, file: SourceFile, documents: Iterable[SourceDocument], reject: Reject) -> bool:
         """Returns whether the file now owns every document. A repeated id goes to `reject`."""
         owns_all = are_new = True
         for batch in filter(None, _batches(documents)):
@@ -129,7 +129,7 @@ class DocumentWriter:
                 self._insert(file, batch)
         return owns_all
 
-    def _insert_if_new(self, file: SourceFile, documents: list[Document]) -> bool:
+    def _insert_if_new(self, file: SourceFile, documents: list[SourceDocument]) -> bool:
         try:
             self._insert(file, documents)
         except sqlite3.IntegrityError:
@@ -141,12 +141,12 @@ class DocumentWriter:
     def _sift(
         self,
         file: SourceFile,
-        batch: list[Document],
+        batch: list[SourceDocument],
         stored: dict[str, tuple[Any, ...]],
         reject: Reject,
-    ) -> tuple[list[Document], bool]:
+    ) -> tuple[list[SourceDocument], bool]:
         """Returns the new and changed documents, and whether the whole batch is this file's."""
-        new: list[Document] = []
+        new: list[SourceDocument] = []
         owns_all, replaced, moved = True, [], []
         for document in batch:
             content = document[:4]
@@ -174,7 +174,7 @@ class DocumentWriter:
         self.changes.updated += len(replaced)
         return new, owns_all
 
-    def _insert(self, file: SourceFile, documents: list[Document]) -> None:
+    def _insert(self, file: SourceFile, documents: list[SourceDocument]) -> None:
         """Insert them in one statement, which SQLite runs without Python's lock."""
         numbers = range(len(self._met), len(self._met) + len(documents))
         ids, titles, texts, metadata, *_ = zip(*documents, strict=True)
@@ -215,7 +215,7 @@ class DocumentWriter:
         return {row[2]: row for row in rows}
 
     def _check_owner(
-        self, document: Document, file: SourceFile, owner: int, is_same: bool, was_met: bool
+        self, document: SourceDocument, file: SourceFile, owner: int, is_same: bool, was_met: bool
     ) -> None:
         source, owning_file = self.sources.find_file(owner)
         was_renamed = is_same and source.path != STREAM and not os.path.lexists(source.path)
@@ -229,7 +229,7 @@ class DocumentWriter:
             )
             raise InputError(document.file, document.place, cause)
 
-    def _repeat(self, document: Document, is_same: bool, reject: Reject) -> None:
+    def _repeat(self, document: SourceDocument, is_same: bool, reject: Reject) -> None:
         cause = f"an earlier, different document has the id {document.id!r}"
         error = InputError(document.file, document.place, cause)
         if is_same:
@@ -242,7 +242,7 @@ class DocumentWriter:
         self._connection.executemany("DELETE FROM documents WHERE number = ?", zip(numbers))
 
 
-def _batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
+def _batches(documents: Iterable[SourceDocument]) -> Iterator[list[SourceDocument]]:
     batch, characters = [], 0
     for document in documents:
         batch.append(document)

@@ -16,6 +16,8 @@ from searchlab.checked_files import CheckedFile
 from searchlab.checkpoints.names import full_name, short_name
 from searchlab.errors import DamageError, SearchlabError
 from searchlab.ingest.fields import whole_characters
+from searchlab.ingest.formats import TEXTLESS_FORMATS, document_parts
+from searchlab.ingest.parts import Part
 from searchlab.ingest.pictures import PICTURE, PictureFile
 from searchlab.lexical.searcher import Searcher
 from searchlab.lexical.segment import Segment
@@ -66,7 +68,7 @@ class _Commit:
         self.saved_ranker: str | None = read_setting(connection, "default_ranker")
         self.vectors: dict[int, StoredVectors] = {}
         self.columns: dict[str, FieldValues] = {}
-        self.textless_numbers = SourceTables(connection).documents_in([PICTURE])
+        self.textless_numbers = SourceTables(connection).documents_in(TEXTLESS_FORMATS)
         self.textless: Bools | None = None
         if len(self.textless_numbers):
             self.textless = np.zeros(self.summary.size + 1, bool)
@@ -140,7 +142,13 @@ class Snapshot:
     def is_textless(self, ordinal: int) -> bool:
         return self.textless is not None and bool(self.textless[ordinal])
 
-    def picture_file(self, stored: StoredDocument) -> PictureFile:
+    def parts(self, document: StoredDocument) -> list[Part]:
+        """What an encoder reads of the document. No file is opened until a part is read."""
+        source, file = self.file(document.file)
+        path = Path(source.path, file.name)
+        return document_parts(file.format, path, document.title, document.text, document.metadata)
+
+    def picture_file(self, stored: StoredDocument) -> PictureFile:  # OLD
         source, file = self.file(stored.file)
         if file.format != PICTURE:
             raise SearchlabError(f"The document {stored.id!r} is not a picture.")
