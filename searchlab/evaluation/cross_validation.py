@@ -13,12 +13,12 @@ from searchlab.evaluation.metrics import Metrics
 from searchlab.evaluation.trials import Testbed
 from searchlab.ingest.qrels import Judgments
 from searchlab.lexical.term_weights import Bm25
-from searchlab.ranking.batch import Batch
 from searchlab.ranking.cascade import Rerank
 from searchlab.ranking.contract import Ranker
 from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.hybrid import Hybrid
 from searchlab.ranking.lexical import Lexical
+from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.tree import rewritten
 
 FOLDS = 5
@@ -48,14 +48,16 @@ def tune(
     depth = metrics.depth(testbed.hits)
     groups = [keys[start : start + _BATCH] for start in range(0, len(keys), _BATCH)]
     # The batches keep their vectors and a cross-encoder's scores from one setting to the next.
-    batches = [Batch(testbed.snapshot, [testbed.queries[key] for key in group]) for group in groups]
+    batches = [
+        QueryBatch(testbed.snapshot, [testbed.queries[key] for key in group]) for group in groups
+    ]
 
     @cache
     def scores(setting: Ranker) -> Doubles:
         ids = [
             ranking.ids
             for group, batch in zip(groups, batches, strict=True)
-            for ranking in testbed.rank(setting, batch.afresh(), group, depth)
+            for ranking in testbed.rank(setting, batch, group, depth)[0]
         ]
         values = metrics.measure(dict(zip(keys, ids, strict=True)), judgments)
         on_setting()

@@ -7,13 +7,11 @@ import numpy as np
 
 from searchlab.analysis.snippets import mark
 from searchlab.evaluation.runs import TOP
-from searchlab.lexical.term_weights import TfIdf
-from searchlab.ranking.batch import Batch
-from searchlab.ranking.contract import DEPTH, Ranker
-from searchlab.ranking.dense import Dense
-from searchlab.ranking.lexical import Lexical
-from searchlab.ranking.maxsim import MaxSim
-from searchlab.ranking.tree import leaves
+from searchlab.ranking.cascade import CascadeTrace
+from searchlab.ranking.contract import DEPTH, Ranker, Trace
+from searchlab.ranking.lexical import TFIDF, Lexical
+from searchlab.ranking.query_batch import QueryBatch
+from searchlab.ranking.tree import leaves, vector_leaves
 
 NOT_INDEXED = "not in the index"
 NO_SHARED_WORD = "no word shared with the query"
@@ -37,20 +35,20 @@ def find_losses(
     query: str,
     hits: Sequence[str],
     relevant: Mapping[str, int | None],
-    batch: Batch,
-    ranker: Ranker | None,
+    batch: QueryBatch,
+    trace: Trace | None,
 ) -> list[Loss]:
-    """`relevant` has ordinals by id. If the hits are ours, `ranker` has just run on `batch`."""
+    """`relevant` has ordinals by id. There is no `trace` if the hits come from a run file."""
     ranks = {key: rank for rank, key in enumerate(hits, 1)}
-    lost = {key: own for key, own in relevant.items() if ranks.get(key, TOP + 1) > TOP}
+    lost = {key: ordinal for key, ordinal in relevant.items() if ranks.get(key, TOP + 1) > TOP}
     blame = _Blame(batch, lost.values())
     losses = []
     for key, ordinal in lost.items():
         rank, stage = ranks.get(key), None
         if ordinal is None and rank is None:
             reason = NOT_INDEXED
-        elif ranker and ordinal is not None:
-            reason, stage = blame.find(ranker, ordinal, rank, DEPTH)
+        elif trace and ordinal is not None:
+            reason, stage = blame.find(trace, ordinal, rank, DEPTH)
         elif rank and rank <= DEPTH:
             reason = OUTRANKED
         else:
@@ -60,47 +58,43 @@ def find_losses(
 
 
 class _Blame:
-    def __init__(self, batch: Batch, ordinals: Iterable[int | None]) -> None:
+    def __init__(self, batch: QueryBatch, ordinals: Iterable[int | None]) -> None:
         self._batch = batch
-        known = np.array([[own for own in ordinals if own is not None]], np.int32)
-        self.wordless = set(known[Lexical(TfIdf()).score(batch, known) == 0].tolist())
+        known = np.array([[ordinal for ordinal in ordinals if ordinal is not None]], np.int32)
+        self.wordless = set(known[TFIDF.score(batch, known).scores == 0].tolist())
 
-    def find(
-        self, ranker: Ranker, ordinal: int, rank: int | None, depth: int
-    ) -> tuple[str, Ranker]:
-        """The ranker gave the document this `rank`, and one past `depth` went no further."""
-        handover = ranker.handover(self._batch)
-        if handover and handover.first:
-            places = np.flatnonzero(handover.candidates[0] == ordinal)
-            if not len(places):
-                return self.find(handover.first, ordinal, None, handover.candidates.shape[1])
-            if self._is_truncated(handover.second, ordinal):
-                return TRUNCATED, handover.second
-            # With no rank it is past the depth of a later stage, so it fell if it began within it.
-            has_fallen = rank > places[0] + 1 if rank else places[0] < depth
-            if has_fallen or rank:
-                return DEMOTED if has_fallen else OUTRANKED, handover.second
-            return BELOW_DEPTH, ranker
+    def find(self, trace: Trace, ordinal: int, rank: int | None, depth: int) -> tuple[str, Ranker]:
+        """The reason and the stage, given the document's `rank` and the `depth` that was kept."""
+        ranker, candidates = trace.ranker, trace.candidates
+        if isinstance(trace, CascadeTrace):
+            return self._find_in_cascade(trace, ordinal, rank, depth)
         if self._is_truncated(ranker, ordinal):
             return TRUNCATED, ranker
-        if rank and (ordinal in handover.candidates[0] if handover else rank <= depth):
+        if rank and (rank <= depth if candidates is None else ordinal in candidates[0]):
             return OUTRANKED, ranker
-        goes_by_words = any(isinstance(own, Lexical) for own in leaves(ranker))
-        return (
-            NO_SHARED_WORD if goes_by_words and ordinal in self.wordless else BELOW_DEPTH,
-            ranker,
-        )
+        goes_by_words = any(isinstance(leaf, Lexical) for leaf in leaves(ranker))
+        return NO_SHARED_WORD if goes_by_words and ordinal in self.wordless else BELOW_DEPTH, ranker
+
+    def _find_in_cascade(
+        self, trace: CascadeTrace, ordinal: int, rank: int | None, depth: int
+    ) -> tuple[str, Ranker]:
+        places, second = np.flatnonzero(trace.candidates[0] == ordinal), trace.second.ranker
+        if not len(places):
+            return self.find(trace.first, ordinal, None, trace.candidates.shape[1])
+        if self._is_truncated(second, ordinal):
+            return TRUNCATED, second
+        # With no rank it ended past the depth, so it fell if it began within the depth.
+        has_fallen = rank > places[0] + 1 if rank else places[0] < depth
+        if has_fallen:
+            return DEMOTED, second
+        return (OUTRANKED, second) if rank else (BELOW_DEPTH, trace.ranker)
 
     def _is_truncated(self, ranker: Ranker, ordinal: int) -> bool:
         """Whether a model missed the part that matches better or, if neither does, the larger."""
         batch, snapshot = self._batch, self._batch.snapshot
-        for leaf in leaves(ranker):
-            if not isinstance(leaf, Dense | MaxSim):
-                continue
-            embedded = snapshot.vectors(leaf.model)
-            if embedded.vector_set.settings.truncate and (
-                seen := batch.passages(ordinal, embedded)
-            ):
+        for leaf in vector_leaves(ranker):
+            stored = snapshot.vectors(leaf.model)
+            if stored.vector_set.settings.truncate and (seen := batch.passages(ordinal, stored)):
                 [document], end = snapshot.documents_at([ordinal]), seen.spans[-1][1]
                 read, unread = (
                     (next(mark(snapshot.analyzer, batch.focus(0), [text])).relevance(), len(text))

@@ -11,7 +11,7 @@ from searchlab.evaluation.losses import find_losses
 from searchlab.evaluation.runs import Ranking
 from searchlab.evaluation.trials import Testbed, Trial
 from searchlab.ingest.run_reader import Scores, read_run
-from searchlab.ranking.batch import Batch
+from searchlab.ranking.query_batch import QueryBatch
 
 _LARGEST = float(np.finfo(np.float32).max) / 2
 
@@ -35,7 +35,7 @@ def try_run_file(path: os.PathLike[str], encoding: str | None, field: Field) -> 
         ids = [key for _, key in sorted(zip(rounded.tolist(), own, strict=True), reverse=True)]
         trial.run[query] = testbed.without_self(query, Ranking(ids, np.sort(rounded)[::-1].copy()))
         if relevant := testbed.relevant.get(query):
-            batch = Batch(testbed.snapshot, [text])
+            batch = QueryBatch(testbed.snapshot, [text])
             trial.losses += find_losses(query, trial.run[query].ids, relevant, batch, None)
     trial.settings = {"run_file": trial.name}
     trial.caveats = list(_caveats(trial, field))

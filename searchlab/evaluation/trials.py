@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from searchlab.analysis.strings import ABSENT
 from searchlab.evaluation.losses import Loss, find_losses
 from searchlab.evaluation.runs import TOP, Ranking, named, without
-from searchlab.ranking.batch import Batch
-from searchlab.ranking.contract import Ranker
+from searchlab.ranking.contract import Ranker, Trace
+from searchlab.ranking.query_batch import QueryBatch
 from searchlab.store.snapshot import Snapshot
 
 Relevant = Mapping[str, Mapping[str, int | None]]  # query -> id -> ordinal, if it is indexed
@@ -24,12 +24,14 @@ class Testbed(NamedTuple):
     self_hits: Container[str]  # the queries whose own document is no hit
     hits: int
 
-    def rank(self, ranker: Ranker, batch: Batch, queries: list[str], depth: int) -> list[Ranking]:
+    def rank(
+        self, ranker: Ranker, batch: QueryBatch, queries: list[str], depth: int
+    ) -> tuple[list[Ranking], Trace]:
         """`batch` has the texts of these queries."""
-        spare = any(query in self.self_hits for query in queries)
-        rankings = named(self.snapshot.summary.ids, ranker.recall(batch, depth + spare))
-        kept = map(self.without_self, queries, rankings)
-        return [Ranking(ids[:depth], scores[:depth]) for ids, scores in kept]
+        has_self_hit = any(query in self.self_hits for query in queries)
+        ranked = ranker.recall(batch, depth + has_self_hit)
+        kept = map(self.without_self, queries, named(self.snapshot.summary.ids, ranked))
+        return [Ranking(ids[:depth], scores[:depth]) for ids, scores in kept], ranked.trace
 
     def without_self(self, query: str, ranking: Ranking) -> Ranking:
         return without(ranking, query) if query in self.self_hits else ranking
@@ -66,13 +68,12 @@ def try_ranker(
     trial, snapshot = Trial(name), testbed.snapshot
     for query, text in testbed.queries.items():
         start, ranker = time.perf_counter(), rankers[query]
-        batch = Batch(snapshot, [text])
-        [trial.run[query]] = testbed.rank(ranker, batch, [query], testbed.hits)
+        batch = QueryBatch(snapshot, [text])
+        [trial.run[query]], trace = testbed.rank(ranker, batch, [query], testbed.hits)
         trial.milliseconds.append(1000 * (time.perf_counter() - start))
         if relevant := testbed.relevant.get(query):
-            trial.losses += find_losses(query, trial.run[query].ids, relevant, batch, ranker)
-        if handover := ranker.handover(batch):
-            ordinals = handover.candidates
+            trial.losses += find_losses(query, trial.run[query].ids, relevant, batch, trace)
+        if (ordinals := trace.candidates) is not None:
             trial.candidates[query] = snapshot.summary.ids.take(ordinals[ordinals != ABSENT])
         on_query()
     return trial

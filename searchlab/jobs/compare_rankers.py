@@ -30,9 +30,9 @@ from searchlab.jobs.default_specs import (
 )
 from searchlab.messages import plural
 from searchlab.progress import Progress
-from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import Ranker
 from searchlab.ranking.maxsim import MaxSim
+from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.tree import anchored, leaves
 from searchlab.ranking.vector_models import model_of
@@ -54,7 +54,7 @@ _POOLED_FILE = (
 
 
 @dataclass(frozen=True)
-class Contest:
+class ComparisonRequest:
     queries: Mapping[str, str]
     judgments: Judgments | None
     entrants: Sequence[str | os.PathLike[str]]  # specs, and run files
@@ -64,6 +64,9 @@ class Contest:
     against_default: bool = False  # whether to test them against the index's default too
 
 
+Contest = ComparisonRequest  # TEMPORARY
+
+
 class _Pooling(NamedTuple):
     """The judgments are known to be searchlab's grades of some rankers' top 10."""
 
@@ -71,40 +74,42 @@ class _Pooling(NamedTuple):
     caveats: list[str]
 
 
-def compare_by_grades(snapshot: Snapshot, contest: Contest, progress: Progress) -> Comparison:
-    """With the queries and grades that the index keeps, in place of the contest's."""
+def compare_by_grades(
+    snapshot: Snapshot, request: ComparisonRequest, progress: Progress
+) -> Comparison:
+    """With the queries and grades that the index keeps, in place of the request's."""
     graded = read_graded(snapshot.connection)
-    _refuse_deeper(contest)
+    _refuse_deeper(request)
     if not any(any(grades.values()) for grades in graded.grades.values()):
         lack = "no relevant document" if graded.grades else "no grades"
         raise SearchlabError(
             f"This index keeps {lack} yet; grade hits on the page of `searchlab serve`, or give "
             "files of QUERIES and QRELS."
         )
-    entrants = contest.entrants or pooled_specs(snapshot)
-    contest = replace(contest, queries=graded.queries, judgments=graded.grades, entrants=entrants)
-    return _Comparing(snapshot, contest, progress, _Pooling(graded.changed, [])).run()
+    entrants = request.entrants or pooled_specs(snapshot)
+    request = replace(request, queries=graded.queries, judgments=graded.grades, entrants=entrants)
+    return _Comparing(snapshot, request, progress, _Pooling(graded.changed, [])).run()
 
 
-def compare(snapshot: Snapshot, contest: Contest, progress: Progress) -> Comparison:
-    if contest.judgments is None and (contest.metrics or contest.tune or contest.against_default):
+def compare(snapshot: Snapshot, request: ComparisonRequest, progress: Progress) -> Comparison:
+    if request.judgments is None and (request.metrics or request.tune or request.against_default):
         raise UsageError("--metric, --tune and --use-best need judgments.")
-    if not (isinstance(contest.judgments, Qrels) and contest.judgments.marks):
-        return _Comparing(snapshot, contest, progress, None).run()
-    _refuse_deeper(contest)
-    if not contest.entrants:
-        specs = contest.judgments.pooled_rankers()
+    if not (isinstance(request.judgments, Qrels) and request.judgments.marks):
+        return _Comparing(snapshot, request, progress, None).run()
+    _refuse_deeper(request)
+    if not request.entrants:
+        specs = request.judgments.pooled_rankers()
         if not may_come_from_a_file(snapshot, specs):
             raise UsageError(
                 f"These grades are for the rankers {list(specs)!r:.300}, which a file alone "
                 "cannot make searchlab run; name the rankers to compare."
             )
-        contest = replace(contest, entrants=specs)
-    return _Comparing(snapshot, contest, progress, _Pooling(set(), [_POOLED_FILE])).run()
+        request = replace(request, entrants=specs)
+    return _Comparing(snapshot, request, progress, _Pooling(set(), [_POOLED_FILE])).run()
 
 
-def _refuse_deeper(contest: Contest) -> None:
-    if contest.tune or (contest.metrics and Metrics(contest.metrics).depth(_HITS) > TOP):
+def _refuse_deeper(request: ComparisonRequest) -> None:
+    if request.tune or (request.metrics and Metrics(request.metrics).depth(_HITS) > TOP):
         raise UsageError(
             f"These grades cover the rankers' top {TOP}, so they serve neither --tune nor a metric "
             "that looks deeper: both would count hits that nobody graded as not relevant."
@@ -117,28 +122,32 @@ def _pool_metrics(depth: int) -> list[str]:
 
 class _Comparing:
     def __init__(
-        self, snapshot: Snapshot, contest: Contest, progress: Progress, pooling: _Pooling | None
+        self,
+        snapshot: Snapshot,
+        request: ComparisonRequest,
+        progress: Progress,
+        pooling: _Pooling | None,
     ) -> None:
-        if len(contest.entrants) > MAX_RANKERS:
+        if len(request.entrants) > MAX_RANKERS:
             raise UsageError(f"A comparison can have at most {MAX_RANKERS} rankers.")
         self._snapshot = snapshot
-        self._contest = contest
+        self._request = request
         self._progress = progress
         self._pooling = pooling
         self._pool_depth = TOP if pooling else None  # to which a query needs grades to count
-        self._judgments = judgments = contest.judgments or {}
+        self._judgments = judgments = request.judgments or {}
         self._metrics, self._absent = None, (0, 0)
         self._notes: list[str] = []  # the caveats that concern every row
-        queries, copies = contest.queries, set()
-        if contest.judgments is not None:
+        queries, copies = request.queries, set()
+        if request.judgments is not None:
             usual = _pool_metrics(TOP) if pooling else DEFAULT_METRICS
-            self._metrics = Metrics(contest.metrics or usual)
+            self._metrics = Metrics(request.metrics or usual)
             queries, absent = judged_queries(queries, judgments)
             self._absent = absent, count_absent_documents(queries, judgments, snapshot.has_id)
             self._metrics.check_grades(judgments[query] for query in queries)
             # In a pool, a query's own document was shown and graded like any other.
             copies = set() if pooling else self_hits(snapshot, queries, judgments)
-        if len(queries) < (FOLDS if contest.tune else 1):
+        if len(queries) < (FOLDS if request.tune else 1):
             raise UsageError(f"It takes a query to compare, and {FOLDS} judged ones to tune.")
         if copies:
             self._notes.append(
@@ -158,9 +167,9 @@ class _Comparing:
         self._testbed = Testbed(snapshot, texts, relevant, copies, hits)
 
     def run(self) -> Comparison:
-        contest, snapshot = self._contest, self._snapshot
-        entrants = contest.entrants or default_specs(snapshot)
-        if not (contest.entrants or snapshot.serving_sets):
+        request, snapshot = self._request, self._snapshot
+        entrants = request.entrants or default_specs(snapshot)
+        if not (request.entrants or snapshot.serving_sets):
             log.warning(
                 "This index has no vectors; run `%s` to compare dense, rerank and hybrid too.",
                 embed_command(snapshot.folder),
@@ -168,21 +177,21 @@ class _Comparing:
         # Whatever can fail does so before any long work, and models load outside the timing.
         specs = [entrant for entrant in entrants if isinstance(entrant, str)]
         rankers = {
-            s: parse_ranker(s) for s in specs + [default_ranker(snapshot)] * contest.against_default
+            s: parse_ranker(s) for s in specs + [default_ranker(snapshot)] * request.against_default
         }
         files = {path: self._read(path) for path in entrants if not isinstance(path, str)}
         longest = max(self._testbed.queries.values(), key=len)
         for ranker in rankers.values():
-            ranker.recall(Batch(snapshot, [longest]), self._testbed.hits)
-        tunable = [s for s in dict.fromkeys(specs) if contest.tune and is_tunable(rankers[s])]
-        if contest.tune and not tunable:
+            ranker.recall(QueryBatch(snapshot, [longest]), self._testbed.hits)
+        tunable = [s for s in dict.fromkeys(specs) if request.tune and is_tunable(rankers[s])]
+        if request.tune and not tunable:
             raise UsageError("--tune fits k1, b and fusion weights, and these rankers have none.")
         trials = [self._try(e, rankers[e]) if isinstance(e, str) else files[e] for e in entrants]
         if self._metrics and not self._pooling:
             trials = self._notice_pooling(trials)
         trials += [self._tune(spec, rankers[spec]) for spec in tunable]
         coverage = self._cover(trials, self._pool_depth) if self._pool_depth else None
-        promotion = self._promote(trials) if contest.against_default else None
+        promotion = self._promote(trials) if request.against_default else None
         if coverage:
             self._keep_settled(coverage)
         for note in self._notes:
@@ -203,16 +212,16 @@ class _Comparing:
 
     def _notice_pooling(self, trials: list[Trial]) -> list[Trial]:
         """Treat someone's grades of top hits like searchlab's own. Returns the rows that stay."""
-        contest, judgments = self._contest, self._judgments
+        request, judgments = self._request, self._judgments
         if not (depth := pool_depth(trials, judgments)):
             self._notes += signs_of_pooling(trials, judgments)
             return trials
-        if contest.tune:
-            _refuse_deeper(contest)
-        self._metrics = Metrics(contest.metrics or _pool_metrics(depth))
+        if request.tune:
+            _refuse_deeper(request)
+        self._metrics = Metrics(request.metrics or _pool_metrics(depth))
         self._pool_depth = depth = max(depth, self._metrics.depth(self._testbed.hits))
         self._pooling = _Pooling(set(), [_POOLED_FILE])
-        while not contest.entrants and len(trials) > 2:
+        while not request.entrants and len(trials) > 2:
             if (coverage := Coverage.of(trials, judgments, depth)).can_decide():
                 break
             unpooled = coverage.least_graded()
@@ -274,9 +283,9 @@ class _Comparing:
         return promote(default, challengers, judgments, metric, sequential)
 
     def _read(self, path: os.PathLike[str]) -> Trial:
-        places = renumbering(self._contest.queries, self._judgments)
+        places = renumbering(self._request.queries, self._judgments)
         depth = self._metrics.depth(self._testbed.hits) if self._metrics else 0
-        trial = try_run_file(path, self._contest.encoding, Field(self._testbed, places, depth))
+        trial = try_run_file(path, self._request.encoding, Field(self._testbed, places, depth))
         for caveat in trial.caveats:
             log.warning("%s %s.", trial.name, caveat)
         return trial

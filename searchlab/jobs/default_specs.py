@@ -4,12 +4,10 @@ from collections.abc import Sequence
 
 from searchlab.checkpoints.names import short_name
 from searchlab.errors import SearchlabError
-from searchlab.ranking.candidate_reader import Reader as ReadingRanker
 from searchlab.ranking.cascade import Rerank
-from searchlab.ranking.dense import Dense
-from searchlab.ranking.maxsim import MaxSim
+from searchlab.ranking.reranker import Reranker
 from searchlab.ranking.spec import parse_ranker
-from searchlab.ranking.tree import leaves, named_parts
+from searchlab.ranking.tree import named_parts, vector_leaves
 from searchlab.store.grades import has_grades, read_rankers
 from searchlab.store.snapshot import Snapshot
 
@@ -42,15 +40,14 @@ def may_come_from_a_file(snapshot: Snapshot, specs: Sequence[str]) -> bool:
     except SearchlabError:
         return False
     return 0 < len(specs) <= MAX_RANKERS and not any(
-        isinstance(part, ReadingRanker) or getattr(part, "model", None) for part in parts
+        isinstance(part, Reranker) or getattr(part, "model", None) for part in parts
     )
 
 
 def _has_vectors(snapshot: Snapshot, spec: str) -> bool:
     try:
-        for leaf in leaves(parse_ranker(spec)):
-            if isinstance(leaf, Dense | MaxSim):
-                snapshot.vectors(leaf.model)
+        for leaf in vector_leaves(parse_ranker(spec)):
+            snapshot.vectors(leaf.model)
     except SearchlabError:
         return False
     return True

@@ -1,53 +1,145 @@
-"""The contract that every ranker and every stage of a pipeline keeps."""
+"""What every ranker does, and what it returns: scores or a ranking, each with a trace."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Bools, Floats, Ints, strictly_decreasing
-from searchlab.ranking.batch import Batch
+from searchlab.arrays import Floats, Ints, Longs, strictly_decreasing
 from searchlab.ranking.explanation import Explanation
+from searchlab.ranking.options import check_options, spell
+from searchlab.ranking.query_batch import QueryBatch
 
-# How many candidates a stage hands on. It never depends on k, so a top 10 starts the top 1000.
+# How many candidates a stage hands on. It does not depend on k, so that the top 10 are always the
+# start of the top 1000.
 DEPTH = 100
+
+
+@dataclass(frozen=True)
+class Ranker(ABC):
+    """A stage of a pipeline. To write one that only reorders, start from `SimpleReranker`.
+
+    A spec calls it by its class's name in lower case. Its numeric fields are its options, and a
+    field called `model` is what follows the colon.
+    """
+
+    name: ClassVar[str]  # empty for the operators `>` and `+`
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", cls.__name__.lower())
+
+    def __post_init__(self) -> None:
+        check_options(self.name, self)
+
+    def __str__(self) -> str:
+        """The spec, which parses back to an equal ranker."""
+        return spell(self.name, self)
+
+    @abstractmethod
+    def recall(self, batch: QueryBatch, k: int) -> "Ranked":
+        """Each query's best k documents of the whole index."""
+
+    @abstractmethod
+    def score(self, batch: QueryBatch, documents: Ints) -> "Scored":
+        """Score the given documents, which have a row for each query."""
+
+    @property
+    def sees_pictures(self) -> bool:  # TEMPORARY
+        return self.finds_textless
+
+    def explain(self, batch: QueryBatch, ordinal: int) -> Any:  # TEMPORARY
+        return self.recall(batch, min(1000, batch.snapshot.size)).trace.explain(ordinal)
+
+    @property
+    def inner(self) -> tuple["Ranker", ...]:
+        """The rankers that it is made of."""
+        return ()
+
+    @property
+    def stated_depth(self) -> int | None:
+        """How many candidates it wants after `>`, if its spec says so."""
+        return getattr(self, "depth", None)
+
+    @property
+    def finds_textless(self) -> bool:
+        """Whether it finds a document that has no text by its content, and not only its title."""
+        return any(inner.finds_textless for inner in self.inner)
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What a stage saw as it ran. A ranker's subclass adds what its explanations need."""
+
+    ranker: Ranker
+    batch: QueryBatch  # as the stage left it: the next stage and the snippets go on from this
+
+    @property
+    def candidates(self) -> Ints | None:
+        """The documents that the last step put in order. None if it ranked the whole index."""
+        return None
+
+    def explain(self, ordinal: int) -> Explanation | None:
+        """How a document got its score for the first query, or None if it got none."""
+        score = self.score(self.batch, np.array([[ordinal]], np.int32)).scores.item()
+        return None if np.isnan(score) else Explanation(str(self.ranker), score, score)
+
+    def score(self, batch: QueryBatch, documents: Ints) -> "Scored":
+        """Score more documents in the same run, as a fusion does after its members recall."""
+        return self.ranker.score(batch, documents)
+
+
+class Scored(NamedTuple):
+    """A row for each query, in the order in which the documents were given."""
+
+    documents: Ints
+    scores: Floats  # NaN where the ranker cannot judge the document
+    trace: Trace
+
+    def ranked(self) -> "Ranked":
+        """Sorted by score. A document that the ranker cannot judge keeps its place."""
+        documents, scores, trace = self
+        unjudged = np.isnan(scores) & (documents != ABSENT)
+        judged = Ranked.sort(np.where(unjudged, ABSENT, documents), np.nan_to_num(scores), trace)
+        if not unjudged.any():
+            return judged
+        return judged.with_places_kept(np.where(unjudged, documents, ABSENT))
 
 
 class Ranked(NamedTuple):
     """A row for each query, best first, that ends in ABSENT where the hits run out.
 
-    Documents are ordinals, so of two equal scores the higher ordinal goes first.
+    Documents are ordinals, and of two equal scores the higher ordinal goes first.
     """
 
     documents: Ints
     scores: Floats
+    trace: Trace
 
     @classmethod
-    def sort(cls, documents: Ints, scores: Floats) -> "Ranked":
-        order = np.lexsort((-documents, -scores, documents == ABSENT))
-        return cls(np.take_along_axis(documents, order, 1), np.take_along_axis(scores, order, 1))
+    def sort(cls, documents: Ints, scores: Floats, trace: Trace) -> "Ranked":
+        return cls(documents, scores, trace)._in_order(best_first(documents, scores))
 
     def top(self, k: int) -> "Ranked":
         """Exactly k columns."""
         shape, width = (len(self.documents), k), self.documents.shape[1]
-        top = Ranked(
-            np.full(shape, ABSENT, self.documents.dtype), np.zeros(shape, self.scores.dtype)
-        )
-        top.documents[:, :width], top.scores[:, :width] = self.documents[:, :k], self.scores[:, :k]
-        return top
+        documents = np.full(shape, ABSENT, self.documents.dtype)
+        scores = np.zeros(shape, self.scores.dtype)
+        documents[:, :width], scores[:, :width] = self.documents[:, :k], self.scores[:, :k]
+        return Ranked(documents, scores, self.trace)
 
     def continued(self, rest: Ints, k: int) -> "Ranked":
         """Follow these hits with the other documents of `rest`, in its order and scored lower."""
         if k <= self.documents.shape[1] and (self.documents[:, :k] != ABSENT).all():
             return self.top(k)
         documents = first_occurrences(np.hstack([self.documents, rest]))
-        return Ranked(documents, self._continued_scores(documents.shape[1])).top(k)
+        return Ranked(documents, self._continued_scores(documents.shape[1]), self.trace).top(k)
 
     def with_places_kept(self, placed: Ints) -> "Ranked":
         """Put each document of `placed` at its own column, and these hits in the other columns.
 
-        Each borrows the score of the next hit, which is lowered by a hair.
+        A placed document takes the score of the next hit, which is then lowered very slightly.
         """
         kept = placed != ABSENT
         width = placed.shape[1]
@@ -58,8 +150,12 @@ class Ranked(NamedTuple):
         scores = np.take_along_axis(self._continued_scores(width), next_hit, 1)
         after_kept = np.logical_or.accumulate(kept, axis=1)
         scores = np.where(after_kept, strictly_decreasing(scores), scores)
-        order = np.argsort(documents == ABSENT, axis=1, kind="stable")
-        return Ranked(np.take_along_axis(documents, order, 1), np.take_along_axis(scores, order, 1))
+        gaps_last = np.argsort(documents == ABSENT, axis=1, kind="stable")
+        return Ranked(documents, scores, self.trace)._in_order(gaps_last)
+
+    def _in_order(self, order: Longs) -> "Ranked":
+        documents = np.take_along_axis(self.documents, order, 1)
+        return Ranked(documents, np.take_along_axis(self.scores, order, 1), self.trace)
 
     def _continued_scores(self, width: int) -> Floats:
         """The hits' scores, and after them ever lower ones."""
@@ -70,6 +166,12 @@ class Ranked(NamedTuple):
         return np.where(steps_below > 0, lowest - steps_below, scores).astype(np.float32)
 
 
+def best_first(documents: Ints, scores: Floats) -> Longs:
+    """The order of each row's columns: by score, then by ordinal, with ABSENT last."""
+    order: Longs = np.lexsort((-documents, -scores, documents == ABSENT))
+    return order
+
+
 def first_occurrences(documents: Ints) -> Ints:
     """Each row without its repeats and gaps, in the same order, and padded to the same width."""
     order = np.argsort(documents, axis=1, kind="stable")
@@ -78,73 +180,3 @@ def first_occurrences(documents: Ints) -> Ints:
     distinct = np.empty_like(documents)
     np.put_along_axis(distinct, order, ordered, 1)
     return np.take_along_axis(distinct, np.argsort(distinct == ABSENT, axis=1, kind="stable"), 1)
-
-
-class Handover(NamedTuple):
-    """The candidates that a ranker's last stage put in order."""
-
-    first: "Ranker | None"  # the earlier stage that chose them, if there is one
-    candidates: Ints  # in that stage's order
-    second: "Ranker"
-
-
-class Ranker(ABC):
-    # How tightly its spec holds together: `>` is 0, `+` is 1, and a name is 2.
-    binding: ClassVar[int] = 2
-
-    @abstractmethod
-    def recall(self, batch: Batch, k: int) -> Ranked:
-        """Each query's best k documents of the whole index."""
-
-    @abstractmethod
-    def score(self, batch: Batch, documents: Ints) -> Floats:
-        """A score for each document in each query's row; NaN if this ranker cannot judge it."""
-
-    @abstractmethod
-    def explain(self, batch: Batch, ordinal: int) -> Explanation | None:
-        """How a document got its score for the one query that was just ranked, if it got one."""
-
-    @abstractmethod
-    def __str__(self) -> str:
-        """The spec, which parses back to an equal ranker."""
-
-    @property
-    def inner(self) -> tuple["Ranker", ...]:
-        """The rankers that it is made of."""
-        return ()
-
-    @property
-    def reach(self) -> int | None:
-        """How many candidates it asks for after `>`, if its spec says so."""
-        return None
-
-    @property
-    def sees_pictures(self) -> bool:
-        """Whether it finds them by what they show, and not only by their names."""
-        return any(inner.sees_pictures for inner in self.inner)
-
-    def check_recalls(self) -> None:
-        """Refuse to be a first stage, if some part can only reorder."""
-        for inner in self.inner:
-            inner.check_recalls()
-
-    def handover(self, batch: Batch) -> Handover | None:
-        """In the `recall` that just ran. None if it ranks the whole index in one go."""
-        return None
-
-    def finds(self, scores: Floats) -> Bools:
-        """Which of its scores are those of hits."""
-        return ~np.isnan(scores)
-
-    def reorder(self, batch: Batch, candidates: Ints) -> Ranked:
-        """Sort the candidates by this ranker's score. One that it cannot judge keeps its place."""
-        scores = self.score(batch, candidates)
-        unjudged = np.isnan(scores) & (candidates != ABSENT)
-        judged = Ranked.sort(np.where(unjudged, ABSENT, candidates), np.nan_to_num(scores))
-        if not unjudged.any():
-            return judged
-        return judged.with_places_kept(np.where(unjudged, candidates, ABSENT))
-
-    def operand(self, binding: int) -> str:
-        """The spec, in brackets if it binds more loosely than this."""
-        return str(self) if self.binding >= binding else f"({self})"

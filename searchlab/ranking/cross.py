@@ -1,19 +1,15 @@
 """`cross`: a cross-encoder reads the query and a document's best passage together."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from searchlab.checkpoints.names import DEFAULT_CROSS_ENCODER, full_name
-from searchlab.ranking.candidate_reader import PairReader
+from searchlab.ranking.reranker import PairReranker
 
 if TYPE_CHECKING:
     from searchlab.encoders.cross_encoder import CrossEncoder
 
 
-@dataclass(frozen=True)
-class Cross(PairReader):
-    name: ClassVar[str] = "cross"
-
+class Cross(PairReranker):
     def scorer(self) -> "CrossEncoder":
         from searchlab.encoders.cross_encoder import load_cross_encoder
 

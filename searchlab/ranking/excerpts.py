@@ -10,7 +10,7 @@ from searchlab.analysis.analyzer import STOPPED
 from searchlab.analysis.snippets import Focus, mark, snippet
 from searchlab.analysis.strings import Strings
 from searchlab.arrays import Array, Ints, Longs
-from searchlab.ranking.batch import Batch
+from searchlab.ranking.query_batch import QueryBatch
 
 _PASSAGE_CHARACTERS = 1200
 _EXCERPT_CHARACTERS = 4000
@@ -25,7 +25,7 @@ class TermCounts(NamedTuple):
     counts: Longs  # (documents, terms)
 
 
-def term_counts(batch: Batch, row: int, ordinals: Ints) -> TermCounts:
+def term_counts(batch: QueryBatch, row: int, ordinals: Ints) -> TermCounts:
     """A long document is about many things, so only the part near its match is counted."""
     snapshot, texts = batch.snapshot, []
     for ordinal, document in zip(ordinals.tolist(), snapshot.documents_at(ordinals), strict=True):
@@ -40,7 +40,7 @@ def term_counts(batch: Batch, row: int, ordinals: Ints) -> TermCounts:
             start = int(
                 np.clip(place - _EXCERPT_CHARACTERS // 4, 0, len(text) - _EXCERPT_CHARACTERS)
             )
-        # A picture's name, such as IMG_0042.jpg, is not what it is about.
+        # With no text, the title is only a file's name, such as IMG_0042.jpg.
         title = "" if snapshot.is_picture(ordinal) else document.title[:_EXCERPT_CHARACTERS]
         texts.append(f"{title} {text[start : start + _EXCERPT_CHARACTERS]}")
     tokens = snapshot.analyzer.analyze(texts)
@@ -51,20 +51,20 @@ def term_counts(batch: Batch, row: int, ordinals: Ints) -> TermCounts:
 
 
 def passage_matches(
-    batch: Batch, row: int, focus: Focus, ordinal: int, text: str
+    batch: QueryBatch, row: int, focus: Focus, ordinal: int, text: str
 ) -> tuple[list[tuple[int, int]], Array]:
-    """A text's passages, and how each matches by words and by any model that has run, up to 1."""
+    """A text's passages, and how each matches by words and by the batch's guide, up to 1."""
     seen = batch.passages(ordinal, row=row)
     if seen and text[seen.spans[-1][1] :].strip():
         seen = None  # The model read only its start.
     spans = seen.spans if seen else list(_cut(text))
     analyzer = batch.snapshot.analyzer
     marked = mark(analyzer, focus, [text[start:end] for start, end in spans])
-    matches = _of_best([own.relevance() for own in marked])
-    return spans, _of_best(matches + _of_best(seen.cosines)) if seen else matches
+    matches = _scaled_to_best([passage.relevance() for passage in marked])
+    return spans, _scaled_to_best(matches + _scaled_to_best(seen.cosines)) if seen else matches
 
 
-def best_place(batch: Batch, row: int, ordinal: int, text: str) -> int:
+def best_place(batch: QueryBatch, row: int, ordinal: int, text: str) -> int:
     """The character at which a text's best passage matches best."""
     focus = batch.focus(row)
     spans, matches = passage_matches(batch, row, focus, ordinal, text)
@@ -72,7 +72,7 @@ def best_place(batch: Batch, row: int, ordinal: int, text: str) -> int:
     return start + snippet(batch.snapshot.analyzer, focus, text[start:end], 0).place
 
 
-def _of_best(values: Sequence[float] | Array) -> Array:
+def _scaled_to_best(values: Sequence[float] | Array) -> Array:
     positive = np.maximum(values, 0)
     shares: Array = positive / (positive.max() or 1)
     return shares

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-UNJUDGED = "cannot judge it, and leaves its weight to the others"
-
 
 @dataclass(frozen=True)
 class Explanation:

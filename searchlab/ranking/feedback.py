@@ -1,24 +1,29 @@
 """Feedback: take the best hits to be relevant, and move the query toward them."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Doubles, Floats, Ints
 from searchlab.lexical.bags import Bags
-from searchlab.ranking.batch import Batch
 from searchlab.ranking.excerpts import term_counts
+from searchlab.ranking.options import Range
+from searchlab.ranking.query_batch import QueryBatch
 
 if TYPE_CHECKING:
     from searchlab.store.stored_vectors import Embedded
 
+FeedbackHits = Annotated[int, Range(0, 100)]
+Terms = Annotated[int, Range(1, 1000)]
+Mix = Annotated[float, Range(0, 0.99)]
+
 TERMS = 20
 MIX = 0.3
-_PULL = 2.5  # on the vector, for each unit of `mix`
+_PULL = 2.5  # how far the query's vector moves, for each unit of `mix`
 
 
-def expanded(batch: Batch, best: Ints, terms: int, mix: float) -> Bags:
+def expanded(batch: QueryBatch, best: Ints, terms: int, mix: float) -> Bags:
     """Add the hits' weightiest terms, as RM3 does, until they are `mix` of the whole query."""
     typed = batch.bags
     holders = batch.snapshot.searcher.holders(typed.strings)
@@ -27,39 +32,41 @@ def expanded(batch: Batch, best: Ints, terms: int, mix: float) -> Bags:
     for row, hits in enumerate(best):
         bag = {term: count for term, count in typed.tally(row).items() if term in known}
         room = max(sum(bag.values()), 1) * mix / (1 - mix)
-        for term, share in _telling_terms(batch, row, hits[hits != ABSENT], terms * (mix > 0)):
+        for term, share in _feedback_terms(batch, row, hits[hits != ABSENT], terms * (mix > 0)):
             bag[term] = bag.get(term, 0) + room * share
         bags.append(bag)
     return Bags.counted(bags)
 
 
-def pulled(batch: Batch, embedded: "Embedded", best: Ints, mix: float) -> Floats:
+def pulled(batch: QueryBatch, stored: "Embedded", best: Ints, mix: float) -> Floats:
     """Rocchio's rule: add what sets the hits' best passages apart from the average document."""
-    collection, vectors = embedded.collection, batch.embed(embedded).copy()
+    collection, vectors = stored.collection, batch.embed(stored).copy()
     for vector, hits in zip(vectors, best, strict=True):
         hits = hits[collection.covers(hits)]
         if vector.any() and len(hits):
-            target = _trust(len(hits)) @ collection.best_vectors(vector, hits)
+            target = _rank_weights(len(hits)) @ collection.best_vectors(vector, hits)
             vector += _PULL * mix * (target - collection.mean)
             vector /= np.linalg.norm(vector)
     return vectors
 
 
-def _telling_terms(batch: Batch, row: int, hits: Ints, most: int) -> list[tuple[str, float]]:
+def _feedback_terms(batch: QueryBatch, row: int, hits: Ints, most: int) -> list[tuple[str, float]]:
     if not len(hits):
         return []
     searcher = batch.snapshot.searcher
     terms, counts = term_counts(batch, row, hits)
     frequencies = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     # A term that no other document has can find nothing new.
-    weights = _trust(len(hits)) @ frequencies * searcher.idf(terms) * (searcher.holders(terms) > 1)
+    weights = (
+        _rank_weights(len(hits)) @ frequencies * searcher.idf(terms) * (searcher.holders(terms) > 1)
+    )
     chosen = np.argsort(-weights, kind="stable")[:most].astype(np.int32)
     chosen = chosen[weights[chosen] > 0]
     return list(zip(terms.take(chosen), weights[chosen] / weights[chosen].sum(), strict=True))
 
 
-def _trust(hits: int) -> Doubles:
-    """By 1 / rank, so that a query with one answer is not drawn to the four hits behind it."""
-    trust = 1 / np.arange(1, hits + 1)
-    shares: Doubles = trust / trust.sum()
+def _rank_weights(hits: int) -> Doubles:
+    """Each hit counts 1 / rank, so that a query with one answer is not drawn to the others."""
+    weights = 1 / np.arange(1, hits + 1)
+    shares: Doubles = weights / weights.sum()
     return shares

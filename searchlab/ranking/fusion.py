@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, TypeGuard
+from typing import Annotated, ClassVar, TypeGuard
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, Doubles, Floats, Ints
-from searchlab.ranking.batch import Batch
-from searchlab.ranking.contract import DEPTH, Handover, Ranked, Ranker, first_occurrences
-from searchlab.ranking.explanation import UNJUDGED, Explanation
-from searchlab.ranking.limits import check_options
-from searchlab.ranking.spec_text import spell_number
+from searchlab.ranking.contract import DEPTH, Ranked, Ranker, Scored, Trace, first_occurrences
+from searchlab.ranking.explanation import Explanation
+from searchlab.ranking.lexical import Lexical
+from searchlab.ranking.options import Range, spell_number
+from searchlab.ranking.query_batch import QueryBatch
 
-# The worst candidates are outliers to a member that did not recall them, and a scale that reached
-# down to them would mute that member.
+# A member's scale runs from its best candidate to its 50th. The worst candidates are outliers to a
+# member that did not recall them, and a scale that reached them would shrink all its differences.
 _ZERO_AT = 50
 # Fifty near-copies would make the scale tiny, so it spans at least this share of all the scores.
 _LEAST_SHARE = 0.25
+_UNJUDGED = "cannot judge it, and leaves its weight to the others"
+_LIFTED = "a picture may get what its vector earns"
 
 
 @dataclass(frozen=True)
@@ -26,74 +28,69 @@ class Fusion(Ranker):
     members: tuple[Ranker, ...]
     weights: tuple[float, ...]
 
-    binding: ClassVar[int] = 1
-    _note: ClassVar[str] = "each is scaled among the candidates"
+    name: ClassVar[str] = ""
+    note: ClassVar[str] = "each is scaled among the candidates"
 
     @property
     def inner(self) -> tuple[Ranker, ...]:
         return self.members
 
     @property
-    def reach(self) -> int | None:
-        return min(filter(None, (member.reach for member in self.members)), default=None)
+    def stated_depth(self) -> int | None:
+        return min(filter(None, (member.stated_depth for member in self.members)), default=None)
 
-    def recall(self, batch: Batch, k: int) -> Ranked:
-        lists = [member.recall(batch, max(k, DEPTH)).documents for member in self.members]
-        candidates = first_occurrences(np.hstack([found[:, :DEPTH] for found in lists]))
-        return self.reorder(batch, candidates).continued(np.hstack(lists), k)
-
-    def score(self, batch: Batch, documents: Ints) -> Floats:
-        scaled = []
+    def recall(self, batch: QueryBatch, k: int) -> Ranked:
+        lists, traces = [], []
         for member in self.members:
-            raw = np.where(documents == ABSENT, np.nan, member.score(batch, documents))
-            scaled.append(self._scale(member, documents, raw))
-        if batch.snapshot.pictures is not None:
-            scaled = self._with_pictures_lifted(scaled, batch.snapshot.pictures[documents])
+            documents, _, trace = member.recall(batch, max(k, DEPTH))
+            batch = trace.batch
+            lists.append(documents)
+            traces.append(trace)
+        candidates = first_occurrences(np.hstack([found[:, :DEPTH] for found in lists]))
+        return self.fuse(traces, batch, candidates).ranked().continued(np.hstack(lists), k)
+
+    def score(self, batch: QueryBatch, documents: Ints) -> Scored:
+        return self.fuse(self.members, batch, documents)
+
+    def fuse(self, members: Sequence[Ranker | Trace], batch: QueryBatch, documents: Ints) -> Scored:
+        """A member that has already run is given as its trace, so that it repeats no work."""
+        scaled, traces = [], []
+        for member in members:
+            _, scores, trace = member.score(batch, documents)
+            batch = trace.batch
+            scores = np.where(documents == ABSENT, np.nan, scores)
+            scaled.append(self._scale(trace.ranker, documents, scores))
+            traces.append(trace)
+        if batch.snapshot.pictures is not None and self.finds_textless:
+            scaled = self._lift_textless(scaled, batch.snapshot.pictures[documents])
         shares = _weigh(scaled, self.weights)
-        batch.workings[id(self)] = documents, shares
-        return _total(shares)
-
-    def handover(self, batch: Batch) -> Handover:
-        return Handover(None, batch.workings[id(self)][0], self)
-
-    def explain(self, batch: Batch, ordinal: int) -> Explanation | None:
-        documents, shares = batch.workings[id(self)]
-        own = shares[:, 0, documents[0] == ordinal]
-        if not own.size or np.isnan(own).any():
-            return None
-        parts = []
-        for member, share in zip(self.members, own[:, 0].tolist(), strict=True):
-            part = member.explain(batch, ordinal) or Explanation(str(member), 0, 0, UNJUDGED)
-            if batch.snapshot.is_picture(ordinal) and self.sees_pictures > member.sees_pictures:
-                part = replace(part, note="a picture may get what its vector earns")
-            parts.append(replace(part, share=share))
-        score = _total(own).item()
-        return Explanation(str(self), score, score, self._note, parts)
+        return Scored(
+            documents, _total(shares), FusionTrace(self, batch, traces, documents, shares)
+        )
 
     def _scale(self, member: Ranker, documents: Ints, scores: Floats) -> Floats:
         return _rescale(scores)
 
-    def _with_pictures_lifted(self, scaled: list[Floats], is_picture: Bools) -> list[Floats]:
-        """A picture has no words, so it would lose to any text that shares one with the query.
+    def _lift_textless(self, scaled: list[Floats], is_textless: Bools) -> list[Floats]:
+        """A document with no text would lose to any text that shares a word with the query.
 
-        By words it is therefore given what it has by vectors, up to the best text's score.
+        So members that go by words give it its score by vectors, up to their best text's score.
         """
         pairs = list(zip(self.members, scaled, strict=True))
-        if not (seen := [own for member, own in pairs if member.sees_pictures]):
-            return scaled
-        lifted = []
-        for member, own in pairs:
-            best_text = np.fmax.reduce(np.where(is_picture, np.nan, own), axis=1, keepdims=True)
-            floor = np.minimum(np.fmax.reduce(seen), best_text)
-            lifted.append(
-                np.where(is_picture & (own < floor) & (not member.sees_pictures), floor, own)
-            )
-        return lifted
+        by_vectors = np.fmax.reduce([scores for member, scores in pairs if member.finds_textless])
+
+        def lifted(scores: Floats) -> Floats:
+            best_text = np.fmax.reduce(np.where(is_textless, np.nan, scores), axis=1, keepdims=True)
+            floor = np.minimum(by_vectors, best_text)
+            return np.where(is_textless & (scores < floor), floor, scores)
+
+        return [scores if member.finds_textless else lifted(scores) for member, scores in pairs]
 
     def __str__(self) -> str:
         alone = len(self.members) == 1
         return " + ".join(
-            (f"{spell_number(weight)}*" if weight != 1 or alone else "") + member.operand(2)
+            (f"{spell_number(weight)}*" if weight != 1 or alone else "")
+            + (str(member) if member.name else f"({member})")
             for member, weight in zip(self.members, self.weights, strict=True)
         )
 
@@ -102,17 +99,16 @@ class Fusion(Ranker):
 class RankFusion(Fusion):
     """Reciprocal rank fusion (Cormack et al., 2009)."""
 
-    k: float = 60
+    k: Annotated[float, Range(0, 10_000)] = 60
 
-    binding: ClassVar[int] = 2
-    _note: ClassVar[str] = "each gives 1 / (k + its rank among the candidates)"
-
-    def __post_init__(self) -> None:
-        check_options("rrf", self)
+    name: ClassVar[str] = "rrf"
+    note: ClassVar[str] = "each gives 1 / (k + its rank among the candidates)"
 
     def _scale(self, member: Ranker, documents: Ints, scores: Floats) -> Floats:
         ranks = np.lexsort((-documents, -scores)).argsort(axis=1) + 1
-        reciprocals = np.where(np.isnan(scores), np.nan, member.finds(scores) / (self.k + ranks))
+        # A lexical score of 0 means that no word matched, which earns nothing at any rank.
+        is_hit = (scores > 0) | (not isinstance(member, Lexical))
+        reciprocals = np.where(np.isnan(scores), np.nan, is_hit / (self.k + ranks))
         return reciprocals.astype(np.float32)
 
     def __str__(self) -> str:
@@ -122,6 +118,34 @@ class RankFusion(Fusion):
         ]
         parts += [f"k={spell_number(self.k)}"] * (self.k != RankFusion.k)
         return f"rrf({', '.join(parts)})"
+
+
+@dataclass(frozen=True)
+class FusionTrace(Trace):
+    ranker: Fusion
+    members: Sequence[Trace]
+    documents: Ints
+    shares: Doubles  # (members, queries, documents)
+
+    @property
+    def candidates(self) -> Ints:
+        return self.documents
+
+    def score(self, batch: QueryBatch, documents: Ints) -> Scored:
+        return self.ranker.fuse(self.members, batch, documents)
+
+    def explain(self, ordinal: int) -> Explanation | None:
+        shares = self.shares[:, 0, self.documents[0] == ordinal]
+        if not shares.size or np.isnan(shares).any():
+            return None
+        is_lifted = self.ranker.finds_textless and self.batch.snapshot.is_picture(ordinal)
+        parts = []
+        for member, share in zip(self.members, shares[:, 0].tolist(), strict=True):
+            part = member.explain(ordinal) or Explanation(str(member.ranker), 0, 0, _UNJUDGED)
+            note = _LIFTED if is_lifted and not member.ranker.finds_textless else part.note
+            parts.append(replace(part, share=share, note=note))
+        score = _total(shares).item()
+        return Explanation(str(self.ranker), score, score, self.ranker.note, parts)
 
 
 def is_weighted(ranker: Ranker) -> TypeGuard[Fusion]:
@@ -143,9 +167,9 @@ def _rescale(scores: Floats) -> Floats:
 def _weigh(scaled: Sequence[Floats], weights: Sequence[float]) -> Doubles:
     """Each member's share. One that cannot judge a document leaves its weight to those that can."""
     stacked = np.stack(scaled)
-    own_weights = np.array(weights)[:, None, None] * ~np.isnan(stacked)
+    judging = np.array(weights)[:, None, None] * ~np.isnan(stacked)
     with np.errstate(all="ignore"):
-        shares: Doubles = own_weights * np.nan_to_num(stacked) * (sum(weights) / own_weights.sum(0))
+        shares: Doubles = judging * np.nan_to_num(stacked) * (sum(weights) / judging.sum(0))
     return shares
 
 

@@ -3,21 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
-from searchlab.arrays import Floats, Ints
+from searchlab.arrays import Doubles, Ints
 from searchlab.lexical.term_weights import Bm25
-from searchlab.ranking.batch import Batch
-from searchlab.ranking.contract import Handover, Ranked, Ranker
+from searchlab.ranking.contract import Ranked, Ranker, Scored, Trace
 from searchlab.ranking.dense import Dense
 from searchlab.ranking.explanation import Explanation
-from searchlab.ranking.feedback import MIX, TERMS, expanded, pulled
+from searchlab.ranking.feedback import MIX, TERMS, FeedbackHits, Mix, Terms, expanded, pulled
 from searchlab.ranking.fusion import Fusion
-from searchlab.ranking.lexical import Lexical
-from searchlab.ranking.limits import check_options
+from searchlab.ranking.lexical import Bm25Ranker, Proximity
 from searchlab.ranking.neighbours import POOL, smooth
-from searchlab.ranking.spec_text import spell
+from searchlab.ranking.options import Range, Weight
+from searchlab.ranking.query_batch import QueryBatch
 
 
 @dataclass(frozen=True)
@@ -25,65 +25,73 @@ class Hybrid(Ranker):
     k1: float = Bm25.k1
     b: float = Bm25.b
     title: float = Bm25.title
-    proximity: float = 0.15
-    dense: float = 0.8
-    feedback: int = 5
-    terms: int = TERMS
-    mix: float = MIX
-    smoothing: float = 0.8
+    proximity: Proximity = 0.15
+    dense: Weight = 0.8
+    feedback: FeedbackHits = 5
+    terms: Terms = TERMS
+    mix: Mix = MIX
+    smoothing: Annotated[float, Range(0, 1)] = 0.8
     model: str | None = None
 
     def __post_init__(self) -> None:
-        check_options("hybrid", self)
-        Bm25(self.k1, self.b, self.title)
+        super().__post_init__()
+        Bm25(self.k1, self.b, self.title)  # It checks these three.
 
     @property
     def inner(self) -> tuple[Ranker, ...]:
         return (self._fusion,)
 
-    def recall(self, batch: Batch, k: int) -> Ranked:
-        moved = self._moved(batch, lambda asked: self._fusion.recall(asked, int(self.feedback)))
-        documents, scores = self._fusion.recall(moved, max(k, POOL))
-        return Ranked.sort(documents, self._smoothed(batch, moved, documents, scores)).top(k)
+    def recall(self, batch: QueryBatch, k: int) -> Ranked:
+        moved = self._moved(batch, lambda first: self._fusion.recall(first, self.feedback))
+        return Ranked.sort(*self._smoothed(batch, self._fusion.recall(moved, max(k, POOL)))).top(k)
 
-    def score(self, batch: Batch, documents: Ints) -> Floats:
-        moved = self._moved(batch, lambda asked: self._fusion.reorder(asked, documents))
-        return self._smoothed(batch, moved, documents, self._fusion.score(moved, documents))
-
-    def handover(self, batch: Batch) -> Handover:
-        return self._fusion.handover(batch.workings[id(self)][0])
-
-    def explain(self, batch: Batch, ordinal: int) -> Explanation | None:
-        moved, documents, kept, borrowed = batch.workings[id(self)]
-        fused, is_own = self._fusion.explain(moved, ordinal), documents[0] == ordinal
-        if fused is None or not is_own.any():
-            return None
-        own, lent = kept[0, is_own].item(), borrowed[0, is_own].item()
-        parts = [replace(fused, share=own)]
-        if lent:
-            parts.append(Explanation("neighbours", lent, lent, "from the hits most like it"))
-        score = np.float32(own + lent).item()
-        return Explanation(str(self), score, score, parts=parts)
+    def score(self, batch: QueryBatch, documents: Ints) -> Scored:
+        moved = self._moved(batch, lambda first: self._fusion.score(first, documents).ranked())
+        return self._smoothed(batch, self._fusion.score(moved, documents))
 
     @cached_property
     def _fusion(self) -> Fusion:
-        words = Lexical(Bm25(self.k1, self.b, self.title), self.proximity)
+        words = Bm25Ranker(Bm25(self.k1, self.b, self.title), self.proximity)
         return Fusion((words, Dense(self.model)), (1, self.dense))
 
-    def _moved(self, batch: Batch, rank: Callable[[Batch], Ranked]) -> Batch:
-        embedded = batch.snapshot.vectors(self.model)
-        asked = batch.moved(batch.bags.damped(), {embedded: batch.embed(embedded)})
+    def _moved(self, batch: QueryBatch, rank: Callable[[QueryBatch], Ranked]) -> QueryBatch:
+        """The queries after feedback from the best hits of a first round, which `rank` runs."""
+        stored, bags = batch.snapshot.vectors(self.model), batch.bags.damped()
+        first = batch.guided_by(stored).with_feedback(bags, stored, batch.embed(stored))
         if not self.feedback:
-            return asked
-        best = rank(asked).documents[:, : int(self.feedback)]
-        bags = expanded(asked, best, int(self.terms), self.mix)
-        return batch.moved(bags, {embedded: pulled(batch, embedded, best, self.mix)})
+            return first
+        best = rank(first).documents[:, : self.feedback]
+        bags = expanded(first, best, self.terms, self.mix)
+        return first.with_feedback(bags, stored, pulled(batch, stored, best, self.mix))
 
-    def _smoothed(self, batch: Batch, moved: Batch, documents: Ints, scores: Floats) -> Floats:
-        embedded = batch.snapshot.vectors(self.model)
-        kept, borrowed = smooth(batch, embedded, documents, scores, self.smoothing)
-        batch.workings[id(self)] = moved, documents, kept, borrowed
-        return (kept + borrowed).astype(np.float32)
+    def _smoothed(self, batch: QueryBatch, fused: Scored | Ranked) -> Scored:
+        stored = batch.snapshot.vectors(self.model)
+        batch = batch.guided_by(stored)
+        kept, borrowed = smooth(batch, stored, fused.documents, fused.scores, self.smoothing)
+        trace = HybridTrace(self, batch, fused.trace, fused.documents, kept, borrowed)
+        return Scored(fused.documents, (kept + borrowed).astype(np.float32), trace)
 
-    def __str__(self) -> str:
-        return spell("hybrid", self)
+
+@dataclass(frozen=True)
+class HybridTrace(Trace):
+    fusion: Trace  # of the round after feedback
+    documents: Ints
+    kept: Doubles  # what each document kept of its fused score
+    borrowed: Doubles  # and what it got from its neighbours
+
+    @property
+    def candidates(self) -> Ints | None:
+        return self.fusion.candidates
+
+    def explain(self, ordinal: int) -> Explanation | None:
+        fused, column = self.fusion.explain(ordinal), self.documents[0] == ordinal
+        if fused is None or not column.any():
+            return None
+        kept, borrowed = self.kept[0, column].item(), self.borrowed[0, column].item()
+        parts = [replace(fused, share=kept)]
+        if borrowed:
+            parts.append(
+                Explanation("neighbours", borrowed, borrowed, "from the hits most like it")
+            )
+        score = np.float32(kept + borrowed).item()
+        return Explanation(str(self.ranker), score, score, parts=parts)

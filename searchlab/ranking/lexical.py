@@ -1,73 +1,106 @@
 """`tfidf` and `bm25`."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass, field, replace
+from typing import Annotated, ClassVar
 
 import numpy as np
 
-from searchlab.arrays import Bools, Floats, Ints
+from searchlab.arrays import Floats, Ints
 from searchlab.lexical.bags import Bags
-from searchlab.lexical.term_weights import Weighting
-from searchlab.ranking.batch import Batch
-from searchlab.ranking.contract import DEPTH, Ranked, Ranker
+from searchlab.lexical.term_weights import Bm25, TfIdf, Weighting
+from searchlab.ranking.contract import DEPTH, Ranked, Ranker, Scored, Trace
 from searchlab.ranking.explanation import Explanation
-from searchlab.ranking.feedback import MIX, TERMS, expanded
-from searchlab.ranking.limits import check_options
-from searchlab.ranking.spec_text import spell
+from searchlab.ranking.feedback import MIX, TERMS, FeedbackHits, Mix, Terms, expanded
+from searchlab.ranking.options import Range
+from searchlab.ranking.query_batch import QueryBatch
+
+Proximity = Annotated[float, Range(0, 10)]
 
 
 @dataclass(frozen=True)
 class Lexical(Ranker):
     weighting: Weighting
-    proximity: float = 0
-    feedback: int = 0
-    terms: int = TERMS
-    mix: float = MIX
+    proximity: Proximity = 0
+    feedback: FeedbackHits = 0
+    terms: Terms = TERMS
+    mix: Mix = MIX
 
-    def __post_init__(self) -> None:
-        check_options(self.weighting.name, self)
-
-    def recall(self, batch: Batch, k: int) -> Ranked:
-        searcher, bags = batch.snapshot.searcher, self._bags(batch)
+    def recall(self, batch: QueryBatch, k: int) -> Ranked:
+        searcher, trace = batch.snapshot.searcher, self._trace(batch)
         if not self.proximity:
-            return Ranked(*searcher.search(self.weighting, bags, k, batch.allowed))
-        recalled, _ = searcher.search(self.weighting, bags, max(k, DEPTH), batch.allowed)
-        return self.reorder(batch, recalled[:, :DEPTH]).continued(recalled, k)
+            return Ranked(*searcher.search(self.weighting, trace.bags, k, batch.allowed), trace)
+        recalled, _ = searcher.search(self.weighting, trace.bags, max(k, DEPTH), batch.allowed)
+        return trace.score(batch, recalled[:, :DEPTH]).ranked().continued(recalled, k)
 
-    def score(self, batch: Batch, documents: Ints) -> Floats:
-        scores = batch.snapshot.searcher.score(self.weighting, self._bags(batch), documents)
-        return scores + self._closeness(batch, documents) if self.proximity else scores
+    def score(self, batch: QueryBatch, documents: Ints) -> Scored:
+        return self._trace(batch).score(batch, documents)
 
-    def finds(self, scores: Floats) -> Bools:
-        return scores > 0
+    def _trace(self, batch: QueryBatch) -> "LexicalTrace":
+        if not self.feedback:
+            return LexicalTrace(self, batch, batch.bags)
+        best = replace(self, feedback=0).recall(batch, self.feedback).documents
+        return LexicalTrace(self, batch, expanded(batch, best, self.terms, self.mix))
 
-    def explain(self, batch: Batch, ordinal: int) -> Explanation:
-        document = np.array([[ordinal]], np.int32)
-        shares = batch.snapshot.searcher.shares(self.weighting, self._bags(batch), ordinal)
-        words = typed = batch.typed(0)
+
+@dataclass(frozen=True)
+class TfIdfRanker(Lexical):
+    weighting: TfIdf = TfIdf()
+    proximity: float = field(default=0, init=False)  # It is on BM25's scale, so no option here.
+
+    name: ClassVar[str] = TfIdf.name
+
+
+@dataclass(frozen=True)
+class Bm25Ranker(Lexical):
+    weighting: Bm25 = Bm25()
+
+    name: ClassVar[str] = Bm25.name
+
+
+TFIDF = TfIdfRanker()
+
+
+@dataclass(frozen=True)
+class LexicalTrace(Trace):
+    ranker: Lexical
+    bags: Bags  # the queries' terms, with any that feedback added
+
+    def score(self, batch: QueryBatch, documents: Ints) -> Scored:
+        scores = batch.snapshot.searcher.score(self.ranker.weighting, self.bags, documents)
+        if self.ranker.proximity:
+            scores = scores + self._closeness(documents)
+        return Scored(documents, scores, LexicalTrace(self.ranker, batch, self.bags))
+
+    def explain(self, ordinal: int) -> Explanation:
+        snapshot, document = self.batch.snapshot, np.array([[ordinal]], np.int32)
+        shares = snapshot.searcher.shares(self.ranker.weighting, self.bags, ordinal)
+        words = typed = self.batch.typed(0)
         if shares.keys() - typed.keys():
-            [stored] = batch.snapshot.documents_at([ordinal])
-            words = batch.snapshot.analyzer.as_written(f"{stored.title} {stored.text}") | typed
+            [stored] = snapshot.documents_at([ordinal])
+            words = snapshot.analyzer.as_written(f"{stored.title} {stored.text}") | typed
         parts = [
             Explanation(words[term], share, share, "" if term in typed else "added by feedback")
             for term, share in shares.items()
         ]
-        if self.proximity and (share := self._closeness(batch, document).item()):
+        if self.ranker.proximity and (share := self._closeness(document).item()):
             parts.append(Explanation("proximity", share, share, "the words stand close together"))
-        score = self.score(batch, document).item()
-        return Explanation(str(self), score, score, parts=sorted(parts, key=lambda t: -t.share))
+        parts.sort(key=lambda part: -part.share)
+        score = self.score(self.batch, document).scores.item()
+        return Explanation(str(self.ranker), score, score, parts=parts)
 
-    def _bags(self, batch: Batch) -> Bags:
-        if not self.feedback:
-            return batch.bags
-        if id(self) not in batch.workings:
-            best = replace(self, feedback=0).recall(batch, int(self.feedback)).documents
-            batch.workings[id(self)] = expanded(batch, best, int(self.terms), self.mix)
-        bags: Bags = batch.workings[id(self)]
-        return bags
+    def _closeness(self, documents: Ints) -> Floats:
+        searcher, typed = self.batch.snapshot.searcher, Bags.of(self.batch.tokens)
+        closeness = searcher.closeness(self.ranker.weighting, typed, documents)
+        return np.float32(self.ranker.proximity) * closeness
 
-    def _closeness(self, batch: Batch, documents: Ints) -> Floats:
-        raw = batch.snapshot.searcher.closeness(self.weighting, Bags.of(batch.tokens), documents)
-        return np.float32(self.proximity) * raw
 
-    def __str__(self) -> str:
-        return spell(self.weighting.name, self.weighting, self)
+def explain_hit(trace: Trace, ordinal: int, score: float) -> Explanation:
+    """The trace's explanation of a hit or, if its score only marks a place, its matching words."""
+    explanation = trace.explain(ordinal)
+    if explanation and math.isclose(explanation.score, score, rel_tol=1e-4, abs_tol=1e-4):
+        return explanation
+    note = "placed by an earlier stage or by its words: it is below the depth, or has no vector"
+    words = replace(LexicalTrace(TFIDF, trace.batch, trace.batch.bags).explain(ordinal), share=0)
+    parts = [Explanation("place", score, score), words]
+    return Explanation(str(trace.ranker), score, score, note, parts)

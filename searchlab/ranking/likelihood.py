@@ -1,19 +1,15 @@
 """`likelihood`: how likely a GPT finds the query after a passage (Sachan et al., 2022)."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from searchlab.errors import UsageError
-from searchlab.ranking.candidate_reader import PairReader
+from searchlab.ranking.reranker import PairReranker
 
 if TYPE_CHECKING:
     from searchlab.tasks.query_likelihood import QueryLikelihood
 
 
-@dataclass(frozen=True)
-class Likelihood(PairReader):
-    name: ClassVar[str] = "likelihood"
-
+class Likelihood(PairReranker):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.model is None:

@@ -1,49 +1,57 @@
 """`maxsim`: each token of the query finds its nearest in the document (Khattab, Zaharia 2020)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED, compose
+from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Doubles, Ints, offsets_of
-from searchlab.ranking.batch import Batch
-from searchlab.ranking.candidate_reader import Reader, Reading
+from searchlab.ranking.contract import Scored
+from searchlab.ranking.query_batch import QueryBatch, Reading
+from searchlab.ranking.reranker import Reranker
 
 
 @dataclass(frozen=True)
-class MaxSim(Reader):
-    name: ClassVar[str] = "maxsim"
+class MaxSim(Reranker):
+    model: str | None = None
 
-    def read(self, batch: Batch, row: int, ordinals: list[int]) -> dict[int, Reading]:
+    def score(self, batch: QueryBatch, documents: Ints) -> Scored:
+        if (documents != ABSENT).any():
+            batch = batch.guided_by(batch.snapshot.vectors(self.model))
+        return super().score(batch, documents)
+
+    def read(self, batch: QueryBatch, row: int, ordinals: list[int]) -> dict[int, Reading]:
         from searchlab.ranking.vector_models import model_of
 
-        embedded = batch.snapshot.vectors(self.model)
-        encoder, text = model_of(embedded).token_encoder, compose(batch.texts[row]).strip()
-        seen = {
-            own: found.best for own in ordinals if (found := batch.passages(own, embedded, row))
+        stored = batch.snapshot.vectors(self.model)
+        encoder, text = model_of(stored).token_encoder, compose(batch.texts[row]).strip()
+        spans = {
+            ordinal: found.best
+            for ordinal in ordinals
+            if (found := batch.passages(ordinal, stored, row))
         }
-        if not seen or (query := encoder.query(text)) is None:
+        if not spans or (query := encoder.query(text)) is None:
             return {}
         words, weights = _word_weights(batch, text, query.spans)
         passages = [
             (document.title, document.text[slice(*span)])
             for document, span in zip(
-                batch.snapshot.documents_at(list(seen)), seen.values(), strict=True
+                batch.snapshot.documents_at(list(spans)), spans.values(), strict=True
             )
         ]
         readings = {}
         for (ordinal, span), states in zip(
-            seen.items(), encoder.passages(passages, batch.threads), strict=True
+            spans.items(), encoder.passages(passages, batch.threads), strict=True
         ):
             if words and len(states):
                 shares = weights @ (query.states @ states.T.astype(np.float32)).max(axis=1)
-                by_word = dict(zip(words, shares.tolist(), strict=True))
+                by_word = list(dict(zip(words, shares.tolist(), strict=True)).items())
                 readings[ordinal] = Reading(np.float32(shares.sum()).item(), span, by_word)
         return readings
 
 
-def _word_weights(batch: Batch, text: str, spans: Ints) -> tuple[list[str], Doubles]:
+def _word_weights(batch: QueryBatch, text: str, spans: Ints) -> tuple[list[str], Doubles]:
     """The query's words, and (words, tokens): a word's IDF, shared among its tokens. It sums to 1.
 
     Without the IDF, "the" would count as much as the word that the query is about.

@@ -7,8 +7,8 @@ import numpy as np
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Array, Doubles, Floats, Ints
 from searchlab.lexical.term_weights import TfIdf
-from searchlab.ranking.batch import Batch
 from searchlab.ranking.excerpts import term_counts
+from searchlab.ranking.query_batch import QueryBatch
 
 if TYPE_CHECKING:
     from searchlab.store.stored_vectors import Embedded
@@ -18,7 +18,7 @@ _NEIGHBOURS = 5
 
 
 def smooth(
-    batch: Batch, embedded: "Embedded", documents: Ints, scores: Floats, strength: float
+    batch: QueryBatch, stored: "Embedded", documents: Ints, scores: Floats, strength: float
 ) -> tuple[Doubles, Doubles]:
     """What each document keeps of its score, and what it borrows. Only the best take part.
 
@@ -26,11 +26,11 @@ def smooth(
     exceeds 1, so near-copies do not overtake the one document that lifts them.
     """
     kept, borrowed = scores.astype(float), np.zeros(scores.shape)
-    for row, own in enumerate(documents):
-        order = np.lexsort((-own, -scores[row]))
-        pool = order[own[order] != ABSENT][:POOL]
+    for row, ordinals in enumerate(documents):
+        order = np.lexsort((-ordinals, -scores[row]))
+        pool = order[ordinals[order] != ABSENT][:POOL]
         if strength and len(pool) > 1:
-            likeness = _likeness(batch, embedded, row, own[pool])
+            likeness = _likeness(batch, stored, row, ordinals[pool])
             np.fill_diagonal(likeness, 0)
             neighbours = np.argsort(-likeness, axis=1, kind="stable")[:, :_NEIGHBOURS]
             weights = strength * np.take_along_axis(likeness, neighbours, 1) ** 2
@@ -40,14 +40,14 @@ def smooth(
     return kept, borrowed
 
 
-def _likeness(batch: Batch, embedded: "Embedded", row: int, ordinals: Ints) -> Doubles:
+def _likeness(batch: QueryBatch, stored: "Embedded", row: int, ordinals: Ints) -> Doubles:
     """From 0 to 1: two parts by words, and one by vectors where both documents have them."""
     terms, counts = term_counts(batch, row, ordinals)
     by_words = _cosines(
         TfIdf().frequency(counts.astype(float)) * batch.snapshot.searcher.idf(terms)
     )
-    by_vectors, collection = by_words.copy(), embedded.collection
-    query, covered = batch.embed(embedded)[row], collection.covers(ordinals)
+    by_vectors, collection = by_words.copy(), stored.collection
+    query, covered = batch.embed(stored)[row], collection.covers(ordinals)
     if query.any() and covered.any():
         vectors = collection.best_vectors(query, ordinals[covered])
         by_vectors[np.ix_(covered, covered)] = _cosines(vectors - collection.mean)

@@ -6,57 +6,37 @@ atom    = "(" cascade ")" | name ["(" option "=" number {"," ...} ")"] [":" mode
         | "rrf" "(" cascade "," cascade {"," cascade} ["," "k" "=" number] ")"
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import fields
-from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Sequence
+from typing import NoReturn
 
 from searchlab.errors import UsageError
-from searchlab.lexical.term_weights import Bm25, TfIdf, Weighting
 from searchlab.ranking.cascade import Cascade, Rerank
 from searchlab.ranking.contract import Ranker
 from searchlab.ranking.cross import Cross
 from searchlab.ranking.dense import Dense
 from searchlab.ranking.fusion import Fusion, RankFusion, is_weighted
 from searchlab.ranking.hybrid import Hybrid
-from searchlab.ranking.lexical import Lexical
+from searchlab.ranking.lexical import Bm25Ranker, TfIdfRanker
 from searchlab.ranking.likelihood import Likelihood
-from searchlab.ranking.limits import WEIGHT
 from searchlab.ranking.maxsim import MaxSim
-from searchlab.ranking.spec_text import BARE_MODEL
+from searchlab.ranking.options import BARE_MODEL, WEIGHTS, as_arguments, options_of, takes_model
+from searchlab.ranking.reranker import Reranker
+from searchlab.ranking.tree import first_stages
 from searchlab.scanner import NUMBER, Scanner
 
 MAX_PARTS = 50
 
-
-class _Kind(NamedTuple):
-    build: Callable[..., Ranker]
-    options: tuple[str, ...]
-    takes_model: bool
-
-
-def _lexical(weighting: type[Weighting], **options: Any) -> Lexical:
-    own = {field.name: options.pop(field.name, field.default) for field in fields(weighting)}
-    return Lexical(weighting(**own), **options)
-
-
-def _neural(ranker: Any) -> _Kind:
-    return _Kind(
-        ranker, tuple(field.name for field in fields(ranker) if field.name != "model"), True
-    )
-
-
-_FEEDBACK = "feedback", "terms", "mix"
-RANKERS = {
-    "tfidf": _Kind(partial(_lexical, TfIdf), ("slope", "title", *_FEEDBACK), False),
-    "bm25": _Kind(partial(_lexical, Bm25), ("k1", "b", "title", "proximity", *_FEEDBACK), False),
-    "dense": _neural(Dense),
-    "rerank": _neural(Rerank),
-    "hybrid": _neural(Hybrid),
-    "cross": _neural(Cross),
-    "maxsim": _neural(MaxSim),
-    "likelihood": _neural(Likelihood),
-}
+# Every ranker that a spec can name. A new one is added here, and nowhere else.
+RANKERS: list[type[Ranker]] = [
+    TfIdfRanker,
+    Bm25Ranker,
+    Dense,
+    Rerank,
+    Hybrid,
+    Cross,
+    MaxSim,
+    Likelihood,
+]
 
 _NAME = r"[A-Za-z_]\w*"
 _MODEL = rf""""[^"]+"|'[^']+'|{BARE_MODEL.pattern}"""
@@ -66,7 +46,9 @@ def parse_ranker(spec: str) -> Ranker:
     parser = _Parser(spec)
     ranker = parser.cascade()
     parser.expect(r"\Z", "+, > or the end")
-    ranker.check_recalls()
+    for stage in first_stages(ranker):
+        if isinstance(stage, Reranker):
+            raise stage.cannot_recall()
     return ranker
 
 
@@ -95,8 +77,8 @@ class _Parser(Scanner):
             weight = self.accept(NUMBER)
             if weight:
                 self.expect(r"\*", "* after the weight")
-                if not WEIGHT.least <= float(weight) <= WEIGHT.most:
-                    self.fail(f"a weight must be from {WEIGHT.least} to {WEIGHT.most}")
+                if not WEIGHTS.least <= float(weight) <= WEIGHTS.most:
+                    self.fail(f"a weight must be from {WEIGHTS.least} to {WEIGHTS.most}")
             weights.append(float(weight or 1))
             members.append(self._atom())
         if len(members) == 1 and not weight:
@@ -114,15 +96,19 @@ class _Parser(Scanner):
         name = self.expect(_NAME, "a ranker").lower()
         if name == "rrf":
             return self._rank_fusion()
-        if name not in RANKERS:
-            self.fail(f"there is no ranker '{name}', only {', '.join(RANKERS)} and rrf")
-        options = self._options(name)
-        if not self.accept(":"):
-            return RANKERS[name].build(**options)
-        if not RANKERS[name].takes_model:
-            self.fail(f"{name} takes no model")
+        kinds = {kind.name: kind for kind in RANKERS}
+        if name not in kinds:
+            self.fail(f"there is no ranker '{name}', only {', '.join(kinds)} and rrf")
+        kind = kinds[name]
+        numbers = self._options(kind)
+        model = self._model(kind) if self.accept(":") else {}
+        return kind(**as_arguments(kind, numbers), **model)
+
+    def _model(self, kind: type[Ranker]) -> dict[str, str]:
+        if not takes_model(kind):
+            self.fail(f"{kind.name} takes no model")
         model = self.expect(_MODEL, "a model")
-        return RANKERS[name].build(**options, model=model[1:-1] if model[0] in "'\"" else model)
+        return {"model": model[1:-1] if model[0] in "'\"" else model}
 
     def _rank_fusion(self) -> Ranker:
         self.expect(r"\(", "a bracket after rrf")
@@ -136,20 +122,20 @@ class _Parser(Scanner):
         self.expect(r"\)", "a comma or a closing bracket")
         if len(parts) < 2:
             self.fail("rrf takes two rankers or more, as in rrf(bm25, dense)")
-        weighted = [own if is_weighted(own) else Fusion((own,), (1,)) for own in parts]
-        members = tuple(own.members[0] for own in weighted)
-        return RankFusion(members, tuple(own.weights[0] for own in weighted), k)
+        weighted = [part if is_weighted(part) else Fusion((part,), (1,)) for part in parts]
+        members = tuple(part.members[0] for part in weighted)
+        return RankFusion(members, tuple(part.weights[0] for part in weighted), k)
 
-    def _options(self, name: str) -> dict[str, float]:
+    def _options(self, kind: type[Ranker]) -> dict[str, float]:
         options: dict[str, float] = {}
         if not self.accept(r"\(") or self.accept(r"\)"):
             return options
-        known = RANKERS[name].options
+        known = options_of(kind)
         while not options or self.accept(","):
             option = self.expect(_NAME, "an option")
             if option not in known:
                 others = f"only {', '.join(known)}" if known else "nor any other"
-                self.fail(f"{name} has no option '{option}', {others}")
+                self.fail(f"{kind.name} has no option '{option}', {others}")
             if option in options:
                 self.fail(f"{option} is given twice")
             self.expect("=", f"= after {option}")

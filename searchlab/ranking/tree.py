@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from searchlab.checkpoints.names import full_name, is_folder
-from searchlab.ranking.candidate_reader import Reader
 from searchlab.ranking.cascade import Cascade
-from searchlab.ranking.contract import DEPTH, Ranker
+from searchlab.ranking.contract import Ranker
+from searchlab.ranking.dense import Dense
 from searchlab.ranking.fusion import Fusion
+from searchlab.ranking.maxsim import MaxSim
 
 
 def leaves(ranker: Ranker) -> Iterator[Ranker]:
@@ -28,14 +29,26 @@ def named_parts(ranker: Ranker) -> Iterator[Ranker]:
         yield ranker
 
 
-def candidates_read(ranker: Ranker, given: int = 0) -> int:
-    """The most that its models read for one query, in all, if it is given so many to reorder."""
-    if isinstance(ranker, Reader):
-        return given
+def vector_leaves(ranker: Ranker) -> Iterator[Dense | MaxSim]:
+    """The leaves that need the index's vectors."""
+    return (leaf for leaf in leaves(ranker) if isinstance(leaf, Dense | MaxSim))
+
+
+def first_stages(ranker: Ranker) -> Iterator[Ranker]:
+    """The rankers that the spec names and that must recall from the index."""
     if isinstance(ranker, Cascade):
-        handed_on = ranker.second.reach or DEPTH
-        return candidates_read(ranker.first, given) + candidates_read(ranker.second, handed_on)
-    return sum(candidates_read(inner, given) for inner in ranker.inner)
+        yield from first_stages(ranker.first)
+    elif isinstance(ranker, Fusion):
+        for member in ranker.members:
+            yield from first_stages(member)
+    else:
+        yield ranker
+
+
+def candidates_read(ranker: Ranker) -> int:  # TEMPORARY
+    from importlib import import_module
+
+    return int(import_module("searchlab.ranking.requirements").candidates_read(ranker))
 
 
 def rewritten(ranker: Ranker, change: Callable[[Any], Ranker]) -> Ranker:
@@ -43,7 +56,9 @@ def rewritten(ranker: Ranker, change: Callable[[Any], Ranker]) -> Ranker:
     if isinstance(ranker, Cascade):
         ranker = Cascade(rewritten(ranker.first, change), rewritten(ranker.second, change))
     elif isinstance(ranker, Fusion):
-        ranker = replace(ranker, members=tuple(rewritten(own, change) for own in ranker.members))
+        ranker = replace(
+            ranker, members=tuple(rewritten(member, change) for member in ranker.members)
+        )
     return change(ranker)
 
 

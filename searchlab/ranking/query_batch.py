@@ -1,0 +1,142 @@
+"""Queries on one commit. Each is analysed once and embedded once, whichever stages ask."""
+
+import re
+from collections.abc import Hashable, Sequence
+from copy import copy
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from searchlab.analysis.analyzer import Tokens
+from searchlab.analysis.snippets import Focus
+from searchlab.arrays import Bools, Floats
+from searchlab.lexical.bags import Bags
+from searchlab.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from searchlab.store.stored_vectors import Embedded
+
+has_letter_or_digit = re.compile(r"[^\W_]").search
+
+
+class PassageCosines(NamedTuple):
+    """How close each passage of a document is to a query."""
+
+    spans: list[tuple[int, int]]  # characters of the document's text
+    cosines: Floats
+
+    @property
+    def best(self) -> tuple[int, int]:
+        return self.spans[self.cosines.argmax()]
+
+
+class Reading(NamedTuple):
+    """What a reranker made of one query and one document."""
+
+    score: float
+    span: tuple[int, int] | None = None  # the characters of the text that it read, if not all
+    words: Sequence[tuple[str, float]] = ()  # each query word's share, if the score has such
+
+
+Readings = dict[int, Reading | None]  # by ordinal; None if the reranker cannot judge it
+
+
+class QueryBatch:
+    """A stage never changes the batch that it is given, but may pass on a changed copy."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        texts: Sequence[str],
+        allowed: Bools | None = None,
+        words: Sequence[str] | None = None,
+        like: int | None = None,
+        threads: int | None = None,
+        part: "Image | None" = None,
+    ) -> None:
+        """Every stage recalls `allowed` ordinals only.
+
+        Models read the `texts`, and lexical rankers the `words` if those differ. A lone query can
+        instead be the document `like`, or a `part` such as an image, and then has its vector.
+        A reranker's model may use so many `threads`.
+        """
+        self.snapshot = snapshot
+        self.texts = _without_wordless(texts)
+        self.allowed = allowed
+        self.threads = threads
+        self._words = _without_wordless(words) if words else self.texts
+        self._like = like
+        self._part = part
+        self._guides: tuple[Embedded, ...] = ()
+        # Caches, which copies share so that no model does the same work twice.
+        self._vectors: dict[Embedded, Floats] = {}
+        self._readings: dict[tuple[Hashable, int], Readings] = {}
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        return self.snapshot.analyzer.analyze(self._words)
+
+    @cached_property
+    def bags(self) -> Bags:
+        return Bags.of(self.tokens)
+
+    def focus(self, row: int) -> Focus:
+        is_alone = len(self._words) == 1
+        terms = (
+            self.tokens if is_alone else self.snapshot.analyzer.analyze([self._words[row]])
+        ).dictionary
+        return Focus(terms, self.snapshot.searcher.idf(terms.strings), [])
+
+    def typed(self, row: int) -> dict[str, str]:
+        """The query's word for each of its terms."""
+        return self.snapshot.analyzer.as_written(self._words[row])
+
+    def embed(self, stored: "Embedded") -> Floats:
+        """The queries' vectors, by the model that made the stored ones."""
+        if stored not in self._vectors:
+            self._vectors[stored] = self._encode(stored)
+        return self._vectors[stored]
+
+    def readings(self, reranker: Hashable, row: int) -> Readings:
+        """The cache of one reranker's scores for one query."""
+        return self._readings.setdefault((reranker, row), {})
+
+    def passages(
+        self, ordinal: int, stored: "Embedded | None" = None, row: int = 0
+    ) -> PassageCosines | None:
+        """A document's passages for one query. By default, as the first guide that has them."""
+        for vectors in [stored] if stored else self._guides:
+            query = self.embed(vectors)[row]
+            if query.any() and (found := vectors.collection.passages(query, ordinal)):
+                shard, rows, cosines = found
+                spans = self.snapshot.passage_spans(vectors.shards[shard].number, rows)
+                return PassageCosines(spans, cosines)
+        return None
+
+    def guided_by(self, stored: "Embedded") -> "QueryBatch":
+        """A copy in which these vectors lead later stages, and snippets, to the best passage."""
+        guided = copy(self)
+        guided._guides = tuple(dict.fromkeys([*self._guides, stored]))
+        return guided
+
+    def with_feedback(self, bags: Bags, stored: "Embedded", vectors: Floats) -> "QueryBatch":
+        """A copy with other terms and vectors. Its `tokens` stay as they were typed."""
+        moved = copy(self)
+        moved.bags, moved._vectors = bags, {**self._vectors, stored: vectors}
+        return moved
+
+    def _encode(self, stored: "Embedded") -> Floats:
+        from searchlab.ranking.vector_models import model_of  # A lexical search needs no model.
+
+        if self._part is not None:
+            return model_of(stored).picture_encoder.encode_alone(self._part)[np.newaxis]
+        centre = None if self._like is None else stored.collection.centre(self._like)
+        return model_of(stored).encoder.encode(self.texts) if centre is None else centre[np.newaxis]
+
+
+def _without_wordless(texts: Sequence[str]) -> list[str]:
+    """Blank a query such as `???`, which a model would embed, and so match to some document."""
+    return [text if has_letter_or_digit(text) else "" for text in texts]

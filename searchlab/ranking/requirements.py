@@ -1,0 +1,49 @@
+"""What a spec would cost to run and which models it names, so that a server can bound it."""
+
+from typing import NamedTuple
+
+from searchlab.checkpoints.names import DEFAULT_CROSS_ENCODER
+from searchlab.ranking.cascade import Cascade
+from searchlab.ranking.contract import Ranker
+from searchlab.ranking.reranker import PairReranker, Reranker
+from searchlab.ranking.spec import parse_ranker
+from searchlab.ranking.tree import named_parts
+
+
+class Requirements(NamedTuple):
+    parts: int  # the rankers that it names
+    depth: int  # the largest that it states, or 0
+    candidates_read: int  # by all its rerankers, for one query
+    vector_models: list[str]  # as it spells them; the index must have their vectors
+    reranker_models: dict[tuple[str, str], str]  # each stage's spec, by its name and its model
+
+
+def requirements(spec: str) -> Requirements:
+    """This only parses the spec. It opens no model and looks at no path."""
+    ranker = parse_ranker(spec)
+    parts = list(named_parts(ranker))
+    vector_models, reranker_models = [], {}
+    for part in parts:
+        if isinstance(part, PairReranker):
+            reranker_models[part.name, part.model or DEFAULT_CROSS_ENCODER] = str(part)
+        elif model := getattr(part, "model", None):
+            vector_models.append(model)
+    depth = max(part.stated_depth or 0 for part in parts)
+    return Requirements(len(parts), depth, candidates_read(ranker), vector_models, reranker_models)
+
+
+def load_reranker_models(spec: str) -> None:
+    for part in named_parts(parse_ranker(spec)):
+        if isinstance(part, PairReranker):
+            part.scorer()
+
+
+def candidates_read(ranker: Ranker, given: int = 0) -> int:
+    """The most that its rerankers read for one query, if it is given so many to reorder."""
+    if isinstance(ranker, Reranker):
+        return given
+    if isinstance(ranker, Cascade):
+        return candidates_read(ranker.first, given) + candidates_read(
+            ranker.second, ranker.handed_on
+        )
+    return sum(candidates_read(inner, given) for inner in ranker.inner)
