@@ -3,7 +3,7 @@
 import os
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from searchlab.evaluation.agreement import Agreement, Dispute
 from searchlab.evaluation.losses import Loss
@@ -12,6 +12,9 @@ from searchlab.evaluation.significance import Difference
 from searchlab.evaluation.trials import Trial
 from searchlab.files import expand_home
 from searchlab.ingest.qrels import Judgments
+
+if TYPE_CHECKING:
+    from searchlab.evaluation.result_tables import Table
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,19 @@ class Comparison:
     def as_json(self) -> dict[str, Any]:
         whole = asdict(replace(self, _evidence=None))  # type: ignore[arg-type]
         return {own.name: whole[own.name] for own in fields(self) if own.name != "_evidence"}
+
+    def tables(self, *, losses: bool = False) -> list["Table"]:
+        """Each table's title, header and rows, with no markup."""
+        from searchlab.evaluation.result_tables import tables
+
+        return tables(self, losses)
+
+    @staticmethod
+    def saves_as(name: str) -> bool:
+        """Whether `save_runs` may write a file of this name."""
+        from searchlab.evaluation.saved_runs import SAVED_FILE
+
+        return bool(SAVED_FILE.fullmatch(name))
 
     def as_text(self, format: str = "markdown", *, losses: bool = False) -> str:
         """The tables and the verdict as `markdown` or `latex`, or one table as `csv`."""

@@ -1,14 +1,16 @@
 """A query's ranking, and TREC's run files."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from searchlab.analysis.strings import ABSENT, Strings
 from searchlab.arrays import Floats, offsets_of, strictly_decreasing
-from searchlab.errors import SearchlabError
+from searchlab.errors import SearchlabError, UsageError
+from searchlab.files import expand_home, write_whole
 from searchlab.ranking.contract import Ranked
 
 TOP = 10  # The hits that a reader sees.
@@ -41,6 +43,23 @@ def refuse_spaces(ids: Mapping[str, Iterable[str]], advice: str, file: str = "A 
             raise SearchlabError(
                 f"{file} cannot hold the id {culprit!r}, which has a space; {advice}."
             )
+
+
+def write_run(
+    run: Mapping[str, Ranking],
+    file: str | os.PathLike[str] | TextIO,
+    *,
+    ranker: str = "searchlab",
+    format: str = "trec",
+) -> None:
+    """Write each query's hits to a path or a stream, as a TREC run or as `json`."""
+    if format not in ("trec", "json"):
+        raise UsageError(f"The format must be json or trec, not {format!r}.")
+    text = trec_text(run, ranker) if format == "trec" else json_text(run)
+    if isinstance(file, str | os.PathLike):
+        write_whole(expand_home(file), text)
+    else:
+        file.writelines(text)
 
 
 def trec_text(run: Mapping[str, Ranking], ranker: str) -> Iterator[str]:

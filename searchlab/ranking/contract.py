@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -49,8 +49,9 @@ class Ranker(ABC):
     def sees_pictures(self) -> bool:  # TEMPORARY
         return self.finds_textless
 
-    def explain(self, batch: QueryBatch, ordinal: int) -> Any:  # TEMPORARY
-        return self.recall(batch, min(1000, batch.snapshot.size)).trace.explain(ordinal)
+    def explain(self, batch: QueryBatch, ordinal: int) -> Explanation:  # TEMPORARY
+        trace = self.recall(batch, min(1000, batch.snapshot.size)).trace
+        return trace.explain(ordinal) or Explanation(str(self), 0, np.nan)
 
     @property
     def inner(self) -> tuple["Ranker", ...]:

@@ -45,7 +45,7 @@ class Lexical(Ranker):
 
 @dataclass(frozen=True)
 class TfIdfRanker(Lexical):
-    weighting: TfIdf = TfIdf()
+    weighting: TfIdf = field(default=TfIdf())
     proximity: float = field(default=0, init=False)  # It is on BM25's scale, so no option here.
 
     name: ClassVar[str] = TfIdf.name
@@ -53,7 +53,7 @@ class TfIdfRanker(Lexical):
 
 @dataclass(frozen=True)
 class Bm25Ranker(Lexical):
-    weighting: Bm25 = Bm25()
+    weighting: Bm25 = field(default=Bm25())
 
     name: ClassVar[str] = Bm25.name
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
-from functools import cache
 from typing import Annotated, Any, NamedTuple, get_args
 
 from searchlab.errors import UsageError
@@ -33,17 +32,16 @@ class Option(NamedTuple):
         return getattr(getattr(ranker, self.group) if self.group else ranker, name)
 
 
-@cache
-def options_of(kind: type, group: str | None = None) -> dict[str, Option]:
+def options_of(kind: Any, group: str | None = None) -> dict[str, Option]:
     """The numbers that a spec can set between brackets, by name."""
-    options = {}
+    options: dict[str, Option] = {}
     for field in fields(kind):
         is_annotated = hasattr(field.type, "__metadata__")
         number, limits = get_args(field.type) if is_annotated else (field.type, None)
-        if is_dataclass(field.default):
-            options |= options_of(type(field.default), field.name)
+        default: Any = field.default
+        if is_dataclass(number):
+            options |= options_of(number, field.name)
         elif field.init and number in (int, int | None, float, float | None):
-            default: Any = field.default
             options[field.name] = Option(default, limits, number in (int, int | None), group)
     return options
 
@@ -53,8 +51,7 @@ def takes_model(kind: type) -> bool:
 
 
 def check_options(name: str, ranker: object) -> None:
-    kind: type = type(ranker)
-    for key, option in options_of(kind).items():
+    for key, option in options_of(type(ranker)).items():
         if option.limits is None or (value := option.value(ranker, key)) is None:
             continue
         least, most = option.limits
@@ -67,9 +64,10 @@ def check_options(name: str, ranker: object) -> None:
 
 def as_arguments(kind: type, numbers: Mapping[str, float]) -> dict[str, Any]:
     """The numbers of a spec, as keyword arguments for the ranker's class."""
+    options = options_of(kind)
     by_group: dict[str | None, dict[str, Any]] = {}
     for key, number in numbers.items():
-        option = options_of(kind)[key]
+        option = options[key]
         value = int(number) if option.is_whole and number.is_integer() else number
         by_group.setdefault(option.group, {})[key] = value
     groups = {key: type(getattr(kind, key))(**values) for key, values in by_group.items() if key}
@@ -78,10 +76,9 @@ def as_arguments(kind: type, numbers: Mapping[str, float]) -> dict[str, Any]:
 
 def spell(name: str, ranker: object) -> str:
     """The ranker's spec, with the options that differ from their defaults."""
-    kind: type = type(ranker)
     listed = ",".join(
         f"{key}={spell_number(value)}"
-        for key, option in options_of(kind).items()
+        for key, option in options_of(type(ranker)).items()
         if (value := option.value(ranker, key)) != option.default
     )
     spec = f"{name}({listed})" if listed else name
