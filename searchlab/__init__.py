@@ -5,55 +5,28 @@
     index.embed()
     hits = index.search("does vitamin D protect against fractures")
 
-The names below are the public API. They load on first use, so that `--help` is immediate.
+`__init__.pyi` lists the public names, which are all that the commands and the server use. Each is
+imported on first use, so that `--help` is immediate.
 """
 
+import ast
 from importlib import import_module
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from searchlab.errors import SearchlabError, UsageError
-    from searchlab.evaluation.runs import Ranking
-    from searchlab.index import Index
-    from searchlab.jobs.encode_sources import encode
-    from searchlab.jobs.train_model import train
-    from searchlab.model import Model
-    from searchlab.predictor import Predictor
-    from searchlab.search.hits import Hit
-    from searchlab.vector_files.output_reader import load_vectors
-
-__all__ = [
-    "Hit",
-    "Index",
-    "Model",
-    "Predictor",
-    "Ranking",
-    "SearchlabError",
-    "UsageError",
-    "encode",
-    "load_vectors",
-    "train",
-]
+from pathlib import Path
 
 _HOMES = {
-    "Hit": "search.hits",
-    "Index": "index",
-    "Model": "model",
-    "Predictor": "predictor",
-    "train": "jobs.train_model",
-    "encode": "jobs.encode_sources",
-    "load_vectors": "vector_files.output_reader",
-    "Ranking": "evaluation.runs",
-    "SearchlabError": "errors",
-    "UsageError": "errors",
+    name.name: str(statement.module)
+    for statement in ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
+    if isinstance(statement, ast.ImportFrom)
+    for name in statement.names
 }
+__all__ = sorted(_HOMES)
 
-if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
 
-    def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'searchlab' has no attribute '{name}'")
-        return getattr(import_module(f"searchlab.{_HOMES[name]}"), name)
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'searchlab' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)
 
-    def __dir__() -> list[str]:
-        return __all__
+
+def __dir__() -> list[str]:
+    return __all__

@@ -9,14 +9,14 @@ Place = int | str  # a line, or for a file without lines something like "row 7"
 
 
 class Hint(str):
-    """A note on an error that goes on its line."""
+    """A note that a terminal prints on the same line as its error."""
 
 
 class SearchlabError(Exception):
     """A failure that the user can mend: bad input, a missing model, a locked index."""
 
     def with_hint(self, hint: str) -> Self:
-        """Add a sentence that names a flag. Terminals and tracebacks show it, but not the page."""
+        """Add advice about an option. Terminals and tracebacks show it, but the page does not."""
         self.add_note(Hint(hint))
         return self
 
@@ -76,9 +76,14 @@ class UnreadableError(SearchlabError):
         return "Cannot read {}: {}.".format(*self.args)
 
 
+def install_hint(extra: str) -> str:
+    """The package is not published, so an extra is installed from its source."""
+    return f"`pip install '.[{extra}]'`, in searchlab's clone"
+
+
 def import_extra(module: str, extra: str, file: object) -> Any:
     """An optional dependency that reading this file needs."""
     try:
         return import_module(module)
     except ModuleNotFoundError:
-        raise UnreadableError(file, f"it needs `pip install 'searchlab[{extra}]'`") from None
+        raise UnreadableError(file, f"it needs {install_hint(extra)}") from None

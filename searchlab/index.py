@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
-from searchlab.checkpoints.names import given_name
+from searchlab.checkpoints.names import full_name, short_name
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.runs import Ranking
-from searchlab.files import expand_home
 from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.jobs.index_info import IndexInfo, describe
 from searchlab.progress import Progress, silent
 from searchlab.search import retrieval
 from searchlab.search.hits import Document, Hit, thumbnail, whole_document
-from searchlab.search.search_request import Request, suggest
-from searchlab.store.catalog import CATALOG, explained, open_to_read
-from searchlab.store.location import index_folder
-from searchlab.store.snapshot import Reader
-from searchlab.store.sources import list_sources
+from searchlab.search.search_request import Notice, QueryImage, SearchRequest, suggest, unmatched
+from searchlab.search.side_by_side import HitList, side_by_side
+from searchlab.store.access import is_public
+from searchlab.store.catalog import CATALOG
+from searchlab.store.location import index_folder, index_name
+from searchlab.store.snapshot import Snapshot, SnapshotReader
 
 if TYPE_CHECKING:
     from searchlab.evaluation.results import Comparison
@@ -32,12 +33,16 @@ if TYPE_CHECKING:
     from searchlab.jobs.judge import Judging
     from searchlab.jobs.preview_update import Preview
     from searchlab.jobs.refresh_source import Input
+    from searchlab.model import Model
     from searchlab.search.answers import Answer
-    from searchlab.store.writer import Changes
+    from searchlab.search.document_view import DocumentView
+    from searchlab.search.facets import Facet
+    from searchlab.store.document_writer import Changes
 
 log = logging.getLogger(__name__)
 
 FilePath = str | os.PathLike[str]
+Result = TypeVar("Result")
 
 
 class Index:
@@ -52,14 +57,14 @@ class Index:
         A string with no slash means `indexes/NAME`, as on the command line.
         """
         self.path: Path = index_folder(path)
-        self._reader = Reader(self.path)
+        self._reader = SnapshotReader(self.path)
+        self._read = self._reader.read
 
     @classmethod
     def open(cls, path: FilePath) -> Index:
         """An index that must exist."""
         index = cls(path)
-        with explained(index.path):
-            open_to_read(index.path).close()
+        index._reader.require_index()
         return index
 
     def update(
@@ -81,8 +86,7 @@ class Index:
         """
         from searchlab.jobs.update_index import UpdateOptions, update
 
-        restored = [restore] if isinstance(restore, str) else restore
-        options = UpdateOptions(language, stemmer, stopwords, prune, restored, reading)
+        options = UpdateOptions(language, stemmer, stopwords, prune, _listed(restore), reading)
         changes = update(self.path, sources, options, progress)
         if sources:
             return changes
@@ -104,7 +108,7 @@ class Index:
 
         known = []
         if not sources or (self.path / CATALOG).exists():
-            known = self._reader.read(lambda snapshot: list_sources(snapshot.connection))
+            known = self._read(lambda snapshot: snapshot.sources.all())
         return preview(known, sources, reading)
 
     def delete(self, *ids: str, sources: Sequence[FilePath] = ()) -> int:
@@ -152,26 +156,30 @@ class Index:
         """Store vectors for the documents that lack them.
 
         `model`, `truncate` and `fast` default to what the index was embedded with before, and at
-        first to `minilm` and False. Changing a flag, or the model's files, needs `replace`.
+        first to `minilm` and False. Changing an option, or the model's files, needs `replace`.
         `vectors_from` is a folder that `encode` wrote, whose passages are not embedded again.
         `train` first trains a retriever of that architecture on the documents, and keeps it here.
         `picture_model` is the ViT classifier that looks at pictures, unless `model` is a CLIP.
         """
-        from searchlab.encoders.workers import Machines
-        from searchlab.jobs.embed_index import EmbedOptions, embed
-        from searchlab.jobs.trained_models import Training
+        from searchlab.jobs.embed_index import EmbedRequest, embed_index
 
-        name = str(Path(model).absolute()) if isinstance(model, os.PathLike) else model
-        machines = Machines(device, precision, retrieval.thread_count(threads), ray)
-        imported = None if vectors_from is None else expand_home(vectors_from)
-        if train and imported:
-            raise UsageError("Give --train or --from, not both.")
-        if (model and train) or (not train and (minutes, steps, seed) != (None, None, 0)):
-            raise UsageError("--minutes, --steps and --seed go with --train, and --model does not.")
-        training = Training(train, minutes, steps, seed, device) if train else None
-        vit = given_name(picture_model) if picture_model else None
-        options = EmbedOptions(name, truncate, replace, fast, machines, training, imported, vit)
-        return embed(self.path, self._reader, options, progress)
+        request = EmbedRequest(
+            model=model,
+            picture_model=picture_model,
+            train=train,
+            minutes=minutes,
+            steps=steps,
+            seed=seed,
+            truncate=truncate,
+            fast=fast,
+            replace=replace,
+            vectors_from=vectors_from,
+            device=device,
+            precision=precision,
+            threads=threads,
+            ray=ray,
+        )
+        return embed_index(self.path, self._reader, request, progress)
 
     def annotate(
         self,
@@ -187,7 +195,7 @@ class Index:
         """
         from searchlab.jobs.annotate_index import annotate
 
-        name = None if model is None else given_name(model)
+        name = None if model is None else full_name(model)
         return annotate(self.path, self._reader, name, field, device, progress)
 
     def drop_annotation(self, field: str) -> None:
@@ -204,19 +212,39 @@ class Index:
         where: str | None = None,
         syntax: bool = False,
         like: str | None = None,
-        image: FilePath | bytes | None = None,
+        image: QueryImage | None = None,
         passages: bool = False,
         explain: bool = False,
     ) -> list[Hit]:
         """The best k documents. The ranker defaults to a saved one, `rerank`, or else `tfidf`.
 
         "Quoted words" are a phrase, and `syntax` adds operators. `like` takes a document's id in
-        place of the query, and `image` a picture's file or its content. With `passages`, the hits
-        are passages, each whole in its `snippet`.
+        place of the query, and `image` a picture's path, bytes or open file. With `passages`, the
+        hits are passages, each whole in its `snippet`.
         """
-        request = Request(query, where, syntax, like, image)
-        return self._reader.read(
+        request = SearchRequest.of(query, where, syntax, like, image)
+        return self._read(
             lambda snapshot: retrieval.search(snapshot, request, k, ranker, passages, explain)
+        )
+
+    def side_by_side(
+        self,
+        query: str = "",
+        k: int = 10,
+        rankers: Sequence[str] = (),
+        *,
+        where: str | None = None,
+        syntax: bool = False,
+        like: str | None = None,
+        image: QueryImage | None = None,
+        passages: bool = False,
+        explain: bool = False,
+    ) -> list[HitList]:
+        """Each ranker's hits, with how far they moved from the first's. Default: `rankers()`."""
+        request = SearchRequest.of(query, where, syntax, like, image)
+        specs = _listed(rankers) or self.rankers()
+        return self._read(
+            lambda snapshot: side_by_side(snapshot, request, k, specs, passages, explain)
         )
 
     def ask(
@@ -231,24 +259,58 @@ class Index:
         device: str = "auto",
     ) -> Answer | None:
         """The words that best answer the question in the k best passages, or None if none do."""
-        from searchlab.search.answers import Question, ask
+        from searchlab.search.answers import ask
 
-        asked = Question(question, where, given_name(model) if model else None, min_score, device)
-        return self._reader.read(lambda snapshot: ask(snapshot, asked, k, ranker))
+        request = SearchRequest(question, where)
+        return self._read(
+            lambda snapshot: ask(snapshot, request, k, ranker, model, min_score, device)
+        )
+
+    def notice(self, query: str, *, syntax: bool = False) -> Notice | None:
+        """Why no word of the query is in the index, or None if one is."""
+        return self._read(lambda snapshot: unmatched(snapshot, SearchRequest(query, None, syntax)))
 
     def suggest(self, query: str) -> str | None:
         """The query with near words in place of those that no document has, if there are any."""
-        return self._reader.read(lambda snapshot: suggest(snapshot, query))
+        return self._read(lambda snapshot: suggest(snapshot, query))
 
     def document(self, id: str) -> Document:
-        return self._reader.read(lambda snapshot: whole_document(snapshot, id))
+        return self._read(lambda snapshot: whole_document(snapshot, id))
+
+    def view(
+        self,
+        id: str,
+        query: str = "",
+        ranker: str | None = None,
+        *,
+        syntax: bool = False,
+        like: str | None = None,
+        span: tuple[int, int] | None = None,
+        start: int | None = None,
+        size: int | None = None,
+    ) -> DocumentView:
+        """A document with the query's matches, and the passage around a hit's `span`.
+
+        With no span, the passage is around the snippet that the ranker would show. `size` limits
+        the text to so many characters, from `start` or else around the passage.
+        """
+        from searchlab.search.document_view import view
+
+        request = SearchRequest(query, None, syntax, like)
+        return self._read(lambda snapshot: view(snapshot, id, request, ranker, span, start, size))
+
+    def facets(self, where: str | None = None) -> list[Facet]:
+        """The fields with few values, or those that a filter names, and each value's filter."""
+        from searchlab.search.facets import facets
+
+        return self._read(lambda snapshot: facets(snapshot, where))
 
     def thumbnail(self, id: str, size: int = 320) -> bytes:
         """A picture as an upright JPEG with no metadata, and at most `size` pixels on a side.
 
         It is made from the picture's file, which must still be the one that was indexed.
         """
-        return self._reader.read(lambda snapshot: thumbnail(snapshot, id, size))
+        return self._read(lambda snapshot: thumbnail(snapshot, id, size))
 
     def search_many(
         self,
@@ -263,7 +325,7 @@ class Index:
         if isinstance(queries, str | Mapping):
             raise UsageError("search_many takes a list of queries; `run` takes them by id.")
         texts = list(queries)
-        return self._reader.read(
+        return self._read(
             lambda snapshot: retrieval.search_many(snapshot, texts, k, ranker, threads, where)
         )
 
@@ -305,7 +367,7 @@ class Index:
         `against_default`, the result's `promotion` says if one clearly beats the index's default.
         """
         from searchlab.ingest.qrels import as_judgments, read_judgments
-        from searchlab.jobs.compare_rankers import Contest, compare, compare_by_grades
+        from searchlab.jobs.compare_rankers import ComparisonRequest, compare, compare_by_grades
 
         if queries is None and qrels is not None:
             raise UsageError("Judgments need their queries; give both, or neither for the stored.")
@@ -315,13 +377,15 @@ class Index:
             judgments = read_judgments(qrels, encoding)
         elif qrels is not None:
             judgments = as_judgments(qrels)
-        entrants = [rankers] if isinstance(rankers, str | os.PathLike) else list(rankers)
-        if not all(isinstance(own, str | os.PathLike) for own in entrants):
+        entrants = _listed(rankers)
+        if not all(isinstance(entrant, str | os.PathLike) for entrant in entrants):
             raise UsageError("A ranker is a spec, or the Path of a run file.")
-        names = [metrics] if isinstance(metrics, str) else metrics
-        contest = Contest(texts, judgments, entrants, names, tune, encoding, against_default)
+        names = _listed(metrics)
+        contest = ComparisonRequest(
+            texts, judgments, entrants, names, tune, encoding, against_default
+        )
         job = compare_by_grades if queries is None else compare
-        return self._reader.read(lambda snapshot: job(snapshot, contest, progress))
+        return self._read(lambda snapshot: job(snapshot, contest, progress))
 
     @cached_property
     def judging(self) -> Judging:
@@ -330,6 +394,9 @@ class Index:
 
         return Judging(self.path, self._reader)
 
+    def default_ranker(self) -> str:
+        return self._read(retrieval.default_ranker)
+
     def set_default_ranker(self, ranker: str | None) -> None:
         """What a search uses when it names no ranker. None goes back to `rerank` or `tfidf`."""
         from searchlab.jobs.maintain import set_default_ranker
@@ -337,14 +404,92 @@ class Index:
         set_default_ranker(self.path, self._reader, ranker)
 
     def info(self) -> IndexInfo:
-        return self._reader.read(describe)
+        return self._read(describe)
 
     def analyze(self, text: str) -> list[str]:
         """The terms by which this index knows a text."""
-        return self._reader.read(lambda snapshot: snapshot.analyzer(text))
+        return self._read(lambda snapshot: snapshot.analyzer(text))
+
+    def rankers(self) -> list[str]:
+        """The usual rankers for this index, which `compare` measures by default."""
+        from searchlab.jobs.default_specs import default_specs
+
+        return self._read(default_specs)
+
+    def models(self) -> list[str]:
+        """The models whose vectors the index has. The first is the default."""
+        sets = self._read(lambda snapshot: snapshot.serving_sets)
+        return [short_name(vector_set.model) for vector_set in sets]
+
+    def model(self, name: str | None = None) -> Model:
+        """One of `models()`, at the revision that made its vectors."""
+        from searchlab.model import model_of_vectors
+
+        return self._read(lambda snapshot: model_of_vectors(snapshot.vectors(name)))
+
+    def warm_up(self, rankers: Sequence[str] = (), *, answerers: Sequence[FilePath] = ()) -> None:
+        """Load all that `rankers()`, these rankers and these models for `ask` need."""
+        from searchlab.search.warm_up import warm_up
+
+        usual = self.rankers()
+        self._read(lambda snapshot: warm_up(snapshot, usual, _listed(rankers)))
+        for name in _listed(answerers):
+            from searchlab.search.answers import open_models
+
+            open_models(name, "auto")
+
+    def ping(self) -> None:
+        """Raise an error unless the index can be read, and its default model is unchanged."""
+        from searchlab.search.warm_up import load_default_model
+
+        self._read(load_default_model)
+
+    def pinned(self, job: Callable[[Index], Result]) -> Result:
+        """Call `job` with an Index whose reads all see one commit, and return its result.
+
+        If a writer removes that commit's files meanwhile, `job` is called again with the next.
+        """
+        pinned = copy(self)
+
+        def run(snapshot: Snapshot) -> Result:
+            pinned._read = lambda job: job(snapshot)
+            return job(pinned)
+
+        try:
+            return self._read(run)
+        finally:
+            pinned._read = self._reader.read
+
+    def commit(self) -> str:
+        """A name that changes whenever the index does."""
+        return self._read(lambda snapshot: snapshot.commit_name)
+
+    def has_pictures(self) -> bool:
+        return self._read(lambda snapshot: snapshot.textless is not None)
+
+    def is_public(self, id: str | None = None) -> bool | None:
+        """Whether every local user can read the index, or a document's file. None if it is gone."""
+        file = self.path / CATALOG if id is None else Path(self.document(id).source)
+        try:
+            return is_public(file)
+        except OSError as error:
+            return None if isinstance(error, FileNotFoundError) else False
+
+    @property
+    def name(self) -> str:
+        """What to call it on the command line."""
+        return index_name(self.path)
+
+    def __contains__(self, id: str) -> bool:
+        return self._read(lambda snapshot: snapshot.has_id(str(id)))
 
     def __repr__(self) -> str:
         return f"Index({str(self.path)!r})"
+
+
+def _listed(values: Sequence[Any]) -> list[Any]:
+    """One name or path will do for a list of them."""
+    return [values] if isinstance(values, str | os.PathLike) else list(values)
 
 
 def _queries(
@@ -353,5 +498,5 @@ def _queries(
     from searchlab.ingest.queries import as_queries, read_queries
 
     if isinstance(queries, str | os.PathLike):
-        return read_queries(queries, encoding, [fields] if isinstance(fields, str) else fields)
+        return read_queries(queries, encoding, _listed(fields))
     return as_queries(queries)

@@ -9,7 +9,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u
 
 
 def printable(text: str) -> str:
-    """One character for one, so that highlights stay in place."""
+    """Replace each unprintable character by one space, so that highlights stay in place."""
     return _UNPRINTABLE.sub(" ", text)
 
 
@@ -19,6 +19,10 @@ def printable_lines(text: str) -> str:
 
 def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def shortened(text: str, size: int) -> str:
+    return " ".join(text[:size].split()) + "…" * (len(text) > size)
 
 
 def described(error: BaseException) -> str:

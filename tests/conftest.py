@@ -14,7 +14,6 @@ from tiny_models import save_cross_encoder, save_sentence_model
 
 import searchlab
 from searchlab.checkpoints.hub import fetch_model
-from searchlab.checkpoints.names import full_name
 from searchlab.commands.main import cli
 
 settings.register_profile(
@@ -28,13 +27,13 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_folders(tmp_path_factory):
+def _temporary_cache(tmp_path_factory):
     os.environ["SEARCHLAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ.pop("SEARCHLAB_HOME", None)
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+def _in_a_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
@@ -58,7 +57,7 @@ def data():
 def hub():
     def fetch(name, **options):
         try:
-            return fetch_model(full_name(name), **options)
+            return fetch_model(searchlab.full_name(name), **options)
         except searchlab.SearchlabError as error:
             return unavailable(str(error))
 

@@ -79,8 +79,8 @@ def topical_documents():
     choose = random.Random(0)
     rows = []
     for number in range(160):
-        own = choose.sample([f"t{number % 8}w{word}" for word in range(20)], 6)
-        sentences = (" ".join(["the", *choose.choices(own, k=7)]) + "." for _ in range(5))
+        words = choose.sample([f"t{number % 8}w{word}" for word in range(20)], 6)
+        sentences = (" ".join(["the", *choose.choices(words, k=7)]) + "." for _ in range(5))
         rows.append({"id": f"{number % 8}-{number}", "text": " ".join(sentences)})
     return rows
 
@@ -111,13 +111,13 @@ def serving(index, *options, **environment):
             server.terminate()
 
 
-def client_of(index, access=None, **offer):
+def client_of(index, access=None, **offered):
     """A server's routes and guards in this process, with no socket."""
     from starlette.testclient import TestClient
 
     from searchlab.server.app import create_app
-    from searchlab.server.engine import Engine, Offer
+    from searchlab.server.engine import Engine
     from searchlab.server.guard import Access
 
-    engine = Engine(index.path, Offer(**offer))
+    engine = Engine(searchlab.Index(index.path), **offered)
     return TestClient(create_app(engine, access or Access()), "http://127.0.0.1:8000")

@@ -12,9 +12,9 @@ import pytest
 import uvicorn
 from support import client_of
 
+from searchlab import DEFAULT_ANSWERER
 from searchlab.cancellation import CancelledWorkError, cancellable, stop_if_cancelled
-from searchlab.checkpoints.names import DEFAULT_ANSWERER
-from searchlab.encoders.token_batches import Streams
+from searchlab.encoders.token_batches import BatchRunner
 from searchlab.search import retrieval
 from searchlab.server.engine import Engine
 
@@ -68,9 +68,9 @@ def test_a_model_stops_between_its_batches(sample, tiny_cross, hub, monkeypatch,
     }[route]
     if route == "ask":
         hub(DEFAULT_ANSWERER, for_task=True)
-    started, ended, batches = Future(), Future(), Streams.batches
+    started, ended, batches = Future(), Future(), BatchRunner.batches
 
-    def run_and_report(streams, run_batch, *arguments):
+    def run_and_report(runner, run_batch, *arguments):
         request = copy_context()
 
         def outlast_the_client(batch):
@@ -79,9 +79,9 @@ def test_a_model_stops_between_its_batches(sample, tiny_cross, hub, monkeypatch,
             wait_for_cancellation(request)
             return run_batch(batch)
 
-        yield from outcome_of(lambda: [*batches(streams, outlast_the_client, *arguments)], ended)
+        yield from outcome_of(lambda: [*batches(runner, outlast_the_client, *arguments)], ended)
 
-    monkeypatch.setattr(Streams, "batches", run_and_report)
+    monkeypatch.setattr(BatchRunner, "batches", run_and_report)
     with connected(sample, **offer) as connection:
         post(connection, f"/api/{route}", body)
         assert started.result(5 * PATIENCE)
@@ -102,7 +102,7 @@ def test_a_search_that_was_waiting_never_starts(sample, monkeypatch, route):
         return outcome_of(lambda: read(engine, job), ended)
 
     monkeypatch.setattr(Engine, "read", read_late)
-    monkeypatch.setattr(retrieval, "search", lambda *asked: searched.append(asked) or [])
+    monkeypatch.setattr(retrieval, "search", lambda *given: searched.append(given) or [])
     with connected(sample) as connection:
         connection.request("GET", f"/api/{route}")
         assert waiting.result(PATIENCE)

@@ -41,5 +41,5 @@ def test_a_read_only_wheel_runs_the_main_job_from_another_folder(tmp_path, tiny)
     judged = SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv"
     assert "rerank" in run(program, "compare", "docs", *judged)
     for folder in "server/page", "evaluation/report":
-        wanted = {own.name for own in (ROOT / "searchlab" / folder).glob("*.*")}
-        assert wanted == {own.name for own in (site / "searchlab" / folder).glob("*.*")}
+        wanted = {file.name for file in (ROOT / "searchlab" / folder).glob("*.*")}
+        assert wanted == {file.name for file in (site / "searchlab" / folder).glob("*.*")}

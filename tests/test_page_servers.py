@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from support import build
 
 import searchlab
-from searchlab.checkpoints.names import DEFAULT_ANSWERER
+from searchlab import DEFAULT_ANSWERER
 
 pytest_plugins = ["browsing"]
 

@@ -123,7 +123,9 @@ def test_a_phrase_matches_where_the_text_has_it(monkeypatch, fields, phrases):
     texts = {str(key): (title, "pad " * 130 + text) for key, (title, text) in enumerate(fields)}
     index = build(texts)
     for phrase in phrases:
-        expected = {key for key, own in texts.items() if any(phrase in field for field in own)}
+        expected = {
+            key for key, fields in texts.items() if any(phrase in field for field in fields)
+        }
         assert set(ids(index.search(f'"{phrase}"', 100))) == expected
 
 

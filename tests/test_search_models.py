@@ -10,8 +10,7 @@ from suite_data import learn, opinions
 from support import SAMPLE, build, ids, records, saved, write_jsonl
 
 import searchlab
-from searchlab import Predictor, SearchlabError, UsageError
-from searchlab.checkpoints.names import DEFAULT_ANSWERER
+from searchlab import DEFAULT_ANSWERER, Predictor, SearchlabError, UsageError
 from searchlab.jobs import annotate_index
 from searchlab.tasks.classifier import Classifier
 
@@ -55,7 +54,7 @@ def test_labels_outlive_updates_and_a_changed_document_is_labelled_again(models,
     index.compact()
     assert ids(index.search("team", where="mood = 'bad'")) == ["c"]
     assert "lacks 2 new documents" in caplog.text
-    assert [own.missing for own in index.info().annotations] == [2]
+    assert [labels.missing for labels in index.info().annotations] == [2]
     index.update()
     assert sorted(ids(index.search("team", where="mood = 'bad'"))) == ["a", "c"]
 
@@ -81,7 +80,7 @@ def test_the_old_labels_serve_until_another_model_has_finished(models, monkeypat
     monkeypatch.setattr(annotate_index, "_PAGE", 2)
     pages, chances = iter([True]), Classifier.chances
     with monkeypatch.context() as patch:
-        patch.setattr(Classifier, "chances", lambda *own: next(pages) and chances(*own))
+        patch.setattr(Classifier, "chances", lambda *arguments: next(pages) and chances(*arguments))
         with pytest.raises(StopIteration):
             index.annotate(models[1], field="mood")
     assert index.document("a").metadata == {"mood": "good"}
@@ -114,7 +113,7 @@ def test_likelihood_is_the_mean_log_probability_of_the_query(models, as_json):
     compared = index.compare({"q": "swims deep fish"}, {"q": {"fish": 1}}, ["tfidf", spec])
     assert compared.rankers[1].metrics["RR@10"] == 1
     compared.save_runs("runs")
-    assert any("fingerprint" in own.read_text() for own in Path("runs").glob("*.json"))
+    assert any("fingerprint" in file.read_text() for file in Path("runs").glob("*.json"))
     for bad, message in (
         (f"likelihood:{models[2]}", "goes after >"),
         ("bm25 > likelihood", "a GPT"),

@@ -15,10 +15,11 @@ from support import build, client_of, ids, records, saved, serving
 from tiny_pictures import as_bytes, drawn, save_vit
 
 import searchlab
-from searchlab.checkpoints.names import DEFAULT_ANSWERER
-from searchlab.server import judging_routes, schemas
+from searchlab import DEFAULT_ANSWERER, DocumentView, Facet
+from searchlab.commands.main import cli
+from searchlab.server import judging_schemas, schemas
 from searchlab.server.guard import MAX_BODY
-from searchlab.server.search_routes import Found
+from searchlab.server.search_routes import SearchReply
 
 
 @pytest.fixture(scope="module")
@@ -28,12 +29,12 @@ def client(sample):
 
 def read(reply, shape):
     assert reply.status_code == 200, reply.text
-    TypeAdapter(shape).validate_json(reply.content)
+    TypeAdapter(shape).validate_json(reply.content, extra="forbid")
     return reply.json()
 
 
 @pytest.mark.parametrize(
-    "asked",
+    "params",
     [
         {"q": "parental leave"},
         {"q": '"sick leave"', "k": 3, "ranker": "bm25(k1=2)", "explain": True},
@@ -44,23 +45,27 @@ def read(reply, shape):
         {"q": "the printer", "passages": 2},
     ],
 )
-def test_a_search_gives_what_the_command_prints(client, sample, as_json, asked):
-    arguments = [asked["q"]] if "q" in asked else []
-    for name, given in asked.items():
+def test_a_search_gives_what_the_command_prints(client, sample, as_json, params):
+    arguments = [params["q"]] if "q" in params else []
+    for name, given in params.items():
         for value in [] if name == "q" else given if isinstance(given, list) else [given]:
             arguments += ["-k" if name == "k" else f"--{name}", value][: 1 if value is True else 2]
     printed = as_json("search", sample.path, *arguments)
     assert printed
-    assert read(client.get("/api/search", params=asked), Found) == printed
-    assert read(client.post("/api/search", json=asked), Found) == printed
+    assert read(client.get("/api/search", params=params), SearchReply) == printed
+    assert read(client.post("/api/search", json=params), SearchReply) == printed
 
 
 def test_the_description_has_every_option_of_the_command(client):
-    from searchlab.commands.search import search
-
     described = client.get("/api/openapi.json").json()
-    names = {own["name"] for own in described["paths"]["/api/search"]["get"]["parameters"]}
-    options = {own.opts[-1].lstrip("-") for own in search.params} - {"name", "words", "format"}
+    names = {
+        parameter["name"] for parameter in described["paths"]["/api/search"]["get"]["parameters"]
+    }
+    options = {option.opts[-1].lstrip("-") for option in cli.commands["search"].params} - {
+        "name",
+        "words",
+        "format",
+    }
     assert options - names == {"image", "quiet"}
     assert "post" in described["paths"]["/api/search/image"]
     assert "422" not in json.dumps(described)
@@ -69,11 +74,11 @@ def test_the_description_has_every_option_of_the_command(client):
 def test_places_are_counted_in_code_points_and_a_long_text_comes_in_parts():
     text = "🙂 filler. " * 3000 + "The zebra sleeps. " + "More filler. " * 3000
     client = client_of(build({"a/b c?": text, "other": "horse"}))
-    [hit] = read(client.get("/api/search?q=zebra&highlights=true"), Found)
+    [hit] = read(client.get("/api/search?q=zebra&highlights=true"), SearchReply)
     assert [hit["snippet"][start:end] for start, end in hit["highlights"]] == ["zebra"]
 
-    def view(**asked):
-        return read(client.get("/api/document", params={"id": "a/b c?"} | asked), schemas.Document)
+    def view(**params):
+        return read(client.get("/api/document", params={"id": "a/b c?"} | params), DocumentView)
 
     assert (view()["text"], view()["passage"], view(q="horse")["passage"]) == (text, None, None)
     part = view(q="zebra", size=5000)
@@ -88,8 +93,8 @@ def test_places_are_counted_in_code_points_and_a_long_text_comes_in_parts():
 def test_embedding_agrees_with_the_model_and_says_what_was_cut(client, tiny):
     texts = ["a lost laptop", "", "leave " * 200]
     for as_queries in False, True:
-        asked = {"texts": texts, "as_queries": as_queries}
-        found = read(client.post("/api/embed", json=asked), schemas.Vectors)
+        params = {"texts": texts, "as_queries": as_queries}
+        found = read(client.post("/api/embed", json=params), schemas.EmbedReply)
         expected = searchlab.Model(tiny).embed(texts, as_queries=as_queries)
         np.testing.assert_allclose(found["vectors"], expected, atol=1e-6)
         assert found["truncated"] == [2]
@@ -100,10 +105,10 @@ def test_ask_marks_the_answer_or_gives_none(hub):
     hub(DEFAULT_ANSWERER, for_task=True)
     index = build({"key": "The office key is kept by Maria Keller, at the front desk."})
     client = client_of(index, answerers=[DEFAULT_ANSWERER])
-    found = read(client.post("/api/ask", json={"q": "Who keeps the office key?"}), schemas.Answer)
+    found = read(client.post("/api/ask", json={"q": "Who keeps the office key?"}), schemas.AskReply)
     [(start, end)] = found["source"]["highlights"]
     assert found["answer"] == found["source"]["snippet"][start:end] == "Maria Keller"
-    assert read(client.post("/api/ask", json={"q": "zebras"}), schemas.Answer)["answer"] is None
+    assert read(client.post("/api/ask", json={"q": "zebras"}), schemas.AskReply)["answer"] is None
 
 
 def test_each_choice_of_a_facet_is_a_filter_that_finds_its_documents():
@@ -113,11 +118,11 @@ def test_each_choice_of_a_facet_is_a_filter_that_finds_its_documents():
         {"id": number, "text": "word", 'odd "name"': value} for number, value in enumerate(values)
     )
     client = client_of(index)
-    [facet] = read(client.get("/api/facets"), list[schemas.Facet])
+    [facet] = read(client.get("/api/facets"), list[Facet])
     assert len(facet["choices"]) == 7
     for choice in facet["choices"]:
         found = client.get("/api/search", params={"q": "word", "where": choice["where"]})
-        assert len(read(found, Found)) == choice["documents"] > 0
+        assert len(read(found, SearchReply)) == choice["documents"] > 0
 
 
 def test_pictures_are_found_by_example_and_have_thumbnails(tiny):
@@ -127,8 +132,8 @@ def test_pictures_are_found_by_example_and_have_thumbnails(tiny):
     index.update("f", images=True)
     index.embed(tiny, picture_model=save_vit(Path("vit")), precision="fp32")
     client, picture = client_of(index), as_bytes(drawn(1))
-    assert read(client.get("/api/info"), schemas.Info)["has_pictures"]
-    found = read(client.post("/api/search/image?k=2", content=picture), Found)
+    assert read(client.get("/api/info"), schemas.InfoReply)["has_pictures"]
+    found = read(client.post("/api/search/image?k=2", content=picture), SearchReply)
     assert [hit["id"] for hit in found] == ids(index.search(image=picture, k=2))
     assert client.get("/api/thumbnail?id=f/1.png").content == index.thumbnail("f/1.png")
     for content in b"", picture[:60], b"f/1.png":
@@ -146,24 +151,27 @@ def test_judging_stores_undoes_and_exports():
     assert loaded.json() == {"ids": ["7"], "added": 1, "warnings": []}
     bad = client.post("/api/judging/queries/file?name=my q.jsonl", content='{"text": "a"}\n{')
     assert bad.json()["error"].startswith("my q.jsonl, line 2")
-    turn = read(client.get("/api/judging/next?count=9"), judging_routes.Turn)
-    assert {own["document_id"] for own in turn["pending"]} == {"a", "b", "c"}
+    turn = read(client.get("/api/judging/next?count=9"), judging_schemas.NextReply)
+    assert {pending["document_id"] for pending in turn["pending"]} == {"a", "b", "c"}
     for document, grade in ("a", 2), ("b", 0):
         given = {"query_id": query, "document_id": document, "grade": grade}
         assert client.post("/api/judging/grades", json=given).status_code == 204
-    assert read(client.post("/api/judging/undo"), judging_routes.Undone)["undone"] == given
+    assert read(client.post("/api/judging/undo"), judging_schemas.Undone)["undone"] == given
     assert index.judging.qrels() == {query: {"a": 2}}
     key, _, *graded = client.get("/api/judging/export?what=trec").text.split()
     assert (key, graded) == (query, ["a", "2"])
     assert client.delete("/api/judging/queries?id=7").status_code == 204
-    assert [own["text"] for own in client.get("/api/judging/queries").json()] == ["fox"]
+    assert [stored["text"] for stored in client.get("/api/judging/queries").json()] == ["fox"]
 
 
 def test_health_and_searches_fail_while_the_index_is_gone_and_then_recover():
     index = build({"a": "fox"})
     client = client_of(index)
     index.path.rename("away")
-    assert [client.get(f"/api/{own}").status_code for own in ("health", "search?q=a")] == [503, 503]
+    assert [client.get(f"/api/{route}").status_code for route in ("health", "search?q=a")] == [
+        503,
+        503,
+    ]
     Path("away").rename(index.path)
     assert read(client.get("/api/health"), schemas.Health) == {"status": "ok"}
 
@@ -176,8 +184,8 @@ def test_a_lost_model_or_a_writers_lock_is_not_the_requests_fault(tiny, monkeypa
     assert client.head("/api/health").status_code == 200
     shutil.rmtree("model")
     index.delete("b")
-    asked = "health", "search?q=fox", "search?q=fox&ranker=bm25", "search?q=fox&ranker=no"
-    assert [client.get(f"/api/{own}").status_code for own in asked] == [503, 503, 200, 400]
+    routes = "health", "search?q=fox", "search?q=fox&ranker=bm25", "search?q=fox&ranker=no"
+    assert [client.get(f"/api/{route}").status_code for route in routes] == [503, 503, 200, 400]
     monkeypatch.setattr("searchlab.store.transaction.LOCK_SECONDS", 0.01)
     given = {"query_id": query, "document_id": "a", "grade": 1}
     with closing(sqlite3.connect(index.path / "catalog.db")) as writer:
@@ -208,9 +216,16 @@ def test_a_document_that_changes_while_it_is_being_graded_comes_again():
 def test_a_facet_lists_numbers_by_their_value():
     index = searchlab.Index("x")
     values = [100, 9, 2020, 2020.0, "b", "C", -1.5]
-    index.update({"id": key, "text": "a", "year": own} for key, own in enumerate(values))
+    index.update({"id": key, "text": "a", "year": year} for key, year in enumerate(values))
     [facet] = client_of(index).get("/api/facets").json()
-    assert [own["value"] for own in facet["choices"]] == ["-1.5", "9", "100", "2020", "b", "C"]
+    assert [choice["value"] for choice in facet["choices"]] == [
+        "-1.5",
+        "9",
+        "100",
+        "2020",
+        "b",
+        "C",
+    ]
     assert facet["choices"][3]["documents"] == 2
 
 
@@ -218,7 +233,7 @@ def test_a_filters_fields_come_with_their_values_however_many():
     index = searchlab.Index("x")
     index.update({"id": key, "text": "a", "size": key, "team": "it"} for key in range(100))
     found = client_of(index).get("/api/facets?where=size > 500 or TEAM = 'x'")
-    size, team = read(found, list[schemas.Facet])
+    size, team = read(found, list[Facet])
     sizes = [choice["value"] for choice in size["choices"]]
     assert (size["values"], len(sizes), sizes[0], sizes[-1]) == (100, 12, "0", "99")
     assert [choice["value"] for choice in team["choices"]] == ["it"]
@@ -236,7 +251,7 @@ def test_a_running_server_answers_from_whole_commits_while_the_index_changes(tin
         client.headers["authorization"] = f"Bearer {token}"
 
         def texts():
-            return [hit["snippet"] for hit in read(client.get("/api/search?q=fox"), Found)]
+            return [hit["snippet"] for hit in read(client.get("/api/search?q=fox"), SearchReply)]
 
         def keep_searching():
             while not writing.done():

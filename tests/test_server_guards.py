@@ -77,8 +77,8 @@ _OPTIONS = ["q", "k", "ranker", "rerank", "where", "like", "syntax", "passages"]
 
 @settings(max_examples=200)
 @given(st.dictionaries(st.sampled_from(_OPTIONS), _VALUES, max_size=2))
-def test_no_search_fails_as_the_servers_fault(client, asked):
-    body, headers = json.dumps({"q": "leave"} | asked), {"content-type": "application/json"}
+def test_no_search_fails_as_the_servers_fault(client, params):
+    body, headers = json.dumps({"q": "leave"} | params), {"content-type": "application/json"}
     assert client.post("/api/search", content=body, headers=headers).status_code in (200, 400, 404)
 
 
@@ -97,11 +97,11 @@ def test_a_request_names_only_models_that_the_server_has(sample, tiny, tiny_cros
         searchlab.Model(other)
     for name in other, "./other", "other", "minilm", "someone/model":
         for kind in "dense", "tfidf > maxsim", "tfidf > cross", "tfidf > likelihood":
-            asked = {"ranker": f"{kind}:{name}"}
+            params = {"ranker": f"{kind}:{name}"}
             for reply in (
-                client.get("/api/search", params=asked | {"q": "a"}),
-                client.get("/api/document", params=asked | {"id": "lost-property", "q": "a"}),
-                client.get("/api/judging/next", params=asked),
+                client.get("/api/search", params=params | {"q": "a"}),
+                client.get("/api/document", params=params | {"id": "lost-property", "q": "a"}),
+                client.get("/api/judging/next", params=params),
             ):
                 assert refused(reply, 400, "This server"), reply.text
         reply = client.post("/api/embed", json={"texts": ["a"], "model": str(name)})
@@ -110,9 +110,9 @@ def test_a_request_names_only_models_that_the_server_has(sample, tiny, tiny_cros
 
 
 def test_a_model_that_the_server_was_started_with_embeds(tiny):
-    index, asked = build({"a": "fox"}), {"texts": ["fox"]}
-    assert refused(client_of(index).post("/api/embed", json=asked), 400, "has no model")
-    found = client_of(index, models=[str(tiny)]).post("/api/embed", json=asked).json()
+    index, params = build({"a": "fox"}), {"texts": ["fox"]}
+    assert refused(client_of(index).post("/api/embed", json=params), 400, "has no model")
+    found = client_of(index, models=[str(tiny)]).post("/api/embed", json=params).json()
     assert (found["model"], len(found["vectors"])) == (str(tiny), 1)
 
 
@@ -143,7 +143,7 @@ def test_a_token_guards_all_but_the_page_and_health(sample):
             for given_token in "", "Bearer", f"Bearer {TOKEN}x", f"Basic {TOKEN}":
                 reply = client.request(method, path, headers={"authorization": given_token})
                 assert refused(reply, 401, "token")
-    assert [client.get(own).status_code for own in ("/", "/api/health")] == [200, 200]
+    assert [client.get(route).status_code for route in ("/", "/api/health")] == [200, 200]
     for host, status in ("search.example:80", 200), ("192.0.2.1", 200), ("other.example", 403):
         headers = {"authorization": f"Bearer {TOKEN}", "host": host}
         assert client.get("/api/info", headers=headers).status_code == status

@@ -13,10 +13,9 @@ from tiny_pictures import as_bytes, drawn
 
 import searchlab
 from searchlab.server.app import create_app
-from searchlab.server.engine import Engine, Offer
+from searchlab.server.engine import Engine
 from searchlab.server.guard import Access
 from searchlab.server.local_token import LocalToken
-from searchlab.store.access import is_public
 
 
 @pytest.fixture
@@ -31,7 +30,7 @@ def index():
         for path in folder, *folder.rglob("*"):
             path.chmod(0o755 if path.is_dir() else 0o644)
         index.update(folder / "f", images=True)
-        if not is_public(index.path / "catalog.db"):
+        if not index.is_public():
             unavailable("other users cannot read /tmp")
         yield index
 
@@ -39,8 +38,8 @@ def index():
 def local_client(index):
     """A client with no token, the header of one that has it, and the tokens that were printed."""
     printed = []
-    token = LocalToken(index.path, printed.append)
-    app = create_app(Engine(index.path, Offer()), Access(), token)
+    token = LocalToken(index, printed.append)
+    app = create_app(Engine(index), Access(), token)
     bearer = {"authorization": f"Bearer {token.value}"}
     return TestClient(app, "http://127.0.0.1:8000"), bearer, printed
 

@@ -29,8 +29,8 @@ def test_a_span_and_its_matches_are_places_in_the_text_as_written(text):
     assert written == [marked.text[start:end] for start, end in marked.whole().highlights]
 
 
-def opened(client, hit, **asked):
-    return client.get("/api/document", params={"id": hit["id"], **asked}).json()
+def opened(client, hit, **params):
+    return client.get("/api/document", params={"id": hit["id"], **params}).json()
 
 
 @pytest.mark.parametrize("ranker", ["tfidf", "rerank", "dense"])
@@ -39,11 +39,11 @@ def test_the_passage_holds_the_snippet(tiny, ranker):
     apart = "An owl sat there. " * 9 + "Nothing else is said. " * 12 + "A barn stood there. " * 9
     index = build({"a": apart + "Nothing is said. " * 200 + "The barn owl flew.", "b": "Fish."})
     index.embed(tiny)
-    client, asked = client_of(index), {"q": "barn owl", "ranker": ranker}
-    hits = client.get("/api/search", params=asked | {"highlights": True}).json()
+    client, params = client_of(index), {"q": "barn owl", "ranker": ranker}
+    hits = client.get("/api/search", params=params | {"highlights": True}).json()
     assert "The barn owl flew." in next(hit["snippet"] for hit in hits if hit["id"] == "a")
     for hit in hits:
-        for found in opened(client, hit, **asked), opened(client, hit, span=hit["span"]):
+        for found in opened(client, hit, **params), opened(client, hit, span=hit["span"]):
             assert hit["snippet"].strip("…") in found["passage"]["text"]
 
 
@@ -51,8 +51,8 @@ def test_every_match_is_marked_in_the_title_and_in_the_part_given():
     text = f"{CAFE} owls. " + "Nothing is said. " * 200 + f"An owl in a {CAFE}."
     client = client_of(build({"a": ("The Owl", text), "b": "owl"}))
 
-    def marks(**asked):
-        found = opened(client, {"id": "a"}, **asked)
+    def marks(**params):
+        found = opened(client, {"id": "a"}, **params)
         return [found["text"][start:end] for start, end in found["highlights"]]
 
     assert marks(q="owl cafe") == [CAFE, "owls", "owl", CAFE]

@@ -2,6 +2,7 @@
 
 import click
 
+import searchlab
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
 
@@ -9,8 +10,7 @@ from searchlab.commands.terminal import print_json
 @click.command(context_settings={"ignore_unknown_options": True})
 @options.index_argument
 @click.argument("text")
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def analyze(name: str, text: str, style: str) -> None:
     """Show the terms by which an index knows a text.
 
@@ -18,7 +18,7 @@ def analyze(name: str, text: str, style: str) -> None:
     Example:
       searchlab analyze sample "The laptops were stolen"
     """
-    terms = options.open_index(name).analyze(text)
+    terms = searchlab.Index.open(name).analyze(text)
     if style == "json":
         print_json(terms)
     else:

@@ -1,9 +1,8 @@
 """`searchlab annotate`."""
 
-from dataclasses import asdict
-
 import click
 
+import searchlab
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json, show_progress
 from searchlab.messages import plural, printable
@@ -15,8 +14,7 @@ from searchlab.messages import plural, printable
 @click.option("--field", metavar="NAME", required=True, help="What --where will call the label.")
 @click.option("--drop", is_flag=True, help="Remove the field and its labels.")
 @options.device_option
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def annotate(name: str, model: str | None, field: str, drop: bool, device: str, style: str) -> None:
     """Store a classifier's label of each document, as metadata to filter by.
 
@@ -29,7 +27,7 @@ def annotate(name: str, model: str | None, field: str, drop: bool, device: str, 
     """
     if drop and model:
         raise click.UsageError("--drop takes no MODEL.")
-    index = options.open_index(name)
+    index = searchlab.Index.open(name)
     if drop:
         index.drop_annotation(field)
         if style == "json":
@@ -38,7 +36,7 @@ def annotate(name: str, model: str | None, field: str, drop: bool, device: str, 
     with show_progress() as progress:
         report = index.annotate(model, field=field, device=device, progress=progress)
     if style == "json":
-        print_json(asdict(report))
+        print_json(report)
         return
     click.echo(f"Labelled {plural(report.labelled, 'document')}. By {report.field}, there are:")
     for label, count in report.labels.items():

@@ -4,11 +4,14 @@ from typing import Any
 
 import click
 
+import searchlab
+from searchlab import UsageError
 from searchlab.commands import options
 from searchlab.commands.hit_formats import FORMATS
 from searchlab.commands.terminal import print_json
-from searchlab.errors import UsageError
 from searchlab.messages import printable
+
+_NO_ANSWER = dict.fromkeys(("answer", "score", "start", "end", "source"))
 
 
 @click.command()
@@ -21,15 +24,14 @@ from searchlab.messages import printable
 @options.where_option
 @click.option("--min-score", type=float, metavar="X", help="Give no answer that scores lower.")
 @options.device_option
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def ask(
     name: str,
     words: tuple[str, ...],
     rankers: tuple[str, ...],
     rerank: str | None,
     style: str,
-    **asked: Any,
+    **arguments: Any,
 ) -> None:
     """Find the words in the documents that answer a question, or say that none do.
 
@@ -40,11 +42,11 @@ def ask(
     specs = options.specs_of(rankers, rerank)
     if len(specs) > 1:
         raise UsageError("ask takes one --ranker.")
-    answer = options.open_index(name).ask(" ".join(words), ranker=next(iter(specs), None), **asked)
+    answer = searchlab.Index.open(name).ask(
+        " ".join(words), ranker=next(iter(specs), None), **arguments
+    )
     if style == "json":
-        from searchlab.search.answers import answer_as_json
-
-        print_json(answer_as_json(answer))
+        print_json(answer.as_json() if answer else _NO_ANSWER)
     elif answer:
         click.echo(click.style(printable(answer.text), bold=True) + "\n")
         FORMATS["text"]([answer.source])

@@ -1,21 +1,20 @@
 """`searchlab check`."""
 
 import re
-from dataclasses import asdict
 
 import click
 
+import searchlab
+from searchlab import SearchlabError
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
-from searchlab.errors import SearchlabError
 from searchlab.messages import plural, printable
 
 
 @click.command()
 @options.index_argument
 @click.option("--repair", is_flag=True, help="Mend what is damaged, and say what was lost.")
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def check(name: str, repair: bool, style: str) -> None:
     """Verify every file and document by its checksum. It fails if any is damaged.
 
@@ -23,11 +22,9 @@ def check(name: str, repair: bool, style: str) -> None:
     Example:
       searchlab check sample
     """
-    from searchlab.index import Index
-
-    report = Index(name).check(repair=repair)
+    report = searchlab.Index(name).check(repair=repair)
     if style == "json":
-        print_json(asdict(report))
+        print_json(report)
     else:
         for problem in report.repaired + report.problems:
             what = f"the document {problem.document!r}" if problem.document else problem.file

@@ -2,14 +2,14 @@
 
 import click
 
+import searchlab
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
 
 
 @click.command()
 @options.index_argument
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def compact(name: str, style: str) -> None:
     """Give back the space of deleted and replaced documents. No result changes.
 
@@ -17,7 +17,7 @@ def compact(name: str, style: str) -> None:
     Example:
       searchlab compact sample
     """
-    index = options.open_index(name)
+    index = searchlab.Index.open(name)
     before = index.info().bytes
     index.compact()
     after = index.info().bytes

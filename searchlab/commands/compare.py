@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import searchlab
+from searchlab import UsageError
 from searchlab.commands import options
-from searchlab.commands.terminal import console, print_json, show_progress
-from searchlab.errors import UsageError
+from searchlab.commands.terminal import console, new_table, print_json, show_progress
 from searchlab.messages import printable
-
-if TYPE_CHECKING:
-    from searchlab.evaluation.results import Comparison
-    from searchlab.index import Index
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +24,7 @@ class _InOrder(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         _, _, given = self.make_parser(ctx).parse_args(list(args))
-        ctx.meta[_ORDER] = [own.name for own in given if own.name in ("rankers", "runs")]
+        ctx.meta[_ORDER] = [option.name for option in given if option.name in ("rankers", "runs")]
         return super().parse_args(ctx, args)
 
 
@@ -59,8 +56,7 @@ class _InOrder(click.Command):
 )
 @options.query_field_option
 @options.encoding_option
-@options.format_option("text", "csv", "markdown", "latex")
-@options.quiet_option
+@options.output_options("text", "csv", "markdown", "latex")
 def compare(
     name: str,
     queries: str | None,
@@ -73,7 +69,7 @@ def compare(
     report: str | None,
     save_runs: str | None,
     style: str,
-    **asked: Any,
+    **arguments: Any,
 ) -> None:
     """Say which ranker wins, by how much, and why the others lose.
 
@@ -93,35 +89,35 @@ def compare(
     if use_best and files and not specs:
         raise UsageError("A run file cannot be the default; give --use-best a --ranker.")
     order = click.get_current_context().meta[_ORDER]
-    entrants = [(files if own == "runs" else specs).pop(0) for own in order] + specs
-    index = options.open_index(name)
+    entrants = [(files if kind == "runs" else specs).pop(0) for kind in order] + specs
+    index = searchlab.Index.open(name)
     if report:
         options.check_output(report, "the report", index, [queries, qrels, *runs])
     if save_runs:
         _check_folder(Path(save_runs).resolve(), index, [queries, qrels, *runs])
-    asked["against_default"] = use_best
+    arguments["against_default"] = use_best
     with show_progress() as progress:
-        comparison = index.compare(queries, qrels, entrants, progress=progress, **asked)
+        comparison = index.compare(queries, qrels, entrants, progress=progress, **arguments)
     for result in comparison.rankers:
         if tuning := result.settings.get("tuning"):
             log.info("Fitted on all the queries, %s is %s.", result.ranker, tuning["fitted_on_all"])
     try:
         _keep(index, comparison, report, save_runs)
-    finally:  # The figures took long, and outlive a file that cannot be written.
+    finally:  # The figures took long, so they are printed even if a file cannot be written.
         _print(comparison, style, losses)
 
 
-def _check_folder(folder: Path, index: Index, inputs: list[str | None]) -> None:
-    from searchlab.evaluation.saved_runs import SAVED_FILE
-
+def _check_folder(folder: Path, index: searchlab.Index, inputs: list[str | None]) -> None:
     if folder == index.path.resolve():
         raise UsageError("The runs need a folder other than the index.")
-    for path in (Path(own).resolve() for own in inputs if own):
-        if path.parent == folder and SAVED_FILE.fullmatch(path.name):
+    for path in (Path(given).resolve() for given in inputs if given):
+        if path.parent == folder and searchlab.Comparison.saves_as(path.name):
             raise UsageError(f"Saving the runs there would destroy {path}; choose another folder.")
 
 
-def _keep(index: Index, comparison: Comparison, report: str | None, runs: str | None) -> None:
+def _keep(
+    index: searchlab.Index, comparison: searchlab.Comparison, report: str | None, runs: str | None
+) -> None:
     if report:
         comparison.write_report(report)
         log.info("Wrote %s.", report)
@@ -135,7 +131,7 @@ def _keep(index: Index, comparison: Comparison, report: str | None, runs: str | 
         log.warning("The default ranker stays %s, since %s.", promotion.default, promotion.reason)
 
 
-def _print(comparison: Comparison, style: str, losses: bool) -> None:
+def _print(comparison: searchlab.Comparison, style: str, losses: bool) -> None:
     if style == "json":
         print_json(comparison.as_json())
     elif style == "text":
@@ -146,24 +142,20 @@ def _print(comparison: Comparison, style: str, losses: bool) -> None:
             log.info("%s", comparison.verdict)
 
 
-def _print_tables(comparison: Comparison, losses: bool) -> None:
-    from rich import box
-    from rich.table import Table
+def _print_tables(comparison: searchlab.Comparison, losses: bool) -> None:
     from rich.text import Text
 
-    from searchlab.evaluation.result_tables import tables
-
-    for own in tables(comparison, losses):
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
-        for column, heading in enumerate(own.header):
-            if own.is_numeric(column):  # A figure is never cut, so the names give way.
-                parts = [*heading.split(), *(row[column][0] for row in own.rows)]
+    for figures in comparison.tables(losses=losses):
+        table = new_table()
+        for column, heading in enumerate(figures.header):
+            if figures.is_numeric(column):  # A figure is never cut, so the names give way.
+                parts = [*heading.split(), *(row[column][0] for row in figures.rows)]
                 table.add_column(
                     heading, justify="right", width=max(map(len, parts)), no_wrap=False
                 )
             else:
                 table.add_column(heading, overflow="fold")
-        for row in own.rows:
+        for row in figures.rows:
             table.add_row(
                 *(
                     printable(cell)
@@ -172,7 +164,7 @@ def _print_tables(comparison: Comparison, losses: bool) -> None:
                     for cell in row
                 )
             )
-        click.secho(printable(own.title), bold=True)
+        click.secho(printable(figures.title), bold=True)
         console().print(table)
         click.echo()
     click.echo(printable(comparison.verdict))

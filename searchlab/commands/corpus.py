@@ -26,8 +26,7 @@ def corpus() -> None:
     "--mirror", metavar="URL", envvar="SEARCHLAB_MIRROR", help="A web folder that has NAME.zip."
 )
 @click.option("--md5", metavar="SUM", help="The archive's checksum, if it is not one of BEIR's.")
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def get(name: str, output: str, mirror: str | None, md5: str | None, style: str) -> None:
     """Download a BEIR collection, verify it, and unpack it to DIR/NAME."""
     from searchlab.ingest.collections import get_collection
@@ -43,8 +42,7 @@ def get(name: str, output: str, mirror: str | None, md5: str | None, style: str)
 
 
 @corpus.command("list")
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def list_names(style: str) -> None:
     """Name the collections that `get` knows."""
     from searchlab.ingest.collections import CHECKSUMS

@@ -2,9 +2,10 @@
 
 import click
 
+import searchlab
+from searchlab import UsageError
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
-from searchlab.errors import UsageError
 from searchlab.messages import printable
 
 
@@ -12,8 +13,7 @@ from searchlab.messages import printable
 @options.index_argument
 @click.argument("spec", required=False)
 @click.option("--clear", is_flag=True, help="Go back to rerank, or to tfidf without vectors.")
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def default_ranker(name: str, spec: str | None, clear: bool, style: str) -> None:
     """Show, set or clear the ranker that a search uses when it names none.
 
@@ -24,10 +24,10 @@ def default_ranker(name: str, spec: str | None, clear: bool, style: str) -> None
     """
     if clear and spec is not None:
         raise UsageError("Give a ranker or --clear, not both.")
-    index = options.open_index(name)
+    index = searchlab.Index.open(name)
     if clear or spec is not None:
         index.set_default_ranker(spec)
-    default = index.info().default_ranker
+    default = index.default_ranker()
     if style == "json":
         print_json({"default_ranker": default})
     else:

@@ -2,9 +2,10 @@
 
 import click
 
+import searchlab
+from searchlab import UsageError
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
-from searchlab.errors import UsageError
 from searchlab.messages import plural
 
 
@@ -18,8 +19,7 @@ from searchlab.messages import plural
     multiple=True,
     help="Delete all of this source's documents, and forget it.",
 )
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def delete(name: str, ids: tuple[str, ...], sources: tuple[str, ...], style: str) -> None:
     """Delete documents by id. If any id is unknown, none is deleted.
 
@@ -32,7 +32,7 @@ def delete(name: str, ids: tuple[str, ...], sources: tuple[str, ...], style: str
     """
     if not ids and not sources:
         raise UsageError("Name the ids to delete, or a --source.")
-    removed = options.open_index(name).delete(*ids, sources=sources)
+    removed = searchlab.Index.open(name).delete(*ids, sources=sources)
     if style == "json":
         print_json({"removed": removed})
     else:

@@ -1,10 +1,10 @@
 """`searchlab embed`."""
 
-from dataclasses import asdict
 from typing import Any
 
 import click
 
+import searchlab
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json, show_progress
 from searchlab.messages import plural
@@ -43,8 +43,7 @@ from searchlab.messages import plural
 )
 @click.option("--from", "vectors_from", metavar="DIR", help="Take what `encode --passages` wrote.")
 @options.machine_options
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def embed(name: str, style: str, **settings: Any) -> None:
     """Store vectors for the documents that lack them.
 
@@ -56,12 +55,12 @@ def embed(name: str, style: str, **settings: Any) -> None:
       searchlab embed sample --train bert --minutes 1
     """
     with show_progress() as progress:
-        report = options.open_index(name).embed(**settings, progress=progress)
+        report = searchlab.Index.open(name).embed(**settings, progress=progress)
     if style == "json":
-        print_json(asdict(report))
+        print_json(report)
     elif report.documents:
         reused = f" ({report.reused:,} reused)" if report.reused else ""
-        texts, passages = (own - report.pictures for own in (report.documents, report.passages))
+        texts, passages = report.documents - report.pictures, report.passages - report.pictures
         parts = [f"{plural(texts, 'document')} as {plural(passages, 'passage')}"] * bool(texts)
         parts += [plural(report.pictures, "picture")] * bool(report.pictures)
         click.echo(f"Embedded {' and '.join(parts)}{reused} with {report.model}.")

@@ -1,10 +1,10 @@
 """`searchlab encode`."""
 
-from dataclasses import asdict
 from typing import Any
 
 import click
 
+import searchlab
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json, show_progress
 from searchlab.messages import plural, printable
@@ -23,9 +23,8 @@ from searchlab.messages import plural, printable
 )
 @options.machine_options
 @options.reader_options
-@options.format_option("text")
-@options.quiet_option
-def encode(sources: tuple[str, ...], style: str, **asked: Any) -> None:
+@options.output_options("text")
+def encode(sources: tuple[str, ...], style: str, **arguments: Any) -> None:
     """Embed documents into a folder of vectors, with no index.
 
     SOURCE is anything that `index` reads, or an index. If it is killed, the same command resumes;
@@ -35,12 +34,10 @@ def encode(sources: tuple[str, ...], style: str, **asked: Any) -> None:
     Example:
       searchlab encode corpora/sample/corpus.jsonl -o vectors
     """
-    from searchlab.jobs.encode_sources import encode as encode_sources
-
     with show_progress() as progress:
-        report = encode_sources(*sources, progress=progress, **asked)
+        report = searchlab.encode(*sources, progress=progress, **arguments)
     if style == "json":
-        print_json(asdict(report))
+        print_json(report)
         return
     what = f"{plural(report.rows, 'vector')} of {plural(report.documents, 'document')}"
     new = plural(report.passages - report.reused, "new passage")

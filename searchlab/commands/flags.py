@@ -3,9 +3,12 @@
 import re
 
 _OPTION = re.compile(r"`([a-z_]+)=(True|False|\.\.\.|\d+|'[^'`]*')`")
+_SETTING = re.compile(r"`settings=\{'(\w+)': (?:\.\.\.|(\w+))\}`")
 _IRREGULAR = {
     "against_default": "use-best",
+    "metrics": "metric",
     "query_fields": "query-field",
+    "rankers": "ranker",
     "read_as": "as",
     "settings": "set",
     "source_fields": "source-field",
@@ -13,10 +16,22 @@ _IRREGULAR = {
     "text_fields": "text-field",
     "vectors_from": "from",
 }
+# A message may advise another call, which on a terminal is another command.
+_CALLS = {
+    "`delete(source=...)`": "`delete --source`",
+    "`delete(sources=...)`": "`delete --source`",
+    "`preview()`": "--dry-run",
+    "`update(images=True)`": "`index --images`",
+    "`update(records=True)`": "`index --records`",
+    "`update(restore=...)`": "`index --restore ID`",
+}
 
 
 def with_flags(message: str) -> str:
     """`replace=True` becomes --replace, `table=...` --table, and `model='e5'` --model e5."""
+    for call, command in _CALLS.items():
+        message = message.replace(call, command)
+    message = _SETTING.sub(lambda found: "--set " + "=".join(filter(None, found.groups())), message)
     return _OPTION.sub(lambda option: _flag(*option.groups()), message)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from textwrap import indent
@@ -12,17 +12,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from searchlab.analysis.terminal_codes import strip_terminal_codes, without_terminal_codes
-from searchlab.commands.terminal import console, print_json
-from searchlab.errors import UsageError
-from searchlab.messages import printable, printable_lines
+from searchlab import UsageError
+from searchlab.commands.terminal import console, new_table, print_json
+from searchlab.messages import printable
 
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from searchlab.ranking.explanation import Explanation
-    from searchlab.search.hits import Hit
-    from searchlab.search.side_by_side import Column
+    from searchlab import Explanation, Hit, HitList
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +27,7 @@ _TITLE_CHARACTERS = 200
 _CHANGED = "has changed since it was indexed"
 
 
-def _print_text(hits: list[Hit]) -> None:
+def _print_text(hits: Sequence[Hit]) -> None:
     for hit in hits:
         where = hit.id
         if hit.path:
@@ -39,31 +36,32 @@ def _print_text(hits: list[Hit]) -> None:
         details = click.style(f"{printable(where)}, score {hit.score:.3f}", dim=True)
         if hit.changed:
             details += click.style(f" (the file {_CHANGED})", fg="red")
-        lines = [details, _highlighted(hit), *(_tree(hit.explanation) if hit.explanation else ())]
+        # click drops the colours when the output is not a terminal.
+        snippet = hit.highlighted(lambda match: click.style(match, fg="yellow", bold=True))
+        lines = [details, snippet, *(_tree(hit.explanation) if hit.explanation else ())]
         click.echo(f"{hit.rank:>2}. {click.style(_title(hit), bold=True)}")
         click.echo(indent("\n".join(lines), "    ") + "\n")
 
 
-def _print_grep(hits: list[Hit]) -> None:
+def _print_grep(hits: Sequence[Hit]) -> None:
     for hit in hits:
         where = _near(hit.path) if hit.path else hit.id
-        text = " ".join(strip_terminal_codes(hit.snippet).split())
-        click.echo(printable(f"{where}:{hit.line or hit.page or 1}:{text}"))
+        click.echo(printable(f"{where}:{hit.line or hit.page or 1}:{hit.plain_snippet}"))
         if hit.changed:
             log.warning("%s %s.", where, _CHANGED)
 
 
-def _print_ids(hits: list[Hit]) -> None:
+def _print_ids(hits: Sequence[Hit]) -> None:
     for hit in hits:
         click.echo(printable(hit.id))
 
 
-def _print_jsonl(hits: list[Hit]) -> None:
+def _print_jsonl(hits: Sequence[Hit]) -> None:
     for hit in hits:
         click.echo(json.dumps(hit.as_json()))
 
 
-FORMATS: dict[str, Callable[[list[Hit]], None]] = {
+FORMATS: dict[str, Callable[[Sequence[Hit]], None]] = {
     "text": _print_text,
     "grep": _print_grep,
     "ids": _print_ids,
@@ -72,29 +70,26 @@ FORMATS: dict[str, Callable[[list[Hit]], None]] = {
 }
 
 
-def print_side_by_side(columns: list[Column], style: str, detailed: bool) -> None:
-    """Details fit no table, so then the lists take turns."""
+def print_side_by_side(columns: list[HitList], style: str, detailed: bool) -> None:
+    """Passages and explanations do not fit in a table, so those lists are printed in sequence."""
     if style == "json":
         print_json([column.as_json() for column in columns])
     elif style != "text":
         raise UsageError(f"--format {style} takes one ranker; --format json takes several.")
     elif detailed:
-        for spec, hits, _ in columns:
-            click.secho(f"{printable(spec)}\n", underline=True)
-            _print_text(hits)
+        for column in columns:
+            click.secho(f"{printable(column.ranker)}\n", underline=True)
+            _print_text(column.hits)
     else:
-        from rich import box
-        from rich.table import Table
-
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
+        table = new_table()
         table.add_column("#", justify="right")
-        for place, (spec, _, _) in enumerate(columns):
+        for place, column in enumerate(columns):
             if place:
                 table.add_column(justify="right", no_wrap=True)
-            table.add_column(printable(spec), overflow="fold")
-        cells = (zip(map(_arrow, own.moved), map(_title, own.hits), strict=True) for own in columns)
+            table.add_column(printable(column.ranker), overflow="fold")
+        cells = ([(_arrow(hit.moved), _title(hit)) for hit in column.hits] for column in columns)
         for rank, row in enumerate(zip_longest(*cells), 1):
-            shown: list[Text | str] = [own for pair in row for own in pair or ("", "")]
+            shown: list[Text | str] = [cell for pair in row for cell in pair or ("", "")]
             table.add_row(str(rank), *shown[1:])
         console().print(table)
 
@@ -110,22 +105,13 @@ def _arrow(places: int | None) -> Text:
 
 
 def _near(path: str) -> str:
-    own = Path(path)
-    return str(own.relative_to(Path.cwd())) if own.is_relative_to(Path.cwd()) else path
+    file = Path(path)
+    return str(file.relative_to(Path.cwd())) if file.is_relative_to(Path.cwd()) else path
 
 
 def _title(hit: Hit) -> str:
-    title = printable(strip_terminal_codes(hit.title)).strip() or printable(hit.id)
+    title = hit.plain_title
     return title if len(title) <= _TITLE_CHARACTERS else title[:_TITLE_CHARACTERS] + "…"
-
-
-def _highlighted(hit: Hit) -> str:
-    """click drops the colours when the output is not a terminal."""
-    text, highlights = without_terminal_codes(hit.snippet, hit.highlights)
-    text = printable_lines(text)
-    for start, end in reversed(highlights):
-        text = text[:start] + click.style(text[start:end], fg="yellow", bold=True) + text[end:]
-    return text
 
 
 def _tree(part: Explanation, depth: int = 0) -> Iterator[str]:

@@ -1,9 +1,8 @@
 """`searchlab info`."""
 
-from dataclasses import asdict
-
 import click
 
+import searchlab
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
 from searchlab.messages import plural, printable
@@ -11,8 +10,7 @@ from searchlab.messages import plural, printable
 
 @click.command()
 @options.index_argument
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def info(name: str, style: str) -> None:
     """Describe an index: its documents, analysis, vectors and judgments.
 
@@ -20,16 +18,14 @@ def info(name: str, style: str) -> None:
     Example:
       searchlab info sample
     """
-    facts = options.open_index(name).info()
+    facts = searchlab.Index.open(name).info()
     if style == "json":
-        print_json(asdict(facts))
+        print_json(facts)
         return
+    deleted = f", and {facts.deleted:,} deleted" if facts.deleted else ""
     rows = [
         ("path", facts.path),
-        (
-            "documents",
-            f"{facts.documents:,}" + f", and {facts.deleted:,} deleted" * bool(facts.deleted),
-        ),
+        ("documents", f"{facts.documents:,}{deleted}"),
         ("size", f"{facts.bytes / 1e6:,.1f} MB, {plural(facts.segments, 'segment')}"),
         ("format", str(facts.format)),
         ("analysis", f"{facts.stemmer} stemmer, {plural(facts.stop_words, 'stop word')}"),
@@ -47,9 +43,9 @@ def info(name: str, style: str) -> None:
         rows.append(("vectors", f"{vectors.model}: {', '.join(notes)}"))
     if not facts.vectors:
         rows.append(("vectors", "none"))
-    for own in facts.annotations:
-        gap = f", {plural(own.missing, 'document')} not yet labelled" * bool(own.missing)
-        rows.append(("annotation", f"{own.field}: {own.model}{gap}"))
+    for labels in facts.annotations:
+        gap = f", {plural(labels.missing, 'document')} not yet labelled" * bool(labels.missing)
+        rows.append(("annotation", f"{labels.field}: {labels.model}{gap}"))
     if (kept := facts.judgments).queries:
         counts = f"{plural(kept.queries, 'query', 'queries')}, {plural(kept.grades, 'grade')}"
         stale = f", {kept.changed:,} from before the document changed" * bool(kept.changed)

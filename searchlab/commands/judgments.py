@@ -1,15 +1,17 @@
 """`searchlab judgments`."""
 
 import logging
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
+import searchlab
+from searchlab import UsageError
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
-from searchlab.errors import UsageError
-from searchlab.messages import plural, printable
+from searchlab.files import write_whole
+from searchlab.messages import plural, printable, shortened
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +30,7 @@ _LISTED_CHARACTERS = 80
 @click.option("--save-queries", type=_OUTPUT, metavar="FILE.jsonl", help="Write the queries.")
 @options.query_field_option
 @options.encoding_option
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def judgments(
     name: str,
     add: str | None,
@@ -37,9 +38,8 @@ def judgments(
     remove: str | None,
     save_qrels: str | None,
     save_queries: str | None,
-    query_fields: tuple[str, ...],
-    encoding: str | None,
     style: str,
+    **reading: Any,
 ) -> None:
     """List, add or export the queries and grades that an index keeps.
 
@@ -52,14 +52,11 @@ def judgments(
       searchlab judgments papers --save-queries queries.jsonl --save-qrels qrels.txt
       searchlab judgments copy --add queries.jsonl --add-qrels qrels.txt
     """
-    from searchlab.evaluation.result_tables import shortened
-    from searchlab.files import write_whole
-
     if remove is not None and (add or add_qrels or save_qrels or save_queries):
         raise UsageError("--remove goes alone; save the grades first if you want a copy.")
     if save_queries and not _is_json_lines(save_queries):
         raise UsageError("The queries are saved as JSON Lines; give a name that ends in .jsonl.")
-    index = options.open_index(name)
+    index = searchlab.Index.open(name)
     judging = index.judging
     if save_qrels:
         options.check_output(save_qrels, "the grades", index, [add, add_qrels, save_queries])
@@ -69,10 +66,10 @@ def judgments(
         judging.remove_query(remove)
     before, added = len(judging.queries()), []
     if add_qrels is not None:
-        count = judging.add_qrels(add_qrels, add, query_fields=query_fields, encoding=encoding)
+        count = judging.add_qrels(add_qrels, add, **reading)
         added.append(plural(count, "grade"))
     elif add is not None:
-        judging.add_queries(add, query_fields=query_fields, encoding=encoding)
+        judging.add_queries(add, **reading)
     if add is not None:
         added.insert(0, plural(len(judging.queries()) - before, "query", "queries"))
     if added:
@@ -89,15 +86,15 @@ def judgments(
         log.info("Wrote %s.", path)
     queries = judging.queries()
     if style == "json":
-        print_json(list(map(asdict, queries)))
+        print_json(queries)
         return
     if queries and not added and remove is None and not texts:
-        width = min(max(len(own.id) for own in queries), 24)
+        width = min(max(len(query.id) for query in queries), 24)
         click.echo(f"graded  relevant  {'id':<{max(width, 2)}}  query")
-        for own in queries:
-            shown = f"{own.id:<{max(width, 2)}}  {shortened(own.text, _LISTED_CHARACTERS)}"
-            click.echo(f"{own.graded:>6}  {own.relevant:>8}  {printable(shown)}")
-    grades = plural(sum(own.graded for own in queries), "grade")
+        for query in queries:
+            shown = f"{query.id:<{max(width, 2)}}  {shortened(query.text, _LISTED_CHARACTERS)}"
+            click.echo(f"{query.graded:>6}  {query.relevant:>8}  {printable(shown)}")
+    grades = plural(sum(query.graded for query in queries), "grade")
     click.echo(f"The index keeps {plural(len(queries), 'query', 'queries')} and {grades}.")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from searchlab import SearchlabError, UsageError
 from searchlab.commands.analyze import analyze
 from searchlab.commands.annotate import annotate
 from searchlab.commands.ask import ask
@@ -21,7 +22,6 @@ from searchlab.commands.delete import delete
 from searchlab.commands.embed import embed
 from searchlab.commands.encode import encode
 from searchlab.commands.flags import with_flags
-from searchlab.commands.index import index
 from searchlab.commands.info import info
 from searchlab.commands.judgments import judgments
 from searchlab.commands.options import quiet_option
@@ -32,7 +32,7 @@ from searchlab.commands.serve import serve
 from searchlab.commands.show import show
 from searchlab.commands.terminal import show_messages
 from searchlab.commands.train import train
-from searchlab.errors import SearchlabError, UsageError
+from searchlab.commands.update import index
 from searchlab.messages import described
 
 

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
+import searchlab
+from searchlab import SearchlabError, UsageError
 from searchlab.commands.terminal import QUIET
-from searchlab.errors import SearchlabError, UsageError
-
-if TYPE_CHECKING:
-    from searchlab.index import Index
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -50,70 +48,75 @@ query_field_option = click.option(
 
 
 def _repeatable(flag: str, name: str, metavar: str, text: str) -> Callable[[Command], Command]:
-    """Not giving it is None, which keeps what a source had."""
+    """Its value is None when it is not given, so that a source keeps its earlier setting."""
     return click.option(
         flag,
         name,
         metavar=metavar,
         multiple=True,
         help=text,
-        callback=lambda _, __, own: own or None,
+        callback=lambda _, __, values: values or None,
     )
 
 
-def reader_options(command: Command) -> Command:
-    """One for each field of `ReaderOptions`, but for `images`, which only `index` takes."""
-    declared: list[Callable[[Command], Command]] = [
-        _repeatable("--include", "include", "GLOB", "In a folder, read only such files."),
-        _repeatable("--exclude", "exclude", "GLOB", "In a folder, leave such files out."),
-        click.option(
-            "--records/--no-records", default=None, help="In a folder, read tables by the record."
-        ),
-        click.option("--as", "read_as", metavar="FORMAT", help="The format, if it is not found."),
-        encoding_option,
-        click.option("--id-field", metavar="NAME", help="The field that is the id."),
-        click.option("--title-field", metavar="NAME", help="The field that is the title."),
-        _repeatable("--text-field", "text_fields", "NAME", "A field to search. Repeatable."),
-        click.option("--id-prefix", metavar="TEXT", help="Put this before each id."),
-        click.option("--table", metavar="NAME", help="The SQLite table, sheet or JSON list."),
-        click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="How to read 03/04/2020."),
-        click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read 1,234."),
-        click.option(
-            "--skip-bad/--no-skip-bad", default=None, help="Skip and name bad records, and go on."
-        ),
-    ]
-    for option in reversed(declared):
-        command = option(command)
-    return command
+def _together(*declared: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """One decorator for several options, which `--help` lists in this order."""
+
+    def declare(function: Command) -> Command:
+        for option in reversed(declared):
+            function = option(function)
+        return function
+
+    return declare
 
 
-def example_options(command: Command) -> Command:
-    click.option("--target-field", metavar="NAME", help="The label, tags, answer or translation.")(
-        command
-    )
-    text = "The model's input. Repeat it for a pair."
-    return _repeatable("--source-field", "source_fields", "NAME", text)(command)
+# One for each of the library's options for reading, but for `images`, which only `index` takes.
+reader_options = _together(
+    _repeatable("--include", "include", "GLOB", "In a folder, read only such files."),
+    _repeatable("--exclude", "exclude", "GLOB", "In a folder, leave such files out."),
+    click.option(
+        "--records/--no-records", default=None, help="In a folder, read tables by the record."
+    ),
+    click.option("--as", "read_as", metavar="FORMAT", help="The format, if it is not found."),
+    encoding_option,
+    click.option("--id-field", metavar="NAME", help="The field that is the id."),
+    click.option("--title-field", metavar="NAME", help="The field that is the title."),
+    _repeatable("--text-field", "text_fields", "NAME", "A field to search. Repeatable."),
+    click.option("--id-prefix", metavar="TEXT", help="Put this before each id."),
+    click.option("--table", metavar="NAME", help="The SQLite table, sheet or JSON list."),
+    click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="How to read 03/04/2020."),
+    click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read 1,234."),
+    click.option(
+        "--skip-bad/--no-skip-bad", default=None, help="Skip and name bad records, and go on."
+    ),
+)
+example_options = _together(
+    _repeatable(
+        "--source-field", "source_fields", "NAME", "The model's input. Repeat it for a pair."
+    ),
+    click.option("--target-field", metavar="NAME", help="The label, tags, answer or translation."),
+)
+_PRECISIONS = click.Choice(["auto", "fp32", "bf16", "fp16", "int16"])
+machine_options = _together(
+    device_option,
+    click.option(
+        "--precision", type=_PRECISIONS, default="auto", help="Default: the fastest on this device."
+    ),
+    threads_option,
+    click.option("--ray", metavar="ADDRESS", help="Run the model on this Ray cluster."),
+)
+budget_options = _together(
+    click.option("--minutes", type=float, metavar="N", help="Default: 5."),
+    click.option("--steps", type=int, metavar="N", help="Train for so many steps."),
+    click.option("--seed", type=int, default=0, metavar="N", help="Default: 0."),
+)
 
 
-def machine_options(command: Command) -> Command:
-    click.option("--ray", metavar="ADDRESS", help="Run the model on this Ray cluster.")(command)
-    threads_option(command)
-    precisions = click.Choice(["auto", "fp32", "bf16", "fp16", "int16"])
-    text = "Default: the fastest on this device."
-    click.option("--precision", type=precisions, default="auto", help=text)(command)
-    return device_option(command)
-
-
-def budget_options(command: Command) -> Command:
-    click.option("--seed", type=int, default=0, metavar="N", help="Default: 0.")(command)
-    click.option("--steps", type=int, metavar="N", help="Train for so many steps.")(command)
-    return click.option("--minutes", type=float, metavar="N", help="Default: 5.")(command)
-
-
-def format_option(*formats: str) -> Callable[[Command], Command]:
-    """The first format is the default."""
+def output_options(*formats: str) -> Callable[[Command], Command]:
+    """--format, whose default is the first of these, and --quiet. Every command has both."""
     choice = click.Choice([*formats, "json"])
-    return click.option("--format", "style", type=choice, default=formats[0], show_default=True)
+    style = click.option("--format", "style", type=choice, default=formats[0], show_default=True)
+    return _together(style, quiet_option)
 
 
 def k_option(default: int) -> Callable[[Command], Command]:
@@ -131,26 +134,20 @@ def ranker_option(help_text: str) -> Callable[[Command], Command]:
 
 def specs_of(rankers: tuple[str, ...], rerank: str | None) -> list[str]:
     """The rankers that were asked for, checked before any work."""
-    from searchlab.ranking.spec import parse_ranker, reranked
-
-    specs = reranked(rankers, rerank)
+    specs = searchlab.reranked(rankers, rerank)
     for spec in specs:
-        parse_ranker(spec)
+        searchlab.requirements(spec)
     return specs
 
 
-def check_output(output: str, what: str, index: "Index", inputs: Sequence[str | None]) -> None:
-    """Before the work, and so that a slip of the hand destroys nothing."""
+def check_output(
+    output: str, what: str, index: "searchlab.Index", inputs: Sequence[str | None]
+) -> None:
+    """Refuse, before the work starts, an output that would overwrite an input or the index."""
     target = Path(output).resolve()
     if not target.parent.is_dir():
         raise SearchlabError(f"Cannot write {output}: its folder does not exist.")
-    if target in (Path(own).resolve() for own in inputs if own):
+    if target in (Path(path).resolve() for path in inputs if path):
         raise UsageError(f"Writing {what} to {output} would destroy the queries or another input.")
     if target.exists() and target.parent == index.path.resolve():
         raise UsageError(f"Writing {what} to {output} would destroy a file of the index.")
-
-
-def open_index(name: str) -> "Index":
-    from searchlab.index import Index
-
-    return Index.open(name)

@@ -7,22 +7,24 @@ from typing import Any
 
 import click
 
+import searchlab
+from searchlab import SearchlabError
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
-from searchlab.errors import SearchlabError
+from searchlab.files import expand_home
 from searchlab.messages import printable, printable_lines
 
 _FILE_NAME = re.compile(
     r"\S*\.[A-Za-z][A-Za-z0-9]{1,6}|[.~]*/\S+|.{1,80}\.(?i:[ct]sv|txt|jsonl?|xlsx|parquet|gz)"
 )
 _LINES: dict[str, Callable[[dict[str, Any]], str]] = {
-    "classifier": lambda own: f"{printable(own['label'])}\t{own['score']:.3f}",
-    "tagger": lambda own: printable(
-        " ".join(map("/".join, zip(own["tokens"], own["tags"], strict=True)))
+    "classifier": lambda result: f"{printable(result['label'])}\t{result['score']:.3f}",
+    "tagger": lambda result: printable(
+        " ".join(map("/".join, zip(result["tokens"], result["tags"], strict=True)))
     ),
-    "qa": lambda own: printable(own["answer"] or "(no answer)"),
-    "translator": lambda own: printable(own["text"]),
-    "gpt": lambda own: printable_lines(own["text"].strip()),
+    "qa": lambda result: printable(result["answer"] or "(no answer)"),
+    "translator": lambda result: printable(result["text"]),
+    "gpt": lambda result: printable_lines(result["text"].strip()),
 }
 
 
@@ -41,8 +43,7 @@ _LINES: dict[str, Callable[[dict[str, Any]], str]] = {
 @click.option("--attention", metavar="FILE.png", help="Draw the first input's alignment.")
 @options.device_option
 @options.reader_options
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def predict(
     model: str,
     given: str | None,
@@ -51,7 +52,7 @@ def predict(
     attention: str | None,
     device: str,
     style: str,
-    **asked: Any,
+    **arguments: Any,
 ) -> None:
     """Classify, tag, answer, translate or continue, whichever MODEL does.
 
@@ -67,24 +68,22 @@ def predict(
         raise click.UsageError("Give INPUT or --text, not both.")
     if score and attention:
         raise click.UsageError("Give --score or --attention, not both.")
-    from searchlab.predictor import Predictor
-
     given = "-" if given is None else given
     if not score and not _is_file(given):
         texts = (given,)
     inputs = [texts if len(texts) > 1 else texts[0]] if texts else given
-    predictor = Predictor(model, device)
+    predictor = searchlab.Predictor(model, device)
     if score:
-        metrics = predictor.score(inputs, **asked)
+        metrics = predictor.score(inputs, **arguments)
         if style == "json":
             print_json({"metrics": metrics})
         for name, value in metrics.items() if style == "text" else ():
             click.echo(f"{name}\t{value:.{2 if name in ('bleu', 'perplexity') else 4}f}")
         return
     if attention:
-        results = predictor.draw_attention(inputs, attention, **asked)
+        results = predictor.draw_attention(inputs, attention, **arguments)
     else:
-        results = predictor.predict(inputs, **asked)
+        results = predictor.predict(inputs, **arguments)
     if style == "json":
         print_json(results)
     for result in results if style == "text" else ():
@@ -93,8 +92,6 @@ def predict(
 
 def _is_file(given: str) -> bool:
     """A misspelt name of a file must be an error, and not a text to classify."""
-    from searchlab.files import expand_home  # It brings numpy, which --help is spared.
-
     # Unlike Path.exists, this is not upset by a text that is too long for a name.
     if given == "-" or (given and os.access(expand_home(given), os.F_OK)):
         return True

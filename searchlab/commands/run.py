@@ -1,12 +1,13 @@
 """`searchlab run`."""
 
 import sys
-from pathlib import Path
+from typing import Any
 
 import click
 
+import searchlab
+from searchlab import UsageError
 from searchlab.commands import options
-from searchlab.errors import UsageError
 
 
 @click.command()
@@ -26,20 +27,15 @@ from searchlab.errors import UsageError
     help="Write here, whole or not at all. Default: stdout.",
 )
 @options.encoding_option
-@options.format_option("trec")
-@options.quiet_option
+@options.output_options("trec")
 def run(
     name: str,
     queries: str,
-    k: int,
     rankers: tuple[str, ...],
     rerank: str | None,
-    where: str | None,
-    query_fields: tuple[str, ...],
-    threads: int | None,
     output: str,
-    encoding: str | None,
     style: str,
+    **arguments: Any,
 ) -> None:
     """Search for every query in a file, and write a TREC run.
 
@@ -49,21 +45,14 @@ def run(
     Example:
       searchlab run sample corpora/sample/queries.jsonl --ranker bm25 -o bm25.run
     """
-    from searchlab.evaluation.runs import json_text, trec_text
-    from searchlab.files import write_whole
-
     specs = options.specs_of(rankers, rerank)
     if len(specs) > 1:
         raise UsageError("A run has one ranker; `searchlab compare` takes several.")
-    index = options.open_index(name)
+    index = searchlab.Index.open(name)
     if output != "-":
         options.check_output(output, "the run", index, [queries])
-    spec = specs[0] if specs else index.info().default_ranker
-    rankings = index.run(
-        queries, k, spec, threads, where=where, query_fields=query_fields, encoding=encoding
+    spec = specs[0] if specs else index.default_ranker()
+    rankings = index.run(queries, ranker=spec, **arguments)
+    searchlab.write_run(
+        rankings, sys.stdout if output == "-" else output, ranker=spec, format=style
     )
-    lines = json_text(rankings) if style == "json" else trec_text(rankings, spec)
-    if output == "-":
-        sys.stdout.writelines(lines)
-    else:
-        write_whole(Path(output), lines)

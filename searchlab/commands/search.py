@@ -2,14 +2,14 @@
 
 import logging
 import sys
-from functools import partial
 from typing import Any
 
 import click
 
+import searchlab
+from searchlab import UsageError
 from searchlab.commands import options
 from searchlab.commands.hit_formats import FORMATS, print_side_by_side
-from searchlab.errors import UsageError
 
 log = logging.getLogger(__name__)
 
@@ -29,17 +29,15 @@ log = logging.getLogger(__name__)
 @click.option(
     "--passages", type=click.IntRange(min=1), metavar="N", help="Give the N best passages, whole."
 )
-@options.format_option("text", "grep", "ids", "jsonl")
-@options.quiet_option
+@options.output_options("text", "grep", "ids", "jsonl")
 def search(
     name: str,
     words: tuple[str, ...],
-    k: int,
     rankers: tuple[str, ...],
     rerank: str | None,
     passages: int | None,
     style: str,
-    **asked: Any,
+    **arguments: Any,
 ) -> None:
     """Show the documents that best answer a query. "Quoted words" are a phrase.
 
@@ -49,7 +47,8 @@ def search(
       searchlab search sample "parental leave" --ranker tfidf --ranker rerank
       searchlab search sample --syntax '"sick leave" OR (title:holiday NOT public)'
     """
-    if not words and asked["like"] is None and asked["image"] is None:
+    is_by_example = arguments["like"] is not None or arguments["image"] is not None
+    if not words and not is_by_example:
         raise UsageError("Give a query, or --like ID, or --image FILE.")
     if len(words) > 1 and (flags := [word for word in words if word.startswith("-")]):
         raise UsageError(
@@ -57,37 +56,26 @@ def search(
         )
     query = " ".join(words)
     specs = options.specs_of(rankers, rerank)
-    index = options.open_index(name)
-    if asked["image"] == "-":
-        from searchlab.ingest.pictures import MAX_BYTES
-
-        asked["image"] = sys.stdin.buffer.read(MAX_BYTES + 1)
-    from searchlab.search import retrieval, search_request
-    from searchlab.search.side_by_side import side_by_side
-    from searchlab.store.snapshot import Reader
-
-    explain = asked.pop("explain")
-    request, reader = search_request.Request(query, **asked), Reader(index.path)
-    count, as_passages = passages or k, bool(passages)
+    index = searchlab.Index.open(name)
+    if arguments["image"] == "-":
+        arguments["image"] = sys.stdin.buffer
+    arguments |= {"k": passages or arguments["k"], "passages": bool(passages)}
     if len(specs) > 1:
-        columns = reader.read(
-            lambda snapshot: side_by_side(snapshot, request, specs, count, as_passages, explain)
-        )
-        hits = [hit for column in columns for hit in column.hits]
-        show = partial(print_side_by_side, columns, style, as_passages or explain)
+        lists = index.side_by_side(query, rankers=specs, **arguments)
+        has_hits = any(found.hits for found in lists)
     else:
-        spec = next(iter(specs), None)
-        hits = reader.read(
-            lambda snapshot: retrieval.search(snapshot, request, count, spec, as_passages, explain)
-        )
-        show = partial(FORMATS[style], hits)
-    unmatched = reader.read(lambda snapshot: search_request.unmatched(snapshot, request))
-    if unmatched and hits:  # They look like any others, so --quiet must not hide this.
-        log.warning("%s These hits are only the nearest by meaning.", unmatched.message)
-    elif unmatched:
-        log.info("%s", unmatched.message)
-    show()
-    if not hits:
+        hits = index.search(query, ranker=next(iter(specs), None), **arguments)
+        has_hits = bool(hits)
+    notice = None if is_by_example else index.notice(query, syntax=arguments["syntax"])
+    if notice and has_hits:  # They look like any others, so --quiet must not hide this.
+        log.warning("%s These hits are only the nearest by meaning.", notice.message)
+    elif notice:
+        log.info("%s", notice.message)
+    if len(specs) > 1:
+        print_side_by_side(lists, style, bool(passages) or arguments["explain"])
+    else:
+        FORMATS[style](hits)
+    if not has_hits:
         log.info("No document matches.")
-    if corrected := reader.read(lambda snapshot: search_request.suggest(snapshot, query)):
+    if corrected := index.suggest(query):
         log.info("Did you mean: %s", corrected)

@@ -5,8 +5,10 @@ from importlib.util import find_spec
 
 import click
 
+import searchlab
+from searchlab import SearchlabError
 from searchlab.commands import options
-from searchlab.errors import SearchlabError
+from searchlab.errors import install_hint
 
 
 @click.command()
@@ -33,8 +35,7 @@ from searchlab.errors import SearchlabError
 @click.option(
     "--ask-model", "answerers", metavar="M", multiple=True, help="Answer questions with this model."
 )
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def serve(
     name: str,
     port: int,
@@ -55,10 +56,9 @@ def serve(
       searchlab serve sample --ask --ranker 'hybrid > cross(depth=20)'
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise SearchlabError("serve needs `pip install 'searchlab[serve]'`.")
-    from searchlab.checkpoints.names import DEFAULT_ANSWERER
+        raise SearchlabError(f"serve needs {install_hint('serve')}.")
     from searchlab.server import listener
-    from searchlab.server.engine import Offer
+    from searchlab.server.engine import Engine
     from searchlab.server.guard import Access
 
     def ready(url: str, made_token: str | None) -> None:
@@ -72,6 +72,8 @@ def serve(
             )
 
     access = Access(host, names, token)
-    answerers = answerers or (DEFAULT_ANSWERER,) * ask
-    offer = Offer(options.specs_of(rankers, None), models, answerers)
-    listener.serve(options.open_index(name).path, offer, access, port, ready)
+    answerers = answerers or (searchlab.DEFAULT_ANSWERER,) * ask
+    specs = options.specs_of(rankers, None)
+    listener.serve(
+        Engine(searchlab.Index.open(name), specs, models, answerers), access, port, ready
+    )

@@ -4,6 +4,7 @@ import json
 
 import click
 
+import searchlab
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
 from searchlab.messages import printable, printable_lines
@@ -12,8 +13,7 @@ from searchlab.messages import printable, printable_lines
 @click.command()
 @options.index_argument
 @click.argument("key", metavar="ID")
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def show(name: str, key: str, style: str) -> None:
     """Print a document as the index holds it.
 
@@ -21,7 +21,7 @@ def show(name: str, key: str, style: str) -> None:
     Example:
       searchlab show sample lost-property
     """
-    document = options.open_index(name).document(key)
+    document = searchlab.Index.open(name).document(key)
     if style == "json":
         print_json(document.as_json())
         return

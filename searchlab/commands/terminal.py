@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,11 @@ import click
 
 from searchlab.commands.flags import with_flags
 from searchlab.messages import printable
+from searchlab.progress import Progress
 
 if TYPE_CHECKING:
     from rich.console import Console
-
-    from searchlab.progress import Progress
+    from rich.table import Table
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +30,23 @@ _SECONDS_BETWEEN_LINES = 15
 
 
 def print_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2))
+    """The library's reports are dataclasses, whose fields are the JSON keys."""
+    click.echo(json.dumps(value, indent=2, default=asdict))
 
 
 def console() -> "Console":
-    """It takes no text for markup. In a pipe it has no width to cut a table to."""
+    """It never reads text as markup, and in a pipe it is 100 columns wide."""
     from rich.console import Console
 
     width = None if sys.stdout.isatty() else 100
     return Console(markup=False, emoji=False, highlight=False, width=width)
+
+
+def new_table() -> "Table":
+    from rich import box
+    from rich.table import Table
+
+    return Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
 
 
 @contextmanager
@@ -66,7 +75,7 @@ def show_messages(context: click.Context) -> Iterator[None]:
 
 
 @contextmanager
-def show_progress() -> Iterator["Progress"]:
+def show_progress() -> Iterator[Progress]:
     """A bar on a terminal, and a line now and then in a log."""
     quiet = click.get_current_context().meta.get(QUIET)
     if quiet or not sys.stderr.isatty():

@@ -1,12 +1,13 @@
 """`searchlab train`."""
 
 import ctypes
+import os
 import platform
-from dataclasses import asdict
 from typing import Any
 
 import click
 
+import searchlab
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json
 from searchlab.messages import plural, printable
@@ -35,10 +36,9 @@ _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from malloc.h
 @click.option("--compile", is_flag=True, help="Use torch.compile, which pays on long runs.")
 @click.option("--replace", is_flag=True, help="Train again into a folder that holds a model.")
 @options.reader_options
-@options.format_option("text")
-@options.quiet_option
+@options.output_options("text")
 def train(
-    kind: str, data: tuple[str, ...], settings: tuple[str, ...], style: str, **asked: Any
+    kind: str, data: tuple[str, ...], settings: tuple[str, ...], style: str, **arguments: Any
 ) -> None:
     """Train a model. If it is killed, the same command resumes.
 
@@ -60,18 +60,15 @@ def train(
       searchlab train retriever sample --from minilm -o adapted --minutes 10
       searchlab train classifier reviews.csv --from minilm -o sentiment
     """
-    if malformed := [own for own in settings if "=" not in own]:
+    if malformed := [pair for pair in settings if "=" not in pair]:
         raise click.UsageError(f"--set takes KEY=VALUE, not {malformed[0]!r}.")
-    from searchlab.jobs.train_model import train as train_model
-    from searchlab.training.process_group import is_follower
-
     _keep_freed_memory()
-    pairs = dict(own.split("=", 1) for own in settings)
-    report = train_model(kind, *data, settings=pairs, **asked)
-    if is_follower():
+    pairs = dict(pair.split("=", 1) for pair in settings)
+    report = searchlab.train(kind, *data, settings=pairs, **arguments)
+    if os.environ.get("RANK", "0") != "0":  # Under torchrun, only the first process prints.
         return
     if style == "json":
-        print_json(asdict(report))
+        print_json(report)
         return
     work = f"{plural(report.steps, 'step')} on {plural(report.tokens, 'token')}"
     click.echo(printable(f"Saved {report.path} after {work}, in {report.seconds:,.0f} s."))

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from searchlab.analysis.snippets import Focus
 from searchlab.arrays import Ints
-from searchlab.ranking.batch import Batch
 from searchlab.ranking.excerpts import passage_matches
+from searchlab.ranking.query_batch import QueryBatch
 from searchlab.store.snapshot import StoredDocument
 
 
-class Passage(NamedTuple):
+class ScoredPassage(NamedTuple):
     score: float
     document: StoredDocument
     start: int
@@ -18,11 +18,11 @@ class Passage(NamedTuple):
 
 
 def best_passages(
-    batch: Batch, focus: Focus, ordinals: Ints, scores: Sequence[float], count: int
-) -> list[Passage]:
-    """A document's best passage has its score.
+    batch: QueryBatch, focus: Focus, ordinals: Ints, scores: Sequence[float], count: int
+) -> list[ScoredPassage]:
+    """A document's best passage gets the document's score, and its other passages get less.
 
-    Another, that matches a tenth less, loses a tenth of the top score.
+    A passage that matches 10% worse than its document's best loses 10% of the top hit's score.
     """
     found = []
     documents = batch.snapshot.documents_at(ordinals)
@@ -31,5 +31,5 @@ def best_passages(
         for place, (span, match) in enumerate(zip(spans, matches.tolist(), strict=True)):
             if match > 0 or (place == 0 and not matches.any()):
                 loss = (1 - (match or 1)) * abs(scores[0])
-                found.append(Passage(score - loss, document, *span))
+                found.append(ScoredPassage(score - loss, document, *span))
     return sorted(found, key=lambda passage: -passage.score)[:count]

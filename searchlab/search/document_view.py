@@ -1,14 +1,16 @@
 """A document as it is opened from a hit: the passage of its snippet, and every match."""
 
 import re
-from typing import NamedTuple
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from searchlab.analysis.snippets import Focus, Highlights, Span, mark
-from searchlab.search.hits import snippets_of
+from searchlab.errors import UsageError
+from searchlab.search.hits import Document, snippets_of, whole_document
 from searchlab.search.retrieval import prepare
-from searchlab.search.search_request import Request, interpret
+from searchlab.search.search_request import SearchRequest, interpret
 from searchlab.store.snapshot import Snapshot
 
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[。！？]|(?=\n)|\Z")
@@ -16,36 +18,77 @@ _TO_SENTENCE_END = 120  # characters, so that a passage still fits a phone's scr
 _LONGEST_WORD = 100
 
 
-class View(NamedTuple):
-    passage: Span | None
-    focus: Focus
+@dataclass(frozen=True)
+class MarkedPassage:
+    start: int  # in the document's whole text
+    end: int
+    text: str
+    highlights: Highlights
+
+
+@dataclass(frozen=True, kw_only=True)
+class DocumentView(Document):
+    start: int  # where `text` starts in the whole text
+    length: int  # of the whole text
+    highlights: Highlights  # the ranges of `text` that match the query
+    title_highlights: Highlights
+    passage: MarkedPassage | None
+
+    def as_json(self) -> dict[str, Any]:
+        return super().as_json() | {"passage": self.passage and asdict(self.passage)}
 
 
 def view(
-    snapshot: Snapshot, key: str, text: str, request: Request, spec: str | None, span: Span | None
-) -> View:
-    """The passage is around `span`, or else around the snippet that the ranker would show."""
+    snapshot: Snapshot,
+    key: str,
+    request: SearchRequest,
+    spec: str | None,
+    span: Span | None,
+    start: int | None,
+    size: int | None,
+) -> DocumentView:
+    if min(start or 0, size or 0, *(span or ())) < 0:
+        raise UsageError("A document's span, start and size cannot be negative.")
+    document = whole_document(snapshot, key)
+    text, title = document.text, document.title
     batch, focus = interpret(snapshot, request)
     if span is None and text and (request.query.strip() or request.like is not None):
-        ordinals = np.array([snapshot.ordinal_of(key)], np.int32)
+        ordinals = np.array([snapshot.ordinal_of(document.id)], np.int32)
         ranker, _ = prepare(snapshot, spec, 1)
-        ranker.score(batch, ordinals[np.newaxis])  # So that its models have their say.
+        batch = ranker.score(
+            batch, ordinals[np.newaxis]
+        ).trace.batch  # Its models find their best passage.
         [shown] = snippets_of(batch, focus, ordinals, [text])
         if shown.highlights or batch.passages(ordinals.item()):
             span = shown.span
-    is_inside = span is not None and span[0] < min(span[1], len(text))
-    return View(_whole_sentences(text, *span) if span and is_inside else None, focus)
+    passage = None
+    if span and span[0] < min(span[1], len(text)):
+        passage = _marked(snapshot, focus, text, *_whole_sentences(text, *span))
+    size = len(text) if size is None else size
+    if start is None:
+        centred = (passage.start + passage.end - size) // 2 if passage else 0
+        start = max(min(centred, len(text) - size), 0)
+    part = _marked(snapshot, focus, text, start, start + size)
+    return DocumentView(
+        **vars(replace(document, text=part.text)),
+        start=start,
+        length=len(text),
+        highlights=part.highlights,
+        title_highlights=_marked(snapshot, focus, title, 0, len(title)).highlights,
+        passage=passage,
+    )
 
 
-def matches(snapshot: Snapshot, focus: Focus, text: str, start: int, end: int) -> Highlights:
-    """The ranges of `text[start:end]` that match. A word that an edge cuts is read whole."""
+def _marked(snapshot: Snapshot, focus: Focus, text: str, start: int, end: int) -> MarkedPassage:
+    """`text[start:end]` with its matches. A word that an edge cuts is matched as a whole."""
     first = max(start - _LONGEST_WORD, 0)
     [marked] = mark(snapshot.analyzer, focus, [text[first : end + _LONGEST_WORD]])
     ranges = (
         (max(first + begin, start) - start, min(first + stop, end) - start)
         for begin, stop in marked.written_highlights()
     )
-    return tuple((begin, stop) for begin, stop in ranges if begin < stop)
+    highlights = tuple((begin, stop) for begin, stop in ranges if begin < stop)
+    return MarkedPassage(start, end, text[start:end], highlights)
 
 
 def _whole_sentences(text: str, start: int, end: int) -> Span:

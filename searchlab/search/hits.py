@@ -1,21 +1,24 @@
 """Ranked documents as a reader sees them: with a snippet or a passage, and its place in a file."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from searchlab.analysis.snippets import Focus, Highlights, Snippet, Span, mark, snippets
+from searchlab.analysis.terminal_codes import strip_terminal_codes, without_terminal_codes
 from searchlab.arrays import Ints
-from searchlab.errors import UnreadableError, UsageError
+from searchlab.errors import SearchlabError, UnreadableError, UsageError
 from searchlab.ingest.fields import find_field
 from searchlab.ingest.file_state import inspect
-from searchlab.ingest.pictures import PICTURE, as_thumbnail
-from searchlab.ranking.batch import Batch
+from searchlab.ingest.formats import TEXTLESS_FORMATS
+from searchlab.ingest.parts import ImagePart
+from searchlab.ingest.pictures import as_thumbnail
+from searchlab.messages import printable, printable_lines
 from searchlab.ranking.explanation import Explanation
+from searchlab.ranking.query_batch import QueryBatch
 from searchlab.search.best_passages import best_passages
-from searchlab.store.annotations import labels_of
 from searchlab.store.snapshot import Snapshot, StoredDocument
 
 MAX_THUMBNAIL = 4096
@@ -29,7 +32,7 @@ class Hit:
     title: str
     snippet: str
     metadata: dict[str, Any]
-    highlights: Highlights  # the characters of `snippet` that match the query
+    highlights: Highlights = ()  # the characters of `snippet` that match the query
     # For a document that is a file.
     path: str | None = None
     line: int | None = None
@@ -44,7 +47,25 @@ class Hit:
         fields["is_picture"] = self.is_picture or None
         if not with_highlights:
             fields |= {"highlights": None, "span": None}
-        return {key: own for key, own in fields.items() if own is not None}
+        return {key: value for key, value in fields.items() if value is not None}
+
+    @property
+    def plain_title(self) -> str:
+        """The title, or else the id, on one line and safe to print on a terminal."""
+        return printable(strip_terminal_codes(self.title)).strip() or printable(self.id)
+
+    @property
+    def plain_snippet(self) -> str:
+        """The snippet on one line, and safe to print on a terminal."""
+        return printable(" ".join(strip_terminal_codes(self.snippet).split()))
+
+    def highlighted(self, mark: Callable[[str], str] = "**{}**".format) -> str:
+        """The snippet, safe to print on a terminal, with each match replaced by `mark(match)`."""
+        text, highlights = without_terminal_codes(self.snippet, self.highlights)
+        text = printable_lines(text)
+        for start, end in reversed(highlights):
+            text = text[:start] + mark(text[start:end]) + text[end:]
+        return text
 
 
 @dataclass(frozen=True)
@@ -57,7 +78,7 @@ class Document:
     is_picture: bool = False
 
     def as_json(self) -> dict[str, Any]:
-        return {key: own for key, own in vars(self).items() if own or key != "is_picture"}
+        return {key: value for key, value in vars(self).items() if value or key != "is_picture"}
 
 
 def whole_document(snapshot: Snapshot, key: str) -> Document:
@@ -65,17 +86,24 @@ def whole_document(snapshot: Snapshot, key: str) -> Document:
     source, file = snapshot.file(stored.file)
     path = str(Path(source.path, file.name))
     metadata = _metadata(snapshot, stored)
-    return Document(stored.id, stored.title, stored.text, metadata, path, file.format == PICTURE)
+    return Document(
+        stored.id, stored.title, stored.text, metadata, path, file.format in TEXTLESS_FORMATS
+    )
 
 
 def thumbnail(snapshot: Snapshot, key: str, size: int) -> bytes:
     if not isinstance(size, int) or not 1 <= size <= MAX_THUMBNAIL:
         raise UsageError(f"A thumbnail's size is from 1 to {MAX_THUMBNAIL:,} pixels, not {size!r}.")
     [stored] = snapshot.documents_at([snapshot.ordinal_of(str(key))])
-    return as_thumbnail(snapshot.picture_file(stored).read(2 * size), size)
+    for part in snapshot.parts(stored):
+        if isinstance(part, ImagePart):
+            return as_thumbnail(part.read(2 * size), size)
+    raise SearchlabError(f"The document {stored.id!r} is not a picture.")
 
 
-def document_hits(batch: Batch, focus: Focus, ordinals: Ints, scores: Sequence[float]) -> list[Hit]:
+def document_hits(
+    batch: QueryBatch, focus: Focus, ordinals: Ints, scores: Sequence[float]
+) -> list[Hit]:
     snapshot = batch.snapshot
     documents = snapshot.documents_at(ordinals)
     texts = [document.text or document.title for document in documents]
@@ -84,15 +112,15 @@ def document_hits(batch: Batch, focus: Focus, ordinals: Ints, scores: Sequence[f
 
 
 def snippets_of(
-    batch: Batch, focus: Focus, ordinals: Ints, texts: Sequence[str]
+    batch: QueryBatch, focus: Focus, ordinals: Ints, texts: Sequence[str]
 ) -> Iterator[Snippet]:
-    """Where the words leave a choice, a model that has run points to its best passage."""
+    """Of snippets that match equally well, prefer the one in a model's best passage."""
     hints = [seen.best[0] if seen else 0 for seen in map(batch.passages, ordinals.tolist())]
     return snippets(batch.snapshot.analyzer, focus, texts, hints)
 
 
 def passage_hits(
-    batch: Batch, focus: Focus, ordinals: Ints, scores: Sequence[float], count: int
+    batch: QueryBatch, focus: Focus, ordinals: Ints, scores: Sequence[float], count: int
 ) -> list[Hit]:
     snapshot = batch.snapshot
     hits: list[Hit] = []
@@ -112,7 +140,7 @@ def make_hit(
     place: dict[str, Any] = {}
     metadata = _metadata(snapshot, stored)
     span = shown.span if stored.text else None
-    if file.layout or file.format == PICTURE:
+    if file.layout or file.format in TEXTLESS_FORMATS:
         path = Path(source.path, file.name)
         try:
             changed = not inspect(path, file.state).is_same
@@ -121,7 +149,7 @@ def make_hit(
         place = {"path": str(path), "changed": changed}
     if file.layout:
         place[file.layout.unit] = file.layout.locate(stored.text, shown.place)
-    elif file.format == PICTURE:
+    elif file.format in TEXTLESS_FORMATS:
         place["is_picture"] = True
         shown = Snippet(f"A picture, {metadata.get('width')} × {metadata.get('height')}", (), 0)
     listed = rank, stored.id, score, stored.title, shown.text, metadata, shown.highlights
@@ -130,7 +158,7 @@ def make_hit(
 
 def _metadata(snapshot: Snapshot, stored: StoredDocument) -> dict[str, Any]:
     fields: dict[str, Any] = json.loads(stored.metadata)
-    labels = labels_of(snapshot.connection, snapshot.annotators, stored.number)
+    labels = snapshot.labels.of(stored.number)
     if not labels:
         return fields
     filled = [key for key, value in fields.items() if value is not None]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from functools import reduce
 from itertools import islice
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,19 +17,19 @@ from searchlab.arrays import Bools
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest import pictures
 from searchlab.ingest.fields import MAX_QUERY_CHARACTERS, whole_characters
+from searchlab.ingest.parts import ImagePart
 from searchlab.lexical import syntax
 from searchlab.lexical.matches import holding_any, holding_phrase
 from searchlab.lexical.term_weights import TfIdf
-from searchlab.ranking.batch import Batch, has_letter_or_digit
+from searchlab.ranking.query_batch import QueryBatch, has_letter_or_digit
 from searchlab.scanner import Scanner
 from searchlab.store.filters import passing
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.vocabulary import completions, nearest_word
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
 log = logging.getLogger(__name__)
+
+QueryImage = str | os.PathLike[str] | bytes | BinaryIO
 
 MAX_EXPANSION = 10_000
 _LIKE_TERMS = 25
@@ -38,16 +38,28 @@ _CORRECTED_WORDS = 8
 _CORRECTABLE = re.compile(r"\b(?!(?:AND|OR|NOT)\b|(?i:title|text):)[^\W\d_]{3,40}\b(?!\*)")
 
 
-class Request(NamedTuple):
-    query: str
-    where: str | None
-    syntax: bool
-    like: str | None
-    image: str | os.PathLike[str] | bytes | None = None  # a picture's file, or its content
+class SearchRequest(NamedTuple):
+    query: str = ""
+    where: str | None = None
+    syntax: bool = False
+    like: str | None = None
+    image: QueryImage | None = None  # a picture's file, or its content
     texts_only: bool = False
 
+    @classmethod
+    def of(
+        cls, query: str, where: str | None, syntax: bool, like: str | None, image: QueryImage | None
+    ) -> "SearchRequest":
+        """An open file is read now, since a search may run again on a newer commit."""
+        if image is not None and hasattr(image, "read"):
+            image = image.read(pictures.MAX_BYTES + 1)
+        return cls(query, where, syntax, like, image)
 
-class Unmatched(NamedTuple):
+
+Request = SearchRequest
+
+
+class Notice(NamedTuple):
     """Why the words of a query match nothing. A ranker with vectors may still give hits."""
 
     cause: Literal["no_words", "stop_words", "unknown_words"]
@@ -63,48 +75,44 @@ def checked(queries: Sequence[str]) -> list[str]:
     return [query if query.isascii() else whole_characters(query) for query in queries]
 
 
-def interpret(snapshot: Snapshot, request: Request) -> tuple[Batch, Focus]:
+def interpret(snapshot: Snapshot, request: SearchRequest) -> tuple[QueryBatch, Focus]:
     [text] = checked([request.query])
     allowed = None if request.where is None else passing(snapshot, request.where)
-    if request.texts_only and snapshot.pictures is not None:
-        allowed = _both(allowed, ~snapshot.pictures[:-1])
+    if request.texts_only and snapshot.textless is not None:
+        allowed = _both(allowed, ~snapshot.textless[:-1])
     if sum((bool(text.strip()), request.like is not None, request.image is not None)) > 1:
         raise UsageError("Give a query, or a document or picture to match, not both.")
     if request.image is not None:
-        batch, phrases = (
-            Batch(snapshot, [""], allowed, picture=_picture(snapshot, request.image)),
-            [],
-        )
+        part = _image_part(snapshot, request.image).read()
+        batch, phrases = QueryBatch(snapshot, [""], allowed, part=part), []
     elif request.like is None:
         query = _parsed(text, request)
         matcher = _Matcher(snapshot, text)
         words = " ".join(map(matcher.words, query.wanted))
         allowed = _both(allowed, matcher.documents(query.condition))
-        batch = Batch(snapshot, [query.text], allowed, [words])
+        batch = QueryBatch(snapshot, [query.text], allowed, [words])
         phrases = syntax.required_phrases(query.condition)
     else:
         ordinal = snapshot.ordinal_of(str(request.like))
         others = np.arange(snapshot.size) != ordinal
-        words = "" if snapshot.is_picture(ordinal) else _telling_words(snapshot, ordinal)
-        batch, phrases = Batch(snapshot, [words], _both(allowed, others), like=ordinal), []
+        words = "" if snapshot.is_textless(ordinal) else _key_words(snapshot, ordinal)
+        batch, phrases = QueryBatch(snapshot, [words], _both(allowed, others), like=ordinal), []
     return batch, batch.focus(0)._replace(phrases=phrases)
 
 
-def unmatched(snapshot: Snapshot, request: Request) -> Unmatched | None:
-    """None if the index holds a word of the query, or if the request has no query."""
-    if request.like is not None or request.image is not None:
-        return None
+def unmatched(snapshot: Snapshot, request: SearchRequest) -> Notice | None:
+    """None if the index holds a word of the query."""
     [text] = checked([request.query])
     query = _parsed(text, request)
     if not has_letter_or_digit(query.text):
-        return Unmatched("no_words", "The query has no letters or digits.")
+        return Notice("no_words", "The query has no letters or digits.")
     words = " ".join(map(_Matcher(snapshot, text).words, query.wanted))
     terms = snapshot.analyzer.analyze([words]).dictionary.strings
     if snapshot.searcher.holders(terms).any():
         return None
     if terms.size or any(isinstance(clause, syntax.Prefix) for clause in query.wanted):
-        return Unmatched("unknown_words", "No word of the query is in the index.")
-    return Unmatched(
+        return Notice("unknown_words", "No word of the query is in the index.")
+    return Notice(
         "stop_words", "No word of the query is in the index, which leaves out such common words."
     )
 
@@ -127,20 +135,18 @@ def suggest(snapshot: Snapshot, query: str) -> str | None:
     return None if corrected == query else corrected
 
 
-def _parsed(text: str, request: Request) -> syntax.Query:
+def _parsed(text: str, request: SearchRequest) -> syntax.Query:
     return syntax.parse_syntax(text) if request.syntax else syntax.parse_plain(text)
 
 
-def _picture(snapshot: Snapshot, given: object) -> "Image":
+def _image_part(snapshot: Snapshot, given: object) -> ImagePart:
     if not isinstance(given, str | os.PathLike | bytes):
         raise UsageError(f"An image is a file's path or its bytes, not {given!r:.40}.")
-    if snapshot.pictures is None:
+    if snapshot.textless is None:
         raise SearchlabError("This index has no pictures.").with_hint(
-            "`index --images` reads them."
+            "`update(images=True)` reads them."
         )
-    if isinstance(given, bytes):
-        return pictures.decode(given, "the picture given").image
-    return pictures.decode(pictures.load(given), given).image
+    return pictures.query_part(given)
 
 
 class _Matcher:
@@ -155,18 +161,18 @@ class _Matcher:
         return " ".join(word for _, word in sorted(self._complete(clause).items()))
 
     def documents(self, condition: syntax.Condition | None) -> Bools | None:
-        """None if the condition says nothing, as one of stop words does."""
+        """Which documents meet the condition. None if it is empty, or has only stop words."""
         segments = self._snapshot.segments
         match condition:
             case syntax.Not(inner):
                 return None if (excluded := self.documents(inner)) is None else ~excluded
             case syntax.Joined(needs_all, parts):
-                found = (own for own in map(self.documents, parts) if own is not None)
+                found = (mask for mask in map(self.documents, parts) if mask is not None)
                 join = np.logical_and if needs_all else np.logical_or
                 return None if (first := next(found, None)) is None else reduce(join, found, first)
             case syntax.Prefix(_, field):
                 terms = Strings.of(list(self._complete(condition)))
-                held = [holding_any(own, own.dictionary.find(terms), field) for own in segments]
+                held = [holding_any(part, part.dictionary.find(terms), field) for part in segments]
             case syntax.Phrase(text, field):
                 phrase = self._snapshot.analyzer.analyze([text], as_phrase=True)
                 if not phrase.dictionary.strings.size:
@@ -177,8 +183,8 @@ class _Matcher:
             case _:
                 return None
         by_ordinal = np.zeros(self._snapshot.size, bool)
-        for ordinals, own in zip(self._snapshot.summary.ordinals, held, strict=True):
-            by_ordinal[ordinals[own & (ordinals != ABSENT)]] = True
+        for ordinals, holds in zip(self._snapshot.summary.ordinals, held, strict=True):
+            by_ordinal[ordinals[holds & (ordinals != ABSENT)]] = True
         return by_ordinal
 
     def _complete(self, prefix: syntax.Prefix) -> dict[str, str]:
@@ -202,8 +208,8 @@ def _both(one: Bools | None, other: Bools | None) -> Bools | None:
     return other if one is None else one if other is None else one & other
 
 
-def _telling_words(snapshot: Snapshot, ordinal: int) -> str:
-    """The words of a document's weightiest terms that another document has too."""
+def _key_words(snapshot: Snapshot, ordinal: int) -> str:
+    """A query for "more like this": the terms with the highest TF-IDF that occur elsewhere too."""
     [document] = snapshot.documents_at([ordinal])
     tokens = snapshot.analyzer.analyze([document.title, document.text])
     kept = np.flatnonzero(tokens.terms != STOPPED)
@@ -213,4 +219,4 @@ def _telling_words(snapshot: Snapshot, ordinal: int) -> str:
     best = [term for term in np.argsort(-weights, kind="stable") if holders[term] > 1][:_LIKE_TERMS]
     words = [tokens.spellings[word] for word in tokens.words[kept[first[best]]]]
     repeats = np.minimum(counts[best], 4).tolist()
-    return " ".join(word for word, own in zip(words, repeats, strict=True) for _ in range(own))
+    return " ".join(word for word, times in zip(words, repeats, strict=True) for _ in range(times))

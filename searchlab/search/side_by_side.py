@@ -1,48 +1,56 @@
 """Several rankers' hits for one request, with how far each moved from the first list."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from searchlab.cancellation import stop_if_cancelled
 from searchlab.search.hits import Hit
-from searchlab.search.retrieval import hits_of, rank
-from searchlab.search.search_request import Request
+from searchlab.search.retrieval import check_k, hits_of, rank
+from searchlab.search.search_request import SearchRequest
 from searchlab.store.snapshot import Snapshot
 
-_TRACED = 100  # A hit from further down the first list is just "new".
+_BASELINE_DEPTH = 100
 
 
-class Column(NamedTuple):
+@dataclass(frozen=True)
+class ComparedHit(Hit):
+    moved: int | None = None  # the places that it rose, if it is in the first list's top 100
+
+
+@dataclass(frozen=True)
+class HitList:
     ranker: str
-    hits: list[Hit]
-    moved: list[int | None]  # the places that each rose
+    hits: list[ComparedHit]
 
     def as_json(self, *, with_highlights: bool = False) -> dict[str, Any]:
         hits = [
-            hit.as_json(with_highlights=with_highlights) | {"moved": moved}
-            for hit, moved in zip(self.hits, self.moved, strict=True)
+            hit.as_json(with_highlights=with_highlights) | {"moved": hit.moved} for hit in self.hits
         ]
         return {"ranker": self.ranker, "hits": hits}
 
 
 def side_by_side(
     snapshot: Snapshot,
-    request: Request,
-    specs: Sequence[str],
+    request: SearchRequest,
     k: int,
+    specs: Sequence[str],
     passages: bool,
     explain: bool,
-) -> list[Column]:
-    columns: list[Column] = []
+) -> list[HitList]:
+    check_k(k)
+    lists: list[HitList] = []
     ranks: dict[str, int] = {}
     for spec in specs:
         stop_if_cancelled()
-        is_traced = not columns and not passages
-        ranked = rank(snapshot, request, max(k, _TRACED) if is_traced else k, spec)
-        if is_traced:
-            ids = snapshot.summary.ids.take(ranked.ordinals)
+        is_baseline = not lists and not passages
+        found = rank(snapshot, request, max(k, _BASELINE_DEPTH) if is_baseline else k, spec)
+        if is_baseline:
+            ids = snapshot.summary.ids.take(found.ordinals)
             ranks = {key: place for place, key in enumerate(ids, 1)}
-        hits = hits_of(ranked, k, passages, explain)
-        moved = [ranks[hit.id] - hit.rank if hit.id in ranks else None for hit in hits]
-        columns.append(Column(spec, hits, moved))
-    return columns
+        hits = [
+            ComparedHit(**vars(hit), moved=ranks[hit.id] - hit.rank if hit.id in ranks else None)
+            for hit in hits_of(found, k, passages, explain)
+        ]
+        lists.append(HitList(spec, hits))
+    return lists

@@ -12,9 +12,8 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.routing import Route
 
+from searchlab import SearchlabError, StaleGradeError, UnavailableError, UnknownIdError, UsageError
 from searchlab.cancellation import CancelledWorkError
-from searchlab.errors import SearchlabError, UnavailableError, UnknownIdError, UsageError
-from searchlab.evaluation import report
 from searchlab.server import document_routes, judging_routes, search_routes
 from searchlab.server.engine import Engine
 from searchlab.server.guard import Access, Guard
@@ -23,7 +22,8 @@ from searchlab.server.replies import Reply, refusal
 from searchlab.server.schemas import Refusal
 
 _PAGE = Path(__file__).with_name("page")
-_SHARED = [Path(report.__file__).with_name(name) for name in ("lists.js", "shared.css")]
+# The page draws ranked lists as the report of `compare` does, with the same two files.
+_REPORT = Path(__file__).parents[1] / "evaluation/report"
 
 
 def create_app(engine: Engine, access: Access, local_token: LocalToken | None = None) -> FastAPI:
@@ -52,7 +52,7 @@ def create_app(engine: Engine, access: Access, local_token: LocalToken | None = 
     for routes in (search_routes, document_routes, judging_routes):
         app.include_router(routes.router)
     app.router.routes.append(Route("/", _page))
-    for file in [*_PAGE.iterdir(), *_SHARED]:
+    for file in [*_PAGE.iterdir(), _REPORT / "lists.js", _REPORT / "shared.css"]:
         if file.suffix != ".html":
             app.router.routes.append(Route(f"/{file.name}", _serving(file)))
     if access.token or local_token:
@@ -76,11 +76,14 @@ def _serving(file: Path) -> Any:
 
 async def _failed(request: Request, error: SearchlabError) -> Reply:
     """The request is at fault, unless the index itself cannot be used just now."""
-    if isinstance(error, UnknownIdError | UsageError):
-        return refusal(400 if isinstance(error, UsageError) else 404, str(error))
-    can_read = request.app.state.engine.can_read
-    is_down = isinstance(error, UnavailableError) or not await run_in_threadpool(can_read)
-    return refusal(503 if is_down else 400, str(error))
+    for kind, status in (UsageError, 400), (UnknownIdError, 404), (StaleGradeError, 409):
+        if isinstance(error, kind):
+            return refusal(status, str(error))
+    try:
+        await run_in_threadpool(request.app.state.engine.index.commit)
+    except SearchlabError:
+        return refusal(503, str(error))
+    return refusal(503 if isinstance(error, UnavailableError) else 400, str(error))
 
 
 async def _cut_short(_: Request, __: ClientDisconnect) -> Reply:

@@ -1,22 +1,15 @@
 """The routes that show a document, or describe the index."""
 
 from dataclasses import asdict
-from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query, Response
-from fastapi import Request as HttpRequest
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from searchlab.jobs.index_info import describe
-from searchlab.search import document_view, hits
-from searchlab.search.search_request import Request
+from searchlab import DocumentView, Facet, Index, SearchlabError
 from searchlab.server import schemas
 from searchlab.server.disconnects import STOPS_ON_DISCONNECT
 from searchlab.server.engine import Served
-from searchlab.server.facets import facets, filter_facets
 from searchlab.server.replies import Reply
-from searchlab.store.snapshot import Snapshot
 
 router = APIRouter(tags=["index"], dependencies=[STOPS_ON_DISCONNECT])
 
@@ -25,80 +18,60 @@ router = APIRouter(tags=["index"], dependencies=[STOPS_ON_DISCONNECT])
 @router.get("/api/health", response_model=schemas.Health, openapi_extra={"security": []})
 def health(engine: Served) -> Reply:
     """200 while the index and its model can be used, and else 503."""
-    return Reply({"status": "ok"}) if engine.can_search() else Reply({"status": "failing"}, 503)
+    try:
+        engine.index.ping()
+    except SearchlabError:
+        return Reply({"status": "failing"}, 503)
+    return Reply({"status": "ok"})
 
 
-@router.get("/api/info", response_model=schemas.Info)
+@router.get("/api/info", response_model=schemas.InfoReply)
 def info(engine: Served) -> Reply:
     """What `searchlab info` says, and the rankers and models that this server has."""
 
-    def facts(snapshot: Snapshot) -> dict[str, Any]:
+    def facts(index: Index) -> dict[str, Any]:
         return {
-            "index": asdict(describe(snapshot)),
-            "commit": snapshot.commit_name,
-            "rankers": engine.rankers(snapshot),
-            "models": engine.models(snapshot),
-            "answerers": list(engine.offer.answerers),
-            "has_pictures": snapshot.pictures is not None,
+            "index": asdict(index.info()),
+            "commit": index.commit(),
+            "rankers": engine.rankers(index),
+            "models": engine.models(index),
+            "answerers": list(engine.answerers),
+            "has_pictures": index.has_pictures(),
         }
 
     return Reply(engine.read(facts))
 
 
-@router.get("/api/facets", response_model=list[schemas.Facet])
+@router.get("/api/facets", response_model=list[Facet])
 def list_facets(engine: Served, where: str = "") -> Reply:
     """The fields that have few values, or those of a filter, with a filter for each value."""
-    found = engine.read(partial(filter_facets, where=where) if where else facets)
-    return Reply([facet.model_dump() for facet in found])
+    return Reply(list(map(asdict, engine.read(lambda index: index.facets(where)))))
 
 
-@router.get("/api/document", response_model=schemas.Document)
-def document(engine: Served, asked: Annotated[schemas.Viewing, Query()]) -> Reply:
+@router.get("/api/document", response_model=DocumentView)
+def document(engine: Served, given: Annotated[schemas.DocumentQuery, Query()]) -> Reply:
     """A document, the passage of it that a hit's snippet shows, and the words that match."""
-    request = Request(asked.q, None, asked.syntax, asked.like)
 
-    def show(snapshot: Snapshot) -> dict[str, Any]:
-        check_id(snapshot, asked.id)
-        if asked.like is not None:
-            check_id(snapshot, asked.like)
-        engine.check_ranker(snapshot, asked.ranker)
-        whole = hits.whole_document(snapshot, asked.id)
-        text, start, size = whole.text, asked.start, asked.size
-        passage, focus = document_view.view(
-            snapshot, asked.id, text, request, asked.ranker, asked.span
-        )
-        if start is None:
-            centred = (sum(passage) - size) // 2 if passage else 0
-            start = max(min(centred, len(text) - size), 0)
+    def view(index: Index) -> DocumentView:
+        check_ids(index, given.id, given.like)
+        engine.check_rankers(index, given.ranker)
+        return index.view(query=given.q, **given.model_dump(exclude={"q"}))
 
-        def part(text: str, start: int, end: int) -> dict[str, Any]:
-            highlights = document_view.matches(snapshot, focus, text, start, end)
-            return {"start": start, "text": text[start:end], "highlights": highlights}
-
-        return {
-            **whole.as_json(),
-            **part(text, start, start + size),
-            "length": len(text),
-            "title_highlights": part(whole.title, 0, len(whole.title))["highlights"],
-            "passage": passage and part(text, *passage) | {"end": passage[1]},
-        }
-
-    return Reply(engine.read(show))
+    return Reply(engine.read(view).as_json())
 
 
 @router.get(
     "/api/thumbnail", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}}
 )
 def thumbnail(
-    engine: Served, http: HttpRequest, id: str, size: Annotated[int, Query(ge=1, le=2048)] = 320
+    engine: Served, request: Request, id: str, size: Annotated[int, Query(ge=1, le=2048)] = 320
 ) -> Response:
     """A picture of the index, upright and no larger than `size` on its longer side."""
 
-    def shrink(snapshot: Snapshot) -> bytes:
-        check_id(snapshot, id)
-        shrunk, local_token = hits.thumbnail(snapshot, id, size), http.app.state.local_token
-        source = Path(hits.whole_document(snapshot, id).source)
-        if local_token and not local_token.admits_to_file(http.headers, source):
+    def shrink(index: Index) -> bytes:
+        check_ids(index, id)
+        shrunk, local_token = index.thumbnail(id, size), request.app.state.local_token
+        if local_token and not index.is_public(id) and not local_token.demand(request.headers):
             cure = "open the address with a token that the server has printed"
             raise HTTPException(403, f"This picture's file is private; {cure}.")
         return shrunk
@@ -106,6 +79,7 @@ def thumbnail(
     return Response(engine.read(shrink), media_type="image/jpeg")
 
 
-def check_id(snapshot: Snapshot, key: str) -> None:
-    if not snapshot.has_id(key):
-        raise HTTPException(404, f"No document has the id {key!r:.200}.")
+def check_ids(index: Index, *keys: str | None) -> None:
+    for key in keys:
+        if key is not None and key not in index:
+            raise HTTPException(404, f"No document has the id {key!r:.200}.")

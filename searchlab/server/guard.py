@@ -9,15 +9,15 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from searchlab.errors import UsageError
+from searchlab import UsageError
 from searchlab.server.local_token import LocalToken, bears
 from searchlab.server.replies import Reply, refusal
 
 MAX_BODY = 1_000_000
 MAX_FILE_BODY = 30_000_000
 MIN_TOKEN = 16
-PICTURE_ROUTE = "/api/search/image"
-_FILE_ROUTES = PICTURE_ROUTE, "/api/judging/queries/file", "/api/judging/grades/file"
+IMAGE_ROUTE = "/api/search/image"
+_FILE_ROUTES = IMAGE_ROUTE, "/api/judging/queries/file", "/api/judging/grades/file"
 _OPEN_ROUTES = "/api/health", "/api/openapi.json"  # They tell nothing of the index.
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; "

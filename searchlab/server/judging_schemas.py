@@ -2,36 +2,36 @@
 
 from pydantic import Field
 
-from searchlab.jobs.judge import Grade, Pending, Standing
-from searchlab.server.schemas import Shape, Spec
+from searchlab import Grade, Pending, Standing
+from searchlab.server.schemas import Schema, Spec
 
 MAX_POOLED = 12
 
 
-class Pooling(Shape):
+class PoolQuery(Schema):
     ranker: list[Spec] = Field([], max_length=MAX_POOLED)
     """Default: those that the index is judged for."""
     count: int = Field(1, ge=1, le=100)
 
 
-class Turn(Shape):
+class NextReply(Schema):
     pending: list[Pending]
     standing: Standing
     command: str
     """It compares these rankers by the grades."""
 
 
-class Rankers(Shape):
+class PooledRankers(Schema):
     rankers: list[Spec] = Field(min_length=1, max_length=MAX_POOLED)
     """The first is the baseline."""
 
 
-class NewQueries(Shape):
+class QueriesToAdd(Schema):
     queries: list[str] | dict[str, str]
     """Texts, or texts by their ids."""
 
 
-class Loaded(Shape):
+class Loaded(Schema):
     added: int
     """How many were new."""
     warnings: list[str]
@@ -41,7 +41,7 @@ class Added(Loaded):
     ids: list[str]
 
 
-class NewGrade(Shape):
+class NewGrade(Schema):
     query_id: str
     document_id: str
     grade: int = Field(ge=0, le=2, strict=True)
@@ -50,11 +50,11 @@ class NewGrade(Shape):
     grade has, the status is 409."""
 
 
-class GradeListing(Shape):
+class GradeListing(Schema):
     query_id: str | None = None
     start: int = Field(0, ge=0, le=1 << 31)
     count: int = Field(50, ge=1, le=1 << 31)
 
 
-class Undone(Shape):
+class Undone(Schema):
     undone: Grade | None

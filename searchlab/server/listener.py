@@ -5,19 +5,18 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import uvicorn
 
-from searchlab.errors import SearchlabError
+from searchlab import SearchlabError
 from searchlab.server.app import create_app
-from searchlab.server.engine import Engine, Offer
+from searchlab.server.engine import Engine
 from searchlab.server.guard import Access
 from searchlab.server.local_token import LocalToken
 
 
 def serve(
-    folder: Path, offer: Offer, access: Access, port: int, ready: Callable[[str, str | None], None]
+    engine: Engine, access: Access, port: int, ready: Callable[[str, str | None], None]
 ) -> None:
     """`ready` is given the server's address and any token that it made, once its models are loaded,
     and again if the index becomes private."""
@@ -33,9 +32,8 @@ def serve(
             with suppress(OSError):  # Whoever read the first line may have closed the pipe.
                 announce(token)
 
-        engine = Engine(folder, offer)
         engine.warm_up()
-        local_token = None if access.token else LocalToken(folder, announce_again)
+        local_token = None if access.token else LocalToken(engine.index, announce_again)
         config = uvicorn.Config(
             create_app(engine, access, local_token),
             lifespan="off",

@@ -2,25 +2,22 @@
 
 import secrets
 from collections.abc import Callable
-from pathlib import Path
 
 from starlette.datastructures import Headers
 
-from searchlab.store.access import is_public
-from searchlab.store.catalog import CATALOG
+from searchlab import Index
 
 
 class LocalToken:
     """Loopback is open to every local user, so a request without the token gets only what every
     local user could read from the disk."""
 
-    def __init__(self, folder: Path, announce: Callable[[str], None]) -> None:
+    def __init__(self, index: Index, announce: Callable[[str], None]) -> None:
         """`announce` is given the token when requests begin to need it."""
         self.value = secrets.token_urlsafe(24)
-        self._catalog = folder / CATALOG
+        self._index = index
         self._announce = announce
-        self._is_private = not _is_public(self._catalog, if_absent=False)
-        self._is_announced = self._is_private
+        self._is_private = self._is_announced = not index.is_public()
 
     @property
     def to_print(self) -> str | None:
@@ -29,31 +26,21 @@ class LocalToken:
     def admits(self, headers: Headers) -> bool:
         """The disk is asked each time, as `index` can make the index private at any moment."""
         was_private = self._is_private
-        self._is_private = not _is_public(self._catalog, if_absent=not was_private)
+        if (is_public := self._index.is_public()) is not None:  # A missing index stays as it was.
+            self._is_private = not is_public
         if self._is_private and not was_private:
             self._print_address()
         return not self._is_private or bears(headers, self.value)
 
-    def admits_to_file(self, headers: Headers, path: Path) -> bool:
-        """For a source file, which may have become private since it was indexed."""
-        if bears(headers, self.value) or _is_public(path, if_absent=False):
-            return True
-        if not self._is_announced:
+    def demand(self, headers: Headers) -> bool:
+        """Whether the request has the token. If not, make sure that the token has been printed."""
+        if not (has_token := bears(headers, self.value)) and not self._is_announced:
             self._print_address()
-        return False
+        return has_token
 
     def _print_address(self) -> None:
         self._is_announced = True
         self._announce(self.value)
-
-
-def _is_public(path: Path, if_absent: bool) -> bool:
-    try:
-        return is_public(path)
-    except FileNotFoundError:
-        return if_absent
-    except OSError:
-        return False
 
 
 def bears(headers: Headers, token: str) -> bool:

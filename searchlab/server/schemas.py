@@ -1,22 +1,21 @@
-"""What requests may hold, and the shapes of the replies, for the OpenAPI description."""
+"""What requests may hold, and those replies that are not the library's result types."""
 
 from typing import Annotated, Any, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationInfo, field_validator
 
-from searchlab.jobs.index_info import IndexInfo
-from searchlab.ranking.explanation import Explanation
+from searchlab import Hit, IndexInfo
 
 MAX_K = 1000
 MAX_RANKERS = 4
 MAX_TEXTS = 256
+MAX_EMBEDDED = 100_000  # characters of one text
 MAX_TEXT = 1_000_000
 
 Spec = Annotated[str, Field(max_length=1000)]
-Span = tuple[int, int]
 
 
-class Shape(BaseModel):
+class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     @field_validator(
@@ -28,10 +27,10 @@ class Shape(BaseModel):
         if get_origin(cls.model_fields[str(info.field_name)].annotation) is not list:
             return None if given == "" else given
         values = given if isinstance(given, list) else [given]
-        return [own for own in values if own not in ("", None)]
+        return [value for value in values if value not in ("", None)]
 
 
-class Listing(Shape):
+class ListQuery(Schema):
     k: int = Field(10, ge=1, le=MAX_K)
     ranker: list[Spec] = Field([], max_length=MAX_RANKERS)
     """Several give lists side by side. Default: the one that `info` names."""
@@ -47,7 +46,7 @@ class Listing(Shape):
     """Add the ranges of `snippet` that match, and its `span`."""
 
 
-class Search(Listing):
+class SearchQuery(ListQuery):
     q: str | None = None
     """The query. "Quoted words" are a phrase."""
     syntax: bool = False
@@ -56,7 +55,7 @@ class Search(Listing):
     """In place of a query: find documents like the one of this id."""
 
 
-class Viewing(Shape):
+class DocumentQuery(Schema):
     id: str
     q: str = ""
     """Mark the words that match this query, and the passage that its hit would show."""
@@ -72,7 +71,7 @@ class Viewing(Shape):
     """The first of them. Default: such that they hold the best passage."""
 
 
-class Question(Shape):
+class AskQuery(Schema):
     q: str
     k: int = Field(5, ge=1, le=100)
     """How many passages to read."""
@@ -82,64 +81,13 @@ class Question(Shape):
     min_score: float | None = None
 
 
-class Texts(Shape):
+class EmbedQuery(Schema):
     texts: list[str] = Field(max_length=MAX_TEXTS)
     model: str | None = None
     as_queries: bool = False
 
 
-class Hit(Shape):
-    rank: int
-    id: str
-    score: float
-    title: str
-    snippet: str
-    metadata: dict[str, Any]
-    highlights: list[Span] | None = None
-    """Counted in Unicode code points."""
-    span: Span | None = None
-    """The characters of the document's text that `snippet` shows."""
-    path: str | None = None
-    line: int | None = None
-    page: int | None = None
-    changed: bool | None = None
-    """Whether the file has changed since it was indexed."""
-    is_picture: bool = False
-    explanation: Explanation | None = None
-    moved: int | None = None
-    """Side by side: the places that it rose from the first list, if it is in that one's top 100."""
-
-
-class Column(Shape):
-    ranker: str
-    hits: list[Hit]
-
-
-class Passage(Shape):
-    start: int
-    end: int
-    text: str
-    highlights: list[Span]
-
-
-class Document(Shape):
-    id: str
-    title: str
-    text: str
-    metadata: dict[str, Any]
-    source: str
-    is_picture: bool = False
-    start: int
-    """Where `text` starts in the whole text."""
-    length: int
-    """Of the whole text."""
-    highlights: list[Span]
-    """The ranges of `text` that match the query."""
-    title_highlights: list[Span]
-    passage: Passage | None
-
-
-class Answer(Shape):
+class AskReply(Schema):
     answer: str | None
     score: float | None
     start: int | None
@@ -147,33 +95,20 @@ class Answer(Shape):
     source: Hit | None
 
 
-class Vectors(Shape):
+class EmbedReply(Schema):
     model: str
     vectors: list[list[float]]
     truncated: list[int]
     """The places of the texts that the model did not read to their end."""
 
 
-class Suggestion(Shape):
+class SuggestReply(Schema):
     suggestion: str | None
     notice: str | None
     """A sentence, if no word of the query is in the index."""
 
 
-class Choice(Shape):
-    value: str
-    documents: int
-    where: str
-
-
-class Facet(Shape):
-    field: str
-    values: int
-    """How many it has. `choices` may hold only some."""
-    choices: list[Choice]
-
-
-class Info(Shape):
+class InfoReply(Schema):
     index: IndexInfo
     commit: str
     """It changes whenever the index does."""
@@ -183,9 +118,9 @@ class Info(Shape):
     has_pictures: bool
 
 
-class Health(Shape):
+class Health(Schema):
     status: str
 
 
-class Refusal(Shape):
+class Refusal(Schema):
     error: str

@@ -4,7 +4,7 @@ import { savedToken, signIn } from "./token.js";
 
 // A list gives a name several times, and what is blank or false is left out.
 export function queryString(values) {
-  const pairs = Object.entries(values).flatMap(([name, own]) => [own].flat().map((one) => [name, one]));
+  const pairs = Object.entries(values).flatMap(([name, value]) => [value].flat().map((one) => [name, one]));
   return String(new URLSearchParams(pairs.filter(([, value]) => value || value === 0)));
 }
 

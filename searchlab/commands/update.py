@@ -1,22 +1,24 @@
-"""`searchlab index`."""
+"""`searchlab index`, which calls `Index.update`."""
 
 from __future__ import annotations
 
 import logging
+import shlex
 from collections import Counter
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import searchlab
 from searchlab.commands import options
+from searchlab.commands.flags import with_flags
 from searchlab.commands.terminal import print_json, show_progress
 from searchlab.messages import plural, printable
 
-if TYPE_CHECKING:
-    from searchlab.jobs.preview_update import Preview
-
 log = logging.getLogger(__name__)
+
+_NOT_FOR_READING = "language", "stemmer", "stopwords", "prune", "restore"
 
 
 @click.command()
@@ -30,20 +32,8 @@ log = logging.getLogger(__name__)
 @click.option("--dry-run", is_flag=True, help="Show what would be read and skipped, and stop.")
 @click.option("--images/--no-images", default=None, help="Take JPEG, PNG and WebP pictures too.")
 @options.reader_options
-@options.format_option("text")
-@options.quiet_option
-def index(
-    name: str,
-    sources: tuple[str, ...],
-    language: str | None,
-    stemmer: str | None,
-    stopwords: str | None,
-    prune: bool,
-    restore: tuple[str, ...],
-    dry_run: bool,
-    style: str,
-    **reading: Any,
-) -> None:
+@options.output_options("text")
+def index(name: str, sources: tuple[str, ...], dry_run: bool, style: str, **arguments: Any) -> None:
     """Create an index, or bring it up to date.
 
     A SOURCE is a folder, a file, or - for stdin. Text, Markdown, HTML, PDF and DOCX files are one
@@ -57,51 +47,40 @@ def index(
       searchlab index manual docs --include '*.md'
       searchlab index photos ~/Pictures --images
     """
-    from searchlab.index import Index
-    from searchlab.store.location import embed_command
-
+    index = searchlab.Index(name)
     if dry_run:
-        _show_preview(Index(name).preview(*sources, **reading), style)
+        reading = {key: value for key, value in arguments.items() if key not in _NOT_FOR_READING}
+        _show_preview(index.preview(*sources, **reading), style)
         return
     with show_progress() as progress:
-        changes = Index(name).update(
-            *sources,
-            language=language,
-            stemmer=stemmer,
-            stopwords=stopwords,
-            prune=prune,
-            restore=restore,
-            progress=progress,
-            **reading,
-        )
-    if reading["images"] and (changes.added or changes.updated):
-        log.info("To find pictures by what they show, run `%s`.", embed_command(Index(name).path))
+        changes = index.update(*sources, progress=progress, **arguments)
+    if arguments["images"] and (changes.added or changes.updated):
+        embed = shlex.join(["searchlab", "embed", index.name])
+        log.info("To find pictures by what they show, run `%s`.", embed)
     if style == "json":
-        print_json(asdict(changes))
+        print_json(changes)
     else:
         click.echo(", ".join(f"{count:,} {kind}" for kind, count in asdict(changes).items()) + ".")
 
 
-def _show_preview(preview: Preview, style: str) -> None:
+def _show_preview(preview: searchlab.Preview, style: str) -> None:
+    skipped = [file._replace(reason=with_flags(file.reason)) for file in preview.skipped]
     if style == "json":
         lists: dict[str, list[Any]] = {
             "read": preview.read,
-            "skipped": preview.skipped,
+            "skipped": skipped,
             "largest": preview.largest,
         }
         print_json({name: [file._asdict() for file in files] for name, files in lists.items()})
         return
     lines = [f"read  {file.path} ({file.format})" for file in preview.read]
-    lines += [f"skip  {file.path} ({file.reason})" for file in preview.skipped]
+    lines += [f"skip  {file.path} ({file.reason})" for file in skipped]
     if len(preview.read) > 1:
-        lines += [
-            "",
-            "Largest:",
-            *(f"{own.bytes:>15,} bytes  {own.path}" for own in preview.largest),
-        ]
+        lines += ["", "Largest:"]
+        lines += [f"{file.bytes:>15,} bytes  {file.path}" for file in preview.largest]
     formats = Counter(file.format for file in preview.read).most_common()
     details = [f"{sum(file.bytes for file in preview.read) / 1e6:,.1f} MB"]
     details += [f"{count:,} {name}" for name, count in formats]
     total = f"{plural(len(preview.read), 'file')} ({', '.join(details)})"
-    lines += ["", f"Would read {total} and skip {len(preview.skipped):,}. Nothing was changed."]
+    lines += ["", f"Would read {total} and skip {len(skipped):,}. Nothing was changed."]
     click.echo("\n".join(map(printable, lines)))

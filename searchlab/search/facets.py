@@ -3,13 +3,12 @@
 import json
 import math
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from searchlab.server.schemas import Choice, Facet
-from searchlab.store.annotations import annotators
 from searchlab.store.comparisons import as_number
 from searchlab.store.filters import filter_fields
 from searchlab.store.snapshot import Snapshot
@@ -21,26 +20,37 @@ _CHARACTERS = 100
 _EXAMPLES = 12
 
 
-def facets(snapshot: Snapshot) -> list[Facet]:
+@dataclass(frozen=True)
+class FacetValue:
+    value: str
+    documents: int
+    where: str  # the filter that finds them
+
+
+@dataclass(frozen=True)
+class Facet:
+    field: str
+    values: int  # how many it has; `choices` may hold only some
+    choices: list[FacetValue]
+
+
+def facets(snapshot: Snapshot, where: str | None) -> list[Facet]:
+    """With a filter, its fields' real values, which show why it matches nothing."""
+    if where:
+        fields = filter_fields(snapshot, where)[:_FIELDS] if snapshot.size else []
+        return [_facet(snapshot, field, _EXAMPLES) for field in fields]
     sample: dict[str, set[str]] = defaultdict(set)
-    rows = snapshot.connection.execute("SELECT metadata FROM documents LIMIT ?", (_SAMPLE,))
-    for (metadata,) in rows:
-        for field, value in json.loads(metadata).items():
+    for metadata in snapshot.sample_metadata(_SAMPLE):
+        for field, value in metadata.items():
             sample[field].update(_literals(value))
     fields = [field for field, values in sample.items() if field and 0 < len(values) <= _VALUES]
-    fields = list(dict.fromkeys([*annotators(snapshot.connection), *fields]))
+    fields = list(dict.fromkeys([*snapshot.labels.annotators, *fields]))
     found = (_facet(snapshot, field, _VALUES) for field in fields[: 2 * _FIELDS])
     return [facet for facet in found if 1 < facet.values <= _VALUES][:_FIELDS]
 
 
-def filter_facets(snapshot: Snapshot, where: str) -> list[Facet]:
-    """The values that a filter's fields really have, for one who has guessed wrongly."""
-    fields = filter_fields(snapshot, where)[:_FIELDS] if snapshot.size else []
-    return [_facet(snapshot, field, _EXAMPLES) for field in fields]
-
-
 def _facet(snapshot: Snapshot, field: str, most: int) -> Facet:
-    """Of more than `most` values, it has some from the lowest to the highest."""
+    """If there are over `most` values, it lists an evenly spaced sample of them."""
     values, choices = snapshot.column(field)
     counts: Counter[tuple[str, str]] = Counter()
     for value, count in zip(values, np.bincount(choices, minlength=len(values)), strict=True):
@@ -50,10 +60,9 @@ def _facet(snapshot: Snapshot, field: str, most: int) -> Facet:
     if len(ordered) > most:
         ordered = [ordered[step * (len(ordered) - 1) // (most - 1)] for step in range(most)]
     listed = [
-        Choice(value=shown, documents=count, where=f"{name} = {literal}")
-        for (literal, shown), count in ordered
+        FacetValue(shown, count, f"{name} = {literal}") for (literal, shown), count in ordered
     ]
-    return Facet(field=field, values=len(counts), choices=listed)
+    return Facet(field, len(counts), listed)
 
 
 def _literals(value: Any) -> dict[str, str]:

@@ -1,0 +1,36 @@
+"""The public names. Type checkers read this file, and so does `__init__.py`."""
+
+from searchlab.checkpoints.names import DEFAULT_ANSWERER as DEFAULT_ANSWERER
+from searchlab.checkpoints.names import full_name as full_name
+from searchlab.checkpoints.names import short_name as short_name
+from searchlab.errors import SearchlabError as SearchlabError
+from searchlab.errors import UnavailableError as UnavailableError
+from searchlab.errors import UnknownIdError as UnknownIdError
+from searchlab.errors import UsageError as UsageError
+from searchlab.evaluation.results import Comparison as Comparison
+from searchlab.evaluation.runs import Ranking as Ranking
+from searchlab.evaluation.runs import write_run as write_run
+from searchlab.index import Index as Index
+from searchlab.ingest.collections import get_collection as get_collection
+from searchlab.jobs.encode_sources import encode as encode
+from searchlab.jobs.index_info import IndexInfo as IndexInfo
+from searchlab.jobs.judge import Grade as Grade
+from searchlab.jobs.judge import JudgedQuery as JudgedQuery
+from searchlab.jobs.judge import Pending as Pending
+from searchlab.jobs.judge import Standing as Standing
+from searchlab.jobs.judge import StoredGrade as StoredGrade
+from searchlab.jobs.preview_update import Preview as Preview
+from searchlab.jobs.train_model import train as train
+from searchlab.model import Model as Model
+from searchlab.predictor import Predictor as Predictor
+from searchlab.ranking.explanation import Explanation as Explanation
+from searchlab.ranking.requirements import requirements as requirements
+from searchlab.ranking.spec import reranked as reranked
+from searchlab.search.answers import Answer as Answer
+from searchlab.search.document_view import DocumentView as DocumentView
+from searchlab.search.facets import Facet as Facet
+from searchlab.search.hits import Document as Document
+from searchlab.search.hits import Hit as Hit
+from searchlab.search.side_by_side import HitList as HitList
+from searchlab.store.grades import StaleGradeError as StaleGradeError
+from searchlab.vector_files.output_reader import load_vectors as load_vectors

@@ -1,0 +1,42 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from threading import Barrier
+from time import sleep
+
+from searchlab.server.search_limit import SearchLimit
+
+
+def search(limit):
+    with limit.slot():
+        return True
+
+
+def test_no_more_searches_run_at_once_than_there_are_slots():
+    limit, running, pair = SearchLimit(2, patience=600), [], Barrier(2)
+
+    def work(number):
+        with limit.slot():
+            running.append(number)
+            pair.wait(60)
+            sleep(0.002)
+            count = len(running)
+            pair.wait(60)
+            running.remove(number)
+        return count
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(work, range(20))) == [2] * 20
+
+
+def test_nobody_waits_long_for_a_slow_search():
+    limit = SearchLimit(1, patience=0.01)
+    with ThreadPoolExecutor(2) as pool, limit.slot():
+        assert all(pool.map(search, [limit] * 5, timeout=60))
+
+
+def test_a_search_that_fails_gives_its_slot_back():
+    limit = SearchLimit(1, patience=60)
+    with suppress(KeyError), limit.slot():
+        raise KeyError
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(search, limit).result(30)
