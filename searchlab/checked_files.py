@@ -1,4 +1,4 @@
-"""Mapped files whose blocks are verified as they are first read, and the one that holds arrays."""
+"""Mapped files whose blocks are verified when first read, and a file format for flat arrays."""
 
 import hashlib
 import json
@@ -39,7 +39,7 @@ def take_checksums(path: Path) -> Checksums:
 
 
 class CheckedFile:
-    """With no checksums it is trusted, as a file is that its reader has just written."""
+    """A file with no checksums is trusted. That is for files that a writer has just made."""
 
     def __init__(self, path: Path, checksums: Checksums | None = None) -> None:
         self.path = path
@@ -59,11 +59,11 @@ class CheckedFile:
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
     def was_overwritten(self) -> bool:
-        """Since it was mapped, so that what was verified no longer holds."""
+        """Whether it has changed since it was mapped, so that it must be verified again."""
         return self._mapped_at is not None and self._mapped_at != self.path.stat().st_mtime_ns
 
     def verify(self, starts: Array | int = 0, ends: Array | int | None = None) -> None:
-        """One range of bytes, or several; by default the whole file."""
+        """Verify one range of bytes, or several; by default the whole file."""
         if self._is_verified or not self._checksums:
             return
         memory, sums = self.memory, self._checksums.blocks
@@ -84,7 +84,7 @@ class CheckedFile:
 
 
 class CheckedArray:
-    """Items of one size, from some place in a file on. It gives none that is not verified."""
+    """An array inside a checked file. Its items are verified before they are given out."""
 
     def __init__(self, file: CheckedFile, array: Array, offset: int) -> None:
         self._file = file
@@ -102,7 +102,7 @@ class CheckedArray:
         return self.unverified
 
     def verify(self, starts: Array, ends: Array) -> None:
-        """These ranges of items."""
+        """Verify these ranges of items."""
         self._partial_reads += 1
         if self._partial_reads > _PARTIAL_READS:
             self.verify_all()

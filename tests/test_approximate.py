@@ -50,14 +50,14 @@ def index(tiny, monkeypatch):
 @pytest.fixture
 def searches(monkeypatch):
     calls, real = [], Approximate.search
-    monkeypatch.setattr(Approximate, "search", lambda *own: calls.append(1) or real(*own))
+    monkeypatch.setattr(Approximate, "search", lambda *call: calls.append(1) or real(*call))
     return calls
 
 
 def recall(index, k=10, **options):
-    queries = [own["text"] for own in documents(range(5000, 5040))]
+    queries = [record["text"] for record in documents(range(5000, 5040))]
     rough, exact = (
-        index.search_many(queries, k, own, **options) for own in ("dense", "dense(exact=1)")
+        index.search_many(queries, k, spec, **options) for spec in ("dense", "dense(exact=1)")
     )
     for ours, theirs in zip(rough, exact, strict=True):
         assert len(ours.ids) == len(theirs.ids)
@@ -91,11 +91,11 @@ def recall_of_vectors(collection, queries, allowed=None, k=10):
     rough, exact = (
         [
             {*found[np.argsort(-scores)[:k]]}
-            for found, scores in collection.search(queries, k, allowed, own)
+            for found, scores in collection.search(queries, k, allowed, is_exact)
         ]
-        for own in (False, True)
+        for is_exact in (False, True)
     )
-    assert allowed is None or all(allowed[[*own]].all() for own in rough)
+    assert allowed is None or all(allowed[[*top]].all() for top in rough)
     return sum(len(a & b) for a, b in zip(rough, exact, strict=True)) / (k * len(queries))
 
 
@@ -170,7 +170,7 @@ def test_deleted_documents_go_and_new_ones_are_found_before_it_is_renewed(index)
 def test_a_damaged_one_is_found_and_made_again(index):
     smaller = min(index.path.glob("*.faiss"), key=lambda path: path.stat().st_size)
     smaller.write_bytes(b"")
-    assert [own.file for own in index.check(repair=True).repaired] == [smaller.name]
+    assert [problem.file for problem in index.check(repair=True).repaired] == [smaller.name]
     assert recall(index) == 1
     assert index.embed().documents == 0
     assert index.info().vectors[0].approximate

@@ -9,8 +9,8 @@ import pytest
 from support import SAMPLE, read_jsonl
 
 from searchlab import Index, SearchlabError
-from searchlab.store import segment_builder, segments, writer
-from searchlab.store.worker_process import Helper
+from searchlab.store import document_writer, segment_builder, segments
+from searchlab.store.worker_process import WorkerProcess
 
 
 @pytest.fixture
@@ -19,23 +19,26 @@ def helpers(monkeypatch):
     monkeypatch.setattr(segment_builder, "usable_cores", lambda: 2)
     monkeypatch.setattr(segments, "CAPACITY", 20)
     monkeypatch.setattr(segments, "_MUCH_TEXT", 1000)
-    monkeypatch.setattr(writer, "_BATCH_DOCUMENTS", 16)
-    monkeypatch.setattr(segment_builder, "Helper", lambda: started.append(Helper()) or started[-1])
+    monkeypatch.setattr(document_writer, "_BATCH_DOCUMENTS", 16)
+    monkeypatch.setattr(
+        segment_builder, "WorkerProcess", lambda: started.append(WorkerProcess()) or started[-1]
+    )
     return started
 
 
 def test_a_helper_builds_the_same_files(helpers, monkeypatch):
     Path("pickle.py").write_text("raise SystemExit(3)")  # A user's file must not be imported.
     monkeypatch.setattr(sys, "path", ["", *sys.path])
-    calls, real = [], Helper.call
-    monkeypatch.setattr(Helper, "call", lambda *own: real(*own) or calls.append(own))
+    calls, real = [], WorkerProcess.call
+    monkeypatch.setattr(WorkerProcess, "call", lambda *call: real(*call) or calls.append(call))
     Index("./helped").update(SAMPLE / "corpus.jsonl")
     monkeypatch.setattr(segment_builder, "usable_cores", lambda: 1)
     Index("./alone").update(SAMPLE / "corpus.jsonl")
     assert len(helpers) == 1
     assert len(calls) > 6
     helped, alone = (
-        sorted(own.read_bytes() for own in Path(name).glob("*.s*")) for name in ("helped", "alone")
+        sorted(path.read_bytes() for path in Path(name).glob("*.s*"))
+        for name in ("helped", "alone")
     )
     assert len(helped) > 6
     assert helped == alone
@@ -65,8 +68,8 @@ def test_a_bad_record_stops_the_helper(helpers):
     assert not Path("index").exists()
 
 
-def test_a_helpers_errors_and_messages_reach_its_owner(caplog):
-    with closing(Helper()) as helper:
+def test_a_helpers_errors_and_messages_reach_its_parent(caplog):
+    with closing(WorkerProcess()) as helper:
         helper.call(os.system, "echo Using a proxy")  # What it prints is no reply.
         with pytest.raises(FileNotFoundError):
             helper.call(os.remove, "missing")
@@ -74,10 +77,8 @@ def test_a_helpers_errors_and_messages_reach_its_owner(caplog):
     assert caplog.messages == ["100% done"]
 
 
-def test_a_helper_ends_quietly_with_its_owner():
-    code = (
-        "import os; from searchlab.store.worker_process import Helper; own = Helper(); os._exit(7)"
-    )
+def test_a_helper_ends_quietly_with_its_parent():
+    code = "import os, searchlab.store.worker_process as w; kept = w.WorkerProcess(); os._exit(7)"
     # The helper shares stderr, so this returns only once it has ended too.
     result = subprocess.run([sys.executable, "-c", code], stderr=subprocess.PIPE, timeout=60)
     assert (result.returncode, result.stderr) == (7, b"")

@@ -42,15 +42,15 @@ def birds():
 
 
 def grade_truly(index, pending):
-    for own in pending:
-        grade = TRUTH.get(own.query_id, {}).get(own.document_id, 0)
-        index.judging.grade(own.query_id, own.document_id, min(grade, 2))
+    for pair in pending:
+        grade = TRUTH.get(pair.query_id, {}).get(pair.document_id, 0)
+        index.judging.grade(pair.query_id, pair.document_id, min(grade, 2))
 
 
 def disputed(index, rankers, queries=None):
-    pending = [own for own in index.judging.next(rankers, 10_000) if own.disputed]
-    first = list(dict.fromkeys(own.query_id for own in pending))[:queries]
-    return [own for own in pending if own.query_id in first]
+    pending = [pair for pair in index.judging.next(rankers, 10_000) if pair.disputed]
+    first = list(dict.fromkeys(pair.query_id for pair in pending))[:queries]
+    return [pair for pair in pending if pair.query_id in first]
 
 
 def test_one_text_is_one_query(birds):
@@ -60,7 +60,7 @@ def test_one_text_is_one_query(birds):
     )
     assert judging.add_queries({"other": "bat", "q": "owl", 7: "fox", 8: " "}) == [bat, "q", "7"]
     assert owl == "q"
-    assert [(own.id, own.text) for own in judging.queries()] == [
+    assert [(query.id, query.text) for query in judging.queries()] == [
         *[("q", "owl"), (bat, "bat"), (cafe, "café  owl"), ("7", "fox")]
     ]
 
@@ -69,7 +69,7 @@ def test_a_files_blank_query_is_named(birds, command):
     file = saved('{"id": "x", "text": null}\n{"id": "y", "text": "bat"}\n', "q.jsonl")
     result = command("judgments", birds.path.resolve(), "--add", file)
     assert "1 query with no text; the first has the id 'x'." in result.stderr
-    assert [own.id for own in birds.judging.queries()] == ["q", "y"]
+    assert [query.id for query in birds.judging.queries()] == ["q", "y"]
 
 
 def test_two_files_without_ids_do_not_clash(birds):
@@ -77,7 +77,7 @@ def test_two_files_without_ids_do_not_clash(birds):
     ids = birds.judging.add_queries(saved("elk\nbat\n", "two.txt"))
     assert ids[1] == "1"
     assert birds.judging.add_queries("two.txt") == ids
-    assert [own.text for own in birds.judging.queries()] == ["owl", "bat", "fox", "elk"]
+    assert [query.text for query in birds.judging.queries()] == ["owl", "bat", "fox", "elk"]
 
 
 @pytest.mark.parametrize(
@@ -181,13 +181,13 @@ def test_the_advice_says_when_to_stop(index):
 
 def test_a_removed_query_takes_its_grades_and_its_pool(birds):
     birds.judging.grade("q", "a", 2)
-    assert [own.document_id for own in birds.judging.next(count=9)] == ["b"]
+    assert [pair.document_id for pair in birds.judging.next(count=9)] == ["b"]
     birds.judging.remove_query("q")
     with pytest.raises(SearchlabError, match="No stored query"):
         birds.judging.remove_query("q")
     birds.judging.add_queries({"q": "bat"})
     assert birds.judging.undo() is None
-    assert {own.document_id for own in birds.judging.next(count=9)} == {"b", "c"}
+    assert {pair.document_id for pair in birds.judging.next(count=9)} == {"b", "c"}
 
 
 def test_the_whole_pool_is_asked_once_with_the_disputed_first(index):
@@ -198,10 +198,14 @@ def test_the_whole_pool_is_asked_once_with_the_disputed_first(index):
         for run in runs
     ]
     pending = index.judging.next(rankers, 10_000)
-    assert sorted((own.query_id, own.document_id) for own in pending) == sorted(ranks[0] | ranks[1])
-    for own in pending:
-        assert own.disputed == (len({by.get((own.query_id, own.document_id)) for by in ranks}) > 1)
-    flags = [own.disputed for own in pending]
+    assert sorted((pair.query_id, pair.document_id) for pair in pending) == sorted(
+        ranks[0] | ranks[1]
+    )
+    for pair in pending:
+        assert pair.disputed == (
+            len({by.get((pair.query_id, pair.document_id)) for by in ranks}) > 1
+        )
+    flags = [pair.disputed for pair in pending]
     assert flags == sorted(flags, reverse=True)
     standing = index.judging.progress(rankers)
     assert 0 < standing.disputed_left == sum(flags) < standing.pool_left == len(pending)
@@ -227,7 +231,7 @@ def test_pools_are_searched_once_for_a_commit(index, monkeypatch):
     index.judging.add_queries(["one more"])
     index.judging.next()
     index.update(records({"new": "one more"}))
-    assert "new" in {own.document_id for own in index.judging.next(count=10_000)}
+    assert "new" in {pair.document_id for pair in index.judging.next(count=10_000)}
     assert searched == [40, 0, 1, 41]
 
 
@@ -250,7 +254,7 @@ def test_looking_after_every_query_raises_few_false_alarms():
         looks = ([row[:count] for count in range(2, 101, 2)] for row in gains)
         return np.mean(
             [
-                any(differences(0 * own, [own], sequential)[0].is_significant for own in row)
+                any(differences(0 * look, [look], sequential)[0].is_significant for look in row)
                 for row in looks
             ]
         )
@@ -276,11 +280,13 @@ def test_the_verdict_comes_early_and_is_that_of_compare(index, as_json):
 def test_a_partly_graded_query_favours_no_ranker(index, command):
     grade_truly(index, disputed(index, PAIR, 3))
     before = index.compare(rankers=PAIR)
-    for query in {own.query_id for own in disputed(index, PAIR)}:
+    for query in {pair.query_id for pair in disputed(index, PAIR)}:
         [hit] = index.run(SAMPLE / "queries.jsonl", 1, "dense")[query].ids
         index.judging.grade(query, hit, 2)
     after = index.compare(rankers=PAIR)
-    assert [own.per_query for own in after.rankers] == [own.per_query for own in before.rankers]
+    assert [result.per_query for result in after.rankers] == [
+        result.per_query for result in before.rankers
+    ]
     assert "place differently: 37 queries." in after.caveats[0]
     assert index.judging.progress(PAIR).verdict == after.verdict == before.verdict
     flags = "--ranker=bm25", "--ranker=dense", "--report=page.html", "--save-runs=runs", "--losses"
@@ -324,7 +330,7 @@ def test_grades_outlive_every_change_to_the_index(birds, command):
     assert judging.qrels() == {"q": {"a": 2, "b": 0}}
     assert judging.next() == []
     birds.update(records({"a": "owl owl owl"}))
-    assert [own.document_id for own in judging.next(count=9)] == ["a"]
+    assert [pair.document_id for pair in judging.next(count=9)] == ["a"]
     assert judging.progress().pool_left == 1
     comparison = birds.compare()
     assert comparison.rankers[0].metrics["nDCG@10"] == 1
@@ -359,8 +365,8 @@ def test_a_grade_during_a_long_update_fails_clearly_and_harms_nothing(birds, mon
 def test_threads_grade_while_the_index_is_updated(index):
     pending = index.judging.next(PAIR, 40)
 
-    def work(own):
-        grade_truly(index, [own])
+    def work(pair):
+        grade_truly(index, [pair])
         return index.judging.progress(PAIR).graded
 
     with ThreadPoolExecutor(4) as threads:
@@ -379,8 +385,8 @@ def test_exports_read_back_with_any_id(command):
     queries = {key: f"owl\t{key} <b>" for key in ODD}
     index.judging.add_queries(queries)
     qrels = {query: {key: len(query + key) % 3 for key in ODD[:3]} for query in ODD}
-    for query, own in qrels.items():
-        for key, grade in own.items():
+    for query, by_document in qrels.items():
+        for key, grade in by_document.items():
             index.judging.grade(query, key, grade)
     path = index.path.resolve()
     command("judgments", path, "--save-qrels", "r.jsonl", "--save-queries", "q.jsonl")

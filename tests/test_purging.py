@@ -8,11 +8,9 @@ import pytest
 from support import build, records
 
 from searchlab.checked_files import CheckedFile
-from searchlab.encoders.passage_stream import Row
 from searchlab.jobs import approximate_index
-from searchlab.store.transaction import transaction
-from searchlab.store.vector_sets import list_sets
-from searchlab.store.vector_writer import VectorWriter
+from searchlab.store.writer import open_writer
+from searchlab.vectors.passage_rows import PassageRow
 from searchlab.vectors.shard import Shard, map_index
 
 TEXTS = {"secret": "the safe code is with reception", "leave": "parental leave lasts sixteen weeks"}
@@ -38,16 +36,17 @@ def is_on_disk(index, vector):
     return any(vector in path.read_bytes() for path in index.path.glob("*.faiss"))
 
 
-def test_its_rows_its_old_versions_and_its_spares_go_and_the_others_stay(tiny):
+def test_its_rows_its_old_versions_and_unfinished_rows_go_and_the_others_stay(tiny):
     index = build(TEXTS | {"desk": "the help desk", "train": "book a train"})
     index.embed(tiny)
     secrets, others = vectors_of(index, "secret"), vectors_of(index, "leave")
     index.update(records({"secret": "the safe code has changed"}))
     index.embed()
-    with transaction(index.path) as connection:
-        spare = np.random.default_rng(0).random((1, len(others[0]) // 4), np.float32)
-        writer = VectorWriter(index.path, connection, list_sets(connection)[0])
-        writer.add_spares([Row(5, 0, 0, b"hash")], spare)
+    with open_writer(index.path) as writer:
+        vector = np.random.default_rng(0).random((1, len(others[0]) // 4), np.float32)
+        writer.vectors(writer.vector_sets()[0]).add_unfinished(
+            [PassageRow(5, 0, 0, b"hash")], vector
+        )
     secrets += vectors_of(index, "secret")
     assert [is_on_disk(index, vector) for vector in secrets] == [True] * 3
     index.delete("secret")

@@ -2,6 +2,10 @@
 
 import json
 import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +32,7 @@ def test_the_index_has_its_documents_vectors_labels_and_grades(index):
         assert scores(index, QUERY, ranker) == pytest.approx(expected, abs=1e-4)
     assert ids(index.search('"lost card"', where="mood = 'bad'")) == ["notes/lost.md"]
     assert set(ids(index.search("t1w3", ranker="dense", where="topic = 1"))) == {"1-1", "1-9"}
-    assert [(own.id, own.text) for own in index.judging.queries()] == [("q1", QUERY)]
+    assert [(query.id, query.text) for query in index.judging.queries()] == [("q1", QUERY)]
     assert index.judging.qrels() == {"q1": {"1-1": 2, "notes/lost.md": 1, "7-7": 0}}
 
 
@@ -40,6 +44,49 @@ def test_the_index_can_be_changed(index):
     assert [index.judging.undo().grade for _ in range(3)] == [0, 1, 2]
     assert index.judging.qrels() == {"q1": {"1-1": 0}}
     assert not index.check().problems
+
+
+def layout(index):
+    """The format, and each table's columns and indexes."""
+    with closing(sqlite3.connect(index.path / "catalog.db")) as catalog:
+        columns = "SELECT m.name, c.* FROM sqlite_master m LEFT JOIN pragma_table_info(m.name) c"
+        return index.info().format, set(catalog.execute(columns))
+
+
+def test_a_failed_write_migrates_nothing(index):
+    before = layout(index)
+    with pytest.raises(searchlab.SearchlabError, match="record 2"):
+        index.update([{"id": "new", "text": "okapi"}, {"id": []}])
+    assert layout(index) == before
+    assert before[0] == 1
+
+
+@pytest.mark.parametrize("name", ["format1", "format2"])
+def test_a_write_gives_an_old_index_the_tables_of_a_new_one(name):
+    old = searchlab.Index(shutil.copytree(STORED.with_name(name) / "index", Path("old")))
+    new = searchlab.Index("./new")
+    for index in old, new:
+        index.update([{"id": "okapi", "text": "okapi"}])
+    assert layout(old) == layout(new)
+
+
+def test_an_index_from_before_its_first_label_or_grade_can_be_read_and_graded():
+    index = searchlab.Index("./bare")
+    index.update([{"id": "a", "text": "okapi"}])
+    with closing(sqlite3.connect(index.path / "catalog.db")) as catalog:
+        catalog.executescript("DROP TABLE annotations; DROP TABLE queries; DROP TABLE gradings")
+    assert ids(index.search("okapi")) == ["a"]
+    assert (index.info().judgments.grades, index.judging.grades()) == (0, [])
+    index.judging.add_qrels({"q": {"a": 2}}, {"q": "okapi"})
+    assert index.judging.qrels() == {"q": {"a": 2}}
+
+
+def test_a_search_does_not_load_the_migrations(index):
+    code = (
+        "import sys, searchlab; searchlab.Index(sys.argv[1]).search('card', ranker='bm25');"
+        "sys.exit('sqlite_utils' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code, index.path], check=True)
 
 
 def test_format_2_has_its_deletions_and_pooled_rankers():

@@ -63,7 +63,9 @@ def state(index):
         return None
     assert index.check().problems == []
     rankers = ["bm25", "dense"] if index.info().vectors else ["bm25"]
-    return [(hit.id, hit.snippet) for own in rankers for hit in index.search("laptop", 99, own)]
+    return [
+        (hit.id, hit.snippet) for ranker in rankers for hit in index.search("laptop", 99, ranker)
+    ]
 
 
 @pytest.fixture
@@ -99,10 +101,10 @@ def test_a_kill_at_any_step_leaves_the_old_commit_or_the_new(before, job, is_fir
     new = state(finished)
     states = [state(index) for index in killed]
     assert len(states) >= 8
-    assert all(own in (old, new) for own in states)
+    assert all(found in (old, new) for found in states)
     assert (states[0], states[-1]) == (old, new)
-    for index, own in zip(killed, states, strict=True):
-        if own != new or "delete" not in job:
+    for index, found in zip(killed, states, strict=True):
+        if found != new or "delete" not in job:
             eval(job, {"index": index})
             assert state(index) == new
             assert len(list(index.path.glob("*.s*"))) == index.info().segments + 1

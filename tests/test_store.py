@@ -13,8 +13,8 @@ from support import SAMPLE, build, ids, python, read_jsonl, records
 
 from searchlab import Index, SearchlabError
 from searchlab.store import segments, transaction
-from searchlab.store.merge_policy import Piece, plan_merge
-from searchlab.store.snapshot import Reader
+from searchlab.store.merge_policy import Occupancy, plan_merge
+from searchlab.store.snapshot import SnapshotReader
 
 
 def data_files(index):
@@ -49,9 +49,11 @@ def test_many_updates_equal_a_fresh_build_and_leave_few_files():
 
 
 def test_merging_leaves_large_and_live_pieces_alone():
-    assert plan_merge([Piece(1, 1), Piece(0.4, 1), Piece(0.01, 1)]) == []
-    assert plan_merge([Piece(1, 1), Piece(0.4, 1), Piece(0.01, 1), Piece(0.01, 1)]) == [2, 3]
-    assert plan_merge([Piece(0.4, 0.4), Piece(0, 0), Piece(0.9, 0.9)]) == [0, 1]
+    assert plan_merge([Occupancy(1, 1), Occupancy(0.4, 1), Occupancy(0.01, 1)]) == []
+    assert plan_merge(
+        [Occupancy(1, 1), Occupancy(0.4, 1), Occupancy(0.01, 1), Occupancy(0.01, 1)]
+    ) == [2, 3]
+    assert plan_merge([Occupancy(0.4, 0.4), Occupancy(0, 0), Occupancy(0.9, 0.9)]) == [0, 1]
 
 
 def test_input_is_streamed(monkeypatch):
@@ -129,7 +131,7 @@ def test_a_reader_moves_to_the_next_commit_when_its_file_has_gone(tiny):
             index.embed(replace=True)
         return snapshot.vectors(None).collection
 
-    assert Reader(index.path).read(job)
+    assert SnapshotReader(index.path).read(job)
     assert len(attempts) == 2
 
 

@@ -94,7 +94,7 @@ def _matched(
     if not ids:
         raise SearchlabError(
             "The index keeps none of the queries that these grades are for; add those first."
-        ).with_hint("Give both files: --add QUERIES --add-qrels FILE.")
+        ).with_hint("Give both files: `searchlab judgments INDEX --add QUERIES --add-qrels FILE`.")
     if unknown:
         log.warning(
             "Passed over the grades of %s that the index does not keep, such as %.60r.",

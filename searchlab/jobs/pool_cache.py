@@ -8,8 +8,8 @@ from searchlab.errors import UsageError
 from searchlab.evaluation.pools import Pool, shuffled
 from searchlab.evaluation.runs import TOP, named
 from searchlab.jobs.default_specs import MAX_RANKERS, pooled_specs
-from searchlab.ranking.batch import Batch
 from searchlab.ranking.contract import Ranker
+from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
 from searchlab.store.grades import GradedQueries
 from searchlab.store.snapshot import Snapshot, SnapshotReader
@@ -69,10 +69,8 @@ def _search(snapshot: Snapshot, rankers: list[Ranker], queries: list[tuple[str, 
     found, depth = {}, min(TOP, max(snapshot.size, 1))
     for start in range(0, len(queries), _BATCH):
         some = queries[start : start + _BATCH]
-        batch = Batch(snapshot, [text for _, text in some])
-        runs = [
-            named(snapshot.summary.ids, ranker.recall(batch.afresh(), depth)) for ranker in rankers
-        ]
+        batch = QueryBatch(snapshot, [text for _, text in some])
+        runs = [named(snapshot.summary.ids, ranker.recall(batch, depth)) for ranker in rankers]
         for (key, text), *rankings in zip(some, *runs, strict=True):
             found[key, text] = Pool.of(key, [ranking.ids for ranking in rankings])
     return found

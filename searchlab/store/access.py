@@ -1,4 +1,4 @@
-"""Who may read a folder of ours: nobody who could not read the files that it was made from."""
+"""Keep an index or an output as private as the files that it was made from."""
 
 import logging
 import os
@@ -16,14 +16,14 @@ _READ, _ENTER = stat.S_IROTH, stat.S_IXOTH
 
 
 def is_public(path: Path) -> bool:
-    """Whether every local user can reach and read it."""
+    """Whether every local user can reach and read the file."""
     path = path.resolve()
     ways = [_shut_out(folder, _ENTER, None) for folder in path.parents]
     return not _shut_out(path, _READ, None) and not any(ways)
 
 
 class Privacy:
-    """Closes a folder to those who cannot read what is put in it. It never opens one."""
+    """Takes a folder's permissions from users who cannot read its sources. It grants none."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
@@ -55,14 +55,14 @@ class Privacy:
             log.info("Only %s can read %s, since %s is private.", readers, self._folder, file)
 
     def _shut_out_on_the_way(self, folder: Path) -> int:
-        """The folders above our own keep people from both alike."""
+        """A folder that also contains ours bars people from both, so it does not count."""
         if self._folder.is_relative_to(folder):
             return 0
         return _shut_out(folder, _ENTER, self._group) | self._shut_out_above(folder.parent)
 
 
 def close_like_folder(folder: Path) -> None:
-    """Shut the files to whom their folder is shut, so that they stay private if they are moved."""
+    """Give the files their folder's restrictions, so that they stay private if they are moved."""
     mode = folder.stat().st_mode
     if barred := sum(users for users in (_GROUP, _OTHERS) if not mode & users):
         for path in folder.rglob("*"):
@@ -72,7 +72,7 @@ def close_like_folder(folder: Path) -> None:
 
 
 def _shut_out(path: Path, permission: int, group: int | None) -> int:
-    """The mode bits of our `group` and of the others, where some of them lack the permission."""
+    """The mode bits to clear, of our `group` and of others, since some lack the permission."""
     facts = path.stat()
     if _has_access_list(path) or not facts.st_mode & permission << 3:
         return _GROUP | _OTHERS
@@ -82,7 +82,7 @@ def _shut_out(path: Path, permission: int, group: int | None) -> int:
 
 
 def _has_access_list(path: Path) -> bool:
-    """Then the mode no longer tells who is refused."""
+    """With an access control list, the mode bits no longer tell who is refused."""
     with suppress(OSError):
         return hasattr(os, "listxattr") and "system.posix_acl_access" in os.listxattr(path)
     return False

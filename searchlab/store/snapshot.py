@@ -55,7 +55,7 @@ class StoredDocument(NamedTuple):
 
 
 class _Commit:
-    """What stays true, and so stays loaded, for as long as a commit is the latest."""
+    """The files and caches of one commit, which its snapshots share while it is the latest."""
 
     def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
         self.name = read_setting(connection, "commit")
@@ -80,7 +80,7 @@ class _Commit:
 
 
 class Snapshot:
-    """A commit, while a read transaction holds the catalogue at it."""
+    """A read-only view of one commit. It is valid only inside `SnapshotReader.read`."""
 
     def __init__(self, folder: Path, connection: sqlite3.Connection, commit: _Commit) -> None:
         self.folder = folder

@@ -14,7 +14,7 @@ _PAGE = 256
 
 
 def completions(snapshot: Snapshot, prefix: str) -> Iterator[tuple[str, str]]:
-    """Each term that a word with this prefix has, and such a word."""
+    """The terms of the words that start with this prefix, each with one such word."""
     seen = set()
     for place, segment in enumerate(snapshot.segments):
         words = segment.words()
@@ -43,7 +43,7 @@ def nearest_word(snapshot: Snapshot, word: str, limit: int) -> str | None:
 
 
 def _is_live(snapshot: Snapshot, place: int, number: int, word: str) -> bool:
-    """If the word's witness has gone, only the documents that hold its term can tell."""
+    """A segment records one document with each word. If that has gone, others are read."""
     segment, ordinals = snapshot.segments[place], snapshot.summary.ordinals[place]
     if ordinals[segment.word_witnesses[number]] != ABSENT:
         return True
