@@ -1,13 +1,14 @@
 """What a model's folder says about embedding text: network, tokenizer, pooling and prompts.
 
-It reads the layouts of transformers and sentence-transformers, and imports no torch.
+It reads the layouts of transformers and sentence-transformers, and imports no torch until it is
+asked for the network.
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer, normalizers
 
@@ -28,15 +29,17 @@ from searchlab.checkpoints.stored_tokenizer import (
 )
 from searchlab.checkpoints.word_tokenizers import word_tokenizer
 from searchlab.errors import SearchlabError, UnsupportedModelError
-from searchlab.models.bert_settings import BertSettings
-from searchlab.models.settings import (
-    ElmoSettings,
-    NetworkSettings,
-    read_bilm_options,
-    read_settings,
-    state_width,
+from searchlab.models.architectures import (
+    ARCHITECTURES,
+    Architecture,
+    Config,
+    Outline,
+    read_outline,
 )
 from searchlab.models.weight_files import SHARD_INDEX, WEIGHTS, require_weights, weights_in
+
+if TYPE_CHECKING:
+    from searchlab.models.network import Network, NetworkSettings
 
 # In sentence_bert_config.json. The second value of each is a cross-encoder's.
 _USUAL: dict[str, list[Any]] = {
@@ -62,7 +65,8 @@ _HARMLESS = (
 class Checkpoint(Identified):
     name: str
     folder: Path
-    network: NetworkSettings
+    config: Config = field(hash=False)
+    outline: Outline
     weights: Path
     max_tokens: int
     query_prompt: str
@@ -71,8 +75,22 @@ class Checkpoint(Identified):
     lowercases: bool
 
     @property
+    def architecture(self) -> Architecture:
+        return ARCHITECTURES[self.config["model_type"]]
+
+    @property
+    def network(self) -> "NetworkSettings":
+        """All of the family's settings. Unlike `outline`, this imports torch."""
+        from searchlab.models.network import NetworkSettings, read_settings
+
+        return read_settings(self.config, self.name, NetworkSettings)  # type: ignore[type-abstract]
+
+    def load_network(self) -> "Network":
+        return self.network.load(self.weights)
+
+    @property
     def network_folder(self) -> Path:
-        """It has config.json and the tokenizer: the model's folder, or its `0_Transformer`."""
+        """Where config.json and the tokenizer are: the model's folder, or its `0_Transformer`."""
         return self.weights.parent
 
     @property
@@ -86,22 +104,29 @@ class Checkpoint(Identified):
 
     @property
     def is_known_by_all_files(self) -> bool:
-        """Stored indexes have these layouts' vectors under a `ForeignModel`'s fingerprint."""
+        """Sharded and nested models keep the fingerprint that indexes have stored for them."""
         return self.weights.name == SHARD_INDEX or self.network_folder != self.folder
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        """It neither pads nor cuts."""
+        """The tokenizer neither pads nor truncates."""
         if self.is_bilm:
             return word_tokenizer([])
         with reading_settings(self.name):
             tokenizer = read_tokenizer(self.name, self.network_folder)
-        if tokenizer.get_vocab_size() > self.network.vocabulary:
+        if tokenizer.get_vocab_size() > self.outline.vocabulary:
             raise SearchlabError(f"The tokenizer of {self.name} has more tokens than the model.")
         if self.lowercases:
             steps = filter(None, [normalizers.Lowercase(), tokenizer.normalizer])
             tokenizer.normalizer = normalizers.Sequence(list(steps))
         return tokenizer
+
+    def unpooled(self, prompt: str) -> int:
+        """How many leading tokens the model leaves out when it pools a text with this prompt."""
+        if self.pools_prompt or not prompt:
+            return 0
+        opening_marks = self.tokenizer.encode("a").special_tokens_mask.index(0)
+        return int(opening_marks) + len(self.tokenizer.encode(prompt, add_special_tokens=False))
 
     def files(self) -> list[Path]:
         if self.is_bilm:
@@ -119,20 +144,14 @@ class Checkpoint(Identified):
             return describe_folder(self.folder, Prompts(self.query_prompt, self.document_prompt))
         # Stored fingerprints depend on this list, so it names each value, and a new one may appear
         # only for the models whose vectors it changes.
-        network, pooling = self.network, self.pooling
-        shape: list[object] = [network.layers]
-        if isinstance(network, BertSettings):
-            shape += network.heads, network.activation, network.epsilon, network.first_position
-        elif isinstance(network, ElmoSettings):
-            shape += network.skip, network.cell_clip, network.projection_clip
-            shape += network.characters, network.activation
+        pooling = self.pooling
         rare = {
             "residual": any(layer and layer.residual for layer in pooling.head),
             "truncated_to": pooling.truncated_to,
         }
         return json.dumps(
             [
-                *(*shape, self.max_tokens, self.lowercases),
+                *(*self.outline.fingerprint_values, self.max_tokens, self.lowercases),
                 *(self.query_prompt, self.document_prompt, self.pools_prompt, pooling.modes),
                 [layer is None for layer in pooling.head],
                 *((name, value) for name, value in rare.items() if value),
@@ -156,34 +175,39 @@ def read_checkpoint_settings(name: str, folder: Path) -> Checkpoint:
             raise UnsupportedModelError(
                 f"The model {name} starts with a {first.kind} module, which searchlab lacks."
             )
-        network, weights = _read_network(name, first.folder)
+        config, outline, weights = _read_network(name, first.folder)
         sentence = _read_sentence_settings(name, first.folder)
         tokenizer = read_json(first.folder / "tokenizer_config.json", {})
         limit = sentence.get("max_seq_length") or tokenizer.get("model_max_length")
-        gives_layers = read_json(first.folder / "config.json", {}).get("output_hidden_states")
+        gives_layers = bool(config.get("output_hidden_states"))
         return Checkpoint(
             name,
             folder,
-            network,
+            config,
+            outline,
             weights,
-            int(min(limit or network.max_tokens, network.max_tokens)),
+            int(min(limit or outline.max_tokens, outline.max_tokens)),
             *read_prompts(name, folder),
-            read_pooling(name, folder, others, state_width(network), bool(gives_layers)),
+            read_pooling(name, folder, others, outline.width, gives_layers),
             sentence.get("do_lower_case", False),
         )
 
 
-def _read_network(name: str, folder: Path) -> tuple[NetworkSettings, Path]:
+def _read_network(name: str, folder: Path) -> tuple[Config, Outline, Path]:
     bilm_weights = sorted(folder.glob("*weights*.hdf5"))
     bilm_options = sorted(folder.glob("*options.json"))
     if bilm_weights and bilm_options and not (folder / "config.json").exists():
         if len(bilm_weights) > 1:
             raise SearchlabError(f"{folder} has several ELMo models; give each a folder.")
+        from searchlab.models.elmo import read_bilm_options
+
         vocabulary = word_tokenizer([]).get_vocab_size()
-        return read_bilm_options(read_json(bilm_options[0]), vocabulary), bilm_weights[0]
-    network = read_settings(read_json(folder / "config.json"), name)
+        config = read_bilm_options(read_json(bilm_options[0]), vocabulary).to_config()
+        return config, read_outline(config, name), bilm_weights[0]
+    config = read_json(folder / "config.json")
+    outline = read_outline(config, name)
     require_known_tokenizer(name, folder)
-    return network, weights_in(folder)
+    return config, outline, weights_in(folder)
 
 
 def _read_sentence_settings(name: str, folder: Path) -> dict[str, Any]:

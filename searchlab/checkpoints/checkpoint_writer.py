@@ -14,10 +14,14 @@ from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.model_files import read_json
 from searchlab.checkpoints.pooling_config import POOLING_FLAGS
 from searchlab.checkpoints.sentence_modules import MODEL_SETTINGS
-from searchlab.models.bert import Bert
-from searchlab.models.embedder import Dense, Embedder, Truncation
-from searchlab.models.networks import stored_weights
-from searchlab.models.settings import FORMAT_KEY, MODEL_FORMAT, TASK_KEY, as_config
+from searchlab.models.architectures import (
+    ARCHITECTURES,
+    FORMAT_KEY,
+    MODEL_FORMAT,
+    TASK_KEY,
+    read_outline,
+)
+from searchlab.models.embedder import Embedder, Projection, Truncation
 from searchlab.models.weight_files import WEIGHTS
 
 _STOCK = "sentence_transformers.models."
@@ -26,7 +30,7 @@ _STALE = (
     *("torch_dtype", "dtype", "_name_or_path", "architectures", TASK_KEY),
     *("id2label", "label2id", "num_labels", "_num_labels", "problem_type"),
 )
-OWN_TOKENIZER = {
+_TRAINED_TOKENIZER = {
     "tokenizer_class": "PreTrainedTokenizerFast",
     "split_special_tokens": True,
     **{
@@ -51,16 +55,17 @@ def save_embedder(
     `head` is what training put on top, by its stored names, and `task` describes it in the config.
     """
     network = embedder.encoder
-    config, tokenizer_config = as_config(network.settings), OWN_TOKENIZER
+    config, tokenizer_config = network.settings.to_config(), _TRAINED_TOKENIZER
     if parent and not parent.is_bilm:
-        config = read_json(parent.network_folder / "config.json") | {FORMAT_KEY: MODEL_FORMAT}
+        config = dict(parent.config)
         tokenizer_config = read_json(parent.network_folder / "tokenizer_config.json", {})
-    config = {key: own for key, own in config.items() if key not in _STALE} | dict(task or {})
+    config = {key: value for key, value in config.items() if key not in _STALE}
+    config |= {FORMAT_KEY: MODEL_FORMAT, **(task or {})}
     # sentence-transformers mixes layers only if the network is asked to return them.
     write_json(folder / "config.json", config | {"output_hidden_states": embedder.mix is not None})
     write_json(folder / "tokenizer_config.json", tokenizer_config)
     (folder / "tokenizer.json").write_text(tokenizer.to_str(), "utf-8")
-    limit = parent.max_tokens if parent else network.settings.max_tokens
+    limit = parent.max_tokens if parent else read_outline(config, str(folder)).max_tokens
     lowercases = bool(parent and parent.lowercases)
     write_json(
         folder / "sentence_bert_config.json", {"max_seq_length": limit, "do_lower_case": lowercases}
@@ -74,7 +79,7 @@ def save_embedder(
     if settings:
         write_json(folder / MODEL_SETTINGS, settings)
     _save_modules(folder, embedder, tokenizer, parent.pools_prompt if parent else True)
-    write_tensors(folder / WEIGHTS, {**stored_weights(network), **(head or {})})
+    write_tensors(folder / WEIGHTS, {**network.stored_weights(), **(head or {})})
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -84,7 +89,7 @@ def write_json(path: Path, value: Any) -> None:
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     """Through Python, so that a full disk is an OSError."""
-    copies = {name: own.detach().cpu().contiguous().clone() for name, own in tensors.items()}
+    copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     path.write_bytes(save(copies, {"format": "pt"}))
 
 
@@ -92,7 +97,8 @@ def _save_modules(
     folder: Path, embedder: Embedder, tokenizer: Tokenizer, pools_prompt: bool
 ) -> None:
     network = embedder.encoder
-    first = _STOCK + "Transformer" if isinstance(network, Bert) else "searchlab.Network"
+    is_stock = ARCHITECTURES[network.settings.model_type].is_transformer
+    first = _STOCK + "Transformer" if is_stock else "searchlab.Network"
     modules = [{"idx": 0, "name": "0", "path": "", "type": first}]
 
     def add(kind: str, config: dict[str, Any], tensors: Mapping[str, Tensor] | None = None) -> None:
@@ -122,7 +128,7 @@ def _save_modules(
     add("Pooling", {**width, **modes, "include_prompt": pools_prompt})
     head = [layer for layer in embedder.head if not isinstance(layer, Truncation)]
     for layer, following in zip(head, [*head[1:], None], strict=True):
-        if isinstance(layer, Dense):
+        if isinstance(layer, Projection):
             linear, activation = layer.linear, layer.activation
             name = f"{type(activation).__module__}.{type(activation).__name__}"
             sizes = {"in_features": linear.in_features, "out_features": linear.out_features}

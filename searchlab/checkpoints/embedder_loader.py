@@ -10,24 +10,26 @@ from torch import Tensor, nn
 from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.model_files import read_json
 from searchlab.checkpoints.pooling_config import DenseLayer
-from searchlab.encoders.passages import Splitter
 from searchlab.errors import SearchlabError
-from searchlab.models.corpus_words import CorpusWords
-from searchlab.models.embedder import Dense, Embedder, Truncation, UnitLength
-from searchlab.models.networks import load_network
-from searchlab.models.scalar_mix import ScalarMix
-from searchlab.models.settings import count_layers
+from searchlab.models.embedder import (
+    CorpusWords,
+    Embedder,
+    Projection,
+    ScalarMix,
+    Truncation,
+    UnitLength,
+)
 from searchlab.models.weight_files import WEIGHTS
 
 
 def load_embedder(checkpoint: Checkpoint, prompt: str) -> Embedder:
     """For texts that begin with `prompt`, which some models do not pool."""
-    network = load_network(checkpoint.network, checkpoint.weights)
+    network = checkpoint.load_network()
     pooling = checkpoint.pooling
     head = [_load_dense(layer) if layer else UnitLength() for layer in pooling.head]
     if pooling.truncated_to:
         head.append(Truncation(pooling.truncated_to))
-    unpooled = Splitter(checkpoint).unpooled(prompt)
+    unpooled = checkpoint.unpooled(prompt)
     try:
         mix, weights = _load_mix(checkpoint), _load_word_weights(checkpoint)
         corpus_words = _load_corpus_words(pooling.corpus_words)
@@ -49,7 +51,7 @@ def _load_corpus_words(folder: Path | None) -> CorpusWords | None:
 
 
 def _load_mix(checkpoint: Checkpoint) -> ScalarMix | None:
-    count = count_layers(checkpoint.network)
+    count = checkpoint.outline.state_layers
     if checkpoint.pooling.layer_mix is None:
         return ScalarMix([1] * count) if checkpoint.is_bilm else None
     shares = load_file(checkpoint.pooling.layer_mix / WEIGHTS)["layer_weights"].tolist()
@@ -65,13 +67,13 @@ def _load_word_weights(checkpoint: Checkpoint) -> Tensor | None:
     known, default = settings["word_weights"], settings["unknown_word_weight"]
     weights = [known.get(word, known.get(word.lower(), default)) for word in settings["vocab"]]
     return torch.tensor(
-        weights + [default] * (checkpoint.network.vocabulary - len(weights))
+        weights + [default] * (checkpoint.outline.vocabulary - len(weights))
     ).float()
 
 
 def _load_dense(layer: DenseLayer) -> nn.Module:
     activation = getattr(nn, layer.activation)()
-    dense = Dense(layer.inputs, layer.outputs, layer.bias, activation, layer.residual)
+    dense = Projection(layer.inputs, layer.outputs, layer.bias, activation, layer.residual)
     try:
         dense.load_state_dict(load_file(layer.folder / WEIGHTS))
     except (OSError, RuntimeError, SafetensorError) as error:

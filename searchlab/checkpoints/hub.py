@@ -11,7 +11,7 @@ from searchlab.checkpoints.checkpoint import read_checkpoint_settings
 from searchlab.checkpoints.hub_cache import PIXELS, cached_snapshot, missing_files, record_absent
 from searchlab.checkpoints.model_files import is_wanted, read_json
 from searchlab.checkpoints.names import ALIASES, TRAINED, is_folder, is_trained
-from searchlab.checkpoints.refusals import refuse_misread
+from searchlab.checkpoints.refusals import refuse_misread, require_vit
 from searchlab.checkpoints.sentence_modules import MODEL_SETTINGS, MODULES, NETWORK_SETTINGS
 from searchlab.errors import SearchlabError, UnsupportedModelError
 from searchlab.models.weight_files import SHARD_INDEX, WEIGHTS, tensor_files, weights_in
@@ -43,7 +43,7 @@ def fetch_model(
         return Path(name)
     if is_trained(name):
         raise SearchlabError(f"There is no model {name} here.").with_hint(
-            f"`embed --train {name.removeprefix(TRAINED)}` makes it."
+            f"Embedding with `train={name.removeprefix(TRAINED)!r}` makes it."
         )
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     for_vectors = not (for_pairs or for_task or for_pictures)
@@ -81,7 +81,8 @@ def require_library(error: UnsupportedModelError, is_its_model: bool) -> None:
         raise error
     if find_spec("sentence_transformers") is None:
         raise SearchlabError(
-            f"{str(error).rstrip('.')}; it needs `pip install 'searchlab[sentence-transformers]'`."
+            f"{str(error).rstrip('.')}; "
+            "it needs `pip install '.[sentence-transformers]'`."
         )
 
 
@@ -102,8 +103,6 @@ def _download(name: str, revision: str | None, for_pairs: bool, family: str | No
     first = fetch("config.json" if "config.json" in files else MODULES)
     folder, config = first.parent, read_json(first.with_name("config.json"), {})
     if family == "vit":
-        from searchlab.checkpoints.vit_checkpoint import require_vit  # It imports torch.
-
         require_vit(name, config)
     files = list(filter(is_wanted, files))
     if not any(file.endswith(".safetensors") for file in files):

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from searchlab.files import expand_home
-from searchlab.models.settings import FORMAT_KEY
 
 DEFAULT_MODEL = "minilm"
 DEFAULT_CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -55,6 +54,6 @@ def _is_saved_by_train(name: str) -> bool:
     if expand_alias(name) in _BUILT_IN or is_trained(name):
         return False
     try:
-        return f'"{FORMAT_KEY}"'.encode() in Path(name, "config.json").read_bytes()
+        return b'"searchlab_format"' in Path(name, "config.json").read_bytes()
     except (OSError, ValueError):
         return False

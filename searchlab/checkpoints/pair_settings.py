@@ -5,15 +5,14 @@ from searchlab.checkpoints.model_files import read_json, reading_settings
 from searchlab.checkpoints.refusals import RefusedModelError
 from searchlab.checkpoints.sentence_modules import MODEL_SETTINGS
 from searchlab.errors import UnsupportedModelError
-from searchlab.models.bert_settings import BertSettings
 
 
 def pair_activation(checkpoint: Checkpoint) -> str:
-    """Sigmoid or Identity, once it is sure that our modules read a pair as the library does."""
+    """Sigmoid or Identity. Refuse a model whose pairs the library would read differently."""
     name, folder = checkpoint.name, checkpoint.network_folder
     with reading_settings(name):
         settings = read_json(checkpoint.folder / MODEL_SETTINGS, {})
-        config = read_json(folder / "config.json", {})
+        config = checkpoint.config
         activation: str = (  # sentence-transformers has kept it in three places.
             settings.get("activation_fn")
             or config.get("sentence_transformers", {}).get("activation_fn")
@@ -24,9 +23,7 @@ def pair_activation(checkpoint: Checkpoint) -> str:
             raise RefusedModelError(name, f"scores by {activation}, which is code of its own")
         activation = activation.rsplit(".", 1)[-1]
         inputs = read_json(folder / "tokenizer_config.json", {}).get("model_input_names")
-        has_segments = (
-            isinstance(checkpoint.network, BertSettings) and checkpoint.network.segments > 1
-        )
+        has_segments = checkpoint.outline.segments > 1
         unusual = {
             "activation_fn": activation not in ("Sigmoid", "Identity"),
             "default_prompt_name": settings.get("default_prompt_name"),

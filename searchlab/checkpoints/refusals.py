@@ -18,7 +18,7 @@ from searchlab.checkpoints.sentence_modules import (
     unknown_key,
 )
 from searchlab.errors import SearchlabError
-from searchlab.models.settings import FORMAT_KEY
+from searchlab.models.architectures import FORMAT_KEY
 
 _OUR_MODULES = ("searchlab.Network", "searchlab.CorpusWords")
 _BRINGS_CODE = "brings code of its own, which searchlab does not run"
@@ -66,6 +66,14 @@ def refuse_other_similarity(model: str, folder: Path) -> None:
         raise RefusedModelError(
             model, f"compares vectors by '{measure}', and searchlab ranks by their cosine"
         )
+
+
+def require_vit(name: str, config: Mapping[str, Any]) -> None:
+    names = config.get("id2label") or {}
+    if config.get("model_type") != "vit" or names.get("0", "LABEL_0") == "LABEL_0":
+        raise SearchlabError(
+            f"The picture model {name} is no ViT classifier with named labels."
+        ).with_hint("A CLIP model goes in `model=...`.")
 
 
 def _causes(folder: Path) -> Iterator[str]:

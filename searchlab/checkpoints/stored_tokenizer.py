@@ -8,7 +8,7 @@ from tokenizers import BertWordPieceTokenizer, Tokenizer, normalizers, pre_token
 
 from searchlab.checkpoints.model_files import read_json
 from searchlab.errors import SearchlabError, UnsupportedModelError
-from searchlab.models.settings import FORMAT_KEY
+from searchlab.models.architectures import FORMAT_KEY
 
 # A tokenizer needs some hundred bytes for a character, so a long text goes to it in pieces.
 PIECE = re.compile(r".{1,100000}(?= |\Z)|.{1,100000}", re.DOTALL)

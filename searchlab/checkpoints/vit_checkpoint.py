@@ -9,20 +9,10 @@ from typing import Any
 import numpy as np
 
 from searchlab.checkpoints.model_files import Identified, read_json, reading_settings
-from searchlab.checkpoints.refusals import RefusedModelError, refuse_misread
-from searchlab.errors import SearchlabError
-from searchlab.models.bert_settings import ACTIVATION_NAMES
+from searchlab.checkpoints.refusals import RefusedModelError, refuse_misread, require_vit
 from searchlab.models.vit import VitSettings
 from searchlab.models.weight_files import require_weights, tensor_files, weights_in
 
-_SIZES = {
-    "side": "image_size",
-    "patch": "patch_size",
-    "width": "hidden_size",
-    "layers": "num_hidden_layers",
-    "heads": "num_attention_heads",
-    "hidden": "intermediate_size",
-}
 _STEPS = ("do_resize", "do_rescale", "do_normalize", "do_convert_rgb")
 _BILINEAR = 2  # Pillow's number for it
 
@@ -54,27 +44,12 @@ def read_picture_model(name: str, folder: Path) -> PictureModel:
         return _read(name, folder)
 
 
-def require_vit(name: str, config: Mapping[str, Any]) -> None:
-    names = config.get("id2label") or {}
-    if config.get("model_type") != "vit" or names.get("0", "LABEL_0") == "LABEL_0":
-        raise SearchlabError(
-            f"The picture model {name} is no ViT classifier with named labels."
-        ).with_hint("A CLIP model goes in --model.")
-
-
 def _read(name: str, folder: Path) -> PictureModel:
     config = read_json(folder / "config.json")
     require_vit(name, config)
     names = config["id2label"]
     require_weights(name, folder)
-    network = VitSettings(
-        **{ours: int(config[theirs]) for ours, theirs in _SIZES.items()},
-        labels=len(names),
-        activation=config["hidden_act"],
-        epsilon=float(config["layer_norm_eps"]),
-    )
-    if network.activation not in ACTIVATION_NAMES or network.width % network.heads:
-        raise ValueError("an unknown activation, or heads that do not divide the width")
+    network = VitSettings.from_config(config, name)
     pixels = read_json(folder / "preprocessor_config.json")
     if key := _unusual_step(pixels, network.side):
         raise RefusedModelError(name, f"sets '{key}', and searchlab only resizes a picture")
@@ -82,7 +57,7 @@ def _read(name: str, folder: Path) -> PictureModel:
     mean, deviation = 0, 1
     if pixels.get("do_normalize", True):
         mean, deviation = pixels.get("image_mean", 0.5), pixels.get("image_std", 0.5)
-    zeros, units = (tuple((np.full(3, own) / scale).tolist()) for own in (mean, deviation))
+    zeros, units = (tuple((np.full(3, value) / scale).tolist()) for value in (mean, deviation))
     labels = tuple(str(names[str(number)]) for number in range(len(names)))
     resampling = int(pixels.get("resample", _BILINEAR))
     return PictureModel(name, folder, network, labels, resampling, zeros, units)

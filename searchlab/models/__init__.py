@@ -1,1 +1,1 @@
-"""The model suite: plain torch modules and their weight loaders."""
+"""Plain torch modules, one family in each file. `architectures.py` is the table of them."""

@@ -1,13 +1,14 @@
 """AWD-LSTM (Merity et al., 2018): a plain LSTM language model, with five kinds of dropout."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from searchlab.models.network import Network, NetworkSettings
 from searchlab.models.recurrent import fused_rnn
-from searchlab.models.settings import AwdLstmSettings
 from searchlab.models.token_loss import token_loss
 
 # As multiples of the word vectors' dropout, in the proportions of Howard and Ruder, 2018.
@@ -16,17 +17,30 @@ _WORDS, _BETWEEN_LAYERS, _WEIGHTS, _OUTPUT = 0.125, 0.75, 1.25, 1.0
 _ACTIVATION, _TEMPORAL = 2.0, 1.0
 
 
-class AwdLstm(nn.Module):
+@dataclass(frozen=True)
+class AwdLstmSettings(NetworkSettings):
+    width: int  # of the word vectors, and of the last layer
+    hidden: int  # of the other layers
+    layers: int = 3
+    dropout: float = 0.3  # on the word vectors; the other kinds are in proportion
+    max_tokens: int = 512
+
+    model_type = "awd-lstm"
+
+    def build(self) -> "AwdLstm":
+        return AwdLstm(self)
+
+
+class AwdLstm(Network):
+    settings: AwdLstmSettings
+    tokens: nn.Embedding
+
     def __init__(self, settings: AwdLstmSettings) -> None:
-        super().__init__()
-        self.settings, self.width = settings, settings.width
+        super().__init__(settings)
         self.tokens = nn.Embedding(settings.vocabulary, settings.width)
         nn.init.uniform_(self.tokens.weight, -0.1, 0.1)
         sizes = [settings.width, *[settings.hidden] * (settings.layers - 1), settings.width]
-        self.lstms = nn.ModuleList(nn.LSTM(*own, batch_first=True) for own in pairwise(sizes))
-
-    def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
-        return self.layers(tokens)[-1]
+        self.lstms = nn.ModuleList(nn.LSTM(*pair, batch_first=True) for pair in pairwise(sizes))
 
     def layers(self, tokens: Tensor, mask: Tensor | None = None) -> list[Tensor]:
         """The word vectors and the top layer; those between are too wide to be mixed with them."""

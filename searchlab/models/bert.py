@@ -1,22 +1,85 @@
 """BERT (Devlin et al., 2019). DistilBERT and RoBERTa are the same network, set differently."""
 
+import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from searchlab.models.bert_settings import BertSettings
-from searchlab.models.transformer import Block
+from searchlab.models.architectures import Config, as_bert_config
+from searchlab.models.network import HeadLayout, Network, NetworkSettings
+from searchlab.models.transformer import ACTIVATIONS, Block
+from searchlab.models.weights import Sources, load_module, read_tensors, stored_tensors
 
 
-class Bert(nn.Module):
-    """Token ids in, one contextual vector for each token out."""
+@dataclass(frozen=True)
+class BertSettings(NetworkSettings):
+    layers: int
+    heads: int
+    hidden: int
+    positions: int = 512
+    segments: int = 2  # DistilBERT has none.
+    first_position: int = 0  # RoBERTa reserves the rows before it.
+    activation: str = "gelu"
+    epsilon: float = 1e-12
+    dropout: float = 0.1
+
+    model_type = "bert"
+    config_keys: ClassVar = {
+        "vocabulary": "vocab_size",
+        "width": "hidden_size",
+        "layers": "num_hidden_layers",
+        "heads": "num_attention_heads",
+        "hidden": "intermediate_size",
+        "positions": "max_position_embeddings",
+        "segments": "type_vocab_size",
+        "activation": "hidden_act",
+        "epsilon": "layer_norm_eps",
+        "dropout": "hidden_dropout_prob",
+    }
+
+    @classmethod
+    def from_config(cls, config: Config, model: str) -> Self:
+        return super().from_config(as_bert_config(config, model), model)
+
+    def to_config(self) -> dict[str, Any]:
+        config = super().to_config() | {"attention_probs_dropout_prob": self.dropout}
+        del config["first_position"]
+        return config
+
+    @property
+    def max_tokens(self) -> int:
+        return self.positions - self.first_position
+
+    @property
+    def head_layout(self) -> HeadLayout:
+        if self.first_position:
+            return _ROBERTA_HEAD
+        return _BERT_HEAD if self.segments else _DISTILBERT_HEAD
+
+    def widened(self, width: int, fixed: Container[str]) -> Self:
+        divisor = max(heads for heads in range(1, self.heads + 1) if width % heads == 0)
+        return replace(self, width=width, heads=self.heads if "heads" in fixed else divisor)
+
+    def build(self) -> "Bert":
+        return Bert(self).apply(_initialize)
+
+    def load(self, weights: Path) -> "Bert":
+        return load_module(lambda: Bert(self), read_published(weights), _sources(self), weights)
+
+
+class Bert(Network):
+    settings: BertSettings
+    tokens: nn.Embedding
 
     def __init__(self, settings: BertSettings) -> None:
-        super().__init__()
-        self.settings = settings
-        width = self.width = settings.width
+        super().__init__(settings)
+        width = settings.width
         self.tokens = nn.Embedding(settings.vocabulary, width)
         self.positions = nn.Embedding(settings.positions, width)
         self.segments = nn.Embedding(settings.segments, width) if settings.segments else None
@@ -37,17 +100,19 @@ class Bert(nn.Module):
     def forward(
         self, tokens: Tensor, mask: Tensor | None = None, segments: Tensor | None = None
     ) -> Tensor:
-        """Inputs are (batch, length), padded on the right; `mask` is False on the padding.
-
-        A mask of (batch, query, key) says what each position may attend to.
-        """
+        """A `mask` of (batch, query, key) says what each position may attend to."""
         return deque(self._states(tokens, mask, segments), maxlen=1).pop()
 
     def layers(
         self, tokens: Tensor, mask: Tensor | None = None, segments: Tensor | None = None
     ) -> list[Tensor]:
-        """The embeddings, then each block's output."""
         return list(self._states(tokens, mask, segments))
+
+    def pair_layers(self, tokens: Tensor, mask: Tensor, segments: Tensor) -> list[Tensor]:
+        return self.layers(tokens, mask, segments if self.settings.segments > 1 else None)
+
+    def stored_weights(self) -> dict[str, Tensor]:
+        return stored_tensors(self, _sources(self.settings))
 
     def _states(
         self, tokens: Tensor, mask: Tensor | None, segments: Tensor | None
@@ -63,3 +128,118 @@ class Bert(nn.Module):
         for block in self.blocks:
             states = block(states, visible)
             yield states
+
+
+def _initialize(module: nn.Module) -> None:
+    """As in the paper."""
+    if isinstance(module, nn.Linear | nn.Embedding):
+        nn.init.normal_(module.weight, std=0.02)
+    if isinstance(module, nn.Linear):
+        nn.init.zeros_(module.bias)
+
+
+class BertPretraining(nn.Module):
+    """The loss of predicting hidden tokens, and whether the second segment follows the first."""
+
+    def __init__(self, bert: Bert) -> None:
+        super().__init__()
+        self.bert = bert
+        settings, width = bert.settings, bert.settings.width
+        self.transform = nn.Linear(width, width)
+        self.activation = ACTIVATIONS[settings.activation]()
+        self.norm = nn.LayerNorm(width, settings.epsilon)
+        self.token_bias = nn.Parameter(torch.zeros(settings.vocabulary))
+        self.pooler = nn.Linear(width, width)
+        self.next_sentence = nn.Linear(width, 2)
+
+    def token_logits(self, states: Tensor) -> Tensor:
+        """The output matrix is the input table."""
+        states = self.norm(self.activation(self.transform(states)))
+        return functional.linear(states, self.bert.tokens.weight, self.token_bias)
+
+    def forward(
+        self,
+        tokens: Tensor,
+        mask: Tensor,
+        places: Tensor,
+        answers: Tensor,
+        segments: Tensor | None = None,
+        is_random: Tensor | None = None,
+    ) -> Tensor:
+        """`places` index the hidden tokens in the flattened batch. Only they get a softmax."""
+        states = self.bert(tokens, mask, segments)
+        loss = functional.cross_entropy(self.token_logits(states.flatten(0, 1)[places]), answers)
+        if is_random is None:
+            return loss
+        verdicts = self.next_sentence(self.pooler(states[:, 0]).tanh())
+        return loss + functional.cross_entropy(verdicts, is_random)
+
+
+def offset_mask(mask: Tensor) -> Tensor:
+    """Position i may not attend to i + 1, which it is to predict: (batch, query, key).
+
+    This hides it from the first layer only. Its other neighbours see it, and pass it on.
+    """
+    places = torch.arange(mask.shape[1], device=mask.device)
+    return mask[:, None, :] & (places[:, None] + 1 != places)
+
+
+# From our names to the published ones. Several on the right are stacked into our one matrix.
+_EMBEDDINGS = {
+    "tokens": ["embeddings.word_embeddings"],
+    "positions": ["embeddings.position_embeddings"],
+    "segments": ["embeddings.token_type_embeddings"],
+    "embedding_norm": ["embeddings.LayerNorm"],
+}
+_BERT_BLOCK = {
+    "attention.query_key_value": [f"attention.self.{part}" for part in ("query", "key", "value")],
+    "attention.output": ["attention.output.dense"],
+    "attention_norm": ["attention.output.LayerNorm"],
+    "expand": ["intermediate.dense"],
+    "contract": ["output.dense"],
+    "output_norm": ["output.LayerNorm"],
+}
+_DISTILBERT_BLOCK = {
+    "attention.query_key_value": [f"attention.{part}_lin" for part in "qkv"],
+    "attention.output": ["attention.out_lin"],
+    "attention_norm": ["sa_layer_norm"],
+    "expand": ["ffn.lin1"],
+    "contract": ["ffn.lin2"],
+    "output_norm": ["output_layer_norm"],
+}
+_PRETRAINING_HEAD = {
+    "transform": "cls.predictions.transform.dense",
+    "norm": "cls.predictions.transform.LayerNorm",
+    "token_bias": "cls.predictions.bias",
+    "pooler": "pooler.dense",
+    "next_sentence": "cls.seq_relationship",
+}
+_BERT_HEAD = HeadLayout("pooler.dense", "tanh", "classifier")
+_DISTILBERT_HEAD = HeadLayout("pre_classifier", "relu", "classifier")
+_ROBERTA_HEAD = HeadLayout("classifier.dense", "tanh", "classifier.out_proj")
+
+
+def read_published(weights: Path) -> dict[str, Tensor]:
+    return {_plain_name(name): tensor for name, tensor in read_tensors(weights).items()}
+
+
+def published_head_name(name: str) -> str:
+    """The stored name of a parameter of `BertPretraining`."""
+    module, dot, kind = name.partition(".")
+    return _PRETRAINING_HEAD[module] + dot + kind
+
+
+def _plain_name(name: str) -> str:
+    """Drop the prefix of a checkpoint with a task head, and TensorFlow's names for a norm."""
+    name = re.sub(r"^(bert|distilbert|roberta)\.", "", name)
+    return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
+
+
+def _sources(settings: BertSettings) -> Sources:
+    distilled = not settings.segments
+    stack, block = ("transformer", _DISTILBERT_BLOCK) if distilled else ("encoder", _BERT_BLOCK)
+    return _EMBEDDINGS | {
+        f"blocks.{layer}.{ours}": [f"{stack}.layer.{layer}.{name}" for name in theirs]
+        for layer in range(settings.layers)
+        for ours, theirs in block.items()
+    }

@@ -15,6 +15,6 @@ def spell(words: Sequence[str | int], numbers: Sequence[int], characters: int) -
     rows = np.full((len(words), 1 + characters), _PADDING, np.int32)
     rows[:, 0], rows[:, 1] = numbers, _WORD_START
     for row, word in zip(rows, words, strict=True):
-        own = [word] if isinstance(word, int) else word.encode(errors="ignore")[: characters - 2]
-        row[2 : 3 + len(own)] = *own, _WORD_END
+        codes = [word] if isinstance(word, int) else word.encode(errors="ignore")[: characters - 2]
+        row[2 : 3 + len(codes)] = *codes, _WORD_END
     return rows

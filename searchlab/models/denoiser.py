@@ -28,7 +28,7 @@ class DenoisingAutoencoder(nn.Module):
 
     def forward(self, *batch: Tensor) -> Tensor:
         terms = self.terms(*batch)
-        return torch.stack([self.weights[name] * own for name, own in terms.items()]).sum()
+        return torch.stack([self.weights[name] * term for name, term in terms.items()]).sum()
 
     def terms(
         self,
@@ -42,7 +42,7 @@ class DenoisingAutoencoder(nn.Module):
         """A batch of BERT's: `answers` were hidden at `places`, in the flattened `tokens`."""
         model, table = self.model, self.model.tokens.weight
         encoded = model.encode(tokens, mask)
-        first, second = (mean_of(encoded, mask & (segments == own)) for own in (0, 1))
+        first, second = (mean_of(encoded, mask & (segments == segment)) for segment in (0, 1))
         verdicts = self.next_sentence(torch.cat([first * second, (first - second).abs()], -1))
         clean = tokens.flatten().scatter(0, places, answers).view_as(tokens)
         decoded = model.decode(clean[:, :-1], model.start(encoded, mask))
@@ -57,5 +57,7 @@ class DenoisingAutoencoder(nn.Module):
 
 
 def _squares(part: nn.Module) -> Tensor:
-    """Of its matrices. Shrinking a bias or a norm's gain would not make it simpler."""
-    return torch.stack([own.square().sum() for own in part.parameters() if own.ndim > 1]).sum()
+    """The sum over its matrices. Shrinking a bias or a norm's gain would not make it simpler."""
+    return torch.stack(
+        [weight.square().sum() for weight in part.parameters() if weight.ndim > 1]
+    ).sum()

@@ -6,11 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from searchlab.models.corpus_words import CorpusWords
-from searchlab.models.networks import Network
-from searchlab.models.scalar_mix import ScalarMix
+from searchlab.models.network import Network
 
-_LEAST_WEIGHT = 1e-12
+# Low enough to leave a word or a layer out, but with a finite logarithm, as gradients need.
+_LEAST_WEIGHT, _LEAST_SHARE = 1e-12, 1e-30
 
 
 def _weighted_sum(states: Tensor, weights: Tensor) -> Tensor:
@@ -40,13 +39,29 @@ POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
+class ScalarMix(nn.Module):
+    """A learned mix of layers (Peters et al., 2018): gamma times their softmax-weighted sum."""
+
+    def __init__(self, shares: Sequence[float]) -> None:
+        super().__init__()
+        self.scores = nn.Parameter(torch.tensor(shares).float().clamp(min=_LEAST_SHARE).log())
+        self.gamma = nn.Parameter(torch.ones(()))
+
+    def forward(self, layers: Sequence[Tensor]) -> Tensor:
+        shares = self.gamma * self.scores.softmax(0)
+        mixed = shares[0] * layers[0].float()
+        for place, layer in enumerate(layers[1:], 1):
+            mixed = mixed + shares[place] * layer.float()
+        return mixed
+
+
 class UnitLength(nn.Module):
     def forward(self, vectors: Tensor) -> Tensor:
         return functional.normalize(vectors, dim=-1)
 
 
-class Dense(nn.Module):
-    """With `residual`, its input is added to its output, through a projection if need be."""
+class Projection(nn.Module):
+    """sentence-transformers' Dense module. With `residual`, it adds its input to its output."""
 
     def __init__(
         self, inputs: int, outputs: int, bias: bool, activation: nn.Module, residual: bool
@@ -73,6 +88,29 @@ class Truncation(nn.Module):
 
     def forward(self, vectors: Tensor) -> Tensor:
         return vectors[:, : self.dimensions]
+
+
+class CorpusWords(nn.Module):
+    """Word vectors from one corpus, which adapting a model sets beside the network's vector.
+
+    A cosine is then `share` times that of two bags of words, plus the rest times the network's.
+    """
+
+    rows: Tensor
+    vectors: Tensor
+
+    def __init__(self, rows: Tensor, vectors: Tensor, share: float) -> None:
+        """`rows` has each token's row of `vectors`, whose lengths are the words' weights."""
+        super().__init__()
+        self.share = share
+        self.register_buffer("rows", rows)
+        self.register_buffer("vectors", vectors)
+
+    def forward(self, unit_vectors: Tensor, tokens: Tensor, counted: Tensor) -> Tensor:
+        sums = (functional.embedding(self.rows[tokens], self.vectors) * counted[..., None]).sum(1)
+        bags = functional.normalize(sums, dim=-1)
+        joined = torch.cat([(1 - self.share) ** 0.5 * unit_vectors, self.share**0.5 * bags], -1)
+        return functional.normalize(joined, dim=-1)  # A text may have none of the corpus's words.
 
 
 class Embedder(nn.Module):
@@ -108,15 +146,13 @@ class Embedder(nn.Module):
 
     def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
         states = self.states(tokens, mask)
-        numbers = (
-            tokens[..., 0] if tokens.ndim == 3 else tokens
-        )  # A spelt word starts with its own.
+        # The row that spells a word starts with the word's number.
+        numbers = tokens[..., 0] if tokens.ndim == 3 else tokens
         is_counted = torch.arange(tokens.shape[1], device=tokens.device) >= self.unpooled
         counted = (is_counted.expand_as(numbers) if mask is None else is_counted & mask).float()
         if self.log_weights is not None:
-            counted = (
-                counted * functional.embedding(numbers, self.log_weights[:, None])[..., 0].exp()
-            )
+            log_weights = functional.embedding(numbers, self.log_weights[:, None])[..., 0]
+            counted = counted * log_weights.exp()
         pooled = [POOLINGS[name](states, counted[..., None]) for name in self.poolings]
         vectors: Tensor = self.head(torch.cat(pooled, dim=-1))  # (batch, dimensions)
         if self.corpus_words is not None:

@@ -1,43 +1,33 @@
 """What every translator is: an encoder, a decoder, and a bridge between them."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from searchlab.models.architectures import Config
+from searchlab.models.network import Settings, read_settings
 from searchlab.models.transformer import Cache
-
-ATTENTIONS = ("general", "dot", "concat", "bahdanau", "none")
+from searchlab.models.weights import load_module, read_tensors
 
 
 @dataclass(frozen=True)
-class TransformerSettings:
+class TranslatorSettings(Settings):
     vocabulary: int
-    width: int
-    layers: int  # of the encoder, and as many of the decoder
-    heads: int
-    hidden: int
+    width: int  # of the word vectors
+    _: KW_ONLY
     dropout: float = 0.1
     max_tokens: int = 256
 
+    @abstractmethod
+    def build(self) -> "EncoderDecoder": ...
 
-@dataclass(frozen=True)
-class RecurrentSettings:
-    vocabulary: int
-    width: int  # of the word vectors
-    hidden: int  # of the states
-    layers: int = 2
-    convolutions: int = 0  # the layers of a convolutional encoder; 0 makes it recurrent
-    cell: str = field(default="lstm", metadata={"among": ("lstm", "gru")})
-    attention: str = field(default=ATTENTIONS[0], metadata={"among": ATTENTIONS})
-    bidirectional: bool = True
-    dropout: float = 0.2
-    max_tokens: int = 256
-
-
-TranslatorSettings = TransformerSettings | RecurrentSettings
+    def load(self, weights: Path) -> "EncoderDecoder":
+        return load_module(self.build, read_tensors(weights), {}, weights)
 
 
 class EncoderDecoder(nn.Module, ABC):
@@ -75,7 +65,7 @@ class EncoderDecoder(nn.Module, ABC):
         return self.follow(target, self.start(self.encode(source, mask), mask), forcing)
 
     def follow(self, target: Tensor, cache: Cache, forcing: float) -> Tensor:
-        """Teacher forcing: it reads the true token with this chance, or else its own guess."""
+        """Teacher forcing: it reads the true token with the chance `forcing`, or else its guess."""
         if forcing >= 1:
             return self.decode(target, cache)
         states = [self.decode(target[:, :1], cache)]
@@ -94,3 +84,21 @@ class EncoderDecoder(nn.Module, ABC):
 
     def step(self, tokens: Tensor, cache: Cache) -> Tensor:
         return self.logits(self.decode(tokens, cache)[:, -1])
+
+
+def load_translator(config: Config, weights: Path) -> EncoderDecoder:
+    settings = read_settings(config, str(weights.parent), TranslatorSettings)  # type: ignore[type-abstract]
+    return settings.load(weights)
+
+
+if TYPE_CHECKING:
+    from searchlab.models.recurrent_translator import RecurrentSettings as RecurrentSettings
+    from searchlab.models.transformer_translator import TransformerSettings as TransformerSettings
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        from searchlab.models import recurrent_translator, transformer_translator
+
+        return getattr(recurrent_translator, name, None) or getattr(transformer_translator, name)

@@ -62,7 +62,7 @@ def beam_search(
         texts = torch.cat([texts.take_along_dim(parents[..., None], 1), chosen[..., None]], -1)
         has_ended = (chosen == end) | (lengths >= limits[:, None]) | totals.isinf()
         rows = (parents + width * torch.arange(batch, device=prompt.device)[:, None]).flatten()
-        cache, tokens = {key: own[rows] for key, own in cache.items()}, chosen.view(-1, 1)
+        cache, tokens = {key: state[rows] for key, state in cache.items()}, chosen.view(-1, 1)
     return _before_end(texts[:, 0], end)
 
 

@@ -1,4 +1,4 @@
-"""Stacked, bidirectional RNNs (Elman, 1990), LSTMs and GRUs, to which padding is invisible."""
+"""Stacked, bidirectional RNNs (Elman, 1990), LSTMs and GRUs, which ignore padding."""
 
 import warnings
 from collections.abc import Iterator
@@ -50,8 +50,8 @@ class Recurrent(nn.Module):
         self.leftward_width = width // 2 * bidirectional
 
         def stack(size: int) -> nn.ModuleList:
-            sizes = [inputs, *[width] * (layers - 1)] if size else []
-            return nn.ModuleList(RNNS[cell](own, size, batch_first=True) for own in sizes)
+            read_widths = [inputs, *[width] * (layers - 1)] if size else []
+            return nn.ModuleList(RNNS[cell](read, size, batch_first=True) for read in read_widths)
 
         self.rightward = stack(width - self.leftward_width)
         self.leftward = stack(self.leftward_width)

@@ -1,12 +1,56 @@
 """A recurrent decoder (Sutskever et al., 2014), with Bahdanau's attention, Luong's, or none."""
 
+from dataclasses import dataclass, field
+
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from searchlab.models.convolutions import GatedConvolutions
-from searchlab.models.encoder_decoder import EncoderDecoder, RecurrentSettings
-from searchlab.models.recurrent import RNNS, Recurrent, fused_rnn
-from searchlab.models.transformer import Cache
+from searchlab.models.encoder_decoder import EncoderDecoder, TranslatorSettings
+from searchlab.models.recurrent import RNNS, Recurrent, fused_rnn, mean_of
+from searchlab.models.transformer import Cache, sinusoids
+
+ATTENTIONS = ("general", "dot", "concat", "bahdanau", "none")
+
+
+@dataclass(frozen=True)
+class RecurrentSettings(TranslatorSettings):
+    hidden: int  # of the states
+    layers: int = 2
+    convolutions: int = 0  # the layers of a convolutional encoder; 0 makes it recurrent
+    cell: str = field(default="lstm", metadata={"among": ("lstm", "gru")})
+    attention: str = field(default=ATTENTIONS[0], metadata={"among": ATTENTIONS})
+    bidirectional: bool = True
+    dropout: float = field(default=0.2, kw_only=True)
+
+    model_type = "recurrent-translator"
+
+    def build(self) -> "RecurrentTranslator":
+        return RecurrentTranslator(self)
+
+
+class GatedConvolutions(nn.Module):
+    """An encoder in which each layer sees one word further on each side (Gehring et al., 2017)."""
+
+    def __init__(self, inputs: int, width: int, layers: int, dropout: float) -> None:
+        super().__init__()
+        self.entry = nn.Linear(inputs, width)
+        self.convolutions = nn.ModuleList(
+            nn.Conv1d(width, 2 * width, 3, padding=1) for _ in range(layers)
+        )
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, words: Tensor, mask: Tensor) -> Tensor:
+        states: Tensor = self.entry(
+            words + sinusoids(0, words.shape[1], words.shape[2], words.device)
+        )
+        for convolve in self.convolutions:
+            gated = functional.glu(convolve((self.dropout(states) * mask[..., None]).mT), 1)
+            states = (states + gated.mT) * 0.5**0.5  # The sum keeps its terms' variance.
+        return states  # (batch, length, width)
+
+    def summary(self, states: Tensor, mask: Tensor) -> Tensor:
+        return mean_of(states, mask)
 
 
 class Aligner(nn.Module):
@@ -77,8 +121,8 @@ class RecurrentDecoder(nn.Module):
         before = tuple(cache[name].float().transpose(0, 1).contiguous() for name in names)
         with fused_rnn():
             states, after = self.rnn(inputs.float(), before if len(names) > 1 else before[0])
-        for name, own in zip(names, after if len(names) > 1 else [after], strict=True):
-            cache[name] = own.transpose(0, 1)
+        for name, state in zip(names, after if len(names) > 1 else [after], strict=True):
+            cache[name] = state.transpose(0, 1)
         outputs: Tensor = states
         return outputs
 

@@ -1,16 +1,19 @@
 """What a task puts on top of an encoder. Each head reads the encoder's layers, and gives logits."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from searchlab.models.bert import Bert
-from searchlab.models.convolutions import PhraseFilters
-from searchlab.models.networks import Network
+from searchlab.errors import SearchlabError
+from searchlab.models.bert import read_published
+from searchlab.models.embedder import ScalarMix
+from searchlab.models.network import HEAD_PREFIX, HeadLayout, Network, NetworkSettings
 from searchlab.models.recurrent import RNNS, Recurrent, last_of, max_of, mean_of
-from searchlab.models.scalar_mix import ScalarMix
-from searchlab.models.settings import count_layers
+from searchlab.models.weights import Sources, load_module, refuse_unused, stored_tensors
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,29 @@ class EachToken(nn.Module):
         return logits  # (batch, length, outputs)
 
 
-class Reader(nn.Module):
+class PhraseFilters(nn.Module):
+    """Kim, 2014: filters of three, four and five words, and each one's best match in the text."""
+
+    SIZES = 3, 4, 5
+
+    def __init__(self, inputs: int, filters: int) -> None:
+        super().__init__()
+        self.width = filters * len(self.SIZES)
+        self.convolutions = nn.ModuleList(
+            nn.Conv1d(inputs, filters, size, padding=size - 1) for size in self.SIZES
+        )
+
+    def forward(self, words: Tensor, mask: Tensor) -> Tensor:
+        # Zeroed padding looks like the end of the text.
+        words = (words * mask[..., None]).mT  # (batch, inputs, length)
+        best = []
+        for size, convolve in zip(self.SIZES, self.convolutions, strict=True):
+            has_a_word = functional.pad(mask, (size - 1, 0), value=True)
+            best.append(max_of(convolve(words).mT, has_a_word))
+        return torch.cat(best, -1).relu()  # (batch, width)
+
+
+class SequenceHead(nn.Module):
     """An RNN or Kim's filters, over word vectors or a learned mix of an encoder's layers."""
 
     def __init__(self, width: int, layers: int, settings: HeadSettings) -> None:
@@ -105,22 +130,83 @@ def build_head(encoder: Network, settings: HeadSettings) -> nn.Module:
         return (EachToken if settings.for_each_token else FirstToken)(encoder.width, settings)
     if settings.arch == "concat":
         return ConcatPooling(encoder.width, settings)
-    return Reader(encoder.width, count_layers(encoder.settings), settings)
+    return SequenceHead(encoder.width, encoder.settings.state_layers, settings)
 
 
-class Headed(nn.Module):
-    """An encoder and a head: every classifier, tagger and answerer."""
+class EncoderWithHead(nn.Module):
+    """Every classifier, tagger, answerer and cross-encoder is one of these."""
 
     def __init__(self, encoder: Network, head: nn.Module) -> None:
         super().__init__()
         self.encoder, self.head = encoder, head
 
     def forward(self, tokens: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
-        """`segments` is 1 on the second text of a pair, which only BERT itself is told."""
-        encoder = self.encoder
-        if isinstance(encoder, Bert) and encoder.settings.segments > 1:
-            layers = encoder.layers(tokens, mask, segments)
-        else:
-            layers = encoder.layers(tokens, mask)
-        logits: Tensor = self.head(layers, mask)
+        logits: Tensor = self.head(self.encoder.pair_layers(tokens, mask, segments), mask)
         return logits.float()
+
+
+Headed = EncoderWithHead
+
+# What a published file may hold beside its head: the network, and the heads of its pretraining.
+_NOT_OF_THE_HEAD = (
+    *("embeddings.", "encoder.", "transformer.", "pooler."),
+    *("cls.", "lm_head.", "vocab_"),
+)
+
+
+def bert_head(settings: NetworkSettings, kind: str, outputs: int) -> HeadSettings:
+    """`kind` is classifier, tagger or qa."""
+    activation = _layout(settings).activation
+    return HeadSettings("bert", outputs, kind != "classifier", activation=activation)
+
+
+def load_headed(
+    encoder: Network, kind: str, settings: HeadSettings, weights: Path
+) -> EncoderWithHead:
+    stored = read_published(weights)
+    sources = _sources(encoder, kind, settings)
+    if not sources:
+        prefixed = (name for name in stored if name.startswith(HEAD_PREFIX))
+        stored = {name.removeprefix(HEAD_PREFIX): stored[name] for name in prefixed}
+    head = load_module(lambda: build_head(encoder, settings), stored, sources, weights)
+    if sources:
+        rest = (name for name in stored if not name.startswith(_NOT_OF_THE_HEAD))
+        refuse_unused(rest, stored_tensors(head, sources), weights)
+    return EncoderWithHead(encoder, head).eval()
+
+
+def load_pair_scorer(settings: NetworkSettings, weights: Path, name: str) -> EncoderWithHead:
+    """A cross-encoder: BERT reads two texts as one, and one logit says how well they match."""
+    if (layout := settings.head_layout) is None:
+        raise SearchlabError(f"The model {name} is no cross-encoder.")
+    output = read_published(weights).get(f"{layout.output}.weight")
+    if output is None or output.shape != (1, settings.width):
+        raise SearchlabError(
+            f"The model {name} is no cross-encoder: no head of it gives one score."
+        )
+    head = bert_head(settings, "classifier", 1)
+    return load_headed(settings.load(weights), "classifier", head, weights)
+
+
+def stored_head(model: EncoderWithHead, kind: str, settings: HeadSettings) -> Mapping[str, Tensor]:
+    """Views of the head's tensors. BERT's have their published names, which transformers reads."""
+    head = model.head
+    sources = _sources(model.encoder, kind, settings)
+    return stored_tensors(head, sources) if sources else head.state_dict(prefix=HEAD_PREFIX)
+
+
+def _sources(encoder: Network, kind: str, settings: HeadSettings) -> Sources:
+    if settings.arch != "bert":
+        return {}
+    if kind != "classifier":
+        return {"output": ["qa_outputs" if kind == "qa" else "classifier"]}
+    hidden, _, output = _layout(encoder.settings)
+    return {"hidden": [hidden], "output": [output]}
+
+
+def _layout(settings: NetworkSettings) -> HeadLayout:
+    if settings.head_layout is None:
+        raise SearchlabError(
+            f"BERT's head needs a BERT, and this model is a {settings.model_type}."
+        )
+    return settings.head_layout

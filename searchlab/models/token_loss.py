@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-# So many logits stay in a core's cache, where a whole batch's would go out to memory five times.
+# This many logits fit in a core's cache. A whole batch's would go out to memory five times.
 _CHUNK = 1 << 20
 
 
@@ -20,24 +20,24 @@ def token_loss(states: Tensor, table: Tensor, answers: Tensor, smoothing: float 
 
 
 class _ChunkedLoss(torch.autograd.Function):
-    """The logits' gradient is the softmax less the target, so each chunk is done with at once."""
+    """The logits' gradient is the softmax less the target, so one pass over a chunk gives both."""
 
     @staticmethod
     def forward(ctx: Any, states: Tensor, table: Tensor, answers: Tensor, smoothing: float) -> Any:
-        kind = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else table.dtype
-        own_states, own_table = states.to(kind), table.to(kind)
-        errors = own_states.new_empty(len(states), len(table))
+        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else table.dtype
+        cast_states, cast_table = states.to(dtype), table.to(dtype)
+        errors = cast_states.new_empty(len(states), len(table))
         loss, rows = table.new_zeros(()), max(_CHUNK // len(table), 1)
         for start in range(0, len(states), rows):
             chunk = slice(start, start + rows)
-            chances = (own_states[chunk] @ own_table.T).log_softmax(-1, dtype=table.dtype)
+            chances = (cast_states[chunk] @ cast_table.T).log_softmax(-1, dtype=table.dtype)
             true = torch.arange(len(chances)), answers[chunk]
             loss -= (1 - smoothing) * chances[true].sum()
             if smoothing:
                 loss -= smoothing / len(table) * chances.sum()
             chances.exp_()[true] -= 1 - smoothing
             errors[chunk] = chances.sub_(smoothing / len(table)) if smoothing else chances
-        ctx.save_for_backward(errors, own_states, own_table)
+        ctx.save_for_backward(errors, cast_states, cast_table)
         return loss / len(states)
 
     @staticmethod

@@ -15,8 +15,8 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "silu": nn.SiLU,
 }
 
-# What a decoder remembers between its steps. Every tensor has a row for each text, so a beam
-# search can reorder it without knowing what it holds.
+# Decoders keep their state between steps in a dict of tensors with one row for each text, so beam
+# search can reorder any of them.
 Cache = dict[object, Tensor]
 
 
@@ -52,9 +52,8 @@ class Attention(nn.Module):
         """`visible` broadcasts to (batch, heads, query, key); None hides nothing."""
         query, key, value = self._heads(states, source, cache)
         if self.training and not self.dropout and query.is_cpu and query.dtype == torch.bfloat16:
-            mixed = (
-                _weights(query, key, visible) @ value
-            )  # The fused backward is four times slower.
+            # The fused kernel's backward pass is four times slower here.
+            mixed = _weights(query, key, visible) @ value
         else:
             mixed = functional.scaled_dot_product_attention(
                 query, key, value, visible, dropout_p=self.dropout if self.training else 0.0
@@ -119,7 +118,7 @@ class Block(nn.Module):
     ) -> None:
         super().__init__()
         self.norm_first = norm_first
-        # Dropping attention's weights is BERT's habit. It is slow, and later models do without.
+        # BERT applies dropout to the attention weights. That is slow, and later models omit it.
         self.attention = Attention(width, heads, 0.0 if norm_first else dropout)
         self.attention_norm = nn.LayerNorm(width, epsilon)
         if has_source:
@@ -145,10 +144,6 @@ class Block(nn.Module):
             states = self._add(states, self.source_norm, self.source_attention, *reading)
         return self._add(states, self.output_norm, self._feed_forward)
 
-    def past(self, cache: Cache | None) -> int:
-        """How many positions it has read."""
-        return cache[self.attention].shape[1] if cache and self.attention in cache else 0
-
     def _add(
         self, states: Tensor, norm: nn.Module, layer: Callable[..., Tensor], *others: object
     ) -> Tensor:
@@ -159,3 +154,8 @@ class Block(nn.Module):
     def _feed_forward(self, states: Tensor) -> Tensor:
         update: Tensor = self.contract(self.activation(self.expand(states)))
         return update
+
+
+def cached_length(block: nn.Module, cache: Cache | None) -> int:
+    """How many positions a `Block` has read so far."""
+    return cache[block.attention].shape[1] if cache and block.attention in cache else 0

@@ -1,9 +1,24 @@
 """The Transformer as it was first published: a translator (Vaswani et al., 2017)."""
 
+from dataclasses import dataclass
+from typing import Any
+
 from torch import Tensor, nn
 
-from searchlab.models.encoder_decoder import EncoderDecoder, TransformerSettings
-from searchlab.models.transformer import Block, Cache, causal_mask, sinusoids
+from searchlab.models.encoder_decoder import EncoderDecoder, TranslatorSettings
+from searchlab.models.transformer import Block, Cache, cached_length, causal_mask, sinusoids
+
+
+@dataclass(frozen=True)
+class TransformerSettings(TranslatorSettings):
+    layers: int  # of the encoder, and as many of the decoder
+    heads: int
+    hidden: int
+
+    model_type = "transformer-translator"
+
+    def build(self) -> "TransformerTranslator":
+        return TransformerTranslator(self)
 
 
 class _Stack(nn.Module):
@@ -14,11 +29,6 @@ class _Stack(nn.Module):
             Block(*shape, norm_first=True, has_source=has_source) for _ in range(settings.layers)
         )
         self.norm = nn.LayerNorm(settings.width)
-
-    def __getitem__(self, layer: int) -> Block:
-        block = self.blocks[layer]
-        assert isinstance(block, Block)
-        return block
 
     def forward(self, states: Tensor, *others: object) -> Tensor:
         for block in self.blocks:
@@ -35,7 +45,7 @@ class TransformerTranslator(EncoderDecoder):
         self.encoded_width = settings.width
         self.encoder = _Stack(settings, has_source=False)
         self.bridge = nn.Linear(settings.width, settings.width)
-        nn.init.eye_(self.bridge.weight)  # The paper has none, and so it starts as none.
+        nn.init.eye_(self.bridge.weight)  # The paper has no bridge, so it starts as the identity.
         self.decoder = _Stack(settings, has_source=True)
         # A state starts out like its own token, which the shared table would then predict.
         nn.init.constant_(self.decoder.norm.weight, 0.25)
@@ -48,7 +58,7 @@ class TransformerTranslator(EncoderDecoder):
         return {"source": self.bridge(encoded), "visible": mask[:, None, None]}
 
     def decode(self, target: Tensor, cache: Cache) -> Tensor:
-        past = self.decoder[0].past(cache)
+        past = cached_length(self.decoder.blocks[0], cache)
         earlier = causal_mask(target.shape[1], past, target.device)
         states: Tensor = self.decoder(
             self._placed(target, past), earlier, cache["source"], cache["visible"], cache
@@ -57,10 +67,12 @@ class TransformerTranslator(EncoderDecoder):
 
     def alignment(self, target: Tensor, cache: Cache) -> Tensor:
         """The mean of the last layer's heads."""
-        attention, found = self.decoder[-1].source_attention, []
+        attention: Any = self.decoder.blocks[-1].source_attention
+        found: list[Tensor] = []
         with attention.register_forward_pre_hook(lambda _, inputs: found.append(inputs[0])):
             self.decode(target, cache)
-        return attention.weights(found[0], cache["visible"], cache["source"]).mean(1)
+        weights: Tensor = attention.weights(found[0], cache["visible"], cache["source"])
+        return weights.mean(1)
 
     def _placed(self, tokens: Tensor, first: int) -> Tensor:
         positions = sinusoids(first, tokens.shape[1], self.settings.width, tokens.device)

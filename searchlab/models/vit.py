@@ -1,18 +1,21 @@
-"""The Vision Transformer (Dosovitskiy et al., 2021): patches of a picture, read as tokens."""
+"""The Vision Transformer (Dosovitskiy et al., 2021): patches of an image, read as tokens."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
-from searchlab.models.transformer import Block
-from searchlab.models.weights import load_module, read_tensors
+from searchlab.models.architectures import Config, check_heads
+from searchlab.models.network import Settings
+from searchlab.models.transformer import ACTIVATIONS, Block
+from searchlab.models.weights import Sources, load_module, read_tensors
 
 
 @dataclass(frozen=True)
-class VitSettings:
-    side: int  # of a picture, in pixels
+class VitSettings(Settings):
+    side: int  # of an image, in pixels
     patch: int
     width: int
     layers: int
@@ -21,6 +24,33 @@ class VitSettings:
     labels: int
     activation: str
     epsilon: float
+
+    model_type = "vit"
+    config_keys: ClassVar = {
+        "side": "image_size",
+        "patch": "patch_size",
+        "width": "hidden_size",
+        "layers": "num_hidden_layers",
+        "heads": "num_attention_heads",
+        "hidden": "intermediate_size",
+        "activation": "hidden_act",
+        "epsilon": "layer_norm_eps",
+    }
+
+    @classmethod
+    def from_config(cls, config: Config, model: str) -> Self:
+        check_heads(config, "hidden_size", "num_attention_heads", model)
+        if config["hidden_act"] not in ACTIVATIONS:
+            raise ValueError(f"unknown activation {config['hidden_act']}")
+        return super().from_config({**config, "labels": len(config["id2label"])}, model)
+
+    def build(self) -> "Vit":
+        return Vit(self)
+
+    def load(self, weights: Path) -> "Vit":
+        stored = read_tensors(weights)
+        stored |= {ours: stored.pop(name) for ours, name in _TENSORS.items() if name in stored}
+        return load_module(self.build, stored, _sources(self), weights)
 
 
 class Vit(nn.Module):
@@ -66,12 +96,12 @@ _BLOCK = {
 }
 
 
-def load_vit(settings: VitSettings, weights: Path) -> Vit:
-    stored = read_tensors(weights)
-    stored |= {ours: stored.pop(theirs) for ours, theirs in _TENSORS.items() if theirs in stored}
-    sources = _LAYERS | {
+def _sources(settings: VitSettings) -> Sources:
+    return _LAYERS | {
         f"blocks.{layer}.{ours}": [f"vit.encoder.layer.{layer}.{name}" for name in theirs]
         for layer in range(settings.layers)
         for ours, theirs in _BLOCK.items()
     }
-    return load_module(lambda: Vit(settings), stored, sources, weights)
+
+
+load_vit = VitSettings.load

@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from searchlab.errors import SearchlabError
 from searchlab.models.weight_files import tensor_files
 
-Module = TypeVar("Module", bound=nn.Module)
+Built = TypeVar("Built", bound=nn.Module)
 # By a layer's name, those of the stored layers that are stacked into it. Others keep their names.
 Sources = Mapping[str, list[str]]
 
@@ -45,11 +45,11 @@ def read_tensors(weights: Path) -> dict[str, Tensor]:
 
 
 def load_module(
-    build: Callable[[], Module], stored: Mapping[str, Tensor], sources: Sources, file: Path
-) -> Module:
+    build: Callable[[], Built], stored: Mapping[str, Tensor], sources: Sources, file: Path
+) -> Built:
     """In fp32, checking every name and shape.
 
-    Spare tensors may be other heads or later blocks. One inside a part that is read is refused.
+    The file may hold other heads or later blocks, but no unused tensor within a part that is read.
     """
     with torch.device("meta"), _Uninitialized():
         module = build()
@@ -73,12 +73,12 @@ def load_module(
         parts = [stored[source] for source in names]
         state[name] = (torch.cat(parts) if len(parts) > 1 else parts[0].clone()).float()
     read_parts = tuple({found[0] for name in used if (found := _PART.match(name))})
-    refuse_spare([name for name in stored if name.startswith(read_parts)], used, file)
+    refuse_unused([name for name in stored if name.startswith(read_parts)], used, file)
     module.load_state_dict(state, assign=True)
     return module.eval()
 
 
-def refuse_spare(names: Iterable[str], used: Container[str], file: Path) -> None:
+def refuse_unused(names: Iterable[str], used: Container[str], file: Path) -> None:
     for name in names:
         if name not in used and not name.endswith(_CONSTANTS):
             raise SearchlabError(
@@ -87,7 +87,7 @@ def refuse_spare(names: Iterable[str], used: Container[str], file: Path) -> None
 
 
 def stored_tensors(module: nn.Module, sources: Sources) -> dict[str, Tensor]:
-    """Views of the module's own tensors, by their stored names."""
+    """Views of the module's tensors, by their stored names."""
     stored: dict[str, Tensor] = {}
     for name, tensor in module.state_dict().items():
         names = _stored_names(name, sources)

@@ -1,27 +1,37 @@
 """word2vec (Mikolov et al., 2013): one vector for each word, learned from its neighbours."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from searchlab.models.settings import TableSettings
+from searchlab.models.network import Network, NetworkSettings
 
 
-class WordTable(nn.Module):
-    """The encoder that ignores context."""
+@dataclass(frozen=True)
+class TableSettings(NetworkSettings):
+    layers: int = 0
+    max_tokens: int = 512
+
+    model_type = "word-table"
+
+    def build(self) -> "WordTable":
+        return WordTable(self)
+
+
+class WordTable(Network):
+    """One vector for a word, whatever its context."""
+
+    settings: TableSettings
+    tokens: nn.Embedding
 
     def __init__(self, settings: TableSettings) -> None:
-        super().__init__()
-        self.settings = settings
-        self.width = settings.width
+        super().__init__(settings)
         self.tokens = nn.Embedding(settings.vocabulary, settings.width)
 
-    def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
-        vectors: Tensor = self.tokens(tokens)
-        return vectors
-
     def layers(self, tokens: Tensor, mask: Tensor | None = None) -> list[Tensor]:
-        return [self(tokens)]
+        return [self.tokens(tokens)]
 
 
 class Word2Vec(nn.Module):

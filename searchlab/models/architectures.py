@@ -1,0 +1,219 @@
+"""The table of architectures: which file builds each one, and what it can do.
+
+This file imports no torch. A search that embeds its query by ONNX never builds a network, so it
+learns all that it needs from a row and from an `Outline` of config.json.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from searchlab.errors import SearchlabError, UnsupportedModelError
+
+Config = Mapping[str, Any]  # the contents of a model's config.json
+
+MODEL_FORMAT = 1
+FORMAT_KEY = "searchlab_format"
+TASK_KEY = "searchlab_task"  # what a model predicts, if it does more than embed
+ACTIVATION_NAMES = "gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu"
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What is known of a text encoder before it is built."""
+
+    vocabulary: int
+    width: int  # of a token's state
+    layers: int
+    state_layers: int  # how many states `Network.layers` returns, the word vectors included
+    max_tokens: int
+    # The settings that change its vectors. Stored fingerprints depend on them and on their order.
+    fingerprint_values: tuple[object, ...]
+    segments: int = 0
+    characters: int = 0  # that spell a token; 0 if the network reads only the token's number
+
+
+def transformer_outline(config: Config, model: str) -> Outline:
+    """For any config with transformers' usual keys. All of it counts in the fingerprint."""
+    vocabulary, width, layers, positions = (
+        _size(config, key, model)
+        for key in ("vocab_size", "hidden_size", "num_hidden_layers", "max_position_embeddings")
+    )
+    whole = json.dumps(config, sort_keys=True)
+    return Outline(vocabulary, width, layers, layers + 1, positions, (whole,))
+
+
+def _bert_outline(config: Config, model: str) -> Outline:
+    config = as_bert_config(config, model)
+    outline = transformer_outline(config, model)
+    keys = "num_attention_heads", "hidden_act", "layer_norm_eps", "first_position"
+    return replace(
+        outline,
+        max_tokens=outline.max_tokens - config["first_position"],
+        fingerprint_values=(outline.layers, *(config[key] for key in keys)),
+        segments=config["type_vocab_size"],
+    )
+
+
+def _plain_outline(config: Config, model: str) -> Outline:
+    """For a config that `Settings.to_config` wrote, under the names of its fields."""
+    vocabulary, width, max_tokens = (
+        _size(config, key, model) for key in ("vocabulary", "width", "max_tokens")
+    )
+    layers = config["layers"]
+    return Outline(vocabulary, width, layers, layers + 1, max_tokens, (layers,))
+
+
+def _awd_lstm_outline(config: Config, model: str) -> Outline:
+    return replace(_plain_outline(config, model), state_layers=2)
+
+
+def _elmo_outline(config: Config, model: str) -> Outline:
+    keys = "layers", "skip", "cell_clip", "projection_clip", "characters", "activation"
+    return replace(
+        _plain_outline(config, model),
+        width=2 * config["width"],  # It joins its two directions.
+        fingerprint_values=tuple(config[key] for key in keys),
+        characters=config["characters"],
+    )
+
+
+@dataclass(frozen=True)
+class Architecture:
+    settings: str  # the family's `Settings` class, which is imported when a network is built
+    outline: Callable[[Config, str], Outline] | None = transformer_outline  # None: it cannot embed
+    exports: bool = True  # to ONNX, so that a query needs no torch
+    # It keeps its accuracy in half precision and in integers, and transformers can load it.
+    is_transformer: bool = True
+    is_contextual: bool = True
+    has_bert_heads: bool = False  # those of published classifiers, taggers and cross-encoders
+    pretraining: str | None = None  # the kind of `train` that pretrains it
+
+
+_BERT = Architecture(
+    "searchlab.models.bert.BertSettings", _bert_outline, has_bert_heads=True, pretraining="bert"
+)
+# By the `model_type` in config.json.
+ARCHITECTURES = {
+    "bert": _BERT,
+    "distilbert": _BERT,
+    "roberta": _BERT,
+    "xlm-roberta": _BERT,
+    "elmo": Architecture(
+        "searchlab.models.elmo.ElmoSettings",
+        _elmo_outline,
+        exports=False,  # torch cannot export an LSTM with projections.
+        is_transformer=False,
+        pretraining="elmo",
+    ),
+    "awd-lstm": Architecture(
+        "searchlab.models.awd_lstm.AwdLstmSettings",
+        _awd_lstm_outline,
+        exports=False,  # An exported LSTM takes texts of only one length.
+        is_transformer=False,
+        pretraining="ulmfit",
+    ),
+    "word-table": Architecture(
+        "searchlab.models.word2vec.TableSettings",
+        _plain_outline,
+        is_transformer=False,
+        is_contextual=False,
+        pretraining="word2vec",
+    ),
+    "gpt2": Architecture("searchlab.models.gpt.GptSettings", outline=None),
+    "vit": Architecture("searchlab.models.vit.VitSettings", outline=None),
+    "transformer-translator": Architecture(
+        "searchlab.models.transformer_translator.TransformerSettings", outline=None
+    ),
+    "recurrent-translator": Architecture(
+        "searchlab.models.recurrent_translator.RecurrentSettings", outline=None
+    ),
+}
+
+
+def read_outline(config: Config, model: str) -> Outline:
+    """Refuse a config that is no text encoder of the table. `model` names it in errors."""
+    check_format(config, model)
+    outlines = {name: row.outline for name, row in ARCHITECTURES.items() if row.outline}
+    if (model_type := config.get("model_type")) not in outlines:
+        raise UnsupportedModelError(
+            f"The model {model} has the architecture '{model_type}', "
+            f"and searchlab loads only {', '.join(outlines)}."
+        )
+    return outlines[model_type](config, model)
+
+
+def check_format(config: Config, model: str) -> None:
+    if config.get(FORMAT_KEY, 0) > MODEL_FORMAT:
+        raise SearchlabError(
+            f"The model {model} has format {config[FORMAT_KEY]}, and this searchlab reads up to "
+            f"format {MODEL_FORMAT}; upgrade searchlab."
+        )
+
+
+_BERT_DEFAULTS = {
+    "max_position_embeddings": 512,
+    "type_vocab_size": 2,
+    "hidden_act": "gelu",
+    "layer_norm_eps": 1e-12,
+}
+_DISTILBERT_KEYS = {
+    "hidden_size": "dim",
+    "num_hidden_layers": "n_layers",
+    "num_attention_heads": "n_heads",
+    "intermediate_size": "hidden_dim",
+    "hidden_act": "activation",
+    "hidden_dropout_prob": "dropout",
+    "vocab_size": "vocab_size",
+    "max_position_embeddings": "max_position_embeddings",
+}
+
+
+def as_bert_config(config: Config, model: str) -> dict[str, Any]:
+    """A variant's config under BERT's keys. Refuse one that our BERT would compute wrongly."""
+    # A model that we trained is an encoder, whatever its parent's config said.
+    is_causal = config.get("is_causal") and FORMAT_KEY not in config
+    is_absolute = config.get("position_embedding_type", "absolute") == "absolute"
+    if not is_absolute or config.get("is_decoder") or is_causal:
+        raise UnsupportedModelError(
+            f"The model {model} is a decoder or has relative positions, "
+            "and searchlab's BERT is an encoder with absolute ones."
+        )
+    # RoBERTa reserves the position rows up to the padding token's id.
+    first = config.get("pad_token_id", 1) + 1 if config["model_type"].endswith("roberta") else 0
+    if config["model_type"] == "distilbert":
+        config = _from_distilbert(config, model)
+    config = {**_BERT_DEFAULTS, **config, "first_position": first}
+    if config["hidden_act"] not in ACTIVATION_NAMES:
+        raise UnsupportedModelError(
+            f"The model {model} uses the activation '{config['hidden_act']}', "
+            f"and searchlab has only {', '.join(ACTIVATION_NAMES)}."
+        )
+    _size(config, "intermediate_size", model)
+    check_heads(config, "hidden_size", "num_attention_heads", model)
+    return config
+
+
+def _from_distilbert(config: Config, model: str) -> Config:
+    for key in ("hidden_size", "num_hidden_layers", "num_attention_heads"):
+        # transformers takes BERT's names for these too, and prefers them.
+        if key in config and config[key] != config.get(_DISTILBERT_KEYS[key]):
+            raise UnsupportedModelError(f"The config.json of {model} gives its {key} twice.")
+    for key in ("dim", "n_layers", "n_heads", "hidden_dim"):
+        _size(config, key, model)
+    renamed = {bert: config[key] for bert, key in _DISTILBERT_KEYS.items() if key in config}
+    return renamed | {"type_vocab_size": 0}
+
+
+def check_heads(config: Config, width_key: str, heads_key: str, model: str) -> None:
+    if _size(config, width_key, model) % _size(config, heads_key, model):
+        raise SearchlabError(f"In the config.json of {model}, the heads do not divide the width.")
+
+
+def _size(config: Config, key: str, model: str) -> int:
+    if key not in config:
+        raise SearchlabError(f"The config.json of {model} lacks '{key}'.")
+    if type(size := config[key]) is not int or size < 1:
+        raise SearchlabError(f"In the config.json of {model}, '{key}' is no size.")
+    return size
