@@ -7,17 +7,14 @@ import torch
 
 from searchlab import Model
 from searchlab.checkpoints.checkpoint import read_checkpoint
-from searchlab.encoders.passages import Splitter, pad
-from searchlab.models.elmo import Elmo
-from searchlab.models.language_heads import ElmoPretraining
-from searchlab.models.networks import load_network
-from searchlab.models.scalar_mix import ScalarMix
-from searchlab.models.settings import ElmoSettings
+from searchlab.encoders.passages import TokenSplitter, pad
+from searchlab.models.elmo import Elmo, ElmoPretraining, ElmoSettings
+from searchlab.models.embedder import ScalarMix
 
 
 def published(folder):
     checkpoint = read_checkpoint("elmo", folder)
-    return load_network(checkpoint.network, checkpoint.weights), Splitter(checkpoint)
+    return checkpoint.load_network(), TokenSplitter(checkpoint)
 
 
 @pytest.mark.parametrize("variant", ["allennlp", "bilm-tf"])

@@ -8,14 +8,12 @@ from sentence_transformers import SentenceTransformer
 from support import SAMPLE, read_jsonl
 from tiny_models import edit_json, edit_tensors, save_network, save_sentence_model
 
-from searchlab import SearchlabError
+from searchlab import Model, SearchlabError
 from searchlab.checkpoints.checkpoint import read_checkpoint
-from searchlab.checkpoints.embedder_loader import load_embedder
 from searchlab.checkpoints.names import full_name
-from searchlab.encoders.passages import Splitter
+from searchlab.encoders.passages import TokenSplitter
 from searchlab.encoders.query_encoder import QueryEncoder
 from searchlab.encoders.torch_encoder import TorchEncoder
-from searchlab.models.bert_weights import load_bert
 
 LONGEST = max(read_jsonl(SAMPLE / "corpus.jsonl"), key=lambda row: len(row["text"]))
 DOCUMENTS = [
@@ -29,7 +27,7 @@ TEXTS = [f"{title} {text}".strip() for title, text in DOCUMENTS]
 
 def our_vectors(name, folder):
     checkpoint = read_checkpoint(name, folder)
-    inputs = [passages[0].tokens for passages in Splitter(checkpoint).documents(DOCUMENTS)]
+    inputs = [passages[0].input for passages in TokenSplitter(checkpoint).documents(DOCUMENTS)]
     return TorchEncoder(checkpoint, "cpu", "fp32").encode(inputs)
 
 
@@ -42,7 +40,7 @@ def reference(folder):
 def test_hidden_states_match_transformers(tmp_path, family, task):
     folder = save_network(tmp_path, family, task=task)
     theirs = transformers.AutoModel.from_pretrained(folder).eval()
-    ours = load_bert(read_checkpoint("tiny", folder).network, folder / "model.safetensors")
+    ours = read_checkpoint("tiny", folder).load_network()
     tokens = torch.randint(5, 500, (3, 64), generator=torch.Generator().manual_seed(0))
     mask = torch.arange(64) < torch.tensor([[64], [9], [1]])
     segments = {} if family == "distilbert" else {"token_type_ids": tokens % 2}
@@ -132,7 +130,7 @@ def test_a_model_that_cannot_load_gets_one_sentence(tmp_path, tiny, damage, mess
     folder = shutil.copytree(tiny, tmp_path / "model")
     damage(folder)
     with pytest.raises(SearchlabError, match=message) as failure:
-        load_embedder(read_checkpoint("mine", folder), "")
+        Model(folder).embed(TEXTS)
     assert "\n" not in str(failure.value)
 
 

@@ -7,20 +7,18 @@ import torch
 from torch.nn import functional
 
 from searchlab.models import token_loss as chunked
-from searchlab.models.awd_lstm import AwdLstm
-from searchlab.models.bert import Bert
-from searchlab.models.bert_settings import BertSettings
+from searchlab.models.awd_lstm import AwdLstm, AwdLstmSettings
+from searchlab.models.bert import Bert, BertSettings
 from searchlab.models.denoiser import DenoisingAutoencoder
-from searchlab.models.elmo import Elmo
-from searchlab.models.encoder_decoder import ATTENTIONS, RecurrentSettings, TransformerSettings
+from searchlab.models.elmo import Elmo, ElmoSettings
 from searchlab.models.generation import beam_search, greedy, sample
 from searchlab.models.gpt import Gpt, GptSettings
 from searchlab.models.recurrent import Recurrent
-from searchlab.models.settings import AwdLstmSettings, ElmoSettings, TableSettings
-from searchlab.models.task_heads import Headed, HeadSettings, build_head
+from searchlab.models.recurrent_translator import ATTENTIONS, RecurrentSettings
+from searchlab.models.task_heads import EncoderWithHead, HeadSettings, build_head
 from searchlab.models.transformer import Attention, sinusoids
-from searchlab.models.translators import build_translator
-from searchlab.models.word2vec import WordTable
+from searchlab.models.transformer_translator import TransformerSettings
+from searchlab.models.word2vec import TableSettings, WordTable
 
 VOCABULARY, END = 12, 0
 TRANSLATORS = {
@@ -80,11 +78,11 @@ def bert():
 )
 def test_padding_changes_no_heads_output(encoder, arch, for_each_token):
     network, settings = encoder(), HeadSettings(arch, 3, for_each_token, 5, 2, True)
-    model = shaken(Headed(network, build_head(network, settings)))
+    model = shaken(EncoderWithHead(network, build_head(network, settings)))
     tokens, mask = padded()
     for row, together in enumerate(model(tokens, mask, mask * 0)):
-        own = tokens[row][mask[row]][None]
-        [alone] = model(own, own > 0, own * 0)
+        row_tokens = tokens[row][mask[row]][None]
+        [alone] = model(row_tokens, row_tokens > 0, row_tokens * 0)
         close(together[mask[row]] if for_each_token else together, alone)
 
 
@@ -96,8 +94,8 @@ def test_flipping_rows_equals_torchs_packed_bidirectional_stack(cell):
         {
             name.replace("l0", f"l{layer}{suffix}"): tensor
             for stack, suffix in ((ours.rightward, ""), (ours.leftward, "_reverse"))
-            for layer, own in enumerate(stack)
-            for name, tensor in own.state_dict().items()
+            for layer, rnn in enumerate(stack)
+            for name, tensor in rnn.state_dict().items()
         }
     )
     inputs, mask = torch.randn(3, 7, 4), padded()[1]
@@ -129,14 +127,14 @@ def test_sinusoids_follow_the_papers_formula():
 @each_translator
 def test_padding_changes_no_translators_output(name):
     model, (source, mask), target = (
-        shaken(build_translator(TRANSLATORS[name])),
+        shaken(TRANSLATORS[name].build()),
         padded(),
         padded()[0],
     )
     together = model(source, mask, target)
     for row in range(3):
-        own = source[row][mask[row]][None]
-        close(together[row], model(own, own > 0, target[row][None])[0], atol=1e-4, rtol=1e-4)
+        text = source[row][mask[row]][None]
+        close(together[row], model(text, text > 0, target[row][None])[0], atol=1e-4, rtol=1e-4)
     assert not torch.allclose(together, model(source.roll(1, 1), mask, target))
 
 
@@ -145,7 +143,7 @@ def decoders(name):
     if name in ("gpt", "awd-lstm"):
         model = gpt() if name == "gpt" else shaken(AwdLstm(AwdLstmSettings(VOCABULARY, 6, 8)))
         return model, model, {}
-    model, (source, mask) = shaken(build_translator(TRANSLATORS[name])), padded()
+    model, (source, mask) = shaken(TRANSLATORS[name].build()), padded()
     cache = model.start(model.encode(source, mask), mask)
     return lambda target: model(source, mask, target), model.decode, cache
 
@@ -162,13 +160,13 @@ def test_nothing_sees_the_future(name):
 @pytest.mark.parametrize("name", ["gpt", *TRANSLATORS])
 def test_cached_decoding_equals_uncached(name):
     (whole, step, cache), tokens = decoders(name), padded()[0]
-    steps = [step(own, cache) for own in tokens.split([2, 1, 3, 1], 1)]
+    steps = [step(part, cache) for part in tokens.split([2, 1, 3, 1], 1)]
     close(torch.cat(steps, 1), whole(tokens), atol=1e-4, rtol=1e-4)
 
 
 @each_translator
 def test_an_alignment_is_a_distribution_over_the_sources_words(name):
-    model, (source, mask) = shaken(build_translator(TRANSLATORS[name])), padded()
+    model, (source, mask) = shaken(TRANSLATORS[name].build()), padded()
     weights = model.alignment(source[:, :5], model.start(model.encode(source, mask), mask))
     assert (weights is None) == name.endswith("none")
     if weights is not None:
@@ -177,7 +175,7 @@ def test_an_alignment_is_a_distribution_over_the_sources_words(name):
 
 def test_bahdanau_looks_from_the_previous_state_and_luong_from_the_current():
     for name, sees_its_token in (("gru-bahdanau", False), ("gru-concat", True)):
-        model, (source, mask) = shaken(build_translator(TRANSLATORS[name])), padded()
+        model, (source, mask) = shaken(TRANSLATORS[name].build()), padded()
         one, other = (
             model.alignment(
                 torch.full((3, 1), token), model.start(model.encode(source, mask), mask)
@@ -190,7 +188,7 @@ def test_bahdanau_looks_from_the_previous_state_and_luong_from_the_current():
 @pytest.mark.parametrize("name", ["transformer", "lstm-general"])
 def test_with_no_teacher_forcing_a_decoder_reads_its_own_guesses(name):
     model, (source, mask), target = (
-        shaken(build_translator(TRANSLATORS[name])),
+        shaken(TRANSLATORS[name].build()),
         padded(),
         padded()[0],
     )
@@ -202,7 +200,7 @@ def test_with_no_teacher_forcing_a_decoder_reads_its_own_guesses(name):
 
 @pytest.mark.parametrize("name", ["transformer", "lstm-general", "gru-bahdanau"])
 def test_a_beam_of_one_is_greedy_and_rows_do_not_mix(name):
-    model, (source, mask) = shaken(build_translator(TRANSLATORS[name]), 1), padded((7, 1, 4, 5))
+    model, (source, mask) = shaken(TRANSLATORS[name].build(), 1), padded((7, 1, 4, 5))
     limits = torch.tensor([9, 3, 0, 6])
 
     def write(search, rows, *options):
@@ -254,7 +252,7 @@ def test_sampling_draws_among_the_top_k_by_the_tempered_odds():
 @pytest.mark.parametrize("smoothing", [0, 0.1])
 def test_the_chunked_loss_has_torchs_value_and_gradients(smoothing, monkeypatch):
     monkeypatch.setattr(chunked, "_CHUNK", 50)
-    states, words = (torch.randn(own, 6, requires_grad=True) for own in (11, VOCABULARY))
+    states, words = (torch.randn(rows, 6, requires_grad=True) for rows in (11, VOCABULARY))
     answers = torch.randint(VOCABULARY, (11,))
     ours = chunked.token_loss(states, words, answers, smoothing)
     theirs = functional.cross_entropy(states @ words.T, answers, label_smoothing=smoothing)
@@ -264,7 +262,7 @@ def test_the_chunked_loss_has_torchs_value_and_gradients(smoothing, monkeypatch)
 
 @pytest.mark.parametrize("name", ["transformer", "gru-bahdanau", "cnn"])
 def test_each_term_of_the_autoencoder_trains_its_own_parts(name):
-    model, (tokens, mask) = build_translator(TRANSLATORS[name]).eval(), padded((7, 4, 5))
+    model, (tokens, mask) = TRANSLATORS[name].build().eval(), padded((7, 4, 5))
     segments = (torch.arange(7) >= 2) & mask
     batch = tokens, mask, torch.tensor([1, 8]), torch.tensor([5, 6]), segments * 1, mask[:, 4] * 1
     reaches = {
@@ -280,7 +278,9 @@ def test_each_term_of_the_autoencoder_trains_its_own_parts(name):
     for term, parts in reaches.items():
         model.zero_grad()
         terms[term].backward(retain_graph=True)
-        moved = {key.split(".")[0] for key, own in model.named_parameters() if own.grad is not None}
+        moved = {
+            key.split(".")[0] for key, part in model.named_parameters() if part.grad is not None
+        }
         assert moved - {"tokens"} == parts
 
 

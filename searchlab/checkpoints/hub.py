@@ -81,8 +81,7 @@ def require_library(error: UnsupportedModelError, is_its_model: bool) -> None:
         raise error
     if find_spec("sentence_transformers") is None:
         raise SearchlabError(
-            f"{str(error).rstrip('.')}; "
-            "it needs `pip install '.[sentence-transformers]'`."
+            f"{str(error).rstrip('.')}; it needs `pip install '.[sentence-transformers]'`."
         )
 
 
