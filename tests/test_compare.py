@@ -30,7 +30,7 @@ def test_metrics_equal_trec_evals_on_the_saved_runs(sample, as_json, tiny_cross)
     ):
         run = ir_measures.read_trec_run(str(path))
         theirs = ir_measures.pytrec_eval.calc_aggregate(measures, qrels, run)
-        assert result["metrics"] == pytest.approx({measures[m]: own for m, own in theirs.items()})
+        assert result["metrics"] == pytest.approx({measures[m]: value for m, value in theirs.items()})
         settings = json.loads(path.with_suffix(".json").read_text())
         assert settings["spec"] == result["ranker"]
         assert len(settings["models"]) == (result["ranker"] != "bm25")
@@ -127,10 +127,10 @@ def test_a_metric_is_the_same_beside_any_other(sample):
         "P(rel=2)@5",
     ]
     alone = [
-        sample.compare(QUERIES, QRELS, "bm25", metrics=own).rankers[0].metrics for own in names
+        sample.compare(QUERIES, QRELS, "bm25", metrics=name).rankers[0].metrics for name in names
     ]
     together = sample.compare(QUERIES, QRELS, "bm25", metrics=names).rankers[0].metrics
-    assert together == {name: own[name] for name, own in zip(names, alone, strict=True)}
+    assert together == {name: found[name] for name, found in zip(names, alone, strict=True)}
 
 
 def test_a_run_follows_its_queries_when_the_judgments_count_them():
@@ -166,7 +166,7 @@ def test_what_handicaps_a_row_is_said_wherever_the_verdict_is(tiny):
 def reasons(index, query, relevant, spec):
     [result] = index.compare({"1": query}, {"1": dict.fromkeys(relevant, 1)}, [spec]).rankers
     assert sum(result.lost.values()) == len(result.losses)
-    return {own.document: (own.reason, own.stage) for own in result.losses}, result
+    return {loss.document: (loss.reason, loss.stage) for loss in result.losses}, result
 
 
 def test_each_loss_names_its_stage_and_the_ceiling_is_the_perfect_order():
@@ -257,7 +257,7 @@ def test_truncation_is_blamed_only_if_the_model_missed_the_match(tiny, truncate)
 def test_tuning_scores_each_query_with_a_fit_that_never_saw_it(sample):
     specs = ["tfidf", "bm25 + dense"]
     *plain, tuned = sample.compare(QUERIES, QRELS, specs, tune=True).rankers
-    assert [own.ranker for own in (*plain, tuned)] == [*specs, "tuned bm25 + dense"]
+    assert [row.ranker for row in (*plain, tuned)] == [*specs, "tuned bm25 + dense"]
     assert tuned.metrics["nDCG@10"] > plain[1].metrics["nDCG@10"]  # The model is random.
     judgments = read_judgments(QRELS)
     for spec, queries in tuned.settings["tuning"]["held_out"].items():

@@ -69,12 +69,12 @@ def test_proximity_equals_counting_the_pairs_one_by_one(documents, query):
     terms = [word for word in query if word != "the"]
 
     def idf(word):
-        holders = sum(word in own for own in kept)
+        holders = sum(word in words for words in kept)
         return math.log1p((len(kept) - holders + 0.5) / (holders + 0.5))
 
     expected = scores(index, " ".join(query), "bm25")
     for key in expected:
-        norm = 1.2 * (0.25 + 0.75 * len(kept[int(key)]) / np.mean([len(own) for own in kept]))
+        norm = 1.2 * (0.25 + 0.75 * len(kept[int(key)]) / np.mean([len(words) for words in kept]))
         for one, other in pairwise(terms):
             gaps = [
                 b - a
@@ -138,7 +138,7 @@ def test_hybrid_moves_both_queries(sample, tiny):
 
 
 def test_smoothing_keeps_the_best_30_together_and_within_their_range(sample):
-    rough, smooth = (scores(sample, QUERIES[0], f"hybrid(smoothing={own})") for own in (0, 1))
+    rough, smooth = (scores(sample, QUERIES[0], f"hybrid(smoothing={n})") for n in (0, 1))
     assert list(rough.items())[30:] == list(smooth.items())[30:]
     before, after = list(rough.values())[:30], list(smooth.values())[:30]
     assert before[-1] < after[-1] <= after[0] < before[0]

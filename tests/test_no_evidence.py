@@ -46,8 +46,7 @@ def test_a_wordless_query_has_no_hits_in_a_run_or_side_by_side(sample, command, 
     ],
 )
 def test_the_cause_of_no_match_is_told(sample, query, syntax, cause):
-    request = Request(query, None, syntax, None)
-    found = Reader(sample.path).read(lambda snapshot: unmatched(snapshot, request))
+    found = sample.notice(query, syntax=syntax)
     assert (found and found.cause) == cause
 
 

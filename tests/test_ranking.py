@@ -52,9 +52,9 @@ def test_every_ranker_keeps_the_contract(sample, with_gaps, spec, gaps):
 def test_every_explanation_adds_up_to_the_score(with_gaps, spec):
     def check(part):
         if part.parts:
-            assert sum(own.share for own in part.parts) == pytest.approx(part.score, abs=1e-4)
-        for own in part.parts:
-            check(own)
+            assert sum(inner.share for inner in part.parts) == pytest.approx(part.score, abs=1e-4)
+        for inner in part.parts:
+            check(inner)
 
     for hit in with_gaps.search(f"{BROAD} zebra crossing", 110, spec, explain=True):
         assert hit.explanation.score == pytest.approx(hit.score, abs=1e-4)

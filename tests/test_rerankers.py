@@ -23,7 +23,7 @@ FILLER = "The committee met on Tuesday and discussed the budget for the garden. 
 
 
 def reference(model, query, texts):
-    joined = [own if isinstance(own, str) else " ".join(own).strip() for own in texts.values()]
+    joined = [text if isinstance(text, str) else " ".join(text).strip() for text in texts.values()]
     values = CrossEncoder(str(model)).predict([(query, text) for text in joined])
     return dict(zip(texts, values.tolist(), strict=True))
 
@@ -57,7 +57,7 @@ def test_cross_reads_a_long_documents_best_passage(hub, query, first):
     index = build({"long": ("Minutes", text), "short": "The ferry was painted blue."})
     index.embed()
     best, _ = index.search(query, 2, f"{first} > cross", explain=True)
-    start, end = (int(own) for own in best.explanation.parts[1].note.split()[-3::2])
+    start, end = (int(word) for word in best.explanation.parts[1].note.split()[-3::2])
     assert best.id == "long"
     assert answer in text[start:end]
     assert 1500 < end - start < 4000
@@ -111,7 +111,7 @@ def test_cross_takes_any_length_of_query_title_and_text(tiny_cross, text, caplog
     index = build({"title": (text, ""), "text": text, "both": (text, text)})
     found = scores(index, "laptop " * 200, f"bm25 > cross:{tiny_cross}")
     assert len(found) == 3
-    assert all(0 < own < 1 for own in found.values())
+    assert all(0 < score < 1 for score in found.values())
 
 
 def test_a_model_with_no_pair_head_is_refused(sample, tiny):
@@ -131,7 +131,7 @@ def test_maxsim_is_the_idf_weighted_mean_of_each_words_best_cosine(arch):
     index.embed(model)
     query = ["the", texts["0-0"].split()[1], texts["1-1"].split()[1]]
     holders = [sum(word in text.split() for text in texts.values()) for word in query[1:]]
-    idf = np.array([0, *(math.log1p((24 - own + 0.5) / (own + 0.5)) for own in holders)])
+    idf = np.array([0, *(math.log1p((24 - held + 0.5) / (held + 0.5)) for held in holders)])
     states = searchlab.Model(model).embed_words
     expected = {
         key: idf @ (unit(states(query)) @ unit(states(text.split())).T).max(axis=1) / idf.sum()

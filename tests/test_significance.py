@@ -27,7 +27,7 @@ def test_equally_good_rankers_differ_about_once_in_twenty(rankers, queries):
     for _ in range(2000):
         ranks = random.geometric(random.uniform(0.05, 0.95, queries), (rankers, queries))
         first, *others = (ranks <= 10) / np.log2(1 + ranks)
-        alarms.append(any(own.is_significant for own in differences(first, others)))
+        alarms.append(any(gain.is_significant for gain in differences(first, others)))
     assert 0.033 < np.mean(alarms) < 0.065
 
 

@@ -34,7 +34,7 @@ class Dispute:
 def agreements(
     trials: Sequence[Trial], queries: Mapping[str, str]
 ) -> tuple[list[Agreement], list[Dispute]]:
-    """Of each pair of rankers; and of each query, the most disputed first."""
+    """The agreement of each pair of rankers, and the queries from most to least disputed."""
     pairs = list(combinations(trials, 2))
     if not pairs:
         return [], []
@@ -46,7 +46,7 @@ def agreements(
         for (a, b), means in zip(pairs, found.mean(axis=1).tolist(), strict=True)
     ]
     by_query = map(Dispute, queries, queries.values(), found[..., 1].mean(axis=0).tolist())
-    return by_pair, sorted(by_query, key=lambda own: own.rank_biased_overlap)
+    return by_pair, sorted(by_query, key=lambda dispute: dispute.rank_biased_overlap)
 
 
 def describe_agreement(pairs: Sequence[Agreement], queries: int) -> str:

@@ -5,6 +5,7 @@ from itertools import combinations
 from statistics import median
 from typing import NamedTuple
 
+from searchlab.errors import SearchlabError
 from searchlab.evaluation.pools import Pool, can_decide
 from searchlab.evaluation.runs import TOP
 from searchlab.evaluation.trials import Trial
@@ -20,11 +21,12 @@ _UNEVEN_SHARE = 0.2
 
 
 class Coverage(NamedTuple):
-    """Of the rows' hits, to the depth of the metrics."""
+    """How much of the rows' hits is graded, to the depth that the metrics look at."""
 
     trials: Sequence[Trial]
     pools: list[Pool]
     judgments: Judgments
+    depth: int
 
     @classmethod
     def of(cls, trials: Sequence[Trial], judgments: Judgments, depth: int) -> "Coverage":
@@ -32,13 +34,37 @@ class Coverage(NamedTuple):
             Pool.of(query, [trial.run[query].ids[:depth] for trial in trials])
             for query in trials[0].run
         ]
-        return cls(trials, pools, judgments)
+        return cls(trials, pools, judgments, depth)
 
     def can_decide(self) -> bool:
         return can_decide(self.pools, self.judgments)
 
     def settled(self) -> list[Pool]:
         return [pool for pool in self.pools if pool.is_settled(self.judgments)]
+
+    def settled_queries(self) -> list[str]:
+        return [pool.query for pool in self.settled()]
+
+    def checked(self) -> "Coverage":
+        if self.can_decide():
+            return self
+        count, settled = len(self.pools), len(self.settled())
+        raise SearchlabError(
+            f"These grades cannot compare these rankers: in {count - settled:,} of "
+            f"{count_queries(count)} the top {self.depth:,} still has ungraded hits that they "
+            f"place differently, most of all those of {self.least_graded().name}. Compare only the "
+            "rankers and ranks that were graded, or grade the rest on the page of `serve`."
+        )
+
+    def split(self) -> tuple[list[Trial], list[str]]:
+        """The rows that these grades can compare, at least two, and the names of the others."""
+        coverage, left_out = self, []
+        while len(coverage.trials) > 2 and not coverage.can_decide():
+            worst = coverage.least_graded()
+            left_out.append(worst.name)
+            kept = [trial for trial in coverage.trials if trial is not worst]
+            coverage = Coverage.of(kept, self.judgments, self.depth)
+        return list(coverage.trials), left_out
 
     def least_graded(self) -> Trial:
         holes = [
@@ -77,9 +103,8 @@ def pool_depth(trials: Sequence[Trial], judgments: Judgments) -> int | None:
 
     def is_graded(hits: Iterable[Sequence[str]], depth: int) -> bool:
         graded = [key in judgments[q] for q, ids in zip(queries, hits, strict=True) for key in ids]
-        return 2 * len(graded) >= depth * len(queries) and sum(graded) >= _GRADED_SHARE * len(
-            graded
-        )
+        are_enough = 2 * len(graded) >= depth * len(queries)
+        return are_enough and sum(graded) >= _GRADED_SHARE * len(graded)
 
     for depth in _POOL_DEPTHS:
         tops = [[trial.run[query].ids[:depth] for query in queries] for trial in trials]

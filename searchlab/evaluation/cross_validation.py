@@ -2,50 +2,60 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from searchlab.arrays import Doubles, Longs
 from searchlab.evaluation.metrics import Metrics
-from searchlab.evaluation.trials import Testbed
-from searchlab.ingest.qrels import Judgments
+from searchlab.evaluation.trials import Testbed, Trial, run_trial
 from searchlab.lexical.term_weights import Bm25
-from searchlab.ranking.cascade import Rerank
+from searchlab.progress import Progress
+from searchlab.ranking.cascade import Cascade, Rerank
 from searchlab.ranking.contract import Ranker
 from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.hybrid import Hybrid
-from searchlab.ranking.lexical import Lexical
+from searchlab.ranking.lexical import Bm25Ranker
 from searchlab.ranking.query_batch import QueryBatch
-from searchlab.ranking.tree import rewritten
+from searchlab.ranking.spec import parse_ranker
 
 FOLDS = 5
 _ROUNDS = 2
 _BATCH = 256
-_BM25 = {"k1": (0.6, 0.9, 1.2, 1.6, 2.2, 3), "b": (0.3, 0.45, 0.6, 0.75, 0.9, 1)}
+_K1 = 0.6, 0.9, 1.2, 1.6, 2.2, 3
+_B = 0.3, 0.45, 0.6, 0.75, 0.9, 1
 _WEIGHTS = 0.25, 0.5, 0.8, 1, 1.25, 2, 4
 
 
-class Fit(NamedTuple):
-    held_out: dict[str, Ranker]  # for each query, fitted on the other folds
-    whole: Ranker  # fitted on every query: the one to use, which is never scored
-
-
 def is_tunable(ranker: Ranker) -> bool:
-    return bool(_knobs(ranker))
+    return any(_variants(ranker))
 
 
-def tune(
-    testbed: Testbed,
-    ranker: Ranker,
-    judgments: Judgments,
-    metric: str,
-    on_setting: Callable[[], None],
-) -> Fit:
-    keys, metrics = list(testbed.queries), Metrics([metric])
-    depth = metrics.depth(testbed.hits)
+def tuned_trial(testbed: Testbed, spec: str, metric: str, progress: Progress) -> Trial:
+    """Each query is run with the settings that were fitted on the other folds."""
+    ranker, keys = parse_ranker(spec), list(testbed.queries)
+    scores = _scorer(testbed, Metrics([metric]), partial(progress, f"Trying settings of {spec}"))
+    folds = np.random.default_rng(0).permutation(len(keys)) % FOLDS
+    fits = [_climb(ranker, scores, np.flatnonzero(folds != fold)) for fold in range(FOLDS)]
+    by_query = {key: fits[fold] for key, fold in zip(keys, folds, strict=True)}
+    # This is the one to use afterwards. It has seen every query, so it is never scored.
+    fitted_on_all = str(_climb(ranker, scores, np.arange(len(keys))))
+    trial = run_trial(testbed, f"tuned {spec}", ranker, progress, by_query)
+    held_out: dict[str, list[str]] = {}
+    for query, fit in by_query.items():
+        held_out.setdefault(str(fit), []).append(query)
+    tuning = {"folds": FOLDS, "fitted_on_all": fitted_on_all, "held_out": held_out}
+    shared = {key: value for key, value in trial.settings.items() if key not in ("spec", "options")}
+    return replace(trial, spec=fitted_on_all, settings={"tuning": tuning} | shared)
+
+
+def _scorer(
+    testbed: Testbed, metrics: Metrics, report: Callable[[int, None], object]
+) -> Callable[[Ranker], Doubles]:
+    """A cached function from a ranker to its score on each query."""
+    keys, depth, tried = list(testbed.queries), metrics.depth(testbed.hits), count()
     groups = [keys[start : start + _BATCH] for start in range(0, len(keys), _BATCH)]
     # The batches keep their vectors and a cross-encoder's scores from one setting to the next.
     batches = [
@@ -53,65 +63,53 @@ def tune(
     ]
 
     @cache
-    def scores(setting: Ranker) -> Doubles:
-        ids = [
-            ranking.ids
-            for group, batch in zip(groups, batches, strict=True)
-            for ranking in testbed.rank(setting, batch, group, depth)[0]
-        ]
-        values = metrics.measure(dict(zip(keys, ids, strict=True)), judgments)
-        on_setting()
-        return np.array(list(values[metric].values()))
+    def scores(ranker: Ranker) -> Doubles:
+        run: dict[str, list[str]] = {}
+        for group, batch in zip(groups, batches, strict=True):
+            rankings, _ = testbed.rank(ranker, batch, group, depth)
+            run |= {key: ranking.ids for key, ranking in zip(group, rankings, strict=True)}
+        report(next(tried), None)
+        return metrics.scores(run, testbed.judgments)
 
-    folds = np.random.default_rng(0).permutation(len(keys)) % FOLDS
-    fits = [_climb(ranker, scores, np.flatnonzero(folds != fold)) for fold in range(FOLDS)]
-    held_out = {key: fits[fold] for key, fold in zip(keys, folds, strict=True)}
-    return Fit(held_out, _climb(ranker, scores, np.arange(len(keys))))
+    report(next(tried), None)
+    return scores
 
 
 def _climb(ranker: Ranker, scores: Callable[[Ranker], Doubles], training: Longs) -> Ranker:
-    """Turn one knob at a time. On a tie it stays where it is."""
+    """Coordinate ascent: fit one parameter at a time. On a tie its value stays."""
     for _ in range(_ROUNDS):
-        for knob in range(len(_knobs(ranker))):
-            choices = [ranker, *_knobs(ranker)[knob]]
-            ranker = max(choices, key=lambda own: round(scores(own)[training].mean(), 9))
+        for parameter in range(len(list(_variants(ranker)))):
+            choices = [ranker, *list(_variants(ranker))[parameter]]
+            ranker = max(choices, key=lambda choice: round(scores(choice)[training].mean(), 9))
     return ranker
 
 
-def _knobs(ranker: Ranker) -> list[list[Ranker]]:
-    """For each knob of each part, the whole ranker at each of its settings."""
-    parts: list[Ranker] = []
+def _variants(ranker: Ranker) -> Iterator[list[Ranker]]:
+    """For each tunable parameter in the spec, the whole ranker at each of that one's values."""
+    if isinstance(ranker, Cascade):
+        for stages in _variants(ranker.first):
+            yield [Cascade(stage, ranker.second) for stage in stages]
+        for stages in _variants(ranker.second):
+            yield [Cascade(ranker.first, stage) for stage in stages]
+    elif isinstance(ranker, Fusion):
+        members, weights = ranker.members, ranker.weights
+        for place, member in enumerate(members):
+            for others in _variants(member):
+                yield [replace(ranker, members=_with(members, place, other)) for other in others]
+        for place in range(1, len(members)):  # Only the ratios matter, so the first weight stays.
+            yield [replace(ranker, weights=_with(weights, place, weight)) for weight in _WEIGHTS]
+    elif isinstance(ranker, Rerank | Hybrid):
+        yield [replace(ranker, dense=weight) for weight in _WEIGHTS]
+    if isinstance(ranker, Hybrid):
+        yield from _bm25_variants(ranker)
+    elif isinstance(ranker, Bm25Ranker):
+        for weightings in _bm25_variants(ranker.weighting):
+            yield [replace(ranker, weighting=weighting) for weighting in weightings]
 
-    def note(part: Ranker) -> Ranker:
-        parts.append(part)
-        return part
 
-    def swapped(place: int, new: Ranker) -> Ranker:
-        places = count()
-        return rewritten(ranker, lambda part: new if next(places) == place else part)
-
-    rewritten(ranker, note)
-    return [
-        [swapped(place, setting) for setting in knob]
-        for place, part in enumerate(parts)
-        for knob in _own_knobs(part)
-    ]
+def _bm25_variants(settings: Hybrid | Bm25) -> list[list[Any]]:
+    return [[replace(settings, k1=k1) for k1 in _K1], [replace(settings, b=b) for b in _B]]
 
 
-def _own_knobs(part: Ranker) -> Iterator[list[Ranker]]:
-    changes: list[list[dict[str, Any]]] = []
-    bm25: list[list[dict[str, Any]]] = [[{name: v} for v in grid] for name, grid in _BM25.items()]
-    if isinstance(part, Lexical) and isinstance(part.weighting, Bm25):
-        changes = [[{"weighting": replace(part.weighting, **own)} for own in knob] for knob in bm25]
-    elif isinstance(part, Rerank | Hybrid):
-        changes = [[{"dense": weight} for weight in _WEIGHTS], *bm25 * isinstance(part, Hybrid)]
-    elif isinstance(part, Fusion):  # Only the weights' ratios matter, so the first stays.
-        changes = [
-            [
-                {"weights": (*part.weights[:n], weight, *part.weights[n + 1 :])}
-                for weight in _WEIGHTS
-            ]
-            for n in range(1, len(part.members))
-        ]
-    holder: Any = part
-    return ([replace(holder, **change) for change in knob] for knob in changes)
+def _with(items: tuple[Any, ...], place: int, item: object) -> tuple[Any, ...]:
+    return *items[:place], item, *items[place + 1 :]

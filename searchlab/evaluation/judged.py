@@ -1,12 +1,16 @@
 """Match judgments with the queries and the index, and say what does not match."""
 
 import logging
+import re
 from collections.abc import Callable, Iterable, Mapping
 
 from searchlab.errors import SearchlabError
 from searchlab.ingest.qrels import Judgments
+from searchlab.store.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
+
+_SHARED_WORDS = 0.8
 
 
 def judged_queries(queries: Mapping[str, str], judgments: Judgments) -> tuple[dict[str, str], int]:
@@ -59,6 +63,27 @@ def count_absent_documents(
             *(len(absent), len(judged), absent[0]),
         )
     return len(absent)
+
+
+def self_hits(snapshot: Snapshot, queries: Mapping[str, str], judgments: Judgments) -> set[str]:
+    """The ids that a query shares with its own copy in the index, unless that is judged relevant.
+
+    Such a query would find itself, and BEIR leaves that hit out. It goes by the id alone, but many
+    collections just number both queries and documents from 1.
+    """
+    suspects = [key for key in queries if judgments[key].get(key, 0) <= 0 and snapshot.has_id(key)]
+    documents = snapshot.documents_at([snapshot.ordinal_of(key) for key in suspects])
+    return {
+        document.id
+        for document in documents
+        for part in (document.title, document.text, f"{document.title} {document.text}")
+        if _is_copy(queries[document.id], part)
+    }
+
+
+def _is_copy(query: str, text: str) -> bool:
+    one, other = (set(re.findall(r"\w+", part.casefold())) for part in (query, text))
+    return bool(one) and len(one & other) >= _SHARED_WORDS * len(one | other)
 
 
 def _example(ids: Iterable[str]) -> str:

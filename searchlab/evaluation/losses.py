@@ -1,6 +1,6 @@
 """Name the stage that kept a relevant document out of the top 10."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,17 +34,19 @@ class Loss:
 def find_losses(
     query: str,
     hits: Sequence[str],
-    relevant: Mapping[str, int | None],
+    relevant: Sequence[str],
     batch: QueryBatch,
     trace: Trace | None,
 ) -> list[Loss]:
-    """`relevant` has ordinals by id. There is no `trace` if the hits come from a run file."""
+    """There is no `trace` if the hits come from a run file."""
     ranks = {key: rank for rank, key in enumerate(hits, 1)}
-    lost = {key: ordinal for key, ordinal in relevant.items() if ranks.get(key, TOP + 1) > TOP}
-    blame = _Blame(batch, lost.values())
-    losses = []
-    for key, ordinal in lost.items():
-        rank, stage = ranks.get(key), None
+    lost = [key for key in relevant if ranks.get(key, TOP + 1) > TOP]
+    if not lost:
+        return []
+    ordinals = {key: batch.snapshot.ordinal_of(key) for key in lost if batch.snapshot.has_id(key)}
+    blame, losses = _Blame(batch, list(ordinals.values())), []
+    for key in lost:
+        ordinal, rank, stage = ordinals.get(key), ranks.get(key), None
         if ordinal is None and rank is None:
             reason = NOT_INDEXED
         elif trace and ordinal is not None:
@@ -58,9 +60,11 @@ def find_losses(
 
 
 class _Blame:
-    def __init__(self, batch: QueryBatch, ordinals: Iterable[int | None]) -> None:
+    """Follows a trace back to the stage that lost a document."""
+
+    def __init__(self, batch: QueryBatch, ordinals: list[int]) -> None:
         self._batch = batch
-        known = np.array([[ordinal for ordinal in ordinals if ordinal is not None]], np.int32)
+        known = np.array([ordinals], np.int32)
         self.wordless = set(known[TFIDF.score(batch, known).scores == 0].tolist())
 
     def find(self, trace: Trace, ordinal: int, rank: int | None, depth: int) -> tuple[str, Ranker]:

@@ -9,7 +9,9 @@ from itertools import chain
 from typing import Any
 
 import ir_measures
+import numpy as np
 
+from searchlab.arrays import Doubles
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest.qrels import Judgments
 
@@ -25,11 +27,15 @@ class Metrics:
     def __init__(self, names: Iterable[str]) -> None:
         self._measures = {name: _parse(name) for name in names}
         self.names = list(self._measures)
-        self.deepest: int = max(own.params.get("cutoff", 0) for own in self._measures.values())
+        self.deepest: int = max(
+            measure.params.get("cutoff", 0) for measure in self._measures.values()
+        )
 
     def depth(self, hits: int) -> int:
         """How many of so many hits can change a value."""
-        return min(max(own.params.get("cutoff", hits) for own in self._measures.values()), hits)
+        return min(
+            max(measure.params.get("cutoff", hits) for measure in self._measures.values()), hits
+        )
 
     def check_grades(self, grades: Iterable[Mapping[str, int]]) -> None:
         highest = max(max(given.values()) for given in grades)
@@ -45,12 +51,13 @@ class Metrics:
         """`run` has each query's ids, best first. A query with no hits scores 0."""
         queries = [query for query, ids in run.items() if ids]
         scores, grades = {}, {}
-        # The metrics break ties in different ways, so they get none. Some need numbers as ids.
+        # Metrics break ties differently, so scores are made distinct. Some need numeric ids.
         for number, query in enumerate(queries, 1):
             ranks = {key: rank for rank, key in enumerate(run[query])}
             scores[str(number)] = {str(rank): float(len(ranks) - rank) for rank in ranks.values()}
             grades[str(number)] = {
-                str(ranks.setdefault(key, len(ranks))): own for key, own in judgments[query].items()
+                str(ranks.setdefault(key, len(ranks))): grade
+                for key, grade in judgments[query].items()
             }
         values = {measure: dict.fromkeys(run, 0.0) for measure in self._measures.values()}
         # Asked for together, a measure can be computed with another's options, such as its gains.
@@ -59,7 +66,7 @@ class Metrics:
             alike[repr(measure).partition("@")[0]].append(measure)
         try:
             for result in chain(
-                *(ir_measures.iter_calc(own, grades, scores) for own in alike.values())
+                *(ir_measures.iter_calc(group, grades, scores) for group in alike.values())
             ):
                 values[result.measure][queries[int(result.query_id) - 1]] = float(result.value)
         except ZeroDivisionError:  # as Accuracy is, where every hit is relevant
@@ -72,6 +79,10 @@ class Metrics:
                 f"ir_measures cannot compute {', '.join(self.names)} here ({_brief(error)})."
             ) from error
         return {name: values[measure] for name, measure in self._measures.items()}
+
+    def scores(self, run: Mapping[str, Sequence[str]], judgments: Judgments) -> Doubles:
+        """Each query's value of the first metric, in the order of the run."""
+        return np.array(list(self.measure(run, judgments)[self.names[0]].values()))
 
     def overall(self, values: Values) -> dict[str, float]:
         """The mean over the queries; or the sum, for a count such as NumRet."""
@@ -86,7 +97,7 @@ class Metrics:
 
 def _parse(name: str) -> Any:
     """In any case, and by trec_eval's name too: `nDCG@10`, `ndcg@10` or `ndcg_cut_10`."""
-    known = {own.lower(): own for own in ir_measures.measures.registry}
+    known = {key.lower(): key for key in ir_measures.measures.registry}
     spelt = re.sub(r"^\w+", lambda word: known.get(word[0].lower(), word[0]), name.strip())
     measure = None
     with suppress(ValueError), redirect_stdout(io.StringIO()):  # It prints what it skips.

@@ -25,7 +25,9 @@ class Pool(NamedTuple):
     @classmethod
     def of(cls, query: str, tops: Sequence[Sequence[str]]) -> "Pool":
         agreed = {rank[0] for rank in zip(*tops, strict=False) if len(set(rank)) == 1}
-        pooled = sorted({key for top in tops for key in top}, key=lambda key: _lot(query, key))
+        pooled = sorted(
+            {key for top in tops for key in top}, key=lambda key: _shuffle_key(query, key)
+        )
         disputed = [key for key in pooled if key not in agreed]
         return cls(query, tops, disputed, [key for key in pooled if key in agreed])
 
@@ -35,7 +37,7 @@ class Pool(NamedTuple):
         return all(key in grades for key in self.disputed)
 
     def is_open(self, judgments: Judgments) -> bool:
-        """Graded in earnest, but for other rankers or before the index changed."""
+        """Partly graded, as when the grades were for other rankers or an earlier commit."""
         grades = judgments.get(self.query, {})
         graded = sum(key in grades for key in self.disputed)
         return len(self.disputed) > graded >= _OPEN_SHARE * len(self.disputed)
@@ -48,7 +50,7 @@ class Pool(NamedTuple):
 
 def shuffled(pools: Iterable[Pool]) -> list[Pool]:
     """The order depends on no grade and no ranking, so the first so many are a fair sample."""
-    return sorted(pools, key=lambda pool: _lot(pool.query))
+    return sorted(pools, key=lambda pool: _shuffle_key(pool.query))
 
 
 def ungraded(pools: Sequence[Pool], judgments: Judgments) -> Iterator[tuple[str, str, bool]]:
@@ -69,7 +71,7 @@ def can_decide(pools: Sequence[Pool], judgments: Judgments) -> bool:
     """Whether the settled queries are a fair sample of those that were graded.
 
     A ranker that was not pooled is settled just where it found nothing new, which is unfair to it.
-    One query is open whenever the grading stops.
+    One open query is always allowed, since grading can stop in the middle of one.
     """
     settled = sum(pool.is_settled(judgments) for pool in pools)
     still_open = sum(pool.is_open(judgments) for pool in pools)
@@ -109,5 +111,5 @@ def _gain(grades: Iterable[int]) -> float:
     return sum(grade * discount for grade, discount in zip(grades, _DISCOUNTS, strict=False))
 
 
-def _lot(*ids: str) -> bytes:
+def _shuffle_key(*ids: str) -> bytes:
     return hashlib.sha256("\0".join(ids).encode()).digest()

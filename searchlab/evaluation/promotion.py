@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from searchlab.arrays import Doubles
 from searchlab.evaluation.metrics import Metrics
 from searchlab.evaluation.significance import differences
 from searchlab.evaluation.trials import Trial
@@ -31,13 +28,12 @@ def promote(
     Holm's correction covers every challenger, since the best of many looks good by chance. A tuned
     one is tested by its held-out scores.
     """
-    measure = Metrics([metric]).measure
-
-    def scores(trial: Trial) -> Doubles:
-        values = measure({query: trial.run[query].ids for query in judgments}, judgments)
-        return np.array(list(values[metric].values()))
-
-    gains = differences(scores(default), list(map(scores, challengers)), sequential)
+    metrics = Metrics([metric])
+    baseline, *others = (
+        metrics.scores({query: trial.run[query].ids for query in judgments}, judgments)
+        for trial in (default, *challengers)
+    )
+    gains = differences(baseline, others, sequential)
     clear = [
         (gain.mean, trial)
         for gain, trial in zip(gains, challengers, strict=True)

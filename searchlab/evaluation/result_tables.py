@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from searchlab.evaluation import losses
-from searchlab.evaluation.results import Comparison, RankerResult
+from searchlab.evaluation.findings import Findings, RankerResult
 from searchlab.evaluation.runs import TOP
 from searchlab.evaluation.significance import Difference
 from searchlab.evaluation.verdict import count_queries
+from searchlab.messages import shortened
 
 _DISPUTES = 10
 _QUERY_CHARACTERS = 120
@@ -29,7 +30,7 @@ Cell = str | Figure  # A string is users' text.
 _NONE = Figure("-")
 
 
-class Table(NamedTuple):
+class ResultTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[Cell]]
@@ -38,7 +39,7 @@ class Table(NamedTuple):
         return isinstance(self.rows[0][column], Figure)
 
 
-def tables(comparison: Comparison, with_losses: bool = False) -> list[Table]:
+def tables(comparison: Findings, with_losses: bool = False) -> list[ResultTable]:
     if comparison.metric is None:
         found = [scores(comparison), agreement(comparison), disputes(comparison)]
     else:
@@ -47,95 +48,107 @@ def tables(comparison: Comparison, with_losses: bool = False) -> list[Table]:
     return [table for table in found if table.rows]
 
 
-def scores(comparison: Comparison) -> Table:
+def scores(comparison: Findings) -> ResultTable:
     results = comparison.rankers
-    best = {name: max(own.metrics[name] for own in results) for name in results[0].metrics}
+    best = {name: max(result.metrics[name] for result in results) for name in results[0].metrics}
     rows: list[list[Cell]] = [
         [
-            own.ranker,
-            *(Figure(f"{value:.4f}", value == best[name]) for name, value in own.metrics.items()),
-            *([] if own.judged is None else [Figure(f"{own.judged:.0%}")]),
-            *(_NONE if ms is None else Figure(f"{ms:,.1f}") for ms in (own.median_ms, own.p95_ms)),
+            result.ranker,
+            *(
+                Figure(f"{value:.4f}", value == best[name])
+                for name, value in result.metrics.items()
+            ),
+            *([] if result.judged is None else [Figure(f"{result.judged:.0%}")]),
+            *(
+                _NONE if ms is None else Figure(f"{ms:,.1f}")
+                for ms in (result.median_ms, result.p95_ms)
+            ),
         ]
-        for own in results
+        for result in results
     ]
     header = ["ranker", *best, *[f"judged@{TOP}"] * bool(best), "median ms", "p95 ms"]
     what = "Scores" if best else "Times"
-    return Table(f"{what} over {count_queries(comparison.queries)}", header, rows)
+    return ResultTable(f"{what} over {count_queries(comparison.queries)}", header, rows)
 
 
-def differences(comparison: Comparison) -> Table:
+def differences(comparison: Findings) -> ResultTable:
     test = ", by the sequential test" * comparison.sequential
-    return Table(
+    return ResultTable(
         f"Difference from {comparison.rankers[0].ranker} in {comparison.metric}{test}",
         ["ranker", "difference", "95% interval", "p (Holm)", "won", "tied", "lost"],
-        [[own.ranker, *_tested(own.difference)] for own in comparison.rankers if own.difference],
-    )
-
-
-def reasons(comparison: Comparison) -> Table:
-    def ceiling(result: RankerResult) -> Figure:
-        return Figure(f"{result.ceiling[str(comparison.metric)]:.4f}") if result.ceiling else _NONE
-
-    return Table(
-        f"Relevant documents outside the top {TOP}, and the most {comparison.metric} that "
-        "reordering could give",
-        ["ranker", *HEADINGS.values(), "ceiling"],
         [
-            [own.ranker, *(Figure(f"{own.lost[reason]:,}") for reason in HEADINGS), ceiling(own)]
-            for own in comparison.rankers
+            [result.ranker, *_tested(result.difference)]
+            for result in comparison.rankers
+            if result.difference
         ],
     )
 
 
-def each_loss(comparison: Comparison) -> Table:
+def reasons(comparison: Findings) -> ResultTable:
+    def ceiling(result: RankerResult) -> Figure:
+        return Figure(f"{result.ceiling[str(comparison.metric)]:.4f}") if result.ceiling else _NONE
+
+    return ResultTable(
+        f"Relevant documents outside the top {TOP}, and the most {comparison.metric} that "
+        "reordering could give",
+        ["ranker", *HEADINGS.values(), "ceiling"],
+        [
+            [
+                result.ranker,
+                *(Figure(f"{result.lost[reason]:,}") for reason in HEADINGS),
+                ceiling(result),
+            ]
+            for result in comparison.rankers
+        ],
+    )
+
+
+def each_loss(comparison: Findings) -> ResultTable:
     rows: list[list[Cell]] = [
         [
             result.ranker,
-            own.query,
-            own.document,
-            Figure(str(own.rank or "-")),
-            own.reason,
-            own.stage or "",
+            loss.query,
+            loss.document,
+            Figure(str(loss.rank or "-")),
+            loss.reason,
+            loss.stage or "",
         ]
         for result in comparison.rankers
-        for own in result.losses
+        for loss in result.losses
     ]
-    return Table("Each loss", ["ranker", "query", "document", "rank", "reason", "stage"], rows)
+    return ResultTable(
+        "Each loss", ["ranker", "query", "document", "rank", "reason", "stage"], rows
+    )
 
 
-def agreement(comparison: Comparison) -> Table:
+def agreement(comparison: Findings) -> ResultTable:
     rows: list[list[Cell]] = []
-    for own in comparison.agreement:
-        shares = own.overlap, own.rank_biased_overlap, own.same_first_hit
-        rows.append([*own.rankers, *(Figure(f"{share:.0%}") for share in shares)])
+    for pair in comparison.agreement:
+        shares = pair.overlap, pair.rank_biased_overlap, pair.same_first_hit
+        rows.append([*pair.rankers, *(Figure(f"{share:.0%}") for share in shares)])
     header = ["ranker", "and", "overlap", "rank-biased overlap", "same first hit"]
-    return Table(f"Agreement on the top {TOP}", header, rows)
+    return ResultTable(f"Agreement on the top {TOP}", header, rows)
 
 
-def disputes(comparison: Comparison) -> Table:
+def disputes(comparison: Findings) -> ResultTable:
     rows: list[list[Cell]] = [
         [
-            own.query,
-            shortened(own.text, _QUERY_CHARACTERS),
-            Figure(f"{own.rank_biased_overlap:.0%}"),
+            dispute.query,
+            shortened(dispute.text, _QUERY_CHARACTERS),
+            Figure(f"{dispute.rank_biased_overlap:.0%}"),
         ]
-        for own in comparison.disputed[:_DISPUTES]
-        if own.rank_biased_overlap < 1
+        for dispute in comparison.disputed[:_DISPUTES]
+        if dispute.rank_biased_overlap < 1
     ]
-    return Table(
+    return ResultTable(
         "The queries that they disagree on most", ["query", "text", "rank-biased overlap"], rows
     )
 
 
-def shortened(text: str, size: int) -> str:
-    return " ".join(text[:size].split()) + "…" * (len(text) > size)
-
-
-def _tested(own: Difference) -> list[Figure]:
+def _tested(gain: Difference) -> list[Figure]:
     return [
-        Figure(f"{own.mean:+.4f}", own.is_significant),
-        _NONE if own.low is None else Figure(f"{own.low:+.3f} to {own.high:+.3f}"),
-        Figure("<0.001" if own.p_holm < 0.001 else f"{own.p_holm:.3f}", own.is_significant),
-        *(Figure(f"{count:,}") for count in (own.won, own.tied, own.lost)),
+        Figure(f"{gain.mean:+.4f}", gain.is_significant),
+        _NONE if gain.low is None else Figure(f"{gain.low:+.3f} to {gain.high:+.3f}"),
+        Figure("<0.001" if gain.p_holm < 0.001 else f"{gain.p_holm:.3f}", gain.is_significant),
+        *(Figure(f"{count:,}") for count in (gain.won, gain.tied, gain.lost)),
     ]

@@ -1,101 +1,136 @@
-"""What `compare` returns."""
+"""What `compare` returns, and how it is worked out from the trials."""
 
 import os
-from dataclasses import asdict, dataclass, field, fields, replace
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from statistics import fmean
+from typing import Any
 
-from searchlab.evaluation.agreement import Agreement, Dispute
-from searchlab.evaluation.losses import Loss
-from searchlab.evaluation.promotion import Promotion
-from searchlab.evaluation.significance import Difference
+import numpy as np
+
+from searchlab.evaluation.agreement import agreements, describe_agreement
+from searchlab.evaluation.findings import Evidence, Findings, RankerResult
+from searchlab.evaluation.losses import REASONS
+from searchlab.evaluation.metrics import Metrics
+from searchlab.evaluation.report.page import write_report
+from searchlab.evaluation.result_tables import ResultTable, tables
+from searchlab.evaluation.runs import TOP
+from searchlab.evaluation.saved_runs import SAVED_FILE, save_runs
+from searchlab.evaluation.significance import differences
+from searchlab.evaluation.text_formats import as_text
 from searchlab.evaluation.trials import Trial
+from searchlab.evaluation.verdict import judge
 from searchlab.files import expand_home
 from searchlab.ingest.qrels import Judgments
 
-if TYPE_CHECKING:
-    from searchlab.evaluation.result_tables import Table
+RECALL_DEPTHS = 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000
 
 
-@dataclass(frozen=True)
-class RankerResult:
-    ranker: str
-    metrics: dict[str, float]  # means over the queries
-    # Searching for one query at a time. A run file has no times.
-    ms_per_query: float | None
-    median_ms: float | None
-    p95_ms: float | None
-    settings: dict[str, Any]
-    # The rest needs judgments.
-    difference: Difference | None = None  # from the first ranker, by the first metric
-    judged: float | None = None  # the share of the top 10
-    ceiling: dict[str, float] | None = None  # had it put its candidates in perfect order
-    recall: dict[int, float] = field(default_factory=dict)  # by depth
-    lost: dict[str, int] = field(default_factory=dict)  # how many `losses` have each reason
-    losses: list[Loss] = field(default_factory=list, repr=False)
-    per_query: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)  # by metric
-
-
-class Evidence(NamedTuple):
-    """What the report and the saved runs show, beyond the figures."""
-
-    index_name: str
-    documents: int
-    queries: dict[str, str]
-    judgments: Judgments
-    trials: list[Trial]
-    openings: dict[str, tuple[str, str]]  # of the title and text of each document that is shown
-    is_pooled: bool = False  # whether the judgments are grades of the rankers' top 10
-
-
-@dataclass(frozen=True)
-class Comparison:
-    queries: int  # with judgments, those that have a relevant document
-    rankers: list[RankerResult]
-    absent_queries: int  # judged, but not among the queries; left out
-    absent_documents: int  # judged, but not in the index; counted as missed
-    metric: str | None  # the one that differences are in; None without judgments
-    sequential: bool  # whether the test is the one for pooled grades, which holds at any stop
-    verdict: str
-    caveats: list[str]  # what may make a row look worse than it is
-    winner: str | None  # only if a test says so
-    best: str | None  # the spec of searchlab's highest scorer, whatever the tests say
-    agreement: list[Agreement]
-    disputed: list[Dispute] = field(repr=False)
-    _evidence: Evidence = field(repr=False, compare=False)
-    promotion: Promotion | None = None  # with `against_default`
+class Comparison(Findings):
+    """The findings, with the ways to show and keep them."""
 
     def as_json(self) -> dict[str, Any]:
         whole = asdict(replace(self, _evidence=None))  # type: ignore[arg-type]
-        return {own.name: whole[own.name] for own in fields(self) if own.name != "_evidence"}
+        return {key: value for key, value in whole.items() if key != "_evidence"}
 
-    def tables(self, *, losses: bool = False) -> list["Table"]:
+    def tables(self, *, losses: bool = False) -> list[ResultTable]:
         """Each table's title, header and rows, with no markup."""
-        from searchlab.evaluation.result_tables import tables
-
         return tables(self, losses)
 
     @staticmethod
     def saves_as(name: str) -> bool:
         """Whether `save_runs` may write a file of this name."""
-        from searchlab.evaluation.saved_runs import SAVED_FILE
-
         return bool(SAVED_FILE.fullmatch(name))
 
     def as_text(self, format: str = "markdown", *, losses: bool = False) -> str:
         """The tables and the verdict as `markdown` or `latex`, or one table as `csv`."""
-        from searchlab.evaluation.markup import as_text
-
         return as_text(self, format, losses)
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         """One HTML page that needs no network."""
-        from searchlab.evaluation.report.page import write_report
-
         write_report(expand_home(path), self, self._evidence)
 
     def save_runs(self, folder: str | os.PathLike[str]) -> list[Path]:
         """A TREC run for each ranker, beside its settings and the judgments that were used."""
-        from searchlab.evaluation.saved_runs import save_runs
-
         return save_runs(expand_home(folder), self, self._evidence)
+
+
+def summarise(
+    evidence: Evidence,
+    metrics: Metrics | None,
+    absent: tuple[int, int],
+    sequential: bool,
+    notes: Sequence[str],
+) -> Comparison:
+    """`absent` counts the judged queries and documents that are not there.
+
+    `notes` are the caveats that concern every row.
+    """
+    trials, count = evidence.trials, len(evidence.queries)
+    agreement, disputed = agreements(trials, evidence.queries)
+    results = [_timed(trial) for trial in trials]
+    verdict, metric, winner, best = describe_agreement(agreement, count), None, None, None
+    if metrics:
+        metric = metrics.names[0]
+        results = [
+            _measured(result, trial, metrics, evidence.judgments)
+            for result, trial in zip(results, trials, strict=True)
+        ]
+        scores = [np.array(list(result.per_query[metric].values())) for result in results]
+        for place, difference in enumerate(differences(scores[0], scores[1:], sequential), 1):
+            results[place] = replace(results[place], difference=difference)
+        verdict, winner = judge([trial.name for trial in trials], scores, metric, sequential)
+        ours = [place for place, trial in enumerate(trials) if trial.spec]
+        best = trials[max(ours, key=lambda place: scores[place].mean())].spec if ours else None
+    caveats = [f"{trial.name} {caveat}." for trial in trials for caveat in trial.caveats] + [*notes]
+    return Comparison(
+        count,
+        results,
+        *absent,
+        metric,
+        sequential,
+        verdict,
+        caveats,
+        winner,
+        best,
+        agreement,
+        disputed,
+        evidence,
+    )
+
+
+def _timed(trial: Trial) -> RankerResult:
+    if not (times := trial.milliseconds):
+        return RankerResult(trial.name, {}, None, None, None, trial.settings)
+    median, slow = np.percentile(times, [50, 95]).tolist()
+    return RankerResult(trial.name, {}, fmean(times), median, slow, trial.settings)
+
+
+def _measured(
+    result: RankerResult, trial: Trial, metrics: Metrics, judgments: Judgments
+) -> RankerResult:
+    run = trial.ids()
+    values, lost = metrics.measure(run, judgments), Counter(loss.reason for loss in trial.losses)
+    others = Metrics([f"Judged@{TOP}", *(f"R@{depth}" for depth in RECALL_DEPTHS)])
+    judged, *recalls = others.overall(others.measure(run, judgments)).values()
+    ideal = {
+        query: _perfect(candidates, run[query], judgments[query])
+        for query, candidates in trial.candidates.items()
+    }
+    return replace(
+        result,
+        metrics=metrics.overall(values),
+        judged=judged,
+        ceiling=metrics.overall(metrics.measure(ideal, judgments)) if ideal else None,
+        recall=dict(zip(RECALL_DEPTHS, recalls, strict=True)),
+        lost={reason: lost[reason] for reason in REASONS},
+        losses=trial.losses,
+        per_query=values,
+    )
+
+
+def _perfect(candidates: list[str], hits: list[str], grades: dict[str, int]) -> list[str]:
+    ordered = sorted(candidates, key=lambda key: -max(grades.get(key, 0), 0))
+    return list(dict.fromkeys(ordered + hits))[: len(hits)]

@@ -24,11 +24,6 @@ class Ranking(NamedTuple):
     scores: Floats
 
 
-def without(ranking: Ranking, key: str) -> Ranking:
-    kept = [place for place, other in enumerate(ranking.ids) if other != key]
-    return Ranking([ranking.ids[place] for place in kept], ranking.scores[kept])
-
-
 def named(ids: Strings, ranked: Ranked) -> list[Ranking]:
     found = ranked.documents != ABSENT
     keys, scores = ids.take(ranked.documents[found]), ranked.scores[found]
@@ -37,9 +32,9 @@ def named(ids: Strings, ranked: Ranked) -> list[Ranking]:
 
 
 def refuse_spaces(ids: Mapping[str, Iterable[str]], advice: str, file: str = "A TREC run") -> None:
-    for query, own in ids.items():
-        if _SPACE.search("".join([query, *own])):
-            culprit = next(key for key in (query, *own) if _SPACE.search(key))
+    for query, keys in ids.items():
+        if _SPACE.search("".join([query, *keys])):
+            culprit = next(key for key in (query, *keys) if _SPACE.search(key))
             raise SearchlabError(
                 f"{file} cannot hold the id {culprit!r}, which has a space; {advice}."
             )
@@ -64,7 +59,7 @@ def write_run(
 
 def trec_text(run: Mapping[str, Ranking], ranker: str) -> Iterator[str]:
     """A run file, a query at a time. An id that it cannot hold is refused before the first."""
-    refuse_spaces({query: own.ids for query, own in run.items()}, "use --format json")
+    refuse_spaces({query: ranking.ids for query, ranking in run.items()}, "use `format='json'`")
     tag = _SPACE.sub("", ranker)
     for query, (ids, scores) in run.items():
         hits = enumerate(zip(ids, strictly_decreasing(scores).tolist(), strict=True), 1)

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from searchlab.errors import SearchlabError
-from searchlab.evaluation.results import Comparison, Evidence
+from searchlab.evaluation.findings import Evidence, Findings
 from searchlab.evaluation.runs import refuse_spaces, trec_text
 from searchlab.files import write_whole
 from searchlab.ingest.pool_marks import PoolMark, query_hash
@@ -17,11 +17,11 @@ QRELS = "compared.qrels"
 SAVED_FILE = re.compile(r"[0-9]+-.*\.(run|json)|compared\.qrels")
 
 
-def save_runs(folder: Path, comparison: Comparison, evidence: Evidence) -> list[Path]:
+def save_runs(folder: Path, comparison: Findings, evidence: Evidence) -> list[Path]:
     judged = {query: evidence.judgments[query] for query in evidence.queries if comparison.metric}
-    grades = {query: list(own) for query, own in judged.items()}
-    for own in (grades, *(trial.ids() for trial in evidence.trials)):
-        refuse_spaces(own, "the report and --format json can")
+    graded = {query: list(grades) for query, grades in judged.items()}
+    for ids in (graded, *(trial.ids() for trial in evidence.trials)):
+        refuse_spaces(ids, "the report and `format='json'` can")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -47,7 +47,7 @@ def save_runs(folder: Path, comparison: Comparison, evidence: Evidence) -> list[
             for key, grade in judged[query].items()
         )
         write_whole(folder / QRELS, lines)
-    stale = {own for own in folder.glob("*.run") if SAVED_FILE.fullmatch(own.name)} - set(paths)
+    stale = {path for path in folder.glob("*.run") if SAVED_FILE.fullmatch(path.name)} - set(paths)
     if stale:
         log.warning("%s is from an earlier comparison, and was left as it is.", min(stale))
     return paths

@@ -21,9 +21,8 @@ class Difference:
     """Of one ranker from another, over the same queries."""
 
     mean: float
-    low: (
-        float | None
-    )  # the 95% interval of this one comparison; None if nothing varies or if sequential
+    # The 95% interval of this one comparison. None if nothing varies, or if the test is sequential.
+    low: float | None
     high: float | None
     p: float
     p_holm: float  # corrected for the other comparisons with the same ranker
@@ -41,12 +40,12 @@ def differences(
 ) -> list[Difference]:
     """Each array has a score for each query. A `sequential` test may be run after every query."""
     found = [_difference(other - baseline, sequential) for other in others]
-    corrected = holm([own.p for own in found])
-    return [replace(own, p_holm=p) for own, p in zip(found, corrected, strict=True)]
+    corrected = holm([difference.p for difference in found])
+    return [replace(difference, p_holm=p) for difference, p in zip(found, corrected, strict=True)]
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """The chance of any false alarm among them all then stays below the level."""
+    """Corrected p-values, which keep the chance of any false alarm below the level."""
     order = np.argsort(p_values)
     steps = np.array(p_values)[order] * np.arange(len(order), 0, -1)
     return [float(p) for p in np.minimum(np.maximum.accumulate(steps), 1)[order.argsort()]]

@@ -20,28 +20,28 @@ def judge(
 ) -> Verdict:
     """The first ranker is the baseline. `scores` are each ranker's, for each query."""
     queries = count_queries(len(scores[0]))
-    means = np.array([own.mean() for own in scores])
+    means = np.array([values.mean() for values in scores])
     if len(names) == 1:
         return Verdict(f"{names[0]} scores {means[0]:.3f} {metric} on {queries}.", None)
-    witness = "the grades so far" if sequential else queries
+    evidence = "the grades so far" if sequential else queries
     gains = dict(enumerate(differences(scores[0], scores[1:], sequential), 1))
-    clear = sorted((own for own in gains if gains[own].is_significant), key=lambda own: -means[own])
+    clear = sorted((row for row in gains if gains[row].is_significant), key=lambda row: -means[row])
     if not clear:
         # Two rankers on either side of the first may differ, but that was not tested.
         these = "these apart" if len(names) == 2 else f"any of these from {names[0]}"
-        return Verdict(f"{witness.capitalize()} cannot tell {these}.", None)
+        return Verdict(f"{evidence.capitalize()} cannot tell {these}.", None)
     nearest = gains[clear[0]]
     if nearest.mean > 0:
         winner, loser = clear[0], 0
-        others = [own for own in range(len(names)) if own != winner]
-        tests = differences(scores[winner], [scores[own] for own in others], sequential)
+        others = [row for row in range(len(names)) if row != winner]
+        tests = differences(scores[winner], [scores[row] for row in others], sequential)
         gains = dict(zip(others, tests, strict=True))
     else:
         winner, loser = 0, clear[0]
     lead = _tally(nearest, metric) if sequential else f"by {_margin(nearest, metric)}"
     sentence = f"{names[winner]} beats {names[loser]} {lead}"
-    if close := [names[own] for own in gains if own != loser and not gains[own].is_significant]:
-        sentence += f", but {witness} cannot tell it from {' or '.join(close)}"
+    if close := [names[row] for row in gains if row != loser and not gains[row].is_significant]:
+        sentence += f", but {evidence} cannot tell it from {' or '.join(close)}"
     return Verdict(f"{sentence}.", names[winner] if means[winner] == means.max() else None)
 
 
@@ -50,7 +50,7 @@ def count_queries(count: int) -> str:
 
 
 def _tally(difference: Difference, metric: str) -> str:
-    """No margin, since one that is read off when it first looks large is too large."""
+    """Counts, not a margin: grading may stop when the margin looks large, which inflates it."""
     better, worse = (difference.won, difference.lost)[:: 1 if difference.mean > 0 else -1]
     return f"in {metric} (better on {count_queries(better)}, worse on {worse:,})"
 

@@ -8,7 +8,6 @@ from searchlab.ranking.cascade import Rerank
 from searchlab.ranking.reranker import Reranker
 from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.tree import named_parts, vector_leaves
-from searchlab.store.grades import has_grades, read_rankers
 from searchlab.store.snapshot import Snapshot
 
 MAX_RANKERS = 50
@@ -24,10 +23,10 @@ def default_specs(snapshot: Snapshot, hybrid: bool = True) -> list[str]:
 
 def pooled_specs(snapshot: Snapshot) -> list[str]:
     """The rankers that the index is judged for, as far as it has their vectors."""
-    if chosen := read_rankers(snapshot.connection):
+    if chosen := snapshot.grades.rankers():
         return [spec for spec in chosen if _has_vectors(snapshot, spec)] or default_specs(snapshot)
     # The first grade stores the rankers. Format 1 stored none, and its pools had no `hybrid`.
-    return default_specs(snapshot, hybrid=not has_grades(snapshot.connection))
+    return default_specs(snapshot, hybrid=not snapshot.grades.exist())
 
 
 def may_come_from_a_file(snapshot: Snapshot, specs: Sequence[str]) -> bool:

@@ -78,7 +78,7 @@ class Rerank(Ranker):
     def recall(self, batch: QueryBatch, k: int) -> Ranked:
         depth = min(self.depth or DEPTH, max(batch.snapshot.size, 1))
         recalled = TFIDF.recall(batch, max(k, depth))
-        textless = batch.snapshot.pictures
+        textless = batch.snapshot.textless
         wanted = (recalled.documents[:, depth - 1] == ABSENT) | (textless is not None)
         nearest = Dense(self.model).nearest(batch, depth, wanted).documents
         candidates = recalled.continued(nearest, depth).documents

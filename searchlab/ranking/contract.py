@@ -46,14 +46,6 @@ class Ranker(ABC):
         """Score the given documents, which have a row for each query."""
 
     @property
-    def sees_pictures(self) -> bool:  # TEMPORARY
-        return self.finds_textless
-
-    def explain(self, batch: QueryBatch, ordinal: int) -> Explanation:  # TEMPORARY
-        trace = self.recall(batch, min(1000, batch.snapshot.size)).trace
-        return trace.explain(ordinal) or Explanation(str(self), 0, np.nan)
-
-    @property
     def inner(self) -> tuple["Ranker", ...]:
         """The rankers that it is made of."""
         return ()

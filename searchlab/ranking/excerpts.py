@@ -41,7 +41,7 @@ def term_counts(batch: QueryBatch, row: int, ordinals: Ints) -> TermCounts:
                 np.clip(place - _EXCERPT_CHARACTERS // 4, 0, len(text) - _EXCERPT_CHARACTERS)
             )
         # With no text, the title is only a file's name, such as IMG_0042.jpg.
-        title = "" if snapshot.is_picture(ordinal) else document.title[:_EXCERPT_CHARACTERS]
+        title = "" if snapshot.is_textless(ordinal) else document.title[:_EXCERPT_CHARACTERS]
         texts.append(f"{title} {text[start : start + _EXCERPT_CHARACTERS]}")
     tokens = snapshot.analyzer.analyze(texts)
     terms, kept = tokens.dictionary.strings, tokens.terms != STOPPED

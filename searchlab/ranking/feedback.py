@@ -12,7 +12,7 @@ from searchlab.ranking.options import Range
 from searchlab.ranking.query_batch import QueryBatch
 
 if TYPE_CHECKING:
-    from searchlab.store.stored_vectors import Embedded
+    from searchlab.store.stored_vectors import StoredVectors
 
 FeedbackHits = Annotated[int, Range(0, 100)]
 Terms = Annotated[int, Range(1, 1000)]
@@ -38,7 +38,7 @@ def expanded(batch: QueryBatch, best: Ints, terms: int, mix: float) -> Bags:
     return Bags.counted(bags)
 
 
-def pulled(batch: QueryBatch, stored: "Embedded", best: Ints, mix: float) -> Floats:
+def pulled(batch: QueryBatch, stored: "StoredVectors", best: Ints, mix: float) -> Floats:
     """Rocchio's rule: add what sets the hits' best passages apart from the average document."""
     collection, vectors = stored.collection, batch.embed(stored).copy()
     for vector, hits in zip(vectors, best, strict=True):

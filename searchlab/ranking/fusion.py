@@ -61,8 +61,8 @@ class Fusion(Ranker):
             scores = np.where(documents == ABSENT, np.nan, scores)
             scaled.append(self._scale(trace.ranker, documents, scores))
             traces.append(trace)
-        if batch.snapshot.pictures is not None and self.finds_textless:
-            scaled = self._lift_textless(scaled, batch.snapshot.pictures[documents])
+        if batch.snapshot.textless is not None and self.finds_textless:
+            scaled = self._lift_textless(scaled, batch.snapshot.textless[documents])
         shares = _weigh(scaled, self.weights)
         return Scored(
             documents, _total(shares), FusionTrace(self, batch, traces, documents, shares)
@@ -138,7 +138,7 @@ class FusionTrace(Trace):
         shares = self.shares[:, 0, self.documents[0] == ordinal]
         if not shares.size or np.isnan(shares).any():
             return None
-        is_lifted = self.ranker.finds_textless and self.batch.snapshot.is_picture(ordinal)
+        is_lifted = self.ranker.finds_textless and self.batch.snapshot.is_textless(ordinal)
         parts = []
         for member, share in zip(self.members, shares[:, 0].tolist(), strict=True):
             part = member.explain(ordinal) or Explanation(str(member.ranker), 0, 0, _UNJUDGED)

@@ -11,14 +11,14 @@ from searchlab.ranking.excerpts import term_counts
 from searchlab.ranking.query_batch import QueryBatch
 
 if TYPE_CHECKING:
-    from searchlab.store.stored_vectors import Embedded
+    from searchlab.store.stored_vectors import StoredVectors
 
 POOL = 30
 _NEIGHBOURS = 5
 
 
 def smooth(
-    batch: QueryBatch, stored: "Embedded", documents: Ints, scores: Floats, strength: float
+    batch: QueryBatch, stored: "StoredVectors", documents: Ints, scores: Floats, strength: float
 ) -> tuple[Doubles, Doubles]:
     """What each document keeps of its score, and what it borrows. Only the best take part.
 
@@ -40,7 +40,7 @@ def smooth(
     return kept, borrowed
 
 
-def _likeness(batch: QueryBatch, stored: "Embedded", row: int, ordinals: Ints) -> Doubles:
+def _likeness(batch: QueryBatch, stored: "StoredVectors", row: int, ordinals: Ints) -> Doubles:
     """From 0 to 1: two parts by words, and one by vectors where both documents have them."""
     terms, counts = term_counts(batch, row, ordinals)
     by_words = _cosines(

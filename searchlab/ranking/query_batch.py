@@ -15,9 +15,8 @@ from searchlab.lexical.bags import Bags
 from searchlab.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
-
-    from searchlab.store.stored_vectors import Embedded
+    from searchlab.ingest.parts import ImagePart
+    from searchlab.store.stored_vectors import StoredVectors
 
 has_letter_or_digit = re.compile(r"[^\W_]").search
 
@@ -55,7 +54,7 @@ class QueryBatch:
         words: Sequence[str] | None = None,
         like: int | None = None,
         threads: int | None = None,
-        part: "Image | None" = None,
+        part: "ImagePart | None" = None,
     ) -> None:
         """Every stage recalls `allowed` ordinals only.
 
@@ -70,9 +69,9 @@ class QueryBatch:
         self._words = _without_wordless(words) if words else self.texts
         self._like = like
         self._part = part
-        self._guides: tuple[Embedded, ...] = ()
+        self._guides: tuple[StoredVectors, ...] = ()
         # Caches, which copies share so that no model does the same work twice.
-        self._vectors: dict[Embedded, Floats] = {}
+        self._vectors: dict[StoredVectors, Floats] = {}
         self._readings: dict[tuple[Hashable, int], Readings] = {}
 
     @cached_property
@@ -94,7 +93,7 @@ class QueryBatch:
         """The query's word for each of its terms."""
         return self.snapshot.analyzer.as_written(self._words[row])
 
-    def embed(self, stored: "Embedded") -> Floats:
+    def embed(self, stored: "StoredVectors") -> Floats:
         """The queries' vectors, by the model that made the stored ones."""
         if stored not in self._vectors:
             self._vectors[stored] = self._encode(stored)
@@ -105,7 +104,7 @@ class QueryBatch:
         return self._readings.setdefault((reranker, row), {})
 
     def passages(
-        self, ordinal: int, stored: "Embedded | None" = None, row: int = 0
+        self, ordinal: int, stored: "StoredVectors | None" = None, row: int = 0
     ) -> PassageCosines | None:
         """A document's passages for one query. By default, as the first guide that has them."""
         for vectors in [stored] if stored else self._guides:
@@ -116,25 +115,24 @@ class QueryBatch:
                 return PassageCosines(spans, cosines)
         return None
 
-    def guided_by(self, stored: "Embedded") -> "QueryBatch":
+    def guided_by(self, stored: "StoredVectors") -> "QueryBatch":
         """A copy in which these vectors lead later stages, and snippets, to the best passage."""
         guided = copy(self)
         guided._guides = tuple(dict.fromkeys([*self._guides, stored]))
         return guided
 
-    def with_feedback(self, bags: Bags, stored: "Embedded", vectors: Floats) -> "QueryBatch":
+    def with_feedback(self, bags: Bags, stored: "StoredVectors", vectors: Floats) -> "QueryBatch":
         """A copy with other terms and vectors. Its `tokens` stay as they were typed."""
         moved = copy(self)
         moved.bags, moved._vectors = bags, {**self._vectors, stored: vectors}
         return moved
 
-    def _encode(self, stored: "Embedded") -> Floats:
+    def _encode(self, stored: "StoredVectors") -> Floats:
         from searchlab.ranking.vector_models import model_of  # A lexical search needs no model.
 
-        if self._part is not None:
-            return model_of(stored).picture_encoder.encode_alone(self._part)[np.newaxis]
-        centre = None if self._like is None else stored.collection.centre(self._like)
-        return model_of(stored).encoder.encode(self.texts) if centre is None else centre[np.newaxis]
+        if self._like is not None and (centre := stored.collection.centre(self._like)) is not None:
+            return centre[np.newaxis]
+        return model_of(stored).embed(self.texts if self._part is None else [self._part.read()])
 
 
 def _without_wordless(texts: Sequence[str]) -> list[str]:

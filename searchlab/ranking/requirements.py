@@ -29,7 +29,7 @@ def requirements(spec: str) -> Requirements:
         elif model := getattr(part, "model", None):
             vector_models.append(model)
     depth = max(part.stated_depth or 0 for part in parts)
-    return Requirements(len(parts), depth, candidates_read(ranker), vector_models, reranker_models)
+    return Requirements(len(parts), depth, _candidates_read(ranker), vector_models, reranker_models)
 
 
 def load_reranker_models(spec: str) -> None:
@@ -38,12 +38,11 @@ def load_reranker_models(spec: str) -> None:
             part.scorer()
 
 
-def candidates_read(ranker: Ranker, given: int = 0) -> int:
+def _candidates_read(ranker: Ranker, given: int = 0) -> int:
     """The most that its rerankers read for one query, if it is given so many to reorder."""
     if isinstance(ranker, Reranker):
         return given
     if isinstance(ranker, Cascade):
-        return candidates_read(ranker.first, given) + candidates_read(
-            ranker.second, ranker.handed_on
-        )
-    return sum(candidates_read(inner, given) for inner in ranker.inner)
+        first, second = ranker.inner
+        return _candidates_read(first, given) + _candidates_read(second, ranker.handed_on)
+    return sum(_candidates_read(inner, given) for inner in ranker.inner)

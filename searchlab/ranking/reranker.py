@@ -50,7 +50,7 @@ class Reranker(Ranker):
                 ordinal
                 for ordinal in ordinals
                 if not (ordinal == ABSENT or ordinal in readings)
-                and not batch.snapshot.is_picture(ordinal)
+                and not batch.snapshot.is_textless(ordinal)
             ]
             if unread:
                 readings |= dict.fromkeys(unread) | self.read(batch, row, unread)

@@ -1,8 +1,8 @@
 """Walk and rewrite a ranker, which is a tree of frozen dataclasses."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from searchlab.checkpoints.names import full_name, is_folder
 from searchlab.ranking.cascade import Cascade
@@ -45,28 +45,13 @@ def first_stages(ranker: Ranker) -> Iterator[Ranker]:
         yield ranker
 
 
-def candidates_read(ranker: Ranker) -> int:  # TEMPORARY
-    from importlib import import_module
-
-    return int(import_module("searchlab.ranking.requirements").candidates_read(ranker))
-
-
-def rewritten(ranker: Ranker, change: Callable[[Any], Ranker]) -> Ranker:
-    """Apply a change to each part that the spec names, from left to right and inside out."""
-    if isinstance(ranker, Cascade):
-        ranker = Cascade(rewritten(ranker.first, change), rewritten(ranker.second, change))
-    elif isinstance(ranker, Fusion):
-        ranker = replace(
-            ranker, members=tuple(rewritten(member, change) for member in ranker.members)
-        )
-    return change(ranker)
-
-
 def anchored(ranker: Ranker) -> Ranker:
     """With its models' folders spelt out, so that its spec means the same from any folder."""
-
-    def anchor(part: Any) -> Any:
-        model = getattr(part, "model", None)
-        return replace(part, model=full_name(model)) if model and is_folder(model) else part
-
-    return rewritten(ranker, anchor)
+    if isinstance(ranker, Cascade):
+        return Cascade(anchored(ranker.first), anchored(ranker.second))
+    if isinstance(ranker, Fusion):
+        return replace(ranker, members=tuple(map(anchored, ranker.members)))
+    part: Any = ranker
+    if getattr(part, "model", None) and is_folder(folder := full_name(part.model)):
+        part = replace(part, model=folder)
+    return cast(Ranker, part)

@@ -19,22 +19,22 @@ class Scale(NamedTuple):
     def __call__(self, value: float) -> float:
         low, high = self.ticks[0], self.ticks[-1]
         if self.is_logarithmic:
-            low, high, value = (math.log(max(own, low)) for own in (low, high, value))
+            low, high, value = (math.log(max(number, low)) for number in (low, high, value))
         return float(self.start + (self.end - self.start) * (value - low) / (high - low))
 
 
 def round_ticks(low: float, high: float, most: int = 5) -> list[float]:
     rough = max(high - low, 0.01) / most
     power = 10 ** math.floor(math.log10(rough))
-    step = next(own * power for own in (1, 2, 5, 10) if own * power >= rough)
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough)
     first = math.floor(low / step + 1e-9)
     last = max(math.ceil(high / step - 1e-9), first + 1)
-    return [round(own * step, 9) for own in range(first, last + 1)]
+    return [round(factor * step, 9) for factor in range(first, last + 1)]
 
 
 def decades(low: float, high: float) -> list[float]:
     first = math.floor(math.log10(max(low, 0.001)))
-    return [10.0**own for own in range(first, max(math.ceil(math.log10(high)), first + 1) + 1)]
+    return [10.0**power for power in range(first, max(math.ceil(math.log10(high)), first + 1) + 1)]
 
 
 def scales(
@@ -49,15 +49,20 @@ def chart(
     rows = (
         [
             tag(
-                "line", x1=x.start, x2=x.end, y1=y(own), y2=y(own), class_="grid" if own else "zero"
+                "line",
+                x1=x.start,
+                x2=x.end,
+                y1=y(tick),
+                y2=y(tick),
+                class_="grid" if tick else "zero",
             ),
-            tag("text", f"{own:g}", x=x.start - 8, y=y(own) + 4, text_anchor="end"),
+            tag("text", f"{tick:g}", x=x.start - 8, y=y(tick) + 4, text_anchor="end"),
         ]
-        for own in y.ticks
+        for tick in y.ticks
     )
     columns = (
-        tag("text", f"{own:,g}", x=x(own), y=y.start + 17, text_anchor="middle")
-        for own in (x.ticks if x_ticks else ())
+        tag("text", f"{tick:,g}", x=x(tick), y=y.start + 17, text_anchor="middle")
+        for tick in (x.ticks if x_ticks else ())
     )
     below = y.start + (35 if x_ticks else 20)
     names = [

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from searchlab.evaluation.findings import RankerResult
 from searchlab.evaluation.report.axes import Scale, chart, decades, round_ticks, scales
 from searchlab.evaluation.report.elements import Markup, tag
-from searchlab.evaluation.result_tables import shortened
-from searchlab.evaluation.results import RankerResult
 from searchlab.evaluation.significance import Difference
+from searchlab.messages import shortened
 
 _COLOURS = 8
 _MOST_BARS = 1000
@@ -18,21 +18,21 @@ def colour(place: int) -> str:
     return f"c{place % _COLOURS}"
 
 
-def interval(own: Difference, every: Sequence[Difference], place: int) -> Markup:
+def interval(gain: Difference, every: Sequence[Difference], place: int) -> Markup:
     """On one scale for `every` row of the table, with a line at zero."""
     ends = [0, *(end for other in every for end in (other.low or 0, other.mean, other.high or 0))]
     x = Scale([min(ends), max(max(ends), min(ends) + 1e-9)], 6, 174)
-    low, high = (x(own.mean if end is None else end) for end in (own.low, own.high))
+    low, high = (x(gain.mean if end is None else end) for end in (gain.low, gain.high))
     return tag(
         "svg",
         tag("line", x1=x(0), x2=x(0), y1=0, y2=22, class_="zero"),
         tag("line", x1=low, x2=high, y1=11, y2=11, class_="series"),
         tag(
             "circle",
-            cx=x(own.mean),
+            cx=x(gain.mean),
             cy=11,
             r=4,
-            class_="dot" + " hollow" * (not own.is_significant),
+            class_="dot" + " hollow" * (not gain.is_significant),
         ),
         viewBox="0 0 180 22",
         class_=f"interval {colour(place)}",
@@ -41,32 +41,32 @@ def interval(own: Difference, every: Sequence[Difference], place: int) -> Markup
 
 
 def query_differences(
-    gains: Sequence[float], reach: float, texts: Mapping[str, str], metric: str, ranker: int
+    gains: Sequence[float], largest: float, texts: Mapping[str, str], metric: str, ranker: int
 ) -> Markup:
-    """A bar for each query, which links to it. Every such chart spans the same `reach`."""
-    half = round_ticks(0, reach, 2)
-    x, y = scales([0, 1], [-own for own in half[:0:-1]] + half, 220, False)
-    order = sorted(range(len(gains)), key=lambda own: -gains[own])
+    """A bar for each query, which links to it. Every such chart spans the same `largest`."""
+    half = round_ticks(0, largest, 2)
+    x, y = scales([0, 1], [-tick for tick in half[:0:-1]] + half, 220, False)
+    order = sorted(range(len(gains)), key=lambda query: -gains[query])
     if len(order) > _MOST_BARS:  # More would be thinner than a pixel.
-        order = [order[own * (len(order) - 1) // (_MOST_BARS - 1)] for own in range(_MOST_BARS)]
+        order = [order[bar * (len(order) - 1) // (_MOST_BARS - 1)] for bar in range(_MOST_BARS)]
     width, queries = (x.end - x.start) / len(order), list(texts.values())
     bars = (
         tag(
             "a",
-            tag("title", f"{gains[own]:+.3f}  {shortened(queries[own], 120)}"),
+            tag("title", f"{gains[query]:+.3f}  {shortened(queries[query], 120)}"),
             tag(
                 "rect",
                 x=f"{x.start + place * width:.2f}",
                 width=f"{width * (0.8 if width > 3 else 1):.2f}",
-                y=y(max(gains[own], 0)),
-                height=abs(y(gains[own]) - y(0)),
-                class_="won" if gains[own] > 0 else "lost",
+                y=y(max(gains[query], 0)),
+                height=abs(y(gains[query]) - y(0)),
+                class_="won" if gains[query] > 0 else "lost",
             ),
-            href=f"#query-{own}-{ranker}",
+            href=f"#query-{query}-{ranker}",
             tabindex=-1,
         )
-        for place, own in enumerate(order)
-        if gains[own]
+        for place, query in enumerate(order)
+        if gains[query]
     )
     return chart(
         x, y, "queries, from best gain to worst loss", f"change in {metric}", bars, x_ticks=False
@@ -74,14 +74,14 @@ def query_differences(
 
 
 def largest_differences(
-    gains: Sequence[float], reach: float, texts: Mapping[str, str], ranker: int
+    gains: Sequence[float], largest: float, texts: Mapping[str, str], ranker: int
 ) -> Iterator[Markup]:
     """The largest gains and losses, as bars that a finger can choose, and links to all the rest."""
     queries = list(texts.values())
     for sign, outcome in (1, "won"), (-1, "lost"):
         changed = [query for query, gain in enumerate(gains) if sign * gain > 0]
         for query in sorted(changed, key=lambda query: -abs(gains[query]))[:_NAMED]:
-            length = f"{abs(gains[query]) / reach:.1%}"
+            length = f"{abs(gains[query]) / largest:.1%}"
             yield tag(
                 "a",
                 tag("bdi", shortened(queries[query], 120)),
@@ -97,9 +97,9 @@ def largest_differences(
 
 def quality_and_latency(results: Sequence[RankerResult], metric: str) -> Markup | None:
     timed = [
-        (place, own.metrics[metric], own.median_ms, own.p95_ms)
-        for place, own in enumerate(results)
-        if own.median_ms and own.p95_ms
+        (place, result.metrics[metric], result.median_ms, result.p95_ms)
+        for place, result in enumerate(results)
+        if result.median_ms and result.p95_ms
     ]
     if not timed:
         return None
@@ -109,7 +109,7 @@ def quality_and_latency(results: Sequence[RankerResult], metric: str) -> Markup 
     )
     marks = []
     taken: list[tuple[float, float, float]] = []
-    for place, score, median, p95 in sorted(timed, key=lambda own: -own[1]):
+    for place, score, median, p95 in sorted(timed, key=lambda row: -row[1]):
         name = shortened(results[place].ranker, 24)
         size = _LETTER * len(name)
         left = x(p95) + 9 if x(p95) + 9 + size < x.end else x(median) - 9 - size
@@ -135,24 +135,24 @@ def quality_and_latency(results: Sequence[RankerResult], metric: str) -> Markup 
 
 
 def recall_and_depth(results: Sequence[RankerResult]) -> Markup:
-    best = max(value for own in results for value in own.recall.values())
+    best = max(value for result in results for value in result.recall.values())
     x, y = scales(list(results[0].recall), round_ticks(0, best), 320, True)
 
     def lines() -> Iterator[Markup]:
-        for place, own in enumerate(results):
+        for place, result in enumerate(results):
             points = " ".join(
-                f"{x(depth):.1f},{y(value):.1f}" for depth, value in own.recall.items()
+                f"{x(depth):.1f},{y(value):.1f}" for depth, value in result.recall.items()
             )
             dots = (
                 tag(
                     "circle",
-                    tag("title", f"{own.ranker}: {value:.3f} at {depth}"),
+                    tag("title", f"{result.ranker}: {value:.3f} at {depth}"),
                     cx=x(depth),
                     cy=y(value),
                     r=2.5,
                     class_="dot",
                 )
-                for depth, value in own.recall.items()
+                for depth, value in result.recall.items()
             )
             yield tag(
                 "g", tag("polyline", points=points, class_="series"), dots, class_=colour(place)

@@ -8,10 +8,10 @@ from importlib.resources import files
 from pathlib import Path
 
 from searchlab.evaluation import losses, result_tables
+from searchlab.evaluation.findings import Evidence, Findings, RankerResult
 from searchlab.evaluation.report import charts
 from searchlab.evaluation.report.elements import Content, Markup, tag
 from searchlab.evaluation.report.query_lists import query_data
-from searchlab.evaluation.results import Comparison, Evidence, RankerResult
 from searchlab.evaluation.verdict import count_queries
 from searchlab.files import write_whole
 
@@ -26,7 +26,7 @@ _MEANINGS = {
 }
 
 
-def write_report(path: Path, comparison: Comparison, evidence: Evidence) -> None:
+def write_report(path: Path, comparison: Findings, evidence: Evidence) -> None:
     style = _asset("shared.css") + _asset("report.css")
     script = _asset("lists.js") + _asset("report.js")
     # No text can end the script that holds the data, and nothing else may run or be fetched.
@@ -52,7 +52,7 @@ def write_report(path: Path, comparison: Comparison, evidence: Evidence) -> None
     write_whole(path, [page.encode(errors="replace").decode()])
 
 
-def _sections(comparison: Comparison, evidence: Evidence) -> Iterator[Markup]:
+def _sections(comparison: Findings, evidence: Evidence) -> Iterator[Markup]:
     facts = f"{evidence.documents:,} documents, {count_queries(comparison.queries)}"
     yield tag(
         "header",
@@ -64,7 +64,7 @@ def _sections(comparison: Comparison, evidence: Evidence) -> Iterator[Markup]:
             class_="eyebrow",
         ),
         tag("h1", comparison.verdict),
-        [tag("p", own, class_="warning") for own in _caveats(comparison)],
+        [tag("p", caveat, class_="warning") for caveat in _caveats(comparison)],
     )
     yield _section("Scores" if comparison.metric else "Times", _scores(comparison))
     if comparison.metric:
@@ -84,11 +84,11 @@ def _sections(comparison: Comparison, evidence: Evidence) -> Iterator[Markup]:
     )
 
 
-def _judged_sections(comparison: Comparison, evidence: Evidence, metric: str) -> Iterator[Markup]:
+def _judged_sections(comparison: Findings, evidence: Evidence, metric: str) -> Iterator[Markup]:
     results = comparison.rankers
     if len(results) > 1:
-        tested = [own.difference for own in results if own.difference]
-        plots = [charts.interval(own, tested, place) for place, own in enumerate(tested, 1)]
+        tested = [result.difference for result in results if result.difference]
+        plots = [charts.interval(gain, tested, place) for place, gain in enumerate(tested, 1)]
         table = result_tables.differences(comparison)
         test = "sequential test" if comparison.sequential else "t-test"
         note = (
@@ -100,7 +100,7 @@ def _judged_sections(comparison: Comparison, evidence: Evidence, metric: str) ->
             table.title, _table(table, range(1, len(results)), plots), _note(note), figures
         )
     legend = tag(
-        "p", [_name(place, own.ranker) for place, own in enumerate(results)], class_="legend"
+        "p", [_name(place, result.ranker) for place, result in enumerate(results)], class_="legend"
     )
     latency = charts.quality_and_latency(results, metric)
     figures = tag(
@@ -127,12 +127,12 @@ def _judged_sections(comparison: Comparison, evidence: Evidence, metric: str) ->
 def _query_charts(
     results: Sequence[RankerResult], evidence: Evidence, metric: str
 ) -> Iterator[Markup]:
-    first, *others = (list(own.per_query[metric].values()) for own in results)
+    first, *others = (list(result.per_query[metric].values()) for result in results)
     gains = [
         [round(score - base, _DIGITS) for score, base in zip(row, first, strict=True)]
         for row in others
     ]
-    reach = max(abs(own) for row in gains for own in row)
+    reach = max(abs(gain) for row in gains for gain in row)
     for place, row in enumerate(gains, 1):
         chart = charts.query_differences(row, reach, evidence.queries, metric, place)
         largest = list(charts.largest_differences(row, reach, evidence.queries, place))
@@ -141,12 +141,12 @@ def _query_charts(
         yield _figure(_name(place, results[place].ranker), overview, largest, same)
 
 
-def _scores(comparison: Comparison) -> Markup:
+def _scores(comparison: Findings) -> Markup:
     return _table(result_tables.scores(comparison), range(len(comparison.rankers)))
 
 
 def _table(
-    table: result_tables.Table, places: Sequence[int] = (), plots: Sequence[Markup] = ()
+    table: result_tables.ResultTable, places: Sequence[int] = (), plots: Sequence[Markup] = ()
 ) -> Markup:
     """With `places`, the rows are those rankers'. With `plots`, each row has one after its name."""
 
@@ -162,15 +162,15 @@ def _table(
         for column, name in enumerate(table.header)
     ]
     rows = [list(map(cell, row, table.header)) for row in table.rows]
-    for row, own, place in zip(rows, table.rows, places, strict=False):
-        row[0] = tag("th", _name(place, str(own[0])), scope="row")
+    for row, cells, place in zip(rows, table.rows, places, strict=False):
+        row[0] = tag("th", _name(place, str(cells[0])), scope="row")
     for row, plot in zip([header, *rows], [None, *plots] if plots else [], strict=False):
         row.insert(1, tag("td", plot, class_="plot"))
     body = tag("tbody", [tag("tr", row) for row in rows])
     return tag("div", tag("table", tag("thead", tag("tr", header)), body), class_="scrolls")
 
 
-def _caveats(comparison: Comparison) -> Iterator[str]:
+def _caveats(comparison: Findings) -> Iterator[str]:
     yield from comparison.caveats
     if comparison.absent_queries:
         yield f"Judged, but not among the queries, and left out: {comparison.absent_queries:,}."
@@ -180,8 +180,8 @@ def _caveats(comparison: Comparison) -> Iterator[str]:
 
 def _settings(result: RankerResult) -> Markup:
     models = [
-        f"{own['model']} at {(own['revision'] or own['fingerprint'])[:10]}"
-        for own in result.settings.get("models", ())
+        f"{model['model']} at {(model['revision'] or model['fingerprint'])[:10]}"
+        for model in result.settings.get("models", ())
     ]
     summary = tag(
         "summary", tag("b", result.ranker), " ", tag("span", ", ".join(models), class_="quiet")
@@ -191,11 +191,11 @@ def _settings(result: RankerResult) -> Markup:
     )
 
 
-def _method(comparison: Comparison) -> str:
+def _method(comparison: Findings) -> str:
     timing = "Times are for one query at a time, with the models loaded."
     if not comparison.metric:
         return f"Made by searchlab. {timing}"
-    tuned = any("tuning" in own.settings for own in comparison.rankers)
+    tuned = any("tuning" in result.settings for result in comparison.rankers)
     return (
         "Made by searchlab. Metrics are by ir_measures, over the queries with a relevant document; "
         "an unjudged hit counts as not relevant, so a low judged@10 can hide a good ranker. "

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from typing import Any
 
-from searchlab.evaluation.result_tables import shortened
-from searchlab.evaluation.results import Comparison, Evidence
+from searchlab.evaluation.findings import Evidence, Findings
+from searchlab.messages import shortened
 
 _CHARACTERS = 200
 
 
-def query_data(comparison: Comparison, evidence: Evidence) -> dict[str, Any]:
-    """A document is spelt out once, and is its place in `documents` everywhere else."""
+def query_data(comparison: Findings, evidence: Evidence) -> dict[str, Any]:
+    """Each document is listed once, and hits refer to it by its place in `documents`."""
     places: dict[str, int] = {}
 
     def number(key: str) -> int:
@@ -18,9 +18,9 @@ def query_data(comparison: Comparison, evidence: Evidence) -> dict[str, Any]:
 
     losses = defaultdict(list)
     for column, result in enumerate(comparison.rankers):
-        for own in result.losses:
-            losses[own.query, column].append(own)
-    agreement = {own.query: own.rank_biased_overlap for own in comparison.disputed}
+        for loss in result.losses:
+            losses[loss.query, column].append(loss)
+    agreement = {dispute.query: dispute.rank_biased_overlap for dispute in comparison.disputed}
     queries = []
     for query, text in evidence.queries.items():
         grades = evidence.judgments.get(query, {})
@@ -32,8 +32,8 @@ def query_data(comparison: Comparison, evidence: Evidence) -> dict[str, Any]:
                     [number(key), grades.get(key), ranks.get(key)] for key in trial.top(query)
                 ],
                 "lost": [
-                    [number(own.document), grades[own.document], own.rank, own.reason]
-                    for own in sorted(losses[query, column], key=lambda own: own.rank or 1e9)
+                    [number(loss.document), grades[loss.document], loss.rank, loss.reason]
+                    for loss in sorted(losses[query, column], key=lambda loss: loss.rank or 1e9)
                 ],
             }
             for column, (trial, result) in enumerate(
@@ -44,10 +44,10 @@ def query_data(comparison: Comparison, evidence: Evidence) -> dict[str, Any]:
             {"id": query, "text": text, "agreement": agreement.get(query), "lists": lists}
         )
     documents = [
-        [key, *(shortened(own, _CHARACTERS) for own in evidence.openings.get(key, ("", "")))]
+        [key, *(shortened(part, _CHARACTERS) for part in evidence.openings.get(key, ("", "")))]
         for key in places
     ]
-    names = [own.ranker for own in comparison.rankers]
+    names = [result.ranker for result in comparison.rankers]
     return {
         "metric": comparison.metric,
         "rankers": names,

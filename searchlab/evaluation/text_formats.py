@@ -8,9 +8,9 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from searchlab.errors import UsageError
+from searchlab.evaluation.findings import Findings, RankerResult
 from searchlab.evaluation.losses import Loss
-from searchlab.evaluation.result_tables import Cell, Table, tables
-from searchlab.evaluation.results import Comparison, RankerResult
+from searchlab.evaluation.result_tables import Cell, ResultTable, tables
 from searchlab.evaluation.significance import Difference
 from searchlab.messages import printable
 
@@ -23,12 +23,12 @@ _LATEX = str.maketrans(
             *(("<", "less"), (">", "greater"), ("|", "bar"), ("`", "asciigrave")),
         )
     }
-    # At the start of a row, the line break before it would take these for its own.
+    # At the start of a row, LaTeX would read these as options of the line break before it.
     | {"[": "{[}", "*": "{*}"}
 )
 
 
-def as_text(comparison: Comparison, style: str, with_losses: bool) -> str:
+def as_text(comparison: Findings, style: str, with_losses: bool) -> str:
     if style == "csv":
         return _csv(list(_records(comparison, with_losses)))
     if style not in _WRITERS:
@@ -43,7 +43,7 @@ def _markdown_text(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$]|^[#+-]", r"\\\g<0>", printable(text))
 
 
-def _markdown(table: Table) -> str:
+def _markdown(table: ResultTable) -> str:
     def show(cell: Cell) -> str:
         if isinstance(cell, str):
             return _markdown_text(cell)
@@ -58,7 +58,7 @@ def _latex_text(text: str) -> str:
     return re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX))
 
 
-def _latex(table: Table) -> str:
+def _latex(table: ResultTable) -> str:
     def show(cell: Cell) -> str:
         if isinstance(cell, str):
             return _latex_text(cell)
@@ -85,15 +85,15 @@ def _latex(table: Table) -> str:
 _WRITERS = {"markdown": (_markdown, _markdown_text), "latex": (_latex, _latex_text)}
 
 
-def _records(comparison: Comparison, with_losses: bool) -> Iterator[list[Any]]:
+def _records(comparison: Findings, with_losses: bool) -> Iterator[list[Any]]:
     """The header, then a row for each ranker, each loss, or without judgments each query."""
     if comparison.metric is None:
         yield ["query", "text", "rank_biased_overlap"]
-        yield from (list(asdict(own).values()) for own in comparison.disputed)
+        yield from (list(asdict(dispute).values()) for dispute in comparison.disputed)
     elif with_losses:
-        yield ["ranker", *(own.name for own in fields(Loss))]
+        yield ["ranker", *(field.name for field in fields(Loss))]
         for result in comparison.rankers:
-            yield from ([result.ranker, *asdict(own).values()] for own in result.losses)
+            yield from ([result.ranker, *asdict(loss).values()] for loss in result.losses)
     else:
         rows = [_flat(result, comparison.metric) for result in comparison.rankers]
         yield [name for name, _ in rows[0]]
@@ -101,7 +101,7 @@ def _records(comparison: Comparison, with_losses: bool) -> Iterator[list[Any]]:
 
 
 def _flat(result: RankerResult, metric: str) -> list[tuple[str, Any]]:
-    names = [own.name for own in fields(Difference)]
+    names = [field.name for field in fields(Difference)]
     return [
         ("ranker", result.ranker),
         *result.metrics.items(),
