@@ -30,7 +30,9 @@ def test_metrics_equal_trec_evals_on_the_saved_runs(sample, as_json, tiny_cross)
     ):
         run = ir_measures.read_trec_run(str(path))
         theirs = ir_measures.pytrec_eval.calc_aggregate(measures, qrels, run)
-        assert result["metrics"] == pytest.approx({measures[m]: value for m, value in theirs.items()})
+        assert result["metrics"] == pytest.approx(
+            {measures[m]: value for m, value in theirs.items()}
+        )
         settings = json.loads(path.with_suffix(".json").read_text())
         assert settings["spec"] == result["ranker"]
         assert len(settings["models"]) == (result["ranker"] != "bm25")

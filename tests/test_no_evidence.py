@@ -8,8 +8,6 @@ from support import CLI, build, ids
 
 from searchlab import UsageError
 from searchlab.messages import described
-from searchlab.search.search_request import Request, unmatched
-from searchlab.store.snapshot import Reader
 
 SPECS = "tfidf", "dense", "rerank", "hybrid", "bm25 + dense", "rrf(bm25, dense)", "dense > maxsim"
 WORDLESS = ["???", "- . -", "_", '"?"', "😀", "\u0301"]

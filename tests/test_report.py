@@ -45,7 +45,10 @@ def test_the_report_has_the_verdict_and_its_charts_and_fetches_nothing(sample):
     assert page.count("figure") == 3 + 2
     changed = sum(row.difference.won + row.difference.lost for row in comparison.rankers[1:])
     assert page.count("rect") == changed
-    assert all(attributes.get("href", "#")[0] == "#" and "src" not in attributes for _, attributes in page.tags)
+    assert all(
+        attributes.get("href", "#")[0] == "#" and "src" not in attributes
+        for _, attributes in page.tags
+    )
     assert not re.search(r"https?:|url\(|@import|\bnan\b", source)
 
 

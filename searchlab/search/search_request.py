@@ -83,7 +83,7 @@ def interpret(snapshot: Snapshot, request: SearchRequest) -> tuple[QueryBatch, F
     if sum((bool(text.strip()), request.like is not None, request.image is not None)) > 1:
         raise UsageError("Give a query, or a document or picture to match, not both.")
     if request.image is not None:
-        part = _image_part(snapshot, request.image).read()
+        part = _image_part(snapshot, request.image)
         batch, phrases = QueryBatch(snapshot, [""], allowed, part=part), []
     elif request.like is None:
         query = _parsed(text, request)
