@@ -82,14 +82,17 @@ class Index:
 
         A source is the path of a file or a folder, or any iterable of mappings, which never drops
         a document. With no source, it refreshes all the index's sources, vectors and labels.
-        An option that is None stays as it was. `restore` has ids that `delete` is to forget.
+        An option that is None stays as it was. `restore` lets deleted ids be indexed again.
         """
         from searchlab.jobs.update_index import UpdateOptions, update
 
         options = UpdateOptions(language, stemmer, stopwords, prune, _listed(restore), reading)
         changes = update(self.path, sources, options, progress)
-        if sources:
-            return changes
+        if not sources:
+            self._fill_in_vectors_and_labels(progress)
+        return changes
+
+    def _fill_in_vectors_and_labels(self, progress: Progress) -> None:
         facts = self.info()
         for vectors in facts.vectors:
             if vectors.missing:
@@ -100,7 +103,6 @@ class Index:
                     self.annotate(field=annotation.field, progress=progress)
             except SearchlabError as error:  # The documents are in, and searches need no labels.
                 log.warning("`annotate` did not fill the field %r. %s", annotation.field, error)
-        return changes
 
     def preview(self, *sources: FilePath, **reading: Unpack[ReaderArguments]) -> Preview:
         """The files that `update` would read and skip. It writes nothing."""

@@ -17,7 +17,7 @@ from tiny_pictures import as_bytes, drawn, save_vit
 import searchlab
 from searchlab import DEFAULT_ANSWERER, DocumentView, Facet
 from searchlab.commands.main import cli
-from searchlab.server import judging_schemas, schemas
+from searchlab.server import schemas
 from searchlab.server.guard import MAX_BODY
 from searchlab.server.search_routes import SearchReply
 
@@ -151,12 +151,12 @@ def test_judging_stores_undoes_and_exports():
     assert loaded.json() == {"ids": ["7"], "added": 1, "warnings": []}
     bad = client.post("/api/judging/queries/file?name=my q.jsonl", content='{"text": "a"}\n{')
     assert bad.json()["error"].startswith("my q.jsonl, line 2")
-    turn = read(client.get("/api/judging/next?count=9"), judging_schemas.NextReply)
+    turn = read(client.get("/api/judging/next?count=9"), schemas.NextReply)
     assert {pending["document_id"] for pending in turn["pending"]} == {"a", "b", "c"}
     for document, grade in ("a", 2), ("b", 0):
         given = {"query_id": query, "document_id": document, "grade": grade}
         assert client.post("/api/judging/grades", json=given).status_code == 204
-    assert read(client.post("/api/judging/undo"), judging_schemas.Undone)["undone"] == given
+    assert read(client.post("/api/judging/undo"), schemas.UndoReply)["undone"] == given
     assert index.judging.qrels() == {query: {"a": 2}}
     key, _, *graded = client.get("/api/judging/export?what=trec").text.split()
     assert (key, graded) == (query, ["a", "2"])

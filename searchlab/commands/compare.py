@@ -148,7 +148,7 @@ def _print_tables(comparison: searchlab.Comparison, losses: bool) -> None:
     for figures in comparison.tables(losses=losses):
         table = new_table()
         for column, heading in enumerate(figures.header):
-            if figures.is_numeric(column):  # A figure is never cut, so the names give way.
+            if figures.is_numeric(column):  # Names are wrapped, so that no figure is cut.
                 parts = [*heading.split(), *(row[column][0] for row in figures.rows)]
                 table.add_column(
                     heading, justify="right", width=max(map(len, parts)), no_wrap=False

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from searchlab.commands import options
-from searchlab.commands.terminal import print_json, show_progress
+from searchlab.commands.terminal import print_result, show_progress
 from searchlab.messages import printable
 
 
@@ -35,10 +35,9 @@ def get(name: str, output: str, mirror: str | None, md5: str | None, style: str)
         folder = get_collection(
             name, Path(output), mirror, md5, lambda *sizes: progress("Downloading bytes", *sizes)
         )
-    if style == "json":
-        print_json({"path": str(folder)})
-    else:
-        click.echo(printable(f"Saved {folder}. Its authors' licence applies."))
+    print_result(
+        style, {"path": str(folder)}, printable(f"Saved {folder}. Its authors' licence applies.")
+    )
 
 
 @corpus.command("list")
@@ -47,7 +46,4 @@ def list_names(style: str) -> None:
     """Name the collections that `get` knows."""
     from searchlab.ingest.collections import CHECKSUMS
 
-    if style == "json":
-        print_json(list(CHECKSUMS))
-    else:
-        click.echo("\n".join(CHECKSUMS))
+    print_result(style, list(CHECKSUMS), "\n".join(CHECKSUMS))

@@ -6,7 +6,7 @@ import click
 
 import searchlab
 from searchlab.commands import options
-from searchlab.commands.terminal import print_json, show_progress
+from searchlab.commands.terminal import print_result, show_progress
 from searchlab.messages import plural, printable
 
 
@@ -36,9 +36,8 @@ def encode(sources: tuple[str, ...], style: str, **arguments: Any) -> None:
     """
     with show_progress() as progress:
         report = searchlab.encode(*sources, progress=progress, **arguments)
-    if style == "json":
-        print_json(report)
-        return
     what = f"{plural(report.rows, 'vector')} of {plural(report.documents, 'document')}"
     new = plural(report.passages - report.reused, "new passage")
-    click.echo(printable(f"{report.path} has {what}; {report.model} embedded {new}."))
+    print_result(
+        style, report, printable(f"{report.path} has {what}; {report.model} embedded {new}.")
+    )

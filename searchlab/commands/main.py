@@ -10,26 +10,21 @@ from typing import Any
 import click
 
 from searchlab import SearchlabError, UsageError
-from searchlab.commands.analyze import analyze
 from searchlab.commands.annotate import annotate
 from searchlab.commands.ask import ask
-from searchlab.commands.check import check
-from searchlab.commands.compact import compact
 from searchlab.commands.compare import compare
 from searchlab.commands.corpus import corpus
-from searchlab.commands.default_ranker import default_ranker
-from searchlab.commands.delete import delete
 from searchlab.commands.embed import embed
 from searchlab.commands.encode import encode
 from searchlab.commands.flags import with_flags
-from searchlab.commands.info import info
+from searchlab.commands.inspection import analyze, info, show
 from searchlab.commands.judgments import judgments
+from searchlab.commands.maintenance import check, compact, default_ranker, delete
 from searchlab.commands.options import quiet_option
 from searchlab.commands.predict import predict
 from searchlab.commands.run import run
 from searchlab.commands.search import search
 from searchlab.commands.serve import serve
-from searchlab.commands.show import show
 from searchlab.commands.terminal import show_messages
 from searchlab.commands.train import train
 from searchlab.commands.update import index
@@ -46,7 +41,7 @@ class _Commands(click.Group):
             with show_messages(ctx):
                 result = super().invoke(ctx)
             print(end="", flush=True)
-        except BrokenPipeError:  # `head` has seen enough. Python's last flush must not fail too.
+        except BrokenPipeError:  # As with `| head`. Python's flush at exit must not fail too.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return None
         except (SearchlabError, OSError) as error:
@@ -103,4 +98,4 @@ def main() -> None:
             os._exit(1)
         raise
     finally:
-        gc.freeze()  # Or Python's exit searches numba's and torch's objects for cycles.
+        gc.freeze()  # Otherwise exiting scans all of numba's and torch's objects for cycles.

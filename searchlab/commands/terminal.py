@@ -34,6 +34,14 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2, default=asdict))
 
 
+def print_result(style: str, value: Any, text: str) -> None:
+    """The value with --format json, and else the text."""
+    if style == "json":
+        print_json(value)
+    else:
+        click.echo(text)
+
+
 def console() -> "Console":
     """It never reads text as markup, and in a pipe it is 100 columns wide."""
     from rich.console import Console
@@ -92,7 +100,7 @@ def show_progress() -> Iterator[Progress]:
     with ExitStack() as stack:
 
         def show(activity: str, done: float, total: int | None) -> None:
-            if not bar.tasks:  # Not before: a download draws its own bar.
+            if not bar.tasks:  # It starts late, as a model's download draws a bar first.
                 stack.enter_context(bar).add_task(activity, total=total, count="")
             if (bar.tasks[0].description, bar.tasks[0].total) != (activity, total):
                 bar.reset(bar.task_ids[0], description=activity, total=total, count="")
@@ -120,6 +128,6 @@ class _ProgressLines:
 
 
 def _count(done: float, total: int | None) -> str:
-    """A fraction shows the way through one long document."""
+    """A fractional count shows progress within one long document."""
     count = f"{int(done * 100) / 100:,.2f}" if done % 1 else f"{done:,.0f}"
     return count if total is None else f"{count} of {total:,}"

@@ -13,7 +13,7 @@ import click
 import searchlab
 from searchlab.commands import options
 from searchlab.commands.flags import with_flags
-from searchlab.commands.terminal import print_json, show_progress
+from searchlab.commands.terminal import print_json, print_result, show_progress
 from searchlab.messages import plural, printable
 
 log = logging.getLogger(__name__)
@@ -57,10 +57,11 @@ def index(name: str, sources: tuple[str, ...], dry_run: bool, style: str, **argu
     if arguments["images"] and (changes.added or changes.updated):
         embed = shlex.join(["searchlab", "embed", index.name])
         log.info("To find pictures by what they show, run `%s`.", embed)
-    if style == "json":
-        print_json(changes)
-    else:
-        click.echo(", ".join(f"{count:,} {kind}" for kind, count in asdict(changes).items()) + ".")
+    print_result(
+        style,
+        changes,
+        ", ".join(f"{count:,} {kind}" for kind, count in asdict(changes).items()) + ".",
+    )
 
 
 def _show_preview(preview: searchlab.Preview, style: str) -> None:

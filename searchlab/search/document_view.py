@@ -55,9 +55,8 @@ def view(
     if span is None and text and (request.query.strip() or request.like is not None):
         ordinals = np.array([snapshot.ordinal_of(document.id)], np.int32)
         ranker, _ = prepare(snapshot, spec, 1)
-        batch = ranker.score(
-            batch, ordinals[np.newaxis]
-        ).trace.batch  # Its models find their best passage.
+        # Scoring lets the ranker's models point to the best passage.
+        batch = ranker.score(batch, ordinals[np.newaxis]).trace.batch
         [shown] = snippets_of(batch, focus, ordinals, [text])
         if shown.highlights or batch.passages(ordinals.item()):
             span = shown.span

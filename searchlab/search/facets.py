@@ -13,7 +13,7 @@ from searchlab.store.comparisons import as_number
 from searchlab.store.filters import filter_fields
 from searchlab.store.snapshot import Snapshot
 
-_SAMPLE = 1000  # documents, which spare most fields a pass over them all
+_SAMPLE = 1000  # Most fields can be ruled out from so many documents, with no full scan.
 _FIELDS = 6
 _VALUES = 50
 _CHARACTERS = 100

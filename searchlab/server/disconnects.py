@@ -9,7 +9,7 @@ from searchlab.cancellation import cancellable
 
 
 async def _cancel_on_disconnect(request: Request) -> AsyncIterator[None]:
-    await request.body()  # The route gets it from the request; all that can follow is the end.
+    await request.body()  # The request caches it, so the watcher takes none of it away.
     with cancellable() as cancelled:
 
         async def watch() -> None:
@@ -22,7 +22,7 @@ async def _cancel_on_disconnect(request: Request) -> AsyncIterator[None]:
             yield
         finally:
             watcher.cancel()
-            cancelled.set()  # A server that is stopping has left the request's thread at work.
+            cancelled.set()  # If the server is stopping, the request's thread still runs.
 
 
 # Only for routes that change nothing: a grade is stored even if its tab has just closed.

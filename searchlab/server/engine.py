@@ -49,7 +49,7 @@ class Engine:
         return self.index.pinned(job)
 
     def rankers(self, index: Index) -> list[str]:
-        """Those that the page lists."""
+        """The rankers that the page lists."""
         return list(dict.fromkeys([*index.rankers(), *self._rankers]))
 
     def check_rankers(self, index: Index, *specs: str | None) -> None:
@@ -84,7 +84,7 @@ class Engine:
         return self.answerers[name or next(iter(self.answerers))]
 
     def models(self, index: Index) -> list[str]:
-        """Those that embed. The first is the default."""
+        """The models that embed. The first is the default."""
         return list(dict.fromkeys([*index.models(), *self._models]))
 
     def model(self, index: Index, name: str | None) -> tuple[str, "searchlab.Model"]:

@@ -33,7 +33,7 @@ _HEADERS = {
 @dataclass(frozen=True)
 class Access:
     host: str = "127.0.0.1"
-    names: tuple[str, ...] = ()  # by which other machines know this one
+    names: tuple[str, ...] = ()  # host names by which other machines reach this one
     token: str | None = None
 
     def __post_init__(self) -> None:
@@ -46,7 +46,7 @@ class Access:
             raise UsageError(f"A token is {MIN_TOKEN} or more ASCII characters, with no space.")
 
     def knows(self, host: str) -> bool:
-        """Another site can point a name of its own at this machine, but not an address."""
+        """Guard against DNS rebinding, which needs a host name: an IP address is safe."""
         name = _without_port(host)
         is_named = name in map(_without_port, (self.host, *self.names))
         return is_named or _is_loopback(name) or bool(_address(name) and self.token)

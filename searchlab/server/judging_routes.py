@@ -17,7 +17,7 @@ from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from searchlab import JudgedQuery, SearchlabError, StoredGrade, UsageError
-from searchlab.server import judging_schemas as schemas
+from searchlab.server import schemas
 from searchlab.server.disconnects import STOPS_ON_DISCONNECT
 from searchlab.server.engine import Engine, Served
 from searchlab.server.replies import Reply, takes_file
@@ -56,8 +56,8 @@ def choose_rankers(engine: Served, given: schemas.PooledRankers) -> None:
 
 
 @router.get("/grades", response_model=list[StoredGrade])
-def list_grades(engine: Served, given: Annotated[schemas.GradeListing, Query()]) -> Reply:
-    """The latest first."""
+def list_grades(engine: Served, given: Annotated[schemas.GradesQuery, Query()]) -> Reply:
+    """The stored grades, the latest first."""
     return Reply([asdict(stored) for stored in engine.index.judging.grades(**dict(given))])
 
 
@@ -67,7 +67,7 @@ def grade(engine: Served, given: schemas.NewGrade) -> None:
     engine.index.judging.grade(**dict(given))
 
 
-@router.post("/grades/file", response_model=schemas.Loaded, openapi_extra=takes_file("*/*"))
+@router.post("/grades/file", response_model=schemas.LoadReply, openapi_extra=takes_file("*/*"))
 async def load_grades(engine: Served, name: FileName, request: Request) -> Reply:
     """Add the grades of the file that is the body. Its queries must be stored."""
 
@@ -78,7 +78,7 @@ async def load_grades(engine: Served, name: FileName, request: Request) -> Reply
     return Reply(await run_in_threadpool(_load, add, name, await request.body()))
 
 
-@router.post("/undo", response_model=schemas.Undone)
+@router.post("/undo", response_model=schemas.UndoReply)
 def undo(engine: Served, given: schemas.NewGrade | None = None) -> Reply:
     """Take back the grade that was posted with this body; with none, the last of anyone's."""
     if given is None:
@@ -93,12 +93,12 @@ def list_queries(engine: Served) -> Reply:
     return Reply([asdict(query) for query in engine.index.judging.queries()])
 
 
-@router.post("/queries", response_model=schemas.Added)
+@router.post("/queries", response_model=schemas.AddReply)
 def add_queries(engine: Served, given: schemas.QueriesToAdd) -> Reply:
     return Reply(_add_queries(engine, given.queries))
 
 
-@router.post("/queries/file", response_model=schemas.Added, openapi_extra=takes_file("*/*"))
+@router.post("/queries/file", response_model=schemas.AddReply, openapi_extra=takes_file("*/*"))
 async def load_queries(engine: Served, name: FileName, request: Request) -> Reply:
     """Add the queries of the file that is the body. Its `name` tells its format."""
     add = partial(_add_queries, engine)
@@ -107,7 +107,7 @@ async def load_queries(engine: Served, name: FileName, request: Request) -> Repl
 
 @router.delete("/queries", status_code=204)
 def remove_query(engine: Served, id: str) -> None:
-    """Its grades go with it."""
+    """Remove a query and its grades."""
     engine.index.judging.remove_query(id)
 
 

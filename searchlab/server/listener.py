@@ -25,7 +25,7 @@ def serve(
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
 
         def announce(token: str | None) -> None:
-            # A browser sends a fragment to nobody: not to the server, a proxy or another site.
+            # Browsers never send a URL's fragment, so the token reaches no proxy or other site.
             ready(f"{url}#token={token}" if token else url, token)
 
         def announce_again(token: str) -> None:
@@ -44,7 +44,7 @@ def serve(
             timeout_graceful_shutdown=5,
         )
         gc.freeze()
-        gc.set_threshold(2000)  # A command's high one would keep old commits mapped.
+        gc.set_threshold(2000)  # With main()'s high threshold, old commits would stay mapped.
         announce(local_token.to_print if local_token else None)
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])

@@ -4,10 +4,11 @@ from typing import Annotated, Any, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationInfo, field_validator
 
-from searchlab import Hit, IndexInfo
+from searchlab import Grade, Hit, IndexInfo, Pending, Standing
 
 MAX_K = 1000
 MAX_RANKERS = 4
+MAX_POOLED = 12
 MAX_TEXTS = 256
 MAX_EMBEDDED = 100_000  # characters of one text
 MAX_TEXT = 1_000_000
@@ -124,3 +125,55 @@ class Health(Schema):
 
 class Refusal(Schema):
     error: str
+
+
+class PoolQuery(Schema):
+    ranker: list[Spec] = Field([], max_length=MAX_POOLED)
+    """Default: those that the index is judged for."""
+    count: int = Field(1, ge=1, le=100)
+
+
+class NextReply(Schema):
+    pending: list[Pending]
+    standing: Standing
+    command: str
+    """It compares these rankers by the grades."""
+
+
+class PooledRankers(Schema):
+    rankers: list[Spec] = Field(min_length=1, max_length=MAX_POOLED)
+    """The first is the baseline."""
+
+
+class QueriesToAdd(Schema):
+    queries: list[str] | dict[str, str]
+    """Texts, or texts by their ids."""
+
+
+class LoadReply(Schema):
+    added: int
+    """How many were new."""
+    warnings: list[str]
+
+
+class AddReply(LoadReply):
+    ids: list[str]
+
+
+class NewGrade(Schema):
+    query_id: str
+    document_id: str
+    grade: int = Field(ge=0, le=2, strict=True)
+    version: str | None = None
+    """As `next` or `grades` gave it. If the document has changed since, it will come again. If its
+    grade has, the status is 409."""
+
+
+class GradesQuery(Schema):
+    query_id: str | None = None
+    start: int = Field(0, ge=0, le=1 << 31)
+    count: int = Field(50, ge=1, le=1 << 31)
+
+
+class UndoReply(Schema):
+    undone: Grade | None

@@ -2,26 +2,26 @@
 
 import { current, go, NO_DOCUMENT } from "./address.js";
 import { call } from "./api.js";
-import { byId, make, reportFailure, turns } from "./dom.js";
+import { byId, latestOnly, make, reportFailure } from "./dom.js";
 
 const [q, ranker, beside, where, syntax] = ["q", "ranker", "beside", "where", "syntax"].map(byId);
 const [panel, toggle, facets] = ["filters", "toggle-filters", "facets"].map(byId);
 const ANY_INDEX_EXAMPLE = where.placeholder;
-const takeTurn = turns();
+const startRequest = latestOnly();
 
 let offered = null; // the server's latest `info`
 let counted = null; // the commit whose values the lists have
 
 function submit(changes = {}) {
   const isDefault = ranker.value === offered?.index.default_ranker && !beside.value;
-  const asked = {
+  const params = {
     q: q.value,
     like: q.value.trim() ? "" : current().like,
     ranker: isDefault ? [] : [ranker.value, beside.value],
     where: where.value.trim(),
     syntax: syntax.checked && "1",
   };
-  go({ ...asked, k: "", ask: "", ...NO_DOCUMENT, ...changes }, { again: true });
+  go({ ...params, k: "", ask: "", ...NO_DOCUMENT, ...changes }, { again: true });
 }
 
 // A list that is open would close if its options were replaced.
@@ -68,7 +68,7 @@ function showChoices() {
 async function showFacets() {
   const commit = offered?.commit;
   if (panel.hidden || commit === counted) return;
-  const lists = await call("facets", {}, { signal: takeTurn().signal });
+  const lists = await call("facets", {}, { signal: startRequest().signal });
   const focused = facets.contains(document.activeElement) && document.activeElement.name;
   counted = commit;
   facets.replaceChildren(...lists.map(facetList));

@@ -24,8 +24,8 @@ export function fields(metadata) {
     });
 }
 
-export function readDocument(asked, signal) {
-  return call("document", { ...asked, size: PART }, { signal });
+export function readDocument(params, signal) {
+  return call("document", { ...params, size: PART }, { signal });
 }
 
 function textOf({ text, start, highlights, passage }) {
@@ -41,14 +41,14 @@ function textOf({ text, start, highlights, passage }) {
   return [cut(0, from), found, cut(to, characters.length)];
 }
 
-// `asked` is what `found` was read with, by which the rest of a long text is read.
-export function showDocument(article, found, asked) {
+// `params` is what `found` was read with, by which the rest of a long text is read.
+export function showDocument(article, found, params) {
   const end = found.start + [...found.text].length;
   const pager = (label, start) => {
     const onclick = handler(async () => {
-      const part = await readDocument({ ...asked, start });
+      const part = await readDocument({ ...params, start });
       if (!button.isConnected) return;
-      showDocument(article, part, asked);
+      showDocument(article, part, params);
       article.scrollIntoView();
       article.focus();
     });

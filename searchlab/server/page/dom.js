@@ -50,9 +50,9 @@ export function handler(act) {
   };
 }
 
-// A view that waits on the server learns by this whether a later one has taken its place.
-// The `signal` of its `isLatest` is aborted then.
-export function turns() {
+// Returns a function that starts a request, and aborts the `signal` of the one before.
+// That function returns `isLatest`, which tells a view whether its reply is still wanted.
+export function latestOnly() {
   let latest = new AbortController();
   return () => {
     latest.abort();

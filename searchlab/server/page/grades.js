@@ -1,12 +1,12 @@
 // The grades that the index keeps, the latest first. Choosing one puts it back on the card.
 
 import { call } from "./api.js";
-import { byId, handler, make, plural, turns } from "./dom.js";
+import { byId, handler, latestOnly, make, plural } from "./dom.js";
 
 export const GRADES = ["No", "Partly", "Yes"];
 const STEP = 50;
 const list = byId("old-grades");
-const takeTurn = turns();
+const startRequest = latestOnly();
 
 let onlyQuery = null;
 let listed = STEP;
@@ -20,7 +20,7 @@ function gradeItem(stored) {
 }
 
 async function listGrades() {
-  const isLatest = takeTurn();
+  const isLatest = startRequest();
   if (!list.open) return;
   const found = await call("judging/grades", { query_id: onlyQuery, count: listed + 1 });
   if (!isLatest()) return;

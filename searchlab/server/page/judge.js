@@ -3,7 +3,7 @@
 
 import { call, send } from "./api.js";
 import { readDocument, showDocument } from "./documents.js";
-import { byId, handler, turns } from "./dom.js";
+import { byId, handler, latestOnly } from "./dom.js";
 import { GRADES, showGrades } from "./grades.js";
 import { showQueries } from "./queries.js";
 import { adoptRankers, nextTurn, offerRankers, showStanding } from "./standing.js";
@@ -16,7 +16,7 @@ const DOUBLE_CLICK_MS = 500;
 const GLANCE_MS = 300; // A press that comes sooner was meant for the document before.
 const SLOW_MS = 700;
 const UNDO_STEPS = 200;
-const takeTurn = turns();
+const startRequest = latestOnly();
 const gradeButtons = document.querySelectorAll("[data-grade]");
 
 let shown = null; // the card: a query and a document, and its grade if it has one
@@ -84,7 +84,7 @@ async function readPinned() {
 }
 
 async function showNext() {
-  const isLatest = takeTurn();
+  const isLatest = startRequest();
   const waiting = setTimeout(() => isLatest() && showNote("Searching for each query with each ranker…"), SLOW_MS);
   try {
     const turn = await nextTurn(isLatest.signal).finally(() => clearTimeout(waiting));

@@ -4,7 +4,7 @@ import { go, link, NO_DOCUMENT } from "./address.js";
 import { advice } from "./advice.js";
 import { call } from "./api.js";
 import { showFilters } from "./controls.js";
-import { byId, make, marked, onFile, plural, turns } from "./dom.js";
+import { byId, latestOnly, make, marked, onFile, plural } from "./dom.js";
 import { hitCard, placeOf, titleLink } from "./hits.js";
 import { keepFocus } from "./keys.js";
 import { drawThreads } from "./threads.js";
@@ -13,7 +13,7 @@ const PAGE = 10;
 const MAX_HITS = 200;
 const LONG_QUERY = 500;
 const [summary, remarks, answer, results, more] = ["summary", "remarks", "answer", "results", "more"].map(byId);
-const takeTurn = turns();
+const startRequest = latestOnly();
 
 let shown = null; // the search whose hits are on the page
 
@@ -99,7 +99,7 @@ function clear() {
 
 // Stop a search that is under way, since another view has taken its place.
 export function leaveSearch() {
-  takeTurn();
+  startRequest();
   shown = null;
 }
 
@@ -110,7 +110,7 @@ export const isShown = (state) => keyOf(state) === shown;
 
 // `latestInfo()` is asked after the search, so the ranker that it names is never an older default.
 export async function showSearch(state, latestInfo, isNew) {
-  const isLatest = takeTurn();
+  const isLatest = startRequest();
   const { signal } = isLatest;
   shown = keyOf(state);
   if (!state.q.trim() && !state.like && !state.picture) {

@@ -2,12 +2,12 @@
 
 import { addressWith, current, go, NO_DOCUMENT } from "./address.js";
 import { readDocument, showDocument } from "./documents.js";
-import { byId, turns } from "./dom.js";
+import { byId, latestOnly } from "./dom.js";
 
 const DOUBLE_TAP = { milliseconds: 500, pixels: 12 };
 const dialog = byId("viewer");
 const article = dialog.querySelector("article");
-const takeTurn = turns();
+const startRequest = latestOnly();
 
 let press = null; // the latest pointerdown, anywhere
 let isSecondPress = false;
@@ -49,16 +49,16 @@ function reveal(passage) {
 }
 
 export async function showViewer({ doc, q, like, syntax, by, span }) {
-  const isLatest = takeTurn();
+  const isLatest = startRequest();
   if (!doc) return dialog.close();
   const query = [...q].slice(0, 1000).join("");
-  const asked = { id: doc, q: query, like, syntax, ranker: by, span: span.match(/^(\d+)-(\d+)$/)?.slice(1) ?? [] };
-  const found = await readDocument(asked, isLatest.signal).catch((error) => {
+  const params = { id: doc, q: query, like, syntax, ranker: by, span: span.match(/^(\d+)-(\d+)$/)?.slice(1) ?? [] };
+  const found = await readDocument(params, isLatest.signal).catch((error) => {
     if (isLatest()) history.replaceState(history.state, "", addressWith(NO_DOCUMENT));
     throw error;
   });
   if (!isLatest()) return;
-  showDocument(article, found, asked);
+  showDocument(article, found, params);
   if (!dialog.open) dialog.showModal();
   dialog.scrollTop = 0;
   const passage = article.querySelector(".passage");

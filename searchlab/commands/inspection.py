@@ -1,11 +1,13 @@
-"""`searchlab info`."""
+"""`searchlab info`, `show` and `analyze`."""
+
+import json
 
 import click
 
 import searchlab
 from searchlab.commands import options
-from searchlab.commands.terminal import print_json
-from searchlab.messages import plural, printable
+from searchlab.commands.terminal import print_json, print_result
+from searchlab.messages import plural, printable, printable_lines
 
 
 @click.command()
@@ -52,3 +54,41 @@ def info(name: str, style: str) -> None:
         rows.append(("judgments", counts + stale))
     for label, value in rows:
         click.echo(f"{label:<16}{printable(value)}")
+
+
+@click.command()
+@options.index_argument
+@click.argument("key", metavar="ID")
+@options.output_options("text")
+def show(name: str, key: str, style: str) -> None:
+    """Print a document as the index holds it.
+
+    \b
+    Example:
+      searchlab show sample lost-property
+    """
+    document = searchlab.Index.open(name).document(key)
+    if style == "json":
+        print_json(document.as_json())
+        return
+    rows = [("id", document.id), ("title", document.title), ("source", document.source)]
+    for label, value in [*rows, *document.metadata.items()]:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        click.echo(printable(f"{label}: {text}"))
+    if not document.is_picture:
+        click.echo("\n" + printable_lines(document.text))
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@options.index_argument
+@click.argument("text")
+@options.output_options("text")
+def analyze(name: str, text: str, style: str) -> None:
+    """Show the terms by which an index knows a text.
+
+    \b
+    Example:
+      searchlab analyze sample "The laptops were stolen"
+    """
+    terms = searchlab.Index.open(name).analyze(text)
+    print_result(style, terms, " ".join(terms))
