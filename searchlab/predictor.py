@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
-from searchlab.checkpoints.names import given_name
+from searchlab.checkpoints.names import full_name
 from searchlab.errors import UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.example_forms import Example
@@ -14,7 +14,7 @@ from searchlab.ingest.file_documents import SourceReader
 from searchlab.ingest.input_file import open_input
 from searchlab.ingest.reader_options import ReaderArguments, ReaderOptions
 from searchlab.tasks.attention_plot import draw_alignment
-from searchlab.tasks.decoding_options import Decoding
+from searchlab.tasks.generators import Decoding
 from searchlab.tasks.task import Task
 from searchlab.tasks.task_table import open_task
 from searchlab.tasks.translator import Translator
@@ -38,7 +38,7 @@ class Predictor:
 
     def __init__(self, model: str | os.PathLike[str], device: str = "auto") -> None:
         """A folder that `train` wrote, or a published model with a head, by its name on the hub."""
-        self._task = open_task(given_name(model), Task, device)  # type: ignore[type-abstract]
+        self._task = open_task(full_name(model), Task, device)  # type: ignore[type-abstract]
 
     @property
     def kind(self) -> str:
@@ -65,17 +65,16 @@ class Predictor:
         if not examples:
             raise UsageError("There is no text whose alignment could be drawn.")
         draw_alignment(self._task.align(examples[0].texts[0], decoding), expand_home(file))
-        # The first goes alone again, so that a sampled translation is the one in the picture.
-        return self._task.predict(examples[:1], decoding) + self._task.predict(
-            examples[1:], decoding
-        )
+        # The first goes alone again, so that a sampled translation is the one that was drawn.
+        first = self._task.predict(examples[:1], decoding)
+        return first + self._task.predict(examples[1:], decoding)
 
     def _read(
         self, inputs: Inputs, options: dict[str, Any], scores: bool
     ) -> tuple[list[Example], Decoding]:
         task = self._task
         decoding = Decoding(**{name: options.pop(name, None) for name in Decoding.__annotations__})
-        if decoding != Decoding() and not task.writes:
+        if decoding != Decoding() and not task.generates:
             raise UsageError(f"A {task.kind} model writes no text, so it takes no such option.")
         sources, target = options.pop("source_fields", None), options.pop("target_field", None)
         named = Fields.of(sources, target)

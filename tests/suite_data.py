@@ -50,7 +50,7 @@ def questions(count=200, seed=0):
 def translations(count=300, seed=0):
     choose = random.Random(seed)
     sources = (choose.sample(list(NUMBERS), choose.randint(2, 4)) for _ in range(count))
-    return [{"de": " ".join(own), "en": " ".join(map(NUMBERS.get, own))} for own in sources]
+    return [{"de": " ".join(de), "en": " ".join(map(NUMBERS.get, de))} for de in sources]
 
 
 def learn(kind, rows, output="model", settings=None, **options):

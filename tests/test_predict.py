@@ -19,7 +19,8 @@ from searchlab.commands.main import cli
 from searchlab.ingest.example_forms import Example
 from searchlab.ingest.examples import ExampleReader, Fields
 from searchlab.ingest.reader_options import ReaderOptions
-from searchlab.tasks.headed import unpacked
+from searchlab.tasks.encoder_task import collate
+from searchlab.tasks.generators import Decoding
 from searchlab.tasks.measures import answer_scores, bleu, chunks, tag_scores
 
 SMALL = {"width": 16, "hidden": 12, "dropout": 0.1, "rate": 0.02}
@@ -82,7 +83,7 @@ def test_tags_and_answers_come_in_the_usual_layouts():
     flat = [{"text": ["b"], "answer_start": [5]}, {"text": [], "answer_start": []}]
     expected = [Example(("q", "b a b"), ("b",), 4), Example(("q", "b a b"), ())]
     assert read("qa", saved(json.dumps(official), "squad.json")) == expected
-    rows = [asked | context | {"answers": own} for own in flat]
+    rows = [asked | context | {"answers": answers} for answers in flat]
     assert read("qa", write_jsonl("flat.jsonl", rows)) == expected
 
 
@@ -110,7 +111,7 @@ def test_a_bad_example_is_named_by_its_line_or_skipped(kind, good, bad, message)
 def test_the_input_is_a_text_a_file_of_lines_records_or_stdin(models, command, as_json):
     model, texts = models[0], ["the good day", "lost card, the team"]
     expected = as_json("predict", model, saved("\r\n\r\n".join(texts), "lines.txt"))
-    assert [own["label"] for own in expected] == ["good", "bad"]
+    assert [result["label"] for result in expected] == ["good", "bad"]
     assert (
         as_json("predict", model, write_jsonl("a.jsonl", [{"text": t} for t in texts])) == expected
     )
@@ -126,9 +127,9 @@ def test_the_input_is_a_text_a_file_of_lines_records_or_stdin(models, command, a
 
 def test_sampling_repeats_with_its_seed(models):
     translator, texts = Predictor(models[1]), ["eins zwei drei"] * 6
-    one, same, other = (translator.predict(texts, temperature=9, seed=own) for own in (1, 1, 2))
+    one, same, other = (translator.predict(texts, temperature=9, seed=seed) for seed in (1, 1, 2))
     assert one == same != other
-    assert len({own["text"] for own in one}) > 1
+    assert len({result["text"] for result in one}) > 1
     assert translator.predict(texts[:1], max_tokens=1) == [{"text": "One"}]
 
 
@@ -151,8 +152,6 @@ def test_options_that_do_not_fit_are_refused(models, command, model, options, me
 def test_the_alignment_is_drawn_and_follows_the_words(models, command):
     from PIL import Image
 
-    from searchlab.tasks.decoding_options import Decoding
-
     shown = command("predict", models[1], r"eins $\frac$ drei", "--attention", "a.png")
     assert shown.stdout.strip()
     assert min(Image.open("a.png").size) > 100
@@ -163,7 +162,7 @@ def test_the_alignment_is_drawn_and_follows_the_words(models, command):
 
 
 @pytest.mark.parametrize("kind", ["bytes", "words"])
-def test_a_writers_tokenizer_keeps_case_and_takes_no_text_for_a_mark(kind):
+def test_a_generators_tokenizer_keeps_case_and_takes_no_text_for_a_mark(kind):
     text = "Hi, Tom! 你好 <unk>"
     tokenizer = train_writing_tokenizer(kind, [text, "[SEP] [CLS]"] * 2, 400)
     assert text_of(tokenizer, tokens_of(tokenizer, text).tolist()) == f" {text}"
@@ -182,8 +181,8 @@ def test_slots_are_counted_by_conlls_rules():
 
 def test_squads_measures_give_a_published_submissions_scores(data):
     given = json.loads((data / "tasks/squad1/predictions_bert_ensemble.json").read_text())
-    asked = [own for row in read_jsonl(data / "tasks/squad1/dev.jsonl") for own in row["qas"]]
-    scores = [answer_scores(given[own["id"]], [a["text"] for a in own["answers"]]) for own in asked]
+    asked = [qa for row in read_jsonl(data / "tasks/squad1/dev.jsonl") for qa in row["qas"]]
+    scores = [answer_scores(given[qa["id"]], [a["text"] for a in qa["answers"]]) for qa in asked]
     assert np.mean(scores, 0) == pytest.approx([0.8621, 0.9220], abs=2e-4)
     assert (answer_scores("", []), answer_scores("x", []), answer_scores("", ["x"])) == (
         (1, 1),
@@ -209,8 +208,8 @@ def test_berts_heads_match_transformers_when_loaded_and_when_saved(family, head)
     )._task
     Path("ours").mkdir()
     task.save(Path("ours"))
-    inputs = [task.framer.text(["the lost card", "a day"])[0]]
-    tokens, _, segments = map(torch.from_numpy, unpacked(inputs))
+    inputs = [task.input_builder.text(["the lost card", "a day"])[0]]
+    tokens, _, segments = map(torch.from_numpy, collate(inputs))
     [logits] = task.logits(inputs)
     np.testing.assert_array_equal(Predictor("ours")._task.logits(inputs)[0], logits)
     for folder in ("theirs", "ours"):
@@ -308,7 +307,7 @@ def test_conll_may_be_quoted_and_a_bad_line_is_named():
 
 def test_words_to_tag_are_lines_unless_the_file_is_named_conll():
     def words(content, name):
-        return [own.texts for own in read("tagger", saved(content, name), labelled=False)]
+        return [example.texts for example in read("tagger", saved(content, name), labelled=False)]
 
     assert words("to\nRome\n\nno\n", "a.conll") == [("to", "Rome"), ("no",)]
     assert words("to Rome\nin May\n\nat home\n", "a.txt")[1:] == [("in", "May"), ("at", "home")]

@@ -11,15 +11,15 @@ from support import SAMPLE, ids, read_jsonl, saved, topical_documents, train_sma
 from searchlab import Index, Model, SearchlabError
 from searchlab.checkpoints import word_tokenizers
 from searchlab.checkpoints.checkpoint import read_checkpoint
-from searchlab.encoders.passages import Splitter
+from searchlab.encoders.passages import TokenSplitter
 from searchlab.models.bert import Bert
 from searchlab.models.bert_settings import BertSettings
 from searchlab.models.bert_weights import load_bert
 from searchlab.models.language_heads import offset_mask
-from searchlab.training.masked_examples import Masker
-from searchlab.training.session import Split
-from searchlab.training.tokens import TokenStore, write_tokens
-from searchlab.training.word_vectors import read_vectors
+from searchlab.training.context import PassageSplit
+from searchlab.training.data.masked_examples import Masker
+from searchlab.training.data.token_store import TokenStore, write_tokens
+from searchlab.training.data.word_vectors import read_vectors
 
 TEXTS = [row["text"] for row in read_jsonl(SAMPLE / "corpus.jsonl")]
 
@@ -30,7 +30,7 @@ def test_a_tokenizer_is_the_same_each_time_and_takes_chinese_by_character(kind):
     first, *others = (word_tokenizers.train_tokenizer(kind, texts, 1000) for _ in range(4))
     assert {other.to_str() for other in others} == {first.to_str()}
     tokens = first.encode("The LAPTOP 图书馆 [MASK]", add_special_tokens=False).tokens
-    assert [own for token in tokens if (own := word_tokenizers.bare(token))][:5] == [
+    assert [word for token in tokens if (word := word_tokenizers.bare(token))][:5] == [
         "the",
         "laptop",
         *"图书馆",
@@ -45,7 +45,7 @@ def test_a_long_run_of_thai_is_known(kind):
 
 
 def test_only_a_documents_first_passage_has_its_title(tiny, tmp_path):
-    splitter = Splitter(read_checkpoint("tiny", tiny))
+    splitter = TokenSplitter(read_checkpoint("tiny", tiny))
     write_tokens(tmp_path, splitter, [("a", "zzyzx", TEXTS[0] * 3)])
     store, [title, *_] = TokenStore(tmp_path, 0), splitter.query("zzyzx")[0][1:]
     assert [store[passage][0] == title for passage in range(3)] == [True, False, False]
@@ -55,9 +55,9 @@ def test_only_a_documents_first_passage_has_its_title(tiny, tmp_path):
 def examples(tiny, tmp_path):
     checkpoint = read_checkpoint("tiny", tiny)
     texts = [(str(n), "", text + " zzyzx qwxyz") for n, text in enumerate(TEXTS)]
-    write_tokens(tmp_path, Splitter(checkpoint), texts)
+    write_tokens(tmp_path, TokenSplitter(checkpoint), texts)
     store = TokenStore(tmp_path, 0)
-    split = Split(store, np.arange(len(store)))
+    split = PassageSplit(store, np.arange(len(store)))
 
     def make(masking, pairs=False):
         masker = Masker(checkpoint, masking, pairs, 128)

@@ -19,7 +19,7 @@ from tiny_models import save_network, save_sentence_model
 
 import searchlab
 from searchlab import Index, Model, SearchlabError
-from searchlab.training.word_start import StemBag
+from searchlab.training.objectives.stem_bag import StemBag
 
 TEXTS = ["t0w1 t0w2 and t1w3", "The laptop T2W2.", "t3w1 " * 300]
 
@@ -117,8 +117,8 @@ def test_adapting_says_when_it_did_not_help(tiny, command):
 
 def test_the_corpus_words_have_their_share_of_a_vector_and_serve_queries(tiny):
     searchlab.train("retriever", SAMPLE / "corpus.jsonl", output="model", start_from=tiny, steps=4)
-    [own], [parent] = (Model(name).embed(["a lost laptop"]) for name in ("./model", tiny))
-    np.testing.assert_allclose(own[: len(parent)], parent * 0.75**0.5, atol=1e-5)
+    [adapted], [parent] = (Model(name).embed(["a lost laptop"]) for name in ("./model", tiny))
+    np.testing.assert_allclose(adapted[: len(parent)], parent * 0.75**0.5, atol=1e-5)
     index = build({"a": "a lost laptop", "b": "parental leave"})
     index.embed("./model", precision="fp32")
     assert index.search("a lost laptop", ranker="dense")[0].score == pytest.approx(1, abs=1e-5)

@@ -23,13 +23,13 @@ from searchlab import Predictor, SearchlabError, UsageError
 from searchlab.commands.main import cli
 from searchlab.ingest.examples import ExampleReader, Fields
 from searchlab.ingest.reader_options import ReaderOptions
-from searchlab.tasks.decoding_options import Decoding
+from searchlab.tasks.generators import Decoding
 from searchlab.tasks.language_model import count_words
 from searchlab.tasks.task_table import TASKS
 from searchlab.training import trainer
 from searchlab.training.kind_table import choose_options
-from searchlab.training.kinds.train_ulmfit import Options, _paces
-from searchlab.training.train_request import Job
+from searchlab.training.kinds.train_ulmfit import UlmfitOptions, _lr_scales
+from searchlab.training.train_request import TrainRequest
 
 SMALL = {"width": 16, "hidden": 12, "dropout": 0.1, "rate": 0.02}
 SMALL_GPT = {"width": 32, "hidden": 64, "layers": 1, "positions": 24, "dropout": 0, "rate": 0.01}
@@ -45,7 +45,7 @@ def reloaded(monkeypatch):
         monkeypatch.setattr(
             task,
             "save",
-            lambda own, folder, save=task.save: trained.append(own) or save(own, folder),
+            lambda self, folder, save=task.save: trained.append(self) or save(self, folder),
         )
 
     def check(predictor, rows):
@@ -76,8 +76,8 @@ def test_berts_head_learns_pairs_by_their_order(tiny, reloaded):
     def pairs(seed):
         texts = ([row["text"], "the day"] for row in opinions(200, seed))
         return [
-            dict(zip(("text_a", "text_b"), own[:: 1 - 2 * (n % 2)], strict=True), label=n % 2)
-            for n, own in enumerate(texts)
+            dict(zip(("text_a", "text_b"), pair[:: 1 - 2 * (n % 2)], strict=True), label=n % 2)
+            for n, pair in enumerate(texts)
         ]
 
     model, _ = learn("classifier", pairs(0), settings={"rate": 4e-3}, start_from=tiny, steps=60)
@@ -99,14 +99,14 @@ def test_a_frozen_bert_keeps_its_weights(tiny, freeze):
     assert all(torch.equal(after[name], before[name]) for name in encoder) == freeze
 
 
-def test_a_classifier_learns_its_own_mix_of_a_frozen_elmo(reloaded):
+def test_a_classifier_learns_a_mix_of_a_frozen_elmo(reloaded):
     train_small("elmo", "elmo", steps=0)
     settings = {"hidden": 24, "dropout": 0, "rate": 0.03}
     model, _ = learn("classifier", opinions(), settings=settings, start_from="elmo", steps=80)
     assert model.score(opinions(50, seed=1))["accuracy"] > 0.9
     reloaded(model, opinions(9, seed=1))
-    before, after = (load_file(f"{own}/model.safetensors") for own in ("elmo", "model"))
-    assert all(torch.equal(after[name], own) for name, own in before.items() if "head" not in name)
+    before, after = (load_file(f"{folder}/model.safetensors") for folder in ("elmo", "model"))
+    assert all(torch.equal(after[name], tensor) for name, tensor in before.items() if "head" not in name)
     assert after["head.mix.scores"].std() > 0
 
 
@@ -150,7 +150,7 @@ def test_an_answerer_learns_to_abstain_and_finds_an_answer_in_a_late_window(tiny
     reloaded(model, questions(9, seed=1))
     filler = "the office desk " * 50
     found, none, blank = model.predict(
-        [("what is it?", own) for own in (filler + "LATE day", filler, "")]
+        [("what is it?", context) for context in (filler + "LATE day", filler, "")]
     )
     assert (found["answer"], found["start"]) == ("LATE", len(filler))
     assert none["answer"] is blank["answer"] is None
@@ -229,10 +229,10 @@ def test_ulmfit_tunes_a_language_model_and_then_unfreezes_it_from_the_top(reload
 
 
 def test_ulmfits_rates_fall_by_the_layer_and_form_a_slanted_triangle():
-    names = ["head.output.bias", *(f"encoder.{own}.w" for own in ("lstms.1", "lstms.0", "tokens"))]
-    options = Options(discount=2, word_pace=3)
-    assert [_paces(2, options, 3)(f"model.{name}") for name in names] == [1, 1 / 2, 1 / 4, 3]
-    assert [_paces(2, options, 1)(f"model.{name}") for name in names] == [1, 1 / 2, 0, 0]
+    names = ["head.output.bias", *(f"encoder.{layer}.w" for layer in ("lstms.1", "lstms.0", "tokens"))]
+    options = UlmfitOptions(discount=2, word_pace=3)
+    assert [_lr_scales(2, options, 3)(f"model.{name}") for name in names] == [1, 1 / 2, 1 / 4, 3]
+    assert [_lr_scales(2, options, 1)(f"model.{name}") for name in names] == [1, 1 / 2, 0, 0]
     settings = SMALL_AWD | {"language": 0, "gradual": False, "rate": 0.032}
     learn("ulmfit", opinions(), settings=settings, steps=120)
     rates = [line["rate"] for line in read_jsonl("model/loss.jsonl") if "rate" in line]
@@ -262,21 +262,21 @@ def test_small_data_stops_at_its_epochs_and_not_at_the_minutes():
 def test_an_interrupted_run_resumes_to_the_same_model_though_its_data_has_gone(kind, monkeypatch):
     rows = [{"text": row["text"], "target": row["label"]} for row in opinions()]
     sizes = SMALL if kind == "classifier" else {"width": 16, "hidden": 16, "layers": 1}
-    asked = {"steps": 24, "settings": sizes | {"batch_tokens": 128, "validations": 3}}
-    searchlab.train(kind, write_jsonl("a.jsonl", rows), output="whole", **asked)
+    arguments = {"steps": 24, "settings": sizes | {"batch_tokens": 128, "validations": 3}}
+    searchlab.train(kind, write_jsonl("a.jsonl", rows), output="whole", **arguments)
     step = trainer.Trainer._step
 
     def interrupted(self, *arguments):
-        if self._at.step == 13:
+        if self._state.step == 13:
             raise KeyboardInterrupt
         return step(self, *arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(trainer.Trainer, "_step", interrupted)
         with pytest.raises(KeyboardInterrupt):
-            searchlab.train(kind, "a.jsonl", output="resumed", **asked)
+            searchlab.train(kind, "a.jsonl", output="resumed", **arguments)
     Path("a.jsonl").unlink()
-    searchlab.train(kind, "a.jsonl", output="resumed", **asked)
+    searchlab.train(kind, "a.jsonl", output="resumed", **arguments)
     assert torch.equal(word_table("whole"), word_table("resumed"))
 
 
@@ -305,7 +305,7 @@ def test_a_request_that_cannot_work_says_why_and_leaves_nothing(
 
 def test_a_share_can_be_a_fraction_though_its_default_is_whole(tiny):
     for kind, name in (("classifier", "epochs"), ("retriever", "words")):
-        options = choose_options(Job(kind, (), parent=str(tiny), settings={name: "0.5"}))
+        options = choose_options(TrainRequest(kind, (), parent=str(tiny), settings={name: "0.5"}))
         assert getattr(options, name) == 0.5
 
 
@@ -330,7 +330,9 @@ def test_other_heads_and_embed_take_an_awd_lstm():
 
 def test_a_word_table_alone_gets_a_tables_defaults_and_berts_head_refuses_sizes(tiny):
     def options(arch=None, **settings):
-        return choose_options(Job("classifier", (), arch, parent=str(tiny), settings=settings))
+        return choose_options(
+            TrainRequest("classifier", (), arch, parent=str(tiny), settings=settings)
+        )
 
     assert options(contextual="false") == options("lstm", contextual="false")
     with pytest.raises(UsageError, match="needs a BERT"):
@@ -340,14 +342,14 @@ def test_a_word_table_alone_gets_a_tables_defaults_and_berts_head_refuses_sizes(
 
 
 @pytest.mark.parametrize(
-    ("kind", "asked"),
+    ("kind", "arguments"),
     [("classifier", {"settings": SMALL, "arch": "cnn"}), ("ulmfit", {"settings": SMALL_AWD})],
 )
-def test_a_model_that_is_trained_further_keeps_its_head_until_a_label_is_new(kind, asked, caplog):
+def test_a_model_that_is_trained_further_keeps_its_head_until_a_label_is_new(kind, arguments, caplog):
     def rows(label):
         return opinions() + [{"text": "the day", "label": label}] * 5
 
-    first, _ = learn(kind, rows("dull"), "first", steps=5, **asked)
+    first, _ = learn(kind, rows("dull"), "first", steps=5, **arguments)
     second, _ = learn(kind, opinions(), "second", start_from="first", steps=0)
     assert first.predict(["a good day"]) == second.predict(["a good day"])
     assert "afresh" not in caplog.text
@@ -367,11 +369,11 @@ def test_blank_texts_and_lone_labels_are_reported(caplog):
 def test_ulmfit_learns_language_from_documents_and_says_when_it_sees_no_label(caplog):
     saved(COUNTING, "notes/a.md")
     rows = write_jsonl("a.jsonl", [{"text": "the day", "stars": 5}] * 30)
-    asked = {"steps": 30, "settings": SMALL_AWD | {"rate": 0.03}}
-    seen = searchlab.train("ulmfit", "notes", rows, output="a", dev="notes/a.md", **asked)
-    assert "if 'stars' is one, name it with --target-field" in caplog.text
+    arguments = {"steps": 30, "settings": SMALL_AWD | {"rate": 0.03}}
+    seen = searchlab.train("ulmfit", "notes", rows, output="a", dev="notes/a.md", **arguments)
+    assert "if 'stars' is one, name it with `target_field=...`" in caplog.text
     reverse = saved("seven six five four three two\n" * 20, "b.txt")
-    unseen = searchlab.train("ulmfit", "notes", rows, output="b", dev=reverse, **asked)
+    unseen = searchlab.train("ulmfit", "notes", rows, output="b", dev=reverse, **arguments)
     assert seen.after < unseen.after
 
 
@@ -393,6 +395,6 @@ def test_perplexity_reads_stdin_and_counts_chinese_by_the_character():
 def test_the_table_of_a_model_from_nothing(kind, rows, size, width, splitting):
     learn(kind, rows(), steps=1, size=size)
     tokenizer = json.loads(Path("model/tokenizer.json").read_text())["model"]
-    shapes = [own.shape for own in load_file("model/model.safetensors").values()]
+    shapes = [tensor.shape for tensor in load_file("model/model.safetensors").values()]
     assert tokenizer["type"] == splitting
     assert (len(tokenizer["vocab"]), width) in shapes

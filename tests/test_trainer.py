@@ -26,11 +26,12 @@ from support import (
 
 from searchlab import Model, SearchlabError
 from searchlab.models.language_heads import BertPretraining
-from searchlab.training.process_group import Team
-from searchlab.training.resume_state import read_checkpoint
-from searchlab.training.sampler import Batch, Buckets
+from searchlab.training.data.samplers import BucketSampler, TrainingBatch
+from searchlab.training.hyperparameters import TrainerOptions
+from searchlab.training.process_group import ProcessGroup
+from searchlab.training.resume_state import read_state
 from searchlab.training.stage import Stage
-from searchlab.training.train_request import Job, Optimising
+from searchlab.training.train_request import TrainRequest
 from searchlab.training.trainer import Trainer
 
 
@@ -40,11 +41,10 @@ def weights(folder):
 
 def test_buckets_give_each_example_once_an_epoch_with_little_padding():
     lengths = np.random.default_rng(0).integers(5, 200, 1000)
-    buckets = Buckets(np.arange(1000), lengths, 2000, seed=0)
-    batch = buckets.batches(lambda examples, _: examples)
-    first, second = ([batch(at + n) for n in range(len(buckets))] for at in (0, len(buckets)))
+    sampler = BucketSampler(lengths, 2000, seed=0, collate=lambda examples, _: examples)
+    first, second = ([sampler(at + n) for n in range(len(sampler))] for at in (0, len(sampler)))
     assert sorted(np.concatenate(first)) == sorted(np.concatenate(second)) == list(range(1000))
-    assert sum(len(own) * lengths[own].max() for own in first) < 1.1 * lengths.sum()
+    assert sum(len(batch) * lengths[batch].max() for batch in first) < 1.1 * lengths.sum()
     assert not np.array_equal(np.concatenate(first), np.concatenate(second))
 
 
@@ -58,13 +58,13 @@ class Line(torch.nn.Module):
 
 
 def fit_line(batch, validate=None, resumes=False, **options):
-    line, job = Line(), Job("line", (), steps=40)
+    line, request = Line(), TrainRequest("line", (), steps=40)
     if not resumes:
         Path("checkpoint").unlink(missing_ok=True)
     trainer = Trainer(
-        job,
-        Optimising(rate=0.1, **options),
-        Team(torch.device("cpu")),
+        request,
+        TrainerOptions(rate=0.1, **options),
+        ProcessGroup(torch.device("cpu")),
         Path("checkpoint"),
         Path("log"),
         False,
@@ -82,12 +82,16 @@ def fit_line(batch, validate=None, resumes=False, **options):
 
 def test_accumulating_equals_a_larger_batch():
     targets = np.random.default_rng(0).normal(3, size=80).astype(np.float32)
-    halves = fit_line(lambda n: Batch.of(1, targets[n % 80, None]), accumulate=2)
-    assert halves == pytest.approx(fit_line(lambda n: Batch.of(2, targets.reshape(40, 2)[n % 40])))
+    halves = fit_line(lambda n: TrainingBatch.of(1, targets[n % 80, None]), accumulate=2)
+    assert halves == pytest.approx(
+        fit_line(lambda n: TrainingBatch.of(2, targets.reshape(40, 2)[n % 40]))
+    )
 
 
 def test_the_best_weights_are_kept_and_the_rate_rises_and_falls():
-    slope = fit_line(lambda n: Batch.of(1, np.float32([9])), lambda own: abs(own - 1), warmup=0.3)
+    slope = fit_line(
+        lambda n: TrainingBatch.of(1, np.float32([9])), lambda at: abs(at - 1), warmup=0.3
+    )
     log = read_jsonl("log")
     assert abs(slope - 1) == min(line["validation"] for line in log if "validation" in line) < 0.3
     rates = [line["rate"] for line in log if "rate" in line]
@@ -114,7 +118,7 @@ def test_a_seed_decides_the_model(kind):
 def test_ctrl_c_keeps_every_step_and_changes_nothing(monkeypatch, owner, method, call, steps):
     def fit(**options):
         return fit_line(
-            lambda n: Batch.of(1, np.float32([9 + n])), lambda at: abs(at - 1), **options
+            lambda n: TrainingBatch.of(1, np.float32([9 + n])), lambda at: abs(at - 1), **options
         )
 
     whole, real, calls = fit(), getattr(owner, method), itertools.count(1)
@@ -129,9 +133,9 @@ def test_ctrl_c_keeps_every_step_and_changes_nothing(monkeypatch, owner, method,
     monkeypatch.setattr(owner, method, interrupted)
     with pytest.raises(KeyboardInterrupt):
         fit()
-    assert read_checkpoint(Path("checkpoint"))[0].step == steps
+    assert read_state(Path("checkpoint"))[0].step == steps
     assert fit(resumes=True) == whole
-    assert [own["validation"] for own in read_jsonl("log") if "validation" in own] == validations
+    assert [row["validation"] for row in read_jsonl("log") if "validation" in row] == validations
 
 
 KILLED = """
@@ -158,14 +162,14 @@ def test_a_killed_run_resumes_and_ends_as_if_it_never_was(caplog):
     with pytest.raises(SearchlabError, match="differs in its steps"):
         train_small("retriever", "killed", steps=61, settings=settings)
     reports = [
-        train_small("retriever", own, steps=60, settings=settings) for own in ("killed", "whole")
+        train_small("retriever", name, steps=60, settings=settings) for name in ("killed", "whole")
     ]
     assert "Resuming contrastive at step 8" in caplog.text
     assert weights("killed") == weights("whole")
     assert reports[0].steps == 60
     logs = (
-        [line.get("loss") for line in read_jsonl(f"{own}/loss.jsonl")]
-        for own in ("killed", "whole")
+        [line.get("loss") for line in read_jsonl(f"{name}/loss.jsonl")]
+        for name in ("killed", "whole")
     )
     assert next(logs) == next(logs)
     assert not Path("killed/searchlab-unfinished").exists()
@@ -264,7 +268,7 @@ def test_nothing_is_written_over_unasked():
         train_small("word2vec", "notes", steps=0, replace=True)
     train_small("word2vec", "model", steps=0)
     saved("mine", "model/notes.txt")
-    with pytest.raises(SearchlabError, match="--replace"):
+    with pytest.raises(SearchlabError, match="`replace=True`"):
         train_small("bert", "model", steps=0)
     train_small("bert", "model", steps=0, replace=True)
     assert not Path("model/vectors.txt").exists()
@@ -298,5 +302,5 @@ def test_a_model_inside_its_data_is_not_read(command):
 def test_a_compiled_objective_trains_alike(monkeypatch):
     """The graph is traced as it would be on a GPU, and then run without a C++ compiler."""
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
-    plain, compiled = (train_small("bert", str(own), steps=4, compile=own) for own in (False, True))
+    plain, compiled = (train_small("bert", str(on), steps=4, compile=on) for on in (False, True))
     assert compiled.after == pytest.approx(plain.after, abs=1e-3)

@@ -1,32 +1,46 @@
-"""The job behind `train`. Text comes from an index, which is made for the purpose if need be."""
+"""The job behind `train`: plan the stages, run them, and publish the model with its report."""
 
-import glob
-from collections.abc import Iterator, Mapping, Sequence
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
-import numpy as np
-
-from searchlab.arrays import Longs
-from searchlab.checkpoints.names import given_name
+from searchlab.checkpoints.names import full_name
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
-from searchlab.index import FilePath, Index
 from searchlab.ingest.examples import Fields
-from searchlab.ingest.reader_options import ReaderArguments, ReaderOptions
-from searchlab.store.catalog import CATALOG
+from searchlab.ingest.reader_options import ReaderArguments
+from searchlab.jobs.training_corpus import IndexCorpus, open_corpus
 from searchlab.store.location import locate_data
-from searchlab.store.snapshot import Reader, Snapshot
-from searchlab.training.kind_table import TrainReport, choose_options, run
-from searchlab.training.process_group import join_team
-from searchlab.training.session import Session
-from searchlab.training.tokens import Text
-from searchlab.training.train_request import Job
-from searchlab.training.trainer import Trainer
-from searchlab.training.workspace import Workspace, open_workspace
+from searchlab.training.context import Improvement, TrainingContext, TrainingPlan
+from searchlab.training.hyperparameters import TrainerOptions
+from searchlab.training.kind_table import KINDS, choose_options
+from searchlab.training.process_group import join_processes
+from searchlab.training.stage import StageReport
+from searchlab.training.train_request import TrainRequest
+from searchlab.training.trainer import DivergedError, Trainer
+from searchlab.training.workspace import open_workspace
 
-_PAGE = 256
+log = logging.getLogger(__name__)
+
+FilePath = str | os.PathLike[str]
+_IndexCorpus = IndexCorpus
+
+
+@dataclass(frozen=True)
+class TrainReport:
+    path: str
+    steps: int
+    tokens: int
+    seconds: float
+    stages: list[StageReport]
+    # What was measured on the validation data, before and after.
+    measure: str
+    before: float
+    after: float
 
 
 def train(
@@ -57,7 +71,7 @@ def train(
     if not data:
         raise UsageError("Name the data to train on: files, folders or an index.")
     fields = Fields.of(source_fields, target_field)
-    job = Job(
+    request = TrainRequest(
         kind,
         tuple(map(locate_data, data)),
         arch=arch,
@@ -74,59 +88,61 @@ def train(
         settings={name: str(value) for name, value in (settings or {}).items()},
         reading={name: value for name, value in reading.items() if value is not None},
     )
-    options, folder = choose_options(job), expand_home(output).absolute()
+    options, folder = choose_options(request), expand_home(output).absolute()
     try:
-        with join_team(device) as team, open_workspace(folder, job, replace, team) as space:
-            trainer = Trainer(job, options, team, space.checkpoint, space.loss_log, compile)
-            return run(Session(job, space, partial(_corpus, space, job)), options, trainer)
+        with (
+            join_processes(device) as processes,
+            open_workspace(folder, request, replace, processes) as workspace,
+        ):
+            checkpoint, loss_log = workspace.checkpoint, workspace.loss_log
+            trainer = Trainer(request, options, processes, checkpoint, loss_log, compile)
+            context = TrainingContext(request, workspace, partial(open_corpus, workspace, request))
+            return _fit(context, options, trainer)
     except OSError as error:
         raise SearchlabError(f"Cannot write {folder}: {error.strerror or error}.") from error
 
 
-class _IndexCorpus:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._reader = Reader(folder)
-        self.analyzer = self._reader.read(lambda snapshot: snapshot.analyzer)
-
-    def texts(self) -> Iterator[Text]:
-        """In the order of their ids, so that an index's history does not change the model."""
-        numbers = self._reader.read(_text_numbers)
-        for start in range(0, len(numbers), _PAGE):
-            page = partial(Snapshot.documents, numbers=numbers[start : start + _PAGE])
-            yield from ((own.id, own.title, own.text) for own in self._reader.read(page))
-
-    def search(self, queries: Sequence[str], k: int) -> list[list[str]]:
-        return [ranking.ids for ranking in Index(self._folder).search_many(queries, k, "bm25")]
-
-
-def _text_numbers(snapshot: Snapshot) -> Longs:
-    numbers = np.array(snapshot.summary.numbers)
-    return numbers if snapshot.pictures is None else numbers[~snapshot.pictures[:-1]]
+def _fit(context: TrainingContext, options: TrainerOptions, trainer: Trainer) -> TrainReport:
+    kind = KINDS[context.request.kind]
+    if not kind.is_labelled:  # Index the data now, while every process is here to wait for it.
+        _ = context.corpus, context.dev_corpus
+    plan = kind.plan(context, options)
+    try:
+        trainer.fit(plan.model, plan.stages)
+    except DivergedError:
+        if context.workspace.has_model:  # The one that was here before is the last good one.
+            context.workspace.discard()
+        else:
+            _publish(context, options, trainer, plan)
+        raise
+    return _publish(context, options, trainer, plan)
 
 
-def _corpus(space: Workspace, job: Job, name: str, data: Sequence[str]) -> _IndexCorpus:
-    if any(Path(path, CATALOG).exists() for path in data):
-        if len(data) > 1:
-            raise UsageError("An index must be the only data.")
-        return _IndexCorpus(Path(data[0]))
+def _publish(
+    context: TrainingContext, options: TrainerOptions, trainer: Trainer, plan: TrainingPlan
+) -> TrainReport:
+    stages, workspace = trainer.reports, context.workspace
+    with trainer.evaluating(plan.model):
+        result = plan.evaluate() if plan.evaluate else _validation_change(plan, stages)
+    steps, tokens = sum(stage.steps for stage in stages), sum(stage.tokens for stage in stages)
+    report = TrainReport(str(workspace.folder), steps, tokens, trainer.seconds, stages, *result[:3])
+    record = {"job": asdict(context.request), "settings": asdict(options), "report": asdict(report)}
+    workspace.publish(plan.save, record)
+    if steps and not result.has_helped:
+        log.warning("Training did not help the %s.", result.measure)
+    return report
 
-    def build(folder: Path) -> None:
-        for number, path in enumerate(data):
-            # Ids matter only to judgments, and unrelated files may well share them.
-            reading: dict[str, Any] = (
-                {"id_prefix": f"{number}/"} if number and not job.qrels else {}
-            )
-            reading |= {"text_fields": job.source_fields} | job.reading
-            if space.folder.is_relative_to(path):
-                own = glob.escape(str(space.folder.relative_to(path)))
-                reading["exclude"] = [*ReaderOptions().updated(reading).exclude, f"/{own}/"]
-            Index(folder).update(path, **reading)
 
-    return _IndexCorpus(space.prepared(name, build))
+def _validation_change(plan: TrainingPlan, reports: list[StageReport]) -> Improvement:
+    """Over the last stage that ran, and any before it that share its measure."""
+    measures, last = [stage.measure for stage in plan.stages], reports[-1]
+    measure = measures[len(reports) - 1]
+    first = reports[measures.index(measure)] if measure else last
+    name = measure or f"validation loss of the {last.name} stage"
+    return Improvement(name, first.before, last.best, last.best < first.before)
 
 
 def _parent(given: FilePath | None) -> str | None:
     if given is None:
         return None
-    return str(Path(given).resolve()) if Path(given).is_file() else given_name(given)
+    return str(Path(given).resolve()) if Path(given).is_file() else full_name(given)

@@ -9,8 +9,8 @@ import numpy as np
 from searchlab.arrays import Floats, Ints
 from searchlab.errors import SearchlabError
 from searchlab.ingest.example_forms import Example
-from searchlab.tasks.decoding_options import Decoding
-from searchlab.tasks.headed import HeadedTask
+from searchlab.tasks.encoder_task import EncoderTask
+from searchlab.tasks.generators import Decoding
 from searchlab.tasks.measures import answer_scores
 from searchlab.tasks.task import Metrics, Prediction, TaskFolder, warn_of_cut
 
@@ -18,7 +18,7 @@ from searchlab.tasks.task import Metrics, Prediction, TaskFolder, warn_of_cut
 _WINDOW, _OVERLAP, _LONGEST_ANSWER = 384, 128, 30
 
 
-class Window(NamedTuple):
+class AnswerWindow(NamedTuple):
     rows: Ints  # the question, and then a part of the passage
     first: int  # the place at which that part begins
     spans: Ints  # the characters of each of its tokens
@@ -30,9 +30,9 @@ class Span(NamedTuple):
     score: float  # its logits less those of [CLS], which stands for no answer
 
 
-class Answerer(HeadedTask):
+class Answerer(EncoderTask):
     kind = "qa"
-    # It says "no answer" below this score. None for a model that has only seen answers.
+    # It gives no answer below this score. None for a model that has only seen answers.
     threshold: float | None = None
 
     @classmethod
@@ -43,49 +43,49 @@ class Answerer(HeadedTask):
         # A published model that can abstain was trained to do so at 0.
         config = folder.config
         says_so = f"{folder.name} {config.get('finetuning_task')}".lower().replace("_v", "")
-        answerer.threshold = folder.described.get("threshold", 0.0 if "squad2" in says_so else None)
+        answerer.threshold = folder.recorded.get("threshold", 0.0 if "squad2" in says_so else None)
         return answerer
 
     def description(self, **more: Any) -> dict[str, Any]:
         return super().description(threshold=self.threshold, **more)
 
-    def windows(self, pairs: Sequence[Sequence[str]]) -> Iterator[list[Window]]:
-        """For each question and passage. They overlap, so any answer is whole in one.
+    def windows(self, pairs: Sequence[Sequence[str]]) -> Iterator[list[AnswerWindow]]:
+        """The windows of each question and passage. They overlap, so one holds the whole answer.
 
         A third text is the passage's title, which is read before it and holds no answer.
         """
-        framer, cut = self.framer, 0
-        room = framer.pair_room - max(framer.max_tokens - _WINDOW, 0)
-        located = lru_cache(maxsize=1)(framer.located_tokens)  # Questions come by the passage.
+        builder, cut = self.input_builder, 0
+        room = builder.pair_room - max(builder.max_tokens - _WINDOW, 0)
+        located = lru_cache(maxsize=1)(builder.located_tokens)  # Questions come by the passage.
         for question, passage, *title in pairs:
-            asked, (tokens, spans) = framer.located_tokens(question)[0], located(passage)
-            cut += len(asked) > room // 3
-            asked = asked[: room // 3]
-            lead = framer.tokens("".join(title)[:_WINDOW])[: room // 8]
-            width = room - len(asked) - len(lead)
+            query, (tokens, spans) = builder.located_tokens(question)[0], located(passage)
+            cut += len(query) > room // 3
+            query = query[: room // 3]
+            lead = builder.tokens("".join(title)[:_WINDOW])[: room // 8]
+            width = room - len(query) - len(lead)
             overlap = min(_OVERLAP, width // 2)
             starts = range(0, max(len(tokens) - overlap, min(len(tokens), 1)), width - overlap)
             yield [
-                Window(
-                    framer.pair(asked, np.concatenate([lead, tokens[start : start + width]])),
-                    framer.second_start(asked) + len(lead),
+                AnswerWindow(
+                    builder.pair(query, np.concatenate([lead, tokens[start : start + width]])),
+                    builder.second_start(query) + len(lead),
                     spans[start : start + width],
                 )
-                for start in (starts if len(asked) else ())
+                for start in (starts if len(query) else ())
             ]
         warn_of_cut(cut, room // 3)
 
     def best_spans(self, pairs: Sequence[Sequence[str]]) -> list[Span | None]:
-        """Whatever their scores. None where the question or the passage is blank."""
+        """However low it scores. A blank question or passage has none."""
         groups = list(self.windows(pairs))
-        logits = iter(self.logits([window.rows for own in groups for window in own]))
+        logits = iter(self.logits([window.rows for group in groups for window in group]))
         spans: list[Span | None] = []
         for windows in groups:
-            own = [next(logits) for _ in windows]
-            found = [_best_span(*both) for both in zip(windows, own, strict=True)]
+            outputs = [next(logits) for _ in windows]
+            found = [_best_span(*both) for both in zip(windows, outputs, strict=True)]
             best = max(found, key=lambda span: span.score, default=None)
             # "No answer" is as likely as in the window that is least sure of it.
-            abstaining = min((float(window[0].sum()) for window in own), default=0)
+            abstaining = min((float(output[0].sum()) for output in outputs), default=0)
             spans.append(best and best._replace(score=best.score - abstaining))
         return spans
 
@@ -103,13 +103,13 @@ class Answerer(HeadedTask):
 
     def score(self, examples: Sequence[Example], decoding: Decoding) -> Metrics:
         scores = [
-            answer_scores(own["answer"] or "", example.targets or ())
-            for example, own in zip(examples, self.predict(examples, decoding), strict=True)
+            answer_scores(found["answer"] or "", example.targets or ())
+            for example, found in zip(examples, self.predict(examples, decoding), strict=True)
         ]
         return dict(zip(("exact_match", "f1"), np.mean(scores, 0).tolist(), strict=True))
 
 
-def _best_span(window: Window, logits: Floats) -> Span:
+def _best_span(window: AnswerWindow, logits: Floats) -> Span:
     starts, ends = logits[window.first : window.first + len(window.spans)].T
     sizes = np.arange(len(ends)) - np.arange(len(starts))[:, None]
     scores = np.where((sizes >= 0) & (sizes < _LONGEST_ANSWER), starts[:, None] + ends, -np.inf)

@@ -1,4 +1,4 @@
-"""A translator's alignment as a picture."""
+"""Plot a translator's alignment."""
 
 import io
 import logging
@@ -22,25 +22,25 @@ def draw_alignment(alignment: Alignment, path: Path) -> None:
         from matplotlib import font_manager
         from matplotlib.figure import Figure
     except ModuleNotFoundError:
-        raise SearchlabError("Drawing needs `pip install 'searchlab[plot]'`.") from None
+        raise SearchlabError("Drawing needs `pip install '.[plot]'`, in the clone.") from None
     rows, columns = alignment.weights.shape
     cell = min(_CELL_INCHES, 30 / max(rows, columns))
     figure = Figure((cell * columns + 1, cell * rows + 1))
     axes = figure.subplots()
     axes.imshow(alignment.weights, cmap="Blues", vmin=0, vmax=1)
-    source, target = ([printable(word).strip() for word in own] for own in alignment[:2])
-    fonts = [own for own in _FONTS if own in font_manager.get_font_names()]
+    source, target = ([printable(word).strip() for word in side] for side in alignment[:2])
+    fonts = [font for font in _FONTS if font in font_manager.get_font_names()]
     style: dict[str, Any] = {"fontfamily": fonts, "parse_math": False, "fontsize": 33 * cell}
     axes.xaxis.tick_top()
     axes.set_xticks(range(columns), source, rotation=60, ha="left", rotation_mode="anchor", **style)
     axes.set_yticks(range(rows), target, **style)
-    picture = io.BytesIO()
+    image = io.BytesIO()
     with warnings.catch_warnings(record=True) as complaints:
         warnings.simplefilter("always")
-        figure.savefig(picture, format="png", dpi=120, bbox_inches="tight")
-    if any("Glyph" in str(own.message) for own in complaints):
+        figure.savefig(image, format="png", dpi=120, bbox_inches="tight")
+    if any("Glyph" in str(warning.message) for warning in complaints):
         log.warning("No font here has all of the characters; for Chinese, install Noto Sans CJK.")
     try:
-        path.write_bytes(picture.getvalue())
+        path.write_bytes(image.getvalue())
     except OSError as error:
         raise SearchlabError(f"Cannot write {path}: {error.strerror}.") from None

@@ -18,12 +18,10 @@ from searchlab.encoders.passages import pad
 from searchlab.encoders.windows import unknown_token
 from searchlab.errors import SearchlabError
 from searchlab.ingest.example_forms import Example
-from searchlab.models.gpt import Gpt
-from searchlab.models.gpt_weights import gpt_config, load_gpt, published_gpt, read_gpt_settings
+from searchlab.models.gpt import Gpt, GptSettings
 from searchlab.models.weight_files import weights_in
-from searchlab.tasks.decoding_options import Decoding
+from searchlab.tasks.generators import Decoding, read_tokenizer, save_generator
 from searchlab.tasks.task import Metrics, Prediction, Task, TaskFolder, warn_of_cut
-from searchlab.tasks.writers import read_tokenizer, save_writer
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +32,7 @@ _WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
 
 class LanguageModel(Task):
     kind = "gpt"
-    writes = True
+    generates = True
     module: Gpt
 
     def __init__(self, module: Gpt, tokenizer: Tokenizer) -> None:
@@ -43,13 +41,13 @@ class LanguageModel(Task):
 
     @classmethod
     def load(cls, folder: TaskFolder) -> Self:
-        settings = read_gpt_settings(folder.config, folder.name)
-        tokenizer = read_tokenizer(folder, settings.vocabulary)
-        return cls(load_gpt(settings, weights_in(folder.path)), tokenizer)
+        settings = GptSettings.from_config(folder.config, folder.name)
+        tokenizer = read_tokenizer(folder.name, folder.path, settings.vocabulary)
+        return cls(settings.load(weights_in(folder.path)), tokenizer)
 
     def save(self, folder: Path) -> None:
-        config = gpt_config(self.module.settings) | self.description()
-        save_writer(folder, config, self.tokenizer, published_gpt(self.module))
+        config = self.module.settings.to_config() | self.description()
+        save_generator(folder, config, self.tokenizer, self.module.stored_weights())
 
     def tokens(self, text: str) -> Ints:
         return tokens_of(self.tokenizer, text)
@@ -66,7 +64,7 @@ class LanguageModel(Task):
             tokens = torch.tensor([prompt[-room:]], device=self.device)
             limit = min(wanted, self.positions - tokens.shape[1] + 1)
             limits = tokens.new_tensor([limit])
-            [written] = decoding.write(self.module.step, tokens, {}, self.end, limits, salt=number)
+            [written] = decoding.generate(self.module.step, tokens, {}, self.end, limits, number)
             is_short |= len(written) == limit < (decoding.max_tokens or 0)
             predictions.append({"text": text_of(self.tokenizer, written)})
         if is_short:
@@ -78,8 +76,8 @@ class LanguageModel(Task):
         texts = [text for example in examples if (text := example.texts[0].strip())]
         if not texts:
             raise SearchlabError("The input holds no text to score.")
-        streams = [np.concatenate([[self.end], self.tokens(own), [self.end]]) for own in texts]
-        if unknown := sum(np.sum(own == unknown_token(self.tokenizer)) for own in streams):
+        streams = [np.concatenate([[self.end], self.tokens(text), [self.end]]) for text in texts]
+        if unknown := np.sum(np.concatenate(streams) == unknown_token(self.tokenizer)):
             log.warning(
                 "%d words are unknown, and count as one, which flatters the model.", unknown
             )
@@ -90,23 +88,23 @@ class LanguageModel(Task):
     def log_likelihoods(
         self, texts: Sequence[tuple[Ints, Ints]], threads: int | None = None
     ) -> list[float]:
-        """Of each second part after its first, which is not empty. Both fit in the positions."""
+        """Of each continuation, given a prefix that is not empty. Both must fit the positions."""
 
         def run(inputs: list[Ints]) -> list[float]:
-            rows = torch.from_numpy(pad(inputs)[0]).to(self.device)
+            rows, _ = self.on_device(pad(inputs))
             tokens, is_counted = rows[..., 0], rows[:, 1:, 1].bool()
             logits = self.module.logits(self.module(tokens[:, :-1])[is_counted])
             losses = functional.cross_entropy(logits, tokens[:, 1:][is_counted], reduction="none")
-            return [-own.sum().item() for own in torch.split(losses, is_counted.sum(1).tolist())]
+            return [-row.sum().item() for row in torch.split(losses, is_counted.sum(1).tolist())]
 
         inputs = [
-            np.column_stack([np.concatenate(both), np.repeat([0, 1], [len(own) for own in both])])
+            np.column_stack([np.concatenate(both), np.repeat([0, 1], list(map(len, both)))])
             for both in texts
         ]
         return self.in_batches(run, inputs, threads)
 
     def _windows(self, tokens: Ints) -> Iterator[tuple[Ints, Ints]]:
-        """Past the first, each token has at least half of the positions before it."""
+        """Prefixes and continuations. After the first, a prefix fills half of the positions."""
         done = 1
         while done < len(tokens):
             start = max(done - self.positions // 2, 0)

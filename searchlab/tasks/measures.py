@@ -31,7 +31,7 @@ def chunks(tags: Sequence[str]) -> list[tuple[str, int, int]]:
 
 
 def marks_slots(tags: Iterable[str]) -> bool:
-    """Parts of speech do not. Nor do numbers, of which none is known to mean "outside"."""
+    """Whether the tags follow a scheme like BIO, which parts of speech and numbers do not."""
     return any(tag == "O" or _IN_A_SLOT.match(tag) for tag in tags)
 
 
@@ -40,8 +40,8 @@ def tag_scores(
 ) -> dict[str, float]:
     """F1 counts a slot only if its label and both its ends are right. Accuracy is by the word."""
     right, found = (
-        {(number, *chunk) for number, tags in enumerate(own) for chunk in chunks(tags)}
-        for own in (true, predicted)
+        {(number, *chunk) for number, tags in enumerate(sentences) for chunk in chunks(tags)}
+        for sentences in (true, predicted)
     )
     pairs = [pair for both in zip(true, predicted, strict=True) for pair in zip(*both, strict=True)]
     f1 = 2 * len(right & found) / (len(right) + len(found)) if right or found else 1.0
@@ -52,7 +52,7 @@ def tag_scores(
 def answer_scores(predicted: str, answers: Sequence[str]) -> tuple[float, float]:
     """SQuAD's exact match and F1, against the closest answer. With none, silence is right."""
     words = _answer_words(predicted)
-    truths = [own for own in map(_answer_words, answers) if own] or [[]]
+    truths = list(filter(None, map(_answer_words, answers))) or [[]]
 
     def f1(truth: list[str]) -> float:
         shared = (Counter(words) & Counter(truth)).total()
@@ -69,6 +69,6 @@ def bleu(translations: Sequence[str], references: Sequence[str]) -> float:
     """sacreBLEU's, by the character where the references are mostly Chinese."""
     from sacrebleu.metrics.bleu import BLEU
 
-    is_chinese = 2 * sum(bool(_CHINESE.search(own)) for own in references) > len(references)
+    is_chinese = 2 * sum(bool(_CHINESE.search(text)) for text in references) > len(references)
     measure = BLEU(tokenize="zh" if is_chinese else "13a", force=True)
     return float(measure.corpus_score(translations, [references]).score)

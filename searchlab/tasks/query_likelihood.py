@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from searchlab.arrays import Floats
 from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.model_cache import cached_model
 from searchlab.checkpoints.model_files import Identified
 from searchlab.checkpoints.names import full_name
 from searchlab.encoders.pair_scorer import PairScorer
@@ -16,11 +16,11 @@ from searchlab.models.weight_files import tensor_files, weights_in
 from searchlab.tasks.language_model import LanguageModel
 from searchlab.tasks.task_table import open_task
 
-_MOST_TOKENS = 256  # of a passage and the query, however many positions the model has
+_MAX_TOKENS = 256  # of a passage and the query, however many positions the model has
 
 
 @dataclass(frozen=True)
-class _Files(Identified):
+class _GptFiles(Identified):
     name: str
     folder: Path
 
@@ -34,20 +34,18 @@ class _Files(Identified):
 
 class QueryLikelihood(PairScorer):
     def __init__(self, name: str, gpt: LanguageModel) -> None:
-        super().__init__("likelihood", gpt.tokenizer, min(gpt.positions, _MOST_TOKENS))
-        self.model = _Files(name, fetch_model(name, for_task=True))
+        super().__init__("likelihood", gpt.tokenizer, min(gpt.positions, _MAX_TOKENS))
+        self.model = _GptFiles(name, fetch_model(name, for_task=True))
         self._gpt = gpt
 
     def score(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:
         gpt = self._gpt
-        asked = gpt.tokens(f" {query}")[: gpt.positions - 1]  # A space belongs to its word.
-        room = gpt.positions - len(asked)
-        pairs = [(np.append(gpt.end, gpt.tokens(text)[:room]), asked) for text in passages]
-        return np.array(gpt.log_likelihoods(pairs, threads), np.float32) / np.float32(len(asked))
+        wanted = gpt.tokens(f" {query}")[: gpt.positions - 1]  # A space belongs to its word.
+        room = gpt.positions - len(wanted)
+        pairs = [(np.append(gpt.end, gpt.tokens(text)[:room]), wanted) for text in passages]
+        return np.array(gpt.log_likelihoods(pairs, threads), np.float32) / np.float32(len(wanted))
 
 
 def load_query_likelihood(name: str) -> QueryLikelihood:
-    return _around(full_name(name), open_task(name, LanguageModel))
-
-
-_around = lru_cache(maxsize=2)(QueryLikelihood)  # It warns once for each model.
+    """Cached like its GPT, so that it warns of long queries only once."""
+    return cached_model(QueryLikelihood, full_name(name), open_task(name, LanguageModel))

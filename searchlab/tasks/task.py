@@ -2,22 +2,22 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from searchlab.arrays import Array
-from searchlab.encoders.token_batches import Streams
+from searchlab.encoders.token_batches import BatchRunner
 from searchlab.ingest.example_forms import Example
 from searchlab.ingest.examples import Fields
 from searchlab.messages import plural
-from searchlab.models.settings import TASK_KEY
-from searchlab.tasks.decoding_options import Decoding
+from searchlab.models.architectures import TASK_KEY
+from searchlab.tasks.generators import Decoding
 
 log = logging.getLogger(__name__)
 
@@ -34,19 +34,14 @@ class TaskFolder:
     kind: str
 
     @property
-    def described(self) -> dict[str, Any]:
+    def recorded(self) -> dict[str, Any]:
         """What searchlab recorded of the task. A published model has nothing."""
         return dict(self.config.get(TASK_KEY, {}))
-
-    @property
-    def fields(self) -> Fields:
-        sources, target = self.described.get("fields", Fields())
-        return Fields(tuple(sources), target)
 
 
 class Task(ABC):
     kind: ClassVar[str]
-    writes: ClassVar[bool] = False  # text, so that it has a use for `Decoding`
+    generates: ClassVar[bool] = False  # text, so that it has a use for `Decoding`
     module: nn.Module
     fields = Fields()  # that it was trained on
 
@@ -67,6 +62,9 @@ class Task(ABC):
     def device(self) -> torch.device:
         return next(self.module.parameters()).device
 
+    def on_device(self, arrays: Iterable[Array]) -> list[Tensor]:
+        return [torch.from_numpy(array).to(self.device) for array in arrays]
+
     def description(self, **more: Any) -> dict[str, Any]:
         return {TASK_KEY: {"kind": self.kind, "fields": self.fields, **more}}
 
@@ -76,11 +74,11 @@ class Task(ABC):
         inputs: Sequence[Array],
         threads: int | None = None,
     ) -> list[Result]:
-        return self._streams.run(torch.no_grad()(run), inputs, threads)
+        return self._runner.run(torch.no_grad()(run), inputs, threads)
 
     @cached_property
-    def _streams(self) -> Streams:
-        return Streams(self.device)
+    def _runner(self) -> BatchRunner:
+        return BatchRunner(self.device)
 
 
 def warn_of_cut(count: int, limit: int) -> None:

@@ -1,13 +1,11 @@
 """The table of tasks, and how to tell which of them a model's folder is for."""
 
-from functools import lru_cache
-from pathlib import Path
-from threading import Lock
 from typing import Any, TypeVar
 
 import torch
 
 from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.model_cache import cached_model, folder_version
 from searchlab.checkpoints.model_files import read_json, reading_settings
 from searchlab.checkpoints.names import full_name, short_name
 from searchlab.checkpoints.refusals import refuse_misread
@@ -15,7 +13,8 @@ from searchlab.checkpoints.sentence_modules import list_modules
 from searchlab.encoders.cancel_hooks import stop_between_layers
 from searchlab.encoders.hardware import choose_device
 from searchlab.errors import SearchlabError, UsageError
-from searchlab.models.settings import TASK_KEY, check_format
+from searchlab.ingest.examples import Fields
+from searchlab.models.architectures import TASK_KEY, check_format
 from searchlab.models.weight_files import require_weights
 from searchlab.tasks.answerer import Answerer
 from searchlab.tasks.classifier import Classifier
@@ -27,7 +26,7 @@ from searchlab.tasks.translator import Translator
 Wanted = TypeVar("Wanted", bound=Task)
 
 TASKS: dict[str, type[Task]] = {
-    own.kind: own for own in (Classifier, Tagger, Answerer, Translator, LanguageModel)
+    task.kind: task for task in (Classifier, Tagger, Answerer, Translator, LanguageModel)
 }
 # By the end of a published model's architecture.
 _PUBLISHED = {
@@ -36,7 +35,6 @@ _PUBLISHED = {
     "ForQuestionAnswering": "qa",
     "GPT2LMHeadModel": "gpt",
 }
-_loading = Lock()
 
 
 def kind_of(config: dict[str, Any]) -> str | None:
@@ -58,15 +56,18 @@ def load_task(name: str, wanted: type[Wanted]) -> Wanted:
         if (kind := kind_of(config)) not in TASKS:
             raise UsageError(
                 f"The model {short_name(name)} only embeds text, and has no head."
-            ).with_hint("`train classifier`, `tagger`, `qa` or `ulmfit` --from it adds one.")
+            ).with_hint(
+                "`train classifier`, `tagger`, `qa` or `ulmfit` `start_from=...` it adds one."
+            )
         require_weights(name, network_folder)
         folder = TaskFolder(name, path, config, kind)
         task = TASKS[kind].load(folder)
-        task.fields = folder.fields
-    return _as(wanted, task, name)
+        sources, target = folder.recorded.get("fields", Fields())
+        task.fields = Fields(tuple(sources), target)
+    return _require_kind(wanted, task, name)
 
 
-def _as(wanted: type[Wanted], task: Task, name: str) -> Wanted:
+def _require_kind(wanted: type[Wanted], task: Task, name: str) -> Wanted:
     if not isinstance(task, wanted):
         raise UsageError(
             f"The model {name} is a {task.kind} model, and this takes a {wanted.kind}."
@@ -75,16 +76,13 @@ def _as(wanted: type[Wanted], task: Task, name: str) -> Wanted:
 
 
 def open_task(name: str, wanted: type[Wanted], device: str = "auto") -> Wanted:
-    """It stays loaded until its files change."""
-    chosen = choose_device(device)
-    with _loading:
-        folder = fetch_model(full_name(name), for_task=True)
-        changed = tuple(own.stat().st_mtime_ns for own in sorted(Path(folder).iterdir()))
-        return _as(wanted, _open(full_name(name), chosen, changed), name)
+    """A shared copy, on the device. It stays loaded until its files change."""
+    chosen, full = choose_device(device), full_name(name)
+    version = folder_version(fetch_model(full, for_task=True))
+    return _require_kind(wanted, cached_model(_load_on, full, chosen, version=version), name)
 
 
-@lru_cache(maxsize=4)
-def _open(name: str, device: torch.device, _changed: tuple[int, ...]) -> Task:
+def _load_on(name: str, device: torch.device) -> Task:
     task = load_task(name, Task)  # type: ignore[type-abstract]
     try:
         stop_between_layers(task.module).to(device)

@@ -1,1 +1,1 @@
-"""One trainer; and the data, loss and metric of each kind of model."""
+"""One trainer, and a table of the kinds of model that it trains."""

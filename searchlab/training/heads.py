@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from tokenizers import Tokenizer
 from torch import Tensor, nn
@@ -15,79 +15,81 @@ from searchlab.checkpoints.checkpoint import Checkpoint, read_checkpoint
 from searchlab.checkpoints.hub import fetch_model
 from searchlab.checkpoints.model_files import read_json
 from searchlab.errors import SearchlabError, UsageError
-from searchlab.models.bert_settings import BertSettings
-from searchlab.models.bert_weights import read_published
+from searchlab.models.architectures import TASK_KEY
+from searchlab.models.bert import read_published
 from searchlab.models.embedder import Embedder
-from searchlab.models.head_weights import bert_head, stored_head
-from searchlab.models.networks import load_network
+from searchlab.models.network import Network
 from searchlab.models.recurrent import RNNS
-from searchlab.models.settings import TASK_KEY, NetworkSettings, TableSettings
-from searchlab.models.task_heads import Headed, HeadSettings, build_head
-from searchlab.models.word2vec import WordTable
-from searchlab.tasks.headed import HeadedTask, labels_in, unpacked
+from searchlab.models.task_heads import Headed, HeadSettings, bert_head, build_head, stored_head
+from searchlab.models.word2vec import TableSettings, WordTable
+from searchlab.tasks.encoder_task import EncoderTask, collate, labels_in
 from searchlab.tasks.task_table import kind_of
-from searchlab.training.labelled import Labelled, batches_of
-from searchlab.training.session import Session
-from searchlab.training.shapes import Starting, built, choose_shape, new_network
+from searchlab.training.context import TrainingContext
+from searchlab.training.data.labelled_data import LabelledData
+from searchlab.training.data.samplers import example_sampler
+from searchlab.training.hyperparameters import EpochOptions, WordTableOptions, setting
+from searchlab.training.new_networks import allocating, network_settings, new_encoder
 from searchlab.training.stage import Stage
-from searchlab.training.train_request import InEpochs, Job, setting
+from searchlab.training.train_request import TrainRequest
 
 log = logging.getLogger(__name__)
 
-OwnTask = TypeVar("OwnTask", bound=HeadedTask)
+SomeTask = TypeVar("SomeTask", bound=EncoderTask)
 
 MAX_LABELS = 10_000
 IGNORED = -100  # a target that gives no loss
 _NEW_TABLE_SCALE = 0.1
 _NEW_TABLE_WIDTH = 300
-_READERS = (*RNNS, "cnn")
-_READERS_SIZES = ("hidden", "layers", "bidirectional")
+_SIZED_HEADS = (*RNNS, "cnn")  # They read the encoder's states, and have these sizes.
+_HEAD_SIZES = ("hidden", "layers", "bidirectional")
 
 
 @dataclass(frozen=True)
-class Options(Starting, InEpochs):
-    rate: float = setting(2e-3)  # the head's
-    encoder_pace: float = setting(1.0)  # the multiple of it that the encoder gets
+class HeadOptions(WordTableOptions, EpochOptions):
+    rate: float = 2e-3  # the head's
+    encoder_pace: float = 1.0  # the multiple of it that the encoder gets
     batch_tokens: int = setting(1024, least=16)
     validations: int = setting(10, least=1)
     freeze_first: float = setting(0.0, most=1)  # the share of the budget with the encoder frozen
-    contextual: bool = True  # False takes only the word table of --from
+    contextual: bool = True  # False takes only the parent's word table
     hidden: int = setting(128, least=1)  # cells in each direction, or filters of each size
     layers: int = setting(1, least=1)
     bidirectional: bool = True
     dropout: float = setting(0.5, most=0.99)
     word_dropout: float = setting(0.0, most=0.99)  # the share of words that a head does not see
 
+    @classmethod
+    def defaults(cls, request: TrainRequest) -> Self:
+        """BERT's head fine-tunes it. Any other head reads a contextual model's frozen layers."""
+        given = {name: value.lower() for name, value in request.settings.items()}
+        name = request.parent
+        parent = read_checkpoint(name, fetch_model(name)) if name else None
+        head = _parents_head(parent, request)
+        encoder = None if given.get("contextual") == "false" else parent
+        if _choose_arch(encoder, head, request) != "bert":
+            sizes = {name: head[name] for name in _HEAD_SIZES if head.get("arch") in _SIZED_HEADS}
+            tokenizer = "words" if request.kind == "classifier" else cls.tokenizer
+            freeze = encoder is not None and encoder.architecture.is_contextual
+            return cls(tokenizer=tokenizer, freeze=freeze, **sizes)
+        if not (encoder and encoder.architecture.has_bert_heads):
+            raise UsageError(
+                "BERT's head needs a BERT, with its layers; give `start_from='minilm'` or another."
+            )
+        if unused := sorted({*_HEAD_SIZES, "word_dropout"} & set(given)):
+            raise UsageError(f"BERT's head has no setting {unused[0]}; another `arch=...` has.")
+        if given.get("freeze") == "true":
+            return cls(dropout=0.1)
+        rate = 1e-4 * (384 / encoder.network.width) ** 1.5  # A wider network needs a lower rate.
+        return cls(rate=rate, epochs=3, warmup=0.1, dropout=0.1, validations=6, batch_tokens=768)
 
-def defaults(job: Job) -> Options:
-    """BERT's own head fine-tunes it. Another head reads a contextual model's frozen layers."""
-    parent = read_checkpoint(job.parent, fetch_model(job.parent)) if job.parent else None
-    network = parent.network if parent else None
-    if job.settings.get("contextual", "").lower() == "false":
-        network = None
-    head = _parents_head(parent, job)
-    if _choose_arch(network, head, job) != "bert":
-        sizes = {name: head[name] for name in _READERS_SIZES if head.get("arch") in _READERS}
-        tokenizer = "words" if job.kind == "classifier" else Options.tokenizer
-        freeze = not isinstance(network, TableSettings | None)
-        return Options(tokenizer=tokenizer, freeze=freeze, **sizes)
-    if not isinstance(network, BertSettings):
-        raise UsageError(
-            "BERT's head needs a BERT, with its layers; give --from minilm or another."
-        )
-    if unused := sorted({*_READERS_SIZES, "word_dropout"} & set(job.settings)):
-        raise UsageError(f"BERT's head has no setting {unused[0]}; another --arch has.")
-    if job.settings.get("freeze", "").lower() == "true":
-        return Options(dropout=0.1)
-    # The wider the network, the less it bears.
-    rate = 1e-4 * (384 / network.width) ** 1.5
-    return Options(rate=rate, epochs=3, warmup=0.1, dropout=0.1, validations=6, batch_tokens=768)
 
-
-def _choose_arch(network: NetworkSettings | None, parents_head: dict[str, Any], job: Job) -> str:
-    if job.arch or parents_head.get("arch") in _READERS:
-        return job.arch or str(parents_head["arch"])
-    return "bert" if isinstance(network, BertSettings) or job.kind == "qa" else "lstm"
+def _choose_arch(
+    encoder: Checkpoint | None, parents_head: dict[str, Any], request: TrainRequest
+) -> str:
+    if request.arch or parents_head.get("arch") in _SIZED_HEADS:
+        return request.arch or str(parents_head["arch"])
+    is_bert = encoder is not None and encoder.architecture.has_bert_heads
+    return "bert" if is_bert or request.kind == "qa" else "lstm"
 
 
 def _parents_config(parent: Checkpoint | None, kind: str) -> dict[str, Any]:
@@ -96,20 +98,19 @@ def _parents_config(parent: Checkpoint | None, kind: str) -> dict[str, Any]:
     return config if kind_of(config) == kind else {}
 
 
-def _parents_head(parent: Checkpoint | None, job: Job) -> dict[str, Any]:
+def _parents_head(parent: Checkpoint | None, request: TrainRequest) -> dict[str, Any]:
     """A model that is trained further for its own task keeps its kind of head."""
-    return dict(_parents_config(parent, job.kind).get(TASK_KEY, {}).get("head", {}))
+    return dict(_parents_config(parent, request.kind).get(TASK_KEY, {}).get("head", {}))
 
 
-def labels_of(data: Labelled, kind: str, parent: Checkpoint | None) -> list[str]:
-    """The parent's, if the data has no others, so that its head still fits."""
-    labels = sorted(
-        {own for example in data.training + data.aside for own in example.targets or ()}
-    )
+def labels_of(data: LabelledData, kind: str, parent: Checkpoint | None) -> list[str]:
+    """The parent's labels if the data has no others, so that the parent's head still fits."""
+    examples = data.training + data.validation
+    labels = sorted({label for example in examples for label in example.targets or ()})
     if not 2 <= len(labels) <= MAX_LABELS:
         raise SearchlabError(
             f"The field {data.fields.target!r} has {len(labels):,} distinct labels, and a model "
-            f"tells from 2 to {MAX_LABELS:,} apart; see --target-field."
+            f"tells from 2 to {MAX_LABELS:,} apart; see `target_field=...`."
         )
     if not (config := _parents_config(parent, kind)):
         return labels
@@ -121,67 +122,70 @@ def labels_of(data: Labelled, kind: str, parent: Checkpoint | None) -> list[str]
 
 
 def new_task(
-    task: type[OwnTask], session: Session, options: Options, data: Labelled, labels: Sequence[str]
-) -> OwnTask:
-    checkpoint = session.parent
+    task: type[SomeTask],
+    context: TrainingContext,
+    options: HeadOptions,
+    data: LabelledData,
+    labels: Sequence[str] = (),
+) -> SomeTask:
+    """Choose the encoder and the head. The labels default to those of the data."""
+    labels = labels or labels_of(data, task.kind, context.parent)
+    checkpoint = context.parent
     if checkpoint is None or not options.contextual:
-        checkpoint = session.start(partial(_word_table, session, options, data.texts()))
-    network = checkpoint.network
-    arch = _choose_arch(network, _parents_head(session.parent, session.job), session.job)
+        checkpoint = context.new_checkpoint(partial(_word_table, context, options, data.texts()))
+    arch = _choose_arch(checkpoint, _parents_head(context.parent, context.request), context.request)
     if arch == "bert":
-        assert isinstance(network, BertSettings)
-        head = replace(bert_head(network, task.kind, len(labels)), dropout=options.dropout)
+        head = bert_head(checkpoint.network, task.kind, len(labels))
+        head = replace(head, dropout=options.dropout)
     else:
         sizes = options.hidden, options.layers, options.bidirectional
         dropouts = options.dropout, options.word_dropout
         head = HeadSettings(arch, len(labels), task.kind == "tagger", *sizes, *dropouts)
-    return headed_task(task, session, checkpoint, head, data, labels)
+    return with_head(task, context, checkpoint, head, data, labels)
 
 
-def headed_task(
-    task: type[OwnTask],
-    session: Session,
+def with_head(
+    task: type[SomeTask],
+    context: TrainingContext,
     checkpoint: Checkpoint,
     head: HeadSettings,
-    data: Labelled,
+    data: LabelledData,
     labels: Sequence[str],
-) -> OwnTask:
-    encoder = load_network(checkpoint.network, checkpoint.weights)
-    session.seed_layers()
-    module = Headed(encoder, built(partial(build_head, encoder), head))
+) -> SomeTask:
+    encoder = checkpoint.load_network()
+    context.seed_layers()
+    with allocating():
+        module = Headed(encoder, build_head(encoder, head))
     made = task(checkpoint, module, head, labels)
     made.fields = data.fields
-    parent = session.parent
-    if parent and not parent.is_bilm and type(parent.network) is type(checkpoint.network):
+    parent = context.parent
+    if parent and not parent.is_bilm and parent.architecture == checkpoint.architecture:
         _inherit_head(made, parent)
     return made
 
 
 def _word_table(
-    session: Session, options: Options, texts: Iterable[str]
+    context: TrainingContext, options: HeadOptions, texts: Iterable[str]
 ) -> tuple[Embedder, Tokenizer]:
-    if parent := session.parent:
-        words = load_network(parent.network, parent.weights).tokens
-        if not isinstance(words, nn.Embedding):
+    if parent := context.parent:
+        if (words := parent.load_network().word_table) is None:
             raise UsageError(f"The model {parent.name} spells its words, and has no word table.")
-        table = WordTable(TableSettings(*words.weight.shape))
+        table: Network = WordTable(TableSettings(*words.weight.shape))
         table.tokens.weight.data = words.weight.data
         tokenizer = parent.tokenizer
     else:
-        is_wide = session.job.kind == "classifier" and not session.job.size
+        is_wide = context.request.kind == "classifier" and not context.request.size
         width = {"width": _NEW_TABLE_WIDTH} if is_wide else {}
-        shape = choose_shape("static", session.job, **width)
-        own, tokenizer = new_network(session, shape, options, texts)
-        assert isinstance(own, WordTable)
-        table = own
+        settings = network_settings("static", context.request, **width)
+        table, tokenizer = new_encoder(context, settings, options, texts)
     # Any table gets one scale, so that one learning rate suits them all.
-    weights = table.tokens.weight.data
+    weights = table.get_parameter("tokens.weight").data
     weights *= _NEW_TABLE_SCALE / weights.std().clamp(min=1e-9)
     return Embedder(table), tokenizer
 
 
-def _inherit_head(task: HeadedTask, parent: Checkpoint) -> None:
-    """The parent's head, if it was for the same labels; otherwise only BERT's pooler."""
+def _inherit_head(task: EncoderTask, parent: Checkpoint) -> None:
+    """Copy the parent's head if it was for the same labels, and otherwise only BERT's pooler."""
     config = _parents_config(parent, task.kind)
     is_same = bool(config) and (task.kind == "qa" or labels_in(config) == task.labels)
     stored = read_published(parent.weights)
@@ -206,36 +210,36 @@ class LabelLoss(nn.Module):
 
 
 def head_stage(
-    session: Session,
-    options: InEpochs,
+    context: TrainingContext,
+    options: EpochOptions,
     objective: nn.Module,
     inputs: Sequence[Ints],
     targets: Callable[[list[int]], Array],
     validate: Callable[[], float],
     measure: str,
 ) -> Stage:
-    """All of it is trained, for all of the budget."""
-    batch, count = batches_of(
-        [len(own) for own in inputs],
-        options.batch_tokens,
-        session.job.seed,
-        lambda numbers: (*unpacked([inputs[own] for own in numbers]), targets(numbers)),
-    )
-    most_steps = options.most_steps(count)
-    return Stage("training", objective, batch, validate, most_steps=most_steps, measure=measure)
+    """A stage that trains the whole model. `targets` is given the numbers of a batch's inputs."""
+
+    def arrays(numbers: list[int]) -> tuple[Array, ...]:
+        return *collate([inputs[number] for number in numbers]), targets(numbers)
+
+    lengths = list(map(len, inputs))
+    sampler = example_sampler(lengths, options.batch_tokens, context.request.seed, arrays)
+    max_steps = options.max_steps(len(sampler))
+    return Stage("training", objective, sampler, validate, max_steps=max_steps, measure=measure)
 
 
-def part_of(stage: Stage, name: str, share: float, pace: Callable[[str], float]) -> Stage:
-    steps = stage.most_steps and max(round(share * stage.most_steps), 1)
-    return replace(stage, name=name, share=share * stage.share, most_steps=steps, pace=pace)
+def part_of(stage: Stage, name: str, share: float, lr_scale: Callable[[str], float]) -> Stage:
+    steps = stage.max_steps and max(round(share * stage.max_steps), 1)
+    return replace(stage, name=name, share=share * stage.share, max_steps=steps, lr_scale=lr_scale)
 
 
-def thawing(stage: Stage, options: Options) -> list[Stage]:
-    """The head learns first, so that its early errors do not disturb a pretrained encoder."""
+def head_first(stage: Stage, options: HeadOptions) -> list[Stage]:
+    """The head learns alone at first, so that its early errors do not disturb the encoder."""
 
-    def paced(pace: float) -> Callable[[str], float]:
-        return lambda name: pace if name.startswith("model.encoder.") else 1.0
+    def encoder_at(scale: float) -> Callable[[str], float]:
+        return lambda name: scale if name.startswith("model.encoder.") else 1.0
 
     frozen = 1 if options.freeze else options.freeze_first
-    parts = [("the head", frozen, paced(0)), ("training", 1 - frozen, paced(options.encoder_pace))]
-    return [part_of(stage, *part) for part in parts if part[1]]
+    parts = [("the head", frozen, 0), ("training", 1 - frozen, options.encoder_pace)]
+    return [part_of(stage, name, share, encoder_at(scale)) for name, share, scale in parts if share]

@@ -1,11 +1,13 @@
-"""The table of kinds, and one run of `train` from the plan to the saved model."""
+"""The table of kinds. A new kind of model is a file in kinds/, and a row here."""
 
-import logging
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 from searchlab.errors import UsageError
+from searchlab.training.context import TrainingContext, TrainingPlan
+from searchlab.training.heads import HeadOptions
+from searchlab.training.hyperparameters import TrainerOptions, apply_settings
 from searchlab.training.kinds import (
     train_autoencoder,
     train_bert,
@@ -19,125 +21,57 @@ from searchlab.training.kinds import (
     train_ulmfit,
     train_word2vec,
 )
-from searchlab.training.session import Plan, Session, Verdict
-from searchlab.training.shapes import choose_shape, shape_names
-from searchlab.training.stage import StageReport
-from searchlab.training.train_request import Job, Optimising, apply_settings, check_names
-from searchlab.training.trainer import DivergedError, Trainer
-
-log = logging.getLogger(__name__)
+from searchlab.training.new_networks import network_settings, settable_sizes
+from searchlab.training.train_request import TrainRequest
 
 
 class Kind(NamedTuple):
-    defaults: Callable[[Job], Optimising]
-    plan: Callable[[Session, Any], Plan]
-    shapes: dict[str, str]  # for each --arch, the default first, its row of SHAPES
-    is_labelled: bool = False  # Its data is examples, where that of the others is documents.
+    options: type[TrainerOptions]
+    plan: Callable[[TrainingContext, Any], TrainingPlan]  # It takes an instance of `options`.
+    presets: dict[str, str]  # for each `arch`, the default first, its row of PRESETS
+    is_labelled: bool = False  # It reads examples, where the others read documents.
 
 
-_TABLES = dict.fromkeys(("lstm", "gru", "rnn", "cnn", "bert"), "static")
-_TRANSLATORS = {"transformer": "transformer", "rnn": "recurrent", "cnn": "recurrent"}
-
+_ENCODERS = {"bert": "bert", "elmo": "elmo", "static": "static"}
+_WORD2VEC = dict.fromkeys(("skipgram", "cbow"), "static")
+_CLASSIFIERS = dict.fromkeys(("lstm", "gru", "rnn", "cnn", "bert"), "static")
+_TAGGERS = dict.fromkeys(("lstm", "gru", "rnn", "bert"), "static")
+_SEQ2SEQ = {"transformer": "transformer", "rnn": "recurrent", "cnn": "recurrent"}
 
 KINDS = {
-    "retriever": Kind(
-        train_retriever.defaults,
-        train_retriever.plan,
-        {own: own for own in ("bert", "elmo", "static")},
-    ),
-    "bert": Kind(train_bert.defaults, train_bert.plan, {"bert": "bert"}),
-    "elmo": Kind(train_elmo.defaults, train_elmo.plan, {"elmo": "elmo"}),
-    "word2vec": Kind(
-        lambda _: train_word2vec.Options(),
-        train_word2vec.plan,
-        {"skipgram": "static", "cbow": "static"},
-    ),
-    "classifier": Kind(train_classifier.defaults, train_classifier.plan, _TABLES, True),
-    "tagger": Kind(
-        train_tagger.defaults,
-        train_tagger.plan,
-        {own: "static" for own in _TABLES if own != "cnn"},
-        True,
-    ),
-    "qa": Kind(train_qa.defaults, train_qa.plan, {"bert": "static"}, True),
-    "translator": Kind(train_translator.defaults, train_translator.plan, _TRANSLATORS, True),
-    "autoencoder": Kind(train_autoencoder.defaults, train_autoencoder.plan, _TRANSLATORS),
-    "gpt": Kind(train_gpt.defaults, train_gpt.plan, {"gpt": "gpt"}),
-    "ulmfit": Kind(train_ulmfit.defaults, train_ulmfit.plan, {"awd-lstm": "awd-lstm"}, True),
+    "retriever": Kind(train_retriever.RetrieverOptions, train_retriever.plan, _ENCODERS),
+    "bert": Kind(train_bert.BertOptions, train_bert.plan, {"bert": "bert"}),
+    "elmo": Kind(train_elmo.ElmoOptions, train_elmo.plan, {"elmo": "elmo"}),
+    "word2vec": Kind(train_word2vec.Word2VecOptions, train_word2vec.plan, _WORD2VEC),
+    "classifier": Kind(HeadOptions, train_classifier.plan, _CLASSIFIERS, True),
+    "tagger": Kind(train_tagger.TaggerOptions, train_tagger.plan, _TAGGERS, True),
+    "qa": Kind(train_qa.QaOptions, train_qa.plan, {"bert": "static"}, True),
+    "translator": Kind(train_translator.TranslatorOptions, train_translator.plan, _SEQ2SEQ, True),
+    "autoencoder": Kind(train_autoencoder.AutoencoderOptions, train_autoencoder.plan, _SEQ2SEQ),
+    "gpt": Kind(train_gpt.GptOptions, train_gpt.plan, {"gpt": "gpt"}),
+    "ulmfit": Kind(train_ulmfit.UlmfitOptions, train_ulmfit.plan, {"awd-lstm": "awd-lstm"}, True),
 }
 
 
-@dataclass(frozen=True)
-class TrainReport:
-    path: str
-    steps: int
-    tokens: int
-    seconds: float
-    stages: list[StageReport]
-    # What was measured on the data that was kept aside, before and after.
-    measure: str
-    before: float
-    after: float
-
-
-def choose_options(job: Job) -> Optimising:
-    """This checks the job before any work."""
-    if job.kind not in KINDS:
-        raise UsageError(f"There is no kind '{job.kind}', only {', '.join(KINDS)}.")
-    kind = KINDS[job.kind]
-    if job.arch not in (None, *kind.shapes):
-        raise UsageError(
-            f"The --arch of {job.kind} is {' or '.join(kind.shapes)}, not '{job.arch}'."
-        )
-    if job.queries and job.kind != "retriever":
-        raise UsageError("--queries and --qrels are for a retriever.")
-    if job.target_field and not kind.is_labelled:
-        raise UsageError(f"{job.kind} learns from text alone, so it takes no --target-field.")
-    defaults = kind.defaults(job)
-    row = kind.shapes[job.arch or next(iter(kind.shapes))]
-    shape = [] if job.parent else shape_names(row)
-    check_names(job.settings, [*(field.name for field in fields(defaults)), *shape])
-    if job.parent and (unused := {"tokenizer", "vectors"} & set(job.settings)):
-        raise UsageError(f"The model of --from has its own {unused.pop()}.")
-    if shape:
-        choose_shape(row, job)
-    return apply_settings(defaults, job.settings)
-
-
-def run(session: Session, options: Optimising, trainer: Trainer) -> TrainReport:
-    kind = KINDS[session.job.kind]
-    if not kind.is_labelled:  # Now, while all the processes are here to wait for it.
-        _ = session.corpus, session.dev_corpus
-    plan = kind.plan(session, options)
-    try:
-        trainer.fit(plan.model, plan.stages)
-    except DivergedError:
-        if session.space.has_model:  # The one that was here before is the last good one.
-            session.space.discard()
-        else:
-            _publish(session, options, trainer, plan)
-        raise
-    return _publish(session, options, trainer, plan)
-
-
-def _publish(session: Session, options: Optimising, trainer: Trainer, plan: Plan) -> TrainReport:
-    stages, last = trainer.reports, trainer.reports[-1]
-    verdict = Verdict(
-        f"validation loss of the {last.name} stage", last.before, last.best, last.best < last.before
-    )
-    if measure := plan.stages[len(stages) - 1].measure:
-        both = zip(plan.stages, stages, strict=False)
-        before = next(report.before for stage, report in both if stage.measure == measure)
-        verdict = Verdict(measure, before, last.best, last.best < before)
-    if plan.judge:
-        with trainer.evaluating(plan.model):
-            verdict = plan.judge()
-    steps, tokens = sum(own.steps for own in stages), sum(own.tokens for own in stages)
-    report = TrainReport(
-        str(session.space.folder), steps, tokens, trainer.seconds, stages, *verdict[:3]
-    )
-    record = {"job": asdict(session.job), "settings": asdict(options), "report": asdict(report)}
-    session.space.publish(plan.save, record)
-    if steps and not verdict.has_helped:
-        log.warning("Training did not help the %s.", verdict.measure)
-    return report
+def choose_options(request: TrainRequest) -> TrainerOptions:
+    """The kind's defaults, with the request's settings. A bad request fails here, at once."""
+    name, arch, settings = request.kind, request.arch, request.settings
+    if (kind := KINDS.get(name)) is None:
+        raise UsageError(f"There is no kind '{name}', only {', '.join(KINDS)}.")
+    if arch not in (None, *kind.presets):
+        raise UsageError(f"The `arch=...` of {name} is {' or '.join(kind.presets)}, not '{arch}'.")
+    if request.queries and name != "retriever":
+        raise UsageError("`queries=...` and `qrels=...` are for a retriever.")
+    if request.target_field and not kind.is_labelled:
+        raise UsageError(f"{name} learns from text alone, so it takes no `target_field=...`.")
+    defaults = kind.options.defaults(request)
+    preset = kind.presets[arch or next(iter(kind.presets))]
+    sizes = [] if request.parent else settable_sizes(preset)
+    known = sorted([*(field.name for field in fields(defaults)), *sizes])
+    if unknown := [key for key in settings if key not in known]:
+        raise UsageError(f"There is no setting '{unknown[0]}' here, only {', '.join(known)}.")
+    if not request.parent:
+        network_settings(preset, request)  # It refuses impossible sizes.
+    elif unused := {"tokenizer", "vectors"} & set(settings):
+        raise UsageError(f"The model of `start_from=...` has its own {unused.pop()}.")
+    return apply_settings(defaults, settings)

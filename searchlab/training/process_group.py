@@ -13,11 +13,11 @@ from searchlab.encoders.hardware import choose_device
 from searchlab.errors import SearchlabError
 
 # The others wait while the leader reads and tokenises the data.
-_PATIENCE = timedelta(hours=12)
+_TIMEOUT = timedelta(hours=12)
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -31,46 +31,41 @@ class Team:
             distributed.all_reduce(value)
         return value.item() / self.size
 
-    def leaders(self, value: float) -> float:
-        """So that all take the same decision."""
-        own = torch.tensor(
-            value if self.is_leader else 0.0, dtype=torch.float64, device=self.device
-        )
-        return self.mean(own) * self.size
+    def from_leader(self, value: float) -> float:
+        """The leader's value, so that all processes take the same decision."""
+        shared = torch.tensor(value, dtype=torch.float64, device=self.device)
+        self.broadcast([shared])
+        return shared.item()
 
-    def share(self, tensors: Iterable[Tensor]) -> None:
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
         """Give every process the leader's values."""
         for tensor in tensors if self.size > 1 else ():
             distributed.broadcast(tensor.detach(), 0)
 
-    def by_leader(self, work: Callable[[], object]) -> None:
-        """The others go on once it is done, and fail if it does."""
+    def on_leader(self, work: Callable[[], object]) -> None:
+        """Only the leader does the work. The others wait for it, and fail if it fails."""
         failed = True
         try:
             if self.is_leader:
                 work()
             failed = False
         finally:
-            leader_failed = self.leaders(failed)
+            leader_failed = self.from_leader(failed)
         if leader_failed:
             raise SearchlabError("The first process of this run has failed.")
 
 
-def is_follower() -> bool:
-    return os.environ.get("RANK", "0") != "0"
-
-
 @contextmanager
-def join_team(device_name: str) -> Iterator[Team]:
+def join_processes(device_name: str) -> Iterator[ProcessGroup]:
     device, size = choose_device(device_name), int(os.environ.get("WORLD_SIZE", "1"))
     if size == 1:
-        yield Team(device)
+        yield ProcessGroup(device)
         return
     if device.type == "cuda":
         device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_TIMEOUT)
     try:
-        yield Team(device, distributed.get_rank(), size)
+        yield ProcessGroup(device, distributed.get_rank(), size)
     finally:
         distributed.destroy_process_group()

@@ -1,4 +1,4 @@
-"""The file from which a killed run goes on: weights, the optimiser's state, and its position."""
+"""The file from which a killed run resumes: its weights, optimiser state and position."""
 
 import json
 import signal
@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field
 from itertools import chain
 from pathlib import Path
 
+import msgspec
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
@@ -22,7 +23,7 @@ Tensors = dict[str, Tensor]
 
 
 @dataclass
-class Position:
+class TrainerState:
     """Where a run is. Times are seconds of the whole run."""
 
     finished: list[StageReport] = field(default_factory=list)
@@ -56,23 +57,23 @@ def uninterrupted() -> Iterator[None]:
 
 
 def tensors_of(module: nn.Module) -> Tensors:
-    """A shared one appears once."""
+    """Its parameters and buffers. A tied tensor appears once."""
     return dict(chain(module.named_parameters(), module.named_buffers()))
 
 
 def copy_of(module: nn.Module) -> Tensors:
-    return {name: own.detach().to("cpu", copy=True) for name, own in tensors_of(module).items()}
+    return {name: t.detach().to("cpu", copy=True) for name, t in tensors_of(module).items()}
 
 
 @torch.no_grad()
 def restore(module: nn.Module, tensors: Tensors) -> None:
-    for name, own in tensors_of(module).items():
-        own.copy_(tensors[name])
+    for name, tensor in tensors_of(module).items():
+        tensor.copy_(tensors[name])
 
 
 def optimiser_tensors(optimiser: torch.optim.Optimizer) -> Tensors:
     states = optimiser.state_dict()["state"].items()
-    return {f"{number}.{name}": own for number, state in states for name, own in state.items()}
+    return {f"{number}.{name}": t for number, state in states for name, t in state.items()}
 
 
 def restore_optimiser(optimiser: torch.optim.Optimizer, tensors: Tensors) -> None:
@@ -83,11 +84,11 @@ def restore_optimiser(optimiser: torch.optim.Optimizer, tensors: Tensors) -> Non
     optimiser.load_state_dict(optimiser.state_dict() | {"state": states})
 
 
-def write_checkpoint(path: Path, position: Position, **groups: Tensors) -> None:
-    flat = {f"{group}/{name}": own for group in groups for name, own in groups[group].items()}
+def write_state(path: Path, position: TrainerState, **groups: Tensors) -> None:
+    flat = {f"{group}/{name}": t for group in groups for name, t in groups[group].items()}
     draft = path.with_suffix(".draft")
     try:  # Straight from the tensors' memory, since Ctrl-C waits for it.
-        dense = {name: own.detach().cpu().contiguous() for name, own in flat.items()}
+        dense = {name: tensor.detach().cpu().contiguous() for name, tensor in flat.items()}
         save_file(dense, draft, {"position": json.dumps(asdict(position))})
     except SafetensorError as error:
         raise OSError(str(error)) from None
@@ -95,16 +96,15 @@ def write_checkpoint(path: Path, position: Position, **groups: Tensors) -> None:
     draft.replace(path)
 
 
-def read_checkpoint(path: Path) -> tuple[Position, dict[str, Tensors]]:
+def read_state(path: Path) -> tuple[TrainerState, dict[str, Tensors]]:
     groups: dict[str, Tensors] = {}
     try:
         with safe_open(path, "pt") as file:
-            position = Position(**json.loads(stored := file.metadata()["position"]))
+            position = msgspec.convert(json.loads(file.metadata()["position"]), TrainerState)
             for key in file.keys():  # noqa: SIM118
                 group, name = key.split("/", 1)
                 groups.setdefault(group, {})[name] = file.get_tensor(key)
     except SafetensorError:
         path.unlink(missing_ok=True)
         raise SearchlabError(f"{path} was damaged; the same command now starts afresh.") from None
-    position.finished = [StageReport(**report) for report in json.loads(stored)["finished"]]
     return position, groups

@@ -6,24 +6,24 @@ from statistics import fmean
 
 from torch import nn
 
-from searchlab.training.sampler import Batch
+from searchlab.training.data.samplers import Sampler, TrainingBatch
 
 
 @dataclass(frozen=True)
 class Stage:
     name: str
     objective: nn.Module  # called with a batch's inputs, it gives the loss
-    batch: Callable[[int], Batch]
+    batch: Callable[[int], TrainingBatch]
     validate: Callable[[], float]  # on data that is kept aside; lower is better
     share: float = 1.0  # of the budget
     # By a parameter's name, the multiple of the learning rate that it gets; 0 freezes it.
-    pace: Callable[[str], float] = lambda name: 1.0
-    # Work that belongs to the stage, and is not repeated on resuming. It is told its seconds.
+    lr_scale: Callable[[str], float] = lambda name: 1.0
+    # It runs before the first step, and not again on resuming. It is given the stage's seconds.
     begin: Callable[[float], None] = lambda seconds: None
     end: Callable[[], None] = lambda: None
-    most_steps: int | None = None  # Under a budget of minutes, it ends at these if they come first.
-    measure: str = ""  # what `validate` gives, if stages in a row share it
-    keeps_last: bool = False  # and not the best weights, if too few examples validate to choose
+    max_steps: int | None = None  # Under a budget of minutes, the stage ends here at the latest.
+    measure: str = ""  # the name of what `validate` gives, if consecutive stages share it
+    keeps_last: bool = False  # Keep the last weights, if too few examples validate to choose.
 
 
 @dataclass(frozen=True)
@@ -32,19 +32,17 @@ class StageReport:
     steps: int
     tokens: int
     seconds: float
-    before: float  # the validation loss
-    best: float  # and that of the weights that were kept
+    before: float  # the validation loss at the start
+    best: float  # the validation loss of the weights that were kept
 
 
-def mean_loss(
-    objective: nn.Module, batch: Callable[[int], Batch], count: int
-) -> Callable[[], float]:
-    """The usual validation: the objective itself, on the same batches each time."""
+def mean_loss(objective: nn.Module, sampler: Sampler) -> Callable[[], float]:
+    """The usual validation: the objective itself, on the sampler's first epoch each time."""
 
     def validate() -> float:
         device = next(objective.parameters()).device
-        batches = [batch(number) for number in range(count)]
-        losses = [objective(*own.on(device)).item() for own in batches]
-        return fmean(losses, [own.tokens for own in batches])
+        batches = [sampler(number) for number in range(len(sampler))]
+        losses = [objective(*batch.on(device)).item() for batch in batches]
+        return fmean(losses, [batch.tokens for batch in batches])
 
     return validate

@@ -15,26 +15,26 @@ from searchlab.errors import SearchlabError
 from searchlab.files import sync
 from searchlab.models.settings import FORMAT_KEY, MODEL_FORMAT
 from searchlab.models.weight_files import WEIGHTS
-from searchlab.training.process_group import Team
-from searchlab.training.train_request import Job
+from searchlab.training.process_group import ProcessGroup
+from searchlab.training.train_request import TrainRequest
 
 RECORD = "training.json"
 
 
 class Workspace:
-    def __init__(self, folder: Path, team: Team) -> None:
+    def __init__(self, folder: Path, processes: ProcessGroup) -> None:
         self.folder = folder
         self.work = folder / UNFINISHED
         self.checkpoint = self.work / "checkpoint.safetensors"
         self.loss_log = self.work / "loss.jsonl"
-        self._team = team
+        self._processes = processes
 
     @property
     def has_model(self) -> bool:
         return (self.folder / WEIGHTS).exists()
 
     def discard(self) -> None:
-        self._team.by_leader(lambda: shutil.rmtree(self.work))
+        self._processes.on_leader(lambda: shutil.rmtree(self.work))
 
     def prepared(self, name: str, make: Callable[[Path], object]) -> Path:
         """A folder of work that is done once, by one process, and that a resumed run finds."""
@@ -42,33 +42,29 @@ class Workspace:
 
         def make_whole() -> None:
             if not folder.exists():
-                draft = self._draft(make)
-                draft.rename(folder)
+                self._draft(make).rename(folder)
 
-        self._team.by_leader(make_whole)
+        self._processes.on_leader(make_whole)
         return folder
 
     def publish(self, save: Callable[[Path], object], record: dict[str, Any]) -> None:
-        """The weights go first and come last, so no reader takes a mixture for a model."""
+        """The old weights are removed first and the new ones moved last, so none loads a mixture."""
 
         def move_into_place() -> None:
             draft = self._draft(save)
             shutil.copy(self.loss_log, draft)
             (self.folder / WEIGHTS).unlink(missing_ok=True)
-            own = sorted(draft.iterdir(), key=lambda path: path.name == WEIGHTS)
-            for name in {
-                *read_json(self.folder / RECORD, {}).get("files", ()),
-                *(p.name for p in own),
-            }:
+            names = sorted((path.name for path in draft.iterdir()), key=lambda n: n == WEIGHTS)
+            for name in {*read_json(self.folder / RECORD, {}).get("files", ()), *names}:
                 _remove(self.folder / Path(name).name)
-            files = {FORMAT_KEY: MODEL_FORMAT, "files": [path.name for path in own]}
+            files = {FORMAT_KEY: MODEL_FORMAT, "files": names}
             (self.folder / RECORD).write_text(json.dumps(record | files, indent=2) + "\n")
-            for path in own:
-                path.rename(self.folder / path.name)
+            for name in names:
+                (draft / name).rename(self.folder / name)
             sync(self.folder)
             (self.work / "job.json").unlink()
 
-        self._team.by_leader(move_into_place)
+        self._processes.on_leader(move_into_place)
         self.discard()
 
     def _draft(self, make: Callable[[Path], object]) -> Path:
@@ -82,50 +78,56 @@ class Workspace:
 
 
 @contextmanager
-def open_workspace(folder: Path, job: Job, replace: bool, team: Team) -> Iterator[Workspace]:
+def open_workspace(
+    folder: Path, request: TrainRequest, replace: bool, processes: ProcessGroup
+) -> Iterator[Workspace]:
     """A run that fails before it has learned anything leaves nothing behind."""
-    space, existed = Workspace(folder, team), folder.exists()
+    workspace, existed = Workspace(folder, processes), folder.exists()
     with ExitStack() as stack:
-        team.by_leader(lambda: _claim(space, job, replace, stack))
+        processes.on_leader(lambda: _claim(workspace, request, replace, stack))
         try:
-            yield space
+            yield workspace
         except Exception:
-            if team.is_leader and space.work.exists() and not space.checkpoint.exists():
-                shutil.rmtree(space.work)
+            if (
+                processes.is_leader
+                and workspace.work.exists()
+                and not workspace.checkpoint.exists()
+            ):
+                shutil.rmtree(workspace.work)
                 if not existed and not any(folder.iterdir()):
                     folder.rmdir()
             raise
 
 
-def _claim(space: Workspace, job: Job, replace: bool, stack: ExitStack) -> None:
-    folder, asked = space.folder, json.loads(json.dumps(asdict(job)))
-    is_ours = _is_record(folder / RECORD) or space.work.exists()
+def _claim(workspace: Workspace, request: TrainRequest, replace: bool, stack: ExitStack) -> None:
+    folder, wanted = workspace.folder, json.loads(json.dumps(asdict(request)))
+    is_ours = _is_record(folder / RECORD) or workspace.work.exists()
     if folder.exists() and not is_ours and (folder.is_file() or any(folder.iterdir())):
         raise SearchlabError(f"{folder} exists and was not made by `train`; choose another name.")
-    earlier = read_json(space.work / "job.json", {})
-    if not replace and space.has_model and not earlier:
+    earlier = read_json(workspace.work / "job.json", {})
+    if not replace and workspace.has_model and not earlier:
         raise SearchlabError(
-            f"{folder} holds a trained model; add --replace, or choose another name."
+            f"{folder} holds a trained model; add `replace=True`, or choose another name."
         )
-    space.work.mkdir(parents=True, exist_ok=True)
+    workspace.work.mkdir(parents=True, exist_ok=True)
     try:
-        stack.enter_context(FileLock(space.work / "lock", timeout=0))
+        stack.enter_context(FileLock(workspace.work / "lock", timeout=0))
     except Timeout:
         raise SearchlabError(f"Another process is training {folder}.") from None
-    differences = ", ".join(name for name in asked if asked[name] != earlier.get(name))
+    differences = ", ".join(name for name in wanted if wanted[name] != earlier.get(name))
     if not differences:
         return
-    if earlier and space.checkpoint.exists() and not replace:
+    if earlier and workspace.checkpoint.exists() and not replace:
         raise SearchlabError(
             f"{folder} holds an unfinished run that differs in its {differences}; "
-            "repeat its command to resume it, or add --replace."
+            "repeat its command to resume it, or add `replace=True`."
         )
-    for path in space.work.iterdir():
+    for path in workspace.work.iterdir():
         if path.name != "lock":
             _remove(path)
-    draft = space.work / "job.draft"
-    draft.write_text(json.dumps(asked))
-    draft.rename(space.work / "job.json")
+    draft = workspace.work / "job.draft"
+    draft.write_text(json.dumps(wanted))
+    draft.rename(workspace.work / "job.json")
 
 
 def _is_record(path: Path) -> bool:

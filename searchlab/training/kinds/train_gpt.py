@@ -1,29 +1,29 @@
 """`train gpt`: predict each next token of a stream of documents."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor, nn
 
 from searchlab.arrays import Ints
-from searchlab.checkpoints.generator_tokenizers import train_writing_tokenizer
 from searchlab.models.gpt import Gpt
 from searchlab.models.token_loss import token_loss
 from searchlab.tasks.language_model import LanguageModel
 from searchlab.tasks.task_table import load_task
-from searchlab.training.kinds.train_translator import Writing
-from searchlab.training.session import Corpus, Plan, Session
-from searchlab.training.shapes import built, choose_shape
-from searchlab.training.token_stream import stream_stage
-from searchlab.training.train_request import Job, setting
+from searchlab.training.context import Corpus, TrainingContext, TrainingPlan
+from searchlab.training.data.token_stream import stream_stage
+from searchlab.training.hyperparameters import GenerativeOptions, setting
+from searchlab.training.new_networks import network_settings, new_generator
 
 
 @dataclass(frozen=True)
-class Options(Writing):
-    epochs: float = setting(12.0)
+class GptOptions(GenerativeOptions):
+    fine_tuning: ClassVar = {"rate": 1e-4, "epochs": 3}
+
+    epochs: float = 12.0
     length: int = setting(256, least=2)  # of an example, if the model has so many positions
 
 
@@ -37,14 +37,12 @@ class _NextTokenLoss(nn.Module):
         return token_loss(states, self.gpt.tokens.weight, tokens[:, 1:].flatten())
 
 
-def defaults(job: Job) -> Options:
-    return Options(rate=1e-4, epochs=3) if job.parent else Options()
+def plan(context: TrainingContext, options: GptOptions) -> TrainingPlan:
+    def save_new(folder: Path) -> None:
+        settings, texts = network_settings("gpt", context.request), _texts(context.corpus)
+        LanguageModel(*new_generator(context, settings, options.tokenizer, texts)).save(folder)
 
-
-def plan(session: Session, options: Options) -> Plan:
-    start = session.job.parent or str(
-        session.space.prepared("start", partial(_new, session, options))
-    )
+    start = context.request.parent or str(context.workspace.prepared("start", save_new))
     task = load_task(start, LanguageModel)
 
     def stream(name: str, corpus: Corpus) -> Ints:
@@ -54,21 +52,13 @@ def plan(session: Session, options: Options) -> Plan:
                 for text in _texts(corpus):
                     file.write(np.append(task.tokens(text), task.end).astype(np.int32).tobytes())
 
-        return np.memmap(session.space.prepared(name, write) / "tokens", np.int32, "r")
+        return np.memmap(context.workspace.prepared(name, write) / "tokens", np.int32, "r")
 
-    tokens = stream("tokens", session.corpus)
-    dev = stream("dev-tokens", session.dev_corpus) if session.dev_corpus else None
+    tokens = stream("tokens", context.corpus)
+    dev = stream("dev-tokens", context.dev_corpus) if context.dev_corpus else None
     length = min(options.length, task.positions)
-    stage = stream_stage(session, options, _NextTokenLoss(task.module), tokens, dev, length)
-    return Plan(task.module, [stage], task.save)
-
-
-def _new(session: Session, options: Options, folder: Path) -> None:
-    shape = choose_shape("gpt", session.job)
-    tokenizer = train_writing_tokenizer(options.tokenizer, _texts(session.corpus), shape.vocabulary)
-    session.seed_layers()
-    module = built(Gpt, replace(shape, vocabulary=tokenizer.get_vocab_size()))
-    LanguageModel(module, tokenizer).save(folder)
+    stage = stream_stage(context, options, _NextTokenLoss(task.module), tokens, dev, length)
+    return TrainingPlan(task.module, [stage], task.save)
 
 
 def _texts(corpus: Corpus) -> Iterator[str]:

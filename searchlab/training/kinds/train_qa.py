@@ -1,6 +1,7 @@
 """`train qa`: the start and the end of an answer, or [CLS] for none."""
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,12 +11,12 @@ from torch.nn import functional
 from searchlab.errors import UsageError
 from searchlab.ingest.example_forms import Example
 from searchlab.models.task_heads import Headed
-from searchlab.tasks.answerer import Answerer, Window
+from searchlab.tasks.answerer import Answerer, AnswerWindow
 from searchlab.tasks.measures import answer_scores
 from searchlab.training import heads
-from searchlab.training.labelled import read_labelled
-from searchlab.training.session import Plan, Session
-from searchlab.training.train_request import Job
+from searchlab.training.context import TrainingContext, TrainingPlan
+from searchlab.training.data.labelled_data import read_labelled
+from searchlab.training.train_request import TrainRequest
 
 _NEVER = 1e9  # a threshold that no score reaches
 
@@ -31,42 +32,46 @@ class _SpanLoss(nn.Module):
         return functional.cross_entropy(logits, ends)
 
 
-def defaults(job: Job) -> heads.Options:
-    return replace(heads.defaults(job), batch_tokens=2048, epochs=2, validations=3)
+class QaOptions(heads.HeadOptions):
+    @classmethod
+    def defaults(cls, request: TrainRequest) -> Self:
+        return replace(super().defaults(request), batch_tokens=2048, epochs=2, validations=3)
 
 
-def plan(session: Session, options: heads.Options) -> Plan:
-    data = read_labelled(session, "qa")
-    task = heads.new_task(Answerer, session, options, data, ["start", "end"])
+def plan(context: TrainingContext, options: heads.HeadOptions) -> TrainingPlan:
+    data = read_labelled(context, "qa")
+    task = heads.new_task(Answerer, context, options, data, ["start", "end"])
     groups = task.windows([example.texts for example in data.training])
     windows = [
         (window, example)
-        for example, own in zip(data.training, groups, strict=True)
-        for window in own
+        for example, group in zip(data.training, groups, strict=True)
+        for window in group
     ]
     if not windows:
         raise UsageError("Every question or context is blank.")
-    ends = np.array([_ends(*own) for own in windows])
+    ends = np.array([_ends(window, example) for window, example in windows])
     abstains = not all(example.targets for example in data.training)
 
     def error() -> float:
-        f1, task.threshold = _best_threshold(task, data.aside, abstains)
+        f1, task.threshold = _best_threshold(task, data.validation, abstains)
         return 1 - f1
 
-    def settle() -> None:
+    def fit_threshold() -> None:
         """The threshold must be that of the weights that were kept."""
         if abstains:
             error()
 
     inputs, measure = [window.rows for window, _ in windows], "validation error (1 - F1)"
     stage = heads.head_stage(
-        session, options, _SpanLoss(task.module), inputs, ends.__getitem__, error, measure
+        context, options, _SpanLoss(task.module), inputs, ends.__getitem__, error, measure
     )
-    return Plan(task.module, heads.thawing(replace(stage, end=settle), options), task.save)
+    return TrainingPlan(
+        task.module, heads.head_first(replace(stage, end=fit_threshold), options), task.save
+    )
 
 
-def _ends(window: Window, example: Example) -> tuple[int, int]:
-    """A window that does not hold the whole answer is taught to say so."""
+def _ends(window: AnswerWindow, example: Example) -> tuple[int, int]:
+    """The answer's first and last token, or [CLS] if the window does not hold all of it."""
     starts, ends = window.spans.T
     start, end = example.start, example.start + len((example.targets or ("",))[0])
     if not example.targets or start < starts[0] or end > ends[-1]:
@@ -82,7 +87,7 @@ def _best_threshold(
     rows = []
     for example, span in zip(examples, task.best_spans([e.texts for e in examples]), strict=True):
         answer = example.texts[1][span.start : span.end] if span else ""
-        answering, silent = (answer_scores(own, example.targets or ())[1] for own in (answer, ""))
+        answering, silent = (answer_scores(text, example.targets or ())[1] for text in (answer, ""))
         rows.append((span.score if span else -_NEVER, answering, silent))
     scores, answering_f1, silent_f1 = np.array(sorted(rows, reverse=True)).T
     # The F1 of answering the first n questions, for n from 0.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -12,87 +13,83 @@ from searchlab.arrays import Doubles, Longs
 from searchlab.checkpoints import word_tokenizers
 from searchlab.encoders.passages import pad
 from searchlab.models.embedder import Embedder
-from searchlab.models.networks import load_network
-from searchlab.models.settings import TableSettings
-from searchlab.models.word2vec import Word2Vec, WordTable
-from searchlab.training.sampler import Batch, Random
-from searchlab.training.session import Plan, Session
-from searchlab.training.shapes import Starting, choose_shape, new_network, start_table
+from searchlab.models.word2vec import TableSettings, Word2Vec, WordTable
+from searchlab.training.context import TrainingContext, TrainingPlan, embedder_plan
+from searchlab.training.data.samplers import Random, TrainingBatch
+from searchlab.training.data.token_store import PassageSplit
+from searchlab.training.data.word_vectors import VECTORS, WordVectors, read_vectors, write_vectors
+from searchlab.training.hyperparameters import TrainerOptions, WordTableOptions, setting
+from searchlab.training.new_networks import fill_word_table, network_settings, new_encoder
 from searchlab.training.stage import Stage, mean_loss
-from searchlab.training.tokens import TokenStore
-from searchlab.training.train_request import Optimising, setting
-from searchlab.training.word_vectors import VECTORS, WordVectors, read_vectors, write_vectors
 
 _ROW = 64
 _NOISE_WORDS = 32  # that a row shares
-_OWN = len(word_tokenizers.SPECIAL)
+_SPECIAL_TOKENS = len(word_tokenizers.SPECIAL)
 # A word's weight in a text's mean is a / (a + its frequency) (Arora et al., 2017).
 _SMOOTHING = 3e-4
 
 
 @dataclass(frozen=True)
-class Options(Optimising):
-    rate: float = setting(0.02)
+class Word2VecOptions(TrainerOptions):
+    rate: float = 0.02
     batch_tokens: int = setting(32768, least=16)
-    weight_decay: float = setting(0.1)
+    weight_decay: float = 0.1
     window: int = setting(5, least=1)
     negatives: int = setting(5, least=1)
     subsample: float = setting(1e-4, least=1e-9)  # Words more frequent than this are thinned out.
     format: str = setting("word2vec", among=("word2vec", "glove"))
 
 
-def plan(session: Session, options: Options) -> Plan:
-    checkpoint = session.start(partial(_new_model, session))
-    table = load_network(checkpoint.network, checkpoint.weights)
-    assert isinstance(table, WordTable)
-    training, aside = session.splits(checkpoint, 500)
-    counts = training.store.counts(table.settings.vocabulary) * 1.0
-    counts[:_OWN] = 0
+def plan(context: TrainingContext, options: Word2VecOptions) -> TrainingPlan:
+    checkpoint = context.new_checkpoint(partial(_new_model, context))
+    table = cast(WordTable, checkpoint.load_network())
+    splits = context.splits(checkpoint, 500)
+    counts = splits.training.store.counts(table.settings.vocabulary) * 1.0
+    counts[:_SPECIAL_TOKENS] = 0
     frequencies = counts / max(counts.sum(), 1)
     weights = torch.from_numpy(_SMOOTHING / (_SMOOTHING + frequencies)).float()
-    weights[:_OWN] = 0
+    weights[:_SPECIAL_TOKENS] = 0
     embedder = Embedder(table, token_weights=weights)
-    objective = Word2Vec(table, session.job.arch == "cbow", options.window, options.negatives)
+    objective = Word2Vec(table, context.request.arch == "cbow", options.window, options.negatives)
     kept = np.sqrt(options.subsample / np.maximum(frequencies, 1e-12))
-    kept[:_OWN] = 0
+    kept[:_SPECIAL_TOKENS] = 0
     noise = np.cumsum(frequencies**0.75)
-    trained, held = (
-        own.buckets(options.batch_tokens, session.job.seed) for own in (training, aside)
+    training, validation = (
+        split.sampler(partial(_batch, kept, noise), options.batch_tokens, context.request.seed)
+        for split in splits
     )
-    batch = trained.batches(partial(_batch, training.store, kept, noise))
-    validate = mean_loss(
-        objective, held.batches(partial(_batch, aside.store, kept, noise)), len(held)
-    )
+    stage = Stage("word2vec", objective, training, mean_loss(objective, validation))
+    usual = embedder_plan(checkpoint, embedder, [stage])
 
     def save(folder: Path) -> None:
-        session.saver(checkpoint, embedder)(folder)
-        words = word_tokenizers.vocabulary(checkpoint.tokenizer)[_OWN:]
-        vectors = WordVectors(words, table.tokens.weight[_OWN:].numpy(force=True))
+        usual.save(folder)
+        words = word_tokenizers.vocabulary(checkpoint.tokenizer)[_SPECIAL_TOKENS:]
+        vectors = WordVectors(words, table.tokens.weight[_SPECIAL_TOKENS:].numpy(force=True))
         write_vectors(folder / VECTORS, vectors, with_header=options.format == "word2vec")
 
-    return Plan(embedder, [Stage("word2vec", objective, batch, validate)], save)
+    return usual._replace(save=save)
 
 
-def _new_model(session: Session) -> tuple[Embedder, Tokenizer]:
-    if session.job.parent is None:
-        shape = choose_shape("static", session.job)
-        network, tokenizer = new_network(session, shape, Starting(tokenizer="words"))
+def _new_model(context: TrainingContext) -> tuple[Embedder, Tokenizer]:
+    if context.request.parent is None:
+        settings = network_settings("static", context.request)
+        network, tokenizer = new_encoder(context, settings, WordTableOptions(tokenizer="words"))
         torch.nn.init.normal_(next(network.parameters()), std=0.02)
         return Embedder(network), tokenizer
-    vectors = read_vectors(Path(session.job.parent))
+    vectors = read_vectors(Path(context.request.parent))
     tokenizer = word_tokenizers.word_tokenizer(word for word in vectors.words if " " not in word)
     table = WordTable(TableSettings(tokenizer.get_vocab_size(), vectors.table.shape[1]))
-    start_table(table, word_tokenizers.vocabulary(tokenizer), vectors)
+    fill_word_table(table.tokens, word_tokenizers.vocabulary(tokenizer), vectors)
     return Embedder(table), tokenizer
 
 
 def _batch(
-    store: TokenStore, kept: Doubles, noise: Doubles, passages: Longs, random: Random
-) -> Batch:
+    kept: Doubles, noise: Doubles, split: PassageSplit, passages: Longs, random: Random
+) -> TrainingBatch:
     """Thinning comes first, as in word2vec, so that it widens the windows."""
-    texts = [store[passage] for passage in passages]
+    texts = [split.store[passage] for passage in passages]
     thinned = [text[random.random(len(text)) < kept[text]] for text in texts]
     rows = [text[start : start + _ROW] for text in thinned for start in range(0, len(text), _ROW)]
     words, mask = pad(rows or [texts[0][:1]])
     drawn = np.searchsorted(noise, random.random((len(words), _NOISE_WORDS)) * noise[-1])
-    return Batch.of(sum(map(len, texts)), words, mask, drawn)
+    return TrainingBatch.of(sum(map(len, texts)), words, mask, drawn)

@@ -6,28 +6,24 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
-import torch
-
 from searchlab.arrays import Array, Floats, Ints
 from searchlab.checkpoints.checkpoint import Checkpoint, read_checkpoint
 from searchlab.checkpoints.checkpoint_writer import save_embedder
 from searchlab.encoders.passages import pad
 from searchlab.errors import SearchlabError
-from searchlab.models.bert_settings import BertSettings
 from searchlab.models.embedder import Embedder
-from searchlab.models.head_weights import bert_head, load_headed, stored_head
-from searchlab.models.networks import load_network
-from searchlab.models.task_heads import Headed, HeadSettings
-from searchlab.tasks.framer import Framer
+from searchlab.models.task_heads import Headed, HeadSettings, bert_head, load_headed, stored_head
+from searchlab.tasks.input_builder import InputBuilder
 from searchlab.tasks.task import Task, TaskFolder
 
 log = logging.getLogger(__name__)
 
 # transformers leaves these out of a config, since they are its default.
 _TWO_LABELS = {"0": "LABEL_0", "1": "LABEL_1"}
+_SCORING_PROBLEMS = ("multi_label_classification", "regression")
 
 
-class HeadedTask(Task):
+class EncoderTask(Task):
     module: Headed
 
     def __init__(
@@ -35,32 +31,26 @@ class HeadedTask(Task):
     ) -> None:
         self.checkpoint, self.module, self.head = checkpoint, module, head
         self.labels = list(labels)
-        self.framer = Framer(checkpoint)
+        self.input_builder = InputBuilder(checkpoint)
 
     @classmethod
     def load(cls, folder: TaskFolder) -> Self:
         checkpoint = read_checkpoint(folder.name, folder.path)
         labels = labels_in(folder.config)
-        gives_scores = folder.config.get("problem_type") in (
-            "multi_label_classification",
-            "regression",
-        )
-        if len(labels) < 2 or gives_scores:
+        if len(labels) < 2 or folder.config.get("problem_type") in _SCORING_PROBLEMS:
             raise SearchlabError(
                 f"The model {folder.name} gives scores, and does not choose one label; "
                 "if it ranks, use it as the stage cross:M."
             )
-        if "head" in folder.described:
-            head = HeadSettings(**folder.described["head"])
+        if "head" in folder.recorded:
+            head = HeadSettings(**folder.recorded["head"])
         else:
-            assert isinstance(checkpoint.network, BertSettings)
             head = bert_head(checkpoint.network, cls.kind, len(labels))
-        encoder = load_network(checkpoint.network, checkpoint.weights)
-        module = load_headed(encoder, cls.kind, head, checkpoint.weights)
+        module = load_headed(checkpoint.load_network(), cls.kind, head, checkpoint.weights)
         return cls(checkpoint, module, head, labels)
 
     def save(self, folder: Path) -> None:
-        """It stays an encoder too, which `embed` and `train --from` take."""
+        """The folder is also an encoder, which can embed text or start another model."""
         labels = {
             "id2label": dict(enumerate(self.labels)),
             "label2id": {label: number for number, label in enumerate(self.labels)},
@@ -76,13 +66,12 @@ class HeadedTask(Task):
 
     def logits(self, inputs: Sequence[Ints]) -> list[Floats]:
         def run(rows: list[Ints]) -> list[Floats]:
-            tensors = (torch.from_numpy(own).to(self.device) for own in unpacked(rows))
-            return list(self.module(*tensors).numpy(force=True))
+            return list(self.module(*self.on_device(collate(rows))).numpy(force=True))
 
         return self.in_batches(run, inputs)
 
-    def named(self, given: list[str]) -> list[str]:
-        """A published model names its labels, where its data set numbers them."""
+    def label_names(self, given: list[str]) -> list[str]:
+        """A published model may name the labels that its data set only numbers."""
         numbered = {str(number): label for number, label in enumerate(self.labels)}
         if not self.fields.target and not set(given) & set(self.labels):
             given = [numbered.get(label, label) for label in given]
@@ -99,7 +88,7 @@ def labels_in(config: dict[str, Any]) -> list[str]:
     return [str(names[str(number)]) for number in range(len(names))]
 
 
-def unpacked(inputs: Sequence[Ints]) -> tuple[Array, Array, Array]:
-    """A Framer's inputs as a module's tokens, mask and segments."""
+def collate(inputs: Sequence[Ints]) -> tuple[Array, Array, Array]:
+    """Pad an InputBuilder's inputs into a module's tokens, mask and segments."""
     rows, mask = pad(inputs)
     return rows[..., 0] if rows.shape[-1] == 2 else rows[..., :-1], mask, rows[..., -1]

@@ -15,7 +15,7 @@ from searchlab.arrays import Bools, Longs
 from searchlab.checkpoints import word_tokenizers
 from searchlab.models.corpus_words import CorpusWords
 from searchlab.models.embedder import Embedder
-from searchlab.training.tokens import TokenStore
+from searchlab.training.data.token_store import TokenStore
 
 SVD_PASSAGES = 50_000
 # Of the tokens that the lexical index would not keep: punctuation and stop words.
@@ -49,11 +49,10 @@ class StemBag(nn.Module):
         rows = np.repeat(np.arange(len(texts)), [len(text) for text in texts])
         counts = np.ones(len(rows), np.float32), (rows, np.concatenate(texts))
         matrix = scipy.sparse.csr_matrix(counts, (len(texts), count))
-        holders = np.bincount(matrix.indices, minlength=count)
-        weights = np.log((len(texts) + 1) / (holders + 0.5)) * np.where(
-            self._is_stopped, _STOPPED_WEIGHT, 1
-        )
-        weights[holders == 0] = 1e-6  # Nothing is known of it, so its vector is noise.
+        frequencies = np.bincount(matrix.indices, minlength=count)
+        idf = np.log((len(texts) + 1) / (frequencies + 0.5))
+        weights = idf * np.where(self._is_stopped, _STOPPED_WEIGHT, 1)
+        weights[frequencies == 0] = 1e-6  # Nothing is known of it, so its vector is noise.
         self.log_weights.copy_(torch.from_numpy(np.log(weights))[:, None])
         if table is None:
             matrix.data = ((1 + np.log(matrix.data)) * weights[matrix.indices]).astype(np.float32)
@@ -64,7 +63,7 @@ class StemBag(nn.Module):
         self.vectors.copy_(functional.normalize(vectors, dim=1) * width**0.5)
 
     def as_corpus_words(self, is_known: Bools, share: float) -> CorpusWords:
-        """With a row for each stem of these tokens, to `fill`, and one of zeros for all others."""
+        """An empty table for `fill`: a row for each known token's stem, and one for all others."""
         stems = np.where(is_known, self.stems.numpy(force=True), -1)
         distinct, rows = np.unique(np.append(stems, -1), return_inverse=True)
         vectors = torch.zeros(len(distinct), self.vectors.shape[1])
@@ -75,7 +74,8 @@ class StemBag(nn.Module):
         vectors = functional.normalize(self.vectors, dim=1) * self.log_weights.exp()
         words.vectors[words.rows[known]] = vectors[self.stems[known]]
 
-    def hand_over(self, embedder: Embedder, with_table: bool) -> None:
+    def copy_to(self, embedder: Embedder, with_table: bool) -> None:
+        """Give each of the embedder's tokens the weight, and perhaps the vector, of its stem."""
         assert embedder.log_weights is not None
         embedder.log_weights.copy_(self.log_weights[self.stems, 0])
         if with_table:
@@ -99,9 +99,8 @@ def _stems(tokens: list[str], analyzer: Analyzer) -> tuple[Longs, np.ndarray]:
     analyzed = analyzer.analyze([word_tokenizers.bare(token) for token in tokens])
     numbers: dict[int | str, int] = {}
     stems, is_stopped = [], {}
-    for place, (token, starts) in enumerate(
-        zip(tokens, word_tokenizers.word_starts(tokens), strict=True)
-    ):
+    word_starts = word_tokenizers.word_starts(tokens)
+    for place, (token, starts) in enumerate(zip(tokens, word_starts, strict=True)):
         terms = analyzed.terms[analyzed.offsets[place] : analyzed.offsets[place + 1]].tolist()
         is_special = token in word_tokenizers.SPECIAL
         is_word = starts and not is_special and len(terms) == 1 and terms[0] != STOPPED

@@ -6,12 +6,12 @@ import numpy as np
 
 from searchlab.arrays import Ints
 from searchlab.checkpoints.checkpoint import Checkpoint
-from searchlab.encoders.passages import Splitter
-from searchlab.encoders.windows import PIECE
+from searchlab.checkpoints.stored_tokenizer import PIECE
+from searchlab.encoders.passages import TokenSplitter
 
 
-class Framer(Splitter):
-    """A spelt word's row has its characters between the two."""
+class InputBuilder(TokenSplitter):
+    """For a network that spells its words, a row has the characters between those two."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
@@ -35,7 +35,7 @@ class Framer(Splitter):
         return self._plain_tokens(text)
 
     def located_tokens(self, text: str) -> tuple[Ints, Ints]:
-        """With the characters at which each one starts and ends: (tokens, 2)."""
+        """The tokens, and the characters at which each starts and ends: (tokens, 2)."""
         tokens, spans = [np.empty(0, np.int32)], [np.empty((0, 2), np.int32)]
         for piece in PIECE.finditer(text):
             encoding = self._tokenizer.encode(piece[0], add_special_tokens=False)
@@ -54,11 +54,11 @@ class Framer(Splitter):
         if not words:
             return []
         tokens, owners = self.words(words)
-        own, owners = tokens[owners >= 0], owners[owners >= 0]
+        tokens, owners = tokens[owners >= 0], owners[owners >= 0]
         ends = np.searchsorted(owners, np.arange(len(words)), "right")
-        unknown = np.full((1, *own.shape[1:]), max(self._unknown, 0), np.int32)
+        unknown = np.full((1, *tokens.shape[1:]), max(self._unknown, 0), np.int32)
         # A word of marks that the tokenizer drops still needs a token to carry its tag.
-        pieces = [p[: self._room] if len(p) else unknown for p in np.split(own, ends[:-1])]
+        pieces = [p[: self._room] if len(p) else unknown for p in np.split(tokens, ends[:-1])]
         groups, size = [[pieces[0]]], len(pieces[0])
         for piece in pieces[1:]:
             if (size := size + len(piece)) > self._room:

@@ -1,19 +1,19 @@
 """BERT's pretraining examples: which tokens are hidden, and which segments are paired."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from searchlab.arrays import Bools, Ints, Longs
+from searchlab.arrays import Array, Bools, Ints, Longs
 from searchlab.checkpoints import word_tokenizers
 from searchlab.checkpoints.checkpoint import Checkpoint
-from searchlab.encoders.passages import Splitter, pad
+from searchlab.encoders.passages import TokenSplitter, pad
 from searchlab.errors import SearchlabError
 from searchlab.models.language_heads import offset_mask
-from searchlab.training.sampler import Batch, Random
-from searchlab.training.session import Split
-from searchlab.training.tokens import crop
+from searchlab.training.data.samplers import Random, TrainingBatch
+from searchlab.training.data.token_store import PassageSplit, crop
 
 MASKINGS = ("token", "word", "span", "offset")
 
@@ -37,42 +37,34 @@ class Masker:
         self._mask_token = marks[0]
         self._room = min(self.length, self.checkpoint.max_tokens) - 3
         self._starts_word = np.array(word_tokenizers.word_starts(words))
-        self._ends_sentence = np.array(
-            [word_tokenizers.bare(word) in _SENTENCE_ENDS for word in words]
-        )
-        self._opening, self._closing = Splitter(self.checkpoint).frames("")
+        self._ends_sentence = np.array([word_tokenizers.bare(w) in _SENTENCE_ENDS for w in words])
+        self._opening, self._closing = TokenSplitter(self.checkpoint).frames("")
 
-    def batch(self, split: Split, passages: Longs, random: Random) -> Batch:
+    def batch(self, split: PassageSplit, passages: Longs, random: Random) -> TrainingBatch:
         texts = [crop(split.store[passage], self._room, random) for passage in passages]
         is_random = random.random(len(texts)) < 0.5
         examples = [[text] for text in texts]
         if self.pairs:
             examples = [
-                self._pair(split, *own, random)
-                for own in zip(passages, texts, is_random, strict=True)
+                self._pair(split, *example, random)
+                for example in zip(passages, texts, is_random, strict=True)
             ]
-        tokens, mask = pad(
-            [self._framed(parts, self._opening, self._closing) for parts in examples]
-        )
-        nothing = np.zeros_like(self._opening), np.zeros_like(self._closing)
+        tokens, mask = pad([_framed(parts, self._opening, self._closing) for parts in examples])
         if self.masking == "offset":
-            is_text, _ = pad(
-                [self._framed([own * 0 + 1 for own in parts], *nothing) for parts in examples]
-            )
-            places = np.flatnonzero(is_text) - 1
+            places = self._places(examples, np.ones_like) - 1
             answers, visible = tokens.flat[places + 1], offset_mask(torch.from_numpy(mask)).numpy()
         else:
-            chosen = [[self.choose(own, random) for own in parts] for parts in examples]
-            places = np.flatnonzero(pad([self._framed(parts, *nothing) for parts in chosen])[0])
+            places = self._places(examples, lambda text: self.choose(text, random))
             answers, visible = tokens.flat[places], mask
             tokens.flat[places] = self.disguise(answers, random)
         if not self.pairs:
-            return Batch.of(mask.sum(), tokens, visible, places, answers)
-        first_sizes = np.array(
-            [len(self._opening) + len(own[0]) + len(self._closing) for own in examples]
-        )
+            return TrainingBatch.of(mask.sum(), tokens, visible, places, answers)
+        marks = len(self._opening) + len(self._closing)
+        first_sizes = np.array([marks + len(parts[0]) for parts in examples])
         segments = (np.arange(mask.shape[1]) >= first_sizes[:, None]) & mask
-        return Batch.of(mask.sum(), tokens, visible, places, answers, segments * 1, is_random * 1)
+        return TrainingBatch.of(
+            mask.sum(), tokens, visible, places, answers, segments * 1, is_random * 1
+        )
 
     def choose(self, text: Ints, random: Random) -> Bools:
         """About 15% of the tokens: single ones, whole words, or runs of words."""
@@ -89,22 +81,28 @@ class Masker:
 
     def disguise(self, tokens: Longs, random: Random) -> Longs:
         """80% become the mask, 10% a random token, and 10% stay."""
-        lots = random.random(len(tokens))
+        draws = random.random(len(tokens))
         others = random.integers(len(self._starts_word), size=len(tokens))
-        return np.select([lots < 0.8, lots < 0.9], [self._mask_token, others], tokens)
+        return np.select([draws < 0.8, draws < 0.9], [self._mask_token, others], tokens)
+
+    def _places(self, examples: list[list[Ints]], choose: Callable[[Ints], Array]) -> Longs:
+        """Where the tokens that `choose` marks lie in the flattened batch."""
+        unchosen = np.zeros_like(self._opening), np.zeros_like(self._closing)
+        rows = [_framed(map(choose, parts), *unchosen) for parts in examples]
+        return np.flatnonzero(pad(rows)[0])
 
     def _pair(
-        self, split: Split, passage: int, text: Ints, is_random: bool, random: Random
+        self, split: PassageSplit, passage: int, text: Ints, is_random: bool, random: Random
     ) -> list[Ints]:
+        """Cut a text at a sentence's end, and perhaps replace its second part by a random one."""
         ends = np.flatnonzero(self._ends_sentence[text[:-1]]) + 1
         cut = random.choice(ends) if len(ends) else random.integers(1, len(text))
         if not is_random:
             return [text[:cut], text[cut:]]
         others = random.choice(split.passages, 4)
-        other = split.store[
-            others[np.argmax(split.store.owners[others] != split.store.owners[passage])]
-        ]
-        # It starts at a sentence and, like a true one of a short text, ends with its text.
+        is_foreign = split.store.owners[others] != split.store.owners[passage]
+        other = split.store[others[is_foreign.argmax()]]
+        # Like a true second part, it starts at a sentence, and ends where a short text ends.
         starts = np.append(0, np.flatnonzero(self._ends_sentence[other[:-1]]) + 1)
         size = len(text) - cut
         if len(text) == split.store.lengths[passage]:
@@ -113,6 +111,6 @@ class Masker:
         roomy = starts[starts <= max(len(other) - size, 0)]
         return [text[:cut], other[random.choice(roomy) :][:size]]
 
-    @staticmethod
-    def _framed(parts: list[Ints] | list[Bools], opening: Ints, closing: Ints) -> Ints:
-        return np.concatenate([opening, *(own for part in parts for own in (part, closing))])
+
+def _framed(parts: Iterable[Array], opening: Ints, closing: Ints) -> Ints:
+    return np.concatenate([opening, *(piece for part in parts for piece in (part, closing))])

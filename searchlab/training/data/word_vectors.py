@@ -20,7 +20,7 @@ class WordVectors(NamedTuple):
 
 
 def read_vectors(path: Path, wanted: Collection[str] | None = None) -> WordVectors:
-    """In lower case. Of two words that become one, the first is the commoner, and stays."""
+    """Words are lowercased. If two then collide, the first stays, as it is the commoner."""
     path = expand_home(path)
     found: dict[str, Floats] = {}
     width = count = lines = 0

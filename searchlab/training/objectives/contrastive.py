@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import torch
@@ -12,13 +13,13 @@ from torch.nn import functional
 from searchlab.arrays import Array
 from searchlab.encoders.passages import pad
 from searchlab.encoders.token_batches import batch_by_tokens
-from searchlab.training.pairs import Validation
+from searchlab.training.data.retrieval_pairs import ValidationSet
 
 _EMBEDDING_TOKENS = 4096
 _BANK_GROUP = 128
 
 
-class Contrast(nn.Module):
+class ContrastiveLoss(nn.Module):
     """The passages are those of the batch, or a bank of vectors that was made beforehand.
 
     A bank costs nothing in a step, so all the time goes to short queries, and every query meets
@@ -48,24 +49,21 @@ class Contrast(nn.Module):
     ) -> Tensor:
         """`ignored` is (queries, passages): neither the answer nor a true negative."""
         vectors = self.embedder(queries, query_mask)
-        keys = (
-            self.bank[: ignored.shape[1]]
-            if passages is None
-            else self.embedder(passages, passage_mask)
-        )
-        with torch.autocast(
-            queries.device.type, enabled=False
-        ):  # bf16 would round cosines coarsely.
+        if passages is None:
+            keys = self.bank[: ignored.shape[1]]
+        else:
+            keys = self.embedder(passages, passage_mask)
+        with torch.autocast(queries.device.type, enabled=False):  # bf16 is too coarse for cosines.
             cosines = vectors.float() @ keys.float().T
         return functional.cross_entropy(
             cosines.masked_fill(ignored, -torch.inf) / self.temperature, answers
         )
 
     def fill_bank(self, inputs: Iterator[Array], least: int, seconds: float) -> None:
-        """Once it has the first `least`, it stops when the time is up."""
+        """Embed at least `least` of the inputs, and more of them until the time is up."""
         deadline, count = time.monotonic() + seconds, 0
         while count < least or time.monotonic() < deadline:
-            if not (group := [own for _, own in zip(range(_BANK_GROUP), inputs, strict=False)]):
+            if not (group := list(islice(inputs, _BANK_GROUP))):
                 break
             self.bank[count : count + len(group)] = embed_all(self.embedder, group)
             count += len(group)
@@ -74,29 +72,29 @@ class Contrast(nn.Module):
 
 def embed_all(embedder: nn.Module, inputs: Sequence[Array]) -> Tensor:
     device = next(embedder.parameters()).device
-    batches = list(batch_by_tokens(np.array([len(own) for own in inputs]), _EMBEDDING_TOKENS))
+    batches = list(batch_by_tokens(np.array(list(map(len, inputs))), _EMBEDDING_TOKENS))
     padded = (pad([inputs[row] for row in rows]) for rows in batches)
-    vectors = [embedder(*(torch.from_numpy(own).to(device) for own in pair)) for pair in padded]
+    vectors = [embedder(*(torch.from_numpy(part).to(device) for part in pair)) for pair in padded]
     return torch.cat(vectors).float()[np.argsort(np.concatenate(batches))]
 
 
-def reciprocal_rank(embedder: nn.Module, validation: Validation) -> float:
-    """The mean over the queries, of the best of each one's answers."""
+def reciprocal_rank(embedder: nn.Module, validation: ValidationSet) -> float:
+    """The mean, over the queries, of the reciprocal rank of each one's best answer."""
     right, wrong = _cosines(embedder, validation)
     ranks = 1 + (wrong >= right[:, None]).sum(1)
     return float((1 / ranks).mean()) if right.isfinite().all() else math.nan
 
 
-def held_out_loss(embedder: nn.Module, validation: Validation, temperature: float) -> float:
+def held_out_loss(embedder: nn.Module, validation: ValidationSet, temperature: float) -> float:
     right, wrong = _cosines(embedder, validation)
     return float(-(torch.column_stack([right, wrong]) / temperature).log_softmax(1)[:, 0].mean())
 
 
-def _cosines(embedder: nn.Module, validation: Validation) -> tuple[Tensor, Tensor]:
-    """With each query's best answer, and with each passage that is none."""
-    queries, passages = (embed_all(embedder, own).cpu().double() for own in validation[:2])
+def _cosines(embedder: nn.Module, validation: ValidationSet) -> tuple[Tensor, Tensor]:
+    """Each query's cosine with its best answer, and with each passage that is no answer."""
+    queries, passages = (embed_all(embedder, part).cpu().double() for part in validation[:2])
     cosines = queries @ passages.T
     places = np.arange(len(passages))
-    is_answer = torch.from_numpy(np.stack([np.isin(places, own) for own in validation.answers]))
+    is_answer = torch.from_numpy(np.stack([np.isin(places, right) for right in validation.answers]))
     right = cosines.masked_fill(~is_answer, -torch.inf).amax(1)
     return right, cosines.masked_fill(is_answer, -torch.inf)

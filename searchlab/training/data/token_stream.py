@@ -8,16 +8,16 @@ from torch import nn
 
 from searchlab.arrays import Ints, Longs
 from searchlab.errors import SearchlabError
-from searchlab.training.sampler import Batch
-from searchlab.training.session import Session
+from searchlab.training.context import TrainingContext
+from searchlab.training.data.samplers import TrainingBatch
+from searchlab.training.hyperparameters import EpochOptions
 from searchlab.training.stage import Stage, mean_loss
-from searchlab.training.train_request import InEpochs
 
-_MOST_ASIDE = 40_000
-_LEAST_TOKENS = 8
+_MAX_VALIDATION_TOKENS = 40_000
+_MIN_TOKENS = 8
 
 
-class Pieces:
+class StreamSampler:
     """Rows of `length` + 1 tokens, so that each of `length` has the next one to predict."""
 
     def __init__(self, tokens: Ints, length: int, budget: int, seed: int) -> None:
@@ -30,11 +30,11 @@ class Pieces:
     def __len__(self) -> int:
         return self._count // self._rows
 
-    def batch(self, number: int) -> Batch:
+    def __call__(self, number: int) -> TrainingBatch:
         epoch, place = divmod(number, len(self))
         starts = self._epoch(epoch)[place * self._rows : (place + 1) * self._rows]
         rows = self._tokens.take(starts[:, None] + np.arange(self._length + 1), mode="wrap")
-        return Batch.of(self._rows * self._length, rows.astype(np.int64))
+        return TrainingBatch.of(self._rows * self._length, rows.astype(np.int64))
 
     def _starts(self, epoch: int) -> Longs:
         random = np.random.default_rng([self._seed, 0, epoch])
@@ -42,29 +42,29 @@ class Pieces:
 
 
 def stream_stage(
-    session: Session,
-    options: InEpochs,
+    context: TrainingContext,
+    options: EpochOptions,
     objective: nn.Module,
     tokens: Ints,
     dev: Ints | None,
     length: int,
 ) -> Stage:
     """With no `dev`, the last twentieth of the stream is kept aside."""
-    if min(len(tokens), len(tokens if dev is None else dev)) < _LEAST_TOKENS:
-        raise SearchlabError(f"The data has fewer than {_LEAST_TOKENS} tokens; give more text.")
+    if min(len(tokens), len(tokens if dev is None else dev)) < _MIN_TOKENS:
+        raise SearchlabError(f"The data has fewer than {_MIN_TOKENS} tokens; give more text.")
     if dev is None:
-        cut = len(tokens) - min(max(len(tokens) // 20, 2), _MOST_ASIDE)
+        cut = len(tokens) - min(max(len(tokens) // 20, 2), _MAX_VALIDATION_TOKENS)
         tokens, dev = tokens[:cut], tokens[cut:]
-    trained, held = (
-        Pieces(np.asarray(own), length, options.batch_tokens, session.job.seed)
-        for own in (tokens, dev[:_MOST_ASIDE])
+    training, validation = (
+        StreamSampler(np.asarray(part), length, options.batch_tokens, context.request.seed)
+        for part in (tokens, dev[:_MAX_VALIDATION_TOKENS])
     )
-    loss = mean_loss(objective, held.batch, len(held))
+    loss = mean_loss(objective, validation)
     return Stage(
         "language modelling",
         objective,
-        trained.batch,
+        training,
         lambda: math.exp(min(loss(), 700)),
-        most_steps=options.most_steps(len(trained)),
+        max_steps=options.max_steps(len(training)),
         measure="validation perplexity of a token",
     )

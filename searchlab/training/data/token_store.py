@@ -3,32 +3,36 @@
 import json
 import logging
 from array import array
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import compress, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from searchlab.arrays import Array, Ints, Longs, offsets_of
 from searchlab.checked_files import CheckedFile, map_arrays, write_arrays
-from searchlab.encoders.passages import Splitter
+from searchlab.encoders.passages import TokenSplitter
 from searchlab.errors import SearchlabError
+from searchlab.training.data.samplers import BucketSampler, Random, TrainingBatch
 
 log = logging.getLogger(__name__)
 
 Text = tuple[str, str, str]  # a document's id, title and text
 
 _GROUP = 256
-# Fewer cannot be cut in two, or give a word a neighbour.
-_LEAST_TOKENS = 2
+# A shorter passage cannot be cut in two, and gives no word a neighbour.
+_MIN_TOKENS = 2
 
 
-def write_tokens(folder: Path, splitter: Splitter, texts: Iterable[Text]) -> None:
+def write_tokens(folder: Path, splitter: TokenSplitter, texts: Iterable[Text]) -> None:
     """A spelt word is stored as its number in a table of the distinct spellings."""
     lengths, owners = array("q"), array("q")
     spellings: dict[bytes, int] = {}
     with (folder / "tokens").open("wb") as file, (folder / "ids").open("w") as ids:
-        for number, (key, passages) in enumerate(_cut(splitter, iter(texts))):
+        for number, (key, passages) in enumerate(_passages(splitter, iter(texts))):
             ids.write(json.dumps(key) + "\n")
             for tokens in passages:
                 if tokens.ndim == 2:
@@ -46,22 +50,20 @@ def write_tokens(folder: Path, splitter: Splitter, texts: Iterable[Text]) -> Non
     write_arrays(folder / "passages", arrays)
 
 
-def _cut(splitter: Splitter, texts: Iterator[Text]) -> Iterator[tuple[str, list[Ints]]]:
+def _passages(splitter: TokenSplitter, texts: Iterator[Text]) -> Iterator[tuple[str, list[Ints]]]:
     while group := list(islice(texts, _GROUP)):
         cuts = splitter.documents([(title, text) for _, title, text in group])
         for (key, _, _), passages in zip(group, cuts, strict=True):
-            own = [
-                splitter.own_tokens(passage) for passage in passages if splitter.can_read(passage)
-            ]
+            parts = [splitter.unframed(p.input) for p in passages if splitter.can_read(p)]
             # Each passage repeats the title, which would then weigh too much, and could not be
             # kept aside.
-            own[1:] = [tokens[_shared_start(tokens, own[0]) :] for tokens in own[1:]]
-            yield key, [tokens for tokens in own if len(tokens) >= _LEAST_TOKENS]
+            parts[1:] = [tokens[_shared_start(tokens, parts[0]) :] for tokens in parts[1:]]
+            yield key, [tokens for tokens in parts if len(tokens) >= _MIN_TOKENS]
 
 
 def _shared_start(one: Ints, other: Ints) -> int:
     size = min(len(one), len(other))
-    return int(np.argmax(numbers_of(one)[:size] != numbers_of(other)[:size]))
+    return int(np.argmax(token_ids(one)[:size] != token_ids(other)[:size]))
 
 
 class TokenStore:
@@ -82,11 +84,10 @@ class TokenStore:
     def __getitem__(self, passage: int) -> Ints:
         end = self._offsets[passage + 1]
         tokens = self._tokens[end - self.lengths[passage] : end]
-        own: Ints = tokens if self._spellings is None else self._spellings[tokens]
-        return own
+        return tokens if self._spellings is None else self._spellings[tokens]
 
     def set_aside(self, passage: int, size: int) -> Ints:
-        """A passage's first tokens, which it then no longer has."""
+        """Take the first tokens off a passage, and return them."""
         tokens = self[passage][:size]
         self.lengths[passage] -= size
         return tokens
@@ -95,27 +96,55 @@ class TokenStore:
         counts = np.zeros(vocabulary, np.int64)
         for start in range(0, len(self._tokens), 1 << 24):
             tokens = self._tokens[start : start + (1 << 24)]
-            own = tokens if self._spellings is None else self._spellings[tokens, 0]
-            counts += np.bincount(own, minlength=vocabulary)
+            ids = tokens if self._spellings is None else self._spellings[tokens, 0]
+            counts += np.bincount(ids, minlength=vocabulary)
         return counts
 
+    def log_frequencies(self, vocabulary: int) -> Tensor:
+        """Of each token, with add-one smoothing."""
+        counts = self.counts(vocabulary) + 1.0
+        return torch.from_numpy(np.log(counts / counts.sum()))
+
     def first_passages(self, keys: set[str]) -> dict[str, int]:
-        """Of those of these documents that have any."""
+        """By id, for those of these documents that have a passage."""
         with (self._folder / "ids").open() as file:
             numbers = {key: n for n, key in enumerate(map(json.loads, file)) if key in keys}
         places = np.searchsorted(self.owners, list(numbers.values()))
         has_any = self.owners.take(places, mode="clip") == list(numbers.values())
-        return {
-            key: int(place) for key, place, has in zip(numbers, places, has_any, strict=True) if has
-        }
+        return dict(compress(zip(numbers, places.tolist(), strict=True), has_any))
 
 
-def numbers_of(tokens: Array) -> Array:
-    """A spelt word starts with its number."""
+class PassageSplit(NamedTuple):
+    store: TokenStore
+    passages: Longs
+
+    def sampler(
+        self,
+        collate: Callable[["PassageSplit", Longs, Random], TrainingBatch],
+        batch_tokens: int,
+        seed: int,
+        max_length: int | None = None,
+    ) -> BucketSampler:
+        """`collate` is given a batch's passages, and crops them to the `max_length`."""
+
+        def batch(places: Longs, random: Random) -> TrainingBatch:
+            return collate(self, self.passages[places], random)
+
+        lengths = self.store.lengths[self.passages].clip(0, max_length)
+        return BucketSampler(lengths, batch_tokens, seed, batch)
+
+
+class Splits(NamedTuple):
+    training: PassageSplit
+    validation: PassageSplit
+
+
+def token_ids(tokens: Array) -> Array:
+    """A spelt word's row is its id, and then its characters."""
     numbers: Array = tokens[:, 0] if tokens.ndim == 2 else tokens
     return numbers
 
 
-def crop(tokens: Array, length: int, random: np.random.Generator) -> Array:
+def crop(tokens: Array, length: int, random: Random) -> Array:
     start = random.integers(max(len(tokens) - length, 0) + 1)
     return tokens[start : start + length]

@@ -1,0 +1,96 @@
+"""What translators and GPTs share: their decoding options, and the files of their folder."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from searchlab.checkpoints.checkpoint_writer import write_json, write_tensors
+from searchlab.checkpoints.generator_tokenizers import read_writing_tokenizer
+from searchlab.errors import SearchlabError, UsageError
+from searchlab.models.architectures import FORMAT_KEY, MODEL_FORMAT
+from searchlab.models.generation import Step, Texts, beam_search, greedy, sample
+from searchlab.models.transformer import Cache
+from searchlab.models.weight_files import WEIGHTS
+
+_RANGES = {
+    "beam": (Integral, 1, 64),
+    "length_penalty": (Real, 0, 10),
+    "top_k": (Integral, 1, math.inf),
+    "temperature": (Real, 1e-6, 1000),
+    "max_tokens": (Integral, 1, math.inf),
+    "seed": (Integral, 0, math.inf),
+}
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """With no option set, decoding is greedy."""
+
+    beam: int | None = None
+    length_penalty: float | None = None
+    top_k: int | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, (kind, least, most) in _RANGES.items():
+            value = getattr(self, name)
+            is_number = isinstance(value, kind)
+            if value is not None and not (is_number and least <= value <= most):
+                expected = number_range(kind is Integral, least, most)
+                raise UsageError(f"`{name}=...` takes {expected}, not {value!r}.")
+        if self.samples and self.beam:
+            raise UsageError(
+                "`beam=...` searches, and `top_k=...` and `temperature=...` sample; choose one."
+            )
+        if self.length_penalty is not None and not self.beam:
+            raise UsageError("`length_penalty=...` goes with `beam=...`.")
+
+    @property
+    def samples(self) -> bool:
+        return self.top_k is not None or self.temperature is not None
+
+    def generate(
+        self, step: Step, prompt: Tensor, cache: Cache, end: int, limits: Tensor, batch_seed: int
+    ) -> Texts:
+        """Without a `batch_seed`, every batch would draw the same random numbers."""
+        if self.samples:
+            seed = int(np.random.SeedSequence([self.seed or 0, batch_seed]).generate_state(1)[0])
+            top_k, temperature = self.top_k or 1 << 30, self.temperature or 1.0
+            generator = torch.Generator(prompt.device).manual_seed(seed)
+            return sample(step, prompt, cache, end, limits, top_k, temperature, generator)
+        if self.beam:
+            penalty = 1.0 if self.length_penalty is None else self.length_penalty
+            return beam_search(step, prompt, cache, end, limits, self.beam, penalty)
+        return greedy(step, prompt, cache, end, limits)
+
+
+def number_range(is_whole: bool, least: float, most: float) -> str:
+    """Such as "a whole number from 1 to 64", for an error."""
+    limit = f"to {most:g}" if most < math.inf else "up"
+    return f"a {'whole number' if is_whole else 'number'} from {least:g} {limit}"
+
+
+def save_generator(
+    folder: Path, config: dict[str, Any], tokenizer: Tokenizer, tensors: Mapping[str, Tensor]
+) -> None:
+    write_json(folder / "config.json", config | {FORMAT_KEY: MODEL_FORMAT})
+    write_json(folder / "tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast"})
+    (folder / "tokenizer.json").write_text(tokenizer.to_str(), "utf-8")
+    write_tensors(folder / WEIGHTS, tensors)
+
+
+def read_tokenizer(name: str, folder: Path, vocabulary: int) -> Tokenizer:
+    tokenizer = read_writing_tokenizer(name, folder)
+    if tokenizer.get_vocab_size() > vocabulary:
+        raise SearchlabError(f"The tokenizer of {name} has more tokens than the model.")
+    return tokenizer

@@ -1,0 +1,168 @@
+"""New networks: their sizes, their tokenizers and their first weights."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer
+from torch import nn
+
+from searchlab.checkpoints import word_tokenizers
+from searchlab.checkpoints.generator_tokenizers import END_TOKEN, train_writing_tokenizer
+from searchlab.errors import UsageError
+from searchlab.models.awd_lstm import AwdLstmSettings
+from searchlab.models.bert import BertSettings
+from searchlab.models.elmo import ElmoSettings
+from searchlab.models.gpt import GptSettings
+from searchlab.models.network import Network, NetworkSettings
+from searchlab.models.recurrent_translator import RecurrentSettings
+from searchlab.models.transformer_translator import TransformerSettings
+from searchlab.models.word2vec import TableSettings
+from searchlab.training.context import TrainingContext
+from searchlab.training.data.word_vectors import WordVectors, read_vectors
+from searchlab.training.hyperparameters import WordTableOptions, apply_settings
+from searchlab.training.train_request import SIZES, TrainRequest
+
+
+def _bert(vocabulary: int, layers: int, width: int, hidden: int, positions: int) -> BertSettings:
+    return BertSettings(vocabulary, width, layers, width // 64, hidden, positions)
+
+
+def _elmo(
+    vocabulary: int, width: int, hidden: int, filters: tuple[int, ...], highways: int
+) -> ElmoSettings:
+    sized = tuple(enumerate(filters, 1))
+    return ElmoSettings(vocabulary, width, hidden, characters=50, filters=sized, highways=highways)
+
+
+_PAPERS_FILTERS = (32, 32, 64, 128, 256, 512, 1024)
+# The sizes tiny, small and base. Each base is that of its paper, and so is ELMo's small.
+PRESETS: dict[str, tuple[Any, ...]] = {
+    "bert": (
+        _bert(30000, 2, 256, 512, 256),
+        _bert(30000, 4, 512, 2048, 512),
+        _bert(30000, 12, 768, 3072, 512),
+    ),
+    "elmo": (
+        replace(_elmo(30000, 128, 256, (16, 32, 64, 64, 80), 1), characters=20),
+        _elmo(100_000, 128, 1024, _PAPERS_FILTERS, 1),
+        replace(_elmo(800_000, 512, 4096, _PAPERS_FILTERS, 2), cell_clip=3, projection_clip=3),
+    ),
+    "static": (
+        TableSettings(100_000, 128),
+        TableSettings(200_000, 200),
+        TableSettings(1_000_000, 300),
+    ),
+    "awd-lstm": (
+        AwdLstmSettings(30_000, 192, 384, layers=2),
+        AwdLstmSettings(30_000, 300, 768),
+        AwdLstmSettings(60_000, 400, 1150),
+    ),
+    "gpt": (
+        GptSettings(8000, 192, 4, 4, 768, 64, END_TOKEN),
+        GptSettings(16_000, 384, 6, 6, 1536, 256, END_TOKEN),
+        GptSettings(50_257, 768, 12, 12, 3072, 1024, END_TOKEN),
+    ),
+    "transformer": (
+        TransformerSettings(8000, 256, 2, 4, 512),
+        TransformerSettings(16_000, 256, 4, 4, 1024),
+        TransformerSettings(37_000, 512, 6, 8, 2048),
+    ),
+    "recurrent": (
+        RecurrentSettings(8000, 256, 256),
+        RecurrentSettings(16_000, 256, 512),
+        RecurrentSettings(50_000, 1000, 1000, layers=4),
+    ),
+}
+# The numbers that a user may set, if the network has them, each with its least value.
+_LEAST = (
+    dict.fromkeys(("vocabulary", "positions"), 16)
+    | dict.fromkeys(("width", "hidden", "layers", "heads"), 1)
+    | dict.fromkeys(("dropout", "characters", "highways", "convolutions"), 0)
+)
+_CHOICES = ("cell", "attention", "bidirectional")
+
+
+def settable_sizes(preset: str) -> list[str]:
+    names = {field.name for field in fields(PRESETS[preset][0])} & {*_LEAST, *_CHOICES}
+    return sorted(names - {"layers"} if preset == "static" else names)
+
+
+def network_settings(preset: str, request: TrainRequest, **defaults: object) -> Any:
+    """The preset of the request's size, changed by the `defaults` and then by its settings."""
+    names = settable_sizes(preset)
+    given = {name: value for name, value in request.settings.items() if name in names}
+    settings = apply_settings(
+        PRESETS[preset][SIZES.index(request.size or "tiny")], defaults | given
+    )
+    sizes = {name: getattr(settings, name) for name in names if name in _LEAST}
+    for name, size in sizes.items():
+        if size < _LEAST[name] or (name == "dropout" and size >= 1):
+            raise UsageError(f"The setting {name} cannot be {size}.")
+    if 0 < sizes.get("characters", 0) < 8:
+        raise UsageError("The setting characters is at least 8, or 0 for a word table.")
+    return settings
+
+
+def new_encoder(
+    context: TrainingContext,
+    settings: NetworkSettings,
+    options: WordTableOptions,
+    texts: Iterable[str] | None = None,
+) -> tuple[Network, Tokenizer]:
+    """Its tokenizer learns from the `texts`, or else from the corpus."""
+    if options.vectors and settings.characters:
+        cure = "`settings={'characters': 0}`"
+        raise UsageError(f"Word vectors start a word table, which ELMo has with {cure}.")
+    kind = "words" if settings.characters else options.tokenizer
+    tokenizer = word_tokenizers.train_tokenizer(kind, texts or context.texts(), settings.vocabulary)
+    settings = replace(settings, vocabulary=tokenizer.get_vocab_size())
+    if not options.vectors:
+        return _build(settings), tokenizer
+    words = [word_tokenizers.bare(token) for token in word_tokenizers.vocabulary(tokenizer)]
+    vectors = read_vectors(Path(options.vectors), set(words))
+    width, given = vectors.table.shape[1], context.request.settings
+    if "width" in given and settings.width != width:
+        raise UsageError(f"The word vectors have the width {width}, not {settings.width}.")
+    network = _build(settings.widened(width, fixed=given))
+    fill_word_table(network.tokens, words, vectors)
+    return network, tokenizer
+
+
+def new_generator(
+    context: TrainingContext, settings: Any, tokenizer_kind: str, texts: Iterable[str]
+) -> tuple[Any, Tokenizer]:
+    """A GPT or a translator, with a tokenizer that has learned from the `texts`."""
+    tokenizer = train_writing_tokenizer(tokenizer_kind, texts, settings.vocabulary)
+    context.seed_layers()
+    return _build(replace(settings, vocabulary=tokenizer.get_vocab_size())), tokenizer
+
+
+def _build(settings: Any) -> Any:
+    width, heads = settings.width, getattr(settings, "heads", 1)
+    if width % heads:
+        cure = "`settings={'heads': ...}`"
+        raise UsageError(f"{heads} heads do not divide the width {width}; give {cure}.")
+    with allocating():
+        return settings.build()
+
+
+@contextmanager
+def allocating() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError:
+        raise UsageError("A network of these sizes does not fit in memory.") from None
+
+
+@torch.no_grad()
+def fill_word_table(embedding: nn.Module, words: list[str], vectors: WordVectors) -> None:
+    """A word that has no vector gets a random one of the same scale."""
+    table, known = embedding.get_parameter("weight"), torch.from_numpy(vectors.table)
+    table.normal_(std=known.square().mean().sqrt().item())
+    rows = {word: row for row, word in enumerate(vectors.words)}
+    places = [place for place, word in enumerate(words) if word in rows]
+    table[places] = known[[rows[words[place]] for place in places]]

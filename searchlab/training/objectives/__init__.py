@@ -1,0 +1,1 @@
+"""The losses and helper modules of retriever training."""
