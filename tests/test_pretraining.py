@@ -12,13 +12,9 @@ from searchlab import Index, Model, SearchlabError
 from searchlab.checkpoints import word_tokenizers
 from searchlab.checkpoints.checkpoint import read_checkpoint
 from searchlab.encoders.passages import TokenSplitter
-from searchlab.models.bert import Bert
-from searchlab.models.bert_settings import BertSettings
-from searchlab.models.bert_weights import load_bert
-from searchlab.models.language_heads import offset_mask
-from searchlab.training.context import PassageSplit
+from searchlab.models.bert import Bert, BertSettings, offset_mask
 from searchlab.training.data.masked_examples import Masker
-from searchlab.training.data.token_store import TokenStore, write_tokens
+from searchlab.training.data.token_store import PassageSplit, TokenStore, write_tokens
 from searchlab.training.data.word_vectors import read_vectors
 
 TEXTS = [row["text"] for row in read_jsonl(SAMPLE / "corpus.jsonl")]
@@ -143,7 +139,7 @@ def test_a_trained_bert_loads_in_transformers():
     ).input_ids
     assert tokens[0].tolist() == checkpoint.tokenizer.encode(text).ids
     expected = theirs.bert(tokens, output_hidden_states=True).hidden_states
-    ours = load_bert(checkpoint.network, checkpoint.weights).layers(tokens)
+    ours = checkpoint.load_network().layers(tokens)
     torch.testing.assert_close(ours, list(expected), atol=1e-5, rtol=0)
 
 
@@ -200,7 +196,7 @@ def test_word_vectors_start_a_table_and_can_be_frozen(kind, freeze):
     saved("t0w1" + " 0.5" * 32 + "\nt0w2" + " 1 -1" * 16, "start.txt")
     train_small(kind, "model", steps=24, settings={"vectors": "start.txt", "freeze": freeze})
     checkpoint = read_checkpoint("model", Path("model"))
-    table = load_bert(checkpoint.network, checkpoint.weights).tokens.weight.detach().numpy()
+    table = checkpoint.load_network().tokens.weight.detach().numpy()
     row, given = table[checkpoint.tokenizer.token_to_id("t0w2")], np.tile([1, -1], 16)
     assert cosine(row, given) > 0.9
     assert (row == given).all() == freeze

@@ -106,7 +106,9 @@ def test_a_classifier_learns_a_mix_of_a_frozen_elmo(reloaded):
     assert model.score(opinions(50, seed=1))["accuracy"] > 0.9
     reloaded(model, opinions(9, seed=1))
     before, after = (load_file(f"{folder}/model.safetensors") for folder in ("elmo", "model"))
-    assert all(torch.equal(after[name], tensor) for name, tensor in before.items() if "head" not in name)
+    assert all(
+        torch.equal(after[name], tensor) for name, tensor in before.items() if "head" not in name
+    )
     assert after["head.mix.scores"].std() > 0
 
 
@@ -229,7 +231,10 @@ def test_ulmfit_tunes_a_language_model_and_then_unfreezes_it_from_the_top(reload
 
 
 def test_ulmfits_rates_fall_by_the_layer_and_form_a_slanted_triangle():
-    names = ["head.output.bias", *(f"encoder.{layer}.w" for layer in ("lstms.1", "lstms.0", "tokens"))]
+    names = [
+        "head.output.bias",
+        *(f"encoder.{layer}.w" for layer in ("lstms.1", "lstms.0", "tokens")),
+    ]
     options = UlmfitOptions(discount=2, word_pace=3)
     assert [_lr_scales(2, options, 3)(f"model.{name}") for name in names] == [1, 1 / 2, 1 / 4, 3]
     assert [_lr_scales(2, options, 1)(f"model.{name}") for name in names] == [1, 1 / 2, 0, 0]
@@ -345,7 +350,9 @@ def test_a_word_table_alone_gets_a_tables_defaults_and_berts_head_refuses_sizes(
     ("kind", "arguments"),
     [("classifier", {"settings": SMALL, "arch": "cnn"}), ("ulmfit", {"settings": SMALL_AWD})],
 )
-def test_a_model_that_is_trained_further_keeps_its_head_until_a_label_is_new(kind, arguments, caplog):
+def test_a_model_that_is_trained_further_keeps_its_head_until_a_label_is_new(
+    kind, arguments, caplog
+):
     def rows(label):
         return opinions() + [{"text": "the day", "label": label}] * 5
 

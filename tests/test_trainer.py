@@ -25,7 +25,7 @@ from support import (
 )
 
 from searchlab import Model, SearchlabError
-from searchlab.models.language_heads import BertPretraining
+from searchlab.models.bert import BertPretraining
 from searchlab.training.data.samplers import BucketSampler, TrainingBatch
 from searchlab.training.hyperparameters import TrainerOptions
 from searchlab.training.process_group import ProcessGroup

@@ -15,7 +15,7 @@ from searchlab.jobs.update_index import UpdateOptions, update
 from searchlab.progress import silent
 from searchlab.search.retrieval import search_many
 from searchlab.store.catalog import CATALOG
-from searchlab.store.snapshot import Reader, Snapshot
+from searchlab.store.snapshot import Snapshot, SnapshotReader
 from searchlab.training.data.token_store import Text
 from searchlab.training.train_request import TrainRequest
 from searchlab.training.workspace import Workspace
@@ -25,7 +25,7 @@ _PAGE = 256
 
 class IndexCorpus:
     def __init__(self, folder: Path) -> None:
-        self._reader = Reader(folder)
+        self._reader = SnapshotReader(folder)
         self.analyzer = self._reader.read(lambda snapshot: snapshot.analyzer)
 
     def texts(self) -> Iterator[Text]:
@@ -42,7 +42,7 @@ class IndexCorpus:
 
 def _text_numbers(snapshot: Snapshot) -> Longs:
     numbers = np.array(snapshot.summary.numbers)
-    return numbers if snapshot.pictures is None else numbers[~snapshot.pictures[:-1]]
+    return numbers[~np.isin(numbers, snapshot.textless_numbers)]
 
 
 def open_corpus(

@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from searchlab.errors import SearchlabError
+from searchlab.errors import SearchlabError, install_hint
 from searchlab.messages import printable
 from searchlab.tasks.translator import Alignment
 
@@ -22,7 +22,7 @@ def draw_alignment(alignment: Alignment, path: Path) -> None:
         from matplotlib import font_manager
         from matplotlib.figure import Figure
     except ModuleNotFoundError:
-        raise SearchlabError("Drawing needs `pip install '.[plot]'`, in the clone.") from None
+        raise SearchlabError(f"Drawing needs {install_hint('plot')}.") from None
     rows, columns = alignment.weights.shape
     cell = min(_CELL_INCHES, 30 / max(rows, columns))
     figure = Figure((cell * columns + 1, cell * rows + 1))

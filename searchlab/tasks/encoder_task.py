@@ -12,7 +12,13 @@ from searchlab.checkpoints.checkpoint_writer import save_embedder
 from searchlab.encoders.passages import pad
 from searchlab.errors import SearchlabError
 from searchlab.models.embedder import Embedder
-from searchlab.models.task_heads import Headed, HeadSettings, bert_head, load_headed, stored_head
+from searchlab.models.task_heads import (
+    EncoderWithHead,
+    HeadSettings,
+    bert_head,
+    load_headed,
+    stored_head,
+)
 from searchlab.tasks.input_builder import InputBuilder
 from searchlab.tasks.task import Task, TaskFolder
 
@@ -24,14 +30,18 @@ _SCORING_PROBLEMS = ("multi_label_classification", "regression")
 
 
 class EncoderTask(Task):
-    module: Headed
+    module: EncoderWithHead
 
     def __init__(
-        self, checkpoint: Checkpoint, module: Headed, head: HeadSettings, labels: Sequence[str]
+        self,
+        checkpoint: Checkpoint,
+        module: EncoderWithHead,
+        head: HeadSettings,
+        labels: Sequence[str],
     ) -> None:
         self.checkpoint, self.module, self.head = checkpoint, module, head
         self.labels = list(labels)
-        self.input_builder = InputBuilder(checkpoint)
+        self.input_builder = self.framer = InputBuilder(checkpoint)
 
     @classmethod
     def load(cls, folder: TaskFolder) -> Self:

@@ -20,7 +20,13 @@ from searchlab.models.bert import read_published
 from searchlab.models.embedder import Embedder
 from searchlab.models.network import Network
 from searchlab.models.recurrent import RNNS
-from searchlab.models.task_heads import Headed, HeadSettings, bert_head, build_head, stored_head
+from searchlab.models.task_heads import (
+    EncoderWithHead,
+    HeadSettings,
+    bert_head,
+    build_head,
+    stored_head,
+)
 from searchlab.models.word2vec import TableSettings, WordTable
 from searchlab.tasks.encoder_task import EncoderTask, collate, labels_in
 from searchlab.tasks.task_table import kind_of
@@ -155,7 +161,7 @@ def with_head(
     encoder = checkpoint.load_network()
     context.seed_layers()
     with allocating():
-        module = Headed(encoder, build_head(encoder, head))
+        module = EncoderWithHead(encoder, build_head(encoder, head))
     made = task(checkpoint, module, head, labels)
     made.fields = data.fields
     parent = context.parent
@@ -198,7 +204,7 @@ def _inherit_head(task: EncoderTask, parent: Checkpoint) -> None:
 class LabelLoss(nn.Module):
     """For one label of a text, or one of each token."""
 
-    def __init__(self, model: Headed) -> None:
+    def __init__(self, model: EncoderWithHead) -> None:
         super().__init__()
         self.model = model
 

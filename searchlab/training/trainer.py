@@ -95,7 +95,7 @@ class Trainer:
         trained: nn.Module,
         saved: dict[str, resume_state.Tensors],
     ) -> None:
-        stage, state = stages[place], self._at
+        stage, state = stages[place], self._state
         optimiser = self._optimiser(stage)
         steps = self._steps_of(stages, place)
         if saved:
@@ -287,17 +287,14 @@ class Trainer:
     def _check_finite(self, stage: Stage, loss: float) -> None:
         if not math.isfinite(loss):
             raise DivergedError(
-                f"The loss of {stage.name} became NaN by step {self._state.step:,}, so the last good "
-                "checkpoint was kept; try a lower `settings={'rate': ...}`."
+                f"The loss of {stage.name} became NaN by step {self._state.step:,}, so the last "
+                "good checkpoint was kept; try a lower `settings={'rate': ...}`."
             )
 
     def _record(self, stage: Stage, **values: float) -> None:
         if self._processes.is_leader:
-            line = {
-                "stage": stage.name,
-                "step": self._state.step,
-                "seconds": round(self.seconds, 2),
-            }
+            seconds = round(self.seconds, 2)
+            line = {"stage": stage.name, "step": self._state.step, "seconds": seconds}
             with self._loss_log.open("a") as file:
                 file.write(json.dumps(line | values) + "\n")
                 self._state.log_bytes = file.tell()

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from searchlab.checkpoints.model_files import UNFINISHED, read_json
 from searchlab.errors import SearchlabError
 from searchlab.files import sync
-from searchlab.models.settings import FORMAT_KEY, MODEL_FORMAT
+from searchlab.models.architectures import FORMAT_KEY, MODEL_FORMAT
 from searchlab.models.weight_files import WEIGHTS
 from searchlab.training.process_group import ProcessGroup
 from searchlab.training.train_request import TrainRequest
@@ -48,7 +48,7 @@ class Workspace:
         return folder
 
     def publish(self, save: Callable[[Path], object], record: dict[str, Any]) -> None:
-        """The old weights are removed first and the new ones moved last, so none loads a mixture."""
+        """The old weights go first and the new ones come last, so nobody loads a mixture."""
 
         def move_into_place() -> None:
             draft = self._draft(save)

@@ -11,7 +11,7 @@ from searchlab.checkpoints import word_tokenizers
 from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.encoders.passages import TokenSplitter, pad
 from searchlab.errors import SearchlabError
-from searchlab.models.language_heads import offset_mask
+from searchlab.models.bert import offset_mask
 from searchlab.training.data.samplers import Random, TrainingBatch
 from searchlab.training.data.token_store import PassageSplit, crop
 

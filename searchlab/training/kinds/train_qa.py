@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from searchlab.errors import UsageError
 from searchlab.ingest.example_forms import Example
-from searchlab.models.task_heads import Headed
+from searchlab.models.task_heads import EncoderWithHead
 from searchlab.tasks.answerer import Answerer, AnswerWindow
 from searchlab.tasks.measures import answer_scores
 from searchlab.training import heads
@@ -22,7 +22,7 @@ _NEVER = 1e9  # a threshold that no score reaches
 
 
 class _SpanLoss(nn.Module):
-    def __init__(self, model: Headed) -> None:
+    def __init__(self, model: EncoderWithHead) -> None:
         super().__init__()
         self.model = model
 

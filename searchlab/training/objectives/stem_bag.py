@@ -13,8 +13,7 @@ from torch.nn import functional
 from searchlab.analysis.analyzer import STOPPED, Analyzer
 from searchlab.arrays import Bools, Longs
 from searchlab.checkpoints import word_tokenizers
-from searchlab.models.corpus_words import CorpusWords
-from searchlab.models.embedder import Embedder
+from searchlab.models.embedder import CorpusWords, Embedder
 from searchlab.training.data.token_store import TokenStore
 
 SVD_PASSAGES = 50_000
