@@ -8,7 +8,7 @@ import pytest
 from support import build, ids, scores
 
 from searchlab import UsageError
-from searchlab.ranking.options import Range
+from searchlab.ranking.ranker_options import Range
 from searchlab.ranking.reranker import SimpleReranker
 from searchlab.ranking.spec import RANKERS, parse_ranker
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from searchlab.evaluation import losses
-from searchlab.evaluation.findings import Findings, RankerResult
+from searchlab.evaluation.comparison_data import ComparisonData, RankerResult
 from searchlab.evaluation.runs import TOP
 from searchlab.evaluation.significance import Difference
 from searchlab.evaluation.verdict import count_queries
@@ -39,7 +39,7 @@ class ResultTable(NamedTuple):
         return isinstance(self.rows[0][column], Figure)
 
 
-def tables(comparison: Findings, with_losses: bool = False) -> list[ResultTable]:
+def tables(comparison: ComparisonData, with_losses: bool = False) -> list[ResultTable]:
     if comparison.metric is None:
         found = [scores(comparison), agreement(comparison), disputes(comparison)]
     else:
@@ -48,7 +48,7 @@ def tables(comparison: Findings, with_losses: bool = False) -> list[ResultTable]
     return [table for table in found if table.rows]
 
 
-def scores(comparison: Findings) -> ResultTable:
+def scores(comparison: ComparisonData) -> ResultTable:
     results = comparison.rankers
     best = {name: max(result.metrics[name] for result in results) for name in results[0].metrics}
     rows: list[list[Cell]] = [
@@ -71,7 +71,7 @@ def scores(comparison: Findings) -> ResultTable:
     return ResultTable(f"{what} over {count_queries(comparison.queries)}", header, rows)
 
 
-def differences(comparison: Findings) -> ResultTable:
+def differences(comparison: ComparisonData) -> ResultTable:
     test = ", by the sequential test" * comparison.sequential
     return ResultTable(
         f"Difference from {comparison.rankers[0].ranker} in {comparison.metric}{test}",
@@ -84,7 +84,7 @@ def differences(comparison: Findings) -> ResultTable:
     )
 
 
-def reasons(comparison: Findings) -> ResultTable:
+def reasons(comparison: ComparisonData) -> ResultTable:
     def ceiling(result: RankerResult) -> Figure:
         return Figure(f"{result.ceiling[str(comparison.metric)]:.4f}") if result.ceiling else _NONE
 
@@ -103,7 +103,7 @@ def reasons(comparison: Findings) -> ResultTable:
     )
 
 
-def each_loss(comparison: Findings) -> ResultTable:
+def each_loss(comparison: ComparisonData) -> ResultTable:
     rows: list[list[Cell]] = [
         [
             result.ranker,
@@ -121,7 +121,7 @@ def each_loss(comparison: Findings) -> ResultTable:
     )
 
 
-def agreement(comparison: Findings) -> ResultTable:
+def agreement(comparison: ComparisonData) -> ResultTable:
     rows: list[list[Cell]] = []
     for pair in comparison.agreement:
         shares = pair.overlap, pair.rank_biased_overlap, pair.same_first_hit
@@ -130,7 +130,7 @@ def agreement(comparison: Findings) -> ResultTable:
     return ResultTable(f"Agreement on the top {TOP}", header, rows)
 
 
-def disputes(comparison: Findings) -> ResultTable:
+def disputes(comparison: ComparisonData) -> ResultTable:
     rows: list[list[Cell]] = [
         [
             dispute.query,

@@ -11,29 +11,31 @@ from typing import Any
 import numpy as np
 
 from searchlab.evaluation.agreement import agreements, describe_agreement
-from searchlab.evaluation.findings import Evidence, Findings, RankerResult
+from searchlab.evaluation.comparison_data import ComparisonData, Evidence, RankerResult
 from searchlab.evaluation.losses import REASONS
 from searchlab.evaluation.metrics import Metrics
+from searchlab.evaluation.promotion import Promotion
 from searchlab.evaluation.report.page import write_report
 from searchlab.evaluation.result_tables import ResultTable, tables
 from searchlab.evaluation.runs import TOP
 from searchlab.evaluation.saved_runs import SAVED_FILE, save_runs
 from searchlab.evaluation.significance import differences
 from searchlab.evaluation.text_formats import as_text
-from searchlab.evaluation.trials import Trial
+from searchlab.evaluation.trials import Testbed, Trial
 from searchlab.evaluation.verdict import judge
 from searchlab.files import expand_home
 from searchlab.ingest.qrels import Judgments
 
 RECALL_DEPTHS = 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000
+_OPENING_CHARACTERS = 201
 
 
-class Comparison(Findings):
-    """The findings, with the ways to show and keep them."""
+class Comparison(ComparisonData):
+    """A comparison's figures, with the ways to show and keep them."""
 
     def as_json(self) -> dict[str, Any]:
-        whole = asdict(replace(self, _evidence=None))  # type: ignore[arg-type]
-        return {key: value for key, value in whole.items() if key != "_evidence"}
+        whole = asdict(replace(self, evidence=None))  # type: ignore[arg-type]
+        return {key: value for key, value in whole.items() if key != "evidence"}
 
     def tables(self, *, losses: bool = False) -> list[ResultTable]:
         """Each table's title, header and rows, with no markup."""
@@ -50,25 +52,24 @@ class Comparison(Findings):
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         """One HTML page that needs no network."""
-        write_report(expand_home(path), self, self._evidence)
+        write_report(expand_home(path), self)
 
     def save_runs(self, folder: str | os.PathLike[str]) -> list[Path]:
         """A TREC run for each ranker, beside its settings and the judgments that were used."""
-        return save_runs(expand_home(folder), self, self._evidence)
+        return save_runs(expand_home(folder), self)
 
 
 def summarise(
-    evidence: Evidence,
+    testbed: Testbed,
+    trials: list[Trial],
     metrics: Metrics | None,
-    absent: tuple[int, int],
-    sequential: bool,
+    pool_depth: int | None,
     notes: Sequence[str],
+    promotion: Promotion | None,
 ) -> Comparison:
-    """`absent` counts the judged queries and documents that are not there.
-
-    `notes` are the caveats that concern every row.
-    """
-    trials, count = evidence.trials, len(evidence.queries)
+    """Judgments that grade top hits have a `pool_depth`. `notes` are caveats for every row."""
+    evidence = _evidence(testbed, trials, pool_depth == TOP)
+    count, sequential = len(evidence.queries), pool_depth is not None
     agreement, disputed = agreements(trials, evidence.queries)
     results = [_timed(trial) for trial in trials]
     verdict, metric, winner, best = describe_agreement(agreement, count), None, None, None
@@ -88,7 +89,7 @@ def summarise(
     return Comparison(
         count,
         results,
-        *absent,
+        *testbed.absent,
         metric,
         sequential,
         verdict,
@@ -97,8 +98,17 @@ def summarise(
         best,
         agreement,
         disputed,
+        promotion,
         evidence,
     )
+
+
+def _evidence(testbed: Testbed, trials: list[Trial], is_pooled: bool) -> Evidence:
+    snapshot, name = testbed.snapshot, testbed.snapshot.folder.resolve().name
+    queries = {query: testbed.queries[query] for query in trials[0].run}
+    shown = {key for trial in trials for query in queries for key in trial.top(query)}
+    openings = snapshot.openings(shown.union(*map(testbed.relevant, queries)), _OPENING_CHARACTERS)
+    return Evidence(name, snapshot.size, queries, testbed.judgments, trials, openings, is_pooled)
 
 
 def _timed(trial: Trial) -> RankerResult:

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from searchlab.errors import SearchlabError
-from searchlab.evaluation.findings import Evidence, Findings
+from searchlab.evaluation.comparison_data import ComparisonData
 from searchlab.evaluation.runs import refuse_spaces, trec_text
 from searchlab.files import write_whole
 from searchlab.ingest.pool_marks import PoolMark, query_hash
@@ -17,7 +17,8 @@ QRELS = "compared.qrels"
 SAVED_FILE = re.compile(r"[0-9]+-.*\.(run|json)|compared\.qrels")
 
 
-def save_runs(folder: Path, comparison: Findings, evidence: Evidence) -> list[Path]:
+def save_runs(folder: Path, comparison: ComparisonData) -> list[Path]:
+    evidence = comparison.evidence
     judged = {query: evidence.judgments[query] for query in evidence.queries if comparison.metric}
     graded = {query: list(grades) for query, grades in judged.items()}
     for ids in (graded, *(trial.ids() for trial in evidence.trials)):

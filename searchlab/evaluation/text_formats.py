@@ -8,7 +8,7 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from searchlab.errors import UsageError
-from searchlab.evaluation.findings import Findings, RankerResult
+from searchlab.evaluation.comparison_data import ComparisonData, RankerResult
 from searchlab.evaluation.losses import Loss
 from searchlab.evaluation.result_tables import Cell, ResultTable, tables
 from searchlab.evaluation.significance import Difference
@@ -28,7 +28,7 @@ _LATEX = str.maketrans(
 )
 
 
-def as_text(comparison: Findings, style: str, with_losses: bool) -> str:
+def as_text(comparison: ComparisonData, style: str, with_losses: bool) -> str:
     if style == "csv":
         return _csv(list(_records(comparison, with_losses)))
     if style not in _WRITERS:
@@ -85,7 +85,7 @@ def _latex(table: ResultTable) -> str:
 _WRITERS = {"markdown": (_markdown, _markdown_text), "latex": (_latex, _latex_text)}
 
 
-def _records(comparison: Findings, with_losses: bool) -> Iterator[list[Any]]:
+def _records(comparison: ComparisonData, with_losses: bool) -> Iterator[list[Any]]:
     """The header, then a row for each ranker, each loss, or without judgments each query."""
     if comparison.metric is None:
         yield ["query", "text", "rank_biased_overlap"]

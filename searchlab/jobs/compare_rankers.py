@@ -9,7 +9,6 @@ from typing import NamedTuple
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.coverage import Coverage, pool_depth, signs_of_pooling
 from searchlab.evaluation.cross_validation import FOLDS, is_tunable, tuned_trial
-from searchlab.evaluation.findings import Evidence
 from searchlab.evaluation.judged import (
     count_absent_documents,
     judged_queries,
@@ -23,7 +22,7 @@ from searchlab.evaluation.run_files import run_file_trial
 from searchlab.evaluation.runs import TOP
 from searchlab.evaluation.trials import Testbed, Trial, run_trial
 from searchlab.evaluation.verdict import count_queries
-from searchlab.ingest.qrels import Judgments, Qrels
+from searchlab.ingest.qrels import Judgments, Qrels, as_judgments, read_judgments
 from searchlab.jobs.default_specs import (
     MAX_RANKERS,
     default_specs,
@@ -44,7 +43,6 @@ log = logging.getLogger(__name__)
 
 # TREC's depth, to which AP is measured.
 _HITS = 1000
-_OPENING_CHARACTERS = 201
 _POOLED_FILE = (
     "These judgments are grades of some rankers' top hits, which may have stopped at a winner. So "
     "the test is sequential, and full judgments would give smaller scores and differences."
@@ -53,13 +51,31 @@ _POOLED_FILE = (
 
 @dataclass(frozen=True)
 class ComparisonRequest:
-    queries: Mapping[str, str]
+    queries: Mapping[str, str] | None  # None for the index's stored queries, and their grades
     judgments: Judgments | None
     rankers: Sequence[str | os.PathLike[str]]  # specs, and run files
     metrics: Sequence[str]
     tune: bool
     encoding: str | None
-    against_default: bool = False  # whether to test them against the index's default too
+    against_default: bool  # whether to test them against the index's default too
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(ranker, str | os.PathLike) for ranker in self.rankers):
+            raise UsageError("A ranker is a spec, or the Path of a run file.")
+
+
+def judgments_for(
+    queries: Mapping[str, str] | None,
+    qrels: str | os.PathLike[str] | Mapping[str, Mapping[str, int]] | None,
+    encoding: str | None,
+) -> Judgments | None:
+    if qrels is None:
+        return None
+    if queries is None:
+        raise UsageError("Judgments need their queries; give both, or neither for the stored.")
+    if isinstance(qrels, str | os.PathLike):
+        return read_judgments(qrels, encoding)
+    return as_judgments(qrels)
 
 
 class _PooledGrades(NamedTuple):
@@ -88,6 +104,8 @@ def compare_by_grades(
 
 
 def compare(snapshot: Snapshot, request: ComparisonRequest, progress: Progress) -> Comparison:
+    if request.queries is None:
+        return compare_by_grades(snapshot, request, progress)
     if request.judgments is None and (request.metrics or request.tune or request.against_default):
         raise UsageError("`metrics=...`, `tune=True` and `against_default=True` need judgments.")
     if not (isinstance(request.judgments, Qrels) and request.judgments.marks):
@@ -141,10 +159,7 @@ def _compare(
         notes += _pool_notes(testbed, coverage, pool)
     for note in notes:
         log.warning("%s", note)
-    comparison = summarise(
-        _evidence(testbed, trials, pool), metrics, testbed.absent, bool(pool), notes
-    )
-    return replace(comparison, promotion=promotion)
+    return summarise(testbed, trials, metrics, pool.depth if pool else None, notes, promotion)
 
 
 def _refuse_deeper(request: ComparisonRequest) -> None:
@@ -163,7 +178,7 @@ def _metrics(request: ComparisonRequest, pool: _PooledGrades | None) -> Metrics:
 def _testbed(
     snapshot: Snapshot, request: ComparisonRequest, metrics: Metrics | None, is_pooled: bool
 ) -> Testbed:
-    queries, judgments = request.queries, request.judgments or {}
+    queries, judgments = request.queries or {}, request.judgments or {}
     absent, copies = (0, 0), set()
     if metrics:
         queries, absent_queries = judged_queries(queries, judgments)
@@ -193,7 +208,7 @@ def _run_trials(
     specs = [row for row in rows if isinstance(row, str)]
     defaults = [default_ranker(snapshot)] if request.against_default else []
     rankers = {spec: parse_ranker(spec) for spec in specs + defaults}
-    places = renumbering(request.queries, testbed.judgments)
+    places = renumbering(request.queries or {}, testbed.judgments)
     depth = metrics.depth(testbed.hits) if metrics else 0
     files = {
         path: run_file_trial(testbed, path, request.encoding, places, depth)
@@ -249,12 +264,3 @@ def _pool_notes(testbed: Testbed, coverage: Coverage, pool: _PooledGrades) -> li
             f"{count_queries(no_relevant)}."
         )
     return [*notes, *pool.caveats]
-
-
-def _evidence(testbed: Testbed, trials: list[Trial], pool: _PooledGrades | None) -> Evidence:
-    snapshot = testbed.snapshot
-    queries = {query: testbed.queries[query] for query in trials[0].run}
-    shown = {key for trial in trials for query in queries for key in trial.top(query)}
-    openings = snapshot.openings(shown.union(*map(testbed.relevant, queries)), _OPENING_CHARACTERS)
-    name, is_pooled = snapshot.folder.resolve().name, pool is not None and pool.depth == TOP
-    return Evidence(name, snapshot.size, queries, testbed.judgments, trials, openings, is_pooled)

@@ -21,8 +21,8 @@ from searchlab.ranking.dense import Dense
 from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.lexical import TFIDF
-from searchlab.ranking.options import Depth, Weight
 from searchlab.ranking.query_batch import QueryBatch
+from searchlab.ranking.ranker_options import Depth, Weight
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Floats, Ints, Longs, strictly_decreasing
 from searchlab.ranking.explanation import Explanation
-from searchlab.ranking.options import check_options, spell
 from searchlab.ranking.query_batch import QueryBatch
+from searchlab.ranking.ranker_options import check_options, spell
 
 # How many candidates a stage hands on. It does not depend on k, so that the top 10 are always the
 # start of the top 1000.

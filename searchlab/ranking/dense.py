@@ -10,8 +10,8 @@ from searchlab.arrays import Bools, Ints
 from searchlab.ranking.contract import Ranked, Ranker, Scored, Trace
 from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.lexical import TFIDF
-from searchlab.ranking.options import Range
 from searchlab.ranking.query_batch import QueryBatch
+from searchlab.ranking.ranker_options import Range
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Doubles, Floats, Ints
 from searchlab.lexical.bags import Bags
 from searchlab.ranking.excerpts import term_counts
-from searchlab.ranking.options import Range
 from searchlab.ranking.query_batch import QueryBatch
+from searchlab.ranking.ranker_options import Range
 
 if TYPE_CHECKING:
     from searchlab.store.stored_vectors import StoredVectors

@@ -11,8 +11,8 @@ from searchlab.arrays import Bools, Doubles, Floats, Ints
 from searchlab.ranking.contract import DEPTH, Ranked, Ranker, Scored, Trace, first_occurrences
 from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.lexical import Lexical
-from searchlab.ranking.options import Range, spell_number
 from searchlab.ranking.query_batch import QueryBatch
+from searchlab.ranking.ranker_options import Range, spell_number
 
 # A member's scale runs from its best candidate to its 50th. The worst candidates are outliers to a
 # member that did not recall them, and a scale that reached them would shrink all its differences.

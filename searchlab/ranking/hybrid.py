@@ -16,8 +16,8 @@ from searchlab.ranking.feedback import MIX, TERMS, FeedbackHits, Mix, Terms, exp
 from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.lexical import Bm25Ranker, Proximity
 from searchlab.ranking.neighbours import POOL, smooth
-from searchlab.ranking.options import Range, Weight
 from searchlab.ranking.query_batch import QueryBatch
+from searchlab.ranking.ranker_options import Range, Weight
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from searchlab.lexical.term_weights import Bm25, TfIdf, Weighting
 from searchlab.ranking.contract import DEPTH, Ranked, Ranker, Scored, Trace
 from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.feedback import MIX, TERMS, FeedbackHits, Mix, Terms, expanded
-from searchlab.ranking.options import Range
 from searchlab.ranking.query_batch import QueryBatch
+from searchlab.ranking.ranker_options import Range
 
 Proximity = Annotated[float, Range(0, 10)]
 

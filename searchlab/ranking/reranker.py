@@ -15,8 +15,8 @@ from searchlab.errors import UsageError
 from searchlab.ranking.contract import Ranked, Ranker, Scored, Trace
 from searchlab.ranking.excerpts import best_place
 from searchlab.ranking.explanation import Explanation
-from searchlab.ranking.options import Depth
 from searchlab.ranking.query_batch import QueryBatch, Reading, Readings
+from searchlab.ranking.ranker_options import Depth
 from searchlab.store.snapshot import StoredDocument
 
 if TYPE_CHECKING:

@@ -19,7 +19,13 @@ from searchlab.ranking.hybrid import Hybrid
 from searchlab.ranking.lexical import Bm25Ranker, TfIdfRanker
 from searchlab.ranking.likelihood import Likelihood
 from searchlab.ranking.maxsim import MaxSim
-from searchlab.ranking.options import BARE_MODEL, WEIGHTS, as_arguments, options_of, takes_model
+from searchlab.ranking.ranker_options import (
+    BARE_MODEL,
+    WEIGHTS,
+    as_arguments,
+    options_of,
+    takes_model,
+)
 from searchlab.ranking.reranker import Reranker
 from searchlab.ranking.tree import first_stages
 from searchlab.scanner import NUMBER, Scanner

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from searchlab.evaluation.findings import RankerResult
+from searchlab.evaluation.comparison_data import RankerResult
 from searchlab.evaluation.report.axes import Scale, chart, decades, round_ticks, scales
 from searchlab.evaluation.report.elements import Markup, tag
 from searchlab.evaluation.significance import Difference
@@ -41,10 +41,10 @@ def interval(gain: Difference, every: Sequence[Difference], place: int) -> Marku
 
 
 def query_differences(
-    gains: Sequence[float], largest: float, texts: Mapping[str, str], metric: str, ranker: int
+    gains: Sequence[float], extent: float, texts: Mapping[str, str], metric: str, ranker: int
 ) -> Markup:
-    """A bar for each query, which links to it. Every such chart spans the same `largest`."""
-    half = round_ticks(0, largest, 2)
+    """A bar for each query, which links to it. Every such chart spans the same `extent`."""
+    half = round_ticks(0, extent, 2)
     x, y = scales([0, 1], [-tick for tick in half[:0:-1]] + half, 220, False)
     order = sorted(range(len(gains)), key=lambda query: -gains[query])
     if len(order) > _MOST_BARS:  # More would be thinner than a pixel.
@@ -74,14 +74,14 @@ def query_differences(
 
 
 def largest_differences(
-    gains: Sequence[float], largest: float, texts: Mapping[str, str], ranker: int
+    gains: Sequence[float], extent: float, texts: Mapping[str, str], ranker: int
 ) -> Iterator[Markup]:
     """The largest gains and losses, as bars that a finger can choose, and links to all the rest."""
     queries = list(texts.values())
     for sign, outcome in (1, "won"), (-1, "lost"):
         changed = [query for query, gain in enumerate(gains) if sign * gain > 0]
         for query in sorted(changed, key=lambda query: -abs(gains[query]))[:_NAMED]:
-            length = f"{abs(gains[query]) / largest:.1%}"
+            length = f"{abs(gains[query]) / extent:.1%}"
             yield tag(
                 "a",
                 tag("bdi", shortened(queries[query], 120)),

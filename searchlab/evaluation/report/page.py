@@ -8,7 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from searchlab.evaluation import losses, result_tables
-from searchlab.evaluation.findings import Evidence, Findings, RankerResult
+from searchlab.evaluation.comparison_data import ComparisonData, RankerResult
 from searchlab.evaluation.report import charts
 from searchlab.evaluation.report.elements import Content, Markup, tag
 from searchlab.evaluation.report.query_lists import query_data
@@ -26,25 +26,23 @@ _MEANINGS = {
 }
 
 
-def write_report(path: Path, comparison: Findings, evidence: Evidence) -> None:
+def write_report(path: Path, comparison: ComparisonData) -> None:
     style = _asset("shared.css") + _asset("report.css")
     script = _asset("lists.js") + _asset("report.js")
     # No text can end the script that holds the data, and nothing else may run or be fetched.
-    data = json.dumps(query_data(comparison, evidence), separators=(",", ":")).replace(
-        "<", "\\u003c"
-    )
+    data = json.dumps(query_data(comparison), separators=(",", ":")).replace("<", "\\u003c")
     policy = f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'"
     head = tag(
         "head",
         Markup('<meta charset="utf-8">'),
         Markup('<meta name="viewport" content="width=device-width, initial-scale=1">'),
         Markup(f'<meta http-equiv="Content-Security-Policy" content="{policy}">'),
-        tag("title", f"Rankers compared on {evidence.index_name}"),
+        tag("title", f"Rankers compared on {comparison.evidence.index_name}"),
         tag("style", Markup(style)),
     )
     body = tag(
         "body",
-        tag("main", _sections(comparison, evidence)),
+        tag("main", _sections(comparison)),
         tag("script", Markup(data), type="application/json", id="data"),
         tag("script", Markup(script)),
     )
@@ -52,7 +50,8 @@ def write_report(path: Path, comparison: Findings, evidence: Evidence) -> None:
     write_whole(path, [page.encode(errors="replace").decode()])
 
 
-def _sections(comparison: Findings, evidence: Evidence) -> Iterator[Markup]:
+def _sections(comparison: ComparisonData) -> Iterator[Markup]:
+    evidence = comparison.evidence
     facts = f"{evidence.documents:,} documents, {count_queries(comparison.queries)}"
     yield tag(
         "header",
@@ -66,9 +65,10 @@ def _sections(comparison: Findings, evidence: Evidence) -> Iterator[Markup]:
         tag("h1", comparison.verdict),
         [tag("p", caveat, class_="warning") for caveat in _caveats(comparison)],
     )
-    yield _section("Scores" if comparison.metric else "Times", _scores(comparison))
+    scores = _table(result_tables.scores(comparison), range(len(comparison.rankers)))
+    yield _section("Scores" if comparison.metric else "Times", scores)
     if comparison.metric:
-        yield from _judged_sections(comparison, evidence, comparison.metric)
+        yield from _judged_sections(comparison, comparison.metric)
     if comparison.agreement and not comparison.metric:
         note = "Rank-biased overlap counts agreement near the top for more."
         yield _section(
@@ -84,7 +84,7 @@ def _sections(comparison: Findings, evidence: Evidence) -> Iterator[Markup]:
     )
 
 
-def _judged_sections(comparison: Findings, evidence: Evidence, metric: str) -> Iterator[Markup]:
+def _judged_sections(comparison: ComparisonData, metric: str) -> Iterator[Markup]:
     results = comparison.rankers
     if len(results) > 1:
         tested = [result.difference for result in results if result.difference]
@@ -95,7 +95,7 @@ def _judged_sections(comparison: Findings, evidence: Evidence, metric: str) -> I
             f"A filled dot is a difference that a paired {test} finds, after Holm's correction, at "
             "the 5% level. Each bar below is a query; choose one to see its lists."
         )
-        figures = tag("div", _query_charts(results, evidence, metric), class_="figures")
+        figures = tag("div", _query_charts(comparison, metric), class_="figures")
         yield _section(
             table.title, _table(table, range(1, len(results)), plots), _note(note), figures
         )
@@ -124,25 +124,20 @@ def _judged_sections(comparison: Findings, evidence: Evidence, metric: str) -> I
     )
 
 
-def _query_charts(
-    results: Sequence[RankerResult], evidence: Evidence, metric: str
-) -> Iterator[Markup]:
+def _query_charts(comparison: ComparisonData, metric: str) -> Iterator[Markup]:
+    results, queries = comparison.rankers, comparison.evidence.queries
     first, *others = (list(result.per_query[metric].values()) for result in results)
     gains = [
         [round(score - base, _DIGITS) for score, base in zip(row, first, strict=True)]
         for row in others
     ]
-    reach = max(abs(gain) for row in gains for gain in row)
+    extent = max(abs(gain) for row in gains for gain in row)
     for place, row in enumerate(gains, 1):
-        chart = charts.query_differences(row, reach, evidence.queries, metric, place)
-        largest = list(charts.largest_differences(row, reach, evidence.queries, place))
+        chart = charts.query_differences(row, extent, queries, metric, place)
+        largest = list(charts.largest_differences(row, extent, queries, place))
         same = None if largest else _note("It ties on every query.")
         overview = tag("div", chart, class_="overview")
         yield _figure(_name(place, results[place].ranker), overview, largest, same)
-
-
-def _scores(comparison: Findings) -> Markup:
-    return _table(result_tables.scores(comparison), range(len(comparison.rankers)))
 
 
 def _table(
@@ -170,7 +165,7 @@ def _table(
     return tag("div", tag("table", tag("thead", tag("tr", header)), body), class_="scrolls")
 
 
-def _caveats(comparison: Findings) -> Iterator[str]:
+def _caveats(comparison: ComparisonData) -> Iterator[str]:
     yield from comparison.caveats
     if comparison.absent_queries:
         yield f"Judged, but not among the queries, and left out: {comparison.absent_queries:,}."
@@ -191,7 +186,7 @@ def _settings(result: RankerResult) -> Markup:
     )
 
 
-def _method(comparison: Findings) -> str:
+def _method(comparison: ComparisonData) -> str:
     timing = "Times are for one query at a time, with the models loaded."
     if not comparison.metric:
         return f"Made by searchlab. {timing}"

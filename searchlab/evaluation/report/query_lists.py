@@ -3,14 +3,15 @@
 from collections import defaultdict
 from typing import Any
 
-from searchlab.evaluation.findings import Evidence, Findings
+from searchlab.evaluation.comparison_data import ComparisonData
 from searchlab.messages import shortened
 
 _CHARACTERS = 200
 
 
-def query_data(comparison: Findings, evidence: Evidence) -> dict[str, Any]:
+def query_data(comparison: ComparisonData) -> dict[str, Any]:
     """Each document is listed once, and hits refer to it by its place in `documents`."""
+    evidence = comparison.evidence
     places: dict[str, int] = {}
 
     def number(key: str) -> int:

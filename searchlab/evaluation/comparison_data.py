@@ -39,11 +39,11 @@ class Evidence(NamedTuple):
     judgments: Judgments
     trials: list[Trial]
     openings: dict[str, tuple[str, str]]  # of the title and text of each document that is shown
-    is_pooled: bool = False  # whether the judgments are grades of the rankers' top 10
+    is_pooled: bool  # whether the judgments are grades of the rankers' top 10
 
 
 @dataclass(frozen=True)
-class Findings:
+class ComparisonData:
     queries: int  # with judgments, those that have a relevant document
     rankers: list[RankerResult]
     absent_queries: int  # judged, but not among the queries; left out
@@ -56,5 +56,5 @@ class Findings:
     best: str | None  # the spec of searchlab's highest scorer, whatever the tests say
     agreement: list[Agreement]
     disputed: list[Dispute] = field(repr=False)
-    _evidence: Evidence = field(repr=False, compare=False)
-    promotion: Promotion | None = None  # with `against_default`
+    promotion: Promotion | None  # with `against_default`
+    evidence: Evidence = field(repr=False, compare=False)
