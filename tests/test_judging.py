@@ -342,11 +342,15 @@ def test_grades_outlive_every_change_to_the_index(birds, command):
 
 def test_an_index_without_the_tables_reads_as_empty():
     index = build({"a": "owl"})
+    with closing(sqlite3.connect(index.path / "catalog.db")) as catalog:
+        catalog.executescript("DROP TABLE annotations; DROP TABLE queries; DROP TABLE gradings")
     judging = index.judging
     assert (judging.queries(), judging.next(), judging.qrels()) == ([], [], {})
     assert judging.progress().queries == index.info().judgments.queries == 0
     with closing(sqlite3.connect(index.path / "catalog.db")) as catalog:
         assert not catalog.execute("SELECT 1 FROM sqlite_master WHERE name = 'queries'").fetchall()
+    judging.add_qrels({"q": {"a": 2}}, {"q": "owl"})
+    assert judging.qrels() == {"q": {"a": 2}}
 
 
 def test_a_grade_during_a_long_update_fails_clearly_and_harms_nothing(birds, monkeypatch):

@@ -70,17 +70,6 @@ def test_a_write_gives_an_old_index_the_tables_of_a_new_one(name):
     assert layout(old) == layout(new)
 
 
-def test_an_index_from_before_its_first_label_or_grade_can_be_read_and_graded():
-    index = searchlab.Index("./bare")
-    index.update([{"id": "a", "text": "okapi"}])
-    with closing(sqlite3.connect(index.path / "catalog.db")) as catalog:
-        catalog.executescript("DROP TABLE annotations; DROP TABLE queries; DROP TABLE gradings")
-    assert ids(index.search("okapi")) == ["a"]
-    assert (index.info().judgments.grades, index.judging.grades()) == (0, [])
-    index.judging.add_qrels({"q": {"a": 2}}, {"q": "okapi"})
-    assert index.judging.qrels() == {"q": {"a": 2}}
-
-
 def test_a_search_does_not_load_the_migrations(index):
     code = (
         "import sys, searchlab; searchlab.Index(sys.argv[1]).search('card', ranker='bm25');"

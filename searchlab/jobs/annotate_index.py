@@ -81,7 +81,7 @@ def annotate(
                     commit()
                     committed = time.monotonic()
             commit()
-        warn_of_cut(cut, classifier.framer.max_tokens)
+        warn_of_cut(cut, classifier.checkpoint.max_tokens)
         with open_writer(folder, patient=True) as writer:
             writer.labels.set_annotator(field, annotator)
             counts = Counter(label for _, label in writer.labels.given_by(annotator))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from searchlab.jobs.trained_models import damaged_models
 from searchlab.messages import plural
-from searchlab.store.commit_count import forget_count
+from searchlab.store.commit_state import note_count
 from searchlab.store.integrity import Problem, examine
 from searchlab.store.repair import rebuild_catalog, repair_files
 
@@ -33,7 +33,7 @@ def check(folder: Path, repair: bool) -> CheckReport:
             "as it was before them. `searchlab index` reads the files again; repeat any deletions, "
             "grades and documents from Python or a pipe."
         )
-        forget_count(folder)
+        note_count(folder, 0)
     if found.problems:
         repair_files(folder, {problem.file for problem in found.problems})
         found = examine(folder, damaged_models)

@@ -34,7 +34,7 @@ def staged(
         raise UsageError("An index must be the only source, and takes no options for reading.")
     if reading.get("images"):
         raise UsageError(
-            "encode takes text only; for pictures, use `searchlab index --images` and `embed`."
+            "encode takes text only; for pictures, use `update(images=True)` and `embed`."
         )
     with open_scratch_catalog(output.work / "documents.db", output.folder) as documents:
         if index:

@@ -1,5 +1,6 @@
 """Add, replace and remove documents."""
 
+import hashlib
 import json
 import os
 import sqlite3
@@ -15,14 +16,6 @@ from searchlab.store.access import Privacy
 from searchlab.store.catalog import DOCUMENT_COLUMNS
 from searchlab.store.checksums import document_checksums
 from searchlab.store.commit_state import read_setting
-from searchlab.store.deletions import (
-    Deletion,
-    content_digest,
-    forget_deletion,
-    list_deletions,
-    record_deletions,
-    save_deletion,
-)
 from searchlab.store.source_tables import SALVAGED, STREAM, SourceFile, SourceWriter
 
 Reject = Callable[[InputError, str | None], None]  # a bad record, and its id
@@ -53,6 +46,14 @@ class Omission(NamedTuple):
     reason: str
 
 
+class Deletion(NamedTuple):
+    """A document that the user deleted. It stays out while its source gives the same content."""
+
+    file: int  # the one that last gave the document, or 0 if that file has been forgotten
+    content_sha256: str
+    file_sha256: str  # Other options, or a better reader, find other text in the same file.
+
+
 class DocumentWriter:
     """It writes to a catalogue only. `Writer` adds the postings."""
 
@@ -67,7 +68,8 @@ class DocumentWriter:
         self.open_files: set[int] = set()
         # Files that have changed and cannot be read. Their old text goes even if the update fails.
         self.outdated_files: set[int] = set()
-        self.deletions = list_deletions(connection)
+        rows = connection.execute("SELECT * FROM deletions")
+        self.deletions: dict[str, Deletion] = {key: Deletion(*values) for key, *values in rows}
         self._deleted_by_file = {was.file_sha256: key for key, was in self.deletions.items()}
         self._kept_files: set[int] = set()
         # For each document number ever given out, whether this update has met its id. 0 is unused.
@@ -93,7 +95,7 @@ class DocumentWriter:
             return
         was = self.deletions[key]
         titles = document.title, Path(key).name  # A file that states none has its name for one.
-        digests = {content_digest(title, document.text, document.metadata) for title in titles}
+        digests = {_content_digest(title, document.text, document.metadata) for title in titles}
         if was.content_sha256 in digests and self.sources.has_gone(was.file):
             self.restore(key)
             self.deletions[document.id] = was
@@ -101,18 +103,17 @@ class DocumentWriter:
     def keeps_out(self, document: SourceDocument, file: SourceFile, is_explicit: bool) -> bool:
         """Whether a deleted document stays out. If it does not, its deletion is forgotten."""
         was = self.deletions[document.id]
-        now = Deletion(file.number, content_digest(*document[1:4]), file.state.digest)
+        now = Deletion(file.number, _content_digest(*document[1:4]), file.state.digest)
         is_same_file = now.file_sha256 and now.file_sha256 == was.file_sha256
         if is_explicit or not (is_same_file or now.content_sha256 == was.content_sha256):
             self.restore(document.id)
             return False
-        self.deletions[document.id] = now
-        save_deletion(self._connection, document.id, now)
+        self._save_deletion(document.id, now)
         return True
 
     def restore(self, key: str) -> None:
         """Let a deleted document in again when its file is next read."""
-        forget_deletion(self._connection, key)
+        self._connection.execute("DELETE FROM deletions WHERE id = ?", (key,))
         del self.deletions[key]
 
     def put(self, file: SourceFile, documents: Iterable[SourceDocument], reject: Reject) -> bool:
@@ -168,7 +169,7 @@ class DocumentWriter:
                 replaced.append(number)
             stored[document.id] = (0, file.number, *content)  # It has no number yet.
             new.append(document)
-        self._delete(replaced)
+        self._drop_rows(replaced)
         self._connection.executemany("UPDATE documents SET file = ? WHERE number = ?", moved)
         self.changes.added += len(new) - len(replaced)
         self.changes.updated += len(replaced)
@@ -195,13 +196,25 @@ class DocumentWriter:
         return {key: (row[0], row[1]) for key, row in self._look_up(ids).items()}
 
     def remove(self, numbers: Collection[int]) -> None:
-        self._delete(numbers)
+        self._drop_rows(numbers)
         self.changes.removed += len(numbers)
 
     def delete(self, numbers: Sequence[int]) -> None:
         """Remove documents, and keep them out while their files give the same content."""
-        record_deletions(self._connection, numbers)
+        for key, file, file_sha256, *content in self._connection.execute(
+            "SELECT id, file, sha256,"  # The content is read as bytes, since it may be damaged.
+            " CAST(title AS BLOB), CAST(text AS BLOB), CAST(metadata AS BLOB)"
+            " FROM documents JOIN files ON file = files.number"
+            " WHERE documents.number IN (SELECT value FROM json_each(?))",
+            (json.dumps(numbers),),
+        ):
+            digest = _content_digest(*(part.decode(errors="replace") for part in content))
+            self._save_deletion(key, Deletion(file, digest, file_sha256))
         self.remove(numbers)
+
+    def _save_deletion(self, key: str, deletion: Deletion) -> None:
+        self.deletions[key] = deletion
+        self._connection.execute("REPLACE INTO deletions VALUES (?, ?, ?, ?)", (key, *deletion))
 
     def _on_new(self, numbers: range, titles: Sequence[str], texts: Sequence[str]) -> None:
         """Subclasses hear here of each batch of new documents."""
@@ -225,7 +238,7 @@ class DocumentWriter:
             here, _ = self.sources.find_file(file.number)
             cause = (
                 f"the id {document.id!r} belongs to {source}; give {here} an `id_prefix=...`, "
-                "or drop the other with `searchlab delete --source`"
+                "or drop the other with `delete(sources=...)`"
             )
             raise InputError(document.file, document.place, cause)
 
@@ -238,8 +251,13 @@ class DocumentWriter:
         else:
             reject(error, document.id)
 
-    def _delete(self, numbers: Iterable[int]) -> None:
+    def _drop_rows(self, numbers: Iterable[int]) -> None:
         self._connection.executemany("DELETE FROM documents WHERE number = ?", zip(numbers))
+
+
+def _content_digest(title: str, text: str, metadata: str) -> str:
+    """Metadata counts only where there is no text, so a changed counter revives nothing."""
+    return hashlib.sha256(json.dumps([title, text or metadata]).encode()).hexdigest()
 
 
 def _batches(documents: Iterable[SourceDocument]) -> Iterator[list[SourceDocument]]:

@@ -10,8 +10,13 @@ from typing import NamedTuple
 from searchlab.errors import DamageError
 from searchlab.store.catalog import CATALOG, has_catalog, is_sound, open_to_read
 from searchlab.store.checksums import checksum_of, find_damage
-from searchlab.store.commit_count import missing_commits, noted_count
-from searchlab.store.commit_state import live_files, read_analyzer, read_setting
+from searchlab.store.commit_state import (
+    live_files,
+    missing_commits,
+    noted_count,
+    read_analyzer,
+    read_setting,
+)
 from searchlab.store.failures import explained
 from searchlab.store.snapshot import StoredDocument
 from searchlab.store.source_tables import SourceTables

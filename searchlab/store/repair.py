@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from searchlab.store.catalog import CATALOG, has_catalog
-from searchlab.store.commit_state import approximations, write_approximations
+from searchlab.store.commit_state import drop_approximations
 from searchlab.store.failures import explained
 from searchlab.store.integrity import altered_documents
 from searchlab.store.salvage import salvage
@@ -45,10 +45,7 @@ def repair_files(folder: Path, damaged: Collection[str]) -> None:
                 writer.vectors(vector_set).drop()
         for file in damaged:
             drop_shard_file(connection, file)
-        found = approximations(connection).items()
-        write_approximations(
-            connection, {file: sizes for file, sizes in found if file not in damaged}
-        )
+        drop_approximations(connection, lambda file, _: file in damaged)
         writer.segments.rebuild(damaged)
     for file in damaged:
         if (folder / file).is_dir():

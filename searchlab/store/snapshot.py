@@ -32,7 +32,6 @@ from searchlab.store.catalog import (
 from searchlab.store.checksums import committed_files, verify_document
 from searchlab.store.columns import FieldValues, read_column, source_fields
 from searchlab.store.commit_state import approximations, read_analyzer, read_setting, segment_files
-from searchlab.store.deletions import count_deletions
 from searchlab.store.failures import explained
 from searchlab.store.grades import GradeTables
 from searchlab.store.location import embed_command
@@ -115,7 +114,9 @@ class Snapshot:
         return format_of(self._connection)
 
     def count_deletions(self) -> int:
-        return count_deletions(self._connection)
+        if self.format == 1:
+            return 0
+        return int(self._connection.execute("SELECT count(*) FROM deletions").fetchone()[0])
 
     def bytes_on_disk(self) -> int:
         return sum((self.folder / file).stat().st_size for file in [CATALOG, *self.files])

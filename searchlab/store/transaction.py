@@ -23,14 +23,15 @@ from searchlab.store.catalog import (
     open_catalog,
 )
 from searchlab.store.checksums import record_checksums
-from searchlab.store.commit_count import (
+from searchlab.store.commit_state import (
     count_commit,
-    forget_count,
+    live_files,
     missing_commits,
     note_count,
     noted_count,
+    read_setting,
+    write_setting,
 )
-from searchlab.store.commit_state import live_files, read_setting, write_setting
 from searchlab.store.failures import explained
 from searchlab.store.schema import add_missing_tables, create_catalog, migrate
 
@@ -205,7 +206,7 @@ def _first_commit(folder: Path) -> Iterator[sqlite3.Connection]:
     sync(draft)
     # What a lost catalogue left must not be taken for this one's.
     if noted_count(folder):
-        forget_count(folder)
+        note_count(folder, 0)
     for side_file in folder.glob(f"{CATALOG}-*"):
         side_file.unlink()
     draft.rename(folder / CATALOG)

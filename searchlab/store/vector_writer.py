@@ -12,7 +12,7 @@ import numpy as np
 from searchlab.arrays import Floats, Longs
 from searchlab.errors import DamageError
 from searchlab.store.checksums import checked_file
-from searchlab.store.commit_state import approximations, live_files, write_approximations
+from searchlab.store.commit_state import drop_approximations, live_files
 from searchlab.store.merge_policy import Occupancy, plan_merge
 from searchlab.store.transaction import new_file
 from searchlab.store.vector_sets import StoredShard, VectorSet, list_shards
@@ -86,10 +86,7 @@ class VectorWriter:
                     log.warning("%s was damaged; run `embed` to make it again.", shard.file)
                 drop_shard_file(self._connection, shard.file)
         files = live_files(self._connection)
-        found = approximations(self._connection).items()
-        write_approximations(
-            self._connection, {file: shards for file, shards in found if files.issuperset(shards)}
-        )
+        drop_approximations(self._connection, lambda _, shards: not files.issuperset(shards))
 
     def drop(self) -> None:
         self.drop_unfinished()

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from itertools import chain
@@ -11,8 +11,8 @@ from pathlib import Path
 from searchlab.store.annotations import LabelWriter
 from searchlab.store.commit_state import (
     approximations,
+    drop_approximations,
     live_files,
-    write_approximations,
     write_setting,
 )
 from searchlab.store.document_writer import DocumentWriter
@@ -67,14 +67,11 @@ class Writer(DocumentWriter):
     def has_files(self, files: Collection[str]) -> bool:
         return live_files(self._connection).issuperset(files)
 
-    def add_approximation(self, file: str, shard_sizes: Mapping[str, int]) -> None:
+    def add_approximation(self, file: str, shard_sizes: dict[str, int]) -> None:
         """It replaces every approximate index that covers one of these shards."""
-        others = {
-            other: sizes
-            for other, sizes in approximations(self._connection).items()
-            if sizes.keys().isdisjoint(shard_sizes)
-        }
-        write_approximations(self._connection, others | {file: dict(shard_sizes)})
+        drop_approximations(self._connection, lambda _, shards: bool(shards.keys() & shard_sizes))
+        kept = approximations(self._connection)
+        write_setting(self._connection, "approximations", kept | {file: shard_sizes})
 
     def purge(self) -> None:
         """Leave no trace of any document that was deleted or replaced."""
