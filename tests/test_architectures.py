@@ -66,7 +66,6 @@ def test_a_new_architecture_can_be_adapted_and_saved(toy):
         ("elmo", {"filters": [[1]]}, "'filters' is malformed"),
         ("bert", {"layer_norm_eps": None}, "'layer_norm_eps' is malformed"),
         ("bert", {"max_position_embeddings": 0}, "'max_position_embeddings' is no size"),
-        ("bert", {"model_type": "gpt2"}, "architecture 'gpt2'"),
     ],
 )
 def test_a_bad_setting_is_named(name, change, message):

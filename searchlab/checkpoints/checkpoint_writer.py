@@ -25,7 +25,7 @@ from searchlab.models.embedder import Embedder, Projection, Truncation
 from searchlab.models.weight_files import WEIGHTS
 
 _STOCK = "sentence_transformers.models."
-# What a parent's config says of its own file and head.
+# These keys describe the parent's file and head, and are not true of the new model.
 _STALE = (
     *("torch_dtype", "dtype", "_name_or_path", "architectures", TASK_KEY),
     *("id2label", "label2id", "num_labels", "_num_labels", "problem_type"),
@@ -88,7 +88,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
-    """Through Python, so that a full disk is an OSError."""
+    """Write through Python, so that a full disk is an OSError."""
     copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     path.write_bytes(save(copies, {"format": "pt"}))
 
@@ -121,10 +121,9 @@ def _save_modules(
         weights = dict(zip(words, embedder.log_weights.exp().tolist(), strict=False))
         add("WordWeights", {"vocab": words, "word_weights": weights, "unknown_word_weight": 1})
     flags = {flag: mode in embedder.poolings for flag, mode in POOLING_FLAGS.items()}
-    is_in_order = [mode for mode in POOLING_FLAGS.values() if mode in embedder.poolings] == [
-        *embedder.poolings
-    ]
-    modes = flags if is_in_order else {"pooling_mode": list(embedder.poolings)}
+    poolings = list(embedder.poolings)
+    flag_order = [mode for mode in POOLING_FLAGS.values() if mode in poolings]
+    modes = flags if poolings == flag_order else {"pooling_mode": poolings}
     add("Pooling", {**width, **modes, "include_prompt": pools_prompt})
     head = [layer for layer in embedder.head if not isinstance(layer, Truncation)]
     for layer, following in zip(head, [*head[1:], None], strict=True):

@@ -20,6 +20,7 @@ from searchlab.models.embedder import (
     UnitLength,
 )
 from searchlab.models.weight_files import WEIGHTS
+from searchlab.models.weights import fitting_weights
 
 
 def load_embedder(checkpoint: Checkpoint, prompt: str) -> Embedder:
@@ -45,9 +46,8 @@ def load_embedder(checkpoint: Checkpoint, prompt: str) -> Embedder:
 def _load_corpus_words(folder: Path | None) -> CorpusWords | None:
     if folder is None:
         return None
-    return CorpusWords(
-        **load_file(folder / WEIGHTS), share=read_json(folder / "config.json")["share"]
-    )
+    share = read_json(folder / "config.json")["share"]
+    return CorpusWords(**load_file(folder / WEIGHTS), share=share)
 
 
 def _load_mix(checkpoint: Checkpoint) -> ScalarMix | None:
@@ -66,17 +66,13 @@ def _load_word_weights(checkpoint: Checkpoint) -> Tensor | None:
     settings = read_json(checkpoint.pooling.word_weights / "config.json")
     known, default = settings["word_weights"], settings["unknown_word_weight"]
     weights = [known.get(word, known.get(word.lower(), default)) for word in settings["vocab"]]
-    return torch.tensor(
-        weights + [default] * (checkpoint.outline.vocabulary - len(weights))
-    ).float()
+    weights += [default] * (checkpoint.outline.vocabulary - len(weights))
+    return torch.tensor(weights).float()
 
 
 def _load_dense(layer: DenseLayer) -> nn.Module:
     activation = getattr(nn, layer.activation)()
     dense = Projection(layer.inputs, layer.outputs, layer.bias, activation, layer.residual)
-    try:
-        dense.load_state_dict(load_file(layer.folder / WEIGHTS))
-    except (OSError, RuntimeError, SafetensorError) as error:
-        cause = " ".join(str(error).split())
-        raise SearchlabError(f"Cannot load the dense layer in {layer.folder} ({cause}).") from None
+    with fitting_weights(weights := layer.folder / WEIGHTS):
+        dense.load_state_dict(load_file(weights))
     return dense

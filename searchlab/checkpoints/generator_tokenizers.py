@@ -24,7 +24,7 @@ from searchlab.errors import SearchlabError
 KINDS = ("bytes", "words")
 START_TOKEN, END_TOKEN = SPECIAL.index(START), SPECIAL.index(END)
 
-# A bracket stands alone, so that "[SEP]" in a text is no mark.
+# A bracket stands alone, so that "[SEP]" in a text is not the special token.
 _WORD = r"\n|\[|[^\s\[]+"
 
 
@@ -45,8 +45,10 @@ def read_writing_tokenizer(model: str, folder: Path) -> Tokenizer:
 
 
 def tokens_of(tokenizer: Tokenizer, text: str) -> Ints:
-    pieces = (tokenizer.encode(own[0], add_special_tokens=False) for own in PIECE.finditer(text))
-    return np.concatenate([np.empty(0, np.int32), *(np.array(own.ids, np.int32) for own in pieces)])
+    pieces = (
+        tokenizer.encode(run[0], add_special_tokens=False).ids for run in PIECE.finditer(text)
+    )
+    return np.concatenate([np.empty(0, np.int32), *(np.array(ids, np.int32) for ids in pieces)])
 
 
 def text_of(tokenizer: Tokenizer, tokens: Sequence[int]) -> str:
@@ -72,7 +74,7 @@ def _byte_pairs(texts: Iterable[str], size: int) -> Tokenizer:
         show_progress=False,
     )
     draft.train_from_iterator(texts, trainer)
-    return around(draft.model)  # Without the marks, which the trainer has registered.
+    return around(draft.model)  # The draft has the special tokens registered.
 
 
 def _words(texts: Iterable[str], size: int) -> Tokenizer:

@@ -13,12 +13,12 @@ from searchlab.checkpoints.model_files import is_wanted, read_json
 from searchlab.checkpoints.names import ALIASES, TRAINED, is_folder, is_trained
 from searchlab.checkpoints.refusals import refuse_misread, require_vit
 from searchlab.checkpoints.sentence_modules import MODEL_SETTINGS, MODULES, NETWORK_SETTINGS
-from searchlab.errors import SearchlabError, UnsupportedModelError
+from searchlab.errors import SearchlabError, UnsupportedModelError, install_hint
 from searchlab.models.weight_files import SHARD_INDEX, WEIGHTS, tensor_files, weights_in
 
 log = logging.getLogger(__name__)
 
-# They come first, since they decide which weights are wanted, if any.
+# These files are downloaded first, since they decide which weights are needed, if any.
 _SETTINGS = (
     *("config.json", MODULES, MODEL_SETTINGS, *NETWORK_SETTINGS, "router_config.json"),
     *("adapter_config.json", SHARD_INDEX, PIXELS, "processor_config.json"),
@@ -59,7 +59,7 @@ def fetch_model(
     except SearchlabError:
         raise
     except Exception as error:  # The hub's client lets its HTTP library's own errors through.
-        if cached and revision:  # Whoever knows a revision checks its fingerprint too.
+        if cached and revision:  # A caller that gives a revision checks the fingerprint too.
             return cached
         if missing:
             raise SearchlabError(
@@ -80,13 +80,12 @@ def require_library(error: UnsupportedModelError, is_its_model: bool) -> None:
     if not is_its_model:
         raise error
     if find_spec("sentence_transformers") is None:
-        raise SearchlabError(
-            f"{str(error).rstrip('.')}; it needs `pip install '.[sentence-transformers]'`."
-        )
+        hint = install_hint("sentence-transformers")
+        raise SearchlabError(f"{str(error).rstrip('.')}; it needs {hint}.")
 
 
 def _download(name: str, revision: str | None, for_pairs: bool, family: str | None) -> Path:
-    """`family` is wanted besides the encoders, by a caller that runs only our own modules."""
+    """`family` is a model type that the caller accepts besides the text encoders."""
     from huggingface_hub import hf_hub_download, model_info
 
     # Without a network this fails at once, where a download would retry for half a minute.

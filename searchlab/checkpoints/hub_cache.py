@@ -37,7 +37,7 @@ def cached_snapshot(name: str, revision: str | None) -> Path | None:
 
 
 def missing_files(name: str, snapshot: Path, for_vectors: bool, for_pictures: bool) -> list[str]:
-    """Those that would change the results, unless the cache knows that the model has none."""
+    """Absent files that would change the results, except those that the model is known to lack."""
     with reading_settings(name):
         choices = list(_needed(name, snapshot, for_vectors, for_pictures))
     unmet = (choice for choice in choices if not any(map(Path.exists, choice)))
@@ -48,7 +48,7 @@ def missing_files(name: str, snapshot: Path, for_vectors: bool, for_pictures: bo
 
 
 def record_absent(snapshot: Path, files: Iterable[str]) -> None:
-    """As the hub's client does, so that the record travels with the cache."""
+    """Note the files that a model lacks, where and how the hub's client does."""
     for file in files:
         with suppress(OSError):  # A shared cache may be read-only.
             (mark := _absences(snapshot) / file).parent.mkdir(parents=True, exist_ok=True)
@@ -56,7 +56,7 @@ def record_absent(snapshot: Path, files: Iterable[str]) -> None:
 
 
 def _needed(name: str, folder: Path, for_vectors: bool, for_pictures: bool) -> Iterator[list[Path]]:
-    """Each time, the files of which one will do."""
+    """Yield groups of files. The model needs one file of each group."""
     has_modules = (folder / MODULES).exists()
     if for_vectors:
         yield [folder / MODULES]

@@ -15,7 +15,7 @@ _SUFFIXES = ".json", ".safetensors", ".txt", ".model"
 
 
 class Identified(ABC):
-    """How an index knows the model that made its vectors."""
+    """A model with a fingerprint, by which an index recognises what made its vectors."""
 
     def fingerprint(self) -> str:
         """Equal for two models only if they give the same vectors, wherever they are kept."""
@@ -26,7 +26,7 @@ class Identified(ABC):
         return digest.hexdigest()[:32]
 
     def stamp(self) -> str:
-        """Cheap to compute. While it stays the same, so does the fingerprint."""
+        """A hash of the files' sizes and times. While it is unchanged, so is the fingerprint."""
         states = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, self.files())]
         return hashlib.sha256(f"{self._settings()}{states}".encode()).hexdigest()[:32]
 
@@ -39,7 +39,7 @@ class Identified(ABC):
 
 
 def is_wanted(file: str) -> bool:
-    """Of a model's files, by its path in the folder: not hidden, nor for another runtime."""
+    """Whether we read a file of a model's folder: not if it is hidden, or for another runtime."""
     return file.endswith(_SUFFIXES) and not file.startswith((".", "onnx/", "openvino/"))
 
 

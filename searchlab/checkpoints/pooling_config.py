@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from searchlab.checkpoints.model_files import read_json
-from searchlab.checkpoints.sentence_modules import MODEL_SETTINGS, Module, unknown_key
+from searchlab.checkpoints.sentence_modules import MODEL_SETTINGS, SentenceModule, unknown_key
 from searchlab.errors import UnsupportedModelError
 
 # In the order in which sentence-transformers concatenates them.
@@ -50,7 +50,7 @@ class DenseLayer(NamedTuple):
 
 @dataclass(frozen=True)
 class Pooling:
-    """Its steps, in their order. Each path is a module's folder."""
+    """The steps from a network's states to one vector, in order. Each path is a module's folder."""
 
     layer_mix: Path | None
     word_weights: Path | None
@@ -66,7 +66,7 @@ class Pooling:
 
 
 def read_pooling(
-    model: str, folder: Path, modules: list[Module], width: int, gives_layers: bool
+    model: str, folder: Path, modules: list[SentenceModule], width: int, gives_layers: bool
 ) -> Pooling:
     """`modules` follow a network of this `width`. With none, its tokens are averaged."""
     configs = [_read_config(model, module) for module in modules]
@@ -118,7 +118,7 @@ def require_known(
         )
 
 
-def _read_config(model: str, module: Module) -> dict[str, Any]:
+def _read_config(model: str, module: SentenceModule) -> dict[str, Any]:
     if module.kind not in _KEYS:
         raise UnsupportedModelError(
             f"The model {model} has a {module.kind} module, which searchlab lacks."

@@ -11,7 +11,7 @@ from searchlab.checkpoints.model_files import read_json, reading_settings
 from searchlab.checkpoints.sentence_modules import (
     MODEL_SETTINGS,
     NETWORK_KINDS,
-    Module,
+    SentenceModule,
     list_modules,
     nested_modules,
     read_network_settings,
@@ -42,7 +42,7 @@ _MODULE_KEYS = {
 
 
 class RefusedModelError(SearchlabError):
-    """A model whose results would be wrong, and so are any that an index holds."""
+    """A model whose results would be wrong, as are any of its vectors that an index holds."""
 
     def __init__(self, model: str, cause: str) -> None:
         super().__init__(model, cause)
@@ -116,7 +116,7 @@ def _config_causes(config: Mapping[str, Any]) -> Iterator[str]:
             yield f"sets '{key}', which searchlab does not follow"
 
 
-def _module_causes(module: Module) -> Iterator[str]:
+def _module_causes(module: SentenceModule) -> Iterator[str]:
     settings = read_json(module.folder / "config.json", {})
     if key := unknown_key(settings, _MODULE_KEYS[module.kind], {}):
         yield f"sets '{key}' in its {module.kind} module, which searchlab does not know"

@@ -20,7 +20,7 @@ NETWORK_SETTINGS = tuple(
 _E5_NAME = re.compile(r"(^|/)(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?$")
 
 
-class Module(NamedTuple):
+class SentenceModule(NamedTuple):
     class_name: str  # with its package
     folder: Path
 
@@ -34,20 +34,22 @@ class Prompts(NamedTuple):
     document: str
 
 
-def list_modules(folder: Path) -> list[Module]:
+def list_modules(folder: Path) -> list[SentenceModule]:
     """A folder that transformers saved is one network."""
     listed = read_json(folder / MODULES, [])
-    modules = [Module(entry["type"], _inside(folder, entry["path"])) for entry in listed]
-    return modules or [Module("sentence_transformers.models.Transformer", folder)]
+    modules = [SentenceModule(entry["type"], _inside(folder, entry["path"])) for entry in listed]
+    return modules or [SentenceModule("sentence_transformers.models.Transformer", folder)]
 
 
-def nested_modules(folder: Path) -> list[Module]:
-    """With those that a Router chooses among, for queries and for documents."""
+def nested_modules(folder: Path) -> list[SentenceModule]:
+    """The listed modules, and those that a Router chooses among for queries and documents."""
     modules = list_modules(folder)
     for router in (module for module in modules if module.kind in ("Router", "Asym")):
         settings = read_json(router.folder / "router_config.json", {})
         members = (settings or read_json(router.folder / "config.json"))["types"]
-        modules += [Module(name, _inside(router.folder, path)) for path, name in members.items()]
+        modules += [
+            SentenceModule(name, _inside(router.folder, path)) for path, name in members.items()
+        ]
     return modules
 
 
@@ -66,7 +68,7 @@ def unknown_key(
 
 
 def is_e5(model: str) -> bool:
-    """These were trained with prompts that only their model cards mention."""
+    """The E5 models were trained with prompts that only their model cards mention."""
     return bool(_E5_NAME.search(model))
 
 

@@ -12,7 +12,7 @@ from searchlab.models.architectures import FORMAT_KEY
 
 # A tokenizer needs some hundred bytes for a character, so a long text goes to it in pieces.
 PIECE = re.compile(r".{1,100000}(?= |\Z)|.{1,100000}", re.DOTALL)
-# These split words in Python first, of which a tokenizer.json says nothing.
+# These classes first split words in Python, a step that tokenizer.json does not describe.
 _NOT_IN_THE_FILE = re.compile("(Bartpho|BertJapanese|Bertweet|Flaubert|Phobert|RoFormer|XLM)Tok.*")
 _BERT_MARKS = {f"{role}_token": f"[{role.upper()}]" for role in ("unk", "cls", "sep")}
 
@@ -25,7 +25,7 @@ def tokenizer_file(model: str, folder: Path) -> Path:
 
 
 def require_known_tokenizer(model: str, folder: Path) -> None:
-    """It is quick, since it builds a tokenizer only from a vocab.txt."""
+    """Refuse a tokenizer that transformers would build differently. Only a vocab.txt is parsed."""
     config, settings = read_json(folder / "config.json"), _settings(folder)
     if FORMAT_KEY in config:  # We saved the very tokenizer that it was trained with.
         return
@@ -45,7 +45,7 @@ def require_known_tokenizer(model: str, folder: Path) -> None:
 
 
 def read_tokenizer(model: str, folder: Path) -> Tokenizer:
-    """It neither pads nor cuts."""
+    """The tokenizer neither pads nor truncates."""
     file, settings = tokenizer_file(model, folder), _settings(folder)
     try:
         if file.suffix == ".json":

@@ -1,6 +1,6 @@
 """The tokenizers of searchlab's own models. They fold case, and take Chinese by the character.
 
-Those of the models that write text are in `writing.py`.
+Those of the models that write text are in `generator_tokenizers.py`.
 """
 
 import json
@@ -26,7 +26,7 @@ CONTINUES = "##"
 _LEAST_COUNT = 2
 _MAX_WORD_CHARACTERS = 100
 _REPEATS = 10_000
-# In these a run between spaces is a sentence, which no vocabulary holds and WordPiece gives up on.
+# These scripts put no spaces between words, and WordPiece gives up on a run as long as a sentence.
 _UNSPACED = r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Hiragana}\p{Katakana}]"
 
 
@@ -71,7 +71,7 @@ def train_tokenizer(kind: str, texts: Iterable[str], size: int) -> Tokenizer:
         return _finish(draft.model, marks_starts=True)
     options["vocab_size"] = max(size, len({*"".join(counts)}) + len(SPECIAL) + 1)
     draft.train_from_iterator(words, trainers.UnigramTrainer(unk_token=UNKNOWN, **options))
-    # It adds up in a random order, which shows in the last digits and in the order of ties.
+    # The trainer sums in a random order, so round its scores and sort its pieces.
     pieces = json.loads(draft.to_str())["model"]["vocab"][len(SPECIAL) :]
     rarest = min((score for piece, score in pieces if len(piece) > 1), default=-20)
     scored = sorted((piece, round(max(score, rarest), 2)) for piece, score in pieces)
@@ -90,7 +90,7 @@ def word_starts(tokens: Sequence[str]) -> list[bool]:
 
 
 def bare(token: str) -> str:
-    """A token that begins a word, as it is written."""
+    """A token without the sign that marks the start of a word."""
     return token.lstrip("▁Ġ")
 
 

@@ -14,7 +14,13 @@ from torch.nn import functional
 from searchlab.models.architectures import Config, as_bert_config
 from searchlab.models.network import HeadLayout, Network, NetworkSettings
 from searchlab.models.transformer import ACTIVATIONS, Block
-from searchlab.models.weights import Sources, load_module, read_tensors, stored_tensors
+from searchlab.models.weights import (
+    Sources,
+    block_sources,
+    load_module,
+    read_tensors,
+    stored_tensors,
+)
 
 
 @dataclass(frozen=True)
@@ -85,17 +91,8 @@ class Bert(Network):
         self.segments = nn.Embedding(settings.segments, width) if settings.segments else None
         self.embedding_norm = nn.LayerNorm(width, settings.epsilon)
         self.dropout = nn.Dropout(settings.dropout)
-        self.blocks = nn.ModuleList(
-            Block(
-                width,
-                settings.heads,
-                settings.hidden,
-                settings.activation,
-                settings.epsilon,
-                settings.dropout,
-            )
-            for _ in range(settings.layers)
-        )
+        shape = width, settings.heads, settings.hidden, settings.activation, settings.epsilon
+        self.blocks = nn.ModuleList(Block(*shape, settings.dropout) for _ in range(settings.layers))
 
     def forward(
         self, tokens: Tensor, mask: Tensor | None = None, segments: Tensor | None = None
@@ -178,7 +175,7 @@ class BertPretraining(nn.Module):
 def offset_mask(mask: Tensor) -> Tensor:
     """Position i may not attend to i + 1, which it is to predict: (batch, query, key).
 
-    This hides it from the first layer only. Its other neighbours see it, and pass it on.
+    This hides the token in the first layer only: other positions see it, and pass it on.
     """
     places = torch.arange(mask.shape[1], device=mask.device)
     return mask[:, None, :] & (places[:, None] + 1 != places)
@@ -236,10 +233,6 @@ def _plain_name(name: str) -> str:
 
 
 def _sources(settings: BertSettings) -> Sources:
-    distilled = not settings.segments
-    stack, block = ("transformer", _DISTILBERT_BLOCK) if distilled else ("encoder", _BERT_BLOCK)
-    return _EMBEDDINGS | {
-        f"blocks.{layer}.{ours}": [f"{stack}.layer.{layer}.{name}" for name in theirs]
-        for layer in range(settings.layers)
-        for ours, theirs in block.items()
-    }
+    if settings.segments:
+        return _EMBEDDINGS | block_sources("encoder.layer", _BERT_BLOCK, settings.layers)
+    return _EMBEDDINGS | block_sources("transformer.layer", _DISTILBERT_BLOCK, settings.layers)

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from searchlab.errors import SearchlabError, UsageError, import_extra
+from searchlab.errors import UsageError, import_extra
 from searchlab.models.character_ids import CHARACTERS
 from searchlab.models.network import Network, NetworkSettings
 from searchlab.models.recurrent import flipped, fused_rnn
+from searchlab.models.weights import fitting_weights
 
 State = tuple[Tensor, Tensor]  # an LSTM's last output and cells, each (batch, size)
 
@@ -234,14 +235,8 @@ def _load_bilm(settings: ElmoSettings, weights: Path) -> Elmo:
     """The HDF5 weights of AllenNLP and bilm-tf."""
     h5py = import_extra("h5py", "elmo", weights)
     elmo = Elmo(settings)
-    try:
-        with h5py.File(weights, "r") as file:
-            elmo.load_state_dict(
-                _bilm_state(settings, lambda name: torch.from_numpy(file[name][()]))
-            )
-    except (KeyError, OSError, RuntimeError) as error:
-        cause = " ".join(str(error).split())[:200]
-        raise SearchlabError(f"{weights} does not fit its options.json ({cause}).") from None
+    with fitting_weights(weights, "options.json"), h5py.File(weights, "r") as file:
+        elmo.load_state_dict(_bilm_state(settings, lambda name: torch.from_numpy(file[name][()])))
     return elmo.eval()
 
 

@@ -14,7 +14,13 @@ from searchlab.errors import SearchlabError, UnsupportedModelError
 from searchlab.models.architectures import Config, check_heads
 from searchlab.models.network import Settings
 from searchlab.models.transformer import ACTIVATIONS, Block, Cache, cached_length, causal_mask
-from searchlab.models.weights import Sources, load_module, read_tensors, stored_tensors
+from searchlab.models.weights import (
+    Sources,
+    block_sources,
+    load_module,
+    read_tensors,
+    stored_tensors,
+)
 
 # Later variants change these, and would load without complaint and compute something else.
 _FIXED = {
@@ -136,13 +142,14 @@ class Gpt(nn.Module):
 
 
 # From our names to the published ones.
+_LAYERS = {"tokens": ["wte"], "positions": ["wpe"], "norm": ["ln_f"]}
 _BLOCK = {
-    "attention_norm": "ln_1",
-    "attention.query_key_value": "attn.c_attn",
-    "attention.output": "attn.c_proj",
-    "output_norm": "ln_2",
-    "expand": "mlp.c_fc",
-    "contract": "mlp.c_proj",
+    "attention_norm": ["ln_1"],
+    "attention.query_key_value": ["attn.c_attn"],
+    "attention.output": ["attn.c_proj"],
+    "output_norm": ["ln_2"],
+    "expand": ["mlp.c_fc"],
+    "contract": ["mlp.c_proj"],
 }
 _TRANSPOSED = re.compile(r"\.c_\w+\.weight$")
 
@@ -156,8 +163,4 @@ def _transposed(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _sources(settings: GptSettings) -> Sources:
-    return {"tokens": ["wte"], "positions": ["wpe"], "norm": ["ln_f"]} | {
-        f"blocks.{layer}.{ours}": [f"h.{layer}.{theirs}"]
-        for layer in range(settings.layers)
-        for ours, theirs in _BLOCK.items()
-    }
+    return _LAYERS | block_sources("h", _BLOCK, settings.layers)

@@ -8,12 +8,11 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import msgspec
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from searchlab.errors import SearchlabError
 from searchlab.models.architectures import ARCHITECTURES, Config, read_outline
+from searchlab.models.weights import fitting_weights, read_tensors
 
 HEAD_PREFIX = "head."  # of the stored tensors that belong to a head, not to the network
 
@@ -111,14 +110,11 @@ class NetworkSettings(Settings):
     def load(self, weights: Path) -> "Network":
         """By default, the tensors are stored under the module's names for them."""
         network = self.build()
-        try:
-            stored = load_file(weights).items()
+        with fitting_weights(weights):
+            stored = read_tensors(weights).items()
             network.load_state_dict(
                 {name: tensor for name, tensor in stored if not name.startswith(HEAD_PREFIX)}
             )
-        except (RuntimeError, SafetensorError) as error:
-            cause = " ".join(str(error).split())[:200]
-            raise SearchlabError(f"{weights} does not fit its config.json ({cause}).") from None
         return network.eval()
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from searchlab.models.architectures import Config, check_heads
 from searchlab.models.network import Settings
 from searchlab.models.transformer import ACTIVATIONS, Block
-from searchlab.models.weights import Sources, load_module, read_tensors
+from searchlab.models.weights import block_sources, load_module, read_tensors
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class VitSettings(Settings):
     def load(self, weights: Path) -> "Vit":
         stored = read_tensors(weights)
         stored |= {ours: stored.pop(name) for ours, name in _TENSORS.items() if name in stored}
-        return load_module(self.build, stored, _sources(self), weights)
+        sources = _LAYERS | block_sources("vit.encoder.layer", _BLOCK, self.layers)
+        return load_module(self.build, stored, sources, weights)
 
 
 class Vit(nn.Module):
@@ -94,14 +95,6 @@ _BLOCK = {
     "contract": ["output.dense"],
     "output_norm": ["layernorm_after"],
 }
-
-
-def _sources(settings: VitSettings) -> Sources:
-    return _LAYERS | {
-        f"blocks.{layer}.{ours}": [f"vit.encoder.layer.{layer}.{name}" for name in theirs]
-        for layer in range(settings.layers)
-        for ours, theirs in _BLOCK.items()
-    }
 
 
 load_vit = VitSettings.load

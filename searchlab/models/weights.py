@@ -1,7 +1,8 @@
 """Fill a module from a file of tensors, by a table from our names to the stored ones."""
 
 import re
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +16,7 @@ from searchlab.errors import SearchlabError
 from searchlab.models.weight_files import tensor_files
 
 Built = TypeVar("Built", bound=nn.Module)
-# By a layer's name, those of the stored layers that are stacked into it. Others keep their names.
+# From a layer's name to the stored layers that are stacked into it. Other layers keep their names.
 Sources = Mapping[str, list[str]]
 
 # The start of a stored name, up to its block's number or to the embeddings.
@@ -47,7 +48,7 @@ def read_tensors(weights: Path) -> dict[str, Tensor]:
 def load_module(
     build: Callable[[], Built], stored: Mapping[str, Tensor], sources: Sources, file: Path
 ) -> Built:
-    """In fp32, checking every name and shape.
+    """Build a module and fill it in fp32, checking every name and shape.
 
     The file may hold other heads or later blocks, but no unused tensor within a part that is read.
     """
@@ -76,6 +77,25 @@ def load_module(
     refuse_unused([name for name in stored if name.startswith(read_parts)], used, file)
     module.load_state_dict(state, assign=True)
     return module.eval()
+
+
+@contextmanager
+def fitting_weights(file: Path, settings_file: str = "config.json") -> Iterator[None]:
+    """Turn the errors of reading tensors and of `load_state_dict` into one sentence."""
+    try:
+        yield
+    except (KeyError, OSError, RuntimeError, SafetensorError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise SearchlabError(f"{file} does not fit its {settings_file} ({cause}).") from None
+
+
+def block_sources(stack: str, block: Sources, layers: int) -> dict[str, list[str]]:
+    """Repeat one block's names for each of our `blocks`, which are stored below `stack`."""
+    return {
+        f"blocks.{layer}.{ours}": [f"{stack}.{layer}.{name}" for name in theirs]
+        for layer in range(layers)
+        for ours, theirs in block.items()
+    }
 
 
 def refuse_unused(names: Iterable[str], used: Container[str], file: Path) -> None:
