@@ -368,26 +368,14 @@ class Index:
         Without queries either, it uses those of `judging`, and their grades. With
         `against_default`, the result's `promotion` says if one clearly beats the index's default.
         """
-        from searchlab.ingest.qrels import as_judgments, read_judgments
-        from searchlab.jobs.compare_rankers import ComparisonRequest, compare, compare_by_grades
+        from searchlab.jobs.compare_rankers import ComparisonRequest, compare, judgments_for
 
-        if queries is None and qrels is not None:
-            raise UsageError("Judgments need their queries; give both, or neither for the stored.")
-        texts = {} if queries is None else _queries(queries, encoding, query_fields)
-        judgments = None
-        if isinstance(qrels, str | os.PathLike):
-            judgments = read_judgments(qrels, encoding)
-        elif qrels is not None:
-            judgments = as_judgments(qrels)
-        entrants = _listed(rankers)
-        if not all(isinstance(entrant, str | os.PathLike) for entrant in entrants):
-            raise UsageError("A ranker is a spec, or the Path of a run file.")
-        names = _listed(metrics)
-        contest = ComparisonRequest(
-            texts, judgments, entrants, names, tune, encoding, against_default
+        texts = None if queries is None else _queries(queries, encoding, query_fields)
+        judgments = judgments_for(texts, qrels, encoding)
+        request = ComparisonRequest(
+            texts, judgments, _listed(rankers), _listed(metrics), tune, encoding, against_default
         )
-        job = compare_by_grades if queries is None else compare
-        return self._read(lambda snapshot: job(snapshot, contest, progress))
+        return self._read(lambda snapshot: compare(snapshot, request, progress))
 
     @cached_property
     def judging(self) -> Judging:

@@ -56,9 +56,6 @@ class SearchRequest(NamedTuple):
         return cls(query, where, syntax, like, image)
 
 
-Request = SearchRequest
-
-
 class Notice(NamedTuple):
     """Why the words of a query match nothing. A ranker with vectors may still give hits."""
 
