@@ -16,8 +16,7 @@ import numpy as np
 from timing import each_jsonl, print_header, print_row, race, rate, read_jsonl, speedup
 
 import searchlab
-from searchlab.ranking.vector_models import model_of
-from searchlab.store.snapshot import Reader
+from searchlab.store.snapshot import SnapshotReader
 from searchlab.vectors.collection import VectorCollection
 
 _WORDS = 8
@@ -60,15 +59,15 @@ def main() -> None:
     index = searchlab.Index(arguments.folder.resolve() / f"indexes/pieces-{arguments.vectors}")
     index.update(islice(pieces(corpus), arguments.vectors))
     index.embed("minilm", fast=True)
-    embedded = Reader(index.path).read(lambda snapshot: snapshot.vectors(None))
-    print(f"{embedded.passages:,} vectors.")
+    stored = SnapshotReader(index.path).read(lambda snapshot: snapshot.vectors(None))
+    print(f"{stored.passages:,} vectors.")
     print_header(
         "Queries", "At once", "Allowed", "Exact, a second", "Approximate", "Ratio", "Recall@10"
     )
-    draws = np.random.default_rng(0).random(len(embedded.pending))
+    draws = np.random.default_rng(0).random(len(stored.pending))
     for file in sorted({*arguments.folder.glob("*.jsonl")} - {corpus}, reverse=True):
         texts = [query["text"] for query in read_jsonl(file)[: arguments.queries]]
-        search = partial(top_ten, embedded.collection, model_of(embedded).encoder.encode(texts))
+        search = partial(top_ten, stored.collection, index.model().embed(texts, as_queries=True))
         for at_once, share in ((1, 1), (len(texts), 1), (len(texts), 0.95), (len(texts), 0.01)):
             allowed = None if share == 1 else draws < share
             jobs = {

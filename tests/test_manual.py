@@ -1,8 +1,9 @@
-"""The manual stays true: its examples run, its options exist, and its links lead somewhere."""
+"""The manual stays true: its examples run, what it names exists, and its figures agree."""
 
 import json
 import re
 import shlex
+import tomllib
 from pathlib import Path
 
 import click
@@ -10,11 +11,11 @@ import pytest
 from support import ROOT, client_of
 
 import searchlab
-from searchlab.checkpoints.names import DEFAULT_ANSWERER
 from searchlab.commands.main import cli
 from searchlab.server import listener
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+DECIMAL = re.compile(r"\d*\.\d+")
 
 
 @pytest.fixture
@@ -25,27 +26,28 @@ def clone(hub):
 
 def blocks(page, language=r"\w*"):
     found = re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
-    return [code for own, code in found if re.fullmatch(language, own)]
+    return [code for tag, code in found if re.fullmatch(language, tag)]
 
 
 def commands(codes, program="searchlab"):
-    lines = [line for code in codes for line in code.splitlines()]
-    return [shlex.split(own, comments=True)[1:] for own in lines if own.startswith(f"{program} ")]
+    lines = [line.removeprefix("$ ") for code in codes for line in code.splitlines()]
+    return [
+        shlex.split(line, comments=True)[1:] for line in lines if line.startswith(f"{program} ")
+    ]
 
 
 def flags(command):
     commands = [command, *getattr(command, "commands", {}).values()]
-    options = [option for own in commands for option in own.params]
-    return {flag for own in options if isinstance(own, click.Option) for flag in own.opts} | {
-        flag for own in options for flag in own.secondary_opts
-    }
+    parameters = [parameter for member in commands for parameter in member.params]
+    options = [option for option in parameters if isinstance(option, click.Option)]
+    return {flag for option in options for flag in option.opts + option.secondary_opts}
 
 
 def test_the_manual_has_every_command_and_option():
     manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("commands", "reading"))
-    for name, own in cli.commands.items():
+    for name, command in cli.commands.items():
         assert f"## {name}\n" in manual
-        assert [flag for flag in flags(own) if f"`{flag}" not in manual] == []
+        assert [flag for flag in flags(command) if f"`{flag}" not in manual] == []
 
 
 def mentions(page):
@@ -92,7 +94,7 @@ def test_each_link_leads_to_a_file_and_a_heading(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            slugs = [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings]
+            slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
             assert anchor in slugs, path
 
 
@@ -103,24 +105,131 @@ def test_the_python_examples_run(clone, page, capsys):
     assert "lost-property" in capsys.readouterr().out
 
 
+def session(block):
+    """Each command of a `console` block, and the output that is shown for it."""
+    for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
+        typed, _, shown = step.partition("\n")
+        yield shlex.split(typed)[1:], shown.strip()
+
+
 def test_the_readme_shows_what_its_two_commands_print(command):
     Path("corpora").symlink_to(ROOT / "corpora")
-    _, printed = (command(*own).stdout for own in commands(blocks("README.md", "sh")))
-    assert printed.strip() == blocks("README.md", "text")[0].strip()
+    steps = list(session(blocks("README.md", "console")[0]))
+    assert [arguments[0] for arguments, _ in steps] == ["index", "search"]
+    for arguments, shown in steps:
+        assert command(*arguments).stdout.strip() == shown
+
+
+def test_every_session_shows_what_its_commands_print(clone, command):
+    """A model's scores differ a little with the precision that the CPU offers."""
+    steps = [step for page in PAGES for block in blocks(page, "console") for step in session(block)]
+    assert {"embed", "compare"} < {arguments[0] for arguments, _ in steps}
+    for arguments, shown in steps:
+        printed = command(*arguments).stdout.strip()
+        if shown.startswith("...\n"):
+            shown, printed = shown.splitlines()[-1], printed.splitlines()[-1]
+        assert DECIMAL.split(printed) == DECIMAL.split(shown)
+        scores = [[*map(float, DECIMAL.findall(text))] for text in (printed, shown)]
+        assert scores[0] == pytest.approx(scores[1], abs=0.02)
+
+
+def figure(place, row, column):
+    """The first number of a cell, in the table under `page#heading`. `row` is how a row starts."""
+    page, heading = place.split("#")
+    section = (ROOT / f"docs/{page}.md").read_text().split(f"## {heading}\n")[1]
+    header, *rows = (line for line in section.splitlines() if line.startswith("| "))
+    cells = next(line for line in rows if line.startswith(f"| {row} |")).split("|")
+    cell = dict(zip(map(str.strip, header.split("|")), cells, strict=True))[column]
+    return re.search(r"\d*\.?\d+", cell)[0]
+
+
+def test_the_readmes_figures_are_those_of_the_docs():
+    def mean(heading, row):
+        return figure(f"benchmarks#{heading}", row, "mean")
+
+    def bm25(copies):
+        rows = (f"{queries} | {copies} | 10" for queries in ("short queries", "questions"))
+        return " to ".join(
+            figure("benchmarks#Searching", row, "Against the fastest") for row in rows
+        )
+
+    def indexing(copies):
+        return figure("benchmarks#Indexing", f"{copies} | searchlab", "Our speed")
+
+    def embedding(row):
+        return figure("benchmarks#Embedding", row, "Against the first")
+
+    def suite(row, column="Score"):
+        return figure("suite#Scores", f"`{row}`", column)
+
+    minutes = max(
+        int(suite(row, "Minutes")) for row in ("sst2-minilm", "multi30k-luong", "ptb-gpt")
+    )
+    claims = [
+        *(f"{spec} {mean('Ranking', spec)}" for spec in ("`tfidf`", "`rerank`", "`hybrid`")),
+        *(f"{mean('Our own models', model)} with {model}" for model in ("BERT", "ELMo")),
+        f"{bm25(1)} times the speed",
+        f"{bm25(10)} times on a tenfold corpus",
+        f"{indexing(1)} times tantivy's speed, {indexing(10)} times on the tenfold corpus",
+        f"{embedding('`embed`, which chooses int16')} times the speed of sentence-transformers",
+        f"{embedding('`embed --fast`, in int8')} times with `--fast`",
+        f"{figure('serving#Under load', '8 | 60', 'Searches a second')} `rerank` searches",
+        f"For {figure('pictures#How well it finds them', 'The photos', 'In the top 10')} of",
+        f"accuracy {suite('sst2-minilm')}",
+        f"BLEU {suite('multi30k-luong')}",
+        f"perplexity {suite('ptb-gpt')}, each within {minutes} minutes",
+    ]
+    table = (ROOT / "README.md").read_text().split("## Figures")[1].split("\n## ")[0]
+    assert [claim for claim in claims if claim not in table] == []
+    assert sorted(DECIMAL.findall(table)) == sorted(DECIMAL.findall(" ".join(claims)))
+
+
+def test_each_source_path_that_a_page_names_exists():
+    text = "".join(page.read_text() for page in PAGES)
+    files = re.findall(r"`(?:python )?([\w/]+\.(?:pyi?|js))[` ]", text)
+    folders = re.findall(r"`((?:searchlab|tests|benchmarks)/[\w/]*)`", text)
+    folders += re.findall(r"`([\w/]+/)`", (ROOT / "docs/architecture.md").read_text())
+    named = {*files, *folders}
+    assert len(named) > 30
+    roots = ROOT, ROOT / "searchlab"
+    assert {path for path in named if not any((root / path).exists() for root in roots)} == set()
+
+
+def test_each_install_command_installs_the_clone_with_extras_that_exist():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    text = "".join(page.read_text() for page in PAGES)
+    installs = re.findall(r"pip install [^'\n]*'(.*?)\[(.*?)\]'", text)
+    assert {package for package, _ in installs} == {"."}
+    assert {extra for _, names in installs for extra in names.split(",")} <= {*extras}
+
+
+def test_the_api_page_has_every_public_name():
+    named = set(re.findall(r"`(?:Index\.)?(\w+)", (ROOT / "docs/api.md").read_text()))
+    methods = {name for name in vars(searchlab.Index) if not name.startswith("_")}
+    assert {*searchlab.__all__, *methods} - named == set()
+
+
+def test_every_command_takes_format_json():
+    for group in cli.commands.values():
+        for command in getattr(group, "commands", {"": group}).values():
+            [option] = (option for option in command.params if "--format" in option.opts)
+            assert "json" in option.type.choices
 
 
 def test_the_guide_runs_from_top_to_bottom(clone, hub, command, monkeypatch):
-    hub(DEFAULT_ANSWERER, for_task=True)
+    hub(searchlab.DEFAULT_ANSWERER, for_task=True)
 
-    def judge(folder, *_):
+    def judge(engine, *_):
         """The reader, on the Judge tab."""
-        client = client_of(searchlab.Index(folder))
-        for number, own in enumerate(client.get("/api/judging/next?count=60").json()["pending"]):
-            given = {key: own[key] for key in ("query_id", "document_id")} | {"grade": number % 3}
+        client = client_of(engine.index)
+        for number, pair in enumerate(client.get("/api/judging/next?count=60").json()["pending"]):
+            given = {key: pair[key] for key in ("query_id", "document_id")} | {"grade": number % 3}
             assert client.post("/api/judging/grades", json=given).status_code == 204
 
     monkeypatch.setattr(listener, "serve", judge)
-    said = {own[0]: command(*own).stdout for own in commands(blocks("docs/guide.md", "sh"))}
+    said = {words[0]: command(*words).stdout for words in commands(blocks("docs/guide.md", "sh"))}
     assert "4400" in said["ask"]
     assert json.loads(said["search"])[0]["rank"] == 1
     assert len(Path("qrels.jsonl").read_text().splitlines()) == 60
