@@ -1,8 +1,12 @@
 """The manual stays true: its examples run, what it names exists, and its figures agree."""
 
 import json
+import os
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -234,6 +238,36 @@ def test_the_guide_runs_from_top_to_bottom(clone, hub, command, monkeypatch):
     assert json.loads(said["search"])[0]["rank"] == 1
     assert len(Path("qrels.jsonl").read_text().splitlines()) == 60
     assert len(searchlab.load_vectors("vectors")[0]) == 121
+
+
+def test_the_recipes_work_as_they_are_written():
+    """Follow architecture.md in a copy of the package."""
+    page = "docs/architecture.md"
+    shutil.copytree(ROOT / "searchlab", "searchlab")
+    shutil.copy(ROOT / "cli.py", ".")
+    Path("corpora").symlink_to(ROOT / "corpora")
+    for code in blocks(page, "python"):
+        Path(code.splitlines()[0].removeprefix("# ")).write_text(code)
+    for diff in blocks(page, "diff"):
+        header, _, hunks = diff.partition("\n")
+        file = Path(header.removeprefix("--- "))
+        for hunk in hunks.split("@@\n"):
+            context, added = (line[1:] for line in hunk.splitlines(keepends=True))
+            before, after = file.read_text().split(context)
+            file.write_text(before + context + added + after)
+
+    python = shlex.quote(sys.executable)
+    prelude = f'python() {{ {python} "$@"; }}; searchlab() {{ python cli.py "$@"; }}\n'
+    environment = os.environ | {"PYTHONPATH": str(Path.cwd())}
+    ranker, reader, architecture = (
+        subprocess.check_output(["sh", "-ec", prelude + script], env=environment, text=True)
+        for script in blocks(page, "sh")
+    )
+    assert "length(words=80)" in ranker
+    assert "Hello there" in reader
+    assert "film.srt:3" in reader
+    assert "-->" not in reader
+    assert "lost-or-stolen-laptop" in architecture
 
 
 def test_the_servers_examples_run(sample):
