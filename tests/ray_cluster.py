@@ -53,7 +53,7 @@ try:
     def progress(activity, done, total):
         """All the work is on the node that dies, so tasks are sure to be lost with it."""
         if activity == "Embedding" and done > 30 and "nodes" not in facts:
-            facts["nodes"] = sum(own["Alive"] for own in ray.nodes())
+            facts["nodes"] = sum(member["Alive"] for member in ray.nodes())
             cluster.remove_node(doomed, allow_graceful=False)
             facts["killed"] = not doomed.any_processes_alive()
             cluster.add_node(num_cpus=1, **node)

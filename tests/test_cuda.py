@@ -1,7 +1,9 @@
 """What runs on a GPU gives what the CPU does."""
 
 import gc
+import re
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -20,9 +22,10 @@ from tiny_models import save_cross_encoder, save_network
 
 import searchlab
 from searchlab import SearchlabError
-from searchlab.encoders import cross_encoder
-from searchlab.encoders.backends import encoder_for, open_model
-from searchlab.ranking import vector_models
+from searchlab.checkpoints import model_cache
+from searchlab.encoders.backends import open_model
+from searchlab.encoders.compute_options import ComputeOptions
+from searchlab.encoders.cross_encoder import load_cross_encoder
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no CUDA GPU")
 
@@ -94,7 +97,7 @@ def test_rankers_give_the_cpus_scores(tiny, tmp_path, monkeypatch, ranker):
     name, _, family = ranker.partition(" ")
 
     def scored(folder):
-        vector_models._token_encoder.cache_clear()
+        model_cache._slots.clear()
         index = build(TEXTS)
         index.embed(tiny, device="cpu" if name != "dense" else "auto", precision="fp32")
         model = save_cross_encoder(tmp_path / folder, family) if family else tiny
@@ -112,7 +115,7 @@ def test_rankers_give_the_cpus_scores(tiny, tmp_path, monkeypatch, ranker):
 def test_batches_shrink_to_the_memory_that_is_left(tmp_path, caplog):
     caplog.set_level("INFO")
     model = save_network(tmp_path / "wide", intermediate_size=8192)
-    encoder = encoder_for(open_model("wide", model), "cuda", "fp32")
+    encoder = open_model("wide", model).encoder(ComputeOptions("cuda", "fp32"))
     inputs = list(np.random.default_rng(0).integers(5, 99, (600, 48), dtype=np.int32))
     roomy = encoder.encode(inputs)
     with memory_limit(200):
@@ -120,19 +123,20 @@ def test_batches_shrink_to_the_memory_that_is_left(tmp_path, caplog):
     assert "ran out of memory" in caplog.text
 
 
-@pytest.mark.parametrize("kind", ["own", "foreign", "cross"])
+@pytest.mark.parametrize("kind", ["native", "foreign", "cross"])
 def test_a_model_that_does_not_fit_gets_a_sentence(tmp_path, kind):
     large = {"intermediate_size": 300_000}
     if kind == "cross":
         task = "AutoModelForSequenceClassification"
         model = save_network(tmp_path / "model", task=task, num_labels=1, **large)
-        load = cross_encoder.CrossEncoder
+        load = partial(load_cross_encoder, str(model))
     else:
-        save = save_network if kind == "own" else foreign_model
-        model, load = save(tmp_path / "model", **large), encoder_for
-    opened = open_model("large", model, for_pairs=kind == "cross")
-    with memory_limit(1), pytest.raises(SearchlabError, match="little memory for the model large"):
-        load(opened)
+        save = save_network if kind == "native" else foreign_model
+        model = save(tmp_path / "model", **large)
+        load = partial(open_model(str(model), model).encoder, ComputeOptions())
+    message = re.escape(f"little memory for the model {model};")
+    with memory_limit(1), pytest.raises(SearchlabError, match=message):
+        load()
 
 
 @pytest.mark.parametrize(
@@ -204,12 +208,12 @@ def test_a_killed_run_resumes_and_ends_near_one_that_was_not(caplog):
     """A GPU adds gradients in no fixed order, so the bits may differ."""
     caplog.set_level("INFO")
     assert python(KILLED, ROOT / "tests").returncode == -9
-    killed, whole = (train_small("bert", own, steps=120) for own in ("killed", "whole"))
+    killed, whole = (train_small("bert", name, steps=120) for name in ("killed", "whole"))
     assert "Resuming pretraining at step 40" in caplog.text
     assert killed.steps == 120
     losses = (
-        [line["loss"] for line in read_jsonl(f"{own}/loss.jsonl") if "loss" in line]
-        for own in ("killed", "whole")
+        [line["loss"] for line in read_jsonl(f"{name}/loss.jsonl") if "loss" in line]
+        for name in ("killed", "whole")
     )
     assert next(losses) == pytest.approx(next(losses), abs=0.01)
     assert killed.after == pytest.approx(whole.after, abs=0.01)
@@ -241,6 +245,6 @@ def test_the_suite_trains_there_and_predicts_as_on_the_cpu(kind, arch, rows, tin
             kind, rows, settings={"precision": "auto"}, arch=arch, start_from=parent, steps=200
         )
     assert report.after <= report.before
-    results = (own.predict(rows[:20]) for own in (model, searchlab.Predictor("model", "cpu")))
+    results = (each.predict(rows[:20]) for each in (model, searchlab.Predictor("model", "cpu")))
     same = [one | {"score": 0} == other | {"score": 0} for one, other in zip(*results, strict=True)]
     assert sum(same) >= 18

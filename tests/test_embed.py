@@ -12,9 +12,9 @@ from support import CLI, build, ids, python, records
 from tiny_models import save_sentence_model
 
 from searchlab import Index, SearchlabError
-from searchlab.checkpoints.checkpoint import read_checkpoint
 from searchlab.encoders import shard_job
-from searchlab.encoders.query_encoder import QueryEncoder, ensure_exported
+from searchlab.encoders.backends import open_model
+from searchlab.encoders.query_encoder import QueryEncoder
 
 TEXTS = {
     "laptop": "report a lost laptop to the help desk",
@@ -68,7 +68,7 @@ def test_truncation_is_reported_remembered_and_changed_only_on_request(tiny, cap
     assert "first 48 tokens of 1 doc" in caplog.text
     index.update(records({"longer": "salary " * 200}))
     assert index.embed().passages == 1
-    with pytest.raises(SearchlabError, match="--replace"):
+    with pytest.raises(SearchlabError, match="`replace=True`"):
         index.embed(truncate=False)
     assert index.embed(truncate=False, replace=True).reused >= 4
     assert not index.info().vectors[0].truncate
@@ -114,7 +114,7 @@ def test_the_old_vectors_serve_until_their_replacement_is_whole(tiny, small_shar
     assert (vectors.truncate, vectors.missing) == (False, 0)
 
 
-def test_each_model_has_its_own_vectors_and_the_first_is_the_default(tmp_path, tiny):
+def test_each_model_has_separate_vectors_and_the_first_is_the_default(tmp_path, tiny):
     index = build(TEXTS)
     index.embed(tiny)
     with pytest.raises(SearchlabError, match=r"no vectors from the model e5.*--model e5"):
@@ -226,7 +226,7 @@ def test_vectors_follow_a_model_whose_folder_has_moved(tmp_path, tiny):
     index = build(TEXTS)
     index.embed(model)
     moved = model.rename(tmp_path / "moved")
-    with pytest.raises(SearchlabError, match="If it has moved, run `embed --model`"):
+    with pytest.raises(SearchlabError, match=r"If it has moved, run `embed` .* as `model=\.\.\.`"):
         index.search("laptop")
     assert index.embed(moved).documents == 0
     assert index.search("laptop")
@@ -234,15 +234,15 @@ def test_vectors_follow_a_model_whose_folder_has_moved(tmp_path, tiny):
 
 @pytest.mark.parametrize("file", ["query.onnx", "query.onnx.data"])
 def test_a_partly_cleaned_cache_is_filled_again(tiny, sample, file):
-    checkpoint = read_checkpoint("tiny", tiny)
-    (ensure_exported(checkpoint, checkpoint.fingerprint()).parent / file).unlink()
-    assert QueryEncoder(checkpoint, checkpoint.fingerprint()).encode(["laptop"]).any()
+    model = open_model("tiny", tiny)
+    (model.prepare_queries(model.fingerprint()).parent / file).unlink()
+    assert QueryEncoder(model, model.fingerprint()).encode("laptop").any()
 
 
 def test_what_the_model_cannot_read_is_ranked_by_its_words(tiny, caplog):
     index = build(TEXTS | {"cat": "一只猫在睡觉 laptop", "dog": "小狗在跑"})
     assert index.embed(tiny).unreadable == 2
-    assert "--model multilingual" in caplog.text
+    assert "`model='multilingual'`" in caplog.text
     assert index.embed().documents == 0
     for ranker in ("dense", "rerank", "bm25 + dense"):
         assert ids(index.search("猫在", ranker=ranker)) == ["cat", "dog"]

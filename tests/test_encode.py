@@ -14,9 +14,9 @@ from support import SAMPLE, build, python, read_jsonl, records, saved, write_jso
 from tiny_models import save_sentence_model
 
 from searchlab import SearchlabError, UsageError, encode, load_vectors
-from searchlab.encoders import int8, shard_job, workers
+from searchlab.encoders import native, shard_job, workers
 from searchlab.encoders.torch_encoder import TorchEncoder
-from searchlab.vector_files import lookup
+from searchlab.jobs import output_lookup
 
 TEXTS = {
     "z": ("Laptops", "report a lost laptop to the help desk"),
@@ -30,7 +30,7 @@ TEXTS = {
 
 @pytest.fixture
 def source():
-    return write_jsonl("docs.jsonl", [own | {"year": 2020} for own in records(TEXTS)])
+    return write_jsonl("docs.jsonl", [row | {"year": 2020} for row in records(TEXTS)])
 
 
 @pytest.fixture
@@ -59,15 +59,10 @@ def test_each_document_gets_the_librarys_unit_vector_in_input_order(
     report = as_json(
         "encode", source, "-o", "out", "--model", tiny, "--truncate", "--precision", "fp32", *flags
     )
-    assert [report[own] for own in ("documents", "rows", "reused", "truncated", "unreadable")] == [
-        6,
-        6,
-        1,
-        1,
-        1,
-    ]
+    counts = {"documents": 6, "rows": 6, "reused": 1, "truncated": 1, "unreadable": 1}
+    assert {key: report[key] for key in counts} == counts
     ids, vectors = load_vectors("out")
-    texts = [f"{own['title']} {own['text']}".strip() for own in records(TEXTS)]
+    texts = [f"{row['title']} {row['text']}".strip() for row in records(TEXTS)]
     assert (ids, vectors.dtype) == (list(TEXTS), np.float32)
     np.testing.assert_allclose(
         vectors, SentenceTransformer(str(tiny)).encode(texts, normalize_embeddings=True), atol=1e-5
@@ -79,7 +74,7 @@ def test_each_document_gets_the_librarys_unit_vector_in_input_order(
         assert (table[0]["title"], json.loads(table[0]["metadata"])) == ("Laptops", {"year": 2020})
     else:
         np.testing.assert_array_equal(
-            np.vstack([np.load(own) for own in sorted(Path("out").glob("*.npy"))]), vectors
+            np.vstack([np.load(path) for path in sorted(Path("out").glob("*.npy"))]), vectors
         )
 
 
@@ -92,7 +87,7 @@ def test_a_long_documents_row_is_the_mean_of_its_passages(tiny, source):
         load_vectors("whole")[1][2], total / np.linalg.norm(total), atol=1e-5
     )
     spans = [
-        own for own in read_jsonl(next(Path("parts").glob("*.jsonl"))) if own["id"] == "long\none"
+        row for row in read_jsonl(next(Path("parts").glob("*.jsonl"))) if row["id"] == "long\none"
     ]
     assert (spans[0]["start"], spans[-1]["end"]) == (0, len(TEXTS["long\none"]))
 
@@ -122,7 +117,7 @@ def test_a_stopped_job_goes_on_even_if_its_input_has_changed(tiny, source, small
         encode(source, output="out", progress=stop_at(4), **options)
     with pytest.raises(SearchlabError, match="has not finished"):
         load_vectors("out")
-    write_jsonl(source, [own | {"year": 2020} for own in records(TEXTS | {"007": "other"})])
+    write_jsonl(source, [row | {"year": 2020} for row in records(TEXTS | {"007": "other"})])
     report = encode(source, output="out", **options)
     assert (report.resumed, report.passages - report.reused) == (1, 1)
     encode(source, output="fresh", **options)
@@ -134,7 +129,7 @@ def test_a_second_stop_keeps_the_first_runs_work(tiny, small_shards):
     options = {"output": "out", "model": tiny, "precision": "fp32"}
     with pytest.raises(KeyboardInterrupt):
         encode(records(texts), progress=stop_at(11), **options)
-    with pytest.raises(SearchlabError, match="add --replace"):
+    with pytest.raises(SearchlabError, match="add `replace=True`"):
         encode(records(texts)[:2], **options)
     changed = records({"new": "book a train"} | texts)
     with pytest.raises(KeyboardInterrupt):
@@ -150,9 +145,13 @@ def test_parquet_is_read_once_whatever_the_new_order(tiny, monkeypatch, small_sh
     monkeypatch.setattr(shard_job, "GROUP_SECONDS", 1e6)
     encode(texts, output="out", model=tiny, parquet=True)
     before = dict(zip(*load_vectors("out"), strict=True))
-    reads, real = Counter(), lookup.read_vectors
-    monkeypatch.setattr(lookup, "read_vectors", lambda *own: reads.update(own[:1]) or real(*own))
-    shuffled = [own for start in range(4) for own in texts[start::4]]
+    reads, real = Counter(), output_lookup.read_vectors
+    monkeypatch.setattr(
+        output_lookup,
+        "read_vectors",
+        lambda path, *shape: reads.update([path]) or real(path, *shape),
+    )
+    shuffled = [row for start in range(4) for row in texts[start::4]]
     assert encode(shuffled, output="out", parquet=True).tokens == 0
     assert max(reads.values()) == 2  # to check it, and to unpack it
     assert all((before[key] == row).all() for key, row in zip(*load_vectors("out"), strict=True))
@@ -168,11 +167,11 @@ def test_an_export_that_was_cut_short_needs_replace(tiny, source):
 
 
 def test_copies_that_get_no_row_are_reported(tiny, caplog):
-    assert encode([{"text": own} for own in "aba"], output="out", model=tiny).rows == 2
+    assert encode([{"text": text} for text in "aba"], output="out", model=tiny).rows == 2
     assert "Copies: 1." in caplog.text
 
 
-def test_an_error_in_the_callers_iterable_is_its_own(tiny):
+def test_an_error_in_the_callers_iterable_reaches_the_caller(tiny):
     with pytest.raises(FileNotFoundError):
         encode(map(read_jsonl, ["missing.jsonl"]), output="out", model=tiny)
 
@@ -180,7 +179,7 @@ def test_an_error_in_the_callers_iterable_is_its_own(tiny):
 KILLER = """
 import itertools, os, shutil, signal, sys
 import searchlab.jobs.encode_sources
-from searchlab.encoders import foreign_encoder, shard_job, torch_encoder
+from searchlab.encoders import foreign, shard_job, torch_encoder
 shard_job.GROUP_CHARACTERS, shard_job.SHARD_SECONDS = 150, 0
 for step in itertools.count(1, 3):
     shutil.copytree("before", f"killed/{step}")
@@ -206,20 +205,20 @@ def test_a_kill_at_any_step_leaves_a_whole_output_and_the_rerun_misses_nothing(t
     encode(source, output="after", model=tiny, precision="fp32")
     assert python(KILLER).returncode == 0
     folders = list(Path("killed").iterdir())
-    assert {same(own, "before") for own in folders} == {True, False}
+    assert {same(folder, "before") for folder in folders} == {True, False}
     for folder in folders:
         assert same(folder, "before") or same(folder, "after")
         encode(source, output=folder, precision="fp32")
         assert same(folder, "after")
-        assert sum(len(np.load(own)) for own in folder.rglob("*.npy")) == len(TEXTS)
+        assert sum(len(np.load(path)) for path in folder.rglob("*.npy")) == len(TEXTS)
 
 
 def test_another_model_or_layout_needs_replace(tiny, source, tmp_path):
     encode(source, output="out", model=tiny)
     other = save_sentence_model(tmp_path / "other", seed=1)
-    with pytest.raises(SearchlabError, match=r"not this model; add --replace"):
+    with pytest.raises(SearchlabError, match=r"not this model; add `replace=True`"):
         encode(source, output="out", model=other)
-    with pytest.raises(SearchlabError, match="without --passages; add --replace"):
+    with pytest.raises(SearchlabError, match="without `passages=True`; add `replace=True`"):
         encode(source, output="out", passages=True)
     assert encode(source, output="out", parquet=True, replace=True).tokens == 0
     assert encode(source, output="out", model=other, replace=True).tokens > 0
@@ -271,21 +270,21 @@ def test_a_damaged_shard_is_named_and_embedded_again(tiny, source, caplog):
 def test_an_index_is_a_source_and_lends_its_model_and_vectors(sample):
     report = encode(sample.path, output="out")
     assert (report.documents, report.tokens) == (121, 0)
-    assert load_vectors("out")[0] == [own["_id"] for own in read_jsonl(SAMPLE / "corpus.jsonl")]
+    assert load_vectors("out")[0] == [row["_id"] for row in read_jsonl(SAMPLE / "corpus.jsonl")]
 
 
 def test_an_index_takes_passage_vectors_from_another_machine(tiny, source, command, tmp_path):
     encode(source, output="out", model=tiny, passages=True, precision="fp16")
-    index, own = build(TEXTS | {"late": "a late laptop"}), build(TEXTS)
+    index, local = build(TEXTS | {"late": "a late laptop"}), build(TEXTS)
     report = index.embed(vectors_from="out")
     assert report.passages - report.reused == 1
-    own.embed(tiny, precision="fp16")
+    local.embed(tiny, precision="fp16")
     index.delete("late")
-    assert index.search("safe code", ranker="dense") == own.search("safe code", ranker="dense")
+    assert index.search("safe code", ranker="dense") == local.search("safe code", ranker="dense")
     other = save_sentence_model(tmp_path / "other", seed=1)
     with pytest.raises(SearchlabError, match="another model's"):
         build(TEXTS).embed(other, vectors_from="out")
-    with pytest.raises(SearchlabError, match="made without --fast"):
+    with pytest.raises(SearchlabError, match="made without `fast=True`"):
         build(TEXTS).embed(fast=True, vectors_from="out")
     encode(source, output="whole", model=tiny)
     assert (
@@ -293,10 +292,10 @@ def test_an_index_takes_passage_vectors_from_another_machine(tiny, source, comma
     )
 
 
-@pytest.mark.parametrize("has_vnni", sorted({False, int8.has_instructions("avx512vnni")}))
+@pytest.mark.parametrize("has_vnni", sorted({False, native.has_instructions("avx512vnni")}))
 def test_fast_stays_close_and_is_remembered(hub, monkeypatch, has_vnni):
     hub("minilm")
-    monkeypatch.setattr(int8, "has_instructions", lambda _: has_vnni)
+    monkeypatch.setattr(native, "has_instructions", lambda _: has_vnni)
     rows = read_jsonl(SAMPLE / "corpus.jsonl")[:8]
     encode(rows, output="exact", precision="fp32")
     encode(rows, output="fast", fast=True)
@@ -306,9 +305,9 @@ def test_fast_stays_close_and_is_remembered(hub, monkeypatch, has_vnni):
     index.embed(fast=True)
     index.update(records({"same": TEXTS["007"]}))
     assert index.embed().tokens == 0
-    with pytest.raises(SearchlabError, match="with --fast; add --replace"):
+    with pytest.raises(SearchlabError, match="with `fast=True`; add `replace=True`"):
         index.embed(fast=False)
-    with pytest.raises(UsageError, match="takes no --precision"):
+    with pytest.raises(UsageError, match=r"takes no `precision=\.\.\.`"):
         encode(rows, output="other", fast=True, precision="bf16")
 
 

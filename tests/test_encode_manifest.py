@@ -14,7 +14,7 @@ import searchlab
 from searchlab import encode, load_vectors
 from searchlab.encoders import hardware, ray_workers, shard_job, torch_encoder, workers
 from searchlab.encoders.backends import open_model
-from searchlab.encoders.workers import Machines
+from searchlab.encoders.compute_options import ComputeOptions
 from searchlab.vector_files import manifest as manifests
 
 TEXTS = {"a": "report a lost laptop to the help desk", "b": "parental leave lasts sixteen weeks"}
@@ -58,7 +58,7 @@ def mislabelled(folder, tiny, machine, monkeypatch):
     """As the first release left it: bf16 rows that are recorded and hashed as fp32."""
     machine("bf16")
     with monkeypatch.context() as patch:
-        patch.setattr(manifests, "salt_of", lambda fingerprint, *_: f"{fingerprint} fp32")
+        patch.setattr(manifests, "hash_prefix", lambda fingerprint, *_: f"{fingerprint} fp32")
         encode(records(TEXTS), output=folder, model=tiny, passages=True)
     old = manifest(folder) | {"precision": "fp32"}
     del old["computed_in"], old["skipped"]
@@ -111,9 +111,9 @@ def test_cards_and_nodes_that_differ_add_no_coarser_rows(tiny, machine, monkeypa
     assert precisions("out") == ("fp16", ["fp16", "fp32"])
     model = open_model("tiny", tiny)
     monkeypatch.setattr(ray_workers, "cached_folder", lambda *_: tiny)
-    order = ray_workers._Order("tiny", model.fingerprint(), Machines("cpu", "auto", 1), None)
-    order = order._replace(machines=order.machines.joining("fp16"))
-    assert ray_workers._encode(order, [np.array([2, 5, 3], np.int32)])[2] == "fp32"
+    options = ComputeOptions("cpu", "auto", 1).at_least("fp16")
+    spec = ray_workers._EncoderSpec("tiny", model.fingerprint(), options, None)
+    assert ray_workers._encode(spec, [np.array([2, 5, 3], np.int32)])[2] == "fp32"
 
 
 def test_a_released_output_is_reused_only_if_no_precision_is_named(
@@ -142,12 +142,12 @@ def test_coarse_rows_do_not_pass_through_an_index_as_fp32(
     assert are_exact("again", exact) == [True] * 3
 
 
-@pytest.mark.parametrize("asked", ["auto", "bf16"])
-def test_what_an_import_lacks_is_embedded_no_coarser(tiny, machine, exact, asked):
+@pytest.mark.parametrize("wanted", ["auto", "bf16"])
+def test_what_an_import_lacks_is_embedded_no_coarser(tiny, machine, exact, wanted):
     machine("bf16")
     encode(records(TEXTS), output="out", model=tiny, passages=True, precision="fp32")
     index = build(MORE)
-    assert index.embed(vectors_from="out", precision=asked).reused == 2
+    assert index.embed(vectors_from="out", precision=wanted).reused == 2
     assert encode(index.path.absolute(), output="again", precision="fp32").tokens == 0
     assert (precisions("again"), are_exact("again", exact)) == (("fp32", ["fp32"]), [True] * 3)
 

@@ -12,7 +12,7 @@ from support import SAMPLE, read_jsonl
 from searchlab import SearchlabError, UsageError
 from searchlab.checkpoints.checkpoint import read_checkpoint
 from searchlab.encoders.hardware import choose_device, choose_precision, trains_in_bf16
-from searchlab.encoders.passages import Splitter
+from searchlab.encoders.passages import TokenSplitter
 from searchlab.encoders.token_batches import batch_by_tokens
 from searchlab.encoders.torch_encoder import TorchEncoder
 
@@ -28,23 +28,23 @@ def checkpoint(tiny):
 def test_passages_fit_the_model_and_leave_nothing_out(checkpoint, title_words, text_words):
     words = sorted(word for word in checkpoint.tokenizer.get_vocab() if word.isalpha())
     title, text = words[:title_words], words[title_words : title_words + text_words]
-    [passages] = Splitter(checkpoint).documents([(" ".join(title), " ".join(text))])
-    read = [[checkpoint.tokenizer.id_to_token(t) for t in p.tokens] for p in passages]
-    assert {word for own in read for word in own[1:-1]} == {*title, *text}
+    [passages] = TokenSplitter(checkpoint).documents([(" ".join(title), " ".join(text))])
+    read = [[checkpoint.tokenizer.id_to_token(t) for t in p.input] for p in passages]
+    assert {word for tokens in read for word in tokens[1:-1]} == {*title, *text}
     assert (len(passages) > 1) == (title_words + text_words > 46)
-    for passage, own in zip(passages, read, strict=True):
-        assert len(own) <= 48
-        assert (own[0], own[-1]) == ("[CLS]", "[SEP]")
-        assert own[1 : 1 + min(title_words, 11)] == title[:11]
+    for passage, tokens in zip(passages, read, strict=True):
+        assert len(tokens) <= 48
+        assert (tokens[0], tokens[-1]) == ("[CLS]", "[SEP]")
+        assert tokens[1 : 1 + min(title_words, 11)] == title[:11]
         covered = " ".join(text)[passage.start : passage.end].split()
-        assert covered == [word for word in own if word in text]
+        assert covered == [word for word in tokens if word in text]
     for earlier, later in pairwise(read):
         assert set(earlier[-9:-1]) <= set(later)
 
 
 def test_a_text_too_long_for_one_call_of_the_tokenizer_loses_no_word(checkpoint):
     text = "laptop " * 30_000 + "train"
-    [passages] = Splitter(checkpoint).documents([("", text)])
+    [passages] = TokenSplitter(checkpoint).documents([("", text)])
     assert checkpoint.tokenizer.token_to_id("[UNK]") not in np.concatenate([p[0] for p in passages])
     assert text[passages[-1].start : passages[-1].end].endswith("laptop train")
 
@@ -64,7 +64,7 @@ def test_batches_keep_to_the_token_budget(lengths, budget):
 def test_each_fast_precision_stays_close_to_fp32(hub, precision, least):
     checkpoint = read_checkpoint("minilm", hub("minilm"))
     rows = [(row["title"], row["text"][:200]) for row in read_jsonl(SAMPLE / "corpus.jsonl")[:6]]
-    inputs = [passages[0].tokens for passages in Splitter(checkpoint).documents(rows)]
+    inputs = [passages[0].input for passages in TokenSplitter(checkpoint).documents(rows)]
     exact = TorchEncoder(checkpoint, "cpu", "fp32").encode(inputs)
     fast = TorchEncoder(checkpoint, "cpu", precision).encode(inputs)
     assert (exact * fast).sum(axis=1).min() > least
@@ -90,7 +90,9 @@ def test_padding_changes_no_vector(checkpoint):
 def test_the_precision_suits_the_cpu(monkeypatch, capabilities, precision):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
     assert choose_precision("auto", torch.device("cpu")) == precision
-    assert trains_in_bf16("auto", torch.device("cpu")) == any("bf16" in own for own in capabilities)
+    assert trains_in_bf16("auto", torch.device("cpu")) == any(
+        "bf16" in name for name in capabilities
+    )
 
 
 @pytest.mark.parametrize(("has_bf16", "precision"), [(True, "bf16"), (False, "fp16")])
@@ -112,9 +114,9 @@ def test_a_device_that_is_not_there_is_refused():
 
 @pytest.mark.parametrize("lead", ["", "\n" + " " * 20])
 def test_every_passage_starts_with_the_prompt(checkpoint, lead):
-    splitter = Splitter(replace(checkpoint, document_prompt="the text: "))
+    splitter = TokenSplitter(replace(checkpoint, document_prompt="the text: "))
     [passages] = splitter.documents([("", lead + "laptop " * 200)])
-    assert {checkpoint.tokenizer.decode(p.tokens[:5].tolist()) for p in passages} == {
+    assert {checkpoint.tokenizer.decode(p.input[:5].tolist()) for p in passages} == {
         "the text : laptop"
     }
 

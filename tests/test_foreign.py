@@ -1,12 +1,15 @@
 """Models that sentence-transformers runs in our place."""
 
+import hashlib
+import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
-from support import build, ids, scores
+from support import build, ids, read_jsonl, scores
 from tiny_models import WIDTH, save_network
 from tokenizers import Tokenizer
 
@@ -29,14 +32,16 @@ def models(tmp_path_factory):
             )
         ],
     }
-    for name, own in parts.items():
-        model = SentenceTransformer(modules=own, prompts={"query": "ask: ", "document": "text: "})
+    for name, layers in parts.items():
+        model = SentenceTransformer(
+            modules=layers, prompts={"query": "ask: ", "document": "text: "}
+        )
         model.save(str(folder / name), create_model_card=False)
     return folder
 
 
 @pytest.mark.parametrize("name", ["mpnet", "static"])
-def test_it_takes_part_with_the_librarys_own_vectors(models, name):
+def test_it_takes_part_with_the_librarys_vectors(models, name):
     index, library = build(TEXTS), SentenceTransformer(str(models / name))
     assert index.embed(models / name).documents == 3
     documents = library.encode_document(list(TEXTS.values()), normalize_embeddings=True)
@@ -59,6 +64,17 @@ def test_a_long_document_is_cut_into_passages_and_unchanged_text_is_reused(model
     assert index.embed().tokens == 0
 
 
+def test_inputs_are_hashed_as_in_stored_outputs(models):
+    """The text, padded to a multiple of four bytes for each token; a blank one is four zeros."""
+    texts = [{"id": "a", "text": "lost laptop"}, {"id": "b", "text": " "}]
+    searchlab.encode(texts, output="out", model=models / "mpnet")
+    prefix = f"{json.loads(Path('out/manifest.json').read_text())['fingerprint']} fp32 verified"
+    assert [row["hash"] for row in read_jsonl(next(Path("out").glob("*.jsonl")))] == [
+        hashlib.sha256(prefix.encode() + data).hexdigest()[:32]
+        for data in (b"lost laptop".ljust(16, b"\0"), bytes(4))
+    ]
+
+
 def test_a_changed_model_is_refused(models):
     folder, index = shutil.copytree(models / "mpnet", "./model"), build(TEXTS)
     index.embed(folder)
@@ -69,7 +85,7 @@ def test_a_changed_model_is_refused(models):
 
 def test_without_the_extra_the_error_names_it(models, monkeypatch):
     monkeypatch.setattr(hub, "find_spec", lambda _: None)
-    with pytest.raises(SearchlabError, match=r"'mpnet'.*searchlab\[sentence-transformers\]"):
+    with pytest.raises(SearchlabError, match=r"'mpnet'.*'\.\[sentence-transformers\]"):
         build(TEXTS).embed(models / "mpnet")
 
 
@@ -80,7 +96,7 @@ def test_pickles_are_refused(models, tmp_path):
         build(TEXTS).embed(folder)
 
 
-def test_what_needs_our_own_modules_says_so(models):
+def test_what_needs_our_modules_says_so(models):
     index = build(TEXTS)
     index.embed(models / "mpnet")
     with pytest.raises(SearchlabError, match="own modules"):

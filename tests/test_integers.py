@@ -47,7 +47,7 @@ def test_a_block_matches_floats_and_ignores_padding(bits, error, lengths, head_w
     with torch.no_grad():
         block.expand.weight *= 6  # GELU's tails count too.
         fast = IntegerBlock(block, bits)
-        found, expected = (own(states, real[:, None, None]) for own in (fast, block))
+        found, expected = (layer(states, real[:, None, None]) for layer in (fast, block))
     torch.testing.assert_close(found[real], expected[real], atol=2 * error, rtol=0)
     assert torch.equal(fast(states[:1, : lengths[0]], None)[0], found[0, : lengths[0]])
 

@@ -11,10 +11,10 @@ from tiny_models import WIDTH, save_network
 
 from searchlab import Model
 from searchlab.cancellation import CancelledWorkError, cancellable
-from searchlab.checkpoints.checkpoint import read_checkpoint
-from searchlab.encoders import int8, query_encoder
-from searchlab.encoders.backends import encoder_for, open_model, splitter_for
-from searchlab.encoders.onnx_encoder import OnnxEncoder
+from searchlab.encoders import native, onnx_encoder
+from searchlab.encoders.backends import open_model
+from searchlab.encoders.compute_options import CPU_FP32, ComputeOptions
+from searchlab.encoders.onnx_encoder import OnnxGraph
 
 TEXTS = ["laptop " * size for size in (5, 700, 40, 690, 7, 300, 680, 9)]
 
@@ -63,26 +63,26 @@ def test_the_library_scores_pairs_by_tokens(tmp_path, shapes):
 
 
 def test_a_long_query_does_not_go_through_the_graph(tiny, monkeypatch):
-    checkpoint, texts = read_checkpoint("tiny", tiny), ["lost laptop " * 15, "laptop"]
-    encoder = query_encoder.QueryEncoder(checkpoint, checkpoint.fingerprint())
-    expected, lengths, encode = encoder.encode(texts), [], OnnxEncoder.encode_alone
-    monkeypatch.setattr(query_encoder, "GRAPH_TOKENS", 20)
+    index, queries = build({"a": "a lost laptop"}), ["lost laptop " * 15, "laptop"]
+    index.embed(tiny)
+    expected, lengths, run = [scores(index, query, "dense") for query in queries], [], OnnxGraph.run
+    monkeypatch.setattr(onnx_encoder, "GRAPH_TOKENS", 20)
     monkeypatch.setattr(
-        OnnxEncoder,
-        "encode_alone",
-        lambda graph, tokens: lengths.append(len(tokens)) or encode(graph, tokens),
+        OnnxGraph, "run", lambda graph, tokens: lengths.append(len(tokens)) or run(graph, tokens)
     )
-    np.testing.assert_allclose(encoder.encode(texts), expected, atol=1e-4)
+    for query, through_graph in zip(queries, expected, strict=True):
+        assert scores(index, query, "dense") == pytest.approx(through_graph, abs=1e-4)
     assert lengths == [3]
 
 
 def test_a_long_passage_does_not_go_through_the_int8_graph(tiny, monkeypatch):
-    checkpoint = read_checkpoint("tiny", tiny)
+    monkeypatch.setattr(native, "has_instructions", lambda _: False)
+    model = open_model("tiny", tiny)
     texts = ["lost laptop " * 15, "laptop", "book a train " * 10]
-    inputs = [splitter_for(checkpoint).query(text)[0] for text in texts]
-    encoder = int8.OnnxInt8Encoder(checkpoint, checkpoint.fingerprint(), 1)
-    exact, rounded = encoder_for(checkpoint, "cpu", "fp32").encode(inputs), encoder.encode(inputs)
-    monkeypatch.setattr(int8, "GRAPH_TOKENS", 20)
+    inputs = [model.splitter().query(text)[0] for text in texts]
+    encoder = model.encoder(ComputeOptions(threads=1).with_fast(True))
+    exact, rounded = model.encoder(CPU_FP32).encode(inputs), encoder.encode(inputs)
+    monkeypatch.setattr(onnx_encoder, "GRAPH_TOKENS", 20)
     assert not np.allclose(rounded[0], exact[0], atol=1e-5)
     np.testing.assert_allclose(encoder.encode(inputs), [exact[0], rounded[1], exact[2]], atol=1e-5)
 
@@ -90,8 +90,8 @@ def test_a_long_passage_does_not_go_through_the_int8_graph(tiny, monkeypatch):
 @pytest.mark.parametrize("is_foreign", [False, True])
 def test_a_cancelled_forward_pass_stops(tmp_path, tiny, is_foreign):
     model = open_model("model", save_foreign(tmp_path) if is_foreign else tiny)
-    encoder, (tokens, _) = encoder_for(model, "cpu"), splitter_for(model).query("laptop")
+    encoder, (item, _) = model.encoder(ComputeOptions("cpu")), model.splitter().query("laptop")
     with cancellable() as cancelled:
         cancelled.set()
         with pytest.raises(CancelledWorkError):
-            encoder.encode_alone(tokens)
+            encoder.encode_alone(item)

@@ -21,13 +21,16 @@ from searchlab import SearchlabError, UsageError
 from searchlab.checkpoints.hub import fetch_model
 from searchlab.checkpoints.names import DEFAULT_ANSWERER, DEFAULT_PICTURE_MODEL
 from searchlab.checkpoints.vit_checkpoint import read_picture_model
-from searchlab.encoders import picture_encoder, shard_job
+from searchlab.encoders import shard_job
 from searchlab.encoders.backends import open_model
+from searchlab.encoders.compute_options import CPU_FP32
 from searchlab.encoders.integer_layers import use_integer_products
 from searchlab.encoders.label_space import LabelSpace
+from searchlab.encoders.vit_encoder import VitEncoder
 from searchlab.ingest.pictures import decode, load
-from searchlab.jobs.train_model import _IndexCorpus
+from searchlab.jobs.training_corpus import IndexCorpus
 from searchlab.models.transformer import Block
+from searchlab.models.vit import VitSettings
 from searchlab.ranking.vector_models import model_of
 
 
@@ -61,7 +64,7 @@ def index(bare, tiny, vit):
 def our_logits(folder, tiny, image):
     model = read_picture_model("vit", folder)
     key = f"test-{len(model.labels)}"
-    encoder = picture_encoder.VitEncoder(model, open_model("tiny", tiny), key, "cpu", "fp32")
+    encoder = VitEncoder(model, open_model("tiny", tiny), key, CPU_FP32)
     return model, encoder.logits(image)
 
 
@@ -98,24 +101,24 @@ def test_integer_products_keep_a_block_that_normalises_first():
 def test_a_picture_of_one_thing_is_nearest_to_its_name(tiny):
     space = LabelSpace(open_model("tiny", tiny), LABELS, "test-6")
     vectors = space.place(100 * np.eye(len(LABELS), dtype=np.float32))
-    names = searchlab.Model(tiny).embed([f"a {own.split(',')[0]}" for own in LABELS])
+    names = searchlab.Model(tiny).embed([f"a {label.split(',')[0]}" for label in LABELS])
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)
     assert ((names - names.mean(0)) @ vectors.T).argmax(axis=1).tolist() == list(range(6))
 
 
 def test_before_embed_each_search_names_the_command(bare, command):
     assert "run `searchlab embed x`" in command("search", "x", "zebra").stderr
-    for asked in (["--image", "f/0.png"], ["--like", "f/0.png"]):
-        assert "run `searchlab embed x`" in command("search", "x", *asked, status=1).stderr
+    for given in (["--image", "f/0.png"], ["--like", "f/0.png"]):
+        assert "run `searchlab embed x`" in command("search", "x", *given, status=1).stderr
 
 
 def test_the_commands_embed_and_print_pictures(bare, tiny, vit, command, as_json):
     result = command("embed", "x", "--model", tiny, "--picture-model", vit)
     assert result.stdout.startswith("Embedded 1 document as 1 passage and 6 pictures with")
-    asked = "search", "x", "--image", "f/3.png", "-k", 1
-    assert "f/3.png, score 1.000\n    A picture, 48 × 32" in command(*asked).stdout
-    assert command(*asked, "--format", "grep").stdout == "f/3.png:1:A picture, 48 × 32\n"
-    [hit] = as_json(*asked, "--passages", 1)
+    given = "search", "x", "--image", "f/3.png", "-k", 1
+    assert "f/3.png, score 1.000\n    A picture, 48 × 32" in command(*given).stdout
+    assert command(*given, "--format", "grep").stdout == "f/3.png:1:A picture, 48 × 32\n"
+    [hit] = as_json(*given, "--passages", 1)
     assert (hit["is_picture"], hit["path"]) == (True, str(Path("f/3.png").absolute()))
     assert "line" not in hit
     assert "is_picture" not in as_json("search", "x", "laptop", "--ranker", "tfidf")[0]
@@ -138,7 +141,7 @@ def test_a_picture_finds_itself_and_then_what_like_finds(index, ranker):
 
 
 def test_a_bad_request_by_picture_says_why(index, sample):
-    for asked, message in (
+    for given, message in (
         ({"image": b"GIF89a"}, "no JPEG, PNG or WebP"),
         ({"image": b""}, "it is empty"),
         ({"image": "gone.png"}, "No such file"),
@@ -150,7 +153,7 @@ def test_a_bad_request_by_picture_says_why(index, sample):
         ({"like": "f/0.png", "ranker": "bm25"}, "a picture has none"),
     ):
         with pytest.raises(SearchlabError, match=message):
-            index.search(**asked)
+            index.search(**given)
     with pytest.raises(SearchlabError, match="has no pictures"):
         sample.search(image="f/0.png")
     index.set_default_ranker("bm25")
@@ -162,9 +165,11 @@ def test_texts_that_share_a_word_do_not_bury_a_picture(index, ranker, monkeypatc
     index.update(read_jsonl(SAMPLE / "corpus.jsonl"))
     index.embed()
     assert len(index.search("days", ranker="tfidf")) > 5
-    snapshot = index._reader.read(lambda own: (own.vectors(None), own.ordinal_of("f/2.png")))
-    vector = snapshot[0].collection.centre(snapshot[1])
-    monkeypatch.setattr(model_of(snapshot[0]).encoder, "encode", lambda _: vector[None])
+    vectors, ordinal = index._reader.read(
+        lambda snapshot: (snapshot.vectors(None), snapshot.ordinal_of("f/2.png"))
+    )
+    vector = vectors.collection.centre(ordinal)
+    monkeypatch.setattr(model_of(vectors), "embed", lambda _: vector[None])
     hits = index.search("days", ranker=ranker, explain=True)
     assert hits[0].id == "f/2.png"
     assert hits[0].explanation.parts[0].name == "tfidf"
@@ -206,9 +211,9 @@ def test_pictures_can_come_to_an_index_of_texts(bare, tiny, vit):
     bare.update("f", images=False, prune=True)
     bare.embed(tiny)
     bare.update("f", images=True)
-    for asked in ({"image": "f/0.png"}, {"like": "f/0.png"}):
+    for given in ({"image": "f/0.png"}, {"like": "f/0.png"}):
         with pytest.raises(SearchlabError, match=r"no vectors? yet; run `searchlab embed"):
-            bare.search(**asked)
+            bare.search(**given)
     assert bare.embed(picture_model=vit).documents == 6
     assert bare.search(image="f/0.png")[0].id == "f/0.png"
 
@@ -229,7 +234,8 @@ def test_an_interrupted_run_keeps_its_shards(bare, tiny, vit, monkeypatch):
         if (activity, done) == ("Embedding pictures", 4):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("searchlab.jobs.embed_pictures._GROUP", 2)
+    monkeypatch.setattr(shard_job, "_MOST_GROWTH", 1)  # Each group has two pictures.
+    monkeypatch.setattr(shard_job, "GROUP_SECONDS", 1e6)
     monkeypatch.setattr(shard_job, "SHARD_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         bare.embed(tiny, picture_model=vit, progress=stop)
@@ -249,13 +255,13 @@ def test_another_picture_model_needs_replace_and_every_file(bare, tiny, vit):
     bare.embed(tiny, picture_model=shutil.copytree(vit, "./old"))
     before = scores(bare, "train", "dense")
     Path("old").rename("mine")
-    with pytest.raises(SearchlabError, match="`embed --picture-model` with its new place"):
+    with pytest.raises(SearchlabError, match=r"its new place as `picture_model=\.\.\.`"):
         bare.search(image="f/0.png")
     assert bare.embed(picture_model="./mine").documents == 0
     save_vit("mine", seed=1)
     with pytest.raises(SearchlabError, match=r"mine have changed.*--replace"):
         bare.search(image="f/0.png")
-    with pytest.raises(SearchlabError, match="add --replace"):
+    with pytest.raises(SearchlabError, match="add `replace=True`"):
         bare.embed()
     Path("f").rename("unmounted")
     with pytest.raises(SearchlabError, match="the old vectors still serve"):
@@ -286,22 +292,22 @@ def test_a_model_that_is_no_vit_is_refused(bare, tiny, vit, clip):
 
 
 def test_another_kind_of_model_on_the_hub_is_refused_before_its_weights(clip, monkeypatch):
-    asked = []
+    given = []
     files = [SimpleNamespace(rfilename=file.name) for file in clip.iterdir()]
     monkeypatch.setattr(
         huggingface_hub, "model_info", lambda *_, **__: SimpleNamespace(siblings=files)
     )
     monkeypatch.setattr(
-        huggingface_hub, "hf_hub_download", lambda _, file, **__: asked.append(file) or clip / file
+        huggingface_hub, "hf_hub_download", lambda _, file, **__: given.append(file) or clip / file
     )
-    with pytest.raises(SearchlabError, match="A CLIP model goes in --model"):
+    with pytest.raises(SearchlabError, match=r"A CLIP model goes in `model=\.\.\.`"):
         fetch_model("someone/clip", for_pictures=True)
-    assert asked == ["config.json"]
+    assert given == ["config.json"]
 
 
 def test_the_picture_model_outlives_a_commit(index, monkeypatch):
     index.search(image="f/0.png")
-    monkeypatch.setattr(picture_encoder, "load_vit", None)
+    monkeypatch.setattr(VitSettings, "load", None)
     index.delete("f/1.png")
     assert searchlab.Index("x").search(image="f/0.png")[0].id == "f/0.png"
 
@@ -331,7 +337,7 @@ def test_a_text_classifier_gives_a_picture_no_label(bare):
 
 
 def test_training_does_not_read_the_names_of_pictures(bare):
-    assert [key for key, _, _ in _IndexCorpus(bare.path).texts()] == ["f/note.txt"]
+    assert [key for key, _, _ in IndexCorpus(bare.path).texts()] == ["f/note.txt"]
 
 
 @pytest.mark.parametrize("layout", ["transformers", "a module's folder"])
@@ -350,5 +356,7 @@ def test_a_clip_model_embeds_pictures_itself(bare, clip, layout):
     for query in ("a train", "f/0.png"):
         expected = vectors @ library.encode([{"text": query}], normalize_embeddings=True)[0]
         found = scores(bare, query, "dense")
-        assert [found[f"f/{own}.png"] for own in range(6)] == pytest.approx(expected, abs=1e-5)
+        assert [found[f"f/{number}.png"] for number in range(6)] == pytest.approx(
+            expected, abs=1e-5
+        )
     assert bare.search(image="f/4.png")[0].id == "f/4.png"

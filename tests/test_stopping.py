@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import signal
 import sqlite3
 import threading
@@ -23,12 +24,12 @@ from tiny_pictures import as_bytes, drawn, save_vit
 
 import searchlab
 from searchlab import encode, load_vectors
-from searchlab.encoders import int8, passage_stream, passages, shard_job, windows
-from searchlab.encoders.backends import open_model, splitter_for
-from searchlab.encoders.foreign_encoder import ForeignEncoder
-from searchlab.encoders.onnx_encoder import OnnxEncoder
+from searchlab.encoders import native, passage_stream, passages, shard_job, windows
+from searchlab.encoders.backends import open_model
+from searchlab.encoders.foreign import ForeignEncoder
+from searchlab.encoders.onnx_encoder import OnnxGraph
 from searchlab.encoders.torch_encoder import TorchEncoder
-from searchlab.encoders.workers import _LocalTask
+from searchlab.encoders.workers import _LocalSubmission
 from searchlab.jobs import annotate_index, embed_index
 from searchlab.store.transaction import transaction
 from searchlab.store.vector_writer import VectorWriter
@@ -75,13 +76,18 @@ def stopped(is_killed=False):
 
 def press_ctrl_c(patch, owner, method, at_call):
     """In a worker's call of the model, which goes on only once the job has cancelled it."""
-    real, real_result, sizes, awaited = getattr(owner, method), _LocalTask.result, [], SimpleQueue()
+    real, real_result, sizes, awaited = (
+        getattr(owner, method),
+        _LocalSubmission.result,
+        [],
+        SimpleQueue(),
+    )
 
     def run(encoder, inputs):
         if threading.current_thread() is not threading.main_thread():
             if len(sizes) == at_call:
                 task = awaited.get(timeout=60)
-                while len(task.made) < sum(sizes):
+                while len(task.vectors) < sum(sizes):
                     time.sleep(0.001)
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
                 task.cancelled.wait(60)
@@ -89,7 +95,7 @@ def press_ctrl_c(patch, owner, method, at_call):
         return real(encoder, inputs)
 
     patch.setattr(owner, method, run)
-    patch.setattr(_LocalTask, "result", lambda task: awaited.put(task) or real_result(task))
+    patch.setattr(_LocalSubmission, "result", lambda task: awaited.put(task) or real_result(task))
     return sizes
 
 
@@ -111,11 +117,11 @@ def assert_alike(index, whole):
 def test_ctrl_c_ends_a_group_between_batches_and_keeps_them(tiny, foreign, monkeypatch, kind):
     model, owner, method = {
         "torch": (tiny, TorchEncoder, "_run"),
-        "onnx": (tiny, OnnxEncoder, "encode_alone"),
+        "onnx": (tiny, OnnxGraph, "run"),
         "foreign": (foreign, ForeignEncoder, "_run"),
     }[kind]
     options = {"threads": 1} | ({"fast": True} if kind == "onnx" else {"precision": "fp32"})
-    monkeypatch.setattr(int8, "has_instructions", lambda _: False)
+    monkeypatch.setattr(native, "has_instructions", lambda _: False)
     monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 10**9)
     whole, index = build({"long": LONG}), build({"long": LONG})
     total = whole.embed(model, **options).passages
@@ -169,7 +175,7 @@ def test_ctrl_c_during_a_commit_loses_and_repeats_nothing(tiny, monkeypatch, is_
     whole, index = build(TEXTS), build(TEXTS)
     whole.embed(tiny)
     owner, method = (
-        (embed_index._Embedding, "_write") if is_committed else (VectorWriter, "add_shard")
+        (embed_index._SetWriter, "write") if is_committed else (VectorWriter, "add_shard")
     )
     real = getattr(owner, method)
 
@@ -224,13 +230,13 @@ def test_encode_goes_on_inside_a_document(tiny, small_groups, monkeypatch, optio
 
 @pytest.mark.parametrize("options", [{}, {"passages": True}, {"truncate": True}])
 def test_a_huge_document_is_tokenised_only_as_far_as_the_job_gets(tiny, monkeypatch, options):
-    real, sizes = passages.Splitter._tokenize, []
+    real, sizes = passages.TokenSplitter._tokenize, []
 
     def tokenize(splitter, pieces):
         sizes.append(sum(len(text) for _, text in pieces))
         return real(splitter, pieces)
 
-    monkeypatch.setattr(passages.Splitter, "_tokenize", tokenize)
+    monkeypatch.setattr(passages.TokenSplitter, "_tokenize", tokenize)
     with pytest.raises(KeyboardInterrupt):
         encode([{"text": LONG * 100}], output="out", model=tiny, progress=stop_past(0), **options)
     assert 0 < sum(sizes) <= 500_000
@@ -240,7 +246,7 @@ def test_a_huge_document_is_tokenised_only_as_far_as_the_job_gets(tiny, monkeypa
     st.lists(st.sampled_from([*WORDS.split(), "\n", "qzx" * 3]), max_size=150), st.integers(0, 30)
 )
 def test_passages_do_not_depend_on_the_pieces_that_are_tokenised(tiny, words, title_words):
-    splitter = splitter_for(open_model("tiny", tiny))
+    splitter = open_model("tiny", tiny).splitter()
     document = " ".join(words[:title_words]), " ".join(words[title_words:])
 
     def cut():
@@ -249,7 +255,7 @@ def test_passages_do_not_depend_on_the_pieces_that_are_tokenised(tiny, words, ti
 
     whole = cut()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(windows, "PIECE", windows.re.compile(r"(?s).{1,25}(?= |\Z)"))
+        patch.setattr(windows, "PIECE", re.compile(r"(?s).{1,25}(?= |\Z)"))
         assert cut() == whole
 
 

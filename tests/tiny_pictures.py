@@ -53,7 +53,12 @@ def save_clip(folder):
     import transformers
 
     letters = string.ascii_lowercase + string.digits + string.punctuation
-    tokens = [*letters, *(f"{own}</w>" for own in letters), "<|startoftext|>", "<|endoftext|>"]
+    tokens = [
+        *letters,
+        *(f"{letter}</w>" for letter in letters),
+        "<|startoftext|>",
+        "<|endoftext|>",
+    ]
     vocabulary = {token: number for number, token in enumerate(tokens)}
     text = {"vocab_size": len(tokens), "max_position_embeddings": 77}
     text |= {"bos_token_id": len(tokens) - 2, "eos_token_id": len(tokens) - 1}

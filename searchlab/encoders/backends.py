@@ -1,58 +1,38 @@
 """Open a model with our own modules where they can load it, and else with sentence-transformers."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from searchlab.checkpoints.checkpoint import Checkpoint, read_checkpoint
+from searchlab.checkpoints.checkpoint import read_checkpoint
 from searchlab.checkpoints.hub import is_clip, require_library
 from searchlab.checkpoints.model_files import read_json
-from searchlab.checkpoints.pair_settings import pair_activation
 from searchlab.checkpoints.sentence_modules import MODULES
-from searchlab.encoders.foreign import ForeignModel
-from searchlab.encoders.passages import Splitter
+from searchlab.encoders.compute_options import ComputeOptions
+from searchlab.encoders.encoder import EmbeddingModel, Encoder
+from searchlab.encoders.native import NativeModel
 from searchlab.errors import UnsupportedModelError
 
 if TYPE_CHECKING:
-    from searchlab.encoders.foreign_encoder import ForeignEncoder, ForeignSplitter
-    from searchlab.encoders.torch_encoder import TorchEncoder
-
-AnyModel = Checkpoint | ForeignModel
+    from searchlab.checkpoints.vit_checkpoint import PictureModel
 
 
-def open_model(name: str, folder: Path, for_pairs: bool = False) -> AnyModel:
+def open_model(name: str, folder: Path) -> EmbeddingModel:
     try:
-        checkpoint = read_checkpoint(name, folder)
-        if for_pairs:
-            pair_activation(checkpoint)
+        return NativeModel(read_checkpoint(name, folder))
     except UnsupportedModelError as error:
-        is_its_model = for_pairs or (folder / MODULES).exists()
-        require_library(error, is_its_model or is_clip(read_json(folder / "config.json", {})))
-        return ForeignModel(name, folder, for_pairs)
-    return checkpoint
+        is_its_model = (folder / MODULES).exists() or is_clip(read_json(folder / "config.json", {}))
+        require_library(error, is_its_model)
+    from searchlab.encoders.foreign import ForeignModel  # It imports torch.
+
+    return ForeignModel(name, folder)
 
 
-def sees_pictures(model: AnyModel) -> bool:
-    return isinstance(model, ForeignModel) and model.sees_pictures
+def open_image_encoder(
+    model: EmbeddingModel, vit: "PictureModel | None", key: str, options: ComputeOptions
+) -> Encoder[Any]:
+    """A model that reads only text needs a ViT beside it. `key` stands for the two together."""
+    if vit is None:
+        return model.image_encoder(options)
+    from searchlab.encoders.vit_encoder import VitEncoder  # It imports torch.
 
-
-def splitter_for(model: AnyModel) -> "Splitter | ForeignSplitter":
-    if isinstance(model, Checkpoint):
-        return Splitter(model)
-    from searchlab.encoders.foreign_encoder import ForeignSplitter
-
-    return ForeignSplitter(model)
-
-
-def encoder_for(
-    model: AnyModel,
-    device: str = "auto",
-    precision: str = "auto",
-    threads: int | None = None,
-    for_queries: bool = False,
-) -> "TorchEncoder | ForeignEncoder":
-    from searchlab.encoders.foreign_encoder import ForeignEncoder
-    from searchlab.encoders.torch_encoder import TorchEncoder
-
-    if isinstance(model, Checkpoint):
-        return TorchEncoder(model, device, precision, threads, for_queries)
-    return ForeignEncoder(model, device, precision, for_queries)
+    return VitEncoder(vit, model, key, options)

@@ -1,79 +1,90 @@
 """Score a query with passages by a cross-encoder, as sentence-transformers' CrossEncoder does."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
-from threading import Lock
 
 import numpy as np
 import torch
 
 from searchlab.arrays import Floats, Ints
-from searchlab.checkpoints.checkpoint import Checkpoint
-from searchlab.checkpoints.hub import fetch_model
-from searchlab.checkpoints.model_files import wanted_files
+from searchlab.checkpoints.checkpoint import Checkpoint, read_checkpoint
+from searchlab.checkpoints.hub import fetch_model, require_library
+from searchlab.checkpoints.model_cache import cached_model, folder_version
 from searchlab.checkpoints.pair_settings import pair_activation
-from searchlab.encoders.backends import open_model
 from searchlab.encoders.cancel_hooks import stop_between_layers
-from searchlab.encoders.foreign import ForeignModel
-from searchlab.encoders.foreign_encoder import ForeignScorer
+from searchlab.encoders.foreign import ForeignModel, library_lock
 from searchlab.encoders.hardware import choose_device, needing_memory
 from searchlab.encoders.pair_scorer import PairScorer
 from searchlab.encoders.passages import pad
-from searchlab.encoders.token_batches import Streams
-from searchlab.errors import SearchlabError
-from searchlab.models.bert_settings import BertSettings
-from searchlab.models.head_weights import load_pair_scorer
-
-_loading = Lock()
+from searchlab.encoders.token_batches import BatchRunner, batch_by_tokens
+from searchlab.errors import SearchlabError, UnsupportedModelError
+from searchlab.models.task_heads import load_pair_scorer
 
 
 class CrossEncoder(PairScorer):
     def __init__(self, model: Checkpoint | ForeignModel) -> None:
-        self.model = model
-        self._scorer = _BertScorer(model) if isinstance(model, Checkpoint) else ForeignScorer(model)
+        self.model, self._device = model, choose_device("auto")
         marks = model.tokenizer.num_special_tokens_to_add(is_pair=True)
         super().__init__("cross", model.tokenizer, model.max_tokens - marks)
 
-    def score(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:
-        return self._scorer(query, passages, threads)
 
-
-class _BertScorer:
+class _NativeCrossEncoder(CrossEncoder):
     def __init__(self, checkpoint: Checkpoint) -> None:
-        if not isinstance(checkpoint.network, BertSettings):
-            raise SearchlabError(f"The model {checkpoint.name} is no cross-encoder.")
-        self._checkpoint = checkpoint
-        self._device = choose_device("auto")
+        self._gives_logits = pair_activation(checkpoint) == "Identity"
         scorer = load_pair_scorer(checkpoint.network, checkpoint.weights, checkpoint.name)
-        self._streams = Streams(self._device)
+        super().__init__(checkpoint)
+        self._max_tokens, self._runner = checkpoint.max_tokens, BatchRunner(self._device)
         with needing_memory(checkpoint.name, self._device):
             self._module = stop_between_layers(scorer).to(self._device)
-        self._gives_logits = pair_activation(checkpoint) == "Identity"
 
-    def __call__(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:
+    def score(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:
         inputs = []
-        for pair in (self._checkpoint.tokenizer.encode(query, passage) for passage in passages):
+        for pair in (self._tokenizer.encode(query, passage) for passage in passages):
             both = np.array([pair.ids, pair.type_ids], np.int32).T  # (tokens, 2)
             # A passage that was cut inside a word can come to a token or two more.
-            inputs.append(np.delete(both, slice(self._checkpoint.max_tokens - 1, -1), axis=0))
-        return np.array(self._streams.run(self._run, inputs, threads), np.float32)
+            inputs.append(np.delete(both, slice(self._max_tokens - 1, -1), axis=0))
+        return np.array(self._runner.run(self._run, inputs, threads), np.float32)
 
     @torch.inference_mode()
     def _run(self, inputs: list[Ints]) -> list[float]:
-        both, mask = (torch.from_numpy(own).to(self._device) for own in pad(inputs))
+        both, mask = (torch.from_numpy(array).to(self._device) for array in pad(inputs))
         logits = self._module(both[..., 0], mask, both[..., 1])[:, 0]
         scores: list[float] = (logits if self._gives_logits else logits.sigmoid()).tolist()
         return scores
 
 
+class _ForeignCrossEncoder(CrossEncoder):
+    model: ForeignModel
+
+    def __init__(self, model: ForeignModel) -> None:
+        if model.library_model.num_labels != 1:
+            raise SearchlabError(f"The model {model.name} does not give one score for a pair.")
+        super().__init__(model)
+
+    def score(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:
+        model, device = self.model, self._device
+        lengths = [len(self._tokenizer.encode(query, passage)) for passage in passages]
+        scores = np.empty(len(passages), np.float32)
+        for rows in batch_by_tokens(np.array(lengths, np.int64), model.token_budget(device)):
+            pairs = [(query, passages[row]) for row in rows]
+            with library_lock, needing_memory(model.name, device):
+                scores[rows] = model.library_model.predict(
+                    pairs, batch_size=len(pairs), show_progress_bar=False, device=str(device)
+                )
+        return scores
+
+
 def load_cross_encoder(name: str) -> CrossEncoder:
     """It stays loaded until its files change."""
-    with _loading:
-        folder = fetch_model(name, for_pairs=True)
-        return _load(name, folder, tuple(file.stat().st_mtime_ns for file in wanted_files(folder)))
+    folder = fetch_model(name, for_pairs=True)
+    return cached_model(_load, name, folder, version=folder_version(folder))
 
 
-@lru_cache(maxsize=2)
-def _load(name: str, folder: Path, _changed: tuple[int, ...]) -> CrossEncoder:
-    return CrossEncoder(open_model(name, folder, for_pairs=True))
+def _load(name: str, folder: Path) -> CrossEncoder:
+    try:
+        checkpoint = read_checkpoint(name, folder)
+        pair_activation(checkpoint)
+    except UnsupportedModelError as error:
+        require_library(error, is_its_model=True)
+        return _ForeignCrossEncoder(ForeignModel(name, folder, for_pairs=True))
+    return _NativeCrossEncoder(checkpoint)

@@ -1,64 +1,150 @@
-"""What the shard job needs of a model: to cut texts into inputs, and to make those vectors."""
+"""What the rest of the package knows of a model that makes vectors.
 
+An `EmbeddingModel` gives a `Splitter`, which cuts a document's part into passages, and an
+`Encoder`, which turns the passages' inputs into vectors. Only those two look inside an input.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from typing import Protocol
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from searchlab.arrays import Floats, Ints, Longs
-from searchlab.encoders.passages import Passage
+from searchlab.arrays import Floats, Longs
+from searchlab.checkpoints.checkpoint import Checkpoint
+from searchlab.encoders.compute_options import CPU_FP32, ComputeOptions
+from searchlab.errors import UsageError
+from searchlab.ingest.parts import Part, TextPart
 
 Batches = Generator[tuple[Longs, Floats], None, None]  # the places of some inputs, and their rows
-Timed = tuple[Floats, float]  # vectors, and the seconds that they took
 
 
-class Cutter(Protocol):
-    def cut(self, documents: Iterable[tuple[str, str]]) -> Iterator[Iterator[Passage]]:
-        """Each (title, text) is tokenised only as far as its passages are taken."""
+class EncoderInput(Protocol):
+    """What an encoder reads of one passage. An array of token ids is one."""
 
-    def can_read(self, passage: Passage) -> bool: ...
+    def __len__(self) -> int:
+        """Its length in tokens."""
 
-    def blank(self) -> Passage:
-        """The input for an empty text."""
+    def tobytes(self) -> bytes:
+        """What is hashed to find its vector again. Indexes store the hashes."""
 
 
-class Encoder(Protocol):
+InputT = TypeVar("InputT", bound=EncoderInput)
+PartT = TypeVar("PartT", bound=Part)
+
+
+class Passage(NamedTuple, Generic[InputT]):
+    input: InputT
+    start: int  # the characters of the document's text that it covers
+    end: int
+
+
+class Splitter(ABC, Generic[PartT, InputT]):
+    overhead = 100  # the work of a passage that covers no text, in characters of text
+
+    @abstractmethod
+    def split(self, parts: Iterable[PartT]) -> Iterator[Iterator[Passage[InputT]]]:
+        """The passages of each part. A part is read only as far as its passages are taken."""
+
+    def can_read(self, passage: Passage[InputT]) -> bool:
+        return True
+
+
+class TextSplitter(Splitter[TextPart, InputT]):
+    @abstractmethod
+    def query(self, text: str) -> tuple[InputT | None, bool]:
+        """The input for a query, or None for a blank or unreadable one; and whether it was cut."""
+
+    @abstractmethod
+    def blank(self) -> Passage[InputT]:
+        """The passage of an empty text, for callers that need a vector even for that."""
+
+    def documents(self, documents: Iterable[tuple[str, str]]) -> Iterator[list[Passage[InputT]]]:
+        """All the passages of each (title, text)."""
+        return map(list, self.split(TextPart(*document) for document in documents))
+
+
+class Encoder(ABC, Generic[InputT]):
     dimensions: int
     precision: str
 
-    def encode(self, inputs: Sequence[Ints]) -> Floats:
-        """One unit row for each input, in order."""
+    @abstractmethod
+    def batches(self, inputs: Sequence[InputT]) -> Batches:
+        """Unit rows, a batch at a time and in any order. Closing the generator cancels the rest.
 
-    def batches(self, inputs: Sequence[Ints]) -> Batches:
-        """The same rows, a batch at a time. Closing it cancels the rest."""
+        An input that has become unreadable, such as a file that has gone, is in no batch.
+        """
 
+    def encode(self, inputs: Sequence[InputT | None]) -> Floats:
+        """A row for each input, in order, with zeros for None."""
+        given = {row: item for row, item in enumerate(inputs) if item is not None}
+        rows = np.array(list(given), np.int64)
+        vectors = np.zeros((len(inputs), self.dimensions), np.float32)
+        with closing(self.batches(list(given.values()))) as batches:
+            for places, batch in batches:
+                vectors[rows[places]] = batch
+        return vectors
 
-class Task(Protocol):
-    """Some inputs that workers have been given."""
-
-    def is_done(self) -> bool: ...
-
-    def result(self) -> Timed: ...
-
-    def cancel(self) -> dict[int, Floats]:
-        """Without waiting. Returns the vectors that exist, by their inputs' places."""
-
-
-class Workers(Protocol):
-    """Encoders that run at the same time: this machine's, or a cluster's."""
-
-    count: int
-    dimensions: int
-    precision: str  # Each worker computes in this, or in fp32.
-    computed_in: set[str]  # the precisions that have given vectors so far
-
-    def submit(self, inputs: Sequence[Ints]) -> Task: ...
+    def encode_alone(self, item: InputT) -> Floats:
+        """For a query: with no batch to change its rounding, and best on the calling thread."""
+        vector: Floats = self.encode([item])[0]
+        return vector
 
 
-def gathered(batches: Batches, count: int, dimensions: int) -> Floats:
-    vectors = np.empty((count, dimensions), np.float32)
-    with closing(batches):
-        for places, rows in batches:
-            vectors[places] = rows
-    return vectors
+@dataclass(frozen=True)
+class EmbeddingModel(ABC):
+    """An opened model. Nothing heavy is loaded until a splitter or an encoder is asked for."""
+
+    name: str
+    folder: Path
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Equal for two models only if they give the same vectors."""
+
+    @abstractmethod
+    def stamp(self) -> str:
+        """Cheap to compute. While it stays the same, so does the fingerprint."""
+
+    @abstractmethod
+    def files(self) -> list[Path]:
+        """The files that decide its vectors."""
+
+    @property
+    @abstractmethod
+    def max_tokens(self) -> int: ...
+
+    @abstractmethod
+    def splitter(self) -> TextSplitter[Any]: ...
+
+    @abstractmethod
+    def encoder(self, options: ComputeOptions, for_queries: bool = False) -> Encoder[Any]: ...
+
+    def query_encoder(self, fingerprint: str) -> Encoder[Any]:
+        """For one query at a time. The fingerprint may name what is cached on disk for it."""
+        return self.encoder(CPU_FP32, for_queries=True)
+
+    def prepare_queries(self, fingerprint: str) -> object:
+        """Fill the cache that `query_encoder` reads, so that the first search need not."""
+        return None
+
+    @property
+    def states_pooling(self) -> bool:
+        """False if it is a bare network, whose tokens are averaged for want of a better rule."""
+        return True
+
+    @property
+    def reads_images(self) -> bool:
+        return False
+
+    def image_encoder(self, options: ComputeOptions) -> Encoder[Any]:
+        raise UsageError(f"The model {self.name} reads no pictures.")
+
+    def native_checkpoint(self, purpose: str) -> Checkpoint:
+        """For what needs the states of single tokens."""
+        raise UsageError(
+            f"{purpose} needs a model that searchlab's own modules load, not {self.name}."
+        )

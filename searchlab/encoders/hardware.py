@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
+from searchlab.arrays import Floats
 from searchlab.errors import SearchlabError, UsageError
 
 PRECISIONS = ("fp32", "bf16", "fp16", "int16")
+FLOAT_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def choose_device(name: str) -> torch.device:
@@ -17,7 +21,7 @@ def choose_device(name: str) -> torch.device:
     if name != "cpu" and (kind != "cuda" or (name != kind and not card.isdecimal())):
         raise UsageError(f"The device must be auto, cpu, cuda or cuda:N, not '{name}'.")
     if kind == "cuda" and int(card or 0) >= torch.cuda.device_count():
-        raise SearchlabError(f"torch sees no device '{name}' on this machine; try --device cpu.")
+        raise SearchlabError(f"torch sees no device '{name}' on this machine; try `device='cpu'`.")
     return torch.device(name)
 
 
@@ -35,9 +39,9 @@ def needing_memory(model: str, device: torch.device) -> Iterator[None]:
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """CUDA and its libraries allocate outside torch, and fail in their own words."""
+    """CUDA and its libraries allocate outside torch, and fail with other messages."""
     signs = "CUDA error: out of memory", "_STATUS_ALLOC_FAILED"
-    return isinstance(error, torch.OutOfMemoryError) or any(own in str(error) for own in signs)
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
 
 
 def every_device(name: str) -> list[str]:
@@ -54,7 +58,7 @@ def choose_precision(name: str, device: torch.device) -> str:
     cpu = torch.cpu.get_capabilities()
     if name == "int16" and (device.type != "cpu" or not cpu.get("avx2")):
         raise SearchlabError(
-            "The precision int16 needs an x86 CPU with AVX2; try --precision fp32."
+            "The precision int16 needs an x86 CPU with AVX2; try `precision='fp32'`."
         )
     if name != "auto":
         return name
@@ -65,6 +69,12 @@ def choose_precision(name: str, device: torch.device) -> str:
     # Without VNNI, AVX-512 multiplies as many floats at once as AVX2 does 16-bit integers.
     is_faster = cpu.get("avx512_vnni") or (cpu.get("avx2") and not cpu.get("avx512_f"))
     return "int16" if is_faster else "fp32"
+
+
+def require_finite(rows: ArrayLike, model: str, precision: str) -> Floats:
+    if not np.isfinite(outputs := np.asarray(rows, np.float32)).all():
+        raise SearchlabError(f"The model {model} gives NaN in {precision}.")
+    return outputs
 
 
 def trains_in_bf16(name: str, device: torch.device) -> bool:

@@ -335,7 +335,9 @@ def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> No
 
     for place, lane in enumerate(lanes):
         column = builder.add(builder.mul(panel, number(_COLUMNS)), number(lane))
-        scale, total, start = (load(_FLOATS, own, column) for own in (weight_scales, totals, bias))
+        scale, total, start = (
+            load(_FLOATS, array, column) for array in (weight_scales, totals, bias)
+        )
         for row, row_sums in zip(rows, sums, strict=True):
             product = builder.fmul(builder.sitofp(builder.load(row_sums[place]), _FLOATS), scale)
             output = add_scaled(start, product, broadcast(_FLOATS, scales, row))
@@ -355,7 +357,7 @@ def _add_products(builder: Any, bits: int, total: Any, inputs: Any, weights: Any
     shorts = ir.VectorType(ir.IntType(16), 2 * _LANES)
     kind = ir.FunctionType(_INTS, [shorts] * 2)
     multiply = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pmadd.wd")
-    pairs = [builder.bitcast(own, shorts) for own in (inputs, weights)]
+    pairs = [builder.bitcast(value, shorts) for value in (inputs, weights)]
     return builder.add(total, builder.call(multiply, pairs))
 
 

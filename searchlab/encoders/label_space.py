@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from searchlab.arrays import Floats
-from searchlab.encoders.backends import AnyModel, encoder_for, splitter_for
+from searchlab.encoders.compute_options import CPU_FP32
+from searchlab.encoders.encoder import EmbeddingModel
 from searchlab.errors import SearchlabError
 from searchlab.files import cached_folder
 
-# A classifier bets on one thing, and a picture shows several.
+# A picture shows several things, so the classifier's confidence in one of them is softened.
 _TEMPERATURE = 4.0
-# What their vectors share is what any text has. With some models, that is most of a vector.
+# The mean of their vectors is the part that every text has. In some models it is the larger part.
 _UNRELATED = (
     "The committee postponed its decision until the end of the quarter.",
     "Patients in the second trial recovered no sooner than the others.",
@@ -35,7 +36,7 @@ _FILE = "vectors.npy"
 
 
 class LabelSpace:
-    def __init__(self, model: AnyModel, labels: Sequence[str], key: str) -> None:
+    def __init__(self, model: EmbeddingModel, labels: Sequence[str], key: str) -> None:
         """`key` stands for the model and the labels together."""
 
         def make(folder: Path) -> None:
@@ -48,11 +49,12 @@ class LabelSpace:
         if len(np.unique(named[is_read := named.any(axis=1)], axis=0)) < 2:
             raise SearchlabError(
                 f"The model {model.name} cannot read the picture model's labels."
-            ).with_hint("Try --model multilingual.")
+            ).with_hint("Try `model='multilingual'`.")
+        self.dimensions: int = vectors.shape[1]
         self._shared = unrelated.sum(axis=0) / max(unrelated.any(axis=1).sum(), 1)
-        own = _whitened(np.where(is_read[:, None], named - named[is_read].mean(axis=0), 0))
+        centred = _whitened(np.where(is_read[:, None], named - named[is_read].mean(axis=0), 0))
         direction = self._shared / (np.linalg.norm(self._shared) or 1)
-        self._labels = own - np.outer(own @ direction, direction)
+        self._labels = centred - np.outer(centred @ direction, direction)
 
     def place(self, logits: Floats) -> Floats:
         """Unit rows. Each has the same shared part, so that their cosines compare with texts'."""
@@ -71,11 +73,11 @@ def _whitened(rows: Floats) -> Floats:
     return damped
 
 
-def _embed(model: AnyModel, texts: Sequence[str]) -> Floats:
+def _embed(model: EmbeddingModel, texts: Sequence[str]) -> Floats:
     """As documents. One that the model cannot read gets a row of zeros."""
-    splitter, encoder = splitter_for(model), encoder_for(model, "cpu", "fp32")
-    cuts = splitter.documents([("", text) for text in texts])
-    read = {row: own[0].tokens for row, own in enumerate(cuts) if own and splitter.can_read(own[0])}
-    vectors = np.zeros((len(texts), encoder.dimensions), np.float32)
-    vectors[list(read)] = encoder.encode(list(read.values()))
-    return vectors
+    splitter = model.splitter()
+    inputs = [
+        passages[0].input if passages and splitter.can_read(passages[0]) else None
+        for passages in splitter.documents(("", text) for text in texts)
+    ]
+    return model.encoder(CPU_FP32).encode(inputs)

@@ -1,6 +1,10 @@
 """Embed one text at a time with ONNX Runtime, which starts far sooner than torch does."""
 
 import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -8,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from searchlab.arrays import Floats, Ints
+from searchlab.encoders.encoder import Batches, Encoder
 from searchlab.errors import SearchlabError
 
 # The longest input for a graph. Unlike torch, it holds all of attention's weights at once, which
@@ -21,7 +26,7 @@ def import_runtime(module: str) -> Any:
     return import_module(module)
 
 
-class OnnxEncoder:
+class OnnxGraph:
     def __init__(self, path: Path) -> None:
         onnxruntime = import_runtime("onnxruntime")
         options = onnxruntime.SessionOptions()
@@ -37,6 +42,40 @@ class OnnxEncoder:
             ) from error
         self.dimensions: int = self._session.get_outputs()[0].shape[1]
 
-    def encode_alone(self, tokens: Ints) -> Floats:
+    def run(self, tokens: Ints) -> Floats:
         vector: Floats = self._session.run(None, {"tokens": tokens[None].astype(np.int64)})[0][0]
         return vector
+
+
+class OnnxEncoder(Encoder[Ints]):
+    """It makes no batches: int8 scales activations by their batch, which would change a vector."""
+
+    def __init__(
+        self,
+        graph: Path,
+        precision: str,
+        threads: int | None,
+        load_fallback: Callable[[], Encoder[Ints]],
+    ) -> None:
+        """The fallback is loaded for the first input that is too long for a graph."""
+        self._graph, self._threads, self._fallback = OnnxGraph(graph), threads, cache(load_fallback)
+        self.dimensions, self.precision = self._graph.dimensions, precision
+
+    def encode_alone(self, item: Ints) -> Floats:
+        if len(item) > GRAPH_TOKENS:
+            return self._fallback().encode_alone(item)
+        return self._graph.run(item)
+
+    def batches(self, inputs: Sequence[Ints]) -> Batches:
+        is_long = np.array([len(tokens) > GRAPH_TOKENS for tokens in inputs], bool)
+        short, long = np.flatnonzero(~is_long).tolist(), np.flatnonzero(is_long)
+        pool = ThreadPoolExecutor(self._threads)
+        try:
+            vectors = pool.map(self._graph.run, [inputs[place] for place in short])
+            for place, vector in zip(short, vectors, strict=True):
+                yield np.array([place]), vector[None]
+        finally:
+            pool.shutdown(cancel_futures=True)
+        if long_inputs := [inputs[place] for place in long.tolist()]:
+            with closing(self._fallback().batches(long_inputs)) as batches:
+                yield from ((long[places], rows) for places, rows in batches)

@@ -10,15 +10,14 @@ import torch
 
 from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.embedder_loader import load_embedder
-from searchlab.encoders.onnx_encoder import GRAPH_TOKENS, OnnxEncoder, import_runtime
-from searchlab.encoders.query_encoder import ensure_exported
+from searchlab.encoders.onnx_encoder import GRAPH_TOKENS, OnnxGraph, import_runtime
 from searchlab.errors import SearchlabError
 
 
-def export_encoder(checkpoint: Checkpoint, prompt: str, path: Path) -> None:
+def export_graph(checkpoint: Checkpoint, prompt: str, path: Path) -> None:
     module = load_embedder(checkpoint, prompt)
     shortest = module.unpooled + 2
-    length = torch.export.Dim("length", min=2, max=checkpoint.network.max_tokens)
+    length = torch.export.Dim("length", min=2, max=checkpoint.outline.max_tokens)
     # The exporter warns of packages and features that have nothing to do with this model.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -32,26 +31,25 @@ def export_encoder(checkpoint: Checkpoint, prompt: str, path: Path) -> None:
             external_data=True,  # ONNX Runtime then maps the weights, and no size limit applies.
             verbose=False,
         )
-    exported = OnnxEncoder(path)
+    exported = OnnxGraph(path)
     random = np.random.default_rng(0)
     longest = max(min(checkpoint.max_tokens, GRAPH_TOKENS), shortest)
     for size in (shortest, longest):  # An exporter can silently fix a length.
-        tokens = random.integers(checkpoint.network.vocabulary, size=size, dtype=np.int32)
+        tokens = random.integers(checkpoint.outline.vocabulary, size=size, dtype=np.int32)
         with torch.inference_mode():
             expected = module(torch.from_numpy(tokens)[None].long()).numpy()
-        if not np.allclose(exported.encode_alone(tokens), expected[0], atol=1e-4):
+        if not np.allclose(exported.run(tokens), expected[0], atol=1e-4):
             raise SearchlabError(f"The model {checkpoint.name} gives NaN, or differs in ONNX.")
 
 
-def export_int8(checkpoint: Checkpoint, fingerprint: str, path: Path) -> None:
-    """The weights of the linear layers become int8, with a scale for each output."""
+def export_int8_graph(checkpoint: Checkpoint, graph: Path | None, path: Path) -> None:
+    """Quantise `graph`, or else a new one for documents.
+
+    The weights of the linear layers become int8, with a scale for each output.
+    """
     with tempfile.TemporaryDirectory(dir=path.parent) as temporary:
-        if checkpoint.pools_prompt:  # Then queries and documents have one graph.
-            graph = ensure_exported(checkpoint, fingerprint)
-        else:
-            export_encoder(
-                checkpoint, checkpoint.document_prompt, graph := Path(temporary, "graph")
-            )
+        if graph is None:
+            export_graph(checkpoint, checkpoint.document_prompt, graph := Path(temporary, "graph"))
         import onnx
 
         quantize = import_runtime("onnxruntime.quantization").quantize_dynamic

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import NamedTuple
 
 import numpy as np
 from tokenizers import Encoding
 
 from searchlab.arrays import Array, Bools, Ints, Longs
 from searchlab.checkpoints.checkpoint import Checkpoint
+from searchlab.encoders.encoder import Passage, TextSplitter
 from searchlab.encoders.windows import (
     Piece,
     Tokenized,
@@ -20,8 +20,8 @@ from searchlab.encoders.windows import (
     windows,
 )
 from searchlab.errors import SearchlabError
+from searchlab.ingest.parts import TextPart
 from searchlab.models.character_ids import TEXT_END, TEXT_START, spell
-from searchlab.models.settings import characters_of
 
 # For one call of the tokenizer, which spreads them over the cores and which Ctrl-C must wait for.
 _TEXTS_AT_ONCE = 64
@@ -29,17 +29,9 @@ _LONG_PIECES_AT_ONCE = 4
 _CHARACTERS_AT_ONCE = 400_000
 
 
-class Passage(NamedTuple):
-    tokens: Ints  # the model's exact input: a number for each token, or a row that spells it
-    start: int  # the characters of the document's text that it covers
-    end: int
+class TokenSplitter(TextSplitter[Ints]):
+    """An input has a number for each token or, for a model that spells, a row of characters."""
 
-    @property
-    def input(self) -> Ints:
-        return self.tokens
-
-
-class TokenSplitter:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint
         self._tokenizer = checkpoint.tokenizer
@@ -47,7 +39,7 @@ class TokenSplitter:
         inner = [place for place, special in enumerate(probe.special_tokens_mask) if not special]
         frame = probe.ids[: inner[0]], probe.ids[inner[-1] + 1 :]
         self._opening, self._closing = (np.array(part, np.int32) for part in frame)
-        self._characters = characters_of(checkpoint.network)
+        self._characters = checkpoint.outline.characters
         if self._characters:
             self._opening = spell([TEXT_START], frame[0], self._characters)
             self._closing = spell([TEXT_END], frame[1], self._characters)
@@ -60,77 +52,62 @@ class TokenSplitter:
                 f"The model {checkpoint.name} reads too few tokens to hold a text."
             )
 
-    def unpooled(self, prompt: str) -> int:
-        """How many leading tokens the model leaves out when it pools a text with this prompt."""
-        if self._checkpoint.pools_prompt or not prompt:
-            return 0
-        return len(self._opening) + len(self._plain_tokens(prompt))
-
     def frames(self, prompt: str) -> tuple[Ints, Ints]:
-        """What the model reads before and after a text's own tokens."""
+        """What the model reads before and after a text's tokens."""
         return np.concatenate([self._opening, self._plain_tokens(prompt.rstrip())]), self._closing
-
-    def own_tokens(self, passage: Passage) -> Ints:
-        return self.unframed(passage.tokens)
 
     def unframed(self, rows: Array) -> Array:
         """Of the rows for a passage's input, those for its title and text."""
         return rows[len(self._opening) + self._prompt_size : len(rows) - len(self._closing)]
 
-    def can_read(self, passage: Passage) -> bool:
-        return self._is_mostly_known(self.own_tokens(passage))
+    def can_read(self, passage: Passage[Ints]) -> bool:
+        return self._is_mostly_known(self.unframed(passage.input))
 
-    def blank(self) -> Passage:
+    def blank(self) -> Passage[Ints]:
         return Passage(np.concatenate(self.frames(self._checkpoint.document_prompt)), 0, 0)
 
     def words(self, words: Sequence[str]) -> tuple[Ints, Ints]:
         """The model's input for a text that is already split, and each token's word or -1."""
         pieces = [self._plain_tokens(" " * bool(place) + word) for place, word in enumerate(words)]
         if self._characters:  # Its words are whatever it is given: "U.S." stays one.
-            numbers = [own[0, 0] if len(own) == 1 else self._unknown for own in pieces]
+            numbers = [piece[0, 0] if len(piece) == 1 else self._unknown for piece in pieces]
             pieces = list(spell(words, numbers, self._characters)[:, None])
         owners = np.repeat(np.arange(len(words)), [len(piece) for piece in pieces])
         owners = np.pad(owners, (len(self._opening), len(self._closing)), constant_values=-1)
         return self._frame(*pieces), owners.astype(np.int32)
 
     def query(self, text: str) -> tuple[Ints | None, bool]:
-        """The model's input, or None for a blank or unreadable query; and whether it was cut."""
         prompt = self._checkpoint.query_prompt
-        own_tokens = self._plain_tokens(text.strip())
-        if not len(own_tokens) or not self._is_mostly_known(own_tokens):
+        unprompted = self._plain_tokens(text.strip())
+        if not len(unprompted) or not self._is_mostly_known(unprompted):
             return None, False
-        tokens = self._plain_tokens(prompt + text.strip()) if prompt else own_tokens
+        tokens = self._plain_tokens(prompt + text.strip()) if prompt else unprompted
         return self._frame(tokens[: self._room]), len(tokens) > self._room
 
     def query_spans(self, text: str) -> tuple[Longs, Ints]:
-        """The places of a query's own tokens in its input, and their characters in the query."""
+        """The places of a query's tokens in its input, and their characters in the query."""
         prompt = self._checkpoint.query_prompt
         offsets = self._tokenizer.encode(prompt + text, add_special_tokens=False).offsets
         spans = np.array(offsets[: self._room], np.int32).reshape(-1, 2) - len(prompt)
-        own = np.flatnonzero(spans[:, 1] > 0)
-        return own + len(self._opening), spans[own].clip(0)
+        places = np.flatnonzero(spans[:, 1] > 0)
+        return places + len(self._opening), spans[places].clip(0)
 
-    def documents(self, documents: Sequence[tuple[str, str]]) -> Iterator[list[Passage]]:
-        return map(list, self.cut(documents))
-
-    def cut(self, documents: Iterable[tuple[str, str]]) -> Iterator[Iterator[Passage]]:
-        """Cut each (title, text) into overlapping passages that all begin with the title.
+    def split(self, parts: Iterable[TextPart]) -> Iterator[Iterator[Passage[Ints]]]:
+        """Cut each text into overlapping passages that all begin with its title.
 
         The first passage is what the model would read of the whole. A blank document has none.
         """
         prompt = self._checkpoint.document_prompt
-        for group in _in_groups(documents):
-            wholes = [joined(prompt, title, text) for title, text in group]
+        for group in _in_groups(parts):
+            wholes = [joined(prompt, part.title, part.text) for part in group]
             pieces = list(map(pieces_of, wholes))
             openings = self._tokenize(list(map(next, pieces)))
-            for (_, text), whole, opening, rest in zip(
-                group, wholes, openings, pieces, strict=True
-            ):
+            for part, whole, opening, rest in zip(group, wholes, openings, pieces, strict=True):
                 tokenized = chain([opening], self._tokenize_lazily(rest))
                 yield (
                     Passage(self._frame(heading, body), start, end)
                     for heading, body, start, end in windows(
-                        prompt, whole, text, tokenized, self._room
+                        prompt, whole, part.text, tokenized, self._room
                     )
                 )
 
@@ -160,14 +137,11 @@ class TokenSplitter:
         return np.concatenate([self._opening, *parts, self._closing]).astype(np.int32)
 
 
-Splitter = TokenSplitter
-
-
-def _in_groups(documents: Iterable[tuple[str, str]]) -> Iterator[list[tuple[str, str]]]:
+def _in_groups(parts: Iterable[TextPart]) -> Iterator[list[TextPart]]:
     group, characters = [], 0
-    for title, text in documents:
-        group.append((title, text))
-        characters += len(title) + len(text)
+    for part in parts:
+        group.append(part)
+        characters += len(part.title) + len(part.text)
         if len(group) == _TEXTS_AT_ONCE or characters >= _CHARACTERS_AT_ONCE:
             yield group
             group, characters = [], 0

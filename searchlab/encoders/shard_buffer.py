@@ -3,49 +3,51 @@
 import logging
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
 from searchlab.arrays import Floats
-from searchlab.encoders.passage_stream import Row
 from searchlab.errors import SearchlabError
+from searchlab.vectors.passage_rows import PassageRow
 
 log = logging.getLogger(__name__)
 
 STOPPING_SECONDS = 1.0  # how long a job that is stopping waits for another writer
 
 
-class Rows(NamedTuple):
-    rows: list[Row]
+class ShardRows(NamedTuple):
+    rows: list[PassageRow]
     vectors: Floats
 
 
-class Commit(NamedTuple):
-    finished: Rows | None  # all the rows of some documents
-    spares: Rows | None  # other passages' vectors, which only a later run is to find
+class ShardCommit(NamedTuple):
+    finished: ShardRows | None  # all the rows of some documents
+    unfinished: ShardRows | None  # vectors of unfinished documents, for a later run to reuse
     is_stopping: bool
 
 
 class ShardBuffer:
-    """Ctrl-C can come between any two statements, and each leaves it fit to be committed."""
+    """Ctrl-C can come between any two statements, so it is fit to be committed after each."""
 
-    def __init__(self, write: Callable[[Commit], None], seconds: float, most_rows: int) -> None:
+    def __init__(
+        self, write: Callable[[ShardCommit], None], seconds: float, most_rows: int
+    ) -> None:
         self.vectors: dict[bytes | None, Floats] = {}
         self._write = write
         self._seconds, self._most_rows = seconds, most_rows
-        self._rows: list[Row] = []
+        self._rows: list[PassageRow] = []
         self._unsaved: dict[bytes, int] = {}  # the hashes that are in no commit, with documents
         self._opened = time.monotonic()
 
-    def add_new(self, vectors: Mapping[bytes, Floats], documents: Mapping[bytes, int]) -> None:
-        """What the model has just made, and the document that each is for."""
-        self.vectors.update(vectors.items())
-        self._unsaved |= {key: documents[key] for key in vectors}
+    def add_new(self, input_hash: bytes, vector: Floats, document: int) -> None:
+        """A vector that the model has just made."""
+        self.vectors[input_hash] = vector
+        self._unsaved[input_hash] = document
 
-    def add_finished(self, rows: list[Row]) -> None:
+    def add_finished(self, rows: list[PassageRow]) -> None:
         """All the rows of some documents. Their vectors must be here."""
         self._rows += rows
 
@@ -55,23 +57,25 @@ class ShardBuffer:
         return size >= self._most_rows or time.monotonic() - self._opened >= self._seconds
 
     def commit(self, still_needed: Sequence[bytes | None] = (), is_stopping: bool = False) -> None:
-        # Rows are never written twice. If this is interrupted, their vectors become spares.
+        # ShardRows are never written twice. If this is interrupted, only their vectors are kept.
         rows, self._rows = self._rows, []
         finished = {row.document for row in rows}
-        spares = [
-            Row(document, 0, 0, key)
+        unfinished = [
+            PassageRow(document, 0, 0, key)
             for key, document in self._unsaved.items()
             if document not in finished
         ]
-        if rows or spares:
-            self._write(Commit(self._stacked(rows), self._stacked(spares), is_stopping))
+        if rows or unfinished:
+            self._write(ShardCommit(self._stacked(rows), self._stacked(unfinished), is_stopping))
         self._unsaved = {}
         self.vectors = {key: self.vectors[key] for key in still_needed if key in self.vectors}
         self._opened = time.monotonic()
 
-    def _stacked(self, rows: list[Row]) -> Rows | None:
+    def _stacked(self, rows: list[PassageRow]) -> ShardRows | None:
         return (
-            Rows(rows, np.array([self.vectors[row.input_hash] for row in rows])) if rows else None
+            ShardRows(rows, np.array([self.vectors[row.input_hash] for row in rows]))
+            if rows
+            else None
         )
 
 

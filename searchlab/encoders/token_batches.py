@@ -22,11 +22,11 @@ Result = TypeVar("Result")
 
 # On a CPU a batch's activations should stay in cache; a GPU wants all the work that it can get.
 _TOKEN_BUDGETS = {"cpu": 512, "cuda": 16384}
-_running = RLock()  # torch has one thread count for the whole process.
+_thread_count_lock = RLock()  # torch has one thread count for the whole process.
 
 
 class BatchRunner:
-    """A device's token budget, which halves for good whenever the device runs out of memory."""
+    """It keeps a token budget for its device, and halves it whenever memory runs out."""
 
     def __init__(self, device: torch.device, scale: int = 1) -> None:
         self._device = device
@@ -75,9 +75,6 @@ class BatchRunner:
                 )
 
 
-Streams = BatchRunner
-
-
 def _run_in_streams(
     run: Callable[[list[Ints]], Sequence[Result]],
     inputs: Sequence[Ints],
@@ -85,7 +82,7 @@ def _run_in_streams(
     device: torch.device,
     threads: int | None,
 ) -> Generator[tuple[Longs, Sequence[Result]], None, None]:
-    """A core with a batch of its own never waits for another, as cores that share one do.
+    """Each core runs a separate batch, since cores that share one must wait for each other.
 
     On a GPU, the second stream prepares a batch while the first runs.
     """
@@ -97,7 +94,7 @@ def _run_in_streams(
         return context.copy().run(run, [inputs[place] for place in batch])
 
     with _one_thread_each(threads) if device.type == "cpu" else nullcontext(2) as streams:
-        stop_if_cancelled()  # It may have waited long for its turn.
+        stop_if_cancelled()  # It may have waited long for the lock.
         pool = ThreadPoolExecutor(streams)
         try:
             for batch, results in zip(batches, pool.map(run_batch, batches), strict=True):
@@ -110,7 +107,7 @@ def _run_in_streams(
 
 @contextmanager
 def _one_thread_each(streams: int | None) -> Iterator[int]:
-    with _running:
+    with _thread_count_lock:
         usual = torch.get_num_threads()
         torch.set_num_threads(1)
         try:

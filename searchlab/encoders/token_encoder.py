@@ -9,7 +9,7 @@ import numpy as np
 
 from searchlab.arrays import Array, Floats, Ints
 from searchlab.checkpoints.checkpoint import Checkpoint
-from searchlab.encoders.passages import Splitter
+from searchlab.encoders.passages import TokenSplitter
 from searchlab.encoders.torch_encoder import TorchEncoder
 
 # Stored for a whole index these would be some hundred times its vectors, so they are made on
@@ -24,16 +24,16 @@ class QueryTokens(NamedTuple):
 
 class TokenEncoder:
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._splitter = Splitter(checkpoint)
+        self._splitter = TokenSplitter(checkpoint)
         self._encoder = TorchEncoder(checkpoint, precision="fp32")
-        self._kept: OrderedDict[bytes, Array] = OrderedDict()
-        self._kept_bytes = 0
+        self._cache: OrderedDict[bytes, Array] = OrderedDict()
+        self._cached_bytes = 0
         self._lock = Lock()
 
     def forget(self) -> None:
         with self._lock:
-            self._kept.clear()
-            self._kept_bytes = 0
+            self._cache.clear()
+            self._cached_bytes = 0
 
     def query(self, text: str) -> QueryTokens | None:
         """The text has no space at either end. None if the model cannot read it."""
@@ -45,18 +45,21 @@ class TokenEncoder:
         return QueryTokens(states[places], spans)
 
     def passages(self, texts: Sequence[tuple[str, str]], threads: int | None) -> list[Array]:
-        """The states of each title's and text's own tokens, as float16."""
-        inputs = [cuts[0].tokens if cuts else None for cuts in self._splitter.documents(texts)]
+        """The states of each title's and text's tokens, as float16."""
+        inputs = [cuts[0].input if cuts else None for cuts in self._splitter.documents(texts)]
         wanted = {tokens.tobytes(): tokens for tokens in inputs if tokens is not None}
         with self._lock:
-            new = {key: tokens for key, tokens in wanted.items() if key not in self._kept}
+            new = {key: tokens for key, tokens in wanted.items() if key not in self._cache}
             made = self._encoder.encode_tokens(list(new.values()), threads)
             for key, states in zip(new, made, strict=True):
-                self._kept[key] = self._splitter.unframed(states).astype(np.float16)
-                self._kept_bytes += self._kept[key].nbytes
-            found = [np.empty(0) if own is None else self._kept[own.tobytes()] for own in inputs]
+                self._cache[key] = self._splitter.unframed(states).astype(np.float16)
+                self._cached_bytes += self._cache[key].nbytes
+            found = [
+                np.empty(0) if tokens is None else self._cache[tokens.tobytes()]
+                for tokens in inputs
+            ]
             for key in wanted:
-                self._kept.move_to_end(key)
-            while self._kept_bytes > _KEPT_BYTES:
-                self._kept_bytes -= self._kept.popitem(last=False)[1].nbytes
+                self._cache.move_to_end(key)
+            while self._cached_bytes > _KEPT_BYTES:
+                self._cached_bytes -= self._cache.popitem(last=False)[1].nbytes
         return found

@@ -1,6 +1,5 @@
 """Where a text's tokens end, and which of them make each passage. Any tokenizer will do."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,17 +7,16 @@ import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from searchlab.arrays import Array, Ints
+from searchlab.checkpoints.stored_tokenizer import PIECE
 
 OVERLAP = 32
-# The tokenizer needs some hundred bytes for a character, so a long text goes to it in pieces.
-PIECE = re.compile(r".{1,100000}(?= |\Z)|.{1,100000}", re.DOTALL)
 
 
 Piece = tuple[int, str]  # where it starts in its text, and its characters
 Tokenized = tuple[Array, Ints]  # a row for each token of a piece, and the character where each ends
 
 
-class Window(NamedTuple):
+class TokenWindow(NamedTuple):
     heading: Array  # the tokens that start every passage: the prompt and the title
     body: Array
     start: int  # the characters of the document's text that the body covers
@@ -38,7 +36,7 @@ def pieces_of(text: str) -> Iterator[Piece]:
 
 def windows(
     prompt: str, whole: str, text: str, pieces: Iterator[Tokenized], room: int
-) -> Iterator[Window]:
+) -> Iterator[TokenWindow]:
     """`pieces` are of `whole`, the `joined` document, and are taken as they are needed.
 
     A blank document has no window.
@@ -54,7 +52,9 @@ def windows(
     while True:
         last = min(first + width, len(ends))
         span = int(ends[first - 1]) if first else 0, int(ends[last - 1])
-        yield Window(heading, tokens[first:last], *(max(place - text_start, 0) for place in span))
+        yield TokenWindow(
+            heading, tokens[first:last], *(max(place - text_start, 0) for place in span)
+        )
         if last == len(ends):
             return
         # The token before a passage says where it starts, and the one after that more follows.

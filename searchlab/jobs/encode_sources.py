@@ -3,7 +3,7 @@
 import logging
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -14,34 +14,35 @@ from searchlab.arrays import Floats
 from searchlab.checkpoints.hub import fetch_model
 from searchlab.checkpoints.names import DEFAULT_MODEL, full_name, is_folder, is_trained
 from searchlab.checkpoints.refusals import refuse_other_similarity
-from searchlab.encoders.backends import AnyModel, open_model, splitter_for
-from searchlab.encoders.encoder import Workers
-from searchlab.encoders.passage_stream import Cutting, Tally
-from searchlab.encoders.precision import is_named
-from searchlab.encoders.shard_buffer import Commit, Rows
-from searchlab.encoders.shard_job import ShardJob
-from searchlab.encoders.workers import Machines, start_workers
+from searchlab.encoders.backends import open_model
+from searchlab.encoders.compute_options import ComputeOptions, is_explicit
+from searchlab.encoders.encoder import EmbeddingModel
+from searchlab.encoders.passage_stream import PassageStream
+from searchlab.encoders.shard_buffer import ShardCommit, ShardRows
+from searchlab.encoders.shard_job import JobCounts, ShardJob, Workers
+from searchlab.encoders.workers import start_workers
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
+from searchlab.ingest.parts import TextPart
 from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.jobs.embed_index import warn_of_unread
+from searchlab.jobs.output_lookup import OutputLookup
 from searchlab.jobs.refresh_source import Input
-from searchlab.jobs.scratch_catalog import Staged, staged
+from searchlab.jobs.scratch_catalog import staged
 from searchlab.progress import Progress, silent
 from searchlab.ranking.vector_models import model_folder
 from searchlab.search.retrieval import thread_count
 from searchlab.store.access import close_like_folder
-from searchlab.store.catalog import SOURCE_FAILED
-from searchlab.store.snapshot import Reader
-from searchlab.store.vector_sets import find_vectors
+from searchlab.store.failures import SOURCE_FAILED
+from searchlab.store.snapshot import SnapshotReader
+from searchlab.store.staged_documents import StagedDocuments
 from searchlab.vector_files import shard_files
-from searchlab.vector_files.lookup import Lookup
-from searchlab.vector_files.manifest import MANIFEST, Manifest, Recipe, ShardEntry, is_output
+from searchlab.vector_files.manifest import MANIFEST, Manifest, OutputShard, Recipe, is_output
 from searchlab.vector_files.output import Output, open_output
 
 log = logging.getLogger(__name__)
 
-_FLAGS = "truncate", "passages", "parquet", "fast"
+_RECIPE_OPTIONS = "truncate", "passages", "parquet", "fast"
 
 
 @dataclass(frozen=True)
@@ -87,8 +88,7 @@ def encode(
             _check_source(expand_home(source), folder)
     if parquet:
         shard_files.parquet(folder)
-    name = str(Path(model).absolute()) if isinstance(model, os.PathLike) else model
-    machines = Machines(device, precision, thread_count(threads), ray).fast(fast)
+    options = ComputeOptions(device, precision, thread_count(threads), ray).with_fast(fast)
     try:
         with (
             open_output(folder) as target,
@@ -96,7 +96,7 @@ def encode(
         ):
             if not documents.size:
                 raise SearchlabError("The sources hold no documents, so nothing was changed.")
-            opened = _open(name, target, documents.index, replace)
+            opened = _open(model, target, documents.index, replace)
             recipe = Recipe(opened.fingerprint(), truncate, passages, parquet, fast)
             if not replace:
                 _refuse_change(target, recipe)
@@ -107,7 +107,7 @@ def encode(
                     "In all: %d. Copies: %d.",
                     *(folder / MANIFEST, len(documents.omissions), documents.copies),
                 )
-            return _Encoding(target, documents, opened, recipe, progress).run(machines)
+            return _EncodeJob(target, documents, opened, recipe, progress).run(options)
     except (OSError, sqlite3.DatabaseError) as error:
         if SOURCE_FAILED in getattr(error, "__notes__", ()):
             raise
@@ -118,22 +118,24 @@ def encode(
 def _check_source(source: Path, output: Path) -> None:
     if output.resolve().is_relative_to(source.resolve()):
         raise UsageError(
-            f"The output cannot lie inside the source {source}; give -o another folder."
+            f"The output cannot lie inside the source {source}; give `output=...` another folder."
         )
     if is_output(source):
         raise UsageError(f"{source} holds vectors, not documents; name what they were made from.")
 
 
-def _open(name: str | None, target: Output, index: Path | None, is_replacing: bool) -> AnyModel:
-    """By default the output's own model, else the index's first."""
+def _open(
+    given: str | os.PathLike[str] | None, target: Output, index: Path | None, is_replacing: bool
+) -> EmbeddingModel:
+    """By default the output's model, else the index's first."""
     earlier = (is_replacing and target.unfinished) or target.old or target.unfinished
-    sets = Reader(index).read(lambda snapshot: snapshot.serving_sets) if index else []
+    sets = SnapshotReader(index).read(lambda snapshot: snapshot.serving_sets) if index else []
     name = full_name(
-        name or (earlier.model if earlier else sets[0].model if sets else DEFAULT_MODEL)
+        given or (earlier.model if earlier else sets[0].model if sets else DEFAULT_MODEL)
     )
-    for own in sets:
-        if index and own.model == name and not is_folder(name):
-            return open_model(name, model_folder(index, name, own.settings))
+    for found in sets:
+        if index and found.model == name and not is_folder(name):
+            return open_model(name, model_folder(index, name, found.settings))
     if earlier and earlier.model == name and not is_replacing:
         return open_model(name, fetch_model(name, earlier.revision))
     model = open_model(name, fetch_model(name))
@@ -146,9 +148,11 @@ def _refuse_change(target: Output, recipe: Recipe) -> None:
         return
     how = f"by {earlier.model} as it was then, which is not this model"
     if earlier.recipe.fingerprint == recipe.fingerprint:
-        flag = next(own for own in _FLAGS if getattr(recipe, own) != getattr(earlier.recipe, own))
-        how = f"{'without' if getattr(recipe, flag) else 'with'} --{flag}"
-    raise SearchlabError(f"{target.folder} was encoded {how}; add --replace to make it anew.")
+        for option in _RECIPE_OPTIONS:
+            if getattr(recipe, option) != (was_set := getattr(earlier.recipe, option)):
+                how = f"{'with' if was_set else 'without'} `{option}=True`"
+                break
+    raise SearchlabError(f"{target.folder} was encoded {how}; add `replace=True` to make it anew.")
 
 
 def _refuse_loss(target: Output, documents: int) -> None:
@@ -158,49 +162,58 @@ def _refuse_loss(target: Output, documents: int) -> None:
     if 2 * documents < before:
         raise SearchlabError(
             f"The sources hold {documents:,} documents and {target.folder} has {before:,}, "
-            "so nothing was changed; if they are whole, add --replace."
+            "so nothing was changed; if they are whole, add `replace=True`."
         )
 
 
-def _hashes(made: Rows) -> shard_files.Columns:
+def _hashes(made: ShardRows) -> shard_files.Columns:
     return {"hash": [(row.input_hash or b"").hex() for row in made.rows]}
 
 
-class _Encoding:
+class _EncodeJob:
     def __init__(
-        self, target: Output, documents: Staged, model: AnyModel, recipe: Recipe, progress: Progress
+        self,
+        target: Output,
+        documents: StagedDocuments,
+        model: EmbeddingModel,
+        recipe: Recipe,
+        progress: Progress,
     ) -> None:
         self._target = target
         self._documents = documents
         self._model = model
         self._recipe = recipe
         self._progress = progress
-        self._lookup = Lookup(target.work)
-        self._index = Reader(documents.index) if documents.index else None
+        self._lookup = OutputLookup(target.work)
+        self._index = SnapshotReader(documents.index) if documents.index else None
 
-    def run(self, machines: Machines) -> EncodeReport:
+    def run(self, options: ComputeOptions) -> EncodeReport:
         model, recipe, size = self._model, self._recipe, self._documents.size
-        kin = self._kin(machines.precision)
-        if kin:  # Tonight's machine may differ from last night's.
-            machines = machines.joining(kin[0][1].precision)
-        with closing(self._lookup), start_workers(model, recipe.fingerprint, machines) as workers:
-            new = self._start(kin, workers, self._is_verified(kin, machines.precision))
+        reusable = self._reusable_outputs(options.precision)
+        if reusable:  # This machine may differ from the one that made them.
+            options = options.at_least(reusable[0][1].precision)
+        with closing(self._lookup), start_workers(model, options) as workers:
+            new = self._start(reusable, workers, self._is_verified(reusable, options.precision))
             resumed = sum(shard.documents for shard in new.shards)
 
             def report(done: float) -> None:
                 self._progress("Embedding", done, size - resumed)
 
-            report(0)
-            cutting = Cutting(recipe.truncate, pools=not recipe.passages, skips_unusable=False)
+            splitter, pool = model.splitter(), not recipe.passages
+            stream = PassageStream(
+                splitter, new.hash_prefix, recipe.truncate, pool, splitter.blank()
+            )
             find, write = partial(self._find, new), partial(self._write, new, workers)
-            job = ShardJob(splitter_for(model), workers, new.salt, cutting, find, write, report)
-            tally = job.run(self._documents.texts(after=resumed))
+            counts = ShardJob(stream, workers, find, write, report).run(
+                (number, TextPart(title, text))
+                for number, title, text in self._documents.texts(after=resumed)
+            )
         self._target.publish(new, (omission._asdict() for omission in self._documents.omissions))
         close_like_folder(self._target.folder)
-        warn_of_unread(tally, model.max_tokens, "whose vectors mean little")
-        return self._report(new, resumed, tally)
+        warn_of_unread(counts, model.max_tokens, "whose vectors mean little")
+        return self._report(new, resumed, counts)
 
-    def _kin(self, precision: str) -> list[tuple[Path, Manifest]]:
+    def _reusable_outputs(self, precision: str) -> list[tuple[Path, Manifest]]:
         """The unfinished and the old output, if their rows can be part of the new one."""
         target, recipe = self._target, self._recipe
         return [
@@ -210,25 +223,26 @@ class _Encoding:
             and (earlier.recipe.fingerprint, earlier.recipe.fast)
             == (recipe.fingerprint, recipe.fast)
             and (
-                not is_named(precision) or (earlier.is_verified and earlier.precision == precision)
+                not is_explicit(precision)
+                or (earlier.is_verified and earlier.precision == precision)
             )
         ]
 
-    def _is_verified(self, kin: list[tuple[Path, Manifest]], precision: str) -> bool:
-        """Unless a precision is named, it goes on from vectors that are not."""
-        if kin:
-            return kin[0][1].is_verified
+    def _is_verified(self, reusable: list[tuple[Path, Manifest]], precision: str) -> bool:
+        """Unless a precision is named, unverified vectors are reused, and the output says so."""
+        if reusable:
+            return reusable[0][1].is_verified
         sets = self._index.read(lambda snapshot: snapshot.serving_sets) if self._index else []
-        return is_named(precision) or all(
+        return is_explicit(precision) or all(
             found.settings.verified_precision
             for found in sets
             if found.settings.fingerprint == self._recipe.fingerprint
         )
 
     def _start(
-        self, kin: list[tuple[Path, Manifest]], workers: Workers, is_verified: bool
+        self, reusable: list[tuple[Path, Manifest]], workers: Workers, is_verified: bool
     ) -> Manifest:
-        """It keeps an unfinished run's shards, for as long as their documents are the same."""
+        """The new output's manifest, with what can be kept of an unfinished run."""
         target, name = self._target, self._model.name
         revision = None if is_folder(name) or is_trained(name) else self._model.folder.name
         generation = target.old.generation + 1 if target.old else 1
@@ -236,47 +250,50 @@ class _Encoding:
             name, revision, self._recipe, workers.precision, workers.dimensions, generation
         )
         new.computed_in = [] if is_verified else None
-        for folder, own in kin:
-            if own.salt != new.salt:
+        for folder, earlier in reusable:
+            if earlier.hash_prefix != new.hash_prefix:
                 continue
-            are_whole = self._lookup.add(folder, own, own.shards)
-            self._lookup.add(folder, own, own.spares)
-            new.add_precisions(own.computed_in or ())
-            if own is target.unfinished and (own.recipe, own.generation) == (
-                new.recipe,
-                generation,
-            ):
-                done = 0
-                for shard, is_whole in zip(own.shards, are_whole, strict=True):
-                    if not is_whole or shard.digest != self._documents.digest(
-                        done + 1, done + shard.documents
-                    ):
-                        break
-                    new.shards.append(shard)
-                    done += shard.documents
-            if own is target.unfinished:
-                new.spares = own.spares + own.shards[len(new.shards) :]
+            are_whole = self._lookup.add(folder, earlier, earlier.shards)
+            self._lookup.add(folder, earlier, earlier.spares)
+            new.add_precisions(earlier.computed_in or ())
+            if earlier is target.unfinished:
+                if (earlier.recipe, earlier.generation) == (new.recipe, generation):
+                    new.shards = list(self._unchanged_shards(earlier.shards, are_whole))
+                new.spares = earlier.spares + earlier.shards[len(new.shards) :]
         return new
+
+    def _unchanged_shards(
+        self, shards: list[OutputShard], are_whole: list[bool]
+    ) -> Iterator[OutputShard]:
+        """Those before the first that is damaged, or whose documents have changed."""
+        done = 0
+        for shard, is_whole in zip(shards, are_whole, strict=True):
+            first, done = done + 1, done + shard.documents
+            if not is_whole or shard.digest != self._documents.digest(first, done):
+                return
+            yield shard
 
     def _find(self, new: Manifest, hashes: Sequence[bytes]) -> dict[bytes, Floats]:
         found = self._lookup.find(hashes)
         if self._index and (rest := [key for key in hashes if key not in found]):
-            lent = self._index.read(lambda own: find_vectors(own.folder, own.connection, rest))
-            new.add_precisions([new.precision] if lent else [])
-            found |= lent
+            stored = self._index.read(lambda snapshot: snapshot.find_vectors(rest))
+            new.add_precisions([new.precision] if stored else [])
+            found |= stored
         return found
 
-    def _write(self, new: Manifest, workers: Workers, commit: Commit) -> None:
+    def _write(self, new: Manifest, workers: Workers, commit: ShardCommit) -> None:
         new.add_precisions(workers.computed_in.copy())
         entries = [self._add_shard(new, commit.finished)] if commit.finished else []
-        if spares := commit.spares:
-            entries.append(self._target.add_spares(new, _hashes(spares), spares.vectors))
+        if unfinished := commit.unfinished:
+            entries.append(
+                self._target.add_unfinished(new, _hashes(unfinished), unfinished.vectors)
+            )
         self._target.commit(new)
         close_like_folder(self._target.folder)
         if not commit.is_stopping:
             self._lookup.add(self._target.work, new, entries)
 
-    def _add_shard(self, new: Manifest, finished: Rows) -> ShardEntry:
+    def _add_shard(self, new: Manifest, finished: ShardRows) -> OutputShard:
         rows, vectors = finished
         first, last = rows[0].document, rows[-1].document
         facts = self._documents.facts(first, last)
@@ -291,9 +308,9 @@ class _Encoding:
         digest = self._documents.digest(first, last)
         return self._target.add_shard(new, columns | _hashes(finished), vectors, len(facts), digest)
 
-    def _report(self, new: Manifest, resumed: int, tally: Tally) -> EncodeReport:
+    def _report(self, new: Manifest, resumed: int, counts: JobCounts) -> EncodeReport:
         rows, documents = sum(shard.rows for shard in new.shards), self._documents
-        counts = asdict(tally) | {"documents": documents.size, "skipped": len(documents.omissions)}
+        totals = asdict(counts) | {"documents": documents.size, "skipped": len(documents.omissions)}
         return EncodeReport(
-            str(self._target.folder), new.model, rows=rows, resumed=resumed, **counts
+            str(self._target.folder), new.model, rows=rows, resumed=resumed, **totals
         )

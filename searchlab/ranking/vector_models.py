@@ -1,127 +1,103 @@
 """The model that made an index's vectors, opened to embed queries."""
 
 import os
+import shlex
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
-from threading import Lock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from searchlab.arrays import Floats
-from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.model_cache import cached_model
 from searchlab.checkpoints.names import is_folder, is_trained
-from searchlab.encoders.backends import AnyModel, open_model, sees_pictures
+from searchlab.encoders.backends import open_image_encoder, open_model
+from searchlab.encoders.compute_options import CPU_FP32
+from searchlab.encoders.encoder import EmbeddingModel, Encoder
+from searchlab.encoders.image_encoder import ImageInput
 from searchlab.encoders.query_encoder import QueryEncoder
 from searchlab.errors import SearchlabError, UnavailableError
+from searchlab.ingest.parts import ImagePart
 from searchlab.models.weight_files import WEIGHTS
 from searchlab.store.location import embed_command
-from searchlab.store.stored_vectors import Embedded
+from searchlab.store.stored_vectors import StoredVectors
 from searchlab.store.vector_sets import PictureSettings, VectorSet, VectorSettings
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
-
-    from searchlab.checkpoints.vit_checkpoint import PictureModel
-    from searchlab.encoders.picture_encoder import PictureEncoder
     from searchlab.encoders.token_encoder import TokenEncoder
-
-_loading = Lock()
-_loading_pictures = Lock()  # Queries in words need not wait for it.
 
 
 class VectorModel:
-    def __init__(self, folder: Path, vector_set: VectorSet) -> None:
-        self._folder = folder
-        self.vector_set = vector_set
+    """It checks the model's files once for each commit. The loaded encoders outlive commits."""
 
-    def embed(self, queries: "Sequence[str | Image]") -> Floats:
+    def __init__(self, index: Path, vector_set: VectorSet) -> None:
+        self._index, self._name, self._settings = index, vector_set.model, vector_set.settings
+
+    def embed(self, queries: Sequence[Any]) -> Floats:
         """A row for each query. One that is blank, or that the model cannot read, gets zeros."""
-        return np.array(
-            [
-                self.encoder.encode([query])[0]
-                if isinstance(query, str)
-                else self.picture_encoder.encode_alone(query)
-                for query in queries
-            ]
-        )
+        rows = [self._embed(query) for query in queries]
+        return np.array(rows) if rows else np.zeros((0, self._query_encoder.dimensions), np.float32)
 
     def load(self, images: bool = False) -> None:
         """Load now what a query in words, or in images, needs. A changed model is refused."""
-        _ = self.picture_encoder if images else self.encoder
-
-    @cached_property
-    def encoder(self) -> QueryEncoder:
-        with _loading:
-            return _query_encoder(self._model, self.vector_set.settings.fingerprint)
+        _ = self._image_encoder if images else self._query_encoder
 
     @cached_property
     def token_encoder(self) -> "TokenEncoder":
-        if not isinstance(self._model, Checkpoint):
-            raise SearchlabError(
-                f"maxsim needs a model that searchlab's own modules load, not {self._model.name}."
-            )
-        with _loading:
-            return _token_encoder(self._model, self.vector_set.settings.fingerprint)
+        checkpoint = self.model.native_checkpoint("maxsim")
+        from searchlab.encoders.token_encoder import TokenEncoder
+
+        return cached_model(TokenEncoder, checkpoint, version=self._settings.fingerprint)
 
     @cached_property
-    def picture_encoder(self) -> "PictureEncoder":
-        from searchlab.checkpoints.vit_checkpoint import read_picture_model
-
-        settings, vit = self.vector_set.settings, None
-        command = embed_command(self._folder, self.vector_set.model)
-        if own := settings.pictures:
-            vit = read_picture_model(own.model, picture_model_folder(own))
-            if vit.stamp() != own.stamp and vit.fingerprint() != own.fingerprint:
-                raise UnavailableError(
-                    model_changed(self._folder, self.vector_set.model, own.model)
-                )
-        elif not sees_pictures(self._model):
-            raise SearchlabError(f"The pictures have no vectors yet; run `{command}`.")
-        with _loading_pictures:
-            return _picture_encoder(self._model, vit, settings.picture_key)
-
-    @cached_property
-    def _model(self) -> AnyModel:
-        name, settings = self.vector_set.model, self.vector_set.settings
+    def model(self) -> EmbeddingModel:
+        name, settings = self._name, self._settings
         try:
-            model = open_model(name, model_folder(self._folder, name, settings))
+            model = open_model(name, model_folder(self._index, name, settings))
         except UnavailableError:
             raise
         except SearchlabError as error:
             raise UnavailableError(str(error)) from error
         if model.stamp() != settings.stamp and model.fingerprint() != settings.fingerprint:
-            raise UnavailableError(model_changed(self._folder, name))
+            raise UnavailableError(model_changed(self._index, name))
         return model
 
+    def _embed(self, query: Any) -> Floats:
+        if isinstance(query, str):
+            return self._query_encoder.encode(query)
+        if not isinstance(image := query, ImagePart):  # OLD
+            query = ImagePart("", lambda _: image)
+        return self._image_encoder.encode_alone(ImageInput(query))
 
-# A loaded model outlives a commit.
-_query_encoder = lru_cache(maxsize=4)(QueryEncoder)
+    @cached_property
+    def _query_encoder(self) -> QueryEncoder:
+        return cached_model(QueryEncoder, self.model, self._settings.fingerprint)
+
+    @cached_property
+    def _image_encoder(self) -> Encoder[Any]:
+        from searchlab.checkpoints.vit_checkpoint import read_picture_model  # It imports torch.
+
+        vit, key = None, self._settings.picture_key
+        if stored := self._settings.pictures:
+            vit = read_picture_model(stored.model, picture_model_folder(stored))
+            if vit.stamp() != stored.stamp and vit.fingerprint() != stored.fingerprint:
+                raise UnavailableError(model_changed(self._index, self._name, stored.model))
+        elif not self.model.reads_images:
+            command = embed_command(self._index, self._name)
+            raise SearchlabError(f"The pictures have no vectors yet; run `{command}`.")
+        return cached_model(open_image_encoder, self.model, vit, key, CPU_FP32)
 
 
-@lru_cache(maxsize=2)
-def _token_encoder(checkpoint: Checkpoint, _fingerprint: str) -> "TokenEncoder":
-    from searchlab.encoders.token_encoder import TokenEncoder
-
-    return TokenEncoder(checkpoint)
+_checked: WeakKeyDictionary[StoredVectors, VectorModel] = WeakKeyDictionary()
 
 
-@lru_cache(maxsize=2)
-def _picture_encoder(model: AnyModel, vit: "PictureModel | None", key: str) -> "PictureEncoder":
-    from searchlab.encoders.picture_encoder import picture_encoder
-
-    return picture_encoder(model, vit, key, "cpu", "fp32")
-
-
-def picture_model_folder(settings: PictureSettings) -> Path:
-    is_here = os.access(Path(settings.folder, WEIGHTS), os.R_OK)
-    if is_here:
-        return Path(settings.folder)
-    _require_unmoved(settings.model, "--picture-model")
-    return fetch_model(settings.model, settings.revision, for_pictures=True)
+def model_of(vectors: StoredVectors) -> VectorModel:
+    if vectors not in _checked:
+        _checked[vectors] = VectorModel(vectors.folder, vectors.vector_set)
+    return _checked[vectors]
 
 
 def model_folder(index: Path, model: str, settings: VectorSettings) -> Path:
@@ -133,32 +109,31 @@ def model_folder(index: Path, model: str, settings: VectorSettings) -> Path:
         and os.access(folder / "modules.json", os.R_OK)
         and any(folder.rglob("*.safetensors"))
     )
-    if is_trained(model) and not is_here:
-        raise SearchlabError(f"{folder} has lost its model; run `check --repair`.")
     if is_here:
         return folder
-    _require_unmoved(model, "--model")
+    if is_trained(model):
+        command = shlex.join(["searchlab", "check", "--repair", str(index)])
+        raise SearchlabError(f"{folder} has lost its model; run `{command}`.")
+    _require_unmoved(model, "model")
     return fetch_model(model, settings.revision)
 
 
-def _require_unmoved(model: str, flag: str) -> None:
+def picture_model_folder(settings: PictureSettings) -> Path:
+    if os.access(Path(settings.folder, WEIGHTS), os.R_OK):
+        return Path(settings.folder)
+    _require_unmoved(settings.model, "picture_model")
+    return fetch_model(settings.model, settings.revision, for_pictures=True)
+
+
+def _require_unmoved(model: str, option: str) -> None:
     if is_folder(model) and not Path(model).is_dir():
         raise UnavailableError(f"The model folder {model} does not exist.").with_hint(
-            f"If it has moved, run `embed {flag}` with its new place."
+            f"If it has moved, run `embed` with its new place as `{option}=...`."
         )
 
 
-def model_changed(folder: Path, model: str, picture_model: str | None = None) -> str:
+def model_changed(index: Path, model: str, picture_model: str | None = None) -> str:
     return (
         f"The files of the model {picture_model or model} have changed since this index was "
-        f"embedded; run `{embed_command(folder, model)} --replace`."
+        f"embedded; run `{embed_command(index, model)} --replace`."
     )
-
-
-_models: WeakKeyDictionary[Embedded, VectorModel] = WeakKeyDictionary()
-
-
-def model_of(vectors: Embedded) -> VectorModel:
-    if vectors not in _models:
-        _models[vectors] = VectorModel(vectors.folder, vectors.vector_set)
-    return _models[vectors]

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from searchlab.arrays import Floats
 from searchlab.errors import SearchlabError
 from searchlab.files import sync
-from searchlab.vector_files.manifest import MANIFEST, Manifest, ShardEntry, read_manifest
+from searchlab.vector_files.manifest import MANIFEST, Manifest, OutputShard, read_manifest
 from searchlab.vector_files.shard_files import Columns, files_of, write_shard
 
 _WORK = "searchlab-encoding"
@@ -31,15 +31,15 @@ class Output:
 
     def add_shard(
         self, new: Manifest, columns: Columns, vectors: Floats, documents: int, digest: str
-    ) -> ShardEntry:
-        """It counts once `commit` has named it."""
+    ) -> OutputShard:
+        """The shard is part of the work only after the next `commit`."""
         file = self._write(new, "parquet" if new.recipe.parquet else "npy", columns, vectors)
-        new.shards.append(entry := ShardEntry(file, len(vectors), documents, digest))
+        new.shards.append(entry := OutputShard(file, len(vectors), documents, digest))
         return entry
 
-    def add_spares(self, new: Manifest, columns: Columns, vectors: Floats) -> ShardEntry:
+    def add_unfinished(self, new: Manifest, columns: Columns, vectors: Floats) -> OutputShard:
         file = self._write(new, "npy", columns, vectors)
-        new.spares.append(entry := ShardEntry(file, len(vectors), 0, ""))
+        new.spares.append(entry := OutputShard(file, len(vectors), 0, ""))
         return entry
 
     def commit(self, new: Manifest) -> None:
@@ -54,8 +54,8 @@ class Output:
         return file
 
     def publish(self, new: Manifest, skipped: Iterable[Mapping[str, str | None]]) -> None:
-        """Links, where it can, so that a kill on the way leaves the work whole."""
-        for path in (own for shard in new.shards for own in files_of(self.work / shard.file)):
+        """It links or copies the shards, never moves them, so that a kill leaves the work whole."""
+        for path in (file for shard in new.shards for file in files_of(self.work / shard.file)):
             target = self.folder / path.name
             target.unlink(missing_ok=True)
             try:
@@ -64,7 +64,7 @@ class Output:
                 shutil.copyfile(path, target)
                 sync(target)
         replace(new, complete=True, spares=[]).write(self.folder, skipped)
-        named = {own for shard in new.shards for own in files_of(self.folder / shard.file)}
+        named = {file for shard in new.shards for file in files_of(self.folder / shard.file)}
         for path in self.folder.iterdir():
             if _SHARD_FILE.fullmatch(path.name) and path not in named:
                 path.unlink()
@@ -87,12 +87,12 @@ def open_output(folder: Path) -> Iterator[Output]:
             finally:
                 if not (folder / _WORK / MANIFEST).exists():
                     shutil.rmtree(folder / _WORK, ignore_errors=True)
-                if not existed and {own.name for own in folder.iterdir()} <= {_LOCK}:
+                if not existed and {path.name for path in folder.iterdir()} <= {_LOCK}:
                     shutil.rmtree(folder)
     except Timeout:
         raise SearchlabError(f"Another process is encoding into {folder}.") from None
 
 
 def _is_ours(folder: Path) -> bool:
-    names = {own.name for own in folder.iterdir() if not own.name.startswith(".")}
+    names = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
     return read_manifest(folder) is not None or names <= {_WORK, "lost+found"}

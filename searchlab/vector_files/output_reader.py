@@ -18,7 +18,7 @@ def load_vectors(folder: str | os.PathLike[str]) -> tuple[list[str], Floats]:
         manifest = complete_manifest(path)
         ids: list[str] = []
         vectors = np.empty(
-            (sum(own.rows for own in manifest.shards), manifest.dimensions), np.float32
+            (sum(shard.rows for shard in manifest.shards), manifest.dimensions), np.float32
         )
         try:
             for shard in manifest.shards:

@@ -32,8 +32,8 @@ def write_shard(path: Path, columns: Columns, vectors: Floats) -> None:
         parquet(path).write_table(
             arrow.table(columns | {_VECTOR: rows}), path, use_dictionary=False
         )
-    for own in files_of(path):
-        sync(own)
+    for written in files_of(path):
+        sync(written)
 
 
 def read_column(path: Path, name: str, rows: int) -> list[Any]:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sqlite3
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -12,37 +11,33 @@ import numpy as np
 
 from searchlab.arrays import Floats
 from searchlab.errors import SearchlabError
-from searchlab.vector_files.manifest import Manifest, ShardEntry
+from searchlab.store.hash_table import HashTable
+from searchlab.vector_files.manifest import Manifest, OutputShard
 from searchlab.vector_files.shard_files import read_column, read_vectors
 
 log = logging.getLogger(__name__)
 
 
-class Lookup:
+class OutputLookup:
     def __init__(self, scratch: Path) -> None:
-        # An unnamed database spills to a temporary file, which goes with it.
-        self._connection = sqlite3.connect("")
-        self._connection.execute(
-            "CREATE TABLE rows (hash BLOB PRIMARY KEY, shard INTEGER, row INTEGER) WITHOUT ROWID"
-        )
+        self._places = HashTable()
         self._shards: list[tuple[Path, int, int]] = []
         self._vectors = lru_cache(maxsize=2)(self._map)
         self._unpacked = TemporaryFile(dir=scratch)  # noqa: SIM115
         self._offsets: dict[Path, int] = {}
 
-    def add(self, folder: Path, manifest: Manifest, shards: Sequence[ShardEntry]) -> list[bool]:
+    def add(self, folder: Path, manifest: Manifest, shards: Sequence[OutputShard]) -> list[bool]:
         """Returns whether each is whole. What a damaged one held is embedded again."""
-        return [self._add(folder / own.file, own.rows, manifest.dimensions) for own in shards]
+        return [self._add(folder / shard.file, shard.rows, manifest.dimensions) for shard in shards]
 
     def find(self, hashes: Sequence[bytes]) -> dict[bytes, Floats]:
-        query = "SELECT shard, row, hash FROM rows WHERE hash = ?"
-        places = sorted(own for key in hashes for own in self._connection.execute(query, (key,)))
+        places = self._places.find(hashes)
         return {
             key: np.array(self._vectors(*self._shards[shard])[row]) for shard, row, key in places
         }
 
     def close(self) -> None:
-        self._connection.close()
+        self._places.close()
         self._unpacked.close()
 
     def _map(self, path: Path, rows: int, dimensions: int) -> Floats:
@@ -65,9 +60,6 @@ class Lookup:
         except SearchlabError as error:
             log.warning("%s, so its text is embedded again.", str(error).split("; run ")[0])
             return False
-        self._connection.executemany(
-            "INSERT OR IGNORE INTO rows VALUES (?, ?, ?)",
-            ((bytes.fromhex(key), len(self._shards), row) for row, key in enumerate(hashes)),
-        )
+        self._places.add(len(self._shards), map(bytes.fromhex, hashes))
         self._shards.append((path, rows, dimensions))
         return True

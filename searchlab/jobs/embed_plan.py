@@ -1,0 +1,231 @@
+"""Decide what `embed` is to do: with which models and settings, and into which vector set."""
+
+import logging
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.names import (
+    DEFAULT_MODEL,
+    DEFAULT_PICTURE_MODEL,
+    TRAINED,
+    full_name,
+    is_folder,
+    is_trained,
+)
+from searchlab.checkpoints.refusals import refuse_other_similarity
+from searchlab.encoders.backends import open_model
+from searchlab.encoders.compute_options import is_precise_enough
+from searchlab.encoders.encoder import EmbeddingModel
+from searchlab.errors import SearchlabError, UsageError
+from searchlab.files import expand_home
+from searchlab.ranking.vector_models import model_changed, model_folder, picture_model_folder
+from searchlab.store.vector_sets import PictureSettings, VectorSet, VectorSettings
+from searchlab.store.writer import open_writer
+from searchlab.vector_files.manifest import Manifest, complete_manifest
+
+if TYPE_CHECKING:
+    from searchlab.checkpoints.vit_checkpoint import PictureModel
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbedRequest:
+    """The arguments of `Index.embed`."""
+
+    model: str | os.PathLike[str] | None
+    picture_model: str | os.PathLike[str] | None
+    train: str | None
+    minutes: float | None
+    steps: int | None
+    seed: int
+    truncate: bool | None
+    fast: bool | None
+    replace: bool
+    vectors_from: str | os.PathLike[str] | None
+    device: str
+    precision: str
+    threads: int | None
+    ray: str | None
+
+    def __post_init__(self) -> None:
+        if self.train and self.vectors_from is not None:
+            raise UsageError("Give `train=...` or `vectors_from=...`, not both.")
+        has_budget = (self.minutes, self.steps, self.seed) != (None, None, 0)
+        if (self.model and self.train) or (has_budget and not self.train):
+            raise UsageError(
+                "`minutes=...`, `steps=...` and `seed=...` go with `train=...`, "
+                "and `model=...` does not."
+            )
+
+
+class ImportedVectors(NamedTuple):
+    """The output of `encode` that `vectors_from` names."""
+
+    folder: Path
+    manifest: Manifest
+    is_usable: bool  # False if it may be less precise than the request wants
+
+
+class ModelSets(NamedTuple):
+    """What the index already has of one model."""
+
+    model: str
+    serving: VectorSet | None
+    unfinished: VectorSet | None  # a replacement for it that was begun
+
+    def latest(self, is_replacing: bool) -> VectorSet | None:
+        return (is_replacing and self.unfinished) or self.serving
+
+
+def read_import(request: EmbedRequest) -> ImportedVectors | None:
+    if request.vectors_from is None:
+        return None
+    manifest = complete_manifest(folder := expand_home(request.vectors_from))
+    if not (manifest.recipe.passages or manifest.recipe.truncate):
+        raise SearchlabError(
+            f"An index needs a vector for each passage; encode {folder} with `passages=True`."
+        )
+    is_usable = is_precise_enough(manifest.precision, manifest.is_verified, request.precision)
+    return ImportedVectors(folder, manifest, is_usable)
+
+
+def choose_model(
+    index: Path, request: EmbedRequest, imported: ImportedVectors | None, sets: list[VectorSet]
+) -> ModelSets:
+    """By default it is the imported vectors' model, or else the index's first."""
+    usual = imported.manifest.model if imported else sets[0].model if sets else DEFAULT_MODEL
+    name = TRAINED + request.train if request.train else full_name(request.model or usual)
+    sets = _follow_moved_model(index, sets, name)
+    by_serving = {found.serving: found for found in sets if found.model == name}
+    return ModelSets(name, by_serving.get(True), by_serving.get(False))
+
+
+def _follow_moved_model(index: Path, sets: list[VectorSet], name: str) -> list[VectorSet]:
+    """A set whose model's folder has gone passes to another folder with the same model in it."""
+    orphans = [found for found in sets if is_folder(found.model) and not Path(found.model).exists()]
+    if not orphans or not is_folder(name) or any(found.model == name for found in sets):
+        return sets
+    model = open_model(name, fetch_model(name))
+    fingerprint = model.fingerprint()
+    old_names = [found.model for found in orphans if found.settings.fingerprint == fingerprint]
+    with open_writer(index, patient=True) as writer:
+        for found in orphans:
+            if found.model in old_names[:1]:
+                settings = replace(found.settings, folder=name, stamp=model.stamp())
+                writer.update_vector_set(found._replace(model=name, settings=settings))
+        return writer.vector_sets()
+
+
+def open_text_model(
+    index: Path, request: EmbedRequest, imported: ImportedVectors | None, existing: ModelSets
+) -> EmbeddingModel:
+    """The revision that made the existing or the imported vectors, or else the newest."""
+    name, serving, _ = existing
+    if serving and (not request.replace or is_trained(name)):
+        return open_model(name, model_folder(index, name, serving.settings))
+    revision = imported.manifest.revision if imported and imported.manifest.model == name else None
+    model = open_model(name, fetch_model(name, revision))
+    if not imported:  # Vectors that exist stay usable, in an output as in an index.
+        refuse_other_similarity(name, model.folder)
+    if not model.states_pooling:
+        log.warning(
+            "The model %s does not say how to pool, so its tokens are averaged; "
+            "a model that was not trained for retrieval ranks badly.",
+            name,
+        )
+    return model
+
+
+def open_picture_model(
+    request: EmbedRequest, model: EmbeddingModel, sets: list[VectorSet]
+) -> tuple["PictureModel | None", PictureSettings | None]:
+    """By default it is that of the first of `sets` to have one. A model such as CLIP needs none."""
+    if model.reads_images:
+        if request.picture_model:
+            raise UsageError(
+                f"{model.name} reads pictures itself, so it takes no `picture_model=...`."
+            )
+        return None, None
+    from searchlab.checkpoints.vit_checkpoint import read_picture_model  # It imports torch.
+
+    earlier = next(filter(None, (found.settings.pictures for found in sets)), None)
+    name = full_name(request.picture_model or (earlier.model if earlier else DEFAULT_PICTURE_MODEL))
+    if earlier and earlier.model == name:
+        vit = read_picture_model(name, picture_model_folder(earlier))
+        if vit.stamp() == earlier.stamp:
+            return vit, earlier
+    else:
+        vit = read_picture_model(name, fetch_model(name, for_pictures=True))
+    revision = None if is_folder(name) else vit.folder.name
+    return vit, PictureSettings(name, vit.fingerprint(), revision, str(vit.folder), vit.stamp())
+
+
+def choose_settings(
+    index: Path,
+    request: EmbedRequest,
+    imported: ImportedVectors | None,
+    latest: VectorSet | None,
+    model: EmbeddingModel,
+) -> VectorSettings:
+    """What the request leaves open is as in the imported vectors, or else in the latest set."""
+    fingerprint, truncate, fast = model.fingerprint(), request.truncate, request.fast
+    if imported and imported.manifest.recipe.fingerprint != fingerprint:
+        raise SearchlabError(
+            f"The vectors in {imported.folder} are by {imported.manifest.model}, and the "
+            f"files of {model.name} here are another model's."
+        )
+    if imported and fast not in (None, imported.manifest.recipe.fast):
+        raise SearchlabError(
+            f"The vectors in {imported.folder} were made "
+            f"{'without' if fast else 'with'} `fast=True`, and an index cannot mix the two."
+        )
+    is_verified = True
+    if imported and imported.is_usable:
+        is_verified = imported.manifest.is_verified
+    elif latest and latest.settings.fingerprint == fingerprint:
+        is_verified = latest.settings.verified_precision
+    usual = imported.manifest.recipe if imported else latest and latest.settings
+    is_inside = is_trained(model.name)
+    return VectorSettings(
+        verified_precision=is_verified,
+        truncate=bool(usual and usual.truncate) if truncate is None else truncate,
+        fast=bool(usual and usual.fast) if fast is None else fast,
+        stamp=model.stamp(),
+        fingerprint=fingerprint,
+        revision=None if is_inside or is_folder(model.name) else model.folder.name,
+        folder=str(model.folder.relative_to(index) if is_inside else model.folder),
+    )
+
+
+def choose_target(
+    index: Path, existing: ModelSets, settings: VectorSettings, is_replacing: bool
+) -> VectorSet | None:
+    """The set to add to, or None for a new one. Unlike vectors never share a set."""
+    found = existing.unfinished if is_replacing else existing.serving
+    conflict = found and _conflict(index, found, settings)
+    if conflict and not is_replacing:
+        raise SearchlabError(conflict)
+    return None if conflict else found
+
+
+def _conflict(index: Path, found: VectorSet, new: VectorSettings) -> str | None:
+    old = found.settings
+    if old.fingerprint != new.fingerprint:
+        return model_changed(index, found.model)
+    if old.pictures and new.pictures and old.pictures.fingerprint != new.pictures.fingerprint:
+        return (
+            f"The pictures were embedded by {old.pictures.model} as it was then, which is not this "
+            "picture model; add `replace=True` to embed them anew."
+        )
+    for option in ("truncate", "fast"):
+        if getattr(old, option) != getattr(new, option):
+            how = "with" if getattr(old, option) else "without"
+            return (
+                f"This index was embedded by {found.model} {how} `{option}=True`; "
+                "add `replace=True` to embed it the other way."
+            )
+    return None
