@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from pkgutil import resolve_name
 from threading import Event
 
 import numpy as np
@@ -39,6 +40,11 @@ def toy(tiny, tmp_path, monkeypatch):
     states = [network(torch.tensor([tokenizer.encode(text).ids])) for text in TEXTS.values()]
     means = torch.cat([state.mean(1) for state in states])
     return folder, torch.nn.functional.normalize(means).detach().numpy()
+
+
+@pytest.mark.parametrize("row", ARCHITECTURES.values(), ids=list(ARCHITECTURES))
+def test_each_row_names_settings_that_lead_back_to_it(row):
+    assert ARCHITECTURES[resolve_name(row.settings).model_type] is row
 
 
 def test_a_new_architecture_needs_one_file_and_one_row(toy):

@@ -43,9 +43,6 @@ def full_name(model: str | os.PathLike[str]) -> str:
     return expand_alias(model)
 
 
-given_name = full_name
-
-
 def short_name(name: str) -> str:
     return next((alias for alias, full in ALIASES.items() if full == name), name)
 

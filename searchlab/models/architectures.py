@@ -121,6 +121,7 @@ ARCHITECTURES = {
         is_contextual=False,
         pretraining="word2vec",
     ),
+    # These write text or label images. The capabilities above describe only text encoders.
     "gpt2": Architecture("searchlab.models.gpt.GptSettings", outline=None),
     "vit": Architecture("searchlab.models.vit.VitSettings", outline=None),
     "transformer-translator": Architecture(

@@ -59,10 +59,6 @@ class BertSettings(NetworkSettings):
         return config
 
     @property
-    def max_tokens(self) -> int:
-        return self.positions - self.first_position
-
-    @property
     def head_layout(self) -> HeadLayout:
         if self.first_position:
             return _ROBERTA_HEAD

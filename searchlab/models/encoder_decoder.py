@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -89,16 +88,3 @@ class EncoderDecoder(nn.Module, ABC):
 def load_translator(config: Config, weights: Path) -> EncoderDecoder:
     settings = read_settings(config, str(weights.parent), TranslatorSettings)  # type: ignore[type-abstract]
     return settings.load(weights)
-
-
-if TYPE_CHECKING:
-    from searchlab.models.recurrent_translator import RecurrentSettings as RecurrentSettings
-    from searchlab.models.transformer_translator import TransformerSettings as TransformerSettings
-else:
-
-    def __getattr__(name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        from searchlab.models import recurrent_translator, transformer_translator
-
-        return getattr(recurrent_translator, name, None) or getattr(transformer_translator, name)

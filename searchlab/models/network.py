@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 from dataclasses import MISSING, asdict, dataclass, fields, replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import msgspec
 from torch import Tensor, nn
@@ -86,11 +86,6 @@ class NetworkSettings(Settings):
     width: int
 
     characters = 0  # that spell a token, in a network that reads more than the token's number
-
-    if TYPE_CHECKING:
-
-        @property
-        def max_tokens(self) -> int: ...
 
     @property
     def state_layers(self) -> int:

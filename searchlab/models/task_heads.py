@@ -145,8 +145,6 @@ class EncoderWithHead(nn.Module):
         return logits.float()
 
 
-Headed = EncoderWithHead
-
 # What a published file may hold beside its head: the network, and the heads of its pretraining.
 _NOT_OF_THE_HEAD = (
     *("embeddings.", "encoder.", "transformer.", "pooler."),

@@ -95,6 +95,3 @@ _BLOCK = {
     "contract": ["output.dense"],
     "output_norm": ["layernorm_after"],
 }
-
-
-load_vit = VitSettings.load

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from searchlab.models.bert import BertSettings as BertSettings

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from searchlab.models.embedder import ScalarMix as ScalarMix
