@@ -5,7 +5,7 @@ import zipfile
 
 from support import saved
 
-from searchlab.ingest.format_choice import EXTRACTORS, choose_format
+from searchlab.ingest.format_choice import choose_format, read_document
 from searchlab.ingest.input_file import open_input
 
 _OFFICE = "http://schemas.openxmlformats.org"
@@ -27,7 +27,7 @@ HELVETICA = "/Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncodin
 def extracted(content, name):
     """What a folder's file gives, with no index built."""
     with open_input(saved(content, name)) as file:
-        return EXTRACTORS[choose_format(file, records=False)](file)
+        return read_document(choose_format(file, records=False), file)
 
 
 def word_xml(root, content):

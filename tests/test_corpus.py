@@ -25,7 +25,7 @@ def publish(tmp_path, monkeypatch):
             for name, text in files.items():
                 archive.writestr(name, text)
         digest = hashlib.md5(Path("scifact.zip").read_bytes()).hexdigest()
-        monkeypatch.setitem(collections.CHECKSUMS, "scifact", digest)
+        monkeypatch.setitem(collections.COLLECTIONS, "scifact", digest)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()

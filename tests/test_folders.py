@@ -104,7 +104,7 @@ def test_a_refresh_parses_only_what_changed(docs, monkeypatch):
     saved("another owl", "docs/README")
     Path("docs/NEWS.gz").rename("docs/OLD.gz")
     parsed, whole = [], SourceReader.whole
-    monkeypatch.setattr(SourceReader, "whole", lambda *own: parsed.append(own[3]) or whole(*own))
+    monkeypatch.setattr(SourceReader, "whole", lambda *args: parsed.append(args[3]) or whole(*args))
     assert astuple(index.update()) == (1, 1, 1, 3, 1)
     assert sorted(parsed) == ["docs/OLD.gz", "docs/README"]
 
@@ -126,10 +126,10 @@ def test_an_unmounted_or_missing_folder_drops_nothing(docs):
     index = Index("i")
     index.update("docs")
     shutil.rmtree("docs")
-    with pytest.raises(SearchlabError, match="delete --source"):
+    with pytest.raises(SearchlabError, match=r"delete\(sources="):
         index.update(prune=True)
     Path("docs").mkdir()
-    with pytest.raises(SearchlabError, match="--prune"):
+    with pytest.raises(SearchlabError, match="`prune=True`"):
         index.update()
     assert owls(index) == docs
 
@@ -139,7 +139,7 @@ def test_two_folders_may_both_hold_a_readme():
         saved("owl", f"{folder}/README.md")
     index = Index("i")
     index.update("a", "b")
-    with pytest.raises(SearchlabError, match="--id-prefix"):
+    with pytest.raises(SearchlabError, match="`id_prefix="):
         index.update("c/a")
     index.update("c/a", id_prefix="c/")
     assert owls(index) == ["a/README.md", "b/README.md", "c/a/README.md"]

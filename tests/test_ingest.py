@@ -98,7 +98,7 @@ def test_a_bad_line_is_named_and_changes_nothing(line, cause):
 
 
 def test_a_wrong_encoding_is_reported_with_its_line():
-    with pytest.raises(SearchlabError, match=r"(?s)line 2: this is not utf-8 text.*--encoding"):
+    with pytest.raises(SearchlabError, match=r"(?s)line 2: this is not utf-8 text.*`encoding="):
         documents(b'{"text": "owl"}\n' + CLEAN.encode("cp1252"), "utf-8")
 
 

@@ -30,7 +30,7 @@ def body_of(mail):
 )
 def test_a_message_is_decoded(charset, text, cte):
     content = bytes(message(f"{text} " * 30, subject=text, charset=charset, cte=cte))
-    title, body, _ = extracted(content.replace(b"\n", b"\r\n"), "a.eml")
+    title, body, *_ = extracted(content.replace(b"\n", b"\r\n"), "a.eml")
     assert (title, body.split()) == (text, [*SENDER.split(), *[text] * 30])
 
 

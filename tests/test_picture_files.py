@@ -150,12 +150,12 @@ def test_a_folder_is_read_by_content_and_names_what_it_skips(command):
     for name, data in (bad | {"note.txt": "words"}).items():
         saved(data, f"f/{name}")
     preview = searchlab.Index("x").preview("f", images=True)
-    assert {Path(own.path).name for own in preview.skipped} == set(bad)
+    assert {Path(file.path).name for file in preview.skipped} == set(bad)
     result = command("index", "x", "f", "--images")
     assert result.stdout.startswith("5 added, 0 updated, 0 removed, 0 unchanged, 4 skipped")
     causes = "cut.jpg: the picture is cut", "empty.png: it is empty", "page.jpg: it is no JPEG"
     assert all(
-        own in result.stderr for own in (*causes, "a.HEIC: it is no JPEG", "searchlab embed x")
+        text in result.stderr for text in (*causes, "a.HEIC: it is no JPEG", "searchlab embed x")
     )
     document = searchlab.Index("x").document("f/IMG_1.JPG")
     facts = {"extension": "jpg", "width": 32, "height": 48}
@@ -203,7 +203,7 @@ def test_without_pillow_the_error_names_the_extra_and_search_needs_none():
         "searchlab.Index('y').update('beach.png', images=True)"
     )
     assert result.stdout == "beach.png\n"
-    assert "searchlab[images]" in result.stderr
+    assert "pip install '.[images]'" in result.stderr
 
 
 def test_a_thumbnail_is_upright_small_and_free_of_metadata():

@@ -81,7 +81,7 @@ def test_a_workbook():
     assert read_documents("a.xlsx") == EXPECTED
     workbook.copy_worksheet(sheet).delete_rows(5)
     workbook.save("a.xlsx")
-    with pytest.raises(SearchlabError, match=r"tables: 'Data', 'Data Copy'.\n.* --table"):
+    with pytest.raises(SearchlabError, match=r"tables: 'Data', 'Data Copy'.\n.* `table="):
         read_documents("a.xlsx")
     assert read_documents("a.xlsx", table="data copy") == EXPECTED[:1]
 
@@ -174,7 +174,7 @@ def test_an_ambiguous_date_stays_text_and_says_why(caplog):
     assert read_documents(saved("id,text,on\n1,x,03/04/2020\n", "a.csv"))[0][3] == {
         "on": "03/04/2020"
     }
-    assert "2020-04-03 or 2020-03-04; give --dates" in caplog.text
+    assert "2020-04-03 or 2020-03-04; give `dates='dmy'` or mdy" in caplog.text
 
 
 def test_records_with_no_id_survive_a_new_order_and_exact_copies():
@@ -250,7 +250,7 @@ def test_a_wrapper_with_a_message_is_no_document(caplog):
     assert read_documents(saved(as_json(wrapper), "a.json")) == EXPECTED
     article = {"id": 1, "article": "owl", "comments": [{"id": 5, "text": "nice"}]}
     assert read_documents(saved(as_json(article), "a.json"), text_fields=["article"])[0][2] == "owl"
-    assert "name its --text-field" in caplog.text
+    assert "name its `text_fields=...`" in caplog.text
 
 
 def test_an_odd_cell_is_named_and_changes_no_id(caplog):

@@ -10,16 +10,19 @@ from support import ids, read_documents, saved
 from searchlab import Index, SearchlabError, UsageError
 from searchlab.ingest.documents import DocumentMaker
 from searchlab.ingest.examples import ExampleReader, Fields
+from searchlab.ingest.format_choice import read_records
+from searchlab.ingest.formats import FORMATS
 from searchlab.ingest.input_file import open_input
 from searchlab.ingest.reader_options import ReaderOptions
-from searchlab.ingest.records.delimited import read_delimited
 
 
 def documents(content, name="a.csv", **options):
     options = ReaderOptions().updated(options)
     maker = DocumentMaker(options)
     with open_input(saved(content, name)) as file:
-        return list(maker.documents(read_delimited(file, maker.wanted, options), name))
+        return list(
+            maker.documents(read_records(FORMATS["csv"], file, maker.wanted, options), name)
+        )
 
 
 def texts(content, **options):

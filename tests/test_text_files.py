@@ -1,5 +1,6 @@
 import bz2
 import random
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -49,13 +50,13 @@ def test_a_skipped_file_that_holds_words_says_what_it_is():
     for name in ("a.msg", "a.doc"):
         saved(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(range(256)), name)
     for name, cause in {
-        "a.xlsx": "a workbook, which `index --records` reads",
-        "part-0": "a Parquet table, which `index --records` reads",
-        "a.db": "a SQLite database, which `index --records` reads",
+        "a.xlsx": "a workbook, which `update(records=True)` reads",
+        "part-0": "a Parquet table, which `update(records=True)` reads",
+        "a.db": "a SQLite database, which `update(records=True)` reads",
         "a.msg": "Outlook's mail",
         "a.doc": "an old Word file",
     }.items():
-        with pytest.raises(NotTextError, match=cause):
+        with pytest.raises(NotTextError, match=re.escape(cause)):
             extracted(Path(name).read_bytes(), name)
     assert extracted("1 owl", "catalog.msg").text == "1 owl"
 

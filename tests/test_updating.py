@@ -61,8 +61,8 @@ def test_a_change_that_keeps_the_size_and_time_is_still_seen(index):
     ("mishap", "message"),
     [
         (lambda path: path.unlink(), "Cannot read"),
-        (lambda path: path.write_text(""), "4 of the 4 documents.*--prune"),
-        (lambda path: export(path, {"a": "owl", "e": "eel"}), "3 of the 4 documents.*--prune"),
+        (lambda path: path.write_text(""), "4 of the 4 documents.*`prune=True`"),
+        (lambda path: export(path, {"a": "owl", "e": "eel"}), "3 of the 4 documents.*`prune=True`"),
         (lambda path: path.write_text(path.read_text()[:-9]), "line 4"),
     ],
 )
@@ -91,7 +91,7 @@ def test_stdin_never_drops():
 
 @pytest.mark.parametrize("text", ["owl", "another owl"])
 def test_an_id_that_another_source_owns_is_an_error(index, text):
-    with pytest.raises(SearchlabError, match=r"other.jsonl, line 1: .*zoo.jsonl.*--id-prefix"):
+    with pytest.raises(SearchlabError, match=r"other.jsonl, line 1: .*zoo.jsonl.*`id_prefix="):
         index.update(export("other.jsonl", {"a": text}))
     with pytest.raises(SearchlabError, match="belongs to"):
         Index("new").update("other.jsonl", "zoo.jsonl")
@@ -177,7 +177,7 @@ class Updates(RuleBasedStateMachine):
                 assert found.ids == expected.ids
                 assert found.scores == pytest.approx(expected.scores, abs=1e-6)
         for query in ("owls*", '"owl bat" OR title:cat'):
-            found, expected = (own.search(query, syntax=True) for own in (self.index, fresh))
+            found, expected = (index.search(query, syntax=True) for index in (self.index, fresh))
             assert ids(found) == ids(expected)
 
 

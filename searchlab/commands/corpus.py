@@ -1,7 +1,5 @@
 """`searchlab corpus`."""
 
-from pathlib import Path
-
 import click
 
 from searchlab.commands import options
@@ -32,9 +30,7 @@ def get(name: str, output: str, mirror: str | None, md5: str | None, style: str)
     from searchlab.ingest.collections import get_collection
 
     with show_progress() as progress:
-        folder = get_collection(
-            name, Path(output), mirror, md5, lambda *sizes: progress("Downloading bytes", *sizes)
-        )
+        folder = get_collection(name, output, mirror=mirror, md5=md5, progress=progress)
     print_result(
         style, {"path": str(folder)}, printable(f"Saved {folder}. Its authors' licence applies.")
     )
@@ -44,6 +40,6 @@ def get(name: str, output: str, mirror: str | None, md5: str | None, style: str)
 @options.output_options("text")
 def list_names(style: str) -> None:
     """Name the collections that `get` knows."""
-    from searchlab.ingest.collections import CHECKSUMS
+    from searchlab.ingest.collections import COLLECTIONS
 
-    print_result(style, list(CHECKSUMS), "\n".join(CHECKSUMS))
+    print_result(style, list(COLLECTIONS), "\n".join(COLLECTIONS))

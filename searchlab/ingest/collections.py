@@ -2,22 +2,23 @@
 
 import hashlib
 import http.client
+import os
 import re
 import shutil
 import stat
 import tempfile
 import urllib.request
 import zipfile
-from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest.compression import open_zip
+from searchlab.progress import Progress, silent
 
 BEIR = "https://public.ukp.informatik.tu-darmstadt.de/thakur/BEIR/datasets"
 # The MD5 sums that BEIR publishes.
-CHECKSUMS = {
+COLLECTIONS = {
     "arguana": "8ad3e3c2a5867cdced806d6503f29b99",
     "climate-fever": "8b66f0a9126c521bae2bde127b4dc99d",
     "cqadupstack": "4e41456d7df8ee7760a7f866133bda78",
@@ -37,16 +38,20 @@ CHECKSUMS = {
 MAX_DOWNLOAD_BYTES = 20_000_000_000
 _TIMEOUT_SECONDS = 30
 
-OnBytes = Callable[[int, int | None], None]
-
 
 def get_collection(
-    name: str, parent: Path, mirror: str | None, md5: str | None, on_bytes: OnBytes
+    name: str,
+    output: str | os.PathLike[str] = "corpora",
+    *,
+    mirror: str | None = None,
+    md5: str | None = None,
+    progress: Progress = silent,
 ) -> Path:
-    """Returns the new folder, `parent/name`."""
-    if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII) or not (md5 or name in CHECKSUMS):
-        known = ", ".join(CHECKSUMS)
-        raise UsageError(f"There is no collection '{name}', only {known}; another needs --md5.")
+    """Download a BEIR collection, verify it, and unpack it. Returns its folder, `output/name`."""
+    parent = Path(output)
+    if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII) or not (md5 or name in COLLECTIONS):
+        known = ", ".join(COLLECTIONS)
+        raise UsageError(f"There is no collection '{name}', only {known}; another needs `md5=...`.")
     url = f"{(mirror or BEIR).rstrip('/')}/{name}.zip"
     if not url.startswith(("http://", "https://")):
         raise UsageError("A mirror's address starts with https:// or http://.")
@@ -58,9 +63,9 @@ def get_collection(
         tempfile.TemporaryDirectory(prefix=".download-", dir=parent) as work,
         Path(work, "archive").open("w+b") as file,
     ):
-        _download(url, file, on_bytes)
+        _download(url, file, progress)
         file.seek(0)
-        found, expected = hashlib.file_digest(file, "md5").hexdigest(), md5 or CHECKSUMS[name]
+        found, expected = hashlib.file_digest(file, "md5").hexdigest(), md5 or COLLECTIONS[name]
         if found != expected.lower():
             raise SearchlabError(
                 f"{url} has the checksum {found} instead of {expected}, so nothing was kept."
@@ -72,7 +77,7 @@ def get_collection(
     return target
 
 
-def _download(url: str, file: BinaryIO, on_bytes: OnBytes) -> None:
+def _download(url: str, file: BinaryIO, progress: Progress) -> None:
     try:
         with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
             total = response.length
@@ -80,7 +85,7 @@ def _download(url: str, file: BinaryIO, on_bytes: OnBytes) -> None:
                 file.write(block)
                 if max(file.tell(), total or 0) > MAX_DOWNLOAD_BYTES:
                     raise ValueError(f"it exceeds {MAX_DOWNLOAD_BYTES / 1e9:.0f} GB")
-                on_bytes(file.tell(), total)
+                progress("Downloading bytes", file.tell(), total)
     except (OSError, ValueError, http.client.HTTPException) as error:
         cause = getattr(error, "reason", error)
         raise SearchlabError(f"Cannot download {url}: {cause}.") from None

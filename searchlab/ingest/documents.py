@@ -59,7 +59,7 @@ class Skipped(NamedTuple):
     id: str | None  # if that much could be read
 
 
-class _Layout(NamedTuple):
+class _FieldLayout(NamedTuple):
     id: str | None
     title: str | None
     texts: tuple[str, ...]
@@ -67,7 +67,7 @@ class _Layout(NamedTuple):
 
 
 class DocumentMaker:
-    """Serves one source, and says each thing about its fields once."""
+    """Makes the documents of one source, and logs each choice of fields only once."""
 
     def __init__(self, options: ReaderOptions) -> None:
         self._options = options
@@ -77,7 +77,7 @@ class DocumentMaker:
         self.wanted = [self._ids, self._titles, *self._texts]
         self._named = [*filter(None, (options.id_field, options.title_field)), *options.text_fields]
         self._nested = [name for name in self._named if "." in name]
-        self._layouts: dict[tuple[str, ...], _Layout] = {}
+        self._layouts: dict[tuple[str, ...], _FieldLayout] = {}
         self._found: set[str] = set()
         self._said: set[str] = set()
         self._metadata_hashes: dict[str, int] = {}  # of the rows that are named by their content
@@ -116,7 +116,7 @@ class DocumentMaker:
                 raise UnreadableError(source, cause)
 
     def _content_id(
-        self, record: Mapping[str, Any], layout: _Layout, title: str, text: str, metadata: str
+        self, record: Mapping[str, Any], layout: _FieldLayout, title: str, text: str, metadata: str
     ) -> str:
         if isinstance(record, TypedRecord):
             names = tuple(name for name in layout.others if name in record.written)
@@ -126,7 +126,7 @@ class DocumentMaker:
                 return key
         return content_id(title, text, metadata)
 
-    def _find_layout(self, record: Mapping[str, Any], file: str, place: Place) -> _Layout:
+    def _find_layout(self, record: Mapping[str, Any], file: str, place: Place) -> _FieldLayout:
         names = tuple(record)
         named = {given: name for given in self._named if (name := find_field(names, [given]))}
         free = [name for name in names if name not in named.values()]
@@ -135,18 +135,20 @@ class DocumentMaker:
             for usual in self.wanted
         )
         others = tuple(name for name in names if name not in (key, title, *texts))
-        layout = _Layout(key, title, tuple(filter(None, texts)), others)
+        layout = _FieldLayout(key, title, tuple(filter(None, texts)), others)
         if key is None and self._options.id_field:
             raise BadRecordError(no_field("id", names, self._ids))
         if title is None and not layout.texts:
-            raise missing_field("text", record, self._texts[0], "--text-field")
+            raise missing_field("text", record, self._texts[0], "text_fields")
         self._found.update(named)
         self._announce(layout, names, file, place)
         if len(self._layouts) < _MAX_LAYOUTS:
             self._layouts[names] = layout
         return layout
 
-    def _announce(self, layout: _Layout, names: tuple[str, ...], file: str, place: Place) -> None:
+    def _announce(
+        self, layout: _FieldLayout, names: tuple[str, ...], file: str, place: Place
+    ) -> None:
         roles = {
             "id": repr(layout.id) if layout.id else "the content",
             "title": layout.title and repr(layout.title),
@@ -159,13 +161,13 @@ class DocumentMaker:
         surprises = []
         if layout.id is None and layout.others:
             missing = no_field("id", names, _ID_FIELDS)
-            surprises.append(f"{missing}, so the id comes from the content, or from --id-field")
+            surprises.append(f"{missing}, so the id comes from the content, or from `id_field=...`")
         if not layout.texts and layout.others:
             missing = no_field("text", names, self._texts[0])
-            surprises.append(f"{missing}, so only the title is searched; see --text-field")
+            surprises.append(f"{missing}, so only the title is searched; see `text_fields=...`")
         second = find_field(layout.others, TEXT_FIELDS)
         if second and not self._options.text_fields:
-            surprises.append(f"{second!r} is only kept as metadata; see --text-field")
+            surprises.append(f"{second!r} is only kept as metadata; see `text_fields=...`")
         for surprise in filter(self._is_news, surprises):
             log.warning("%s", InputError(file, place, surprise))
 
@@ -196,7 +198,7 @@ def lift(record: Mapping[str, Any], path: str) -> Mapping[str, Any]:
     return {**record, outer: nested, path: nested.pop(inner)} if inner in nested else record
 
 
-def _content(record: Mapping[str, Any], layout: _Layout) -> tuple[str, str, str]:
+def _content(record: Mapping[str, Any], layout: _FieldLayout) -> tuple[str, str, str]:
     title = as_text(record[layout.title], layout.title) if layout.title else ""
     if len(layout.texts) == 1:
         text = as_text(record[layout.texts[0]], layout.texts[0])

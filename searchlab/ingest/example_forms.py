@@ -29,7 +29,9 @@ class Form(NamedTuple):
     target: Names
     read: Callable[[Sequence[Any], Any], Example]  # the target is ABSENT if it has no field
     # A record may hold several examples.
-    unpack: Callable[[Mapping[str, Any]], Iterator[Mapping[str, Any]]] = lambda own: iter([own])
+    unpack: Callable[[Mapping[str, Any]], Iterator[Mapping[str, Any]]] = lambda record: iter(
+        [record]
+    )
 
 
 ABSENT = object()
@@ -81,7 +83,7 @@ def _unquoted(value: Any) -> Any:
     if isinstance(value, str) and re.match(r"""\[\s*['"{\]0-9]|\{\s*['"]""", value):
         with suppress(MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
             if _NUMPY_LIST.fullmatch(value):  # Python would join strings that no comma parts.
-                return [ast.literal_eval(own) for own in re.findall(_ITEM, value)]
+                return [ast.literal_eval(item) for item in re.findall(_ITEM, value)]
             return ast.literal_eval(_WithoutArrays().visit(ast.parse(value, mode="eval")))
     return value
 
@@ -102,7 +104,7 @@ def _answered(values: Sequence[Any], target: Any) -> Example:
     if not answers:
         return Example((question, passage), ())
     text, start = answers[0]
-    places = [own.start() for own in re.finditer(re.escape(text), passage)]
+    places = [found.start() for found in re.finditer(re.escape(text), passage)]
     if not places:
         raise BadRecordError(f"the answer {text!r:.40} is not in its context")
     if start < 0:  # "one" is not to be found in "money".
@@ -115,13 +117,15 @@ def _answered(values: Sequence[Any], target: Any) -> Example:
 
 def _answers(value: Any) -> Iterator[tuple[str, int]]:
     if isinstance(value, list | tuple):
-        for own in value:
-            yield from _answers(own)
+        for answer in value:
+            yield from _answers(answer)
     elif isinstance(value, Mapping):
         if "text" not in value:
             raise BadRecordError(f"an answer needs a 'text', which {value!r:.40} lacks")
         start = value.get("answer_start", value.get("start"))
-        texts, starts = (own if isinstance(own, list) else [own] for own in (value["text"], start))
+        texts, starts = (
+            field if isinstance(field, list) else [field] for field in (value["text"], start)
+        )
         for text, place in zip(texts, [*starts, *[-1] * len(texts)], strict=False):
             yield as_text(text, "answer").strip(), place if isinstance(place, int) else -1
     elif not is_missing(value):
@@ -138,7 +142,7 @@ def _questions(record: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
     if not isinstance(parts, list) or not all(isinstance(part, Mapping) for part in parts):
         raise BadRecordError(f"{name!r} must be a list of objects")
     for part in parts:
-        yield from _questions({key: own for key, own in record.items() if key != name} | part)
+        yield from _questions({key: value for key, value in record.items() if key != name} | part)
 
 
 _TEXT = (*TEXT_FIELDS, "sentence", "question", "query", "tweet", "title")

@@ -16,14 +16,14 @@ from searchlab.ingest.fields import (
     find_field,
     missing_field,
 )
-from searchlab.ingest.format_choice import RECORD_READERS, choose_format
+from searchlab.ingest.format_choice import choose_format, open_table, read_records
+from searchlab.ingest.formats import FORMATS
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.conll import is_conll, read_conll
 from searchlab.ingest.records.delimited import find_layout
 from searchlab.ingest.records.headers import HEADER_WITHIN
 from searchlab.ingest.records.tables import text_records
-from searchlab.ingest.table_formats import TABLES
 from searchlab.messages import described
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class NotExamplesError(UsageError):
 
 
 class Fields(NamedTuple):
-    """Those that hold an example. An empty one is found by its usual names."""
+    """The fields that hold an example. Where none is named, the usual names are tried."""
 
     sources: Names = ()
     target: str = ""
@@ -59,13 +59,21 @@ class ExampleReader:
         form = self._form = FORMS[kind]
         self._options, self._reads_targets = options, reads_targets
         self._named = named = named._replace(sources=named.sources or options.text_fields)
-        ways = [tuple((name,) for name in own.sources) for own in (named, learned) if own.sources]
-        counts = {len(learned.sources)} if learned.sources else {len(own) for own in form.sources}
+        field_sets = [
+            tuple((name,) for name in given.sources) for given in (named, learned) if given.sources
+        ]
+        counts = (
+            {len(learned.sources)}
+            if learned.sources
+            else {len(field_set) for field_set in form.sources}
+        )
         if named.sources and len(named.sources) not in counts:
             count = " or ".join(map(str, sorted(counts)))
-            raise UsageError(f"This {kind} takes {count} --source-field, not {len(named.sources)}.")
-        usual = [own for own in form.sources if len(own) in counts]
-        self._ways = ways[:1] if named.sources else [*ways, *usual]
+            raise UsageError(
+                f"This {kind} takes {count} `source_fields=...`, not {len(named.sources)}."
+            )
+        usual = [field_set for field_set in form.sources if len(field_set) in counts]
+        self._field_sets = field_sets[:1] if named.sources else [*field_sets, *usual]
         self._targets = (named.target,) if named.target else (learned.target, *form.target)
         self._targets = tuple(dict.fromkeys(filter(None, self._targets)))
         self._counts = counts
@@ -81,7 +89,9 @@ class ExampleReader:
 
     def from_values(self, values: Iterable[Any], needs_targets: bool) -> list[Example]:
         """Each is a text, a tuple of texts, a list of words, or a record."""
-        records = ((f"item {number}", self._as_record(own)) for number, own in enumerate(values, 1))
+        records = (
+            (f"item {number}", self._as_record(item)) for number, item in enumerate(values, 1)
+        )
         return self._read(records, "The input", needs_targets)
 
     def _read(self, records: Iterable[Record], file: str, needs_targets: bool) -> list[Example]:
@@ -90,7 +100,9 @@ class ExampleReader:
             try:
                 if isinstance(record, BadRecordError):
                     raise record
-                examples += [self._example(own, needs_targets) for own in self._form.unpack(record)]
+                examples += [
+                    self._example(part, needs_targets) for part in self._form.unpack(record)
+                ]
             except BadRecordError as error:
                 if not self._options.skip_bad:
                     raise InputError(file, place, error) from None
@@ -104,30 +116,32 @@ class ExampleReader:
         return examples
 
     def _example(self, record: Mapping[str, Any], needs_targets: bool) -> Example:
-        for name in (*self._targets[:1], *(own[0] for own in self._ways[0])):
+        for name in (*self._targets[:1], *(names[0] for names in self._field_sets[0])):
             record = lift(record, name) if "." in name else record
         # A field that is named as the one is not found as the other by its usual name.
-        free = [own for own in record if not find_field([own], [self._named.target])]
-        for way in self._ways:
-            sources = tuple(filter(None, (find_field(free, names) for names in way)))
-            if len(sources) == len(way):
+        free = [key for key in record if not find_field([key], [self._named.target])]
+        for field_set in self._field_sets:
+            sources = tuple(filter(None, (find_field(free, names) for names in field_set)))
+            if len(sources) == len(field_set):
                 break
         else:
-            names = next(own for own in self._ways[-1] if not find_field(free, own))
-            raise missing_field("source", record, names, "--source-field")
-        target = find_field([own for own in record if own not in sources], self._targets)
+            names = next(names for names in self._field_sets[-1] if not find_field(free, names))
+            raise missing_field("source", record, names, "source_fields")
+        target = find_field([key for key in record if key not in sources], self._targets)
         if target is None and needs_targets:
-            raise missing_field("target", record, self._targets, "--target-field")
+            raise missing_field("target", record, self._targets, "target_field")
         if target is None and not self.unused:
-            self.unused = tuple(own for own in record if own not in sources)
+            self.unused = tuple(key for key in record if key not in sources)
         value = record[target] if target and self._reads_targets else ABSENT
-        example = self._form.read([record[own] for own in sources], value)
+        example = self._form.read([record[key] for key in sources], value)
         if example.targets is None and needs_targets:
             raise BadRecordError(f"its {target!r} is empty")
         if target and not self.found.target:
             self.found = Fields(sources, target)
             self._counts = {len(sources)}
-            self._ways = [own for own in self._ways if len(own) == len(sources)]
+            self._field_sets = [
+                field_set for field_set in self._field_sets if len(field_set) == len(sources)
+            ]
         return example
 
     def _as_record(self, value: Any) -> Mapping[str, Any] | BadRecordError:
@@ -136,11 +150,11 @@ class ExampleReader:
         is_several = isinstance(value, tuple) or (isinstance(value, list) and 2 in self._counts)
         is_words = self._form is FORMS["tagger"]
         values: Sequence[Any] = value if is_several and not is_words else [value]
-        for way in self._ways:
-            if len(way) == len(values):
-                return {names[0]: own for names, own in zip(way, values, strict=True)}
+        for field_set in self._field_sets:
+            if len(field_set) == len(values):
+                return {names[0]: text for names, text in zip(field_set, values, strict=True)}
         first, second = (
-            names[0] for names in [*self._ways[0 if self._counts == {2} else -1], ("",)][:2]
+            names[0] for names in [*self._field_sets[0 if self._counts == {2} else -1], ("",)][:2]
         )
         takes = f"a {first} and a {second}" if second else "one text"
         hint = "; in a line, a tab comes between two" * bool(second)
@@ -148,15 +162,22 @@ class ExampleReader:
 
     def _wanted(self) -> Wanted:
         fields = [
-            tuple(dict.fromkeys(name for way in self._ways for name in way[place]))
-            for place in range(-min(map(len, self._ways)), 0)
+            tuple(
+                dict.fromkeys(name for field_set in self._field_sets for name in field_set[place])
+            )
+            for place in range(-min(map(len, self._field_sets)), 0)
         ]
-        firsts = tuple(name for way in self._ways if len(way) > len(fields) for name in way[0])
+        firsts = tuple(
+            name
+            for field_set in self._field_sets
+            if len(field_set) > len(fields)
+            for name in field_set[0]
+        )
         return [self._targets or ("id", "_id"), *[firsts] * bool(firsts), *fields]
 
     def format_of(self, file: InputFile, needs_targets: bool) -> str:
         """A text file may be a table, and a TSV with no header may be lines of pairs."""
-        name = choose_format(file, self._options.read_as)
+        name = choose_format(file, self._options.read_as).name
         if name not in ("text", "tsv") or self._options.read_as:
             return name
         if self._form is FORMS["tagger"] and is_conll(file):
@@ -164,7 +185,7 @@ class ExampleReader:
         separator, header = find_layout(file, self._wanted())
         lines = [line for line in file.head.split("\n")[:HEADER_WITHIN] if line.strip()]
         is_even = all(separator in line for line in lines[:-1] or lines)
-        if numbers := [int(own[0]) for own in self._ways[0] if own[0].isdecimal()]:
+        if numbers := [int(names[0]) for names in self._field_sets[0] if names[0].isdecimal()]:
             is_parted = is_even and (separator == "\t" or any(self._named))
             if needs_targets or (is_parted and len(header.cells) >= max(numbers)):
                 return "csv"
@@ -180,15 +201,16 @@ class ExampleReader:
 
     def _records(self, file: InputFile, needs_targets: bool) -> Iterator[Record]:
         name = self.format_of(file, needs_targets)
-        if name in TABLES:
-            return self._rows(file, name)
-        if name in RECORD_READERS:
-            return RECORD_READERS[name](file, self._wanted(), self._options)
         if name == "conll" or (name == "text" and needs_targets and self._form is FORMS["tagger"]):
             return read_conll(file, needs_targets)
+        if FORMATS[name].gives == "cells":
+            return self._rows(file, name)
+        if FORMATS[name].has_records:
+            return read_records(FORMATS[name], file, self._wanted(), self._options)
         if name != "text":
             raise NotExamplesError(
-                f"{file.name} is one document, and examples are records or lines; see --as."
+                f"{file.name} is one document, and examples are records or lines; "
+                "see `read_as=...`."
             )
         return (
             (number, self._as_record(self._cells(line.strip("\n"))))
@@ -196,7 +218,7 @@ class ExampleReader:
         )
 
     def _rows(self, file: InputFile, name: str) -> Iterator[Record]:
-        with TABLES[name](file, self._wanted(), self._options) as table:
+        with open_table(FORMATS[name], file, self._wanted(), self._options) as table:
             yield from text_records(table, self._wanted())
 
     def _cells(self, line: str) -> str | tuple[str, ...]:

@@ -17,7 +17,7 @@ MAX_DOCUMENT_CHARACTERS = 64_000_000
 
 
 class BadRecordError(SearchlabError, ValueError):
-    """The cause alone. Whoever reads the file adds the place."""
+    """What is wrong with a record. The caller turns it into an InputError, with its place."""
 
 
 class NotAnObjectError(BadRecordError):
@@ -61,9 +61,12 @@ def no_field(role: str, present: Iterable[str], usual: Sequence[str]) -> str:
 
 
 def missing_field(
-    role: str, record: Mapping[str, Any], usual: Sequence[str], flag: str
+    role: str, record: Mapping[str, Any], usual: Sequence[str], option: str
 ) -> BadRecordError:
-    cause, hint = no_field(role, record, usual), f"To read another field, name one with {flag}"
+    cause, hint = (
+        no_field(role, record, usual),
+        f"To read another field, name one with `{option}=...`",
+    )
     if isinstance(record, TypedRecord):
         cause += "; the table may lack a header, or have other headings"
         hint += ", by its column's number if there is no header"

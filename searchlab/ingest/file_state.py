@@ -15,7 +15,7 @@ _BLOCK = 1 << 20
 
 
 class FileState(NamedTuple):
-    stamp: str = ""  # its size and times, if they can vouch for the digest
+    stamp: str = ""  # its size and times; empty if it is too fresh for them to prove anything
     size: int = 0
     digest: str = ""
 
@@ -26,7 +26,7 @@ class Inspection(NamedTuple):
     appended_at: Start | None = None  # if it is the old file, ending in a JSON line, and more
 
 
-def inspect(path: Path, old: FileState) -> Inspection:
+def inspect(path: Path, old: FileState, is_appendable: bool = False) -> Inspection:
     """The times are taken before the bytes, so a change in between is seen the next time."""
     try:
         facts = path.stat()
@@ -48,7 +48,7 @@ def inspect(path: Path, old: FileState) -> Inspection:
             state = FileState(stamp * is_settled, file.tell(), digest.hexdigest())
     except OSError as error:
         raise UnreadableError(path, error) from None
-    has_grown = starts_as_before and ending.endswith((b"}\n", b"}\r\n"))
+    has_grown = is_appendable and starts_as_before and ending.endswith((b"}\n", b"}\r\n"))
     return Inspection(
         state, state.digest == old.digest, Start(old.size, lines) if has_grown else None
     )

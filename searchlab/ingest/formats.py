@@ -5,34 +5,171 @@ called, so a search, which only asks what parts a document has, loads no reader.
 """
 
 import pkgutil
+import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from searchlab.ingest.parts import Part, TextPart
+from searchlab.ingest.reader_options import ReaderOptions
 
 
 @dataclass(frozen=True)
 class Format:
+    """Most rows need only a name, a reader and suffixes.
+
+    What the reader takes and returns depends on `gives`:
+      document   (file) -> Extracted
+      records    (file, wanted, options) -> Iterator[Record]
+      cells      (file, wanted, options) -> ContextManager[CellTable], whose rows become records
+    """
+
     name: str
+    reader: str
+    suffixes: str = ""  # with spaces between them
+    gives: Literal["document", "records", "cells"] = "document"
+    # Text is decoded before it is read. "mixed" names its encodings itself. Both may be gzipped.
+    content: Literal["text", "mixed", "binary"] = "text"
+    magic: bytes = b""  # a pattern for the first bytes, which outweighs the suffix
+    sniffer: str = ""  # (file) -> whether a file with no known suffix has this format
+    head: str = ""  # a pattern for the first characters, which is tried last
     option: str = ""  # the reader option without which such files are skipped
-    parts: str = ""  # (path, metadata as JSON) -> a document's parts, if it has others than text
+    description: str = ""  # for messages about a file that is skipped
+    parts: str = ""  # (path, metadata as JSON) -> a document's parts other than its text
     has_text: bool = True
+    is_appendable: bool = False  # so that lines which were added at its end can be read alone
+    is_saved_whole: bool = False  # unlike other files of records, which may be half written
+
+    @property
+    def has_records(self) -> bool:
+        return self.gives != "document"
+
+    def is_enabled(self, options: ReaderOptions) -> bool:
+        return not self.option or bool(getattr(options, self.option))
+
+    def match_magic(self, data: bytes) -> re.Match[bytes] | None:
+        return re.match(self.magic, data, re.DOTALL) if self.magic else None
 
 
-FORMATS = {
-    row.name: row
-    for row in (Format("picture", option="images", parts="pictures:parts", has_text=False),)
-}
-TEXTLESS_FORMATS = {name: row for name, row in FORMATS.items() if not row.has_text}
+_SGML_PROLOGUE = r"(?i)(?:<[^<>]*+>\s*+){0,3}?"
+# Each pattern asks for more than prose about the format would start with.
+_ROWS = (
+    Format("text", "extract.plain:read_text"),
+    Format("markdown", "extract.plain:read_markdown", ".md .markdown .mdx"),
+    Format("rst", "extract.plain:read_rst", ".rst"),
+    Format(
+        "html",
+        "extract.html.html_reader:read_html",
+        ".html .htm .xhtml",
+        head=r"(?i)<!DOCTYPE html|<html[\s>]",
+    ),
+    Format(
+        "pdf",
+        "extract.pdf.pdf_reader:read_pdf",
+        ".pdf",
+        content="binary",
+        magic=rb"%PDF-\d\.\d\s*?(?:[\r\n]\s*%[\x80-\xff]|.*?\d\s+obj\b)",
+    ),
+    Format(
+        "docx", "extract.docx.docx_reader:read_docx", ".docx .docm .dotx .dotm", content="binary"
+    ),
+    Format("rtf", "extract.rtf:read_rtf", content="mixed", magic=rb"\s*\{\\rtf\d?\s*[\\{]"),
+    Format(
+        "mail",
+        "extract.mail:read_mail",
+        ".eml .emlx .mbox .mht .mhtml",
+        content="mixed",
+        sniffer="extract.mail:starts_as_mail",
+    ),
+    Format(
+        "picture",
+        "pictures:read_picture",
+        # The later ones cannot be decoded, but they are meant as pictures, so the user hears why.
+        ".jpg .jpeg .jfif .png .webp .avif .bmp .gif .heic .heif .jxl .tif .tiff",
+        content="binary",
+        # The groups are named for Pillow's decoders.
+        magic=rb"(?P<Jpeg>\xff\xd8\xff)|(?P<Png>\x89PNG\r\n\x1a\n)"
+        rb"|(?P<WebP>RIFF.{4}WEBP(?:VP8|V?P?\Z))",
+        option="images",
+        description="a picture",
+        parts="pictures:picture_parts",
+        has_text=False,
+    ),
+    Format(
+        "jsonl",
+        "records.json_records:read_jsonl",
+        ".jsonl .ndjson",
+        "records",
+        head=r'\{[ \t]*"',
+        is_appendable=True,
+    ),
+    Format(
+        "json", "records.json_records:read_json", ".json", "records", head=r'(?:\[\s*+)?\{\s*+"'
+    ),
+    Format("csv", "records.delimited:open_delimited", ".csv", "cells"),
+    Format("tsv", "records.delimited:open_delimited", ".tsv .tab", "cells"),
+    Format(
+        "xlsx",
+        "records.xlsx:open_sheet",
+        ".xlsx .xlsm",
+        "cells",
+        content="binary",
+        description="a workbook",
+        is_saved_whole=True,
+    ),
+    Format(
+        "parquet",
+        "records.parquet:read_parquet",
+        ".parquet",
+        "records",
+        content="binary",
+        magic=rb"PAR1\x15",
+        description="a Parquet table",
+    ),
+    Format(
+        "sqlite",
+        "records.sqlite:read_sqlite",
+        gives="records",
+        content="binary",
+        magic=rb"SQLite format 3\0",
+        description="a SQLite database",
+    ),
+    Format(
+        "trec",
+        "records.trec:read_trec",
+        gives="records",
+        head=_SGML_PROLOGUE + r"<DOC(?:\s[^<>]*+)?>(?s:.{0,2000}?)<DOCNO>",
+    ),
+    Format(
+        "topics",
+        "records.trec:read_topics",
+        gives="records",
+        head=_SGML_PROLOGUE + r"(?:<top>|<topic\s+number)",
+    ),
+    Format(
+        "smart", "records.smart:read_smart", gives="records", head=r"\.I[ \t]+\S+\s*\n\.[A-Z]\s"
+    ),
+    # These hold words but have no reader, so the user is told what to do with them.
+    Format("doc", "", ".doc", description="an old Word file; save it as .docx"),
+    Format("odt", "", ".odt .pages", description="an OpenDocument or Pages file; save it as .docx"),
+    Format("slides", "", ".ppt .pptx .odp", description="a presentation; save it as PDF"),
+    Format("xls", "", ".xls .xlsb .ods .numbers", description="a workbook; save it as .xlsx"),
+    Format("msg", "", ".msg .pst .ost", description="Outlook's mail; save each message as .eml"),
+    Format("ebook", "", ".epub .mobi .djvu", description="an e-book; save it as PDF or text"),
+    Format("archive", "", ".zip .tar .tgz .7z .rar", description="an archive; unpack it first"),
+)
+FORMATS = {row.name: row for row in _ROWS}
+TEXTLESS_FORMATS = {row.name: row for row in _ROWS if not row.has_text}
 
 
 def document_parts(format: str, path: Path, title: str, text: str, metadata: str) -> list[Part]:
     """The parts of a stored document, which was read from `path`. This opens no file."""
-    row = FORMATS.get(format)  # A stream's documents have no format.
-    parts: list[Part] = [TextPart(title, text)] if row is None or row.has_text else []
-    return parts + _imported(row.parts)(path, metadata) if row and row.parts else parts
+    row = FORMATS[format or "text"]  # A stream's documents have no format.
+    parts: list[Part] = [TextPart(title, text)] if row.has_text else []
+    return parts + imported(row.parts)(path, metadata) if row.parts else parts
 
 
-def _imported(name: str) -> Any:
-    return pkgutil.resolve_name(f"searchlab.ingest.{name}")
+@cache
+def imported(function: str) -> Any:
+    return pkgutil.resolve_name(f"searchlab.ingest.{function}")

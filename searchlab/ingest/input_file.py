@@ -30,7 +30,7 @@ _BAD_BYTES = re.compile("[\udc80-\udcff]+")
 
 
 class NotTextError(UnreadableError):
-    """In a folder, this is expected of some files."""
+    """A file of a kind that is not read. In a folder some are expected, so they are summed up."""
 
 
 class Start(NamedTuple):
@@ -66,7 +66,7 @@ def open_input(
 
 
 class InputFile:
-    """It can be read any number of times, one reading after another."""
+    """An open file, which can be read from its start any number of times."""
 
     def __init__(
         self,
@@ -175,7 +175,7 @@ class InputFile:
             self._has_warned = True
             log.warning(
                 "%s, line %d: a byte that is not %s is read as \ufffd, like any after it; "
-                "if the file has another encoding, give --encoding.",
+                "if the file has another encoding, give `encoding=...`.",
                 self.name,
                 line + _BAD_BYTES.split(text, 1)[0].count("\n"),
                 self._decoding.encoding,
@@ -184,7 +184,7 @@ class InputFile:
 
     def _wrong_encoding(self) -> BadRecordError:
         error = BadRecordError(f"this is not {self._decoding.encoding} text")
-        return error.with_hint("Name the right encoding with --encoding.")
+        return error.with_hint("Name the right encoding with `encoding=...`.")
 
     def _bytes(self) -> BinaryIO:
         self.raw.seek(self._start.bytes)
@@ -206,7 +206,8 @@ class InputFile:
                 raise NotTextError(self.name, BINARY)
             if is_guess:
                 log.warning(
-                    "%s is not valid UTF-8 and is read as %s; if that is wrong, give --encoding.",
+                    "%s is not valid UTF-8 and is read as %s; "
+                    "if that is wrong, give `encoding=...`.",
                     *(self.name, encoding),
                 )
             return _Decoding(encoding, True)

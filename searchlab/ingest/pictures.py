@@ -4,9 +4,9 @@ import hashlib
 import io
 import json
 import os
-import re
 import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
@@ -15,6 +15,9 @@ import numpy as np
 from searchlab.errors import UnreadableError, import_extra
 from searchlab.files import expand_home
 from searchlab.ingest.databases import open_bytes
+from searchlab.ingest.extract.extracted import Extracted
+from searchlab.ingest.formats import FORMATS
+from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.parts import MODEL_SIDE, ImagePart
 
 if TYPE_CHECKING:
@@ -25,27 +28,8 @@ MAX_BYTES = 200_000_000
 MAX_PIXELS = 120_000_000
 MAX_SIDE = 65_535
 
-# Each decoder is called by name, since `Image.open` would try all that Pillow has.
-_DECODERS = {
-    "Jpeg": re.compile(rb"\xff\xd8\xff"),
-    "Png": re.compile(rb"\x89PNG\r\n\x1a\n"),
-    "WebP": re.compile(rb"RIFF.{4}WEBP(?:VP8|V?P?\Z)", re.DOTALL),
-}
-# A file with such a name is meant as a picture, so its owner hears why it is left out.
-SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".webp"),
-    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jxl", ".tif", ".tiff"),
-)
 _ORIENTATION = 0x0112
-_TURNS = {
-    2: "FLIP_LEFT_RIGHT",
-    3: "ROTATE_180",
-    4: "FLIP_TOP_BOTTOM",
-    5: "TRANSPOSE",
-    6: "ROTATE_270",
-    7: "TRANSVERSE",
-    8: "ROTATE_90",
-}
+_SIDEWAYS = (5, 6, 7, 8)  # EXIF's orientations that swap the width and the height
 _TOO_LONG = f"a picture's file can have at most {MAX_BYTES:,} bytes"
 _TOO_LARGE = f"a picture can have at most {MAX_PIXELS:,} pixels, and {MAX_SIDE:,} on a side"
 
@@ -63,18 +47,32 @@ class PictureFile(NamedTuple):
     sha256: str
 
     def read(self, side: int = MODEL_SIDE) -> "Image":
-        """The bytes that are checked are those that are decoded."""
-        if self.path.exists() and not self.path.is_file():  # Opening a pipe would wait for good.
-            raise UnreadableError(self.path, "it is no longer a file")
-        data = load(self.path)
-        if hashlib.sha256(data).hexdigest() != self.sha256:
-            raise UnreadableError(self.path, "it has changed since it was indexed")
-        return decode(data, self.path, side).image
+        return _read_indexed(self.path, self.sha256, side)
 
 
-def parts(path: Path, metadata: str) -> list[ImagePart]:
+def read_picture(file: InputFile) -> Extracted:
+    """The digest is in its metadata, so a picture that changes is a document that changes."""
+    if file.is_pipe:
+        raise UnreadableError(file.name, "an index keeps no copy of a picture, so give it a file")
+    data = _read_bytes(file.raw, file.name)
+    _, width, height = decode(data, file.name)  # All of it, to find any damage now.
+    digest = hashlib.sha256(data).hexdigest()
+    return Extracted("", "", None, {"width": width, "height": height, "sha256": digest})
+
+
+def picture_parts(path: Path, metadata: str) -> list[ImagePart]:
     sha256 = json.loads(metadata).get("sha256", "")
-    return [ImagePart(sha256, PictureFile(path, sha256).read)]
+    return [ImagePart(sha256, partial(_read_indexed, path, sha256))]
+
+
+def _read_indexed(path: Path, sha256: str, side: int) -> "Image":
+    """The file is read once, so the bytes that are checked are those that are decoded."""
+    if path.exists() and not path.is_file():  # Opening a pipe would wait for good.
+        raise UnreadableError(path, "it is no longer a file")
+    data = load(path)
+    if hashlib.sha256(data).hexdigest() != sha256:
+        raise UnreadableError(path, "it has changed since it was indexed")
+    return decode(data, path, side).image
 
 
 def query_part(given: str | os.PathLike[str] | bytes) -> ImagePart:
@@ -84,19 +82,15 @@ def query_part(given: str | os.PathLike[str] | bytes) -> ImagePart:
     return ImagePart(hashlib.sha256(data).hexdigest(), lambda _: image)
 
 
-def decoder_of(head: bytes) -> str | None:
-    return next((name for name, magic in _DECODERS.items() if magic.match(head)), None)
-
-
 def load(path: str | os.PathLike[str]) -> bytes:
     try:
         with open_bytes(expand_home(path)) as file:
-            return read_bytes(file, path)
+            return _read_bytes(file, path)
     except (OSError, ValueError) as error:
         raise UnreadableError(path, error) from None
 
 
-def read_bytes(file: BinaryIO, name: object) -> bytes:
+def _read_bytes(file: BinaryIO, name: object) -> bytes:
     try:
         is_large = file.seekable() and file.seek(0, os.SEEK_END) > MAX_BYTES
         if file.seekable():
@@ -113,9 +107,10 @@ def decode(data: bytes, name: object, side: int = MODEL_SIDE) -> Picture:
     """An animation's first frame, on white. A large one is reduced, but to no less than `side`."""
     if len(data) > MAX_BYTES:
         raise UnreadableError(name, _TOO_LONG)
-    if (decoder := decoder_of(data)) is None:
+    if (magic := FORMATS["picture"].match_magic(data)) is None:
         cause = "it is no JPEG, PNG or WebP picture; convert it to one" if data else "it is empty"
         raise UnreadableError(name, cause)
+    decoder = magic.lastgroup  # It is called by name, since `Image.open` would try all of them.
     pillow = import_extra("PIL.Image", "images", name)
     plugin = import_extra(f"PIL.{decoder}ImagePlugin", "images", name)
     warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")  # of a camera's odd EXIF
@@ -126,7 +121,7 @@ def decode(data: bytes, name: object, side: int = MODEL_SIDE) -> Picture:
             raise UnreadableError(name, f"it is {width:,} × {height:,}, and {_TOO_LARGE}")
         image.draft(None, (side, side))
         image.load()
-        turn = _turn(image)
+        orientation = _orientation(image)
         image = _as_rgb(pillow, image, side)
     except UnreadableError:
         raise
@@ -134,10 +129,9 @@ def decode(data: bytes, name: object, side: int = MODEL_SIDE) -> Picture:
         raise UnreadableError(name, _TOO_LARGE) from None
     except Exception as error:  # Pillow's decoders fail in many ways.
         raise UnreadableError(name, f"the picture is cut short or damaged ({error})") from None
-    if turn:
-        image = image.transpose(pillow.Transpose[turn])
-    is_sideways = turn not in (None, _TURNS[2], _TURNS[3], _TURNS[4])
-    return Picture(image, *((height, width) if is_sideways else (width, height)))
+    image.getexif()[_ORIENTATION] = orientation
+    import_extra("PIL.ImageOps", "images", name).exif_transpose(image, in_place=True)
+    return Picture(image, *((height, width) if orientation in _SIDEWAYS else (width, height)))
 
 
 def as_thumbnail(image: "Image", size: int) -> bytes:
@@ -146,11 +140,11 @@ def as_thumbnail(image: "Image", size: int) -> bytes:
     return jpeg.getvalue()
 
 
-def _turn(image: "Image") -> str | None:
+def _orientation(image: "Image") -> int:
     """Damaged EXIF does not spoil the pixels."""
     with suppress(Exception):
-        return _TURNS.get(image.getexif().get(_ORIENTATION, 1))
-    return None
+        return range(9).index(image.getexif()[_ORIENTATION])
+    return 1
 
 
 def _as_rgb(pillow: Any, image: "Image", side: int) -> "Image":

@@ -9,7 +9,8 @@ from typing import Any
 
 from searchlab.errors import InputError, Place, SearchlabError, UsageError
 from searchlab.ingest.fields import BadRecordError, as_id, find_field
-from searchlab.ingest.format_choice import RECORD_READERS, choose_format
+from searchlab.ingest.format_choice import choose_format, read_records
+from searchlab.ingest.formats import Format
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.pool_marks import PoolMark
 from searchlab.ingest.reader_options import ReaderOptions
@@ -45,9 +46,10 @@ class Qrels(Judgments):
 def read_judgments(path: str | os.PathLike[str], encoding: str | None = None) -> Qrels:
     judgments = Qrels()
     with open_input(path, encoding) as file:
-        name = choose_format(file)
-        has_records = name in ("jsonl", "json", "xlsx", "parquet", "sqlite")
-        rows = _records(file, name) if has_records else _lines(file)
+        row = choose_format(file)
+        # A text file's rows need no header here, so even a CSV is read by its lines.
+        has_records = row.has_records and (row.content == "binary" or row.name in ("json", "jsonl"))
+        rows = _records(file, row) if has_records else _lines(file)
         for place, query, document, grade, extra in rows:
             if extra and query not in judgments.marks and (mark := PoolMark.parse(extra)):
                 judgments.marks[query] = mark
@@ -59,15 +61,14 @@ def read_judgments(path: str | os.PathLike[str], encoding: str | None = None) ->
     return judgments
 
 
-def _records(file: InputFile, name: str) -> Iterator[_Row]:
-    for place, record in RECORD_READERS[name](file, _COLUMNS, ReaderOptions()):
+def _records(file: InputFile, row: Format) -> Iterator[_Row]:
+    for place, record in read_records(row, file, _COLUMNS, ReaderOptions()):
         try:
             if isinstance(record, BadRecordError):
                 raise record
             if all(isinstance(grades, dict) for grades in record.values()):
-                for query, grades in record.items():
-                    for document, grade in grades.items():
-                        yield place, as_id(query), as_id(document), _read_grade(str(grade)), None
+                for query, grades in _nested(record).items():
+                    yield from ((place, query, *judgment, None) for judgment in grades.items())
                 continue
             values = [record[field] for usual in _COLUMNS if (field := find_field(record, usual))]
             if len(values) < len(_COLUMNS):
@@ -105,16 +106,18 @@ def as_judgments(grades: Mapping[Any, Mapping[Any, Any]]) -> Qrels:
     if isinstance(grades, Qrels):
         return grades
     try:
-        return Qrels(
-            {
-                as_id(query): {as_id(key): _read_grade(str(grade)) for key, grade in own.items()}
-                for query, own in grades.items()
-            }
-        )
+        return Qrels(_nested(grades))
     except (AttributeError, BadRecordError) as error:
         raise UsageError(
             f"Judgments must be {{query id: {{document id: grade}}}}: {error}."
         ) from None
+
+
+def _nested(judgments: Mapping[Any, Mapping[Any, Any]]) -> Judgments:
+    return {
+        as_id(query): {as_id(key): _read_grade(str(grade)) for key, grade in grades.items()}
+        for query, grades in judgments.items()
+    }
 
 
 def _find_layout(lines: list[tuple[int, str]]) -> tuple[str | None, list[int] | None, int]:

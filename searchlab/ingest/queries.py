@@ -19,14 +19,14 @@ from searchlab.ingest.fields import (
     missing_field,
     no_field,
 )
-from searchlab.ingest.format_choice import RECORD_READERS, choose_format
+from searchlab.ingest.format_choice import choose_format, open_table, read_records
+from searchlab.ingest.formats import FORMATS
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.query_columns import HEADINGS, guess_header, likely_heading
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.delimited import find_layout
 from searchlab.ingest.records.headers import Row
-from searchlab.ingest.records.tables import Table, text_records
-from searchlab.ingest.table_formats import TABLES
+from searchlab.ingest.records.tables import CellTable, text_records
 
 log = logging.getLogger(__name__)
 
@@ -76,20 +76,19 @@ def as_queries(texts: Mapping[Any, Any]) -> dict[str, str]:
 
 
 def _records(file: InputFile, texts: Wanted) -> Iterator[Record]:
-    name = choose_format(file)
-    if name not in RECORD_READERS and _JSON_STRINGS.match(file.head):
-        name = "json"
-    if name not in RECORD_READERS and _is_table(file, texts):
-        name = "tsv"
-    if name in TABLES:
-        with TABLES[name](file, [_ID_FIELDS, *texts], ReaderOptions()) as table:
+    row = choose_format(file)
+    if not row.has_records and _JSON_STRINGS.match(file.head):
+        row = FORMATS["json"]
+    if not row.has_records and _is_table(file, texts):
+        row = FORMATS["tsv"]
+    if row.gives == "cells":
+        with open_table(row, file, [_ID_FIELDS, *texts], ReaderOptions()) as table:
             yield from _rows(table, texts)
-    elif name in RECORD_READERS:
+    elif row.has_records:
         # In JSON, "queries" is the list around the records, so it must not identify one.
         usual = [_TEXT_FIELDS] if texts == [_ANY_TEXT_FIELDS] else texts
-        records = RECORD_READERS[name](file, [_ID_FIELDS, *usual], ReaderOptions())
-        for place, record in records:
-            yield from ((place, query) for query in _unpacked(record, texts, name))
+        for place, record in read_records(row, file, [_ID_FIELDS, *usual], ReaderOptions()):
+            yield from ((place, query) for query in _unpacked(record, texts, row.name))
     else:
         lines = [(number, line.strip()) for number, line in file.filled_lines()]
         if lines and find_field([lines[0][1]], _ANY_TEXT_FIELDS):
@@ -106,7 +105,7 @@ def _is_table(file: InputFile, texts: Wanted) -> bool:
     return len(header.cells) > 1 and (has_header or is_report or separator == "\t")
 
 
-def _rows(table: Table, texts: Wanted) -> Iterator[Record]:
+def _rows(table: CellTable, texts: Wanted) -> Iterator[Record]:
     header = table.header
     name = find_field(header.cells, texts[0]) if header.recognised else None
     if name is None and texts == [_ANY_TEXT_FIELDS]:
@@ -119,8 +118,7 @@ def _rows(table: Table, texts: Wanted) -> Iterator[Record]:
     def rows() -> Iterator[Row]:
         """Google Analytics writes "Grand total" past the last column, in a row with no query."""
         for place, cells in table.rows():
-            is_long = isinstance(cells, list) and len(cells) > len(header.cells)
-            is_total = is_long and isinstance(cells, list) and not cells[column]
+            is_total = isinstance(cells, list) and cells[len(header.cells) :] and not cells[column]
             yield place, [] if is_total and name else cells
 
     return text_records(table._replace(rows=rows, header=header), [_ID_FIELDS, *texts])
@@ -169,7 +167,7 @@ def _text(record: Mapping[str, Any], wanted: Wanted) -> str:
     parts = []
     for usual in wanted:
         if (field := find_field(record, usual)) is None:
-            raise missing_field("query", record, usual, "--query-field")
+            raise missing_field("query", record, usual, "query_fields")
         parts.append(as_text(record[field], field))
     if len(text := " ".join(parts)) > MAX_QUERY_CHARACTERS:
         raise BadRecordError(f"the query exceeds {MAX_QUERY_CHARACTERS:,} characters")

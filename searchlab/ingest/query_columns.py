@@ -14,7 +14,7 @@ from searchlab.ingest.records.headers import (
     read_head,
     trimmed,
 )
-from searchlab.ingest.records.tables import Table
+from searchlab.ingest.records.tables import CellTable
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def likely_heading(names: Iterable[str]) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def guess_header(table: Table, id_names: Iterable[str]) -> tuple[Header, str | None]:
+def guess_header(table: CellTable, id_names: Iterable[str]) -> tuple[Header, str | None]:
     """The header, and the name in it of the queries' column, if that can be told."""
     head, gaps = read_head(table.rows())
     rows = [trimmed(cells) for cells in head]

@@ -28,7 +28,7 @@ class ReaderArguments(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class ReaderOptions:
-    """An empty one is left to the reader."""
+    """Where an option is empty, the reader decides."""
 
     encoding: str = ""
     read_as: str = ""
@@ -47,7 +47,9 @@ class ReaderOptions:
 
     def __post_init__(self) -> None:
         if self.dates not in ("", "dmy", "mdy") or self.decimal not in ("", "point", "comma"):
-            raise UsageError("--dates takes dmy or mdy, and --decimal takes point or comma.")
+            raise UsageError(
+                "`dates=...` takes dmy or mdy, and `decimal=...` takes point or comma."
+            )
 
     def updated(self, given: Mapping[str, Any]) -> "ReaderOptions":
         defaults = {field.name: field.default for field in fields(self)}

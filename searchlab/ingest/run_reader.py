@@ -76,7 +76,7 @@ def _json(file: InputFile) -> Iterator[_Row]:
                 raise BadRecordError(_JSON_SHAPE)
             if fault := file.check("".join([query, *dict(scores)])):
                 raise fault
-            yield from ((place, as_id(query), as_id(key), own, None) for key, own in scores)
+            yield from ((place, as_id(query), as_id(key), score, None) for key, score in scores)
         except BadRecordError as error:
             raise InputError(file.name, place, error) from None
 

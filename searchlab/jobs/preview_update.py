@@ -3,19 +3,13 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 from searchlab.errors import UnreadableError
-from searchlab.ingest.file_documents import SourceReader
-from searchlab.ingest.folders import walk
-from searchlab.ingest.format_choice import RECORD_READERS
-from searchlab.ingest.input_file import BINARY, open_input
-from searchlab.ingest.pictures import PICTURE
+from searchlab.ingest.input_file import BINARY
 from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.jobs.update_index import choose_sources
-from searchlab.store.sources import STREAM, Source
+from searchlab.store.source_tables import StoredSource
 from searchlab.store.transaction import is_index
 
 _LARGEST = 5
@@ -43,35 +37,22 @@ class Preview:
 
 
 def preview(
-    known: Sequence[Source], paths: Sequence[str | os.PathLike[str]], reading: ReaderArguments
+    known: Sequence[StoredSource], paths: Sequence[str | os.PathLike[str]], reading: ReaderArguments
 ) -> Preview:
     found = Preview()
-    for given, source in choose_sources(known, paths, reading):
-        is_folder = source.path != STREAM and Path(source.path).is_dir()
-        reader = SourceReader(source.options, is_folder)
-        if not is_folder:
-            found.read.append(_look(reader, str(given)))
-            continue
-        for name, left_out, error in walk(Path(source.path), source.options, is_index):
-            path = str(Path(str(given), name))
+    for source, _ in choose_sources(known, paths, reading):
+        for entry in source.entries(is_index):
+            path = source.shown(entry.name)
             try:
-                if error:
-                    raise error
-                if left_out:
-                    found.skipped.append(SkippedFile(path, left_out))
+                if entry.error:
+                    raise entry.error
+                if entry.left_out:
+                    found.skipped.append(SkippedFile(path, entry.left_out))
                 else:
-                    found.read.append(_look(reader, path))
-            except UnreadableError as fault:
-                reason = "binary" if fault.args[1] == BINARY else str(fault.args[1])
+                    found.read.append(ReadFile(path, *source.preview(entry.name)))
+            except UnreadableError as error:
+                if not source.is_collection:
+                    raise
+                reason = "binary" if error.args[1] == BINARY else str(error.args[1])
                 found.skipped.append(SkippedFile(path, reason))
     return found
-
-
-def _look(reader: SourceReader, path: str) -> ReadFile:
-    with open_input(path, reader.options.encoding) as file:
-        kind = reader.format_of(file)
-        if kind in RECORD_READERS:
-            list(islice(reader.records(file, kind), 1))  # This announces the choice of fields.
-        elif kind == PICTURE:
-            reader.whole(file, kind, path)  # This refuses one that is damaged or too large.
-        return ReadFile(path, kind, file.path.stat().st_size)

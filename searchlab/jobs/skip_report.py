@@ -37,7 +37,7 @@ class SkipReport:
 
     def deleted(self, ids: Sequence[str]) -> None:
         if ids:
-            cure = "`index --restore ID` lets one in again"
+            cure = "`update(restore=...)` lets one in again"
             log.warning("Deleted, and still left out: %s; %s.", _some(list(map(repr, ids))), cure)
 
     def conclude(self) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -10,23 +10,16 @@ from pathlib import Path
 from searchlab.analysis.languages import choose_analyzer
 from searchlab.errors import SearchlabError, UnknownIdError, UsageError
 from searchlab.ingest.reader_options import ReaderArguments, ReaderOptions
+from searchlab.ingest.sources import STREAM
+from searchlab.ingest.sources.source import Input, Source
+from searchlab.ingest.sources.source_kinds import locate_source, source_exists
 from searchlab.ingest.word_lists import read_word_list
-from searchlab.jobs.refresh_source import Input, Refresh
+from searchlab.jobs.refresh_source import Refresh
 from searchlab.progress import Progress
 from searchlab.store.catalog import has_catalog, has_committed
-from searchlab.store.sources import (
-    STREAM,
-    Source,
-    count_documents,
-    forget_source,
-    list_files,
-    list_sources,
-    read_again,
-    save_source,
-    source_label,
-    source_path,
-)
-from searchlab.store.writer import CatalogWriter, Changes, writing
+from searchlab.store.document_writer import Changes, DocumentWriter
+from searchlab.store.source_tables import StoredSource
+from searchlab.store.writer import open_writer
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +46,7 @@ def update(
     has_lost_catalog = has_committed(folder) and not has_catalog(folder)
     outdated_files: set[int] = set()
     try:
-        with writing(folder, create=bool(inputs)) as writer:
+        with open_writer(folder, create=bool(inputs)) as writer:
             segments, outdated_files = writer.segments, writer.outdated_files
             segments.use_analyzer(
                 choose_analyzer(segments.analyzer, options.language, options.stemmer, stop_text)
@@ -75,59 +68,59 @@ def update(
     return writer.changes
 
 
-def _restore(writer: CatalogWriter, ids: Sequence[str]) -> None:
+def _restore(writer: DocumentWriter, ids: Sequence[str]) -> None:
     for key in dict.fromkeys(ids):
         if key not in writer.deletions:
             raise UnknownIdError(f"No deleted document has the id {key!r}.")
-        read_again(writer.connection, writer.deletions[key].file)
+        writer.sources.read_again(writer.deletions[key].file)
         writer.restore(key)
 
 
 def _drop_outdated(folder: Path, files: set[int]) -> int:
     if not files:
         return 0
-    with writing(folder) as writer:
+    with open_writer(folder) as writer:
         for file in files:
             writer.remove(writer.unmet(file))
-            read_again(writer.connection, file)
+            writer.sources.read_again(file)
     return writer.changes.removed
 
 
 def read_sources(
-    writer: CatalogWriter,
+    writer: DocumentWriter,
     inputs: Sequence[Input],
     reading: ReaderArguments,
     prune: bool,
     on_documents: Callable[[int], None],
 ) -> None:
-    connection, counter = writer.connection, count(1)
+    sources, counter = writer.sources, count(1)
 
     def on_document() -> None:
         if (done := next(counter)) < 256 or done % 256 == 0:
             on_documents(done)
 
-    known = list_sources(connection)
+    known = sources.all()
     refreshes = []
-    for given, source in choose_sources(known, inputs, reading):
-        if inputs and source not in known:  # Other options may give other documents.
-            source = save_source(connection, source)
-            for file in list_files(connection, source).values():
-                read_again(connection, file.number)
-        refreshes.append(Refresh(writer, source, given, on_document))
+    for source, stored in choose_sources(known, inputs, reading):
+        if inputs and stored not in known:  # Other options may give other documents.
+            stored = sources.save(stored)
+            for file in sources.files(stored).values():
+                sources.read_again(file.number)
+        refreshes.append(Refresh(writer, source, stored, on_document))
         refreshes[-1].survey()
     for refresh in refreshes:
         refresh.read()
     for refresh in refreshes:
         refresh.drop(prune)
-    for source in list_sources(connection):
-        if not os.path.lexists(source.path) and not count_documents(connection, source):
-            forget_source(connection, source)  # It was renamed, and has left nothing.
+    for stored in sources.all():
+        if not source_exists(stored.path) and not sources.count_documents(stored):
+            sources.forget(stored)  # It was renamed, and has left nothing.
 
 
 def choose_sources(
-    known: Sequence[Source], inputs: Sequence[Input], reading: ReaderArguments
-) -> Iterator[tuple[Input, Source]]:
-    """Each input, and its source with the options that now apply. A new one has the number 0."""
+    known: Sequence[StoredSource], inputs: Sequence[Input], reading: ReaderArguments
+) -> Iterator[tuple[Source, StoredSource]]:
+    """Each input's source, and its row with the options that now apply. A new row is number 0."""
     remembered = {source.path: source for source in known if source.path != STREAM}
     options = ReaderOptions().updated(reading)
     if not inputs and any(
@@ -136,24 +129,22 @@ def choose_sources(
         raise UsageError("Options for reading belong to a source; name it.")
     chosen: set[str] = set()
     for given in inputs or list(remembered):
-        if isinstance(given, Mapping):
-            raise UsageError("A source is a path or several documents; put a single one in a list.")
-        if not isinstance(given, str | os.PathLike) or (path := source_path(given)) == STREAM:
-            yield given, Source(0, STREAM, "", options)
-        elif path not in chosen:
-            chosen.add(path)
-            label = source_label(given)
-            source = remembered.get(path)
-            # Two folders of one name give the same ids, unless the new one has a prefix.
-            if source is None and Path(path).is_dir() and not options.id_prefix:
-                source = _moved(remembered, label)
-            source = source._replace(path=path) if source else Source(0, path, label, options)
-            yield given, source._replace(options=source.options.updated(reading))
+        kind, location = locate_source(given)
+        if kind.is_repeatable and location in chosen:
+            continue
+        chosen.add(location)
+        label = kind.default_label(given, location)
+        stored = remembered.get(location)
+        # Two folders of one name give the same ids, unless the new one has a prefix.
+        if stored is None and kind.is_collection and not options.id_prefix:
+            stored = _moved(remembered, label)
+        stored = stored or StoredSource(0, location, label, options)
+        stored = stored._replace(path=location, options=stored.options.updated(reading))
+        yield kind(given, location, stored.label, stored.options), stored
 
 
-def _moved(remembered: dict[str, Source], label: str) -> Source | None:
+def _moved(remembered: dict[str, StoredSource], label: str) -> StoredSource | None:
     """The one source of this name that is no longer where it was."""
-    gone = [
-        path for path, own in remembered.items() if own.label == label and not os.path.lexists(path)
-    ]
+    named = [path for path, stored in remembered.items() if stored.label == label]
+    gone = [path for path in named if not source_exists(path)]
     return remembered.pop(gone[0]) if len(gone) == 1 else None

@@ -1,15 +1,12 @@
 """What a reader takes from a file, and the way back from that text to a place in the file."""
 
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS
 from searchlab.ingest.input_file import InputFile
-
-# The text of a file within a file, from its name and bytes. It warns if it cannot read them.
-ReadEmbedded = Callable[[InputFile, str, bytes], str]
 
 
 class Layout(NamedTuple):
@@ -26,7 +23,8 @@ class Layout(NamedTuple):
 class Extracted(NamedTuple):
     title: str  # empty if the file states none
     text: str
-    layout: Layout = Layout()
+    layout: Layout | None = Layout()  # None if it has no text
+    metadata: Mapping[str, object] = {}
 
 
 def check_length(file: InputFile, characters: int) -> None:

@@ -12,9 +12,10 @@ from typing import cast
 from searchlab.analysis.terminal_codes import strip_terminal_codes
 from searchlab.errors import UnreadableError
 from searchlab.ingest.charsets import choose_encoding, is_narrow_text
-from searchlab.ingest.extract.extracted import Extracted, Layout, ReadEmbedded, check_length
+from searchlab.ingest.extract.extracted import Extracted, Layout, check_length
 from searchlab.ingest.extract.html.html_reader import read_page
 from searchlab.ingest.fields import whole_characters
+from searchlab.ingest.format_choice import read_embedded
 from searchlab.ingest.input_file import InputFile
 
 log = logging.getLogger(__name__)
@@ -27,11 +28,25 @@ _SEPARATOR = re.compile(rb"From \S+ .*\d:\d\d")  # as in "From a@b.org Mon Jan 1
 _QUOTED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
 _APPLE_LENGTH = re.compile(rb"(\d{1,9}) *\n")  # An .emlx file gives it before the message.
 _SIGNATURES = ("pgp-signature", "pkcs7-signature", "x-pkcs7-signature")
+_HEADERS_WITHIN = 1 << 16
+_HEADER = r"[!-9;-~]++:.*+\n(?:[ \t].*+\n)*+"
+_START = re.compile(
+    rf"From \S+ .*\d:\d\d.*+\n{_HEADER}"
+    rf"|(?=(?:{_HEADER})*?(?:From|Message-ID|Date):)(?:{_HEADER})*?(?:MIME-Version|Content-Type):",
+    re.IGNORECASE,
+)
+_PATCHES = (".patch", ".diff")  # git writes them as mail, but their lines matter.
 
 
-def read_mail(file: InputFile, read_embedded: ReadEmbedded) -> Extracted:
+def starts_as_mail(file: InputFile) -> bool:
+    """By its bytes, since each part of a message may have another encoding."""
+    head = file.first_bytes(_HEADERS_WITHIN).decode("latin-1")
+    return file.suffix not in _PATCHES and bool(_START.match(head))
+
+
+def read_mail(file: InputFile) -> Extracted:
     """A mailbox is one document, and a hit's line is the one on which its message starts."""
-    reader = _Reader(file, read_embedded)
+    reader = _MessageReader(file)
     texts, title, size = [], "", 0
     starts: list[int] = []
     try:
@@ -67,10 +82,9 @@ def _split(file: InputFile) -> Iterator[tuple[int, bytes]]:
     yield start, bytes(message)
 
 
-class _Reader:
-    def __init__(self, file: InputFile, read_embedded: ReadEmbedded) -> None:
+class _MessageReader:
+    def __init__(self, file: InputFile) -> None:
         self._file = file
-        self._read_embedded = read_embedded
         self._size = 0
         self.page_title = ""
 
@@ -114,12 +128,12 @@ class _Reader:
             if is_text and is_narrow_text(data) and (charset := part.get_content_charset()):
                 data = _decode(data, charset).encode()
             file_name = name or f"attachment{guess_extension(kind) or ''}"
-            return f"{name or ''}\n{self._read_embedded(self._file, file_name, data)}"
+            return f"{name or ''}\n{read_embedded(self._file, file_name, data)}"
         text = _decode(data, part.get_content_charset(""))
         if "\ufffd" in text and "\ufffd".encode() not in data:
             log.warning("%s: some bytes of a message do not fit its charset.", self._file.name)
         if kind == "text/html":
-            title, text, _ = read_page(self._file.name, text)
+            title, text, *_ = read_page(self._file.name, text)
             self.page_title = self.page_title or title
         elif str(part.get_param("delsp")).lower() == "yes":  # Flowed text, cut within words.
             text = text.replace(" \n", "")

@@ -59,7 +59,7 @@ _CODE_PAGES = {
 
 
 @dataclass
-class _Group:
+class _RtfGroup:
     destination: int = _BODY
     font: int = 0
     is_hidden: bool = False
@@ -73,7 +73,7 @@ def read_rtf(file: InputFile) -> Extracted:
         raise UnreadableError(file.name, f"an RTF file cannot exceed {MAX_BYTES:,} bytes")
     if not data.lstrip().startswith(b"{\\rtf"):
         raise UnreadableError(file.name, "it is not RTF")
-    reader = _Reader()
+    reader = _RtfParser()
     reader.read(data)
     if reader.groups:
         raise UnreadableError(file.name, "it is damaged or half written")
@@ -81,10 +81,10 @@ def read_rtf(file: InputFile) -> Extracted:
     return Extracted(reader.text(_TITLE), text.strip())
 
 
-class _Reader:
+class _RtfParser:
     def __init__(self) -> None:
-        self.groups: list[_Group] = []
-        self._group = _Group()
+        self.groups: list[_RtfGroup] = []
+        self._group = _RtfGroup()
         self._pieces: list[list[tuple[str, bytes]]] = [[], [], []]  # encodings and their bytes
         self._encoding = "cp1252"
         self._font_encodings: dict[int, str] = {}

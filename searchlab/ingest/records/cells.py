@@ -77,7 +77,7 @@ def _read_date(day_first: bool, cell: str) -> str:
     return iso_text(datetime(full_year, _MONTHS.get(month) or int(month), int(day), *clock))
 
 
-# Of two rivals, an option keeps one.
+# The options `decimal` and `dates` each rule out one of two rival readings.
 _READINGS: dict[str, Callable[[str], Any]] = {
     "point": partial(plain_spelling, "point"),
     "comma": partial(plain_spelling, "comma"),
@@ -89,8 +89,8 @@ _RIVALS = {"point": "comma", "comma": "point", "dmy": "mdy", "mdy": "dmy"}
 _NOTATIONS = ("point", "comma")
 
 
-class Column:
-    """It sees every cell, and then reads them.
+class ColumnReader:
+    """Call `see` with every cell of a column, then `settle`, and then `read` with each cell.
 
     Numerals become numbers only if each can be written back the same. Otherwise they stay as they
     are written, and filters read them.
@@ -140,9 +140,11 @@ class Column:
         if len(self._readings) < 2 or not self._disputed or self._readings[0] == self._favourite:
             return None
         one, other = (_READINGS[name](self._disputed) for name in self._readings)
-        flag = "--dates" if "dmy" in self._readings else "--decimal"
-        choices, self._readings = " or ".join(self._readings), []
-        return f"{self._disputed!r} could be {one} or {other}; give {flag} {choices}"
+        option = "dates" if "dmy" in self._readings else "decimal"
+        (first, second), self._readings = self._readings[:2], []
+        return (
+            f"{self._disputed!r} could be {one} or {other}; give `{option}={first!r}` or {second}"
+        )
 
     def read(self, cell: str) -> Any:
         if isinstance(cell, SheetCell):

@@ -16,9 +16,11 @@ def is_conll(file: InputFile) -> bool:
     """Unlike in lines of text or a table, blank lines group single words, whose tags repeat."""
     if file.suffix == ".conll":
         return True
-    lines = [own for own in file.head.split("\n")[:-1] if not own.startswith("-DOCSTART-")]
+    lines = [line for line in file.head.split("\n")[:-1] if not line.startswith("-DOCSTART-")]
     rows = [_cells(line) for line in lines if line.strip()]
-    sizes = [len(list(own)) for is_filled, own in groupby(map(str.strip, lines), bool) if is_filled]
+    sizes = [
+        len(list(group)) for is_filled, group in groupby(map(str.strip, lines), bool) if is_filled
+    ]
     if len(sizes) < 2 or max(sizes) < 2:
         return False
     width = mode(map(len, rows))
@@ -29,8 +31,8 @@ def is_conll(file: InputFile) -> bool:
 def read_conll(file: InputFile, needs_tags: bool) -> Iterator[Record]:
     """Each column is also a field by its number."""
     width = 0
-    for is_filled, group in groupby(file.lines(), lambda own: bool(own[1].strip())):
-        lines = [own for own in group if is_filled and not own[1].startswith("-DOCSTART-")]
+    for is_filled, group in groupby(file.lines(), lambda pair: bool(pair[1].strip())):
+        lines = [pair for pair in group if is_filled and not pair[1].startswith("-DOCSTART-")]
         if lines and not width and _HEADER.fullmatch(" ".join(_cells(lines[0][1]))):
             del lines[0]
         rows = [_cells(line) for _, line in lines]
@@ -43,7 +45,7 @@ def read_conll(file: InputFile, needs_tags: bool) -> Iterator[Record]:
         else:
             if columns := list(zip(*rows, strict=True)):
                 named = {"tokens": columns[0]} | ({"tags": columns[-1]} if width > 1 else {})
-                yield lines[0][0], named | {str(n): own for n, own in enumerate(columns, 1)}
+                yield lines[0][0], named | {str(n): column for n, column in enumerate(columns, 1)}
 
 
 def _cells(line: str) -> list[str]:
@@ -51,6 +53,6 @@ def _cells(line: str) -> list[str]:
         return line.split()
     # A spreadsheet quotes cells, but a lone quote is a word.
     return [
-        own[1:-1].replace('""', '"') if len(own) > 2 and own[0] == own[-1] == '"' else own
-        for own in line.strip().split("\t")
+        cell[1:-1].replace('""', '"') if len(cell) > 2 and cell[0] == cell[-1] == '"' else cell
+        for cell in line.strip().split("\t")
     ]

@@ -5,28 +5,23 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError, Record, Wanted
+from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError, Wanted
 from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.headers import Header, Row, find_header, read_head
-from searchlab.ingest.records.tables import Table, typed_records
+from searchlab.ingest.records.tables import CellTable
 
 Line = tuple[int, str]
 
 _HEAD_CHARACTERS = 1 << 19
 
 
-def read_delimited(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
-    with open_delimited(file, wanted, options) as table:
-        yield from typed_records(table, wanted, options)
-
-
 @contextmanager
-def open_delimited(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Table]:
+def open_delimited(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[CellTable]:
     separator, header = find_layout(file, wanted)
     # Semicolons are what a spreadsheet writes where the comma may be the decimal mark.
     decimal = "" if separator == ";" else "point"
-    yield Table(file.name, lambda: _rows(file, file.lines(), separator), header, decimal)
+    yield CellTable(file.name, lambda: _rows(file, file.lines(), separator), header, decimal)
 
 
 def find_layout(file: InputFile, wanted: Wanted) -> tuple[str, Header]:

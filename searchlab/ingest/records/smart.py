@@ -47,6 +47,6 @@ def _record(key: str, lines: list[str]) -> dict[str, str]:
             fields.setdefault(inside, []).append(line)
     fields.pop(_CITATIONS, None)
     named = {
-        _FIELDS.get(mark, mark): " ".join(" ".join(own).split()) for mark, own in fields.items()
+        _FIELDS.get(mark, mark): " ".join(" ".join(parts).split()) for mark, parts in fields.items()
     }
     return {"id": plain_number(key), "text": ""} | named

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from searchlab.errors import UnreadableError
 from searchlab.ingest.fields import BadRecordError, Record, TypedRecord, Wanted, find_field
 from searchlab.ingest.reader_options import ReaderOptions
-from searchlab.ingest.records.cells import Column, SheetCell
+from searchlab.ingest.records.cells import ColumnReader, SheetCell
 from searchlab.ingest.records.headers import Cells, Header, Row
 from searchlab.messages import plural
 
 log = logging.getLogger(__name__)
 
 
-class Table(NamedTuple):
+class CellTable(NamedTuple):
     file: str
     rows: Callable[[], Iterator[Row]]  # all of them, from the start each time
     header: Header
@@ -33,10 +33,12 @@ def choose_table(file: str, columns: dict[str, list[str]], wanted: Wanted, chose
         raise UnreadableError(file, "it is empty")
     names = ", ".join(map(repr, columns if chosen else likely or columns))
     cause = f"it has no {chosen!r}, only {names}" if chosen else f"it has several tables: {names}"
-    raise UnreadableError(file, cause).with_hint("Choose one with --table, or save it on its own.")
+    raise UnreadableError(file, cause).with_hint(
+        "Choose one with `table=...`, or save it on its own."
+    )
 
 
-def text_records(table: Table, wanted: Wanted) -> Iterator[Record]:
+def text_records(table: CellTable, wanted: Wanted) -> Iterator[Record]:
     """Every cell as it is shown."""
     names = _column_names(table.header.cells)
     unnamed = [place for place, heading in enumerate(table.header.cells) if not heading]
@@ -51,12 +53,12 @@ def text_records(table: Table, wanted: Wanted) -> Iterator[Record]:
         yield row, record
 
 
-def typed_records(table: Table, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
+def typed_records(table: CellTable, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
     """The rows are read twice: first for the types of the columns that are not wanted as text."""
     names = _column_names(table.header.cells)
     roles = _roles(names, wanted)
     columns = {
-        place: Column(table.likely_decimal, options)
+        place: ColumnReader(table.likely_decimal, options)
         for place in range(len(names))
         if place not in roles
     }
@@ -103,7 +105,7 @@ def _roles(names: list[str], wanted: Wanted) -> set[int]:
     return {names.index(name) for usual in wanted if (name := find_field(names, usual))}
 
 
-def _body(table: Table, roles: set[int], announces: bool = False) -> Iterator[Row]:
+def _body(table: CellTable, roles: set[int], announces: bool = False) -> Iterator[Row]:
     header, least, repeats = table.header, max(roles, default=0) + 1, 0
     rows = (row for row in table.rows() if row[1] != [])
     title = list(islice(rows, header.rows))[:-1]
@@ -139,7 +141,7 @@ def _fit(cells: Cells, width: int, least: int) -> Cells | BadRecordError:
     return (cells + [""] * width)[:width]
 
 
-def _survey(rows: Iterator[Row], columns: dict[int, Column]) -> None:
+def _survey(rows: Iterator[Row], columns: dict[int, ColumnReader]) -> None:
     for _, cells in rows:
         columns = {place: column for place, column in columns.items() if column.is_open}
         if not columns:

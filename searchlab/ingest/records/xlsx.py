@@ -9,18 +9,17 @@ from contextlib import closing, contextmanager
 from datetime import date, time, timedelta
 from itertools import islice
 from typing import Any
-from xml.parsers.expat import ExpatError
 
 from searchlab.errors import UnreadableError, import_extra
 from searchlab.ingest.compression import open_zip
-from searchlab.ingest.fields import Record, Wanted, iso_text
+from searchlab.ingest.fields import Wanted, iso_text
 from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.cells import SheetCell
 from searchlab.ingest.records.headers import HEADER_WITHIN, Cells, Header, Row, find_header
 from searchlab.ingest.records.number_formats import shown_number, shown_time
 from searchlab.ingest.records.sheet_structure import Merge, SheetStructure, read_structure
-from searchlab.ingest.records.tables import Table, choose_table, typed_records
+from searchlab.ingest.records.tables import CellTable, choose_table
 from searchlab.messages import plural
 
 log = logging.getLogger(__name__)
@@ -28,20 +27,15 @@ log = logging.getLogger(__name__)
 _ESCAPED_CONTROL = re.compile("_x(00[01][0-9A-Fa-f])_")  # how Excel spells a control character
 
 
-def read_xlsx(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
-    with open_sheet(file, wanted, options) as table:
-        yield from typed_records(table, wanted, options)
-
-
 @contextmanager
-def open_sheet(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Table]:
+def open_sheet(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[CellTable]:
     with open_zip(file.name, file.raw), _workbook(file) as workbook:
         sheet = _choose_sheet(file.name, workbook, wanted, options.table)
         with sheet._get_source() as xml:
             structure = read_structure(xml)
         _report(file.name, structure, workbook)
         header, joined = _find_header(sheet, structure, wanted)
-        yield Table(file.name, lambda: _placed(_rows(sheet, structure, joined)), header)
+        yield CellTable(file.name, lambda: _placed(_rows(sheet, structure, joined)), header)
 
 
 @contextmanager
@@ -52,7 +46,7 @@ def _workbook(file: InputFile) -> Iterator[Any]:
             workbook = openpyxl.load_workbook(file.raw, read_only=True, data_only=True)
         with closing(workbook):
             yield workbook
-    except (ExpatError, LookupError, OSError, SyntaxError, TypeError, ValueError) as error:
+    except (LookupError, OSError, SyntaxError, TypeError, ValueError) as error:
         raise UnreadableError(file.name, f"it is not a sound workbook ({error})") from None
 
 

@@ -9,7 +9,8 @@ from xml.etree.ElementTree import Element, ParseError
 from searchlab.errors import UnreadableError
 from searchlab.ingest.compression import open_zip
 from searchlab.ingest.extract.docx.package import Package, Styles, switch
-from searchlab.ingest.extract.extracted import Extracted, ReadEmbedded, check_length
+from searchlab.ingest.extract.extracted import Extracted, check_length
+from searchlab.ingest.format_choice import read_embedded
 from searchlab.ingest.input_file import InputFile
 
 log = logging.getLogger(__name__)
@@ -27,27 +28,24 @@ _FLOATING = ("txbxContent", "rt")  # Text boxes, and the reading that is set ove
 _ENDS_IN_A_WORD = re.compile(r"[^\W\d]{3}\Z")
 
 
-def read_docx(file: InputFile, read_embedded: ReadEmbedded) -> Extracted:
+def read_docx(file: InputFile) -> Extracted:
     with open_zip(file.name, file.raw) as archive:
         package = Package(archive)
         try:
             main = package.linked("", "officeDocument", "word/document.xml")
             if (body := package.parse(main).find("body")) is None:
                 raise UnreadableError(file.name, "it is not a Word document")
-            text = _Document(file, package, main, read_embedded).text(body)
+            text = _WordDocument(file, package, main).text(body)
             facts = package.parse(package.linked("", "core-properties", "docprops/core.xml"))
         except (ParseError, LookupError, ValueError, RecursionError) as error:
             raise UnreadableError(file.name, f"it is damaged ({error})") from None
     return Extracted(facts.findtext("title", "").strip(), text.rstrip())
 
 
-class _Document:
-    def __init__(
-        self, file: InputFile, package: Package, main: str, read_embedded: ReadEmbedded
-    ) -> None:
+class _WordDocument:
+    def __init__(self, file: InputFile, package: Package, main: str) -> None:
         self._file = file
         self._package = package
-        self._read_embedded = read_embedded
         self._main = self._part = main
         self._styles = Styles(package.parse(package.linked(main, "styles", "word/styles.xml")))
         self._pieces: list[str] = []
@@ -193,7 +191,7 @@ class _Document:
             log.warning("%s: %s is not read, since it lies outside.", self._file.name, name)
             return
         else:
-            text = self._read_embedded(self._file, name, self._package.read(link.part))
+            text = read_embedded(self._file, name, self._package.read(link.part))
         self._embedded_size += len(text)
         check_length(self._file, self._embedded_size)
         self._floating += [text.rstrip() + "\n"] * bool(text)

@@ -57,9 +57,9 @@ def read_html(file: InputFile) -> Extracted:
 def read_page(name: str, source: str) -> Extracted:
     styles = StyleSheets()
     try:
-        page = _Page(styles).read(source)
+        page = _PageParser(styles).read(source)
         if page.has_late_styles:  # They hold for what comes before them too.
-            page = _Page(styles).read(source)
+            page = _PageParser(styles).read(source)
     except AssertionError as error:  # How the parser refuses a malformed <![ section.
         raise UnreadableError(name, f"it is not sound HTML ({error})") from None
     title = " ".join("".join(page.title).split())
@@ -73,7 +73,7 @@ class _Element(NamedTuple):
     look: Look  # `hides` is inherited, and `is_box` holds for the child of a flex or grid.
 
 
-class _Page(HTMLParser):
+class _PageParser(HTMLParser):
     def __init__(self, styles: StyleSheets) -> None:
         super().__init__()
         self.title: list[str] = []

@@ -51,7 +51,9 @@ def _attach(page: PageText, accent: Glyph, near: list[Glyph]) -> bool:
     middle, level = (accent.left + accent.right) / 2, page.ink_level(accent)
     for letter in near:
         is_letter = letter.text[0].isalpha() and letter.text not in _ACCENTS
-        if not (letter.left < middle < letter.right and is_letter and letter.turn == accent.turn):
+        if not (
+            letter.left < middle < letter.right and is_letter and letter.rotation == accent.rotation
+        ):
             continue
         rise = (level - letter.y) / (letter.height or 1)
         marks = _ABOVE if 0.3 < rise < 1.1 else _BELOW if -0.35 < rise < 0 else {}

@@ -36,7 +36,7 @@ class Glyph:
     left: float
     right: float
     height: float
-    turn: int | None  # of its line, in quarters; None for other angles
+    rotation: int | None  # of its line, in quarters; None for other angles
 
 
 class PageText:
@@ -74,7 +74,7 @@ class PageText:
         get_origin, get_box = api.FPDFText_GetCharOrigin, api.FPDFText_GetLooseCharBox
         x, y, box = ctypes.c_double(), ctypes.c_double(), api.FS_RECTF()
         glyphs: list[Glyph] = []
-        blank, setting, turn, size = "", None, None, 0.0
+        blank, setting, rotation, size = "", None, None, 0.0
         for index, text in enumerate(self._characters):
             if text.isspace() and api.FPDFText_IsGenerated(page, index):
                 blank = " " if text == " " and blank != "\n" else "\n"
@@ -83,12 +83,14 @@ class PageText:
             get_box(page, index, box)
             place = x.value, y.value, box.left, box.right, box.top - box.bottom
             if setting != (setting := (place[1], place[4])):
-                turn, size = self._turn_and_size(index)
-            if turn:
-                place = _turned(turn, x.value, y.value, box.left, box.bottom, box.right, box.top)
+                rotation, size = self._rotation_and_size(index)
+            if rotation:
+                place = _rotated(
+                    rotation, x.value, y.value, box.left, box.bottom, box.right, box.top
+                )
             if not text.isascii():
                 text = text.translate(_LIGATURES)
-            glyphs.append(glyph := Glyph(text, index, blank, *place, turn))
+            glyphs.append(glyph := Glyph(text, index, blank, *place, rotation))
             if glyph.height < size:  # Some fonts state no height, and the box is that of the ink.
                 glyph.height = min(size, 2 * glyph.height)
             blank = ""
@@ -98,7 +100,7 @@ class PageText:
         """Half way up the ink, which is what tells an accent above a line from one below it."""
         left, bottom, right, top = self._textpage.get_charbox(glyph.index)
         x, y = (left + right) / 2, (bottom + top) / 2
-        return _turned(glyph.turn or 0, x, y, x, y, x, y)[1]
+        return _rotated(glyph.rotation or 0, x, y, x, y, x, y)[1]
 
     def has_name(self, glyph: Glyph) -> bool:
         return not self._api.FPDFText_HasUnicodeMapError(self._textpage, glyph.index)
@@ -110,7 +112,7 @@ class PageText:
             for near in (index - 1, index + 1)
         )
 
-    def _turn_and_size(self, index: int) -> tuple[int | None, float]:
+    def _rotation_and_size(self, index: int) -> tuple[int | None, float]:
         matrix = self._api.FS_MATRIX()
         self._api.FPDFText_GetMatrix(self._textpage, index, matrix)
         size = self._api.FPDFText_GetFontSize(self._textpage, index) * hypot(matrix.a, matrix.b)
@@ -121,9 +123,9 @@ class PageText:
         return None, size
 
 
-def _turned(
-    turn: int, x: float, y: float, left: float, bottom: float, right: float, top: float
+def _rotated(
+    rotation: int, x: float, y: float, left: float, bottom: float, right: float, top: float
 ) -> tuple[float, float, float, float, float]:
-    for _ in range(turn):
+    for _ in range(rotation):
         x, y, left, bottom, right, top = y, -x, bottom, -right, top, -left
     return x, y, left, right, top - bottom

@@ -34,7 +34,7 @@ def page_text(page: PageText) -> str:
         lines = ((line, _joined(line)) for line in _lines(glyphs))
         text = "\n".join(
             in_reading_order(line, is_mostly)
-            if RIGHT_TO_LEFT.search(plain) and line[0].turn is not None
+            if RIGHT_TO_LEFT.search(plain) and line[0].rotation is not None
             else plain
             for line, plain in lines
         ).replace(LINE_END_HYPHEN + "\n", LINE_END_HYPHEN)
@@ -58,10 +58,14 @@ def _is_another_word(word: list[Glyph], glyph: Glyph) -> bool:
     """Whether a glyph that PDFium joins to `word` lies in another box, or is a note's number."""
     before = word[-1]
     last, first = before.text[-1], glyph.text[0]
-    if not (last.isalnum() and first.isalnum()) or before.turn is None or glyph.turn is None:
+    if (
+        not (last.isalnum() and first.isalnum())
+        or before.rotation is None
+        or glyph.rotation is None
+    ):
         return False
     height = max(before.height, glyph.height)
-    if glyph.turn != before.turn or glyph.x - before.right > height:
+    if glyph.rotation != before.rotation or glyph.x - before.right > height:
         return True
     if max(last, first) >= _FIRST_COMPLEX or _is_drop_cap(before, glyph):
         return False
@@ -107,8 +111,8 @@ def _lines(glyphs: list[Glyph]) -> Iterator[list[Glyph]]:
     for glyph in glyphs[1:]:
         if not is_mark(glyph):
             height = max(height, glyph.height)
-            has_left = glyph.turn is not None and abs(glyph.y - last.y) > 0.6 * height
-            if has_left or glyph.turn != last.turn:
+            has_left = glyph.rotation is not None and abs(glyph.y - last.y) > 0.6 * height
+            if has_left or glyph.rotation != last.rotation:
                 yield line
                 line, height = [], glyph.height
             last = glyph

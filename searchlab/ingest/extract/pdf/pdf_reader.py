@@ -23,14 +23,14 @@ _pdfium_in_use = Lock()  # It is not thread-safe, even for different files.
 _NO_TITLES = ("untitled", "(anonymous)")  # what writers put where the author gave none
 _TEX = re.compile(r"TeX|dvip")
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
-_LONGEST_STAMP = 80
+_LONGEST_OVERLAY = 80
 _LEAST_OUTLINES = 20  # Fewer shapes are rules and frames, and not letters turned into curves.
 
 
-class _Page(NamedTuple):
+class _PdfPage(NamedTuple):
     text: str
     is_legible: bool
-    stamp: str | None  # the few letters on a page that is a picture, or None for other pages
+    overlay: str | None  # the few letters on a page that is a picture, or None for other pages
 
 
 def read_pdf(file: InputFile) -> Extracted:
@@ -62,13 +62,13 @@ def _open_form(api: Any, document: Any) -> Any:
     return document.formenv
 
 
-def _read_page(pdfium: Any, page: Any, form: Any, is_tex: bool) -> _Page:
+def _read_page(pdfium: Any, page: Any, form: Any, is_tex: bool) -> _PdfPage:
     drawn = PageText(pdfium, page.get_textpage(), is_tex)
     text = page_text(drawn)
-    letters = _NOT_LETTERS.sub("", text) if len(text) <= _LONGEST_STAMP else None
+    letters = _NOT_LETTERS.sub("", text) if len(text) <= _LONGEST_OVERLAY else None
     is_picture = letters is not None and _is_picture(pdfium.raw, page, has_text=bool(letters))
     text = "\n".join(filter(None, [text, *annotation_texts(pdfium.raw, page, form)]))
-    return _Page(whole_characters(text), drawn.is_legible, letters if is_picture else None)
+    return _PdfPage(whole_characters(text), drawn.is_legible, letters if is_picture else None)
 
 
 def _is_picture(api: Any, page: Any, has_text: bool) -> bool:
@@ -80,10 +80,10 @@ def _is_picture(api: Any, page: Any, has_text: bool) -> bool:
     return bool(2 * area > page.get_width() * page.get_height())
 
 
-def _warn_of_unread_pages(file: InputFile, pages: list[_Page]) -> None:
+def _warn_of_unread_pages(file: InputFile, pages: list[_PdfPage]) -> None:
     # A scanner writes the same words on each page, but a cover's title is its text.
-    stamps = Counter(page.stamp for page in pages if page.stamp is not None)
-    pictures = sum(count for stamp, count in stamps.items() if not stamp or count > 1)
+    overlays = Counter(page.overlay for page in pages if page.overlay is not None)
+    pictures = sum(count for overlay, count in overlays.items() if not overlay or count > 1)
     if pictures:
         state = "is a picture" if pictures == 1 else "are pictures"
         log.warning(

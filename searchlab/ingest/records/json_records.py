@@ -1,4 +1,4 @@
-"""JSON: an array of objects, which is streamed; objects one after another; or a wrapper of them."""
+"""JSON Lines; and JSON that is an array of objects, objects in a row, or a wrapper of them."""
 
 import json
 import logging
@@ -18,17 +18,54 @@ from searchlab.ingest.fields import (
 )
 from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.reader_options import ReaderOptions
-from searchlab.ingest.records.jsonl import DECODER, TOO_DEEP, syntax_fault
 
 log = logging.getLogger(__name__)
 
 _BLANK = re.compile(r"[\s\ufeff]*")
 _BLOCK = 1 << 20
+# Python writes a missing number as NaN, which is not JSON and means null. A raw tab in a string
+# is not JSON either, and can mean only itself.
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
+_TOO_DEEP = "it nests too deeply or has a huge number"
+
+
+def read_jsonl(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
+    scan = _DECODER.scan_once  # type: ignore[attr-defined]
+    for number, line in file.lines():
+        if line.isascii() or not file.check(line):
+            try:  # The usual line is spared the decoder's search for blanks around it.
+                value, end = scan(line, 0)
+            except (RecursionError, StopIteration, ValueError):
+                value = None
+            if type(value) is dict and line[end:] == "\n":
+                yield number, value
+                continue
+        if line and not line.isspace():
+            yield number, file.check(line) or _parse_line(line)
+
+
+def _syntax_fault(error: json.JSONDecodeError) -> str:
+    return error.msg.removesuffix(" at")
+
+
+def _parse_line(line: str) -> dict[str, Any] | BadRecordError:
+    if line[0] == "[":
+        return BadRecordError("this starts an array, and JSON Lines has no brackets")
+    try:
+        value = _DECODER.decode(line.rstrip("\n"))
+    except json.JSONDecodeError as error:
+        cause = f"{_syntax_fault(error)} at column {error.colno}"
+        return BadRecordError(f"JSON Lines needs one {{object}} on each line ({cause})")
+    except (RecursionError, ValueError):
+        return BadRecordError(_TOO_DEEP)
+    if not isinstance(value, dict):
+        return NotAnObjectError("JSON Lines needs one {object} on each line", value)
+    return value
 
 
 def read_json(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
     with file.text() as text:
-        stream = _Stream(file, text)
+        stream = _JsonStream(file, text)
         while opening := stream.peek():
             if opening == "[":
                 yield from _array(stream)
@@ -37,7 +74,7 @@ def read_json(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterat
                 yield from _unwrap(file, line, value, wanted, options.table)
 
 
-def _array(stream: "_Stream") -> Iterator[Record]:
+def _array(stream: "_JsonStream") -> Iterator[Record]:
     stream.skip(1)
     for number in count(1):
         if stream.peek() == "]":
@@ -60,9 +97,9 @@ def _unwrap(file: InputFile, line: int, value: Any, wanted: Wanted, key: str) ->
         if len(lists) > 1:
             names = ", ".join(map(repr, lists))
             error = UnreadableError(file.name, f"it has several lists of records: {names}")
-            raise error.with_hint("Choose one with --table, or save it on its own.")
+            raise error.with_hint("Choose one with `table=...`, or save it on its own.")
         if not key and any(find_field(value, usual) for usual in wanted):
-            doubt = "if the object around them is the record, name its --text-field"
+            doubt = "if the object around them is the record, name its `text_fields=...`"
             log.warning("%s: the records in %r are read; %s.", file.name, lists[0], doubt)
         for number, item in enumerate(value[lists[0]], 1):
             yield f"record {number} of {lists[0]!r}", _as_record(item)
@@ -91,8 +128,11 @@ def _as_record(value: Any) -> dict[str, Any] | BadRecordError:
     return NotAnObjectError(f"a record is an {{object}}, not {value!r:.40}", value)
 
 
-class _Stream:
-    """A window on the text, which grows until it holds the next value."""
+class _JsonStream:
+    """A window on the text, which grows until it holds the next value.
+
+    ijson would stream too, but its errors name no line, and it refuses NaN and raw tabs.
+    """
 
     def __init__(self, file: InputFile, text: TextIO) -> None:
         self.line = 1
@@ -116,14 +156,14 @@ class _Stream:
     def value(self) -> Any:
         while True:
             try:
-                value, end = DECODER.raw_decode(self._window, self._place)
+                value, end = _DECODER.raw_decode(self._window, self._place)
             except json.JSONDecodeError as error:
                 is_cut = error.pos > len(self._window) - 16 or "Unterminated" in error.msg
                 line = self.line + self._window.count("\n", self._place, error.pos)
                 if not (is_cut and self._grow()):
-                    self.fail(line, f"this is not JSON ({syntax_fault(error)})")
+                    self.fail(line, f"this is not JSON ({_syntax_fault(error)})")
             except (RecursionError, ValueError):
-                self.fail(self.line, TOO_DEEP)
+                self.fail(self.line, _TOO_DEEP)
             else:
                 if fault := self._file.check(self._window[self._place : end]):
                     self.fail(self.line, fault)

@@ -1,27 +1,39 @@
-"""The files below a folder, without those that git or the user would leave out."""
+"""A folder as a source: the files below it, without those that git or the user would leave out."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
 from searchlab.errors import UnreadableError, UsageError
 from searchlab.ingest.databases import is_side_file
-from searchlab.ingest.git_ignore import GitIgnore
+from searchlab.ingest.file_state import FileState, has_changed
 from searchlab.ingest.reader_options import ReaderOptions
+from searchlab.ingest.sources.file_source import FileSource
+from searchlab.ingest.sources.git_ignore import GitIgnore
+from searchlab.ingest.sources.source import Entry, Input
 
-LINK_OUT = "a link out of the folder"
-
-
-class Entry(NamedTuple):
-    name: str  # its path from the folder
-    left_out: str = ""  # why, if it is
-    error: UnreadableError | None = None  # then what lies at or below it is unknown
+_LINK_OUT = "a link out of the folder"
 
 
-def walk(root: Path, options: ReaderOptions, is_index: Callable[[Path], bool]) -> Iterator[Entry]:
+class FolderSource(FileSource):
+    is_collection = True
+
+    @staticmethod
+    def locate(given: Input) -> str | None:
+        location = FileSource.locate(given)
+        return location if location and Path(location).is_dir() else None
+
+    def entries(self, is_index: Callable[[Path], bool]) -> Iterator[Entry]:
+        return _walk(Path(self.location), self.options, is_index)
+
+    def is_outdated(self, name: str, old_state: FileState, old_format: str) -> bool:
+        path = self.local_path(name)
+        return not path.exists() or has_changed(path, old_state)  # It may be a broken link.
+
+
+def _walk(root: Path, options: ReaderOptions, is_index: Callable[[Path], bool]) -> Iterator[Entry]:
     """In the order of their names. A folder that is left out is one entry."""
     include, exclude = _patterns(options.include), _patterns(options.exclude)
     root = root.resolve()
@@ -37,7 +49,7 @@ def walk(root: Path, options: ReaderOptions, is_index: Callable[[Path], bool]) -
     def unwanted_target(link: Path) -> str:
         target = Path(os.path.realpath(link))
         if root not in target.parents:
-            return LINK_OUT
+            return _LINK_OUT
         why = unwanted(str(target.relative_to(root)), False)
         return why and f"a link to a file that is {why}"
 
@@ -71,7 +83,7 @@ def walk(root: Path, options: ReaderOptions, is_index: Callable[[Path], bool]) -
             name = prefix + entry.name
             try:
                 if (why := reason(entry, name)) or not entry.is_dir():
-                    yield Entry(name, why)
+                    yield Entry(name, why, is_link_out=why == _LINK_OUT)
                 else:
                     below.append(name + "/")
             except OSError as error:  # A link that leads in a circle, or somewhere forbidden.

@@ -1,0 +1,65 @@
+"""One file on the disk as a source."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from searchlab.errors import UsageError
+from searchlab.files import expand_home
+from searchlab.ingest.file_documents import Contents
+from searchlab.ingest.file_state import FileState, Inspection, has_changed, inspect
+from searchlab.ingest.formats import FORMATS
+from searchlab.ingest.input_file import open_input
+from searchlab.ingest.sources.source import Input, Source
+
+
+class FileSource(Source):
+    @staticmethod
+    def locate(given: Input) -> str | None:
+        """A link keeps its name, since it may be pointed elsewhere later."""
+        if not isinstance(given, str | os.PathLike):
+            return None
+        if given == "":
+            raise UsageError("The name of a source is empty.")
+        path = expand_home(given).absolute()
+        return str(path.resolve() if path.name == ".." else path.parent.resolve() / path.name)
+
+    @staticmethod
+    def default_label(given: str | os.PathLike[str], location: str) -> str:
+        """A file below the current folder keeps its typed path, so `*/README.md` can be given."""
+        typed, path = expand_home(given), Path(location)
+        is_below = not typed.is_absolute() and ".." not in typed.parts
+        return str(typed) if is_below and not path.is_dir() else path.name
+
+    @staticmethod
+    def exists(location: str) -> bool:
+        return os.path.lexists(location)
+
+    @contextmanager
+    def read(self, name: str, inspection: Inspection | None, old_format: str) -> Iterator[Contents]:
+        start = inspection.appended_at if inspection else None
+        with open_input(self.shown(name), self.options.encoding, start) as file:
+            row = FORMATS[old_format] if start else self.reader.format_of(file)
+            # The format comes first, so that no film is hashed only to be skipped.
+            state = (inspection or inspect(self.local_path(name), FileState())).state
+            yield self.reader.contents(file, row, str(Path(self.label, name)))._replace(state=state)
+
+    def preview(self, name: str) -> tuple[str, int]:
+        return self.reader.preview(self.shown(name))
+
+    def inspect(self, name: str, old_state: FileState, old_format: str) -> Inspection:
+        return inspect(self.local_path(name), old_state, FORMATS[old_format].is_appendable)
+
+    def is_outdated(self, name: str, old_state: FileState, old_format: str) -> bool:
+        """An export is written bit by bit, so one that breaks off may yet become whole."""
+        row = FORMATS.get(old_format)
+        if row is None or (row.has_records and not row.is_saved_whole):
+            return False
+        return has_changed(self.local_path(name), old_state)
+
+    def local_path(self, name: str) -> Path:
+        return Path(self.location, name)
+
+    def shown(self, name: str) -> str:
+        return str(Path(self.given, name)) if name else str(os.fspath(self.given))

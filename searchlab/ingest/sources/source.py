@@ -1,0 +1,90 @@
+"""What an update and its preview ask of any source.
+
+A source lists entries, and reading an entry gives documents. A folder has an entry for each file.
+A file or a stream is a single entry, whose name is empty.
+"""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from searchlab.errors import UnreadableError
+from searchlab.ingest.file_documents import Contents, SourceReader
+from searchlab.ingest.file_state import FileState, Inspection
+from searchlab.ingest.reader_options import ReaderOptions
+
+Input = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+
+
+class Entry(NamedTuple):
+    name: str  # such as its path from the folder
+    left_out: str = ""  # why it is not read, if it is not
+    error: UnreadableError | None = None  # then what lies at or below it is unknown
+    is_link_out: bool = False  # The user is told of these, unlike other entries that are left out.
+
+
+class Source(ABC):
+    """A subclass needs `locate` and `read`, and `entries` if it has several."""
+
+    # A collection has many entries, so one that cannot be read is skipped and is no failure.
+    is_collection = False
+    # A source that can be read again is remembered, and what it no longer has is dropped.
+    is_repeatable = True
+    # The caller chose each document of an explicit source, so a deleted one is let in again.
+    is_explicit = False
+
+    def __init__(self, given: Any, location: str, label: str, options: ReaderOptions) -> None:
+        self.given = given
+        self.location = location
+        self.label = label
+        self.options = options
+        self.reader = SourceReader(options, self.is_collection)
+
+    @staticmethod
+    @abstractmethod
+    def locate(given: Input) -> str | None:
+        """The one spelling by which an index remembers it, or None if it is of another kind."""
+
+    @staticmethod
+    def default_label(given: Any, location: str) -> str:
+        """How the ids of its whole documents begin. An index keeps the first one that it got."""
+        return ""
+
+    @staticmethod
+    def exists(location: str) -> bool:
+        """False only if it is known to have gone."""
+        return True
+
+    def entries(self, is_index: Callable[[Path], bool]) -> Iterable[Entry]:
+        """`is_index` recognises the folder of an index, which is never read."""
+        return [Entry("")]
+
+    @abstractmethod
+    def read(
+        self, name: str, inspection: Inspection | None, old_format: str
+    ) -> AbstractContextManager[Contents]:
+        """Open an entry, which `inspect` may just have seen. Raises UnreadableError."""
+
+    def preview(self, name: str) -> tuple[str, int]:
+        """An entry's format and its size in bytes. Raises UnreadableError."""
+        with self.read(name, None, "") as contents:
+            return contents.format, contents.state.size
+
+    def inspect(self, name: str, old_state: FileState, old_format: str) -> Inspection | None:
+        """Whether an entry has changed since it was read. With None, it is read again."""
+        return None
+
+    def is_outdated(self, name: str, old_state: FileState, old_format: str) -> bool:
+        """Whether the documents of an entry that can no longer be read are known to be stale."""
+        return False
+
+    def local_path(self, name: str) -> Path | None:
+        """The file whose permissions say who may read an entry's text."""
+        return None
+
+    def shown(self, name: str) -> str:
+        """An entry's name as the user would write it."""
+        return name or str(self.given)
