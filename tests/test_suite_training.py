@@ -27,9 +27,7 @@ from searchlab.tasks.generators import Decoding
 from searchlab.tasks.language_model import count_words
 from searchlab.tasks.task_table import TASKS
 from searchlab.training import trainer
-from searchlab.training.kind_table import choose_options
 from searchlab.training.kinds.train_ulmfit import UlmfitOptions, _lr_scales
-from searchlab.training.train_request import TrainRequest
 
 SMALL = {"width": 16, "hidden": 12, "dropout": 0.1, "rate": 0.02}
 SMALL_GPT = {"width": 32, "hidden": 64, "layers": 1, "positions": 24, "dropout": 0, "rate": 0.01}
@@ -56,6 +54,14 @@ def reloaded(monkeypatch):
         assert predictor.predict(rows) == before
 
     return check
+
+
+def settings_of(folder):
+    return json.loads(Path(folder, "training.json").read_text())["settings"]
+
+
+def labels_of(folder):
+    return list(json.loads(Path(folder, "config.json").read_text())["id2label"].values())
 
 
 def word_table(folder):
@@ -309,9 +315,9 @@ def test_a_request_that_cannot_work_says_why_and_leaves_nothing(
 
 
 def test_a_share_can_be_a_fraction_though_its_default_is_whole(tiny):
-    for kind, name in (("classifier", "epochs"), ("retriever", "words")):
-        options = choose_options(TrainRequest(kind, (), parent=str(tiny), settings={name: "0.5"}))
-        assert getattr(options, name) == 0.5
+    learn("classifier", opinions(20), "a", {"epochs": 0.5}, start_from=tiny, steps=0)
+    train_small("retriever", "b", {"words": 0.5}, start_from=tiny, steps=0)
+    assert settings_of("a")["epochs"] == settings_of("b")["words"] == 0.5
 
 
 def test_a_model_of_a_newer_format_is_refused():
@@ -320,6 +326,13 @@ def test_a_model_of_a_newer_format_is_refused():
     config.write_text(json.dumps(json.loads(config.read_text()) | {"searchlab_format": 99}))
     with pytest.raises(SearchlabError, match="upgrade searchlab"):
         Predictor("model")
+
+
+def test_a_retriever_cannot_pretrain_an_awd_lstm():
+    searchlab.train("ulmfit", saved(COUNTING, "a.txt"), output="lm", steps=0, settings=SMALL_AWD)
+    settings = {"words": 0, "pretraining": 0.5}
+    with pytest.raises(UsageError, match="pretraining is for BERT and ELMo"):
+        searchlab.train("retriever", "a.txt", output="model", start_from="lm", settings=settings)
 
 
 def test_other_heads_and_embed_take_an_awd_lstm():
@@ -335,9 +348,9 @@ def test_other_heads_and_embed_take_an_awd_lstm():
 
 def test_a_word_table_alone_gets_a_tables_defaults_and_berts_head_refuses_sizes(tiny):
     def options(arch=None, **settings):
-        return choose_options(
-            TrainRequest("classifier", (), arch, parent=str(tiny), settings=settings)
-        )
+        arguments = {"arch": arch, "start_from": tiny, "steps": 0, "replace": True}
+        learn("classifier", opinions(20), settings=settings, **arguments)
+        return settings_of("model")
 
     assert options(contextual="false") == options("lstm", contextual="false")
     with pytest.raises(UsageError, match="needs a BERT"):
@@ -360,15 +373,15 @@ def test_a_model_that_is_trained_further_keeps_its_head_until_a_label_is_new(
     second, _ = learn(kind, opinions(), "second", start_from="first", steps=0)
     assert first.predict(["a good day"]) == second.predict(["a good day"])
     assert "afresh" not in caplog.text
-    third, _ = learn(kind, rows("calm"), start_from="first", steps=0)
-    assert third._task.labels == ["bad", "calm", "good"]
+    learn(kind, rows("calm"), start_from="first", steps=0)
+    assert labels_of("model") == ["bad", "calm", "good"]
     assert "'calm' is new to the model" in caplog.text
 
 
 def test_blank_texts_and_lone_labels_are_reported(caplog):
     rows = [*opinions(30), {"text": " ", "label": "none"}, {"text": "day", "label": "godo"}]
-    model, _ = learn("classifier", rows, settings=SMALL, steps=0)
-    assert model._task.labels == ["bad", "godo", "good"]
+    learn("classifier", rows, settings=SMALL, steps=0)
+    assert labels_of("model") == ["bad", "godo", "good"]
     assert "Left out 1 example" in caplog.text
     assert "Only one example has the label 'godo'" in caplog.text
 

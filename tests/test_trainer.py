@@ -105,6 +105,18 @@ def test_a_seed_decides_the_model(kind):
     assert weights("a") == weights("b") != weights("c")
 
 
+@pytest.mark.parametrize("kind", ["bert", "retriever"])
+def test_a_seed_decides_the_layers_that_a_parent_lacks(kind, tiny):
+    for number, folder in enumerate("ab"):
+        torch.manual_seed(number)  # as in two processes
+        train_small(kind, folder, steps=2, start_from=tiny)
+    a, b = (
+        [path.read_bytes() for path in sorted(Path(folder).rglob("*.safetensors"))]
+        for folder in "ab"
+    )
+    assert a == b
+
+
 @pytest.mark.parametrize(
     ("owner", "method", "call", "steps"),
     [

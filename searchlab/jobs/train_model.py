@@ -106,6 +106,7 @@ def _fit(context: TrainingContext, options: TrainerOptions, trainer: Trainer) ->
     kind = KINDS[context.request.kind]
     if not kind.is_labelled:  # Index the data now, while every process is here to wait for it.
         _ = context.corpus, context.dev_corpus
+    context.seed_layers()  # A parent model may lack some of the layers that training needs.
     plan = kind.plan(context, options)
     try:
         trainer.fit(plan.model, plan.stages)

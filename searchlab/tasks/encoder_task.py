@@ -41,7 +41,7 @@ class EncoderTask(Task):
     ) -> None:
         self.checkpoint, self.module, self.head = checkpoint, module, head
         self.labels = list(labels)
-        self.input_builder = self.framer = InputBuilder(checkpoint)
+        self.input_builder = InputBuilder(checkpoint)
 
     @classmethod
     def load(cls, folder: TaskFolder) -> Self:

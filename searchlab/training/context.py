@@ -14,8 +14,6 @@ from torch import Tensor, nn
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.checkpoints.checkpoint import Checkpoint, read_checkpoint
 from searchlab.checkpoints.checkpoint_writer import save_embedder
-from searchlab.checkpoints.hub import fetch_model
-from searchlab.checkpoints.names import full_name
 from searchlab.encoders.passages import TokenSplitter
 from searchlab.errors import SearchlabError
 from searchlab.models.embedder import Embedder
@@ -66,12 +64,9 @@ class TrainingContext:
     def dev_corpus(self) -> Corpus | None:
         return self.open_corpus("dev-index", [self.request.dev]) if self.request.dev else None
 
-    @cached_property
+    @property
     def parent(self) -> Checkpoint | None:
-        if self.request.parent is None:
-            return None
-        name = full_name(self.request.parent)
-        return read_checkpoint(name, fetch_model(name))
+        return self.request.parent_checkpoint
 
     def texts(self) -> Iterator[str]:
         return (f"{title} {text}" for _, title, text in self.corpus.texts())

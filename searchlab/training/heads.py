@@ -7,12 +7,10 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 from tokenizers import Tokenizer
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import nn
 
 from searchlab.arrays import Array, Ints
-from searchlab.checkpoints.checkpoint import Checkpoint, read_checkpoint
-from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.model_files import read_json
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.models.architectures import TASK_KEY
@@ -43,7 +41,6 @@ log = logging.getLogger(__name__)
 SomeTask = TypeVar("SomeTask", bound=EncoderTask)
 
 MAX_LABELS = 10_000
-IGNORED = -100  # a target that gives no loss
 _NEW_TABLE_SCALE = 0.1
 _NEW_TABLE_WIDTH = 300
 _SIZED_HEADS = (*RNNS, "cnn")  # They read the encoder's states, and have these sizes.
@@ -68,12 +65,11 @@ class HeadOptions(WordTableOptions, EpochOptions):
     def defaults(cls, request: TrainRequest) -> Self:
         """BERT's head fine-tunes it. Any other head reads a contextual model's frozen layers."""
         given = {name: value.lower() for name, value in request.settings.items()}
-        name = request.parent
-        parent = read_checkpoint(name, fetch_model(name)) if name else None
-        head = _parents_head(parent, request)
-        encoder = None if given.get("contextual") == "false" else parent
-        if _choose_arch(encoder, head, request) != "bert":
-            sizes = {name: head[name] for name in _HEAD_SIZES if head.get("arch") in _SIZED_HEADS}
+        encoder = None if given.get("contextual") == "false" else request.parent_checkpoint
+        if _choose_arch(encoder, request) != "bert":
+            sizes = {
+                name: size for name, size in _parents_head(request).items() if name in _HEAD_SIZES
+            }
             tokenizer = "words" if request.kind == "classifier" else cls.tokenizer
             freeze = encoder is not None and encoder.architecture.is_contextual
             return cls(tokenizer=tokenizer, freeze=freeze, **sizes)
@@ -89,11 +85,9 @@ class HeadOptions(WordTableOptions, EpochOptions):
         return cls(rate=rate, epochs=3, warmup=0.1, dropout=0.1, validations=6, batch_tokens=768)
 
 
-def _choose_arch(
-    encoder: Checkpoint | None, parents_head: dict[str, Any], request: TrainRequest
-) -> str:
-    if request.arch or parents_head.get("arch") in _SIZED_HEADS:
-        return request.arch or str(parents_head["arch"])
+def _choose_arch(encoder: Checkpoint | None, request: TrainRequest) -> str:
+    if arch := request.arch or _parents_head(request).get("arch"):
+        return str(arch)
     is_bert = encoder is not None and encoder.architecture.has_bert_heads
     return "bert" if is_bert or request.kind == "qa" else "lstm"
 
@@ -104,9 +98,11 @@ def _parents_config(parent: Checkpoint | None, kind: str) -> dict[str, Any]:
     return config if kind_of(config) == kind else {}
 
 
-def _parents_head(parent: Checkpoint | None, request: TrainRequest) -> dict[str, Any]:
-    """A model that is trained further for its own task keeps its kind of head."""
-    return dict(_parents_config(parent, request.kind).get(TASK_KEY, {}).get("head", {}))
+def _parents_head(request: TrainRequest) -> dict[str, Any]:
+    """Its settings, if it has sizes. A model that is trained further keeps such a head."""
+    config = _parents_config(request.parent_checkpoint, request.kind)
+    head: dict[str, Any] = config.get(TASK_KEY, {}).get("head", {})
+    return head if head.get("arch") in _SIZED_HEADS else {}
 
 
 def labels_of(data: LabelledData, kind: str, parent: Checkpoint | None) -> list[str]:
@@ -139,7 +135,7 @@ def new_task(
     checkpoint = context.parent
     if checkpoint is None or not options.contextual:
         checkpoint = context.new_checkpoint(partial(_word_table, context, options, data.texts()))
-    arch = _choose_arch(checkpoint, _parents_head(context.parent, context.request), context.request)
+    arch = _choose_arch(checkpoint, context.request)
     if arch == "bert":
         head = bert_head(checkpoint.network, task.kind, len(labels))
         head = replace(head, dropout=options.dropout)
@@ -199,20 +195,6 @@ def _inherit_head(task: EncoderTask, parent: Checkpoint) -> None:
         fits = name in stored and stored[name].shape == tensor.shape
         if fits and (is_same or name.startswith("pooler.")):
             tensor.copy_(stored[name])
-
-
-class LabelLoss(nn.Module):
-    """For one label of a text, or one of each token."""
-
-    def __init__(self, model: EncoderWithHead) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, tokens: Tensor, mask: Tensor, segments: Tensor, labels: Tensor) -> Tensor:
-        logits = self.model(tokens, mask, segments)
-        return functional.cross_entropy(
-            logits.flatten(0, -2), labels.flatten(), ignore_index=IGNORED
-        )
 
 
 def head_stage(

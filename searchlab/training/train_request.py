@@ -2,8 +2,11 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from searchlab.checkpoints.checkpoint import Checkpoint, read_checkpoint
+from searchlab.checkpoints.hub import fetch_model
 from searchlab.errors import UsageError
 
 SIZES = ("tiny", "small", "base")
@@ -30,6 +33,10 @@ class TrainRequest:
     qrels: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def parent_checkpoint(self) -> Checkpoint | None:
+        return read_checkpoint(self.parent, fetch_model(self.parent)) if self.parent else None
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:

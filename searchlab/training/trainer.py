@@ -49,6 +49,7 @@ class Trainer:
     ) -> None:
         self._request, self._options, self._processes = request, options, processes
         self._checkpoint, self._loss_log, self._compiles = checkpoint, loss_log, compiles
+        self._device = processes.device
         self.in_bf16 = trains_in_bf16(options.precision, processes.device)
         self._state = resume_state.TrainerState()
         self._began = self._saved = self._shown = time.monotonic()
@@ -57,7 +58,7 @@ class Trainer:
 
     @property
     def seconds(self) -> float:
-        """Since the command began, with those of the runs that it continues."""
+        """The time since the run began, counting the earlier runs that it resumes."""
         return time.monotonic() - self._began
 
     @property
@@ -75,12 +76,12 @@ class Trainer:
                 file.truncate(self._state.log_bytes)
         try:
             for place in range(len(self.reports), len(stages)):
-                trained = nn.ModuleList([model, stages[place].objective]).to(self._processes.device)
+                trained = nn.ModuleList([model, stages[place].objective]).to(self._device)
                 self._run_stage(stages, place, trained, saved)
                 saved = {}
         except torch.OutOfMemoryError:
             cure = "lower `settings={'batch_tokens': ...}`, and raise accumulate"
-            raise SearchlabError(f"{self._processes.device} ran out of memory; {cure}.") from None
+            raise SearchlabError(f"{self._device} ran out of memory; {cure}.") from None
 
     @contextmanager
     def evaluating(self, model: nn.Module) -> Iterator[None]:
@@ -110,9 +111,7 @@ class Trainer:
         objective = self._wrapped(stage.objective)
         processes, accumulate = self._processes, self._options.accumulate
         first = state.step * accumulate * processes.size + processes.rank
-        batches = prefetched(
-            stage.batch, first, processes.size, pin=processes.device.type == "cuda"
-        )
+        batches = prefetched(stage.batch, first, processes.size, pin=self._device.type == "cuda")
         try:
             while steps != 0 and state.validations < self._options.validations:
                 done = self._round(stage, objective, optimiser, batches, steps)
@@ -144,12 +143,8 @@ class Trainer:
             stage.begin(state.deadline - now)
             self._processes.broadcast(resume_state.tensors_of(trained).values())
         state.before = state.best = self._validate(stage, trained)
-        state.started, state.step, state.tokens, state.validations = (
-            self._processes.from_leader(self.seconds),
-            0,
-            0,
-            0,
-        )
+        state.started = self._processes.from_leader(self.seconds)
+        state.step = state.tokens = state.validations = 0
         self._best = resume_state.copy_of(trained)
 
     def _end(self, stage: Stage, trained: nn.Module) -> None:
@@ -173,10 +168,10 @@ class Trainer:
         """A few steps. Returns how much of the stage is done, up to 1."""
         state, processes = self._state, self._processes
         began, earlier_tokens = time.monotonic(), state.tokens
-        count = _ROUND_STEPS[processes.device.type] - state.round_steps
+        count = _ROUND_STEPS[self._device.type] - state.round_steps
         last = self._last_step(stage, steps)
         count = min(count, last - state.step) if last else count
-        done, total = self._done(stage, steps), torch.zeros((), device=processes.device)
+        done, total = self._done(stage, steps), torch.zeros((), device=self._device)
         if count <= 0:  # Ctrl-C came between the round's last step and its validation.
             return done
         objective.train()
@@ -205,12 +200,12 @@ class Trainer:
             [self._request.seed, len(self.reports), self._state.step, self._processes.rank]
         )
         torch.manual_seed(int(seed.generate_state(1)[0]))  # For dropout, also after resuming.
-        total = torch.zeros((), device=self._processes.device)
+        total = torch.zeros((), device=self._device)
         no_sync = getattr(objective, "no_sync", nullcontext)  # Only the last batch syncs gradients.
         for batch in batches:
             with nullcontext() if batch is batches[-1] else no_sync():
                 with self._autocast():
-                    loss = objective(*batch.on(self._processes.device)) / len(batches)
+                    loss = objective(*batch.on(self._device)) / len(batches)
                 loss.backward()
             total += loss.detach()
         nn.utils.clip_grad_norm_(objective.parameters(), self._options.clip)
@@ -242,6 +237,7 @@ class Trainer:
         return math.ceil(stage.max_steps / self._processes.size)
 
     def _steps_of(self, stages: Sequence[Stage], place: int) -> int | None:
+        """The stage's share of the requested steps, or None if the clock ends it."""
         if self._request.steps is None:
             return None if stages[place].share else 0
         shares = np.cumsum([0, *(stage.share for stage in stages)])
@@ -253,13 +249,10 @@ class Trainer:
         for name, parameter in stage.objective.named_parameters():
             if parameter.requires_grad_(stage.lr_scale(name) > 0).requires_grad:
                 groups.setdefault((stage.lr_scale(name), parameter.ndim > 1), []).append(parameter)
+        decay = self._options.weight_decay
         settings = [
-            {
-                "params": group,
-                "lr_scale": scale,
-                "weight_decay": self._options.weight_decay * decays,
-            }
-            for (scale, decays), group in groups.items()
+            {"params": group, "lr_scale": scale, "weight_decay": decay * is_matrix}
+            for (scale, is_matrix), group in groups.items()
         ]
         return torch.optim.AdamW(settings, betas=(0.9, 0.98), fused=True)
 
@@ -271,7 +264,7 @@ class Trainer:
         return DistributedDataParallel(objective, broadcast_buffers=False)
 
     def _autocast(self) -> torch.autocast:
-        return torch.autocast(self._processes.device.type, torch.bfloat16, enabled=self.in_bf16)
+        return torch.autocast(self._device.type, torch.bfloat16, enabled=self.in_bf16)
 
     def _validate(self, stage: Stage, trained: nn.Module) -> float:
         with self.evaluating(trained):

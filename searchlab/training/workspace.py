@@ -1,4 +1,4 @@
-"""The folder in which a model is trained. It holds a model only once that is whole."""
+"""The folder in which a model is trained. The model appears in it only once it is complete."""
 
 import json
 import shutil
@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from searchlab.checkpoints.model_files import UNFINISHED, read_json
 from searchlab.errors import SearchlabError
-from searchlab.files import sync
+from searchlab.files import sync, write_whole
 from searchlab.models.architectures import FORMAT_KEY, MODEL_FORMAT
 from searchlab.models.weight_files import WEIGHTS
 from searchlab.training.process_group import ProcessGroup
@@ -37,7 +37,7 @@ class Workspace:
         self._processes.on_leader(lambda: shutil.rmtree(self.work))
 
     def prepared(self, name: str, make: Callable[[Path], object]) -> Path:
-        """A folder of work that is done once, by one process, and that a resumed run finds."""
+        """A folder that the leader fills once with `make`, and that a resumed run finds again."""
         folder = self.work / name
 
         def make_whole() -> None:
@@ -88,11 +88,8 @@ def open_workspace(
         try:
             yield workspace
         except Exception:
-            if (
-                processes.is_leader
-                and workspace.work.exists()
-                and not workspace.checkpoint.exists()
-            ):
+            is_fruitless = workspace.work.exists() and not workspace.checkpoint.exists()
+            if processes.is_leader and is_fruitless:
                 shutil.rmtree(workspace.work)
                 if not existed and not any(folder.iterdir()):
                     folder.rmdir()
@@ -125,9 +122,7 @@ def _claim(workspace: Workspace, request: TrainRequest, replace: bool, stack: Ex
     for path in workspace.work.iterdir():
         if path.name != "lock":
             _remove(path)
-    draft = workspace.work / "job.draft"
-    draft.write_text(json.dumps(wanted))
-    draft.rename(workspace.work / "job.json")
+    write_whole(workspace.work / "job.json", [json.dumps(wanted)])
 
 
 def _is_record(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Labelled data: read once, so that a resumed run has the same, and with a part kept aside."""
+"""Labelled examples. They are copied into the workspace, so a resumed run has the same ones."""
 
 import json
 import logging
@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from searchlab.errors import SearchlabError
@@ -34,15 +35,23 @@ class LabelledData(NamedTuple):
         return [text for example in self.training + self.unlabelled for text in example.texts]
 
 
+class _ReadFiles(NamedTuple):
+    examples: list[Example]
+    document_paths: list[str]  # the files and folders that hold documents, and not examples
+
+    def all_examples(self, context: TrainingContext, index_name: str) -> list[Example]:
+        paths = self.document_paths
+        texts = context.open_corpus(index_name, paths).texts() if paths else ()
+        return self.examples + [Example((f"{title} {text}",)) for _, title, text in texts]
+
+
 def read_labelled(context: TrainingContext, kind: str, needs_labels: bool = True) -> LabelledData:
-    folder = context.workspace.prepared(
-        "examples", partial(_write, context.request, kind, needs_labels)
+    write = partial(_write, context.request, kind, needs_labels)
+    stored = (context.workspace.prepared("examples", write) / "examples.json").read_text()
+    files, dev_files, fields = msgspec.convert(
+        json.loads(stored), tuple[_ReadFiles, _ReadFiles, Fields]
     )
-    *parts, (sources, target) = json.loads((folder / "examples.json").read_text())
-    data, dev = (
-        _examples(context, name, *part)
-        for name, part in zip(("index", "dev-index"), parts, strict=True)
-    )
+    data, dev = files.all_examples(context, "index"), dev_files.all_examples(context, "dev-index")
     training = [example for example in data if example.targets is not None]
     validation = [example for example in dev if example.targets is not None or not training]
     if training and not validation:
@@ -50,15 +59,14 @@ def read_labelled(context: TrainingContext, kind: str, needs_labels: bool = True
     unlabelled = [example for example in data if example.targets is None]
     if training:
         log.info("%s; %d more validate.", plural(len(training), "example"), len(validation))
-    return LabelledData(training, validation, unlabelled, Fields(tuple(sources), target))
+    return LabelledData(training, validation, unlabelled, fields)
 
 
 def _write(request: TrainRequest, kind: str, needs_labels: bool, folder: Path) -> None:
     named = Fields.of(request.source_fields, request.target_field)
     reader = ExampleReader(kind, named, Fields(), ReaderOptions().updated(request.reading))
 
-    def read(paths: Sequence[str]) -> tuple[list[Example], list[str]]:
-        """The examples, and the paths that hold documents instead."""
+    def read(paths: Sequence[str]) -> _ReadFiles:
         examples, documents = [], []
         for path in paths:
             try:
@@ -67,7 +75,7 @@ def _write(request: TrainRequest, kind: str, needs_labels: bool, folder: Path) -
                 if needs_labels:
                     raise
                 documents.append(path)
-        return _filled(examples), documents
+        return _ReadFiles(_filled(examples), documents)
 
     data, dev = read(request.data), read([request.dev] if request.dev else [])
     if (found := reader.found).target:
@@ -77,7 +85,7 @@ def _write(request: TrainRequest, kind: str, needs_labels: bool, folder: Path) -
     elif unused := [name for name in reader.unused if name.lower() not in ("id", "_id", "title")]:
         hint = "name it with `target_field=...`"
         log.warning("No field is known as a label; if %.40r is one, %s.", unused[-1], hint)
-    counts = Counter(label for example in data[0] for label in example.targets or ())
+    counts = Counter(label for example in data.examples for label in example.targets or ())
     if kind == "classifier" and (lone := [label for label, count in counts.items() if count == 1]):
         log.warning("Only one example has the label %.40r (%d such labels).", lone[0], len(lone))
     (folder / "examples.json").write_text(json.dumps([data, dev, found]))
@@ -90,14 +98,6 @@ def _filled(examples: list[Example]) -> list[Example]:
     if blank := len(examples) - len(filled):
         log.warning("Left out %s with no text.", plural(blank, "example"))
     return filled
-
-
-def _examples(
-    context: TrainingContext, name: str, rows: list[Any], documents: list[str]
-) -> list[Example]:
-    examples = [Example(tuple(a), None if b is None else tuple(b), start) for a, b, start in rows]
-    texts = context.open_corpus(name, documents).texts() if documents else ()
-    return examples + [Example((f"{title} {text}",)) for _, title, text in texts]
 
 
 def _hold_out(

@@ -9,6 +9,7 @@ from searchlab.training import heads
 from searchlab.training.context import TrainingContext, TrainingPlan
 from searchlab.training.data.labelled_data import LabelledData, read_labelled
 from searchlab.training.hyperparameters import EpochOptions
+from searchlab.training.objectives.head_losses import LabelLoss
 from searchlab.training.stage import Stage
 
 # Small beside one example's error, so that the loss only decides between equal errors.
@@ -39,7 +40,7 @@ def classification(
         loss = -log_chances[np.arange(len(true)), true].mean()
         return float(np.mean(log_chances.argmax(-1) != true) + _LOSS_SHARE * loss)
 
-    inputs, objective = [rows for rows, _ in framed], heads.LabelLoss(task.module)
+    inputs, objective = [rows for rows, _ in framed], LabelLoss(task.module)
     return heads.head_stage(
         context, options, objective, inputs, labels.__getitem__, error, "validation error"
     )

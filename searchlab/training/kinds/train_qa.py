@@ -4,32 +4,18 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
 
 from searchlab.errors import UsageError
 from searchlab.ingest.example_forms import Example
-from searchlab.models.task_heads import EncoderWithHead
 from searchlab.tasks.answerer import Answerer, AnswerWindow
 from searchlab.tasks.measures import answer_scores
 from searchlab.training import heads
 from searchlab.training.context import TrainingContext, TrainingPlan
 from searchlab.training.data.labelled_data import read_labelled
+from searchlab.training.objectives.head_losses import SpanLoss
 from searchlab.training.train_request import TrainRequest
 
 _NEVER = 1e9  # a threshold that no score reaches
-
-
-class _SpanLoss(nn.Module):
-    def __init__(self, model: EncoderWithHead) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, tokens: Tensor, mask: Tensor, segments: Tensor, ends: Tensor) -> Tensor:
-        """The softmax is over the places, once for each of the two `ends`."""
-        logits = self.model(tokens, mask, segments).masked_fill(~mask[..., None], -torch.inf)
-        return functional.cross_entropy(logits, ends)
 
 
 class QaOptions(heads.HeadOptions):
@@ -63,11 +49,10 @@ def plan(context: TrainingContext, options: heads.HeadOptions) -> TrainingPlan:
 
     inputs, measure = [window.rows for window, _ in windows], "validation error (1 - F1)"
     stage = heads.head_stage(
-        context, options, _SpanLoss(task.module), inputs, ends.__getitem__, error, measure
+        context, options, SpanLoss(task.module), inputs, ends.__getitem__, error, measure
     )
-    return TrainingPlan(
-        task.module, heads.head_first(replace(stage, end=fit_threshold), options), task.save
-    )
+    stages = heads.head_first(replace(stage, end=fit_threshold), options)
+    return TrainingPlan(task.module, stages, task.save)
 
 
 def _ends(window: AnswerWindow, example: Example) -> tuple[int, int]:

@@ -14,6 +14,7 @@ from searchlab.tasks.tagger import Tagger
 from searchlab.training import heads
 from searchlab.training.context import TrainingContext, TrainingPlan
 from searchlab.training.data.labelled_data import read_labelled
+from searchlab.training.objectives.head_losses import IGNORED, LabelLoss
 from searchlab.training.train_request import TrainRequest
 
 log = logging.getLogger(__name__)
@@ -36,12 +37,12 @@ def plan(context: TrainingContext, options: heads.HeadOptions) -> TrainingPlan:
         given = iter(example.targets or ())
         for rows, firsts in task.input_builder.sentences(example.texts):
             inputs.append(rows)
-            tags.append(np.full(len(rows), heads.IGNORED))
+            tags.append(np.full(len(rows), IGNORED))
             tags[-1][firsts] = [numbers[next(given)] for _ in firsts]
 
     def targets(chosen: list[int]) -> Longs:
         padded, mask = pad([tags[number] for number in chosen])
-        return np.where(mask, padded, heads.IGNORED)
+        return np.where(mask, padded, IGNORED)
 
     if all(map(str.isdigit, task.labels)):
         log.warning("The tags are numbers; for slots and their F1, name them as in BIO.")
@@ -50,6 +51,6 @@ def plan(context: TrainingContext, options: heads.HeadOptions) -> TrainingPlan:
     def error() -> float:
         return 1 - task.score(data.validation, Decoding())["f1" if has_slots else "accuracy"]
 
-    objective, measure = heads.LabelLoss(task.module), "validation error" + " (1 - F1)" * has_slots
+    objective, measure = LabelLoss(task.module), "validation error" + " (1 - F1)" * has_slots
     stage = heads.head_stage(context, options, objective, inputs, targets, error, measure)
     return TrainingPlan(task.module, heads.head_first(stage, options), task.save)

@@ -1,1 +1,1 @@
-"""The losses and helper modules of retriever training."""
+"""Losses that several kinds share, and the modules that only training uses."""
