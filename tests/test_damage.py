@@ -298,5 +298,5 @@ def test_a_query_is_embedded_where_nothing_can_be_cached(tiny, monkeypatch):
     def fail(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("searchlab.encoders.query_encoder.cached_folder", fail)
+    monkeypatch.setattr("searchlab.encoders.native.cached_folder", fail)
     assert ids(index.search("laptop", ranker="dense")) == ["a", "b"]

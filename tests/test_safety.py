@@ -19,7 +19,6 @@ KILLER = """
 import itertools, os, shutil, signal, sqlite3, sys
 import searchlab.jobs.embed_index, searchlab.jobs.update_index, searchlab.jobs.maintain
 from searchlab import Index
-from searchlab.jobs.embed_index import ensure_exported
 job = sys.argv[1]
 if "embed" in job:
     import searchlab.encoders.torch_encoder

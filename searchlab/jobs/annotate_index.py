@@ -5,21 +5,23 @@ import json
 import re
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from searchlab.arrays import Longs
 from searchlab.encoders import shard_job
 from searchlab.encoders.shard_buffer import STOPPING_SECONDS, on_stop
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest.fields import find_field
-from searchlab.jobs.group_sizes import paced
+from searchlab.ingest.parts import TextPart
 from searchlab.progress import Progress
 from searchlab.search.retrieval import thread_count
 from searchlab.store.annotations import Annotator
-from searchlab.store.snapshot import Snapshot, SnapshotReader, StoredDocument
+from searchlab.store.snapshot import Snapshot, SnapshotReader
 from searchlab.store.transaction import sole_annotator
 from searchlab.store.writer import open_writer
 from searchlab.tasks.classifier import Classifier
@@ -27,6 +29,7 @@ from searchlab.tasks.task import warn_of_cut
 from searchlab.tasks.task_table import open_task
 
 _PAGE = 1024  # documents, at most
+_GROUP_SECONDS = 1.0
 _FIELD = re.compile(r"(?!(?i:and|or|not|null)\Z)[^\W\d][\w-]{0,99}")
 
 
@@ -57,7 +60,6 @@ def annotate(
     with sole_annotator(folder):
         with open_writer(folder, patient=True) as writer:
             numbers = np.array(writer.labels.unlabelled(annotator), np.int64)
-        textless = reader.read(lambda snapshot: set(snapshot.textless_numbers.tolist()))
         unsaved: dict[int, str | None] = {}
 
         def commit(is_stopping: bool = False) -> None:
@@ -71,10 +73,10 @@ def annotate(
         cut = done = 0
         committed = time.monotonic()
         with on_stop(partial(commit, is_stopping=True)):
-            for group in paced(numbers, thread_count(None), _PAGE):
+            for group in _paced(numbers, thread_count(None), _PAGE):
                 progress("Labelling documents", done, len(numbers))
-                documents = reader.read(partial(Snapshot.documents, numbers=group))
-                labels, too_long = _label(classifier, documents, textless)
+                texts = reader.read(partial(_texts, numbers=group))
+                labels, too_long = _label(classifier, texts)
                 unsaved.update(labels)
                 cut, done = cut + too_long, done + len(group)
                 if time.monotonic() - committed >= shard_job.SHARD_SECONDS:
@@ -88,12 +90,33 @@ def annotate(
     return AnnotateReport(field, annotator.model, len(numbers), dict(counts.most_common()))
 
 
-def _label(
-    classifier: Classifier, documents: list[StoredDocument], textless: set[int]
-) -> tuple[dict[int, str | None], int]:
+def _paced(numbers: Longs, least: int, most: int) -> Iterator[Longs]:
+    """Groups that each take the caller about a second, so that stopping loses little work."""
+    start, size = 0, min(least, most)
+    while start < len(numbers):
+        began = time.monotonic()
+        yield numbers[start : start + size]
+        start += size
+        if (seconds := time.monotonic() - began) < _GROUP_SECONDS:
+            size = min(2 * size, most)
+        elif seconds > 2 * _GROUP_SECONDS and size >= 2 * least:
+            size //= 2
+
+
+def _texts(snapshot: Snapshot, numbers: Longs) -> dict[int, str]:
+    return {
+        stored.number: " ".join(
+            f"{part.title} {part.text}"
+            for part in snapshot.parts(stored)
+            if isinstance(part, TextPart)
+        ).strip()
+        for stored in snapshot.documents(numbers)
+    }
+
+
+def _label(classifier: Classifier, texts: dict[int, str]) -> tuple[dict[int, str | None], int]:
     """Returns each document's label (None if it has no text), and how many were cut."""
-    texts = {stored.number: f"{stored.title} {stored.text}".strip() for stored in documents}
-    filled = [number for number, text in texts.items() if text and number not in textless]
+    filled = [number for number, text in texts.items() if text]
     chances, cut = classifier.chances([[texts[number]] for number in filled])
     found = dict(zip(filled, (classifier.labels[n] for n in chances.argmax(-1)), strict=True))
     return {number: found.get(number) for number in texts}, cut

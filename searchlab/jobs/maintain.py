@@ -6,6 +6,7 @@ from pathlib import Path
 
 from searchlab.errors import SearchlabError
 from searchlab.ingest.fields import find_field
+from searchlab.ingest.sources.source_kinds import locate_source
 from searchlab.jobs.approximate_index import renew_approximations
 from searchlab.jobs.vocabulary_purge import forgetting_words
 from searchlab.progress import silent
@@ -13,7 +14,6 @@ from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.tree import anchored
 from searchlab.search.retrieval import search_many
 from searchlab.store.snapshot import SnapshotReader
-from searchlab.store.source_tables import source_path
 from searchlab.store.transaction import sole_annotator
 from searchlab.store.writer import open_writer
 
@@ -30,7 +30,7 @@ def delete(
         if missing := [key for key in ids if key not in found]:
             raise SearchlabError(f"No document has the id {missing[0]!r}, so none was deleted.")
         writer.delete([number for number, _ in found.values()])
-        for path in dict.fromkeys(map(source_path, paths)):
+        for path in dict.fromkeys(locate_source(given)[1] for given in paths):
             if path not in sources:
                 raise SearchlabError(f"{path} is not a source of this index; `info` lists them.")
             for file in writer.sources.files(sources[path]).values():

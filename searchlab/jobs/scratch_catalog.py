@@ -11,7 +11,7 @@ from pathlib import Path
 
 from searchlab.errors import UsageError
 from searchlab.ingest.reader_options import ReaderArguments
-from searchlab.jobs.refresh_source import Input
+from searchlab.ingest.sources.source import Input
 from searchlab.jobs.update_index import read_sources
 from searchlab.progress import Progress
 from searchlab.store.catalog import CATALOG
@@ -57,7 +57,3 @@ def _copy(snapshot: Snapshot, documents: StagedDocuments) -> None:
             documents.skip(Omission(str(snapshot.folder), None, stored.id, "it is a picture"))
         else:
             documents.copy(stored)
-
-
-# OLD: these go when their users have moved.
-Staged = StagedDocuments

@@ -77,12 +77,3 @@ class LabelWriter(LabelTable):
     def purge(self) -> None:
         """Drop the labels of documents that have gone."""
         self._table.delete_where("document NOT IN (SELECT number FROM documents)")
-
-
-# OLD: these go when their users have moved.
-def annotators(c: sqlite3.Connection) -> dict[str, Annotator]:
-    return LabelTable(c).annotators
-
-
-def labels_of(c: sqlite3.Connection, _: object, document: int) -> dict[str, str]:
-    return LabelTable(c).of(document)

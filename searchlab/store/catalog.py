@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from searchlab.errors import DamageError, SearchlabError
@@ -105,13 +104,3 @@ def is_sound(connection: sqlite3.Connection, table: str = "") -> bool:
         return connection.execute(f"PRAGMA integrity_check({scope})").fetchall() == [("ok",)]
     except (sqlite3.DatabaseError, UnicodeDecodeError):
         return False
-
-
-# OLD: these go when their users have moved.
-SOURCE_FAILED = "This happened while searchlab read a source; the index is as it was."
-
-
-def explained(folder: Path) -> AbstractContextManager[None]:
-    from searchlab.store.failures import explained
-
-    return explained(folder)

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 from searchlab.errors import InputError
 from searchlab.ingest.documents import SourceDocument
+from searchlab.ingest.sources import STREAM
 from searchlab.store.access import Privacy
 from searchlab.store.catalog import DOCUMENT_COLUMNS
 from searchlab.store.checksums import document_checksums
 from searchlab.store.commit_state import read_setting
-from searchlab.store.source_tables import SALVAGED, STREAM, SourceFile, SourceWriter
+from searchlab.store.source_tables import SALVAGED, SourceFile, SourceWriter
 
 Reject = Callable[[InputError, str | None], None]  # a bad record, and its id
 COPY = "an exact copy of an earlier record"
@@ -60,7 +61,7 @@ class DocumentWriter:
     def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
         self.folder = folder
         self.sources = SourceWriter(connection)
-        self.connection = self._connection = connection
+        self._connection = connection
         self._privacy = Privacy(folder)
         self.changes = Changes()
         self.copies = 0  # among the skipped

@@ -7,10 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from searchlab.errors import DamageError, SearchlabError, UnavailableError
+from searchlab.ingest.sources import SOURCE_FAILED as SOURCE_FAILED
 from searchlab.store.catalog import CATALOG, DISK_FULL_CODES, is_sound, open_to_read
-
-# The note on an error that a caller's own iterable raised, which is not the index's fault.
-SOURCE_FAILED = "This happened while searchlab read a source; the index is as it was."
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _BAD_VALUE_ERRORS = (ValueError, TypeError, LookupError, AttributeError, sqlite3.DatabaseError)

@@ -153,16 +153,3 @@ class GradeWriter(GradeTables):
     def _check_query(self, query: str) -> None:
         if not self._queries.count_where("id = ?", [query]):
             raise UnknownIdError(f"No stored query has the id {query!r}.")
-
-
-# OLD: these go when their users have moved.
-def read_graded(c: sqlite3.Connection) -> GradedQueries:
-    return GradeTables(c).read()
-
-
-def has_grades(c: sqlite3.Connection) -> bool:
-    return GradeTables(c).exist()
-
-
-def read_rankers(c: sqlite3.Connection) -> list[str]:
-    return GradeTables(c).rankers()

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from searchlab.ingest.reader_options import ReaderOptions
+from searchlab.ingest.sources import STREAM
 from searchlab.store.annotations import LabelWriter
 from searchlab.store.catalog import is_sound
 from searchlab.store.checksums import document_checksums
 from searchlab.store.commit_state import read_setting, write_setting
 from searchlab.store.failures import BadRowError
 from searchlab.store.schema import as_database
-from searchlab.store.source_tables import SALVAGED, STREAM, SourceFile, SourceWriter, StoredSource
+from searchlab.store.source_tables import SALVAGED, SourceFile, SourceWriter, StoredSource
 from searchlab.store.vector_sets import shard_documents
 
 Row = tuple[Any, ...]

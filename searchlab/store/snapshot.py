@@ -18,7 +18,6 @@ from searchlab.errors import DamageError, SearchlabError
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.formats import TEXTLESS_FORMATS, document_parts
 from searchlab.ingest.parts import Part
-from searchlab.ingest.pictures import PICTURE, PictureFile
 from searchlab.lexical.searcher import Searcher
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import Summary
@@ -83,7 +82,7 @@ class Snapshot:
 
     def __init__(self, folder: Path, connection: sqlite3.Connection, commit: _Commit) -> None:
         self.folder = folder
-        self.connection = self._connection = connection
+        self._connection = connection
         self.sources = SourceTables(connection)
         self.labels = LabelTable(connection)
         self.grades = GradeTables(connection)
@@ -99,7 +98,7 @@ class Snapshot:
         self.textless_numbers = commit.textless_numbers
         # Whether each ordinal's document has no text part, or None if they all have one. The mask
         # ends with an extra False, for the -1 that pads a short ranking.
-        self.pictures = self.textless = commit.textless
+        self.textless = commit.textless
         self._vectors = commit.vectors
         self._columns = commit.columns
         self._lock = Lock()
@@ -149,13 +148,6 @@ class Snapshot:
         path = Path(source.path, file.name)
         return document_parts(file.format, path, document.title, document.text, document.metadata)
 
-    def picture_file(self, stored: StoredDocument) -> PictureFile:  # OLD
-        source, file = self.file(stored.file)
-        if file.format != PICTURE:
-            raise SearchlabError(f"The document {stored.id!r} is not a picture.")
-        sha256 = json.loads(stored.metadata).get("sha256", "")
-        return PictureFile(Path(source.path, file.name), sha256)
-
     def has_id(self, key: str) -> bool:
         return self._number_of(key) is not None
 
@@ -204,7 +196,7 @@ class Snapshot:
         with self._lock:
             if vector_set.number not in self._vectors:
                 shards = list_shards(self._connection, vector_set.number)
-                clusters = approximations(self.connection)
+                clusters = approximations(self._connection)
                 loaded = StoredVectors(
                     self.folder, self.files, vector_set, shards, self.summary, clusters
                 )
@@ -214,10 +206,6 @@ class Snapshot:
     def find_vectors(self, input_hashes: Sequence[bytes]) -> dict[bytes, Floats]:
         """The vectors that any set already has for these inputs."""
         return find_vectors(self.folder, self._connection, input_hashes)
-
-    embedded = vectors_of  # OLD
-    is_picture = is_textless  # OLD
-    annotators = None  # OLD
 
     def _read(self, column: str, values: list[int] | list[str]) -> Iterator[StoredDocument]:
         condition = f"WHERE {column} IN (SELECT value FROM json_each(?))"
@@ -264,7 +252,3 @@ class SnapshotReader:
                         if failed_at == name:
                             raise
                         failed_at = name
-
-
-# OLD: these go when their users have moved.
-Reader = SnapshotReader

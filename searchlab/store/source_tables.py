@@ -11,15 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from searchlab.arrays import Longs
-from searchlab.errors import UsageError
-from searchlab.files import expand_home
 from searchlab.ingest.extract.extracted import Layout
 from searchlab.ingest.file_state import FileState
 from searchlab.ingest.reader_options import ReaderOptions
+from searchlab.ingest.sources import STREAM
 
-# The one source of everything that cannot be read again: stdin, pipes and Python's iterables.
-STREAM = "-"
-# The file of that source which has the documents whose real file a repair could not identify.
+# The file, in the source STREAM, of the documents whose real file a repair could not identify.
 SALVAGED = "salvaged"
 
 
@@ -41,23 +38,6 @@ class SourceFile(NamedTuple):
     state: FileState = FileState()  # when it was last read
     is_current: bool = False  # whether the index holds exactly the documents of that state
     layout: Layout | None = None  # if it is one document
-
-
-def source_path(given: str | os.PathLike[str]) -> str:
-    """One spelling for each file. A link keeps its own name, since it may be pointed elsewhere."""
-    if given == "":
-        raise UsageError("The name of a source is empty.")
-    path = expand_home(given).absolute()
-    if given == STREAM or path.is_fifo() or str(path).startswith(("/dev/stdin", "/dev/fd/")):
-        return STREAM
-    return str(path.resolve() if path.name == ".." else path.parent.resolve() / path.name)
-
-
-def source_label(given: str | os.PathLike[str]) -> str:
-    """A file below the current folder keeps its typed path, so that `*/README.md` can be given."""
-    typed, path = expand_home(given), Path(source_path(given))
-    is_below = not typed.is_absolute() and ".." not in typed.parts
-    return str(typed) if is_below and not path.is_dir() else path.name
 
 
 class SourceTables:

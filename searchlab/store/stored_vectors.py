@@ -74,7 +74,3 @@ class StoredVectors:
         return Approximate(
             self._files[file], [(places.get(shard), size) for shard, size in sizes.items()]
         )
-
-
-# OLD: these go when their users have moved.
-Embedded = StoredVectors

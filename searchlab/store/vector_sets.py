@@ -41,7 +41,8 @@ class VectorSettings:
     stamp: str
     fast: bool = False
     pictures: PictureSettings | None = None
-    verified_precision: bool = False  # whether a reduced precision was checked against the full one
+    # Whether the recorded precision is the one that computed the vectors. Format 1 did not check.
+    verified_precision: bool = False
 
     @property
     def picture_key(self) -> str:

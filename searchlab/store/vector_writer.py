@@ -5,7 +5,6 @@ import logging
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any  # OLD
 
 import numpy as np
 
@@ -28,7 +27,7 @@ class VectorWriter:
         self._connection = connection
         self._set = vector_set
 
-    def add_shard(self, rows: Sequence[Any], vectors: Floats) -> None:
+    def add_shard(self, rows: Sequence[PassageRow], vectors: Floats) -> None:
         """Store all the rows of some documents, and drop the unfinished rows that they replace."""
         self._insert(self._set.number, rows, vectors)
         finished = {row.document for row in rows}
@@ -36,16 +35,13 @@ class VectorWriter:
             if finished.issuperset(shard.documents.tolist()):
                 drop_shard_file(self._connection, shard.file)
 
-    def add_unfinished(self, rows: Sequence[Any], vectors: Floats) -> None:
+    def add_unfinished(self, rows: Sequence[PassageRow], vectors: Floats) -> None:
         """Keep the rows of half-embedded documents for a resumed run. No search sees them."""
         self._insert(-self._set.number, rows, vectors)
 
     def drop_unfinished(self) -> None:
         for shard in self._unfinished():
             drop_shard_file(self._connection, shard.file)
-
-    add_spares = add_unfinished  # OLD
-    drop_spares = drop_unfinished  # OLD
 
     def merge_shards(self, thoroughly: bool = False) -> None:
         """Join small shards, and drop the rows of documents that have gone."""

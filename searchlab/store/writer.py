@@ -123,12 +123,3 @@ def open_grade_writer(folder: Path) -> Iterator[GradeWriter]:
     """Grades change no search, so readers keep the commit that they have loaded."""
     with side_transaction(folder) as connection:
         yield GradeWriter(as_database(connection))
-
-
-# OLD: these go when their users have moved.
-from searchlab.store import document_writer  # noqa: E402
-
-writing = open_writer
-CatalogWriter = DocumentWriter
-Changes = document_writer.Changes
-Omission = document_writer.Omission
