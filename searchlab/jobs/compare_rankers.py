@@ -137,11 +137,8 @@ def _compare(
             f"{count_queries(len(testbed.self_hits))}."
         )
     if metrics and not pool:
-        if depth := pool_depth(trials, testbed.judgments):  # Another tool's grades of top hits.
-            if request.tune:
-                _refuse_deeper(request)
-            metrics = _metrics(request, _PooledGrades(depth))
-            pool = _PooledGrades(max(depth, metrics.depth(testbed.hits)))
+        if depth := pool_depth(trials, testbed.judgments):
+            metrics, pool = _as_pooled(request, depth, testbed.hits)
             if not request.rankers:
                 trials, unpooled = Coverage.of(trials, testbed.judgments, pool.depth).split()
                 notes += [f"Left out, for too many ungraded hits: {name}." for name in unpooled]
@@ -154,8 +151,8 @@ def _compare(
         promotion = _promotion(testbed, trials, metrics.names[0], pool, progress)
     if pool and coverage:
         # Leave out each query in which a missing grade could favour a ranker.
-        settled = coverage.settled_queries()
-        trials = [trial.only(set(settled)) for trial in trials]
+        settled = set(coverage.settled_queries())
+        trials = [trial.only(settled) for trial in trials]
         notes += _pool_notes(testbed, coverage, pool)
     for note in notes:
         log.warning("%s", note)
@@ -173,6 +170,14 @@ def _refuse_deeper(request: ComparisonRequest) -> None:
 def _metrics(request: ComparisonRequest, pool: _PooledGrades | None) -> Metrics:
     usual = [f"{name}@{pool.depth}" for name in ("nDCG", "P", "RR")] if pool else DEFAULT_METRICS
     return Metrics(request.metrics or usual)
+
+
+def _as_pooled(request: ComparisonRequest, depth: int, hits: int) -> tuple[Metrics, _PooledGrades]:
+    """For judgments that turn out to be someone's grades of the top hits, down to `depth`."""
+    if request.tune:
+        _refuse_deeper(request)
+    metrics = _metrics(request, _PooledGrades(depth))
+    return metrics, _PooledGrades(max(depth, metrics.depth(hits)))
 
 
 def _testbed(
