@@ -53,7 +53,7 @@ def _matched(name: str, scores: Scores, testbed: Testbed, places: Mapping[str, s
         renumbered = {places[query]: hits for query, hits in scores.items()}
         if scores.keys() <= set(places.values()) and renumbered != scores:
             raise SearchlabError(
-                f"The ids in {name} could be the queries' ranking or the judgments' count from 1; "
+                f"The ids in {name} could be the queries' own or the judgments' count from 1; "
                 "give the queries the judgments' ids."
             )
         scores = renumbered
