@@ -17,10 +17,11 @@ from tiny_pictures import save_vit
 
 import searchlab
 from searchlab import Model, Predictor, SearchlabError, encode
-from searchlab.checkpoints.checkpoint import Checkpoint, read_checkpoint
+from searchlab.checkpoints.checkpoint import read_checkpoint
 from searchlab.checkpoints.vit_checkpoint import read_picture_model
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.foreign import ForeignModel
+from searchlab.encoders.native import NativeModel
 
 TEXTS = ["a lost laptop", "parental leave is paid for sixteen weeks", "Book a train"]
 SETTINGS, NETWORK = "config_sentence_transformers.json", "sentence_bert_config.json"
@@ -54,7 +55,7 @@ def add_module(folder, module, place=None):
     return folder.with_name("longer")
 
 
-def assert_matches_library(folder, kind=Checkpoint):
+def assert_matches_library(folder, kind=NativeModel):
     assert isinstance(open_model("model", folder), kind)
     expected = SentenceTransformer(str(folder)).encode_document(TEXTS, normalize_embeddings=True)
     np.testing.assert_allclose(Model(folder).embed(TEXTS), expected, atol=1e-5)

@@ -8,9 +8,11 @@ from sentence_transformers import SentenceTransformer
 from support import SAMPLE, read_jsonl
 from tiny_models import edit_json, edit_tensors, save_network, save_sentence_model
 
-from searchlab import Model, SearchlabError
+from searchlab import SearchlabError
 from searchlab.checkpoints.checkpoint import read_checkpoint
+from searchlab.checkpoints.embedder_loader import load_embedder
 from searchlab.checkpoints.names import full_name
+from searchlab.encoders.native import NativeModel
 from searchlab.encoders.passages import TokenSplitter
 from searchlab.encoders.query_encoder import QueryEncoder
 from searchlab.encoders.torch_encoder import TorchEncoder
@@ -29,6 +31,12 @@ def our_vectors(name, folder):
     checkpoint = read_checkpoint(name, folder)
     inputs = [passages[0].input for passages in TokenSplitter(checkpoint).documents(DOCUMENTS)]
     return TorchEncoder(checkpoint, "cpu", "fp32").encode(inputs)
+
+
+def load_as_ours(folder):
+    """`Model` would hand what our modules lack to sentence-transformers."""
+    checkpoint = read_checkpoint("mine", folder)
+    return load_embedder(checkpoint, ""), checkpoint.tokenizer
 
 
 def reference(folder):
@@ -90,7 +98,8 @@ def test_pooling_and_prompts_are_applied_unasked(tmp_path, pooling, include_prom
 def test_exported_queries_match_with_prompts_and_a_dense_head(tmp_path):
     folder = save_sentence_model(tmp_path, ("cls", "max"), True, PROMPTS, include_prompt=False)
     checkpoint = read_checkpoint("tiny", folder)
-    vectors = QueryEncoder(checkpoint, checkpoint.fingerprint()).encode(TEXTS)
+    encoder = QueryEncoder(NativeModel(checkpoint), checkpoint.fingerprint())
+    vectors = [encoder.encode(text) for text in TEXTS]
     expected = reference(folder).encode_query(TEXTS, normalize_embeddings=True)
     np.testing.assert_allclose(vectors, expected, atol=1e-4)
 
@@ -130,7 +139,7 @@ def test_a_model_that_cannot_load_gets_one_sentence(tmp_path, tiny, damage, mess
     folder = shutil.copytree(tiny, tmp_path / "model")
     damage(folder)
     with pytest.raises(SearchlabError, match=message) as failure:
-        Model(folder).embed(TEXTS)
+        load_as_ours(folder)
     assert "\n" not in str(failure.value)
 
 

@@ -27,20 +27,16 @@ def is_folder(name: str) -> bool:
     return name.startswith((".", "/", "~"))
 
 
-def expand_alias(name: str) -> str:
-    """Looks at no file, so it is safe for a name that came in a request to the server."""
-    return ALIASES.get(name, name)
-
-
 def full_name(model: str | os.PathLike[str]) -> str:
     """One spelling for each model: its name on the hub, or its folder's absolute path.
 
     A `Path` is a folder, and so is a name that starts with a dot, a slash or a tilde. A bare name
     is a folder only if `train` saved a model there, and never if it is one of searchlab's names.
+    This looks at the disk, so the server first compares a request's names with those it offers.
     """
     if isinstance(model, os.PathLike) or is_folder(model) or _is_saved_by_train(model):
         return str(expand_home(model).resolve())
-    return expand_alias(model)
+    return ALIASES.get(model, model)
 
 
 def short_name(name: str) -> str:
@@ -48,7 +44,7 @@ def short_name(name: str) -> str:
 
 
 def _is_saved_by_train(name: str) -> bool:
-    if expand_alias(name) in _BUILT_IN or is_trained(name):
+    if ALIASES.get(name, name) in _BUILT_IN or is_trained(name):
         return False
     try:
         return b'"searchlab_format"' in Path(name, "config.json").read_bytes()
