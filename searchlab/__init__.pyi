@@ -11,6 +11,7 @@ from searchlab.evaluation.results import Comparison as Comparison
 from searchlab.evaluation.runs import Ranking as Ranking
 from searchlab.evaluation.runs import write_run as write_run
 from searchlab.index import Index as Index
+from searchlab.ingest.collections import COLLECTIONS as COLLECTIONS
 from searchlab.ingest.collections import get_collection as get_collection
 from searchlab.jobs.encode_sources import encode as encode
 from searchlab.jobs.index_info import IndexInfo as IndexInfo

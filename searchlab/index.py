@@ -27,12 +27,12 @@ from searchlab.store.snapshot import Snapshot, SnapshotReader
 
 if TYPE_CHECKING:
     from searchlab.evaluation.results import Comparison
+    from searchlab.ingest.sources.source import Input
     from searchlab.jobs.annotate_index import AnnotateReport
     from searchlab.jobs.check_index import CheckReport
     from searchlab.jobs.embed_index import EmbedReport
     from searchlab.jobs.judge import Judging
     from searchlab.jobs.preview_update import Preview
-    from searchlab.jobs.refresh_source import Input
     from searchlab.model import Model
     from searchlab.search.answers import Answer
     from searchlab.search.document_view import DocumentView
@@ -163,7 +163,8 @@ class Index:
         `train` first trains a retriever of that architecture on the documents, and keeps it here.
         `picture_model` is the ViT classifier that looks at pictures, unless `model` is a CLIP.
         """
-        from searchlab.jobs.embed_index import EmbedRequest, embed_index
+        from searchlab.jobs.embed_index import embed_index
+        from searchlab.jobs.embed_plan import EmbedRequest
 
         request = EmbedRequest(
             model=model,

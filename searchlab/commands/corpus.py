@@ -1,7 +1,10 @@
 """`searchlab corpus`."""
 
+from typing import Any
+
 import click
 
+import searchlab
 from searchlab.commands import options
 from searchlab.commands.terminal import print_result, show_progress
 from searchlab.messages import printable
@@ -25,12 +28,10 @@ def corpus() -> None:
 )
 @click.option("--md5", metavar="SUM", help="The archive's checksum, if it is not one of BEIR's.")
 @options.output_options("text")
-def get(name: str, output: str, mirror: str | None, md5: str | None, style: str) -> None:
+def get(name: str, style: str, **arguments: Any) -> None:
     """Download a BEIR collection, verify it, and unpack it to DIR/NAME."""
-    from searchlab.ingest.collections import get_collection
-
     with show_progress() as progress:
-        folder = get_collection(name, output, mirror=mirror, md5=md5, progress=progress)
+        folder = searchlab.get_collection(name, progress=progress, **arguments)
     print_result(
         style, {"path": str(folder)}, printable(f"Saved {folder}. Its authors' licence applies.")
     )
@@ -40,6 +41,4 @@ def get(name: str, output: str, mirror: str | None, md5: str | None, style: str)
 @options.output_options("text")
 def list_names(style: str) -> None:
     """Name the collections that `get` knows."""
-    from searchlab.ingest.collections import COLLECTIONS
-
-    print_result(style, list(COLLECTIONS), "\n".join(COLLECTIONS))
+    print_result(style, list(searchlab.COLLECTIONS), "\n".join(searchlab.COLLECTIONS))
