@@ -10,6 +10,7 @@ from support import build, ids, read_documents, saved, write_jsonl
 
 from searchlab import Index, SearchlabError
 from searchlab.ingest import input_file
+from searchlab.ingest.formats import FORMATS, imported
 from searchlab.ingest.qrels import read_judgments
 from searchlab.ingest.queries import read_queries
 
@@ -237,3 +238,11 @@ def test_a_data_frames_rows_read_like_a_files():
 def test_a_callers_own_error_is_not_blamed_on_the_index():
     with pytest.raises(FileNotFoundError):
         Index("new").update(json.loads(Path(name).read_text()) for name in ["missing"])
+
+
+def test_every_row_of_the_formats_names_real_functions_and_suffixes_that_no_other_has():
+    rows = FORMATS.values()
+    functions = [name for row in rows for name in (row.reader, row.sniffer, row.parts) if name]
+    assert all(callable(imported(name)) for name in functions)
+    suffixes = [suffix for row in rows for suffix in row.suffixes.split()]
+    assert len(suffixes) == len(set(suffixes))

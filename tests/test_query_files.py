@@ -85,8 +85,8 @@ def test_a_doubtful_first_row_is_named(caplog):
         ("q.json", '{"a": [{"query": "owl"}], "b": [{"query": "bat"}]}'),
     ],
 )
-def test_an_error_names_its_flag_only_in_a_hint(name, content):
+def test_an_error_names_its_option_only_in_a_hint(name, content):
     with pytest.raises(SearchlabError) as caught:
         read_queries(saved(content, name))
-    assert "--" not in str(caught.value)
-    assert "--" in described(caught.value)
+    assert "=...`" not in str(caught.value)
+    assert "=...`" in described(caught.value)

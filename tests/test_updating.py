@@ -1,6 +1,7 @@
 import os
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from dataclasses import astuple
 from pathlib import Path
 
@@ -12,6 +13,10 @@ from support import CLI, build, ids, records, write_jsonl
 
 from searchlab import Index, SearchlabError
 from searchlab.ingest.file_documents import SourceReader
+from searchlab.ingest.file_state import FileState, Inspection
+from searchlab.ingest.input_file import open_input
+from searchlab.ingest.sources import source_kinds
+from searchlab.ingest.sources.source import Entry, Source
 from searchlab.store import segments
 
 ANIMALS = {"a": "owl", "b": "bat", "c": "cat", "d": "dog"}
@@ -184,3 +189,38 @@ class Updates(RuleBasedStateMachine):
 def test_any_sequence_of_changes_equals_a_fresh_build(monkeypatch):
     monkeypatch.setattr(segments, "CAPACITY", 6)
     run_state_machine_as_test(Updates, settings=settings(max_examples=15, stateful_step_count=15))
+
+
+def test_a_new_kind_of_source_is_one_class_and_one_row(monkeypatch):
+    pages, read = dict(ANIMALS), []
+
+    class Site(Source):
+        is_collection = True
+
+        @staticmethod
+        def locate(given):
+            return given if given == "site:zoo" else None
+
+        def entries(self, is_index):
+            return map(Entry, pages)
+
+        def inspect(self, name, old_state, old_format):
+            return Inspection(FileState(digest=pages[name]), old_state.digest == pages[name])
+
+        @contextmanager
+        def read(self, name, inspection, old_format):
+            read.append(name)
+            Path("page.html").write_text(f"<p>{pages[name]}")
+            with open_input("page.html") as file:
+                contents = self.reader.contents(file, self.reader.format_of(file), name)
+                yield contents._replace(path=None, state=FileState(digest=pages[name]))
+
+    monkeypatch.setattr(source_kinds, "SOURCE_KINDS", (Site, *source_kinds.SOURCE_KINDS))
+    index = Index("zoo")
+    assert [file[:2] for file in index.preview("site:zoo").read] == [(n, "html") for n in pages]
+    assert index.update("site:zoo").added == 4
+    del pages["b"], read[:]
+    pages["a"] = "eel"
+    assert index.update().removed == 1
+    assert read == ["a"]
+    assert [hit.id for hit in index.search("eel bat owl")] == ["a"]

@@ -1,4 +1,4 @@
-"""Open compressed files, and refuse one that expands as no real text does."""
+"""Open compressed files, and refuse one that expands far more than real text does."""
 
 import gzip
 import io

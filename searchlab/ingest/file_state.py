@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest.databases import has_waiting_commits, is_database, open_bytes
-from searchlab.ingest.input_file import Start
 
 # A file this fresh could change again without its times changing.
 _SETTLING_SECONDS = 2
@@ -18,6 +17,13 @@ class FileState(NamedTuple):
     stamp: str = ""  # its size and times; empty if it is too fresh for them to prove anything
     size: int = 0
     digest: str = ""
+
+
+class Start(NamedTuple):
+    """How much of a file to pass over."""
+
+    bytes: int = 0
+    lines: int = 0
 
 
 class Inspection(NamedTuple):

@@ -19,6 +19,7 @@ from searchlab.ingest.charsets import HEAD_BYTES, choose_encoding, fits, is_narr
 from searchlab.ingest.compression import GZIP_MAGIC, Gunzipped
 from searchlab.ingest.databases import open_bytes
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError
+from searchlab.ingest.file_state import Start
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +32,6 @@ _BAD_BYTES = re.compile("[\udc80-\udcff]+")
 
 class NotTextError(UnreadableError):
     """A file of a kind that is not read. In a folder some are expected, so they are summed up."""
-
-
-class Start(NamedTuple):
-    """How much of the file to pass over."""
-
-    bytes: int = 0
-    lines: int = 0
 
 
 @contextmanager
@@ -153,17 +147,20 @@ class InputFile:
                 yield number, line
 
     def read(self) -> str:
-        limit = MAX_DOCUMENT_CHARACTERS
         with self.text() as stream:
-            text = stream.read(limit + 1).lstrip("\ufeff")
-        if len(text) > limit:
-            raise UnreadableError(self.name, f"a document cannot exceed {limit:,} characters")
+            text = stream.read(MAX_DOCUMENT_CHARACTERS + 1).lstrip("\ufeff")
+        self.check_length(len(text))
         if fault := self.check(text):
             raise UnreadableError(self.name, fault)
         return text
 
+    def check_length(self, characters: int) -> None:
+        if characters > MAX_DOCUMENT_CHARACTERS:
+            cause = f"a document cannot exceed {MAX_DOCUMENT_CHARACTERS:,} characters"
+            raise UnreadableError(self.name, cause)
+
     def check(self, text: str) -> BadRecordError | None:
-        """The fault of a part of this file that did not decode."""
+        """An error if this piece of the file's text has bytes that did not decode."""
         if text.isascii() or self._decoding.fits or _is_decoded(text):
             return None
         return self._wrong_encoding()

@@ -17,11 +17,12 @@ from searchlab.files import expand_home
 from searchlab.ingest.databases import open_bytes
 from searchlab.ingest.extract.extracted import Extracted
 from searchlab.ingest.formats import FORMATS
-from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.parts import MODEL_SIDE, ImagePart
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+    from searchlab.ingest.input_file import InputFile
 
 PICTURE = "picture"  # the format of its file
 MAX_BYTES = 200_000_000
@@ -50,7 +51,7 @@ class PictureFile(NamedTuple):
         return _read_indexed(self.path, self.sha256, side)
 
 
-def read_picture(file: InputFile) -> Extracted:
+def read_picture(file: "InputFile") -> Extracted:
     """The digest is in its metadata, so a picture that changes is a document that changes."""
     if file.is_pipe:
         raise UnreadableError(file.name, "an index keeps no copy of a picture, so give it a file")
@@ -141,9 +142,10 @@ def as_thumbnail(image: "Image", size: int) -> bytes:
 
 
 def _orientation(image: "Image") -> int:
-    """Damaged EXIF does not spoil the pixels."""
+    """EXIF's number for it, or 1 for upright. Damaged EXIF does not spoil the pixels."""
     with suppress(Exception):
-        return range(9).index(image.getexif()[_ORIENTATION])
+        if (orientation := image.getexif()[_ORIENTATION]) in range(1, 9):
+            return int(orientation)
     return 1
 
 

@@ -28,5 +28,5 @@ class PoolMark(NamedTuple):
 
 
 def query_hash(text: str) -> str:
-    """Two spellings of one query share it."""
+    """The same for spellings that differ only in blanks or in how accents are composed."""
     return hashlib.sha256(compose(" ".join(text.split())).encode()).hexdigest()[:12]

@@ -121,7 +121,7 @@ def _nested(judgments: Mapping[Any, Mapping[Any, Any]]) -> Judgments:
 
 
 def _find_layout(lines: list[tuple[int, str]]) -> tuple[str | None, list[int] | None, int]:
-    """The delimiter; and the columns that a header names, and its line."""
+    """The delimiter, the columns that a header names, and the header's line."""
     for number, line in lines:
         for delimiter in ("\t", ",", ";", "|", None):
             if columns := _header(_split(line, delimiter)):

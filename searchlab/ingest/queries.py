@@ -97,7 +97,7 @@ def _records(file: InputFile, texts: Wanted) -> Iterator[Record]:
 
 
 def _is_table(file: InputFile, texts: Wanted) -> bool:
-    """Commas are common in a query, and tabs are not."""
+    """Queries often have commas, so only a tab or a known header shows a table."""
     separator, header = find_layout(file, [_ID_FIELDS, *texts])
     is_prose = any(len(cell.split()) > 2 for cell in header.cells)
     has_header = header.recognised > 1 and not is_prose
@@ -127,7 +127,7 @@ def _rows(table: CellTable, texts: Wanted) -> Iterator[Record]:
 def _unpacked(
     record: Mapping[str, Any] | BadRecordError, texts: Wanted, file_format: str
 ) -> Iterator[Mapping[str, Any] | BadRecordError]:
-    """Also a bare string, `{"queries": ["..."]}`, `{id: "..."}`, and a field of another name."""
+    """The queries in a record, a bare string, `{"queries": ["..."]}` or `{id: "..."}`."""
     if isinstance(record, NotAnObjectError) and isinstance(record.value, str):
         record = {"text": record.value}
     is_named = texts != [_ANY_TEXT_FIELDS]
@@ -159,7 +159,7 @@ def _texts_by_id(inner: Any, record: Mapping[str, Any]) -> Mapping[str, str]:
 
 
 def _may_have_ids(record: Mapping[str, Any], texts: Wanted) -> bool:
-    """What follows the query in a report is its counts."""
+    """Whether a field is left over. In a search report, those after the query are counts."""
     return len(record) > len(texts) and not find_field(list(record)[:1], HEADINGS)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -9,11 +10,11 @@ from pathlib import Path
 
 from searchlab.analysis.languages import choose_analyzer
 from searchlab.errors import SearchlabError, UnknownIdError, UsageError
+from searchlab.ingest.input_file import open_input
 from searchlab.ingest.reader_options import ReaderArguments, ReaderOptions
 from searchlab.ingest.sources import STREAM
 from searchlab.ingest.sources.source import Input, Source
 from searchlab.ingest.sources.source_kinds import locate_source, source_exists
-from searchlab.ingest.word_lists import read_word_list
 from searchlab.jobs.refresh_source import Refresh
 from searchlab.progress import Progress
 from searchlab.store.catalog import has_catalog, has_committed
@@ -22,6 +23,9 @@ from searchlab.store.source_tables import StoredSource
 from searchlab.store.writer import open_writer
 
 log = logging.getLogger(__name__)
+
+# As in Lucene's and Snowball's lists of stop words. The # of C# starts no comment.
+_COMMENT = re.compile(r"(^|\s)#.*|\|.*")
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ def update(
     """With no inputs, every file and folder that the index was given before."""
     stop_text = None
     if options.stopwords is not None:
-        stop_text = "" if options.stopwords == "none" else read_word_list(Path(options.stopwords))
+        stop_text = "" if options.stopwords == "none" else _read_word_list(Path(options.stopwords))
     has_lost_catalog = has_committed(folder) and not has_catalog(folder)
     outdated_files: set[int] = set()
     try:
@@ -66,6 +70,11 @@ def update(
     if has_lost_catalog:
         log.warning("The index had lost its catalogue, and now holds only these sources.")
     return writer.changes
+
+
+def _read_word_list(path: Path) -> str:
+    with open_input(path) as file:
+        return " ".join(_COMMENT.sub("", line) for _, line in file.filled_lines())
 
 
 def _restore(writer: DocumentWriter, ids: Sequence[str]) -> None:

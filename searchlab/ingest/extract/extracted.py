@@ -4,10 +4,6 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from searchlab.errors import UnreadableError
-from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS
-from searchlab.ingest.input_file import InputFile
-
 
 class Layout(NamedTuple):
     unit: str = "line"  # or "page"
@@ -25,9 +21,3 @@ class Extracted(NamedTuple):
     text: str
     layout: Layout | None = Layout()  # None if it has no text
     metadata: Mapping[str, object] = {}
-
-
-def check_length(file: InputFile, characters: int) -> None:
-    if characters > MAX_DOCUMENT_CHARACTERS:
-        cause = f"a document cannot exceed {MAX_DOCUMENT_CHARACTERS:,} characters"
-        raise UnreadableError(file.name, cause)

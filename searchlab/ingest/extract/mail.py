@@ -12,7 +12,7 @@ from typing import cast
 from searchlab.analysis.terminal_codes import strip_terminal_codes
 from searchlab.errors import UnreadableError
 from searchlab.ingest.charsets import choose_encoding, is_narrow_text
-from searchlab.ingest.extract.extracted import Extracted, Layout, check_length
+from searchlab.ingest.extract.extracted import Extracted, Layout
 from searchlab.ingest.extract.html.html_reader import read_page
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.format_choice import read_embedded
@@ -55,7 +55,7 @@ def read_mail(file: InputFile) -> Extracted:
             texts.append(whole_characters(reader.message(message)).strip() + "\n\n")
             title = "" if starts else _header(message, "Subject") or reader.page_title
             starts += [size] * (line - len(starts))
-            check_length(file, size := size + len(texts[-1]))
+            file.check_length(size := size + len(texts[-1]))
     except RecursionError:
         raise UnreadableError(file.name, "its parts nest too deeply") from None
     text = "".join(texts).rstrip()
@@ -99,7 +99,7 @@ class _MessageReader:
         if not part.is_multipart():
             text = self._leaf(part)
             self._size += len(text)
-            check_length(self._file, self._size)
+            self._file.check_length(self._size)
             return text
         parts = cast(list[EmailMessage], part.get_payload())
         if part.get_content_maintype() == "message":

@@ -83,7 +83,7 @@ def trimmed(cells: Cells) -> Cells:
 
 
 def usual_width(table: Sequence[Cells]) -> int:
-    """That of the later rows, since a title may have more rows than a short table."""
+    """The commonest width of the later rows, since a title may be longer than a short table."""
     return max(multimode(len(cells) for cells in table[len(table) // 2 :] if cells), default=0)
 
 
@@ -189,7 +189,7 @@ def _is_rival(row: _EarlyRow, header: _EarlyRow, width: int) -> bool:
 
 
 def _usual_columns(table: list[Cells]) -> Cells:
-    """Their names, if the first row is a record of a layout that is known to have no header."""
+    """The columns' names, if the first row is a record of a known layout with no header."""
     width = usual_width(table)
     if width not in _HEADERLESS or len(table[0]) < 1:
         return []

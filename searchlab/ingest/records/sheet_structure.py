@@ -1,12 +1,12 @@
 """What openpyxl does not tell of a sheet that it streams: merges, formulas and hidden rows."""
 
-import re
 from dataclasses import dataclass, field
+from functools import cache
+from string import digits
 from typing import BinaryIO, NamedTuple
 from xml.etree.ElementTree import Element, iterparse
 
 _MAX_COLUMNS = 16_384
-_REFERENCE = re.compile(r"\$?([A-Z]{1,3})\$?([0-9]+)")
 
 
 class Merge(NamedTuple):
@@ -58,7 +58,7 @@ def _note_cells(structure: SheetStructure, cells: Element, row: int) -> None:
     namespace, column = cells.tag.removesuffix("row"), -1
     for cell in cells.findall(namespace + "c"):
         reference = cell.get("r")
-        column = _position(reference)[1] if reference else column + 1
+        column = _column(reference.rstrip(digits)) if reference else column + 1
         texts = [*cell.iter(namespace + "v"), *cell.iter(namespace + "t")]
         value = "".join([text.text or "" for text in texts])
         if value:
@@ -72,10 +72,12 @@ def _note_cells(structure: SheetStructure, cells: Element, row: int) -> None:
 
 
 def _position(reference: str) -> tuple[int, int]:
-    match = _REFERENCE.fullmatch(reference.upper())
-    if match is None:
-        raise ValueError(f"{reference!r:.20} is no cell")
-    column = 0
-    for letter in match[1]:
-        column = 26 * column + ord(letter) - ord("A") + 1
-    return int(match[2]), column - 1
+    letters = reference.rstrip(digits)
+    return int(reference.removeprefix(letters)), _column(letters)
+
+
+@cache
+def _column(letters: str) -> int:
+    from openpyxl.utils import column_index_from_string  # It is an optional dependency.
+
+    return int(column_index_from_string(letters.strip("$"))) - 1

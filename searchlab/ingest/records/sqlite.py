@@ -32,7 +32,7 @@ def read_sqlite(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iter
 
 
 def _tables(database: sqlite3.Connection) -> list[str]:
-    """Not those in which a full-text table keeps its own data."""
+    """The tables and views, except those in which a full-text table keeps its index."""
     rows = database.execute(
         "SELECT name, sql LIKE 'CREATE VIRTUAL%', sql LIKE '%fts%' FROM sqlite_master"
         " WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite%'"

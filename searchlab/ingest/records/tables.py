@@ -39,7 +39,7 @@ def choose_table(file: str, columns: dict[str, list[str]], wanted: Wanted, chose
 
 
 def text_records(table: CellTable, wanted: Wanted) -> Iterator[Record]:
-    """Every cell as it is shown."""
+    """Records in which every cell is the text that is shown."""
     names = _column_names(table.header.cells)
     unnamed = [place for place, heading in enumerate(table.header.cells) if not heading]
     for row, cells in _body(table, _roles(names, wanted), announces=True):

@@ -85,7 +85,7 @@ def _listed(cells: list[str]) -> str:
 
 
 def _find_header(sheet: Any, structure: SheetStructure, wanted: Wanted) -> tuple[Header, set[int]]:
-    """Also the columns that have a heading of their own, and so a share in a merged cell."""
+    """The header, and the columns that have a heading, which share a merged cell's value."""
     header = find_header(_placed(_rows(sheet, structure, set())), wanted)
     padding = [""] * (structure.width - len(header.cells))
     if not header.rows:

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, ParseError
 from searchlab.errors import UnreadableError
 from searchlab.ingest.compression import open_zip
 from searchlab.ingest.extract.docx.package import Package, Styles, switch
-from searchlab.ingest.extract.extracted import Extracted, check_length
+from searchlab.ingest.extract.extracted import Extracted
 from searchlab.ingest.format_choice import read_embedded
 from searchlab.ingest.input_file import InputFile
 
@@ -193,7 +193,7 @@ class _WordDocument:
         else:
             text = read_embedded(self._file, name, self._package.read(link.part))
         self._embedded_size += len(text)
-        check_length(self._file, self._embedded_size)
+        self._file.check_length(self._embedded_size)
         self._floating += [text.rstrip() + "\n"] * bool(text)
 
     def _add(self, text: str) -> None:

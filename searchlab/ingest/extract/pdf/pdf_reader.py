@@ -9,7 +9,7 @@ from threading import Lock
 from typing import Any, NamedTuple
 
 from searchlab.errors import UnreadableError, import_extra
-from searchlab.ingest.extract.extracted import Extracted, Layout, check_length
+from searchlab.ingest.extract.extracted import Extracted, Layout
 from searchlab.ingest.extract.pdf.form_values import annotation_texts
 from searchlab.ingest.extract.pdf.glyphs import PageText
 from searchlab.ingest.extract.pdf.hyphens import mend_line_ends
@@ -43,7 +43,7 @@ def read_pdf(file: InputFile) -> Extracted:
             for page in document:
                 with closing(page):
                     pages.append(_read_page(pdfium, page, form, any(map(_TEX.search, makers))))
-                check_length(file, size := size + len(pages[-1].text))
+                file.check_length(size := size + len(pages[-1].text))
             _warn_of_other_content(file, pdfium.raw, document)
     except (pdfium.PdfiumError, UnicodeError) as error:
         raise UnreadableError(file.name, f"it is damaged or has a password ({error})") from None
@@ -66,12 +66,12 @@ def _read_page(pdfium: Any, page: Any, form: Any, is_tex: bool) -> _PdfPage:
     drawn = PageText(pdfium, page.get_textpage(), is_tex)
     text = page_text(drawn)
     letters = _NOT_LETTERS.sub("", text) if len(text) <= _LONGEST_OVERLAY else None
-    is_picture = letters is not None and _is_picture(pdfium.raw, page, has_text=bool(letters))
+    is_scan = letters is not None and _is_scan(pdfium.raw, page, has_text=bool(letters))
     text = "\n".join(filter(None, [text, *annotation_texts(pdfium.raw, page, form)]))
-    return _PdfPage(whole_characters(text), drawn.is_legible, letters if is_picture else None)
+    return _PdfPage(whole_characters(text), drawn.is_legible, letters if is_scan else None)
 
 
-def _is_picture(api: Any, page: Any, has_text: bool) -> bool:
+def _is_scan(api: Any, page: Any, has_text: bool) -> bool:
     shapes = list(page.get_objects([api.FPDF_PAGEOBJ_IMAGE, api.FPDF_PAGEOBJ_PATH]))
     pictures = [shape.get_bounds() for shape in shapes if shape.type == api.FPDF_PAGEOBJ_IMAGE]
     if not has_text:
