@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from datetime import date, time, timedelta
 from itertools import islice
 from typing import Any
+from xml.parsers.expat import ExpatError
 
 from searchlab.errors import UnreadableError, import_extra
 from searchlab.ingest.compression import open_zip
@@ -46,7 +47,7 @@ def _workbook(file: InputFile) -> Iterator[Any]:
             workbook = openpyxl.load_workbook(file.raw, read_only=True, data_only=True)
         with closing(workbook):
             yield workbook
-    except (LookupError, OSError, SyntaxError, TypeError, ValueError) as error:
+    except (ExpatError, LookupError, OSError, SyntaxError, TypeError, ValueError) as error:
         raise UnreadableError(file.name, f"it is not a sound workbook ({error})") from None
 
 
