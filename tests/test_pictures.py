@@ -229,6 +229,14 @@ def test_a_file_that_changed_after_index_is_not_embedded_in_its_place(bare, tiny
     assert bare.search(image="f/0.png")[0].id == "f/0.png"
 
 
+def test_a_picture_is_embedded_although_its_copy_has_gone(bare, tiny, vit):
+    shutil.copy("f/0.png", "f/copy.png")
+    bare.update()
+    Path("f/0.png").unlink()
+    bare.embed(tiny, picture_model=vit)
+    assert "f/copy.png" in ids(bare.search(image="f/copy.png", k=2))
+
+
 def test_an_interrupted_run_keeps_its_shards(bare, tiny, vit, monkeypatch):
     def stop(activity, done, total):
         if (activity, done) == ("Embedding pictures", 4):

@@ -84,25 +84,31 @@ class ShardJob:
         self._buffer = ShardBuffer(self.write, SHARD_SECONDS, SHARD_ROWS)
         self._running: deque[tuple[_Group, Submission]] = deque()
         self._open_rows: list[PassageRow] = []  # of the document that is not finished
+        self._untried: list[HashedPassage] = []  # copies of a file that could not be read
         self._characters = GROUP_CHARACTERS
 
     def run(self, documents: Iterable[tuple[int, Part]]) -> JobCounts:
-        """Groups finish in order. One more than the workers can take waits ready for them."""
-        running = self._running
         self.on_documents(0)
         with on_stop(self._stop):
-            for passages in self._in_groups(self.stream.passages(documents)):
-                group = self._plan(passages)
-                submission = self.workers.submit([passage.input for passage in group.new.values()])
-                running.append((group, submission))
-                while running and (len(running) > self.workers.count or running[0][1].is_done()):
-                    self._finish_group()
-            while running:
-                self._finish_group()
+            self._embed(self.stream.passages(documents))
+            while untried := self._untried:
+                self._untried = []
+                self._embed(untried)
             self._buffer.commit()
         self._counts.truncated = self.stream.truncated
         self._counts.unreadable = self.stream.unreadable
         return self._counts
+
+    def _embed(self, passages: Iterable[HashedPassage]) -> None:
+        """Groups finish in order. One more than the workers can take waits ready for them."""
+        running = self._running
+        for group in map(self._plan, self._in_groups(passages)):
+            submission = self.workers.submit([passage.input for passage in group.new.values()])
+            running.append((group, submission))
+            while running and (len(running) > self.workers.count or running[0][1].is_done()):
+                self._finish_group()
+        while running:
+            self._finish_group()
 
     def _stop(self) -> None:
         for group, submission in reversed(self._running):  # So that none starts in another's place.
@@ -155,14 +161,14 @@ class ShardJob:
             if passage.row.input_hash:
                 self._open_rows.append(passage.row)
             if passage.share == 1:
-                self._finish_document(passage)
+                self._finish_document(passage, group)
         self._count(group, len(vectors), seconds)
         last = group.passages[-1]
         self.on_documents(self._counts.documents + self.skipped + last.share % 1)
         if self._buffer.is_due:
             self._buffer.commit([last.pooled_hash, *(row.input_hash for row in self._open_rows)])
 
-    def _finish_document(self, last: HashedPassage) -> None:
+    def _finish_document(self, last: HashedPassage, group: _Group) -> None:
         rows, vectors, self._open_rows = self._open_rows, self._buffer.vectors, []
         passages = len(rows)
         if not rows:
@@ -174,7 +180,10 @@ class ShardJob:
                 vectors[last.pooled_hash] = total / np.linalg.norm(total)
             rows = [PassageRow(last.row.document, 0, rows[-1].end, last.pooled_hash)]
         elif any(row.input_hash not in vectors for row in rows):
-            self.skipped += 1
+            if len(rows) == 1 and not any(last is tried for tried in group.new.values()):
+                self._untried.append(last)
+            else:
+                self.skipped += 1
             return
         self._buffer.add_finished(rows)
         self._counts.documents += 1
