@@ -12,7 +12,7 @@ import numpy as np
 
 from searchlab.arrays import Floats, Longs
 from searchlab.checkpoints.names import is_trained
-from searchlab.encoders.backends import open_image_encoder, open_model
+from searchlab.encoders.backends import open_image_encoder
 from searchlab.encoders.compute_options import AUTO, ComputeOptions, hash_prefix, is_explicit
 from searchlab.encoders.encoder import EmbeddingModel
 from searchlab.encoders.image_encoder import ImageSplitter
@@ -27,7 +27,7 @@ from searchlab.jobs.approximate_index import renew_approximations
 from searchlab.jobs.embed_plan import EmbedRequest as EmbedRequest
 from searchlab.jobs.embed_plan import ImportedVectors, ModelSets
 from searchlab.jobs.output_lookup import OutputLookup
-from searchlab.jobs.trained_models import remove_unused, train_for
+from searchlab.jobs.trained_models import remove_unused
 from searchlab.messages import plural
 from searchlab.progress import Progress
 from searchlab.search.retrieval import thread_count
@@ -67,24 +67,16 @@ def embed_index(
         sets = reader.read(lambda snapshot: snapshot.all_sets)
         imported = embed_plan.read_import(request)
         existing = embed_plan.choose_model(folder, request, imported, sets)
-        if request.train and (request.replace or not existing.serving):
-            model = open_model(existing.model, train_for(folder, request, existing.serving))
-        else:
-            if request.train:
-                log.info(
-                    "This index has the model %s; `replace=True` trains a new one.", existing.model
-                )
-            model = embed_plan.open_text_model(folder, request, imported, existing)
+        trained = embed_plan.train_if_wanted(folder, request, existing)
+        model = trained or embed_plan.open_text_model(folder, request, imported, existing)
 
         latest = existing.latest(request.replace)
         textless = reader.read(lambda snapshot: snapshot.textless_numbers)
         vit, pictures = None, latest.settings.pictures if latest else None
         if request.picture_model or len(textless):
-            preferred = [latest, *sets] if latest else sets
-            vit, pictures = embed_plan.open_picture_model(request, model, preferred)
+            vit, pictures = embed_plan.open_picture_model(request, model, latest, sets)
 
-        settings = embed_plan.choose_settings(folder, request, imported, latest, model)
-        settings = replace(settings, pictures=pictures)
+        settings = embed_plan.choose_settings(folder, request, imported, latest, model, pictures)
         target = embed_plan.choose_target(folder, existing, settings, request.replace)
         writer = _SetWriter(folder, existing, settings, target)
         report = _EmbedJob(reader, writer, model, vit, imported, options, progress).run(textless)

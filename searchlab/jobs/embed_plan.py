@@ -4,9 +4,10 @@ import logging
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.model_files import read_json
 from searchlab.checkpoints.names import (
     DEFAULT_MODEL,
     DEFAULT_PICTURE_MODEL,
@@ -21,6 +22,8 @@ from searchlab.encoders.compute_options import is_precise_enough
 from searchlab.encoders.encoder import EmbeddingModel
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
+from searchlab.jobs.trained_models import MODELS
+from searchlab.models.weight_files import WEIGHTS
 from searchlab.ranking.vector_models import model_changed, model_folder, picture_model_folder
 from searchlab.store.vector_sets import PictureSettings, VectorSet, VectorSettings
 from searchlab.store.writer import open_writer
@@ -120,6 +123,30 @@ def _follow_moved_model(index: Path, sets: list[VectorSet], name: str) -> list[V
         return writer.vector_sets()
 
 
+def train_if_wanted(
+    index: Path, request: EmbedRequest, existing: ModelSets
+) -> EmbeddingModel | None:
+    """The same request resumes a run that was killed, whether it was training or embedding."""
+    name, serving, _ = existing
+    if not request.train:
+        return None
+    if serving and not request.replace:
+        log.info("This index has the model %s; `replace=True` trains a new one.", name)
+        return None
+    from searchlab.jobs.train_model import train
+    from searchlab.training.workspace import RECORD
+
+    generation = int(serving.settings.folder.rpartition(".")[2]) + 1 if serving else 1
+    folder = index / MODELS / f"{name}.{generation}"
+    job: dict[str, Any] = {"arch": request.train, "seed": request.seed}
+    job |= {"minutes": request.minutes, "steps": request.steps}
+    earlier = read_json(folder / RECORD, {"job": {}})["job"]
+    is_same = all(earlier.get(option) == value for option, value in job.items())
+    if not (is_same and (folder / WEIGHTS).exists()):
+        train("retriever", index, output=folder, replace=True, device=request.device, **job)
+    return open_model(name, folder)
+
+
 def open_text_model(
     index: Path, request: EmbedRequest, imported: ImportedVectors | None, existing: ModelSets
 ) -> EmbeddingModel:
@@ -141,9 +168,9 @@ def open_text_model(
 
 
 def open_picture_model(
-    request: EmbedRequest, model: EmbeddingModel, sets: list[VectorSet]
+    request: EmbedRequest, model: EmbeddingModel, latest: VectorSet | None, sets: list[VectorSet]
 ) -> tuple["PictureModel | None", PictureSettings | None]:
-    """By default it is that of the first of `sets` to have one. A model such as CLIP needs none."""
+    """By default it is that of the latest set, or else of another. A CLIP model needs none."""
     if model.reads_images:
         if request.picture_model:
             raise UsageError(
@@ -152,7 +179,9 @@ def open_picture_model(
         return None, None
     from searchlab.checkpoints.vit_checkpoint import read_picture_model  # It imports torch.
 
-    earlier = next(filter(None, (found.settings.pictures for found in sets)), None)
+    earlier = next(
+        filter(None, (found.settings.pictures for found in [latest, *sets] if found)), None
+    )
     name = full_name(request.picture_model or (earlier.model if earlier else DEFAULT_PICTURE_MODEL))
     if earlier and earlier.model == name:
         vit = read_picture_model(name, picture_model_folder(earlier))
@@ -170,6 +199,7 @@ def choose_settings(
     imported: ImportedVectors | None,
     latest: VectorSet | None,
     model: EmbeddingModel,
+    pictures: PictureSettings | None,
 ) -> VectorSettings:
     """What the request leaves open is as in the imported vectors, or else in the latest set."""
     fingerprint, truncate, fast = model.fingerprint(), request.truncate, request.fast
@@ -194,6 +224,7 @@ def choose_settings(
         verified_precision=is_verified,
         truncate=bool(usual and usual.truncate) if truncate is None else truncate,
         fast=bool(usual and usual.fast) if fast is None else fast,
+        pictures=pictures,
         stamp=model.stamp(),
         fingerprint=fingerprint,
         revision=None if is_inside or is_folder(model.name) else model.folder.name,

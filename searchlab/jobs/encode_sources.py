@@ -25,15 +25,15 @@ from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.parts import TextPart
 from searchlab.ingest.reader_options import ReaderArguments
+from searchlab.ingest.sources import SOURCE_FAILED
+from searchlab.ingest.sources.source import Input
 from searchlab.jobs.embed_index import warn_of_unread
 from searchlab.jobs.output_lookup import OutputLookup
-from searchlab.jobs.refresh_source import Input
 from searchlab.jobs.scratch_catalog import staged
 from searchlab.progress import Progress, silent
 from searchlab.ranking.vector_models import model_folder
 from searchlab.search.retrieval import thread_count
 from searchlab.store.access import close_like_folder
-from searchlab.store.failures import SOURCE_FAILED
 from searchlab.store.snapshot import SnapshotReader
 from searchlab.store.staged_documents import StagedDocuments
 from searchlab.vector_files import shard_files

@@ -3,33 +3,14 @@
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from searchlab.checkpoints.checkpoint import read_checkpoint
-from searchlab.checkpoints.model_files import read_json
-from searchlab.checkpoints.names import TRAINED, is_trained
+from searchlab.checkpoints.names import is_trained
 from searchlab.errors import SearchlabError
-from searchlab.jobs.embed_plan import EmbedRequest
 from searchlab.models.weight_files import WEIGHTS
 from searchlab.store.vector_sets import VectorSet
 
 MODELS = "models"
-
-
-def train_for(index: Path, request: EmbedRequest, serving: VectorSet | None) -> Path:
-    """The same request resumes a run that was killed, whether it was training or embedding."""
-    from searchlab.jobs.train_model import train
-    from searchlab.training.workspace import RECORD
-
-    number = int(serving.settings.folder.rpartition(".")[2]) + 1 if serving else 1
-    folder = index / MODELS / f"{TRAINED}{request.train}.{number}"
-    job: dict[str, Any] = {"arch": request.train, "seed": request.seed}
-    job |= {"minutes": request.minutes, "steps": request.steps}
-    earlier = read_json(folder / RECORD, {"job": {}})["job"]
-    is_same = all(earlier.get(name) == value for name, value in job.items())
-    if not (is_same and (folder / WEIGHTS).exists()):
-        train("retriever", index, output=folder, replace=True, device=request.device, **job)
-    return folder
 
 
 def next_folder(index: Path, model: str) -> Path:
