@@ -77,13 +77,13 @@ def test_tags_and_answers_come_in_the_usual_layouts():
             [["tokens", "tags"], ["to Rome", "O B-x"], [["to", "Rome"], ["O", "B-x"]]]
         )
     assert read("tagger", "tags.csv") == [Example(("to", "Rome"), ("O", "B-x"))] * 2
-    asked, context = {"question": "q"}, {"context": "b a b"}
-    qas = [asked | {"answers": [{"text": "b", "answer_start": 4}]}, asked | {"answers": []}]
+    question, context = {"question": "q"}, {"context": "b a b"}
+    qas = [question | {"answers": [{"text": "b", "answer_start": 4}]}, question | {"answers": []}]
     official = {"version": "2", "data": [{"title": "T", "paragraphs": [context | {"qas": qas}]}]}
     flat = [{"text": ["b"], "answer_start": [5]}, {"text": [], "answer_start": []}]
     expected = [Example(("q", "b a b"), ("b",), 4), Example(("q", "b a b"), ())]
     assert read("qa", saved(json.dumps(official), "squad.json")) == expected
-    rows = [asked | context | {"answers": answers} for answers in flat]
+    rows = [question | context | {"answers": answers} for answers in flat]
     assert read("qa", write_jsonl("flat.jsonl", rows)) == expected
 
 
@@ -181,8 +181,10 @@ def test_slots_are_counted_by_conlls_rules():
 
 def test_squads_measures_give_a_published_submissions_scores(data):
     given = json.loads((data / "tasks/squad1/predictions_bert_ensemble.json").read_text())
-    asked = [qa for row in read_jsonl(data / "tasks/squad1/dev.jsonl") for qa in row["qas"]]
-    scores = [answer_scores(given[qa["id"]], [a["text"] for a in qa["answers"]]) for qa in asked]
+    questions = [qa for row in read_jsonl(data / "tasks/squad1/dev.jsonl") for qa in row["qas"]]
+    scores = [
+        answer_scores(given[qa["id"]], [a["text"] for a in qa["answers"]]) for qa in questions
+    ]
     assert np.mean(scores, 0) == pytest.approx([0.8621, 0.9220], abs=2e-4)
     assert (answer_scores("", []), answer_scores("x", []), answer_scores("", ["x"])) == (
         (1, 1),

@@ -13,7 +13,7 @@ from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.examples import Fields
 from searchlab.ingest.reader_options import ReaderArguments
-from searchlab.jobs.training_corpus import IndexCorpus, open_corpus
+from searchlab.jobs.training_corpus import open_corpus
 from searchlab.store.location import locate_data
 from searchlab.training.context import Improvement, TrainingContext, TrainingPlan
 from searchlab.training.hyperparameters import TrainerOptions
@@ -27,7 +27,6 @@ from searchlab.training.workspace import open_workspace
 log = logging.getLogger(__name__)
 
 FilePath = str | os.PathLike[str]
-_IndexCorpus = IndexCorpus
 
 
 @dataclass(frozen=True)
