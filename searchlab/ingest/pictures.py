@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
     from searchlab.ingest.input_file import InputFile
 
-PICTURE = "picture"  # the format of its file
 MAX_BYTES = 200_000_000
 MAX_PIXELS = 120_000_000
 MAX_SIDE = 65_535
@@ -39,16 +38,6 @@ class Picture(NamedTuple):
     image: "Image"  # perhaps reduced
     width: int  # upright, at its full size
     height: int
-
-
-class PictureFile(NamedTuple):
-    """An indexed picture. The index holds no pixels, only where they are."""
-
-    path: Path
-    sha256: str
-
-    def read(self, side: int = MODEL_SIDE) -> "Image":
-        return _read_indexed(self.path, self.sha256, side)
 
 
 def read_picture(file: "InputFile") -> Extracted:
