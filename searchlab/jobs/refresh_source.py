@@ -8,7 +8,6 @@ from searchlab.errors import InputError, SearchlabError, UnreadableError
 from searchlab.ingest.documents import Skipped, SourceDocument
 from searchlab.ingest.file_state import Inspection
 from searchlab.ingest.formats import FORMATS
-from searchlab.ingest.sources.source import Input as Input
 from searchlab.ingest.sources.source import Source
 from searchlab.jobs.skip_report import SkipReport
 from searchlab.store.document_writer import DocumentWriter, Omission
