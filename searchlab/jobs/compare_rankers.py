@@ -86,7 +86,7 @@ class _PooledGrades(NamedTuple):
     caveats: Sequence[str] = (_POOLED_FILE,)
 
 
-def compare_by_grades(
+def _compare_by_grades(
     snapshot: Snapshot, request: ComparisonRequest, progress: Progress
 ) -> Comparison:
     """With the queries and grades that the index keeps, in place of the request's."""
@@ -105,7 +105,7 @@ def compare_by_grades(
 
 def compare(snapshot: Snapshot, request: ComparisonRequest, progress: Progress) -> Comparison:
     if request.queries is None:
-        return compare_by_grades(snapshot, request, progress)
+        return _compare_by_grades(snapshot, request, progress)
     if request.judgments is None and (request.metrics or request.tune or request.against_default):
         raise UsageError("`metrics=...`, `tune=True` and `against_default=True` need judgments.")
     if not (isinstance(request.judgments, Qrels) and request.judgments.marks):

@@ -132,7 +132,7 @@ class QueryBatch:
 
         if self._like is not None and (centre := stored.collection.centre(self._like)) is not None:
             return centre[np.newaxis]
-        return model_of(stored).embed(self.texts if self._part is None else [self._part.read()])
+        return model_of(stored).embed(self.texts if self._part is None else [self._part])
 
 
 def _without_wordless(texts: Sequence[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from functools import cache
 from typing import Annotated, Any, NamedTuple, get_args
 
 from searchlab.errors import UsageError
@@ -28,19 +29,20 @@ class Option(NamedTuple):
     is_whole: bool
     group: str | None  # the field that holds it, if it is in a nested dataclass as BM25's k1 is
 
-    def value(self, ranker: object, name: str) -> Any:
+    def value(self, ranker: Any, name: str) -> Any:
         return getattr(getattr(ranker, self.group) if self.group else ranker, name)
 
 
-def options_of(kind: Any, group: str | None = None) -> dict[str, Option]:
+@cache
+def options_of(kind: type, group: str | None = None) -> dict[str, Option]:
     """The numbers that a spec can set between brackets, by name."""
     options: dict[str, Option] = {}
     for field in fields(kind):
         is_annotated = hasattr(field.type, "__metadata__")
         number, limits = get_args(field.type) if is_annotated else (field.type, None)
         default: Any = field.default
-        if is_dataclass(number):
-            options |= options_of(number, field.name)
+        if is_dataclass(field.default):
+            options |= options_of(default.__class__, field.name)
         elif field.init and number in (int, int | None, float, float | None):
             options[field.name] = Option(default, limits, number in (int, int | None), group)
     return options
@@ -50,8 +52,8 @@ def takes_model(kind: type) -> bool:
     return any(field.name == "model" for field in fields(kind))
 
 
-def check_options(name: str, ranker: object) -> None:
-    for key, option in options_of(type(ranker)).items():
+def check_options(name: str, ranker: Any) -> None:
+    for key, option in options_of(ranker.__class__).items():
         if option.limits is None or (value := option.value(ranker, key)) is None:
             continue
         least, most = option.limits
@@ -74,11 +76,11 @@ def as_arguments(kind: type, numbers: Mapping[str, float]) -> dict[str, Any]:
     return by_group.get(None, {}) | groups
 
 
-def spell(name: str, ranker: object) -> str:
+def spell(name: str, ranker: Any) -> str:
     """The ranker's spec, with the options that differ from their defaults."""
     listed = ",".join(
         f"{key}={spell_number(value)}"
-        for key, option in options_of(type(ranker)).items()
+        for key, option in options_of(ranker.__class__).items()
         if (value := option.value(ranker, key)) != option.default
     )
     spec = f"{name}({listed})" if listed else name
