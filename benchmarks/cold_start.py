@@ -19,7 +19,6 @@ from timing import SEARCHLAB, print_header, print_row, race, read_jsonl, run_pro
 
 import searchlab
 from searchlab.checkpoints.hub import fetch_model
-from searchlab.checkpoints.names import full_name
 
 QUERY = "does vitamin D protect against fractures"
 SCRIPT = """
@@ -55,7 +54,7 @@ def main() -> None:
     parser.add_argument("folder", metavar="FOLDER", type=Path)
     parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
-    corpus, model = arguments.folder / "corpus.jsonl", fetch_model(full_name("minilm"))
+    corpus, model = arguments.folder / "corpus.jsonl", fetch_model(searchlab.full_name("minilm"))
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
     with tempfile.TemporaryDirectory() as work:
         index = searchlab.Index(Path(work, "index"))

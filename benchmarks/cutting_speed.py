@@ -11,11 +11,13 @@ from pathlib import Path
 import numpy as np
 from timing import race, rate, read_jsonl
 
+from searchlab import full_name
 from searchlab.checkpoints.hub import fetch_model
-from searchlab.checkpoints.names import full_name
-from searchlab.encoders.backends import open_model, splitter_for
-from searchlab.encoders.passage_stream import Cutting
+from searchlab.encoders.backends import open_model
+from searchlab.encoders.encoder import EncoderInput
+from searchlab.encoders.passage_stream import PassageStream
 from searchlab.encoders.shard_job import ShardJob
+from searchlab.ingest.parts import TextPart
 
 
 class InstantTask:
@@ -26,13 +28,19 @@ class InstantTask:
         return True
 
     def result(self) -> tuple:
-        return self._vectors, 0
+        return dict(enumerate(self._vectors)), 0
+
+    def cancel(self) -> dict:
+        return {}
 
 
 class InstantWorkers:
     count, dimensions, precision = 1, 384, "fp32"
 
-    def submit(self, inputs: Sequence[np.ndarray]) -> InstantTask:
+    def __init__(self) -> None:
+        self.computed_in = {self.precision}
+
+    def submit(self, inputs: Sequence[EncoderInput]) -> InstantTask:
         return InstantTask(np.zeros((len(inputs), self.dimensions), np.float32))
 
 
@@ -47,13 +55,14 @@ def main() -> None:
     arguments = parser.parse_args()
     documents = read_jsonl(arguments.folder / "corpus.jsonl")
     texts = [
-        (place, record.get("title", ""), record["text"]) for place, record in enumerate(documents)
+        (place, TextPart(record.get("title", ""), record["text"]))
+        for place, record in enumerate(documents)
     ]
     name = full_name("minilm")
-    splitter = splitter_for(open_model(name, fetch_model(name)))
+    splitter = open_model(name, fetch_model(name)).splitter()
 
     def tokens_cut() -> int:
-        job = ShardJob(splitter, InstantWorkers(), "", Cutting(False), lambda _: {}, ignore, ignore)
+        job = ShardJob(PassageStream(splitter, ""), InstantWorkers(), lambda _: {}, ignore, ignore)
         return job.run(texts).tokens
 
     tokens = tokens_cut()

@@ -21,7 +21,6 @@ from timing import print_header, print_row, race, rate, read_jsonl, speedup
 
 import searchlab
 from searchlab.checkpoints.hub import fetch_model
-from searchlab.checkpoints.names import full_name
 
 PEER = """
 import json, sys, time, numpy
@@ -85,7 +84,11 @@ class Rivals:
 
     def peer(self, name: str, python: str, options: dict) -> None:
         (output := Path(self._work, name)).mkdir(exist_ok=True)
-        model = output if (output / "modules.json").exists() else fetch_model(full_name("minilm"))
+        model = (
+            output
+            if (output / "modules.json").exists()
+            else fetch_model(searchlab.full_name("minilm"))
+        )
         *_, seconds = run(python, PEER, model, json.dumps(options), self._texts, output)
         self.seconds.setdefault(name, []).append(float(seconds))
         self.vectors[name] = np.load(output / "vectors.npy")

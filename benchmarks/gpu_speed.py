@@ -17,7 +17,6 @@ from timing import print_header, print_row, race, rate, read_jsonl, speedup
 
 import searchlab
 from searchlab.checkpoints.hub import fetch_model
-from searchlab.checkpoints.names import full_name
 
 CHECKED = 500  # documents that the CPU embeds too
 AS_INSTALLED = "sentence-transformers as installed"
@@ -118,7 +117,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=200)
     arguments = parser.parse_args()
     documents = read_jsonl(arguments.folder / "corpus.jsonl")
-    model, device = fetch_model(full_name(arguments.model)), arguments.device
+    model, device = fetch_model(searchlab.full_name(arguments.model)), arguments.device
     chosen = arguments.only or ["embedding", *TRAININGS]
     with tempfile.TemporaryDirectory() as work:
         if "embedding" in chosen:
