@@ -295,7 +295,7 @@ def test_a_model_that_is_no_vit_is_refused(bare, tiny, vit, clip):
         bare.embed(clip, picture_model=vit)
     config = Path(shutil.copytree(vit, "broken"), "config.json")
     config.write_text(json.dumps(json.loads(config.read_text()) | {"num_attention_heads": 0}))
-    with pytest.raises(SearchlabError, match="malformed"):
+    with pytest.raises(SearchlabError, match="'num_attention_heads' is no size"):
         bare.embed(tiny, picture_model="./broken")
 
 

@@ -24,8 +24,7 @@ from searchlab.errors import SearchlabError
 from searchlab.ingest.parts import ImagePart, Part, TextPart
 from searchlab.jobs import embed_plan
 from searchlab.jobs.approximate_index import renew_approximations
-from searchlab.jobs.embed_plan import EmbedRequest as EmbedRequest
-from searchlab.jobs.embed_plan import ImportedVectors, ModelSets
+from searchlab.jobs.embed_plan import EmbedRequest, ImportedVectors, ModelSets
 from searchlab.jobs.output_lookup import OutputLookup
 from searchlab.jobs.trained_models import remove_unused
 from searchlab.messages import plural

@@ -36,7 +36,7 @@ class VectorModel:
     def __init__(self, index: Path, vector_set: VectorSet) -> None:
         self._index, self._name, self._settings = index, vector_set.model, vector_set.settings
 
-    def embed(self, queries: Sequence[Any]) -> Floats:
+    def embed(self, queries: Sequence[str | ImagePart]) -> Floats:
         """A row for each query. One that is blank, or that the model cannot read, gets zeros."""
         rows = [self._embed(query) for query in queries]
         return np.array(rows) if rows else np.zeros((0, self._query_encoder.dimensions), np.float32)
@@ -65,11 +65,9 @@ class VectorModel:
             raise UnavailableError(model_changed(self._index, name))
         return model
 
-    def _embed(self, query: Any) -> Floats:
+    def _embed(self, query: str | ImagePart) -> Floats:
         if isinstance(query, str):
             return self._query_encoder.encode(query)
-        if not isinstance(image := query, ImagePart):  # OLD
-            query = ImagePart("", lambda _: image)
         return self._image_encoder.encode_alone(ImageInput(query))
 
     @cached_property
