@@ -108,7 +108,7 @@ def test_grades_that_lost_their_marks_are_known_by_their_shape(graded):
     assert "Left out, for too many ungraded hits: hybrid." in by_default.caveats
     with pytest.raises(SearchlabError, match="cannot compare these rankers"):
         graded.compare(QUERIES, unmarked, PAIR, metrics="AP")
-    with pytest.raises(UsageError, match="neither --tune"):
+    with pytest.raises(UsageError, match="neither `tune=True`"):
         graded.compare(QUERIES, unmarked, PAIR, tune=True)
 
 
