@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from searchlab.errors import DamageError, SearchlabError, UnavailableError
-from searchlab.ingest.sources import SOURCE_FAILED as SOURCE_FAILED
+from searchlab.ingest.sources import SOURCE_FAILED
 from searchlab.store.catalog import CATALOG, DISK_FULL_CODES, is_sound, open_to_read
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
