@@ -23,12 +23,12 @@ def index_name(folder: Path) -> str:
     return folder.name if folder.parent == _home().absolute() else str(folder)
 
 
-def embed_command(folder: Path, model: str | None = None) -> str:
+def embed_command(folder: Path, model: str | None = None, replace: bool = False) -> str:
     """The command to suggest, as the user could paste it."""
     option = ["--model", short_name(model)] if model else []
     if model and is_trained(model):
         option = ["--train", model.removeprefix(TRAINED)]
-    return shlex.join(["searchlab", "embed", index_name(folder), *option])
+    return shlex.join(["searchlab", "embed", index_name(folder), *option, *["--replace"] * replace])
 
 
 def _home() -> Path:
