@@ -133,5 +133,5 @@ def _require_unmoved(model: str, option: str) -> None:
 def model_changed(index: Path, model: str, picture_model: str | None = None) -> str:
     return (
         f"The files of the model {picture_model or model} have changed since this index was "
-        f"embedded; run `{embed_command(index, model)} --replace`."
+        f"embedded; run `{embed_command(index, model, replace=True)}`."
     )
