@@ -6,7 +6,9 @@ FOLDER is in BEIR's layout. The clients and the writer share the server's cores.
 import argparse
 import json
 import multiprocessing
+import os
 import random
+import secrets
 import shutil
 import subprocess
 import sys
@@ -25,6 +27,7 @@ from searchlab.ingest.queries import read_queries
 SEARCHLAB = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
 CHANGED, PAUSE = 5, 2.0  # documents in each update, and the seconds after it
 SAMPLES = 6
+TOKEN = secrets.token_urlsafe()
 
 # A request, and how many hits the library finds for it. A quoted phrase may rightly find none.
 Search = tuple[str, int]
@@ -48,7 +51,7 @@ def keep_searching(address: str, paths: list[Search], seed: int, end: float) -> 
     connection, choose, times = HTTPConnection(address), random.Random(seed), []
     while (start := time.perf_counter()) < end:
         path, hits = choose.choice(paths)
-        connection.request("GET", path)
+        connection.request("GET", path, headers={"Authorization": f"Bearer {TOKEN}"})
         reply = connection.getresponse()
         found = json.loads(reply.read())
         is_good = reply.status == 200 and len(found) >= hits and all(hit["id"] for hit in found)
@@ -100,7 +103,8 @@ def main() -> None:
             for query in queries
         ]
         command = [*SEARCHLAB, "serve", str(index.path), "--port", "0", "--format", "json"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        settings = os.environ | {"SEARCHLAB_TOKEN": TOKEN}
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=settings) as server:
             try:
                 address = urlsplit(json.loads(server.stdout.readline())["url"]).netloc
                 measure(index.path, queries, (address, server.pid, paths), arguments.seconds)
