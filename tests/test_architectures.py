@@ -1,10 +1,13 @@
 """The table of architectures, the rule for a model's name, and the cache of loaded models."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from threading import Event
@@ -19,8 +22,8 @@ from tokenizers import Tokenizer
 from toy_architecture import ToySettings
 
 import searchlab
-from searchlab import Model, SearchlabError, full_name
-from searchlab.checkpoints.model_cache import MAX_LOADED, cached_model
+from searchlab import Model, Predictor, SearchlabError, full_name
+from searchlab.checkpoints.model_cache import MAX_LOADED, cached_model, folder_version
 from searchlab.models.architectures import ARCHITECTURES, Architecture
 
 FORMAT1 = Path(__file__).with_name("format1")
@@ -115,6 +118,52 @@ def test_no_folder_takes_the_place_of_one_of_our_names(name):
 def test_a_downloaded_folder_does_not_take_the_place_of_a_hub_name(tiny, name):
     shutil.copytree(tiny, name)
     assert full_name(name) == name
+
+
+def test_a_name_of_both_a_trained_folder_and_a_downloaded_model_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "cache/models--someone--gpt/snapshots").mkdir(parents=True)
+    folder = shutil.copytree(FORMAT1 / "gpt", Path("someone/gpt")).resolve()
+    with pytest.raises(SearchlabError, match=r"write \./someone/gpt for the folder"):
+        build(TEXTS).search("laptop", ranker="bm25 > likelihood:someone/gpt")
+    assert full_name("./someone/gpt") == str(folder)
+
+
+def test_a_file_that_is_replaced_with_its_old_time_is_read_again():
+    config = shutil.copytree(FORMAT1 / "classifier", Path("model")) / "config.json"
+    Predictor("./model")
+    before = config.stat()
+    config.write_text("{" * before.st_size)
+    os.utime(config, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(SearchlabError, match="not valid JSON"):
+        Predictor("./model")
+
+
+def test_a_run_that_will_replace_a_model_does_not_reload_it_yet():
+    folder = shutil.copytree(FORMAT1 / "classifier", Path("model"))
+    before = folder_version(folder)
+    shutil.copytree(FORMAT1 / "bert", folder / "searchlab-unfinished/start")
+    assert folder_version(folder) == before
+
+
+def test_the_cache_holds_nothing_of_an_old_version():
+    @dataclass(frozen=True)
+    class Opened:
+        name: str
+
+    def load(opened):
+        return [opened]
+
+    old = weakref.ref(cached_model(load, Opened("model"), version=1)[0])
+    cached_model(load, Opened("model"), version=2)
+    assert old() is None
+
+
+def test_models_of_one_kind_push_out_none_of_another():
+    kept = cached_model(list, "a")
+    for number in range(2 * MAX_LOADED):
+        cached_model(str, number)
+    assert cached_model(list, "a") is kept
 
 
 def test_the_cache_reloads_a_new_version_and_forgets_the_least_recent():

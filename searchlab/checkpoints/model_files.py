@@ -27,7 +27,7 @@ class Identified(ABC):
 
     def stamp(self) -> str:
         """A hash of the files' sizes and times. While it is unchanged, so is the fingerprint."""
-        states = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, self.files())]
+        states = file_states(self.files())
         return hashlib.sha256(f"{self._settings()}{states}".encode()).hexdigest()[:32]
 
     @abstractmethod
@@ -36,6 +36,11 @@ class Identified(ABC):
 
     @abstractmethod
     def _settings(self) -> str: ...
+
+
+def file_states(files: list[Path]) -> list[tuple[int, int, int]]:
+    """`cp -p` and archives keep a file's mtime, but not its ctime."""
+    return [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, files)]
 
 
 def is_wanted(file: str) -> bool:

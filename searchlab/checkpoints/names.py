@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from searchlab.errors import UsageError
 from searchlab.files import expand_home
 
 DEFAULT_MODEL = "minilm"
@@ -32,7 +33,8 @@ def full_name(model: str | os.PathLike[str]) -> str:
 
     A `Path` is a folder, and so is a name that starts with a dot, a slash or a tilde. A bare name
     is a folder only if `train` saved a model there, and never if it is one of searchlab's names.
-    This looks at the disk, so the server first compares a request's names with those it offers.
+    This looks at the disk, so it is for what a user types. A stored name is already full, and the
+    server first compares a request's names with those that it offers.
     """
     if isinstance(model, os.PathLike) or is_folder(model) or _is_saved_by_train(model):
         return str(expand_home(model).resolve())
@@ -47,6 +49,16 @@ def _is_saved_by_train(name: str) -> bool:
     if ALIASES.get(name, name) in _BUILT_IN or is_trained(name):
         return False
     try:
-        return b'"searchlab_format"' in Path(name, "config.json").read_bytes()
+        if b'"searchlab_format"' not in Path(name, "config.json").read_bytes():
+            return False
     except (OSError, ValueError):
         return False
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    # A stored ranker may mean the hub's model, which a new folder must not replace in silence.
+    if Path(HF_HUB_CACHE, "--".join(["models", *name.split("/")]), "snapshots").is_dir():
+        raise UsageError(
+            f"{name} names both a folder here and a downloaded model; write ./{name} for the "
+            "folder, or rename it to use the other."
+        )
+    return True
