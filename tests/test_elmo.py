@@ -7,29 +7,31 @@ import torch
 
 from searchlab import Model
 from searchlab.checkpoints.checkpoint import read_checkpoint
-from searchlab.encoders.passages import TokenSplitter, pad
+from searchlab.encoders.passages import TokenSplitter
 from searchlab.models.elmo import Elmo, ElmoPretraining, ElmoSettings
 from searchlab.models.embedder import ScalarMix
 
 
-def published(folder):
-    checkpoint = read_checkpoint("elmo", folder)
-    return checkpoint.load_network(), TokenSplitter(checkpoint)
-
-
 @pytest.mark.parametrize("variant", ["allennlp", "bilm-tf"])
 def test_published_weights_give_the_published_states(data, variant):
+    """Each direction's state was carried from sentence to sentence, as if they were one text."""
     folder = data / "tasks/elmo_fixture" / variant
-    elmo, splitter = published(folder)
-    sentences, memory = json.loads(next(folder.glob("*sentences.json")).read_text()), {}
-    for step, batch in enumerate(zip(*sentences, strict=True)):
-        tokens, mask = map(torch.from_numpy, pad([splitter.words(s.split())[0] for s in batch]))
-        with torch.no_grad():
-            top = elmo.layers(tokens, mask, memory)[-1]
-        for row, sentence in enumerate(batch):
-            with h5py.File(folder / f"lm_embeddings_{row}.hdf5") as file:
+    checkpoint = read_checkpoint("elmo", folder)
+    elmo, splitter = checkpoint.load_network(), TokenSplitter(checkpoint)
+
+    @torch.no_grad()
+    def top_states(texts):
+        states = elmo(torch.from_numpy(np.concatenate(texts)).long()[None])[0]
+        return [text[1:-1] for text in states.split([len(text) for text in texts])]
+
+    for row, sentences in enumerate(json.loads(next(folder.glob("*sentences.json")).read_text())):
+        texts = [splitter.words(sentence.split())[0] for sentence in sentences]
+        directions = zip(top_states(texts), top_states(texts[::-1])[::-1], strict=True)
+        with h5py.File(folder / f"lm_embeddings_{row}.hdf5") as file:
+            for step, (ahead, behind) in enumerate(directions):
+                found = torch.cat([ahead.chunk(2, -1)[0], behind.chunk(2, -1)[1]], -1)
                 expected = np.concatenate(file[str(step)][()], axis=-1)
-            np.testing.assert_allclose(top[row, 1 : len(sentence.split()) + 1], expected, atol=1e-5)
+                np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_the_character_network_gives_the_published_word_vectors(data):
@@ -65,9 +67,10 @@ def test_neither_direction_sees_its_target(clip):
 
 def test_the_fused_lstm_equals_the_step_by_step_one():
     torch.manual_seed(0)
-    elmo = Elmo(ElmoSettings(50, 8, 16)).eval()
+    elmo, clipped = (Elmo(ElmoSettings(50, 8, 16, cell_clip=clip)).eval() for clip in (0, 1e9))
+    clipped.load_state_dict(elmo.state_dict())
     tokens, mask = torch.randint(50, (3, 9)), torch.arange(9) < torch.tensor([[9], [4], [1]])
-    fused, stepped = elmo.layers(tokens, mask), elmo.layers(tokens, mask, {})
+    fused, stepped = elmo.layers(tokens, mask), clipped.layers(tokens, mask)
     assert len(fused) == 3
     for one, other in zip(fused, stepped, strict=True):
         torch.testing.assert_close(one[mask], other[mask])

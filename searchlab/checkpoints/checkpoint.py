@@ -13,14 +13,16 @@ from typing import TYPE_CHECKING, Any
 from tokenizers import Tokenizer, normalizers
 
 from searchlab.checkpoints.model_files import Identified, read_json, reading_settings, wanted_files
-from searchlab.checkpoints.pooling_config import Pooling, read_pooling, require_known
 from searchlab.checkpoints.refusals import refuse_misread
 from searchlab.checkpoints.sentence_modules import (
+    Pooling,
     Prompts,
     describe_folder,
     list_modules,
     read_network_settings,
+    read_pooling,
     read_prompts,
+    require_known,
 )
 from searchlab.checkpoints.stored_tokenizer import (
     read_tokenizer,
@@ -81,9 +83,9 @@ class Checkpoint(Identified):
     @property
     def network(self) -> "NetworkSettings":
         """All of the family's settings. Unlike `outline`, this imports torch."""
-        from searchlab.models.network import NetworkSettings, read_settings
+        from searchlab.models.network import NetworkSettings
 
-        return read_settings(self.config, self.name, NetworkSettings)  # type: ignore[type-abstract]
+        return NetworkSettings.of_family(self.config, self.name)
 
     def load_network(self) -> "Network":
         return self.network.load(self.weights)

@@ -12,8 +12,7 @@ from torch import Tensor
 from searchlab.checkpoints import word_tokenizers
 from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.model_files import read_json
-from searchlab.checkpoints.pooling_config import POOLING_FLAGS
-from searchlab.checkpoints.sentence_modules import MODEL_SETTINGS
+from searchlab.checkpoints.sentence_modules import MODEL_SETTINGS, POOLING_FLAGS
 from searchlab.models.architectures import (
     ARCHITECTURES,
     FORMAT_KEY,
@@ -33,12 +32,7 @@ _STALE = (
 _TRAINED_TOKENIZER = {
     "tokenizer_class": "PreTrainedTokenizerFast",
     "split_special_tokens": True,
-    **{
-        f"{role}_token": token
-        for role, token in zip(
-            ("pad", "unk", "cls", "sep", "mask"), word_tokenizers.SPECIAL, strict=True
-        )
-    },
+    **{f"{role}_token": f"[{role.upper()}]" for role in ("pad", "unk", "cls", "sep", "mask")},
 }
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.model_files import read_json
-from searchlab.checkpoints.pooling_config import DenseLayer
+from searchlab.checkpoints.sentence_modules import DenseLayer
 from searchlab.errors import SearchlabError
 from searchlab.models.embedder import (
     CorpusWords,

@@ -1,27 +1,44 @@
-"""Find a model's folder, downloading only what is needed and only once."""
+"""Find a model's folder, downloading only what is needed and only once.
+
+Other programs fill the hub's cache too, each with only the files that it reads. A file that is not
+there may thus be one that the model lacks, or one that says how to pool.
+"""
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from searchlab.checkpoints.checkpoint import read_checkpoint_settings
-from searchlab.checkpoints.hub_cache import PIXELS, cached_snapshot, missing_files, record_absent
-from searchlab.checkpoints.model_files import is_wanted, read_json
+from searchlab.checkpoints.model_files import is_wanted, read_json, reading_settings
 from searchlab.checkpoints.names import ALIASES, TRAINED, is_folder, is_trained
 from searchlab.checkpoints.refusals import refuse_misread, require_vit
-from searchlab.checkpoints.sentence_modules import MODEL_SETTINGS, MODULES, NETWORK_SETTINGS
+from searchlab.checkpoints.sentence_modules import (
+    MODEL_SETTINGS,
+    MODULES,
+    NETWORK_KINDS,
+    NETWORK_SETTINGS,
+    is_e5,
+    nested_modules,
+)
 from searchlab.errors import SearchlabError, UnsupportedModelError, install_hint
 from searchlab.models.weight_files import SHARD_INDEX, WEIGHTS, tensor_files, weights_in
 
 log = logging.getLogger(__name__)
 
+_PIXELS = "preprocessor_config.json"
+_MODULE_FILES = {
+    **dict.fromkeys(("Dense", "WeightedLayerPooling", "CorpusWords"), ("config.json", WEIGHTS)),
+    **dict.fromkeys(("Pooling", "WordWeights"), ("config.json",)),
+    "StaticEmbedding": ("tokenizer.json", WEIGHTS),
+}
 # These files are downloaded first, since they decide which weights are needed, if any.
 _SETTINGS = (
     *("config.json", MODULES, MODEL_SETTINGS, *NETWORK_SETTINGS, "router_config.json"),
-    *("adapter_config.json", SHARD_INDEX, PIXELS, "processor_config.json"),
+    *("adapter_config.json", SHARD_INDEX, _PIXELS, "processor_config.json"),
     *("tokenizer.json", "tokenizer_config.json", "vocab.txt", "added_tokens.json"),
     "special_tokens_map.json",
 )
@@ -49,12 +66,12 @@ def fetch_model(
     for_vectors = not (for_pairs or for_task or for_pictures)
     cached, missing = None, []
     try:
-        cached = cached_snapshot(name, revision)
-        if cached and not (missing := missing_files(name, cached, for_vectors, for_pictures)):
+        cached = _cached_snapshot(name, revision)
+        if cached and not (missing := _missing_files(name, cached, for_vectors, for_pictures)):
             return cached
         family = "vit" if for_pictures else "gpt2" if for_task else None
         folder = _download(name, revision, for_pairs, family)
-        record_absent(folder, missing_files(name, folder, for_vectors, for_pictures))
+        _record_absent(folder, _missing_files(name, folder, for_vectors, for_pictures))
         return folder
     except SearchlabError:
         raise
@@ -82,6 +99,73 @@ def require_library(error: UnsupportedModelError, is_its_model: bool) -> None:
     if find_spec("sentence_transformers") is None:
         hint = install_hint("sentence-transformers")
         raise SearchlabError(f"{str(error).rstrip('.')}; it needs {hint}.")
+
+
+def _cached_snapshot(name: str, revision: str | None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    for file in ("config.json", MODULES, WEIGHTS):
+        if isinstance(path := try_to_load_from_cache(name, file, revision=revision), str):
+            return Path(path).parent
+    return None
+
+
+def _missing_files(name: str, snapshot: Path, for_vectors: bool, for_pictures: bool) -> list[str]:
+    """Absent files that would change the results, except those that the model is known to lack."""
+    with reading_settings(name):
+        choices = list(_needed(name, snapshot, for_vectors, for_pictures))
+    unmet = (choice for choice in choices if not any(map(Path.exists, choice)))
+    missing = [path.relative_to(snapshot).as_posix() for choice in unmet for path in choice]
+    if missing and (listed := _listed_files(name, snapshot)) is not None:
+        return [file for file in missing if file in listed]
+    return [file for file in missing if not (_absences(snapshot) / file).exists()]
+
+
+def _record_absent(snapshot: Path, files: Iterable[str]) -> None:
+    """Note the files that a model lacks, where and how the hub's client does."""
+    for file in files:
+        with suppress(OSError):  # A shared cache may be read-only.
+            (mark := _absences(snapshot) / file).parent.mkdir(parents=True, exist_ok=True)
+            mark.touch()
+
+
+def _needed(name: str, folder: Path, for_vectors: bool, for_pictures: bool) -> Iterator[list[Path]]:
+    """Yield groups of files. The model needs one file of each group."""
+    has_modules = (folder / MODULES).exists()
+    if for_vectors:
+        yield [folder / MODULES]
+    if has_modules and not is_e5(name):
+        yield [folder / MODEL_SETTINGS]
+    for module in nested_modules(folder):
+        here = module.folder
+        yield from ([here / file] for file in _MODULE_FILES.get(module.kind, ()))
+        if module.kind not in NETWORK_KINDS:
+            continue
+        yield [here / "config.json"]
+        yield [here / WEIGHTS, here / SHARD_INDEX]
+        if (weights := weights_in(here)).exists():
+            yield from ([shard] for shard in tensor_files(weights))
+        if for_pictures or module.kind == "CLIPModel":
+            yield [here / _PIXELS, here / "processor_config.json"]
+        if not for_pictures:
+            yield [here / "tokenizer_config.json"]
+            yield [here / "tokenizer.json", here / "vocab.txt"]
+        if has_modules and module.kind != "CLIPModel":
+            yield [here / file for file in NETWORK_SETTINGS]
+
+
+def _listed_files(name: str, snapshot: Path) -> set[str] | None:
+    """The client keeps a model's list of files when it downloads a snapshot."""
+    from huggingface_hub import errors, get_cached_repo_tree
+
+    try:
+        return {file.path for file in get_cached_repo_tree(name, revision=snapshot.name)}
+    except errors.CachedRepoTreeNotFoundError:
+        return None
+
+
+def _absences(snapshot: Path) -> Path:
+    return snapshot.parents[1] / ".no_exist" / snapshot.name
 
 
 def _download(name: str, revision: str | None, for_pairs: bool, family: str | None) -> Path:

@@ -36,7 +36,7 @@ def cached_model(
     with _slots_lock:
         slots = _slots.setdefault(load, {})
         # This also replaces the key, whose old arguments may hold an old version's weights.
-        slot = slots[arguments] = slots.pop(arguments, None) or _CacheSlot()
+        slot = slots[arguments] = slots.pop(arguments, _CacheSlot())
     with slot.lock:
         if slot.model is None or slot.version != version:
             slot.model = slot.version = None  # Free the old one before the new needs the memory.

@@ -10,7 +10,9 @@ from typing import Any
 from searchlab.checkpoints.model_files import read_json, reading_settings
 from searchlab.checkpoints.sentence_modules import (
     MODEL_SETTINGS,
+    MODULE_KEYS,
     NETWORK_KINDS,
+    ROUTING_KEYS,
     SentenceModule,
     list_modules,
     nested_modules,
@@ -30,15 +32,6 @@ _ONLY_ABSOLUTE = (
 )
 # Each names files that take the place of the usual ones.
 _REDIRECTS = ("configuration_files", "transformers_weights", "fast_tokenizer_files")
-_ROUTING = ("module_input_name", "module_output_name")
-# The library drops any other key of these modules.
-_MODULE_KEYS = {
-    "Normalize": _ROUTING,
-    "Dense": (
-        *("in_features", "out_features", "bias", "activation_function", "use_residual"),
-        *_ROUTING,
-    ),
-}
 
 
 class RefusedModelError(SearchlabError):
@@ -86,7 +79,7 @@ def _causes(folder: Path) -> Iterator[str]:
             yield _BRINGS_CODE
         if module.kind in NETWORK_KINDS:
             yield from _network_causes(module.folder)
-        elif module.kind in _MODULE_KEYS:
+        elif module.kind in ("Dense", "Normalize"):
             yield from _module_causes(module)
 
 
@@ -118,7 +111,8 @@ def _config_causes(config: Mapping[str, Any]) -> Iterator[str]:
 
 def _module_causes(module: SentenceModule) -> Iterator[str]:
     settings = read_json(module.folder / "config.json", {})
-    if key := unknown_key(settings, _MODULE_KEYS[module.kind], {}):
+    # The library drops any other key of these modules.
+    if key := unknown_key(settings, (*MODULE_KEYS[module.kind], *ROUTING_KEYS), {}):
         yield f"sets '{key}' in its {module.kind} module, which searchlab does not know"
     if not settings.get("activation_function", "torch.").startswith("torch."):
         yield _BRINGS_CODE

@@ -41,25 +41,21 @@ class PictureModel(Identified):
 def read_picture_model(name: str, folder: Path) -> PictureModel:
     refuse_misread(name, folder)
     with reading_settings(name):
-        return _read(name, folder)
-
-
-def _read(name: str, folder: Path) -> PictureModel:
-    config = read_json(folder / "config.json")
-    require_vit(name, config)
-    names = config["id2label"]
-    require_weights(name, folder)
-    network = VitSettings.from_config(config, name)
-    pixels = read_json(folder / "preprocessor_config.json")
-    if key := _unusual_step(pixels, network.side):
-        raise RefusedModelError(name, f"sets '{key}', and searchlab only resizes a picture")
-    scale = pixels.get("rescale_factor", 1 / 255) if pixels.get("do_rescale", True) else 1
-    mean, deviation = 0, 1
-    if pixels.get("do_normalize", True):
-        mean, deviation = pixels.get("image_mean", 0.5), pixels.get("image_std", 0.5)
-    zeros, units = (tuple((np.full(3, value) / scale).tolist()) for value in (mean, deviation))
-    labels = tuple(str(names[str(number)]) for number in range(len(names)))
-    resampling = int(pixels.get("resample", _BILINEAR))
+        config = read_json(folder / "config.json")
+        require_vit(name, config)
+        names = config["id2label"]
+        require_weights(name, folder)
+        network = VitSettings.from_config(config, name)
+        pixels = read_json(folder / "preprocessor_config.json")
+        if key := _unusual_step(pixels, network.side):
+            raise RefusedModelError(name, f"sets '{key}', and searchlab only resizes a picture")
+        scale = pixels.get("rescale_factor", 1 / 255) if pixels.get("do_rescale", True) else 1
+        mean, deviation = 0, 1
+        if pixels.get("do_normalize", True):
+            mean, deviation = pixels.get("image_mean", 0.5), pixels.get("image_std", 0.5)
+        zeros, units = (tuple((np.full(3, value) / scale).tolist()) for value in (mean, deviation))
+        labels = tuple(str(names[str(number)]) for number in range(len(names)))
+        resampling = int(pixels.get("resample", _BILINEAR))
     return PictureModel(name, folder, network, labels, resampling, zeros, units)
 
 

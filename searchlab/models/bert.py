@@ -36,7 +36,7 @@ class BertSettings(NetworkSettings):
     dropout: float = 0.1
 
     model_type = "bert"
-    config_keys: ClassVar = {
+    config_keys: ClassVar[dict[str, str]] = {
         "vocabulary": "vocab_size",
         "width": "hidden_size",
         "layers": "num_hidden_layers",
@@ -96,13 +96,11 @@ class Bert(Network):
         """A `mask` of (batch, query, key) says what each position may attend to."""
         return deque(self._states(tokens, mask, segments), maxlen=1).pop()
 
-    def layers(
-        self, tokens: Tensor, mask: Tensor | None = None, segments: Tensor | None = None
-    ) -> list[Tensor]:
-        return list(self._states(tokens, mask, segments))
+    def layers(self, tokens: Tensor, mask: Tensor | None = None) -> list[Tensor]:
+        return list(self._states(tokens, mask, None))
 
     def pair_layers(self, tokens: Tensor, mask: Tensor, segments: Tensor) -> list[Tensor]:
-        return self.layers(tokens, mask, segments if self.settings.segments > 1 else None)
+        return list(self._states(tokens, mask, segments if self.settings.segments > 1 else None))
 
     def stored_weights(self) -> dict[str, Tensor]:
         return stored_tensors(self, _sources(self.settings))

@@ -15,8 +15,6 @@ from searchlab.models.network import Network, NetworkSettings
 from searchlab.models.recurrent import flipped, fused_rnn
 from searchlab.models.weights import fitting_weights
 
-State = tuple[Tensor, Tensor]  # an LSTM's last output and cells, each (batch, size)
-
 
 @dataclass(frozen=True)
 class ElmoSettings(NetworkSettings):
@@ -95,27 +93,22 @@ class ProjectedLstm(nn.Module):
         width = settings.width
         self.lstm = nn.LSTM(width, settings.hidden, proj_size=width, batch_first=True)
 
-    def forward(
-        self, inputs: Tensor, mask: Tensor, state: State | None
-    ) -> tuple[Tensor, State | None]:
-        """With no state it starts from zeros, and returns none."""
-        if state is None and not (self.settings.cell_clip or self.settings.projection_clip):
-            with fused_rnn():
-                return self.lstm(inputs.to(next(self.parameters()).dtype))[0], None
-        # torch's fused LSTM can neither clip, nor keep each row's state at its own last word.
+    def forward(self, inputs: Tensor) -> Tensor:
+        settings = self.settings
         from_input, from_output, *biases, projection = self.lstm.parameters()
-        output, cells = state or _zero_state(self.settings, projection, len(inputs))
+        if not (settings.cell_clip or settings.projection_clip):  # The fused LSTM cannot clip.
+            with fused_rnn():
+                return self.lstm(inputs.to(projection.dtype))[0]
+        output = projection.new_zeros(len(inputs), settings.width)
+        cells = projection.new_zeros(len(inputs), settings.hidden)
         outputs = []
-        for step, drive in enumerate((inputs @ from_input.T + sum(biases)).unbind(1)):
+        for drive in (inputs @ from_input.T + sum(biases)).unbind(1):
             write, keep, candidate, read = (drive + output @ from_output.T).chunk(4, -1)
-            new_cells = keep.sigmoid() * cells + write.sigmoid() * candidate.tanh()
-            new_cells = _clip(new_cells, self.settings.cell_clip)
-            new_output = (read.sigmoid() * new_cells.tanh()) @ projection.T
-            is_word = mask[:, step, None]
-            output = torch.where(is_word, _clip(new_output, self.settings.projection_clip), output)
-            cells = torch.where(is_word, new_cells, cells)
-            outputs.append(output)
-        return torch.stack(outputs, 1), state and (output.detach(), cells.detach())
+            cells = keep.sigmoid() * cells + write.sigmoid() * candidate.tanh()
+            cells = _clip(cells, settings.cell_clip)
+            output = _clip((read.sigmoid() * cells.tanh()) @ projection.T, settings.projection_clip)
+            outputs.append(output.to(projection.dtype))
+        return torch.stack(outputs, 1)
 
 
 class Elmo(Network):
@@ -135,36 +128,21 @@ class Elmo(Network):
         self.leftward = nn.ModuleList(ProjectedLstm(settings) for _ in range(settings.layers))
         self.dropout = nn.Dropout(settings.dropout)
 
-    def layers(
-        self,
-        tokens: Tensor,
-        mask: Tensor | None = None,
-        memory: dict[nn.Module, State] | None = None,
-    ) -> list[Tensor]:
-        """Every text starts from a zero state, unless a `memory` carries it from call to call."""
+    def layers(self, tokens: Tensor, mask: Tensor | None = None) -> list[Tensor]:
+        """Unlike AllenNLP's, every text starts from a zero state, so none depends on another."""
         words = self.tokens(tokens)  # (batch, length, width)
         if mask is None:
             mask = torch.ones(words.shape[:2], dtype=torch.bool, device=words.device)
-        ahead = self._stack(self.rightward, words, mask, memory)
-        behind = self._stack(self.leftward, flipped(words, mask), mask, memory)
+        ahead = self._stack(self.rightward, words)
+        behind = self._stack(self.leftward, flipped(words, mask))
         behind = [flipped(layer, mask) for layer in behind]
         pairs = [(words, words), *zip(ahead, behind, strict=True)]
         return [torch.cat(pair, -1) for pair in pairs]
 
-    def _stack(
-        self,
-        lstms: nn.ModuleList,
-        states: Tensor,
-        mask: Tensor,
-        memory: dict[nn.Module, State] | None,
-    ) -> list[Tensor]:
+    def _stack(self, lstms: nn.ModuleList, states: Tensor) -> list[Tensor]:
         layers: list[Tensor] = []
-        zeros = _zero_state(self.settings, next(self.parameters()), len(states))
         for lstm in lstms:
-            state = None if memory is None else memory.get(lstm, zeros)
-            outputs, state = lstm(self.dropout(states), mask, state)
-            if memory is not None:
-                memory[lstm] = state
+            outputs = lstm(self.dropout(states))
             states = outputs + states if layers and self.settings.skip else outputs
             layers.append(states)
         return layers
@@ -200,10 +178,6 @@ class ElmoPretraining(nn.Module):
         bias = self.softmax.bias[candidates] - log_chances
         logits = functional.linear(contexts, self.softmax.weight[candidates], bias)
         return functional.cross_entropy(logits, answers.repeat(2))
-
-
-def _zero_state(settings: ElmoSettings, like: Tensor, batch: int) -> State:
-    return like.new_zeros(batch, settings.width), like.new_zeros(batch, settings.hidden)
 
 
 def _clip(values: Tensor, limit: float) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from searchlab.models.architectures import Config
-from searchlab.models.network import Settings, read_settings
+from searchlab.models.network import Settings
 from searchlab.models.transformer import Cache
 from searchlab.models.weights import load_module, read_tensors
 
@@ -61,10 +61,8 @@ class EncoderDecoder(nn.Module, ABC):
         """Where each target token looks as it predicts the next: (batch, target, source)."""
 
     def forward(self, source: Tensor, mask: Tensor, target: Tensor, forcing: float = 1) -> Tensor:
-        return self.follow(target, self.start(self.encode(source, mask), mask), forcing)
-
-    def follow(self, target: Tensor, cache: Cache, forcing: float) -> Tensor:
         """Teacher forcing: it reads the true token with the chance `forcing`, or else its guess."""
+        cache = self.start(self.encode(source, mask), mask)
         if forcing >= 1:
             return self.decode(target, cache)
         states = [self.decode(target[:, :1], cache)]
@@ -86,5 +84,4 @@ class EncoderDecoder(nn.Module, ABC):
 
 
 def load_translator(config: Config, weights: Path) -> EncoderDecoder:
-    settings = read_settings(config, str(weights.parent), TranslatorSettings)  # type: ignore[type-abstract]
-    return settings.load(weights)
+    return TranslatorSettings.of_family(config, str(weights.parent)).load(weights)

@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 from dataclasses import MISSING, asdict, dataclass, fields, replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import msgspec
 from torch import Tensor, nn
@@ -28,6 +28,16 @@ class Settings(ABC):
     model_type: ClassVar[str]  # its row in ARCHITECTURES
     config_keys: ClassVar[Mapping[str, str]] = {}  # for the fields that config.json names otherwise
     layers: int
+
+    @classmethod
+    def of_family(cls, config: Config, model: str) -> Self:
+        """Import the family that the config names, and read its settings."""
+        family = resolve_name(ARCHITECTURES[config["model_type"]].settings)
+        if not issubclass(family, cls):
+            raise SearchlabError(
+                f"The model {model} is a {family.model_type}, which cannot do this."
+            )
+        return family.from_config(config, model)
 
     @classmethod
     def from_config(cls, config: Config, model: str) -> Self:
@@ -57,17 +67,6 @@ class Settings(ABC):
     @abstractmethod
     def load(self, weights: Path) -> nn.Module:
         """The module with its stored weights, in evaluation mode."""
-
-
-Expected = TypeVar("Expected", bound=Settings)
-
-
-def read_settings(config: Config, model: str, expected: type[Expected]) -> Expected:
-    """Import the family that the config names, and read its settings."""
-    family: type[Settings] = resolve_name(ARCHITECTURES[config["model_type"]].settings)
-    if not issubclass(family, expected):
-        raise SearchlabError(f"The model {model} is a {family.model_type}, which cannot do this.")
-    return family.from_config(config, model)
 
 
 class HeadLayout(NamedTuple):

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from searchlab.models.architectures import Config, check_heads
+from searchlab.models.bert import BertSettings
 from searchlab.models.network import Settings
 from searchlab.models.transformer import ACTIVATIONS, Block
 from searchlab.models.weights import block_sources, load_module, read_tensors
@@ -26,16 +27,7 @@ class VitSettings(Settings):
     epsilon: float
 
     model_type = "vit"
-    config_keys: ClassVar = {
-        "side": "image_size",
-        "patch": "patch_size",
-        "width": "hidden_size",
-        "layers": "num_hidden_layers",
-        "heads": "num_attention_heads",
-        "hidden": "intermediate_size",
-        "activation": "hidden_act",
-        "epsilon": "layer_norm_eps",
-    }
+    config_keys: ClassVar = BertSettings.config_keys | {"side": "image_size", "patch": "patch_size"}
 
     @classmethod
     def from_config(cls, config: Config, model: str) -> Self:

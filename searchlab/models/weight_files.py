@@ -27,11 +27,10 @@ def tensor_files(weights: Path) -> list[Path]:
         raise SearchlabError(f"{weights} is no list of shards ({error}).") from None
 
 
-def require_weights(model: str, folder: Path) -> Path:
+def require_weights(model: str, folder: Path) -> None:
     weights = weights_in(folder)
     if not weights.exists():
         raise SearchlabError(f"The model {model} has no {WEIGHTS}; pickled weights are not loaded.")
     for file in tensor_files(weights):
         if not file.exists():
             raise SearchlabError(f"The model {model} lacks {file.name}, a shard of its weights.")
-    return weights

@@ -23,7 +23,6 @@ class TableSettings(NetworkSettings):
 class WordTable(Network):
     """One vector for a word, whatever its context."""
 
-    settings: TableSettings
     tokens: nn.Embedding
 
     def __init__(self, settings: TableSettings) -> None:
