@@ -8,10 +8,8 @@ from sentence_transformers import SentenceTransformer
 from support import SAMPLE, read_jsonl
 from tiny_models import edit_json, edit_tensors, save_network, save_sentence_model
 
-from searchlab import SearchlabError
+from searchlab import Model, SearchlabError, full_name
 from searchlab.checkpoints.checkpoint import read_checkpoint
-from searchlab.checkpoints.embedder_loader import load_embedder
-from searchlab.checkpoints.names import full_name
 from searchlab.encoders.native import NativeModel
 from searchlab.encoders.passages import TokenSplitter
 from searchlab.encoders.query_encoder import QueryEncoder
@@ -31,12 +29,6 @@ def our_vectors(name, folder):
     checkpoint = read_checkpoint(name, folder)
     inputs = [passages[0].input for passages in TokenSplitter(checkpoint).documents(DOCUMENTS)]
     return TorchEncoder(checkpoint, "cpu", "fp32").encode(inputs)
-
-
-def load_as_ours(folder):
-    """`Model` would hand what our modules lack to sentence-transformers."""
-    checkpoint = read_checkpoint("mine", folder)
-    return load_embedder(checkpoint, ""), checkpoint.tokenizer
 
 
 def reference(folder):
@@ -135,11 +127,13 @@ def test_an_older_folder_with_only_a_vocabulary_file(tmp_path, hub):
         ),
     ],
 )
-def test_a_model_that_cannot_load_gets_one_sentence(tmp_path, tiny, damage, message):
+def test_a_model_that_cannot_load_gets_one_sentence(tmp_path, tiny, monkeypatch, damage, message):
+    # Otherwise sentence-transformers would run what our modules lack.
+    monkeypatch.setattr("searchlab.checkpoints.hub.find_spec", lambda _: None)
     folder = shutil.copytree(tiny, tmp_path / "model")
     damage(folder)
     with pytest.raises(SearchlabError, match=message) as failure:
-        load_as_ours(folder)
+        Model(folder).embed(TEXTS)
     assert "\n" not in str(failure.value)
 
 

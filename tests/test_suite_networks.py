@@ -6,7 +6,6 @@ import pytest
 import torch
 from torch.nn import functional
 
-from searchlab.models import token_loss as chunked
 from searchlab.models.awd_lstm import AwdLstm, AwdLstmSettings
 from searchlab.models.bert import Bert, BertSettings
 from searchlab.models.denoiser import DenoisingAutoencoder
@@ -16,6 +15,7 @@ from searchlab.models.gpt import Gpt, GptSettings
 from searchlab.models.recurrent import Recurrent
 from searchlab.models.recurrent_translator import ATTENTIONS, RecurrentSettings
 from searchlab.models.task_heads import EncoderWithHead, HeadSettings, build_head
+from searchlab.models.token_loss import token_loss
 from searchlab.models.transformer import Attention, sinusoids
 from searchlab.models.transformer_translator import TransformerSettings
 from searchlab.models.word2vec import TableSettings, WordTable
@@ -251,10 +251,10 @@ def test_sampling_draws_among_the_top_k_by_the_tempered_odds():
 
 @pytest.mark.parametrize("smoothing", [0, 0.1])
 def test_the_chunked_loss_has_torchs_value_and_gradients(smoothing, monkeypatch):
-    monkeypatch.setattr(chunked, "_CHUNK", 50)
+    monkeypatch.setattr("searchlab.models.token_loss._CHUNK", 50)
     states, words = (torch.randn(rows, 6, requires_grad=True) for rows in (11, VOCABULARY))
     answers = torch.randint(VOCABULARY, (11,))
-    ours = chunked.token_loss(states, words, answers, smoothing)
+    ours = token_loss(states, words, answers, smoothing)
     theirs = functional.cross_entropy(states @ words.T, answers, label_smoothing=smoothing)
     close(ours, theirs)
     close(*(torch.autograd.grad(3 * loss, [states, words]) for loss in (ours, theirs)))

@@ -31,7 +31,8 @@ _UNSPACED = r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Hiragana}\p{Katakana}]"
 
 
 def word_tokenizer(words: Iterable[str]) -> Tokenizer:
-    return _finish(models.WordLevel(_numbered(words), UNKNOWN), marks_starts=False)
+    numbers = {word: number for number, word in enumerate(dict.fromkeys([*SPECIAL, *words]))}
+    return _finish(models.WordLevel(numbers, UNKNOWN), marks_starts=False)
 
 
 def train_tokenizer(kind: str, texts: Iterable[str], size: int) -> Tokenizer:
@@ -107,10 +108,6 @@ def count_words(texts: Iterable[str], splitter: Tokenizer) -> Counter[str]:
             if len(word) <= _MAX_WORD_CHARACTERS:
                 counts[word] += count
     return counts
-
-
-def _numbered(words: Iterable[str]) -> dict[str, int]:
-    return {word: number for number, word in enumerate(dict.fromkeys([*SPECIAL, *words]))}
 
 
 def _finish(model: models.Model, marks_starts: bool) -> Tokenizer:

@@ -25,7 +25,6 @@ class Outline:
 
     vocabulary: int
     width: int  # of a token's state
-    layers: int
     state_layers: int  # how many states `Network.layers` returns, the word vectors included
     max_tokens: int
     # The settings that change its vectors. Stored fingerprints depend on them and on their order.
@@ -41,17 +40,17 @@ def transformer_outline(config: Config, model: str) -> Outline:
         for key in ("vocab_size", "hidden_size", "num_hidden_layers", "max_position_embeddings")
     )
     whole = json.dumps(config, sort_keys=True)
-    return Outline(vocabulary, width, layers, layers + 1, positions, (whole,))
+    return Outline(vocabulary, width, layers + 1, positions, (whole,))
 
 
 def _bert_outline(config: Config, model: str) -> Outline:
     config = as_bert_config(config, model)
     outline = transformer_outline(config, model)
-    keys = "num_attention_heads", "hidden_act", "layer_norm_eps", "first_position"
+    keys = "num_hidden_layers", "num_attention_heads", "hidden_act", "layer_norm_eps"
     return replace(
         outline,
         max_tokens=outline.max_tokens - config["first_position"],
-        fingerprint_values=(outline.layers, *(config[key] for key in keys)),
+        fingerprint_values=(*(config[key] for key in keys), config["first_position"]),
         segments=config["type_vocab_size"],
     )
 
@@ -62,7 +61,7 @@ def _plain_outline(config: Config, model: str) -> Outline:
         _size(config, key, model) for key in ("vocabulary", "width", "max_tokens")
     )
     layers = config["layers"]
-    return Outline(vocabulary, width, layers, layers + 1, max_tokens, (layers,))
+    return Outline(vocabulary, width, layers + 1, max_tokens, (layers,))
 
 
 def _awd_lstm_outline(config: Config, model: str) -> Outline:

@@ -98,7 +98,8 @@ class ProjectedLstm(nn.Module):
         from_input, from_output, *biases, projection = self.lstm.parameters()
         if not (settings.cell_clip or settings.projection_clip):  # The fused LSTM cannot clip.
             with fused_rnn():
-                return self.lstm(inputs.to(projection.dtype))[0]
+                states: Tensor = self.lstm(inputs.to(projection.dtype))[0]
+            return states
         output = projection.new_zeros(len(inputs), settings.width)
         cells = projection.new_zeros(len(inputs), settings.hidden)
         outputs = []
@@ -106,8 +107,9 @@ class ProjectedLstm(nn.Module):
             write, keep, candidate, read = (drive + output @ from_output.T).chunk(4, -1)
             cells = keep.sigmoid() * cells + write.sigmoid() * candidate.tanh()
             cells = _clip(cells, settings.cell_clip)
-            output = _clip((read.sigmoid() * cells.tanh()) @ projection.T, settings.projection_clip)
-            outputs.append(output.to(projection.dtype))
+            output = (read.sigmoid() * cells.tanh()) @ projection.T
+            output = _clip(output, settings.projection_clip).to(cells.dtype)  # fp32 under autocast
+            outputs.append(output)
         return torch.stack(outputs, 1)
 
 
