@@ -1,14 +1,10 @@
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 from support import SAMPLE, build
 
 from searchlab import Index
-from searchlab.evaluation.promotion import promote
-from searchlab.evaluation.runs import Ranking
-from searchlab.evaluation.trials import Trial
 from searchlab.ingest.qrels import read_judgments
 
 FILES = SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv"
@@ -53,16 +49,23 @@ def test_a_tuned_ranker_must_earn_it_on_held_out_queries(index, command, as_json
 
 
 def test_the_best_of_many_challengers_needs_a_clearer_lead():
-    judgments = {str(query): {"right": 1} for query in range(20)}
+    # Query n finds its answer first only if a title counts for more than n times a word of text.
+    numbers, texts = range(1, 21), {}
+    for n in numbers:
+        texts |= {f"right{n}": (f"word{n}", "pad"), f"wrong{n}": f"word{n} " * n}
+    index = build(texts)
+    queries = {str(n): f"word{n}" for n in numbers}
+    judgments = {str(n): {f"right{n}": 1} for n in numbers}
+    index.set_default_ranker("bm25(b=0,title=5.5)")
+    lucky, others = "bm25(b=0,title=12.5)", [f"bm25(b=0,title=4.{n})" for n in range(1, 10)]
 
-    def trial(name, found):
-        hits = {q: ["right" if int(q) < found else "wrong"] for q in judgments}
-        return Trial(name, {q: Ranking(ids, np.ones(1)) for q, ids in hits.items()}, spec=name)
+    def promoted(specs):
+        found = index.compare(queries, judgments, specs, metrics=["P@1"], against_default=True)
+        assert found.rankers[-1].metrics["P@1"] == pytest.approx(12 / 20)
+        return found.promotion.promoted
 
-    default, lucky = trial("default", 5), trial("lucky", 12)
-    others = [trial(f"other{number}", 4) for number in range(9)]
-    assert promote(default, [lucky], judgments, "P@1", False).promoted == "lucky"
-    assert promote(default, [*others, lucky], judgments, "P@1", False).promoted is None
+    assert promoted([lucky]) == lucky
+    assert promoted([*others, lucky]) is None
 
 
 def test_a_default_whose_hits_were_not_graded_is_not_beaten_for_that(index, command):

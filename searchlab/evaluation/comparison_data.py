@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from searchlab.evaluation.agreement import Agreement, Dispute
 from searchlab.evaluation.losses import Loss
-from searchlab.evaluation.promotion import Promotion
 from searchlab.evaluation.significance import Difference
 from searchlab.evaluation.trials import Trial
 from searchlab.ingest.qrels import Judgments
@@ -28,6 +27,13 @@ class RankerResult:
     lost: dict[str, int] = field(default_factory=dict)  # how many `losses` have each reason
     losses: list[Loss] = field(default_factory=list, repr=False)
     per_query: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)  # by metric
+
+
+@dataclass(frozen=True)
+class Promotion:
+    default: str  # the index's default ranker
+    promoted: str | None  # the spec that has earned its place
+    reason: str
 
 
 class Evidence(NamedTuple):

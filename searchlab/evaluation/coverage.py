@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from statistics import median
-from typing import NamedTuple
 
 from searchlab.errors import SearchlabError
 from searchlab.evaluation.pools import Pool, can_decide
@@ -20,75 +19,50 @@ _GRADED_SHARE = 0.9
 _UNEVEN_SHARE = 0.2
 
 
-class Coverage(NamedTuple):
+class Coverage:
     """How much of the rows' hits is graded, to the depth that the metrics look at."""
 
-    trials: Sequence[Trial]
-    pools: list[Pool]
-    judgments: Judgments
-    depth: int
-
-    @classmethod
-    def of(cls, trials: Sequence[Trial], judgments: Judgments, depth: int) -> "Coverage":
-        pools = [
+    def __init__(self, trials: Sequence[Trial], judgments: Judgments, depth: int) -> None:
+        self._trials, self._judgments, self._depth = trials, judgments, depth
+        self.pools = [
             Pool.of(query, [trial.run[query].ids[:depth] for trial in trials])
             for query in trials[0].run
         ]
-        return cls(trials, pools, judgments, depth)
+        self.settled = {pool.query: pool for pool in self.pools if pool.is_settled(judgments)}
+        self.can_decide = can_decide(self.pools, judgments)
 
-    def can_decide(self) -> bool:
-        return can_decide(self.pools, self.judgments)
-
-    def settled(self) -> list[Pool]:
-        return [pool for pool in self.pools if pool.is_settled(self.judgments)]
-
-    def settled_queries(self) -> list[str]:
-        return [pool.query for pool in self.settled()]
-
-    def checked(self) -> "Coverage":
-        if self.can_decide():
-            return self
-        count, settled = len(self.pools), len(self.settled())
-        raise SearchlabError(
-            f"These grades cannot compare these rankers: in {count - settled:,} of "
-            f"{count_queries(count)} the top {self.depth:,} still has ungraded hits that they "
-            f"place differently, most of all those of {self.least_graded().name}. Compare only the "
-            "rankers and ranks that were graded, or grade the rest on the page of `serve`."
-        )
-
-    def split(self) -> tuple[list[Trial], list[str]]:
-        """The rows that these grades can compare, at least two, and the names of the others."""
-        coverage, left_out = self, []
-        while len(coverage.trials) > 2 and not coverage.can_decide():
-            worst = coverage.least_graded()
-            left_out.append(worst.name)
-            kept = [trial for trial in coverage.trials if trial is not worst]
-            coverage = Coverage.of(kept, self.judgments, self.depth)
-        return list(coverage.trials), left_out
+    def check(self) -> None:
+        if not self.can_decide:
+            count = len(self.pools)
+            raise SearchlabError(
+                f"These grades cannot compare these rankers: in {count - len(self.settled):,} of "
+                f"{count_queries(count)} the top {self._depth:,} still has ungraded hits that they "
+                f"place differently, most of all those of {self.least_graded().name}. Compare only "
+                "the rankers and ranks that were graded, or grade the rest on the page of `serve`."
+            )
 
     def least_graded(self) -> Trial:
-        holes = [
-            sum(
-                key not in self.judgments[pool.query] for pool in self.pools for key in pool.tops[n]
-            )
-            for n in range(len(self.trials))
-        ]
-        return self.trials[holes.index(max(holes))]
+        def holes(trial: Trial) -> int:
+            return sum(self._ungraded(q, ids[: self._depth]) for q, ids in trial.ids().items())
+
+        return max(self._trials, key=holes)
 
     def caveats(self) -> Iterator[str]:
-        settled = self.settled()
-        if left_out := len(self.pools) - len(settled):
+        if left_out := len(self.pools) - len(self.settled):
             yield (
                 "Left out, for ungraded hits that these rankers place differently: "
                 f"{count_queries(left_out)}."
             )
         if agreed := sum(
-            key not in self.judgments[pool.query] for pool in settled for key in pool.agreed
+            self._ungraded(query, pool.agreed) for query, pool in self.settled.items()
         ):
             yield (
                 "Ungraded, at the same rank for every ranker, and so lowering every score: "
                 f"{plural(agreed, 'hit')}."
             )
+
+    def _ungraded(self, query: str, hits: Iterable[str]) -> int:
+        return sum(key not in self._judgments[query] for key in hits)
 
 
 def pool_depth(trials: Sequence[Trial], judgments: Judgments) -> int | None:

@@ -19,7 +19,14 @@ BELOW_DEPTH = "below the recall depth"
 TRUNCATED = "cut by truncation"
 DEMOTED = "demoted by the reranker"
 OUTRANKED = "recalled but outranked"
-REASONS = NOT_INDEXED, NO_SHARED_WORD, BELOW_DEPTH, TRUNCATED, DEMOTED, OUTRANKED
+HEADINGS = {
+    NOT_INDEXED: "not indexed",
+    NO_SHARED_WORD: "no shared word",
+    BELOW_DEPTH: "below depth",
+    TRUNCATED: "truncated",
+    DEMOTED: "demoted",
+    OUTRANKED: "outranked",
+}
 
 
 @dataclass(frozen=True)
@@ -32,11 +39,7 @@ class Loss:
 
 
 def find_losses(
-    query: str,
-    hits: Sequence[str],
-    relevant: Sequence[str],
-    batch: QueryBatch,
-    trace: Trace | None,
+    query: str, hits: Sequence[str], relevant: Sequence[str], batch: QueryBatch, trace: Trace | None
 ) -> list[Loss]:
     """There is no `trace` if the hits come from a run file."""
     ranks = {key: rank for rank, key in enumerate(hits, 1)}
@@ -44,66 +47,58 @@ def find_losses(
     if not lost:
         return []
     ordinals = {key: batch.snapshot.ordinal_of(key) for key in lost if batch.snapshot.has_id(key)}
-    blame, losses = _Blame(batch, list(ordinals.values())), []
+    known = np.array([list(ordinals.values())], np.int32)
+    wordless = set(known[TFIDF.score(batch, known).scores == 0].tolist())
+    losses = []
     for key in lost:
         ordinal, rank, stage = ordinals.get(key), ranks.get(key), None
         if ordinal is None and rank is None:
             reason = NOT_INDEXED
         elif trace and ordinal is not None:
-            reason, stage = blame.find(trace, ordinal, rank, DEPTH)
+            reason, stage = _blame(trace, ordinal, ordinal in wordless, rank, DEPTH)
         elif rank and rank <= DEPTH:
             reason = OUTRANKED
         else:
-            reason = NO_SHARED_WORD if ordinal in blame.wordless else BELOW_DEPTH
+            reason = NO_SHARED_WORD if ordinal in wordless else BELOW_DEPTH
         losses.append(Loss(query, key, reason, str(stage) if stage else None, rank))
     return losses
 
 
-class _Blame:
-    """Follows a trace back to the stage that lost a document."""
-
-    def __init__(self, batch: QueryBatch, ordinals: list[int]) -> None:
-        self._batch = batch
-        known = np.array([ordinals], np.int32)
-        self.wordless = set(known[TFIDF.score(batch, known).scores == 0].tolist())
-
-    def find(self, trace: Trace, ordinal: int, rank: int | None, depth: int) -> tuple[str, Ranker]:
-        """The reason and the stage, given the document's `rank` and the `depth` that was kept."""
-        ranker, candidates = trace.ranker, trace.candidates
-        if isinstance(trace, CascadeTrace):
-            return self._find_in_cascade(trace, ordinal, rank, depth)
-        if self._is_truncated(ranker, ordinal):
-            return TRUNCATED, ranker
-        if rank and (rank <= depth if candidates is None else ordinal in candidates[0]):
-            return OUTRANKED, ranker
-        goes_by_words = any(isinstance(leaf, Lexical) for leaf in leaves(ranker))
-        return NO_SHARED_WORD if goes_by_words and ordinal in self.wordless else BELOW_DEPTH, ranker
-
-    def _find_in_cascade(
-        self, trace: CascadeTrace, ordinal: int, rank: int | None, depth: int
-    ) -> tuple[str, Ranker]:
+def _blame(
+    trace: Trace, ordinal: int, is_wordless: bool, rank: int | None, depth: int
+) -> tuple[str, Ranker]:
+    """The reason and the stage, given the document's `rank` and the `depth` that was kept."""
+    ranker, candidates = trace.ranker, trace.candidates
+    if isinstance(trace, CascadeTrace):
         places, second = np.flatnonzero(trace.candidates[0] == ordinal), trace.second.ranker
         if not len(places):
-            return self.find(trace.first, ordinal, None, trace.candidates.shape[1])
-        if self._is_truncated(second, ordinal):
+            return _blame(trace.first, ordinal, is_wordless, None, trace.candidates.shape[1])
+        if _is_truncated(trace.batch, second, ordinal):
             return TRUNCATED, second
         # With no rank it ended past the depth, so it fell if it began within the depth.
         has_fallen = rank > places[0] + 1 if rank else places[0] < depth
         if has_fallen:
             return DEMOTED, second
-        return (OUTRANKED, second) if rank else (BELOW_DEPTH, trace.ranker)
+        return (OUTRANKED, second) if rank else (BELOW_DEPTH, ranker)
+    if _is_truncated(trace.batch, ranker, ordinal):
+        return TRUNCATED, ranker
+    if rank and (rank <= depth if candidates is None else ordinal in candidates[0]):
+        return OUTRANKED, ranker
+    goes_by_words = any(isinstance(leaf, Lexical) for leaf in leaves(ranker))
+    return NO_SHARED_WORD if goes_by_words and is_wordless else BELOW_DEPTH, ranker
 
-    def _is_truncated(self, ranker: Ranker, ordinal: int) -> bool:
-        """Whether a model missed the part that matches better or, if neither does, the larger."""
-        batch, snapshot = self._batch, self._batch.snapshot
-        for leaf in vector_leaves(ranker):
-            stored = snapshot.vectors(leaf.model)
-            if stored.vector_set.settings.truncate and (seen := batch.passages(ordinal, stored)):
-                [document], end = snapshot.documents_at([ordinal]), seen.spans[-1][1]
-                read, unread = (
-                    (next(mark(snapshot.analyzer, batch.focus(0), [text])).relevance(), len(text))
-                    for text in (f"{document.title} {document.text[:end]}", document.text[end:])
-                )
-                if unread > read:
-                    return True
-        return False
+
+def _is_truncated(batch: QueryBatch, ranker: Ranker, ordinal: int) -> bool:
+    """Whether a model missed the part that matches better or, if neither does, the larger."""
+    snapshot = batch.snapshot
+    for leaf in vector_leaves(ranker):
+        stored = snapshot.vectors(leaf.model)
+        if stored.vector_set.settings.truncate and (seen := batch.passages(ordinal, stored)):
+            [document], end = snapshot.documents_at([ordinal]), seen.spans[-1][1]
+            read, unread = (
+                (next(mark(snapshot.analyzer, batch.focus(0), [text])).relevance(), len(text))
+                for text in (f"{document.title} {document.text[:end]}", document.text[end:])
+            )
+            if unread > read:
+                return True
+    return False

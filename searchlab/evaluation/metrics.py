@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import redirect_stdout, suppress
-from itertools import chain
 from typing import Any
 
 import ir_measures
@@ -27,15 +26,12 @@ class Metrics:
     def __init__(self, names: Iterable[str]) -> None:
         self._measures = {name: _parse(name) for name in names}
         self.names = list(self._measures)
-        self.deepest: int = max(
-            measure.params.get("cutoff", 0) for measure in self._measures.values()
-        )
+        self._cutoffs = [measure.params.get("cutoff") for measure in self._measures.values()]
+        self.deepest: int = max(cutoff or 0 for cutoff in self._cutoffs)
 
     def depth(self, hits: int) -> int:
         """How many of so many hits can change a value."""
-        return min(
-            max(measure.params.get("cutoff", hits) for measure in self._measures.values()), hits
-        )
+        return min(self.deepest, hits) if all(self._cutoffs) else hits
 
     def check_grades(self, grades: Iterable[Mapping[str, int]]) -> None:
         highest = max(max(given.values()) for given in grades)
@@ -65,10 +61,9 @@ class Metrics:
         for measure in values if queries else ():
             alike[repr(measure).partition("@")[0]].append(measure)
         try:
-            for result in chain(
-                *(ir_measures.iter_calc(group, grades, scores) for group in alike.values())
-            ):
-                values[result.measure][queries[int(result.query_id) - 1]] = float(result.value)
+            for group in alike.values():
+                for result in ir_measures.iter_calc(group, grades, scores):
+                    values[result.measure][queries[int(result.query_id) - 1]] = float(result.value)
         except ZeroDivisionError:  # as Accuracy is, where every hit is relevant
             raise SearchlabError(
                 f"{' or '.join(self.names)} is undefined for the hits of one of these queries; "
@@ -117,9 +112,8 @@ def _parse(name: str) -> Any:
 def _check_options(measure: Any) -> None:
     """In plain words, where ir_measures would show its internals."""
     for name, option in measure.SUPPORTED_PARAMS.items():
-        if name not in measure.params and (
-            option.required or (measure.NAME, name) == ("ERR", "cutoff")
-        ):
+        is_required = option.required or (measure.NAME, name) == ("ERR", "cutoff")
+        if is_required and name not in measure.params:
             example = f"{measure.NAME}@10" if name == "cutoff" else f"{measure.NAME}({name}=...)"
             raise ValueError(f"it needs its {name}, as in {example}")
     measure.validate_params()

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +26,7 @@ class Pool(NamedTuple):
     @classmethod
     def of(cls, query: str, tops: Sequence[Sequence[str]]) -> "Pool":
         agreed = {rank[0] for rank in zip(*tops, strict=False) if len(set(rank)) == 1}
-        pooled = sorted(
-            {key for top in tops for key in top}, key=lambda key: _shuffle_key(query, key)
-        )
+        pooled = sorted(set(chain(*tops)), key=lambda key: _shuffle_key(query, key))
         disputed = [key for key in pooled if key not in agreed]
         return cls(query, tops, disputed, [key for key in pooled if key in agreed])
 
@@ -63,10 +62,6 @@ def ungraded(pools: Sequence[Pool], judgments: Judgments) -> Iterator[tuple[str,
                     yield pool.query, key, is_disputed
 
 
-def with_relevant(pools: Iterable[Pool], judgments: Judgments) -> list[Pool]:
-    return [pool for pool in pools if any(judgments.get(pool.query, {}).values())]
-
-
 def can_decide(pools: Sequence[Pool], judgments: Judgments) -> bool:
     """Whether the settled queries are a fair sample of those that were graded.
 
@@ -82,7 +77,7 @@ def verdict_so_far(rankers: Sequence[str], pools: Sequence[Pool], judgments: Jud
     """By the settled queries alone, as a document without a grade would count against a ranker."""
     if len(rankers) == 1:
         return Verdict("One ranker leaves nothing to compare.", None)
-    pools = with_relevant(pools, judgments)
+    pools = [pool for pool in pools if any(judgments.get(pool.query, {}).values())]
     scores = [[0.0] * len(rankers)]
     if can_decide(pools, judgments):
         scores = [

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from searchlab.evaluation import losses
-from searchlab.evaluation.comparison_data import ComparisonData, RankerResult
+from searchlab.evaluation.comparison_data import ComparisonData
+from searchlab.evaluation.losses import HEADINGS
 from searchlab.evaluation.runs import TOP
 from searchlab.evaluation.significance import Difference
 from searchlab.evaluation.verdict import count_queries
@@ -11,14 +11,6 @@ from searchlab.messages import shortened
 
 _DISPUTES = 10
 _QUERY_CHARACTERS = 120
-HEADINGS = {
-    losses.NOT_INDEXED: "not indexed",
-    losses.NO_SHARED_WORD: "no shared word",
-    losses.BELOW_DEPTH: "below depth",
-    losses.TRUNCATED: "truncated",
-    losses.DEMOTED: "demoted",
-    losses.OUTRANKED: "outranked",
-}
 
 
 class Figure(NamedTuple):
@@ -51,21 +43,14 @@ def tables(comparison: ComparisonData, with_losses: bool = False) -> list[Result
 def scores(comparison: ComparisonData) -> ResultTable:
     results = comparison.rankers
     best = {name: max(result.metrics[name] for result in results) for name in results[0].metrics}
-    rows: list[list[Cell]] = [
-        [
-            result.ranker,
-            *(
-                Figure(f"{value:.4f}", value == best[name])
-                for name, value in result.metrics.items()
-            ),
-            *([] if result.judged is None else [Figure(f"{result.judged:.0%}")]),
-            *(
-                _NONE if ms is None else Figure(f"{ms:,.1f}")
-                for ms in (result.median_ms, result.p95_ms)
-            ),
-        ]
-        for result in results
-    ]
+    rows: list[list[Cell]] = []
+    for result in results:
+        row = [Figure(f"{mean:.4f}", mean == best[name]) for name, mean in result.metrics.items()]
+        if result.judged is not None:
+            row.append(Figure(f"{result.judged:.0%}"))
+        for ms in result.median_ms, result.p95_ms:
+            row.append(_NONE if ms is None else Figure(f"{ms:,.1f}"))
+        rows.append([result.ranker, *row])
     header = ["ranker", *best, *[f"judged@{TOP}"] * bool(best), "median ms", "p95 ms"]
     what = "Scores" if best else "Times"
     return ResultTable(f"{what} over {count_queries(comparison.queries)}", header, rows)
@@ -76,49 +61,30 @@ def differences(comparison: ComparisonData) -> ResultTable:
     return ResultTable(
         f"Difference from {comparison.rankers[0].ranker} in {comparison.metric}{test}",
         ["ranker", "difference", "95% interval", "p (Holm)", "won", "tied", "lost"],
-        [
-            [result.ranker, *_tested(result.difference)]
-            for result in comparison.rankers
-            if result.difference
-        ],
+        [[row.ranker, *_tested(row.difference)] for row in comparison.rankers if row.difference],
     )
 
 
 def reasons(comparison: ComparisonData) -> ResultTable:
-    def ceiling(result: RankerResult) -> Figure:
-        return Figure(f"{result.ceiling[str(comparison.metric)]:.4f}") if result.ceiling else _NONE
-
-    return ResultTable(
-        f"Relevant documents outside the top {TOP}, and the most {comparison.metric} that "
-        "reordering could give",
-        ["ranker", *HEADINGS.values(), "ceiling"],
-        [
-            [
-                result.ranker,
-                *(Figure(f"{result.lost[reason]:,}") for reason in HEADINGS),
-                ceiling(result),
-            ]
-            for result in comparison.rankers
-        ],
-    )
+    metric = str(comparison.metric)
+    rows: list[list[Cell]] = []
+    for result in comparison.rankers:
+        counts = (Figure(f"{result.lost[reason]:,}") for reason in HEADINGS)
+        ceiling = Figure(f"{result.ceiling[metric]:.4f}") if result.ceiling else _NONE
+        rows.append([result.ranker, *counts, ceiling])
+    title = f"Relevant documents outside the top {TOP}"
+    title += f", and the most {metric} that reordering could give"
+    return ResultTable(title, ["ranker", *HEADINGS.values(), "ceiling"], rows)
 
 
 def each_loss(comparison: ComparisonData) -> ResultTable:
-    rows: list[list[Cell]] = [
-        [
-            result.ranker,
-            loss.query,
-            loss.document,
-            Figure(str(loss.rank or "-")),
-            loss.reason,
-            loss.stage or "",
-        ]
-        for result in comparison.rankers
-        for loss in result.losses
-    ]
-    return ResultTable(
-        "Each loss", ["ranker", "query", "document", "rank", "reason", "stage"], rows
-    )
+    rows: list[list[Cell]] = []
+    for result in comparison.rankers:
+        for loss in result.losses:
+            rank, stage = Figure(str(loss.rank or "-")), loss.stage or ""
+            rows.append([result.ranker, loss.query, loss.document, rank, loss.reason, stage])
+    header = ["ranker", "query", "document", "rank", "reason", "stage"]
+    return ResultTable("Each loss", header, rows)
 
 
 def agreement(comparison: ComparisonData) -> ResultTable:
@@ -131,18 +97,13 @@ def agreement(comparison: ComparisonData) -> ResultTable:
 
 
 def disputes(comparison: ComparisonData) -> ResultTable:
-    rows: list[list[Cell]] = [
-        [
-            dispute.query,
-            shortened(dispute.text, _QUERY_CHARACTERS),
-            Figure(f"{dispute.rank_biased_overlap:.0%}"),
-        ]
-        for dispute in comparison.disputed[:_DISPUTES]
-        if dispute.rank_biased_overlap < 1
-    ]
-    return ResultTable(
-        "The queries that they disagree on most", ["query", "text", "rank-biased overlap"], rows
-    )
+    rows: list[list[Cell]] = []
+    for dispute in comparison.disputed[:_DISPUTES]:
+        if (overlap := dispute.rank_biased_overlap) < 1:
+            text = shortened(dispute.text, _QUERY_CHARACTERS)
+            rows.append([dispute.query, text, Figure(f"{overlap:.0%}")])
+    header = ["query", "text", "rank-biased overlap"]
+    return ResultTable("The queries that they disagree on most", header, rows)
 
 
 def _tested(gain: Difference) -> list[Figure]:

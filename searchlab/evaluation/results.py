@@ -1,8 +1,11 @@
 """What `compare` returns, and how it is worked out from the trials."""
 
+import json
+import logging
 import os
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
@@ -10,23 +13,26 @@ from typing import Any
 
 import numpy as np
 
+from searchlab.errors import SearchlabError
 from searchlab.evaluation.agreement import agreements, describe_agreement
-from searchlab.evaluation.comparison_data import ComparisonData, Evidence, RankerResult
-from searchlab.evaluation.losses import REASONS
+from searchlab.evaluation.comparison_data import ComparisonData, Evidence, Promotion, RankerResult
+from searchlab.evaluation.losses import HEADINGS
 from searchlab.evaluation.metrics import Metrics
-from searchlab.evaluation.promotion import Promotion
 from searchlab.evaluation.report.page import write_report
 from searchlab.evaluation.result_tables import ResultTable, tables
-from searchlab.evaluation.runs import TOP
-from searchlab.evaluation.saved_runs import SAVED_FILE, save_runs
+from searchlab.evaluation.runs import TOP, refuse_spaces, trec_text
 from searchlab.evaluation.significance import differences
 from searchlab.evaluation.text_formats import as_text
 from searchlab.evaluation.trials import Testbed, Trial
 from searchlab.evaluation.verdict import judge
-from searchlab.files import expand_home
+from searchlab.files import expand_home, write_whole
+from searchlab.ingest.pool_marks import PoolMark, query_hash
 from searchlab.ingest.qrels import Judgments
 
-RECALL_DEPTHS = 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000
+log = logging.getLogger(__name__)
+
+_SAVED_FILE = re.compile(r"[0-9]+-.*\.(run|json)|compared\.qrels")
+_RECALL_DEPTHS = 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000
 _OPENING_CHARACTERS = 201
 
 
@@ -44,7 +50,7 @@ class Comparison(ComparisonData):
     @staticmethod
     def saves_as(name: str) -> bool:
         """Whether `save_runs` may write a file of this name."""
-        return bool(SAVED_FILE.fullmatch(name))
+        return bool(_SAVED_FILE.fullmatch(name))
 
     def as_text(self, format: str = "markdown", *, losses: bool = False) -> str:
         """The tables and the verdict as `markdown` or `latex`, or one table as `csv`."""
@@ -56,7 +62,34 @@ class Comparison(ComparisonData):
 
     def save_runs(self, folder: str | os.PathLike[str]) -> list[Path]:
         """A TREC run for each ranker, beside its settings and the judgments that were used."""
-        return save_runs(expand_home(folder), self)
+        folder, evidence = expand_home(folder), self.evidence
+        judged = {query: evidence.judgments[query] for query in evidence.queries if self.metric}
+        for ids in (judged, *(trial.ids() for trial in evidence.trials)):
+            refuse_spaces(ids, "the report and `format='json'` can")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise SearchlabError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+        paths = []
+        for place, (trial, result) in enumerate(zip(evidence.trials, self.rankers, strict=True), 1):
+            stem = f"{place}-{re.sub(r'[^A-Za-z0-9.=]+', '-', trial.name).strip('-.')[:80]}"
+            paths.append(folder / f"{stem}.run")
+            write_whole(paths[-1], trec_text(trial.run, trial.name))
+            record = {"ranker": trial.name, "metrics": result.metrics} | trial.settings
+            write_whole(folder / f"{stem}.json", [json.dumps(record, indent=2), "\n"])
+        if judged:
+            write_whole(folder / "compared.qrels", _qrels_lines(evidence))
+        if stale := {path for path in folder.glob("*.run") if self.saves_as(path.name)} - {*paths}:
+            log.warning("%s is from an earlier comparison, and was left as it is.", min(stale))
+        return paths
+
+
+def _qrels_lines(evidence: Evidence) -> Iterator[str]:
+    specs = [trial.spec for trial in evidence.trials if trial.spec]
+    for query, text in evidence.queries.items():
+        mark = PoolMark(query_hash(text), specs) if evidence.is_pooled else 0
+        for key, grade in evidence.judgments[query].items():
+            yield f"{query} {mark} {key} {grade}\n"
 
 
 def summarise(
@@ -71,14 +104,10 @@ def summarise(
     evidence = _evidence(testbed, trials, pool_depth == TOP)
     count, sequential = len(evidence.queries), pool_depth is not None
     agreement, disputed = agreements(trials, evidence.queries)
-    results = [_timed(trial) for trial in trials]
+    results = [_result(trial, metrics, evidence.judgments) for trial in trials]
     verdict, metric, winner, best = describe_agreement(agreement, count), None, None, None
     if metrics:
         metric = metrics.names[0]
-        results = [
-            _measured(result, trial, metrics, evidence.judgments)
-            for result, trial in zip(results, trials, strict=True)
-        ]
         scores = [np.array(list(result.per_query[metric].values())) for result in results]
         for place, difference in enumerate(differences(scores[0], scores[1:], sequential), 1):
             results[place] = replace(results[place], difference=difference)
@@ -111,19 +140,16 @@ def _evidence(testbed: Testbed, trials: list[Trial], is_pooled: bool) -> Evidenc
     return Evidence(name, snapshot.size, queries, testbed.judgments, trials, openings, is_pooled)
 
 
-def _timed(trial: Trial) -> RankerResult:
-    if not (times := trial.milliseconds):
-        return RankerResult(trial.name, {}, None, None, None, trial.settings)
-    median, slow = np.percentile(times, [50, 95]).tolist()
-    return RankerResult(trial.name, {}, fmean(times), median, slow, trial.settings)
-
-
-def _measured(
-    result: RankerResult, trial: Trial, metrics: Metrics, judgments: Judgments
-) -> RankerResult:
+def _result(trial: Trial, metrics: Metrics | None, judgments: Judgments) -> RankerResult:
+    mean = median = slow = None
+    if times := trial.milliseconds:
+        mean, median, slow = fmean(times), *np.percentile(times, [50, 95]).tolist()
+    result = RankerResult(trial.name, {}, mean, median, slow, trial.settings)
+    if not metrics:
+        return result
     run = trial.ids()
     values, lost = metrics.measure(run, judgments), Counter(loss.reason for loss in trial.losses)
-    others = Metrics([f"Judged@{TOP}", *(f"R@{depth}" for depth in RECALL_DEPTHS)])
+    others = Metrics([f"Judged@{TOP}", *(f"R@{depth}" for depth in _RECALL_DEPTHS)])
     judged, *recalls = others.overall(others.measure(run, judgments)).values()
     ideal = {
         query: _perfect(candidates, run[query], judgments[query])
@@ -134,8 +160,8 @@ def _measured(
         metrics=metrics.overall(values),
         judged=judged,
         ceiling=metrics.overall(metrics.measure(ideal, judgments)) if ideal else None,
-        recall=dict(zip(RECALL_DEPTHS, recalls, strict=True)),
-        lost={reason: lost[reason] for reason in REASONS},
+        recall=dict(zip(_RECALL_DEPTHS, recalls, strict=True)),
+        lost={reason: lost[reason] for reason in HEADINGS},
         losses=trial.losses,
         per_query=values,
     )

@@ -3,8 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, fields
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, fields
 from typing import Any
 
 from searchlab.errors import UsageError
@@ -30,7 +30,7 @@ _LATEX = str.maketrans(
 
 def as_text(comparison: ComparisonData, style: str, with_losses: bool) -> str:
     if style == "csv":
-        return _csv(list(_records(comparison, with_losses)))
+        return _csv(_records(comparison, with_losses))
     if style not in _WRITERS:
         raise UsageError(f"The format must be csv, latex or markdown, not {style!r}.")
     write, escape = _WRITERS[style]
@@ -85,15 +85,15 @@ def _latex(table: ResultTable) -> str:
 _WRITERS = {"markdown": (_markdown, _markdown_text), "latex": (_latex, _latex_text)}
 
 
-def _records(comparison: ComparisonData, with_losses: bool) -> Iterator[list[Any]]:
+def _records(comparison: ComparisonData, with_losses: bool) -> Iterator[Sequence[Any]]:
     """The header, then a row for each ranker, each loss, or without judgments each query."""
     if comparison.metric is None:
         yield ["query", "text", "rank_biased_overlap"]
-        yield from (list(asdict(dispute).values()) for dispute in comparison.disputed)
+        yield from map(astuple, comparison.disputed)
     elif with_losses:
         yield ["ranker", *(field.name for field in fields(Loss))]
         for result in comparison.rankers:
-            yield from ([result.ranker, *asdict(loss).values()] for loss in result.losses)
+            yield from ([result.ranker, *astuple(loss)] for loss in result.losses)
     else:
         rows = [_flat(result, comparison.metric) for result in comparison.rankers]
         yield [name for name, _ in rows[0]]
@@ -101,21 +101,18 @@ def _records(comparison: ComparisonData, with_losses: bool) -> Iterator[list[Any
 
 
 def _flat(result: RankerResult, metric: str) -> list[tuple[str, Any]]:
-    names = [field.name for field in fields(Difference)]
+    gain, names = result.difference, [field.name for field in fields(Difference)]
     return [
         ("ranker", result.ranker),
         *result.metrics.items(),
-        *(
-            (name.replace("mean", "difference"), getattr(result.difference, name, None))
-            for name in names
-        ),
+        *((name.replace("mean", "difference"), getattr(gain, name, None)) for name in names),
         *((name, getattr(result, name)) for name in ("judged", "median_ms", "p95_ms")),
         ("ceiling", result.ceiling and result.ceiling[metric]),
         *result.lost.items(),
     ]
 
 
-def _csv(rows: list[list[Any]]) -> str:
+def _csv(rows: Iterable[Sequence[Any]]) -> str:
     def safe(cell: Any) -> Any:
         if not isinstance(cell, str):
             return cell

@@ -1,23 +1,35 @@
-"""One ranker's run over the queries: its hits, its times, and the relevant documents it lost."""
+"""A row of a comparison, from a ranker or from another tool's run: its hits, times and losses."""
 
+import logging
+import os
 import time
-from collections.abc import Container, Mapping, Set
-from dataclasses import dataclass, field, replace
+from collections.abc import Container, Iterator, Mapping, Set
+from dataclasses import asdict, dataclass, field, replace
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from searchlab.analysis.strings import ABSENT
+from searchlab.checkpoints.names import is_folder
+from searchlab.errors import SearchlabError
 from searchlab.evaluation.losses import Loss, find_losses
-from searchlab.evaluation.provenance import provenance
 from searchlab.evaluation.runs import TOP, Ranking, named
 from searchlab.ingest.qrels import Judgments
+from searchlab.ingest.run_reader import Scores, read_run
 from searchlab.messages import plural
 from searchlab.progress import Progress
 from searchlab.ranking.contract import Ranker, Trace
+from searchlab.ranking.dense import Dense
 from searchlab.ranking.maxsim import MaxSim
 from searchlab.ranking.query_batch import QueryBatch
+from searchlab.ranking.reranker import PairReranker
 from searchlab.ranking.tree import leaves
-from searchlab.ranking.vector_models import model_of
 from searchlab.store.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+_LARGEST = float(np.finfo(np.float32).max) / 2
 
 
 class Testbed(NamedTuple):
@@ -86,6 +98,8 @@ def run_trial(
     snapshot, total = testbed.snapshot, len(testbed.queries)
     for leaf in leaves(ranker):
         if isinstance(leaf, MaxSim):  # An earlier row's cache would make this one look faster.
+            from searchlab.ranking.vector_models import model_of
+
             model_of(snapshot.vectors(leaf.model)).token_encoder.forget()
     run, losses, milliseconds, candidates = {}, [], [], {}
     progress(f"Running {name}", 0, total)
@@ -99,10 +113,114 @@ def run_trial(
         if (ordinals := trace.candidates) is not None:
             candidates[query] = snapshot.summary.ids.take(ordinals[ordinals != ABSENT])
         progress(f"Running {name}", len(run), total)
-    settings = provenance(snapshot, ranker, testbed.hits)
+    settings = _provenance(snapshot, ranker, testbed.hits)
     caveats = [
         f"had no vectors for {plural(missing, 'document')}"
         for model in settings["models"]
         if (missing := model.get("missing"))
     ]
     return Trial(name, run, losses, milliseconds, candidates, settings, caveats, spec=name)
+
+
+def _provenance(snapshot: Snapshot, ranker: Ranker, hits: int) -> dict[str, Any]:
+    """What made a run, in enough detail to make it again."""
+    models = (_model(snapshot, leaf) for leaf in leaves(ranker))
+    return {
+        "spec": str(ranker),
+        "options": asdict(ranker),
+        "models": list({model["model"]: model for model in models if model}.values()),
+        "hits": hits,
+        "searchlab": version("searchlab"),
+        "index": {
+            "name": snapshot.folder.name,
+            "commit": snapshot.commit_name,
+            "documents": snapshot.size,
+            "stemmer": snapshot.analyzer.stemmer,
+            "stop_words": list(snapshot.analyzer.stop_words),
+        },
+    }
+
+
+def _model(snapshot: Snapshot, leaf: Ranker) -> dict[str, Any] | None:
+    if isinstance(leaf, PairReranker):
+        model = leaf.scorer().model
+        revision = None if is_folder(model.name) else model.folder.name
+        return {"model": model.name, "revision": revision, "fingerprint": model.fingerprint()}
+    if isinstance(leaf, Dense | MaxSim):
+        stored = snapshot.vectors(leaf.model)
+        _, name, settings, _ = stored.vector_set
+        facts = {
+            fact: getattr(settings, fact)
+            for fact in ("revision", "fingerprint", "truncate", "fast")
+        }
+        facts["approximate"] = bool(stored.approximation)
+        return {"model": name, **facts, "missing": int(stored.pending.sum())}
+    return None
+
+
+def run_file_trial(
+    testbed: Testbed,
+    path: os.PathLike[str],
+    encoding: str | None,
+    places: Mapping[str, str],
+    depth: int,
+) -> Trial:
+    """`places` is the queries' `renumbering`, if any, and `depth` is how far the metrics look."""
+    file, name = read_run(path, encoding), os.fspath(path)
+    scores = _matched(name, file.scores, testbed, places)
+    run, losses = {}, []
+    for query, text in testbed.queries.items():
+        run[query] = testbed.without_self(query, _ranking(scores.get(query, {})))
+        batch = QueryBatch(testbed.snapshot, [text])
+        losses += find_losses(query, run[query].ids, testbed.relevant(query), batch, None)
+    caveats = list(_caveats(name, run, testbed, depth))
+    if file.is_reversed:
+        caveats.append("has scores that rise with its ranks, and the highest is taken for best")
+    for caveat in caveats:
+        log.warning("%s %s.", name, caveat)
+    return Trial(name, run, losses, settings={"run_file": name}, caveats=caveats)
+
+
+def _ranking(scores: Mapping[str, float]) -> Ranking:
+    """As trec_eval sorts: by score as a float32, then by id, and never by the stated rank."""
+    rounded = np.clip(list(scores.values()), -_LARGEST, _LARGEST).astype(np.float32)
+    ids = [key for _, key in sorted(zip(rounded.tolist(), scores, strict=True), reverse=True)]
+    return Ranking(ids, np.sort(rounded)[::-1].copy())
+
+
+def _matched(name: str, scores: Scores, testbed: Testbed, places: Mapping[str, str]) -> Scores:
+    if places and scores.keys() <= places.keys():
+        renumbered = {places[query]: hits for query, hits in scores.items()}
+        if scores.keys() <= set(places.values()) and renumbered != scores:
+            raise SearchlabError(
+                f"The ids in {name} could be the queries' own or the judgments' count from 1; "
+                "give the queries the judgments' ids."
+            )
+        scores = renumbered
+    if scores.keys().isdisjoint(testbed.queries):
+        raise SearchlabError(
+            f"{name} has none of these queries: its ids are like {next(iter(scores))!r}, "
+            f"and theirs like {next(iter(testbed.queries))!r}."
+        )
+    return scores
+
+
+def _caveats(name: str, run: Mapping[str, Ranking], testbed: Testbed, depth: int) -> Iterator[str]:
+    """What would make a comparison with a run file unfair."""
+    if missing := [query for query, ranking in run.items() if not ranking.ids]:
+        yield (
+            f"has no hits for {len(missing)} of {len(run)} queries, such as {missing[0]!r}; "
+            "they count as zero"
+        )
+    shown = dict.fromkeys(key for ranking in run.values() for key in ranking.ids[:TOP])
+    if unknown := [key for key in shown if not testbed.snapshot.has_id(key)]:
+        if len(unknown) == len(shown):
+            raise SearchlabError(
+                f"No top hit of {name}, such as {unknown[0]!r}, is in this index; "
+                "check that the run belongs to it."
+            )
+        yield f"has {len(unknown)} top hits that the index lacks, such as {unknown[0]!r}"
+    lengths = [len(ranking.ids) for ranking in run.values()]
+    # If most lists have the greatest length, the run was cut off there.
+    if (longest := max(lengths)) < depth and 2 * lengths.count(longest) > len(lengths):
+        yield f"stops at {longest} hits, and a metric here looks at {depth}"

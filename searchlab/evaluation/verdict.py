@@ -59,6 +59,5 @@ def _margin(difference: Difference, metric: str) -> str:
     size = f"{abs(difference.mean):.3f} {metric}"
     if difference.low is None or difference.high is None:
         return f"{size} on every query"
-    return "{} ({:.3f} to {:.3f})".format(
-        size, *sorted(map(abs, (difference.low, difference.high)))
-    )
+    least, most = sorted(map(abs, (difference.low, difference.high)))
+    return f"{size} ({least:.3f} to {most:.3f})"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from searchlab.errors import SearchlabError, UsageError
+from searchlab.evaluation.comparison_data import Promotion
 from searchlab.evaluation.coverage import Coverage, pool_depth, signs_of_pooling
 from searchlab.evaluation.cross_validation import FOLDS, is_tunable, tuned_trial
 from searchlab.evaluation.judged import (
@@ -16,11 +17,10 @@ from searchlab.evaluation.judged import (
     self_hits,
 )
 from searchlab.evaluation.metrics import DEFAULT_METRICS, Metrics
-from searchlab.evaluation.promotion import Promotion, promote
 from searchlab.evaluation.results import Comparison, summarise
-from searchlab.evaluation.run_files import run_file_trial
 from searchlab.evaluation.runs import TOP
-from searchlab.evaluation.trials import Testbed, Trial, run_trial
+from searchlab.evaluation.significance import differences
+from searchlab.evaluation.trials import Testbed, Trial, run_file_trial, run_trial
 from searchlab.evaluation.verdict import count_queries
 from searchlab.ingest.qrels import Judgments, Qrels, as_judgments, read_judgments
 from searchlab.jobs.default_specs import (
@@ -139,20 +139,24 @@ def _compare(
     if metrics and not pool:
         if depth := pool_depth(trials, testbed.judgments):
             metrics, pool = _as_pooled(request, depth, testbed.hits)
-            if not request.rankers:
-                trials, unpooled = Coverage.of(trials, testbed.judgments, pool.depth).split()
-                notes += [f"Left out, for too many ungraded hits: {name}." for name in unpooled]
+            while not request.rankers and len(trials) > 2:
+                if (coverage := Coverage(trials, testbed.judgments, pool.depth)).can_decide:
+                    break
+                unpooled = coverage.least_graded()
+                trials = [trial for trial in trials if trial is not unpooled]
+                notes.append(f"Left out, for too many ungraded hits: {unpooled.name}.")
         else:
             notes += signs_of_pooling(trials, testbed.judgments)
     if metrics:
         trials += [tuned_trial(testbed, spec, metrics.names[0], progress) for spec in tunable]
-    coverage = Coverage.of(trials, testbed.judgments, pool.depth).checked() if pool else None
+    if pool:
+        coverage = Coverage(trials, testbed.judgments, pool.depth)
+        coverage.check()
     if metrics and request.against_default:
         promotion = _promotion(testbed, trials, metrics.names[0], pool, progress)
-    if pool and coverage:
+    if pool:
         # Leave out each query in which a missing grade could favour a ranker.
-        settled = set(coverage.settled_queries())
-        trials = [trial.only(settled) for trial in trials]
+        trials = [trial.only(coverage.settled) for trial in trials]
         notes += _pool_notes(testbed, coverage, pool)
     for note in notes:
         log.warning("%s", note)
@@ -240,7 +244,11 @@ def _promotion(
     pool: _PooledGrades | None,
     progress: Progress,
 ) -> Promotion:
-    """If the default ranker is not among the rows, it gets a trial that the verdict leaves out."""
+    """The highest scorer of those that clearly beat the index's default ranker.
+
+    Holm's correction covers every challenger, since the best of many looks good by chance. A tuned
+    one is tested by its held-out scores. A default that is no row gets a trial for this alone.
+    """
     spec = default_ranker(testbed.snapshot)
     ranker = parse_ranker(spec)
     ours = [(trial, anchored(parse_ranker(trial.spec))) for trial in trials if trial.spec]
@@ -248,20 +256,25 @@ def _promotion(
     if not challengers:
         return Promotion(spec, None, "no other ranker was compared")
     rows = (trial for trial, other in ours if other == ranker and "tuning" not in trial.settings)
-    default = replace(next(rows, None) or run_trial(testbed, spec, ranker, progress), name=spec)
-    queries = list(default.run)
+    compared = [next(rows, None) or run_trial(testbed, spec, ranker, progress), *challengers]
     if pool:
-        coverage = Coverage.of([default, *challengers], testbed.judgments, pool.depth)
-        if not coverage.can_decide():
+        coverage = Coverage(compared, testbed.judgments, pool.depth)
+        if not coverage.can_decide:
             return Promotion(spec, None, "too many of its hits have no grade yet")
-        queries = coverage.settled_queries()
-    judgments = {query: testbed.judgments[query] for query in queries}
-    return promote(default, challengers, judgments, metric, sequential=bool(pool))
+        compared = [trial.only(coverage.settled) for trial in compared]
+    metrics = Metrics([metric])
+    baseline, *others = (metrics.scores(trial.ids(), testbed.judgments) for trial in compared)
+    gains = zip(differences(baseline, others, sequential=bool(pool)), challengers, strict=True)
+    clear = [(gain.mean, trial) for gain, trial in gains if gain.is_significant and gain.mean > 0]
+    if not clear:
+        return Promotion(spec, None, f"no ranker here clearly beats it in {metric}")
+    _, best = max(clear, key=lambda pair: pair[0])
+    return Promotion(spec, best.spec, f"it clearly beats {spec} in {metric}")
 
 
 def _pool_notes(testbed: Testbed, coverage: Coverage, pool: _PooledGrades) -> list[str]:
-    notes, settled = list(coverage.caveats()), set(coverage.settled_queries())
-    if changed := sum(query in settled for query, _ in pool.changed):
+    notes = list(coverage.caveats())
+    if changed := sum(query in coverage.settled for query, _ in pool.changed):
         notes.append(f"Given before the document last changed: {plural(changed, 'grade')}.")
     if no_relevant := len(testbed.judgments) - testbed.absent[0] - len(coverage.pools):
         notes.append(

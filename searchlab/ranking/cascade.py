@@ -10,6 +10,7 @@ from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Ints, strictly_decreasing
 from searchlab.ranking.contract import (
     DEPTH,
+    Explanation,
     Ranked,
     Ranker,
     Scored,
@@ -18,7 +19,6 @@ from searchlab.ranking.contract import (
     first_occurrences,
 )
 from searchlab.ranking.dense import Dense
-from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.lexical import TFIDF
 from searchlab.ranking.query_batch import QueryBatch

@@ -1,14 +1,13 @@
 """What every ranker does, and what it returns: scores or a ranking, each with a trace."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Floats, Ints, Longs, strictly_decreasing
-from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.ranker_options import check_options, spell
 
@@ -59,6 +58,17 @@ class Ranker(ABC):
     def finds_textless(self) -> bool:
         """Whether it finds a document that has no text by its content, and not only its title."""
         return any(inner.finds_textless for inner in self.inner)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why a document has its score."""
+
+    name: str  # a ranker's spec, or a word as it was written
+    share: float  # what it adds to the score of the level above
+    score: float  # on its own scale; the shares of its parts add up to this
+    note: str = ""
+    parts: list["Explanation"] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -137,9 +147,8 @@ class Ranked(NamedTuple):
         kept = placed != ABSENT
         width = placed.shape[1]
         next_hit = np.minimum(np.cumsum(~kept, axis=1) - ~kept, width - 1)
-        documents = np.where(
-            kept, placed, np.take_along_axis(self.top(width).documents, next_hit, 1)
-        )
+        hits = np.take_along_axis(self.top(width).documents, next_hit, 1)
+        documents = np.where(kept, placed, hits)
         scores = np.take_along_axis(self._continued_scores(width), next_hit, 1)
         after_kept = np.logical_or.accumulate(kept, axis=1)
         scores = np.where(after_kept, strictly_decreasing(scores), scores)

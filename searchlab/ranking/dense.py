@@ -7,8 +7,7 @@ import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, Ints
-from searchlab.ranking.contract import Ranked, Ranker, Scored, Trace
-from searchlab.ranking.explanation import Explanation
+from searchlab.ranking.contract import Explanation, Ranked, Ranker, Scored, Trace
 from searchlab.ranking.lexical import TFIDF
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.ranker_options import Range

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,26 +19,20 @@ _ENDINGS = [
 ]
 
 
-class TermCounts(NamedTuple):
-    terms: Strings
-    counts: Longs  # (documents, terms)
+def term_counts(batch: QueryBatch, row: int, ordinals: Ints) -> tuple[Strings, Longs]:
+    """The documents' terms, and their counts as (documents, terms).
 
-
-def term_counts(batch: QueryBatch, row: int, ordinals: Ints) -> TermCounts:
-    """A long document is about many things, so only the part near its match is counted."""
+    A long document is about many things, so only the part near its match is counted.
+    """
     snapshot, texts = batch.snapshot, []
     for ordinal, document in zip(ordinals.tolist(), snapshot.documents_at(ordinals), strict=True):
         text, start = document.text, 0
-        if len(text) > _EXCERPT_CHARACTERS:
-            seen = batch.passages(ordinal, row=row)
-            place = (
-                seen.best[0]
-                if seen
-                else snippet(snapshot.analyzer, batch.focus(row), text, 0).place
-            )
-            start = int(
-                np.clip(place - _EXCERPT_CHARACTERS // 4, 0, len(text) - _EXCERPT_CHARACTERS)
-            )
+        if (spare := len(text) - _EXCERPT_CHARACTERS) > 0:
+            if seen := batch.passages(ordinal, row=row):
+                place = seen.best[0]
+            else:
+                place = snippet(snapshot.analyzer, batch.focus(row), text, 0).place
+            start = min(max(place - _EXCERPT_CHARACTERS // 4, 0), spare)
         # With no text, the title is only a file's name, such as IMG_0042.jpg.
         title = "" if snapshot.is_textless(ordinal) else document.title[:_EXCERPT_CHARACTERS]
         texts.append(f"{title} {text[start : start + _EXCERPT_CHARACTERS]}")
@@ -47,7 +40,7 @@ def term_counts(batch: QueryBatch, row: int, ordinals: Ints) -> TermCounts:
     terms, kept = tokens.dictionary.strings, tokens.terms != STOPPED
     cells = np.repeat(np.arange(len(texts)), np.diff(tokens.offsets)) * terms.size + tokens.terms
     counts = np.bincount(cells[kept], minlength=len(texts) * terms.size)
-    return TermCounts(terms, counts.reshape(len(texts), terms.size))
+    return terms, counts.reshape(len(texts), terms.size)
 
 
 def passage_matches(

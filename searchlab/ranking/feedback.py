@@ -56,10 +56,8 @@ def _feedback_terms(batch: QueryBatch, row: int, hits: Ints, most: int) -> list[
     searcher = batch.snapshot.searcher
     terms, counts = term_counts(batch, row, hits)
     frequencies = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    # A term that no other document has can find nothing new.
-    weights = (
-        _rank_weights(len(hits)) @ frequencies * searcher.idf(terms) * (searcher.holders(terms) > 1)
-    )
+    is_shared = searcher.holders(terms) > 1  # A term that no other document has finds nothing new.
+    weights = _rank_weights(len(hits)) @ frequencies * searcher.idf(terms) * is_shared
     chosen = np.argsort(-weights, kind="stable")[:most].astype(np.int32)
     chosen = chosen[weights[chosen] > 0]
     return list(zip(terms.take(chosen), weights[chosen] / weights[chosen].sum(), strict=True))

@@ -8,8 +8,15 @@ import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, Doubles, Floats, Ints
-from searchlab.ranking.contract import DEPTH, Ranked, Ranker, Scored, Trace, first_occurrences
-from searchlab.ranking.explanation import Explanation
+from searchlab.ranking.contract import (
+    DEPTH,
+    Explanation,
+    Ranked,
+    Ranker,
+    Scored,
+    Trace,
+    first_occurrences,
+)
 from searchlab.ranking.lexical import Lexical
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.ranker_options import Range, spell_number
@@ -64,9 +71,8 @@ class Fusion(Ranker):
         if batch.snapshot.textless is not None and self.finds_textless:
             scaled = self._lift_textless(scaled, batch.snapshot.textless[documents])
         shares = _weigh(scaled, self.weights)
-        return Scored(
-            documents, _total(shares), FusionTrace(self, batch, traces, documents, shares)
-        )
+        trace = FusionTrace(self, batch, traces, documents, shares)
+        return Scored(documents, _total(shares), trace)
 
     def _scale(self, member: Ranker, documents: Ints, scores: Floats) -> Floats:
         return _rescale(scores)

@@ -7,17 +7,20 @@ from typing import Annotated
 
 import numpy as np
 
-from searchlab.arrays import Doubles, Ints
-from searchlab.lexical.term_weights import Bm25
-from searchlab.ranking.contract import Ranked, Ranker, Scored, Trace
+from searchlab.analysis.strings import ABSENT
+from searchlab.arrays import Array, Doubles, Ints
+from searchlab.lexical.term_weights import Bm25, TfIdf
+from searchlab.ranking.contract import Explanation, Ranked, Ranker, Scored, Trace, best_first
 from searchlab.ranking.dense import Dense
-from searchlab.ranking.explanation import Explanation
+from searchlab.ranking.excerpts import term_counts
 from searchlab.ranking.feedback import MIX, TERMS, FeedbackHits, Mix, Terms, expanded, pulled
 from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.lexical import Bm25Ranker, Proximity
-from searchlab.ranking.neighbours import POOL, smooth
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.ranker_options import Range, Weight
+
+_POOL = 30  # So many of the best hits are smoothed.
+_NEIGHBOURS = 5
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Hybrid(Ranker):
 
     def recall(self, batch: QueryBatch, k: int) -> Ranked:
         moved = self._moved(batch, lambda first: self._fusion.recall(first, self.feedback))
-        return Ranked.sort(*self._smoothed(batch, self._fusion.recall(moved, max(k, POOL)))).top(k)
+        return Ranked.sort(*self._smoothed(batch, self._fusion.recall(moved, max(k, _POOL)))).top(k)
 
     def score(self, batch: QueryBatch, documents: Ints) -> Scored:
         moved = self._moved(batch, lambda first: self._fusion.score(first, documents).ranked())
@@ -65,11 +68,39 @@ class Hybrid(Ranker):
         return first.with_feedback(bags, stored, pulled(batch, stored, best, self.mix))
 
     def _smoothed(self, batch: QueryBatch, fused: Scored | Ranked) -> Scored:
-        stored = batch.snapshot.vectors(self.model)
-        batch = batch.guided_by(stored)
-        kept, borrowed = smooth(batch, stored, fused.documents, fused.scores, self.smoothing)
-        trace = HybridTrace(self, batch, fused.trace, fused.documents, kept, borrowed)
-        return Scored(fused.documents, (kept + borrowed).astype(np.float32), trace)
+        """Documents that are alike tend to be relevant together, so each borrows from its like.
+
+        The result is a weighted mean of the best scores, so none of those falls behind the rest.
+        No weight exceeds 1, so near-copies do not overtake the one document that lifts them.
+        """
+        documents, scores, fusion = fused
+        batch = batch.guided_by(batch.snapshot.vectors(self.model))
+        kept, borrowed = scores.astype(float), np.zeros(scores.shape)
+        for row, order in enumerate(best_first(documents, scores)):
+            pool = order[documents[row, order] != ABSENT][:_POOL]
+            if self.smoothing and len(pool) > 1:
+                likeness = self._likeness(batch, row, documents[row, pool])
+                np.fill_diagonal(likeness, 0)
+                neighbours = np.argsort(-likeness, axis=1, kind="stable")[:, :_NEIGHBOURS]
+                weights = self.smoothing * np.take_along_axis(likeness, neighbours, 1) ** 2
+                total = 1 + weights.sum(axis=1)
+                borrowed[row, pool] = (weights * kept[row, pool[neighbours]]).sum(axis=1) / total
+                kept[row, pool] /= total
+        trace = HybridTrace(self, batch, fusion, documents, kept, borrowed)
+        return Scored(documents, (kept + borrowed).astype(np.float32), trace)
+
+    def _likeness(self, batch: QueryBatch, row: int, ordinals: Ints) -> Array:
+        """From 0 to 1: two parts by words, and one by vectors where both documents have them."""
+        terms, counts = term_counts(batch, row, ordinals)
+        idf, stored = batch.snapshot.searcher.idf(terms), batch.snapshot.vectors(self.model)
+        by_words = _cosines(TfIdf().frequency(counts.astype(float)) * idf)
+        by_vectors, collection = by_words.copy(), stored.collection
+        query, covered = batch.embed(stored)[row], collection.covers(ordinals)
+        if query.any() and covered.any():
+            vectors = collection.best_vectors(query, ordinals[covered])
+            by_vectors[np.ix_(covered, covered)] = _cosines(vectors - collection.mean)
+        likeness: Array = np.clip((2 * by_words + by_vectors) / 3, 0, 1)
+        return likeness
 
 
 @dataclass(frozen=True)
@@ -90,8 +121,13 @@ class HybridTrace(Trace):
         kept, borrowed = self.kept[0, column].item(), self.borrowed[0, column].item()
         parts = [replace(fused, share=kept)]
         if borrowed:
-            parts.append(
-                Explanation("neighbours", borrowed, borrowed, "from the hits most like it")
-            )
+            note = "from the hits most like it"
+            parts.append(Explanation("neighbours", borrowed, borrowed, note))
         score = np.float32(kept + borrowed).item()
         return Explanation(str(self.ranker), score, score, parts=parts)
+
+
+def _cosines(rows: Array) -> Array:
+    units = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
+    cosines: Array = units @ units.T
+    return cosines

@@ -9,8 +9,7 @@ import numpy as np
 from searchlab.arrays import Floats, Ints
 from searchlab.lexical.bags import Bags
 from searchlab.lexical.term_weights import Bm25, TfIdf, Weighting
-from searchlab.ranking.contract import DEPTH, Ranked, Ranker, Scored, Trace
-from searchlab.ranking.explanation import Explanation
+from searchlab.ranking.contract import DEPTH, Explanation, Ranked, Ranker, Scored, Trace
 from searchlab.ranking.feedback import MIX, TERMS, FeedbackHits, Mix, Terms, expanded
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.ranker_options import Range

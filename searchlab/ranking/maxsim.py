@@ -34,16 +34,13 @@ class MaxSim(Reranker):
         if not spans or (query := encoder.query(text)) is None:
             return {}
         words, weights = _word_weights(batch, text, query.spans)
+        documents = batch.snapshot.documents_at(list(spans))
         passages = [
-            (document.title, document.text[slice(*span)])
-            for document, span in zip(
-                batch.snapshot.documents_at(list(spans)), spans.values(), strict=True
-            )
+            (document.title, document.text[start:end])
+            for document, (start, end) in zip(documents, spans.values(), strict=True)
         ]
-        readings = {}
-        for (ordinal, span), states in zip(
-            spans.items(), encoder.passages(passages, batch.threads), strict=True
-        ):
+        readings, encoded = {}, encoder.passages(passages, batch.threads)
+        for (ordinal, span), states in zip(spans.items(), encoded, strict=True):
             if words and len(states):
                 shares = weights @ (query.states @ states.T.astype(np.float32)).max(axis=1)
                 by_word = list(dict(zip(words, shares.tolist(), strict=True)).items())

@@ -83,11 +83,9 @@ class QueryBatch:
         return Bags.of(self.tokens)
 
     def focus(self, row: int) -> Focus:
-        is_alone = len(self._words) == 1
-        terms = (
-            self.tokens if is_alone else self.snapshot.analyzer.analyze([self._words[row]])
-        ).dictionary
-        return Focus(terms, self.snapshot.searcher.idf(terms.strings), [])
+        analyze = self.snapshot.analyzer.analyze
+        tokens = self.tokens if len(self._words) == 1 else analyze([self._words[row]])
+        return Focus(tokens.dictionary, self.snapshot.searcher.idf(tokens.dictionary.strings), [])
 
     def typed(self, row: int) -> dict[str, str]:
         """The query's word for each of its terms."""

@@ -48,10 +48,6 @@ def options_of(kind: type, group: str | None = None) -> dict[str, Option]:
     return options
 
 
-def takes_model(kind: type) -> bool:
-    return any(field.name == "model" for field in fields(kind))
-
-
 def check_options(name: str, ranker: Any) -> None:
     for key, option in options_of(ranker.__class__).items():
         if option.limits is None or (value := option.value(ranker, key)) is None:

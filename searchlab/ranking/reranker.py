@@ -11,10 +11,10 @@ import numpy as np
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Ints
 from searchlab.cancellation import stop_if_cancelled
+from searchlab.checkpoints.names import DEFAULT_CROSS_ENCODER, full_name
 from searchlab.errors import UsageError
-from searchlab.ranking.contract import Ranked, Ranker, Scored, Trace
+from searchlab.ranking.contract import Explanation, Ranked, Ranker, Scored, Trace
 from searchlab.ranking.excerpts import best_place
-from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.query_batch import QueryBatch, Reading, Readings
 from searchlab.ranking.ranker_options import Depth
 from searchlab.store.snapshot import StoredDocument
@@ -113,3 +113,26 @@ class PairReranker(Reranker):
             ordinal: Reading(score, span)
             for (ordinal, (_, span)), score in zip(passages.items(), scores.tolist(), strict=True)
         }
+
+
+class Cross(PairReranker):
+    """A cross-encoder scores the pair."""
+
+    def scorer(self) -> "PairScorer":
+        from searchlab.encoders.cross_encoder import load_cross_encoder
+
+        return load_cross_encoder(full_name(self.model or DEFAULT_CROSS_ENCODER))
+
+
+class Likelihood(PairReranker):
+    """How likely a GPT finds the query after the passage (Sachan et al., 2022)."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model is None:
+            raise UsageError("likelihood needs a GPT, as in likelihood:distilbert/distilgpt2.")
+
+    def scorer(self) -> "PairScorer":
+        from searchlab.tasks.query_likelihood import load_query_likelihood
+
+        return load_query_likelihood(str(self.model))

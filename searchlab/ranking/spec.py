@@ -12,22 +12,13 @@ from typing import NoReturn
 from searchlab.errors import UsageError
 from searchlab.ranking.cascade import Cascade, Rerank
 from searchlab.ranking.contract import Ranker
-from searchlab.ranking.cross import Cross
 from searchlab.ranking.dense import Dense
 from searchlab.ranking.fusion import Fusion, RankFusion, is_weighted
 from searchlab.ranking.hybrid import Hybrid
 from searchlab.ranking.lexical import Bm25Ranker, TfIdfRanker
-from searchlab.ranking.likelihood import Likelihood
 from searchlab.ranking.maxsim import MaxSim
-from searchlab.ranking.ranker_options import (
-    BARE_MODEL,
-    WEIGHTS,
-    as_arguments,
-    options_of,
-    takes_model,
-)
-from searchlab.ranking.reranker import Reranker
-from searchlab.ranking.tree import first_stages
+from searchlab.ranking.ranker_options import BARE_MODEL, WEIGHTS, as_arguments, options_of
+from searchlab.ranking.reranker import Cross, Likelihood, Reranker
 from searchlab.scanner import NUMBER, Scanner
 
 MAX_PARTS = 50
@@ -52,10 +43,16 @@ def parse_ranker(spec: str) -> Ranker:
     parser = _Parser(spec)
     ranker = parser.cascade()
     parser.expect(r"\Z", "+, > or the end")
-    for stage in first_stages(ranker):
-        if isinstance(stage, Reranker):
-            raise stage.cannot_recall()
+    _check_recalls(ranker)
     return ranker
+
+
+def _check_recalls(ranker: Ranker) -> None:
+    """Refuse a reranker where there is no earlier stage to give it candidates."""
+    if isinstance(ranker, Reranker):
+        raise ranker.cannot_recall()
+    for inner in [ranker.first] if isinstance(ranker, Cascade) else ranker.inner:
+        _check_recalls(inner)
 
 
 def reranked(specs: Sequence[str], rerank: str | None) -> list[str]:
@@ -111,7 +108,7 @@ class _Parser(Scanner):
         return kind(**as_arguments(kind, numbers), **model)
 
     def _model(self, kind: type[Ranker]) -> dict[str, str]:
-        if not takes_model(kind):
+        if "model" not in kind.__dataclass_fields__:
             self.fail(f"{kind.name} takes no model")
         model = self.expect(_MODEL, "a model")
         return {"model": model[1:-1] if model[0] in "'\"" else model}

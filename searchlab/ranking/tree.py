@@ -1,15 +1,17 @@
-"""Walk and rewrite a ranker, which is a tree of frozen dataclasses."""
+"""A ranker is a tree of frozen dataclasses. Walk it, to find its parts and what they need."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, cast
+from typing import NamedTuple
 
-from searchlab.checkpoints.names import full_name, is_folder
+from searchlab.checkpoints.names import DEFAULT_CROSS_ENCODER, full_name, is_folder
 from searchlab.ranking.cascade import Cascade
 from searchlab.ranking.contract import Ranker
 from searchlab.ranking.dense import Dense
 from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.maxsim import MaxSim
+from searchlab.ranking.reranker import PairReranker, Reranker
+from searchlab.ranking.spec import parse_ranker
 
 
 def leaves(ranker: Ranker) -> Iterator[Ranker]:
@@ -34,24 +36,52 @@ def vector_leaves(ranker: Ranker) -> Iterator[Dense | MaxSim]:
     return (leaf for leaf in leaves(ranker) if isinstance(leaf, Dense | MaxSim))
 
 
-def first_stages(ranker: Ranker) -> Iterator[Ranker]:
-    """The rankers that the spec names and that must recall from the index."""
-    if isinstance(ranker, Cascade):
-        yield from first_stages(ranker.first)
-    elif isinstance(ranker, Fusion):
-        for member in ranker.members:
-            yield from first_stages(member)
-    else:
-        yield ranker
-
-
 def anchored(ranker: Ranker) -> Ranker:
     """With its models' folders spelt out, so that its spec means the same from any folder."""
     if isinstance(ranker, Cascade):
         return Cascade(anchored(ranker.first), anchored(ranker.second))
     if isinstance(ranker, Fusion):
         return replace(ranker, members=tuple(map(anchored, ranker.members)))
-    part: Any = ranker
-    if getattr(part, "model", None) and is_folder(folder := full_name(part.model)):
-        part = replace(part, model=folder)
-    return cast(Ranker, part)
+    if (model := getattr(ranker, "model", None)) and is_folder(folder := full_name(model)):
+        return replace(ranker, model=folder)  # type: ignore[call-arg]
+    return ranker
+
+
+class Requirements(NamedTuple):
+    """What a spec would cost to run and which models it names, so that a server can bound it."""
+
+    parts: int  # the rankers that it names
+    depth: int  # the largest that it states, or 0
+    candidates_read: int  # by all its rerankers, for one query
+    vector_models: list[str]  # as it spells them; the index must have their vectors
+    reranker_models: dict[tuple[str, str], str]  # each stage's spec, by its name and its model
+
+
+def requirements(spec: str) -> Requirements:
+    """This only parses the spec. It opens no model and looks at no path."""
+    ranker = parse_ranker(spec)
+    parts = list(named_parts(ranker))
+    vector_models, reranker_models = [], {}
+    for part in parts:
+        if isinstance(part, PairReranker):
+            reranker_models[part.name, part.model or DEFAULT_CROSS_ENCODER] = str(part)
+        elif model := getattr(part, "model", None):
+            vector_models.append(model)
+    depth = max(part.stated_depth or 0 for part in parts)
+    return Requirements(len(parts), depth, _candidates_read(ranker), vector_models, reranker_models)
+
+
+def load_reranker_models(spec: str) -> None:
+    for part in named_parts(parse_ranker(spec)):
+        if isinstance(part, PairReranker):
+            part.scorer()
+
+
+def _candidates_read(ranker: Ranker, given: int = 0) -> int:
+    """The most that its rerankers read for one query, if it is given so many to reorder."""
+    if isinstance(ranker, Reranker):
+        return given
+    if isinstance(ranker, Cascade):
+        first, second = ranker.inner
+        return _candidates_read(first, given) + _candidates_read(second, ranker.handed_on)
+    return sum(_candidates_read(inner, given) for inner in ranker.inner)

@@ -3,19 +3,22 @@
 import base64
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from searchlab.evaluation import losses, result_tables
 from searchlab.evaluation.comparison_data import ComparisonData, RankerResult
 from searchlab.evaluation.report import charts
 from searchlab.evaluation.report.elements import Content, Markup, tag
-from searchlab.evaluation.report.query_lists import query_data
 from searchlab.evaluation.verdict import count_queries
 from searchlab.files import write_whole
+from searchlab.messages import shortened
 
 _DIGITS = 9  # A smaller difference is a rounding error, and a tie.
+_OPENING_CHARACTERS = 200
 _MEANINGS = {
     losses.NOT_INDEXED: "It is judged, but the index does not have it.",
     losses.NO_SHARED_WORD: "It has no word of the query, and the stage that lost it goes by words.",
@@ -30,7 +33,7 @@ def write_report(path: Path, comparison: ComparisonData) -> None:
     style = _asset("shared.css") + _asset("report.css")
     script = _asset("lists.js") + _asset("report.js")
     # No text can end the script that holds the data, and nothing else may run or be fetched.
-    data = json.dumps(query_data(comparison), separators=(",", ":")).replace("<", "\\u003c")
+    data = json.dumps(_query_data(comparison), separators=(",", ":")).replace("<", "\\u003c")
     policy = f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'"
     head = tag(
         "head",
@@ -50,38 +53,57 @@ def write_report(path: Path, comparison: ComparisonData) -> None:
     write_whole(path, [page.encode(errors="replace").decode()])
 
 
+def _query_data(comparison: ComparisonData) -> dict[str, Any]:
+    """Each query's lists, which the script shows on demand. Hits are places in `documents`."""
+    evidence, metric = comparison.evidence, comparison.metric
+    places: dict[str, int] = defaultdict(lambda: len(places))
+    losses_of = defaultdict(list)
+    for column, result in enumerate(comparison.rankers):
+        for loss in result.losses:
+            losses_of[loss.query, column].append(loss)
+    agreement = {dispute.query: dispute.rank_biased_overlap for dispute in comparison.disputed}
+    queries = []
+    for query, text in evidence.queries.items():
+        grades, lists = evidence.judgments.get(query, {}), []
+        ranks = {key: rank for rank, key in enumerate(evidence.trials[0].run[query].ids, 1)}
+        for column, trial in enumerate(evidence.trials):
+            score = comparison.rankers[column].per_query[metric][query] if metric else None
+            hits = [[places[key], grades.get(key), ranks.get(key)] for key in trial.top(query)]
+            lost = [
+                [places[loss.document], grades[loss.document], loss.rank, loss.reason]
+                for loss in sorted(losses_of[query, column], key=lambda loss: loss.rank or 1e9)
+            ]
+            lists.append({"score": score, "hits": hits, "lost": lost})
+        queries.append(
+            {"id": query, "text": text, "agreement": agreement.get(query), "lists": lists}
+        )
+    documents = []
+    for key in places:
+        opening = evidence.openings.get(key, ("", ""))
+        documents.append([key, *(shortened(part, _OPENING_CHARACTERS) for part in opening)])
+    names = [result.ranker for result in comparison.rankers]
+    return {"metric": metric, "rankers": names, "queries": queries, "documents": documents}
+
+
 def _sections(comparison: ComparisonData) -> Iterator[Markup]:
     evidence = comparison.evidence
     facts = f"{evidence.documents:,} documents, {count_queries(comparison.queries)}"
-    yield tag(
-        "header",
-        tag(
-            "p",
-            "Rankers compared on ",
-            tag("b", evidence.index_name),
-            f" · {facts}",
-            class_="eyebrow",
-        ),
-        tag("h1", comparison.verdict),
-        [tag("p", caveat, class_="warning") for caveat in _caveats(comparison)],
-    )
+    subject = "Rankers compared on ", tag("b", evidence.index_name), f" · {facts}"
+    eyebrow = tag("p", subject, class_="eyebrow")
+    warnings = [tag("p", caveat, class_="warning") for caveat in _caveats(comparison)]
+    yield tag("header", eyebrow, tag("h1", comparison.verdict), warnings)
     scores = _table(result_tables.scores(comparison), range(len(comparison.rankers)))
     yield _section("Scores" if comparison.metric else "Times", scores)
     if comparison.metric:
         yield from _judged_sections(comparison, comparison.metric)
-    if comparison.agreement and not comparison.metric:
+    elif comparison.agreement:
+        table = result_tables.agreement(comparison)
         note = "Rank-biased overlap counts agreement near the top for more."
-        yield _section(
-            "Agreement on the top 10", _table(result_tables.agreement(comparison)), _note(note)
-        )
-    yield _section(
-        "Query by query",
-        tag("noscript", _note("The lists need JavaScript.")),
-        tag("div", id="queries"),
-    )
-    yield _section(
-        "How this was made", map(_settings, comparison.rankers), _note(_method(comparison))
-    )
+        yield _section(table.title, _table(table), _note(note))
+    no_script = tag("noscript", _note("The lists need JavaScript."))
+    yield _section("Query by query", no_script, tag("div", id="queries"))
+    settings = map(_settings, comparison.rankers)
+    yield _section("How this was made", settings, _note(_method(comparison)))
 
 
 def _judged_sections(comparison: ComparisonData, metric: str) -> Iterator[Markup]:
@@ -95,27 +117,17 @@ def _judged_sections(comparison: ComparisonData, metric: str) -> Iterator[Markup
             f"A filled dot is a difference that a paired {test} finds, after Holm's correction, at "
             "the 5% level. Each bar below is a query; choose one to see its lists."
         )
+        rows = _table(table, range(1, len(results)), plots)
         figures = tag("div", _query_charts(comparison, metric), class_="figures")
-        yield _section(
-            table.title, _table(table, range(1, len(results)), plots), _note(note), figures
-        )
-    legend = tag(
-        "p", [_name(place, result.ranker) for place, result in enumerate(results)], class_="legend"
-    )
-    latency = charts.quality_and_latency(results, metric)
-    figures = tag(
-        "div",
-        latency
-        and _figure(
-            "Quality against latency",
-            latency,
-            _note("The dot is the median time, and the line runs to the 95th percentile."),
-        ),
-        _figure("Recall against depth", charts.recall_and_depth(results), legend),
-        class_="figures",
-    )
-    yield _section("Cost and reach", figures)
-    meanings = [(result_tables.HEADINGS[reason], text) for reason, text in _MEANINGS.items()]
+        yield _section(table.title, rows, _note(note), figures)
+    if latency := charts.quality_and_latency(results, metric):
+        note = "The dot is the median time, and the line runs to the 95th percentile."
+        latency = _figure("Quality against latency", latency, _note(note))
+    names = [_name(place, result.ranker) for place, result in enumerate(results)]
+    legend = tag("p", names, class_="legend")
+    recall = _figure("Recall against depth", charts.recall_and_depth(results), legend)
+    yield _section("Cost and reach", tag("div", latency, recall, class_="figures"))
+    meanings = [(losses.HEADINGS[reason], text) for reason, text in _MEANINGS.items()]
     meanings.append(("ceiling", f"Its {metric}, had it put its candidates in perfect order."))
     yield _section(
         "Why relevant documents missed the top 10",
@@ -178,12 +190,9 @@ def _settings(result: RankerResult) -> Markup:
         f"{model['model']} at {(model['revision'] or model['fingerprint'])[:10]}"
         for model in result.settings.get("models", ())
     ]
-    summary = tag(
-        "summary", tag("b", result.ranker), " ", tag("span", ", ".join(models), class_="quiet")
-    )
-    return tag(
-        "details", summary, tag("pre", json.dumps(result.settings, indent=2)), class_="settings"
-    )
+    summary = tag("b", result.ranker), " ", tag("span", ", ".join(models), class_="quiet")
+    details = tag("pre", json.dumps(result.settings, indent=2))
+    return tag("details", tag("summary", summary), details, class_="settings")
 
 
 def _method(comparison: ComparisonData) -> str:
