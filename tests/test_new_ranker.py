@@ -34,10 +34,21 @@ def index(monkeypatch):
 
 def test_it_reorders_by_its_options(index):
     assert ids(index.search("tea", 3, "bm25")) == ["d01", "d02", "d03"]
-    assert ids(index.search("tea", 3, "bm25 > length")) == ["d05", "d06", "d04"]
+    assert ids(index.search("tea", 3, "bm25 > length")) == ["d05", "d04", "d06"]
     assert ids(index.search("tea", 1, "bm25 > length(words=17)")) == ["d17"]
     assert ids(index.search("tea", 4, "bm25 > length(depth=3)")) == ["d03", "d02", "d01", "d04"]
     assert scores(index, "tea", "bm25 > length")["d09"] == -4
+
+
+@pytest.mark.parametrize(
+    "stages",
+    ["length", "2*length", "length > length", "(length > length(depth=5))", "rrf(bm25, 9*length)"],
+)
+def test_its_ties_keep_the_order_of_the_stage_before(index, stages):
+    repeats = {"c": 6, "f": 5, "a": 4, "h": 3, "b": 2, "g": 1}
+    index = build({key: "tea " * count + "cup " * (6 - count) for key, count in repeats.items()})
+    assert ids(index.search("tea", 6, "bm25")) == list(repeats)
+    assert ids(index.search("tea", 6, f"bm25 > {stages}")) == list(repeats)
 
 
 def test_a_document_that_it_cannot_judge_keeps_its_place(index):

@@ -63,7 +63,7 @@ class Comparison(ComparisonData):
     def save_runs(self, folder: str | os.PathLike[str]) -> list[Path]:
         """A TREC run for each ranker, beside its settings and the judgments that were used."""
         folder, evidence = expand_home(folder), self.evidence
-        judged = {query: evidence.judgments[query] for query in evidence.queries if self.metric}
+        judged = {query: [*evidence.judgments[query]] for query in evidence.queries if self.metric}
         for ids in (judged, *(trial.ids() for trial in evidence.trials)):
             refuse_spaces(ids, "the report and `format='json'` can")
         try:
@@ -143,7 +143,7 @@ def _evidence(testbed: Testbed, trials: list[Trial], is_pooled: bool) -> Evidenc
 def _result(trial: Trial, metrics: Metrics | None, judgments: Judgments) -> RankerResult:
     mean = median = slow = None
     if times := trial.milliseconds:
-        mean, median, slow = fmean(times), *np.percentile(times, [50, 95]).tolist()
+        mean, (median, slow) = fmean(times), np.percentile(times, [50, 95]).tolist()
     result = RankerResult(trial.name, {}, mean, median, slow, trial.settings)
     if not metrics:
         return result

@@ -15,7 +15,6 @@ from searchlab.ranking.contract import (
     Ranker,
     Scored,
     Trace,
-    best_first,
     first_occurrences,
 )
 from searchlab.ranking.dense import Dense
@@ -113,7 +112,7 @@ class StagesTrace(Trace):
             _, scores, second = self.second.score(batch, documents)
             return Scored(documents, scores, replace(self, batch=second.batch, second=second))
         _, scores, first = self.first.score(batch, documents)
-        order = best_first(documents, scores)
+        order = self.first.ranker.best_first(documents, scores)
         candidates = np.take_along_axis(documents, order[:, : self.depth], 1)
         _, head, second = self.second.score(first.batch, candidates)
         lowest = np.fmin.reduce(head, axis=1, keepdims=True)

@@ -59,6 +59,17 @@ class Ranker(ABC):
         """Whether it finds a document that has no text by its content, and not only its title."""
         return any(inner.finds_textless for inner in self.inner)
 
+    @property
+    def keeps_ties(self) -> bool:
+        """Whether equal scores keep the order given. If not, the higher ordinal goes first."""
+        return any(inner.keeps_ties for inner in self.inner)
+
+    def best_first(self, documents: Ints, scores: Floats) -> Longs:
+        """The order of each row's columns: by score, with ABSENT last."""
+        tie_breakers = [] if self.keeps_ties else [-documents]
+        order: Longs = np.lexsort((*tie_breakers, -scores, documents == ABSENT))
+        return order
+
 
 @dataclass(frozen=True)
 class Explanation:
@@ -111,10 +122,7 @@ class Scored(NamedTuple):
 
 
 class Ranked(NamedTuple):
-    """A row for each query, best first, that ends in ABSENT where the hits run out.
-
-    Documents are ordinals, and of two equal scores the higher ordinal goes first.
-    """
+    """A row of ordinals for each query, best first, that ends in ABSENT where the hits run out."""
 
     documents: Ints
     scores: Floats
@@ -122,7 +130,7 @@ class Ranked(NamedTuple):
 
     @classmethod
     def sort(cls, documents: Ints, scores: Floats, trace: Trace) -> "Ranked":
-        return cls(documents, scores, trace)._in_order(best_first(documents, scores))
+        return cls(documents, scores, trace)._in_order(trace.ranker.best_first(documents, scores))
 
     def top(self, k: int) -> "Ranked":
         """Exactly k columns."""
@@ -166,12 +174,6 @@ class Ranked(NamedTuple):
         lowest = np.take_along_axis(scores, np.maximum(count - 1, 0), 1)
         steps_below = np.arange(width) - count + 1
         return np.where(steps_below > 0, lowest - steps_below, scores).astype(np.float32)
-
-
-def best_first(documents: Ints, scores: Floats) -> Longs:
-    """The order of each row's columns: by score, then by ordinal, with ABSENT last."""
-    order: Longs = np.lexsort((-documents, -scores, documents == ABSENT))
-    return order
 
 
 def first_occurrences(documents: Ints) -> Ints:

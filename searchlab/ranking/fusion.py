@@ -111,7 +111,7 @@ class RankFusion(Fusion):
     note: ClassVar[str] = "each gives 1 / (k + its rank among the candidates)"
 
     def _scale(self, member: Ranker, documents: Ints, scores: Floats) -> Floats:
-        ranks = np.lexsort((-documents, -scores)).argsort(axis=1) + 1
+        ranks = member.best_first(documents, scores).argsort(axis=1) + 1
         # A lexical score of 0 means that no word matched, which earns nothing at any rank.
         is_hit = (scores > 0) | (not isinstance(member, Lexical))
         reciprocals = np.where(np.isnan(scores), np.nan, is_hit / (self.k + ranks))

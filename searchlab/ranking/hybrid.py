@@ -10,7 +10,7 @@ import numpy as np
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Array, Doubles, Ints
 from searchlab.lexical.term_weights import Bm25, TfIdf
-from searchlab.ranking.contract import Explanation, Ranked, Ranker, Scored, Trace, best_first
+from searchlab.ranking.contract import Explanation, Ranked, Ranker, Scored, Trace
 from searchlab.ranking.dense import Dense
 from searchlab.ranking.excerpts import term_counts
 from searchlab.ranking.feedback import MIX, TERMS, FeedbackHits, Mix, Terms, expanded, pulled
@@ -76,7 +76,7 @@ class Hybrid(Ranker):
         documents, scores, fusion = fused
         batch = batch.guided_by(batch.snapshot.vectors(self.model))
         kept, borrowed = scores.astype(float), np.zeros(scores.shape)
-        for row, order in enumerate(best_first(documents, scores)):
+        for row, order in enumerate(self.best_first(documents, scores)):
             pool = order[documents[row, order] != ABSENT][:_POOL]
             if self.smoothing and len(pool) > 1:
                 likeness = self._likeness(batch, row, documents[row, pool])

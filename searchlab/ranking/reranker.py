@@ -74,7 +74,11 @@ class RerankerTrace(Trace):
 
 
 class SimpleReranker(Reranker):
-    """The easiest ranker to write: a frozen dataclass with this one method."""
+    """The easiest ranker to write: a frozen dataclass with `score_documents`."""
+
+    @property
+    def keeps_ties(self) -> bool:
+        return True  # Simple scores often tie, and the earlier stage knows better than an id.
 
     @abstractmethod
     def score_documents(self, query: str, documents: list[StoredDocument]) -> Iterable[float]:
