@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from searchlab.checkpoints.model_cache import cached_model
 from searchlab.checkpoints.names import full_name
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.compute_options import FP32, ComputeOptions
-from searchlab.encoders.encoder import EmbeddingModel, Encoder, EncoderInput
+from searchlab.encoders.encoder import Encoder, EncoderInput
 from searchlab.encoders.passages import TokenSplitter
 from searchlab.errors import UsageError
 from searchlab.ingest.fields import whole_characters
@@ -27,15 +28,18 @@ from searchlab.store.stored_vectors import StoredVectors
 class Model:
     def __init__(self, name: str | os.PathLike[str]) -> None:
         """An alias such as `minilm`, a name on the hub, or a folder such as `./my-model`."""
-        model = open_model(full := full_name(name), fetch_model(full))
-        self._loaded = cached_model(_LoadedModel, model, version=model.stamp())
+        self._open(full := full_name(name), fetch_model(full))
+
+    def _open(self, name: str, folder: Path) -> None:
+        self._model = open_model(name, folder)
+        self._splitter = self._model.splitter()
 
     def embed(self, texts: Sequence[str], *, as_queries: bool = False) -> Floats:
         """A unit row for each text, from as much as the model reads; zeros for a blank one."""
         if isinstance(texts, str):
             raise UsageError("embed takes a list of texts.")
         inputs = [item for item, _ in self._inputs(texts, as_queries)]
-        return (self._loaded.query_encoder if as_queries else self._loaded.encoder).encode(inputs)
+        return (self._query_encoder if as_queries else self._encoder).encode(inputs)
 
     def too_long(self, texts: Sequence[str], *, as_queries: bool = False) -> list[int]:
         """The places of the texts that `embed` does not read to their end."""
@@ -48,13 +52,13 @@ class Model:
         They are the mean of `layers`, where 0 is the words' own vectors; by default, what the model
         pools.
         """
-        checkpoint = self._loaded.model.native_checkpoint("embed_words")
+        checkpoint = self._model.native_checkpoint("embed_words")
         count = checkpoint.outline.state_layers
         if isinstance(words, str) or not words or not set(layers or ()) <= set(range(count)):
             raise UsageError(
                 f"embed_words takes a list of words, and layers from 0 to {count - 1}."
             )
-        splitter, embedder = self._loaded.word_reader
+        splitter, embedder = self._word_reader
         tokens, token_words = splitter.words(words)
         if len(tokens) > checkpoint.max_tokens:
             raise UsageError(f"This model reads at most {checkpoint.max_tokens} tokens at once.")
@@ -72,33 +76,34 @@ class Model:
         self, texts: Sequence[str], as_queries: bool
     ) -> Iterator[tuple[EncoderInput | None, bool]]:
         """What the model reads of each text, and whether that leaves some of it out."""
-        splitter, whole = self._loaded.splitter, map(whole_characters, texts)
+        splitter, whole = self._splitter, map(whole_characters, texts)
         if as_queries:
             return map(splitter.query, whole)
         splits = splitter.documents(("", text) for text in whole)
         return ((passages[0].input if passages else None, len(passages) > 1) for passages in splits)
 
+    @cached_property
+    def _encoder(self) -> Encoder[Any]:
+        return self._model.encoder(ComputeOptions(precision=FP32))
+
+    @cached_property
+    def _query_encoder(self) -> Encoder[Any]:
+        return self._model.encoder(ComputeOptions(precision=FP32), for_queries=True)
+
+    @cached_property
+    def _word_reader(self) -> tuple[TokenSplitter, Embedder]:
+        checkpoint = self._model.native_checkpoint("embed_words")
+        return TokenSplitter(checkpoint), load_embedder(checkpoint, "")
+
+
+class _StoredModel(Model):
+    """It keeps its name beside its folder, since E5's prompts go by the name."""
+
+    def __init__(self, name: str, folder: Path) -> None:
+        self._open(name, folder)
+
 
 def model_of_vectors(vectors: StoredVectors) -> Model:
     """The model that made an index's vectors. It is refused if its files have changed since."""
-    return Model(model_of(vectors).model.folder)
-
-
-class _LoadedModel:
-    """What all the `Model`s of one folder share. Each part is loaded when it is first needed."""
-
-    def __init__(self, model: EmbeddingModel) -> None:
-        self.model, self.splitter = model, model.splitter()
-
-    @cached_property
-    def encoder(self) -> Encoder[Any]:
-        return self.model.encoder(ComputeOptions(precision=FP32))
-
-    @cached_property
-    def query_encoder(self) -> Encoder[Any]:
-        return self.model.encoder(ComputeOptions(precision=FP32), for_queries=True)
-
-    @cached_property
-    def word_reader(self) -> tuple[TokenSplitter, Embedder]:
-        checkpoint = self.model.native_checkpoint("embed_words")
-        return TokenSplitter(checkpoint), load_embedder(checkpoint, "")
+    model = model_of(vectors).model
+    return cached_model(_StoredModel, model.name, model.folder, version=model.stamp())

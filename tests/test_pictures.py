@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -27,6 +29,9 @@ from searchlab.encoders.compute_options import CPU_FP32
 from searchlab.encoders.integer_layers import use_integer_products
 from searchlab.encoders.label_space import LabelSpace
 from searchlab.encoders.vit_encoder import VitEncoder
+from searchlab.errors import UnreadableError
+from searchlab.ingest import formats
+from searchlab.ingest.parts import ImagePart
 from searchlab.ingest.pictures import decode, load
 from searchlab.jobs.training_corpus import IndexCorpus
 from searchlab.models.transformer import Block
@@ -235,6 +240,56 @@ def test_a_picture_is_embedded_although_its_copy_has_gone(bare, tiny, vit):
     Path("f/0.png").unlink()
     bare.embed(tiny, picture_model=vit)
     assert "f/copy.png" in ids(bare.search(image="f/copy.png", k=2))
+
+
+@pytest.fixture
+def films(bare, monkeypatch):
+    """Markdown stands in for video: a text, and a frame for each digit of the file's name."""
+
+    def frames(path, _metadata):
+        def decode(number, _side):
+            if not path.exists():
+                raise UnreadableError(path, "it has gone")
+            return drawn(int(number))
+
+        return [ImagePart(number, partial(decode, number)) for number in path.stem]
+
+    row = replace(formats.FORMATS["markdown"], parts="frames")
+    real = formats.imported
+    monkeypatch.setitem(formats.FORMATS, "markdown", row)
+    monkeypatch.setattr(
+        formats, "imported", lambda name: frames if name == "frames" else real(name)
+    )
+    saved("the office opens early", "f/789.md")
+    saved("book a train", "f/98.md")
+    bare.update()
+    return bare
+
+
+@pytest.mark.parametrize("group_characters", [1, 10**6])
+def test_a_document_is_found_by_each_of_its_parts(films, tiny, vit, monkeypatch, group_characters):
+    def stop(activity, done, total):
+        if activity == "Embedding pictures" and done % 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", group_characters)
+    monkeypatch.setattr(shard_job, "SHARD_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        films.embed(tiny, picture_model=vit, precision="fp32", progress=stop)
+    assert films.info().vectors[0].missing == 2
+    report = films.embed(precision="fp32")
+    assert (report.documents, report.passages, report.reused) == (2, 7, 3)
+    [hit] = films.search(k=1, ranker="dense", image=as_bytes(drawn(7)))
+    assert (hit.id, hit.score) == ("f/789.md", pytest.approx(1, abs=1e-3))
+    [hit] = films.search(f"{films.document('f/98.md').title} book a train", 1, "dense")
+    assert (hit.id, hit.score) == ("f/98.md", pytest.approx(1, abs=1e-3))
+
+
+def test_a_document_with_an_unreadable_part_stays_without_vectors(films, tiny, vit):
+    Path("f/789.md").unlink()
+    assert films.embed(tiny, picture_model=vit).documents == 8
+    assert films.info().vectors[0].missing == 1
+    assert films.search(k=1, ranker="dense", image=as_bytes(drawn(9)))[0].id == "f/98.md"
 
 
 def test_an_interrupted_run_keeps_its_shards(bare, tiny, vit, monkeypatch):

@@ -29,7 +29,6 @@ from searchlab.encoders.backends import open_model
 from searchlab.encoders.foreign import ForeignEncoder
 from searchlab.encoders.onnx_encoder import OnnxGraph
 from searchlab.encoders.torch_encoder import TorchEncoder
-from searchlab.encoders.workers import _LocalSubmission
 from searchlab.jobs import annotate_index, embed_index
 from searchlab.store.transaction import transaction
 from searchlab.store.vector_writer import VectorWriter
@@ -76,9 +75,9 @@ def stopped(is_killed=False):
 
 def press_ctrl_c(patch, owner, method, at_call):
     """In a worker's call of the model, which goes on only once the job has cancelled it."""
-    real, real_result, sizes, awaited = (
+    real, real_finish, sizes, jobs = (
         getattr(owner, method),
-        _LocalSubmission.result,
+        shard_job.ShardJob._finish_group,
         [],
         SimpleQueue(),
     )
@@ -86,16 +85,20 @@ def press_ctrl_c(patch, owner, method, at_call):
     def run(encoder, inputs):
         if threading.current_thread() is not threading.main_thread():
             if len(sizes) == at_call:
-                task = awaited.get(timeout=60)
-                while len(task.vectors) < sum(sizes):
+                [(_, submission)] = jobs.get(timeout=60)._running
+                while len(submission.vectors) < sum(sizes):
                     time.sleep(0.001)
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-                task.cancelled.wait(60)
+                assert kept.wait(60)
             sizes.append(len(inputs) if isinstance(inputs, list) else 1)
         return real(encoder, inputs)
 
+    kept, real_stop = threading.Event(), shard_job.ShardJob._stop
     patch.setattr(owner, method, run)
-    patch.setattr(_LocalSubmission, "result", lambda task: awaited.put(task) or real_result(task))
+    patch.setattr(
+        shard_job.ShardJob, "_finish_group", lambda job: jobs.put(job) or real_finish(job)
+    )
+    patch.setattr(shard_job.ShardJob, "_stop", lambda job: real_stop(job) or kept.set())
     return sizes
 
 
@@ -175,7 +178,7 @@ def test_ctrl_c_during_a_commit_loses_and_repeats_nothing(tiny, monkeypatch, is_
     whole, index = build(TEXTS), build(TEXTS)
     whole.embed(tiny)
     owner, method = (
-        (embed_index._SetWriter, "write") if is_committed else (VectorWriter, "add_shard")
+        (embed_index._EmbedJob, "_write") if is_committed else (VectorWriter, "add_shard")
     )
     real = getattr(owner, method)
 

@@ -12,9 +12,5 @@ Network = TypeVar("Network", bound=nn.Module)
 def stop_between_layers(network: Network) -> Network:
     for layer in network.modules():
         if not any(layer.children()):
-            layer.register_forward_pre_hook(_stop_if_cancelled)
+            layer.register_forward_pre_hook(lambda _layer, _inputs: stop_if_cancelled())
     return network
-
-
-def _stop_if_cancelled(_layer: nn.Module, _inputs: object) -> None:
-    stop_if_cancelled()

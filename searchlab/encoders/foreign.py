@@ -1,8 +1,11 @@
 """A model that our modules cannot load, run by sentence-transformers itself. It is given text."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any
@@ -13,11 +16,12 @@ from tokenizers import Tokenizer
 
 from searchlab.arrays import Floats
 from searchlab.checkpoints.model_files import Identified, reading_settings, wanted_files
+from searchlab.checkpoints.refusals import RefusedModelError
 from searchlab.checkpoints.sentence_modules import MODULES, Prompts, describe_folder, read_prompts
 from searchlab.checkpoints.word_tokenizers import word_tokenizer
+from searchlab.encoders.cancel_hooks import stop_between_layers
 from searchlab.encoders.compute_options import AUTO, FP32, INT8, ComputeOptions
 from searchlab.encoders.encoder import Batches, EmbeddingModel, Encoder, Passage, TextSplitter
-from searchlab.encoders.foreign_loader import load_library_model, token_limit, transformers_in
 from searchlab.encoders.hardware import FLOAT_TYPES, choose_device, needing_memory, require_finite
 from searchlab.encoders.image_encoder import ImageEncoder
 from searchlab.encoders.token_batches import batch_by_tokens
@@ -29,7 +33,7 @@ from searchlab.encoders.windows import (
     unknown_token,
     windows,
 )
-from searchlab.errors import UsageError
+from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest.parts import TextPart
 
 if TYPE_CHECKING:
@@ -39,6 +43,7 @@ if TYPE_CHECKING:
 # this times the length of a text, so a long text goes alone.
 _CORE_BUDGET, _MOST_CORES, _CUDA_BUDGET = 512, 16, 16384
 _TABLE_BUDGET = 65536  # for a model that only looks its tokens up
+_USUAL_TOKENS = 512  # for a model that names no limit
 _LONGEST_SHAPE = 4  # CLIP enlarges a picture by its shorter side, and then keeps only the middle.
 library_lock = Lock()  # Threads cannot share the library's tokenizers.
 
@@ -81,7 +86,7 @@ class ForeignModel(Identified, EmbeddingModel):
 
     @cached_property
     def library_model(self) -> Any:
-        return load_library_model(self.name, self.folder, self._for_pairs)
+        return _load_library_model(self.name, self.folder, self._for_pairs)
 
     @cached_property
     def prompts(self) -> Prompts:
@@ -90,7 +95,12 @@ class ForeignModel(Identified, EmbeddingModel):
 
     @cached_property
     def max_tokens(self) -> int:
-        return token_limit(self.library_model)
+        limits = [self.library_model.max_seq_length]
+        for module in _transformers_in(self.library_model):
+            options = [module.processing_kwargs.get(group) or {} for group in ("common", "text")]
+            limits += module.document_length, *(group.get("max_length") for group in options)
+        limit = min(filter(None, limits), default=math.inf)
+        return int(limit) if limit < 1e6 else _USUAL_TOKENS
 
     @property
     def states_pooling(self) -> bool:
@@ -118,7 +128,7 @@ class ForeignModel(Identified, EmbeddingModel):
         return self.library_tokenizer or word_tokenizer([])
 
     def token_budget(self, device: torch.device) -> int:
-        if not transformers_in(self.library_model):
+        if not _transformers_in(self.library_model):
             return _TABLE_BUDGET
         cores = min(torch.get_num_threads(), _MOST_CORES)
         return _CUDA_BUDGET if device.type == "cuda" else _CORE_BUDGET * cores
@@ -208,9 +218,8 @@ class ForeignEncoder(Encoder[TextInput]):
 
 class ClipEncoder(ImageEncoder):
     def __init__(self, encoder: ForeignEncoder, threads: int | None) -> None:
-        super().__init__(threads)
+        super().__init__(encoder.dimensions, encoder.precision, threads)
         self._encoder = encoder
-        self.dimensions, self.precision = encoder.dimensions, encoder.precision
 
     def encode_images(self, images: list["Image"]) -> Floats:
         return self._encoder.run([{"image": _middle(image)} for image in images])
@@ -220,3 +229,54 @@ def _middle(image: "Image") -> "Image":
     longest = _LONGEST_SHAPE * min(image.size)
     left, top = (max(side - longest, 0) // 2 for side in image.size)
     return image.crop((left, top, image.width - left, image.height - top))
+
+
+def _load_library_model(name: str, folder: Path, for_pairs: bool) -> Any:
+    """It refuses what that library would load wrongly."""
+    for pickled in folder.rglob("pytorch_model*.bin"):  # A pickle can run code.
+        if not any(pickled.parent.glob("*.safetensors")):
+            raise SearchlabError(f"{pickled} is pickled, and such weights are not loaded.")
+    library = import_module("sentence_transformers")
+    kind = library.CrossEncoder if for_pairs else library.SentenceTransformer
+    try:
+        with _quiet_loading():  # With no device named, it would take a GPU that we may not use.
+            model = kind(str(folder), device="cpu", local_files_only=True, trust_remote_code=False)
+    except Exception as error:  # It lets through the errors of every library below it.
+        cause = " ".join(str(error).split())[:200].rstrip(".")
+        raise SearchlabError(f"sentence-transformers cannot load {name} ({cause}).") from None
+    for module in _transformers_in(model):
+        for cause in _made_up_parts(module):
+            raise RefusedModelError(name, cause)
+    return stop_between_layers(model)
+
+
+def _transformers_in(model: Any) -> list[Any]:
+    kind = import_module("sentence_transformers.base.modules").Transformer
+    return [module for module in model.modules() if isinstance(module, kind)]
+
+
+def _made_up_parts(module: Any) -> Iterator[str]:
+    """transformers fills in what a folder lacks: weights at random, and an empty vocabulary."""
+    skips_pooler = module.module_output_name == "token_embeddings"
+    for name, weights in module.auto_model.named_parameters():
+        is_loaded = getattr(weights, "_is_hf_initialized", False)  # It marks what it has read.
+        if not is_loaded and not (skips_pooler and name.startswith("pooler.")):
+            yield f"has no tensor '{name}', which its config.json calls for"
+    tokenizer = module.tokenizer
+    if tokenizer is not None and len(tokenizer) <= len(tokenizer.get_added_vocab()) + 1:
+        yield "has no vocabulary for its tokenizer"
+
+
+@contextmanager
+def _quiet_loading() -> Iterator[None]:
+    """Without transformers' progress bar and its table of missing weights."""
+    logging = import_module("transformers").logging
+    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if has_bars:
+            logging.enable_progress_bar()

@@ -46,8 +46,8 @@ class ImageSplitter(Splitter[ImagePart, ImageInput]):
 
 
 class ImageEncoder(Encoder[ImageInput]):
-    def __init__(self, threads: int | None) -> None:
-        self._threads = threads or 1
+    def __init__(self, dimensions: int, precision: str, threads: int | None) -> None:
+        self.dimensions, self.precision, self._threads = dimensions, precision, threads or 1
         self._unreadable = 0
 
     @abstractmethod

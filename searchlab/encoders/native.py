@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 
 from searchlab.arrays import Ints
@@ -25,9 +25,10 @@ class NativeModel(EmbeddingModel):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint.name, checkpoint.folder)
         self._checkpoint = checkpoint
+        self._fingerprint = cache(checkpoint.fingerprint)  # It hashes all the weights.
 
     def fingerprint(self) -> str:
-        return self._fingerprint
+        return self._fingerprint()
 
     def stamp(self) -> str:
         return self._checkpoint.stamp()
@@ -95,8 +96,3 @@ class NativeModel(EmbeddingModel):
             export_int8_graph(self._checkpoint, graph, folder / _INT8_GRAPH)
 
         return cached_folder(f"int8-{self.fingerprint()}", export, [_INT8_GRAPH]) / _INT8_GRAPH
-
-    @cached_property
-    def _fingerprint(self) -> str:
-        """It hashes all the weights."""
-        return self._checkpoint.fingerprint()

@@ -17,10 +17,18 @@ _LONG = 100_000
 _Hashed = tuple[Passage[Any], bytes | None]  # with no hash if the model is not to read it
 
 
+class DocumentPart(NamedTuple):
+    document: int
+    part: Part
+    place: int  # among the document's parts
+    parts: int
+
+
 class HashedPassage(NamedTuple):
-    """Every document has at least one, even if it has nothing to embed."""
+    """Every part has at least one, even if it has nothing to embed."""
 
     row: PassageRow  # with no hash if the model is not to read it
+    kind: type[Part]
     input: EncoderInput
     pooled_hash: bytes | None  # of the document's one row, if its passages are pooled
     share: float  # of the document that is done after it: 1 on its last passage alone
@@ -31,7 +39,7 @@ class PassageStream:
     splitter: Splitter[Any, Any]
     hash_prefix: str  # Inputs have equal hashes only under one model and one precision.
     truncate: bool = False
-    pool: bool = False  # one row for a document: the mean of its passages
+    pool: bool = False  # one row for a document of one part: the mean of its passages
     # With this passage for blank documents, they and the unreadable ones are embedded all the same.
     # Without it, each gets a row of zeros.
     blank: Passage[Any] | None = None
@@ -40,11 +48,10 @@ class PassageStream:
         self.truncated = 0  # documents whose end the model does not read
         self.unreadable = 0  # documents of mostly unknown tokens
 
-    def passages(self, documents: Iterable[tuple[int, Part]]) -> Iterator[HashedPassage]:
-        """Each document is its number, and the part of it that the model reads."""
-        documents, copy = tee(documents)
-        splits = self.splitter.split(part for _, part in copy)
-        for (number, part), passages in zip(documents, splits, strict=True):
+    def passages(self, parts: Iterable[DocumentPart]) -> Iterator[HashedPassage]:
+        parts, copy = tee(parts)
+        splits = self.splitter.split(placed.part for placed in copy)
+        for (number, part, place, count), passages in zip(parts, splits, strict=True):
             title, text = (part.title, part.text) if isinstance(part, TextPart) else ("", "")
             hashed: Iterable[_Hashed] = self._hashed(passages)
             pooled_hash = None
@@ -58,8 +65,9 @@ class PassageStream:
             for this, following in pairwise(chain(hashed, [None])):
                 assert this
                 (item, start, end), key = this
-                share = end / (len(text) + 1) if following else 1
-                yield HashedPassage(PassageRow(number, start, end, key), item, pooled_hash, share)
+                row = PassageRow(number, start, end, key)
+                share = (place + (end / (len(text) + 1) if following else 1)) / count
+                yield HashedPassage(row, type(part), item, pooled_hash, share)
 
     def _hashed(self, passages: Iterator[Passage[Any]]) -> Iterator[_Hashed]:
         if self.truncate:

@@ -10,8 +10,9 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -24,7 +25,7 @@ from searchlab.checkpoints.model_files import is_wanted
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.compute_options import ComputeOptions
 from searchlab.encoders.encoder import EmbeddingModel, Encoder, EncoderInput
-from searchlab.encoders.shard_job import VectorsByPlace
+from searchlab.encoders.shard_job import Submission, Workers
 from searchlab.errors import SearchlabError, UsageError, install_hint
 from searchlab.files import cached_folder
 
@@ -44,7 +45,7 @@ class _EncoderSpec:
 
 
 @contextmanager
-def join_cluster(model: EmbeddingModel, options: ComputeOptions) -> Iterator["_RayWorkers"]:
+def join_cluster(model: EmbeddingModel, options: ComputeOptions) -> Iterator[Workers]:
     if options.device not in ("auto", "cpu", "cuda"):
         raise UsageError("With `ray=...` the device must be auto, cpu or cuda.")
     if find_spec("ray") is None:
@@ -59,64 +60,51 @@ def join_cluster(model: EmbeddingModel, options: ComputeOptions) -> Iterator["_R
         except (ConnectionError, ImportError, RuntimeError, ValueError) as error:
             raise SearchlabError(f"Cannot join the Ray cluster: {_last_line(error)}") from error
     try:
-        yield _RayWorkers(ray, model, options)
+        yield _start_workers(ray, model, options)
     finally:
         if is_ours:
             ray.shutdown()
 
 
-class _RayWorkers:
-    def __init__(self, ray: Any, model: EmbeddingModel, options: ComputeOptions) -> None:
-        resources = ray.cluster_resources()
-        # Results are taken in order, so a CPU beside GPUs would only hold them up.
-        on_gpus = options.device == "cuda" or (options.device == "auto" and "GPU" in resources)
-        kind = "GPU" if on_gpus else "CPU"
-        if (slots := int(resources.get(kind, 0))) < 1:
-            raise SearchlabError(f"The Ray cluster has no {kind}.")
-        self.count = 2 * slots  # Each has its next group at hand.
-        worker = options._replace(device="cuda:0" if on_gpus else "cpu", threads=1, ray=None)
-        spec = _EncoderSpec(model.name, model.fingerprint(), worker, ray.put(_contents(model)))
-        # With no max_calls, Ray would end a GPU's process after each task, and the model with it.
-        remote = ray.remote(num_cpus=1, num_gpus=int(on_gpus), max_retries=_RETRIES, max_calls=0)
-        self._encode = remote(_encode)
-        facts = _awaited(remote(_describe).remote(spec).future())
-        self.dimensions: int = facts[0]
-        self.precision: str = options.least_precision or facts[1]
-        self.computed_in: set[str] = set()
-        # Each machine would otherwise choose a precision for itself.
-        self._spec = replace(spec, options=worker.at_least(self.precision))
-        log.info("Embedding with %s on %d of the cluster's %ss.", model.name, slots, kind)
+def _start_workers(ray: Any, model: EmbeddingModel, options: ComputeOptions) -> Workers:
+    resources = ray.cluster_resources()
+    # Results are taken in order, so a CPU beside GPUs would only hold them up.
+    on_gpus = options.device == "cuda" or (options.device == "auto" and "GPU" in resources)
+    kind = "GPU" if on_gpus else "CPU"
+    if (slots := int(resources.get(kind, 0))) < 1:
+        raise SearchlabError(f"The Ray cluster has no {kind}.")
+    worker = options._replace(device="cuda:0" if on_gpus else "cpu", threads=1, ray=None)
+    spec = _EncoderSpec(model.name, model.fingerprint(), worker, ray.put(_contents(model)))
+    # With no max_calls, Ray would end a GPU's process after each task, and the model with it.
+    remote = ray.remote(num_cpus=1, num_gpus=int(on_gpus), max_retries=_RETRIES, max_calls=0)
+    dimensions, precision = _awaited(remote(_describe).remote(spec).future())
+    precision = options.least_precision or precision
+    # Each machine would otherwise choose a precision for itself.
+    encode = partial(remote(_encode).remote, replace(spec, options=worker.at_least(precision)))
+    computed_in: set[str] = set()
 
-    def submit(self, inputs: Sequence[EncoderInput]) -> "_RaySubmission":
-        reference = self._encode.remote(self._spec, inputs) if inputs else None
-        return _RaySubmission(reference, self.computed_in)
+    def receive(submission: Submission, task: Future[Any]) -> None:
+        try:
+            vectors, seconds, used = _awaited(task)
+        except BaseException as error:  # On Ray's thread it would be lost, and the job would hang.
+            submission.seconds.set_exception(error)
+        else:
+            computed_in.add(used)
+            submission.vectors.update(enumerate(vectors))
+            submission.seconds.set_result(seconds)
 
+    def submit(inputs: Sequence[EncoderInput]) -> Submission:
+        if not inputs:
+            submission = Submission(Future(), {}, lambda: None)
+            submission.seconds.set_result(0)
+            return submission
+        reference = encode(inputs)
+        submission = Submission(Future(), {}, partial(ray.cancel, reference))
+        reference.future().add_done_callback(partial(receive, submission))
+        return submission
 
-class _RaySubmission:
-    """With no reference, it has no inputs."""
-
-    def __init__(self, reference: Any, computed_in: set[str]) -> None:
-        self._reference = reference
-        self._future: Future[Any] | None = reference and reference.future()
-        self._computed_in = computed_in
-
-    def is_done(self) -> bool:
-        return self._future is None or self._future.done()
-
-    def result(self) -> tuple[VectorsByPlace, float]:
-        if self._future is None:
-            return {}, 0
-        vectors, seconds, precision = _awaited(self._future)
-        self._computed_in.add(precision)
-        return dict(enumerate(vectors)), seconds
-
-    def cancel(self) -> VectorsByPlace:
-        if not self.is_done():
-            import_module("ray").cancel(self._reference)
-            return {}
-        with suppress(SearchlabError):
-            return self.result()[0]
-        return {}
+    log.info("Embedding with %s on %d of the cluster's %ss.", model.name, slots, kind)
+    return Workers(2 * slots, dimensions, precision, computed_in, submit)  # Each has one waiting.
 
 
 def _awaited(future: Future[Any]) -> Any:

@@ -1,7 +1,6 @@
 """A job's vectors on their way to a commit: now and then, at its end, and when it is stopped."""
 
 import logging
-import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.arrays import Floats
-from searchlab.errors import SearchlabError
 from searchlab.vectors.passage_rows import PassageRow
 
 log = logging.getLogger(__name__)
@@ -57,7 +55,7 @@ class ShardBuffer:
         return size >= self._most_rows or time.monotonic() - self._opened >= self._seconds
 
     def commit(self, still_needed: Sequence[bytes | None] = (), is_stopping: bool = False) -> None:
-        # ShardRows are never written twice. If this is interrupted, only their vectors are kept.
+        # Rows are never written twice. If this is interrupted, only their vectors are kept.
         rows, self._rows = self._rows, []
         finished = {row.document for row in rows}
         unfinished = [
@@ -72,11 +70,8 @@ class ShardBuffer:
         self._opened = time.monotonic()
 
     def _stacked(self, rows: list[PassageRow]) -> ShardRows | None:
-        return (
-            ShardRows(rows, np.array([self.vectors[row.input_hash] for row in rows]))
-            if rows
-            else None
-        )
+        vectors = [self.vectors[row.input_hash] for row in rows]
+        return ShardRows(rows, np.array(vectors)) if rows else None
 
 
 @contextmanager
@@ -87,7 +82,7 @@ def on_stop(commit: Callable[[], None]) -> Iterator[None]:
     except BaseException as cause:
         try:
             commit()
-        except (SearchlabError, OSError, sqlite3.Error) as error:
+        except Exception as error:  # It must not hide the cause.
             if str(error) != str(cause):  # A full disk is reported once.
                 log.warning("The work since the last commit could not be kept: %s", error)
         raise

@@ -1,20 +1,22 @@
 """The shard job: documents to passages to vectors, committed as it goes.
 
-It serves `embed` and `encode`, for texts and for images, on this machine or on a cluster. While
-workers run the model on some groups of passages, the job prepares the next. A document can span
-any number of groups.
+It serves `embed` and `encode`, on this machine or on a cluster. While workers run the model on some
+groups of passages, the job prepares the next. A group's passages come from one kind of part, and a
+document can span any number of groups.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Protocol
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from searchlab.arrays import Floats
 from searchlab.encoders.encoder import EncoderInput
-from searchlab.encoders.passage_stream import HashedPassage, PassageStream
+from searchlab.encoders.passage_stream import DocumentPart, HashedPassage, PassageStream
 from searchlab.encoders.shard_buffer import ShardBuffer, ShardCommit, on_stop
 from searchlab.ingest.parts import Part
 from searchlab.vectors.passage_rows import SHARD_ROWS, PassageRow
@@ -26,30 +28,31 @@ GROUP_SECONDS = 5.0
 SHARD_SECONDS = 30.0
 _MOST_GROWTH = 100
 
-VectorsByPlace = dict[int, Floats]  # by the places of their inputs
 
-
-class Submission(Protocol):
+class Submission(NamedTuple):
     """Some inputs that workers have been given."""
 
-    def is_done(self) -> bool: ...
-
-    def result(self) -> tuple[VectorsByPlace, float]:
-        """Waits for the vectors, and also gives the seconds that they took."""
-
-    def cancel(self) -> VectorsByPlace:
-        """Does not wait, and gives the vectors that already exist."""
+    seconds: Future[float]  # that they took
+    vectors: dict[int, Floats]  # by the places of their inputs. Another thread fills it.
+    cancel: Callable[[], object]  # It does not wait.
 
 
-class Workers(Protocol):
+@dataclass(frozen=True)
+class Workers:
     """Encoders that run at the same time: this machine's, or a cluster's."""
 
     count: int
     dimensions: int
     precision: str  # Each worker computes in this, or in fp32.
     computed_in: set[str]  # the precisions that have given vectors so far
+    submit: Callable[[Sequence[EncoderInput]], Submission]
 
-    def submit(self, inputs: Sequence[EncoderInput]) -> Submission: ...
+
+class Modality(NamedTuple):
+    """How one kind of part is embedded."""
+
+    stream: PassageStream
+    workers: Workers
 
 
 @dataclass
@@ -72,8 +75,7 @@ class _Group:
 
 @dataclass
 class ShardJob:
-    stream: PassageStream
-    workers: Workers
+    modalities: Mapping[type[Part], Modality]
     find_vectors: Callable[[Sequence[bytes]], dict[bytes, Floats]]  # in earlier commits
     write: Callable[[ShardCommit], None]
     on_documents: Callable[[float], None]  # hears how many are done, with the share of the next
@@ -83,36 +85,51 @@ class ShardJob:
         self._counts = JobCounts()
         self._buffer = ShardBuffer(self.write, SHARD_SECONDS, SHARD_ROWS)
         self._running: deque[tuple[_Group, Submission]] = deque()
-        self._open_rows: list[PassageRow] = []  # of the document that is not finished
-        self._untried: list[HashedPassage] = []  # copies of a file that could not be read
-        self._characters = GROUP_CHARACTERS
+        self._open: list[HashedPassage] = []  # of the document that is not finished
+        self._tried: list[HashedPassage] = []  # those of them that the workers were given
+        self._untried: list[HashedPassage] = []  # of copies of a file that could not be read
+        self._characters = dict.fromkeys(self.modalities, GROUP_CHARACTERS)
 
-    def run(self, documents: Iterable[tuple[int, Part]]) -> JobCounts:
+    def run(self, documents: Iterable[tuple[int, Sequence[Part]]]) -> JobCounts:
+        """Each document is its number and its parts, whose rows are committed together."""
         self.on_documents(0)
         with on_stop(self._stop):
-            self._embed(self.stream.passages(documents))
+            self._embed(self._passages(documents))
             while untried := self._untried:
                 self._untried = []
                 self._embed(untried)
             self._buffer.commit()
-        self._counts.truncated = self.stream.truncated
-        self._counts.unreadable = self.stream.unreadable
+        for stream, _ in self.modalities.values():
+            self._counts.truncated += stream.truncated
+            self._counts.unreadable += stream.unreadable
         return self._counts
+
+    def _passages(self, documents: Iterable[tuple[int, Sequence[Part]]]) -> Iterator[HashedPassage]:
+        every_part = (
+            DocumentPart(number, part, place, len(parts))
+            for number, parts in documents
+            for place, part in enumerate(parts)
+        )
+        for kind, alike in groupby(every_part, lambda placed: type(placed.part)):
+            yield from self.modalities[kind].stream.passages(alike)
 
     def _embed(self, passages: Iterable[HashedPassage]) -> None:
         """Groups finish in order. One more than the workers can take waits ready for them."""
         running = self._running
-        for group in map(self._plan, self._in_groups(passages)):
-            submission = self.workers.submit([passage.input for passage in group.new.values()])
-            running.append((group, submission))
-            while running and (len(running) > self.workers.count or running[0][1].is_done()):
-                self._finish_group()
+        for kind, alike in groupby(passages, lambda passage: passage.kind):
+            workers = self.modalities[kind].workers
+            for group in map(self._plan, self._in_groups(alike)):
+                inputs = [passage.input for passage in group.new.values()]
+                running.append((group, workers.submit(inputs)))
+                while running and (len(running) > workers.count or running[0][1].seconds.done()):
+                    self._finish_group()
         while running:
             self._finish_group()
 
     def _stop(self) -> None:
         for group, submission in reversed(self._running):  # So that none starts in another's place.
-            self._keep(group, submission.cancel())
+            submission.cancel()
+            self._keep(group, submission.vectors)
         self._buffer.commit(is_stopping=True)
 
     def _plan(self, passages: list[HashedPassage]) -> _Group:
@@ -140,7 +157,7 @@ class ShardJob:
         if rest := [key for key in keys if key not in buffered]:
             group.vectors |= self.find_vectors(rest)
 
-    def _keep(self, group: _Group, vectors: VectorsByPlace) -> None:
+    def _keep(self, group: _Group, vectors: dict[int, Floats]) -> None:
         """Put what the workers have made where the next commit finds it."""
         for place, (key, passage) in enumerate(group.new.items()):
             if place in vectors:
@@ -149,8 +166,8 @@ class ShardJob:
 
     def _finish_group(self) -> None:
         group, submission = self._running[0]
-        vectors, seconds = submission.result()
-        self._keep(group, vectors)
+        seconds = submission.seconds.result()
+        self._keep(group, submission.vectors)
         self._running.popleft()
         for key, earlier in group.shared.items():
             if key in earlier.vectors:
@@ -158,57 +175,56 @@ class ShardJob:
         group.shared.clear()  # Or each group would keep all the earlier ones alive.
         self._buffer.vectors.update(group.vectors.items())
         for passage in group.passages:
-            if passage.row.input_hash:
-                self._open_rows.append(passage.row)
+            self._open.append(passage)
+            if (input_hash := passage.row.input_hash) and group.new.get(input_hash) is passage:
+                self._tried.append(passage)
             if passage.share == 1:
-                self._finish_document(passage, group)
-        self._count(group, len(vectors), seconds)
+                self._finish_document()
+        self._counts.tokens += sum(len(passage.input) for passage in group.new.values())
         last = group.passages[-1]
+        wanted = sum(passage.row.input_hash is not None for passage in group.passages)
+        if 2 * len(submission.vectors) > wanted:  # Text that was reused says nothing of the speed.
+            size = sum(map(self._size, group.new.values())) * GROUP_SECONDS / max(seconds, 1e-3)
+            self._characters[last.kind] = int(min(size, _MOST_GROWTH * GROUP_CHARACTERS))
         self.on_documents(self._counts.documents + self.skipped + last.share % 1)
         if self._buffer.is_due:
-            self._buffer.commit([last.pooled_hash, *(row.input_hash for row in self._open_rows)])
+            open_hashes = [passage.row.input_hash for passage in self._open]
+            self._buffer.commit([last.pooled_hash, *open_hashes])
 
-    def _finish_document(self, last: HashedPassage, group: _Group) -> None:
-        rows, vectors, self._open_rows = self._open_rows, self._buffer.vectors, []
-        passages = len(rows)
-        if not rows:
+    def _finish_document(self) -> None:
+        passages, tried, self._open, self._tried = self._open, self._tried, [], []
+        last, vectors = passages[-1], self._buffer.vectors
+        rows = read = [passage.row for passage in passages if passage.row.input_hash]
+        if not read:
             rows = [PassageRow(last.row.document, 0, 0, None)]
-            vectors[None] = np.zeros(self.workers.dimensions, np.float32)
+            vectors[None] = np.zeros(self.modalities[last.kind].workers.dimensions, np.float32)
         elif last.pooled_hash:
             if last.pooled_hash not in vectors:
-                total = np.sum([vectors[row.input_hash] for row in rows], axis=0)
+                total = np.sum([vectors[row.input_hash] for row in read], axis=0)
                 vectors[last.pooled_hash] = total / np.linalg.norm(total)
-            rows = [PassageRow(last.row.document, 0, rows[-1].end, last.pooled_hash)]
-        elif any(row.input_hash not in vectors for row in rows):
-            if len(rows) == 1 and not any(last is tried for tried in group.new.values()):
-                self._untried.append(last)
-            else:
+            rows = [PassageRow(last.row.document, 0, read[-1].end, last.pooled_hash)]
+        elif any(row.input_hash not in vectors for row in read):
+            if any(passage.row.input_hash not in vectors for passage in tried):
                 self.skipped += 1
+            else:
+                self._untried += passages
             return
         self._buffer.add_finished(rows)
         self._counts.documents += 1
-        self._counts.passages += passages
-        self._counts.reused += passages
-
-    def _count(self, group: _Group, embedded: int, seconds: float) -> None:
-        """Count what the model has read, and size the next groups by the time that it took."""
-        self._counts.reused -= embedded
-        self._counts.tokens += sum(len(passage.input) for passage in group.new.values())
-        wanted = sum(passage.row.input_hash is not None for passage in group.passages)
-        if 2 * embedded > wanted:  # Text that was reused says nothing of the speed.
-            size = sum(map(self._size, group.new.values())) * GROUP_SECONDS / max(seconds, 1e-3)
-            self._characters = int(min(size, _MOST_GROWTH * GROUP_CHARACTERS))
+        self._counts.passages += len(read)
+        self._counts.reused += len(read) - len(tried)
 
     def _in_groups(self, passages: Iterable[HashedPassage]) -> Iterator[list[HashedPassage]]:
         group, characters = [], 0
         for passage in passages:
             group.append(passage)
             characters += self._size(passage)
-            if characters >= self._characters:
+            if characters >= self._characters[passage.kind]:
                 yield group
                 group, characters = [], 0
         if group:
             yield group
 
     def _size(self, passage: HashedPassage) -> int:
-        return passage.row.end - passage.row.start + self.stream.splitter.overhead
+        overhead = self.modalities[passage.kind].stream.splitter.overhead
+        return passage.row.end - passage.row.start + overhead

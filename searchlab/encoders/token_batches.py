@@ -19,6 +19,8 @@ from searchlab.errors import SearchlabError
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
+RunBatch = Callable[[list[Ints]], Sequence[Result]]
+BatchResults = Generator[tuple[Longs, Sequence[Result]], None, None]
 
 # On a CPU a batch's activations should stay in cache; a GPU wants all the work that it can get.
 _TOKEN_BUDGETS = {"cpu": 512, "cuda": 16384}
@@ -33,10 +35,7 @@ class BatchRunner:
         self._budget = scale * _TOKEN_BUDGETS[device.type]
 
     def run(
-        self,
-        run: Callable[[list[Ints]], Sequence[Result]],
-        inputs: Sequence[Ints],
-        threads: int | None,
+        self, run: RunBatch[Result], inputs: Sequence[Ints], threads: int | None
     ) -> list[Result]:
         """A result for each input, in order."""
         results: dict[int, Result] = {}
@@ -46,19 +45,14 @@ class BatchRunner:
         return [results[place] for place in range(len(inputs))]
 
     def batches(
-        self,
-        run: Callable[[list[Ints]], Sequence[Result]],
-        inputs: Sequence[Ints],
-        threads: int | None,
-    ) -> Generator[tuple[Longs, Sequence[Result]], None, None]:
+        self, run: RunBatch[Result], inputs: Sequence[Ints], threads: int | None
+    ) -> BatchResults[Result]:
         """The places of each batch's inputs, and their results. Closing it cancels the rest."""
         is_left = np.ones(len(inputs), bool)
         while len(left := np.flatnonzero(is_left)):
             rest = [inputs[place] for place in left.tolist()]
             try:
-                with closing(
-                    _run_in_streams(run, rest, self._budget, self._device, threads)
-                ) as done:
+                with closing(self._in_streams(run, rest, threads)) as done:
                     for places, results in done:
                         is_left[left[places]] = False
                         yield left[places], results
@@ -74,35 +68,30 @@ class BatchRunner:
                     "%s ran out of memory; batches now have %d tokens.", self._device, self._budget
                 )
 
+    def _in_streams(
+        self, run: RunBatch[Result], inputs: Sequence[Ints], threads: int | None
+    ) -> BatchResults[Result]:
+        """Each core runs a separate batch, since cores that share one must wait for each other.
 
-def _run_in_streams(
-    run: Callable[[list[Ints]], Sequence[Result]],
-    inputs: Sequence[Ints],
-    budget: int,
-    device: torch.device,
-    threads: int | None,
-) -> Generator[tuple[Longs, Sequence[Result]], None, None]:
-    """Each core runs a separate batch, since cores that share one must wait for each other.
+        On a GPU, the second stream prepares a batch while the first runs.
+        """
+        batches = list(batch_by_tokens(np.array(list(map(len, inputs)), np.int64), self._budget))
+        with cancellable() as cancelled:
+            context = copy_context()
 
-    On a GPU, the second stream prepares a batch while the first runs.
-    """
-    batches = list(batch_by_tokens(np.array([len(tokens) for tokens in inputs], np.int64), budget))
-    with cancellable() as cancelled:
-        context = copy_context()
+        def run_batch(batch: Longs) -> Sequence[Result]:
+            return context.copy().run(run, [inputs[place] for place in batch])
 
-    def run_batch(batch: Longs) -> Sequence[Result]:
-        return context.copy().run(run, [inputs[place] for place in batch])
-
-    with _one_thread_each(threads) if device.type == "cpu" else nullcontext(2) as streams:
-        stop_if_cancelled()  # It may have waited long for the lock.
-        pool = ThreadPoolExecutor(streams)
-        try:
-            for batch, results in zip(batches, pool.map(run_batch, batches), strict=True):
-                yield batch, results
-                stop_if_cancelled()
-        finally:
-            cancelled.set()  # Running batches end at their next layer.
-            pool.shutdown(cancel_futures=True)
+        with _one_thread_each(threads) if self._device.type == "cpu" else nullcontext(2) as streams:
+            stop_if_cancelled()  # It may have waited long for the lock.
+            pool = ThreadPoolExecutor(streams)
+            try:
+                for batch, results in zip(batches, pool.map(run_batch, batches), strict=True):
+                    yield batch, results
+                    stop_if_cancelled()
+            finally:
+                cancelled.set()  # Running batches end at their next layer.
+                pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

@@ -31,13 +31,12 @@ class VitEncoder(ImageEncoder):
         self, vit: PictureModel, model: EmbeddingModel, key: str, options: ComputeOptions
     ) -> None:
         """`key` stands for both models."""
-        super().__init__(options.threads)
         self._vit = vit
         self._space = LabelSpace(model, vit.labels, key)
         self._device = choose_device(options.device)
         self._runner = BatchRunner(self._device)
-        self.dimensions = self._space.dimensions
-        self.precision = choose_precision(options.precision, self._device)
+        precision = choose_precision(options.precision, self._device)
+        super().__init__(self._space.dimensions, precision, options.threads)
         self._type = FLOAT_TYPES.get(self.precision, torch.float32)
         self._network = vit.network.load(weights_in(vit.folder))
         with needing_memory(vit.name, self._device):

@@ -1,7 +1,6 @@
 """Where a text's tokens end, and which of them make each passage. Any tokenizer will do."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer
@@ -11,16 +10,8 @@ from searchlab.checkpoints.stored_tokenizer import PIECE
 
 OVERLAP = 32
 
-
 Piece = tuple[int, str]  # where it starts in its text, and its characters
 Tokenized = tuple[Array, Ints]  # a row for each token of a piece, and the character where each ends
-
-
-class TokenWindow(NamedTuple):
-    heading: Array  # the tokens that start every passage: the prompt and the title
-    body: Array
-    start: int  # the characters of the document's text that the body covers
-    end: int
 
 
 def joined(prompt: str, title: str, text: str) -> str:
@@ -29,17 +20,17 @@ def joined(prompt: str, title: str, text: str) -> str:
 
 def pieces_of(text: str) -> Iterator[Piece]:
     """An empty text has one too."""
-    return (
-        ((piece.start(), piece[0]) for piece in PIECE.finditer(text)) if text else iter([(0, "")])
-    )
+    pieces = ((piece.start(), piece[0]) for piece in PIECE.finditer(text))
+    return pieces if text else iter([(0, "")])
 
 
 def windows(
     prompt: str, whole: str, text: str, pieces: Iterator[Tokenized], room: int
-) -> Iterator[TokenWindow]:
+) -> Iterator[tuple[Array, Array, int, int]]:
     """`pieces` are of `whole`, the `joined` document, and are taken as they are needed.
 
-    A blank document has no window.
+    A window is the tokens of the prompt and the title, those of its body, and the start and end
+    of the body in `text`. A blank document has none.
     """
     tokens, ends = _extended(*next(pieces), pieces, room + 1)
     text_start = len(whole) - len(text.rstrip())
@@ -51,10 +42,8 @@ def windows(
     heading, width = tokens[:first], room - first
     while True:
         last = min(first + width, len(ends))
-        span = int(ends[first - 1]) if first else 0, int(ends[last - 1])
-        yield TokenWindow(
-            heading, tokens[first:last], *(max(place - text_start, 0) for place in span)
-        )
+        start, end = int(ends[first - 1]) if first else 0, int(ends[last - 1])
+        yield heading, tokens[first:last], max(start - text_start, 0), max(end - text_start, 0)
         if last == len(ends):
             return
         # The token before a passage says where it starts, and the one after that more follows.

@@ -3,17 +3,17 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager
 from contextvars import copy_context
 from queue import SimpleQueue
-from threading import Event
-from typing import Any, NamedTuple
+from typing import Any
 
+from searchlab.arrays import Floats
 from searchlab.cancellation import cancellable, stop_if_cancelled
 from searchlab.encoders.compute_options import INT8, ComputeOptions
 from searchlab.encoders.encoder import EmbeddingModel, Encoder, EncoderInput
-from searchlab.encoders.shard_job import VectorsByPlace, Workers
+from searchlab.encoders.shard_job import Submission, Workers
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +40,34 @@ def local_workers(
 ) -> Iterator[Workers]:
     """A thread for each encoder."""
     pool = ThreadPoolExecutor(len(encoders))
+    computed_in: set[str] = set()
+    idle: SimpleQueue[Encoder[Any]] = SimpleQueue()
+    for encoder in encoders:
+        idle.put(encoder)
+
+    def fill(vectors: dict[int, Floats], inputs: Sequence[EncoderInput]) -> float:
+        stop_if_cancelled()
+        encoder, start = idle.get(), time.monotonic()
+        try:
+            with closing(encoder.batches(inputs)) as batches:
+                for places, batch in batches:
+                    computed_in.add(encoder.precision)
+                    vectors.update(zip(places.tolist(), batch, strict=True))
+                    stop_if_cancelled()
+        finally:
+            idle.put(encoder)
+        return time.monotonic() - start
+
+    def submit(inputs: Sequence[EncoderInput]) -> Submission:
+        vectors: dict[int, Floats] = {}
+        with cancellable() as cancelled:
+            seconds = pool.submit(copy_context().run, fill, vectors, inputs)
+        return Submission(seconds, vectors, cancelled.set)
+
+    precision = least_precision or encoders[0].precision
     with cancellable() as cancelled:
         try:
-            yield _LocalWorkers(encoders, pool, least_precision or encoders[0].precision)
+            yield Workers(len(encoders), encoders[0].dimensions, precision, computed_in, submit)
         finally:
             cancelled.set()
             pool.shutdown(wait=False, cancel_futures=True)  # Cancelled work ends by itself.
@@ -54,53 +79,3 @@ def _devices(options: ComputeOptions) -> list[str]:
     from searchlab.encoders.hardware import every_device
 
     return every_device(options.device)
-
-
-class _LocalWorkers:
-    def __init__(
-        self, encoders: Sequence[Encoder[Any]], pool: ThreadPoolExecutor, precision: str
-    ) -> None:
-        self.count = len(encoders)
-        self.dimensions = encoders[0].dimensions
-        self.precision = precision
-        self.computed_in: set[str] = set()
-        self._pool = pool
-        self._idle: SimpleQueue[Encoder[Any]] = SimpleQueue()
-        for encoder in encoders:
-            self._idle.put(encoder)
-
-    def submit(self, inputs: Sequence[EncoderInput]) -> "_LocalSubmission":
-        vectors: VectorsByPlace = {}
-        with cancellable() as cancelled:
-            future = self._pool.submit(copy_context().run, self._run, inputs, vectors)
-        return _LocalSubmission(future, cancelled, vectors)
-
-    def _run(self, inputs: Sequence[EncoderInput], vectors: VectorsByPlace) -> float:
-        """Fills `vectors`, and returns the seconds that it took."""
-        stop_if_cancelled()
-        encoder, start = self._idle.get(), time.monotonic()
-        try:
-            with closing(encoder.batches(inputs)) as batches:
-                for places, batch in batches:
-                    self.computed_in.add(encoder.precision)
-                    vectors.update(zip(places.tolist(), batch, strict=True))
-                    stop_if_cancelled()
-        finally:
-            self._idle.put(encoder)
-        return time.monotonic() - start
-
-
-class _LocalSubmission(NamedTuple):
-    seconds: Future[float]
-    cancelled: Event
-    vectors: VectorsByPlace  # The worker's thread fills it.
-
-    def is_done(self) -> bool:
-        return self.seconds.done()
-
-    def result(self) -> tuple[VectorsByPlace, float]:
-        return self.vectors, self.seconds.result()
-
-    def cancel(self) -> VectorsByPlace:
-        self.cancelled.set()
-        return self.vectors.copy()

@@ -4,7 +4,7 @@ import logging
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from searchlab.checkpoints.hub import fetch_model
 from searchlab.checkpoints.model_files import read_json
@@ -24,13 +24,10 @@ from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
 from searchlab.jobs.trained_models import MODELS
 from searchlab.models.weight_files import WEIGHTS
-from searchlab.ranking.vector_models import model_changed, model_folder, picture_model_folder
+from searchlab.ranking.vector_models import model_changed, model_folder
 from searchlab.store.vector_sets import PictureSettings, VectorSet, VectorSettings
 from searchlab.store.writer import open_writer
 from searchlab.vector_files.manifest import Manifest, complete_manifest
-
-if TYPE_CHECKING:
-    from searchlab.checkpoints.vit_checkpoint import PictureModel
 
 log = logging.getLogger(__name__)
 
@@ -73,18 +70,48 @@ class ImportedVectors(NamedTuple):
     is_usable: bool  # False if it may be less precise than the request wants
 
 
-class ModelSets(NamedTuple):
-    """What the index already has of one model."""
-
-    model: str
-    serving: VectorSet | None
+class EmbedPlan(NamedTuple):
+    model: EmbeddingModel
+    settings: VectorSettings
+    imported: ImportedVectors | None
+    serving: VectorSet | None  # the model's set that searches use
     unfinished: VectorSet | None  # a replacement for it that was begun
-
-    def latest(self, is_replacing: bool) -> VectorSet | None:
-        return (is_replacing and self.unfinished) or self.serving
+    target: VectorSet | None  # the set to add to, or None for a new one
 
 
-def read_import(request: EmbedRequest) -> ImportedVectors | None:
+def plan_embed(
+    index: Path, request: EmbedRequest, sets: list[VectorSet], has_images: bool
+) -> EmbedPlan:
+    """It trains the model, if the request asks for that."""
+    imported = _read_import(request)
+    name = _choose_name(request, imported, sets)
+    sets = _follow_moved_model(index, sets, name)
+    by_serving = {found.serving: found for found in sets if found.model == name}
+    serving, unfinished = by_serving.get(True), by_serving.get(False)
+
+    if serving and (not request.replace or (is_trained(name) and not request.train)):
+        if request.train:
+            log.info("This index has the model %s; `replace=True` trains a new one.", name)
+        model = open_model(name, model_folder(index, name, serving.settings))
+    elif request.train:
+        model = open_model(name, _train(index, request, name, serving))
+    else:
+        model = _fetch(name, imported)
+
+    latest = (request.replace and unfinished) or serving
+    settings = _choose_settings(index, request, imported, latest, model)
+    if has_images or request.picture_model:
+        earlier = [found.settings.pictures for found in [latest, *sets] if found]
+        settings = replace(settings, pictures=_choose_vit(index, request, model, earlier))
+
+    target = unfinished if request.replace else serving
+    conflict = target and _conflict(index, target, settings)  # Unlike vectors never share a set.
+    if conflict and not request.replace:
+        raise SearchlabError(conflict)
+    return EmbedPlan(model, settings, imported, serving, unfinished, None if conflict else target)
+
+
+def _read_import(request: EmbedRequest) -> ImportedVectors | None:
     if request.vectors_from is None:
         return None
     manifest = complete_manifest(folder := expand_home(request.vectors_from))
@@ -96,15 +123,15 @@ def read_import(request: EmbedRequest) -> ImportedVectors | None:
     return ImportedVectors(folder, manifest, is_usable)
 
 
-def choose_model(
-    index: Path, request: EmbedRequest, imported: ImportedVectors | None, sets: list[VectorSet]
-) -> ModelSets:
-    """By default it is the imported vectors' model, or else the index's first."""
-    usual = imported.manifest.model if imported else sets[0].model if sets else DEFAULT_MODEL
-    name = TRAINED + request.train if request.train else full_name(request.model or usual)
-    sets = _follow_moved_model(index, sets, name)
-    by_serving = {found.serving: found for found in sets if found.model == name}
-    return ModelSets(name, by_serving.get(True), by_serving.get(False))
+def _choose_name(
+    request: EmbedRequest, imported: ImportedVectors | None, sets: list[VectorSet]
+) -> str:
+    """A stored name is taken as it is, since a folder here may have the name of a hub's model."""
+    if request.train:
+        return TRAINED + request.train
+    if request.model or not (imported or sets):
+        return full_name(request.model or DEFAULT_MODEL)
+    return imported.manifest.model if imported else sets[0].model
 
 
 def _follow_moved_model(index: Path, sets: list[VectorSet], name: str) -> list[VectorSet]:
@@ -123,16 +150,8 @@ def _follow_moved_model(index: Path, sets: list[VectorSet], name: str) -> list[V
         return writer.vector_sets()
 
 
-def train_if_wanted(
-    index: Path, request: EmbedRequest, existing: ModelSets
-) -> EmbeddingModel | None:
+def _train(index: Path, request: EmbedRequest, name: str, serving: VectorSet | None) -> Path:
     """The same request resumes a run that was killed, whether it was training or embedding."""
-    name, serving, _ = existing
-    if not request.train:
-        return None
-    if serving and not request.replace:
-        log.info("This index has the model %s; `replace=True` trains a new one.", name)
-        return None
     from searchlab.jobs.train_model import train
     from searchlab.training.workspace import RECORD
 
@@ -144,16 +163,11 @@ def train_if_wanted(
     is_same = all(earlier.get(option) == value for option, value in job.items())
     if not (is_same and (folder / WEIGHTS).exists()):
         train("retriever", index, output=folder, replace=True, device=request.device, **job)
-    return open_model(name, folder)
+    return folder
 
 
-def open_text_model(
-    index: Path, request: EmbedRequest, imported: ImportedVectors | None, existing: ModelSets
-) -> EmbeddingModel:
-    """The revision that made the existing or the imported vectors, or else the newest."""
-    name, serving, _ = existing
-    if serving and (not request.replace or is_trained(name)):
-        return open_model(name, model_folder(index, name, serving.settings))
+def _fetch(name: str, imported: ImportedVectors | None) -> EmbeddingModel:
+    """The revision that made the imported vectors, or else the newest."""
     revision = imported.manifest.revision if imported and imported.manifest.model == name else None
     model = open_model(name, fetch_model(name, revision))
     if not imported:  # Vectors that exist stay usable, in an output as in an index.
@@ -167,39 +181,37 @@ def open_text_model(
     return model
 
 
-def open_picture_model(
-    request: EmbedRequest, model: EmbeddingModel, latest: VectorSet | None, sets: list[VectorSet]
-) -> tuple["PictureModel | None", PictureSettings | None]:
-    """By default it is that of the latest set, or else of another. A CLIP model needs none."""
+def _choose_vit(
+    index: Path, request: EmbedRequest, model: EmbeddingModel, used: list[PictureSettings | None]
+) -> PictureSettings | None:
+    """By default it is the first that was used. A CLIP model needs none."""
     if model.reads_images:
         if request.picture_model:
             raise UsageError(
                 f"{model.name} reads pictures itself, so it takes no `picture_model=...`."
             )
-        return None, None
+        return None
     from searchlab.checkpoints.vit_checkpoint import read_picture_model  # It imports torch.
 
-    earlier = next(
-        filter(None, (found.settings.pictures for found in [latest, *sets] if found)), None
-    )
-    name = full_name(request.picture_model or (earlier.model if earlier else DEFAULT_PICTURE_MODEL))
+    earlier = next(filter(None, used), None)
+    usual = earlier.model if earlier else DEFAULT_PICTURE_MODEL
+    name = full_name(request.picture_model) if request.picture_model else usual
     if earlier and earlier.model == name:
-        vit = read_picture_model(name, picture_model_folder(earlier))
+        vit = read_picture_model(name, model_folder(index, name, earlier))
         if vit.stamp() == earlier.stamp:
-            return vit, earlier
+            return earlier
     else:
         vit = read_picture_model(name, fetch_model(name, for_pictures=True))
     revision = None if is_folder(name) else vit.folder.name
-    return vit, PictureSettings(name, vit.fingerprint(), revision, str(vit.folder), vit.stamp())
+    return PictureSettings(name, vit.fingerprint(), revision, str(vit.folder), vit.stamp())
 
 
-def choose_settings(
+def _choose_settings(
     index: Path,
     request: EmbedRequest,
     imported: ImportedVectors | None,
     latest: VectorSet | None,
     model: EmbeddingModel,
-    pictures: PictureSettings | None,
 ) -> VectorSettings:
     """What the request leaves open is as in the imported vectors, or else in the latest set."""
     fingerprint, truncate, fast = model.fingerprint(), request.truncate, request.fast
@@ -224,23 +236,12 @@ def choose_settings(
         verified_precision=is_verified,
         truncate=bool(usual and usual.truncate) if truncate is None else truncate,
         fast=bool(usual and usual.fast) if fast is None else fast,
-        pictures=pictures,
+        pictures=latest.settings.pictures if latest else None,
         stamp=model.stamp(),
         fingerprint=fingerprint,
         revision=None if is_inside or is_folder(model.name) else model.folder.name,
         folder=str(model.folder.relative_to(index) if is_inside else model.folder),
     )
-
-
-def choose_target(
-    index: Path, existing: ModelSets, settings: VectorSettings, is_replacing: bool
-) -> VectorSet | None:
-    """The set to add to, or None for a new one. Unlike vectors never share a set."""
-    found = existing.unfinished if is_replacing else existing.serving
-    conflict = found and _conflict(index, found, settings)
-    if conflict and not is_replacing:
-        raise SearchlabError(conflict)
-    return None if conflict else found
 
 
 def _conflict(index: Path, found: VectorSet, new: VectorSettings) -> str | None:

@@ -19,7 +19,7 @@ from searchlab.encoders.compute_options import ComputeOptions, is_explicit
 from searchlab.encoders.encoder import EmbeddingModel
 from searchlab.encoders.passage_stream import PassageStream
 from searchlab.encoders.shard_buffer import ShardCommit, ShardRows
-from searchlab.encoders.shard_job import JobCounts, ShardJob, Workers
+from searchlab.encoders.shard_job import Modality, ShardJob, Workers
 from searchlab.encoders.workers import start_workers
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
@@ -41,8 +41,6 @@ from searchlab.vector_files.manifest import MANIFEST, Manifest, OutputShard, Rec
 from searchlab.vector_files.output import Output, open_output
 
 log = logging.getLogger(__name__)
-
-_RECIPE_OPTIONS = "truncate", "passages", "parquet", "fast"
 
 
 @dataclass(frozen=True)
@@ -90,17 +88,14 @@ def encode(
         shard_files.parquet(folder)
     options = ComputeOptions(device, precision, thread_count(threads), ray).with_fast(fast)
     try:
-        with (
-            open_output(folder) as target,
-            staged(target, sources, reading, progress) as documents,
-        ):
+        with open_output(folder) as target, staged(target, sources, reading, progress) as documents:
             if not documents.size:
                 raise SearchlabError("The sources hold no documents, so nothing was changed.")
             opened = _open(model, target, documents.index, replace)
             recipe = Recipe(opened.fingerprint(), truncate, passages, parquet, fast)
-            if not replace:
-                _refuse_change(target, recipe)
-                _refuse_loss(target, documents.size)
+            if not replace and (earlier := target.old or target.unfinished):
+                _refuse_change(folder, earlier, recipe)
+                _refuse_loss(folder, earlier, documents.size)
             if documents.omissions:
                 log.warning(
                     "Some input gets no row, so match rows by their ids; `skipped` in %s names it. "
@@ -130,9 +125,8 @@ def _open(
     """By default the output's model, else the index's first."""
     earlier = (is_replacing and target.unfinished) or target.old or target.unfinished
     sets = SnapshotReader(index).read(lambda snapshot: snapshot.serving_sets) if index else []
-    name = full_name(
-        given or (earlier.model if earlier else sets[0].model if sets else DEFAULT_MODEL)
-    )
+    usual = earlier.model if earlier else sets[0].model if sets else full_name(DEFAULT_MODEL)
+    name = full_name(given) if given else usual
     for found in sets:
         if index and found.model == name and not is_folder(name):
             return open_model(name, model_folder(index, name, found.settings))
@@ -143,25 +137,21 @@ def _open(
     return model
 
 
-def _refuse_change(target: Output, recipe: Recipe) -> None:
-    if (earlier := target.old or target.unfinished) is None or earlier.recipe == recipe:
-        return
-    how = f"by {earlier.model} as it was then, which is not this model"
-    if earlier.recipe.fingerprint == recipe.fingerprint:
-        for option in _RECIPE_OPTIONS:
-            if getattr(recipe, option) != (was_set := getattr(earlier.recipe, option)):
-                how = f"{'with' if was_set else 'without'} `{option}=True`"
-                break
-    raise SearchlabError(f"{target.folder} was encoded {how}; add `replace=True` to make it anew.")
+def _refuse_change(folder: Path, earlier: Manifest, recipe: Recipe) -> None:
+    new = asdict(recipe)
+    for option, old in asdict(earlier.recipe).items():
+        if old != new[option]:
+            how = f"{'with' if old else 'without'} `{option}=True`"
+            if option == "fingerprint":
+                how = f"by {earlier.model} as it was then, which is not this model"
+            raise SearchlabError(f"{folder} was encoded {how}; add `replace=True` to make it anew.")
 
 
-def _refuse_loss(target: Output, documents: int) -> None:
+def _refuse_loss(folder: Path, earlier: Manifest, documents: int) -> None:
     """An export that was cut short must not take the place of a whole one."""
-    earlier = target.old or target.unfinished
-    before = sum(shard.documents for shard in earlier.shards) if earlier else 0
-    if 2 * documents < before:
+    if 2 * documents < earlier.documents:
         raise SearchlabError(
-            f"The sources hold {documents:,} documents and {target.folder} has {before:,}, "
+            f"The sources hold {documents:,} documents and {folder} has {earlier.documents:,}, "
             "so nothing was changed; if they are whole, add `replace=True`."
         )
 
@@ -170,52 +160,48 @@ def _hashes(made: ShardRows) -> shard_files.Columns:
     return {"hash": [(row.input_hash or b"").hex() for row in made.rows]}
 
 
+@dataclass
 class _EncodeJob:
-    def __init__(
-        self,
-        target: Output,
-        documents: StagedDocuments,
-        model: EmbeddingModel,
-        recipe: Recipe,
-        progress: Progress,
-    ) -> None:
-        self._target = target
-        self._documents = documents
-        self._model = model
-        self._recipe = recipe
-        self._progress = progress
-        self._lookup = OutputLookup(target.work)
-        self._index = SnapshotReader(documents.index) if documents.index else None
+    target: Output
+    documents: StagedDocuments
+    model: EmbeddingModel
+    recipe: Recipe
+    progress: Progress
+
+    def __post_init__(self) -> None:
+        self._lookup = OutputLookup(self.target.work)
+        self._index = SnapshotReader(self.documents.index) if self.documents.index else None
 
     def run(self, options: ComputeOptions) -> EncodeReport:
-        model, recipe, size = self._model, self._recipe, self._documents.size
+        target, documents, model, recipe = self.target, self.documents, self.model, self.recipe
         reusable = self._reusable_outputs(options.precision)
         if reusable:  # This machine may differ from the one that made them.
             options = options.at_least(reusable[0][1].precision)
         with closing(self._lookup), start_workers(model, options) as workers:
             new = self._start(reusable, workers, self._is_verified(reusable, options.precision))
-            resumed = sum(shard.documents for shard in new.shards)
+            resumed = new.documents
 
             def report(done: float) -> None:
-                self._progress("Embedding", done, size - resumed)
+                self.progress("Embedding", done, documents.size - resumed)
 
             splitter, pool = model.splitter(), not recipe.passages
             stream = PassageStream(
                 splitter, new.hash_prefix, recipe.truncate, pool, splitter.blank()
             )
             find, write = partial(self._find, new), partial(self._write, new, workers)
-            counts = ShardJob(stream, workers, find, write, report).run(
-                (number, TextPart(title, text))
-                for number, title, text in self._documents.texts(after=resumed)
+            counts = ShardJob({TextPart: Modality(stream, workers)}, find, write, report).run(
+                (number, [TextPart(title, text)])
+                for number, title, text in documents.texts(after=resumed)
             )
-        self._target.publish(new, (omission._asdict() for omission in self._documents.omissions))
-        close_like_folder(self._target.folder)
+        target.publish(new, (omission._asdict() for omission in documents.omissions))
+        close_like_folder(target.folder)
         warn_of_unread(counts, model.max_tokens, "whose vectors mean little")
-        return self._report(new, resumed, counts)
+        totals = asdict(counts) | {"documents": documents.size, "skipped": len(documents.omissions)}
+        return EncodeReport(str(target.folder), new.model, rows=new.rows, resumed=resumed, **totals)
 
     def _reusable_outputs(self, precision: str) -> list[tuple[Path, Manifest]]:
         """The unfinished and the old output, if their rows can be part of the new one."""
-        target, recipe = self._target, self._recipe
+        target, recipe = self.target, self.recipe
         return [
             (folder, earlier)
             for folder, earlier in [(target.work, target.unfinished), (target.folder, target.old)]
@@ -236,18 +222,18 @@ class _EncodeJob:
         return is_explicit(precision) or all(
             found.settings.verified_precision
             for found in sets
-            if found.settings.fingerprint == self._recipe.fingerprint
+            if found.settings.fingerprint == self.recipe.fingerprint
         )
 
     def _start(
         self, reusable: list[tuple[Path, Manifest]], workers: Workers, is_verified: bool
     ) -> Manifest:
         """The new output's manifest, with what can be kept of an unfinished run."""
-        target, name = self._target, self._model.name
-        revision = None if is_folder(name) or is_trained(name) else self._model.folder.name
+        target, name = self.target, self.model.name
+        revision = None if is_folder(name) or is_trained(name) else self.model.folder.name
         generation = target.old.generation + 1 if target.old else 1
         new = Manifest(
-            name, revision, self._recipe, workers.precision, workers.dimensions, generation
+            name, revision, self.recipe, workers.precision, workers.dimensions, generation
         )
         new.computed_in = [] if is_verified else None
         for folder, earlier in reusable:
@@ -269,7 +255,7 @@ class _EncodeJob:
         done = 0
         for shard, is_whole in zip(shards, are_whole, strict=True):
             first, done = done + 1, done + shard.documents
-            if not is_whole or shard.digest != self._documents.digest(first, done):
+            if not is_whole or shard.digest != self.documents.digest(first, done):
                 return
             yield shard
 
@@ -285,18 +271,16 @@ class _EncodeJob:
         new.add_precisions(workers.computed_in.copy())
         entries = [self._add_shard(new, commit.finished)] if commit.finished else []
         if unfinished := commit.unfinished:
-            entries.append(
-                self._target.add_unfinished(new, _hashes(unfinished), unfinished.vectors)
-            )
-        self._target.commit(new)
-        close_like_folder(self._target.folder)
+            entries.append(self.target.add_unfinished(new, _hashes(unfinished), unfinished.vectors))
+        self.target.commit(new)
+        close_like_folder(self.target.folder)
         if not commit.is_stopping:
-            self._lookup.add(self._target.work, new, entries)
+            self._lookup.add(self.target.work, new, entries)
 
     def _add_shard(self, new: Manifest, finished: ShardRows) -> OutputShard:
         rows, vectors = finished
         first, last = rows[0].document, rows[-1].document
-        facts = self._documents.facts(first, last)
+        facts = self.documents.facts(first, last)
         ids, titles, metadata = map(
             list, zip(*(facts[row.document - first] for row in rows), strict=True)
         )
@@ -305,12 +289,5 @@ class _EncodeJob:
             columns |= {"start": [row.start for row in rows], "end": [row.end for row in rows]}
         if new.recipe.parquet:
             columns |= {"title": titles, "metadata": metadata}
-        digest = self._documents.digest(first, last)
-        return self._target.add_shard(new, columns | _hashes(finished), vectors, len(facts), digest)
-
-    def _report(self, new: Manifest, resumed: int, counts: JobCounts) -> EncodeReport:
-        rows, documents = sum(shard.rows for shard in new.shards), self._documents
-        totals = asdict(counts) | {"documents": documents.size, "skipped": len(documents.omissions)}
-        return EncodeReport(
-            str(self._target.folder), new.model, rows=rows, resumed=resumed, **totals
-        )
+        digest = self.documents.digest(first, last)
+        return self.target.add_shard(new, columns | _hashes(finished), vectors, len(facts), digest)

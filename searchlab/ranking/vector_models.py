@@ -27,6 +27,7 @@ from searchlab.store.stored_vectors import StoredVectors
 from searchlab.store.vector_sets import PictureSettings, VectorSet, VectorSettings
 
 if TYPE_CHECKING:
+    from searchlab.checkpoints.vit_checkpoint import PictureModel
     from searchlab.encoders.token_encoder import TokenEncoder
 
 
@@ -76,16 +77,7 @@ class VectorModel:
 
     @cached_property
     def _image_encoder(self) -> Encoder[Any]:
-        from searchlab.checkpoints.vit_checkpoint import read_picture_model  # It imports torch.
-
-        vit, key = None, self._settings.picture_key
-        if stored := self._settings.pictures:
-            vit = read_picture_model(stored.model, picture_model_folder(stored))
-            if vit.stamp() != stored.stamp and vit.fingerprint() != stored.fingerprint:
-                raise UnavailableError(model_changed(self._index, self._name, stored.model))
-        elif not self.model.reads_images:
-            command = embed_command(self._index, self._name)
-            raise SearchlabError(f"The pictures have no vectors yet; run `{command}`.")
+        vit, key = open_vit(self._index, self.model, self._settings), self._settings.picture_key
         return cached_model(open_image_encoder, self.model, vit, key, CPU_FP32)
 
 
@@ -98,7 +90,22 @@ def model_of(vectors: StoredVectors) -> VectorModel:
     return _checked[vectors]
 
 
-def model_folder(index: Path, model: str, settings: VectorSettings) -> Path:
+def open_vit(index: Path, model: EmbeddingModel, settings: VectorSettings) -> "PictureModel | None":
+    """The classifier that reads a set's images, or None if the model reads them itself."""
+    if not (stored := settings.pictures):
+        if model.reads_images:
+            return None
+        command = embed_command(index, model.name)
+        raise SearchlabError(f"The pictures have no vectors yet; run `{command}`.")
+    from searchlab.checkpoints.vit_checkpoint import read_picture_model  # It imports torch.
+
+    vit = read_picture_model(stored.model, model_folder(index, stored.model, stored))
+    if vit.stamp() != stored.stamp and vit.fingerprint() != stored.fingerprint:
+        raise UnavailableError(model_changed(index, model.name, stored.model))
+    return vit
+
+
+def model_folder(index: Path, model: str, settings: VectorSettings | PictureSettings) -> Path:
     """Where the model is that made a set. On another machine, its revision is fetched."""
     folder = index / settings.folder
     # Unlike Path.exists, this is also False in the home of the user who embedded the index.
@@ -112,26 +119,17 @@ def model_folder(index: Path, model: str, settings: VectorSettings) -> Path:
     if is_trained(model):
         command = shlex.join(["searchlab", "check", "--repair", str(index)])
         raise SearchlabError(f"{folder} has lost its model; run `{command}`.")
-    _require_unmoved(model, "model")
-    return fetch_model(model, settings.revision)
-
-
-def picture_model_folder(settings: PictureSettings) -> Path:
-    if os.access(Path(settings.folder, WEIGHTS), os.R_OK):
-        return Path(settings.folder)
-    _require_unmoved(settings.model, "picture_model")
-    return fetch_model(settings.model, settings.revision, for_pictures=True)
-
-
-def _require_unmoved(model: str, option: str) -> None:
+    is_vit = isinstance(settings, PictureSettings)
     if is_folder(model) and not Path(model).is_dir():
+        option = "picture_model" if is_vit else "model"
         raise UnavailableError(f"The model folder {model} does not exist.").with_hint(
             f"If it has moved, run `embed` with its new place as `{option}=...`."
         )
+    return fetch_model(model, settings.revision, for_pictures=is_vit)
 
 
-def model_changed(index: Path, model: str, picture_model: str | None = None) -> str:
+def model_changed(index: Path, model: str, changed: str | None = None) -> str:
     return (
-        f"The files of the model {picture_model or model} have changed since this index was "
+        f"The files of the model {changed or model} have changed since this index was "
         f"embedded; run `{embed_command(index, model, replace=True)}`."
     )

@@ -50,6 +50,14 @@ class Manifest:
     computed_in: list[str] | None = None
 
     @property
+    def rows(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+    @property
+    def documents(self) -> int:
+        return sum(shard.documents for shard in self.shards)
+
+    @property
     def is_verified(self) -> bool:
         return self.computed_in is not None
 
@@ -62,10 +70,7 @@ class Manifest:
             self.computed_in = sorted({*self.computed_in, *precisions})
 
     def write(self, folder: Path, skipped: Iterable[Mapping[str, str | None]] = ()) -> None:
-        stored = asdict(self)
-        totals = {
-            name: sum(shard[name] for shard in stored["shards"]) for name in ("rows", "documents")
-        }
+        stored, totals = asdict(self), {"rows": self.rows, "documents": self.documents}
         whole = {_FORMAT_KEY: FORMAT} | stored.pop("recipe") | totals | stored
         whole["skipped"] = list(skipped)
         sync(folder)  # The shards' names must be on disk before the manifest is.

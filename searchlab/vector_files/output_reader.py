@@ -17,9 +17,7 @@ def load_vectors(folder: str | os.PathLike[str]) -> tuple[list[str], Floats]:
     while True:
         manifest = complete_manifest(path)
         ids: list[str] = []
-        vectors = np.empty(
-            (sum(shard.rows for shard in manifest.shards), manifest.dimensions), np.float32
-        )
+        vectors = np.empty((manifest.rows, manifest.dimensions), np.float32)
         try:
             for shard in manifest.shards:
                 rows = read_vectors(path / shard.file, shard.rows, manifest.dimensions)
