@@ -1,5 +1,6 @@
 """Properties of the suite's networks and of decoding, with random weights."""
 
+from functools import partial
 from itertools import product
 
 import pytest
@@ -10,7 +11,7 @@ from searchlab.models.awd_lstm import AwdLstm, AwdLstmSettings
 from searchlab.models.bert import Bert, BertSettings
 from searchlab.models.denoiser import DenoisingAutoencoder
 from searchlab.models.elmo import Elmo, ElmoSettings
-from searchlab.models.generation import beam_search, greedy, sample
+from searchlab.models.generation import beam_search, draw, generate
 from searchlab.models.gpt import Gpt, GptSettings
 from searchlab.models.recurrent import Recurrent
 from searchlab.models.recurrent_translator import ATTENTIONS, RecurrentSettings
@@ -208,10 +209,11 @@ def test_a_beam_of_one_is_greedy_and_rows_do_not_mix(name):
         return search(model.step, source[rows, :1], cache, END, limits[rows], *options)
 
     rows = [0, 1, 2, 3]
-    texts = write(greedy, rows)
+    texts = write(generate, rows)
     assert any(texts)
     assert all(len(text) <= limit for text, limit in zip(texts, limits, strict=True))
-    assert write(beam_search, rows, 1, 1.0) == texts == write(sample, rows, 1, 2.0, None)
+    top_one = partial(draw, top_k=1, temperature=2.0, generator=None)
+    assert write(beam_search, rows, 1, 1.0) == texts == write(generate, rows, top_one)
     assert write(beam_search, rows, 3, 0.7) == [write(beam_search, [n], 3, 0.7)[0] for n in rows]
 
 
@@ -234,17 +236,13 @@ def test_a_wide_beam_finds_the_true_best(penalty):
         best = [token for token in max(texts, key=score) if token != END]
         search = model.step, prompt
         assert beam_search(*search, {}, END, torch.tensor([limit]), 64, penalty) == [best]
-        beaten += greedy(*search, {}, END, torch.tensor([limit])) != [best]
+        beaten += generate(*search, {}, END, torch.tensor([limit])) != [best]
     assert beaten
 
 
 def test_sampling_draws_among_the_top_k_by_the_tempered_odds():
     logits, count = torch.tensor([-9.0, 2, 0, 1, -1]), 4000
-    texts = sample(
-        lambda tokens, cache: logits.expand(count, -1),
-        *(torch.ones(count, 1, dtype=torch.long), {}, END, torch.ones(count), 3, 2.0, None),
-    )
-    shares = torch.tensor(texts)[:, 0].bincount(minlength=5) / count
+    shares = draw(logits.expand(count, -1), 3, 2.0, None).bincount(minlength=5) / count
     close(shares[1:4], (logits[1:4] / 2).softmax(0), atol=0.03, rtol=0)
     assert shares[4] == 0
 

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 from tokenizers import Tokenizer, normalizers
 
 from searchlab.checkpoints.model_files import Identified, read_json, reading_settings, wanted_files
-from searchlab.checkpoints.refusals import refuse_misread
+from searchlab.checkpoints.refusals import RefusedModelError, refuse_misread
 from searchlab.checkpoints.sentence_modules import (
+    MODEL_SETTINGS,
     Pooling,
     Prompts,
     describe_folder,
@@ -193,6 +194,33 @@ def read_checkpoint_settings(name: str, folder: Path) -> Checkpoint:
             read_pooling(name, folder, others, outline.width, gives_layers),
             sentence.get("do_lower_case", False),
         )
+
+
+def pair_activation(checkpoint: Checkpoint) -> str:
+    """Sigmoid or Identity. Refuse a model whose pairs the library would read differently."""
+    name, folder = checkpoint.name, checkpoint.network_folder
+    with reading_settings(name):
+        settings = read_json(checkpoint.folder / MODEL_SETTINGS, {})
+        config = checkpoint.config
+        activation: str = (  # sentence-transformers has kept it in three places.
+            settings.get("activation_fn")
+            or config.get("sentence_transformers", {}).get("activation_fn")
+            or config.get("sbert_ce_default_activation_function")
+            or "torch.nn.Sigmoid"
+        )
+        if not activation.startswith("torch."):
+            raise RefusedModelError(name, f"scores by {activation}, which is code of its own")
+        activation = activation.rsplit(".", 1)[-1]
+        inputs = read_json(folder / "tokenizer_config.json", {}).get("model_input_names")
+        has_segments = checkpoint.outline.segments > 1
+        unusual = {
+            "activation_fn": activation not in ("Sigmoid", "Identity"),
+            "default_prompt_name": settings.get("default_prompt_name"),
+            "model_input_names": has_segments and inputs and "token_type_ids" not in inputs,
+        }
+    for key in filter(unusual.get, unusual):
+        raise UnsupportedModelError(f"The model {name} sets '{key}', unlike searchlab's modules.")
+    return activation
 
 
 def _read_network(name: str, folder: Path) -> tuple[Config, Outline, Path]:

@@ -9,13 +9,34 @@ from searchlab.models.transformer import Cache
 
 # It reads new tokens (batch, length), adds them to the cache, and gives the next one's logits.
 Step = Callable[[Tensor, Cache], Tensor]
+Choose = Callable[[Tensor], Tensor]  # from each row's logits to its token
 # Each search begins after a `prompt` (batch, length). A row stops at the token `end`, which is
 # not returned, or when it has as many tokens as its place in `limits` says.
 Texts = list[list[int]]
 
 
-def greedy(step: Step, prompt: Tensor, cache: Cache, end: int, limits: Tensor) -> Texts:
-    return _follow(step, prompt, cache, end, limits, lambda logits: logits.argmax(-1))
+def generate(
+    step: Step, prompt: Tensor, cache: Cache, end: int, limits: Tensor, choose: Choose | None = None
+) -> Texts:
+    """By default it is greedy, and takes the likeliest token."""
+    texts, tokens, has_ended = prompt[:, :0], prompt, limits <= 0
+    while not has_ended.all():
+        logits = step(tokens, cache)
+        chosen = choose(logits) if choose else logits.argmax(-1)
+        tokens = chosen.masked_fill(has_ended, end)[:, None]
+        texts = torch.cat([texts, tokens], 1)
+        has_ended = (tokens[:, 0] == end) | (texts.shape[1] >= limits)
+    return _before_end(texts, end)
+
+
+def draw(logits: Tensor, top_k: int, temperature: float, generator: torch.Generator) -> Tensor:
+    """Draw among the k likeliest tokens (Fan et al., 2018). A low temperature sharpens the odds."""
+    best, tokens = logits.double().topk(min(top_k, logits.shape[-1]))
+    chances = ((best - best[:, :1]) / temperature).softmax(-1)
+    return tokens.gather(1, chances.multinomial(1, generator=generator))[:, 0]
+
+
+greedy = generate
 
 
 def sample(
@@ -28,14 +49,9 @@ def sample(
     temperature: float,
     generator: torch.Generator,
 ) -> Texts:
-    """Draw among the k likeliest tokens (Fan et al., 2018). A low temperature sharpens the odds."""
-
-    def draw(logits: Tensor) -> Tensor:
-        best, tokens = logits.double().topk(min(top_k, logits.shape[-1]))
-        chances = ((best - best[:, :1]) / temperature).softmax(-1)
-        return tokens.gather(1, chances.multinomial(1, generator=generator))[:, 0]
-
-    return _follow(step, prompt, cache, end, limits, draw)
+    return generate(
+        step, prompt, cache, end, limits, lambda x: draw(x, top_k, temperature, generator)
+    )
 
 
 def beam_search(
@@ -64,22 +80,6 @@ def beam_search(
         rows = (parents + width * torch.arange(batch, device=prompt.device)[:, None]).flatten()
         cache, tokens = {key: state[rows] for key, state in cache.items()}, chosen.view(-1, 1)
     return _before_end(texts[:, 0], end)
-
-
-def _follow(
-    step: Step,
-    prompt: Tensor,
-    cache: Cache,
-    end: int,
-    limits: Tensor,
-    choose: Callable[[Tensor], Tensor],
-) -> Texts:
-    texts, tokens, has_ended = prompt[:, :0], prompt, limits <= 0
-    while not has_ended.all():
-        tokens = choose(step(tokens, cache)).masked_fill(has_ended, end)[:, None]
-        texts = torch.cat([texts, tokens], 1)
-        has_ended = (tokens[:, 0] == end) | (texts.shape[1] >= limits)
-    return _before_end(texts, end)
 
 
 def _before_end(texts: Tensor, end: int) -> Texts:
