@@ -32,6 +32,6 @@ from searchlab.search.document_view import DocumentView as DocumentView
 from searchlab.search.facets import Facet as Facet
 from searchlab.search.hits import Document as Document
 from searchlab.search.hits import Hit as Hit
-from searchlab.search.side_by_side import HitList as HitList
+from searchlab.search.hits import HitList as HitList
 from searchlab.store.grades import StaleGradeError as StaleGradeError
 from searchlab.vector_files.output_reader import load_vectors as load_vectors

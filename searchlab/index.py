@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple, Unpack
 
 from searchlab.checkpoints.names import full_name, short_name
 from searchlab.errors import SearchlabError, UsageError
@@ -16,10 +16,9 @@ from searchlab.evaluation.runs import Ranking
 from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.jobs.index_info import IndexInfo, describe
 from searchlab.progress import Progress, silent
-from searchlab.search import retrieval
-from searchlab.search.hits import Document, Hit, thumbnail, whole_document
-from searchlab.search.search_request import Notice, QueryImage, SearchRequest, suggest, unmatched
-from searchlab.search.side_by_side import HitList, side_by_side
+from searchlab.search import retrieval, search_request
+from searchlab.search.hits import Document, Hit, HitList, thumbnail, whole_document
+from searchlab.search.search_request import Notice, QueryImage, SearchRequest, read_image
 from searchlab.store.access import is_public
 from searchlab.store.catalog import CATALOG
 from searchlab.store.location import index_folder, index_name
@@ -43,6 +42,7 @@ log = logging.getLogger(__name__)
 
 FilePath = str | os.PathLike[str]
 Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
 
 
 class Index:
@@ -58,7 +58,7 @@ class Index:
         """
         self.path: Path = index_folder(path)
         self._reader = SnapshotReader(self.path)
-        self._read = self._reader.read
+        self._snapshot: Snapshot | None = None  # the one that `pinned` holds
 
     @classmethod
     def open(cls, path: FilePath) -> Index:
@@ -225,10 +225,8 @@ class Index:
         place of the query, and `image` a picture's path, bytes or open file. With `passages`, the
         hits are passages, each whole in its `snippet`.
         """
-        request = SearchRequest.of(query, where, syntax, like, image)
-        return self._read(
-            lambda snapshot: retrieval.search(snapshot, request, k, ranker, passages, explain)
-        )
+        request = SearchRequest(query, where, syntax, like, read_image(image), passages, explain)
+        return self._read(retrieval.search, request, k, ranker)
 
     def side_by_side(
         self,
@@ -244,10 +242,10 @@ class Index:
         explain: bool = False,
     ) -> list[HitList]:
         """Each ranker's hits, with how far they moved from the first's. Default: `rankers()`."""
-        request = SearchRequest.of(query, where, syntax, like, image)
-        specs = _listed(rankers) or self.rankers()
-        return self._read(
-            lambda snapshot: side_by_side(snapshot, request, k, specs, passages, explain)
+        request = SearchRequest(query, where, syntax, like, read_image(image), passages, explain)
+        specs = _listed(rankers)
+        return self.pinned(
+            lambda index: index._read(retrieval.side_by_side, request, k, specs or index.rankers())
         )
 
     def ask(
@@ -264,21 +262,19 @@ class Index:
         """The words that best answer the question in the k best passages, or None if none do."""
         from searchlab.search.answers import ask
 
-        request = SearchRequest(question, where)
-        return self._read(
-            lambda snapshot: ask(snapshot, request, k, ranker, model, min_score, device)
-        )
+        request = SearchRequest(question, where, texts_only=True)
+        return self._read(ask, request, k, ranker, model, min_score, device)
 
     def notice(self, query: str, *, syntax: bool = False) -> Notice | None:
         """Why no word of the query is in the index, or None if one is."""
-        return self._read(lambda snapshot: unmatched(snapshot, SearchRequest(query, None, syntax)))
+        return self._read(search_request.unmatched, query, syntax)
 
     def suggest(self, query: str) -> str | None:
         """The query with near words in place of those that no document has, if there are any."""
-        return self._read(lambda snapshot: suggest(snapshot, query))
+        return self._read(search_request.suggest, query)
 
     def document(self, id: str) -> Document:
-        return self._read(lambda snapshot: whole_document(snapshot, id))
+        return self._read(whole_document, id)
 
     def view(
         self,
@@ -299,21 +295,21 @@ class Index:
         """
         from searchlab.search.document_view import view
 
-        request = SearchRequest(query, None, syntax, like)
-        return self._read(lambda snapshot: view(snapshot, id, request, ranker, span, start, size))
+        request = SearchRequest(query, syntax=syntax, like=like)
+        return self._read(view, id, request, ranker, span, start, size)
 
     def facets(self, where: str | None = None) -> list[Facet]:
         """The fields with few values, or those that a filter names, and each value's filter."""
         from searchlab.search.facets import facets
 
-        return self._read(lambda snapshot: facets(snapshot, where))
+        return self._read(facets, where)
 
     def thumbnail(self, id: str, size: int = 320) -> bytes:
         """A picture as an upright JPEG with no metadata, and at most `size` pixels on a side.
 
         It is made from the picture's file, which must still be the one that was indexed.
         """
-        return self._read(lambda snapshot: thumbnail(snapshot, id, size))
+        return self._read(thumbnail, id, size)
 
     def search_many(
         self,
@@ -327,10 +323,7 @@ class Index:
         """Ids and scores for each query, in order. It makes no snippets, and uses every core."""
         if isinstance(queries, str | Mapping):
             raise UsageError("search_many takes a list of queries; `run` takes them by id.")
-        texts = list(queries)
-        return self._read(
-            lambda snapshot: retrieval.search_many(snapshot, texts, k, ranker, threads, where)
-        )
+        return self._read(retrieval.search_many, list(queries), k, ranker, threads, where)
 
     def run(
         self,
@@ -376,7 +369,7 @@ class Index:
         request = ComparisonRequest(
             texts, judgments, _listed(rankers), _listed(metrics), tune, encoding, against_default
         )
-        return self._read(lambda snapshot: compare(snapshot, request, progress))
+        return self._read(compare, request, progress)
 
     @cached_property
     def judging(self) -> Judging:
@@ -422,8 +415,7 @@ class Index:
         """Load all that `rankers()`, these rankers and these models for `ask` need."""
         from searchlab.search.warm_up import warm_up
 
-        usual = self.rankers()
-        self._read(lambda snapshot: warm_up(snapshot, usual, _listed(rankers)))
+        self._read(warm_up, self.rankers(), _listed(rankers))
         for name in _listed(answerers):
             from searchlab.search.answers import open_models
 
@@ -443,13 +435,13 @@ class Index:
         pinned = copy(self)
 
         def run(snapshot: Snapshot) -> Result:
-            pinned._read = lambda job: job(snapshot)
+            pinned._snapshot = snapshot
             return job(pinned)
 
         try:
             return self._read(run)
         finally:
-            pinned._read = self._reader.read
+            pinned._snapshot = None
 
     def commit(self) -> str:
         """A name that changes whenever the index does."""
@@ -472,10 +464,16 @@ class Index:
         return index_name(self.path)
 
     def __contains__(self, id: str) -> bool:
-        return self._read(lambda snapshot: snapshot.has_id(str(id)))
+        return self._read(Snapshot.has_id, str(id))
 
     def __repr__(self) -> str:
         return f"Index({str(self.path)!r})"
+
+    def _read(self, job: Callable[[Snapshot, *Arguments], Result], *given: *Arguments) -> Result:
+        """Call `job` with the latest snapshot, or the pinned one, and then these arguments."""
+        if self._snapshot:
+            return job(self._snapshot, *given)
+        return self._reader.read(lambda snapshot: job(snapshot, *given))
 
 
 def _listed(values: Sequence[Any]) -> list[Any]:

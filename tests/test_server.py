@@ -1,6 +1,7 @@
 """The HTTP API gives what the commands give, in the shapes that it describes."""
 
 import json
+import re
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -69,6 +70,39 @@ def test_the_description_has_every_option_of_the_command(client):
     assert options - names == {"image", "quiet"}
     assert "post" in described["paths"]["/api/search/image"]
     assert "422" not in json.dumps(described)
+
+
+@pytest.mark.parametrize(
+    ("shape", "fields"),
+    [
+        ("Hit", {"highlights", "span", "path", "changed", "moved"}),
+        ("DocumentView", {"start", "length", "highlights"}),
+        ("Facet", {"values"}),
+    ],
+)
+def test_the_description_explains_the_fields_of_replies(client, shape, fields):
+    described = client.get("/api/openapi.json").json()["components"]["schemas"][shape]["properties"]
+    assert {key for key in described if "description" in described[key]} == fields
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("q.txt", "café au lait à Noël\n".encode("cp1252")),
+        ("q.txt", "café à Noël, déjà vu, été, naïve\n".encode() * 9 + b"fox \xff\n"),
+        ("q.json", b'{"text": "a", "queries": [{"id": 1, "text": "fox"}]}'),
+        ("q.json", b'{"a": [{"id": 1, "text": "fox"}], "b": [{"id": 1, "text": "hen"}]}'),
+        ("q.jsonl", b'{"id": 1, "words": "fox"}'),
+        ("q.png", as_bytes(drawn(1))),
+    ],
+    ids=range(6),
+)
+def test_the_page_is_advised_of_no_option_since_it_has_none(name, content):
+    client = client_of(build({"a": "fox"}))
+    reply = client.post(f"/api/judging/queries/file?name={name}", content=content).json()
+    [message] = reply.get("warnings") or [reply["error"]]
+    assert name in message
+    assert not re.search(r"--|=|`", message)
 
 
 def test_places_are_counted_in_code_points_and_a_long_text_comes_in_parts():

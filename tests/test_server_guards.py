@@ -116,6 +116,14 @@ def test_a_model_that_the_server_was_started_with_embeds(tiny):
     assert (found["model"], len(found["vectors"])) == (str(tiny), 1)
 
 
+def test_a_model_keeps_the_name_that_the_server_was_given(tiny):
+    shutil.copytree(tiny, "mine")
+    client = client_of(build({"a": "fox"}), models=["./mine"])
+    assert client.get("/api/info").json()["models"] == ["./mine"]
+    found = client.post("/api/embed", json={"texts": ["fox"], "model": "./mine"}).json()
+    assert found["model"] == "./mine"
+
+
 @pytest.mark.parametrize(
     ("headers", "status"),
     [

@@ -14,8 +14,7 @@ from tiny_pictures import as_bytes, drawn
 import searchlab
 from searchlab.server.app import create_app
 from searchlab.server.engine import Engine
-from searchlab.server.guard import Access
-from searchlab.server.local_token import LocalToken
+from searchlab.server.guard import Access, LocalToken
 
 
 @pytest.fixture

@@ -10,8 +10,7 @@ from searchlab.analysis.snippets import Snippet
 from searchlab.checkpoints.names import DEFAULT_ANSWERER, DEFAULT_CROSS_ENCODER, full_name
 from searchlab.encoders.cross_encoder import CrossEncoder, load_cross_encoder
 from searchlab.errors import UsageError
-from searchlab.search.best_passages import ScoredPassage, best_passages
-from searchlab.search.hits import Hit, make_hit
+from searchlab.search.hits import Hit, ScoredPassage, best_passages, make_hit
 from searchlab.search.retrieval import rank
 from searchlab.search.search_request import SearchRequest
 from searchlab.store.snapshot import Snapshot
@@ -47,7 +46,7 @@ def ask(
     min_score: float | None,
     device: str,
 ) -> Answer | None:
-    trace, focus, ordinals, scores = rank(snapshot, request._replace(texts_only=True), k, spec)
+    trace, focus, ordinals, scores = rank(snapshot, request, k, spec)
     if k > MAX_PASSAGES or math.isnan(min_score or 0):
         raise UsageError(
             f"ask reads at most {MAX_PASSAGES} passages, and the least score is a number."

@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from searchlab.analysis.snippets import Focus, Highlights, Span, mark
 from searchlab.errors import UsageError
-from searchlab.search.hits import Document, snippets_of, whole_document
+from searchlab.search.hits import DESCRIBED_FIELDS, Document, snippets_of, whole_document
 from searchlab.search.retrieval import prepare
 from searchlab.search.search_request import SearchRequest, interpret
 from searchlab.store.snapshot import Snapshot
@@ -28,11 +28,16 @@ class MarkedPassage:
 
 @dataclass(frozen=True, kw_only=True)
 class DocumentView(Document):
-    start: int  # where `text` starts in the whole text
-    length: int  # of the whole text
-    highlights: Highlights  # the ranges of `text` that match the query
+    start: int
+    """Where `text` starts in the whole text."""
+    length: int
+    """The whole text's length."""
+    highlights: Highlights
+    """The ranges of `text` that match the query."""
     title_highlights: Highlights
     passage: MarkedPassage | None
+
+    __pydantic_config__: ClassVar = DESCRIBED_FIELDS
 
     def as_json(self) -> dict[str, Any]:
         return super().as_json() | {"passage": self.passage and asdict(self.passage)}

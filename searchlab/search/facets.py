@@ -5,10 +5,11 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from searchlab.search.hits import DESCRIBED_FIELDS
 from searchlab.store.comparisons import as_number
 from searchlab.store.filters import filter_fields
 from searchlab.store.snapshot import Snapshot
@@ -30,8 +31,11 @@ class FacetValue:
 @dataclass(frozen=True)
 class Facet:
     field: str
-    values: int  # how many it has; `choices` may hold only some
+    values: int
+    """How many it has. `choices` may hold only some."""
     choices: list[FacetValue]
+
+    __pydantic_config__: ClassVar = DESCRIBED_FIELDS
 
 
 def facets(snapshot: Snapshot, where: str | None) -> list[Facet]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 from searchlab.analysis.snippets import Focus, Highlights, Snippet, Span, mark, snippets
 from searchlab.analysis.terminal_codes import strip_terminal_codes, without_terminal_codes
@@ -16,12 +16,14 @@ from searchlab.ingest.formats import TEXTLESS_FORMATS
 from searchlab.ingest.parts import ImagePart
 from searchlab.ingest.pictures import as_thumbnail
 from searchlab.messages import printable, printable_lines
+from searchlab.ranking.excerpts import passage_matches
 from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.query_batch import QueryBatch
-from searchlab.search.best_passages import best_passages
 from searchlab.store.snapshot import Snapshot, StoredDocument
 
 MAX_THUMBNAIL = 4096
+# The server's OpenAPI description then has each field's docstring.
+DESCRIBED_FIELDS = {"use_attribute_docstrings": True}
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,22 @@ class Hit:
     title: str
     snippet: str
     metadata: dict[str, Any]
-    highlights: Highlights = ()  # the characters of `snippet` that match the query
-    # For a document that is a file.
+    highlights: Highlights = ()
+    """The ranges of `snippet` that match the query, counted in Unicode code points."""
     path: str | None = None
+    """For a document that is a file, as are `line`, `page` and `changed`."""
     line: int | None = None
     page: int | None = None
-    changed: bool | None = None  # whether the file has changed or gone since it was indexed
+    changed: bool | None = None
+    """Whether the file has changed or gone since it was indexed."""
     explanation: Explanation | None = None
     is_picture: bool = False
-    span: Span | None = None  # the characters of the document's text that `snippet` shows
+    span: Span | None = None
+    """The characters of the document's text that `snippet` shows."""
+    moved: int | None = None
+    """Side by side: the places that it rose from the first list, if it is in that one's top 100."""
+
+    __pydantic_config__: ClassVar = DESCRIBED_FIELDS
 
     def as_json(self, *, with_highlights: bool = False) -> dict[str, Any]:
         fields = vars(self) | {"explanation": self.explanation and asdict(self.explanation)}
@@ -66,6 +75,25 @@ class Hit:
         for start, end in reversed(highlights):
             text = text[:start] + mark(text[start:end]) + text[end:]
         return text
+
+
+@dataclass(frozen=True)
+class HitList:
+    ranker: str
+    hits: list[Hit]
+
+    def as_json(self, *, with_highlights: bool = False) -> dict[str, Any]:
+        hits = [
+            hit.as_json(with_highlights=with_highlights) | {"moved": hit.moved} for hit in self.hits
+        ]
+        return {"ranker": self.ranker, "hits": hits}
+
+
+class ScoredPassage(NamedTuple):
+    score: float
+    document: StoredDocument
+    start: int
+    end: int
 
 
 @dataclass(frozen=True)
@@ -117,6 +145,24 @@ def snippets_of(
     """Of snippets that match equally well, prefer the one in a model's best passage."""
     hints = [seen.best[0] if seen else 0 for seen in map(batch.passages, ordinals.tolist())]
     return snippets(batch.snapshot.analyzer, focus, texts, hints)
+
+
+def best_passages(
+    batch: QueryBatch, focus: Focus, ordinals: Ints, scores: Sequence[float], count: int
+) -> list[ScoredPassage]:
+    """A document's best passage gets the document's score, and its other passages get less.
+
+    A passage that matches 10% worse than its document's best loses 10% of the top hit's score.
+    """
+    found = []
+    documents = batch.snapshot.documents_at(ordinals)
+    for ordinal, document, score in zip(ordinals.tolist(), documents, scores, strict=True):
+        spans, matches = passage_matches(batch, 0, focus, ordinal, document.text)
+        for place, (span, match) in enumerate(zip(spans, matches.tolist(), strict=True)):
+            if match > 0 or (place == 0 and not matches.any()):
+                loss = (1 - (match or 1)) * abs(scores[0])
+                found.append(ScoredPassage(score - loss, document, *span))
+    return sorted(found, key=lambda passage: -passage.score)[:count]
 
 
 def passage_hits(

@@ -13,6 +13,7 @@ import numpy as np
 from searchlab.analysis.snippets import Focus
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Ints
+from searchlab.cancellation import stop_if_cancelled
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.runs import Ranking, named
 from searchlab.ranking.contract import Ranker, Trace
@@ -20,7 +21,7 @@ from searchlab.ranking.dense import Dense
 from searchlab.ranking.lexical import explain_hit
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
-from searchlab.search.hits import Hit, document_hits, passage_hits
+from searchlab.search.hits import Hit, HitList, document_hits, passage_hits
 from searchlab.search.search_request import SearchRequest, checked, interpret
 from searchlab.store.filters import passing
 from searchlab.store.location import embed_command
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 # A batch is large enough to spread Python's costs, and small enough to bound its arrays.
 _BATCH_QUERIES = 1024
 _BATCH_HITS = 1 << 18
+_BASELINE_DEPTH = 100
 
 
 def default_ranker(snapshot: Snapshot) -> str:
@@ -47,15 +49,30 @@ class Retrieved(NamedTuple):
     scores: list[float]
 
 
-def search(
-    snapshot: Snapshot,
-    request: SearchRequest,
-    k: int,
-    spec: str | None,
-    passages: bool,
-    explain: bool,
-) -> list[Hit]:
-    return hits_of(rank(snapshot, request, k, spec), k, passages, explain)
+def search(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -> list[Hit]:
+    return _hits(rank(snapshot, request, k, spec), request, k)
+
+
+def side_by_side(
+    snapshot: Snapshot, request: SearchRequest, k: int, specs: Sequence[str]
+) -> list[HitList]:
+    """Several rankers' hits, with how far each moved from the first list."""
+    _check_k(k)
+    lists: list[HitList] = []
+    ranks: dict[str, int] = {}
+    for spec in specs:
+        stop_if_cancelled()
+        is_baseline = not lists and not request.passages
+        found = rank(snapshot, request, max(k, _BASELINE_DEPTH) if is_baseline else k, spec)
+        if is_baseline:
+            ids = snapshot.summary.ids.take(found.ordinals)
+            ranks = {key: place for place, key in enumerate(ids, 1)}
+        hits = [
+            replace(hit, moved=ranks[hit.id] - hit.rank) if hit.id in ranks else hit
+            for hit in _hits(found, request, k)
+        ]
+        lists.append(HitList(spec, hits))
+    return lists
 
 
 def rank(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -> Retrieved:
@@ -73,14 +90,14 @@ def rank(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -
     return Retrieved(ranked.trace, focus, ordinals, scores.tolist())
 
 
-def hits_of(found: Retrieved, k: int, passages: bool, explain: bool) -> list[Hit]:
+def _hits(found: Retrieved, request: SearchRequest, k: int) -> list[Hit]:
     batch, focus = found.trace.batch, found.focus
     ordinals, scores = found.ordinals[:k], found.scores[:k]
-    if passages:
+    if request.passages:
         hits = passage_hits(batch, focus, ordinals, scores, k)
     else:
         hits = document_hits(batch, focus, ordinals, scores)
-    if not explain:
+    if not request.explain:
         return hits
     ids = batch.snapshot.summary.ids.take(ordinals)
     explanations = {
@@ -123,13 +140,13 @@ def thread_count(threads: int | None) -> int:
     return threads
 
 
-def check_k(k: int) -> None:
+def _check_k(k: int) -> None:
     if not isinstance(k, int | np.integer) or k < 1:
         raise UsageError(f"k must be a whole number of at least 1, not {k!r}.")
 
 
 def prepare(snapshot: Snapshot, spec: str | None, k: int) -> tuple[Ranker, int]:
-    check_k(k)
+    _check_k(k)
     ranker = parse_ranker(default_ranker(snapshot) if spec is None else spec)
     if spec is None and snapshot.textless is not None and not ranker.finds_textless:
         embed = f"run `{embed_command(snapshot.folder)}`"

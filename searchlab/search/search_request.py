@@ -44,16 +44,9 @@ class SearchRequest(NamedTuple):
     syntax: bool = False
     like: str | None = None
     image: QueryImage | None = None  # a picture's file, or its content
+    passages: bool = False  # whether the hits are passages, and not documents
+    explain: bool = False
     texts_only: bool = False
-
-    @classmethod
-    def of(
-        cls, query: str, where: str | None, syntax: bool, like: str | None, image: QueryImage | None
-    ) -> "SearchRequest":
-        """An open file is read now, since a search may run again on a newer commit."""
-        if image is not None and hasattr(image, "read"):
-            image = image.read(pictures.MAX_BYTES + 1)
-        return cls(query, where, syntax, like, image)
 
 
 class Notice(NamedTuple):
@@ -61,6 +54,13 @@ class Notice(NamedTuple):
 
     cause: Literal["no_words", "stop_words", "unknown_words"]
     message: str
+
+
+def read_image(image: QueryImage | None) -> QueryImage | None:
+    """An open file is read now, since a search may run again on a newer commit."""
+    if image is not None and hasattr(image, "read"):
+        return image.read(pictures.MAX_BYTES + 1)
+    return image
 
 
 def checked(queries: Sequence[str]) -> list[str]:
@@ -83,9 +83,8 @@ def interpret(snapshot: Snapshot, request: SearchRequest) -> tuple[QueryBatch, F
         part = _image_part(snapshot, request.image)
         batch, phrases = QueryBatch(snapshot, [""], allowed, part=part), []
     elif request.like is None:
-        query = _parsed(text, request)
-        matcher = _Matcher(snapshot, text)
-        words = " ".join(map(matcher.words, query.wanted))
+        matcher = _Matcher(snapshot, text, request.syntax)
+        query, words = matcher.query, matcher.words()
         allowed = _both(allowed, matcher.documents(query.condition))
         batch = QueryBatch(snapshot, [query.text], allowed, [words])
         phrases = syntax.required_phrases(query.condition)
@@ -97,17 +96,15 @@ def interpret(snapshot: Snapshot, request: SearchRequest) -> tuple[QueryBatch, F
     return batch, batch.focus(0)._replace(phrases=phrases)
 
 
-def unmatched(snapshot: Snapshot, request: SearchRequest) -> Notice | None:
+def unmatched(snapshot: Snapshot, text: str, has_operators: bool) -> Notice | None:
     """None if the index holds a word of the query."""
-    [text] = checked([request.query])
-    query = _parsed(text, request)
-    if not has_letter_or_digit(query.text):
+    matcher = _Matcher(snapshot, checked([text])[0], has_operators)
+    if not has_letter_or_digit(matcher.query.text):
         return Notice("no_words", "The query has no letters or digits.")
-    words = " ".join(map(_Matcher(snapshot, text).words, query.wanted))
-    terms = snapshot.analyzer.analyze([words]).dictionary.strings
+    terms = snapshot.analyzer.analyze([matcher.words()]).dictionary.strings
     if snapshot.searcher.holders(terms).any():
         return None
-    if terms.size or any(isinstance(clause, syntax.Prefix) for clause in query.wanted):
+    if terms.size or any(isinstance(clause, syntax.Prefix) for clause in matcher.query.wanted):
         return Notice("unknown_words", "No word of the query is in the index.")
     return Notice(
         "stop_words", "No word of the query is in the index, which leaves out such common words."
@@ -132,10 +129,6 @@ def suggest(snapshot: Snapshot, query: str) -> str | None:
     return None if corrected == query else corrected
 
 
-def _parsed(text: str, request: SearchRequest) -> syntax.Query:
-    return syntax.parse_syntax(text) if request.syntax else syntax.parse_plain(text)
-
-
 def _image_part(snapshot: Snapshot, given: object) -> ImagePart:
     if not isinstance(given, str | os.PathLike | bytes):
         raise UsageError(f"An image is a file's path or its bytes, not {given!r:.40}.")
@@ -147,12 +140,17 @@ def _image_part(snapshot: Snapshot, given: object) -> ImagePart:
 
 
 class _Matcher:
-    def __init__(self, snapshot: Snapshot, text: str) -> None:
+    def __init__(self, snapshot: Snapshot, text: str, has_operators: bool) -> None:
+        self.query = syntax.parse_syntax(text) if has_operators else syntax.parse_plain(text)
         self._snapshot = snapshot
         self._text = text
         self._completions: dict[str, dict[str, str]] = {}
 
-    def words(self, clause: syntax.Phrase | syntax.Prefix) -> str:
+    def words(self) -> str:
+        """What documents are scored by: the wanted words, and those that prefixes stand for."""
+        return " ".join(map(self._words_of, self.query.wanted))
+
+    def _words_of(self, clause: syntax.Phrase | syntax.Prefix) -> str:
         if isinstance(clause, syntax.Phrase):
             return clause.text
         return " ".join(word for _, word in sorted(self._complete(clause).items()))

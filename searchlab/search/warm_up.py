@@ -18,7 +18,7 @@ def warm_up(snapshot: Snapshot, usual: Sequence[str], required: Sequence[str]) -
     words = snapshot.documents_at([0])[0].text[:60] if snapshot.size else ""
     for spec in dict.fromkeys([*usual, *required]):
         try:
-            search(snapshot, SearchRequest(f"a {words}"), 1, spec, passages=False, explain=True)
+            search(snapshot, SearchRequest(f"a {words}", explain=True), 1, spec)
             load_reranker_models(spec)  # The search may have given them no candidates.
         except SearchlabError as error:
             if spec in required:

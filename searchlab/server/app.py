@@ -1,8 +1,8 @@
 """The routes and the page as one application, and how a request fails."""
 
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -10,16 +10,13 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import FileResponse, HTMLResponse, Response
-from starlette.routing import Route
 
 from searchlab import SearchlabError, StaleGradeError, UnavailableError, UnknownIdError, UsageError
 from searchlab.cancellation import CancelledWorkError
 from searchlab.server import document_routes, judging_routes, search_routes
 from searchlab.server.engine import Engine
-from searchlab.server.guard import Access, Guard
-from searchlab.server.local_token import LocalToken
-from searchlab.server.replies import Reply, refusal
-from searchlab.server.schemas import Refusal
+from searchlab.server.guard import Access, Guard, LocalToken
+from searchlab.server.schemas import Refusal, Reply, refusal
 
 _PAGE = Path(__file__).with_name("page")
 # The page draws ranked lists as the report of `compare` does, with the same two files.
@@ -42,8 +39,8 @@ def create_app(engine: Engine, access: Access, local_token: LocalToken | None = 
             SearchlabError: _failed,
             RequestValidationError: _malformed,
             HTTPException: _refused,
-            ClientDisconnect: _cut_short,
-            CancelledWorkError: _abandoned,
+            ClientDisconnect: partial(_bad_request, "The body was cut short."),
+            CancelledWorkError: partial(_bad_request, "The client has gone."),
         },
     )
     app.state.engine = engine
@@ -51,10 +48,10 @@ def create_app(engine: Engine, access: Access, local_token: LocalToken | None = 
     app.add_middleware(Guard, access, local_token)
     for routes in (search_routes, document_routes, judging_routes):
         app.include_router(routes.router)
-    app.router.routes.append(Route("/", _page))
+    app.add_route("/", _page, include_in_schema=False)
     for file in [*_PAGE.iterdir(), _REPORT / "lists.js", _REPORT / "shared.css"]:
         if file.suffix != ".html":
-            app.router.routes.append(Route(f"/{file.name}", _serving(file)))
+            app.add_route(f"/{file.name}", partial(_file, file), ["GET"], include_in_schema=False)
     if access.token or local_token:
         described = app.openapi()
         described["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
@@ -67,11 +64,8 @@ async def _page(_: Request) -> Response:
     return HTMLResponse(frame.replace("<!-- judge.html -->", judge))
 
 
-def _serving(file: Path) -> Any:
-    async def serve(_: Request) -> Response:
-        return FileResponse(file)
-
-    return serve
+async def _file(file: Path, _: Request) -> Response:
+    return FileResponse(file)
 
 
 async def _failed(request: Request, error: SearchlabError) -> Reply:
@@ -86,12 +80,8 @@ async def _failed(request: Request, error: SearchlabError) -> Reply:
     return refusal(503 if isinstance(error, UnavailableError) else 400, str(error))
 
 
-async def _cut_short(_: Request, __: ClientDisconnect) -> Reply:
-    return refusal(400, "The body was cut short.")
-
-
-async def _abandoned(_: Request, __: CancelledWorkError) -> Reply:
-    return refusal(400, "The client has gone.")
+async def _bad_request(cause: str, _: Request, __: Exception) -> Reply:
+    return refusal(400, cause)
 
 
 async def _malformed(_: Request, error: RequestValidationError) -> Reply:

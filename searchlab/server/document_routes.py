@@ -1,15 +1,13 @@
 """The routes that show a document, or describe the index."""
 
-from dataclasses import asdict
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from searchlab import DocumentView, Facet, Index, SearchlabError
 from searchlab.server import schemas
-from searchlab.server.disconnects import STOPS_ON_DISCONNECT
-from searchlab.server.engine import Served
-from searchlab.server.replies import Reply
+from searchlab.server.engine import STOPS_ON_DISCONNECT, Served
+from searchlab.server.schemas import Reply
 
 router = APIRouter(tags=["index"], dependencies=[STOPS_ON_DISCONNECT])
 
@@ -31,7 +29,7 @@ def info(engine: Served) -> Reply:
 
     def facts(index: Index) -> dict[str, Any]:
         return {
-            "index": asdict(index.info()),
+            "index": index.info(),
             "commit": index.commit(),
             "rankers": engine.rankers(index),
             "models": engine.models(index),
@@ -45,7 +43,7 @@ def info(engine: Served) -> Reply:
 @router.get("/api/facets", response_model=list[Facet])
 def list_facets(engine: Served, where: str = "") -> Reply:
     """The fields that have few values, or those of a filter, with a filter for each value."""
-    return Reply(list(map(asdict, engine.read(lambda index: index.facets(where)))))
+    return Reply(engine.read(lambda index: index.facets(where)))
 
 
 @router.get("/api/document", response_model=DocumentView)

@@ -1,13 +1,15 @@
 """The index that a server serves, and which rankers and models a request may name."""
 
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from functools import cached_property
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
 
 import searchlab
 from searchlab import Index, UsageError, full_name, requirements, short_name
-from searchlab.cancellation import stop_if_cancelled
+from searchlab.cancellation import cancellable, stop_if_cancelled
 from searchlab.server.search_limit import SearchLimit
 
 MAX_PARTS = 8
@@ -32,10 +34,15 @@ class Engine:
         self.searches = SearchLimit()
         self.answerers = {name: full_name(name) for name in answerers}
         self._rankers = rankers
-        self._models = {short_name(name): searchlab.Model(name) for name in map(full_name, models)}
+        self._model_names = models
         self._full_names = {
             name: full_name(name) for spec in rankers for name in requirements(spec).vector_models
         }
+
+    @cached_property
+    def _models(self) -> dict[str, "searchlab.Model"]:
+        """By the names that the server was given. None is fetched before it has its port."""
+        return {short_name(name): searchlab.Model(name) for name in self._model_names}
 
     def warm_up(self) -> None:
         """Load the models and the kernels now, so that no request waits for them."""
@@ -102,7 +109,26 @@ async def _engine(request: Request) -> Engine:
     return engine
 
 
+async def _cancel_on_disconnect(request: Request) -> AsyncIterator[None]:
+    await request.body()  # The request caches it, so the watcher takes none of it away.
+    with cancellable() as cancelled:
+
+        async def watch() -> None:
+            while (await request.receive())["type"] != "http.disconnect":
+                pass
+            cancelled.set()
+
+        watcher = asyncio.create_task(watch())
+        try:
+            yield
+        finally:
+            watcher.cancel()
+            cancelled.set()  # If the server is stopping, the request's thread still runs.
+
+
 Served = Annotated[Engine, Depends(_engine)]
+# Only for routes that change nothing: a grade is stored even if its tab has just closed.
+STOPS_ON_DISCONNECT = Depends(_cancel_on_disconnect)
 
 
 def _unknown(name: str, known: Sequence[str], cure: str) -> UsageError:

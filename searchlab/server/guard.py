@@ -1,7 +1,9 @@
 """Who may ask: every request passes here before any route reads it."""
 
 import re
+import secrets
 from asyncio import CancelledError
+from collections.abc import Callable
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
@@ -9,9 +11,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from searchlab import UsageError
-from searchlab.server.local_token import LocalToken, bears
-from searchlab.server.replies import Reply, refusal
+from searchlab import Index, UsageError
+from searchlab.server.schemas import Reply, refusal
 
 MAX_BODY = 1_000_000
 MAX_FILE_BODY = 30_000_000
@@ -50,6 +51,41 @@ class Access:
         name = _without_port(host)
         is_named = name in map(_without_port, (self.host, *self.names))
         return is_named or _is_loopback(name) or bool(_address(name) and self.token)
+
+
+class LocalToken:
+    """For a server that was given no token. Loopback is open to every local user, so a request
+    without this one gets only what every local user could read from the disk."""
+
+    def __init__(self, index: Index, announce: Callable[[str], None]) -> None:
+        """`announce` is given the token when requests begin to need it."""
+        self.value = secrets.token_urlsafe(24)
+        self._index = index
+        self._announce = announce
+        self._is_private = self._is_announced = not index.is_public()
+
+    @property
+    def to_print(self) -> str | None:
+        return self.value if self._is_announced else None
+
+    def admits(self, headers: Headers) -> bool:
+        """The disk is asked each time, as `index` can make the index private at any moment."""
+        was_private = self._is_private
+        if (is_public := self._index.is_public()) is not None:  # A missing index stays as it was.
+            self._is_private = not is_public
+        if self._is_private and not was_private:
+            self._print_address()
+        return not self._is_private or _bears(headers, self.value)
+
+    def demand(self, headers: Headers) -> bool:
+        """Whether the request has the token. If not, make sure that the token has been printed."""
+        if not (has_token := _bears(headers, self.value)) and not self._is_announced:
+            self._print_address()
+        return has_token
+
+    def _print_address(self) -> None:
+        self._is_announced = True
+        self._announce(self.value)
 
 
 class Guard:
@@ -112,7 +148,7 @@ class Guard:
         if not path.startswith("/api/") or path in _OPEN_ROUTES:
             return True
         if self._access.token is not None:
-            return bears(headers, self._access.token)
+            return _bears(headers, self._access.token)
         return self._local_token is None or self._local_token.admits(headers)
 
     def _token_refusal(self) -> Reply:
@@ -120,6 +156,11 @@ class Guard:
         if self._access.token is None:
             cause += " Its index is private, and the token is in the address that it printed."
         return refusal(401, cause, {"www-authenticate": "Bearer"})
+
+
+def _bears(headers: Headers, token: str) -> bool:
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    return scheme.lower() == "bearer" and secrets.compare_digest(given.encode(), token.encode())
 
 
 def _check_size(size: int, limit: int) -> None:

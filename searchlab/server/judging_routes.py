@@ -6,8 +6,6 @@ import shlex
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
-from functools import partial
 from logging.handlers import BufferingHandler
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
@@ -18,29 +16,26 @@ from starlette.concurrency import run_in_threadpool
 
 from searchlab import JudgedQuery, SearchlabError, StoredGrade, UsageError
 from searchlab.server import schemas
-from searchlab.server.disconnects import STOPS_ON_DISCONNECT
-from searchlab.server.engine import Engine, Served
-from searchlab.server.replies import Reply, takes_file
+from searchlab.server.engine import STOPS_ON_DISCONNECT, Engine, Served
+from searchlab.server.schemas import Reply, takes_file
 
 router = APIRouter(prefix="/api/judging", tags=["judging"])
 
 FileName = Annotated[str, Query(max_length=255)]
 # A warning's last clause may advise an option, which the page does not have.
-_OPTION_ADVICE = re.compile(r"; [^;]*(?:`[a-z_]+=| --[a-z])[^;]*(?=\.$)")
+_OPTION_ADVICE = re.compile(r"; [^;]*`[a-z_]+=[^;]*(?=\.$)")
 
 
 @router.get("/next", response_model=schemas.NextReply, dependencies=[STOPS_ON_DISCONNECT])
 def next_to_grade(engine: Served, given: Annotated[schemas.PoolQuery, Query()]) -> Reply:
     """The documents to grade next, and how the rankers stand."""
-    rankers = given.ranker or engine.index.judging.rankers()
+    judging = engine.index.judging
+    rankers = given.ranker or judging.rankers()
     engine.read(lambda index: engine.check_rankers(index, *rankers))
     command = ["searchlab", "compare", engine.index.name]
     command += [word for spec in rankers for word in ("--ranker", spec)]
-    reply: dict[str, Any] = {
-        "pending": [asdict(pending) for pending in engine.index.judging.next(rankers, given.count)],
-        "standing": asdict(engine.index.judging.progress(rankers)),
-    }
-    return Reply(reply | {"command": shlex.join(command)})
+    pending, standing = judging.next(rankers, given.count), judging.progress(rankers)
+    return Reply({"pending": pending, "standing": standing, "command": shlex.join(command)})
 
 
 @router.get("/rankers", response_model=schemas.PooledRankers)
@@ -58,7 +53,7 @@ def choose_rankers(engine: Served, given: schemas.PooledRankers) -> None:
 @router.get("/grades", response_model=list[StoredGrade])
 def list_grades(engine: Served, given: Annotated[schemas.GradesQuery, Query()]) -> Reply:
     """The stored grades, the latest first."""
-    return Reply([asdict(stored) for stored in engine.index.judging.grades(**dict(given))])
+    return Reply(engine.index.judging.grades(**dict(given)))
 
 
 @router.post("/grades", status_code=204)
@@ -70,27 +65,21 @@ def grade(engine: Served, given: schemas.NewGrade) -> None:
 @router.post("/grades/file", response_model=schemas.LoadReply, openapi_extra=takes_file("*/*"))
 async def load_grades(engine: Served, name: FileName, request: Request) -> Reply:
     """Add the grades of the file that is the body. Its queries must be stored."""
-
-    def add(file: Path) -> dict[str, Any]:
-        with _warnings() as warnings:
-            return {"added": engine.index.judging.add_qrels(file), "warnings": warnings}
-
-    return Reply(await run_in_threadpool(_load, add, name, await request.body()))
+    return await run_in_threadpool(_load, engine, _add_grades, name, await request.body())
 
 
 @router.post("/undo", response_model=schemas.UndoReply)
 def undo(engine: Served, given: schemas.NewGrade | None = None) -> Reply:
     """Take back the grade that was posted with this body; with none, the last of anyone's."""
     if given is None:
-        undone = engine.index.judging.undo()
-        return Reply({"undone": undone and asdict(undone)})
+        return Reply({"undone": engine.index.judging.undo()})
     engine.index.judging.take_back(**dict(given))
     return Reply({"undone": given.model_dump(exclude={"version"})})
 
 
 @router.get("/queries", response_model=list[JudgedQuery])
 def list_queries(engine: Served) -> Reply:
-    return Reply([asdict(query) for query in engine.index.judging.queries()])
+    return Reply(engine.index.judging.queries())
 
 
 @router.post("/queries", response_model=schemas.AddReply)
@@ -101,8 +90,7 @@ def add_queries(engine: Served, given: schemas.QueriesToAdd) -> Reply:
 @router.post("/queries/file", response_model=schemas.AddReply, openapi_extra=takes_file("*/*"))
 async def load_queries(engine: Served, name: FileName, request: Request) -> Reply:
     """Add the queries of the file that is the body. Its `name` tells its format."""
-    add = partial(_add_queries, engine)
-    return Reply(await run_in_threadpool(_load, add, name, await request.body()))
+    return await run_in_threadpool(_load, engine, _add_queries, name, await request.body())
 
 
 @router.delete("/queries", status_code=204)
@@ -114,14 +102,9 @@ def remove_query(engine: Served, id: str) -> None:
 @router.get("/export", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def export(engine: Served, what: Literal["qrels", "trec", "queries"] = "qrels") -> Response:
     """The grades as JSON Lines or as TREC qrels, or the queries as JSON Lines."""
-    if what == "queries":
-        text, content = engine.index.judging.queries_text(), "queries"
-    else:
-        text, content = (
-            engine.index.judging.qrels_text("trec" if what == "trec" else "jsonl"),
-            "grades",
-        )
-    if not text:
+    judging, form = engine.index.judging, "trec" if what == "trec" else "jsonl"
+    if not (text := judging.queries_text() if what == "queries" else judging.qrels_text(form)):
+        content = "queries" if what == "queries" else "grades"
         raise UsageError(f"There are no {content} to export yet.")
     return Response(text, media_type="text/plain")
 
@@ -131,6 +114,11 @@ def _add_queries(engine: Engine, queries: Path | list[str] | dict[str, str]) -> 
     with _warnings() as warnings:
         ids = engine.index.judging.add_queries(queries)
     return {"ids": ids, "added": len(set(ids) - before), "warnings": warnings}
+
+
+def _add_grades(engine: Engine, file: Path) -> dict[str, Any]:
+    with _warnings() as warnings:
+        return {"added": engine.index.judging.add_qrels(file), "warnings": warnings}
 
 
 @contextmanager
@@ -148,16 +136,17 @@ def _warnings() -> Iterator[list[str]]:
         messages += (_OPTION_ADVICE.sub("", record.getMessage()) for record in handler.buffer)
 
 
-def _load(add: Callable[[Path], dict[str, Any]], name: str, content: bytes) -> dict[str, Any]:
+def _load(engine: Engine, add: Callable[..., dict[str, Any]], name: str, content: bytes) -> Reply:
     """Messages name the user's file, and not its copy."""
     suffixes = [end for end in PurePath(name).suffixes[-2:] if end[1:].isalnum() and len(end) < 9]
     with TemporaryDirectory() as folder:
         file = Path(folder, "upload" + "".join(suffixes))
         file.write_bytes(content)
         try:
-            reply = add(file)
+            reply = add(engine, file)
         except SearchlabError as error:
             if str(file) not in str(error):
                 raise
             raise UsageError(str(error).replace(str(file), name)) from None
-    return reply | {"warnings": [text.replace(str(file), name) for text in reply["warnings"]]}
+    reply["warnings"] = [text.replace(str(file), name) for text in reply["warnings"]]
+    return Reply(reply)

@@ -11,8 +11,7 @@ import uvicorn
 from searchlab import SearchlabError
 from searchlab.server.app import create_app
 from searchlab.server.engine import Engine
-from searchlab.server.guard import Access
-from searchlab.server.local_token import LocalToken
+from searchlab.server.guard import Access, LocalToken
 
 
 def serve(

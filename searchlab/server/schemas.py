@@ -1,8 +1,12 @@
-"""What requests may hold, and those replies that are not the library's result types."""
+"""What requests may hold, and how replies are written."""
 
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Annotated, Any, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationInfo, field_validator
+from starlette.responses import JSONResponse
 
 from searchlab import Grade, Hit, IndexInfo, Pending, Standing
 
@@ -14,6 +18,22 @@ MAX_EMBEDDED = 100_000  # characters of one text
 MAX_TEXT = 1_000_000
 
 Spec = Annotated[str, Field(max_length=1000)]
+
+
+class Reply(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        """As the commands print it: in ASCII, since a file's name need not be valid Unicode."""
+        return json.dumps(content, separators=(",", ":"), default=asdict).encode()
+
+
+def refusal(status: int, cause: str, headers: Mapping[str, str] | None = None) -> Reply:
+    return Reply({"error": cause}, status, headers)
+
+
+def takes_file(media_type: str) -> dict[str, Any]:
+    """Tells OpenAPI of a body that is a file's bytes."""
+    content = {media_type: {"schema": {"type": "string", "format": "binary"}}}
+    return {"requestBody": {"required": True, "content": content}}
 
 
 class Schema(BaseModel):

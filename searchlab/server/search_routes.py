@@ -7,11 +7,10 @@ from starlette.concurrency import run_in_threadpool
 
 from searchlab import Hit, HitList, Index, UsageError, reranked
 from searchlab.server import schemas
-from searchlab.server.disconnects import STOPS_ON_DISCONNECT
 from searchlab.server.document_routes import check_ids
-from searchlab.server.engine import Engine, Served
+from searchlab.server.engine import STOPS_ON_DISCONNECT, Engine, Served
 from searchlab.server.guard import IMAGE_ROUTE
-from searchlab.server.replies import Reply, takes_file
+from searchlab.server.schemas import Reply, takes_file
 
 router = APIRouter(tags=["search"], dependencies=[STOPS_ON_DISCONNECT])
 
@@ -87,6 +86,5 @@ def _search(engine: Engine, given: schemas.ListQuery, **options: Any) -> Reply:
         return index.search(ranker=next(iter(specs), None), **options)
 
     with engine.searches.slot():
-        return Reply(
-            [found.as_json(with_highlights=given.highlights) for found in engine.read(find)]
-        )
+        results = engine.read(find)
+        return Reply([result.as_json(with_highlights=given.highlights) for result in results])
