@@ -105,5 +105,5 @@ class _StoredModel(Model):
 
 def model_of_vectors(vectors: StoredVectors) -> Model:
     """The model that made an index's vectors. It is refused if its files have changed since."""
-    model = model_of(vectors).model
-    return cached_model(_StoredModel, model.name, model.folder, version=model.stamp())
+    model, fingerprint = model_of(vectors).model, vectors.vector_set.settings.fingerprint
+    return cached_model(_StoredModel, model.name, model.folder, version=fingerprint)

@@ -2,6 +2,7 @@
 
 import gc
 import re
+import shutil
 from contextlib import contextmanager
 from functools import partial
 
@@ -22,10 +23,8 @@ from tiny_models import save_cross_encoder, save_network
 
 import searchlab
 from searchlab import SearchlabError
-from searchlab.checkpoints import model_cache
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.compute_options import ComputeOptions
-from searchlab.encoders.cross_encoder import load_cross_encoder
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no CUDA GPU")
 
@@ -97,10 +96,11 @@ def test_rankers_give_the_cpus_scores(tiny, tmp_path, monkeypatch, ranker):
     name, _, family = ranker.partition(" ")
 
     def scored(folder):
-        model_cache._slots.clear()
+        model = shutil.copytree(tiny, tmp_path / folder)  # The cache has not seen this folder.
         index = build(TEXTS)
-        index.embed(tiny, device="cpu" if name != "dense" else "auto", precision="fp32")
-        model = save_cross_encoder(tmp_path / folder, family) if family else tiny
+        index.embed(model, device="cpu" if name != "dense" else "auto", precision="fp32")
+        if family:
+            model = save_cross_encoder(tmp_path / f"{folder}-cross", family)
         return scores(index, "you can ask your team", f"bm25 > {name}:{model}")
 
     with using_the_gpu():
@@ -129,11 +129,11 @@ def test_a_model_that_does_not_fit_gets_a_sentence(tmp_path, kind):
     if kind == "cross":
         task = "AutoModelForSequenceClassification"
         model = save_network(tmp_path / "model", task=task, num_labels=1, **large)
-        load = partial(load_cross_encoder, str(model))
+        load = partial(scores, build(TEXTS), "you can ask your team", f"bm25 > cross:{model}")
     else:
         save = save_network if kind == "native" else foreign_model
         model = save(tmp_path / "model", **large)
-        load = partial(open_model(str(model), model).encoder, ComputeOptions())
+        load = partial(searchlab.Model(model).embed, ["laptop"])
     message = re.escape(f"little memory for the model {model};")
     with memory_limit(1), pytest.raises(SearchlabError, match=message):
         load()

@@ -7,14 +7,12 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import numpy as np
 import pytest
-from support import CLI, build, ids, python, records
+from support import CLI, build, ids, python, records, saved, scores
 from tiny_models import save_sentence_model
 
-from searchlab import Index, SearchlabError
-from searchlab.encoders import shard_job
-from searchlab.encoders.backends import open_model
-from searchlab.encoders.query_encoder import QueryEncoder
+from searchlab import Index, Model, SearchlabError, encode
 
 TEXTS = {
     "laptop": "report a lost laptop to the help desk",
@@ -26,8 +24,8 @@ TEXTS = {
 
 @pytest.fixture
 def small_shards(monkeypatch):
-    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 1)
-    monkeypatch.setattr(shard_job, "SHARD_SECONDS", 0)
+    monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_CHARACTERS", 1)
+    monkeypatch.setattr("searchlab.encoders.shard_job.SHARD_SECONDS", 0)
 
 
 class StopError(Exception):
@@ -233,10 +231,49 @@ def test_vectors_follow_a_model_whose_folder_has_moved(tmp_path, tiny):
 
 
 @pytest.mark.parametrize("file", ["query.onnx", "query.onnx.data"])
-def test_a_partly_cleaned_cache_is_filled_again(tiny, sample, file):
-    model = open_model("tiny", tiny)
-    (model.prepare_queries(model.fingerprint()).parent / file).unlink()
-    assert QueryEncoder(model, model.fingerprint()).encode("laptop").any()
+def test_a_partly_cleaned_cache_is_filled_again(tmp_path, tiny, file):
+    index = build(TEXTS)
+    index.embed(shutil.copytree(tiny, tmp_path / "model"))
+    encode(index.path, output="out")
+    fingerprint = json.loads(Path("out/manifest.json").read_text())["fingerprint"]
+    cached = Path(os.environ["SEARCHLAB_CACHE"], f"onnx-{fingerprint}", file)
+    cached.unlink()
+    assert index.search(TEXTS["laptop"], 1, "dense")[0].score == pytest.approx(1, abs=1e-3)
+    assert cached.exists()
+
+
+@pytest.fixture
+def from_hub(tiny, monkeypatch):
+    """An index that was embedded by a hub's model, whose prompts go by its name."""
+    for job in ("embed_plan", "encode_sources"):
+        monkeypatch.setattr(f"searchlab.jobs.{job}.fetch_model", lambda *_: tiny)
+    index = build(TEXTS)
+    index.embed("e5", precision="fp32")
+    return index
+
+
+def test_an_indexs_model_gives_the_vectors_that_a_search_uses(from_hub, tiny):
+    [query] = from_hub.model().embed(["laptop"], as_queries=True)
+    [document] = from_hub.model().embed([TEXTS["laptop"]])
+    np.testing.assert_allclose(query, Model(tiny).embed(["query: laptop"])[0], atol=1e-5)
+    assert scores(from_hub, "laptop", "dense")["laptop"] == pytest.approx(
+        query @ document, abs=1e-4
+    )
+
+
+def test_a_folder_here_does_not_pass_for_the_model_that_is_stored(from_hub):
+    saved('{"searchlab_format": 1}', "intfloat/e5-small-v2/config.json")
+    assert from_hub.embed().model == "intfloat/e5-small-v2"
+    assert encode(from_hub.path, output="out").model == "intfloat/e5-small-v2"
+
+
+def test_an_indexs_model_stays_loaded_when_its_files_are_replaced(tmp_path, tiny):
+    index = build(TEXTS)
+    index.embed(model := shutil.copytree(tiny, tmp_path / "model"))
+    before = index.model().embed(["laptop"])
+    other = save_sentence_model(tmp_path / "other", seed=1)
+    (other / "model.safetensors").replace(model / "model.safetensors")
+    np.testing.assert_array_equal(index.model().embed(["laptop"]), before)
 
 
 def test_what_the_model_cannot_read_is_ranked_by_its_words(tiny, caplog):

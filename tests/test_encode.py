@@ -14,8 +14,8 @@ from support import SAMPLE, build, python, read_jsonl, records, saved, write_jso
 from tiny_models import save_sentence_model
 
 from searchlab import SearchlabError, UsageError, encode, load_vectors
-from searchlab.encoders import native, shard_job, workers
 from searchlab.encoders.torch_encoder import TorchEncoder
+from searchlab.jit import has_instructions
 from searchlab.jobs import output_lookup
 
 TEXTS = {
@@ -35,8 +35,8 @@ def source():
 
 @pytest.fixture
 def small_shards(monkeypatch):
-    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 1)
-    monkeypatch.setattr(shard_job, "SHARD_SECONDS", 0)
+    monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_CHARACTERS", 1)
+    monkeypatch.setattr("searchlab.encoders.shard_job.SHARD_SECONDS", 0)
 
 
 def stop_at(documents):
@@ -140,9 +140,9 @@ def test_a_second_stop_keeps_the_first_runs_work(tiny, small_shards):
 
 def test_parquet_is_read_once_whatever_the_new_order(tiny, monkeypatch, small_shards):
     texts = records({str(number): f"laptop number {number}" for number in range(12)})
-    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 400)
-    monkeypatch.setattr(shard_job, "_MOST_GROWTH", 1)
-    monkeypatch.setattr(shard_job, "GROUP_SECONDS", 1e6)
+    monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_CHARACTERS", 400)
+    monkeypatch.setattr("searchlab.encoders.shard_job._MOST_GROWTH", 1)
+    monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_SECONDS", 1e6)
     encode(texts, output="out", model=tiny, parquet=True)
     before = dict(zip(*load_vectors("out"), strict=True))
     reads, real = Counter(), output_lookup.read_vectors
@@ -292,10 +292,10 @@ def test_an_index_takes_passage_vectors_from_another_machine(tiny, source, comma
     )
 
 
-@pytest.mark.parametrize("has_vnni", sorted({False, native.has_instructions("avx512vnni")}))
+@pytest.mark.parametrize("has_vnni", sorted({False, has_instructions("avx512vnni")}))
 def test_fast_stays_close_and_is_remembered(hub, monkeypatch, has_vnni):
     hub("minilm")
-    monkeypatch.setattr(native, "has_instructions", lambda _: has_vnni)
+    monkeypatch.setattr("searchlab.encoders.native.has_instructions", lambda _: has_vnni)
     rows = read_jsonl(SAMPLE / "corpus.jsonl")[:8]
     encode(rows, output="exact", precision="fp32")
     encode(rows, output="fast", fast=True)
@@ -330,8 +330,8 @@ def test_batches_shrink_when_memory_runs_out(tiny, source, monkeypatch):
 
 def test_several_devices_give_what_one_does(tiny, monkeypatch):
     encode(SAMPLE / "corpus.jsonl", output="one", model=tiny, precision="fp32")
-    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 100)
-    monkeypatch.setattr(workers, "_devices", lambda _: ["cpu"] * 3)
+    monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_CHARACTERS", 100)
+    monkeypatch.setattr("searchlab.encoders.workers._devices", lambda _: ["cpu"] * 3)
     encode(SAMPLE / "corpus.jsonl", output="three", model=tiny, precision="fp32")
     assert same("one", "three")
 

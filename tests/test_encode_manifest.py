@@ -3,7 +3,13 @@
 import json
 import shutil
 import stat
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,10 +18,9 @@ from tiny_pictures import as_bytes, drawn
 
 import searchlab
 from searchlab import encode, load_vectors
-from searchlab.encoders import hardware, ray_workers, shard_job, torch_encoder, workers
+from searchlab.encoders import ray_workers
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.compute_options import ComputeOptions
-from searchlab.vector_files import manifest as manifests
 
 TEXTS = {"a": "report a lost laptop to the help desk", "b": "parental leave lasts sixteen weeks"}
 MORE = TEXTS | {"c": "book a train to the office"}
@@ -30,8 +35,8 @@ def machine(monkeypatch):
         def choose(name, device):
             return (fastest(device) if callable(fastest) else fastest) if name == "auto" else name
 
-        monkeypatch.setattr(hardware, "choose_precision", choose)
-        monkeypatch.setattr(torch_encoder, "choose_precision", choose)
+        monkeypatch.setattr("searchlab.encoders.hardware.choose_precision", choose)
+        monkeypatch.setattr("searchlab.encoders.torch_encoder.choose_precision", choose)
 
     return become
 
@@ -58,7 +63,10 @@ def mislabelled(folder, tiny, machine, monkeypatch):
     """As the first release left it: bf16 rows that are recorded and hashed as fp32."""
     machine("bf16")
     with monkeypatch.context() as patch:
-        patch.setattr(manifests, "hash_prefix", lambda fingerprint, *_: f"{fingerprint} fp32")
+        patch.setattr(
+            "searchlab.vector_files.manifest.hash_prefix",
+            lambda fingerprint, *_: f"{fingerprint} fp32",
+        )
         encode(records(TEXTS), output=folder, model=tiny, passages=True)
     old = manifest(folder) | {"precision": "fp32"}
     del old["computed_in"], old["skipped"]
@@ -92,12 +100,12 @@ def test_unfinished_work_in_bf16_is_not_resumed_in_fp32(tiny, machine, monkeypat
             raise KeyboardInterrupt
 
     machine("bf16")
-    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 1)
+    monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_CHARACTERS", 1)
     texts = records(TEXTS | {"long": " ".join(map(str, range(900)))})
     with pytest.raises(KeyboardInterrupt):
         encode(texts, output="out", model=tiny, progress=stop)
     assert all(manifest("out/searchlab-encoding")[key] for key in ("shards", "spares"))
-    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 10**6)
+    monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_CHARACTERS", 10**6)
     report = encode(texts, output="out", precision="fp32")
     assert (report.resumed, report.tokens) == (0, encode(texts, output="new", model=tiny).tokens)
 
@@ -105,8 +113,8 @@ def test_unfinished_work_in_bf16_is_not_resumed_in_fp32(tiny, machine, monkeypat
 def test_cards_and_nodes_that_differ_add_no_coarser_rows(tiny, machine, monkeypatch):
     picks = iter(["fp16"])
     machine(lambda _: next(picks, "bf16"))
-    monkeypatch.setattr(workers, "_devices", lambda _: ["cpu"] * 2)
-    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 1)
+    monkeypatch.setattr("searchlab.encoders.workers._devices", lambda _: ["cpu"] * 2)
+    monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_CHARACTERS", 1)
     encode(records(MORE), output="out", model=tiny)
     assert precisions("out") == ("fp16", ["fp16", "fp32"])
     model = open_model("tiny", tiny)
@@ -114,6 +122,41 @@ def test_cards_and_nodes_that_differ_add_no_coarser_rows(tiny, machine, monkeypa
     options = ComputeOptions("cpu", "auto", 1).at_least("fp16")
     spec = ray_workers._EncoderSpec("tiny", model.fingerprint(), options, None)
     assert ray_workers._encode(spec, [np.array([2, 5, 3], np.int32)])[2] == "fp32"
+
+
+class FakeRay:
+    """It runs tasks on a thread of this process. They fail from the one numbered `fails_at`."""
+
+    exceptions = SimpleNamespace(RayError=ConnectionError)
+
+    def __init__(self, pool, fails_at):
+        self._pool, self._fails_at, self._numbers = pool, fails_at, count()
+        self.is_initialized, self.cluster_resources = lambda: True, lambda: {"CPU": 1}
+        self.put = self.get = self.cancel = lambda value: value
+
+    def remote(self, **_):
+        return lambda task: SimpleNamespace(remote=partial(self._submit, task))
+
+    def _submit(self, task, *arguments):
+        if next(self._numbers) >= self._fails_at:
+            task = Mock(side_effect=ConnectionError("a node died"))
+        future = self._pool.submit(task, *arguments)
+        return SimpleNamespace(future=lambda: future)
+
+
+def test_a_cluster_that_fails_is_named_and_its_work_is_kept(tiny, exact, monkeypatch):
+    monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_CHARACTERS", 1)
+    monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_SECONDS", 0)
+    monkeypatch.setattr("searchlab.encoders.ray_workers.find_spec", lambda _: True)
+    options = {"output": "out", "model": tiny, "precision": "fp32", "ray": "auto"}
+    with ThreadPoolExecutor(1) as pool:
+        monkeypatch.setitem(sys.modules, "ray", FakeRay(pool, fails_at=3))
+        with pytest.raises(searchlab.SearchlabError, match="cluster failed: a node died"):
+            encode(records(MORE), **options)
+        monkeypatch.setitem(sys.modules, "ray", FakeRay(pool, fails_at=99))
+        assert encode(records(MORE), **options).resumed == 2
+        assert encode(records(MORE), **options).tokens == 0
+    assert (precisions("out"), are_exact("out", exact)) == (("fp32", ["fp32"]), [True] * 3)
 
 
 def test_a_released_output_is_reused_only_if_no_precision_is_named(

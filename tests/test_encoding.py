@@ -9,12 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import SAMPLE, read_jsonl
 
-from searchlab import SearchlabError, UsageError
+from searchlab import Model, SearchlabError, UsageError, encode, load_vectors
 from searchlab.checkpoints.checkpoint import read_checkpoint
 from searchlab.encoders.hardware import choose_device, choose_precision, trains_in_bf16
 from searchlab.encoders.passages import TokenSplitter
 from searchlab.encoders.token_batches import batch_by_tokens
-from searchlab.encoders.torch_encoder import TorchEncoder
 
 needs_avx2 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="no AVX2")
 
@@ -62,19 +61,17 @@ def test_batches_keep_to_the_token_budget(lengths, budget):
     [("bf16", 0.999), ("fp16", 0.9999), pytest.param("int16", 0.99999, marks=needs_avx2)],
 )
 def test_each_fast_precision_stays_close_to_fp32(hub, precision, least):
-    checkpoint = read_checkpoint("minilm", hub("minilm"))
-    rows = [(row["title"], row["text"][:200]) for row in read_jsonl(SAMPLE / "corpus.jsonl")[:6]]
-    inputs = [passages[0].input for passages in TokenSplitter(checkpoint).documents(rows)]
-    exact = TorchEncoder(checkpoint, "cpu", "fp32").encode(inputs)
-    fast = TorchEncoder(checkpoint, "cpu", precision).encode(inputs)
-    assert (exact * fast).sum(axis=1).min() > least
+    hub("minilm")
+    rows = [row | {"text": row["text"][:200]} for row in read_jsonl(SAMPLE / "corpus.jsonl")[:6]]
+    for name in ("fp32", precision):
+        encode(rows, output=name, device="cpu", precision=name)
+    assert (load_vectors("fp32")[1] * load_vectors(precision)[1]).sum(axis=1).min() > least
 
 
-def test_padding_changes_no_vector(checkpoint):
-    encoder = TorchEncoder(checkpoint, "cpu", "fp32")
-    inputs = [np.arange(5, 5 + size, dtype=np.int32) for size in (3, 40, 17)]
-    alone = np.concatenate([encoder.encode([tokens]) for tokens in inputs])
-    np.testing.assert_allclose(encoder.encode(inputs), alone, atol=1e-5)
+def test_padding_changes_no_vector(tiny):
+    model, texts = Model(tiny), ["laptop " * size for size in (1, 38, 15)]
+    alone = np.concatenate([model.embed([text]) for text in texts])
+    np.testing.assert_allclose(model.embed(texts), alone, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -105,11 +102,11 @@ def test_a_gpu_is_preferred_and_runs_in_half_precision(monkeypatch, has_bf16, pr
     assert choose_precision("auto", choose_device("auto")) == precision
 
 
-def test_a_device_that_is_not_there_is_refused():
+def test_a_device_that_is_not_there_is_refused(tiny):
     with pytest.raises(SearchlabError, match="no device 'cuda:99'"):
-        choose_device("cuda:99")
+        encode([{"text": "laptop"}], output="out", model=tiny, device="cuda:99")
     with pytest.raises(UsageError, match="auto, cpu, cuda"):
-        choose_device("gpu")
+        encode([{"text": "laptop"}], output="out", model=tiny, device="gpu")
 
 
 @pytest.mark.parametrize("lead", ["", "\n" + " " * 20])
@@ -124,15 +121,13 @@ def test_every_passage_starts_with_the_prompt(checkpoint, lead):
 @pytest.mark.parametrize(
     ("error", "raised", "message"),
     [
-        (torch.OutOfMemoryError(), SearchlabError, "too little memory for the model tiny"),
+        (torch.OutOfMemoryError(), SearchlabError, "too little memory for the model .*tiny"),
         (torch.AcceleratorError("CUDA error: out of memory"), SearchlabError, "too little memory"),
         (RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED"), SearchlabError, "little memory"),
         (RuntimeError("another fault"), RuntimeError, "another fault"),
     ],
 )
-def test_a_full_device_is_named_while_a_model_loads(
-    checkpoint, monkeypatch, error, raised, message
-):
+def test_a_full_device_is_named_while_a_model_loads(tiny, monkeypatch, error, raised, message):
     monkeypatch.setattr(torch.nn.Module, "to", Mock(side_effect=error))
     with pytest.raises(raised, match=message):
-        TorchEncoder(checkpoint, "cpu", "fp32")
+        Model(tiny).embed(["laptop"])

@@ -15,7 +15,6 @@ from tokenizers import Tokenizer
 
 import searchlab
 from searchlab import SearchlabError
-from searchlab.checkpoints import hub
 
 TEXTS = {"a": "a lost laptop", "b": "parental leave is paid", "c": "Book a train, café"}
 
@@ -84,7 +83,7 @@ def test_a_changed_model_is_refused(models):
 
 
 def test_without_the_extra_the_error_names_it(models, monkeypatch):
-    monkeypatch.setattr(hub, "find_spec", lambda _: None)
+    monkeypatch.setattr("searchlab.checkpoints.hub.find_spec", lambda _: None)
     with pytest.raises(SearchlabError, match=r"'mpnet'.*'\.\[sentence-transformers\]"):
         build(TEXTS).embed(models / "mpnet")
 

@@ -11,7 +11,6 @@ from tiny_models import WIDTH, save_network
 
 from searchlab import Model
 from searchlab.cancellation import CancelledWorkError, cancellable
-from searchlab.encoders import native, onnx_encoder
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.compute_options import CPU_FP32, ComputeOptions
 from searchlab.encoders.onnx_encoder import OnnxGraph
@@ -66,7 +65,7 @@ def test_a_long_query_does_not_go_through_the_graph(tiny, monkeypatch):
     index, queries = build({"a": "a lost laptop"}), ["lost laptop " * 15, "laptop"]
     index.embed(tiny)
     expected, lengths, run = [scores(index, query, "dense") for query in queries], [], OnnxGraph.run
-    monkeypatch.setattr(onnx_encoder, "GRAPH_TOKENS", 20)
+    monkeypatch.setattr("searchlab.encoders.onnx_encoder.GRAPH_TOKENS", 20)
     monkeypatch.setattr(
         OnnxGraph, "run", lambda graph, tokens: lengths.append(len(tokens)) or run(graph, tokens)
     )
@@ -76,13 +75,13 @@ def test_a_long_query_does_not_go_through_the_graph(tiny, monkeypatch):
 
 
 def test_a_long_passage_does_not_go_through_the_int8_graph(tiny, monkeypatch):
-    monkeypatch.setattr(native, "has_instructions", lambda _: False)
+    monkeypatch.setattr("searchlab.encoders.native.has_instructions", lambda _: False)
     model = open_model("tiny", tiny)
     texts = ["lost laptop " * 15, "laptop", "book a train " * 10]
     inputs = [model.splitter().query(text)[0] for text in texts]
     encoder = model.encoder(ComputeOptions(threads=1).with_fast(True))
     exact, rounded = model.encoder(CPU_FP32).encode(inputs), encoder.encode(inputs)
-    monkeypatch.setattr(onnx_encoder, "GRAPH_TOKENS", 20)
+    monkeypatch.setattr("searchlab.encoders.onnx_encoder.GRAPH_TOKENS", 20)
     assert not np.allclose(rounded[0], exact[0], atol=1e-5)
     np.testing.assert_allclose(encoder.encode(inputs), [exact[0], rounded[1], exact[2]], atol=1e-5)
 

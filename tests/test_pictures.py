@@ -23,7 +23,6 @@ from searchlab import SearchlabError, UsageError
 from searchlab.checkpoints.hub import fetch_model
 from searchlab.checkpoints.names import DEFAULT_ANSWERER, DEFAULT_PICTURE_MODEL
 from searchlab.checkpoints.vit_checkpoint import read_picture_model
-from searchlab.encoders import shard_job
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.compute_options import CPU_FP32
 from searchlab.encoders.integer_layers import use_integer_products
@@ -272,8 +271,8 @@ def test_a_document_is_found_by_each_of_its_parts(films, tiny, vit, monkeypatch,
         if activity == "Embedding pictures" and done % 1:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", group_characters)
-    monkeypatch.setattr(shard_job, "SHARD_SECONDS", 0)
+    monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_CHARACTERS", group_characters)
+    monkeypatch.setattr("searchlab.encoders.shard_job.SHARD_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         films.embed(tiny, picture_model=vit, precision="fp32", progress=stop)
     assert films.info().vectors[0].missing == 2
@@ -297,9 +296,11 @@ def test_an_interrupted_run_keeps_its_shards(bare, tiny, vit, monkeypatch):
         if (activity, done) == ("Embedding pictures", 4):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(shard_job, "_MOST_GROWTH", 1)  # Each group has two pictures.
-    monkeypatch.setattr(shard_job, "GROUP_SECONDS", 1e6)
-    monkeypatch.setattr(shard_job, "SHARD_SECONDS", 0)
+    monkeypatch.setattr(
+        "searchlab.encoders.shard_job._MOST_GROWTH", 1
+    )  # Each group has two pictures.
+    monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_SECONDS", 1e6)
+    monkeypatch.setattr("searchlab.encoders.shard_job.SHARD_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         bare.embed(tiny, picture_model=vit, progress=stop)
     assert bare.embed().pictures == 2

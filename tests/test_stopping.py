@@ -24,12 +24,12 @@ from tiny_pictures import as_bytes, drawn, save_vit
 
 import searchlab
 from searchlab import encode, load_vectors
-from searchlab.encoders import native, passage_stream, passages, shard_job, windows
+from searchlab.encoders import passages, shard_job
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.foreign import ForeignEncoder
 from searchlab.encoders.onnx_encoder import OnnxGraph
 from searchlab.encoders.torch_encoder import TorchEncoder
-from searchlab.jobs import annotate_index, embed_index
+from searchlab.jobs import embed_index
 from searchlab.store.transaction import transaction
 from searchlab.store.vector_writer import VectorWriter
 
@@ -49,9 +49,9 @@ def foreign(tmp_path_factory):
 
 @pytest.fixture
 def small_groups(monkeypatch):
-    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 4000)
-    monkeypatch.setattr(shard_job, "_MOST_GROWTH", 1)
-    monkeypatch.setattr(shard_job, "GROUP_SECONDS", 1e6)
+    monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_CHARACTERS", 4000)
+    monkeypatch.setattr("searchlab.encoders.shard_job._MOST_GROWTH", 1)
+    monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_SECONDS", 1e6)
 
 
 def stop_past(documents):
@@ -67,7 +67,7 @@ def stopped(is_killed=False):
     """A job that is killed has only its periodic commits, of which this one makes many."""
     with pytest.MonkeyPatch.context() as patch:
         if is_killed:
-            patch.setattr(shard_job, "SHARD_SECONDS", 0)
+            patch.setattr("searchlab.encoders.shard_job.SHARD_SECONDS", 0)
             patch.setattr(shard_job.ShardJob, "_stop", lambda _: None)
         with pytest.raises(KeyboardInterrupt):
             yield patch
@@ -124,8 +124,8 @@ def test_ctrl_c_ends_a_group_between_batches_and_keeps_them(tiny, foreign, monke
         "foreign": (foreign, ForeignEncoder, "_run"),
     }[kind]
     options = {"threads": 1} | ({"fast": True} if kind == "onnx" else {"precision": "fp32"})
-    monkeypatch.setattr(native, "has_instructions", lambda _: False)
-    monkeypatch.setattr(shard_job, "GROUP_CHARACTERS", 10**9)
+    monkeypatch.setattr("searchlab.encoders.native.has_instructions", lambda _: False)
+    monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_CHARACTERS", 10**9)
     whole, index = build({"long": LONG}), build({"long": LONG})
     total = whole.embed(model, **options).passages
     with stopped() as patch:
@@ -195,7 +195,7 @@ def test_ctrl_c_during_a_commit_loses_and_repeats_nothing(tiny, monkeypatch, is_
 
 
 def test_a_stopping_job_does_not_wait_for_another_writer(tiny, small_groups, monkeypatch, caplog):
-    monkeypatch.setattr(embed_index, "STOPPING_SECONDS", 0)
+    monkeypatch.setattr("searchlab.jobs.embed_index.STOPPING_SECONDS", 0)
     index = build(TEXTS)
     with transaction(index.path), pytest.raises(KeyboardInterrupt):
         index.embed(tiny, progress=stop_past(1))
@@ -212,7 +212,7 @@ def test_progress_moves_within_a_document(tiny, small_groups):
 @pytest.mark.parametrize("options", [{}, {"passages": True}, {"parquet": True}])
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_encode_goes_on_inside_a_document(tiny, small_groups, monkeypatch, options, is_killed):
-    monkeypatch.setattr(passage_stream, "_LONG", 1000)
+    monkeypatch.setattr("searchlab.encoders.passage_stream._LONG", 1000)
     options = options | {"model": tiny, "precision": "fp32"}
     total = encode(records(TEXTS), output="whole", **options).passages
     for documents in (1.3, 0.6):  # The second run does not count the first document.
@@ -258,7 +258,7 @@ def test_passages_do_not_depend_on_the_pieces_that_are_tokenised(tiny, words, ti
 
     whole = cut()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(windows, "PIECE", re.compile(r"(?s).{1,25}(?= |\Z)"))
+        patch.setattr("searchlab.encoders.windows.PIECE", re.compile(r"(?s).{1,25}(?= |\Z)"))
         assert cut() == whole
 
 
@@ -276,7 +276,7 @@ def test_pictures_are_kept(tiny, tmp_path):
 
 
 def test_labels_are_kept(monkeypatch):
-    monkeypatch.setattr(annotate_index, "thread_count", lambda _: 2)
+    monkeypatch.setattr("searchlab.jobs.annotate_index.thread_count", lambda _: 2)
     learn("classifier", opinions(20), steps=1)
     index = build({str(number): f"the desk is good {number}" for number in range(9)})
     with pytest.raises(KeyboardInterrupt):

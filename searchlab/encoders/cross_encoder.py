@@ -11,9 +11,8 @@ from searchlab.checkpoints.checkpoint import Checkpoint, read_checkpoint
 from searchlab.checkpoints.hub import fetch_model, require_library
 from searchlab.checkpoints.model_cache import cached_model, folder_version
 from searchlab.checkpoints.pair_settings import pair_activation
-from searchlab.encoders.cancel_hooks import stop_between_layers
 from searchlab.encoders.foreign import ForeignModel, library_lock
-from searchlab.encoders.hardware import choose_device, needing_memory
+from searchlab.encoders.hardware import choose_device, needing_memory, stop_between_layers
 from searchlab.encoders.pair_scorer import PairScorer
 from searchlab.encoders.passages import pad
 from searchlab.encoders.token_batches import BatchRunner, batch_by_tokens
@@ -34,8 +33,9 @@ class _NativeCrossEncoder(CrossEncoder):
         scorer = load_pair_scorer(checkpoint.network, checkpoint.weights, checkpoint.name)
         super().__init__(checkpoint)
         self._max_tokens, self._runner = checkpoint.max_tokens, BatchRunner(self._device)
+        stop_between_layers(scorer)
         with needing_memory(checkpoint.name, self._device):
-            self._module = stop_between_layers(scorer).to(self._device)
+            self._module = scorer.to(self._device)
 
     def score(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:
         inputs = []

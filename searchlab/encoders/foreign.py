@@ -19,10 +19,15 @@ from searchlab.checkpoints.model_files import Identified, reading_settings, want
 from searchlab.checkpoints.refusals import RefusedModelError
 from searchlab.checkpoints.sentence_modules import MODULES, Prompts, describe_folder, read_prompts
 from searchlab.checkpoints.word_tokenizers import word_tokenizer
-from searchlab.encoders.cancel_hooks import stop_between_layers
 from searchlab.encoders.compute_options import AUTO, FP32, INT8, ComputeOptions
 from searchlab.encoders.encoder import Batches, EmbeddingModel, Encoder, Passage, TextSplitter
-from searchlab.encoders.hardware import FLOAT_TYPES, choose_device, needing_memory, require_finite
+from searchlab.encoders.hardware import (
+    FLOAT_TYPES,
+    choose_device,
+    needing_memory,
+    require_finite,
+    stop_between_layers,
+)
 from searchlab.encoders.image_encoder import ImageEncoder
 from searchlab.encoders.token_batches import batch_by_tokens
 from searchlab.encoders.windows import (
@@ -247,7 +252,8 @@ def _load_library_model(name: str, folder: Path, for_pairs: bool) -> Any:
     for module in _transformers_in(model):
         for cause in _made_up_parts(module):
             raise RefusedModelError(name, cause)
-    return stop_between_layers(model)
+    stop_between_layers(model)
+    return model
 
 
 def _transformers_in(model: Any) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Choose the device and the precision that are fastest on this machine."""
+"""Run torch on this machine: the fastest device and precision, its memory, and stopping."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from searchlab.arrays import Floats
+from searchlab.cancellation import stop_if_cancelled
 from searchlab.errors import SearchlabError, UsageError
 
 PRECISIONS = ("fp32", "bf16", "fp16", "int16")
@@ -42,6 +43,13 @@ def is_out_of_memory(error: RuntimeError) -> bool:
     """CUDA and its libraries allocate outside torch, and fail with other messages."""
     signs = "CUDA error: out of memory", "_STATUS_ALLOC_FAILED"
     return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+
+
+def stop_between_layers(network: torch.nn.Module) -> None:
+    """Let cancelled work stop inside a forward pass, which on one long text can take a minute."""
+    for layer in network.modules():
+        if not any(layer.children()):
+            layer.register_forward_pre_hook(lambda _layer, _inputs: stop_if_cancelled())
 
 
 def every_device(name: str) -> list[str]:

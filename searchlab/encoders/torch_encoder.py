@@ -8,7 +8,6 @@ import torch
 from searchlab.arrays import Floats, Ints
 from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.embedder_loader import load_embedder
-from searchlab.encoders.cancel_hooks import stop_between_layers
 from searchlab.encoders.compute_options import INT8
 from searchlab.encoders.encoder import Batches, Encoder
 from searchlab.encoders.hardware import (
@@ -17,6 +16,7 @@ from searchlab.encoders.hardware import (
     choose_precision,
     needing_memory,
     require_finite,
+    stop_between_layers,
 )
 from searchlab.encoders.passages import TokenSplitter, pad
 from searchlab.encoders.token_batches import BatchRunner

@@ -7,7 +7,6 @@ import torch
 
 from searchlab.arrays import Array, Floats
 from searchlab.checkpoints.vit_checkpoint import PictureModel
-from searchlab.encoders.cancel_hooks import stop_between_layers
 from searchlab.encoders.compute_options import ComputeOptions
 from searchlab.encoders.encoder import EmbeddingModel
 from searchlab.encoders.hardware import (
@@ -16,6 +15,7 @@ from searchlab.encoders.hardware import (
     choose_precision,
     needing_memory,
     require_finite,
+    stop_between_layers,
 )
 from searchlab.encoders.image_encoder import ImageEncoder, ImageInput
 from searchlab.encoders.label_space import LabelSpace

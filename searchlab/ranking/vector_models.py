@@ -1,5 +1,6 @@
 """The model that made an index's vectors, opened to embed queries."""
 
+import logging
 import os
 import shlex
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from searchlab.arrays import Floats
+from searchlab.cancellation import stop_if_cancelled
 from searchlab.checkpoints.hub import fetch_model
 from searchlab.checkpoints.model_cache import cached_model
 from searchlab.checkpoints.names import is_folder, is_trained
@@ -18,7 +20,6 @@ from searchlab.encoders.backends import open_image_encoder, open_model
 from searchlab.encoders.compute_options import CPU_FP32
 from searchlab.encoders.encoder import EmbeddingModel, Encoder
 from searchlab.encoders.image_encoder import ImageInput
-from searchlab.encoders.query_encoder import QueryEncoder
 from searchlab.errors import SearchlabError, UnavailableError
 from searchlab.ingest.parts import ImagePart
 from searchlab.models.weight_files import WEIGHTS
@@ -29,6 +30,28 @@ from searchlab.store.vector_sets import PictureSettings, VectorSet, VectorSettin
 if TYPE_CHECKING:
     from searchlab.checkpoints.vit_checkpoint import PictureModel
     from searchlab.encoders.token_encoder import TokenEncoder
+
+log = logging.getLogger(__name__)
+
+
+class QueryEncoder:
+    def __init__(self, model: EmbeddingModel, fingerprint: str) -> None:
+        self._max_tokens = model.max_tokens
+        self._splitter = model.splitter()
+        self._encoder = model.query_encoder(fingerprint)
+        self.dimensions = self._encoder.dimensions
+        self._warned = False
+
+    def encode(self, query: str) -> Floats:
+        """A query that is blank, or that the model cannot read, gets zeros."""
+        stop_if_cancelled()
+        item, was_cut = self._splitter.query(query)
+        if was_cut and not self._warned:
+            self._warned = True
+            log.warning("The model reads only the first %d tokens of a query.", self._max_tokens)
+        if item is None:
+            return np.zeros(self.dimensions, np.float32)
+        return self._encoder.encode_alone(item)
 
 
 class VectorModel:

@@ -1,5 +1,6 @@
-"""Build an output beside the old one, shard by shard, and then swap it in."""
+"""An output of `encode`. It is built beside the old one, shard by shard, and then swapped in."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,13 +9,26 @@ from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from searchlab.arrays import Floats
 from searchlab.errors import SearchlabError
-from searchlab.files import sync
-from searchlab.vector_files.manifest import MANIFEST, Manifest, OutputShard, read_manifest
-from searchlab.vector_files.shard_files import Columns, files_of, write_shard
+from searchlab.files import expand_home, sync
+from searchlab.vector_files.manifest import (
+    MANIFEST,
+    Manifest,
+    OutputShard,
+    complete_manifest,
+    read_manifest,
+)
+from searchlab.vector_files.shard_files import (
+    Columns,
+    files_of,
+    read_column,
+    read_vectors,
+    write_shard,
+)
 
 _WORK = "searchlab-encoding"
 _LOCK = ".encode.lock"
@@ -96,3 +110,21 @@ def open_output(folder: Path) -> Iterator[Output]:
 def _is_ours(folder: Path) -> bool:
     names = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
     return read_manifest(folder) is not None or names <= {_WORK, "lost+found"}
+
+
+def load_vectors(folder: str | os.PathLike[str]) -> tuple[list[str], Floats]:
+    """Each row's document id, and the rows as one float32 array in memory."""
+    path = expand_home(folder)
+    while True:
+        manifest = complete_manifest(path)
+        ids: list[str] = []
+        vectors = np.empty((manifest.rows, manifest.dimensions), np.float32)
+        try:
+            for shard in manifest.shards:
+                rows = read_vectors(path / shard.file, shard.rows, manifest.dimensions)
+                vectors[len(ids) : len(ids) + shard.rows] = rows
+                ids += read_column(path / shard.file, "id", shard.rows)
+            return ids, vectors
+        except SearchlabError:
+            if complete_manifest(path) == manifest:  # Or a newer output has just taken its place.
+                raise
