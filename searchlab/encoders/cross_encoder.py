@@ -7,10 +7,9 @@ import numpy as np
 import torch
 
 from searchlab.arrays import Floats, Ints
-from searchlab.checkpoints.checkpoint import Checkpoint, read_checkpoint
+from searchlab.checkpoints.checkpoint import Checkpoint, pair_activation, read_checkpoint
 from searchlab.checkpoints.hub import fetch_model, require_library
 from searchlab.checkpoints.model_cache import cached_model, folder_version
-from searchlab.checkpoints.pair_settings import pair_activation
 from searchlab.encoders.foreign import ForeignModel, library_lock
 from searchlab.encoders.hardware import choose_device, needing_memory, stop_between_layers
 from searchlab.encoders.pair_scorer import PairScorer
