@@ -1,12 +1,12 @@
 """Small PDF and Word files, written out part by part, and the text that is read from a file."""
 
 import io
+import tempfile
 import zipfile
+from pathlib import Path
+from typing import NamedTuple
 
-from support import saved
-
-from searchlab.ingest.format_choice import choose_format, read_document
-from searchlab.ingest.input_file import open_input
+from support import read_documents, saved
 
 _OFFICE = "http://schemas.openxmlformats.org"
 _PREFIXES = {
@@ -24,10 +24,16 @@ _PREFIXES = {
 HELVETICA = "/Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding"
 
 
+class Extracted(NamedTuple):
+    title: str
+    text: str
+
+
 def extracted(content, name):
-    """What a folder's file gives, with no index built."""
-    with open_input(saved(content, name)) as file:
-        return read_document(choose_format(file, records=False), file)
+    """What an index holds of a file in a folder."""
+    file = saved(content, Path(tempfile.mkdtemp(dir="."), name))
+    [(_, title, text, _)] = read_documents(file.parent)
+    return Extracted(title, text)
 
 
 def word_xml(root, content):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from searchlab.ingest import collections
+from searchlab import COLLECTIONS
 
 FILES = {"scifact/corpus.jsonl": '{"_id": "1", "text": "owl"}', "scifact/qrels/test.tsv": "1\t1\t1"}
 
@@ -25,7 +25,7 @@ def publish(tmp_path, monkeypatch):
             for name, text in files.items():
                 archive.writestr(name, text)
         digest = hashlib.md5(Path("scifact.zip").read_bytes()).hexdigest()
-        monkeypatch.setitem(collections.COLLECTIONS, "scifact", digest)
+        monkeypatch.setitem(COLLECTIONS, "scifact", digest)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -41,6 +41,12 @@ def test_a_collection_is_unpacked_once(publish, command, as_json):
     assert {name: Path("corpora", name).read_text() for name in FILES} == FILES
     assert "exists already" in command("corpus", "get", "scifact", status=1).stderr
     assert "scifact" in as_json("corpus", "list")
+
+
+def test_an_archive_from_windows_is_unpacked_into_folders(publish, command):
+    publish({name.replace("/", "\\"): text for name, text in FILES.items()})
+    command("corpus", "get", "scifact")
+    assert {name: Path("corpora", name).read_text() for name in FILES} == FILES
 
 
 @pytest.mark.parametrize(

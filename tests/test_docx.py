@@ -3,6 +3,7 @@ from pathlib import Path
 import docx
 import pytest
 from handmade import extracted, word_file, word_xml
+from support import read_documents, saved
 
 from searchlab import SearchlabError
 
@@ -213,7 +214,7 @@ def test_files_within_files_have_a_limit(caplog):
 )
 def test_damaged_xml_is_refused(body):
     with pytest.raises(SearchlabError, match="it is damaged"):
-        text_of(body)
+        read_documents(saved(word_file(body), "a.docx"))
 
 
 @pytest.mark.parametrize(
@@ -233,9 +234,9 @@ def test_damaged_xml_is_refused(body):
 )
 def test_rtf_reads_as_it_is_shown(content, text):
     source = r"{\rtf1\ansi{\info{\title Owls}{\author Nobody}}" + content + "}"
-    assert extracted(source, "a.doc")[:2] == ("Owls", text)
+    assert extracted(source, "a.doc") == ("Owls", text)
 
 
 def test_half_an_rtf_file_is_refused():
     with pytest.raises(SearchlabError, match="half written"):
-        extracted(r"{\rtf1\ansi {\b cut", "a.rtf")
+        read_documents(saved(r"{\rtf1\ansi {\b cut", "a.rtf"))

@@ -9,7 +9,6 @@ import pytest
 from support import build, ids, read_documents, saved, write_jsonl
 
 from searchlab import Index, SearchlabError
-from searchlab.ingest import input_file
 from searchlab.ingest.formats import FORMATS, imported
 from searchlab.ingest.qrels import read_judgments
 from searchlab.ingest.queries import read_queries
@@ -104,7 +103,7 @@ def test_a_wrong_encoding_is_reported_with_its_line():
 
 
 def test_a_line_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(input_file, "MAX_DOCUMENT_CHARACTERS", 50)
+    monkeypatch.setattr("searchlab.ingest.input_file.MAX_DOCUMENT_CHARACTERS", 50)
     with pytest.raises(SearchlabError, match="line 1: it exceeds 50"):
         documents(CLEAN)
 

@@ -30,7 +30,7 @@ def body_of(mail):
 )
 def test_a_message_is_decoded(charset, text, cte):
     content = bytes(message(f"{text} " * 30, subject=text, charset=charset, cte=cte))
-    title, body, *_ = extracted(content.replace(b"\n", b"\r\n"), "a.eml")
+    title, body = extracted(content.replace(b"\n", b"\r\n"), "a.eml")
     assert (title, body.split()) == (text, [*SENDER.split(), *[text] * 30])
 
 
@@ -106,7 +106,7 @@ def test_a_saved_page_gives_its_title_and_text(caplog):
     archive.replace_header("From", '"Saved by a browser" <a@example.org>')
     archive.add_related("p { color: red }", subtype="css")
     archive.add_related(b"\x89PNG\0", "image", "png", disposition="inline")
-    assert extracted(bytes(archive), "a.mht")[:2] == ("Owls", "crème")
+    assert extracted(bytes(archive), "a.mht") == ("Owls", "crème")
     assert not caplog.text
 
 
@@ -114,6 +114,6 @@ def test_mail_is_known_by_its_headers_and_notes_are_not():
     content = bytes(message("crème", cte="base64"))
     apple = b"%d\n%s<plist/>" % (len(content), content)
     for name, data in (("1700.M1.host:2,S", content), ("a.txt", content), ("1.emlx", apple)):
-        assert extracted(data, name)[:2] == ("Owls", f"{SENDER}\n\ncrème")
+        assert extracted(data, name) == ("Owls", f"{SENDER}\n\ncrème")
     for name, text in (("a.txt", "From: Ann\nSubject: Owls\n\nHi"), ("a.patch", content.decode())):
-        assert extracted(text, name)[:2] == ("", text)
+        assert extracted(text, name) == (name, text)

@@ -9,8 +9,6 @@ import pyarrow.parquet
 import pytest
 from support import read_documents
 
-from searchlab.ingest.documents import content_id
-
 MOMENT = 1_700_000_000_123_456_789
 ISO = "2023-11-14T22:13:20.123456789"
 NANOSECONDS = pa.timestamp("ns")
@@ -82,7 +80,7 @@ def test_sparks_last_day():
 )
 def test_a_data_frames_labels_are_kept(labels, more, keys, values):
     found = read({"text": ["owl", "bat"], "__index_level_0__": labels} | more)
-    by_content = [content_id("", text, "{}") for text in ("owl", "bat")]
+    by_content = [row[0] for row in read_documents([{"text": "owl"}, {"text": "bat"}])]
     assert [row[0] for row in found] == (keys or by_content)
     assert [row[3].get("index") for row in found] == values
 
@@ -94,4 +92,4 @@ def test_ids_that_pandas_keeps_as_a_range():
 
 def test_an_id_from_content_is_made_from_what_was_written():
     found = read({"text": ["owl"], "v": pa.array([0.1], pa.float32())})
-    assert found[0][0] == content_id("", "owl", '{"v":0.10000000149011612}')
+    assert found[0][0] == read_documents([{"text": "owl", "v": 0.10000000149011612}])[0][0]

@@ -205,7 +205,7 @@ def test_pages_that_are_pictures_are_counted(pages, warning, caplog):
 
 def test_a_scan_is_refused():
     with pytest.raises(SearchlabError, match="OCR"):
-        text_of(SCAN)
+        Index("new").update(saved(pdf_file(SCAN), "a.pdf"))
 
 
 def test_attached_files_are_named(caplog):

@@ -6,6 +6,7 @@ import io
 import json
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from datetime import date, datetime
 from pathlib import Path
@@ -17,7 +18,6 @@ import pytest
 from support import CLI, read_documents, saved
 
 from searchlab import Index, SearchlabError
-from searchlab.ingest import compression
 
 HEADER = ["ID", "Title", "Body", "year", "day"]
 ROWS = [
@@ -211,9 +211,19 @@ def test_stdin_needs_no_suffix(content):
 
 
 def test_a_file_that_expands_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(compression, "FREE_BYTES", 1000)
+    monkeypatch.setattr("searchlab.ingest.compression.FREE_BYTES", 1000)
     with pytest.raises(SearchlabError, match="expands over 200 times"):
         read_documents(saved(gzip.compress(b"a " * 5_000_000), "a.txt.gz"))
+
+
+@pytest.mark.parametrize(
+    ("name", "library"),
+    [("a.pdf", "pypdfium2"), ("a.xlsx", "openpyxl"), ("a.parquet", "pyarrow.parquet")],
+)
+def test_a_missing_library_names_its_extra(name, library, monkeypatch):
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(SearchlabError, match=rf"{name}: it needs `pip install '\.\[files\]'`"):
+        read_documents(saved("owl", name))
 
 
 def test_cisis_original_files_score_as_its_beir_copy(data):

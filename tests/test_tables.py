@@ -1,6 +1,7 @@
 """A table's header is found, no row is lost, and each value is the one that was written."""
 
 import csv
+import json
 import logging
 import random
 
@@ -8,25 +9,12 @@ import pytest
 from support import ids, read_documents, saved
 
 from searchlab import Index, SearchlabError, UsageError
-from searchlab.ingest.documents import DocumentMaker
 from searchlab.ingest.examples import ExampleReader, Fields
-from searchlab.ingest.format_choice import read_records
-from searchlab.ingest.formats import FORMATS
-from searchlab.ingest.input_file import open_input
 from searchlab.ingest.reader_options import ReaderOptions
 
 
-def documents(content, name="a.csv", **options):
-    options = ReaderOptions().updated(options)
-    maker = DocumentMaker(options)
-    with open_input(saved(content, name)) as file:
-        return list(
-            maker.documents(read_records(FORMATS["csv"], file, maker.wanted, options), name)
-        )
-
-
-def texts(content, **options):
-    return [document.text for document in documents(content, **options)]
+def texts(content, name="a.csv", **options):
+    return [row[2] for row in read_documents(saved(content, name), **options)]
 
 
 def column(cells, separator=","):
@@ -106,7 +94,7 @@ def test_cells_with_no_heading_are_kept_unless_they_count_the_rows():
     assert [row[3] for row in found] == [{"column_4": "see me"}, {}]
     found = read_documents(saved(",text\n8004,owl\n3012,owl\n", "a.csv"))
     assert [row[3] for row in found] == [{"column_1": 8004}, {"column_1": 3012}]
-    assert found[0][0] == documents("text\nowl\n")[0].id
+    assert found[0][0] == read_documents(saved("text\nowl\n", "a.csv"))[0][0]
 
 
 @pytest.mark.parametrize(
@@ -136,11 +124,15 @@ def test_a_value_that_could_not_be_written_back_stays_as_it_is(cells):
 
 def test_different_numerals_never_become_one_value():
     choose = random.Random(0)
-    for _ in range(300):
-        cells = sorted({"".join(choose.choices("0011..e-", k=4)) for _ in range(3)} | {"1.1"})
-        content = "id,text,v\n" + "".join(f"{n},owl,{cell}\n" for n, cell in enumerate(cells))
-        stored = [document.metadata[5:-1].strip('"') for document in documents(content)]
-        assert stored == cells
+    numerals = sorted({"".join(choose.choices("0011..e-", k=4)) for _ in range(900)})
+    columns = {f"v{n}": sorted([*choose.sample(numerals, 3), "1.1"]) for n in range(300)}
+    columns |= {"id": "abcd", "text": ["owl"] * 4}
+    content = "".join(
+        ",".join(row) + "\n" for row in [columns, *zip(*columns.values(), strict=True)]
+    )
+    found = read_documents(saved(content, "a.csv"))
+    for name in list(columns)[:300]:
+        assert [json.dumps(row[3][name]).strip('"') for row in found] == columns[name]
 
 
 @pytest.mark.parametrize(

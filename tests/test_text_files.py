@@ -1,6 +1,5 @@
 import bz2
 import random
-import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -12,7 +11,7 @@ import pytest
 from handmade import extracted
 from support import read_documents, saved
 
-from searchlab.ingest.input_file import NotTextError
+from searchlab import Index
 
 GERMAN = " fährt über die Brücke, und die Straße ist für größere Wagen gesperrt.\n"
 MENU = "Thé glacé\nCrêpe \0 sucrée\n"
@@ -20,6 +19,10 @@ SIGNATURES = (
     *("BMW", "MZ", "ID3", "OTTO", "PAR1", "BZh", "GIF89a", "RIFF or WEBP", "RIFF or WAVE", "PK"),
     *("%PDF-1.7", "8BPS", "OggS", "fLaC", "MThd", "wOFF", "ARROW1", "qoif", "SQLite format 3"),
 )
+
+
+def why_skipped(folder):
+    return {Path(file.path).name: file.reason for file in Index("new").preview(folder).skipped}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
@@ -38,8 +41,7 @@ def test_binary_files_are_not_text(start):
         b"\0\0\1\0" * 50 + noise[:99],
         bz2.compress(noise),
     ):
-        with pytest.raises(NotTextError, match="it is binary"):
-            extracted(start + rest, "file")
+        assert why_skipped(saved(start + rest, "docs/file").parent) == {"file": "binary"}
 
 
 def test_a_skipped_file_that_holds_words_says_what_it_is():
@@ -56,8 +58,7 @@ def test_a_skipped_file_that_holds_words_says_what_it_is():
         "a.msg": "Outlook's mail",
         "a.doc": "an old Word file",
     }.items():
-        with pytest.raises(NotTextError, match=re.escape(cause)):
-            extracted(Path(name).read_bytes(), name)
+        assert cause in why_skipped(".")[name]
     assert extracted("1 owl", "catalog.msg").text == "1 owl"
 
 
@@ -197,4 +198,4 @@ def test_terminal_codes_are_no_part_of_the_text(written, shown, encoding):
 )
 def test_front_matter_gives_the_title(front, title):
     text = f"{front}\n# Heading\n"
-    assert extracted(text.replace("\n", "\r\n"), "a.md")[:2] == (title, text)
+    assert extracted(text.replace("\n", "\r\n"), "a.md") == (title or "a.md", text)

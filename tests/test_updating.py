@@ -12,7 +12,6 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from support import CLI, build, ids, records, write_jsonl
 
 from searchlab import Index, SearchlabError
-from searchlab.ingest.file_documents import SourceReader
 from searchlab.ingest.file_state import FileState, Inspection
 from searchlab.ingest.input_file import open_input
 from searchlab.ingest.sources import source_kinds
@@ -54,7 +53,7 @@ def test_a_bare_index_refreshes_every_source_and_the_vectors(index, as_json, tin
 
 
 def test_an_unchanged_file_is_not_parsed_again(index, monkeypatch):
-    monkeypatch.setattr(SourceReader, "records", None)
+    monkeypatch.setattr("searchlab.ingest.file_documents.SourceReader.records", None)
     assert astuple(index.update("zoo.jsonl", "./zoo.jsonl")) == (0, 0, 0, 4, 0)
 
 

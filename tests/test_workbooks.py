@@ -8,7 +8,6 @@ import pytest
 from support import ids, read_documents
 
 from searchlab import Index
-from searchlab.ingest.documents import content_id
 from searchlab.ingest.records.number_formats import shown_number, shown_time
 
 ACCOUNTING = '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)'
@@ -117,7 +116,7 @@ def test_an_id_from_content_depends_on_no_format():
     workbook.active["B3"].number_format = "0.0"
     workbook.save("a.xlsx")
     first, second = read_documents("a.xlsx")
-    assert first[0] == content_id("", "owl", '{"v":3.1}') != second[0]
+    assert first[0] == read_documents([{"text": "owl", "v": 3.1}])[0][0] != second[0]
 
 
 def test_a_cell_with_no_heading_is_metadata_however_far_down():

@@ -4,7 +4,6 @@ import hashlib
 import http.client
 import os
 import re
-import shutil
 import stat
 import tempfile
 import urllib.request
@@ -67,9 +66,8 @@ def get_collection(
         file.seek(0)
         found, expected = hashlib.file_digest(file, "md5").hexdigest(), md5 or COLLECTIONS[name]
         if found != expected.lower():
-            raise SearchlabError(
-                f"{url} has the checksum {found} instead of {expected}, so nothing was kept."
-            )
+            cause = f"the checksum {found} instead of {expected}"
+            raise SearchlabError(f"{url} has {cause}, so nothing was kept.")
         unpacked = Path(work, "unpacked")
         with open_zip(url, file) as archive:
             _unpack(url, archive, unpacked)
@@ -94,13 +92,9 @@ def _download(url: str, file: BinaryIO, progress: Progress) -> None:
 def _unpack(url: str, archive: zipfile.ZipFile, folder: Path) -> None:
     folder.mkdir()
     for member in archive.infolist():
-        path = PurePosixPath(member.filename.replace("\\", "/"))
+        member.filename = member.filename.replace("\\", "/")
+        path = PurePosixPath(member.filename)
         if path.is_absolute() or ".." in path.parts or stat.S_ISLNK(member.external_attr >> 16):
-            raise SearchlabError(
-                f"{url} holds {member.filename!r}, which could lead out of its folder, "
-                "so nothing was kept."
-            )
-        if not member.is_dir():
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            with archive.open(member) as packed, (folder / path).open("wb") as file:
-                shutil.copyfileobj(packed, file)
+            cause = f"{member.orig_filename!r}, which could lead out of its folder"
+            raise SearchlabError(f"{url} holds {cause}, so nothing was kept.")
+    archive.extractall(folder, archive.infolist())

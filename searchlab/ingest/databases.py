@@ -26,7 +26,7 @@ def is_database(path: Path) -> bool:
     if is_side_file(path):  # SQLite would open it as another file, and close that.
         return False
     try:  # As `immutable`, it waits for no lock and leaves no log beside the file.
-        with closing(sqlite3.connect(_uri(path, "immutable=1"), uri=True)) as database:
+        with closing(open_database(path, "immutable=1")) as database:
             database.execute("PRAGMA schema_version")
     except sqlite3.DatabaseError as error:
         return error.sqlite_errorcode != sqlite3.SQLITE_NOTADB
@@ -45,8 +45,8 @@ def has_waiting_commits(path: Path) -> bool:
     return os.path.lexists(log) and log.stat().st_size > 0
 
 
-def open_database(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(_uri(path, "mode=ro"), uri=True)
+def open_database(path: Path, option: str = "mode=ro") -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?{option}", uri=True)
 
 
 def open_bytes(path: Path) -> BinaryIO:
@@ -58,7 +58,3 @@ def open_bytes(path: Path) -> BinaryIO:
     if path.is_file() and not path.stat().st_size:  # It may be a database in its first transaction.
         return io.BytesIO()
     return path.open("rb")
-
-
-def _uri(path: Path, option: str) -> str:
-    return f"{path.absolute().as_uri()}?{option}"

@@ -88,7 +88,8 @@ class DocumentMaker:
             key = None
             try:
                 if type(record) is not dict and not isinstance(record, Mapping):  # That is slow.
-                    raise _not_a_record(record)
+                    wrong_type = BadRecordError(f"a document must be a mapping, not {record!r:.40}")
+                    raise record if isinstance(record, BadRecordError) else wrong_type
                 for name in self._nested:
                     record = lift(record, name)
                 names = tuple(record)
@@ -103,10 +104,8 @@ class DocumentMaker:
                 if not self._options.skip_bad:
                     raise InputError(file, place, error) from None
                 yield Skipped(InputError(file, place, error), key)
-            else:
-                yield tuple.__new__(
-                    SourceDocument, (key, title, text, metadata, file, place)
-                )  # Faster.
+            else:  # This is faster than the class's own constructor.
+                yield tuple.__new__(SourceDocument, (key, title, text, metadata, file, place))
 
     def check_named_fields(self, source: str) -> None:
         """Some records may lack a field that the user named. If all do, it is misspelt."""
@@ -181,12 +180,6 @@ class DocumentMaker:
 def content_id(*parts: str) -> str:
     """Unlike a row number, this stays the same when other records come and go."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
-
-
-def _not_a_record(value: object) -> BadRecordError:
-    if isinstance(value, BadRecordError):
-        return value
-    return BadRecordError(f"a document must be a mapping, not {value!r:.40}")
 
 
 def lift(record: Mapping[str, Any], path: str) -> Mapping[str, Any]:

@@ -2,8 +2,9 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from searchlab.ingest.documents import TEXT_FIELDS
@@ -29,9 +30,7 @@ class Form(NamedTuple):
     target: Names
     read: Callable[[Sequence[Any], Any], Example]  # the target is ABSENT if it has no field
     # A record may hold several examples.
-    unpack: Callable[[Mapping[str, Any]], Iterator[Mapping[str, Any]]] = lambda record: iter(
-        [record]
-    )
+    unpack: Callable[[Mapping[str, Any]], Iterable[Mapping[str, Any]]] = lambda record: [record]
 
 
 ABSENT = object()
@@ -123,10 +122,9 @@ def _answers(value: Any) -> Iterator[tuple[str, int]]:
         if "text" not in value:
             raise BadRecordError(f"an answer needs a 'text', which {value!r:.40} lacks")
         start = value.get("answer_start", value.get("start"))
-        texts, starts = (
-            field if isinstance(field, list) else [field] for field in (value["text"], start)
-        )
-        for text, place in zip(texts, [*starts, *[-1] * len(texts)], strict=False):
+        texts = value["text"] if isinstance(value["text"], list) else [value["text"]]
+        starts = start if isinstance(start, list) else [start]
+        for text, place in zip_longest(texts, starts[: len(texts)]):
             yield as_text(text, "answer").strip(), place if isinstance(place, int) else -1
     elif not is_missing(value):
         yield as_text(value, "answer").strip(), -1

@@ -9,14 +9,8 @@ from searchlab.errors import InputError, SearchlabError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.documents import lift
 from searchlab.ingest.example_forms import ABSENT, FORMS, Example, Names
-from searchlab.ingest.fields import (
-    BadRecordError,
-    Record,
-    Wanted,
-    find_field,
-    missing_field,
-)
-from searchlab.ingest.format_choice import choose_format, open_table, read_records
+from searchlab.ingest.fields import BadRecordError, Record, Wanted, find_field, missing_field
+from searchlab.ingest.format_choice import choose_format
 from searchlab.ingest.formats import FORMATS
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.reader_options import ReaderOptions
@@ -59,24 +53,17 @@ class ExampleReader:
         form = self._form = FORMS[kind]
         self._options, self._reads_targets = options, reads_targets
         self._named = named = named._replace(sources=named.sources or options.text_fields)
-        field_sets = [
-            tuple((name,) for name in given.sources) for given in (named, learned) if given.sources
-        ]
-        counts = (
-            {len(learned.sources)}
-            if learned.sources
-            else {len(field_set) for field_set in form.sources}
-        )
+        counts = {len(learned.sources)} if learned.sources else set(map(len, form.sources))
         if named.sources and len(named.sources) not in counts:
-            count = " or ".join(map(str, sorted(counts)))
-            raise UsageError(
-                f"This {kind} takes {count} `source_fields=...`, not {len(named.sources)}."
-            )
-        usual = [field_set for field_set in form.sources if len(field_set) in counts]
-        self._field_sets = field_sets[:1] if named.sources else [*field_sets, *usual]
-        self._targets = (named.target,) if named.target else (learned.target, *form.target)
-        self._targets = tuple(dict.fromkeys(filter(None, self._targets)))
-        self._counts = counts
+            count, given = " or ".join(map(str, sorted(counts))), len(named.sources)
+            raise UsageError(f"This {kind} takes {count} `source_fields=...`, not {given}.")
+        # Each layout is one way to give the input: for each of its fields, the names to try.
+        self._layouts = [] if named.sources else [*form.sources]
+        if known := named.sources or learned.sources:
+            self._layouts.insert(0, tuple((name,) for name in known))
+        self._limit_to(counts)
+        targets = (named.target,) if named.target else (learned.target, *form.target)
+        self._targets = tuple(dict.fromkeys(filter(None, targets)))
         self._warnings = 0
         self.found = Fields()  # in the first labelled record
         self.unused: Names = ()  # the other fields of a record in which no target was found
@@ -89,9 +76,7 @@ class ExampleReader:
 
     def from_values(self, values: Iterable[Any], needs_targets: bool) -> list[Example]:
         """Each is a text, a tuple of texts, a list of words, or a record."""
-        records = (
-            (f"item {number}", self._as_record(item)) for number, item in enumerate(values, 1)
-        )
+        records = ((f"item {n}", self._as_record(value)) for n, value in enumerate(values, 1))
         return self._read(records, "The input", needs_targets)
 
     def _read(self, records: Iterable[Record], file: str, needs_targets: bool) -> list[Example]:
@@ -100,9 +85,8 @@ class ExampleReader:
             try:
                 if isinstance(record, BadRecordError):
                     raise record
-                examples += [
-                    self._example(part, needs_targets) for part in self._form.unpack(record)
-                ]
+                parts = self._form.unpack(record)
+                examples += [self._example(part, needs_targets) for part in parts]
             except BadRecordError as error:
                 if not self._options.skip_bad:
                     raise InputError(file, place, error) from None
@@ -116,16 +100,16 @@ class ExampleReader:
         return examples
 
     def _example(self, record: Mapping[str, Any], needs_targets: bool) -> Example:
-        for name in (*self._targets[:1], *(names[0] for names in self._field_sets[0])):
+        for name in (*self._targets[:1], *(names[0] for names in self._layouts[0])):
             record = lift(record, name) if "." in name else record
         # A field that is named as the one is not found as the other by its usual name.
         free = [key for key in record if not find_field([key], [self._named.target])]
-        for field_set in self._field_sets:
-            sources = tuple(filter(None, (find_field(free, names) for names in field_set)))
-            if len(sources) == len(field_set):
+        for layout in self._layouts:
+            sources = tuple(filter(None, (find_field(free, names) for names in layout)))
+            if len(sources) == len(layout):
                 break
         else:
-            names = next(names for names in self._field_sets[-1] if not find_field(free, names))
+            names = next(names for names in self._layouts[-1] if not find_field(free, names))
             raise missing_field("source", record, names, "source_fields")
         target = find_field([key for key in record if key not in sources], self._targets)
         if target is None and needs_targets:
@@ -138,11 +122,13 @@ class ExampleReader:
             raise BadRecordError(f"its {target!r} is empty")
         if target and not self.found.target:
             self.found = Fields(sources, target)
-            self._counts = {len(sources)}
-            self._field_sets = [
-                field_set for field_set in self._field_sets if len(field_set) == len(sources)
-            ]
+            self._limit_to({len(sources)})
         return example
+
+    def _limit_to(self, counts: set[int]) -> None:
+        """How many texts an example may have."""
+        self._counts = counts
+        self._layouts = [layout for layout in self._layouts if len(layout) in counts]
 
     def _as_record(self, value: Any) -> Mapping[str, Any] | BadRecordError:
         if isinstance(value, Mapping):
@@ -150,29 +136,22 @@ class ExampleReader:
         is_several = isinstance(value, tuple) or (isinstance(value, list) and 2 in self._counts)
         is_words = self._form is FORMS["tagger"]
         values: Sequence[Any] = value if is_several and not is_words else [value]
-        for field_set in self._field_sets:
-            if len(field_set) == len(values):
-                return {names[0]: text for names, text in zip(field_set, values, strict=True)}
-        first, second = (
-            names[0] for names in [*self._field_sets[0 if self._counts == {2} else -1], ("",)][:2]
-        )
-        takes = f"a {first} and a {second}" if second else "one text"
-        hint = "; in a line, a tab comes between two" * bool(second)
-        return BadRecordError(f"this model takes {takes}{hint}")
+        for layout in self._layouts:
+            if len(layout) == len(values):
+                return {names[0]: text for names, text in zip(layout, values, strict=True)}
+        first, *others = (names[0] for names in self._layouts[0 if self._counts == {2} else -1])
+        if not others:
+            return BadRecordError("this model takes one text")
+        takes = f"a {first} and a {others[0]}"
+        return BadRecordError(f"this model takes {takes}; in a line, a tab comes between two")
 
     def _wanted(self) -> Wanted:
+        fewest = min(map(len, self._layouts))
         fields = [
-            tuple(
-                dict.fromkeys(name for field_set in self._field_sets for name in field_set[place])
-            )
-            for place in range(-min(map(len, self._field_sets)), 0)
+            tuple(dict.fromkeys(name for layout in self._layouts for name in layout[place]))
+            for place in range(-fewest, 0)
         ]
-        firsts = tuple(
-            name
-            for field_set in self._field_sets
-            if len(field_set) > len(fields)
-            for name in field_set[0]
-        )
+        firsts = [name for layout in self._layouts if len(layout) > fewest for name in layout[0]]
         return [self._targets or ("id", "_id"), *[firsts] * bool(firsts), *fields]
 
     def format_of(self, file: InputFile, needs_targets: bool) -> str:
@@ -185,7 +164,7 @@ class ExampleReader:
         separator, header = find_layout(file, self._wanted())
         lines = [line for line in file.head.split("\n")[:HEADER_WITHIN] if line.strip()]
         is_even = all(separator in line for line in lines[:-1] or lines)
-        if numbers := [int(names[0]) for names in self._field_sets[0] if names[0].isdecimal()]:
+        if numbers := [int(names[0]) for names in self._layouts[0] if names[0].isdecimal()]:
             is_parted = is_even and (separator == "\t" or any(self._named))
             if needs_targets or (is_parted and len(header.cells) >= max(numbers)):
                 return "csv"
@@ -200,27 +179,18 @@ class ExampleReader:
         return "csv" if is_named or (is_headed and len(header.cells) > 1 and not is_prose) else name
 
     def _records(self, file: InputFile, needs_targets: bool) -> Iterator[Record]:
-        name = self.format_of(file, needs_targets)
+        name, wanted = self.format_of(file, needs_targets), self._wanted()
         if name == "conll" or (name == "text" and needs_targets and self._form is FORMS["tagger"]):
-            return read_conll(file, needs_targets)
-        if FORMATS[name].gives == "cells":
-            return self._rows(file, name)
-        if FORMATS[name].has_records:
-            return read_records(FORMATS[name], file, self._wanted(), self._options)
-        if name != "text":
-            raise NotExamplesError(
-                f"{file.name} is one document, and examples are records or lines; "
-                "see `read_as=...`."
-            )
-        return (
-            (number, self._as_record(self._cells(line.strip("\n"))))
-            for number, line in file.filled_lines()
-        )
-
-    def _rows(self, file: InputFile, name: str) -> Iterator[Record]:
-        with open_table(FORMATS[name], file, self._wanted(), self._options) as table:
-            yield from text_records(table, self._wanted())
-
-    def _cells(self, line: str) -> str | tuple[str, ...]:
-        first, *second = line.split("\t", 1)
-        return (first, *second) if 2 in self._counts and second else line
+            yield from read_conll(file, needs_targets)
+        elif FORMATS[name].gives == "cells":
+            with FORMATS[name].read(file, wanted, self._options) as table:
+                yield from text_records(table, wanted)
+        elif FORMATS[name].has_records:
+            yield from FORMATS[name].read(file, wanted, self._options)
+        elif name == "text":
+            for number, line in file.filled_lines():
+                texts = line.strip("\n").split("\t", 1 if 2 in self._counts else 0)
+                yield number, self._as_record(tuple(texts) if texts[1:] else texts[0])
+        else:
+            cause = "examples are records or lines; see `read_as=...`"
+            raise NotExamplesError(f"{file.name} is one document, and {cause}.")

@@ -63,10 +63,8 @@ def no_field(role: str, present: Iterable[str], usual: Sequence[str]) -> str:
 def missing_field(
     role: str, record: Mapping[str, Any], usual: Sequence[str], option: str
 ) -> BadRecordError:
-    cause, hint = (
-        no_field(role, record, usual),
-        f"To read another field, name one with `{option}=...`",
-    )
+    cause = no_field(role, record, usual)
+    hint = f"To read another field, name one with `{option}=...`"
     if isinstance(record, TypedRecord):
         cause += "; the table may lack a header, or have other headings"
         hint += ", by its column's number if there is no header"
@@ -77,9 +75,7 @@ def as_id(value: Any) -> str:
     is_plain = type(value) is str and value.isascii() and "\0" not in value
     if is_plain and 0 < len(value) <= MAX_ID_CHARACTERS:
         return value  # type: ignore[no-any-return]
-    if not isinstance(value, str | bool) and isinstance(value, Integral):
-        return str(value)
-    if isinstance(value, UUID):
+    if isinstance(value, Integral | UUID) and not isinstance(value, bool):
         return str(value)
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))  # Spreadsheets and data frames hold whole numbers as floats.

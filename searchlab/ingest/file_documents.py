@@ -12,12 +12,7 @@ from searchlab.ingest.documents import DocumentMaker, Skipped, SourceDocument, c
 from searchlab.ingest.extract.extracted import Layout
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError, as_id
 from searchlab.ingest.file_state import FileState
-from searchlab.ingest.format_choice import (
-    choose_format,
-    optional_format,
-    read_document,
-    read_records,
-)
+from searchlab.ingest.format_choice import choose_format, optional_format, read_records
 from searchlab.ingest.formats import FORMATS, Format
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.reader_options import ReaderOptions
@@ -95,7 +90,7 @@ class SourceReader:
         return self.maker.documents(records, file.name)
 
     def whole(self, file: InputFile, row: Format, key: str) -> tuple[SourceDocument, Layout | None]:
-        title, text, layout, facts = read_document(row, file)
+        title, text, layout, facts = row.read(file)
         # A file's name need not be UTF-8, and an id must.
         key = os.fsencode(key).decode(errors="backslashreplace")
         title = title or Path(key).name

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,22 +56,17 @@ def inspect(path: Path, old: FileState, is_appendable: bool = False) -> Inspecti
     except OSError as error:
         raise UnreadableError(path, error) from None
     has_grown = is_appendable and starts_as_before and ending.endswith((b"}\n", b"}\r\n"))
-    return Inspection(
-        state, state.digest == old.digest, Start(old.size, lines) if has_grown else None
-    )
+    appended_at = Start(old.size, lines) if has_grown else None
+    return Inspection(state, state.digest == old.digest, appended_at)
 
 
 def has_changed(path: Path, old: FileState) -> bool:
     """Whether that is known. A file that is only locked, or closed to us, may be the same."""
+    with suppress(UnreadableError):
+        return inspect(path, old).state.digest not in ("", old.digest)
     try:
-        digest = inspect(path, old).state.digest
-    except UnreadableError:
-        try:
-            facts = path.stat()
-        except OSError:
-            return False
-        size_and_time = f"{facts.st_size} {facts.st_mtime_ns} "
-        return facts.st_size != old.size or not (old.stamp or size_and_time).startswith(
-            size_and_time
-        )
-    return digest not in ("", old.digest)
+        facts = path.stat()
+    except OSError:
+        return False
+    is_untouched = not old.stamp or old.stamp.startswith(f"{facts.st_size} {facts.st_mtime_ns} ")
+    return facts.st_size != old.size or not is_untouched

@@ -3,8 +3,6 @@
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from typing import cast
 
 from searchlab.errors import UnreadableError, UsageError
 from searchlab.ingest.compression import GZIP_MAGIC
@@ -13,7 +11,7 @@ from searchlab.ingest.fields import Record, Wanted
 from searchlab.ingest.formats import FORMATS, Format, imported
 from searchlab.ingest.input_file import BINARY, InputFile, NotTextError
 from searchlab.ingest.reader_options import ReaderOptions
-from searchlab.ingest.records.tables import CellTable, typed_records
+from searchlab.ingest.records.tables import typed_records
 
 log = logging.getLogger(__name__)
 
@@ -70,24 +68,14 @@ def choose_format(file: InputFile, read_as: str = "", records: bool = True) -> F
     return row or next((row for row in _WITH_HEAD if re.match(row.head, head)), FORMATS["text"])
 
 
-def read_document(row: Format, file: InputFile) -> Extracted:
-    return cast(Extracted, imported(row.reader)(file))
-
-
 def read_records(
     row: Format, file: InputFile, wanted: Wanted, options: ReaderOptions
 ) -> Iterator[Record]:
     if row.gives == "cells":
-        with open_table(row, file, wanted, options) as table:
+        with row.read(file, wanted, options) as table:
             yield from typed_records(table, wanted, options)
     else:
-        yield from imported(row.reader)(file, wanted, options)
-
-
-def open_table(
-    row: Format, file: InputFile, wanted: Wanted, options: ReaderOptions
-) -> AbstractContextManager[CellTable]:
-    return cast(AbstractContextManager[CellTable], imported(row.reader)(file, wanted, options))
+        yield from row.read(file, wanted, options)
 
 
 def read_embedded(parent: InputFile, name: str, data: bytes) -> str:
@@ -96,7 +84,7 @@ def read_embedded(parent: InputFile, name: str, data: bytes) -> str:
     try:
         if file.depth > MAX_DEPTH:
             raise UnreadableError(name, f"it lies within more than {MAX_DEPTH} files")
-        found = read_document(choose_format(file, records=False), file)
+        found: Extracted = choose_format(file, records=False).read(file)
     except UnreadableError as error:
         log.warning("%s: %s is not read: %s.", parent.name, name, error.args[1])
         return ""

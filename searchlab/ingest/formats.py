@@ -9,10 +9,14 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from searchlab.errors import import_extra
 from searchlab.ingest.parts import Part, TextPart
 from searchlab.ingest.reader_options import ReaderOptions
+
+if TYPE_CHECKING:
+    from searchlab.ingest.input_file import InputFile
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Format:
     magic: bytes = b""  # a pattern for the first bytes, which outweighs the suffix
     sniffer: str = ""  # (file) -> whether a file with no known suffix has this format
     head: str = ""  # a pattern for the first characters, which is tried last
+    library: str = ""  # a module of the "files" extra, which the reader's file imports
     option: str = ""  # the reader option without which such files are skipped
     description: str = ""  # for messages about a file that is skipped
     parts: str = ""  # (path, metadata as JSON) -> a document's parts other than its text
@@ -44,6 +49,11 @@ class Format:
     @property
     def has_records(self) -> bool:
         return self.gives != "document"
+
+    def read(self, file: "InputFile", *arguments: Any) -> Any:
+        if self.library:
+            import_extra(self.library, "files", file.name)
+        return imported(self.reader)(file, *arguments)
 
     def is_enabled(self, options: ReaderOptions) -> bool:
         return not self.option or bool(getattr(options, self.option))
@@ -60,7 +70,7 @@ _ROWS = (
     Format("rst", "extract.plain:read_rst", ".rst"),
     Format(
         "html",
-        "extract.html.html_reader:read_html",
+        "extract.web_page:read_html",
         ".html .htm .xhtml",
         head=r"(?i)<!DOCTYPE html|<html[\s>]",
     ),
@@ -70,10 +80,9 @@ _ROWS = (
         ".pdf",
         content="binary",
         magic=rb"%PDF-\d\.\d\s*?(?:[\r\n]\s*%[\x80-\xff]|.*?\d\s+obj\b)",
+        library="pypdfium2",
     ),
-    Format(
-        "docx", "extract.docx.docx_reader:read_docx", ".docx .docm .dotx .dotm", content="binary"
-    ),
+    Format("docx", "extract.docx:read_docx", ".docx .docm .dotx .dotm", content="binary"),
     Format("rtf", "extract.rtf:read_rtf", content="mixed", magic=rb"\s*\{\\rtf\d?\s*[\\{]"),
     Format(
         "mail",
@@ -115,6 +124,7 @@ _ROWS = (
         ".xlsx .xlsm",
         "cells",
         content="binary",
+        library="openpyxl",
         description="a workbook",
         is_saved_whole=True,
     ),
@@ -125,6 +135,7 @@ _ROWS = (
         "records",
         content="binary",
         magic=rb"PAR1\x15",
+        library="pyarrow.parquet",
         description="a Parquet table",
     ),
     Format(

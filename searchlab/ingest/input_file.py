@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TextIO
@@ -53,41 +54,33 @@ def open_input(
                 copy.flush()
                 path = Path(copy.name)
                 raw = stack.enter_context(path.open("rb"))
-            file = InputFile(name, path, raw, is_pipe, encoding, start or Start())
+            file = InputFile(name, path, raw, _suffix(name), is_pipe, encoding, start or Start())
         except OSError as error:
             raise UnreadableError(name, error) from None
         yield file
 
 
+@dataclass
 class InputFile:
     """An open file, which can be read from its start any number of times."""
 
-    def __init__(
-        self,
-        name: str,
-        path: Path,
-        raw: BinaryIO,
-        is_pipe: bool,
-        encoding: str | None,
-        start: Start,
-    ) -> None:
-        self.name = name
-        self.path = path
-        self.suffix = _suffix(name)
-        self.raw = raw
-        self.is_pipe = is_pipe
-        self.magic = raw.read(_MAGIC_BYTES)
-        self._given_encoding = encoding
-        self._start = start
+    name: str
+    path: Path
+    raw: BinaryIO
+    suffix: str
+    is_pipe: bool = False
+    given_encoding: str | None = None
+    start: Start = Start()  # noqa: RUF009 (it is immutable)
+    depth: int = 0  # how many files it lies within
+
+    def __post_init__(self) -> None:
+        self.magic = self.raw.read(_MAGIC_BYTES)
         self._has_warned = False
-        self.depth = 0  # how many files it lies within
 
     def embedded(self, name: str, data: bytes) -> "InputFile":
         """An attachment, or a part of this file that has a format of its own."""
-        file = InputFile(f"{self.name}: {name}", self.path, io.BytesIO(data), False, None, Start())
-        file.suffix = _suffix(name)
-        file.depth = self.depth + 1
-        return file
+        shown = f"{self.name}: {name}"
+        return InputFile(shown, self.path, io.BytesIO(data), _suffix(name), depth=self.depth + 1)
 
     @cached_property
     def head(self) -> str:
@@ -102,7 +95,7 @@ class InputFile:
     def text(self) -> Iterator[TextIO]:
         """Stray bad bytes become U+FFFD. In a wrong encoding they are left for `check` to find."""
         encoding = self._decoding.encoding  # First, since finding it moves through the file.
-        text = _Text(self._bytes(), encoding, self._mend, self._start.lines + 1)
+        text = _Text(self._bytes(), encoding, self._mend, self.start.lines + 1)
         try:
             yield text
         except UnicodeError:
@@ -118,7 +111,7 @@ class InputFile:
         limit = MAX_DOCUMENT_CHARACTERS
         with self.text() as text:
             lines = iter(partial(text.readline, limit), "")
-            for number, line in enumerate(lines, self._start.lines + 1):
+            for number, line in enumerate(lines, self.start.lines + 1):
                 if len(line) == limit:
                     raise InputError(self.name, number, f"it exceeds {limit:,} characters")
                 # Files joined by `cat` keep their marks.
@@ -161,9 +154,8 @@ class InputFile:
 
     def check(self, text: str) -> BadRecordError | None:
         """An error if this piece of the file's text has bytes that did not decode."""
-        if text.isascii() or self._decoding.fits or _is_decoded(text):
-            return None
-        return self._wrong_encoding()
+        is_sound = text.isascii() or self._decoding.fits or _is_decoded(text)
+        return None if is_sound else self._wrong_encoding()
 
     def _mend(self, text: str, line: int) -> str:
         if text.isascii() or not self._decoding.fits or _is_decoded(text):
@@ -184,7 +176,7 @@ class InputFile:
         return error.with_hint("Name the right encoding with `encoding=...`.")
 
     def _bytes(self) -> BinaryIO:
-        self.raw.seek(self._start.bytes)
+        self.raw.seek(self.start.bytes)
         if self.magic.startswith(GZIP_MAGIC):
             return io.BufferedReader(Gunzipped(self.name, self.raw), 1 << 16)
         return self.raw
@@ -194,7 +186,7 @@ class InputFile:
         data = self.first_bytes(HEAD_BYTES)
         if is_narrow := is_narrow_text(data):  # A film is not read far to be skipped.
             data = self.first_bytes(MAX_DOCUMENT_CHARACTERS)
-        encoding = self._given_encoding
+        encoding = self.given_encoding
         if encoding and not is_narrow and "16" not in encoding and "32" not in encoding:
             raise NotTextError(self.name, f"it is not {encoding} text")
         if not encoding:
@@ -202,11 +194,8 @@ class InputFile:
             if encoding is None:
                 raise NotTextError(self.name, BINARY)
             if is_guess:
-                log.warning(
-                    "%s is not valid UTF-8 and is read as %s; "
-                    "if that is wrong, give `encoding=...`.",
-                    *(self.name, encoding),
-                )
+                guess = f"is read as {encoding}; if that is wrong, give `encoding=...`"
+                log.warning("%s is not valid UTF-8 and %s.", self.name, guess)
             return _Decoding(encoding, True)
         try:
             io.TextIOWrapper(io.BytesIO(), encoding)

@@ -82,15 +82,13 @@ def load(path: str | os.PathLike[str]) -> bytes:
 
 def _read_bytes(file: BinaryIO, name: object) -> bytes:
     try:
-        is_large = file.seekable() and file.seek(0, os.SEEK_END) > MAX_BYTES
-        if file.seekable():
+        if file.seekable():  # A pipe states no size.
+            if file.seek(0, os.SEEK_END) > MAX_BYTES:
+                raise UnreadableError(name, _TOO_LONG)
             file.seek(0)
-        data = b"" if is_large else file.read(MAX_BYTES + 1)  # A pipe states no size.
+        return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UnreadableError(name, error) from None
-    if is_large:
-        raise UnreadableError(name, _TOO_LONG)
-    return data
 
 
 def decode(data: bytes, name: object, side: int = MODEL_SIDE) -> Picture:

@@ -14,7 +14,7 @@ from searchlab.ingest.formats import Format
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.pool_marks import PoolMark
 from searchlab.ingest.reader_options import ReaderOptions
-from searchlab.ingest.records.smart import plain_number
+from searchlab.ingest.records.smart import unpadded
 
 Judgments = dict[str, dict[str, int]]  # query id -> document id -> grade
 
@@ -84,7 +84,7 @@ def _lines(file: InputFile) -> Iterator[_Row]:
     pairs = [(number, pair) for number, line in lines if (pair := _SMART_ROW.fullmatch(line))]
     if len(pairs) == len(lines):
         for number, pair in pairs:
-            yield number, plain_number(pair[1]), plain_number(pair[2]), 1, None
+            yield number, unpadded(pair[1]), unpadded(pair[2]), 1, None
         return
     delimiter, columns, header_line = _find_layout(lines[:_HEADER_WITHIN])
     for number, line in lines:
@@ -108,9 +108,8 @@ def as_judgments(grades: Mapping[Any, Mapping[Any, Any]]) -> Qrels:
     try:
         return Qrels(_nested(grades))
     except (AttributeError, BadRecordError) as error:
-        raise UsageError(
-            f"Judgments must be {{query id: {{document id: grade}}}}: {error}."
-        ) from None
+        shape = "{query id: {document id: grade}}"
+        raise UsageError(f"Judgments must be {shape}: {error}.") from None
 
 
 def _nested(judgments: Mapping[Any, Mapping[Any, Any]]) -> Judgments:

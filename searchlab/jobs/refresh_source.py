@@ -1,20 +1,23 @@
 """Bring one source up to date: see which of its files changed, read those, drop what has gone."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from searchlab.errors import InputError, SearchlabError, UnreadableError
 from searchlab.ingest.documents import Skipped, SourceDocument
 from searchlab.ingest.file_state import Inspection
 from searchlab.ingest.formats import FORMATS
+from searchlab.ingest.input_file import NotTextError
 from searchlab.ingest.sources.source import Source
-from searchlab.jobs.skip_report import SkipReport
+from searchlab.messages import described, plural
 from searchlab.store.document_writer import DocumentWriter, Omission
 from searchlab.store.source_tables import SourceFile, StoredSource
 from searchlab.store.transaction import is_index
 
 log = logging.getLogger(__name__)
+_NAMED = 20  # The warnings about one source name no more than this of each kind.
 
 
 class Refresh:
@@ -34,6 +37,7 @@ class Refresh:
         self._writer = writer
         self._tables = writer.sources
         self._source = source
+        self._name = source.shown("")
         self._stored = stored
         self._on_document = on_document
         self._documents_before = self._tables.count_documents(stored)
@@ -42,7 +46,9 @@ class Refresh:
         self._read_to_the_end: set[int] = set()  # files
         self._outdated_files: set[int] = set()  # that have changed, and cannot be read
         self._outdated_documents: set[int] = set()  # whose record has gone bad
-        self._skipped = SkipReport(source.shown(""))
+        self._bad_records = 0
+        self._other_kinds: dict[str, list[str]] = defaultdict(list)  # of files, by the cause
+        self._links_out: list[str] = []
         self._has_kept = False
 
     def survey(self) -> None:
@@ -53,7 +59,7 @@ class Refresh:
                 for within in [other for other in unseen if f"{other}/".startswith(f"{name}/")]:
                     self._admit(unseen.pop(within))
             elif is_link_out:
-                self._skipped.link(self._source.shown(name))
+                self._links_out.append(self._source.shown(name))
             elif not left_out and not self._is_switched_off(unseen.get(name)):
                 self._survey_file(unseen.pop(name, SourceFile(0, self._stored.number, name)))
         self._gone = [file.number for file in unseen.values()]
@@ -68,8 +74,13 @@ class Refresh:
                     self._give_up(file, is_appended=bool(inspection and inspection.appended_at))
                 self._skip_file(error, was_indexed=bool(file.number))
         if not self._has_kept:  # A field may be missing from the few records that changed.
-            self._source.reader.maker.check_named_fields(self._source.shown(""))
-        self._skipped.conclude()
+            self._source.reader.maker.check_named_fields(self._name)
+        for cause, paths in self._other_kinds.items():
+            log.warning("Skipped %s (%s): %s.", plural(len(paths), "file"), cause, _some(paths))
+        if self._links_out:
+            log.warning("Links out of the folder are not followed: %s.", _some(self._links_out))
+        if self._bad_records > _NAMED:
+            log.warning("%s: %d bad records were skipped.", self._name, self._bad_records)
 
     def drop(self, prune: bool) -> None:
         """Changed documents always go. Many missing ones need `prune`: a disk may be unmounted."""
@@ -89,8 +100,7 @@ class Refresh:
         self._writer.remove(gone)
         self._tables.forget_files(self._gone)
         if not self._report_deleted() and not self._tables.count_documents(self._stored):
-            name = self._source.shown("")
-            log.warning("%s holds no documents; `preview()` shows what is read.", name)
+            log.warning("%s holds no documents; `preview()` shows what is read.", self._name)
 
     def _unmet(self, files: Iterable[int]) -> set[int]:
         if not self._documents_before:
@@ -103,7 +113,9 @@ class Refresh:
             return False
         files = {file.number for file in self._tables.files(self._stored).values()}
         ids = [key for key, deletion in self._writer.deletions.items() if deletion.file in files]
-        self._skipped.deleted(ids)
+        if ids:
+            cure = "`update(restore=...)` lets one in again"
+            log.warning("Deleted, and still left out: %s; %s.", _some(list(map(repr, ids))), cure)
         return bool(ids)
 
     def _give_up(self, file: SourceFile, is_appended: bool) -> None:
@@ -161,7 +173,8 @@ class Refresh:
 
     def _put(self, file: SourceFile, documents: Iterable[SourceDocument | Skipped]) -> bool:
         """Returns whether the index now holds exactly what the file gave."""
-        bad_before, deletions = self._skipped.bad_records, self._writer.deletions
+        bad_before, deletions = self._bad_records, self._writer.deletions
+        is_explicit = self._source.is_explicit
 
         def accepted() -> Iterator[SourceDocument]:
             for document in documents:
@@ -171,29 +184,37 @@ class Refresh:
                     self._outdated_documents.update(number for number, _ in old.values())
                     continue
                 self._on_document()
-                if not (
-                    document.id in deletions
-                    and self._writer.keeps_out(document, file, self._source.is_explicit)
-                ):
+                is_deleted = document.id in deletions
+                if not (is_deleted and self._writer.keeps_out(document, file, is_explicit)):
                     yield document
 
         owns_all = self._writer.put(file, accepted(), self._reject)
-        return owns_all and self._skipped.bad_records == bad_before
+        return owns_all and self._bad_records == bad_before
 
     def _reject(self, error: InputError, key: str | None) -> None:
         if not self._source.options.skip_bad:
             raise error
         file, place, cause = error.args
         self._writer.skip(Omission(str(file), place, key, cause))
-        self._skipped.record(error)
+        self._bad_records += 1
+        if self._bad_records <= _NAMED:
+            log.warning("Skipped %s", described(error))
 
     def _skip_file(self, error: UnreadableError, was_indexed: bool = False) -> None:
         source, (path, cause) = self._source, error.args
         if source.is_collection:
             self._writer.skip(Omission(str(path), None, None, cause))
-            self._skipped.file(error, was_indexed)
+            if isinstance(error, NotTextError) and not was_indexed:
+                self._other_kinds[cause].append(str(path))
+            else:
+                log.warning("Skipped %s", described(error).removeprefix("Cannot read "))
         elif self._documents_before and source.is_repeatable and not source.exists(source.location):
             cure = "if it has gone for good, drop it with `delete(sources=...)`"
             raise UnreadableError(path, f"{cause}; {cure}")
         else:
             raise error
+
+
+def _some(names: Sequence[str]) -> str:
+    rest = len(names) - _NAMED
+    return ", ".join(names[:_NAMED]) + f" and {rest:,} more" * (rest > 0)

@@ -49,6 +49,10 @@ def update(
         stop_text = "" if options.stopwords == "none" else _read_word_list(Path(options.stopwords))
     has_lost_catalog = has_committed(folder) and not has_catalog(folder)
     outdated_files: set[int] = set()
+
+    def on_documents(done: int) -> None:
+        progress("Indexing", done, None)
+
     try:
         with open_writer(folder, create=bool(inputs)) as writer:
             segments, outdated_files = writer.segments, writer.outdated_files
@@ -56,13 +60,7 @@ def update(
                 choose_analyzer(segments.analyzer, options.language, options.stemmer, stop_text)
             )
             _restore(writer, options.restore)
-            read_sources(
-                writer,
-                inputs,
-                options.reading,
-                options.prune,
-                lambda done: progress("Indexing", done, None),
-            )
+            read_sources(writer, inputs, options.reading, options.prune, on_documents)
     except SearchlabError as error:
         if dropped := _drop_outdated(folder, outdated_files):
             error.add_note(f"Old text of changed files is no longer found: {dropped:,} dropped.")
@@ -132,9 +130,8 @@ def choose_sources(
     """Each input's source, and its row with the options that now apply. A new row is number 0."""
     remembered = {source.path: source for source in known if source.path != STREAM}
     options = ReaderOptions().updated(reading)
-    if not inputs and any(
-        value is not None for name, value in reading.items() if name != "skip_bad"
-    ):
+    given_options = {name for name, value in reading.items() if value is not None}
+    if not inputs and given_options - {"skip_bad"}:
         raise UsageError("Options for reading belong to a source; name it.")
     chosen: set[str] = set()
     for given in inputs or list(remembered):

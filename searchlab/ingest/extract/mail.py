@@ -13,7 +13,7 @@ from searchlab.analysis.terminal_codes import strip_terminal_codes
 from searchlab.errors import UnreadableError
 from searchlab.ingest.charsets import choose_encoding, is_narrow_text
 from searchlab.ingest.extract.extracted import Extracted, Layout
-from searchlab.ingest.extract.html.html_reader import read_page
+from searchlab.ingest.extract.web_page import read_page
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.format_choice import read_embedded
 from searchlab.ingest.input_file import InputFile
@@ -101,21 +101,16 @@ class _MessageReader:
             self._size += len(text)
             self._file.check_length(self._size)
             return text
-        parts = cast(list[EmailMessage], part.get_payload())
-        if part.get_content_maintype() == "message":
-            if part.get_content_subtype() == "rfc822":
-                return "\n".join(map(self.message, parts))
-            return "\n".join(map(str, parts))  # The fields of a delivery report.
-        if part.get_content_subtype() == "alternative":
+        parts = cast(list[EmailMessage], part.get_payload()).copy()
+        subtype = part.get_content_subtype()
+        if part.get_content_maintype() == "message":  # Forwarded mail, or a delivery report.
+            return "\n".join(map(self.message if subtype == "rfc822" else str, parts))
+        if subtype == "alternative":
             # Mail programs show the last that they can, and the plain one may be a mere notice.
             texts = (self._part(form) for form in sorted(parts, key=_is_body)[::-1])
             return next((text for text in texts if text.strip()), "")
-        if part.get_content_subtype() == "related":  # A page, and the pictures and styles in it.
-            parts = [
-                found
-                for found in parts
-                if _is_body(found) or found.is_attachment() or found is parts[0]
-            ]
+        if subtype == "related":  # A page, and the pictures and styles in it.
+            parts[1:] = [found for found in parts[1:] if _is_body(found) or found.is_attachment()]
         return "\n\n".join(filter(None, (self._part(found).strip() for found in parts)))
 
     def _leaf(self, part: EmailMessage) -> str:

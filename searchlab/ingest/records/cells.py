@@ -142,9 +142,8 @@ class ColumnReader:
         one, other = (_READINGS[name](self._disputed) for name in self._readings)
         option = "dates" if "dmy" in self._readings else "decimal"
         (first, second), self._readings = self._readings[:2], []
-        return (
-            f"{self._disputed!r} could be {one} or {other}; give `{option}={first!r}` or {second}"
-        )
+        cure = f"give `{option}={first!r}` or {second}"
+        return f"{self._disputed!r} could be {one} or {other}; {cure}"
 
     def read(self, cell: str) -> Any:
         if isinstance(cell, SheetCell):

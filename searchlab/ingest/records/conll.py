@@ -18,9 +18,8 @@ def is_conll(file: InputFile) -> bool:
         return True
     lines = [line for line in file.head.split("\n")[:-1] if not line.startswith("-DOCSTART-")]
     rows = [_cells(line) for line in lines if line.strip()]
-    sizes = [
-        len(list(group)) for is_filled, group in groupby(map(str.strip, lines), bool) if is_filled
-    ]
+    groups = groupby(map(str.strip, lines), bool)
+    sizes = [len(list(group)) for is_filled, group in groups if is_filled]
     if len(sizes) < 2 or max(sizes) < 2:
         return False
     width = mode(map(len, rows))

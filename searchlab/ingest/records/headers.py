@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from statistics import multimode
 from typing import NamedTuple
 
@@ -191,14 +190,14 @@ def _is_rival(row: _EarlyRow, header: _EarlyRow, width: int) -> bool:
 def _usual_columns(table: list[Cells]) -> Cells:
     """The columns' names, if the first row is a record of a known layout with no header."""
     width = usual_width(table)
-    if width not in _HEADERLESS or len(table[0]) < 1:
+    if width not in _HEADERLESS or not table[0]:
         return []
     first = next(cells for cells in table if len(cells) >= width)
     if width == 4:
         return _HEADERLESS[4] if table[0][1:2] and table[0][1].startswith("http") else []
     if all(map(_GENERIC_NAME.fullmatch, first)):
         return []
-    seconds = [cells[1] for cells in islice(table, 1, None) if len(cells) > 1]
+    seconds = [cells[1] for cells in table[1:] if len(cells) > 1]
     is_id = any(map(str.isdigit, first[0]))
     is_text = len(first[1].split()) > 3 and not (seconds and all(map(is_figure, seconds)))
     return _HEADERLESS[2] if is_id or is_text else []

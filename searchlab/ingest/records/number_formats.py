@@ -51,11 +51,8 @@ def shown_number(number: float, code: str) -> str:
         shown = "".join(words).strip()
         is_dash = shown.strip("$€£¥ ") in ("", "-")
         return general(number) if is_dash else "-" * (needs_sign and "General" in tokens) + shown
-    before, digits, after = (
-        tokens[: places[0]],
-        tokens[places[0] : places[-1] + 1],
-        tokens[places[-1] + 1 :],
-    )
+    start, end = places[0], places[-1] + 1
+    before, digits, after = tokens[:start], tokens[start:end], tokens[end:]
     if before[-1:] == (".",):
         before, digits = before[:-1], (".", *digits)
     if after[:1] == (",",) or ("/" in tokens and "?" in tokens):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -110,10 +111,8 @@ def _unit(amount: re.Match[str]) -> str:
 def _spellings(numeral: str) -> dict[str, str]:
     spellings = {}
     for notation in _NUMERALS:
-        try:
+        with suppress(ValueError):
             spellings[notation] = plain_spelling(notation, numeral)
-        except ValueError:
-            continue
     return spellings
 
 

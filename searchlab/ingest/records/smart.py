@@ -29,7 +29,7 @@ def read_smart(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Itera
         yield start, file.check("".join(lines)) or _record(key, lines)
 
 
-def plain_number(key: str) -> str:
+def unpadded(key: str) -> str:
     """The older collections pad their numbers with zeros in one file and not in the next."""
     return key.lstrip("0") or "0" if key.isdecimal() else key
 
@@ -46,7 +46,6 @@ def _record(key: str, lines: list[str]) -> dict[str, str]:
         if marker or line.strip():
             fields.setdefault(inside, []).append(line)
     fields.pop(_CITATIONS, None)
-    named = {
-        _FIELDS.get(mark, mark): " ".join(" ".join(parts).split()) for mark, parts in fields.items()
-    }
-    return {"id": plain_number(key), "text": ""} | named
+    texts = {mark: " ".join(" ".join(parts).split()) for mark, parts in fields.items()}
+    named = {_FIELDS.get(mark, mark): text for mark, text in texts.items()}
+    return {"id": unpadded(key), "text": ""} | named

@@ -33,9 +33,8 @@ def choose_table(file: str, columns: dict[str, list[str]], wanted: Wanted, chose
         raise UnreadableError(file, "it is empty")
     names = ", ".join(map(repr, columns if chosen else likely or columns))
     cause = f"it has no {chosen!r}, only {names}" if chosen else f"it has several tables: {names}"
-    raise UnreadableError(file, cause).with_hint(
-        "Choose one with `table=...`, or save it on its own."
-    )
+    hint = "Choose one with `table=...`, or save it on its own."
+    raise UnreadableError(file, cause).with_hint(hint)
 
 
 def text_records(table: CellTable, wanted: Wanted) -> Iterator[Record]:
@@ -65,9 +64,8 @@ def typed_records(table: CellTable, wanted: Wanted, options: ReaderOptions) -> I
     _survey(_body(table, roles), columns)
     for place, column in columns.items():
         if doubt := column.settle():
-            log.warning(
-                "%s: the column %r is kept as text, since %s.", table.file, names[place], doubt
-            )
+            name = names[place]
+            log.warning("%s: the column %r is kept as text, since %s.", table.file, name, doubt)
     unnamed = [place for place in columns if not table.header.cells[place]]
     has_row_numbers = 0 in unnamed and _counts_rows(_body(table, roles))
     for row, cells in _body(table, roles, announces=True):

@@ -3,13 +3,14 @@
 import html
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from searchlab.errors import InputError
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError, Record, Wanted
 from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.reader_options import ReaderOptions
-from searchlab.ingest.records.smart import plain_number
+from searchlab.ingest.records.smart import unpadded
 
 _TAG = re.compile(r"<(/?)([A-Za-z][\w-]*+)[^<>]*+>|<!--[^<>]*+>")
 _ROLES = {
@@ -23,17 +24,15 @@ _TOPIC_FIELDS = {"num": "id", "description": "desc", "narrative": "narr"}
 
 
 def read_trec(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
-    for line, element in _elements(file, "doc"):
-        yield line, element if isinstance(element, BadRecordError) else _document(element)
+    return _records(file, "doc", _document)
 
 
 def read_topics(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
-    for line, element in _elements(file, "top|topic"):
-        yield line, element if isinstance(element, BadRecordError) else _topic(element)
+    return _records(file, "top|topic", _topic)
 
 
-def _elements(file: InputFile, names: str) -> Iterator[tuple[int, str | BadRecordError]]:
-    """Each element's line, and its text from the opening tag on."""
+def _records(file: InputFile, names: str, parse: Callable[[str], Any]) -> Iterator[Record]:
+    """`parse` is given each element of these names, from its opening tag on."""
     boundary = re.compile(rf"(</?(?:{names})(?:\s[^<>]*+)?>)", re.IGNORECASE)
     unclosed = BadRecordError("the record that starts here is never closed")
     start, size = 0, 0
@@ -46,7 +45,7 @@ def _elements(file: InputFile, names: str) -> Iterator[tuple[int, str | BadRecor
                     yield start, unclosed
                 start, size, parts = number, 0, [part]
             elif is_boundary and parts:
-                yield start, file.check(text := "".join(parts)) or text
+                yield start, file.check(text := "".join(parts)) or parse(text)
                 parts = []
             elif parts:
                 parts.append(part)
@@ -88,5 +87,5 @@ def _topic(element: str) -> dict[str, str]:
             value = _LABEL.sub("", " ".join(html.unescape(text).split()))
             record.setdefault(_TOPIC_FIELDS.get(name, name), value)
     if "id" in record:
-        record["id"] = plain_number(record["id"])
+        record["id"] = unpadded(record["id"])
     return record

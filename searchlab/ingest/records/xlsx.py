@@ -8,24 +8,98 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import date, time, timedelta
 from itertools import islice
-from typing import Any
-from xml.parsers.expat import ExpatError
+from typing import Any, BinaryIO, NamedTuple
+from xml.parsers import expat
 
-from searchlab.errors import UnreadableError, import_extra
+import openpyxl  # type: ignore[import-untyped]
+from openpyxl.utils import coordinate_to_tuple, range_boundaries  # type: ignore[import-untyped]
+
+from searchlab.errors import UnreadableError
 from searchlab.ingest.compression import open_zip
 from searchlab.ingest.fields import Wanted, iso_text
 from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.cells import SheetCell
-from searchlab.ingest.records.headers import HEADER_WITHIN, Cells, Header, Row, find_header
+from searchlab.ingest.records.headers import HEADER_WITHIN, Cells, Header, Row, find_header, trimmed
 from searchlab.ingest.records.number_formats import shown_number, shown_time
-from searchlab.ingest.records.sheet_structure import Merge, SheetStructure, read_structure
 from searchlab.ingest.records.tables import CellTable, choose_table
 from searchlab.messages import plural
 
 log = logging.getLogger(__name__)
 
 _ESCAPED_CONTROL = re.compile("_x(00[01][0-9A-Fa-f])_")  # how Excel spells a control character
+_MAX_COLUMNS = 16_384
+
+
+class _Merge(NamedTuple):
+    """Rows count from 1, as they are shown, and columns from 0. Both ends are inside."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+
+class _SheetStructure:
+    """What openpyxl does not tell of a sheet that it streams: merges, formulas and hidden rows."""
+
+    def __init__(self, xml: BinaryIO) -> None:
+        self.columns: set[int] = set()  # that have a value
+        self.merges: list[_Merge] = []
+        self.hidden_rows = self.formulas = 0
+        self.hidden_columns: list[range] = []
+        self.unsaved: list[str] = []  # the formulas with no value
+        self.zeros: list[str] = []  # the formulas whose value is 0
+        self._row, self._column = 0, -1
+        self._cell: dict[str, str] = {}
+        self._has_formula = self._is_in_value = False
+        self._value: str | None = None
+        parser = expat.ParserCreate()  # It reads a sheet about a quarter faster than iterparse.
+        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
+        parser.CharacterDataHandler = self._text
+        parser.ParseFile(xml)
+        self.merges.sort()
+        self.width = max(self.columns, default=-1) + 1
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        tag = tag.rpartition(":")[2]
+        is_hidden = attributes.get("hidden") in ("1", "true")
+        if tag == "c":
+            reference = attributes.get("r")
+            self._column = coordinate_to_tuple(reference)[1] - 1 if reference else self._column + 1
+            self._cell, self._has_formula, self._value = attributes, False, None
+        elif tag in ("v", "t"):
+            self._is_in_value, self._value = True, self._value or ""
+        elif tag == "f":
+            self._has_formula = True
+        elif tag == "row":
+            self._row, self._column = int(float(attributes.get("r", self._row + 1))), -1
+            self.hidden_rows += is_hidden
+        elif tag == "col" and is_hidden:
+            columns = range(int(attributes["min"]) - 1, min(int(attributes["max"]), _MAX_COLUMNS))
+            self.hidden_columns.append(columns)
+        elif tag == "mergeCell":
+            left, top, right, bottom = range_boundaries(attributes["ref"])
+            self.merges.append(_Merge(top, left - 1, bottom, right - 1))
+
+    def _text(self, text: str) -> None:
+        if self._is_in_value:
+            self._value = self._value or text
+
+    def _end(self, tag: str) -> None:
+        self._is_in_value = False
+        if tag.rpartition(":")[2] != "c":
+            return
+        if self._value:
+            self.columns.add(self._column)
+        if self._has_formula:
+            self.formulas += 1
+            name = self._cell.get("r", f"row {self._row}")
+            is_empty_text = self._value == "" and self._cell.get("t") in ("str", "inlineStr")
+            if not self._value and not is_empty_text:
+                self.unsaved.append(name)
+            elif self._value == "0":
+                self.zeros.append(name)
 
 
 @contextmanager
@@ -33,7 +107,7 @@ def open_sheet(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Itera
     with open_zip(file.name, file.raw), _workbook(file) as workbook:
         sheet = _choose_sheet(file.name, workbook, wanted, options.table)
         with sheet._get_source() as xml:
-            structure = read_structure(xml)
+            structure = _SheetStructure(xml)
         _report(file.name, structure, workbook)
         header, joined = _find_header(sheet, structure, wanted)
         yield CellTable(file.name, lambda: _placed(_rows(sheet, structure, joined)), header)
@@ -41,13 +115,12 @@ def open_sheet(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Itera
 
 @contextmanager
 def _workbook(file: InputFile) -> Iterator[Any]:
-    openpyxl = import_extra("openpyxl", "files", file.name)
     try:
         with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
             workbook = openpyxl.load_workbook(file.raw, read_only=True, data_only=True)
         with closing(workbook):
             yield workbook
-    except (ExpatError, LookupError, OSError, SyntaxError, TypeError, ValueError) as error:
+    except (expat.ExpatError, LookupError, OSError, SyntaxError, TypeError, ValueError) as error:
         raise UnreadableError(file.name, f"it is not a sound workbook ({error})") from None
 
 
@@ -64,7 +137,7 @@ def _choose_sheet(file: str, workbook: Any, wanted: Wanted, chosen: str) -> Any:
     return workbook[choose_table(file, columns, wanted, chosen)]
 
 
-def _report(file: str, structure: SheetStructure, workbook: Any) -> None:
+def _report(file: str, structure: _SheetStructure, workbook: Any) -> None:
     cure = "open the workbook in a spreadsheet program, recalculate it and save it"
     if cells := structure.unsaved:
         count = plural(len(cells), "formula has", "formulas have")
@@ -85,7 +158,7 @@ def _listed(cells: list[str]) -> str:
     return ", ".join(cells[:5]) + ", ..." * (len(cells) > 5)
 
 
-def _find_header(sheet: Any, structure: SheetStructure, wanted: Wanted) -> tuple[Header, set[int]]:
+def _find_header(sheet: Any, structure: _SheetStructure, wanted: Wanted) -> tuple[Header, set[int]]:
     """The header, and the columns that have a heading, which share a merged cell's value."""
     header = find_header(_placed(_rows(sheet, structure, set())), wanted)
     padding = [""] * (structure.width - len(header.cells))
@@ -119,11 +192,11 @@ def _placed(rows: Iterator[tuple[int, Cells]]) -> Iterator[Row]:
     return ((f"row {number}", cells) for number, cells in rows)
 
 
-def _rows(sheet: Any, structure: SheetStructure, headed: set[int]) -> Iterator[tuple[int, Cells]]:
+def _rows(sheet: Any, structure: _SheetStructure, headed: set[int]) -> Iterator[tuple[int, Cells]]:
     """A merged cell's value is in each of its rows, and in each of its `headed` columns."""
     width = structure.width
     coming = deque(merge for merge in structure.merges if merge.left < width)
-    current: list[tuple[Merge, str]] = []
+    current: list[tuple[_Merge, str]] = []
     for number, cells in _unmerged_rows(sheet):
         is_blank = not cells
         cells += [""] * (width - len(cells))
@@ -142,14 +215,7 @@ def _rows(sheet: Any, structure: SheetStructure, headed: set[int]) -> Iterator[t
 def _unmerged_rows(sheet: Any) -> Iterator[tuple[int, Cells]]:
     sheet.reset_dimensions()  # Some writers state a wrong size, which would cut the sheet short.
     for number, row in enumerate(sheet.iter_rows(), 1):
-        cells = [_shown(cell) for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        yield number, cells
-
-
-def _unescaped(escape: re.Match[str]) -> str:
-    return chr(int(escape[1], 16)).strip("\r")
+        yield number, trimmed([_shown(cell) for cell in row])
 
 
 def _shown(cell: Any) -> str:
@@ -157,7 +223,7 @@ def _shown(cell: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, str):
-        return _ESCAPED_CONTROL.sub(_unescaped, value).strip()
+        return _ESCAPED_CONTROL.sub(lambda code: chr(int(code[1], 16)).strip("\r"), value).strip()
     if isinstance(value, bool):
         return SheetCell.of(str(value).upper(), value, value)
     if isinstance(value, date):

@@ -40,8 +40,7 @@ class GitIgnore:
     def _matches(self, path: Path, is_folder: bool) -> bool:
         if path == self._root:
             return False
-        is_repository = _is_repository(path.parent)
-        if not is_repository and self._matches_folder(path.parent):
+        if not _is_repository(path.parent) and self._matches_folder(path.parent):
             return True
         return _decide(path, is_folder, self._rules(path.parent))
 

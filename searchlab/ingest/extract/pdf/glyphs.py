@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from math import hypot
 from typing import Any
 
+import pypdfium2.raw as api  # type: ignore[import-untyped]
+
 LINE_END_HYPHEN = "\x02"  # PDFium's mark. No line end follows it.
 
 # TeX's bitmap fonts name no characters, so PDFium gives their codes. These are its two encodings.
@@ -40,19 +42,18 @@ class Glyph:
 
 
 class PageText:
-    def __init__(self, pdfium: Any, textpage: Any, is_tex: bool) -> None:
-        self._api = pdfium.raw
+    def __init__(self, textpage: Any, is_tex: bool) -> None:
         self._textpage = textpage
         count = textpage.count_chars()
         text = textpage.get_text_range().replace("\ufffe", LINE_END_HYPHEN)
         if len(text) != count:
-            codes = (self._api.FPDFText_GetUnicode(textpage, index) for index in range(count))
+            codes = (api.FPDFText_GetUnicode(textpage, index) for index in range(count))
             text = "".join(chr(code) if code < 0x110000 else "\ufffd" for code in codes)
         self._characters = list(text.replace("\ufffe", LINE_END_HYPHEN))
         unnamed = {
             found.start(): ord(found[0])
             for found in _MAY_BE_A_CODE.finditer(text)
-            if self._api.FPDFText_HasUnicodeMapError(textpage, found.start())
+            if self.is_unnamed(found.start())
         }
         # A font with no map gives numbers of glyphs, and its blanks and digits come out as codes.
         self.is_legible = 10 * sum(code < 0x20 for code in unnamed.values()) <= max(count, 100)
@@ -70,7 +71,7 @@ class PageText:
 
     def glyphs(self) -> list[Glyph]:
         """Blanks that the page has are glyphs; those that PDFium infers are not."""
-        api, page = self._api, self._textpage.raw
+        page = self._textpage.raw
         get_origin, get_box = api.FPDFText_GetCharOrigin, api.FPDFText_GetLooseCharBox
         x, y, box = ctypes.c_double(), ctypes.c_double(), api.FS_RECTF()
         glyphs: list[Glyph] = []
@@ -85,9 +86,7 @@ class PageText:
             if setting != (setting := (place[1], place[4])):
                 rotation, size = self._rotation_and_size(index)
             if rotation:
-                place = _rotated(
-                    rotation, x.value, y.value, box.left, box.bottom, box.right, box.top
-                )
+                place = _rotated(rotation, *place[:2], box.left, box.bottom, box.right, box.top)
             if not text.isascii():
                 text = text.translate(_LIGATURES)
             glyphs.append(glyph := Glyph(text, index, blank, *place, rotation))
@@ -102,20 +101,18 @@ class PageText:
         x, y = (left + right) / 2, (bottom + top) / 2
         return _rotated(glyph.rotation or 0, x, y, x, y, x, y)[1]
 
-    def has_name(self, glyph: Glyph) -> bool:
-        return not self._api.FPDFText_HasUnicodeMapError(self._textpage, glyph.index)
+    def is_unnamed(self, index: int) -> bool:
+        """Whether its font names no character for this glyph."""
+        return bool(api.FPDFText_HasUnicodeMapError(self._textpage, index))
 
     def _is_in_word(self, text: str, index: int) -> bool:
-        return any(
-            text[near : near + 1].isalpha()
-            and self._api.FPDFText_HasUnicodeMapError(self._textpage, near)
-            for near in (index - 1, index + 1)
-        )
+        neighbours = index - 1, index + 1
+        return any(text[near : near + 1].isalpha() and self.is_unnamed(near) for near in neighbours)
 
     def _rotation_and_size(self, index: int) -> tuple[int | None, float]:
-        matrix = self._api.FS_MATRIX()
-        self._api.FPDFText_GetMatrix(self._textpage, index, matrix)
-        size = self._api.FPDFText_GetFontSize(self._textpage, index) * hypot(matrix.a, matrix.b)
+        matrix = api.FS_MATRIX()
+        api.FPDFText_GetMatrix(self._textpage, index, matrix)
+        size = api.FPDFText_GetFontSize(self._textpage, index) * hypot(matrix.a, matrix.b)
         if abs(matrix.b) <= abs(matrix.a) / 50:
             return 0 if matrix.a > 0 else 2, size
         if abs(matrix.a) <= abs(matrix.b) / 50:

@@ -1,10 +1,10 @@
 """A page's glyphs as lines of words. PDFium's blanks are kept unless the places deny them."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 
-from searchlab.ingest.extract.pdf.accents import attach_accents
 from searchlab.ingest.extract.pdf.direction import RIGHT_TO_LEFT, in_reading_order, is_mark
 from searchlab.ingest.extract.pdf.glyphs import LINE_END_HYPHEN, Glyph, PageText
 
@@ -12,10 +12,28 @@ from searchlab.ingest.extract.pdf.glyphs import LINE_END_HYPHEN, Glyph, PageText
 _FIRST_COMPLEX = "\u0590"
 _CONTROLS = re.compile(r"[\0\1\3-\x08\x0b-\x1f]")
 _LEAST_SPACED_LETTERS = 4
+_ABOVE = {
+    **dict.fromkeys("`ˋ", "\u0300"),
+    **dict.fromkeys("´ˊ", "\u0301"),
+    **dict.fromkeys("ˆ^", "\u0302"),
+    **dict.fromkeys("˜~", "\u0303"),
+    **dict.fromkeys("¯ˉ", "\u0304"),
+    **dict.fromkeys("˚°", "\u030a"),
+    "˘": "\u0306",
+    "˙": "\u0307",
+    "¨": "\u0308",
+    "˝": "\u030b",
+    "ˇ": "\u030c",
+}
+_BELOW = {"¸": "\u0327", "˛": "\u0328", "¯": "\u0331", "ˉ": "\u0331", ".": "\u0323", ",": "\u0326"}
+_ACCENTS = {*_ABOVE, *_BELOW}
+_DOTLESS = {"ı": "i", "ȷ": "j"}
+_STROKED = {"l": "ł", "L": "Ł"}
+_ACCENT_REACH = 150  # glyphs. PDFium may move a raised accent to the end of its line.
 
 
 def page_text(page: PageText) -> str:
-    glyphs = attach_accents(page, page.glyphs())
+    glyphs = _attach_accents(page, page.glyphs())
     if not glyphs:
         return ""
     glyphs[0].blank = "\n"
@@ -58,11 +76,7 @@ def _is_another_word(word: list[Glyph], glyph: Glyph) -> bool:
     """Whether a glyph that PDFium joins to `word` lies in another box, or is a note's number."""
     before = word[-1]
     last, first = before.text[-1], glyph.text[0]
-    if (
-        not (last.isalnum() and first.isalnum())
-        or before.rotation is None
-        or glyph.rotation is None
-    ):
+    if not (last.isalnum() and first.isalnum()) or None in (before.rotation, glyph.rotation):
         return False
     height = max(before.height, glyph.height)
     if glyph.rotation != before.rotation or glyph.x - before.right > height:
@@ -118,3 +132,43 @@ def _lines(glyphs: list[Glyph]) -> Iterator[list[Glyph]]:
             last = glyph
         line.append(glyph)
     yield line
+
+
+def _attach_accents(page: PageText, glyphs: list[Glyph]) -> list[Glyph]:
+    """Join to its letter each accent that is drawn as a glyph of its own, as TeX draws them."""
+    used = set()
+    for place, glyph in enumerate(glyphs):
+        if glyph.text not in _ACCENTS:
+            continue
+        # Only a stop or a comma that is off the line may be an accent.
+        is_stop = glyph.text in ".," and place and glyphs[place - 1].y == glyph.y
+        near = slice(max(place - _ACCENT_REACH, 0), place + _ACCENT_REACH)
+        if not is_stop and _attach(page, glyph, glyphs[near]):
+            used.add(glyph.index)
+    for stroke, letter in pairwise(glyphs):  # The stroke of "ł" has the code of a space.
+        is_over = stroke.text == " " and letter.text in _STROKED and letter.x < stroke.right
+        if is_over and page.is_unnamed(stroke.index):
+            letter.text = _STROKED[letter.text]
+            used.add(stroke.index)
+    if not used:
+        return glyphs
+    for glyph, following in pairwise(glyphs):
+        if glyph.index in used:
+            following.blank = None
+    return [glyph for glyph in glyphs if glyph.index not in used]
+
+
+def _attach(page: PageText, accent: Glyph, near: list[Glyph]) -> bool:
+    middle, level = (accent.left + accent.right) / 2, page.ink_level(accent)
+    for letter in near:
+        is_letter = letter.text[0].isalpha() and letter.text not in _ACCENTS
+        is_under = letter.left < middle < letter.right and letter.rotation == accent.rotation
+        if not (is_letter and is_under):
+            continue
+        rise = (level - letter.y) / (letter.height or 1)
+        marks = _ABOVE if 0.3 < rise < 1.1 else _BELOW if -0.35 < rise < 0 else {}
+        if accent.text in marks and (accent.text not in ".," or accent.y < letter.y):
+            base = _DOTLESS.get(letter.text, letter.text)
+            letter.text = unicodedata.normalize("NFC", base + marks[accent.text])
+            return True
+    return False

@@ -1,16 +1,20 @@
 """A PDF's text, page by page."""
 
+import ctypes
 import logging
 import re
 from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import accumulate
 from threading import Lock
 from typing import Any, NamedTuple
 
-from searchlab.errors import UnreadableError, import_extra
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
+import pypdfium2.raw as api  # type: ignore[import-untyped]
+
+from searchlab.errors import UnreadableError
 from searchlab.ingest.extract.extracted import Extracted, Layout
-from searchlab.ingest.extract.pdf.form_values import annotation_texts
 from searchlab.ingest.extract.pdf.glyphs import PageText
 from searchlab.ingest.extract.pdf.hyphens import mend_line_ends
 from searchlab.ingest.extract.pdf.lines import page_text
@@ -23,6 +27,7 @@ _pdfium_in_use = Lock()  # It is not thread-safe, even for different files.
 _NO_TITLES = ("untitled", "(anonymous)")  # what writers put where the author gave none
 _TEX = re.compile(r"TeX|dvip")
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
+_UNSEEN_FLAGS = api.FPDF_ANNOT_FLAG_HIDDEN | api.FPDF_ANNOT_FLAG_NOVIEW
 _LONGEST_OVERLAY = 80
 _LEAST_OUTLINES = 20  # Fewer shapes are rules and frames, and not letters turned into curves.
 
@@ -34,17 +39,17 @@ class _PdfPage(NamedTuple):
 
 
 def read_pdf(file: InputFile) -> Extracted:
-    pdfium = import_extra("pypdfium2", "files", file.name)
     pages, size = [], 0
     try:
         with _pdfium_in_use, closing(pdfium.PdfDocument(file.raw)) as document:
             title, *makers = map(document.get_metadata_value, ("Title", "Creator", "Producer"))
-            form = _open_form(pdfium.raw, document)
+            is_tex = any(map(_TEX.search, makers))
+            document.init_forms()
             for page in document:
                 with closing(page):
-                    pages.append(_read_page(pdfium, page, form, any(map(_TEX.search, makers))))
+                    pages.append(_read_page(page, document.formenv, is_tex))
                 file.check_length(size := size + len(pages[-1].text))
-            _warn_of_other_content(file, pdfium.raw, document)
+            _warn_of_other_content(file, document)
     except (pdfium.PdfiumError, UnicodeError) as error:
         raise UnreadableError(file.name, f"it is damaged or has a password ({error})") from None
     texts = [text + "\n\n" for text in mend_line_ends([page.text for page in pages])]
@@ -55,23 +60,16 @@ def read_pdf(file: InputFile) -> Extracted:
     return Extracted(title, text, Layout("page", [0, *accumulate(map(len, texts[:-1]))]))
 
 
-def _open_form(api: Any, document: Any) -> Any:
-    if document.get_formtype() == api.FORMTYPE_NONE:
-        return None
-    document.init_forms()
-    return document.formenv
-
-
-def _read_page(pdfium: Any, page: Any, form: Any, is_tex: bool) -> _PdfPage:
-    drawn = PageText(pdfium, page.get_textpage(), is_tex)
+def _read_page(page: Any, form: Any, is_tex: bool) -> _PdfPage:
+    drawn = PageText(page.get_textpage(), is_tex)
     text = page_text(drawn)
     letters = _NOT_LETTERS.sub("", text) if len(text) <= _LONGEST_OVERLAY else None
-    is_scan = letters is not None and _is_scan(pdfium.raw, page, has_text=bool(letters))
-    text = "\n".join(filter(None, [text, *annotation_texts(pdfium.raw, page, form)]))
+    is_scan = letters is not None and _is_scan(page, has_text=bool(letters))
+    text = "\n".join(filter(None, [text, *_annotation_texts(page, form)]))
     return _PdfPage(whole_characters(text), drawn.is_legible, letters if is_scan else None)
 
 
-def _is_scan(api: Any, page: Any, has_text: bool) -> bool:
+def _is_scan(page: Any, has_text: bool) -> bool:
     shapes = list(page.get_objects([api.FPDF_PAGEOBJ_IMAGE, api.FPDF_PAGEOBJ_PATH]))
     pictures = [shape.get_bounds() for shape in shapes if shape.type == api.FPDF_PAGEOBJ_IMAGE]
     if not has_text:
@@ -97,9 +95,61 @@ def _warn_of_unread_pages(file: InputFile, pages: list[_PdfPage]) -> None:
         )
 
 
-def _warn_of_other_content(file: InputFile, api: Any, document: Any) -> None:
+def _warn_of_other_content(file: InputFile, document: Any) -> None:
     if document.get_formtype() == api.FORMTYPE_XFA_FULL:
         log.warning("%s: its XFA form is not read; print it to a new PDF first.", file.name)
     count = document.count_attachments()
     if names := [document.get_attachment(number).get_name() for number in range(count)]:
         log.warning("%s: the files attached to it are not read: %s.", file.name, ", ".join(names))
+
+
+def _annotation_texts(page: Any, form: Any) -> Iterator[str]:
+    """What is typed on a page and not drawn in it: the values of a form's fields, and comments."""
+    for number in range(api.FPDFPage_GetAnnotCount(page)):
+        if not (annotation := api.FPDFPage_GetAnnot(page, number)):
+            continue
+        try:
+            kind = api.FPDFAnnot_GetSubtype(annotation)
+            flags = api.FPDFAnnot_GetFlags(annotation)
+            if flags & _UNSEEN_FLAGS or kind in (api.FPDF_ANNOT_LINK, api.FPDF_ANNOT_POPUP):
+                continue
+            if kind == api.FPDF_ANNOT_WIDGET:
+                text = _field_value(form, annotation)
+            else:
+                text = _string(api.FPDFAnnot_GetStringValue, annotation, b"Contents")
+        finally:
+            api.FPDFPage_CloseAnnot(annotation)
+        if text.strip():
+            yield "\n".join(text.strip().splitlines())
+
+
+def _field_value(form: Any, widget: Any) -> str:
+    kind = api.FPDFAnnot_GetFormFieldType(form, widget) if form else -1
+    if kind == -1:  # Tools that merge files keep the widgets and lose the list of fields.
+        is_typed = _string(api.FPDFAnnot_GetStringValue, widget, b"FT") in ("Tx", "Ch")
+        flags = ctypes.c_float()
+        api.FPDFAnnot_GetNumberValue(widget, b"Ff", flags)
+        is_shown = is_typed and not int(flags.value) & api.FPDF_FORMFLAG_TEXT_PASSWORD
+        return _string(api.FPDFAnnot_GetStringValue, widget, b"V") if is_shown else ""
+    if kind in (api.FPDF_FORMFIELD_COMBOBOX, api.FPDF_FORMFIELD_LISTBOX):
+        # The value of a choice may be a code, and its label is what the page shows.
+        labels = [
+            _string(api.FPDFAnnot_GetOptionLabel, form, widget, option)
+            for option in range(api.FPDFAnnot_GetOptionCount(form, widget))
+            if api.FPDFAnnot_IsOptionSelected(form, widget, option)
+        ]
+        if labels:
+            return "\n".join(labels)
+    elif (
+        kind != api.FPDF_FORMFIELD_TEXTFIELD
+        or api.FPDFAnnot_GetFormFieldFlags(form, widget) & api.FPDF_FORMFLAG_TEXT_PASSWORD
+    ):
+        return ""
+    return _string(api.FPDFAnnot_GetFormFieldValue, form, widget)
+
+
+def _string(get: Callable[..., int], *arguments: Any) -> str:
+    size = get(*arguments, None, 0)
+    buffer = (ctypes.c_ushort * (size // 2))()
+    get(*arguments, buffer, size)
+    return bytes(buffer)[:-2].decode("utf-16-le", "replace")

@@ -3,12 +3,15 @@
 import logging
 import posixpath
 import re
+import zipfile
 from collections.abc import Iterable
-from xml.etree.ElementTree import Element, ParseError
+from functools import cache
+from typing import NamedTuple
+from urllib.parse import unquote
+from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest.compression import open_zip
-from searchlab.ingest.extract.docx.package import Package, Styles, switch
 from searchlab.ingest.extract.extracted import Extracted
 from searchlab.ingest.format_choice import read_embedded
 from searchlab.ingest.input_file import InputFile
@@ -26,11 +29,12 @@ _GAPS = {
 }
 _FLOATING = ("txbxContent", "rt")  # Text boxes, and the reading that is set over a word.
 _ENDS_IN_A_WORD = re.compile(r"[^\W\d]{3}\Z")
+_OFF = ("0", "false", "off")
 
 
 def read_docx(file: InputFile) -> Extracted:
     with open_zip(file.name, file.raw) as archive:
-        package = Package(archive)
+        package = _Package(archive)
         try:
             main = package.linked("", "officeDocument", "word/document.xml")
             if (body := package.parse(main).find("body")) is None:
@@ -42,12 +46,95 @@ def read_docx(file: InputFile) -> Extracted:
     return Extracted(facts.findtext("title", "").strip(), text.rstrip())
 
 
+class _Link(NamedTuple):
+    kind: str  # such as "header"
+    part: str
+
+
+class _Package:
+    """The XML parts of a Word file, and the links between them."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        # Part names have no letter case, and some Windows tools write them with backslashes.
+        self.names = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
+        self.links = cache(self._read_links)
+
+    def read(self, part: str) -> bytes:
+        return self._archive.read(self.names[part]) if part in self.names else b""
+
+    def parse(self, part: str) -> Element:
+        """With no namespaces in its names, since strict and transitional files differ in those."""
+        if part not in self.names:
+            return Element("")
+        root = fromstring(self.read(part))
+        for element in root.iter():
+            element.tag = element.tag.rpartition("}")[2]
+            if element.attrib:
+                element.attrib = {key.rpartition("}")[2]: value for key, value in element.items()}
+        return root
+
+    def _read_links(self, part: str) -> dict[str, _Link]:
+        """By their ids. The part "" is the package itself."""
+        folder, name = posixpath.split(part)
+        links = {}
+        for link in self.parse(posixpath.join(folder, "_rels", f"{name}.rels")):
+            kind = link.get("Type", "").rpartition("/")[2]
+            target = posixpath.join(folder, unquote(link.get("Target", "")).lower())
+            links[link.get("Id", "")] = _Link(kind, posixpath.normpath(target).lstrip("/"))
+        return links
+
+    def linked(self, part: str, kind: str, usual: str) -> str:
+        return next((link.part for link in self.links(part).values() if link.kind == kind), usual)
+
+
+class _Styles:
+    def __init__(self, root: Element) -> None:
+        self._styles = {style.get("styleId"): style for style in root.iter("style")}
+        self._defaults = {
+            style.get("type"): key
+            for key, style in self._styles.items()
+            if style.get("default", "0") not in _OFF
+        }
+        self._hides_all = bool(_switch(root.find("docDefaults/rPrDefault/rPr/vanish")))
+        self._style_hides = cache(self._look_up)
+
+    def hides(self, kind: str, reference: Element | None) -> bool:
+        """Whether a paragraph, character or table style, or one that it is based on, hides text."""
+        key = self._defaults.get(kind) if reference is None else reference.get("val")
+        return self._style_hides(key)
+
+    def hides_run(self, properties: Element | None, by_outer_styles: bool) -> bool:
+        """A run's direct setting decides. Otherwise each style that hides toggles it."""
+        if properties is None:
+            return self._hides_all or by_outer_styles
+        if (direct := _switch(properties.find("vanish"))) is not None:
+            return direct
+        by_style = self.hides("character", properties.find("rStyle"))
+        return self._hides_all or by_outer_styles != by_style
+
+    def _look_up(self, key: str | None) -> bool:
+        seen = set()
+        while key in self._styles and key not in seen:
+            seen.add(key)
+            if (hidden := _switch(self._styles[key].find("rPr/vanish"))) is not None:
+                return hidden
+            parent = self._styles[key].find("basedOn")
+            key = None if parent is None else parent.get("val")
+        return False
+
+
+def _switch(element: Element | None) -> bool | None:
+    """A setting that is on, off or not given."""
+    return None if element is None else element.get("val", "1") not in _OFF
+
+
 class _WordDocument:
-    def __init__(self, file: InputFile, package: Package, main: str) -> None:
+    def __init__(self, file: InputFile, package: _Package, main: str) -> None:
         self._file = file
         self._package = package
         self._main = self._part = main
-        self._styles = Styles(package.parse(package.linked(main, "styles", "word/styles.xml")))
+        self._styles = _Styles(package.parse(package.linked(main, "styles", "word/styles.xml")))
         self._pieces: list[str] = []
         self._floating: list[str] = []  # It follows its paragraph, so as to split no sentence.
         self._has_gap = False
@@ -60,10 +147,9 @@ class _WordDocument:
         texts = [self._text_of(body)]
         for part in self._side_parts(body):
             self._part, self._in_code = part, []
-            blocks = self._package.parse(part)
             shown = (
                 block
-                for block in blocks
+                for block in self._package.parse(part)
                 if (f"{block.tag}Reference", block.get("id")) not in self._hidden_notes
             )
             texts.append(self._text_of(shown).lstrip())
@@ -78,8 +164,8 @@ class _WordDocument:
         # Word keeps the headers of first and even pages after they are switched off.
         settings = self._package.linked(self._main, "settings", "word/settings.xml")
         is_used = {
-            "first": any(map(switch, body.iterfind(".//sectPr/titlePg"))),
-            "even": switch(self._package.parse(settings).find("evenAndOddHeaders")),
+            "first": any(map(_switch, body.iterfind(".//sectPr/titlePg"))),
+            "even": _switch(self._package.parse(settings).find("evenAndOddHeaders")),
         }
         uses = [
             (links[use.attrib["id"]].part, is_used.get(use.get("type", ""), True))
@@ -87,12 +173,8 @@ class _WordDocument:
             if use.attrib["id"] in links
         ]
         unused = {part for part, _ in uses} - {part for part, shown in uses if shown}
-        return [
-            part
-            for kind in _SIDE_PARTS
-            for part in kinds
-            if kinds[part] == kind and part not in unused
-        ]
+        used = [part for part in kinds if part not in unused]
+        return [part for kind in _SIDE_PARTS for part in used if kinds[part] == kind]
 
     def _text_of(self, elements: Iterable[Element]) -> str:
         outer = self._pieces, self._floating, self._has_gap
@@ -128,7 +210,7 @@ class _WordDocument:
         elif tag == "fldChar":
             self._follow_field(element)
         elif tag == "AlternateContent":  # The same thing, for newer and for older programs.
-            children = [max(element, key=self._has_text)] if len(element) else []
+            children = [max(element, key=_has_text)] if len(element) else []
         elif tag in _FLOATING:
             self._floating.append(self._text_of(element).rstrip() + "\n")
             return
@@ -163,10 +245,6 @@ class _WordDocument:
             and run.findtext("t", "")[:1].isdigit()
             and bool(self._pieces and _ENDS_IN_A_WORD.match(self._pieces[-1][-3:]))
         )
-
-    @staticmethod
-    def _has_text(element: Element) -> bool:
-        return any(found.tag in ("t", "chart", "relIds") for found in element.iter())
 
     def _follow_field(self, mark: Element, is_shown: bool = True) -> None:
         kind = mark.get("fldCharType")
@@ -203,6 +281,10 @@ class _WordDocument:
             self._pieces.append(" ")
         self._pieces.append(text)
         self._has_gap = False
+
+
+def _has_text(element: Element) -> bool:
+    return any(found.tag in ("t", "chart", "relIds") for found in element.iter())
 
 
 def _drawing_text(root: Element) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest.extract.extracted import Extracted, Layout
-from searchlab.ingest.extract.html.styles import Look, Names, StyleSheets
+from searchlab.ingest.extract.style_sheets import Look, Names, StyleSheets
 from searchlab.ingest.input_file import InputFile
 
 _UNSEEN = {
@@ -133,12 +133,12 @@ class _PageParser(HTMLParser):
         if (self._ended or self._begun) and self.parts and self._is_apart(self.parts[-1], data):
             self._add(" ")
         self._ended, self._begun = [], []
-        first_line = self.getpos()[0]
+        first_line, is_verbatim = self.getpos()[0], self._open_counts["pre"]
         for line, text in enumerate(data.split("\n"), first_line):
             if line > first_line:
-                self._add("\n" if self._open_counts["pre"] else " ")
+                self._add("\n" if is_verbatim else " ")
             self.line_starts += [self._size] * (line - len(self.line_starts))
-            self._add(text if self._open_counts["pre"] else _SPACES.sub(" ", text))
+            self._add(text if is_verbatim else _SPACES.sub(" ", text))
 
     def _element(self, tag: str, attributes: dict[str, str | None]) -> _Element:
         classes = ("." + name for name in (attributes.get("class") or "").split())
