@@ -7,7 +7,6 @@ from support import ids
 
 from searchlab import Index
 from searchlab.checked_files import CheckedFile
-from searchlab.jobs import approximate_index
 from searchlab.vectors import approximate
 from searchlab.vectors.approximate import Approximate
 from searchlab.vectors.collection import VectorCollection
@@ -37,7 +36,7 @@ def documents(numbers):
 
 @pytest.fixture
 def index(tiny, monkeypatch):
-    monkeypatch.setattr(approximate_index, "THRESHOLD", 2000)
+    monkeypatch.setattr("searchlab.jobs.approximate_index.THRESHOLD", 2000)
     index = Index("./index")
     index.update(documents(range(1999)))
     index.embed(tiny)

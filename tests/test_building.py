@@ -9,19 +9,19 @@ import pytest
 from support import SAMPLE, read_jsonl
 
 from searchlab import Index, SearchlabError
-from searchlab.store import document_writer, segment_builder, segments
 from searchlab.store.worker_process import WorkerProcess
 
 
 @pytest.fixture
 def helpers(monkeypatch):
     started = []
-    monkeypatch.setattr(segment_builder, "usable_cores", lambda: 2)
-    monkeypatch.setattr(segments, "CAPACITY", 20)
-    monkeypatch.setattr(segments, "_MUCH_TEXT", 1000)
-    monkeypatch.setattr(document_writer, "_BATCH_DOCUMENTS", 16)
+    monkeypatch.setattr("searchlab.store.segment_builder.usable_cores", lambda: 2)
+    monkeypatch.setattr("searchlab.store.segments.CAPACITY", 20)
+    monkeypatch.setattr("searchlab.store.segments._MUCH_TEXT", 1000)
+    monkeypatch.setattr("searchlab.store.document_writer._BATCH_DOCUMENTS", 16)
     monkeypatch.setattr(
-        segment_builder, "WorkerProcess", lambda: started.append(WorkerProcess()) or started[-1]
+        "searchlab.store.segment_builder.WorkerProcess",
+        lambda: started.append(WorkerProcess()) or started[-1],
     )
     return started
 
@@ -32,7 +32,7 @@ def test_a_helper_builds_the_same_files(helpers, monkeypatch):
     calls, real = [], WorkerProcess.call
     monkeypatch.setattr(WorkerProcess, "call", lambda *call: real(*call) or calls.append(call))
     Index("./helped").update(SAMPLE / "corpus.jsonl")
-    monkeypatch.setattr(segment_builder, "usable_cores", lambda: 1)
+    monkeypatch.setattr("searchlab.store.segment_builder.usable_cores", lambda: 1)
     Index("./alone").update(SAMPLE / "corpus.jsonl")
     assert len(helpers) == 1
     assert len(calls) > 6

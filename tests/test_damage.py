@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 from support import CLI, build, ids, records, write_jsonl
+from xxhash import xxh3_64_digest
 
-from searchlab import Index, SearchlabError, checked_files, encode
+from searchlab import Index, SearchlabError, encode
 
 QUERIES = [('"barn owl"', "tfidf"), ("w7 w300 owl", "bm25"), ("w1 w2", "bm25(k1=2)")]
 
@@ -87,12 +88,13 @@ def test_no_writer_reads_damage_or_hides_it(original, job, start):
 
 
 def test_a_search_verifies_only_what_it_reads(original, monkeypatch):
-    verified, digest = [], checked_files.xxh3_64_digest
-    monkeypatch.setattr(checked_files, "BLOCK", 1024)
+    verified, (source,) = [], original.info().sources
+    monkeypatch.setattr("searchlab.checked_files.BLOCK", 1024)
     index = Index("small-blocks")
-    index.update(next(iter(original.info().sources)))
+    index.update(source)
     monkeypatch.setattr(
-        checked_files, "xxh3_64_digest", lambda block: verified.append(len(block)) or digest(block)
+        "searchlab.checked_files.xxh3_64_digest",
+        lambda block: verified.append(len(block)) or xxh3_64_digest(block),
     )
     index.search("w7")
     assert 0 < sum(verified) < next(index.path.glob("*.segment")).stat().st_size / 2
@@ -157,6 +159,15 @@ def test_a_repair_keeps_the_documents_around_a_broken_page(tiny):
     assert {"0", "599"} < set(ids(index.search("laptop", 600)))
     index.delete("0")
     assert list(index.path.glob("damaged*")) == []
+
+
+def test_a_repair_keeps_a_table_whose_name_is_damaged():
+    index = build({"a": "owl"})
+    catalog = index.path / "catalog.db"
+    catalog.write_bytes(catalog.read_bytes().replace(b"tabledocuments", b"tabledocumentz"))
+    report = index.check(repair=True)
+    assert (bool(report.repaired), report.problems) == (True, [])
+    assert ids(index.search("owl")) == ["a"]
 
 
 @pytest.mark.parametrize("repairs", [False, True])

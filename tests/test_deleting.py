@@ -11,7 +11,6 @@ from support import CLI, ids, records, saved, scores, topical_documents, write_j
 
 from searchlab import Index, SearchlabError
 from searchlab.checked_files import CheckedFile, map_arrays
-from searchlab.store import segments, transaction
 
 
 def holding(index, word):
@@ -95,7 +94,7 @@ def test_the_user_can_ask_for_it_back(index, command):
 
 @pytest.mark.parametrize("by_source", [False, True])
 def test_none_of_its_text_stays_in_the_folder(tiny, monkeypatch, by_source):
-    monkeypatch.setattr(segments, "CAPACITY", 40)
+    monkeypatch.setattr("searchlab.store.segments.CAPACITY", 40)
     index = Index("i")
     others = records({str(number): f"laptop {number} " * 30 for number in range(100)})
     secret = {"id": "memo", "title": "Quokkatitle", "text": "firstdraft " * 4000, "by": "quokkaby"}
@@ -135,7 +134,7 @@ def test_the_next_writer_erases_what_a_killed_one_left(index, monkeypatch):
         server.execute("SELECT count(*) FROM documents").fetchall()
         index.update([{"id": "memo", "text": "quokka two"}])
         with monkeypatch.context() as killed:
-            killed.setattr(transaction, "_erase", lambda _: None)
+            killed.setattr("searchlab.store.transaction._erase", lambda _: None)
             index.delete("memo")
         assert holding(index, "quokka")
         index.update()

@@ -1,8 +1,10 @@
 """Grades that leave an index as files, or were made by hand: their verdicts, and loading them."""
 
 import shutil
+from hashlib import sha256
 from itertools import groupby
 from pathlib import Path
+from urllib.parse import quote
 
 import ir_measures
 import pytest
@@ -10,11 +12,11 @@ import pytrec_eval
 from support import SAMPLE, build, client_of, read_jsonl, saved
 
 from searchlab import Index, SearchlabError, UsageError
-from searchlab.ingest.pool_marks import PoolMark, query_hash
-from searchlab.ingest.qrels import read_judgments
 
 QUERIES = SAMPLE / "queries.jsonl"
-TRUTH = read_judgments(SAMPLE / "qrels/test.tsv")
+TRUTH = {}
+for query, key, grade in map(str.split, (SAMPLE / "qrels/test.tsv").read_text().splitlines()[1:]):
+    TRUTH.setdefault(query, {})[key] = int(grade)
 PAIR = ["dense", "bm25"]  # The tiny model's weights are random, so bm25 is the better.
 
 
@@ -91,7 +93,7 @@ def test_exports_refuse_what_their_grades_cannot_carry(graded, command):
 
 def test_a_file_cannot_name_a_model_to_load():
     index = build({"a": "owl"})
-    mark = PoolMark(query_hash("owl"), ["bm25", "bm25 > cross:./some/model"])
+    mark = f"pool:{sha256(b'owl').hexdigest()[:12]}:bm25:{quote('bm25 > cross:./some/model', '')}"
     qrels = saved(f"1 {mark} a 1\n")
     with pytest.raises(UsageError, match="name the rankers to compare"):
         index.compare({"1": "owl"}, qrels)

@@ -11,17 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import ROOT, SAMPLE, build, records, saved
 
-from searchlab import Index, SearchlabError, UsageError
+from searchlab import Grade, Index, JudgedQuery, SearchlabError, UsageError
 from searchlab.evaluation.metrics import Metrics
 from searchlab.evaluation.pools import Pool
 from searchlab.evaluation.significance import differences
-from searchlab.ingest.pool_marks import query_hash
 from searchlab.ingest.qrels import read_judgments
 from searchlab.ingest.queries import read_queries
-from searchlab.jobs import pool_cache
-from searchlab.jobs.judge import Grade, JudgedQuery
-from searchlab.jobs.stored_queries import MAX_QUERIES
-from searchlab.store import transaction
+from searchlab.jobs import judge
 
 TRUTH = read_judgments(SAMPLE / "qrels/test.tsv")
 PAIR = ["bm25", "dense"]  # The tiny model's weights are random, so bm25 is the better.
@@ -86,7 +82,7 @@ def test_two_files_without_ids_do_not_clash(birds):
         ({"new": "fox", "q": "bat"}, "'q' belongs to the query 'owl'"),
         (["", " \n"], "only blank"),
         (["fox", "x" * 10_001], "at most 10,000 characters"),
-        ([f"fox {number}" for number in range(MAX_QUERIES)], "at most 5,000 queries"),
+        ([f"fox {number}" for number in range(5000)], "at most 5,000 queries"),
         (["fox", None], "must be a string"),
         (5, "a list of texts"),
         ("no such file", "no such file"),
@@ -222,9 +218,9 @@ def test_the_order_is_blind_to_rankers_and_ranks():
 
 
 def test_pools_are_searched_once_for_a_commit(index, monkeypatch):
-    searched, search = [], pool_cache._search
+    searched, search = [], judge._search
     monkeypatch.setattr(
-        pool_cache, "_search", lambda *given: searched.append(len(given[2])) or search(*given)
+        judge, "_search", lambda *given: searched.append(len(given[2])) or search(*given)
     )
     assert index.judging.progress().rankers == ["tfidf", "bm25", "dense", "rerank", "hybrid"]
     grade_truly(index, index.judging.next())
@@ -354,7 +350,7 @@ def test_an_index_without_the_tables_reads_as_empty():
 
 
 def test_a_grade_during_a_long_update_fails_clearly_and_harms_nothing(birds, monkeypatch):
-    monkeypatch.setattr(transaction, "LOCK_SECONDS", 0.05)
+    monkeypatch.setattr("searchlab.store.transaction.LOCK_SECONDS", 0.05)
 
     def documents():
         yield {"id": "d", "text": "owl"}
@@ -419,7 +415,7 @@ def test_the_command_adds_lists_and_removes(birds, command, as_json):
     birds.judging.grade("q", "a", 1)
     assert as_json("judgments", path)[0] == {"id": "q", "text": "owl", "graded": 1, "relevant": 1}
     command("judgments", path, "--save-qrels", "qrels.tsv")
-    assert Path("qrels.tsv").read_text() == f"q\tpool:{query_hash('owl')}:tfidf:bm25\ta\t1\n"
+    assert Path("qrels.tsv").read_text() == "q\tpool:10f7127b980b:tfidf:bm25\ta\t1\n"
     for misuse in ["--save-queries=q.csv"], ["--save-qrels", path / "catalog.db"]:
         command("judgments", path, *misuse, status=2)
     assert "1 query and 0 grades" in command("judgments", path, "--remove", "q").stdout

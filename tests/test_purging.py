@@ -8,7 +8,6 @@ import pytest
 from support import build, records
 
 from searchlab.checked_files import CheckedFile
-from searchlab.jobs import approximate_index
 from searchlab.store.writer import open_writer
 from searchlab.vectors.passage_rows import PassageRow
 from searchlab.vectors.shard import Shard, map_index
@@ -79,7 +78,7 @@ def test_a_document_deleted_while_it_is_embedded_gets_no_vector(tiny):
 
 @pytest.mark.parametrize("while_building", [False, True])
 def test_no_approximate_index_keeps_its_codes(tiny, monkeypatch, while_building):
-    monkeypatch.setattr(approximate_index, "THRESHOLD", 100)
+    monkeypatch.setattr("searchlab.jobs.approximate_index.THRESHOLD", 100)
     index = build(TEXTS | {str(number): f"laptop {number}" for number in range(120)})
 
     def progress(activity, done, total):

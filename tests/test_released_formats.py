@@ -53,6 +53,48 @@ def layout(index):
         return index.info().format, set(catalog.execute(columns))
 
 
+@pytest.mark.parametrize("name", ["format1", "format2"])
+def test_reading_an_old_index_changes_no_byte(name):
+    def contents(folder):
+        return {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    stored = STORED.with_name(name) / "index"
+    index = searchlab.Index.open(shutil.copytree(stored, Path("old")))
+    assert index.search(QUERY, ranker="hybrid", where="id != ''", explain=True)
+    assert index.facets()
+    assert index.info().documents == 16
+    assert not index.check(repair=True).problems
+    assert index.judging.grades()
+    assert index.judging.progress().pool_left == len(index.judging.next(count=99))
+    assert contents(index.path) == contents(stored)
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda index: index.update([{"id": "new", "text": "okapi"}]),
+        lambda index: index.delete("1-1"),
+        lambda index: index.judging.add_qrels({"new": {"1-1": 2}}, {"new": "okapi"}),
+        lambda index: index.judging.remove_query("q1"),
+        lambda index: index.judging.take_back("q1", "7-7", 0),
+    ],
+)
+def test_a_write_and_its_migration_are_one_transaction(index, monkeypatch, job):
+    """sqlite-utils commits by itself in some cases, and so does `executescript`."""
+    statements, connect = [], sqlite3.connect
+
+    def traced(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.set_trace_callback(statements.append)
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", traced)
+    job(index)
+    inside = statements[statements.index("BEGIN IMMEDIATE") : statements.index("COMMIT")]
+    assert statements.count("COMMIT") == 1
+    assert inside[-1].startswith("REPLACE INTO settings VALUES ('commits'")  # the last step of all
+
+
 def test_a_failed_write_migrates_nothing(index):
     before = layout(index)
     with pytest.raises(searchlab.SearchlabError, match="record 2"):

@@ -12,9 +12,7 @@ import pytest
 from support import SAMPLE, build, ids, python, read_jsonl, records
 
 from searchlab import Index, SearchlabError
-from searchlab.store import segments, transaction
 from searchlab.store.merge_policy import Occupancy, plan_merge
-from searchlab.store.snapshot import SnapshotReader
 
 
 def data_files(index):
@@ -57,7 +55,7 @@ def test_merging_leaves_large_and_live_pieces_alone():
 
 
 def test_input_is_streamed(monkeypatch):
-    monkeypatch.setattr(segments, "CAPACITY", 500)
+    monkeypatch.setattr("searchlab.store.segments.CAPACITY", 500)
     index = Index("new")
 
     def rows():
@@ -108,7 +106,7 @@ def test_a_damaged_index_gets_a_sentence(sample, pattern, damage):
 
 
 def test_a_second_writer_is_refused_while_readers_see_the_old_commit(monkeypatch):
-    monkeypatch.setattr(transaction, "LOCK_SECONDS", 0)
+    monkeypatch.setattr("searchlab.store.transaction.LOCK_SECONDS", 0)
     index = build({"a": "owl"})
 
     def rows():
@@ -125,14 +123,14 @@ def test_a_reader_moves_to_the_next_commit_when_its_file_has_gone(tiny):
     index.embed(tiny)
     attempts = []
 
-    def job(snapshot):
-        attempts.append(snapshot)
+    def job(pinned):
+        attempts.append(pinned.commit())
         if len(attempts) == 1:
             index.embed(replace=True)
-        return snapshot.vectors(None).collection
+        return pinned.search("owl", ranker="dense")
 
-    assert SnapshotReader(index.path).read(job)
-    assert len(attempts) == 2
+    assert ids(index.pinned(job)) == ["a"]
+    assert len(attempts) == len(set(attempts)) == 2
 
 
 def test_readers_never_see_a_mixture_of_commits():

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from searchlab.jobs.trained_models import damaged_models
 from searchlab.messages import plural
-from searchlab.store.commit_state import note_count
-from searchlab.store.integrity import Problem, examine
-from searchlab.store.repair import rebuild_catalog, repair_files
+from searchlab.store.catalog import note_count
+from searchlab.store.integrity import Problem, examine, repair_files
+from searchlab.store.salvage import rebuild_catalog
 
 
 @dataclass(frozen=True)

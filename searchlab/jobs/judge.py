@@ -2,26 +2,39 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from numbers import Integral
 from pathlib import Path
+from threading import Lock
 
 from searchlab.errors import UsageError
-from searchlab.evaluation.pools import advice, ungraded, verdict_so_far
+from searchlab.evaluation.pools import Pool, advice, shuffled, ungraded, verdict_so_far
+from searchlab.evaluation.runs import TOP, named
 from searchlab.ingest.fields import BadRecordError, as_id
 from searchlab.ingest.qrels import as_judgments, read_judgments
-from searchlab.jobs.default_specs import may_come_from_a_file, pooled_specs
-from searchlab.jobs.grade_files import GRADES, json_lines, qrels_text, store_qrels
-from searchlab.jobs.pool_cache import PoolCache, checked_specs
-from searchlab.jobs.stored_queries import NewQueries, Queries
+from searchlab.jobs.default_specs import MAX_RANKERS, may_come_from_a_file, pooled_specs
+from searchlab.jobs.grade_files import (
+    GRADES,
+    NewQueries,
+    Queries,
+    json_lines,
+    qrels_text,
+    store_qrels,
+)
+from searchlab.ranking.contract import Ranker
+from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
 from searchlab.store.grades import GradedQueries, GradeVersion
 from searchlab.store.snapshot import Snapshot, SnapshotReader
-from searchlab.store.writer import open_grade_writer
+from searchlab.store.transaction import grade_transaction
 
 _MOST = 1 << 31
+_BATCH = 256
+_KEPT = 4  # sets of rankers whose pools are kept
+
+_Pools = dict[tuple[str, str], Pool]  # by the query's id and text
 
 
 @dataclass(frozen=True)
@@ -77,7 +90,8 @@ class Judging:
     def __init__(self, folder: Path, reader: SnapshotReader) -> None:
         self._folder = folder
         self._reader = reader
-        self._pools = PoolCache(reader)
+        self._lock = Lock()  # A second caller waits for the first one's searches.
+        self._kept: dict[tuple[str, ...], _Pools] = {}  # by commit and rankers, the latest last
 
     def add_queries(
         self, queries: Queries, *, query_fields: Sequence[str] = (), encoding: str | None = None
@@ -87,7 +101,7 @@ class Judging:
         Returns their ids. Blank ones are passed over, and a text that is there keeps its id.
         """
         new = NewQueries.read(queries, query_fields, encoding)
-        with open_grade_writer(self._folder) as writer:
+        with grade_transaction(self._folder) as writer:
             return list(dict.fromkeys(new.store(writer).values()))
 
     def add_qrels(
@@ -109,7 +123,7 @@ class Judging:
         rankers = given.pooled_rankers()
         new = None if queries is None else NewQueries.read(queries, query_fields, encoding)
         is_safe = self._reader.read(lambda snapshot: may_come_from_a_file(snapshot, rankers))
-        with open_grade_writer(self._folder) as writer:
+        with grade_transaction(self._folder) as writer:
             added = store_qrels(writer, given, new.store(writer) if new else None)
             if is_safe and not writer.rankers():
                 writer.set_rankers(rankers)
@@ -120,11 +134,11 @@ class Judging:
         return self._reader.read(pooled_specs)
 
     def set_rankers(self, rankers: Sequence[str]) -> None:
-        if not (specs := checked_specs(rankers)):
+        if not (specs := _checked_specs(rankers)):
             raise UsageError("It takes at least one ranker to judge.")
         for spec in specs:
             parse_ranker(spec)
-        with open_grade_writer(self._folder) as writer:
+        with grade_transaction(self._folder) as writer:
             writer.set_rankers(specs)
 
     def queries(self) -> list[JudgedQuery]:
@@ -137,7 +151,7 @@ class Judging:
 
     def remove_query(self, id: str) -> None:
         """Its grades go with it, and `undo` does not bring them back."""
-        with open_grade_writer(self._folder) as writer:
+        with grade_transaction(self._folder) as writer:
             writer.drop_query(_id(id))
 
     def next(self, rankers: Sequence[str] = (), count: int = 1) -> list[Pending]:
@@ -147,13 +161,12 @@ class Judging:
         then any that have changed since their grade. The order says nothing of rankers or ranks.
         """
         count = _whole_number("count", count, 1)
-        pooled = self._pools.read(rankers)
-        left = chain(ungraded(pooled.pools, pooled.graded.grades), pooled.changed())
-        due, texts = list(islice(left, count)), pooled.graded.queries
+        _, pools, graded = self._pooled(rankers)
+        due = list(islice(chain(ungraded(pools, graded.grades), _changed(pools, graded)), count))
         pairs = [(query, document) for query, document, _ in due]
         versions = self._reader.read(lambda snapshot: snapshot.grades.versions(pairs))
         return [
-            Pending(query, texts[query], document, is_disputed, _version_text(version))
+            Pending(query, graded.queries[query], document, is_disputed, _version_text(version))
             for (query, document, is_disputed), version in zip(due, versions, strict=True)
         ]
 
@@ -183,14 +196,14 @@ class Judging:
         """
         given = _id(query_id), _id(document_id), _grade(grade), _version(version)
         rankers = self.rankers()
-        with open_grade_writer(self._folder) as writer:
+        with grade_transaction(self._folder) as writer:
             writer.add(*given)
             if not writer.rankers():  # Or new vectors would change the verdict.
                 writer.set_rankers(rankers)
 
     def undo(self) -> Grade | None:
         """Take back the last grade, and return it. One that it replaced counts again."""
-        with open_grade_writer(self._folder) as writer:
+        with grade_transaction(self._folder) as writer:
             last = writer.drop_last()
         return Grade(*last) if last else None
 
@@ -199,24 +212,24 @@ class Judging:
     ) -> None:
         """Undo the call of `grade` that had these arguments, unless another has replaced it."""
         given = _id(query_id), _id(document_id), _grade(grade), _version(version)
-        with open_grade_writer(self._folder) as writer:
+        with grade_transaction(self._folder) as writer:
             writer.drop(*given)
 
     def progress(self, rankers: Sequence[str] = ()) -> Standing:
-        pooled = self._pools.read(rankers)
-        pools, known = pooled.pools, pooled.graded.grades
+        specs, pools, graded = self._pooled(rankers)
+        known = graded.grades
         left = [is_disputed for _, _, is_disputed in ungraded(pools, known)]
-        verdict = verdict_so_far(pooled.rankers, pools, known)
+        verdict = verdict_so_far(specs, pools, known)
         return Standing(
-            rankers=pooled.rankers,
-            graded=pooled.graded.total,
+            rankers=specs,
+            graded=graded.total,
             disputed_left=sum(left),
-            pool_left=len(left) + sum(1 for _ in pooled.changed()),
+            pool_left=len(left) + sum(1 for _ in _changed(pools, graded)),
             queries_settled=sum(pool.is_settled(known) for pool in pools),
             queries=len(pools),
             verdict=verdict.sentence,
             winner=verdict.winner,
-            advice=advice(verdict, len(pooled.rankers), pools, known),
+            advice=advice(verdict, len(specs), pools, known),
         )
 
     def qrels(self) -> dict[str, dict[str, int]]:
@@ -233,6 +246,51 @@ class Judging:
 
     def _read(self) -> GradedQueries:
         return self._reader.read(lambda snapshot: snapshot.grades.read())
+
+    def _pooled(self, rankers: Sequence[str]) -> tuple[list[str], list[Pool], GradedQueries]:
+        """The specs, their pools in the order of grading, and the grades, all at one commit."""
+        chosen = _checked_specs(rankers)
+
+        def read(snapshot: Snapshot) -> tuple[list[str], list[Pool], GradedQueries]:
+            specs, graded = chosen or pooled_specs(snapshot), snapshot.grades.read()
+            parsed, queries = list(map(parse_ranker, specs)), graded.queries.items()
+            name = (snapshot.commit_name, *specs)
+            with self._lock:  # Each query is searched once for a commit and a set of rankers.
+                known = self._kept.pop(name, {})
+                known |= _search(snapshot, parsed, [new for new in queries if new not in known])
+                pools = self._kept[name] = {query: known[query] for query in queries}
+                if len(self._kept) > _KEPT:
+                    del self._kept[next(iter(self._kept))]
+            return specs, shuffled(pools.values()), graded
+
+        return self._reader.read(read)
+
+
+def _search(snapshot: Snapshot, rankers: list[Ranker], queries: list[tuple[str, str]]) -> _Pools:
+    """The rankers share a batch, which embeds each query once."""
+    found, depth = {}, min(TOP, max(snapshot.size, 1))
+    for start in range(0, len(queries), _BATCH):
+        some = queries[start : start + _BATCH]
+        batch = QueryBatch(snapshot, [text for _, text in some])
+        runs = [named(snapshot.summary.ids, ranker.recall(batch, depth)) for ranker in rankers]
+        for (key, text), *rankings in zip(some, *runs, strict=True):
+            found[key, text] = Pool.of(key, [ranking.ids for ranking in rankings])
+    return found
+
+
+def _changed(pools: list[Pool], graded: GradedQueries) -> Iterator[tuple[str, str, bool]]:
+    """Like `ungraded`, for the pooled documents that have changed since their grade."""
+    for pool in pools if graded.changed else ():
+        for key in pool.disputed + pool.agreed:
+            if (pool.query, key) in graded.changed:
+                yield pool.query, key, key in pool.disputed
+
+
+def _checked_specs(rankers: Sequence[str]) -> list[str]:
+    specs = [rankers] if isinstance(rankers, str) else list(rankers)
+    if len(specs) > MAX_RANKERS or not all(isinstance(spec, str) for spec in specs):
+        raise UsageError(f"The rankers are a list of at most {MAX_RANKERS} specs.")
+    return list(dict.fromkeys(specs))
 
 
 def _id(value: object) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import sqlite3
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from searchlab.ingest.fields import find_field
 from searchlab.lexical.summary import Summary
 from searchlab.messages import plural
 from searchlab.store.annotations import LabelTable
+from searchlab.store.catalog import Catalog
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +26,9 @@ class FieldValues(NamedTuple):
     choices: Ints  # for each ordinal, the place of its value in `values`
 
 
-def read_column(connection: sqlite3.Connection, summary: Summary, name: str) -> FieldValues:
+def read_column(catalog: Catalog, summary: Summary, name: str) -> FieldValues:
     """`name` may be in any letter case, and `a.b` reaches into the object `a`."""
-    rows, path = _rows(connection, name)
+    rows, path = _rows(catalog, name)
     distinct: dict[tuple[str, Any], int] = {("null", None): 0}
     numbers, choices = [], []
     for number, kind, value in rows:
@@ -42,15 +42,14 @@ def read_column(connection: sqlite3.Connection, summary: Summary, name: str) -> 
     return FieldValues(values, by_ordinal)
 
 
-def source_fields(connection: sqlite3.Connection) -> list[str]:
-    keys = connection.execute(f"SELECT DISTINCT field.key {_FIELDS}")
-    return [*_BUILT_IN_FIELDS, *(key for (key,) in keys)]
+def source_fields(catalog: Catalog) -> list[str]:
+    return [*_BUILT_IN_FIELDS, *catalog.column(f"SELECT DISTINCT field.key {_FIELDS}")]
 
 
-def _rows(connection: sqlite3.Connection, name: str) -> tuple[Iterable[Any], list[str]]:
+def _rows(catalog: Catalog, name: str) -> tuple[Iterable[Any], list[str]]:
     """Each document's number, JSON type and value; and what is left of a dotted name."""
     query = f"SELECT number, field.type, field.value {_FIELDS} WHERE field.key = ?"
-    labels = LabelTable(connection)
+    labels = LabelTable(catalog)
     annotators = labels.annotators
     if field := find_field(annotators, [name]):
         if missing := len(labels.unlabelled(annotators[field])):
@@ -59,21 +58,21 @@ def _rows(connection: sqlite3.Connection, name: str) -> tuple[Iterable[Any], lis
         given = labels.given_by(annotators[field])
         merged = {number: (number, "text", label) for number, label in given}
         # A source that has since brought a field of this name overrides the model.
-        for key in source_fields(connection):
+        for key in source_fields(catalog):
             if find_field([key], [field]):
-                source_rows = connection.execute(f"{query} AND field.type != 'null'", (key,))
+                source_rows = catalog.execute(f"{query} AND field.type != 'null'", (key,))
                 merged |= {row[0]: row for row in source_rows}
         return merged.values(), []
-    if name not in _BUILT_IN_FIELDS and (rows := connection.execute(query, (name,)).fetchall()):
+    if name not in _BUILT_IN_FIELDS and (rows := catalog.execute(query, (name,)).fetchall()):
         return rows, []
     if column := find_field(_BUILT_IN_FIELDS, [name]):
-        return connection.execute(f"SELECT number, 'text', {column} FROM documents"), []
-    known = source_fields(connection)
+        return catalog.execute(f"SELECT number, 'text', {column} FROM documents"), []
+    known = source_fields(catalog)
     outer, *path = name.split(".")
     if found := find_field(known, [name]):
-        return connection.execute(query, (found,)), []
+        return catalog.execute(query, (found,)), []
     if found := find_field(known[len(_BUILT_IN_FIELDS) :], [outer]):
-        return connection.execute(query, (found,)), path
+        return catalog.execute(query, (found,)), path
     fields = ", ".join([*known[:22], *annotators]) + ", ..." * (len(known) > 22)
     raise UsageError(f"No document has the field {name!r}; there are {fields}.")
 

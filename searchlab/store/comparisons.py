@@ -82,8 +82,7 @@ def like(pattern: str) -> Callable[[Any], bool | None]:
 
 
 def as_number(text: str) -> Number | None:
-    number = NumberReader([]).read(text)
-    return _TRUTHS.get(text.lower()) if number is None else number
+    return Comparer([]).number(text)
 
 
 def seconds(text: str) -> float | None:

@@ -14,10 +14,9 @@ from searchlab.errors import InputError
 from searchlab.ingest.documents import SourceDocument
 from searchlab.ingest.sources import STREAM
 from searchlab.store.access import Privacy
-from searchlab.store.catalog import DOCUMENT_COLUMNS
+from searchlab.store.catalog import DOCUMENT_COLUMNS, Catalog
 from searchlab.store.checksums import document_checksums
-from searchlab.store.commit_state import read_setting
-from searchlab.store.source_tables import SALVAGED, SourceFile, SourceWriter
+from searchlab.store.source_tables import SALVAGED, SourceFile, SourceTables
 
 Reject = Callable[[InputError, str | None], None]  # a bad record, and its id
 COPY = "an exact copy of an earlier record"
@@ -58,29 +57,29 @@ class Deletion(NamedTuple):
 class DocumentWriter:
     """It writes to a catalogue only. `Writer` adds the postings."""
 
-    def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
-        self.folder = folder
-        self.sources = SourceWriter(connection)
-        self._connection = connection
-        self._privacy = Privacy(folder)
+    def __init__(self, catalog: Catalog) -> None:
+        self.folder = catalog.folder
+        self.sources = SourceTables(catalog)
+        self._catalog = catalog
+        self._privacy = Privacy(catalog.folder)
         self.changes = Changes()
         self.copies = 0  # among the skipped
         # The files that this update reads again or has found gone. A document may move out of one.
         self.open_files: set[int] = set()
         # Files that have changed and cannot be read. Their old text goes even if the update fails.
         self.outdated_files: set[int] = set()
-        rows = connection.execute("SELECT * FROM deletions")
+        rows = catalog.execute("SELECT * FROM deletions")
         self.deletions: dict[str, Deletion] = {key: Deletion(*values) for key, *values in rows}
         self._deleted_by_file = {was.file_sha256: key for key, was in self.deletions.items()}
         self._kept_files: set[int] = set()
         # For each document number ever given out, whether this update has met its id. 0 is unused.
-        self._met = bytearray(read_setting(connection, "next_number") or 1)
+        self._met = bytearray(catalog.setting("next_number") or 1)
 
     def keep(self, file: SourceFile) -> None:
         """Count a file's documents as met, without reading it."""
         self._kept_files.add(file.number)
         query = "SELECT count(*) FROM documents WHERE file = ?"
-        self.changes.unchanged += self._connection.execute(query, (file.number,)).fetchone()[0]
+        self.changes.unchanged += self._catalog.value(query, file.number)
 
     def skip(self, omission: Omission) -> None:
         self.changes.skipped += 1
@@ -114,7 +113,7 @@ class DocumentWriter:
 
     def restore(self, key: str) -> None:
         """Let a deleted document in again when its file is next read."""
-        self._connection.execute("DELETE FROM deletions WHERE id = ?", (key,))
+        self._catalog.execute("DELETE FROM deletions WHERE id = ?", (key,))
         del self.deletions[key]
 
     def put(self, file: SourceFile, documents: Iterable[SourceDocument], reject: Reject) -> bool:
@@ -135,7 +134,7 @@ class DocumentWriter:
         try:
             self._insert(file, documents)
         except sqlite3.IntegrityError:
-            self._connection.execute("DELETE FROM documents WHERE number >= ?", (len(self._met),))
+            self._catalog.execute("DELETE FROM documents WHERE number >= ?", (len(self._met),))
             return False
         self.changes.added += len(documents)
         return True
@@ -171,7 +170,7 @@ class DocumentWriter:
             stored[document.id] = (0, file.number, *content)  # It has no number yet.
             new.append(document)
         self._drop_rows(replaced)
-        self._connection.executemany("UPDATE documents SET file = ? WHERE number = ?", moved)
+        self._catalog.executemany("UPDATE documents SET file = ? WHERE number = ?", moved)
         self.changes.added += len(new) - len(replaced)
         self.changes.updated += len(replaced)
         return new, owns_all
@@ -183,14 +182,14 @@ class DocumentWriter:
         sums = document_checksums(zip(ids, titles, texts, metadata, strict=True))
         rows = zip(numbers, repeat(file.number), ids, titles, texts, metadata, sums)
         values = ", ".join(["(?, ?, ?, ?, ?, ?, ?)"] * len(documents))
-        self._connection.execute(f"{_INSERT} {values}", list(chain.from_iterable(rows)))
+        self._catalog.execute(f"{_INSERT} {values}", list(chain.from_iterable(rows)))
         self._met += b"\1" * len(documents)
         self._on_new(numbers, titles, texts)
 
     def unmet(self, file: int) -> list[int]:
         """The file's documents that this update has not come across."""
-        rows = self._connection.execute("SELECT number FROM documents WHERE file = ?", (file,))
-        return [number for (number,) in rows if not self._met[number]]
+        numbers = self._catalog.column("SELECT number FROM documents WHERE file = ?", file)
+        return [number for number in numbers if not self._met[number]]
 
     def locate(self, ids: list[str]) -> dict[str, tuple[int, int]]:
         """The number and the file of each of these documents that exists."""
@@ -202,7 +201,7 @@ class DocumentWriter:
 
     def delete(self, numbers: Sequence[int]) -> None:
         """Remove documents, and keep them out while their files give the same content."""
-        for key, file, file_sha256, *content in self._connection.execute(
+        for key, file, file_sha256, *content in self._catalog.execute(
             "SELECT id, file, sha256,"  # The content is read as bytes, since it may be damaged.
             " CAST(title AS BLOB), CAST(text AS BLOB), CAST(metadata AS BLOB)"
             " FROM documents JOIN files ON file = files.number"
@@ -215,13 +214,13 @@ class DocumentWriter:
 
     def _save_deletion(self, key: str, deletion: Deletion) -> None:
         self.deletions[key] = deletion
-        self._connection.execute("REPLACE INTO deletions VALUES (?, ?, ?, ?)", (key, *deletion))
+        self._catalog.execute("REPLACE INTO deletions VALUES (?, ?, ?, ?)", (key, *deletion))
 
     def _on_new(self, numbers: range, titles: Sequence[str], texts: Sequence[str]) -> None:
         """Subclasses hear here of each batch of new documents."""
 
     def _look_up(self, ids: list[str]) -> dict[str, tuple[Any, ...]]:
-        rows = self._connection.execute(
+        rows = self._catalog.execute(
             f"SELECT {DOCUMENT_COLUMNS} FROM documents"
             " WHERE id IN (SELECT value FROM json_each(?))",
             (json.dumps(ids),),
@@ -253,7 +252,7 @@ class DocumentWriter:
             reject(error, document.id)
 
     def _drop_rows(self, numbers: Iterable[int]) -> None:
-        self._connection.executemany("DELETE FROM documents WHERE number = ?", zip(numbers))
+        self._catalog.executemany("DELETE FROM documents WHERE number = ?", zip(numbers))
 
 
 def _content_digest(title: str, text: str, metadata: str) -> str:

@@ -1,19 +1,13 @@
 """The user's queries and grades. They name documents by id, and so outlive every update."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 from searchlab.errors import SearchlabError, UnknownIdError
-from searchlab.store.catalog import has_table
-from searchlab.store.commit_state import read_setting, write_setting
-
-if TYPE_CHECKING:
-    from sqlite_utils import Database
+from searchlab.store.catalog import Catalog
 
 _RANKERS = "pooled_rankers"
-_PAIR = "query = ? AND document = ?"
 
 
 class StaleGradeError(SearchlabError):
@@ -38,14 +32,14 @@ class GradedQueries(NamedTuple):
 
 
 class GradeTables:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
 
     def read(self) -> GradedQueries:
-        if not has_table(self._connection, "gradings"):
+        if not self._catalog.has_table("gradings"):
             return GradedQueries({}, {}, set())
         graded = GradedQueries(self.queries(), {}, set())
-        for query, document, grade, has_changed in self._connection.execute(
+        for query, document, grade, has_changed in self._catalog.execute(
             "SELECT query, document, grade, gradings.checksum != documents.checksum"
             " FROM gradings LEFT JOIN documents ON id = document ORDER BY gradings.number"
         ):
@@ -55,18 +49,18 @@ class GradeTables:
 
     def exist(self) -> bool:
         query = "SELECT 1 FROM gradings"
-        return has_table(self._connection, "gradings") and any(self._connection.execute(query))
+        return self._catalog.has_table("gradings") and bool(self._catalog.value(query))
 
     def queries(self) -> dict[str, str]:
-        return dict(self._connection.execute("SELECT id, text FROM queries ORDER BY number"))
+        return dict(self._catalog.execute("SELECT id, text FROM queries ORDER BY number"))
 
     def latest(
         self, query: str | None, start: int, count: int
     ) -> list[tuple[str, str, str, str, int]]:
         """The query's id and text, the document's id and title, and the grade; the latest first."""
-        if not has_table(self._connection, "gradings"):
+        if not self._catalog.has_table("gradings"):
             return []
-        return self._connection.execute(
+        return self._catalog.execute(
             "SELECT query, queries.text, document, coalesce(substr(title, 1, 200), ''), grade FROM"
             " (SELECT max(number) AS latest, query, document, grade FROM gradings"
             "  WHERE query = coalesce(?, query) GROUP BY query, document"
@@ -78,60 +72,53 @@ class GradeTables:
 
     def rankers(self) -> list[str]:
         """The rankers whose hits are graded. Choosing them, or the first grade, stores them."""
-        return read_setting(self._connection, _RANKERS) or []
+        return self._catalog.setting(_RANKERS) or []
 
     def versions(self, pairs: Sequence[tuple[str, str]]) -> list[GradeVersion]:
         """The version of each pair of a query and a document."""
         if not pairs:
             return []
-        revisions = Counter(self._connection.execute("SELECT query, document FROM gradings"))
+        revisions = Counter(self._catalog.execute("SELECT query, document FROM gradings"))
         return [GradeVersion(self.checksum_of(pair[1]), revisions[pair]) for pair in pairs]
 
     def checksum_of(self, document: str) -> int:
         """0 for a document that the index lacks."""
-        query = "SELECT checksum FROM documents WHERE id = ?"
-        row = self._connection.execute(query, (document,)).fetchone()
-        return row[0] if row else 0
-
-
-class GradeWriter(GradeTables):
-    def __init__(self, database: "Database") -> None:
-        super().__init__(database.conn)
-        self._queries = database.table("queries")
-        self._log = database.table("gradings")
-        self._documents = database.table("documents")
+        return self._catalog.value("SELECT checksum FROM documents WHERE id = ?", document) or 0
 
     def add_queries(self, queries: Mapping[str, str]) -> None:
-        self._queries.insert_all({"id": key, "text": text} for key, text in queries.items())
+        rows = ({"id": key, "text": text} for key, text in queries.items())
+        self._catalog.database.table("queries").insert_all(rows)
 
     def drop_query(self, query: str) -> None:
         self._check_query(query)
-        self._queries.delete_where("id = ?", [query])
-        self._log.delete_where("query = ?", [query])
+        self._catalog.database.table("queries").delete_where("id = ?", [query])
+        self._catalog.database.table("gradings").delete_where("query = ?", [query])
 
     def set_rankers(self, specs: Sequence[str]) -> None:
-        write_setting(self._connection, _RANKERS, list(specs))
+        self._catalog.set_setting(_RANKERS, list(specs))
 
     def add(self, query: str, document: str, grade: int, seen: GradeVersion | None) -> None:
         """With no version `seen`, it is for the document as it is now, and replaces any grade."""
         self._check_query(query)
-        if seen and self._log.count_where(_PAIR, [query, document]) != seen.revision:
+        if seen and len(self._history(query, document)) != seen.revision:
             raise StaleGradeError(
                 f"The grade of {document!r} has changed since it was shown, "
                 "so this one was not stored."
             )
-        if not self._documents.count_where("id = ?", [document]):
+        if not self._catalog.execute(
+            "INSERT INTO gradings SELECT NULL, ?, id, ?, coalesce(?, checksum)"
+            " FROM documents WHERE id = ?",
+            (query, grade, seen and seen.checksum, document),
+        ).rowcount:
             raise UnknownIdError(f"No document has the id {document!r}.")
-        self._append(
-            [(query, document, grade, seen.checksum if seen else self.checksum_of(document))]
-        )
 
     def add_all(self, grades: Iterable[tuple[str, str, int]]) -> None:
         """This takes documents that the index lacks too, just as a deleted one keeps its grade."""
-        self._append([(query, key, grade, self.checksum_of(key)) for query, key, grade in grades])
+        rows = [(query, key, grade, self.checksum_of(key)) for query, key, grade in grades]
+        self._catalog.executemany("INSERT INTO gradings VALUES (NULL, ?, ?, ?, ?)", rows)
 
     def drop_last(self) -> tuple[str, str, int] | None:
-        dropped = self._connection.execute(
+        dropped = self._catalog.execute(
             "DELETE FROM gradings WHERE number = (SELECT max(number) FROM gradings)"
             " RETURNING query, document, grade"
         ).fetchall()
@@ -139,17 +126,18 @@ class GradeWriter(GradeTables):
 
     def drop(self, query: str, document: str, grade: int, seen: GradeVersion | None) -> None:
         """Take back what `add` did with the same arguments, if that is still the grade."""
-        rows = list(self._log.rows_where(_PAIR, [query, document], order_by="number"))
+        rows = self._history(query, document)
         if not rows or rows[-1]["grade"] != grade or (seen and len(rows) != seen.revision + 1):
             raise StaleGradeError(
                 f"The grade of {document!r} has changed since it was given, "
                 "so it was not taken back."
             )
-        self._log.delete(rows[-1]["number"])
+        self._catalog.database.table("gradings").delete(rows[-1]["number"])
 
-    def _append(self, rows: list[tuple[str, str, int, int]]) -> None:
-        self._connection.executemany("INSERT INTO gradings VALUES (NULL, ?, ?, ?, ?)", rows)
+    def _history(self, query: str, document: str) -> list[dict[str, Any]]:
+        log = self._catalog.database.table("gradings")
+        return list(log.rows_where("query = ? AND document = ?", [query, document], "number"))
 
     def _check_query(self, query: str) -> None:
-        if not self._queries.count_where("id = ?", [query]):
+        if not self._catalog.value("SELECT 1 FROM queries WHERE id = ?", query):
             raise UnknownIdError(f"No stored query has the id {query!r}.")

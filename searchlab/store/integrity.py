@@ -1,26 +1,30 @@
-"""Find damage in an index, by SQLite's integrity check and by our checksums."""
+"""Find damage by SQLite's integrity check and our checksums, and make again what is derived."""
 
+import shutil
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from searchlab.checked_files import Checksums, take_checksums
 from searchlab.errors import DamageError
-from searchlab.store.catalog import CATALOG, has_catalog, is_sound, open_to_read
-from searchlab.store.checksums import checksum_of, find_damage
-from searchlab.store.commit_state import (
-    live_files,
-    missing_commits,
+from searchlab.store.catalog import (
+    CATALOG,
+    Catalog,
+    explained,
+    has_catalog,
     noted_count,
-    read_analyzer,
-    read_setting,
+    open_to_read,
 )
-from searchlab.store.failures import explained
+from searchlab.store.checksums import checksum_of, recorded_checksums
 from searchlab.store.snapshot import StoredDocument
 from searchlab.store.source_tables import SourceTables
+from searchlab.store.transaction import transaction
 from searchlab.store.vector_sets import VectorSet, list_sets, list_shards
+from searchlab.store.vector_writer import drop_shard_file
+from searchlab.store.writer import writer_on
 
 # It gives the fault of each damaged model in the index's folder. The store cannot read models.
 ModelCheck = Callable[[Path, list[VectorSet]], dict[str, str]]
@@ -44,16 +48,16 @@ def examine(folder: Path, check_models: ModelCheck) -> Findings:
     try:
         while True:
             noted = noted_count(folder)
-            with explained(folder), closing(open_to_read(folder)) as connection:
-                connection.execute("BEGIN")
-                commit = read_setting(connection, "commit") if is_sound(connection) else None
-                if commit is None or not _is_readable(connection):
+            with explained(folder), closing(open_to_read(folder)) as catalog:
+                catalog.execute("BEGIN")
+                commit = catalog.setting("commit") if catalog.is_sound() else None
+                if commit is None or not _is_readable(catalog):
                     raise DamageError(folder / CATALOG)
-                found = _examine_commit(folder, connection, noted, check_models)
-                connection.execute("ROLLBACK")
+                found = _examine_commit(catalog, noted, check_models)
+                catalog.execute("ROLLBACK")
                 # A file may be missing only because a writer has just replaced it.
                 is_missing = any(problem.fault == "missing" for problem in found.problems)
-                if not is_missing or read_setting(connection, "commit") == commit:
+                if not is_missing or catalog.setting("commit") == commit:
                     return found
     except DamageError:
         exists = (folder / CATALOG).exists()
@@ -61,29 +65,39 @@ def examine(folder: Path, check_models: ModelCheck) -> Findings:
         return Findings(1, [Problem(CATALOG, fault)], is_unusable=True)
 
 
-def _examine_commit(
-    folder: Path, connection: sqlite3.Connection, noted: int, check_models: ModelCheck
-) -> Findings:
-    files = live_files(connection)
-    damage = find_damage(folder, connection) | check_models(folder, list_sets(connection))
+def _examine_commit(catalog: Catalog, noted: int, check_models: ModelCheck) -> Findings:
+    folder, files, recorded = catalog.folder, catalog.live_files(), recorded_checksums(catalog)
+    faults = {file: _fault(folder / file, recorded.get(file)) for file in sorted(files)}
+    damage = {file: fault for file, fault in faults.items() if fault}
+    damage |= check_models(folder, list_sets(catalog))
     problems = [Problem(file, fault) for file, fault in damage.items()]
-    problems += [Problem(CATALOG, "altered", stored.id) for stored in altered_documents(connection)]
+    problems += [Problem(CATALOG, "altered", stored.id) for stored in _altered_documents(catalog)]
     # A writer removes a summary only after the commit that names its successor.
     has_successor = any(path.name not in files for path in folder.glob("*.summary"))
-    was_succeeded = has_successor and damage.get(read_setting(connection, "summary")) == "missing"
-    if lost_commits := missing_commits(connection, noted) or int(was_succeeded):
+    was_succeeded = has_successor and damage.get(catalog.setting("summary")) == "missing"
+    if lost_commits := catalog.missing_commits(noted) or int(was_succeeded):
         problems.append(Problem(CATALOG, "behind"))
     return Findings(len(files) + 1, problems, lost_commits)
 
 
-def _is_readable(connection: sqlite3.Connection) -> bool:
+def _fault(path: Path, recorded: Checksums | None) -> str | None:
+    try:
+        found = take_checksums(path)
+    except FileNotFoundError:
+        return "missing"
+    if recorded and found.size < recorded.size:
+        return "truncated"
+    return None if recorded in (found, found._replace(blocks=None)) else "altered"
+
+
+def _is_readable(catalog: Catalog) -> bool:
     """SQLite's integrity check passes a row whose values have been altered."""
     try:
-        for read in read_analyzer, live_files:
-            read(connection)
-        for vector_set in list_sets(connection):
-            list_shards(connection, vector_set.number)
-        sources = SourceTables(connection)
+        catalog.analyzer()
+        catalog.live_files()
+        for vector_set in list_sets(catalog):
+            list_shards(catalog, vector_set.number)
+        sources = SourceTables(catalog)
         for source in sources.all():
             sources.files(source)
     except (ValueError, TypeError, KeyError, sqlite3.OperationalError):
@@ -91,10 +105,32 @@ def _is_readable(connection: sqlite3.Connection) -> bool:
     return True
 
 
-def altered_documents(connection: sqlite3.Connection) -> Iterator[StoredDocument]:
+def _altered_documents(catalog: Catalog) -> Iterator[StoredDocument]:
     """The documents that fail their checksums. Bytes that are not UTF-8 are replaced."""
     columns = ", ".join(f"CAST({name} AS BLOB)" for name in ("id", "title", "text", "metadata"))
     query = f"SELECT number, file, checksum, {columns} FROM documents"
-    for number, file, checksum, *content in connection.execute(query):
+    for number, file, checksum, *content in catalog.execute(query):
         if checksum_of(b"\0".join(content)) != checksum:
             yield StoredDocument(number, file, *(part.decode(errors="replace") for part in content))
+
+
+def repair_files(folder: Path, damaged: Collection[str]) -> None:
+    """Build damaged segments again, and drop damaged vectors so that `embed` makes them again."""
+    with transaction(folder) as catalog, writer_on(catalog) as writer:
+        # An altered document is kept, since it may be the only copy. Its source can replace it.
+        for stored in list(_altered_documents(catalog)) if CATALOG in damaged else ():
+            catalog.execute(
+                "UPDATE documents SET (id, title, text, metadata) = (?, ?, ?, ?) WHERE number = ?",
+                (stored.id, stored.title, stored.text, stored.metadata, stored.number),
+            )
+            writer.sources.read_again(stored.file)
+        for vector_set in writer.vector_sets():
+            if vector_set.settings.folder in damaged:  # No query could be embedded to match them.
+                writer.vectors(vector_set).drop()
+        for file in damaged:
+            drop_shard_file(catalog, file)
+        catalog.drop_approximations(lambda file, _: file in damaged)
+        writer.segments.rebuild(damaged)
+    for file in damaged:
+        if (folder / file).is_dir():
+            shutil.rmtree(folder / file)

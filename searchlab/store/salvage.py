@@ -4,41 +4,86 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.sources import STREAM
-from searchlab.store.annotations import LabelWriter
-from searchlab.store.catalog import is_sound
+from searchlab.store.annotations import LabelTable
+from searchlab.store.catalog import CATALOG, BadRowError, Catalog, explained, has_catalog
 from searchlab.store.checksums import document_checksums
-from searchlab.store.commit_state import read_setting, write_setting
-from searchlab.store.failures import BadRowError
-from searchlab.store.schema import as_database
-from searchlab.store.source_tables import SALVAGED, SourceFile, SourceWriter, StoredSource
+from searchlab.store.source_tables import SALVAGED, SourceFile, SourceTables, StoredSource
+from searchlab.store.transaction import sole_writer, transaction
 from searchlab.store.vector_sets import shard_documents
+from searchlab.store.writer import writer_on
 
 Row = tuple[Any, ...]
 
 # Rows of these refer to each other, so they are kept all or not at all.
 _VECTOR_TABLES = {"vector_sets", "shards", "passages", "checksums"}
+_BEING_SALVAGED = "damaged.db"
+_VECTORS = "The vectors were lost; `searchlab embed` makes them again."
+_SOURCES = "Some sources may be forgotten; name them all to `searchlab index`."
+_GRADES = "Some judging queries or grades may be lost."
+_LOSSES = {
+    "documents": "Some documents may be lost; `searchlab index` reads those of files again.",
+    "sources": _SOURCES,
+    "files": _SOURCES,
+    "settings": "The language, stop words, default ranker and labels may need setting again.",
+    "deletions": "Documents that were deleted may come back; delete them again.",
+    "annotations": "Some labels may be lost; `searchlab annotate` makes them again.",
+    **dict.fromkeys(("queries", "gradings"), _GRADES),
+    **dict.fromkeys(_VECTOR_TABLES, _VECTORS),
+}
 _JSON_COLUMNS = {"settings": (1,), "sources": (1, 2, 3), "files": (2, 8)}
 _TYPES = {"INTEGER": int, "TEXT": str, "BLOB": bytes}
 _ERRORS = (sqlite3.DatabaseError, UnicodeDecodeError, MemoryError)  # A bad length asks for much.
 _LAST_ROWID = (1 << 63) - 1
 
 
-def salvage(damaged: Path, new: sqlite3.Connection) -> set[str] | None:
+def rebuild_catalog(folder: Path) -> list[str]:
+    """Returns what was lost. A run that is killed goes on from the file that it set aside."""
+    damaged = folder / _BEING_SALVAGED
+    with explained(folder), sole_writer(folder):
+        if has_catalog(folder):
+            _move(folder / CATALOG, damaged)
+    with transaction(folder, create=True) as catalog:
+        broken = _salvage(damaged, catalog)
+        with writer_on(catalog) as writer:
+            writer.segments.rebuild(())
+    losses = [
+        "Nothing of the catalogue could be read, so the index is now empty, and its grades are "
+        "lost. Name its sources to `searchlab index`."
+    ]
+    if broken is not None:
+        losses = list(dict.fromkeys(loss for table, loss in _LOSSES.items() if table in broken))
+    if damaged.exists():
+        _move(damaged, kept := folder / f"damaged-{datetime.now():%Y%m%d-%H%M%S}.db")
+        losses.append(f"The damaged catalogue is kept as {kept} until `delete` or `compact`.")
+    return losses
+
+
+def _move(database: Path, to: Path) -> None:
+    Path(f"{database}-shm").unlink(missing_ok=True)
+    if (log := Path(f"{database}-wal")).exists():
+        log.replace(f"{to}-wal")
+    database.replace(to)
+
+
+def _salvage(damaged: Path, new: Catalog) -> set[str] | None:
     """Returns the tables that have lost rows, or None if not even their names can be read.
 
     The new catalogue has no segments.
     """
     try:
-        with closing(sqlite3.connect(f"{damaged.as_uri()}?mode=ro", uri=True)) as old:
+        with closing(
+            sqlite3.connect(f"{damaged.as_uri()}?mode=ro", uri=True, factory=Catalog)
+        ) as old:
             old.text_factory = lambda raw: raw.decode(errors="surrogateescape")
             old.execute("PRAGMA writable_schema = ON")  # Or a file that is cut short is refused.
-            tables = _table_names(old) & _table_names(new)
-            broken = {table for table in tables if not is_sound(old, table)}
+            tables = set(filter(old.has_table, new.database.table_names())) - {"sqlite_sequence"}
+            broken = {table for table in tables if not old.is_sound(table)}
             unwanted = {"segments", *(_VECTOR_TABLES if broken & _VECTOR_TABLES else ())}
             broken |= {table for table in tables - unwanted if not _copy(old, new, table)}
     except _ERRORS:
@@ -52,11 +97,7 @@ def salvage(damaged: Path, new: sqlite3.Connection) -> set[str] | None:
     return broken
 
 
-def _table_names(connection: sqlite3.Connection) -> set[str]:
-    return set(as_database(connection).table_names()) - {"sqlite_sequence"}
-
-
-def _copy(old: sqlite3.Connection, new: sqlite3.Connection, table: str) -> bool:
+def _copy(old: Catalog, new: Catalog, table: str) -> bool:
     """Returns whether every row that could be read was fit to keep."""
     columns = old.execute("SELECT name, type FROM pragma_table_info(?)", (table,)).fetchall()
     names, marks = ", ".join(f'"{name}"' for name, _ in columns), ", ".join("?" * len(columns))
@@ -85,7 +126,7 @@ def _check(table: str, row: Row, kinds: list[str]) -> None:
             raise ValueError(key)
 
 
-def _readable_rows(old: sqlite3.Connection, table: str) -> Iterator[Row]:
+def _readable_rows(old: Catalog, table: str) -> Iterator[Row]:
     """A scan stops at a broken page. It then goes on from the far side, in both directions."""
 
     def scan(condition: str, rowid: int) -> Iterator[Row]:
@@ -131,23 +172,20 @@ def _back_to(last: int, start: int, scan: Callable[[str, int], Iterator[Row]]) -
     yield from scan("= ?1", max(start - 1, 0))
 
 
-def _mend_references(new: sqlite3.Connection) -> None:
+def _mend_references(new: Catalog) -> None:
     new.execute("DELETE FROM files WHERE source NOT IN (SELECT number FROM sources)")
     new.execute("UPDATE files SET is_current = 0")
     orphans = "file NOT IN (SELECT number FROM files)"
-    if new.execute(f"SELECT 1 FROM documents WHERE {orphans}").fetchone():
+    if new.value(f"SELECT 1 FROM documents WHERE {orphans}"):
         new.execute(f"UPDATE documents SET file = 0 WHERE {orphans}")
-        sources = SourceWriter(new)
-        streams = [source for source in sources.all() if source.path == STREAM]
-        stream = (
-            streams[0] if streams else sources.save(StoredSource(0, STREAM, "", ReaderOptions()))
-        )
+        sources = SourceTables(new)
+        streams = (source for source in sources.all() if source.path == STREAM)
+        stream = next(streams, None) or sources.save(StoredSource(0, STREAM, "", ReaderOptions()))
         home = sources.save_file(SourceFile(0, stream.number, SALVAGED, SALVAGED))
         new.execute("UPDATE documents SET file = ? WHERE file = 0", (home.number,))
     # Vectors and labels name documents by number, so no number may be given out again.
-    used = [(read_setting(new, "next_number") or 1) - 1]
-    for column, table in ("number", "documents"), ("document", "passages"):
-        used += new.execute(f"SELECT coalesce(max({column}), 0) FROM {table}").fetchone()
-    write_setting(new, "next_number", max(used) + 1)
-    write_setting(new, "summary", None)
-    LabelWriter(as_database(new)).purge()
+    numbers = "SELECT number FROM documents UNION ALL SELECT document FROM passages"
+    used = new.value(f"SELECT coalesce(max(number), 0) FROM ({numbers})")
+    new.set_setting("next_number", max(new.setting("next_number") or 1, used + 1))
+    new.set_setting("summary", None)
+    LabelTable(new).purge()

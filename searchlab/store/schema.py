@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sqlite_utils import Database
 
-from searchlab.store.catalog import APPLICATION_ID, FORMAT_VERSION, check_sqlite, format_of
+from searchlab.store.catalog import APPLICATION_ID, FORMAT_VERSION, Catalog, check_sqlite
 
 # A new catalogue starts in format 1 too, and then takes each migration.
 _FORMAT_1 = """
@@ -114,30 +114,26 @@ def _to_format_2(database: Database) -> None:
 _MIGRATIONS = {2: _to_format_2}
 
 
-def as_database(connection: sqlite3.Connection) -> Database:
-    """Begin a transaction before using it: outside one, sqlite-utils commits every change."""
-    return Database(connection, recursive_triggers=False, execute_plugins=False)
-
-
-def create_catalog(path: Path) -> sqlite3.Connection:
-    """An empty catalogue with no journal, for a first build that is renamed into place."""
+def create_catalog(folder: Path, path: Path) -> Catalog:
+    """An empty catalogue for a first build. It has no journal, and its transaction has begun."""
     check_sqlite()
-    connection = sqlite3.connect(path, isolation_level=None)
-    connection.executescript(
+    catalog = sqlite3.connect(path, isolation_level=None, factory=Catalog)
+    catalog.folder = folder
+    catalog.executescript(
         "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
-        f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = 1;" + _FORMAT_1
+        f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = 1; BEGIN;" + _FORMAT_1
     )
-    migrate(connection)
-    return connection
+    migrate(catalog)
+    return catalog
 
 
-def migrate(connection: sqlite3.Connection) -> None:
+def migrate(catalog: Catalog) -> None:
     """Bring the catalogue to the newest format, as part of the caller's transaction."""
-    for version in range(format_of(connection) + 1, FORMAT_VERSION + 1):
-        _MIGRATIONS[version](as_database(connection))
-        connection.execute(f"PRAGMA user_version = {version}")
-    add_missing_tables(connection)
+    for version in range(catalog.format + 1, FORMAT_VERSION + 1):
+        _MIGRATIONS[version](catalog.database)
+        catalog.execute(f"PRAGMA user_version = {version}")
+    add_missing_tables(catalog)
 
 
-def add_missing_tables(connection: sqlite3.Connection) -> None:
-    as_database(connection).executescript(_ADDITIONS)  # sqlite3's executescript would commit.
+def add_missing_tables(catalog: Catalog) -> None:
+    catalog.database.executescript(_ADDITIONS)  # sqlite3's own executescript would commit.

@@ -33,16 +33,9 @@ class SegmentBuilder:
             self._expects_much = True
             self._jobs.append(self._pool.submit(self._start_worker))
 
-    def segment(
-        self, path: Path, analyzer: Analyzer, numbers: list[int], fields: list[str]
-    ) -> None:
+    def submit(self, function: Callable[..., None], *arguments: object) -> None:
         self.wait(but=_BACKLOG)
-        self._submit(_write_segment, path, analyzer, numbers, fields)
-
-    def summary(
-        self, path: Path, segments: list[CheckedFile], numbers: Longs, ids: Strings
-    ) -> None:
-        self._submit(_write_summary, path, segments, numbers, ids.text.tobytes())
+        self._jobs.append(self._pool.submit(self._run, function, *arguments))
 
     def wait(self, but: int = 0) -> None:
         while len(self._jobs) > but:
@@ -64,9 +57,6 @@ class SegmentBuilder:
                 self._worker.call(_load_kernels)
                 self._is_worker_ready = True
 
-    def _submit(self, function: Callable[..., None], *arguments: object) -> None:
-        self._jobs.append(self._pool.submit(self._run, function, *arguments))
-
     def _run(self, function: Callable[..., None], *arguments: object) -> None:
         if self._worker and self._is_worker_ready:
             self._worker.call(function, *arguments)
@@ -78,9 +68,9 @@ def _load_kernels() -> None:
     build_segment(Analyzer(), [1], ["title", "text"])
 
 
-def _write_segment(path: Path, analyzer: Analyzer, numbers: list[int], fields: list[str]) -> None:
+def write_segment(path: Path, analyzer: Analyzer, numbers: list[int], fields: list[str]) -> None:
     build_segment(analyzer, numbers, fields).write(path)
 
 
-def _write_summary(path: Path, segments: list[CheckedFile], numbers: Longs, ids: bytes) -> None:
+def summarize(path: Path, segments: list[CheckedFile], numbers: Longs, ids: bytes) -> None:
     write_summary(path, list(map(Segment, segments)), numbers, Strings.from_bytes(ids))

@@ -1,24 +1,21 @@
 """Keep the segments and their summary in step with the catalogue's documents."""
 
 import json
-import sqlite3
 from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 
 from searchlab.analysis.analyzer import Analyzer
-from searchlab.analysis.strings import Strings
 from searchlab.arrays import Longs
 from searchlab.checked_files import CheckedFile
 from searchlab.errors import SearchlabError
 from searchlab.lexical.segment import CAPACITY, Segment
+from searchlab.store.catalog import Catalog
 from searchlab.store.checksums import checked_file, verify_document
-from searchlab.store.commit_state import read_analyzer, read_setting, segment_files, write_setting
 from searchlab.store.merge_policy import Occupancy, plan_merge
-from searchlab.store.segment_builder import SegmentBuilder
+from searchlab.store.segment_builder import SegmentBuilder, summarize, write_segment
 from searchlab.store.transaction import new_file
 
 # Long documents close a segment early, which bounds the memory that building it takes.
@@ -29,16 +26,13 @@ _MUCH_TEXT = 4_000_000  # in one segment, from which a worker process is worth s
 
 
 class SegmentWriter:
-    def __init__(
-        self, folder: Path, connection: sqlite3.Connection, builder: SegmentBuilder
-    ) -> None:
-        self.analyzer = read_analyzer(connection)
+    def __init__(self, catalog: Catalog, builder: SegmentBuilder) -> None:
+        self.analyzer = catalog.analyzer()
         # Whether `finish` has work to do even if no document has changed.
-        self.is_stale = read_setting(connection, "summary") is None
+        self.is_stale = catalog.setting("summary") is None
         self._thoroughly = self._purges = self._is_repair = False
         self._outdated: set[str] = set()
-        self._folder = folder
-        self._connection = connection
+        self._catalog = catalog
         self._builder = builder
         self._numbers: list[int] = []
         self._fields: list[str] = []
@@ -48,8 +42,8 @@ class SegmentWriter:
         """Call it before `add`. Another analyzer means indexing every document again."""
         if analyzer != self.analyzer:
             self.analyzer, self.is_stale = analyzer, True
-            self._outdated = set(segment_files(self._connection))
-        write_setting(self._connection, "analysis", asdict(analyzer))
+            self._outdated = set(self._catalog.segment_files())
+        self._catalog.set_setting("analysis", asdict(analyzer))
 
     def compact(self) -> None:
         self.is_stale = self._thoroughly = True
@@ -61,7 +55,7 @@ class SegmentWriter:
     def rebuild(self, damaged: Collection[str]) -> None:
         """Drop these files unread, and index again each document that no other segment has."""
         self._is_repair = True  # It keeps an altered document, which may be the only copy.
-        self._connection.executemany("DELETE FROM segments WHERE file = ?", zip(damaged))
+        self._catalog.executemany("DELETE FROM segments WHERE file = ?", zip(damaged))
         held = [segment.numbers for segment in self._segments().values()]
         live, _ = self._live_documents()
         self._add_stored(np.setdiff1d(live, np.concatenate([*held, live[:0]])))
@@ -88,24 +82,23 @@ class SegmentWriter:
         numbers, ids = self._live_documents()
         self._builder.wait()
         self._merge(numbers)
-        summary = new_file(self._folder, "summary")
-        self._builder.summary(summary, self._files(), numbers, ids)
+        summary = new_file(self._catalog.folder, "summary")
+        self._builder.submit(summarize, summary, self._files(), numbers, ids)
         self._builder.wait()
-        write_setting(self._connection, "summary", summary.name)
+        self._catalog.set_setting("summary", summary.name)
 
     def _start_segment(self) -> None:
         if self._numbers:
-            path = new_file(self._folder, "segment")
-            self._connection.execute("INSERT INTO segments VALUES (NULL, ?)", (path.name,))
-            self._builder.segment(path, self.analyzer, self._numbers, self._fields)
+            path = new_file(self._catalog.folder, "segment")
+            self._catalog.execute("INSERT INTO segments VALUES (NULL, ?)", (path.name,))
+            self._builder.submit(write_segment, path, self.analyzer, self._numbers, self._fields)
             self._numbers, self._fields, self._characters = [], [], 0
 
     def _segments(self) -> dict[str, Segment]:
         return {file.path.name: Segment(file) for file in self._files()}
 
     def _files(self) -> list[CheckedFile]:
-        names = segment_files(self._connection)
-        return [checked_file(self._folder, self._connection, name) for name in names]
+        return [checked_file(self._catalog, name) for name in self._catalog.segment_files()]
 
     def _merge(self, live_numbers: Longs) -> None:
         """Merging is indexing again from the catalogue: segments are small, and that is fast."""
@@ -124,29 +117,29 @@ class SegmentWriter:
         if self._purges:
             outdated |= {place for place, piece in enumerate(pieces) if piece.live_share < 1}
         for place in sorted({*plan_merge(pieces, self._thoroughly), *outdated}):
-            self._connection.execute("DELETE FROM segments WHERE file = ?", (files[place],))
+            self._catalog.execute("DELETE FROM segments WHERE file = ?", (files[place],))
             self._add_stored(survivors[place])
         self._start_segment()
         self._builder.wait()
 
     def _add_stored(self, numbers: Longs) -> None:
-        for number, checksum, key, title, text, metadata in self._connection.execute(
+        for number, checksum, key, title, text, metadata in self._catalog.execute(
             "SELECT number, checksum, documents.id, title, text, metadata"
             " FROM json_each(?) JOIN documents ON number = value",
             (json.dumps(numbers.tolist()),),
         ):
             if not self._is_repair:
-                verify_document(self._folder, checksum, (key, title, text, metadata))
+                verify_document(self._catalog.folder, checksum, (key, title, text, metadata))
             self.add([number], [title], [text])
 
-    def _live_documents(self) -> tuple[Longs, Strings]:
-        """In the order of their ids, which SQLite compares bytewise."""
+    def _live_documents(self) -> tuple[Longs, bytes]:
+        """Their numbers, and their ids with a NUL after each, in the ids' bytewise order."""
         numbers, ids = [np.empty(0, np.int64)], bytearray()
-        cursor = self._connection.execute("SELECT number, id FROM documents ORDER BY id")
+        cursor = self._catalog.execute("SELECT number, id FROM documents ORDER BY id")
         while rows := cursor.fetchmany(512):
             some_numbers, some_ids = zip(*rows, strict=True)
             numbers.append(np.array(some_numbers, np.int64))
             ids += "\0".join([*some_ids, ""]).encode()
         if len(ids) >= 1 << 31:
             raise SearchlabError("The ids of one index cannot exceed 2 GB in all.")
-        return np.concatenate(numbers), Strings.from_bytes(bytes(ids))
+        return np.concatenate(numbers), bytes(ids)

@@ -1,9 +1,9 @@
 """Read one commit of an index."""
 
 import json
-import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from copy import copy
 from functools import cache
 from pathlib import Path
 from threading import Lock
@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from searchlab.arrays import Bools, Floats, Ints, Longs
-from searchlab.checked_files import CheckedFile
 from searchlab.checkpoints.names import full_name, short_name
 from searchlab.errors import DamageError, SearchlabError
 from searchlab.ingest.fields import whole_characters
@@ -22,20 +21,13 @@ from searchlab.lexical.searcher import Searcher
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import Summary
 from searchlab.store.annotations import LabelTable
-from searchlab.store.catalog import (
-    CATALOG,
-    DOCUMENT_COLUMNS,
-    format_of,
-    open_to_read,
-)
+from searchlab.store.catalog import CATALOG, DOCUMENT_COLUMNS, Catalog, explained, open_to_read
 from searchlab.store.checksums import committed_files, verify_document
 from searchlab.store.columns import FieldValues, read_column, source_fields
-from searchlab.store.commit_state import approximations, read_analyzer, read_setting, segment_files
-from searchlab.store.failures import explained
 from searchlab.store.grades import GradeTables
 from searchlab.store.location import embed_command
 from searchlab.store.source_tables import SourceTables
-from searchlab.store.vector_sets import VectorSet, find_vectors, list_sets, list_shards
+from searchlab.store.vector_sets import VectorSet, find_vectors, list_sets
 
 if TYPE_CHECKING:
     from searchlab.store.stored_vectors import StoredVectors
@@ -52,57 +44,49 @@ class StoredDocument(NamedTuple):
     metadata: str
 
 
-class _Commit:
-    """The files and caches of one commit, which its snapshots share while it is the latest."""
+class Snapshot:
+    """A read-only view of one commit. It is valid only inside `SnapshotReader.read`."""
 
-    def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
-        self.name = read_setting(connection, "commit")
-        self.analyzer = read_analyzer(connection)
-        self.files = committed_files(folder, connection)
-        self.segments = [Segment(self.files[file]) for file in segment_files(connection)]
-        self.summary = Summary(self.files[read_setting(connection, "summary")], len(self.segments))
+    def __init__(self, catalog: Catalog) -> None:
+        self._connect(catalog)
+        self.folder = catalog.folder
+        self.commit_name: str = catalog.setting("commit")
+        self.analyzer = catalog.analyzer()
+        self.files = committed_files(catalog)
+        self.segments = [Segment(self.files[file]) for file in catalog.segment_files()]
+        self.summary = Summary(self.files[catalog.setting("summary")], len(self.segments))
         self.searcher = Searcher(self.segments, self.summary)
-        self.vector_sets = list_sets(connection)
-        self.saved_ranker: str | None = read_setting(connection, "default_ranker")
-        self.vectors: dict[int, StoredVectors] = {}
-        self.columns: dict[str, FieldValues] = {}
-        self.textless_numbers = SourceTables(connection).documents_in(TEXTLESS_FORMATS)
+        self.saved_ranker: str | None = catalog.setting("default_ranker")
+        self.all_sets = list_sets(catalog)
+        self.serving_sets = [vector_set for vector_set in self.all_sets if vector_set.serving]
+        self.textless_numbers = self.sources.documents_in(TEXTLESS_FORMATS)
+        # Whether each ordinal's document has no text part, or None if they all have one. The mask
+        # ends with an extra False, for the -1 that pads a short ranking.
         self.textless: Bools | None = None
         if len(self.textless_numbers):
             self.textless = np.zeros(self.summary.size + 1, bool)
             self.textless[self.summary.ordinals_of(self.textless_numbers)] = True
+        self._vectors: dict[int, StoredVectors] = {}
+        self._columns: dict[str, FieldValues] = {}
 
-    def is_loaded(self, name: str) -> bool:
-        """Whether this is the commit of that name, and what was verified of it still holds."""
-        return name == self.name and not any(map(CheckedFile.was_overwritten, self.files.values()))
-
-
-class Snapshot:
-    """A read-only view of one commit. It is valid only inside `SnapshotReader.read`."""
-
-    def __init__(self, folder: Path, connection: sqlite3.Connection, commit: _Commit) -> None:
-        self.folder = folder
-        self._connection = connection
-        self.sources = SourceTables(connection)
-        self.labels = LabelTable(connection)
-        self.grades = GradeTables(connection)
-        self.commit_name: str = commit.name
-        self.files = commit.files
-        self.analyzer = commit.analyzer
-        self.segments = commit.segments
-        self.summary = commit.summary
-        self.searcher = commit.searcher
-        self.saved_ranker = commit.saved_ranker
-        self.all_sets = commit.vector_sets
-        self.serving_sets = [vector_set for vector_set in commit.vector_sets if vector_set.serving]
-        self.textless_numbers = commit.textless_numbers
-        # Whether each ordinal's document has no text part, or None if they all have one. The mask
-        # ends with an extra False, for the -1 that pads a short ranking.
-        self.textless = commit.textless
-        self._vectors = commit.vectors
-        self._columns = commit.columns
+    def _connect(self, catalog: Catalog) -> None:
+        self._catalog = catalog
         self._lock = Lock()
+        self.sources = SourceTables(catalog)
+        self.labels = LabelTable(catalog)
+        self.grades = GradeTables(catalog)
         self.file = cache(self.sources.find_file)  # Many hits come from the same file.
+
+    def is_current(self, commit_name: str) -> bool:
+        """Whether this is the commit of that name, and what was verified of it still holds."""
+        files = self.files.values()
+        return commit_name == self.commit_name and not any(file.was_overwritten() for file in files)
+
+    def through(self, catalog: Catalog) -> "Snapshot":
+        """A copy for one read, on its own connection. It shares the loaded files and caches."""
+        snapshot = copy(self)
+        snapshot._connect(catalog)
+        return snapshot
 
     @property
     def size(self) -> int:
@@ -110,12 +94,10 @@ class Snapshot:
 
     @property
     def format(self) -> int:
-        return format_of(self._connection)
+        return self._catalog.format
 
     def count_deletions(self) -> int:
-        if self.format == 1:
-            return 0
-        return int(self._connection.execute("SELECT count(*) FROM deletions").fetchone()[0])
+        return 0 if self.format == 1 else int(self._catalog.value("SELECT count(*) FROM deletions"))
 
     def bytes_on_disk(self) -> int:
         return sum((self.folder / file).stat().st_size for file in [CATALOG, *self.files])
@@ -159,29 +141,31 @@ class Snapshot:
         return int(self.summary.ordinals_of(np.array([number]))[0])
 
     def passage_spans(self, shard: int, rows: range) -> list[tuple[int, int]]:
-        return self._connection.execute(
+        return self._catalog.execute(
             "SELECT start, end FROM passages WHERE shard = ? AND row BETWEEN ? AND ? ORDER BY row",
             (shard, rows[0], rows[-1]),
         ).fetchall()
 
     def source_fields(self) -> list[str]:
         """The names of the fields that the documents came with."""
-        return source_fields(self._connection)
+        return source_fields(self._catalog)
 
     def sample_metadata(self, count: int) -> list[dict[str, Any]]:
-        rows = self._connection.execute("SELECT metadata FROM documents LIMIT ?", (count,))
-        return [json.loads(metadata) for (metadata,) in rows]
+        texts = self._catalog.column("SELECT metadata FROM documents LIMIT ?", count)
+        return list(map(json.loads, texts))
 
     def column(self, name: str) -> FieldValues:
         """A field of every document. It is read once for each commit."""
         with self._lock:
             if name not in self._columns:
-                self._columns[name] = read_column(self._connection, self.summary, name)
+                self._columns[name] = read_column(self._catalog, self.summary, name)
             return self._columns[name]
 
     def vectors(self, model: str | None) -> "StoredVectors":
         """A model's vectors; by default those of the model that was used first."""
-        wanted = model and full_name(model)
+        # A name that the index stores keeps its meaning, whatever folders lie here.
+        is_stored = any(vector_set.model == model for vector_set in self.serving_sets)
+        wanted = model if is_stored else model and full_name(model)
         for vector_set in self.serving_sets:
             if wanted in (None, vector_set.model):
                 return self.vectors_of(vector_set)
@@ -195,17 +179,13 @@ class Snapshot:
 
         with self._lock:
             if vector_set.number not in self._vectors:
-                shards = list_shards(self._connection, vector_set.number)
-                clusters = approximations(self._connection)
-                loaded = StoredVectors(
-                    self.folder, self.files, vector_set, shards, self.summary, clusters
-                )
+                loaded = StoredVectors(self._catalog, self.files, self.summary, vector_set)
                 self._vectors[vector_set.number] = loaded
             return self._vectors[vector_set.number]
 
     def find_vectors(self, input_hashes: Sequence[bytes]) -> dict[bytes, Floats]:
         """The vectors that any set already has for these inputs."""
-        return find_vectors(self.folder, self._connection, input_hashes)
+        return find_vectors(self._catalog, input_hashes)
 
     def _read(self, column: str, values: list[int] | list[str]) -> Iterator[StoredDocument]:
         condition = f"WHERE {column} IN (SELECT value FROM json_each(?))"
@@ -213,15 +193,15 @@ class Snapshot:
 
     def _select(self, clause: str, *parameters: str) -> Iterator[StoredDocument]:
         query = f"SELECT checksum, {DOCUMENT_COLUMNS} FROM documents {clause}"
-        for checksum, *row in self._connection.execute(query, parameters):
+        for checksum, *row in self._catalog.execute(query, parameters):
             document = StoredDocument(*row)
             verify_document(self.folder, checksum, document[2:])
             yield document
 
     def _number_of(self, key: str) -> int | None:
         query = "SELECT number FROM documents WHERE id = ?"
-        row = self._connection.execute(query, (whole_characters(key),)).fetchone()
-        return row[0] if row else None
+        number: int | None = self._catalog.value(query, whole_characters(key))
+        return number
 
 
 class SnapshotReader:
@@ -229,7 +209,7 @@ class SnapshotReader:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._commit: _Commit | None = None
+        self._latest: Snapshot | None = None
 
     def require_index(self) -> None:
         """Fail if there is no index to read. It loads nothing."""
@@ -241,13 +221,13 @@ class SnapshotReader:
         failed_at = None
         with explained(self._folder):
             while True:
-                with closing(open_to_read(self._folder)) as connection:
-                    connection.execute("BEGIN")
-                    name, commit = read_setting(connection, "commit"), self._commit
+                with closing(open_to_read(self._folder)) as catalog:
+                    catalog.execute("BEGIN")
+                    name, latest = catalog.setting("commit"), self._latest
                     try:
-                        if commit is None or not commit.is_loaded(name):
-                            commit = self._commit = _Commit(self._folder, connection)
-                        return job(Snapshot(self._folder, connection, commit))
+                        if latest is None or not latest.is_current(name):
+                            latest = self._latest = Snapshot(catalog)
+                        return job(latest.through(catalog))
                     except FileNotFoundError:
                         if failed_at == name:
                             raise

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sqlite3
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +14,7 @@ from searchlab.ingest.extract.extracted import Layout
 from searchlab.ingest.file_state import FileState
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.sources import STREAM
+from searchlab.store.catalog import Catalog
 
 # The file, in the source STREAM, of the documents whose real file a repair could not identify.
 SALVAGED = "salvaged"
@@ -41,51 +41,48 @@ class SourceFile(NamedTuple):
 
 
 class SourceTables:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+    """An update calls these for every file of a folder, so they use plain sqlite3."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
 
     def all(self) -> list[StoredSource]:
-        return [_source(*row) for row in self._connection.execute("SELECT * FROM sources")]
+        return [_source(*row) for row in self._catalog.execute("SELECT * FROM sources")]
 
     def count_documents(self, source: StoredSource) -> int:
         query = "SELECT count(*) FROM files JOIN documents ON file = files.number WHERE source = ?"
-        return int(self._connection.execute(query, (source.number,)).fetchone()[0])
+        return int(self._catalog.value(query, source.number))
 
     def files(self, source: StoredSource) -> dict[str, SourceFile]:
-        rows = self._connection.execute("SELECT * FROM files WHERE source = ?", (source.number,))
+        rows = self._catalog.execute("SELECT * FROM files WHERE source = ?", (source.number,))
         return {file.name: file for file in map(_file, rows)}
 
     def find_file(self, number: int) -> tuple[StoredSource, SourceFile]:
-        rows = self._connection.execute("SELECT * FROM files WHERE number = ?", (number,))
+        rows = self._catalog.execute("SELECT * FROM files WHERE number = ?", (number,))
         file = _file(rows.fetchone())
-        [row] = self._connection.execute("SELECT * FROM sources WHERE number = ?", (file.source,))
+        [row] = self._catalog.execute("SELECT * FROM sources WHERE number = ?", (file.source,))
         return _source(*row), file
 
     def has_gone(self, number: int) -> bool:
         """Whether a file has gone from the catalogue, or from its place on the disk."""
-        query = "SELECT 1 FROM files WHERE number = ?"
-        if not self._connection.execute(query, (number,)).fetchone():
+        if not self._catalog.value("SELECT 1 FROM files WHERE number = ?", number):
             return True
         source, file = self.find_file(number)
         return not os.path.lexists(Path(source.path, file.name))
 
     def documents_in(self, formats: Iterable[str]) -> Longs:
         """The numbers of the documents that came from files of these formats."""
-        rows = self._connection.execute(
+        numbers = self._catalog.column(
             "SELECT documents.number FROM files CROSS JOIN documents ON file = files.number"
             " WHERE format IN (SELECT value FROM json_each(?))",
-            (json.dumps(list(formats)),),
+            json.dumps(list(formats)),
         )
-        return np.array([number for (number,) in rows], np.int64)
-
-
-class SourceWriter(SourceTables):
-    """An update calls these for every file of a folder, so they use plain sqlite3."""
+        return np.array(numbers, np.int64)
 
     def save(self, source: StoredSource) -> StoredSource:
         """A new source has the number 0, and is given a real one here."""
         values = map(json.dumps, (source.path, source.label, asdict(source.options)))
-        [(number,)] = self._connection.execute(
+        [(number,)] = self._catalog.execute(
             "INSERT INTO sources VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
             " SET path = ?2, options = ?4 RETURNING number",
             (source.number or None, *values),
@@ -94,12 +91,12 @@ class SourceWriter(SourceTables):
 
     def forget(self, source: StoredSource) -> None:
         self.forget_files([file.number for file in self.files(source).values()])
-        self._connection.execute("DELETE FROM sources WHERE number = ?", (source.number,))
+        self._catalog.execute("DELETE FROM sources WHERE number = ?", (source.number,))
 
     def save_file(self, file: SourceFile) -> SourceFile:
         """A new file has the number 0, and is given a real one here."""
         identity = file.number or None, file.source, json.dumps(file.name)
-        [(number,)] = self._connection.execute(
+        [(number,)] = self._catalog.execute(
             "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING number",
             (*identity, file.format, *file.state, file.is_current, json.dumps(file.layout)),
         )
@@ -107,13 +104,13 @@ class SourceWriter(SourceTables):
 
     def read_again(self, file: int) -> None:
         """Make the next update read this file, even if it has not changed."""
-        self._connection.execute("UPDATE files SET is_current = 0 WHERE number = ?", (file,))
+        self._catalog.execute("UPDATE files SET is_current = 0 WHERE number = ?", (file,))
 
     def forget_files(self, files: list[int]) -> None:
         """Their numbers may be given out again, so no deletion may go on naming them."""
         among, numbers = "IN (SELECT value FROM json_each(?))", (json.dumps(files),)
-        self._connection.execute(f"DELETE FROM files WHERE number {among}", numbers)
-        self._connection.execute(f"UPDATE deletions SET file = 0 WHERE file {among}", numbers)
+        self._catalog.execute(f"DELETE FROM files WHERE number {among}", numbers)
+        self._catalog.execute(f"UPDATE deletions SET file = 0 WHERE file {among}", numbers)
 
 
 def _source(number: int, path: str, label: str, options: str) -> StoredSource:

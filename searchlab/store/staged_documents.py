@@ -7,6 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from searchlab.ingest.sources import SOURCE_FAILED
+from searchlab.store.catalog import Catalog
 from searchlab.store.document_writer import DocumentWriter, Omission
 from searchlab.store.schema import create_catalog
 from searchlab.store.snapshot import StoredDocument
@@ -15,8 +17,8 @@ from searchlab.store.snapshot import StoredDocument
 class StagedDocuments(DocumentWriter):
     """They are numbered from 1, in the order of the input."""
 
-    def __init__(self, output: Path, connection: sqlite3.Connection) -> None:
-        super().__init__(output, connection)
+    def __init__(self, catalog: Catalog) -> None:
+        super().__init__(catalog)
         self.omissions: list[Omission] = []
         self.index: Path | None = None  # the one that they were copied from
         self.size = 0
@@ -26,7 +28,7 @@ class StagedDocuments(DocumentWriter):
         self.omissions.append(omission)
 
     def copy(self, document: StoredDocument) -> None:
-        self._connection.execute(
+        self._catalog.execute(
             "INSERT INTO documents (checksum, file, id, title, text, metadata)"
             " VALUES (0, ?, ?, ?, ?, ?)",
             document[1:],
@@ -34,8 +36,8 @@ class StagedDocuments(DocumentWriter):
 
     def commit(self) -> None:
         """Call it after the last change, and before the first read."""
-        self._connection.execute("COMMIT")
-        [(self.size,)] = self._connection.execute("SELECT count(*) FROM documents")
+        self._catalog.execute("COMMIT")
+        self.size = self._catalog.value("SELECT count(*) FROM documents")
 
     def texts(self, after: int) -> Iterator[tuple[int, str, str]]:
         return self._between("number, title, text", after + 1, self.size)
@@ -51,7 +53,7 @@ class StagedDocuments(DocumentWriter):
 
     def _between(self, columns: str, first: int, last: int) -> Iterator[Any]:
         query = f"SELECT {columns} FROM documents WHERE number BETWEEN ? AND ? ORDER BY number"
-        return self._connection.execute(query, (first, last))
+        return self._catalog.execute(query, (first, last))
 
 
 @contextmanager
@@ -59,8 +61,11 @@ def open_scratch_catalog(path: Path, output: Path) -> Iterator[StagedDocuments]:
     """The file goes when the block ends. `output` is made as private as the documents' files."""
     path.unlink(missing_ok=True)
     try:
-        with closing(create_catalog(path)) as connection:
-            connection.execute("BEGIN")
-            yield StagedDocuments(output, connection)
+        with closing(create_catalog(output, path)) as catalog:
+            yield StagedDocuments(catalog)
+    except sqlite3.DatabaseError as error:
+        if SOURCE_FAILED in getattr(error, "__notes__", ()):  # It is the caller's own database.
+            raise
+        raise OSError(error) from error  # The job names its output, as for any failure of the disk.
     finally:
         path.unlink(missing_ok=True)

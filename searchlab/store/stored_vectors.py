@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 
@@ -12,9 +11,9 @@ from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, offsets_of
 from searchlab.checked_files import CheckedFile
 from searchlab.lexical.summary import Summary
-from searchlab.store.commit_state import Approximations
+from searchlab.store.catalog import Catalog
 from searchlab.store.location import embed_command
-from searchlab.store.vector_sets import StoredShard, VectorSet
+from searchlab.store.vector_sets import VectorSet, list_shards
 from searchlab.vectors.approximate import Approximate
 from searchlab.vectors.collection import VectorCollection
 from searchlab.vectors.shard import Shard
@@ -25,25 +24,22 @@ log = logging.getLogger(__name__)
 class StoredVectors:
     def __init__(
         self,
-        folder: Path,
+        catalog: Catalog,
         files: Mapping[str, CheckedFile],
-        vector_set: VectorSet,
-        shards: list[StoredShard],
         summary: Summary,
-        approximations: Approximations,
+        vector_set: VectorSet,
     ) -> None:
         self.vector_set = vector_set
-        self.shards = shards
+        self.shards = list_shards(catalog, vector_set.number)
         self._files = files
-        names = {shard.file for shard in shards}
-        self.approximation = next(
-            ((file, sizes) for file, sizes in approximations.items() if names & sizes.keys()), None
-        )
-        self.folder = folder
+        names = {shard.file for shard in self.shards}
+        covering = (entry for entry in catalog.approximations().items() if names & entry[1].keys())
+        self.approximation = next(covering, None)  # its file, and the sizes of its shards
+        self.folder = catalog.folder
         self._owners = []  # for each shard, the ordinal of the document of each row
         # For each ordinal, whether `embed` has yet to see the document.
         self.pending: Bools = np.ones(summary.size, bool)
-        for shard in shards:
+        for shard in self.shards:
             ordinals = summary.ordinals_of(np.abs(shard.documents))
             self.pending[ordinals[ordinals != ABSENT]] = False
             self._owners.append(np.where(shard.documents > 0, ordinals, ABSENT))

@@ -17,22 +17,17 @@ from searchlab.store.access import close_like_folder
 from searchlab.store.catalog import (
     BUSY_SECONDS,
     CATALOG,
+    Catalog,
     check_sqlite,
+    explained,
     has_catalog,
     has_committed,
+    note_count,
+    noted_count,
     open_catalog,
 )
 from searchlab.store.checksums import record_checksums
-from searchlab.store.commit_state import (
-    count_commit,
-    live_files,
-    missing_commits,
-    note_count,
-    noted_count,
-    read_setting,
-    write_setting,
-)
-from searchlab.store.failures import explained
+from searchlab.store.grades import GradeTables
 from searchlab.store.schema import add_missing_tables, create_catalog, migrate
 
 log = logging.getLogger(__name__)
@@ -73,7 +68,7 @@ def locked(path: Path, seconds: float, activity: str) -> Iterator[None]:
 @contextmanager
 def transaction(
     folder: Path, create: bool = False, patient: bool = False, seconds: float = LOCK_SECONDS
-) -> Iterator[sqlite3.Connection]:
+) -> Iterator[Catalog]:
     """Commit if the block succeeds. If it fails, the index is unchanged, or is not created.
 
     It waits so many `seconds` for another writer, or for good if it is `patient`.
@@ -88,12 +83,12 @@ def transaction(
         has_lost_one = is_first and has_committed(folder)
         inherited = {path.name for path in folder.iterdir()} if has_lost_one else set()
         try:
-            with _first_commit(folder) if is_first else _next_commit(folder) as connection:
-                migrate(connection)
-                yield connection
-                record_checksums(folder, connection)
-                write_setting(connection, "commit", uuid4().hex)
-                must_erase = read_setting(connection, _MUST_ERASE)
+            with _first_commit(folder) if is_first else _next_commit(folder) as catalog:
+                migrate(catalog)
+                yield catalog
+                record_checksums(catalog)
+                catalog.set_setting("commit", uuid4().hex)
+                must_erase = catalog.setting(_MUST_ERASE)
                 sync(folder)  # The new files' names must be on disk before the commit is.
         finally:
             _remove_unnamed_files(folder, inherited)
@@ -118,22 +113,22 @@ def sole_annotator(folder: Path) -> AbstractContextManager[None]:
     return locked(folder / "annotate.lock", 0, "annotating")
 
 
-def erase_afterwards(connection: sqlite3.Connection) -> None:
+def erase_afterwards(catalog: Catalog) -> None:
     """Leave no trace of deleted rows. If this writer is cut short, the next one sees to it."""
-    write_setting(connection, _MUST_ERASE, True)
+    catalog.set_setting(_MUST_ERASE, True)
 
 
 @contextmanager
-def side_transaction(folder: Path) -> Iterator[sqlite3.Connection]:
+def grade_transaction(folder: Path) -> Iterator[GradeTables]:
     """A short write to tables that no search reads, after which readers keep their commit.
 
     It takes no lock of ours, so a writer that comes meanwhile waits for it in SQLite.
     """
     with explained(folder):
         try:
-            with _next_commit(folder, LOCK_SECONDS) as connection:
-                add_missing_tables(connection)
-                yield connection
+            with _next_commit(folder, LOCK_SECONDS) as catalog:
+                add_missing_tables(catalog)
+                yield GradeTables(catalog)
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                 raise
@@ -148,10 +143,10 @@ def _erase(folder: Path) -> None:
     try:
         for path in folder.glob(DAMAGED_CATALOGS):
             path.unlink()
-        with closing(open_catalog(folder, LOCK_SECONDS)) as connection:
-            connection.execute("VACUUM")  # A commit of its own, which changes no row.
-            write_setting(connection, _MUST_ERASE, False)
-            [(is_held_up, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        with closing(open_catalog(folder, LOCK_SECONDS)) as catalog:
+            catalog.execute("VACUUM")  # A commit of its own, which changes no row.
+            catalog.set_setting(_MUST_ERASE, False)
+            [(is_held_up, _, _)] = catalog.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     except (OSError, sqlite3.OperationalError) as error:
         log.warning("Deleted text is still on the disk (%s); `compact` erases it.", error)
     else:
@@ -194,15 +189,14 @@ def _is_index_file(path: Path) -> bool:
 
 
 @contextmanager
-def _first_commit(folder: Path) -> Iterator[sqlite3.Connection]:
+def _first_commit(folder: Path) -> Iterator[Catalog]:
     """Build in a draft with no log, which would write everything twice, and then rename it."""
     draft = new_file(folder, "draft")
-    with closing(create_catalog(draft)) as connection:
-        connection.execute("BEGIN")
-        yield connection
-        count = count_commit(connection)
-        connection.execute("COMMIT")
-        connection.execute("PRAGMA journal_mode = WAL")
+    with closing(create_catalog(folder, draft)) as catalog:
+        yield catalog
+        count = catalog.count_commit()
+        catalog.execute("COMMIT")
+        catalog.execute("PRAGMA journal_mode = WAL")
     sync(draft)
     # What a lost catalogue left must not be taken for this one's.
     if noted_count(folder):
@@ -215,15 +209,15 @@ def _first_commit(folder: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def _next_commit(folder: Path, seconds: float = BUSY_SECONDS) -> Iterator[sqlite3.Connection]:
-    with closing(open_catalog(folder, seconds)) as connection:  # Closing rolls back.
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("BEGIN IMMEDIATE")
-        if missing_commits(connection, noted_count(folder)):  # Going on would hide the loss.
+def _next_commit(folder: Path, seconds: float = BUSY_SECONDS) -> Iterator[Catalog]:
+    with closing(open_catalog(folder, seconds)) as catalog:  # Closing rolls back.
+        catalog.execute("PRAGMA synchronous = FULL")
+        catalog.execute("BEGIN IMMEDIATE")
+        if catalog.missing_commits(noted_count(folder)):  # Going on would hide the loss.
             raise DamageError(folder / CATALOG, "lacks its latest commits")
-        yield connection
-        count = count_commit(connection)
-        connection.execute("COMMIT")
+        yield catalog
+        count = catalog.count_commit()
+        catalog.execute("COMMIT")
         note_count(folder, count)
 
 
@@ -232,9 +226,9 @@ def _remove_unnamed_files(folder: Path, kept: set[str]) -> None:
     with suppress(OSError, ValueError, sqlite3.Error, SearchlabError):  # The next one tries again.
         if has_catalog(folder):
             noted = noted_count(folder)
-            with closing(open_catalog(folder)) as connection:
-                kept = live_files(connection)
-                if missing_commits(connection, noted):  # It may yet be put right.
+            with closing(open_catalog(folder)) as catalog:
+                kept = catalog.live_files()
+                if catalog.missing_commits(noted):  # It may yet be put right.
                     return
         for path in folder.iterdir():
             if _is_index_file(path) and path.name not in kept:

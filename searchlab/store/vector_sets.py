@@ -1,19 +1,17 @@
 """The catalogue's record of vectors: one set for each model, made of shards of passages."""
 
 import json
-import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from searchlab.arrays import Floats, Longs
 from searchlab.errors import DamageError
+from searchlab.store.catalog import BadRowError, Catalog
 from searchlab.store.checksums import checked_file
-from searchlab.store.failures import BadRowError
 from searchlab.vectors.shard import Shard
 
 _NUMBER_BITS = 40  # No index has given out more document numbers.
@@ -63,8 +61,8 @@ class StoredShard(NamedTuple):
     documents: Longs  # each row's document number, negated if the row has no meaning
 
 
-def list_sets(connection: sqlite3.Connection) -> list[VectorSet]:
-    rows = connection.execute("SELECT * FROM vector_sets ORDER BY number")
+def list_sets(catalog: Catalog) -> list[VectorSet]:
+    rows = catalog.execute("SELECT * FROM vector_sets ORDER BY number")
     return [
         VectorSet(number, model, _settings(**json.loads(settings)), bool(serving))
         for number, model, settings, serving in rows
@@ -75,25 +73,8 @@ def _settings(pictures: dict[str, Any] | None = None, **others: Any) -> VectorSe
     return VectorSettings(**others, pictures=PictureSettings(**pictures) if pictures else None)
 
 
-def insert_set(
-    connection: sqlite3.Connection, model: str, settings: VectorSettings, serving: bool
-) -> VectorSet:
-    [(number,)] = connection.execute(
-        "INSERT INTO vector_sets VALUES (NULL, ?, ?, ?) RETURNING number",
-        (model, json.dumps(asdict(settings)), serving),
-    )
-    return VectorSet(number, model, settings, serving)
-
-
-def rename_set(connection: sqlite3.Connection, vector_set: VectorSet) -> None:
-    connection.execute(
-        "UPDATE vector_sets SET model = ?, settings = ? WHERE number = ?",
-        (vector_set.model, json.dumps(asdict(vector_set.settings)), vector_set.number),
-    )
-
-
-def list_shards(connection: sqlite3.Connection, vector_set: int) -> list[StoredShard]:
-    rows = connection.execute(
+def list_shards(catalog: Catalog, vector_set: int) -> list[StoredShard]:
+    rows = catalog.execute(
         "SELECT number, file, documents FROM shards WHERE vector_set = ? ORDER BY number",
         (vector_set,),
     )
@@ -108,13 +89,11 @@ def shard_documents(blob: bytes) -> Longs:
     return documents
 
 
-def find_vectors(
-    folder: Path, connection: sqlite3.Connection, input_hashes: Sequence[bytes]
-) -> dict[bytes, Floats]:
+def find_vectors(catalog: Catalog, input_hashes: Sequence[bytes]) -> dict[bytes, Floats]:
     """The vectors that any set already has for these inputs."""
     rows_by_file: dict[str, dict[bytes, int]] = {}
     for input_hash in input_hashes:
-        for file, row in connection.execute(
+        for file, row in catalog.execute(
             "SELECT file, row FROM passages JOIN shards ON shard = number"
             " WHERE input_hash = ? LIMIT 1",
             (input_hash,),
@@ -124,8 +103,6 @@ def find_vectors(
     for file, rows in rows_by_file.items():
         # What a damaged or missing shard held is embedded again.
         with suppress(DamageError, FileNotFoundError):
-            vectors = Shard(checked_file(folder, connection, file)).fetch(
-                np.array(list(rows.values()))
-            )
+            vectors = Shard(checked_file(catalog, file)).fetch(np.array(list(rows.values())))
             found.update(zip(rows, vectors, strict=True))
     return found

@@ -2,16 +2,14 @@
 
 import json
 import logging
-import sqlite3
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from searchlab.arrays import Floats, Longs
 from searchlab.errors import DamageError
+from searchlab.store.catalog import Catalog
 from searchlab.store.checksums import checked_file
-from searchlab.store.commit_state import drop_approximations, live_files
 from searchlab.store.merge_policy import Occupancy, plan_merge
 from searchlab.store.transaction import new_file
 from searchlab.store.vector_sets import StoredShard, VectorSet, list_shards
@@ -22,9 +20,8 @@ log = logging.getLogger(__name__)
 
 
 class VectorWriter:
-    def __init__(self, folder: Path, connection: sqlite3.Connection, vector_set: VectorSet) -> None:
-        self._folder = folder
-        self._connection = connection
+    def __init__(self, catalog: Catalog, vector_set: VectorSet) -> None:
+        self._catalog = catalog
         self._set = vector_set
 
     def add_shard(self, rows: Sequence[PassageRow], vectors: Floats) -> None:
@@ -33,7 +30,7 @@ class VectorWriter:
         finished = {row.document for row in rows}
         for shard in self._unfinished():
             if finished.issuperset(shard.documents.tolist()):
-                drop_shard_file(self._connection, shard.file)
+                drop_shard_file(self._catalog, shard.file)
 
     def add_unfinished(self, rows: Sequence[PassageRow], vectors: Floats) -> None:
         """Keep the rows of half-embedded documents for a resumed run. No search sees them."""
@@ -41,11 +38,11 @@ class VectorWriter:
 
     def drop_unfinished(self) -> None:
         for shard in self._unfinished():
-            drop_shard_file(self._connection, shard.file)
+            drop_shard_file(self._catalog, shard.file)
 
     def merge_shards(self, thoroughly: bool = False) -> None:
         """Join small shards, and drop the rows of documents that have gone."""
-        shards = list_shards(self._connection, self._set.number)
+        shards = list_shards(self._catalog, self._set.number)
         live = [self._live_rows(shard.documents) for shard in shards]
         pieces = [
             Occupancy(len(rows) / SHARD_ROWS, len(rows) / len(shard.documents))
@@ -60,7 +57,7 @@ class VectorWriter:
                 more_rows, more_vectors = self._read(shard, live[place])
                 rows += more_rows
                 vectors.append(more_vectors)
-            drop_shard_file(self._connection, shard.file)
+            drop_shard_file(self._catalog, shard.file)
             if rows and (len(rows) >= SHARD_ROWS or place == chosen[-1]):
                 self._insert(self._set.number, rows, np.concatenate(vectors))
                 rows, vectors = [], []
@@ -71,7 +68,7 @@ class VectorWriter:
         An approximate index that may hold their codes goes too, and must be built again.
         """
         for set_number in (self._set.number, -self._set.number):
-            for shard in list_shards(self._connection, set_number):
+            for shard in list_shards(self._catalog, set_number):
                 kept = self._live_rows(shard.documents)
                 if len(kept) == len(shard.documents):
                     continue
@@ -80,28 +77,28 @@ class VectorWriter:
                         self._insert(set_number, *self._read(shard, kept))
                 except (DamageError, FileNotFoundError):
                     log.warning("%s was damaged; run `embed` to make it again.", shard.file)
-                drop_shard_file(self._connection, shard.file)
-        files = live_files(self._connection)
-        drop_approximations(self._connection, lambda _, shards: not files.issuperset(shards))
+                drop_shard_file(self._catalog, shard.file)
+        files = self._catalog.live_files()
+        self._catalog.drop_approximations(lambda _, shards: not files.issuperset(shards))
 
     def drop(self) -> None:
         self.drop_unfinished()
-        for shard in list_shards(self._connection, self._set.number):
-            drop_shard_file(self._connection, shard.file)
-        self._connection.execute("DELETE FROM vector_sets WHERE number = ?", (self._set.number,))
+        for shard in list_shards(self._catalog, self._set.number):
+            drop_shard_file(self._catalog, shard.file)
+        self._catalog.execute("DELETE FROM vector_sets WHERE number = ?", (self._set.number,))
 
     def take_place_of(self, old: VectorSet) -> None:
         """This set inherits the old one's number, which decides the index's default model."""
         self.drop_unfinished()
-        VectorWriter(self._folder, self._connection, old).drop()
+        VectorWriter(self._catalog, old).drop()
         numbers = (old.number, self._set.number)
-        self._connection.execute("UPDATE shards SET vector_set = ? WHERE vector_set = ?", numbers)
-        self._connection.execute(
+        self._catalog.execute("UPDATE shards SET vector_set = ? WHERE vector_set = ?", numbers)
+        self._catalog.execute(
             "UPDATE vector_sets SET number = ?, serving = 1 WHERE number = ?", numbers
         )
 
     def _unfinished(self) -> list[StoredShard]:
-        return list_shards(self._connection, -self._set.number)
+        return list_shards(self._catalog, -self._set.number)
 
     def _insert(self, set_number: int, rows: Sequence[PassageRow], vectors: Floats) -> None:
         """A document that was deleted while it was being embedded must leave no vector."""
@@ -110,34 +107,33 @@ class VectorWriter:
         )
         if not len(live := self._live_rows(documents)):
             return
-        path = new_file(self._folder, "faiss")
+        path = new_file(self._catalog.folder, "faiss")
         write_shard(path, vectors if len(live) == len(rows) else vectors[live])
-        [(shard,)] = self._connection.execute(
+        [(shard,)] = self._catalog.execute(
             "INSERT INTO shards VALUES (NULL, ?, ?, ?) RETURNING number",
             (set_number, path.name, documents[live].tobytes()),
         )
-        self._connection.executemany(
+        self._catalog.executemany(
             "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?)",
             ((shard, place, *rows[row]) for place, row in enumerate(live.tolist())),
         )
 
     def _read(self, shard: StoredShard, places: Longs) -> tuple[list[PassageRow], Floats]:
-        passages = self._connection.execute(
+        passages = self._catalog.execute(
             "SELECT document, start, end, input_hash FROM passages WHERE shard = ? ORDER BY row",
             (shard.number,),
         ).fetchall()
         rows = [PassageRow(*passages[place]) for place in places]
-        file = checked_file(self._folder, self._connection, shard.file)
-        return rows, Shard(file).fetch(places)
+        return rows, Shard(checked_file(self._catalog, shard.file)).fetch(places)
 
     def _live_rows(self, documents: Longs) -> Longs:
-        live = self._connection.execute(
+        live = self._catalog.column(
             "SELECT number FROM documents WHERE number IN (SELECT value FROM json_each(?))",
-            (json.dumps(np.unique(np.abs(documents)).tolist()),),
+            json.dumps(np.unique(np.abs(documents)).tolist()),
         )
-        return np.flatnonzero(np.isin(np.abs(documents), [number for (number,) in live]))
+        return np.flatnonzero(np.isin(np.abs(documents), live))
 
 
-def drop_shard_file(connection: sqlite3.Connection, file: str) -> None:
-    dropped = connection.execute("DELETE FROM shards WHERE file = ? RETURNING number", (file,))
-    connection.executemany("DELETE FROM passages WHERE shard = ?", dropped.fetchall())
+def drop_shard_file(catalog: Catalog, file: str) -> None:
+    dropped = catalog.execute("DELETE FROM shards WHERE file = ? RETURNING number", (file,))
+    catalog.executemany("DELETE FROM passages WHERE shard = ?", dropped.fetchall())
