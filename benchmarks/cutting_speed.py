@@ -6,6 +6,7 @@ network and writing the shards are left out, so this is an upper limit.
 
 import argparse
 from collections.abc import Sequence
+from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
@@ -16,32 +17,15 @@ from searchlab.checkpoints.hub import fetch_model
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.encoder import EncoderInput
 from searchlab.encoders.passage_stream import PassageStream
-from searchlab.encoders.shard_job import ShardJob
+from searchlab.encoders.shard_job import Modality, ShardJob, Submission, Workers
 from searchlab.ingest.parts import TextPart
 
 
-class InstantTask:
-    def __init__(self, vectors: np.ndarray) -> None:
-        self._vectors = vectors
-
-    def is_done(self) -> bool:
-        return True
-
-    def result(self) -> tuple:
-        return dict(enumerate(self._vectors)), 0
-
-    def cancel(self) -> dict:
-        return {}
-
-
-class InstantWorkers:
-    count, dimensions, precision = 1, 384, "fp32"
-
-    def __init__(self) -> None:
-        self.computed_in = {self.precision}
-
-    def submit(self, inputs: Sequence[EncoderInput]) -> InstantTask:
-        return InstantTask(np.zeros((len(inputs), self.dimensions), np.float32))
+def submit_instantly(inputs: Sequence[EncoderInput]) -> Submission:
+    vectors = np.zeros((len(inputs), 384), np.float32)
+    submission = Submission(Future(), dict(enumerate(vectors)), lambda: None)
+    submission.seconds.set_result(0)
+    return submission
 
 
 def ignore(_: object) -> None:
@@ -55,14 +39,16 @@ def main() -> None:
     arguments = parser.parse_args()
     documents = read_jsonl(arguments.folder / "corpus.jsonl")
     texts = [
-        (place, TextPart(record.get("title", ""), record["text"]))
+        (place, [TextPart(record.get("title", ""), record["text"])])
         for place, record in enumerate(documents)
     ]
     name = full_name("minilm")
     splitter = open_model(name, fetch_model(name)).splitter()
 
     def tokens_cut() -> int:
-        job = ShardJob(PassageStream(splitter, ""), InstantWorkers(), lambda _: {}, ignore, ignore)
+        workers = Workers(1, 384, "fp32", set(), submit_instantly)
+        modality = Modality(PassageStream(splitter, ""), workers)
+        job = ShardJob({TextPart: modality}, lambda _: {}, ignore, ignore)
         return job.run(texts).tokens
 
     tokens = tokens_cut()
