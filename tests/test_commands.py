@@ -8,7 +8,6 @@ import pytest
 from click.testing import CliRunner
 from support import CLI, SAMPLE, build, python, records, write_jsonl
 
-from searchlab.commands import terminal
 from searchlab.commands.main import cli
 
 QUERIES, QRELS = SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv"
@@ -69,6 +68,13 @@ def test_a_flag_can_be_the_query(as_json, query):
     assert [hit["id"] for hit in as_json("search", index.path, query)] == ["a"]
 
 
+def test_the_users_own_words_are_not_turned_into_flags(command):
+    index = build({"a": "the parameter replace is true"})
+    shown = command("search", index.path, "`replace=True` parameeter").stderr
+    assert "Did you mean: `replace=True` parameter" in shown
+    assert "the id '`top_k=5`'." in command("show", index.path, "`top_k=5`", status=1).stderr
+
+
 def test_no_hits_is_no_failure(sample, command, as_json):
     assert command("search", sample.path, "qqqq", "--ranker", "bm25").stdout == ""
     assert as_json("search", sample.path, "") == []
@@ -120,7 +126,7 @@ def test_a_failure_is_one_line(command, arguments, status, message):
 
 
 def test_progress_gives_the_time_left_unless_quiet(command, tiny, monkeypatch):
-    monkeypatch.setattr(terminal, "_SECONDS_TO_FIRST_LINE", 0)
+    monkeypatch.setattr("searchlab.commands.terminal._SECONDS_TO_FIRST_LINE", 0)
     index = build({"a": "laptop"})
     shown = command("embed", index.path, "--model", tiny).stderr
     assert "Embedding: 1 of 1, 0:00:00 left." in shown

@@ -15,7 +15,6 @@ from support import client_of
 from searchlab import DEFAULT_ANSWERER
 from searchlab.cancellation import CancelledWorkError, cancellable, stop_if_cancelled
 from searchlab.encoders.token_batches import BatchRunner
-from searchlab.search import retrieval
 from searchlab.server.engine import Engine
 
 PATIENCE = 60  # seconds, which only a failing test uses up
@@ -102,7 +101,7 @@ def test_a_search_that_was_waiting_never_starts(sample, monkeypatch, route):
         return outcome_of(lambda: read(engine, job), ended)
 
     monkeypatch.setattr(Engine, "read", read_late)
-    monkeypatch.setattr(retrieval, "search", lambda *given: searched.append(given) or [])
+    monkeypatch.setattr("searchlab.Index.search", lambda *given, **_: searched.append(given) or [])
     with connected(sample) as connection:
         connection.request("GET", f"/api/{route}")
         assert waiting.result(PATIENCE)

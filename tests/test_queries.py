@@ -9,8 +9,6 @@ from hypothesis import strategies as st
 from support import build, ids, records, write_jsonl
 
 from searchlab import Index, SearchlabError, UsageError
-from searchlab.search import search_request
-from searchlab.store import segments
 
 RANKERS = ["tfidf", "bm25", "dense", "rerank", "bm25 + dense", "tfidf > dense", "dense > bm25"]
 TEXTS = {
@@ -108,7 +106,7 @@ def test_an_error_points_at_its_place(index, command, query, column, cause):
 
 
 def test_a_prefix_past_the_limit_is_refused(index, monkeypatch):
-    monkeypatch.setattr(search_request, "MAX_EXPANSION", 1)
+    monkeypatch.setattr("searchlab.search.search_request.MAX_EXPANSION", 1)
     with pytest.raises(UsageError, match="over 1 terms"):
         index.search("l*", syntax=True)
 
@@ -119,7 +117,7 @@ WORDS = st.lists(st.sampled_from(["owl", "bat", "cat"]), max_size=7).map(" ".joi
 @settings(max_examples=25)
 @given(st.lists(st.tuples(WORDS, WORDS), max_size=12), st.lists(WORDS.filter(bool), max_size=8))
 def test_a_phrase_matches_where_the_text_has_it(monkeypatch, fields, phrases):
-    monkeypatch.setattr(segments, "CAPACITY", 5)
+    monkeypatch.setattr("searchlab.store.segments.CAPACITY", 5)
     texts = {str(key): (title, "pad " * 130 + text) for key, (title, text) in enumerate(fields)}
     index = build(texts)
     for phrase in phrases:

@@ -4,7 +4,6 @@ import pytest
 from support import build, ids, records
 
 from searchlab import Index, UsageError
-from searchlab.store import segments
 
 ALL = ["tfidf", "bm25", "dense", "rerank", "bm25 + dense", "tfidf > dense"]
 
@@ -54,7 +53,7 @@ def test_chinese_matches_on_one_character_and_despite_an_unknown_word():
 
 
 def test_ids_are_kept_exactly_and_break_ties_bytewise_descending(monkeypatch, tiny):
-    monkeypatch.setattr(segments, "CAPACITY", 3)
+    monkeypatch.setattr("searchlab.store.segments.CAPACITY", 3)
     keys = ["007", "7", "10", "a b", " a", "é", "Z", "😀", "\uffff", "x" * 4000, "1e3", "a\nb", '"']
     index = build({})
     for key in keys:  # Many commits, and so merges.

@@ -11,7 +11,6 @@ from support import SAMPLE, build, ids, records, saved, write_jsonl
 
 import searchlab
 from searchlab import DEFAULT_ANSWERER, Predictor, SearchlabError, UsageError
-from searchlab.jobs import annotate_index
 from searchlab.tasks.classifier import Classifier
 
 SMALL = {"width": 16, "hidden": 12, "dropout": 0.1, "rate": 0.02}
@@ -77,7 +76,7 @@ def test_a_sources_own_field_is_never_overwritten(models, key):
 def test_the_old_labels_serve_until_another_model_has_finished(models, monkeypatch):
     index = build(TEXTS)
     index.annotate(models[0], field="mood")
-    monkeypatch.setattr(annotate_index, "_PAGE", 2)
+    monkeypatch.setattr("searchlab.jobs.annotate_index._PAGE", 2)
     pages, chances = iter([True]), Classifier.chances
     with monkeypatch.context() as patch:
         patch.setattr(Classifier, "chances", lambda *arguments: next(pages) and chances(*arguments))

@@ -16,11 +16,11 @@ from support import build, client_of, ids, records, saved, serving
 from tiny_pictures import as_bytes, drawn, save_vit
 
 import searchlab
-from searchlab import DEFAULT_ANSWERER, DocumentView, Facet
+from searchlab import DEFAULT_ANSWERER, DocumentView, Facet, Hit, HitList
 from searchlab.commands.main import cli
 from searchlab.server import schemas
-from searchlab.server.guard import MAX_BODY
-from searchlab.server.search_routes import SearchReply
+
+SearchReply = list[Hit] | list[HitList]
 
 
 @pytest.fixture(scope="module")
@@ -312,5 +312,5 @@ def test_an_export_of_many_grades_loads_back():
     for what, route in ("queries", "queries"), ("qrels", "grades"):
         content = client_of(index).get(f"/api/judging/export?what={what}").content
         client_of(fresh).post(f"/api/judging/{route}/file?name={what}.jsonl", content=content)
-    assert len(content) > MAX_BODY
+    assert len(content) > 1_000_000  # the limit of any other body
     assert fresh.judging.qrels() == index.judging.qrels()

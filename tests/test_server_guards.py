@@ -12,8 +12,9 @@ from support import build, client_of
 
 import searchlab
 from searchlab.checkpoints.hub import fetch_model
-from searchlab.server.guard import MAX_BODY, Access
+from searchlab.server.guard import Access
 
+MAX_BODY = 1_000_000
 TOKEN = "a-token-of-some-length"
 
 

@@ -145,25 +145,21 @@ def _print(comparison: searchlab.Comparison, style: str, losses: bool) -> None:
 def _print_tables(comparison: searchlab.Comparison, losses: bool) -> None:
     from rich.text import Text
 
+    def styled(cell: Any) -> str | Text:
+        if isinstance(cell, str):
+            return printable(cell)
+        return Text(cell.text, "bold" * cell.is_strong)
+
     for figures in comparison.tables(losses=losses):
         table = new_table()
         for column, heading in enumerate(figures.header):
             if figures.is_numeric(column):  # Names are wrapped, so that no figure is cut.
                 parts = [*heading.split(), *(row[column][0] for row in figures.rows)]
-                table.add_column(
-                    heading, justify="right", width=max(map(len, parts)), no_wrap=False
-                )
+                table.add_column(heading, justify="right", width=max(map(len, parts)))
             else:
                 table.add_column(heading, overflow="fold")
         for row in figures.rows:
-            table.add_row(
-                *(
-                    printable(cell)
-                    if isinstance(cell, str)
-                    else Text(cell.text, "bold" * cell.is_strong)
-                    for cell in row
-                )
-            )
+            table.add_row(*map(styled, row))
         click.secho(printable(figures.title), bold=True)
         console().print(table)
         click.echo()

@@ -7,7 +7,6 @@ import click
 import searchlab
 from searchlab.commands import options
 from searchlab.commands.terminal import print_result, show_progress
-from searchlab.messages import printable
 
 
 @click.group()
@@ -32,13 +31,11 @@ def get(name: str, style: str, **arguments: Any) -> None:
     """Download a BEIR collection, verify it, and unpack it to DIR/NAME."""
     with show_progress() as progress:
         folder = searchlab.get_collection(name, progress=progress, **arguments)
-    print_result(
-        style, {"path": str(folder)}, printable(f"Saved {folder}. Its authors' licence applies.")
-    )
+    print_result(style, {"path": str(folder)}, f"Saved {folder}. Its authors' licence applies.")
 
 
 @corpus.command("list")
 @options.output_options("text")
 def list_names(style: str) -> None:
     """Name the collections that `get` knows."""
-    print_result(style, list(searchlab.COLLECTIONS), "\n".join(searchlab.COLLECTIONS))
+    print_result(style, list(searchlab.COLLECTIONS), *searchlab.COLLECTIONS)

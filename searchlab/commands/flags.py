@@ -2,6 +2,7 @@
 
 import re
 
+_QUOTED = re.compile(r"((?<!\S)'[^']*')")  # the user's words, such as an id
 _OPTION = re.compile(r"`([a-z_]+)=(True|False|\.\.\.|\d+|'[^'`]*')`")
 _SETTING = re.compile(r"`settings=\{'(\w+)': (?:\.\.\.|(\w+))\}`")
 _IRREGULAR = {
@@ -18,7 +19,6 @@ _IRREGULAR = {
 }
 # A message may advise another call, which on a terminal is another command.
 _CALLS = {
-    "`delete(source=...)`": "`delete --source`",
     "`delete(sources=...)`": "`delete --source`",
     "`preview()`": "--dry-run",
     "`update(images=True)`": "`index --images`",
@@ -29,6 +29,12 @@ _CALLS = {
 
 def with_flags(message: str) -> str:
     """`replace=True` becomes --replace, `table=...` --table, and `model='e5'` --model e5."""
+    parts = _QUOTED.split(message)
+    parts[::2] = map(_convert, parts[::2])
+    return "".join(parts)
+
+
+def _convert(message: str) -> str:
     for call, command in _CALLS.items():
         message = message.replace(call, command)
     message = _SETTING.sub(lambda found: "--set " + "=".join(filter(None, found.groups())), message)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from textwrap import indent
@@ -27,47 +27,39 @@ _TITLE_CHARACTERS = 200
 _CHANGED = "has changed since it was indexed"
 
 
-def _print_text(hits: Sequence[Hit]) -> None:
+def print_hits(hits: Sequence[Hit], style: str) -> None:
+    if style == "json":
+        print_json([hit.as_json() for hit in hits])
+        return
     for hit in hits:
-        where = hit.id
-        if hit.path:
-            place = f":{hit.line}" if hit.line else f", page {hit.page}" if hit.page else ""
-            where = _near(hit.path) + place
-        details = click.style(f"{printable(where)}, score {hit.score:.3f}", dim=True)
-        if hit.changed:
-            details += click.style(f" (the file {_CHANGED})", fg="red")
-        # click drops the colours when the output is not a terminal.
-        snippet = hit.highlighted(lambda match: click.style(match, fg="yellow", bold=True))
-        lines = [details, snippet, *(_tree(hit.explanation) if hit.explanation else ())]
-        click.echo(f"{hit.rank:>2}. {click.style(_title(hit), bold=True)}")
-        click.echo(indent("\n".join(lines), "    ") + "\n")
+        if style == "text":
+            _print_text(hit)
+        elif style == "grep":
+            _print_grep(hit)
+        else:
+            click.echo(printable(hit.id) if style == "ids" else json.dumps(hit.as_json()))
 
 
-def _print_grep(hits: Sequence[Hit]) -> None:
-    for hit in hits:
-        where = _near(hit.path) if hit.path else hit.id
-        click.echo(printable(f"{where}:{hit.line or hit.page or 1}:{hit.plain_snippet}"))
-        if hit.changed:
-            log.warning("%s %s.", where, _CHANGED)
+def _print_text(hit: Hit) -> None:
+    where = hit.id
+    if hit.path:
+        place = f":{hit.line}" if hit.line else f", page {hit.page}" if hit.page else ""
+        where = _near(hit.path) + place
+    details = click.style(f"{printable(where)}, score {hit.score:.3f}", dim=True)
+    if hit.changed:
+        details += click.style(f" (the file {_CHANGED})", fg="red")
+    # click drops the colours when the output is not a terminal.
+    snippet = hit.highlighted(lambda match: click.style(match, fg="yellow", bold=True))
+    lines = [details, snippet, *(_tree(hit.explanation) if hit.explanation else ())]
+    click.echo(f"{hit.rank:>2}. {click.style(_title(hit), bold=True)}")
+    click.echo(indent("\n".join(lines), "    ") + "\n")
 
 
-def _print_ids(hits: Sequence[Hit]) -> None:
-    for hit in hits:
-        click.echo(printable(hit.id))
-
-
-def _print_jsonl(hits: Sequence[Hit]) -> None:
-    for hit in hits:
-        click.echo(json.dumps(hit.as_json()))
-
-
-FORMATS: dict[str, Callable[[Sequence[Hit]], None]] = {
-    "text": _print_text,
-    "grep": _print_grep,
-    "ids": _print_ids,
-    "jsonl": _print_jsonl,
-    "json": lambda hits: print_json([hit.as_json() for hit in hits]),
-}
+def _print_grep(hit: Hit) -> None:
+    where = _near(hit.path) if hit.path else hit.id
+    click.echo(printable(f"{where}:{hit.line or hit.page or 1}:{hit.plain_snippet}"))
+    if hit.changed:
+        log.warning("%s %s.", where, _CHANGED)
 
 
 def print_side_by_side(columns: list[HitList], style: str, detailed: bool) -> None:
@@ -79,7 +71,7 @@ def print_side_by_side(columns: list[HitList], style: str, detailed: bool) -> No
     elif detailed:
         for column in columns:
             click.secho(f"{printable(column.ranker)}\n", underline=True)
-            _print_text(column.hits)
+            print_hits(column.hits, style)
     else:
         table = new_table()
         table.add_column("#", justify="right")

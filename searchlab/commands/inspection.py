@@ -21,9 +21,6 @@ def info(name: str, style: str) -> None:
       searchlab info sample
     """
     facts = searchlab.Index.open(name).info()
-    if style == "json":
-        print_json(facts)
-        return
     deleted = f", and {facts.deleted:,} deleted" if facts.deleted else ""
     rows = [
         ("path", facts.path),
@@ -37,9 +34,8 @@ def info(name: str, style: str) -> None:
         rows.append(("source", f"{path}: {plural(count, 'document')}"))
     for vectors in facts.vectors:
         notes = [plural(vectors.passages, "passage")]
-        if vectors.truncate:
-            notes.append("truncated")
-        notes += ["int8"] * vectors.fast + ["searched approximately"] * vectors.approximate
+        notes += ["truncated"] * vectors.truncate + ["int8"] * vectors.fast
+        notes += ["searched approximately"] * vectors.approximate
         if vectors.missing:
             notes.append(f"{plural(vectors.missing, 'document')} not yet embedded")
         rows.append(("vectors", f"{vectors.model}: {', '.join(notes)}"))
@@ -52,8 +48,7 @@ def info(name: str, style: str) -> None:
         counts = f"{plural(kept.queries, 'query', 'queries')}, {plural(kept.grades, 'grade')}"
         stale = f", {kept.changed:,} from before the document changed" * bool(kept.changed)
         rows.append(("judgments", counts + stale))
-    for label, value in rows:
-        click.echo(f"{label:<16}{printable(value)}")
+    print_result(style, facts, *(f"{label:<16}{value}" for label, value in rows))
 
 
 @click.command()

@@ -7,11 +7,11 @@ from typing import Any
 import click
 
 import searchlab
-from searchlab import UsageError
+from searchlab import SearchlabError, UsageError
 from searchlab.commands import options
-from searchlab.commands.terminal import print_json
+from searchlab.commands.terminal import print_result
 from searchlab.files import write_whole
-from searchlab.messages import plural, printable, shortened
+from searchlab.messages import plural, shortened
 
 log = logging.getLogger(__name__)
 
@@ -80,22 +80,20 @@ def judgments(
     if save_queries:
         texts[save_queries] = judging.queries_text()
     if empty := [path for path, text in texts.items() if not text]:
-        raise click.ClickException(f"The index has nothing to save to {printable(empty[0])} yet.")
+        raise SearchlabError(f"The index has nothing to save to {empty[0]} yet.")
     for path, text in texts.items():
         write_whole(Path(path), [text])
         log.info("Wrote %s.", path)
-    queries = judging.queries()
-    if style == "json":
-        print_json(queries)
-        return
+    queries, lines = judging.queries(), []
     if queries and not added and remove is None and not texts:
-        width = min(max(len(query.id) for query in queries), 24)
-        click.echo(f"graded  relevant  {'id':<{max(width, 2)}}  query")
+        width = min(max(len("id"), *(len(query.id) for query in queries)), 24)
+        lines.append(f"graded  relevant  {'id':<{width}}  query")
         for query in queries:
-            shown = f"{query.id:<{max(width, 2)}}  {shortened(query.text, _LISTED_CHARACTERS)}"
-            click.echo(f"{query.graded:>6}  {query.relevant:>8}  {printable(shown)}")
+            text = shortened(query.text, _LISTED_CHARACTERS)
+            lines.append(f"{query.graded:>6}  {query.relevant:>8}  {query.id:<{width}}  {text}")
     grades = plural(sum(query.graded for query in queries), "grade")
-    click.echo(f"The index keeps {plural(len(queries), 'query', 'queries')} and {grades}.")
+    lines.append(f"The index keeps {plural(len(queries), 'query', 'queries')} and {grades}.")
+    print_result(style, queries, *lines)
 
 
 def _is_json_lines(path: str) -> bool:

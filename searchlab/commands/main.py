@@ -10,20 +10,16 @@ from typing import Any
 import click
 
 from searchlab import SearchlabError, UsageError
-from searchlab.commands.annotate import annotate
-from searchlab.commands.ask import ask
 from searchlab.commands.compare import compare
 from searchlab.commands.corpus import corpus
-from searchlab.commands.embed import embed
-from searchlab.commands.encode import encode
+from searchlab.commands.embed import annotate, embed, encode
 from searchlab.commands.flags import with_flags
 from searchlab.commands.inspection import analyze, info, show
 from searchlab.commands.judgments import judgments
 from searchlab.commands.maintenance import check, compact, default_ranker, delete
 from searchlab.commands.options import quiet_option
 from searchlab.commands.predict import predict
-from searchlab.commands.run import run
-from searchlab.commands.search import search
+from searchlab.commands.search import ask, run, search
 from searchlab.commands.serve import serve
 from searchlab.commands.terminal import show_messages
 from searchlab.commands.train import train
@@ -50,32 +46,7 @@ class _Commands(click.Group):
         return result
 
 
-@click.group(
-    cls=_Commands,
-    commands=[
-        index,
-        delete,
-        embed,
-        search,
-        ask,
-        show,
-        serve,
-        run,
-        compare,
-        judgments,
-        default_ranker,
-        info,
-        analyze,
-        check,
-        compact,
-        corpus,
-        encode,
-        train,
-        predict,
-        annotate,
-    ],
-    context_settings={"max_content_width": 100},
-)
+@click.group(cls=_Commands, context_settings={"max_content_width": 100})
 @click.version_option(package_name="searchlab")
 @quiet_option
 def cli() -> None:
@@ -83,6 +54,15 @@ def cli() -> None:
 
     INDEX is a folder. A name with no slash means indexes/NAME, or $SEARCHLAB_HOME/NAME.
     """
+
+
+for command in (
+    *(index, delete, compact, check, default_ranker),  # Keep an index.
+    *(info, show, analyze, search, ask, run, serve),  # Read it.
+    *(compare, judgments, corpus),  # Evaluate rankers.
+    *(embed, encode, annotate, train, predict),  # Run and train models.
+):
+    cli.add_command(command)
 
 
 def main() -> None:

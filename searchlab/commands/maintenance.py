@@ -7,8 +7,8 @@ import click
 import searchlab
 from searchlab import SearchlabError, UsageError
 from searchlab.commands import options
-from searchlab.commands.terminal import print_json, print_result
-from searchlab.messages import plural, printable
+from searchlab.commands.terminal import print_result
+from searchlab.messages import plural
 
 
 @click.command()
@@ -52,11 +52,8 @@ def compact(name: str, style: str) -> None:
     before = index.info().bytes
     index.compact()
     after = index.info().bytes
-    print_result(
-        style,
-        {"bytes_before": before, "bytes": after},
-        f"Compacted from {before / 1e6:,.1f} MB to {after / 1e6:,.1f} MB.",
-    )
+    sizes = f"from {before / 1e6:,.1f} MB to {after / 1e6:,.1f} MB"
+    print_result(style, {"bytes_before": before, "bytes": after}, f"Compacted {sizes}.")
 
 
 @click.command()
@@ -71,25 +68,19 @@ def check(name: str, repair: bool, style: str) -> None:
       searchlab check sample
     """
     report = searchlab.Index(name).check(repair=repair)
-    if style == "json":
-        print_json(report)
-    else:
-        for problem in report.repaired + report.problems:
-            what = f"the document {problem.document!r}" if problem.document else problem.file
-            state = f"was {problem.fault}; mended" if problem in report.repaired else ""
-            click.echo(printable(f"{what} {state or 'is ' + problem.fault}"))
-        if any(re.search(r"^models/|faiss$", problem.file) for problem in report.repaired):
-            click.echo("The damaged vectors were dropped; `searchlab embed` makes them again.")
-        for loss in report.losses:
-            click.echo(printable(loss))
-        if not report.problems and not report.losses:
-            click.echo(f"All {plural(report.files, 'file')} are whole.")
+    lines = []
+    for problem in report.repaired + report.problems:
+        what = f"the document {problem.document!r}" if problem.document else problem.file
+        state = f"was {problem.fault}; mended" if problem in report.repaired else ""
+        lines.append(f"{what} {state or 'is ' + problem.fault}")
+    if any(re.search(r"^models/|faiss$", problem.file) for problem in report.repaired):
+        lines.append("The damaged vectors were dropped; `searchlab embed` makes them again.")
+    if not report.problems and not report.losses:
+        lines.append(f"All {plural(report.files, 'file')} are whole.")
+    print_result(style, report, *lines, *report.losses)
     if report.problems:
-        cure = (
-            "`index` reads these again from their sources, or `delete` drops them"
-            if repair
-            else "run `check --repair`"
-        )
+        by_hand = "`index` reads these again from their sources, or `delete` drops them"
+        cure = by_hand if repair else "run `check --repair`"
         raise SearchlabError(f"The index is damaged; {cure}.")
 
 
@@ -112,4 +103,4 @@ def default_ranker(name: str, spec: str | None, clear: bool, style: str) -> None
     if clear or spec is not None:
         index.set_default_ranker(spec)
     default = index.default_ranker()
-    print_result(style, {"default_ranker": default}, f"The default ranker is {printable(default)}.")
+    print_result(style, {"default_ranker": default}, f"The default ranker is {default}.")

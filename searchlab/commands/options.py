@@ -47,16 +47,13 @@ query_field_option = click.option(
 )
 
 
+def _or_none(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> Any:
+    return values or None
+
+
 def _repeatable(flag: str, name: str, metavar: str, text: str) -> Callable[[Command], Command]:
     """Its value is None when it is not given, so that a source keeps its earlier setting."""
-    return click.option(
-        flag,
-        name,
-        metavar=metavar,
-        multiple=True,
-        help=text,
-        callback=lambda _, __, values: values or None,
-    )
+    return click.option(flag, name, metavar=metavar, multiple=True, help=text, callback=_or_none)
 
 
 def _together(*declared: Callable[[Any], Any]) -> Callable[[Command], Command]:

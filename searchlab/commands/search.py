@@ -1,4 +1,4 @@
-"""`searchlab search`."""
+"""`searchlab search`, `ask` and `run`."""
 
 import logging
 import sys
@@ -9,9 +9,13 @@ import click
 import searchlab
 from searchlab import UsageError
 from searchlab.commands import options
-from searchlab.commands.hit_formats import FORMATS, print_side_by_side
+from searchlab.commands.hit_formats import print_hits, print_side_by_side
+from searchlab.commands.terminal import print_json
+from searchlab.messages import printable
 
 log = logging.getLogger(__name__)
+
+_NO_ANSWER = dict.fromkeys(("answer", "score", "start", "end", "source"))
 
 
 # So that the query can be a flag, such as --dry-run.
@@ -74,8 +78,94 @@ def search(
     if len(specs) > 1:
         print_side_by_side(lists, style, bool(passages) or arguments["explain"])
     else:
-        FORMATS[style](hits)
+        print_hits(hits, style)
     if not has_hits:
         log.info("No document matches.")
     if corrected := index.suggest(query):
         log.info("Did you mean: %s", corrected)
+
+
+@click.command()
+@options.index_argument
+@click.argument("words", metavar="QUESTION", nargs=-1, required=True)
+@click.option("--model", metavar="M", help="A qa model. Default: DistilBERT, tuned on SQuAD.")
+@click.option("-k", type=int, default=5, show_default=True, help="How many passages to read.")
+@options.ranker_option("It finds the passages. Default: the one that `info` names.")
+@options.rerank_option
+@options.where_option
+@click.option("--min-score", type=float, metavar="X", help="Give no answer that scores lower.")
+@options.device_option
+@options.output_options("text")
+def ask(
+    name: str,
+    words: tuple[str, ...],
+    rankers: tuple[str, ...],
+    rerank: str | None,
+    style: str,
+    **arguments: Any,
+) -> None:
+    """Find the words in the documents that answer a question, or say that none do.
+
+    \b
+    Example:
+      searchlab ask sample "Where is lost property kept?"
+    """
+    specs = options.specs_of(rankers, rerank)
+    if len(specs) > 1:
+        raise UsageError("ask takes one --ranker.")
+    index = searchlab.Index.open(name)
+    answer = index.ask(" ".join(words), ranker=next(iter(specs), None), **arguments)
+    if style == "json":
+        print_json(answer.as_json() if answer else _NO_ANSWER)
+    elif answer:
+        click.echo(click.style(printable(answer.text), bold=True) + "\n")
+        print_hits([answer.source], style)
+    else:
+        click.echo("No answer was found.")
+
+
+@click.command()
+@options.index_argument
+@click.argument("queries")
+@options.k_option(1000)
+@options.ranker_option("Default: the one that `info` names.")
+@options.rerank_option
+@options.where_option
+@options.query_field_option
+@options.threads_option
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    default="-",
+    help="Write here, whole or not at all. Default: stdout.",
+)
+@options.encoding_option
+@options.output_options("trec")
+def run(
+    name: str,
+    queries: str,
+    rankers: tuple[str, ...],
+    rerank: str | None,
+    output: str,
+    style: str,
+    **arguments: Any,
+) -> None:
+    """Search for every query in a file, and write a TREC run.
+
+    QUERIES has records with an id and a text, TREC topics, or one query on each line.
+
+    \b
+    Example:
+      searchlab run sample corpora/sample/queries.jsonl --ranker bm25 -o bm25.run
+    """
+    specs = options.specs_of(rankers, rerank)
+    if len(specs) > 1:
+        raise UsageError("A run has one ranker; `searchlab compare` takes several.")
+    index = searchlab.Index.open(name)
+    if output != "-":
+        options.check_output(output, "the run", index, [queries])
+    spec = specs[0] if specs else index.default_ranker()
+    rankings = index.run(queries, ranker=spec, **arguments)
+    file = sys.stdout if output == "-" else output
+    searchlab.write_run(rankings, file, ranker=spec, format=style)

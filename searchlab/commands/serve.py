@@ -74,6 +74,5 @@ def serve(
     access = Access(host, names, token)
     answerers = answerers or (searchlab.DEFAULT_ANSWERER,) * ask
     specs = options.specs_of(rankers, None)
-    listener.serve(
-        Engine(searchlab.Index.open(name), specs, models, answerers), access, port, ready
-    )
+    engine = Engine(searchlab.Index.open(name), specs, models, answerers)
+    listener.serve(engine, access, port, ready)

@@ -34,12 +34,12 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2, default=asdict))
 
 
-def print_result(style: str, value: Any, text: str) -> None:
-    """The value with --format json, and else the text."""
+def print_result(style: str, value: Any, *lines: str) -> None:
+    """The value with --format json, and else the lines, made safe for a terminal."""
     if style == "json":
         print_json(value)
-    else:
-        click.echo(text)
+    elif lines:
+        click.echo("\n".join(map(printable, lines)))
 
 
 def console() -> "Console":
@@ -63,7 +63,9 @@ def show_messages(context: click.Context) -> Iterator[None]:
 
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            message = with_flags(printable(record.getMessage()))
+            message = printable(record.getMessage())
+            if not record.name.startswith("searchlab.commands"):  # These echo the user's words.
+                message = with_flags(message)
             if record.levelno >= logging.WARNING:
                 print(f"Warning: {message}", file=sys.stderr)
             elif not context.meta.get(QUIET):

@@ -9,8 +9,8 @@ import click
 
 import searchlab
 from searchlab.commands import options
-from searchlab.commands.terminal import print_json
-from searchlab.messages import plural, printable
+from searchlab.commands.terminal import print_result
+from searchlab.messages import plural
 
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from malloc.h
 
@@ -67,12 +67,10 @@ def train(
     report = searchlab.train(kind, *data, settings=pairs, **arguments)
     if os.environ.get("RANK", "0") != "0":  # Under torchrun, only the first process prints.
         return
-    if style == "json":
-        print_json(report)
-        return
     work = f"{plural(report.steps, 'step')} on {plural(report.tokens, 'token')}"
-    click.echo(printable(f"Saved {report.path} after {work}, in {report.seconds:,.0f} s."))
-    click.echo(f"The {report.measure} went from {report.before:.3f} to {report.after:.3f}.")
+    saved = f"Saved {report.path} after {work}, in {report.seconds:,.0f} s."
+    progress = f"The {report.measure} went from {report.before:.3f} to {report.after:.3f}."
+    print_result(style, report, saved, progress)
 
 
 def _keep_freed_memory() -> None:

@@ -1,7 +1,5 @@
 """`searchlab index`, which calls `Index.update`."""
 
-from __future__ import annotations
-
 import logging
 import shlex
 from collections import Counter
@@ -13,8 +11,8 @@ import click
 import searchlab
 from searchlab.commands import options
 from searchlab.commands.flags import with_flags
-from searchlab.commands.terminal import print_json, print_result, show_progress
-from searchlab.messages import plural, printable
+from searchlab.commands.terminal import print_result, show_progress
+from searchlab.messages import plural
 
 log = logging.getLogger(__name__)
 
@@ -57,23 +55,14 @@ def index(name: str, sources: tuple[str, ...], dry_run: bool, style: str, **argu
     if arguments["images"] and (changes.added or changes.updated):
         embed = shlex.join(["searchlab", "embed", index.name])
         log.info("To find pictures by what they show, run `%s`.", embed)
-    print_result(
-        style,
-        changes,
-        ", ".join(f"{count:,} {kind}" for kind, count in asdict(changes).items()) + ".",
-    )
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in asdict(changes).items())
+    print_result(style, changes, f"{counts}.")
 
 
-def _show_preview(preview: searchlab.Preview, style: str) -> None:
+def _show_preview(preview: "searchlab.Preview", style: str) -> None:
     skipped = [file._replace(reason=with_flags(file.reason)) for file in preview.skipped]
-    if style == "json":
-        lists: dict[str, list[Any]] = {
-            "read": preview.read,
-            "skipped": skipped,
-            "largest": preview.largest,
-        }
-        print_json({name: [file._asdict() for file in files] for name, files in lists.items()})
-        return
+    lists: dict[str, Any] = {"read": preview.read, "skipped": skipped, "largest": preview.largest}
+    as_json = {name: [file._asdict() for file in files] for name, files in lists.items()}
     lines = [f"read  {file.path} ({file.format})" for file in preview.read]
     lines += [f"skip  {file.path} ({file.reason})" for file in skipped]
     if len(preview.read) > 1:
@@ -84,4 +73,4 @@ def _show_preview(preview: searchlab.Preview, style: str) -> None:
     details += [f"{count:,} {name}" for name, count in formats]
     total = f"{plural(len(preview.read), 'file')} ({', '.join(details)})"
     lines += ["", f"Would read {total} and skip {len(skipped):,}. Nothing was changed."]
-    click.echo("\n".join(map(printable, lines)))
+    print_result(style, as_json, *lines)
