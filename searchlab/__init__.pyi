@@ -24,9 +24,9 @@ from searchlab.jobs.preview_update import Preview as Preview
 from searchlab.jobs.train_model import train as train
 from searchlab.model import Model as Model
 from searchlab.predictor import Predictor as Predictor
-from searchlab.ranking.explanation import Explanation as Explanation
-from searchlab.ranking.requirements import requirements as requirements
+from searchlab.ranking.contract import Explanation as Explanation
 from searchlab.ranking.spec import reranked as reranked
+from searchlab.ranking.tree import requirements as requirements
 from searchlab.search.answers import Answer as Answer
 from searchlab.search.document_view import DocumentView as DocumentView
 from searchlab.search.facets import Facet as Facet
@@ -34,4 +34,4 @@ from searchlab.search.hits import Document as Document
 from searchlab.search.hits import Hit as Hit
 from searchlab.search.hits import HitList as HitList
 from searchlab.store.grades import StaleGradeError as StaleGradeError
-from searchlab.vector_files.output_reader import load_vectors as load_vectors
+from searchlab.vector_files.output import load_vectors as load_vectors

@@ -273,6 +273,32 @@ def test_a_filters_fields_come_with_their_values_however_many():
     assert [choice["value"] for choice in team["choices"]] == ["it"]
 
 
+@pytest.mark.parametrize(
+    ("route", "early_call"),
+    [
+        ("search?q=fox", "default_ranker"),
+        ("search?q=fox&ranker=tfidf&ranker=bm25", "default_ranker"),
+        ("document?id=a", "default_ranker"),
+        ("suggest?q=foxx", "notice"),
+        ("info", "info"),
+    ],
+)
+def test_a_request_reads_one_commit_although_another_is_made(monkeypatch, route, early_call):
+    index = build({"a": "fox"})
+    client, call = client_of(index), getattr(searchlab.Index, early_call)
+    before = client.get(f"/api/{route}").json()
+
+    def call_and_commit(pinned, *given, **options):
+        result = call(pinned, *given, **options)
+        index.update(records({"a": "foxx and a fox"}))
+        return result
+
+    with monkeypatch.context() as patch:
+        patch.setattr(searchlab.Index, early_call, call_and_commit)
+        assert client.get(f"/api/{route}").json() == before
+    assert client.get(f"/api/{route}").json() != before
+
+
 def test_a_running_server_answers_from_whole_commits_while_the_index_changes(tiny):
     def version(number):
         return records({f"{key}": f"fox number{number}" for key in range(5)})

@@ -87,6 +87,10 @@ def _fetch_nothing(name, **_):
     raise AssertionError(f"A request has looked for the model {name}.")
 
 
+def _recording(method, paths):
+    return lambda path, *given, **options: paths.append(path) or method(path, *given, **options)
+
+
 def test_a_request_names_only_models_that_the_server_has(sample, tiny, tiny_cross, monkeypatch):
     other = shutil.copytree(tiny, Path("other")).resolve()
     client = client_of(sample, rankers=[f"tfidf > cross:{tiny_cross}"])
@@ -96,6 +100,9 @@ def test_a_request_names_only_models_that_the_server_has(sample, tiny, tiny_cros
     monkeypatch.setattr(fetch_model, "__code__", _fetch_nothing.__code__)
     with pytest.raises(AssertionError, match="looked for"):
         searchlab.Model(other)
+    looked_at = []
+    for method in "open", "resolve", "stat":
+        monkeypatch.setattr(Path, method, _recording(getattr(Path, method), looked_at))
     for name in other, "./other", "other", "minilm", "someone/model":
         for kind in "dense", "tfidf > maxsim", "tfidf > cross", "tfidf > likelihood":
             params = {"ranker": f"{kind}:{name}"}
@@ -108,6 +115,8 @@ def test_a_request_names_only_models_that_the_server_has(sample, tiny, tiny_cros
         reply = client.post("/api/embed", json={"texts": ["a"], "model": str(name)})
         assert refused(reply, 400, "has no model")
     assert refused(client.get("/api/search?q=a&rerank=cross"), 400, "start it with that ranker")
+    assert looked_at
+    assert not [path for path in looked_at if {"other", "minilm", "someone"} & set(path.parts)]
 
 
 def test_a_model_that_the_server_was_started_with_embeds(tiny):

@@ -16,8 +16,8 @@ from searchlab.ingest.formats import TEXTLESS_FORMATS
 from searchlab.ingest.parts import ImagePart
 from searchlab.ingest.pictures import as_thumbnail
 from searchlab.messages import printable, printable_lines
+from searchlab.ranking.contract import Explanation
 from searchlab.ranking.excerpts import passage_matches
-from searchlab.ranking.explanation import Explanation
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.store.snapshot import Snapshot, StoredDocument
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from searchlab.errors import SearchlabError
-from searchlab.ranking.requirements import load_reranker_models
+from searchlab.ranking.tree import load_reranker_models
 from searchlab.ranking.vector_models import model_of
 from searchlab.search.retrieval import search
 from searchlab.search.search_request import SearchRequest

@@ -1,1 +1,0 @@
-from searchlab.ranking.contract import Explanation as Explanation
