@@ -13,11 +13,10 @@ from searchlab.ingest.examples import ExampleReader, Fields
 from searchlab.ingest.file_documents import SourceReader
 from searchlab.ingest.input_file import open_input
 from searchlab.ingest.reader_options import ReaderArguments, ReaderOptions
-from searchlab.tasks.attention_plot import draw_alignment
 from searchlab.tasks.generators import Decoding
 from searchlab.tasks.task import Task
 from searchlab.tasks.task_table import open_task
-from searchlab.tasks.translator import Translator
+from searchlab.tasks.translator import Translator, draw_alignment
 
 Inputs = str | os.PathLike[str] | Iterable[Any]
 

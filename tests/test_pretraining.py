@@ -13,9 +13,9 @@ from searchlab.checkpoints import word_tokenizers
 from searchlab.checkpoints.checkpoint import read_checkpoint
 from searchlab.encoders.passages import TokenSplitter
 from searchlab.models.bert import Bert, BertSettings, offset_mask
-from searchlab.training.data.masked_examples import Masker
 from searchlab.training.data.token_store import PassageSplit, TokenStore, write_tokens
 from searchlab.training.data.word_vectors import read_vectors
+from searchlab.training.kinds.train_bert import Masker
 
 TEXTS = [row["text"] for row in read_jsonl(SAMPLE / "corpus.jsonl")]
 
@@ -187,7 +187,7 @@ def test_word2vec_and_glove_files_are_read_and_written(header):
 )
 def test_a_bad_vector_file_is_named(content, cause):
     with pytest.raises(SearchlabError, match=cause):
-        read_vectors(saved(content))
+        train_small("word2vec", "model", start_from=saved(content), steps=0)
 
 
 @pytest.mark.parametrize("freeze", [True, False])

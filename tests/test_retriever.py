@@ -1,5 +1,6 @@
 import shutil
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
@@ -19,7 +20,6 @@ from tiny_models import save_network, save_sentence_model
 
 import searchlab
 from searchlab import Index, Model, SearchlabError
-from searchlab.training.objectives.stem_bag import StemBag
 
 TEXTS = ["t0w1 t0w2 and t1w3", "The laptop T2W2.", "t3w1 " * 300]
 
@@ -39,7 +39,7 @@ def test_a_new_retriever_finds_a_topic_without_sharing_a_word(arch, monkeypatch)
     assert len(report.stages) == (1 if arch == "static" else 3)
     assert found("./model") == 8
     # Even with no steps, the word table starts from the corpus's SVD.
-    monkeypatch.setattr(StemBag, "start", lambda *_: None)
+    monkeypatch.setattr("searchlab.training.objectives.stem_bag.StemBag.start", lambda *_: None)
     train_small("retriever", "untrained", arch=arch, steps=0, settings={"width": 8})
     assert found("./untrained") <= 5
 
@@ -52,6 +52,16 @@ def test_the_contrastive_stage_learns(arch, settings):
         "retriever", "model", arch=arch, steps=60, settings=settings | {"words": 0, "rate": 5e-3}
     )
     assert report.after < report.before
+
+
+def test_an_architecture_needs_only_its_sizes_and_its_row(monkeypatch):
+    sizes = resolve_name("searchlab.training.new_networks.PRESETS")
+    retriever = resolve_name("searchlab.training.kind_table.KINDS")["retriever"]
+    monkeypatch.setitem(sizes, "toy", sizes["static"])
+    monkeypatch.setitem(retriever.presets, "toy", "toy")
+    data = write_jsonl("docs.jsonl", topical_documents())
+    searchlab.train("retriever", data, output="model", arch="toy", steps=0)
+    assert Model("./model").embed(["t0w1"]).shape == (1, 128)
 
 
 def test_a_trained_retriever_loads_in_sentence_transformers():

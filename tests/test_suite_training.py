@@ -1,7 +1,11 @@
 """Each kind learns a small task, and its folder gives what the trained model gave."""
 
+import gc
 import json
+import shutil
+import weakref
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
@@ -21,12 +25,7 @@ from support import build, read_jsonl, saved, train_small, write_jsonl
 import searchlab
 from searchlab import Predictor, SearchlabError, UsageError
 from searchlab.commands.main import cli
-from searchlab.ingest.examples import ExampleReader, Fields
-from searchlab.ingest.reader_options import ReaderOptions
-from searchlab.tasks.generators import Decoding
 from searchlab.tasks.language_model import count_words
-from searchlab.tasks.task_table import TASKS
-from searchlab.training import trainer
 from searchlab.training.kinds.train_ulmfit import UlmfitOptions, _lr_scales
 
 SMALL = {"width": 16, "hidden": 12, "dropout": 0.1, "rate": 0.02}
@@ -38,20 +37,17 @@ COUNTING = "One two three four five six seven.\n" * 150
 @pytest.fixture
 def reloaded(monkeypatch):
     """Check a saved model against the one that was in memory as training ended."""
-    trained = []
-    for task in TASKS.values():
-        monkeypatch.setattr(
-            task,
-            "save",
-            lambda self, folder, save=task.save: trained.append(self) or save(self, folder),
-        )
+    trained, called_to_save = [], "searchlab.tasks.task.Task.description"
+    describe = resolve_name(called_to_save)
+    monkeypatch.setattr(
+        called_to_save, lambda task, **more: trained.append(task) or describe(task, **more)
+    )
 
     def check(predictor, rows):
-        task = trained[-1]
-        examples = ExampleReader(task.kind, Fields(), task.fields, ReaderOptions())
-        task.module.eval()
-        before = task.predict(examples.from_values(rows, False), Decoding())
-        assert predictor.predict(rows) == before
+        trained[-1].module.eval()
+        with monkeypatch.context() as patch:
+            patch.setattr("searchlab.predictor.open_task", lambda *_: trained[-1])
+            assert predictor.predict(rows) == Predictor("in memory").predict(rows)
 
     return check
 
@@ -206,6 +202,32 @@ def test_a_gpt_learns_and_loads_in_transformers(tokenizer, reloaded):
     torch.testing.assert_close(ours.logits(ours(tokens)), theirs, atol=1e-4, rtol=1e-4)
 
 
+def test_a_gpt_that_is_trained_again_does_not_stay_in_memory():
+    index, data = build({"a": "one two"}), saved(COUNTING, "a.txt")
+
+    def rank_with_a_new_gpt():
+        searchlab.train("gpt", data, output="gpt", steps=0, settings=SMALL_GPT, replace=True)
+        index.search("one", ranker="bm25 > likelihood:./gpt")
+        return weakref.ref(Predictor("gpt")._task)
+
+    old, new = rank_with_a_new_gpt(), rank_with_a_new_gpt()
+    gc.collect()
+    assert (old() is None, new() is None) == (True, False)
+
+
+def test_a_stored_hub_name_does_not_become_a_folder_of_that_name(monkeypatch):
+    learn("classifier", opinions(), "published", SMALL, steps=0)
+    index, fetched = build({"a": "a good day"}), set()
+    monkeypatch.setattr(
+        "searchlab.tasks.task_table.fetch_model",
+        lambda name, **_: fetched.add(name) or Path("published").resolve(),
+    )
+    index.annotate("maker/moods", field="mood")
+    shutil.copytree("published", "maker/moods")
+    index.annotate(field="mood")
+    assert fetched == {"maker/moods"}
+
+
 def test_perplexity_is_per_word_whatever_the_windows():
     """A model that knows nothing gives each of its tokens the same chance."""
     settings = SMALL_GPT | {"tokenizer": "words"}
@@ -275,7 +297,7 @@ def test_an_interrupted_run_resumes_to_the_same_model_though_its_data_has_gone(k
     sizes = SMALL if kind == "classifier" else {"width": 16, "hidden": 16, "layers": 1}
     arguments = {"steps": 24, "settings": sizes | {"batch_tokens": 128, "validations": 3}}
     searchlab.train(kind, write_jsonl("a.jsonl", rows), output="whole", **arguments)
-    step = trainer.Trainer._step
+    step = resolve_name("searchlab.training.trainer.Trainer._step")
 
     def interrupted(self, *arguments):
         if self._state.step == 13:
@@ -283,7 +305,7 @@ def test_an_interrupted_run_resumes_to_the_same_model_though_its_data_has_gone(k
         return step(self, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(trainer.Trainer, "_step", interrupted)
+        patch.setattr("searchlab.training.trainer.Trainer._step", interrupted)
         with pytest.raises(KeyboardInterrupt):
             searchlab.train(kind, "a.jsonl", output="resumed", **arguments)
     Path("a.jsonl").unlink()

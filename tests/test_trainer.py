@@ -26,13 +26,15 @@ from support import (
 
 from searchlab import Model, SearchlabError
 from searchlab.models.bert import BertPretraining
-from searchlab.training.data.samplers import BucketSampler, TrainingBatch
-from searchlab.training.hyperparameters import TrainerOptions
+from searchlab.training.data.samplers import TrainingBatch, bucket_sampler
 from searchlab.training.process_group import ProcessGroup
 from searchlab.training.resume_state import read_state
 from searchlab.training.stage import Stage
-from searchlab.training.train_request import TrainRequest
+from searchlab.training.train_request import TrainerOptions, TrainRequest
 from searchlab.training.trainer import Trainer
+from searchlab.training.workspace import Workspace
+
+WORKSPACE = Workspace(Path("line"), ProcessGroup(torch.device("cpu")))
 
 
 def weights(folder):
@@ -41,8 +43,8 @@ def weights(folder):
 
 def test_buckets_give_each_example_once_an_epoch_with_little_padding():
     lengths = np.random.default_rng(0).integers(5, 200, 1000)
-    sampler = BucketSampler(lengths, 2000, seed=0, collate=lambda examples, _: examples)
-    first, second = ([sampler(at + n) for n in range(len(sampler))] for at in (0, len(sampler)))
+    sampler = bucket_sampler(lengths, 2000, seed=0, collate=lambda examples, _: examples)
+    first, second = ([sampler(at + n) for n in range(sampler.size)] for at in (0, sampler.size))
     assert sorted(np.concatenate(first)) == sorted(np.concatenate(second)) == list(range(1000))
     assert sum(len(batch) * lengths[batch].max() for batch in first) < 1.1 * lengths.sum()
     assert not np.array_equal(np.concatenate(first), np.concatenate(second))
@@ -57,27 +59,18 @@ class Line(torch.nn.Module):
         return (self.slope - targets).square().mean()
 
 
-def fit_line(batch, validate=None, resumes=False, **options):
+def fit_line(batch, validate=lambda slope: -slope, resumes=False, **options):
     line, request = Line(), TrainRequest("line", (), steps=40)
+    WORKSPACE.work.mkdir(parents=True, exist_ok=True)
     if not resumes:
-        Path("checkpoint").unlink(missing_ok=True)
-    trainer = Trainer(
-        request,
-        TrainerOptions(rate=0.1, **options),
-        ProcessGroup(torch.device("cpu")),
-        Path("checkpoint"),
-        Path("log"),
-        False,
-    )
-    trainer.fit(
-        line,
-        [
-            Stage(
-                "line", line, batch, lambda: (validate or (lambda slope: -slope))(line.slope.item())
-            )
-        ],
-    )
+        WORKSPACE.checkpoint.unlink(missing_ok=True)
+    trainer = Trainer(request, TrainerOptions(rate=0.1, **options), WORKSPACE, compiles=False)
+    trainer.fit(line, [Stage("line", line, batch, lambda: validate(line.slope.item()))])
     return line.slope.item()
+
+
+def logged(key):
+    return [line[key] for line in read_jsonl(WORKSPACE.loss_log) if key in line]
 
 
 def test_accumulating_equals_a_larger_batch():
@@ -92,9 +85,8 @@ def test_the_best_weights_are_kept_and_the_rate_rises_and_falls():
     slope = fit_line(
         lambda n: TrainingBatch.of(1, np.float32([9])), lambda at: abs(at - 1), warmup=0.3
     )
-    log = read_jsonl("log")
-    assert abs(slope - 1) == min(line["validation"] for line in log if "validation" in line) < 0.3
-    rates = [line["rate"] for line in log if "rate" in line]
+    assert abs(slope - 1) == min(logged("validation")) < 0.3
+    rates = logged("rate")
     assert rates[0] < max(rates) > 10 * rates[-1]
 
 
@@ -134,7 +126,7 @@ def test_ctrl_c_keeps_every_step_and_changes_nothing(monkeypatch, owner, method,
         )
 
     whole, real, calls = fit(), getattr(owner, method), itertools.count(1)
-    validations = [line["validation"] for line in read_jsonl("log") if "validation" in line]
+    validations = logged("validation")
 
     def interrupted(*arguments):
         result = real(*arguments)
@@ -145,9 +137,9 @@ def test_ctrl_c_keeps_every_step_and_changes_nothing(monkeypatch, owner, method,
     monkeypatch.setattr(owner, method, interrupted)
     with pytest.raises(KeyboardInterrupt):
         fit()
-    assert read_state(Path("checkpoint"))[0].step == steps
+    assert read_state(WORKSPACE.checkpoint)[0].step == steps
     assert fit(resumes=True) == whole
-    assert [row["validation"] for row in read_jsonl("log") if "validation" in row] == validations
+    assert logged("validation") == validations
 
 
 KILLED = """

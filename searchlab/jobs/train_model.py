@@ -16,11 +16,10 @@ from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.jobs.training_corpus import open_corpus
 from searchlab.store.location import locate_data
 from searchlab.training.context import Improvement, TrainingContext, TrainingPlan
-from searchlab.training.hyperparameters import TrainerOptions
 from searchlab.training.kind_table import KINDS, choose_options
 from searchlab.training.process_group import join_processes
 from searchlab.training.stage import StageReport
-from searchlab.training.train_request import TrainRequest
+from searchlab.training.train_request import TrainerOptions, TrainRequest
 from searchlab.training.trainer import DivergedError, Trainer
 from searchlab.training.workspace import open_workspace
 
@@ -93,8 +92,7 @@ def train(
             join_processes(device) as processes,
             open_workspace(folder, request, replace, processes) as workspace,
         ):
-            checkpoint, loss_log = workspace.checkpoint, workspace.loss_log
-            trainer = Trainer(request, options, processes, checkpoint, loss_log, compile)
+            trainer = Trainer(request, options, workspace, compile)
             context = TrainingContext(request, workspace, partial(open_corpus, workspace, request))
             return _fit(context, options, trainer)
     except OSError as error:

@@ -1,7 +1,6 @@
 """One label for a text, or for a pair."""
 
 import logging
-import operator
 from collections.abc import Sequence
 from typing import Self
 
@@ -15,7 +14,6 @@ from searchlab.ingest.example_forms import Example
 from searchlab.messages import plural
 from searchlab.tasks.encoder_task import EncoderTask
 from searchlab.tasks.generators import Decoding
-from searchlab.tasks.measures import macro_f1
 from searchlab.tasks.task import Metrics, Prediction, TaskFolder, warn_of_cut
 
 log = logging.getLogger(__name__)
@@ -48,7 +46,9 @@ class Classifier(EncoderTask):
         return [{"label": self.labels[row.argmax()], "score": float(row.max())} for row in chances]
 
     def score(self, examples: Sequence[Example], decoding: Decoding) -> Metrics:
+        from sklearn.metrics import accuracy_score, f1_score
+
         true = self.label_names([(example.targets or ("",))[0] for example in examples])
         predicted = [found["label"] for found in self.predict(examples, decoding)]
-        accuracy = float(np.mean(list(map(operator.eq, true, predicted))))
-        return {"accuracy": accuracy, "f1": macro_f1(true, predicted)}
+        f1 = f1_score(true, predicted, average="macro", zero_division=0)
+        return {"accuracy": float(accuracy_score(true, predicted)), "f1": float(f1)}

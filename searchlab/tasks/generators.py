@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -20,30 +20,21 @@ from searchlab.models.generation import Step, Texts, beam_search, greedy, sample
 from searchlab.models.transformer import Cache
 from searchlab.models.weight_files import WEIGHTS
 
-_RANGES = {
-    "beam": (Integral, 1, 64),
-    "length_penalty": (Real, 0, 10),
-    "top_k": (Integral, 1, math.inf),
-    "temperature": (Real, 1e-6, 1000),
-    "max_tokens": (Integral, 1, math.inf),
-    "seed": (Integral, 0, math.inf),
-}
-
 
 @dataclass(frozen=True)
 class Decoding:
-    """With no option set, decoding is greedy."""
+    """With no option set, decoding is greedy. Each has its kind of number, least and most."""
 
-    beam: int | None = None
-    length_penalty: float | None = None
-    top_k: int | None = None
-    temperature: float | None = None
-    max_tokens: int | None = None
-    seed: int | None = None
+    beam: Annotated[int | None, Integral, 1, 64] = None
+    length_penalty: Annotated[float | None, Real, 0, 10] = None
+    top_k: Annotated[int | None, Integral, 1, math.inf] = None
+    temperature: Annotated[float | None, Real, 1e-6, 1000] = None
+    max_tokens: Annotated[int | None, Integral, 1, math.inf] = None
+    seed: Annotated[int | None, Integral, 0, math.inf] = None
 
     def __post_init__(self) -> None:
-        for name, (kind, least, most) in _RANGES.items():
-            value = getattr(self, name)
+        for name, declared in Decoding.__annotations__.items():
+            value, (kind, least, most) = getattr(self, name), declared.__metadata__
             is_number = isinstance(value, kind)
             if value is not None and not (is_number and least <= value <= most):
                 expected = number_range(kind is Integral, least, most)

@@ -10,12 +10,6 @@ _IN_A_SLOT = re.compile("[BIESLU]-.")
 _UNPUNCTUATED = str.maketrans("", "", string.punctuation)
 
 
-def macro_f1(true: Sequence[str], predicted: Sequence[str]) -> float:
-    from sklearn.metrics import f1_score
-
-    return float(f1_score(true, predicted, average="macro", zero_division=0))
-
-
 def chunks(tags: Sequence[str]) -> list[tuple[str, int, int]]:
     """Each slot's label, first word and end, by CoNLL's rules: a stray I- begins one too."""
     found: list[tuple[str, int, int]] = []

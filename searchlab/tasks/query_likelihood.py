@@ -33,10 +33,10 @@ class _GptFiles(Identified):
 
 
 class QueryLikelihood(PairScorer):
-    def __init__(self, name: str, gpt: LanguageModel) -> None:
+    def __init__(self, name: str) -> None:
+        self._gpt = gpt = open_task(name, LanguageModel)
         super().__init__("likelihood", gpt.tokenizer, min(gpt.positions, _MAX_TOKENS))
         self.model = _GptFiles(name, fetch_model(name, for_task=True))
-        self._gpt = gpt
 
     def score(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:
         gpt = self._gpt
@@ -48,4 +48,5 @@ class QueryLikelihood(PairScorer):
 
 def load_query_likelihood(name: str) -> QueryLikelihood:
     """Cached like its GPT, so that it warns of long queries only once."""
-    return cached_model(QueryLikelihood, full_name(name), open_task(name, LanguageModel))
+    name = full_name(name)
+    return cached_model(QueryLikelihood, name, version=open_task(name, LanguageModel))

@@ -31,7 +31,6 @@ class TaskFolder:
     name: str
     path: Path
     config: dict[str, Any]
-    kind: str
 
     @property
     def recorded(self) -> dict[str, Any]:

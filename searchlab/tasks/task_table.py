@@ -7,7 +7,7 @@ import torch
 from searchlab.checkpoints.hub import fetch_model
 from searchlab.checkpoints.model_cache import cached_model, folder_version
 from searchlab.checkpoints.model_files import read_json, reading_settings
-from searchlab.checkpoints.names import full_name, short_name
+from searchlab.checkpoints.names import short_name
 from searchlab.checkpoints.refusals import refuse_misread
 from searchlab.checkpoints.sentence_modules import list_modules
 from searchlab.encoders.cancel_hooks import stop_between_layers
@@ -45,8 +45,7 @@ def kind_of(config: dict[str, Any]) -> str | None:
 
 
 def load_task(name: str, wanted: type[Wanted]) -> Wanted:
-    """A new copy, on the CPU."""
-    name = full_name(name)
+    """A new copy, on the CPU. `name` is a full name."""
     path = fetch_model(name, for_task=True)
     refuse_misread(name, path)
     with reading_settings(name):
@@ -54,13 +53,11 @@ def load_task(name: str, wanted: type[Wanted]) -> Wanted:
         config = read_json(network_folder / "config.json")
         check_format(config, name)
         if (kind := kind_of(config)) not in TASKS:
-            raise UsageError(
-                f"The model {short_name(name)} only embeds text, and has no head."
-            ).with_hint(
-                "`train classifier`, `tagger`, `qa` or `ulmfit` `start_from=...` it adds one."
-            )
+            error = UsageError(f"The model {short_name(name)} only embeds text, and has no head.")
+            kinds = "`train classifier`, `tagger`, `qa` or `ulmfit`"
+            raise error.with_hint(f"{kinds} adds one, given the model as `start_from=...`.")
         require_weights(name, network_folder)
-        folder = TaskFolder(name, path, config, kind)
+        folder = TaskFolder(name, path, config)
         task = TASKS[kind].load(folder)
         sources, target = folder.recorded.get("fields", Fields())
         task.fields = Fields(tuple(sources), target)
@@ -77,9 +74,8 @@ def _require_kind(wanted: type[Wanted], task: Task, name: str) -> Wanted:
 
 def open_task(name: str, wanted: type[Wanted], device: str = "auto") -> Wanted:
     """A shared copy, on the device. It stays loaded until its files change."""
-    chosen, full = choose_device(device), full_name(name)
-    version = folder_version(fetch_model(full, for_task=True))
-    return _require_kind(wanted, cached_model(_load_on, full, chosen, version=version), name)
+    chosen, version = choose_device(device), folder_version(fetch_model(name, for_task=True))
+    return _require_kind(wanted, cached_model(_load_on, name, chosen, version=version), name)
 
 
 def _load_on(name: str, device: torch.device) -> Task:

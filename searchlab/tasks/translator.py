@@ -1,9 +1,12 @@
 """A text in, and a text out."""
 
+import io
+import logging
+import warnings
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,13 +16,20 @@ from searchlab.arrays import Floats, Ints
 from searchlab.checkpoints.generator_tokenizers import END_TOKEN, START_TOKEN, text_of, tokens_of
 from searchlab.checkpoints.word_tokenizers import MASK, SPECIAL
 from searchlab.encoders.passages import pad
-from searchlab.errors import UsageError
+from searchlab.errors import SearchlabError, UsageError, install_hint
 from searchlab.ingest.example_forms import Example
+from searchlab.messages import printable
 from searchlab.models.encoder_decoder import EncoderDecoder, load_translator
 from searchlab.models.weight_files import WEIGHTS
 from searchlab.tasks.generators import Decoding, read_tokenizer, save_generator
 from searchlab.tasks.measures import bleu
 from searchlab.tasks.task import Metrics, Prediction, Task, TaskFolder, warn_of_cut
+
+log = logging.getLogger(__name__)
+
+_CELL_INCHES = 0.3
+# The first is matplotlib's own. It has no Chinese, which the others have.
+_FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "PingFang SC")
 
 
 class Alignment(NamedTuple):
@@ -32,17 +42,19 @@ class Translator(Task):
     kind = "translator"
     generates = True
     module: EncoderDecoder
+    denoises = False  # It fills in each [MASK] of its input.
 
-    def __init__(self, module: EncoderDecoder, tokenizer: Tokenizer, denoises: bool) -> None:
-        """One that `denoises` fills in each [MASK] of its input."""
-        self.module, self.tokenizer, self.denoises = module, tokenizer, denoises
+    def __init__(self, module: EncoderDecoder, tokenizer: Tokenizer) -> None:
+        self.module, self.tokenizer = module, tokenizer
         self.max_tokens = module.settings.max_tokens
 
     @classmethod
     def load(cls, folder: TaskFolder) -> Self:
         module = load_translator(folder.config, folder.path / WEIGHTS)
         tokenizer = read_tokenizer(folder.name, folder.path, module.settings.vocabulary)
-        return cls(module, tokenizer, folder.recorded["denoises"])
+        translator = cls(module, tokenizer)
+        translator.denoises = folder.recorded["denoises"]
+        return translator
 
     def save(self, folder: Path) -> None:
         config = self.module.settings.to_config() | self.description(denoises=self.denoises)
@@ -99,3 +111,32 @@ class Translator(Task):
             return decoding.generate(*search, batch_seed=zlib.crc32(padded[0].tobytes()))
 
         return self.in_batches(run, sources)
+
+
+def draw_alignment(alignment: Alignment, path: Path) -> None:
+    try:
+        from matplotlib import font_manager
+        from matplotlib.figure import Figure
+    except ModuleNotFoundError:
+        raise SearchlabError(f"Drawing needs {install_hint('plot')}.") from None
+    rows, columns = alignment.weights.shape
+    cell = min(_CELL_INCHES, 30 / max(rows, columns))
+    figure = Figure((cell * columns + 1, cell * rows + 1))
+    axes = figure.subplots()
+    axes.imshow(alignment.weights, cmap="Blues", vmin=0, vmax=1)
+    source, target = ([printable(word).strip() for word in side] for side in alignment[:2])
+    fonts = [font for font in _FONTS if font in font_manager.get_font_names()]
+    style: dict[str, Any] = {"fontfamily": fonts, "parse_math": False, "fontsize": 33 * cell}
+    axes.xaxis.tick_top()
+    axes.set_xticks(range(columns), source, rotation=60, ha="left", rotation_mode="anchor", **style)
+    axes.set_yticks(range(rows), target, **style)
+    image = io.BytesIO()
+    with warnings.catch_warnings(record=True) as complaints:
+        warnings.simplefilter("always")
+        figure.savefig(image, format="png", dpi=120, bbox_inches="tight")
+    if any("Glyph" in str(warning.message) for warning in complaints):
+        log.warning("No font here has all of the characters; for Chinese, install Noto Sans CJK.")
+    try:
+        path.write_bytes(image.getvalue())
+    except OSError as error:
+        raise SearchlabError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,22 +1,19 @@
-"""What training a classifier, a tagger and an answerer share: an encoder, a head, and stages."""
+"""The model that a classifier, a tagger or an answerer starts as: an encoder and a head."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
 from tokenizers import Tokenizer
-from torch import nn
 
-from searchlab.arrays import Array, Ints
 from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.model_files import read_json
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.models.architectures import TASK_KEY
 from searchlab.models.bert import read_published
 from searchlab.models.embedder import Embedder
-from searchlab.models.network import Network
 from searchlab.models.recurrent import RNNS
 from searchlab.models.task_heads import (
     EncoderWithHead,
@@ -26,15 +23,12 @@ from searchlab.models.task_heads import (
     stored_head,
 )
 from searchlab.models.word2vec import TableSettings, WordTable
-from searchlab.tasks.encoder_task import EncoderTask, collate, labels_in
+from searchlab.tasks.encoder_task import EncoderTask, labels_in
 from searchlab.tasks.task_table import kind_of
 from searchlab.training.context import TrainingContext
 from searchlab.training.data.labelled_data import LabelledData
-from searchlab.training.data.samplers import example_sampler
-from searchlab.training.hyperparameters import EpochOptions, WordTableOptions, setting
-from searchlab.training.new_networks import allocating, network_settings, new_encoder
-from searchlab.training.stage import Stage
-from searchlab.training.train_request import TrainRequest
+from searchlab.training.new_networks import allocating, new_encoder
+from searchlab.training.train_request import EpochOptions, TrainRequest, WordTableOptions, setting
 
 log = logging.getLogger(__name__)
 
@@ -107,6 +101,8 @@ def _parents_head(request: TrainRequest) -> dict[str, Any]:
 
 def labels_of(data: LabelledData, kind: str, parent: Checkpoint | None) -> list[str]:
     """The parent's labels if the data has no others, so that the parent's head still fits."""
+    if kind == "qa":
+        return ["start", "end"]
     examples = data.training + data.validation
     labels = sorted({label for example in examples for label in example.targets or ()})
     if not 2 <= len(labels) <= MAX_LABELS:
@@ -124,14 +120,10 @@ def labels_of(data: LabelledData, kind: str, parent: Checkpoint | None) -> list[
 
 
 def new_task(
-    task: type[SomeTask],
-    context: TrainingContext,
-    options: HeadOptions,
-    data: LabelledData,
-    labels: Sequence[str] = (),
+    task: type[SomeTask], context: TrainingContext, options: HeadOptions, data: LabelledData
 ) -> SomeTask:
-    """Choose the encoder and the head. The labels default to those of the data."""
-    labels = labels or labels_of(data, task.kind, context.parent)
+    """Choose the encoder and the head."""
+    labels = labels_of(data, task.kind, context.parent)
     checkpoint = context.parent
     if checkpoint is None or not options.contextual:
         checkpoint = context.new_checkpoint(partial(_word_table, context, options, data.texts()))
@@ -172,18 +164,17 @@ def _word_table(
     if parent := context.parent:
         if (words := parent.load_network().word_table) is None:
             raise UsageError(f"The model {parent.name} spells its words, and has no word table.")
-        table: Network = WordTable(TableSettings(*words.weight.shape))
+        table = WordTable(TableSettings(*words.weight.shape))
         table.tokens.weight.data = words.weight.data
-        tokenizer = parent.tokenizer
+        embedder, tokenizer = Embedder(table), parent.tokenizer
     else:
         is_wide = context.request.kind == "classifier" and not context.request.size
         width = {"width": _NEW_TABLE_WIDTH} if is_wide else {}
-        settings = network_settings("static", context.request, **width)
-        table, tokenizer = new_encoder(context, settings, options, texts)
+        embedder, tokenizer = new_encoder(context, "static", options, texts, **width)
     # Any table gets one scale, so that one learning rate suits them all.
-    weights = table.get_parameter("tokens.weight").data
+    weights = embedder.encoder.get_parameter("tokens.weight").data
     weights *= _NEW_TABLE_SCALE / weights.std().clamp(min=1e-9)
-    return Embedder(table), tokenizer
+    return embedder, tokenizer
 
 
 def _inherit_head(task: EncoderTask, parent: Checkpoint) -> None:
@@ -195,39 +186,3 @@ def _inherit_head(task: EncoderTask, parent: Checkpoint) -> None:
         fits = name in stored and stored[name].shape == tensor.shape
         if fits and (is_same or name.startswith("pooler.")):
             tensor.copy_(stored[name])
-
-
-def head_stage(
-    context: TrainingContext,
-    options: EpochOptions,
-    objective: nn.Module,
-    inputs: Sequence[Ints],
-    targets: Callable[[list[int]], Array],
-    validate: Callable[[], float],
-    measure: str,
-) -> Stage:
-    """A stage that trains the whole model. `targets` is given the numbers of a batch's inputs."""
-
-    def arrays(numbers: list[int]) -> tuple[Array, ...]:
-        return *collate([inputs[number] for number in numbers]), targets(numbers)
-
-    lengths = list(map(len, inputs))
-    sampler = example_sampler(lengths, options.batch_tokens, context.request.seed, arrays)
-    max_steps = options.max_steps(len(sampler))
-    return Stage("training", objective, sampler, validate, max_steps=max_steps, measure=measure)
-
-
-def part_of(stage: Stage, name: str, share: float, lr_scale: Callable[[str], float]) -> Stage:
-    steps = stage.max_steps and max(round(share * stage.max_steps), 1)
-    return replace(stage, name=name, share=share * stage.share, max_steps=steps, lr_scale=lr_scale)
-
-
-def head_first(stage: Stage, options: HeadOptions) -> list[Stage]:
-    """The head learns alone at first, so that its early errors do not disturb the encoder."""
-
-    def encoder_at(scale: float) -> Callable[[str], float]:
-        return lambda name: scale if name.startswith("model.encoder.") else 1.0
-
-    frozen = 1 if options.freeze else options.freeze_first
-    parts = [("the head", frozen, 0), ("training", 1 - frozen, options.encoder_pace)]
-    return [part_of(stage, name, share, encoder_at(scale)) for name, share, scale in parts if share]

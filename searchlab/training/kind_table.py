@@ -7,22 +7,19 @@ from typing import Any, NamedTuple
 from searchlab.errors import UsageError
 from searchlab.training.context import TrainingContext, TrainingPlan
 from searchlab.training.heads import HeadOptions
-from searchlab.training.hyperparameters import TrainerOptions, apply_settings
 from searchlab.training.kinds import (
-    train_autoencoder,
     train_bert,
-    train_classifier,
     train_elmo,
     train_gpt,
-    train_qa,
+    train_heads,
     train_retriever,
-    train_tagger,
     train_translator,
     train_ulmfit,
     train_word2vec,
 )
+from searchlab.training.kinds.train_translator import AutoencoderOptions, TranslatorOptions
 from searchlab.training.new_networks import network_settings, settable_sizes
-from searchlab.training.train_request import TrainRequest
+from searchlab.training.train_request import TrainerOptions, TrainRequest, apply_settings
 
 
 class Kind(NamedTuple):
@@ -43,11 +40,11 @@ KINDS = {
     "bert": Kind(train_bert.BertOptions, train_bert.plan, {"bert": "bert"}),
     "elmo": Kind(train_elmo.ElmoOptions, train_elmo.plan, {"elmo": "elmo"}),
     "word2vec": Kind(train_word2vec.Word2VecOptions, train_word2vec.plan, _WORD2VEC),
-    "classifier": Kind(HeadOptions, train_classifier.plan, _CLASSIFIERS, True),
-    "tagger": Kind(train_tagger.TaggerOptions, train_tagger.plan, _TAGGERS, True),
-    "qa": Kind(train_qa.QaOptions, train_qa.plan, {"bert": "static"}, True),
-    "translator": Kind(train_translator.TranslatorOptions, train_translator.plan, _SEQ2SEQ, True),
-    "autoencoder": Kind(train_autoencoder.AutoencoderOptions, train_autoencoder.plan, _SEQ2SEQ),
+    "classifier": Kind(HeadOptions, train_heads.plan_classifier, _CLASSIFIERS, True),
+    "tagger": Kind(train_heads.TaggerOptions, train_heads.plan_tagger, _TAGGERS, True),
+    "qa": Kind(train_heads.QaOptions, train_heads.plan_qa, {"bert": "static"}, True),
+    "translator": Kind(TranslatorOptions, train_translator.plan_translator, _SEQ2SEQ, True),
+    "autoencoder": Kind(AutoencoderOptions, train_translator.plan_autoencoder, _SEQ2SEQ),
     "gpt": Kind(train_gpt.GptOptions, train_gpt.plan, {"gpt": "gpt"}),
     "ulmfit": Kind(train_ulmfit.UlmfitOptions, train_ulmfit.plan, {"awd-lstm": "awd-lstm"}, True),
 }

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from tokenizers import Tokenizer
@@ -16,40 +16,35 @@ from searchlab.errors import UsageError
 from searchlab.models.awd_lstm import AwdLstmSettings
 from searchlab.models.bert import BertSettings
 from searchlab.models.elmo import ElmoSettings
+from searchlab.models.embedder import Embedder
 from searchlab.models.gpt import GptSettings
-from searchlab.models.network import Network, NetworkSettings
 from searchlab.models.recurrent_translator import RecurrentSettings
 from searchlab.models.transformer_translator import TransformerSettings
 from searchlab.models.word2vec import TableSettings
+from searchlab.tasks.language_model import LanguageModel
+from searchlab.tasks.task_table import load_task
+from searchlab.tasks.translator import Translator
 from searchlab.training.context import TrainingContext
 from searchlab.training.data.word_vectors import WordVectors, read_vectors
-from searchlab.training.hyperparameters import WordTableOptions, apply_settings
-from searchlab.training.train_request import SIZES, TrainRequest
+from searchlab.training.train_request import SIZES, TrainRequest, WordTableOptions, apply_settings
 
+SomeGenerator = TypeVar("SomeGenerator", LanguageModel, Translator)
 
-def _bert(vocabulary: int, layers: int, width: int, hidden: int, positions: int) -> BertSettings:
-    return BertSettings(vocabulary, width, layers, width // 64, hidden, positions)
-
-
-def _elmo(
-    vocabulary: int, width: int, hidden: int, filters: tuple[int, ...], highways: int
-) -> ElmoSettings:
-    sized = tuple(enumerate(filters, 1))
-    return ElmoSettings(vocabulary, width, hidden, characters=50, filters=sized, highways=highways)
-
-
-_PAPERS_FILTERS = (32, 32, 64, 128, 256, 512, 1024)
+# How many of ELMo's filters read one character, how many read two, and so on.
+_TINY_FILTERS = tuple(enumerate((16, 32, 64, 64, 80), 1))
+_FILTERS = tuple(enumerate((32, 32, 64, 128, 256, 512, 1024), 1))
+_CLIPS: Any = {"cell_clip": 3, "projection_clip": 3}
 # The sizes tiny, small and base. Each base is that of its paper, and so is ELMo's small.
 PRESETS: dict[str, tuple[Any, ...]] = {
     "bert": (
-        _bert(30000, 2, 256, 512, 256),
-        _bert(30000, 4, 512, 2048, 512),
-        _bert(30000, 12, 768, 3072, 512),
+        BertSettings(30000, 256, 2, 4, 512, 256),
+        BertSettings(30000, 512, 4, 8, 2048, 512),
+        BertSettings(30000, 768, 12, 12, 3072, 512),
     ),
     "elmo": (
-        replace(_elmo(30000, 128, 256, (16, 32, 64, 64, 80), 1), characters=20),
-        _elmo(100_000, 128, 1024, _PAPERS_FILTERS, 1),
-        replace(_elmo(800_000, 512, 4096, _PAPERS_FILTERS, 2), cell_clip=3, projection_clip=3),
+        ElmoSettings(30000, 128, 256, characters=20, filters=_TINY_FILTERS, highways=1),
+        ElmoSettings(100_000, 128, 1024, characters=50, filters=_FILTERS, highways=1),
+        ElmoSettings(800_000, 512, 4096, characters=50, filters=_FILTERS, highways=2, **_CLIPS),
     ),
     "static": (
         TableSettings(100_000, 128),
@@ -109,11 +104,13 @@ def network_settings(preset: str, request: TrainRequest, **defaults: object) -> 
 
 def new_encoder(
     context: TrainingContext,
-    settings: NetworkSettings,
+    preset: str,
     options: WordTableOptions,
     texts: Iterable[str] | None = None,
-) -> tuple[Network, Tokenizer]:
+    **defaults: Any,
+) -> tuple[Embedder, Tokenizer]:
     """Its tokenizer learns from the `texts`, or else from the corpus."""
+    settings = network_settings(preset, context.request, **defaults)
     if options.vectors and settings.characters:
         cure = "`settings={'characters': 0}`"
         raise UsageError(f"Word vectors start a word table, which ELMo has with {cure}.")
@@ -121,7 +118,7 @@ def new_encoder(
     tokenizer = word_tokenizers.train_tokenizer(kind, texts or context.texts(), settings.vocabulary)
     settings = replace(settings, vocabulary=tokenizer.get_vocab_size())
     if not options.vectors:
-        return _build(settings), tokenizer
+        return Embedder(_build(settings)), tokenizer
     words = [word_tokenizers.bare(token) for token in word_tokenizers.vocabulary(tokenizer)]
     vectors = read_vectors(Path(options.vectors), set(words))
     width, given = vectors.table.shape[1], context.request.settings
@@ -129,16 +126,26 @@ def new_encoder(
         raise UsageError(f"The word vectors have the width {width}, not {settings.width}.")
     network = _build(settings.widened(width, fixed=given))
     fill_word_table(network.tokens, words, vectors)
-    return network, tokenizer
+    return Embedder(network), tokenizer
 
 
-def new_generator(
-    context: TrainingContext, settings: Any, tokenizer_kind: str, texts: Iterable[str]
-) -> tuple[Any, Tokenizer]:
-    """A GPT or a translator, with a tokenizer that has learned from the `texts`."""
-    tokenizer = train_writing_tokenizer(tokenizer_kind, texts, settings.vocabulary)
-    context.seed_layers()
-    return _build(replace(settings, vocabulary=tokenizer.get_vocab_size())), tokenizer
+def open_generator(
+    task: type[SomeGenerator],
+    context: TrainingContext,
+    settings: Any,
+    tokenizer_kind: str,
+    texts: Iterable[str],
+) -> SomeGenerator:
+    """The parent, or a new GPT or translator whose tokenizer has learned from the `texts`."""
+
+    def save_new(folder: Path) -> None:
+        tokenizer = train_writing_tokenizer(tokenizer_kind, texts, settings.vocabulary)
+        context.seed_layers()
+        module = _build(replace(settings, vocabulary=tokenizer.get_vocab_size()))
+        task(module, tokenizer).save(folder)
+
+    start = context.request.parent or str(context.workspace.prepared("start", save_new))
+    return load_task(start, task)
 
 
 def _build(settings: Any) -> Any:

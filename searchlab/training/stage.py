@@ -20,7 +20,7 @@ class Stage:
     lr_scale: Callable[[str], float] = lambda name: 1.0
     # It runs before the first step, and not again on resuming. It is given the stage's seconds.
     begin: Callable[[float], None] = lambda seconds: None
-    end: Callable[[], None] = lambda: None
+    end: Callable[[], object] = lambda: None
     max_steps: int | None = None  # Under a budget of minutes, the stage ends here at the latest.
     measure: str = ""  # the name of what `validate` gives, if consecutive stages share it
     keeps_last: bool = False  # Keep the last weights, if too few examples validate to choose.
@@ -41,7 +41,7 @@ def mean_loss(objective: nn.Module, sampler: Sampler) -> Callable[[], float]:
 
     def validate() -> float:
         device = next(objective.parameters()).device
-        batches = [sampler(number) for number in range(len(sampler))]
+        batches = [sampler(number) for number in range(sampler.size)]
         losses = [objective(*batch.on(device)).item() for batch in batches]
         return fmean(losses, [batch.tokens for batch in batches])
 

@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,10 +19,10 @@ from searchlab.encoders.shard_buffer import STOPPING_SECONDS
 from searchlab.errors import SearchlabError
 from searchlab.training import resume_state
 from searchlab.training.data.samplers import TrainingBatch, prefetched
-from searchlab.training.hyperparameters import TrainerOptions
-from searchlab.training.process_group import ProcessGroup
+from searchlab.training.resume_state import Tensors
 from searchlab.training.stage import Stage, StageReport
-from searchlab.training.train_request import DEFAULT_MINUTES, TrainRequest
+from searchlab.training.train_request import DEFAULT_MINUTES, TrainerOptions, TrainRequest
+from searchlab.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -39,21 +38,15 @@ class DivergedError(SearchlabError):
 
 class Trainer:
     def __init__(
-        self,
-        request: TrainRequest,
-        options: TrainerOptions,
-        processes: ProcessGroup,
-        checkpoint: Path,
-        loss_log: Path,
-        compiles: bool,
+        self, request: TrainRequest, options: TrainerOptions, workspace: Workspace, compiles: bool
     ) -> None:
-        self._request, self._options, self._processes = request, options, processes
-        self._checkpoint, self._loss_log, self._compiles = checkpoint, loss_log, compiles
-        self._device = processes.device
-        self.in_bf16 = trains_in_bf16(options.precision, processes.device)
+        self._request, self._options, self._compiles = request, options, compiles
+        self._checkpoint, self._loss_log = workspace.checkpoint, workspace.loss_log
+        self._processes, self._device = workspace.processes, workspace.processes.device
+        self._in_bf16 = trains_in_bf16(options.precision, self._device)
         self._state = resume_state.TrainerState()
         self._began = self._saved = self._shown = time.monotonic()
-        self._best: resume_state.Tensors = {}
+        self._best: Tensors = {}
         self._saving_seconds = 0.0
 
     @property
@@ -66,7 +59,7 @@ class Trainer:
         return self._state.finished
 
     def fit(self, model: nn.Module, stages: Sequence[Stage]) -> None:
-        saved: dict[str, resume_state.Tensors] = {}
+        saved: dict[str, Tensors] = {}
         if self._checkpoint.exists():
             self._state, saved = resume_state.read_state(self._checkpoint)
             self._began = time.monotonic() - self._state.seconds
@@ -90,11 +83,7 @@ class Trainer:
             yield
 
     def _run_stage(
-        self,
-        stages: Sequence[Stage],
-        place: int,
-        trained: nn.Module,
-        saved: dict[str, resume_state.Tensors],
+        self, stages: Sequence[Stage], place: int, trained: nn.Module, saved: dict[str, Tensors]
     ) -> None:
         stage, state = stages[place], self._state
         optimiser = self._optimiser(stage)
@@ -108,9 +97,12 @@ class Trainer:
             self._begin(stage, stage.share / rest, trained)
             if steps != 0:
                 self._save(stage, trained, optimiser)
-        objective = self._wrapped(stage.objective)
-        processes, accumulate = self._processes, self._options.accumulate
-        first = state.step * accumulate * processes.size + processes.rank
+        objective, processes = stage.objective, self._processes
+        if self._compiles:
+            objective.compile(dynamic=True)
+        if processes.size > 1:
+            objective = DistributedDataParallel(objective, broadcast_buffers=False)
+        first = state.step * self._options.accumulate * processes.size + processes.rank
         batches = prefetched(stage.batch, first, processes.size, pin=self._device.type == "cuda")
         try:
             while steps != 0 and state.validations < self._options.validations:
@@ -256,15 +248,8 @@ class Trainer:
         ]
         return torch.optim.AdamW(settings, betas=(0.9, 0.98), fused=True)
 
-    def _wrapped(self, objective: nn.Module) -> nn.Module:
-        if self._compiles:
-            objective.compile(dynamic=True)
-        if self._processes.size == 1:
-            return objective
-        return DistributedDataParallel(objective, broadcast_buffers=False)
-
     def _autocast(self) -> torch.autocast:
-        return torch.autocast(self._device.type, torch.bfloat16, enabled=self.in_bf16)
+        return torch.autocast(self._device.type, torch.bfloat16, enabled=self._in_bf16)
 
     def _validate(self, stage: Stage, trained: nn.Module) -> float:
         with self.evaluating(trained):

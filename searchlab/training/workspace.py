@@ -27,14 +27,14 @@ class Workspace:
         self.work = folder / UNFINISHED
         self.checkpoint = self.work / "checkpoint.safetensors"
         self.loss_log = self.work / "loss.jsonl"
-        self._processes = processes
+        self.processes = processes
 
     @property
     def has_model(self) -> bool:
         return (self.folder / WEIGHTS).exists()
 
     def discard(self) -> None:
-        self._processes.on_leader(lambda: shutil.rmtree(self.work))
+        self.processes.on_leader(lambda: shutil.rmtree(self.work))
 
     def prepared(self, name: str, make: Callable[[Path], object]) -> Path:
         """A folder that the leader fills once with `make`, and that a resumed run finds again."""
@@ -44,7 +44,7 @@ class Workspace:
             if not folder.exists():
                 self._draft(make).rename(folder)
 
-        self._processes.on_leader(make_whole)
+        self.processes.on_leader(make_whole)
         return folder
 
     def publish(self, save: Callable[[Path], object], record: dict[str, Any]) -> None:
@@ -64,7 +64,7 @@ class Workspace:
             sync(self.folder)
             (self.work / "job.json").unlink()
 
-        self._processes.on_leader(move_into_place)
+        self.processes.on_leader(move_into_place)
         self.discard()
 
     def _draft(self, make: Callable[[Path], object]) -> Path:

@@ -17,6 +17,7 @@ from searchlab.ingest.queries import read_queries
 from searchlab.training.context import TrainingContext
 from searchlab.training.data.samplers import Random, TrainingBatch
 from searchlab.training.data.token_store import TokenStore, crop
+from searchlab.training.objectives.contrastive import ValidationSet
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +32,6 @@ class TrainingQuery(NamedTuple):
     tokens: Ints  # with the query's marks and prompt
     positives: Longs  # passages
     negatives: Longs
-
-
-class ValidationSet(NamedTuple):
-    queries: list[Array]
-    passages: list[Array]
-    answers: list[Longs]  # for each query, places among the passages
 
 
 @dataclass
@@ -62,9 +57,8 @@ class RetrievalPairs:
         lengths, is_first = self.store.lengths, self.store.is_first
         count = min(count, max(is_first.sum() // 10, min(len(lengths) // 10, 12), 2))
         # So short that this many passages can spare the queries, however long a few others are.
-        size = min(
-            _VALIDATION_TOKENS, max(np.sort(lengths)[-count:][0] // (4 * _VALIDATION_QUERIES), 1)
-        )
+        shortest = np.sort(lengths)[-count:][0]
+        size = np.clip(shortest // (4 * _VALIDATION_QUERIES), 1, _VALIDATION_TOKENS)
         shuffled = random.permutation(np.flatnonzero(lengths >= 3 * size * _VALIDATION_QUERIES))
         # A later passage's opening is also the end of the one before it, so first ones go first.
         chosen = shuffled[np.argsort(~is_first[shuffled], kind="stable")][:count]
@@ -72,9 +66,8 @@ class RetrievalPairs:
             raise SearchlabError("A retriever needs at least two passages of ten tokens or more.")
         queries = []
         for number in chosen:
-            pieces = np.split(
-                self.store.set_aside(number, size * _VALIDATION_QUERIES), _VALIDATION_QUERIES
-            )
+            opening = self.store.set_aside(number, size * _VALIDATION_QUERIES)
+            pieces = np.split(opening, _VALIDATION_QUERIES)
             queries += [_framed(piece, self._query_frames) for piece in pieces]
         answers = [np.array([place // _VALIDATION_QUERIES]) for place in range(len(queries))]
         return ValidationSet(queries, [self.passage(number) for number in chosen], answers)
@@ -93,19 +86,14 @@ class RetrievalPairs:
             negatives = [passages[key] for key in hits if key in passages and key not in relevant]
             tokens, _ = self._splitter.query(text)
             if positives and tokens is not None:
-                judged.append(
-                    TrainingQuery(
-                        tokens, np.array(positives), np.array(negatives[:_HARD_NEGATIVES], int)
-                    )
-                )
+                hardest = np.array(negatives[:_HARD_NEGATIVES], int)
+                judged.append(TrainingQuery(tokens, np.array(positives), hardest))
         if len(judged) < 2:
             raise SearchlabError(
                 "Fine-tuning needs two queries or more with a relevant document in the data."
             )
-        if len(judged) < len(texts):
-            log.warning(
-                "%d queries have no relevant document in the data.", len(texts) - len(judged)
-            )
+        if unmatched := len(texts) - len(judged):
+            log.warning("%d queries have no relevant document in the data.", unmatched)
         judged = [judged[place] for place in random.permutation(len(judged))]
         size = min(-(-len(judged) // 10), count // 3)
         held_out, self.judged = judged[:size], judged[size:]

@@ -1,10 +1,10 @@
 """Samplers. Each batch is seeded by its number, so a resumed run sees the same data."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from itertools import count
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -30,61 +30,59 @@ class TrainingBatch(NamedTuple):
         return tuple(tensor.to(device, non_blocking=True) for tensor in self.inputs)
 
 
-class Sampler(Protocol):
-    def __len__(self) -> int:
-        """The batches in an epoch."""
-
-    def __call__(self, number: int) -> TrainingBatch:
-        """Numbers go on counting through the epochs."""
+Collate = Callable[[Longs, Random], TrainingBatch]  # It is given the numbers of a batch's examples.
 
 
-class BucketSampler:
-    """Examples of like length, about `budget` tokens to a batch, in a new order each epoch.
+class Sampler:
+    """Batches by their numbers, which go on counting through the epochs.
 
-    `collate` makes a batch from the numbers of its examples.
+    `shuffle` deals the examples into the `size` batches of one epoch.
     """
 
     def __init__(
-        self,
-        lengths: Array,
-        budget: int,
-        seed: int,
-        collate: Callable[[Longs, Random], TrainingBatch],
+        self, size: int, shuffle: Callable[[Random], list[Longs]], collate: Collate, seed: int
     ) -> None:
-        self._lengths, self._seed, self._collate = np.maximum(lengths, 1), seed, collate
-        longest_first = -np.sort(-self._lengths)
-        self._cuts = [0]
-        while self._cuts[-1] < len(lengths):
-            self._cuts.append(self._cuts[-1] + max(budget // int(longest_first[self._cuts[-1]]), 2))
-        if len(self._cuts) > 2 and len(lengths) - self._cuts[-2] < 2:
-            del self._cuts[-2]  # A batch of one would have no negatives.
-        self._epoch = lru_cache(maxsize=2)(self._shuffle)
-
-    def __len__(self) -> int:
-        return len(self._cuts) - 1
+        self.size, self._collate, self._seed = size, collate, seed
+        self._epoch = lru_cache(2)(lambda epoch: shuffle(np.random.default_rng([seed, 0, epoch])))
 
     def __call__(self, number: int) -> TrainingBatch:
-        epoch, place = divmod(number, len(self))
+        epoch, place = divmod(number, self.size)
         random = np.random.default_rng([self._seed, 1, number])
         return self._collate(self._epoch(epoch)[place], random)
 
-    def _shuffle(self, epoch: int) -> list[Longs]:
-        random = np.random.default_rng([self._seed, 0, epoch])
-        jitter = random.uniform(1, 1 + _JITTER, len(self._lengths))
-        groups = np.split(np.argsort(-self._lengths * jitter), self._cuts[1:-1])
+
+def bucket_sampler(lengths: Array, budget: int, seed: int, collate: Collate) -> Sampler:
+    """Examples of like length, about `budget` tokens to a batch, in a new order each epoch."""
+    lengths = np.maximum(lengths, 1)
+    longest_first, cuts = -np.sort(-lengths), [0]
+    while cuts[-1] < len(lengths):
+        cuts.append(cuts[-1] + max(budget // int(longest_first[cuts[-1]]), 2))
+    if len(cuts) > 2 and len(lengths) - cuts[-2] < 2:
+        del cuts[-2]  # A batch of one would have no negatives.
+
+    def shuffle(random: Random) -> list[Longs]:
+        jitter = random.uniform(1, 1 + _JITTER, len(lengths))
+        groups = np.split(np.argsort(-lengths * jitter), cuts[1:-1])
         return [groups[place] for place in random.permutation(len(groups))]
 
+    return Sampler(len(cuts) - 1, shuffle, collate, seed)
 
-def example_sampler(
-    lengths: Sequence[int], budget: int, seed: int, arrays: Callable[[list[int]], Sequence[Array]]
-) -> BucketSampler:
-    """For examples that are the same in each epoch. `arrays` is given a batch's numbers."""
-    sizes = np.array(lengths)
 
-    def collate(numbers: Longs, _: Random) -> TrainingBatch:
-        return TrainingBatch.of(sizes[numbers].sum(), *arrays(numbers.tolist()))
+def stream_sampler(tokens: Array, length: int, budget: int, seed: int) -> Sampler:
+    """Cut a stream anew in each epoch, into rows of `length` tokens and the next one to predict."""
+    length = min(length, len(tokens) - 1)
+    count = (len(tokens) - 1) // length
+    rows = min(max(budget // length, 1), count)
 
-    return BucketSampler(sizes, budget, seed, collate)
+    def shuffle(random: Random) -> list[Longs]:
+        starts = random.permutation(count) * length + random.integers(length)
+        return list(starts[: count - count % rows].reshape(-1, rows))
+
+    def collate(starts: Longs, _: Random) -> TrainingBatch:
+        batch = tokens.take(starts[:, None] + np.arange(length + 1), mode="wrap")
+        return TrainingBatch.of(rows * length, batch.astype(np.int64))
+
+    return Sampler(count // rows, shuffle, collate, seed)
 
 
 def prefetched(
@@ -98,6 +96,6 @@ def prefetched(
 
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(make, first)
-        for number in count(first + stride, stride):
+        for number in itertools.count(first + stride, stride):
             ready, coming = coming, pool.submit(make, number)
             yield ready.result()

@@ -16,7 +16,7 @@ from searchlab.arrays import Array, Ints, Longs, offsets_of
 from searchlab.checked_files import CheckedFile, map_arrays, write_arrays
 from searchlab.encoders.passages import TokenSplitter
 from searchlab.errors import SearchlabError
-from searchlab.training.data.samplers import BucketSampler, Random, TrainingBatch
+from searchlab.training.data.samplers import Random, Sampler, TrainingBatch, bucket_sampler
 
 log = logging.getLogger(__name__)
 
@@ -124,14 +124,14 @@ class PassageSplit(NamedTuple):
         batch_tokens: int,
         seed: int,
         max_length: int | None = None,
-    ) -> BucketSampler:
+    ) -> Sampler:
         """`collate` is given a batch's passages, and crops them to the `max_length`."""
 
         def batch(places: Longs, random: Random) -> TrainingBatch:
             return collate(self, self.passages[places], random)
 
         lengths = self.store.lengths[self.passages].clip(0, max_length)
-        return BucketSampler(lengths, batch_tokens, seed, batch)
+        return bucket_sampler(lengths, batch_tokens, seed, batch)
 
 
 class Splits(NamedTuple):

@@ -1,24 +1,136 @@
 """`train bert`: masked-language modelling with next-sentence prediction."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar, cast
 
+import numpy as np
 import torch
-from tokenizers import Tokenizer
 from torch import Tensor
 
+from searchlab.arrays import Array, Bools, Ints, Longs
+from searchlab.checkpoints import word_tokenizers
 from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.embedder_loader import load_embedder
-from searchlab.errors import UsageError
-from searchlab.models.bert import Bert, BertPretraining, published_head_name, read_published
+from searchlab.encoders.passages import TokenSplitter, pad
+from searchlab.errors import SearchlabError, UsageError
+from searchlab.models.bert import (
+    Bert,
+    BertPretraining,
+    offset_mask,
+    published_head_name,
+    read_published,
+)
 from searchlab.models.embedder import Embedder
 from searchlab.training.context import TrainingContext, TrainingPlan, embedder_plan
-from searchlab.training.data.masked_examples import MASKINGS, Masker
-from searchlab.training.data.token_store import Splits
-from searchlab.training.hyperparameters import WordTableOptions, setting
-from searchlab.training.new_networks import network_settings, new_encoder
+from searchlab.training.data.samplers import Random, TrainingBatch
+from searchlab.training.data.token_store import PassageSplit, Splits, crop
+from searchlab.training.new_networks import new_encoder
 from searchlab.training.stage import Stage, mean_loss
+from searchlab.training.train_request import WordTableOptions, setting
+
+MASKINGS = ("token", "word", "span", "offset")
+
+_HIDDEN_SHARE = 0.15
+_SPAN_WORDS = 3  # on average
+_SENTENCE_ENDS = (".", "?", "!", "。", "？", "！")
+
+
+@dataclass
+class Masker:
+    """It makes the examples: which tokens are hidden, and which segments are paired."""
+
+    checkpoint: Checkpoint
+    masking: str
+    pairs: bool  # for next-sentence prediction
+    length: int
+
+    def __post_init__(self) -> None:
+        words = word_tokenizers.vocabulary(self.checkpoint.tokenizer)
+        marks = [words.index(mark) for mark in (word_tokenizers.MASK, "<mask>") if mark in words]
+        if not marks:
+            raise SearchlabError(f"The model {self.checkpoint.name} has no token for a mask.")
+        self._mask_token = marks[0]
+        self._room = min(self.length, self.checkpoint.max_tokens) - 3
+        self._starts_word = np.array(word_tokenizers.word_starts(words))
+        self._ends_sentence = np.array([word_tokenizers.bare(w) in _SENTENCE_ENDS for w in words])
+        self._opening, self._closing = TokenSplitter(self.checkpoint).frames("")
+
+    def batch(self, split: PassageSplit, passages: Longs, random: Random) -> TrainingBatch:
+        texts = [crop(split.store[passage], self._room, random) for passage in passages]
+        is_random = random.random(len(texts)) < 0.5
+        examples = [[text] for text in texts]
+        if self.pairs:
+            examples = [
+                self._pair(split, *example, random)
+                for example in zip(passages, texts, is_random, strict=True)
+            ]
+        tokens, mask = pad([_framed(parts, self._opening, self._closing) for parts in examples])
+        if self.masking == "offset":
+            places = self._places(examples, np.ones_like) - 1
+            answers, visible = tokens.flat[places + 1], offset_mask(torch.from_numpy(mask)).numpy()
+        else:
+            places = self._places(examples, lambda text: self.choose(text, random))
+            answers, visible = tokens.flat[places], mask
+            tokens.flat[places] = self.disguise(answers, random)
+        if not self.pairs:
+            return TrainingBatch.of(mask.sum(), tokens, visible, places, answers)
+        marks = len(self._opening) + len(self._closing)
+        first_sizes = np.array([marks + len(parts[0]) for parts in examples])
+        segments = (np.arange(mask.shape[1]) >= first_sizes[:, None]) & mask
+        return TrainingBatch.of(
+            mask.sum(), tokens, visible, places, answers, segments * 1, is_random * 1
+        )
+
+    def choose(self, text: Ints, random: Random) -> Bools:
+        """About 15% of the tokens: single ones, whole words, or runs of words."""
+        starts = np.ones(len(text), bool) if self.masking == "token" else self._starts_word[text]
+        if self.masking == "span":
+            starts &= random.random(len(text)) < 1 / _SPAN_WORDS
+        starts[0] = True
+        units = np.cumsum(starts) - 1
+        is_chosen = random.random(units[-1] + 1) < _HIDDEN_SHARE
+        if not is_chosen.any():
+            is_chosen[random.integers(len(is_chosen))] = True
+        chosen: Bools = is_chosen[units]
+        return chosen
+
+    def disguise(self, tokens: Longs, random: Random) -> Longs:
+        """80% become the mask, 10% a random token, and 10% stay."""
+        draws = random.random(len(tokens))
+        others = random.integers(len(self._starts_word), size=len(tokens))
+        return np.select([draws < 0.8, draws < 0.9], [self._mask_token, others], tokens)
+
+    def _places(self, examples: list[list[Ints]], choose: Callable[[Ints], Array]) -> Longs:
+        """Where the tokens that `choose` marks lie in the flattened batch."""
+        unchosen = np.zeros_like(self._opening), np.zeros_like(self._closing)
+        rows = [_framed(map(choose, parts), *unchosen) for parts in examples]
+        return np.flatnonzero(pad(rows)[0])
+
+    def _pair(
+        self, split: PassageSplit, passage: int, text: Ints, is_random: bool, random: Random
+    ) -> list[Ints]:
+        """Cut a text at a sentence's end, and perhaps replace its second part by a random one."""
+        ends = np.flatnonzero(self._ends_sentence[text[:-1]]) + 1
+        cut = random.choice(ends) if len(ends) else random.integers(1, len(text))
+        if not is_random:
+            return [text[:cut], text[cut:]]
+        others = random.choice(split.passages, 4)
+        is_foreign = split.store.owners[others] != split.store.owners[passage]
+        other = split.store[others[is_foreign.argmax()]]
+        # Like a true second part, it starts at a sentence, and ends where a short text ends.
+        starts = np.append(0, np.flatnonzero(self._ends_sentence[other[:-1]]) + 1)
+        size = len(text) - cut
+        if len(text) == split.store.lengths[passage]:
+            start = starts[np.abs(len(other) - starts - size).argmin()]
+            return [text[:cut], other[start:][: self._room - cut]]
+        roomy = starts[starts <= max(len(other) - size, 0)]
+        return [text[:cut], other[random.choice(roomy) :][:size]]
+
+
+def _framed(parts: Iterable[Array], opening: Ints, closing: Ints) -> Ints:
+    return np.concatenate([opening, *(piece for part in parts for piece in (part, closing))])
 
 
 @dataclass(frozen=True)
@@ -31,7 +143,8 @@ class BertOptions(WordTableOptions):
 
 
 def plan(context: TrainingContext, options: BertOptions) -> TrainingPlan:
-    checkpoint = context.parent or context.new_checkpoint(partial(_new_model, context, options))
+    new_model = partial(new_encoder, context, "bert", options)
+    checkpoint = context.parent or context.new_checkpoint(new_model)
     if checkpoint.architecture.pretraining != "bert":
         raise UsageError(f"The model {checkpoint.name} is no BERT.")
     embedder = load_embedder(checkpoint, "")
@@ -75,8 +188,3 @@ def pretraining(
         mean_loss(objective, validation),
         lr_scale=lambda name: float(not name.startswith(frozen)),
     )
-
-
-def _new_model(context: TrainingContext, options: BertOptions) -> tuple[Embedder, Tokenizer]:
-    network, tokenizer = new_encoder(context, network_settings("bert", context.request), options)
-    return Embedder(network), tokenizer

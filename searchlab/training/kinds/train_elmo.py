@@ -21,9 +21,9 @@ from searchlab.models.network import HEAD_PREFIX
 from searchlab.training.context import TrainingContext, TrainingPlan, embedder_plan
 from searchlab.training.data.samplers import Random, TrainingBatch
 from searchlab.training.data.token_store import PassageSplit, Splits, crop, token_ids
-from searchlab.training.hyperparameters import WordTableOptions, setting
-from searchlab.training.new_networks import network_settings, new_encoder
+from searchlab.training.new_networks import new_encoder
 from searchlab.training.stage import Stage, mean_loss
+from searchlab.training.train_request import WordTableOptions, setting
 
 _ADDED_VOCABULARY = 100_000
 
@@ -83,11 +83,10 @@ def pretraining(
 
 def _new_model(context: TrainingContext, options: ElmoOptions) -> tuple[Embedder, Tokenizer]:
     if context.parent is None:
-        network, tokenizer = new_encoder(
-            context, network_settings("elmo", context.request), options
-        )
+        embedder, tokenizer = new_encoder(context, "elmo", options)
+        network = embedder.encoder
     else:  # A published model spells its words, and lacks only the words to predict.
-        network = load_embedder(context.parent, "").encoder
+        network = context.parent.load_network()
         tokenizer = word_tokenizers.train_tokenizer("words", context.texts(), _ADDED_VOCABULARY)
         network.settings = replace(network.settings, vocabulary=tokenizer.get_vocab_size())
     return Embedder(network, mix=ScalarMix([1] * (network.settings.layers + 1))), tokenizer

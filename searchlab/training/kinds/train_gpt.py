@@ -1,5 +1,6 @@
 """`train gpt`: predict each next token of a stream of documents."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +10,18 @@ import numpy as np
 from torch import Tensor, nn
 
 from searchlab.arrays import Ints
+from searchlab.errors import SearchlabError
 from searchlab.models.gpt import Gpt
 from searchlab.models.token_loss import token_loss
 from searchlab.tasks.language_model import LanguageModel
-from searchlab.tasks.task_table import load_task
 from searchlab.training.context import Corpus, TrainingContext, TrainingPlan
-from searchlab.training.data.token_stream import stream_stage
-from searchlab.training.hyperparameters import GenerativeOptions, setting
-from searchlab.training.new_networks import network_settings, new_generator
+from searchlab.training.data.samplers import stream_sampler
+from searchlab.training.new_networks import network_settings, open_generator
+from searchlab.training.stage import Stage, mean_loss
+from searchlab.training.train_request import EpochOptions, GenerativeOptions, setting
+
+_MAX_VALIDATION_TOKENS = 40_000
+_MIN_TOKENS = 8
 
 
 @dataclass(frozen=True)
@@ -38,12 +43,8 @@ class _NextTokenLoss(nn.Module):
 
 
 def plan(context: TrainingContext, options: GptOptions) -> TrainingPlan:
-    def save_new(folder: Path) -> None:
-        settings, texts = network_settings("gpt", context.request), _texts(context.corpus)
-        LanguageModel(*new_generator(context, settings, options.tokenizer, texts)).save(folder)
-
-    start = context.request.parent or str(context.workspace.prepared("start", save_new))
-    task = load_task(start, LanguageModel)
+    settings, texts = network_settings("gpt", context.request), _texts(context.corpus)
+    task = open_generator(LanguageModel, context, settings, options.tokenizer, texts)
 
     def stream(name: str, corpus: Corpus) -> Ints:
         def write(folder: Path) -> None:
@@ -66,3 +67,32 @@ def _texts(corpus: Corpus) -> Iterator[str]:
     for key, title, text in corpus.texts():
         if whole := f"{title * (title != Path(key).name)}\n{text}".strip():
             yield whole
+
+
+def stream_stage(
+    context: TrainingContext,
+    options: EpochOptions,
+    objective: nn.Module,
+    tokens: Ints,
+    dev: Ints | None,
+    length: int,
+) -> Stage:
+    """With no `dev`, the last twentieth of the stream is kept aside."""
+    if min(len(tokens), len(tokens if dev is None else dev)) < _MIN_TOKENS:
+        raise SearchlabError(f"The data has fewer than {_MIN_TOKENS} tokens; give more text.")
+    if dev is None:
+        cut = len(tokens) - min(max(len(tokens) // 20, 2), _MAX_VALIDATION_TOKENS)
+        tokens, dev = tokens[:cut], tokens[cut:]
+    training, validation = (
+        stream_sampler(np.asarray(part), length, options.batch_tokens, context.request.seed)
+        for part in (tokens, dev[:_MAX_VALIDATION_TOKENS])
+    )
+    loss = mean_loss(objective, validation)
+    return Stage(
+        "language modelling",
+        objective,
+        training,
+        lambda: math.exp(min(loss(), 700)),
+        max_steps=options.max_steps(training.size),
+        measure="validation perplexity of a token",
+    )

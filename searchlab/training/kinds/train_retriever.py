@@ -14,21 +14,14 @@ from searchlab.checkpoints.embedder_loader import load_embedder
 from searchlab.errors import UsageError
 from searchlab.models.embedder import Embedder, ScalarMix
 from searchlab.training.context import Improvement, TrainingContext, TrainingPlan, embedder_plan
-from searchlab.training.data.masked_examples import MASKINGS
-from searchlab.training.data.retrieval_pairs import RetrievalPairs, ValidationSet
-from searchlab.training.data.samplers import BucketSampler, TrainingBatch
-from searchlab.training.hyperparameters import WordTableOptions, apply_settings, setting
+from searchlab.training.data.retrieval_pairs import RetrievalPairs
+from searchlab.training.data.samplers import Sampler, TrainingBatch, bucket_sampler
 from searchlab.training.kinds import train_bert, train_elmo
-from searchlab.training.new_networks import network_settings, new_encoder
-from searchlab.training.objectives.contrastive import (
-    ContrastiveLoss,
-    embed_all,
-    held_out_loss,
-    reciprocal_rank,
-)
+from searchlab.training.new_networks import new_encoder
+from searchlab.training.objectives.contrastive import ContrastiveLoss, ValidationSet, embed_all
 from searchlab.training.objectives.stem_bag import StemBag
 from searchlab.training.stage import Stage
-from searchlab.training.train_request import TrainRequest
+from searchlab.training.train_request import TrainRequest, WordTableOptions, apply_settings, setting
 
 # A retriever's tiny shapes are as wide as its word vectors need, and ELMo takes them as a table.
 _TINY = {
@@ -55,7 +48,7 @@ class RetrieverOptions(WordTableOptions):
     # Shares of the budget. The contrastive stage has the rest.
     words: float = setting(0.25, most=1)
     pretraining: float = setting(0.1, most=1)
-    masking: str = setting("token", among=MASKINGS)
+    masking: str = setting("token", among=train_bert.MASKINGS)
     temperature: float = setting(0.15, least=1e-3)
     length: int = setting(96, least=8)  # of a passage in a batch
     bank: int = 0  # passages; with 0 the batch's own are the negatives
@@ -98,8 +91,8 @@ def plan(context: TrainingContext, options: RetrieverOptions) -> TrainingPlan:
 
     def evaluate() -> Improvement:
         parent = load_embedder(checkpoint, checkpoint.document_prompt)
-        before = reciprocal_rank(parent.to(next(embedder.parameters()).device), validation)
-        after, what = reciprocal_rank(embedder, validation), "queries" if pairs.judged else "text"
+        before = validation.reciprocal_rank(parent.to(next(embedder.parameters()).device))
+        after, what = validation.reciprocal_rank(embedder), "queries" if pairs.judged else "text"
         return Improvement(f"MRR of the {what} kept aside", before, after, after > before)
 
     usual = embedder_plan(checkpoint, embedder, stages)
@@ -108,9 +101,9 @@ def plan(context: TrainingContext, options: RetrieverOptions) -> TrainingPlan:
 
 def _new_model(context: TrainingContext, options: RetrieverOptions) -> tuple[Embedder, Tokenizer]:
     arch = context.request.arch or "bert"
-    tiny = _TINY[arch] if context.request.size in (None, "tiny") else {}
-    settings = network_settings(arch, context.request, **tiny, characters=0, vocabulary=30_000)
-    network, tokenizer = new_encoder(context, settings, options)
+    tiny: Any = _TINY.get(arch, {}) if context.request.size in (None, "tiny") else {}
+    plain, tokenizer = new_encoder(context, arch, options, **tiny, characters=0, vocabulary=30_000)
+    network = plain.encoder
     if network.word_table is not None and not options.vectors:
         nn.init.normal_(network.word_table.weight)
     # The word vectors start with most of the weight, so that untrained layers do little harm.
@@ -178,7 +171,7 @@ class _Stages:
             "word vectors",
             ContrastiveLoss(bag, _WORD_TEMPERATURE),
             self._in_batch(256, min(_WORD_BATCH, len(store) // 2) * 256),
-            lambda: held_out_loss(bag, self.validation, _WORD_TEMPERATURE),
+            lambda: self.validation.loss(bag, _WORD_TEMPERATURE),
             self.options.words,
             scales.__getitem__,
             begin=lambda _: bag.start(store, context.random(2), given),
@@ -233,10 +226,10 @@ class _Stages:
 
     def _validate(self) -> float:
         if self.context.parent:  # Its loss would fall merely as it gets used to the temperature.
-            return -reciprocal_rank(self.embedder, self.validation)
-        return held_out_loss(self.embedder, self.validation, self.options.temperature)
+            return -self.validation.reciprocal_rank(self.embedder)
+        return self.validation.loss(self.embedder, self.options.temperature)
 
-    def _in_batch(self, length: int, batch_tokens: int) -> BucketSampler:
+    def _in_batch(self, length: int, batch_tokens: int) -> Sampler:
         lengths = np.clip(self.pairs.store.lengths, length // 2, length)
         collate = partial(self.pairs.in_batch, length)
-        return BucketSampler(lengths, batch_tokens, self.context.request.seed, collate)
+        return bucket_sampler(lengths, batch_tokens, self.context.request.seed, collate)

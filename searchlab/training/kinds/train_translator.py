@@ -1,34 +1,38 @@
-"""`train translator`."""
+"""`train translator`, and `train autoencoder`, in which the same network learns by denoising."""
 
 import logging
-from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
+from functools import partial
+from typing import ClassVar, Self
 
 import numpy as np
 from torch import Tensor, nn
 
-from searchlab.arrays import Array
+from searchlab.arrays import Longs
+from searchlab.checkpoints.checkpoint import read_checkpoint
+from searchlab.checkpoints.checkpoint_writer import save_embedder
 from searchlab.encoders.passages import pad
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest.example_forms import Example
 from searchlab.messages import plural
+from searchlab.models.denoiser import DenoisingAutoencoder
+from searchlab.models.embedder import Embedder
 from searchlab.models.encoder_decoder import EncoderDecoder
 from searchlab.models.token_loss import token_loss
-from searchlab.tasks.task_table import load_task
+from searchlab.models.word2vec import TableSettings, WordTable
 from searchlab.tasks.translator import Translator
 from searchlab.training.context import TrainingContext, TrainingPlan
 from searchlab.training.data.labelled_data import read_labelled
-from searchlab.training.data.samplers import Sampler, example_sampler
-from searchlab.training.hyperparameters import GenerativeOptions, setting
-from searchlab.training.new_networks import network_settings, new_generator
+from searchlab.training.data.samplers import Random, Sampler, TrainingBatch, bucket_sampler
+from searchlab.training.kinds.train_bert import MASKINGS, Masker
+from searchlab.training.new_networks import network_settings, open_generator
 from searchlab.training.stage import Stage, mean_loss
-from searchlab.training.train_request import TrainRequest
+from searchlab.training.train_request import GenerativeOptions, TrainRequest, setting
 
 log = logging.getLogger(__name__)
 
 _CONVOLUTIONS = 4
+_TERMS = ("masked", "next_sentence", "reconstruction", "l2_encoder", "l2_bridge", "l2_decoder")
 
 
 @dataclass(frozen=True)
@@ -56,34 +60,19 @@ class _TranslationLoss(nn.Module):
         return token_loss(states, self.model.tokens.weight, answers, smoothing)
 
 
-def plan(context: TrainingContext, options: TranslatorOptions) -> TrainingPlan:
+def plan_translator(context: TrainingContext, options: TranslatorOptions) -> TrainingPlan:
     data = read_labelled(context, "translator")
     texts = [*data.texts(), *(text for example in data.training for text in example.targets or ())]
-    task = open_translator(context, options, texts)
+    task = open_generator(Translator, context, _settings(context.request), options.tokenizer, texts)
     task.fields, task.denoises = data.fields, False
     objective = _TranslationLoss(task.module, options)
     training, validation = (
         _sampler(task, part, options.batch_tokens, context.request.seed)
         for part in (data.training, data.validation)
     )
-    validate, steps = mean_loss(objective, validation), options.max_steps(len(training), least=300)
+    validate, steps = mean_loss(objective, validation), options.max_steps(training.size, least=300)
     stage = Stage("translation", objective, training, validate, max_steps=steps)
     return TrainingPlan(task.module, [stage], task.save)
-
-
-def open_translator(
-    context: TrainingContext, options: GenerativeOptions, texts: Iterable[str]
-) -> Translator:
-    """The parent, or a new translator whose tokenizer has learned from the `texts`."""
-
-    def save_new(folder: Path) -> None:
-        module, tokenizer = new_generator(
-            context, _settings(context.request), options.tokenizer, texts
-        )
-        Translator(module, tokenizer, denoises=False).save(folder)
-
-    start = context.request.parent or str(context.workspace.prepared("start", save_new))
-    return load_task(start, Translator)
 
 
 def _settings(request: TrainRequest) -> object:
@@ -106,10 +95,52 @@ def _sampler(task: Translator, examples: list[Example], batch_tokens: int, seed:
         raise SearchlabError(f"A translator reads {task.max_tokens} tokens; split the texts up.")
     if left_out := len(whole) - len(pairs):
         log.warning("Left out %s of over %d tokens.", plural(left_out, "pair"), task.max_tokens)
+    sizes = np.array([2 * max(map(len, pair)) for pair in pairs])
 
-    def arrays(numbers: list[int]) -> tuple[Array, ...]:
+    def batch(numbers: Longs, _: Random) -> TrainingBatch:
         source, mask = pad([pairs[number][0] for number in numbers])
         target, is_text = pad([pairs[number][1] for number in numbers])
-        return source, mask, target, np.flatnonzero(is_text[:, 1:])
+        places = np.flatnonzero(is_text[:, 1:])
+        return TrainingBatch.of(sizes[numbers].sum(), source, mask, target, places)
 
-    return example_sampler([2 * max(map(len, pair)) for pair in pairs], batch_tokens, seed, arrays)
+    return bucket_sampler(sizes, batch_tokens, seed, batch)
+
+
+@dataclass(frozen=True)
+class AutoencoderOptions(GenerativeOptions):
+    fine_tuning: ClassVar = {"rate": 5e-4}
+
+    weight_decay: float = 0.0  # The L2 terms take its place.
+    masking: str = setting("token", among=[name for name in MASKINGS if name != "offset"])
+    length: int = setting(64, least=8, most=256)  # of the pieces of text
+    # The weight of each term of the loss.
+    masked: float = 1.0
+    next_sentence: float = 1.0
+    reconstruction: float = 1.0
+    l2_encoder: float = 1e-6
+    l2_bridge: float = 1e-5
+    l2_decoder: float = 1e-6
+
+
+def plan_autoencoder(context: TrainingContext, options: AutoencoderOptions) -> TrainingPlan:
+    settings = _settings(context.request)
+    task = open_generator(Translator, context, settings, options.tokenizer, context.texts())
+    task.denoises = True
+    # BERT's passages and masks are made for an encoder, so the tokenizer is saved with a stand-in.
+    table = Embedder(WordTable(TableSettings(task.module.settings.vocabulary, 1)))
+    save = partial(save_embedder, embedder=table, tokenizer=task.tokenizer)
+    checkpoint = read_checkpoint("autoencoder", context.workspace.prepared("tokenizer", save))
+    masker = Masker(checkpoint, options.masking, pairs=True, length=options.length)
+    splits = context.splits(checkpoint, 200)
+    training, validation = (
+        split.sampler(masker.batch, options.batch_tokens, context.request.seed, options.length)
+        for split in splits
+    )
+    context.seed_layers()
+    objective = DenoisingAutoencoder(task.module, {term: getattr(options, term) for term in _TERMS})
+    # An epoch must cover each passage, of which a batch takes one piece.
+    pieces = max(round(splits.training.store.lengths.mean() / options.length), 1)
+    steps = options.max_steps(pieces * training.size, least=300)
+    validate = mean_loss(objective, validation)
+    stage = Stage("denoising", objective, training, validate, max_steps=steps)
+    return TrainingPlan(task.module, [stage], task.save)

@@ -22,11 +22,11 @@ from searchlab.tasks.input_builder import InputBuilder
 from searchlab.training import heads
 from searchlab.training.context import TrainingContext, TrainingPlan, embedder_plan
 from searchlab.training.data.labelled_data import LabelledData, read_labelled
-from searchlab.training.data.token_stream import stream_stage
-from searchlab.training.hyperparameters import EpochOptions, WordTableOptions, setting
-from searchlab.training.kinds import train_classifier
-from searchlab.training.new_networks import network_settings, new_encoder
+from searchlab.training.kinds.train_gpt import stream_stage
+from searchlab.training.kinds.train_heads import classification, part_of
+from searchlab.training.new_networks import new_encoder
 from searchlab.training.stage import Stage
+from searchlab.training.train_request import EpochOptions, WordTableOptions, setting
 
 _HEAD_WIDTH = 50
 _ENOUGH_TO_CHOOSE = 200  # On fewer examples, the weights that validate best are only lucky.
@@ -67,7 +67,7 @@ def plan(context: TrainingContext, options: UlmfitOptions) -> TrainingPlan:
         stage = _language_stage(context, options, checkpoint, task.module.encoder, data)
         stages.append(replace(stage, share=options.language))
     whole = replace(
-        train_classifier.classification(context, options, task, data),
+        classification(context, options, task, data),
         share=1 - options.language,
         keeps_last=len(data.validation) < _ENOUGH_TO_CHOOSE,
     )
@@ -78,7 +78,7 @@ def plan(context: TrainingContext, options: UlmfitOptions) -> TrainingPlan:
     for depth in depths:
         share = 1 - early * (len(depths) - 1) if depth > layers else early
         name = f"unfreezing {depth} of {layers + 1}"
-        stages.append(heads.part_of(whole, name, share, _lr_scales(layers, options, depth)))
+        stages.append(part_of(whole, name, share, _lr_scales(layers, options, depth)))
     return TrainingPlan(task.module, stages, task.save)
 
 
@@ -122,11 +122,7 @@ def _language_stage(
 def _first_model(context: TrainingContext, texts: list[str]) -> tuple[Embedder, Tokenizer]:
     parent = context.parent
     if parent is None:
-        settings = network_settings("awd-lstm", context.request)
-        network, tokenizer = new_encoder(
-            context, settings, WordTableOptions(tokenizer="words"), texts
-        )
-        return Embedder(network), tokenizer
+        return new_encoder(context, "awd-lstm", WordTableOptions(tokenizer="words"), texts)
     if parent.architecture.pretraining != "ulmfit":
         raise UsageError(
             f"The model {parent.name} is no AWD-LSTM; `train ulmfit` on text makes one."

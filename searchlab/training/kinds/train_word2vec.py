@@ -18,9 +18,9 @@ from searchlab.training.context import TrainingContext, TrainingPlan, embedder_p
 from searchlab.training.data.samplers import Random, TrainingBatch
 from searchlab.training.data.token_store import PassageSplit
 from searchlab.training.data.word_vectors import VECTORS, WordVectors, read_vectors, write_vectors
-from searchlab.training.hyperparameters import TrainerOptions, WordTableOptions, setting
-from searchlab.training.new_networks import fill_word_table, network_settings, new_encoder
+from searchlab.training.new_networks import fill_word_table, new_encoder
 from searchlab.training.stage import Stage, mean_loss
+from searchlab.training.train_request import TrainerOptions, WordTableOptions, setting
 
 _ROW = 64
 _NOISE_WORDS = 32  # that a row shares
@@ -72,10 +72,9 @@ def plan(context: TrainingContext, options: Word2VecOptions) -> TrainingPlan:
 
 def _new_model(context: TrainingContext) -> tuple[Embedder, Tokenizer]:
     if context.request.parent is None:
-        settings = network_settings("static", context.request)
-        network, tokenizer = new_encoder(context, settings, WordTableOptions(tokenizer="words"))
-        torch.nn.init.normal_(next(network.parameters()), std=0.02)
-        return Embedder(network), tokenizer
+        embedder, tokenizer = new_encoder(context, "static", WordTableOptions(tokenizer="words"))
+        torch.nn.init.normal_(next(embedder.parameters()), std=0.02)
+        return embedder, tokenizer
     vectors = read_vectors(Path(context.request.parent))
     tokenizer = word_tokenizers.word_tokenizer(word for word in vectors.words if " " not in word)
     table = WordTable(TableSettings(tokenizer.get_vocab_size(), vectors.table.shape[1]))

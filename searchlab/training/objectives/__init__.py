@@ -1,1 +1,1 @@
-"""Losses that several kinds share, and the modules that only training uses."""
+"""A retriever's loss, and the module that only its first stage uses."""

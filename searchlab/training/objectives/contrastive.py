@@ -4,16 +4,16 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from searchlab.arrays import Array
+from searchlab.arrays import Array, Longs
 from searchlab.encoders.passages import pad
 from searchlab.encoders.token_batches import batch_by_tokens
-from searchlab.training.data.retrieval_pairs import ValidationSet
 
 _EMBEDDING_TOKENS = 4096
 _BANK_GROUP = 128
@@ -78,23 +78,26 @@ def embed_all(embedder: nn.Module, inputs: Sequence[Array]) -> Tensor:
     return torch.cat(vectors).float()[np.argsort(np.concatenate(batches))]
 
 
-def reciprocal_rank(embedder: nn.Module, validation: ValidationSet) -> float:
-    """The mean, over the queries, of the reciprocal rank of each one's best answer."""
-    right, wrong = _cosines(embedder, validation)
-    ranks = 1 + (wrong >= right[:, None]).sum(1)
-    return float((1 / ranks).mean()) if right.isfinite().all() else math.nan
+class ValidationSet(NamedTuple):
+    queries: list[Array]
+    passages: list[Array]
+    answers: list[Longs]  # for each query, places among the passages
 
+    def reciprocal_rank(self, embedder: nn.Module) -> float:
+        """The mean, over the queries, of the reciprocal rank of each one's best answer."""
+        right, wrong = self._cosines(embedder)
+        ranks = 1 + (wrong >= right[:, None]).sum(1)
+        return float((1 / ranks).mean()) if right.isfinite().all() else math.nan
 
-def held_out_loss(embedder: nn.Module, validation: ValidationSet, temperature: float) -> float:
-    right, wrong = _cosines(embedder, validation)
-    return float(-(torch.column_stack([right, wrong]) / temperature).log_softmax(1)[:, 0].mean())
+    def loss(self, embedder: nn.Module, temperature: float) -> float:
+        logits = torch.column_stack(self._cosines(embedder)) / temperature
+        return float(-logits.log_softmax(1)[:, 0].mean())
 
-
-def _cosines(embedder: nn.Module, validation: ValidationSet) -> tuple[Tensor, Tensor]:
-    """Each query's cosine with its best answer, and with each passage that is no answer."""
-    queries, passages = (embed_all(embedder, part).cpu().double() for part in validation[:2])
-    cosines = queries @ passages.T
-    places = np.arange(len(passages))
-    is_answer = torch.from_numpy(np.stack([np.isin(places, right) for right in validation.answers]))
-    right = cosines.masked_fill(~is_answer, -torch.inf).amax(1)
-    return right, cosines.masked_fill(is_answer, -torch.inf)
+    def _cosines(self, embedder: nn.Module) -> tuple[Tensor, Tensor]:
+        """Each query's cosine with its best answer, and with each passage that is no answer."""
+        queries, passages = (embed_all(embedder, part).cpu().double() for part in self[:2])
+        cosines = queries @ passages.T
+        places = np.arange(len(passages))
+        is_answer = torch.from_numpy(np.stack([np.isin(places, right) for right in self.answers]))
+        right = cosines.masked_fill(~is_answer, -torch.inf).amax(1)
+        return right, cosines.masked_fill(is_answer, -torch.inf)
