@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,7 +17,7 @@ from searchlab.checkpoints.checkpoint_writer import write_json, write_tensors
 from searchlab.checkpoints.generator_tokenizers import read_writing_tokenizer
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.models.architectures import FORMAT_KEY, MODEL_FORMAT
-from searchlab.models.generation import Step, Texts, beam_search, greedy, sample
+from searchlab.models.generation import Step, Texts, beam_search, draw, generate
 from searchlab.models.transformer import Cache
 from searchlab.models.weight_files import WEIGHTS
 
@@ -58,11 +59,12 @@ class Decoding:
             seed = int(np.random.SeedSequence([self.seed or 0, batch_seed]).generate_state(1)[0])
             top_k, temperature = self.top_k or 1 << 30, self.temperature or 1.0
             generator = torch.Generator(prompt.device).manual_seed(seed)
-            return sample(step, prompt, cache, end, limits, top_k, temperature, generator)
+            choose = partial(draw, top_k=top_k, temperature=temperature, generator=generator)
+            return generate(step, prompt, cache, end, limits, choose)
         if self.beam:
             penalty = 1.0 if self.length_penalty is None else self.length_penalty
             return beam_search(step, prompt, cache, end, limits, self.beam, penalty)
-        return greedy(step, prompt, cache, end, limits)
+        return generate(step, prompt, cache, end, limits)
 
 
 def number_range(is_whole: bool, least: float, most: float) -> str:

@@ -10,8 +10,7 @@ from searchlab.checkpoints.model_files import read_json, reading_settings
 from searchlab.checkpoints.names import short_name
 from searchlab.checkpoints.refusals import refuse_misread
 from searchlab.checkpoints.sentence_modules import list_modules
-from searchlab.encoders.cancel_hooks import stop_between_layers
-from searchlab.encoders.hardware import choose_device
+from searchlab.encoders.hardware import choose_device, stop_between_layers
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest.examples import Fields
 from searchlab.models.architectures import TASK_KEY, check_format
@@ -80,8 +79,9 @@ def open_task(name: str, wanted: type[Wanted], device: str = "auto") -> Wanted:
 
 def _load_on(name: str, device: torch.device) -> Task:
     task = load_task(name, Task)  # type: ignore[type-abstract]
+    stop_between_layers(task.module)
     try:
-        stop_between_layers(task.module).to(device)
+        task.module.to(device)
     except torch.OutOfMemoryError:
         raise SearchlabError(f"{device} has too little memory for {name}.") from None
     return task
