@@ -82,8 +82,9 @@ _CHOICES = ("cell", "attention", "bidirectional")
 
 
 def settable_sizes(preset: str) -> list[str]:
-    names = {field.name for field in fields(PRESETS[preset][0])} & {*_LEAST, *_CHOICES}
-    return sorted(names - {"layers"} if preset == "static" else names)
+    tiny = PRESETS[preset][0]
+    names = {field.name for field in fields(tiny)} & {*_LEAST, *_CHOICES}
+    return sorted(names if tiny.layers else names - {"layers"})
 
 
 def network_settings(preset: str, request: TrainRequest, **defaults: object) -> Any:
