@@ -5,13 +5,11 @@ import shutil
 from pathlib import Path
 
 import ir_measures
+import numpy as np
 import pytest
-from support import SAMPLE, build, ids, read_jsonl, saved, write_jsonl
+from support import SAMPLE, build, ids, python, read_jsonl, saved, write_jsonl
 
 from searchlab import Index, SearchlabError, UsageError
-from searchlab.evaluation import losses
-from searchlab.ingest.qrels import read_judgments
-from searchlab.ingest.run_reader import read_run
 
 QUERIES, QRELS = SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv"
 TEXTS = {row["_id"]: row["text"] for row in read_jsonl(QUERIES)}
@@ -88,6 +86,11 @@ def test_a_run_file_is_ordered_as_trec_eval_orders_it(caplog):
         index.compare({"2": "owl"}, judgments, [path])
 
 
+def compare_run(content):
+    index = build(dict.fromkeys("abé", "owl"))
+    return index.compare({"1": "owl", "2": "owl"}, rankers=[saved(content)])
+
+
 @pytest.mark.parametrize(
     "content",
     [
@@ -100,7 +103,12 @@ def test_a_run_file_is_ordered_as_trec_eval_orders_it(caplog):
     ],
 )
 def test_a_run_file_as_people_save_it_reads_like_a_clean_one(content):
-    assert read_run(saved(content)).scores == {"1": {"a": 2.5, "b": -0.001}, "2": {"é": 7}}
+    [path] = compare_run(content).save_runs("runs")
+    assert path.read_text(encoding="utf-8").splitlines() == [
+        "1 Q0 a 1 2.5 file",
+        f"1 Q0 b 2 {np.float32(-0.001):.9g} file",
+        "2 Q0 é 1 7 file",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -117,7 +125,7 @@ def test_a_run_file_as_people_save_it_reads_like_a_clean_one(content):
 )
 def test_a_bad_run_file_names_its_fault(content, message):
     with pytest.raises(SearchlabError, match=message):
-        read_run(saved(content))
+        compare_run(content)
 
 
 def test_a_metric_is_the_same_beside_any_other(sample):
@@ -180,16 +188,19 @@ def test_each_loss_names_its_stage_and_the_ceiling_is_the_perfect_order():
     relevant = ["gone", "wordless", "d110", "d000", "d080", "d099"]
     found, result = reasons(index, "owl", relevant, "bm25(b=1) > bm25(b=0)")
     assert found == {
-        "gone": (losses.NOT_INDEXED, None),
-        "wordless": (losses.NO_SHARED_WORD, "bm25(b=1)"),
-        "d110": (losses.BELOW_DEPTH, "bm25(b=1)"),
-        "d000": (losses.DEMOTED, "bm25(b=0)"),
-        "d080": (losses.OUTRANKED, "bm25(b=0)"),
+        "gone": ("not in the index", None),
+        "wordless": ("no word shared with the query", "bm25(b=1)"),
+        "d110": ("below the recall depth", "bm25(b=1)"),
+        "d000": ("demoted by the reranker", "bm25(b=0)"),
+        "d080": ("recalled but outranked", "bm25(b=0)"),
     }
     assert result.ceiling["nDCG@10"] == pytest.approx(2.1309 / 3.3047, abs=1e-4)
     assert result.ceiling["R@100"] == result.metrics["R@100"]
     found, result = reasons(index, "owl", relevant, "bm25(b=1)")
-    assert [found[key][0] for key in ("d099", "d110")] == [losses.OUTRANKED, losses.BELOW_DEPTH]
+    assert [found[key][0] for key in ("d099", "d110")] == [
+        "recalled but outranked",
+        "below the recall depth",
+    ]
     assert result.ceiling is None
 
 
@@ -197,7 +208,7 @@ def test_a_run_file_loses_documents_for_the_reasons_that_its_ranker_does(sample,
     command("run", sample.path, QUERIES, "--ranker", "bm25", "-o", "bm25.run")
     ours, theirs = sample.compare(QUERIES, QRELS, ["bm25", Path("bm25.run")]).rankers
     assert theirs.lost == ours.lost
-    assert theirs.lost[losses.NO_SHARED_WORD] > 0
+    assert theirs.lost["no word shared with the query"] > 0
 
 
 def test_a_query_that_is_a_document_does_not_find_itself():
@@ -243,7 +254,7 @@ def test_a_middle_stage_takes_the_blame_for_what_it_dropped(sample):
     first, second = (ids(sample.search(query, 100, spec)) for spec in ("bm25", "bm25 > dense"))
     dropped = next(key for key in first[:12] if key not in second[:12])
     found, _ = reasons(sample, query, [dropped], "bm25 > dense > maxsim(depth=12)")
-    assert found == {dropped: (losses.DEMOTED, "dense")}
+    assert found == {dropped: ("demoted by the reranker", "dense")}
 
 
 @pytest.mark.parametrize("truncate", [True, False])
@@ -252,8 +263,8 @@ def test_truncation_is_blamed_only_if_the_model_missed_the_match(tiny, truncate)
     index = build(texts | {"late": "leave " * 200 + "laptop", "early": "laptop " + "leave " * 200})
     index.embed(tiny, truncate=truncate)
     found, _ = reasons(index, "laptop", ["late", "early"], "dense")
-    assert found["late"][0] == (losses.TRUNCATED if truncate else losses.OUTRANKED)
-    assert found["early"][0] == losses.OUTRANKED
+    assert found["late"][0] == ("cut by truncation" if truncate else "recalled but outranked")
+    assert found["early"][0] == "recalled but outranked"
 
 
 def test_tuning_scores_each_query_with_a_fit_that_never_saw_it(sample):
@@ -261,9 +272,8 @@ def test_tuning_scores_each_query_with_a_fit_that_never_saw_it(sample):
     *plain, tuned = sample.compare(QUERIES, QRELS, specs, tune=True).rankers
     assert [row.ranker for row in (*plain, tuned)] == [*specs, "tuned bm25 + dense"]
     assert tuned.metrics["nDCG@10"] > plain[1].metrics["nDCG@10"]  # The model is random.
-    judgments = read_judgments(QRELS)
     for spec, queries in tuned.settings["tuning"]["held_out"].items():
-        [alone] = sample.compare({key: TEXTS[key] for key in queries}, judgments, spec).rankers
+        [alone] = sample.compare({key: TEXTS[key] for key in queries}, QRELS, spec).rankers
         assert alone.per_query["AP"].items() <= tuned.per_query["AP"].items()
 
 
@@ -383,3 +393,14 @@ def test_search_shows_how_far_each_hit_moved(command, as_json):
     assert [hit["moved"] for hit in second["hits"]] == list(range(19, -2, -2))
     printed = command(*arguments, "--ranker", "bm25(b=0,feedback=3)", "-k", "21").stdout
     assert all(mark in printed for mark in ("↑19 ", "↓19 ", "new "))
+
+
+def test_comparing_lexical_rankers_loads_no_model_code():
+    code = """
+import sys, searchlab
+searchlab.Index(sys.argv[1]).compare({"1": "owl"}, {"1": {"a": 1}})
+print(*sys.modules)
+"""
+    modules = set(python(code, build({"a": "owl"}).path).stdout.split())
+    assert "ir_measures" in modules
+    assert not modules & {"faiss", "searchlab.encoders", "tokenizers", "torch"}

@@ -5,7 +5,6 @@ import pytest
 from support import SAMPLE, build
 
 from searchlab import Index
-from searchlab.ingest.qrels import read_judgments
 
 FILES = SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv"
 
@@ -69,7 +68,9 @@ def test_the_best_of_many_challengers_needs_a_clearer_lead():
 
 
 def test_a_default_whose_hits_were_not_graded_is_not_beaten_for_that(index, command):
-    truth, rankers = read_judgments(FILES[1]), ["tfidf", "bm25"]
+    _, *rows = map(str.split, FILES[1].read_text().splitlines())
+    truth = {(query, document): int(grade) for query, document, grade in rows}
+    rankers = ["tfidf", "bm25"]
     index.set_default_ranker("dense")
     index.judging.add_queries(FILES[0])
     index.judging.set_rankers(rankers)
@@ -77,7 +78,7 @@ def test_a_default_whose_hits_were_not_graded_is_not_beaten_for_that(index, comm
     def grade_the_pool(pooled):
         grades = {}
         for hit in index.judging.next(pooled, 10_000):
-            grade = min(truth[hit.query_id].get(hit.document_id, 0), 2)
+            grade = min(truth.get((hit.query_id, hit.document_id), 0), 2)
             grades.setdefault(hit.query_id, {})[hit.document_id] = grade
         index.judging.add_qrels(grades)
         return command("compare", index.path, "--use-best").stderr

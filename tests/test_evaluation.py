@@ -1,3 +1,4 @@
+import io
 import math
 
 import ir_measures
@@ -7,16 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import SAMPLE, build
 
-from searchlab import Index, SearchlabError
-from searchlab.arrays import strictly_decreasing
-from searchlab.ingest.qrels import read_judgments
+from searchlab import Index, Ranking, SearchlabError, write_run
 
 
 @given(st.lists(st.floats(-1e6, 1e6, width=32) | st.sampled_from([0.0, -0.0, 1.0, -2.0])))
 def test_run_scores_strictly_decrease_as_float32_and_barely_move(values):
     scores = np.array(sorted(values, reverse=True), np.float32)
-    lowered = strictly_decreasing(scores)
-    written = np.array([f"{score:.9g}" for score in lowered.tolist()], np.float32)
+    run = io.StringIO()
+    write_run({"1": Ranking([f"d{n}" for n in range(len(scores))], scores)}, run)
+    written = np.array([line.split()[4] for line in run.getvalue().splitlines()], np.float32)
     assert (np.diff(written) < 0).all()
     np.testing.assert_allclose(written, scores, rtol=1e-4, atol=1e-40)
 
@@ -54,7 +54,9 @@ def test_compare_equals_trec_eval_on_the_run_file(sample, command, ranker):
     [ours] = sample.compare(queries, qrels, [ranker]).rankers
     measures = [ir_measures.parse_measure(name) for name in ours.metrics]
     run = ir_measures.read_trec_run("run.txt")
-    theirs = ir_measures.calc_aggregate(measures, read_judgments(qrels), run)
+    _, *rows = map(str.split, qrels.read_text().splitlines())
+    judgments = [ir_measures.Qrel(query, document, int(grade)) for query, document, grade in rows]
+    theirs = ir_measures.calc_aggregate(measures, judgments, run)
     assert ours.metrics == pytest.approx({str(name): value for name, value in theirs.items()})
 
 

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from support import SAMPLE, build, ids, read_jsonl, records, scores
 
 from searchlab import Index, encode, load_vectors
-from searchlab.ranking.feedback import MIX
 
 QUERIES = [row["text"] for row in read_jsonl(SAMPLE / "queries.jsonl")]
 BIRDS = {
@@ -131,7 +130,7 @@ def test_hybrid_moves_both_queries(sample, tiny):
     passages = rows[np.asarray(owners) == best]
     target = passages.sum(axis=0) / np.linalg.norm(passages.sum(axis=0))
     query = SentenceTransformer(str(tiny)).encode(QUERIES[0], normalize_embeddings=True)
-    query += 2.5 * MIX * (target - average)
+    query += 2.5 * 0.3 * (target - average)
     cosine = max(passages @ query) / np.linalg.norm(query)
     assert moved[best][1].score == pytest.approx(cosine, abs=1e-3)
     assert moved[best][1].share > still[best][1].share

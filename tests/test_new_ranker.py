@@ -10,7 +10,7 @@ from support import build, ids, scores
 from searchlab import UsageError
 from searchlab.ranking.ranker_options import Range
 from searchlab.ranking.reranker import SimpleReranker
-from searchlab.ranking.spec import RANKERS, parse_ranker
+from searchlab.ranking.spec import RANKERS
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,9 @@ def test_a_document_that_it_cannot_judge_keeps_its_place(index):
 
 
 def test_its_spelling_and_limits_come_from_its_class(index):
-    assert str(parse_ranker("bm25 > LENGTH(words=7.0)")) == "bm25 > length(words=7)"
-    assert str(parse_ranker("bm25 > length(words=5)")) == "bm25 > length"
+    for typed, spelt in ("LENGTH(words=7.0)", "length(words=7)"), ("length(words=5)", "length"):
+        [best] = index.search("tea", 1, f"bm25 > {typed}", explain=True)
+        assert best.explanation.name == f"bm25 > {spelt}"
     for spec, message in {
         "bm25 > length(words=0)": "words of length must be a whole number from 1 to 1000, not 0",
         "bm25 > length(words=2.5)": "whole number",

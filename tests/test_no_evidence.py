@@ -7,7 +7,6 @@ import pytest
 from support import CLI, build, ids
 
 from searchlab import UsageError
-from searchlab.messages import described
 
 SPECS = "tfidf", "dense", "rerank", "hybrid", "bm25 + dense", "rrf(bm25, dense)", "dense > maxsim"
 WORDLESS = ["???", "- . -", "_", '"?"', "😀", "\u0301"]
@@ -93,4 +92,4 @@ def test_a_word_from_feedback_is_shown_as_the_document_has_it():
 def test_errors_of_a_search_name_no_flag(asked):
     with pytest.raises(UsageError) as raised:
         build({"a": "text"}).search(**asked)
-    assert "--" not in described(raised.value)
+    assert "--" not in " ".join([str(raised.value), *getattr(raised.value, "__notes__", ())])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sentence_transformers import SentenceTransformer
 from support import SAMPLE, build, ids, read_jsonl, records, scores
 
-from searchlab import Index, SearchlabError, UsageError
+from searchlab import Index, SearchlabError, UsageError, requirements
 from searchlab.checked_files import CheckedFile
 from searchlab.ranking.spec import parse_ranker
 from searchlab.vectors.collection import VectorCollection
@@ -195,7 +195,7 @@ def test_spaces_and_default_options_do_not_matter_and_plus_binds_tighter():
 )
 def test_a_malformed_spec_says_why(spec, message):
     with pytest.raises(UsageError, match=message):
-        parse_ranker(spec)
+        requirements(spec)
 
 
 @given(

@@ -10,9 +10,8 @@ from tiny_models import save_cross_encoder
 
 import searchlab
 from searchlab import SearchlabError
-from searchlab.checkpoints.names import DEFAULT_CROSS_ENCODER
-from searchlab.encoders import token_encoder
-from searchlab.ranking.spec import parse_ranker
+
+[(_, DEFAULT_CROSS_ENCODER)] = searchlab.requirements("bm25 > cross").reranker_models
 
 SHORT = {
     "a": ("Lost laptop", "Tell the desk at once."),
@@ -84,7 +83,8 @@ def test_a_depth_limits_what_is_read_and_the_first_stage_continues(sample, tiny_
 def test_a_stage_gets_the_least_depth_that_it_names(tiny, stage, depth):
     index = build({str(number): f"laptop {number}" for number in range(130)})
     index.embed(tiny)
-    spec = str(parse_ranker(f"bm25 > {stage}"))
+    [best] = index.search("laptop", 1, f"bm25 > {stage}", explain=True)
+    spec = best.explanation.name  # As it is printed, which must keep the depth.
     hits = index.search("laptop", 130, spec, explain=True)
     assert sum("below the depth" not in hit.explanation.note for hit in hits) == depth
 
@@ -142,7 +142,7 @@ def test_maxsim_is_the_idf_weighted_mean_of_each_words_best_cosine(arch):
 
 def test_maxsim_gives_the_same_when_it_can_keep_nothing(sample, monkeypatch):
     expected = scores(sample, "café laptop 电", "bm25 > maxsim")
-    monkeypatch.setattr(token_encoder, "_KEPT_BYTES", 0)
+    monkeypatch.setattr("searchlab.encoders.token_encoder._KEPT_BYTES", 0)
     for _ in range(2):
         assert scores(sample, "café laptop 电", "bm25 > maxsim") == pytest.approx(
             expected, abs=1e-3

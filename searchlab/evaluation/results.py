@@ -93,16 +93,11 @@ def _qrels_lines(evidence: Evidence) -> Iterator[str]:
 
 
 def summarise(
-    testbed: Testbed,
-    trials: list[Trial],
-    metrics: Metrics | None,
-    pool_depth: int | None,
-    notes: Sequence[str],
-    promotion: Promotion | None,
+    testbed: Testbed, trials: list[Trial], notes: Sequence[str], promotion: Promotion | None
 ) -> Comparison:
-    """Judgments that grade top hits have a `pool_depth`. `notes` are caveats for every row."""
-    evidence = _evidence(testbed, trials, pool_depth == TOP)
-    count, sequential = len(evidence.queries), pool_depth is not None
+    """`notes` are the caveats that concern every row."""
+    evidence, metrics = _evidence(testbed, trials), testbed.metrics
+    count, sequential = len(evidence.queries), testbed.pool_depth is not None
     agreement, disputed = agreements(trials, evidence.queries)
     results = [_result(trial, metrics, evidence.judgments) for trial in trials]
     verdict, metric, winner, best = describe_agreement(agreement, count), None, None, None
@@ -132,11 +127,12 @@ def summarise(
     )
 
 
-def _evidence(testbed: Testbed, trials: list[Trial], is_pooled: bool) -> Evidence:
+def _evidence(testbed: Testbed, trials: list[Trial]) -> Evidence:
     snapshot, name = testbed.snapshot, testbed.snapshot.folder.resolve().name
     queries = {query: testbed.queries[query] for query in trials[0].run}
     shown = {key for trial in trials for query in queries for key in trial.top(query)}
     openings = snapshot.openings(shown.union(*map(testbed.relevant, queries)), _OPENING_CHARACTERS)
+    is_pooled = testbed.pool_depth == TOP
     return Evidence(name, snapshot.size, queries, testbed.judgments, trials, openings, is_pooled)
 
 

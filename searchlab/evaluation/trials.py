@@ -14,6 +14,7 @@ from searchlab.analysis.strings import ABSENT
 from searchlab.checkpoints.names import is_folder
 from searchlab.errors import SearchlabError
 from searchlab.evaluation.losses import Loss, find_losses
+from searchlab.evaluation.metrics import Metrics
 from searchlab.evaluation.runs import TOP, Ranking, named
 from searchlab.ingest.qrels import Judgments
 from searchlab.ingest.run_reader import Scores, read_run
@@ -33,7 +34,7 @@ _LARGEST = float(np.finfo(np.float32).max) / 2
 
 
 class Testbed(NamedTuple):
-    """What every row of a comparison is tried on."""
+    """What every row of a comparison is tried on, and how it is measured."""
 
     snapshot: Snapshot
     queries: Mapping[str, str]
@@ -41,6 +42,9 @@ class Testbed(NamedTuple):
     self_hits: Set[str]  # the queries that are documents too, and must not find themselves
     hits: int  # how many to keep for each query
     absent: tuple[int, int]  # how many judged queries, and judged documents, are not there
+    metrics: Metrics | None  # None without judgments
+    # If the judgments only grade some rankers' top hits: how deep a query must be graded to count.
+    pool_depth: int | None
 
     def relevant(self, query: str) -> list[str]:
         return [key for key, grade in self.judgments.get(query, {}).items() if grade > 0]
@@ -159,13 +163,9 @@ def _model(snapshot: Snapshot, leaf: Ranker) -> dict[str, Any] | None:
 
 
 def run_file_trial(
-    testbed: Testbed,
-    path: os.PathLike[str],
-    encoding: str | None,
-    places: Mapping[str, str],
-    depth: int,
+    testbed: Testbed, path: os.PathLike[str], encoding: str | None, places: Mapping[str, str]
 ) -> Trial:
-    """`places` is the queries' `renumbering`, if any, and `depth` is how far the metrics look."""
+    """`places` is the queries' `renumbering`, if any."""
     file, name = read_run(path, encoding), os.fspath(path)
     scores = _matched(name, file.scores, testbed, places)
     run, losses = {}, []
@@ -173,7 +173,7 @@ def run_file_trial(
         run[query] = testbed.without_self(query, _ranking(scores.get(query, {})))
         batch = QueryBatch(testbed.snapshot, [text])
         losses += find_losses(query, run[query].ids, testbed.relevant(query), batch, None)
-    caveats = list(_caveats(name, run, testbed, depth))
+    caveats = list(_caveats(name, run, testbed))
     if file.is_reversed:
         caveats.append("has scores that rise with its ranks, and the highest is taken for best")
     for caveat in caveats:
@@ -205,7 +205,7 @@ def _matched(name: str, scores: Scores, testbed: Testbed, places: Mapping[str, s
     return scores
 
 
-def _caveats(name: str, run: Mapping[str, Ranking], testbed: Testbed, depth: int) -> Iterator[str]:
+def _caveats(name: str, run: Mapping[str, Ranking], testbed: Testbed) -> Iterator[str]:
     """What would make a comparison with a run file unfair."""
     if missing := [query for query, ranking in run.items() if not ranking.ids]:
         yield (
@@ -221,6 +221,7 @@ def _caveats(name: str, run: Mapping[str, Ranking], testbed: Testbed, depth: int
             )
         yield f"has {len(unknown)} top hits that the index lacks, such as {unknown[0]!r}"
     lengths = [len(ranking.ids) for ranking in run.values()]
+    depth = testbed.metrics.depth(testbed.hits) if testbed.metrics else 0
     # If most lists have the greatest length, the run was cut off there.
     if (longest := max(lengths)) < depth and 2 * lengths.count(longest) > len(lengths):
         yield f"stops at {longest} hits, and a metric here looks at {depth}"

@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.comparison_data import Promotion
@@ -48,6 +47,8 @@ _POOLED_FILE = (
     "the test is sequential, and full judgments would give smaller scores and differences."
 )
 
+_Changed = Set[tuple[str, str]]  # each query and document that changed since its grade
+
 
 @dataclass(frozen=True)
 class ComparisonRequest:
@@ -78,89 +79,79 @@ def judgments_for(
     return as_judgments(qrels)
 
 
-class _PooledGrades(NamedTuple):
-    """What is known of judgments that were made by grading some rankers' top hits."""
-
-    depth: int = TOP  # a query counts only if it is graded this deep
-    changed: Set[tuple[str, str]] = frozenset()  # each query and document changed since its grade
-    caveats: Sequence[str] = (_POOLED_FILE,)
-
-
-def _compare_by_grades(
-    snapshot: Snapshot, request: ComparisonRequest, progress: Progress
-) -> Comparison:
-    """With the queries and grades that the index keeps, in place of the request's."""
-    graded = snapshot.grades.read()
-    _refuse_deeper(request)
-    if not any(any(grades.values()) for grades in graded.grades.values()):
-        lack = "no relevant document" if graded.grades else "no grades"
-        raise SearchlabError(
-            f"This index keeps {lack} yet; grade hits on the page of `searchlab serve`, or give "
-            "files of QUERIES and QRELS."
-        )
-    rankers = request.rankers or pooled_specs(snapshot)
-    request = replace(request, queries=graded.queries, judgments=graded.grades, rankers=rankers)
-    return _compare(snapshot, request, progress, _PooledGrades(TOP, graded.changed, ()))
-
-
 def compare(snapshot: Snapshot, request: ComparisonRequest, progress: Progress) -> Comparison:
     if request.queries is None:
-        return _compare_by_grades(snapshot, request, progress)
+        graded = snapshot.grades.read()
+        _refuse_deeper(request)
+        if not any(any(grades.values()) for grades in graded.grades.values()):
+            lack = "no relevant document" if graded.grades else "no grades"
+            raise SearchlabError(
+                f"This index keeps {lack} yet; grade hits on the page of `searchlab serve`, or "
+                "give files of QUERIES and QRELS."
+            )
+        specs = request.rankers or pooled_specs(snapshot)
+        request = replace(request, queries=graded.queries, judgments=graded.grades, rankers=specs)
+        return _compare(_testbed(snapshot, request, TOP), request, progress, graded.changed)
     if request.judgments is None and (request.metrics or request.tune or request.against_default):
         raise UsageError("`metrics=...`, `tune=True` and `against_default=True` need judgments.")
     if not (isinstance(request.judgments, Qrels) and request.judgments.marks):
-        return _compare(snapshot, request, progress, None)
+        return _compare(_testbed(snapshot, request, None), request, progress)
     _refuse_deeper(request)
     if not request.rankers:
-        specs = request.judgments.pooled_rankers()
-        if not may_come_from_a_file(snapshot, specs):
+        pooled = request.judgments.pooled_rankers()
+        if not may_come_from_a_file(snapshot, pooled):
             raise UsageError(
-                f"These grades are for the rankers {list(specs)!r:.300}, which a file alone "
+                f"These grades are for the rankers {list(pooled)!r:.300}, which a file alone "
                 "cannot make searchlab run; name the rankers to compare."
             )
-        request = replace(request, rankers=specs)
-    return _compare(snapshot, request, progress, _PooledGrades())
+        request = replace(request, rankers=pooled)
+    return _compare(_testbed(snapshot, request, TOP), request, progress)
 
 
 def _compare(
-    snapshot: Snapshot, request: ComparisonRequest, progress: Progress, pool: _PooledGrades | None
+    testbed: Testbed,
+    request: ComparisonRequest,
+    progress: Progress,
+    changed: _Changed | None = None,
 ) -> Comparison:
-    if len(request.rankers) > MAX_RANKERS:
-        raise UsageError(f"A comparison can have at most {MAX_RANKERS} rankers.")
-    metrics = None if request.judgments is None else _metrics(request, pool)
-    testbed = _testbed(snapshot, request, metrics, is_pooled=bool(pool))
-    trials, tunable = _run_trials(testbed, request, metrics, progress)
+    """Only the index's stored grades know what has `changed`."""
+    trials, tunable = _run_trials(testbed, request, progress)
     notes, promotion = [], None  # The notes are the caveats that concern every row.
     if testbed.self_hits:
         notes.append(
             "Left out of its own hits, as in BEIR, for being a document too: "
             f"{count_queries(len(testbed.self_hits))}."
         )
-    if metrics and not pool:
+    if testbed.metrics and not testbed.pool_depth:
         if depth := pool_depth(trials, testbed.judgments):
-            metrics, pool = _as_pooled(request, depth, testbed.hits)
+            # They turn out to be someone's grades of the top hits.
+            if request.tune:
+                _refuse_deeper(request)
+            metrics = _metrics(request, depth)
+            depth = max(depth, metrics.depth(testbed.hits))
+            testbed = testbed._replace(metrics=metrics, pool_depth=depth)
             while not request.rankers and len(trials) > 2:
-                if (coverage := Coverage(trials, testbed.judgments, pool.depth)).can_decide:
+                if (coverage := Coverage(trials, testbed.judgments, depth)).can_decide:
                     break
                 unpooled = coverage.least_graded()
                 trials = [trial for trial in trials if trial is not unpooled]
                 notes.append(f"Left out, for too many ungraded hits: {unpooled.name}.")
         else:
             notes += signs_of_pooling(trials, testbed.judgments)
-    if metrics:
-        trials += [tuned_trial(testbed, spec, metrics.names[0], progress) for spec in tunable]
-    if pool:
-        coverage = Coverage(trials, testbed.judgments, pool.depth)
+    metric = testbed.metrics.names[0] if testbed.metrics else ""
+    trials += [tuned_trial(testbed, spec, metric, progress) for spec in tunable]
+    if testbed.pool_depth:
+        coverage = Coverage(trials, testbed.judgments, testbed.pool_depth)
         coverage.check()
-    if metrics and request.against_default:
-        promotion = _promotion(testbed, trials, metrics.names[0], pool, progress)
-    if pool:
+    if request.against_default:
+        promotion = _promotion(testbed, trials, metric, progress)
+    if testbed.pool_depth:
         # Leave out each query in which a missing grade could favour a ranker.
         trials = [trial.only(coverage.settled) for trial in trials]
-        notes += _pool_notes(testbed, coverage, pool)
+        notes += _pool_notes(testbed, coverage, changed)
     for note in notes:
         log.warning("%s", note)
-    return summarise(testbed, trials, metrics, pool.depth if pool else None, notes, promotion)
+    return summarise(testbed, trials, notes, promotion)
 
 
 def _refuse_deeper(request: ComparisonRequest) -> None:
@@ -171,39 +162,33 @@ def _refuse_deeper(request: ComparisonRequest) -> None:
         )
 
 
-def _metrics(request: ComparisonRequest, pool: _PooledGrades | None) -> Metrics:
-    usual = [f"{name}@{pool.depth}" for name in ("nDCG", "P", "RR")] if pool else DEFAULT_METRICS
+def _metrics(request: ComparisonRequest, depth: int | None) -> Metrics:
+    usual = [f"{name}@{depth}" for name in ("nDCG", "P", "RR")] if depth else DEFAULT_METRICS
     return Metrics(request.metrics or usual)
 
 
-def _as_pooled(request: ComparisonRequest, depth: int, hits: int) -> tuple[Metrics, _PooledGrades]:
-    """For judgments that turn out to be someone's grades of the top hits, down to `depth`."""
-    if request.tune:
-        _refuse_deeper(request)
-    metrics = _metrics(request, _PooledGrades(depth))
-    return metrics, _PooledGrades(max(depth, metrics.depth(hits)))
-
-
-def _testbed(
-    snapshot: Snapshot, request: ComparisonRequest, metrics: Metrics | None, is_pooled: bool
-) -> Testbed:
+def _testbed(snapshot: Snapshot, request: ComparisonRequest, depth: int | None) -> Testbed:
+    """There is a `depth` if the judgments are known to be grades of so many top hits."""
+    if len(request.rankers) > MAX_RANKERS:
+        raise UsageError(f"A comparison can have at most {MAX_RANKERS} rankers.")
     queries, judgments = request.queries or {}, request.judgments or {}
-    absent, copies = (0, 0), set()
-    if metrics:
+    metrics, absent, copies = None, (0, 0), set()
+    if request.judgments is not None:
+        metrics = _metrics(request, depth)
         queries, absent_queries = judged_queries(queries, judgments)
         absent = absent_queries, count_absent_documents(queries, judgments, snapshot.has_id)
         metrics.check_grades(judgments[query] for query in queries)
         # In a pool, a query's own document was shown and graded like any other.
-        copies = set() if is_pooled else self_hits(snapshot, queries, judgments)
+        copies = set() if depth else self_hits(snapshot, queries, judgments)
     if len(queries) < (FOLDS if request.tune else 1):
         raise UsageError(f"It takes a query to compare, and {FOLDS} judged ones to tune.")
     texts = dict(zip(queries, checked(list(queries.values())), strict=True))
     hits = min(max(_HITS, metrics.deepest if metrics else 0), max(snapshot.size, 1))
-    return Testbed(snapshot, texts, judgments, copies, hits, absent)
+    return Testbed(snapshot, texts, judgments, copies, hits, absent, metrics, depth)
 
 
 def _run_trials(
-    testbed: Testbed, request: ComparisonRequest, metrics: Metrics | None, progress: Progress
+    testbed: Testbed, request: ComparisonRequest, progress: Progress
 ) -> tuple[list[Trial], list[str]]:
     """A trial for each spec and run file, and the specs that are still to be tuned."""
     snapshot = testbed.snapshot
@@ -218,9 +203,8 @@ def _run_trials(
     defaults = [default_ranker(snapshot)] if request.against_default else []
     rankers = {spec: parse_ranker(spec) for spec in specs + defaults}
     places = renumbering(request.queries or {}, testbed.judgments)
-    depth = metrics.depth(testbed.hits) if metrics else 0
     files = {
-        path: run_file_trial(testbed, path, request.encoding, places, depth)
+        path: run_file_trial(testbed, path, request.encoding, places)
         for path in rows
         if not isinstance(path, str)
     }
@@ -237,13 +221,7 @@ def _run_trials(
     return trials, tunable
 
 
-def _promotion(
-    testbed: Testbed,
-    trials: list[Trial],
-    metric: str,
-    pool: _PooledGrades | None,
-    progress: Progress,
-) -> Promotion:
+def _promotion(testbed: Testbed, trials: list[Trial], metric: str, progress: Progress) -> Promotion:
     """The highest scorer of those that clearly beat the index's default ranker.
 
     Holm's correction covers every challenger, since the best of many looks good by chance. A tuned
@@ -257,14 +235,14 @@ def _promotion(
         return Promotion(spec, None, "no other ranker was compared")
     rows = (trial for trial, other in ours if other == ranker and "tuning" not in trial.settings)
     compared = [next(rows, None) or run_trial(testbed, spec, ranker, progress), *challengers]
-    if pool:
-        coverage = Coverage(compared, testbed.judgments, pool.depth)
+    if depth := testbed.pool_depth:
+        coverage = Coverage(compared, testbed.judgments, depth)
         if not coverage.can_decide:
             return Promotion(spec, None, "too many of its hits have no grade yet")
         compared = [trial.only(coverage.settled) for trial in compared]
     metrics = Metrics([metric])
     baseline, *others = (metrics.scores(trial.ids(), testbed.judgments) for trial in compared)
-    gains = zip(differences(baseline, others, sequential=bool(pool)), challengers, strict=True)
+    gains = zip(differences(baseline, others, sequential=bool(depth)), challengers, strict=True)
     clear = [(gain.mean, trial) for gain, trial in gains if gain.is_significant and gain.mean > 0]
     if not clear:
         return Promotion(spec, None, f"no ranker here clearly beats it in {metric}")
@@ -272,13 +250,13 @@ def _promotion(
     return Promotion(spec, best.spec, f"it clearly beats {spec} in {metric}")
 
 
-def _pool_notes(testbed: Testbed, coverage: Coverage, pool: _PooledGrades) -> list[str]:
+def _pool_notes(testbed: Testbed, coverage: Coverage, changed: _Changed | None) -> list[str]:
     notes = list(coverage.caveats())
-    if changed := sum(query in coverage.settled for query, _ in pool.changed):
-        notes.append(f"Given before the document last changed: {plural(changed, 'grade')}.")
+    if stale := sum(query in coverage.settled for query, _ in changed or ()):
+        notes.append(f"Given before the document last changed: {plural(stale, 'grade')}.")
     if no_relevant := len(testbed.judgments) - testbed.absent[0] - len(coverage.pools):
         notes.append(
             "Left out, for no relevant document so far, which widens every difference: "
             f"{count_queries(no_relevant)}."
         )
-    return [*notes, *pool.caveats]
+    return [*notes, _POOLED_FILE] if changed is None else notes
