@@ -1,14 +1,16 @@
 """Models in the hub's cache, which other programs may have filled in part."""
 
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
 import pytest
+from support import build, scores
 from tiny_models import edit_json, nest, save_network, save_sentence_model, shard
 
-from searchlab import Model, SearchlabError
+from searchlab import Model, SearchlabError, encode
 
 NAME, COMMIT, TEXTS = "someone/model", "c" * 40, ["a lost laptop", "parental leave"]
 
@@ -86,3 +88,16 @@ def test_a_refused_models_weights_are_not_downloaded(hub, published, tmp_path):
     with pytest.raises(SearchlabError, match="code of its own"):
         Model(NAME)
     assert not any(file.endswith(".safetensors") for file in hub.sent)
+
+
+def test_a_name_that_an_index_stores_never_becomes_a_folder(hub, published):
+    hub.publish(published)
+    index = build({"a": TEXTS[0]})
+    index.embed(NAME)
+    expected = scores(index, "laptop", f"dense:{NAME}")
+    shutil.copytree(Path(__file__).with_name("format1") / "bert", NAME)
+    index.update([{"id": "b", "text": TEXTS[1]}])
+    assert index.embed().documents == 1
+    assert index.models() == [NAME]
+    assert scores(index, "laptop", f"dense:{NAME}")["a"] == pytest.approx(expected["a"])
+    assert encode(index.path, output="out").model == NAME

@@ -12,8 +12,8 @@ from searchlab import Model, SearchlabError, full_name
 from searchlab.checkpoints.checkpoint import read_checkpoint
 from searchlab.encoders.native import NativeModel
 from searchlab.encoders.passages import TokenSplitter
-from searchlab.encoders.query_encoder import QueryEncoder
 from searchlab.encoders.torch_encoder import TorchEncoder
+from searchlab.ranking.vector_models import QueryEncoder
 
 LONGEST = max(read_jsonl(SAMPLE / "corpus.jsonl"), key=lambda row: len(row["text"]))
 DOCUMENTS = [
@@ -109,7 +109,8 @@ def test_an_older_folder_with_only_a_vocabulary_file(tmp_path, hub):
         (lambda at: edit_json(at / "config.json", model_type="mpnet"), "architecture 'mpnet'"),
         (lambda at: edit_json(at / "config.json", intermediate_size=48), r"shape \(48, 32\)"),
         (lambda at: edit_json(at / "config.json", hidden_act="mish"), "activation 'mish'"),
-        (lambda at: edit_json(at / "config.json", vocab_size=7), "shape"),
+        (lambda at: edit_json(at / "config.json", vocab_size=7), "more tokens than the model"),
+        (lambda at: edit_json(at / "config.json", vocab_size=70_000), "shape"),
         (lambda at: edit_json(at / "config.json", is_decoder=True), "decoder"),
         (lambda at: edit_json(at / "1_Pooling/config.json", pooling_mode="gem"), "pools by 'gem'"),
         (lambda at: (at / "config.json").write_text("{"), "not valid JSON"),
