@@ -105,11 +105,8 @@ def _save_modules(
     width = {"word_embedding_dimension": network.width}
     if embedder.mix is not None:
         layers = {"layer_start": 0, "num_hidden_layers": network.settings.layers}
-        add(
-            "WeightedLayerPooling",
-            width | layers,
-            {"layer_weights": embedder.mix.scores.softmax(0)},
-        )
+        shares = embedder.mix.scores.softmax(0)
+        add("WeightedLayerPooling", width | layers, {"layer_weights": shares})
     if embedder.log_weights is not None:
         words = word_tokenizers.vocabulary(tokenizer)
         weights = dict(zip(words, embedder.log_weights.exp().tolist(), strict=False))
@@ -125,10 +122,7 @@ def _save_modules(
             linear, activation = layer.linear, layer.activation
             name = f"{type(activation).__module__}.{type(activation).__name__}"
             sizes = {"in_features": linear.in_features, "out_features": linear.out_features}
-            config: dict[str, Any] = sizes | {
-                "bias": linear.bias is not None,
-                "activation_function": name,
-            }
+            config = {**sizes, "bias": linear.bias is not None, "activation_function": name}
             if layer.residual is not None:
                 config["use_residual"] = True
             add("Dense", config, layer.state_dict())

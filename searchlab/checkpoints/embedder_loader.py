@@ -1,7 +1,5 @@
 """Build the torch module that a checkpoint describes."""
 
-from pathlib import Path
-
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -33,7 +31,10 @@ def load_embedder(checkpoint: Checkpoint, prompt: str) -> Embedder:
     unpooled = checkpoint.unpooled(prompt)
     try:
         mix, weights = _load_mix(checkpoint), _load_word_weights(checkpoint)
-        corpus_words = _load_corpus_words(pooling.corpus_words)
+        corpus_words = None
+        if folder := pooling.corpus_words:
+            share = read_json(folder / "config.json")["share"]
+            corpus_words = CorpusWords(**load_file(folder / WEIGHTS), share=share)
     except (KeyError, OSError, SafetensorError, TypeError, ValueError) as error:
         raise SearchlabError(
             f"The pooling of {checkpoint.name} is malformed ({error!r})."
@@ -41,13 +42,6 @@ def load_embedder(checkpoint: Checkpoint, prompt: str) -> Embedder:
     embedder = Embedder(network, pooling.modes, head, unpooled, mix, weights)
     embedder.corpus_words = corpus_words
     return embedder.eval()
-
-
-def _load_corpus_words(folder: Path | None) -> CorpusWords | None:
-    if folder is None:
-        return None
-    share = read_json(folder / "config.json")["share"]
-    return CorpusWords(**load_file(folder / WEIGHTS), share=share)
 
 
 def _load_mix(checkpoint: Checkpoint) -> ScalarMix | None:

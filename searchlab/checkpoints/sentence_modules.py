@@ -153,11 +153,10 @@ def read_pooling(
     model: str, folder: Path, modules: list[SentenceModule], width: int, gives_layers: bool
 ) -> Pooling:
     """`modules` follow a network of this `width`. With none, its tokens are averaged."""
-    configs = [_read_config(model, module) for module in modules]
+    settings = {module: _read_config(model, module) for module in modules}
     if not _ORDER.fullmatch("".join(f"{module.kind} " for module in modules)):
         raise UnsupportedModelError(f"The model {model} has its modules in an unusual order.")
     folders = {module.kind: module.folder for module in modules}
-    settings = dict(zip(modules, configs, strict=True))
     pooler = next((settings[module] for module in modules if module.kind == "Pooling"), {})
     modes = _read_modes(model, pooler)
     if "WordWeights" in folders and modes != ("mean",):
