@@ -76,10 +76,10 @@ class AwdLanguageModel(nn.Module):
         self.encoder = encoder
 
     def forward(self, tokens: Tensor) -> Tensor:
-        outputs: Tensor = self.encoder(tokens[:, :-1])
+        outputs = self.encoder(tokens[:, :-1])
         dropped = self.encoder.locked_dropout(outputs, _OUTPUT)
         table = self.encoder.tokens.weight
-        loss: Tensor = token_loss(dropped.flatten(0, 1), table, tokens[:, 1:].flatten())
+        loss = token_loss(dropped.flatten(0, 1), table, tokens[:, 1:].flatten())
         if not self.training:
             return loss
         changes = outputs.float().diff(dim=1).square().mean()

@@ -58,8 +58,7 @@ class Highway(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         gate = self.gate(states).sigmoid()
-        passed: Tensor = gate * self.transform(states).relu() + (1 - gate) * states
-        return passed
+        return gate * self.transform(states).relu() + (1 - gate) * states
 
 
 class CharacterCnn(nn.Module):
@@ -80,7 +79,7 @@ class CharacterCnn(nn.Module):
         """`words` is (batch, length, 1 + characters), as `spell` gives them."""
         spelt = self.characters(words[..., 1:].flatten(0, 1)).mT  # (words, width, characters)
         features = torch.cat([convolve(spelt).amax(-1) for convolve in self.convolutions], -1)
-        vectors: Tensor = self.projection(self.highways(self.activation(features)))
+        vectors = self.projection(self.highways(self.activation(features)))
         return vectors.view(*words.shape[:2], -1)
 
 
@@ -98,8 +97,7 @@ class ProjectedLstm(nn.Module):
         from_input, from_output, *biases, projection = self.lstm.parameters()
         if not (settings.cell_clip or settings.projection_clip):  # The fused LSTM cannot clip.
             with fused_rnn():
-                states: Tensor = self.lstm(inputs.to(projection.dtype))[0]
-            return states
+                return self.lstm(inputs.to(projection.dtype))[0]
         output = projection.new_zeros(len(inputs), settings.width)
         cells = projection.new_zeros(len(inputs), settings.hidden)
         outputs = []

@@ -75,7 +75,7 @@ class Projection(nn.Module):
             )
 
     def forward(self, vectors: Tensor) -> Tensor:
-        outputs: Tensor = self.activation(self.linear(vectors))
+        outputs = self.activation(self.linear(vectors))
         return outputs if self.residual is None else outputs + self.residual(vectors)
 
 
@@ -141,7 +141,7 @@ class Embedder(nn.Module):
     def states(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
         """In fp32, which sums over many tokens need."""
         mix, encoder = self.mix, self.encoder
-        states: Tensor = mix(encoder.layers(tokens, mask)) if mix else encoder(tokens, mask)
+        states = mix(encoder.layers(tokens, mask)) if mix else encoder(tokens, mask)
         return states.float()
 
     def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -154,7 +154,7 @@ class Embedder(nn.Module):
             log_weights = functional.embedding(numbers, self.log_weights[:, None])[..., 0]
             counted = counted * log_weights.exp()
         pooled = [POOLINGS[name](states, counted[..., None]) for name in self.poolings]
-        vectors: Tensor = self.head(torch.cat(pooled, dim=-1))  # (batch, dimensions)
+        vectors = self.head(torch.cat(pooled, dim=-1))  # (batch, dimensions)
         if self.corpus_words is not None:
             vectors = self.corpus_words(vectors, numbers, counted > 0)
         return vectors

@@ -73,8 +73,7 @@ class EncoderDecoder(nn.Module, ABC):
         return torch.cat(states, 1)
 
     def embed(self, tokens: Tensor) -> Tensor:
-        vectors: Tensor = self.tokens(tokens) * self.settings.width**0.5
-        return vectors
+        return self.tokens(tokens) * self.settings.width**0.5
 
     def logits(self, states: Tensor) -> Tensor:
         return functional.linear(states, self.tokens.weight)

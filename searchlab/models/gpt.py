@@ -125,8 +125,7 @@ class Gpt(nn.Module):
         visible = causal_mask(length, past, tokens.device)
         for block in self.blocks:
             states = block(states, visible, cache=cache)
-        normal: Tensor = self.norm(states)  # (batch, length, width)
-        return normal
+        return self.norm(states)  # (batch, length, width)
 
     def logits(self, states: Tensor) -> Tensor:
         """The output matrix is the input table."""

@@ -32,7 +32,7 @@ class Settings(ABC):
     @classmethod
     def of_family(cls, config: Config, model: str) -> Self:
         """Import the family that the config names, and read its settings."""
-        family: type[Settings] = resolve_name(ARCHITECTURES[config["model_type"]].settings)
+        family = resolve_name(ARCHITECTURES[config["model_type"]].settings)
         if not issubclass(family, cls):
             raise SearchlabError(
                 f"The model {model} is a {family.model_type}, which cannot do this."

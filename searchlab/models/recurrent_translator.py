@@ -41,9 +41,7 @@ class GatedConvolutions(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, words: Tensor, mask: Tensor) -> Tensor:
-        states: Tensor = self.entry(
-            words + sinusoids(0, words.shape[1], words.shape[2], words.device)
-        )
+        states = self.entry(words + sinusoids(0, words.shape[1], words.shape[2], words.device))
         for convolve in self.convolutions:
             gated = functional.glu(convolve((self.dropout(states) * mask[..., None]).mT), 1)
             states = (states + gated.mT) * 0.5**0.5  # The sum keeps its terms' variance.
@@ -123,8 +121,7 @@ class RecurrentDecoder(nn.Module):
             states, after = self.rnn(inputs.float(), before if len(names) > 1 else before[0])
         for name, state in zip(names, after if len(names) > 1 else [after], strict=True):
             cache[name] = state.transpose(0, 1)
-        outputs: Tensor = states
-        return outputs
+        return states
 
 
 class RecurrentTranslator(EncoderDecoder):
@@ -145,8 +142,7 @@ class RecurrentTranslator(EncoderDecoder):
         self.decoder = RecurrentDecoder(settings)
 
     def encode(self, source: Tensor, mask: Tensor) -> Tensor:
-        encoded: Tensor = self.encoder(self.dropout(self.embed(source)), mask)
-        return encoded
+        return self.encoder(self.dropout(self.embed(source)), mask)
 
     def start(self, encoded: Tensor, mask: Tensor) -> Cache:
         """With no attention, this first state is all that the decoder learns of the source."""
@@ -158,9 +154,7 @@ class RecurrentTranslator(EncoderDecoder):
         return cache
 
     def decode(self, target: Tensor, cache: Cache) -> Tensor:
-        states: Tensor = self.decoder(self.dropout(self.embed(target)), cache)[0]
-        return states
+        return self.decoder(self.dropout(self.embed(target)), cache)[0]
 
     def alignment(self, target: Tensor, cache: Cache) -> Tensor | None:
-        weights: Tensor | None = self.decoder(self.embed(target), cache)[1]
-        return weights
+        return self.decoder(self.embed(target), cache)[1]

@@ -40,8 +40,8 @@ class FirstToken(nn.Module):
         self.output = nn.Linear(width, settings.outputs)
 
     def forward(self, layers: list[Tensor], mask: Tensor) -> Tensor:
-        logits: Tensor = self.output(self.dropout(self.activation(self.hidden(layers[-1][:, 0]))))
-        return logits  # (batch, outputs)
+        pooled = self.activation(self.hidden(layers[-1][:, 0]))
+        return self.output(self.dropout(pooled))  # (batch, outputs)
 
 
 class EachToken(nn.Module):
@@ -53,8 +53,7 @@ class EachToken(nn.Module):
         self.output = nn.Linear(width, settings.outputs)
 
     def forward(self, layers: list[Tensor], mask: Tensor) -> Tensor:
-        logits: Tensor = self.output(self.dropout(layers[-1]))
-        return logits  # (batch, length, outputs)
+        return self.output(self.dropout(layers[-1]))  # (batch, length, outputs)
 
 
 class PhraseFilters(nn.Module):
@@ -100,10 +99,7 @@ class SequenceHead(nn.Module):
 
     def forward(self, layers: list[Tensor], mask: Tensor) -> Tensor:
         features = self.reader(self.dropout(self.word_dropout(self.mix(layers))), mask)
-        logits: Tensor = self.output(
-            self.dropout(max_of(features, mask) if self.pools else features)
-        )
-        return logits
+        return self.output(self.dropout(max_of(features, mask) if self.pools else features))
 
 
 class ConcatPooling(nn.Module):
@@ -121,8 +117,7 @@ class ConcatPooling(nn.Module):
         pooled = torch.cat(
             [pool(layers[-1].float(), mask) for pool in (last_of, max_of, mean_of)], -1
         )
-        logits: Tensor = self.output(self.hidden(self.dropout(self.norm(pooled))).relu())
-        return logits
+        return self.output(self.hidden(self.dropout(self.norm(pooled))).relu())
 
 
 def build_head(encoder: Network, settings: HeadSettings) -> nn.Module:
@@ -141,8 +136,7 @@ class EncoderWithHead(nn.Module):
         self.encoder, self.head = encoder, head
 
     def forward(self, tokens: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.encoder.pair_layers(tokens, mask, segments), mask)
-        return logits.float()
+        return self.head(self.encoder.pair_layers(tokens, mask, segments), mask).float()
 
 
 # What a published file may hold beside its head: the network, and the heads of its pretraining.

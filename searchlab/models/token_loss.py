@@ -15,8 +15,7 @@ def token_loss(states: Tensor, table: Tensor, answers: Tensor, smoothing: float 
     if states.device.type != "cpu" or not states.requires_grad:
         logits = functional.linear(states, table)
         return functional.cross_entropy(logits, answers, label_smoothing=smoothing)
-    loss: Tensor = _ChunkedLoss.apply(states, table, answers, smoothing)  # type: ignore[no-untyped-call]
-    return loss
+    return _ChunkedLoss.apply(states, table, answers, smoothing)  # type: ignore[no-untyped-call]
 
 
 class _ChunkedLoss(torch.autograd.Function):

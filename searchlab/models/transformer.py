@@ -58,8 +58,7 @@ class Attention(nn.Module):
             mixed = functional.scaled_dot_product_attention(
                 query, key, value, visible, dropout_p=self.dropout if self.training else 0.0
             )
-        attended: Tensor = self.output(mixed.transpose(1, 2).flatten(2))  # (batch, length, width)
-        return attended
+        return self.output(mixed.transpose(1, 2).flatten(2))  # (batch, length, width)
 
     def weights(self, states: Tensor, visible: Tensor, source: Tensor | None = None) -> Tensor:
         """Where each position looks: (batch, heads, query, key)."""
@@ -94,7 +93,7 @@ class Attention(nn.Module):
 
 
 def _weights(query: Tensor, key: Tensor, visible: Tensor | None) -> Tensor:
-    scores: Tensor = query @ key.mT / query.shape[-1] ** 0.5
+    scores = query @ key.mT / query.shape[-1] ** 0.5
     return (scores if visible is None else scores.masked_fill(~visible, -torch.inf)).softmax(-1)
 
 
@@ -148,12 +147,10 @@ class Block(nn.Module):
         self, states: Tensor, norm: nn.Module, layer: Callable[..., Tensor], *others: object
     ) -> Tensor:
         update = self.dropout(layer(norm(states) if self.norm_first else states, *others))
-        added: Tensor = states + update if self.norm_first else norm(states + update)
-        return added
+        return states + update if self.norm_first else norm(states + update)
 
     def _feed_forward(self, states: Tensor) -> Tensor:
-        update: Tensor = self.contract(self.activation(self.expand(states)))
-        return update
+        return self.contract(self.activation(self.expand(states)))
 
 
 def cached_length(block: nn.Module, cache: Cache | None) -> int:

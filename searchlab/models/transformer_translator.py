@@ -33,8 +33,7 @@ class _Stack(nn.Module):
     def forward(self, states: Tensor, *others: object) -> Tensor:
         for block in self.blocks:
             states = block(states, *others)
-        normal: Tensor = self.norm(states)
-        return normal
+        return self.norm(states)
 
 
 class TransformerTranslator(EncoderDecoder):
@@ -51,8 +50,7 @@ class TransformerTranslator(EncoderDecoder):
         nn.init.constant_(self.decoder.norm.weight, 0.25)
 
     def encode(self, source: Tensor, mask: Tensor) -> Tensor:
-        encoded: Tensor = self.encoder(self._placed(source, 0), mask[:, None, None])
-        return encoded
+        return self.encoder(self._placed(source, 0), mask[:, None, None])
 
     def start(self, encoded: Tensor, mask: Tensor) -> Cache:
         return {"source": self.bridge(encoded), "visible": mask[:, None, None]}
@@ -60,10 +58,9 @@ class TransformerTranslator(EncoderDecoder):
     def decode(self, target: Tensor, cache: Cache) -> Tensor:
         past = cached_length(self.decoder.blocks[0], cache)
         earlier = causal_mask(target.shape[1], past, target.device)
-        states: Tensor = self.decoder(
+        return self.decoder(
             self._placed(target, past), earlier, cache["source"], cache["visible"], cache
         )
-        return states
 
     def alignment(self, target: Tensor, cache: Cache) -> Tensor:
         """The mean of the last layer's heads."""
@@ -71,10 +68,8 @@ class TransformerTranslator(EncoderDecoder):
         found: list[Tensor] = []
         with attention.register_forward_pre_hook(lambda _, inputs: found.append(inputs[0])):
             self.decode(target, cache)
-        weights: Tensor = attention.weights(found[0], cache["visible"], cache["source"])
-        return weights.mean(1)
+        return attention.weights(found[0], cache["visible"], cache["source"]).mean(1)
 
     def _placed(self, tokens: Tensor, first: int) -> Tensor:
         positions = sinusoids(first, tokens.shape[1], self.settings.width, tokens.device)
-        placed: Tensor = self.dropout(self.embed(tokens) + positions)
-        return placed
+        return self.dropout(self.embed(tokens) + positions)

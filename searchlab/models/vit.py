@@ -67,8 +67,7 @@ class Vit(nn.Module):
         states = torch.cat([self.summary.expand(len(pixels), -1, -1), patches], 1) + self.positions
         for block in self.blocks:
             states = block(states, None)
-        logits: Tensor = self.classifier(self.norm(states[:, 0]))
-        return logits
+        return self.classifier(self.norm(states[:, 0]))
 
 
 # From our names to those of transformers. Several on the right are stacked into our one matrix.

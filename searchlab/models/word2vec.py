@@ -58,8 +58,7 @@ class Word2Vec(nn.Module):
         else:
             true = (functional.softplus(-(vectors @ targets.mT).float()) * nearness).sum(-1)
         false = functional.softplus((vectors @ self.outputs(noise).mT).float()).mean(-1)
-        loss: Tensor = (true + self.negatives * pairs * false).sum() / pairs.sum().clamp(min=1)
-        return loss
+        return (true + self.negatives * pairs * false).sum() / pairs.sum().clamp(min=1)
 
     def _nearness(self, words: Tensor) -> Tensor:
         """The chance that a window of random size holds both words: (length, length)."""
