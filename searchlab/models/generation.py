@@ -36,24 +36,6 @@ def draw(logits: Tensor, top_k: int, temperature: float, generator: torch.Genera
     return tokens.gather(1, chances.multinomial(1, generator=generator))[:, 0]
 
 
-greedy = generate
-
-
-def sample(
-    step: Step,
-    prompt: Tensor,
-    cache: Cache,
-    end: int,
-    limits: Tensor,
-    top_k: int,
-    temperature: float,
-    generator: torch.Generator,
-) -> Texts:
-    return generate(
-        step, prompt, cache, end, limits, lambda x: draw(x, top_k, temperature, generator)
-    )
-
-
 def beam_search(
     step: Step, prompt: Tensor, cache: Cache, end: int, limits: Tensor, beam: int, penalty: float
 ) -> Texts:
