@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import CLI, ids, records, saved, scores, topical_documents, write_jsonl
 
-from searchlab import Index, SearchlabError
+from searchlab import Index, UnknownIdError
 from searchlab.checked_files import CheckedFile, map_arrays
 
 
@@ -139,5 +139,7 @@ def test_the_next_writer_erases_what_a_killed_one_left(index, monkeypatch):
         assert holding(index, "quokka")
         index.update()
         assert holding(index, "quokka") == []
-    with pytest.raises(SearchlabError, match="No document"):
+    with pytest.raises(UnknownIdError, match="No document"):
         index.document("memo")
+    with pytest.raises(UnknownIdError, match="none was deleted"):
+        index.delete("y", "memo")

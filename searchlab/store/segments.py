@@ -56,7 +56,7 @@ class SegmentWriter:
         """Drop these files unread, and index again each document that no other segment has."""
         self._is_repair = True  # It keeps an altered document, which may be the only copy.
         self._catalog.executemany("DELETE FROM segments WHERE file = ?", zip(damaged))
-        held = [segment.numbers for segment in self._segments().values()]
+        held = [Segment(file).numbers for file in self._files()]
         live, _ = self._live_documents()
         self._add_stored(np.setdiff1d(live, np.concatenate([*held, live[:0]])))
         self.is_stale = True
@@ -94,9 +94,6 @@ class SegmentWriter:
             self._builder.submit(write_segment, path, self.analyzer, self._numbers, self._fields)
             self._numbers, self._fields, self._characters = [], [], 0
 
-    def _segments(self) -> dict[str, Segment]:
-        return {file.path.name: Segment(file) for file in self._files()}
-
     def _files(self) -> list[CheckedFile]:
         return [checked_file(self._catalog, name) for name in self._catalog.segment_files()]
 
@@ -104,11 +101,10 @@ class SegmentWriter:
         """Merging is indexing again from the catalogue: segments are small, and that is fast."""
         is_live = np.zeros(live_numbers.max(initial=0) + 2, bool)
         is_live[live_numbers] = True
-        files, survivors, pieces = [], [], []
-        for file, segment in self._segments().items():
+        files, survivors, pieces = self._catalog.segment_files(), [], []
+        for segment in map(Segment, self._files()):
             live = is_live.take(segment.numbers, mode="clip")
             terms = segment.title_lengths[live].sum() + segment.text_lengths[live].sum()
-            files.append(file)
             survivors.append(segment.numbers[live])
             pieces.append(
                 Occupancy(max(live.sum() / CAPACITY, terms / _SEGMENT_TERMS), live.mean())

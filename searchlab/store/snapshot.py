@@ -13,7 +13,7 @@ import numpy as np
 
 from searchlab.arrays import Bools, Floats, Ints, Longs
 from searchlab.checkpoints.names import full_name, short_name
-from searchlab.errors import DamageError, SearchlabError
+from searchlab.errors import DamageError, SearchlabError, UnknownIdError
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.formats import TEXTLESS_FORMATS, document_parts
 from searchlab.ingest.parts import Part
@@ -137,7 +137,7 @@ class Snapshot:
         if (number := self._number_of(key)) is None:
             if self.summary.has_id(whole_characters(key)):
                 raise DamageError(self.folder / CATALOG)
-            raise SearchlabError(f"No document has the id {key!r}.")
+            raise UnknownIdError(f"No document has the id {key!r:.200}.")
         return int(self.summary.ordinals_of(np.array([number]))[0])
 
     def passage_spans(self, shard: int, rows: range) -> list[tuple[int, int]]:

@@ -28,7 +28,7 @@ class VectorWriter:
         """Store all the rows of some documents, and drop the unfinished rows that they replace."""
         self._insert(self._set.number, rows, vectors)
         finished = {row.document for row in rows}
-        for shard in self._unfinished():
+        for shard in list_shards(self._catalog, -self._set.number):
             if finished.issuperset(shard.documents.tolist()):
                 drop_shard_file(self._catalog, shard.file)
 
@@ -37,7 +37,7 @@ class VectorWriter:
         self._insert(-self._set.number, rows, vectors)
 
     def drop_unfinished(self) -> None:
-        for shard in self._unfinished():
+        for shard in list_shards(self._catalog, -self._set.number):
             drop_shard_file(self._catalog, shard.file)
 
     def merge_shards(self, thoroughly: bool = False) -> None:
@@ -96,9 +96,6 @@ class VectorWriter:
         self._catalog.execute(
             "UPDATE vector_sets SET number = ?, serving = 1 WHERE number = ?", numbers
         )
-
-    def _unfinished(self) -> list[StoredShard]:
-        return list_shards(self._catalog, -self._set.number)
 
     def _insert(self, set_number: int, rows: Sequence[PassageRow], vectors: Floats) -> None:
         """A document that was deleted while it was being embedded must leave no vector."""
