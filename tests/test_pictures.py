@@ -26,8 +26,7 @@ from searchlab.checkpoints.vit_checkpoint import read_picture_model
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.compute_options import CPU_FP32
 from searchlab.encoders.integer_layers import use_integer_products
-from searchlab.encoders.label_space import LabelSpace
-from searchlab.encoders.vit_encoder import VitEncoder
+from searchlab.encoders.vit_encoder import LabelSpace, VitEncoder
 from searchlab.errors import UnreadableError
 from searchlab.ingest import formats
 from searchlab.ingest.parts import ImagePart

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
@@ -103,11 +102,10 @@ def encode(
                     *(folder / MANIFEST, len(documents.omissions), documents.copies),
                 )
             return _EncodeJob(target, documents, opened, recipe, progress).run(options)
-    except (OSError, sqlite3.DatabaseError) as error:
+    except OSError as error:
         if SOURCE_FAILED in getattr(error, "__notes__", ()):
             raise
-        cause = getattr(error, "strerror", None) or error
-        raise SearchlabError(f"Cannot encode into {folder}: {cause}.") from error
+        raise SearchlabError(f"Cannot encode into {folder}: {error.strerror or error}.") from error
 
 
 def _check_source(source: Path, output: Path) -> None:
