@@ -173,15 +173,15 @@ def test_the_readmes_figures_are_those_of_the_docs():
         *(f"{spec} {mean('Ranking', spec)}" for spec in ("`tfidf`", "`rerank`", "`hybrid`")),
         *(f"{mean('Our own models', model)} with {model}" for model in ("BERT", "ELMo")),
         f"{bm25(1)} times the speed",
-        f"{bm25(10)} times on a tenfold corpus",
-        f"{indexing(1)} times tantivy's speed, {indexing(10)} times on the tenfold corpus",
+        f"{bm25(10)} times on a corpus ten times as large",
+        f"{indexing(1)} times the speed of tantivy, and {indexing(10)} times on the larger corpus",
         f"{embedding('`embed`, which chooses int16')} times the speed of sentence-transformers",
         f"{embedding('`embed --fast`, in int8')} times with `--fast`",
         f"{figure('serving#Under load', '8 | 60', 'Searches a second')} `rerank` searches",
-        f"For {figure('pictures#How well it finds them', 'The photos', 'In the top 10')} of",
+        f"recall of {figure('pictures#How well it finds them', 'The photos', 'In the top 10')}",
         f"accuracy {suite('sst2-minilm')}",
         f"BLEU {suite('multi30k-luong')}",
-        f"perplexity {suite('ptb-gpt')}, each within {minutes} minutes",
+        f"perplexity {suite('ptb-gpt')}), each trained within {minutes} minutes",
     ]
     table = (ROOT / "README.md").read_text().split("## Figures")[1].split("\n## ")[0]
     assert [claim for claim in claims if claim not in table] == []
@@ -267,7 +267,10 @@ def test_the_recipes_work_as_they_are_written():
     assert "Hello there" in reader
     assert "film.srt:3" in reader
     assert "-->" not in reader
-    assert "lost-or-stolen-laptop" in architecture
+    assert "Embedded 121 documents" in architecture
+    cosines = re.findall(r", score (\S+)", architecture)  # Random weights decide which hits.
+    assert len(cosines) == 10
+    assert 1 >= float(cosines[0]) > float(cosines[-1])
 
 
 def test_the_servers_examples_run(sample):
