@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from searchlab import Index
-from searchlab.checkpoints.names import DEFAULT_ANSWERER, DEFAULT_CROSS_ENCODER
+from searchlab import DEFAULT_ANSWERER, Index
+from searchlab.checkpoints.names import DEFAULT_CROSS_ENCODER
 from searchlab.search.answers import DEFAULT_MIN_SCORE
 
 DOCUMENTS = [

@@ -52,6 +52,12 @@ def test_a_hit_and_its_document_show_the_same_matches(index):
         index.view(hit.id, start=-1)
 
 
+def test_an_unknown_id_has_the_documented_error(index):
+    for call in index.document, index.view, index.thumbnail, lambda key: index.search(like=key):
+        with pytest.raises(searchlab.UnknownIdError, match="'nothing'"):
+            call("nothing")
+
+
 def test_an_index_gives_the_model_that_embedded_it(sample, tiny, index):
     assert (sample.models(), index.models()) == ([str(tiny)], [])
     assert (sample.model().embed(["a"]) == searchlab.Model(tiny).embed(["a"])).all()

@@ -51,7 +51,6 @@ def document(engine: Served, given: Annotated[schemas.DocumentQuery, Query()]) -
     """A document, the passage of it that a hit's snippet shows, and the words that match."""
 
     def view(index: Index) -> DocumentView:
-        check_ids(index, given.id, given.like)
         engine.check_rankers(index, given.ranker)
         return index.view(query=given.q, **given.model_dump(exclude={"q"}))
 
@@ -67,7 +66,6 @@ def thumbnail(
     """A picture of the index, upright and no larger than `size` on its longer side."""
 
     def shrink(index: Index) -> bytes:
-        check_ids(index, id)
         shrunk, local_token = index.thumbnail(id, size), request.app.state.local_token
         if local_token and not index.is_public(id) and not local_token.demand(request.headers):
             cure = "open the address with a token that the server has printed"
@@ -75,9 +73,3 @@ def thumbnail(
         return shrunk
 
     return Response(engine.read(shrink), media_type="image/jpeg")
-
-
-def check_ids(index: Index, *keys: str | None) -> None:
-    for key in keys:
-        if key is not None and key not in index:
-            raise HTTPException(404, f"No document has the id {key!r:.200}.")

@@ -7,7 +7,6 @@ from starlette.concurrency import run_in_threadpool
 
 from searchlab import Hit, HitList, Index, UsageError, reranked
 from searchlab.server import schemas
-from searchlab.server.document_routes import check_ids
 from searchlab.server.engine import STOPS_ON_DISCONNECT, Engine, Served
 from searchlab.server.guard import IMAGE_ROUTE
 from searchlab.server.schemas import Reply, takes_file
@@ -80,7 +79,6 @@ def _search(engine: Engine, given: schemas.ListQuery, **options: Any) -> Reply:
 
     def find(index: Index) -> SearchReply:
         engine.check_rankers(index, *specs)
-        check_ids(index, options.get("like"))
         if len(specs) > 1:
             return index.side_by_side(rankers=specs, **options)
         return index.search(ranker=next(iter(specs), None), **options)
