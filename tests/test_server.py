@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import httpx2
@@ -21,6 +22,8 @@ from searchlab.commands.main import cli
 from searchlab.server import schemas
 
 SearchReply = list[Hit] | list[HitList]
+# Building one parses source, which Python 3.11 cannot do on two threads at once.
+adapter_of = cache(TypeAdapter)
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +33,7 @@ def client(sample):
 
 def read(reply, shape):
     assert reply.status_code == 200, reply.text
-    TypeAdapter(shape).validate_json(reply.content, extra="forbid")
+    adapter_of(shape).validate_json(reply.content, extra="forbid")
     return reply.json()
 
 
@@ -324,6 +327,7 @@ def test_a_running_server_answers_from_whole_commits_while_the_index_changes(tin
                 assert texts() == [f"fox number{number}"] * 5
                 index.embed(tiny) if number % 2 else index.compact()
 
+        assert texts() == ["fox number0"] * 5
         with ThreadPoolExecutor(4) as pool:
             writing = pool.submit(write)
             for job in [writing, *(pool.submit(keep_searching) for _ in range(3))]:
