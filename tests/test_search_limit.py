@@ -40,3 +40,20 @@ def test_a_search_that_fails_gives_its_slot_back():
         raise KeyError
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(search, limit).result(30)
+
+
+def test_searches_start_in_the_order_in_which_they_came():
+    limit, started = SearchLimit(1, patience=600), []
+
+    def work(number):
+        with limit.slot():
+            started.append(number)
+
+    with ThreadPoolExecutor(3) as pool:
+        with limit.slot():
+            for number in range(3):
+                pool.submit(work, number)
+                while len(limit._queue) < number + 2:
+                    sleep(0.001)
+        work("newcomer")
+    assert started == [0, 1, 2, "newcomer"]

@@ -4,9 +4,11 @@ NumPy, SQLite and the kernels release the GIL hundreds of times in a search. Whe
 for it, each release is a thread switch, and together those cost more than the search.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Semaphore
+from itertools import islice
+from threading import Event, Lock
 from time import monotonic
 
 
@@ -17,19 +19,30 @@ class SearchLimit:
         Once every search that holds a slot has run for `patience` seconds, others go ahead without
         one, so that a slow ranker never blocks a quick one.
         """
-        self._slots = Semaphore(slots)
+        self._slots = slots
         self._patience = patience
         self._deadline = monotonic() + patience
+        self._lock = Lock()
+        # The first ones hold the slots. A semaphore would let newcomers overtake those who wait.
+        self._queue: deque[Event] = deque()
 
     @contextmanager
     def slot(self) -> Iterator[None]:
-        has_slot = self._slots.acquire(blocking=False)
-        while not has_slot and (seconds := self._deadline - monotonic()) > 0:
-            has_slot = self._slots.acquire(timeout=seconds)
-        if has_slot:
-            self._deadline = monotonic() + self._patience
+        admitted = Event()
+        with self._lock:
+            self._queue.append(admitted)
+            self._admit()
         try:
+            while not admitted.wait(self._deadline - monotonic()) and monotonic() < self._deadline:
+                pass
             yield
         finally:
-            if has_slot:
-                self._slots.release()
+            with self._lock:
+                self._queue.remove(admitted)
+                self._admit()
+
+    def _admit(self) -> None:
+        for admitted in islice(self._queue, self._slots):
+            if not admitted.is_set():
+                self._deadline = monotonic() + self._patience
+                admitted.set()
