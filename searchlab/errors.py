@@ -46,8 +46,7 @@ class DamageError(UnavailableError):
 
     def __str__(self) -> str:
         file, fault = self.args
-        command = shlex.join(["searchlab", "check", "--repair", str(file.parent)])
-        return f"{file} {fault}; run `{command}`."
+        return f"{file} {fault}; run `{repair_command(file.parent)}`."
 
 
 class UnsupportedModelError(SearchlabError):
@@ -74,6 +73,10 @@ class UnreadableError(SearchlabError):
 
     def __str__(self) -> str:
         return "Cannot read {}: {}.".format(*self.args)
+
+
+def repair_command(index: Path) -> str:
+    return shlex.join(["searchlab", "check", "--repair", str(index)])
 
 
 def install_hint(extra: str) -> str:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shlex
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +19,7 @@ from searchlab.encoders.backends import open_image_encoder, open_model
 from searchlab.encoders.compute_options import CPU_FP32
 from searchlab.encoders.encoder import EmbeddingModel, Encoder
 from searchlab.encoders.image_encoder import ImageInput
-from searchlab.errors import SearchlabError, UnavailableError
+from searchlab.errors import SearchlabError, UnavailableError, repair_command
 from searchlab.ingest.parts import ImagePart
 from searchlab.models.weight_files import WEIGHTS
 from searchlab.store.location import embed_command
@@ -140,8 +139,7 @@ def model_folder(index: Path, model: str, settings: VectorSettings | PictureSett
     if is_here:
         return folder
     if is_trained(model):
-        command = shlex.join(["searchlab", "check", "--repair", str(index)])
-        raise SearchlabError(f"{folder} has lost its model; run `{command}`.")
+        raise SearchlabError(f"{folder} has lost its model; run `{repair_command(index)}`.")
     is_vit = isinstance(settings, PictureSettings)
     if is_folder(model) and not Path(model).is_dir():
         option = "picture_model" if is_vit else "model"
