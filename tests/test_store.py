@@ -89,10 +89,10 @@ def test_a_folder_that_is_not_an_index_is_never_written_to(tmp_path):
 
 def test_a_newer_format_is_refused_by_name():
     index = build({"a": "owl"})
-    assert index.info().format == 2
+    assert index.info().format == 3
     with closing(sqlite3.connect(index.path / "catalog.db")) as connection:
-        connection.execute("PRAGMA user_version = 3")
-    with pytest.raises(SearchlabError, match=r"has format 3.*upgrade"):
+        connection.execute("PRAGMA user_version = 4")
+    with pytest.raises(SearchlabError, match=r"has format 4.*upgrade"):
         Index.open(index.path)
 
 

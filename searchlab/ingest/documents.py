@@ -50,6 +50,7 @@ class SourceDocument(NamedTuple):
     metadata: str  # a JSON object
     file: str  # with `place`, where it was read
     place: Place
+    outline: str | None = None  # of its sections, if it is a whole file
 
 
 class Skipped(NamedTuple):
@@ -105,7 +106,7 @@ class DocumentMaker:
                     raise InputError(file, place, error) from None
                 yield Skipped(InputError(file, place, error), key)
             else:  # This is faster than the class's own constructor.
-                yield tuple.__new__(SourceDocument, (key, title, text, metadata, file, place))
+                yield tuple.__new__(SourceDocument, (key, title, text, metadata, file, place, None))
 
     def check_named_fields(self, source: str) -> None:
         """Some records may lack a field that the user named. If all do, it is misspelt."""

@@ -17,6 +17,7 @@ from searchlab.ingest.formats import FORMATS, Format
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.delimited import find_layout
+from searchlab.ingest.sections import outline_of
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +91,7 @@ class SourceReader:
         return self.maker.documents(records, file.name)
 
     def whole(self, file: InputFile, row: Format, key: str) -> tuple[SourceDocument, Layout | None]:
-        title, text, layout, facts = row.read(file)
+        title, text, layout, facts, headings = row.read(file)
         # A file's name need not be UTF-8, and an id must.
         key = os.fsencode(key).decode(errors="backslashreplace")
         title = title or Path(key).name
@@ -101,4 +102,5 @@ class SourceReader:
         except BadRecordError as error:
             raise UnreadableError(file.name, error) from None
         metadata = json.dumps({"extension": file.suffix[1:], **facts}, separators=(",", ":"))
-        return SourceDocument(key, title, text, metadata, file.name, 1), layout
+        outline = outline_of(text, headings) if row.has_text else None
+        return SourceDocument(key, title, text, metadata, file.name, 1, outline), layout

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED, Analyzer, Tokens
-from searchlab.analysis.strings import Strings
+from searchlab.analysis.strings import Dictionary, Strings
 from searchlab.arrays import Array, Bytes, Ints, Longs, Shorts, narrowed, offsets_of
 from searchlab.errors import SearchlabError
 from searchlab.jit import kernel, subroutine
@@ -24,7 +24,17 @@ def build_segment(
 ) -> SegmentArrays:
     """`fields` has the title and then the text of each numbered document."""
     tokens = analyzer.analyze(fields)
-    dictionary, terms, field_offsets = tokens.dictionary, tokens.terms, tokens.offsets
+    return invert(numbers, tokens, tokens.dictionary, tokens.terms, tokens.offsets)
+
+
+def invert(
+    numbers: Sequence[int],
+    tokens: Tokens,
+    dictionary: Dictionary,
+    terms: Ints,
+    field_offsets: Longs,
+) -> SegmentArrays:
+    """`terms` fill each row's two fields, and `tokens` are the words as they were written there."""
     occurrences = offsets_of(_tally(terms, dictionary.strings.size))
     in_field, at_position, lengths = _sort_by_term(terms, field_offsets, occurrences)
     posting_offsets, documents, counts = _count(occurrences, in_field)
@@ -55,7 +65,7 @@ def build_segment(
 
 def _distinct_words(tokens: Tokens) -> tuple[Bytes, Array, Shorts]:
     first = _first_places(tokens.words, len(tokens.spellings))
-    kept = tokens.terms[first] != STOPPED
+    kept = (tokens.terms[first] != STOPPED) & (first < tokens.offsets[-1])
     fields = np.searchsorted(tokens.offsets, first[kept], "right") - 1
     text = Strings.of(list(compress(tokens.spellings, kept.tolist()))).text
     return (

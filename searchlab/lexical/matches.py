@@ -1,10 +1,10 @@
-"""Which documents of a segment hold some terms, or a phrase. Nothing is scored here."""
+"""Which rows of a segment hold some terms, or a phrase. Nothing is scored here."""
 
 import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED, Tokens
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Bools, Bytes, Ints, Longs, Shorts, ranges
+from searchlab.arrays import Bools, Bytes, Ints, Longs, Shorts, offsets_of, ranges
 from searchlab.jit import kernel, subroutine
 from searchlab.lexical.segment import Segment
 
@@ -33,10 +33,14 @@ def holding_phrase(segment: Segment, phrase: Tokens, field: str | None) -> Bools
     steps = np.flatnonzero(phrase.terms != STOPPED)
     candidates = np.ones(len(segment), bool)
     for term in terms:
-        candidates &= holding_any(segment, term[np.newaxis], field)
+        candidates &= whole_documents(segment, holding_any(segment, term[np.newaxis], field))
         if len(steps) == 1 or not candidates.any():
             return candidates
     found = [occurrences(segment, term, candidates) for term in terms]
+    if segment.has_sections:
+        found = [_in_whole_documents(segment, places) for places in found]
+        if not all(map(len, found)):
+            return np.zeros(len(segment), bool)
     starts = found[phrase.terms[steps[0]]]
     if field:
         starts = starts[(starts >> _FIELD_SHIFT & 1) == (field == "text")]
@@ -46,6 +50,24 @@ def holding_phrase(segment: Segment, phrase: Tokens, field: str | None) -> Bools
     held = np.zeros(len(segment), bool)
     held[starts >> DOCUMENT_SHIFT] = True
     return held
+
+
+def whole_documents(segment: Segment, rows: Bools) -> Bools:
+    """These rows, and all the others of their documents."""
+    if not segment.has_sections:
+        return rows
+    firsts = segment.first_rows
+    return np.repeat(np.logical_or.reduceat(rows, firsts[:-1]), np.diff(firsts))
+
+
+def _in_whole_documents(segment: Segment, found: Longs) -> Longs:
+    """Count a term's places from its document's start, so that a phrase may span two sections."""
+    rows, in_text = found >> DOCUMENT_SHIFT, (found >> _FIELD_SHIFT & 1).astype(bool)
+    firsts = segment.first_rows[segment.first_rows.searchsorted(rows, "right") - 1]
+    positions, before = found & (1 << _FIELD_SHIFT) - 1, offsets_of(segment.word_counts)
+    moved = found - (rows - firsts << DOCUMENT_SHIFT) + before[rows] - before[firsts]
+    written: Longs = moved[np.where(in_text, positions < segment.word_counts[rows], rows == firsts)]
+    return written
 
 
 def occurrences(segment: Segment, term: int, wanted: Bools) -> Longs:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,19 +11,12 @@ from searchlab.arrays import Bools, Doubles, Floats, Ints, Longs, frozen
 from searchlab.lexical.bags import Bags
 from searchlab.lexical.maxscore import Leaders, Postings, score_segment, search_segment
 from searchlab.lexical.proximity import count_pairs
+from searchlab.lexical.query_plan import Plan
+from searchlab.lexical.section_searcher import SectionSearcher
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.lexical.statistics import derive_scales
 from searchlab.lexical.summary import Summary
 from searchlab.lexical.term_weights import Bm25, Weighting
-
-
-class _Plan(NamedTuple):
-    """The queries' known terms, end to end. Each query has its weightiest first."""
-
-    offsets: Longs
-    terms: list[Ints]  # as each segment numbers them
-    weights: Floats
-    query_terms: Longs  # as the queries' dictionary numbers them
 
 
 class Searcher:
@@ -32,6 +24,8 @@ class Searcher:
         self._segments = segments
         self._summary = summary
         self._postings = lru_cache(maxsize=8)(partial(_weigh, segments, summary))
+        self._sectioned = [place for place, part in enumerate(segments) if part.has_sections]
+        self.has_sections = bool(self._sectioned)
 
     def search(
         self, weighting: Weighting, queries: Bags, k: int, allowed: Bools | None = None
@@ -47,13 +41,23 @@ class Searcher:
             np.zeros(count, np.float32),
         )
         # A segment at a time, so that its norms stay in the CPU's cache for the whole batch.
-        for postings, terms in zip(self._postings(weighting), plan.terms, strict=True):
+        for place, postings in enumerate(self._postings(weighting)):
+            if place in self._sectioned:
+                continue
             if allowed is not None:  # Any other document scores 0, like a deleted one.
                 norms = np.where(allowed[postings.ordinals], postings.norms, np.float32("inf"))
                 postings = postings._replace(norms=frozen(norms))
-            search_segment(postings, plan.offsets, terms, plan.weights, leaders)
+            search_segment(postings, plan.offsets, plan.terms[place], plan.weights, leaders)
         no_hit = 0xFFFFFFFF  # A score of 0, and the ordinal ABSENT.
         keys = np.where(np.arange(k) < leaders.counts[:, None], leaders.keys[:, :k], no_hit)
+        if self.has_sections:
+            sections = self._sections(weighting, queries)
+            for query, row in enumerate(keys):
+                found = [
+                    row,
+                    *(self._keys(sections, query, place, allowed) for place in self._sectioned),
+                ]
+                row[:] = np.partition(np.concatenate(found), -k)[-k:]
         keys.sort()
         best_first = keys[:, ::-1]
         return best_first.astype(np.int32), (best_first >> 32).astype(np.int32).view(np.float32)
@@ -65,8 +69,18 @@ class Searcher:
         rows, columns = np.nonzero(ordinals != ABSENT)
         in_segment, local = np.divmod(self._summary.places[ordinals[rows, columns]], CAPACITY)
         all_postings = self._postings(weighting)
+        if self.has_sections:
+            sections = self._sections(weighting, queries)
         for place in np.unique(in_segment):
             here = in_segment == place
+            if place in self._sectioned:
+                documents = self._segments[place].first_rows.searchsorted(local)
+                for query in np.unique(rows[here]):
+                    wanted = here & (rows == query)
+                    scores[query, columns[wanted]] = sections.documents(query, place)[
+                        documents[wanted]
+                    ]
+                continue
             scores[rows[here], columns[here]] = score_segment(
                 all_postings[place],
                 plan.offsets,
@@ -77,20 +91,34 @@ class Searcher:
             )
         return scores
 
+    def section_scores(
+        self, weighting: Weighting, queries: Bags, query: int, ordinals: Ints
+    ) -> list[Floats]:
+        """For one query, the score of each section of each document. A record's one is 0."""
+        scores = [np.zeros(1, np.float32)] * len(ordinals)
+        in_segment, local = np.divmod(self._summary.places[ordinals], CAPACITY)
+        if places := set(self._sectioned).intersection(in_segment.tolist()):
+            sections = self._sections(weighting, queries.only(query))
+            for place in places:
+                rows = sections.rows(0, place)
+                for column in np.flatnonzero(in_segment == place):
+                    scores[column] = rows[self._segments[place].rows_from(local.item(column))]
+        return scores
+
     def closeness(self, weighting: Weighting, queries: Bags, ordinals: Ints) -> Floats:
         """Like `score`, for each pair of a query's neighbouring terms as if it were a term.
 
-        A pair weighs as much as its commoner half.
+        A pair weighs as much as its commoner half. Sections get 0: their score has the order in it.
         """
         numbering, holders = self._look_up(queries.strings)
-        idf = weighting.idf(holders, self._summary.size)
+        idf = weighting.idf(holders, self._summary.rows)
         scores = np.zeros(ordinals.shape, np.float32)
         for row, candidates in enumerate(ordinals):
             terms = queries.sequence(row)
             pairs = np.column_stack([terms[:-1], terms[1:]])[terms[:-1] != terms[1:]]
             columns = np.flatnonzero((candidates != ABSENT) & (len(pairs) > 0))
             in_segment, local = np.divmod(self._summary.places[candidates[columns]], CAPACITY)
-            for place in np.unique(in_segment):
+            for place in np.setdiff1d(in_segment, self._sectioned).astype(int):
                 here = in_segment == place
                 norms = self._postings(weighting)[place].norms[local[here]]
                 found = count_pairs(self._segments[place], numbering[place][pairs], local[here])
@@ -101,8 +129,11 @@ class Searcher:
 
     def shares(self, weighting: Weighting, query: Bags, ordinal: int) -> dict[str, float]:
         """What each term of one query adds to a document: the scorer, run on one term at a time."""
-        plan = self._plan(weighting, query)
         place, local = divmod(int(self._summary.places[ordinal]), CAPACITY)
+        if place in self._sectioned:
+            rows = self._segments[place].rows_from(local)
+            return self._sections(weighting, query).shares(place, rows)
+        plan = self._plan(weighting, query)
         steps = np.arange(len(plan.weights) + 1)
         gains = score_segment(
             self._postings(weighting)[place],
@@ -116,11 +147,26 @@ class Searcher:
         return {term: gain for term, gain in zip(terms, gains.tolist(), strict=True) if gain}
 
     def holders(self, terms: Strings) -> Longs:
-        """How many live documents hold each term."""
+        """How many live records and sections hold each term."""
         return self._look_up(terms)[1][:-1]
 
     def idf(self, terms: Strings) -> Doubles:
-        return Bm25().idf(self.holders(terms), self._summary.size)
+        return Bm25().idf(self.holders(terms), self._summary.rows)
+
+    def _sections(self, weighting: Weighting, queries: Bags) -> SectionSearcher:
+        queries = queries.with_identifiers()
+        plan = self._plan(weighting, queries)
+        return SectionSearcher(self._segments, self._postings(weighting), weighting, queries, plan)
+
+    def _keys(
+        self, sections: SectionSearcher, query: int, place: int, allowed: Bools | None
+    ) -> Longs:
+        """The hits of one segment of sections, as `Leaders` has them."""
+        scores = sections.documents(query, place)
+        ordinals = self._summary.ordinals[place][self._segments[place].first_rows[:-1]]
+        is_hit = (scores > 0) if allowed is None else (scores > 0) & allowed[ordinals]
+        keys: Longs = scores[is_hit].view(np.int32).astype(np.int64) << 32 | ordinals[is_hit]
+        return keys
 
     def _look_up(self, wanted: Strings) -> tuple[list[Ints], Longs]:
         numbering = [segment.dictionary.find(wanted) for segment in self._segments]
@@ -130,7 +176,7 @@ class Searcher:
             holders[present] = held[numbers[present]]
         return numbering, holders
 
-    def _plan(self, weighting: Weighting, queries: Bags) -> _Plan:
+    def _plan(self, weighting: Weighting, queries: Bags) -> Plan:
         numbering, holders = self._look_up(queries.strings)
         count = len(queries.offsets) - 1
         query_of_word = np.repeat(np.arange(count), np.diff(queries.offsets))
@@ -140,7 +186,7 @@ class Searcher:
         if queries.counts is not None:
             repeats = np.bincount(pairs.searchsorted(keys), queries.counts[known])
         query, term = pairs >> 32, pairs & 0xFFFFFFFF
-        idf = weighting.idf(holders[term], self._summary.size)
+        idf = weighting.idf(holders[term], self._summary.rows)
         weights = weighting.query_weights(repeats.astype(float), idf, query).astype(np.float32)
         # This order depends on the query alone, never on its batch or on the segments.
         order = np.lexsort((first_seen, -weights, query))
@@ -148,7 +194,7 @@ class Searcher:
         for segment, wanted in zip(self._segments, terms, strict=True):
             segment.verify_postings(wanted)
         offsets = np.searchsorted(query, np.arange(count + 1))
-        return _Plan(offsets, terms, weights[order], term[order])
+        return Plan(offsets, terms, weights[order], term[order])
 
 
 def _weigh(segments: Sequence[Segment], summary: Summary, weighting: Weighting) -> list[Postings]:

@@ -1,4 +1,6 @@
-"""A segment: the immutable inverted index of at most 65,536 documents, in one mapped file.
+"""A segment: the immutable inverted index of at most 65,536 rows, in one mapped file.
+
+Its rows are either all records, or all sections of documents. The kernels call a row a document.
 
 The limit makes a posting three or four bytes, keeps a query's running scores in the CPU's cache,
 and bounds the memory and time that building or merging takes.
@@ -6,7 +8,10 @@ and bounds the memory and time that building or merging takes.
 
 import zlib
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from searchlab.analysis.strings import ABSENT, Dictionary, Strings
 from searchlab.arrays import Array, Bytes, Ints, Longs, Shorts
@@ -55,14 +60,26 @@ class SegmentArrays:
         write_arrays(path, {field.name: getattr(self, field.name) for field in fields(self)})
 
 
-class Segment(SegmentArrays):
+@dataclass
+class SectionArrays(SegmentArrays):
+    """A document's sections are adjacent rows, in their order and with the same number."""
+
+    word_counts: Ints  # for each row. The positions from there on are its emphasis.
+    first_identifier: Ints  # of length 1: the terms from this one on count in no row's length
+
+
+_ARRAYS = {field.name for field in fields(SectionArrays)}
+
+
+class Segment(SectionArrays):
     """One that is stored. Naming an array verifies all of it; `parts` can verify less."""
 
     def __init__(self, file: CheckedFile) -> None:
         self.parts = map_arrays(file)
+        self.has_sections = "word_counts" in self.parts
 
     def __getattr__(self, name: str) -> Array:
-        if name not in SegmentArrays.__annotations__:
+        if name not in _ARRAYS:
             raise AttributeError(name)
         setattr(self, name, array := self.parts[name].whole)
         return array
@@ -73,6 +90,15 @@ class Segment(SegmentArrays):
     @property
     def numbers(self) -> Longs:
         return self.least_number + self.number_steps
+
+    @cached_property
+    def first_rows(self) -> Longs:
+        """Document d has the rows first_rows[d]:first_rows[d + 1]."""
+        return np.flatnonzero(np.diff(self.numbers, prepend=-1, append=-1))
+
+    def rows_from(self, first_row: int) -> slice:
+        """All the rows of the document that starts there."""
+        return slice(first_row, self.first_rows.item(self.first_rows.searchsorted(first_row) + 1))
 
     @property
     def dictionary(self) -> Dictionary:

@@ -8,6 +8,7 @@ import numpy as np
 from searchlab.analysis.strings import Strings, intern
 from searchlab.arrays import Array, Bools, Doubles, Floats, Ints, Shorts, frozen, offsets_of
 from searchlab.jit import kernel
+from searchlab.lexical.knobs import K
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.term_weights import TfIdf, Weighting
 
@@ -46,7 +47,7 @@ def derive_scales(
     documents = sum(int(alive.sum()) for alive in live)
     frequencies = [
         weighting.frequency(
-            weighting.title * segment.title_counts.astype(float) + segment.text_counts
+            _title_weight(weighting, segment) * segment.title_counts + segment.text_counts
         )
         for segment in segments
     ]
@@ -60,6 +61,8 @@ def derive_scales(
     for segment, exact, length, alive in zip(segments, frequencies, lengths, live, strict=True):
         frequency = frozen(exact.astype(np.float32))
         # A norm above 0 keeps 0 / 0 out of the kernels.
+        if segment.has_sections:
+            length = np.maximum(length, K("floor", 0) * mean)
         norms = np.where(alive, np.maximum(weighting.norms(length, mean), 1e-30), np.inf)
         stored_norms = frozen(norms.astype(np.float32))
         postings = (segment.posting_offsets, segment.documents, segment.codes)
@@ -68,11 +71,17 @@ def derive_scales(
     return scales
 
 
+def _title_weight(weighting: Weighting, segment: Segment) -> float:
+    return float(weighting.title * (K("title", 2) if segment.has_sections else 1))
+
+
 def _lengths(weighting: Weighting, segment: Segment, frequencies: Doubles, idf: Doubles) -> Doubles:
     if isinstance(weighting, TfIdf):
         postings = (segment.posting_offsets, segment.documents, segment.codes)
-        return _vector_lengths(*postings, frequencies, idf, len(segment))
-    lengths: Doubles = weighting.title * segment.title_lengths.astype(float) + segment.text_lengths
+        of_words = idf[: segment.first_identifier.item()] if segment.has_sections else idf
+        return _vector_lengths(*postings, frequencies, of_words, len(segment))
+    title = _title_weight(weighting, segment)
+    lengths: Doubles = title * segment.title_lengths.astype(float) + segment.text_lengths
     return lengths
 
 

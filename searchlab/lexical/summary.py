@@ -29,8 +29,10 @@ def write_summary(path: Path, segments: Sequence[Segment], numbers: Longs, ids: 
     for place, segment in enumerate(segments):
         ordinals = arrays[f"{place}.ordinals"] = _ordinals_of(segment.numbers, numbers, by_number)
         live.append(ordinals != ABSENT)
-        places[ordinals[live[-1]]] = place * CAPACITY + np.flatnonzero(live[-1])
+        firsts = segment.first_rows[:-1][live[-1][segment.first_rows[:-1]]]
+        places[ordinals[firsts]] = place * CAPACITY + firsts
     arrays |= {"numbers": numbers, "by_number": by_number, "places": places}
+    arrays["rows"] = np.array([sum(map(np.count_nonzero, live))], np.int64)
     holders = count_holders(segments, live)
     arrays |= {f"{place}.holders": held for place, held in enumerate(holders)}
     for weighting in DEFAULT_WEIGHTINGS:
@@ -48,6 +50,11 @@ class Summary:
         self._segment_count = segment_count
         self.size = len(self._arrays["numbers"])
 
+    @cached_property
+    def rows(self) -> int:
+        """How many records and sections are live. Before format 3, each document was one row."""
+        return self._arrays["rows"].whole.item() if "rows" in self._arrays else self.size
+
     @property
     def ids(self) -> Strings:
         return Strings(self._arrays["id_text"].whole, self._arrays["id_offsets"].whole)
@@ -59,7 +66,7 @@ class Summary:
 
     @property
     def places(self) -> Array:
-        """Ordinal -> segment * CAPACITY + local number."""
+        """Ordinal -> segment * CAPACITY + the local number of its first row."""
         return self._arrays["places"].whole
 
     @cached_property
@@ -69,7 +76,7 @@ class Summary:
 
     @cached_property
     def holders(self) -> list[Ints]:
-        """For each segment: term -> how many live documents of the index hold it."""
+        """For each segment: term -> how many live rows of the index hold it."""
         return self._of_each_segment("holders")
 
     def has_id(self, key: str) -> bool:

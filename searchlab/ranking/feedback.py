@@ -35,7 +35,7 @@ def expanded(batch: QueryBatch, best: Ints, terms: int, mix: float) -> Bags:
         for term, share in _feedback_terms(batch, row, hits[hits != ABSENT], terms * (mix > 0)):
             bag[term] = bag.get(term, 0) + room * share
         bags.append(bag)
-    return Bags.counted(bags)
+    return Bags.counted(bags, typed.wordings)
 
 
 def pulled(batch: QueryBatch, stored: "StoredVectors", best: Ints, mix: float) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 
 from searchlab.arrays import Floats, Ints
 from searchlab.lexical.bags import Bags
+from searchlab.lexical.section_searcher import IN_ORDER
 from searchlab.lexical.term_weights import Bm25, TfIdf, Weighting
 from searchlab.ranking.contract import DEPTH, Explanation, Ranked, Ranker, Scored, Trace
 from searchlab.ranking.feedback import MIX, TERMS, FeedbackHits, Mix, Terms, expanded
@@ -36,10 +37,11 @@ class Lexical(Ranker):
         return self._trace(batch).score(batch, documents)
 
     def _trace(self, batch: QueryBatch) -> "LexicalTrace":
-        if not self.feedback:
-            return LexicalTrace(self, batch, batch.bags)
-        best = replace(self, feedback=0).recall(batch, self.feedback).documents
-        return LexicalTrace(self, batch, expanded(batch, best, self.terms, self.mix))
+        bags = batch.bags
+        if self.feedback:
+            best = replace(self, feedback=0).recall(batch, self.feedback).documents
+            bags = expanded(batch, best, self.terms, self.mix)
+        return LexicalTrace(self, batch.scored_by(self.weighting, bags), bags)
 
 
 @dataclass(frozen=True)
@@ -69,19 +71,26 @@ class LexicalTrace(Trace):
         scores = batch.snapshot.searcher.score(self.ranker.weighting, self.bags, documents)
         if self.ranker.proximity:
             scores = scores + self._closeness(documents)
-        return Scored(documents, scores, LexicalTrace(self.ranker, batch, self.bags))
+        scored = batch.scored_by(self.ranker.weighting, self.bags)
+        return Scored(documents, scores, LexicalTrace(self.ranker, scored, self.bags))
 
     def explain(self, ordinal: int) -> Explanation:
         snapshot, document = self.batch.snapshot, np.array([[ordinal]], np.int32)
         shares = snapshot.searcher.shares(self.ranker.weighting, self.bags, ordinal)
+        in_order = shares.pop(IN_ORDER, 0)
         words = typed = self.batch.typed(0)
         if shares.keys() - typed.keys():
             [stored] = snapshot.documents_at([ordinal])
             words = snapshot.analyzer.as_written(f"{stored.title} {stored.text}") | typed
         parts = [
-            Explanation(words[term], share, share, "" if term in typed else "added by feedback")
+            Explanation(
+                words.get(term, term), share, share, "" if term in typed else "added by feedback"
+            )
             for term, share in shares.items()
         ]
+        if in_order:
+            note = "the words stand in the query's order"
+            parts.append(Explanation("order", in_order, in_order, note))
         if self.ranker.proximity and (share := self._closeness(document).item()):
             parts.append(Explanation("proximity", share, share, "the words stand close together"))
         parts.sort(key=lambda part: -part.share)

@@ -10,8 +10,9 @@ import numpy as np
 
 from searchlab.analysis.analyzer import Tokens
 from searchlab.analysis.snippets import Focus
-from searchlab.arrays import Bools, Floats
-from searchlab.lexical.bags import Bags
+from searchlab.arrays import Bools, Floats, Ints
+from searchlab.lexical.bags import Bags, Wording
+from searchlab.lexical.term_weights import TfIdf, Weighting
 from searchlab.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -70,6 +71,7 @@ class QueryBatch:
         self._like = like
         self._part = part
         self._guides: tuple[StoredVectors, ...] = ()
+        self._scored_by: tuple[Weighting, Bags] | None = None
         # Caches, which copies share so that no model does the same work twice.
         self._vectors: dict[StoredVectors, Floats] = {}
         self._readings: dict[tuple[Hashable, int], Readings] = {}
@@ -80,7 +82,21 @@ class QueryBatch:
 
     @cached_property
     def bags(self) -> Bags:
-        return Bags.of(self.tokens)
+        if not self.snapshot.searcher.has_sections:
+            return Bags.of(self.tokens)
+        wordings = Wording.of(self.snapshot.analyzer, self._words)
+        return Bags.of(self.tokens)._replace(wordings=wordings)
+
+    def section_scores(self, row: int, ordinals: Ints) -> list[Floats]:
+        """How each section of each document matches the words, as the last lexical stage saw it."""
+        weighting, bags = self._scored_by or (TfIdf(), self.bags)
+        return self.snapshot.searcher.section_scores(weighting, bags, row, ordinals)
+
+    def scored_by(self, weighting: Weighting, bags: Bags) -> "QueryBatch":
+        """A copy in which this weighting leads later stages, and snippets, to the best section."""
+        scored = copy(self)
+        scored._scored_by = weighting, bags
+        return scored
 
     def focus(self, row: int) -> Focus:
         analyze = self.snapshot.analyzer.analyze
@@ -89,7 +105,8 @@ class QueryBatch:
 
     def typed(self, row: int) -> dict[str, str]:
         """The query's word for each of its terms."""
-        return self.snapshot.analyzer.as_written(self._words[row])
+        names = self.bags.wordings[row].identifiers if self.bags.wordings else []
+        return {name: name for name in names} | self.snapshot.analyzer.as_written(self._words[row])
 
     def embed(self, stored: "StoredVectors") -> Floats:
         """The queries' vectors, by the model that made the stored ones."""

@@ -17,7 +17,7 @@ from searchlab.ranking.contract import Explanation, Ranked, Ranker, Scored, Trac
 from searchlab.ranking.excerpts import best_place
 from searchlab.ranking.query_batch import QueryBatch, Reading, Readings
 from searchlab.ranking.ranker_options import Depth
-from searchlab.store.snapshot import StoredDocument
+from searchlab.store.stored_documents import StoredDocument
 
 if TYPE_CHECKING:
     from searchlab.encoders.pair_scorer import PairScorer

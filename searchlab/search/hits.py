@@ -19,7 +19,8 @@ from searchlab.messages import printable, printable_lines
 from searchlab.ranking.contract import Explanation
 from searchlab.ranking.excerpts import passage_matches
 from searchlab.ranking.query_batch import QueryBatch
-from searchlab.store.snapshot import Snapshot, StoredDocument
+from searchlab.store.snapshot import Snapshot
+from searchlab.store.stored_documents import StoredDocument
 
 MAX_THUMBNAIL = 4096
 # The server's OpenAPI description then has each field's docstring.

@@ -210,7 +210,9 @@ def _key_words(snapshot: Snapshot, ordinal: int) -> str:
     kept = np.flatnonzero(tokens.terms != STOPPED)
     _, first, counts = np.unique(tokens.terms[kept], return_index=True, return_counts=True)
     holders, weighting = snapshot.searcher.holders(tokens.dictionary.strings), TfIdf()
-    weights = weighting.frequency(counts.astype(float)) * weighting.idf(holders, snapshot.size)
+    weights = weighting.frequency(counts.astype(float)) * weighting.idf(
+        holders, snapshot.summary.rows
+    )
     best = [term for term in np.argsort(-weights, kind="stable") if holders[term] > 1][:_LIKE_TERMS]
     words = [tokens.spellings[word] for word in tokens.words[kept[first[best]]]]
     repeats = np.minimum(counts[best], 4).tolist()

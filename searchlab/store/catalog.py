@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 CATALOG = "catalog.db"
 COUNT_FILE = "commits.count"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BUSY_SECONDS = 60.0  # how long SQLite waits for another connection
 DOCUMENT_COLUMNS = "number, file, id, title, text, metadata"
 APPLICATION_ID = int.from_bytes(b"SLAB", "big")

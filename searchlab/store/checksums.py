@@ -24,6 +24,11 @@ def verify_document(folder: Path, checksum: int, content: Sequence[str]) -> None
         raise DamageError(folder / CATALOG, f"is damaged in the document {content[0]!r:.80}")
 
 
+def verify_outline(folder: Path, checksum: int, outline: str, key: str) -> None:
+    if checksum != checksum_of(outline.encode()):
+        raise DamageError(folder / CATALOG, f"is damaged in the document {key!r:.80}")
+
+
 def record_checksums(catalog: Catalog) -> None:
     """Checksum the new files, and add block checksums to each intact file of format 1."""
     recorded = recorded_checksums(catalog)

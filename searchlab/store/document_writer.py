@@ -15,7 +15,7 @@ from searchlab.ingest.documents import SourceDocument
 from searchlab.ingest.sources import STREAM
 from searchlab.store.access import Privacy
 from searchlab.store.catalog import DOCUMENT_COLUMNS, Catalog
-from searchlab.store.checksums import document_checksums
+from searchlab.store.checksums import checksum_of, document_checksums
 from searchlab.store.source_tables import SALVAGED, SourceFile, SourceTables
 
 Reject = Callable[[InputError, str | None], None]  # a bad record, and its id
@@ -163,8 +163,10 @@ class DocumentWriter:
                 if is_same:
                     self._met[number] = True
                     self.changes.unchanged += 1
+                    if old[6] != document.outline:
+                        self.change_outline(number, document.outline)
                     moved += [(file.number, number)] * (owner != file.number)
-                    stored[document.id] = (number, file.number, *content)
+                    stored[document.id] = (number, file.number, *content, document.outline)
                     continue
                 replaced.append(number)
             stored[document.id] = (0, file.number, *content)  # It has no number yet.
@@ -178,13 +180,26 @@ class DocumentWriter:
     def _insert(self, file: SourceFile, documents: list[SourceDocument]) -> None:
         """Insert them in one statement, which SQLite runs without Python's lock."""
         numbers = range(len(self._met), len(self._met) + len(documents))
-        ids, titles, texts, metadata, *_ = zip(*documents, strict=True)
+        ids, titles, texts, metadata, _, _, outlines = zip(*documents, strict=True)
         sums = document_checksums(zip(ids, titles, texts, metadata, strict=True))
         rows = zip(numbers, repeat(file.number), ids, titles, texts, metadata, sums)
         values = ", ".join(["(?, ?, ?, ?, ?, ?, ?)"] * len(documents))
         self._catalog.execute(f"{_INSERT} {values}", list(chain.from_iterable(rows)))
         self._met += b"\1" * len(documents)
-        self._on_new(numbers, titles, texts)
+        if any(outlines):
+            self._save_outlines(numbers, outlines)
+        self._on_new(numbers, titles, texts, outlines)
+
+    def _save_outlines(self, numbers: Iterable[int], outlines: Iterable[str | None]) -> None:
+        pairs = zip(numbers, outlines, strict=True)
+        rows = ((number, checksum_of(text.encode()), text) for number, text in pairs if text)
+        self._catalog.executemany("REPLACE INTO outlines VALUES (?, ?, ?)", rows)
+
+    def change_outline(self, number: int, outline: str | None) -> None:
+        """The text is the same, so the document keeps its number, and its vectors with it."""
+        self._catalog.execute("DELETE FROM outlines WHERE document = ?", (number,))
+        self._save_outlines([number], [outline])
+        self._on_new_outline(number)
 
     def unmet(self, file: int) -> list[int]:
         """The file's documents that this update has not come across."""
@@ -216,12 +231,22 @@ class DocumentWriter:
         self.deletions[key] = deletion
         self._catalog.execute("REPLACE INTO deletions VALUES (?, ?, ?, ?)", (key, *deletion))
 
-    def _on_new(self, numbers: range, titles: Sequence[str], texts: Sequence[str]) -> None:
+    def _on_new(
+        self,
+        numbers: range,
+        titles: Sequence[str],
+        texts: Sequence[str],
+        outlines: Sequence[str | None],
+    ) -> None:
         """Subclasses hear here of each batch of new documents."""
+
+    def _on_new_outline(self, number: int) -> None:
+        """And here of a document that has only other sections."""
 
     def _look_up(self, ids: list[str]) -> dict[str, tuple[Any, ...]]:
         rows = self._catalog.execute(
-            f"SELECT {DOCUMENT_COLUMNS} FROM documents"
+            f"SELECT {DOCUMENT_COLUMNS}, headings"
+            " FROM documents LEFT JOIN outlines ON document = number"
             " WHERE id IN (SELECT value FROM json_each(?))",
             (json.dumps(ids),),
         )
@@ -251,8 +276,9 @@ class DocumentWriter:
         else:
             reject(error, document.id)
 
-    def _drop_rows(self, numbers: Iterable[int]) -> None:
+    def _drop_rows(self, numbers: Collection[int]) -> None:
         self._catalog.executemany("DELETE FROM documents WHERE number = ?", zip(numbers))
+        self._catalog.executemany("DELETE FROM outlines WHERE document = ?", zip(numbers))
 
 
 def _content_digest(title: str, text: str, metadata: str) -> str:

@@ -19,8 +19,8 @@ from searchlab.store.catalog import (
     open_to_read,
 )
 from searchlab.store.checksums import checksum_of, recorded_checksums
-from searchlab.store.snapshot import StoredDocument
 from searchlab.store.source_tables import SourceTables
+from searchlab.store.stored_documents import StoredDocument
 from searchlab.store.transaction import transaction
 from searchlab.store.vector_sets import VectorSet, list_sets, list_shards
 from searchlab.store.vector_writer import drop_shard_file
@@ -71,7 +71,9 @@ def _examine_commit(catalog: Catalog, noted: int, check_models: ModelCheck) -> F
     damage = {file: fault for file, fault in faults.items() if fault}
     damage |= check_models(folder, list_sets(catalog))
     problems = [Problem(file, fault) for file, fault in damage.items()]
-    problems += [Problem(CATALOG, "altered", stored.id) for stored in _altered_documents(catalog)]
+    altered = [stored.id for stored in _altered_documents(catalog)]
+    altered += (key for _, _, key in _altered_outlines(catalog))
+    problems += [Problem(CATALOG, "altered", key) for key in dict.fromkeys(altered)]
     # A writer removes a summary only after the commit that names its successor.
     has_successor = any(path.name not in files for path in folder.glob("*.summary"))
     was_succeeded = has_successor and damage.get(catalog.setting("summary")) == "missing"
@@ -114,6 +116,18 @@ def _altered_documents(catalog: Catalog) -> Iterator[StoredDocument]:
             yield StoredDocument(number, file, *(part.decode(errors="replace") for part in content))
 
 
+def _altered_outlines(catalog: Catalog) -> Iterator[tuple[int, int, str]]:
+    """The number, file and id of each document whose outline fails its checksum."""
+    if catalog.format < 3:
+        return
+    for number, file, key, checksum, outline in catalog.execute(
+        "SELECT number, file, CAST(id AS BLOB), outlines.checksum, CAST(headings AS BLOB)"
+        " FROM outlines JOIN documents ON number = document"
+    ):
+        if checksum_of(outline) != checksum:
+            yield number, file, key.decode(errors="replace")
+
+
 def repair_files(folder: Path, damaged: Collection[str]) -> None:
     """Build damaged segments again, and drop damaged vectors so that `embed` makes them again."""
     with transaction(folder) as catalog, writer_on(catalog) as writer:
@@ -124,6 +138,9 @@ def repair_files(folder: Path, damaged: Collection[str]) -> None:
                 (stored.id, stored.title, stored.text, stored.metadata, stored.number),
             )
             writer.sources.read_again(stored.file)
+        for number, owner, _ in list(_altered_outlines(catalog)) if CATALOG in damaged else ():
+            writer.change_outline(number, None)
+            writer.sources.read_again(owner)
         for vector_set in writer.vector_sets():
             if vector_set.settings.folder in damaged:  # No query could be embedded to match them.
                 writer.vectors(vector_set).drop()

@@ -12,7 +12,7 @@ from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.sources import STREAM
 from searchlab.store.annotations import LabelTable
 from searchlab.store.catalog import CATALOG, BadRowError, Catalog, explained, has_catalog
-from searchlab.store.checksums import document_checksums
+from searchlab.store.checksums import checksum_of, document_checksums
 from searchlab.store.source_tables import SALVAGED, SourceFile, SourceTables, StoredSource
 from searchlab.store.transaction import sole_writer, transaction
 from searchlab.store.vector_sets import shard_documents
@@ -28,6 +28,7 @@ _SOURCES = "Some sources may be forgotten; name them all to `searchlab index`."
 _GRADES = "Some judging queries or grades may be lost."
 _LOSSES = {
     "documents": "Some documents may be lost; `searchlab index` reads those of files again.",
+    "outlines": "Some documents have lost their sections; `searchlab index` reads them again.",
     "sources": _SOURCES,
     "files": _SOURCES,
     "settings": "The language, stop words, default ranker and labels may need setting again.",
@@ -124,6 +125,8 @@ def _check(table: str, row: Row, kinds: list[str]) -> None:
         _, _, checksum, key, metadata, title, text = row
         if checksum != next(document_checksums([(key, title, text, metadata)])):
             raise ValueError(key)
+    if table == "outlines" and row[1] != checksum_of(row[2].encode()):
+        raise ValueError(row[0])
 
 
 def _readable_rows(old: Catalog, table: str) -> Iterator[Row]:
@@ -175,6 +178,7 @@ def _back_to(last: int, start: int, scan: Callable[[str, int], Iterator[Row]]) -
 def _mend_references(new: Catalog) -> None:
     new.execute("DELETE FROM files WHERE source NOT IN (SELECT number FROM sources)")
     new.execute("UPDATE files SET is_current = 0")
+    new.execute("DELETE FROM outlines WHERE document NOT IN (SELECT number FROM documents)")
     orphans = "file NOT IN (SELECT number FROM files)"
     if new.value(f"SELECT 1 FROM documents WHERE {orphans}"):
         new.execute(f"UPDATE documents SET file = 0 WHERE {orphans}")

@@ -111,7 +111,17 @@ def _to_format_2(database: Database) -> None:
     database.execute("UPDATE files SET is_current = 0")  # Format 1's readers misread some files.
 
 
-_MIGRATIONS = {2: _to_format_2}
+def _to_format_3(database: Database) -> None:
+    # A document with a row here is scored by its sections. `headings` is JSON.
+    database.table("outlines").create(
+        {"document": int, "checksum": int, "headings": str},
+        pk="document",
+        not_null={"checksum", "headings"},
+    )
+    database.execute("UPDATE files SET is_current = 0 WHERE layout != 'null'")
+
+
+_MIGRATIONS = {2: _to_format_2, 3: _to_format_3}
 
 
 def create_catalog(folder: Path, path: Path) -> Catalog:

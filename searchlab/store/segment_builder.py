@@ -13,6 +13,7 @@ from searchlab.arrays import Longs
 from searchlab.checked_files import CheckedFile
 from searchlab.errors import SearchlabError
 from searchlab.lexical.inversion import build_segment
+from searchlab.lexical.section_inversion import build_section_segment
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import write_summary
 from searchlab.store.worker_process import WorkerProcess, usable_cores
@@ -68,8 +69,14 @@ def _load_kernels() -> None:
     build_segment(Analyzer(), [1], ["title", "text"])
 
 
-def write_segment(path: Path, analyzer: Analyzer, numbers: list[int], fields: list[str]) -> None:
-    build_segment(analyzer, numbers, fields).write(path)
+def write_segment(
+    path: Path, analyzer: Analyzer, numbers: list[int], fields: list[str], outlines: list[str]
+) -> None:
+    """Records have no outlines."""
+    if outlines:
+        build_section_segment(analyzer, numbers, fields, outlines).write(path)
+    else:
+        build_segment(analyzer, numbers, fields).write(path)
 
 
 def summarize(path: Path, segments: list[CheckedFile], numbers: Longs, ids: bytes) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from itertools import chain
 
 import numpy as np
@@ -13,9 +13,10 @@ from searchlab.checked_files import CheckedFile
 from searchlab.errors import SearchlabError
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.store.catalog import Catalog
-from searchlab.store.checksums import checked_file, verify_document
+from searchlab.store.checksums import checked_file
 from searchlab.store.merge_policy import Occupancy, plan_merge
 from searchlab.store.segment_builder import SegmentBuilder, summarize, write_segment
+from searchlab.store.stored_documents import select_documents
 from searchlab.store.transaction import new_file
 
 # Long documents close a segment early, which bounds the memory that building it takes.
@@ -23,6 +24,17 @@ SEGMENT_CHARACTERS = 32_000_000
 # That much text has at least this many terms, give or take.
 _SEGMENT_TERMS = SEGMENT_CHARACTERS // 16
 _MUCH_TEXT = 4_000_000  # in one segment, from which a worker process is worth starting
+
+
+@dataclass
+class _Waiting:
+    """The documents of the next segment."""
+
+    numbers: list[int] = field(default_factory=list)
+    fields: list[str] = field(default_factory=list)  # the title and then the text of each
+    outlines: list[str] = field(default_factory=list)
+    rows: int = 0
+    characters: int = 0
 
 
 class SegmentWriter:
@@ -34,9 +46,8 @@ class SegmentWriter:
         self._outdated: set[str] = set()
         self._catalog = catalog
         self._builder = builder
-        self._numbers: list[int] = []
-        self._fields: list[str] = []
-        self._characters = 0
+        self._misindexed: list[int] = []
+        self._waiting = {False: _Waiting(), True: _Waiting()}  # by whether they have sections
 
     def use_analyzer(self, analyzer: Analyzer) -> None:
         """Call it before `add`. Another analyzer means indexing every document again."""
@@ -61,24 +72,43 @@ class SegmentWriter:
         self._add_stored(np.setdiff1d(live, np.concatenate([*held, live[:0]])))
         self.is_stale = True
 
-    def add(self, numbers: Sequence[int], titles: Sequence[str], texts: Sequence[str]) -> None:
+    def index_again(self, number: int) -> None:
+        """Have the segment written again that holds this document."""
+        self.is_stale = True
+        self._misindexed.append(number)
+
+    def add(
+        self,
+        numbers: Sequence[int],
+        titles: Sequence[str],
+        texts: Sequence[str],
+        outlines: Sequence[str | None],
+    ) -> None:
+        """They are all records, or all have outlines."""
+        cut = list(filter(None, outlines))
+        waiting = self._waiting[bool(cut)]
         characters = sum(map(len, titles)) + sum(map(len, texts))
-        is_too_long = self._characters + characters > SEGMENT_CHARACTERS
-        if len(numbers) > 1 and (is_too_long or len(self._numbers) + len(numbers) > CAPACITY):
+        rows = len(numbers) + sum(len(json.loads(outline)) for outline in cut)
+        is_too_long = waiting.characters + characters > SEGMENT_CHARACTERS
+        if len(numbers) > 1 and (is_too_long or waiting.rows + rows > CAPACITY):
             for half in slice(len(numbers) // 2), slice(len(numbers) // 2, None):
-                self.add(numbers[half], titles[half], texts[half])
+                self.add(numbers[half], titles[half], texts[half], outlines[half])
             return
-        self._numbers += numbers
-        self._fields += chain.from_iterable(zip(titles, texts, strict=True))
-        self._characters += characters
-        if self._characters > _MUCH_TEXT:
+        if waiting.rows + rows > CAPACITY:
+            waiting = self._start_segment(bool(cut))
+        waiting.numbers += numbers
+        waiting.fields += chain.from_iterable(zip(titles, texts, strict=True))
+        waiting.outlines += cut
+        waiting.rows += rows
+        waiting.characters += characters
+        if waiting.characters > _MUCH_TEXT:
             self._builder.expect_much()
-        if len(self._numbers) == CAPACITY or self._characters >= SEGMENT_CHARACTERS:
-            self._start_segment()
+        if waiting.rows >= CAPACITY or waiting.characters >= SEGMENT_CHARACTERS:
+            self._start_segment(bool(cut))
 
     def finish(self) -> None:
         """Write the last segment, merge what is small or mostly deleted, and summarise."""
-        self._start_segment()
+        self._start_segments()
         numbers, ids = self._live_documents()
         self._builder.wait()
         self._merge(numbers)
@@ -87,12 +117,18 @@ class SegmentWriter:
         self._builder.wait()
         self._catalog.set_setting("summary", summary.name)
 
-    def _start_segment(self) -> None:
-        if self._numbers:
+    def _start_segment(self, has_sections: bool) -> "_Waiting":
+        if (full := self._waiting[has_sections]).numbers:
             path = new_file(self._catalog.folder, "segment")
             self._catalog.execute("INSERT INTO segments VALUES (NULL, ?)", (path.name,))
-            self._builder.submit(write_segment, path, self.analyzer, self._numbers, self._fields)
-            self._numbers, self._fields, self._characters = [], [], 0
+            contents = full.numbers, full.fields, full.outlines
+            self._builder.submit(write_segment, path, self.analyzer, *contents)
+            self._waiting[has_sections] = _Waiting()
+        return self._waiting[has_sections]
+
+    def _start_segments(self) -> None:
+        for has_sections in self._waiting:
+            self._start_segment(has_sections)
 
     def _files(self) -> list[CheckedFile]:
         return [checked_file(self._catalog, name) for name in self._catalog.segment_files()]
@@ -102,31 +138,31 @@ class SegmentWriter:
         is_live = np.zeros(live_numbers.max(initial=0) + 2, bool)
         is_live[live_numbers] = True
         files, survivors, pieces = self._catalog.segment_files(), [], []
-        for segment in map(Segment, self._files()):
+        outdated = {place for place, file in enumerate(files) if file in self._outdated}
+        kinds: dict[bool, list[int]] = {False: [], True: []}  # Records never join sections.
+        for place, segment in enumerate(map(Segment, self._files())):
             live = is_live.take(segment.numbers, mode="clip")
             terms = segment.title_lengths[live].sum() + segment.text_lengths[live].sum()
             survivors.append(segment.numbers[live])
             pieces.append(
                 Occupancy(max(live.sum() / CAPACITY, terms / _SEGMENT_TERMS), live.mean())
             )
-        outdated = {place for place, file in enumerate(files) if file in self._outdated}
-        if self._purges:
-            outdated |= {place for place, piece in enumerate(pieces) if piece.live_share < 1}
-        for place in sorted({*plan_merge(pieces, self._thoroughly), *outdated}):
+            kinds[segment.has_sections].append(place)
+            if (self._purges and not live.all()) or np.isin(self._misindexed, survivors[-1]).any():
+                outdated.add(place)
+        for places in kinds.values():
+            chosen = plan_merge([pieces[place] for place in places], self._thoroughly)
+            outdated.update(places[choice] for choice in chosen)
+        for place in sorted(outdated):
             self._catalog.execute("DELETE FROM segments WHERE file = ?", (files[place],))
             self._add_stored(survivors[place])
-        self._start_segment()
+        self._start_segments()
         self._builder.wait()
 
     def _add_stored(self, numbers: Longs) -> None:
-        for number, checksum, key, title, text, metadata in self._catalog.execute(
-            "SELECT number, checksum, documents.id, title, text, metadata"
-            " FROM json_each(?) JOIN documents ON number = value",
-            (json.dumps(numbers.tolist()),),
-        ):
-            if not self._is_repair:
-                verify_document(self._catalog.folder, checksum, (key, title, text, metadata))
-            self.add([number], [title], [text])
+        wanted = "WHERE number IN (SELECT value FROM json_each(?))", json.dumps(numbers.tolist())
+        for stored in select_documents(self._catalog, *wanted, verify=not self._is_repair):
+            self.add([stored.number], [stored.title], [stored.text], [stored.outline])
 
     def _live_documents(self) -> tuple[Longs, bytes]:
         """Their numbers, and their ids with a NUL after each, in the ids' bytewise order."""

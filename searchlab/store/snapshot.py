@@ -7,7 +7,7 @@ from copy import copy
 from functools import cache
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -21,27 +21,19 @@ from searchlab.lexical.searcher import Searcher
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import Summary
 from searchlab.store.annotations import LabelTable
-from searchlab.store.catalog import CATALOG, DOCUMENT_COLUMNS, Catalog, explained, open_to_read
-from searchlab.store.checksums import committed_files, verify_document
+from searchlab.store.catalog import CATALOG, Catalog, explained, open_to_read
+from searchlab.store.checksums import committed_files
 from searchlab.store.columns import FieldValues, read_column, source_fields
 from searchlab.store.grades import GradeTables
 from searchlab.store.location import embed_command
 from searchlab.store.source_tables import SourceTables
+from searchlab.store.stored_documents import StoredDocument, select_documents
 from searchlab.store.vector_sets import VectorSet, find_vectors, list_sets
 
 if TYPE_CHECKING:
     from searchlab.store.stored_vectors import StoredVectors
 
 Result = TypeVar("Result")
-
-
-class StoredDocument(NamedTuple):
-    number: int
-    file: int
-    id: str
-    title: str
-    text: str
-    metadata: str
 
 
 class Snapshot:
@@ -192,11 +184,7 @@ class Snapshot:
         return self._select(condition, json.dumps(values))
 
     def _select(self, clause: str, *parameters: str) -> Iterator[StoredDocument]:
-        query = f"SELECT checksum, {DOCUMENT_COLUMNS} FROM documents {clause}"
-        for checksum, *row in self._catalog.execute(query, parameters):
-            document = StoredDocument(*row)
-            verify_document(self.folder, checksum, document[2:])
-            yield document
+        return select_documents(self._catalog, clause, *parameters)
 
     def _number_of(self, key: str) -> int | None:
         query = "SELECT number FROM documents WHERE id = ?"

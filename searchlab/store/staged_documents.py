@@ -11,7 +11,7 @@ from searchlab.ingest.sources import SOURCE_FAILED
 from searchlab.store.catalog import Catalog
 from searchlab.store.document_writer import DocumentWriter, Omission
 from searchlab.store.schema import create_catalog
-from searchlab.store.snapshot import StoredDocument
+from searchlab.store.stored_documents import StoredDocument
 
 
 class StagedDocuments(DocumentWriter):
@@ -28,11 +28,12 @@ class StagedDocuments(DocumentWriter):
         self.omissions.append(omission)
 
     def copy(self, document: StoredDocument) -> None:
-        self._catalog.execute(
+        [(number,)] = self._catalog.execute(
             "INSERT INTO documents (checksum, file, id, title, text, metadata)"
-            " VALUES (0, ?, ?, ?, ?, ?)",
-            document[1:],
+            " VALUES (0, ?, ?, ?, ?, ?) RETURNING number",
+            document[1:6],
         )
+        self._save_outlines([number], [document.outline])
 
     def commit(self) -> None:
         """Call it after the last change, and before the first read."""

@@ -77,8 +77,17 @@ class Writer(DocumentWriter):
             self.segments.finish()
             self._catalog.set_setting("next_number", len(self._met))
 
-    def _on_new(self, numbers: range, titles: Sequence[str], texts: Sequence[str]) -> None:
-        self.segments.add(numbers, titles, texts)
+    def _on_new(
+        self,
+        numbers: range,
+        titles: Sequence[str],
+        texts: Sequence[str],
+        outlines: Sequence[str | None],
+    ) -> None:
+        self.segments.add(numbers, titles, texts, outlines)
+
+    def _on_new_outline(self, number: int) -> None:
+        self.segments.index_again(number)
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """What a reader takes from a file, and the way back from that text to a place in the file."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+from searchlab.ingest.sections import Heading
 
 
 class Layout(NamedTuple):
@@ -21,3 +23,4 @@ class Extracted(NamedTuple):
     text: str
     layout: Layout | None = Layout()  # None if it has no text
     metadata: Mapping[str, object] = {}
+    headings: Sequence[Heading] = ()

@@ -1,0 +1,95 @@
+"""Names from code, which splitting into words would dissolve.
+
+`os.path.join`, `__init__`, `--dry-run` and `NOT IN` each give terms that keep their punctuation, so
+none equals a word's term. `getElementById` is one word already, and gives its parts as words.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain, pairwise
+
+from searchlab.analysis.analyzer import VERSION, compose
+from searchlab.analysis.letter_folds import fold
+
+# English stop words that programming languages have given a meaning.
+KEYWORDS = frozenset(
+    (
+        *("and", "as", "at", "by", "for", "if", "in", "into", "is", "no", "not", "of", "on", "or"),
+        *("then", "to", "with"),
+    )
+)
+_LONGEST = 200
+# Latin, Greek and Cyrillic: in a script without spaces, a name ends where that script goes on.
+_LETTER = "[0-9A-Z_a-zÀ-ÖØ-öø-ԯ]"
+_COMPOUND = re.compile(
+    rf"(?<!{_LETTER})(?:(?<![\w-])--?(?=[A-Za-z]))?{_LETTER}++(?:(?:::|[.-]){_LETTER}++)*+"
+)
+_QUALIFIER = re.compile(r"::|\.")
+_HUMP = re.compile(
+    r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})"
+)
+_CAPITALS = re.compile(r"[A-Z](?<!\w.)[A-Z]++\b(?:\s++[A-Z]{2,}+\b)*+")
+_WORDS = re.compile(r"(?<![\w.-])[A-Za-z]++(?![\w-])(?:\s++[A-Za-z]++(?![\w-]))*+")
+
+
+def identifiers(text: str, any_case: bool = False) -> list[str]:
+    """A term for each occurrence. In running text, only capitals mark a keyword."""
+    text = compose(text)
+    runs = (_WORDS if any_case else _CAPITALS).findall(text)
+    names = chain.from_iterable(map(_names_in, text.split()))
+    return [*names, *chain.from_iterable(map(_keywords, runs))]
+
+
+def camel_parts(text: str) -> str:
+    """The parts of the text's camelCase words, as a text."""
+    return " ".join(filter(None, map(_parts_in, text.split())))
+
+
+def identifier_spans(text: str) -> Iterator[tuple[int, int, tuple[str, ...]]]:
+    """Where each name or run of capitals starts and ends in a composed text, and its terms."""
+    for pattern, terms_of in (_COMPOUND, _terms), (_CAPITALS, _keywords):
+        for found in pattern.finditer(text):
+            if terms := terms_of(found[0]):
+                yield *found.span(), terms
+
+
+def _names_in(chunk: str) -> tuple[str, ...]:
+    return (
+        () if chunk.isalnum() else _cached_names(chunk) if len(chunk) <= _LONGEST else _names(chunk)
+    )
+
+
+def _names(chunk: str) -> tuple[str, ...]:
+    return tuple(chain.from_iterable(map(_terms, _COMPOUND.findall(chunk))))
+
+
+_cached_names = lru_cache(maxsize=1 << 16)(_names)
+
+
+def _terms(name: str) -> tuple[str, ...]:
+    """The whole, each link of a dotted name, and each two: `Path.glob` finds its full name."""
+    if name.isalnum() or len(name) > _LONGEST:
+        return ()
+    name = name.lower() if name.isascii() else fold(name, VERSION)
+    links = _QUALIFIER.split(name)
+    forms = [".".join(links), *map(".".join, pairwise(links)), *links]
+    forms += [link.strip("_-") for link in links]
+    return tuple(form for form in dict.fromkeys(forms) if form.strip("_") and not form.isalnum())
+
+
+def _parts_in(chunk: str) -> str:
+    if chunk.islower() or chunk.istitle() or len(chunk) > _LONGEST:
+        return ""
+    words = (_HUMP.split(word) for word in re.findall("[A-Za-z0-9]+", chunk))
+    return " ".join(part for parts in words if len(parts) > 1 for part in parts)
+
+
+def _keywords(run: str) -> tuple[str, ...]:
+    """Each keyword with each neighbour, and alone if it is in capitals."""
+    words = run.lower().split()
+    if KEYWORDS.isdisjoint(words):
+        return ()
+    alone = (word for word in run.split() if word.isupper() and word.lower() in KEYWORDS)
+    pairs = (pair for pair in pairwise(words) if not KEYWORDS.isdisjoint(pair))
+    return (*alone, *map(" ".join, pairs))
