@@ -127,6 +127,10 @@ class EmbeddingModel(ABC):
         """For one query at a time. The fingerprint may name what is cached on disk for it."""
         return self.encoder(CPU_FP32, for_queries=True)
 
+    def passage_encoder(self, fingerprint: str, threads: int | None) -> Encoder[Any]:
+        """For the few documents that a search needs: in fp32, and quick to start."""
+        return self.encoder(CPU_FP32._replace(threads=threads))
+
     def prepare_queries(self, fingerprint: str) -> object:
         """Fill the cache that `query_encoder` reads, so that the first search need not."""
         return None

@@ -10,7 +10,7 @@ from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.sentence_modules import MODULES
 from searchlab.encoders.compute_options import CPU_FP32, FP32, INT8, ComputeOptions
 from searchlab.encoders.encoder import EmbeddingModel, Encoder
-from searchlab.encoders.onnx_encoder import OnnxEncoder
+from searchlab.encoders.onnx_encoder import OnnxEncoder, OnnxGraph
 from searchlab.encoders.passages import TokenSplitter
 from searchlab.errors import UsageError
 from searchlab.files import cached_folder
@@ -26,6 +26,7 @@ class NativeModel(EmbeddingModel):
         super().__init__(checkpoint.name, checkpoint.folder)
         self._checkpoint = checkpoint
         self._fingerprint = cache(checkpoint.fingerprint)  # It hashes all the weights.
+        self._load_graph = cache(OnnxGraph)  # Queries and passages share one where they can.
 
     def fingerprint(self) -> str:
         return self._fingerprint()
@@ -56,7 +57,7 @@ class NativeModel(EmbeddingModel):
                 raise UsageError(f"`fast=True` is for BERT-family models, and {self.name} is none.")
             if not has_instructions("avx512vnni"):  # Our int8 kernels need it.
                 in_fp32 = partial(self.encoder, options._replace(precision=FP32))
-                return OnnxEncoder(self._int8_graph(), INT8, options.threads, in_fp32)
+                return OnnxEncoder(OnnxGraph(self._int8_graph()), INT8, options.threads, in_fp32)
         from searchlab.encoders.torch_encoder import TorchEncoder
 
         device, precision, threads, *_ = options
@@ -67,7 +68,14 @@ class NativeModel(EmbeddingModel):
         in_torch = partial(self.encoder, CPU_FP32, for_queries=True)
         with suppress(OSError):  # On a full disk the graph cannot be cached, and torch must do.
             if graph := self.prepare_queries(fingerprint):
-                return OnnxEncoder(graph, FP32, 1, in_torch)
+                return OnnxEncoder(self._load_graph(graph), FP32, 1, in_torch)
+        return in_torch()
+
+    def passage_encoder(self, fingerprint: str, threads: int | None) -> Encoder[Ints]:
+        in_torch = partial(self.encoder, CPU_FP32._replace(threads=threads))
+        with suppress(OSError):
+            if self._checkpoint.pools_prompt and (graph := self.prepare_queries(fingerprint)):
+                return OnnxEncoder(self._load_graph(graph), FP32, threads, in_torch)
         return in_torch()
 
     def prepare_queries(self, fingerprint: str) -> Path | None:

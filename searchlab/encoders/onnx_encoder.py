@@ -52,13 +52,13 @@ class OnnxEncoder(Encoder[Ints]):
 
     def __init__(
         self,
-        graph: Path,
+        graph: OnnxGraph,
         precision: str,
         threads: int | None,
         load_fallback: Callable[[], Encoder[Ints]],
     ) -> None:
         """The fallback is loaded for the first input that is too long for a graph."""
-        self._graph, self._threads, self._fallback = OnnxGraph(graph), threads, cache(load_fallback)
+        self._graph, self._threads, self._fallback = graph, threads, cache(load_fallback)
         self.dimensions, self.precision = self._graph.dimensions, precision
 
     def encode_alone(self, item: Ints) -> Floats:
