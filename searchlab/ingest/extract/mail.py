@@ -86,11 +86,12 @@ class _MessageReader:
     def __init__(self, file: InputFile) -> None:
         self._file = file
         self._size = 0
+        self._is_saved_page = False
         self.page_title = ""
 
     def message(self, message: EmailMessage) -> str:
         # A web archive's sender is the browser that saved it.
-        is_saved_page = _header(message, "From").startswith(_SAVED_BY)
+        is_saved_page = self._is_saved_page = _header(message, "From").startswith(_SAVED_BY)
         headers = ((name, _header(message, name)) for name in _SHOWN_HEADERS if not is_saved_page)
         lines = "".join(f"{name}: {value}\n" for name, value in headers if value)
         return f"{lines}\n{self._part(message)}"
@@ -128,7 +129,8 @@ class _MessageReader:
         if "\ufffd" in text and "\ufffd".encode() not in data:
             log.warning("%s: some bytes of a message do not fit its charset.", self._file.name)
         if kind == "text/html":
-            title, text, *_ = read_page(self._file.name, text)
+            # A letter has no site around it: its footer and its links are what the sender wrote.
+            title, text, *_ = read_page(self._file.name, text, not self._is_saved_page)
             self.page_title = self.page_title or title
         elif str(part.get_param("delsp")).lower() == "yes":  # Flowed text, cut within words.
             text = text.replace(" \n", "")

@@ -46,6 +46,9 @@ class StyleSheets:
     def describes(self, names: Names) -> bool:
         return any(name in self._rules for name in names if name.startswith("."))
 
+    def may_match(self, names: Names) -> bool:
+        return any(map(self._rules.get, names)) if self._rules else False
+
     def look(self, names: Names, ancestors: Sequence[Names], style: str) -> Look:
         inline = _parse_style(style) if style else Look()
         if not self._rules:

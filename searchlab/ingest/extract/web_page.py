@@ -1,51 +1,27 @@
-"""A web page's title and visible text, with words apart wherever a reader sees them apart."""
+"""A web page's title and main text, with words apart wherever a reader sees them apart."""
 
 import re
-from collections import Counter
-from html.parser import HTMLParser
-from typing import NamedTuple, Self
+from collections import defaultdict
+from collections.abc import Container
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest.extract.extracted import Extracted, Layout
-from searchlab.ingest.extract.style_sheets import Look, Names, StyleSheets
+from searchlab.ingest.extract.main_content import find_boilerplate
+from searchlab.ingest.extract.page_headings import Spans, find_headings
+from searchlab.ingest.extract.page_tree import (
+    INLINE,
+    MAX_ANCESTORS,
+    ON_ONE_LINE,
+    Element,
+    Page,
+    Text,
+    parse_page,
+)
+from searchlab.ingest.extract.style_sheets import Names
 from searchlab.ingest.input_file import InputFile
 
-_UNSEEN = {
-    *("script", "style", "template", "noscript", "title", "iframe", "noframes", "noembed"),
-    *("datalist", "rp", "audio", "video", "desc", "metadata", "annotation", "annotation-xml"),
-}
-_EMPTY = {
-    *("area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param"),
-    *("source", "track", "wbr"),
-}
-# These may stand inside a word. Any other tag separates words.
-_INLINE = {
-    *("a", "abbr", "acronym", "b", "bdi", "bdo", "big", "cite", "code", "del", "dfn", "em"),
-    *("font", "i", "ins", "kbd", "mark", "nobr", "rb", "rt", "ruby", "s", "samp", "small", "span"),
-    *("strike", "strong", "sub", "sup", "tspan", "tt", "u", "var", "wbr"),
-}
-_ON_ONE_LINE = {"td", "th", "img", "label", "button", "input", "time", "q", "data", "select"}
-_NOT_BLOCKS = _INLINE | _ON_ONE_LINE | _EMPTY | _UNSEEN
 _WHOLE_ITEMS = {"a", "kbd", "code", "del", "s", "strike", "abbr", "cite"}
 _MENUS = ("nav", "menu")
-# HTML lets these go unclosed: a tag ends those that it names, if they are innermost.
-_CELLS, _ITEMS = {"td", "th", "p"}, {"dt", "dd", "p"}
-_ENDS = {
-    "a": {"a"},
-    "li": {"li", "p"},
-    "dt": _ITEMS,
-    "dd": _ITEMS,
-    "option": {"option"},
-    "rt": {"rb", "rt", "rp"},
-    "rp": {"rb", "rt"},
-    "td": _CELLS,
-    "th": _CELLS,
-    "tr": {"tr", *_CELLS},
-    "tbody": {"thead", "tbody", "tr", *_CELLS},
-}
-_UNSEEN_INPUTS = ("hidden", "password", "checkbox", "radio", "file", "image", "range", "color")
-_FLEX_CLASSES = {".flex", ".grid", ".inline-flex", ".d-flex", ".d-inline-flex", ".d-grid"}
-_MAX_ANCESTORS = 64
 _SPACES = re.compile(r"\s+")
 _ORDINAL = re.compile(r"st|nd|rd|th|e|er|re|ème")
 
@@ -54,117 +30,79 @@ def read_html(file: InputFile) -> Extracted:
     return read_page(file.name, file.read())
 
 
-def read_page(name: str, source: str) -> Extracted:
-    styles = StyleSheets()
+def read_page(name: str, source: str, keeps_boilerplate: bool = False) -> Extracted:
     try:
-        page = _PageParser(styles).read(source)
-        if page.has_late_styles:  # They hold for what comes before them too.
-            page = _PageParser(styles).read(source)
+        page = parse_page(source)
     except AssertionError as error:  # How the parser refuses a malformed <![ section.
         raise UnreadableError(name, f"it is not sound HTML ({error})") from None
-    title = " ".join("".join(page.title).split())
-    return Extracted(title, "".join(page.parts).rstrip(), Layout("line", page.line_starts))
+    writer = _TextWriter(page, () if keeps_boilerplate else find_boilerplate(page, name))
+    text = "".join(writer.parts).rstrip()
+    headings = find_headings(page, text, writer.spans)
+    return Extracted(page.title, text, Layout("line", writer.line_starts), headings=headings)
 
 
-class _Element(NamedTuple):
-    tag: str
-    attributes: dict[str, str | None]
-    names: Names
-    look: Look  # `hides` is inherited, and `is_box` holds for the child of a flex or grid.
-
-
-class _PageParser(HTMLParser):
-    def __init__(self, styles: StyleSheets) -> None:
-        super().__init__()
-        self.title: list[str] = []
+class _TextWriter:
+    def __init__(self, page: Page, left_out: Container[Element]) -> None:
         self.parts: list[str] = []
         self.line_starts: list[int] = []  # for each line of the file, where its text begins
-        self.has_late_styles = False
+        self.spans: Spans = {}
         self._size = 0
-        self._styles = styles
-        self._open: list[_Element] = []
-        self._open_counts: Counter[str] = Counter()
+        self._styles = page.styles
+        self._open: list[Element] = []
+        self._open_counts: defaultdict[str, int] = defaultdict(int)
         # The inline elements that have ended and begun since the last text.
-        self._ended: list[_Element] = []
-        self._begun: list[_Element] = []
+        self._ended: list[Element] = []
+        self._begun: list[Element] = []
+        self._is_cut = False  # whether an element was left out since then
         self._readings: list[str] = []  # Ruby text waits for the line's end, to split no word.
+        self._write(page, left_out)
 
-    def read(self, source: str) -> Self:
-        self.feed(source)
-        self.close()
-        self._end_line()
-        return self
+    def _write(self, page: Page, left_out: Container[Element]) -> None:
+        resume = 0
+        for place, node in enumerate(page.nodes):
+            if place < resume:
+                continue
+            if node is None:
+                element = self._open.pop()
+                self._open_counts[element.tag] -= 1
+                self.spans[element][1] = self._size
+                self._separate(element, self._ended)
+            elif isinstance(node, Text):
+                self._write_text(node)
+            elif node in left_out:
+                resume, self._is_cut = node.last + 1, True
+                self._separate(node, [])
+            else:
+                self._separate(node, self._begun)
+                self.spans[node] = [self._size, self._size]
+                self._open.append(node)
+                self._open_counts[node.tag] += 1
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        ends = _ENDS.get(tag, () if tag in _NOT_BLOCKS else {"p"})
-        while self._open and self._open[-1].tag in ends:
-            self.handle_endtag(self._open[-1].tag)
-        element = self._element(tag, dict(attrs))
-        self._separate(element, self._begun)
-        if tag not in _EMPTY:
-            self._open.append(element)
-            self._open_counts[tag] += 1
-        elif tag == "input" and not element.look.hides:
-            kind = (element.attributes.get("type") or "").lower()
-            if kind not in _UNSEEN_INPUTS and (value := element.attributes.get("value")):
-                self.handle_data(value + " ")
-
-    def handle_endtag(self, tag: str) -> None:
-        if not self._open_counts[tag] and tag in ("p", "br") and not self._is_unseen():
-            self._end_line()  # Browsers take these for elements of their own.
-        closed = None
-        while closed != tag and self._open_counts[tag]:
-            element = self._open.pop()
-            closed = element.tag
-            self._open_counts[closed] -= 1
-            self._separate(element, self._ended)
-
-    def handle_data(self, data: str) -> None:
-        if self._open_counts["title"] and not self._open_counts["svg"]:
-            self.title.append(data)
-        elif self._open_counts["style"] and not self._open_counts["noscript"]:
-            self._styles.add(data, self._open[-1].attributes.get("media") or "")
-            self.has_late_styles |= bool(self.parts)
-        if self._is_unseen():
-            return
+    def _write_text(self, node: Text) -> None:
+        first_line, data, _ = node
         if self._open_counts["rt"]:
             self._readings.append(data.strip())
             return
-        if (self._ended or self._begun) and self.parts and self._is_apart(self.parts[-1], data):
-            self._add(" ")
-        self._ended, self._begun = [], []
-        first_line, is_verbatim = self.getpos()[0], self._open_counts["pre"]
+        if self._ended or self._begun or self._is_cut:
+            if self.parts and self._is_apart(self.parts[-1], data):
+                self._add(" ")
+            self._ended, self._begun, self._is_cut = [], [], False
+        is_verbatim = self._open_counts["pre"]
         for line, text in enumerate(data.split("\n"), first_line):
             if line > first_line:
                 self._add("\n" if is_verbatim else " ")
-            self.line_starts += [self._size] * (line - len(self.line_starts))
-            self._add(text if is_verbatim else _SPACES.sub(" ", text))
-
-    def _element(self, tag: str, attributes: dict[str, str | None]) -> _Element:
-        classes = ("." + name for name in (attributes.get("class") or "").split())
-        names = Names([tag, f"#{attributes.get('id') or ''}", *classes])
-        ancestors = [element.names for element in self._open[-_MAX_ANCESTORS:]]
-        look = self._styles.look(names, ancestors, attributes.get("style") or "")
-        hides = (
-            look.hides
-            or attributes.get("hidden", "until-found") != "until-found"
-            or (tag == "dialog" and "open" not in attributes)
-        )
-        # Pages hide their whole body until a script has run.
-        hides = (hides and tag not in ("html", "body")) or tag in _UNSEEN or self._is_unseen()
-        is_box = look.is_box or (bool(self._open) and self._open[-1].look.has_boxes)
-        is_box |= tag == "tspan" and "x" in attributes  # SVG starts each line so.
-        has_boxes = look.has_boxes or not names.isdisjoint(_FLEX_CLASSES)
-        return _Element(tag, attributes, names, Look(hides, look.shows, is_box, has_boxes))
-
-    def _is_unseen(self) -> bool:
-        return bool(self._open) and self._open[-1].look.hides
+            if line > len(self.line_starts):
+                self.line_starts += [self._size] * (line - len(self.line_starts))
+            if text:
+                self._add(text if is_verbatim else _SPACES.sub(" ", text))
 
     def _is_apart(self, before: str, after: str) -> bool:
         """Whether two texts with only inline tags between them are two words."""
         last, first = before[-1], after[:1]
         if not (last.isalnum() and first.isalnum()):
             return False
+        if self._is_cut:
+            return True
         edges = self._ended + self._begun
         tags = {element.tag for element in edges}
         links = [element.attributes.get("href") for element in edges if element.tag == "a"]
@@ -195,16 +133,14 @@ class _PageParser(HTMLParser):
             or (bool(shared) and not self._styles.describes(shared))
         )
 
-    def _enclosing(self) -> list[_Element]:
-        return self._open[: len(self._open) - len(self._begun)][-_MAX_ANCESTORS:]
+    def _enclosing(self) -> list[Element]:
+        return self._open[: len(self._open) - len(self._begun)][-MAX_ANCESTORS:]
 
-    def _separate(self, element: _Element, inline: list[_Element]) -> None:
-        if element.look.hides:
-            return
-        if element.tag in _INLINE:
+    def _separate(self, element: Element, inline: list[Element]) -> None:
+        if element.tag in INLINE:
             if element.tag != "wbr":
                 inline.append(element)
-        elif element.tag in _ON_ONE_LINE:
+        elif element.tag in ON_ONE_LINE:
             self._add(" ")
         else:
             self._end_line()
@@ -217,7 +153,8 @@ class _PageParser(HTMLParser):
             self._add("\n")
 
     def _add(self, text: str) -> None:
-        if not self._open_counts["pre"] and (not self.parts or self.parts[-1][-1].isspace()):
+        is_after_blank = not self.parts or self.parts[-1][-1].isspace()
+        if is_after_blank and not self._open_counts["pre"]:
             text = text.lstrip(" ")
         if text:
             self.parts.append(text)

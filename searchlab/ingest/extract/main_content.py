@@ -1,0 +1,357 @@
+"""Finds a page's boilerplate: the menus, banners and tables of contents around its main content.
+
+To lose content is worse than to keep a menu, so a class or an id is only a hint. The element must
+also look like what it is called, by its links, its lack of sentences or its place in the page.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import accumulate
+from urllib.parse import unquote
+
+from searchlab.ingest.extract.page_tree import INLINE, Element, Page, Text
+from searchlab.ingest.extract.style_sheets import Names
+
+_ROLES = {
+    **dict.fromkeys(("navigation", "search", "menu", "menubar", "doc-toc"), "nav"),
+    "banner": "header",
+    "contentinfo": "footer",
+    "complementary": "aside",
+    "main": "main",
+    "article": "article",
+}
+_HINTS = {
+    "menu": re.compile(
+        r"(top|sub|side|main|site|bottom|left|right)?nav(igation|bar|head(er)?|foot(er)?)?"
+        r"|nav(path|links?|list|menu|box|row|tree)|\w*menu(bar)?|\w*sidebar|sidebarwrapper"
+        r"|(local|mini|page)?toc(tree)?|tableofcontents|breadcrumbs?|pagination|pager|prevnext"
+        r"|(top|tool|tab)bar|related|share|sharing|social"
+    ),
+    "header": re.compile(r"(page|site)?header|masthead|banner|titlearea"),
+    "footer": re.compile(r"(page|site|print)?footer|colophon"),
+    "search": re.compile(r"search(box|form|bar|menu)?"),
+    "note": re.compile(r"(foot|end)?notes?|admonition|callout|warning|tip|caution|important"),
+}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_STATE = re.compile(r".(has|with|without|no|is|tag|category)[-_]")  # as in "has-sidebar"
+_SENTENCE_END = re.compile(r"(?:(?<=[^\W\d_A-Z]{2}\.)|(?<=\)\.)|(?<=^\.))(?:\s|$)|。")
+_PAGER = re.compile(
+    r"\W*(prev(ious)?|next|up|top|home|back|index|contents)( (page|chapter|section|topic))?\W*"
+    r"|[<>«»←→↑]+",
+    re.IGNORECASE,
+)
+_SKIP_LINK = re.compile(r"(skip|jump) (to|nav)|(back|return|go) to (the )?top\W*$", re.IGNORECASE)
+_CONTROL = re.compile(r"\[ ?(edit|edit source|edit \| edit source|source|src) ?\]")
+_CONTENTS_LABEL = re.compile(r"(table of )?contents:?|on this page|index", re.IGNORECASE)
+_GLYPHS = {"¶", "#", "§", "🔗", "⚓", "⚓︎", "◆", "∞", "\u200b", "\uf0c1"}
+_OTHER_SITE = re.compile(r"(https?:)?//", re.IGNORECASE)
+_LISTS = ("ul", "ol", "dl")
+_BOXES = {*_LISTS, "div", "table", "td", "p", "center", "section", "details", "menu", "form"}
+_SCOPES = {"main", "article", "section", "blockquote", "figure", "details", "li", "dd"}
+# Lengths of text, in characters.
+_LABEL, _BLURB, _PASSAGE = 60, 200, 600
+
+
+def find_boilerplate(page: Page, name: str) -> set[Element]:
+    """`name` is the page's path or URL, by which its links may lead to itself."""
+    return _Finder(page, name).boilerplate()
+
+
+def is_note(element: Element) -> bool:
+    """Whether it is called a footnote or an admonition."""
+    return "note" in _hints(element)
+
+
+class _Tally:
+    """Counts some of a page's nodes, and their text, within any element."""
+
+    def __init__(self, places: Iterable[int], sizes: Iterable[int] = ()) -> None:
+        self._places = list(places)
+        self._sums = [0, *accumulate(sizes)]
+
+    @classmethod
+    def of(cls, elements: list[Element]) -> "_Tally":
+        return cls((found.first for found in elements), (found.size for found in elements))
+
+    def count(self, element: Element) -> int:
+        return bisect_left(self._places, element.last) - self.before(element)
+
+    def before(self, element: Element) -> int:
+        return bisect_left(self._places, element.first)
+
+    def size(self, element: Element) -> int:
+        end = bisect_left(self._places, element.last)
+        return self._sums[end] - self._sums[self.before(element)]
+
+
+class _Finder:
+    def __init__(self, page: Page, name: str) -> None:
+        self._page, self._root = page, page.elements[0]
+        self._name = re.split(r"[/\\]", name)[-1]
+        shown = [element for element in page.elements if element.size]
+        headings = list(_outermost(element for element in shown if element.rank))
+        self._anchors = [e for e in shown if e.tag == "a" and "href" in e.attributes]
+        in_headings = _places(headings)
+        self._blocks = [element for element in shown if element.tag not in INLINE]
+        listings = [element for element in self._blocks if element.tag == "pre"]
+        in_listings = _places(listings)
+        links = [
+            link
+            for link in _outermost(self._anchors)
+            if link.first not in in_headings
+            and link.first not in in_listings
+            and not self._is_permalink(link)
+        ]
+        labels = in_headings | _places(links)
+        self._headings, self._links, self._listings = map(_Tally.of, (headings, links, listings))
+        self._local_links = _Tally.of([link for link in links if self._fragment(link)])
+        self._foreign_links = _Tally.of([e for e in links if _OTHER_SITE.match(e.get("href"))])
+        self._pagers = _Tally.of(list(filter(self._is_pager, links)))
+        self._sentences = _Tally(
+            place
+            for place, node in enumerate(page.nodes)
+            if isinstance(node, Text)
+            and ("." in node.data or "。" in node.data)
+            and place not in labels
+            and _SENTENCE_END.search(node.data)
+        )
+        titles = [heading for heading in headings if heading.rank == 1]
+        own_titles = [title for title in titles if not self._leads_away(title)]
+        self._titles = _Tally.of(own_titles)
+        # A site's name is often an h1 too, which links to its first page.
+        is_named = bool(own_titles) and titles[0] is not own_titles[0]
+        self._site_name = titles[0] if is_named and not self._sentences.before(titles[0]) else None
+        self._mains = list(_outermost(e for e in self._blocks if _landmark(e) == "main"))
+        articles = list(_outermost(e for e in self._blocks if _landmark(e) == "article"))
+        self._main, self._articles = _Tally.of(self._mains), _Tally.of(articles)
+        self._in_content = _places(self._mains + articles)
+        self._notes = _Tally.of([e for e in self._blocks if "footnote" in "".join(e.names)])
+
+    def boilerplate(self) -> set[Element]:
+        found: list[Element] = []
+        for block in self._blocks:
+            if (not found or block.first > found[-1].last) and self._is_boilerplate(block):
+                found.append(block)
+        found = _merged(found, self._surroundings(_Tally.of(found)))
+        found = _merged(found, self._labels(found))
+        rest = self._root.size - sum(element.size for element in found)
+        if rest <= self._headings.size(self._root) - sum(map(self._headings.size, found)):
+            # Only headings are left. Bookmarks are content, unlike a site's list of its own pages.
+            links = self._links.count(self._root)
+            if not rest or 2 * self._foreign_links.count(self._root) > links:
+                found = []
+        return {*found, *self._controls()}
+
+    def _is_boilerplate(self, block: Element) -> bool:
+        if block is self._site_name:
+            return True
+        kind, hints = _landmark(block), _hints(block)
+        is_marked = kind in ("nav", "header", "footer", "aside")
+        if not (is_marked or (kind in _BOXES and (hints or self._links.count(block) > 1))):
+            return False
+        if "note" in hints or self._notes.count(block) or self._is_wrapper(block, is_marked):
+            return False
+        if kind == "nav":
+            return True
+        if "search" in hints and kind == "form":
+            return block.size < _BLURB
+        if (kind == "header" or "header" in hints) and self._is_banner(block, kind == "header"):
+            return True
+        if (kind == "footer" or "footer" in hints) and self._is_footer(block, kind == "footer"):
+            return True
+        if not self._is_menu(block):
+            return False
+        return kind in ("aside", "footer") or "menu" in hints or self._is_unnamed_menu(block)
+
+    def _is_wrapper(self, block: Element, is_marked: bool) -> bool:
+        """Whether the content lies in it, as when its end tag is missing."""
+        if self._main.count(block):
+            return True
+        if self._mains and block.first not in self._in_content:
+            return False
+        if 0 < self._titles.count(block) == self._titles.count(self._root):
+            return _landmark(block) != "nav" or self._sentences.count(block) > 0
+        if is_marked or "footer" in _hints(block):
+            return self._prose(block) > max(_PASSAGE, self._prose(self._root) / 2)
+        return 2 * self._sentences.count(block) > self._sentences.count(self._root) > 1
+
+    def _is_banner(self, block: Element, is_marked: bool) -> bool:
+        if self._is_in_scope(block) or self._sentences.before(block) or self._prose(block) > _BLURB:
+            return False
+        has_title_below = self._titles.before(block) + self._titles.count(block) < (
+            self._titles.count(self._root)
+        )
+        if self._headings.count(block):
+            return has_title_below and (is_marked or self._links.count(block) > 0)
+        if is_marked:
+            return has_title_below or self._links.count(block) > 0 or bool(self._mains)
+        return self._is_menu(block) and (has_title_below or self._link_density(block) > 0.5)
+
+    def _is_footer(self, block: Element, is_marked: bool) -> bool:
+        if self._is_in_scope(block) or block.tag == "td" or self._prose(block) > 2 * _PASSAGE:
+            return False
+        after = self._root.size - block.position - block.size
+        is_last = after < min(_BLURB, block.position)
+        # Each card or post may have a footer, and a site has one.
+        return is_marked or (is_last and not any("card" in name for name in block.names))
+
+    def _is_menu(self, block: Element) -> bool:
+        """Whether it is mostly links, with labels at most between them."""
+        links = self._links.count(block)
+        if self._listings.count(block) or 3 * self._sentences.count(block) >= links:
+            return False
+        if self._headings.count(block):
+            return self._link_density(block) >= 0.5
+        return self._prose(block) <= _LABEL * links
+
+    def _is_unnamed_menu(self, block: Element) -> bool:
+        if self._headings.count(block) or self._sentences.count(block):
+            return False
+        links, pagers = self._links.count(block), self._pagers.count(block)
+        if pagers > 1 and block.size < _BLURB:
+            parts = (e for e in self._page.children(block) if isinstance(e, Element))
+            return not any(e.tag in _BOXES and self._pagers.count(e) == pagers for e in parts)
+        if links < 3 or self._link_density(block) < 0.8:
+            return False
+        if self._local_links.count(block) >= 0.9 * links:  # a table of contents
+            is_opening = not self._sentences.before(block)
+            return block.tag in _LISTS or is_opening or (block.tag != "p" and links > 5)
+        return (  # a bar above the page's content
+            not (self._sentences.before(block) or self._headings.before(block))
+            and self._sentences.count(self._root) > 0
+            and 2 * self._foreign_links.count(block) < links + 2
+            and (self._headings.count(self._root) > 0 or 2 * block.size < self._root.size)
+        )
+
+    def _surroundings(self, found: _Tally) -> Iterator[Element]:
+        """What lies beside the main element, and what is left of a banner without its menus."""
+        rest = self._root.size - found.size(self._root)
+        for block in self._blocks:
+            left = block.size - found.size(block)
+            if block.position:
+                break
+            is_banner = left < min(1.5 * _LABEL, block.size / 2, rest / 5)
+            if is_banner and not (self._headings.count(block) or self._main.count(block)):
+                yield block
+        size = sum(main.size - found.size(main) for main in self._mains)
+        has_title = any(map(self._titles.count, self._mains))
+        wrappers = {outer for main in self._mains for outer in main.ancestors()}
+        for wrapper in wrappers if 3 * size > min(rest, _PASSAGE) else ():
+            children = list(self._page.children(wrapper))
+            has_text = any(isinstance(child, Text) and child.data.strip() for child in children)
+            for child in children:
+                if isinstance(child, Text) or (has_text and child.tag in INLINE):
+                    continue
+                kept = self._main, self._notes, self._articles, self._listings
+                is_content = (
+                    any(tally.count(child) for tally in kept)
+                    or (self._titles.count(child) and not has_title)
+                    or min(self._prose(child), child.size - found.size(child)) > _BLURB
+                )
+                if not is_content:
+                    yield child
+
+    def _labels(self, found: list[Element]) -> Iterator[Element]:
+        """The word "Contents" above a table of contents."""
+        starts = {element.position for element in found if element.size}
+        for block in self._blocks:
+            is_above = block.size < 20 and block.position + block.size in starts
+            if is_above and block.rank != 1 and _CONTENTS_LABEL.fullmatch(self._page.text(block)):
+                yield block
+
+    def _controls(self) -> Iterator[Element]:
+        """Small links that are no part of the text around them, such as a heading's permalink."""
+        for link in self._anchors:
+            parent = link.parent or link
+            if link.size > 30:
+                continue
+            text = self._page.text(link)
+            if text in _GLYPHS:
+                is_part = link.size < parent.size and (parent.rank or parent.tag == "dt")
+                if text == "¶" or self._is_permalink(link) or (is_part and self._fragment(link)):
+                    yield link
+            elif _CONTROL.fullmatch(text) or (self._fragment(link) and _SKIP_LINK.match(text)):
+                yield link
+            elif text.startswith("edit") and parent.size < 30:
+                yield from [parent] * bool(_CONTROL.fullmatch(self._page.text(parent)))
+
+    def _prose(self, block: Element) -> int:
+        return max(block.size - self._links.size(block) - self._headings.size(block), 0)
+
+    def _link_density(self, block: Element) -> float:
+        linked = self._links.size(block)
+        return linked / max(linked + self._prose(block), 1)
+
+    def _is_in_scope(self, block: Element) -> bool:
+        """Whether a header or footer is that of a part of the page."""
+        return any(_landmark(outer) in _SCOPES for outer in block.ancestors())
+
+    def _fragment(self, link: Element) -> str:
+        """Where it leads in this page, if it does."""
+        path, _, fragment = link.get("href").partition("#")
+        return unquote(fragment) if path in ("", self._name) else ""
+
+    def _is_permalink(self, link: Element) -> bool:
+        """Whether it leads to the element that it stands in."""
+        fragment = self._fragment(link)
+        if not fragment or fragment == link.get("name"):
+            return bool(fragment)
+        outer = link.parent or link
+        return any(e.get("id") == fragment for e in (link, outer, outer.parent or outer))
+
+    def _is_pager(self, link: Element) -> bool:
+        return link.get("rel").lower() in ("prev", "previous", "next", "up") or (
+            link.size < 20 and bool(_PAGER.fullmatch(self._page.text(link)))
+        )
+
+    def _leads_away(self, heading: Element) -> bool:
+        inner = (node for node in self._page.children(heading) if isinstance(node, Element))
+        return any(
+            link.tag == "a" and link.size >= heading.size and "#" not in (link.get("href") or "#")
+            for link in (heading.parent or heading, *inner)
+        )
+
+
+def _landmark(element: Element) -> str:
+    """The tag that its role stands for, or else its own."""
+    tag = "nav" if element.tag == "search" else element.tag
+    return _ROLES.get(element.get("role").lower(), tag) if "role" in element.attributes else tag
+
+
+def _hints(element: Element) -> frozenset[str]:
+    role = element.get("role")
+    is_marked = role.endswith(("note", "notes", "doc-tip", "doc-notice"))
+    return frozenset(["note"]) if is_marked else _named_hints(element.names)
+
+
+@lru_cache(1024)
+def _named_hints(names: Names) -> frozenset[str]:
+    # A section's id comes from its heading, which may be about menus or footers.
+    is_section = any(
+        name.startswith(("section", ".sect", ".refsect", ".chapter")) for name in names
+    )
+    words = [
+        word.lower()
+        for name in names
+        if name[0] in ("." if is_section else ".#") and not _STATE.match(name)
+        for word in (*_WORD.findall(name), "".join(_WORD.findall(name)))
+    ]
+    return frozenset(hint for hint, pattern in _HINTS.items() if any(map(pattern.fullmatch, words)))
+
+
+def _outermost(elements: Iterable[Element]) -> Iterator[Element]:
+    end = -1
+    for element in elements:
+        if element.first > end:
+            end = element.last
+            yield element
+
+
+def _merged(found: list[Element], more: Iterable[Element]) -> list[Element]:
+    return list(_outermost(sorted([*found, *more], key=lambda element: element.first)))
+
+
+def _places(elements: list[Element]) -> set[int]:
+    return {place for outer in _merged(elements, ()) for place in range(outer.first, outer.last)}
