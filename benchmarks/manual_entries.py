@@ -20,6 +20,7 @@ class Target(NamedTuple):
 class Entry(NamedTuple):
     query: str
     targets: tuple[Target, ...]  # any of them is right
+    is_label: bool = False  # in Sphinx's `std` domain: a section's label, a page's name, an option
 
 
 def target_of(link: str) -> Target:
@@ -31,8 +32,10 @@ def sphinx_entries(path: Path) -> list[Entry]:
     """The last two dotted parts of each name in objects.inv, whatever its role."""
     inventory = zlib.decompress(path.read_bytes().split(b"\n", 4)[4]).decode()
     return [
-        Entry(".".join(name.split(".")[-2:]), (target_of(link.replace("$", name)),))
-        for name, link in re.findall(r"(?m)^(.+?) \S+:\S+ -?\d+ (\S*) ", inventory)
+        Entry(
+            ".".join(name.split(".")[-2:]), (target_of(link.replace("$", name)),), domain == "std"
+        )
+        for name, domain, link in re.findall(r"(?m)^(.+?) (\w+):\S+ -?\d+ (\S*) ", inventory)
     ]
 
 

@@ -14,6 +14,7 @@ counts as the page, once. Each ranker is tested against the first, as `compare` 
 """
 
 import argparse
+import logging
 import random
 import re
 import subprocess
@@ -84,11 +85,13 @@ def unpacked(manual: Manual, root: Path) -> Path:
     return folder
 
 
-def sampled_entries(manual: Manual, folder: Path, count: int = ENTRIES) -> list[Entry]:
+def sampled_entries(
+    manual: Manual, folder: Path, count: int = ENTRIES, labels: bool = True
+) -> list[Entry]:
     """A smaller count gives the first of the same entries."""
     entries = manual.read_entries(folder / manual.index_file)
     random.Random(SEED).shuffle(entries)
-    return entries[:count]
+    return [entry for entry in entries if labels or not entry.is_label][:count]
 
 
 @cache
@@ -103,8 +106,15 @@ def sections_in(page: Path) -> dict[str, tuple[int, ...]]:
     return Anchors(page).sections
 
 
+def file_of(hit: searchlab.Hit) -> str:
+    """Its path in the manual. An id starts with the folder's name."""
+    return hit.id.partition("/")[2]
+
+
 def outcome_of(entry: Entry, hits: list[searchlab.Hit], folder: Path) -> Outcome:
-    found = [(hit, target) for hit in hits for target in entry.targets if hit.id == target.page]
+    found = [
+        (hit, target) for hit in hits for target in entry.targets if file_of(hit) == target.page
+    ]
     has_section = is_within = False
     for hit, target in found:
         sections = sections_in(folder / target.page)
@@ -117,13 +127,13 @@ def outcome_of(entry: Entry, hits: list[searchlab.Hit], folder: Path) -> Outcome
 
 
 def report_entries(
-    manuals: list[Manual], root: Path, indexes: Path, rankers: list[str], count: int
+    manuals: list[Manual], root: Path, indexes: Path, rankers: list[str], count: int, labels: bool
 ) -> None:
     columns = f"Page in the top {TOP}", "Entries with an anchor", "Section", "Or within it"
     print_header("Manual", "Ranker", "Entries", *columns)
     for manual in (manual for manual in manuals if manual.index_file):
         index, folder = indexed(manual, root, indexes), unpacked(manual, root)
-        entries = sampled_entries(manual, folder, count)
+        entries = sampled_entries(manual, folder, count, labels)
         for ranker in rankers:
             outcomes = [
                 outcome_of(entry, index.search(entry.query, TOP, ranker), folder)
@@ -145,14 +155,14 @@ def report_entries(
             )
 
 
-def page_of(key: str) -> str:
+def page_of(file: str) -> str:
     """The name that a page shares with the text that it was made from."""
-    return re.sub(r"^_sources/|\.html$|(\.rst)?\.txt$|\.rst$", "", key)
+    return re.sub(r"^_sources/|\.html$|(\.rst)?\.txt$|\.rst$", "", file)
 
 
 def pages_found(index: searchlab.Index, question: str, ranker: str) -> list[str]:
     """A twin that comes second takes up its place, and earns nothing."""
-    pages = [page_of(hit.id) for hit in index.search(question, 10, ranker)]
+    pages = [page_of(file_of(hit)) for hit in index.search(question, 10, ranker)]
     return [f"twin {at}" if page in pages[:at] else page for at, page in enumerate(pages)]
 
 
@@ -197,16 +207,25 @@ def main() -> None:
     parser.add_argument("--dev", action="store_true", help="the manuals that are for tuning")
     parser.add_argument("--manual", default="", help="only packages with this in their name")
     parser.add_argument("--entries", type=int, default=ENTRIES, help="how many; 0 for none")
+    parser.add_argument("--api-names", action="store_true", help="leave out Sphinx's labels")
     parser.add_argument("--no-questions", action="store_true", help="only the entries")
     parser.add_argument("--indexes", type=Path, help="keep the indexes here, for the next run")
     arguments = parser.parse_args()
+    logging.getLogger("searchlab").setLevel(logging.ERROR)  # It would list the skipped pictures.
     manuals = DEVELOPMENT if arguments.dev else TEST
     manuals = [manual for manual in manuals if arguments.manual in manual.package]
     rankers = arguments.ranker or ["tfidf"]
     with TemporaryDirectory() as temporary:
         indexes = arguments.indexes or Path(temporary)
         if arguments.entries:
-            report_entries(manuals, arguments.root, indexes, rankers, arguments.entries)
+            report_entries(
+                manuals,
+                arguments.root,
+                indexes,
+                rankers,
+                arguments.entries,
+                not arguments.api_names,
+            )
         if not arguments.no_questions:
             split = "dev" if arguments.dev else "test"
             report_questions(manuals, arguments.root, indexes, rankers, split)
