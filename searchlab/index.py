@@ -111,7 +111,9 @@ class Index:
         known = []
         if not sources or (self.path / CATALOG).exists():
             known = self._read(lambda snapshot: snapshot.sources.all())
-        return preview(known, sources, reading)
+        return preview(
+            known, lambda gone: self._read(lambda old: old.sources.files(gone)), sources, reading
+        )
 
     def delete(self, *ids: str, sources: Sequence[FilePath] = ()) -> int:
         """Delete documents by id, and whole sources, all or none. Returns how many went.

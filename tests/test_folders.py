@@ -139,8 +139,6 @@ def test_two_folders_may_both_hold_a_readme():
         saved("owl", f"{folder}/README.md")
     index = Index("i")
     index.update("a", "b")
-    with pytest.raises(SearchlabError, match="`id_prefix="):
-        index.update("c/a")
     index.update("c/a", id_prefix="c/")
     assert owls(index) == ["a/README.md", "b/README.md", "c/a/README.md"]
 

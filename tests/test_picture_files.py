@@ -159,6 +159,7 @@ def test_a_folder_is_read_by_content_and_names_what_it_skips(command):
     )
     document = searchlab.Index("x").document("f/IMG_1.JPG")
     facts = {"extension": "jpg", "width": 32, "height": 48}
+    facts |= {"path": document.id, "modified": document.metadata["modified"]}
     assert document.metadata == facts | {"sha256": hashlib.sha256(jpeg).hexdigest()}
     assert (document.title, document.text, document.is_picture) == ("IMG_1.JPG", "", True)
 

@@ -130,6 +130,6 @@ class _ProgressLines:
 
 
 def _count(done: float, total: int | None) -> str:
-    """A fractional count shows progress within one long document."""
-    count = f"{int(done * 100) / 100:,.2f}" if done % 1 else f"{done:,.0f}"
+    """A part of a long document moves the bar and the time left, but is not counted."""
+    count = f"{int(done):,}"
     return count if total is None else f"{count} of {total:,}"

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -83,7 +82,7 @@ class SourceReader:
             if row.has_records:
                 next(self.records(file, row), None)  # This logs the choice of fields.
             elif not row.has_text:
-                self.whole(file, row, path)  # This refuses one that is damaged or too large.
+                self.whole(file, row, "")  # This refuses one that is damaged or too large.
             return row.name, file.path.stat().st_size
 
     def records(self, file: InputFile, row: Format) -> Iterator[SourceDocument | Skipped]:
@@ -92,8 +91,6 @@ class SourceReader:
 
     def whole(self, file: InputFile, row: Format, key: str) -> tuple[SourceDocument, Layout | None]:
         title, text, layout, facts, headings = row.read(file)
-        # A file's name need not be UTF-8, and an id must.
-        key = os.fsencode(key).decode(errors="backslashreplace")
         title = title or Path(key).name
         try:
             if len(title) + len(text) > MAX_DOCUMENT_CHARACTERS:

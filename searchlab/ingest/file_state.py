@@ -3,6 +3,7 @@
 import hashlib
 import time
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,9 +16,19 @@ _BLOCK = 1 << 20
 
 
 class FileState(NamedTuple):
-    stamp: str = ""  # its size and times; empty if it is too fresh for them to prove anything
+    # Its size, mtime and ctime. The last is left out if the file is too fresh for them to prove
+    # anything, so that no later stamp equals this one.
+    stamp: str = ""
     size: int = 0
     digest: str = ""
+
+    @property
+    def modified(self) -> str | None:
+        """In ISO 8601 and UTC. Formats 1 and 2 kept no stamp of a fresh file."""
+        with suppress(IndexError, ValueError, OverflowError, OSError):
+            moment = datetime.fromtimestamp(int(self.stamp.split()[1]) // 10**9, UTC)
+            return moment.isoformat().replace("+00:00", "Z")
+        return None
 
 
 class Start(NamedTuple):
@@ -37,11 +48,13 @@ def inspect(path: Path, old: FileState, is_appendable: bool = False) -> Inspecti
     """The times are taken before the bytes, so a change in between is seen the next time."""
     try:
         facts = path.stat()
-        stamp = f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}"
+        fresh = f"{facts.st_size} {facts.st_mtime_ns} "
+        stamp = f"{fresh}{facts.st_ctime_ns}"
         is_settled = time.time() - max(facts.st_mtime, facts.st_ctime) > _SETTLING_SECONDS
         if is_database(path):  # Its bytes are not ours to read, so only its times can tell.
-            stamp *= is_settled and not has_waiting_commits(path)
-            return Inspection(FileState(stamp, facts.st_size), bool(stamp) and stamp == old.stamp)
+            if is_settled and not has_waiting_commits(path):
+                return Inspection(FileState(stamp, facts.st_size), stamp == old.stamp)
+            return Inspection(FileState(fresh, facts.st_size), False)
         if stamp == old.stamp:
             return Inspection(old, True)
         digest, lines, ending = hashlib.sha256(), 0, b""
@@ -52,7 +65,7 @@ def inspect(path: Path, old: FileState, is_appendable: bool = False) -> Inspecti
             starts_as_before = digest.hexdigest() == old.digest
             while block := file.read(_BLOCK):
                 digest.update(block)
-            state = FileState(stamp * is_settled, file.tell(), digest.hexdigest())
+            state = FileState(stamp if is_settled else fresh, file.tell(), digest.hexdigest())
     except OSError as error:
         raise UnreadableError(path, error) from None
     has_grown = is_appendable and starts_as_before and ending.endswith((b"}\n", b"}\r\n"))

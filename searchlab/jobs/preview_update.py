@@ -8,7 +8,7 @@ from typing import NamedTuple
 from searchlab.errors import UnreadableError
 from searchlab.ingest.input_file import BINARY
 from searchlab.ingest.reader_options import ReaderArguments
-from searchlab.jobs.update_index import choose_sources
+from searchlab.jobs.choose_sources import FilesOf, choose_sources
 from searchlab.store.source_tables import StoredSource
 from searchlab.store.transaction import is_index
 
@@ -37,10 +37,13 @@ class Preview:
 
 
 def preview(
-    known: Sequence[StoredSource], paths: Sequence[str | os.PathLike[str]], reading: ReaderArguments
+    known: Sequence[StoredSource],
+    files_of: FilesOf,
+    paths: Sequence[str | os.PathLike[str]],
+    reading: ReaderArguments,
 ) -> Preview:
     found = Preview()
-    for source, _ in choose_sources(known, paths, reading):
+    for source, _ in choose_sources(known, files_of, paths, reading):
         for entry in source.entries(is_index):
             path = source.shown(entry.name)
             try:

@@ -3,16 +3,18 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from searchlab.errors import InputError, SearchlabError, UnreadableError
 from searchlab.ingest.documents import Skipped, SourceDocument
 from searchlab.ingest.file_state import Inspection
 from searchlab.ingest.formats import FORMATS
 from searchlab.ingest.input_file import NotTextError
+from searchlab.ingest.sources import file_key
 from searchlab.ingest.sources.source import Source
+from searchlab.ingest.sources.source_kinds import source_exists
 from searchlab.messages import described, plural
-from searchlab.store.document_writer import DocumentWriter, Omission
+from searchlab.store.document_writer import DocumentWriter, Omission, id_clash
 from searchlab.store.source_tables import SourceFile, StoredSource
 from searchlab.store.transaction import is_index
 
@@ -45,6 +47,7 @@ class Refresh:
         self._gone: list[int] = []  # files
         self._read_to_the_end: set[int] = set()  # files
         self._outdated_files: set[int] = set()  # that have changed, and cannot be read
+        self._superseded: set[int] = set()  # files, which were read as another kind of source
         self._outdated_documents: set[int] = set()  # whose record has gone bad
         self._bad_records = 0
         self._other_kinds: dict[str, list[str]] = defaultdict(list)  # of files, by the cause
@@ -53,6 +56,10 @@ class Refresh:
 
     def survey(self) -> None:
         unseen = self._tables.files(self._stored)
+        for name, file in unseen.items():
+            if self._source.is_superseded(name, file.is_whole):
+                self._superseded.add(file.number)
+                unseen[name] = file._replace(is_current=False)
         for name, left_out, error, is_link_out in self._source.entries(is_index):
             if error:
                 self._skip_file(error)
@@ -64,6 +71,30 @@ class Refresh:
                 self._survey_file(unseen.pop(name, SourceFile(0, self._stored.number, name)))
         self._gone = [file.number for file in unseen.values()]
         self._writer.open_files.update(self._gone)
+
+    def claim_ids(self, claims: dict[str, "Refresh"]) -> None:
+        """Refuse, before anything is read, a new file whose id another source gives too."""
+        source = self._source
+        names = {
+            source.options.id_prefix + file_key(source.label, file.name): file.name
+            for file, _ in self._unread
+            if source.label and not file.number
+        }
+        owners = {key: claims[key]._stored for key in names.keys() & claims.keys()}
+        for key, (_, file) in self._writer.locate(list(names)).items():
+            owner, _ = self._tables.find_file(file)
+            # Whether a file may take over from one that has changed or gone shows as it is read.
+            if file not in self._writer.open_files and source_exists(owner.path):
+                owners[key] = owner
+        for key, owner in sorted(owners.items()):
+            if owner.number != self._stored.number and self._is_one_document(names[key]):
+                raise InputError(source.shown(names[key]), 1, id_clash(key, owner, self._stored))
+        claims |= dict.fromkeys(names, self)
+
+    def _is_one_document(self, name: str) -> bool:
+        with suppress(UnreadableError):
+            return not FORMATS[self._source.preview(name)[0]].has_records
+        return False
 
     def read(self) -> None:
         for file, inspection in self._unread:
@@ -84,7 +115,7 @@ class Refresh:
 
     def drop(self, prune: bool) -> None:
         """Changed documents always go. Many missing ones need `prune`: a disk may be unmounted."""
-        outdated = self._unmet(self._outdated_files)
+        outdated = self._unmet(self._outdated_files | self._superseded)
         if self._outdated_documents:
             outdated |= self._outdated_documents & self._unmet(self._read_to_the_end)
         self._writer.remove(outdated)
@@ -92,7 +123,10 @@ class Refresh:
             self._report_deleted()
             return
         gone = self._unmet([*self._gone, *self._read_to_the_end])
-        if 2 * len(gone) > self._documents_before and not prune:
+        size = self._documents_before
+        if self._superseded:  # A few files have become many records.
+            size = self._tables.count_documents(self._stored)
+        if 2 * len(gone) > size and not prune:
             raise SearchlabError(
                 f"{len(gone):,} of the {self._documents_before:,} documents of {self._stored} "
                 "have gone, so nothing was changed; if it is whole, add `prune=True` to drop them."
@@ -162,8 +196,11 @@ class Refresh:
             if contents.path:
                 self._writer.admit(contents.path)
             file = file if file.number else self._tables.save_file(file)
+            is_reread = bool(file.state.digest) and file.state.digest == contents.state.digest
             file = file._replace(state=contents.state)
-            is_current = self._put(file, contents.documents)
+            same = contents.whole if is_reread else None
+            with self._writer.keeping_grades(same.id) if same else nullcontext():
+                is_current = self._put(file, contents.documents)
         if not (inspection and inspection.appended_at):
             self._read_to_the_end.add(file.number)
         if self._source.is_repeatable:

@@ -55,13 +55,13 @@ def open_corpus(
         return IndexCorpus(Path(data[0]))
 
     def build(folder: Path) -> None:
-        for number, path in enumerate(data):
-            # Ids matter only to judgments, and unrelated files may well share them.
-            reading: Any = {"id_prefix": f"{number}/"} if number and not request.qrels else {}
+        # Judgments need the ids that `index` gives. Without them, unrelated files may share ids.
+        for number, paths in enumerate([data] if request.qrels else zip(data)):
+            reading: Any = {"id_prefix": f"{number}/"} if number else {}
             reading |= {"text_fields": request.source_fields} | request.reading
-            if workspace.folder.is_relative_to(path):  # The model is no part of its data.
+            for path in filter(workspace.folder.is_relative_to, paths):  # The model is no data.
                 output = glob.escape(str(workspace.folder.relative_to(path)))
                 reading["exclude"] = [*ReaderOptions().updated(reading).exclude, f"/{output}/"]
-            update(folder, [path], UpdateOptions(None, None, None, False, (), reading), silent)
+            update(folder, paths, UpdateOptions(None, None, None, False, (), reading), silent)
 
     return IndexCorpus(workspace.prepared(name, build))

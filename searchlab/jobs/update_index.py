@@ -3,23 +3,22 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from searchlab.analysis.languages import choose_analyzer
-from searchlab.errors import SearchlabError, UnknownIdError, UsageError
+from searchlab.errors import SearchlabError, UnknownIdError
 from searchlab.ingest.input_file import open_input
-from searchlab.ingest.reader_options import ReaderArguments, ReaderOptions
-from searchlab.ingest.sources import STREAM
-from searchlab.ingest.sources.source import Input, Source
-from searchlab.ingest.sources.source_kinds import locate_source, source_exists
+from searchlab.ingest.reader_options import ReaderArguments
+from searchlab.ingest.sources.source import Input
+from searchlab.ingest.sources.source_kinds import source_exists
+from searchlab.jobs.choose_sources import choose_sources
 from searchlab.jobs.refresh_source import Refresh
 from searchlab.progress import Progress
 from searchlab.store.catalog import has_catalog, has_committed
 from searchlab.store.document_writer import Changes, DocumentWriter
-from searchlab.store.source_tables import StoredSource
 from searchlab.store.writer import open_writer
 
 log = logging.getLogger(__name__)
@@ -108,13 +107,17 @@ def read_sources(
 
     known = sources.all()
     refreshes = []
-    for source, stored in choose_sources(known, inputs, reading):
+    for source, stored in choose_sources(known, sources.files, inputs, reading):
         if inputs and stored not in known:  # Other options may give other documents.
             stored = sources.save(stored)
             for file in sources.files(stored).values():
                 sources.read_again(file.number)
         refreshes.append(Refresh(writer, source, stored, on_document))
         refreshes[-1].survey()
+    if len(sources.all()) > 1:
+        claims: dict[str, Refresh] = {}
+        for refresh in refreshes:
+            refresh.claim_ids(claims)
     for refresh in refreshes:
         refresh.read()
     for refresh in refreshes:
@@ -122,35 +125,3 @@ def read_sources(
     for stored in sources.all():
         if not source_exists(stored.path) and not sources.count_documents(stored):
             sources.forget(stored)  # It was renamed, and has left nothing.
-
-
-def choose_sources(
-    known: Sequence[StoredSource], inputs: Sequence[Input], reading: ReaderArguments
-) -> Iterator[tuple[Source, StoredSource]]:
-    """Each input's source, and its row with the options that now apply. A new row is number 0."""
-    remembered = {source.path: source for source in known if source.path != STREAM}
-    options = ReaderOptions().updated(reading)
-    given_options = {name for name, value in reading.items() if value is not None}
-    if not inputs and given_options - {"skip_bad"}:
-        raise UsageError("Options for reading belong to a source; name it.")
-    chosen: set[str] = set()
-    for given in inputs or list(remembered):
-        kind, location = locate_source(given)
-        if kind.is_repeatable and location in chosen:
-            continue
-        chosen.add(location)
-        label = kind.default_label(given, location)
-        stored = remembered.get(location)
-        # Two folders of one name give the same ids, unless the new one has a prefix.
-        if stored is None and kind.is_collection and not options.id_prefix:
-            stored = _moved(remembered, label)
-        stored = stored or StoredSource(0, location, label, options)
-        stored = stored._replace(path=location, options=stored.options.updated(reading))
-        yield kind(given, location, stored.label, stored.options), stored
-
-
-def _moved(remembered: dict[str, StoredSource], label: str) -> StoredSource | None:
-    """The one source of this name that is no longer where it was."""
-    named = [path for path, stored in remembered.items() if stored.label == label]
-    gone = [path for path in named if not source_exists(path)]
-    return remembered.pop(gone[0]) if len(gone) == 1 else None

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
@@ -9,8 +10,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from searchlab.ingest.fields import find_field
 from searchlab.search.hits import DESCRIBED_FIELDS
 from searchlab.store.comparisons import as_number
+from searchlab.store.file_fields import has_file_field
 from searchlab.store.filters import filter_fields
 from searchlab.store.snapshot import Snapshot
 
@@ -50,7 +53,47 @@ def facets(snapshot: Snapshot, where: str | None) -> list[Facet]:
     fields = [field for field, values in sample.items() if field and 0 < len(values) <= _VALUES]
     fields = list(dict.fromkeys([*snapshot.labels.annotators, *fields]))
     found = (_facet(snapshot, field, _VALUES) for field in fields[: 2 * _FIELDS])
-    return [facet for facet in found if 1 < facet.values <= _VALUES][:_FIELDS]
+    offered = [facet for facet in found if 1 < facet.values <= _VALUES][:_FIELDS]
+    # Each file has a path and a time of its own, so these are offered by folder and by period.
+    for field, group in ("path", _by_folder), ("modified", _by_period):
+        if not find_field(fields, [field]) and has_file_field(snapshot.sources, field):
+            choices = group(_counts(snapshot, field))
+            offered += [Facet(field, len(choices), choices)] * (0 < len(choices) <= _VALUES)
+    return offered
+
+
+def _counts(snapshot: Snapshot, field: str) -> dict[str, int]:
+    values, choices = snapshot.column(field)
+    counts = zip(values, np.bincount(choices, minlength=len(values)).tolist(), strict=True)
+    return {value: count for value, count in counts if isinstance(value, str)}
+
+
+def _by_folder(paths: dict[str, int]) -> list[FacetValue]:
+    """The folders just below the one that holds all the files."""
+    outer = os.path.commonpath([path.lstrip("/") for path in paths])
+    start = len(outer) + 1
+    folders: Counter[str] = Counter()
+    for path, count in paths.items():
+        if end := path.find("/", start) + 1:
+            folders[path[:end]] += count
+    return [
+        FacetValue(folder, count, "path like " + _quoted(f"{folder}%", "'"))
+        for folder, count in sorted(folders.items())
+    ]
+
+
+def _by_period(times: dict[str, int]) -> list[FacetValue]:
+    """Years, months or days: the longest of which there are several."""
+    for size in map(len, ("2026", "2026-01", "2026-01-31")):
+        periods: Counter[str] = Counter()
+        for time, count in times.items():
+            periods[time[:size]] += count
+        if len(periods) > 1:
+            return [
+                FacetValue(period, count, "modified = " + _quoted(period, "'"))
+                for period, count in sorted(periods.items())
+            ]
+    return []
 
 
 def _facet(snapshot: Snapshot, field: str, most: int) -> Facet:

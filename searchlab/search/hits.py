@@ -19,6 +19,7 @@ from searchlab.messages import printable, printable_lines
 from searchlab.ranking.contract import Explanation
 from searchlab.ranking.excerpts import passage_matches
 from searchlab.ranking.query_batch import QueryBatch
+from searchlab.store.file_fields import with_file_fields
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.stored_documents import StoredDocument
 
@@ -204,6 +205,10 @@ def make_hit(
 
 
 def _metadata(snapshot: Snapshot, stored: StoredDocument) -> dict[str, Any]:
+    return with_file_fields(_labelled(snapshot, stored), *snapshot.file(stored.file))
+
+
+def _labelled(snapshot: Snapshot, stored: StoredDocument) -> dict[str, Any]:
     fields: dict[str, Any] = json.loads(stored.metadata)
     labels = snapshot.labels.of(stored.number)
     if not labels:

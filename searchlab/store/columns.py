@@ -14,11 +14,14 @@ from searchlab.lexical.summary import Summary
 from searchlab.messages import plural
 from searchlab.store.annotations import LabelTable
 from searchlab.store.catalog import Catalog
+from searchlab.store.file_fields import FILE_FIELDS, file_field_values, has_file_field
+from searchlab.store.source_tables import SourceTables
 
 log = logging.getLogger(__name__)
 
 _BUILT_IN_FIELDS = ("id", "title")
 _FIELDS = "FROM documents, json_each(metadata) AS field"
+_VALUES = f"SELECT number, field.type, field.value {_FIELDS} WHERE field.key = ?"
 
 
 class FieldValues(NamedTuple):
@@ -48,33 +51,40 @@ def source_fields(catalog: Catalog) -> list[str]:
 
 def _rows(catalog: Catalog, name: str) -> tuple[Iterable[Any], list[str]]:
     """Each document's number, JSON type and value; and what is left of a dotted name."""
-    query = f"SELECT number, field.type, field.value {_FIELDS} WHERE field.key = ?"
-    labels = LabelTable(catalog)
+    labels, sources = LabelTable(catalog), SourceTables(catalog)
     annotators = labels.annotators
     if field := find_field(annotators, [name]):
         if missing := len(labels.unlabelled(annotators[field])):
             cure = f"`annotate` with `field={field!r}` labels them"
             log.warning("The field %s lacks %s; %s.", field, plural(missing, "new document"), cure)
-        given = labels.given_by(annotators[field])
-        merged = {number: (number, "text", label) for number, label in given}
-        # A source that has since brought a field of this name overrides the model.
-        for key in source_fields(catalog):
-            if find_field([key], [field]):
-                source_rows = catalog.execute(f"{query} AND field.type != 'null'", (key,))
-                merged |= {row[0]: row for row in source_rows}
-        return merged.values(), []
-    if name not in _BUILT_IN_FIELDS and (rows := catalog.execute(query, (name,)).fetchall()):
+        return _unless_own(catalog, field, labels.given_by(annotators[field])), []
+    if (field := find_field(FILE_FIELDS, [name])) and has_file_field(sources, field):
+        return _unless_own(catalog, field, file_field_values(sources, field)), []
+    if name not in _BUILT_IN_FIELDS and (rows := catalog.execute(_VALUES, (name,)).fetchall()):
         return rows, []
     if column := find_field(_BUILT_IN_FIELDS, [name]):
         return catalog.execute(f"SELECT number, 'text', {column} FROM documents"), []
     known = source_fields(catalog)
     outer, *path = name.split(".")
     if found := find_field(known, [name]):
-        return catalog.execute(query, (found,)), []
+        return catalog.execute(_VALUES, (found,)), []
     if found := find_field(known[len(_BUILT_IN_FIELDS) :], [outer]):
-        return catalog.execute(query, (found,)), path
-    fields = ", ".join([*known[:22], *annotators]) + ", ..." * (len(known) > 22)
+        return catalog.execute(_VALUES, (found,)), path
+    derived = [
+        field for field in FILE_FIELDS if field not in known and has_file_field(sources, field)
+    ]
+    fields = ", ".join([*known[:22], *derived, *annotators]) + ", ..." * (len(known) > 22)
     raise UsageError(f"No document has the field {name!r}; there are {fields}.")
+
+
+def _unless_own(catalog: Catalog, field: str, given: Iterable[tuple[int, Any]]) -> Iterable[Any]:
+    """The rows of a field that we fill. A document's own field of that name overrides it."""
+    merged = {number: (number, "text", value) for number, value in given}
+    for key in source_fields(catalog):
+        if find_field([key], [field]):
+            own = catalog.execute(f"{_VALUES} AND field.type != 'null'", (key,))
+            merged |= {row[0]: row for row in own}
+    return merged.values()
 
 
 def _decode(kind: str, value: Any) -> Any:

@@ -5,6 +5,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, repeat
 from pathlib import Path
@@ -16,7 +17,8 @@ from searchlab.ingest.sources import STREAM
 from searchlab.store.access import Privacy
 from searchlab.store.catalog import DOCUMENT_COLUMNS, Catalog
 from searchlab.store.checksums import checksum_of, document_checksums
-from searchlab.store.source_tables import SALVAGED, SourceFile, SourceTables
+from searchlab.store.grades import GradeTables
+from searchlab.store.source_tables import SALVAGED, SourceFile, SourceTables, StoredSource
 
 Reject = Callable[[InputError, str | None], None]  # a bad record, and its id
 COPY = "an exact copy of an earlier record"
@@ -99,6 +101,19 @@ class DocumentWriter:
         if was.content_sha256 in digests and self.sources.has_gone(was.file):
             self.restore(key)
             self.deletions[document.id] = was
+
+    @contextmanager
+    def keeping_grades(self, key: str) -> Iterator[None]:
+        """For a file whose bytes are the same. A better reader may find other text in it, but it
+        is still the document that was graded."""
+        grades = GradeTables(self._catalog)
+        before = grades.checksum_of(key)
+        yield
+        if before and (after := grades.checksum_of(key)) not in (0, before):
+            self._catalog.execute(
+                "UPDATE gradings SET checksum = ? WHERE document = ? AND checksum = ?",
+                (after, key, before),
+            )
 
     def keeps_out(self, document: SourceDocument, file: SourceFile, is_explicit: bool) -> bool:
         """Whether a deleted document stays out. If it does not, its deletion is forgotten."""
@@ -261,11 +276,7 @@ class DocumentWriter:
         is_free = not was_met and is_loose
         if source.number != file.source and not is_free:
             here, _ = self.sources.find_file(file.number)
-            cause = (
-                f"the id {document.id!r} belongs to {source}; give {here} an `id_prefix=...`, "
-                "or drop the other with `delete(sources=...)`"
-            )
-            raise InputError(document.file, document.place, cause)
+            raise InputError(document.file, document.place, id_clash(document.id, source, here))
 
     def _repeat(self, document: SourceDocument, is_same: bool, reject: Reject) -> None:
         cause = f"an earlier, different document has the id {document.id!r}"
@@ -279,6 +290,13 @@ class DocumentWriter:
     def _drop_rows(self, numbers: Collection[int]) -> None:
         self._catalog.executemany("DELETE FROM documents WHERE number = ?", zip(numbers))
         self._catalog.executemany("DELETE FROM outlines WHERE document = ?", zip(numbers))
+
+
+def id_clash(key: str, owner: StoredSource, other: StoredSource) -> str:
+    return (
+        f"the id {key!r} belongs to {owner}; give {other} an `id_prefix=...`, "
+        "or drop the other with `delete(sources=...)`"
+    )
 
 
 def _content_digest(title: str, text: str, metadata: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ import numpy as np
 from searchlab.arrays import Longs
 from searchlab.ingest.extract.extracted import Layout
 from searchlab.ingest.file_state import FileState
+from searchlab.ingest.formats import FORMATS
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.sources import STREAM
 from searchlab.store.catalog import Catalog
@@ -39,6 +40,11 @@ class SourceFile(NamedTuple):
     is_current: bool = False  # whether the index holds exactly the documents of that state
     layout: Layout | None = None  # if it is one document
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it was read as one document."""
+        return self.format in FORMATS and not FORMATS[self.format].has_records
+
 
 class SourceTables:
     """An update calls these for every file of a folder, so they use plain sqlite3."""
@@ -62,6 +68,17 @@ class SourceTables:
         file = _file(rows.fetchone())
         [row] = self._catalog.execute("SELECT * FROM sources WHERE number = ?", (file.source,))
         return _source(*row), file
+
+    def whole_files(self) -> Iterator[tuple[int, StoredSource, SourceFile]]:
+        """Each document that is a whole file, by its number."""
+        sources = {source.number: source for source in self.all()}
+        for number, *row in self._catalog.execute(
+            "SELECT documents.number, files.* FROM files CROSS JOIN documents"
+            " ON file = files.number WHERE format IN (SELECT value FROM json_each(?))",
+            (json.dumps([name for name, row in FORMATS.items() if not row.has_records]),),
+        ):
+            file = _file(row)
+            yield number, sources[file.source], file
 
     def has_gone(self, number: int) -> bool:
         """Whether a file has gone from the catalogue, or from its place on the disk."""
@@ -118,7 +135,7 @@ def _source(number: int, path: str, label: str, options: str) -> StoredSource:
     return StoredSource(number, json.loads(path), json.loads(label), remembered)
 
 
-def _file(row: tuple[Any, ...]) -> SourceFile:
+def _file(row: Sequence[Any]) -> SourceFile:
     number, source, name, format, *state, is_current, layout = row
     layout = (fields := json.loads(layout)) and Layout(*fields)
     return SourceFile(

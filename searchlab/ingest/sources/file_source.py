@@ -1,16 +1,17 @@
 """One file on the disk as a source."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from searchlab.errors import UsageError
+from searchlab.errors import UnreadableError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.file_documents import Contents
 from searchlab.ingest.file_state import FileState, Inspection, has_changed, inspect
 from searchlab.ingest.formats import FORMATS
 from searchlab.ingest.input_file import open_input
+from searchlab.ingest.sources import file_key
 from searchlab.ingest.sources.source import Input, Source
 
 
@@ -43,7 +44,7 @@ class FileSource(Source):
             row = FORMATS[old_format] if start else self.reader.format_of(file)
             # The format comes first, so that no film is hashed only to be skipped.
             state = (inspection or inspect(self.local_path(name), FileState())).state
-            yield self.reader.contents(file, row, str(Path(self.label, name)))._replace(state=state)
+            yield self.reader.contents(file, row, file_key(self.label, name))._replace(state=state)
 
     def preview(self, name: str) -> tuple[str, int]:
         return self.reader.preview(self.shown(name))
@@ -57,6 +58,15 @@ class FileSource(Source):
         if row is None or (row.has_records and not row.is_saved_whole):
             return False
         return has_changed(self.local_path(name), old_state)
+
+    def share_held(self, states: Mapping[str, FileState]) -> float:
+        """A folder's files are known by their names, and a single file by its bytes."""
+        if "" not in states:
+            held = [os.path.lexists(self.local_path(name)) for name in states]
+            return sum(held) / len(held) if held else 1
+        with suppress(UnreadableError):
+            return float(inspect(self.local_path(""), states[""]).is_same)
+        return 0
 
     def local_path(self, name: str) -> Path:
         return Path(self.location, name)

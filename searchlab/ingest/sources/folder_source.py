@@ -1,5 +1,6 @@
 """A folder as a source: the files below it, without those that git or the user would leave out."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -7,12 +8,15 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from searchlab.errors import UnreadableError, UsageError
+from searchlab.ingest.beir import find_beir_folder
 from searchlab.ingest.databases import is_side_file
 from searchlab.ingest.file_state import FileState, has_changed
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.sources.file_source import FileSource
 from searchlab.ingest.sources.git_ignore import GitIgnore
 from searchlab.ingest.sources.source import Entry, Input
+
+log = logging.getLogger(__name__)
 
 _LINK_OUT = "a link out of the folder"
 
@@ -26,7 +30,17 @@ class FolderSource(FileSource):
         return location if location and Path(location).is_dir() else None
 
     def entries(self, is_index: Callable[[Path], bool]) -> Iterator[Entry]:
-        return _walk(Path(self.location), self.options, is_index)
+        for entry in _walk(Path(self.location), self.options, is_index):
+            folder, _, name = entry.name.rpartition("/")
+            is_queries = folder and name.startswith("queries.") and not entry.left_out
+            if is_queries and find_beir_folder(self.local_path(folder)):
+                # Collections share ids, and a note that lies beside one must not be left out.
+                log.warning(
+                    "%s is a collection in BEIR's layout, and is read here file by file; "
+                    "to search its corpus, name it as a source.",
+                    self.shown(folder),
+                )
+            yield entry
 
     def is_outdated(self, name: str, old_state: FileState, old_format: str) -> bool:
         path = self.local_path(name)
@@ -35,7 +49,7 @@ class FolderSource(FileSource):
 
 def _walk(root: Path, options: ReaderOptions, is_index: Callable[[Path], bool]) -> Iterator[Entry]:
     """In the order of their names. A folder that is left out is one entry."""
-    include, exclude = _patterns(options.include), _patterns(options.exclude)
+    include, exclude = patterns(options.include), patterns(options.exclude)
     root = root.resolve()
     git = GitIgnore(root)
 
@@ -91,7 +105,7 @@ def _walk(root: Path, options: ReaderOptions, is_index: Callable[[Path], bool]) 
         unvisited += reversed(below)
 
 
-def _patterns(lines: Sequence[str]) -> GitIgnoreSpec:
+def patterns(lines: Sequence[str]) -> GitIgnoreSpec:
     try:
         return GitIgnoreSpec.from_lines(line.removeprefix("./") for line in lines)
     except ValueError as error:

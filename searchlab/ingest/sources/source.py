@@ -49,6 +49,11 @@ class Source(ABC):
         """The one spelling by which an index remembers it, or None if it is of another kind."""
 
     @staticmethod
+    def accepts(location: str, options: ReaderOptions) -> bool:
+        """If it does not, the next kind that can locate the input reads it."""
+        return True
+
+    @staticmethod
     def default_label(given: Any, location: str) -> str:
         """How the ids of its whole documents begin. An index keeps the first one that it got."""
         return ""
@@ -80,6 +85,14 @@ class Source(ABC):
     def is_outdated(self, name: str, old_state: FileState, old_format: str) -> bool:
         """Whether the documents of an entry that can no longer be read are known to be stale."""
         return False
+
+    def is_superseded(self, name: str, was_whole: bool) -> bool:
+        """Whether an entry's documents are from a time when this was another kind of source."""
+        return False
+
+    def share_held(self, states: Mapping[str, FileState]) -> float:
+        """How much of another source's entries it has, which shows whether that one moved here."""
+        return 0
 
     def local_path(self, name: str) -> Path | None:
         """The file whose permissions say who may read an entry's text."""
