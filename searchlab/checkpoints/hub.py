@@ -14,7 +14,7 @@ from typing import Any
 
 from searchlab.checkpoints.checkpoint import read_checkpoint_settings
 from searchlab.checkpoints.model_files import is_wanted, read_json, reading_settings
-from searchlab.checkpoints.names import ALIASES, TRAINED, is_folder, is_trained
+from searchlab.checkpoints.names import ALIASES, TRAINED, hub_cache_folder, is_folder, is_trained
 from searchlab.checkpoints.refusals import refuse_misread, require_vit
 from searchlab.checkpoints.sentence_modules import (
     MODEL_SETTINGS,
@@ -102,12 +102,15 @@ def require_library(error: UnsupportedModelError, is_its_model: bool) -> None:
 
 
 def _cached_snapshot(name: str, revision: str | None) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    for file in ("config.json", MODULES, WEIGHTS):
-        if isinstance(path := try_to_load_from_cache(name, file, revision=revision), str):
-            return Path(path).parent
-    return None
+    """It reads the cache's documented layout, since importing the client takes 0.25 s."""
+    cached, revision = hub_cache_folder(name), revision or "main"
+    if "--" in name:  # The hub allows no such name, and here it would stand for a slash.
+        return None
+    if (reference := cached / "refs" / revision).is_file():
+        revision = reference.read_text()
+    snapshot = cached / "snapshots" / revision
+    is_begun = any((snapshot / file).is_file() for file in ("config.json", MODULES, WEIGHTS))
+    return snapshot if is_begun else None
 
 
 def _missing_files(name: str, snapshot: Path, for_vectors: bool, for_pictures: bool) -> list[str]:

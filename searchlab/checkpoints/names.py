@@ -45,6 +45,13 @@ def short_name(name: str) -> str:
     return next((alias for alias, full in ALIASES.items() if full == name), name)
 
 
+def hub_cache_folder(name: str) -> Path:
+    """Where the hub's client keeps a model that it has downloaded."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return Path(HF_HUB_CACHE, "--".join(["models", *name.split("/")]))
+
+
 def _is_saved_by_train(name: str) -> bool:
     if ALIASES.get(name, name) in _BUILT_IN or is_trained(name):
         return False
@@ -53,10 +60,8 @@ def _is_saved_by_train(name: str) -> bool:
             return False
     except (OSError, ValueError):
         return False
-    from huggingface_hub.constants import HF_HUB_CACHE
-
     # A stored ranker may mean the hub's model, which a new folder must not replace in silence.
-    if Path(HF_HUB_CACHE, "--".join(["models", *name.split("/")]), "snapshots").is_dir():
+    if (hub_cache_folder(name) / "snapshots").is_dir():
         raise UsageError(
             f"{name} names both a folder here and a downloaded model; write ./{name} for the "
             "folder, or rename it to use the other."

@@ -4,9 +4,11 @@ An `EmbeddingModel` gives a `Splitter`, which cuts a document's part into passag
 `Encoder`, which turns the passages' inputs into vectors. Only those two look inside an input.
 """
 
+import hashlib
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -16,8 +18,11 @@ import numpy as np
 from searchlab.arrays import Floats, Longs
 from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.encoders.compute_options import CPU_FP32, ComputeOptions
-from searchlab.errors import UsageError
+from searchlab.errors import SearchlabError, UsageError
+from searchlab.files import cache_folder, write_whole
 from searchlab.ingest.parts import Part, TextPart
+
+_FINGERPRINT_DIGITS = 32
 
 Batches = Generator[tuple[Longs, Floats], None, None]  # the places of some inputs, and their rows
 
@@ -109,6 +114,20 @@ class EmbeddingModel(ABC):
     def stamp(self) -> str:
         """Cheap to compute. While it stays the same, so does the fingerprint."""
 
+    def remembered_fingerprint(self) -> str:
+        """For a search, which cannot hash the weights each time. It does not notice disk faults."""
+        stamp = self.stamp()
+        key = hashlib.sha256(os.fsencode(self.folder) + stamp.encode()).hexdigest()[:32]
+        note = cache_folder() / f"fingerprint-{key}"
+        with suppress(OSError, UnicodeError):
+            if len(known := note.read_text()) == _FINGERPRINT_DIGITS:
+                return known
+        fingerprint = self.fingerprint()
+        if self.stamp() == stamp:
+            with suppress(SearchlabError):  # The disk is full.
+                write_whole(note, [fingerprint])
+        return fingerprint
+
     @abstractmethod
     def files(self) -> list[Path]:
         """The files that decide its vectors."""
@@ -131,9 +150,9 @@ class EmbeddingModel(ABC):
         """For the few documents that a search needs: in fp32, and quick to start."""
         return self.encoder(CPU_FP32._replace(threads=threads))
 
-    def prepare_queries(self, fingerprint: str) -> object:
+    def prepare_queries(self, fingerprint: str) -> None:
         """Fill the cache that `query_encoder` reads, so that the first search need not."""
-        return None
+        return
 
     @property
     def states_pooling(self) -> bool:

@@ -18,7 +18,7 @@ from searchlab.jit import has_instructions
 
 log = logging.getLogger(__name__)
 
-_QUERY_GRAPH, _INT8_GRAPH = "query.onnx", "int8.onnx"
+_INT8_GRAPH = "int8.onnx"
 
 
 class NativeModel(EmbeddingModel):
@@ -26,7 +26,7 @@ class NativeModel(EmbeddingModel):
         super().__init__(checkpoint.name, checkpoint.folder)
         self._checkpoint = checkpoint
         self._fingerprint = cache(checkpoint.fingerprint)  # It hashes all the weights.
-        self._load_graph = cache(OnnxGraph)  # Queries and passages share one where they can.
+        self._load_graph = cache(partial(OnnxGraph, model=self.name))  # Its encoders share them.
 
     def fingerprint(self) -> str:
         return self._fingerprint()
@@ -57,50 +57,58 @@ class NativeModel(EmbeddingModel):
                 raise UsageError(f"`fast=True` is for BERT-family models, and {self.name} is none.")
             if not has_instructions("avx512vnni"):  # Our int8 kernels need it.
                 in_fp32 = partial(self.encoder, options._replace(precision=FP32))
-                return OnnxEncoder(OnnxGraph(self._int8_graph()), INT8, options.threads, in_fp32)
+                return OnnxEncoder(
+                    OnnxGraph(self._int8_graph(), self.name), INT8, options.threads, in_fp32
+                )
         from searchlab.encoders.torch_encoder import TorchEncoder
 
         device, precision, threads, *_ = options
         return TorchEncoder(self._checkpoint, device, precision, threads, for_queries)
 
     def query_encoder(self, fingerprint: str) -> Encoder[Ints]:
-        """In ONNX where it can be, so that a search does not import torch."""
-        in_torch = partial(self.encoder, CPU_FP32, for_queries=True)
-        with suppress(OSError):  # On a full disk the graph cannot be cached, and torch must do.
-            if graph := self.prepare_queries(fingerprint):
-                return OnnxEncoder(self._load_graph(graph), FP32, 1, in_torch)
-        return in_torch()
+        return self._quick_encoder(fingerprint, threads=1, for_queries=True)
 
     def passage_encoder(self, fingerprint: str, threads: int | None) -> Encoder[Ints]:
-        in_torch = partial(self.encoder, CPU_FP32._replace(threads=threads))
-        with suppress(OSError):
-            if self._checkpoint.pools_prompt and (graph := self.prepare_queries(fingerprint)):
-                return OnnxEncoder(self._load_graph(graph), FP32, threads, in_torch)
+        return self._quick_encoder(fingerprint, threads, for_queries=False)
+
+    def prepare_queries(self, fingerprint: str) -> None:
+        if self._checkpoint.architecture.exports:
+            self._graph(fingerprint, for_queries=True)
+
+    def _quick_encoder(
+        self, fingerprint: str, threads: int | None, for_queries: bool
+    ) -> Encoder[Ints]:
+        """In ONNX where it can be, so that a search does not import torch."""
+        in_torch = partial(self.encoder, CPU_FP32._replace(threads=threads), for_queries)
+        if self._checkpoint.architecture.exports:
+            with suppress(OSError):  # On a full disk the graph cannot be cached, and torch must do.
+                graph = self._load_graph(self._graph(fingerprint, for_queries))
+                return OnnxEncoder(graph, FP32, threads, in_torch)
         return in_torch()
 
-    def prepare_queries(self, fingerprint: str) -> Path | None:
-        """The model's ONNX graph in the cache, if it can have one. Only making it needs torch."""
+    def _graph(self, fingerprint: str, for_queries: bool) -> Path:
+        """Its ONNX graph in the cache. Passages share the queries' if they are pooled alike."""
         checkpoint = self._checkpoint
-        if not checkpoint.architecture.exports:
-            return None
+        prompt = checkpoint.query_prompt if for_queries else checkpoint.document_prompt
+        is_shared = checkpoint.unpooled(prompt) == checkpoint.unpooled(checkpoint.query_prompt)
+        file, kind = ("query.onnx", "onnx") if is_shared else ("passage.onnx", "onnx-passage")
 
-        def export(folder: Path) -> None:
-            log.info("Preparing %s for fast queries, which happens once.", self.name)
-            from searchlab.encoders.onnx_export import export_graph
+        def write(folder: Path) -> None:
+            from searchlab.encoders.onnx_bert import write_bert_graph
 
-            export_graph(checkpoint, checkpoint.query_prompt, folder / _QUERY_GRAPH)
+            if not write_bert_graph(checkpoint, prompt, folder / file):
+                log.info("Preparing %s for fast queries, which happens once.", self.name)
+                from searchlab.encoders.onnx_export import export_graph
 
-        needed = [_QUERY_GRAPH, f"{_QUERY_GRAPH}.data"]
-        return cached_folder(f"onnx-{fingerprint}", export, needed) / _QUERY_GRAPH
+                export_graph(checkpoint, prompt, folder / file)
+
+        return cached_folder(f"{kind}-{fingerprint}", write, [file, f"{file}.data"]) / file
 
     def _int8_graph(self) -> Path:
         def export(folder: Path) -> None:
             log.info("Preparing %s in int8, which happens once.", self.name)
-            from searchlab.encoders.onnx_export import export_int8_graph
+            from searchlab.encoders.onnx_export import quantize_graph
 
-            # If the prompt is pooled too, then queries and documents have the same graph.
-            is_shared = self._checkpoint.pools_prompt
-            graph = self.prepare_queries(self.fingerprint()) if is_shared else None
-            export_int8_graph(self._checkpoint, graph, folder / _INT8_GRAPH)
+            quantize_graph(self._graph(self.fingerprint(), for_queries=False), folder / _INT8_GRAPH)
 
         return cached_folder(f"int8-{self.fingerprint()}", export, [_INT8_GRAPH]) / _INT8_GRAPH

@@ -27,7 +27,8 @@ def import_runtime(module: str) -> Any:
 
 
 class OnnxGraph:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, model: str) -> None:
+        self._model = model
         onnxruntime = import_runtime("onnxruntime")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # Callers spread queries over threads.
@@ -44,6 +45,8 @@ class OnnxGraph:
 
     def run(self, tokens: Ints) -> Floats:
         vector: Floats = self._session.run(None, {"tokens": tokens[None].astype(np.int64)})[0][0]
+        if not np.isfinite(vector).all():
+            raise SearchlabError(f"The model {self._model} gives NaN.")
         return vector
 
 

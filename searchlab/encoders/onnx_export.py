@@ -1,7 +1,6 @@
 """Export a model to ONNX, and check the export against the module."""
 
 import logging
-import tempfile
 import warnings
 from pathlib import Path
 
@@ -31,7 +30,7 @@ def export_graph(checkpoint: Checkpoint, prompt: str, path: Path) -> None:
             external_data=True,  # ONNX Runtime then maps the weights, and no size limit applies.
             verbose=False,
         )
-    exported = OnnxGraph(path)
+    exported = OnnxGraph(path, checkpoint.name)
     random = np.random.default_rng(0)
     longest = max(min(checkpoint.max_tokens, GRAPH_TOKENS), shortest)
     for size in (shortest, longest):  # An exporter can silently fix a length.
@@ -39,27 +38,21 @@ def export_graph(checkpoint: Checkpoint, prompt: str, path: Path) -> None:
         with torch.inference_mode():
             expected = module(torch.from_numpy(tokens)[None].long()).numpy()
         if not np.allclose(exported.run(tokens), expected[0], atol=1e-4):
-            raise SearchlabError(f"The model {checkpoint.name} gives NaN, or differs in ONNX.")
+            raise SearchlabError(f"The model {checkpoint.name} differs in ONNX.")
 
 
-def export_int8_graph(checkpoint: Checkpoint, graph: Path | None, path: Path) -> None:
-    """Quantise `graph`, or else a new one for documents.
+def quantize_graph(graph: Path, path: Path) -> None:
+    """The weights of the linear layers become int8, with a scale for each output."""
+    import onnx
 
-    The weights of the linear layers become int8, with a scale for each output.
-    """
-    with tempfile.TemporaryDirectory(dir=path.parent) as temporary:
-        if graph is None:
-            export_graph(checkpoint, checkpoint.document_prompt, graph := Path(temporary, "graph"))
-        import onnx
-
-        quantize = import_runtime("onnxruntime.quantization").quantize_dynamic
-        model = onnx.load(str(graph))
-        del model.graph.value_info[:]  # The quantiser infers the shapes again.
-        cpu = torch.cpu.get_capabilities()
-        # Without VNNI, x86 adds its products in 16 bits, which full-range weights would overflow.
-        is_narrow = bool(cpu.get("avx2")) and not (cpu.get("avx512_vnni") or cpu.get("avx_vnni"))
-        logging.root.addHandler(silent := logging.NullHandler())  # It advises the root logger.
-        try:
-            quantize(model, path, ["MatMul"], per_channel=True, reduce_range=is_narrow)
-        finally:
-            logging.root.removeHandler(silent)
+    quantize = import_runtime("onnxruntime.quantization").quantize_dynamic
+    model = onnx.load(str(graph))
+    del model.graph.value_info[:]  # The quantiser infers the shapes again.
+    cpu = torch.cpu.get_capabilities()
+    # Without VNNI, x86 adds its products in 16 bits, which full-range weights would overflow.
+    is_narrow = bool(cpu.get("avx2")) and not (cpu.get("avx512_vnni") or cpu.get("avx_vnni"))
+    logging.root.addHandler(silent := logging.NullHandler())  # It advises the root logger.
+    try:
+        quantize(model, path, ["MatMul"], per_channel=True, reduce_range=is_narrow)
+    finally:
+        logging.root.removeHandler(silent)

@@ -1,6 +1,5 @@
 """BERT (Devlin et al., 2019). DistilBERT and RoBERTa are the same network, set differently."""
 
-import re
 from collections import deque
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
@@ -12,15 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from searchlab.models.architectures import Config, as_bert_config
+from searchlab.models.bert_names import bert_sources, plain_name
 from searchlab.models.network import HeadLayout, Network, NetworkSettings
 from searchlab.models.transformer import ACTIVATIONS, Block
-from searchlab.models.weights import (
-    Sources,
-    block_sources,
-    load_module,
-    read_tensors,
-    stored_tensors,
-)
+from searchlab.models.weight_files import Sources
+from searchlab.models.weights import load_module, read_tensors, stored_tensors
 
 
 @dataclass(frozen=True)
@@ -175,29 +170,6 @@ def offset_mask(mask: Tensor) -> Tensor:
     return mask[:, None, :] & (places[:, None] + 1 != places)
 
 
-# From our names to the published ones. Several on the right are stacked into our one matrix.
-_EMBEDDINGS = {
-    "tokens": ["embeddings.word_embeddings"],
-    "positions": ["embeddings.position_embeddings"],
-    "segments": ["embeddings.token_type_embeddings"],
-    "embedding_norm": ["embeddings.LayerNorm"],
-}
-_BERT_BLOCK = {
-    "attention.query_key_value": [f"attention.self.{part}" for part in ("query", "key", "value")],
-    "attention.output": ["attention.output.dense"],
-    "attention_norm": ["attention.output.LayerNorm"],
-    "expand": ["intermediate.dense"],
-    "contract": ["output.dense"],
-    "output_norm": ["output.LayerNorm"],
-}
-_DISTILBERT_BLOCK = {
-    "attention.query_key_value": [f"attention.{part}_lin" for part in "qkv"],
-    "attention.output": ["attention.out_lin"],
-    "attention_norm": ["sa_layer_norm"],
-    "expand": ["ffn.lin1"],
-    "contract": ["ffn.lin2"],
-    "output_norm": ["output_layer_norm"],
-}
 _PRETRAINING_HEAD = {
     "transform": "cls.predictions.transform.dense",
     "norm": "cls.predictions.transform.LayerNorm",
@@ -211,7 +183,7 @@ _ROBERTA_HEAD = HeadLayout("classifier.dense", "tanh", "classifier.out_proj")
 
 
 def read_published(weights: Path) -> dict[str, Tensor]:
-    return {_plain_name(name): tensor for name, tensor in read_tensors(weights).items()}
+    return {plain_name(name): tensor for name, tensor in read_tensors(weights).items()}
 
 
 def published_head_name(name: str) -> str:
@@ -220,13 +192,5 @@ def published_head_name(name: str) -> str:
     return _PRETRAINING_HEAD[module] + dot + kind
 
 
-def _plain_name(name: str) -> str:
-    """Drop the prefix of a checkpoint with a task head, and TensorFlow's names for a norm."""
-    name = re.sub(r"^(bert|distilbert|roberta)\.", "", name)
-    return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
-
-
 def _sources(settings: BertSettings) -> Sources:
-    if settings.segments:
-        return _EMBEDDINGS | block_sources("encoder.layer", _BERT_BLOCK, settings.layers)
-    return _EMBEDDINGS | block_sources("transformer.layer", _DISTILBERT_BLOCK, settings.layers)
+    return bert_sources(settings.layers, settings.segments)

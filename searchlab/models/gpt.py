@@ -14,9 +14,8 @@ from searchlab.errors import SearchlabError, UnsupportedModelError
 from searchlab.models.architectures import Config, check_heads
 from searchlab.models.network import Settings
 from searchlab.models.transformer import ACTIVATIONS, Block, Cache, cached_length, causal_mask
+from searchlab.models.weight_files import Sources, block_sources
 from searchlab.models.weights import (
-    Sources,
-    block_sources,
     load_module,
     read_tensors,
     stored_tensors,

@@ -13,7 +13,8 @@ from searchlab.models.bert import read_published
 from searchlab.models.embedder import ScalarMix
 from searchlab.models.network import HEAD_PREFIX, HeadLayout, Network, NetworkSettings
 from searchlab.models.recurrent import RNNS, Recurrent, last_of, max_of, mean_of
-from searchlab.models.weights import Sources, load_module, refuse_unused, stored_tensors
+from searchlab.models.weight_files import Sources, refuse_unused
+from searchlab.models.weights import load_module, stored_tensors
 
 
 @dataclass(frozen=True)

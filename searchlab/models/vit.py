@@ -11,7 +11,8 @@ from searchlab.models.architectures import Config, check_heads
 from searchlab.models.bert import BertSettings
 from searchlab.models.network import Settings
 from searchlab.models.transformer import ACTIVATIONS, Block
-from searchlab.models.weights import block_sources, load_module, read_tensors
+from searchlab.models.weight_files import block_sources
+from searchlab.models.weights import load_module, read_tensors
 
 
 @dataclass(frozen=True)

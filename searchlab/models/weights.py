@@ -1,7 +1,6 @@
 """Fill a module from a file of tensors, by a table from our names to the stored ones."""
 
-import re
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,17 +12,10 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from searchlab.errors import SearchlabError
-from searchlab.models.weight_files import tensor_files
+from searchlab.models.weight_files import Sources, refuse_unused_in_parts, tensor_files
 
 Built = TypeVar("Built", bound=nn.Module)
-# From a layer's name to the stored layers that are stacked into it. Other layers keep their names.
-Sources = Mapping[str, list[str]]
-
-# The start of a stored name, up to its block's number or to the embeddings.
-_PART = re.compile(r"(.*?\.\d+|(.*\.)?embeddings)\.")
 _FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
-# Older files hold these, which follow from the config.
-_CONSTANTS = (".position_ids", ".token_type_ids", ".attn.bias", ".attn.masked_bias")
 
 
 class _Uninitialized(TorchFunctionMode):
@@ -48,10 +40,7 @@ def read_tensors(weights: Path) -> dict[str, Tensor]:
 def load_module(
     build: Callable[[], Built], stored: Mapping[str, Tensor], sources: Sources, file: Path
 ) -> Built:
-    """Build a module and fill it in fp32, checking every name and shape.
-
-    The file may hold other heads or later blocks, but no unused tensor within a part that is read.
-    """
+    """Build a module and fill it in fp32, checking every name and shape."""
     with torch.device("meta"), _Uninitialized():
         module = build()
     state: dict[str, Tensor] = {}
@@ -73,8 +62,7 @@ def load_module(
         used.update(names)
         parts = [stored[source] for source in names]
         state[name] = (torch.cat(parts) if len(parts) > 1 else parts[0].clone()).float()
-    read_parts = tuple({found[0] for name in used if (found := _PART.match(name))})
-    refuse_unused([name for name in stored if name.startswith(read_parts)], used, file)
+    refuse_unused_in_parts(stored, used, file)
     module.load_state_dict(state, assign=True)
     return module.eval()
 
@@ -87,23 +75,6 @@ def fitting_weights(file: Path, settings_file: str = "config.json") -> Iterator[
     except (KeyError, OSError, RuntimeError, SafetensorError) as error:
         cause = " ".join(str(error).split())[:200]
         raise SearchlabError(f"{file} does not fit its {settings_file} ({cause}).") from None
-
-
-def block_sources(stack: str, block: Sources, layers: int) -> dict[str, list[str]]:
-    """Repeat one block's names for each of our `blocks`, which are stored below `stack`."""
-    return {
-        f"blocks.{layer}.{ours}": [f"{stack}.{layer}.{name}" for name in theirs]
-        for layer in range(layers)
-        for ours, theirs in block.items()
-    }
-
-
-def refuse_unused(names: Iterable[str], used: Container[str], file: Path) -> None:
-    for name in names:
-        if name not in used and not name.endswith(_CONSTANTS):
-            raise SearchlabError(
-                f"{file} has a tensor '{name}', of a layer that searchlab's modules lack."
-            )
 
 
 def stored_tensors(module: nn.Module, sources: Sources) -> dict[str, Tensor]:
