@@ -1,6 +1,6 @@
 """Choose the part of a text that best shows why it matched, and mark the query's words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate, chain, groupby, pairwise, repeat
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.analysis.analyzer import Analyzer, compose, find_words
+from searchlab.analysis.identifier_matches import identifier_matches
 from searchlab.analysis.places import written_places
 from searchlab.analysis.strings import ABSENT, Dictionary
 from searchlab.arrays import Doubles, Ints, Longs
@@ -32,6 +33,7 @@ class Focus(NamedTuple):
     terms: Dictionary
     weights: Doubles
     phrases: list[str]
+    identifiers: Mapping[str, float] | None = None  # with weights; None in a record, which has none
 
 
 class Snippet(NamedTuple):
@@ -47,11 +49,23 @@ class _Words(NamedTuple):
     matches: Ints  # the query's term, or ABSENT
 
 
+class _Identifier(NamedTuple):
+    start: int  # in bytes
+    end: int
+    term: int  # its place among the weights
+
+
 class Marked:
     """A text's words, and which term of the query each is."""
 
     def __init__(
-        self, written: str, text: str, words: _Words, weights: Doubles, phrases: list[Ints]
+        self,
+        written: str,
+        text: str,
+        words: _Words,
+        weights: Doubles,
+        phrases: list[Ints],
+        identifiers: list[_Identifier],
     ) -> None:
         """`text` is the `written` one, composed."""
         self.text = text
@@ -60,39 +74,70 @@ class Marked:
         self._starts, self._ends, self.matches = words
         self._weights = weights
         self._phrase_starts = _phrase_starts(self.matches, phrases)
+        self._identifiers = identifiers
+        self._word_matches = self.matches
+        if identifiers and len(self.matches):
+            self._count_identifiers()
+
+    def _count_identifiers(self) -> None:
+        """An identifier's weight joins that of its first word, so that windows are drawn to it."""
+        terms: dict[int, set[int]] = {}
+        for start, _, term in self._identifiers:
+            word = min(int(self._ends.searchsorted(start, "right")), len(self._ends) - 1)
+            terms.setdefault(word, {self.matches.item(word)} - {ABSENT}).add(term)
+        self.matches = self.matches.copy()
+        joined: dict[frozenset[int], int] = {}
+        for word, held in terms.items():
+            self.matches[word] = len(self._weights) + joined.setdefault(
+                frozenset(held), len(joined)
+            )
+        sums = [self._weights[list(held)].sum() for held in joined]
+        self._weights = np.append(self._weights, sums)
+
+    @property
+    def has_phrase(self) -> bool:
+        return len(self._phrase_starts) > 0
 
     def relevance(self) -> float:
         """Each term's weight, which saturates with repeats; and all weights again for a phrase."""
         counts = np.bincount(self.matches[self.matches != ABSENT], minlength=len(self._weights))
-        has_phrase = len(self._phrase_starts) > 0
-        return float(self._weights @ (counts / (counts + 0.5) + has_phrase))
+        return float(self._weights @ (counts / (counts + 0.5) + self.has_phrase))
 
     def whole(self) -> Snippet:
-        return Snippet(self.text, tuple(self._highlights(self._matched(), 0)), 0)
+        return Snippet(self.text, tuple(self._highlights(0, len(self._bytes))), 0)
 
     def written_highlights(self) -> Highlights:
         """Every match, in the text as it was written."""
-        places = self._as_written(list(chain(*self._highlights(self._matched(), 0))))
+        places = self._as_written(list(chain(*self._highlights(0, len(self._bytes)))))
         return tuple(zip(places[::2], places[1::2], strict=True))
 
-    def window(self, hint: int) -> Snippet:
-        """The one with the most weight of distinct terms; of equals, the first from `hint` on."""
+    def window(self, hint: int, is_cut: tuple[bool, bool] = (False, False)) -> Snippet:
+        """The one with the most weight of distinct terms; of equals, the first from `hint` on.
+
+        `is_cut` says whether the text goes on before its start, and after its end.
+        """
         hinted_word = int(np.searchsorted(self._starts, len(self.text[:hint].encode())))
         anchor, first = self._best_window(hinted_word)
         last = first + _WORDS
         begin = int(self._starts[first]) if first else 0
         end = int(self._ends[last - 1]) if last < len(self._ends) else len(self._bytes)
         matched = first + np.flatnonzero(self.matches[first:last] != ABSENT)
-        if len(matched) and self._length(begin, matched[0]) > _MAX_CHARACTERS * 3 // 4:
+        if (
+            len(matched)
+            and self._length(begin, self._starts[matched[0]]) > _MAX_CHARACTERS * 3 // 4
+        ):
             begin = int(self._starts[matched[0]])  # What comes before would crowd the match out.
-        opening = "…" if self._bytes[:begin].strip() else ""
+        for name in self._identifiers:  # `__init__` starts before its word, and ends after it.
+            if name.start < end and begin < name.end:
+                begin, end = min(begin, name.start), max(end, name.end)
+        opening = "…" if is_cut[0] or self._bytes[:begin].strip() else ""
         shown = opening + " ".join(self._bytes[begin:end].decode().split())
         highlights = [
             (len(opening) + start, min(len(opening) + stop, _MAX_CHARACTERS))
-            for start, stop in self._highlights(matched, begin, on_one_line=True)
+            for start, stop in self._highlights(begin, end, on_one_line=True)
             if len(opening) + start < _MAX_CHARACTERS
         ]
-        closing = "…" if end < len(self._bytes) or len(shown) > _MAX_CHARACTERS else ""
+        closing = "…" if is_cut[1] or end < len(self._bytes) or len(shown) > _MAX_CHARACTERS else ""
         if len(matched) and not len(self._phrase_starts):
             anchor = self._on_best_line(matched)
         place = len(self._bytes[: self._starts[anchor]].decode()) if len(self._starts) else 0
@@ -112,9 +157,6 @@ class Marked:
     def _as_written(self, places: list[int]) -> list[int]:
         return places if self.text == self._written else list(written_places(self._written, places))
 
-    def _matched(self) -> Longs:
-        return np.flatnonzero(self.matches != ABSENT)
-
     def _best_window(self, hint: int) -> tuple[int, int]:
         """The word that it is built around, and the word at which it starts."""
         latest, anchors = max(len(self.matches) - _WORDS, 0), self._phrase_starts
@@ -132,35 +174,39 @@ class Marked:
             lines.setdefault(line, {}).setdefault(int(self.matches[word]), word)
         return min(max(lines.values(), key=lambda terms: self._weights[list(terms)].sum()).values())
 
-    def _length(self, begin: int, word: int) -> int:
+    def _length(self, begin: int, start: int) -> int:
         """Of what comes before a word once it is on one line, with the space that ends it."""
-        return len(" ".join((self._bytes[begin : self._starts[word]].decode() + ".").split())) - 1
+        return len(" ".join((self._bytes[begin:start].decode() + ".").split())) - 1
 
-    def _highlights(
-        self, words: Longs, begin: int, on_one_line: bool = False
-    ) -> list[tuple[int, int]]:
-        highlights: list[tuple[int, int]] = []
+    def _highlights(self, begin: int, end: int, on_one_line: bool = False) -> list[Span]:
+        """The matches within these bytes, as characters from `begin`."""
+        words = (self._word_matches != ABSENT) & (begin <= self._starts) & (self._ends <= end)
+        ranges = list(zip(self._starts[words].tolist(), self._ends[words].tolist(), strict=True))
+        ranges += [name[:2] for name in self._identifiers if begin <= name.start < name.end <= end]
+        highlights: list[Span] = []
         counted, characters = begin, 0
-        for word in words.tolist():
-            first = self._starts.item(word)
+        for first, last in sorted(ranges):
             counted, characters = first, characters + len(self._bytes[counted:first].decode())
-            start = self._length(begin, word) if on_one_line else characters
-            stop = start + len(self._bytes[first : self._ends.item(word)].decode())
+            start = self._length(begin, first) if on_one_line else characters
+            match = self._bytes[first:last].decode()
+            stop = start + len(" ".join(match.split()) if on_one_line else match)
             if highlights and start <= highlights[-1][1]:  # Neighbouring grams read as one word.
-                start = highlights.pop()[0]
+                start, earlier_stop = highlights.pop()
+                stop = max(stop, earlier_stop)
             highlights.append((start, stop))
         return highlights
 
 
 def mark(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> Iterator[Marked]:
     phrases = [words.matches for words in _words_of(analyzer, focus, focus.phrases)]
+    weights = np.append(focus.weights, list((focus.identifiers or {}).values()))
     ends = accumulate(map(len, texts))
     for _, group in groupby(texts, lambda _: next(ends) // _TOGETHER):
         stop_if_cancelled()
         written = list(group)
         composed = list(map(compose, written))  # As the analyzer does, so that its offsets apply.
         for parts in zip(written, composed, _words_of(analyzer, focus, composed), strict=True):
-            yield Marked(*parts, focus.weights, phrases)
+            yield Marked(*parts, weights, phrases, _identifiers_in(analyzer, focus, parts[1]))
 
 
 def snippets(
@@ -172,6 +218,18 @@ def snippets(
 
 def snippet(analyzer: Analyzer, focus: Focus, text: str, hint: int) -> Snippet:
     return next(snippets(analyzer, focus, [text], [hint]))
+
+
+def _identifiers_in(analyzer: Analyzer, focus: Focus, text: str) -> list[_Identifier]:
+    if focus.identifiers is None:
+        return []
+    terms = [*focus.terms.strings.decode(), *focus.identifiers]
+    wanted = {term: number for number, term in enumerate(terms)}
+    found, counted, offset = [], 0, 0
+    for start, end, term in sorted(identifier_matches(text, wanted, _Terms(analyzer).__getitem__)):
+        counted, offset = start, offset + len(text[counted:start].encode())
+        found.append(_Identifier(offset, offset + len(text[start:end].encode()), wanted[term]))
+    return found
 
 
 def _words_of(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> Iterator[_Words]:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import json
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 import click
 
 from searchlab import UsageError
-from searchlab.commands.terminal import console, new_table, print_json
+from searchlab.commands.terminal import console, hyperlink, new_table, print_json, shows_links
 from searchlab.messages import printable
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _TITLE_CHARACTERS = 200
 _CHANGED = "has changed since it was indexed"
+_WEB_PAGE = re.compile(r"(?i)\.x?html?(\.\w+)?\Z")
 
 
 def print_hits(hits: Sequence[Hit], style: str) -> None:
@@ -41,18 +44,27 @@ def print_hits(hits: Sequence[Hit], style: str) -> None:
 
 
 def _print_text(hit: Hit) -> None:
-    where = hit.id
-    if hit.path:
-        place = f":{hit.line}" if hit.line else f", page {hit.page}" if hit.page else ""
-        where = _near(hit.path) + place
-    details = click.style(f"{printable(where)}, score {hit.score:.3f}", dim=True)
+    details = click.style(f"{hyperlink(_place(hit), hit.url)}, score {hit.score:.3f}", dim=True)
     if hit.changed:
         details += click.style(f" (the file {_CHANGED})", fg="red")
     # click drops the colours when the output is not a terminal.
     snippet = hit.highlighted(lambda match: click.style(match, fg="yellow", bold=True))
     lines = [details, snippet, *(_tree(hit.explanation) if hit.explanation else ())]
+    if section := hit.plain_section:
+        lines.insert(0, click.style(section, fg="cyan"))
     click.echo(f"{hit.rank:>2}. {click.style(_title(hit), bold=True)}")
     click.echo(indent("\n".join(lines), "    ") + "\n")
+
+
+def _place(hit: Hit) -> str:
+    """A web page is read in a browser, where its lines mean nothing."""
+    if hit.path is None:
+        return hit.id
+    anchor = unquote((hit.url or "").partition("#")[2])
+    if anchor and _WEB_PAGE.search(hit.path):
+        return f"{_near(hit.path)}#{anchor}"
+    place = f":{hit.line}" if hit.line else f", page {hit.page}" if hit.page else ""
+    return _near(hit.path) + place
 
 
 def _print_grep(hit: Hit) -> None:
@@ -79,11 +91,20 @@ def print_side_by_side(columns: list[HitList], style: str, detailed: bool) -> No
             if place:
                 table.add_column(justify="right", no_wrap=True)
             table.add_column(printable(column.ranker), overflow="fold")
-        cells = ([(_arrow(hit.moved), _title(hit)) for hit in column.hits] for column in columns)
+        cells = ([(_arrow(hit.moved), _cell(hit)) for hit in column.hits] for column in columns)
         for rank, row in enumerate(zip_longest(*cells), 1):
             shown: list[Text | str] = [cell for pair in row for cell in pair or ("", "")]
             table.add_row(str(rank), *shown[1:])
         console().print(table)
+
+
+def _cell(hit: Hit) -> Text:
+    from rich.style import Style
+    from rich.text import Text
+
+    link = Style(link=hit.url if shows_links() else None)
+    section = hit.plain_section
+    return Text.assemble((_title(hit), link), (section and f" › {section}", "cyan"))
 
 
 def _arrow(places: int | None) -> Text:

@@ -42,6 +42,16 @@ def print_result(style: str, value: Any, *lines: str) -> None:
         click.echo("\n".join(map(printable, lines)))
 
 
+def shows_links() -> bool:
+    return sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def hyperlink(text: str, url: str | None) -> str:
+    """An OSC 8 link on a terminal. The URL is percent-encoded, so it cannot end the code."""
+    text = printable(text)
+    return f"\x1b]8;;{url}\x1b\\{text}\x1b]8;;\x1b\\" if url and shows_links() else text
+
+
 def console() -> "Console":
     """It never reads text as markup, and in a pipe it is 100 columns wide."""
     from rich.console import Console

@@ -77,8 +77,14 @@ def window_cuts(text: str, start: int, end: int, size: int) -> Iterator[int]:
     while (rest := end - start) > size:
         share = rest // -(-rest // size)
         limits = start + max(share * 3 // 4, size // 2), start + min(share * 5 // 4, size)
-        matches = (ending.match(text, *limits) for ending in _ENDINGS)
-        cut = next(filter(None, matches), None) or _NEXT_ENDING.search(text, limits[1], end - 1)
-        if cut is None:
-            return
-        yield (start := cut.end())
+        if (cut := last_ending(text, *limits)) is None:
+            if (later := _NEXT_ENDING.search(text, limits[1], end - 1)) is None:
+                return
+            cut = later.end()
+        yield (start := cut)
+
+
+def last_ending(text: str, start: int, end: int) -> int | None:
+    """Where the last paragraph of `text[start:end]` ends, or else sentence, line or word."""
+    matches = (ending.match(text, start, end) for ending in _ENDINGS)
+    return next((match.end() for match in matches if match), None)

@@ -9,7 +9,7 @@ from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, Ints
 from searchlab.ranking.contract import Explanation, Ranked, Ranker, Scored, Trace
 from searchlab.ranking.lexical import TFIDF
-from searchlab.ranking.query_batch import QueryBatch
+from searchlab.ranking.query_batch import PassageCosines, QueryBatch
 from searchlab.ranking.ranker_options import Range
 
 
@@ -61,8 +61,12 @@ class Dense(Ranker):
 class DenseTrace(Trace):
     ranker: Dense
 
+    def passages(self, ordinal: int) -> PassageCosines | None:
+        """Those of a document that it scored for the first query."""
+        return self.batch.passages(ordinal, self.batch.snapshot.vectors(self.ranker.model))
+
     def explain(self, ordinal: int) -> Explanation | None:
-        passages = self.batch.passages(ordinal, self.batch.snapshot.vectors(self.ranker.model))
+        passages = self.passages(ordinal)
         if passages is None or (explanation := super().explain(ordinal)) is None:
             return None
         note = f"cosine of passage {passages.cosines.argmax() + 1} of {len(passages.spans)}"

@@ -1,22 +1,55 @@
 """Which part of a long document a stage reads, and the terms of that part."""
 
-import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED
-from searchlab.analysis.snippets import Focus, mark, snippet
+from searchlab.analysis.identifiers import identifiers
+from searchlab.analysis.snippets import Focus, Span, mark, snippet
 from searchlab.analysis.strings import Strings
-from searchlab.arrays import Array, Ints, Longs
-from searchlab.ranking.query_batch import QueryBatch
+from searchlab.arrays import Array, Floats, Ints, Longs, ranges
+from searchlab.ingest.sections import WINDOW, Section, last_ending, window_cuts
+from searchlab.ranking.query_batch import PassageCosines, QueryBatch
+from searchlab.store.stored_documents import StoredDocument
 
 _PASSAGE_CHARACTERS = 1200
 _EXCERPT_CHARACTERS = 4000
-# A passage ends at the last of these that its second half has: a paragraph, sentence, line or word.
-_ENDINGS = [
-    re.compile(rf"(?s:.*)(?:{end})") for end in (r"\n\s*\n", r"[.!?]\s|[。！？]", r"\n", r"\s")
-]
+
+
+class Excerpt(NamedTuple):
+    title: str  # the document's, and the headings above the text
+    text: str
+    start: int = 0  # in the document's text
+
+
+def excerpts(
+    batch: QueryBatch,
+    row: int,
+    ordinals: Ints,
+    documents: Sequence[StoredDocument],
+    size: int = WINDOW,
+) -> Iterator[Excerpt]:
+    """Of a file longer than `size`, its best section. Of any other document, all."""
+    is_cut = [bool(document.outline) and len(document.text) > size for document in documents]
+    by_words = iter(batch.section_scores(row, ordinals[is_cut]) if any(is_cut) else ())
+    for ordinal, document, cut in zip(ordinals.tolist(), documents, is_cut, strict=True):
+        if not cut:
+            yield Excerpt(document.title, document.text)
+            continue
+        sections = document.sections()
+        best = _section_matches(sections, next(by_words), batch.passages(ordinal, row=row)).argmax()
+        section, end = sections[best], _end_with_subsections(sections[best:])
+        text = document.text[section.start : end]
+        yield Excerpt(full_title(document.title, section), text, section.start)
+
+
+def full_title(title: str, section: Section) -> str:
+    """The title, and the headings that the section's own text does not have."""
+    above = section.headings if section.is_continued else section.headings[:-1]
+    return " > ".join(dict.fromkeys(filter(None, [title, *above])))
 
 
 def term_counts(batch: QueryBatch, row: int, ordinals: Ints) -> tuple[Strings, Longs]:
@@ -25,16 +58,17 @@ def term_counts(batch: QueryBatch, row: int, ordinals: Ints) -> tuple[Strings, L
     A long document is about many things, so only the part near its match is counted.
     """
     snapshot, texts = batch.snapshot, []
-    for ordinal, document in zip(ordinals.tolist(), snapshot.documents_at(ordinals), strict=True):
-        text, start = document.text, 0
+    found = excerpts(batch, row, ordinals, snapshot.documents_at(ordinals), _EXCERPT_CHARACTERS)
+    for ordinal, (title, text, offset) in zip(ordinals.tolist(), found, strict=True):
+        start = 0
         if (spare := len(text) - _EXCERPT_CHARACTERS) > 0:
             if seen := batch.passages(ordinal, row=row):
-                place = seen.best[0]
+                place = seen.best[0] - offset
             else:
                 place = snippet(snapshot.analyzer, batch.focus(row), text, 0).place
             start = min(max(place - _EXCERPT_CHARACTERS // 4, 0), spare)
         # With no text, the title is only a file's name, such as IMG_0042.jpg.
-        title = "" if snapshot.is_textless(ordinal) else document.title[:_EXCERPT_CHARACTERS]
+        title = "" if snapshot.is_textless(ordinal) else title[:_EXCERPT_CHARACTERS]
         texts.append(f"{title} {text[start : start + _EXCERPT_CHARACTERS]}")
     tokens = snapshot.analyzer.analyze(texts)
     terms, kept = tokens.dictionary.strings, tokens.terms != STOPPED
@@ -43,40 +77,116 @@ def term_counts(batch: QueryBatch, row: int, ordinals: Ints) -> tuple[Strings, L
     return terms, counts.reshape(len(texts), terms.size)
 
 
-def passage_matches(
+def file_focus(batch: QueryBatch, row: int, focus: Focus) -> Focus:
+    """With the query's whole identifiers, which only files are searched by."""
+    names = list(dict.fromkeys(identifiers(batch.texts[row], any_case=True)))
+    weights = batch.snapshot.searcher.idf(Strings.of(names)).tolist()
+    return focus._replace(identifiers=dict(zip(names, weights, strict=True)))
+
+
+def record_passages(
     batch: QueryBatch, row: int, focus: Focus, ordinal: int, text: str
-) -> tuple[list[tuple[int, int]], Array]:
+) -> tuple[list[Span], Array]:
     """A text's passages, and how each matches by words and by the batch's guide, up to 1."""
     seen = batch.passages(ordinal, row=row)
     if seen and text[seen.spans[-1][1] :].strip():
         seen = None  # The model read only its start.
-    spans = seen.spans if seen else list(_cut(text))
-    analyzer = batch.snapshot.analyzer
-    marked = mark(analyzer, focus, [text[start:end] for start, end in spans])
-    matches = _scaled_to_best([passage.relevance() for passage in marked])
-    return spans, _scaled_to_best(matches + _scaled_to_best(seen.cosines)) if seen else matches
+    spans = seen.spans if seen else list(_longest_passages(text))
+    return spans, _blended(_relevances(batch, focus, text, spans), seen and seen.cosines)
 
 
-def best_place(batch: QueryBatch, row: int, ordinal: int, text: str) -> int:
-    """The character at which a text's best passage matches best."""
-    focus = batch.focus(row)
-    spans, matches = passage_matches(batch, row, focus, ordinal, text)
+def file_passages(
+    batch: QueryBatch, focus: Focus, ordinal: int, text: str, sections: list[Section], count: int
+) -> tuple[list[Span], Array]:
+    """The same for so many of a file's best sections. No passage crosses a section's end."""
+    [scores] = batch.section_scores(0, np.array([ordinal], np.int32))
+    seen, spans, by_words = batch.passages(ordinal), [], []
+    best = np.argsort(-_section_matches(sections, scores, seen), kind="stable")[:count]
+    for place in sorted(best):
+        start, end = sections[place][:2]
+        passages = passages_in((start, end), seen.spans) if seen else []
+        if not passages or text[passages[-1][1] : end].strip():
+            cuts = window_cuts(text, start, end, _PASSAGE_CHARACTERS)
+            passages = list(pairwise([start, *cuts, end]))
+        shares = _relevances(batch, focus, text, passages)
+        spans += passages
+        by_words += list(scores[place] * (shares if shares.any() else shares + 1))
+    cosines = seen and best_within(spans, seen.spans, seen.cosines, 0)
+    return spans, _blended(scaled_to_best(by_words), cosines)
+
+
+def best_place(batch: QueryBatch, row: int, ordinal: int, excerpt: Excerpt, is_file: bool) -> int:
+    """The character at which an excerpt's best passage matches best."""
+    focus, text = batch.focus(row), excerpt.text
+    if is_file:
+        return snippet(batch.snapshot.analyzer, file_focus(batch, row, focus), text, 0).place
+    spans, matches = record_passages(batch, row, focus, ordinal, text)
     start, end = spans[matches.argmax()]
     return start + snippet(batch.snapshot.analyzer, focus, text[start:end], 0).place
 
 
-def _scaled_to_best(values: Sequence[float] | Array) -> Array:
+def passages_in(section: Span, passages: Sequence[Span]) -> list[Span]:
+    """Those that belong to a section, cut to its ends."""
+    inside = np.array(passages)[_overlaps([section], passages)[1]].clip(*section)
+    return [(start, end) for start, end in inside.tolist()]
+
+
+def best_within(
+    spans: Sequence[Span], passages: Sequence[Span], scores: Floats, default: float
+) -> Floats:
+    """For each span, the best score of the passages that belong to it, and at least `default`."""
+    best = np.full(len(spans), default, np.float32)
+    held_by, held = _overlaps(spans, passages)
+    np.fmax.at(best, held_by, scores[held])
+    return best
+
+
+def scaled_to_best(values: Sequence[float] | Array) -> Array:
     positive = np.maximum(values, 0)
     shares: Array = positive / (positive.max() or 1)
     return shares
 
 
-def _cut(text: str) -> Iterator[tuple[int, int]]:
+def _overlaps(spans: Sequence[Span], passages: Sequence[Span]) -> tuple[Longs, Longs]:
+    """The pairs that share at least half of the shorter one. The passages are in order."""
+    ones, others = np.array(spans, np.int64), np.array(passages, np.int64)
+    first = others[:, 1].searchsorted(ones[:, 0], "right")
+    counts = np.maximum(others[:, 0].searchsorted(ones[:, 1]) - first, 0)
+    one, other = np.repeat(np.arange(len(ones)), counts), ranges(first, counts)
+    starts, ends = np.stack([ones[one], others[other]]).T
+    is_shared = 2 * (ends.min(axis=1) - starts.max(axis=1)) >= (ends - starts).min(axis=1)
+    return one[is_shared], other[is_shared]
+
+
+def _section_matches(sections: list[Section], scores: Floats, seen: PassageCosines | None) -> Array:
+    spans = [(section.start, section.end) for section in sections]
+    return _blended(scaled_to_best(scores), seen and best_within(spans, *seen, 0))
+
+
+def _blended(by_words: Array, cosines: Floats | None) -> Array:
+    return by_words if cosines is None else scaled_to_best(by_words + scaled_to_best(cosines))
+
+
+def _relevances(batch: QueryBatch, focus: Focus, text: str, spans: Sequence[Span]) -> Array:
+    marked = mark(batch.snapshot.analyzer, focus, [text[start:end] for start, end in spans])
+    return scaled_to_best([passage.relevance() for passage in marked])
+
+
+def _end_with_subsections(sections: Sequence[Section]) -> int:
+    """A short section may say little more than its heading, and leave the rest to them."""
+    start, end, headings = sections[0][:3]
+    for later in sections[1:]:
+        if later.headings[: len(headings)] != headings or end - start > _PASSAGE_CHARACTERS // 4:
+            break
+        end = later.end
+    return end
+
+
+def _longest_passages(text: str) -> Iterator[Span]:
     start = 0
     while len(text) - start > _PASSAGE_CHARACTERS:
-        limits = start + _PASSAGE_CHARACTERS // 2, start + _PASSAGE_CHARACTERS
-        ends = (match.end() for ending in _ENDINGS if (match := ending.match(text, *limits)))
-        end = next(ends, limits[1])
+        limit = start + _PASSAGE_CHARACTERS
+        end = last_ending(text, start + _PASSAGE_CHARACTERS // 2, limit) or limit
         yield start, end
         start = end
     yield start, len(text)

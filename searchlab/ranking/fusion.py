@@ -61,21 +61,27 @@ class Fusion(Ranker):
 
     def fuse(self, members: Sequence[Ranker | Trace], batch: QueryBatch, documents: Ints) -> Scored:
         """A member that has already run is given as its trace, so that it repeats no work."""
-        scaled, traces = [], []
+        unscaled, scaled, traces = [], [], []
         for member in members:
             _, scores, trace = member.score(batch, documents)
             batch = trace.batch
             scores = np.where(documents == ABSENT, np.nan, scores)
+            unscaled.append(scores)
             scaled.append(self._scale(trace.ranker, documents, scores))
             traces.append(trace)
         if batch.snapshot.textless is not None and self.finds_textless:
             scaled = self._lift_textless(scaled, batch.snapshot.textless[documents])
         shares = _weigh(scaled, self.weights)
-        trace = FusionTrace(self, batch, traces, documents, shares)
+        trace = FusionTrace(self, batch, traces, documents, unscaled, shares)
         return Scored(documents, _total(shares), trace)
 
     def _scale(self, member: Ranker, documents: Ints, scores: Floats) -> Floats:
         return _rescale(scores)
+
+    def worth(self, scores: Doubles, among: Floats) -> Doubles:
+        """What a member's scores would earn among those of its candidates, but for a constant."""
+        earned: Doubles = scores / _unit(among[np.newaxis]).item()
+        return earned
 
     def _lift_textless(self, scaled: list[Floats], is_textless: Bools) -> list[Floats]:
         """A document with no text would lose to any text that shares a word with the query.
@@ -117,6 +123,10 @@ class RankFusion(Fusion):
         reciprocals = np.where(np.isnan(scores), np.nan, is_hit / (self.k + ranks))
         return reciprocals.astype(np.float32)
 
+    def worth(self, scores: Doubles, among: Floats) -> Doubles:
+        earned: Doubles = 1 / (self.k + 1 + (among > scores[:, np.newaxis]).sum(axis=1))
+        return earned
+
     def __str__(self) -> str:
         parts = [
             str(member if weight == 1 and not is_weighted(member) else Fusion((member,), (weight,)))
@@ -131,6 +141,7 @@ class FusionTrace(Trace):
     ranker: Fusion
     members: Sequence[Trace]
     documents: Ints
+    scores: Sequence[Floats]  # each member's own
     shares: Doubles  # (members, queries, documents)
 
     @property
@@ -161,13 +172,18 @@ def is_weighted(ranker: Ranker) -> TypeGuard[Fusion]:
 
 def _rescale(scores: Floats) -> Floats:
     """Scale each row so that its best is 1 and its 50th is 0. If none scored, the best is 0."""
+    best = np.fmax.reduce(scores, axis=1, keepdims=True, initial=np.nan)
+    scaled: Floats = (best != 0) - (best - scores) / _unit(scores)
+    return scaled
+
+
+def _unit(scores: Floats) -> Floats:
+    """For each row, the difference of two scores that its scale counts as 1."""
     ordered = -np.sort(-scores)  # NaN goes last.
     best = ordered[:, :1]
     spread = best - np.fmin.reduce(ordered[:, :_ZERO_AT], axis=1, keepdims=True)
     whole_spread = best - np.fmin.reduce(ordered, axis=1, keepdims=True)
-    unit = np.where(whole_spread > 0, np.maximum(spread, _LEAST_SHARE * whole_spread), 1)
-    scaled: Floats = (best != 0) - (best - scores) / unit
-    return scaled
+    return np.where(whole_spread > 0, np.maximum(spread, _LEAST_SHARE * whole_spread), 1)
 
 
 def _weigh(scaled: Sequence[Floats], weights: Sequence[float]) -> Doubles:

@@ -14,7 +14,7 @@ from searchlab.cancellation import stop_if_cancelled
 from searchlab.checkpoints.names import DEFAULT_CROSS_ENCODER, full_name
 from searchlab.errors import UsageError
 from searchlab.ranking.contract import Explanation, Ranked, Ranker, Scored, Trace
-from searchlab.ranking.excerpts import best_place
+from searchlab.ranking.excerpts import best_place, excerpts
 from searchlab.ranking.query_batch import QueryBatch, Reading, Readings
 from searchlab.ranking.ranker_options import Depth
 from searchlab.store.stored_documents import StoredDocument
@@ -106,12 +106,14 @@ class PairReranker(Reranker):
         scorer = self.scorer()
         if (query := scorer.query(batch.texts[row])) is None:
             return {}
-        passages = {}
-        for ordinal, document in zip(ordinals, batch.snapshot.documents_at(ordinals), strict=True):
+        passages, documents = {}, batch.snapshot.documents_at(ordinals)
+        parts = excerpts(batch, row, np.array(ordinals, np.int32), documents)
+        for ordinal, document, part in zip(ordinals, documents, parts, strict=True):
             stop_if_cancelled()
-            locate = partial(best_place, batch, row, ordinal, document.text)
-            if found := scorer.passage(query, document.title, document.text, locate):
-                passages[ordinal] = found
+            locate = partial(best_place, batch, row, ordinal, part, bool(document.outline))
+            if found := scorer.passage(query, part.title, part.text, locate):
+                text, (start, end) = found
+                passages[ordinal] = text, (part.start + start, part.start + end)
         scores = scorer.score(query, [text for text, _ in passages.values()], batch.threads)
         return {
             ordinal: Reading(score, span)

@@ -10,6 +10,7 @@ from searchlab.analysis.snippets import Snippet
 from searchlab.checkpoints.names import DEFAULT_ANSWERER, DEFAULT_CROSS_ENCODER, full_name
 from searchlab.encoders.cross_encoder import CrossEncoder, load_cross_encoder
 from searchlab.errors import UsageError
+from searchlab.ranking.excerpts import full_title
 from searchlab.search.hits import Hit, ScoredPassage, best_passages, make_hit
 from searchlab.search.retrieval import rank
 from searchlab.search.search_request import SearchRequest
@@ -52,10 +53,10 @@ def ask(
             f"ask reads at most {MAX_PASSAGES} passages, and the least score is a number."
         )
     answerer, cross_encoder = open_models(model, device)
-    passages = list(map(_widened, best_passages(trace.batch, focus, ordinals, scores, k)))
-    texts = [document.text[start:end] for _, document, start, end in passages]
-    # A passage may say "it" for what only the title names.
-    titles = [document.title and f"{document.title}:" for _, document, _, _ in passages]
+    passages = list(map(_widened, best_passages(trace, focus, ordinals, scores, k)))
+    texts = [passage.document.text[passage.start : passage.end] for passage in passages]
+    # A passage may say "it" for what only the title or a heading names.
+    titles = [title and f"{title}:" for title in map(_title, passages)]
     question = trace.batch.texts[0]
     spans = answerer.best_spans([(question, *pair) for pair in zip(texts, titles, strict=True)])
     if cross_encoder:
@@ -72,7 +73,7 @@ def ask(
     passage, text = passages[place], texts[place]
     start, end = passage.start + span.start, passage.start + span.end
     shown = Snippet(text, ((span.start, span.end),), start)
-    source = make_hit(snapshot, place + 1, passage.document, passage.score, shown)
+    source = make_hit(snapshot, place + 1, passage.document, passage.score, shown, passage.section)
     return Answer(text[span.start : span.end], span.score, start, end, source)
 
 
@@ -90,19 +91,26 @@ def _with_relevance(
     cross_encoder: CrossEncoder, question: str, passage: ScoredPassage, span: Span
 ) -> Span | None:
     """Add the passage's logit. Unlike a ranker's score, it means the same in any collection."""
-    _, document, start, end = passage
+    _, document, start, end, _ = passage
     query, text = cross_encoder.query(question), document.text[start:end]
-    fitted = query and cross_encoder.passage(query, document.title, text, lambda: span.start)
+    fitted = query and cross_encoder.passage(query, _title(passage), text, lambda: span.start)
     if not query or not fitted:
         return None
     return span._replace(score=span.score + cross_encoder.score(query, [fitted[0]], None).item())
+
+
+def _title(passage: ScoredPassage) -> str:
+    section = passage.section
+    is_below_heading = section.is_continued or passage.start > section.start
+    return full_title(passage.document.title, section._replace(is_continued=is_below_heading))
 
 
 def _widened(passage: ScoredPassage) -> ScoredPassage:
     """Extend it to whole sentences, if their ends are near, so that no answer is cut."""
     text, start, end = passage.document.text, passage.start, passage.end
     near = _SENTENCE_END.finditer(text, max(start - _MARGIN, 0), end + _MARGIN)
-    bounds = [0, *(found.end() for found in near), len(text)]
+    low, high = passage.section[:2]
+    bounds = [low, *(found.end() for found in near if low < found.end() < high), high]
     first = max((bound for bound in bounds if start - _MARGIN <= bound <= start), default=start)
     last = min((bound for bound in bounds if end <= bound <= end + _MARGIN), default=end)
     return passage._replace(start=first, end=first + len(text[first:last].rstrip()))

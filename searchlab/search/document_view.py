@@ -1,16 +1,18 @@
 """A document as it is opened from a hit: the passage of its snippet, and every match."""
 
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from searchlab.analysis.snippets import Focus, Highlights, Span, mark
 from searchlab.errors import UsageError
-from searchlab.search.hits import DESCRIBED_FIELDS, Document, snippets_of, whole_document
+from searchlab.ranking.excerpts import file_focus
+from searchlab.search.hits import DESCRIBED_FIELDS, Document, whole_document
 from searchlab.search.retrieval import prepare
 from searchlab.search.search_request import SearchRequest, interpret
+from searchlab.search.section_snippets import winning_snippets
 from searchlab.store.snapshot import Snapshot
 
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[。！？]|(?=\n)|\Z")
@@ -24,6 +26,8 @@ class MarkedPassage:
     end: int
     text: str
     highlights: Highlights
+    section: list[str] = field(default_factory=list)  # its headings, from the outermost
+    section_start: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,17 +61,25 @@ def view(
     document = whole_document(snapshot, key)
     text, title = document.text, document.title
     batch, focus = interpret(snapshot, request)
+    ordinals = np.array([snapshot.ordinal_of(document.id)], np.int32)
+    [stored] = snapshot.documents_at(ordinals)
     if span is None and text and (request.query.strip() or request.like is not None):
-        ordinals = np.array([snapshot.ordinal_of(document.id)], np.int32)
         ranker, _ = prepare(snapshot, spec, 1)
         # Scoring lets the ranker's models point to the best passage.
-        batch = ranker.score(batch, ordinals[np.newaxis]).trace.batch
-        [shown] = snippets_of(batch, focus, ordinals, [text])
-        if shown.highlights or batch.passages(ordinals.item()):
+        trace = ranker.score(batch, ordinals[np.newaxis]).trace
+        [(shown, section)] = winning_snippets(trace, focus, ordinals, [stored])
+        if shown.highlights or section.start or trace.batch.passages(ordinals.item()):
             span = shown.span
+    if stored.outline:
+        focus = file_focus(batch, 0, focus)
     passage = None
     if span and span[0] < min(span[1], len(text)):
-        passage = _marked(snapshot, focus, text, *_whole_sentences(text, *span))
+        low, high, headings = next(part for part in stored.sections() if span[0] < part.end)[:3]
+        first, last = _whole_sentences(text, *span)
+        first, last = max(first, low), min(last, max(high, span[1]))
+        passage = replace(
+            _marked(snapshot, focus, text, first, last), section=list(headings), section_start=low
+        )
     size = len(text) if size is None else size
     if start is None:
         centred = (passage.start + passage.end - size) // 2 if passage else 0

@@ -94,9 +94,9 @@ def _hits(found: Retrieved, request: SearchRequest, k: int) -> list[Hit]:
     batch, focus = found.trace.batch, found.focus
     ordinals, scores = found.ordinals[:k], found.scores[:k]
     if request.passages:
-        hits = passage_hits(batch, focus, ordinals, scores, k)
+        hits = passage_hits(found.trace, focus, ordinals, scores, k)
     else:
-        hits = document_hits(batch, focus, ordinals, scores)
+        hits = document_hits(found.trace, focus, ordinals, scores)
     if not request.explain:
         return hits
     ids = batch.snapshot.summary.ids.take(ordinals)

@@ -6,9 +6,20 @@ import { make, marked } from "./dom.js";
 import { why } from "./explanation.js";
 
 const SHOWN_FIELDS = 4;
+const WEB_PAGE = /\.x?html?(\.\w+)?$/i;
 
-export function placeOf({ id, line, page }) {
+// A web page is read in a browser, where its lines mean nothing.
+export function placeOf({ id, path, url, line, page }) {
+  const anchor = url?.split("#")[1];
+  if (anchor && WEB_PAGE.test(path)) return `${id}#${decodeURIComponent(anchor)}`;
   return id + (line ? `:${line}` : page ? `, page ${page}` : "");
+}
+
+// The headings above the snippet, less a first one that the title says.
+export function sectionOf({ title, section = [] }) {
+  const words = (text) => ` ${text.toLowerCase().split(/[^\p{L}\p{N}]+/u).join(" ").trim()} `;
+  const headings = section.slice(section.length && words(title).includes(words(section[0])) ? 1 : 0);
+  return headings.length ? make("div", { className: "section", dir: "auto" }, headings.join(" › ")) : null;
 }
 
 export function titleLink(hit, ranker, span = hit.span) {
@@ -31,7 +42,7 @@ export function hitCard(hit, rank, move, ranker, signal) {
     ? thumbnail(hit.id, hit.snippet, 320, signal)
     : make("p", { className: "snippet", dir: "auto" }, marked(hit.snippet, hit.highlights));
   if (hit.is_picture) shown.onclick = () => item.querySelector("a").click();
-  const body = make("div", {}, titleLink(hit, ranker), shown, facts, why(hit));
+  const body = make("div", {}, titleLink(hit, ranker), sectionOf(hit), shown, facts, why(hit));
   const item = element("li", hit.is_picture ? "picture" : "", element("span", "rank", rank), body);
   item.dataset.id = hit.id;
   return item;

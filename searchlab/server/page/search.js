@@ -5,7 +5,7 @@ import { advice } from "./advice.js";
 import { call } from "./api.js";
 import { showFilters } from "./controls.js";
 import { byId, latestOnly, make, marked, onFile, plural } from "./dom.js";
-import { hitCard, placeOf, titleLink } from "./hits.js";
+import { hitCard, placeOf, sectionOf, titleLink } from "./hits.js";
 import { keepFocus } from "./keys.js";
 import { drawThreads } from "./threads.js";
 
@@ -86,6 +86,7 @@ async function showAnswer(state, isLatest) {
         make("h2", { dir: "auto" }, found.answer),
         make("p", { dir: "auto" }, marked(source.snippet, source.highlights)),
         titleLink(source, body.ranker, [found.start, found.end]),
+        sectionOf(source),
         element("span", "note", placeOf(source)),
       ]
     : ["The best passages hold no answer."];
