@@ -17,6 +17,7 @@ from searchlab.ingest.extract.web_page import read_page
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.format_choice import read_embedded
 from searchlab.ingest.input_file import InputFile
+from searchlab.ingest.sections import Heading
 
 log = logging.getLogger(__name__)
 
@@ -45,23 +46,29 @@ def starts_as_mail(file: InputFile) -> bool:
 
 
 def read_mail(file: InputFile) -> Extracted:
-    """A mailbox is one document, and a hit's line is the one on which its message starts."""
+    """A mailbox is one document of a section a message. A hit's line is its message's first."""
     reader = _MessageReader(file)
     texts, title, size = [], "", 0
     starts: list[int] = []
+    headings: list[Heading] = []
     try:
         for line, data in _split(file):
             message = email.message_from_bytes(data, policy=email.policy.default)
             texts.append(whole_characters(reader.message(message)).strip() + "\n\n")
             title = "" if starts else _header(message, "Subject") or reader.page_title
+            headings.append(Heading(size, 1, _header(message, "Subject")))
+            headings += reader.take_headings(texts[-1], size)
             starts += [size] * (line - len(starts))
             file.check_length(size := size + len(texts[-1]))
     except RecursionError:
         raise UnreadableError(file.name, "its parts nest too deeply") from None
     text = "".join(texts).rstrip()
+    whole = len(text)
     if title and text.startswith(f"Subject: {title}\n"):  # The title is searched already.
         text = text.partition("\n")[2].lstrip()
-    return Extracted(title, text, Layout("line", starts))
+    cut = whole - len(text)
+    headings = [found._replace(start=found.start - cut) for found in headings[len(texts) == 1 :]]
+    return Extracted(title, text, Layout("line", starts), headings=headings)
 
 
 def _split(file: InputFile) -> Iterator[tuple[int, bytes]]:
@@ -87,7 +94,18 @@ class _MessageReader:
         self._file = file
         self._size = 0
         self._is_saved_page = False
+        self._pages: list[Extracted] = []
         self.page_title = ""
+
+    def take_headings(self, text: str, start: int) -> Iterator[Heading]:
+        """Those of the last message's HTML parts, below its subject. `text` is the message's."""
+        pages, self._pages, end = self._pages, [], 0
+        for page in pages:
+            if page.headings and (found := text.find(body := page.text.lstrip(), end)) >= 0:
+                end = found + len(body)
+                shift = start + end - len(page.text)
+                yield from (Heading(h.start + shift, h.level + 1, h.text) for h in page.headings)
+                yield Heading(start + end, 2)
 
     def message(self, message: EmailMessage) -> str:
         # A web archive's sender is the browser that saved it.
@@ -130,8 +148,9 @@ class _MessageReader:
             log.warning("%s: some bytes of a message do not fit its charset.", self._file.name)
         if kind == "text/html":
             # A letter has no site around it: its footer and its links are what the sender wrote.
-            title, text, *_ = read_page(self._file.name, text, not self._is_saved_page)
-            self.page_title = self.page_title or title
+            page = read_page(self._file.name, text, keeps_boilerplate=not self._is_saved_page)
+            self._pages.append(page)
+            self.page_title, text = self.page_title or page.title, page.text
         elif str(part.get_param("delsp")).lower() == "yes":  # Flowed text, cut within words.
             text = text.replace(" \n", "")
         return f"{name or ''}\n{strip_terminal_codes(text)}".lstrip()

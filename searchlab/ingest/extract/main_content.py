@@ -8,7 +8,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from urllib.parse import unquote
 
 from searchlab.ingest.extract.page_tree import INLINE, Element, Page, Text
@@ -25,11 +25,12 @@ _ROLES = {
 _HINTS = {
     "menu": re.compile(
         r"(top|sub|side|main|site|bottom|left|right)?nav(igation|bar|head(er)?|foot(er)?)?"
-        r"|nav(path|links?|list|menu|box|row|tree)|\w*menu(bar)?|\w*sidebar|sidebarwrapper"
+        r"|nav(path|links?|list|menu|box|row|tree)|\w*menu(bar)?"
         r"|(local|mini|page)?toc(tree)?|tableofcontents|breadcrumbs?|pagination|pager|prevnext"
-        r"|(top|tool|tab)bar|related|share|sharing|social"
+        r"|(top|tool|tab)bar|share|sharing|social"
     ),
-    "header": re.compile(r"(page|site)?header|masthead|banner|titlearea"),
+    "sidebar": re.compile(r"\w*sidebar"),
+    "header": re.compile(r"(page|site)?header|masthead|banner"),
     "footer": re.compile(r"(page|site|print)?footer|colophon"),
     "search": re.compile(r"search(box|form|bar|menu)?"),
     "note": re.compile(r"(foot|end)?notes?|admonition|callout|warning|tip|caution|important"),
@@ -49,6 +50,7 @@ _GLYPHS = {"¶", "#", "§", "🔗", "⚓", "⚓︎", "◆", "∞", "\u200b", "\u
 _OTHER_SITE = re.compile(r"(https?:)?//", re.IGNORECASE)
 _LISTS = ("ul", "ol", "dl")
 _BOXES = {*_LISTS, "div", "table", "td", "p", "center", "section", "details", "menu", "form"}
+_BOXES |= {"address", "tr"}
 _SCOPES = {"main", "article", "section", "blockquote", "figure", "details", "li", "dd"}
 # Lengths of text, in characters.
 _LABEL, _BLURB, _PASSAGE = 60, 200, 600
@@ -92,7 +94,8 @@ class _Finder:
         self._name = re.split(r"[/\\]", name)[-1]
         shown = [element for element in page.elements if element.size]
         headings = list(_outermost(element for element in shown if element.rank))
-        self._anchors = [e for e in shown if e.tag == "a" and "href" in e.attributes]
+        anchors = (e for e in page.elements if e.tag == "a" and "href" in e.attributes)
+        self._anchors = [link for link in anchors if link.size or self._is_pager(link)]
         in_headings = _places(headings)
         self._blocks = [element for element in shown if element.tag not in INLINE]
         listings = [element for element in self._blocks if element.tag == "pre"]
@@ -106,7 +109,8 @@ class _Finder:
         ]
         labels = in_headings | _places(links)
         self._headings, self._links, self._listings = map(_Tally.of, (headings, links, listings))
-        self._local_links = _Tally.of([link for link in links if self._fragment(link)])
+        self._local = [link for link in links if self._fragment(link)]
+        self._local_links = _Tally.of(self._local)
         self._foreign_links = _Tally.of([e for e in links if _OTHER_SITE.match(e.get("href"))])
         self._pagers = _Tally.of(list(filter(self._is_pager, links)))
         self._sentences = _Tally(
@@ -135,6 +139,7 @@ class _Finder:
             if (not found or block.first > found[-1].last) and self._is_boilerplate(block):
                 found.append(block)
         found = _merged(found, self._surroundings(_Tally.of(found)))
+        found = _merged(found, self._opening_links())
         found = _merged(found, self._labels(found))
         rest = self._root.size - sum(element.size for element in found)
         if rest <= self._headings.size(self._root) - sum(map(self._headings.size, found)):
@@ -161,9 +166,11 @@ class _Finder:
             return True
         if (kind == "footer" or "footer" in hints) and self._is_footer(block, kind == "footer"):
             return True
+        is_sidebar = kind == "aside" or "sidebar" in hints
         if not self._is_menu(block):
-            return False
-        return kind in ("aside", "footer") or "menu" in hints or self._is_unnamed_menu(block)
+            is_stub = is_sidebar and block.size < _BLURB and not self._sentences.count(block)
+            return is_stub and self._is_footer(block, False)
+        return is_sidebar or kind == "footer" or "menu" in hints or self._is_unnamed_menu(block)
 
     def _is_wrapper(self, block: Element, is_marked: bool) -> bool:
         """Whether the content lies in it, as when its end tag is missing."""
@@ -187,12 +194,12 @@ class _Finder:
             return has_title_below and (is_marked or self._links.count(block) > 0)
         if is_marked:
             return has_title_below or self._links.count(block) > 0 or bool(self._mains)
-        return self._is_menu(block) and (has_title_below or self._link_density(block) > 0.5)
+        return self._is_menu(block) and (has_title_below or self._link_density(block) > 0.9)
 
     def _is_footer(self, block: Element, is_marked: bool) -> bool:
         if self._is_in_scope(block) or block.tag == "td" or self._prose(block) > 2 * _PASSAGE:
             return False
-        after = self._root.size - block.position - block.size
+        after = self._root.size - block.end
         is_last = after < min(_BLURB, block.position)
         # Each card or post may have a footer, and a site has one.
         return is_marked or (is_last and not any("card" in name for name in block.names))
@@ -216,8 +223,13 @@ class _Finder:
         if links < 3 or self._link_density(block) < 0.8:
             return False
         if self._local_links.count(block) >= 0.9 * links:  # a table of contents
-            is_opening = not self._sentences.before(block)
-            return block.tag in _LISTS or is_opening or (block.tag != "p" and links > 5)
+            before = self._sentences.before(block)
+            is_amid_text = 3 < before < self._sentences.count(self._root) - 1
+            least = 8 if is_amid_text else 3 if block.tag in _LISTS else 6
+            return links >= least and block.tag in (*_LISTS, "div", "table", "details")
+        outer = next((e for e in block.ancestors() if _landmark(e) == "header"), None)
+        if outer and block.tag in _LISTS and not self._is_in_scope(outer):
+            return True
         return (  # a bar above the page's content
             not (self._sentences.before(block) or self._headings.before(block))
             and self._sentences.count(self._root) > 0
@@ -253,16 +265,36 @@ class _Finder:
                 if not is_content:
                     yield child
 
+    def _opening_links(self) -> Iterator[Element]:
+        """A table of contents that is a bare row or column of links, above the first sentence."""
+        runs: list[list[Element]] = []
+        for link in takewhile(lambda link: not self._sentences.before(link), self._local):
+            last = runs[-1][-1] if runs else link
+            if not runs or link.parent is not last.parent or link.position > last.end + 1:
+                runs.append([])
+            runs[-1].append(link)
+        for run in runs:
+            parent = run[0].parent or run[0]
+            is_bar = len(run) > 2 and parent.tag in ("body", "div", "p", "center")
+            if is_bar and run[-1].end - run[0].position >= parent.size - 2:
+                yield parent
+            elif is_bar and run[1].position == run[0].end:
+                yield from run
+
     def _labels(self, found: list[Element]) -> Iterator[Element]:
         """The word "Contents" above a table of contents."""
         starts = {element.position for element in found if element.size}
         for block in self._blocks:
-            is_above = block.size < 20 and block.position + block.size in starts
+            is_above = block.size < 20 and block.end in starts
             if is_above and block.rank != 1 and _CONTENTS_LABEL.fullmatch(self._page.text(block)):
                 yield block
 
     def _controls(self) -> Iterator[Element]:
-        """Small links that are no part of the text around them, such as a heading's permalink."""
+        """Small controls that are no part of the text around them, such as a heading's permalink."""
+        for button in self._blocks:
+            parent = button.parent or button
+            if button.tag == "button" and parent.rank and button.position > parent.position:
+                yield button
         for link in self._anchors:
             parent = link.parent or link
             if link.size > 30:
@@ -302,8 +334,10 @@ class _Finder:
         return any(e.get("id") == fragment for e in (link, outer, outer.parent or outer))
 
     def _is_pager(self, link: Element) -> bool:
-        return link.get("rel").lower() in ("prev", "previous", "next", "up") or (
-            link.size < 20 and bool(_PAGER.fullmatch(self._page.text(link)))
+        return (
+            link.get("rel").lower() in ("prev", "previous", "next", "up")
+            or link.get("accesskey").lower() in ("p", "n", "u")
+            or (link.size < 20 and bool(_PAGER.fullmatch(self._page.text(link))))
         )
 
     def _leads_away(self, heading: Element) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -19,12 +20,13 @@ _MAX_CAPTION = 120
 _TERM_TAGS = {"code", "tt", "kbd", "samp", "var", "dfn", "b", "strong", "th"}
 _GENERATED_ID = re.compile(r"(id[mp]?|index|SEC|x)?[-_.\d]+")
 _PARAMETERS = re.compile(r"(?<=[\w>]) ?\(.{12,}\)")
-# These label a part of a definition, or number a footnote, and define nothing themselves.
+# These label a part of a definition, and define nothing themselves.
 _FIELD = re.compile(
     r"((type )?parameters?|arguments|returns?( type| values?)?|raises|throws|exceptions|yields"
-    r"|since|see also|overrides|specified by|note|warning|author|deprecated):?|\W?\d+\W?|[•·]",
+    r"|since|see also|overrides|specified by|note|warning|author|deprecated):?",
     re.IGNORECASE,
 )
+_NUMBER = re.compile(r"[\[(]?\d+[\]).]?|[•·]")
 _ADMONITION = re.compile(r"(note|tip|hint|warning|caution|important|danger|attention)\W*", re.I)
 _BLANKS = re.compile(r"\s*")
 
@@ -45,14 +47,17 @@ class _Anchors:
         self._page = page
         self._targets: dict[str, Element] = {}
         for element in page.elements:
-            if name := element.attributes.get("id"):
+            if (name := element.attributes.get("id")) and element.tag not in ("button", "input"):
                 self._targets.setdefault(name, element)
         for element in page.elements:
             if element.tag == "a" and (name := element.get("name")):
                 self._targets.setdefault(name, element)
         self._at: defaultdict[int, list[str]] = defaultdict(list)
         for name, element in sorted(self._targets.items(), key=lambda pair: pair[1].first):
-            self._at[element.position].append(name)
+            # An anchor at the end of a heading is that heading's, and not the next line's.
+            around = islice(element.ancestors(), 2)
+            if not any((e.rank or e.tag == "dt") and e.position < element.position for e in around):
+                self._at[element.position].append(name)
 
     def start_at(self, element: Element) -> bool:
         return element.position in self._at
@@ -63,8 +68,7 @@ class _Anchors:
         return next(readable, names[0] if names else "")
 
     def _leading_to(self, element: Element) -> Iterator[str]:
-        nodes = self._page.nodes[element.first : min(element.last, element.first + 1000)]
-        inner = [node for node in nodes if isinstance(node, Element)]
+        inner = [element, *self._page.inner(element)]
         named = [
             name
             for node in inner
@@ -109,10 +113,11 @@ class _Outliner:
 
     def _heading(self, element: Element) -> None:
         # If its end tag is missing, it ends at the next block.
-        inner = (node for node in self._page.children(element) if isinstance(node, Element))
+        inner = self._page.inner(element)
         blocks = (node for node in inner if node.tag in ("p", "dl", "ul", "pre") or node.rank)
         body = next((e for e in blocks if e.position > element.position and e in self._spans), None)
-        text = self._text[self._start(element) : self._spans[body or element][not body]]
+        end = self._spans[body][0] if body else self._spans[element][1]
+        text = self._text[self._start(element) : end].strip()
         parent = element.parent or element
         if _ADMONITION.fullmatch(text) and is_note(parent):
             return
@@ -126,38 +131,45 @@ class _Outliner:
         self._resume = body.first if body else element.last
 
     def _definition(self, first: Element) -> None:
+        if any(node.rank or node.tag == "dl" for node in self._page.inner(first)):
+            return
         parent = first.parent or first
         terms, is_defined = [first], False
         for node in map(self._page.nodes.__getitem__, range(first.last + 1, parent.last)):
             if not isinstance(node, Element) or node.first < terms[-1].last:
                 continue
-            if node.tag == "dt" and node.position == terms[-1].position + terms[-1].size:
+            if node.tag == "dt" and node.position == terms[-1].end:
                 terms.append(node)
             elif node.tag == "dd" or node.size:
                 is_defined = node.tag == "dd"
                 break
-        nodes = self._page.nodes[first.first : first.last]
-        if any(isinstance(node, Element) and (node.rank or node.tag == "dl") for node in nodes):
-            return
         self._resume = terms[-1].last
         if self._scopes and self._scopes[-1].element is parent:
             self._end(self._scopes.pop().level, self._start(first))
         names = [_without_parameters(self._text_of(term), term) for term in terms]
         anchor = next(filter(None, map(self._anchors.best, terms)), "")
-        is_field = _FIELD.fullmatch(names[0]) and not (first.get("id") and names[0][0].isalpha())
-        if (is_defined or anchor) and not (is_field and self._is_label(first, names[0])):
+        if (is_defined or anchor) and not self._is_label(first, names[0]):
             level = self._outer_level() + _TERM
             self._add(first, level, ", ".join(filter(None, dict.fromkeys(names))), anchor)
             self._scopes.append(_Scope(parent, level))
 
     def _is_label(self, term: Element, name: str) -> bool:
-        """A number may be a status code, and "Returns" a shop's policy, outside a definition."""
-        parent = term.parent or term
-        return bool(self._scopes) or is_note(parent) or name.endswith((":", "•", "·"))
+        """Whether it numbers a footnote, refers to another page or names a part of a definition."""
+        if is_note(term.parent or term):
+            return True
+        if _NUMBER.fullmatch(name):  # Status codes are numbers too.
+            return "label" in term.get("class") or not name.isdigit()
+        if term.get("id"):
+            return False
+        if _FIELD.fullmatch(name):
+            return bool(self._scopes) or name.endswith(":")
+        links = (e for e in self._page.inner(term) if e.get("href")[:1] not in ("", "#"))
+        is_reference = any(2 * link.size > term.size for link in links)
+        return is_reference and not self._anchors.best(term)
 
     def _entry(self, element: Element) -> None:
         """A row, item or paragraph with an anchor, which starts with a term in code or in bold."""
-        first = next(text for text in self._page.texts(element) if text.data.strip()).parent
+        first = next((t.parent for t in self._page.texts(element) if t.data.strip()), element)
         around = [outer for outer in (first, *first.ancestors()) if element.holds(outer)]
         term = next((outer for outer in reversed(around) if outer.tag in _TERM_TAGS), None)
         if term is None or term not in self._spans or is_note(element):

@@ -44,7 +44,12 @@ _UNSEEN_INPUTS = ("hidden", "password", "checkbox", "radio", "file", "image", "r
 _FLEX_CLASSES = {".flex", ".grid", ".inline-flex", ".d-flex", ".d-inline-flex", ".d-grid"}
 _RANKS = {f"h{rank}": rank for rank in range(1, 7)}
 _PLAIN = Look()
+_COMMON = INLINE | {"p", "div", "li", "ul", "dl", "dt", "dd", "tr", "td"}
+_MAX_NODES = 1000
+_MAX_TAG = 200  # characters
 MAX_ANCESTORS = 64
+
+_Tag = tuple[str, list[tuple[str, str | None]]]
 
 
 @dataclass(slots=True, eq=False)
@@ -74,6 +79,10 @@ class Element:
             yield (element := element.parent)
 
     @property
+    def end(self) -> int:
+        return self.position + self.size
+
+    @property
     def rank(self) -> int:
         """From 1 to 6 for a heading, and 0 for any other element."""
         if self.tag in _RANKS or self.attributes.get("role") == "heading":
@@ -93,9 +102,13 @@ class Page(NamedTuple):
     elements: list[Element]  # The first holds the whole page.
     styles: StyleSheets
 
+    def inner(self, element: Element) -> Iterator[Element]:
+        """The first elements within it, at any depth."""
+        return (node for node in self._opening(element) if isinstance(node, Element))
+
     def texts(self, element: Element) -> Iterator[Text]:
-        nodes = map(self.nodes.__getitem__, range(element.first, element.last))
-        return (node for node in nodes if isinstance(node, Text))
+        """The first texts within it, at any depth."""
+        return (node for node in self._opening(element) if isinstance(node, Text))
 
     def text(self, element: Element) -> str:
         return " ".join("".join(text.data for text in self.texts(element)).split())
@@ -105,6 +118,10 @@ class Page(NamedTuple):
         while (node := self.nodes[place]) is not None:
             yield node
             place = 1 + (node.last if isinstance(node, Element) else place)
+
+    def _opening(self, element: Element) -> list[Element | Text | None]:
+        # With missing end tags, each element may hold the rest of the page.
+        return self.nodes[element.first + 1 : min(element.last, element.first + _MAX_NODES)]
 
 
 def parse_page(source: str) -> Page:
@@ -124,6 +141,8 @@ class _PageParser(HTMLParser):
         self.elements = [root]
         self.has_late_styles = False
         self._position = 0
+        self._known_tags: dict[str, _Tag] = {}
+        self._last_tag: _Tag | None = None
         self._styles = styles
         self._open = [root]
         self._open_counts: Counter[str] = Counter()
@@ -135,7 +154,21 @@ class _PageParser(HTMLParser):
             self._end(self._open.pop())
         return self
 
+    def parse_starttag(self, i: int) -> int:
+        """Generated pages repeat a few tags over and over, so each is parsed once."""
+        source = self.rawdata[i : self.rawdata.find(">", i, i + _MAX_TAG) + 1]
+        if known := self._known_tags.get(source):
+            self.handle_starttag(*known)
+            return i + len(source)
+        self._last_tag = None
+        end = super().parse_starttag(i)
+        is_plain = end == i + len(source) and not source.endswith("/>")
+        if is_plain and self._last_tag and self._last_tag[0] in _COMMON:
+            self._known_tags[source] = self._last_tag
+        return end
+
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self._last_tag = tag, attrs
         ends = _ENDS.get(tag, () if tag in _NOT_BLOCKS else ("p",))
         while self._open[-1].tag in ends:
             self.handle_endtag(self._open[-1].tag)

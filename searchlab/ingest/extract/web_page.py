@@ -71,7 +71,8 @@ class _TextWriter:
                 self._write_text(node)
             elif node in left_out:
                 resume, self._is_cut = node.last + 1, True
-                self._separate(node, [])
+                if node.tag != "button":
+                    self._separate(node, [])
             else:
                 self._separate(node, self._begun)
                 self.spans[node] = [self._size, self._size]
