@@ -46,6 +46,8 @@ def sections(page):
         f"<header><h1>Bird Club</h1><p>Since 1950</p></header>{BODY}",
         f"<div id=hd><h1><a href=index.html>Bird Club</a></h1></div>{BODY}",
         f"<div><div>Birds</div><div class=mainMenu>{MENU}</div></div>{BODY}",
+        f"<div class=breadcrumb>Home / Birds / Owls</div>{BODY}",
+        f"<main>{BODY}</main><aside>{'All about our club. ' * 20}</aside>",
         f"{BODY}<div role=contentinfo>Bye</div>",
         f"{BODY}<footer><p>Made by the club. All rights are reserved.</p></footer>",
         f"{BODY}<div id=footer>Last updated in May</div>",
@@ -101,6 +103,7 @@ def test_boilerplate_is_left_out(page):
         f"<div><h1>Report</h1></div><main>{BODY.replace('h1', 'h2')}</main>",
         f"<main>{BODY}</main><div class=footnotes>1. Mostly.</div>",
         f"<main>{BODY}</main><div>{'A long letter from a reader. ' * 9}</div>",
+        f"<main>{BODY}<aside class=sidebar>Wingspan: 90 cm</aside></main>",
         f"<main></main>{BODY}",
         f"<body class=sidebar><div class=with-nav>{BODY}</div>",
         f"<h1>Bookmarks</h1><nav>{links('Finches', 'Gulls', to='https://{}.example/')}</nav>",
@@ -112,7 +115,8 @@ def test_boilerplate_is_left_out(page):
 )
 def test_content_is_kept(page):
     whole = read_page("owls.html", page, keeps_boilerplate=True).text
-    assert whole and text_of(page) == whole
+    assert whole
+    assert text_of(page) == whole
 
 
 def test_words_around_a_control_stay_apart():
@@ -208,7 +212,8 @@ def test_text_keeps_its_line_when_boilerplate_is_left_out():
 
 
 def test_any_markup_gives_headings_that_stand_in_the_text():
-    tags = "h1 h2 h3 dl dt dd p li tr td b code nav main header footer pre ruby rt button".split()
+    tags = ["h1", "h2", "h3", "dl", "dt", "dd", "p", "li", "tr", "td", "b", "code", "nav"]
+    tags += ["main", "header", "footer", "pre", "ruby", "rt", "button"]
     pieces = [f"<{end}{tag}>" for tag in tags for end in ("", "", "/")]
     pieces += ["<a href=#x>", "</a>", "<a name=x>", "<li id=y>", "<tr id=z>", "<p id=w>", "<br>"]
     pieces += ["owl ", "é\n", "Voles run. ", "¶", "&nbsp;", "\n "] * 5

@@ -23,12 +23,12 @@ _ROLES = {
     "article": "article",
 }
 _HINTS = {
-    "menu": re.compile(
+    "nav": re.compile(
         r"(top|sub|side|main|site|bottom|left|right)?nav(igation|bar|head(er)?|foot(er)?)?"
-        r"|nav(path|links?|list|menu|box|row|tree)|\w*menu(bar)?"
-        r"|(local|mini|page)?toc(tree)?|tableofcontents|breadcrumbs?|pagination|pager|prevnext"
-        r"|(top|tool|tab)bar|share|sharing|social"
+        r"|nav(path|links?|list|menu|box|row|tree)|breadcrumbs?|pagination|prevnext"
+        r"|(local|mini|page)?toc(tree)?|tableofcontents"
     ),
+    "menu": re.compile(r"\w*menu(bar)?|(top|tool|tab)bar|pager|share|sharing|social"),
     "sidebar": re.compile(r"\w*sidebar"),
     "header": re.compile(r"(page|site)?header|masthead|banner"),
     "footer": re.compile(r"(page|site|print)?footer|colophon"),
@@ -167,10 +167,24 @@ class _Finder:
         if (kind == "footer" or "footer" in hints) and self._is_footer(block, kind == "footer"):
             return True
         is_sidebar = kind == "aside" or "sidebar" in hints
+        if is_sidebar and self._is_beside_content(block):
+            return True
         if not self._is_menu(block):
-            is_stub = is_sidebar and block.size < _BLURB and not self._sentences.count(block)
-            return is_stub and self._is_footer(block, False)
-        return is_sidebar or kind == "footer" or "menu" in hints or self._is_unnamed_menu(block)
+            is_label = block.size < 2 * _LABEL and block.tag not in ("td", "tr")
+            others = self._sentences, self._headings, self._listings
+            return "nav" in hints and is_label and not any(t.count(block) for t in others)
+        is_named = is_sidebar or kind == "footer" or not hints.isdisjoint(("nav", "menu"))
+        return is_named or self._is_unnamed_menu(block)
+
+    def _is_beside_content(self, sidebar: Element) -> bool:
+        """Within the content, a sidebar is the author's digression."""
+        if sidebar.first in self._in_content or self._articles.count(sidebar):
+            return False
+        if self._main.size(self._root) or (self._in_content and self._links.count(sidebar)):
+            return True
+        is_first = not (self._headings.before(sidebar) or self._sentences.before(sidebar))
+        is_stub = sidebar.size < _BLURB and not self._sentences.count(sidebar)
+        return is_stub and (is_first or self._is_footer(sidebar, False))
 
     def _is_wrapper(self, block: Element, is_marked: bool) -> bool:
         """Whether the content lies in it, as when its end tag is missing."""
@@ -290,7 +304,7 @@ class _Finder:
                 yield block
 
     def _controls(self) -> Iterator[Element]:
-        """Small controls that are no part of the text around them, such as a heading's permalink."""
+        """Controls that are no part of the text around them, such as a heading's permalink."""
         for button in self._blocks:
             parent = button.parent or button
             if button.tag == "button" and parent.rank and button.position > parent.position:
