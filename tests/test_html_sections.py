@@ -104,6 +104,7 @@ def test_boilerplate_is_left_out(page):
         f"<main>{BODY}</main><div class=footnotes>1. Mostly.</div>",
         f"<main>{BODY}</main><div>{'A long letter from a reader. ' * 9}</div>",
         f"<main>{BODY}<aside class=sidebar>Wingspan: 90 cm</aside></main>",
+        f"{BODY}<div class=tab-pane id=nav-size>Wingspan: 90 cm</div>",
         f"<main></main>{BODY}",
         f"<body class=sidebar><div class=with-nav>{BODY}</div>",
         f"<h1>Bookmarks</h1><nav>{links('Finches', 'Gulls', to='https://{}.example/')}</nav>",

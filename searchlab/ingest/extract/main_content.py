@@ -172,7 +172,8 @@ class _Finder:
         if not self._is_menu(block):
             is_label = block.size < 2 * _LABEL and block.tag not in ("td", "tr")
             others = self._sentences, self._headings, self._listings
-            return "nav" in hints and is_label and not any(t.count(block) for t in others)
+            is_named = "nav" in _named_hints(block.names - {"#" + block.get("id")})
+            return is_named and is_label and not any(tally.count(block) for tally in others)
         is_named = is_sidebar or kind == "footer" or not hints.isdisjoint(("nav", "menu"))
         return is_named or self._is_unnamed_menu(block)
 
