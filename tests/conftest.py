@@ -14,6 +14,7 @@ from tiny_models import save_cross_encoder, save_sentence_model
 
 import searchlab
 from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.names import ALIASES, DEFAULT_MODEL
 from searchlab.commands.main import cli
 
 settings.register_profile(
@@ -68,6 +69,13 @@ def hub():
 def tiny(tmp_path_factory):
     """A small model with random weights, which reads 48 tokens."""
     return save_sentence_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture
+def tiny_default(tiny, monkeypatch):
+    """The tiny model stands in for the default one, in this process."""
+    monkeypatch.setitem(ALIASES, DEFAULT_MODEL, str(tiny))
+    return tiny
 
 
 @pytest.fixture(scope="session")

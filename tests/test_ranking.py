@@ -103,21 +103,36 @@ def test_rerank_is_its_spelt_out_pipeline_and_fills_up_from_vectors(sample):
 @pytest.mark.parametrize(
     "spec", ["dense", "rerank", "tfidf > dense", "bm25 + dense", "2*dense", "hybrid"]
 )
-def test_a_document_without_a_vector_is_ranked_by_its_words(with_gaps, spec, caplog):
-    index = Index.open(with_gaps.path)
-    assert ids(index.search("zebra", 2, spec)) == ["late0", "late1"]
-    assert "6 of 126 documents have no vectors" in caplog.text
+def test_a_document_without_a_vector_is_embedded_on_demand(with_gaps, spec, caplog):
+    hits = Index.open(with_gaps.path).search("zebra crossing", 200, spec, explain=True)
+    late = [hit for hit in hits if hit.id.startswith("late")]
+    assert ["embedded on demand" in str(hit.explanation) for hit in late] == [True] * 5
+    assert not caplog.text
+
+
+def test_of_many_documents_without_vectors_dense_finds_only_what_words_do(tiny, caplog):
+    index = build({"old": "train"})
+    index.embed(tiny)
+    index.update(records({f"new{n}": f"laptop {'zebra' * (n < 2)} {n}" for n in range(120)}))
+    assert set(scores(index, "zebra", "dense")) == {"old", "new0", "new1"}
+    assert len(scores(index, "laptop", "dense")) == 121
+    assert caplog.text.count("120 of 121 documents have no vectors") == 1
     assert "searchlab embed" in caplog.text
 
 
 def test_a_replaced_documents_old_vector_is_never_used(sample, with_gaps):
-    assert "screen-lock" in scores(sample, "the of", "dense")
-    assert "screen-lock" not in scores(with_gaps, "the of", "dense")
+    fresh = build({"screen-lock": "your screen must lock"})
+    fresh.embed(sample.models()[0])
+    old, new, expected = (
+        scores(index, "the of", "dense")["screen-lock"] for index in (sample, with_gaps, fresh)
+    )
+    assert old != pytest.approx(expected, abs=1e-3)
+    assert new == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_neural_ranker_without_vectors_names_the_command():
     with pytest.raises(SearchlabError, match="no vectors; run `searchlab embed"):
-        build({"a": "word"}).search("word", ranker="rerank")
+        build({"a": "word"}).search("word", ranker="dense")
 
 
 @settings(max_examples=40)

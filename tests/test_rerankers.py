@@ -149,6 +149,8 @@ def test_maxsim_gives_the_same_when_it_can_keep_nothing(sample, monkeypatch):
         )
 
 
-def test_maxsim_without_vectors_names_the_command():
-    with pytest.raises(SearchlabError, match="no vectors; run `searchlab embed"):
-        build(SHORT).search("laptop", ranker="bm25 > maxsim")
+def test_maxsim_without_vectors_scores_as_with_them(tiny_default):
+    before = scores(index := build(SHORT), "laptop", "bm25 > maxsim")
+    index.embed()
+    assert before
+    assert before == pytest.approx(scores(index, "laptop", "bm25 > maxsim"), abs=1e-3)

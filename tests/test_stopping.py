@@ -137,7 +137,7 @@ def test_ctrl_c_ends_a_group_between_batches_and_keeps_them(tiny, foreign, monke
     assert_alike(index, whole)
 
 
-def test_half_a_document_never_passes_for_embedded(tiny, small_groups, caplog):
+def test_half_a_document_never_passes_for_embedded(tiny, small_groups):
     whole, index = build(TEXTS), build(TEXTS)
     total = whole.embed(tiny).passages
     with pytest.raises(KeyboardInterrupt):
@@ -145,10 +145,11 @@ def test_half_a_document_never_passes_for_embedded(tiny, small_groups, caplog):
     for _ in range(2):
         [vectors] = index.info().vectors
         assert (vectors.passages, vectors.missing) == (1, 2)
-        assert ids(index.search("zebra", ranker="dense")) == ["first"]
+        hits = index.search("zebra", ranker="dense", explain=True)
+        assert [hit.id for hit in hits if "on demand" not in hit.explanation.note] == ["first"]
         assert not index.check().problems
         index.compact()
-    assert "2 of 3 documents have no vectors yet" in caplog.text
+    (index.path / "vector-cache.db").unlink()
     kept = len(stored(index)) - 1
     again = index.embed()
     assert (again.documents, again.reused) == (2, kept)

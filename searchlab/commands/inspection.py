@@ -41,6 +41,9 @@ def info(name: str, style: str) -> None:
         rows.append(("vectors", f"{vectors.model}: {', '.join(notes)}"))
     if not facts.vectors:
         rows.append(("vectors", "none"))
+    if (cache := facts.cache).passages:
+        size = f"{plural(cache.passages, 'passage')}, {cache.bytes / 1e6:,.1f} MB"
+        rows.append(("vector cache", size))
     for labels in facts.annotations:
         gap = f", {plural(labels.missing, 'document')} not yet labelled" * bool(labels.missing)
         rows.append(("annotation", f"{labels.field}: {labels.model}{gap}"))

@@ -46,6 +46,9 @@ class Passage(NamedTuple, Generic[InputT]):
     start: int  # the characters of the document's text that it covers
     end: int
 
+    def moved(self, characters: int) -> "Passage[InputT]":
+        return Passage(self.input, self.start + characters, self.end + characters)
+
 
 class Splitter(ABC, Generic[PartT, InputT]):
     overhead = 100  # the work of a passage that covers no text, in characters of text

@@ -7,6 +7,7 @@ from itertools import chain, islice, pairwise, tee
 from typing import Any, NamedTuple
 
 from searchlab.encoders.encoder import EncoderInput, Passage, Splitter
+from searchlab.ingest.chunks import chunks_of
 from searchlab.ingest.parts import Part, TextPart
 from searchlab.vectors.passage_rows import PassageRow
 
@@ -49,9 +50,10 @@ class PassageStream:
         self.unreadable = 0  # documents of mostly unknown tokens
 
     def passages(self, parts: Iterable[DocumentPart]) -> Iterator[HashedPassage]:
-        parts, copy = tee(parts)
-        splits = self.splitter.split(placed.part for placed in copy)
-        for (number, part, place, count), passages in zip(parts, splits, strict=True):
+        chunked, copy = tee((placed, self._chunks(placed.part)) for placed in parts)
+        splits = self.splitter.split(part for _, chunks in copy for part, _ in chunks)
+        for (number, part, place, count), chunks in chunked:
+            passages = (passage.moved(start) for _, start in chunks for passage in next(splits))
             title, text = (part.title, part.text) if isinstance(part, TextPart) else ("", "")
             hashed: Iterable[_Hashed] = self._hashed(passages)
             pooled_hash = None
@@ -68,6 +70,12 @@ class PassageStream:
                 row = PassageRow(number, start, end, key)
                 share = (place + (end / (len(text) + 1) if following else 1)) / count
                 yield HashedPassage(row, type(part), item, pooled_hash, share)
+
+    def _chunks(self, part: Part) -> list[tuple[Part, int]]:
+        """What the splitter is given of a part, and where each starts in the text."""
+        if self.pool or self.truncate or not isinstance(part, TextPart):
+            return [(part, 0)]
+        return [(chunk.part, chunk.start) for chunk in chunks_of(part)]
 
     def _hashed(self, passages: Iterator[Passage[Any]]) -> Iterator[_Hashed]:
         if self.truncate:

@@ -53,6 +53,8 @@ class Modality(NamedTuple):
 
     stream: PassageStream
     workers: Workers
+    # The vectors that searches have made of some inputs, by their places.
+    find_cached: Callable[[Sequence[EncoderInput]], dict[int, Floats]] = lambda _: {}
 
 
 @dataclass
@@ -99,7 +101,7 @@ class ShardJob:
                 self._untried = []
                 self._embed(untried)
             self._buffer.commit()
-        for stream, _ in self.modalities.values():
+        for stream, *_ in self.modalities.values():
             self._counts.truncated += stream.truncated
             self._counts.unreadable += stream.unreadable
         return self._counts
@@ -142,6 +144,9 @@ class ShardJob:
             if passage.row.input_hash and passage.pooled_hash not in group.vectors
         }
         self._look_up(group, wanted)
+        if rest := [key for key in wanted if key not in group.vectors]:
+            cached = self.modalities[passages[0].kind].find_cached([wanted[k].input for k in rest])
+            group.vectors |= {rest[place]: vector for place, vector in cached.items()}
         for key, passage in reversed(wanted.items()):
             if key in group.vectors:
                 continue

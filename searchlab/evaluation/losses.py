@@ -92,8 +92,8 @@ def _is_truncated(batch: QueryBatch, ranker: Ranker, ordinal: int) -> bool:
     """Whether a model missed the part that matches better or, if neither does, the larger."""
     snapshot = batch.snapshot
     for leaf in vector_leaves(ranker):
-        stored = snapshot.vectors(leaf.model)
-        if stored.vector_set.settings.truncate and (seen := batch.passages(ordinal, stored)):
+        source = batch.vectors(leaf.model)
+        if source.model.settings.truncate and (seen := batch.passages(ordinal, source)):
             [document], end = snapshot.documents_at([ordinal]), seen.spans[-1][1]
             read, unread = (
                 (next(mark(snapshot.analyzer, batch.focus(0), [text])).relevance(), len(text))

@@ -25,7 +25,7 @@ from searchlab.ranking.dense import Dense
 from searchlab.ranking.maxsim import MaxSim
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.reranker import PairReranker
-from searchlab.ranking.tree import leaves
+from searchlab.ranking.tree import leaves, searches_vectors
 from searchlab.store.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
@@ -102,9 +102,7 @@ def run_trial(
     snapshot, total = testbed.snapshot, len(testbed.queries)
     for leaf in leaves(ranker):
         if isinstance(leaf, MaxSim):  # An earlier row's cache would make this one look faster.
-            from searchlab.ranking.vector_models import model_of
-
-            model_of(snapshot.vectors(leaf.model)).token_encoder.forget()
+            QueryBatch(snapshot, []).vectors(leaf.model).model.token_encoder.forget()
     run, losses, milliseconds, candidates = {}, [], [], {}
     progress(f"Running {name}", 0, total)
     for query, text in testbed.queries.items():
@@ -121,7 +119,7 @@ def run_trial(
     caveats = [
         f"had no vectors for {plural(missing, 'document')}"
         for model in settings["models"]
-        if (missing := model.get("missing"))
+        if (missing := model.get("missing")) and searches_vectors(ranker)
     ]
     return Trial(name, run, losses, milliseconds, candidates, settings, caveats, spec=name)
 
@@ -151,14 +149,15 @@ def _model(snapshot: Snapshot, leaf: Ranker) -> dict[str, Any] | None:
         revision = None if is_folder(model.name) else model.folder.name
         return {"model": model.name, "revision": revision, "fingerprint": model.fingerprint()}
     if isinstance(leaf, Dense | MaxSim):
-        stored = snapshot.vectors(leaf.model)
-        _, name, settings, _ = stored.vector_set
+        source = QueryBatch(snapshot, []).vectors(leaf.model)
+        name, settings, stored = source.model.name, source.model.settings, source.stored
         facts = {
             fact: getattr(settings, fact)
             for fact in ("revision", "fingerprint", "truncate", "fast")
         }
-        facts["approximate"] = bool(stored.approximation)
-        return {"model": name, **facts, "missing": int(stored.pending.sum())}
+        facts["approximate"] = bool(stored and stored.approximation)
+        missing = len(stored.pending_ordinals) if stored else snapshot.size
+        return {"model": name, **facts, "missing": missing}
     return None
 
 

@@ -15,6 +15,7 @@ MODEL_SIDE = 448
 class TextPart:
     title: str
     text: str
+    outline: str | None = None  # With one, each section is read apart.
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,14 @@ import numpy as np
 from searchlab.arrays import Floats, Longs
 from searchlab.checkpoints.names import is_trained
 from searchlab.encoders.backends import open_image_encoder
-from searchlab.encoders.compute_options import AUTO, ComputeOptions, hash_prefix, is_explicit
+from searchlab.encoders.compute_options import (
+    AUTO,
+    ComputeOptions,
+    hash_prefix,
+    is_explicit,
+    is_precise_enough,
+)
+from searchlab.encoders.encoder import EncoderInput
 from searchlab.encoders.image_encoder import ImageSplitter
 from searchlab.encoders.passage_stream import PassageStream
 from searchlab.encoders.shard_buffer import STOPPING_SECONDS, ShardCommit
@@ -31,6 +38,7 @@ from searchlab.ranking.vector_models import open_vit
 from searchlab.search.retrieval import thread_count
 from searchlab.store.snapshot import Snapshot, SnapshotReader
 from searchlab.store.transaction import sole_embedder
+from searchlab.store.vector_cache import VectorCache
 from searchlab.store.vector_writer import VectorWriter
 from searchlab.store.writer import open_writer
 
@@ -99,6 +107,7 @@ class _EmbedJob:
     def __post_init__(self) -> None:
         self._target = self.plan.target
         self._lookup = OutputLookup(self.folder)
+        self._cache = VectorCache(self.folder, self.plan.settings.fingerprint)
         is_replacing = not (self._target and self._target.serving)
         self._replaced = self.plan.serving if is_replacing else None
 
@@ -117,6 +126,7 @@ class _EmbedJob:
                 vectors.merge_shards()
                 if self._replaced:
                     vectors.take_place_of(self._replaced)
+            self._cache.clear()
         if imported and imported.is_usable and 2 * texts.reused < texts.passages:
             log.warning(
                 "%s lacked %d of the %d passages; was it made from the same titles and texts?",
@@ -169,7 +179,19 @@ class _EmbedJob:
                     "leave out `precision=...` to take them.",
                     *(imported.folder, options.precision),
                 )
-            yield Modality(PassageStream(model.splitter(), prefix, settings.truncate), workers)
+            stream = PassageStream(model.splitter(), prefix, settings.truncate)
+            yield Modality(stream, workers, partial(self._find_cached, workers.precision))
+
+    def _find_cached(self, precision: str, inputs: Sequence[EncoderInput]) -> dict[int, Floats]:
+        """int8 is never mixed with the other precisions."""
+        if not is_explicit(precision):
+            return {}
+        found = self._cache.find(keys := [self._cache.key(item.tobytes()) for item in inputs])
+        return {
+            place: found[key].vector
+            for place, key in enumerate(keys)
+            if key in found and is_precise_enough(found[key].precision, True, precision)
+        }
 
     @contextmanager
     def _images(self) -> Iterator[Modality]:

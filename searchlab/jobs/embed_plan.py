@@ -16,7 +16,6 @@ from searchlab.checkpoints.names import (
     is_folder,
     is_trained,
 )
-from searchlab.checkpoints.refusals import refuse_other_similarity
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.compute_options import is_precise_enough
 from searchlab.encoders.encoder import EmbeddingModel
@@ -24,7 +23,7 @@ from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
 from searchlab.jobs.trained_models import MODELS
 from searchlab.models.weight_files import WEIGHTS
-from searchlab.ranking.vector_models import model_changed, model_folder
+from searchlab.ranking.vector_models import model_changed, model_folder, open_for_retrieval
 from searchlab.store.vector_sets import PictureSettings, VectorSet, VectorSettings
 from searchlab.store.writer import open_writer
 from searchlab.vector_files.manifest import Manifest, complete_manifest
@@ -169,16 +168,7 @@ def _train(index: Path, request: EmbedRequest, name: str, serving: VectorSet | N
 def _fetch(name: str, imported: ImportedVectors | None) -> EmbeddingModel:
     """The revision that made the imported vectors, or else the newest."""
     revision = imported.manifest.revision if imported and imported.manifest.model == name else None
-    model = open_model(name, fetch_model(name, revision))
-    if not imported:  # Vectors that exist stay usable, in an output as in an index.
-        refuse_other_similarity(name, model.folder)
-    if not model.states_pooling:
-        log.warning(
-            "The model %s does not say how to pool, so its tokens are averaged; "
-            "a model that was not trained for retrieval ranks badly.",
-            name,
-        )
-    return model
+    return open_for_retrieval(name, fetch_model(name, revision), has_vectors=bool(imported))
 
 
 def _choose_vit(

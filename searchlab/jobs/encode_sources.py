@@ -188,8 +188,8 @@ class _EncodeJob:
             )
             find, write = partial(self._find, new), partial(self._write, new, workers)
             counts = ShardJob({TextPart: Modality(stream, workers)}, find, write, report).run(
-                (number, [TextPart(title, text)])
-                for number, title, text in documents.texts(after=resumed)
+                (number, [TextPart(title, text, outline)])
+                for number, title, text, outline in documents.texts(after=resumed)
             )
         target.publish(new, (omission._asdict() for omission in documents.omissions))
         close_like_folder(target.folder)

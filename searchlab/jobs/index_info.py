@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from searchlab.search.retrieval import default_ranker
 from searchlab.store.snapshot import Snapshot
+from searchlab.store.vector_cache import count_cached
 from searchlab.store.vector_sets import VectorSet
 
 
@@ -16,6 +17,14 @@ class VectorInfo:
     missing: int  # documents that `embed` has yet to see
     fast: bool
     approximate: bool
+
+
+@dataclass(frozen=True)
+class CacheInfo:
+    """The vectors that searches have made of their candidates."""
+
+    passages: int
+    bytes: int
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,7 @@ class IndexInfo:
     vectors: list[VectorInfo]
     annotations: list[AnnotationInfo]
     judgments: JudgmentInfo
+    cache: CacheInfo
 
 
 def describe(snapshot: Snapshot) -> IndexInfo:
@@ -68,6 +78,7 @@ def describe(snapshot: Snapshot) -> IndexInfo:
             for field, annotator in labels.annotators.items()
         ],
         judgments=JudgmentInfo(len(graded.queries), graded.total, len(graded.changed)),
+        cache=CacheInfo(*count_cached(snapshot.folder)),
     )
 
 

@@ -22,6 +22,7 @@ from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.lexical import TFIDF
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.ranker_options import Depth, Weight
+from searchlab.ranking.related import related
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,11 @@ class Cascade(Ranker):
 
 @dataclass(frozen=True)
 class Rerank(Ranker):
-    """`tfidf > tfidf + dense`, filled up to the depth by vectors when the words recall fewer.
+    """`tfidf > tfidf + dense`, filled up to the depth when the words recall fewer.
 
-    Words cannot recall a document with no text, so such a one is a candidate if its vector is
-    among the nearest.
+    It is filled with the nearest vectors or, if the index lacks them, by related words. Words
+    cannot recall a document with no text, so such a one is a candidate if its vector is among the
+    nearest.
     """
 
     depth: Depth = None
@@ -77,18 +79,29 @@ class Rerank(Ranker):
     def recall(self, batch: QueryBatch, k: int) -> Ranked:
         depth = min(self.depth or DEPTH, max(batch.snapshot.size, 1))
         recalled = TFIDF.recall(batch, max(k, depth))
-        textless = batch.snapshot.textless
-        wanted = (recalled.documents[:, depth - 1] == ABSENT) | (textless is not None)
-        nearest = Dense(self.model).nearest(batch, depth, wanted).documents
-        candidates = recalled.continued(nearest, depth).documents
-        if textless is not None:
-            added = np.where(textless[nearest], nearest, ABSENT)
-            candidates = first_occurrences(np.hstack([candidates, added]))
+        candidates = self._candidates(batch, recalled, depth)
         return _reordered(self, recalled, self._fusion.score(batch, candidates), None, k)
 
     def score(self, batch: QueryBatch, documents: Ints) -> Scored:
         stages = Trace(TFIDF, batch), Trace(self._fusion, batch)
         return StagesTrace(self, batch, *stages, None).score(batch, documents)
+
+    def _candidates(self, batch: QueryBatch, recalled: Ranked, depth: int) -> Ints:
+        stored, textless = batch.snapshot.stored_vectors(self.model), batch.snapshot.textless
+        is_short = recalled.documents[:, depth - 1] == ABSENT
+        filling = nearest = recalled.documents[:, :0]
+        # The nearest of a small part of the index are not near.
+        is_mostly_embedded = stored and 2 * len(stored.pending_ordinals) <= batch.snapshot.size
+        if stored and (is_mostly_embedded or textless is not None):
+            wanted = is_short | (textless is not None)
+            filling = nearest = Dense(self.model).nearest(batch, depth, wanted).documents
+        if not is_mostly_embedded:
+            filling = related(batch, recalled.documents[:, :depth])
+        candidates = recalled.continued(filling, depth).documents
+        if textless is None:
+            return candidates
+        added = np.where(textless[nearest], nearest, ABSENT)
+        return first_occurrences(np.hstack([candidates, added]))
 
     @cached_property
     def _fusion(self) -> Fusion:

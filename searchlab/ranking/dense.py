@@ -1,20 +1,38 @@
 """`dense`: the cosine between the query and a document's best passage."""
 
+import logging
 from dataclasses import dataclass, replace
-from typing import Annotated
+from functools import lru_cache
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, Ints
-from searchlab.ranking.contract import Explanation, Ranked, Ranker, Scored, Trace
+from searchlab.ranking.contract import (
+    DEPTH,
+    Explanation,
+    Ranked,
+    Ranker,
+    Scored,
+    Trace,
+    first_occurrences,
+)
 from searchlab.ranking.lexical import TFIDF
 from searchlab.ranking.query_batch import PassageCosines, QueryBatch
 from searchlab.ranking.ranker_options import Range
+from searchlab.store.location import embed_command
+
+if TYPE_CHECKING:
+    from searchlab.store.stored_vectors import StoredVectors
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Dense(Ranker):
+    """It can score any documents. To search the whole index, it needs `embed` to have run."""
+
     model: str | None = None
     exact: Annotated[int, Range(0, 1)] = 0
 
@@ -23,38 +41,58 @@ class Dense(Ranker):
         return True
 
     def recall(self, batch: QueryBatch, k: int) -> Ranked:
-        nearest = self.nearest(batch, k, np.ones(len(batch.texts), bool))
         stored = batch.snapshot.vectors(self.model)
-        has_vector = batch.embed(stored).any(axis=1, keepdims=True)
+        nearest = self.nearest(batch, k, np.ones(len(batch.texts), bool))
+        source = batch.vectors(self.model)
+        has_vector = batch.embed(source).any(axis=1, keepdims=True)
         if stored.collection.is_complete and has_vector.all():
             return nearest
+        if len(stored.pending_ordinals) > DEPTH:
+            _warn_of_pending(stored)
         # Where the query or a document has no vector, the document keeps its rank by words.
         by_words = TFIDF.recall(batch, k).documents
-        unjudged = ~(has_vector & stored.collection.covers(by_words))
-        return nearest.with_places_kept(np.where(unjudged, by_words, ABSENT))
+        covered = np.array([source.covers(row, found) for row, found in enumerate(by_words)])
+        return nearest.with_places_kept(np.where(has_vector & covered, ABSENT, by_words))
 
     def nearest(self, batch: QueryBatch, k: int, wanted: Bools) -> Ranked:
         """The best k by vectors alone, for the wanted queries."""
-        stored = batch.snapshot.vectors(self.model)
-        vectors, trace = batch.embed(stored), DenseTrace(self, batch.guided_by(stored))
+        stored, source = batch.snapshot.vectors(self.model), batch.vectors(self.model)
+        vectors, trace = batch.embed(source), DenseTrace(self, batch.guided_by(source))
         rows = np.flatnonzero(wanted & vectors.any(axis=1))
         shape = (len(vectors), k)
         ranked = Ranked(np.full(shape, ABSENT, np.int32), np.zeros(shape, np.float32), trace)
         if not len(rows):
             return ranked
         found = stored.collection.search(vectors[rows], k, batch.allowed, bool(self.exact))
+        newer = self._newer(batch, stored, wanted) if len(stored.pending_ordinals) else None
         for row, (documents, scores) in zip(rows, found, strict=True):
+            if newer:
+                judged = ~np.isnan(newer.scores[row])
+                documents = np.concatenate([documents, newer.documents[row, judged]])
+                scores = np.concatenate([scores, newer.scores[row, judged]])
             best = Ranked.sort(documents[None], scores[None], trace).top(k)
             ranked.documents[row], ranked.scores[row] = best.documents, best.scores
         return ranked
 
     def score(self, batch: QueryBatch, documents: Ints) -> Scored:
-        stored = batch.snapshot.vectors(self.model)
+        source = batch.vectors(self.model)
+        source.fill(batch, documents)
         scores = np.full(documents.shape, np.nan, np.float32)
-        for row, vector in enumerate(batch.embed(stored)):
+        for row, vector in enumerate(batch.embed(source)):
             if vector.any():
-                scores[row] = stored.collection.score(vector, documents[row])
-        return Scored(documents, scores, DenseTrace(self, batch.guided_by(stored)))
+                scores[row] = source.score(row, vector, documents[row])
+        return Scored(documents, scores, DenseTrace(self, batch.guided_by(source)))
+
+    def _newer(self, batch: QueryBatch, stored: "StoredVectors", wanted: Bools) -> Scored:
+        """The documents added since `embed`: all of a few, or of many those that words recall."""
+        pending, candidates = stored.pending_ordinals, TFIDF.recall(batch, DEPTH).documents
+        if batch.allowed is not None:
+            pending = pending[batch.allowed[pending]]
+        if len(pending) <= DEPTH:
+            everyone = np.tile(pending, (len(candidates), 1))
+            candidates = first_occurrences(np.hstack([candidates, everyone]))
+        is_new = wanted[:, None] & batch.vectors(self.model).lacks(candidates)
+        return self.score(batch, np.where(is_new, candidates, ABSENT))
 
 
 @dataclass(frozen=True)
@@ -63,11 +101,22 @@ class DenseTrace(Trace):
 
     def passages(self, ordinal: int) -> PassageCosines | None:
         """Those of a document that it scored for the first query."""
-        return self.batch.passages(ordinal, self.batch.snapshot.vectors(self.ranker.model))
+        return self.batch.passages(ordinal, self.batch.vectors(self.ranker.model))
 
     def explain(self, ordinal: int) -> Explanation | None:
         passages = self.passages(ordinal)
         if passages is None or (explanation := super().explain(ordinal)) is None:
             return None
         note = f"cosine of passage {passages.cosines.argmax() + 1} of {len(passages.spans)}"
-        return replace(explanation, note=note)
+        is_new = self.batch.vectors(self.ranker.model).lacks(np.array([ordinal], np.int32)).item()
+        return replace(explanation, note=note + " embedded on demand" * is_new)
+
+
+@lru_cache(maxsize=1)
+def _warn_of_pending(stored: "StoredVectors") -> None:
+    """The cache keeps the warning from repeating until the index changes."""
+    log.warning(
+        "%d of %d documents have no vectors yet, so only their words can find them; run `%s`.",
+        *(len(stored.pending_ordinals), len(stored.pending)),
+        embed_command(stored.folder, stored.vector_set.model),
+    )

@@ -12,7 +12,7 @@ from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.ranker_options import Range
 
 if TYPE_CHECKING:
-    from searchlab.store.stored_vectors import StoredVectors
+    from searchlab.ranking.vector_source import VectorSource
 
 FeedbackHits = Annotated[int, Range(0, 100)]
 Terms = Annotated[int, Range(1, 1000)]
@@ -38,14 +38,14 @@ def expanded(batch: QueryBatch, best: Ints, terms: int, mix: float) -> Bags:
     return Bags.counted(bags, typed.wordings)
 
 
-def pulled(batch: QueryBatch, stored: "StoredVectors", best: Ints, mix: float) -> Floats:
+def pulled(batch: QueryBatch, source: "VectorSource", best: Ints, mix: float) -> Floats:
     """Rocchio's rule: add what sets the hits' best passages apart from the average document."""
-    collection, vectors = stored.collection, batch.embed(stored).copy()
-    for vector, hits in zip(vectors, best, strict=True):
-        hits = hits[collection.covers(hits)]
+    vectors = batch.embed(source).copy()
+    for row, (vector, hits) in enumerate(zip(vectors, best, strict=True)):
+        hits = hits[source.covers(row, hits)]
         if vector.any() and len(hits):
-            target = _rank_weights(len(hits)) @ collection.best_vectors(vector, hits)
-            vector += _PULL * mix * (target - collection.mean)
+            target = _rank_weights(len(hits)) @ source.best_vectors(row, vector, hits)
+            vector += _PULL * mix * (target - source.mean(row))
             vector /= np.linalg.norm(vector)
     return vectors
 

@@ -45,6 +45,7 @@ class Hybrid(Ranker):
         return (self._fusion,)
 
     def recall(self, batch: QueryBatch, k: int) -> Ranked:
+        batch.snapshot.vectors(self.model)  # Without them it is refused before any model loads.
         moved = self._moved(batch, lambda first: self._fusion.recall(first, self.feedback))
         return Ranked.sort(*self._smoothed(batch, self._fusion.recall(moved, max(k, _POOL)))).top(k)
 
@@ -59,13 +60,13 @@ class Hybrid(Ranker):
 
     def _moved(self, batch: QueryBatch, rank: Callable[[QueryBatch], Ranked]) -> QueryBatch:
         """The queries after feedback from the best hits of a first round, which `rank` runs."""
-        stored, bags = batch.snapshot.vectors(self.model), batch.bags.damped()
-        first = batch.guided_by(stored).with_feedback(bags, stored, batch.embed(stored))
+        source, bags = batch.vectors(self.model), batch.bags.damped()
+        first = batch.guided_by(source).with_feedback(bags, source, batch.embed(source))
         if not self.feedback:
             return first
         best = rank(first).documents[:, : self.feedback]
         bags = expanded(first, best, self.terms, self.mix)
-        return first.with_feedback(bags, stored, pulled(batch, stored, best, self.mix))
+        return first.with_feedback(bags, source, pulled(batch, source, best, self.mix))
 
     def _smoothed(self, batch: QueryBatch, fused: Scored | Ranked) -> Scored:
         """Documents that are alike tend to be relevant together, so each borrows from its like.
@@ -74,7 +75,7 @@ class Hybrid(Ranker):
         No weight exceeds 1, so near-copies do not overtake the one document that lifts them.
         """
         documents, scores, fusion = fused
-        batch = batch.guided_by(batch.snapshot.vectors(self.model))
+        batch = batch.guided_by(batch.vectors(self.model))
         kept, borrowed = scores.astype(float), np.zeros(scores.shape)
         for row, order in enumerate(self.best_first(documents, scores)):
             pool = order[documents[row, order] != ABSENT][:_POOL]
@@ -92,13 +93,13 @@ class Hybrid(Ranker):
     def _likeness(self, batch: QueryBatch, row: int, ordinals: Ints) -> Array:
         """From 0 to 1: two parts by words, and one by vectors where both documents have them."""
         terms, counts = term_counts(batch, row, ordinals)
-        idf, stored = batch.snapshot.searcher.idf(terms), batch.snapshot.vectors(self.model)
+        idf, source = batch.snapshot.searcher.idf(terms), batch.vectors(self.model)
         by_words = _cosines(TfIdf().frequency(counts.astype(float)) * idf)
-        by_vectors, collection = by_words.copy(), stored.collection
-        query, covered = batch.embed(stored)[row], collection.covers(ordinals)
+        by_vectors = by_words.copy()
+        query, covered = batch.embed(source)[row], source.covers(row, ordinals)
         if query.any() and covered.any():
-            vectors = collection.best_vectors(query, ordinals[covered])
-            by_vectors[np.ix_(covered, covered)] = _cosines(vectors - collection.mean)
+            vectors = source.best_vectors(row, query, ordinals[covered])
+            by_vectors[np.ix_(covered, covered)] = _cosines(vectors - source.mean(row))
         likeness: Array = np.clip((2 * by_words + by_vectors) / 3, 0, 1)
         return likeness
 

@@ -18,18 +18,18 @@ class MaxSim(Reranker):
 
     def score(self, batch: QueryBatch, documents: Ints) -> Scored:
         if (documents != ABSENT).any():
-            batch = batch.guided_by(batch.snapshot.vectors(self.model))
+            source = batch.vectors(self.model)
+            source.fill(batch, documents)
+            batch = batch.guided_by(source)
         return super().score(batch, documents)
 
     def read(self, batch: QueryBatch, row: int, ordinals: list[int]) -> dict[int, Reading]:
-        from searchlab.ranking.vector_models import model_of
-
-        stored = batch.snapshot.vectors(self.model)
-        encoder, text = model_of(stored).token_encoder, compose(batch.texts[row]).strip()
+        source = batch.vectors(self.model)
+        encoder, text = source.model.token_encoder, compose(batch.texts[row]).strip()
         spans = {
             ordinal: found.best
             for ordinal in ordinals
-            if (found := batch.passages(ordinal, stored, row))
+            if (found := batch.passages(ordinal, source, row))
         }
         if not spans or (query := encoder.query(text)) is None:
             return {}

@@ -17,13 +17,13 @@ from searchlab.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from searchlab.ingest.parts import ImagePart
-    from searchlab.store.stored_vectors import StoredVectors
+    from searchlab.ranking.vector_source import VectorSource
 
 has_letter_or_digit = re.compile(r"[^\W_]").search
 
 
 class PassageCosines(NamedTuple):
-    """How close each passage of a document is to a query."""
+    """How close each passage of a document is to a query. Only some may have been embedded."""
 
     spans: list[tuple[int, int]]  # characters of the document's text
     cosines: Floats
@@ -70,10 +70,11 @@ class QueryBatch:
         self._words = _without_wordless(words) if words else self.texts
         self._like = like
         self._part = part
-        self._guides: tuple[StoredVectors, ...] = ()
+        self._guides: tuple[VectorSource, ...] = ()
         self._scored_by: tuple[Weighting, Bags] | None = None
         # Caches, which copies share so that no model does the same work twice.
-        self._vectors: dict[StoredVectors, Floats] = {}
+        self._sources: dict[str, VectorSource] = {}
+        self._vectors: dict[VectorSource, Floats] = {}
         self._readings: dict[tuple[Hashable, int], Readings] = {}
 
     @cached_property
@@ -108,46 +109,56 @@ class QueryBatch:
         names = self.bags.wordings[row].identifiers if self.bags.wordings else []
         return {name: name for name in names} | self.snapshot.analyzer.as_written(self._words[row])
 
-    def embed(self, stored: "StoredVectors") -> Floats:
-        """The queries' vectors, by the model that made the stored ones."""
-        if stored not in self._vectors:
-            self._vectors[stored] = self._encode(stored)
-        return self._vectors[stored]
+    def vectors(self, model: str | None) -> "VectorSource":
+        """A model's vectors of the documents, whether or not `embed` has made them."""
+        from searchlab.ranking.vector_source import VectorSource  # A lexical search needs no model.
+
+        if (name := self.snapshot.model_name(model)) not in self._sources:
+            self._sources[name] = VectorSource(self.snapshot, name)
+        return self._sources[name]
+
+    def embed(self, source: "VectorSource") -> Floats:
+        """The queries' vectors, by the source's model."""
+        if source not in self._vectors:
+            self._vectors[source] = self._encode(source)
+        return self._vectors[source]
 
     def readings(self, reranker: Hashable, row: int) -> Readings:
         """The cache of one reranker's scores for one query."""
         return self._readings.setdefault((reranker, row), {})
 
     def passages(
-        self, ordinal: int, stored: "StoredVectors | None" = None, row: int = 0
+        self, ordinal: int, source: "VectorSource | None" = None, row: int = 0
     ) -> PassageCosines | None:
-        """A document's passages for one query. By default, as the first guide that has them."""
-        for vectors in [stored] if stored else self._guides:
-            query = self.embed(vectors)[row]
-            if query.any() and (found := vectors.collection.passages(query, ordinal)):
-                shard, rows, cosines = found
-                spans = self.snapshot.passage_spans(vectors.shards[shard].number, rows)
-                return PassageCosines(spans, cosines)
+        """A document's passages for one query. By default, as the first guide that has them.
+
+        It embeds nothing, so of a document that `embed` has not seen it needs a stage's scoring.
+        """
+        for guide in [source] if source else self._guides:
+            query = self.embed(guide)[row]
+            if query.any() and (found := guide.passages(row, query, ordinal)):
+                return found
         return None
 
-    def guided_by(self, stored: "StoredVectors") -> "QueryBatch":
+    def guided_by(self, source: "VectorSource") -> "QueryBatch":
         """A copy in which these vectors lead later stages, and snippets, to the best passage."""
         guided = copy(self)
-        guided._guides = tuple(dict.fromkeys([*self._guides, stored]))
+        guided._guides = tuple(dict.fromkeys([*self._guides, source]))
         return guided
 
-    def with_feedback(self, bags: Bags, stored: "StoredVectors", vectors: Floats) -> "QueryBatch":
+    def with_feedback(self, bags: Bags, source: "VectorSource", vectors: Floats) -> "QueryBatch":
         """A copy with other terms and vectors. Its `tokens` stay as they were typed."""
         moved = copy(self)
-        moved.bags, moved._vectors = bags, {**self._vectors, stored: vectors}
+        moved.bags, moved._vectors = bags, {**self._vectors, source: vectors}
         return moved
 
-    def _encode(self, stored: "StoredVectors") -> Floats:
-        from searchlab.ranking.vector_models import model_of  # A lexical search needs no model.
-
-        if self._like is not None and (centre := stored.collection.centre(self._like)) is not None:
+    def _encode(self, source: "VectorSource") -> Floats:
+        if (
+            self._like is not None
+            and (centre := source.centre(self._like, self.threads)) is not None
+        ):
             return centre[np.newaxis]
-        return model_of(stored).embed(self.texts if self._part is None else [self._part])
+        return source.model.embed(self.texts if self._part is None else [self._part])
 
 
 def _without_wordless(texts: Sequence[str]) -> list[str]:

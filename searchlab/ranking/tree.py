@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from searchlab.checkpoints.names import DEFAULT_CROSS_ENCODER, full_name, is_folder
-from searchlab.ranking.cascade import Cascade
+from searchlab.ranking.cascade import Cascade, Rerank
 from searchlab.ranking.contract import Ranker
 from searchlab.ranking.dense import Dense
 from searchlab.ranking.fusion import Fusion
@@ -32,8 +32,17 @@ def named_parts(ranker: Ranker) -> Iterator[Ranker]:
 
 
 def vector_leaves(ranker: Ranker) -> Iterator[Dense | MaxSim]:
-    """The leaves that need the index's vectors."""
+    """The leaves that need the documents' vectors."""
     return (leaf for leaf in leaves(ranker) if isinstance(leaf, Dense | MaxSim))
+
+
+def searches_vectors(ranker: Ranker) -> bool:
+    """Whether it recalls by vectors, and so needs `embed`. Any other embeds its candidates."""
+    if isinstance(ranker, Cascade):
+        return searches_vectors(ranker.first)
+    if isinstance(ranker, Rerank):
+        return False
+    return isinstance(ranker, Dense) or any(map(searches_vectors, ranker.inner))
 
 
 def anchored(ranker: Ranker) -> Ranker:

@@ -1,9 +1,10 @@
-"""The model that made an index's vectors, opened to embed queries."""
+"""The model of an index's vectors, opened to embed queries and candidates."""
 
 import logging
 import os
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -13,18 +14,20 @@ import numpy as np
 from searchlab.arrays import Floats
 from searchlab.cancellation import stop_if_cancelled
 from searchlab.checkpoints.hub import fetch_model
-from searchlab.checkpoints.model_cache import cached_model
+from searchlab.checkpoints.model_cache import cached_model, folder_version
 from searchlab.checkpoints.names import is_folder, is_trained
+from searchlab.checkpoints.refusals import refuse_other_similarity
 from searchlab.encoders.backends import open_image_encoder, open_model
 from searchlab.encoders.compute_options import CPU_FP32
-from searchlab.encoders.encoder import EmbeddingModel, Encoder
+from searchlab.encoders.encoder import EmbeddingModel, Encoder, Passage, TextSplitter
 from searchlab.encoders.image_encoder import ImageInput
 from searchlab.errors import SearchlabError, UnavailableError, repair_command
+from searchlab.ingest.chunks import Chunk
 from searchlab.ingest.parts import ImagePart
 from searchlab.models.weight_files import WEIGHTS
 from searchlab.store.location import embed_command
 from searchlab.store.stored_vectors import StoredVectors
-from searchlab.store.vector_sets import PictureSettings, VectorSet, VectorSettings
+from searchlab.store.vector_sets import PictureSettings, VectorSettings
 
 if TYPE_CHECKING:
     from searchlab.checkpoints.vit_checkpoint import PictureModel
@@ -32,19 +35,25 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_MOST_PASSAGES = 256  # of one chunk, which can be long only if it has nowhere to be cut
 
-class QueryEncoder:
+
+class SearchEncoder:
+    """What a search loads of a model."""
+
     def __init__(self, model: EmbeddingModel, fingerprint: str) -> None:
         self._max_tokens = model.max_tokens
-        self._splitter = model.splitter()
+        self._model, self._fingerprint, self._stamp = model, fingerprint, model.stamp()
+        self.splitter = model.splitter()
         self._encoder = model.query_encoder(fingerprint)
         self.dimensions = self._encoder.dimensions
+        self.passage_encoder = lru_cache(maxsize=1)(self._load_passage_encoder)
         self._warned = False
 
     def encode(self, query: str) -> Floats:
         """A query that is blank, or that the model cannot read, gets zeros."""
         stop_if_cancelled()
-        item, was_cut = self._splitter.query(query)
+        item, was_cut = self.splitter.query(query)
         if was_cut and not self._warned:
             self._warned = True
             log.warning("The model reads only the first %d tokens of a query.", self._max_tokens)
@@ -52,54 +61,76 @@ class QueryEncoder:
             return np.zeros(self.dimensions, np.float32)
         return self._encoder.encode_alone(item)
 
+    def _load_passage_encoder(self, threads: int) -> Encoder[Any]:
+        """It may load the weights anew, and others must not get into the cache in their name."""
+        encoder, model = self._model.passage_encoder(self._fingerprint, threads), self._model
+        is_touched = model.stamp() != self._stamp
+        if is_touched and open_model(model.name, model.folder).fingerprint() != self._fingerprint:
+            raise UnavailableError(f"The files of the model {model.name} changed during a search.")
+        return encoder
+
 
 class VectorModel:
     """It checks the model's files once for each commit. The loaded encoders outlive commits."""
 
-    def __init__(self, index: Path, vector_set: VectorSet) -> None:
-        self._index, self._name, self._settings = index, vector_set.model, vector_set.settings
+    def __init__(self, index: Path, name: str, settings: VectorSettings) -> None:
+        self.index, self.name, self.settings = index, name, settings
 
     def embed(self, queries: Sequence[str | ImagePart]) -> Floats:
         """A row for each query. One that is blank, or that the model cannot read, gets zeros."""
         rows = [self._embed(query) for query in queries]
-        return np.array(rows) if rows else np.zeros((0, self._query_encoder.dimensions), np.float32)
+        return np.array(rows) if rows else np.zeros((0, self._encoder.dimensions), np.float32)
+
+    @property
+    def splitter(self) -> TextSplitter[Any]:
+        return self._encoder.splitter
+
+    def cut(self, chunks: Sequence[Chunk]) -> Iterator[list[Passage[Any]]]:
+        """The passages that the model can read of each chunk, placed in the document's text."""
+        splits = self.splitter.split(chunk.part for chunk in chunks)
+        for chunk, passages in zip(chunks, splits, strict=True):
+            readable = filter(self.splitter.can_read, islice(passages, _MOST_PASSAGES))
+            yield [passage.moved(chunk.start) for passage in readable]
+
+    def passage_encoder(self, threads: int) -> Encoder[Any]:
+        return self._encoder.passage_encoder(threads)
 
     def load(self, images: bool = False) -> None:
         """Load now what a query in words, or in images, needs. A changed model is refused."""
-        _ = self._image_encoder if images else self._query_encoder
+        _ = self._image_encoder if images else self._encoder
 
     @cached_property
     def token_encoder(self) -> "TokenEncoder":
         checkpoint = self.model.native_checkpoint("maxsim")
         from searchlab.encoders.token_encoder import TokenEncoder
 
-        return cached_model(TokenEncoder, checkpoint, version=self._settings.fingerprint)
+        return cached_model(TokenEncoder, checkpoint, version=self.settings.fingerprint)
 
     @cached_property
     def model(self) -> EmbeddingModel:
-        name, settings = self._name, self._settings
+        name, settings = self.name, self.settings
         try:
-            model = open_model(name, model_folder(self._index, name, settings))
+            model = open_model(name, model_folder(self.index, name, settings))
         except UnavailableError:
             raise
         except SearchlabError as error:
             raise UnavailableError(str(error)) from error
         if model.stamp() != settings.stamp and model.fingerprint() != settings.fingerprint:
-            raise UnavailableError(model_changed(self._index, name))
+            raise UnavailableError(model_changed(self.index, name))
         return model
 
     def _embed(self, query: str | ImagePart) -> Floats:
         if isinstance(query, str):
-            return self._query_encoder.encode(query)
+            return self._encoder.encode(query)
         return self._image_encoder.encode_alone(ImageInput(query))
 
     @cached_property
-    def _query_encoder(self) -> QueryEncoder:
-        return cached_model(QueryEncoder, self.model, self._settings.fingerprint)
+    def _encoder(self) -> SearchEncoder:
+        return cached_model(SearchEncoder, self.model, self.settings.fingerprint)
 
     @cached_property
     def _image_encoder(self) -> Encoder[Any]:
-        vit, key = open_vit(self._index, self.model, self._settings), self._settings.picture_key
+        vit, key = open_vit(self.index, self.model, self.settings), self.settings.picture_key
         return cached_model(open_image_encoder, self.model, vit, key, CPU_FP32)
 
 
@@ -108,8 +139,38 @@ _checked: WeakKeyDictionary[StoredVectors, VectorModel] = WeakKeyDictionary()
 
 def model_of(vectors: StoredVectors) -> VectorModel:
     if vectors not in _checked:
-        _checked[vectors] = VectorModel(vectors.folder, vectors.vector_set)
+        _, name, settings, _ = vectors.vector_set
+        _checked[vectors] = VectorModel(vectors.folder, name, settings)
     return _checked[vectors]
+
+
+def unstored_model(index: Path, name: str) -> VectorModel:
+    """A model that the index has no vectors of, as its files are now. It may be downloaded."""
+    folder = fetch_model(name)
+    model, settings = cached_model(_open_unstored, name, folder, version=folder_version(folder))
+    opened = VectorModel(index, name, settings)
+    opened.model = model
+    return opened
+
+
+def _open_unstored(name: str, folder: Path) -> tuple[EmbeddingModel, VectorSettings]:
+    model, revision = open_for_retrieval(name, folder), None if is_folder(name) else folder.name
+    fingerprint = model.remembered_fingerprint()
+    return model, VectorSettings(False, fingerprint, revision, str(folder), model.stamp())
+
+
+def open_for_retrieval(name: str, folder: Path, has_vectors: bool = False) -> EmbeddingModel:
+    """Vectors that exist stay usable, even if their model would be refused."""
+    model = open_model(name, folder)
+    if not has_vectors:
+        refuse_other_similarity(name, model.folder)
+    if not model.states_pooling:
+        log.warning(
+            "The model %s does not say how to pool, so its tokens are averaged; "
+            "a model that was not trained for retrieval ranks badly.",
+            name,
+        )
+    return model
 
 
 def open_vit(index: Path, model: EmbeddingModel, settings: VectorSettings) -> "PictureModel | None":

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from searchlab.arrays import Bools, Floats, Ints, Longs
-from searchlab.checkpoints.names import full_name, short_name
+from searchlab.checkpoints.names import DEFAULT_MODEL, full_name, is_trained, short_name
 from searchlab.errors import DamageError, SearchlabError, UnknownIdError
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.formats import TEXTLESS_FORMATS, document_parts
-from searchlab.ingest.parts import Part
+from searchlab.ingest.parts import Part, TextPart
 from searchlab.lexical.searcher import Searcher
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import Summary
@@ -120,7 +120,9 @@ class Snapshot:
         """What an encoder reads of the document. No file is opened until a part is read."""
         source, file = self.file(document.file)
         path = Path(source.path, file.name)
-        return document_parts(file.format, path, document.title, document.text, document.metadata)
+        parts = document_parts(file.format, path, document.title, document.text, document.metadata)
+        text = TextPart(document.title, document.text, document.outline)
+        return [text if isinstance(part, TextPart) else part for part in parts]
 
     def has_id(self, key: str) -> bool:
         return self._number_of(key) is not None
@@ -153,17 +155,29 @@ class Snapshot:
                 self._columns[name] = read_column(self._catalog, self.summary, name)
             return self._columns[name]
 
-    def vectors(self, model: str | None) -> "StoredVectors":
-        """A model's vectors; by default those of the model that was used first."""
+    def model_name(self, model: str | None) -> str:
+        """The full name. By default it is the model that was used first, as in `embed`."""
+        names = [vector_set.model for vector_set in self.serving_sets]
+        if model is None:
+            return names[0] if names else full_name(DEFAULT_MODEL)
         # A name that the index stores keeps its meaning, whatever folders lie here.
-        is_stored = any(vector_set.model == model for vector_set in self.serving_sets)
-        wanted = model if is_stored else model and full_name(model)
-        for vector_set in self.serving_sets:
-            if wanted in (None, vector_set.model):
-                return self.vectors_of(vector_set)
-        whose = f" from the model {short_name(wanted)}" if wanted else ""
+        return model if model in names else full_name(model)
+
+    def stored_vectors(self, model: str | None) -> "StoredVectors | None":
+        name = self.model_name(model)
+        found = (vector_set for vector_set in self.serving_sets if vector_set.model == name)
+        return next(map(self.vectors_of, found), None)
+
+    def vectors(self, model: str | None) -> "StoredVectors":
+        """For what needs the vectors of the whole index."""
+        if stored := self.stored_vectors(model):
+            return stored
+        name = model and self.model_name(model)
+        whose = f" from the model {short_name(name)}" if name else ""
+        rerank = f"rerank:{short_name(name)}" if name else "rerank"
+        other = f", or use the ranker {rerank}, which needs none" * (not is_trained(name or ""))
         raise SearchlabError(
-            f"This index has no vectors{whose}; run `{embed_command(self.folder, wanted)}`."
+            f"This index has no vectors{whose}; run `{embed_command(self.folder, name)}`{other}."
         )
 
     def vectors_of(self, vector_set: VectorSet) -> "StoredVectors":

@@ -13,6 +13,8 @@ from searchlab.store.document_writer import DocumentWriter, Omission
 from searchlab.store.schema import create_catalog
 from searchlab.store.stored_documents import StoredDocument
 
+_OUTLINE = "(SELECT headings FROM outlines WHERE document = number)"
+
 
 class StagedDocuments(DocumentWriter):
     """They are numbered from 1, in the order of the input."""
@@ -40,15 +42,16 @@ class StagedDocuments(DocumentWriter):
         self._catalog.execute("COMMIT")
         self.size = self._catalog.value("SELECT count(*) FROM documents")
 
-    def texts(self, after: int) -> Iterator[tuple[int, str, str]]:
-        return self._between("number, title, text", after + 1, self.size)
+    def texts(self, after: int) -> Iterator[tuple[int, str, str, str | None]]:
+        return self._between(f"number, title, text, {_OUTLINE}", after + 1, self.size)
 
     def facts(self, first: int, last: int) -> list[tuple[str, str, str]]:
         return list(self._between("id, title, metadata", first, last))
 
     def digest(self, first: int, last: int) -> str:
         digest = hashlib.sha256()
-        for row in self._between("id, title, text, metadata", first, last):
+        for *row, outline in self._between(f"id, title, text, metadata, {_OUTLINE}", first, last):
+            row += [outline] * (outline is not None)
             digest.update(f"{[len(field) for field in row]}{''.join(row)}".encode())
         return digest.hexdigest()[:32]
 

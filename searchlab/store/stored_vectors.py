@@ -1,6 +1,5 @@
 """One model's vectors at one commit."""
 
-import logging
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import pairwise
@@ -8,17 +7,14 @@ from itertools import pairwise
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Bools, offsets_of
+from searchlab.arrays import Bools, Ints, offsets_of
 from searchlab.checked_files import CheckedFile
 from searchlab.lexical.summary import Summary
 from searchlab.store.catalog import Catalog
-from searchlab.store.location import embed_command
 from searchlab.store.vector_sets import VectorSet, list_shards
 from searchlab.vectors.approximate import Approximate
 from searchlab.vectors.collection import VectorCollection
 from searchlab.vectors.shard import Shard
-
-log = logging.getLogger(__name__)
 
 
 class StoredVectors:
@@ -44,17 +40,16 @@ class StoredVectors:
             self.pending[ordinals[ordinals != ABSENT]] = False
             self._owners.append(np.where(shard.documents > 0, ordinals, ABSENT))
 
-    @property
+    @cached_property
+    def pending_ordinals(self) -> Ints:
+        return np.flatnonzero(self.pending).astype(np.int32)
+
+    @cached_property
     def passages(self) -> int:
         return sum(int(np.count_nonzero(owners != ABSENT)) for owners in self._owners)
 
     @cached_property
     def collection(self) -> VectorCollection:
-        if missing := int(self.pending.sum()):
-            log.warning(
-                "%d of %d documents have no vectors yet and are ranked by their words; run `%s`.",
-                *(missing, len(self.pending), embed_command(self.folder, self.vector_set.model)),
-            )
         shards = [Shard(self._files[shard.file]) for shard in self.shards]
         return VectorCollection(shards, self._owners, len(self.pending), self._approximate())
 

@@ -29,6 +29,7 @@ from searchlab.store.catalog import (
 from searchlab.store.checksums import record_checksums
 from searchlab.store.grades import GradeTables
 from searchlab.store.schema import add_missing_tables, create_catalog, migrate
+from searchlab.store.vector_cache import drop_cache, forget_deleted
 
 log = logging.getLogger(__name__)
 
@@ -143,6 +144,7 @@ def _erase(folder: Path) -> None:
     try:
         for path in folder.glob(DAMAGED_CATALOGS):
             path.unlink()
+        forget_deleted(folder, thoroughly=True)
         with closing(open_catalog(folder, LOCK_SECONDS)) as catalog:
             catalog.execute("VACUUM")  # A commit of its own, which changes no row.
             catalog.set_setting(_MUST_ERASE, False)
@@ -203,6 +205,7 @@ def _first_commit(folder: Path) -> Iterator[Catalog]:
         note_count(folder, 0)
     for side_file in folder.glob(f"{CATALOG}-*"):
         side_file.unlink()
+    drop_cache(folder)
     draft.rename(folder / CATALOG)
     sync(folder)
     note_count(folder, count)

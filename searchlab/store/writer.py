@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
@@ -13,6 +13,7 @@ from searchlab.store.document_writer import DocumentWriter
 from searchlab.store.segment_builder import SegmentBuilder
 from searchlab.store.segments import SegmentWriter
 from searchlab.store.transaction import LOCK_SECONDS, erase_afterwards, transaction
+from searchlab.store.vector_cache import forget_deleted
 from searchlab.store.vector_sets import VectorSet, VectorSettings, list_sets
 from searchlab.store.vector_writer import VectorWriter
 
@@ -97,6 +98,9 @@ def open_writer(
     """The arguments are those of `transaction`."""
     with transaction(folder, create, patient, seconds) as catalog, writer_on(catalog) as writer:
         yield writer
+    if writer.changes.removed:
+        with suppress(OSError):  # The commit stands, and `delete` has said what it cannot erase.
+            forget_deleted(folder)
 
 
 @contextmanager

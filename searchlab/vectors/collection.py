@@ -15,7 +15,7 @@ _ROWS_AT_ONCE = 1 << 20
 # What a narrower filter lets through may all lie outside the clusters that are read.
 _WIDE_FILTER = 0.9
 _SAMPLE = 2048
-_FEW = 3
+BEST_FEW = 3  # passages that stand for a document in feedback
 
 
 class VectorCollection:
@@ -73,7 +73,7 @@ class VectorCollection:
         counts = self._row_counts[documents]
         rows = ranges(self._first_rows[documents], counts)
         order = np.lexsort((-self._cosines(query, rows), np.repeat(np.arange(len(counts)), counts)))
-        few = np.minimum(counts, _FEW)
+        few = np.minimum(counts, BEST_FEW)
         best = self._fetch(rows[order[ranges(offsets_of(counts)[:-1], few)]])
         totals = np.add.reduceat(best, offsets_of(few)[:-1])
         directions: Floats = totals / np.linalg.norm(totals, axis=1, keepdims=True)

@@ -1,0 +1,130 @@
+"""Which passages of a candidate are embedded, when the index has none of its vectors.
+
+The choice depends on the query and the document alone, never on what is in the cache.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from searchlab.analysis.snippets import mark
+from searchlab.arrays import Array, Floats, Ints
+from searchlab.cancellation import stop_if_cancelled
+from searchlab.encoders.encoder import Passage
+from searchlab.ingest.chunks import Chunk, chunks_of
+from searchlab.ingest.parts import TextPart
+from searchlab.ingest.sections import WINDOW, window_cuts
+from searchlab.ranking.vector_models import VectorModel
+from searchlab.store.stored_documents import StoredDocument
+
+if TYPE_CHECKING:
+    from searchlab.ranking.query_batch import QueryBatch
+
+# So many passages for each candidate down to that rank, and one for each of the rest.
+_QUOTAS = ((5, 4), (20, 2))
+_SHORT = 3  # A document of one chunk and no more passages, such as an abstract, is read whole.
+_OPENING = 8  # passages that stand for a document, when it is the query
+# To cut a text as `embed` does takes all its tokens. A longer one is first cut into windows.
+_LONG = 20_000  # characters
+
+
+class Choice(NamedTuple):
+    document: int  # its number
+    passages: list[Passage[Any]]  # in the order of the text; none if the model cannot read it
+
+
+class _Shortlist(NamedTuple):
+    """The chunks of a document that match best, best first."""
+
+    chunks: list[Chunk]
+    scores: list[float]
+    quota: int
+    is_whole: bool
+
+
+def matched_passages(
+    batch: "QueryBatch", row: int, model: VectorModel, ordinals: Ints, ranks: Sequence[int]
+) -> Iterator[Choice]:
+    """For each candidate, where the query's words are. Ranks count from 0."""
+    documents = batch.snapshot.documents_at(ordinals)
+    if model.settings.truncate:
+        yield from (opening_passages(model, document) for document in documents)
+        return
+    section_scores = batch.section_scores(row, ordinals)
+    shortlists = [
+        _shortlist(batch, row, *each)
+        for each in zip(documents, section_scores, map(_quota, ranks), strict=True)
+    ]
+    cuts = model.cut([chunk for shortlist in shortlists for chunk in shortlist.chunks])
+    by_document = [list(islice(cuts, len(shortlist.chunks))) for shortlist in shortlists]
+    texts = [
+        document.text[passage.start : passage.end]
+        for document, shortlist, cut in zip(documents, shortlists, by_document, strict=True)
+        if _has_too_many(shortlist, cut)
+        for passages in cut
+        for passage in passages
+    ]
+    matches = iter(_matches(batch, row, texts))
+    for document, shortlist, cut in zip(documents, shortlists, by_document, strict=True):
+        passages = [passage for passages in cut for passage in passages]
+        if _has_too_many(shortlist, cut):
+            worth = [
+                score * _shares(np.fromiter(matches, float, len(passages)))
+                for score, passages in zip(shortlist.scores, cut, strict=True)
+            ]
+            best = np.argsort(-np.concatenate(worth), kind="stable")[: shortlist.quota]
+            passages = [passages[place] for place in best]
+        yield Choice(document.number, sorted(passages, key=lambda passage: passage.start))
+
+
+def opening_passages(model: VectorModel, document: StoredDocument) -> Choice:
+    if model.settings.truncate:
+        [passages] = model.splitter.split([TextPart(document.title, document.text)])
+        return Choice(document.number, list(filter(model.splitter.can_read, islice(passages, 1))))
+    cuts = model.cut(_chunks(document)[:_OPENING])
+    return Choice(document.number, [passage for cut in cuts for passage in cut][:_OPENING])
+
+
+def _quota(rank: int) -> int:
+    return next((passages for depth, passages in _QUOTAS if rank < depth), 1)
+
+
+def _shortlist(
+    batch: "QueryBatch", row: int, document: StoredDocument, section_scores: Floats, quota: int
+) -> _Shortlist:
+    stop_if_cancelled()
+    if len(chunks := _chunks(document)) == 1:
+        return _Shortlist(chunks, [1], quota, True)
+    if document.outline is None:
+        scores = np.array(_matches(batch, row, [chunk.part.text for chunk in chunks]))
+    else:
+        scores = np.maximum.reduceat(section_scores, [chunk.sections.start for chunk in chunks])
+    best = np.argsort(-scores, kind="stable")[:quota]
+    if scores.any():  # If no word matches, the start of the document stands for it.
+        best = best[scores[best] > 0]
+    return _Shortlist([chunks[place] for place in best], scores[best].tolist(), quota, False)
+
+
+def _chunks(document: StoredDocument) -> list[Chunk]:
+    title, text = document.title, document.text
+    if document.outline is not None or len(text) <= _LONG:
+        return chunks_of(TextPart(title, text, document.outline))
+    edges = pairwise([0, *window_cuts(text, 0, len(text), WINDOW), len(text)])
+    return [Chunk(TextPart(title, text[start:end]), start, slice(0, 1)) for start, end in edges]
+
+
+def _has_too_many(shortlist: _Shortlist, cut: list[list[Passage[Any]]]) -> bool:
+    return sum(map(len, cut)) > max(shortlist.quota, _SHORT * shortlist.is_whole)
+
+
+def _matches(batch: "QueryBatch", row: int, texts: list[str]) -> list[float]:
+    marked = mark(batch.snapshot.analyzer, batch.focus(row), texts) if texts else ()
+    return [text.relevance() for text in marked]
+
+
+def _shares(matches: Array) -> Array:
+    """Of a chunk's score: all for its best passage, and half for one with no word of the query."""
+    shares: Array = (1 + matches / (matches.max(initial=0) or 1)) / 2
+    return shares

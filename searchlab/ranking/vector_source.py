@@ -1,0 +1,141 @@
+"""The one place that rankers get vectors from: the index, else its cache, else the model."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from searchlab.analysis.strings import ABSENT
+from searchlab.arrays import Bools, Floats, Ints
+from searchlab.ranking.candidate_passages import Choice, matched_passages, opening_passages
+from searchlab.ranking.passage_embedder import embed_passages
+from searchlab.ranking.query_batch import PassageCosines
+from searchlab.ranking.vector_models import model_of, unstored_model
+from searchlab.store.snapshot import Snapshot
+from searchlab.vectors.collection import BEST_FEW
+
+if TYPE_CHECKING:
+    from searchlab.ranking.query_batch import QueryBatch
+
+
+class _Embedded(NamedTuple):
+    spans: list[tuple[int, int]]
+    vectors: list[Floats]
+
+    def cosines(self, query: Floats) -> Floats:
+        # Unlike BLAS, einsum sums every row alike, so equal vectors tie exactly.
+        cosines: Floats = np.einsum("ij,j->i", np.array(self.vectors), query)
+        return cosines
+
+
+class VectorSource:
+    """One model's vectors for one batch of queries.
+
+    A document that `embed` has seen has all its passages. Any other has those that `fill` chose
+    for a query, and none for a query of which it was no candidate.
+    """
+
+    def __init__(self, snapshot: Snapshot, model: str) -> None:
+        """`model` is a full name."""
+        self._snapshot = snapshot
+        self.stored = snapshot.stored_vectors(model)
+        self.model = (
+            model_of(self.stored) if self.stored else unstored_model(snapshot.folder, model)
+        )
+        self._embedded: dict[int, dict[int, _Embedded | None]] = {}  # by query and ordinal
+
+    def lacks(self, ordinals: Ints) -> Bools:
+        """Which are texts that the index has no vectors of. Only `embed` looks at pictures."""
+        lacking: Bools = ordinals != ABSENT
+        if self.stored:
+            lacking[lacking] = self.stored.pending[ordinals[lacking]]
+        textless = self._snapshot.textless
+        return lacking if textless is None else lacking & ~textless[ordinals]
+
+    def fill(self, batch: "QueryBatch", documents: Ints) -> None:
+        """Embed what is lacking of each query's candidates, which are in order, best first."""
+        lacking = self.lacks(documents) & batch.embed(self).any(axis=1, keepdims=True)
+        places: list[tuple[int, int]] = []
+        choices: list[Choice] = []
+        for row in np.flatnonzero(lacking.any(axis=1)).tolist():
+            known, ordinals = self._embedded.setdefault(row, {}), documents[row].tolist()
+            ranks = np.flatnonzero(lacking[row]).tolist()
+            if ranks := [rank for rank in ranks if ordinals[rank] not in known]:
+                places += ((row, ordinals[rank]) for rank in ranks)
+                choices += matched_passages(batch, row, self.model, documents[row, ranks], ranks)
+        for (row, ordinal), found in zip(places, self._embed(choices, batch.threads), strict=True):
+            self._embedded[row][ordinal] = found
+
+    def covers(self, row: int, ordinals: Ints) -> Bools:
+        covered = self._in_index(ordinals)
+        covered[list(self._on_demand(row, ordinals))] = True
+        return covered
+
+    def score(self, row: int, query: Floats, ordinals: Ints) -> Floats:
+        """The cosine of each document's best passage, or NaN."""
+        scores = np.full(len(ordinals), np.nan, np.float32)
+        if self.stored:
+            scores = self.stored.collection.score(query, ordinals)
+        for place, found in self._on_demand(row, ordinals).items():
+            scores[place] = found.cosines(query).max()
+        return scores
+
+    def passages(self, row: int, query: Floats, ordinal: int) -> PassageCosines | None:
+        if embedded := self._embedded.get(row, {}).get(ordinal):
+            return PassageCosines(embedded.spans, embedded.cosines(query))
+        if self.stored and (found := self.stored.collection.passages(query, ordinal)):
+            shard, rows, cosines = found
+            spans = self._snapshot.passage_spans(self.stored.shards[shard].number, rows)
+            return PassageCosines(spans, cosines)
+        return None
+
+    def best_vectors(self, row: int, query: Floats, ordinals: Ints) -> Floats:
+        """The direction of each document's best few passages. They must all be covered."""
+        directions = np.empty((len(ordinals), len(query)), np.float32)
+        if self.stored and (in_index := self._in_index(ordinals)).any():
+            directions[in_index] = self.stored.collection.best_vectors(query, ordinals[in_index])
+        for place, found in self._on_demand(row, ordinals).items():
+            best = np.argsort(-found.cosines(query), kind="stable")[:BEST_FEW]
+            directions[place] = _direction([found.vectors[passage] for passage in best])
+        return directions
+
+    def mean(self, row: int) -> Floats:
+        """The average document or, if the index has no vectors, the query's average candidate."""
+        if self.stored and self.stored.passages:
+            return self.stored.collection.mean
+        firsts = [found.vectors[0] for found in self._embedded[row].values() if found]
+        mean: Floats = np.mean(firsts, axis=0)
+        return mean
+
+    def centre(self, ordinal: int, threads: int | None) -> Floats | None:
+        """The direction of the mean of a document's passages."""
+        if not self.lacks(np.array([ordinal], np.int32)).item():
+            return self.stored.collection.centre(ordinal) if self.stored else None
+        [document] = self._snapshot.documents_at([ordinal])
+        [found] = self._embed([opening_passages(self.model, document)], threads)
+        return _direction(found.vectors) if found else None
+
+    def _in_index(self, ordinals: Ints) -> Bools:
+        if self.stored:
+            return self.stored.collection.covers(ordinals)
+        return np.zeros(len(ordinals), bool)
+
+    def _on_demand(self, row: int, ordinals: Ints) -> dict[int, _Embedded]:
+        """By their places among the ordinals."""
+        if not (known := self._embedded.get(row)):
+            return {}
+        return {place: one for place, one in enumerate(map(known.get, ordinals.tolist())) if one}
+
+    def _embed(self, choices: list[Choice], threads: int | None) -> Iterable[_Embedded | None]:
+        wanted = [(number, passage.input) for number, passages in choices for passage in passages]
+        vectors = iter(embed_passages(self.model, wanted, threads) if wanted else ())
+        for _, passages in choices:
+            spans = [(passage.start, passage.end) for passage in passages]
+            yield _Embedded(spans, list(islice(vectors, len(spans)))) if spans else None
+
+
+def _direction(vectors: list[Floats]) -> Floats:
+    total = np.sum(vectors, axis=0)
+    direction: Floats = total / np.linalg.norm(total)
+    return direction
