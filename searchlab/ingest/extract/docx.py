@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections.abc import Iterable
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, ParseError, fromstring
@@ -13,8 +14,10 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 from searchlab.errors import UnreadableError
 from searchlab.ingest.compression import open_zip
 from searchlab.ingest.extract.extracted import Extracted
+from searchlab.ingest.extract.headings.styles import ParagraphStyle, heading_level
 from searchlab.ingest.format_choice import read_embedded
 from searchlab.ingest.input_file import InputFile
+from searchlab.ingest.sections import Heading
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +42,11 @@ def read_docx(file: InputFile) -> Extracted:
             main = package.linked("", "officeDocument", "word/document.xml")
             if (body := package.parse(main).find("body")) is None:
                 raise UnreadableError(file.name, "it is not a Word document")
-            text = _WordDocument(file, package, main).text(body)
+            text, headings = _WordDocument(file, package, main).read(body)
             facts = package.parse(package.linked("", "core-properties", "docprops/core.xml"))
         except (ParseError, LookupError, ValueError, RecursionError) as error:
             raise UnreadableError(file.name, f"it is damaged ({error})") from None
-    return Extracted(facts.findtext("title", "").strip(), text.rstrip())
+    return Extracted(facts.findtext("title", "").strip(), text.rstrip(), headings=headings)
 
 
 class _Link(NamedTuple):
@@ -98,6 +101,17 @@ class _Styles:
         }
         self._hides_all = bool(_switch(root.find("docDefaults/rPrDefault/rPr/vanish")))
         self._style_hides = cache(self._look_up)
+        outline_styles = {
+            key or "": ParagraphStyle(
+                _value(style, "name"), _outline_level(style), _value(style, "basedOn")
+            )
+            for key, style in self._styles.items()
+        }
+        self._level = cache(lambda own, key: heading_level(own, key, outline_styles))
+
+    def level(self, paragraph: Element) -> int:
+        """As a heading, or 0."""
+        return self._level(_outline_level(paragraph), _value(paragraph, "pPr/pStyle"))
 
     def hides(self, kind: str, reference: Element | None) -> bool:
         """Whether a paragraph, character or table style, or one that it is based on, hides text."""
@@ -124,6 +138,15 @@ class _Styles:
         return False
 
 
+def _value(element: Element, path: str) -> str:
+    return "" if (found := element.find(path)) is None else found.get("val", "")
+
+
+def _outline_level(element: Element) -> int | None:
+    level = _value(element, "pPr/outlineLvl")
+    return int(level) if level.isdecimal() else None
+
+
 def _switch(element: Element | None) -> bool | None:
     """A setting that is on, off or not given."""
     return None if element is None else element.get("val", "1") not in _OFF
@@ -137,14 +160,26 @@ class _WordDocument:
         self._styles = _Styles(package.parse(package.linked(main, "styles", "word/styles.xml")))
         self._pieces: list[str] = []
         self._floating: list[str] = []  # It follows its paragraph, so as to split no sentence.
+        self._headings: list[tuple[int, int, int]] = []  # the level, first piece and end of each
         self._has_gap = False
         self._in_code: list[bool] = []  # for each open field, whether its result is yet to come
         self._hidden_notes: set[tuple[str, str | None]] = set()
         self._embedded: set[str] = set()
         self._embedded_size = 0
 
-    def text(self, body: Element) -> str:
-        texts = [self._text_of(body)]
+    def read(self, body: Element) -> tuple[str, list[Heading]]:
+        for element in body:
+            self._visit(element, False, False)
+        starts = [0, *accumulate(map(len, self._pieces))]
+        texts = ["".join(self._pieces + self._floating)]
+        headings = [
+            Heading(starts[first], level, title)
+            for level, first, end in self._headings
+            if (title := texts[0][starts[first] : starts[end]].strip())
+        ]
+        # The notes and headers do not lie under the last heading.
+        headings += [Heading(len(texts[0]), 1)] * bool(headings)
+        self._has_gap = False
         for part in self._side_parts(body):
             self._part, self._in_code = part, []
             shown = (
@@ -153,7 +188,7 @@ class _WordDocument:
                 if (f"{block.tag}Reference", block.get("id")) not in self._hidden_notes
             )
             texts.append(self._text_of(shown).lstrip())
-        return "".join(dict.fromkeys(texts))  # Each section may repeat a header.
+        return "".join(dict.fromkeys(texts)), headings  # Each section may repeat a header.
 
     def _side_parts(self, body: Element) -> list[str]:
         links = self._package.links(self._main)
@@ -177,12 +212,13 @@ class _WordDocument:
         return [part for kind in _SIDE_PARTS for part in used if kinds[part] == kind]
 
     def _text_of(self, elements: Iterable[Element]) -> str:
-        outer = self._pieces, self._floating, self._has_gap
-        self._pieces, self._floating = [], []
+        """Of a text box or a side part, whose headings are not the document's."""
+        outer = self._pieces, self._floating, self._headings, self._has_gap
+        self._pieces, self._floating, self._headings = [], [], []
         for element in elements:
             self._visit(element, False, False)
         text = "".join(self._pieces + self._floating)
-        self._pieces, self._floating, self._has_gap = outer
+        self._pieces, self._floating, self._headings, self._has_gap = outer
         return text
 
     def _visit(self, element: Element, by_table: bool, by_styles: bool) -> None:
@@ -219,8 +255,11 @@ class _WordDocument:
         elif tag in ("altChunk", "chart", "relIds", "OLEObject"):
             self._follow_link(element)
         self._has_gap |= tag in _GAPS
+        first = len(self._pieces)
         for child in children:
             self._visit(child, by_table, by_styles)
+        if tag == "p" and (level := self._styles.level(element)):
+            self._headings.append((level, first, len(self._pieces)))
         self._has_gap |= tag in _GAPS
         if tag in ("p", "altChunk"):
             self._pieces += ["\n"] * (tag == "p") + self._floating

@@ -6,6 +6,9 @@ import tomllib
 
 from searchlab.analysis.terminal_codes import strip_terminal_codes
 from searchlab.ingest.extract.extracted import Extracted
+from searchlab.ingest.extract.headings.finders import choose_finder, find_headings
+from searchlab.ingest.extract.headings.markdown import markdown_headings
+from searchlab.ingest.extract.headings.titles import rst_headings
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.input_file import InputFile
 
@@ -24,25 +27,29 @@ _UNDERLINED = re.compile(r"^ *(.*\w.*)\n([-=~^#*+`'\"])\2{2,} *$", re.MULTILINE)
 
 
 def read_text(file: InputFile) -> Extracted:
-    return Extracted("", strip_terminal_codes(file.read()))
+    text = strip_terminal_codes(file.read())
+    front = _FRONT_MATTER.match(text, 0, _FRONT_MATTER_WITHIN)
+    headings = find_headings(choose_finder(file.name, text), text, front.end() if front else 0)
+    return Extracted("", text, headings=headings)
 
 
 def read_markdown(file: InputFile) -> Extracted:
-    text = read_text(file).text
+    text = strip_terminal_codes(file.read())
     title, start = _front_matter(file, text)
     if not title:
         heading = _MARKDOWN_HEADING.search(_FENCED.sub("", text[start : start + _TITLE_WITHIN]))
         title = re.sub(r" #+$", "", (heading[1] or heading[2]).strip()) if heading else ""
-    return Extracted(title, text)
+    return Extracted(title, text, headings=find_headings(markdown_headings, text, start))
 
 
 def read_rst(file: InputFile) -> Extracted:
-    text = read_text(file).text
+    text = strip_terminal_codes(file.read())
     title, start = _front_matter(file, text)
     # A title is a short line, and the pattern would be slow on a long one.
     head = "\n".join(line[:200] for line in text[start : start + _TITLE_WITHIN].split("\n"))
     heading = _UNDERLINED.search(head)
-    return Extracted(title or (heading[1].strip() if heading else ""), text)
+    title = title or (heading[1].strip() if heading else "")
+    return Extracted(title, text, headings=find_headings(rst_headings, text, start))
 
 
 def _front_matter(file: InputFile, text: str) -> tuple[str, int]:

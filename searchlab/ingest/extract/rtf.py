@@ -2,14 +2,18 @@
 
 import codecs
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import groupby
+from functools import cache
+from itertools import groupby, pairwise
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest.extract.extracted import Extracted
+from searchlab.ingest.extract.headings.styles import ParagraphStyle, heading_level
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.input_file import InputFile
+from searchlab.ingest.sections import Heading
 
 MAX_BYTES = 200_000_000
 
@@ -65,6 +69,10 @@ class _RtfGroup:
     is_hidden: bool = False
     is_deleted: bool = False
     stand_ins: int = 1  # the characters that follow a \u, for programs with no Unicode
+    style: str = "0"
+    outline_level: int | None = None
+    based_on: str = ""
+    is_style_sheet: bool = False
 
 
 def read_rtf(file: InputFile) -> Extracted:
@@ -78,7 +86,7 @@ def read_rtf(file: InputFile) -> Extracted:
     if reader.groups:
         raise UnreadableError(file.name, "it is damaged or half written")
     text = f"{reader.text(_BODY)}\n{reader.text(_NOTES)}"
-    return Extracted(reader.text(_TITLE), text.strip())
+    return Extracted(reader.text(_TITLE), text.strip(), headings=list(reader.headings()))
 
 
 class _RtfParser:
@@ -90,12 +98,27 @@ class _RtfParser:
         self._font_encodings: dict[int, str] = {}
         self._default_font = 0
         self._to_skip = 0
+        self._styles: dict[str, ParagraphStyle] = {}
+        self._style_name: list[tuple[str, bytes]] = []
+        self._paragraph = 0  # the first piece of the one that is being read
+        self._paragraph_styles: dict[int, tuple[int | None, str]] = {}  # by their first pieces
 
     def text(self, destination: int) -> str:
-        """The two bytes of a character may come as two tokens, so they are decoded together."""
-        runs = groupby(self._pieces[destination], lambda piece: piece[0])
-        texts = (b"".join(data for _, data in run).decode(name, "replace") for name, run in runs)
-        return whole_characters("".join(texts)).strip()
+        return _decoded(self._pieces[destination]).strip()
+
+    def headings(self) -> Iterator[Heading]:
+        pieces = self._pieces[_BODY]
+        level_of = cache(lambda own, key: heading_level(own, key, self._styles))
+        start, has_headings = 0, False
+        for first, end in pairwise([*self._paragraph_styles, len(pieces)]):
+            paragraph = _decoded(pieces[first:end])
+            paragraph = paragraph if start else paragraph.lstrip()
+            if (level := level_of(*self._paragraph_styles[first])) and paragraph.strip():
+                yield Heading(start, level, paragraph)
+                has_headings = True
+            start += len(paragraph)
+        if has_headings:  # The notes and headers do not lie under the last one.
+            yield Heading(len(self.text(_BODY)), 1)
 
     def read(self, data: bytes) -> None:
         place, is_starred = 0, False
@@ -107,13 +130,14 @@ class _RtfParser:
                 self.groups.append(self._group)
                 self._group = replace(self._group)
             elif token["brace"]:
+                self._end_style()
                 self._group, self._to_skip = self.groups.pop(), 0
                 if not self.groups:
                     return
             elif word == "bin":
                 place += max(number, 0)
             elif is_starred and word not in _SHOWN_THOUGH_STARRED:
-                self._group.destination = _NOWHERE
+                self._group.destination, self._group.is_style_sheet = _NOWHERE, False
             elif word and word not in "\\{}":
                 self._obey(word, number)
             else:
@@ -127,12 +151,22 @@ class _RtfParser:
         group = self._group
         if word in _SIGNS:
             self._add("utf-8", _SIGNS[word].encode())
+            if _SIGNS[word] == "\n" and group.destination == _BODY:
+                self._paragraph = len(self._pieces[_BODY])
         elif word == "u":
             self._add("utf-16-le", (number & 0xFFFF).to_bytes(2, "little"))
             self._to_skip = group.stand_ins
         elif word in _DESTINATIONS and (group.destination != _NOWHERE or word == "title"):
-            group.destination = _DESTINATIONS[word]
+            group.destination, group.is_style_sheet = _DESTINATIONS[word], word == "stylesheet"
             self._add("utf-8", b"\n")
+        elif word == "pard":
+            group.style, group.outline_level = "0", None
+        elif word == "s":
+            group.style = str(number)
+        elif word == "sbasedon":
+            group.based_on = str(number)
+        elif word == "outlinelevel":
+            group.outline_level = number
         elif word == "uc":
             group.stand_ins = max(number, 0)
         elif word == "v":
@@ -155,3 +189,24 @@ class _RtfParser:
         group = self._group
         if data and group.destination != _NOWHERE and not (group.is_hidden or group.is_deleted):
             self._pieces[group.destination].append((encoding, data))
+            if group.destination == _BODY and (
+                data != b"\n" or self._paragraph not in self._paragraph_styles
+            ):
+                self._paragraph_styles[self._paragraph] = group.outline_level, group.style
+        elif group.is_style_sheet:
+            self._style_name.append((encoding, data.rstrip() if b";" in data else data))
+
+    def _end_style(self) -> None:
+        """Each style is a group of the style sheet that ends with its name and a semicolon."""
+        group = self._group
+        if group.is_style_sheet and self._style_name and self._style_name[-1][1].endswith(b";"):
+            name = _decoded(self._style_name)
+            self._styles[group.style] = ParagraphStyle(name, group.outline_level, group.based_on)
+            self._style_name.clear()
+
+
+def _decoded(pieces: list[tuple[str, bytes]]) -> str:
+    """The two bytes of a character may come as two tokens, so they are decoded together."""
+    runs = groupby(pieces, lambda piece: piece[0])
+    texts = (b"".join(data for _, data in run).decode(name, "replace") for name, run in runs)
+    return whole_characters("".join(texts))

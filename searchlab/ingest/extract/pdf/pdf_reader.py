@@ -4,7 +4,7 @@ import ctypes
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import accumulate
 from threading import Lock
@@ -15,9 +15,11 @@ import pypdfium2.raw as api  # type: ignore[import-untyped]
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest.extract.extracted import Extracted, Layout
+from searchlab.ingest.extract.pdf.bookmarks import pdf_headings, read_bookmarks
 from searchlab.ingest.extract.pdf.glyphs import PageText
 from searchlab.ingest.extract.pdf.hyphens import mend_line_ends
 from searchlab.ingest.extract.pdf.lines import page_text
+from searchlab.ingest.extract.pdf.strings import pdfium_string
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.input_file import InputFile
 
@@ -49,6 +51,7 @@ def read_pdf(file: InputFile) -> Extracted:
                 with closing(page):
                     pages.append(_read_page(page, document.formenv, is_tex))
                 file.check_length(size := size + len(pages[-1].text))
+            bookmarks = list(read_bookmarks(document))
             _warn_of_other_content(file, document)
     except (pdfium.PdfiumError, UnicodeError) as error:
         raise UnreadableError(file.name, f"it is damaged or has a password ({error})") from None
@@ -57,7 +60,8 @@ def read_pdf(file: InputFile) -> Extracted:
         raise UnreadableError(file.name, "it holds no text; a scan needs OCR first")
     _warn_of_unread_pages(file, pages)
     title = "" if title.strip().lower() in _NO_TITLES else title.strip()
-    return Extracted(title, text, Layout("page", [0, *accumulate(map(len, texts[:-1]))]))
+    layout = Layout("page", [0, *accumulate(map(len, texts[:-1]))])
+    return Extracted(title, text, layout, headings=list(pdf_headings(texts, bookmarks)))
 
 
 def _read_page(page: Any, form: Any, is_tex: bool) -> _PdfPage:
@@ -116,7 +120,7 @@ def _annotation_texts(page: Any, form: Any) -> Iterator[str]:
             if kind == api.FPDF_ANNOT_WIDGET:
                 text = _field_value(form, annotation)
             else:
-                text = _string(api.FPDFAnnot_GetStringValue, annotation, b"Contents")
+                text = pdfium_string(api.FPDFAnnot_GetStringValue, annotation, b"Contents")
         finally:
             api.FPDFPage_CloseAnnot(annotation)
         if text.strip():
@@ -126,15 +130,15 @@ def _annotation_texts(page: Any, form: Any) -> Iterator[str]:
 def _field_value(form: Any, widget: Any) -> str:
     kind = api.FPDFAnnot_GetFormFieldType(form, widget) if form else -1
     if kind == -1:  # Tools that merge files keep the widgets and lose the list of fields.
-        is_typed = _string(api.FPDFAnnot_GetStringValue, widget, b"FT") in ("Tx", "Ch")
+        is_typed = pdfium_string(api.FPDFAnnot_GetStringValue, widget, b"FT") in ("Tx", "Ch")
         flags = ctypes.c_float()
         api.FPDFAnnot_GetNumberValue(widget, b"Ff", flags)
         is_shown = is_typed and not int(flags.value) & api.FPDF_FORMFLAG_TEXT_PASSWORD
-        return _string(api.FPDFAnnot_GetStringValue, widget, b"V") if is_shown else ""
+        return pdfium_string(api.FPDFAnnot_GetStringValue, widget, b"V") if is_shown else ""
     if kind in (api.FPDF_FORMFIELD_COMBOBOX, api.FPDF_FORMFIELD_LISTBOX):
         # The value of a choice may be a code, and its label is what the page shows.
         labels = [
-            _string(api.FPDFAnnot_GetOptionLabel, form, widget, option)
+            pdfium_string(api.FPDFAnnot_GetOptionLabel, form, widget, option)
             for option in range(api.FPDFAnnot_GetOptionCount(form, widget))
             if api.FPDFAnnot_IsOptionSelected(form, widget, option)
         ]
@@ -145,11 +149,4 @@ def _field_value(form: Any, widget: Any) -> str:
         or api.FPDFAnnot_GetFormFieldFlags(form, widget) & api.FPDF_FORMFLAG_TEXT_PASSWORD
     ):
         return ""
-    return _string(api.FPDFAnnot_GetFormFieldValue, form, widget)
-
-
-def _string(get: Callable[..., int], *arguments: Any) -> str:
-    size = get(*arguments, None, 0)
-    buffer = (ctypes.c_ushort * (size // 2))()
-    get(*arguments, buffer, size)
-    return bytes(buffer)[:-2].decode("utf-16-le", "replace")
+    return pdfium_string(api.FPDFAnnot_GetFormFieldValue, form, widget)
