@@ -481,6 +481,22 @@ def test_bookmarks_start_at_their_titles():
     ]
 
 
+def test_a_table_of_contents_stands_in_for_bookmarks():
+    file = pdf_file(
+        page("1 Kettles . . . . . 1", "1.1 Lids........2", "2 Missing . . . . . 2"),
+        page("1 Kettles", "They boil water for tea.", "Lids"),
+        page("Water is wet.", "1.1 Lids", "They keep the steam in."),
+        page("Index", "Water is wet . . . . . 2"),
+    )
+    assert [(path, anchor) for path, _, anchor in sections(file, "a.pdf")] == [
+        ("", "page=1"),
+        ("1 Kettles", "page=2"),
+        ("1 Kettles", "page=3"),
+        ("1 Kettles > 1.1 Lids", "page=3"),
+        ("1 Kettles > 1.1 Lids", "page=4"),
+    ]
+
+
 def test_a_heading_outweighs_the_same_words_in_a_body():
     saved("# Kettles\n\nWords.\n\n## Descaling\n\nUse vinegar weekly.\n", "docs/z.md")
     saved("# Kettles\n\nWords.\n\n## Vinegar\n\nUse descaling weekly.\n", "docs/a.md")

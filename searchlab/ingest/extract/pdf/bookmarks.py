@@ -1,9 +1,9 @@
-"""A PDF's sections: its bookmarks, and its pages."""
+"""A PDF's sections: its bookmarks or its table of contents, and its pages."""
 
 import ctypes
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from searchlab.ingest.sections import CONTINUES, Heading
 _PAGE = CONTINUES - 1  # so that the windows of a long page keep its anchor
 _DEEPEST = 15
 _NUMBERING = re.compile(r"\s*(?:\d+|[A-Z](?=\.))(?:\.\d+)*\.?\s")
+_CONTENTS_ENTRY = re.compile(r"^(.{1,200}?)(?<![ .·…])(?: ?[.·…]){4,}+ *+(\d{1,5})$", re.MULTILINE)
 _NOT_WORDS = re.compile(r"[\W_]+")
 _FIRST_LETTERS = 20  # of a title that is broken over lines, or that a paragraph runs on from
 
@@ -48,7 +49,7 @@ def read_bookmarks(document: Any) -> Iterator[Bookmark]:
 def pdf_headings(pages: list[str], bookmarks: list[Bookmark]) -> Iterator[Heading]:
     """A bookmark starts at the line that has its title, or else where the one before it does."""
     by_page = defaultdict(list)
-    for bookmark in bookmarks:
+    for bookmark in bookmarks or _listed_in_contents(pages):
         by_page[bookmark.page].append(bookmark)
     start = 0
     for number, page in enumerate(pages):
@@ -63,6 +64,33 @@ def pdf_headings(pages: list[str], bookmarks: list[Bookmark]) -> Iterator[Headin
                 place, line = found, keys.count("\n", 0, found)
             yield Heading(starts[line], level, title, anchor)
         start += len(page)
+
+
+def _listed_in_contents(pages: list[str]) -> list[Bookmark]:
+    """As headings, titles weigh more than their entries do, which would otherwise be the hits."""
+    entries = [
+        (number, title, int(printed))
+        for number, page in enumerate(pages)
+        for title, printed in _CONTENTS_ENTRY.findall(page)
+    ]
+    pages_with = defaultdict(set)
+    for number, page in enumerate(pages if entries else []):
+        for line in page.split("\n"):
+            pages_with[_key(line)].add(number)
+    # The printed numbers start after the front matter, and unique titles tell by how much.
+    unique = ((pages_with[_key(title)], printed) for _, title, printed in entries)
+    shifts = Counter(min(found) - printed for found, printed in unique if len(found) == 1)
+    shift = max(shifts, key=shifts.__getitem__, default=0)
+    return [
+        Bookmark(printed + shift, _depth(title), title)
+        for number, title, printed in entries
+        if printed + shift > number and printed + shift in pages_with[_key(title)]
+    ]
+
+
+def _depth(title: str) -> int:
+    numbering = _NUMBERING.match(title)
+    return min(numbering[0].strip().rstrip(".").count(".") + 1, _DEEPEST) if numbering else 1
 
 
 def _key(line: str) -> str:
