@@ -62,7 +62,7 @@ def test_touching_a_file_changes_only_its_time(index, tiny):
     touch("docs/a.txt", "2027-01-01T00:00:00Z")
     assert astuple(index.update("docs")) == (0, 0, 0, 3, 0)
     assert passing(index, "modified >= 2027") == ["docs/a.txt"]
-    assert index.info().vectors[0].missing == index.judging.progress().changed == 0
+    assert index.info().vectors[0].missing == index.info().judgments.changed == 0
 
 
 def test_records_keep_their_own_fields_and_get_none(index):

@@ -70,8 +70,7 @@ def _counts(snapshot: Snapshot, field: str) -> dict[str, int]:
 
 def _by_folder(paths: dict[str, int]) -> list[FacetValue]:
     """The folders just below the one that holds all the files."""
-    outer = os.path.commonpath([path.lstrip("/") for path in paths])
-    start = len(outer) + 1
+    start = len(os.path.commonpath(list(paths))) + 1
     folders: Counter[str] = Counter()
     for path, count in paths.items():
         if end := path.find("/", start) + 1:
