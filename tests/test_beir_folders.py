@@ -7,7 +7,7 @@ from dataclasses import astuple
 from pathlib import Path
 
 import pytest
-from support import ids, read_documents, saved
+from support import SMALL, ids, read_documents, saved, topical_documents, write_jsonl
 
 import searchlab
 from searchlab import Index, SearchlabError
@@ -60,6 +60,14 @@ def test_encode_reads_it_so_too(tiny):
     assert searchlab.load_vectors("vectors")[0] == RECORDS
 
 
+def test_train_reads_it_so_too():
+    write_jsonl("set/corpus.jsonl", topical_documents())
+    saved('{"_id": "q", "text": "okapi okapi okapi"}\n' * 50, "set/queries.jsonl")
+    searchlab.train("word2vec", "set", output="model", steps=1, settings=SMALL["static"])
+    words = Path("model/tokenizer.json").read_text()
+    assert ("t1w3" in words, "okapi" in words) == (True, False)
+
+
 def test_a_corpus_that_cannot_be_read_fails_and_drops_nothing():
     index = Index("i")
     index.update("set")
@@ -85,7 +93,7 @@ def test_a_folder_of_notes_that_becomes_a_collection_keeps_them_without_prune(ca
     Path("qrels").rename("set/qrels")
     with pytest.raises(SearchlabError, match="`prune=True`"):
         index.update()
-    assert "not README.md, notes/; name any of these" in caplog.text
+    assert "Left out: queries, qrels, README.md, notes/. Name those" in caplog.text
     assert index.update("set", include=["*"]).added == 1
 
 

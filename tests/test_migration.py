@@ -61,6 +61,15 @@ def test_a_source_that_has_gone_keeps_all_that_it_had(index):
     assert not index.check().problems
 
 
+def test_a_source_that_is_not_named_waits_for_its_own_update(index, command, tmp_path):
+    saved(NOTE, "notes/lost.md")
+    sql(index, f"UPDATE sources SET path = json_quote('{tmp_path}/notes') WHERE number = 1")
+    saved("okapi", "new.txt")
+    assert "notes get their sections" in command("index", index.path, "new.txt").stderr
+    assert "sections" not in command("index", index.path, "notes").stderr
+    assert len(sql(index, "SELECT * FROM outlines")) == 2
+
+
 def test_a_better_reader_flags_only_the_grades_of_files_that_changed(monkeypatch):
     names = [f"site/{name}.html" for name in ("same", "edited_before", "edited_after")]
     for name in names:

@@ -60,10 +60,13 @@ def update(
             )
             _restore(writer, options.restore)
             read_sources(writer, inputs, options.reading, options.prune, on_documents)
+            unread = writer.sources.lacking_sections() if inputs else []
     except SearchlabError as error:
         if dropped := _drop_outdated(folder, outdated_files):
             error.add_note(f"Old text of changed files is no longer found: {dropped:,} dropped.")
         raise
+    if paths := [stored.path for stored in unread if source_exists(stored.path)]:
+        log.info("The files of %s get their sections when they are next indexed.", ", ".join(paths))
     if has_lost_catalog:
         log.warning("The index had lost its catalogue, and now holds only these sources.")
     return writer.changes

@@ -13,7 +13,7 @@ import numpy as np
 from searchlab.ingest.fields import find_field
 from searchlab.search.hits import DESCRIBED_FIELDS
 from searchlab.store.comparisons import as_number
-from searchlab.store.file_fields import has_file_field
+from searchlab.store.file_fields import file_field_values
 from searchlab.store.filters import filter_fields
 from searchlab.store.snapshot import Snapshot
 
@@ -56,16 +56,11 @@ def facets(snapshot: Snapshot, where: str | None) -> list[Facet]:
     offered = [facet for facet in found if 1 < facet.values <= _VALUES][:_FIELDS]
     # Each file has a path and a time of its own, so these are offered by folder and by period.
     for field, group in ("path", _by_folder), ("modified", _by_period):
-        if not find_field(fields, [field]) and has_file_field(snapshot.sources, field):
-            choices = group(_counts(snapshot, field))
+        counts = Counter(value for _, value in file_field_values(snapshot.sources, field))
+        if counts and not find_field([*sample, *fields], [field]):
+            choices = group(counts)
             offered += [Facet(field, len(choices), choices)] * (0 < len(choices) <= _VALUES)
     return offered
-
-
-def _counts(snapshot: Snapshot, field: str) -> dict[str, int]:
-    values, choices = snapshot.column(field)
-    counts = zip(values, np.bincount(choices, minlength=len(values)).tolist(), strict=True)
-    return {value: count for value, count in counts if isinstance(value, str)}
 
 
 def _by_folder(paths: dict[str, int]) -> list[FacetValue]:

@@ -80,6 +80,15 @@ class SourceTables:
             file = _file(row)
             yield number, sources[file.source], file
 
+    def lacking_sections(self) -> list[StoredSource]:
+        """The sources with files that were last read into a format that had no sections."""
+        rows = self._catalog.execute(
+            "SELECT * FROM sources WHERE number IN (SELECT source FROM files CROSS JOIN documents"
+            " ON file = files.number WHERE NOT is_current AND layout != 'null'"
+            " AND documents.number NOT IN (SELECT document FROM outlines))"
+        )
+        return [_source(*row) for row in rows]
+
     def has_gone(self, number: int) -> bool:
         """Whether a file has gone from the catalogue, or from its place on the disk."""
         if not self._catalog.value("SELECT 1 FROM files WHERE number = ?", number):

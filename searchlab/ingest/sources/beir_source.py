@@ -64,10 +64,13 @@ class BeirSource(FileSource):
         return {str(path.relative_to(self.location)) for path in self._layout.files}
 
     def _announce(self, others: list[str]) -> None:
-        note = f"{self.shown('')} is a collection in BEIR's layout, so only its corpus is read"
+        names = ", ".join(["queries", "qrels", *others[:_NAMED]]) + ", ..." * (len(others) > _NAMED)
+        note = (
+            f"{self.shown('')} is a collection in BEIR's layout, so only its corpus is read. "
+            f"Left out: {names}."
+        )
         if all(map(_DESCRIPTION.fullmatch, others)):
-            log.info("%s, not %s.", note, ", ".join(["its queries and qrels", *others]))
-            return
-        names = ", ".join(others[:_NAMED]) + ", ..." * (len(others) > _NAMED)
-        cure = "name any of these as a source, or choose the folder's files with `include=...`"
-        log.warning("%s, not %s; %s.", note, names, cure)
+            log.info("%s", note)
+        else:
+            cure = "Name those that you want as sources, or choose files with `include=...`."
+            log.warning("%s %s", note, cure)
