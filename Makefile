@@ -62,5 +62,6 @@ bench: .venv-bench/installed .venv-backends/installed corpora/speed-1/corpus.jso
 	$(BENCH) benchmarks/embed_speed.py $(SEARCHLAB_DATA)/ir/scifact --documents 1000 --backends .venv-backends/bin/python
 	$(BENCH) benchmarks/cutting_speed.py $(SEARCHLAB_DATA)/ir/scifact
 	$(BENCH) benchmarks/cold_start.py $(SEARCHLAB_DATA)/ir/scifact
+	$(BENCH) benchmarks/first_rerank.py corpora/speed-1/corpus.jsonl corpora/speed-1/questions.jsonl
 	$(BENCH) benchmarks/serve_load.py $(SEARCHLAB_DATA)/ir/scifact
 	$(BENCH) benchmarks/vector_speed.py corpora/speed-1
