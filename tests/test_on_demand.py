@@ -9,6 +9,8 @@ import stat
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -19,7 +21,7 @@ from tiny_models import edit_json
 
 import searchlab
 from searchlab import Index, SearchlabError
-from searchlab.cancellation import CancelledWorkError, cancellable
+from searchlab.cancellation import CancelledWorkError, cancellable, stop_if_cancelled
 from searchlab.ingest.chunks import chunks_of
 from searchlab.ingest.parts import TextPart
 from searchlab.ingest.sections import Heading, outline_of
@@ -144,6 +146,11 @@ def test_a_first_stage_by_vectors_names_both_cures(index, spec, monkeypatch):
         index.search("laptop", ranker=spec)
 
 
+def test_a_spec_says_how_many_candidates_it_would_embed():
+    specs = "bm25 > cross", "rerank(depth=300)", "bm25 > bm25 + maxsim(depth=7)", "bm25 > hybrid"
+    assert [searchlab.requirements(spec).candidates_embedded for spec in specs] == [0, 300, 7, 100]
+
+
 def test_a_client_gets_the_default_model_and_no_other(index, tiny):
     other, client = shutil.copytree(tiny, Path("other").resolve()), client_of(index)
     answers = [
@@ -172,10 +179,19 @@ def test_a_document_can_be_the_query(index, embedded):
     assert ids(found) == ids(expected)
 
 
-def test_related_words_fill_up_what_the_query_does_not_recall():
-    index = build({"a": "zebra stripes", "b": "tiger stripes", "c": "tax forms", "d": "stripes"})
-    assert set(ids(index.search("zebra", ranker="rerank"))) == {"a", "b", "d"}
-    assert set(ids(index.search("zebra", ranker="rerank", where="id != 'b'"))) == {"a", "d"}
+def test_a_small_index_fills_up_as_if_it_were_embedded(index, embedded):
+    for query in ("laptop", "zzxqy"):
+        expected = scores(embedded, query, "rerank")
+        assert scores(index, query, "rerank") == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_large_one_fills_up_by_related_words(embedder):
+    others = {str(number): "tax forms" for number in range(250)}
+    index = build({"a": "zebra stripes", "b": "tiger stripes", "c": "stripes"} | others)
+    for query in ("zebra", "zerba"):
+        assert set(ids(index.search(query, ranker="rerank"))) == {"a", "b", "c"}
+    assert set(ids(index.search("zebra", ranker="rerank", where="id != 'b'"))) == {"a", "c"}
+    assert (index.search("zzxqy", ranker="rerank"), embedder.passages) == ([], 3)
 
 
 def test_of_a_long_page_only_the_section_that_matched_is_embedded(embedder, tiny):
@@ -361,6 +377,21 @@ def test_a_stopped_search_keeps_what_it_has_made(index, embedder, error):
     with cancellable() as cancelled, pytest.raises(error):
         index.search(BROAD, ranker="rerank")
     assert index.info().cache.passages == 7
+
+
+@pytest.mark.usefixtures("_hearing_ctrl_c")
+def test_ctrl_c_stops_the_threads_of_a_run(index, embedder):
+    def interrupt():
+        if embedder.passages == 1:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            for _ in range(1000):
+                stop_if_cancelled()
+                time.sleep(0.01)
+
+    embedder.after_each = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        index.search_many([BROAD, "laptop"], ranker="rerank", threads=2)
+    assert 0 < index.info().cache.passages == embedder.passages < 5
 
 
 def test_a_long_wait_shows_progress(index, caplog, monkeypatch):

@@ -113,10 +113,10 @@ def test_a_document_without_a_vector_is_embedded_on_demand(with_gaps, spec, capl
 def test_of_many_documents_without_vectors_dense_finds_only_what_words_do(tiny, caplog):
     index = build({"old": "train"})
     index.embed(tiny)
-    index.update(records({f"new{n}": f"laptop {'zebra' * (n < 2)} {n}" for n in range(120)}))
+    index.update(records({f"new{n}": f"laptop {'zebra' * (n < 2)} {n}" for n in range(220)}))
     assert set(scores(index, "zebra", "dense")) == {"old", "new0", "new1"}
-    assert len(scores(index, "laptop", "dense")) == 121
-    assert caplog.text.count("120 of 121 documents have no vectors") == 1
+    assert len(scores(index, "laptop", "dense")) == 221
+    assert caplog.text.count("220 of 221 documents have no vectors") == 1
     assert "searchlab embed" in caplog.text
 
 

@@ -63,9 +63,9 @@ class Cascade(Ranker):
 class Rerank(Ranker):
     """`tfidf > tfidf + dense`, filled up to the depth when the words recall fewer.
 
-    It is filled with the nearest vectors or, if the index lacks them, by related words. Words
-    cannot recall a document with no text, so such a one is a candidate if its vector is among the
-    nearest.
+    It is filled with the nearest vectors or, if the index lacks too many of them, by related words.
+    Words cannot recall a document with no text, so such a one is a candidate if its vector is among
+    the nearest.
     """
 
     depth: Depth = None
@@ -87,16 +87,18 @@ class Rerank(Ranker):
         return StagesTrace(self, batch, *stages, None).score(batch, documents)
 
     def _candidates(self, batch: QueryBatch, recalled: Ranked, depth: int) -> Ints:
-        stored, textless = batch.snapshot.stored_vectors(self.model), batch.snapshot.textless
-        is_short = recalled.documents[:, depth - 1] == ABSENT
-        filling = nearest = recalled.documents[:, :0]
+        source, textless = batch.vectors(self.model), batch.snapshot.textless
+        wanted, few = recalled.documents[:, depth - 1] == ABSENT, 2 * depth
+        has_pictures = textless is not None and source.stored is not None
+        if not (wanted.any() or has_pictures):
+            return recalled.documents[:, :depth]
         # The nearest of a small part of the index are not near.
-        is_mostly_embedded = stored and 2 * len(stored.pending_ordinals) <= batch.snapshot.size
-        if stored and (is_mostly_embedded or textless is not None):
-            wanted = is_short | (textless is not None)
-            filling = nearest = Dense(self.model).nearest(batch, depth, wanted).documents
-        if not is_mostly_embedded:
-            filling = related(batch, recalled.documents[:, :depth])
+        is_embedded = source.stored and 2 * len(source.lacking(None)) <= batch.snapshot.size
+        can_fill = is_embedded or len(source.lacking(batch.allowed)) <= few
+        nearest = recalled.documents[:, :0]
+        if can_fill or has_pictures:
+            nearest = Dense(self.model).nearest(batch, depth, wanted | has_pictures, few).documents
+        filling = nearest if can_fill else related(batch, recalled.documents[:, :depth])
         candidates = recalled.continued(filling, depth).documents
         if textless is None:
             return candidates

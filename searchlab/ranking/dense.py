@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_FEW = 2 * DEPTH
+
 
 @dataclass(frozen=True)
 class Dense(Ranker):
@@ -47,24 +49,31 @@ class Dense(Ranker):
         has_vector = batch.embed(source).any(axis=1, keepdims=True)
         if stored.collection.is_complete and has_vector.all():
             return nearest
-        if len(stored.pending_ordinals) > DEPTH:
+        pending = stored.pending_ordinals
+        if len(pending) > _FEW or not source.lacks(pending).all():  # Some may be pictures.
             _warn_of_pending(stored)
         # Where the query or a document has no vector, the document keeps its rank by words.
         by_words = TFIDF.recall(batch, k).documents
         covered = np.array([source.covers(row, found) for row, found in enumerate(by_words)])
         return nearest.with_places_kept(np.where(has_vector & covered, ABSENT, by_words))
 
-    def nearest(self, batch: QueryBatch, k: int, wanted: Bools) -> Ranked:
-        """The best k by vectors alone, for the wanted queries."""
-        stored, source = batch.snapshot.vectors(self.model), batch.vectors(self.model)
+    def nearest(self, batch: QueryBatch, k: int, wanted: Bools, few: int = _FEW) -> Ranked:
+        """The best k by vectors alone, for the wanted queries.
+
+        Of the texts that `embed` has not seen it takes all if they are `few`, and else those that
+        words recall.
+        """
+        source = batch.vectors(self.model)
         vectors, trace = batch.embed(source), DenseTrace(self, batch.guided_by(source))
         rows = np.flatnonzero(wanted & vectors.any(axis=1))
         shape = (len(vectors), k)
         ranked = Ranked(np.full(shape, ABSENT, np.int32), np.zeros(shape, np.float32), trace)
         if not len(rows):
             return ranked
-        found = stored.collection.search(vectors[rows], k, batch.allowed, bool(self.exact))
-        newer = self._newer(batch, stored, wanted) if len(stored.pending_ordinals) else None
+        found = [(np.empty(0, np.int32), np.empty(0, np.float32))] * len(rows)
+        if stored := source.stored:
+            found = stored.collection.search(vectors[rows], k, batch.allowed, bool(self.exact))
+        newer = self._newer(batch, wanted, few)
         for row, (documents, scores) in zip(rows, found, strict=True):
             if newer:
                 judged = ~np.isnan(newer.scores[row])
@@ -83,15 +92,15 @@ class Dense(Ranker):
                 scores[row] = source.score(row, vector, documents[row])
         return Scored(documents, scores, DenseTrace(self, batch.guided_by(source)))
 
-    def _newer(self, batch: QueryBatch, stored: "StoredVectors", wanted: Bools) -> Scored:
-        """The documents added since `embed`: all of a few, or of many those that words recall."""
-        pending, candidates = stored.pending_ordinals, TFIDF.recall(batch, DEPTH).documents
-        if batch.allowed is not None:
-            pending = pending[batch.allowed[pending]]
-        if len(pending) <= DEPTH:
-            everyone = np.tile(pending, (len(candidates), 1))
+    def _newer(self, batch: QueryBatch, wanted: Bools, few: int) -> Scored | None:
+        source = batch.vectors(self.model)
+        if not len(lacking := source.lacking(batch.allowed)):
+            return None
+        candidates = TFIDF.recall(batch, min(few, DEPTH)).documents
+        if len(lacking) <= few:
+            everyone = np.tile(lacking, (len(candidates), 1))
             candidates = first_occurrences(np.hstack([candidates, everyone]))
-        is_new = wanted[:, None] & batch.vectors(self.model).lacks(candidates)
+        is_new = wanted[:, None] & source.lacks(candidates)
         return self.score(batch, np.where(is_new, candidates, ABSENT))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from searchlab.checkpoints.names import DEFAULT_CROSS_ENCODER, full_name, is_folder
 from searchlab.ranking.cascade import Cascade, Rerank
-from searchlab.ranking.contract import Ranker
+from searchlab.ranking.contract import DEPTH, Ranker
 from searchlab.ranking.dense import Dense
 from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.maxsim import MaxSim
@@ -62,8 +62,9 @@ class Requirements(NamedTuple):
     parts: int  # the rankers that it names
     depth: int  # the largest that it states, or 0
     candidates_read: int  # by all its rerankers, for one query
-    vector_models: list[str]  # as it spells them; the index must have their vectors
+    vector_models: list[str]  # as it spells them
     reranker_models: dict[tuple[str, str], str]  # each stage's spec, by its name and its model
+    candidates_embedded: int  # for one query, if the index has no vectors
 
 
 def requirements(spec: str) -> Requirements:
@@ -77,13 +78,28 @@ def requirements(spec: str) -> Requirements:
         elif model := getattr(part, "model", None):
             vector_models.append(model)
     depth = max(part.stated_depth or 0 for part in parts)
-    return Requirements(len(parts), depth, _candidates_read(ranker), vector_models, reranker_models)
+    read, embedded = _candidates_read(ranker), _candidates_embedded(ranker)
+    return Requirements(len(parts), depth, read, vector_models, reranker_models, embedded)
 
 
 def load_reranker_models(spec: str) -> None:
     for part in named_parts(parse_ranker(spec)):
         if isinstance(part, PairReranker):
             part.scorer()
+
+
+def _candidates_embedded(ranker: Ranker, given: int = 0) -> int:
+    """The most that one of its stages wants vectors of. Later stages reuse those."""
+    if isinstance(ranker, Dense | MaxSim):
+        return given
+    if isinstance(ranker, Cascade):
+        first, second = ranker.inner
+        return max(
+            _candidates_embedded(first, given), _candidates_embedded(second, ranker.handed_on)
+        )
+    if isinstance(ranker, Rerank):
+        return max(given, ranker.depth or DEPTH)
+    return max((_candidates_embedded(inner, given) for inner in ranker.inner), default=0)
 
 
 def _candidates_read(ranker: Ranker, given: int = 0) -> int:

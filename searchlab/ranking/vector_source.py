@@ -53,6 +53,14 @@ class VectorSource:
         textless = self._snapshot.textless
         return lacking if textless is None else lacking & ~textless[ordinals]
 
+    def lacking(self, allowed: Bools | None) -> Ints:
+        """All such texts that are allowed."""
+        stored, size = self.stored, self._snapshot.size
+        pending = stored.pending_ordinals if stored else np.arange(size, dtype=np.int32)
+        if allowed is not None:
+            pending = pending[allowed[pending]]
+        return pending[self.lacks(pending)]
+
     def fill(self, batch: "QueryBatch", documents: Ints) -> None:
         """Embed what is lacking of each query's candidates, which are in order, best first."""
         lacking = self.lacks(documents) & batch.embed(self).any(axis=1, keepdims=True)

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,7 +14,7 @@ import numpy as np
 from searchlab.analysis.snippets import Focus
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Ints
-from searchlab.cancellation import stop_if_cancelled
+from searchlab.cancellation import cancellable, stop_if_cancelled
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.runs import Ranking, named
 from searchlab.ranking.contract import Ranker, Trace
@@ -128,8 +129,13 @@ def search_many(
     starts = range(0, len(queries), size)
     if threads == 1 or len(starts) == 1:
         return [ranking for start in starts for ranking in run(start)]
-    with ThreadPoolExecutor(threads) as pool:
-        return [ranking for rankings in pool.map(run, starts) for ranking in rankings]
+    with ThreadPoolExecutor(threads) as pool, cancellable() as cancelled:
+        context = copy_context()
+        try:
+            batches = pool.map(lambda start: context.copy().run(run, start), starts)
+            return [ranking for rankings in batches for ranking in rankings]
+        finally:
+            cancelled.set()  # Or Ctrl-C would wait for every batch that has begun.
 
 
 def thread_count(threads: int | None) -> int:
