@@ -359,13 +359,21 @@ class Index:
         """Measure rankers against judgments: a file, or grades by query id and document id.
 
         A ranker is a spec, or the `Path` of a TREC run. The first is the baseline, and the first
-        metric is the one that is tested. The default rankers are `tfidf` and `bm25`, and with
-        vectors `dense`, `rerank` and `hybrid` too. Without judgments, it measures their agreement.
+        metric is the one that is tested. The default rankers are `tfidf`, `bm25` and `rerank`,
+        and with vectors `dense` and `hybrid` too. A folder in BEIR's layout, as `queries`, also
+        gives the judgments. Without judgments, it measures the rankers' agreement.
         Without queries either, it uses those of `judging`, and their grades. With
         `against_default`, the result's `promotion` says if one clearly beats the index's default.
         """
-        from searchlab.jobs.compare_rankers import ComparisonRequest, compare, judgments_for
+        from searchlab.jobs.compare_rankers import (
+            ComparisonRequest,
+            compare,
+            input_files,
+            judgments_for,
+        )
 
+        if isinstance(queries, str | os.PathLike):
+            queries, qrels = input_files(queries, qrels)
         texts = None if queries is None else _queries(queries, encoding, query_fields)
         judgments = judgments_for(texts, qrels, encoding)
         request = ComparisonRequest(
@@ -397,7 +405,7 @@ class Index:
         return self._read(lambda snapshot: snapshot.analyzer(text))
 
     def rankers(self) -> list[str]:
-        """The usual rankers for this index, which `compare` measures by default."""
+        """The usual rankers that this index is ready for. `compare` adds `rerank` to them."""
         from searchlab.jobs.default_specs import default_specs
 
         return self._read(default_specs)

@@ -16,6 +16,7 @@ import searchlab
 from searchlab.checkpoints.hub import fetch_model
 from searchlab.checkpoints.names import ALIASES, DEFAULT_MODEL
 from searchlab.commands.main import cli
+from searchlab.ranking import vector_source
 
 settings.register_profile(
     "seeded",
@@ -69,6 +70,19 @@ def hub():
 def tiny(tmp_path_factory):
     """A small model with random weights, which reads 48 tokens."""
     return save_sentence_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(autouse=True)
+def _no_accidental_download(request, monkeypatch):
+    """With no vectors, `rerank`, `compare` and judging would fetch the default model."""
+    default, open_unstored = ALIASES[DEFAULT_MODEL], vector_source.unstored_model
+
+    def guarded(index, name):
+        if name == default and "hub" not in request.fixturenames:
+            pytest.fail("This would download the default model; use `tiny_default` or `hub`.")
+        return open_unstored(index, name)
+
+    monkeypatch.setattr(vector_source, "unstored_model", guarded)
 
 
 @pytest.fixture

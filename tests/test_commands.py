@@ -13,14 +13,15 @@ from searchlab.commands.main import cli
 QUERIES, QRELS = SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv"
 
 
+@pytest.mark.usefixtures("tiny_default")
 def test_the_main_job_keeps_the_json_contract(command, as_json, tiny):
     changes = as_json("index", "docs", SAMPLE / "corpus.jsonl")
     assert changes == {"added": 121, "updated": 0, "removed": 0, "unchanged": 0, "skipped": 0}
     assert as_json("info", "docs")["documents"] == 121
 
-    lexical = command("compare", "docs", QUERIES, QRELS)
-    assert "searchlab embed docs" in lexical.stderr
-    assert [line.split()[0] for line in lexical.stdout.splitlines()[4:6]] == ["tfidf", "bm25"]
+    printed = command("compare", "docs", QUERIES, QRELS).stdout
+    assert "searchlab embed docs" in printed
+    assert [line.split()[0] for line in printed.splitlines()[4:7]] == ["tfidf", "bm25", "rerank"]
 
     assert as_json("embed", "docs", "--model", tiny)["documents"] == 121
     assert "passages" in command("info", "docs").stdout

@@ -245,7 +245,7 @@ def test_a_document_that_only_has_a_querys_number_or_answers_it_stays_a_hit():
 )
 def test_a_metric_that_cannot_be_computed_says_why_in_one_sentence(name, message, capfd):
     with pytest.raises(SearchlabError, match=message):
-        build({"a": "owl"}).compare({"1": "owl"}, {"1": {"a": 5}}, metrics=name)
+        build({"a": "owl"}).compare({"1": "owl"}, {"1": {"a": 5}}, "tfidf", metrics=name)
     assert not capfd.readouterr().err
 
 
@@ -312,6 +312,7 @@ def test_use_best_sets_a_default_that_outlives_updates_and_folders(
     assert index.info().default_ranker == "rerank"
 
 
+@pytest.mark.usefixtures("tiny_default")
 def test_without_judgments_it_measures_agreement_and_names_no_winner(command):
     index = build({"short": "owl", "long": "owl " * 3 + "pad " * 40, "bat": "bat"})
     queries = {"same": "bat", "swapped": "owl", "none": "cat"}
@@ -347,7 +348,10 @@ def test_a_bad_request_is_refused(sample, command, flags, status, message):
 def test_figures_are_printed_although_the_runs_cannot_be_saved(command):
     index = build({"my file": "owl"})
     judged = saved("owl\n"), write_jsonl("qrels.jsonl", [{"1": {"my file": 1}}])
-    result = command("compare", index.path.resolve(), *judged, "--save-runs", "runs", status=1)
+    rows = "--ranker=tfidf", "--ranker=bm25"
+    result = command(
+        "compare", index.path.resolve(), *judged, *rows, "--save-runs", "runs", status=1
+    )
     assert "cannot tell these apart" in result.stdout
     assert "'my file', which has a space" in result.stderr
     assert not Path("runs").exists()
@@ -355,7 +359,9 @@ def test_figures_are_printed_although_the_runs_cannot_be_saved(command):
 
 def test_users_text_stays_text_in_every_format():
     nasty = '=1+1;@x "\\input{a}" 100% _b_ | <i> & $ # \x1b[2J\n[1] ^~'
-    comparison = build({"a": "owl", nasty: "bat"}).compare({nasty: "owl"}, {nasty: {nasty: 1}})
+    comparison = build({"a": "owl", nasty: "bat"}).compare(
+        {nasty: "owl"}, {nasty: {nasty: 1}}, ["tfidf", "bm25"]
+    )
     _, row, _ = csv.reader(io.StringIO(comparison.as_text("csv", losses=True)))
     assert row[1] == row[2] == "'=1+1;'@x \"\\input{a}\" 100% _b_ | <i> & $ #  [2J [1] ^~"
     latex = comparison.as_text("latex", losses=True)
@@ -398,7 +404,7 @@ def test_search_shows_how_far_each_hit_moved(command, as_json):
 def test_comparing_lexical_rankers_loads_no_model_code():
     code = """
 import sys, searchlab
-searchlab.Index(sys.argv[1]).compare({"1": "owl"}, {"1": {"a": 1}})
+searchlab.Index(sys.argv[1]).compare({"1": "owl"}, {"1": {"a": 1}}, ["tfidf", "bm25"])
 print(*sys.modules)
 """
     modules = set(python(code, build({"a": "owl"}).path).stdout.split())

@@ -171,7 +171,7 @@ def test_smart_judgments_list_what_is_relevant():
 
 def test_judgments_that_count_the_queries_are_matched_by_position(caplog):
     index = build({"a": "owl", "b": "bat"})
-    comparison = index.compare({1: "owl", 4: "bat"}, {1: {"a": 1}, 2: {"b": 1}})
+    comparison = index.compare({1: "owl", 4: "bat"}, {1: {"a": 1}, 2: {"b": 1}}, "tfidf")
     assert (comparison.queries, comparison.rankers[0].metrics["AP"]) == (2, 1)
     assert "by position" in caplog.text
 
@@ -231,7 +231,7 @@ def test_a_data_frames_rows_read_like_a_files():
     [hit] = index.search("owl")
     assert (hit.id, hit.title) == ("3", "")
     assert hit.metadata == {"n": None, "on": "2024-01-02", "count": 7}
-    assert index.compare({1: "owl"}, {1: {3: 1.0}}).rankers[0].metrics["AP"] == 1
+    assert index.compare({1: "owl"}, {1: {3: 1.0}}, "tfidf").rankers[0].metrics["AP"] == 1
 
 
 def test_a_callers_own_error_is_not_blamed_on_the_index():

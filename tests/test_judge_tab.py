@@ -269,6 +269,7 @@ def test_a_grade_during_a_long_write_is_refused_with_its_card_kept(page, site, i
 
 def test_with_a_token_grading_follows_the_index_until_the_server_stops(page):
     index, token = build({"a": "red fox", "c": "blue fish"}), "a-token-of-some-length"
+    index.judging.set_rankers(["tfidf", "bm25"])
     with served(index, SEARCHLAB_TOKEN=token) as site:
         page.goto(site.at("view=judge"))
         for given, prompt in ("wrong", "needs its token"), (token, "not this server's"):

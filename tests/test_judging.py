@@ -119,6 +119,7 @@ def test_undo_goes_back_through_regrades_and_restarts(birds):
     assert birds.judging.undo() is None
 
 
+@pytest.mark.usefixtures("tiny_default")
 def test_a_stale_grade_or_undo_changes_nothing(birds):
     judging = birds.judging
     seen = {pending.document_id: pending.version for pending in judging.next(count=9)}
@@ -354,7 +355,7 @@ def test_a_grade_during_a_long_update_fails_clearly_and_harms_nothing(birds, mon
 
     def documents():
         yield {"id": "d", "text": "owl"}
-        assert len(birds.judging.next(count=9)) == 2
+        assert len(birds.judging.next(["tfidf", "bm25"], 9)) == 2
         with pytest.raises(SearchlabError, match="so this was not stored; try again"):
             birds.judging.grade("q", "a", 2)
 

@@ -183,6 +183,7 @@ def test_pictures_are_found_by_example_and_have_thumbnails(tiny):
 def test_judging_stores_undoes_and_exports():
     index = build({"a": "red fox", "b": "red red hen and a fox", "c": "blue fish"})
     client = client_of(index)
+    index.judging.set_rankers(["tfidf", "bm25"])
     [query] = client.post("/api/judging/queries", json={"queries": ["fox", " "]}).json()["ids"]
     loaded = client.post("/api/judging/queries/file?name=q.csv", content="id,text\r\n7,fish\r\n")
     assert loaded.json() == {"ids": ["7"], "added": 1, "warnings": []}
@@ -233,6 +234,7 @@ def test_a_lost_model_or_a_writers_lock_is_not_the_requests_fault(tiny, monkeypa
 def test_a_document_that_changes_while_it_is_being_graded_comes_again():
     index = build({"a": "fox"})
     index.judging.add_queries({"q": "fox"})
+    index.judging.set_rankers(["tfidf", "bm25"])
     client = client_of(index)
 
     def pending():

@@ -75,16 +75,21 @@ def compare(
 
     QUERIES is read as by `run`, and QRELS has judgments in BEIR's, TREC's or SMART's form. Without
     QRELS, it shows how far the rankers agree. With neither, it uses the queries and grades that the
-    index keeps.
+    index keeps. A folder in BEIR's layout gives both.
 
     \b
     Examples:
-      searchlab compare sample corpora/sample/queries.jsonl corpora/sample/qrels/test.tsv
+      searchlab compare sample corpora/sample
       searchlab compare papers queries.jsonl qrels.tsv --run theirs.run --ranker hybrid
       searchlab compare papers
     """
     specs, files = options.specs_of(rankers, rerank), list(map(Path, runs))
-    if queries is not None and qrels is None and (use_best or losses):
+    inputs = [queries, qrels, *runs]
+    if queries is not None and (folder := Path(queries).expanduser()).is_dir():
+        inputs += map(
+            str, [*folder.glob("*.jsonl*"), *folder.glob("*.parquet"), *folder.glob("qrels/*")]
+        )
+    elif queries is not None and qrels is None and (use_best or losses):
         raise UsageError("--use-best and --losses need judgments.")
     if use_best and files and not specs:
         raise UsageError("A run file cannot be the default; give --use-best a --ranker.")
@@ -92,9 +97,9 @@ def compare(
     entrants = [(files if kind == "runs" else specs).pop(0) for kind in order] + specs
     index = searchlab.Index.open(name)
     if report:
-        options.check_output(report, "the report", index, [queries, qrels, *runs])
+        options.check_output(report, "the report", index, inputs)
     if save_runs:
-        _check_folder(Path(save_runs).resolve(), index, [queries, qrels, *runs])
+        _check_folder(Path(save_runs).resolve(), index, inputs)
     arguments["against_default"] = use_best
     with show_progress() as progress:
         comparison = index.compare(queries, qrels, entrants, progress=progress, **arguments)
@@ -139,6 +144,8 @@ def _print(comparison: searchlab.Comparison, style: str, losses: bool) -> None:
     else:
         click.echo(comparison.as_text(style, losses=losses), nl=False)
         if style == "csv":
+            if comparison.full_embed:
+                log.info("%s", comparison.full_embed.note)
             log.info("%s", comparison.verdict)
 
 
@@ -163,4 +170,6 @@ def _print_tables(comparison: searchlab.Comparison, losses: bool) -> None:
         click.secho(printable(figures.title), bold=True)
         console().print(table)
         click.echo()
+    if comparison.full_embed:
+        click.echo(printable(comparison.full_embed.note) + "\n")
     click.echo(printable(comparison.verdict))

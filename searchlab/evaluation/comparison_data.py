@@ -36,6 +36,16 @@ class Promotion:
     reason: str
 
 
+@dataclass(frozen=True)
+class EmbedEstimate:
+    """What `embed` would take on this machine, for an index that has no vectors of the model."""
+
+    model: str
+    tokens: int
+    seconds: float
+    note: str  # that time in words, and what the vectors would be for
+
+
 class Evidence(NamedTuple):
     """What the report and the saved runs show, beyond the figures."""
 
@@ -63,4 +73,5 @@ class ComparisonData:
     agreement: list[Agreement]
     disputed: list[Dispute] = field(repr=False)
     promotion: Promotion | None  # with `against_default`
+    full_embed: EmbedEstimate | None  # if a ranker had to embed its candidates
     evidence: Evidence = field(repr=False, compare=False)

@@ -15,7 +15,13 @@ import numpy as np
 
 from searchlab.errors import SearchlabError
 from searchlab.evaluation.agreement import agreements, describe_agreement
-from searchlab.evaluation.comparison_data import ComparisonData, Evidence, Promotion, RankerResult
+from searchlab.evaluation.comparison_data import (
+    ComparisonData,
+    EmbedEstimate,
+    Evidence,
+    Promotion,
+    RankerResult,
+)
 from searchlab.evaluation.losses import HEADINGS
 from searchlab.evaluation.metrics import Metrics
 from searchlab.evaluation.report.page import write_report
@@ -93,7 +99,11 @@ def _qrels_lines(evidence: Evidence) -> Iterator[str]:
 
 
 def summarise(
-    testbed: Testbed, trials: list[Trial], notes: Sequence[str], promotion: Promotion | None
+    testbed: Testbed,
+    trials: list[Trial],
+    notes: Sequence[str],
+    promotion: Promotion | None,
+    full_embed: EmbedEstimate | None,
 ) -> Comparison:
     """`notes` are the caveats that concern every row."""
     evidence, metrics = _evidence(testbed, trials), testbed.metrics
@@ -123,6 +133,7 @@ def summarise(
         agreement,
         disputed,
         promotion,
+        full_embed,
         evidence,
     )
 

@@ -34,7 +34,8 @@ def as_text(comparison: ComparisonData, style: str, with_losses: bool) -> str:
     if style not in _WRITERS:
         raise UsageError(f"The format must be csv, latex or markdown, not {style!r}.")
     write, escape = _WRITERS[style]
-    notes = map(escape, [*comparison.caveats, comparison.verdict])
+    estimate = [comparison.full_embed.note] if comparison.full_embed else []
+    notes = map(escape, [*comparison.caveats, *estimate, comparison.verdict])
     parts = [*map(write, tables(comparison, with_losses)), *notes]
     return "\n\n".join(parts) + "\n"
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from searchlab.errors import SearchlabError, UsageError
-from searchlab.evaluation.comparison_data import Promotion
+from searchlab.evaluation.comparison_data import EmbedEstimate, Promotion
 from searchlab.evaluation.coverage import Coverage, pool_depth, signs_of_pooling
 from searchlab.evaluation.cross_validation import FOLDS, is_tunable, tuned_trial
 from searchlab.evaluation.judged import (
@@ -21,21 +21,24 @@ from searchlab.evaluation.runs import TOP
 from searchlab.evaluation.significance import differences
 from searchlab.evaluation.trials import Testbed, Trial, run_file_trial, run_trial
 from searchlab.evaluation.verdict import count_queries
+from searchlab.files import expand_home
+from searchlab.ingest.beir import find_beir_folder
 from searchlab.ingest.qrels import Judgments, Qrels, as_judgments, read_judgments
 from searchlab.jobs.default_specs import (
     MAX_RANKERS,
     default_specs,
     may_come_from_a_file,
     pooled_specs,
+    why_no_rerank,
+    with_rerank,
 )
 from searchlab.messages import plural
 from searchlab.progress import Progress
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
-from searchlab.ranking.tree import anchored
+from searchlab.ranking.tree import anchored, vector_leaves
 from searchlab.search.retrieval import default_ranker
 from searchlab.search.search_request import checked
-from searchlab.store.location import embed_command
 from searchlab.store.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
@@ -47,6 +50,9 @@ _POOLED_FILE = (
     "the test is sequential, and full judgments would give smaller scores and differences."
 )
 
+_File = str | os.PathLike[str]
+_Qrels = _File | Mapping[str, Mapping[str, int]] | None
+_Rows = Sequence[_File]  # specs, and run files
 _Changed = Set[tuple[str, str]]  # each query and document that changed since its grade
 
 
@@ -54,7 +60,7 @@ _Changed = Set[tuple[str, str]]  # each query and document that changed since it
 class ComparisonRequest:
     queries: Mapping[str, str] | None  # None for the index's stored queries, and their grades
     judgments: Judgments | None
-    rankers: Sequence[str | os.PathLike[str]]  # specs, and run files
+    rankers: _Rows
     metrics: Sequence[str]
     tune: bool
     encoding: str | None
@@ -65,9 +71,23 @@ class ComparisonRequest:
             raise UsageError("A ranker is a spec, or the Path of a run file.")
 
 
+def input_files(queries: _File, qrels: _Qrels) -> tuple[_File, _Qrels]:
+    """A folder in BEIR's layout stands for its queries and, unless others are given, its qrels."""
+    if not expand_home(queries).is_dir():
+        return queries, qrels
+    if not (folder := find_beir_folder(queries)):
+        raise UsageError(
+            f"The folder {queries} is not in BEIR's layout, with corpus.jsonl, queries.jsonl and "
+            "qrels/test.tsv; name a file of queries, and one of judgments."
+        )
+    if qrels is None:
+        log.info("Using the judgments in %s.", qrels := folder.qrels)
+    return folder.queries, qrels
+
+
 def judgments_for(
     queries: Mapping[str, str] | None,
-    qrels: str | os.PathLike[str] | Mapping[str, Mapping[str, int]] | None,
+    qrels: _Qrels,
     encoding: str | None,
 ) -> Judgments | None:
     if qrels is None:
@@ -115,8 +135,9 @@ def _compare(
     changed: _Changed | None = None,
 ) -> Comparison:
     """Only the index's stored grades know what has `changed`."""
-    trials, tunable = _run_trials(testbed, request, progress)
-    notes, promotion = [], None  # The notes are the caveats that concern every row.
+    rows, notes = _rows(testbed.snapshot, request)  # The notes are caveats that concern every row.
+    trials, tunable = _run_trials(testbed, rows, request, progress)
+    promotion = None
     if testbed.self_hits:
         notes.append(
             "Left out of its own hits, as in BEIR, for being a document too: "
@@ -151,7 +172,9 @@ def _compare(
         notes += _pool_notes(testbed, coverage, changed)
     for note in notes:
         log.warning("%s", note)
-    return summarise(testbed, trials, notes, promotion)
+    return summarise(
+        testbed, trials, notes, promotion, _full_embed(testbed.snapshot, trials, progress)
+    )
 
 
 def _refuse_deeper(request: ComparisonRequest) -> None:
@@ -187,17 +210,33 @@ def _testbed(snapshot: Snapshot, request: ComparisonRequest, depth: int | None) 
     return Testbed(snapshot, texts, judgments, copies, hits, absent, metrics, depth)
 
 
+def _rows(snapshot: Snapshot, request: ComparisonRequest) -> tuple[_Rows, list[str]]:
+    """The rankers and run files to compare, and notes on any default ranker that is left out."""
+    if request.rankers or snapshot.serving_sets:
+        return request.rankers or default_specs(snapshot), []
+    if problem := why_no_rerank(snapshot):
+        return [spec for spec in default_specs(snapshot) if spec != "rerank"], [problem]
+    return with_rerank(default_specs(snapshot)), []
+
+
+def _full_embed(
+    snapshot: Snapshot, trials: list[Trial], progress: Progress
+) -> EmbedEstimate | None:
+    """For the first model that a row used and the index has no vectors of."""
+    rankers = (parse_ranker(trial.spec) for trial in trials if trial.spec)
+    for leaf in (leaf for ranker in rankers for leaf in vector_leaves(ranker)):
+        if not (source := QueryBatch(snapshot, []).vectors(leaf.model)).stored:
+            from searchlab.jobs.embed_estimate import estimate_embed  # It imports the encoders.
+
+            return estimate_embed(snapshot, source.model.model, progress)
+    return None
+
+
 def _run_trials(
-    testbed: Testbed, request: ComparisonRequest, progress: Progress
+    testbed: Testbed, rows: _Rows, request: ComparisonRequest, progress: Progress
 ) -> tuple[list[Trial], list[str]]:
     """A trial for each spec and run file, and the specs that are still to be tuned."""
     snapshot = testbed.snapshot
-    rows = request.rankers or default_specs(snapshot)
-    if not (request.rankers or snapshot.serving_sets):
-        log.warning(
-            "This index has no vectors; run `%s` to compare dense, rerank and hybrid too.",
-            embed_command(snapshot.folder),
-        )
     # Whatever can fail does so before any long work, and models load outside the timing.
     specs = [row for row in rows if isinstance(row, str)]
     defaults = [default_ranker(snapshot)] if request.against_default else []

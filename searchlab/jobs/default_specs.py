@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from searchlab.checkpoints.names import short_name
 from searchlab.errors import SearchlabError
 from searchlab.ranking.cascade import Rerank
+from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.reranker import Reranker
 from searchlab.ranking.spec import parse_ranker
-from searchlab.ranking.tree import named_parts, vector_leaves
+from searchlab.ranking.tree import named_parts, searches_vectors, vector_leaves
 from searchlab.store.snapshot import Snapshot
 
 MAX_RANKERS = 50
 
 
 def default_specs(snapshot: Snapshot, hybrid: bool = True) -> list[str]:
+    """Those that are ready: none of them downloads a model, unless it is the saved ranker."""
     specs = ["tfidf", "bm25"]
     if snapshot.serving_sets:
         others = [Rerank(model=short_name(vectors.model)) for vectors in snapshot.serving_sets[1:]]
@@ -21,16 +23,29 @@ def default_specs(snapshot: Snapshot, hybrid: bool = True) -> list[str]:
     return list(dict.fromkeys([*specs, snapshot.saved_ranker or specs[0]]))
 
 
+def with_rerank(specs: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([*specs, "rerank"]))
+
+
+def why_no_rerank(snapshot: Snapshot) -> str | None:
+    """Fetch and load its model, for an index with no vectors. If that fails, a sentence says so."""
+    try:
+        QueryBatch(snapshot, []).vectors(None).model.load()
+    except SearchlabError as error:
+        return f"Left out, for want of its model: rerank. {error}"
+    return None
+
+
 def pooled_specs(snapshot: Snapshot) -> list[str]:
-    """The rankers that the index is judged for, as far as it has their vectors."""
+    """The rankers that the index is judged for, as far as it has the vectors that they search."""
     if chosen := snapshot.grades.rankers():
-        return [spec for spec in chosen if _has_vectors(snapshot, spec)] or default_specs(snapshot)
+        return [spec for spec in chosen if _can_run(snapshot, spec)] or default_specs(snapshot)
     # The first grade stores the rankers. Format 1 stored none, and its pools had no `hybrid`.
     return default_specs(snapshot, hybrid=not snapshot.grades.exist())
 
 
 def may_come_from_a_file(snapshot: Snapshot, specs: Sequence[str]) -> bool:
-    """Someone else's file must not make searchlab fetch a model, or load one from a path."""
+    """Someone else's file must not choose a model to fetch, or to load from a path."""
     usual = default_specs(snapshot)
     try:
         parts = [
@@ -43,9 +58,10 @@ def may_come_from_a_file(snapshot: Snapshot, specs: Sequence[str]) -> bool:
     )
 
 
-def _has_vectors(snapshot: Snapshot, spec: str) -> bool:
+def _can_run(snapshot: Snapshot, spec: str) -> bool:
     try:
-        for leaf in vector_leaves(parse_ranker(spec)):
+        ranker = parse_ranker(spec)
+        for leaf in vector_leaves(ranker) if searches_vectors(ranker) else ():
             snapshot.vectors(leaf.model)
     except SearchlabError:
         return False

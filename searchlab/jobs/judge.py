@@ -1,5 +1,6 @@
 """Grade the rankers' hits for the user's queries, and say as early as possible which one wins."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +15,13 @@ from searchlab.evaluation.pools import Pool, advice, shuffled, ungraded, verdict
 from searchlab.evaluation.runs import TOP, named
 from searchlab.ingest.fields import BadRecordError, as_id
 from searchlab.ingest.qrels import as_judgments, read_judgments
-from searchlab.jobs.default_specs import MAX_RANKERS, may_come_from_a_file, pooled_specs
+from searchlab.jobs.default_specs import (
+    MAX_RANKERS,
+    may_come_from_a_file,
+    pooled_specs,
+    why_no_rerank,
+    with_rerank,
+)
 from searchlab.jobs.grade_files import (
     GRADES,
     NewQueries,
@@ -29,6 +36,8 @@ from searchlab.ranking.spec import parse_ranker
 from searchlab.store.grades import GradedQueries, GradeVersion
 from searchlab.store.snapshot import Snapshot, SnapshotReader
 from searchlab.store.transaction import grade_transaction
+
+log = logging.getLogger(__name__)
 
 _MOST = 1 << 31
 _BATCH = 256
@@ -92,6 +101,7 @@ class Judging:
         self._reader = reader
         self._lock = Lock()  # A second caller waits for the first one's searches.
         self._kept: dict[tuple[str, ...], _Pools] = {}  # by commit and rankers, the latest last
+        self._has_model: bool | None = None  # for `rerank` with no vectors; None until it is tried
 
     def add_queries(
         self, queries: Queries, *, query_fields: Sequence[str] = (), encoding: str | None = None
@@ -130,8 +140,11 @@ class Judging:
         return added
 
     def rankers(self) -> list[str]:
-        """Those that are pooled and compared by default. The first is the baseline."""
-        return self._reader.read(pooled_specs)
+        """Those that are pooled and compared by default. The first is the baseline.
+
+        Before the first grade or choice they include `rerank`, if its model can be loaded.
+        """
+        return self._reader.read(self._default_pool)
 
     def set_rankers(self, rankers: Sequence[str]) -> None:
         if not (specs := _checked_specs(rankers)):
@@ -195,7 +208,7 @@ class Judging:
         come again, and a grade that has changed since is not replaced.
         """
         given = _id(query_id), _id(document_id), _grade(grade), _version(version)
-        rankers = self.rankers()
+        rankers = self._reader.read(lambda snapshot: self._default_pool(snapshot, may_load=False))
         with grade_transaction(self._folder) as writer:
             writer.add(*given)
             if not writer.rankers():  # Or new vectors would change the verdict.
@@ -238,7 +251,7 @@ class Judging:
 
     def qrels_text(self, format: str = "jsonl") -> str:
         """As `jsonl`, which holds any id, or as `trec`, which holds none with a space."""
-        return qrels_text(self._read(), self.rankers(), format)
+        return qrels_text(self._read(), self._reader.read(pooled_specs), format)
 
     def queries_text(self) -> str:
         """As JSON Lines."""
@@ -247,12 +260,25 @@ class Judging:
     def _read(self) -> GradedQueries:
         return self._reader.read(lambda snapshot: snapshot.grades.read())
 
+    def _default_pool(self, snapshot: Snapshot, may_load: bool = True) -> list[str]:
+        """With no vectors, the first grade stores `rerank` only if a pool has offered its hits."""
+        specs, grades = pooled_specs(snapshot), snapshot.grades
+        if snapshot.serving_sets or grades.rankers() or grades.exist():
+            return specs
+        if self._has_model is None and may_load:
+            if not grades.read().queries:  # Opening an empty tab must not start a download.
+                return with_rerank(specs)
+            if problem := why_no_rerank(snapshot):
+                log.warning("%s", problem)
+            self._has_model = not problem
+        return with_rerank(specs) if self._has_model else specs
+
     def _pooled(self, rankers: Sequence[str]) -> tuple[list[str], list[Pool], GradedQueries]:
         """The specs, their pools in the order of grading, and the grades, all at one commit."""
         chosen = _checked_specs(rankers)
 
         def read(snapshot: Snapshot) -> tuple[list[str], list[Pool], GradedQueries]:
-            specs, graded = chosen or pooled_specs(snapshot), snapshot.grades.read()
+            specs, graded = chosen or self._default_pool(snapshot), snapshot.grades.read()
             parsed, queries = list(map(parse_ranker, specs)), graded.queries.items()
             name = (snapshot.commit_name, *specs)
             with self._lock:  # Each query is searched once for a commit and a set of rankers.

@@ -91,7 +91,8 @@ def _sections(comparison: ComparisonData) -> Iterator[Markup]:
     subject = "Rankers compared on ", tag("b", evidence.index_name), f" · {facts}"
     eyebrow = tag("p", subject, class_="eyebrow")
     warnings = [tag("p", caveat, class_="warning") for caveat in _caveats(comparison)]
-    yield tag("header", eyebrow, tag("h1", comparison.verdict), warnings)
+    estimate = _note(comparison.full_embed.note) if comparison.full_embed else None
+    yield tag("header", eyebrow, tag("h1", comparison.verdict), warnings, estimate)
     scores = _table(result_tables.scores(comparison), range(len(comparison.rankers)))
     yield _section("Scores" if comparison.metric else "Times", scores)
     if comparison.metric:

@@ -12,6 +12,9 @@ const ALL_GRADED = "Every pooled hit has a grade. Read the verdict, or add more 
 const NO_QUERIES =
   "Add some queries that your users would ask. You then grade what the rankers find for them, " +
   "without seeing which found what, and learn which ranker suits your documents.";
+const SEARCHING =
+  "Searching for each query with each ranker… If the index has no vectors, rerank takes a few " +
+  "seconds for each new query.";
 const DOUBLE_CLICK_MS = 500;
 const GLANCE_MS = 300; // A press that comes sooner was meant for the document before.
 const SLOW_MS = 700;
@@ -85,7 +88,7 @@ async function readPinned() {
 
 async function showNext() {
   const isLatest = startRequest();
-  const waiting = setTimeout(() => isLatest() && showNote("Searching for each query with each ranker…"), SLOW_MS);
+  const waiting = setTimeout(() => isLatest() && showNote(SEARCHING), SLOW_MS);
   try {
     const turn = await nextTurn(isLatest.signal).finally(() => clearTimeout(waiting));
     const [next] = turn.pending;
