@@ -31,15 +31,18 @@ def judgments(folder: Path, part: str) -> Judgments:
     }
 
 
-def measure(folder: Path, rankers: list[str], split: str, **embedding: bool) -> list[float]:
+def measure(
+    folder: Path, rankers: list[str], split: str, on_demand: bool = False, **embedding: bool
+) -> list[float]:
     corpus = folder.resolve() / "corpus.jsonl"
     place = hashlib.sha256(bytes(corpus)).hexdigest()[:8]
-    flags = [flag for flag, is_on in embedding.items() if is_on]
+    flags = [flag for flag, is_on in embedding.items() if is_on] + ["on-demand"] * on_demand
     index = searchlab.Index("-".join(["bench", corpus.parent.name, place, *flags]))
     index.update(corpus, prune=True)
     # A bare `dense` would mean whichever model an earlier run happened to embed first.
     rankers = [NEURAL.sub(lambda m: f"{m[1]}:{m[2] or 'minilm'}", spec) for spec in rankers]
-    for model in sorted({model for spec in rankers for _, model in NEURAL.findall(spec)}):
+    models = {model for spec in rankers for _, model in NEURAL.findall(spec)}
+    for model in () if on_demand else sorted(models):
         print(f"Embedding {folder.name} with {model}.", file=sys.stderr)
         index.embed(model, **embedding)
     comparison = index.compare(folder / "queries.jsonl", judgments(folder, split), rankers)
@@ -53,10 +56,17 @@ def main() -> None:
     parser.add_argument("--split", choices=["test", "dev", "unseen"], default="test")
     parser.add_argument("--truncate", action="store_true", help="embed first passages only")
     parser.add_argument("--fast", action="store_true", help="embed in int8")
+    parser.add_argument(
+        "--on-demand", action="store_true", help="run no `embed`, and leave out `dense` by default"
+    )
     arguments = parser.parse_args()
-    rankers = arguments.ranker or DEFAULT_RANKERS
+    embedding = {"truncate": arguments.truncate, "fast": arguments.fast}
+    if arguments.on_demand and any(embedding.values()):
+        parser.error("--truncate and --fast are for `embed`, which --on-demand does not run")
+    usual = [spec for spec in DEFAULT_RANKERS if not (arguments.on_demand and spec == "dense")]
+    rankers = arguments.ranker or usual
     columns = [
-        measure(folder, rankers, arguments.split, truncate=arguments.truncate, fast=arguments.fast)
+        measure(folder, rankers, arguments.split, arguments.on_demand, **embedding)
         for folder in arguments.folders
     ]
     print("| Ranker |", " | ".join(folder.name for folder in arguments.folders), "| mean |")

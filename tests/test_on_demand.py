@@ -27,6 +27,7 @@ from searchlab.ingest.parts import TextPart
 from searchlab.ingest.sections import Heading, outline_of
 from searchlab.ranking.vector_models import VectorModel
 from searchlab.store import vector_cache
+from searchlab.store.memory_cache import MemoryCache
 from searchlab.store.vector_cache import CACHE
 
 pytestmark = pytest.mark.usefixtures("tiny_default")
@@ -60,7 +61,7 @@ class Embedder:
 def embedder(monkeypatch):
     spy, load = Embedder(), VectorModel.passage_encoder
     monkeypatch.setattr(VectorModel, "passage_encoder", lambda *given: spy.around(load(*given)))
-    monkeypatch.setattr(vector_cache, "_memory", vector_cache._Memory())
+    monkeypatch.setattr(vector_cache, "_memory", MemoryCache(10**6, lambda *_: 1))
     return spy
 
 
@@ -146,6 +147,16 @@ def test_a_first_stage_by_vectors_names_both_cures(index, spec, monkeypatch):
         index.search("laptop", ranker=spec)
 
 
+def test_an_index_in_another_language_is_told_of_a_model_for_it(caplog):
+    index = build(TEXTS)
+    index.search("safe", ranker="rerank")
+    assert not caplog.text
+    index.update(records(TEXTS), language="german")
+    for _ in range(2):
+        index.search("safe", ranker="rerank")
+    assert caplog.text.count("rerank:multilingual") == 1
+
+
 def test_a_spec_says_how_many_candidates_it_would_embed():
     specs = "bm25 > cross", "rerank(depth=300)", "bm25 > bm25 + maxsim(depth=7)", "bm25 > hybrid"
     assert [searchlab.requirements(spec).candidates_embedded for spec in specs] == [0, 300, 7, 100]
@@ -228,9 +239,8 @@ def chunked(title, *sections):
         headings.append(Heading(len(text), level, heading))
         text += f"{'#' * level} {heading}\n{body}\n"
     chunks = chunks_of(TextPart(title, text, outline_of(text, headings)))
-    assert "".join(chunk.part.text for chunk in chunks) == text
-    assert all(text.startswith(chunk.part.text, chunk.start) for chunk in chunks)
-    return [chunk.part.title for chunk in chunks]
+    assert "".join(chunk.part(text).text for chunk in chunks) == text
+    return [chunk.title for chunk in chunks]
 
 
 def test_a_section_is_read_under_its_title_and_headings():
@@ -316,6 +326,14 @@ def test_the_cache_is_bounded(index, embedder, monkeypatch):
     assert scores(index, BROAD, "rerank") == expected
     assert 0 < index.info().cache.passages < embedder.passages / 2
     assert (index.path / CACHE).stat().st_size <= 5 * 16384
+
+
+def test_memory_drops_what_has_gone_longest_unused():
+    cache = MemoryCache(5, lambda _, value: value)
+    cache.add({"a": 2, "b": 2})
+    cache.find("a")
+    cache.add({"a": 2, "c": 3})
+    assert cache.find("abc") == {"a": 2, "c": 3}
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o664])

@@ -75,7 +75,7 @@ class PassageStream:
         """What the splitter is given of a part, and where each starts in the text."""
         if self.pool or self.truncate or not isinstance(part, TextPart):
             return [(part, 0)]
-        return [(chunk.part, chunk.start) for chunk in chunks_of(part)]
+        return [(chunk.part(part.text), chunk.start) for chunk in chunks_of(part)]
 
     def _hashed(self, passages: Iterator[Passage[Any]]) -> Iterator[_Hashed]:
         if self.truncate:

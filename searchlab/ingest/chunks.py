@@ -18,20 +18,23 @@ _TITLE, _HEADING = 80, 60  # characters
 class Chunk(NamedTuple):
     """A splitter cuts it into passages. None of them reaches into the next chunk."""
 
-    part: TextPart
-    start: int  # the character of the document's text
-    sections: slice
+    title: str  # the document's, and the headings above it
+    start: int  # characters of the document's text
+    end: int
+    first_section: int = 0
+
+    def part(self, text: str) -> TextPart:
+        return TextPart(self.title, text[self.start : self.end])
 
 
 def chunks_of(whole: TextPart) -> list[Chunk]:
     """They cover the text from end to end. A record is one chunk, under its title."""
     if whole.outline is None:
-        return [Chunk(whole, 0, slice(0, 1))]
+        return [Chunk(whole.title, 0, len(whole.text))]
     sections, chunks = sections_of(whole.text, whole.outline), []
     for places, headings in _groups(whole.text, sections):
         start, end = sections[places.start].start, sections[places.stop - 1].end
-        part = TextPart(_heading_path(whole.title, headings), whole.text[start:end])
-        chunks.append(Chunk(part, start, places))
+        chunks.append(Chunk(_heading_path(whole.title, headings), start, end, places.start))
     return chunks
 
 

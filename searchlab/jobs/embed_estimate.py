@@ -52,7 +52,10 @@ def _sample(snapshot: Snapshot, model: EmbeddingModel) -> tuple[float, list[Enco
     documents = snapshot.documents_at(ordinals.tolist())
     parts = (part for document in documents for part in snapshot.parts(document))
     texts = [
-        chunk.part for part in parts if isinstance(part, TextPart) for chunk in chunks_of(part)
+        chunk.part(part.text)
+        for part in parts
+        if isinstance(part, TextPart)
+        for chunk in chunks_of(part)
     ]
     lengths = np.array([len(part.title) + len(part.text) for part in texts])
     if not lengths.any():

@@ -17,6 +17,8 @@ from searchlab.ingest.chunks import Chunk, chunks_of
 from searchlab.ingest.parts import TextPart
 from searchlab.ingest.sections import WINDOW, window_cuts
 from searchlab.ranking.vector_models import VectorModel
+from searchlab.store.memory_cache import MemoryCache
+from searchlab.store.snapshot import Snapshot
 from searchlab.store.stored_documents import StoredDocument
 
 if TYPE_CHECKING:
@@ -28,6 +30,9 @@ _SHORT = 3  # A document of one chunk and no more passages, such as an abstract,
 _OPENING = 8  # passages that stand for a document, when it is the query
 # To cut a text as `embed` does takes all its tokens. A longer one is first cut into windows.
 _LONG = 20_000  # characters
+
+# By commit and document. A manual's long pages are candidates again and again.
+_outlined = MemoryCache[tuple[str, int], list[Chunk]](32_000_000, lambda _, cut: 300 * len(cut))
 
 
 class Choice(NamedTuple):
@@ -50,15 +55,14 @@ def matched_passages(
     """For each candidate, where the query's words are. Ranks count from 0."""
     documents = batch.snapshot.documents_at(ordinals)
     if model.settings.truncate:
-        yield from (opening_passages(model, document) for document in documents)
+        yield from (opening_passages(batch.snapshot, model, document) for document in documents)
         return
     section_scores = batch.section_scores(row, ordinals)
     shortlists = [
         _shortlist(batch, row, *each)
         for each in zip(documents, section_scores, map(_quota, ranks), strict=True)
     ]
-    cuts = model.cut([chunk for shortlist in shortlists for chunk in shortlist.chunks])
-    by_document = [list(islice(cuts, len(shortlist.chunks))) for shortlist in shortlists]
+    by_document = _cut(model, documents, [shortlist.chunks for shortlist in shortlists])
     texts = [
         document.text[passage.start : passage.end]
         for document, shortlist, cut in zip(documents, shortlists, by_document, strict=True)
@@ -79,12 +83,26 @@ def matched_passages(
         yield Choice(document.number, sorted(passages, key=lambda passage: passage.start))
 
 
-def opening_passages(model: VectorModel, document: StoredDocument) -> Choice:
+def opening_passages(snapshot: Snapshot, model: VectorModel, document: StoredDocument) -> Choice:
     if model.settings.truncate:
         [passages] = model.splitter.split([TextPart(document.title, document.text)])
         return Choice(document.number, list(filter(model.splitter.can_read, islice(passages, 1))))
-    cuts = model.cut(_chunks(document)[:_OPENING])
+    [cuts] = _cut(model, [document], [_chunks(snapshot, document)[:_OPENING]])
     return Choice(document.number, [passage for cut in cuts for passage in cut][:_OPENING])
+
+
+def _cut(
+    model: VectorModel, documents: list[StoredDocument], chunks: list[list[Chunk]]
+) -> list[list[list[Passage[Any]]]]:
+    """For each document, the passages of each of its chunks."""
+    pairs = zip(documents, chunks, strict=True)
+    cuts = iter(
+        model.cut([chunk.part(document.text) for document, some in pairs for chunk in some])
+    )
+    return [
+        [[passage.moved(chunk.start) for passage in next(cuts)] for chunk in some]
+        for some in chunks
+    ]
 
 
 def _quota(rank: int) -> int:
@@ -95,24 +113,29 @@ def _shortlist(
     batch: "QueryBatch", row: int, document: StoredDocument, section_scores: Floats, quota: int
 ) -> _Shortlist:
     stop_if_cancelled()
-    if len(chunks := _chunks(document)) == 1:
+    if len(chunks := _chunks(batch.snapshot, document)) == 1:
         return _Shortlist(chunks, [1], quota, True)
     if document.outline is None:
-        scores = np.array(_matches(batch, row, [chunk.part.text for chunk in chunks]))
+        scores = np.array(
+            _matches(batch, row, [chunk.part(document.text).text for chunk in chunks])
+        )
     else:
-        scores = np.maximum.reduceat(section_scores, [chunk.sections.start for chunk in chunks])
+        scores = np.maximum.reduceat(section_scores, [chunk.first_section for chunk in chunks])
     best = np.argsort(-scores, kind="stable")[:quota]
     if scores.any():  # If no word matches, the start of the document stands for it.
         best = best[scores[best] > 0]
     return _Shortlist([chunks[place] for place in best], scores[best].tolist(), quota, False)
 
 
-def _chunks(document: StoredDocument) -> list[Chunk]:
+def _chunks(snapshot: Snapshot, document: StoredDocument) -> list[Chunk]:
     title, text = document.title, document.text
-    if document.outline is not None or len(text) <= _LONG:
-        return chunks_of(TextPart(title, text, document.outline))
-    edges = pairwise([0, *window_cuts(text, 0, len(text), WINDOW), len(text)])
-    return [Chunk(TextPart(title, text[start:end]), start, slice(0, 1)) for start, end in edges]
+    if document.outline is None:
+        cuts = window_cuts(text, 0, len(text), WINDOW) if len(text) > _LONG else ()
+        return [Chunk(title, *edges) for edges in pairwise([0, *cuts, len(text)])]
+    key = snapshot.commit_name, document.number
+    if not (found := _outlined.find([key])):
+        _outlined.add(found := {key: chunks_of(TextPart(title, text, document.outline))})
+    return found[key]
 
 
 def _has_too_many(shortlist: _Shortlist, cut: list[list[Passage[Any]]]) -> bool:

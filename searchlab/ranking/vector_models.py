@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
@@ -22,10 +22,10 @@ from searchlab.encoders.compute_options import CPU_FP32
 from searchlab.encoders.encoder import EmbeddingModel, Encoder, Passage, TextSplitter
 from searchlab.encoders.image_encoder import ImageInput
 from searchlab.errors import SearchlabError, UnavailableError, repair_command
-from searchlab.ingest.chunks import Chunk
-from searchlab.ingest.parts import ImagePart
+from searchlab.ingest.parts import ImagePart, TextPart
 from searchlab.models.weight_files import WEIGHTS
 from searchlab.store.location import embed_command
+from searchlab.store.memory_cache import MemoryCache
 from searchlab.store.stored_vectors import StoredVectors
 from searchlab.store.vector_sets import PictureSettings, VectorSettings
 
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_CUTS_BYTES = 32_000_000
 _MOST_PASSAGES = 256  # of one chunk, which can be long only if it has nowhere to be cut
 
 
@@ -48,6 +49,10 @@ class SearchEncoder:
         self._encoder = model.query_encoder(fingerprint)
         self.dimensions = self._encoder.dimensions
         self.passage_encoder = lru_cache(maxsize=1)(self._load_passage_encoder)
+        # Once the vectors are cached, tokenising would be most of a search's work.
+        self._cuts = MemoryCache[TextPart, list[Passage[Any]]](
+            _CUTS_BYTES, lambda part, cut: 3 * (len(part.title) + len(part.text)) + 300 * len(cut)
+        )
         self._warned = False
 
     def encode(self, query: str) -> Floats:
@@ -60,6 +65,15 @@ class SearchEncoder:
         if item is None:
             return np.zeros(self.dimensions, np.float32)
         return self._encoder.encode_alone(item)
+
+    def cut(self, parts: Sequence[TextPart]) -> list[list[Passage[Any]]]:
+        cuts = self._cuts.find(parts)
+        new = [part for part in dict.fromkeys(parts) if part not in cuts]
+        for part, passages in zip(new, self.splitter.split(new), strict=True):
+            stop_if_cancelled()
+            cuts[part] = list(filter(self.splitter.can_read, islice(passages, _MOST_PASSAGES)))
+        self._cuts.add(cuts)
+        return [cuts[part] for part in parts]
 
     def _load_passage_encoder(self, threads: int) -> Encoder[Any]:
         """It may load the weights anew, and others must not get into the cache in their name."""
@@ -85,12 +99,9 @@ class VectorModel:
     def splitter(self) -> TextSplitter[Any]:
         return self._encoder.splitter
 
-    def cut(self, chunks: Sequence[Chunk]) -> Iterator[list[Passage[Any]]]:
-        """The passages that the model can read of each chunk, placed in the document's text."""
-        splits = self.splitter.split(chunk.part for chunk in chunks)
-        for chunk, passages in zip(chunks, splits, strict=True):
-            readable = filter(self.splitter.can_read, islice(passages, _MOST_PASSAGES))
-            yield [passage.moved(chunk.start) for passage in readable]
+    def cut(self, parts: Sequence[TextPart]) -> list[list[Passage[Any]]]:
+        """The passages that the model can read of each."""
+        return self._encoder.cut(parts)
 
     def passage_encoder(self, threads: int) -> Encoder[Any]:
         return self._encoder.passage_encoder(threads)

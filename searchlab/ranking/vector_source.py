@@ -1,13 +1,18 @@
 """The one place that rankers get vectors from: the index, else its cache, else the model."""
 
+import logging
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from searchlab.analysis.stemmers import NO_STEMMER
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, Floats, Ints
+from searchlab.checkpoints.names import DEFAULT_MODEL, full_name
 from searchlab.ranking.candidate_passages import Choice, matched_passages, opening_passages
 from searchlab.ranking.passage_embedder import embed_passages
 from searchlab.ranking.query_batch import PassageCosines
@@ -17,6 +22,10 @@ from searchlab.vectors.collection import BEST_FEW
 
 if TYPE_CHECKING:
     from searchlab.ranking.query_batch import QueryBatch
+
+log = logging.getLogger(__name__)
+
+_ENGLISH_STEMMERS = ("english", "en", "eng", "porter", NO_STEMMER)
 
 
 class _Embedded(NamedTuple):
@@ -44,6 +53,9 @@ class VectorSource:
             model_of(self.stored) if self.stored else unstored_model(snapshot.folder, model)
         )
         self._embedded: dict[int, dict[int, _Embedded | None]] = {}  # by query and ordinal
+        is_english = snapshot.analyzer.stemmer in _ENGLISH_STEMMERS
+        if not (self.stored or is_english) and model == full_name(DEFAULT_MODEL):
+            _warn_of_language(snapshot.folder)
 
     def lacks(self, ordinals: Ints) -> Bools:
         """Which are texts that the index has no vectors of. Only `embed` looks at pictures."""
@@ -121,7 +133,7 @@ class VectorSource:
         if not self.lacks(np.array([ordinal], np.int32)).item():
             return self.stored.collection.centre(ordinal) if self.stored else None
         [document] = self._snapshot.documents_at([ordinal])
-        [found] = self._embed([opening_passages(self.model, document)], threads)
+        [found] = self._embed([opening_passages(self._snapshot, self.model, document)], threads)
         return _direction(found.vectors) if found else None
 
     def _in_index(self, ordinals: Ints) -> Bools:
@@ -141,6 +153,16 @@ class VectorSource:
         for _, passages in choices:
             spans = [(passage.start, passage.end) for passage in passages]
             yield _Embedded(spans, list(islice(vectors, len(spans)))) if spans else None
+
+
+@lru_cache(maxsize=1)
+def _warn_of_language(_index: Path) -> None:
+    """`embed` would choose the same model, and the cache keeps the warning from repeating."""
+    log.warning(
+        "The model %s knows English, and this index is in another language; "
+        "try the ranker rerank:multilingual.",
+        DEFAULT_MODEL,
+    )
 
 
 def _direction(vectors: list[Floats]) -> Floats:

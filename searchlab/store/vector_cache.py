@@ -10,7 +10,6 @@ import os
 import sqlite3
 import stat
 import zlib
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -22,10 +21,10 @@ import numpy as np
 from searchlab.arrays import Floats
 from searchlab.errors import SearchlabError
 from searchlab.store.catalog import CATALOG, open_to_read
+from searchlab.store.memory_cache import MemoryCache
 
 CACHE = "vector-cache.db"
 MAX_BYTES = 256_000_000
-MAX_BYTES_IN_MEMORY = 64_000_000
 
 _SEARCH_SECONDS, _ERASE_SECONDS = 0.5, 5.0  # how long each waits for another connection
 # A row's number says how old it is. `document` is the one that it was first made for.
@@ -57,28 +56,8 @@ class CachedVector(NamedTuple):
     document: int  # its number
 
 
-class _Memory:
-    """The latest vectors that no file would take. A key means the same in every index."""
-
-    def __init__(self) -> None:
-        self._entries: OrderedDict[bytes, CachedVector] = OrderedDict()
-        self._bytes = 0
-        self._lock = Lock()
-
-    def find(self, keys: Sequence[bytes]) -> dict[bytes, CachedVector]:
-        with self._lock:
-            return {key: self._entries[key] for key in keys if key in self._entries}
-
-    def add(self, entries: dict[bytes, CachedVector]) -> None:
-        with self._lock:
-            for key, entry in entries.items():
-                self._bytes += entry.vector.nbytes * (key not in self._entries)
-                self._entries[key] = entry
-            while self._bytes > MAX_BYTES_IN_MEMORY:
-                self._bytes -= self._entries.popitem(last=False)[1].vector.nbytes
-
-
-_memory = _Memory()
+# The vectors that no file would take. A key means the same in every index.
+_memory = MemoryCache[bytes, CachedVector](64_000_000, lambda _, entry: entry.vector.nbytes + 300)
 _creating = Lock()  # Closing the new file's descriptor would drop another thread's SQLite locks.
 
 
@@ -149,6 +128,8 @@ def forget_deleted(folder: Path, thoroughly: bool = False) -> None:
     """Call it after the commit. `thoroughly` also clears the gaps in SQLite's pages."""
     with _forgiving(folder), _connect(folder, _ERASE_SECONDS) as cache:
         cache.execute("BEGIN IMMEDIATE")
+        if thoroughly and cache.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+            raise sqlite3.DatabaseError("A query might miss some of its rows.")
         documents = [number for (number,) in cache.execute("SELECT DISTINCT document FROM vectors")]
         gone = set(documents) - _live(folder, documents)
         cache.executemany("DELETE FROM vectors WHERE document = ?", zip(gone))
