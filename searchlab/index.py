@@ -220,14 +220,18 @@ class Index:
         image: QueryImage | None = None,
         passages: bool = False,
         explain: bool = False,
+        sort: str | None = None,
+        fold: bool = True,
     ) -> list[Hit]:
         """The best k documents. The ranker defaults to a saved one, `rerank`, or else `tfidf`.
 
         "Quoted words" are a phrase, and `syntax` adds operators. `like` takes a document's id in
         place of the query, and `image` a picture's path, bytes or open file. With `passages`, the
-        hits are passages, each whole in its `snippet`.
+        hits are passages, each whole in its `snippet`. `sort='year:desc'` orders all the documents
+        that have a word of the query by that field. `fold` makes one hit of a file's near-copies.
         """
-        request = SearchRequest(query, where, syntax, like, read_image(image), passages, explain)
+        image = read_image(image)
+        request = SearchRequest(query, where, syntax, like, image, passages, explain, sort, fold)
         return self._read(retrieval.search, request, k, ranker)
 
     def side_by_side(
@@ -242,9 +246,12 @@ class Index:
         image: QueryImage | None = None,
         passages: bool = False,
         explain: bool = False,
+        sort: str | None = None,
+        fold: bool = True,
     ) -> list[HitList]:
         """Each ranker's hits, with how far they moved from the first's. Default: `rankers()`."""
-        request = SearchRequest(query, where, syntax, like, read_image(image), passages, explain)
+        image = read_image(image)
+        request = SearchRequest(query, where, syntax, like, image, passages, explain, sort, fold)
         specs = _listed(rankers)
         return self.pinned(
             lambda index: index._read(retrieval.side_by_side, request, k, specs or index.rankers())
@@ -390,6 +397,10 @@ class Index:
 
     def default_ranker(self) -> str:
         return self._read(retrieval.default_ranker)
+
+    def saved_ranker(self) -> str | None:
+        """The one that `set_default_ranker` was given, if any."""
+        return self._read(lambda snapshot: snapshot.saved_ranker)
 
     def set_default_ranker(self, ranker: str | None) -> None:
         """What a search uses when it names no ranker. None goes back to `rerank` or `tfidf`."""

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _TITLE_CHARACTERS = 200
+_COPIES = 5
 _CHANGED = "has changed since it was indexed"
 _WEB_PAGE = re.compile(r"(?i)\.x?html?(\.\w+)?\Z")
 
@@ -50,6 +51,8 @@ def _print_text(hit: Hit) -> None:
     # click drops the colours when the output is not a terminal.
     snippet = hit.highlighted(lambda match: click.style(match, fg="yellow", bold=True))
     lines = [details, snippet, *(_tree(hit.explanation) if hit.explanation else ())]
+    if hit.copies:
+        lines.insert(2, click.style(f"Also in {_copies(hit)}", dim=True))
     if section := hit.plain_section:
         lines.insert(0, click.style(section, fg="cyan"))
     click.echo(f"{hit.rank:>2}. {click.style(_title(hit), bold=True)}")
@@ -65,6 +68,13 @@ def _place(hit: Hit) -> str:
         return f"{_near(hit.path)}#{anchor}"
     place = f":{hit.line}" if hit.line else f", page {hit.page}" if hit.page else ""
     return _near(hit.path) + place
+
+
+def _copies(hit: Hit) -> str:
+    shown = hit.copies[:_COPIES]
+    links = (hyperlink(_near(copy.path) if copy.path else copy.id, copy.url) for copy in shown)
+    rest = len(hit.copies) - len(shown)
+    return ", ".join(links) + f" and {rest:,} more" * bool(rest)
 
 
 def _print_grep(hit: Hit) -> None:

@@ -26,6 +26,10 @@ _NO_ANSWER = dict.fromkeys(("answer", "score", "start", "end", "source"))
 @options.ranker_option("Repeat it for lists side by side. Default: the one that `info` names.")
 @options.rerank_option
 @options.where_option
+@click.option(
+    "--sort", metavar="FIELD[:desc]", help="Order all documents that have a query word by a field."
+)
+@click.option("--fold/--no-fold", default=True, help="Make one hit of near-copies. Default: fold.")
 @click.option("--syntax", is_flag=True, help="Read AND, OR, NOT, brackets, title: and prefix*.")
 @click.option("--like", metavar="ID", help="Find documents like this one, in place of a query.")
 @click.option("--image", metavar="FILE", help="Find pictures like this one, in place of a query.")
@@ -83,6 +87,8 @@ def search(
         log.info("No document matches.")
     if corrected := index.suggest(query):
         log.info("Did you mean: %s", corrected)
+    if not (specs or is_by_example or index.models() or index.saved_ranker()):
+        log.info("To rank by meaning too, add `--ranker rerank`. Its first use downloads a model.")
 
 
 @click.command()

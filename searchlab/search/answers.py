@@ -11,7 +11,8 @@ from searchlab.checkpoints.names import DEFAULT_ANSWERER, DEFAULT_CROSS_ENCODER,
 from searchlab.encoders.cross_encoder import CrossEncoder, load_cross_encoder
 from searchlab.errors import UsageError
 from searchlab.ranking.excerpts import full_title
-from searchlab.search.hits import Hit, ScoredPassage, best_passages, make_hit
+from searchlab.search.hits import Hit, make_hit
+from searchlab.search.passages import ScoredPassage, best_passages
 from searchlab.search.retrieval import rank
 from searchlab.search.search_request import SearchRequest
 from searchlab.store.snapshot import Snapshot

@@ -13,6 +13,7 @@ from searchlab.search.hits import DESCRIBED_FIELDS, Document, whole_document
 from searchlab.search.retrieval import prepare
 from searchlab.search.search_request import SearchRequest, interpret
 from searchlab.search.section_snippets import winning_snippets
+from searchlab.search.winning_passages import Winners
 from searchlab.store.snapshot import Snapshot
 
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[。！？]|(?=\n)|\Z")
@@ -67,7 +68,7 @@ def view(
         ranker, _ = prepare(snapshot, spec, 1)
         # Scoring lets the ranker's models point to the best passage.
         trace = ranker.score(batch, ordinals[np.newaxis]).trace
-        [(shown, section)] = winning_snippets(trace, focus, ordinals, [stored])
+        [(shown, section)] = winning_snippets(Winners(trace, ordinals), focus, ordinals, [stored])
         if shown.highlights or section.start or trace.batch.passages(ordinals.item()):
             span = shown.span
     if stored.outline:

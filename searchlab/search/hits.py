@@ -2,18 +2,14 @@
 
 import json
 import re
-from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 from urllib.parse import quote
 
-import numpy as np
-
-from searchlab.analysis.snippets import Focus, Highlights, Snippet, Span, mark
+from searchlab.analysis.snippets import Highlights, Snippet, Span
 from searchlab.analysis.terminal_codes import strip_terminal_codes, without_terminal_codes
-from searchlab.arrays import Ints
 from searchlab.errors import SearchlabError, UnreadableError, UsageError
 from searchlab.ingest.fields import find_field
 from searchlab.ingest.file_state import inspect
@@ -22,10 +18,7 @@ from searchlab.ingest.parts import ImagePart
 from searchlab.ingest.pictures import as_thumbnail
 from searchlab.ingest.sections import Section
 from searchlab.messages import printable, printable_lines, shortened
-from searchlab.ranking.contract import Explanation, Trace
-from searchlab.ranking.excerpts import best_within, file_focus, file_passages, record_passages
-from searchlab.search.section_snippets import winning_snippets
-from searchlab.search.winning_passages import Winners
+from searchlab.ranking.contract import Explanation
 from searchlab.store.file_fields import with_file_fields
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.stored_documents import StoredDocument
@@ -35,6 +28,15 @@ _HEADING_CHARACTERS = 80
 _IN_FRAGMENTS = "!$&'()*+,;=:@/?"  # what a URL's fragment may hold unencoded
 # The server's OpenAPI description then has each field's docstring.
 DESCRIBED_FIELDS = {"use_attribute_docstrings": True}
+
+
+@dataclass(frozen=True)
+class NearCopy:
+    """Another file with a hit's content."""
+
+    id: str
+    path: str | None
+    url: str | None
 
 
 @dataclass(frozen=True)
@@ -63,12 +65,15 @@ class Hit:
     """The headings above the snippet, from the outermost. A record has none."""
     url: str | None = None
     """A file's `file:` URL, which ends in the section's anchor if it has one."""
+    copies: list[NearCopy] = field(default_factory=list)
+    """The files that were folded into this hit, which has the best of their scores."""
 
     __pydantic_config__: ClassVar = DESCRIBED_FIELDS
 
     def as_json(self, *, with_highlights: bool = False) -> dict[str, Any]:
         fields = vars(self) | {"explanation": self.explanation and asdict(self.explanation)}
         fields["is_picture"] = self.is_picture or None
+        fields["copies"] = list(map(asdict, self.copies)) or None
         if self.path is None and not self.section:
             fields["section"] = None
         if not with_highlights:
@@ -115,14 +120,6 @@ class HitList:
         return {"ranker": self.ranker, "hits": hits}
 
 
-class ScoredPassage(NamedTuple):
-    score: float
-    document: StoredDocument
-    start: int
-    end: int
-    section: Section
-
-
 @dataclass(frozen=True)
 class Document:
     id: str
@@ -154,76 +151,6 @@ def thumbnail(snapshot: Snapshot, key: str, size: int) -> bytes:
         if isinstance(part, ImagePart):
             return as_thumbnail(part.read(2 * size), size)
     raise SearchlabError(f"The document {stored.id!r} is not a picture.")
-
-
-def document_hits(trace: Trace, focus: Focus, ordinals: Ints, scores: Sequence[float]) -> list[Hit]:
-    snapshot = trace.batch.snapshot
-    documents = snapshot.documents_at(ordinals)
-    parts = zip(documents, scores, winning_snippets(trace, focus, ordinals, documents), strict=True)
-    return [
-        make_hit(snapshot, rank, document, score, *shown)
-        for rank, (document, score, shown) in enumerate(parts, 1)
-    ]
-
-
-def best_passages(
-    trace: Trace, focus: Focus, ordinals: Ints, scores: Sequence[float], count: int
-) -> list[ScoredPassage]:
-    """A document's best passage gets the document's score, and its other passages get less.
-
-    A passage that matches 10% worse than its document's best loses 10% of the top hit's score.
-    """
-    found, winners = [], Winners(trace, ordinals)
-    documents = trace.batch.snapshot.documents_at(ordinals)
-    for ordinal, document, score in zip(ordinals.tolist(), documents, scores, strict=True):
-        passages = _matched_passages(trace, winners, focus, ordinal, document, count)
-        for span, section, match in passages:
-            loss = (1 - match) * abs(scores[0])
-            found.append(ScoredPassage(score - loss, document, *span, section))
-    return sorted(found, key=lambda passage: -passage.score)[:count]
-
-
-def _matched_passages(
-    trace: Trace, winners: Winners, focus: Focus, ordinal: int, stored: StoredDocument, count: int
-) -> Iterator[tuple[Span, Section, float]]:
-    """Those that match at all, or else the first. In a file, the one that won matches best."""
-    batch, text, sections = trace.batch, stored.text, stored.sections()
-    if stored.outline and text:
-        focus = file_focus(batch, 0, focus)
-        spans, matches = file_passages(batch, focus, ordinal, text, sections, count)
-        place, won = winners.passage(ordinal, text, sections, focus)
-        is_winner = best_within(spans, [won], np.ones(1, np.float32), 0) > 0
-        if not is_winner.any():
-            spans, matches, is_winner = (
-                [*spans, won],
-                np.append(matches, 0),
-                np.append(is_winner, True),
-            )
-        winner = int(np.where(is_winner, matches, -1).argmax())
-        yield spans.pop(winner), sections[place], 1
-        matches = np.delete(matches, winner)
-    else:
-        spans, matches = record_passages(batch, 0, focus, ordinal, text)
-        if not matches.any():
-            yield spans[0], sections[0], 1
-    for span, match in zip(spans, matches.tolist(), strict=True):
-        if match > 0:
-            place = bisect_right(sections, span[0], key=lambda section: section.start) - 1
-            yield span, sections[place], match
-
-
-def passage_hits(
-    trace: Trace, focus: Focus, ordinals: Ints, scores: Sequence[float], count: int
-) -> list[Hit]:
-    snapshot, in_files = trace.batch.snapshot, file_focus(trace.batch, 0, focus)
-    hits: list[Hit] = []
-    for score, stored, start, end, section in best_passages(trace, focus, ordinals, scores, count):
-        text = stored.text[start:end] or stored.title
-        start += len(text) - len(text.lstrip())
-        [marked] = mark(snapshot.analyzer, in_files if stored.outline else focus, [text.strip()])
-        shown = marked.whole()._replace(place=start, span=(start, start + len(text.strip())))
-        hits.append(make_hit(snapshot, len(hits) + 1, stored, score, shown, section))
-    return hits
 
 
 def make_hit(

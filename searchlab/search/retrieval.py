@@ -7,23 +7,26 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from searchlab.analysis.snippets import Focus
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Ints
 from searchlab.cancellation import cancellable, stop_if_cancelled
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.runs import Ranking, named
-from searchlab.ranking.contract import Ranker, Trace
+from searchlab.ranking.contract import DEPTH, Ranker
 from searchlab.ranking.dense import Dense
-from searchlab.ranking.lexical import explain_hit
+from searchlab.ranking.lexical import TFIDF, explain_hit
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
-from searchlab.search.hits import Hit, HitList, document_hits, passage_hits
+from searchlab.search.folding import Retrieved, folded, leader_of, unfolded
+from searchlab.search.hits import Hit, HitList, NearCopy, make_hit
+from searchlab.search.near_copies import Match
+from searchlab.search.passages import passage_hits
 from searchlab.search.search_request import SearchRequest, checked, interpret
+from searchlab.search.sorting import Order
 from searchlab.store.filters import passing
 from searchlab.store.location import embed_command
 from searchlab.store.snapshot import Snapshot
@@ -41,17 +44,8 @@ def default_ranker(snapshot: Snapshot) -> str:
     return snapshot.saved_ranker or ("rerank" if snapshot.serving_sets else "tfidf")
 
 
-class Retrieved(NamedTuple):
-    """The best documents, before any is read."""
-
-    trace: Trace
-    focus: Focus
-    ordinals: Ints
-    scores: list[float]
-
-
 def search(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -> list[Hit]:
-    return _hits(rank(snapshot, request, k, spec), request, k)
+    return _hits(*_matches(snapshot, request, k, spec), request, k)
 
 
 def side_by_side(
@@ -59,21 +53,42 @@ def side_by_side(
 ) -> list[HitList]:
     """Several rankers' hits, with how far each moved from the first list."""
     _check_k(k)
-    lists: list[HitList] = []
-    ranks: dict[str, int] = {}
-    for spec in specs:
+    if not specs:
+        return []
+    baseline, groups = _matches(snapshot, request, k, specs[0], _BASELINE_DEPTH)
+    lists = [_hits(baseline, groups, request, k)]
+    for spec in specs[1:]:
         stop_if_cancelled()
-        is_baseline = not lists and not request.passages
-        found = rank(snapshot, request, max(k, _BASELINE_DEPTH) if is_baseline else k, spec)
-        if is_baseline:
-            ids = snapshot.summary.ids.take(found.ordinals)
-            ranks = {key: place for place, key in enumerate(ids, 1)}
-        hits = [
-            replace(hit, moved=ranks[hit.id] - hit.rank) if hit.id in ranks else hit
-            for hit in _hits(found, request, k)
-        ]
-        lists.append(HitList(spec, hits))
-    return lists
+        lists.append(search(snapshot, request, k, spec))
+    shown = {hit.id for hits in lists for hit in hits}
+    ranks = {} if request.passages else _ranks(baseline, request, k, groups, shown)
+    return [
+        HitList(
+            spec,
+            [
+                replace(hit, moved=ranks[hit.id] - hit.rank) if hit.id in ranks else hit
+                for hit in hits
+            ],
+        )
+        for spec, hits in zip(specs, lists, strict=True)
+    ]
+
+
+def _ranks(
+    found: Retrieved, request: SearchRequest, k: int, groups: list[list[Match]], wanted: set[str]
+) -> dict[str, int]:
+    """The ranks of these ids, as far as the baseline's depth. A copy has its hit's rank."""
+    snapshot = found.trace.batch.snapshot
+    ids = snapshot.summary.ids.take(found.ordinals[: max(k, _BASELINE_DEPTH)])
+    ranks = {key: place for place, key in enumerate(ids, 1)}
+    if not _folds(snapshot, request):
+        return ranks
+    read = {match.document.id for group in groups for match in group}
+    if deepest := max((ranks.get(key, 0) for key in wanted - read), default=0):
+        head = found._replace(ordinals=found.ordinals[:deepest], scores=found.scores[:deepest])
+        below = folded(head, deepest)[len(groups) :]
+        groups = [*groups, *below]
+    return {match.document.id: place for place, group in enumerate(groups, 1) for match in group}
 
 
 def rank(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -> Retrieved:
@@ -83,29 +98,77 @@ def rank(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -
     ranker, depth = prepare(snapshot, chosen, k)
     batch, focus = interpret(snapshot, request)
     like = None if request.like is None else snapshot.ordinal_of(str(request.like))
-    if request.image is not None or (like is not None and snapshot.is_textless(like)):
+    is_textless = request.image is not None or (like is not None and snapshot.is_textless(like))
+    if is_textless:
         ranker = _ranker_for_textless(snapshot, ranker, spec is None, like)
+    if request.sort is not None:
+        if is_textless or request.passages:
+            raise UsageError("Only a search for documents by words can be sorted.")
+        return _sorted(ranker, batch, focus, Order(snapshot, request.sort), depth)
     ranked = ranker.recall(batch, depth)
     found = ranked.documents[0] != ABSENT
     ordinals, scores = ranked.documents[0, found], ranked.scores[0, found]
     return Retrieved(ranked.trace, focus, ordinals, scores.tolist())
 
 
-def _hits(found: Retrieved, request: SearchRequest, k: int) -> list[Hit]:
-    batch, focus = found.trace.batch, found.focus
-    ordinals, scores = found.ordinals[:k], found.scores[:k]
+def _sorted(ranker: Ranker, batch: QueryBatch, focus: Focus, order: Order, k: int) -> Retrieved:
+    """Every document is near a query by meaning, so those that have a word of it are sorted."""
+    size = max(batch.snapshot.size, 1)
+    ranked = ranker.recall(batch, size)
+    ordinals, scores = ranked.documents[0], ranked.scores[0]
+    matching = ordinals if ranker == TFIDF else TFIDF.recall(batch, size).documents[0]
+    places = np.flatnonzero(np.isin(ordinals, matching[matching != ABSENT]))
+    places = places[order.of(ordinals[places])[:k]]
+    return Retrieved(ranked.trace, focus, ordinals[places], scores[places].tolist())
+
+
+def _folds(snapshot: Snapshot, request: SearchRequest) -> bool:
+    return request.fold and snapshot.searcher.has_sections
+
+
+def _matches(
+    snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None, depth: int = 0
+) -> tuple[Retrieved, list[list[Match]]]:
+    """A ranking of at least that depth, and the matches that make each of its first k hits."""
+    _check_k(k)
+    if not _folds(snapshot, request):
+        found = rank(snapshot, request, max(k, depth), spec)
+        return found, unfolded(found, k)
+    depth = max(3 * int(k), depth, DEPTH)
+    while True:
+        found = rank(snapshot, request, depth, spec)
+        groups = folded(found, min(k, snapshot.size))
+        if len(groups) == k or len(found.ordinals) < depth:
+            return found, groups
+        depth *= 8
+
+
+def _hits(found: Retrieved, groups: list[list[Match]], request: SearchRequest, k: int) -> list[Hit]:
+    snapshot = found.trace.batch.snapshot
+    # A copy's field may be another, and it is the first one's that gave the hit its place.
+    leaders = [group[0] if request.sort else leader_of(group) for group in groups]
+    scores = [group[0].score for group in groups]
     if request.passages:
-        hits = passage_hits(found.trace, focus, ordinals, scores, k)
+        ordinals = np.array([leader.ordinal for leader in leaders], np.int32)
+        hits = passage_hits(found.trace, found.focus, ordinals, scores, k)
     else:
-        hits = document_hits(found.trace, focus, ordinals, scores)
-    if not request.explain:
-        return hits
-    ids = batch.snapshot.summary.ids.take(ordinals)
-    explanations = {
-        key: explain_hit(found.trace, ordinal, score)
-        for key, ordinal, score in zip(ids, ordinals.tolist(), scores, strict=True)
-    }
-    return [replace(hit, explanation=explanations[hit.id]) for hit in hits]
+        hits = [
+            make_hit(snapshot, place, leader.document, score, leader.shown, leader.section)
+            for place, (leader, score) in enumerate(zip(leaders, scores, strict=True), 1)
+        ]
+    extras: dict[str, dict[str, Any]] = {}
+    for leader, group in zip(leaders, groups, strict=True):
+        extra = extras[leader.document.id] = {}
+        if len(group) > 1:
+            extra["copies"] = [_copy(snapshot, match) for match in group if match is not leader]
+        if request.explain:
+            extra["explanation"] = explain_hit(found.trace, group[0].ordinal, group[0].score)
+    return [replace(hit, **extras[hit.id]) if extras[hit.id] else hit for hit in hits]
+
+
+def _copy(snapshot: Snapshot, match: Match) -> NearCopy:
+    hit = make_hit(snapshot, 0, match.document, match.score, match.shown, match.section)
+    return NearCopy(hit.id, hit.path, hit.url)
 
 
 def search_many(

@@ -46,6 +46,8 @@ class SearchRequest(NamedTuple):
     image: QueryImage | None = None  # a picture's file, or its content
     passages: bool = False  # whether the hits are passages, and not documents
     explain: bool = False
+    sort: str | None = None  # a field, which may end in :desc
+    fold: bool = False  # whether near-copies make one hit
     texts_only: bool = False
 
 

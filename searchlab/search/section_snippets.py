@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from searchlab.analysis.snippets import Focus, Snippet, Span, mark
 from searchlab.arrays import Ints
 from searchlab.ingest.sections import MAX_HEADING, Section
-from searchlab.ranking.contract import Trace
 from searchlab.ranking.excerpts import file_focus
 from searchlab.search.winning_passages import Winners
 from searchlab.store.stored_documents import StoredDocument
@@ -18,11 +17,11 @@ _RULES = re.compile(r"(?:[ \t]*+(?:([^\w\s])\1++)?[ \t\r]*+\n)*+")
 
 
 def winning_snippets(
-    trace: Trace, focus: Focus, ordinals: Ints, documents: Sequence[StoredDocument]
+    winners: Winners, focus: Focus, ordinals: Ints, documents: Sequence[StoredDocument]
 ) -> Iterator[tuple[Snippet, Section]]:
-    winners, analyzer = Winners(trace, ordinals), trace.batch.snapshot.analyzer
+    batch, analyzer = winners.batch, winners.batch.snapshot.analyzer
     has_files = any(document.outline for document in documents)
-    in_files = file_focus(trace.batch, 0, focus) if has_files else focus
+    in_files = file_focus(batch, 0, focus) if has_files else focus
     parts, texts = [], []
     for ordinal, document in zip(ordinals.tolist(), documents, strict=True):
         text, sections = document.text, document.sections()

@@ -34,6 +34,7 @@ class Winners:
     """The winning passages of one query's hits."""
 
     def __init__(self, trace: Trace, ordinals: Ints) -> None:
+        self.batch = trace.batch
         self._trace, self._ordinals = trace, ordinals
         self._by_words: dict[int, dict[int, Floats]] = {}
 

@@ -56,8 +56,8 @@ class Engine:
         return self.index.pinned(job)
 
     def rankers(self, index: Index) -> list[str]:
-        """The rankers that the page lists."""
-        return list(dict.fromkeys([*index.rankers(), *self._rankers]))
+        """The rankers that the page lists. `rerank` needs no vectors in the index."""
+        return list(dict.fromkeys([*index.rankers(), "rerank", *self._rankers]))
 
     def check_rankers(self, index: Index, *specs: str | None) -> None:
         trusted = [*self._rankers, index.default_ranker()]

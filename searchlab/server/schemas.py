@@ -40,7 +40,7 @@ class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     @field_validator(
-        "ranker", "rerank", "where", "like", "model", mode="before", check_fields=False
+        "ranker", "rerank", "where", "sort", "like", "model", mode="before", check_fields=False
     )
     @classmethod
     def _empty_is_absent(cls, given: Any, info: ValidationInfo) -> Any:
@@ -59,6 +59,10 @@ class ListQuery(Schema):
     """Reorder each ranker's best 100 by this."""
     where: str | None = None
     """A filter on metadata, such as `year >= 2020`."""
+    sort: str | None = Field(None, max_length=1000)
+    """Order all the documents that have a word of the query by a field, such as `year:desc`."""
+    fold: bool = True
+    """Make one hit of a file and its near-copies."""
     explain: bool = False
     """Add each stage's and each term's share of the score."""
     passages: int | None = Field(None, ge=1, le=MAX_K)

@@ -75,7 +75,7 @@ def embed(engine: Served, given: schemas.EmbedQuery) -> Reply:
 def _search(engine: Engine, given: schemas.ListQuery, **options: Any) -> Reply:
     specs = reranked(given.ranker, given.rerank)
     options |= {"k": given.passages or given.k, "passages": bool(given.passages)}
-    options |= {"where": given.where, "explain": given.explain}
+    options |= given.model_dump(include={"where", "sort", "fold", "explain"})
 
     def find(index: Index) -> SearchReply:
         engine.check_rankers(index, *specs)

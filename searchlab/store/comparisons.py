@@ -33,7 +33,7 @@ class Comparer:
                 # A year, month or day covers all its moments.
                 return _sign(value[: len(text)], text)
             with suppress(ValueError):
-                return _sign(_moment(value), _moment(text)) or _finer_order(value, text)
+                return _sign(moment(value), moment(text)) or _finer_order(value, text)
         if not isinstance(literal, str):
             number = self.number(value)
             return None if number is None else _sign(number, literal)
@@ -100,9 +100,9 @@ def _finer_order(one: str, other: str) -> int:
     return _sign(*("".join(found).rstrip("0") for found in digits))
 
 
-def _moment(text: str) -> datetime:
-    moment = datetime.fromisoformat(text)
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+def moment(text: str) -> datetime:
+    given = datetime.fromisoformat(text)
+    return given if given.tzinfo else given.replace(tzinfo=UTC)
 
 
 def _sign(one: Any, other: Any) -> int:

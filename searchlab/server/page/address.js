@@ -4,7 +4,7 @@ import { queryString } from "./api.js";
 import { make } from "./dom.js";
 
 const LISTS = ["ranker", "only", "pool"];
-const TEXTS = ["view", "q", "like", "where", "syntax", "k", "ask", "doc", "by", "span"];
+const TEXTS = ["view", "q", "like", "where", "sort", "copies", "syntax", "k", "ask", "doc", "by", "span"];
 
 // No address can hold a picture that is the query, so the history holds a key to it.
 const pictures = new Map();

@@ -5,6 +5,7 @@ import { call } from "./api.js";
 import { byId, latestOnly, make, reportFailure } from "./dom.js";
 
 const [q, ranker, beside, where, syntax] = ["q", "ranker", "beside", "where", "syntax"].map(byId);
+const [sort, copies] = ["sort", "copies"].map(byId);
 const [panel, toggle, facets] = ["filters", "toggle-filters", "facets"].map(byId);
 const ANY_INDEX_EXAMPLE = where.placeholder;
 const startRequest = latestOnly();
@@ -19,6 +20,8 @@ function submit(changes = {}) {
     like: q.value.trim() ? "" : current().like,
     ranker: isDefault ? [] : [ranker.value, beside.value],
     where: where.value.trim(),
+    sort: sort.value.trim(),
+    copies: copies.checked && "1",
     syntax: syntax.checked && "1",
   };
   go({ ...params, k: "", ask: "", ...NO_DOCUMENT, ...changes }, { again: true });
@@ -97,9 +100,11 @@ export function showOffer(info) {
 export function showControls(state) {
   q.value = state.q;
   where.value = state.where;
+  sort.value = state.sort;
+  copies.checked = Boolean(state.copies);
   syntax.checked = Boolean(state.syntax);
   showChoices();
-  const active = state.only.length + Boolean(state.where) + Boolean(state.syntax);
+  const active = state.only.length + [state.where, state.sort, state.copies, state.syntax].filter(Boolean).length;
   toggle.textContent = active ? `Filters (${active})` : "Filters";
 }
 
@@ -108,5 +113,5 @@ byId("asking").onsubmit = (event) => {
   submit();
 };
 byId("ask").onclick = () => submit({ ask: "1" });
-ranker.onchange = beside.onchange = syntax.onchange = () => submit();
+ranker.onchange = beside.onchange = syntax.onchange = copies.onchange = () => submit();
 toggle.onclick = () => showFilters(panel.hidden);

@@ -34,11 +34,12 @@ function textOf({ text, start, highlights, passage }) {
     const inside = highlights.filter(([begin, end]) => begin < to && end > from);
     return marked(characters.slice(from, to).join(""), inside.map((range) => range.map((place) => place - from)));
   };
-  const [from, to] = [passage?.start, passage?.end].map((place = 0) =>
+  const [opening, from, to] = [passage?.section_start, passage?.start, passage?.end].map((place = 0) =>
     Math.min(Math.max(place - start, 0), characters.length),
   );
   const found = from < to ? make("span", { className: "passage" }, cut(from, to)) : "";
-  return [cut(0, from), found, cut(to, characters.length)];
+  const heading = passage?.section.length ? make("span", { className: "section-start" }) : "";
+  return [cut(0, opening), heading, cut(opening, from), found, cut(to, characters.length)];
 }
 
 // `params` is what `found` was read with, by which the rest of a long text is read.

@@ -1,11 +1,12 @@
 // One hit in a list.
 
-import { link } from "./address.js";
+import { current, link } from "./address.js";
 import { fields, thumbnail } from "./documents.js";
 import { make, marked } from "./dom.js";
 import { why } from "./explanation.js";
 
 const SHOWN_FIELDS = 4;
+const SHOWN_COPIES = 5;
 const WEB_PAGE = /\.x?html?(\.\w+)?$/i;
 
 // A web page is read in a browser, where its lines mean nothing.
@@ -27,8 +28,24 @@ export function titleLink(hit, ranker, span = hit.span) {
   return make("div", { className: "heading", dir: "auto" }, title);
 }
 
+// A file's path only repeats its id. The field that orders the hits comes first.
+function shownFields({ id, metadata }) {
+  const sorted = current().sort.replace(/:(asc|desc)$/i, "").toLowerCase();
+  const isSorted = ([name]) => name.toLowerCase() === sorted;
+  const all = fields(metadata).filter(([name, value]) => name !== "path" || !id.endsWith(value));
+  return [...all.filter(isSorted), ...all.filter((field) => !isSorted(field))].slice(0, SHOWN_FIELDS);
+}
+
+function copiesOf({ copies = [] }, ranker) {
+  const links = copies
+    .slice(0, SHOWN_COPIES)
+    .flatMap(({ id }, place) => [place ? ", " : "", link({ doc: id, by: ranker, span: "" }, "", make("bdi", {}, id))]);
+  const rest = copies.length > SHOWN_COPIES ? [" and ", link({ copies: "1" }, "", `${copies.length - SHOWN_COPIES} more`)] : [];
+  return copies.length ? element("div", "copies", "Also in ", ...links, ...rest) : null;
+}
+
 export function hitCard(hit, rank, move, ranker, signal) {
-  const known = hit.is_picture ? [] : fields(hit.metadata).slice(0, SHOWN_FIELDS);
+  const known = hit.is_picture ? [] : shownFields(hit);
   const facts = element(
     "div",
     "facts",
@@ -42,7 +59,7 @@ export function hitCard(hit, rank, move, ranker, signal) {
     ? thumbnail(hit.id, hit.snippet, 320, signal)
     : make("p", { className: "snippet", dir: "auto" }, marked(hit.snippet, hit.highlights));
   if (hit.is_picture) shown.onclick = () => item.querySelector("a").click();
-  const body = make("div", {}, titleLink(hit, ranker), sectionOf(hit), shown, facts, why(hit));
+  const body = make("div", {}, titleLink(hit, ranker), sectionOf(hit), shown, facts, copiesOf(hit, ranker), why(hit));
   const item = element("li", hit.is_picture ? "picture" : "", element("span", "rank", rank), body);
   item.dataset.id = hit.id;
   return item;

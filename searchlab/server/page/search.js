@@ -23,11 +23,11 @@ function filterOf({ where, only }) {
 
 async function find(state, k, signal) {
   const { picture, ranker: rankers } = state;
-  const options = { k, ranker: rankers, where: filterOf(state), explain: true, highlights: true };
-  const { q, like, syntax } = state;
+  const options = { k, ranker: rankers, where: filterOf(state), fold: !state.copies, explain: true, highlights: true };
+  const { q, like, syntax, sort } = state;
   const found = picture
     ? await call("search/image", options, { body: picture, signal })
-    : await call("search", {}, { body: { ...options, q, like, syntax: Boolean(syntax) }, signal });
+    : await call("search", {}, { body: { ...options, q, like, sort, syntax: Boolean(syntax) }, signal });
   return rankers.length > 1 ? found : [{ ranker: rankers[0] ?? "", hits: found }];
 }
 
@@ -45,10 +45,13 @@ function showHits(columns, signal) {
   if (columns.length > 1) drawThreads(view);
 }
 
-function filterChips({ where, only }) {
-  const chip = (changes, clause) => Object.assign(link(changes, "chip", `${clause} ×`), { title: "Remove this filter" });
+function filterChips({ where, only, sort }) {
+  const chip = (changes, clause, title = "Remove this filter") =>
+    Object.assign(link(changes, "chip", `${clause} ×`), { title });
   const chips = only.map((clause) => chip({ only: only.filter((other) => other !== clause) }, clause));
-  return where ? [...chips, chip({ where: "" }, where)] : chips;
+  if (where) chips.push(chip({ where: "" }, where));
+  if (sort) chips.push(chip({ sort: "" }, `sorted by ${sort}`, "Put the best first"));
+  return chips;
 }
 
 function describe(state, columns, milliseconds) {
@@ -133,7 +136,7 @@ export async function showSearch(state, latestInfo, isNew) {
     shown = null;
     clear();
     summary.append(...filterChips(state));
-    if (state.where) showFilters(true);
+    if (state.where || state.sort) showFilters(true);
     // A fault of the typed filter is told of that filter alone, without the lists' clauses.
     if (state.where && state.only.length) await find({ ...state, only: [] }, 1, signal);
     throw error;
@@ -162,5 +165,5 @@ export async function showSearch(state, latestInfo, isNew) {
 }
 
 onFile(byId("by-picture"), byId("picture"), (picture) => {
-  go({ q: "", like: "", ranker: [], k: "", ask: "" }, { again: true, picture });
+  go({ q: "", like: "", sort: "", ranker: [], k: "", ask: "" }, { again: true, picture });
 });

@@ -62,5 +62,7 @@ export async function showViewer({ doc, q, like, syntax, by, span }) {
   if (!dialog.open) dialog.showModal();
   dialog.scrollTop = 0;
   const passage = article.querySelector(".passage");
+  // The section's heading goes to the top, unless that would leave the passage out of sight.
+  article.querySelector(".section-start")?.scrollIntoView({ block: "start" });
   if (passage) reveal(passage);
 }
