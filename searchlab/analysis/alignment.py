@@ -92,9 +92,14 @@ def agreement(text: str, span: Span, other: str, at: int | None = None) -> Agree
     for one, another, is_inner in _gaps(ours.words, theirs.words, is_in_step):
         only_ours = ours.beyond(one, theirs.words[another])
         only_theirs = theirs.beyond(another, ours.words[one])
+        if only_ours and not is_inner and 0 < one.start < one.stop == ours.title:
+            in_title += 1  # The passage is the title alone, and what follows it is no counterpart.
+            continue
         missing += len(only_ours)
         if only_ours and only_theirs:
-            replaced += not (ours.has_markup(one) or theirs.has_markup(another))
+            # Markup may have become the other's words, but does not explain one's own.
+            is_bounded = is_inner or (is_in_step and not one.start)
+            replaced += not theirs.has_markup(another) or (is_bounded and not ours.has_markup(one))
         elif is_inner and (only_ours or only_theirs):
             if one.stop <= ours.title if only_ours else another.stop <= theirs.title:
                 in_title += 1

@@ -89,10 +89,13 @@ def record_passages(
 ) -> tuple[list[Span], Array]:
     """A text's passages, and how each matches by words and by the batch's guide, up to 1."""
     seen = batch.passages(ordinal, row=row)
-    if seen and text[seen.spans[-1][1] :].strip():
+    if seen and _cover(seen.spans, text, 0, len(text)):
+        return seen.spans, _blended(_relevances(batch, focus, text, seen.spans), seen.cosines)
+    if seen and _cover(seen.spans, text, 0, seen.spans[-1][1]):
         seen = None  # The model read only its start.
-    spans = seen.spans if seen else list(_longest_passages(text))
-    return spans, _blended(_relevances(batch, focus, text, spans), seen and seen.cosines)
+    spans = list(_longest_passages(text))
+    cosines = seen and best_within(spans, *seen, 0)
+    return spans, _blended(_relevances(batch, focus, text, spans), cosines)
 
 
 def file_passages(
@@ -105,7 +108,7 @@ def file_passages(
     for place in sorted(best):
         start, end = sections[place][:2]
         passages = passages_in((start, end), seen.spans) if seen else []
-        if not passages or text[passages[-1][1] : end].strip():
+        if not passages or not _cover(passages, text, start, end):
             cuts = window_cuts(text, start, end, _PASSAGE_CHARACTERS)
             passages = list(pairwise([start, *cuts, end]))
         shares = _relevances(batch, focus, text, passages)
@@ -156,6 +159,12 @@ def _overlaps(spans: Sequence[Span], passages: Sequence[Span]) -> tuple[Longs, L
     starts, ends = np.stack([ones[one], others[other]]).T
     is_shared = 2 * (ends.min(axis=1) - starts.max(axis=1)) >= (ends - starts).min(axis=1)
     return one[is_shared], other[is_shared]
+
+
+def _cover(passages: Sequence[Span], text: str, start: int, end: int) -> bool:
+    """Whether they leave out no word of these characters."""
+    gaps = pairwise([(start, start), *passages, (end, end)])
+    return not any(text[one[1] : other[0]].strip() for one, other in gaps)
 
 
 def _section_matches(sections: list[Section], scores: Floats, seen: PassageCosines | None) -> Array:

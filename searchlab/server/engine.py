@@ -20,7 +20,10 @@ Result = TypeVar("Result")
 
 
 class Engine:
-    """A request's names are only compared as text, so none can cause a file read or a download."""
+    """A request's names are only compared as text, so none can cause a file read or a download.
+
+    Only the default model, which `rerank` names by itself, may be fetched at its first use.
+    """
 
     def __init__(
         self,
@@ -35,8 +38,8 @@ class Engine:
         self.answerers = {name: full_name(name) for name in answerers}
         self._rankers = rankers
         self._model_names = models
-        self._full_names = {
-            name: full_name(name) for spec in rankers for name in requirements(spec).vector_models
+        self._rankers_models = {
+            name for spec in rankers for name in requirements(spec).vector_models
         }
 
     @cached_property
@@ -73,6 +76,8 @@ class Engine:
             raise UsageError(f"A request's ranker can have a depth of at most {MAX_DEPTH:,}.")
         if needs.candidates_read > MAX_READ:
             raise UsageError(f"In a request, models can read a depth of at most {MAX_READ} in all.")
+        if needs.candidates_embedded > MAX_READ and not index.models():
+            raise UsageError(f"Until `embed` has run, a request's depth is at most {MAX_READ}.")
         for model, stage in needs.reranker_models.items():
             if not any(model in requirements(other).reranker_models for other in trusted):
                 raise UsageError(
@@ -80,7 +85,7 @@ class Engine:
                     "start it with that ranker."
                 )
         for name in needs.vector_models:
-            if short_name(self._full_names.get(name, name)) not in index.models():
+            if name not in self._rankers_models and short_name(name) not in index.models():
                 raise _unknown(name, index.models(), "embed the index with it")
 
     def answerer(self, name: str | None) -> str:

@@ -23,7 +23,7 @@ function filterOf({ where, only }) {
 
 async function find(state, k, signal) {
   const { picture, ranker: rankers } = state;
-  const options = { k, ranker: rankers, where: filterOf(state), fold: !state.copies, explain: true, highlights: true };
+  const options = { k, ranker: rankers, where: filterOf(state), fold: String(!state.copies), explain: true, highlights: true };
   const { q, like, syntax, sort } = state;
   const found = picture
     ? await call("search/image", options, { body: picture, signal })
