@@ -114,7 +114,7 @@ def test_whole_identifiers_and_keywords_are_marked_and_draw_the_snippet(query, e
 
 
 def test_a_quoted_phrase_is_shown_though_another_section_scores_more():
-    text = f"# A\n\n## Owl of the barn\n\nSee the owl, owl; in a barn\n\n## B\n\n{FILLER} A barn owl flew."
+    text = f"# A\n## Owl of the barn\nSee owl, owl; in a barn\n## B\n\n{FILLER} A barn owl flew."
     index = indexed({"a.md": text})
     assert index.search("barn owl")[0].section == ["A", "Owl of the barn"]
     assert index.search('"barn owl"')[0].section == ["A", "B"]

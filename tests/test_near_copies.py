@@ -134,7 +134,9 @@ def test_equal_texts_stay_apart_as_records_as_short_files_and_as_mails_from_two_
     assert len(build({"a": plain(), "b": plain()}).search("radiator")) == 2
     files = {"a/status.txt": "radiator ok", "b/status.txt": "radiator ok"}
     files |= {f"{name}.eml": f"From: {name}@example.org\nSubject: Hi\n\n{BLEED}" for name in "xy"}
-    files |= {f"{name}.py": f"# radiator: {FROST}\nassert a {sign} b" for name, sign in ("p<", "q>")}
+    files |= {
+        f"{name}.py": f"# radiator: {FROST}\nassert a {sign} b" for name, sign in ("p<", "q>")
+    }
     index = indexed(files)
     index.update([{"id": f"d/{key}", "text": plain()} for key in "rs"])
     assert grouped(index.search("radiator")) == [[name] for name in sorted([*files, "r", "s"])]
