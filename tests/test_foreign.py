@@ -42,11 +42,13 @@ def models(tmp_path_factory):
 @pytest.mark.parametrize("name", ["mpnet", "static"])
 def test_it_takes_part_with_the_librarys_vectors(models, name):
     index, library = build(TEXTS), SentenceTransformer(str(models / name))
+    on_demand = scores(index, "my laptop", f"tfidf > dense:{models / name}")
     assert index.embed(models / name).documents == 3
     documents = library.encode_document(list(TEXTS.values()), normalize_embeddings=True)
     cosines = documents @ library.encode_query("my laptop", normalize_embeddings=True)
     expected = dict(zip(TEXTS, cosines.tolist(), strict=True))
     assert scores(index, "my laptop", "dense") == pytest.approx(expected, abs=1e-5)
+    assert on_demand == pytest.approx({"a": expected["a"]}, abs=1e-5)
     assert len(index.search("my laptop", ranker="hybrid")) == 3
     ours = searchlab.Model(models / name).embed(list(TEXTS.values()))
     np.testing.assert_allclose(ours, documents, atol=1e-5)
