@@ -113,6 +113,13 @@ def test_whole_identifiers_and_keywords_are_marked_and_draw_the_snippet(query, e
     assert expected[0] in [" ".join(opened.text[a:b].split()) for a, b in opened.highlights]
 
 
+def test_a_definition_opens_with_what_it_says_and_not_with_a_later_example():
+    text = f"<dl><dt id=os.run>os.run(x)<dd><p>Run a command. {FILLER}<pre>os.run(1)</pre></dl>"
+    index = indexed({"a.html": text})
+    assert index.search("os.run")[0].snippet.startswith("Run a command.")
+    assert "os.run(1)" in index.search("os.run 1")[0].snippet
+
+
 def test_a_quoted_phrase_is_shown_though_another_section_scores_more():
     text = f"# A\n## Owl of the barn\nSee owl, owl; in a barn\n## B\n\n{FILLER} A barn owl flew."
     index = indexed({"a.md": text})

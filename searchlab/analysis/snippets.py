@@ -111,13 +111,19 @@ class Marked:
         places = self._as_written(list(chain(*self._highlights(0, len(self._bytes)))))
         return tuple(zip(places[::2], places[1::2], strict=True))
 
-    def window(self, hint: int, is_cut: tuple[bool, bool] = (False, False)) -> Snippet:
+    def window(
+        self, hint: int, is_cut: tuple[bool, bool] = (False, False), heading: "Marked | None" = None
+    ) -> Snippet:
         """The one with the most weight of distinct terms; of equals, the first from `hint` on.
 
-        `is_cut` says whether the text goes on before its start, and after its end.
+        `is_cut` says whether the text goes on before its start, and after its end. Under a
+        `heading` that matches all that the text does, the opening says most, if it matches at all.
         """
         hinted_word = int(np.searchsorted(self._starts, len(self.text[:hint].encode())))
         anchor, first = self._best_window(hinted_word)
+        is_explained = heading and self._terms() <= heading._terms() and not self.has_phrase
+        if is_explained and (self.matches[:_WORDS] != ABSENT).any():
+            first = 0
         last = first + _WORDS
         begin = int(self._starts[first]) if first else 0
         end = int(self._ends[last - 1]) if last < len(self._ends) else len(self._bytes)
@@ -145,6 +151,9 @@ class Marked:
         start, stop = self._as_written(self._span(begin, end, shown[len(opening) :]))
         [place] = self._as_written([place])
         return Snippet(shown + closing, tuple(highlights), place, (start, stop))
+
+    def _terms(self) -> set[int]:
+        return {*self._word_matches.tolist(), *(name.term for name in self._identifiers)} - {ABSENT}
 
     def _span(self, begin: int, end: int, shown: str) -> list[int]:
         """The characters that are `shown` of these bytes, which may have been cut short."""

@@ -1,6 +1,7 @@
 """A document's sections: the pieces of its text that are scored, embedded and shown."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -15,6 +16,7 @@ WINDOW = int(__import__("os").environ.get("K_WINDOW", 2000))  # characters
 _ENDINGS = [
     re.compile(rf"(?s:.*)(?:{end})") for end in (r"\n\s*\n", r"[.!?]\s|[。！？]", r"\n", r"\s")
 ]
+_NOT_SPACE = re.compile(r"\S")
 _NEXT_ENDING = re.compile(r"[\s,;、，。]")
 
 
@@ -56,20 +58,20 @@ def outline_of(text: str, headings: Iterable[Heading]) -> str:
 
 def sections_of(text: str, outline: str | None) -> list[Section]:
     """They cover the text from end to end. A record has no outline, and is one section."""
-    sections = [Section(0, len(text))]
-    scope: list[Heading] = []
-    for heading in map(Heading._make, json.loads(outline or "[]")):
-        scope = [outer for outer in scope if outer.level < heading.level]
-        scope += [heading] * bool(heading.text or heading.anchor)
-        last, start = sections.pop(), heading.start
-        if text[last.start : start].strip():
-            sections.append(last._replace(end=start))
-        else:
-            start = last.start
-        path = tuple(outer.text for outer in scope if outer.text)
-        anchor = next((outer.anchor for outer in reversed(scope) if outer.anchor), "")
-        sections.append(Section(start, len(text), path, anchor, bool(path) and not heading.text))
-    return sections
+    sections, start, is_continued = [], 0, False
+    # Each open heading's level, the headings down to it, and the nearest anchor.
+    scope: list[tuple[float, tuple[str, ...], str]] = [(-math.inf, (), "")]
+    for end, level, heading, anchor in json.loads(outline or "[]"):
+        if _NOT_SPACE.search(text, start, end):
+            sections.append(Section(start, end, *scope[-1][1:], is_continued))
+            start = end
+        while scope[-1][0] >= level:
+            scope.pop()
+        _, path, outer_anchor = scope[-1]
+        if heading or anchor:
+            scope.append((level, (*path, heading) if heading else path, anchor or outer_anchor))
+        is_continued = bool(path) and not heading
+    return [*sections, Section(start, len(text), *scope[-1][1:], is_continued)]
 
 
 def window_cuts(text: str, start: int, end: int, size: int) -> Iterator[int]:

@@ -7,7 +7,7 @@ from searchlab.analysis.snippets import Focus
 from searchlab.arrays import Ints
 from searchlab.cancellation import stop_if_cancelled
 from searchlab.ranking.contract import Trace
-from searchlab.search.near_copies import Match, is_copy, stem_of
+from searchlab.search.near_copies import Match, is_copy, is_same_section, stem_of
 from searchlab.search.section_snippets import winning_snippets
 from searchlab.search.winning_passages import Winners
 
@@ -43,10 +43,11 @@ def folded(found: Retrieved, k: int) -> list[list[Match]]:
 
 
 def leader_of(matches: list[Match]) -> Match:
-    """The first, unless only one that scores about as well can link to its section."""
+    """The first, unless only another links to the same section, or to one about as good."""
     first = matches[0]
     least = first.score - _ABOUT_EQUAL * abs(first.score)
-    return next((match for match in matches if match.anchor and match.score >= least), first)
+    linked = (match for match in matches if match.anchor)
+    return next((m for m in linked if m.score >= least or is_same_section(m, first)), first)
 
 
 class _Hits:

@@ -8,6 +8,7 @@ import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 
 from searchlab.analysis.alignment import agreement, share_found
 from searchlab.analysis.snippets import Snippet, Span
@@ -58,7 +59,8 @@ class Match:
     def heading(self) -> str:
         """The letters of the one that the passage starts with."""
         headings = () if self.section.is_continued else self.section.headings
-        return "".join(filter(str.isalnum, "".join(headings[-1:]))).casefold()
+        name = "".join(headings[-1:]).partition("(")[0]  # A rendering may shorten a signature.
+        return "".join(filter(str.isalnum, name)).casefold()
 
     @property
     def anchor(self) -> str:
@@ -89,8 +91,8 @@ def is_copy(match: Match, leader: Match) -> bool:
     if len(long) > min(2 * len(short), _LONGEST_COMPARED) or share_found(short, long, 8) < 0.5:
         return short == long
     # Nothing but their words ties these two, so all of those must agree.
-    both = agreement(short, (0, len(short)), long), agreement(long, (0, len(long)), short)
-    return _shows(leader, match) and all(
+    both = (agreement(one, (0, len(one)), other) for one, other in permutations((short, long)))
+    return _is_other_format(match, leader, short, long) and all(
         found.shared >= 1 - _MOST_ADDED and not (found.replaced or found.inserted or found.in_title)
         for found in both
     )
@@ -106,7 +108,7 @@ def _is_other_format(match: Match, leader: Match, short: str, long: str) -> bool
     """A source may include other files, and its rendering adds words, so less is asked here."""
     if not _shows(leader, match) or share_found(short, long, 16) < 0.25:
         return False
-    if not _is_same_section(match, leader):
+    if not is_same_section(match, leader):
         # The leader's passage may be missing from the match, but must not be contradicted there.
         found = agreement(leader.document.text, leader.passage, match.document.text)
         if found.shared >= _LEAST_SHARED and (found.replaced or found.inserted):
@@ -118,12 +120,12 @@ def _is_other_format(match: Match, leader: Match, short: str, long: str) -> bool
 
 
 def _shows(leader: Match, match: Match) -> bool:
-    at = leader.section.start if _is_same_section(match, leader) else None
+    at = leader.section.start if is_same_section(match, leader) else None
     found = agreement(match.document.text, match.passage, leader.document.text, at)
     return found.shared >= _LEAST_SHARED and not (found.replaced or found.inserted)
 
 
-def _is_same_section(one: Match, other: Match) -> bool:
+def is_same_section(one: Match, other: Match) -> bool:
     """A rendering may put a module's name, or a number, before a heading."""
     short, long = sorted((one.heading, other.heading), key=len)
     return bool(short) and long.endswith(short)

@@ -33,13 +33,14 @@ def winning_snippets(
     # Records are marked in one call, which is much of what a short search costs.
     records = mark(analyzer, focus, [t for t, p in zip(texts, parts, strict=True) if p[0] is focus])
     for text, (wanted, section, heading, start, is_cut) in zip(texts, parts, strict=True):
-        marked = next(records if wanted is focus else mark(analyzer, wanted, [text]))
-        shown = marked.window(0, is_cut)
+        marked, *above = (
+            [next(records)] if wanted is focus else mark(analyzer, wanted, [text, heading])
+        )
+        shown = marked.window(0, is_cut, *above)
         first, last = shown.span or (0, 0)
         shown = shown._replace(place=start + shown.place, span=(start + first, start + last))
-        if heading and not shown.highlights:  # The heading is what matched.
-            place = next(mark(analyzer, wanted, [heading])).window(0).place
-            shown = shown._replace(place=start - len(heading) + place)
+        if above and heading and not shown.highlights:  # The heading is what matched.
+            shown = shown._replace(place=start - len(heading) + above[0].window(0).place)
         yield shown, section
 
 
