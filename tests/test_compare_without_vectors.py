@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import SAMPLE, build, read_jsonl
+from support import SAMPLE, build, client_of, read_jsonl
 
 from searchlab import Index, UsageError
 from searchlab.checkpoints.names import ALIASES, DEFAULT_MODEL
@@ -127,6 +127,14 @@ def test_a_newcomers_grades_are_for_rerank_too(birds):
     comparison = reopened.compare()
     assert rows(comparison) == [*LEXICAL, "rerank"]
     assert comparison.verdict == birds.judging.progress().verdict
+
+
+def test_the_judge_tab_pools_rerank_and_its_first_grade_keeps_it(birds):
+    client = client_of(birds)
+    [due] = client.get("/api/judging/next").json()["pending"]
+    given = {key: due[key] for key in ("query_id", "document_id")} | {"grade": 2}
+    assert client.post("/api/judging/grades", json=given).status_code == 204
+    assert Index(birds.path).judging.rankers() == [*LEXICAL, "rerank"]
 
 
 def test_grades_that_no_pool_of_rerank_asked_for_stay_with_the_words(birds):
