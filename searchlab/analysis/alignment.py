@@ -22,7 +22,8 @@ _WORD = re.compile(r"[^\W_\u2e80-\ud7af]+|[^\W_]")
 # What Markdown, reStructuredText and AsciiDoc may drop, or render as other words.
 _MARKUP = re.compile(
     r"""(
-      ^[ \t]*\.\.[ ].*(?:\n[ \t]+\S.*)*  # a directive, a label or a comment
+      ^[ \t]*\.\.[ ](?:note|warning|seealso)::  # a directive whose text is shown as it is
+    | ^[ \t]*\.\.[ ].*(?:\n[ \t]+\S.*)*  # any other, a label or a comment
     | :[\w:-]{1,40}:`[^`]{0,200}` | <[^<>\s]{1,300}>`_ | \]\([^()\s]{0,300}\)  # a role or a link
     | ^[\w-]{1,40}::\S.* | (?<![\w-])[a-z]{1,20}:[^\s\[]{0,300}\[  # a macro
     | ^\[.{0,200}\]$ | ^[ \t]*(?:```|~~~).* | ^[ \t]*:[\w -]{1,40}:  # a block's style, a field
@@ -104,7 +105,8 @@ def agreement(text: str, span: Span, other: str, at: int | None = None) -> Agree
             if one.stop <= ours.title if only_ours else another.stop <= theirs.title:
                 in_title += 1
             else:
-                inserted += not (ours.has_markup(one, 1) or theirs.has_markup(another, 1))
+                lacking, gap = (theirs, another) if only_ours else (ours, one)
+                inserted += not lacking.has_markup(gap, 1)
     return Agreement(1 - missing / max(len(ours.words), 1), replaced, inserted, in_title)
 
 
