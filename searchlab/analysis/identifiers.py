@@ -41,6 +41,17 @@ def identifiers(text: str, any_case: bool = False) -> list[str]:
     return [*names, *chain.from_iterable(map(_keywords, runs))]
 
 
+def exact_terms(phrase: str) -> list[str]:
+    """What a phrase asks for that its words cannot say: `__init__`, `--force`, `NOT IN`."""
+    names = [
+        link for term in identifiers(phrase) for link in term.split(".") if link != link.strip("_-")
+    ]
+    words = phrase.split()
+    if phrase.isupper() and KEYWORDS.issuperset(map(str.lower, words)):
+        names += _keywords(phrase)
+    return list(dict.fromkeys(names))
+
+
 def camel_parts(text: str) -> str:
     """The parts of the text's camelCase words, as a text."""
     return " ".join(filter(None, map(_parts_in, text.split())))

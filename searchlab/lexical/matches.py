@@ -3,7 +3,7 @@
 import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED, Tokens
-from searchlab.analysis.strings import ABSENT
+from searchlab.analysis.strings import ABSENT, Strings
 from searchlab.arrays import Bools, Bytes, Ints, Longs, Shorts, offsets_of, ranges
 from searchlab.jit import kernel, subroutine
 from searchlab.lexical.segment import Segment
@@ -49,6 +49,14 @@ def holding_phrase(segment: Segment, phrase: Tokens, field: str | None) -> Bools
         starts = starts[places.take(np.searchsorted(places, expected), mode="clip") == expected]
     held = np.zeros(len(segment), bool)
     held[starts >> DOCUMENT_SHIFT] = True
+    return held
+
+
+def holding_all(segment: Segment, terms: Strings) -> Bools:
+    """All rows of the documents that have each term somewhere."""
+    held = np.ones(len(segment), bool)
+    for term in segment.dictionary.find(terms):
+        held &= whole_documents(segment, holding_any(segment, term[np.newaxis], None))
     return held
 
 

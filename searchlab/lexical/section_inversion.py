@@ -37,6 +37,8 @@ def build_section_segment(
             written += shown_title, body
             repeated.append(f"{headings} {camel_parts(f'{headings} {body}')}")
             names.append([*identifiers(headings, any_case=True), *identifiers(body)])
+            if section.start == 0 or K("tid", 0):
+                names[-1] += identifiers(shown_title) * int(K("tidw", 1))
             if K("anchor", 0) and not section.is_continued:
                 names[-1] += identifiers(section.anchor) * int(K("anchor", 0))
     tokens, rows = analyzer.analyze([*written, *repeated]), len(row_numbers)

@@ -11,6 +11,7 @@ from typing import BinaryIO, Literal, NamedTuple
 import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED, compose
+from searchlab.analysis.identifiers import exact_terms, identifiers
 from searchlab.analysis.snippets import Focus
 from searchlab.analysis.strings import ABSENT, Strings
 from searchlab.arrays import Bools
@@ -19,7 +20,7 @@ from searchlab.ingest import pictures
 from searchlab.ingest.fields import MAX_QUERY_CHARACTERS, whole_characters
 from searchlab.ingest.parts import ImagePart
 from searchlab.lexical import syntax
-from searchlab.lexical.matches import holding_any, holding_phrase
+from searchlab.lexical.matches import holding_all, holding_any, holding_phrase
 from searchlab.lexical.term_weights import TfIdf
 from searchlab.ranking.query_batch import QueryBatch, has_letter_or_digit
 from searchlab.scanner import Scanner
@@ -103,8 +104,10 @@ def unmatched(snapshot: Snapshot, text: str, has_operators: bool) -> Notice | No
     matcher = _Matcher(snapshot, checked([text])[0], has_operators)
     if not has_letter_or_digit(matcher.query.text):
         return Notice("no_words", "The query has no letters or digits.")
-    terms = snapshot.analyzer.analyze([matcher.words()]).dictionary.strings
-    if snapshot.searcher.holders(terms).any():
+    words = matcher.words()
+    terms = snapshot.analyzer.analyze([words]).dictionary.strings
+    names = Strings.of(identifiers(words, any_case=True))
+    if snapshot.searcher.holders(terms).any() or snapshot.searcher.holders(names).any():
         return None
     if terms.size or any(isinstance(clause, syntax.Prefix) for clause in matcher.query.wanted):
         return Notice("unknown_words", "No word of the query is in the index.")
@@ -171,18 +174,32 @@ class _Matcher:
                 terms = Strings.of(list(self._complete(condition)))
                 held = [holding_any(part, part.dictionary.find(terms), field) for part in segments]
             case syntax.Phrase(text, field):
-                phrase = self._snapshot.analyzer.analyze([text], as_phrase=True)
-                if not phrase.dictionary.strings.size:
-                    if len(phrase.terms):
-                        log.warning("%.60r is left out, since stop words are not indexed.", text)
+                if (in_segments := self._holding(text, field)) is None:
                     return None
-                held = [holding_phrase(segment, phrase, field) for segment in segments]
+                held = in_segments
             case _:
                 return None
         by_ordinal = np.zeros(self._snapshot.size, bool)
         for ordinals, holds in zip(self._snapshot.summary.ordinals, held, strict=True):
             by_ordinal[ordinals[holds & (ordinals != ABSENT)]] = True
         return by_ordinal
+
+    def _holding(self, text: str, field: str | None) -> list[Bools] | None:
+        """Each segment's rows with a phrase. Only sections know identifiers from their words."""
+        snapshot = self._snapshot
+        phrase = snapshot.analyzer.analyze([text], as_phrase=True)
+        names = Strings.of(exact_terms(text) if snapshot.searcher.has_sections else [])
+        if phrase.dictionary.strings.size:
+            return [
+                holding_phrase(segment, phrase, field)
+                & (holding_all(segment, names) if segment.has_sections else True)
+                for segment in snapshot.segments
+            ]
+        if names.size:
+            return [holding_all(segment, names) for segment in snapshot.segments]
+        if len(phrase.terms):
+            log.warning("%.60r is left out, since stop words are not indexed.", text)
+        return None
 
     def _complete(self, prefix: syntax.Prefix) -> dict[str, str]:
         """A word for each term that the prefix stands for."""
