@@ -5,12 +5,13 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 CONTINUES = 99  # the level of a break that ends no heading's scope, such as a new page
 MAX_HEADING = 300  # characters
 MAX_SECTIONS = 60_000  # so that a document fits in one segment
-WINDOW = int(__import__("os").environ.get("K_WINDOW", 2000))  # characters
+WINDOW = 2000  # characters
 
 # A window ends at the last of these in its second half: a paragraph, sentence, line or word.
 _ENDINGS = [
@@ -18,6 +19,7 @@ _ENDINGS = [
 ]
 _NOT_SPACE = re.compile(r"\S")
 _NEXT_ENDING = re.compile(r"[\s,;、，。]")
+_start = attrgetter("start")
 
 
 class Heading(NamedTuple):
@@ -42,18 +44,16 @@ class Section(NamedTuple):
 
 def outline_of(text: str, headings: Iterable[Heading]) -> str:
     """What an index stores of a reader's headings, as JSON. Long sections are cut into windows."""
-    found = [heading for heading in headings if heading.start < len(text)]
-    found.sort(key=lambda heading: heading.start)
-    room = MAX_SECTIONS - 1 - 2 * len(text) // max(WINDOW, 4 * len(text) // MAX_SECTIONS)
+    size = max(WINDOW, 4 * len(text) // MAX_SECTIONS)  # A window has at least half of this.
+    found = sorted((each for each in headings if each.start < len(text)), key=_start)
+    room = MAX_SECTIONS - 1 - 2 * len(text) // size
     found = found[:: len(found) // room + 1]
     outline = [
         heading._replace(text=" ".join(heading.text.split())[:MAX_HEADING]) for heading in found
     ]
-    size = max(WINDOW, 4 * len(text) // MAX_SECTIONS)
     for start, end in pairwise([0, *(heading.start for heading in found), len(text)]):
         outline += (Heading(cut, CONTINUES) for cut in window_cuts(text, start, end, size))
-    outline.sort(key=lambda heading: heading.start)
-    return json.dumps(outline, separators=(",", ":"))
+    return json.dumps(sorted(outline, key=_start), separators=(",", ":"))
 
 
 def sections_of(text: str, outline: str | None) -> list[Section]:

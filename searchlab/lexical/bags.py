@@ -2,41 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.analyzer import STOPPED, Analyzer, Tokens
-from searchlab.analysis.identifiers import camel_parts, identifiers
+from searchlab.analysis.analyzer import STOPPED, Tokens
 from searchlab.analysis.strings import Strings, intern
 from searchlab.arrays import Doubles, Ints, Longs, offsets_of
-from searchlab.lexical.knobs import K
-
-
-class Wording(NamedTuple):
-    """What sections are scored by, besides a query's words."""
-
-    identifiers: list[str]  # whole ones, and the terms of their camelCase parts
-    pairs: list[tuple[str, str, int]]  # neighbouring terms, and how many words apart they are
-
-    @classmethod
-    def of(cls, analyzer: Analyzer, texts: Sequence[str]) -> list["Wording"]:
-        tokens = analyzer.analyze([*texts, *map(camel_parts, texts)])
-        spelt = tokens.dictionary.strings.decode()
-        placed = [
-            [(spelt[term], place) for place, term in enumerate(terms.tolist()) if term != STOPPED]
-            for terms in np.split(tokens.terms, tokens.offsets[1:-1])
-        ]
-        return [
-            cls(
-                [*identifiers(text, any_case=bool(K("anycase", 1))), *(term for term, _ in parts)],
-                list(
-                    dict.fromkeys((a, b, end - start) for (a, start), (b, end) in pairwise(words))
-                ),
-            )
-            for text, words, parts in zip(texts, placed, placed[len(texts) :], strict=False)
-        ]
+from searchlab.lexical.wording import Wording
 
 
 class Bags(NamedTuple):
@@ -80,19 +53,9 @@ class Bags(NamedTuple):
             self.wordings,
         )
 
-    def with_identifiers(self) -> "Bags":
-        tallies = list(map(self.tally, range(len(self.offsets) - 1)))
-        for tally, wording in zip(tallies, self.wordings, strict=False):
-            for term in wording.identifiers:
-                tally.setdefault(
-                    term,
-                    K("kw", 1)
-                    if " " in term
-                    else K("part", 0.5)
-                    if term.isalnum() and term.islower()
-                    else K("ident", 1),
-                )
-        return Bags.counted(tallies, self.wordings)
+    def for_sections(self) -> "Bags":
+        weighted = [wording.weighted(self.tally(i)) for i, wording in enumerate(self.wordings)]
+        return Bags.counted(weighted, self.wordings)
 
     def sequence(self, query: int) -> Ints:
         """In their order, without stop words."""

@@ -4,13 +4,9 @@ import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED, Tokens
 from searchlab.analysis.strings import ABSENT, Strings
-from searchlab.arrays import Bools, Bytes, Ints, Longs, Shorts, offsets_of, ranges
-from searchlab.jit import kernel, subroutine
+from searchlab.arrays import Bools, Ints, Longs, offsets_of, ranges
+from searchlab.lexical.positions import DOCUMENT_SHIFT, FIELD_SHIFT, unpack
 from searchlab.lexical.segment import Segment
-
-# An occurrence is one integer: its document, then a bit that is set in the text, then its position.
-_FIELD_SHIFT = 32
-DOCUMENT_SHIFT = 33
 
 
 def holding_any(segment: Segment, terms: Ints, field: str | None) -> Bools:
@@ -43,7 +39,7 @@ def holding_phrase(segment: Segment, phrase: Tokens, field: str | None) -> Bools
             return np.zeros(len(segment), bool)
     starts = found[phrase.terms[steps[0]]]
     if field:
-        starts = starts[(starts >> _FIELD_SHIFT & 1) == (field == "text")]
+        starts = starts[(starts >> FIELD_SHIFT & 1) == (field == "text")]
     for step in steps[1:]:
         places, expected = found[phrase.terms[step]], starts + (step - steps[0])
         starts = starts[places.take(np.searchsorted(places, expected), mode="clip") == expected]
@@ -70,9 +66,9 @@ def whole_documents(segment: Segment, rows: Bools) -> Bools:
 
 def _in_whole_documents(segment: Segment, found: Longs) -> Longs:
     """Count a term's places from its document's start, so that a phrase may span two sections."""
-    rows, in_text = found >> DOCUMENT_SHIFT, (found >> _FIELD_SHIFT & 1).astype(bool)
+    rows, in_text = found >> DOCUMENT_SHIFT, (found >> FIELD_SHIFT & 1).astype(bool)
     firsts = segment.first_rows[segment.first_rows.searchsorted(rows, "right") - 1]
-    positions, before = found & (1 << _FIELD_SHIFT) - 1, offsets_of(segment.word_counts)
+    positions, before = found & (1 << FIELD_SHIFT) - 1, offsets_of(segment.word_counts)
     moved = found - (rows - firsts << DOCUMENT_SHIFT) + before[rows] - before[firsts]
     written: Longs = moved[np.where(in_text, positions < segment.word_counts[rows], rows == firsts)]
     return written
@@ -81,32 +77,5 @@ def _in_whole_documents(segment: Segment, found: Longs) -> Longs:
 def occurrences(segment: Segment, term: int, wanted: Bools) -> Longs:
     postings = segment.posting_offsets[term : term + 2]
     documents, codes = (segment.parts[name].between(*postings) for name in ("documents", "codes"))
-    packed = segment.parts["positions"].between(*segment.position_offsets[term : term + 2])
     counts = np.stack([segment.title_counts[codes], segment.text_counts[codes]], axis=1)
-    return _unpack(documents, counts, packed, wanted)
-
-
-@kernel
-def _unpack(documents: Shorts, counts: Ints, packed: Bytes, wanted: Bools) -> Longs:
-    """One term's occurrences in the wanted documents, in ascending order."""
-    found = np.empty(len(packed), np.int64)
-    size = place = 0
-    for posting, document in enumerate(documents):
-        for field in range(2):
-            occurrence = np.int64(document) << DOCUMENT_SHIFT | field << _FIELD_SHIFT
-            for _ in range(counts[posting, field]):
-                gap, place = _read_varint(packed, place)
-                occurrence += gap
-                found[size] = occurrence
-                size += wanted[document]
-    return found[:size]
-
-
-@subroutine
-def _read_varint(packed: Bytes, place: int) -> tuple[int, int]:
-    value = shift = 0
-    while packed[place] >= 0x80:
-        value |= (packed[place] & 0x7F) << shift
-        shift += 7
-        place += 1
-    return value | packed[place] << shift, place + 1
+    return unpack(documents, counts, segment.positions_of(term), wanted)

@@ -154,9 +154,9 @@ class Searcher:
         return Bm25().idf(self.holders(terms), self._summary.rows)
 
     def _sections(self, weighting: Weighting, queries: Bags) -> SectionSearcher:
-        queries = queries.with_identifiers()
+        queries = queries.for_sections()
         plan = self._plan(weighting, queries)
-        return SectionSearcher(self._segments, self._postings(weighting), weighting, queries, plan)
+        return SectionSearcher(self._segments, self._postings(weighting), queries, plan)
 
     def _keys(
         self, sections: SectionSearcher, query: int, place: int, allowed: Bools | None

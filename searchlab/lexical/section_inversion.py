@@ -1,7 +1,8 @@
 """Build a segment whose rows are sections.
 
 A row has its document's title, and a text: the section's words, and after them its *emphasis*.
-That is its headings again, the parts of its camelCase words, and its whole identifiers.
+That is its headings again, the parts of its camelCase words, and its whole identifiers,
+with those of its title and its anchor.
 """
 
 from collections.abc import Sequence
@@ -16,8 +17,11 @@ from searchlab.analysis.strings import Strings, intern
 from searchlab.arrays import offsets_of, ranges
 from searchlab.ingest.sections import MAX_HEADING, Section, sections_of
 from searchlab.lexical.inversion import invert
-from searchlab.lexical.knobs import K
 from searchlab.lexical.segment import SectionArrays, SegmentArrays
+
+_HEADING_REPEATS = 2  # besides its place in the text
+# An anchor is often the only place that spells a member's full name, as in #Path.glob.
+_ANCHOR_REPEATS = 6
 
 
 def build_section_segment(
@@ -29,18 +33,19 @@ def build_section_segment(
     for number, title, text, outline in zip(
         numbers, fields[::2], fields[1::2], outlines, strict=True
     ):
+        anchors: set[str] = set()
         for section in sections_of(text, outline):
             body = text[section.start : section.end]
             shown_title = title if section.start == 0 else _opening(title)
-            headings = _weighted_headings(shown_title, section)
+            headings = _weighted_headings(section)
             row_numbers.append(number)
             written += shown_title, body
             repeated.append(f"{headings} {camel_parts(f'{headings} {body}')}")
             names.append([*identifiers(headings, any_case=True), *identifiers(body)])
-            if section.start == 0 or K("tid", 0):
-                names[-1] += identifiers(shown_title) * int(K("tidw", 1))
-            if K("anchor", 0) and not section.is_continued:
-                names[-1] += identifiers(section.anchor) * int(K("anchor", 0))
+            names[-1] += identifiers(shown_title)
+            if section.anchor not in anchors:  # A later section only inherits it.
+                anchors.add(section.anchor)
+                names[-1] += identifiers(section.anchor) * _ANCHOR_REPEATS
     tokens, rows = analyzer.analyze([*written, *repeated]), len(row_numbers)
     words = tokens.dictionary.strings
     spelt = Strings.of([*words.decode(), *chain.from_iterable(names)])
@@ -68,11 +73,11 @@ def build_section_segment(
     )
 
 
-def _weighted_headings(title: str, section: Section) -> str:
+def _weighted_headings(section: Section) -> str:
     """Each as often as it is to count, besides its place in the text."""
     *outer, heading = section.headings or [""]
-    repeats = int(K("cont", 1) if section.is_continued else K("head", 2))
-    return "\n; ".join([*outer * int(K("outer", 1)), *[heading] * repeats])
+    repeats = 1 if section.is_continued else _HEADING_REPEATS
+    return "\n; ".join([*outer, *[heading] * repeats])
 
 
 def _opening(title: str) -> str:

@@ -5,113 +5,90 @@ from collections.abc import Sequence
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Floats
+from searchlab.arrays import Floats, Ints
+from searchlab.jit import kernel
 from searchlab.lexical.bags import Bags
-from searchlab.lexical.knobs import K
 from searchlab.lexical.maxscore import Postings
+from searchlab.lexical.positions import Positions, add_pair
 from searchlab.lexical.query_plan import Plan
-from searchlab.lexical.section_scores import Positions, add_terms, count_pair
 from searchlab.lexical.segment import Segment
-from searchlab.lexical.term_weights import Weighting
 
 IN_ORDER = ""  # stands for the order of the words, among the terms that share a score
+
+# What a section gains, as a share of its score, by holding all of a query's words in their order.
+# Two may meet by chance, but a whole sentence is a quotation.
+_GAIN_OF_ONE_PAIR, _GAIN_OF_MANY = 0.25, 3
 
 
 class SectionSearcher:
     """One batch of queries under one weighting."""
 
     def __init__(
-        self,
-        segments: Sequence[Segment],
-        postings: Sequence[Postings],
-        weighting: Weighting,
-        queries: Bags,
-        plan: Plan,
+        self, segments: Sequence[Segment], postings: Sequence[Postings], queries: Bags, plan: Plan
     ) -> None:
-        self._segments, self._postings, self._weighting = segments, postings, weighting
+        self._segments, self._postings = segments, postings
         self._queries, self._plan = queries, plan
+        self._terms = queries.strings.take(plan.query_terms.astype(np.int32))  # for each step
 
     def rows(self, query: int, place: int) -> Floats:
         """The score of each section of one segment."""
-        plan, postings = self._plan, self._postings[place]
-        steps = slice(*plan.offsets[query : query + 2])
-        scores = np.zeros(len(postings.norms), np.float32)
-        add_terms(postings, plan.terms[place][steps], plan.weights[steps], scores)
-        if K("coord", 0):
-            held = np.zeros(len(scores))
-            w = plan.weights[steps] ** K("coordp", 0.5)
-            for term, weight in zip(plan.terms[place][steps], w, strict=False):
-                if term != ABSENT:
-                    held[
-                        postings.documents[postings.offsets[term] : postings.offsets[term + 1]]
-                    ] += weight
-            scores *= (held / max(w.sum(), 1e-9)) ** K("coord", 0)
-        return scores + self._in_order(query, place)
+        scores = self._sum(place, slice(*self._plan.offsets[query : query + 2]))
+        return scores + scores * self._order_gains(query, place)
 
     def documents(self, query: int, place: int) -> Floats:
-        best: Floats = np.maximum.reduceat(
-            self.rows(query, place), self._segments[place].first_rows[:-1]
-        )
+        firsts = self._segments[place].first_rows[:-1]
+        best: Floats = np.maximum.reduceat(self.rows(query, place), firsts)
         return best
 
     def shares(self, place: int, rows: slice) -> dict[str, float]:
-        """What each term of the first query adds to the best of these rows."""
-        plan, postings = self._plan, self._postings[place]
+        """What each term of a lone query, and their order, add to the best of these rows."""
         row = rows.start + self.rows(0, place)[rows].argmax()
-        shares = {IN_ORDER: self._in_order(0, place).item(row)}
-        for step, term in enumerate(self._queries.strings.take(plan.query_terms.astype(np.int32))):
-            scores = np.zeros(len(postings.norms), np.float32)
-            add_terms(
-                postings, plan.terms[place][step : step + 1], plan.weights[step : step + 1], scores
-            )
-            shares[term] = scores.item(row)
+        shares = {
+            term: self._sum(place, slice(step, step + 1)).item(row)
+            for step, term in enumerate(self._terms)
+        }
+        shares[IN_ORDER] = sum(shares.values()) * self._order_gains(0, place).item(row)
         return {term: share for term, share in shares.items() if share}
 
-    def _in_order(self, query: int, place: int) -> Floats:
+    def _sum(self, place: int, steps: slice) -> Floats:
+        plan, postings = self._plan, self._postings[place]
+        scores = np.zeros(len(postings.norms), np.float32)
+        _add_terms(postings, plan.terms[place][steps], plan.weights[steps], scores)
+        return scores
+
+    def _order_gains(self, query: int, place: int) -> Floats:
+        """Each pair of neighbours that a section holds earns an equal part of the gain."""
         plan, postings, segment = self._plan, self._postings[place], self._segments[place]
-        gains = np.zeros(len(postings.norms), np.float32)
-        steps = range(*plan.offsets[query : query + 2])
-        step_of = dict(
-            zip(
-                self._queries.strings.take(plan.query_terms[steps].astype(np.int32)),
-                steps,
-                strict=False,
-            )
-        )
-        positions = Positions(
-            segment.position_offsets, segment.positions, segment.title_counts, segment.text_counts
-        )
+        steps = slice(*plan.offsets[query : query + 2])
+        numbers = dict(zip(self._terms[steps], plan.terms[place][steps].tolist(), strict=True))
         pairs = [
-            (step_of[a], step_of[b], gap)
-            for a, b, gap in self._queries.wordings[query].pairs
-            if a in step_of and b in step_of
+            (numbers[first], numbers[second], gap)
+            for first, second, gap in self._queries.wordings[query].pairs
+            if first in numbers and second in numbers
         ]
-        held = np.zeros(len(gains))
-        total = 0
+        held = np.zeros(len(postings.norms), np.float32)
         for first, second, gap in pairs:
-            terms = plan.terms[place][[first, second]]
-            weight = min(plan.weights[first], plan.weights[second])
-            total += weight
-            if ABSENT not in terms:
-                counts = np.zeros(len(gains), np.int32)
-                count_pair(postings, positions, terms[0], terms[1], gap, counts)
-                rows = np.flatnonzero(counts)
-                frequency = self._weighting.frequency(counts[rows].astype(float))
-                gains[rows] += (
-                    K("order", 0.3)
-                    * weight
-                    * frequency
-                    / (postings.saturation * frequency + postings.norms[rows])
+            if ABSENT not in (first, second):
+                positions = Positions(
+                    segment.title_counts,
+                    segment.text_counts,
+                    segment.positions_of(first),
+                    segment.positions_of(second),
                 )
-                held[rows] += weight
-        if total and K("verb", 0):
-            mean = np.median(postings.norms)
-            gains += (
-                K("verb", 0)
-                * (held / total) ** K("verbp", 2)
-                * total
-                * (1 - 1 / len(pairs))
-                / (postings.saturation + mean)
-                * np.isfinite(postings.norms)
-            )
-        return gains
+                add_pair(postings, positions, first, second, gap, held)
+        count = max(len(pairs), 1)
+        gain = _GAIN_OF_MANY - (_GAIN_OF_MANY - _GAIN_OF_ONE_PAIR) / count
+        return held * np.float32(gain / count)
+
+
+@kernel
+def _add_terms(postings: Postings, terms: Ints, weights: Floats, scores: Floats) -> None:
+    """Nothing is pruned, since a document's score is the best of many rows."""
+    for step, term in enumerate(terms):
+        if term != ABSENT:
+            for posting in range(postings.offsets[term], postings.offsets[term + 1]):
+                row = postings.documents[posting]
+                frequency = postings.frequencies[postings.codes[posting]]
+                scores[row] += weights[step] * (
+                    frequency / (postings.saturation * frequency + postings.norms[row])
+                )

@@ -107,6 +107,9 @@ class Segment(SectionArrays):
     def words(self) -> Strings:
         return Strings.from_bytes(zlib.decompress(self.word_text.data))
 
+    def positions_of(self, term: int) -> Bytes:
+        return self.parts["positions"].between(*self.position_offsets[term : term + 2])
+
     def verify_postings(self, terms: Ints) -> None:
         """After this, the `unverified` documents and codes of these terms may be read."""
         for part in self.parts["documents"], self.parts["codes"]:

@@ -8,9 +8,10 @@ import numpy as np
 from searchlab.analysis.strings import Strings, intern
 from searchlab.arrays import Array, Bools, Doubles, Floats, Ints, Shorts, frozen, offsets_of
 from searchlab.jit import kernel
-from searchlab.lexical.knobs import K
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.term_weights import TfIdf, Weighting
+
+_SECTION_TITLE = 3  # how many words of its text a word of a section's title counts for
 
 
 class Scales(NamedTuple):
@@ -60,9 +61,9 @@ def derive_scales(
     scales = []
     for segment, exact, length, alive in zip(segments, frequencies, lengths, live, strict=True):
         frequency = frozen(exact.astype(np.float32))
+        if segment.has_sections and isinstance(weighting, TfIdf):
+            length = (length + mean) / 2  # Or a bare heading would beat any full answer.
         # A norm above 0 keeps 0 / 0 out of the kernels.
-        if segment.has_sections:
-            length = np.maximum(length, K("floor", 0) * mean)
         norms = np.where(alive, np.maximum(weighting.norms(length, mean), 1e-30), np.inf)
         stored_norms = frozen(norms.astype(np.float32))
         postings = (segment.posting_offsets, segment.documents, segment.codes)
@@ -72,7 +73,7 @@ def derive_scales(
 
 
 def _title_weight(weighting: Weighting, segment: Segment) -> float:
-    return float(weighting.title * (K("title", 2) if segment.has_sections else 1))
+    return float(weighting.title * (_SECTION_TITLE if segment.has_sections else 1))
 
 
 def _lengths(weighting: Weighting, segment: Segment, frequencies: Doubles, idf: Doubles) -> Doubles:

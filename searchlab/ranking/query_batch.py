@@ -11,8 +11,9 @@ import numpy as np
 from searchlab.analysis.analyzer import Tokens
 from searchlab.analysis.snippets import Focus
 from searchlab.arrays import Bools, Floats, Ints
-from searchlab.lexical.bags import Bags, Wording
+from searchlab.lexical.bags import Bags
 from searchlab.lexical.term_weights import TfIdf, Weighting
+from searchlab.lexical.wording import wordings_of
 from searchlab.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ class QueryBatch:
     def bags(self) -> Bags:
         if not self.snapshot.searcher.has_sections:
             return Bags.of(self.tokens)
-        wordings = Wording.of(self.snapshot.analyzer, self._words)
+        wordings = wordings_of(self.snapshot.analyzer, self._words, is_ordered=self._like is None)
         return Bags.of(self.tokens)._replace(wordings=wordings)
 
     def section_scores(self, row: int, ordinals: Ints) -> list[Floats]:
@@ -106,7 +107,7 @@ class QueryBatch:
 
     def typed(self, row: int) -> dict[str, str]:
         """The query's word for each of its terms."""
-        names = self.bags.wordings[row].identifiers if self.bags.wordings else []
+        names = self.bags.wordings[row].identifiers if self.bags.wordings else {}
         return {name: name for name in names} | self.snapshot.analyzer.as_written(self._words[row])
 
     def vectors(self, model: str | None) -> "VectorSource":

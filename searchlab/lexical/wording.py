@@ -1,0 +1,68 @@
+"""What sections are scored by, besides a query's words."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from searchlab.analysis.analyzer import STOPPED, Analyzer
+from searchlab.analysis.identifiers import camel_parts, identifiers
+
+# They make a question, and are rare enough in a manual to outweigh what it asks about.
+_QUESTION_WORDS = (
+    *("how", "what", "which", "why", "when", "where", "who", "whether", "way", "from"),
+    *("do", "does", "did", "can", "could", "should", "would", "i", "me", "my", "we", "you", "your"),
+)
+_QUESTION_WEIGHT = 0.1
+_CAMEL_PART_WEIGHT = 0.5
+_SENTENCE = 4  # words. In a shorter query, such as "where clause" or "for loop", each one counts.
+_MAX_PAIRS = 64
+
+
+class Wording(NamedTuple):
+    identifiers: dict[str, float]  # whole ones and their camelCase parts, and what each counts for
+    light_terms: frozenset[str]
+    pairs: list[tuple[str, str, int]]  # neighbouring terms, and how many words apart they are
+
+    def weighted(self, tally: dict[str, float]) -> dict[str, float]:
+        """A query's terms as sections take them."""
+        light = {term: tally[term] * _QUESTION_WEIGHT for term in self.light_terms & tally.keys()}
+        return self.identifiers | tally | light
+
+
+def wordings_of(analyzer: Analyzer, texts: Sequence[str], is_ordered: bool = True) -> list[Wording]:
+    capitals = (" ".join(filter(_is_in_capitals, text.split())) for text in texts)
+    tokens = analyzer.analyze([*texts, *map(camel_parts, texts), *capitals])
+    spelt = tokens.dictionary.strings.decode()
+    placed = [
+        [(spelt[term], place) for place, term in enumerate(terms.tolist()) if term != STOPPED]
+        for terms in np.split(tokens.terms, tokens.offsets[1:-1])
+    ]
+    wordings = []
+    for query, text in enumerate(texts):
+        words, parts, stressed = placed[query :: len(texts)]
+        is_sentence = len(text.split()) >= _SENTENCE
+        names = {term: _CAMEL_PART_WEIGHT for term, _ in parts}
+        names |= dict.fromkeys(identifiers(text, any_case=not is_sentence), 1)
+        light = _question_terms(analyzer) if is_sentence else frozenset()
+        light -= {term for term, _ in stressed}
+        pairs = dict.fromkeys(
+            (first, second, end - start)
+            for (first, start), (second, end) in pairwise(words)
+            if is_ordered and not light.issuperset((first, second))
+        )
+        wordings.append(Wording(names, light, list(pairs)[:_MAX_PAIRS]))
+    return wordings
+
+
+def _is_in_capitals(word: str) -> bool:
+    return len(word) > 1 and word.isupper()
+
+
+@lru_cache(maxsize=8)
+def _question_terms(analyzer: Analyzer) -> frozenset[str]:
+    """In another language, these spellings may be any words."""
+    is_english = analyzer.stemmer in ("english", "en", "eng", "porter")
+    return frozenset(analyzer(" ".join(_QUESTION_WORDS)) if is_english else ())
