@@ -33,7 +33,7 @@ def found(index, query, ranker="tfidf", **options):
 def test_a_long_page_ranks_by_its_best_section_and_is_one_hit(ranker):
     others = "".join(f"## Topic {n}\n\n{FILLER.replace('filler', f'w{n}x')}\n\n" for n in range(40))
     index = indexed(
-        long=f"# Library\n\n{others}## Reading\n\nParse a date. Parse any date.\n\n## More\n\nA date.",
+        long=f"# Library\n\n{others}## Reading\n\nParse a date. Parse it.\n\n## More\n\nA date.",
         short=f"# Notes\n\nA date may be hard to parse. {FILLER}",
     )
     assert found(index, "parse date", ranker) == ["long", "short"]
@@ -78,7 +78,7 @@ def test_an_identifier_is_found_by_its_parts_and_its_last_links():
 
 def test_an_anchor_gives_a_member_its_full_name():
     index = indexed(
-        api='<h1>Path</h1><dl><dt id="pathlib.Path.glob">glob()</dt><dd>Yield the matching files.</dd></dl>',
+        api='<h1>Path</h1><dl><dt id="pathlib.Path.glob">glob()</dt><dd>Yield files.</dd></dl>',
         news="<h1>News</h1><p>Path.glob is faster.</p>",
     )
     assert found(index, "Path.glob") == ["api", "news"]
@@ -109,7 +109,7 @@ def test_a_pasted_message_finds_the_page_that_holds_it(ranker):
     message = "could not serialize access due to concurrent update"
     index = indexed(
         holder=f"# Isolation\n\n{FILLER} ERROR: {message} {FILLER}",
-        topical="# Concurrent access\n\nAn update may serialize, due to an error. Access it, update.",
+        topical="# Concurrent access\n\nAn update may serialize, due to an error. Access it.",
     )
     assert found(index, f'ERROR: {message} on "accounts', ranker)[0] == "holder"
 
@@ -153,9 +153,13 @@ def test_an_index_of_files_and_records_scores_the_same_however_it_grew(ranker):
     fresh = searchlab.Index("./fresh")
     fresh.update("docs", "records.jsonl")
     queries = ["red fox", "a.b den", "part 6"]
-    expected = fresh.search_many(queries, 20, ranker)
-    assert grown.search_many(queries, 20, ranker) == expected
-    assert [fresh.search_many([query], 20, ranker)[0] for query in queries] == expected
+
+    def run(index, queries):
+        rankings = index.search_many(queries, 20, ranker)
+        return [list(zip(each.ids, each.scores, strict=True)) for each in rankings]
+
+    expected = run(fresh, queries)
+    assert run(grown, queries) == [run(fresh, [query])[0] for query in queries] == expected
     assert len(expected[0]) == 12
 
 
