@@ -32,8 +32,8 @@ class SectionSearcher:
 
     def rows(self, query: int, place: int) -> Floats:
         """The score of each section of one segment."""
-        scores = self._sum(place, slice(*self._plan.offsets[query : query + 2]))
-        return scores + scores * self._order_gains(query, place)
+        scores, coordination = self._sum(query, place)
+        return scores * coordination * (1 + self._order_gains(query, place))
 
     def documents(self, query: int, place: int) -> Floats:
         firsts = self._segments[place].first_rows[:-1]
@@ -43,18 +43,23 @@ class SectionSearcher:
     def shares(self, place: int, rows: slice) -> dict[str, float]:
         """What each term of a lone query, and their order, add to the best of these rows."""
         row = rows.start + self.rows(0, place)[rows].argmax()
+        coordination = self._sum(0, place)[1].item(row)
         shares = {
-            term: self._sum(place, slice(step, step + 1)).item(row)
+            term: self._sum(0, place, slice(step, step + 1))[0].item(row) * coordination
             for step, term in enumerate(self._terms)
         }
         shares[IN_ORDER] = sum(shares.values()) * self._order_gains(0, place).item(row)
         return {term: share for term, share in shares.items() if share}
 
-    def _sum(self, place: int, steps: slice) -> Floats:
+    def _sum(self, query: int, place: int, steps: slice | None = None) -> tuple[Floats, Floats]:
+        """What the terms give each row, and a factor below 1 where some keyword is missing."""
         plan, postings = self._plan, self._postings[place]
-        scores = np.zeros(len(postings.norms), np.float32)
-        _add_terms(postings, plan.terms[place][steps], plan.weights[steps], scores)
-        return scores
+        steps = steps or slice(*plan.offsets[query : query + 2])
+        scores, held = np.zeros((2, len(postings.norms)), np.float32)
+        _add_terms(postings, plan.terms[place][steps], plan.weights[steps], scores, held)
+        if self._queries.wordings[query].is_sentence:  # Its answer need not have all its words.
+            return scores, np.ones_like(scores)
+        return scores, np.sqrt(held / (plan.weights[steps].sum() or 1))
 
     def _order_gains(self, query: int, place: int) -> Floats:
         """Each pair of neighbours that a section holds earns an equal part of the gain."""
@@ -82,13 +87,16 @@ class SectionSearcher:
 
 
 @kernel
-def _add_terms(postings: Postings, terms: Ints, weights: Floats, scores: Floats) -> None:
+def _add_terms(
+    postings: Postings, terms: Ints, weights: Floats, scores: Floats, held: Floats
+) -> None:
     """Nothing is pruned, since a document's score is the best of many rows."""
     for step, term in enumerate(terms):
         if term != ABSENT:
             for posting in range(postings.offsets[term], postings.offsets[term + 1]):
                 row = postings.documents[posting]
                 frequency = postings.frequencies[postings.codes[posting]]
+                held[row] += weights[step]
                 scores[row] += weights[step] * (
                     frequency / (postings.saturation * frequency + postings.norms[row])
                 )

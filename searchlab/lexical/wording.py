@@ -23,6 +23,7 @@ _MAX_PAIRS = 64
 
 class Wording(NamedTuple):
     identifiers: dict[str, float]  # whole ones and their camelCase parts, and what each counts for
+    is_sentence: bool
     light_terms: frozenset[str]
     pairs: list[tuple[str, str, int]]  # neighbouring terms, and how many words apart they are
 
@@ -53,7 +54,7 @@ def wordings_of(analyzer: Analyzer, texts: Sequence[str], is_ordered: bool = Tru
             for (first, start), (second, end) in pairwise(words)
             if is_ordered and not light.issuperset((first, second))
         )
-        wordings.append(Wording(names, light, list(pairs)[:_MAX_PAIRS]))
+        wordings.append(Wording(names, is_sentence, light, list(pairs)[:_MAX_PAIRS]))
     return wordings
 
 
