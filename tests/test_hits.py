@@ -10,9 +10,11 @@ from urllib.parse import unquote
 
 import numpy as np
 import pytest
+from handmade import pdf_file
 from support import build, client_of, ids, saved
 
-from searchlab import Index
+from searchlab import Hit, Index
+from searchlab.checkpoints.names import DEFAULT_ANSWERER, DEFAULT_CROSS_ENCODER
 from searchlab.commands.hit_formats import print_hits
 from searchlab.encoders.cross_encoder import CrossEncoder
 from searchlab.ranking.dense import DenseTrace
@@ -70,6 +72,36 @@ def test_every_output_has_the_section_and_a_record_has_none(command, as_json):
     assert "\x1b" not in shown
     both = command("search", index.path, "voles", "--ranker=tfidf", "--ranker=bm25").stdout
     assert both.count("Birds › Owls › Barn owls") == 2
+
+
+@pytest.mark.parametrize(
+    ("title", "shown"),
+    [
+        ("OWLS", "Food"),
+        ("Birds: Owls | Site", "Food"),
+        ("Owls and bats", "Owls › Food"),
+        ("Owl", "Owls › Food"),
+        ("", "Owls › Food"),
+    ],
+)
+def test_the_heading_path_does_not_repeat_the_title(title, shown):
+    assert Hit(1, "a", 1, title, "", {}, section=["Owls", "Food"]).plain_section == shown
+
+
+def test_a_pdf_links_to_the_page():
+    pages = (f"BT /F 12 Tf 20 700 Td ({text}) Tj ET" for text in ("Owls hunt.", "Voles dig."))
+    [hit] = indexed({"a.pdf": pdf_file(*pages)}).search("voles")
+    assert (hit.page, hit.url.rpartition("/")[2]) == (2, "a.pdf#page=2")
+
+
+def test_an_answer_is_read_under_its_heading_and_names_it(hub):
+    hub(DEFAULT_ANSWERER, for_task=True)
+    hub(DEFAULT_CROSS_ENCODER, for_pairs=True)
+    text = "# Site\n\n## Gym\n\nIt opens at seven.\n\n## Canteen\n\nIt opens at noon.\n"
+    answer = indexed({"site.md": text}).ask("When does the canteen open?")
+    assert (answer.text, answer.source.section) == ("at noon", ["Site", "Canteen"])
+    assert answer.source.url.endswith("#canteen")
+    assert "seven" not in answer.source.snippet
 
 
 def test_a_link_is_encoded_and_nothing_in_a_page_can_end_it(monkeypatch):

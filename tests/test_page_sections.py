@@ -10,7 +10,7 @@ import searchlab
 FILLER = "<p>Nothing much is said in this part." * 80
 HEADING = "Barn <b>owls</b>"
 PAGE = (
-    f"<title>Birds of Kent</title><h1>Birds</h1>{FILLER}<h2 id=é>Barn &lt;b>owls&lt;/b></h2>"
+    f"<title>Birds | Kent</title><h1>Birds</h1>{FILLER}<h2 id=é>Barn &lt;b>owls&lt;/b></h2>"
     f"<p>A word first.<p>They hunt voles at dusk.<h2>Swifts</h2>{FILLER}"
 )
 

@@ -1,7 +1,6 @@
 """Ranked documents as a reader sees them: with a snippet or a passage, and its place in a file."""
 
 import json
-import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -88,9 +87,7 @@ class Hit:
     @property
     def plain_section(self) -> str:
         """The headings on one line, safe for a terminal, less a first one that the title says."""
-        headings = self.section
-        if headings and re.search(rf"(?i)(?<!\w){re.escape(headings[0])}(?!\w)", self.title):
-            headings = headings[1:]
+        headings = self.section[_repeats_title(self.section, self.title) :]
         shown = (shortened(strip_terminal_codes(text), _HEADING_CHARACTERS) for text in headings)
         return printable(" › ".join(shown))
 
@@ -131,6 +128,16 @@ class Document:
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value or key != "is_picture"}
+
+
+def _repeats_title(headings: list[str], title: str) -> bool:
+    """Whether the first is a part of it, as in "Owls | Birds", or starts with all of it."""
+    first, title = "".join(headings[:1]).casefold(), title.casefold()
+    before, found, after = title.partition(first or "\n")
+    is_part = (
+        bool(found) and not before.rstrip()[-1:].isalnum() and not after.lstrip()[:1].isalnum()
+    )
+    return is_part or (len(headings) > 1 and first.startswith(f"{title} "))
 
 
 def whole_document(snapshot: Snapshot, key: str) -> Document:

@@ -18,8 +18,10 @@ export function placeOf({ id, path, url, line, page }) {
 
 // The headings above the snippet, less a first one that the title says.
 export function sectionOf({ title, section = [] }) {
-  const words = (text) => ` ${text.toLowerCase().split(/[^\p{L}\p{N}]+/u).join(" ").trim()} `;
-  const headings = section.slice(section.length && words(title).includes(words(section[0])) ? 1 : 0);
+  const [first, whole] = [section[0] ?? "", title].map((text) => text.toLowerCase());
+  const [before, after] = whole.split(first);
+  const isPart = after !== undefined && !/[\p{L}\p{N}]\s*$/u.test(before) && !/^\s*[\p{L}\p{N}]/u.test(after);
+  const headings = section.slice(isPart || (section.length > 1 && first.startsWith(`${whole} `)) ? 1 : 0);
   return headings.length ? make("div", { className: "section", dir: "auto" }, headings.join(" › ")) : null;
 }
 
