@@ -8,7 +8,11 @@ from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
-CONTINUES = 99  # the level of a break that ends no heading's scope, such as a new page
+# Breaks are deeper than any heading, so the text after one stays under the headings before it.
+DEEPEST_HEADING = 97
+PAGE_BREAK = 98
+WINDOW_BREAK = 99  # deeper still, so that the windows of a long page keep its anchor
+
 MAX_HEADING = 300  # characters
 MAX_SECTIONS = 60_000  # so that a document fits in one segment
 WINDOW = 2000  # characters
@@ -52,7 +56,7 @@ def outline_of(text: str, headings: Iterable[Heading]) -> str:
         heading._replace(text=" ".join(heading.text.split())[:MAX_HEADING]) for heading in found
     ]
     for start, end in pairwise([0, *(heading.start for heading in found), len(text)]):
-        outline += (Heading(cut, CONTINUES) for cut in window_cuts(text, start, end, size))
+        outline += (Heading(cut, WINDOW_BREAK) for cut in window_cuts(text, start, end, size))
     return json.dumps(sorted(outline, key=_start), separators=(",", ":"))
 
 

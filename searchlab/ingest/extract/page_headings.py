@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from searchlab.ingest.extract.main_content import is_note
 from searchlab.ingest.extract.page_tree import INLINE, Element, Page
-from searchlab.ingest.sections import CONTINUES, MAX_HEADING, Heading
+from searchlab.ingest.sections import DEEPEST_HEADING, MAX_HEADING, Heading
 
 Spans = dict[Element, list[int]]  # the start and end in the text of each element that is kept
 
@@ -207,7 +207,7 @@ class _Outliner:
     def _outer_level(self) -> int:
         """The level of the term whose definition is open, or 0."""
         level = self._scopes[-1].level // _TERM * _TERM if self._scopes else 0
-        return min(level, CONTINUES - 2 * _TERM)
+        return min(level, DEEPEST_HEADING - _TERM)
 
     def _end_scopes(self, place: int) -> None:
         while self._scopes and self._scopes[-1].element.last < place:

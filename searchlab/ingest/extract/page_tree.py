@@ -44,12 +44,8 @@ _UNSEEN_INPUTS = ("hidden", "password", "checkbox", "radio", "file", "image", "r
 _FLEX_CLASSES = {".flex", ".grid", ".inline-flex", ".d-flex", ".d-inline-flex", ".d-grid"}
 _RANKS = {f"h{rank}": rank for rank in range(1, 7)}
 _PLAIN = Look()
-_COMMON = INLINE | {"p", "div", "li", "ul", "dl", "dt", "dd", "tr", "td"}
 _MAX_NODES = 1000
-_MAX_TAG = 200  # characters
 MAX_ANCESTORS = 64
-
-_Tag = tuple[str, list[tuple[str, str | None]]]
 
 
 @dataclass(slots=True, eq=False)
@@ -141,8 +137,6 @@ class _PageParser(HTMLParser):
         self.elements = [root]
         self.has_late_styles = False
         self._position = 0
-        self._known_tags: dict[str, _Tag] = {}
-        self._last_tag: _Tag | None = None
         self._styles = styles
         self._open = [root]
         self._open_counts: Counter[str] = Counter()
@@ -154,21 +148,7 @@ class _PageParser(HTMLParser):
             self._end(self._open.pop())
         return self
 
-    def parse_starttag(self, i: int) -> int:
-        """Generated pages repeat a few tags over and over, so each is parsed once."""
-        source = self.rawdata[i : self.rawdata.find(">", i, i + _MAX_TAG) + 1]
-        if known := self._known_tags.get(source):
-            self.handle_starttag(*known)
-            return i + len(source)
-        self._last_tag = None
-        end = super().parse_starttag(i)
-        is_plain = end == i + len(source) and not source.endswith("/>")
-        if is_plain and self._last_tag and self._last_tag[0] in _COMMON:
-            self._known_tags[source] = self._last_tag
-        return end
-
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._last_tag = tag, attrs
         ends = _ENDS.get(tag, () if tag in _NOT_BLOCKS else ("p",))
         while self._open[-1].tag in ends:
             self.handle_endtag(self._open[-1].tag)

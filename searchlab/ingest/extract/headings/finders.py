@@ -7,7 +7,7 @@ from pathlib import Path
 
 from searchlab.ingest.extract.headings import commands, source_code, titles
 from searchlab.ingest.extract.headings.markdown import markdown_headings
-from searchlab.ingest.sections import CONTINUES, Heading
+from searchlab.ingest.sections import PAGE_BREAK, Heading
 
 Finder = Callable[[str], Iterable[Heading]]
 
@@ -48,7 +48,7 @@ def choose_finder(name: str, text: str) -> Finder:
 
 def find_headings(finder: Finder, text: str, start: int = 0) -> list[Heading]:
     """Those after `start`, and a break at each form feed, which starts a page."""
-    pages = [Heading(feed.start(), CONTINUES) for feed in re.finditer("\f", text)]
+    pages = [Heading(feed.start(), PAGE_BREAK) for feed in re.finditer("\f", text)]
     return pages + [
         Heading(start + place, level, unicodedata.normalize("NFC", title), anchor)
         for place, level, title, anchor in finder(text[start:].replace("\f", "\n"))

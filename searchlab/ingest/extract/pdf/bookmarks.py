@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import pypdfium2.raw as api  # type: ignore[import-untyped]
 
 from searchlab.ingest.extract.pdf.strings import pdfium_string
-from searchlab.ingest.sections import CONTINUES, Heading
+from searchlab.ingest.sections import PAGE_BREAK, Heading
 
-_PAGE = CONTINUES - 1  # so that the windows of a long page keep its anchor
 _DEEPEST = 15
 _NUMBERING = re.compile(r"\s*(?:\d+|[A-Z](?=\.))(?:\.\d+)*\.?\s")
 _CONTENTS_ENTRY = re.compile(r"^(.{1,200}?)(?<![ .·…])(?: ?[.·…]){4,}+ *+(\d{1,5})$", re.MULTILINE)
@@ -54,7 +53,7 @@ def pdf_headings(pages: list[str], bookmarks: list[Bookmark]) -> Iterator[Headin
     start = 0
     for number, page in enumerate(pages):
         anchor = f"page={number + 1}"
-        yield Heading(start, _PAGE, "", anchor)
+        yield Heading(start, PAGE_BREAK, "", anchor)
         lines = page.split("\n") if number in by_page else []
         starts = [*accumulate((len(line) + 1 for line in lines), initial=start)]
         keys = "".join(f"\n{_key(line)}" for line in lines) + "\n"
