@@ -72,6 +72,8 @@ def sections(page):
         BODY.replace("<h1>", "<h1 id=owls><a href=#owls>#</a>"),
         BODY.replace("</h1>", "<span>[<a href=edit>edit</a>]</span></h1>"),
         BODY.replace("</h1>", "<button>Copy</button></h1>"),
+        f"<a href=a>&lt;-previous</a><a href=b>next-&gt;</a>{BODY}",
+        f"<div>{BODY}<a href=a>Prev</a> <a href=b>Table of Contents</a> <a href=c>Next</a></div>",
     ],
 )
 def test_boilerplate_is_left_out(page):
@@ -112,6 +114,17 @@ def test_boilerplate_is_left_out(page):
         f"<nav>{MENU}</nav>",
         CONTENTS,
         "<h2><button>Why do they hoot?</button></h2><p>To mark their ground.",
+        f"{BODY}<h2><span>1.</span><button>Why do they hoot?</button></h2>",
+        f"{BODY}<div>ring(<a href=i>Index</a> row, <a href=i>Index</a> column)</div>",
+        f"{BODY}<p>Call <a href=a>next</a> or <a href=b>previous</a> to step on.",
+        BODY + "<div><p>Who goes there?<footer>An owl</footer></div>" * 2,
+        "<div><header><h2>Diet</h2></header>Voles</div><div><header><h1>Nests</h1></header></div>",
+        "<h1>Forum</h1><div><header><a href=ann>Ann</a> wrote</header><p>I saw one.</div>",
+        f"{BODY}<table><tr><td>Voles<td>9<tr class=footer><td>Total<td>9</table>",
+        f"{BODY}<div class='tab-content nav-content'>pip install owls</div>",
+        f"{BODY}<div class=sidebar><h2>Kit</h2>{'<p>a torch with a red filter' * 3}</div>",
+        f"<h1>Report</h1><p>A short guide.</p><main>{BODY.replace('h1', 'h2')}</main>",
+        f"<h1><a href=post>Gulls</a></h1><p>They dive.<p>They steal.{BODY}",
     ],
 )
 def test_content_is_kept(page):

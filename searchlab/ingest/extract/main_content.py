@@ -6,6 +6,7 @@ also look like what it is called, by its links, its lack of sentences or its pla
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import accumulate, takewhile
@@ -39,8 +40,8 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _STATE = re.compile(r".(has|with|without|no|is|tag|category)[-_]")  # as in "has-sidebar"
 _SENTENCE_END = re.compile(r"(?:(?<=[^\W\d_A-Z]{2}\.)|(?<=\)\.)|(?<=^\.))(?:\s|$)|。")
 _PAGER = re.compile(
-    r"\W*(prev(ious)?|next|up|top|home|back|index|contents)( (page|chapter|section|topic))?\W*"
-    r"|[<>«»←→↑]+",
+    r"\W*(prev(ious)?|next|up|(?P<common>top|home|back|index|(table of )?contents))"
+    r"( (page|chapter|section|topic))?\W*|[<>«»←→↑]+",
     re.IGNORECASE,
 )
 _SKIP_LINK = re.compile(r"(skip|jump) (to|nav)|(back|return|go) to (the )?top\W*$", re.IGNORECASE)
@@ -112,7 +113,9 @@ class _Finder:
         self._local = [link for link in links if self._fragment(link)]
         self._local_links = _Tally.of(self._local)
         self._foreign_links = _Tally.of([e for e in links if _OTHER_SITE.match(e.get("href"))])
-        self._pagers = _Tally.of(list(filter(self._is_pager, links)))
+        self._pager_links = list(filter(self._is_pager, links))
+        self._pagers = _Tally.of(self._pager_links)
+        self._clear_pagers = _Tally.of(list(filter(self._is_clear_pager, self._pager_links)))
         self._sentences = _Tally(
             place
             for place, node in enumerate(page.nodes)
@@ -126,12 +129,19 @@ class _Finder:
         self._titles = _Tally.of(own_titles)
         # A site's name is often an h1 too, which links to its first page.
         is_named = bool(own_titles) and titles[0] is not own_titles[0]
+        is_named = is_named and self._sentences.before(own_titles[0]) < 2  # after its motto
         self._site_name = titles[0] if is_named and not self._sentences.before(titles[0]) else None
         self._mains = list(_outermost(e for e in self._blocks if _landmark(e) == "main"))
         articles = list(_outermost(e for e in self._blocks if _landmark(e) == "article"))
         self._main, self._articles = _Tally.of(self._mains), _Tally.of(articles)
         self._in_content = _places(self._mains + articles)
         self._notes = _Tally.of([e for e in self._blocks if "footnote" in "".join(e.names)])
+        self._margins = Counter(
+            block.names
+            for block in self._blocks
+            if not {_landmark(block), *_hints(block)}.isdisjoint(("header", "footer"))
+            and not self._is_in_scope(block)
+        )
 
     def boilerplate(self) -> set[Element]:
         found: list[Element] = []
@@ -139,7 +149,7 @@ class _Finder:
             if (not found or block.first > found[-1].last) and self._is_boilerplate(block):
                 found.append(block)
         found = _merged(found, self._surroundings(_Tally.of(found)))
-        found = _merged(found, self._opening_links())
+        found = _merged(found, [*self._opening_links(), *self._bare_pagers()])
         found = _merged(found, self._labels(found))
         rest = self._root.size - sum(element.size for element in found)
         if rest <= self._headings.size(self._root) - sum(map(self._headings.size, found)):
@@ -162,20 +172,28 @@ class _Finder:
             return True
         if "search" in hints and kind == "form":
             return block.size < _BLURB
-        if (kind == "header" or "header" in hints) and self._is_banner(block, kind == "header"):
-            return True
-        if (kind == "footer" or "footer" in hints) and self._is_footer(block, kind == "footer"):
-            return True
+        if self._margins[block.names] == 1:  # Each card, post or slide may have its own.
+            if "header" in (kind, *hints) and self._is_banner(block, kind == "header"):
+                return True
+            if "footer" in (kind, *hints) and self._is_footer(block, kind == "footer"):
+                return True
         is_sidebar = kind == "aside" or "sidebar" in hints
         if is_sidebar and self._is_beside_content(block):
             return True
         if not self._is_menu(block):
-            is_label = block.size < 2 * _LABEL and block.tag not in ("td", "tr")
-            others = self._sentences, self._headings, self._listings
-            is_named = "nav" in _named_hints(block.names - {"#" + block.get("id")})
-            return is_named and is_label and not any(tally.count(block) for tally in others)
+            return self._is_location(block)
         is_named = is_sidebar or kind == "footer" or not hints.isdisjoint(("nav", "menu"))
         return is_named or self._is_unnamed_menu(block)
+
+    def _is_location(self, block: Element) -> bool:
+        """Whether it is a few words that are called navigation, as breadcrumbs are."""
+        is_named = "nav" in _named_hints(block.names - {"#" + block.get("id")})
+        if not is_named or block.size >= 2 * _LABEL or block.tag in ("td", "tr"):
+            return False
+        if any(tally.count(block) for tally in (self._sentences, self._headings, self._listings)):
+            return False
+        has_link = any(element.tag == "a" for element in self._page.inner(block))
+        return has_link or not self._sentences.before(block)
 
     def _is_beside_content(self, sidebar: Element) -> bool:
         """Within the content, a sidebar is the author's digression."""
@@ -184,7 +202,8 @@ class _Finder:
         if self._main.size(self._root) or (self._in_content and self._links.count(sidebar)):
             return True
         is_first = not (self._headings.before(sidebar) or self._sentences.before(sidebar))
-        is_stub = sidebar.size < _BLURB and not self._sentences.count(sidebar)
+        is_short = self._prose(sidebar) < (_BLURB if is_first else _LABEL)
+        is_stub = is_short and sidebar.size < _BLURB and not self._sentences.count(sidebar)
         return is_stub and (is_first or self._is_footer(sidebar, False))
 
     def _is_wrapper(self, block: Element, is_marked: bool) -> bool:
@@ -202,9 +221,10 @@ class _Finder:
     def _is_banner(self, block: Element, is_marked: bool) -> bool:
         if self._is_in_scope(block) or self._sentences.before(block) or self._prose(block) > _BLURB:
             return False
-        has_title_below = self._titles.before(block) + self._titles.count(block) < (
-            self._titles.count(self._root)
-        )
+        above = self._titles.before(block)
+        has_title_below = above + self._titles.count(block) < self._titles.count(self._root)
+        if above and not has_title_below:
+            return False
         if self._headings.count(block):
             return has_title_below and (is_marked or self._links.count(block) > 0)
         if is_marked:
@@ -212,11 +232,14 @@ class _Finder:
         return self._is_menu(block) and (has_title_below or self._link_density(block) > 0.9)
 
     def _is_footer(self, block: Element, is_marked: bool) -> bool:
-        if self._is_in_scope(block) or block.tag == "td" or self._prose(block) > 2 * _PASSAGE:
+        if (
+            self._is_in_scope(block)
+            or block.tag in ("td", "tr")
+            or self._prose(block) > 2 * _PASSAGE
+        ):
             return False
         after = self._root.size - block.end
         is_last = after < min(_BLURB, block.position)
-        # Each card or post may have a footer, and a site has one.
         return is_marked or (is_last and not any("card" in name for name in block.names))
 
     def _is_menu(self, block: Element) -> bool:
@@ -232,7 +255,8 @@ class _Finder:
         if self._headings.count(block) or self._sentences.count(block):
             return False
         links, pagers = self._links.count(block), self._pagers.count(block)
-        if pagers > 1 and block.size < _BLURB:
+        is_bar = self._clear_pagers.count(block) > 0 or self._link_density(block) > 0.8
+        if pagers > 1 and is_bar and block.size < _BLURB:
             parts = (e for e in self._page.children(block) if isinstance(e, Element))
             return not any(e.tag in _BOXES and self._pagers.count(e) == pagers for e in parts)
         if links < 3 or self._link_density(block) < 0.8:
@@ -274,11 +298,24 @@ class _Finder:
                 kept = self._main, self._notes, self._articles, self._listings
                 is_content = (
                     any(tally.count(child) for tally in kept)
-                    or (self._titles.count(child) and not has_title)
+                    or (not has_title and self._opens_content(child))
                     or min(self._prose(child), child.size - found.size(child)) > _BLURB
                 )
                 if not is_content:
                     yield child
+
+    def _opens_content(self, block: Element) -> bool:
+        """Whether it is the title, or a sentence between that and the main element."""
+        is_between = self._titles.before(block) > 0 and not self._main.before(block)
+        return self._titles.count(block) > 0 or (is_between and self._sentences.count(block) > 0)
+
+    def _bare_pagers(self) -> Iterator[Element]:
+        """Links to the previous and next page that have no element of their own around them."""
+        for parent, count in Counter(link.parent for link in self._pager_links).items():
+            children = list(self._page.children(parent)) if parent and count > 1 else []
+            if not any(isinstance(node, Text) and _WORD.search(node.data) for node in children):
+                links = (node for node in children if isinstance(node, Element))
+                yield from (link for link in links if link.tag == "a" and self._is_pager(link))
 
     def _opening_links(self) -> Iterator[Element]:
         """A table of contents that is a bare row or column of links, above the first sentence."""
@@ -308,7 +345,9 @@ class _Finder:
         """Controls that are no part of the text around them, such as a heading's permalink."""
         for button in self._blocks:
             parent = button.parent or button
-            if button.tag == "button" and parent.rank and button.position > parent.position:
+            # In an accordion, the button is all of the heading but its number.
+            is_after_words = button.position - parent.position > 3
+            if button.tag == "button" and parent.rank and is_after_words and button.size < 30:
                 yield button
         for link in self._anchors:
             parent = link.parent or link
@@ -354,6 +393,11 @@ class _Finder:
             or link.get("accesskey").lower() in ("p", "n", "u")
             or (link.size < 20 and bool(_PAGER.fullmatch(self._page.text(link))))
         )
+
+    def _is_clear_pager(self, pager: Element) -> bool:
+        """Words such as "index" and "top" also name what a manual defines."""
+        words = _PAGER.fullmatch(self._page.text(pager))
+        return "rel" in pager.attributes or not (words and words["common"])
 
     def _leads_away(self, heading: Element) -> bool:
         inner = (node for node in self._page.children(heading) if isinstance(node, Element))
