@@ -12,7 +12,7 @@ import numpy as np
 from searchlab.analysis.hidden import visible
 from searchlab.analysis.korean import with_nouns
 from searchlab.analysis.letter_folds import fold
-from searchlab.analysis.stemmers import stems
+from searchlab.analysis.stemmers import ENGLISH, stems
 from searchlab.analysis.strings import Dictionary, Strings, intern
 from searchlab.analysis.terminal_codes import strip_terminal_codes
 from searchlab.analysis.word_splitter import split_words
@@ -49,6 +49,10 @@ class Analyzer:
     stemmer: str = "english"
     stop_words: tuple[str, ...] = LUCENE_STOP_WORDS
     version: int = VERSION  # of the rules that split and fold
+
+    @property
+    def is_english(self) -> bool:
+        return self.stemmer in (*ENGLISH, "porter")
 
     def __call__(self, text: str) -> list[str]:
         """The terms of one text, in order. This is what scikit-learn takes as `analyzer`."""

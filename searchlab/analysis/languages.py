@@ -6,12 +6,11 @@ from dataclasses import replace
 import Stemmer
 
 from searchlab.analysis.analyzer import VERSION, Analyzer
-from searchlab.analysis.stemmers import NO_STEMMER
+from searchlab.analysis.stemmers import ENGLISH, NO_STEMMER
 from searchlab.errors import UsageError
 
 # These need no setting, so their index keeps the analysis of any English among them.
 _CUT_INTO_GRAMS = ("chinese", "zh", "japanese", "ja", "korean", "ko", "thai", "th")
-_ENGLISH = ("english", "en", "eng")
 _SHORT_I = re.compile("(?<=[аеиоуыэюяі])и")
 
 
@@ -24,7 +23,7 @@ def choose_analyzer(
         # Version 1 stored й as и, so a stop word with и after a vowel may have had either.
         current = Analyzer(current.stemmer, _folded(f"{stored} {_SHORT_I.sub('й', stored)}"))
     if language is not None:
-        is_english = language.lower() in _ENGLISH + _CUT_INTO_GRAMS
+        is_english = language.lower() in ENGLISH + _CUT_INTO_GRAMS
         current = Analyzer() if is_english else Analyzer(_snowball(language, "language"), ())
     if stemmer is not None:
         name = NO_STEMMER if stemmer.lower() == NO_STEMMER else _snowball(stemmer, "stemmer")

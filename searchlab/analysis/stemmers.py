@@ -12,6 +12,7 @@ import Stemmer
 from searchlab.analysis.letter_folds import fold
 
 NO_STEMMER = "none"
+ENGLISH = ("english", "en", "eng")
 
 Stem = Callable[[str], str]
 

@@ -65,5 +65,4 @@ def _is_in_capitals(word: str) -> bool:
 @lru_cache(maxsize=8)
 def _question_terms(analyzer: Analyzer) -> frozenset[str]:
     """In another language, these spellings may be any words."""
-    is_english = analyzer.stemmer in ("english", "en", "eng", "porter")
-    return frozenset(analyzer(" ".join(_QUESTION_WORDS)) if is_english else ())
+    return frozenset(analyzer(" ".join(_QUESTION_WORDS)) if analyzer.is_english else ())

@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_ENGLISH_STEMMERS = ("english", "en", "eng", "porter", NO_STEMMER)
-
 
 class _Embedded(NamedTuple):
     spans: list[tuple[int, int]]
@@ -53,8 +51,8 @@ class VectorSource:
             model_of(self.stored) if self.stored else unstored_model(snapshot.folder, model)
         )
         self._embedded: dict[int, dict[int, _Embedded | None]] = {}  # by query and ordinal
-        is_english = snapshot.analyzer.stemmer in _ENGLISH_STEMMERS
-        if not (self.stored or is_english) and model == full_name(DEFAULT_MODEL):
+        may_be_english = snapshot.analyzer.is_english or snapshot.analyzer.stemmer == NO_STEMMER
+        if not (self.stored or may_be_english) and model == full_name(DEFAULT_MODEL):
             _warn_of_language(snapshot.folder)
 
     def lacks(self, ordinals: Ints) -> Bools:
