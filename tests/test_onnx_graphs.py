@@ -126,7 +126,7 @@ def test_a_passage_has_one_vector_whatever_its_company_and_the_threads(tiny):
     np.testing.assert_array_equal(together.encode(inputs), list(map(alone.encode_alone, inputs)))
 
 
-def test_the_first_use_imports_nothing_slow(tiny, tmp_path, monkeypatch):
+def test_the_first_use_writes_a_valid_graph_without_torch(tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("SEARCHLAB_CACHE", str(tmp_path / "empty"))
     code = """
 import pathlib, sys
@@ -134,8 +134,8 @@ from searchlab.encoders.backends import open_model
 model = open_model("model", pathlib.Path(sys.argv[1]))
 tokens, _ = model.splitter().query("laptop")
 assert model.passage_encoder(model.remembered_fingerprint(), 1).encode([tokens]).any()
-assert not {"torch", "onnx", "ml_dtypes"} & set(sys.modules)
-import onnx  # It can still be imported, and agrees.
+assert "torch" not in sys.modules
+import onnx
 [graph] = pathlib.Path("empty").glob("*/*.onnx")
 onnx.checker.check_model(graph, full_check=True)
 """

@@ -1,11 +1,10 @@
 """Write a BERT-family model's ONNX graph straight from its files.
 
-A first search then waits a fraction of a second, where torch and its exporter take over ten. The
+A first search then waits about a second, where torch and its exporter take over ten. The
 graph computes what `models/bert.py` and `models/embedder.py` do, and tests compare them.
 """
 
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from searchlab.models.architectures import ARCHITECTURES, as_bert_config
 from searchlab.models.bert_names import bert_sources, plain_name
 from searchlab.models.weight_files import WEIGHTS, refuse_unused_in_parts, tensor_files
 
+_FLOATS = ("F64", "F32", "F16", "BF16")  # Importing onnx gives NumPy the last.
 _POOLINGS = {"mean": "ReduceMean", "max": "ReduceMax", "cls": "ReduceMean"}  # cls: of one token
 # By their names in config.json, and then by those of a dense layer.
 _ACTIVATIONS: dict[str, Callable[[GraphBuilder, Value], Value]] = {
@@ -78,11 +78,8 @@ class _StoredTensors:
             raise _UnusualError
         file, key = self.places[name]
         stored = file.get_slice(key)
-        kind = stored.get_dtype()
-        if tuple(stored.get_shape()) != shape or kind not in ("F64", "F32", "F16", "BF16"):
+        if tuple(stored.get_shape()) != shape or stored.get_dtype() not in _FLOATS:
             raise _UnusualError
-        if kind == "BF16":
-            import_module("ml_dtypes")  # It comes with onnx, and gives NumPy the type.
         self.used.add(name)
         return np.asarray(file.get_tensor(key), np.float32)
 
