@@ -16,8 +16,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import torch
 from support import SAMPLE, build, client_of, ids, python, read_jsonl, records, saved, scores
-from tiny_models import edit_json
+from tiny_models import WIDTH, edit_json, edit_tensors, save_sentence_model
 
 import searchlab
 from searchlab import Index, SearchlabError
@@ -266,15 +267,31 @@ def test_a_changed_document_or_model_gets_no_old_vector(tiny):
     assert scores(index, "safe", spec) == scores(build(changed), "safe", spec) != before
 
 
-def test_a_deleted_document_leaves_no_vector(embedder):
+def test_a_model_overwritten_under_a_server_gets_no_graph_in_the_old_ones_name(monkeypatch):
+    monkeypatch.setattr("searchlab.files.cache_folder", Path.cwd)
+    prompts = {"query": "a question to ask: ", "document": "text "}  # Each has its own graph.
+    model = save_sentence_model(Path("model").resolve(), prompts=prompts, include_prompt=False)
+    index = build(TEXTS)
+    index.embed(model)
+    index.update(records({"new": "a safe place"}))
+    index.search("safe", ranker="dense", where="id != 'new'")
+    edit_tensors(model, **{"embeddings.LayerNorm.bias": torch.ones(WIDTH)})
+    with pytest.raises(SearchlabError, match="changed"):
+        index.search("safe", ranker="dense")
+    assert [graph.name for graph in Path.cwd().glob("*/*.onnx")] == ["query.onnx"]
+
+
+@pytest.mark.parametrize(
+    "remove",
+    [lambda index: index.delete("secret"), lambda index: index.update(records({"secret": "gone"}))],
+)
+def test_a_deleted_or_replaced_document_leaves_no_vector(embedder, remove):
     index = build(TEXTS)
     index.search("safe", ranker="rerank")
-    index.update(records({"secret": "the safe code has changed"}))
-    index.search("safe", ranker="rerank")
-    secrets = [vector for vector, document in cached_vectors(index).items() if document != 2]
-    assert [is_on_disk(index, vector) for vector in secrets] == [True, True]
-    index.delete("secret")
-    assert not any(is_on_disk(index, vector) for vector in secrets)
+    [secret] = [vector for vector, document in cached_vectors(index).items() if document != 2]
+    assert is_on_disk(index, secret)
+    remove(index)
+    assert not is_on_disk(index, secret)
     assert list(cached_vectors(index).values()) == [2]
 
 

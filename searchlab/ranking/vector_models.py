@@ -76,12 +76,12 @@ class SearchEncoder:
         return [cuts[part] for part in parts]
 
     def _load_passage_encoder(self, threads: int) -> Encoder[Any]:
-        """It may load the weights anew, and others must not get into the cache in their name."""
-        encoder, model = self._model.passage_encoder(self._fingerprint, threads), self._model
+        """It may load the weights anew, and changed ones must not be cached as the old ones."""
+        model = self._model
         is_touched = model.stamp() != self._stamp
         if is_touched and open_model(model.name, model.folder).fingerprint() != self._fingerprint:
             raise UnavailableError(f"The files of the model {model.name} changed during a search.")
-        return encoder
+        return model.passage_encoder(self._fingerprint, threads)
 
 
 class VectorModel:

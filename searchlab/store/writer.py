@@ -98,7 +98,7 @@ def open_writer(
     """The arguments are those of `transaction`."""
     with transaction(folder, create, patient, seconds) as catalog, writer_on(catalog) as writer:
         yield writer
-    if writer.changes.removed:
+    if writer.changes.removed or writer.changes.updated:
         with suppress(OSError):  # The commit stands, and `delete` has said what it cannot erase.
             forget_deleted(folder)
 
