@@ -137,6 +137,35 @@ def test_the_judge_tab_pools_rerank_and_its_first_grade_keeps_it(birds):
     assert Index(birds.path).judging.rankers() == [*LEXICAL, "rerank"]
 
 
+def test_a_query_is_pooled_only_when_its_turn_comes(index):
+    index.judging.add_queries(QUERIES)
+    first = index.judging.next(count=3)
+    standing = index.judging.progress()
+    assert (standing.queries, standing.queries_unpooled) == (40, 39)
+    assert "Keep grading" in standing.advice
+    for due in index.judging.next(count=standing.disputed_left):
+        index.judging.grade(due.query_id, due.document_id, 1)
+    standing = index.judging.progress()
+    assert (standing.queries_settled, standing.queries_unpooled) == (1, 38)
+    assert Index(index.path).judging.progress() == standing
+    later = index.judging.next(count=30)
+    assert first[0].query_id not in {due.query_id for due in later}
+    assert index.judging.next(count=10_000)[:30] == later
+    assert index.judging.progress().queries_unpooled == 0
+
+
+def test_a_rankers_pool_is_its_hits_whatever_else_is_pooled(tiny_default):
+    rows = read_jsonl(SAMPLE / "corpus.jsonl")
+    texts = {str(n): " ".join(row["text"] for row in rows[n::40]) for n in range(40)}
+    index = build({key: f"you {text}" + " laptop" * int(key) for key, text in texts.items()})
+    index.judging.add_queries(queries := ["you laptop", "you team", "you days"])
+    specs = ["bm25(k1=0) > dense", "tfidf > dense"]  # Their ranks give other quotas of passages.
+    pooled = {(due.query, due.document_id) for due in index.judging.next(specs, 1000)}
+    assert pooled == {
+        (text, hit.id) for text in queries for spec in specs for hit in index.search(text, 10, spec)
+    }
+
+
 def test_grades_that_no_pool_of_rerank_asked_for_stay_with_the_words(birds):
     imported = Index(shutil.copytree(birds.path, Path("imported")))
     imported.judging.add_qrels({"1": {"a": 2}})
@@ -145,7 +174,9 @@ def test_grades_that_no_pool_of_rerank_asked_for_stay_with_the_words(birds):
 
 
 def test_a_chosen_pool_lacks_only_the_rankers_that_search_vectors(birds):
-    birds.judging.set_rankers(["dense", "bm25 > dense", "hybrid", "rerank", "bm25 + dense"])
+    birds.judging.set_rankers(
+        ["dense", "bm25 > dense", "hybrid", "rerank", "bm25 + dense", "rerank:trained-bow"]
+    )
     assert birds.judging.progress().rankers == ["bm25 > dense", "rerank"]
 
 

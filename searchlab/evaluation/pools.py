@@ -47,9 +47,9 @@ class Pool(NamedTuple):
         return [_gain(grades.get(key, 0) for key in top) / ideal for top in self.tops]
 
 
-def shuffled(pools: Iterable[Pool]) -> list[Pool]:
+def shuffled(queries: Iterable[str]) -> list[str]:
     """The order depends on no grade and no ranking, so the first so many are a fair sample."""
-    return sorted(pools, key=lambda pool: _shuffle_key(pool.query))
+    return sorted(queries, key=_shuffle_key)
 
 
 def ungraded(pools: Sequence[Pool], judgments: Judgments) -> Iterator[tuple[str, str, bool]]:

@@ -36,7 +36,7 @@ from searchlab.messages import plural
 from searchlab.progress import Progress
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
-from searchlab.ranking.tree import anchored, vector_leaves
+from searchlab.ranking.tree import anchored, vector_models
 from searchlab.search.retrieval import default_ranker
 from searchlab.search.search_request import checked
 from searchlab.store.snapshot import Snapshot
@@ -223,9 +223,8 @@ def _full_embed(
     snapshot: Snapshot, trials: list[Trial], progress: Progress
 ) -> EmbedEstimate | None:
     """For the first model that a row used and the index has no vectors of."""
-    rankers = (parse_ranker(trial.spec) for trial in trials if trial.spec)
-    for leaf in (leaf for ranker in rankers for leaf in vector_leaves(ranker)):
-        if not (source := QueryBatch(snapshot, []).vectors(leaf.model)).stored:
+    for model in vector_models(parse_ranker(trial.spec) for trial in trials if trial.spec):
+        if not (source := QueryBatch(snapshot, []).vectors(model)).stored:
             from searchlab.jobs.embed_estimate import estimate_embed  # It imports the encoders.
 
             return estimate_embed(snapshot, source.model.model, progress)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from searchlab.checkpoints.names import short_name
+from searchlab.checkpoints.names import is_trained, short_name
 from searchlab.errors import SearchlabError
 from searchlab.ranking.cascade import Rerank
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.reranker import Reranker
 from searchlab.ranking.spec import parse_ranker
-from searchlab.ranking.tree import named_parts, searches_vectors, vector_leaves
+from searchlab.ranking.tree import named_parts, searches_vectors, vector_models
 from searchlab.store.snapshot import Snapshot
 
 MAX_RANKERS = 50
@@ -61,8 +61,10 @@ def may_come_from_a_file(snapshot: Snapshot, specs: Sequence[str]) -> bool:
 def _can_run(snapshot: Snapshot, spec: str) -> bool:
     try:
         ranker = parse_ranker(spec)
-        for leaf in vector_leaves(ranker) if searches_vectors(ranker) else ():
-            snapshot.vectors(leaf.model)
+        for model in vector_models([ranker]):
+            # A model that was trained in the index goes when its vectors do.
+            if searches_vectors(ranker) or is_trained(model or ""):
+                snapshot.vectors(model)
     except SearchlabError:
         return False
     return True

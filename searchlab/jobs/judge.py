@@ -33,6 +33,7 @@ from searchlab.jobs.grade_files import (
 from searchlab.ranking.contract import Ranker
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
+from searchlab.ranking.tree import vector_models
 from searchlab.store.grades import GradedQueries, GradeVersion
 from searchlab.store.snapshot import Snapshot, SnapshotReader
 from searchlab.store.transaction import grade_transaction
@@ -91,6 +92,7 @@ class Standing:
     verdict: str  # it holds whenever the grading stops
     winner: str | None
     advice: str  # whether to stop, grade on, or add queries
+    queries_unpooled: int  # not searched yet, so in no count above but `queries`
 
 
 class Judging:
@@ -174,7 +176,7 @@ class Judging:
         then any that have changed since their grade. The order says nothing of rankers or ranks.
         """
         count = _whole_number("count", count, 1)
-        _, pools, graded = self._pooled(rankers)
+        _, pools, graded = self._pooled(rankers, count)
         due = list(islice(chain(ungraded(pools, graded.grades), _changed(pools, graded)), count))
         pairs = [(query, document) for query, document, _ in due]
         versions = self._reader.read(lambda snapshot: snapshot.grades.versions(pairs))
@@ -239,10 +241,11 @@ class Judging:
             disputed_left=sum(left),
             pool_left=len(left) + sum(1 for _ in _changed(pools, graded)),
             queries_settled=sum(pool.is_settled(known) for pool in pools),
-            queries=len(pools),
+            queries=len(graded.queries),
             verdict=verdict.sentence,
             winner=verdict.winner,
             advice=advice(verdict, len(specs), pools, known),
+            queries_unpooled=len(graded.queries) - len(pools),
         )
 
     def qrels(self) -> dict[str, dict[str, int]]:
@@ -273,32 +276,57 @@ class Judging:
             self._has_model = not problem
         return with_rerank(specs) if self._has_model else specs
 
-    def _pooled(self, rankers: Sequence[str]) -> tuple[list[str], list[Pool], GradedQueries]:
+    def _pooled(
+        self, rankers: Sequence[str], count: int = 1
+    ) -> tuple[list[str], list[Pool], GradedQueries]:
         """The specs, their pools in the order of grading, and the grades, all at one commit."""
         chosen = _checked_specs(rankers)
 
         def read(snapshot: Snapshot) -> tuple[list[str], list[Pool], GradedQueries]:
             specs, graded = chosen or self._default_pool(snapshot), snapshot.grades.read()
-            parsed, queries = list(map(parse_ranker, specs)), graded.queries.items()
+            queries = [(key, graded.queries[key]) for key in shuffled(graded.queries)]
             name = (snapshot.commit_name, *specs)
             with self._lock:  # Each query is searched once for a commit and a set of rankers.
-                known = self._kept.pop(name, {})
-                known |= _search(snapshot, parsed, [new for new in queries if new not in known])
-                pools = self._kept[name] = {query: known[query] for query in queries}
+                kept = self._kept.pop(name, {})
+                pools = self._kept[name] = {one: kept[one] for one in queries if one in kept}
                 if len(self._kept) > _KEPT:
                     del self._kept[next(iter(self._kept))]
-            return specs, shuffled(pools.values()), graded
+                _fill(pools, snapshot, list(map(parse_ranker, specs)), queries, graded, count)
+                return specs, [pools[one] for one in queries if one in pools], graded
 
         return self._reader.read(read)
 
 
+def _fill(
+    pools: _Pools,
+    snapshot: Snapshot,
+    rankers: list[Ranker],
+    queries: list[tuple[str, str]],
+    graded: GradedQueries,
+    count: int,
+) -> None:
+    """Pool every query, unless that would embed their candidates, which takes seconds for each.
+
+    Then it pools those that have grades, and as many as hold the next `count` disputed documents.
+    """
+    is_quick = all(snapshot.stored_vectors(model) for model in vector_models(rankers))
+    due = [one for one in queries if one not in pools and (is_quick or graded.grades.get(one[0]))]
+    pools |= _search(snapshot, rankers, due)
+    for query in queries:
+        if count <= 0:
+            return
+        if query not in pools:
+            pools |= _search(snapshot, rankers, [query])
+        count -= sum(is_disputed for *_, is_disputed in ungraded([pools[query]], graded.grades))
+
+
 def _search(snapshot: Snapshot, rankers: list[Ranker], queries: list[tuple[str, str]]) -> _Pools:
-    """The rankers share a batch, which embeds each query once."""
-    found, depth = {}, min(TOP, max(snapshot.size, 1))
+    """In a shared batch, a ranker would get the passages that an earlier one chose to embed."""
+    found, depth, ids = {}, min(TOP, max(snapshot.size, 1)), snapshot.summary.ids
     for start in range(0, len(queries), _BATCH):
         some = queries[start : start + _BATCH]
-        batch = QueryBatch(snapshot, [text for _, text in some])
-        runs = [named(snapshot.summary.ids, ranker.recall(batch, depth)) for ranker in rankers]
+        texts = [text for _, text in some]
+        runs = [named(ids, ranker.recall(QueryBatch(snapshot, texts), depth)) for ranker in rankers]
         for (key, text), *rankings in zip(some, *runs, strict=True):
             found[key, text] = Pool.of(key, [ranking.ids for ranking in rankings])
     return found

@@ -1,6 +1,6 @@
 """A ranker is a tree of frozen dataclasses. Walk it, to find its parts and what they need."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -34,6 +34,11 @@ def named_parts(ranker: Ranker) -> Iterator[Ranker]:
 def vector_leaves(ranker: Ranker) -> Iterator[Dense | MaxSim]:
     """The leaves that need the documents' vectors."""
     return (leaf for leaf in leaves(ranker) if isinstance(leaf, Dense | MaxSim))
+
+
+def vector_models(rankers: Iterable[Ranker]) -> list[str | None]:
+    """As the specs spell them. None is the index's default."""
+    return [leaf.model for ranker in rankers for leaf in vector_leaves(ranker)]
 
 
 def searches_vectors(ranker: Ranker) -> bool:
@@ -71,15 +76,15 @@ def requirements(spec: str) -> Requirements:
     """This only parses the spec. It opens no model and looks at no path."""
     ranker = parse_ranker(spec)
     parts = list(named_parts(ranker))
-    vector_models, reranker_models = [], {}
+    models, reranker_models = [], {}
     for part in parts:
         if isinstance(part, PairReranker):
             reranker_models[part.name, part.model or DEFAULT_CROSS_ENCODER] = str(part)
         elif model := getattr(part, "model", None):
-            vector_models.append(model)
+            models.append(model)
     depth = max(part.stated_depth or 0 for part in parts)
     read, embedded = _candidates_read(ranker), _candidates_embedded(ranker)
-    return Requirements(len(parts), depth, read, vector_models, reranker_models, embedded)
+    return Requirements(len(parts), depth, read, models, reranker_models, embedded)
 
 
 def load_reranker_models(spec: str) -> None:

@@ -57,6 +57,7 @@ export async function adoptRankers() {
 
 export function showStanding({ standing, command }) {
   const { graded, queries, queries_settled: settled, disputed_left: disputed, pool_left: left } = standing;
+  const searched = queries - standing.queries_unpooled;
   byId("outcome").classList.toggle("won", Boolean(standing.winner));
   for (const id of ["verdict", "progress", "standing"]) byId(id).hidden = !queries;
   byId("verdict").textContent = standing.verdict;
@@ -64,7 +65,8 @@ export function showStanding({ standing, command }) {
   Object.assign(byId("progress"), { max: queries || 1, value: settled });
   byId("standing").textContent =
     `${plural(graded, "grade")}; ${settled} of ${plural(queries, "query", "queries")} settled. ` +
-    `The rankers disagree on ${disputed} of the ${plural(left, "hit")} left.`;
+    `The rankers disagree on ${disputed} of the ${plural(left, "hit")} left` +
+    (searched < queries ? ` in the ${plural(searched, "query", "queries")} searched so far.` : ".");
   byId("command").textContent = command;
 }
 
