@@ -154,3 +154,38 @@ def test_the_command_and_the_server_list_copies_and_can_leave_them_apart(command
     assert client.get("/api/search?q=bleed&fold=false").json() == apart
     passages = index.search("radiator", passages=True)
     assert grouped(passages) == [["a/heating.md", "b/heating.md"]]
+
+
+LONG = "".join(f"\n\nPart {n} of the system is on sheet {7 * n} of the binder." for n in range(90))
+NOTE = f"{markdown()}\n## More{LONG}\n\n## Zones\n\nEach zone has a dial. {FROST * 3}\n"
+CODE = f"# {FROST}\nif frost:\n    heat()\n"
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("1.5", "15"), ("-5", "5"), ("< 30", "> 30"), ("30 or else 60", "60 or else 30")],
+)
+def test_formats_that_differ_in_a_sign_or_in_the_order_of_words_stay_apart(one, other):
+    first, second = (BLEED.replace("30", number) for number in (one, other))
+    files = {"a/h.html": page(bleed=first), "a/h.md": markdown(bleed=first)}
+    index = indexed(files | {"b/h.rst": source(bleed=second)})
+    assert grouped(index.search("bleed a radiator")) == [sorted(files), ["b/h.rst"]]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "apart", "together"),
+    [
+        (("a.md", NOTE), ("b.md", f"{NOTE}\n## News\n\nNever bleed it hot.\n"), "bleed", "dial"),
+        (("a.md", NOTE), ("b.md", f"{NOTE}\nThat is no longer so.\n"), "dial", "bleed"),
+        (("a.txt", NOTE), ("a.md", f"{NOTE}\nIt has a timer.\n"), "bleed radiator timer", "bleed"),
+    ],
+    ids=["a new section", "a new last line", "another format"],
+)
+def test_versions_stay_apart_if_they_differ_in_what_was_asked(old, new, apart, together):
+    index = indexed(dict([old, new]))
+    assert (len(index.search(apart)), len(index.search(together))) == (2, 1)
+
+
+def test_programs_that_differ_in_their_indentation_stay_apart():
+    files = {"a/heat.py": f"{CODE}stop()\n", "b/heat.py": f"{CODE}    stop()\n"}
+    assert len(indexed(files).search("frost")) == 2

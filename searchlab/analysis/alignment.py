@@ -4,7 +4,7 @@ import math
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import compress, islice, pairwise
 from statistics import median_low
 from typing import NamedTuple
 
@@ -17,8 +17,14 @@ _RUN = 3  # So many equal words bring two texts into step again.
 _LONGEST_TITLE = 12  # words
 # Another format may break or indent lines otherwise, and has other punctuation.
 _PLAIN_PIECE = re.compile(rf"(?:\w| (?! )){{{_PROBE}}}")
-# In a script without spaces, each character stands for a word.
-_WORD = re.compile(r"[^\W_\u2e80-\ud7af]+|[^\W_]")
+_WORD = re.compile(
+    r"""
+      (?:(?<![^\s(])-)?\d+(?:[.,]\d+)+ | (?<![^\s(])-\d+  # a number keeps its sign and point
+    | (?<![<>=-])[<>≤≥]=?(?=[ ]?\d)  # and what it is compared by
+    | [^\W_\u2e80-\ud7af]+ | [^\W_]  # in a script without spaces, each character is a word
+    """,
+    re.VERBOSE,
+)
 # What Markdown, reStructuredText and AsciiDoc may drop, or render as other words.
 _MARKUP = re.compile(
     r"""(
@@ -60,11 +66,16 @@ class _Words(NamedTuple):
         return cls(words, is_plain, title * (title <= _LONGEST_TITLE))
 
     def beyond(self, gap: slice, others: list[str]) -> list[str]:
-        """The plain words of a gap that its counterpart lacks, even with other word breaks."""
-        if "".join(self.words[gap]) == "".join(others):
+        """The plain words of a gap that its counterpart lacks, or has in another order."""
+        if "".join(self.words[gap]) == "".join(others):  # Only the breaks between words differ.
             return []
-        pairs, held = zip(self.words[gap], self.is_plain[gap], strict=True), set(others)
-        return [word for word, is_plain in pairs if is_plain and word not in held]
+        lacking, place = [], 0
+        for word in compress(self.words[gap], self.is_plain[gap]):
+            if word in others[place:]:
+                place = others.index(word, place) + 1
+            else:
+                lacking.append(word)
+        return lacking
 
     def has_markup(self, gap: slice, margin: int = 0) -> bool:
         return not all(self.is_plain[max(gap.start - margin, 0) : gap.stop + margin])

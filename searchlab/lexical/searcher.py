@@ -9,6 +9,7 @@ from searchlab.analysis.analyzer import STOPPED
 from searchlab.analysis.strings import ABSENT, Strings
 from searchlab.arrays import Bools, Doubles, Floats, Ints, Longs, frozen
 from searchlab.lexical.bags import Bags
+from searchlab.lexical.matches import holding_any
 from searchlab.lexical.maxscore import Leaders, Postings, score_segment, search_segment
 from searchlab.lexical.proximity import count_pairs
 from searchlab.lexical.query_plan import Plan
@@ -104,6 +105,19 @@ class Searcher:
                 for column in np.flatnonzero(in_segment == place):
                     scores[column] = rows[self._segments[place].rows_from(local.item(column))]
         return scores
+
+    def sections_holding(self, terms: Strings, ordinals: Ints) -> Longs:
+        """How many sections of a document have a term in their text, as (documents, terms)."""
+        counts = np.zeros((len(ordinals), terms.size), np.int64)
+        in_segment, local = np.divmod(self._summary.places[ordinals], CAPACITY)
+        for place in set(self._sectioned).intersection(in_segment.tolist()):
+            segment, here = self._segments[place], in_segment == place
+            firsts = local[here]
+            ends = segment.first_rows[segment.first_rows.searchsorted(firsts) + 1]
+            for column, term in enumerate(segment.dictionary.find(terms)):
+                rows = np.flatnonzero(holding_any(segment, term[np.newaxis], "text"))
+                counts[here, column] = rows.searchsorted(ends) - rows.searchsorted(firsts)
+        return counts
 
     def closeness(self, weighting: Weighting, queries: Bags, ordinals: Ints) -> Floats:
         """Like `score`, for each pair of a query's neighbouring terms as if it were a term.

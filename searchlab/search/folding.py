@@ -3,7 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from searchlab.analysis.snippets import Focus
+from searchlab.analysis.strings import Strings
 from searchlab.arrays import Ints
 from searchlab.cancellation import stop_if_cancelled
 from searchlab.ranking.contract import Trace
@@ -13,6 +16,7 @@ from searchlab.search.winning_passages import Winners
 
 _RECENT = 20  # A match is compared with so many hits just above it, and as many of its name.
 _ABOUT_EQUAL = 0.1  # of a score
+_RAREST = 32  # So many of a query's terms can tell two files apart.
 
 
 class Retrieved(NamedTuple):
@@ -91,6 +95,9 @@ def _read(found: Retrieved, winners: Winners, places: Sequence[int]) -> Iterator
     snapshot, ordinals = found.trace.batch.snapshot, found.ordinals[list(places)]
     documents = snapshot.documents_at(ordinals)
     snippets = winning_snippets(winners, found.focus, ordinals, documents)
-    for place, document, shown in zip(places, documents, snippets, strict=True):
+    rarest = np.argsort(-found.focus.weights, kind="stable")[:_RAREST].astype(np.int32)
+    terms = Strings.of(found.focus.terms.strings.take(rarest))
+    counts = snapshot.searcher.sections_holding(terms, ordinals).tolist()
+    for place, document, held, shown in zip(places, documents, counts, snippets, strict=True):
         kind = snapshot.file(document.file)[1].format
-        yield Match(found.ordinals.item(place), found.scores[place], document, kind, *shown)
+        yield Match(found.ordinals.item(place), found.scores[place], document, kind, held, *shown)

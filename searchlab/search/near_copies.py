@@ -36,6 +36,7 @@ class Match:
     score: float
     document: StoredDocument
     format: str
+    held: list[int]  # for each term of the query, how many of its sections have it
     shown: Snippet
     section: Section
 
@@ -53,7 +54,7 @@ class Match:
 
     @cached_property
     def lines(self) -> str:
-        return "\n".join(["", *filter(None, map(str.strip, self.document.text.split("\n"))), ""])
+        return f"\n{_lines(self.document.text)}\n"
 
     @cached_property
     def heading(self) -> str:
@@ -78,6 +79,8 @@ class Match:
 
 def is_copy(match: Match, leader: Match) -> bool:
     """Whether the leader shows all that the match would."""
+    if list(map(bool, match.held)) != list(map(bool, leader.held)):
+        return False  # Only one has a word that was asked for.
     shorter, longer = sorted((match, leader), key=lambda found: len(found.document.text))
     short, long = shorter.document.text, longer.document.text
     if match.format == leader.format:
@@ -99,9 +102,14 @@ def is_copy(match: Match, leader: Match) -> bool:
 
 
 def _is_framed(inner: Match, outer: Match) -> bool:
-    """Whether one only has more lines before or after the other's, which its snippet leaves out."""
-    shown = [found.shown.text.strip("…") for found in (inner, outer)]
-    return shown[0] == shown[1] and inner.lines in outer.lines
+    """Whether one only has more lines before or after the other's, away from what matched."""
+    passage = _lines(outer.document.text[slice(*outer.passage)])
+    return inner.held == outer.held and inner.lines in outer.lines and passage in inner.lines
+
+
+def _lines(text: str) -> str:
+    """Without the blank ones. Indentation stays, since in code it has a meaning."""
+    return "\n".join(filter(None, map(str.rstrip, text.split("\n"))))
 
 
 def _is_other_format(match: Match, leader: Match, short: str, long: str) -> bool:
