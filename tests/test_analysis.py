@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from searchlab.analysis.analyzer import LUCENE_STOP_WORDS, Analyzer
-from searchlab.analysis.snippets import Focus, mark, snippet, snippets
+from searchlab.analysis.snippets import Focus, mark, snippet
 from searchlab.analysis.strings import ABSENT, Strings, intern
 
 analyze = Analyzer()
@@ -105,7 +105,7 @@ def test_of_equal_windows_the_first_from_the_hint_wins_and_near_terms_win_over_f
 def test_texts_are_marked_together_as_alone_and_by_the_indexs_terms(texts):
     terms = analyze.analyze([" ".join(texts[:2])]).dictionary
     focus, wanted = Focus(terms, np.ones(terms.strings.size), []), terms.strings.decode()
-    together = snippets(analyze, focus, texts, [0] * len(texts))
+    together = (text.window(0) for text in mark(analyze, focus, texts))
     assert list(together) == [snippet(analyze, focus, text, 0) for text in texts]
     for text, marked in zip(texts, mark(analyze, focus, texts), strict=True):
         found = [wanted[number] for number in marked.matches if number != ABSENT]
@@ -117,7 +117,7 @@ def test_snippets_keep_no_long_word_and_split_long_texts_apart():
     terms = analyze.analyze(["needle"]).dictionary
     shown("needle", texts[0])
     tracemalloc.start()
-    found = snippets(analyze, Focus(terms, np.ones(1), []), texts, [0] * 20)
+    found = (text.window(0) for text in mark(analyze, Focus(terms, np.ones(1), []), texts))
     assert list(map(marked, found)) == [["needle"]] * 20
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()

@@ -145,6 +145,24 @@ def test_whole_identifiers_and_keywords_are_marked_and_draw_the_snippet(query, e
     assert expected[0] in [" ".join(opened.text[a:b].split()) for a, b in opened.highlights]
 
 
+def test_the_parts_of_a_camel_case_query_are_marked_in_a_file_that_they_found():
+    [hit] = indexed({"a.txt": f"{FILLER} It can parse a date. {FILLER}"}).search("parseDate")
+    assert marks(hit) == ["parse", "date"]
+
+
+def test_a_heading_with_no_text_of_its_own_is_shown_with_what_is_under_it():
+    index = indexed({"a.md": "# Birds\n\n## Owls\n\n### Food\n\nThey eat voles.\n\n## Herons\n"})
+    [hit] = index.search("owls")
+    assert (hit.section, hit.snippet) == (["Birds", "Owls"], "## Owls ### Food They eat voles.")
+    assert index.view(hit.id, span=hit.span).passage.section == hit.section
+    assert index.search("herons")[0].snippet == "## Herons"
+
+
+def test_a_web_page_with_no_anchor_is_not_given_a_line(command):
+    index = indexed({"a.html": "<title>Owls</title>\n<p>They hunt."})
+    assert "    d/a.html, score" in command("search", index.path, "hunt").stdout
+
+
 def test_a_definition_opens_with_what_it_says_and_not_with_a_later_example():
     text = f"<dl><dt id=os.run>os.run(x)<dd><p>Run a command. {FILLER}<pre>os.run(1)</pre></dl>"
     index = indexed({"a.html": text})

@@ -35,6 +35,11 @@ class Focus(NamedTuple):
     phrases: list[str]
     identifiers: Mapping[str, float] | None = None  # with weights; None in a record, which has none
 
+    def numbered(self) -> dict[str, int]:
+        """Each term's place among the weights. Those of the identifiers come last."""
+        terms = [*self.terms.strings.decode(), *(self.identifiers or ())]
+        return {term: number for number, term in enumerate(terms)}
+
 
 class Snippet(NamedTuple):
     text: str
@@ -218,22 +223,14 @@ def mark(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> Iterator[Mar
             yield Marked(*parts, weights, phrases, _identifiers_in(analyzer, focus, parts[1]))
 
 
-def snippets(
-    analyzer: Analyzer, focus: Focus, texts: Sequence[str], hints: Sequence[int]
-) -> Iterator[Snippet]:
-    for marked, hint in zip(mark(analyzer, focus, texts), hints, strict=True):
-        yield marked.window(hint)
-
-
 def snippet(analyzer: Analyzer, focus: Focus, text: str, hint: int) -> Snippet:
-    return next(snippets(analyzer, focus, [text], [hint]))
+    return next(mark(analyzer, focus, [text])).window(hint)
 
 
 def _identifiers_in(analyzer: Analyzer, focus: Focus, text: str) -> list[_Identifier]:
     if focus.identifiers is None:
         return []
-    terms = [*focus.terms.strings.decode(), *focus.identifiers]
-    wanted = {term: number for number, term in enumerate(terms)}
+    wanted = focus.numbered()
     found, counted, offset = [], 0, 0
     for start, end, term in sorted(identifier_matches(text, wanted, _Terms(analyzer).__getitem__)):
         counted, offset = start, offset + len(text[counted:start].encode())
@@ -245,7 +242,7 @@ def _words_of(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> Iterato
     if not texts:
         return
     offsets, starts, ends, words, spellings = find_words(texts, analyzer.version)
-    wanted: dict[str | None, int] = {term: n for n, term in enumerate(focus.terms.strings.decode())}
+    wanted: dict[str | None, int] = dict(focus.numbered().items())
     numbers = map(wanted.get, map(_Terms(analyzer).__getitem__, spellings), repeat(ABSENT))
     matches, begin = np.fromiter(numbers, np.int32, len(spellings))[words], 0
     for text, (first, end) in zip(texts, pairwise(offsets.tolist()), strict=True):

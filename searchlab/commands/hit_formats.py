@@ -63,9 +63,9 @@ def _place(hit: Hit) -> str:
     """A web page is read in a browser, where its lines mean nothing."""
     if hit.path is None:
         return hit.id
-    anchor = unquote((hit.url or "").partition("#")[2])
-    if anchor and _WEB_PAGE.search(hit.path):
-        return f"{_near(hit.path)}#{anchor}"
+    if _WEB_PAGE.search(hit.path):
+        _, sign, anchor = (hit.url or "").partition("#")
+        return _near(hit.path) + sign + unquote(anchor)
     place = f":{hit.line}" if hit.line else f", page {hit.page}" if hit.page else ""
     return _near(hit.path) + place
 

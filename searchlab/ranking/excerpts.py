@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED
-from searchlab.analysis.identifiers import identifiers
 from searchlab.analysis.snippets import Focus, Span, mark, snippet
 from searchlab.analysis.strings import Strings
 from searchlab.arrays import Array, Floats, Ints, Longs, ranges
@@ -78,10 +77,13 @@ def term_counts(batch: QueryBatch, row: int, ordinals: Ints) -> tuple[Strings, L
 
 
 def file_focus(batch: QueryBatch, row: int, focus: Focus) -> Focus:
-    """With the query's whole identifiers, which only files are searched by."""
-    names = list(dict.fromkeys(identifiers(batch.texts[row], any_case=True)))
-    weights = batch.snapshot.searcher.idf(Strings.of(names)).tolist()
-    return focus._replace(identifiers=dict(zip(names, weights, strict=True)))
+    """With the query's identifiers and camelCase parts, which only files are searched by."""
+    counts = batch.bags.wordings[row].identifiers if batch.bags.wordings else {}
+    typed = set(focus.terms.strings.decode())
+    names = [name for name in counts if name not in typed]
+    idf = batch.snapshot.searcher.idf(Strings.of(names)).tolist()
+    weights = {name: counts[name] * rarity for name, rarity in zip(names, idf, strict=True)}
+    return focus._replace(identifiers=weights)
 
 
 def record_passages(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from searchlab.analysis.snippets import Focus, Snippet, Span, mark
 from searchlab.arrays import Ints
@@ -20,28 +21,27 @@ def winning_snippets(
     winners: Winners, focus: Focus, ordinals: Ints, documents: Sequence[StoredDocument]
 ) -> Iterator[tuple[Snippet, Section]]:
     batch, analyzer = winners.batch, winners.batch.snapshot.analyzer
-    has_files = any(document.outline for document in documents)
-    in_files = file_focus(batch, 0, focus) if has_files else focus
-    parts, texts = [], []
+    foci = {False: focus}  # by whether the document is a file
+    if any(document.outline for document in documents):
+        foci[True] = file_focus(batch, 0, focus)
+    parts, texts = [], {is_file: list[str]() for is_file in foci}
     for ordinal, document in zip(ordinals.tolist(), documents, strict=True):
         text, sections = document.text, document.sections()
-        wanted = in_files if document.outline else focus
-        place, passage = winners.passage(ordinal, text, sections, wanted)
+        is_file = bool(document.outline)
+        place, passage = winners.passage(ordinal, text, sections, foci[is_file])
         (start, end), is_cut = _without_heading(text, sections, place, passage)
-        texts.append(text[start:end] or document.title)
-        parts.append((wanted, sections[place], text[passage[0] : start], start, is_cut))
-    # Records are marked in one call, which is much of what a short search costs.
-    records = mark(analyzer, focus, [t for t, p in zip(texts, parts, strict=True) if p[0] is focus])
-    for text, (wanted, section, heading, start, is_cut) in zip(texts, parts, strict=True):
-        marked, *above = (
-            [next(records)] if wanted is focus else mark(analyzer, wanted, [text, heading])
-        )
-        shown = marked.window(0, is_cut, *above)
+        texts[is_file] += text[start:end] or document.title, text[passage[0] : start]
+        parts.append((is_file, sections[place], passage[0], start, is_cut))
+    # Marking is much of what a short search costs, and less if the texts go together.
+    marked = {is_file: mark(analyzer, foci[is_file], texts[is_file]) for is_file in foci}
+    for is_file, section, heading_start, start, is_cut in parts:
+        body, heading = islice(marked[is_file], 2)
+        shown = body.window(0, is_cut, heading)
         first, last = shown.span or (0, 0)
-        shown = shown._replace(place=start + shown.place, span=(start + first, start + last))
-        if above and heading and not shown.highlights:  # The heading is what matched.
-            shown = shown._replace(place=start - len(heading) + above[0].window(0).place)
-        yield shown, section
+        line = start + shown.place
+        if heading.text and not shown.highlights:  # The heading is what matched.
+            line = heading_start + heading.window(0).place
+        yield shown._replace(place=line, span=(start + first, start + last)), section
 
 
 def _without_heading(
@@ -49,10 +49,12 @@ def _without_heading(
 ) -> tuple[Span, tuple[bool, bool]]:
     """What is left of a passage, and whether its section goes on before and after that."""
     section, (start, end) = sections[place], passage
-    body = _body_start(text, section)
+    body, following = _body_start(text, section), sections[place + 1 : place + 2]
+    if not text[body : section.end].strip() and following and _is_under(following[0], section):
+        return (start, following[0].end), (False, False)  # A heading alone would show nothing.
     if start < body and text[body:end].strip():
         start = body
-    goes_on = place + 1 < len(sections) and not _has_heading(sections[place + 1])
+    goes_on = any(not _has_heading(later) for later in following)
     went_before = place > 0 and not _has_heading(section)
     before, after = text[body:start], text[end : section.end]
     return (start, end), (went_before or bool(before.strip()), goes_on or bool(after.strip()))
@@ -60,6 +62,10 @@ def _without_heading(
 
 def _has_heading(section: Section) -> bool:
     return bool(section.headings) and not section.is_continued
+
+
+def _is_under(inner: Section, outer: Section) -> bool:
+    return _has_heading(outer) and inner.headings[:-1] == outer.headings
 
 
 def _body_start(text: str, section: Section) -> int:

@@ -12,7 +12,7 @@ const WEB_PAGE = /\.x?html?(\.\w+)?$/i;
 // A web page is read in a browser, where its lines mean nothing.
 export function placeOf({ id, path, url, line, page }) {
   const anchor = url?.split("#")[1];
-  if (anchor && WEB_PAGE.test(path)) return `${id}#${decodeURIComponent(anchor)}`;
+  if (WEB_PAGE.test(path)) return anchor ? `${id}#${decodeURIComponent(anchor)}` : id;
   return id + (line ? `:${line}` : page ? `, page ${page}` : "");
 }
 
