@@ -23,7 +23,7 @@ demo: install
 	rankers="$$rankers --ranker rerank:trained-bert"; \
 	$(BIN)/searchlab embed sample --train bert --steps 60 && \
 	$(BIN)/searchlab search sample "I left my computer on the train" -k 5 $$rankers && \
-	$(BIN)/searchlab compare sample $(SAMPLE)/queries.jsonl $(SAMPLE)/qrels/test.tsv $$rankers
+	$(BIN)/searchlab compare sample $(SAMPLE) $$rankers
 
 # The page's tests need it. Where it cannot be installed unasked, they are skipped.
 chromium:
