@@ -20,12 +20,30 @@ from searchlab.server import listener
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 DECIMAL = re.compile(r"\d*\.\d+")
+GUIDE = ROOT / "docs/guide.md"
+# Python's manual takes half a minute to index, so these pages stand in for it.
+MANUAL = {
+    "library/datetime.html": ("strftime-and-strptime-behavior", "Parse a string into a date."),
+    "library/random.html": ("random.choice", "Pick a random element of a sequence."),
+    "library/subprocess.html": ("subprocess.run", "Run a command, and wait for it."),
+    "reference/datamodel.html": ("object.__init_subclass__", "Called for each new subclass."),
+    "faq/design.html": ("why-can-t-i-use-an-assignment-in-an-expression", "Use the walrus."),
+}
+PLACE = re.compile(r"(\S+#\S+), score")
 
 
 @pytest.fixture
-def clone(hub):
+def corpora():
+    shutil.copytree(ROOT / "corpora/sample", "corpora/sample")
+    for name, (anchor, text) in MANUAL.items():
+        page = Path("corpora/manual", name)
+        page.parent.mkdir(parents=True, exist_ok=True)
+        page.write_text(f'<title>{page.stem}</title><h2 id="{anchor}">{anchor}</h2><p>{text}')
+
+
+@pytest.fixture
+def clone(corpora, hub):
     hub("minilm")
-    Path("corpora").symlink_to(ROOT / "corpora")
 
 
 def blocks(page, language=r"\w*"):
@@ -116,25 +134,33 @@ def session(block):
         yield shlex.split(typed)[1:], shown.strip()
 
 
-def test_the_readme_shows_what_its_two_commands_print(command):
-    Path("corpora").symlink_to(ROOT / "corpora")
-    steps = list(session(blocks("README.md", "console")[0]))
-    assert [arguments[0] for arguments, _ in steps] == ["index", "search"]
-    for arguments, shown in steps:
-        assert command(*arguments).stdout.strip() == shown
-
-
-def test_every_session_shows_what_its_commands_print(clone, command):
+def check_session(command, block):
     """A model's scores differ a little with the precision that the CPU offers."""
-    steps = [step for page in PAGES for block in blocks(page, "console") for step in session(block)]
-    assert {"embed", "compare"} < {arguments[0] for arguments, _ in steps}
-    for arguments, shown in steps:
+    for arguments, shown in session(block):
         printed = command(*arguments).stdout.strip()
+        if arguments[1] == "python":  # The stand-in has the manual's places, but not its text.
+            assert printed
+            assert PLACE.findall(printed) == PLACE.findall(shown)
+            continue
         if shown.startswith("...\n"):
             shown, printed = shown.splitlines()[-1], printed.splitlines()[-1]
         assert DECIMAL.split(printed) == DECIMAL.split(shown)
         scores = [[*map(float, DECIMAL.findall(text))] for text in (printed, shown)]
         assert scores[0] == pytest.approx(scores[1], abs=0.02)
+
+
+def test_the_readme_starts_with_two_commands_that_need_no_model(corpora, command):
+    first = blocks("README.md", "console")[0]
+    assert [arguments[0] for arguments, _ in session(first)] == ["index", "search"]
+    assert PLACE.search(first)
+    check_session(command, first)
+
+
+def test_every_session_shows_what_its_commands_print(clone, command):
+    sessions = [block for page in PAGES if page != GUIDE for block in blocks(page, "console")]
+    assert {"search", "compare"} < {arguments[0] for arguments in commands(sessions)}
+    for block in sessions:
+        check_session(command, block)
 
 
 def figure(place, row, column):
@@ -227,25 +253,30 @@ def test_the_guide_runs_from_top_to_bottom(clone, hub, command, monkeypatch):
 
     def judge(engine, *_):
         """The reader, on the Judge tab."""
+        engine.index.judging.add_queries(["parse a date", "run a command"])
         client = client_of(engine.index)
-        for number, pair in enumerate(client.get("/api/judging/next?count=60").json()["pending"]):
+        for number, pair in enumerate(client.get("/api/judging/next?count=10").json()["pending"]):
             given = {key: pair[key] for key in ("query_id", "document_id")} | {"grade": number % 3}
             assert client.post("/api/judging/grades", json=given).status_code == 204
 
     monkeypatch.setattr(listener, "serve", judge)
-    said = {words[0]: command(*words).stdout for words in commands(blocks("docs/guide.md", "sh"))}
+    said = {}
+    for block in blocks(GUIDE):
+        if block.startswith("$ "):
+            check_session(command, block)
+        else:
+            said |= {words[0]: command(*words).stdout for words in commands([block])}
     assert "4400" in said["ask"]
-    assert json.loads(said["search"])[0]["rank"] == 1
-    assert len(Path("qrels.jsonl").read_text().splitlines()) == 60
+    assert json.loads(said["search"])[0]["url"].endswith("subprocess.html#subprocess.run")
+    assert len(Path("qrels.jsonl").read_text().splitlines()) == 10
     assert len(searchlab.load_vectors("vectors")[0]) == 121
 
 
-def test_the_recipes_work_as_they_are_written():
+def test_the_recipes_work_as_they_are_written(corpora):
     """Follow architecture.md in a copy of the package."""
     page = "docs/architecture.md"
     shutil.copytree(ROOT / "searchlab", "searchlab")
     shutil.copy(ROOT / "cli.py", ".")
-    Path("corpora").symlink_to(ROOT / "corpora")
     for code in blocks(page, "python"):
         Path(code.splitlines()[0].removeprefix("# ")).write_text(code)
     for diff in blocks(page, "diff"):
