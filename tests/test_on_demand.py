@@ -148,6 +148,12 @@ def test_a_first_stage_by_vectors_names_both_cures(index, spec, monkeypatch):
         index.search("laptop", ranker=spec)
 
 
+def test_rerank_is_not_named_as_a_cure_where_it_is_none(index):
+    for needs_vectors in (index.model, lambda: index.search("laptop", ranker="dense:trained-bert")):
+        with pytest.raises(SearchlabError, match=r"no vectors.*; run `[^`]*`\.$"):
+            needs_vectors()
+
+
 def test_an_index_in_another_language_is_told_of_a_model_for_it(caplog):
     index = build(TEXTS)
     index.search("safe", ranker="rerank")

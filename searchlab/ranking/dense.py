@@ -9,6 +9,7 @@ import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, Ints
+from searchlab.checkpoints.names import is_trained
 from searchlab.ranking.contract import (
     DEPTH,
     Explanation,
@@ -43,7 +44,7 @@ class Dense(Ranker):
         return True
 
     def recall(self, batch: QueryBatch, k: int) -> Ranked:
-        stored = batch.snapshot.vectors(self.model)
+        stored = self.searched_vectors(batch)
         nearest = self.nearest(batch, k, np.ones(len(batch.texts), bool))
         source = batch.vectors(self.model)
         has_vector = batch.embed(source).any(axis=1, keepdims=True)
@@ -56,6 +57,11 @@ class Dense(Ranker):
         by_words = TFIDF.recall(batch, k).documents
         covered = np.array([source.covers(row, found) for row, found in enumerate(by_words)])
         return nearest.with_places_kept(np.where(has_vector & covered, ABSENT, by_words))
+
+    def searched_vectors(self, batch: QueryBatch) -> "StoredVectors":
+        rerank = f"rerank:{self.model}" if self.model else "rerank"
+        other_cure = f", or use the ranker {rerank}, which needs none"
+        return batch.snapshot.vectors(self.model, other_cure * (not is_trained(self.model or "")))
 
     def nearest(self, batch: QueryBatch, k: int, wanted: Bools, few: int = _FEW) -> Ranked:
         """The best k by vectors alone, for the wanted queries.

@@ -45,7 +45,7 @@ class Hybrid(Ranker):
         return (self._fusion,)
 
     def recall(self, batch: QueryBatch, k: int) -> Ranked:
-        batch.snapshot.vectors(self.model)  # Without them it is refused before any model loads.
+        Dense(self.model).searched_vectors(batch)  # It may refuse before any model loads.
         moved = self._moved(batch, lambda first: self._fusion.recall(first, self.feedback))
         return Ranked.sort(*self._smoothed(batch, self._fusion.recall(moved, max(k, _POOL)))).top(k)
 

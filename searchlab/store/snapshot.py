@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from searchlab.arrays import Bools, Floats, Ints, Longs
-from searchlab.checkpoints.names import DEFAULT_MODEL, full_name, is_trained, short_name
+from searchlab.checkpoints.names import DEFAULT_MODEL, full_name, short_name
 from searchlab.errors import DamageError, SearchlabError, UnknownIdError
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.formats import TEXTLESS_FORMATS, document_parts
@@ -168,17 +168,14 @@ class Snapshot:
         found = (vector_set for vector_set in self.serving_sets if vector_set.model == name)
         return next(map(self.vectors_of, found), None)
 
-    def vectors(self, model: str | None) -> "StoredVectors":
+    def vectors(self, model: str | None, other_cure: str = "") -> "StoredVectors":
         """For what needs the vectors of the whole index."""
         if stored := self.stored_vectors(model):
             return stored
         name = model and self.model_name(model)
         whose = f" from the model {short_name(name)}" if name else ""
-        rerank = f"rerank:{short_name(name)}" if name else "rerank"
-        other = f", or use the ranker {rerank}, which needs none" * (not is_trained(name or ""))
-        raise SearchlabError(
-            f"This index has no vectors{whose}; run `{embed_command(self.folder, name)}`{other}."
-        )
+        command = embed_command(self.folder, name)
+        raise SearchlabError(f"This index has no vectors{whose}; run `{command}`{other_cure}.")
 
     def vectors_of(self, vector_set: VectorSet) -> "StoredVectors":
         from searchlab.store.stored_vectors import StoredVectors  # A lexical search needs no FAISS.
