@@ -97,6 +97,24 @@ def test_quotes_require_what_the_words_cannot_say(caplog):
     assert sorted(found(index, '"dry-run"')) == ["flag", "word"]
 
 
+def test_quoted_keywords_keep_out_no_record_and_cannot_be_asked_of_a_title(caplog):
+    index = indexed(sql="# A\n\nA subquery after NOT IN.", other="# B\n\nA subquery.")
+    index.update([{"id": "record", "text": "NOT IN takes a subquery"}])
+    assert sorted(found(index, '"NOT IN" subquery')) == ["record", "sql"]
+    assert sorted(found(index, 'subquery NOT "NOT IN"', syntax=True)) == ["other", "record"]
+    assert not caplog.records
+    assert len(found(index, 'title:"NOT IN" subquery', syntax=True)) == 3
+    assert "is left out" in caplog.text
+
+
+def test_a_notice_is_given_only_if_the_words_find_nothing():
+    index = indexed(a="# Sink or not\n\nParse a date, WHERE x NOT IN y.")
+    for query in "parseDate", "NOT IN", "or not":
+        assert (found(index, query), index.notice(query)) == (["a"], None)
+    assert found(index, "to be or not to be") == []
+    assert index.notice("to be or not to be").cause == "stop_words"
+
+
 @LEXICAL
 def test_words_in_the_querys_order_are_preferred(ranker):
     index = indexed(reversed="# B\n\nlaptop lost", in_order="# C\n\nlost laptop")

@@ -11,7 +11,7 @@ from typing import BinaryIO, Literal, NamedTuple
 import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED, compose
-from searchlab.analysis.identifiers import exact_terms, identifiers
+from searchlab.analysis.identifiers import exact_terms
 from searchlab.analysis.snippets import Focus
 from searchlab.analysis.strings import ABSENT, Strings
 from searchlab.arrays import Bools
@@ -104,12 +104,12 @@ def unmatched(snapshot: Snapshot, text: str, has_operators: bool) -> Notice | No
     matcher = _Matcher(snapshot, checked([text])[0], has_operators)
     if not has_letter_or_digit(matcher.query.text):
         return Notice("no_words", "The query has no letters or digits.")
-    words = matcher.words()
-    terms = snapshot.analyzer.analyze([words]).dictionary.strings
-    names = Strings.of(identifiers(words, any_case=True))
-    if snapshot.searcher.holders(terms).any() or snapshot.searcher.holders(names).any():
+    bags = QueryBatch(snapshot, [matcher.words()]).bags
+    if snapshot.searcher.holders((bags.for_sections() if bags.wordings else bags).strings).any():
         return None
-    if terms.size or any(isinstance(clause, syntax.Prefix) for clause in matcher.query.wanted):
+    if bags.strings.size or any(
+        isinstance(clause, syntax.Prefix) for clause in matcher.query.wanted
+    ):
         return Notice("unknown_words", "No word of the query is in the index.")
     return Notice(
         "stop_words", "No word of the query is in the index, which leaves out such common words."
@@ -160,21 +160,25 @@ class _Matcher:
             return clause.text
         return " ".join(word for _, word in sorted(self._complete(clause).items()))
 
-    def documents(self, condition: syntax.Condition | None) -> Bools | None:
+    def documents(
+        self, condition: syntax.Condition | None, is_negated: bool = False
+    ) -> Bools | None:
         """Which documents meet the condition. None if it is empty, or has only stop words."""
         segments = self._snapshot.segments
         match condition:
             case syntax.Not(inner):
-                return None if (excluded := self.documents(inner)) is None else ~excluded
+                excluded = self.documents(inner, not is_negated)
+                return None if excluded is None else ~excluded
             case syntax.Joined(needs_all, parts):
-                found = (mask for mask in map(self.documents, parts) if mask is not None)
+                masks = (self.documents(part, is_negated) for part in parts)
+                found = (mask for mask in masks if mask is not None)
                 join = np.logical_and if needs_all else np.logical_or
                 return None if (first := next(found, None)) is None else reduce(join, found, first)
             case syntax.Prefix(_, field):
                 terms = Strings.of(list(self._complete(condition)))
                 held = [holding_any(part, part.dictionary.find(terms), field) for part in segments]
             case syntax.Phrase(text, field):
-                if (in_segments := self._holding(text, field)) is None:
+                if (in_segments := self._holding(text, field, is_negated)) is None:
                     return None
                 held = in_segments
             case _:
@@ -184,7 +188,7 @@ class _Matcher:
             by_ordinal[ordinals[holds & (ordinals != ABSENT)]] = True
         return by_ordinal
 
-    def _holding(self, text: str, field: str | None) -> list[Bools] | None:
+    def _holding(self, text: str, field: str | None, is_negated: bool) -> list[Bools] | None:
         """Each segment's rows with a phrase. Only sections know identifiers from their words."""
         snapshot = self._snapshot
         phrase = snapshot.analyzer.analyze([text], as_phrase=True)
@@ -195,8 +199,14 @@ class _Matcher:
                 & (holding_all(segment, names) if segment.has_sections else True)
                 for segment in snapshot.segments
             ]
-        if names.size:
-            return [holding_all(segment, names) for segment in snapshot.segments]
+        if names.size and field != "title":  # A title's keywords are indexed with the text.
+            return [
+                # Nothing says whether a record has these stop words, so they keep none out.
+                holding_all(segment, names)
+                if segment.has_sections
+                else np.full(len(segment), not is_negated)
+                for segment in snapshot.segments
+            ]
         if len(phrase.terms):
             log.warning("%.60r is left out, since stop words are not indexed.", text)
         return None
