@@ -133,6 +133,24 @@ def test_content_is_kept(page):
     assert text_of(page) == whole
 
 
+@pytest.mark.parametrize("title", ["<h1>Index</h1>", "<div><h2>Index</h2></div>", "<h2>Index</h3>"])
+def test_a_books_index_is_left_out(title):
+    entries = "".join(f"<dt id=e{n}>owl {n}, <a href=owls{n}.html>Barn owls</a>" for n in range(60))
+    page = f"<nav>{MENU}</nav>{title}<div><h3>O</h3><dl>{entries}</dl></div>"
+    assert text_of(f"<title>Index</title>{page}") == "Index"
+    assert "owl 59" in text_of(f"<title>Ringed owls</title>{page}")
+    assert "owl 59" in text_of(f"<title>Index</title>{page}{BODY * 3}")
+
+
+def test_a_page_of_contents_keeps_only_its_title():
+    page = f"<nav>{MENU}</nav><div><h1>Contents</h1></div><div class=toc>{MENU}</div>"
+    assert text_of(page) == "Contents"
+
+
+def test_any_headings_end_tag_ends_a_heading():
+    assert sections("<h2>Diet</h3>Voles") == [("Diet", "", "Diet Voles")]
+
+
 def test_words_around_a_control_stay_apart():
     assert text_of("<h2 id=a>Barn<a href=#a>§</a>owl</h2>") == "Barn owl"
 

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import astuple
 from itertools import permutations
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from support import ids, saved, write_jsonl
@@ -11,6 +12,7 @@ from support import ids, saved, write_jsonl
 import searchlab
 from searchlab import Index, SearchlabError
 from searchlab.ingest.file_documents import SourceReader
+from searchlab.ingest.sources import file_source
 
 
 def manuals(*folders):
@@ -95,6 +97,21 @@ def test_namesakes_that_move_keep_their_own_ids(is_added_later, tmp_path):
         assert astuple(index.update(folder)) == (0, 0, 0, 1, 0)
     assert owls(index) == before
     assert set(index.info().sources) == {str(tmp_path / f"new/v{n}/html") for n in (1, 2)}
+
+
+def test_files_of_one_name_that_move_are_not_compared_in_pairs(monkeypatch, tmp_path):
+    def files(folder):
+        return [tmp_path / f"{folder}/{number}/README.md" for number in range(20)]
+
+    for number, path in enumerate(files("old")):
+        saved(f"owl {number}", path)
+    index = Index("i")
+    index.update(*files("old"))
+    Path("old").rename("new")
+    spy = Mock(wraps=file_source.inspect)
+    monkeypatch.setattr(file_source, "inspect", spy)
+    assert astuple(index.update(*files("new"))) == (0, 0, 0, 20, 0)
+    assert spy.call_count <= 40
 
 
 def test_an_unrelated_namesake_does_not_replace_a_folder_that_is_away():

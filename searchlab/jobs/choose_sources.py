@@ -1,6 +1,8 @@
 """Match the inputs of an update to the sources that the index remembers, and label the new ones."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from searchlab.errors import UsageError
 from searchlab.ingest.reader_options import ReaderArguments, ReaderOptions
@@ -57,17 +59,19 @@ def _follow_moves(
 
     Of several, such as two editions of a manual, that is the one whose path is most like its own.
     """
-    moves = []
-    gone = (
-        [stored for stored in remembered.values() if not source_exists(stored.path)] if new else []
-    )
-    for stored in gone:
-        for source in new:
-            if source.label and f"/{stored.label}".endswith(f"/{source.label}"):
-                states = {name: file.state for name, file in files_of(stored).items()}
-                if (share := source.share_held(states)) >= 0.5:
-                    likeness = shared_ending(stored.path, source.location), share
-                    moves.append((likeness, stored.path, source.location))
+    namesakes, moves = defaultdict(list), []
+    for source in filter(lambda source: source.label, new):
+        namesakes[Path(source.label).name].append(source)
+    for stored in remembered.values():
+        sources = namesakes[Path(stored.label).name]
+        if not sources or source_exists(stored.path):
+            continue
+        states = {name: file.state for name, file in files_of(stored).items()}
+        for source in sources:
+            is_named_alike = f"/{stored.label}".endswith(f"/{source.label}")
+            if is_named_alike and (share := source.share_held(states)) >= 0.5:
+                likeness = shared_ending(stored.path, source.location), share
+                moves.append((likeness, stored.path, source.location))
     for _, old_location, location in sorted(moves, reverse=True):
         if old_location in remembered and location not in remembered:
             remembered[location] = remembered.pop(old_location)

@@ -47,6 +47,7 @@ _PAGER = re.compile(
 _SKIP_LINK = re.compile(r"(skip|jump) (to|nav)|(back|return|go) to (the )?top\W*$", re.IGNORECASE)
 _CONTROL = re.compile(r"\[ ?(edit|edit source|edit \| edit source|source|src) ?\]")
 _CONTENTS_LABEL = re.compile(r"(table of )?contents:?|on this page|index", re.IGNORECASE)
+_INDEX = re.compile(r"\bindex\b", re.IGNORECASE)
 _GLYPHS = {"¶", "#", "§", "🔗", "⚓", "⚓︎", "◆", "∞", "\u200b", "\uf0c1"}
 _OTHER_SITE = re.compile(r"(https?:)?//", re.IGNORECASE)
 _LISTS = ("ul", "ol", "dl")
@@ -136,6 +137,9 @@ class _Finder:
         self._main, self._articles = _Tally.of(self._mains), _Tally.of(articles)
         self._in_content = _places(self._mains + articles)
         self._notes = _Tally.of([e for e in self._blocks if "footnote" in "".join(e.names)])
+        self._first_heading = _Tally.of(headings[:1])
+        is_list = len(links) > 50 + 10 * self._sentences.count(self._root)
+        self._is_index = is_list and bool(_INDEX.search(page.title))
         self._margins = Counter(
             block.names
             for block in self._blocks
@@ -168,7 +172,7 @@ class _Finder:
             return False
         if "note" in hints or self._notes.count(block) or self._is_wrapper(block, is_marked):
             return False
-        if kind == "nav":
+        if kind == "nav" or (self._is_index and self._is_index_entries(block)):
             return True
         if "search" in hints and kind == "form":
             return block.size < _BLURB
@@ -184,6 +188,13 @@ class _Finder:
             return self._is_location(block)
         is_named = is_sidebar or kind == "footer" or not hints.isdisjoint(("nav", "menu"))
         return is_named or self._is_unnamed_menu(block)
+
+    def _is_index_entries(self, block: Element) -> bool:
+        """The index at the back of a book names every topic, so it would match every query."""
+        links = self._links.count(block)
+        others = self._sentences.count(block) + self._foreign_links.count(block)
+        is_linked = 10 * others < links and self._link_density(block) > 0.25
+        return is_linked and not (self._first_heading.count(block) or self._listings.count(block))
 
     def _is_location(self, block: Element) -> bool:
         """Whether it is a few words that are called navigation, as breadcrumbs are."""
@@ -338,7 +349,8 @@ class _Finder:
         starts = {element.position for element in found if element.size}
         for block in self._blocks:
             is_above = block.size < 20 and block.end in starts
-            if is_above and block.rank != 1 and _CONTENTS_LABEL.fullmatch(self._page.text(block)):
+            is_title = is_above and (self._is_index or self._titles.count(block))
+            if is_above and not is_title and _CONTENTS_LABEL.fullmatch(self._page.text(block)):
                 yield block
 
     def _controls(self) -> Iterator[Element]:

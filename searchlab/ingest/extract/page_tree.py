@@ -169,6 +169,8 @@ class _PageParser(HTMLParser):
     def handle_endtag(self, tag: str) -> None:
         if tag in ("p", "br") and not self._open_counts[tag]:
             self.handle_starttag("br", [])  # Browsers take these for elements of their own.
+        if tag in _RANKS and not self._open_counts[tag]:  # Any heading's end tag ends a heading.
+            tag = next((other for other in _RANKS if self._open_counts[other]), tag)
         closed = None
         while closed != tag and self._open_counts[tag]:
             element = self._open.pop()

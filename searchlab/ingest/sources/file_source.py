@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 from searchlab.errors import UnreadableError, UsageError
@@ -64,9 +65,17 @@ class FileSource(Source):
         if "" not in states:
             held = [os.path.lexists(self.local_path(name)) for name in states]
             return sum(held) / len(held) if held else 1
+        old, new = states[""], self._state
+        if old.digest:
+            return float(new.digest == old.digest)
+        return float(bool(old.stamp) and new.stamp == old.stamp)  # A database has no digest.
+
+    @cached_property
+    def _state(self) -> FileState:
+        """Found once, since thousands of files of one name may move together."""
         with suppress(UnreadableError):
-            return float(inspect(self.local_path(""), states[""]).is_same)
-        return 0
+            return inspect(self.local_path(""), FileState()).state
+        return FileState()
 
     def local_path(self, name: str) -> Path:
         return Path(self.location, name)
