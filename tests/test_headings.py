@@ -55,6 +55,11 @@ title: Kettles
 # nor in a comment
 -->
 
+$$
+a formula
+=
+$$
+
     # nor in code
 #hashtag
 

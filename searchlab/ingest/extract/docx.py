@@ -177,8 +177,8 @@ class _WordDocument:
             for level, first, end in self._headings
             if (title := texts[0][starts[first] : starts[end]].strip())
         ]
-        # The notes and headers do not lie under the last heading.
-        headings += [Heading(len(texts[0]), 1)] * bool(headings)
+        if headings:  # The notes and headers do not lie under the last one.
+            headings.append(Heading(len(texts[0]), 1))
         self._has_gap = False
         for part in self._side_parts(body):
             self._part, self._in_code = part, []

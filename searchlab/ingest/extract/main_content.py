@@ -40,7 +40,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _STATE = re.compile(r".(has|with|without|no|is|tag|category)[-_]")  # as in "has-sidebar"
 _SENTENCE_END = re.compile(r"(?:(?<=[^\W\d_A-Z]{2}\.)|(?<=\)\.)|(?<=^\.))(?:\s|$)|。")
 _PAGER = re.compile(
-    r"\W*(prev(ious)?|next|up|(?P<common>top|home|back|index|(table of )?contents))"
+    r"\W*(prev(ious)?|next|up|home|(table of )?contents|(?P<common>top|back|index))"
     r"( (page|chapter|section|topic))?\W*|[<>«»←→↑]+",
     re.IGNORECASE,
 )
@@ -140,7 +140,14 @@ class _Finder:
         self._first_heading = _Tally.of(headings[:1])
         is_list = len(links) > 50 + 10 * self._sentences.count(self._root)
         self._is_index = is_list and bool(_INDEX.search(page.title))
-        self._margins = Counter(
+        short = (block for block in self._blocks if block.size < 20)
+        self._contents_labels = [e for e in short if _CONTENTS_LABEL.fullmatch(page.text(e))]
+        self._contents_starts = {
+            label.end
+            for label in self._contents_labels
+            if (label.rank or label.tag == "p") and not _INDEX.search(page.text(label))
+        }
+        self._header_and_footer_counts = Counter(
             block.names
             for block in self._blocks
             if not {_landmark(block), *_hints(block)}.isdisjoint(("header", "footer"))
@@ -176,7 +183,8 @@ class _Finder:
             return True
         if "search" in hints and kind == "form":
             return block.size < _BLURB
-        if self._margins[block.names] == 1:  # Each card, post or slide may have its own.
+        # A site has one header and one footer, whereas each card, post or slide has its own.
+        if self._header_and_footer_counts[block.names] == 1:
             if "header" in (kind, *hints) and self._is_banner(block, kind == "header"):
                 return True
             if "footer" in (kind, *hints) and self._is_footer(block, kind == "footer"):
@@ -187,7 +195,7 @@ class _Finder:
         if not self._is_menu(block):
             return self._is_location(block)
         is_named = is_sidebar or kind == "footer" or not hints.isdisjoint(("nav", "menu"))
-        return is_named or self._is_unnamed_menu(block)
+        return is_named or block.position in self._contents_starts or self._is_unnamed_menu(block)
 
     def _is_index_entries(self, block: Element) -> bool:
         """The index at the back of a book names every topic, so it would match every query."""
@@ -347,11 +355,9 @@ class _Finder:
     def _labels(self, found: list[Element]) -> Iterator[Element]:
         """The word "Contents" above a table of contents."""
         starts = {element.position for element in found if element.size}
-        for block in self._blocks:
-            is_above = block.size < 20 and block.end in starts
-            is_title = is_above and (self._is_index or self._titles.count(block))
-            if is_above and not is_title and _CONTENTS_LABEL.fullmatch(self._page.text(block)):
-                yield block
+        for label in self._contents_labels:
+            if label.end in starts and not (self._is_index or self._titles.count(label)):
+                yield label
 
     def _controls(self) -> Iterator[Element]:
         """Controls that are no part of the text around them, such as a heading's permalink."""
@@ -372,8 +378,11 @@ class _Finder:
                     yield link
             elif _CONTROL.fullmatch(text) or (self._fragment(link) and _SKIP_LINK.match(text)):
                 yield link
-            elif text.startswith("edit") and parent.size < 30:
-                yield from [parent] * bool(_CONTROL.fullmatch(self._page.text(parent)))
+            elif text.startswith("edit") and self._is_bracketed_control(parent):
+                yield parent
+
+    def _is_bracketed_control(self, element: Element) -> bool:
+        return element.size < 30 and bool(_CONTROL.fullmatch(self._page.text(element)))
 
     def _prose(self, block: Element) -> int:
         return max(block.size - self._links.size(block) - self._headings.size(block), 0)

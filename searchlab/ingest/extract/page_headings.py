@@ -84,8 +84,9 @@ class _Anchors:
         parent = element.parent or element
         yield from sorted(above, key=lambda name: self._targets[name] is not parent)
         is_near = element.position - parent.position < 30  # after a number or a date
-        if element.rank and is_near and self._targets.get(parent.get("id")) is parent:
-            yield from [parent.get("id")] * (parent.tag == "section")
+        opens_section = element.rank and is_near and parent.tag == "section"
+        if opens_section and self._targets.get(parent.get("id")) is parent:
+            yield parent.get("id")
 
 
 class _Outliner:
