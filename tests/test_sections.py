@@ -69,6 +69,20 @@ def test_a_whole_identifier_beats_its_words(ranker, name, words):
     assert index.notice(name) is None
 
 
+@LEXICAL
+@pytest.mark.parametrize("number", ["", "7.1 ", "A.2. ", "Chapter 7. "])
+def test_a_heading_beats_a_short_section_that_cites_it(ranker, number):
+    index = indexed(
+        citing="# Shell\n\n## Jobs\n\nSee Job Control Basics on how a job is stopped.",
+        named=f"# Shell\n\n## {number}Job Control Basics\n\n{FILLER}",
+    )
+    assert found(index, "job control basics", ranker)[0] == "named"
+
+
+def test_a_query_with_no_words_matches_no_heading():
+    assert found(indexed(a="# Operators\n\n## ???\n\nIt marks a gap."), "???") == []
+
+
 def test_an_identifier_is_found_by_its_parts_and_its_last_links():
     index = indexed(a="# A\n\ngetElementById and pathlib.Path.glob", b="# B\n\nglob path")
     assert found(index, "element") == ["a"]

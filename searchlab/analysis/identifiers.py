@@ -25,6 +25,9 @@ _LETTER = "[0-9A-Z_a-zÀ-ÖØ-öø-ԯ]"
 _COMPOUND = re.compile(
     rf"(?<!{_LETTER})(?:(?<![\w-])--?(?=[A-Za-z]))?{_LETTER}++(?:(?:::|[.-]){_LETTER}++)*+"
 )
+_NUMBERING = re.compile(
+    r"\A(?:(?:\w+\s)?\d+[.:]|\w{1,3}(?:\.\d+)+\.?)\s+(?=\S)"
+)  # Chapter 8. or A.2
 _QUALIFIER = re.compile(r"::|\.")
 _HUMP = re.compile(
     r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})"
@@ -50,6 +53,12 @@ def exact_terms(phrase: str) -> list[str]:
     if phrase.isupper() and KEYWORDS.issuperset(map(str.lower, words)):
         names += _keywords(phrase)
     return list(dict.fromkeys(names))
+
+
+def heading_terms(text: str) -> list[str]:
+    """A heading is its section's name, so it is kept whole too, without its numbering."""
+    words = re.findall(r"\w+", _NUMBERING.sub("", compose(text)))
+    return ["heading: " + " ".join(map(_folded, words))] if words else []
 
 
 def camel_parts(text: str) -> str:
@@ -82,11 +91,14 @@ def _terms(name: str) -> tuple[str, ...]:
     """The whole, each link of a dotted name, and each two: `Path.glob` finds its full name."""
     if name.isalnum() or len(name) > _LONGEST:
         return ()
-    name = name.lower() if name.isascii() else fold(name, VERSION)
-    links = _QUALIFIER.split(name)
+    links = _QUALIFIER.split(_folded(name))
     forms = [".".join(links), *map(".".join, pairwise(links)), *links]
     forms += [link.strip("_-") for link in links]
     return tuple(form for form in dict.fromkeys(forms) if form.strip("_") and not form.isalnum())
+
+
+def _folded(name: str) -> str:
+    return name.lower() if name.isascii() else fold(name, VERSION)
 
 
 def _parts_in(chunk: str) -> str:

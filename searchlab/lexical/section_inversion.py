@@ -12,7 +12,7 @@ from itertools import chain
 import numpy as np
 
 from searchlab.analysis.analyzer import Analyzer
-from searchlab.analysis.identifiers import camel_parts, identifiers
+from searchlab.analysis.identifiers import camel_parts, heading_terms, identifiers
 from searchlab.analysis.strings import Strings, intern
 from searchlab.arrays import offsets_of, ranges
 from searchlab.ingest.sections import MAX_HEADING, Section, sections_of
@@ -43,6 +43,8 @@ def build_section_segment(
             repeated.append(f"{headings} {camel_parts(f'{headings} {body}')}")
             names.append([*identifiers(headings, any_case=True), *identifiers(body)])
             names[-1] += identifiers(shown_title)
+            if section.headings and not section.is_continued:
+                names[-1] += heading_terms(section.headings[-1])
             if section.anchor not in anchors:  # A later section only inherits it.
                 anchors.add(section.anchor)
                 names[-1] += identifiers(section.anchor) * _ANCHOR_REPEATS

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED, Analyzer
-from searchlab.analysis.identifiers import camel_parts, identifiers
+from searchlab.analysis.identifiers import camel_parts, heading_terms, identifiers
 
 # They make a question, and are rare enough in a manual to outweigh what it asks about.
 _QUESTION_WORDS = (
@@ -46,13 +46,15 @@ def wordings_of(analyzer: Analyzer, texts: Sequence[str], is_ordered: bool = Tru
         words, parts, stressed = placed[query :: len(texts)]
         is_sentence = len(text.split()) >= _SENTENCE
         names = {term: _CAMEL_PART_WEIGHT for term, _ in parts}
-        names |= dict.fromkeys(identifiers(text, any_case=not is_sentence), 1)
+        names |= dict.fromkeys(identifiers(text, any_case=not is_sentence) + heading_terms(text), 1)
         light = _question_terms(analyzer) if is_sentence else frozenset()
         light -= {term for term, _ in stressed}
+        # "How do I find" would match every heading of a FAQ.
+        topic = next((at for at, (term, _) in enumerate(words) if term not in light), 0)
         pairs = dict.fromkeys(
             (first, second, end - start)
-            for (first, start), (second, end) in pairwise(words)
-            if is_ordered and not light.issuperset((first, second))
+            for (first, start), (second, end) in pairwise(words[topic:])
+            if is_ordered
         )
         wordings.append(Wording(names, is_sentence, light, list(pairs)[:_MAX_PAIRS]))
     return wordings
