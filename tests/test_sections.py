@@ -80,7 +80,7 @@ def test_a_heading_beats_a_short_section_that_cites_it(ranker, number):
 
 
 def test_a_query_with_no_words_matches_no_heading():
-    assert found(indexed(a="# Operators\n\n## ???\n\nIt marks a gap."), "???") == []
+    assert found(indexed(a="# Operators\n\n## ?? ?\n\nIt marks a gap."), "?? ?") == []
 
 
 def test_an_identifier_is_found_by_its_parts_and_its_last_links():

@@ -56,8 +56,9 @@ def exact_terms(phrase: str) -> list[str]:
 
 
 def heading_terms(text: str) -> list[str]:
-    """A heading is its section's name, so it is kept whole too, without its numbering."""
-    words = re.findall(r"\w+", _NUMBERING.sub("", compose(text)))
+    """A heading of several words is its section's name, so it is kept whole, without numbering."""
+    name = _NUMBERING.sub("", compose(text))
+    words = re.findall(r"\w+", name) if len(name.split()) > 1 else []
     return ["heading: " + " ".join(map(_folded, words))] if words else []
 
 
