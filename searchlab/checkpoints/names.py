@@ -13,6 +13,7 @@ DEFAULT_PICTURE_MODEL = "google/vit-base-patch16-224"
 ALIASES = {
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
     "e5": "intfloat/e5-small-v2",
+    "granite": "ibm-granite/granite-embedding-small-english-r2",
     "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 }
 _BUILT_IN = {*ALIASES.values(), DEFAULT_CROSS_ENCODER, DEFAULT_ANSWERER, DEFAULT_PICTURE_MODEL}

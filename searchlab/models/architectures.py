@@ -55,6 +55,10 @@ def _bert_outline(config: Config, model: str) -> Outline:
     )
 
 
+def _modernbert_outline(config: Config, model: str) -> Outline:
+    return transformer_outline(as_modernbert_config(config, model), model)
+
+
 def _plain_outline(config: Config, model: str) -> Outline:
     """For a config that `Settings.to_config` wrote, under the names of its fields."""
     vocabulary, width, max_tokens = (
@@ -99,6 +103,9 @@ ARCHITECTURES = {
     "distilbert": _BERT,
     "roberta": _BERT,
     "xlm-roberta": _BERT,
+    "modernbert": Architecture(
+        "searchlab.models.modernbert.ModernBertSettings", _modernbert_outline
+    ),
     "elmo": Architecture(
         "searchlab.models.elmo.ElmoSettings",
         _elmo_outline,
@@ -185,11 +192,7 @@ def as_bert_config(config: Config, model: str) -> dict[str, Any]:
     if config["model_type"] == "distilbert":
         config = _from_distilbert(config, model)
     config = {**_BERT_DEFAULTS, **config, "first_position": first}
-    if config["hidden_act"] not in ACTIVATION_NAMES:
-        raise UnsupportedModelError(
-            f"The model {model} uses the activation '{config['hidden_act']}', "
-            f"and searchlab has only {', '.join(ACTIVATION_NAMES)}."
-        )
+    _check_activation(config["hidden_act"], model)
     _size(config, "intermediate_size", model)
     check_heads(config, "hidden_size", "num_attention_heads", model)
     return config
@@ -204,6 +207,80 @@ def _from_distilbert(config: Config, model: str) -> Config:
         _size(config, key, model)
     renamed = {bert: config[key] for bert, key in _DISTILBERT_KEYS.items() if key in config}
     return renamed | {"type_vocab_size": 0}
+
+
+_MODERNBERT_DEFAULTS = {
+    "max_position_embeddings": 8192,
+    "hidden_activation": "gelu",
+    "norm_eps": 1e-5,
+    "local_attention": 128,
+    "global_attn_every_n_layers": 3,
+    "global_rope_theta": 160_000.0,
+    "local_rope_theta": 10_000.0,
+    **dict.fromkeys(("attention_bias", "mlp_bias", "norm_bias"), False),
+}
+_GLOBAL, _LOCAL = "full_attention", "sliding_attention"
+_THETA_KEYS = {_GLOBAL: "global_rope_theta", _LOCAL: "local_rope_theta"}
+
+
+def as_modernbert_config(config: Config, model: str) -> dict[str, Any]:
+    """In the keys of transformers 4, which 5 reads too. Refuse one that we would miscompute."""
+    config = {**_MODERNBERT_DEFAULTS, **config}
+    check_heads(config, "hidden_size", "num_attention_heads", model)
+    for key in ("intermediate_size", "local_attention", "global_attn_every_n_layers"):
+        _size(config, key, model)
+    _check_activation(config["hidden_activation"], model)
+    head = config["hidden_size"] // config["num_attention_heads"]
+    usual = {
+        **dict.fromkeys(("is_causal", "is_decoder", "rope_scaling"), False),
+        "partial_rotary_factor": 1,
+        "head_dim": head,
+        "sliding_window": config["local_attention"] // 2,
+    }
+    for key, value in usual.items():
+        if (config.get(key) or value) != value:
+            raise _unlike_modernbert(key, model)
+    if head % 2:
+        raise SearchlabError(f"In the config.json of {model}, a head's width is odd.")
+    period = _global_period(config, model)
+    return config | _thetas(config, model) | {"global_attn_every_n_layers": period}
+
+
+def _global_period(config: Config, model: str) -> int:
+    """transformers 5 lists each layer's kind, and prefers that list."""
+    if (kinds := config.get("layer_types")) is None:
+        return _size(config, "global_attn_every_n_layers", model)
+    layers = _size(config, "num_hidden_layers", model)
+    for period in range(1, len(kinds) + 1):
+        if kinds == [_LOCAL if layer % period else _GLOBAL for layer in range(layers)]:
+            return period
+    raise _unlike_modernbert("layer_types", model)
+
+
+def _thetas(config: Config, model: str) -> dict[str, float]:
+    """transformers 5 keeps them in `rope_parameters`, which it prefers."""
+    parameters, thetas = config.get("rope_parameters") or {}, {}
+    for kind, key in _THETA_KEYS.items():
+        rope = {"rope_type": "default", "rope_theta": config[key], **(parameters.get(kind) or {})}
+        theta = rope.pop("rope_theta")
+        if rope != {"rope_type": "default"} or not set(parameters) <= set(_THETA_KEYS):
+            raise _unlike_modernbert("rope_parameters", model)
+        if type(theta) not in (int, float) or not theta > 0:
+            raise _unlike_modernbert(key, model)
+        thetas[key] = float(theta)
+    return thetas
+
+
+def _unlike_modernbert(key: str, model: str) -> UnsupportedModelError:
+    return UnsupportedModelError(f"The model {model} sets '{key}', unlike searchlab's ModernBERT.")
+
+
+def _check_activation(name: str, model: str) -> None:
+    if name not in ACTIVATION_NAMES:
+        raise UnsupportedModelError(
+            f"The model {model} uses the activation '{name}', "
+            f"and searchlab has only {', '.join(ACTIVATION_NAMES)}."
+        )
 
 
 def check_heads(config: Config, width_key: str, heads_key: str, model: str) -> None:

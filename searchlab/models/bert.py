@@ -64,7 +64,7 @@ class BertSettings(NetworkSettings):
         return replace(self, width=width, heads=self.heads if "heads" in fixed else divisor)
 
     def build(self) -> "Bert":
-        return Bert(self).apply(_initialize)
+        return Bert(self).apply(initialize)
 
     def load(self, weights: Path) -> "Bert":
         return load_module(lambda: Bert(self), read_published(weights), _sources(self), weights)
@@ -116,11 +116,11 @@ class Bert(Network):
             yield states
 
 
-def _initialize(module: nn.Module) -> None:
+def initialize(module: nn.Module) -> None:
     """As in the paper."""
     if isinstance(module, nn.Linear | nn.Embedding):
         nn.init.normal_(module.weight, std=0.02)
-    if isinstance(module, nn.Linear):
+    if isinstance(module, nn.Linear) and module.bias is not None:
         nn.init.zeros_(module.bias)
 
 

@@ -27,11 +27,20 @@ _DISTILBERT_BLOCK = {
     "contract": ["ffn.lin2"],
     "output_norm": ["output_layer_norm"],
 }
+_MODERNBERT_ENDS = {"tokens": ["embeddings.tok_embeddings"], "embedding_norm": ["embeddings.norm"]}
+_MODERNBERT_BLOCK = {
+    "attention.query_key_value": ["attn.Wqkv"],
+    "attention.output": ["attn.Wo"],
+    "attention_norm": ["attn_norm"],
+    "expand": ["mlp.Wi"],
+    "contract": ["mlp.Wo"],
+    "output_norm": ["mlp_norm"],
+}
 
 
 def plain_name(name: str) -> str:
     """Drop the prefix of a checkpoint with a task head, and TensorFlow's names for a norm."""
-    name = re.sub(r"^(bert|distilbert|roberta)\.", "", name)
+    name = re.sub(r"^(bert|distilbert|roberta|model)\.", "", name)
     return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
 
@@ -39,3 +48,8 @@ def bert_sources(layers: int, segments: int) -> Sources:
     if segments:
         return _EMBEDDINGS | block_sources("encoder.layer", _BERT_BLOCK, layers)
     return _EMBEDDINGS | block_sources("transformer.layer", _DISTILBERT_BLOCK, layers)
+
+
+def modernbert_sources(layers: int) -> Sources:
+    blocks = block_sources("layers", _MODERNBERT_BLOCK, layers)
+    return _MODERNBERT_ENDS | blocks | {"final_norm": ["final_norm"]}

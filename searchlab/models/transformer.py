@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,19 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 # search can reorder any of them.
 Cache = dict[object, Tensor]
 
+_LOCAL_QUERIES = 128  # Local attention takes this many at a time.
+
+
+class Biases(NamedTuple):
+    """Which of a block's layers have them."""
+
+    attention: bool = True
+    feed_forward: bool = True
+    norm: bool = True
+
+
+_ALL_BIASES = Biases()
+
 
 def causal_mask(length: int, past: int, device: torch.device) -> Tensor:
     """(query, key): each of the new positions sees the `past` ones, and the new ones up to it."""
@@ -32,15 +46,41 @@ def sinusoids(first: int, length: int, width: int, device: torch.device) -> Tens
     return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)[:, :width]
 
 
-class Attention(nn.Module):
-    """Multi-head attention of a text to itself, or to a `source`."""
+def rotate(heads: Tensor, theta: float) -> Tensor:
+    """Rotary positions (Su et al., 2021), for (..., length, head).
 
-    def __init__(self, width: int, heads: int, dropout: float) -> None:
+    Coordinates i and i + head / 2 are a point in a plane, which turns by a fixed angle for each
+    token. So the product of a query and a key depends only on their distance.
+    """
+    length, size = heads.shape[-2:]
+    speeds = 1 / theta ** (torch.arange(0, size, 2, device=heads.device) / size)
+    angles = torch.arange(length, device=heads.device)[:, None] * speeds  # always in fp32
+    cos, sin, (x, y) = angles.cos(), angles.sin(), heads.chunk(2, -1)
+    return torch.cat([x * cos - y * sin, y * cos + x * sin], -1).to(heads.dtype)
+
+
+class Attention(nn.Module):
+    """Multi-head attention of a text to itself, or to a `source`.
+
+    An encoder's may have rotary positions with the base `theta`. With a `window` it is local: a
+    token sees only that many others on each side.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        heads: int,
+        dropout: float,
+        bias: bool = True,
+        theta: float | None = None,
+        window: int | None = None,
+    ) -> None:
         super().__init__()
         self.heads = heads
         self.dropout = dropout
-        self.query_key_value = nn.Linear(width, 3 * width)
-        self.output = nn.Linear(width, width)
+        self.theta, self.window = theta, window
+        self.query_key_value = nn.Linear(width, 3 * width, bias)
+        self.output = nn.Linear(width, width, bias)
 
     def forward(
         self,
@@ -51,19 +91,44 @@ class Attention(nn.Module):
     ) -> Tensor:
         """`visible` broadcasts to (batch, heads, query, key); None hides nothing."""
         query, key, value = self._heads(states, source, cache)
-        if self.training and not self.dropout and query.is_cpu and query.dtype == torch.bfloat16:
-            # The fused kernel's backward pass is four times slower here.
-            mixed = _weights(query, key, visible) @ value
+        if self.window is None:
+            mixed = self._mix(query, key, value, visible)
         else:
-            mixed = functional.scaled_dot_product_attention(
-                query, key, value, visible, dropout_p=self.dropout if self.training else 0.0
-            )
+            mixed = self._mix_locally(query, key, value, visible, self.window)
         return self.output(mixed.transpose(1, 2).flatten(2))  # (batch, length, width)
 
     def weights(self, states: Tensor, visible: Tensor, source: Tensor | None = None) -> Tensor:
         """Where each position looks: (batch, heads, query, key)."""
         query, key, _ = self._heads(states, source, None)
+        if self.window is not None:
+            places = torch.arange(states.shape[1], device=states.device)
+            visible = _local_mask(places, places, self.window, visible)
         return _weights(query, key, visible)
+
+    def _mix(self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None) -> Tensor:
+        if self.training and not self.dropout and query.is_cpu and query.dtype == torch.bfloat16:
+            # The fused kernel's backward pass is four times slower here.
+            return _weights(query, key, visible) @ value
+        return functional.scaled_dot_product_attention(
+            query, key, value, visible, dropout_p=self.dropout if self.training else 0.0
+        )
+
+    def _mix_locally(
+        self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None, window: int
+    ) -> Tensor:
+        """A run of queries meets only the keys near it, so time and memory are linear in length."""
+        length = query.shape[2]
+        places = torch.arange(length, device=query.device)
+        if torch.compiler.is_exporting():  # An exported loop would fix the length.
+            return self._mix(query, key, value, _local_mask(places, places, window, visible))
+        runs = []
+        for start in range(0, length, _LOCAL_QUERIES):
+            rows = slice(start, start + _LOCAL_QUERIES)
+            near = slice(max(start - window, 0), rows.stop + window)
+            part = None if visible is None else visible.expand(-1, -1, length, -1)[:, :, rows, near]
+            mask = _local_mask(places[rows], places[near], window, part)
+            runs.append(self._mix(query[:, :, rows], key[:, :, near], value[:, :, near], mask))
+        return torch.cat(runs, 2)
 
     def _heads(self, states: Tensor, source: Tensor | None, cache: Cache | None) -> list[Tensor]:
         """Queries, keys and values, each (batch, heads, length, head)."""
@@ -71,7 +136,12 @@ class Attention(nn.Module):
             parts = self._from_itself(states, cache)
         else:
             parts = self._from_source(states, source, {} if cache is None else cache)
-        return [torch.unflatten(part, -1, (self.heads, -1)).transpose(1, 2) for part in parts]
+        query, key, value = (
+            torch.unflatten(part, -1, (self.heads, -1)).transpose(1, 2) for part in parts
+        )
+        if self.theta is None:
+            return [query, key, value]
+        return [rotate(query, self.theta), rotate(key, self.theta), value]
 
     def _from_itself(self, states: Tensor, cache: Cache | None) -> tuple[Tensor, ...]:
         """One matrix product yields all three. A cache adds the earlier keys and values."""
@@ -92,6 +162,13 @@ class Attention(nn.Module):
         return functional.linear(states, weights[0], biases[0]), *cache[self].chunk(2, -1)
 
 
+def _local_mask(queries: Tensor, keys: Tensor, window: int, visible: Tensor | None) -> Tensor:
+    """From their places. Padding sees itself, since a softmax over nothing is NaN."""
+    distances = (queries[:, None] - keys).abs()
+    is_near = distances <= window
+    return is_near if visible is None else is_near & visible | (distances == 0)
+
+
 def _weights(query: Tensor, key: Tensor, visible: Tensor | None) -> Tensor:
     scores = query @ key.mT / query.shape[-1] ** 0.5
     return (scores if visible is None else scores.masked_fill(~visible, -torch.inf)).softmax(-1)
@@ -101,6 +178,8 @@ class Block(nn.Module):
     """Attention, in a translator's decoder also to the source, and then a feed-forward layer.
 
     Each is added to its input. BERT normalises the sum; GPT-2 normalises first, which is stabler.
+    A `gated` feed-forward layer expands to two halves, and multiplies the first one's activation
+    by the second. `theta` and `window` are those of `Attention`.
     """
 
     def __init__(
@@ -114,19 +193,24 @@ class Block(nn.Module):
         *,
         norm_first: bool = False,
         has_source: bool = False,
+        gated: bool = False,
+        biases: Biases = _ALL_BIASES,
+        theta: float | None = None,
+        window: int | None = None,
     ) -> None:
         super().__init__()
-        self.norm_first = norm_first
+        self.norm_first, self.gated = norm_first, gated
         # BERT applies dropout to the attention weights. That is slow, and later models omit it.
-        self.attention = Attention(width, heads, 0.0 if norm_first else dropout)
-        self.attention_norm = nn.LayerNorm(width, epsilon)
+        attention_dropout = 0.0 if norm_first else dropout
+        self.attention = Attention(width, heads, attention_dropout, biases.attention, theta, window)
+        self.attention_norm = nn.LayerNorm(width, epsilon, bias=biases.norm)
         if has_source:
-            self.source_attention = Attention(width, heads, self.attention.dropout)
+            self.source_attention = Attention(width, heads, attention_dropout)
             self.source_norm = nn.LayerNorm(width, epsilon)
-        self.expand = nn.Linear(width, hidden)
+        self.expand = nn.Linear(width, 2 * hidden if gated else hidden, biases.feed_forward)
         self.activation = ACTIVATIONS[activation]()
-        self.contract = nn.Linear(hidden, width)
-        self.output_norm = nn.LayerNorm(width, epsilon)
+        self.contract = nn.Linear(hidden, width, biases.feed_forward)
+        self.output_norm = nn.LayerNorm(width, epsilon, bias=biases.norm)
         self.dropout = nn.Dropout(dropout)
 
     def forward(
@@ -150,7 +234,10 @@ class Block(nn.Module):
         return states + update if self.norm_first else norm(states + update)
 
     def _feed_forward(self, states: Tensor) -> Tensor:
-        return self.contract(self.activation(self.expand(states)))
+        if not self.gated:
+            return self.contract(self.activation(self.expand(states)))
+        inputs, gates = self.expand(states).chunk(2, -1)
+        return self.contract(self.activation(inputs) * gates)
 
 
 def cached_length(block: nn.Module, cache: Cache | None) -> int:

@@ -1,0 +1,114 @@
+"""ModernBERT (Warner et al., 2024).
+
+Unlike BERT, it normalises before each layer, gates its feed-forward layers, and has rotary
+positions. Only every third layer attends to the whole text; the others see a window.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+
+from torch import Tensor, nn
+
+from searchlab.models.architectures import Config, as_modernbert_config
+from searchlab.models.bert import initialize, read_published
+from searchlab.models.bert_names import modernbert_sources
+from searchlab.models.network import Network, NetworkSettings
+from searchlab.models.transformer import Biases, Block
+from searchlab.models.weights import load_module, stored_tensors
+
+
+@dataclass(frozen=True)
+class ModernBertSettings(NetworkSettings):
+    layers: int
+    heads: int
+    hidden: int
+    positions: int = 8192
+    global_every: int = 3  # starting with the first layer
+    local_span: int = 128  # A local layer sees half as many tokens on each side.
+    global_theta: float = 160_000.0
+    local_theta: float = 10_000.0
+    attention_bias: bool = False
+    mlp_bias: bool = False
+    norm_bias: bool = False
+    activation: str = "gelu"
+    epsilon: float = 1e-5
+    dropout: float = 0.0
+
+    model_type = "modernbert"
+    config_keys: ClassVar[dict[str, str]] = {
+        "vocabulary": "vocab_size",
+        "width": "hidden_size",
+        "layers": "num_hidden_layers",
+        "heads": "num_attention_heads",
+        "hidden": "intermediate_size",
+        "positions": "max_position_embeddings",
+        "global_every": "global_attn_every_n_layers",
+        "local_span": "local_attention",
+        "global_theta": "global_rope_theta",
+        "local_theta": "local_rope_theta",
+        "activation": "hidden_activation",
+        "epsilon": "norm_eps",
+        "dropout": "mlp_dropout",
+    }
+
+    @classmethod
+    def from_config(cls, config: Config, model: str) -> Self:
+        return super().from_config(as_modernbert_config(config, model), model)
+
+    def build(self) -> "ModernBert":
+        return ModernBert(self).apply(initialize)
+
+    def load(self, weights: Path) -> "ModernBert":
+        sources = modernbert_sources(self.layers)
+        return load_module(lambda: ModernBert(self), read_published(weights), sources, weights)
+
+
+class ModernBert(Network):
+    settings: ModernBertSettings
+    tokens: nn.Embedding
+
+    def __init__(self, settings: ModernBertSettings) -> None:
+        super().__init__(settings)
+        width, epsilon = settings.width, settings.epsilon
+        self.tokens = nn.Embedding(settings.vocabulary, width)
+        self.embedding_norm = nn.LayerNorm(width, epsilon, bias=settings.norm_bias)
+        self.dropout = nn.Dropout(settings.dropout)
+        self.blocks = nn.ModuleList(_block(settings, layer) for layer in range(settings.layers))
+        self.final_norm = nn.LayerNorm(width, epsilon, bias=settings.norm_bias)
+
+    def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
+        """A `mask` of (batch, query, key) says what each position may attend to."""
+        return deque(self._states(tokens, mask), maxlen=1).pop()
+
+    def layers(self, tokens: Tensor, mask: Tensor | None = None) -> list[Tensor]:
+        return list(self._states(tokens, mask))
+
+    def stored_weights(self) -> dict[str, Tensor]:
+        return stored_tensors(self, modernbert_sources(self.settings.layers))
+
+    def _states(self, tokens: Tensor, mask: Tensor | None) -> Iterator[Tensor]:
+        states = self.dropout(self.embedding_norm(self.tokens(tokens)))  # (batch, length, width)
+        visible = None if mask is None else mask[:, None] if mask.ndim == 3 else mask[:, None, None]
+        for block in self.blocks:
+            yield states
+            states = block(states, visible)
+        yield self.final_norm(states)
+
+
+def _block(settings: ModernBertSettings, layer: int) -> Block:
+    is_local = layer % settings.global_every > 0
+    block = Block(
+        *(settings.width, settings.heads, settings.hidden),
+        *(settings.activation, settings.epsilon, settings.dropout),
+        norm_first=True,
+        gated=True,
+        biases=Biases(settings.attention_bias, settings.mlp_bias, settings.norm_bias),
+        theta=settings.local_theta if is_local else settings.global_theta,
+        window=settings.local_span // 2 if is_local else None,
+    )
+    if layer == 0:  # The word vectors have just been normalised.
+        block.add_module("attention_norm", nn.Identity())
+    return block
