@@ -43,6 +43,13 @@ class Norm(NamedTuple):
     epsilon: np.float32
 
 
+class Attending(NamedTuple):
+    heads: int
+    width: int  # of a head
+    reach: int  # A query sees the keys that are at most so many places from it.
+    queries: int  # Only the first so many positions get a result.
+
+
 class _Rows(NamedTuple):
     """A number is `low + scale * integer`."""
 
@@ -70,7 +77,7 @@ def linear(rows: Floats, layer: Linear) -> Floats:
     for first in range(0, len(rows), _BAND):
         band = rows[first : first + _BAND]
         integers = _to_int8(band) if layer.panels.itemsize == 1 else _to_int16(band, _ROWS)
-        _multiply(integers, layer, outputs[first:])
+        _multiply(integers, layer, np.int64(0), outputs[first:])
     return outputs[: len(rows)]
 
 
@@ -79,49 +86,80 @@ def finish_block(
     states: Floats,
     mixed: Floats,
     layers: tuple[Linear, Linear, Linear],
-    norms: tuple[Norm, Norm],
+    gate: Linear | None,
+    norm: Norm,
+    last_norm: Norm | None,
 ) -> Floats:
-    """All that follows attention: its output layer, and the feed-forward layers with GELU."""
+    """All that follows attention: its output layer, and the feed-forward layers with GELU.
+
+    A block with no `last_norm` normalises first: `norm` then leaves the residual stream alone.
+    """
     output, expand, contract = layers
     states = states.copy()
     for first in range(0, len(states), _BAND):
         band = states[first : first + _BAND]
-        _add_and_normalise(band, linear(mixed[first : first + _BAND], output), norms[0])
-        hidden = linear(band, expand)
+        _add(band, linear(mixed[first : first + _BAND], output))
+        inputs = band.copy() if last_norm is None else band
+        _normalise(inputs, norm)
+        hidden = linear(inputs, expand)
         _gelu(hidden.reshape(-1))
-        _add_and_normalise(band, linear(hidden, contract), norms[1])
+        if gate is not None:
+            _scale(hidden, linear(inputs, gate))
+        _add(band, linear(hidden, contract))
+        if last_norm is not None:
+            _normalise(band, last_norm)
     return states
 
 
 @kernel
-def attend(projections: Floats, lengths: Longs, heads: int, width: int) -> Floats:
+def attend(projections: Floats, lengths: Longs, shape: Attending, turns: Floats | None) -> Floats:
     """Self-attention in int16, over (text, token, queries then keys then values) for each head.
 
-    Padding comes out as 0.
+    For rotary positions, `turns` is (token, cosines then sines). Padding comes out as 0.
     """
-    mixed = np.zeros((len(lengths), projections.shape[1], heads * width), np.float32)
+    heads, width, reach, wanted = shape
+    mixed = np.zeros((len(lengths), wanted, heads * width), np.float32)
     for text, length in enumerate(lengths):
-        queries = np.empty((length, width), np.float32)
+        queries = np.empty((min(length, wanted), width), np.float32)
         keys = np.empty((length, width), np.float32)
         values = np.zeros((_round_up(length, _COLUMNS), _round_up(width, _COLUMNS)), np.float32)
+        sums = np.empty((_BAND, values.shape[1]), np.float32)
         for head in range(heads):
-            _copy_columns(projections[text], head * width, width, length, queries)
-            _copy_columns(projections[text], (heads + head) * width, width, length, keys)
+            for part, target in enumerate((queries, keys)):
+                column = (part * heads + head) * width
+                if turns is None:
+                    _copy_columns(projections[text], column, width, len(target), target)
+                else:
+                    _rotate_columns(projections[text], column, turns, target)
             _copy_columns(projections[text], (2 * heads + head) * width, width, length, values)
             by_key, by_value = _pack_rows(keys), _pack_columns(values)
-            for first in range(0, length, _BAND):
-                weights = linear(queries[first : first + _BAND], by_key)
+            for first in range(0, len(queries), _BAND):
+                # Only the panels of keys that some query of the band can see are multiplied.
+                start = max(first - reach, 0) // _COLUMNS * _COLUMNS
+                end = min(first + _BAND + reach, length)
+                weights = linear(queries[first : first + _BAND], _outputs(by_key, start, end))
+                _hide_keys(weights, first - start, reach, end - start)
                 totals = np.empty(len(weights), np.float32)
-                _exponentiate(weights, length, np.float32(width**-0.5), totals)
-                _divide(linear(weights, by_value), totals, width, mixed[text, first:], head * width)
+                _exponentiate(weights, np.float32(width**-0.5), totals)
+                _multiply(_to_int16(weights, _ROWS), by_value, start // 2, sums)
+                _divide(sums, totals, width, mixed[text, first:], head * width)
     return mixed
 
 
 @kernel
-def _multiply(rows: _Rows, layer: Linear, outputs: Floats) -> None:
+def _multiply(rows: _Rows, layer: Linear, first_word: int, outputs: Floats) -> None:
+    """The rows may be a run of the layer's inputs, from `first_word` on."""
     for panel in range(len(layer.panels)):
         for row in range(0, len(rows.words), _ROWS):
-            _multiply_tile(rows[:] + layer[:] + (outputs,), row, panel)
+            _multiply_tile(rows[:] + layer[:] + (outputs,), row, panel, first_word)
+
+
+@kernel
+def _outputs(layer: Linear, start: int, end: int) -> Linear:
+    """The panels that hold these outputs. `start` is the first of a panel."""
+    end = _round_up(end, _COLUMNS)
+    panels = layer.panels[start // _COLUMNS : end // _COLUMNS]
+    return Linear(panels, layer.scales[start:end], layer.totals[start:end], layer.bias[start:end])
 
 
 @kernel
@@ -210,18 +248,39 @@ def _copy_columns(rows: Floats, first: int, width: int, count: int, target: Floa
 
 
 @vectorized
+def _rotate_columns(rows: Floats, first: int, turns: Floats, target: Floats) -> None:
+    """Each number of a head's first half turns together with its fellow in the second."""
+    half = target.shape[1] // 2
+    for row in range(len(target)):
+        for column in range(half):
+            fellow = np.uint64(half + column)
+            x, y = rows[row, np.uint64(first + column)], rows[row, np.uint64(first) + fellow]
+            target[row, column] = x * turns[row, column] - y * turns[row, fellow]
+            target[row, fellow] = y * turns[row, column] + x * turns[row, fellow]
+
+
+@vectorized
 def _divide(sums: Floats, totals: Floats, width: int, target: Floats, first: int) -> None:
-    for row in range(len(sums)):
+    for row in range(len(totals)):
         for column in range(width):
             target[row, np.uint64(first + column)] = sums[row, column] / totals[row]
 
 
 @vectorized
-def _exponentiate(scores: Floats, length: int, scale: np.float32, totals: Floats) -> None:
-    """Softmax over each row's first `length` scores, but for the division by its total."""
+def _hide_keys(scores: Floats, place: int, reach: int, length: int) -> None:
+    """Those out of reach, and past `length`. The first query stands at `place` among the keys."""
     for row in range(len(scores)):
-        for column in range(np.uint64(length), np.uint64(scores.shape[1])):
-            scores[row, column] = -1e30  # Whole registers are faster than a loop's odd end.
+        for column in range(place + row - reach):
+            scores[row, column] = -1e30
+        end = min(place + row + reach + 1, length)
+        for column in range(np.uint64(end), np.uint64(scores.shape[1])):
+            scores[row, column] = -1e30
+
+
+@vectorized
+def _exponentiate(scores: Floats, scale: np.float32, totals: Floats) -> None:
+    """Softmax but for the division. Whole rows with hidden keys are faster than odd loops."""
+    for row in range(len(scores)):
         highest = scores[row, 0]
         for column in range(scores.shape[1]):
             highest = _larger(highest, scores[row, column])
@@ -235,12 +294,25 @@ def _exponentiate(scores: Floats, length: int, scale: np.float32, totals: Floats
 
 
 @vectorized
-def _add_and_normalise(states: Floats, updates: Floats, norm: Norm) -> None:
+def _add(states: Floats, updates: Floats) -> None:
+    for row in range(len(states)):
+        for column in range(states.shape[1]):
+            states[row, column] += updates[row, column]
+
+
+@vectorized
+def _scale(states: Floats, factors: Floats) -> None:
+    for row in range(len(states)):
+        for column in range(states.shape[1]):
+            states[row, column] *= factors[row, column]
+
+
+@vectorized
+def _normalise(states: Floats, norm: Norm) -> None:
     width = states.shape[1]
     for row in range(len(states)):
         total = squares = np.float32(0)
         for column in range(width):
-            states[row, column] += updates[row, column]
             total += states[row, column]
         mean = total / np.float32(width)
         for column in range(width):
@@ -293,9 +365,9 @@ def _larger(_: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _multiply_tile(_: Any, arrays: Any, row: Any, panel: Any) -> Any:
+def _multiply_tile(_: Any, arrays: Any, row: Any, panel: Any, first_word: Any) -> Any:
     """One tile of the product. numba cannot name the instructions, so this is written in LLVM."""
-    return types.void(arrays, row, panel), _emit_tile
+    return types.void(arrays, row, panel, first_word), _emit_tile
 
 
 def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -303,7 +375,7 @@ def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> No
         (kind, context.make_array(kind)(context, builder, builder.extract_value(arguments[0], n)))
         for n, kind in enumerate(signature.args[0])
     )
-    first_row, panel = arguments[1:]
+    first_row, panel, first_word = arguments[1:]
     number, bits = first_row.type, panels[0].dtype.bitwidth
     rows = [builder.add(first_row, number(row)) for row in range(_ROWS)]
     lanes = range(0, _COLUMNS, _LANES)
@@ -324,7 +396,8 @@ def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> No
 
     sums = [[cgutils.alloca_once_value(builder, _INTS(None)) for _ in lanes] for _ in rows]
     with cgutils.for_range(builder, builder.extract_value(words[1].shape, 1)) as word:
-        weights = [load(_INTS, panels, panel, word.index, number(n * 32 // bits)) for n in lanes]
+        step = builder.add(first_word, word.index)
+        weights = [load(_INTS, panels, panel, step, number(n * 32 // bits)) for n in lanes]
         for row, row_sums in zip(rows, sums, strict=True):
             inputs = broadcast(_INTS, words, row, word.index)
             for weight, total in zip(weights, row_sums, strict=True):

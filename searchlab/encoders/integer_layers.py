@@ -4,8 +4,27 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from searchlab.encoders.integer_kernels import Linear, Norm, attend, finish_block, linear, pack
-from searchlab.models.transformer import Block
+from searchlab.arrays import Floats
+from searchlab.encoders.integer_kernels import (
+    Attending,
+    Linear,
+    Norm,
+    attend,
+    finish_block,
+    linear,
+    pack,
+)
+from searchlab.models.embedder import Embedder
+from searchlab.models.transformer import Block, rotate
+
+
+def embed_in_integers(embedder: Embedder, bits: int) -> None:
+    """If it pools only [CLS], the last block no longer gives the other tokens' states."""
+    use_integer_products(embedder.encoder, bits)
+    blocks = getattr(embedder.encoder, "blocks", [None])
+    is_plain = not embedder.unpooled and embedder.mix is None and embedder.log_weights is None
+    if is_plain and set(embedder.poolings) == {"cls"} and isinstance(blocks[-1], IntegerBlock):
+        blocks[-1].first_only = True
 
 
 def use_integer_products(network: nn.Module, bits: int) -> None:
@@ -23,10 +42,10 @@ class IntegerLinear(nn.Module):
     def __init__(self, layer: nn.Linear, bits: int) -> None:
         super().__init__()
         self.width = layer.out_features
-        self.layer = _packed(layer, bits)
+        [self.layer] = _packed(layer, bits)
 
     def forward(self, states: Tensor) -> Tensor:
-        outputs = linear(states.flatten(0, -2).contiguous().numpy(), self.layer)[:, : self.width]
+        outputs = linear(_rows(states), self.layer)[:, : self.width]
         return torch.from_numpy(outputs).view(*states.shape[:-1], -1)
 
 
@@ -35,38 +54,59 @@ class IntegerBlock(nn.Module):
 
     def __init__(self, block: Block, bits: int) -> None:
         super().__init__()
-        self.heads = block.attention.heads
-        self.query_key_value = _packed(block.attention.query_key_value, bits)
-        self.layers = (
-            _packed(block.attention.output, bits),
-            _packed(block.expand, bits),
-            _packed(block.contract, bits),
-        )
-        self.norms = _norm(block.attention_norm), _norm(block.output_norm)
+        attention = block.attention
+        self.heads, self.theta, self.window = attention.heads, attention.theta, attention.window
+        self.first_only = False  # whether to give only the first position's state
+        [self.query_key_value] = _packed(attention.query_key_value, bits)
+        expand, *gates = _packed(block.expand, bits, parts=2 if block.gated else 1)
+        self.layers = *_packed(attention.output, bits), expand, *_packed(block.contract, bits)
+        self.gate = gates[0] if gates else None
+        self.input_norm = block.attention_norm if block.norm_first else None
+        self.norm = _norm(block.output_norm if block.norm_first else block.attention_norm)
+        self.last_norm = None if block.norm_first else _norm(block.output_norm)
 
     def forward(self, states: Tensor, visible: Tensor | None) -> Tensor:
+        mixed = self._attend(self.input_norm(states) if self.input_norm else states, visible)
+        rows = _rows(states[:, : mixed.shape[1]]), _rows(mixed)
+        finished = finish_block(*rows, self.layers, self.gate, self.norm, self.last_norm)
+        return torch.from_numpy(finished).view(mixed.shape)
+
+    def _attend(self, states: Tensor, visible: Tensor | None) -> Tensor:
         texts, tokens, width = states.shape
         lengths = torch.full((texts,), tokens) if visible is None else visible.flatten(1).sum(1)
-        rows = states.flatten(0, 1).contiguous().numpy()
-        projections = linear(rows, self.query_key_value).reshape(texts, tokens, -1)
-        mixed = attend(projections, lengths.numpy(), self.heads, width // self.heads)
-        finished = finish_block(rows, mixed.reshape(rows.shape), self.layers, self.norms)
-        return torch.from_numpy(finished).view(states.shape)
+        projections = linear(_rows(states), self.query_key_value).reshape(texts, tokens, -1)
+        reach = tokens if self.window is None else self.window
+        shape = Attending(self.heads, width // self.heads, reach, 1 if self.first_only else tokens)
+        turns = None
+        if self.theta is not None:  # The point (1, 0) turns to (cosine, sine).
+            points = torch.tensor([1.0, 0.0]).repeat_interleave(shape.width // 2)
+            turns = rotate(points.expand(tokens, -1), self.theta).numpy()
+        return torch.from_numpy(attend(projections, lengths.numpy(), shape, turns))
 
 
 def _suits_kernels(block: Block) -> bool:
-    """They are BERT's block: they normalise after each sum, and attend to no source."""
-    if block.norm_first or hasattr(block, "source_attention"):
+    """They are BERT's block and ModernBERT's. Others that normalise first may be decoders'."""
+    if (block.norm_first and block.attention.theta is None) or hasattr(block, "source_attention"):
         return False
-    hidden, width = block.expand.weight.shape
+    width, hidden = block.contract.weight.shape
     is_gelu = isinstance(block.activation, nn.GELU) and block.activation.approximate == "none"
     return is_gelu and hidden % 32 == width % 4 == width // block.attention.heads % 2 == 0
 
 
-def _packed(layer: nn.Linear, bits: int) -> Linear:
-    bias = torch.zeros(layer.out_features) if layer.bias is None else layer.bias
-    return pack(layer.weight.detach().numpy(), bias.detach().numpy(), bits)
+def _rows(states: Tensor) -> Floats:
+    return states.flatten(0, -2).contiguous().numpy()
+
+
+def _packed(layer: nn.Linear, bits: int, parts: int = 1) -> list[Linear]:
+    """Its outputs, cut into equal parts."""
+    weights, biases = (np.split(array, parts) for array in _parameters(layer))
+    return [pack(weight, bias, bits) for weight, bias in zip(weights, biases, strict=True)]
 
 
 def _norm(layer: nn.LayerNorm) -> Norm:
-    return Norm(layer.weight.detach().numpy(), layer.bias.detach().numpy(), np.float32(layer.eps))
+    return Norm(*_parameters(layer), np.float32(layer.eps))
+
+
+def _parameters(layer: nn.Linear | nn.LayerNorm) -> tuple[Floats, Floats]:
+    bias = torch.zeros(len(layer.weight)) if layer.bias is None else layer.bias
+    return layer.weight.detach().numpy(), bias.detach().numpy()
