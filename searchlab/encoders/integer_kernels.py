@@ -77,7 +77,7 @@ def linear(rows: Floats, layer: Linear) -> Floats:
     for first in range(0, len(rows), _BAND):
         band = rows[first : first + _BAND]
         integers = _to_int8(band) if layer.panels.itemsize == 1 else _to_int16(band, _ROWS)
-        _multiply(integers, layer, np.int64(0), outputs[first:])
+        _multiply(integers, layer, 0, outputs[first:])
     return outputs[: len(rows)]
 
 

@@ -59,7 +59,8 @@ class IntegerBlock(nn.Module):
         self.first_only = False  # whether to give only the first position's state
         [self.query_key_value] = _packed(attention.query_key_value, bits)
         expand, *gates = _packed(block.expand, bits, parts=2 if block.gated else 1)
-        self.layers = *_packed(attention.output, bits), expand, *_packed(block.contract, bits)
+        [output], [contract] = _packed(attention.output, bits), _packed(block.contract, bits)
+        self.layers = output, expand, contract
         self.gate = gates[0] if gates else None
         self.input_norm = block.attention_norm if block.norm_first else None
         self.norm = _norm(block.output_norm if block.norm_first else block.attention_norm)

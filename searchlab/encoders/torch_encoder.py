@@ -46,9 +46,9 @@ class TorchEncoder(Encoder[Ints]):
         prompt = checkpoint.query_prompt if for_queries else checkpoint.document_prompt
         self._module = load_embedder(checkpoint, prompt)
         if self.precision in _INTEGER_BITS:
-            from searchlab.encoders.integer_layers import use_integer_products
+            from searchlab.encoders.integer_layers import embed_in_integers
 
-            use_integer_products(self._module.encoder, _INTEGER_BITS[self.precision])
+            embed_in_integers(self._module, _INTEGER_BITS[self.precision])
         elif self.precision != "fp32":
             self._module.encoder.to(FLOAT_TYPES[self.precision])
         stop_between_layers(self._module)
@@ -66,7 +66,7 @@ class TorchEncoder(Encoder[Ints]):
         return self._run([item])[0]
 
     def encode_tokens(self, inputs: Sequence[Ints], threads: int | None) -> list[Floats]:
-        """For each input, a unit row for each token: the states that the model would pool."""
+        """For each input, a unit row for each token, before pooling. It needs a float precision."""
         return self._runner.run(self._run_unpooled, inputs, threads)
 
     @torch.inference_mode()
