@@ -143,7 +143,7 @@ def test_recall_holds_at_any_depth(k):
 
 
 def test_reranking_does_not_read_it(index, monkeypatch):
-    monkeypatch.delattr(approximate, "map_index")
+    monkeypatch.delattr(approximate, "mapped")
     assert len(Index(index.path).search("laptop leave", 10, "rerank")) == 10
 
 

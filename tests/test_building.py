@@ -9,7 +9,7 @@ import pytest
 from support import SAMPLE, read_jsonl
 
 from searchlab import Index, SearchlabError
-from searchlab.store.worker_process import WorkerProcess
+from searchlab.worker_process import WorkerProcess
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_a_helpers_errors_and_messages_reach_its_parent(caplog):
 
 
 def test_a_helper_ends_quietly_with_its_parent():
-    code = "import os, searchlab.store.worker_process as w; kept = w.WorkerProcess(); os._exit(7)"
+    code = "import os, searchlab.worker_process as w; kept = w.WorkerProcess(); os._exit(7)"
     # The helper shares stderr, so this returns only once it has ended too.
     result = subprocess.run([sys.executable, "-c", code], stderr=subprocess.PIPE, timeout=60)
     assert (result.returncode, result.stderr) == (7, b"")

@@ -9,8 +9,9 @@ from support import build, records
 
 from searchlab.checked_files import CheckedFile
 from searchlab.store.writer import open_writer
+from searchlab.vectors.faiss_index import map_index
 from searchlab.vectors.passage_rows import PassageRow
-from searchlab.vectors.shard import Shard, map_index
+from searchlab.vectors.shard import Shard
 
 TEXTS = {"secret": "the safe code is with reception", "leave": "parental leave lasts sixteen weeks"}
 

@@ -26,11 +26,16 @@ def renew_approximations(folder: Path, reader: SnapshotReader, progress: Progres
             progress("Clustering vectors", done, size)
 
         report(0)
-        index = approximate.build(list(shards.values()), documents, report)
+        try:
+            built = approximate.build(list(shards.values()), documents, report)
+        except FileNotFoundError as error:
+            if Path(error.filename or "").name not in shards:
+                raise
+            continue
         with open_writer(folder, patient=True) as writer:
             if not writer.has_files(shards):
                 continue  # It may hold the codes of a document that has just been deleted.
-            approximate.write(path := new_file(folder, "faiss"), index)
+            approximate.write(path := new_file(folder, "faiss"), built)
             writer.add_approximation(
                 path.name, {file: shard.size for file, shard in shards.items()}
             )

@@ -30,7 +30,7 @@ from searchlab.search.sorting import Order
 from searchlab.store.filters import passing
 from searchlab.store.location import embed_command
 from searchlab.store.snapshot import Snapshot
-from searchlab.store.worker_process import usable_cores
+from searchlab.worker_process import usable_cores
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from searchlab.lexical.inversion import build_segment
 from searchlab.lexical.section_inversion import build_section_segment
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import write_summary
-from searchlab.store.worker_process import WorkerProcess, usable_cores
+from searchlab.worker_process import WorkerProcess, usable_cores
 
 _BACKLOG = 2  # segments that wait in memory as text
 

@@ -6,16 +6,17 @@ are then rescored from the shards.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from searchlab.arrays import Bools, Floats, Longs, offsets_of
+from searchlab.arrays import Array, Bools, Floats, Longs, offsets_of
 from searchlab.checked_files import CheckedFile
 from searchlab.files import sync
-from searchlab.vectors.shard import Shard, import_faiss, map_index, selecting
+from searchlab.vectors.faiss_index import FaissIndex, Helper, import_faiss, mapped, selecting
+from searchlab.vectors.shard import Shard
 
 _ROWS_A_CLUSTER = 40  # to train on
 _ROWS_AT_ONCE = 1 << 15
@@ -30,26 +31,23 @@ _LATE_SHARE = 0.15  # of the best rows, that may come from a shortlist's second 
 _SHALLOW = 32  # rows, as for a top ten, which is what the trials set the probes for
 
 
-def build(shards: Sequence[Shard], documents: Longs, on_rows: Callable[[int], None]) -> Any:
-    """A row's id is its place among all the shards' rows, and in `documents`."""
+def build(shards: Sequence[Shard], documents: Longs, on_rows: Callable[[int], None]) -> Array:
+    """Its file's bytes. A row's id is its place among all the shards' rows, and in `documents`."""
     size = sum(shard.size for shard in shards)
     clusters = max(min(int(2 * math.sqrt(size)), size // _ROWS_A_CLUSTER), 1)
-    index = _untrained(shards[0].width, clusters)
+    index = FaissIndex(partial(_untrained, shards[0].width, clusters), Helper())
     random = np.random.default_rng(0)
-    index.train(_fetch(shards, np.sort(random.permutation(size)[: clusters * _ROWS_A_CLUSTER])))
+    sample = np.sort(random.permutation(size)[: clusters * _ROWS_A_CLUSTER])
+    index.run(_train, _fetch(shards, sample))
     for vectors in _pieces(shards):
-        index.add(vectors)
-        on_rows(index.ntotal)
+        on_rows(index.run(_add, vectors))
     trials = random.permutation(np.flatnonzero(documents > 0))[:_TRIALS]
-    index.nprobe = _enough_probes(index, shards, documents, trials)
-    return index
+    return index.run(_serialized, _enough_probes(index, shards, documents, trials, clusters))
 
 
-def write(path: Path, index: Any) -> None:
-    faiss = import_faiss()
-    with path.open("xb") as file:  # Through Python, so that a full disk is an OSError.
-        writer = faiss.PyCallbackIOWriter(file.write)
-        faiss.write_index(index, writer)
+def write(path: Path, built: Array) -> None:
+    with path.open("xb") as file:
+        file.write(built.data)
     sync(path)
 
 
@@ -62,10 +60,10 @@ class Approximate:
         self._shifts = np.array([rows.start if rows else 0 for rows, _ in parts]) - self._first_ids
 
     @cached_property
-    def _index(self) -> Any:
+    def _index(self) -> FaissIndex:
         """FAISS copies the codes into memory, which reranking should not wait for."""
         self._file.verify()
-        return map_index(self._file.path)
+        return mapped(self._file.path)
 
     def search(
         self, queries: Floats, k: int, allowed: Bools, cosines_of: Callable[[Floats, Longs], Floats]
@@ -76,10 +74,10 @@ class Approximate:
         """
         share = np.count_nonzero(allowed) / len(allowed)
         # Hits further down the ranking lie in more clusters.
-        probes = math.ceil(self._index.nprobe / share * max(k / _SHALLOW, 1) ** 0.25)
+        reach = max(k / _SHALLOW, 1) ** 0.25 / share
         found_cosines = np.full((len(queries), k), -np.inf, np.float32)
         found_rows = np.full((len(queries), k), -1)
-        shortlists = self._shortlist(queries, _SPARE * k, probes, allowed)
+        shortlists = self._shortlist(queries, _SPARE * k, reach, allowed)
         for place, (query, rows) in enumerate(zip(queries, shortlists, strict=True)):
             while np.count_nonzero(rows >= 0) >= k:
                 cosines = cosines_of(query, rows[rows >= 0])
@@ -89,16 +87,23 @@ class Approximate:
                 if np.count_nonzero(best >= len(rows) // 2) <= _LATE_SHARE * k:
                     found_cosines[place], found_rows[place] = cosines[best], rows[best]
                     break
-                rows = self._shortlist(query[None], _SPARE * len(rows), probes, allowed)[0]
+                rows = self._shortlist(query[None], _SPARE * len(rows), reach, allowed)[0]
         return found_cosines, found_rows
 
-    def _shortlist(self, queries: Floats, length: int, probes: int, allowed: Bools) -> Longs:
+    def _shortlist(self, queries: Floats, length: int, reach: float, allowed: Bools) -> Longs:
         """The nearest rows by their codes, in order, and then -1 where the clusters ran out."""
-        with selecting(allowed) as selector:
-            parameters = import_faiss().SearchParametersIVF(nprobe=probes, sel=selector)
-            _, ids = self._index.search(queries, length, params=parameters)
+        ids = self._index.run(_nearest_ids, queries, length, reach, allowed)
         rows = ids + self._shifts[self._first_ids.searchsorted(ids, "right") - 1]
         return np.where(ids < 0, -1, rows)
+
+
+def _nearest_ids(index: Any, queries: Floats, length: int, reach: float, allowed: Bools) -> Longs:
+    """It reads `reach` times the usual number of clusters."""
+    probes = math.ceil(index.nprobe * reach)
+    with selecting(allowed) as selector:
+        parameters = import_faiss().SearchParametersIVF(nprobe=probes, sel=selector)
+        ids: Longs = index.search(queries, length, params=parameters)[1]
+    return ids
 
 
 def _untrained(width: int, clusters: int) -> Any:
@@ -115,7 +120,30 @@ def _untrained(width: int, clusters: int) -> Any:
     return index
 
 
-def _enough_probes(index: Any, shards: Sequence[Shard], documents: Longs, trials: Longs) -> int:
+def _train(index: Any, vectors: Floats) -> None:
+    index.train(vectors)
+
+
+def _add(index: Any, vectors: Floats) -> int:
+    index.add(vectors)
+    return int(index.ntotal)
+
+
+def _probes_to_reach(index: Any, query: Floats, vectors: Floats) -> list[int]:
+    homes = index.quantizer.assign(vectors, 1)[:, 0]
+    order = index.quantizer.assign(query[None], index.nlist)[0]
+    return list(order.argsort()[homes] + 1)
+
+
+def _serialized(index: Any, probes: int) -> Array:
+    index.nprobe = probes
+    built: Array = import_faiss().serialize_index(index)
+    return built
+
+
+def _enough_probes(
+    index: FaissIndex, shards: Sequence[Shard], documents: Longs, trials: Longs, clusters: int
+) -> int:
     """How many clusters hold nearly all of the ten best documents for each of these rows.
 
     A row's own document and its near copies share its cluster, as a real query's hits do not.
@@ -132,11 +160,9 @@ def _enough_probes(index: Any, shards: Sequence[Shard], documents: Longs, trials
         is_other = (cosines < copies_above) & (documents[ids] != documents[trial])
         ranked = ids[is_other][np.argsort(-cosines[is_other])]
         _, places = np.unique(documents[ranked], return_index=True)
-        homes = index.quantizer.assign(_fetch(shards, ranked[np.sort(places)[:10]]), 1)[:, 0]
-        order = index.quantizer.assign(query[None], index.nlist)[0]
-        needed += list(order.argsort()[homes] + 1)
+        needed += index.run(_probes_to_reach, query, _fetch(shards, ranked[np.sort(places)[:10]]))
     return math.ceil(
-        max(float(np.quantile(needed or [0], _WANTED_RECALL)), _LEAST_SHARE * index.nlist)
+        max(float(np.quantile(needed or [0], _WANTED_RECALL)), _LEAST_SHARE * clusters)
     )
 
 

@@ -1,4 +1,4 @@
-"""A second Python process to call functions in, for work that would contend for Python's lock.
+"""A second Python process to call functions in, for work that cannot share this one.
 
 multiprocessing and concurrent.futures cannot do this for a library: forking is unsafe beside
 threads, and spawning runs the caller's script again. loky avoids both, but its workers import from
@@ -16,9 +16,11 @@ from contextlib import suppress
 from logging.handlers import QueueHandler
 from pathlib import Path
 from types import SimpleNamespace
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from searchlab.errors import SearchlabError
+
+Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
@@ -33,7 +35,7 @@ class WorkerProcess:
         # A relative entry would import the files of whatever folder the user is now in.
         folders = [entry for entry in map(str, sys.path) if Path(entry).is_absolute()]
         settings = {
-            "PYTHONPATH": os.pathsep.join([*folders, str(Path(__file__).parents[2])]),
+            "PYTHONPATH": os.pathsep.join([*folders, str(Path(__file__).parents[1])]),
             "OPENBLAS_NUM_THREADS": "1",  # NumPy's idle threads would spin on the parent's core.
         }
         reading, writing = os.pipe()  # Not stdout, where Python's start-up files may print.
@@ -48,7 +50,7 @@ class WorkerProcess:
                 start_new_session=True,  # Ctrl-C is for the parent to handle.
             )
 
-    def call(self, function: Callable[..., None], *arguments: object) -> None:
+    def call(self, function: Callable[..., Result], *arguments: object) -> Result:
         """What it raises or logs is raised or logged here."""
         requests = self._process.stdin
         assert requests
@@ -62,8 +64,10 @@ class WorkerProcess:
                 f"A helper process ended with status {self._process.wait()}, perhaps for want of "
                 "memory; nothing was changed."
             ) from None
-        if reply:
+        if isinstance(reply, Exception):
             raise reply
+        result: Result = reply
+        return result
 
     def stop(self) -> None:
         """A call that is under way fails."""
@@ -88,11 +92,11 @@ def _serve(replies: BinaryIO) -> None:
         while True:
             function, arguments = pickle.load(sys.stdin.buffer)
             try:
-                function(*arguments)
+                result = function(*arguments)
             except Exception as error:
                 reply(error)
             else:
-                reply(None)
+                reply(result)
     os._exit(0)
 
 
