@@ -20,6 +20,7 @@ from searchlab.encoders.encoder import Encoder, EncoderInput
 from searchlab.encoders.passages import TokenSplitter
 from searchlab.errors import UsageError
 from searchlab.ingest.fields import whole_characters
+from searchlab.ingest.parts import TextPart
 from searchlab.models.embedder import Embedder, ScalarMix
 from searchlab.ranking.vector_models import model_of
 from searchlab.store.stored_vectors import StoredVectors
@@ -79,7 +80,7 @@ class Model:
         splitter, whole = self._splitter, map(whole_characters, texts)
         if as_queries:
             return map(splitter.query, whole)
-        splits = splitter.documents(("", text) for text in whole)
+        splits = map(list, splitter.split_at_limit(TextPart("", text) for text in whole))
         return ((passages[0].input if passages else None, len(passages) > 1) for passages in splits)
 
     @cached_property

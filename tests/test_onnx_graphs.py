@@ -65,6 +65,9 @@ class TestWrittenDirectly:
             ("distilbert", {"activation": "relu"}),
             ("roberta", {"type_vocab_size": 1}),
             ("xlm-roberta", {"pad_token_id": 0}),
+            ("modernbert", {"task": "AutoModelForMaskedLM"}),
+            ("modernbert", {"attention_bias": True, "mlp_bias": True, "norm_bias": True}),
+            ("modernbert", {"global_attn_every_n_layers": 1, "hidden_activation": "silu"}),
         ],
     )
     def test_networks(self, tmp_path, family, settings):

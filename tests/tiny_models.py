@@ -54,6 +54,9 @@ def save_network(folder, family="bert", seed=0, task="AutoModel", **settings):
     endings = [f"##{letter}" for letter in string.ascii_lowercase + string.digits]
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words, *endings]
     hidden = {"hidden_dim" if family == "distilbert" else "intermediate_size": 2 * WIDTH}
+    if family == "modernbert":  # Its usual special tokens lie outside this vocabulary.
+        ids = {f"{role}_token_id": 0 for role in ("pad", "bos", "eos", "cls", "sep")}
+        settings = ids | {"local_attention": 8} | settings
     config = transformers.AutoConfig.for_model(
         family,
         vocab_size=len(vocabulary),

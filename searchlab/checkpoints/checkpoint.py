@@ -34,6 +34,7 @@ from searchlab.checkpoints.word_tokenizers import word_tokenizer
 from searchlab.errors import SearchlabError, UnsupportedModelError
 from searchlab.models.architectures import (
     ARCHITECTURES,
+    FORMAT_KEY,
     Architecture,
     Config,
     Outline,
@@ -107,8 +108,13 @@ class Checkpoint(Identified):
 
     @property
     def is_known_by_all_files(self) -> bool:
-        """Sharded and nested models keep the fingerprint that indexes have stored for them."""
-        return self.weights.name == SHARD_INDEX or self.network_folder != self.folder
+        """Models that once ran in sentence-transformers keep the fingerprint that indexes store."""
+        was_foreign = self.architecture.was_foreign and FORMAT_KEY not in self.config
+        return was_foreign or self.weights.name == SHARD_INDEX or self.network_folder != self.folder
+
+    @property
+    def passage_tokens(self) -> int:
+        return min(self.max_tokens, self.architecture.passage_tokens or self.max_tokens)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:

@@ -15,7 +15,7 @@ from searchlab.messages import plural
 @click.option(
     "--model",
     metavar="M",
-    help="minilm, e5, multilingual, a Hugging Face name, or a folder such as ./my-model. "
+    help="minilm, granite, e5, multilingual, a Hugging Face name, or a folder such as ./my-model. "
     "Default: the index's first model, else minilm.",
 )
 @click.option(

@@ -57,6 +57,10 @@ class Splitter(ABC, Generic[PartT, InputT]):
     def split(self, parts: Iterable[PartT]) -> Iterator[Iterator[Passage[InputT]]]:
         """The passages of each part. A part is read only as far as its passages are taken."""
 
+    def split_at_limit(self, parts: Iterable[PartT]) -> Iterator[Iterator[Passage[InputT]]]:
+        """For a part that gets only one vector: each passage is as long as the model can read."""
+        return self.split(parts)
+
     def can_read(self, passage: Passage[InputT]) -> bool:
         return True
 

@@ -1,10 +1,12 @@
-"""Write a BERT-family model's ONNX graph straight from its files.
+"""Write a BERT's or a ModernBERT's ONNX graph straight from its files.
 
 A first search then waits about a second, where torch and its exporter take over ten. The
-graph computes what `models/bert.py` and `models/embedder.py` do, and tests compare them.
+graph computes what the network's module and `models/embedder.py` do, and tests compare them.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +17,14 @@ from searchlab.arrays import Floats
 from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.sentence_modules import DenseLayer
 from searchlab.encoders.onnx_builder import GraphBuilder, Value
-from searchlab.models.architectures import ARCHITECTURES, as_bert_config
-from searchlab.models.bert_names import bert_sources, plain_name
-from searchlab.models.weight_files import WEIGHTS, refuse_unused_in_parts, tensor_files
+from searchlab.models.architectures import (
+    ARCHITECTURES,
+    Architecture,
+    as_bert_config,
+    as_modernbert_config,
+)
+from searchlab.models.bert_names import bert_sources, modernbert_sources, plain_name
+from searchlab.models.weight_files import WEIGHTS, Sources, refuse_unused_in_parts, tensor_files
 
 _FLOATS = ("F64", "F32", "F16", "BF16")  # Importing onnx gives NumPy the last.
 _POOLINGS = {"mean": "ReduceMean", "max": "ReduceMax", "cls": "ReduceMean"}  # cls: of one token
@@ -47,7 +54,7 @@ def write_bert_graph(checkpoint: Checkpoint, prompt: str, path: Path) -> bool:
     try:
         with data.open("wb") as file:
             graph = GraphBuilder(file)
-            states = _Bert(graph, checkpoint).states()
+            states = _NETWORKS[checkpoint.architecture](graph, checkpoint).states()
             graph.save(path, *_pooled(graph, checkpoint, states, checkpoint.unpooled(prompt)))
     except (_UnusualError, SafetensorError, FileNotFoundError):
         data.unlink()
@@ -58,7 +65,7 @@ def write_bert_graph(checkpoint: Checkpoint, prompt: str, path: Path) -> bool:
 def _is_plain_bert(checkpoint: Checkpoint) -> bool:
     pooling = checkpoint.pooling
     return (
-        checkpoint.architecture is ARCHITECTURES["bert"]
+        checkpoint.architecture in _NETWORKS
         and set(pooling.modes) <= set(_POOLINGS)
         and not (pooling.layer_mix or pooling.word_weights or pooling.corpus_words)
         and not any(layer and layer.residual for layer in pooling.head)
@@ -84,40 +91,82 @@ class _StoredTensors:
         return np.asarray(file.get_tensor(key), np.float32)
 
 
-class _Bert:
-    def __init__(self, graph: GraphBuilder, checkpoint: Checkpoint) -> None:
-        self._graph, self._file, self._outline = graph, checkpoint.weights, checkpoint.outline
-        self._config = as_bert_config(checkpoint.config, checkpoint.name)
-        self._sources = bert_sources(self._config["num_hidden_layers"], self._outline.segments)
-        self._tensors, self._width = _StoredTensors(checkpoint.weights), self._outline.width
-        if not isinstance(self._config["layer_norm_eps"], float):
+class _Transformer(ABC):
+    """Layers by our modules' names for them. All states are (1, length, width)."""
+
+    def __init__(
+        self, graph: GraphBuilder, checkpoint: Checkpoint, sources: Sources, epsilon: object
+    ) -> None:
+        if not isinstance(epsilon, float):
             raise _UnusualError
+        self._graph, self._file, self._outline = graph, checkpoint.weights, checkpoint.outline
+        self._sources, self._epsilon = sources, epsilon
+        self._tensors, self._width = _StoredTensors(checkpoint.weights), self._outline.width
+        self._length = graph.node("Shape", graph.tokens, start=1)
 
     def states(self) -> Value:
-        """The last layer's: (1, length, width)."""
-        states = self._embeddings()
-        for layer in range(self._config["num_hidden_layers"]):
-            states = self._block(states, f"blocks.{layer}")
+        """The last layer's."""
+        states = self._layers()
         refuse_unused_in_parts(self._tensors.places, self._tensors.used, self._file)
         return states
 
-    def _embeddings(self) -> Value:
-        graph, config, width = self._graph, self._config, self._width
-        words = self._read("tokens", "weight", self._outline.vocabulary, width)
+    @abstractmethod
+    def _layers(self) -> Value: ...
+
+    def _word_vectors(self) -> Value:
+        words = self._read("tokens", "weight", self._outline.vocabulary, self._width)
+        return self._graph.node("Gather", self._graph.weights(words), self._graph.tokens)
+
+    def _by_position(self, table: Floats) -> Value:
+        """Its row for each token."""
+        return _slice(self._graph, self._graph.weights(table[None]), 0, self._length)
+
+    def _split(self, states: Value, parts: int) -> list[Value]:
+        return self._graph.node_with_outputs(parts, "Split", states, axis=2, num_outputs=parts)
+
+    def _linear(
+        self, states: Value, layer: str, inputs: int, outputs: int, has_bias: bool = True
+    ) -> Value:
+        weight = self._read(layer, "weight", outputs, inputs)
+        bias = self._read(layer, "bias", outputs) if has_bias else None
+        return _affine(self._graph, states, weight, bias)
+
+    def _norm(self, states: Value, layer: str, has_bias: bool = True) -> Value:
+        kinds = ("weight", "bias") if has_bias else ("weight",)
+        tensors = [self._graph.weights(self._read(layer, kind, self._width)) for kind in kinds]
+        return self._graph.node("LayerNormalization", states, *tensors, epsilon=self._epsilon)
+
+    def _read(self, layer: str, kind: str, *shape: int) -> Floats:
+        """`shape` is that of each stored tensor, where the layer stacks several."""
+        parts = [self._tensors.read(f"{name}.{kind}", *shape) for name in self._sources[layer]]
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+
+class _Bert(_Transformer):
+    def __init__(self, graph: GraphBuilder, checkpoint: Checkpoint) -> None:
+        self._config = config = as_bert_config(checkpoint.config, checkpoint.name)
+        sources = bert_sources(config["num_hidden_layers"], checkpoint.outline.segments)
+        super().__init__(graph, checkpoint, sources, config["layer_norm_eps"])
+
+    def _layers(self) -> Value:
+        states = self._normed_sum(self._word_vectors(), self._positions(), "embedding_norm")
+        for layer in range(self._config["num_hidden_layers"]):
+            states = self._block(states, f"blocks.{layer}")
+        return states
+
+    def _positions(self) -> Value:
+        config, width = self._config, self._width
         positions = self._read("positions", "weight", config["max_position_embeddings"], width)
         positions = positions[config["first_position"] :]
         if segments := self._outline.segments:  # A text by itself is all in the first segment.
             positions = positions + self._read("segments", "weight", segments, width)[0]
-        length = graph.node("Shape", graph.tokens, start=1)
-        places = graph.node("Slice", graph.weights(positions), graph.integers(0), length)
-        tokens = graph.node("Gather", graph.weights(words), graph.tokens)
-        return self._normed_sum(tokens, places, "embedding_norm")
+        return self._by_position(positions)
 
     def _block(self, states: Value, block: str) -> Value:
         graph, width, hidden = self._graph, self._width, self._config["intermediate_size"]
         heads = self._config["num_attention_heads"]
         joined = self._linear(states, f"{block}.attention.query_key_value", width, width)
-        parts = graph.node_with_outputs(3, "Split", joined, axis=2, num_outputs=3)
+        parts = self._split(joined, 3)
         mixed = graph.node("Attention", *parts, q_num_heads=heads, kv_num_heads=heads)
         update = self._linear(mixed, f"{block}.attention.output", width, width)
         states = self._normed_sum(states, update, f"{block}.attention_norm")
@@ -126,22 +175,78 @@ class _Bert:
         update = self._linear(activated, f"{block}.contract", hidden, width)
         return self._normed_sum(states, update, f"{block}.output_norm")
 
-    def _linear(self, states: Value, layer: str, inputs: int, outputs: int) -> Value:
-        weight = self._read(layer, "weight", outputs, inputs)
-        return _affine(self._graph, states, weight, self._read(layer, "bias", outputs))
-
     def _normed_sum(self, one: Value, other: Value, norm: str) -> Value:
-        graph, epsilon = self._graph, self._config["layer_norm_eps"]
-        scale, bias = (
-            graph.weights(self._read(norm, kind, self._width)) for kind in ("weight", "bias")
-        )
-        total = graph.node("Add", one, other)
-        return graph.node("LayerNormalization", total, scale, bias, epsilon=epsilon)
+        return self._norm(self._graph.node("Add", one, other), norm)
 
-    def _read(self, layer: str, kind: str, *shape: int) -> Floats:
-        """`shape` is that of each stored tensor, where the layer stacks several."""
-        parts = [self._tensors.read(f"{name}.{kind}", *shape) for name in self._sources[layer]]
-        return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+class _ModernBert(_Transformer):
+    def __init__(self, graph: GraphBuilder, checkpoint: Checkpoint) -> None:
+        self._config = config = as_modernbert_config(checkpoint.config, checkpoint.name)
+        sources = modernbert_sources(config["num_hidden_layers"])
+        super().__init__(graph, checkpoint, sources, config["norm_eps"])
+        self._heads = config["num_attention_heads"]
+
+    def _layers(self) -> Value:
+        graph, config = self._graph, self._config
+        norm = partial(self._norm, has_bias=config["norm_bias"])
+        whole, local = (
+            self._rotation(config[f"{kind}_rope_theta"]) for kind in ("global", "local")
+        )
+        window = self._window_mask()
+        states = norm(self._word_vectors(), "embedding_norm")
+        for layer in range(config["num_hidden_layers"]):
+            block = f"blocks.{layer}"
+            is_local = layer % config["global_attn_every_n_layers"] > 0
+            rotation, masks = (local, [window]) if is_local else (whole, [])
+            normed = norm(states, f"{block}.attention_norm") if layer else states
+            states = graph.node("Add", states, self._attention(normed, block, rotation, masks))
+            normed = norm(states, f"{block}.output_norm")
+            states = graph.node("Add", states, self._feed_forward(normed, block))
+        return norm(states, "final_norm")
+
+    def _rotation(self, theta: float) -> list[Value]:
+        """The cosines and sines of each token's angles, which are rounded to fp32 as in torch."""
+        head = self._width // self._heads
+        speeds = 1 / np.float32(theta) ** (np.arange(0, head, 2, dtype=np.float32) / head)
+        angles = np.arange(self._outline.max_tokens, dtype=np.float32)[:, None] * speeds
+        return [self._by_position(wave(angles)) for wave in (np.cos, np.sin)]
+
+    def _window_mask(self) -> Value:
+        """(query, key). A graph's inputs are short enough for a whole square."""
+        graph = self._graph
+        length = graph.node("Squeeze", self._length)
+        places = graph.node("Range", graph.integer(0), length, graph.integer(1))
+        offsets = graph.node("Sub", graph.node("Unsqueeze", places, graph.integers(1)), places)
+        window = graph.integer(self._config["local_attention"] // 2)
+        return graph.node("LessOrEqual", graph.node("Abs", offsets), window)
+
+    def _attention(
+        self, states: Value, block: str, rotation: list[Value], masks: list[Value]
+    ) -> Value:
+        graph, width, heads = self._graph, self._width, self._heads
+        linear = partial(self._linear, has_bias=self._config["attention_bias"])
+        joined = linear(states, f"{block}.attention.query_key_value", width, 3 * width)
+        *turning, value = self._split(joined, 3)
+        query, key = (
+            graph.node("RotaryEmbedding", part, *rotation, num_heads=heads) for part in turning
+        )
+        mixed = graph.node(
+            "Attention", query, key, value, *masks, q_num_heads=heads, kv_num_heads=heads
+        )
+        return linear(mixed, f"{block}.attention.output", width, width)
+
+    def _feed_forward(self, states: Value, block: str) -> Value:
+        graph, width, hidden = self._graph, self._width, self._config["intermediate_size"]
+        linear = partial(self._linear, has_bias=self._config["mlp_bias"])
+        inputs, gates = self._split(linear(states, f"{block}.expand", width, 2 * hidden), 2)
+        activated = _ACTIVATIONS[self._config["hidden_activation"]](graph, inputs)
+        return linear(graph.node("Mul", activated, gates), f"{block}.contract", hidden, width)
+
+
+_NETWORKS: dict[Architecture, Callable[[GraphBuilder, Checkpoint], _Transformer]] = {
+    ARCHITECTURES["bert"]: _Bert,
+    ARCHITECTURES["modernbert"]: _ModernBert,
+}
 
 
 def _pooled(
@@ -167,19 +272,18 @@ def _pooled(
 def _dense(graph: GraphBuilder, vector: Value, layer: DenseLayer) -> Value:
     tensors = _StoredTensors(layer.folder / WEIGHTS)
     weight = tensors.read("linear.weight", layer.outputs, layer.inputs)
-    bias = np.zeros(layer.outputs, np.float32)
-    if layer.bias:
-        bias = tensors.read("linear.bias", layer.outputs)
+    bias = tensors.read("linear.bias", layer.outputs) if layer.bias else None
     if tensors.used != set(tensors.places):
         raise _UnusualError
     return _ACTIVATIONS[layer.activation](graph, _affine(graph, vector, weight, bias))
 
 
-def _affine(graph: GraphBuilder, rows: Value, weight: Floats, bias: Floats) -> Value:
+def _affine(graph: GraphBuilder, rows: Value, weight: Floats, bias: Floats | None) -> Value:
     product = graph.node("MatMul", rows, graph.weights(weight.T))
-    return graph.node("Add", product, graph.weights(bias))
+    return product if bias is None else graph.node("Add", product, graph.weights(bias))
 
 
-def _slice(graph: GraphBuilder, value: Value, start: int, end: int) -> Value:
+def _slice(graph: GraphBuilder, value: Value, start: int, end: int | Value) -> Value:
     """As `value[:, start:end]`."""
-    return graph.node("Slice", value, graph.integers(start), graph.integers(end), graph.integers(1))
+    ends = graph.integers(end) if isinstance(end, int) else end
+    return graph.node("Slice", value, graph.integers(start), ends, graph.integers(1))

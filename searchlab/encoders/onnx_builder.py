@@ -38,6 +38,9 @@ class GraphBuilder:
     def integers(self, *values: int) -> Value:
         return self._constant(data_type=TensorProto.INT64, dims=[len(values)], int64_data=values)
 
+    def integer(self, value: int) -> Value:
+        return self._constant(data_type=TensorProto.INT64, dims=[], int64_data=[value])
+
     def weights(self, values: Floats) -> Value:
         offset = self._file.tell() + -self._file.tell() % _ALIGNMENT
         self._file.seek(offset)

@@ -51,7 +51,8 @@ class PassageStream:
 
     def passages(self, parts: Iterable[DocumentPart]) -> Iterator[HashedPassage]:
         chunked, copy = tee((placed, self._chunks(placed.part)) for placed in parts)
-        splits = self.splitter.split(part for _, chunks in copy for part, _ in chunks)
+        split = self.splitter.split_at_limit if self.pool or self.truncate else self.splitter.split
+        splits = split(part for _, chunks in copy for part, _ in chunks)
         for (number, part, place, count), chunks in chunked:
             passages = (passage.moved(start) for _, start in chunks for passage in next(splits))
             title, text = (part.title, part.text) if isinstance(part, TextPart) else ("", "")

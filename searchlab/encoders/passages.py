@@ -44,10 +44,12 @@ class TokenSplitter(TextSplitter[Ints]):
             self._opening = spell([TEXT_START], frame[0], self._characters)
             self._closing = spell([TEXT_END], frame[1], self._characters)
         self._room = checkpoint.max_tokens - len(self._opening) - len(self._closing)
+        self._passage_room = self._room - (checkpoint.max_tokens - checkpoint.passage_tokens)
         self._prompt_size = len(self._plain_tokens(checkpoint.document_prompt.rstrip()))
         self._unknown = unknown_token(self._tokenizer)
         prompts = (checkpoint.query_prompt, checkpoint.document_prompt)
-        if max(len(self._plain_tokens(prompt)) for prompt in prompts) > self._room * 3 // 4 - 2:
+        longest_prompt = max(len(self._plain_tokens(prompt)) for prompt in prompts)
+        if longest_prompt > self._passage_room * 3 // 4 - 2:
             raise SearchlabError(
                 f"The model {checkpoint.name} reads too few tokens to hold a text."
             )
@@ -95,8 +97,14 @@ class TokenSplitter(TextSplitter[Ints]):
     def split(self, parts: Iterable[TextPart]) -> Iterator[Iterator[Passage[Ints]]]:
         """Cut each text into overlapping passages that all begin with its title.
 
-        The first passage is what the model would read of the whole. A blank document has none.
+        The first passage is the start of the whole. A blank document has none.
         """
+        return self._split(parts, self._passage_room)
+
+    def split_at_limit(self, parts: Iterable[TextPart]) -> Iterator[Iterator[Passage[Ints]]]:
+        return self._split(parts, self._room)
+
+    def _split(self, parts: Iterable[TextPart], room: int) -> Iterator[Iterator[Passage[Ints]]]:
         prompt = self._checkpoint.document_prompt
         for group in _in_groups(parts):
             wholes = [joined(prompt, part.title, part.text) for part in group]
@@ -107,7 +115,7 @@ class TokenSplitter(TextSplitter[Ints]):
                 yield (
                     Passage(self._frame(heading, body), start, end)
                     for heading, body, start, end in windows(
-                        prompt, whole, part.text, tokenized, self._room
+                        prompt, whole, part.text, tokenized, room
                     )
                 )
 

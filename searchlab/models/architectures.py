@@ -92,6 +92,9 @@ class Architecture:
     is_contextual: bool = True
     has_bert_heads: bool = False  # those of published classifiers, taggers and cross-encoders
     pretraining: str | None = None  # the kind of `train` that pretrains it
+    passage_tokens: int | None = None  # the most in a passage, if that is not all that it reads
+    # Indexes hold vectors that sentence-transformers made with it, under a hash of all its files.
+    was_foreign: bool = False
 
 
 _BERT = Architecture(
@@ -104,7 +107,10 @@ ARCHITECTURES = {
     "roberta": _BERT,
     "xlm-roberta": _BERT,
     "modernbert": Architecture(
-        "searchlab.models.modernbert.ModernBertSettings", _modernbert_outline
+        "searchlab.models.modernbert.ModernBertSettings",
+        _modernbert_outline,
+        passage_tokens=512,  # A search would take minutes to embed candidates of 8,192.
+        was_foreign=True,
     ),
     "elmo": Architecture(
         "searchlab.models.elmo.ElmoSettings",

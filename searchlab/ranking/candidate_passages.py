@@ -85,7 +85,7 @@ def matched_passages(
 
 def opening_passages(snapshot: Snapshot, model: VectorModel, document: StoredDocument) -> Choice:
     if model.settings.truncate:
-        [passages] = model.splitter.split([TextPart(document.title, document.text)])
+        [passages] = model.splitter.split_at_limit([TextPart(document.title, document.text)])
         return Choice(document.number, list(filter(model.splitter.can_read, islice(passages, 1))))
     [cuts] = _cut(model, [document], [_chunks(snapshot, document)[:_OPENING]])
     return Choice(document.number, [passage for cut in cuts for passage in cut][:_OPENING])
