@@ -11,18 +11,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple, Unpack
 
 from searchlab.checkpoints.names import full_name, short_name
+from searchlab.devices import searching_on
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.runs import Ranking
 from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.jobs.index_info import IndexInfo, describe
 from searchlab.progress import Progress, silent
 from searchlab.search import retrieval, search_request
+from searchlab.search.device_reader import DeviceReader, checked_device
 from searchlab.search.hits import Document, Hit, HitList, thumbnail, whole_document
 from searchlab.search.search_request import Notice, QueryImage, SearchRequest, read_image
 from searchlab.store.access import is_public
 from searchlab.store.catalog import CATALOG
 from searchlab.store.location import index_folder, index_name
-from searchlab.store.snapshot import Snapshot, SnapshotReader
+from searchlab.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from searchlab.evaluation.results import Comparison
@@ -51,19 +53,20 @@ class Index:
     Each call sees the latest commit, whole. Threads may share an Index, and it needs no closing.
     """
 
-    def __init__(self, path: FilePath) -> None:
+    def __init__(self, path: FilePath, *, device: str = "auto") -> None:
         """Name an index that need not exist yet: the first `update` creates it.
 
-        A string with no slash means `indexes/NAME`, as on the command line.
+        A string with no slash means `indexes/NAME`, as on the command line. `device` is where
+        its models run: under `auto`, queries and candidates are embedded on the CPU.
         """
         self.path: Path = index_folder(path)
-        self._reader = SnapshotReader(self.path)
+        self._reader = DeviceReader(self.path, device)
         self._snapshot: Snapshot | None = None  # the one that `pinned` holds
 
     @classmethod
-    def open(cls, path: FilePath) -> Index:
+    def open(cls, path: FilePath, *, device: str = "auto") -> Index:
         """An index that must exist."""
-        index = cls(path)
+        index = cls(path, device=device)
         index._reader.require_index()
         return index
 
@@ -151,7 +154,7 @@ class Index:
         fast: bool | None = None,
         replace: bool = False,
         vectors_from: FilePath | None = None,
-        device: str = "auto",
+        device: str | None = None,
         precision: str = "auto",
         threads: int | None = None,
         ray: str | None = None,
@@ -179,7 +182,7 @@ class Index:
             fast=fast,
             replace=replace,
             vectors_from=vectors_from,
-            device=device,
+            device=self.device if device is None else device,
             precision=precision,
             threads=threads,
             ray=ray,
@@ -191,7 +194,7 @@ class Index:
         model: FilePath | None = None,
         *,
         field: str,
-        device: str = "auto",
+        device: str | None = None,
         progress: Progress = silent,
     ) -> AnnotateReport:
         """Store a classifier's label of each document in `field`, for filters and hits' metadata.
@@ -201,6 +204,7 @@ class Index:
         from searchlab.jobs.annotate_index import annotate
 
         name = None if model is None else full_name(model)
+        device = self.device if device is None else device
         return annotate(self.path, self._reader, name, field, device, progress)
 
     def drop_annotation(self, field: str) -> None:
@@ -266,13 +270,19 @@ class Index:
         model: FilePath | None = None,
         where: str | None = None,
         min_score: float | None = None,
-        device: str = "auto",
+        device: str | None = None,
     ) -> Answer | None:
         """The words that best answer the question in the k best passages, or None if none do."""
         from searchlab.search.answers import ask
 
         request = SearchRequest(question, where, texts_only=True)
-        return self._read(ask, request, k, ranker, model, min_score, device)
+        chosen = self.device if device is None else checked_device(device)
+
+        def answer(snapshot: Snapshot) -> Answer | None:
+            with searching_on(chosen):
+                return ask(snapshot, request, k, ranker, model, min_score)
+
+        return self._read(answer)
 
     def notice(self, query: str, *, syntax: bool = False) -> Notice | None:
         """Why no word of the query is in the index, or None if one is."""
@@ -440,7 +450,8 @@ class Index:
         for name in _listed(answerers):
             from searchlab.search.answers import open_models
 
-            open_models(name, "auto")
+            with searching_on(self.device):
+                open_models(name)
 
     def ping(self) -> None:
         """Raise an error unless the index can be read, and its default model is unchanged."""
@@ -484,6 +495,10 @@ class Index:
         """What to call it on the command line."""
         return index_name(self.path)
 
+    @property
+    def device(self) -> str:
+        return self._reader.device
+
     def __contains__(self, id: str) -> bool:
         return self._read(Snapshot.has_id, str(id))
 
@@ -493,7 +508,8 @@ class Index:
     def _read(self, job: Callable[[Snapshot, *Arguments], Result], *given: *Arguments) -> Result:
         """Call `job` with the latest snapshot, or the pinned one, and then these arguments."""
         if self._snapshot:
-            return job(self._snapshot, *given)
+            with searching_on(self.device):  # The call may come from another thread.
+                return job(self._snapshot, *given)
         return self._reader.read(lambda snapshot: job(snapshot, *given))
 
 

@@ -14,9 +14,11 @@ from searchlab.checkpoints.embedder_loader import load_embedder
 from searchlab.checkpoints.hub import fetch_model
 from searchlab.checkpoints.model_cache import cached_model
 from searchlab.checkpoints.names import full_name
+from searchlab.devices import search_device
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.compute_options import FP32, ComputeOptions
 from searchlab.encoders.encoder import Encoder, EncoderInput
+from searchlab.encoders.hardware import choose_device
 from searchlab.encoders.passages import TokenSplitter
 from searchlab.errors import UsageError
 from searchlab.ingest.fields import whole_characters
@@ -27,11 +29,13 @@ from searchlab.store.stored_vectors import StoredVectors
 
 
 class Model:
-    def __init__(self, name: str | os.PathLike[str]) -> None:
+    def __init__(self, name: str | os.PathLike[str], device: str = "auto") -> None:
         """An alias such as `minilm`, a name on the hub, or a folder such as `./my-model`."""
-        self._open(full := full_name(name), fetch_model(full))
+        self._open(full := full_name(name), fetch_model(full), device)
 
-    def _open(self, name: str, folder: Path) -> None:
+    def _open(self, name: str, folder: Path, device: str) -> None:
+        choose_device(device)  # A bad one is refused now, not at the first text.
+        self._options = ComputeOptions(device, FP32)
         self._model = open_model(name, folder)
         self._splitter = self._model.splitter()
 
@@ -85,11 +89,11 @@ class Model:
 
     @cached_property
     def _encoder(self) -> Encoder[Any]:
-        return self._model.encoder(ComputeOptions(precision=FP32))
+        return self._model.encoder(self._options)
 
     @cached_property
     def _query_encoder(self) -> Encoder[Any]:
-        return self._model.encoder(ComputeOptions(precision=FP32), for_queries=True)
+        return self._model.encoder(self._options, for_queries=True)
 
     @cached_property
     def _word_reader(self) -> tuple[TokenSplitter, Embedder]:
@@ -100,11 +104,13 @@ class Model:
 class _StoredModel(Model):
     """It keeps its name beside its folder, since E5's prompts go by the name."""
 
-    def __init__(self, name: str, folder: Path) -> None:
-        self._open(name, folder)
+    def __init__(self, name: str, folder: Path, device: str) -> None:
+        self._open(name, folder, device)
 
 
 def model_of_vectors(vectors: StoredVectors) -> Model:
     """The model that made an index's vectors. It is refused if its files have changed since."""
     model, fingerprint = model_of(vectors).model, vectors.vector_set.settings.fingerprint
-    return cached_model(_StoredModel, model.name, model.folder, version=fingerprint)
+    return cached_model(
+        _StoredModel, model.name, model.folder, search_device(), version=fingerprint
+    )

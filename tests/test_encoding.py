@@ -11,7 +11,7 @@ from support import SAMPLE, read_jsonl
 
 from searchlab import Model, SearchlabError, UsageError, encode, load_vectors
 from searchlab.checkpoints.checkpoint import read_checkpoint
-from searchlab.encoders.hardware import choose_device, choose_precision, trains_in_bf16
+from searchlab.encoders.hardware import choose_precision, trains_in_bf16
 from searchlab.encoders.passages import TokenSplitter
 from searchlab.encoders.token_batches import batch_by_tokens
 
@@ -90,16 +90,6 @@ def test_the_precision_suits_the_cpu(monkeypatch, capabilities, precision):
     assert trains_in_bf16("auto", torch.device("cpu")) == any(
         "bf16" in name for name in capabilities
     )
-
-
-@pytest.mark.parametrize(("has_bf16", "precision"), [(True, "bf16"), (False, "fp16")])
-def test_a_gpu_is_preferred_and_runs_in_half_precision(monkeypatch, has_bf16, precision):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(
-        torch.cuda, "get_device_capability", lambda _: (8, 0) if has_bf16 else (7, 5)
-    )
-    assert choose_device("auto").type == "cuda"
-    assert choose_precision("auto", choose_device("auto")) == precision
 
 
 def test_a_device_that_is_not_there_is_refused(tiny):

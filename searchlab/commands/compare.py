@@ -56,6 +56,7 @@ class _InOrder(click.Command):
 )
 @options.query_field_option
 @options.encoding_option
+@options.search_device_option
 @options.output_options("text", "csv", "markdown", "latex")
 def compare(
     name: str,
@@ -68,6 +69,7 @@ def compare(
     losses: bool,
     report: str | None,
     save_runs: str | None,
+    device: str,
     style: str,
     **arguments: Any,
 ) -> None:
@@ -95,7 +97,7 @@ def compare(
         raise UsageError("A run file cannot be the default; give --use-best a --ranker.")
     order = click.get_current_context().meta[_ORDER]
     entrants = [(files if kind == "runs" else specs).pop(0) for kind in order] + specs
-    index = searchlab.Index.open(name)
+    index = searchlab.Index.open(name, device=device)
     if report:
         options.check_output(report, "the report", index, inputs)
     if save_runs:

@@ -33,6 +33,12 @@ rerank_option = click.option(
 device_option = click.option(
     "--device", default="auto", metavar="NAME", help="auto, cpu, cuda or cuda:N."
 )
+search_device_option = click.option(
+    "--device",
+    default="auto",
+    metavar="NAME",
+    help="auto, cpu, cuda or cuda:N. With auto, queries and candidates are embedded on the CPU.",
+)
 where_option = click.option(
     "--where",
     metavar="EXPR",

@@ -37,6 +37,7 @@ _NO_ANSWER = dict.fromkeys(("answer", "score", "start", "end", "source"))
 @click.option(
     "--passages", type=click.IntRange(min=1), metavar="N", help="Give the N best passages, whole."
 )
+@options.search_device_option
 @options.output_options("text", "grep", "ids", "jsonl")
 def search(
     name: str,
@@ -44,6 +45,7 @@ def search(
     rankers: tuple[str, ...],
     rerank: str | None,
     passages: int | None,
+    device: str,
     style: str,
     **arguments: Any,
 ) -> None:
@@ -64,7 +66,7 @@ def search(
         )
     query = " ".join(words)
     specs = options.specs_of(rankers, rerank)
-    index = searchlab.Index.open(name)
+    index = searchlab.Index.open(name, device=device)
     if arguments["image"] == "-":
         arguments["image"] = sys.stdin.buffer
     arguments |= {"k": passages or arguments["k"], "passages": bool(passages)}
@@ -100,13 +102,14 @@ def search(
 @options.rerank_option
 @options.where_option
 @click.option("--min-score", type=float, metavar="X", help="Give no answer that scores lower.")
-@options.device_option
+@options.search_device_option
 @options.output_options("text")
 def ask(
     name: str,
     words: tuple[str, ...],
     rankers: tuple[str, ...],
     rerank: str | None,
+    device: str,
     style: str,
     **arguments: Any,
 ) -> None:
@@ -119,7 +122,7 @@ def ask(
     specs = options.specs_of(rankers, rerank)
     if len(specs) > 1:
         raise UsageError("ask takes one --ranker.")
-    index = searchlab.Index.open(name)
+    index = searchlab.Index.open(name, device=device)
     answer = index.ask(" ".join(words), ranker=next(iter(specs), None), **arguments)
     if style == "json":
         print_json(answer.as_json() if answer else _NO_ANSWER)
@@ -147,6 +150,7 @@ def ask(
     help="Write here, whole or not at all. Default: stdout.",
 )
 @options.encoding_option
+@options.search_device_option
 @options.output_options("trec")
 def run(
     name: str,
@@ -154,6 +158,7 @@ def run(
     rankers: tuple[str, ...],
     rerank: str | None,
     output: str,
+    device: str,
     style: str,
     **arguments: Any,
 ) -> None:
@@ -168,7 +173,7 @@ def run(
     specs = options.specs_of(rankers, rerank)
     if len(specs) > 1:
         raise UsageError("A run has one ranker; `searchlab compare` takes several.")
-    index = searchlab.Index.open(name)
+    index = searchlab.Index.open(name, device=device)
     if output != "-":
         options.check_output(output, "the run", index, [queries])
     spec = specs[0] if specs else index.default_ranker()

@@ -35,6 +35,7 @@ from searchlab.errors import install_hint
 @click.option(
     "--ask-model", "answerers", metavar="M", multiple=True, help="Answer questions with this model."
 )
+@options.search_device_option
 @options.output_options("text")
 def serve(
     name: str,
@@ -46,6 +47,7 @@ def serve(
     models: tuple[str, ...],
     ask: bool,
     answerers: tuple[str, ...],
+    device: str,
     style: str,
 ) -> None:
     """Search and judge in the browser, and answer other programs over HTTP.
@@ -74,5 +76,5 @@ def serve(
     access = Access(host, names, token)
     answerers = answerers or (searchlab.DEFAULT_ANSWERER,) * ask
     specs = options.specs_of(rankers, None)
-    engine = Engine(searchlab.Index.open(name), specs, models, answerers)
+    engine = Engine(searchlab.Index.open(name, device=device), specs, models, answerers)
     listener.serve(engine, access, port, ready)

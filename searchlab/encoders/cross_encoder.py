@@ -10,27 +10,28 @@ from searchlab.arrays import Floats, Ints
 from searchlab.checkpoints.checkpoint import Checkpoint, pair_activation, read_checkpoint
 from searchlab.checkpoints.hub import fetch_model, require_library
 from searchlab.checkpoints.model_cache import cached_model, folder_version
-from searchlab.encoders.foreign import ForeignModel, library_lock
+from searchlab.devices import search_device
+from searchlab.encoders.foreign import ForeignModel, TextInput, library_lock
 from searchlab.encoders.hardware import choose_device, needing_memory, stop_between_layers
 from searchlab.encoders.pair_scorer import PairScorer
 from searchlab.encoders.passages import pad
-from searchlab.encoders.token_batches import BatchRunner, batch_by_tokens
+from searchlab.encoders.token_batches import BatchRunner
 from searchlab.errors import SearchlabError, UnsupportedModelError
 from searchlab.models.task_heads import load_pair_scorer
 
 
 class CrossEncoder(PairScorer):
-    def __init__(self, model: Checkpoint | ForeignModel) -> None:
-        self.model, self._device = model, choose_device("auto")
+    def __init__(self, model: Checkpoint | ForeignModel, device: torch.device) -> None:
+        self.model, self._device = model, device
         marks = model.tokenizer.num_special_tokens_to_add(is_pair=True)
         super().__init__("cross", model.tokenizer, model.max_tokens - marks)
 
 
 class _NativeCrossEncoder(CrossEncoder):
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
         self._gives_logits = pair_activation(checkpoint) == "Identity"
         scorer = load_pair_scorer(checkpoint.network, checkpoint.weights, checkpoint.name)
-        super().__init__(checkpoint)
+        super().__init__(checkpoint, device)
         self._max_tokens, self._runner = checkpoint.max_tokens, BatchRunner(self._device)
         stop_between_layers(scorer)
         with needing_memory(checkpoint.name, self._device):
@@ -55,35 +56,38 @@ class _NativeCrossEncoder(CrossEncoder):
 class _ForeignCrossEncoder(CrossEncoder):
     model: ForeignModel
 
-    def __init__(self, model: ForeignModel) -> None:
+    def __init__(self, model: ForeignModel, device: torch.device) -> None:
         if model.library_model.num_labels != 1:
             raise SearchlabError(f"The model {model.name} does not give one score for a pair.")
-        super().__init__(model)
+        super().__init__(model, device)
+        self._runner = model.runner(device)
+        with needing_memory(model.name, device):
+            model.library_model.to(device)
 
     def score(self, query: str, passages: Sequence[str], threads: int | None) -> Floats:
-        model, device = self.model, self._device
-        lengths = [len(self._tokenizer.encode(query, passage)) for passage in passages]
-        scores = np.empty(len(passages), np.float32)
-        for rows in batch_by_tokens(np.array(lengths, np.int64), model.token_budget(device)):
-            pairs = [(query, passages[row]) for row in rows]
-            with library_lock, needing_memory(model.name, device):
-                scores[rows] = model.library_model.predict(
-                    pairs, batch_size=len(pairs), show_progress_bar=False, device=str(device)
+        def run(batch: list[TextInput]) -> list[float]:
+            pairs, device = [(query, item.text) for item in batch], str(self._device)
+            with library_lock:
+                scores = self.model.library_model.predict(
+                    pairs, batch_size=len(pairs), show_progress_bar=False, device=device
                 )
-        return scores
+            return list(scores)
+
+        inputs = [TextInput(text, len(self._tokenizer.encode(query, text))) for text in passages]
+        return np.array(self._runner.run(run, inputs, threads), np.float32)
 
 
 def load_cross_encoder(name: str) -> CrossEncoder:
     """It stays loaded until its files change."""
-    folder = fetch_model(name, for_pairs=True)
-    return cached_model(_load, name, folder, version=folder_version(folder))
+    device, folder = choose_device(search_device()), fetch_model(name, for_pairs=True)
+    return cached_model(_load, name, folder, device, version=folder_version(folder))
 
 
-def _load(name: str, folder: Path) -> CrossEncoder:
+def _load(name: str, folder: Path, device: torch.device) -> CrossEncoder:
     try:
         checkpoint = read_checkpoint(name, folder)
         pair_activation(checkpoint)
     except UnsupportedModelError as error:
         require_library(error, is_its_model=True)
-        return _ForeignCrossEncoder(ForeignModel(name, folder, for_pairs=True))
-    return _NativeCrossEncoder(checkpoint)
+        return _ForeignCrossEncoder(ForeignModel(name, folder, for_pairs=True), device)
+    return _NativeCrossEncoder(checkpoint, device)

@@ -29,7 +29,7 @@ from searchlab.encoders.hardware import (
     stop_between_layers,
 )
 from searchlab.encoders.image_encoder import ImageEncoder
-from searchlab.encoders.token_batches import batch_by_tokens
+from searchlab.encoders.token_batches import SerialRunner, token_budget
 from searchlab.encoders.windows import (
     is_mostly_known,
     joined,
@@ -44,10 +44,8 @@ from searchlab.ingest.parts import TextPart
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-# The tokens of a batch, with its padding: for each core of a CPU, and for a GPU. Attention needs
-# this times the length of a text, so a long text goes alone.
-_CORE_BUDGET, _MOST_CORES, _CUDA_BUDGET = 512, 16, 16384
-_TABLE_BUDGET = 65536  # for a model that only looks its tokens up
+_MOST_CORES = 16  # that add to the tokens of a batch
+_TABLE_BUDGET = 65536  # tokens in a batch, for a model that only looks its tokens up
 _USUAL_TOKENS = 512  # for a model that names no limit
 _LONGEST_SHAPE = 4  # CLIP enlarges a picture by its shorter side, and then keeps only the middle.
 library_lock = Lock()  # Threads cannot share the library's tokenizers.
@@ -132,11 +130,12 @@ class ForeignModel(Identified, EmbeddingModel):
         """For cutting passages."""
         return self.library_tokenizer or word_tokenizer([])
 
-    def token_budget(self, device: torch.device) -> int:
+    def runner(self, device: torch.device) -> SerialRunner:
+        """Attention needs a batch's tokens times a text's length, so a long text goes alone."""
         if not _transformers_in(self.library_model):
-            return _TABLE_BUDGET
-        cores = min(torch.get_num_threads(), _MOST_CORES)
-        return _CUDA_BUDGET if device.type == "cuda" else _CORE_BUDGET * cores
+            return SerialRunner(device, _TABLE_BUDGET)
+        cores = min(torch.get_num_threads(), _MOST_CORES) if device.type == "cpu" else 1
+        return SerialRunner(device, cores * token_budget(device))
 
     def _settings(self) -> str:
         return describe_folder(self.folder, self.prompts)
@@ -191,31 +190,39 @@ class ForeignEncoder(Encoder[TextInput]):
             known = ", ".join(FLOAT_TYPES)
             raise UsageError(f"The precision of {model.name} must be auto, {known}.")
         self._device = choose_device(options.device)
-        self._budget = model.token_budget(self._device)
+        self._runner = model.runner(self._device)
         self._prompt = model.prompts.query if for_queries else model.prompts.document
         self._reads_only_text = model.library_model.modalities == ["text"]
         with needing_memory(self._name, self._device):
             library = model.library_model.to(self._device, FLOAT_TYPES[self.precision])
         self._encode = library.encode_query if for_queries else library.encode_document
-        self.dimensions = self._run(["a"]).shape[1]
+        self.dimensions = self.run([self._as_text("a")]).shape[1]
 
     def batches(self, inputs: Sequence[TextInput]) -> Batches:
-        for rows in batch_by_tokens(np.array(list(map(len, inputs)), np.int64), self._budget):
-            yield rows, self._run([inputs[row].for_model for row in rows])
+        for places, rows in self._runner.batches(self._run_texts, inputs, None):
+            yield places, np.array(rows)
 
-    def _run(self, texts: list[str]) -> Floats:
+    def _run_texts(self, inputs: list[TextInput]) -> list[Floats]:
+        return list(self._run([self._as_text(item.for_model) for item in inputs]))
+
+    def _as_text(self, text: str) -> Any:
         """Unless told that it is text, the library would open a picture's path or address."""
-        return self.run(texts if self._reads_only_text else [{"text": text} for text in texts])
+        return text if self._reads_only_text else {"text": text}
 
     def run(self, inputs: Sequence[Any]) -> Floats:
         """One batch, of inputs as the library takes them."""
-        with library_lock, needing_memory(self._name, self._device):
+        with needing_memory(self._name, self._device):
+            return self._run(inputs)
+
+    def _run(self, inputs: Sequence[Any]) -> Floats:
+        with library_lock:
             found = self._encode(
                 inputs,
                 prompt=self._prompt,
                 batch_size=len(inputs),
                 show_progress_bar=False,
                 convert_to_tensor=True,
+                device=str(self._device),  # Another encoder of this model may have moved it.
             )
         vectors = torch.nn.functional.normalize(found.float()).numpy(force=True)
         return require_finite(vectors, self._name, self.precision)

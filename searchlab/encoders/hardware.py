@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from searchlab.arrays import Floats
 from searchlab.cancellation import stop_if_cancelled
+from searchlab.devices import names_a_card
+from searchlab.encoders.cards import usable_cards
 from searchlab.errors import SearchlabError, UsageError
 
 PRECISIONS = ("fp32", "bf16", "fp16", "int16")
@@ -16,14 +18,10 @@ FLOAT_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.floa
 
 
 def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    kind, _, card = name.partition(":")
-    if name != "cpu" and (kind != "cuda" or (name != kind and not card.isdecimal())):
-        raise UsageError(f"The device must be auto, cpu, cuda or cuda:N, not '{name}'.")
-    if kind == "cuda" and int(card or 0) >= torch.cuda.device_count():
-        raise SearchlabError(f"torch sees no device '{name}' on this machine; try `device='cpu'`.")
-    return torch.device(name)
+    """Of several cards, torch's current one if all can run, and else the first that can."""
+    devices = every_device(name)
+    is_any = ":" not in name and devices != ["cpu"] and len(devices) == torch.cuda.device_count()
+    return torch.device("cuda" if is_any else devices[0])
 
 
 @contextmanager
@@ -33,7 +31,7 @@ def needing_memory(model: str, device: torch.device) -> Iterator[None]:
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
-        cure = "free some, or set CUDA_VISIBLE_DEVICES= to use the CPU"
+        cure = "free some, or try `device='cpu'`"
         raise SearchlabError(
             f"{device} has too little memory for the model {model}; {cure}."
         ) from None
@@ -53,11 +51,9 @@ def stop_between_layers(network: torch.nn.Module) -> None:
 
 
 def every_device(name: str) -> list[str]:
-    """`auto` and `cuda` mean all the cards."""
-    device = choose_device(name)
-    if device.type == "cuda" and device.index is None:
-        return [f"cuda:{card}" for card in range(torch.cuda.device_count())]
-    return [str(device)]
+    """`auto` and `cuda` mean all the cards that this torch can run."""
+    cards = usable_cards(name) if names_a_card(name) or name == "auto" else []
+    return [f"cuda:{card}" for card in cards] or ["cpu"]
 
 
 def choose_precision(name: str, device: torch.device) -> str:

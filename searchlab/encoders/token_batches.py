@@ -1,7 +1,7 @@
 """Run a network over many inputs: in batches of like length, several batches at once."""
 
 import logging
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from contextvars import copy_context
@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from searchlab.arrays import Ints, Longs
+from searchlab.arrays import Longs
 from searchlab.cancellation import cancellable, stop_if_cancelled
 from searchlab.encoders.hardware import is_out_of_memory
 from searchlab.errors import SearchlabError
@@ -19,12 +19,23 @@ from searchlab.errors import SearchlabError
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
-RunBatch = Callable[[list[Ints]], Sequence[Result]]
+Item = TypeVar("Item", bound=Sized)  # Its length is in tokens.
+RunBatch = Callable[[list[Item]], Sequence[Result]]
 BatchResults = Generator[tuple[Longs, Sequence[Result]], None, None]
 
 # On a CPU a batch's activations should stay in cache; a GPU wants all the work that it can get.
-_TOKEN_BUDGETS = {"cpu": 512, "cuda": 16384}
+_CORE_BUDGET, _LEAST_CARD_BUDGET, _MOST_CARD_BUDGET = 512, 4096, 65536
+_CARD_BYTES_A_TOKEN = 400_000  # 16,384 tokens for a card of 8 GB
+_MOST_SCALED = 1 << 18  # Some CUDA kernels count a tensor's numbers in 32 bits.
 _thread_count_lock = RLock()  # torch has one thread count for the whole process.
+
+
+def token_budget(device: torch.device) -> int:
+    """By a card's whole memory, so that its batches do not vary with what else is running."""
+    if device.type != "cuda":
+        return _CORE_BUDGET
+    tokens: int = torch.cuda.get_device_properties(device).total_memory // _CARD_BYTES_A_TOKEN
+    return min(max(1 << tokens.bit_length() - 1, _LEAST_CARD_BUDGET), _MOST_CARD_BUDGET)
 
 
 class BatchRunner:
@@ -32,10 +43,10 @@ class BatchRunner:
 
     def __init__(self, device: torch.device, scale: int = 1) -> None:
         self._device = device
-        self._budget = scale * _TOKEN_BUDGETS[device.type]
+        self._budget = min(scale * token_budget(device), _MOST_SCALED)
 
     def run(
-        self, run: RunBatch[Result], inputs: Sequence[Ints], threads: int | None
+        self, run: RunBatch[Item, Result], inputs: Sequence[Item], threads: int | None
     ) -> list[Result]:
         """A result for each input, in order."""
         results: dict[int, Result] = {}
@@ -45,7 +56,7 @@ class BatchRunner:
         return [results[place] for place in range(len(inputs))]
 
     def batches(
-        self, run: RunBatch[Result], inputs: Sequence[Ints], threads: int | None
+        self, run: RunBatch[Item, Result], inputs: Sequence[Item], threads: int | None
     ) -> BatchResults[Result]:
         """The places of each batch's inputs, and their results. Closing it cancels the rest."""
         is_left = np.ones(len(inputs), bool)
@@ -67,9 +78,11 @@ class BatchRunner:
                 log.info(
                     "%s ran out of memory; batches now have %d tokens.", self._device, self._budget
                 )
+            if is_left.any():  # cuBLAS allocates outside torch, which keeps what it has freed.
+                torch.cuda.empty_cache()
 
     def _in_streams(
-        self, run: RunBatch[Result], inputs: Sequence[Ints], threads: int | None
+        self, run: RunBatch[Item, Result], inputs: Sequence[Item], threads: int | None
     ) -> BatchResults[Result]:
         """Each core runs a separate batch, since cores that share one must wait for each other.
 
@@ -92,6 +105,19 @@ class BatchRunner:
             finally:
                 cancelled.set()  # Running batches end at their next layer.
                 pool.shutdown(cancel_futures=True)
+
+
+class SerialRunner(BatchRunner):
+    """One batch at a time, on the calling thread, for a library that threads cannot share."""
+
+    def __init__(self, device: torch.device, budget: int) -> None:
+        self._device, self._budget = device, budget
+
+    def _in_streams(
+        self, run: RunBatch[Item, Result], inputs: Sequence[Item], threads: int | None
+    ) -> BatchResults[Result]:
+        for batch in batch_by_tokens(np.array(list(map(len, inputs)), np.int64), self._budget):
+            yield batch, run([inputs[place] for place in batch])
 
 
 @contextmanager

@@ -23,9 +23,9 @@ class QueryTokens(NamedTuple):
 
 
 class TokenEncoder:
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, device: str) -> None:
         self._splitter = TokenSplitter(checkpoint)
-        self._encoder = TorchEncoder(checkpoint, precision="fp32")
+        self._encoder = TorchEncoder(checkpoint, device, "fp32")
         self._cache: OrderedDict[bytes, Array] = OrderedDict()
         self._cached_bytes = 0
         self._lock = Lock()

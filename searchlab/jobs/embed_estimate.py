@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from searchlab.checkpoints.names import DEFAULT_MODEL, short_name
+from searchlab.devices import search_device
 from searchlab.encoders.compute_options import ComputeOptions
 from searchlab.encoders.encoder import EmbeddingModel, Encoder, EncoderInput
 from searchlab.evaluation.comparison_data import EmbedEstimate
@@ -28,14 +29,15 @@ def estimate_embed(snapshot: Snapshot, model: EmbeddingModel, progress: Progress
     """It times the encoder that `embed` would use, which is not the one that searches use."""
     progress("Timing the model", 0, None)
     tokens, inputs = _sample(snapshot, model)
-    start = time.perf_counter()
-    encoder = model.encoder(ComputeOptions(threads=thread_count(None)))
+    device, start = search_device(), time.perf_counter()
+    encoder = model.encoder(ComputeOptions(device, threads=thread_count(None)))
     encoder.encode(inputs[:1])  # The first call loads its kernels.
     seconds = time.perf_counter() - start
     if inputs:
         seconds += tokens / _tokens_per_second(encoder, inputs)
     name = short_name(model.name)
     command = embed_command(snapshot.folder, None if name == DEFAULT_MODEL else model.name)
+    command += "" if device == "auto" else f" --device {device}"
     besides = "" if snapshot.textless is None else ", not counting pictures"
     note = (
         "Reranking embedded only its candidates, and its times include that. `dense` and `hybrid` "

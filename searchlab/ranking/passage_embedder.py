@@ -74,6 +74,8 @@ def embed_passages(
     model: VectorModel, wanted: Sequence[Wanted], threads: int | None
 ) -> list[Floats]:
     """A vector for each. One encoder makes them all, so it does not matter which were cached."""
+    if model.card:
+        return _embed_on_card(model, [passage for _, passage in wanted])
     cache = VectorCache(model.index, model.settings.fingerprint)
     keys = [cache.key(passage.tobytes()) for _, passage in wanted]
     by_key = dict(zip(keys, wanted, strict=True))
@@ -86,6 +88,15 @@ def embed_passages(
                     if rest := {key: by_key[key] for key in some if key not in found}:
                         found |= _embed(model, cache, rest, threads or usable_cores())
     return [found[key].vector for key in keys]
+
+
+def _embed_on_card(model: VectorModel, passages: list[EncoderInput]) -> list[Floats]:
+    """Without the cache. A card rounds by its batch, and may use TF32 if the program allows it."""
+    distinct = {passage.tobytes(): passage for passage in passages}
+    with _backlog.turn():  # Searches that ran together would share the card's memory.
+        vectors = model.passage_encoder(1).encode(list(distinct.values()))
+    made = dict(zip(distinct, vectors, strict=True))
+    return [made[passage.tobytes()] for passage in passages]
 
 
 def _embed(

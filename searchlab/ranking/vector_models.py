@@ -17,8 +17,9 @@ from searchlab.checkpoints.hub import fetch_model
 from searchlab.checkpoints.model_cache import cached_model, folder_version
 from searchlab.checkpoints.names import is_folder, is_trained
 from searchlab.checkpoints.refusals import refuse_other_similarity
+from searchlab.devices import names_a_card, search_device
 from searchlab.encoders.backends import open_image_encoder, open_model
-from searchlab.encoders.compute_options import CPU_FP32
+from searchlab.encoders.compute_options import FP32, ComputeOptions
 from searchlab.encoders.encoder import EmbeddingModel, Encoder, Passage, TextSplitter
 from searchlab.encoders.image_encoder import ImageInput
 from searchlab.errors import SearchlabError, UnavailableError, repair_command
@@ -42,11 +43,16 @@ _MOST_PASSAGES = 256  # of one chunk, which can be long only if it has nowhere t
 class SearchEncoder:
     """What a search loads of a model."""
 
-    def __init__(self, model: EmbeddingModel, fingerprint: str) -> None:
+    def __init__(self, model: EmbeddingModel, fingerprint: str, card: str | None) -> None:
+        self._on_card = ComputeOptions(card, FP32) if card else None
         self._max_tokens = model.max_tokens
         self._model, self._fingerprint, self._stamp = model, fingerprint, model.stamp()
         self.splitter = model.splitter()
-        self._encoder = model.query_encoder(fingerprint)
+        self._encoder = (
+            model.encoder(self._on_card, for_queries=True)
+            if self._on_card
+            else model.query_encoder(fingerprint)
+        )
         self.dimensions = self._encoder.dimensions
         self.passage_encoder = lru_cache(maxsize=1)(self._load_passage_encoder)
         # Once the vectors are cached, tokenising would be most of a search's work.
@@ -81,6 +87,8 @@ class SearchEncoder:
         is_touched = model.stamp() != self._stamp
         if is_touched and open_model(model.name, model.folder).fingerprint() != self._fingerprint:
             raise UnavailableError(f"The files of the model {model.name} changed during a search.")
+        if self._on_card:
+            return model.encoder(self._on_card)
         return model.passage_encoder(self._fingerprint, threads)
 
 
@@ -89,6 +97,10 @@ class VectorModel:
 
     def __init__(self, index: Path, name: str, settings: VectorSettings) -> None:
         self.index, self.name, self.settings = index, name, settings
+        self._device = search_device()
+        # For queries and candidates. Under `auto`, importing torch to look for a card would take
+        # longer than the whole search.
+        self.card = self._device if names_a_card(self._device) else None
 
     def embed(self, queries: Sequence[str | ImagePart]) -> Floats:
         """A row for each query. One that is blank, or that the model cannot read, gets zeros."""
@@ -115,7 +127,9 @@ class VectorModel:
         checkpoint = self.model.native_checkpoint("maxsim")
         from searchlab.encoders.token_encoder import TokenEncoder
 
-        return cached_model(TokenEncoder, checkpoint, version=self.settings.fingerprint)
+        return cached_model(
+            TokenEncoder, checkpoint, self._device, version=self.settings.fingerprint
+        )
 
     @cached_property
     def model(self) -> EmbeddingModel:
@@ -137,22 +151,24 @@ class VectorModel:
 
     @cached_property
     def _encoder(self) -> SearchEncoder:
-        return cached_model(SearchEncoder, self.model, self.settings.fingerprint)
+        return cached_model(SearchEncoder, self.model, self.settings.fingerprint, self.card)
 
     @cached_property
     def _image_encoder(self) -> Encoder[Any]:
         vit, key = open_vit(self.index, self.model, self.settings), self.settings.picture_key
-        return cached_model(open_image_encoder, self.model, vit, key, CPU_FP32)
+        options = ComputeOptions(self.card or "cpu", FP32)
+        return cached_model(open_image_encoder, self.model, vit, key, options)
 
 
-_checked: WeakKeyDictionary[StoredVectors, VectorModel] = WeakKeyDictionary()
+_checked: WeakKeyDictionary[StoredVectors, dict[str, VectorModel]] = WeakKeyDictionary()
 
 
 def model_of(vectors: StoredVectors) -> VectorModel:
-    if vectors not in _checked:
+    by_device, device = _checked.setdefault(vectors, {}), search_device()
+    if device not in by_device:
         _, name, settings, _ = vectors.vector_set
-        _checked[vectors] = VectorModel(vectors.folder, name, settings)
-    return _checked[vectors]
+        by_device[device] = VectorModel(vectors.folder, name, settings)
+    return by_device[device]
 
 
 def unstored_model(index: Path, name: str) -> VectorModel:

@@ -8,6 +8,7 @@ from typing import Any
 
 from searchlab.analysis.snippets import Snippet
 from searchlab.checkpoints.names import DEFAULT_ANSWERER, DEFAULT_CROSS_ENCODER, full_name
+from searchlab.devices import search_device
 from searchlab.encoders.cross_encoder import CrossEncoder, load_cross_encoder
 from searchlab.errors import UsageError
 from searchlab.ranking.excerpts import full_title
@@ -46,14 +47,13 @@ def ask(
     spec: str | None,
     model: str | os.PathLike[str] | None,
     min_score: float | None,
-    device: str,
 ) -> Answer | None:
     trace, focus, ordinals, scores = rank(snapshot, request, k, spec)
     if k > MAX_PASSAGES or math.isnan(min_score or 0):
         raise UsageError(
             f"ask reads at most {MAX_PASSAGES} passages, and the least score is a number."
         )
-    answerer, cross_encoder = open_models(model, device)
+    answerer, cross_encoder = open_models(model)
     passages = list(map(_widened, best_passages(trace, focus, ordinals, scores, k)))
     texts = [passage.document.text[passage.start : passage.end] for passage in passages]
     # A passage may say "it" for what only the title or a heading names.
@@ -78,12 +78,10 @@ def ask(
     return Answer(text[span.start : span.end], span.score, start, end, source)
 
 
-def open_models(
-    model: str | os.PathLike[str] | None, device: str
-) -> tuple[Answerer, CrossEncoder | None]:
+def open_models(model: str | os.PathLike[str] | None) -> tuple[Answerer, CrossEncoder | None]:
     """The default answerer was never taught to abstain, so a cross-encoder checks its passages."""
     name = full_name(model) if model else DEFAULT_ANSWERER
-    answerer = open_task(name, Answerer, device)
+    answerer = open_task(name, Answerer, search_device())
     is_checked = name == DEFAULT_ANSWERER
     return answerer, load_cross_encoder(DEFAULT_CROSS_ENCODER) if is_checked else None
 

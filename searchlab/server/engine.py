@@ -45,7 +45,9 @@ class Engine:
     @cached_property
     def _models(self) -> dict[str, "searchlab.Model"]:
         """By the names that the server was given. None is fetched before it has its port."""
-        return {short_name(name): searchlab.Model(name) for name in self._model_names}
+        return {
+            short_name(name): searchlab.Model(name, self.index.device) for name in self._model_names
+        }
 
     def warm_up(self) -> None:
         """Load the models and the kernels now, so that no request waits for them."""

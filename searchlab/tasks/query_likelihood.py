@@ -11,6 +11,7 @@ from searchlab.checkpoints.hub import fetch_model
 from searchlab.checkpoints.model_cache import cached_model
 from searchlab.checkpoints.model_files import Identified
 from searchlab.checkpoints.names import full_name
+from searchlab.devices import search_device
 from searchlab.encoders.pair_scorer import PairScorer
 from searchlab.models.weight_files import tensor_files, weights_in
 from searchlab.tasks.language_model import LanguageModel
@@ -33,8 +34,8 @@ class _GptFiles(Identified):
 
 
 class QueryLikelihood(PairScorer):
-    def __init__(self, name: str) -> None:
-        self._gpt = gpt = open_task(name, LanguageModel)
+    def __init__(self, name: str, device: str) -> None:
+        self._gpt = gpt = open_task(name, LanguageModel, device)
         super().__init__("likelihood", gpt.tokenizer, min(gpt.positions, _MAX_TOKENS))
         self.model = _GptFiles(name, fetch_model(name, for_task=True))
 
@@ -48,5 +49,7 @@ class QueryLikelihood(PairScorer):
 
 def load_query_likelihood(name: str) -> QueryLikelihood:
     """Cached like its GPT, so that it warns of long queries only once."""
-    name = full_name(name)
-    return cached_model(QueryLikelihood, name, version=open_task(name, LanguageModel))
+    name, device = full_name(name), search_device()
+    return cached_model(
+        QueryLikelihood, name, device, version=open_task(name, LanguageModel, device)
+    )

@@ -10,8 +10,8 @@ from searchlab.checkpoints.model_files import read_json, reading_settings
 from searchlab.checkpoints.names import short_name
 from searchlab.checkpoints.refusals import refuse_misread
 from searchlab.checkpoints.sentence_modules import list_modules
-from searchlab.encoders.hardware import choose_device, stop_between_layers
-from searchlab.errors import SearchlabError, UsageError
+from searchlab.encoders.hardware import choose_device, needing_memory, stop_between_layers
+from searchlab.errors import UsageError
 from searchlab.ingest.examples import Fields
 from searchlab.models.architectures import TASK_KEY, check_format
 from searchlab.models.weight_files import require_weights
@@ -80,8 +80,6 @@ def open_task(name: str, wanted: type[Wanted], device: str = "auto") -> Wanted:
 def _load_on(name: str, device: torch.device) -> Task:
     task = load_task(name, Task)  # type: ignore[type-abstract]
     stop_between_layers(task.module)
-    try:
+    with needing_memory(name, device):
         task.module.to(device)
-    except torch.OutOfMemoryError:
-        raise SearchlabError(f"{device} has too little memory for {name}.") from None
     return task
