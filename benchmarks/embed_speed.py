@@ -2,7 +2,8 @@
 
 Each run is a new process on every core, so none inherits another's heap or thread settings. All
 start from a model on disk and the documents of FOLDER/corpus.jsonl, and end with vectors on disk.
-The time leaves out Python's start and the imports, which would flatter searchlab.
+The time leaves out Python's start and the imports, which would flatter searchlab. Both read the
+same tokens: a document's first passage.
 """
 
 import argparse
@@ -17,20 +18,22 @@ from pathlib import Path
 
 import faiss
 import numpy as np
-from timing import print_header, print_row, race, rate, read_jsonl, speedup
+from timing import SEARCHLAB, print_header, print_row, race, rate, read_jsonl, speedup
 
 import searchlab
+from searchlab.checkpoints.checkpoint import read_checkpoint
 from searchlab.checkpoints.hub import fetch_model
 
 PEER = """
 import json, sys, time, numpy
 from sentence_transformers import SentenceTransformer
-model, options, texts, output = sys.argv[1:]
+model, options, tokens, texts, output = sys.argv[1:]
 options = json.loads(options)
 if "backend" in options:
     import optimum.intel.openvino, optimum.onnxruntime
 start = time.perf_counter()
 loaded = SentenceTransformer(model, **options)
+loaded.max_seq_length = int(tokens)
 numpy.save(output + "/vectors.npy", loaded.encode(json.load(open(texts))))
 print(time.perf_counter() - start)
 if "backend" in options and model != output:  # Later runs are spared the export.
@@ -38,13 +41,12 @@ if "backend" in options and model != output:  # Later runs are spared the export
 """
 OURS = """
 import sys, time, searchlab, searchlab.jobs.embed_index, searchlab.encoders.torch_encoder
-index, fast = sys.argv[1:]
+index, model, fast = sys.argv[1:]
 start = time.perf_counter()
-report = searchlab.Index.open(index).embed(truncate=True, fast=fast == "True")
+report = searchlab.Index.open(index).embed(model, truncate=True, fast=fast == "True")
 print(report.tokens, time.perf_counter() - start)
 """
-AS_INSTALLED = "sentence-transformers"
-SETTINGS = {AS_INSTALLED: {}, "in bf16": {"model_kwargs": {"dtype": "bfloat16"}}}
+DTYPES = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}
 BACKENDS = {"with ONNX": {"backend": "onnx"}, "with OpenVINO": {"backend": "openvino"}}
 
 
@@ -71,9 +73,32 @@ def stored_vectors(index: searchlab.Index, shape: tuple[int, ...]) -> np.ndarray
     return vectors
 
 
+def peer_settings(folder: Path) -> dict[str, dict]:
+    """fp32 comes first. As installed, the library computes in the type that the config names."""
+    config = json.loads((folder / "config.json").read_text())
+    stored = config.get("dtype") or config.get("torch_dtype") or "float32"
+    settings = {}
+    for dtype in dict.fromkeys(["float32", "bfloat16", stored]):
+        if dtype == stored:
+            settings[f"sentence-transformers as installed, in {DTYPES[dtype]}"] = {}
+        else:
+            settings[f"sentence-transformers in {DTYPES[dtype]}"] = {
+                "model_kwargs": {"dtype": dtype}
+            }
+    return settings
+
+
+def can_embed_fast(work: str, documents: list[dict], model: str) -> bool:
+    """If not, the command says why."""
+    command = [*SEARCHLAB, "embed", fresh_index(work, documents).path, "--model", model, "--fast"]
+    return subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode == 0
+
+
 class Rivals:
-    def __init__(self, work: str, documents: list[dict]) -> None:
-        self._work, self._documents = work, documents
+    def __init__(self, work: str, documents: list[dict], model: str) -> None:
+        self._work, self._documents, self._model = work, documents, model
+        self.folder = fetch_model(searchlab.full_name(model))
+        self._limit = read_checkpoint(model, self.folder).passage_tokens
         self._texts = Path(work, "texts.json")
         self._texts.write_text(
             json.dumps([f"{row.get('title', '')} {row['text']}" for row in documents])
@@ -82,30 +107,31 @@ class Rivals:
         self.vectors: dict[str, np.ndarray] = {}
         self.tokens = 0
 
+    @property
+    def first_vectors(self) -> np.ndarray:
+        return next(iter(self.vectors.values()))
+
     def peer(self, name: str, python: str, options: dict) -> None:
         (output := Path(self._work, name)).mkdir(exist_ok=True)
-        model = (
-            output
-            if (output / "modules.json").exists()
-            else fetch_model(searchlab.full_name("minilm"))
+        model = output if (output / "modules.json").exists() else self.folder
+        *_, seconds = run(
+            python, PEER, model, json.dumps(options), self._limit, self._texts, output
         )
-        *_, seconds = run(python, PEER, model, json.dumps(options), self._texts, output)
         self.seconds.setdefault(name, []).append(float(seconds))
         self.vectors[name] = np.load(output / "vectors.npy")
 
     def ours(self, name: str, fast: bool) -> None:
         index = fresh_index(self._work, self._documents)
-        tokens, seconds = run(sys.executable, OURS, index.path, fast)
+        tokens, seconds = run(sys.executable, OURS, index.path, self._model, fast)
         self.tokens = int(tokens)
         self.seconds.setdefault(name, []).append(float(seconds))
-        self.vectors[name] = stored_vectors(index, self.vectors[AS_INSTALLED].shape)
+        self.vectors[name] = stored_vectors(index, self.first_vectors.shape)
 
 
-def measure(work: str, documents: list[dict], backends: str | None, rounds: int) -> Rivals:
-    rivals = Rivals(work, documents)
+def measure(rivals: Rivals, backends: str | None, fast: bool, rounds: int) -> None:
     jobs = {
         name: partial(rivals.peer, name, sys.executable, options)
-        for name, options in SETTINGS.items()
+        for name, options in peer_settings(rivals.folder).items()
     }
     if backends:
         jobs |= {
@@ -113,28 +139,34 @@ def measure(work: str, documents: list[dict], backends: str | None, rounds: int)
             for name, options in BACKENDS.items()
         }
     jobs["`embed`"] = partial(rivals.ours, "`embed`", False)
-    jobs["`embed --fast`"] = partial(rivals.ours, "`embed --fast`", True)
+    if fast:
+        jobs["`embed --fast`"] = partial(rivals.ours, "`embed --fast`", True)
     race(jobs, rounds)
-    return rivals
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1)[:, None]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", metavar="FOLDER", type=Path)
+    parser.add_argument("--model", default="minilm")
     parser.add_argument("--documents", type=int, help="only the first so many")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--backends", metavar="PYTHON", help="one that has ONNX and OpenVINO")
     arguments = parser.parse_args()
     documents = read_jsonl(arguments.folder / "corpus.jsonl")[: arguments.documents]
     with tempfile.TemporaryDirectory() as work:
-        measure(work, documents[:8], arguments.backends, 1)  # It compiles and exports.
-        rivals = measure(work, documents, arguments.backends, arguments.rounds)
+        model, backends = arguments.model, arguments.backends
+        fast = can_embed_fast(work, documents[:1], model)
+        measure(Rivals(work, documents[:8], model), backends, fast, 1)  # It compiles and exports.
+        measure(rivals := Rivals(work, documents, model), backends, fast, arguments.rounds)
     print(f"{len(documents):,} documents, {rivals.tokens:,} tokens.")
     print_header("Setting", "Tokens a second", "Against the first", "Least cosine to the first")
     for name, seconds in rivals.seconds.items():
-        vectors = rivals.vectors[name] / np.linalg.norm(rivals.vectors[name], axis=1)[:, None]
-        cosine = (vectors * rivals.vectors[AS_INSTALLED]).sum(axis=1).min()
-        ratio = speedup(seconds, rivals.seconds[AS_INSTALLED])
+        cosine = (unit(rivals.vectors[name]) * unit(rivals.first_vectors)).sum(axis=1).min()
+        ratio = speedup(seconds, next(iter(rivals.seconds.values())))
         print_row(name, rate(rivals.tokens, seconds), ratio, f"{cosine:.6f}")
 
 
