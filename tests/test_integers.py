@@ -4,7 +4,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from support import SAMPLE, read_jsonl
 
+from searchlab import UsageError, encode, load_vectors
 from searchlab.encoders.integer_kernels import HAS_VNNI
 from searchlab.encoders.integer_layers import (
     IntegerBlock,
@@ -129,3 +131,21 @@ def test_a_block_that_the_kernels_do_not_suit_gives_the_same_states(width, activ
         torch.testing.assert_close(
             fast[0](states, None), blocks[0](states, None), atol=4e-3, rtol=0
         )
+
+
+def test_granite_keeps_its_vectors_in_spite_of_its_outliers(hub):
+    hub("granite")
+    rows = read_jsonl(SAMPLE / "corpus.jsonl")[:3]
+    encode(rows, output="exact", model="granite", precision="fp32")
+    ways = {"int16": ({"precision": "int16"}, 0.99999), "int8": ({"fast": True}, 0.999)}
+    for name in ["int16", "int8"] if HAS_VNNI else ["int16"]:
+        options, least = ways[name]
+        encode(rows, output=name, model="granite", **options)
+        assert (load_vectors("exact")[1] * load_vectors(name)[1]).sum(axis=1).min() > least
+
+
+def test_fast_refuses_granite_where_it_would_be_inexact(hub, monkeypatch):
+    hub("granite")
+    monkeypatch.setattr("searchlab.encoders.native.has_instructions", lambda _: False)
+    with pytest.raises(UsageError, match="without AVX-512 VNNI, int8 is too inexact"):
+        encode([{"id": "a", "text": "laptop"}], output="fast", model="granite", fast=True)

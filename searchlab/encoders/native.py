@@ -56,6 +56,11 @@ class NativeModel(EmbeddingModel):
             if not self._checkpoint.architecture.is_transformer:
                 raise UsageError(f"`fast=True` is for BERT-family models, and {self.name} is none.")
             if not has_instructions("avx512vnni"):  # Our int8 kernels need it.
+                if not self._checkpoint.architecture.quantizes_in_onnx:
+                    raise UsageError(
+                        f"On a CPU without AVX-512 VNNI, int8 is too inexact for {self.name}; "
+                        "use `fast=False`."
+                    )
                 in_fp32 = partial(self.encoder, options._replace(precision=FP32))
                 return OnnxEncoder(
                     OnnxGraph(self._int8_graph(), self.name), INT8, options.threads, in_fp32

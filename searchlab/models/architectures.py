@@ -89,6 +89,7 @@ class Architecture:
     exports: bool = True  # to ONNX, so that a query needs no torch
     # It keeps its accuracy in half precision and in integers, and transformers can load it.
     is_transformer: bool = True
+    quantizes_in_onnx: bool = True  # whose int8 has one scale for all of a text's activations
     is_contextual: bool = True
     has_bert_heads: bool = False  # those of published classifiers, taggers and cross-encoders
     pretraining: str | None = None  # the kind of `train` that pretrains it
@@ -109,6 +110,7 @@ ARCHITECTURES = {
     "modernbert": Architecture(
         "searchlab.models.modernbert.ModernBertSettings",
         _modernbert_outline,
+        quantizes_in_onnx=False,  # A few of its activations are far larger than the rest.
         passage_tokens=512,  # A search would take minutes to embed candidates of 8,192.
         was_foreign=True,
     ),
