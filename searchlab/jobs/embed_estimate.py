@@ -37,12 +37,12 @@ def estimate_embed(snapshot: Snapshot, model: EmbeddingModel, progress: Progress
         seconds += tokens / _tokens_per_second(encoder, inputs)
     name = short_name(model.name)
     command = embed_command(snapshot.folder, None if name == DEFAULT_MODEL else model.name)
-    command += "" if device == "auto" else f" --device {device}"
+    place = "here" if device == "auto" else f"on {device}"
     besides = "" if snapshot.textless is None else ", not counting pictures"
     note = (
         "Reranking embedded only its candidates, and its times include that. `dense` and `hybrid` "
         "also find what the words miss, so they need every document's vectors: "
-        f"`{command}` would take {_roughly(seconds)} here{besides}."
+        f"`{command}` would take {_roughly(seconds)} {place}{besides}."
     )
     return EmbedEstimate(name, round(tokens), seconds, note)
 
