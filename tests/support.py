@@ -87,6 +87,7 @@ def topical_documents():
 
 SMALL = {
     "bert": {"width": 32, "hidden": 64, "heads": 2, "batch_tokens": 1024},
+    "modernbert": {"width": 32, "hidden": 48, "heads": 2, "batch_tokens": 1024},
     "elmo": {"width": 32, "hidden": 48, "batch_tokens": 1024},
     "static": {"width": 32, "batch_tokens": 1024},
 }

@@ -24,7 +24,7 @@ from searchlab import Index, Model, SearchlabError
 TEXTS = ["t0w1 t0w2 and t1w3", "The laptop T2W2.", "t3w1 " * 300]
 
 
-@pytest.mark.parametrize("arch", ["bert", "elmo", "static"])
+@pytest.mark.parametrize("arch", ["bert", "modernbert", "elmo", "static"])
 def test_a_new_retriever_finds_a_topic_without_sharing_a_word(arch, monkeypatch):
     """A query has words of its topic that the index lacks, so only the model can rank."""
 

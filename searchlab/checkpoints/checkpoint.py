@@ -205,8 +205,6 @@ def read_checkpoint_settings(name: str, folder: Path) -> Checkpoint:
 def pair_activation(checkpoint: Checkpoint) -> str:
     """Sigmoid or Identity. Refuse a model whose pairs the library would read differently."""
     name, folder = checkpoint.name, checkpoint.network_folder
-    if checkpoint.architecture.is_transformer and not checkpoint.architecture.has_bert_heads:
-        raise UnsupportedModelError(f"searchlab lacks the head by which {name} scores pairs.")
     with reading_settings(name):
         settings = read_json(checkpoint.folder / MODEL_SETTINGS, {})
         config = checkpoint.config

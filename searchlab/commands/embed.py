@@ -26,7 +26,7 @@ from searchlab.messages import plural
 )
 @click.option(
     "--train",
-    type=click.Choice(["bert", "elmo", "static"]),
+    type=click.Choice(["bert", "modernbert", "elmo", "static"]),
     help="Train a model on the index's own documents, and keep it there as trained-bert and so on.",
 )
 @options.budget_options

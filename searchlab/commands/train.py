@@ -44,8 +44,10 @@ def train(
 
     \b
     KIND         --arch                      DATA
-    retriever    bert, elmo, static          an index, or sources that `index` reads
-    bert, elmo, gpt                          the same
+    retriever    bert, modernbert, elmo,     an index, or sources that `index` reads
+                 static
+    bert         bert, modernbert            the same
+    elmo, gpt                                the same
     word2vec     skipgram, cbow              the same
     autoencoder  transformer, rnn, cnn       the same
     classifier   lstm, gru, rnn, cnn, bert   records with a text or a pair, and a label

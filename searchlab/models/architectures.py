@@ -111,6 +111,8 @@ ARCHITECTURES = {
         "searchlab.models.modernbert.ModernBertSettings",
         _modernbert_outline,
         quantizes_in_onnx=False,  # A few of its activations are far larger than the rest.
+        has_bert_heads=True,
+        pretraining="bert",
         passage_tokens=512,  # A search would take minutes to embed candidates of 8,192.
         was_foreign=True,
     ),
@@ -220,6 +222,8 @@ def _from_distilbert(config: Config, model: str) -> Config:
 _MODERNBERT_DEFAULTS = {
     "max_position_embeddings": 8192,
     "hidden_activation": "gelu",
+    "classifier_activation": "gelu",
+    "classifier_pooling": "cls",
     "norm_eps": 1e-5,
     "local_attention": 128,
     "global_attn_every_n_layers": 3,
@@ -237,7 +241,10 @@ def as_modernbert_config(config: Config, model: str) -> dict[str, Any]:
     check_heads(config, "hidden_size", "num_attention_heads", model)
     for key in ("intermediate_size", "local_attention", "global_attn_every_n_layers"):
         _size(config, key, model)
-    _check_activation(config["hidden_activation"], model)
+    for key in ("hidden_activation", "classifier_activation"):
+        _check_activation(config[key], model)
+    if config["classifier_pooling"] not in ("cls", "mean"):
+        raise _unlike_modernbert("classifier_pooling", model)
     head = config["hidden_size"] // config["num_attention_heads"]
     usual = {
         **dict.fromkeys(("is_causal", "is_decoder", "rope_scaling"), False),
@@ -249,7 +256,7 @@ def as_modernbert_config(config: Config, model: str) -> dict[str, Any]:
         if (config.get(key) or value) != value:
             raise _unlike_modernbert(key, model)
     if head % 2:
-        raise SearchlabError(f"In the config.json of {model}, a head's width is odd.")
+        raise SearchlabError(f"The heads of {model} have the odd width {head}; it must be even.")
     period = _global_period(config, model)
     return config | _thetas(config, model) | {"global_attn_every_n_layers": period}
 

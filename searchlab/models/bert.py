@@ -1,7 +1,7 @@
 """BERT (Devlin et al., 2019). DistilBERT and RoBERTa are the same network, set differently."""
 
 from collections import deque
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -100,6 +100,9 @@ class Bert(Network):
     def stored_weights(self) -> dict[str, Tensor]:
         return stored_tensors(self, _sources(self.settings))
 
+    def pretraining(self) -> "BertPretraining":
+        return BertPretraining(self)
+
     def _states(
         self, tokens: Tensor, mask: Tensor | None, segments: Tensor | None
     ) -> Iterator[Tensor]:
@@ -124,24 +127,53 @@ def initialize(module: nn.Module) -> None:
         nn.init.zeros_(module.bias)
 
 
-class BertPretraining(nn.Module):
-    """The loss of predicting hidden tokens, and whether the second segment follows the first."""
+class MaskedLanguageModel(nn.Module):
+    """The loss of predicting hidden tokens. Each family gives and names its head's layers."""
 
-    def __init__(self, bert: Bert) -> None:
+    def __init__(
+        self,
+        bert: Network,
+        transform: nn.Module,
+        activation: nn.Module,
+        norm: nn.LayerNorm,
+        published_names: Mapping[str, str],
+    ) -> None:
         super().__init__()
-        self.bert = bert
-        settings, width = bert.settings, bert.settings.width
-        self.transform = nn.Linear(width, width)
-        self.activation = ACTIVATIONS[settings.activation]()
-        self.norm = nn.LayerNorm(width, settings.epsilon)
-        self.token_bias = nn.Parameter(torch.zeros(settings.vocabulary))
-        self.pooler = nn.Linear(width, width)
-        self.next_sentence = nn.Linear(width, 2)
+        self.published_names = published_names
+        self.bert, self.transform, self.activation, self.norm = bert, transform, activation, norm
+        self.token_bias = nn.Parameter(torch.zeros(bert.settings.vocabulary))
+
+    def forward(self, tokens: Tensor, mask: Tensor, places: Tensor, answers: Tensor) -> Tensor:
+        return self.token_loss(self.bert(tokens, mask), places, answers)
+
+    def token_loss(self, states: Tensor, places: Tensor, answers: Tensor) -> Tensor:
+        """`places` index the hidden tokens in the flattened batch. Only they get a softmax."""
+        return functional.cross_entropy(self.token_logits(states.flatten(0, 1)[places]), answers)
 
     def token_logits(self, states: Tensor) -> Tensor:
         """The output matrix is the input table."""
         states = self.norm(self.activation(self.transform(states)))
-        return functional.linear(states, self.bert.tokens.weight, self.token_bias)
+        return functional.linear(states, self.bert.get_parameter("tokens.weight"), self.token_bias)
+
+    def stored_head(self) -> dict[str, Tensor]:
+        """Views of the head's tensors, by their published names."""
+        stored = {}
+        for name, tensor in self.state_dict().items():
+            module, dot, kind = name.partition(".")
+            if module != "bert":
+                stored[self.published_names[module] + dot + kind] = tensor
+        return stored
+
+
+class BertPretraining(MaskedLanguageModel):
+    """It also predicts whether the second segment follows the first."""
+
+    def __init__(self, bert: Bert) -> None:
+        settings, width = bert.settings, bert.settings.width
+        activation, norm = ACTIVATIONS[settings.activation](), nn.LayerNorm(width, settings.epsilon)
+        super().__init__(bert, nn.Linear(width, width), activation, norm, _PRETRAINING_HEAD)
+        self.pooler = nn.Linear(width, width)
+        self.next_sentence = nn.Linear(width, 2)
 
     def forward(
         self,
@@ -152,9 +184,8 @@ class BertPretraining(nn.Module):
         segments: Tensor | None = None,
         is_random: Tensor | None = None,
     ) -> Tensor:
-        """`places` index the hidden tokens in the flattened batch. Only they get a softmax."""
         states = self.bert(tokens, mask, segments)
-        loss = functional.cross_entropy(self.token_logits(states.flatten(0, 1)[places]), answers)
+        loss = self.token_loss(states, places, answers)
         if is_random is None:
             return loss
         verdicts = self.next_sentence(self.pooler(states[:, 0]).tanh())
@@ -184,12 +215,6 @@ _ROBERTA_HEAD = HeadLayout("classifier.dense", "tanh", "classifier.out_proj")
 
 def read_published(weights: Path) -> dict[str, Tensor]:
     return {plain_name(name): tensor for name, tensor in read_tensors(weights).items()}
-
-
-def published_head_name(name: str) -> str:
-    """The stored name of a parameter of `BertPretraining`."""
-    module, dot, kind = name.partition(".")
-    return _PRETRAINING_HEAD[module] + dot + kind
 
 
 def _sources(settings: BertSettings) -> Sources:

@@ -5,18 +5,19 @@ positions. Only every third layer attends to the whole text; the others see a wi
 """
 
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 
 from searchlab.models.architectures import Config, as_modernbert_config
-from searchlab.models.bert import initialize, read_published
+from searchlab.models.bert import MaskedLanguageModel, initialize, read_published
 from searchlab.models.bert_names import modernbert_sources
-from searchlab.models.network import Network, NetworkSettings
-from searchlab.models.transformer import Biases, Block
+from searchlab.models.network import HeadLayout, Network, NetworkSettings
+from searchlab.models.transformer import ACTIVATIONS, Biases, Block
 from searchlab.models.weights import load_module, stored_tensors
 
 
@@ -36,6 +37,9 @@ class ModernBertSettings(NetworkSettings):
     activation: str = "gelu"
     epsilon: float = 1e-5
     dropout: float = 0.0
+    classifier_activation: str = "gelu"
+    classifier_bias: bool = False
+    classifier_pooling: str = "cls"
 
     model_type = "modernbert"
     config_keys: ClassVar[dict[str, str]] = {
@@ -57,6 +61,22 @@ class ModernBertSettings(NetworkSettings):
     @classmethod
     def from_config(cls, config: Config, model: str) -> Self:
         return super().from_config(as_modernbert_config(config, model), model)
+
+    def to_config(self) -> dict[str, Any]:
+        """transformers would assume the special tokens of the published vocabulary."""
+        unused = {f"{role}_token_id": None for role in ("bos", "eos", "cls", "sep")}
+        return super().to_config() | unused | {"pad_token_id": 0}
+
+    @property
+    def head_layout(self) -> HeadLayout:
+        hidden, pooling = partial(PredictionHead, self), self.classifier_pooling
+        return HeadLayout("head", self.classifier_activation, "classifier", hidden, pooling)
+
+    def widened(self, width: int, fixed: Container[str]) -> Self:
+        """Rotary positions turn pairs of coordinates, so a head's width must be even."""
+        fitting = (heads for heads in range(1, self.heads + 1) if width % (2 * heads) == 0)
+        heads = self.heads if "heads" in fixed else max(fitting, default=1)
+        return replace(self, width=width, heads=heads)
 
     def build(self) -> "ModernBert":
         return ModernBert(self).apply(initialize)
@@ -89,6 +109,11 @@ class ModernBert(Network):
     def stored_weights(self) -> dict[str, Tensor]:
         return stored_tensors(self, modernbert_sources(self.settings.layers))
 
+    def pretraining(self) -> MaskedLanguageModel:
+        head = PredictionHead(self.settings)
+        names = {"transform": "head.dense", "norm": "head.norm", "token_bias": "decoder.bias"}
+        return MaskedLanguageModel(self, head.dense, head.activation, head.norm, names)
+
     def _states(self, tokens: Tensor, mask: Tensor | None) -> Iterator[Tensor]:
         states = self.dropout(self.embedding_norm(self.tokens(tokens)))  # (batch, length, width)
         visible = None if mask is None else mask[:, None] if mask.ndim == 3 else mask[:, None, None]
@@ -112,3 +137,16 @@ def _block(settings: ModernBertSettings, layer: int) -> Block:
     if layer == 0:  # The word vectors have just been normalised.
         block.add_module("attention_norm", nn.Identity())
     return block
+
+
+class PredictionHead(nn.Module):
+    """The start of every head, whether it predicts tokens, labels or answers."""
+
+    def __init__(self, settings: ModernBertSettings) -> None:
+        super().__init__()
+        self.dense = nn.Linear(settings.width, settings.width, settings.classifier_bias)
+        self.activation = ACTIVATIONS[settings.classifier_activation]()
+        self.norm = nn.LayerNorm(settings.width, settings.epsilon, bias=settings.norm_bias)
+
+    def forward(self, states: Tensor) -> Tensor:
+        return self.norm(self.activation(self.dense(states)))

@@ -1,7 +1,7 @@
 """What every family provides: its `Settings`, and for a text encoder, a `Network`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import MISSING, asdict, dataclass, fields, replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -70,11 +70,14 @@ class Settings(ABC):
 
 
 class HeadLayout(NamedTuple):
-    """How published models store the head that reads [CLS]."""
+    """How published models make and store the head that reads a whole text."""
 
     hidden: str
     activation: str
     output: str
+    # If this is given, it builds the hidden layers, which then begin the heads for tokens too.
+    build_hidden: Callable[[], nn.Module] | None = None
+    pooling: str = "cls"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from searchlab.errors import SearchlabError
 from searchlab.models.bert import read_published
-from searchlab.models.embedder import ScalarMix
+from searchlab.models.embedder import POOLINGS, ScalarMix
 from searchlab.models.network import HEAD_PREFIX, HeadLayout, Network, NetworkSettings
 from searchlab.models.recurrent import RNNS, Recurrent, last_of, max_of, mean_of
 from searchlab.models.weight_files import Sources, refuse_unused
@@ -55,6 +55,21 @@ class EachToken(nn.Module):
 
     def forward(self, layers: list[Tensor], mask: Tensor) -> Tensor:
         return self.output(self.dropout(layers[-1]))  # (batch, length, outputs)
+
+
+class TransformedStates(nn.Module):
+    """ModernBERT's head for every task: hidden layers on the pooled states, or on each token's."""
+
+    def __init__(self, width: int, settings: HeadSettings, hidden: nn.Module, pooling: str) -> None:
+        super().__init__()
+        self.pool = None if settings.for_each_token else POOLINGS[pooling]
+        self.hidden = hidden
+        self.dropout = nn.Dropout(settings.dropout)
+        self.output = nn.Linear(width, settings.outputs)
+
+    def forward(self, layers: list[Tensor], mask: Tensor) -> Tensor:
+        states = self.pool(layers[-1].float(), mask[..., None]) if self.pool else layers[-1]
+        return self.output(self.dropout(self.hidden(states)))
 
 
 class PhraseFilters(nn.Module):
@@ -123,6 +138,9 @@ class ConcatPooling(nn.Module):
 
 def build_head(encoder: Network, settings: HeadSettings) -> nn.Module:
     if settings.arch == "bert":
+        layout = _layout(encoder.settings)
+        if layout.build_hidden:
+            return TransformedStates(encoder.width, settings, layout.build_hidden(), layout.pooling)
         return (EachToken if settings.for_each_token else FirstToken)(encoder.width, settings)
     if settings.arch == "concat":
         return ConcatPooling(encoder.width, settings)
@@ -142,8 +160,8 @@ class EncoderWithHead(nn.Module):
 
 # What a published file may hold beside its head: the network, and the heads of its pretraining.
 _NOT_OF_THE_HEAD = (
-    *("embeddings.", "encoder.", "transformer.", "pooler."),
-    *("cls.", "lm_head.", "vocab_"),
+    *("embeddings.", "encoder.", "transformer.", "pooler.", "layers.", "final_norm."),
+    *("cls.", "lm_head.", "vocab_", "decoder."),
 )
 
 
@@ -191,10 +209,13 @@ def stored_head(model: EncoderWithHead, kind: str, settings: HeadSettings) -> Ma
 def _sources(encoder: Network, kind: str, settings: HeadSettings) -> Sources:
     if settings.arch != "bert":
         return {}
+    layout = _layout(encoder.settings)
+    if layout.build_hidden:
+        hidden = {f"hidden.{part}": [f"{layout.hidden}.{part}"] for part in ("dense", "norm")}
+        return hidden | {"output": [layout.output]}
     if kind != "classifier":
         return {"output": ["qa_outputs" if kind == "qa" else "classifier"]}
-    hidden, _, output = _layout(encoder.settings)
-    return {"hidden": [hidden], "output": [output]}
+    return {"hidden": [layout.hidden], "output": [layout.output]}
 
 
 def _layout(settings: NetworkSettings) -> HeadLayout:

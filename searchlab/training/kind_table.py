@@ -29,7 +29,8 @@ class Kind(NamedTuple):
     is_labelled: bool = False  # It reads examples, where the others read documents.
 
 
-_ENCODERS = {"bert": "bert", "elmo": "elmo", "static": "static"}
+_BERTS = {"bert": "bert", "modernbert": "modernbert"}
+_ENCODERS = _BERTS | {"elmo": "elmo", "static": "static"}
 _WORD2VEC = dict.fromkeys(("skipgram", "cbow"), "static")
 _CLASSIFIERS = dict.fromkeys(("lstm", "gru", "rnn", "cnn", "bert"), "static")
 _TAGGERS = dict.fromkeys(("lstm", "gru", "rnn", "bert"), "static")
@@ -37,7 +38,7 @@ _SEQ2SEQ = {"transformer": "transformer", "rnn": "recurrent", "cnn": "recurrent"
 
 KINDS = {
     "retriever": Kind(train_retriever.RetrieverOptions, train_retriever.plan, _ENCODERS),
-    "bert": Kind(train_bert.BertOptions, train_bert.plan, {"bert": "bert"}),
+    "bert": Kind(train_bert.BertOptions, train_bert.plan, _BERTS),
     "elmo": Kind(train_elmo.ElmoOptions, train_elmo.plan, {"elmo": "elmo"}),
     "word2vec": Kind(train_word2vec.Word2VecOptions, train_word2vec.plan, _WORD2VEC),
     "classifier": Kind(HeadOptions, train_heads.plan_classifier, _CLASSIFIERS, True),

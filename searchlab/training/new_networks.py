@@ -18,6 +18,7 @@ from searchlab.models.bert import BertSettings
 from searchlab.models.elmo import ElmoSettings
 from searchlab.models.embedder import Embedder
 from searchlab.models.gpt import GptSettings
+from searchlab.models.modernbert import ModernBertSettings
 from searchlab.models.recurrent_translator import RecurrentSettings
 from searchlab.models.transformer_translator import TransformerSettings
 from searchlab.models.word2vec import TableSettings
@@ -40,6 +41,11 @@ PRESETS: dict[str, tuple[Any, ...]] = {
         BertSettings(30000, 256, 2, 4, 512, 256),
         BertSettings(30000, 512, 4, 8, 2048, 512),
         BertSettings(30000, 768, 12, 12, 3072, 512),
+    ),
+    "modernbert": (
+        ModernBertSettings(30000, 256, 3, 4, 384, 512),
+        ModernBertSettings(30000, 384, 6, 6, 1152, 2048),
+        ModernBertSettings(50_368, 768, 22, 12, 1152, 8192),
     ),
     "elmo": (
         ElmoSettings(30000, 128, 256, characters=20, filters=_TINY_FILTERS, highways=1),

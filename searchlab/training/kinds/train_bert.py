@@ -7,7 +7,6 @@ from typing import ClassVar, cast
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from searchlab.arrays import Array, Bools, Ints, Longs
 from searchlab.checkpoints import word_tokenizers
@@ -15,14 +14,9 @@ from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.embedder_loader import load_embedder
 from searchlab.encoders.passages import TokenSplitter, pad
 from searchlab.errors import SearchlabError, UsageError
-from searchlab.models.bert import (
-    Bert,
-    BertPretraining,
-    offset_mask,
-    published_head_name,
-    read_published,
-)
+from searchlab.models.bert import Bert, MaskedLanguageModel, offset_mask, read_published
 from searchlab.models.embedder import Embedder
+from searchlab.models.modernbert import ModernBert
 from searchlab.training.context import TrainingContext, TrainingPlan, embedder_plan
 from searchlab.training.data.samplers import Random, TrainingBatch
 from searchlab.training.data.token_store import PassageSplit, Splits, crop
@@ -143,17 +137,13 @@ class BertOptions(WordTableOptions):
 
 
 def plan(context: TrainingContext, options: BertOptions) -> TrainingPlan:
-    new_model = partial(new_encoder, context, "bert", options)
+    new_model = partial(new_encoder, context, context.request.arch or "bert", options)
     checkpoint = context.parent or context.new_checkpoint(new_model)
     if checkpoint.architecture.pretraining != "bert":
         raise UsageError(f"The model {checkpoint.name} is no BERT.")
     embedder = load_embedder(checkpoint, "")
     stage = pretraining(context, checkpoint, embedder, options, context.splits(checkpoint, 200))
-
-    def head() -> dict[str, Tensor]:
-        tensors = stage.objective.state_dict().items()
-        return {published_head_name(name): t for name, t in tensors if not name.startswith("bert.")}
-
+    head = cast(MaskedLanguageModel, stage.objective).stored_head
     published = read_published(checkpoint.weights)
     for name, tensor in head().items():
         if name in published and published[name].shape == tensor.shape:
@@ -168,13 +158,13 @@ def pretraining(
     options: BertOptions,
     splits: Splits,
 ) -> Stage:
-    bert = cast(Bert, embedder.encoder)
-    objective = BertPretraining(bert)
+    bert = cast(Bert | ModernBert, embedder.encoder)
+    objective = bert.pretraining()
     with torch.no_grad():  # It starts as a model of the tokens' frequencies.
         objective.token_bias.copy_(splits.training.store.log_frequencies(bert.settings.vocabulary))
         # The table is the output matrix too, and given word vectors may be far longer than BERT's.
         objective.norm.weight.fill_(min(0.05 / bert.tokens.weight.std().item(), 1))
-    pairs = options.next_sentence and bert.settings.segments > 1
+    pairs = options.next_sentence and checkpoint.outline.segments > 1
     masker = Masker(checkpoint, options.masking, pairs, options.length)
     frozen = ("bert.tokens.",) * options.freeze + ("pooler.", "next_sentence.") * (not pairs)
     training, validation = (
