@@ -263,6 +263,7 @@ def test_each_term_of_the_autoencoder_trains_its_own_parts(name):
     model, (tokens, mask) = TRANSLATORS[name].build().eval(), padded((7, 4, 5))
     segments = (torch.arange(7) >= 2) & mask
     batch = tokens, mask, torch.tensor([1, 8]), torch.tensor([5, 6]), segments * 1, mask[:, 4] * 1
+    batch += (mask[:, 1:].flatten().nonzero()[:, 0],)
     reaches = {
         "masked": {"encoder"},
         "next_sentence": {"encoder"},

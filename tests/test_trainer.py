@@ -43,8 +43,10 @@ def weights(folder):
 
 def test_buckets_give_each_example_once_an_epoch_with_little_padding():
     lengths = np.random.default_rng(0).integers(5, 200, 1000)
-    sampler = bucket_sampler(lengths, 2000, seed=0, collate=lambda examples, _: examples)
-    first, second = ([sampler(at + n) for n in range(sampler.size)] for at in (0, sampler.size))
+    sampler = bucket_sampler(lengths, 2000, seed=0, collate=lambda rows, _: TrainingBatch(rows, 1))
+    first, second = (
+        [sampler(at + n).inputs for n in range(sampler.size)] for at in (0, sampler.size)
+    )
     assert sorted(np.concatenate(first)) == sorted(np.concatenate(second)) == list(range(1000))
     assert sum(len(batch) * lengths[batch].max() for batch in first) < 1.1 * lengths.sum()
     assert not np.array_equal(np.concatenate(first), np.concatenate(second))

@@ -92,6 +92,7 @@ def train(
             join_processes(device) as processes,
             open_workspace(folder, request, replace, processes) as workspace,
         ):
+            options = options.on_device(processes.device.type, request)
             trainer = Trainer(request, options, workspace, compile)
             context = TrainingContext(request, workspace, partial(open_corpus, workspace, request))
             return _fit(context, options, trainer)

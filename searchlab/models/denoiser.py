@@ -38,18 +38,22 @@ class DenoisingAutoencoder(nn.Module):
         answers: Tensor,
         segments: Tensor,
         is_random: Tensor,
+        written: Tensor,
     ) -> dict[str, Tensor]:
-        """A batch of BERT's: `answers` were hidden at `places`, in the flattened `tokens`."""
+        """A batch of BERT's: `answers` were hidden at `places`, in the flattened `tokens`.
+
+        `written` are the places of `mask[:, 1:]`. Finding them here would make a GPU wait.
+        """
         model, table = self.model, self.model.tokens.weight
         encoded = model.encode(tokens, mask)
         first, second = (mean_of(encoded, mask & (segments == segment)) for segment in (0, 1))
         verdicts = self.next_sentence(torch.cat([first * second, (first - second).abs()], -1))
         clean = tokens.flatten().scatter(0, places, answers).view_as(tokens)
-        decoded = model.decode(clean[:, :-1], model.start(encoded, mask))
+        decoded = model.decode(clean[:, :-1], model.start(encoded, mask)).flatten(0, 1)
         return {
             "masked": token_loss(self.transform(encoded.flatten(0, 1)[places]), table, answers),
             "next_sentence": functional.cross_entropy(verdicts, is_random),
-            "reconstruction": token_loss(decoded[mask[:, 1:]], table, clean[:, 1:][mask[:, 1:]]),
+            "reconstruction": token_loss(decoded[written], table, clean[:, 1:].flatten()[written]),
             "l2_encoder": _squares(model.encoder),
             "l2_bridge": _squares(model.bridge),
             "l2_decoder": _squares(model.decoder),

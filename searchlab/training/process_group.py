@@ -1,7 +1,7 @@
 """The processes that train together: this one alone, or those that torchrun started."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -30,6 +30,13 @@ class ProcessGroup:
         if self.size > 1:
             distributed.all_reduce(value)
         return value.item() / self.size
+
+    def average(self, tensors: Sequence[Tensor]) -> None:
+        """In place, so that it needs no memory."""
+        if self.size > 1:
+            sums = [distributed.all_reduce(t.div_(self.size), async_op=True) for t in tensors]
+            for pending in sums:
+                pending.wait()
 
     def from_leader(self, value: float) -> float:
         """The leader's value, so that all processes take the same decision."""

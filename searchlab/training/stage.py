@@ -6,6 +6,7 @@ from statistics import fmean
 
 from torch import nn
 
+from searchlab.training.batch_splitter import BatchSplitter, WeightedBatches
 from searchlab.training.data.samplers import Sampler, TrainingBatch
 
 
@@ -38,11 +39,15 @@ class StageReport:
 
 def mean_loss(objective: nn.Module, sampler: Sampler) -> Callable[[], float]:
     """The usual validation: the objective itself, on the sampler's first epoch each time."""
+    splitter = BatchSplitter()
+
+    def loss(parts: WeightedBatches) -> float:
+        device = next(objective.parameters()).device
+        return sum(weight * float(objective(*part.on(device))) for part, weight in parts)
 
     def validate() -> float:
-        device = next(objective.parameters()).device
         batches = [sampler(number) for number in range(sampler.size)]
-        losses = [objective(*batch.on(device)).item() for batch in batches]
+        losses = [splitter.run(loss, [batch]) for batch in batches]
         return fmean(losses, [batch.tokens for batch in batches])
 
     return validate

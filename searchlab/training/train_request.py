@@ -22,7 +22,7 @@ _ARCH_IS_THE_NETWORK = ("retriever", "translator", "autoencoder")  # For others,
 
 @dataclass(frozen=True)
 class TrainRequest:
-    """Stored in the model's folder. Only an equal request resumes an unfinished run."""
+    """Stored in the model's folder. To resume a run, it may differ only in its batches' size."""
 
     kind: str
     data: tuple[str, ...]
@@ -75,6 +75,7 @@ class TrainerOptions:
     """The settings of the trainer itself, to which each kind adds."""
 
     fine_tuning: ClassVar[dict[str, Any]] = {}  # the defaults that differ with a parent model
+    gpu_batch_scale: ClassVar[int] = 4  # A batch that suits a CPU leaves a GPU waiting for work.
 
     rate: float = 1e-3  # the learning rate, at its peak
     warmup: float = setting(0.06, most=1)  # as a share of each stage
@@ -90,10 +91,18 @@ class TrainerOptions:
     def defaults(cls, request: TrainRequest) -> Self:
         return cls(**cls.fine_tuning) if request.parent else cls()
 
+    def on_device(self, device_type: str, request: TrainRequest) -> Self:
+        """A new model gets larger batches on a GPU. The trainer splits those that do not fit."""
+        if device_type != "cuda" or request.parent or "batch_tokens" in request.settings:
+            return self
+        return replace(self, batch_tokens=self.gpu_batch_scale * self.batch_tokens)
+
 
 @dataclass(frozen=True)
 class EpochOptions(TrainerOptions):
     """For small data, on which training should stop long before its time is up."""
+
+    gpu_batch_scale: ClassVar[int] = 1  # Larger batches would leave its epochs too few steps.
 
     epochs: float = 10.0  # at most, unless the request gives steps; 0 is no limit
 

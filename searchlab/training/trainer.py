@@ -5,19 +5,20 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
-from searchlab.encoders.hardware import trains_in_bf16
+from searchlab.encoders.hardware import is_out_of_memory, trains_in_bf16
 from searchlab.encoders.shard_buffer import STOPPING_SECONDS
 from searchlab.errors import SearchlabError
 from searchlab.training import resume_state
+from searchlab.training.batch_splitter import BatchSplitter, WeightedBatches
 from searchlab.training.data.samplers import TrainingBatch, prefetched
 from searchlab.training.resume_state import Tensors
 from searchlab.training.stage import Stage, StageReport
@@ -48,6 +49,7 @@ class Trainer:
         self._began = self._saved = self._shown = time.monotonic()
         self._best: Tensors = {}
         self._saving_seconds = 0.0
+        self._splitter = BatchSplitter()
 
     @property
     def seconds(self) -> float:
@@ -72,9 +74,13 @@ class Trainer:
                 trained = nn.ModuleList([model, stages[place].objective]).to(self._device)
                 self._run_stage(stages, place, trained, saved)
                 saved = {}
-        except torch.OutOfMemoryError:
-            cure = "lower `settings={'batch_tokens': ...}`, and raise accumulate"
-            raise SearchlabError(f"{self._device} ran out of memory; {cure}.") from None
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            raise SearchlabError(
+                f"{self._device} has too little memory to train this model, even in the smallest "
+                "batches; free some or name another `device=...`, and repeat the command."
+            ) from None
 
     @contextmanager
     def evaluating(self, model: nn.Module) -> Iterator[None]:
@@ -88,7 +94,12 @@ class Trainer:
         stage, state = stages[place], self._state
         optimiser = self._optimiser(stage)
         steps = self._steps_of(stages, place)
+        self._splitter = BatchSplitter()
         if saved:
+            # With another device or batch size, the same weights validate a little differently.
+            resume_state.restore(trained, saved["best"])
+            best = self._validate(stage, trained)
+            state.before, state.best = state.before + (best - state.best), best
             resume_state.restore(trained, saved["weights"])
             resume_state.restore_optimiser(optimiser, saved.get("optimiser", {}))
             self._best = saved["best"]
@@ -100,8 +111,6 @@ class Trainer:
         objective, processes = stage.objective, self._processes
         if self._compiles:
             objective.compile(dynamic=True)
-        if processes.size > 1:
-            objective = DistributedDataParallel(objective, broadcast_buffers=False)
         first = state.step * self._options.accumulate * processes.size + processes.rank
         batches = prefetched(stage.batch, first, processes.size, pin=self._device.type == "cuda")
         try:
@@ -188,18 +197,9 @@ class Trainer:
 
     def _step(self, objective: nn.Module, optimiser: Any, batches: list[TrainingBatch]) -> Tensor:
         """Nothing here reads a value back from the device."""
-        seed = np.random.SeedSequence(
-            [self._request.seed, len(self.reports), self._state.step, self._processes.rank]
-        )
-        torch.manual_seed(int(seed.generate_state(1)[0]))  # For dropout, also after resuming.
-        total = torch.zeros((), device=self._device)
-        no_sync = getattr(objective, "no_sync", nullcontext)  # Only the last batch syncs gradients.
-        for batch in batches:
-            with nullcontext() if batch is batches[-1] else no_sync():
-                with self._autocast():
-                    loss = objective(*batch.on(self._device)) / len(batches)
-                loss.backward()
-            total += loss.detach()
+        loss = self._splitter.run(partial(self._backward, objective), batches)
+        # Only now, so that a process that ran out of memory could start its step again alone.
+        self._processes.average([p.grad for p in objective.parameters() if p.grad is not None])
         nn.utils.clip_grad_norm_(objective.parameters(), self._options.clip)
         with resume_state.uninterrupted():  # A checkpoint must not hold half an update.
             optimiser.step()
@@ -207,6 +207,21 @@ class Trainer:
             self._state.round_steps += 1
             self._state.tokens += self._processes.size * sum(batch.tokens for batch in batches)
         optimiser.zero_grad()
+        return loss
+
+    def _backward(self, objective: nn.Module, batches: WeightedBatches) -> Tensor:
+        """Accumulate the gradients of one step, and return its loss."""
+        objective.zero_grad()  # An earlier try may have left some.
+        seed = np.random.SeedSequence(
+            [self._request.seed, len(self.reports), self._state.step, self._processes.rank]
+        )
+        torch.manual_seed(int(seed.generate_state(1)[0]))  # For dropout, also after resuming.
+        total = torch.zeros((), device=self._device)
+        for batch, weight in batches:
+            with self._autocast():
+                loss = weight * objective(*batch.on(self._device))
+            loss.backward()
+            total += loss.detach()
         return total
 
     def _rate(self, done: float) -> float:

@@ -19,6 +19,7 @@ from searchlab.training.process_group import ProcessGroup
 from searchlab.training.train_request import TrainRequest
 
 RECORD = "training.json"
+_BATCH_SETTINGS = ("batch_tokens", "accumulate")  # A run may resume with other values of these.
 
 
 class Workspace:
@@ -111,10 +112,13 @@ def _claim(workspace: Workspace, request: TrainRequest, replace: bool, stack: Ex
         stack.enter_context(FileLock(workspace.work / "lock", timeout=0))
     except Timeout:
         raise SearchlabError(f"Another process is training {folder}.") from None
-    differences = ", ".join(name for name in wanted if wanted[name] != earlier.get(name))
-    if not differences:
+    if wanted == earlier:
         return
     if earlier and workspace.checkpoint.exists() and not replace:
+        now, then = _without_batch_settings(wanted), _without_batch_settings(earlier)
+        if not (differences := ", ".join(name for name in now if now[name] != then.get(name))):
+            write_whole(workspace.work / "job.json", [json.dumps(wanted)])
+            return
         raise SearchlabError(
             f"{folder} holds an unfinished run that differs in its {differences}; "
             "repeat its command to resume it, or add `replace=True`."
@@ -123,6 +127,11 @@ def _claim(workspace: Workspace, request: TrainRequest, replace: bool, stack: Ex
         if path.name != "lock":
             _remove(path)
     write_whole(workspace.work / "job.json", [json.dumps(wanted)])
+
+
+def _without_batch_settings(request: dict[str, Any]) -> dict[str, Any]:
+    settings = request.get("settings", {}).items()
+    return request | {"settings": {k: v for k, v in settings if k not in _BATCH_SETTINGS}}
 
 
 def _is_record(path: Path) -> bool:

@@ -21,6 +21,8 @@ _JITTER = 0.1
 class TrainingBatch(NamedTuple):
     inputs: tuple[Tensor, ...]  # the arguments of an objective
     tokens: int
+    # It makes the same examples into this many smaller batches, or as many as they allow.
+    split: Callable[[int], list["TrainingBatch"]] | None = None
 
     @classmethod
     def of(cls, tokens: int, *arrays: Array) -> "TrainingBatch":
@@ -33,22 +35,39 @@ class TrainingBatch(NamedTuple):
 Collate = Callable[[Longs, Random], TrainingBatch]  # It is given the numbers of a batch's examples.
 
 
+def splittable(examples: Longs, collate: Collate, seed: list[int], least: int) -> TrainingBatch:
+    """A batch whose parts have at least `least` examples."""
+
+    def split(parts: int) -> list[TrainingBatch]:
+        random = np.random.default_rng(seed)
+        groups = np.array_split(examples, max(min(parts, len(examples) // least), 1))
+        return [collate(group, random) for group in groups]
+
+    return split(1)[0]._replace(split=split)
+
+
 class Sampler:
     """Batches by their numbers, which go on counting through the epochs.
 
-    `shuffle` deals the examples into the `size` batches of one epoch.
+    `shuffle` deals the examples into the `size` batches of one epoch. A part of a batch has at
+    least `least` examples.
     """
 
     def __init__(
-        self, size: int, shuffle: Callable[[Random], list[Longs]], collate: Collate, seed: int
+        self,
+        size: int,
+        shuffle: Callable[[Random], list[Longs]],
+        collate: Collate,
+        seed: int,
+        least: int = 1,
     ) -> None:
-        self.size, self._collate, self._seed = size, collate, seed
+        self.size, self._collate, self._seed, self._least = size, collate, seed, least
         self._epoch = lru_cache(2)(lambda epoch: shuffle(np.random.default_rng([seed, 0, epoch])))
 
     def __call__(self, number: int) -> TrainingBatch:
         epoch, place = divmod(number, self.size)
-        random = np.random.default_rng([self._seed, 1, number])
-        return self._collate(self._epoch(epoch)[place], random)
+        examples = self._epoch(epoch)[place]
+        return splittable(examples, self._collate, [self._seed, 1, number], self._least)
 
 
 def bucket_sampler(lengths: Array, budget: int, seed: int, collate: Collate) -> Sampler:
@@ -65,7 +84,7 @@ def bucket_sampler(lengths: Array, budget: int, seed: int, collate: Collate) -> 
         groups = np.split(np.argsort(-lengths * jitter), cuts[1:-1])
         return [groups[place] for place in random.permutation(len(groups))]
 
-    return Sampler(len(cuts) - 1, shuffle, collate, seed)
+    return Sampler(len(cuts) - 1, shuffle, collate, seed, least=2)
 
 
 def stream_sampler(tokens: Array, length: int, budget: int, seed: int) -> Sampler:
@@ -80,7 +99,7 @@ def stream_sampler(tokens: Array, length: int, budget: int, seed: int) -> Sample
 
     def collate(starts: Longs, _: Random) -> TrainingBatch:
         batch = tokens.take(starts[:, None] + np.arange(length + 1), mode="wrap")
-        return TrainingBatch.of(rows * length, batch.astype(np.int64))
+        return TrainingBatch.of(len(starts) * length, batch.astype(np.int64))
 
     return Sampler(count // rows, shuffle, collate, seed)
 

@@ -9,13 +9,20 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
+from searchlab.arrays import Longs
 from searchlab.checkpoints import word_tokenizers
 from searchlab.checkpoints.embedder_loader import load_embedder
 from searchlab.errors import UsageError
 from searchlab.models.embedder import Embedder, ScalarMix
 from searchlab.training.context import Improvement, TrainingContext, TrainingPlan, embedder_plan
 from searchlab.training.data.retrieval_pairs import RetrievalPairs
-from searchlab.training.data.samplers import Sampler, TrainingBatch, bucket_sampler
+from searchlab.training.data.samplers import (
+    Random,
+    Sampler,
+    TrainingBatch,
+    bucket_sampler,
+    splittable,
+)
 from searchlab.training.kinds import train_bert, train_elmo
 from searchlab.training.new_networks import new_encoder
 from searchlab.training.objectives.contrastive import ContrastiveLoss, ValidationSet, embed_all
@@ -33,6 +40,7 @@ _WORD_BATCH, _WORD_TEMPERATURE = 512, 0.2
 _WORD_WIDTH = 256
 # Learning rates at the default `rate`.
 _WORD_RATES = {"embedder.vectors": 0.03, "embedder.log_weights": 0.003}
+_TWO_QUERIES = 64  # tokens
 _BANK_SHARE = 0.4  # of its stage's time, at most
 # By the kind that pretrains an architecture: its stage, its options, and the length of its texts.
 _PRETRAINING: dict[str | None, Any] = {
@@ -185,7 +193,8 @@ class _Stages:
                 f"The setting pretraining is for BERT and ELMo, not {checkpoint.name}."
             )
         pretraining, options, length = _PRETRAINING[kind]
-        settings = {"batch_tokens": 2048, "length": length, "masking": self.options.masking}
+        tokens = max(self.options.batch_tokens // 4, 2048)
+        settings = {"batch_tokens": tokens, "length": length, "masking": self.options.masking}
         options = apply_settings(options(freeze=not checkpoint.network.characters), settings)
         splits = self.context.hold_out(self.pairs.store, 60)
         stage: Stage = pretraining(self.context, checkpoint, self.embedder, options, splits)
@@ -207,9 +216,12 @@ class _Stages:
         objective = ContrastiveLoss(self.embedder, options.temperature, (len(order), width))
         filled = cache(lambda: order[: int(objective.filled)])
 
+        def collate(tokens: Longs, random: Random) -> TrainingBatch:
+            return pairs.against_bank(filled(), len(tokens), random)
+
         def against_bank(number: int) -> TrainingBatch:
-            random = np.random.default_rng([request.seed, 3, number])
-            return pairs.against_bank(filled(), options.batch_tokens, random)
+            tokens = np.arange(options.batch_tokens)  # It draws as many queries as fill them.
+            return splittable(tokens, collate, [request.seed, 3, number], least=_TWO_QUERIES)
 
         def begin(seconds: float) -> None:
             if request.steps != 0:

@@ -24,6 +24,7 @@ from searchlab.tasks.translator import Translator
 from searchlab.training.context import TrainingContext, TrainingPlan
 from searchlab.training.data.labelled_data import read_labelled
 from searchlab.training.data.samplers import Random, Sampler, TrainingBatch, bucket_sampler
+from searchlab.training.data.token_store import PassageSplit
 from searchlab.training.kinds.train_bert import MASKINGS, Masker
 from searchlab.training.new_networks import network_settings, open_generator
 from searchlab.training.stage import Stage, mean_loss
@@ -132,8 +133,14 @@ def plan_autoencoder(context: TrainingContext, options: AutoencoderOptions) -> T
     checkpoint = read_checkpoint("autoencoder", context.workspace.prepared("tokenizer", save))
     masker = Masker(checkpoint, options.masking, pairs=True, length=options.length)
     splits = context.splits(checkpoint, 200)
+
+    def collate(split: PassageSplit, passages: Longs, random: Random) -> TrainingBatch:
+        batch = masker.batch(split, passages, random)
+        written = batch.inputs[1][:, 1:].flatten().nonzero()[:, 0]
+        return batch._replace(inputs=(*batch.inputs, written))
+
     training, validation = (
-        split.sampler(masker.batch, options.batch_tokens, context.request.seed, options.length)
+        split.sampler(collate, options.batch_tokens, context.request.seed, options.length)
         for split in splits
     )
     context.seed_layers()

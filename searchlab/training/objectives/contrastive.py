@@ -53,7 +53,8 @@ class ContrastiveLoss(nn.Module):
             keys = self.bank[: ignored.shape[1]]
         else:
             keys = self.embedder(passages, passage_mask)
-        with torch.autocast(queries.device.type, enabled=False):  # bf16 is too coarse for cosines.
+        # bf16 is too coarse for cosines.
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             cosines = vectors.float() @ keys.float().T
         return functional.cross_entropy(
             cosines.masked_fill(ignored, -torch.inf) / self.temperature, answers
