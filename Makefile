@@ -6,7 +6,7 @@ SEARCHLAB_DATA ?= ../shared/data
 SPEED_CORPUS ?= ../shared/tools/speed-corpus
 BENCH := .venv-bench/bin/python
 
-.PHONY: install demo chromium test bench
+.PHONY: install demo chromium test bench gpu-kit gpu-check gpu-train
 
 install: .venv/installed
 
@@ -65,3 +65,40 @@ bench: .venv-bench/installed .venv-backends/installed corpora/speed-1/corpus.jso
 	$(BENCH) benchmarks/first_rerank.py corpora/speed-1/corpus.jsonl corpora/speed-1/questions.jsonl
 	$(BENCH) benchmarks/serve_load.py $(SEARCHLAB_DATA)/ir/scifact
 	$(BENCH) benchmarks/vector_speed.py corpora/speed-1
+
+# A GPU machine may have no network. `make gpu-kit`, run where there is one, gathers what the usual
+# PyTorch images lack: these wheels, for Python 3.12 on x86-64 Linux, and the four collections.
+KIT := .gpu-kit
+KIT_WHEELS := chardet click-default-group faiss-cpu ir_measures msgspec PyStemmer \
+	pytrec-eval-terrier sqlite-fts4 sqlite-utils tinycss2 webencodings xxhash
+KIT_PLATFORMS := manylinux_2_28 manylinux_2_27 manylinux_2_17 manylinux2014
+COLLECTIONS := scifact nfcorpus cranfield cisi
+ifneq ($(wildcard .venv/installed),)
+GPU_PYTHON := $(BIN)/python
+else ifneq ($(wildcard $(KIT)/wheels),)
+# The wheels are unpacked outside the clone, whose own code comes before them.
+GPU_PYTHON := site=$$(mktemp -d) && trap 'rm -r $$site' EXIT && \
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --target $$site $(KIT)/wheels/*.whl && \
+	PYTHONPATH=$$PWD:$$site $(PYTHON)
+else
+GPU_PYTHON := $(PYTHON)
+endif
+
+gpu-kit:
+	rm -rf $(KIT)
+	$(PYTHON) -m pip download --quiet --no-deps --only-binary :all: --python-version 3.12 \
+		$(KIT_PLATFORMS:%=--platform %_x86_64) --constraint constraints.txt \
+		--dest $(KIT)/wheels $(KIT_WHEELS)
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir $(KIT)/wheels .
+	for name in $(COLLECTIONS); do mkdir -p $(KIT)/ir/$$name && \
+		cp -R $(SEARCHLAB_DATA)/ir/$$name/*.* $(SEARCHLAB_DATA)/ir/$$name/qrels \
+		$(KIT)/ir/$$name || exit; done
+	chmod -R u+w $(KIT)
+	du -sh $(KIT)
+
+gpu-check:
+	$(GPU_PYTHON) benchmarks/gpu_check.py $(FLAGS)
+
+gpu-train:
+	$(GPU_PYTHON) benchmarks/gpu_train.py \
+		$(addprefix $(or $(wildcard $(KIT)/ir),$(SEARCHLAB_DATA)/ir)/,$(COLLECTIONS)) $(FLAGS)

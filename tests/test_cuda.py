@@ -1,4 +1,4 @@
-"""What runs on a GPU gives what the CPU does."""
+"""What only a real GPU can show. `make gpu-check` runs this after it has trained every kind."""
 
 import gc
 import re
@@ -9,12 +9,9 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from suite_data import learn, opinions, questions, slots, translations
 from support import (
-    ROOT,
     SAMPLE,
     build,
-    python,
     read_jsonl,
     scores,
     train_small,
@@ -61,9 +58,9 @@ def vectors(model, source, device, precision):
     return searchlab.load_vectors(output)[1]
 
 
-def least_cosine(model, source=CORPUS, precision="auto"):
+def least_cosine(model, source=CORPUS):
     with using_the_gpu():
-        found = vectors(model, source, "auto", precision)
+        found = vectors(model, source, "auto", "auto")
     return (found * vectors(model, source, "cpu", "fp32")).sum(axis=1).min()
 
 
@@ -75,13 +72,6 @@ def foreign_model(folder, **settings):
         str(folder / "model"), create_model_card=False
     )
     return folder / "model"
-
-
-@pytest.mark.parametrize(
-    ("precision", "least"), [("auto", 0.999), ("fp16", 0.9999), ("fp32", 0.999999)]
-)
-def test_each_precision_stays_close_to_the_cpus_vectors(tiny, precision, least):
-    assert least_cosine(tiny, precision=precision) > least
 
 
 def test_a_foreign_model_takes_the_gpu_only_if_it_may(tmp_path):
@@ -139,26 +129,6 @@ def test_a_model_that_does_not_fit_gets_a_sentence(tmp_path, kind):
         load()
 
 
-@pytest.mark.parametrize(
-    ("kind", "arch", "settings"),
-    [
-        ("retriever", "bert", {}),
-        ("retriever", "elmo", {}),
-        ("retriever", "static", {}),
-        ("bert", None, {"rate": 1e-2}),
-        ("bert", None, {"rate": 1e-2, "masking": "offset"}),
-        ("elmo", None, {}),
-        ("word2vec", "skipgram", {"subsample": 1}),
-        ("word2vec", "cbow", {"subsample": 1}),
-    ],
-)
-def test_every_kind_learns_and_embeds_alike_on_the_cpu(tmp_path, kind, arch, settings):
-    with using_the_gpu():
-        report = train_small(kind, "model", settings, arch=arch, steps=80)
-    assert any(stage.best < stage.before for stage in report.stages)
-    assert least_cosine(tmp_path / "model", "docs.jsonl") > 0.999
-
-
 @pytest.mark.parametrize("settings", [{}, {"words": 0}, {"words": 0, "bank": 0}])
 def test_a_model_is_adapted(tiny, tmp_path, settings):
     with using_the_gpu():
@@ -189,62 +159,16 @@ def test_a_model_is_tuned_on_judgments(tiny):
     assert report.after > report.before
 
 
-KILLED = """
-import os, signal, sys
-sys.path.insert(0, sys.argv[1])
-from support import train_small
-from searchlab.training.trainer import Trainer
-step, count = Trainer._step, iter(range(1, 999))
-def dying(*arguments):
-    if next(count) == 50:
-        os.kill(os.getpid(), signal.SIGKILL)
-    return step(*arguments)
-Trainer._step = dying
-train_small("bert", "killed", steps=120)
-"""
-
-
-def test_a_killed_run_resumes_and_ends_near_one_that_was_not(caplog):
-    """A GPU adds gradients in no fixed order, so the bits may differ."""
-    caplog.set_level("INFO")
-    assert python(KILLED, ROOT / "tests").returncode == -9
-    killed, whole = (train_small("bert", name, steps=120) for name in ("killed", "whole"))
-    assert "Resuming pretraining at step 40" in caplog.text
-    assert killed.steps == 120
-    losses = (
-        [line["loss"] for line in read_jsonl(f"{name}/loss.jsonl") if "loss" in line]
-        for name in ("killed", "whole")
-    )
-    assert next(losses) == pytest.approx(next(losses), abs=0.01)
-    assert killed.after == pytest.approx(whole.after, abs=0.01)
-
-
 def test_training_that_does_not_fit_gets_a_sentence():
     with memory_limit(1), pytest.raises(SearchlabError, match="memory"):
         train_small("bert", "model", {"hidden": 300_000}, steps=2)
 
 
-@pytest.mark.parametrize(
-    ("kind", "arch", "rows"),
-    [
-        *(("classifier", arch, opinions()) for arch in ("lstm", "gru", "cnn")),
-        ("ulmfit", None, opinions()),
-        ("tagger", None, slots()),
-        ("qa", None, questions()),
-        *(
-            ("translator", arch, [{"source": a["de"], "target": a["en"]} for a in translations()])
-            for arch in ("transformer", "rnn", "cnn")
-        ),
-        *((kind, None, opinions()) for kind in ("gpt", "autoencoder")),
-    ],
-)
-def test_the_suite_trains_there_and_predicts_as_on_the_cpu(kind, arch, rows, tiny):
-    parent = tiny if kind == "qa" else None
-    with using_the_gpu():
-        model, report = learn(
-            kind, rows, settings={"precision": "auto"}, arch=arch, start_from=parent, steps=200
-        )
-    assert report.after <= report.before
-    results = (each.predict(rows[:20]) for each in (model, searchlab.Predictor("model", "cpu")))
-    same = [one | {"score": 0} == other | {"score": 0} for one, other in zip(*results, strict=True)]
-    assert sum(same) >= 18
+def test_training_splits_its_batches_to_the_memory_that_is_left(caplog):
+    caplog.set_level("INFO")
+    with memory_limit(300):
+        settings = {"hidden": 16384, "batch_tokens": 8192, "rate": 3e-3}
+        report = train_small("bert", "model", settings, steps=40)
+    assert "Memory ran out" in caplog.text
+    assert report.steps == 40
+    assert report.after < report.before
