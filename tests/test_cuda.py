@@ -82,20 +82,19 @@ def test_a_foreign_model_takes_the_gpu_only_if_it_may(tmp_path):
 
 
 @pytest.mark.parametrize("ranker", ["dense", "maxsim", "cross bert", "cross electra"])
-def test_rankers_give_the_cpus_scores(tiny, tmp_path, monkeypatch, ranker):
+def test_rankers_give_the_cpus_scores(tiny, tmp_path, ranker):
     name, _, family = ranker.partition(" ")
 
-    def scored(folder):
-        model = shutil.copytree(tiny, tmp_path / folder)  # The cache has not seen this folder.
-        index = build(TEXTS)
-        index.embed(model, device="cpu" if name != "dense" else "auto", precision="fp32")
+    def scored(device):
+        model = shutil.copytree(tiny, tmp_path / device)  # The cache has not seen this folder.
+        index = searchlab.Index(build(TEXTS).path, device=device)
+        index.embed(model, device="cpu" if name != "dense" else device, precision="fp32")
         if family:
-            model = save_cross_encoder(tmp_path / f"{folder}-cross", family)
+            model = save_cross_encoder(tmp_path / f"{device}-cross", family)
         return scores(index, "you can ask your team", f"bm25 > {name}:{model}")
 
     with using_the_gpu():
-        found = scored("gpu")
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+        found = scored("cuda")
     before = allocations()
     assert len(found) > 3
     assert found == pytest.approx(scored("cpu"), abs=1e-3)
