@@ -173,3 +173,19 @@ def test_a_damaged_one_is_found_and_made_again(index):
     assert recall(index) == 1
     assert index.embed().documents == 0
     assert index.info().vectors[0].approximate
+
+
+def test_a_shard_that_goes_during_the_build_does_not_fail_embed(tiny, monkeypatch):
+    monkeypatch.setattr("searchlab.jobs.approximate_index.THRESHOLD", 100)
+    index = Index("./index")
+    index.update(documents(range(200)))
+
+    def delete_one(activity, done, _total):
+        if (activity, done) == ("Clustering vectors", 0):
+            index.delete("0")
+            index.compact()
+
+    index.embed(tiny, progress=delete_one)
+    [vectors] = index.info().vectors
+    assert (vectors.passages, vectors.approximate) == (199, True)
+    assert len(list(index.path.glob("*.faiss"))) == 2
