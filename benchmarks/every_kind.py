@@ -18,15 +18,18 @@ class Recipe(NamedTuple):
     kind: str
     arch: str
     settings: dict[str, object] = {}  # noqa: RUF012
+    parent: str = "bert"  # the encoder under BERT's head
 
     def __str__(self) -> str:
-        return " ".join([self.kind, self.arch, *(f"{k}={v}" for k, v in self.settings.items())])
+        parent = [f"from {self.parent}"] * (self.parent != "bert")
+        settings = (f"{name}={value}" for name, value in self.settings.items())
+        return " ".join([self.kind, self.arch, *parent, *settings])
 
     def train(self, data: Path, output: Path, settings: dict, **options) -> TrainReport:
         """`data` is a folder that `write_data` has filled."""
         is_labelled = KINDS[self.kind].is_labelled
         if is_labelled and self.arch == "bert":
-            options["start_from"] = data / "bert"
+            options["start_from"] = data / self.parent
         elif KINDS[self.kind].presets[self.arch] == "static" and not is_labelled:
             settings = {"width": _SMALL["width"]} | settings
         else:
@@ -43,6 +46,11 @@ class Recipe(NamedTuple):
 
 RECIPES = [
     *(Recipe(name, arch) for name, kind in KINDS.items() for arch in kind.presets),
+    *(
+        Recipe("classifier", "bert", parent=arch)
+        for arch in KINDS["bert"].presets
+        if arch != "bert"
+    ),
     # These settings take other paths through the networks.
     Recipe("retriever", "bert", {"bank": 64}),
     Recipe("bert", "bert", {"masking": "offset"}),
@@ -51,7 +59,7 @@ RECIPES = [
 
 
 def write_data(folder: Path, count: int) -> None:
-    """A file of examples for each labelled kind, an index of documents, and an untrained BERT."""
+    """A file of examples for each labelled kind, an index of documents, and untrained encoders."""
     choose = random.Random(0)
     rows: dict[str, list[dict]] = {}
     for number in range(count):
@@ -61,9 +69,8 @@ def write_data(folder: Path, count: int) -> None:
     for name, examples in rows.items():
         (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in examples))
     searchlab.Index(folder / "documents").update(rows["documents"])
-    searchlab.train(
-        "bert", folder / "documents", output=folder / "bert", settings=_SMALL, steps=0, device="cpu"
-    )
+    for arch in KINDS["bert"].presets:
+        Recipe("bert", arch).train(folder, folder / arch, {}, steps=0, device="cpu")
 
 
 def _examples(number: int, choose: random.Random) -> dict[str, dict]:

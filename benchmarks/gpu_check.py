@@ -6,6 +6,7 @@ failure, since one CUDA error spoils all later calls. Every failure is printed a
 
 import argparse
 import faulthandler
+import logging
 import multiprocessing
 import random
 import subprocess
@@ -157,6 +158,8 @@ class Checks:
         self, recipe: Recipe, device: str, precision: str = "auto", output: Path | None = None
     ) -> TrainReport:
         settings = {"batch_tokens": 1024, "validations": 2, "precision": precision}
+        if recipe.kind in ("bert", "elmo"):
+            settings["rate"] = 0.01  # At the usual rate, so few steps would show no learning.
         options = {"steps": self.scale.steps, "device": device}
         return recipe.train(self.work / "data", output or self._folder(), settings, **options)
 
@@ -244,6 +247,7 @@ def tables(checks: Checks) -> Iterator[Table]:
 
 def _within(seconds: float, check: Callable[[], list]) -> list:
     """A check that hangs prints where, and ends its process."""
+    logging.disable(logging.WARNING)  # Remarks on made-up data would break the tables.
     faulthandler.dump_traceback_later(seconds, exit=True)
     try:
         return check()
