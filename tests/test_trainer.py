@@ -247,7 +247,7 @@ def test_data_may_be_a_folder_several_files_or_an_index(command, as_json):
     ("arguments", "status", "message"),
     [
         ("gru docs.jsonl", 2, "only retriever"),
-        ("retriever docs.jsonl --arch gpt", 2, "bert or elmo"),
+        ("retriever docs.jsonl --arch gpt", 2, "bert or modernbert or elmo"),
         ("bert docs.jsonl --steps 1 --minutes 1", 2, "not both"),
         ("bert docs.jsonl --minutes nan", 2, "above 0"),
         ("bert docs.jsonl --set depth=3", 2, "no setting 'depth'"),
