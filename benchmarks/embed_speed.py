@@ -2,8 +2,7 @@
 
 Each run is a new process on every core, so none inherits another's heap or thread settings. All
 start from a model on disk and the documents of FOLDER/corpus.jsonl, and end with vectors on disk.
-The time leaves out Python's start and the imports, which would flatter searchlab. Both read the
-same tokens: a document's first passage.
+The time leaves out Python's start and the imports, which would flatter searchlab.
 """
 
 import argparse
@@ -21,19 +20,17 @@ import numpy as np
 from timing import SEARCHLAB, print_header, print_row, race, rate, read_jsonl, speedup
 
 import searchlab
-from searchlab.checkpoints.checkpoint import read_checkpoint
 from searchlab.checkpoints.hub import fetch_model
 
 PEER = """
 import json, sys, time, numpy
 from sentence_transformers import SentenceTransformer
-model, options, tokens, texts, output = sys.argv[1:]
+model, options, texts, output = sys.argv[1:]
 options = json.loads(options)
 if "backend" in options:
     import optimum.intel.openvino, optimum.onnxruntime
 start = time.perf_counter()
 loaded = SentenceTransformer(model, **options)
-loaded.max_seq_length = int(tokens)
 numpy.save(output + "/vectors.npy", loaded.encode(json.load(open(texts))))
 print(time.perf_counter() - start)
 if "backend" in options and model != output:  # Later runs are spared the export.
@@ -73,18 +70,15 @@ def stored_vectors(index: searchlab.Index, shape: tuple[int, ...]) -> np.ndarray
     return vectors
 
 
-def peer_settings(folder: Path) -> dict[str, dict]:
+def peer_settings(folder: Path, fp32_only: bool) -> dict[str, dict]:
     """fp32 comes first. As installed, the library computes in the type that the config names."""
     config = json.loads((folder / "config.json").read_text())
     stored = config.get("dtype") or config.get("torch_dtype") or "float32"
     settings = {}
-    for dtype in dict.fromkeys(["float32", "bfloat16", stored]):
-        if dtype == stored:
-            settings[f"sentence-transformers as installed, in {DTYPES[dtype]}"] = {}
-        else:
-            settings[f"sentence-transformers in {DTYPES[dtype]}"] = {
-                "model_kwargs": {"dtype": dtype}
-            }
+    for dtype in dict.fromkeys(["float32"] if fp32_only else ["float32", "bfloat16", stored]):
+        name = "sentence-transformers" + " as installed," * (dtype == stored)
+        options = {} if dtype == stored else {"model_kwargs": {"dtype": dtype}}
+        settings[f"{name} in {DTYPES[dtype]}"] = options
     return settings
 
 
@@ -98,7 +92,6 @@ class Rivals:
     def __init__(self, work: str, documents: list[dict], model: str) -> None:
         self._work, self._documents, self._model = work, documents, model
         self.folder = fetch_model(searchlab.full_name(model))
-        self._limit = read_checkpoint(model, self.folder).passage_tokens
         self._texts = Path(work, "texts.json")
         self._texts.write_text(
             json.dumps([f"{row.get('title', '')} {row['text']}" for row in documents])
@@ -114,9 +107,7 @@ class Rivals:
     def peer(self, name: str, python: str, options: dict) -> None:
         (output := Path(self._work, name)).mkdir(exist_ok=True)
         model = output if (output / "modules.json").exists() else self.folder
-        *_, seconds = run(
-            python, PEER, model, json.dumps(options), self._limit, self._texts, output
-        )
+        *_, seconds = run(python, PEER, model, json.dumps(options), self._texts, output)
         self.seconds.setdefault(name, []).append(float(seconds))
         self.vectors[name] = np.load(output / "vectors.npy")
 
@@ -128,12 +119,12 @@ class Rivals:
         self.vectors[name] = stored_vectors(index, self.first_vectors.shape)
 
 
-def measure(rivals: Rivals, backends: str | None, fast: bool, rounds: int) -> None:
+def measure(rivals: Rivals, arguments: argparse.Namespace, fast: bool, rounds: int) -> None:
     jobs = {
         name: partial(rivals.peer, name, sys.executable, options)
-        for name, options in peer_settings(rivals.folder).items()
+        for name, options in peer_settings(rivals.folder, arguments.fp32_only).items()
     }
-    if backends:
+    if backends := arguments.backends:
         jobs |= {
             name: partial(rivals.peer, name, backends, options)
             for name, options in BACKENDS.items()
@@ -154,14 +145,15 @@ def main() -> None:
     parser.add_argument("--model", default="minilm")
     parser.add_argument("--documents", type=int, help="only the first so many")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--fp32-only", action="store_true", help="for a CPU that is slow in bf16")
     parser.add_argument("--backends", metavar="PYTHON", help="one that has ONNX and OpenVINO")
     arguments = parser.parse_args()
     documents = read_jsonl(arguments.folder / "corpus.jsonl")[: arguments.documents]
     with tempfile.TemporaryDirectory() as work:
-        model, backends = arguments.model, arguments.backends
+        model = arguments.model
         fast = can_embed_fast(work, documents[:1], model)
-        measure(Rivals(work, documents[:8], model), backends, fast, 1)  # It compiles and exports.
-        measure(rivals := Rivals(work, documents, model), backends, fast, arguments.rounds)
+        measure(Rivals(work, documents[:8], model), arguments, fast, 1)  # It compiles and exports.
+        measure(rivals := Rivals(work, documents, model), arguments, fast, arguments.rounds)
     print(f"{len(documents):,} documents, {rivals.tokens:,} tokens.")
     print_header("Setting", "Tokens a second", "Against the first", "Least cosine to the first")
     for name, seconds in rivals.seconds.items():
