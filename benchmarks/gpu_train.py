@@ -19,7 +19,8 @@ import searchlab
 from searchlab.encoders.hardware import choose_device
 from searchlab.training.new_networks import PRESETS
 
-SHARES = {"table": 1, "network": 9}  # of the time. A table soon stops improving.
+# Of the time. A table gets as much as a network gives its own table.
+SHARES = {"table": 1, "network": 4}
 QUICK = {"width": 16, "hidden": 32, "layers": 1, "batch_tokens": 512}
 
 
