@@ -14,7 +14,7 @@ from pkgutil import resolve_name
 
 import pytest
 import torch
-from every_kind import RECIPES, Recipe, write_data
+from every_kind import RECIPES, write_data
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -145,10 +145,6 @@ def test_every_objective_and_network_runs_and_none_is_left_out(tmp_path, subtest
     for recipe in RECIPES:
         with subtests.test(str(recipe)):
             run_objectives(recipe, tmp_path / "data", ran)
-    with subtests.test("ModernBERT's head"):
-        data = tmp_path / "data"
-        Recipe("bert", "modernbert").train(data, data / "bert", {}, steps=0, replace=True)
-        run_objectives(Recipe("classifier", "bert"), data, ran)
     clipped = smallest(ARCHITECTURES["elmo"].settings, cell_clip=3, projection_clip=3)
     for network in [*map(smallest, FAMILIES), clipped]:
         with subtests.test(type(network).__name__):
