@@ -18,12 +18,12 @@ install: .venv/installed
 # It goes on without minilm if that cannot be downloaded.
 demo: install
 	$(BIN)/searchlab index sample $(SAMPLE)/corpus.jsonl
-	rankers="--ranker tfidf"; \
+	@rankers="--ranker tfidf"; \
 	$(BIN)/searchlab embed sample --model minilm && rankers="$$rankers --ranker rerank:minilm"; \
-	rankers="$$rankers --ranker rerank:trained-bert"; \
-	$(BIN)/searchlab embed sample --train bert --steps 60 && \
-	$(BIN)/searchlab search sample "I left my computer on the train" -k 5 $$rankers && \
-	$(BIN)/searchlab compare sample $(SAMPLE) $$rankers
+	echo "Training a BERT. It needs far more text than this, so it will only break ties."; \
+	$(BIN)/searchlab embed sample --train bert --steps 20 && \
+	$(BIN)/searchlab compare sample $(SAMPLE) $$rankers --ranker rerank:trained-bert && \
+	$(BIN)/searchlab search sample "a thief took my computer" -k 3 $$rankers
 
 # The page's tests need it. Where it cannot be installed unasked, they are skipped.
 chromium:

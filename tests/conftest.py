@@ -16,7 +16,8 @@ import searchlab
 from searchlab.checkpoints.hub import fetch_model
 from searchlab.checkpoints.names import ALIASES, DEFAULT_MODEL
 from searchlab.commands.main import cli
-from searchlab.ranking import vector_source
+from searchlab.jobs import weigh_vectors
+from searchlab.ranking import dense_weight, vector_source
 
 settings.register_profile(
     "seeded",
@@ -70,6 +71,22 @@ def hub():
 def tiny(tmp_path_factory):
     """A small model with random weights, which reads 48 tokens."""
     return save_sentence_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _full_weight():
+    """Random models earn no weight, and tests of fusion would then see only words."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(vector_source, "expected_weight", lambda *_: 1)
+        patch.setattr(weigh_vectors, "measured_weight", lambda *_: 1)
+        yield
+
+
+@pytest.fixture
+def earned_weights(monkeypatch):
+    """Each model gets the weight that it would get outside the tests."""
+    monkeypatch.setattr(vector_source, "expected_weight", dense_weight.expected_weight)
+    monkeypatch.setattr(weigh_vectors, "measured_weight", dense_weight.measured_weight)
 
 
 @pytest.fixture(autouse=True)

@@ -42,7 +42,7 @@ def corpora():
 
 
 @pytest.fixture
-def clone(corpora, hub):
+def clone(corpora, hub, earned_weights):
     hub("minilm")
 
 

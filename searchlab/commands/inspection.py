@@ -36,6 +36,8 @@ def info(name: str, style: str) -> None:
         notes = [plural(vectors.passages, "passage")]
         notes += ["truncated"] * vectors.truncate + ["int8"] * vectors.fast
         notes += ["searched approximately"] * vectors.approximate
+        if vectors.weight:
+            notes.append(f"weight {vectors.weight:g}")
         if vectors.missing:
             notes.append(f"{plural(vectors.missing, 'document')} not yet embedded")
         rows.append(("vectors", f"{vectors.model}: {', '.join(notes)}"))

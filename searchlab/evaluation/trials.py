@@ -156,6 +156,7 @@ def _model(snapshot: Snapshot, leaf: Ranker) -> dict[str, Any] | None:
             for fact in ("revision", "fingerprint", "truncate", "fast")
         }
         facts["approximate"] = bool(stored and stored.approximation)
+        facts["weight"] = source.weight
         missing = len(stored.pending_ordinals) if stored else snapshot.size
         return {"model": name, **facts, "missing": missing}
     return None

@@ -32,6 +32,7 @@ from searchlab.jobs.approximate_index import renew_approximations
 from searchlab.jobs.embed_plan import EmbedPlan, EmbedRequest, plan_embed
 from searchlab.jobs.output_lookup import OutputLookup
 from searchlab.jobs.trained_models import remove_unused
+from searchlab.jobs.weigh_vectors import renew_weight
 from searchlab.messages import plural
 from searchlab.progress import Progress
 from searchlab.ranking.vector_models import open_vit
@@ -72,6 +73,7 @@ def embed_index(
         plan = plan_embed(folder, request, sets, has_images=len(with_images) > 0)
         report = _EmbedJob(folder, reader, plan, options, progress).run(with_text, with_images)
         renew_approximations(folder, reader, progress)
+        renew_weight(folder, reader, report.model)
         if is_trained(report.model):
             remove_unused(folder, report.model, reader.read(lambda snapshot: snapshot.all_sets))
         return report

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from searchlab.checkpoints.hub import fetch_model
-from searchlab.checkpoints.model_files import read_json
 from searchlab.checkpoints.names import (
     DEFAULT_MODEL,
     DEFAULT_PICTURE_MODEL,
@@ -16,6 +15,7 @@ from searchlab.checkpoints.names import (
     is_folder,
     is_trained,
 )
+from searchlab.checkpoints.training_record import read_record
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.compute_options import is_precise_enough
 from searchlab.encoders.encoder import EmbeddingModel
@@ -152,13 +152,12 @@ def _follow_moved_model(index: Path, sets: list[VectorSet], name: str) -> list[V
 def _train(index: Path, request: EmbedRequest, name: str, serving: VectorSet | None) -> Path:
     """The same request resumes a run that was killed, whether it was training or embedding."""
     from searchlab.jobs.train_model import train
-    from searchlab.training.workspace import RECORD
 
     generation = int(serving.settings.folder.rpartition(".")[2]) + 1 if serving else 1
     folder = index / MODELS / f"{name}.{generation}"
     job: dict[str, Any] = {"arch": request.train, "seed": request.seed}
     job |= {"minutes": request.minutes, "steps": request.steps}
-    earlier = read_json(folder / RECORD, {"job": {}})["job"]
+    earlier = read_record(folder).get("job", {})
     is_same = all(earlier.get(option) == value for option, value in job.items())
     if not (is_same and (folder / WEIGHTS).exists()):
         train("retriever", index, output=folder, replace=True, device=request.device, **job)

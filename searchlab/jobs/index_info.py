@@ -17,6 +17,7 @@ class VectorInfo:
     missing: int  # documents that `embed` has yet to see
     fast: bool
     approximate: bool
+    weight: float | None  # in `rerank`, where words have 1; None until the first `embed` ends
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def describe(snapshot: Snapshot) -> IndexInfo:
 
 
 def _describe_vectors(snapshot: Snapshot, vector_set: VectorSet) -> VectorInfo:
-    vectors = snapshot.vectors_of(vector_set)
+    vectors, weighing = snapshot.vectors_of(vector_set), vector_set.settings.weighing
     return VectorInfo(
         model=vector_set.model,
         revision=vector_set.settings.revision,
@@ -92,4 +93,5 @@ def _describe_vectors(snapshot: Snapshot, vector_set: VectorSet) -> VectorInfo:
         missing=int(vectors.pending.sum()),
         fast=vector_set.settings.fast,
         approximate=bool(vectors.approximation),
+        weight=weighing.weight if weighing else None,
     )

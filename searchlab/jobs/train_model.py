@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Unpack
 
 from searchlab.checkpoints.names import full_name
+from searchlab.checkpoints.training_record import read_record
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.examples import Fields
@@ -126,10 +127,23 @@ def _publish(
     steps, tokens = sum(stage.steps for stage in stages), sum(stage.tokens for stage in stages)
     report = TrainReport(str(workspace.folder), steps, tokens, trainer.seconds, stages, *result[:3])
     record = {"job": asdict(context.request), "settings": asdict(options), "report": asdict(report)}
-    workspace.publish(plan.save, record)
+    workspace.publish(plan.save, record | {"text_bytes": _text_bytes(context)})
     if steps and not result.has_helped:
         log.warning("Training did not help the %s.", result.measure)
     return report
+
+
+def _text_bytes(context: TrainingContext) -> int | None:
+    """How much text the model has ever learnt from, if that is known."""
+    request = context.request
+    earlier: int | None = 0
+    if KINDS[request.kind].is_labelled:
+        return None
+    if start := request.parent or request.settings.get("vectors"):
+        earlier = read_record(Path(start)).get("text_bytes")
+    if earlier is None:
+        return None
+    return earlier + sum(len(text.encode()) for text in context.texts())
 
 
 def _validation_change(plan: TrainingPlan, reports: list[StageReport]) -> Improvement:

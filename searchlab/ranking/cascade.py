@@ -1,7 +1,6 @@
 """`A > B`, in which B reorders what A recalls; and `rerank`, the main pipeline."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -69,21 +68,21 @@ class Rerank(Ranker):
     """
 
     depth: Depth = None
-    dense: Weight = 1
+    dense: Weight = None  # by default, the weight that the model has earned on the index
     model: str | None = None
 
     @property
     def inner(self) -> tuple[Ranker, ...]:
-        return (self._fusion,)
+        return TFIDF, Dense(self.model)
 
     def recall(self, batch: QueryBatch, k: int) -> Ranked:
         depth = min(self.depth or DEPTH, max(batch.snapshot.size, 1))
         recalled = TFIDF.recall(batch, max(k, depth))
         candidates = self._candidates(batch, recalled, depth)
-        return _reordered(self, recalled, self._fusion.score(batch, candidates), None, k)
+        return _reordered(self, recalled, self._fusion(batch).score(batch, candidates), None, k)
 
     def score(self, batch: QueryBatch, documents: Ints) -> Scored:
-        stages = Trace(TFIDF, batch), Trace(self._fusion, batch)
+        stages = Trace(TFIDF, batch), Trace(self._fusion(batch), batch)
         return StagesTrace(self, batch, *stages, None).score(batch, documents)
 
     def _candidates(self, batch: QueryBatch, recalled: Ranked, depth: int) -> Ints:
@@ -105,9 +104,8 @@ class Rerank(Ranker):
         added = np.where(textless[nearest], nearest, ABSENT)
         return first_occurrences(np.hstack([candidates, added]))
 
-    @cached_property
-    def _fusion(self) -> Fusion:
-        return Fusion((TFIDF, Dense(self.model)), (1, self.dense))
+    def _fusion(self, batch: QueryBatch) -> Fusion:
+        return Fusion(self.inner, (1, self.dense or batch.vectors(self.model).weight))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -21,6 +20,7 @@ from searchlab.ranking.ranker_options import Range, Weight
 
 _POOL = 30  # So many of the best hits are smoothed.
 _NEIGHBOURS = 5
+_DENSE = 0.8  # of the weight that the model has earned, since these words are better than TF-IDF's
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Hybrid(Ranker):
     b: float = Bm25.b
     title: float = Bm25.title
     proximity: Proximity = 0.15
-    dense: Weight = 0.8
+    dense: Weight = None
     feedback: FeedbackHits = 5
     terms: Terms = TERMS
     mix: Mix = MIX
@@ -42,21 +42,22 @@ class Hybrid(Ranker):
 
     @property
     def inner(self) -> tuple[Ranker, ...]:
-        return (self._fusion,)
+        return Bm25Ranker(Bm25(self.k1, self.b, self.title), self.proximity), Dense(self.model)
 
     def recall(self, batch: QueryBatch, k: int) -> Ranked:
         Dense(self.model).searched_vectors(batch)  # It may refuse before any model loads.
-        moved = self._moved(batch, lambda first: self._fusion.recall(first, self.feedback))
-        return Ranked.sort(*self._smoothed(batch, self._fusion.recall(moved, max(k, _POOL)))).top(k)
+        fusion = self._fusion(batch)
+        moved = self._moved(batch, lambda first: fusion.recall(first, self.feedback))
+        return Ranked.sort(*self._smoothed(batch, fusion.recall(moved, max(k, _POOL)))).top(k)
 
     def score(self, batch: QueryBatch, documents: Ints) -> Scored:
-        moved = self._moved(batch, lambda first: self._fusion.score(first, documents).ranked())
-        return self._smoothed(batch, self._fusion.score(moved, documents))
+        fusion = self._fusion(batch)
+        moved = self._moved(batch, lambda first: fusion.score(first, documents).ranked())
+        return self._smoothed(batch, fusion.score(moved, documents))
 
-    @cached_property
-    def _fusion(self) -> Fusion:
-        words = Bm25Ranker(Bm25(self.k1, self.b, self.title), self.proximity)
-        return Fusion((words, Dense(self.model)), (1, self.dense))
+    def _fusion(self, batch: QueryBatch) -> Fusion:
+        weight = self.dense or round(_DENSE * batch.vectors(self.model).weight, 3)
+        return Fusion(self.inner, (1, weight))
 
     def _moved(self, batch: QueryBatch, rank: Callable[[QueryBatch], Ranked]) -> QueryBatch:
         """The queries after feedback from the best hits of a first round, which `rank` runs."""

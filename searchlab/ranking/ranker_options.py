@@ -19,7 +19,7 @@ class Range(NamedTuple):
 
 
 WEIGHTS = Range(0.001, 1000)
-Weight = Annotated[float, WEIGHTS]
+Weight = Annotated[float | None, WEIGHTS]
 Depth = Annotated[int | None, Range(1, 10_000)]
 
 

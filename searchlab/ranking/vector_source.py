@@ -14,6 +14,7 @@ from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, Floats, Ints
 from searchlab.checkpoints.names import DEFAULT_MODEL, full_name
 from searchlab.ranking.candidate_passages import Choice, matched_passages, opening_passages
+from searchlab.ranking.dense_weight import expected_weight
 from searchlab.ranking.passage_embedder import embed_passages
 from searchlab.ranking.query_batch import PassageCosines
 from searchlab.ranking.vector_models import model_of, unstored_model
@@ -54,6 +55,13 @@ class VectorSource:
         may_be_english = snapshot.analyzer.is_english or snapshot.analyzer.stemmer == NO_STEMMER
         if not (self.stored or may_be_english) and model == full_name(DEFAULT_MODEL):
             _warn_of_language(snapshot.folder)
+
+    @property
+    def weight(self) -> float:
+        """How much these vectors count beside words, unless a spec says."""
+        if weighing := self.model.settings.weighing:
+            return weighing.weight
+        return expected_weight(self._snapshot, self.model)
 
     def lacks(self, ordinals: Ints) -> Bools:
         """Which are texts that the index has no vectors of. Only `embed` looks at pictures."""

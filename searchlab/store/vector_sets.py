@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,19 @@ class PictureSettings:
 
 
 @dataclass(frozen=True)
+class Weighing:
+    """How much a set's vectors count beside words, and the index on which that was measured."""
+
+    weight: float
+    documents: int
+    last_number: int  # Any later document has a higher one.
+
+
+# Of a set from before weights were measured. Its next `embed` finds every document new.
+_UNWEIGHED = asdict(Weighing(1, 0, -1))
+
+
+@dataclass(frozen=True)
 class VectorSettings:
     truncate: bool
     fingerprint: str
@@ -41,6 +54,7 @@ class VectorSettings:
     pictures: PictureSettings | None = None
     # Whether the recorded precision is the one that computed the vectors. Format 1 did not check.
     verified_precision: bool = False
+    weighing: Weighing | None = None  # None until the first `embed` ends
 
     @property
     def picture_key(self) -> str:
@@ -69,8 +83,16 @@ def list_sets(catalog: Catalog) -> list[VectorSet]:
     ]
 
 
-def _settings(pictures: dict[str, Any] | None = None, **others: Any) -> VectorSettings:
-    return VectorSettings(**others, pictures=PictureSettings(**pictures) if pictures else None)
+def _settings(
+    pictures: dict[str, Any] | None = None,
+    weighing: dict[str, Any] | None = _UNWEIGHED,
+    **others: Any,
+) -> VectorSettings:
+    return VectorSettings(
+        **others,
+        pictures=PictureSettings(**pictures) if pictures else None,
+        weighing=Weighing(**weighing) if weighing else None,
+    )
 
 
 def list_shards(catalog: Catalog, vector_set: int) -> list[StoredShard]:

@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from searchlab.checkpoints.model_files import UNFINISHED, read_json
+from searchlab.checkpoints.training_record import RECORD, read_record
 from searchlab.errors import SearchlabError
 from searchlab.files import sync, write_whole
 from searchlab.models.architectures import FORMAT_KEY, MODEL_FORMAT
@@ -18,7 +19,6 @@ from searchlab.models.weight_files import WEIGHTS
 from searchlab.training.process_group import ProcessGroup
 from searchlab.training.train_request import TrainRequest
 
-RECORD = "training.json"
 _BATCH_SETTINGS = ("batch_tokens", "accumulate")  # A run may resume with other values of these.
 
 
@@ -99,7 +99,7 @@ def open_workspace(
 
 def _claim(workspace: Workspace, request: TrainRequest, replace: bool, stack: ExitStack) -> None:
     folder, wanted = workspace.folder, json.loads(json.dumps(asdict(request)))
-    is_ours = _is_record(folder / RECORD) or workspace.work.exists()
+    is_ours = read_record(folder) or workspace.work.exists()
     if folder.exists() and not is_ours and (folder.is_file() or any(folder.iterdir())):
         raise SearchlabError(f"{folder} exists and was not made by `train`; choose another name.")
     earlier = read_json(workspace.work / "job.json", {})
@@ -132,12 +132,6 @@ def _claim(workspace: Workspace, request: TrainRequest, replace: bool, stack: Ex
 def _without_batch_settings(request: dict[str, Any]) -> dict[str, Any]:
     settings = request.get("settings", {}).items()
     return request | {"settings": {k: v for k, v in settings if k not in _BATCH_SETTINGS}}
-
-
-def _is_record(path: Path) -> bool:
-    with suppress(OSError, SearchlabError):
-        return isinstance(record := read_json(path), dict) and FORMAT_KEY in record
-    return False
 
 
 def _remove(path: Path) -> None:

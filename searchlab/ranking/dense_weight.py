@@ -1,0 +1,114 @@
+"""How much a model's vectors count in `rerank` and `hybrid`, where words count 1.
+
+Each curve is a list of points, joined by lines and level beyond its ends. They were drawn through
+the best weights on development queries, and are level around what `minilm` gets on English, so that
+chance does not move it.
+"""
+
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from searchlab.checkpoints.training_record import read_record
+from searchlab.ingest.parts import TextPart
+from searchlab.ranking.known_items import Sharpness, measure_sharpness, opening, title
+from searchlab.ranking.ranker_options import WEIGHTS
+from searchlab.ranking.vector_models import VectorModel
+from searchlab.store.memory_cache import MemoryCache
+from searchlab.store.snapshot import Snapshot
+
+Curve = Sequence[tuple[float, float]]
+
+_BY_SHARPNESS: Curve = (0.2, 0), (0.36, 1), (0.54, 1), (0.64, 2)
+# A model that repeats the words is sharp, but has nothing to add to them.
+_MOST_BY_ECHO: Curve = (0.6, 2), (0.7, 1)
+# In a small index the rivals are strangers, and any model is sharp.
+_MOST_BY_DOCUMENTS: Curve = (300, 1), (1000, 2)
+_BY_TOKENS_PER_WORD: Curve = (1.7, 1), (3, 0)
+_BY_SHARE_READ: Curve = (0, 0), (0.9, 1)
+# A model has learnt by heart the text that it was trained on, so no test on that text shows how few
+# of a query's words it knows.
+_BY_TRAINING_BYTES: Curve = (200_000, 0), (1_000_000, 1)
+# The mean of word2vec's vectors can pass the test of sharpness, and still harm real queries.
+_NO_RETRIEVER = 0.02
+_SAMPLE, _EXCERPT = 32, 300  # documents, and characters of each
+
+_expected = MemoryCache[tuple[str, str], float](1000, lambda *_: 1)  # by commit and model
+
+
+def expected_weight(snapshot: Snapshot, model: VectorModel) -> float:
+    """For a search with no stored weight. It runs the tokenizer, and never the model."""
+    key = snapshot.commit_name, model.settings.fingerprint
+    if not (found := _expected.find([key])):
+        assumed = 1 if model.model.states_pooling else _NO_RETRIEVER
+        _expected.add(found := {key: _limited(assumed, snapshot, model)})
+    return found[key]
+
+
+def measured_weight(snapshot: Snapshot, model: VectorModel) -> float:
+    """For `embed` to store, once the index has the model's vectors."""
+    by_titles = _earned(measure_sharpness(snapshot, model.name, title), snapshot.size)
+    if by_titles is not None and by_titles >= 1:
+        return _limited(by_titles, snapshot, model)
+    # Titles may be file names or dates, which only words can match. Openings are an easier test, so
+    # they promote no model, and overrule the titles only if they show no weakness at all.
+    by_openings = _earned(measure_sharpness(snapshot, model.name, opening), snapshot.size)
+    if by_openings is not None and (by_titles is None or by_openings >= 1):
+        return _limited(min(by_openings, 1), snapshot, model)
+    if by_titles is None:
+        return expected_weight(snapshot, model)
+    return _limited(by_titles, snapshot, model)
+
+
+def _earned(sharpness: Sharpness | None, documents: int) -> float | None:
+    """Of the weights that are within one standard error, the nearest to 1."""
+    if sharpness is None:
+        return None
+    ratio, error, echo = sharpness
+    low, high = (_along(_BY_SHARPNESS, ratio + side * error) for side in (-1, 1))
+    most = min(_along(_MOST_BY_ECHO, echo), _along(_MOST_BY_DOCUMENTS, documents))
+    return min(max(low, 1), high, most)
+
+
+def _limited(weight: float, snapshot: Snapshot, model: VectorModel) -> float:
+    """Lowered by what is known without vectors: how the model was trained, and what it can read."""
+    record = read_record(model.model.folder)
+    if record:  # It may have been trained to find these very documents by their titles.
+        weight = min(weight, 1 if record["job"]["kind"] == "retriever" else _NO_RETRIEVER)
+    if (learnt := record.get("text_bytes")) is not None:
+        weight *= _along(_BY_TRAINING_BYTES, learnt)
+    weight *= _legibility(snapshot, model)
+    # Even the least weight orders the documents that words cannot tell apart.
+    return max(round(weight, 1 if weight > 0.1 else 2), WEIGHTS.least)
+
+
+def _legibility(snapshot: Snapshot, model: VectorModel) -> float:
+    """A tokenizer does not know the words of another language, or spells them out in pieces."""
+    ordinals = np.linspace(0, snapshot.size - 1, min(snapshot.size, _SAMPLE), dtype=np.int32)
+    texts = [_letters(snapshot.documents_at([one])[0].text[:_EXCERPT]) for one in ordinals]
+    if not (texts := [text for text in texts if text]):
+        return 1
+    words = np.diff(snapshot.analyzer.analyze(texts).offsets)
+    frame = len(model.splitter.blank().input)
+    cuts = model.cut([TextPart("", text) for text in texts])
+    # Of a text's passages, the first has no overlap. It holds its share of the text's words.
+    tokens = sum(len(cut[0].input) - frame for cut in cuts if cut)
+    read = sum(
+        count * cut[0].end / len(text)
+        for text, count, cut in zip(texts, words, cuts, strict=True)
+        if cut
+    )
+    share = sum(map(bool, cuts)) / len(cuts)
+    return _along(_BY_SHARE_READ, share) * _along(_BY_TOKENS_PER_WORD, tokens / max(read, 1))
+
+
+def _letters(text: str) -> str:
+    """Numbers and punctuation take many tokens in any language."""
+    kept = (letter if unicodedata.category(letter)[0] in "LM" else " " for letter in text)
+    return " ".join("".join(kept).split())
+
+
+def _along(curve: Curve, x: float) -> float:
+    points = np.array(curve, float)
+    return float(np.interp(x, points[:, 0], points[:, 1]))

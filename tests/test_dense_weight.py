@@ -1,0 +1,178 @@
+"""The weight that a model earns on an index, and that `rerank` and `hybrid` give its vectors."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from support import SAMPLE, read_jsonl, scores
+
+import searchlab
+from searchlab import Index
+from searchlab.jobs import weigh_vectors
+from searchlab.ranking import dense_weight
+from searchlab.ranking.known_items import Sharpness
+
+pytestmark = pytest.mark.usefixtures("earned_weights")
+
+ROWS = [row | {"text": row["text"][:200]} for row in read_jsonl(SAMPLE / "corpus.jsonl")]
+
+
+def indexed(rows=ROWS, name="index"):
+    index = Index(name)
+    index.update(rows)
+    return index
+
+
+def weight(index):
+    return index.info().vectors[0].weight
+
+
+def fusion(index, spec, query="lost laptop"):
+    """As `--explain` spells it."""
+    parts = index.search(query, 1, spec, explain=True)[0].explanation.parts
+    return next(part.name for part in parts if "dense" in part.name)
+
+
+def measuring(monkeypatch, *weights):
+    """`embed` measures these in turn, and fails if it asks for more."""
+    left = list(weights)
+    monkeypatch.setattr(weigh_vectors, "measured_weight", lambda *_: left.pop(0))
+    return left
+
+
+def loss(index, model):
+    """Of `rerank` against `tfidf`, on the sample's queries."""
+    rankers = index.compare(SAMPLE, rankers=["tfidf", f"rerank:{model}"]).rankers
+    return rankers[0].metrics["nDCG@10"] - rankers[1].metrics["nDCG@10"]
+
+
+def test_a_model_with_random_weights_does_no_harm(tiny):
+    index = indexed(SAMPLE / "corpus.jsonl")
+    index.embed(tiny, truncate=True)
+    assert weight(index) < 0.1
+    assert loss(index, tiny) <= 0.005
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [("retriever", {"arch": "static", "steps": 0}), ("word2vec", {"steps": 2})]
+)
+def test_nor_does_one_that_learnt_only_the_sample(kind, options):
+    index = indexed(SAMPLE / "corpus.jsonl")
+    searchlab.train(kind, index.path, output="model", **options)
+    on_demand = fusion(index, "rerank:./model")
+    index.embed("./model")
+    assert on_demand == fusion(index, "rerank:./model") == "tfidf + 0.001*dense:./model"
+    assert loss(index, "./model") <= 0.005
+
+
+def test_more_text_earns_a_retriever_its_weight_but_not_word2vec(monkeypatch):
+    monkeypatch.setattr(dense_weight, "_BY_TRAINING_BYTES", ((0, 0), (1000, 1)))
+    monkeypatch.setattr(dense_weight, "_earned", lambda *_: 2)  # As if learnt by heart.
+    index = indexed()
+    searchlab.train("retriever", index.path, output="table", arch="static", steps=0)
+    searchlab.train("word2vec", index.path, output="words", steps=2)
+    index.embed("./table")
+    index.embed("./words")
+    assert [vectors.weight for vectors in index.info().vectors] == [1, 0.02]
+
+
+@pytest.mark.parametrize("title", ["{title}", "", "meeting notes 2024-{number:04}.txt"])
+def test_minilm_keeps_its_weight_on_english(hub, title):
+    hub("minilm")
+    index = indexed(
+        row | {"title": title.format(number=number, **row)} for number, row in enumerate(ROWS[:60])
+    )
+    assert fusion(index, "rerank(depth=3)") == "tfidf + dense"
+    index.embed()
+    assert weight(index) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("图片中显示了一个安装在墙上的燃气表", "中"),
+        ("Сообщите охране о потерянном ноутбуке", "охране"),
+    ],
+)
+def test_but_not_on_a_script_that_it_cannot_read_even_before_embed(hub, text, query):
+    hub("minilm")
+    rows = [{"id": str(number), "text": f"{text} {number}"} for number in range(40)]
+    index = indexed([*rows, {"id": "readable", "text": f"{query} lost laptop"}])
+    name = fusion(index, "rerank(depth=3)", f"{query} lost laptop")
+    assert float(name.removeprefix("tfidf + ").removesuffix("*dense")) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("sharpness", "expected"),
+    [
+        (Sharpness(0.1, 0.02, 0.4), 0.001),
+        (Sharpness(0.28, 0, 0.4), 0.5),
+        (Sharpness(0.28, 0.1, 0.4), 1),  # It may be chance.
+        (Sharpness(0.5, 0.02, 0.4), 1),
+        (Sharpness(0.9, 0.02, 0.4), 2),
+        (Sharpness(0.9, 0.4, 0.4), 1),
+        (Sharpness(0.9, 0.02, 0.8), 1),  # It only repeats the words.
+        (None, 1),
+    ],
+)
+def test_the_weight_leaves_1_only_on_clear_evidence(tiny, monkeypatch, sharpness, expected):
+    monkeypatch.setattr(dense_weight, "measure_sharpness", lambda *_: sharpness)
+    monkeypatch.setattr(dense_weight, "_legibility", lambda *_: 1)
+    monkeypatch.setattr(dense_weight, "_MOST_BY_DOCUMENTS", ((0, 2),))
+    index = indexed(ROWS[:3])
+    index.embed(tiny)
+    assert weight(index) == expected
+
+
+def test_the_stored_weight_is_used_and_shown_unless_a_spec_states_one(tiny, monkeypatch, command):
+    measuring(monkeypatch, 0.5)
+    index = indexed(ROWS[:20])
+    index.embed(tiny)
+    for plain, stated in [("rerank", "rerank(dense=0.5)"), ("hybrid", "hybrid(dense=0.4)")]:
+        assert scores(index, "laptop", plain) == scores(index, "laptop", stated)
+    assert fusion(index, "rerank") == "tfidf + 0.5*dense"
+    assert fusion(index, "rerank(dense=1)") == "tfidf + dense"
+    assert fusion(index, "hybrid(dense=0.8)").endswith("0.8*dense")
+    assert "weight 0.5" in command("info", index.path).stdout
+
+
+def test_it_is_measured_again_only_after_many_changes(tiny, monkeypatch):
+    measuring(monkeypatch, 0.5, 0.6, 0.7, 0.8)
+    index, seen = Index("index"), []
+    for rows in ROWS[:20], [], ROWS[20:23], ROWS[23:26]:
+        index.update(rows)
+        index.embed(tiny)
+        seen.append(weight(index))
+    index.delete(*(row["_id"] for row in ROWS[:10]))
+    index.embed(tiny)
+    seen.append(weight(index))
+    index.embed(tiny, replace=True, truncate=True)
+    assert [*seen, weight(index)] == [0.5, 0.5, 0.5, 0.6, 0.7, 0.8]
+
+
+def test_older_vectors_have_a_weight_of_1_until_their_next_embed(tiny, monkeypatch):
+    measuring(monkeypatch, 0.5, 0.6)
+    index = indexed(ROWS[:5])
+    index.embed(tiny)
+    with closing(sqlite3.connect(index.path / "catalog.db")) as catalog, catalog:
+        catalog.execute("UPDATE vector_sets SET settings = json_remove(settings, '$.weighing')")
+    index = Index(index.path)
+    assert (weight(index), fusion(index, "rerank")) == (1, "tfidf + dense")
+    index.embed(tiny)
+    assert weight(index) == 0.6
+
+
+def test_copies_of_one_text_give_nothing_to_measure(tiny, monkeypatch):
+    monkeypatch.setattr(dense_weight, "_legibility", lambda *_: 1)
+    index = indexed([ROWS[0] | {"_id": str(number)} for number in range(40)])
+    index.embed(tiny)
+    assert weight(index) == 1
+
+
+def test_a_record_of_training_by_another_program_is_ignored(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(dense_weight, "_legibility", lambda *_: 1)
+    model = shutil.copytree(tiny, tmp_path / "model")
+    (model / "training.json").write_text(json.dumps({"job": "sweep", "text_bytes": "few"}))
+    assert fusion(indexed(ROWS[:5]), f"rerank:{model}") == f"tfidf + dense:{model}"
