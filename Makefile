@@ -23,7 +23,7 @@ demo: install
 	echo "Training a BERT. It needs far more text than this, so it will only break ties."; \
 	$(BIN)/searchlab embed sample --train bert --steps 20 && \
 	$(BIN)/searchlab compare sample $(SAMPLE) $$rankers --ranker rerank:trained-bert && \
-	$(BIN)/searchlab search sample "a thief took my computer" -k 3 $$rankers
+	$(BIN)/searchlab search sample "a thief has my computer" -k 3 $$rankers
 
 # The page's tests need it. Where it cannot be installed unasked, they are skipped.
 chromium:
