@@ -189,6 +189,15 @@ def test_the_readmes_figures_are_those_of_the_docs():
     def embedding(row):
         return figure("benchmarks#Embedding", row, "Against the first")
 
+    def manual(row):
+        return figure("benchmarks#Real manuals", f"{row} | `tfidf`", "Page in the top 3")
+
+    def questions(ranker):
+        return figure("benchmarks#How-do-I questions", ranker, "Page in the top 3")
+
+    def first(row):
+        return figure("benchmarks#A first `rerank`", row, "Seconds")
+
     def suite(row, column="Score"):
         return figure("suite#Scores", f"`{row}`", column)
 
@@ -198,6 +207,9 @@ def test_the_readmes_figures_are_those_of_the_docs():
     claims = [
         *(f"{spec} {mean('Ranking', spec)}" for spec in ("`tfidf`", "`rerank`", "`hybrid`")),
         *(f"{mean('Our own models', model)} with {model}" for model in ("BERT", "ELMo")),
+        f"{manual('Python 3.11')} in Python's manual and {manual('PostgreSQL 15')} in PostgreSQL's",
+        f"`tfidf` has {questions('`tfidf`')} and `rerank` {questions('`rerank`')}",
+        f"{first('`rerank`, with an empty vector cache')} seconds, against {first('`tfidf`')}",
         f"{bm25(1)} times the speed",
         f"{bm25(10)} times on a corpus ten times as large",
         f"{indexing(1)} times the speed of tantivy, and {indexing(10)} times on the larger corpus",
