@@ -1,5 +1,8 @@
 """A ModernBERT as users meet it: passages, searches, and vectors that the library once made."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sentence_transformers import SentenceTransformer
@@ -13,6 +16,7 @@ from searchlab.encoders.backends import open_model
 from searchlab.encoders.compute_options import CPU_FP32
 from searchlab.encoders.foreign import ForeignModel
 from searchlab.models.architectures import ARCHITECTURES
+from searchlab.vector_files.output import Output
 
 LONG = "report a lost laptop " * 150 + "book a train " * 100
 TEXTS = {"a": "report a lost laptop", "b": "parental leave is paid", "long": LONG.strip()}
@@ -74,6 +78,46 @@ def test_vectors_that_the_library_made_still_serve(model, whole, monkeypatch):
 
     np.testing.assert_allclose(searchlab.load_vectors("out")[1], whole, atol=1e-3)
     assert searchlab.encode(RECORDS, output="out", passages=True).rows == 4
+
+
+@pytest.mark.parametrize("names_its_backend", [False, True])
+def test_an_output_that_the_library_made_is_not_blamed_on_its_texts(
+    model, monkeypatch, caplog, names_its_backend
+):
+    with monkeypatch.context() as earlier:
+        earlier.delitem(ARCHITECTURES, "modernbert")
+        searchlab.encode(RECORDS, output="out", model=model, passages=True)
+    manifest = json.loads(Path("out/manifest.json").read_text())
+    if not names_its_backend:
+        del manifest["backend"]
+    Path("out/manifest.json").write_text(json.dumps(manifest))
+    cause = "out has vectors that sentence-transformers made."
+
+    assert build(TEXTS).embed(vectors_from="out").reused == 0
+    assert caplog.text.count(cause) == 1
+    assert searchlab.encode(RECORDS, output="out", passages=True).reused == 0
+    assert caplog.text.count(cause) == 2
+    assert "same titles" not in caplog.text
+
+    caplog.clear()
+    assert searchlab.encode(RECORDS, output="out", passages=True).reused == 4
+    (index := searchlab.Index("other")).update(records({"x": "book a train"}))
+    index.embed(vectors_from="out")
+    assert cause not in caplog.text
+    assert "same titles" in caplog.text
+
+
+def test_an_output_that_the_library_began_is_finished_and_says_so(model, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as earlier:
+        earlier.delitem(ARCHITECTURES, "modernbert")
+        earlier.setattr(Output, "publish", stop)
+        with pytest.raises(KeyboardInterrupt):
+            searchlab.encode(RECORDS, output="out", model=model, passages=True)
+    assert searchlab.encode(RECORDS, output="out", passages=True).resumed == 3
+    assert json.loads(Path("out/manifest.json").read_text())["backend"] == "sentence-transformers"
 
 
 def test_a_first_search_imports_no_torch(model, tmp_path, monkeypatch):

@@ -107,10 +107,14 @@ class Checkpoint(Identified):
         return self.weights.suffix == ".hdf5"
 
     @property
+    def was_foreign(self) -> bool:
+        return self.architecture.was_foreign and FORMAT_KEY not in self.config
+
+    @property
     def is_known_by_all_files(self) -> bool:
         """Models that once ran in sentence-transformers keep the fingerprint that indexes store."""
-        was_foreign = self.architecture.was_foreign and FORMAT_KEY not in self.config
-        return was_foreign or self.weights.name == SHARD_INDEX or self.network_folder != self.folder
+        is_nested = self.network_folder != self.folder
+        return self.was_foreign or self.weights.name == SHARD_INDEX or is_nested
 
     @property
     def passage_tokens(self) -> int:

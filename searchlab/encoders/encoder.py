@@ -22,6 +22,7 @@ from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import cache_folder, write_whole
 from searchlab.ingest.parts import Part, TextPart
 
+NATIVE, FOREIGN = "searchlab", "sentence-transformers"  # the backends
 _FINGERPRINT_DIGITS = 32
 
 Batches = Generator[tuple[Longs, Floats], None, None]  # the places of some inputs, and their rows
@@ -142,6 +143,16 @@ class EmbeddingModel(ABC):
     @property
     @abstractmethod
     def max_tokens(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def backend(self) -> str:
+        """What runs it. Backends take unlike inputs, so one never finds another's by its hash."""
+
+    @property
+    def first_backend(self) -> str:
+        """What ran it before outputs named their backend."""
+        return self.backend
 
     @abstractmethod
     def splitter(self) -> TextSplitter[Any]: ...

@@ -20,7 +20,14 @@ from searchlab.checkpoints.refusals import RefusedModelError
 from searchlab.checkpoints.sentence_modules import MODULES, Prompts, describe_folder, read_prompts
 from searchlab.checkpoints.word_tokenizers import word_tokenizer
 from searchlab.encoders.compute_options import AUTO, FP32, INT8, ComputeOptions
-from searchlab.encoders.encoder import Batches, EmbeddingModel, Encoder, Passage, TextSplitter
+from searchlab.encoders.encoder import (
+    FOREIGN,
+    Batches,
+    EmbeddingModel,
+    Encoder,
+    Passage,
+    TextSplitter,
+)
 from searchlab.encoders.hardware import (
     FLOAT_TYPES,
     choose_device,
@@ -104,6 +111,10 @@ class ForeignModel(Identified, EmbeddingModel):
             limits += module.document_length, *(group.get("max_length") for group in options)
         limit = min(filter(None, limits), default=math.inf)
         return int(limit) if limit < 1e6 else _USUAL_TOKENS
+
+    @property
+    def backend(self) -> str:
+        return FOREIGN
 
     @property
     def states_pooling(self) -> bool:

@@ -9,7 +9,7 @@ from searchlab.arrays import Ints
 from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.sentence_modules import MODULES
 from searchlab.encoders.compute_options import CPU_FP32, FP32, INT8, ComputeOptions
-from searchlab.encoders.encoder import EmbeddingModel, Encoder
+from searchlab.encoders.encoder import FOREIGN, NATIVE, EmbeddingModel, Encoder
 from searchlab.encoders.onnx_encoder import OnnxEncoder, OnnxGraph
 from searchlab.encoders.passages import TokenSplitter
 from searchlab.errors import UsageError
@@ -40,6 +40,14 @@ class NativeModel(EmbeddingModel):
     @property
     def max_tokens(self) -> int:
         return self._checkpoint.max_tokens
+
+    @property
+    def backend(self) -> str:
+        return NATIVE
+
+    @property
+    def first_backend(self) -> str:
+        return FOREIGN if self._checkpoint.was_foreign else NATIVE
 
     @property
     def states_pooling(self) -> bool:

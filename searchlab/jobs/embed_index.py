@@ -30,7 +30,7 @@ from searchlab.ingest.formats import FORMATS
 from searchlab.ingest.parts import ImagePart, Part, TextPart
 from searchlab.jobs.approximate_index import renew_approximations
 from searchlab.jobs.embed_plan import EmbedPlan, EmbedRequest, plan_embed
-from searchlab.jobs.output_lookup import OutputLookup
+from searchlab.jobs.output_lookup import OutputLookup, backend_of, warn_of_other_backend
 from searchlab.jobs.trained_models import remove_unused
 from searchlab.jobs.weigh_vectors import renew_weight
 from searchlab.messages import plural
@@ -115,7 +115,7 @@ class _EmbedJob:
 
     def run(self, with_text: Longs, with_images: Longs) -> EmbedReport:
         """Documents with images come last, so that texts need not wait for the slower model."""
-        pending, imported = self.reader.read(self._pending), self.plan.imported
+        pending = self.reader.read(self._pending)
         has_text, has_images = np.isin(pending, with_text), np.isin(pending, with_images)
         with closing(self._lookup):
             texts = self._embed("Embedding", pending[has_text & ~has_images], TextPart)
@@ -129,13 +129,19 @@ class _EmbedJob:
                 if self._replaced:
                     vectors.take_place_of(self._replaced)
             self._cache.clear()
-        if imported and imported.is_usable and 2 * texts.reused < texts.passages:
+        self._warn_of_other_texts(texts)
+        total = JobCounts(*map(sum, zip(astuple(texts), astuple(images), strict=True)))
+        return EmbedReport(self.plan.model.name, **asdict(total), pictures=images.documents)
+
+    def _warn_of_other_texts(self, texts: JobCounts) -> None:
+        imported, model = self.plan.imported, self.plan.model
+        if not imported or not imported.is_usable or 2 * texts.reused >= texts.passages:
+            return
+        if backend_of(imported.manifest, model) == model.backend:  # Else the cause has been named.
             log.warning(
                 "%s lacked %d of the %d passages; was it made from the same titles and texts?",
                 *(imported.folder, texts.passages - texts.reused, texts.passages),
             )
-        total = JobCounts(*map(sum, zip(astuple(texts), astuple(images), strict=True)))
-        return EmbedReport(self.plan.model.name, **asdict(total), pictures=images.documents)
 
     def _pending(self, snapshot: Snapshot) -> Longs:
         numbers, target = snapshot.summary.numbers, self._target
@@ -174,6 +180,7 @@ class _EmbedJob:
             prefix = hash_prefix(settings.fingerprint, workers.precision, is_verified)
             if imported and imported.is_usable:
                 self._lookup.add(imported.folder, imported.manifest, imported.manifest.shards)
+                warn_of_other_backend(imported.folder, imported.manifest, model)
                 prefix = imported.manifest.hash_prefix
             elif imported:
                 log.warning(

@@ -27,7 +27,7 @@ from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.ingest.sources import SOURCE_FAILED
 from searchlab.ingest.sources.source import Input
 from searchlab.jobs.embed_index import warn_of_unread
-from searchlab.jobs.output_lookup import OutputLookup
+from searchlab.jobs.output_lookup import OutputLookup, backend_of, warn_of_other_backend
 from searchlab.jobs.scratch_catalog import staged
 from searchlab.progress import Progress, silent
 from searchlab.ranking.vector_models import model_folder
@@ -233,7 +233,7 @@ class _EncodeJob:
         new = Manifest(
             name, revision, self.recipe, workers.precision, workers.dimensions, generation
         )
-        new.computed_in = [] if is_verified else None
+        new.computed_in, new.backend = [] if is_verified else None, self.model.backend
         for folder, earlier in reusable:
             if earlier.hash_prefix != new.hash_prefix:
                 continue
@@ -243,7 +243,11 @@ class _EncodeJob:
             if earlier is target.unfinished:
                 if (earlier.recipe, earlier.generation) == (new.recipe, generation):
                     new.shards = list(self._unchanged_shards(earlier.shards, are_whole))
+                if new.shards:  # They keep their hashes.
+                    new.backend = backend_of(earlier, self.model)
                 new.spares = earlier.spares + earlier.shards[len(new.shards) :]
+            else:
+                warn_of_other_backend(folder, earlier, self.model)
         return new
 
     def _unchanged_shards(

@@ -10,12 +10,26 @@ from tempfile import TemporaryFile
 import numpy as np
 
 from searchlab.arrays import Floats
+from searchlab.encoders.encoder import EmbeddingModel
 from searchlab.errors import SearchlabError
 from searchlab.store.hash_table import HashTable
 from searchlab.vector_files.manifest import Manifest, OutputShard
 from searchlab.vector_files.shard_files import read_column, read_vectors
 
 log = logging.getLogger(__name__)
+
+
+def backend_of(manifest: Manifest, model: EmbeddingModel) -> str:
+    return manifest.backend or model.first_backend
+
+
+def warn_of_other_backend(folder: Path, manifest: Manifest, model: EmbeddingModel) -> None:
+    if (backend := backend_of(manifest, model)) != model.backend:
+        log.warning(
+            "%s has vectors that %s made. %s now runs in %s, which cannot match them to its "
+            "passages, so their text is embedded again.",
+            *(folder, backend, model.name, model.backend),
+        )
 
 
 class OutputLookup:

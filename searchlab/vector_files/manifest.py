@@ -48,6 +48,7 @@ class Manifest:
     spares: list[OutputShard] = field(default_factory=list)
     # Every precision that computed rows. None if the first release made some: it did not check.
     computed_in: list[str] | None = None
+    backend: str | None = None  # None in outputs from before it was recorded
 
     @property
     def rows(self) -> int:
@@ -83,7 +84,7 @@ def read_manifest(folder: Path) -> Manifest | None:
     if not path.exists():
         return None
     try:
-        stored = {"computed_in": None} | json.loads(path.read_bytes())
+        stored = {"computed_in": None, "backend": None} | json.loads(path.read_bytes())
         if stored[_FORMAT_KEY] > FORMAT:
             raise SearchlabError(
                 f"The vectors in {folder} have format {stored[_FORMAT_KEY]}, and this searchlab "
