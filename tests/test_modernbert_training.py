@@ -23,6 +23,7 @@ MASK = torch.arange(20) < torch.tensor([[20], [7]])
 @pytest.fixture(scope="module")
 def parent(tmp_path_factory):
     settings = {"classifier_pooling": "mean", "classifier_activation": "silu"}
+    settings |= {"decoder_bias": False, "tie_word_embeddings": False}  # unlike the head we train
     return save_network(tmp_path_factory.mktemp("modernbert"), "modernbert", **settings)
 
 

@@ -28,6 +28,7 @@ _STOCK = "sentence_transformers.models."
 _STALE = (
     *("torch_dtype", "dtype", "_name_or_path", "architectures", TASK_KEY),
     *("id2label", "label2id", "num_labels", "_num_labels", "problem_type"),
+    *("decoder_bias", "tie_word_embeddings"),  # Our head for tokens has both, as is the default.
 )
 _TRAINED_TOKENIZER = {
     "tokenizer_class": "PreTrainedTokenizerFast",
