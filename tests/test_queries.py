@@ -6,7 +6,7 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import build, ids, records, write_jsonl
+from support import SAMPLE, build, ids, read_jsonl, records, write_jsonl
 
 from searchlab import Index, SearchlabError, UsageError
 
@@ -240,6 +240,16 @@ def test_did_you_mean(index, command):
     )
     assert index.suggest("the lost trains") is None
     assert "Did you mean: tickets" in command("search", index.path, "tikets").stderr
+
+
+def test_real_words_that_the_index_lacks_are_not_corrected():
+    index = Index("sample")
+    index.update(SAMPLE / "corpus.jsonl")
+    queries = [row["text"] for row in read_jsonl(SAMPLE / "queries.jsonl")]
+    queries += ["a thief took my computer", "a thief has my computer"]
+    assert list(filter(None, map(index.suggest, queries))) == []
+    assert index.suggest("a thief took my compuetr") == "a thief took my computer"
+    assert index.suggest("aptop") == "laptop"  # Alone it finds nothing, so any guess is of use.
 
 
 def test_a_deleted_word_is_neither_completed_nor_suggested():

@@ -35,8 +35,11 @@ QueryImage = str | os.PathLike[str] | bytes | BinaryIO
 MAX_EXPANSION = 10_000
 _LIKE_TERMS = 25
 _CORRECTED_WORDS = 8
-# Not a prefix, an operator or a field's name.
-_CORRECTABLE = re.compile(r"\b(?!(?:AND|OR|NOT)\b|(?i:title|text):)[^\W\d_]{3,40}\b(?!\*)")
+_SHORTEST_TYPO = 5
+# Not a prefix, an operator, a field's name or the start of "haven't".
+_CORRECTABLE = re.compile(
+    r"\b(?!(?:AND|OR|NOT)\b|(?i:title|text):)[^\W\d_]{3,40}\b(?!\*|['\u2019][tT]\b)"
+)
 
 
 class SearchRequest(NamedTuple):
@@ -127,11 +130,21 @@ def suggest(snapshot: Snapshot, query: str) -> str | None:
         if end - first == 1 and tokens.terms[first] != STOPPED and not holders[tokens.terms[first]]
     ]
     corrections = {
-        word: nearest_word(snapshot, folded, 1 if len(folded) < 6 else 2)
+        word: _correction(snapshot, folded, is_alone=len(holders) == 1)
         for word, folded in unknown[:_CORRECTED_WORDS]
     }
     corrected = _CORRECTABLE.sub(lambda word: corrections.get(word[0]) or word[0], query)
     return None if corrected == query else corrected
+
+
+def _correction(snapshot: Snapshot, word: str, is_alone: bool) -> str | None:
+    """An index lacks many real words, so one among others is corrected only if a typo is likely.
+
+    Most short words are one edit from another, and few typos are in the first letter.
+    """
+    near = nearest_word(snapshot, word, 1 if len(word) < 6 else 2)
+    is_likely = near and len(word) >= _SHORTEST_TYPO and near[0] == word[0]
+    return near if is_likely or is_alone else None
 
 
 def _image_part(snapshot: Snapshot, given: object) -> ImagePart:
