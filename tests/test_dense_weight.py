@@ -67,6 +67,16 @@ def test_nor_does_one_that_learnt_only_the_sample(kind, options):
     assert loss(index, "./model") <= 0.005
 
 
+def test_the_same_text_learnt_twice_is_no_more_text(monkeypatch):
+    monkeypatch.setattr(dense_weight, "_legibility", lambda *_: 1)
+    size = sum(len(f"{row['title']} {row['text']}") for row in ROWS)
+    monkeypatch.setattr(dense_weight, "_BY_TRAINING_BYTES", ((1.3 * size, 0), (1.6 * size, 1)))
+    index = indexed()
+    searchlab.train("retriever", index.path, output="first", arch="static", steps=0)
+    searchlab.train("retriever", index.path, output="second", start_from="./first", steps=0)
+    assert fusion(index, "rerank:./second") == "tfidf + 0.001*dense:./second"
+
+
 def test_more_text_earns_a_retriever_its_weight_but_not_word2vec(monkeypatch):
     monkeypatch.setattr(dense_weight, "_BY_TRAINING_BYTES", ((0, 0), (1000, 1)))
     monkeypatch.setattr(dense_weight, "_earned", lambda *_: 2)  # As if learnt by heart.
@@ -87,6 +97,13 @@ def test_minilm_keeps_its_weight_on_english(hub, title):
     assert fusion(index, "rerank(depth=3)") == "tfidf + dense"
     index.embed()
     assert weight(index) == 1
+
+
+def test_long_words_in_long_pieces_cost_no_weight(hub):
+    hub("minilm")
+    text = "laptop batterychargerwarranty passwordmanagerupdate meetingroomcalendar"
+    index = indexed({"id": str(number), "text": f"{text} {number}"} for number in range(5))
+    assert fusion(index, "rerank(depth=3)") == "tfidf + dense"
 
 
 @pytest.mark.parametrize(

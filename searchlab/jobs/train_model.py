@@ -134,7 +134,7 @@ def _publish(
 
 
 def _text_bytes(context: TrainingContext) -> int | None:
-    """How much text the model has ever learnt from, if that is known."""
+    """The most text that the model has learnt from, if known. Its parent's is often the same."""
     request = context.request
     earlier: int | None = 0
     if KINDS[request.kind].is_labelled:
@@ -143,7 +143,7 @@ def _text_bytes(context: TrainingContext) -> int | None:
         earlier = read_record(Path(start)).get("text_bytes")
     if earlier is None:
         return None
-    return earlier + sum(len(text.encode()) for text in context.texts())
+    return max(earlier, sum(len(text.encode()) for text in context.texts()))
 
 
 def _validation_change(plan: TrainingPlan, reports: list[StageReport]) -> Improvement:

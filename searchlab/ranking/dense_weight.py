@@ -26,6 +26,8 @@ _MOST_BY_ECHO: Curve = (0.6, 2), (0.7, 1)
 # In a small index the rivals are strangers, and any model is sharp.
 _MOST_BY_DOCUMENTS: Curve = (300, 1), (1000, 2)
 _BY_TOKENS_PER_WORD: Curve = (1.7, 1), (3, 0)
+# Long words, as in Finnish, take many pieces even from a tokenizer that knows them.
+_BY_LETTERS_PER_TOKEN: Curve = (2.4, 0), (3.1, 1)
 _BY_SHARE_READ: Curve = (0, 0), (0.9, 1)
 # A model has learnt by heart the text that it was trained on, so no test on that text shows how few
 # of a query's words it knows.
@@ -99,8 +101,16 @@ def _legibility(snapshot: Snapshot, model: VectorModel) -> float:
         for text, count, cut in zip(texts, words, cuts, strict=True)
         if cut
     )
-    share = sum(map(bool, cuts)) / len(cuts)
-    return _along(_BY_SHARE_READ, share) * _along(_BY_TOKENS_PER_WORD, tokens / max(read, 1))
+    letters = sum(
+        len(text[: cut[0].end].replace(" ", ""))
+        for text, cut in zip(texts, cuts, strict=True)
+        if cut
+    )
+    by_pieces = max(
+        _along(_BY_TOKENS_PER_WORD, tokens / max(read, 1)),
+        _along(_BY_LETTERS_PER_TOKEN, letters / max(tokens, 1)),
+    )
+    return _along(_BY_SHARE_READ, sum(map(bool, cuts)) / len(cuts)) * by_pieces
 
 
 def _letters(text: str) -> str:
