@@ -15,6 +15,7 @@ from statistics import fmean
 import searchlab
 
 COMMAND = [sys.executable, "-c", "from searchlab.commands.main import main; main()", "train"]
+RANKERS = ["tfidf", "dense", "rerank(dense=1)", "rerank"]
 
 
 def measure(folder: Path, recipe: list[str], split: str, truncate: bool) -> list[float]:
@@ -27,7 +28,7 @@ def measure(folder: Path, recipe: list[str], split: str, truncate: bool) -> list
         subprocess.run([*COMMAND, *recipe, index.path, "-o", model], stdout=sys.stderr, check=True)
     index.embed(model, truncate=truncate)
     judged = folder / "queries.jsonl", folder / f"qrels/{split}.tsv"
-    comparison = index.compare(*judged, ["tfidf", "dense", "rerank"])
+    comparison = index.compare(*judged, RANKERS)
     return [result.metrics["nDCG@10"] for result in comparison.rankers]
 
 
@@ -47,7 +48,7 @@ def main() -> None:
         "| mean |",
     )
     print("|---" * (len(columns) + 2) + "|")
-    for ranker, *values in zip(("tfidf", "dense", "rerank"), *columns, strict=True):
+    for ranker, *values in zip(RANKERS, *columns, strict=True):
         print(f"| `{ranker}` |", " | ".join(f"{v:.4f}" for v in [*values, fmean(values)]), "|")
 
 
