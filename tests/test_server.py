@@ -70,7 +70,7 @@ def test_the_description_has_every_option_of_the_command(client):
         "words",
         "format",
     }
-    assert options - names == {"image", "quiet"}
+    assert options - names == {"image", "quiet", "device"}  # `serve` chooses the device.
     assert "post" in described["paths"]["/api/search/image"]
     assert "422" not in json.dumps(described)
 
