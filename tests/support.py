@@ -40,6 +40,14 @@ def saved(content, name="file"):
     return Path(name)
 
 
+def indexed(files):
+    for name, text in files.items():
+        saved(text, f"d/{name}")
+    index = searchlab.Index("index")
+    index.update("d")
+    return index
+
+
 def read_documents(source, **reading):
     """The id, title, text and metadata of a source's documents, in the order of reading."""
     index = searchlab.Index(Path(tempfile.mkdtemp(dir=".")))

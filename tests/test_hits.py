@@ -11,9 +11,9 @@ from urllib.parse import unquote
 import numpy as np
 import pytest
 from handmade import pdf_file
-from support import build, client_of, ids, saved
+from support import build, client_of, ids, indexed
 
-from searchlab import Hit, Index
+from searchlab import Hit
 from searchlab.checkpoints.names import DEFAULT_ANSWERER, DEFAULT_CROSS_ENCODER
 from searchlab.commands.hit_formats import print_hits
 from searchlab.encoders.cross_encoder import CrossEncoder
@@ -25,14 +25,6 @@ GUIDE = (
     f"# Birds\n\nAll about them.\n\n## Owls\n\n{FILLER}\n\n### Barn owls\n\nThey hunt voles "
     f"at dusk.\n\n## Herons\n\nThey wade in a marsh. {FILLER}\n\n## Swifts\n\n{FILLER * 4}\n"
 )
-
-
-def indexed(files):
-    for name, text in files.items():
-        saved(text, f"d/{name}")
-    index = Index("index")
-    index.update("d")
-    return index
 
 
 def marks(hit):

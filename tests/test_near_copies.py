@@ -3,9 +3,7 @@
 import textwrap
 
 import pytest
-from support import build, client_of, ids, saved
-
-from searchlab import Index
+from support import build, client_of, ids, indexed
 
 INTRO = "The boiler heats the whole house and needs a check by an engineer once in every year."
 BLEED = (
@@ -40,14 +38,6 @@ def plain(intro=INTRO, bleed=BLEED, title="Heating"):
 
 
 WRITERS = {"html": page, "md": markdown, "rst.txt": source, "txt": plain}
-
-
-def indexed(files):
-    for name, text in files.items():
-        saved(text, f"d/{name}")
-    index = Index("index")
-    index.update("d")
-    return index
 
 
 def grouped(hits):
