@@ -31,9 +31,10 @@ def judgments(folder: Path, part: str) -> Judgments:
     }
 
 
-def measure(
-    folder: Path, rankers: list[str], split: str, on_demand: bool = False, **embedding: bool
-) -> list[float]:
+def prepare(
+    folder: Path, rankers: list[str], on_demand: bool = False, **embedding: bool
+) -> tuple[searchlab.Index, list[str]]:
+    """The collection's index with the vectors that the rankers need, and their full specs."""
     corpus = folder.resolve() / "corpus.jsonl"
     place = hashlib.sha256(bytes(corpus)).hexdigest()[:8]
     flags = [flag for flag, is_on in embedding.items() if is_on] + ["on-demand"] * on_demand
@@ -45,6 +46,13 @@ def measure(
     for model in () if on_demand else sorted(models):
         print(f"Embedding {folder.name} with {model}.", file=sys.stderr)
         index.embed(model, **embedding)
+    return index, rankers
+
+
+def measure(
+    folder: Path, rankers: list[str], split: str, on_demand: bool = False, **embedding: bool
+) -> list[float]:
+    index, rankers = prepare(folder, rankers, on_demand, **embedding)
     comparison = index.compare(folder / "queries.jsonl", judgments(folder, split), rankers)
     return [result.metrics["nDCG@10"] for result in comparison.rankers]
 
