@@ -52,7 +52,7 @@ RECIPES = [
         if arch != "bert"
     ),
     # These settings take other paths through the networks.
-    Recipe("retriever", "bert", {"bank": 64}),
+    Recipe("retriever", "bert", {"bank": 64, "pretraining": 0.25}),
     Recipe("bert", "bert", {"masking": "offset"}),
     Recipe("translator", "rnn", {"attention": "bahdanau", "cell": "gru", "forcing": 0.5}),
 ]

@@ -21,6 +21,8 @@ from searchlab.training.new_networks import PRESETS
 
 # Of the time. A table gets as much as a network gives its own table.
 SHARES = {"table": 1, "network": 4}
+# The question is what layers gain in time, so they are pretrained, and do not give up early.
+LAYERS_TO_THE_END = {"pretraining": 0.25, "patience": 0}
 QUICK = {"width": 16, "hidden": 32, "layers": 1, "batch_tokens": 512}
 
 
@@ -31,7 +33,8 @@ def models(is_quick: bool) -> dict[str, tuple[int, dict]]:
         settings = QUICK if is_quick else {"width": PRESETS[arch][1].width}
         table = {"arch": "static", "settings": {"width": settings["width"]}}
         chosen[f"{arch}'s table"] = SHARES["table"], table
-        chosen[arch] = SHARES["network"], {"arch": arch, "size": "small", "settings": settings}
+        network = {"arch": arch, "size": "small", "settings": settings | LAYERS_TO_THE_END}
+        chosen[arch] = SHARES["network"], network
     return chosen
 
 

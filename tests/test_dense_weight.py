@@ -4,9 +4,10 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
-from support import SAMPLE, read_jsonl, scores
+from support import SAMPLE, read_jsonl, saved, scores
 
 import searchlab
 from searchlab import Index
@@ -85,7 +86,57 @@ def test_more_text_earns_a_retriever_its_weight_but_not_word2vec(monkeypatch):
     searchlab.train("word2vec", index.path, output="words", steps=2)
     index.embed("./table")
     index.embed("./words")
-    assert [vectors.weight for vectors in index.info().vectors] == [1, 0.02]
+    assert [vectors.weight for vectors in index.info().vectors] == [1.5, 0.02]
+
+
+@pytest.fixture
+def table_of(monkeypatch):
+    """It trains a retriever whose weight depends only on which documents it learnt."""
+    monkeypatch.setattr(dense_weight, "_BY_TRAINING_BYTES", ((0, 1),))
+    monkeypatch.setattr(dense_weight, "_legibility", lambda *_: 1)
+
+    def train(rows, output="model", **options):
+        data = indexed(rows, f"{output}-data").path
+        searchlab.train("retriever", data, output=output, steps=0, **options or {"arch": "static"})
+        return f"./{output}"
+
+    return train
+
+
+@pytest.mark.parametrize(
+    ("learnt", "held", "expected"),
+    [
+        (slice(60), slice(60), 1.5),
+        (slice(60), slice(60, 120), 0.05),
+        (slice(120), slice(12), 0.2),
+        (slice(60), slice(120), 0.9),
+    ],
+)
+def test_a_new_retriever_counts_where_it_was_trained(table_of, learnt, held, expected):
+    model = table_of(ROWS[learnt])
+    assert fusion(indexed(ROWS[held]), f"rerank:{model}") == f"tfidf + {expected}*dense:{model}"
+
+
+def test_it_still_knows_its_parents_documents(table_of):
+    model = table_of(ROWS[60:], start_from=table_of(ROWS[:60], "parent"))
+    assert fusion(indexed(), f"rerank:{model}") == f"tfidf + 1.5*dense:{model}"
+
+
+def test_a_retriever_with_no_list_of_documents_has_at_most_1(table_of):
+    Path(model := table_of(ROWS), "documents.npy").unlink()
+    assert fusion(indexed(), f"rerank:{model}") == f"tfidf + dense:{model}"
+    child = table_of(ROWS[:20], "child", start_from=model)
+    assert fusion(indexed(), f"rerank:{child}") == f"tfidf + dense:{child}"
+
+
+def test_it_counts_less_in_a_large_corpus_and_on_files(table_of, monkeypatch):
+    Path("notes").mkdir()
+    for number, row in enumerate(ROWS[:40]):
+        saved(f"# {row['title']}\n\n{row['text']}", f"notes/{number}.md")
+    model = table_of("notes", "of-files")
+    assert fusion(indexed("notes", "files"), f"rerank:{model}") == f"tfidf + 0.5*dense:{model}"
+    monkeypatch.setattr(dense_weight, "_MOST_BY_DOCUMENTS_LEARNT", ((10, 1.5), (100, 0.5)))
+    assert fusion(indexed(), f"rerank:{table_of(ROWS)}") == "tfidf + 0.5*dense:./model"
 
 
 @pytest.mark.parametrize("title", ["{title}", "", "meeting notes 2024-{number:04}.txt"])

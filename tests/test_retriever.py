@@ -36,7 +36,7 @@ def test_a_new_retriever_finds_a_topic_without_sharing_a_word(arch, monkeypatch)
         return sum(first == [str(topic)] for topic, first in enumerate(firsts))
 
     report = train_small("retriever", "model", arch=arch, steps=40, settings={"width": 8})
-    assert len(report.stages) == (1 if arch == "static" else 3)
+    assert len(report.stages) == (1 if arch == "static" else 2)
     assert found("./model") == 8
     # Even with no steps, the word table starts from the corpus's SVD.
     monkeypatch.setattr("searchlab.training.objectives.stem_bag.StemBag.start", lambda *_: None)
@@ -54,6 +54,46 @@ def test_the_contrastive_stage_learns(arch, settings):
     assert report.after < report.before
 
 
+@pytest.mark.parametrize("arch", ["bert", "modernbert", "elmo"])
+def test_layers_that_did_not_help_change_nothing_and_are_not_run(arch, caplog, monkeypatch):
+    caplog.set_level("INFO")
+    report = train_small("retriever", "model", arch=arch, steps=4, settings={"rate": 0})
+    assert "The layers did not help" in caplog.text
+    assert report.stages[1].before == pytest.approx(report.stages[0].best, rel=0.02)
+    with monkeypatch.context() as patch:
+        for layer in ("transformer.Block", "elmo.ProjectedLstm"):
+            patch.setattr(f"searchlab.models.{layer}.forward", None)
+        quick = Model("./model").embed(TEXTS)
+    shutil.copytree("model", "copy")
+    monkeypatch.setattr("searchlab.models.network.Network.is_muted", False)
+    np.testing.assert_allclose(Model("./copy").embed(TEXTS), quick, atol=1e-5)
+
+
+@pytest.mark.parametrize("arch", ["bert", "modernbert", "elmo"])
+def test_layers_that_help_are_kept_and_read_in_order(arch, monkeypatch):
+    monkeypatch.setattr("searchlab.training.objectives.stem_bag.StemBag.start", lambda *_: None)
+    train_small("retriever", "model", arch=arch, steps=20, settings={"words": 0, "rate": 5e-3})
+    one, other = Model("./model").embed(["t0w1 the t1w2", "t1w2 the t0w1"])
+    assert np.abs(one - other).max() > 1e-5
+
+
+def test_a_stage_that_gains_nothing_ends_unless_it_must_spend_its_budget():
+    early = train_small("retriever", "early", {"rate": 0}, minutes=30)
+    assert [stage.steps for stage in early.stages] == [60, 60]
+    counted = train_small("retriever", "counted", {"rate": 0}, arch="static", steps=90)
+    assert counted.steps == 90
+    spent = train_small("retriever", "spent", {"rate": 0, "patience": 0}, minutes=0.03)
+    assert spent.seconds >= 1.8
+
+
+def test_the_words_keep_their_time_while_they_gain():
+    report = train_small("retriever", "model", {"rate": 1e-4}, arch="static", minutes=30)
+    checks = [line for line in read_jsonl("model/loss.jsonl") if "validation" in line]
+    best = min(checks, key=lambda line: line["validation"])
+    assert report.after == best["validation"] < report.before
+    assert 60 < best["step"] < report.steps <= max(best["step"] + 60, 1.5 * best["step"] + 20)
+
+
 def test_an_architecture_needs_only_its_sizes_and_its_row(monkeypatch):
     sizes = resolve_name("searchlab.training.new_networks.PRESETS")
     retriever = resolve_name("searchlab.training.kind_table.KINDS")["retriever"]
@@ -64,8 +104,9 @@ def test_an_architecture_needs_only_its_sizes_and_its_row(monkeypatch):
     assert Model("./model").embed(["t0w1"]).shape == (1, 128)
 
 
-def test_a_trained_retriever_loads_in_sentence_transformers():
-    train_small("retriever", "model", steps=30)
+@pytest.mark.parametrize("settings", [{"rate": 0}, {"pretraining": 0.3}], ids=["muted", "trained"])
+def test_a_trained_retriever_loads_in_sentence_transformers(settings):
+    train_small("retriever", "model", settings, steps=30)
     np.testing.assert_allclose(
         Model("./model").embed(TEXTS), SentenceTransformer("model").encode(TEXTS), atol=1e-5
     )

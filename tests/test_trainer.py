@@ -9,6 +9,7 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -170,7 +171,7 @@ def test_a_killed_run_resumes_and_ends_as_if_it_never_was(caplog):
     reports = [
         train_small("retriever", name, steps=60, settings=settings) for name in ("killed", "whole")
     ]
-    assert "Resuming contrastive at step 8" in caplog.text
+    assert "Resuming contrastive at step 20" in caplog.text
     assert weights("killed") == weights("whole")
     assert reports[0].steps == 60
     logs = (
@@ -266,6 +267,19 @@ def test_a_bad_request_gets_a_sentence_and_leaves_nothing(command, arguments, st
     saved("a few words, a few", "word.txt")
     assert message in command("train", *arguments.split(), "-o", "model", status=status).stderr
     assert not Path("model").exists()
+
+
+def test_a_checkpoint_of_another_version_is_not_resumed(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("searchlab.training.resume_state._POSITION", "position")
+        patch.setattr(
+            "searchlab.training.trainer.Trainer._step", Mock(side_effect=KeyboardInterrupt)
+        )
+        with pytest.raises(KeyboardInterrupt):
+            train_small("retriever", "model", steps=4)
+    with pytest.raises(SearchlabError, match="another version's"):
+        train_small("retriever", "model", steps=4)
+    assert train_small("retriever", "model", steps=4).steps == 4
 
 
 def test_nothing_is_written_over_unasked():

@@ -127,7 +127,7 @@ def test_a_retriever_goes_on_through_all_its_stages(monkeypatch, caplog, setting
     caplog.set_level("INFO")
     for objective in (ContrastiveLoss, BertPretraining):
         limit(monkeypatch, objective, lambda tokens: len(tokens) <= 16)
-    report = train_small("retriever", "model", settings, steps=10)
+    report = train_small("retriever", "model", settings | {"pretraining": 0.1}, steps=10)
     assert [stage.steps for stage in report.stages] == [2, 2, 6]
     assert caplog.text.count("in up to 2 parts") == 3
 

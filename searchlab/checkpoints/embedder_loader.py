@@ -44,6 +44,14 @@ def load_embedder(checkpoint: Checkpoint, prompt: str) -> Embedder:
     return embedder.eval()
 
 
+def load_for_embedding(checkpoint: Checkpoint, prompt: str) -> Embedder:
+    """It gives the same unit vectors, without running layers that training found no use for."""
+    embedder = load_embedder(checkpoint, prompt)
+    if embedder.mix is not None and embedder.encoder.is_muted:
+        embedder.encoder.drop_layers()
+    return embedder
+
+
 def _load_mix(checkpoint: Checkpoint) -> ScalarMix | None:
     count = checkpoint.outline.state_layers
     if checkpoint.pooling.layer_mix is None:

@@ -1,14 +1,22 @@
-"""The file in which `train` says how it made a model."""
+"""The files in which `train` says how it made a model, and from which documents."""
 
+import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from searchlab.checkpoints.model_files import read_json
 from searchlab.errors import SearchlabError
 from searchlab.models.architectures import FORMAT_KEY
 
 RECORD = "training.json"
+DOCUMENTS = "documents.npy"  # their texts' checksums, in order
+
+Checksums = NDArray[np.uint32]
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -17,3 +25,15 @@ def read_record(folder: Path) -> dict[str, Any]:
         if isinstance(record := read_json(folder / RECORD), dict) and FORMAT_KEY in record:
             return record
     return {}
+
+
+def checksums(texts: Iterable[str]) -> Checksums:
+    return np.fromiter((zlib.crc32(text.encode()) for text in texts), np.uint32)
+
+
+def learnt_documents(folder: Path) -> Checksums | None:
+    """None unless they are all that the model knows, as when `train` began it from nothing."""
+    with suppress(OSError, ValueError, EOFError):
+        learnt: Checksums = np.load(folder / DOCUMENTS, mmap_mode="r")
+        return learnt
+    return None

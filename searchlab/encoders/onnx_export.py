@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from searchlab.checkpoints.checkpoint import Checkpoint
-from searchlab.checkpoints.embedder_loader import load_embedder
+from searchlab.checkpoints.embedder_loader import load_for_embedding
 from searchlab.encoders.onnx_encoder import GRAPH_TOKENS, OnnxGraph, import_runtime
 from searchlab.errors import SearchlabError
 
 
 def export_graph(checkpoint: Checkpoint, prompt: str, path: Path) -> None:
-    module = load_embedder(checkpoint, prompt)
+    module = load_for_embedding(checkpoint, prompt)
     shortest = module.unpooled + 2
     length = torch.export.Dim("length", min=2, max=checkpoint.outline.max_tokens)
     # The exporter warns of packages and features that have nothing to do with this model.

@@ -7,7 +7,7 @@ import torch
 
 from searchlab.arrays import Floats, Ints
 from searchlab.checkpoints.checkpoint import Checkpoint
-from searchlab.checkpoints.embedder_loader import load_embedder
+from searchlab.checkpoints.embedder_loader import load_for_embedding
 from searchlab.encoders.compute_options import INT8
 from searchlab.encoders.encoder import Batches, Encoder
 from searchlab.encoders.hardware import (
@@ -44,7 +44,7 @@ class TorchEncoder(Encoder[Ints]):
         self._name = checkpoint.name
         self._threads = threads
         prompt = checkpoint.query_prompt if for_queries else checkpoint.document_prompt
-        self._module = load_embedder(checkpoint, prompt)
+        self._module = load_for_embedding(checkpoint, prompt)
         if self.precision in _INTEGER_BITS:
             from searchlab.encoders.integer_layers import embed_in_integers
 

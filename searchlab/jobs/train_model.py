@@ -2,14 +2,22 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Unpack
 
+import numpy as np
+
 from searchlab.checkpoints.names import full_name
-from searchlab.checkpoints.training_record import read_record
+from searchlab.checkpoints.training_record import (
+    DOCUMENTS,
+    Checksums,
+    checksums,
+    learnt_documents,
+    read_record,
+)
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.examples import Fields
@@ -127,23 +135,41 @@ def _publish(
     steps, tokens = sum(stage.steps for stage in stages), sum(stage.tokens for stage in stages)
     report = TrainReport(str(workspace.folder), steps, tokens, trainer.seconds, stages, *result[:3])
     record = {"job": asdict(context.request), "settings": asdict(options), "report": asdict(report)}
-    workspace.publish(plan.save, record | {"text_bytes": _text_bytes(context)})
+    text_bytes, documents = _learnt(context)
+
+    def save(folder: Path) -> None:
+        plan.save(folder)
+        if documents is not None:
+            np.save(folder / DOCUMENTS, documents)
+
+    workspace.publish(save, record | {"text_bytes": text_bytes})
     if steps and not result.has_helped:
         log.warning("Training did not help the %s.", result.measure)
     return report
 
 
-def _text_bytes(context: TrainingContext) -> int | None:
-    """The most text that the model has learnt from, if known. Its parent's is often the same."""
-    request = context.request
-    earlier: int | None = 0
-    if KINDS[request.kind].is_labelled:
-        return None
+def _learnt(context: TrainingContext) -> tuple[int | None, Checksums | None]:
+    """The most text that the model has learnt from, in bytes, and its documents, if known.
+
+    Its parent has often learnt the same text.
+    """
+    request, size = context.request, 0
+    earlier: Checksums | None = checksums([])
+    earlier_size: int | None = 0
     if start := request.parent or request.settings.get("vectors"):
-        earlier = read_record(Path(start)).get("text_bytes")
-    if earlier is None:
-        return None
-    return max(earlier, sum(len(text.encode()) for text in context.texts()))
+        earlier_size = read_record(Path(start)).get("text_bytes")
+        earlier = learnt_documents(Path(start))
+    if KINDS[request.kind].is_labelled or earlier_size is None:
+        return None, None
+
+    def texts() -> Iterator[str]:
+        nonlocal size
+        for _, title, text in context.corpus.texts():
+            size += len(f"{title} {text}".encode())
+            yield text
+
+    documents = checksums(texts())
+    return max(earlier_size, size), None if earlier is None else np.union1d(earlier, documents)
 
 
 def _validation_change(plan: TrainingPlan, reports: list[StageReport]) -> Improvement:

@@ -13,9 +13,19 @@ from torch.nn import functional
 from searchlab.models.architectures import Config, as_bert_config
 from searchlab.models.bert_names import bert_sources, plain_name
 from searchlab.models.network import HeadLayout, Network, NetworkSettings
-from searchlab.models.transformer import ACTIVATIONS, Block
+from searchlab.models.transformer import ACTIVATIONS, Block, output_weights, visible_keys
 from searchlab.models.weight_files import Sources
 from searchlab.models.weights import load_module, read_tensors, stored_tensors
+
+# What config.json calls the sizes, in BERT and its descendants.
+SIZE_KEYS = {
+    "vocabulary": "vocab_size",
+    "width": "hidden_size",
+    "layers": "num_hidden_layers",
+    "heads": "num_attention_heads",
+    "hidden": "intermediate_size",
+    "positions": "max_position_embeddings",
+}
 
 
 @dataclass(frozen=True)
@@ -31,13 +41,7 @@ class BertSettings(NetworkSettings):
     dropout: float = 0.1
 
     model_type = "bert"
-    config_keys: ClassVar[dict[str, str]] = {
-        "vocabulary": "vocab_size",
-        "width": "hidden_size",
-        "layers": "num_hidden_layers",
-        "heads": "num_attention_heads",
-        "hidden": "intermediate_size",
-        "positions": "max_position_embeddings",
+    config_keys: ClassVar[dict[str, str]] = SIZE_KEYS | {
         "segments": "type_vocab_size",
         "activation": "hidden_act",
         "epsilon": "layer_norm_eps",
@@ -97,6 +101,10 @@ class Bert(Network):
     def pair_layers(self, tokens: Tensor, mask: Tensor, segments: Tensor) -> list[Tensor]:
         return list(self._states(tokens, mask, segments if self.settings.segments > 1 else None))
 
+    def context_weights(self) -> list[Tensor]:
+        tables = filter(None, (self.positions, self.segments))
+        return [*(table.weight for table in tables), *output_weights(self.blocks)]
+
     def stored_weights(self) -> dict[str, Tensor]:
         return stored_tensors(self, _sources(self.settings))
 
@@ -113,7 +121,7 @@ class Bert(Network):
             states = states + (first_segment if segments is None else self.segments(segments))
         states = self.dropout(self.embedding_norm(states))
         yield states
-        visible = None if mask is None else mask[:, None] if mask.ndim == 3 else mask[:, None, None]
+        visible = visible_keys(mask)
         for block in self.blocks:
             states = block(states, visible)
             yield states

@@ -139,6 +139,10 @@ class Elmo(Network):
         pairs = [(words, words), *zip(ahead, behind, strict=True)]
         return [torch.cat(pair, -1) for pair in pairs]
 
+    def context_weights(self) -> list[Tensor]:
+        lstms = *self.rightward, *self.leftward
+        return [lstm.get_parameter("lstm.weight_hr_l0") for lstm in lstms]  # their projections
+
     def _stack(self, lstms: nn.ModuleList, states: Tensor) -> list[Tensor]:
         layers: list[Tensor] = []
         for lstm in lstms:

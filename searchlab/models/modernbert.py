@@ -14,10 +14,10 @@ from typing import Any, ClassVar, Self
 from torch import Tensor, nn
 
 from searchlab.models.architectures import Config, as_modernbert_config
-from searchlab.models.bert import MaskedLanguageModel, initialize, read_published
+from searchlab.models.bert import SIZE_KEYS, MaskedLanguageModel, initialize, read_published
 from searchlab.models.bert_names import modernbert_sources
 from searchlab.models.network import HeadLayout, Network, NetworkSettings
-from searchlab.models.transformer import ACTIVATIONS, Biases, Block
+from searchlab.models.transformer import ACTIVATIONS, Biases, Block, output_weights, visible_keys
 from searchlab.models.weights import load_module, stored_tensors
 
 
@@ -42,13 +42,7 @@ class ModernBertSettings(NetworkSettings):
     classifier_pooling: str = "cls"
 
     model_type = "modernbert"
-    config_keys: ClassVar[dict[str, str]] = {
-        "vocabulary": "vocab_size",
-        "width": "hidden_size",
-        "layers": "num_hidden_layers",
-        "heads": "num_attention_heads",
-        "hidden": "intermediate_size",
-        "positions": "max_position_embeddings",
+    config_keys: ClassVar[dict[str, str]] = SIZE_KEYS | {
         "global_every": "global_attn_every_n_layers",
         "local_span": "local_attention",
         "global_theta": "global_rope_theta",
@@ -106,6 +100,9 @@ class ModernBert(Network):
     def layers(self, tokens: Tensor, mask: Tensor | None = None) -> list[Tensor]:
         return list(self._states(tokens, mask))
 
+    def context_weights(self) -> list[Tensor]:
+        return output_weights(self.blocks)
+
     def stored_weights(self) -> dict[str, Tensor]:
         return stored_tensors(self, modernbert_sources(self.settings.layers))
 
@@ -116,7 +113,7 @@ class ModernBert(Network):
 
     def _states(self, tokens: Tensor, mask: Tensor | None) -> Iterator[Tensor]:
         states = self.dropout(self.embedding_norm(self.tokens(tokens)))  # (batch, length, width)
-        visible = None if mask is None else mask[:, None] if mask.ndim == 3 else mask[:, None, None]
+        visible = visible_keys(mask)
         for block in self.blocks:
             yield states
             states = block(states, visible)

@@ -139,6 +139,20 @@ class Network(nn.Module, ABC):
         """`segments` is 1 on the second text of a pair. Most networks have no input for it."""
         return self.layers(tokens, mask)
 
+    def context_weights(self) -> list[Tensor]:
+        """While these are 0, new layers are *muted*: they add nothing to the word vectors."""
+        return []
+
+    @property
+    def is_muted(self) -> bool:
+        weights = self.context_weights()
+        return bool(weights) and not any(weight.any() for weight in weights)
+
+    def drop_layers(self) -> None:
+        for stack in self.children():
+            if isinstance(stack, nn.ModuleList):
+                del stack[:]
+
     @property
     def word_table(self) -> nn.Embedding | None:
         """None if it builds a word's vector from its spelling."""

@@ -39,6 +39,11 @@ def causal_mask(length: int, past: int, device: torch.device) -> Tensor:
     return torch.ones(length, past + length, dtype=torch.bool, device=device).tril(past)
 
 
+def visible_keys(mask: Tensor | None) -> Tensor | None:
+    """From (batch, key) or (batch, query, key), to broadcast over the heads."""
+    return None if mask is None else mask[:, None] if mask.ndim == 3 else mask[:, None, None]
+
+
 def sinusoids(first: int, length: int, width: int, device: torch.device) -> Tensor:
     """Positions as waves of 2π to 10,000 · 2π tokens: (length, width)."""
     places = torch.arange(first, first + length, device=device)[:, None]
@@ -238,6 +243,12 @@ class Block(nn.Module):
             return self.contract(self.activation(self.expand(states)))
         inputs, gates = self.expand(states).chunk(2, -1)
         return self.contract(self.activation(inputs) * gates)
+
+
+def output_weights(blocks: nn.ModuleList) -> list[Tensor]:
+    """The matrices through which blocks add to their input."""
+    names = "attention.output.weight", "contract.weight"
+    return [block.get_parameter(name) for block in blocks for name in names]
 
 
 def cached_length(block: nn.Module, cache: Cache | None) -> int:

@@ -7,10 +7,11 @@ chance does not move it.
 
 import unicodedata
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
-from searchlab.checkpoints.training_record import read_record
+from searchlab.checkpoints.training_record import checksums, learnt_documents, read_record
 from searchlab.ingest.parts import TextPart
 from searchlab.ranking.known_items import Sharpness, measure_sharpness, opening, title
 from searchlab.ranking.ranker_options import WEIGHTS
@@ -34,6 +35,12 @@ _BY_SHARE_READ: Curve = (0, 0), (0.9, 1)
 _BY_TRAINING_BYTES: Curve = (200_000, 0), (1_000_000, 1)
 # The mean of word2vec's vectors can pass the test of sharpness, and still harm real queries.
 _NO_RETRIEVER = 0.02
+# A model that began from nothing ranks well only the documents that it has learnt, and only if they
+# were most of what it learnt. On files it adds less to the words, which have sections to go by.
+_BY_OVERLAP: Curve = (0, 0.05), (0.9, 1.5)
+_MOST_FOR_FILES = 0.5
+# Its few dimensions cannot hold all the subjects of a large corpus.
+_MOST_BY_DOCUMENTS_LEARNT: Curve = (10_000, 1.5), (100_000, 0.5)
 _SAMPLE, _EXCERPT = 32, 300  # documents, and characters of each
 
 _expected = MemoryCache[tuple[str, str], float](1000, lambda *_: 1)  # by commit and model
@@ -75,21 +82,40 @@ def _earned(sharpness: Sharpness | None, documents: int) -> float | None:
 
 def _limited(weight: float, snapshot: Snapshot, model: VectorModel) -> float:
     """Lowered by what is known without vectors: how the model was trained, and what it can read."""
-    record = read_record(model.model.folder)
-    if record:  # It may have been trained to find these very documents by their titles.
-        weight = min(weight, 1 if record["job"]["kind"] == "retriever" else _NO_RETRIEVER)
+    ordinals = np.linspace(0, snapshot.size - 1, min(snapshot.size, _SAMPLE), dtype=np.int32)
+    excerpts: list[str] = []
+    sums: list[int] = []
+    for ordinal in ordinals:  # One at a time, since a document may be a book.
+        [document] = snapshot.documents_at([ordinal])
+        if document.text:
+            excerpts.append(document.text[:_EXCERPT])
+            sums.extend(checksums([document.text]))
+    # It may have been trained to find these very documents by their titles, so that test can only
+    # tell against it.
+    if record := read_record(model.model.folder):
+        most = _most_if_trained(record["job"]["kind"], model.model.folder, sums, snapshot)
+        weight = most if weight >= 1 else min(weight, most)
     if (learnt := record.get("text_bytes")) is not None:
         weight *= _along(_BY_TRAINING_BYTES, learnt)
-    weight *= _legibility(snapshot, model)
+    weight *= _legibility(snapshot, model, excerpts)
     # Even the least weight orders the documents that words cannot tell apart.
     return max(round(weight, 1 if weight > 0.1 else 2), WEIGHTS.least)
 
 
-def _legibility(snapshot: Snapshot, model: VectorModel) -> float:
+def _most_if_trained(kind: str, folder: Path, sample: Sequence[int], snapshot: Snapshot) -> float:
+    if kind != "retriever":
+        return _NO_RETRIEVER
+    if (learnt := learnt_documents(folder)) is None or not sample:
+        return 1
+    is_learnt = learnt.take(np.searchsorted(learnt, sample), mode="clip") == sample
+    overlap = is_learnt.mean() * min(snapshot.size / len(learnt), 1)
+    most = min(_along(_BY_OVERLAP, overlap), _along(_MOST_BY_DOCUMENTS_LEARNT, len(learnt)))
+    return min(most, _MOST_FOR_FILES) if snapshot.searcher.has_sections else most
+
+
+def _legibility(snapshot: Snapshot, model: VectorModel, excerpts: list[str]) -> float:
     """A tokenizer does not know the words of another language, or spells them out in pieces."""
-    ordinals = np.linspace(0, snapshot.size - 1, min(snapshot.size, _SAMPLE), dtype=np.int32)
-    texts = [_letters(snapshot.documents_at([one])[0].text[:_EXCERPT]) for one in ordinals]
-    if not (texts := [text for text in texts if text]):
+    if not (texts := [text for text in map(_letters, excerpts) if text]):
         return 1
     words = np.diff(snapshot.analyzer.analyze(texts).offsets)
     frame = len(model.splitter.blank().input)

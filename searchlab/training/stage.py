@@ -23,6 +23,10 @@ class Stage:
     begin: Callable[[float], None] = lambda seconds: None
     end: Callable[[], object] = lambda: None
     max_steps: int | None = None  # Under a budget of minutes, the stage ends here at the latest.
+    check_steps: int = 0  # It is also validated every so many steps.
+    # Under a budget of minutes, it ends after so many checks with no gain, and leaves its time to
+    # the later stages.
+    patience: int = 0
     measure: str = ""  # the name of what `validate` gives, if consecutive stages share it
     keeps_last: bool = False  # Keep the last weights, if too few examples validate to choose.
 

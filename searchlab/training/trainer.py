@@ -117,8 +117,9 @@ class Trainer:
             while steps != 0 and state.validations < self._options.validations:
                 done = self._round(stage, objective, optimiser, batches, steps)
                 is_due = int(done * self._options.validations) > state.validations
-                if is_due:
+                if is_due or self._is_at_check(stage):
                     self._keep_if_best(stage, trained)
+                    done = 1 if steps is None and self._has_stalled(stage) else done
                     state.validations = int(done * self._options.validations)
                 state.round_steps = 0
                 # A large model on a slow disk spends no more than a tenth of its time saving.
@@ -145,7 +146,7 @@ class Trainer:
             self._processes.broadcast(resume_state.tensors_of(trained).values())
         state.before = state.best = self._validate(stage, trained)
         state.started = self._processes.from_leader(self.seconds)
-        state.step = state.tokens = state.validations = 0
+        state.step = state.tokens = state.validations = state.best_step = 0
         self._best = resume_state.copy_of(trained)
 
     def _end(self, stage: Stage, trained: nn.Module) -> None:
@@ -178,7 +179,7 @@ class Trainer:
         objective.train()
         for _ in range(count):
             # By the clock, the first steps would all be at the very start of the warm-up.
-            rate = self._rate(max(done, (state.step + 0.5) / last if last else 1e-3))
+            rate = self._rate(stage, max(done, (state.step + 0.5) / last if last else 1e-3))
             for group in optimiser.param_groups:
                 group["lr"] = rate * group["lr_scale"]
             accumulated = [next(batches) for _ in range(self._options.accumulate)]
@@ -224,11 +225,27 @@ class Trainer:
             total += loss.detach()
         return total
 
-    def _rate(self, done: float) -> float:
+    def _rate(self, stage: Stage, done: float) -> float:
         """The rate rises linearly through the warm-up, and then falls linearly."""
         warmup, floor = self._options.warmup, self._options.floor
         height = done / warmup if done < warmup else (1 - done) / (1 - warmup or 1)
+        if stage.check_steps and done < warmup:  # It may end long before its time is up.
+            height = max(height, min((self._state.step + 1) / stage.check_steps, 1))
         return self._options.rate * (floor + (1 - floor) * height)
+
+    def _is_at_check(self, stage: Stage) -> bool:
+        """Whether the last round has passed a multiple of the stage's `check_steps`."""
+        state = self._state
+        return bool(stage.check_steps and state.step % stage.check_steps < state.round_steps)
+
+    def _has_stalled(self, stage: Stage) -> bool:
+        """A long stage gains more slowly, so it gets longer to show that it still does."""
+        state = self._state
+        patience = max(stage.patience * stage.check_steps or math.inf, state.best_step / 2)
+        if (has_stalled := state.step - state.best_step >= patience) and self._processes.is_leader:
+            line = f"no gain from step {state.best_step:,} to {state.step:,}, so it ends early"
+            log.info("%s: %s.", stage.name.capitalize(), line)
+        return has_stalled
 
     def _done(self, stage: Stage, steps: int | None) -> float:
         state = self._state
@@ -275,7 +292,8 @@ class Trainer:
         self._check_finite(stage, loss)
         self._record(stage, validation=loss)
         if loss < self._state.best or stage.keeps_last:
-            self._state.best, self._best = loss, resume_state.copy_of(trained)
+            self._state.best, self._state.best_step = loss, self._state.step
+            self._best = resume_state.copy_of(trained)
 
     def _check_finite(self, stage: Stage, loss: float) -> None:
         if not math.isfinite(loss):

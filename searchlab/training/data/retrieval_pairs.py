@@ -15,8 +15,9 @@ from searchlab.evaluation.judged import judged_queries
 from searchlab.ingest.qrels import read_judgments
 from searchlab.ingest.queries import read_queries
 from searchlab.training.context import TrainingContext
+from searchlab.training.data.neighbours import neighbour_shares
 from searchlab.training.data.samplers import Random, TrainingBatch
-from searchlab.training.data.token_store import TokenStore, crop
+from searchlab.training.data.token_store import TokenStore, crop, token_ids
 from searchlab.training.objectives.contrastive import ValidationSet
 
 log = logging.getLogger(__name__)
@@ -128,8 +129,14 @@ class RetrievalPairs:
         ignored[np.arange(len(answers)), answers] = False
         return TrainingBatch.of(mask.sum(), padded, mask, answers, ignored)
 
-    def in_batch(self, length: int, passages: Longs, random: Random) -> TrainingBatch:
-        """Each query is cut out of its passage, so the two match by topic and not word for word."""
+    def in_batch(
+        self, length: int, stems: Longs | None, passages: Longs, random: Random
+    ) -> TrainingBatch:
+        """Each query is cut out of its passage, so the two match by topic and not word for word.
+
+        Given the tokens' `stems`, it must also find that passage's neighbours.
+        """
+        neighbours = []
         if self.judged and random.random() < 0.5:
             chosen = self._some_judged(len(passages) * length, 2 * length, random)
             queries = [query.tokens for query in chosen]
@@ -142,12 +149,15 @@ class RetrievalPairs:
             cuts = [self._cut(number, size, random) for number in passages]
             queries, ignored = [query for query, _ in cuts], self._overlapping(passages, passages)
             texts = [crop(rest, length, random) for _, rest in cuts]
+            if stems is not None:
+                whole = [token_ids(self.store[number]) for number in passages]
+                neighbours = [neighbour_shares(whole, stems, ignored)]
         answers = np.arange(len(queries))
         padded, mask = pad(queries)
         keys, key_mask = pad([_framed(text, self._passage_frames) for text in texts])
         ignored[answers, answers] = False
         size = mask.sum() + key_mask.sum()
-        return TrainingBatch.of(size, padded, mask, answers, ignored, keys, key_mask)
+        return TrainingBatch.of(size, padded, mask, answers, ignored, keys, key_mask, *neighbours)
 
     def _some_judged(self, tokens: int, passage_tokens: int, random: Random) -> list[TrainingQuery]:
         count = max(tokens // (_QUERY_TOKENS[1] + passage_tokens), 2)

@@ -1,7 +1,8 @@
 """`train retriever`: a new model in three stages, or a given one adapted."""
 
+import logging
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -23,12 +24,15 @@ from searchlab.training.data.samplers import (
     bucket_sampler,
     splittable,
 )
+from searchlab.training.data.topics import topic_sampler
 from searchlab.training.kinds import train_bert, train_elmo
 from searchlab.training.new_networks import new_encoder
 from searchlab.training.objectives.contrastive import ContrastiveLoss, ValidationSet, embed_all
-from searchlab.training.objectives.stem_bag import StemBag
+from searchlab.training.objectives.stem_bag import StemBag, Stems, find_stems
 from searchlab.training.stage import Stage
 from searchlab.training.train_request import TrainRequest, WordTableOptions, apply_settings, setting
+
+log = logging.getLogger(__name__)
 
 # A retriever's tiny shapes are as wide as its word vectors need, and ELMo takes them as a table.
 _TINY = {
@@ -36,10 +40,14 @@ _TINY = {
     "elmo": {"width": 256, "hidden": 384, "dropout": 0},
     "static": {"width": 256},
 }
-_WORD_BATCH, _WORD_TEMPERATURE = 512, 0.2
-_WORD_WIDTH = 256
+_WORD_BATCH, _WORD_TEMPERATURE = 512, 0.15
+_WORD_WIDTH, _WORD_LENGTH = 256, 256
 # Learning rates at the default `rate`.
-_WORD_RATES = {"embedder.vectors": 0.03, "embedder.log_weights": 0.003}
+_WORD_RATES = {"embedder.vectors": 0.02, "embedder.log_weights": 0.003}
+_CHECK_STEPS = 20
+# At the training's own temperature, the loss goes on falling while the topics grow too coarse.
+_VALIDATION_TEMPERATURE = 0.1
+_MEASURE = "loss on the text kept aside"
 _TWO_QUERIES = 64  # tokens
 _BANK_SHARE = 0.4  # of its stage's time, at most
 # By the kind that pretrains an architecture: its stage, its options, and the length of its texts.
@@ -53,9 +61,10 @@ _PRETRAINING: dict[str | None, Any] = {
 class RetrieverOptions(WordTableOptions):
     rate: float = 5e-4
     batch_tokens: int = setting(8192, least=16)
-    # Shares of the budget. The contrastive stage has the rest.
-    words: float = setting(0.25, most=1)
-    pretraining: float = setting(0.1, most=1)
+    # Shares of the budget. The contrastive stage has the rest, and what the words do not need.
+    words: float = setting(0.9, most=1)
+    pretraining: float = setting(0.0, most=1)
+    patience: int = 3  # validations with no gain that end a stage; 0 spends the whole budget
     masking: str = setting("token", among=train_bert.MASKINGS)
     temperature: float = setting(0.15, least=1e-3)
     length: int = setting(96, least=8)  # of a passage in a batch
@@ -67,13 +76,13 @@ class RetrieverOptions(WordTableOptions):
     @classmethod
     def defaults(cls, request: TrainRequest) -> Self:
         if request.parent is None:
-            return cls()
+            pretrains = apply_settings(cls(), request.settings).pretraining
+            return cls(words=0.25) if pretrains else cls()
         return cls(
             rate=5e-5,
             batch_tokens=1024,
             # With no labels, training a published network has ranked worse than leaving it.
             words=0.15 if request.queries else 1,
-            pretraining=0,
             temperature=0.05,
             bank=16384,
             aside=200,
@@ -114,9 +123,12 @@ def _new_model(context: TrainingContext, options: RetrieverOptions) -> tuple[Emb
     network = plain.encoder
     if network.word_table is not None and not options.vectors:
         nn.init.normal_(network.word_table.weight)
-    # The word vectors start with most of the weight, so that untrained layers do little harm.
+    # The network starts as its word table, so its layers stay only if they do better.
+    for weight in network.context_weights() if network.word_table is not None else ():
+        nn.init.zeros_(weight)
+    # Pretraining moves the layers with no regard to ranking, so they then start with little weight.
     layers = network.settings.layers
-    mix = ScalarMix([8 * layers, *[1] * layers]) if layers else None
+    mix = ScalarMix([8 * layers if options.pretraining else 1, *[1] * layers]) if layers else None
     token_weights = torch.ones(network.settings.vocabulary)
     return Embedder(network, mix=mix, token_weights=token_weights), tokenizer
 
@@ -137,6 +149,11 @@ class _Stages:
     embedder: Embedder
     pairs: RetrievalPairs
     validation: ValidationSet
+
+    @cached_property
+    def _stems(self) -> Stems:
+        tokens = word_tokenizers.vocabulary(self.pairs.checkpoint.tokenizer)
+        return find_stems(tokens, self.context.corpus.analyzer)
 
     def all(self) -> list[Stage]:
         stages, network = [], self.pairs.checkpoint.network
@@ -169,8 +186,7 @@ class _Stages:
 
     def _words(self, width: int, given: Tensor | None) -> tuple[StemBag, Stage]:
         context, store = self.context, self.pairs.store
-        tokens = word_tokenizers.vocabulary(self.pairs.checkpoint.tokenizer)
-        bag = StemBag(tokens, context.corpus.analyzer, width)
+        bag = StemBag(self._stems, width, len(store))
         default_rate = RetrieverOptions.defaults(context.request).rate
         scales = {name: rate / default_rate for name, rate in _WORD_RATES.items()}
         if self.options.freeze and not context.parent:
@@ -178,12 +194,24 @@ class _Stages:
         return bag, Stage(
             "word vectors",
             ContrastiveLoss(bag, _WORD_TEMPERATURE),
-            self._in_batch(256, min(_WORD_BATCH, len(store) // 2) * 256),
-            lambda: self.validation.loss(bag, _WORD_TEMPERATURE),
+            self._word_batches(bag),
+            lambda: self.validation.loss(bag, _VALIDATION_TEMPERATURE),
             self.options.words,
             scales.__getitem__,
             begin=lambda _: bag.start(store, context.random(2), given),
+            check_steps=_CHECK_STEPS,
+            patience=self.options.patience,
+            measure=_MEASURE,
         )
+
+    def _word_batches(self, bag: StemBag) -> Sampler:
+        """By topic and not by length, so that a passage meets all its neighbours in time."""
+        store = self.pairs.store
+        length = min(int(np.quantile(store.lengths, 0.99)), _WORD_LENGTH)
+        collate = partial(self.pairs.in_batch, length, self._stems.of_token)
+        size = min(_WORD_BATCH, len(store) // 2)
+        seed = self.context.request.seed
+        return topic_sampler(lambda: bag.topics.numpy(force=True), len(store), size, seed, collate)
 
     def _pretraining(self) -> Stage:
         """The word table is left as the first stage made it."""
@@ -206,9 +234,17 @@ class _Stages:
 
     def _contrastive(self) -> Stage:
         options, pairs, request = self.options, self.pairs, self.context.request
-        stage = partial(Stage, "contrastive", validate=self._validate, lr_scale=self._lr_scale)
+        stage = partial(
+            Stage, "contrastive", validate=self._validate, lr_scale=self._lr_scale, end=self._tell
+        )
+        if is_new := not self.context.parent:
+            stage = partial(
+                stage, check_steps=_CHECK_STEPS, patience=options.patience, measure=_MEASURE
+            )
         if not options.bank:
-            sampler = self._in_batch(options.length, options.batch_tokens)
+            lengths = np.clip(pairs.store.lengths, options.length // 2, options.length)
+            cut = partial(pairs.in_batch, options.length, self._stems.of_token if is_new else None)
+            sampler = bucket_sampler(lengths, options.batch_tokens, request.seed, cut)
             return stage(ContrastiveLoss(self.embedder, options.temperature), sampler)
         order, least = pairs.bank_order(options.bank, self.context.random(3))
         with torch.no_grad():
@@ -229,6 +265,10 @@ class _Stages:
 
         return stage(objective, against_bank, begin=begin)
 
+    def _tell(self) -> None:
+        if self.context.request.steps != 0 and self.embedder.encoder.is_muted:
+            log.info("The layers did not help, so the model ranks by its word vectors alone.")
+
     def _lr_scale(self, name: str) -> float:
         if name.endswith("mix.gamma") or (self.options.freeze and ".tokens." in name):
             return 0  # A vector of unit length has no use for gamma.
@@ -239,9 +279,4 @@ class _Stages:
     def _validate(self) -> float:
         if self.context.parent:  # Its loss would fall merely as it gets used to the temperature.
             return -self.validation.reciprocal_rank(self.embedder)
-        return self.validation.loss(self.embedder, self.options.temperature)
-
-    def _in_batch(self, length: int, batch_tokens: int) -> Sampler:
-        lengths = np.clip(self.pairs.store.lengths, length // 2, length)
-        collate = partial(self.pairs.in_batch, length)
-        return bucket_sampler(lengths, batch_tokens, self.context.request.seed, collate)
+        return self.validation.loss(self.embedder, _VALIDATION_TEMPERATURE)

@@ -17,6 +17,7 @@ from searchlab.encoders.token_batches import batch_by_tokens
 
 _EMBEDDING_TOKENS = 4096
 _BANK_GROUP = 128
+_NEIGHBOUR_WEIGHT, _NEIGHBOUR_TEMPERATURE = 2, 0.25
 
 
 class ContrastiveLoss(nn.Module):
@@ -46,8 +47,12 @@ class ContrastiveLoss(nn.Module):
         ignored: Tensor,
         passages: Tensor | None = None,
         passage_mask: Tensor | None = None,
+        neighbours: Tensor | None = None,
     ) -> Tensor:
-        """`ignored` is (queries, passages): neither the answer nor a true negative."""
+        """`ignored` is (queries, passages): neither the answer nor a true negative.
+
+        `neighbours` has that shape too, and says which passages should come after the answer.
+        """
         vectors = self.embedder(queries, query_mask)
         if passages is None:
             keys = self.bank[: ignored.shape[1]]
@@ -56,9 +61,15 @@ class ContrastiveLoss(nn.Module):
         # bf16 is too coarse for cosines.
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             cosines = vectors.float() @ keys.float().T
-        return functional.cross_entropy(
+        loss = functional.cross_entropy(
             cosines.masked_fill(ignored, -torch.inf) / self.temperature, answers
         )
+        if neighbours is None:
+            return loss
+        # The mask is finite, since a row may have no neighbour.
+        others = cosines.masked_fill(ignored.scatter(1, answers[:, None], True), -100)
+        next_best = functional.cross_entropy(others / _NEIGHBOUR_TEMPERATURE, neighbours)
+        return loss + _NEIGHBOUR_WEIGHT * next_best
 
     def fill_bank(self, inputs: Iterator[Array], least: int, seconds: float) -> None:
         """Embed at least `least` of the inputs, and more of them until the time is up."""

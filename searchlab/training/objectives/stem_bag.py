@@ -4,6 +4,8 @@ It starts from latent semantic analysis (Deerwester et al., 1990). With no layer
 sees a hundred times as much text as the whole network could.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse
 import torch
@@ -11,25 +13,34 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from searchlab.analysis.analyzer import STOPPED, Analyzer
-from searchlab.arrays import Bools, Longs
+from searchlab.arrays import Bools, Floats, Longs
 from searchlab.checkpoints import word_tokenizers
 from searchlab.models.embedder import CorpusWords, Embedder
+from searchlab.training.data.neighbours import idf, term_counts, unit_rows
 from searchlab.training.data.token_store import TokenStore
+from searchlab.training.data.topics import find_topics
 
 SVD_PASSAGES = 50_000
 # Of the tokens that the lexical index would not keep: punctuation and stop words.
 _STOPPED_WEIGHT = 0.05
 
 
+class Stems(NamedTuple):
+    of_token: Longs  # each token's stem, by its number
+    is_stopped: Bools  # for each stem
+
+
 class StemBag(nn.Module):
     """It embeds like an Embedder. Tokens with one stem share a vector and a weight."""
 
     stems: Tensor
+    topics: Tensor  # of the passages. They are kept here so that a checkpoint holds them.
 
-    def __init__(self, tokens: list[str], analyzer: Analyzer, width: int) -> None:
+    def __init__(self, stems: Stems, width: int, passages: int) -> None:
         super().__init__()
-        stems, self._is_stopped = _stems(tokens, analyzer)
-        self.register_buffer("stems", torch.from_numpy(stems))
+        self._is_stopped = stems.is_stopped
+        self.register_buffer("stems", torch.from_numpy(stems.of_token))
+        self.register_buffer("topics", torch.zeros(passages, dtype=torch.int64))
         self.vectors = nn.Parameter(torch.randn(len(self._is_stopped), width))
         self.log_weights = nn.Parameter(torch.zeros(len(self._is_stopped), 1))
 
@@ -44,22 +55,29 @@ class StemBag(nn.Module):
     def start(self, store: TokenStore, random: np.random.Generator, table: Tensor | None) -> None:
         """Weights are IDF. Vectors are those of the SVD, or the means of a given table's."""
         stems, (count, width) = self.stems.numpy(force=True), self.vectors.shape
-        texts = [stems[store[passage]] for passage in random.permutation(len(store))[:SVD_PASSAGES]]
-        rows = np.repeat(np.arange(len(texts)), [len(text) for text in texts])
-        counts = np.ones(len(rows), np.float32), (rows, np.concatenate(texts))
-        matrix = scipy.sparse.csr_matrix(counts, (len(texts), count))
-        frequencies = np.bincount(matrix.indices, minlength=count)
-        idf = np.log((len(texts) + 1) / (frequencies + 0.5))
-        weights = idf * np.where(self._is_stopped, _STOPPED_WEIGHT, 1)
-        weights[frequencies == 0] = 1e-6  # Nothing is known of it, so its vector is noise.
+
+        def counted(passages: Longs) -> scipy.sparse.csr_matrix:
+            return term_counts([stems[store[passage]] for passage in passages], count)
+
+        counts = counted(random.permutation(len(store))[:SVD_PASSAGES])
+        weights = idf(counts)
+        weights[self._is_stopped] *= _STOPPED_WEIGHT
+        weights[counts.getnnz(0) == 0] = 1e-6  # Nothing is known of it, so its vector is noise.
         self.log_weights.copy_(torch.from_numpy(np.log(weights))[:, None])
         if table is None:
-            matrix.data = ((1 + np.log(matrix.data)) * weights[matrix.indices]).astype(np.float32)
+            matrix = unit_rows(counts, weights)
             directions = torch.from_numpy(_word_directions(matrix, width, random))
             vectors = 1e-8 * self.vectors + directions.to(self.vectors.device)
         else:
             vectors = torch.zeros_like(self.vectors).index_add_(0, self.stems, table)
         self.vectors.copy_(functional.normalize(vectors, dim=1) * width**0.5)
+        rows = self.vectors.numpy(force=True)
+
+        def embed(passages: Longs) -> Floats:
+            sums = torch.from_numpy(unit_rows(counted(passages), weights) @ rows)
+            return functional.normalize(sums).numpy()
+
+        self.topics.copy_(torch.from_numpy(find_topics(embed, len(store), random)))
 
     def as_corpus_words(self, is_known: Bools, share: float) -> CorpusWords:
         """An empty table for `fill`: a row for each known token's stem, and one for all others."""
@@ -85,16 +103,14 @@ class StemBag(nn.Module):
 def _word_directions(
     matrix: scipy.sparse.csr_matrix, width: int, random: np.random.Generator
 ) -> np.ndarray:
-    from sklearn.preprocessing import normalize
     from sklearn.utils.extmath import randomized_svd
 
     rank, seed = min(width, *matrix.shape), int(random.integers(1 << 31))
-    _, _, directions = randomized_svd(normalize(matrix), rank, n_iter=3, random_state=seed)
+    _, _, directions = randomized_svd(matrix, rank, n_iter=3, random_state=seed)
     return np.pad(directions.T, [(0, 0), (0, width - rank)])
 
 
-def _stems(tokens: list[str], analyzer: Analyzer) -> tuple[Longs, np.ndarray]:
-    """Each token's stem, numbered; and whether each stem is stopped."""
+def find_stems(tokens: list[str], analyzer: Analyzer) -> Stems:
     analyzed = analyzer.analyze([word_tokenizers.bare(token) for token in tokens])
     numbers: dict[int | str, int] = {}
     stems, is_stopped = [], {}
@@ -105,4 +121,4 @@ def _stems(tokens: list[str], analyzer: Analyzer) -> tuple[Longs, np.ndarray]:
         is_word = starts and not is_special and len(terms) == 1 and terms[0] != STOPPED
         stems.append(numbers.setdefault(terms[0] if is_word else token, len(numbers)))
         is_stopped[stems[-1]] = is_special or not terms or (starts and terms == [STOPPED])
-    return np.array(stems), np.array(list(is_stopped.values()))
+    return Stems(np.array(stems), np.array(list(is_stopped.values())))
