@@ -77,6 +77,12 @@ def test_layers_that_help_are_kept_and_read_in_order(arch, monkeypatch):
     assert np.abs(one - other).max() > 1e-5
 
 
+@pytest.mark.parametrize("arch", ["bert", "modernbert", "elmo"])
+def test_muted_layers_can_be_pretrained(arch):
+    report = train_small("retriever", "model", {"pretraining": 0.75}, arch=arch, steps=16)
+    assert report.stages[1].best < report.stages[1].before - 0.005
+
+
 def test_a_stage_that_gains_nothing_ends_unless_it_must_spend_its_budget():
     early = train_small("retriever", "early", {"rate": 0}, minutes=30)
     assert [stage.steps for stage in early.stages] == [60, 60]

@@ -65,7 +65,8 @@ def pretraining(
     objective = ElmoPretraining(elmo)
     with torch.no_grad():  # It starts as a model of the words' frequencies.
         objective.softmax.bias.copy_(store.log_frequencies(elmo.settings.vocabulary))
-        objective.softmax.weight.zero_()
+        if not elmo.is_muted:  # If its states were 0 too, neither would ever get a gradient.
+            objective.softmax.weight.zero_()
     weights = (store.counts(elmo.settings.vocabulary) + 1.0) ** 0.75
     chances = np.minimum(options.samples * weights / weights.sum(), 1)
     collate = partial(_batch, TokenSplitter(checkpoint).frames(""), options.length)
