@@ -83,6 +83,21 @@ def test_muted_layers_can_be_pretrained(arch):
     assert report.stages[1].best < report.stages[1].before - 0.005
 
 
+@pytest.mark.parametrize("arch", ["bert", "elmo"])
+def test_a_mix_may_leave_the_word_vectors_out(arch):
+    settings = {"layers_mixed": "1,2", "words": 0.2}
+    report = train_small("retriever", "model", settings, arch=arch, steps=10)
+    assert report.stages[1].best < 2  # Guessing among the 16 passages gives 2.77.
+    np.testing.assert_allclose(np.linalg.norm(Model("./model").embed(TEXTS), axis=1), 1, atol=1e-3)
+
+
+def test_muted_layers_pass_the_word_vectors_on_to_any_mix():
+    train_small("retriever", "parent", steps=0)
+    train_small("retriever", "model", {"layers_mixed": 2}, start_from="./parent", steps=0)
+    expected = Model("./parent").embed(TEXTS)
+    np.testing.assert_allclose(Model("./model").embed(TEXTS), expected, atol=1e-4)
+
+
 def test_a_stage_that_gains_nothing_ends_unless_it_must_spend_its_budget():
     early = train_small("retriever", "early", {"rate": 0}, minutes=30)
     assert [stage.steps for stage in early.stages] == [60, 60]

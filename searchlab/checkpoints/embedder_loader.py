@@ -49,6 +49,7 @@ def load_for_embedding(checkpoint: Checkpoint, prompt: str) -> Embedder:
     embedder = load_embedder(checkpoint, prompt)
     if embedder.mix is not None and embedder.encoder.is_muted:
         embedder.encoder.drop_layers()
+        embedder.mix = ScalarMix([1])  # The stored mix may give the word vectors no share.
     return embedder
 
 

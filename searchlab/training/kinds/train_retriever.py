@@ -96,7 +96,8 @@ def plan(context: TrainingContext, options: RetrieverOptions) -> TrainingPlan:
     checkpoint = context.parent or context.new_checkpoint(partial(_new_model, context, options))
     embedder = load_embedder(checkpoint, checkpoint.document_prompt)
     if options.layers_mixed:
-        embedder.mix = _mix(options.layers_mixed, checkpoint.network.state_layers - 1)
+        layers = checkpoint.network.state_layers - 1
+        embedder.mix = ScalarMix(_mixed_layers(options.layers_mixed, layers))
     pairs = RetrievalPairs(checkpoint, context.tokens(checkpoint, context.corpus))
     if context.request.queries:
         validation = pairs.read_judged(context, options.aside, context.random(1))
@@ -124,22 +125,25 @@ def _new_model(context: TrainingContext, options: RetrieverOptions) -> tuple[Emb
     if network.word_table is not None and not options.vectors:
         nn.init.normal_(network.word_table.weight)
     # The network starts as its word table, so its layers stay only if they do better.
-    for weight in network.context_weights() if network.word_table is not None else ():
-        nn.init.zeros_(weight)
-    # Pretraining moves the layers with no regard to ranking, so they then start with little weight.
+    # A mix without the table needs them, since a muted LSTM gives only zeros.
     layers = network.settings.layers
+    mixes_table = not options.layers_mixed or _mixed_layers(options.layers_mixed, layers)[0]
+    if network.word_table is not None and mixes_table:
+        for weight in network.context_weights():
+            nn.init.zeros_(weight)
+    # Pretraining moves the layers with no regard to ranking, so they then start with little weight.
     mix = ScalarMix([8 * layers if options.pretraining else 1, *[1] * layers]) if layers else None
     token_weights = torch.ones(network.settings.vocabulary)
     return Embedder(network, mix=mix, token_weights=token_weights), tokenizer
 
 
-def _mix(listed: str, layers: int) -> ScalarMix:
+def _mixed_layers(listed: str, layers: int) -> list[bool]:
     chosen, known = {part.strip() for part in listed.split(",")}, list(map(str, range(layers + 1)))
     if not chosen <= set(known):
         raise UsageError(
             f"The setting layers_mixed takes layers from 0 to {layers}, such as 0,{layers}."
         )
-    return ScalarMix([layer in chosen for layer in known])
+    return [layer in chosen for layer in known]
 
 
 @dataclass
