@@ -129,6 +129,24 @@ def test_a_retriever_with_no_list_of_documents_has_at_most_1(table_of):
     assert fusion(indexed(), f"rerank:{child}") == f"tfidf + dense:{child}"
 
 
+def test_a_damaged_list_of_documents_counts_as_none(table_of):
+    path = Path(model := table_of(ROWS[:60]), "documents.npy")
+    whole = path.read_bytes()
+    changes = (b"(60,)", b"(0,) "), (b"(60,)", b"(6,9)"), (b"<u4", b"<04"), (b"}", b"(")
+    damaged = [b"", b"PK\3\4", whole[:-9], *(whole.replace(*change, 1) for change in changes)]
+    for number, content in enumerate(damaged):
+        path.write_bytes(content)
+        index = indexed(ROWS[:20], f"index{number}")
+        assert fusion(index, f"rerank:{model}") == f"tfidf + dense:{model}"
+
+
+def test_a_model_that_replaces_another_leaves_none_of_its_documents(table_of, tiny):
+    path = Path(table_of(ROWS[:20]), "documents.npy")
+    assert path.exists()
+    table_of(ROWS[:20], start_from=tiny, replace=True)
+    assert not path.exists()
+
+
 def test_it_counts_less_in_a_large_corpus_and_on_files(table_of, monkeypatch):
     Path("notes").mkdir()
     for number, row in enumerate(ROWS[:40]):

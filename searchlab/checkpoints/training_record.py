@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from searchlab.errors import SearchlabError
 from searchlab.models.architectures import FORMAT_KEY
 
 RECORD = "training.json"
-DOCUMENTS = "documents.npy"  # their texts' checksums, in order
+DOCUMENTS = "documents.npy"  # their texts' distinct checksums, sorted
 
 Checksums = NDArray[np.uint32]
 
@@ -32,8 +33,12 @@ def checksums(texts: Iterable[str]) -> Checksums:
 
 
 def learnt_documents(folder: Path) -> Checksums | None:
-    """None unless they are all that the model knows, as when `train` began it from nothing."""
-    with suppress(OSError, ValueError, EOFError):
-        learnt: Checksums = np.load(folder / DOCUMENTS, mmap_mode="r")
-        return learnt
+    """None unless they are all that the model knows, as when `train` began it from nothing.
+
+    A damaged list counts as none, since the model works without it.
+    """
+    with suppress(OSError, ValueError, SyntaxError, TokenError):  # Its header is a Python literal.
+        learnt: Checksums = np.lib.format.open_memmap(folder / DOCUMENTS, "r")
+        if learnt.dtype == np.uint32 and learnt.ndim == 1 and learnt.size:
+            return learnt
     return None
