@@ -149,6 +149,7 @@ class Network(nn.Module, ABC):
         return bool(weights) and not any(weight.any() for weight in weights)
 
     def drop_layers(self) -> None:
+        """`layers` then gives the word vectors alone. The settings still count the layers."""
         for stack in self.children():
             if isinstance(stack, nn.ModuleList):
                 del stack[:]

@@ -81,7 +81,7 @@ def _earned(sharpness: Sharpness | None, documents: int) -> float | None:
 
 
 def _limited(weight: float, snapshot: Snapshot, model: VectorModel) -> float:
-    """Lowered by what is known without vectors: how the model was trained, and what it can read."""
+    """Set by what is known without vectors: how the model was trained, and what it can read."""
     ordinals = np.linspace(0, snapshot.size - 1, min(snapshot.size, _SAMPLE), dtype=np.int32)
     excerpts: list[str] = []
     sums: list[int] = []
@@ -90,8 +90,8 @@ def _limited(weight: float, snapshot: Snapshot, model: VectorModel) -> float:
         if document.text:
             excerpts.append(document.text[:_EXCERPT])
             sums.extend(checksums([document.text]))
-    # It may have been trained to find these very documents by their titles, so that test can only
-    # tell against it.
+    # It may have been trained to find these very documents by their titles. So its sharpness can
+    # only lower its weight, and if it does not, what it has learnt decides.
     if record := read_record(model.model.folder):
         most = _most_if_trained(record["job"]["kind"], model.model.folder, sums, snapshot)
         weight = most if weight >= 1 else min(weight, most)

@@ -176,7 +176,7 @@ class RetrievalPairs:
         return np.stack([np.isin(owners[passages], owners[query.positives]) for query in queries])
 
     def _overlapping(self, sources: Longs, passages: Longs) -> Array:
-        """Neighbouring passages overlap, so they may hold the piece too, and are no negatives."""
+        """Adjacent passages overlap, so they may hold the piece too, and are no negatives."""
         owners = self.store.owners
         is_near: Array = np.abs(sources[:, None] - passages) <= 1
         is_near &= owners[sources, None] == owners[passages]

@@ -1,4 +1,4 @@
-"""`train retriever`: a new model in three stages, or a given one adapted."""
+"""`train retriever`: a new model in up to three stages, or a given one adapted."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -238,9 +238,8 @@ class _Stages:
 
     def _contrastive(self) -> Stage:
         options, pairs, request = self.options, self.pairs, self.context.request
-        stage = partial(
-            Stage, "contrastive", validate=self._validate, lr_scale=self._lr_scale, end=self._tell
-        )
+        stage = partial(Stage, "contrastive", validate=self._validate, lr_scale=self._lr_scale)
+        stage = partial(stage, end=self._report_muted)
         if is_new := not self.context.parent:
             stage = partial(
                 stage, check_steps=_CHECK_STEPS, patience=options.patience, measure=_MEASURE
@@ -269,8 +268,9 @@ class _Stages:
 
         return stage(objective, against_bank, begin=begin)
 
-    def _tell(self) -> None:
-        if self.context.request.steps != 0 and self.embedder.encoder.is_muted:
+    def _report_muted(self) -> None:
+        is_leader = self.context.workspace.processes.is_leader
+        if is_leader and self.context.request.steps != 0 and self.embedder.encoder.is_muted:
             log.info("The layers did not help, so the model ranks by its word vectors alone.")
 
     def _lr_scale(self, name: str) -> float:
