@@ -123,9 +123,11 @@ def unit(rows):
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
+@pytest.mark.parametrize("mix", ["", "1,2"], ids=["muted", "contextual"])
 @pytest.mark.parametrize("arch", ["bert", "elmo"])
-def test_maxsim_is_the_idf_weighted_mean_of_each_words_best_cosine(arch):
-    model = train_small("retriever", "model", {"tokenizer": "words"}, arch=arch, steps=4).path
+def test_maxsim_is_the_idf_weighted_mean_of_each_words_best_cosine(arch, mix):
+    settings = {"tokenizer": "words", "layers_mixed": mix}
+    model = train_small("retriever", "model", settings, arch=arch, steps=4).path
     texts = {row["id"]: " ".join(row["text"].split()[:7]) for row in topical_documents()[:24]}
     index = build(texts)
     index.embed(model)

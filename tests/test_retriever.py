@@ -57,7 +57,8 @@ def test_the_contrastive_stage_learns(arch, settings):
 @pytest.mark.parametrize("arch", ["bert", "modernbert", "elmo"])
 def test_layers_that_did_not_help_change_nothing_and_are_not_run(arch, caplog, monkeypatch):
     caplog.set_level("INFO")
-    report = train_small("retriever", "model", arch=arch, steps=4, settings={"rate": 0})
+    report = train_small("retriever", "model", arch=arch, steps=10, settings={"rate": 0})
+    assert report.stages[1].steps
     assert "The layers did not help" in caplog.text
     assert report.stages[1].before == pytest.approx(report.stages[0].best, rel=0.02)
     with monkeypatch.context() as patch:

@@ -182,6 +182,23 @@ def test_a_killed_run_resumes_and_ends_as_if_it_never_was(caplog):
     assert not Path("killed/searchlab-unfinished").exists()
 
 
+def test_the_word_stage_resumes_with_the_same_topics(monkeypatch):
+    monkeypatch.setattr("searchlab.training.data.topics._TOPIC_PASSAGES", 40)
+    train = partial(train_small, "retriever", arch="static", steps=12)
+    step, calls = Trainer._step, itertools.count(1)
+
+    def interrupted(*arguments):
+        if next(calls) == 4:
+            raise KeyboardInterrupt
+        return step(*arguments)
+
+    monkeypatch.setattr(Trainer, "_step", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train("stopped")
+    assert train("stopped").after == train("whole").after
+    assert weights("stopped") == weights("whole")
+
+
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(monkeypatch):
     forward, count = BertPretraining.forward, iter(range(9999))
 
