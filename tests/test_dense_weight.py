@@ -86,13 +86,14 @@ def test_more_text_earns_a_retriever_its_weight_but_not_word2vec(monkeypatch):
     searchlab.train("word2vec", index.path, output="words", steps=2)
     index.embed("./table")
     index.embed("./words")
-    assert [vectors.weight for vectors in index.info().vectors] == [1.5, 0.02]
+    assert [vectors.weight for vectors in index.info().vectors] == [1, 0.02]
 
 
 @pytest.fixture
 def table_of(monkeypatch):
     """It trains a retriever whose weight depends only on which documents it learnt."""
     monkeypatch.setattr(dense_weight, "_BY_TRAINING_BYTES", ((0, 1),))
+    monkeypatch.setattr(dense_weight, "_MOST_BY_DOCUMENTS", ((0, 2),))
     monkeypatch.setattr(dense_weight, "_legibility", lambda *_: 1)
 
     def train(rows, output="model", **options):
@@ -119,7 +120,8 @@ def test_a_new_retriever_counts_where_it_was_trained(table_of, learnt, held, exp
 
 def test_it_still_knows_its_parents_documents(table_of):
     model = table_of(ROWS[60:], start_from=table_of(ROWS[:60], "parent"))
-    assert fusion(indexed(), f"rerank:{model}") == f"tfidf + 1.5*dense:{model}"
+    assert fusion(indexed(), f"rerank:{model}") == f"tfidf + dense:{model}"
+    assert fusion(indexed(ROWS[:12], "few"), f"rerank:{model}") == f"tfidf + 0.2*dense:{model}"
 
 
 def test_a_retriever_with_no_list_of_documents_has_at_most_1(table_of):

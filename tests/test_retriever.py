@@ -59,7 +59,7 @@ def test_layers_that_did_not_help_change_nothing_and_are_not_run(arch, caplog, m
     caplog.set_level("INFO")
     report = train_small("retriever", "model", arch=arch, steps=10, settings={"rate": 0})
     assert report.stages[1].steps
-    assert "The layers did not help" in caplog.text
+    assert "The layers add nothing" in caplog.text
     assert report.stages[1].before == pytest.approx(report.stages[0].best, rel=0.02)
     with monkeypatch.context() as patch:
         for layer in ("transformer.Block", "elmo.ProjectedLstm"):

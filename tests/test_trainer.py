@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -29,8 +30,8 @@ from searchlab import Model, SearchlabError
 from searchlab.models.bert import BertPretraining
 from searchlab.training.data.samplers import TrainingBatch, bucket_sampler
 from searchlab.training.process_group import ProcessGroup
-from searchlab.training.resume_state import read_state
-from searchlab.training.stage import Stage
+from searchlab.training.resume_state import read_state, write_state
+from searchlab.training.stage import Stage, StageReport
 from searchlab.training.train_request import TrainerOptions, TrainRequest
 from searchlab.training.trainer import Trainer
 from searchlab.training.workspace import Workspace
@@ -286,16 +287,22 @@ def test_a_bad_request_gets_a_sentence_and_leaves_nothing(command, arguments, st
     assert not Path("model").exists()
 
 
-def test_a_checkpoint_of_another_version_is_not_resumed(monkeypatch):
+@pytest.mark.parametrize("change", ["tensors", "stages"])
+def test_a_checkpoint_of_other_stages_is_kept_but_not_resumed(monkeypatch, change):
     with monkeypatch.context() as patch:
-        patch.setattr("searchlab.training.resume_state._POSITION", "position")
-        patch.setattr(
-            "searchlab.training.trainer.Trainer._step", Mock(side_effect=KeyboardInterrupt)
-        )
+        patch.setattr(Trainer, "_step", Mock(side_effect=KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             train_small("retriever", "model", steps=4)
-    with pytest.raises(SearchlabError, match="another version's"):
+    position, groups = read_state(path := Path("model/searchlab-unfinished/checkpoint.safetensors"))
+    if change == "tensors":
+        groups["weights"].popitem()
+    else:
+        position.finished = [StageReport("earlier", 0, 0, 0, 0, 0)] * 2
+    write_state(path, position, **groups)
+    with pytest.raises(SearchlabError, match="Another version"):
         train_small("retriever", "model", steps=4)
+    assert path.exists()
+    shutil.rmtree(path.parent)
     assert train_small("retriever", "model", steps=4).steps == 4
 
 

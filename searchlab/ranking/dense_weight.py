@@ -8,6 +8,7 @@ chance does not move it.
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -93,7 +94,7 @@ def _limited(weight: float, snapshot: Snapshot, model: VectorModel) -> float:
     # It may have been trained to find these very documents by their titles. So its sharpness can
     # only lower its weight, and if it does not, what it has learnt decides.
     if record := read_record(model.model.folder):
-        most = _most_if_trained(record["job"]["kind"], model.model.folder, sums, snapshot)
+        most = _most_if_trained(record["job"], model.model.folder, sums, snapshot)
         weight = most if weight >= 1 else min(weight, most)
     if (learnt := record.get("text_bytes")) is not None:
         weight *= _along(_BY_TRAINING_BYTES, learnt)
@@ -102,15 +103,20 @@ def _limited(weight: float, snapshot: Snapshot, model: VectorModel) -> float:
     return max(round(weight, 1 if weight > 0.1 else 2), WEIGHTS.least)
 
 
-def _most_if_trained(kind: str, folder: Path, sample: Sequence[int], snapshot: Snapshot) -> float:
-    if kind != "retriever":
+def _most_if_trained(
+    job: dict[str, Any], folder: Path, sample: Sequence[int], snapshot: Snapshot
+) -> float:
+    if job["kind"] != "retriever":
         return _NO_RETRIEVER
     if (learnt := learnt_documents(folder)) is None or not sample:
         return 1
     is_learnt = learnt.take(np.searchsorted(learnt, sample), mode="clip") == sample
     overlap = is_learnt.mean() * min(snapshot.size / len(learnt), 1)
     most = min(_along(_BY_OVERLAP, overlap), _along(_MOST_BY_DOCUMENTS_LEARNT, len(learnt)))
-    return min(most, _MOST_FOR_FILES) if snapshot.searcher.has_sections else most
+    if snapshot.searcher.has_sections:
+        return min(most, _MOST_FOR_FILES)
+    # Its parent may have been no retriever.
+    return min(most, 1 if job["parent"] else _along(_MOST_BY_DOCUMENTS, snapshot.size))
 
 
 def _legibility(snapshot: Snapshot, model: VectorModel, excerpts: list[str]) -> float:

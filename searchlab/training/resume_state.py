@@ -21,8 +21,6 @@ from searchlab.training.stage import StageReport
 
 Tensors = dict[str, Tensor]
 
-_POSITION = "position 2"  # A new number goes with any change to the stages or their tensors.
-
 
 @dataclass
 class TrainerState:
@@ -92,7 +90,7 @@ def write_state(path: Path, position: TrainerState, **groups: Tensors) -> None:
     draft = path.with_suffix(".draft")
     try:  # Straight from the tensors' memory, since Ctrl-C waits for it.
         dense = {name: tensor.detach().cpu().contiguous() for name, tensor in flat.items()}
-        save_file(dense, draft, {_POSITION: json.dumps(asdict(position))})
+        save_file(dense, draft, {"position": json.dumps(asdict(position))})
     except SafetensorError as error:
         raise OSError(str(error)) from None
     sync(draft)
@@ -103,13 +101,11 @@ def read_state(path: Path) -> tuple[TrainerState, dict[str, Tensors]]:
     groups: dict[str, Tensors] = {}
     try:
         with safe_open(path, "pt") as file:
-            position = msgspec.convert(json.loads(file.metadata()[_POSITION]), TrainerState)
+            position = msgspec.convert(json.loads(file.metadata()["position"]), TrainerState)
             for key in file.keys():  # noqa: SIM118
                 group, name = key.split("/", 1)
                 groups.setdefault(group, {})[name] = file.get_tensor(key)
-    except (SafetensorError, KeyError):
+    except SafetensorError:
         path.unlink(missing_ok=True)
-        raise SearchlabError(
-            f"{path} was damaged, or is another version's; the same command now starts afresh."
-        ) from None
+        raise SearchlabError(f"{path} was damaged; the same command now starts afresh.") from None
     return position, groups

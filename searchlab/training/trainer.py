@@ -64,6 +64,7 @@ class Trainer:
         saved: dict[str, Tensors] = {}
         if self._checkpoint.exists():
             self._state, saved = resume_state.read_state(self._checkpoint)
+            self._check_fits(saved["weights"], model, stages[len(self.reports) :])
             self._began = time.monotonic() - self._state.seconds
             log.info("Resuming %s at step %d.", stages[len(self.reports)].name, self._state.step)
         if self._processes.is_leader:
@@ -87,6 +88,14 @@ class Trainer:
         model.eval()
         with torch.no_grad(), self._autocast():
             yield
+
+    def _check_fits(self, weights: Tensors, model: nn.Module, left: Sequence[Stage]) -> None:
+        trained = nn.ModuleList([model, *(stage.objective for stage in left[:1])])
+        if weights.keys() != resume_state.tensors_of(trained).keys() or not left:
+            raise SearchlabError(
+                "Another version began this run, with other stages; finish it with that version, "
+                f"or delete {self._checkpoint.parent} to start afresh."
+            )
 
     def _run_stage(
         self, stages: Sequence[Stage], place: int, trained: nn.Module, saved: dict[str, Tensors]

@@ -271,7 +271,7 @@ class _Stages:
     def _report_muted(self) -> None:
         is_leader = self.context.workspace.processes.is_leader
         if is_leader and self.context.request.steps != 0 and self.embedder.encoder.is_muted:
-            log.info("The layers did not help, so the model ranks by its word vectors alone.")
+            log.info("The layers add nothing yet, so the model ranks by its word vectors alone.")
 
     def _lr_scale(self, name: str) -> float:
         if name.endswith("mix.gamma") or (self.options.freeze and ".tokens." in name):
