@@ -62,7 +62,7 @@ def alone(
     index.update(corpus)
     index.embed(model := trained(index, recipe), truncate=truncate)
     print(f"{folder.name}: weight {index.info().vectors[0].weight}; {summary(model)}", flush=True)
-    return scores(index, folder, split, [spec.format(model) for spec in rankers])
+    return scores(index, folder, split, [spec.replace("{}", str(model)) for spec in rankers])
 
 
 def together(
@@ -73,7 +73,7 @@ def together(
     for folder in folders:
         index.update(folder / "corpus.jsonl", id_prefix=f"{folder.name}/")
     print(summary(model := trained(index, recipe)), flush=True)
-    specs = [spec.format(model) for spec in rankers]
+    specs = [spec.replace("{}", str(model)) for spec in rankers]
     return [scores(index, folder, split, specs, f"{folder.name}/") for folder in folders]
 
 

@@ -99,6 +99,19 @@ def test_muted_layers_pass_the_word_vectors_on_to_any_mix():
     np.testing.assert_allclose(Model("./model").embed(TEXTS), expected, atol=1e-4)
 
 
+def test_layers_must_gain_enough_to_be_worth_their_time(monkeypatch):
+    monkeypatch.setattr("searchlab.training.objectives.stem_bag.StemBag.start", lambda *_: None)
+
+    def gain(least):
+        settings = {"words": 0, "rate": 5e-3, "least_gain": least}
+        stage = train_small("retriever", f"model-{least}", settings, steps=20).stages[-1]
+        return 1 - stage.best / stage.before
+
+    assert (most := gain(0)) > 0.05
+    assert gain(most - 0.01) == most
+    assert gain(most + 0.01) == 0
+
+
 def test_a_stage_that_gains_nothing_ends_unless_it_must_spend_its_budget():
     early = train_small("retriever", "early", {"rate": 0}, minutes=30)
     assert [stage.steps for stage in early.stages] == [60, 60]

@@ -37,8 +37,9 @@ class TrainerState:
     deadline: float = 0.0
     validations: int = 0
     before: float = 0.0
-    best: float = 0.0
-    best_step: int = 0
+    best: float = 0.0  # of the weights that are kept
+    lowest: float = 0.0  # of any weights, since a gain may be too small to keep
+    lowest_step: int = 0
 
 
 @contextmanager

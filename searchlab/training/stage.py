@@ -27,6 +27,7 @@ class Stage:
     # Under a budget of minutes, it ends after so many checks with no gain, and leaves its time to
     # the later stages.
     patience: int = 0
+    least_gain: float = 0.0  # Unless validation falls by this share, it keeps its first weights.
     measure: str = ""  # the name of what `validate` gives, if consecutive stages share it
     keeps_last: bool = False  # Keep the last weights, if too few examples validate to choose.
 

@@ -108,7 +108,8 @@ class Trainer:
             # With another device or batch size, the same weights validate a little differently.
             resume_state.restore(trained, saved["best"])
             best = self._validate(stage, trained)
-            state.before, state.best = state.before + (best - state.best), best
+            shift, state.best = best - state.best, best
+            state.before, state.lowest = state.before + shift, state.lowest + shift
             resume_state.restore(trained, saved["weights"])
             resume_state.restore_optimiser(optimiser, saved.get("optimiser", {}))
             self._best = saved["best"]
@@ -153,9 +154,9 @@ class Trainer:
         with self.evaluating(trained):
             stage.begin(state.deadline - now)
             self._processes.broadcast(resume_state.tensors_of(trained).values())
-        state.before = state.best = self._validate(stage, trained)
+        state.before = state.best = state.lowest = self._validate(stage, trained)
         state.started = self._processes.from_leader(self.seconds)
-        state.step = state.tokens = state.validations = state.best_step = 0
+        state.step = state.tokens = state.validations = state.lowest_step = 0
         self._best = resume_state.copy_of(trained)
 
     def _end(self, stage: Stage, trained: nn.Module) -> None:
@@ -250,9 +251,11 @@ class Trainer:
     def _has_stalled(self, stage: Stage) -> bool:
         """A long stage gains more slowly, so it gets longer to show that it still does."""
         state = self._state
-        patience = max(stage.patience * stage.check_steps or math.inf, state.best_step / 2)
-        if (has_stalled := state.step - state.best_step >= patience) and self._processes.is_leader:
-            line = f"no gain from step {state.best_step:,} to {state.step:,}, so it ends early"
+        patience = max(stage.patience * stage.check_steps or math.inf, state.lowest_step / 2)
+        if (
+            has_stalled := state.step - state.lowest_step >= patience
+        ) and self._processes.is_leader:
+            line = f"no gain from step {state.lowest_step:,} to {state.step:,}, so it ends early"
             log.info("%s: %s.", stage.name.capitalize(), line)
         return has_stalled
 
@@ -300,9 +303,11 @@ class Trainer:
         loss = self._validate(stage, trained)
         self._check_finite(stage, loss)
         self._record(stage, validation=loss)
-        if loss < self._state.best or stage.keeps_last:
-            self._state.best, self._state.best_step = loss, self._state.step
-            self._best = resume_state.copy_of(trained)
+        state = self._state
+        if loss < state.lowest:
+            state.lowest, state.lowest_step = loss, state.step
+        if loss < min(state.best, (1 - stage.least_gain) * state.before) or stage.keeps_last:
+            state.best, self._best = loss, resume_state.copy_of(trained)
 
     def _check_finite(self, stage: Stage, loss: float) -> None:
         if not math.isfinite(loss):

@@ -65,6 +65,8 @@ class RetrieverOptions(WordTableOptions):
     words: float = setting(0.9, most=1)
     pretraining: float = setting(0.0, most=1)
     patience: int = 3  # validations with no gain that end a stage; 0 spends the whole budget
+    # Layers make embedding many times slower, and a smaller gain has not shown in ranking.
+    least_gain: float = setting(0.05, most=1)
     masking: str = setting("token", among=train_bert.MASKINGS)
     temperature: float = setting(0.15, least=1e-3)
     length: int = setting(96, least=8)  # of a passage in a batch
@@ -244,6 +246,8 @@ class _Stages:
             stage = partial(
                 stage, check_steps=_CHECK_STEPS, patience=options.patience, measure=_MEASURE
             )
+        if is_new and self.embedder.encoder.is_muted and not options.pretraining:
+            stage = partial(stage, least_gain=options.least_gain)
         if not options.bank:
             lengths = np.clip(pairs.store.lengths, options.length // 2, options.length)
             cut = partial(pairs.in_batch, options.length, self._stems.of_token if is_new else None)
