@@ -206,7 +206,10 @@ def test_the_readmes_figures_are_those_of_the_docs():
     )
     claims = [
         *(f"{spec} {mean('Ranking', spec)}" for spec in ("`tfidf`", "`rerank`", "`hybrid`")),
-        *(f"{mean('Our own models', model)} with {model}" for model in ("BERT", "ELMo")),
+        *(
+            f"{mean('Our own models', f'{model}, 5 minutes')} with {model}"
+            for model in ("BERT", "ELMo")
+        ),
         f"{manual('Python 3.11')} in Python's manual and {manual('PostgreSQL 15')} in PostgreSQL's",
         f"`tfidf` has {questions('`tfidf`')} and `rerank` {questions('`rerank`')}",
         f"{first('`rerank`, with an empty vector cache')} seconds, against {first('`tfidf`')}",
