@@ -49,7 +49,7 @@ def models(tmp_path_factory):
         ("a.csv", '\ufeff,Label,Sentence\r\n0,1.0,"café, gut"\r\n1,0.0,no\r\n'),
         ("a.csv", "text;label\ncafé, gut; 1\nno;0\n".encode("utf-16")),
         ("a.txt", "label\ttext\n1\tcafé, gut\n0\tno\n"),
-        ("a.tsv.gz", gzip.compress("text\tclass\ncafé, gut\t1\nno\t0\n".encode())),
+        ("a.tsv.gz", gzip.compress("text\tclass\ncafé, gut\t1\nno\t0\n".encode(), mtime=0)),
     ],
 )
 def test_labelled_data_reads_the_same_however_it_was_saved(name, content):

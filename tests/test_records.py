@@ -57,9 +57,9 @@ LINES = "\n".join(map(as_json, RECORDS))
             table(rows=[[key, *row] for key, row in zip(["", 0, 1], [HEADER, *ROWS], strict=True)]),
         ),
         ("a.csv", table().replace("2020-01-31", "31/01/2020").replace("2021-12-01", "1/12/2021")),
-        ("a.csv.gz", gzip.compress(table().encode())),
+        ("a.csv.gz", gzip.compress(table().encode(), mtime=0)),
         ("a.tsv", table("\t").encode("utf-16")),
-        ("a.jsonl.gz", gzip.compress(LINES.encode())),
+        ("a.jsonl.gz", gzip.compress(LINES.encode(), mtime=0)),
         ("a.json", LINES),
         ("a.json", as_json(RECORDS)),
         ("a.jsonl", as_json(RECORDS, indent=2)),
@@ -204,7 +204,7 @@ def test_lines_appended_to_a_file_are_read_alone_and_keep_their_numbers():
     assert (changes.added, changes.unchanged, changes.removed) == (1, 2, 0)
 
 
-@pytest.mark.parametrize("content", [table().encode(), gzip.compress(LINES.encode())])
+@pytest.mark.parametrize("content", [table().encode(), gzip.compress(LINES.encode(), mtime=0)])
 def test_stdin_needs_no_suffix(content):
     subprocess.run([*CLI, "index", "piped", "-"], input=content, check=True)
     assert Index("piped").document("007").title == "Café crème"
