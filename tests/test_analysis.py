@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from searchlab.analysis.analyzer import LUCENE_STOP_WORDS, Analyzer
 from searchlab.analysis.snippets import Focus, mark, snippet
-from searchlab.analysis.strings import ABSENT, Strings, intern
+from searchlab.analysis.strings import ABSENT, Dictionary, Interner, Strings, intern
 
 analyze = Analyzer()
 
@@ -61,12 +61,20 @@ def test_the_dictionary_behaves_like_a_dict(words, wanted):
 
 
 def test_the_stored_hash_table_keeps_its_layout():
-    slots = analyze.analyze(["alpha beta gamma"]).dictionary.slots
-    assert {int(slot): int(slots[slot]) for slot in np.flatnonzero(slots != ABSENT)} == {
-        0: 0,
-        7: 2,
-        12: 1,
-    }
+    terms, slots = Strings.of(["alpha", "beta", "gamma"]), np.full(16, ABSENT, np.int32)
+    slots[[0, 12, 7]] = 0, 1, 2  # as formats 1 and 2 have them
+    assert Dictionary(terms, slots).find(terms).tolist() == [0, 1, 2]
+    assert Dictionary.of(terms).slots.tolist() == [2, ABSENT, 0, ABSENT, 1]
+
+
+@given(st.lists(st.lists(st.text("abé", max_size=40), max_size=30), max_size=5))
+def test_an_interner_keeps_its_numbers_as_it_grows(batches):
+    interner, expected = Interner(1), {}
+    for batch in batches:
+        strings = Strings.of(batch)
+        numbers = interner.add(strings.text, *strings.spans())
+        assert numbers.tolist() == [expected.setdefault(word, len(expected)) for word in batch]
+    assert interner.strings.decode() == list(expected)
 
 
 def shown(query, text, hint=0):

@@ -1,22 +1,18 @@
 """Text to terms: split into words, fold, drop stop words, stem."""
 
-import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.hidden import visible
-from searchlab.analysis.korean import with_nouns
 from searchlab.analysis.letter_folds import fold
 from searchlab.analysis.stemmers import ENGLISH, stems
 from searchlab.analysis.strings import Dictionary, Strings, intern
 from searchlab.analysis.terminal_codes import strip_terminal_codes
-from searchlab.analysis.word_splitter import split_words
-from searchlab.arrays import Ints, Longs, offsets_of
+from searchlab.analysis.word_splitter import compose as compose
+from searchlab.analysis.word_splitter import locate_words
+from searchlab.arrays import Ints, Longs
 
 STOPPED = -1
 # An index keeps its version until it is next updated, so older ones must go on as they were.
@@ -27,7 +23,6 @@ LUCENE_STOP_WORDS = (
     *("it", "no", "not", "of", "on", "or", "such", "that", "the", "their", "then", "there"),
     *("these", "they", "this", "to", "was", "will", "with"),
 )
-_NARROW_KANA = re.compile("[\uff66-\uff9f]+")
 
 
 class Tokens(NamedTuple):
@@ -65,8 +60,11 @@ class Analyzer:
         A phrase's words may go on in a document, so none is taken for a Korean noun and particle.
         """
         offsets, starts, ends, words, spellings = find_words(texts, self.version, as_phrase)
-        folded = [word if word.isascii() else fold(word, self.version) for word in spellings]
-        term_of_word, dictionary = self._reduce(folded)
+        folded, terms = self.reduce(spellings)
+        kept = Strings.of([term for term in terms if term is not None])
+        numbers, dictionary = intern(kept.text, *kept.spans())
+        term_of_word = np.full(len(terms), STOPPED, np.int32)
+        term_of_word[[term is not None for term in terms]] = numbers
         return Tokens(dictionary, term_of_word[words], offsets, starts, ends, words, folded)
 
     def as_written(self, text: str) -> dict[str, str]:
@@ -80,49 +78,23 @@ class Analyzer:
 
     def term(self, word: str) -> str | None:
         """Of one word that `find_words` found. A stop word has none."""
-        if not (folded := fold(word, self.version)) or folded in self.stop_words:
-            return None
-        return stems([folded], self.stemmer, self.version)[0]
+        return self.reduce([word])[1][0]
 
-    def _reduce(self, folded: list[str]) -> tuple[Ints, Dictionary]:
+    def reduce(self, spellings: list[str]) -> tuple[list[str], list[str | None]]:
+        """Each word folded, and its term. A stop word has none."""
+        folded = [word if word.isascii() else fold(word, self.version) for word in spellings]
         dropped = {*self.stop_words, ""}
-        kept = ~np.fromiter(map(dropped.__contains__, folded), bool, len(folded))
-        words = list(compress(folded, kept.tolist()))
-        stemmed = Strings.of(stems(words, self.stemmer, self.version))
-        terms = np.full(len(folded), STOPPED, np.int32)
-        terms[kept], dictionary = intern(stemmed.text, *stemmed.spans())
-        return terms, dictionary
+        stemmed = zip(folded, stems(folded, self.stemmer, self.version), strict=True)
+        return folded, [None if word in dropped else stem for word, stem in stemmed]
 
 
 def find_words(
     texts: Sequence[str], version: int = VERSION, as_phrase: bool = False
 ) -> tuple[Longs, Longs, Longs, Ints, list[str]]:
     """The `offsets`, `starts`, `ends` and `words` of Tokens, and the spellings before folding."""
-    encoded = [
-        text.encode() if text.isascii() else compose(text).encode(errors="replace")
-        for text in texts
-    ]
-    text_offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1)
-    whole, shown, beyond_ascii = b"\0".join([*encoded, b""]), None, []
-    if version > 1:
-        if not whole.isascii():
-            spans = zip(texts, pairwise(text_offsets.tolist()), strict=True)
-            beyond_ascii = [span for text, span in spans if not text.isascii()]
-        shown = visible(whole, beyond_ascii)
-    joined = np.frombuffer((shown.text if shown else whole).lower(), np.uint8)
-    starts, ends = split_words(joined, version)
-    if beyond_ascii:
-        starts, ends = with_nouns(joined, starts, ends, as_phrase)
-    words, distinct = intern(joined, starts, ends)
+    text, starts, ends, offsets, shown = locate_words(texts, version, as_phrase)
+    words, distinct = intern(text, starts, ends)
     if shown:
         starts = shown.starts_in_whole(starts)
         ends = np.maximum(shown.ends_in_whole(ends), starts)
-    return starts.searchsorted(text_offsets), starts, ends, words, distinct.strings.decode()
-
-
-def compose(text: str) -> str:
-    """Join a letter and its accent, or a syllable's parts, so that no gram separates them."""
-    if text.isascii():
-        return text
-    text = _NARROW_KANA.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
-    return unicodedata.normalize("NFC", text)
+    return offsets, starts, ends, words, distinct.strings.decode()

@@ -1,10 +1,11 @@
 """What part each Unicode character plays in a word."""
 
 import unicodedata
+from collections.abc import Iterable
 
 import numpy as np
 
-from searchlab.arrays import Bytes, Ints
+from searchlab.arrays import Bytes
 
 # A run of characters of one kind is a word, or is cut into overlapping grams of the kind's size.
 UNCLASSIFIED = 0
@@ -28,8 +29,8 @@ INVISIBLE = "\u00ad\u200c\u200d"
 KINDS: dict[int, Bytes] = {version: np.zeros(0x110000, np.uint8) for version in (1, 2)}
 
 
-def classify(code_points: Ints, version: int) -> None:
-    for code_point in code_points.tolist():
+def classify(code_points: Iterable[int], version: int) -> None:
+    for code_point in code_points:
         KINDS[version][code_point] = _kind(chr(code_point), version)
 
 
@@ -47,4 +48,4 @@ def _kind(character: str, version: int) -> int:
 
 
 for _version in KINDS:
-    classify(np.arange(128, dtype=np.int32), _version)
+    classify(range(128), _version)

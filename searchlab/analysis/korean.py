@@ -37,6 +37,11 @@ _LOOKALIKES = frozenset(
 )
 
 
+def has_hangul(text: bytes) -> bool:
+    """Whether some character of this UTF-8 starts with a byte that a syllable could."""
+    return any(lead in text for lead in b"\xea\xeb\xec\xed")
+
+
 def with_nouns(text: Bytes, starts: Longs, ends: Longs, as_phrase: bool) -> tuple[Longs, Longs]:
     """Put one more word before the pairs of each Korean word: its noun, or else an empty one.
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.arrays import Bytes, Ints, Longs, frozen
+from searchlab.arrays import Array, Bytes, Ints, Longs, frozen
 from searchlab.jit import kernel, subroutine
 
 ABSENT = -1
@@ -23,9 +23,10 @@ class Strings(NamedTuple):
         return cls.from_bytes("\0".join([*strings, ""]).encode())
 
     @classmethod
-    def from_bytes(cls, terminated: bytes | Bytes) -> "Strings":
+    def from_bytes(cls, terminated: bytes | bytearray | Bytes) -> "Strings":
         text = frozen(np.frombuffer(terminated, np.uint8))
-        offsets = np.concatenate([[0], np.flatnonzero(text == 0) + 1]).astype(np.int32)
+        offsets = np.empty(_count_strings(text) + 1, np.int32)
+        _find_starts(text, offsets)
         return cls(text, frozen(offsets))
 
     @property
@@ -39,8 +40,15 @@ class Strings(NamedTuple):
     def decode(self) -> list[str]:
         return str(self.text.data, "utf-8").split("\0")[:-1]
 
-    def take(self, numbers: Ints) -> list[str]:
-        return str(_take(self.text, self.offsets, numbers).data, "utf-8").split("\0")[:-1]
+    def select(self, numbers: Array) -> "Strings":
+        numbers = np.ascontiguousarray(numbers, np.int32)
+        offsets = np.empty(len(numbers) + 1, np.int32)
+        text = np.empty(_lay_out(self.offsets, numbers, offsets), np.uint8)
+        _copy_strings(self, numbers, text)
+        return Strings(frozen(text), frozen(offsets))
+
+    def take(self, numbers: Array) -> list[str]:
+        return self.select(numbers).decode()
 
 
 class Dictionary(NamedTuple):
@@ -49,15 +57,83 @@ class Dictionary(NamedTuple):
     strings: Strings
     slots: Ints
 
+    @classmethod
+    def of(cls, distinct: Strings) -> "Dictionary":
+        """With the fewest slots that keep probes short: a third are free."""
+        return cls(distinct, frozen(_slots_for(distinct, distinct.size * 3 // 2 + 1)))
+
     def find(self, wanted: Strings) -> Ints:
         """The number of each wanted string, or ABSENT."""
-        return _find(*self.strings, self.slots, *wanted)
+        numbers = np.empty(wanted.size, np.int32)
+        _find(self, wanted, numbers)
+        return numbers
+
+
+class _Table(NamedTuple):
+    """A dictionary with room to spare."""
+
+    text: Bytes
+    offsets: Ints
+    slots: Ints
+
+
+class Interner:
+    """Numbers distinct strings in order of first appearance, and grows as it meets more."""
+
+    def __init__(self, capacity: int = 1024) -> None:
+        self.size = 0
+        self._table = _Table(
+            np.empty(16 * capacity, np.uint8),
+            np.zeros(capacity + 1, np.int32),
+            np.full(2 * capacity, ABSENT, np.int32),
+        )
+
+    @property
+    def strings(self) -> Strings:
+        text, offsets, _ = self._table
+        return Strings(frozen(text[: offsets[self.size]]), frozen(offsets[: self.size + 1]))
+
+    @property
+    def dictionary(self) -> Dictionary:
+        """It is valid until the next `add`."""
+        return Dictionary(self.strings, frozen(self._table.slots[:]))
+
+    def add(self, text: Bytes, starts: Longs, ends: Longs) -> Ints:
+        """The number of each span of `text`."""
+        numbers, done = np.empty(len(starts), np.int32), 0
+        while True:
+            done, self.size = _intern(self._table, self.size, text, starts, ends, done, numbers)
+            if done == len(starts):
+                return numbers
+            self._make_room(ends.item(done) - starts.item(done))
+
+    def _make_room(self, length: int) -> None:
+        """For one more string, of this many bytes."""
+        text, offsets, slots = self._table
+        if (needed := offsets.item(self.size) + length + 1) > len(text):
+            text = _enlarged(text, 2 * needed)
+        if self.size == len(offsets) - 1:
+            offsets = _enlarged(offsets, 2 * self.size + 1)
+            slots = _slots_for(self.strings, 4 * self.size)
+        self._table = _Table(text, offsets, slots)
 
 
 def intern(text: Bytes, starts: Longs, ends: Longs) -> tuple[Ints, Dictionary]:
     """Number the distinct spans of `text` in order of first appearance."""
-    numbers, distinct, offsets, slots = _intern(text, starts, ends)
-    return numbers, Dictionary(Strings(frozen(distinct), frozen(offsets)), frozen(slots))
+    interner = Interner(min(len(starts) + 1, 1 << 14))
+    return interner.add(text, starts, ends), interner.dictionary
+
+
+def _enlarged(array: Array, size: int) -> Array:
+    larger = np.empty(size, array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+def _slots_for(distinct: Strings, count: int) -> Ints:
+    slots = np.full(count, ABSENT, np.int32)
+    _fill_slots(distinct, slots)
+    return slots
 
 
 # The loops below count in unsigned integers, which spares numba's check for a negative index.
@@ -69,7 +145,7 @@ def _home_slot(text: Bytes, start: int, end: int, slot_count: int) -> np.uint64:
     state = np.uint64(0xCBF29CE484222325)
     for place in range(np.uint64(start), np.uint64(end)):
         state = (state ^ np.uint64(text[place])) * np.uint64(0x100000001B3)
-    return (state ^ (state >> np.uint64(32))) & np.uint64(slot_count - 1)
+    return np.uint64(np.uint32(state ^ (state >> np.uint64(32))) % np.uint32(slot_count))
 
 
 @subroutine
@@ -90,80 +166,87 @@ def _probe(
         first, after = offsets[np.uint64(slots[slot])], offsets[np.uint64(slots[slot] + 1)]
         if after - first - 1 == end - start and _same(known, first, text, start, end - start):
             break
-        slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+        slot += np.uint64(1)
+        if slot == np.uint64(len(slots)):
+            slot = np.uint64(0)
     return slot
 
 
-@kernel
-def _intern(text: Bytes, starts: Longs, ends: Longs) -> tuple[Ints, Bytes, Ints, Ints]:
-    """Each span's number, and the dictionary. Its strings lie together, so they stay in cache."""
-    numbers = np.empty(len(starts), np.int32)
-    known = np.empty(ends.sum() - starts.sum() + len(starts), np.uint8)
-    offsets = np.empty(len(starts) + 1, np.int32)
-    slots = np.full(16, ABSENT, np.int32)
-    offsets[0] = count = span = 0
-    while span < len(starts):
-        span, count = _fill(known, offsets, slots, count, text, starts, ends, span, numbers)
-        if _is_crowded(count, slots):
-            slots = np.full(2 * len(slots), ABSENT, np.int32)
-            for number in range(count):
-                start, end = offsets[number], offsets[number + 1] - 1
-                slots[_probe(known, offsets, slots, known, start, end)] = number
-    return numbers, known[: offsets[count]].copy(), offsets[: count + 1].copy(), slots
-
-
 @subroutine
-def _fill(
-    known: Bytes,
-    offsets: Ints,
-    slots: Ints,
-    count: int,
-    text: Bytes,
-    starts: Longs,
-    ends: Longs,
-    span: int,
-    numbers: Ints,
+def copy_bytes(source: Bytes, start: int, end: int, target: Bytes, place: int) -> int:
+    """Returns where the copy ends in `target`."""
+    for step in range(end - start):
+        target[np.uint64(place + step)] = source[np.uint64(start + step)]
+    return place + end - start
+
+
+@kernel
+def _intern(
+    table: _Table, size: int, text: Bytes, starts: Longs, ends: Longs, first: int, numbers: Ints
 ) -> tuple[int, int]:
-    """Number spans until the table needs to grow. Returns the next span, and the new count."""
-    while span < len(starts) and not _is_crowded(count, slots):
-        start, size = starts[span], ends[span] - starts[span]
-        slot = _probe(known, offsets, slots, text, start, start + size)
+    """Number the spans from `first` until the table is full. Returns the next, and its size."""
+    known, offsets, slots = table
+    for span in range(first, len(starts)):
+        start, end = starts[span], ends[span]
+        slot = _probe(known, offsets, slots, text, start, end)
         if slots[slot] == ABSENT:
-            for step in range(size):
-                known[offsets[count] + step] = text[start + step]
-            known[offsets[count] + size] = 0
-            offsets[count + 1] = offsets[count] + size + 1
-            slots[slot] = count
-            count += 1
-        numbers[span] = slots[slot]
-        span += 1
-    return span, count
-
-
-@subroutine
-def _is_crowded(count: int, slots: Ints) -> bool:
-    """Probes stay short while a third of the slots are free."""
-    return 3 * count > 2 * len(slots)
-
-
-@kernel
-def _find(text: Bytes, offsets: Ints, slots: Ints, wanted: Bytes, wanted_offsets: Ints) -> Ints:
-    numbers = np.empty(len(wanted_offsets) - 1, np.int32)
-    for string in range(len(numbers)):
-        start, end = wanted_offsets[string], wanted_offsets[string + 1] - 1
-        numbers[string] = slots[_probe(text, offsets, slots, wanted, start, end)]
-    return numbers
-
-
-@kernel
-def _take(text: Bytes, offsets: Ints, numbers: Ints) -> Bytes:
-    size = 0
-    for number in numbers:
-        size += offsets[number + 1] - offsets[number]
-    taken = np.empty(size, np.uint8)
-    size = 0
-    for number in numbers:
-        for place in range(offsets[number], offsets[number + 1]):
-            taken[size] = text[place]
+            if size == len(offsets) - 1 or offsets[size] + end - start >= len(known):
+                return span, size
+            terminator = copy_bytes(text, start, end, known, offsets[size])
+            known[terminator] = 0
+            offsets[size + 1] = terminator + 1
+            slots[slot] = size
             size += 1
-    return taken
+        numbers[span] = slots[slot]
+    return len(starts), size
+
+
+@kernel
+def _fill_slots(distinct: Strings, slots: Ints) -> None:
+    text, offsets = distinct
+    for number in range(len(offsets) - 1):
+        slots[_probe(text, offsets, slots, text, offsets[number], offsets[number + 1] - 1)] = number
+
+
+@kernel
+def _find(dictionary: Dictionary, wanted: Strings, numbers: Ints) -> None:
+    (known, offsets), slots = dictionary
+    for string in range(len(numbers)):
+        start, end = wanted.offsets[string], wanted.offsets[string + 1] - 1
+        numbers[string] = slots[_probe(known, offsets, slots, wanted.text, start, end)]
+
+
+@kernel
+def _count_strings(text: Bytes) -> int:
+    count = 0
+    for place in range(len(text)):
+        count += text[place] == 0
+    return count
+
+
+@kernel
+def _find_starts(text: Bytes, offsets: Ints) -> None:
+    offsets[0] = place = 0
+    string = 1
+    while string < len(offsets):  # Each byte may be the last, so no branch need guess.
+        offsets[string] = place + 1
+        string += text[place] == 0
+        place += 1
+
+
+@kernel
+def _lay_out(offsets: Ints, numbers: Ints, new_offsets: Ints) -> int:
+    """Where these strings start when laid end to end. Returns their size."""
+    new_offsets[0] = size = 0
+    for place, number in enumerate(numbers):
+        size += offsets[number + 1] - offsets[number]
+        new_offsets[place + 1] = size
+    return size
+
+
+@kernel
+def _copy_strings(strings: Strings, numbers: Ints, target: Bytes) -> None:
+    text, offsets = strings
+    size = 0
+    for number in numbers:
+        size = copy_bytes(text, offsets[number], offsets[number + 1], target, size)

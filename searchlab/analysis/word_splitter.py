@@ -1,18 +1,65 @@
-"""Find the words in UTF-8 bytes."""
+"""Find the words in texts, as spans of their UTF-8."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from searchlab.analysis.characters import APOSTROPHE, KINDS, SEPARATOR, UNCLASSIFIED, WORD, classify
-from searchlab.arrays import Bytes, Ints, Longs
+from searchlab.analysis.hidden import Visible, visible
+from searchlab.analysis.korean import has_hangul, with_nouns
+from searchlab.arrays import Bytes, Ints, Longs, offsets_of
 from searchlab.jit import kernel, subroutine
 
 _PLUS, _SHARP, _LETTER_S = map(ord, "+#s")
+_NARROW_KANA = re.compile("[\uff66-\uff9f]+")
 
 
-def split_words(text: Bytes, version: int) -> tuple[Longs, Longs]:
-    """Where each word starts and ends. `text` has its ASCII in lower case, and ends in a NUL."""
-    classify(np.unique(_unclassified(text, KINDS[version])), version)
-    return _split(text, KINDS[version])
+class Words(NamedTuple):
+    """The words of several texts, end to end."""
+
+    text: Bytes  # the texts, each followed by NUL: composed, and with their ASCII in lower case
+    starts: Longs  # each word's bytes in `text`
+    ends: Longs
+    offsets: Longs  # text i has the words offsets[i]:offsets[i + 1]
+    shown: Visible | None  # if `text` lacks something hidden, the way back to places in the whole
+
+
+def locate_words(texts: Sequence[str], version: int, as_phrase: bool = False) -> Words:
+    """A phrase's words may go on in a document, so none is taken for a Korean noun and particle."""
+    encoded = [
+        text.encode() if text.isascii() else compose(text).encode(errors="replace")
+        for text in texts
+    ]
+    edges = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1)
+    whole = b"\0".join([*encoded, b""])
+    beyond_ascii = []
+    if not whole.isascii():
+        places = np.flatnonzero(~np.fromiter(map(bytes.isascii, encoded), bool, len(encoded)))
+        beyond_ascii = list(zip(edges[places].tolist(), edges[places + 1].tolist(), strict=True))
+    shown = visible(whole, beyond_ascii) if version > 1 else None
+    text = np.frombuffer((shown.text if shown else whole).lower(), np.uint8)
+    if beyond_ascii:
+        points = np.empty(len(text) // 2, np.int32)
+        classify(set(points[: _unclassified(text, KINDS[version], points)].tolist()), version)
+    # A word and its separator take two bytes at least, and a gram's first character three.
+    starts, ends = np.empty(len(text) // 2 + 1, np.int64), np.empty(len(text) // 2 + 1, np.int64)
+    count = _split(text, KINDS[version], starts, ends)
+    starts, ends = starts[:count], ends[:count]
+    if version > 1 and beyond_ascii and has_hangul(whole):
+        starts, ends = with_nouns(text, starts, ends, as_phrase)
+    offsets = (shown.starts_in_whole(starts) if shown else starts).searchsorted(edges)
+    return Words(text, starts, ends, offsets, shown)
+
+
+def compose(text: str) -> str:
+    """Join a letter and its accent, or a syllable's parts, so that no gram separates them."""
+    if text.isascii():
+        return text
+    text = _NARROW_KANA.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
+    return unicodedata.normalize("NFC", text)
 
 
 @subroutine
@@ -28,21 +75,18 @@ def _decode(text: Bytes, place: int) -> tuple[int, int]:
 
 
 @kernel
-def _unclassified(text: Bytes, kinds: Bytes) -> Ints:
-    points = np.empty(len(text) // 2, np.int32)
+def _unclassified(text: Bytes, kinds: Bytes, points: Ints) -> int:
     count = 0
     for place in range(len(text)):
         if text[place] >= 0xC0:  # The first byte of a character beyond ASCII.
             points[count] = _decode(text, place)[0]
             count += kinds[points[count]] == UNCLASSIFIED
-    return points[:count]
+    return count
 
 
 @kernel
-def _split(text: Bytes, kinds: Bytes) -> tuple[Longs, Longs]:
-    # A word and its separator take two bytes at least, and a gram's first character three.
-    starts = np.empty(len(text) // 2 + 1, np.int64)
-    ends = np.empty(len(text) // 2 + 1, np.int64)
+def _split(text: Bytes, kinds: Bytes, starts: Longs, ends: Longs) -> int:
+    """Returns the number of words."""
     count = start = 0
     while start < len(text):
         point, end = _decode(text, start)
@@ -65,7 +109,7 @@ def _split(text: Bytes, kinds: Bytes) -> tuple[Longs, Longs]:
             start = after + 1
         else:
             start = end
-    return starts[:count], ends[:count]
+    return count
 
 
 @subroutine
