@@ -38,7 +38,7 @@ class Strings(NamedTuple):
         return offsets[:-1], offsets[1:] - 1
 
     def decode(self) -> list[str]:
-        return str(self.text.data, "utf-8").split("\0")[:-1]
+        return str(self.text.data[:-1], "utf-8").split("\0") if len(self.text) else []
 
     def select(self, numbers: Array) -> "Strings":
         numbers = np.ascontiguousarray(numbers, np.int32)
@@ -140,12 +140,20 @@ def _slots_for(distinct: Strings, count: int) -> Ints:
 
 
 @subroutine
-def _home_slot(text: Bytes, start: int, end: int, slot_count: int) -> np.uint64:
+def hash_of(text: Bytes, start: int, end: int) -> int:
     """FNV-1a with its high half folded in. Stored dictionaries depend on this exact function."""
     state = np.uint64(0xCBF29CE484222325)
     for place in range(np.uint64(start), np.uint64(end)):
         state = (state ^ np.uint64(text[place])) * np.uint64(0x100000001B3)
-    return np.uint64(np.uint32(state ^ (state >> np.uint64(32))) % np.uint32(slot_count))
+    return int(np.int64(np.uint32(state ^ (state >> np.uint64(32)))))
+
+
+@subroutine
+def find_string(
+    known: Bytes, offsets: Ints, slots: Ints, hashed: int, text: Bytes, start: int, end: int
+) -> int:
+    """The number in a dictionary of this span of `text`, or ABSENT."""
+    return int(slots[_probe(known, offsets, slots, hashed, text, start, end)])
 
 
 @subroutine
@@ -158,10 +166,10 @@ def _same(text: Bytes, start: int, other: Bytes, other_start: int, size: int) ->
 
 @subroutine
 def _probe(
-    known: Bytes, offsets: Ints, slots: Ints, text: Bytes, start: int, end: int
+    known: Bytes, offsets: Ints, slots: Ints, hashed: int, text: Bytes, start: int, end: int
 ) -> np.uint64:
     """The slot of this span of `text`, or the free one where it belongs."""
-    slot = _home_slot(text, start, end, len(slots))
+    slot = np.uint64(np.uint32(hashed) % np.uint32(len(slots)))
     while slots[slot] != ABSENT:
         first, after = offsets[np.uint64(slots[slot])], offsets[np.uint64(slots[slot] + 1)]
         if after - first - 1 == end - start and _same(known, first, text, start, end - start):
@@ -188,7 +196,7 @@ def _intern(
     known, offsets, slots = table
     for span in range(first, len(starts)):
         start, end = starts[span], ends[span]
-        slot = _probe(known, offsets, slots, text, start, end)
+        slot = _probe(known, offsets, slots, hash_of(text, start, end), text, start, end)
         if slots[slot] == ABSENT:
             if size == len(offsets) - 1 or offsets[size] + end - start >= len(known):
                 return span, size
@@ -205,7 +213,8 @@ def _intern(
 def _fill_slots(distinct: Strings, slots: Ints) -> None:
     text, offsets = distinct
     for number in range(len(offsets) - 1):
-        slots[_probe(text, offsets, slots, text, offsets[number], offsets[number + 1] - 1)] = number
+        start, end = offsets[number], offsets[number + 1] - 1
+        slots[_probe(text, offsets, slots, hash_of(text, start, end), text, start, end)] = number
 
 
 @kernel
@@ -213,7 +222,8 @@ def _find(dictionary: Dictionary, wanted: Strings, numbers: Ints) -> None:
     (known, offsets), slots = dictionary
     for string in range(len(numbers)):
         start, end = wanted.offsets[string], wanted.offsets[string + 1] - 1
-        numbers[string] = slots[_probe(known, offsets, slots, wanted.text, start, end)]
+        hashed = hash_of(wanted.text, start, end)
+        numbers[string] = find_string(known, offsets, slots, hashed, wanted.text, start, end)
 
 
 @kernel
