@@ -1,6 +1,6 @@
 """Names for the array types that kernels take, and small helpers on arrays."""
 
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,10 @@ Shorts = NDArray[np.uint16]
 Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Array = NDArray[Any]
+
+_Marked = TypeVar("_Marked")
+Out = Annotated[_Marked, "out"]  # `Out[Floats]` is an array that a kernel writes to.
+Matrix = Annotated[_Marked, "matrix"]  # `Matrix[Floats]` has two dimensions.
 
 
 def offsets_of(lengths: Array) -> Longs:

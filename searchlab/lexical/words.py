@@ -3,8 +3,8 @@
 import numpy as np
 
 from searchlab.analysis.strings import Strings
-from searchlab.arrays import Ints, Longs
-from searchlab.jit import kernel, subroutine
+from searchlab.arrays import Ints, Longs, Matrix, Out
+from searchlab.kernels import kernel, subroutine
 
 
 def starting_with(words: Strings, prefix: str) -> Longs:
@@ -16,7 +16,10 @@ def starting_with(words: Strings, prefix: str) -> Longs:
 
 def distances(words: Strings, word: str, limit: int) -> Ints:
     """How many edits make each word of this one, or `limit + 1` for any more."""
-    return _distances(_code_points(str(words.text.data, "utf-8")), _code_points(word), limit)
+    found = np.full(words.size, limit + 1, np.int32)
+    table = np.empty((len(word) + limit + 1, len(word) + 1), np.int32)
+    _distances(_code_points(str(words.text.data, "utf-8")), _code_points(word), limit, table, found)
+    return found
 
 
 def _code_points(text: str) -> Ints:
@@ -24,16 +27,15 @@ def _code_points(text: str) -> Ints:
 
 
 @kernel
-def _distances(words: Ints, word: Ints, limit: int) -> Ints:
-    ends = np.flatnonzero(words == 0)
-    found = np.full(len(ends), limit + 1, np.int32)
-    table = np.empty((len(word) + limit + 1, len(word) + 1), np.int32)
-    start = 0
-    for number, end in enumerate(ends):
-        if abs(end - start - len(word)) <= limit:
-            found[number] = _distance(words[start:end], word, limit, table)
-        start = int(end) + 1
-    return found
+def _distances(
+    words: Ints, word: Ints, limit: int, table: Out[Matrix[Ints]], found: Out[Ints]
+) -> None:
+    number = start = 0
+    for end in range(len(words)):
+        if words[end] == 0:
+            if abs(end - start - len(word)) <= limit:
+                found[number] = _distance(words[start:end], word, limit, table)
+            number, start = number + 1, end + 1
 
 
 @subroutine

@@ -1,0 +1,118 @@
+"""What the decorators make, and the fingerprint by which a kernel's machine code is found."""
+
+import threading
+from collections.abc import Callable, Iterator
+from enum import Enum
+from functools import update_wrapper
+from types import CodeType, ModuleType
+from typing import Any, get_args, get_origin
+
+import numpy as np
+import xxhash
+
+_LOADING = threading.Lock()
+
+
+class Subroutine:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self.function = function
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """numba asks for this when it meets the subroutine in code that it is compiling."""
+        from searchlab.kernels.compiler import callee_type
+
+        return callee_type(self.function)
+
+
+class Kernel(Subroutine):
+    _entry: Callable[[tuple[Any, ...], list[bytes]], Any] | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        entry = self._entry or self._load()
+        try:
+            return entry(arguments, [])  # The list keeps the call's own memory until it returns.
+        except TypeError:
+            wanted = ", ".join(list(self.function.__annotations__)[:-1])
+            raise TypeError(
+                f"{self.function.__name__}({wanted}) is not annotated for {_described(arguments)}."
+            ) from None
+
+    def _load(self) -> Callable[[tuple[Any, ...], list[bytes]], Any]:
+        from searchlab.kernels import loader, object_cache
+
+        with _LOADING:
+            if self._entry is None:
+                self._entry = loader.load(object_cache.object_code(self))
+            return self._entry
+
+    def fingerprint(self) -> str:
+        """A hash of its code, types and constants, and those of all that it calls, in any file."""
+        return xxhash.xxh3_128_hexdigest(repr(list(_facts(self, set()))).encode())
+
+
+def _described(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_described, value))})"
+    if not isinstance(value, np.ndarray):
+        return type(value).__name__
+    flags = value.flags
+    usual = {
+        "read-only": flags.writeable,
+        "strided": flags.c_contiguous,
+        "unaligned": flags.aligned,
+    }
+    oddities = [oddity for oddity, is_usual in usual.items() if not is_usual]
+    return " ".join([*oddities, f"{value.dtype}{list(value.shape)}"])
+
+
+def _facts(value: Any, seen: set[Subroutine]) -> Iterator[object]:
+    """All that the compiler could read from a value, in a form that is alike in every process."""
+    parts: Any = ()
+    if isinstance(value, Subroutine):
+        yield value.function.__module__, value.function.__name__
+        if value not in seen:
+            seen.add(value)
+            function = value.function
+            parts = [
+                function.__code__,
+                function.__defaults__,
+                *function.__annotations__.values(),
+                *(cell.cell_contents for cell in function.__closure__ or ()),
+                *_named(function.__code__, function.__globals__),
+            ]
+    elif isinstance(value, CodeType):
+        yield value.co_code, value.co_names, value.co_varnames
+        parts = value.co_consts
+    elif isinstance(value, np.ndarray):
+        yield value.dtype, value.shape, xxhash.xxh3_128_digest(value.tobytes())
+    elif isinstance(value, tuple):
+        yield len(value), getattr(value, "_fields", None)
+        parts = value
+    elif origin := get_origin(value):
+        parts = origin, get_args(value)
+    elif isinstance(value, type) and hasattr(value, "_field_defaults"):  # a NamedTuple
+        parts = *value.__annotations__.items(), *value._field_defaults.items()
+    elif isinstance(value, type) and issubclass(value, Enum):
+        parts = list(value)
+    elif isinstance(value, int | float | str | bytes | Enum | np.generic | np.dtype):
+        yield value
+    else:
+        yield getattr(value, "__name__", type(value).__name__)
+    for part in parts:
+        yield from _facts(part, seen)
+
+
+def _named(code: CodeType, namespace: dict[str, Any]) -> Iterator[object]:
+    """The globals that the code names, and what it names in those that are our own modules."""
+    for value in (namespace[name] for name in code.co_names if name in namespace):
+        yield value
+        if isinstance(value, ModuleType) and value.__name__.startswith("searchlab."):
+            yield tuple(map(vars(value).get, code.co_names))
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _named(inner, namespace)

@@ -1,0 +1,67 @@
+"""Make a kernel's object code callable. LLVM links it; nothing is compiled here."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+
+ENTRY = "searchlab_kernel"
+# The Python objects that compiled code refers to. It finds Python's functions in the process.
+OBJECTS = {
+    "searchlab_ndarray": np.ndarray,
+    "_Py_NoneStruct": None,
+    "PyExc_RuntimeError": RuntimeError,
+}
+# Nearly every x86 CPU has these, so code that was compiled on one machine usually suits another.
+_USEFUL_FEATURES = ("avx2", "bmi", "bmi2", "fma", "lzcnt", "popcnt")
+
+_METH_FASTCALL = 0x80
+
+_kept: list[object] = []  # The functions point into these, and do not own them.
+
+
+class _PyMethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("address", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+@cache
+def target() -> tuple[str, str]:
+    """This system, and the optional features of its CPU that kernels use."""
+    present = llvm.get_host_cpu_features()
+    features = ",".join(f"+{name}" for name in _USEFUL_FEATURES if present.get(name))
+    return llvm.get_process_triple(), features
+
+
+def target_machine() -> Any:
+    """Set up as numba's own is, but for any CPU with these features."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, features = target()
+    system = llvm.Target.from_triple(triple)
+    relocation = {"x86": "static", "ppc": "pic"}.get(system.name[:3], "default")
+    return system.create_target_machine(features=features, opt=3, reloc=relocation, jit=True)
+
+
+def load(object_code: bytes) -> Callable[..., Any]:
+    """As a built-in function, which costs a fifth as much to call as one of ctypes."""
+    for name, value in OBJECTS.items():
+        llvm.add_symbol(name, id(value))
+    empty = llvm.parse_assembly("")
+    empty.triple = target()[0]
+    engine = llvm.create_mcjit_compiler(empty, target_machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
+    engine.finalize_object()
+    method = _PyMethodDef(b"kernel", engine.get_function_address(ENTRY), _METH_FASTCALL)
+    _kept.append((engine, method))
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)
+    new_function = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
+    function: Callable[..., Any] = new_function(ctypes.addressof(method), None, None)
+    return function
