@@ -35,6 +35,8 @@ test: install chromium
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m compileall -q searchlab
+	$(BIN)/python -m searchlab.kernels.build
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .venv-bench/installed: pyproject.toml constraints.txt

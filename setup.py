@@ -1,5 +1,6 @@
 """Compile the kernels while installing, so that no command has to."""
 
+import compileall
 import subprocess
 import sys
 
@@ -14,6 +15,8 @@ class BuildWithKernels(build_py):
         command = [sys.executable, "-B", "-m", "searchlab.kernels.build"]
         if subprocess.run(command, cwd=folder, check=False).returncode:
             self.warn("The kernels were not compiled. Each will be when it is first used.")
+        if self.editable_mode:  # pip does this for a wheel. Python may be told to save none itself.
+            compileall.compile_dir("searchlab", quiet=1)
 
 
 setup(cmdclass={"build_py": BuildWithKernels})

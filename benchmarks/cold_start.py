@@ -1,13 +1,17 @@
-"""Commands from a cold process, and `rerank` beside a script that does the same, as Markdown.
+"""Commands from a cold process, as Markdown. FOLDER holds corpus.jsonl.
 
-FOLDER holds corpus.jsonl. The script loads bm25s, sentence-transformers and FAISS with their
-saved indexes, and needs no network. Kernels are compiled, and files are in the system's cache.
+The first table times `index` and `search` just after installing, and again. pip builds a wheel of
+this clone's last commit, and each round installs it in a new folder, with an empty cache.
+The second sets `rerank` beside a script that loads bm25s, sentence-transformers and FAISS with
+their saved indexes. Files are in the system's cache.
 """
 
 import argparse
 import os
+import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -20,6 +24,8 @@ from timing import SEARCHLAB, print_header, print_row, race, read_jsonl, run_pro
 import searchlab
 from searchlab.checkpoints.hub import fetch_model
 
+CLONE = f"git+{Path(__file__).resolve().parents[1].as_uri()}"
+PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 QUERY = "does vitamin D protect against fractures"
 SCRIPT = """
 import sys, bm25s, faiss, Stemmer
@@ -49,12 +55,49 @@ def prepare_script(index: searchlab.Index, documents: list[dict], work: Path) ->
     faiss.write_index(vectors, str(work / "vectors"))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", metavar="FOLDER", type=Path)
-    parser.add_argument("--rounds", type=int, default=7)
-    arguments = parser.parse_args()
-    corpus, model = arguments.folder / "corpus.jsonl", fetch_model(searchlab.full_name("minilm"))
+def spread(seconds: list[float]) -> str:
+    return f"{median(seconds):.2f} ({min(seconds):.2f} to {max(seconds):.2f})"
+
+
+def timed(command: list, **settings) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True, **settings)
+    return time.perf_counter() - start
+
+
+def first_runs(wheel: Path, corpus: Path) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as work:
+        site = Path(work, "site")
+        run_process([*PIP, "install", "--no-deps", "--no-index", "--target", site, wheel])
+        settings = {"PYTHONPATH": str(site), "SEARCHLAB_CACHE": str(Path(work, "cache"))}
+        run = partial(timed, cwd=work, env=os.environ | settings)
+        search = [*SEARCHLAB, "search", "--quiet", "--ranker", "tfidf"]
+        seconds = {}
+        for turn in ("first", "second"):
+            seconds[f"`index`, {turn}"] = run([*SEARCHLAB, "index", "--quiet", turn, corpus])
+            seconds[f"`search`, {turn}"] = run([*search, turn, QUERY])
+    first_index, first_search, *second = seconds.values()
+    return seconds | {"The first two, less the second": first_index + first_search - sum(second)}
+
+
+def after_installing(sources: list[str], corpus: Path, rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as work:
+        folders = [Path(work, str(number)) for number in range(len(sources))]
+        building = [
+            timed([*PIP, "wheel", "--no-deps", "--no-cache-dir", "--wheel-dir", folder, source])
+            for folder, source in zip(folders, sources, strict=True)
+        ]
+        wheels = [next(folder.glob("*.whl")) for folder in folders]
+        results = [[first_runs(wheel, corpus) for wheel in wheels] for _ in range(rounds)]
+    print_header("Seconds", "This clone", *sources[1:])
+    print_row("Building the wheel", *(f"{seconds:.0f}" for seconds in building))
+    columns = list(zip(*results, strict=True))
+    for name in results[0][0]:
+        print_row(name, *(spread([seconds[name] for seconds in column]) for column in columns))
+
+
+def beside_the_script(corpus: Path, rounds: int) -> None:
+    model = fetch_model(searchlab.full_name("minilm"))
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
     with tempfile.TemporaryDirectory() as work:
         index = searchlab.Index(Path(work, "index"))
@@ -70,11 +113,30 @@ def main() -> None:
         }
         jobs = {name: partial(run_process, command) for name, command in commands.items()}
         race(jobs, 1)
-        seconds = race(jobs, arguments.rounds)
+        seconds = race(jobs, rounds)
     print_header("Command", "Seconds")
     for name, times in seconds.items():
-        print_row(name, f"{median(times):.2f} ({min(times):.2f} to {max(times):.2f})")
+        print_row(name, spread(times))
     print(f"\n`rerank` has {speedup(*list(seconds.values())[2:])} the script's speed.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", metavar="FOLDER", type=Path)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument(
+        "--against",
+        metavar="SOURCE",
+        action="append",
+        default=[],
+        help="another checkout for the first table: a folder, or a URL like git+file:///...@COMMIT",
+    )
+    parser.add_argument("--no-models", action="store_true", help="leave out the second table")
+    arguments = parser.parse_args()
+    corpus = (arguments.folder / "corpus.jsonl").resolve()
+    after_installing([CLONE, *arguments.against], corpus, arguments.rounds)
+    if not arguments.no_models:
+        beside_the_script(corpus, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Kernels take exactly what their annotations say, and are compiled once, ahead of time."""
 
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -109,6 +111,23 @@ def test_a_call_keeps_no_reference():
     assert (sys.getrefcount(codes), sys.getrefcount(large)) == counts
     plain = ((*results[0], 0),)
     assert sys.getrefcount(results[0]) == sys.getrefcount(plain[0])
+
+
+@kernel
+def tick_until(stop: Longs, ticks: Out[Longs]) -> bool:
+    while not stop[0] and ticks[0] < 10**10:
+        ticks[0] += 1
+    return stop[0] == 1
+
+
+def test_python_runs_while_a_kernel_does():
+    stop, ticks = np.zeros((2, 1), np.int64)
+    with ThreadPoolExecutor(1) as pool:
+        was_stopped = pool.submit(tick_until, stop, ticks)
+        while not (ticks[0] or was_stopped.done()):
+            time.sleep(0.001)
+        stop[0] = 1
+        assert was_stopped.result()
 
 
 def test_only_an_output_can_be_written_to():

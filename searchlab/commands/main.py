@@ -5,26 +5,49 @@ import io
 import os
 import sys
 import threading
-from typing import Any
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import Any, ClassVar
 
 import click
 
 from searchlab import SearchlabError, UsageError
-from searchlab.commands.compare import compare
-from searchlab.commands.corpus import corpus
-from searchlab.commands.embed import annotate, embed, encode
 from searchlab.commands.flags import with_flags
-from searchlab.commands.inspection import analyze, info, show
-from searchlab.commands.judgments import judgments
-from searchlab.commands.maintenance import check, compact, default_ranker, delete
 from searchlab.commands.options import quiet_option
-from searchlab.commands.predict import predict
-from searchlab.commands.search import ask, run, search
-from searchlab.commands.serve import serve
 from searchlab.commands.terminal import show_messages
-from searchlab.commands.train import train
-from searchlab.commands.update import index
 from searchlab.messages import described
+
+# The commands of each module in this folder.
+_MODULES = {
+    "update": ("index",),
+    "maintenance": ("delete", "compact", "check", "default-ranker"),
+    "inspection": ("info", "show", "analyze"),
+    "search": ("search", "ask", "run"),
+    "serve": ("serve",),
+    "compare": ("compare",),
+    "judgments": ("judgments",),
+    "corpus": ("corpus",),
+    "embed": ("embed", "encode", "annotate"),
+    "train": ("train",),
+    "predict": ("predict",),
+}
+
+
+class _LateCommands(Mapping[str, click.Command]):
+    """Only the command that runs is imported."""
+
+    _homes: ClassVar = {name: module for module, names in _MODULES.items() for name in names}
+
+    def __getitem__(self, name: str) -> click.Command:
+        module = import_module(f"searchlab.commands.{self._homes[name]}")
+        command: click.Command = getattr(module, name.replace("-", "_"))
+        return command
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._homes)
+
+    def __len__(self) -> int:
+        return len(self._homes)
 
 
 class _Misuse(click.ClickException):
@@ -46,7 +69,7 @@ class _Commands(click.Group):
         return result
 
 
-@click.group(cls=_Commands, context_settings={"max_content_width": 100})
+@click.group(cls=_Commands, commands=_LateCommands(), context_settings={"max_content_width": 100})
 @click.version_option(package_name="searchlab")
 @quiet_option
 def cli() -> None:
@@ -54,15 +77,6 @@ def cli() -> None:
 
     INDEX is a folder. A name with no slash means indexes/NAME, or $SEARCHLAB_HOME/NAME.
     """
-
-
-for command in (
-    *(index, delete, compact, check, default_ranker),  # Keep an index.
-    *(info, show, analyze, search, ask, run, serve),  # Read it.
-    *(compare, judgments, corpus),  # Evaluate rankers.
-    *(embed, encode, annotate, train, predict),  # Run and train models.
-):
-    cli.add_command(command)
 
 
 def main() -> None:
@@ -78,4 +92,4 @@ def main() -> None:
             os._exit(1)
         raise
     finally:
-        gc.freeze()  # Otherwise exiting scans all of numba's and torch's objects for cycles.
+        gc.freeze()  # Otherwise exiting scans all of torch's objects for cycles.

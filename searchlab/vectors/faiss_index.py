@@ -14,13 +14,15 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from threading import Lock
-from typing import Any, TypeVar, TypeVarTuple
+from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple
 
 import numpy as np
 
 from searchlab.arrays import Bools
 from searchlab.errors import DamageError
-from searchlab.worker_process import WorkerProcess
+
+if TYPE_CHECKING:
+    from searchlab.worker_process import WorkerProcess
 
 RUNS_APART = sys.platform == "darwin"
 # In a batch of queries. On one thread a matrix product wins from a handful of them; FAISS's own
@@ -45,6 +47,8 @@ class Helper:
     def call(
         self, key: int, make: Callable[[], Any], function: Callable[..., Result], given: Any
     ) -> Result:
+        from searchlab.worker_process import WorkerProcess
+
         with self._lock:
             if self._worker is None:
                 self._worker = WorkerProcess()
