@@ -18,7 +18,8 @@ from searchlab.evaluation.metrics import Metrics
 from searchlab.evaluation.significance import differences
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
-from searchlab.store.snapshot import Snapshot, SnapshotReader
+from searchlab.store.snapshot import Snapshot
+from searchlab.store.snapshot_reader import SnapshotReader
 
 DEFAULT_RANKERS = [
     "hybrid",

@@ -16,7 +16,7 @@ import numpy as np
 from timing import each_jsonl, print_header, print_row, race, rate, read_jsonl, speedup
 
 import searchlab
-from searchlab.store.snapshot import SnapshotReader
+from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.vectors.collection import VectorCollection
 
 _WORDS = 8

@@ -13,7 +13,7 @@ from xxhash import xxh3_64_digest
 
 from searchlab.arrays import Array, ranges
 from searchlab.errors import DamageError
-from searchlab.files import sync
+from searchlab.files import FileStamp, file_stamp, sync
 
 BLOCK = 1 << 16
 _SUM_BYTES = 8
@@ -46,21 +46,30 @@ class CheckedFile:
         self._checksums = checksums
         self._is_verified = checksums is None
         self._unverified = np.ones(-(-checksums.size // BLOCK) if checksums else 0, bool)
-        self._mapped_at: int | None = None
+        self._name = str(path)
+        self._mapped_as: FileStamp | None = None
 
     @cached_property
     def memory(self) -> memoryview:
         """Call `verify` before reading any of it."""
-        facts = self.path.stat()
-        if not facts.st_size or (self._checksums and facts.st_size != self._checksums.size):
+        _, size, _, _ = stamp = file_stamp(self._name)
+        if not size or (self._checksums and size != self._checksums.size):
             raise DamageError(self.path)
-        self._mapped_at = facts.st_mtime_ns
+        self._mapped_as = stamp
         with self.path.open("rb") as file:
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
     def was_overwritten(self) -> bool:
         """Whether it has changed since it was mapped, so that it must be verified again."""
-        return self._mapped_at is not None and self._mapped_at != self.path.stat().st_mtime_ns
+        try:
+            return self._mapped_as is not None and self._mapped_as != file_stamp(self._name)
+        except OSError:  # Mapping it again will say why.
+            return True
+
+    def stands_for(self, other: "CheckedFile") -> bool:
+        """Whether what was verified of this one is also true of the other."""
+        is_same = (self._name, self._checksums) == (other._name, other._checksums)
+        return is_same and not self.was_overwritten()
 
     def verify(self, starts: Array | int = 0, ends: Array | int | None = None) -> None:
         """Verify one range of bytes, or several; by default the whole file."""

@@ -1,4 +1,4 @@
-"""Durable writes, and the cache folder."""
+"""Durable writes, noticing writes, and the cache folder."""
 
 import atexit
 import os
@@ -12,10 +12,18 @@ from uuid import uuid4
 
 from searchlab.errors import SearchlabError
 
+FileStamp = tuple[int, int, int, int]
+
 
 def expand_home(path: str | os.PathLike[str]) -> Path:
     """Unlike Path.expanduser, this leaves the name of an unknown user as it is."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def file_stamp(file: str) -> FileStamp:
+    """What a write changes, even one that puts the old modification time back."""
+    facts = os.stat(file)  # noqa: PTH116  Every search calls this, and a Path is slower.
+    return facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
 
 
 def sync(path: Path) -> None:

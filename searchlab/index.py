@@ -20,7 +20,7 @@ from searchlab.progress import Progress, silent
 from searchlab.search import retrieval, search_request
 from searchlab.search.device_reader import DeviceReader, checked_device
 from searchlab.search.hits import Document, Hit, HitList, thumbnail, whole_document
-from searchlab.search.search_request import Notice, QueryImage, SearchRequest, read_image
+from searchlab.search.search_request import Notice, QueryImage, SearchOptions, SearchRequest
 from searchlab.store.access import is_public
 from searchlab.store.catalog import CATALOG
 from searchlab.store.location import index_folder, index_name
@@ -45,6 +45,8 @@ log = logging.getLogger(__name__)
 FilePath = str | os.PathLike[str]
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
+
+_SHORT_BATCH = 64  # queries
 
 
 class Index:
@@ -234,31 +236,24 @@ class Index:
         hits are passages, each whole in its `snippet`. `sort='year:desc'` orders all the documents
         that have a word of the query by that field. `fold` makes one hit of a file's near-copies.
         """
-        image = read_image(image)
         request = SearchRequest(query, where, syntax, like, image, passages, explain, sort, fold)
-        return self._read(retrieval.search, request, k, ranker)
+        return self._read(retrieval.search, request.repeatable(), k, ranker)
 
     def side_by_side(
         self,
         query: str = "",
         k: int = 10,
         rankers: Sequence[str] = (),
-        *,
-        where: str | None = None,
-        syntax: bool = False,
-        like: str | None = None,
-        image: QueryImage | None = None,
-        passages: bool = False,
-        explain: bool = False,
-        sort: str | None = None,
-        fold: bool = True,
+        **options: Unpack[SearchOptions],
     ) -> list[HitList]:
         """Each ranker's hits, with how far they moved from the first's. Default: `rankers()`."""
-        image = read_image(image)
-        request = SearchRequest(query, where, syntax, like, image, passages, explain, sort, fold)
-        specs = _listed(rankers)
-        return self.pinned(
-            lambda index: index._read(retrieval.side_by_side, request, k, specs or index.rankers())
+        from searchlab.jobs.default_specs import default_specs
+
+        request, specs = SearchRequest(query, **options).repeatable(), _listed(rankers)
+        return self._read(
+            lambda latest: retrieval.side_by_side(
+                latest, request, k, specs or default_specs(latest)
+            )
         )
 
     def ask(
@@ -275,7 +270,7 @@ class Index:
         """The words that best answer the question in the k best passages, or None if none do."""
         from searchlab.search.answers import ask
 
-        request = SearchRequest(question, where, texts_only=True)
+        request = SearchRequest(question, where, fold=False, texts_only=True)
         chosen = self.device if device is None else checked_device(device)
 
         def answer(snapshot: Snapshot) -> Answer | None:
@@ -342,7 +337,9 @@ class Index:
         """Ids and scores for each query, in order. It makes no snippets, and uses every core."""
         if isinstance(queries, str | Mapping):
             raise UsageError("search_many takes a list of queries; `run` takes them by id.")
-        return self._read(retrieval.search_many, list(queries), k, ranker, threads, where)
+        texts = list(queries)
+        is_long = len(texts) > _SHORT_BATCH
+        return self._read(retrieval.search_many, texts, k, ranker, threads, where, locked=is_long)
 
     def run(
         self,
@@ -396,7 +393,7 @@ class Index:
         request = ComparisonRequest(
             texts, judgments, _listed(rankers), _listed(metrics), tune, encoding, against_default
         )
-        return self._read(compare, request, progress)
+        return self._read(compare, request, progress, locked=True)
 
     @cached_property
     def judging(self) -> Judging:
@@ -471,7 +468,7 @@ class Index:
             return job(pinned)
 
         try:
-            return self._read(run)
+            return self._read(run, locked=True)
         finally:
             pinned._snapshot = None
 
@@ -505,12 +502,18 @@ class Index:
     def __repr__(self) -> str:
         return f"Index({str(self.path)!r})"
 
-    def _read(self, job: Callable[[Snapshot, *Arguments], Result], *given: *Arguments) -> Result:
-        """Call `job` with the latest snapshot, or the pinned one, and then these arguments."""
-        if self._snapshot:
-            with searching_on(self.device):  # The call may come from another thread.
+    def _read(
+        self,
+        job: Callable[[Snapshot, *Arguments], Result],
+        *given: *Arguments,
+        locked: bool = False,
+    ) -> Result:
+        """Call `job` on the latest snapshot, or the pinned one. A long job should be `locked`."""
+        reader = self._reader
+        with searching_on(reader.device):
+            if self._snapshot:
                 return job(self._snapshot, *given)
-        return self._reader.read(lambda snapshot: job(snapshot, *given))
+            return reader.read(job, *given) if locked else reader.read_optimistically(job, *given)
 
 
 def _listed(values: Sequence[Any]) -> list[Any]:

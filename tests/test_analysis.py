@@ -35,6 +35,26 @@ def test_terms(text, terms):
     assert analyze(text) == terms.split()
 
 
+_AWKWARD = [
+    *"acs'’+#?=-. \n\0\x1b[m]\x07CJoʻl·é\u0301\u0338\u030c\u00ad\u200d\ud800ﾃﾞ维책과을ภา9",
+    *("The", "running", "'s", "C++", "\x1b[1;31m", "\x1b]8;;a b\x07", "\x1b[2C"),
+]
+
+
+@pytest.mark.parametrize("analyzer", [analyze, Analyzer(version=1), Analyzer("porter", ("c",))])
+@given(st.lists(st.lists(st.sampled_from(_AWKWARD), max_size=20).map("".join), max_size=4))
+def test_a_query_has_the_terms_that_it_would_have_as_a_document(analyzer, texts):
+    assert analyzer.terms(texts) == list(map(analyzer, texts))
+
+
+def test_the_memory_of_queries_words_is_bounded(monkeypatch):
+    monkeypatch.setattr("searchlab.analysis.pieces._MAX_BYTES", 100)
+    analyzer = Analyzer()
+    for number in range(100):
+        assert analyzer.terms([f"the owls w{number}"]) == [["owl", f"w{number}"]]
+    assert len(analyzer._pieces._known) < 40
+
+
 @given(st.text("abehinstTA019 _-.,\n"))
 def test_plain_text_is_split_as_by_a_regular_expression(text):
     words = re.findall("[a-z0-9]+", text.lower())

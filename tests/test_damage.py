@@ -270,7 +270,8 @@ def test_searching_works_on_a_full_disk(has_log):
     """A limit on the size of files makes writes fail as a full disk does."""
     index = build({"a": "owl"})
     with closing(sqlite3.connect(index.path / "catalog.db")) as server:
-        server.execute("SELECT count(*) FROM documents").fetchall() if has_log else None
+        if has_log:  # A reader of the last commit keeps the next one in the log.
+            server.execute("BEGIN").execute("SELECT count(*) FROM documents").fetchall()
         index.update(records({"b": "owl"}))
         full = copy_of(index)
     result = subprocess.run(

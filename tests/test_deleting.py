@@ -101,11 +101,12 @@ def test_none_of_its_text_stays_in_the_folder(tiny, monkeypatch, by_source):
     index.update(others[:50], write_jsonl("memo.jsonl", [secret]), others[50:])
     index.embed(tiny, truncate=True)
     with closing(sqlite3.connect(index.path / "catalog.db")) as server:  # It keeps the log there.
-        server.execute("SELECT count(*) FROM documents").fetchall()
+        server.execute("BEGIN").execute("SELECT count(*) FROM documents").fetchall()
         index.update(write_jsonl("memo.jsonl", [secret | {"text": "seconddraft"}]))
         index.update(records({f"late{number}": "laptop" for number in range(30)}))
         words = "firstdraft", "seconddraft", "uokkatitle", "quokkaby"
         assert all(holding(index, word) for word in words)
+        server.rollback()
         index.delete(sources=["memo.jsonl"]) if by_source else index.delete("memo")
         assert [holding(index, word) for word in words] == [[]] * 4
     assert len(index.search("laptop", 200, "bm25")) == 130
@@ -131,12 +132,13 @@ def test_a_model_that_was_trained_in_the_index_forgets_its_words():
 def test_the_next_writer_erases_what_a_killed_one_left(index, monkeypatch):
     index.update([{"id": "memo", "text": "quokka"}])
     with closing(sqlite3.connect(index.path / "catalog.db")) as server:
-        server.execute("SELECT count(*) FROM documents").fetchall()
+        server.execute("BEGIN").execute("SELECT count(*) FROM documents").fetchall()
         index.update([{"id": "memo", "text": "quokka two"}])
         with monkeypatch.context() as killed:
             killed.setattr("searchlab.store.transaction._erase", lambda _: None)
             index.delete("memo")
         assert holding(index, "quokka")
+        server.rollback()
         index.update()
         assert holding(index, "quokka") == []
     with pytest.raises(UnknownIdError, match="No document"):

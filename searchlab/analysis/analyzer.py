@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from searchlab.analysis.letter_folds import fold
+from searchlab.analysis.pieces import PieceCache
 from searchlab.analysis.stemmers import ENGLISH, stems
 from searchlab.analysis.strings import Dictionary, Strings, intern
 from searchlab.analysis.terminal_codes import strip_terminal_codes
@@ -66,6 +68,14 @@ class Analyzer:
         term_of_word = np.full(len(terms), STOPPED, np.int32)
         term_of_word[[term is not None for term in terms]] = numbers
         return Tokens(dictionary, term_of_word[words], offsets, starts, ends, words, folded)
+
+    def terms(self, texts: Sequence[str]) -> list[list[str]]:
+        """The terms of each of some short texts, such as queries, whose words mostly recur."""
+        return self._pieces.terms(texts, self.reduce)
+
+    @cached_property
+    def _pieces(self) -> PieceCache:
+        return PieceCache(self.version)
 
     def as_written(self, text: str) -> dict[str, str]:
         """Each term of a text, and the first word there that has it."""

@@ -21,7 +21,8 @@ from searchlab.ingest.parts import TextPart
 from searchlab.progress import Progress
 from searchlab.search.retrieval import thread_count
 from searchlab.store.annotations import Annotator
-from searchlab.store.snapshot import Snapshot, SnapshotReader
+from searchlab.store.snapshot import Snapshot
+from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.store.transaction import sole_annotator
 from searchlab.store.writer import open_writer
 from searchlab.tasks.classifier import Classifier

@@ -6,7 +6,8 @@ import numpy as np
 
 from searchlab.arrays import Longs
 from searchlab.progress import Progress
-from searchlab.store.snapshot import Snapshot, SnapshotReader
+from searchlab.store.snapshot import Snapshot
+from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.store.transaction import new_file
 from searchlab.store.writer import open_writer
 from searchlab.vectors import approximate

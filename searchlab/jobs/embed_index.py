@@ -37,7 +37,8 @@ from searchlab.messages import plural
 from searchlab.progress import Progress
 from searchlab.ranking.vector_models import open_vit
 from searchlab.search.retrieval import thread_count
-from searchlab.store.snapshot import Snapshot, SnapshotReader
+from searchlab.store.snapshot import Snapshot
+from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.store.transaction import sole_embedder
 from searchlab.store.vector_cache import VectorCache
 from searchlab.store.vector_writer import VectorWriter

@@ -33,7 +33,7 @@ from searchlab.progress import Progress, silent
 from searchlab.ranking.vector_models import model_folder
 from searchlab.search.retrieval import thread_count
 from searchlab.store.access import close_like_folder
-from searchlab.store.snapshot import SnapshotReader
+from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.store.staged_documents import StagedDocuments
 from searchlab.vector_files import shard_files
 from searchlab.vector_files.manifest import MANIFEST, Manifest, OutputShard, Recipe, is_output

@@ -35,7 +35,8 @@ from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.tree import vector_models
 from searchlab.store.grades import GradedQueries, GradeVersion
-from searchlab.store.snapshot import Snapshot, SnapshotReader
+from searchlab.store.snapshot import Snapshot
+from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.store.transaction import grade_transaction
 
 log = logging.getLogger(__name__)

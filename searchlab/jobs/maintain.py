@@ -23,7 +23,7 @@ from searchlab.progress import silent
 from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.tree import anchored
 from searchlab.search.retrieval import search_many
-from searchlab.store.snapshot import SnapshotReader
+from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.store.transaction import sole_annotator, sole_embedder
 from searchlab.store.vector_sets import VectorSet
 from searchlab.store.writer import Writer, open_writer

@@ -17,7 +17,8 @@ from searchlab.progress import Progress
 from searchlab.store.catalog import CATALOG
 from searchlab.store.document_writer import Omission
 from searchlab.store.location import locate_data
-from searchlab.store.snapshot import Snapshot, SnapshotReader
+from searchlab.store.snapshot import Snapshot
+from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.store.staged_documents import StagedDocuments, open_scratch_catalog
 from searchlab.vector_files.output import Output
 

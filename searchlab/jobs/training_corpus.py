@@ -15,7 +15,8 @@ from searchlab.jobs.update_index import UpdateOptions, update
 from searchlab.progress import silent
 from searchlab.search.retrieval import search_many
 from searchlab.store.catalog import CATALOG
-from searchlab.store.snapshot import Snapshot, SnapshotReader
+from searchlab.store.snapshot import Snapshot
+from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.training.data.token_store import Text
 from searchlab.training.train_request import TrainRequest
 from searchlab.training.workspace import Workspace

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from searchlab.ranking.dense_weight import measured_weight
 from searchlab.ranking.vector_models import model_of
-from searchlab.store.snapshot import Snapshot, SnapshotReader
+from searchlab.store.snapshot import Snapshot
+from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.store.vector_sets import Weighing
 from searchlab.store.writer import open_writer
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Hashable, Sequence
-from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -69,6 +68,7 @@ class QueryBatch:
         self.allowed = allowed
         self.threads = threads
         self._words = _without_wordless(words) if words else self.texts
+        self.terms = snapshot.analyzer.terms(self._words)  # each query's, in order
         self._like = like
         self._part = part
         self._guides: tuple[VectorSource, ...] = ()
@@ -96,7 +96,7 @@ class QueryBatch:
 
     def scored_by(self, weighting: Weighting, bags: Bags) -> "QueryBatch":
         """A copy in which this weighting leads later stages, and snippets, to the best section."""
-        scored = copy(self)
+        scored = self._copy()
         scored._scored_by = weighting, bags
         return scored
 
@@ -143,15 +143,21 @@ class QueryBatch:
 
     def guided_by(self, source: "VectorSource") -> "QueryBatch":
         """A copy in which these vectors lead later stages, and snippets, to the best passage."""
-        guided = copy(self)
+        guided = self._copy()
         guided._guides = tuple(dict.fromkeys([*self._guides, source]))
         return guided
 
     def with_feedback(self, bags: Bags, source: "VectorSource", vectors: Floats) -> "QueryBatch":
         """A copy with other terms and vectors. Its `tokens` stay as they were typed."""
-        moved = copy(self)
+        moved = self._copy()
         moved.bags, moved._vectors = bags, {**self._vectors, source: vectors}
         return moved
+
+    def _copy(self) -> "QueryBatch":
+        """Every search makes one, and `copy.copy` takes five times as long."""
+        copied = object.__new__(QueryBatch)
+        copied.__dict__ = self.__dict__.copy()
+        return copied
 
     def _encode(self, source: "VectorSource") -> Floats:
         if (

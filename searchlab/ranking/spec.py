@@ -7,6 +7,7 @@ atom    = "(" cascade ")" | name ["(" option "=" number {"," ...} ")"] [":" mode
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NoReturn
 
 from searchlab.errors import UsageError
@@ -39,6 +40,7 @@ _NAME = r"[A-Za-z_]\w*"
 _MODEL = rf""""[^"]+"|'[^']+'|{BARE_MODEL.pattern}"""
 
 
+@lru_cache(maxsize=128)
 def parse_ranker(spec: str) -> Ranker:
     parser = _Parser(spec)
     ranker = parser.cascade()

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 from searchlab.devices import names_a_card, searching_on
-from searchlab.store.snapshot import Snapshot, SnapshotReader
+from searchlab.store.snapshot import Snapshot
+from searchlab.store.snapshot_reader import SnapshotReader
 
 Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
 
 
 class DeviceReader(SnapshotReader):
@@ -15,9 +17,13 @@ class DeviceReader(SnapshotReader):
         super().__init__(folder)
         self.device = checked_device(device)
 
-    def read(self, job: Callable[[Snapshot], Result]) -> Result:
+    def __reduce__(self) -> tuple[type["DeviceReader"], tuple[Path, str]]:
+        """A copy, or one sent to another process, opens the files for itself."""
+        return DeviceReader, (self.folder, self.device)
+
+    def read(self, job: Callable[[Snapshot, *Arguments], Result], *given: *Arguments) -> Result:
         with searching_on(self.device):
-            return super().read(job)
+            return super().read(job, *given)
 
 
 def checked_device(device: str) -> str:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from functools import reduce
 from itertools import islice
-from typing import BinaryIO, Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -42,6 +42,19 @@ _CORRECTABLE = re.compile(
 )
 
 
+class SearchOptions(TypedDict, total=False):
+    """The keyword arguments of `Index.search`."""
+
+    where: str | None
+    syntax: bool
+    like: str | None
+    image: QueryImage | None
+    passages: bool
+    explain: bool
+    sort: str | None
+    fold: bool
+
+
 class SearchRequest(NamedTuple):
     query: str = ""
     where: str | None = None
@@ -51,8 +64,14 @@ class SearchRequest(NamedTuple):
     passages: bool = False  # whether the hits are passages, and not documents
     explain: bool = False
     sort: str | None = None  # a field, which may end in :desc
-    fold: bool = False  # whether near-copies make one hit
+    fold: bool = True  # whether near-copies make one hit
     texts_only: bool = False
+
+    def repeatable(self) -> "SearchRequest":
+        """An open file is read now, since a search may run again on a newer commit."""
+        if self.image is not None and hasattr(self.image, "read"):
+            return self._replace(image=self.image.read(pictures.MAX_BYTES + 1))
+        return self
 
 
 class Notice(NamedTuple):
@@ -60,13 +79,6 @@ class Notice(NamedTuple):
 
     cause: Literal["no_words", "stop_words", "unknown_words"]
     message: str
-
-
-def read_image(image: QueryImage | None) -> QueryImage | None:
-    """An open file is read now, since a search may run again on a newer commit."""
-    if image is not None and hasattr(image, "read"):
-        return image.read(pictures.MAX_BYTES + 1)
-    return image
 
 
 def checked(queries: Sequence[str]) -> list[str]:

@@ -25,6 +25,7 @@ DOCUMENT_COLUMNS = "number, file, id, title, text, metadata"
 APPLICATION_ID = int.from_bytes(b"SLAB", "big")
 
 _LEAST_SQLITE = (3, 35)
+_CHECKPOINT_MILLISECONDS = 50  # how long a writer waits for searches to leave the log
 _DISK_FULL = (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN)
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _BAD_VALUE_ERRORS = (ValueError, TypeError, LookupError, AttributeError, sqlite3.DatabaseError)
@@ -112,6 +113,18 @@ class Catalog(sqlite3.Connection):
         self.set_setting("commits", count := int(self.setting("commits") or 0) + 1)
         return count
 
+    def confirm_reads(self) -> None:
+        """Fail if a writer may have spoilt what was read so far. SQLite's locks rule that out."""
+
+    def empty_log(self) -> None:
+        """Call it after a commit. Until the log is empty, each search needs a transaction.
+
+        The last connection to close empties it too, but in a busy process none is ever the last.
+        """
+        with suppress(sqlite3.DatabaseError):  # The commit stands.
+            self.execute(f"PRAGMA busy_timeout = {_CHECKPOINT_MILLISECONDS}")
+            self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
     def missing_commits(self, noted: int) -> int:
         return max(noted - int(self.setting("commits") or 0), 0)
 
@@ -145,7 +158,12 @@ def has_catalog(folder: Path) -> bool:
     return (folder / CATALOG).is_file() and (folder / CATALOG).stat().st_size > 0
 
 
-def open_catalog(folder: Path, seconds: float = BUSY_SECONDS, mode: str = "mode=rw") -> Catalog:
+def open_catalog(
+    folder: Path,
+    seconds: float = BUSY_SECONDS,
+    mode: str = "mode=rw",
+    kind: type[Catalog] = Catalog,
+) -> Catalog:
     check_sqlite()
     path = folder / CATALOG
     if not has_catalog(folder):
@@ -163,7 +181,7 @@ def open_catalog(folder: Path, seconds: float = BUSY_SECONDS, mode: str = "mode=
         isolation_level=None,
         check_same_thread=False,
         uri=True,
-        factory=Catalog,
+        factory=kind,
     )
     catalog.folder = folder
     try:
@@ -187,7 +205,7 @@ def open_to_read(folder: Path) -> Catalog:
     for mode in "mode=rw", "mode=ro&readonly_shm=1", "immutable=1":
         try:
             catalog = open_catalog(folder, mode=mode)
-            catalog.executescript("PRAGMA query_only = ON; PRAGMA temp_store = MEMORY")
+            refuse_writes(catalog)
             return catalog
         except sqlite3.OperationalError as error:
             failure = error
@@ -196,6 +214,10 @@ def open_to_read(folder: Path) -> Catalog:
             if error.sqlite_errorcode & 0xFF not in _DISK_FULL or is_last_safe_way:
                 break
     raise failure
+
+
+def refuse_writes(catalog: Catalog) -> None:
+    catalog.executescript("PRAGMA query_only = ON; PRAGMA temp_store = MEMORY")
 
 
 def has_committed(folder: Path) -> bool:

@@ -1,17 +1,16 @@
 """Read one commit of an index."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
-from functools import cache
 from pathlib import Path
-from threading import Lock
+from threading import RLock
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from searchlab.arrays import Bools, Floats, Ints, Longs
+from searchlab.checked_files import CheckedFile
 from searchlab.checkpoints.names import DEFAULT_MODEL, full_name, short_name
 from searchlab.errors import DamageError, SearchlabError, UnknownIdError
 from searchlab.ingest.fields import whole_characters
@@ -21,12 +20,12 @@ from searchlab.lexical.searcher import Searcher
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import Summary
 from searchlab.store.annotations import LabelTable
-from searchlab.store.catalog import CATALOG, Catalog, explained, open_to_read
+from searchlab.store.catalog import CATALOG, Catalog
 from searchlab.store.checksums import committed_files
 from searchlab.store.columns import FieldValues, read_column, source_fields
 from searchlab.store.grades import GradeTables
 from searchlab.store.location import embed_command
-from searchlab.store.source_tables import SourceTables
+from searchlab.store.source_tables import SourceFile, SourceTables, StoredSource
 from searchlab.store.stored_documents import StoredDocument, select_documents
 from searchlab.store.vector_sets import VectorSet, find_vectors, list_sets
 
@@ -35,17 +34,28 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+_KNOWN_FILES = 4096
+
 
 class Snapshot:
-    """A read-only view of one commit. It is valid only inside `SnapshotReader.read`."""
+    """A read-only view of one commit. It is valid only inside a job of a `SnapshotReader`."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, earlier: "Snapshot | None" = None) -> None:
+        """The files that it shares with an `earlier` one are not mapped or verified again."""
         self._connect(catalog)
         self.folder = catalog.folder
         self.commit_name: str = catalog.setting("commit")
         self.analyzer = catalog.analyzer()
-        self.files = committed_files(catalog)
-        self.segments = [Segment(self.files[file]) for file in catalog.segment_files()]
+        self.files: dict[str, CheckedFile] = committed_files(catalog)
+        for name, file in earlier.files.items() if earlier else ():
+            if name in self.files and file.stands_for(self.files[name]):
+                self.files[name] = file
+        loaded = earlier._segment_of if earlier else {}
+        self._segment_of: dict[CheckedFile, Segment] = {
+            file: loaded[file] if file in loaded else Segment(file)
+            for file in map(self.files.__getitem__, catalog.segment_files())
+        }
+        self.segments = list(self._segment_of.values())
         self.summary = Summary(self.files[catalog.setting("summary")], len(self.segments))
         self.searcher = Searcher(self.segments, self.summary)
         self.saved_ranker: str | None = catalog.setting("default_ranker")
@@ -58,27 +68,44 @@ class Snapshot:
         if len(self.textless_numbers):
             self.textless = np.zeros(self.summary.size + 1, bool)
             self.textless[self.summary.ordinals_of(self.textless_numbers)] = True
-        self._vectors: dict[int, StoredVectors] = {}
-        self._columns: dict[str, FieldValues] = {}
+        self._known: dict[Hashable, Any] = {}
+        self._known_files: dict[int, tuple[StoredSource, SourceFile]] = {}
 
     def _connect(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._lock = Lock()
+        self._lock = RLock()
         self.sources = SourceTables(catalog)
         self.labels = LabelTable(catalog)
         self.grades = GradeTables(catalog)
-        self.file = cache(self.sources.find_file)  # Many hits come from the same file.
 
-    def is_current(self, commit_name: str) -> bool:
-        """Whether this is the commit of that name, and what was verified of it still holds."""
-        files = self.files.values()
-        return commit_name == self.commit_name and not any(file.was_overwritten() for file in files)
+    def is_intact(self) -> bool:
+        """Whether what was verified of its files still holds."""
+        return not any(map(CheckedFile.was_overwritten, self.files.values()))
 
     def through(self, catalog: Catalog) -> "Snapshot":
-        """A copy for one read, on its own connection. It shares the loaded files and caches."""
+        """A copy on another connection. It shares the loaded files and caches."""
         snapshot = copy(self)
         snapshot._connect(catalog)
         return snapshot
+
+    def once(self, key: Hashable, read: Callable[[], Result]) -> Result:
+        """Something that is read from the catalogue once for each commit, and then shared."""
+        with self._lock:
+            if key not in self._known:
+                value = read()
+                self._catalog.confirm_reads()
+                self._known[key] = value
+            known: Result = self._known[key]
+        return known
+
+    def file(self, number: int) -> tuple[StoredSource, SourceFile]:
+        if (found := self._known_files.get(number)) is None:
+            found = self.sources.find_file(number)
+            self._catalog.confirm_reads()
+            if len(self._known_files) >= _KNOWN_FILES:
+                self._known_files.clear()
+            self._known_files[number] = found
+        return found
 
     @property
     def size(self) -> int:
@@ -149,11 +176,8 @@ class Snapshot:
         return list(map(json.loads, texts))
 
     def column(self, name: str) -> FieldValues:
-        """A field of every document. It is read once for each commit."""
-        with self._lock:
-            if name not in self._columns:
-                self._columns[name] = read_column(self._catalog, self.summary, name)
-            return self._columns[name]
+        """A field of every document."""
+        return self.once(("column", name), lambda: read_column(self._catalog, self.summary, name))
 
     def model_name(self, model: str | None) -> str:
         """The full name. By default it is the model that was used first, as in `embed`."""
@@ -180,11 +204,10 @@ class Snapshot:
     def vectors_of(self, vector_set: VectorSet) -> "StoredVectors":
         from searchlab.store.stored_vectors import StoredVectors  # A lexical search needs no FAISS.
 
-        with self._lock:
-            if vector_set.number not in self._vectors:
-                loaded = StoredVectors(self._catalog, self.files, self.summary, vector_set)
-                self._vectors[vector_set.number] = loaded
-            return self._vectors[vector_set.number]
+        return self.once(
+            ("vectors", vector_set.number),
+            lambda: StoredVectors(self._catalog, self.files, self.summary, vector_set),
+        )
 
     def find_vectors(self, input_hashes: Sequence[bytes]) -> dict[bytes, Floats]:
         """The vectors that any set already has for these inputs."""
@@ -201,33 +224,3 @@ class Snapshot:
         query = "SELECT number FROM documents WHERE id = ?"
         number: int | None = self._catalog.value(query, whole_characters(key))
         return number
-
-
-class SnapshotReader:
-    """Runs each job on the latest commit. Any number of threads may share one."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._latest: Snapshot | None = None
-
-    def require_index(self) -> None:
-        """Fail if there is no index to read. It loads nothing."""
-        with explained(self._folder):
-            open_to_read(self._folder).close()
-
-    def read(self, job: Callable[[Snapshot], Result]) -> Result:
-        """If a writer removes a file before the job opens it, the job runs on the next commit."""
-        failed_at = None
-        with explained(self._folder):
-            while True:
-                with closing(open_to_read(self._folder)) as catalog:
-                    catalog.execute("BEGIN")
-                    name, latest = catalog.setting("commit"), self._latest
-                    try:
-                        if latest is None or not latest.is_current(name):
-                            latest = self._latest = Snapshot(catalog)
-                        return job(latest.through(catalog))
-                    except FileNotFoundError:
-                        if failed_at == name:
-                            raise
-                        failed_at = name

@@ -222,6 +222,7 @@ def _next_commit(folder: Path, seconds: float = BUSY_SECONDS) -> Iterator[Catalo
         count = catalog.count_commit()
         catalog.execute("COMMIT")
         note_count(folder, count)
+        catalog.empty_log()
 
 
 def _remove_unnamed_files(folder: Path, kept: set[str]) -> None:

@@ -1,0 +1,108 @@
+"""Give each job a snapshot of the latest commit."""
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TypeVar, TypeVarTuple
+
+from searchlab.store.catalog import Catalog, explained, open_to_read
+from searchlab.store.snapshot import Snapshot
+from searchlab.store.unlocked_catalog import UnlockedCatalog, open_unlocked
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
+
+_KEPT_CONNECTIONS = 8
+
+
+class _Kept:
+    """A connection, and a snapshot on it. Dropping it closes the connection."""
+
+    def __init__(
+        self, catalog: UnlockedCatalog, snapshot_of: Callable[[Catalog], Snapshot]
+    ) -> None:
+        self.catalog = catalog
+        self.snapshot = snapshot_of(catalog)
+
+    def __del__(self) -> None:
+        self.catalog.close()  # It refers to itself, so it would wait for the garbage collector.
+
+
+class SnapshotReader:
+    """Any number of threads may share one. Between jobs it holds no lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._latest: Snapshot | None = None
+        self._idle: deque[_Kept] = deque(maxlen=_KEPT_CONNECTIONS)
+
+    def require_index(self) -> None:
+        """Fail if there is no index to read. It loads nothing."""
+        with explained(self.folder):
+            open_to_read(self.folder).close()
+
+    def read(self, job: Callable[[Snapshot, *Arguments], Result], *given: *Arguments) -> Result:
+        """Run a job in a transaction, so that it keeps its commit however long it takes.
+
+        If a writer removes a file before the job opens it, the job runs on the next commit.
+        """
+        failed_at = None
+        with explained(self.folder):
+            while True:
+                with closing(open_to_read(self.folder)) as catalog:
+                    catalog.execute("BEGIN")
+                    try:
+                        return job(self._snapshot_of(catalog), *given)
+                    except FileNotFoundError:
+                        if failed_at == (name := catalog.setting("commit")):
+                            raise
+                        failed_at = name
+
+    def read_optimistically(
+        self, job: Callable[[Snapshot, *Arguments], Result], *given: *Arguments
+    ) -> Result:
+        """For a short job that changes nothing, since a transaction costs more than a search.
+
+        The job runs on a kept connection with no lock. If a writer gets in its way, whatever it
+        returned or raised is thrown away, and it runs in a transaction after all.
+        """
+        if kept := self._take_idle() or self._open_unlocked():
+            try:
+                result = job(kept.snapshot, *given)
+                kept.catalog.confirm_reads()
+            except Exception:
+                if kept.catalog.is_latest():
+                    with explained(self.folder):
+                        raise
+            else:
+                self._idle.append(kept)
+                return result
+        return self.read(job, *given)
+
+    def _take_idle(self) -> _Kept | None:
+        try:
+            kept = self._idle.pop()
+        except IndexError:
+            return None
+        if kept.catalog.is_latest() and kept.snapshot.is_intact():
+            return kept
+        self._idle.clear()
+        return None
+
+    def _open_unlocked(self) -> _Kept | None:
+        with suppress(Exception):  # If a writer was not the cause, `read` will meet it again.
+            if catalog := open_unlocked(self.folder):
+                return _Kept(catalog, self._snapshot_of)
+        return None
+
+    def _snapshot_of(self, catalog: Catalog) -> Snapshot:
+        latest = self._latest
+        if latest and latest.commit_name == catalog.setting("commit") and latest.is_intact():
+            snapshot = latest.through(catalog)
+        else:
+            self._idle.clear()  # They would keep replaced files on the disk.
+            snapshot = Snapshot(catalog, latest)
+        catalog.confirm_reads()
+        self._latest = snapshot
+        return snapshot

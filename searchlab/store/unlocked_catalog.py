@@ -1,0 +1,62 @@
+"""Read a catalogue that nobody is writing to, with no lock.
+
+An ordinary connection cannot be kept between calls. Its lock keeps SQLite's log in the folder, is
+not inherited by a fork, and is lost if the program copies the folder, which can lose later commits.
+This one holds nothing but a descriptor. In exchange, its reader must check that the file stays put.
+"""
+
+import os
+import time
+from pathlib import Path
+
+from searchlab.files import FileStamp, file_stamp
+from searchlab.store.catalog import CATALOG, Catalog, open_catalog, refuse_writes
+
+_SECOND = 10**9
+# Writes within one tick of a file system's clock get the same time. Old ones count whole seconds.
+_TICK, _OLD_TICK = _SECOND // 50, 3 * _SECOND
+
+
+class OvertakenError(Exception):
+    """The catalogue changed while it was read, so what was read may be a mixture."""
+
+
+class UnlockedCatalog(Catalog):
+    file: str
+    log: str
+    stamp: FileStamp
+    process: int  # A fork shares the descriptor, and its position.
+
+    def is_latest(self) -> bool:
+        """A commit goes into the log and then into the file, so they are checked in that order."""
+        try:
+            is_whole = not _has_content(self.log) and file_stamp(self.file) == self.stamp
+        except OSError:
+            return False
+        return is_whole and os.getpid() == self.process
+
+    def confirm_reads(self) -> None:
+        if file_stamp(self.file) != self.stamp:
+            raise OvertakenError
+
+
+def open_unlocked(folder: Path) -> UnlockedCatalog | None:
+    """None during a write, and so soon after one that the next might not change the file's time."""
+    file = os.fspath(folder / CATALOG)
+    *_, changed = stamp = file_stamp(file)
+    if abs(time.time_ns() - changed) < (_TICK if changed % _SECOND else _OLD_TICK):
+        return None
+    real = os.path.realpath(file)
+    if _has_content(f"{real}-wal") or _has_content(f"{real}-journal"):
+        return None
+    catalog = open_catalog(folder, mode="immutable=1", kind=UnlockedCatalog)
+    assert isinstance(catalog, UnlockedCatalog)
+    catalog.file, catalog.log = file, f"{real}-wal"
+    catalog.stamp, catalog.process = stamp, os.getpid()
+    refuse_writes(catalog)
+    return catalog
+
+
+def _has_content(file: str) -> bool:
+    """It is seldom there, and `access` says so without the cost of an exception."""
+    return os.access(file, os.F_OK) and Path(file).stat().st_size > 0
