@@ -1,6 +1,9 @@
 import pytest
 from handmade import extracted
 
+from searchlab.errors import UnreadableError
+from searchlab.ingest.extract.web_page import read_page
+
 
 def words(page):
     return " ".join(extracted(page, "a.html").text.split())
@@ -90,3 +93,44 @@ def test_markup_within_a_word_leaves_it_whole(page, text):
 )
 def test_hidden_content_is_left_out(page, is_shown):
     assert words(page) == "word" * is_shown
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<P TITLE='a > b' class = \"c\">barn</P\n><p>owl",
+        "<p title=it's>barn<p title=\"never closed>owl",
+        "barn <p hidden hidden=until-found>no</p>owl",
+        "barn <SCRIPT>if (a<b) write('<p>no</scripts>')</Script >owl",
+        "barn <script src='a.js'/>owl<script>no",
+        "<span hidden/>barn <a hidden href=docs/>no</a>owl",
+        "<?xml version='1.0'?><!DOCTYPE html>barn<!-- <p>no --> <!-->owl<!-- no",
+        "<![if !IE]>barn<![endif]> <![no section]></>owl",
+        "b&#97;rn&nbsp;&#x6f;wl",
+    ],
+)
+def test_markup_ends_where_a_browser_ends_it(page):
+    assert words(page) == "barn owl"
+
+
+@pytest.mark.parametrize("text", ["1 < 2 <3", "if a<b then c", "AT&T <"])
+def test_what_is_no_tag_is_text(text):
+    assert words(f"<p>{text}") == text
+
+
+def test_lines_are_those_of_the_file():
+    page = "<!--\n--><pre\n>barn&#10;&#10;owl\nvole</pre><script>\n</script>\n<p>loft"
+    found = read_page("a.html", page)
+    assert found.text == "barn\n\nowl\nvole\nloft"
+    lines = [found.layout.locate(found.text, found.text.index(word)) for word in found.text.split()]
+    assert lines == [3, 3, 4, 6]
+
+
+@pytest.mark.parametrize("piece", ["<!--", "<a b='", '<a b="c', "<script", "<script>", "<![", "</"])
+def test_markup_that_never_ends_is_scanned_once(piece):
+    assert read_page("a.html", "<p>owl " + piece * 200_000).text.startswith("owl")
+
+
+def test_an_endless_character_number_is_refused():
+    with pytest.raises(UnreadableError, match="thousands of digits"):
+        read_page("a.html", "&#" + "1" * 5000)

@@ -5,54 +5,24 @@ also look like what it is called, by its links, its lack of sentences or its pla
 """
 
 import re
-from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from itertools import accumulate, takewhile
-from urllib.parse import unquote
+from collections.abc import Iterator
+from itertools import takewhile
 
+from searchlab.ingest.extract.page_controls import PageLinks
+from searchlab.ingest.extract.page_roles import hints_of, landmark, named_hints
+from searchlab.ingest.extract.page_tallies import Tally, merged, outermost, places_within
 from searchlab.ingest.extract.page_tree import INLINE, Element, Page, Text
-from searchlab.ingest.extract.style_sheets import Names
 
-_ROLES = {
-    **dict.fromkeys(("navigation", "search", "menu", "menubar", "doc-toc"), "nav"),
-    "banner": "header",
-    "contentinfo": "footer",
-    "complementary": "aside",
-    "main": "main",
-    "article": "article",
-}
-_HINTS = {
-    "nav": re.compile(
-        r"(top|sub|side|main|site|bottom|left|right)?nav(igation|bar|head(er)?|foot(er)?)?"
-        r"|nav(path|links?|list|menu|box|row|tree)|breadcrumbs?|pagination|prevnext"
-        r"|(local|mini|page)?toc(tree)?|tableofcontents"
-    ),
-    "menu": re.compile(r"\w*menu(bar)?|(top|tool|tab)bar|pager|share|sharing|social"),
-    "sidebar": re.compile(r"\w*sidebar"),
-    "header": re.compile(r"(page|site)?header|masthead|banner"),
-    "footer": re.compile(r"(page|site|print)?footer|colophon"),
-    "search": re.compile(r"search(box|form|bar|menu)?"),
-    "note": re.compile(r"(foot|end)?notes?|admonition|callout|warning|tip|caution|important"),
-}
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_STATE = re.compile(r".(has|with|without|no|is|tag|category)[-_]")  # as in "has-sidebar"
-_SENTENCE_END = re.compile(r"(?:(?<=[^\W\d_A-Z]{2}\.)|(?<=\)\.)|(?<=^\.))(?:\s|$)|。")
-_PAGER = re.compile(
-    r"\W*(prev(ious)?|next|up|home|(table of )?contents|(?P<common>top|back|index))"
-    r"( (page|chapter|section|topic))?\W*|[<>«»←→↑]+",
-    re.IGNORECASE,
-)
-_SKIP_LINK = re.compile(r"(skip|jump) (to|nav)|(back|return|go) to (the )?top\W*$", re.IGNORECASE)
-_CONTROL = re.compile(r"\[ ?(edit|edit source|edit \| edit source|source|src) ?\]")
+_SENTENCE_END = re.compile(r"\.(?:(?<=[^\W\d_A-Z]{2}\.)|(?<=\)\.)|(?<=^\.))(?:\s|$)|。")
 _CONTENTS_LABEL = re.compile(r"(table of )?contents:?|on this page|index", re.IGNORECASE)
 _INDEX = re.compile(r"\bindex\b", re.IGNORECASE)
-_GLYPHS = {"¶", "#", "§", "🔗", "⚓", "⚓︎", "◆", "∞", "\u200b", "\uf0c1"}
 _OTHER_SITE = re.compile(r"(https?:)?//", re.IGNORECASE)
 _LISTS = ("ul", "ol", "dl")
 _BOXES = {*_LISTS, "div", "table", "td", "p", "center", "section", "details", "menu", "form"}
 _BOXES |= {"address", "tr"}
+_EDGES = {"header", "footer"}
+_PARTS = {"main", "article", *_EDGES}
 _SCOPES = {"main", "article", "section", "blockquote", "figure", "details", "li", "dd"}
 # Lengths of text, in characters.
 _LABEL, _BLURB, _PASSAGE = 60, 200, 600
@@ -63,84 +33,56 @@ def find_boilerplate(page: Page, name: str) -> set[Element]:
     return _Finder(page, name).boilerplate()
 
 
-def is_note(element: Element) -> bool:
-    """Whether it is called a footnote or an admonition."""
-    return "note" in _hints(element)
-
-
-class _Tally:
-    """Counts some of a page's nodes, and their text, within any element."""
-
-    def __init__(self, places: Iterable[int], sizes: Iterable[int] = ()) -> None:
-        self._places = list(places)
-        self._sums = [0, *accumulate(sizes)]
-
-    @classmethod
-    def of(cls, elements: list[Element]) -> "_Tally":
-        return cls((found.first for found in elements), (found.size for found in elements))
-
-    def count(self, element: Element) -> int:
-        return bisect_left(self._places, element.last) - self.before(element)
-
-    def before(self, element: Element) -> int:
-        return bisect_left(self._places, element.first)
-
-    def size(self, element: Element) -> int:
-        end = bisect_left(self._places, element.last)
-        return self._sums[end] - self._sums[self.before(element)]
-
-
 class _Finder:
     def __init__(self, page: Page, name: str) -> None:
         self._page, self._root = page, page.elements[0]
-        self._name = re.split(r"[/\\]", name)[-1]
+        self._all_links = every = PageLinks(page, name)
         shown = [element for element in page.elements if element.size]
-        headings = list(_outermost(element for element in shown if element.rank))
-        anchors = (e for e in page.elements if e.tag == "a" and "href" in e.attributes)
-        self._anchors = [link for link in anchors if link.size or self._is_pager(link)]
-        in_headings = _places(headings)
+        headings = list(outermost(element for element in shown if element.rank))
+        in_headings = places_within(headings)
         self._blocks = [element for element in shown if element.tag not in INLINE]
         listings = [element for element in self._blocks if element.tag == "pre"]
-        in_listings = _places(listings)
+        in_listings = places_within(listings)
         links = [
             link
-            for link in _outermost(self._anchors)
+            for link in outermost(every.shown)
             if link.first not in in_headings
             and link.first not in in_listings
-            and not self._is_permalink(link)
+            and not every.is_permalink(link)
         ]
-        labels = in_headings | _places(links)
-        self._headings, self._links, self._listings = map(_Tally.of, (headings, links, listings))
-        self._local = [link for link in links if self._fragment(link)]
-        self._local_links = _Tally.of(self._local)
-        self._foreign_links = _Tally.of([e for e in links if _OTHER_SITE.match(e.get("href"))])
-        self._pager_links = list(filter(self._is_pager, links))
-        self._pagers = _Tally.of(self._pager_links)
-        self._clear_pagers = _Tally.of(list(filter(self._is_clear_pager, self._pager_links)))
-        self._sentences = _Tally(
+        labels = in_headings | places_within(links)
+        self._headings, self._links, self._listings = map(Tally.of, (headings, links, listings))
+        self._local = [link for link in links if link in every.fragments]
+        self._local_links = Tally.of(self._local)
+        self._foreign_links = Tally.of([e for e in links if _OTHER_SITE.match(e.get("href"))])
+        self._pager_links = [link for link in links if link in every.pagers]
+        self._pagers = Tally.of(self._pager_links)
+        self._clear_pagers = Tally.of(list(filter(every.is_clear_pager, self._pager_links)))
+        self._sentences = Tally(
             place
             for place, node in enumerate(page.nodes)
-            if isinstance(node, Text)
+            if type(node) is Text
             and ("." in node.data or "。" in node.data)
             and place not in labels
             and _SENTENCE_END.search(node.data)
         )
         titles = [heading for heading in headings if heading.rank == 1]
         own_titles = [title for title in titles if not self._leads_away(title)]
-        self._titles = _Tally.of(own_titles)
+        self._titles = Tally.of(own_titles)
         # A site's name is often an h1 too, which links to its first page.
         is_named = bool(own_titles) and titles[0] is not own_titles[0]
         is_named = is_named and self._sentences.before(own_titles[0]) < 2  # after its motto
         self._site_name = titles[0] if is_named and not self._sentences.before(titles[0]) else None
-        self._mains = list(_outermost(e for e in self._blocks if _landmark(e) == "main"))
-        articles = list(_outermost(e for e in self._blocks if _landmark(e) == "article"))
-        self._main, self._articles = _Tally.of(self._mains), _Tally.of(articles)
-        self._in_content = _places(self._mains + articles)
-        self._notes = _Tally.of([e for e in self._blocks if "footnote" in "".join(e.names)])
-        self._first_heading = _Tally.of(headings[:1])
+        landmarks = {block: kind for block in self._blocks if (kind := landmark(block)) in _PARTS}
+        self._mains = list(outermost(e for e, kind in landmarks.items() if kind == "main"))
+        articles = list(outermost(e for e, kind in landmarks.items() if kind == "article"))
+        self._main, self._articles = Tally.of(self._mains), Tally.of(articles)
+        self._in_content = places_within(self._mains + articles)
+        self._notes = Tally.of([e for e in self._blocks if "footnote" in "".join(e.names)])
+        self._first_heading = Tally.of(headings[:1])
         is_list = len(links) > 50 + 10 * self._sentences.count(self._root)
         self._is_index = is_list and bool(_INDEX.search(page.title))
-        short = (block for block in self._blocks if block.size < 20)
+        short = (block for block in self._blocks if len("index") <= block.size < 20)
         self._contents_labels = [e for e in short if _CONTENTS_LABEL.fullmatch(page.text(e))]
         self._contents_starts = {
             label.end
@@ -150,7 +92,7 @@ class _Finder:
         self._header_and_footer_counts = Counter(
             block.names
             for block in self._blocks
-            if not {_landmark(block), *_hints(block)}.isdisjoint(("header", "footer"))
+            if (landmarks.get(block) in _EDGES or not _EDGES.isdisjoint(hints_of(block)))
             and not self._is_in_scope(block)
         )
 
@@ -159,21 +101,22 @@ class _Finder:
         for block in self._blocks:
             if (not found or block.first > found[-1].last) and self._is_boilerplate(block):
                 found.append(block)
-        found = _merged(found, self._surroundings(_Tally.of(found)))
-        found = _merged(found, [*self._opening_links(), *self._bare_pagers()])
-        found = _merged(found, self._labels(found))
+        found = merged(found, self._surroundings(Tally.of(found)))
+        pagers = self._all_links.bare_pagers(self._pager_links)
+        found = merged(found, [*self._opening_links(), *pagers])
+        found = merged(found, self._labels(found))
         rest = self._root.size - sum(element.size for element in found)
         if rest <= self._headings.size(self._root) - sum(map(self._headings.size, found)):
             # Only headings are left. Bookmarks are content, unlike a site's list of its own pages.
             links = self._links.count(self._root)
             if not rest or 2 * self._foreign_links.count(self._root) > links:
                 found = []
-        return {*found, *self._controls()}
+        return {*found, *self._all_links.controls(self._blocks)}
 
     def _is_boilerplate(self, block: Element) -> bool:
         if block is self._site_name:
             return True
-        kind, hints = _landmark(block), _hints(block)
+        kind, hints = landmark(block), hints_of(block)
         is_marked = kind in ("nav", "header", "footer", "aside")
         if not (is_marked or (kind in _BOXES and (hints or self._links.count(block) > 1))):
             return False
@@ -206,7 +149,7 @@ class _Finder:
 
     def _is_location(self, block: Element) -> bool:
         """Whether it is a few words that are called navigation, as breadcrumbs are."""
-        is_named = "nav" in _named_hints(block.names - {"#" + block.get("id")})
+        is_named = "nav" in named_hints(block.names - {"#" + block.get("id")})
         if not is_named or block.size >= 2 * _LABEL or block.tag in ("td", "tr"):
             return False
         if any(tally.count(block) for tally in (self._sentences, self._headings, self._listings)):
@@ -232,8 +175,8 @@ class _Finder:
         if self._mains and block.first not in self._in_content:
             return False
         if 0 < self._titles.count(block) == self._titles.count(self._root):
-            return _landmark(block) != "nav" or self._sentences.count(block) > 0
-        if is_marked or "footer" in _hints(block):
+            return landmark(block) != "nav" or self._sentences.count(block) > 0
+        if is_marked or "footer" in hints_of(block):
             return self._prose(block) > max(_PASSAGE, self._prose(self._root) / 2)
         return 2 * self._sentences.count(block) > self._sentences.count(self._root) > 1
 
@@ -285,7 +228,7 @@ class _Finder:
             is_amid_text = 3 < before < self._sentences.count(self._root) - 1
             least = 8 if is_amid_text else 3 if block.tag in _LISTS else 6
             return links >= least and block.tag in (*_LISTS, "div", "table", "details")
-        outer = next((e for e in block.ancestors() if _landmark(e) == "header"), None)
+        outer = next((e for e in block.ancestors() if landmark(e) == "header"), None)
         if outer and block.tag in _LISTS and not self._is_in_scope(outer):
             return True
         return (  # a bar above the page's content
@@ -295,7 +238,7 @@ class _Finder:
             and (self._headings.count(self._root) > 0 or 2 * block.size < self._root.size)
         )
 
-    def _surroundings(self, found: _Tally) -> Iterator[Element]:
+    def _surroundings(self, found: Tally) -> Iterator[Element]:
         """What lies beside the main element, and what is left of a banner without its menus."""
         rest = self._root.size - found.size(self._root)
         for block in self._blocks:
@@ -328,14 +271,6 @@ class _Finder:
         is_between = self._titles.before(block) > 0 and not self._main.before(block)
         return self._titles.count(block) > 0 or (is_between and self._sentences.count(block) > 0)
 
-    def _bare_pagers(self) -> Iterator[Element]:
-        """Links to the previous and next page that have no element of their own around them."""
-        for parent, count in Counter(link.parent for link in self._pager_links).items():
-            children = list(self._page.children(parent)) if parent and count > 1 else []
-            if not any(isinstance(node, Text) and _WORD.search(node.data) for node in children):
-                links = (node for node in children if isinstance(node, Element))
-                yield from (link for link in links if link.tag == "a" and self._is_pager(link))
-
     def _opening_links(self) -> Iterator[Element]:
         """A table of contents that is a bare row or column of links, above the first sentence."""
         runs: list[list[Element]] = []
@@ -359,31 +294,6 @@ class _Finder:
             if label.end in starts and not (self._is_index or self._titles.count(label)):
                 yield label
 
-    def _controls(self) -> Iterator[Element]:
-        """Controls that are no part of the text around them, such as a heading's permalink."""
-        for button in self._blocks:
-            parent = button.parent or button
-            # In an accordion, the button is all of the heading but its number.
-            is_after_words = button.position - parent.position > 3
-            if button.tag == "button" and parent.rank and is_after_words and button.size < 30:
-                yield button
-        for link in self._anchors:
-            parent = link.parent or link
-            if link.size > 30:
-                continue
-            text = self._page.text(link)
-            if text in _GLYPHS:
-                is_part = link.size < parent.size and (parent.rank or parent.tag == "dt")
-                if text == "¶" or self._is_permalink(link) or (is_part and self._fragment(link)):
-                    yield link
-            elif _CONTROL.fullmatch(text) or (self._fragment(link) and _SKIP_LINK.match(text)):
-                yield link
-            elif text.startswith("edit") and self._is_bracketed_control(parent):
-                yield parent
-
-    def _is_bracketed_control(self, element: Element) -> bool:
-        return element.size < 30 and bool(_CONTROL.fullmatch(self._page.text(element)))
-
     def _prose(self, block: Element) -> int:
         return max(block.size - self._links.size(block) - self._headings.size(block), 0)
 
@@ -393,32 +303,7 @@ class _Finder:
 
     def _is_in_scope(self, block: Element) -> bool:
         """Whether a header or footer is that of a part of the page."""
-        return any(_landmark(outer) in _SCOPES for outer in block.ancestors())
-
-    def _fragment(self, link: Element) -> str:
-        """Where it leads in this page, if it does."""
-        path, _, fragment = link.get("href").partition("#")
-        return unquote(fragment) if path in ("", self._name) else ""
-
-    def _is_permalink(self, link: Element) -> bool:
-        """Whether it leads to the element that it stands in."""
-        fragment = self._fragment(link)
-        if not fragment or fragment == link.get("name"):
-            return bool(fragment)
-        outer = link.parent or link
-        return any(e.get("id") == fragment for e in (link, outer, outer.parent or outer))
-
-    def _is_pager(self, link: Element) -> bool:
-        return (
-            link.get("rel").lower() in ("prev", "previous", "next", "up")
-            or link.get("accesskey").lower() in ("p", "n", "u")
-            or (link.size < 20 and bool(_PAGER.fullmatch(self._page.text(link))))
-        )
-
-    def _is_clear_pager(self, pager: Element) -> bool:
-        """Words such as "index" and "top" also name what a manual defines."""
-        words = _PAGER.fullmatch(self._page.text(pager))
-        return "rel" in pager.attributes or not (words and words["common"])
+        return any(landmark(outer) in _SCOPES for outer in block.ancestors())
 
     def _leads_away(self, heading: Element) -> bool:
         inner = (node for node in self._page.children(heading) if isinstance(node, Element))
@@ -426,46 +311,3 @@ class _Finder:
             link.tag == "a" and link.size >= heading.size and "#" not in (link.get("href") or "#")
             for link in (heading.parent or heading, *inner)
         )
-
-
-def _landmark(element: Element) -> str:
-    """The tag that its role stands for, or else its own."""
-    tag = "nav" if element.tag == "search" else element.tag
-    return _ROLES.get(element.get("role").lower(), tag) if "role" in element.attributes else tag
-
-
-def _hints(element: Element) -> frozenset[str]:
-    role = element.get("role")
-    is_marked = role.endswith(("note", "notes", "doc-tip", "doc-notice"))
-    return frozenset(["note"]) if is_marked else _named_hints(element.names)
-
-
-@lru_cache(1024)
-def _named_hints(names: Names) -> frozenset[str]:
-    # A section's id comes from its heading, which may be about menus or footers.
-    is_section = any(
-        name.startswith(("section", ".sect", ".refsect", ".chapter")) for name in names
-    )
-    words = [
-        word.lower()
-        for name in names
-        if name[0] in ("." if is_section else ".#") and not _STATE.match(name)
-        for word in (*_WORD.findall(name), "".join(_WORD.findall(name)))
-    ]
-    return frozenset(hint for hint, pattern in _HINTS.items() if any(map(pattern.fullmatch, words)))
-
-
-def _outermost(elements: Iterable[Element]) -> Iterator[Element]:
-    end = -1
-    for element in elements:
-        if element.first > end:
-            end = element.last
-            yield element
-
-
-def _merged(found: list[Element], more: Iterable[Element]) -> list[Element]:
-    return list(_outermost(sorted([*found, *more], key=lambda element: element.first)))
-
-
-def _places(elements: list[Element]) -> set[int]:
-    return {place for outer in _merged(elements, ()) for place in range(outer.first, outer.last)}

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from searchlab.ingest.extract.main_content import is_note
+from searchlab.ingest.extract.page_roles import is_note
 from searchlab.ingest.extract.page_tree import INLINE, Element, Page
 from searchlab.ingest.sections import DEEPEST_HEADING, MAX_HEADING, Heading
 
@@ -17,6 +17,7 @@ Spans = dict[Element, list[int]]  # the start and end in the text of each elemen
 _CAPTION, _TERM = 7, 8
 _MAX_SIGNATURE = 60  # characters
 _MAX_CAPTION = 120
+_STARTING_TAGS = {"dt", "tr", "li", "p"}  # Beside headings, only these may start a section.
 _TERM_TAGS = {"code", "tt", "kbd", "samp", "var", "dfn", "b", "strong", "th"}
 _GENERATED_ID = re.compile(r"(id[mp]?|index|SEC|x)?[-_.\d]+")
 _PARAMETERS = re.compile(r"(?<=[\w>]) ?\(.{12,}\)")
@@ -99,15 +100,15 @@ class _Outliner:
         self._resume = 0  # the first node after those that the last heading was made of
 
     def headings(self) -> list[Heading]:
-        for element in self._spans:
-            if element.first < self._resume or not element.size:
+        for element in [e for e in self._spans if e.size and (e.rank or e.tag in _STARTING_TAGS)]:
+            if element.first < self._resume:
                 continue
             self._end_scopes(element.first)
             if element.rank:
                 self._heading(element)
             elif element.tag == "dt":
                 self._definition(element)
-            elif element.tag in ("tr", "li", "p") and self._anchors.start_at(element):
+            elif self._anchors.start_at(element):
                 self._entry(element)
         self._end_scopes(len(self._page.nodes))
         return [heading for heading in self._found if heading.start < len(self._text)]

@@ -1,18 +1,14 @@
 """A web page's visible elements and texts, in the order of its source."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
-from html.parser import HTMLParser
-from typing import NamedTuple, Self
+from itertools import islice
+from typing import NamedTuple
 
-from searchlab.ingest.extract.style_sheets import Look, Names, StyleSheets
+from searchlab.ingest.extract.page_tags import RANKS, UNSEEN, Markup, Tag, split_markup, unescape
+from searchlab.ingest.extract.style_sheets import PLAIN, Look, Names, StyleSheets
 
-_UNSEEN = {
-    *("script", "style", "template", "noscript", "title", "iframe", "noframes", "noembed"),
-    *("datalist", "rp", "audio", "video", "desc", "metadata", "annotation", "annotation-xml"),
-}
 _EMPTY = {
     *("area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param"),
     *("source", "track", "wbr"),
@@ -24,10 +20,11 @@ INLINE = {
     *("strike", "strong", "sub", "sup", "tspan", "tt", "u", "var", "wbr"),
 }
 ON_ONE_LINE = {"td", "th", "img", "label", "button", "input", "time", "q", "data", "select"}
-_NOT_BLOCKS = INLINE | ON_ONE_LINE | _EMPTY | _UNSEEN
 # HTML lets these go unclosed: a tag ends those that it names, if they are innermost.
+# Any other tag starts a block, and ends a paragraph.
 _CELLS, _ITEMS = {"td", "th", "p"}, {"dt", "dd", "p"}
-_ENDS = {
+_ENDS: dict[str, Container[str]] = {
+    **dict.fromkeys(INLINE | ON_ONE_LINE | _EMPTY | UNSEEN, ()),
     "a": {"a"},
     "li": {"li", "p"},
     "dt": _ITEMS,
@@ -41,9 +38,7 @@ _ENDS = {
     "tbody": {"thead", "tbody", "tr", *_CELLS},
 }
 _UNSEEN_INPUTS = ("hidden", "password", "checkbox", "radio", "file", "image", "range", "color")
-_FLEX_CLASSES = {".flex", ".grid", ".inline-flex", ".d-flex", ".d-inline-flex", ".d-grid"}
-_RANKS = {f"h{rank}": rank for rank in range(1, 7)}
-_PLAIN = Look()
+_LINE_BREAK = split_markup("<br>").tags[-1]
 _MAX_NODES = 1000
 MAX_ANCESTORS = 64
 
@@ -51,8 +46,9 @@ MAX_ANCESTORS = 64
 @dataclass(slots=True, eq=False)
 class Element:
     tag: str
-    attributes: dict[str, str | None]
+    attributes: dict[str, str]
     names: Names
+    rank: int  # from 1 to 6 for a heading, and 0 for any other element
     look: Look  # `hides` is inherited, and `is_box` holds for the child of a flex or grid.
     parent: "Element | None"
     first: int  # its place in `Page.nodes`
@@ -61,7 +57,7 @@ class Element:
     size: int = 0  # how many visible characters it holds
 
     def get(self, attribute: str) -> str:
-        return self.attributes.get(attribute) or ""
+        return self.attributes.get(attribute, "")
 
     def holds(self, other: "Element") -> bool:
         return self.first <= other.first <= self.last
@@ -78,15 +74,9 @@ class Element:
     def end(self) -> int:
         return self.position + self.size
 
-    @property
-    def rank(self) -> int:
-        """From 1 to 6 for a heading, and 0 for any other element."""
-        if self.tag in _RANKS or self.attributes.get("role") == "heading":
-            return _RANKS.get("h" + self.get("aria-level")) or _RANKS.get(self.tag, 2)
-        return 0
 
-
-class Text(NamedTuple):
+@dataclass(slots=True)
+class Text:
     line: int
     data: str
     parent: Element
@@ -98,16 +88,16 @@ class Page(NamedTuple):
     elements: list[Element]  # The first holds the whole page.
     styles: StyleSheets
 
-    def inner(self, element: Element) -> Iterator[Element]:
+    def inner(self, element: Element) -> list[Element]:
         """The first elements within it, at any depth."""
-        return (node for node in self._opening(element) if isinstance(node, Element))
+        return [node for node in self._opening(element) if type(node) is Element]
 
-    def texts(self, element: Element) -> Iterator[Text]:
+    def texts(self, element: Element) -> list[Text]:
         """The first texts within it, at any depth."""
-        return (node for node in self._opening(element) if isinstance(node, Text))
+        return [node for node in self._opening(element) if type(node) is Text]
 
     def text(self, element: Element) -> str:
-        return " ".join("".join(text.data for text in self.texts(element)).split())
+        return " ".join("".join([text.data for text in self.texts(element)]).split())
 
     def children(self, element: Element) -> Iterator[Element | Text]:
         place = element.first + 1
@@ -121,100 +111,99 @@ class Page(NamedTuple):
 
 
 def parse_page(source: str) -> Page:
-    styles = StyleSheets()
-    parser = _PageParser(styles).read(source)
-    if parser.has_late_styles:  # They hold for what comes before them too.
-        parser = _PageParser(styles).read(source)
-    return Page(" ".join("".join(parser.title).split()), parser.nodes, parser.elements, styles)
+    markup = split_markup(source)
+    styles = _style_sheets(markup.tags)  # First, since they hold for what comes before them too.
+    tree = _TreeBuilder(markup, styles)
+    return Page(" ".join("".join(tree.title).split()), tree.nodes, tree.elements, styles)
 
 
-class _PageParser(HTMLParser):
-    def __init__(self, styles: StyleSheets) -> None:
-        super().__init__()
-        root = Element("body", {}, Names(), _PLAIN, None, 0, 0)
+def _style_sheets(tags: list[Tag]) -> StyleSheets:
+    styles, is_for_no_scripts = StyleSheets(), False
+    for tag in tags:
+        if tag.name == "noscript":
+            is_for_no_scripts = not tag.ends
+        elif tag.code and tag.name == "style" and not is_for_no_scripts:
+            styles.add(tag.code, tag.attributes.get("media", ""))
+    return styles
+
+
+class _TreeBuilder:
+    def __init__(self, markup: Markup, styles: StyleSheets) -> None:
+        root = Element("body", {}, Names(), 0, PLAIN, None, 0, 0)
         self.title: list[str] = []
         self.nodes: list[Element | Text | None] = [root]
         self.elements = [root]
-        self.has_late_styles = False
         self._position = 0
         self._styles = styles
         self._open = [root]
-        self._open_counts: Counter[str] = Counter()
-
-    def read(self, source: str) -> Self:
-        self.feed(source)
-        self.close()
+        self._open_counts: defaultdict[str, int] = defaultdict(int)
+        for tag, text, line in zip(*markup, strict=True):
+            if tag.starts:
+                self._start(tag, line)
+            if tag.ends:
+                self._end(tag.name, line)
+            if text:
+                self._add_text(unescape(text) if "&" in text else text, line)
         while self._open:
-            self._end(self._open.pop())
-        return self
+            self._end_innermost()
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        ends = _ENDS.get(tag, () if tag in _NOT_BLOCKS else ("p",))
-        while self._open[-1].tag in ends:
-            self.handle_endtag(self._open[-1].tag)
-        element = self._element(tag, dict(attrs))
-        if not element.look.hides:
+    def _start(self, tag: Tag, line: int) -> None:
+        name = tag.name
+        ends = _ENDS.get(name, ("p",))
+        while (parent := self._open[-1]).tag in ends:
+            self._end_innermost()
+        look = tag.look
+        if not (look is parent.look is PLAIN and self._styles.subjects.isdisjoint(tag.names)):
+            look = self._look(tag, parent)
+        first = len(self.nodes)
+        element = Element(
+            name, tag.attributes, tag.names, tag.rank, look, parent, first, self._position
+        )
+        if not look.hides:
             self.nodes.append(element)
             self.elements.append(element)
-        if tag not in _EMPTY:
-            self._open.append(element)
-            self._open_counts[tag] += 1
-            return
-        self._end(element)
-        if tag == "input" and not element.look.hides:
-            value = element.get("value")
-            if value and element.get("type").lower() not in _UNSEEN_INPUTS:
-                self.handle_data(value + " ")
+        self._open.append(element)
+        self._open_counts[name] += 1
+        if name in _EMPTY:
+            self._end_innermost()
+            is_field = name == "input" and element.get("type").lower() not in _UNSEEN_INPUTS
+            if is_field and element.get("value") and not look.hides:
+                self._add_text(element.get("value").replace("\n", " ") + " ", line)
 
-    def handle_endtag(self, tag: str) -> None:
-        if tag in ("p", "br") and not self._open_counts[tag]:
-            self.handle_starttag("br", [])  # Browsers take these for elements of their own.
-        if tag in _RANKS and not self._open_counts[tag]:  # Any heading's end tag ends a heading.
-            tag = next((other for other in _RANKS if self._open_counts[other]), tag)
-        closed = None
-        while closed != tag and self._open_counts[tag]:
-            element = self._open.pop()
-            closed = element.tag
-            self._open_counts[closed] -= 1
-            self._end(element)
+    def _end(self, name: str, line: int) -> None:
+        if not self._open_counts[name]:
+            if name in ("p", "br"):  # Browsers take these for elements of their own.
+                self._start(_LINE_BREAK, line)
+            # Any heading's end tag ends a heading.
+            others = (other for other in RANKS if name in RANKS and self._open_counts[other])
+            if not (name := next(others, "")):
+                return
+        while self._end_innermost() != name:
+            pass
 
-    def handle_data(self, data: str) -> None:
+    def _end_innermost(self) -> str:
+        """Returns its tag."""
+        element = self._open.pop()
+        self._open_counts[element.tag] -= 1
+        if not element.look.hides:
+            element.last = len(self.nodes)
+            element.size = self._position - element.position
+            self.nodes.append(None)
+        return element.tag
+
+    def _add_text(self, data: str, line: int) -> None:
         parent = self._open[-1]
         if not parent.look.hides:
-            self.nodes.append(Text(self.getpos()[0], data, parent))
+            self.nodes.append(Text(line, data, parent))
             self._position += len(data.strip())
         elif self._open_counts["title"] and not self._open_counts["svg"]:
             self.title.append(data)
-        elif self._open_counts["style"] and not self._open_counts["noscript"]:
-            self._styles.add(data, parent.get("media"))
-            self.has_late_styles |= self._position > 0
 
-    def _end(self, element: Element) -> None:
-        if not element.look.hides:
-            element.last, element.size = len(self.nodes), self._position - element.position
-            self.nodes.append(None)
-
-    def _element(self, tag: str, attributes: dict[str, str | None]) -> Element:
-        parent = self._open[-1]
-        names = _names(tag, attributes.get("id") or "", attributes.get("class") or "")
-        look, style = _PLAIN, attributes.get("style") or ""
-        if style or self._styles.may_match(names):
-            ancestors = [element.names for element in self._open[-MAX_ANCESTORS:]]
-            look = self._styles.look(names, ancestors, style)
-        hides = (
-            look.hides
-            or attributes.get("hidden", "until-found") != "until-found"
-            or (tag == "dialog" and "open" not in attributes)
-        )
-        # Pages hide their whole body until a script has run.
-        hides = (hides and tag not in ("html", "body")) or tag in _UNSEEN or parent.look.hides
-        is_box = look.is_box or parent.look.has_boxes
-        is_box |= tag == "tspan" and "x" in attributes  # SVG starts each line so.
-        has_boxes = look.has_boxes or not names.isdisjoint(_FLEX_CLASSES)
-        look = Look(hides, look.shows, is_box, has_boxes) if hides | is_box | has_boxes else _PLAIN
-        return Element(tag, attributes, names, look, parent, len(self.nodes), self._position)
-
-
-@lru_cache(1024)
-def _names(tag: str, identifier: str, classes: str) -> Names:
-    return Names([tag, f"#{identifier}", *("." + name for name in classes.split())])
+    def _look(self, tag: Tag, parent: Element) -> Look:
+        if parent.look.hides:
+            return parent.look
+        ancestors = (element.names for element in islice(reversed(self._open), MAX_ANCESTORS))
+        hides, shows, is_box, has_boxes = self._styles.look(tag.names, ancestors, tag.look)
+        hides &= tag.name not in ("html", "body")  # Pages hide these until a script has run.
+        is_box |= parent.look.has_boxes
+        return Look(hides, shows, is_box, has_boxes) if hides | is_box | has_boxes else PLAIN

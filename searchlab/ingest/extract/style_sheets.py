@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from operator import or_
 from typing import Any, NamedTuple
 
 import tinycss2
@@ -26,6 +27,9 @@ class Look(NamedTuple):
     has_boxes: bool = False  # Its children are.
 
 
+PLAIN = Look()
+
+
 class _Rule(NamedTuple):
     path: list[Names]  # the ancestors that it asks for, then the element
     is_direct: bool  # Each is the parent of the next.
@@ -37,35 +41,44 @@ class StyleSheets:
 
     def __init__(self) -> None:
         self._rules: defaultdict[str, list[_Rule]] = defaultdict(list)
+        self.subjects: set[str] = set()  # No rule changes an element that has none of these names.
 
     def add(self, sheet: str, media: str) -> None:
         for rule in _parse_sheet(sheet, media.strip().lower() in ("", "all", "screen")):
             # A rule that sets only a colour still shows that the page describes that class.
-            self._rules[min(rule.path[-1], default="")] += [rule] * any(rule.look)
+            rules = self._rules[subject := min(rule.path[-1], default="")]
+            if any(rule.look):
+                rules.append(rule)
+                self.subjects.add(subject)
 
     def describes(self, names: Names) -> bool:
         return any(name in self._rules for name in names if name.startswith("."))
 
-    def may_match(self, names: Names) -> bool:
-        return any(map(self._rules.get, names)) if self._rules else False
+    def look(self, names: Names, ancestors: Iterator[Names], own: Look) -> Look:
+        """`ancestors` start with the parent, and `own` is what the element's tag says."""
+        look, around = own, []
+        for subject in self.subjects & names:
+            for rule in self._rules[subject]:
+                if len(rule.path) > 1:
+                    around += ancestors
+                if _matches(rule, names, around):
+                    look = _combined(look, rule.look)
+        return look._replace(hides=own.hides) if look.hides and look.shows else look
 
-    def look(self, names: Names, ancestors: Sequence[Names], style: str) -> Look:
-        inline = _parse_style(style) if style else Look()
-        if not self._rules:
-            return inline
-        rules = (rule for name in names for rule in self._rules.get(name, ()))
-        looks = [rule.look for rule in rules if _matches(rule, names, ancestors)]
-        hides, shows, is_box, has_boxes = map(any, zip(inline, *looks, strict=True))
-        return Look(inline.hides or (hides and not shows), shows, is_box, has_boxes)
+
+@cache
+def _combined(one: Look, other: Look) -> Look:
+    return Look(*map(or_, one, other))
 
 
 def _matches(rule: _Rule, names: Names, ancestors: Sequence[Names]) -> bool:
     if not rule.path[-1] <= names:
         return False
-    nearest = reversed(ancestors)
-    if rule.is_direct:
-        return all(wanted <= next(nearest, Names()) for wanted in rule.path[-2::-1])
-    return all(any(wanted <= found for found in nearest) for wanted in rule.path[-2::-1])
+    nearest = iter(ancestors)
+    for wanted in rule.path[-2::-1]:
+        if not any(map(wanted.issubset, [next(nearest, Names())] if rule.is_direct else nearest)):
+            return False
+    return True
 
 
 @lru_cache(8)  # The pages of a site share theirs.
@@ -100,11 +113,12 @@ def _names(compound: str) -> Names:
 
 
 @lru_cache(4096)
-def _parse_style(style: str) -> Look:
+def parse_style(style: str) -> Look:
     try:
-        return _look(style)
+        look = _look(style)
     except RecursionError:
-        return Look()
+        return PLAIN
+    return look if any(look) else PLAIN
 
 
 def _look(block: Any) -> Look:

@@ -3,11 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Container
+from itertools import islice
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest.extract.extracted import Extracted, Layout
 from searchlab.ingest.extract.main_content import find_boilerplate
 from searchlab.ingest.extract.page_headings import Spans, find_headings
+from searchlab.ingest.extract.page_tags import WRITTEN_BREAK
 from searchlab.ingest.extract.page_tree import (
     INLINE,
     MAX_ANCESTORS,
@@ -33,8 +35,8 @@ def read_html(file: InputFile) -> Extracted:
 def read_page(name: str, source: str, keeps_boilerplate: bool = False) -> Extracted:
     try:
         page = parse_page(source)
-    except AssertionError as error:  # How the parser refuses a malformed <![ section.
-        raise UnreadableError(name, f"it is not sound HTML ({error})") from None
+    except ValueError:  # Python refuses to convert so many digits.
+        raise UnreadableError(name, "it has a character's number of thousands of digits") from None
     writer = _TextWriter(page, () if keeps_boilerplate else find_boilerplate(page, name))
     text = "".join(writer.parts).rstrip()
     headings = find_headings(page, text, writer.spans)
@@ -47,6 +49,7 @@ class _TextWriter:
         self.line_starts: list[int] = []  # for each line of the file, where its text begins
         self.spans: Spans = {}
         self._size = 0
+        self._last = "\n"  # character
         self._styles = page.styles
         self._open: list[Element] = []
         self._open_counts: defaultdict[str, int] = defaultdict(int)
@@ -58,10 +61,8 @@ class _TextWriter:
         self._write(page, left_out)
 
     def _write(self, page: Page, left_out: Container[Element]) -> None:
-        resume = 0
-        for place, node in enumerate(page.nodes):
-            if place < resume:
-                continue
+        nodes = iter(page.nodes)
+        for node in nodes:
             if node is None:
                 element = self._open.pop()
                 self._open_counts[element.tag] -= 1
@@ -70,7 +71,8 @@ class _TextWriter:
             elif isinstance(node, Text):
                 self._write_text(node)
             elif node in left_out:
-                resume, self._is_cut = node.last + 1, True
+                next(islice(nodes, node.last - node.first - 1, None))  # Go on after its end.
+                self._is_cut = True
                 if node.tag != "button":
                     self._separate(node, [])
             else:
@@ -80,28 +82,27 @@ class _TextWriter:
                 self._open_counts[node.tag] += 1
 
     def _write_text(self, node: Text) -> None:
-        first_line, data, _ = node
+        data, line = node.data, node.line
         if self._open_counts["rt"]:
             self._readings.append(data.strip())
             return
         if self._ended or self._begun or self._is_cut:
-            if self.parts and self._is_apart(self.parts[-1], data):
+            if self._last.isalnum() and data[:1].isalnum() and self._is_apart(data):
                 self._add(" ")
             self._ended, self._begun, self._is_cut = [], [], False
         is_verbatim = self._open_counts["pre"]
-        for line, text in enumerate(data.split("\n"), first_line):
-            if line > first_line:
+        for text in data.split("\n"):
+            if line > node.line:
                 self._add("\n" if is_verbatim else " ")
             if line > len(self.line_starts):
                 self.line_starts += [self._size] * (line - len(self.line_starts))
             if text:
-                self._add(text if is_verbatim else _SPACES.sub(" ", text))
+                self._add(text.replace(WRITTEN_BREAK, "\n") if is_verbatim else _collapsed(text))
+            line += 1
 
-    def _is_apart(self, before: str, after: str) -> bool:
-        """Whether two texts with only inline tags between them are two words."""
-        last, first = before[-1], after[:1]
-        if not (last.isalnum() and first.isalnum()):
-            return False
+    def _is_apart(self, after: str) -> bool:
+        """Whether letters or digits with only inline tags between them belong to two words."""
+        before, last, first = self.parts[-1], self._last, after[0]
         if self._is_cut:
             return True
         edges = self._ended + self._begun
@@ -150,13 +151,18 @@ class _TextWriter:
         if self._readings:
             self._add(" " + " ".join(self._readings))
             self._readings = []
-        if self.parts and not self.parts[-1].endswith("\n"):
+        if self._last != "\n":
             self._add("\n")
 
     def _add(self, text: str) -> None:
-        is_after_blank = not self.parts or self.parts[-1][-1].isspace()
-        if is_after_blank and not self._open_counts["pre"]:
+        if self._last.isspace() and not self._open_counts["pre"]:
             text = text.lstrip(" ")
         if text:
             self.parts.append(text)
             self._size += len(text)
+            self._last = text[-1]
+
+
+def _collapsed(text: str) -> str:
+    """With one blank for each run of white space."""
+    return text if text.isprintable() and "  " not in text else _SPACES.sub(" ", text)
