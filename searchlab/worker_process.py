@@ -1,4 +1,4 @@
-"""A second Python process to call functions in, for work that cannot share this one.
+"""Other Python processes to call functions in, for work that cannot share this one.
 
 multiprocessing and concurrent.futures cannot do this for a library: forking is unsafe beside
 threads, and spawning runs the caller's script again. loky avoids both, but its workers import from
@@ -11,12 +11,14 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from logging.handlers import QueueHandler
 from pathlib import Path
+from queue import SimpleQueue
 from types import SimpleNamespace
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO, Self, TypeVar
 
 from searchlab.errors import SearchlabError
 
@@ -34,8 +36,10 @@ class WorkerProcess:
     def __init__(self) -> None:
         # A relative entry would import the files of whatever folder the user is now in.
         folders = [entry for entry in map(str, sys.path) if Path(entry).is_absolute()]
+        if (home := str(Path(__file__).parents[1])) not in folders:
+            folders.insert(0, home)  # Another copy of this package may be installed.
         settings = {
-            "PYTHONPATH": os.pathsep.join([*folders, str(Path(__file__).parents[1])]),
+            "PYTHONPATH": os.pathsep.join(folders),
             "OPENBLAS_NUM_THREADS": "1",  # NumPy's idle threads would spin on the parent's core.
         }
         reading, writing = os.pipe()  # Not stdout, where Python's start-up files may print.
@@ -58,7 +62,7 @@ class WorkerProcess:
             requests.write(pickle.dumps((function, arguments)))
             requests.flush()
             while isinstance(reply := pickle.load(self._replies), logging.LogRecord):
-                logging.getLogger(reply.name).log(reply.levelno, "%s", reply.msg)
+                log_again(reply)
         except (BrokenPipeError, EOFError, pickle.UnpicklingError):
             raise SearchlabError(
                 f"A helper process ended with status {self._process.wait()}, perhaps for want of "
@@ -77,6 +81,65 @@ class WorkerProcess:
     def close(self) -> None:
         with suppress(BrokenPipeError), self._replies, self._process:
             self.stop()
+
+
+class WorkerPool:
+    """Calls start in the order of their submission, each in whichever worker is free."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._idle: SimpleQueue[WorkerProcess] = SimpleQueue()
+        self._threads = ThreadPoolExecutor(size)
+        self._workers: list[WorkerProcess] = []
+
+    @classmethod
+    def start(cls, size: int, trial: Callable[..., object], *arguments: object) -> Self | None:
+        """None inside a program that is not Python, or if a worker fails at the trial call."""
+        if not Path(sys.executable or "").name.lower().startswith("python"):
+            return None
+        with suppress(Exception), ExitStack() as on_failure:
+            on_failure.callback((pool := cls(size)).close)
+            for _ in range(size):
+                pool._workers.append(WorkerProcess())
+                pool._idle.put(pool._workers[-1])
+            for call in [pool.submit(trial, *arguments) for _ in range(size)]:
+                call.result()
+            on_failure.pop_all()
+            return pool
+        return None
+
+    def submit(self, function: Callable[..., Result], *arguments: object) -> Future[Result]:
+        return self._threads.submit(self._call, function, *arguments)
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.stop()  # This frees the threads that wait for them.
+        self._threads.shutdown(cancel_futures=True)
+        for worker in self._workers:
+            worker.close()
+
+    def _call(self, function: Callable[..., Result], *arguments: object) -> Result:
+        worker = self._idle.get()
+        try:
+            return worker.call(function, *arguments)
+        finally:
+            self._idle.put(worker)
+
+
+@contextmanager
+def held_logs() -> Iterator[list[logging.LogRecord]]:
+    """In a worker, collect what is logged, for the parent to `log_again` when it chooses."""
+    log = logging.getLogger("searchlab")
+    records: list[logging.LogRecord] = []
+    usual, log.handlers = log.handlers, [QueueHandler(SimpleNamespace(put_nowait=records.append))]
+    try:
+        yield records
+    finally:
+        log.handlers = usual
+
+
+def log_again(record: logging.LogRecord) -> None:
+    logging.getLogger(record.name).log(record.levelno, "%s", record.msg)
 
 
 def _serve(replies: BinaryIO) -> None:

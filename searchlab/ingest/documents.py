@@ -9,8 +9,6 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 from uuid import UUID
 
-import numpy as np
-
 from searchlab.errors import InputError, Place, UnreadableError
 from searchlab.ingest.fields import (
     MAX_DOCUMENT_CHARACTERS,
@@ -220,8 +218,6 @@ def _plain(value: Any) -> Any:
     """What JSON lacks but a table's row is likely to hold."""
     if isinstance(value, date | time):
         return iso_text(value)
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
     if isinstance(value, Decimal):
         is_held = not value.is_finite() or Decimal(repr(float(value))) == value
         return float(value) if is_held and abs(float(value)) < 2**53 else f"{value:f}"
@@ -229,6 +225,10 @@ def _plain(value: Any) -> Any:
         return str(value)
     if isinstance(value, bytes):
         return f"<{len(value)} bytes>"
+    import numpy as np  # The workers that read a folder's files are spared this.
+
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
     raise TypeError(f"it has a {type(value).__name__}")
 
 

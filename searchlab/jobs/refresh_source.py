@@ -3,15 +3,16 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 
 from searchlab.errors import InputError, SearchlabError, UnreadableError
 from searchlab.ingest.documents import Skipped, SourceDocument
+from searchlab.ingest.file_documents import Contents
 from searchlab.ingest.file_state import Inspection
 from searchlab.ingest.formats import FORMATS
 from searchlab.ingest.input_file import NotTextError
 from searchlab.ingest.sources import file_key
-from searchlab.ingest.sources.source import Source
+from searchlab.ingest.sources.source import Request, Source
 from searchlab.ingest.sources.source_kinds import source_exists
 from searchlab.messages import described, plural
 from searchlab.store.document_writer import DocumentWriter, Omission, id_clash
@@ -97,13 +98,16 @@ class Refresh:
         return False
 
     def read(self) -> None:
-        for file, inspection in self._unread:
-            try:
-                self._read_file(file, inspection)
-            except UnreadableError as error:
-                if file.number:
-                    self._give_up(file, is_appended=bool(inspection and inspection.appended_at))
-                self._skip_file(error, was_indexed=bool(file.number))
+        requests = [Request(file.name, seen, file.format) for file, seen in self._unread]
+        with closing(self._source.read_each(requests)) as readings:
+            for (file, inspection), reading in zip(self._unread, readings, strict=True):
+                is_appended = bool(inspection and inspection.appended_at)
+                try:
+                    self._read_file(file, reading, is_appended)
+                except UnreadableError as error:
+                    if file.number:
+                        self._give_up(file, is_appended)
+                    self._skip_file(error, was_indexed=bool(file.number))
         if not self._has_kept:  # A field may be missing from the few records that changed.
             self._source.reader.maker.check_named_fields(self._name)
         for cause, paths in self._other_kinds.items():
@@ -189,8 +193,10 @@ class Refresh:
         elif inspection.state != file.state:
             self._tables.save_file(file._replace(state=inspection.state))
 
-    def _read_file(self, file: SourceFile, inspection: Inspection | None) -> None:
-        with self._source.read(file.name, inspection, file.format) as contents:
+    def _read_file(
+        self, file: SourceFile, reading: AbstractContextManager[Contents], is_appended: bool
+    ) -> None:
+        with reading as contents:
             if contents.whole:
                 self._writer.follow_rename(contents.whole, contents.state.digest)
             if contents.path:
@@ -201,7 +207,7 @@ class Refresh:
             same = contents.whole if is_reread else None
             with self._writer.keeping_grades(same.id) if same else nullcontext():
                 is_current = self._put(file, contents.documents)
-        if not (inspection and inspection.appended_at):
+        if not is_appended:
             self._read_to_the_end.add(file.number)
         if self._source.is_repeatable:
             self._tables.save_file(

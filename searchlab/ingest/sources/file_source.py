@@ -10,10 +10,10 @@ from searchlab.errors import UnreadableError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.file_documents import Contents
 from searchlab.ingest.file_state import FileState, Inspection, has_changed, inspect
-from searchlab.ingest.formats import FORMATS
-from searchlab.ingest.input_file import open_input
+from searchlab.ingest.formats import FORMATS, Format
+from searchlab.ingest.input_file import STDIN, InputFile, open_input
 from searchlab.ingest.sources import file_key
-from searchlab.ingest.sources.source import Input, Source
+from searchlab.ingest.sources.source import Input, Request, Source
 
 
 class FileSource(Source):
@@ -40,12 +40,28 @@ class FileSource(Source):
 
     @contextmanager
     def read(self, name: str, inspection: Inspection | None, old_format: str) -> Iterator[Contents]:
+        with self._open(name, inspection, old_format) as (file, row):
+            yield self._contents(name, inspection, file, row)
+
+    def read_whole(self, request: Request) -> Contents | None:
+        """A file that is one document, which needs no open file afterwards. None for records."""
+        with self._open(*request) as (file, row):
+            return None if row.has_records else self._contents(*request[:2], file, row)
+
+    @contextmanager
+    def _open(
+        self, name: str, inspection: Inspection | None, old_format: str
+    ) -> Iterator[tuple[InputFile, Format]]:
         start = inspection.appended_at if inspection else None
         with open_input(self.shown(name), self.options.encoding, start) as file:
-            row = FORMATS[old_format] if start else self.reader.format_of(file)
-            # The format comes first, so that no film is hashed only to be skipped.
-            state = (inspection or inspect(self.local_path(name), FileState())).state
-            yield self.reader.contents(file, row, file_key(self.label, name))._replace(state=state)
+            yield file, FORMATS[old_format] if start else self.reader.format_of(file)
+
+    def _contents(
+        self, name: str, inspection: Inspection | None, file: InputFile, row: Format
+    ) -> Contents:
+        # The format comes first, so that no film is hashed only to be skipped.
+        state = (inspection or inspect(self.local_path(name), FileState())).state
+        return self.reader.contents(file, row, file_key(self.label, name))._replace(state=state)
 
     def preview(self, name: str) -> tuple[str, int]:
         return self.reader.preview(self.shown(name))
@@ -81,4 +97,8 @@ class FileSource(Source):
         return Path(self.location, name)
 
     def shown(self, name: str) -> str:
-        return str(Path(self.given, name)) if name else str(os.fspath(self.given))
+        if not name:
+            return str(os.fspath(self.given))
+        path = str(Path(self.given, name))
+        # In the folder ".", a file's name alone could stand for stdin or for a home folder.
+        return f"./{path}" if path == name and (name == STDIN or name[0] == "~") else path

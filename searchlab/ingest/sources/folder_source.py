@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -14,7 +14,8 @@ from searchlab.ingest.file_state import FileState, has_changed
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.sources.file_source import FileSource
 from searchlab.ingest.sources.git_ignore import GitIgnore
-from searchlab.ingest.sources.source import Entry, Input
+from searchlab.ingest.sources.read_ahead import read_ahead
+from searchlab.ingest.sources.source import Entry, Input, Readings, Request
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,11 @@ class FolderSource(FileSource):
                     self.shown(folder),
                 )
             yield entry
+
+    def read_each(self, requests: Iterable[Request]) -> Readings:
+        # Workers get a copy that has read no records, and holds no class of the caller's.
+        copy = FolderSource(os.fspath(self.given), self.location, self.label, self.options)
+        return read_ahead(self, requests, copy.read_whole)
 
     def is_outdated(self, name: str, old_state: FileState, old_format: str) -> bool:
         path = self.local_path(name)

@@ -6,7 +6,7 @@ A file or a stream is a single entry, whose name is empty.
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from searchlab.ingest.file_state import FileState, Inspection
 from searchlab.ingest.reader_options import ReaderOptions
 
 Input = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+Readings = Generator[AbstractContextManager[Contents], None, None]
 
 
 class Entry(NamedTuple):
@@ -24,6 +25,14 @@ class Entry(NamedTuple):
     left_out: str = ""  # why it is not read, if it is not
     error: UnreadableError | None = None  # then what lies at or below it is unknown
     is_link_out: bool = False  # The user is told of these, unlike other entries that are left out.
+
+
+class Request(NamedTuple):
+    """The arguments of `Source.read`."""
+
+    name: str
+    inspection: Inspection | None
+    old_format: str
 
 
 class Source(ABC):
@@ -72,6 +81,10 @@ class Source(ABC):
         self, name: str, inspection: Inspection | None, old_format: str
     ) -> AbstractContextManager[Contents]:
         """Open an entry, which `inspect` may just have seen. Raises UnreadableError."""
+
+    def read_each(self, requests: Iterable[Request]) -> Readings:
+        """`read` for each, in order. A source may work ahead, until the generator is closed."""
+        return (self.read(*request) for request in requests)
 
     def preview(self, name: str) -> tuple[str, int]:
         """An entry's format and its size in bytes. Raises UnreadableError."""
