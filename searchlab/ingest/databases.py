@@ -35,7 +35,7 @@ def is_database(path: Path) -> bool:
 
 def is_side_file(path: Path) -> bool:
     """Whether it is a database's log, journal or shared memory, where SQLite holds locks too."""
-    name = os.path.realpath(path)
+    name = os.path.realpath(path) if os.path.islink(path) else str(path)  # noqa: PTH114
     return name.endswith(_SIDE_FILES) and is_database(Path(name.rpartition("-")[0]))
 
 

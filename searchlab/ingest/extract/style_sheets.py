@@ -56,7 +56,8 @@ class StyleSheets:
 
     def look(self, names: Names, ancestors: Iterator[Names], own: Look) -> Look:
         """`ancestors` start with the parent, and `own` is what the element's tag says."""
-        look, around = own, []
+        look = own
+        around: list[Names] = []  # listed only if a rule asks for them
         for subject in self.subjects & names:
             for rule in self._rules[subject]:
                 if len(rule.path) > 1:

@@ -24,7 +24,6 @@ from searchlab.ingest.input_file import InputFile
 
 _WHOLE_ITEMS = {"a", "kbd", "code", "del", "s", "strike", "abbr", "cite"}
 _MENUS = ("nav", "menu")
-_SPACES = re.compile(r"\s+")
 _ORDINAL = re.compile(r"st|nd|rd|th|e|er|re|ème")
 
 
@@ -84,7 +83,7 @@ class _TextWriter:
     def _write_text(self, node: Text) -> None:
         data, line = node.data, node.line
         if self._open_counts["rt"]:
-            self._readings.append(data.strip())
+            self._readings.append(_collapsed(data.strip()))
             return
         if self._ended or self._begun or self._is_cut:
             if self._last.isalnum() and data[:1].isalnum() and self._is_apart(data):
@@ -165,4 +164,6 @@ class _TextWriter:
 
 def _collapsed(text: str) -> str:
     """With one blank for each run of white space."""
-    return text if text.isprintable() and "  " not in text else _SPACES.sub(" ", text)
+    if text.isprintable() and "  " not in text:
+        return text
+    return " ".join(f"|{text}|".split())[1:-1]  # The bars keep a blank at either end.
