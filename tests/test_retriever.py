@@ -4,7 +4,9 @@ from pkgutil import resolve_name
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 from sentence_transformers import SentenceTransformer
+from sklearn.preprocessing import normalize
 from support import (
     SAMPLE,
     build,
@@ -110,6 +112,18 @@ def test_layers_must_gain_enough_to_be_worth_their_time(monkeypatch):
     assert (most := gain(0)) > 0.05
     assert gain(most - 0.01) == most
     assert gain(most + 0.01) == 0
+
+
+def test_a_large_corpus_keeps_half_of_its_start(monkeypatch):
+    def table(name, steps):
+        train_small("retriever", name, {"validations": 1}, arch="static", steps=steps)
+        return normalize(load_file(f"{name}/model.safetensors")["tokens.weight"])
+
+    start, trained = table("start", 0), table("small", 12)
+    assert np.abs(start - trained).max() > 0.01
+    large = (0, 1), (0, 0.5)
+    monkeypatch.setattr("searchlab.training.objectives.stem_bag._START_SHARE_BY_PASSAGES", large)
+    np.testing.assert_allclose(table("large", 12), normalize(start + trained), atol=1e-5)
 
 
 def test_a_stage_that_gains_nothing_ends_unless_it_must_spend_its_budget():

@@ -23,6 +23,9 @@ from searchlab.training.data.topics import find_topics
 SVD_PASSAGES = 50_000
 # Of the tokens that the lexical index would not keep: punctuation and stop words.
 _STOPPED_WEIGHT = 0.05
+# A large corpus has more subjects than the table has dimensions, and training takes dimensions from
+# the rare subjects. So the model is a blend with its start (Wortsman et al., 2022).
+_START_SHARE_BY_PASSAGES = (20_000, 100_000), (0, 0.5)
 
 
 class Stems(NamedTuple):
@@ -35,6 +38,8 @@ class StemBag(nn.Module):
 
     stems: Tensor
     topics: Tensor  # of the passages. They are kept here so that a checkpoint holds them.
+    start_vectors: Tensor
+    start_log_weights: Tensor
 
     def __init__(self, stems: Stems, width: int, passages: int) -> None:
         super().__init__()
@@ -43,14 +48,24 @@ class StemBag(nn.Module):
         self.register_buffer("topics", torch.zeros(passages, dtype=torch.int64))
         self.vectors = nn.Parameter(torch.randn(len(self._is_stopped), width))
         self.log_weights = nn.Parameter(torch.zeros(len(self._is_stopped), 1))
+        self.register_buffer("start_vectors", self.vectors.detach().clone())
+        self.register_buffer("start_log_weights", self.log_weights.detach().clone())
+        self._start_share = float(np.interp(passages, *_START_SHARE_BY_PASSAGES))
 
     def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
         stems = self.stems[tokens]
+        vectors, log_weights = (self.vectors, self.log_weights) if self.training else self._blend()
         # The table's rows count by their direction alone, as they will after BERT's first norm.
-        scales = self.log_weights.exp() / self.vectors.norm(dim=1, keepdim=True)
+        scales = log_weights.exp() / vectors.norm(dim=1, keepdim=True)
         weights = functional.embedding(stems, scales)[..., 0] * mask
-        sums = functional.embedding_bag(stems, self.vectors, mode="sum", per_sample_weights=weights)
+        sums = functional.embedding_bag(stems, vectors, mode="sum", per_sample_weights=weights)
         return functional.normalize(sums, dim=-1)
+
+    def _blend(self) -> tuple[Tensor, Tensor]:
+        """The unit vectors and the log weights that are validated, and saved."""
+        vectors = functional.normalize(self.vectors).lerp(self.start_vectors, self._start_share)
+        log_weights = self.log_weights.lerp(self.start_log_weights, self._start_share)
+        return functional.normalize(vectors), log_weights
 
     def start(self, store: TokenStore, random: np.random.Generator, table: Tensor | None) -> None:
         """Weights are IDF. Vectors are those of the SVD, or the means of a given table's."""
@@ -70,7 +85,9 @@ class StemBag(nn.Module):
             vectors = 1e-8 * self.vectors + directions.to(self.vectors.device)
         else:
             vectors = torch.zeros_like(self.vectors).index_add_(0, self.stems, table)
-        self.vectors.copy_(functional.normalize(vectors, dim=1) * width**0.5)
+        self.start_vectors.copy_(functional.normalize(vectors))
+        self.start_log_weights.copy_(self.log_weights)
+        self.vectors.copy_(self.start_vectors * width**0.5)
         rows = self.vectors.numpy(force=True)
 
         def embed(passages: Longs) -> Floats:
@@ -88,16 +105,17 @@ class StemBag(nn.Module):
 
     def fill(self, words: CorpusWords) -> None:
         known = words.rows > 0
-        vectors = functional.normalize(self.vectors, dim=1) * self.log_weights.exp()
-        words.vectors[words.rows[known]] = vectors[self.stems[known]]
+        vectors, log_weights = self._blend()
+        words.vectors[words.rows[known]] = (vectors * log_weights.exp())[self.stems[known]]
 
     def copy_to(self, embedder: Embedder, with_table: bool) -> None:
         """Give each of the embedder's tokens the weight, and perhaps the vector, of its stem."""
         assert embedder.log_weights is not None
-        embedder.log_weights.copy_(self.log_weights[self.stems, 0])
+        vectors, log_weights = self._blend()
+        embedder.log_weights.copy_(log_weights[self.stems, 0])
         if with_table:
-            vectors = functional.normalize(self.vectors, dim=1) * self.vectors.shape[1] ** 0.5
-            embedder.encoder.get_parameter("tokens.weight").copy_(vectors[self.stems])
+            table = vectors[self.stems] * vectors.shape[1] ** 0.5
+            embedder.encoder.get_parameter("tokens.weight").copy_(table)
 
 
 def _word_directions(
