@@ -19,7 +19,7 @@ import searchlab
 from searchlab.encoders.hardware import choose_device
 from searchlab.training.new_networks import PRESETS
 
-# Of the time. A table gets as much as a network gives its own table.
+# Of the time. A table may take as much as a network gives its own, and stops when it stalls.
 SHARES = {"table": 1, "network": 4}
 # The question is what layers gain in time, so they are pretrained, and do not give up early.
 LAYERS_TO_THE_END = {"pretraining": 0.25, "patience": 0}

@@ -6,7 +6,7 @@ chance does not move it.
 """
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -83,32 +83,32 @@ def _earned(sharpness: Sharpness | None, documents: int) -> float | None:
 
 def _limited(weight: float, snapshot: Snapshot, model: VectorModel) -> float:
     """Set by what is known without vectors: how the model was trained, and what it can read."""
-    ordinals = np.linspace(0, snapshot.size - 1, min(snapshot.size, _SAMPLE), dtype=np.int32)
-    excerpts: list[str] = []
-    sums: list[int] = []
-    for ordinal in ordinals:  # One at a time, since a document may be a book.
-        [document] = snapshot.documents_at([ordinal])
-        if document.text:
-            excerpts.append(document.text[:_EXCERPT])
-            sums.extend(checksums([document.text]))
     # It may have been trained to find these very documents by their titles. So its sharpness can
     # only lower its weight, and if it does not, what it has learnt decides.
     if record := read_record(model.model.folder):
-        most = _most_if_trained(record["job"], model.model.folder, sums, snapshot)
+        most = _most_if_trained(record["job"], model.model.folder, snapshot)
         weight = most if weight >= 1 else min(weight, most)
     if (learnt := record.get("text_bytes")) is not None:
         weight *= _along(_BY_TRAINING_BYTES, learnt)
-    weight *= _legibility(snapshot, model, excerpts)
+    weight *= _legibility(snapshot, model)
     # Even the least weight orders the documents that words cannot tell apart.
     return max(round(weight, 1 if weight > 0.1 else 2), WEIGHTS.least)
 
 
-def _most_if_trained(
-    job: dict[str, Any], folder: Path, sample: Sequence[int], snapshot: Snapshot
-) -> float:
+def _sample(snapshot: Snapshot) -> Iterator[str]:
+    """Texts from all over the index, one at a time, since a document may be a book."""
+    for ordinal in np.linspace(0, snapshot.size - 1, min(snapshot.size, _SAMPLE), dtype=np.int32):
+        [document] = snapshot.documents_at([ordinal])
+        if document.text:
+            yield document.text
+
+
+def _most_if_trained(job: dict[str, Any], folder: Path, snapshot: Snapshot) -> float:
     if job["kind"] != "retriever":
         return _NO_RETRIEVER
-    if (learnt := learnt_documents(folder)) is None or not sample:
+    if (learnt := learnt_documents(folder)) is None:
+        return 1
+    if not len(sample := checksums(_sample(snapshot))):
         return 1
     is_learnt = learnt.take(np.searchsorted(learnt, sample), mode="clip") == sample
     overlap = is_learnt.mean() * min(snapshot.size / len(learnt), 1)
@@ -119,9 +119,10 @@ def _most_if_trained(
     return min(most, 1 if job["parent"] else _along(_MOST_BY_DOCUMENTS, snapshot.size))
 
 
-def _legibility(snapshot: Snapshot, model: VectorModel, excerpts: list[str]) -> float:
+def _legibility(snapshot: Snapshot, model: VectorModel) -> float:
     """A tokenizer does not know the words of another language, or spells them out in pieces."""
-    if not (texts := [text for text in map(_letters, excerpts) if text]):
+    excerpts = (_letters(text[:_EXCERPT]) for text in _sample(snapshot))
+    if not (texts := list(filter(None, excerpts))):
         return 1
     words = np.diff(snapshot.analyzer.analyze(texts).offsets)
     frame = len(model.splitter.blank().input)

@@ -129,7 +129,9 @@ class Trainer:
                 is_due = int(done * self._options.validations) > state.validations
                 if is_due or self._is_at_check(stage):
                     self._keep_if_best(stage, trained)
-                    done = 1 if steps is None and self._has_stalled(stage) else done
+                    if steps is None and self._has_stalled(stage):
+                        done, span = 1, f"{state.lowest_step:,} to {state.step:,}"
+                        self._say(stage, f"no gain from step {span}, so it ends early")
                     state.validations = int(done * self._options.validations)
                 state.round_steps = 0
                 # A large model on a slow disk spends no more than a tenth of its time saving.
@@ -202,8 +204,7 @@ class Trainer:
             self._shown = time.monotonic()
             left = timedelta(seconds=round((self.seconds - state.started) * (1 - done) / done))
             line = f"step {state.step:,}, loss {loss:.3f}, {speed:,.0f} tokens/s, {left} left"
-            if processes.is_leader:
-                log.info("%s: %s.", stage.name.capitalize(), line)
+            self._say(stage, line)
         return done
 
     def _step(self, objective: nn.Module, optimiser: Any, batches: list[TrainingBatch]) -> Tensor:
@@ -252,12 +253,11 @@ class Trainer:
         """A long stage gains more slowly, so it gets longer to show that it still does."""
         state = self._state
         patience = max(stage.patience * stage.check_steps or math.inf, state.lowest_step / 2)
-        if (
-            has_stalled := state.step - state.lowest_step >= patience
-        ) and self._processes.is_leader:
-            line = f"no gain from step {state.lowest_step:,} to {state.step:,}, so it ends early"
+        return state.step - state.lowest_step >= patience
+
+    def _say(self, stage: Stage, line: str) -> None:
+        if self._processes.is_leader:
             log.info("%s: %s.", stage.name.capitalize(), line)
-        return has_stalled
 
     def _done(self, stage: Stage, steps: int | None) -> float:
         state = self._state
@@ -306,7 +306,8 @@ class Trainer:
         state = self._state
         if loss < state.lowest:
             state.lowest, state.lowest_step = loss, state.step
-        if loss < min(state.best, (1 - stage.least_gain) * state.before) or stage.keeps_last:
+        enough = state.before - stage.least_gain * abs(state.before)
+        if loss < min(state.best, enough) or stage.keeps_last:
             state.best, self._best = loss, resume_state.copy_of(trained)
 
     def _check_finite(self, stage: Stage, loss: float) -> None:

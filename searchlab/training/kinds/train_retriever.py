@@ -91,6 +91,16 @@ class RetrieverOptions(WordTableOptions):
             validations=3 if request.queries else 12,
         )
 
+    def is_mixed(self, layers: int) -> list[bool]:
+        """For the word table and each layer, whether the vectors use it."""
+        known = list(map(str, range(layers + 1)))
+        listed = self.layers_mixed.split(",") if self.layers_mixed else known
+        if not (chosen := set(map(str.strip, listed))) <= set(known):
+            raise UsageError(
+                f"The setting layers_mixed takes layers from 0 to {layers}, such as 0,{layers}."
+            )
+        return [layer in chosen for layer in known]
+
 
 def plan(context: TrainingContext, options: RetrieverOptions) -> TrainingPlan:
     if options.words + options.pretraining > 1:
@@ -98,8 +108,7 @@ def plan(context: TrainingContext, options: RetrieverOptions) -> TrainingPlan:
     checkpoint = context.parent or context.new_checkpoint(partial(_new_model, context, options))
     embedder = load_embedder(checkpoint, checkpoint.document_prompt)
     if options.layers_mixed:
-        layers = checkpoint.network.state_layers - 1
-        embedder.mix = ScalarMix(_mixed_layers(options.layers_mixed, layers))
+        embedder.mix = ScalarMix(options.is_mixed(checkpoint.network.state_layers - 1))
     pairs = RetrievalPairs(checkpoint, context.tokens(checkpoint, context.corpus))
     if context.request.queries:
         validation = pairs.read_judged(context, options.aside, context.random(1))
@@ -129,23 +138,13 @@ def _new_model(context: TrainingContext, options: RetrieverOptions) -> tuple[Emb
     # The network starts as its word table, so its layers stay only if they do better.
     # A mix without the table needs them, since a muted LSTM gives only zeros.
     layers = network.settings.layers
-    mixes_table = not options.layers_mixed or _mixed_layers(options.layers_mixed, layers)[0]
-    if network.word_table is not None and mixes_table:
+    if network.word_table is not None and options.is_mixed(layers)[0]:
         for weight in network.context_weights():
             nn.init.zeros_(weight)
     # Pretraining moves the layers with no regard to ranking, so they then start with little weight.
     mix = ScalarMix([8 * layers if options.pretraining else 1, *[1] * layers]) if layers else None
     token_weights = torch.ones(network.settings.vocabulary)
     return Embedder(network, mix=mix, token_weights=token_weights), tokenizer
-
-
-def _mixed_layers(listed: str, layers: int) -> list[bool]:
-    chosen, known = {part.strip() for part in listed.split(",")}, list(map(str, range(layers + 1)))
-    if not chosen <= set(known):
-        raise UsageError(
-            f"The setting layers_mixed takes layers from 0 to {layers}, such as 0,{layers}."
-        )
-    return [layer in chosen for layer in known]
 
 
 @dataclass
@@ -239,20 +238,31 @@ class _Stages:
         )
 
     def _contrastive(self) -> Stage:
+        options = self.options
+        stage = self._against_bank() if options.bank else self._in_batch()
+        stage = replace(stage, lr_scale=self._lr_scale, end=self._report_muted)
+        if self.context.parent:
+            return stage
+        starts_muted = self.embedder.encoder.is_muted and not options.pretraining
+        return replace(
+            stage,
+            check_steps=_CHECK_STEPS,
+            patience=options.patience,
+            least_gain=options.least_gain if starts_muted else 0,
+            measure=_MEASURE,
+        )
+
+    def _in_batch(self) -> Stage:
+        options, pairs, context = self.options, self.pairs, self.context
+        lengths = np.clip(pairs.store.lengths, options.length // 2, options.length)
+        stems = None if context.parent else self._stems.of_token
+        cut = partial(pairs.in_batch, options.length, stems)
+        sampler = bucket_sampler(lengths, options.batch_tokens, context.request.seed, cut)
+        objective = ContrastiveLoss(self.embedder, options.temperature)
+        return Stage("contrastive", objective, sampler, self._validate)
+
+    def _against_bank(self) -> Stage:
         options, pairs, request = self.options, self.pairs, self.context.request
-        stage = partial(Stage, "contrastive", validate=self._validate, lr_scale=self._lr_scale)
-        stage = partial(stage, end=self._report_muted)
-        if is_new := not self.context.parent:
-            stage = partial(
-                stage, check_steps=_CHECK_STEPS, patience=options.patience, measure=_MEASURE
-            )
-        if is_new and self.embedder.encoder.is_muted and not options.pretraining:
-            stage = partial(stage, least_gain=options.least_gain)
-        if not options.bank:
-            lengths = np.clip(pairs.store.lengths, options.length // 2, options.length)
-            cut = partial(pairs.in_batch, options.length, self._stems.of_token if is_new else None)
-            sampler = bucket_sampler(lengths, options.batch_tokens, request.seed, cut)
-            return stage(ContrastiveLoss(self.embedder, options.temperature), sampler)
         order, least = pairs.bank_order(options.bank, self.context.random(3))
         with torch.no_grad():
             width = embed_all(self.embedder, self.validation.queries[:1]).shape[1]
@@ -262,7 +272,7 @@ class _Stages:
         def collate(tokens: Longs, random: Random) -> TrainingBatch:
             return pairs.against_bank(filled(), len(tokens), random)
 
-        def against_bank(number: int) -> TrainingBatch:
+        def batch(number: int) -> TrainingBatch:
             tokens = np.arange(options.batch_tokens)  # It draws as many queries as fill them.
             return splittable(tokens, collate, [request.seed, 3, number], least=_TWO_QUERIES)
 
@@ -270,7 +280,7 @@ class _Stages:
             if request.steps != 0:
                 objective.fill_bank(map(pairs.passage, order), least, _BANK_SHARE * seconds)
 
-        return stage(objective, against_bank, begin=begin)
+        return Stage("contrastive", objective, batch, self._validate, begin=begin)
 
     def _report_muted(self) -> None:
         is_leader = self.context.workspace.processes.is_leader
