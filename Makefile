@@ -52,11 +52,18 @@ test: install chromium
 		transformers==4.57.6 'optimum-intel[openvino]==1.27.0' 'optimum-onnx[onnxruntime]==0.1.0'
 	touch $@
 
+# Lucene's jars come with OpenSearch.
+.venv-java/installed:
+	micromamba create --quiet --yes --prefix $(abspath $(@D)) --channel conda-forge \
+		opensearch=3.5 openjdk
+	touch $@
+
 corpora/speed-%/corpus.jsonl:
 	$(SPEED_CORPUS) $(@D).draft $*
 	mv $(@D).draft $(@D)
 
-bench: .venv-bench/installed .venv-backends/installed corpora/speed-1/corpus.jsonl corpora/speed-10/corpus.jsonl
+bench: .venv-bench/installed .venv-backends/installed .venv-java/installed \
+		corpora/speed-1/corpus.jsonl corpora/speed-10/corpus.jsonl
 	$(BENCH) benchmarks/search_speed.py corpora/speed-1
 	$(BENCH) benchmarks/search_speed.py corpora/speed-10 --rounds 3
 	$(BENCH) benchmarks/index_speed.py corpora/speed-1 corpora/speed-10 --rounds 3

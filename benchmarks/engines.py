@@ -4,12 +4,14 @@ All get title and text as one field, Snowball English, Lucene's stop words, and 
 keeps its index in a folder, and builds it only if that is missing.
 """
 
+import json
 import os
 import pickle
 import shutil
-from collections.abc import Callable, Iterator
+import subprocess
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +33,15 @@ class Engine(NamedTuple):
     search: Callable[[list[str], int], object]
     # The documents' places in the corpus for each query, from what `search` gave. It is not timed.
     places: Callable[[object], list]
+    takes_batches: bool = True  # If not, `search` already makes one call for each query.
+
+    def one_at_a_time(self) -> "Engine":
+        if not self.takes_batches:
+            return self
+        return Engine(
+            lambda queries, k: [self.search([query], k) for query in queries],
+            lambda found: [self.places(each)[0] for each in found],
+        )
 
 
 def texts_of(corpus: Path) -> Iterator[str]:
@@ -41,12 +52,56 @@ def ours(corpus: Path, folder: Path, ranker: str, threads: int = 1) -> Engine:
     index = searchlab.Index(folder)
     index.update(corpus)
 
-    def places(rankings: list) -> list:
-        wanted = {key for ranking in rankings for key in ranking.ids}
-        place = {row["_id"]: n for n, row in enumerate(each_jsonl(corpus)) if row["_id"] in wanted}
-        return [[place[key] for key in ranking.ids] for ranking in rankings]
+    def search(queries: list[str], k: int) -> list[list[str]]:
+        return [ranking.ids for ranking in index.search_many(queries, k, ranker, threads)]
 
-    return Engine(partial(index.search_many, ranker=ranker, threads=threads), places)
+    return Engine(search, partial(_places_of_ids, corpus))
+
+
+def our_snippets(corpus: Path, folder: Path) -> Engine:
+    index = searchlab.Index.open(folder)
+    return Engine(
+        lambda queries, k: [[hit.id for hit in index.search(text, k, "bm25")] for text in queries],
+        partial(_places_of_ids, corpus),
+    )
+
+
+def _places_of_ids(corpus: Path, rankings: list[list[str]]) -> list[list[int]]:
+    return [[_numbered_ids(corpus)[key] for key in ids] for ids in rankings]
+
+
+@cache
+def _numbered_ids(corpus: Path) -> dict[str, int]:
+    return {row["_id"]: place for place, row in enumerate(each_jsonl(corpus))}
+
+
+def lucene(corpus: Path, folder: Path, prefix: Path) -> Engine:
+    """`prefix` has conda-forge's opensearch and openjdk. Its process ends with this one."""
+    options = ["--add-modules=jdk.incubator.vector", "--enable-native-access=ALL-UNNAMED"]
+    options += ["-Xms2g", "-Xmx2g", "-XX:+UseParallelGC"]
+    options += ["-cp", prefix / "libexec/opensearch/lib/*"]
+    java = [prefix / "lib/jvm/bin/java", *options, Path(__file__).with_name("Lucene.java")]
+    for draft in _if_missing(folder):
+        lines = _lines(texts_of(corpus))
+        subprocess.run([*java, "index", draft], input=lines, encoding="utf-8", check=True)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    process = subprocess.Popen([*java, "search", folder], encoding="utf-8", **pipes)
+
+    def ask(*lines: str) -> str:
+        print(_lines(lines), end="", file=process.stdin, flush=True)
+        if not (answer := process.stdout.readline()):
+            raise SystemExit("Lucene has failed.")
+        return answer
+
+    return Engine(
+        lambda queries, k: ask(f"{k} {len(queries)}", *queries),
+        lambda _: json.loads(ask("hits")),
+        takes_batches=False,
+    )
+
+
+def _lines(texts: Iterable[str]) -> str:
+    return "".join(" ".join(text.splitlines()) + "\n" for text in texts)
 
 
 def pisa(corpus: Path, folder: Path, quantised: bool) -> list[Engine]:
@@ -94,10 +149,10 @@ def bm25s_numba(corpus: Path, folder: Path) -> Engine:
     return Engine(search, list)
 
 
-def tantivy_terms(corpus: Path, folder: Path) -> Engine:
-    """One segment, no positions, no query parser, and no counting of matches."""
+def tantivy_engines(corpus: Path, folder: Path) -> tuple[Engine, Engine]:
+    """One for numbers and one for snippets, with one segment, no query parser and no counting."""
     builder = tantivy.SchemaBuilder()
-    builder.add_text_field("text", tokenizer_name="english", index_option="freq")
+    builder.add_text_field("text", stored=True, tokenizer_name="english", index_option="freq")
     schema = builder.build()
     analyzer = (
         tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.simple())
@@ -114,20 +169,36 @@ def tantivy_terms(corpus: Path, folder: Path) -> Engine:
             writer.add_document(tantivy.Document(text=text))
         writer.commit()
         writer.wait_merging_threads()
-    searcher = tantivy.Index.open(str(folder)).searcher()
+    index = tantivy.Index.open(str(folder))
+    index.register_tokenizer("english", analyzer)
+    searcher = index.searcher()
     assert searcher.num_segments == 1
 
-    def search_one(query: str, k: int) -> list:
+    def parsed(text: str) -> tantivy.Query:
         clauses = [
             (tantivy.Occur.Should, tantivy.Query.term_query(schema, "text", term, "freq"))
-            for term in analyzer.analyze(query)
+            for term in analyzer.analyze(text)
         ]
-        return searcher.search(tantivy.Query.boolean_query(clauses), k, count=False).hits
+        return tantivy.Query.boolean_query(clauses)
 
-    return Engine(
-        lambda queries, k: [search_one(query, k) for query in queries],
-        lambda found: [[address.doc for _, address in hits] for hits in found],
-    )
+    def numbers(query: tantivy.Query, k: int) -> list:
+        return searcher.search(query, k, count=False).hits
+
+    def highlighted(query: tantivy.Query, k: int) -> list:
+        generator = tantivy.SnippetGenerator.create(searcher, query, schema, "text")
+        for _, address in (hits := numbers(query, k)):
+            snippet = generator.snippet_from_doc(searcher.doc(address))
+            snippet.fragment(), snippet.highlighted()
+        return hits
+
+    def engine(search: Callable[[tantivy.Query, int], list]) -> Engine:
+        return Engine(
+            lambda queries, k: [search(parsed(text), k) for text in queries],
+            lambda found: [[address.doc for _, address in hits] for hits in found],
+            takes_batches=False,
+        )
+
+    return engine(numbers), engine(highlighted)
 
 
 class _Terms:
