@@ -40,6 +40,7 @@ class WorkerProcess:
             folders.insert(0, home)  # Another copy of this package may be installed.
         settings = {
             "PYTHONPATH": os.pathsep.join(folders),
+            "PYTHONUTF8": str(sys.flags.utf8_mode),  # so that it spells files' names as we do
             "OPENBLAS_NUM_THREADS": "1",  # NumPy's idle threads would spin on the parent's core.
         }
         reading, writing = os.pipe()  # Not stdout, where Python's start-up files may print.

@@ -20,7 +20,7 @@ from searchlab.worker_process import WorkerPool, held_logs, log_again, usable_co
 ReadWhole = Callable[[Request], Contents | None]  # It is pickled, and gives None for records.
 
 _MAX_WORKERS = 8  # One process writes all that they read.
-_SECONDS_FOR_A_WORKER = 0.25  # of reading, which is twice what it takes to start one
+_SECONDS_FOR_A_WORKER = 0.25  # of reading, which is more than it takes to start one
 _SAMPLE_SECONDS = 0.03
 _BATCH_FILES, _BATCH_BYTES, _BATCH_SECONDS = 32, 256 << 10, 0.05
 # What waits in memory is limited by its files' sizes, and by its text, since files may be packed.
