@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Iterator
 from enum import Enum
 from functools import update_wrapper
-from types import CodeType, ModuleType
-from typing import Any, get_args, get_origin
+from types import CodeType, ModuleType, UnionType
+from typing import Any, Union, get_args, get_origin
 
 import numpy as np
 import xxhash
@@ -55,6 +55,17 @@ class Kernel(Subroutine):
         return xxhash.xxh3_128_hexdigest(repr(list(_facts(self, set()))).encode())
 
 
+def taken_apart(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
+    """Its origin and arguments, alike in every version of NumPy. An array's is its element type."""
+    origin: Any
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if hasattr(origin, "__value__"):  # a `type` alias
+        return taken_apart(origin.__value__[arguments])
+    if origin is np.ndarray:
+        return origin, get_args(arguments[1])
+    return Union if origin is UnionType else origin, arguments
+
+
 def _described(value: object) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(map(_described, value))})"
@@ -93,8 +104,8 @@ def _facts(value: Any, seen: set[Subroutine]) -> Iterator[object]:
     elif isinstance(value, tuple):
         yield len(value), getattr(value, "_fields", None)
         parts = value
-    elif origin := get_origin(value):
-        parts = origin, get_args(value)
+    elif get_origin(value):
+        parts = taken_apart(value)
     elif isinstance(value, type) and hasattr(value, "_field_defaults"):  # a NamedTuple
         parts = *value.__annotations__.items(), *value._field_defaults.items()
     elif isinstance(value, type) and issubclass(value, Enum):

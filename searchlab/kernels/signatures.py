@@ -1,14 +1,15 @@
 """The numba types that a kernel's annotations stand for."""
 
 from itertools import product
-from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from types import NoneType
+from typing import Annotated, Any, Union, get_args
 
 import numba
 import numpy as np
 from numba import types
 
 from searchlab.arrays import Matrix, Out
+from searchlab.kernels.functions import taken_apart
 from searchlab.kernels.sequences import SequenceType
 
 _PLAIN = {
@@ -24,12 +25,12 @@ _OUT, _MATRIX = (get_args(marker)[1] for marker in (Out, Matrix))
 
 def variants(annotation: Any, marks: tuple[str, ...] = ()) -> list[Any]:
     """One type for each way of choosing among the annotation's unions."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
+    origin, arguments = taken_apart(annotation)
     if annotation in _PLAIN:
         return [_PLAIN[annotation]]
     if origin is Annotated:
         return variants(arguments[0], marks + arguments[1:])
-    if origin in (Union, UnionType):
+    if origin is Union:
         members = dict.fromkeys(kind for member in arguments for kind in variants(member, marks))
         return sorted(members, key=lambda kind: kind != types.none)  # None would pass for a bool.
     if origin is tuple and ... in arguments:
@@ -37,9 +38,7 @@ def variants(annotation: Any, marks: tuple[str, ...] = ()) -> list[Any]:
     if origin is tuple:
         return _tuples(arguments, marks, None)
     if origin is np.ndarray:
-        return _arrays(get_args(arguments[1])[0], marks)
-    if origin is not None and hasattr(origin, "__value__"):  # NumPy's NDArray, as a `type` alias
-        return variants(origin.__value__[arguments], marks)
+        return _arrays(arguments[0], marks)
     if hasattr(annotation, "_fields"):
         return _tuples(annotation.__annotations__.values(), marks, annotation)
     if isinstance(annotation, type) and issubclass(annotation, np.number | np.bool_):
