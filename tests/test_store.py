@@ -36,7 +36,8 @@ def test_many_updates_equal_a_fresh_build_and_leave_few_files():
     for start in range(0, len(rows), 3):
         grown.update(rows[start : start + 3])
     assert 1 < grown.info().segments <= 6
-    assert data_files(grown) == [".segment"] * grown.info().segments + [".summary"]
+    segments = [".segment"] * grown.info().segments
+    assert data_files(grown) in ([*segments, ".summary"], [*segments, ".summary", ".summary"])
     for ranker in ("tfidf", "bm25", "tfidf(title=2)"):
         pairs = zip(
             *(index.search_many(queries, 50, ranker) for index in (fresh, grown)), strict=True

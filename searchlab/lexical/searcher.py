@@ -15,7 +15,6 @@ from searchlab.lexical.proximity import count_pairs
 from searchlab.lexical.query_plan import Plan
 from searchlab.lexical.section_searcher import SectionSearcher
 from searchlab.lexical.segment import CAPACITY, Segment
-from searchlab.lexical.statistics import derive_scales
 from searchlab.lexical.summary import Summary
 from searchlab.lexical.term_weights import Bm25, Weighting
 
@@ -212,10 +211,8 @@ class Searcher:
 
 
 def _weigh(segments: Sequence[Segment], summary: Summary, weighting: Weighting) -> list[Postings]:
-    scales = summary.stored_scales(weighting)
-    if scales is None:
-        live = [ordinals != ABSENT for ordinals in summary.ordinals]
-        scales = derive_scales(weighting, segments, live, summary.holders)
+    scales = summary.scales(weighting)
+    parts = zip(segments, scales, summary.bounds(weighting, scales), summary.ordinals, strict=True)
     saturation = np.float32(weighting.saturation)
     return [
         Postings(
@@ -223,8 +220,9 @@ def _weigh(segments: Sequence[Segment], summary: Summary, weighting: Weighting) 
             segment.parts["documents"].unverified,  # A plan verifies those of its terms.
             segment.parts["codes"].unverified,
             *scale,
+            bounds,
             saturation,
             ordinals,
         )
-        for segment, scale, ordinals in zip(segments, scales, summary.ordinals, strict=True)
+        for segment, scale, bounds, ordinals in parts
     ]

@@ -1,15 +1,17 @@
 """What scoring needs from the whole collection. Only live documents count."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.strings import Strings, intern
-from searchlab.arrays import Array, Bools, Doubles, Floats, Ints, Shorts, frozen, offsets_of
-from searchlab.jit import kernel
+from searchlab.analysis.strings import ABSENT, Interner, Strings
+from searchlab.arrays import Bools, Bytes, Doubles, Floats, Ints, Out, Shorts
+from searchlab.kernels import kernel
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.term_weights import TfIdf, Weighting
+from searchlab.threads import map_in_threads
 
 _SECTION_TITLE = 3  # how many words of its text a word of a section's title counts for
 
@@ -18,109 +20,137 @@ class Scales(NamedTuple):
     """One segment's side of a weighting's formula."""
 
     frequencies: Floats  # for each code
-    norms: Floats  # for each document; infinite for a deleted one, which therefore scores 0
-    bounds: Floats  # for each term, the most that it adds for a query weight of 1
+    norms: Floats  # for each row; infinite for a deleted one, which therefore scores 0
 
 
-def count_holders(segments: Sequence[Segment], live: Sequence[Bools]) -> list[Ints]:
-    """For each term of each segment, how many live documents of all segments hold it."""
-    if not segments:
-        return []
-    local = [
-        np.diff(segment.posting_offsets)
-        if alive.all()
-        else _live_holders(segment.posting_offsets, segment.documents, alive)
-        for segment, alive in zip(segments, live, strict=True)
-    ]
-    terms = Strings.from_bytes(np.concatenate([segment.term_text for segment in segments]))
-    shared_numbers, _ = intern(terms.text, *terms.spans())
-    totals = np.bincount(shared_numbers, np.concatenate(local)).astype(np.int32)
-    return np.split(totals[shared_numbers], offsets_of(np.array([len(n) for n in local]))[1:-1])
+class Counted(NamedTuple):
+    """A segment's holders at an earlier commit, and which of its rows were live then."""
+
+    holders: Ints
+    live: Bools
 
 
-def derive_scales(
+def count_holders(
+    segments: Sequence[Segment], live: Sequence[Bools], earlier: Sequence[Counted] = ()
+) -> list[Ints]:
+    """For each term of each segment, how many live rows of all segments hold it.
+
+    If the first segments were counted `earlier`, only the terms of the rows that have come or
+    gone since then are matched across segments.
+    """
+    old, new = segments[: len(earlier)], segments[len(earlier) :]
+    gone = [was.live & ~alive for was, alive in zip(earlier, live, strict=False)]
+    changes = [*map(_gains, new, live[len(old) :]), *map_in_threads(_losses, old, gone)]
+    changed = Interner()
+    numberings = [changed.add(terms.text, *terms.spans()) for terms, _ in changes]
+    gains = np.zeros(changed.size, np.int32)
+    for numbers, (_, counts) in zip(numberings, changes, strict=True):
+        gains[numbers] += counts
+    totals = gains.copy()
+
+    def recounted(segment: Segment, was: Counted) -> Ints:
+        local = segment.dictionary.find(changed.strings)
+        present, holders = np.flatnonzero(local != ABSENT), was.holders.copy()
+        holders[local[present]] = totals[present] = holders[local[present]] + gains[present]
+        return holders
+
+    holders = map_in_threads(recounted, old, earlier)
+    return [*holders, *(totals[numbers] for numbers in numberings[: len(new)])]
+
+
+def frequencies(weighting: Weighting, segment: Segment) -> Doubles:
+    """For each code."""
+    title = _title_weight(weighting, segment)
+    return weighting.frequency(title * segment.title_counts + segment.text_counts)
+
+
+def vector_lengths(
+    weighting: TfIdf, segments: Sequence[Segment], holders: Sequence[Ints], rows: int
+) -> list[Doubles]:
+    """It takes a pass over all postings, since each idf changes with the number of live `rows`."""
+    return map_in_threads(partial(_vector_lengths, weighting, rows), segments, holders)
+
+
+def term_counts(weighting: Weighting, segment: Segment) -> Doubles:
+    title = _title_weight(weighting, segment)
+    lengths: Doubles = title * segment.title_lengths.astype(float) + segment.text_lengths
+    return lengths
+
+
+def derive_norms(
     weighting: Weighting,
     segments: Sequence[Segment],
     live: Sequence[Bools],
-    holders: Sequence[Ints],
-) -> list[Scales]:
-    """Two passes over the postings at most: one for lengths, one for bounds."""
-    documents = sum(int(alive.sum()) for alive in live)
-    frequencies = [
-        weighting.frequency(
-            _title_weight(weighting, segment) * segment.title_counts + segment.text_counts
-        )
-        for segment in segments
-    ]
-    lengths = [
-        _lengths(weighting, segment, frequency, weighting.idf(held, documents))
-        for segment, frequency, held in zip(segments, frequencies, holders, strict=True)
-    ]
+    lengths: Sequence[Doubles],
+) -> list[Floats]:
     total = sum(float(length[alive].sum()) for length, alive in zip(lengths, live, strict=True))
-    mean = total / documents if total else 1.0
-    scales = []
-    for segment, exact, length, alive in zip(segments, frequencies, lengths, live, strict=True):
-        frequency = frozen(exact.astype(np.float32))
+    mean = total / sum(map(np.count_nonzero, live)) if total else 1.0
+    all_norms = []
+    for segment, length, alive in zip(segments, lengths, live, strict=True):
         if segment.has_sections and isinstance(weighting, TfIdf):
             length = (length + mean) / 2  # Or a bare heading would beat any full answer.
         # A norm above 0 keeps 0 / 0 out of the kernels.
-        norms = np.where(alive, np.maximum(weighting.norms(length, mean), 1e-30), np.inf)
-        stored_norms = frozen(norms.astype(np.float32))
-        postings = (segment.posting_offsets, segment.documents, segment.codes)
-        bounds = _bounds(*postings, frequency, stored_norms, weighting.saturation)
-        scales.append(Scales(frequency, stored_norms, frozen(bounds)))
-    return scales
+        norms = np.maximum(weighting.norms(length, mean), 1e-30).astype(np.float32)
+        norms[~alive] = np.inf
+        all_norms.append(norms)
+    return all_norms
 
 
 def _title_weight(weighting: Weighting, segment: Segment) -> float:
     return float(weighting.title * (_SECTION_TITLE if segment.has_sections else 1))
 
 
-def _lengths(weighting: Weighting, segment: Segment, frequencies: Doubles, idf: Doubles) -> Doubles:
-    if isinstance(weighting, TfIdf):
-        postings = (segment.posting_offsets, segment.documents, segment.codes)
-        of_words = idf[: segment.first_identifier.item()] if segment.has_sections else idf
-        return _vector_lengths(*postings, frequencies, of_words, len(segment))
-    title = _title_weight(weighting, segment)
-    lengths: Doubles = title * segment.title_lengths.astype(float) + segment.text_lengths
-    return lengths
-
-
-@kernel
-def _live_holders(offsets: Ints, documents: Shorts, live: Bools) -> Ints:
-    holders = np.zeros(len(offsets) - 1, np.int32)
-    for term in range(len(holders)):
-        for posting in range(offsets[term], offsets[term + 1]):
-            holders[term] += live[documents[posting]]
+def _holders_among(segment: Segment, rows: Bools) -> Ints:
+    holders: Ints = np.diff(segment.posting_offsets)
+    if not rows.all():
+        _count_among(segment.posting_offsets, segment.documents, rows, holders)
     return holders
 
 
-@kernel
-def _vector_lengths(
-    offsets: Ints, documents: Shorts, codes: Array, frequencies: Doubles, idf: Doubles, size: int
-) -> Doubles:
-    squares = np.zeros(size)
-    for term in range(len(idf)):
-        for posting in range(offsets[term], offsets[term + 1]):
-            weight = frequencies[codes[posting]] * idf[term]
-            squares[documents[posting]] += weight * weight
-    return np.sqrt(squares)
+def _gains(segment: Segment, live: Bools) -> tuple[Strings, Ints]:
+    """All its terms, and how many holders each gains by it."""
+    return segment.dictionary.strings, _holders_among(segment, live)
+
+
+def _losses(segment: Segment, gone: Bools) -> tuple[Strings, Ints]:
+    """The terms of these rows, and how many holders each loses, as a negative count."""
+    if not gone.any():
+        return Strings.of([]), np.empty(0, np.int32)
+    lost = _holders_among(segment, gone)
+    terms = np.flatnonzero(lost)
+    return segment.dictionary.strings.select(terms), -lost[terms]
+
+
+def _vector_lengths(weighting: TfIdf, rows: int, segment: Segment, holders: Ints) -> Doubles:
+    of_words = holders[: segment.first_identifier.item()] if segment.has_sections else holders
+    postings = segment.posting_offsets, segment.documents, segment.codes
+    squares = np.zeros(len(segment))
+    _add_squares(*postings, frequencies(weighting, segment), weighting.idf(of_words, rows), squares)
+    return np.sqrt(squares, out=squares)
+
+
+# The loops below count in unsigned integers, which spares numba's check for a negative index.
 
 
 @kernel
-def _bounds(
+def _count_among(offsets: Ints, documents: Shorts, rows: Bools, holders: Out[Ints]) -> None:
+    for term in range(len(holders)):
+        count = 0
+        for posting in range(np.uint64(offsets[term]), np.uint64(offsets[term + 1])):
+            count += rows[documents[posting]]
+        holders[term] = count
+
+
+@kernel
+def _add_squares(
     offsets: Ints,
     documents: Shorts,
-    codes: Array,
-    frequencies: Floats,
-    norms: Floats,
-    saturation: float,
-) -> Floats:
-    bounds = np.zeros(len(offsets) - 1, np.float32)
-    for term in range(len(bounds)):
-        best = 0.0
-        for posting in range(offsets[term], offsets[term + 1]):
-            frequency = frequencies[codes[posting]]
-            best = max(best, frequency / (saturation * frequency + norms[documents[posting]]))
-        bounds[term] = best
-    return bounds
+    codes: Bytes | Shorts,
+    frequencies: Doubles,
+    idf: Doubles,
+    squares: Out[Doubles],
+) -> None:
+    for term, rarity in enumerate(idf):
+        for posting in range(np.uint64(offsets[term]), np.uint64(offsets[term + 1])):
+            weight = frequencies[codes[posting]] * rarity
+            squares[documents[posting]] += weight * weight

@@ -1,4 +1,7 @@
-"""A commit's summary: what is derived from all its segments, stored so that opening reads nothing.
+"""A commit's summary: what depends on all its segments together.
+
+It is stored as a *base*, which describes an earlier commit in full, and a *delta*, which lists the
+documents that have come and gone since. A small commit writes only a delta.
 
 It also numbers the live documents in the bytewise order of their ids. Every ranker speaks of a
 document by that "ordinal", so a tie is broken by comparing two integers.
@@ -6,78 +9,126 @@ document by that "ordinal", so a tie is broken by comparing two integers.
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from threading import Lock
+from typing import NamedTuple
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT, Strings
-from searchlab.arrays import Array, Ints, Longs, narrowed
-from searchlab.checked_files import CheckedFile, map_arrays, write_arrays
+from searchlab.arrays import Array, Bools, Floats, Ints, Longs, frozen
+from searchlab.checked_files import CheckedArray, CheckedFile, map_arrays, write_arrays
+from searchlab.lexical import statistics
+from searchlab.lexical.bounds import derive_bounds
+from searchlab.lexical.norm_cache import cached_norms
 from searchlab.lexical.segment import CAPACITY, Segment
-from searchlab.lexical.statistics import Scales, count_holders, derive_scales
-from searchlab.lexical.term_weights import DEFAULT_WEIGHTINGS, Weighting
+from searchlab.lexical.sorted_ids import SortedIds
+from searchlab.lexical.statistics import Counted, Scales
+from searchlab.lexical.term_weights import DEFAULT_WEIGHTINGS, TfIdf, Weighting
+
+_STORED = TfIdf()  # BM25's norms need no pass over the postings, so they are not stored.
 
 
-def write_summary(path: Path, segments: Sequence[Segment], numbers: Longs, ids: Strings) -> None:
-    """`numbers` and `ids` are those of the live documents, in the order of the ids."""
-    numbers = narrowed(numbers, np.int32, np.int64)
-    by_number = np.argsort(numbers).astype(np.int32)
-    places = np.empty(len(numbers), np.uint32)
-    arrays: dict[str, Array] = {"id_text": ids.text, "id_offsets": ids.offsets}
-    live = []
-    for place, segment in enumerate(segments):
-        ordinals = arrays[f"{place}.ordinals"] = _ordinals_of(segment.numbers, numbers, by_number)
-        live.append(ordinals != ABSENT)
-        firsts = segment.first_rows[:-1][live[-1][segment.first_rows[:-1]]]
-        places[ordinals[firsts]] = place * CAPACITY + firsts
-    arrays |= {"numbers": numbers, "by_number": by_number, "places": places}
-    arrays["rows"] = np.array([sum(map(np.count_nonzero, live))], np.int64)
-    holders = count_holders(segments, live)
-    arrays |= {f"{place}.holders": held for place, held in enumerate(holders)}
-    for weighting in DEFAULT_WEIGHTINGS:
-        for place, scales in enumerate(derive_scales(weighting, segments, live, holders)):
-            for name, array in scales._asdict().items():
-                arrays[f"{place}.{weighting.name}.{name}"] = array
-    write_arrays(path, arrays)
+class Base:
+    """It covers a commit's first segments. The summary of formats 1 and 2 is one, with more in it.
+
+    Each array is verified when it is first asked for.
+    """
+
+    def __init__(self, file: CheckedFile) -> None:
+        self._arrays = map_arrays(file)
+        self.size = len(self._arrays["numbers"])
+        self.id_bytes = len(self._arrays["id_text"])
+        self.segment_count = sum(name.endswith(".holders") for name in self._arrays)
+
+    def sorted_ids(self) -> SortedIds:
+        return _read_ids(self._arrays)
+
+    def of_each_segment(self, name: str) -> list[Array]:
+        return [self._arrays[f"{place}.{name}"].whole for place in range(self.segment_count)]
+
+
+class Delta(NamedTuple):
+    """How the live documents differ from a base's."""
+
+    removed: Longs  # numbers of the base's documents
+    added: SortedIds
+
+    @classmethod
+    def read(cls, file: CheckedFile | None) -> "Delta":
+        if file is None:
+            no_ids = Strings(np.empty(0, np.uint8), np.zeros(1, np.int32))
+            return cls(np.empty(0, np.int64), SortedIds(no_ids, np.empty(0, np.int32)))
+        arrays = map_arrays(file)
+        return cls(arrays["removed"].whole, _read_ids(arrays))
+
+    def write(self, path: Path) -> None:
+        write_arrays(path, {"removed": self.removed, **_id_arrays(self.added)})
+
+    def followed_by(self, later: "Delta") -> "Delta":
+        of_the_base = later.removed[~np.isin(later.removed, self.added.numbers)]
+        removed = np.concatenate([self.removed, of_the_base])
+        return Delta(removed, self.added.changed(later.removed, later.added))
 
 
 class Summary:
-    """Each array is verified when it is first asked for."""
+    """Each part is read, or derived, when it is first asked for."""
 
-    def __init__(self, file: CheckedFile, segment_count: int) -> None:
-        self._arrays = map_arrays(file)
-        self._segment_count = segment_count
-        self.size = len(self._arrays["numbers"])
+    def __init__(
+        self,
+        segments: Sequence[Segment],
+        base: Base | None,
+        delta: Delta,
+        delta_path: Path | None = None,
+    ) -> None:
+        """With no base, the delta adds every document, and all is derived from the segments."""
+        self._segments = segments
+        self._base = base
+        self._delta = delta
+        self._delta_path = delta_path
+        self._lock = Lock()
+        self.size = (base.size if base else 0) - len(delta.removed) + len(delta.added.numbers)
 
     @cached_property
     def rows(self) -> int:
-        """How many records and sections are live. Before format 3, each document was one row."""
-        return self._arrays["rows"].whole.item() if "rows" in self._arrays else self.size
+        """How many records and sections are live."""
+        return int(sum(map(np.count_nonzero, self._live)))
 
-    @property
+    @cached_property
     def ids(self) -> Strings:
-        return Strings(self._arrays["id_text"].whole, self._arrays["id_offsets"].whole)
+        return self._sorted_ids.ids
 
     @property
     def numbers(self) -> Array:
         """Ordinal -> number in the catalogue."""
-        return self._arrays["numbers"].whole
+        return self._sorted_ids.numbers
 
-    @property
+    @cached_property
     def places(self) -> Array:
         """Ordinal -> segment * CAPACITY + the local number of its first row."""
-        return self._arrays["places"].whole
+        places = np.empty(self.size, np.uint32)
+        for place, ordinals in enumerate(self.ordinals):
+            firsts = np.flatnonzero((np.diff(ordinals, prepend=ABSENT) != 0) & self._live[place])
+            places[ordinals[firsts]] = place * CAPACITY + firsts
+        return places
 
     @cached_property
     def ordinals(self) -> list[Ints]:
         """For each segment: local number -> ordinal, or ABSENT if deleted."""
-        return self._of_each_segment("ordinals")
+        return [frozen(self.ordinals_of(segment.numbers)) for segment in self._segments]
 
     @cached_property
     def holders(self) -> list[Ints]:
         """For each segment: term -> how many live rows of the index hold it."""
-        return self._of_each_segment("holders")
+        if self._base is None:
+            return statistics.count_holders(self._segments, self._live)
+        holders = self._base.of_each_segment("holders")
+        if self._delta_path is None:
+            return holders
+        was_live = map(np.isfinite, self._base.of_each_segment("tfidf.norms"))
+        earlier = list(map(Counted, holders, was_live))
+        return statistics.count_holders(self._segments, self._live, earlier)
 
     def has_id(self, key: str) -> bool:
         (text, offsets), wanted = self.ids, key.encode() + b"\0"
@@ -89,25 +140,93 @@ class Summary:
         return ordinal < self.size and id_at(ordinal) == wanted
 
     def numbers_at(self, ordinals: Ints) -> Array:
-        return self._arrays["numbers"].take(ordinals)
+        return self.numbers[ordinals]
 
     def ordinals_of(self, numbers: Longs) -> Ints:
         """ABSENT for a document that was deleted or replaced."""
-        return _ordinals_of(numbers, self.numbers, self._arrays["by_number"].whole)
+        ordinals: Ints = self._by_number.take(numbers, mode="clip") - 1
+        return ordinals
 
-    def stored_scales(self, weighting: Weighting) -> list[Scales] | None:
-        if weighting not in DEFAULT_WEIGHTINGS:
-            return None
-        parts = (self._of_each_segment(f"{weighting.name}.{name}") for name in Scales._fields)
-        return list(map(Scales, *parts))
+    def scales(self, weighting: Weighting) -> list[Scales]:
+        all_norms = self._norms(weighting)
+        return [
+            Scales(frozen(statistics.frequencies(weighting, segment).astype("f4")), frozen(norms))
+            for segment, norms in zip(self._segments, all_norms, strict=True)
+        ]
 
-    def _of_each_segment(self, name: str) -> list[Array]:
-        return [self._arrays[f"{place}.{name}"].whole for place in range(self._segment_count)]
+    def agrees_with(self, other: "Summary") -> bool:
+        """Also whether the segments hold each live document once."""
+        mine, theirs = ([each.ids.text, each.numbers, *each.holders] for each in (self, other))
+        indexed = sum(
+            np.count_nonzero(alive[segment.first_rows[:-1]])
+            for segment, alive in zip(self._segments, self._live, strict=True)
+        )
+        # Another CPU may have rounded a logarithm the other way.
+        is_close = partial(np.allclose, rtol=1e-6, atol=0)
+        return bool(
+            self.size == other.size == indexed
+            and all(map(np.array_equal, mine, theirs))
+            and all(map(is_close, self._norms(_STORED), other._norms(_STORED)))
+        )
+
+    def write_base(self, path: Path) -> None:
+        arrays, holders = _id_arrays(self._sorted_ids), self.holders
+        for place, norms in enumerate(self._vector_norms(_STORED, holders)):
+            arrays |= {f"{place}.holders": holders[place], f"{place}.tfidf.norms": norms}
+        for weighting in DEFAULT_WEIGHTINGS:
+            for place, bounds in enumerate(self.bounds(weighting, self.scales(weighting))):
+                arrays[f"{place}.{weighting.name}.bounds"] = bounds
+        write_arrays(path, arrays)
+
+    def bounds(self, weighting: Weighting, scales: list[Scales]) -> list[Floats]:
+        if self._base and not self._delta_path and weighting in DEFAULT_WEIGHTINGS:
+            return self._base.of_each_segment(f"{weighting.name}.bounds")
+        return [
+            derive_bounds(weighting, *pair) for pair in zip(self._segments, scales, strict=True)
+        ]
+
+    @cached_property
+    def _sorted_ids(self) -> SortedIds:
+        if self._base is None:
+            return self._delta.added
+        of_the_base = self._base.sorted_ids()
+        return of_the_base.changed(*self._delta) if self._delta_path else of_the_base
+
+    @cached_property
+    def _by_number(self) -> Ints:
+        """Each ordinal plus 1, so that unused numbers take no memory. It begins and ends with 0."""
+        table = np.zeros(int(self.numbers.max(initial=0)) + 2, np.int32)
+        table[self.numbers] = np.arange(1, self.size + 1, dtype=np.int32)
+        return table
+
+    @cached_property
+    def _live(self) -> list[Bools]:
+        return [ordinals != ABSENT for ordinals in self.ordinals]
+
+    def _norms(self, weighting: Weighting) -> list[Floats]:
+        if not isinstance(weighting, TfIdf):
+            lengths = [statistics.term_counts(weighting, segment) for segment in self._segments]
+            return statistics.derive_norms(weighting, self._segments, self._live, lengths)
+
+        def derive() -> list[Floats]:
+            return self._vector_norms(weighting, self.holders)
+
+        if weighting != _STORED or self._base is None:
+            return derive()
+        if self._delta_path is None:
+            return self._base.of_each_segment("tfidf.norms")
+        with self._lock:  # One thread derives them, and the others read its file.
+            return cached_norms(self._delta_path, list(map(len, self._segments)), derive)
+
+    def _vector_norms(self, weighting: TfIdf, holders: list[Ints]) -> list[Floats]:
+        lengths = statistics.vector_lengths(weighting, self._segments, holders, self.rows)
+        return statistics.derive_norms(weighting, self._segments, self._live, lengths)
 
 
-def _ordinals_of(wanted: Longs, numbers: Longs, by_number: Ints) -> Ints:
-    if not len(numbers):
-        return np.full(len(wanted), ABSENT, np.int32)
-    places = np.searchsorted(numbers, wanted.astype(numbers.dtype), sorter=by_number)
-    found = by_number.take(places, mode="clip")
-    return np.where(numbers[found] == wanted, found, ABSENT).astype(np.int32)
+def _read_ids(arrays: dict[str, CheckedArray]) -> SortedIds:
+    """Offsets are not stored, since finding them takes little longer than verifying them would."""
+    return SortedIds(Strings.from_bytes(arrays["id_text"].whole), arrays["numbers"].whole)
+
+
+def _id_arrays(sorted_ids: SortedIds) -> dict[str, Array]:
+    return {"id_text": sorted_ids.ids.text, "numbers": sorted_ids.numbers}

@@ -103,7 +103,11 @@ class Catalog(sqlite3.Connection):
 
     def live_files(self) -> set[str]:
         named = self.column("SELECT file FROM segments UNION ALL SELECT file FROM shards")
-        return {self.setting("summary"), *named, *self.approximations()}
+        return {*self.summary_files(), *named, *self.approximations()}
+
+    def summary_files(self) -> list[str]:
+        """The base, and its delta if it has one."""
+        return [self.setting("summary"), *filter(None, [self.setting("delta")])]
 
     def count_commit(self) -> int:
         """Commits are counted here and by `note_count`, so that lost ones are noticed.

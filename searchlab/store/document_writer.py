@@ -203,7 +203,7 @@ class DocumentWriter:
         self._met += b"\1" * len(documents)
         if any(outlines):
             self._save_outlines(numbers, outlines)
-        self._on_new(numbers, titles, texts, outlines)
+        self._on_new(numbers, ids, titles, texts, outlines)
 
     def _save_outlines(self, numbers: Iterable[int], outlines: Iterable[str | None]) -> None:
         pairs = zip(numbers, outlines, strict=True)
@@ -249,6 +249,7 @@ class DocumentWriter:
     def _on_new(
         self,
         numbers: range,
+        ids: Sequence[str],
         titles: Sequence[str],
         texts: Sequence[str],
         outlines: Sequence[str | None],
@@ -257,6 +258,9 @@ class DocumentWriter:
 
     def _on_new_outline(self, number: int) -> None:
         """And here of a document that has only other sections."""
+
+    def _on_dropped(self, numbers: Collection[int]) -> None:
+        """And here of the documents that are removed or replaced."""
 
     def _look_up(self, ids: list[str]) -> dict[str, tuple[Any, ...]]:
         rows = self._catalog.execute(
@@ -290,6 +294,7 @@ class DocumentWriter:
     def _drop_rows(self, numbers: Collection[int]) -> None:
         self._catalog.executemany("DELETE FROM documents WHERE number = ?", zip(numbers))
         self._catalog.executemany("DELETE FROM outlines WHERE document = ?", zip(numbers))
+        self._on_dropped(numbers)
 
 
 def id_clash(key: str, owner: StoredSource, other: StoredSource) -> str:

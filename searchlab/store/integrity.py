@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from searchlab.checked_files import Checksums, take_checksums
 from searchlab.errors import DamageError
+from searchlab.lexical.segment import Segment
 from searchlab.store.catalog import (
     CATALOG,
     Catalog,
@@ -18,9 +19,11 @@ from searchlab.store.catalog import (
     noted_count,
     open_to_read,
 )
-from searchlab.store.checksums import checksum_of, recorded_checksums
+from searchlab.store.checksums import checksum_of, committed_files, recorded_checksums
 from searchlab.store.source_tables import SourceTables
 from searchlab.store.stored_documents import StoredDocument
+from searchlab.store.summaries import open_summary
+from searchlab.store.summary_writer import derive_summary
 from searchlab.store.transaction import transaction
 from searchlab.store.vector_sets import VectorSet, list_sets, list_shards
 from searchlab.store.vector_writer import drop_shard_file
@@ -74,12 +77,25 @@ def _examine_commit(catalog: Catalog, noted: int, check_models: ModelCheck) -> F
     altered = [stored.id for stored in _altered_documents(catalog)]
     altered += (key for _, _, key in _altered_outlines(catalog))
     problems += [Problem(CATALOG, "altered", key) for key in dict.fromkeys(altered)]
+    if not problems and not _has_right_summary(catalog):
+        problems.append(Problem(catalog.summary_files()[-1], "altered"))
     # A writer removes a summary only after the commit that names its successor.
     has_successor = any(path.name not in files for path in folder.glob("*.summary"))
-    was_succeeded = has_successor and damage.get(catalog.setting("summary")) == "missing"
+    was_succeeded = has_successor and "missing" in map(damage.get, catalog.summary_files())
     if lost_commits := catalog.missing_commits(noted) or int(was_succeeded):
         problems.append(Problem(CATALOG, "behind"))
     return Findings(len(files) + 1, problems, lost_commits)
+
+
+def _has_right_summary(catalog: Catalog) -> bool:
+    """Commits only amend the statistics, so they are derived here in full and compared."""
+    files = committed_files(catalog)
+    try:
+        segments = [Segment(files[file]) for file in catalog.segment_files()]
+        stored = open_summary(catalog, files, segments)
+    except FileNotFoundError:  # A writer has just replaced the commit.
+        return True
+    return stored.agrees_with(derive_summary(catalog, segments))
 
 
 def _fault(path: Path, recorded: Checksums | None) -> str | None:

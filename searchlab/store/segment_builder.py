@@ -1,4 +1,4 @@
-"""Write segments and summaries in the background, in order, while the caller reads on."""
+"""Write segments in the background, in order, while the caller reads on."""
 
 import sys
 from collections import deque
@@ -8,14 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from searchlab.analysis.analyzer import Analyzer
-from searchlab.analysis.strings import Strings
-from searchlab.arrays import Longs
-from searchlab.checked_files import CheckedFile
 from searchlab.errors import SearchlabError
 from searchlab.lexical.inversion import build_segment
 from searchlab.lexical.section_inversion import build_section_segment
-from searchlab.lexical.segment import Segment
-from searchlab.lexical.summary import write_summary
 from searchlab.worker_process import WorkerProcess, usable_cores
 
 _BACKLOG = 2  # segments that wait in memory as text
@@ -77,7 +72,3 @@ def write_segment(
         build_section_segment(analyzer, numbers, fields, outlines).write(path)
     else:
         build_segment(analyzer, numbers, fields).write(path)
-
-
-def summarize(path: Path, segments: list[CheckedFile], numbers: Longs, ids: bytes) -> None:
-    write_summary(path, list(map(Segment, segments)), numbers, Strings.from_bytes(ids))

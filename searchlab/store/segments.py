@@ -9,14 +9,13 @@ import numpy as np
 
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.arrays import Longs
-from searchlab.checked_files import CheckedFile
-from searchlab.errors import SearchlabError
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.store.catalog import Catalog
 from searchlab.store.checksums import checked_file
 from searchlab.store.merge_policy import Occupancy, plan_merge
-from searchlab.store.segment_builder import SegmentBuilder, summarize, write_segment
+from searchlab.store.segment_builder import SegmentBuilder, write_segment
 from searchlab.store.stored_documents import select_documents
+from searchlab.store.summary_writer import SummaryWriter
 from searchlab.store.transaction import new_file
 
 # Long documents close a segment early, which bounds the memory that building it takes.
@@ -40,12 +39,14 @@ class _Waiting:
 class SegmentWriter:
     def __init__(self, catalog: Catalog, builder: SegmentBuilder) -> None:
         self.analyzer = catalog.analyzer()
+        self.summary = SummaryWriter(catalog)
         # Whether `finish` has work to do even if no document has changed.
         self.is_stale = catalog.setting("summary") is None
         self._thoroughly = self._purges = self._is_repair = False
         self._outdated: set[str] = set()
         self._catalog = catalog
         self._builder = builder
+        self._opened: dict[str, Segment] = {}
         self._misindexed: list[int] = []
         self._waiting = {False: _Waiting(), True: _Waiting()}  # by whether they have sections
 
@@ -67,8 +68,10 @@ class SegmentWriter:
         """Drop these files unread, and index again each document that no other segment has."""
         self._is_repair = True  # It keeps an altered document, which may be the only copy.
         self._catalog.executemany("DELETE FROM segments WHERE file = ?", zip(damaged))
-        held = [Segment(file).numbers for file in self._files()]
-        live, _ = self._live_documents()
+        self.summary.start_over()
+        self.summary.gather()
+        live = self.summary.recent_numbers
+        held = [segment.numbers for segment in self._recent().values()]
         self._add_stored(np.setdiff1d(live, np.concatenate([*held, live[:0]])))
         self.is_stale = True
 
@@ -109,13 +112,14 @@ class SegmentWriter:
     def finish(self) -> None:
         """Write the last segment, merge what is small or mostly deleted, and summarise."""
         self._start_segments()
-        numbers, ids = self._live_documents()
+        self.summary.gather()
         self._builder.wait()
-        self._merge(numbers)
-        summary = new_file(self._catalog.folder, "summary")
-        self._builder.submit(summarize, summary, self._files(), numbers, ids)
-        self._builder.wait()
-        self._catalog.set_setting("summary", summary.name)
+        may_rewrite_any = self._thoroughly or self._purges or self._outdated or self._misindexed
+        recent_rows = sum(map(len, self._recent().values()))
+        if may_rewrite_any or not self.summary.is_delta_small(recent_rows):
+            self.summary.drop_base()
+        self._merge()
+        self.summary.write(list(self._recent().values()))
 
     def _start_segment(self, has_sections: bool) -> "_Waiting":
         if (full := self._waiting[has_sections]).numbers:
@@ -130,17 +134,22 @@ class SegmentWriter:
         for has_sections in self._waiting:
             self._start_segment(has_sections)
 
-    def _files(self) -> list[CheckedFile]:
-        return [checked_file(self._catalog, name) for name in self._catalog.segment_files()]
+    def _recent(self) -> dict[str, Segment]:
+        """The segments that the summary's base does not cover, by their files."""
+        files = self._catalog.segment_files()[self.summary.settled_segments :]
+        for file in set(files) - self._opened.keys():
+            self._opened[file] = Segment(checked_file(self._catalog, file))
+        return {file: self._opened[file] for file in files}
 
-    def _merge(self, live_numbers: Longs) -> None:
+    def _merge(self) -> None:
         """Merging is indexing again from the catalogue: segments are small, and that is fast."""
-        is_live = np.zeros(live_numbers.max(initial=0) + 2, bool)
+        recent, live_numbers = self._recent(), self.summary.recent_numbers
+        is_live = np.zeros(int(live_numbers.max(initial=0)) + 2, bool)
         is_live[live_numbers] = True
-        files, survivors, pieces = self._catalog.segment_files(), [], []
+        files, survivors, pieces = list(recent), [], []
         outdated = {place for place, file in enumerate(files) if file in self._outdated}
         kinds: dict[bool, list[int]] = {False: [], True: []}  # Records never join sections.
-        for place, segment in enumerate(map(Segment, self._files())):
+        for place, segment in enumerate(recent.values()):
             live = is_live.take(segment.numbers, mode="clip")
             terms = segment.title_lengths[live].sum() + segment.text_lengths[live].sum()
             survivors.append(segment.numbers[live])
@@ -163,15 +172,3 @@ class SegmentWriter:
         wanted = "WHERE number IN (SELECT value FROM json_each(?))", json.dumps(numbers.tolist())
         for stored in select_documents(self._catalog, *wanted, verify=not self._is_repair):
             self.add([stored.number], [stored.title], [stored.text], [stored.outline])
-
-    def _live_documents(self) -> tuple[Longs, bytes]:
-        """Their numbers, and their ids with a NUL after each, in the ids' bytewise order."""
-        numbers, ids = [np.empty(0, np.int64)], bytearray()
-        cursor = self._catalog.execute("SELECT number, id FROM documents ORDER BY id")
-        while rows := cursor.fetchmany(512):
-            some_numbers, some_ids = zip(*rows, strict=True)
-            numbers.append(np.array(some_numbers, np.int64))
-            ids += "\0".join([*some_ids, ""]).encode()
-        if len(ids) >= 1 << 31:
-            raise SearchlabError("The ids of one index cannot exceed 2 GB in all.")
-        return np.concatenate(numbers), bytes(ids)

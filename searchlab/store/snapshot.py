@@ -18,7 +18,6 @@ from searchlab.ingest.formats import TEXTLESS_FORMATS, document_parts
 from searchlab.ingest.parts import Part, TextPart
 from searchlab.lexical.searcher import Searcher
 from searchlab.lexical.segment import Segment
-from searchlab.lexical.summary import Summary
 from searchlab.store.annotations import LabelTable
 from searchlab.store.catalog import CATALOG, Catalog
 from searchlab.store.checksums import committed_files
@@ -27,6 +26,7 @@ from searchlab.store.grades import GradeTables
 from searchlab.store.location import embed_command
 from searchlab.store.source_tables import SourceFile, SourceTables, StoredSource
 from searchlab.store.stored_documents import StoredDocument, select_documents
+from searchlab.store.summaries import open_summary
 from searchlab.store.vector_sets import VectorSet, find_vectors, list_sets
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Snapshot:
             for file in map(self.files.__getitem__, catalog.segment_files())
         }
         self.segments = list(self._segment_of.values())
-        self.summary = Summary(self.files[catalog.setting("summary")], len(self.segments))
+        self.summary = open_summary(catalog, self.files, self.segments)
         self.searcher = Searcher(self.segments, self.summary)
         self.saved_ranker: str | None = catalog.setting("default_ranker")
         self.all_sets = list_sets(catalog)

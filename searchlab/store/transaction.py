@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from searchlab.errors import DamageError, SearchlabError, UnavailableError
 from searchlab.files import sync
+from searchlab.lexical.norm_cache import norms_path
 from searchlab.store.access import close_like_folder
 from searchlab.store.catalog import (
     BUSY_SECONDS,
@@ -40,7 +41,7 @@ DAMAGED_CATALOGS = "damaged*.db*"  # which a repair has set aside
 
 _WRITER_LOCK = "writer.lock"
 _MUST_ERASE = "must_erase"
-_INDEX_FILE = re.compile(r"[0-9a-f]{32}\.(segment|summary|faiss|draft(-wal|-shm|-journal)?)")
+_INDEX_FILE = re.compile(r"[0-9a-f]{32}\.(segment|summary|norms|faiss|draft(-wal|-shm|-journal)?)")
 
 
 def new_file(folder: Path, suffix: str) -> Path:
@@ -232,6 +233,7 @@ def _remove_unnamed_files(folder: Path, kept: set[str]) -> None:
             noted = noted_count(folder)
             with closing(open_catalog(folder)) as catalog:
                 kept = catalog.live_files()
+                kept |= {norms_path(Path(file)).name for file in catalog.summary_files()[1:]}
                 if catalog.missing_commits(noted):  # It may yet be put right.
                     return
         for path in folder.iterdir():

@@ -81,11 +81,16 @@ class Writer(DocumentWriter):
     def _on_new(
         self,
         numbers: range,
+        ids: Sequence[str],
         titles: Sequence[str],
         texts: Sequence[str],
         outlines: Sequence[str | None],
     ) -> None:
         self.segments.add(numbers, titles, texts, outlines)
+        self.segments.summary.add(numbers, ids)
+
+    def _on_dropped(self, numbers: Collection[int]) -> None:
+        self.segments.summary.remove(numbers)
 
     def _on_new_outline(self, number: int) -> None:
         self.segments.index_again(number)
