@@ -79,7 +79,7 @@ bench: .venv-bench/installed .venv-backends/installed .venv-java/installed \
 # PyTorch images lack: these wheels, for Python 3.12 on x86-64 Linux, and the four collections.
 KIT := .gpu-kit
 KIT_WHEELS := chardet click-default-group faiss-cpu ir_measures msgspec PyStemmer \
-	pytrec-eval-terrier sqlite-fts4 sqlite-utils tinycss2 webencodings xxhash
+	pytrec-eval-terrier sqlite-fts4 sqlite-utils tinycss2 webencodings xxhash zstandard
 KIT_PLATFORMS := manylinux_2_28 manylinux_2_27 manylinux_2_17 manylinux2014
 COLLECTIONS := scifact nfcorpus cranfield cisi
 ifneq ($(wildcard .venv/installed),)

@@ -9,8 +9,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
+import zstandard
 
 import searchlab
+from searchlab.store.catalog import open_to_read
+from searchlab.store.stored_documents import all_documents
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "corpora/sample"
@@ -52,9 +55,21 @@ def read_documents(source, **reading):
     """The id, title, text and metadata of a source's documents, in the order of reading."""
     index = searchlab.Index(Path(tempfile.mkdtemp(dir=".")))
     index.update(source, **reading)
-    with closing(sqlite3.connect(index.path / "catalog.db")) as catalog:
-        rows = catalog.execute("SELECT id, title, text, metadata FROM documents ORDER BY number")
-        return [(*row[:3], json.loads(row[3])) for row in rows]
+    return stored_documents(index)
+
+
+def stored_documents(index):
+    with closing(open_to_read(index.path)) as catalog:
+        return [(*one[2:5], json.loads(one.metadata)) for one in all_documents(catalog)]
+
+
+def alter(index, old, new, column="content"):
+    """Change bytes within the catalogue's blocks, and leave their checksums as they were."""
+    with closing(sqlite3.connect(index.path / "catalog.db")) as catalog, catalog:
+        for first, packed in catalog.execute(f"SELECT first, {column} FROM blocks").fetchall():
+            if old in (content := zstandard.decompress(packed[4:])):
+                packed = packed[:4] + zstandard.compress(content.replace(old, new))
+                catalog.execute(f"UPDATE blocks SET {column} = ? WHERE first = ?", (packed, first))
 
 
 def ids(hits):

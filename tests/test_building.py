@@ -18,7 +18,7 @@ def helpers(monkeypatch):
     monkeypatch.setattr("searchlab.store.segment_builder.usable_cores", lambda: 2)
     monkeypatch.setattr("searchlab.store.segments.CAPACITY", 20)
     monkeypatch.setattr("searchlab.store.segments._MUCH_TEXT", 1000)
-    monkeypatch.setattr("searchlab.store.document_writer._BATCH_DOCUMENTS", 16)
+    monkeypatch.setattr("searchlab.store.block_writer._BATCH_DOCUMENTS", 16)
     monkeypatch.setattr(
         "searchlab.store.segment_builder.WorkerProcess",
         lambda: started.append(WorkerProcess()) or started[-1],

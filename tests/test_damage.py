@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import CLI, build, ids, records, write_jsonl
+from support import CLI, alter, build, ids, records, write_jsonl
 from xxhash import xxh3_64_digest
 
 from searchlab import Index, SearchlabError, encode
@@ -149,10 +149,12 @@ def test_any_page_of_the_catalogue_may_go_and_the_advice_works(original):
 
 
 def test_a_repair_keeps_the_documents_around_a_broken_page(tiny):
-    index = build({str(number): f"laptop {number} " * 20 for number in range(600)})
+    noise = random.Random(0).randbytes  # 200 bytes of each document that no compression removes
+    index = build({str(number): f"laptop {noise(200).hex()}" for number in range(600)})
     index.embed(tiny, truncate=True)
-    catalog = index.path / "catalog.db"
-    overwrite(catalog, catalog.read_bytes().index(b"laptop 300 ") // 16384 * 16384)
+    with closing(sqlite3.connect(catalog := index.path / "catalog.db")) as connection:
+        [(block,)] = connection.execute("SELECT content FROM blocks WHERE first > 300 LIMIT 1")
+    overwrite(catalog, catalog.read_bytes().index(block) // 16384 * 16384)
     assert not index.check(repair=True).problems
     assert 600 - 16384 / 200 < index.info().documents < 600
     assert index.info().vectors[0].missing == 0
@@ -161,10 +163,11 @@ def test_a_repair_keeps_the_documents_around_a_broken_page(tiny):
     assert list(index.path.glob("damaged*")) == []
 
 
-def test_a_repair_keeps_a_table_whose_name_is_damaged():
+@pytest.mark.parametrize("name", [b"tabledocuments", b"tableblocks"])
+def test_a_repair_keeps_a_table_whose_name_is_damaged(name):
     index = build({"a": "owl"})
     catalog = index.path / "catalog.db"
-    catalog.write_bytes(catalog.read_bytes().replace(b"tabledocuments", b"tabledocumentz"))
+    catalog.write_bytes(catalog.read_bytes().replace(name, name[:-1] + b"z"))
     report = index.check(repair=True)
     assert (bool(report.repaired), report.problems) == (True, [])
     assert ids(index.search("owl")) == ["a"]
@@ -213,17 +216,16 @@ def test_a_lost_grade_is_a_missing_commit():
 
 
 def test_altered_text_is_never_shown():
-    index = build({"a": "barn owl", "b": "bat"})
-    with closing(sqlite3.connect(index.path / "catalog.db")) as connection, connection:
-        connection.execute("UPDATE documents SET text = 'barn cow' WHERE id = 'a'")
+    index = build({"a": "barn owl"})
+    index.update(records({"b": "bat"}))  # in another block
+    alter(index, b"owl", b"cow")
     assert results(index, [("owl", "tfidf")]) == [None]
     assert ids(index.search("bat")) == ["b"]
 
 
 def test_altered_text_is_never_indexed():
     index = build({"a": "barn owl", "b": "bat"})
-    with closing(sqlite3.connect(index.path / "catalog.db")) as connection, connection:
-        connection.execute("UPDATE documents SET text = 'barn cow' WHERE id = 'a'")
+    alter(index, b"owl", b"cow")
     with pytest.raises(SearchlabError, match="damaged in the document 'a'"):
         index.delete("b")
     assert results(index, [("owl", "tfidf")]) == [None]
@@ -297,8 +299,7 @@ def test_an_old_sqlite_is_refused_in_a_sentence(command, monkeypatch):
 
 def test_altered_text_is_never_encoded(tiny):
     index = build({"a": "barn owl"})
-    with closing(sqlite3.connect(index.path / "catalog.db")) as connection, connection:
-        connection.execute("UPDATE documents SET text = 'barn cow'")
+    alter(index, b"owl", b"cow")
     with pytest.raises(SearchlabError, match="check --repair"):
         encode(index.path, output="vectors", model=tiny)
 

@@ -3,23 +3,35 @@
 import sqlite3
 import subprocess
 import zlib
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
+import zstandard
 from support import CLI, ids, records, saved, scores, topical_documents, write_jsonl
 
 from searchlab import Index, UnknownIdError
 from searchlab.checked_files import CheckedFile, map_arrays
 
 
+def unpacked(frame):
+    """A compressed block, wherever it lies: in a free page or in the log too."""
+    with suppress(zstandard.ZstdError):
+        return (
+            zstandard.ZstdDecompressor().decompressobj().decompress(zstandard.FRAME_HEADER + frame)
+        )
+    return b""
+
+
 def holding(index, word):
-    """The files of an index that have a word, also among a segment's compressed ones."""
+    """The files of an index that have a word, also in compressed form."""
     found = []
     for path in filter(Path.is_file, index.path.rglob("*")):
         content = subprocess.run(["cat", path], capture_output=True).stdout  # It keeps our locks.
         if path.suffix == ".segment":
             content += zlib.decompress(map_arrays(CheckedFile(path))["word_text"].whole.data)
+        if path.name.startswith("catalog.db"):
+            content += b"".join(map(unpacked, content.split(zstandard.FRAME_HEADER)[1:]))
         found += [path.name] * (word.encode() in content)
     return found
 

@@ -3,14 +3,12 @@
 import os
 import resource
 import shutil
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import CLI, build, ids, records, write_jsonl
+from support import CLI, alter, build, ids, records, write_jsonl
 
 from searchlab import Index
 
@@ -158,8 +156,7 @@ def test_check_finds_damage_and_repair_mends_it(before, command, pattern, fault,
 
 def test_an_altered_document_is_found_and_its_source_restores_it(command):
     command("index", "i", write_jsonl("docs.jsonl", records({"a": "barn owl"})))
-    with closing(sqlite3.connect("indexes/i/catalog.db")) as connection, connection:
-        connection.execute("UPDATE documents SET text = CAST(x'ff' AS TEXT)")
+    alter(Index("i"), b"barn owl", b"\xc3")
     assert "the document 'a' is altered" in command("check", "i", "--repair", status=1).stdout
     command("index", "i")
     command("check", "i")

@@ -1,4 +1,5 @@
 import os
+import random
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -122,7 +123,8 @@ def test_delete_by_id_and_by_source(index, command, as_json):
 
 
 def test_compact_shrinks_an_index_and_changes_no_result(tiny, as_json):
-    index = build({str(number): f"laptop {number} " * 900 for number in range(60)})
+    noise = random.Random(0).randbytes  # Text that only repeats itself would take no room.
+    index = build({str(number): f"laptop {number} {noise(5000).hex(' ')}" for number in range(60)})
     index.embed(tiny, truncate=True)
     index.update(records({str(number): "laptop" for number in range(25)}))
     index.embed()

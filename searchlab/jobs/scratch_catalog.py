@@ -20,6 +20,7 @@ from searchlab.store.location import locate_data
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.store.staged_documents import StagedDocuments, open_scratch_catalog
+from searchlab.store.stored_documents import StoredDocument
 from searchlab.vector_files.output import Output
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def staged(
         if index:
             documents.index = index
             documents.admit(index / CATALOG)
-            SnapshotReader(index).read(lambda snapshot: _copy(snapshot, documents))
+            SnapshotReader(index).read(lambda stored: documents.copy(_with_text(stored, documents)))
         else:
             read_sources(
                 documents, inputs, reading, False, lambda done: progress("Reading", done, None)
@@ -50,11 +51,11 @@ def staged(
         yield documents
 
 
-def _copy(snapshot: Snapshot, documents: StagedDocuments) -> None:
+def _with_text(snapshot: Snapshot, documents: StagedDocuments) -> Iterator[StoredDocument]:
     if textless := set(snapshot.textless_numbers.tolist()):
         log.warning("encode takes text only, so pictures are left out: %d.", len(textless))
     for stored in snapshot.all_documents():
         if stored.number in textless:
             documents.skip(Omission(str(snapshot.folder), None, stored.id, "it is a picture"))
         else:
-            documents.copy(stored)
+            yield stored

@@ -35,7 +35,7 @@ class LabelTable:
     def given_by(self, annotator: Annotator) -> list[tuple[int, str]]:
         """The number and the label of each live document that has one."""
         return self._catalog.execute(
-            "SELECT number, label FROM annotations JOIN documents ON number = document"
+            "SELECT number, label FROM documents CROSS JOIN annotations ON number = document"
             " WHERE fingerprint = ? AND label IS NOT NULL",
             (annotator.fingerprint,),
         ).fetchall()
@@ -43,7 +43,8 @@ class LabelTable:
     def unlabelled(self, annotator: Annotator) -> list[int]:
         return self._catalog.column(
             "SELECT number FROM documents WHERE NOT EXISTS"
-            " (SELECT 1 FROM annotations WHERE fingerprint = ? AND document = number)",
+            " (SELECT 1 FROM annotations WHERE fingerprint = ? AND document = number)"
+            " ORDER BY number",
             annotator.fingerprint,
         )
 

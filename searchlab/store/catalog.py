@@ -21,7 +21,6 @@ CATALOG = "catalog.db"
 COUNT_FILE = "commits.count"
 FORMAT_VERSION = 3
 BUSY_SECONDS = 60.0  # how long SQLite waits for another connection
-DOCUMENT_COLUMNS = "number, file, id, title, text, metadata"
 APPLICATION_ID = int.from_bytes(b"SLAB", "big")
 
 _LEAST_SQLITE = (3, 35)

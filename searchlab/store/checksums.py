@@ -1,32 +1,20 @@
 """Checksums of an index's files, taken as each is first committed, and of its documents."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable
 
 from searchlab.checked_files import CheckedFile, Checksums, take_checksums
 from searchlab.errors import DamageError
 from searchlab.store.catalog import CATALOG, Catalog
 
 
-def document_checksums(contents: Iterable[Iterable[str]]) -> Iterator[int]:
-    """Each content is a document's id, title, text and metadata."""
-    return map(checksum_of, map(str.encode, map("\0".join, contents)))
+def document_checksum(content: Iterable[bytes]) -> int:
+    """Of its id, title, text and metadata. By it a grade tells that the document changed."""
+    return checksum_of(b"\0".join(content))
 
 
 def checksum_of(content: bytes) -> int:
     return zlib.crc32(content) >> 1  # SQLite keeps 31 bits in four bytes, and 32 in six.
-
-
-def verify_document(folder: Path, checksum: int, content: Sequence[str]) -> None:
-    """SQLite notices a broken page, but not altered values in an intact one."""
-    if checksum != next(document_checksums([content])):
-        raise DamageError(folder / CATALOG, f"is damaged in the document {content[0]!r:.80}")
-
-
-def verify_outline(folder: Path, checksum: int, outline: str, key: str) -> None:
-    if checksum != checksum_of(outline.encode()):
-        raise DamageError(folder / CATALOG, f"is damaged in the document {key!r:.80}")
 
 
 def record_checksums(catalog: Catalog) -> None:

@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +17,13 @@ from searchlab.store.annotations import LabelTable
 from searchlab.store.catalog import Catalog
 from searchlab.store.file_fields import FILE_FIELDS, file_field_values, has_file_field
 from searchlab.store.source_tables import SourceTables
+from searchlab.store.stored_documents import all_ids, all_metadata, all_titles
 
 log = logging.getLogger(__name__)
 
 _BUILT_IN_FIELDS = ("id", "title")
-_FIELDS = "FROM documents, json_each(metadata) AS field"
-_VALUES = f"SELECT number, field.type, field.value {_FIELDS} WHERE field.key = ?"
+_FIELDS = "FROM json_each(?) AS document, json_each(document.value) AS field"
+_BATCH = 256  # documents whose metadata SQLite parses at once
 
 
 class FieldValues(NamedTuple):
@@ -46,7 +48,25 @@ def read_column(catalog: Catalog, summary: Summary, name: str) -> FieldValues:
 
 
 def source_fields(catalog: Catalog) -> list[str]:
-    return [*_BUILT_IN_FIELDS, *catalog.column(f"SELECT DISTINCT field.key {_FIELDS}")]
+    keys: dict[str, None] = {}
+    for _, metadata in _batches(catalog):
+        keys |= dict.fromkeys(catalog.column(f"SELECT DISTINCT field.key {_FIELDS}", metadata))
+    return [*_BUILT_IN_FIELDS, *keys]
+
+
+def _batches(catalog: Catalog) -> Iterator[tuple[tuple[int, ...], str]]:
+    """Some documents' numbers, and their metadata as one JSON array."""
+    rows = (row for row in all_metadata(catalog) if row[1] != b"{}")
+    while batch := list(islice(rows, _BATCH)):
+        numbers, metadata = zip(*batch, strict=True)
+        yield numbers, f"[{b','.join(metadata).decode(errors='replace')}]"
+
+
+def _values(catalog: Catalog, key: str) -> Iterator[tuple[int, str, Any]]:
+    query = f"SELECT document.key, field.type, field.value {_FIELDS} WHERE field.key = ?"
+    for numbers, metadata in _batches(catalog):
+        for place, kind, value in catalog.execute(query, (metadata, key)):
+            yield numbers[place], kind, value
 
 
 def _rows(catalog: Catalog, name: str) -> tuple[Iterable[Any], list[str]]:
@@ -60,16 +80,17 @@ def _rows(catalog: Catalog, name: str) -> tuple[Iterable[Any], list[str]]:
         return _unless_own(catalog, field, labels.given_by(annotators[field])), []
     if (field := find_field(FILE_FIELDS, [name])) and has_file_field(sources, field):
         return _unless_own(catalog, field, file_field_values(sources, field)), []
-    if name not in _BUILT_IN_FIELDS and (rows := catalog.execute(_VALUES, (name,)).fetchall()):
+    if name not in _BUILT_IN_FIELDS and (rows := list(_values(catalog, name))):
         return rows, []
     if column := find_field(_BUILT_IN_FIELDS, [name]):
-        return catalog.execute(f"SELECT number, 'text', {column} FROM documents"), []
+        texts = all_ids(catalog) if column == "id" else all_titles(catalog)
+        return ((number, "text", text) for number, text in texts), []
     known = source_fields(catalog)
     outer, *path = name.split(".")
     if found := find_field(known, [name]):
-        return catalog.execute(_VALUES, (found,)), []
+        return _values(catalog, found), []
     if found := find_field(known[len(_BUILT_IN_FIELDS) :], [outer]):
-        return catalog.execute(_VALUES, (found,)), path
+        return _values(catalog, found), path
     derived = [
         field for field in FILE_FIELDS if field not in known and has_file_field(sources, field)
     ]
@@ -82,8 +103,7 @@ def _unless_own(catalog: Catalog, field: str, given: Iterable[tuple[int, Any]]) 
     merged = {number: (number, "text", value) for number, value in given}
     for key in source_fields(catalog):
         if find_field([key], [field]):
-            own = catalog.execute(f"{_VALUES} AND field.type != 'null'", (key,))
-            merged |= {row[0]: row for row in own}
+            merged |= {row[0]: row for row in _values(catalog, key) if row[1] != "null"}
     return merged.values()
 
 

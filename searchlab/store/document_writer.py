@@ -3,29 +3,35 @@
 import hashlib
 import json
 import os
-import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, repeat
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from searchlab.errors import InputError
+from searchlab.errors import DamageError, InputError
 from searchlab.ingest.documents import SourceDocument
 from searchlab.ingest.sources import STREAM
 from searchlab.store.access import Privacy
-from searchlab.store.catalog import DOCUMENT_COLUMNS, Catalog
-from searchlab.store.checksums import checksum_of, document_checksums
+from searchlab.store.block_writer import BlockWriter, Fields, batches
+from searchlab.store.catalog import CATALOG, Catalog
+from searchlab.store.checksums import checksum_of
 from searchlab.store.grades import GradeTables
 from searchlab.store.source_tables import SALVAGED, SourceFile, SourceTables, StoredSource
+from searchlab.store.stored_documents import (
+    StoredDocument,
+    count_in_files,
+    files_of,
+    find_documents,
+    find_numbers,
+    numbers_in_file,
+    read_documents,
+)
 
 Reject = Callable[[InputError, str | None], None]  # a bad record, and its id
 COPY = "an exact copy of an earlier record"
-_BATCH_DOCUMENTS = 512
-_BATCH_CHARACTERS = 4_000_000
-# With FAIL the statement needs no journal of its own, and keeps the rows before a refused one.
-_INSERT = f"INSERT OR FAIL INTO documents ({DOCUMENT_COLUMNS}, checksum) VALUES"
+_COLUMNS = list(map(attrgetter, ("id", "title", "text", "metadata", "outline")))
 
 
 @dataclass
@@ -63,6 +69,7 @@ class DocumentWriter:
         self.folder = catalog.folder
         self.sources = SourceTables(catalog)
         self._catalog = catalog
+        self._blocks = BlockWriter(catalog)
         self._privacy = Privacy(catalog.folder)
         self.changes = Changes()
         self.copies = 0  # among the skipped
@@ -80,8 +87,7 @@ class DocumentWriter:
     def keep(self, file: SourceFile) -> None:
         """Count a file's documents as met, without reading it."""
         self._kept_files.add(file.number)
-        query = "SELECT count(*) FROM documents WHERE file = ?"
-        self.changes.unchanged += self._catalog.value(query, file.number)
+        self.changes.unchanged += count_in_files(self._catalog, "files.number = ?", file.number)
 
     def skip(self, omission: Omission) -> None:
         self.changes.skipped += 1
@@ -93,7 +99,7 @@ class DocumentWriter:
     def follow_rename(self, document: SourceDocument, file_sha256: str) -> None:
         """A deleted file has another id under another name, and its deletion goes with it."""
         key = self._deleted_by_file.get(file_sha256)
-        if key not in self.deletions or key == document.id or self._look_up([document.id]):
+        if key not in self.deletions or key == document.id or self.locate([document.id]):
             return
         was = self.deletions[key]
         titles = document.title, Path(key).name  # A file that states none has its name for one.
@@ -134,40 +140,29 @@ class DocumentWriter:
     def put(self, file: SourceFile, documents: Iterable[SourceDocument], reject: Reject) -> bool:
         """Returns whether the file now owns every document. A repeated id goes to `reject`."""
         owns_all = are_new = True
-        for batch in filter(None, _batches(documents)):
+        for batch in batches(documents):
             # Ids are looked up only once the catalogue has refused one.
-            if are_new := are_new and self._insert_if_new(file, batch):
+            if are_new := are_new and self._insert(file, batch):
+                self.changes.added += len(batch)
                 continue
-            stored = self._look_up([document.id for document in batch])
-            batch, owns_these = self._sift(file, batch, stored, reject)
+            batch, owns_these = self._sift(file, batch, reject)
             owns_all &= owns_these
-            if batch:
-                self._insert(file, batch)
+            if batch and not self._insert(file, batch):  # An id names a document that is not there.
+                raise DamageError(self.folder / CATALOG)
         return owns_all
 
-    def _insert_if_new(self, file: SourceFile, documents: list[SourceDocument]) -> bool:
-        try:
-            self._insert(file, documents)
-        except sqlite3.IntegrityError:
-            self._catalog.execute("DELETE FROM documents WHERE number >= ?", (len(self._met),))
-            return False
-        self.changes.added += len(documents)
-        return True
-
     def _sift(
-        self,
-        file: SourceFile,
-        batch: list[SourceDocument],
-        stored: dict[str, tuple[Any, ...]],
-        reject: Reject,
+        self, file: SourceFile, batch: list[SourceDocument], reject: Reject
     ) -> tuple[list[SourceDocument], bool]:
         """Returns the new and changed documents, and whether the whole batch is this file's."""
+        found = find_documents(self._catalog, [document.id for document in batch], verify=False)
+        stored = {old.id: old for old in found}
         new: list[SourceDocument] = []
         owns_all, replaced, moved = True, [], []
         for document in batch:
-            content = document[:4]
             if old := stored.get(document.id):
-                number, owner, is_same = old[0], old[1], old[2:6] == content
+                number, owner = old.number, old.file
+                is_same = old[2:6] == document[:4] and not old.is_altered
                 was_met = not number or bool(self._met[number]) or owner in self._kept_files
                 if owner != file.number:
                     self._check_owner(document, file, owner, is_same, was_met)
@@ -178,32 +173,32 @@ class DocumentWriter:
                 if is_same:
                     self._met[number] = True
                     self.changes.unchanged += 1
-                    if old[6] != document.outline:
+                    if old.outline != document.outline:
                         self.change_outline(number, document.outline)
-                    moved += [(file.number, number)] * (owner != file.number)
-                    stored[document.id] = (number, file.number, *content, document.outline)
+                    if owner != file.number:
+                        moved.append(number)
+                        stored[document.id] = old._replace(file=file.number)
                     continue
                 replaced.append(number)
-            stored[document.id] = (0, file.number, *content)  # It has no number yet.
+            stored[document.id] = StoredDocument(0, file.number, *document[:4])  # no number yet
             new.append(document)
         self._drop_rows(replaced)
-        self._catalog.executemany("UPDATE documents SET file = ? WHERE number = ?", moved)
+        self._blocks.move(moved, file.number)
         self.changes.added += len(new) - len(replaced)
         self.changes.updated += len(replaced)
         return new, owns_all
 
-    def _insert(self, file: SourceFile, documents: list[SourceDocument]) -> None:
-        """Insert them in one statement, which SQLite runs without Python's lock."""
+    def _insert(self, file: SourceFile, documents: list[SourceDocument]) -> bool:
+        """If an id is taken or repeated, it inserts none and returns False."""
         numbers = range(len(self._met), len(self._met) + len(documents))
-        ids, titles, texts, metadata, _, _, outlines = zip(*documents, strict=True)
-        sums = document_checksums(zip(ids, titles, texts, metadata, strict=True))
-        rows = zip(numbers, repeat(file.number), ids, titles, texts, metadata, sums)
-        values = ", ".join(["(?, ?, ?, ?, ?, ?, ?)"] * len(documents))
-        self._catalog.execute(f"{_INSERT} {values}", list(chain.from_iterable(rows)))
+        ids, titles, texts, metadata, outlines = (list(map(get, documents)) for get in _COLUMNS)
+        if not self._blocks.add(file.number, numbers, Fields(ids, titles, texts, metadata)):
+            return False
         self._met += b"\1" * len(documents)
         if any(outlines):
             self._save_outlines(numbers, outlines)
         self._on_new(numbers, ids, titles, texts, outlines)
+        return True
 
     def _save_outlines(self, numbers: Iterable[int], outlines: Iterable[str | None]) -> None:
         pairs = zip(numbers, outlines, strict=True)
@@ -218,12 +213,15 @@ class DocumentWriter:
 
     def unmet(self, file: int) -> list[int]:
         """The file's documents that this update has not come across."""
-        numbers = self._catalog.column("SELECT number FROM documents WHERE file = ?", file)
-        return [number for number in numbers if not self._met[number]]
+        return [number for number in numbers_in_file(self._catalog, file) if not self._met[number]]
 
     def locate(self, ids: list[str]) -> dict[str, tuple[int, int]]:
         """The number and the file of each of these documents that exists."""
-        return {key: (row[0], row[1]) for key, row in self._look_up(ids).items()}
+        numbers = find_numbers(self._catalog, ids)
+        files = files_of(self._catalog, numbers.values())
+        if len(files) < len(numbers):
+            raise DamageError(self.folder / CATALOG)
+        return {key: (number, files[number]) for key, number in numbers.items()}
 
     def remove(self, numbers: Collection[int]) -> None:
         self._drop_rows(numbers)
@@ -231,15 +229,10 @@ class DocumentWriter:
 
     def delete(self, numbers: Sequence[int]) -> None:
         """Remove documents, and keep them out while their files give the same content."""
-        for key, file, file_sha256, *content in self._catalog.execute(
-            "SELECT id, file, sha256,"  # The content is read as bytes, since it may be damaged.
-            " CAST(title AS BLOB), CAST(text AS BLOB), CAST(metadata AS BLOB)"
-            " FROM documents JOIN files ON file = files.number"
-            " WHERE documents.number IN (SELECT value FROM json_each(?))",
-            (json.dumps(numbers),),
-        ):
-            digest = _content_digest(*(part.decode(errors="replace") for part in content))
-            self._save_deletion(key, Deletion(file, digest, file_sha256))
+        for stored in read_documents(self._catalog, sorted(numbers), verify=False):
+            digest = _content_digest(stored.title, stored.text, stored.metadata)
+            _, file = self.sources.find_file(stored.file)
+            self._save_deletion(stored.id, Deletion(stored.file, digest, file.state.digest))
         self.remove(numbers)
 
     def _save_deletion(self, key: str, deletion: Deletion) -> None:
@@ -262,15 +255,6 @@ class DocumentWriter:
     def _on_dropped(self, numbers: Collection[int]) -> None:
         """And here of the documents that are removed or replaced."""
 
-    def _look_up(self, ids: list[str]) -> dict[str, tuple[Any, ...]]:
-        rows = self._catalog.execute(
-            f"SELECT {DOCUMENT_COLUMNS}, headings"
-            " FROM documents LEFT JOIN outlines ON document = number"
-            " WHERE id IN (SELECT value FROM json_each(?))",
-            (json.dumps(ids),),
-        )
-        return {row[2]: row for row in rows}
-
     def _check_owner(
         self, document: SourceDocument, file: SourceFile, owner: int, is_same: bool, was_met: bool
     ) -> None:
@@ -292,7 +276,7 @@ class DocumentWriter:
             reject(error, document.id)
 
     def _drop_rows(self, numbers: Collection[int]) -> None:
-        self._catalog.executemany("DELETE FROM documents WHERE number = ?", zip(numbers))
+        self._blocks.remove(numbers)
         self._catalog.executemany("DELETE FROM outlines WHERE document = ?", zip(numbers))
         self._on_dropped(numbers)
 
@@ -307,14 +291,3 @@ def id_clash(key: str, owner: StoredSource, other: StoredSource) -> str:
 def _content_digest(title: str, text: str, metadata: str) -> str:
     """Metadata counts only where there is no text, so a changed counter revives nothing."""
     return hashlib.sha256(json.dumps([title, text or metadata]).encode()).hexdigest()
-
-
-def _batches(documents: Iterable[SourceDocument]) -> Iterator[list[SourceDocument]]:
-    batch, characters = [], 0
-    for document in documents:
-        batch.append(document)
-        characters += len(document.title) + len(document.text) + len(document.metadata)
-        if len(batch) == _BATCH_DOCUMENTS or characters >= _BATCH_CHARACTERS:
-            yield batch
-            batch, characters = [], 0
-    yield batch

@@ -1,11 +1,14 @@
 """The user's queries and grades. They name documents by id, and so outlive every update."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from searchlab.errors import SearchlabError, UnknownIdError
 from searchlab.store.catalog import Catalog
+from searchlab.store.checksums import document_checksum
+from searchlab.store.stored_documents import find_documents
 
 _RANKERS = "pooled_rankers"
 
@@ -60,15 +63,17 @@ class GradeTables:
         """The query's id and text, the document's id and title, and the grade; the latest first."""
         if not self._catalog.has_table("gradings"):
             return []
-        return self._catalog.execute(
-            "SELECT query, queries.text, document, coalesce(substr(title, 1, 200), ''), grade FROM"
+        rows = self._catalog.execute(
+            "SELECT query, queries.text, document, grade FROM"
             " (SELECT max(number) AS latest, query, document, grade FROM gradings"
             "  WHERE query = coalesce(?, query) GROUP BY query, document"
             "  ORDER BY latest DESC LIMIT ? OFFSET ?)"
-            " JOIN queries ON queries.id = query LEFT JOIN documents ON documents.id = document"
-            " ORDER BY latest DESC",
+            " JOIN queries ON queries.id = query ORDER BY latest DESC",
             (query, count, start),
         ).fetchall()
+        documents = find_documents(self._catalog, [row[2] for row in rows], verify=False)
+        titles = {document.id: document.title[:200] for document in documents}
+        return [(name, text, key, titles.get(key, ""), grade) for name, text, key, grade in rows]
 
     def rankers(self) -> list[str]:
         """The rankers whose hits are graded. Choosing them, or the first grade, stores them."""
@@ -83,7 +88,21 @@ class GradeTables:
 
     def checksum_of(self, document: str) -> int:
         """0 for a document that the index lacks."""
-        return self._catalog.value("SELECT checksum FROM documents WHERE id = ?", document) or 0
+        recorded = self._catalog.value("SELECT checksum FROM documents WHERE id = ?", document)
+        return recorded or self._take_checksums([document]).get(document, 0)
+
+    def record_checksums(self, ids: Iterable[str] | None = None) -> None:
+        """Store those of these documents, or of all graded ones, so that `read` needs no text."""
+        lacking = "SELECT id FROM documents WHERE checksum IS NULL AND id IN"
+        if ids is None:
+            ids = self._catalog.column(f"{lacking} (SELECT document FROM gradings)")
+        else:
+            wanted = json.dumps(list(ids))
+            ids = self._catalog.column(f"{lacking} (SELECT value FROM json_each(?))", wanted)
+        self._catalog.executemany(
+            "UPDATE documents SET checksum = ? WHERE id = ?",
+            ((checksum, key) for key, checksum in self._take_checksums(ids).items()),
+        )
 
     def add_queries(self, queries: Mapping[str, str]) -> None:
         rows = ({"id": key, "text": text} for key, text in queries.items())
@@ -105,8 +124,9 @@ class GradeTables:
                 f"The grade of {document!r} has changed since it was shown, "
                 "so this one was not stored."
             )
+        self.record_checksums([document])
         if not self._catalog.execute(
-            "INSERT INTO gradings SELECT NULL, ?, id, ?, coalesce(?, checksum)"
+            "INSERT INTO gradings SELECT NULL, ?, id, ?, coalesce(?, checksum, 0)"
             " FROM documents WHERE id = ?",
             (query, grade, seen and seen.checksum, document),
         ).rowcount:
@@ -114,6 +134,8 @@ class GradeTables:
 
     def add_all(self, grades: Iterable[tuple[str, str, int]]) -> None:
         """This takes documents that the index lacks too, just as a deleted one keeps its grade."""
+        grades = list(grades)
+        self.record_checksums(key for _, key, _ in grades)
         rows = [(query, key, grade, self.checksum_of(key)) for query, key, grade in grades]
         self._catalog.executemany("INSERT INTO gradings VALUES (NULL, ?, ?, ?, ?)", rows)
 
@@ -133,6 +155,13 @@ class GradeTables:
                 "so it was not taken back."
             )
         self._catalog.database.table("gradings").delete(rows[-1]["number"])
+
+    def _take_checksums(self, ids: Iterable[str]) -> dict[str, int]:
+        return {
+            document.id: document_checksum(map(str.encode, document[2:6]))
+            for document in find_documents(self._catalog, ids, verify=False)
+            if not document.is_altered
+        }
 
     def _history(self, query: str, document: str) -> list[dict[str, Any]]:
         log = self._catalog.database.table("gradings")

@@ -2,7 +2,7 @@
 
 import shutil
 import sqlite3
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ from searchlab.store.catalog import (
 )
 from searchlab.store.checksums import checksum_of, committed_files, recorded_checksums
 from searchlab.store.source_tables import SourceTables
-from searchlab.store.stored_documents import StoredDocument
+from searchlab.store.stored_documents import files_of, read_documents, survey
 from searchlab.store.summaries import open_summary
 from searchlab.store.summary_writer import derive_summary
 from searchlab.store.transaction import transaction
@@ -74,8 +74,11 @@ def _examine_commit(catalog: Catalog, noted: int, check_models: ModelCheck) -> F
     damage = {file: fault for file, fault in faults.items() if fault}
     damage |= check_models(folder, list_sets(catalog))
     problems = [Problem(file, fault) for file, fault in damage.items()]
-    altered = [stored.id for stored in _altered_documents(catalog)]
-    altered += (key for _, _, key in _altered_outlines(catalog))
+    documents = survey(catalog)
+    if not documents.is_consistent:
+        raise DamageError(folder / CATALOG)
+    outlined = read_documents(catalog, _altered_outlines(catalog), verify=False)
+    altered = [stored.id for stored in [*documents.altered, *outlined]]
     problems += [Problem(CATALOG, "altered", key) for key in dict.fromkeys(altered)]
     if not problems and not _has_right_summary(catalog):
         problems.append(Problem(catalog.summary_files()[-1], "altered"))
@@ -123,40 +126,24 @@ def _is_readable(catalog: Catalog) -> bool:
     return True
 
 
-def _altered_documents(catalog: Catalog) -> Iterator[StoredDocument]:
-    """The documents that fail their checksums. Bytes that are not UTF-8 are replaced."""
-    columns = ", ".join(f"CAST({name} AS BLOB)" for name in ("id", "title", "text", "metadata"))
-    query = f"SELECT number, file, checksum, {columns} FROM documents"
-    for number, file, checksum, *content in catalog.execute(query):
-        if checksum_of(b"\0".join(content)) != checksum:
-            yield StoredDocument(number, file, *(part.decode(errors="replace") for part in content))
-
-
-def _altered_outlines(catalog: Catalog) -> Iterator[tuple[int, int, str]]:
-    """The number, file and id of each document whose outline fails its checksum."""
+def _altered_outlines(catalog: Catalog) -> list[int]:
+    """The numbers of the documents whose outlines fail their checksums."""
     if catalog.format < 3:
-        return
-    for number, file, key, checksum, outline in catalog.execute(
-        "SELECT number, file, CAST(id AS BLOB), outlines.checksum, CAST(headings AS BLOB)"
-        " FROM outlines JOIN documents ON number = document"
-    ):
-        if checksum_of(outline) != checksum:
-            yield number, file, key.decode(errors="replace")
+        return []
+    rows = catalog.execute("SELECT document, checksum, CAST(headings AS BLOB) FROM outlines")
+    return [number for number, checksum, outline in rows if checksum_of(outline) != checksum]
 
 
 def repair_files(folder: Path, damaged: Collection[str]) -> None:
     """Build damaged segments again, and drop damaged vectors so that `embed` makes them again."""
     with transaction(folder) as catalog, writer_on(catalog) as writer:
-        # An altered document is kept, since it may be the only copy. Its source can replace it.
-        for stored in list(_altered_documents(catalog)) if CATALOG in damaged else ():
-            catalog.execute(
-                "UPDATE documents SET (id, title, text, metadata) = (?, ?, ?, ?) WHERE number = ?",
-                (stored.id, stored.title, stored.text, stored.metadata, stored.number),
-            )
-            writer.sources.read_again(stored.file)
-        for number, owner, _ in list(_altered_outlines(catalog)) if CATALOG in damaged else ():
-            writer.change_outline(number, None)
-            writer.sources.read_again(owner)
+        if CATALOG in damaged:
+            # An altered document is kept, since it may be the only copy. Its source can replace it.
+            for stored in survey(catalog).altered:
+                writer.sources.read_again(stored.file)
+            for number, owner in files_of(catalog, _altered_outlines(catalog)).items():
+                writer.change_outline(number, None)
+                writer.sources.read_again(owner)
         for vector_set in writer.vector_sets():
             if vector_set.settings.folder in damaged:  # No query could be embedded to match them.
                 writer.vectors(vector_set).drop()

@@ -11,9 +11,11 @@ from typing import Any
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.sources import STREAM
 from searchlab.store.annotations import LabelTable
+from searchlab.store.block_writer import BlockWriter
 from searchlab.store.catalog import CATALOG, BadRowError, Catalog, explained, has_catalog
-from searchlab.store.checksums import checksum_of, document_checksums
+from searchlab.store.checksums import checksum_of
 from searchlab.store.source_tables import SALVAGED, SourceFile, SourceTables, StoredSource
+from searchlab.store.stored_documents import find_numbers, numbers_in_file, salvaged_documents
 from searchlab.store.transaction import sole_writer, transaction
 from searchlab.store.vector_sets import shard_documents
 from searchlab.store.writer import writer_on
@@ -22,6 +24,7 @@ Row = tuple[Any, ...]
 
 # Rows of these refer to each other, so they are kept all or not at all.
 _VECTOR_TABLES = {"vector_sets", "shards", "passages", "checksums"}
+_DOCUMENT_TABLES = {"documents", "blocks", "counts"}
 _BEING_SALVAGED = "damaged.db"
 _VECTORS = "The vectors were lost; `searchlab embed` makes them again."
 _SOURCES = "Some sources may be forgotten; name them all to `searchlab index`."
@@ -84,9 +87,12 @@ def _salvage(damaged: Path, new: Catalog) -> set[str] | None:
             old.text_factory = lambda raw: raw.decode(errors="surrogateescape")
             old.execute("PRAGMA writable_schema = ON")  # Or a file that is cut short is refused.
             tables = set(filter(old.has_table, new.database.table_names())) - {"sqlite_sequence"}
-            broken = {table for table in tables if not old.is_sound(table)}
+            others = tables - _DOCUMENT_TABLES
+            broken = {table for table in others if not old.is_sound(table)}
             unwanted = {"segments", *(_VECTOR_TABLES if broken & _VECTOR_TABLES else ())}
-            broken |= {table for table in tables - unwanted if not _copy(old, new, table)}
+            broken |= {table for table in others - unwanted if not _copy(old, new, table)}
+            if tables and not _copy_documents(old, new):
+                broken.add("documents")
     except _ERRORS:
         return None
     if not tables:
@@ -112,6 +118,20 @@ def _copy(old: Catalog, new: Catalog, table: str) -> bool:
     return is_whole
 
 
+def _copy_documents(old: Catalog, new: Catalog) -> bool:
+    """Returns whether none was lost. The lists of ids and counts are made again, and not read."""
+    table = "blocks" if old.has_table("blocks") else "documents"
+    writer, is_whole = BlockWriter(new), old.is_sound(table)
+    for row in _readable_rows(old, table):
+        documents = salvaged_documents(row)
+        if documents and not find_numbers(new, [document.id for document in documents]):
+            writer.copy(documents)
+        else:
+            is_whole = False
+    writer.join_small_blocks()
+    return is_whole
+
+
 def _check(table: str, row: Row, kinds: list[str]) -> None:
     """Bytes that are not UTF-8 are refused when the row is inserted."""
     for value, kind in zip(row, kinds, strict=True):
@@ -121,10 +141,6 @@ def _check(table: str, row: Row, kinds: list[str]) -> None:
         json.loads(row[column])
     if table == "shards":
         shard_documents(row[-1])
-    if table == "documents":
-        _, _, checksum, key, metadata, title, text = row
-        if checksum != next(document_checksums([(key, title, text, metadata)])):
-            raise ValueError(key)
     if table == "outlines" and row[1] != checksum_of(row[2].encode()):
         raise ValueError(row[0])
 
@@ -158,7 +174,7 @@ def _around_gaps(scan: Callable[[str, int], Iterator[Row]]) -> Iterator[Row]:
             reached = row[0]
             yield row
         if reached < start:
-            yield from scan("= ?1", start)
+            yield from scan(">= ?1 ORDER BY rowid LIMIT 1", start)
             step *= 2
         else:
             yield from _back_to(last, start, scan)
@@ -172,21 +188,20 @@ def _back_to(last: int, start: int, scan: Callable[[str, int], Iterator[Row]]) -
             return
         start = row[0]
         yield row
-    yield from scan("= ?1", max(start - 1, 0))
+    yield from scan("< ?1 ORDER BY rowid DESC LIMIT 1", start)
 
 
 def _mend_references(new: Catalog) -> None:
     new.execute("DELETE FROM files WHERE source NOT IN (SELECT number FROM sources)")
     new.execute("UPDATE files SET is_current = 0")
     new.execute("DELETE FROM outlines WHERE document NOT IN (SELECT number FROM documents)")
-    orphans = "file NOT IN (SELECT number FROM files)"
-    if new.value(f"SELECT 1 FROM documents WHERE {orphans}"):
-        new.execute(f"UPDATE documents SET file = 0 WHERE {orphans}")
+    if lost := new.column("SELECT file FROM counts WHERE file NOT IN (SELECT number FROM files)"):
+        orphans = [number for file in lost for number in numbers_in_file(new, file)]
         sources = SourceTables(new)
         streams = (source for source in sources.all() if source.path == STREAM)
         stream = next(streams, None) or sources.save(StoredSource(0, STREAM, "", ReaderOptions()))
         home = sources.save_file(SourceFile(0, stream.number, SALVAGED, SALVAGED))
-        new.execute("UPDATE documents SET file = ? WHERE file = 0", (home.number,))
+        BlockWriter(new).move(orphans, home.number)
     # Vectors and labels name documents by number, so no number may be given out again.
     numbers = "SELECT number FROM documents UNION ALL SELECT document FROM passages"
     used = new.value(f"SELECT coalesce(max(number), 0) FROM ({numbers})")

@@ -1,15 +1,14 @@
 """Every table of the catalogue, and the migrations from one format to the next.
 
-Only writers import this, so a search does not pay for loading sqlite-utils. Readers take a
-catalogue of any format as it is.
+Readers take a catalogue of any format as it is.
 """
 
 import sqlite3
 from pathlib import Path
 
-from sqlite_utils import Database
-
+from searchlab.store.block_writer import BlockWriter, batches
 from searchlab.store.catalog import APPLICATION_ID, FORMAT_VERSION, Catalog, check_sqlite
+from searchlab.store.stored_documents import read_rows
 
 # A new catalogue starts in format 1 too, and then takes each migration.
 _FORMAT_1 = """
@@ -35,7 +34,6 @@ CREATE TABLE files (
 );
 CREATE INDEX files_by_source ON files (source);
 
--- A document is live while it is here. A changed one gets a new number, and none is used twice.
 CREATE TABLE documents (
     number INTEGER PRIMARY KEY,
     file INTEGER NOT NULL,
@@ -100,25 +98,59 @@ CREATE TABLE IF NOT EXISTS gradings (
 );
 """
 
+_FORMAT_2 = """
+ALTER TABLE checksums ADD COLUMN blocks BLOB;
+CREATE TABLE deletions (
+    id TEXT PRIMARY KEY,
+    file INTEGER NOT NULL,
+    content_sha256 TEXT NOT NULL,
+    file_sha256 TEXT NOT NULL
+);
+UPDATE files SET is_current = 0;  -- Format 1's readers misread some files.
+"""
 
-def _to_format_2(database: Database) -> None:
-    database.table("checksums").add_column("blocks", bytes)
-    database.table("deletions").create(
-        {"id": str, "file": int, "content_sha256": str, "file_sha256": str},
-        pk="id",
-        not_null={"file", "content_sha256", "file_sha256"},
-    )
-    database.execute("UPDATE files SET is_current = 0")  # Format 1's readers misread some files.
+_FORMAT_3 = """
+DROP INDEX documents_by_file;
+ALTER TABLE documents RENAME TO old_documents;
+
+-- A document is live while it is here. A changed one gets a new number, and none is used twice.
+CREATE TABLE documents (
+    id TEXT PRIMARY KEY,
+    number INTEGER NOT NULL,
+    checksum INTEGER  -- NULL unless it has been graded
+) WITHOUT ROWID;
+CREATE TABLE blocks (  -- as blocks.py describes
+    first INTEGER PRIMARY KEY,
+    live INTEGER NOT NULL,
+    file INTEGER NOT NULL,
+    metadata BLOB NOT NULL,
+    content BLOB NOT NULL
+);
+CREATE INDEX blocks_by_file ON blocks (file, live);
+CREATE TABLE counts (file INTEGER PRIMARY KEY, count INTEGER NOT NULL);  -- of its documents
+
+-- A document with a row here is scored by its sections. `headings` is JSON.
+CREATE TABLE outlines (
+    document INTEGER PRIMARY KEY,
+    checksum INTEGER NOT NULL,
+    headings TEXT NOT NULL
+);
+UPDATE files SET is_current = 0 WHERE layout != 'null';
+"""
 
 
-def _to_format_3(database: Database) -> None:
-    # A document with a row here is scored by its sections. `headings` is JSON.
-    database.table("outlines").create(
-        {"document": int, "checksum": int, "headings": str},
-        pk="document",
-        not_null={"checksum", "headings"},
-    )
-    database.execute("UPDATE files SET is_current = 0 WHERE layout != 'null'")
+def _to_format_2(catalog: Catalog) -> None:
+    _run(catalog, _FORMAT_2)
+
+
+def _to_format_3(catalog: Catalog) -> None:
+    _run(catalog, _FORMAT_3)
+    writer = BlockWriter(catalog)
+    for batch in batches(read_rows(catalog, "old_documents ORDER BY number")):
+        writer.copy(batch)
+        # The next blocks take the pages that this frees, so the file does not grow.
+        catalog.execute("DELETE FROM old_documents WHERE number <= ?", (batch[-1].number,))
+    catalog.execute("DROP TABLE old_documents")
 
 
 _MIGRATIONS = {2: _to_format_2, 3: _to_format_3}
@@ -140,10 +172,16 @@ def create_catalog(folder: Path, path: Path) -> Catalog:
 def migrate(catalog: Catalog) -> None:
     """Bring the catalogue to the newest format, as part of the caller's transaction."""
     for version in range(catalog.format + 1, FORMAT_VERSION + 1):
-        _MIGRATIONS[version](catalog.database)
+        _MIGRATIONS[version](catalog)
         catalog.execute(f"PRAGMA user_version = {version}")
     add_missing_tables(catalog)
 
 
 def add_missing_tables(catalog: Catalog) -> None:
-    catalog.database.executescript(_ADDITIONS)  # sqlite3's own executescript would commit.
+    _run(catalog, _ADDITIONS)
+
+
+def _run(catalog: Catalog, script: str) -> None:
+    """sqlite3's own `executescript` would commit. No comment in the script has a semicolon."""
+    for statement in script.split(";"):
+        catalog.execute(statement)

@@ -14,7 +14,7 @@ from searchlab.store.catalog import Catalog
 from searchlab.store.checksums import checked_file
 from searchlab.store.merge_policy import Occupancy, plan_merge
 from searchlab.store.segment_builder import SegmentBuilder, write_segment
-from searchlab.store.stored_documents import select_documents
+from searchlab.store.stored_documents import read_documents
 from searchlab.store.summary_writer import SummaryWriter
 from searchlab.store.transaction import new_file
 
@@ -169,6 +169,5 @@ class SegmentWriter:
         self._builder.wait()
 
     def _add_stored(self, numbers: Longs) -> None:
-        wanted = "WHERE number IN (SELECT value FROM json_each(?))", json.dumps(numbers.tolist())
-        for stored in select_documents(self._catalog, *wanted, verify=not self._is_repair):
+        for stored in read_documents(self._catalog, numbers.tolist(), verify=not self._is_repair):
             self.add([stored.number], [stored.title], [stored.text], [stored.outline])

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
+from itertools import islice
 from pathlib import Path
 from threading import RLock
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -25,7 +26,13 @@ from searchlab.store.columns import FieldValues, read_column, source_fields
 from searchlab.store.grades import GradeTables
 from searchlab.store.location import embed_command
 from searchlab.store.source_tables import SourceFile, SourceTables, StoredSource
-from searchlab.store.stored_documents import StoredDocument, select_documents
+from searchlab.store.stored_documents import (
+    StoredDocument,
+    all_documents,
+    all_metadata,
+    find_documents,
+    read_documents,
+)
 from searchlab.store.summaries import open_summary
 from searchlab.store.vector_sets import VectorSet, find_vectors, list_sets
 
@@ -122,12 +129,11 @@ class Snapshot:
         return sum((self.folder / file).stat().st_size for file in [CATALOG, *self.files])
 
     def all_documents(self) -> Iterator[StoredDocument]:
-        return self._select("ORDER BY number")
+        return all_documents(self._catalog)
 
     def documents(self, numbers: Longs) -> list[StoredDocument]:
         """The documents that are live, in the order given."""
-        found = {document.number: document for document in self._read("number", numbers.tolist())}
-        return [found[number] for number in numbers.tolist() if number in found]
+        return list(read_documents(self._catalog, numbers.tolist()))
 
     def documents_at(self, ordinals: Ints | list[int]) -> list[StoredDocument]:
         documents = self.documents(self.summary.numbers_at(np.asarray(ordinals, np.int32)))
@@ -137,7 +143,7 @@ class Snapshot:
 
     def openings(self, keys: Iterable[str], size: int) -> dict[str, tuple[str, str]]:
         """The first `size` characters of the title and the text, for the ids that exist."""
-        documents = self._read("id", list(keys))
+        documents = find_documents(self._catalog, keys)
         return {found.id: (found.title[:size], found.text[:size]) for found in documents}
 
     def is_textless(self, ordinal: int) -> bool:
@@ -172,8 +178,7 @@ class Snapshot:
         return source_fields(self._catalog)
 
     def sample_metadata(self, count: int) -> list[dict[str, Any]]:
-        texts = self._catalog.column("SELECT metadata FROM documents LIMIT ?", count)
-        return list(map(json.loads, texts))
+        return [json.loads(text) for _, text in islice(all_metadata(self._catalog), count)]
 
     def column(self, name: str) -> FieldValues:
         """A field of every document."""
@@ -212,13 +217,6 @@ class Snapshot:
     def find_vectors(self, input_hashes: Sequence[bytes]) -> dict[bytes, Floats]:
         """The vectors that any set already has for these inputs."""
         return find_vectors(self._catalog, input_hashes)
-
-    def _read(self, column: str, values: list[int] | list[str]) -> Iterator[StoredDocument]:
-        condition = f"WHERE {column} IN (SELECT value FROM json_each(?))"
-        return self._select(condition, json.dumps(values))
-
-    def _select(self, clause: str, *parameters: str) -> Iterator[StoredDocument]:
-        return select_documents(self._catalog, clause, *parameters)
 
     def _number_of(self, key: str) -> int | None:
         query = "SELECT number FROM documents WHERE id = ?"

@@ -16,9 +16,11 @@ from searchlab.ingest.formats import FORMATS
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.sources import STREAM
 from searchlab.store.catalog import Catalog
+from searchlab.store.stored_documents import count_in_files, numbers_in_files
 
 # The file, in the source STREAM, of the documents whose real file a repair could not identify.
 SALVAGED = "salvaged"
+_HAS_FORMAT = "format IN (SELECT value FROM json_each(?))"
 
 
 class StoredSource(NamedTuple):
@@ -56,8 +58,7 @@ class SourceTables:
         return [_source(*row) for row in self._catalog.execute("SELECT * FROM sources")]
 
     def count_documents(self, source: StoredSource) -> int:
-        query = "SELECT count(*) FROM files JOIN documents ON file = files.number WHERE source = ?"
-        return int(self._catalog.value(query, source.number))
+        return count_in_files(self._catalog, "source = ?", source.number)
 
     def files(self, source: StoredSource) -> dict[str, SourceFile]:
         rows = self._catalog.execute("SELECT * FROM files WHERE source = ?", (source.number,))
@@ -72,22 +73,20 @@ class SourceTables:
     def whole_files(self) -> Iterator[tuple[int, StoredSource, SourceFile]]:
         """Each document that is a whole file, by its number."""
         sources = {source.number: source for source in self.all()}
-        for number, *row in self._catalog.execute(
-            "SELECT documents.number, files.* FROM files CROSS JOIN documents"
-            " ON file = files.number WHERE format IN (SELECT value FROM json_each(?))",
-            (json.dumps([name for name, row in FORMATS.items() if not row.has_records]),),
-        ):
+        formats = json.dumps([name for name, row in FORMATS.items() if not row.has_records])
+        for number, row in numbers_in_files(self._catalog, _HAS_FORMAT, formats):
             file = _file(row)
             yield number, sources[file.source], file
 
     def lacking_sections(self) -> list[StoredSource]:
         """The sources with files that were last read into a format that had no sections."""
-        rows = self._catalog.execute(
-            "SELECT * FROM sources WHERE number IN (SELECT source FROM files CROSS JOIN documents"
-            " ON file = files.number WHERE NOT is_current AND layout != 'null'"
-            " AND documents.number NOT IN (SELECT document FROM outlines))"
-        )
-        return [_source(*row) for row in rows]
+        unread = numbers_in_files(self._catalog, "NOT is_current AND layout != 'null'")
+        lacking = {
+            _file(row).source
+            for number, row in unread
+            if not self._catalog.value("SELECT 1 FROM outlines WHERE document = ?", number)
+        }
+        return [source for source in self.all() if source.number in lacking]
 
     def has_gone(self, number: int) -> bool:
         """Whether a file has gone from the catalogue, or from its place on the disk."""
@@ -98,12 +97,8 @@ class SourceTables:
 
     def documents_in(self, formats: Iterable[str]) -> Longs:
         """The numbers of the documents that came from files of these formats."""
-        numbers = self._catalog.column(
-            "SELECT documents.number FROM files CROSS JOIN documents ON file = files.number"
-            " WHERE format IN (SELECT value FROM json_each(?))",
-            json.dumps(list(formats)),
-        )
-        return np.array(numbers, np.int64)
+        found = numbers_in_files(self._catalog, _HAS_FORMAT, json.dumps(list(formats)))
+        return np.array([number for number, _ in found], np.int64)
 
     def save(self, source: StoredSource) -> StoredSource:
         """A new source has the number 0, and is given a real one here."""

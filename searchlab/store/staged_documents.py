@@ -2,18 +2,16 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 from searchlab.ingest.sources import SOURCE_FAILED
+from searchlab.store.block_writer import batches
 from searchlab.store.catalog import Catalog
 from searchlab.store.document_writer import DocumentWriter, Omission
 from searchlab.store.schema import create_catalog
-from searchlab.store.stored_documents import StoredDocument
-
-_OUTLINE = "(SELECT headings FROM outlines WHERE document = number)"
+from searchlab.store.stored_documents import StoredDocument, read_documents
 
 
 class StagedDocuments(DocumentWriter):
@@ -29,13 +27,12 @@ class StagedDocuments(DocumentWriter):
         super().skip(omission)
         self.omissions.append(omission)
 
-    def copy(self, document: StoredDocument) -> None:
-        [(number,)] = self._catalog.execute(
-            "INSERT INTO documents (checksum, file, id, title, text, metadata)"
-            " VALUES (0, ?, ?, ?, ?, ?) RETURNING number",
-            document[1:6],
-        )
-        self._save_outlines([number], [document.outline])
+    def copy(self, documents: Iterable[StoredDocument]) -> None:
+        """Take an index's documents, in place of any source's."""
+        numbered = (stored._replace(number=number) for number, stored in enumerate(documents, 1))
+        for batch in batches(numbered):
+            self._blocks.copy(batch)
+            self._save_outlines([one.number for one in batch], [one.outline for one in batch])
 
     def commit(self) -> None:
         """Call it after the last change, and before the first read."""
@@ -43,21 +40,22 @@ class StagedDocuments(DocumentWriter):
         self.size = self._catalog.value("SELECT count(*) FROM documents")
 
     def texts(self, after: int) -> Iterator[tuple[int, str, str, str | None]]:
-        return self._between(f"number, title, text, {_OUTLINE}", after + 1, self.size)
+        for stored in self._between(after + 1, self.size):
+            yield stored.number, stored.title, stored.text, stored.outline
 
     def facts(self, first: int, last: int) -> list[tuple[str, str, str]]:
-        return list(self._between("id, title, metadata", first, last))
+        return [(stored.id, stored.title, stored.metadata) for stored in self._between(first, last)]
 
     def digest(self, first: int, last: int) -> str:
         digest = hashlib.sha256()
-        for *row, outline in self._between(f"id, title, text, metadata, {_OUTLINE}", first, last):
-            row += [outline] * (outline is not None)
+        for stored in self._between(first, last):
+            row = [stored.id, stored.title, stored.text, stored.metadata]
+            row += [] if stored.outline is None else [stored.outline]
             digest.update(f"{[len(field) for field in row]}{''.join(row)}".encode())
         return digest.hexdigest()[:32]
 
-    def _between(self, columns: str, first: int, last: int) -> Iterator[Any]:
-        query = f"SELECT {columns} FROM documents WHERE number BETWEEN ? AND ? ORDER BY number"
-        return self._catalog.execute(query, (first, last))
+    def _between(self, first: int, last: int) -> Iterator[StoredDocument]:
+        return read_documents(self._catalog, range(first, last + 1))
 
 
 @contextmanager

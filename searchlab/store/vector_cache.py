@@ -5,7 +5,6 @@ away, and what cannot be written stays in memory.
 """
 
 import hashlib
-import json
 import os
 import sqlite3
 import stat
@@ -22,6 +21,7 @@ from searchlab.arrays import Floats
 from searchlab.errors import SearchlabError
 from searchlab.store.catalog import CATALOG, open_to_read
 from searchlab.store.memory_cache import MemoryCache
+from searchlab.store.stored_documents import files_of
 
 CACHE = "vector-cache.db"
 MAX_BYTES = 256_000_000
@@ -190,9 +190,9 @@ def _create(folder: Path) -> None:
 
 def _live(folder: Path, documents: list[int]) -> set[int]:
     """At the latest commit, which may be later than the search's."""
-    query = "SELECT number FROM documents WHERE number IN (SELECT value FROM json_each(?))"
     with closing(open_to_read(folder)) as catalog:
-        return set(catalog.column(query, json.dumps(documents)))
+        catalog.execute("BEGIN")
+        return set(files_of(catalog, documents))
 
 
 def _evict(cache: sqlite3.Connection) -> None:

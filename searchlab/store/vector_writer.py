@@ -1,6 +1,5 @@
 """Change the shards of one vector set, inside a transaction."""
 
-import json
 import logging
 from collections.abc import Sequence
 
@@ -11,6 +10,7 @@ from searchlab.errors import DamageError
 from searchlab.store.catalog import Catalog
 from searchlab.store.checksums import checked_file
 from searchlab.store.merge_policy import Occupancy, plan_merge
+from searchlab.store.stored_documents import files_of
 from searchlab.store.transaction import new_file
 from searchlab.store.vector_sets import StoredShard, VectorSet, list_shards
 from searchlab.vectors.passage_rows import SHARD_ROWS, PassageRow
@@ -124,10 +124,7 @@ class VectorWriter:
         return rows, Shard(checked_file(self._catalog, shard.file)).fetch(places)
 
     def _live_rows(self, documents: Longs) -> Longs:
-        live = self._catalog.column(
-            "SELECT number FROM documents WHERE number IN (SELECT value FROM json_each(?))",
-            json.dumps(np.unique(np.abs(documents)).tolist()),
-        )
+        live = list(files_of(self._catalog, np.unique(np.abs(documents)).tolist()))
         return np.flatnonzero(np.isin(np.abs(documents), live))
 
 

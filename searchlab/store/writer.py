@@ -4,14 +4,15 @@ import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
-from itertools import chain
 from pathlib import Path
 
 from searchlab.store.annotations import LabelTable
 from searchlab.store.catalog import Catalog
 from searchlab.store.document_writer import DocumentWriter
+from searchlab.store.grades import GradeTables
 from searchlab.store.segment_builder import SegmentBuilder
 from searchlab.store.segments import SegmentWriter
+from searchlab.store.stored_documents import all_documents
 from searchlab.store.transaction import LOCK_SECONDS, erase_afterwards, transaction
 from searchlab.store.vector_cache import forget_deleted
 from searchlab.store.vector_sets import VectorSet, VectorSettings, list_sets
@@ -28,7 +29,8 @@ class Writer(DocumentWriter):
 
     def texts(self) -> Iterator[str]:
         """The title and the text of every document."""
-        return chain.from_iterable(self._catalog.execute("SELECT title, text FROM documents"))
+        for document in all_documents(self._catalog, verify=False):
+            yield from (document.title, document.text)
 
     def set_default_ranker(self, spec: str | None) -> None:
         self._catalog.set_setting("default_ranker", spec)
@@ -66,13 +68,15 @@ class Writer(DocumentWriter):
         erase_afterwards(self._catalog)
 
     def compact(self) -> None:
-        """Rewrite every segment and shard that is not full."""
+        """Rewrite every block, segment and shard that is not full."""
+        self._blocks.join_small_blocks()
         self.segments.compact()
         for vector_set in self.vector_sets():
             self.vectors(vector_set).merge_shards(thoroughly=True)
         erase_afterwards(self._catalog)
 
     def finish(self) -> None:
+        GradeTables(self._catalog).record_checksums()
         changes = self.changes
         if self.segments.is_stale or changes.added or changes.updated or changes.removed:
             self.segments.finish()

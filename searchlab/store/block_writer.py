@@ -1,0 +1,169 @@
+"""Store documents in blocks, and keep the tables `documents` and `counts` in step with them."""
+
+import json
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import accumulate, groupby
+from operator import add, attrgetter
+from typing import NamedTuple, TypeVar
+
+from searchlab.errors import DamageError
+from searchlab.ingest.documents import SourceDocument
+from searchlab.store import blocks
+from searchlab.store.blocks import BLOCK_BYTES, BLOCK_COLUMNS, SPAN, Block
+from searchlab.store.catalog import CATALOG, Catalog
+from searchlab.store.stored_documents import StoredDocument, block_documents
+
+Document = TypeVar("Document", SourceDocument, StoredDocument)
+
+_BATCH_DOCUMENTS = 512  # At 700 new objects, Python starts to collect garbage.
+_BATCH_CHARACTERS = 2_000_000
+_SMALL_BYTES = BLOCK_BYTES // 4  # of a packed block that could hold more
+
+
+class Fields(NamedTuple):
+    """A batch of documents, field by field."""
+
+    ids: Sequence[str]
+    titles: Sequence[str]
+    texts: Sequence[str]
+    metadata: Sequence[str]
+
+
+class BlockWriter:
+    """A block is written again as soon as it loses a document, so no old text piles up."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def add(self, file: int, numbers: range, fields: Fields) -> bool:
+        """The numbers are new. If an id is taken or repeated, it adds nothing and returns False."""
+        ids = numbers.start, json.dumps(fields.ids)
+        # One statement, which SQLite runs without Python's lock.
+        inserted = self._catalog.execute(
+            "INSERT OR IGNORE INTO documents (id, number) SELECT value, ? + key FROM json_each(?)",
+            ids,
+        ).rowcount
+        if inserted < len(numbers):
+            self._catalog.execute(
+                "DELETE FROM documents"
+                " WHERE number >= ? AND id IN (SELECT value FROM json_each(?))",
+                ids,
+            )
+            return False
+        self._write(file, numbers, fields)
+        self._count(file, len(numbers))
+        return True
+
+    def copy(self, documents: Iterable[StoredDocument]) -> None:
+        """Add documents that have their numbers, which must rise. Outlines are not stored here."""
+        for batch in batches(documents):
+            self._catalog.executemany(
+                "INSERT INTO documents (id, number) VALUES (?, ?)",
+                map(attrgetter("id", "number"), batch),
+            )
+            self._write_stored(batch)
+            for file, count in Counter(document.file for document in batch).items():
+                self._count(file, count)
+
+    def remove(self, numbers: Collection[int]) -> None:
+        gone, lost = set(numbers), Counter[int]()
+        for documents in self._take_blocks_of(gone):
+            self._write_stored(document for document in documents if document.number not in gone)
+            ids = [(document.id,) for document in documents if document.number in gone]
+            self._catalog.executemany("DELETE FROM documents WHERE id = ?", ids)
+            lost[documents[0].file] += len(ids)
+        for file, count in lost.items():
+            self._count(file, -count)
+
+    def move(self, numbers: Collection[int], file: int) -> None:
+        """Give documents to another file. They keep their numbers."""
+        moved = set(numbers)
+        for documents in self._take_blocks_of(moved):
+            self._write_stored(
+                document._replace(file=file) if document.number in moved else document
+                for document in documents
+            )
+            count = sum(document.number in moved for document in documents)
+            self._count(documents[0].file, -count)
+            self._count(file, count)
+
+    def join_small_blocks(self) -> None:
+        """Small updates and removals leave them, and they compress badly."""
+        rows = self._catalog.execute(
+            "SELECT first, file, length(metadata) + length(content) < ? FROM blocks",
+            (_SMALL_BYTES,),
+        ).fetchall()
+        for (_, is_small), group in groupby(rows, lambda row: row[1:]):
+            if is_small and len(run := list(group)) > 1:
+                taken = (self._take_block(first) for first, _, _ in run)
+                self._write_stored(document for documents in taken for document in documents)
+
+    def _take_blocks_of(self, numbers: Iterable[int]) -> Iterator[list[StoredDocument]]:
+        last = 0
+        for number in sorted(numbers):
+            if number > last:
+                documents = self._take_block(number)
+                last = documents[-1].number
+                yield documents
+
+    def _take_block(self, number: int) -> list[StoredDocument]:
+        """Delete the block that has this document, and return what it held."""
+        row = self._catalog.execute(
+            f"SELECT {BLOCK_COLUMNS} FROM blocks WHERE first <= ? ORDER BY first DESC LIMIT 1",
+            (number,),
+        ).fetchone()
+        if row is None:
+            raise DamageError(self._catalog.folder / CATALOG)
+        self._catalog.execute("DELETE FROM blocks WHERE first = ?", row[:1])
+        return block_documents(self._catalog, Block(*row))
+
+    def _write_stored(self, documents: Iterable[StoredDocument]) -> None:
+        for batch in batches(documents):
+            for (file, is_altered), group in groupby(batch, attrgetter("file", "is_altered")):
+                numbers, _, ids, titles, texts, metadata, *_ = zip(*group, strict=True)
+                self._write(file, numbers, Fields(ids, titles, texts, metadata), is_altered)
+
+    def _write(
+        self, file: int, numbers: Sequence[int], fields: Fields, is_altered: bool = False
+    ) -> None:
+        contents = list(blocks.join_fields(fields.ids, fields.titles, fields.texts))
+        metadata = list(map(str.encode, fields.metadata))
+        rows = []
+        for cut in _cuts(numbers, map(add, map(len, contents), map(len, metadata))):
+            first, live = numbers[cut.start], blocks.live_bits(numbers[cut])
+            content = blocks.pack(contents[cut], first, live)
+            content = blocks.spoiled(content) if is_altered else content
+            rows.append(Block(first, live, file, blocks.pack(metadata[cut], first, live), content))
+        self._catalog.executemany("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", rows)
+
+    def _count(self, file: int, change: int) -> None:
+        self._catalog.execute(
+            "INSERT INTO counts VALUES (?1, ?2) ON CONFLICT DO UPDATE SET count = count + ?2",
+            (file, change),
+        )
+        if change < 0:
+            self._catalog.execute("DELETE FROM counts WHERE file = ? AND count = 0", (file,))
+
+
+def batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
+    batch, characters = [], 0
+    for document in documents:
+        batch.append(document)
+        characters += len(document.title) + len(document.text) + len(document.metadata)
+        if len(batch) == _BATCH_DOCUMENTS or characters >= _BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch
+
+
+def _cuts(numbers: Sequence[int], sizes: Iterable[int]) -> Iterator[slice]:
+    """The documents of each block. A long one has a block to itself, and so slows no other."""
+    offsets, start = [0, *accumulate(sizes)], 0
+    while start < len(numbers):
+        fitting = bisect_right(offsets, offsets[start] + BLOCK_BYTES, start) - 1
+        stop = bisect_left(numbers, numbers[start] + SPAN, start, max(fitting, start + 1))
+        yield slice(start, stop)
+        start = stop

@@ -1,0 +1,143 @@
+"""Documents are compressed in blocks, and every promise about them holds all the same."""
+
+import random
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from support import alter, build, ids, records, stored_documents, write_jsonl
+
+from searchlab import Index, SearchlabError
+
+FORMAT_2 = Path(__file__).with_name("format2") / "index"
+
+
+def sql(index, statement):
+    with closing(sqlite3.connect(index.path / "catalog.db")) as catalog, catalog:
+        return catalog.execute(statement).fetchall()
+
+
+def altered(index, repair=False):
+    return [problem.document for problem in index.check(repair=repair).problems]
+
+
+def test_any_series_of_changes_leaves_the_documents_that_it_should():
+    choose, index = random.Random(0), Index("i")
+    pieces = ["", "owl ", "\0", "\xff\xfe", "\U0001f989", "bat " * 40, "long " * 1200]
+    files = {"a.jsonl": {}, "b.jsonl": {}}
+    for _ in range(8):
+        for number in choose.sample(range(400), 120):
+            key = f"\xe9{number}"
+            old = files["a.jsonl"].pop(key, None) or files["b.jsonl"].pop(key, None)
+            title, text = choose.choices(pieces, [9, 9, 9, 9, 9, 3, 1], k=2)
+            new = {"id": key, "title": title, "text": text, "n": choose.randrange(3)}
+            if record := choose.choice([None, old, new, new]):
+                files[choose.choice(list(files))][key] = record
+        paths = [write_jsonl(name, held.values()) for name, held in files.items()]
+        index.update(*paths, prune=True)
+        if choose.random() < 0.3:
+            index.compact()
+        wanted = [record for held in files.values() for record in held.values()]
+        assert sorted(stored_documents(index)) == sorted(
+            (record["id"], record["title"], record["text"], {"n": record["n"]}) for record in wanted
+        )
+        assert list(index.info().sources.values()) == [len(held) for held in files.values()]
+    assert not index.check().problems
+    assert set(ids(index.search("bat", 999, "bm25", where="n = 1 and title = 'owl '"))) == {
+        record["id"]
+        for record in wanted
+        if (record["n"], record["title"], record["text"][:3]) == (1, "owl ", "bat")
+    }
+
+
+def test_replaced_text_does_not_pile_up_and_compact_joins_small_blocks():
+    index = build({"a": "owl " * 50})
+    for number in range(10):
+        index.update(records({"a": f"bat {number}", str(number): "barn owl " * 9}))
+    size = "SELECT count(*), sum(length(content)) FROM blocks"
+    before, [(count, length)] = stored_documents(index), sql(index, size)
+    assert count == 10
+    index.compact()
+    [(count, joined_length)] = sql(index, size)
+    assert (count, stored_documents(index)) == (1, before)
+    assert joined_length < length / 3
+
+
+@pytest.mark.parametrize("column", ["content", "metadata"])
+def test_a_bad_byte_hurts_one_block_whose_documents_are_named_and_restored(column):
+    rows = [{"id": number, "text": f"owl {number} " * 90, "n": number} for number in range(30)]
+    index = Index("i")
+    index.update(write_jsonl("docs.jsonl", rows))
+    whole = sorted(stored_documents(index))
+    [(first,), (after,)] = sql(index, "SELECT first FROM blocks LIMIT 2 OFFSET 1")
+    hurt = [str(number - 1) for number in range(first, after)]
+    cut = f"CAST(substr({column}, 1, 5) || 'x' || substr({column}, 7) AS BLOB)"
+    sql(index, f"UPDATE blocks SET {column} = {cut} WHERE first = {first}")
+    assert altered(index) == hurt
+    with pytest.raises(SearchlabError, match=f"damaged in the document '{hurt[1]}'"):
+        index.document(hurt[1])
+    if column == "content":
+        assert ids(index.search("owl", where="n = 29")) == ["29"]
+    else:
+        with pytest.raises(SearchlabError, match="check --repair"):
+            index.search("owl", where="n = 29")
+    assert altered(index, repair=True) == hurt
+    assert index.update().updated == len(hurt)
+    assert (sorted(stored_documents(index)), altered(index)) == (whole, [])
+
+
+def test_the_rest_of_a_damaged_block_stays_refused_when_one_document_is_replaced():
+    index = build({"a": "barn owl", "b": "bat", "c": "cat", "d": "dog", "e": "eel"})
+    alter(index, b"owl", b"cow")
+    index.update(records({"b": "bat"}))
+    assert altered(index) == ["a", "c", "d", "e"]
+    assert index.document("b").text == "bat"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE documents SET number = 3 - number",
+        "UPDATE documents SET id = 'x' || id",
+        "DELETE FROM documents WHERE id = 'a'",
+        "UPDATE counts SET count = 0",
+    ],
+)
+def test_the_lists_of_ids_and_counts_are_checked_and_made_again(damage):
+    index = build({"a": "owl", "b": "bat"})
+    sql(index, damage)
+    report = index.check(repair=True)
+    assert (len(report.repaired), report.problems, len(report.losses)) == (1, [], 1)
+    assert [index.document(key).text for key in "ab"] == ["owl", "bat"]
+    assert list(index.info().sources.values()) == [2]
+
+
+def test_a_grade_follows_the_content_of_its_document():
+    index = build({"a": "owl", "b": "bat"})
+    index.judging.add_qrels({"q": {"a": 1, "b": 1, "late": 1}}, {"q": "owl"})
+    for texts, changed in ({"a": "cow"}, 1), ({"a": "owl"}, 0), ({"late": "owl"}, 1):
+        index.update(records(texts))
+        assert index.info().judgments.changed == changed
+
+
+def test_a_migration_keeps_every_document_and_hides_no_damage():
+    index = Index(shutil.copytree(FORMAT_2, Path("old")))
+    before, grades = stored_documents(index), index.info().judgments
+    index.set_default_ranker(None)
+    assert (stored_documents(index), index.info().judgments) == (before, grades)
+
+    index = Index(shutil.copytree(FORMAT_2, Path("altered")))
+    sql(index, "UPDATE documents SET text = CAST(x'ff' AS TEXT) WHERE id = '1-1'")
+    assert altered(index) == ["1-1"]
+    index.set_default_ranker(None)
+    assert (index.info().format, altered(index)) == (3, ["1-1"])
+
+
+def test_a_broken_catalogue_of_format_2_is_salvaged():
+    index = Index(shutil.copytree(FORMAT_2, Path("old")))
+    before, catalog = stored_documents(index), index.path / "catalog.db"
+    catalog.write_bytes(catalog.read_bytes().replace(b"tabledocuments", b"tabledocumentz"))
+    assert not index.check(repair=True).problems
+    assert (index.info().format, stored_documents(index)) == (3, before)
