@@ -2,12 +2,14 @@
 
 import codecs
 import re
+from typing import BinaryIO
 
 import webencodings
 
 FEW_BAD_BYTES = 10
 HEAD_BYTES = 8192
 
+_PIECE_BYTES = 1 << 16
 _CONTROL = re.compile(rb"[\0-\6\x10-\x19\x1c-\x1f]")  # of UTF-16 or binary data, and no terminal
 _STRAY_CONTROLS = 0.04  # Of random bytes, twice this share are such.
 _JAPANESE_SHIFT = b"\x1b$B"  # ISO-2022-JP has seven bits, so it is valid UTF-8 too.
@@ -47,6 +49,20 @@ def choose_encoding(data: bytes, label: str = "") -> tuple[str | None, bool]:
     if encoding == "ascii":
         return "utf-8", False
     return encoding, encoding is not None and not encoding.lower().startswith("utf")
+
+
+def is_plain_utf_8(file: BinaryIO, size: int) -> bool:
+    """Whether its first `size` bytes leave no doubt. It holds few of them in memory at a time."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    for start in range(0, size, _PIECE_BYTES):
+        piece = file.read(min(_PIECE_BYTES, size - start))
+        try:
+            decoder.decode(piece, final=not piece)
+        except UnicodeDecodeError:
+            return False
+        if not piece or _JAPANESE_SHIFT[:1] in piece:
+            return not piece
+    return True
 
 
 def is_narrow_text(data: bytes) -> bool:

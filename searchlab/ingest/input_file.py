@@ -16,7 +16,13 @@ from typing import BinaryIO, NamedTuple, TextIO
 
 from searchlab.errors import InputError, UnreadableError, UsageError
 from searchlab.files import expand_home
-from searchlab.ingest.charsets import HEAD_BYTES, choose_encoding, fits, is_narrow_text
+from searchlab.ingest.charsets import (
+    HEAD_BYTES,
+    choose_encoding,
+    fits,
+    is_narrow_text,
+    is_plain_utf_8,
+)
 from searchlab.ingest.compression import GZIP_MAGIC, Gunzipped
 from searchlab.ingest.databases import open_bytes
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError
@@ -181,12 +187,20 @@ class InputFile:
             return io.BufferedReader(Gunzipped(self.name, self.raw), 1 << 16)
         return self.raw
 
+    def _is_plain_utf_8(self) -> bool:
+        try:
+            return is_plain_utf_8(self._bytes(), MAX_DOCUMENT_CHARACTERS)
+        except OSError as error:
+            raise UnreadableError(self.name, error) from None
+
     @cached_property
     def _decoding(self) -> "_Decoding":
         data = self.first_bytes(HEAD_BYTES)
-        if is_narrow := is_narrow_text(data):  # A film is not read far to be skipped.
-            data = self.first_bytes(MAX_DOCUMENT_CHARACTERS)
         encoding = self.given_encoding
+        if is_narrow := is_narrow_text(data):  # A film is not read far to be skipped.
+            if not encoding and self._is_plain_utf_8():
+                return _Decoding("utf-8", True)
+            data = self.first_bytes(MAX_DOCUMENT_CHARACTERS)
         if encoding and not is_narrow and "16" not in encoding and "32" not in encoding:
             raise NotTextError(self.name, f"it is not {encoding} text")
         if not encoding:

@@ -3,9 +3,11 @@
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any, NoReturn, TextIO
+
+import msgspec
 
 from searchlab.errors import InputError, UnreadableError
 from searchlab.ingest.fields import (
@@ -26,22 +28,20 @@ _BLOCK = 1 << 20
 # Python writes a missing number as NaN, which is not JSON and means null. A raw tab in a string
 # is not JSON either, and can mean only itself.
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
+_strict_object: Callable[[str], Any] = msgspec.json.Decoder(dict).decode
 _TOO_DEEP = "it nests too deeply or has a huge number"
 
 
 def read_jsonl(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
-    scan = _DECODER.scan_once  # type: ignore[attr-defined]
     for number, line in file.lines():
-        if line.isascii() or not file.check(line):
-            try:  # The usual line is spared the decoder's search for blanks around it.
-                value, end = scan(line, 0)
-            except (RecursionError, StopIteration, ValueError):
-                value = None
-            if type(value) is dict and line[end:] == "\n":
-                yield number, value
+        try:
+            record = _strict_object(line)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            # The standard decoder is slower, but forgives more and names the column.
+            if not line or line.isspace():
                 continue
-        if line and not line.isspace():
-            yield number, file.check(line) or _parse_line(line)
+            record = file.check(line) or _parse_line(line)
+        yield number, record
 
 
 def _syntax_fault(error: json.JSONDecodeError) -> str:
