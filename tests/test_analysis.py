@@ -1,5 +1,4 @@
 import re
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -8,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from searchlab.analysis.analyzer import LUCENE_STOP_WORDS, Analyzer
-from searchlab.analysis.snippets import Focus, mark, snippet
 from searchlab.analysis.strings import ABSENT, Dictionary, Interner, Strings, intern
 
 analyze = Analyzer()
@@ -95,73 +93,3 @@ def test_an_interner_keeps_its_numbers_as_it_grows(batches):
         numbers = interner.add(strings.text, *strings.spans())
         assert numbers.tolist() == [expected.setdefault(word, len(expected)) for word in batch]
     assert interner.strings.decode() == list(expected)
-
-
-def shown(query, text, hint=0):
-    terms = analyze.analyze([query]).dictionary
-    return snippet(analyze, Focus(terms, np.ones(terms.strings.size), []), text, hint)
-
-
-def marked(found):
-    return [found.text[start:end] for start, end in found.highlights]
-
-
-def test_a_snippet_shows_the_window_with_most_query_terms():
-    text = "bones " * 3 + "filler " * 100 + "Café  owners break\nbones. " + "filler " * 100
-    found = shown("breaking a bone in cafes", text)
-    assert marked(found) == ["Café", "break", "bones"]
-    assert found.text[0] == found.text[-1] == "…"
-
-
-def test_a_snippet_with_no_match_starts_at_the_hint():
-    text = "first " * 100 + "second " * 100
-    plain, hinted = shown("other", text), shown("other", text, 600)
-    assert plain.text.startswith("first")
-    assert hinted.text.startswith("…second")
-
-
-def test_of_equal_windows_the_first_from_the_hint_wins_and_near_terms_win_over_far():
-    gap = " filler" * 50 + " "
-    text = gap.join(["red one fox", "red two fox", "red three fox"])
-    assert "one" in shown("red fox", text).text
-    assert "two" in shown("red fox", text, 100).text
-    assert "one" in shown("red fox", text, len(text) - 1).text
-    assert "near" in shown("red fox", f"red {'far ' * 10} fox{gap}red near fox").text
-
-
-@given(st.lists(st.text() | st.text("ab 语ไe\u0301\n"), max_size=13))
-def test_texts_are_marked_together_as_alone_and_by_the_indexs_terms(texts):
-    terms = analyze.analyze([" ".join(texts[:2])]).dictionary
-    focus, wanted = Focus(terms, np.ones(terms.strings.size), []), terms.strings.decode()
-    together = (text.window(0) for text in mark(analyze, focus, texts))
-    assert list(together) == [snippet(analyze, focus, text, 0) for text in texts]
-    for text, marked in zip(texts, mark(analyze, focus, texts), strict=True):
-        found = [wanted[number] for number in marked.matches if number != ABSENT]
-        assert found == [term for term in analyze(text) if term in wanted]
-
-
-def test_snippets_keep_no_long_word_and_split_long_texts_apart():
-    texts = [f"needle w{number}{'x' * 200_000}" for number in range(20)]
-    terms = analyze.analyze(["needle"]).dictionary
-    shown("needle", texts[0])
-    tracemalloc.start()
-    found = (text.window(0) for text in mark(analyze, Focus(terms, np.ones(1), []), texts))
-    assert list(map(marked, found)) == [["needle"]] * 20
-    kept, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert kept < 200_000
-    assert peak < 10_000_000
-
-
-def test_a_snippet_is_short_and_still_shows_the_match_after_a_long_word():
-    found = shown("needle", "x" * 5000 + " needle " + "y" * 5000)
-    assert marked(found) == ["needle"]
-    assert len(found.text) < 500
-
-
-@given(st.text(), st.lists(st.text() | st.text("ab 语ไe\u0301"), max_size=3))
-def test_highlights_lie_inside_their_snippet_in_order(query, texts):
-    for text, highlights, *_ in (shown(query + " ab 语 ไไไ", sample) for sample in texts):
-        edges = [edge for highlight in highlights for edge in highlight]
-        assert edges == sorted(set(edges))
-        assert all(0 <= edge <= len(text) for edge in edges)

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from support import build, client_of
 
 from searchlab.analysis.analyzer import Analyzer, compose
-from searchlab.analysis.snippets import Focus, mark, snippet
+from searchlab.analysis.marks import Focus, highlights
+from searchlab.analysis.snippets import snippet
 
 CAFE = unicodedata.normalize("NFD", "café")
 PIECES = ["owl", CAFE, "café", "x" * 150, "🙂", "ｶﾞ", "\u0958", "\u1112\u1161\u11ab", "東京", "."]
@@ -20,13 +21,14 @@ PIECES += [" ", " ", "\n\n", "\t ", "filler " * 20]
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
 def test_a_span_and_its_matches_are_places_in_the_text_as_written(text):
     analyzer = Analyzer()
-    terms = analyzer.analyze(["owl cafe"]).dictionary
-    focus = Focus(terms, np.ones(2), [])
-    found = snippet(analyzer, focus, text, 0)
+    focus = Focus(["owl", "cafe"], np.ones(2), [])
+    found = snippet(analyzer, focus, text)
     assert compose(text[slice(*found.span)]).split() == found.text.strip("…").split()
-    [marked] = mark(analyzer, focus, [text])
-    written = [compose(text[start:end]) for start, end in marked.written_highlights()]
-    assert written == [marked.text[start:end] for start, end in marked.whole().highlights]
+    written, composed = (
+        [compose(form[start:end]) for start, end in highlights(analyzer, focus, form)]
+        for form in (text, compose(text))
+    )
+    assert written == composed
 
 
 def opened(client, hit, **params):

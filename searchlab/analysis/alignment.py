@@ -9,7 +9,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from searchlab.analysis.analyzer import compose
-from searchlab.analysis.snippets import Span
+from searchlab.analysis.marks import Span
 
 _PROBE = 16  # characters
 _MARGIN = 200
@@ -27,7 +27,7 @@ _WORD = re.compile(
 )
 # What Markdown, reStructuredText and AsciiDoc may drop, or render as other words.
 _MARKUP = re.compile(
-    r"""(
+    r"""(?=^|[:<\]{|&\[]|(?<![\w-])[a-z]{1,20}+:)(  # Most places start none of these.
       ^[ \t]*\.\.[ ](?:note|warning|seealso)::  # a directive whose text is shown as it is
     | ^[ \t]*\.\.[ ].*(?:\n[ \t]+\S.*)*  # any other, a label or a comment
     | :[\w:-]{1,40}:`[^`]{0,200}` | <[^<>\s]{1,300}>`_ | \]\([^()\s]{0,300}\)  # a role or a link

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from searchlab.arrays import Bytes
+from searchlab.kernels import subroutine
 
 # A run of characters of one kind is a word, or is cut into overlapping grams of the kind's size.
 UNCLASSIFIED = 0
@@ -27,6 +28,18 @@ INVISIBLE = "\u00ad\u200c\u200d"
 
 # Classifying all of Unicode takes a second, so a character is classified when it is first met.
 KINDS: dict[int, Bytes] = {version: np.zeros(0x110000, np.uint8) for version in (1, 2)}
+
+
+@subroutine
+def decode_point(text: Bytes | bytes, place: int) -> tuple[int, int]:
+    """The code point at this byte of UTF-8, and where the next one starts."""
+    point, size = int(np.int64(text[place])), 1
+    if point >= 0x80:
+        size = 2 if point < 0xE0 else 3 if point < 0xF0 else 4
+        point &= 0x7F >> size
+        for step in range(1, size):
+            point = point << 6 | (text[place + step] & 0x3F)
+    return point, place + size
 
 
 def classify(code_points: Iterable[int], version: int) -> None:

@@ -5,7 +5,7 @@ none equals a word's term. `getElementById` is one word already, and gives its p
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import chain, pairwise
 
@@ -67,12 +67,20 @@ def camel_parts(text: str) -> str:
     return " ".join(filter(None, map(_parts_in, text.split())))
 
 
-def identifier_spans(text: str) -> Iterator[tuple[int, int, tuple[str, ...]]]:
-    """Where each name or run of capitals starts and ends in a composed text, and its terms."""
-    for pattern, terms_of in (_COMPOUND, _terms), (_CAPITALS, _keywords):
-        for found in pattern.finditer(text):
-            if terms := terms_of(found[0]):
-                yield *found.span(), terms
+def identifier_spans(text: str, wanted: Collection[str]) -> Iterator[tuple[int, int, str]]:
+    """The names and the runs of capitals in a composed text that give each wanted term."""
+    kinds = (_COMPOUND, _terms, _may_be_name), (_CAPITALS, _keywords, _may_be_keyword)
+    for pattern, terms_of, may_give in kinds:
+        for found in pattern.finditer(text) if any(map(may_give, wanted)) else ():
+            yield from ((*found.span(), term) for term in terms_of(found[0]) if term in wanted)
+
+
+def _may_be_name(term: str) -> bool:
+    return not term.isalnum() and " " not in term
+
+
+def _may_be_keyword(term: str) -> bool:
+    return term.isupper() or term.count(" ") == 1
 
 
 def _names_in(chunk: str) -> tuple[str, ...]:

@@ -33,6 +33,14 @@ def stems(words: list[str], language: str, version: int) -> list[str]:
     return [fold(stem, version) for stem in map(adapted, words)]
 
 
+def shared_opening(stem: str, language: str) -> str:
+    """What every folded word with this stem starts with. Some stemmers take prefixes off."""
+    if language == NO_STEMMER:
+        return stem
+    # The English one changes two letters of what it keeps at most, as from "dying" to "die".
+    return stem[: max(len(stem) - 2, 1)] if language in ENGLISH else ""
+
+
 def _arabic(stem: Stem, word: str) -> str:
     return stem(_FEMININE_ENDING.sub("ة", word))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from searchlab.analysis.snippets import mark
+from searchlab.analysis.marks import relevances
 from searchlab.evaluation.runs import TOP
 from searchlab.ranking.cascade import CascadeTrace
 from searchlab.ranking.contract import DEPTH, Ranker, Trace
@@ -95,10 +95,9 @@ def _is_truncated(batch: QueryBatch, ranker: Ranker, ordinal: int) -> bool:
         source = batch.vectors(leaf.model)
         if source.model.settings.truncate and (seen := batch.passages(ordinal, source)):
             [document], end = snapshot.documents_at([ordinal]), seen.spans[-1][1]
-            read, unread = (
-                (next(mark(snapshot.analyzer, batch.focus(0), [text])).relevance(), len(text))
-                for text in (f"{document.title} {document.text[:end]}", document.text[end:])
-            )
+            texts = [f"{document.title} {document.text[:end]}", document.text[end:]]
+            scores, _ = relevances(snapshot.analyzer, batch.focus(0), texts)
+            read, unread = zip(scores.tolist(), map(len, texts), strict=True)
             if unread > read:
                 return True
     return False

@@ -62,10 +62,12 @@ def outline_of(text: str, headings: Iterable[Heading]) -> str:
 
 def sections_of(text: str, outline: str | None) -> list[Section]:
     """They cover the text from end to end. A record has no outline, and is one section."""
+    if not outline:
+        return [Section(0, len(text))]
     sections, start, is_continued = [], 0, False
     # Each open heading's level, the headings down to it, and the nearest anchor.
     scope: list[tuple[float, tuple[str, ...], str]] = [(-math.inf, (), "")]
-    for end, level, heading, anchor in json.loads(outline or "[]"):
+    for end, level, heading, anchor in json.loads(outline):
         if _NOT_SPACE.search(text, start, end):
             sections.append(Section(start, end, *scope[-1][1:], is_continued))
             start = end

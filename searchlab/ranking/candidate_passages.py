@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.snippets import mark
+from searchlab.analysis.marks import relevances
 from searchlab.arrays import Array, Floats, Ints
 from searchlab.cancellation import stop_if_cancelled
 from searchlab.encoders.encoder import Passage
@@ -143,8 +143,7 @@ def _has_too_many(shortlist: _Shortlist, cut: list[list[Passage[Any]]]) -> bool:
 
 
 def _matches(batch: "QueryBatch", row: int, texts: list[str]) -> list[float]:
-    marked = mark(batch.snapshot.analyzer, batch.focus(row), texts) if texts else ()
-    return [text.relevance() for text in marked]
+    return relevances(batch.snapshot.analyzer, batch.focus(row), texts)[0].tolist() if texts else []
 
 
 def _shares(matches: Array) -> Array:

@@ -1,16 +1,20 @@
 """Which part of a long document a stage reads, and the terms of that part."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED
-from searchlab.analysis.snippets import Focus, Span, mark, snippet
+from searchlab.analysis.marks import Focus, Span, relevances
+from searchlab.analysis.snippets import snippet
 from searchlab.analysis.strings import Strings
-from searchlab.arrays import Array, Floats, Ints, Longs, ranges
+from searchlab.arrays import Array, Floats, Ints, Longs, Matrix, Out
 from searchlab.ingest.sections import WINDOW, Section, last_ending, window_cuts
+from searchlab.kernels import kernel, subroutine
 from searchlab.ranking.query_batch import PassageCosines, QueryBatch
 from searchlab.store.stored_documents import StoredDocument
 
@@ -64,7 +68,7 @@ def term_counts(batch: QueryBatch, row: int, ordinals: Ints) -> tuple[Strings, L
             if seen := batch.passages(ordinal, row=row):
                 place = seen.best[0] - offset
             else:
-                place = snippet(snapshot.analyzer, batch.focus(row), text, 0).place
+                place = snippet(snapshot.analyzer, batch.focus(row), text).place
             start = min(max(place - _EXCERPT_CHARACTERS // 4, 0), spare)
         # With no text, the title is only a file's name, such as IMG_0042.jpg.
         title = "" if snapshot.is_textless(ordinal) else title[:_EXCERPT_CHARACTERS]
@@ -79,7 +83,7 @@ def term_counts(batch: QueryBatch, row: int, ordinals: Ints) -> tuple[Strings, L
 def file_focus(batch: QueryBatch, row: int, focus: Focus) -> Focus:
     """With the query's identifiers and camelCase parts, which only files are searched by."""
     counts = batch.bags.wordings[row].identifiers if batch.bags.wordings else {}
-    typed = set(focus.terms.strings.decode())
+    typed = set(focus.terms)
     names = [name for name in counts if name not in typed]
     idf = batch.snapshot.searcher.idf(Strings.of(names)).tolist()
     weights = {name: counts[name] * rarity for name, rarity in zip(names, idf, strict=True)}
@@ -124,16 +128,20 @@ def best_place(batch: QueryBatch, row: int, ordinal: int, excerpt: Excerpt, is_f
     """The character at which an excerpt's best passage matches best."""
     focus, text = batch.focus(row), excerpt.text
     if is_file:
-        return snippet(batch.snapshot.analyzer, file_focus(batch, row, focus), text, 0).place
+        return snippet(batch.snapshot.analyzer, file_focus(batch, row, focus), text).place
     spans, matches = record_passages(batch, row, focus, ordinal, text)
     start, end = spans[matches.argmax()]
-    return start + snippet(batch.snapshot.analyzer, focus, text[start:end], 0).place
+    return start + snippet(batch.snapshot.analyzer, focus, text[start:end]).place
 
 
 def passages_in(section: Span, passages: Sequence[Span]) -> list[Span]:
     """Those that belong to a section, cut to its ends."""
-    inside = np.array(passages)[_overlaps([section], passages)[1]].clip(*section)
-    return [(start, end) for start, end in inside.tolist()]
+    low, high = section
+    first = bisect_right(passages, low, key=itemgetter(1))
+    near = passages[first : bisect_left(passages, high, key=itemgetter(0))]
+    return [
+        (max(start, low), min(end, high)) for start, end in near if _belongs(start, end, low, high)
+    ]
 
 
 def best_within(
@@ -141,8 +149,7 @@ def best_within(
 ) -> Floats:
     """For each span, the best score of the passages that belong to it, and at least `default`."""
     best = np.full(len(spans), default, np.float32)
-    held_by, held = _overlaps(spans, passages)
-    np.fmax.at(best, held_by, scores[held])
+    _raise_to_best(np.array(spans, np.int64), np.array(passages, np.int64), scores, best)
     return best
 
 
@@ -152,15 +159,27 @@ def scaled_to_best(values: Sequence[float] | Array) -> Array:
     return shares
 
 
-def _overlaps(spans: Sequence[Span], passages: Sequence[Span]) -> tuple[Longs, Longs]:
-    """The pairs that share at least half of the shorter one. The passages are in order."""
-    ones, others = np.array(spans, np.int64), np.array(passages, np.int64)
-    first = others[:, 1].searchsorted(ones[:, 0], "right")
-    counts = np.maximum(others[:, 0].searchsorted(ones[:, 1]) - first, 0)
-    one, other = np.repeat(np.arange(len(ones)), counts), ranges(first, counts)
-    starts, ends = np.stack([ones[one], others[other]]).T
-    is_shared = 2 * (ends.min(axis=1) - starts.max(axis=1)) >= (ends - starts).min(axis=1)
-    return one[is_shared], other[is_shared]
+@kernel
+def _raise_to_best(
+    spans: Matrix[Longs], passages: Matrix[Longs], scores: Floats, best: Out[Floats]
+) -> None:
+    """Both are in order. Any score replaces a NaN."""
+    first = 0
+    for place, span in enumerate(spans):
+        while first < len(passages) and passages[first, 1] <= span[0]:
+            first += 1
+        for passage in range(first, len(passages)):
+            start, end = passages[passage, 0], passages[passage, 1]
+            if start >= span[1]:
+                break
+            if _belongs(start, end, span[0], span[1]) and not scores[passage] <= best[place]:
+                best[place] = scores[passage]
+
+
+@subroutine
+def _belongs(start: int, end: int, low: int, high: int) -> bool:
+    """Whether a passage and a span share at least half of the shorter one."""
+    return 2 * (min(end, high) - max(start, low)) >= min(end - start, high - low)
 
 
 def _cover(passages: Sequence[Span], text: str, start: int, end: int) -> bool:
@@ -179,8 +198,8 @@ def _blended(by_words: Array, cosines: Floats | None) -> Array:
 
 
 def _relevances(batch: QueryBatch, focus: Focus, text: str, spans: Sequence[Span]) -> Array:
-    marked = mark(batch.snapshot.analyzer, focus, [text[start:end] for start, end in spans])
-    return scaled_to_best([passage.relevance() for passage in marked])
+    texts = [text[start:end] for start, end in spans]
+    return scaled_to_best(relevances(batch.snapshot.analyzer, focus, texts)[0])
 
 
 def _end_with_subsections(sections: Sequence[Section]) -> int:

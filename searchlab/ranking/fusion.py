@@ -1,7 +1,8 @@
 """`A + B` and `rrf(A, B)`: every candidate gets each member's real score, on one scale."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, ClassVar, TypeGuard
 
 import numpy as np
@@ -28,6 +29,8 @@ _ZERO_AT = 50
 _LEAST_SHARE = 0.25
 _UNJUDGED = "cannot judge it, and leaves its weight to the others"
 _LIFTED = "a picture may get what its vector earns"
+
+Worth = Callable[[Doubles], Doubles]
 
 
 @dataclass(frozen=True)
@@ -78,10 +81,10 @@ class Fusion(Ranker):
     def _scale(self, member: Ranker, documents: Ints, scores: Floats) -> Floats:
         return _rescale(scores)
 
-    def worth(self, scores: Doubles, among: Floats) -> Doubles:
+    def worth(self, among: Floats) -> Worth:
         """What a member's scores would earn among those of its candidates, but for a constant."""
-        earned: Doubles = scores / _unit(among[np.newaxis]).item()
-        return earned
+        unit = _unit(among[np.newaxis]).item()
+        return lambda scores: scores / unit
 
     def _lift_textless(self, scaled: list[Floats], is_textless: Bools) -> list[Floats]:
         """A document with no text would lose to any text that shares a word with the query.
@@ -123,9 +126,8 @@ class RankFusion(Fusion):
         reciprocals = np.where(np.isnan(scores), np.nan, is_hit / (self.k + ranks))
         return reciprocals.astype(np.float32)
 
-    def worth(self, scores: Doubles, among: Floats) -> Doubles:
-        earned: Doubles = 1 / (self.k + 1 + (among > scores[:, np.newaxis]).sum(axis=1))
-        return earned
+    def worth(self, among: Floats) -> Worth:
+        return lambda scores: 1 / (self.k + 1 + (among > scores[:, np.newaxis]).sum(axis=1))
 
     def __str__(self) -> str:
         parts = [
@@ -147,6 +149,16 @@ class FusionTrace(Trace):
     @property
     def candidates(self) -> Ints:
         return self.documents
+
+    @cached_property
+    def columns(self) -> dict[int, int]:
+        """Where each of the first query's documents stands."""
+        return {ordinal: column for column, ordinal in enumerate(self.documents[0].tolist())}
+
+    @cached_property
+    def worths(self) -> list[Worth]:
+        """Each member's, for the first query."""
+        return [self.ranker.worth(scores[0]) for scores in self.scores]
 
     def score(self, batch: QueryBatch, documents: Ints) -> Scored:
         return self.ranker.fuse(self.members, batch, documents)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from searchlab.analysis.analyzer import Tokens
-from searchlab.analysis.snippets import Focus
+from searchlab.analysis.marks import Focus
+from searchlab.analysis.strings import Strings
 from searchlab.arrays import Bools, Floats, Ints
 from searchlab.lexical.bags import Bags
 from searchlab.lexical.term_weights import TfIdf, Weighting
@@ -101,9 +102,8 @@ class QueryBatch:
         return scored
 
     def focus(self, row: int) -> Focus:
-        analyze = self.snapshot.analyzer.analyze
-        tokens = self.tokens if len(self._words) == 1 else analyze([self._words[row]])
-        return Focus(tokens.dictionary, self.snapshot.searcher.idf(tokens.dictionary.strings), [])
+        terms = list(dict.fromkeys(self.terms[row]))
+        return Focus(terms, self.snapshot.searcher.idf(Strings.of(terms)), [])
 
     def typed(self, row: int) -> dict[str, str]:
         """The query's word for each of its terms."""

@@ -19,7 +19,7 @@ from searchlab.ranking.passage_embedder import embed_passages
 from searchlab.ranking.query_batch import PassageCosines
 from searchlab.ranking.vector_models import model_of, unstored_model
 from searchlab.store.snapshot import Snapshot
-from searchlab.vectors.collection import BEST_FEW
+from searchlab.vectors.collection import BEST_FEW, cosines_to
 
 if TYPE_CHECKING:
     from searchlab.ranking.query_batch import QueryBatch
@@ -32,9 +32,7 @@ class _Embedded(NamedTuple):
     vectors: list[Floats]
 
     def cosines(self, query: Floats) -> Floats:
-        # Unlike BLAS, einsum sums every row alike, so equal vectors tie exactly.
-        cosines: Floats = np.einsum("ij,j->i", np.array(self.vectors), query)
-        return cosines
+        return cosines_to(query, np.array(self.vectors))
 
 
 class VectorSource:

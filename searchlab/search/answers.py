@@ -16,6 +16,7 @@ from searchlab.search.hits import Hit, make_hit
 from searchlab.search.passages import ScoredPassage, best_passages
 from searchlab.search.retrieval import rank
 from searchlab.search.search_request import SearchRequest
+from searchlab.search.winning_passages import Winners
 from searchlab.store.snapshot import Snapshot
 from searchlab.tasks.answerer import Answerer, Span
 from searchlab.tasks.task_table import open_task
@@ -48,17 +49,18 @@ def ask(
     model: str | os.PathLike[str] | None,
     min_score: float | None,
 ) -> Answer | None:
-    trace, focus, ordinals, scores = rank(snapshot, request, k, spec)
+    found = rank(snapshot, request, k, spec)
     if k > MAX_PASSAGES or math.isnan(min_score or 0):
         raise UsageError(
             f"ask reads at most {MAX_PASSAGES} passages, and the least score is a number."
         )
     answerer, cross_encoder = open_models(model)
-    passages = list(map(_widened, best_passages(trace, focus, ordinals, scores, k)))
+    matches = Winners(found).read(range(len(found.scores)))
+    passages = list(map(_widened, best_passages(found, matches, found.scores, k)))
     texts = [passage.document.text[passage.start : passage.end] for passage in passages]
     # A passage may say "it" for what only the title or a heading names.
     titles = [title and f"{title}:" for title in map(_title, passages)]
-    question = trace.batch.texts[0]
+    question = found.trace.batch.texts[0]
     spans = answerer.best_spans([(question, *pair) for pair in zip(texts, titles, strict=True)])
     if cross_encoder:
         spans = [

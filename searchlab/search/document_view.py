@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from searchlab.analysis.snippets import Focus, Highlights, Span, mark
+from searchlab.analysis.marks import Focus, Highlights, Span, highlights
 from searchlab.errors import UsageError
 from searchlab.ranking.excerpts import file_focus
 from searchlab.search.hits import DESCRIBED_FIELDS, Document, whole_document
+from searchlab.search.matches import Retrieved
 from searchlab.search.retrieval import prepare
 from searchlab.search.search_request import SearchRequest, interpret
 from searchlab.search.section_snippets import winning_snippets
@@ -67,9 +68,11 @@ def view(
     if span is None and text and (request.query.strip() or request.like is not None):
         ranker, _ = prepare(snapshot, spec, 1)
         # Scoring lets the ranker's models point to the best passage.
-        trace = ranker.score(batch, ordinals[np.newaxis]).trace
-        [(shown, section)] = winning_snippets(Winners(trace, ordinals), focus, ordinals, [stored])
-        if shown.highlights or section.start or trace.batch.passages(ordinals.item()):
+        _, scores, trace = ranker.score(batch, ordinals[np.newaxis])
+        found = Retrieved(trace, focus, ordinals, scores[0].tolist())
+        [match] = Winners(found).read([0])
+        [shown] = winning_snippets(found, [match])
+        if shown.highlights or match.section.start or trace.batch.passages(match.ordinal):
             span = shown.span
     if stored.outline:
         focus = file_focus(batch, 0, focus)
@@ -99,13 +102,13 @@ def view(
 def _marked(snapshot: Snapshot, focus: Focus, text: str, start: int, end: int) -> MarkedPassage:
     """`text[start:end]` with its matches. A word that an edge cuts is matched as a whole."""
     first = max(start - _LONGEST_WORD, 0)
-    [marked] = mark(snapshot.analyzer, focus, [text[first : end + _LONGEST_WORD]])
+    marked = highlights(snapshot.analyzer, focus, text[first : end + _LONGEST_WORD])
     ranges = (
         (max(first + begin, start) - start, min(first + stop, end) - start)
-        for begin, stop in marked.written_highlights()
+        for begin, stop in marked
     )
-    highlights = tuple((begin, stop) for begin, stop in ranges if begin < stop)
-    return MarkedPassage(start, end, text[start:end], highlights)
+    inside = tuple((begin, stop) for begin, stop in ranges if begin < stop)
+    return MarkedPassage(start, end, text[start:end], inside)
 
 
 def _whole_sentences(text: str, start: int, end: int) -> Span:

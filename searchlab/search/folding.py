@@ -5,13 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.snippets import Focus
 from searchlab.analysis.strings import Strings
-from searchlab.arrays import Ints
 from searchlab.cancellation import stop_if_cancelled
-from searchlab.ranking.contract import Trace
-from searchlab.search.near_copies import Match, is_copy, is_same_section, stem_of
-from searchlab.search.section_snippets import winning_snippets
+from searchlab.search.matches import Match, Retrieved
+from searchlab.search.near_copies import Candidate, is_copy, is_same_section, stem_of
 from searchlab.search.winning_passages import Winners
 
 _RECENT = 20  # A match is compared with so many hits just above it, and as many of its name.
@@ -19,23 +16,21 @@ _ABOUT_EQUAL = 0.1  # of a score
 _RAREST = 32  # So many of a query's terms can tell two files apart.
 
 
-class Retrieved(NamedTuple):
-    """The best documents, before any is read."""
+class Group(NamedTuple):
+    """The matches that make one hit, in the ranking's order."""
 
-    trace: Trace
-    focus: Focus
-    ordinals: Ints
-    scores: list[float]
+    matches: Sequence[Match]
+    leader: Match  # the one to show
 
 
-def unfolded(found: Retrieved, k: int) -> list[list[Match]]:
-    winners = Winners(found.trace, found.ordinals[:k])
-    return [[match] for match in _read(found, winners, range(len(found.scores))[:k])]
+def unfolded(found: Retrieved, k: int) -> list[Group]:
+    places = range(len(found.scores))[:k]
+    return [Group([match], match) for match in Winners(found).read(places)]
 
 
-def folded(found: Retrieved, k: int) -> list[list[Match]]:
-    """The first k hits, each as its matches in the ranking's order."""
-    winners, hits, done = Winners(found.trace, found.ordinals), _Hits(), 0
+def folded(found: Retrieved, k: int) -> list[Group]:
+    """The first k hits."""
+    winners, hits, done = Winners(found), _Hits(), 0
     while places := range(len(found.scores))[done : done + k - len(hits.groups)]:
         done = places.stop
         for match in _read(found, winners, places):
@@ -43,10 +38,10 @@ def folded(found: Retrieved, k: int) -> list[list[Match]]:
                 hits.add(match)
     for match in _read(found, winners, _likely_copies(found, done, hits.groups)):
         hits.join(match)
-    return hits.groups
+    return [Group(matches, _leader_of(matches)) for matches in hits.groups]
 
 
-def leader_of(matches: list[Match]) -> Match:
+def _leader_of(matches: list[Candidate]) -> Candidate:
     """The first, unless only another links to the same section, or to one about as good."""
     first = matches[0]
     least = first.score - _ABOUT_EQUAL * abs(first.score)
@@ -56,15 +51,15 @@ def leader_of(matches: list[Match]) -> Match:
 
 class _Hits:
     def __init__(self) -> None:
-        self.groups: list[list[Match]] = []
-        self._by_stem: dict[str, list[list[Match]]] = {}
+        self.groups: list[list[Candidate]] = []
+        self._by_stem: dict[str, list[list[Candidate]]] = {}
 
-    def add(self, match: Match) -> None:
+    def add(self, match: Candidate) -> None:
         self.groups.append([match])
         if match.can_fold:
             self._by_stem.setdefault(match.stem, []).append(self.groups[-1])
 
-    def join(self, match: Match) -> bool:
+    def join(self, match: Candidate) -> bool:
         """Add it to a hit of which it is a copy, if there is one."""
         if not match.can_fold:
             return False
@@ -79,7 +74,7 @@ class _Hits:
         return False
 
 
-def _likely_copies(found: Retrieved, start: int, groups: list[list[Match]]) -> list[int]:
+def _likely_copies(found: Retrieved, start: int, groups: list[list[Candidate]]) -> list[int]:
     """Reading all that lie below the last hit would be slow, so their names and scores choose."""
     firsts = [group[0] for group in groups if group[0].can_fold]
     if not firsts:
@@ -91,13 +86,13 @@ def _likely_copies(found: Retrieved, start: int, groups: list[list[Match]]) -> l
     return likely[: len(groups) + _RECENT]
 
 
-def _read(found: Retrieved, winners: Winners, places: Sequence[int]) -> Iterator[Match]:
-    snapshot, ordinals = found.trace.batch.snapshot, found.ordinals[list(places)]
-    documents = snapshot.documents_at(ordinals)
-    snippets = winning_snippets(winners, found.focus, ordinals, documents)
-    rarest = np.argsort(-found.focus.weights, kind="stable")[:_RAREST].astype(np.int32)
-    terms = Strings.of(found.focus.terms.strings.take(rarest))
-    counts = snapshot.searcher.sections_holding(terms, ordinals).tolist()
-    for place, document, held, shown in zip(places, documents, counts, snippets, strict=True):
-        kind = snapshot.file(document.file)[1].format
-        yield Match(found.ordinals.item(place), found.scores[place], document, kind, held, *shown)
+def _read(found: Retrieved, winners: Winners, places: Sequence[int]) -> Iterator[Candidate]:
+    if not places:
+        return
+    snapshot, focus = found.trace.batch.snapshot, found.focus
+    rarest = np.argsort(-focus.weights, kind="stable")[:_RAREST].tolist()
+    terms = Strings.of([focus.terms[term] for term in rarest])
+    counts = snapshot.searcher.sections_holding(terms, found.ordinals[list(places)]).tolist()
+    for match, held in zip(winners.read(places), counts, strict=True):
+        _, file = snapshot.file(match.document.file)
+        yield Candidate(**vars(match), format=file.format, held=held)

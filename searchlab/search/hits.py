@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-from searchlab.analysis.snippets import Highlights, Snippet, Span
+from searchlab.analysis.marks import Highlights, Span
+from searchlab.analysis.snippets import Snippet
 from searchlab.analysis.terminal_codes import strip_terminal_codes, without_terminal_codes
 from searchlab.errors import SearchlabError, UnreadableError, UsageError
 from searchlab.ingest.fields import find_field
@@ -20,6 +21,7 @@ from searchlab.messages import printable, printable_lines, shortened
 from searchlab.ranking.contract import Explanation
 from searchlab.store.file_fields import with_file_fields
 from searchlab.store.snapshot import Snapshot
+from searchlab.store.source_tables import SourceFile, StoredSource
 from searchlab.store.stored_documents import StoredDocument
 
 MAX_THUMBNAIL = 4096
@@ -144,7 +146,7 @@ def whole_document(snapshot: Snapshot, key: str) -> Document:
     [stored] = snapshot.documents_at([snapshot.ordinal_of(str(key))])
     source, file = snapshot.file(stored.file)
     path = str(Path(source.path, file.name))
-    metadata = _metadata(snapshot, stored)
+    metadata = _metadata(snapshot, stored, source, file)
     return Document(
         stored.id, stored.title, stored.text, metadata, path, file.format in TEXTLESS_FORMATS
     )
@@ -169,31 +171,38 @@ def make_hit(
     section: Section,
 ) -> Hit:
     source, file = snapshot.file(stored.file)
+    metadata, span = _metadata(snapshot, stored, source, file), shown.span if stored.text else None
     place: dict[str, Any] = {}
-    metadata = _metadata(snapshot, stored)
-    span = shown.span if stored.text else None
-    if file.layout or file.format in TEXTLESS_FORMATS:
-        path = Path(source.path, file.name)
-        try:
-            changed = not inspect(path, file.state).is_same
-        except UnreadableError:
-            changed = True
-        place = {"path": str(path), "changed": changed}
     if file.layout:
         place[file.layout.unit] = file.layout.locate(stored.text, shown.place)
     elif file.format in TEXTLESS_FORMATS:
         place["is_picture"] = True
         shown = Snippet(f"A picture, {metadata.get('width')} × {metadata.get('height')}", (), 0)
-    if "path" in place:
-        anchor = f"page={place['page']}" if "page" in place else section.anchor
-        fragment = quote(anchor, _IN_FRAGMENTS, errors="replace")
-        place["url"] = path.absolute().as_uri() + "#" * bool(fragment) + fragment
+    if place:
+        path = Path(source.path, file.name)
+        url = file_url(path, place.get("page"), section)
+        place |= {"path": str(path), "url": url, "changed": _has_changed(path, file)}
     listed = rank, stored.id, score, stored.title, shown.text, metadata, shown.highlights
     return Hit(*listed, span=span, section=list(section.headings), **place)
 
 
-def _metadata(snapshot: Snapshot, stored: StoredDocument) -> dict[str, Any]:
-    return with_file_fields(_labelled(snapshot, stored), *snapshot.file(stored.file))
+def file_url(path: Path, page: int | None, section: Section) -> str:
+    anchor = section.anchor if page is None else f"page={page}"
+    fragment = quote(anchor, _IN_FRAGMENTS, errors="replace")
+    return path.absolute().as_uri() + "#" * bool(fragment) + fragment
+
+
+def _has_changed(path: Path, file: SourceFile) -> bool:
+    try:
+        return not inspect(path, file.state).is_same
+    except UnreadableError:
+        return True
+
+
+def _metadata(
+    snapshot: Snapshot, stored: StoredDocument, source: StoredSource, file: SourceFile
+) -> dict[str, Any]:
+    return with_file_fields(_labelled(snapshot, stored), source, file)
 
 
 def _labelled(snapshot: Snapshot, stored: StoredDocument) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from functools import cached_property
 from itertools import permutations
 
 from searchlab.analysis.alignment import agreement, share_found
-from searchlab.analysis.snippets import Snippet, Span
-from searchlab.ingest.sections import Section, window_cuts
-from searchlab.store.stored_documents import StoredDocument
+from searchlab.analysis.marks import Span
+from searchlab.ingest.sections import window_cuts
+from searchlab.search.matches import Match
 
 _FEWEST_CHARACTERS = 80  # Shorter texts are equal by chance, and their paths are what they say.
 _MOST_ADDED = 0.1  # of a text, as a header or a footer
@@ -28,17 +28,12 @@ def stem_of(key: str) -> str:
     return _SUFFIXES.sub("", key.rpartition("/")[2]).casefold()
 
 
-@dataclass(frozen=True, eq=False)
-class Match:
-    """A document as a query found it."""
+@dataclass(eq=False)
+class Candidate(Match):
+    """A match, with what it is compared by."""
 
-    ordinal: int
-    score: float
-    document: StoredDocument
     format: str
     held: list[int]  # for each term of the query, how many of its sections have it
-    shown: Snippet
-    section: Section
 
     @cached_property
     def stem(self) -> str:
@@ -68,7 +63,7 @@ class Match:
         return self.section.anchor
 
     @property
-    def passage(self) -> Span:
+    def bounds(self) -> Span:
         return self.section.start, self.section.end
 
     @property
@@ -77,7 +72,7 @@ class Match:
         return bool(self.document.outline) and len(self.document.text) >= _FEWEST_CHARACTERS
 
 
-def is_copy(match: Match, leader: Match) -> bool:
+def is_copy(match: Candidate, leader: Candidate) -> bool:
     """Whether the leader shows all that the match would."""
     if list(map(bool, match.held)) != list(map(bool, leader.held)):
         return False  # Only one has a word that was asked for.
@@ -101,9 +96,9 @@ def is_copy(match: Match, leader: Match) -> bool:
     )
 
 
-def _is_framed(inner: Match, outer: Match) -> bool:
+def _is_framed(inner: Candidate, outer: Candidate) -> bool:
     """Whether one only has more lines before or after the other's, away from what matched."""
-    passage = _lines(outer.document.text[slice(*outer.passage)])
+    passage = _lines(outer.document.text[slice(*outer.bounds)])
     return inner.held == outer.held and inner.lines in outer.lines and passage in inner.lines
 
 
@@ -112,13 +107,13 @@ def _lines(text: str) -> str:
     return "\n".join(filter(None, map(str.rstrip, text.split("\n"))))
 
 
-def _is_other_format(match: Match, leader: Match, short: str, long: str) -> bool:
+def _is_other_format(match: Candidate, leader: Candidate, short: str, long: str) -> bool:
     """A source may include other files, and its rendering adds words, so less is asked here."""
     if not _shows(leader, match) or share_found(short, long, 16) < 0.25:
         return False
     if not is_same_section(match, leader):
         # The leader's passage may be missing from the match, but must not be contradicted there.
-        found = agreement(leader.document.text, leader.passage, match.document.text)
+        found = agreement(leader.document.text, leader.bounds, match.document.text)
         if found.shared >= _LEAST_SHARED and (found.replaced or found.inserted):
             return False
     # A template's blanks are mostly at its start.
@@ -127,13 +122,13 @@ def _is_other_format(match: Match, leader: Match, short: str, long: str) -> bool
     return not agreement(short, opening, long).replaced
 
 
-def _shows(leader: Match, match: Match) -> bool:
+def _shows(leader: Candidate, match: Candidate) -> bool:
     at = leader.section.start if is_same_section(match, leader) else None
-    found = agreement(match.document.text, match.passage, leader.document.text, at)
+    found = agreement(match.document.text, match.bounds, leader.document.text, at)
     return found.shared >= _LEAST_SHARED and not (found.replaced or found.inserted)
 
 
-def is_same_section(one: Match, other: Match) -> bool:
+def is_same_section(one: Candidate, other: Candidate) -> bool:
     """A rendering may put a module's name, or a number, before a heading."""
     short, long = sorted((one.heading, other.heading), key=len)
     return bool(short) and long.endswith(short)

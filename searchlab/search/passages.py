@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.snippets import Focus, Span, mark
-from searchlab.arrays import Ints
+from searchlab.analysis.analyzer import compose
+from searchlab.analysis.marks import Span, highlights
+from searchlab.analysis.snippets import Snippet
 from searchlab.ingest.sections import Section
-from searchlab.ranking.contract import Trace
 from searchlab.ranking.excerpts import best_within, file_focus, file_passages, record_passages
 from searchlab.search.hits import Hit, make_hit
-from searchlab.search.winning_passages import Winners
+from searchlab.search.matches import Match, Retrieved
 from searchlab.store.stored_documents import StoredDocument
 
 
@@ -25,31 +25,29 @@ class ScoredPassage(NamedTuple):
 
 
 def best_passages(
-    trace: Trace, focus: Focus, ordinals: Ints, scores: Sequence[float], count: int
+    found: Retrieved, matches: Sequence[Match], scores: Sequence[float], count: int
 ) -> list[ScoredPassage]:
     """A document's best passage gets the document's score, and its other passages get less.
 
     A passage that matches 10% worse than its document's best loses 10% of the top hit's score.
     """
-    found, winners = [], Winners(trace, ordinals)
-    documents = trace.batch.snapshot.documents_at(ordinals)
-    for ordinal, document, score in zip(ordinals.tolist(), documents, scores, strict=True):
-        passages = _matched_passages(trace, winners, focus, ordinal, document, count)
-        for span, section, match in passages:
-            loss = (1 - match) * abs(scores[0])
-            found.append(ScoredPassage(score - loss, document, *span, section))
-    return sorted(found, key=lambda passage: -passage.score)[:count]
+    passages = [
+        ScoredPassage(score - (1 - share) * abs(scores[0]), match.document, *span, section)
+        for match, score in zip(matches, scores, strict=True)
+        for span, section, share in _matched_passages(found, match, count)
+    ]
+    return sorted(passages, key=lambda passage: -passage.score)[:count]
 
 
 def _matched_passages(
-    trace: Trace, winners: Winners, focus: Focus, ordinal: int, stored: StoredDocument, count: int
+    found: Retrieved, read: Match, count: int
 ) -> Iterator[tuple[Span, Section, float]]:
     """Those that match at all, or else the first. In a file, the one that won matches best."""
-    batch, text, sections = trace.batch, stored.text, stored.sections()
-    if stored.outline and text:
+    batch, focus, ordinal = found.trace.batch, found.focus, read.ordinal
+    text, sections, won = read.document.text, read.sections, read.passage
+    if read.document.outline and text:
         focus = file_focus(batch, 0, focus)
         spans, matches = file_passages(batch, focus, ordinal, text, sections, count)
-        place, won = winners.passage(ordinal, text, sections, focus)
         is_winner = best_within(spans, [won], np.ones(1, np.float32), 0) > 0
         if not is_winner.any():
             spans, matches, is_winner = (
@@ -58,7 +56,7 @@ def _matched_passages(
                 np.append(is_winner, True),
             )
         winner = int(np.where(is_winner, matches, -1).argmax())
-        yield spans.pop(winner), sections[place], 1
+        yield spans.pop(winner), read.section, 1
         matches = np.delete(matches, winner)
     else:
         spans, matches = record_passages(batch, 0, focus, ordinal, text)
@@ -71,14 +69,15 @@ def _matched_passages(
 
 
 def passage_hits(
-    trace: Trace, focus: Focus, ordinals: Ints, scores: Sequence[float], count: int
+    found: Retrieved, matches: Sequence[Match], scores: Sequence[float], count: int
 ) -> list[Hit]:
-    snapshot, in_files = trace.batch.snapshot, file_focus(trace.batch, 0, focus)
+    snapshot, in_files = found.trace.batch.snapshot, file_focus(found.trace.batch, 0, found.focus)
     hits: list[Hit] = []
-    for score, stored, start, end, section in best_passages(trace, focus, ordinals, scores, count):
+    for score, stored, start, end, section in best_passages(found, matches, scores, count):
         text = stored.text[start:end] or stored.title
         start += len(text) - len(text.lstrip())
-        [marked] = mark(snapshot.analyzer, in_files if stored.outline else focus, [text.strip()])
-        shown = marked.whole()._replace(place=start, span=(start, start + len(text.strip())))
+        composed, focus = compose(text.strip()), in_files if stored.outline else found.focus
+        span = start, start + len(text.strip())
+        shown = Snippet(composed, highlights(snapshot.analyzer, focus, composed), start, span)
         hits.append(make_hit(snapshot, len(hits) + 1, stored, score, shown, section))
     return hits

@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from searchlab.analysis.snippets import Focus
+from searchlab.analysis.marks import Focus
 from searchlab.analysis.strings import ABSENT
 from searchlab.cancellation import cancellable, stop_if_cancelled
 from searchlab.errors import SearchlabError, UsageError
@@ -21,11 +22,12 @@ from searchlab.ranking.dense import Dense
 from searchlab.ranking.lexical import TFIDF, explain_hit
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
-from searchlab.search.folding import Retrieved, folded, leader_of, unfolded
-from searchlab.search.hits import Hit, HitList, NearCopy, make_hit
-from searchlab.search.near_copies import Match
+from searchlab.search.folding import Group, folded, unfolded
+from searchlab.search.hits import Hit, HitList, NearCopy, file_url, make_hit
+from searchlab.search.matches import Match, Retrieved
 from searchlab.search.passages import passage_hits
 from searchlab.search.search_request import SearchRequest, checked, interpret
+from searchlab.search.section_snippets import winning_snippets
 from searchlab.search.sorting import Order
 from searchlab.store.filters import passing
 from searchlab.store.location import embed_command
@@ -75,7 +77,7 @@ def side_by_side(
 
 
 def _ranks(
-    found: Retrieved, request: SearchRequest, k: int, groups: list[list[Match]], wanted: set[str]
+    found: Retrieved, request: SearchRequest, k: int, groups: list[Group], wanted: set[str]
 ) -> dict[str, int]:
     """The ranks of these ids, as far as the baseline's depth. A copy has its hit's rank."""
     snapshot = found.trace.batch.snapshot
@@ -83,12 +85,13 @@ def _ranks(
     ranks = {key: place for place, key in enumerate(ids, 1)}
     if not _folds(snapshot, request):
         return ranks
-    read = {match.document.id for group in groups for match in group}
+    read = {match.document.id for group in groups for match in group.matches}
     if deepest := max((ranks.get(key, 0) for key in wanted - read), default=0):
         head = found._replace(ordinals=found.ordinals[:deepest], scores=found.scores[:deepest])
         below = folded(head, deepest)[len(groups) :]
         groups = [*groups, *below]
-    return {match.document.id: place for place, group in enumerate(groups, 1) for match in group}
+    places = enumerate(groups, 1)
+    return {match.document.id: place for place, group in places for match in group.matches}
 
 
 def rank(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -> Retrieved:
@@ -128,7 +131,7 @@ def _folds(snapshot: Snapshot, request: SearchRequest) -> bool:
 
 def _matches(
     snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None, depth: int = 0
-) -> tuple[Retrieved, list[list[Match]]]:
+) -> tuple[Retrieved, list[Group]]:
     """A ranking of at least that depth, and the matches that make each of its first k hits."""
     _check_k(k)
     if not _folds(snapshot, request):
@@ -143,32 +146,43 @@ def _matches(
         depth *= 8
 
 
-def _hits(found: Retrieved, groups: list[list[Match]], request: SearchRequest, k: int) -> list[Hit]:
-    snapshot = found.trace.batch.snapshot
+def _hits(found: Retrieved, groups: list[Group], request: SearchRequest, k: int) -> list[Hit]:
     # A copy's field may be another, and it is the first one's that gave the hit its place.
-    leaders = [group[0] if request.sort else leader_of(group) for group in groups]
-    scores = [group[0].score for group in groups]
+    leaders = [group.matches[0] if request.sort else group.leader for group in groups]
+    scores = [group.matches[0].score for group in groups]
     if request.passages:
-        ordinals = np.array([leader.ordinal for leader in leaders], np.int32)
-        hits = passage_hits(found.trace, found.focus, ordinals, scores, k)
+        hits = passage_hits(found, leaders, scores, k)
     else:
-        hits = [
-            make_hit(snapshot, place, leader.document, score, leader.shown, leader.section)
-            for place, (leader, score) in enumerate(zip(leaders, scores, strict=True), 1)
-        ]
+        hits = _with_snippets(found, leaders, scores)
     extras: dict[str, dict[str, Any]] = {}
-    for leader, group in zip(leaders, groups, strict=True):
-        extra = extras[leader.document.id] = {}
-        if len(group) > 1:
-            extra["copies"] = [_copy(snapshot, match) for match in group if match is not leader]
+    for leader, (matches, _) in zip(leaders, groups, strict=True):
+        if len(matches) > 1:
+            copies = [_copy(found, match) for match in matches if match is not leader]
+            extras[leader.document.id] = {"copies": copies}
         if request.explain:
-            extra["explanation"] = explain_hit(found.trace, group[0].ordinal, group[0].score)
-    return [replace(hit, **extras[hit.id]) if extras[hit.id] else hit for hit in hits]
+            explanation = explain_hit(found.trace, matches[0].ordinal, matches[0].score)
+            extras.setdefault(leader.document.id, {})["explanation"] = explanation
+    return [replace(hit, **extras[hit.id]) if hit.id in extras else hit for hit in hits]
 
 
-def _copy(snapshot: Snapshot, match: Match) -> NearCopy:
-    hit = make_hit(snapshot, 0, match.document, match.score, match.shown, match.section)
-    return NearCopy(hit.id, hit.path, hit.url)
+def _with_snippets(found: Retrieved, matches: list[Match], scores: list[float]) -> list[Hit]:
+    snapshot = found.trace.batch.snapshot
+    rows = zip(matches, scores, winning_snippets(found, matches), strict=True)
+    return [
+        make_hit(snapshot, place, match.document, score, shown, match.section)
+        for place, (match, score, shown) in enumerate(rows, 1)
+    ]
+
+
+def _copy(found: Retrieved, match: Match) -> NearCopy:
+    source, file = found.trace.batch.snapshot.file(match.document.file)
+    if not file.layout:
+        return NearCopy(match.document.id, None, None)
+    path, page = Path(source.path, file.name), None
+    if file.layout.unit == "page":
+        [shown] = winning_snippets(found, [match])
+        page = file.layout.locate(match.document.text, shown.place)
+    return NearCopy(match.document.id, str(path), file_url(path, page, match.section))
 
 
 def search_many(

@@ -12,7 +12,7 @@ import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED, compose
 from searchlab.analysis.identifiers import exact_terms
-from searchlab.analysis.snippets import Focus
+from searchlab.analysis.marks import Focus
 from searchlab.analysis.strings import ABSENT, Strings
 from searchlab.arrays import Bools
 from searchlab.errors import SearchlabError, UsageError

@@ -1,15 +1,11 @@
 """A hit's snippet: the best words of the passage that won, without its section's heading."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 
-from searchlab.analysis.snippets import Focus, Snippet, Span, mark
-from searchlab.arrays import Ints
+from searchlab.analysis.snippets import Extract, Snippet, snippet, snippets
 from searchlab.ingest.sections import MAX_HEADING, Section
-from searchlab.ranking.excerpts import file_focus
-from searchlab.search.winning_passages import Winners
-from searchlab.store.stored_documents import StoredDocument
+from searchlab.search.matches import Match, Retrieved, by_focus
 
 _LINE = re.compile(r".*\n?")
 _NOT_LETTERS = re.compile(r"[\W_]+")
@@ -17,47 +13,38 @@ _NOT_LETTERS = re.compile(r"[\W_]+")
 _RULES = re.compile(r"(?:[ \t]*+(?:([^\w\s])\1++)?[ \t\r]*+\n)*+")
 
 
-def winning_snippets(
-    winners: Winners, focus: Focus, ordinals: Ints, documents: Sequence[StoredDocument]
-) -> Iterator[tuple[Snippet, Section]]:
-    batch, analyzer = winners.batch, winners.batch.snapshot.analyzer
-    foci = {False: focus}  # by whether the document is a file
-    if any(document.outline for document in documents):
-        foci[True] = file_focus(batch, 0, focus)
-    parts, texts = [], {is_file: list[str]() for is_file in foci}
-    for ordinal, document in zip(ordinals.tolist(), documents, strict=True):
-        text, sections = document.text, document.sections()
-        is_file = bool(document.outline)
-        place, passage = winners.passage(ordinal, text, sections, foci[is_file])
-        (start, end), is_cut = _without_heading(text, sections, place, passage)
-        texts[is_file] += text[start:end] or document.title, text[passage[0] : start]
-        parts.append((is_file, sections[place], passage[0], start, is_cut))
-    # Marking is much of what a short search costs, and less if the texts go together.
-    marked = {is_file: mark(analyzer, foci[is_file], texts[is_file]) for is_file in foci}
-    for is_file, section, heading_start, start, is_cut in parts:
-        body, heading = islice(marked[is_file], 2)
-        shown = body.window(0, is_cut, heading)
-        first, last = shown.span or (0, 0)
-        line = start + shown.place
-        if heading.text and not shown.highlights:  # The heading is what matched.
-            line = heading_start + heading.window(0).place
-        yield shown._replace(place=line, span=(start + first, start + last)), section
+def winning_snippets(found: Retrieved, matches: Sequence[Match]) -> list[Snippet]:
+    analyzer, shown = found.trace.batch.snapshot.analyzer, {}
+    for focus, some in by_focus(found, matches):
+        extracts = list(map(_without_heading, some))
+        for match, extract, best in zip(
+            some, extracts, snippets(analyzer, focus, extracts), strict=True
+        ):
+            if extract.heading and not best.highlights:  # The heading is what matched.
+                place = match.passage[0] + snippet(analyzer, focus, extract.heading).place
+                best = best._replace(place=place)
+            shown[match] = best
+    return [shown[match] for match in matches]
 
 
-def _without_heading(
-    text: str, sections: Sequence[Section], place: int, passage: Span
-) -> tuple[Span, tuple[bool, bool]]:
-    """What is left of a passage, and whether its section goes on before and after that."""
-    section, (start, end) = sections[place], passage
-    body, following = _body_start(text, section), sections[place + 1 : place + 2]
-    if not text[body : section.end].strip() and following and _is_under(following[0], section):
-        return (start, following[0].end), (False, False)  # A heading alone would show nothing.
+def _without_heading(match: Match) -> Extract:
+    """What is left of the passage, and whether its section goes on before and after that."""
+    text, section, (first, end) = match.document.text, match.section, match.passage
+    start, body = first, _body_start(text, section)
+    went_before, goes_on = match.place > 0 and not _has_heading(section), False
+    for following in match.sections[match.place + 1 : match.place + 2]:
+        if _is_under(following, section) and not text[body : section.end].strip():
+            return Extract(text[start : following.end], start)  # A heading alone shows nothing.
+        goes_on = not _has_heading(following)
     if start < body and text[body:end].strip():
         start = body
-    goes_on = any(not _has_heading(later) for later in following)
-    went_before = place > 0 and not _has_heading(section)
-    before, after = text[body:start], text[end : section.end]
-    return (start, end), (went_before or bool(before.strip()), goes_on or bool(after.strip()))
+    return Extract(
+        text[start:end] or match.document.title,
+        start,
+        went_before or bool(text[body:start].strip()),
+        goes_on or bool(text[end : section.end].strip()),
+        text[first:start],
+    )
 
 
 def _has_heading(section: Section) -> bool:

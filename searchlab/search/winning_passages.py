@@ -1,14 +1,14 @@
 """Which passage gave a document its score, as the ranker's trace tells it."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.snippets import Focus, Span, mark
-from searchlab.arrays import Array, Floats, Ints
-from searchlab.ingest.sections import Section
+from searchlab.analysis.marks import Focus, Span, relevances
+from searchlab.arrays import Array, Bools, Doubles, Floats
 from searchlab.ranking.cascade import CascadeTrace, StagesTrace
 from searchlab.ranking.contract import Trace
 from searchlab.ranking.dense import DenseTrace
@@ -17,6 +17,7 @@ from searchlab.ranking.fusion import FusionTrace
 from searchlab.ranking.hybrid import HybridTrace
 from searchlab.ranking.lexical import LexicalTrace
 from searchlab.ranking.reranker import RerankerTrace
+from searchlab.search.matches import Match, Retrieved, by_focus
 
 Loss = Callable[[Array], Array]
 
@@ -31,43 +32,69 @@ class Vote(NamedTuple):
 
 
 class Winners:
-    """The winning passages of one query's hits."""
+    """Reads one query's documents, and finds the passage that won in each."""
 
-    def __init__(self, trace: Trace, ordinals: Ints) -> None:
-        self.batch = trace.batch
-        self._trace, self._ordinals = trace, ordinals
+    def __init__(self, found: Retrieved) -> None:
+        self._found, self._snapshot = found, found.trace.batch.snapshot
+        self._ordinals: list[int] = found.ordinals.tolist()
         self._by_words: dict[int, dict[int, Floats]] = {}
 
-    def passage(
-        self, ordinal: int, text: str, sections: Sequence[Section], focus: Focus
-    ) -> tuple[int, Span]:
-        """The place of the section that won, and the characters of it that did."""
-        votes = list(self._votes(self._trace, ordinal))
-        spans, place = [(section.start, section.end) for section in sections], 0
-        if len(spans) > 1:
-            # Where the ranker has no preference, the words have.
-            words = self._section_scores(self._trace, ordinal)
-            by_words = [vote.loss(vote.scores.max() - vote.scores) for vote in _by_words(votes)]
-            place = _best(votes, spans, by_words, words, self._have_phrase(text, spans, focus))
-        section = spans[place]
-        passages = _scored_passages(section, votes)
-        if len(passages) < 2:
-            return place, next(iter(passages), section)
-        # A section has one score by words, which its passages earn as far as they have the words.
-        texts = [text[start:end] for start, end in passages]
-        marked = list(mark(self._trace.batch.snapshot.analyzer, focus, texts))
-        shares = scaled_to_best([passage.relevance() for passage in marked])
-        by_words = [vote.loss(vote.scores[place] * (1 - shares)) for vote in _by_words(votes)]
-        phrases = [passage.has_phrase for passage in marked]
-        if not any(phrases) and any(self._have_phrase(text, [section], focus)):
-            return place, section  # The passages cut the phrase in two.
-        return place, passages[_best(votes, passages, by_words, shares, phrases)]
+    def read(self, places: Sequence[int]) -> list[Match]:
+        """The documents at these places of the ranking."""
+        found, ordinals = self._found, [self._ordinals[place] for place in places]
+        documents = self._snapshot.documents_at(ordinals)
+        matches = [
+            Match(ordinal, found.scores[place], stored, stored.sections(), 0, (0, len(stored.text)))
+            for place, ordinal, stored in zip(places, ordinals, documents, strict=True)
+        ]
+        goes_by_words = isinstance(found.trace, LexicalTrace)  # They score a section whole.
+        undecided = [match for match in matches if len(match.sections) > 1 or not goes_by_words]
+        for focus, some in by_focus(found, undecided):
+            self._decide(some, focus)
+        return matches
 
-    def _have_phrase(self, text: str, spans: list[Span], focus: Focus) -> list[bool]:
-        if not focus.phrases:
-            return [False] * len(spans)
-        analyzer, texts = self._trace.batch.snapshot.analyzer, [text[a:b] for a, b in spans]
-        return [part.has_phrase for part in mark(analyzer, focus._replace(identifiers=None), texts)]
+    def _decide(self, matches: list[Match], focus: Focus) -> None:
+        """First each one's section. Then its passage, for which all are marked together."""
+        contests, texts = [], list[str]()
+        for match in matches:
+            votes = list(self._votes(self._found.trace, match.ordinal))
+            match.place = self._best_section(match, votes)
+            passages = _scored_passages(match.section[:2], votes)
+            match.passage = next(iter(passages), match.section[:2])
+            if len(passages) > 1:
+                contests.append((match, votes, passages, len(texts)))
+                texts += (match.document.text[start:end] for start, end in passages)
+        scores, have_phrase = relevances(self._snapshot.analyzer, focus, texts)
+        for match, votes, passages, first in contests:
+            own = slice(first, first + len(passages))
+            match.passage = self._best_passage(
+                match, votes, passages, scores[own], have_phrase[own]
+            )
+
+    def _best_section(self, match: Match, votes: list[Vote]) -> int:
+        if len(match.sections) == 1:
+            return 0
+        spans = [section[:2] for section in match.sections]
+        # Where the ranker has no preference, the words have.
+        words = self._section_scores(self._found.trace, match.ordinal)
+        by_words = [vote.loss(vote.scores.max() - vote.scores) for vote in _by_words(votes)]
+        return _best(votes, spans, by_words, words, self._have_phrase(match, spans))
+
+    def _best_passage(
+        self, match: Match, votes: list[Vote], passages: list[Span], words: Doubles, phrases: Bools
+    ) -> Span:
+        """A section has one score by words, which its passages earn as far as they have them."""
+        section, shares = match.section[:2], scaled_to_best(words)
+        if self._found.focus.phrases and not phrases.any() and self._have_phrase(match, [section]):
+            return section  # The passages cut the phrase in two.
+        by_words = [vote.loss(vote.scores[match.place] * (1 - shares)) for vote in _by_words(votes)]
+        return passages[_best(votes, passages, by_words, shares, phrases)]
+
+    def _have_phrase(self, match: Match, spans: list[Span]) -> Bools:
+        if not self._found.focus.phrases:
+            return np.zeros(len(spans), bool)
+        texts = [match.document.text[start:end] for start, end in spans]
+        return relevances(self._snapshot.analyzer, self._found.focus, texts)[1]
 
     def _votes(self, trace: Trace, ordinal: int) -> Iterator[Vote]:
         """Those of the stages that decided the document's score."""
@@ -90,20 +117,21 @@ class Winners:
                 yield from last or self._votes(trace.first, ordinal)
 
     def _fused_votes(self, trace: FusionTrace, ordinal: int) -> Iterator[Vote]:
-        fusion, column = trace.ranker, trace.documents[0] == ordinal
-        for member, weight, scores in zip(trace.members, fusion.weights, trace.scores, strict=True):
-            if weight and column.any() and not np.isnan(score := scores[0, column].item(0)):
-                worth = partial(fusion.worth, among=scores[0])
-                for vote in self._votes(member, ordinal):
-                    if vote.spans is None and len(vote.scores) == 1:  # A record is scored whole.
-                        vote = vote._replace(scores=np.array([score], np.float32))
-                    yield vote._replace(loss=partial(_fused_loss, worth, weight, score, vote.loss))
+        if (column := trace.columns.get(ordinal)) is None:
+            return
+        members = zip(trace.members, trace.ranker.weights, trace.scores, trace.worths, strict=True)
+        for member, weight, scores, worth in members:
+            if weight and not math.isnan(score := scores.item(0, column)):
+                for spans, own, loss in self._votes(member, ordinal):
+                    if spans is None and len(own) == 1:  # A record is scored whole.
+                        own = np.array([score], np.float32)
+                    yield Vote(spans, own, partial(_fused_loss, worth, weight, score, loss))
 
     def _section_scores(self, trace: Trace, ordinal: int) -> Floats:
         """A stage scores the sections of all the hits at once."""
         if id(trace) not in self._by_words:
-            scores = trace.batch.section_scores(0, self._ordinals)
-            self._by_words[id(trace)] = dict(zip(self._ordinals.tolist(), scores, strict=True))
+            scores = trace.batch.section_scores(0, self._found.ordinals)
+            self._by_words[id(trace)] = dict(zip(self._ordinals, scores, strict=True))
         return self._by_words[id(trace)][ordinal]
 
 
@@ -130,7 +158,7 @@ def _best(
     spans: list[Span],
     losses: list[Array],
     words: Array,
-    phrases: list[bool],
+    phrases: Bools,
 ) -> int:
     """The span that loses least in all. A quoted phrase is a condition, and so comes first."""
     total, unread = sum(losses, np.zeros(len(spans))), np.zeros(len(spans))
@@ -139,4 +167,4 @@ def _best(
             scores = best_within(spans, vote.spans, vote.scores, np.nan)
             total += vote.loss(vote.scores.max() - np.fmax(scores, vote.scores.min()))
             unread += np.isnan(scores)
-    return int(np.lexsort((-words, unread, total, ~np.array(phrases)))[0])
+    return int(np.lexsort((-words, unread, total, ~phrases))[0])

@@ -81,12 +81,13 @@ class VectorCollection:
 
     def passages(self, query: Floats, document: int) -> tuple[int, range, Floats] | None:
         """The shard of a document's passages, their rows there, and their cosines."""
-        rows = self._rows(document)
-        if not len(rows):
+        if not (count := self._row_counts.item(document)):
             return None
-        shard = int(np.searchsorted(self._shard_offsets, rows[0], "right")) - 1
-        first = int(rows[0] - self._shard_offsets[shard])
-        return shard, range(first, first + len(rows)), self._cosines(query, rows)
+        first = self._first_rows.item(document)
+        shard = int(self._shard_offsets.searchsorted(first, "right")) - 1
+        first -= self._shard_offsets.item(shard)
+        vectors = self._shards[shard].fetch(np.arange(first, first + count))
+        return shard, range(first, first + count), cosines_to(query, vectors)
 
     def centre(self, document: int) -> Floats | None:
         """The direction of the mean of a document's passages."""
@@ -176,9 +177,7 @@ class VectorCollection:
         return rows
 
     def _cosines(self, query: Floats, rows: Longs) -> Floats:
-        # Unlike BLAS, einsum sums every row alike, so equal vectors tie exactly.
-        cosines: Floats = np.einsum("ij,j->i", self._fetch(rows), query)
-        return cosines
+        return cosines_to(query, self._fetch(rows))
 
     def _fetch(self, rows: Longs) -> Floats:
         in_shard = self._shard_offsets.searchsorted(rows, "right") - 1
@@ -190,6 +189,12 @@ class VectorCollection:
             here = in_shard == shard
             vectors[here] = self._shards[shard].fetch(rows[here] - self._shard_offsets[shard])
         return vectors
+
+
+def cosines_to(query: Floats, vectors: Floats) -> Floats:
+    """Unlike BLAS, einsum sums every row alike, so equal vectors tie exactly."""
+    cosines: Floats = np.einsum("ij,j->i", vectors, query)
+    return cosines
 
 
 def _best(depth: int, *found: tuple[Floats, Longs]) -> tuple[Floats, Longs]:
