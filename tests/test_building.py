@@ -2,69 +2,139 @@ import logging
 import os
 import subprocess
 import sys
+import threading
+import tracemalloc
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
-from support import SAMPLE, read_jsonl
+from hypothesis import given
+from hypothesis import strategies as st
+from support import SAMPLE, read_jsonl, saved
 
 from searchlab import Index, SearchlabError
+from searchlab.analysis.analyzer import STOPPED, Analyzer
+from searchlab.analysis.term_cache import TermCache
+from searchlab.arrays import offsets_of
+from searchlab.checked_files import CheckedFile
+from searchlab.lexical.inversion import invert
+from searchlab.lexical.matches import occurrences
+from searchlab.lexical.positions import DOCUMENT_SHIFT, FIELD_SHIFT
+from searchlab.lexical.segment import Segment
+from searchlab.lexical.segment_draft import Rows, SegmentDraft
 from searchlab.worker_process import WorkerProcess
 
-
-@pytest.fixture
-def helpers(monkeypatch):
-    started = []
-    monkeypatch.setattr("searchlab.store.segment_builder.usable_cores", lambda: 2)
-    monkeypatch.setattr("searchlab.store.segments.CAPACITY", 20)
-    monkeypatch.setattr("searchlab.store.segments._MUCH_TEXT", 1000)
-    monkeypatch.setattr("searchlab.store.block_writer._BATCH_DOCUMENTS", 16)
-    monkeypatch.setattr(
-        "searchlab.store.segment_builder.WorkerProcess",
-        lambda: started.append(WorkerProcess()) or started[-1],
-    )
-    return started
+PIECES = [
+    *("running", "Runs", "s", "the", "'s", "C++", "café", "e\u0301", "\u0301", "\u00ad", "ﾃﾞｰﾀ"),
+    *("책과", "한국어", "维生", "ภาษา", "ışık", "\x1b[1m", "\x1b]a b\x07", "\0", " ", " ", "\n"),
+]
+ANALYZERS = [Analyzer(), Analyzer("porter", ()), Analyzer("turkish"), Analyzer(version=1)]
 
 
-def test_a_helper_builds_the_same_files(helpers, monkeypatch):
-    Path("pickle.py").write_text("raise SystemExit(3)")  # A user's file must not be imported.
-    monkeypatch.setattr(sys, "path", ["", *sys.path])
-    calls, real = [], WorkerProcess.call
-    monkeypatch.setattr(WorkerProcess, "call", lambda *call: real(*call) or calls.append(call))
-    Index("./helped").update(SAMPLE / "corpus.jsonl")
-    monkeypatch.setattr("searchlab.store.segment_builder.usable_cores", lambda: 1)
-    Index("./alone").update(SAMPLE / "corpus.jsonl")
-    assert len(helpers) == 1
-    assert len(calls) > 6
-    helped, alone = (
-        sorted(path.read_bytes() for path in Path(name).glob("*.s*"))
-        for name in ("helped", "alone")
-    )
-    assert len(helped) > 6
-    assert helped == alone
+def in_small_steps(monkeypatch):
+    monkeypatch.setattr("searchlab.store.segment_builder._BATCH_CHARACTERS", 1000)
+    monkeypatch.setattr("searchlab.lexical.segment_draft._MOST_CHARACTERS", 12)
+    monkeypatch.setattr("searchlab.analysis.term_cache._MOST_WORDS", 20)
+    monkeypatch.setattr("searchlab.analysis.term_cache._CHUNK", 5)
 
 
-def test_a_helper_that_dies_leaves_no_index(helpers):
-    def documents():
-        yield from read_jsonl(SAMPLE / "corpus.jsonl")  # By now it has been waited for.
-        helpers[0].stop()
+@given(
+    st.sampled_from(ANALYZERS),
+    st.lists(st.lists(st.sampled_from(PIECES), max_size=30).map("".join), min_size=2, max_size=8),
+)
+def test_a_segment_holds_what_the_analyzer_finds(monkeypatch, analyzer, fields):
+    in_small_steps(monkeypatch)
+    fields = fields + [""] * (len(fields) % 2)
+    draft = SegmentDraft(TermCache(analyzer))
+    for row in range(len(fields) // 2):
+        draft.add(Rows([7 + 2 * row], fields[2 * row : 2 * row + 2]))
+    (path := Path("segment")).unlink(missing_ok=True)
+    draft.finish().write(path)
+    segment, tokens = Segment(CheckedFile(path)), analyzer.analyze(fields)
 
-    with pytest.raises(SearchlabError, match="ended with status -9"):
-        Index("./index").update(documents())
+    terms = tokens.dictionary.strings
+    assert segment.numbers.tolist() == list(range(7, 7 + len(fields), 2))
+    assert segment.dictionary.strings.decode() == terms.decode()
+    assert segment.dictionary.find(terms).tolist() == list(range(terms.size))
+    field = np.arange(len(fields)).repeat(np.diff(tokens.offsets))
+    places = np.arange(len(field)) - tokens.offsets[field]
+    places += field // 2 << DOCUMENT_SHIFT | field % 2 << FIELD_SHIFT
+    for term in range(terms.size):
+        found = occurrences(segment, term, np.ones(len(segment), bool))
+        assert found.tolist() == places[tokens.terms == term].tolist()
+    words, firsts = segment.words(), np.unique(tokens.words, return_index=True)[1]
+    assert words.take(np.arange(len(words.terms))) == [
+        (spelling, tokens.terms[first], field[first] // 2)
+        for spelling, first in zip(tokens.spellings, firsts, strict=True)
+        if tokens.terms[first] != STOPPED
+    ]
+
+
+def test_the_size_of_batches_changes_no_byte(monkeypatch):
+    monkeypatch.setattr("searchlab.store.segments.CAPACITY", 8)
+    records = list(read_jsonl(SAMPLE / "corpus.jsonl"))[:20]
+    for number, record in enumerate(records[:6]):
+        text = f"# getName{number}\n{record['text']}\n## NOT IN\nos.path.join --dry-run"
+        saved(text, f"files/{number}.md")
+
+    def segments(name):
+        Index(name).update(records)
+        Index(name).update("files")
+        return sorted(path.read_bytes() for path in Path(name).glob("*.segment"))
+
+    usual = segments("./usual")
+    in_small_steps(monkeypatch)
+    assert len(usual) > 3
+    assert segments("./small") == usual
+
+
+def test_a_long_text_is_split_a_piece_at_a_time(monkeypatch):
+    monkeypatch.setattr("searchlab.lexical.segment_draft._MOST_CHARACTERS", 10_000)
+    draft, text = SegmentDraft(TermCache(Analyzer())), "seven words " * 100_000
+    draft.add(Rows([1], ["", "Load the kernels."]))
+    tracemalloc.start()
+    draft.add(Rows([2], ["", text]))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * len(text)
+    assert draft.finish().text_lengths.tolist() == [2, 200_000]
+
+
+def test_a_segment_takes_as_many_pairs_of_counts_as_have_codes():
+    def inverted(count):
+        """One row, in which each term has its own pair."""
+        in_title, in_text = np.divmod(np.arange(1, count + 1), 256)
+        terms = np.tile(np.arange(count, dtype=np.int32), 2).repeat(np.r_[in_title, in_text])
+        return invert(terms, offsets_of(np.array([in_title.sum(), in_text.sum()])), count)
+
+    for count in 256, 257, 65_536:
+        lists = inverted(count)
+        pairs = 256 * lists.title_counts + lists.text_counts
+        assert np.array_equal(pairs[lists.codes], np.arange(1, count + 1))
+    with pytest.raises(SearchlabError, match="titles are too long"):
+        inverted(65_537)
+
+
+@pytest.mark.parametrize("step", ["add", "finish"])
+def test_a_failure_in_the_background_leaves_no_index(monkeypatch, step):
+    def fail(*_):
+        raise SearchlabError("It failed.")
+
+    monkeypatch.setattr("searchlab.store.segments.CAPACITY", 100)
+    monkeypatch.setattr(SegmentDraft, step, fail)
+    with pytest.raises(SearchlabError, match="It failed"):
+        Index("./index").update(SAMPLE / "corpus.jsonl")
     assert not Path("index").exists()
 
 
-@pytest.mark.parametrize("python", [None, "/missing/python", "/usr/bin/uwsgi"])
-def test_with_no_python_to_start_the_work_stays_here(helpers, monkeypatch, python):
-    monkeypatch.setattr(sys, "executable", python)
-    assert Index("./index").update(SAMPLE / "corpus.jsonl").added == 121
-    assert not helpers
-
-
-def test_a_bad_record_stops_the_helper(helpers):
-    with pytest.raises(SearchlabError, match="record 122"):
-        Index("./index").update([*read_jsonl(SAMPLE / "corpus.jsonl"), {"id": []}])
-    assert helpers[0]._process.returncode == -9
+def test_a_bad_record_stops_the_threads(monkeypatch):
+    monkeypatch.setattr("searchlab.store.segments.CAPACITY", 100)
+    records = [{"id": number, "text": "word"} for number in range(3000)]
+    before = set(threading.enumerate())
+    with pytest.raises(SearchlabError, match="record 3001"):
+        Index("./index").update([*records, {"id": []}])
+    assert set(threading.enumerate()) <= before
     assert not Path("index").exists()
 
 
@@ -75,6 +145,16 @@ def test_a_helpers_errors_and_messages_reach_its_parent(caplog):
             helper.call(os.remove, "missing")
         helper.call(logging.getLogger("searchlab.jit").warning, "%d%% done", 100)
     assert caplog.messages == ["100% done"]
+
+
+def test_a_helper_imports_no_file_of_the_users_and_its_death_is_reported(monkeypatch):
+    Path("pickle.py").write_text("raise SystemExit(3)")
+    monkeypatch.setattr(sys, "path", ["", *sys.path])
+    with closing(WorkerProcess()) as helper:
+        assert helper.call(abs, -1) == 1
+        helper.stop()
+        with pytest.raises(SearchlabError, match="ended with status -9"):
+            helper.call(abs, -1)
 
 
 def test_a_helper_ends_quietly_with_its_parent():

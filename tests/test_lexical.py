@@ -1,5 +1,6 @@
 import math
 import random
+import zlib
 from collections import Counter
 
 import bm25s
@@ -12,7 +13,8 @@ from support import SAMPLE, build, ids, read_jsonl, records
 
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.analysis.strings import Strings
-from searchlab.lexical.inversion import build_segment
+from searchlab.analysis.term_cache import TermCache
+from searchlab.lexical.segment_draft import Rows, SegmentDraft
 from searchlab.store import segments
 
 analyze = Analyzer()
@@ -170,15 +172,19 @@ def test_a_full_segment_and_the_next_are_both_searched():
     assert ids(index.search("common", 5)) == ["65539", "65538", "65537", "65536", "65535"]
 
 
-def stored_positions(segment, term):
-    """Decode a term as docs/formats.md describes it: (document, field, position) in order."""
-    gaps, value, shift = [], 0, 0
-    for byte in segment.positions[slice(*segment.position_offsets[term : term + 2])].tolist():
+def varints(packed):
+    value = shift = 0
+    for byte in packed:
         value, shift = value | (byte & 0x7F) << shift, shift + 7
         if byte < 0x80:
-            gaps.append(value)
+            yield value
             value = shift = 0
-    gaps = iter(gaps)
+
+
+def stored_positions(segment, term):
+    """Decode a term as docs/formats.md describes it: (document, field, position) in order."""
+    sizes = list(varints(zlib.decompress(segment.position_sizes)))
+    gaps = varints(segment.positions[sum(sizes[:term]) :][: sizes[term]].tolist())
     for posting in range(*segment.posting_offsets[term : term + 2]):
         for field, counts in enumerate((segment.title_counts, segment.text_counts)):
             position = 0
@@ -190,7 +196,9 @@ def stored_positions(segment, term):
 @given(st.lists(st.lists(st.sampled_from(["x", "y", "the", "of " * 150]), max_size=9), max_size=8))
 def test_a_segment_holds_every_position_of_both_fields(parts):
     fields = [" ".join(words) for words in parts + [[]] * (len(parts) % 2)]
-    segment = build_segment(analyze, range(len(fields) // 2), fields)
+    draft = SegmentDraft(TermCache(analyze))
+    draft.add(Rows(list(range(len(fields) // 2 + 1)), [*fields, "", ""]))
+    segment = draft.finish()
     terms = Strings(segment.term_text, segment.term_offsets).decode()
     for wanted in ("x", "y"):
         expected = [

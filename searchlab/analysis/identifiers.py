@@ -5,9 +5,9 @@ none equals a word's term. `getElementById` is one word already, and gives its p
 """
 
 import re
-from collections.abc import Collection, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterator
 from itertools import chain, pairwise
+from typing import TypeVar
 
 from searchlab.analysis.analyzer import VERSION, compose
 from searchlab.analysis.letter_folds import fold
@@ -40,7 +40,7 @@ def identifiers(text: str, any_case: bool = False) -> list[str]:
     """A term for each occurrence. In running text, only capitals mark a keyword."""
     text = compose(text)
     runs = (_WORDS if any_case else _CAPITALS).findall(text)
-    names = chain.from_iterable(map(_names_in, text.split()))
+    names = chain.from_iterable(filter(None, map(_NAMES_IN.__getitem__, text.split())))
     return [*names, *chain.from_iterable(map(_keywords, runs))]
 
 
@@ -64,7 +64,7 @@ def heading_terms(text: str) -> list[str]:
 
 def camel_parts(text: str) -> str:
     """The parts of the text's camelCase words, as a text."""
-    return " ".join(filter(None, map(_parts_in, text.split())))
+    return " ".join(filter(None, map(_PARTS_IN.__getitem__, text.split())))
 
 
 def identifier_spans(text: str, wanted: Collection[str]) -> Iterator[tuple[int, int, str]]:
@@ -84,16 +84,9 @@ def _may_be_keyword(term: str) -> bool:
 
 
 def _names_in(chunk: str) -> tuple[str, ...]:
-    return (
-        () if chunk.isalnum() else _cached_names(chunk) if len(chunk) <= _LONGEST else _names(chunk)
-    )
-
-
-def _names(chunk: str) -> tuple[str, ...]:
+    if chunk.isalnum():
+        return ()
     return tuple(chain.from_iterable(map(_terms, _COMPOUND.findall(chunk))))
-
-
-_cached_names = lru_cache(maxsize=1 << 16)(_names)
 
 
 def _terms(name: str) -> tuple[str, ...]:
@@ -125,3 +118,24 @@ def _keywords(run: str) -> tuple[str, ...]:
     alone = (word for word in run.split() if word.isupper() and word.lower() in KEYWORDS)
     pairs = (pair for pair in pairwise(words) if not KEYWORDS.isdisjoint(pair))
     return (*alone, *map(" ".join, pairs))
+
+
+Found = TypeVar("Found")
+
+
+class _ByChunk(dict[str, Found]):
+    """What is found in each chunk between blanks. A known chunk costs no call in Python."""
+
+    def __init__(self, find: Callable[[str], Found]) -> None:
+        self._find = find
+
+    def __missing__(self, chunk: str) -> Found:
+        found = self._find(chunk)
+        if len(chunk) <= _LONGEST:
+            if len(self) >= 1 << 16:
+                self.clear()
+            self[chunk] = found
+        return found
+
+
+_NAMES_IN, _PARTS_IN = _ByChunk(_names_in), _ByChunk(_parts_in)

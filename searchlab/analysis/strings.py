@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.arrays import Array, Bytes, Ints, Longs, frozen
-from searchlab.jit import kernel, subroutine
+from searchlab.arrays import Array, Bytes, Ints, Longs, Out
+from searchlab.kernels import kernel, subroutine
 
 ABSENT = -1
 
@@ -24,10 +24,10 @@ class Strings(NamedTuple):
 
     @classmethod
     def from_bytes(cls, terminated: bytes | bytearray | Bytes) -> "Strings":
-        text = frozen(np.frombuffer(terminated, np.uint8))
+        text = np.frombuffer(terminated, np.uint8)
         offsets = np.empty(_count_strings(text) + 1, np.int32)
         _find_starts(text, offsets)
-        return cls(text, frozen(offsets))
+        return cls(text, offsets)
 
     @property
     def size(self) -> int:
@@ -45,7 +45,7 @@ class Strings(NamedTuple):
         offsets = np.empty(len(numbers) + 1, np.int32)
         text = np.empty(_lay_out(self.offsets, numbers, offsets), np.uint8)
         _copy_strings(self, numbers, text)
-        return Strings(frozen(text), frozen(offsets))
+        return Strings(text, offsets)
 
     def take(self, numbers: Array) -> list[str]:
         return self.select(numbers).decode()
@@ -60,7 +60,7 @@ class Dictionary(NamedTuple):
     @classmethod
     def of(cls, distinct: Strings) -> "Dictionary":
         """With the fewest slots that keep probes short: a third are free."""
-        return cls(distinct, frozen(_slots_for(distinct, distinct.size * 3 // 2 + 1)))
+        return cls(distinct, _slots_for(distinct, distinct.size * 3 // 2 + 1))
 
     def find(self, wanted: Strings) -> Ints:
         """The number of each wanted string, or ABSENT."""
@@ -72,9 +72,9 @@ class Dictionary(NamedTuple):
 class _Table(NamedTuple):
     """A dictionary with room to spare."""
 
-    text: Bytes
-    offsets: Ints
-    slots: Ints
+    text: Out[Bytes]
+    offsets: Out[Ints]
+    slots: Out[Ints]
 
 
 class Interner:
@@ -91,12 +91,12 @@ class Interner:
     @property
     def strings(self) -> Strings:
         text, offsets, _ = self._table
-        return Strings(frozen(text[: offsets[self.size]]), frozen(offsets[: self.size + 1]))
+        return Strings(text[: offsets[self.size]], offsets[: self.size + 1])
 
     @property
     def dictionary(self) -> Dictionary:
         """It is valid until the next `add`."""
-        return Dictionary(self.strings, frozen(self._table.slots[:]))
+        return Dictionary(self.strings, self._table.slots)
 
     def add(self, text: Bytes, starts: Longs, ends: Longs) -> Ints:
         """The number of each span of `text`."""
@@ -106,6 +106,9 @@ class Interner:
             if done == len(starts):
                 return numbers
             self._make_room(ends.item(done) - starts.item(done))
+
+    def add_all(self, strings: Strings) -> Ints:
+        return self.add(strings.text, *strings.spans())
 
     def _make_room(self, length: int) -> None:
         """For one more string, of this many bytes."""
@@ -190,7 +193,13 @@ def copy_bytes(source: Bytes, start: int, end: int, target: Bytes, place: int) -
 
 @kernel
 def _intern(
-    table: _Table, size: int, text: Bytes, starts: Longs, ends: Longs, first: int, numbers: Ints
+    table: _Table,
+    size: int,
+    text: Bytes,
+    starts: Longs,
+    ends: Longs,
+    first: int,
+    numbers: Out[Ints],
 ) -> tuple[int, int]:
     """Number the spans from `first` until the table is full. Returns the next, and its size."""
     known, offsets, slots = table
@@ -210,7 +219,7 @@ def _intern(
 
 
 @kernel
-def _fill_slots(distinct: Strings, slots: Ints) -> None:
+def _fill_slots(distinct: Strings, slots: Out[Ints]) -> None:
     text, offsets = distinct
     for number in range(len(offsets) - 1):
         start, end = offsets[number], offsets[number + 1] - 1
@@ -218,7 +227,7 @@ def _fill_slots(distinct: Strings, slots: Ints) -> None:
 
 
 @kernel
-def _find(dictionary: Dictionary, wanted: Strings, numbers: Ints) -> None:
+def _find(dictionary: Dictionary, wanted: Strings, numbers: Out[Ints]) -> None:
     (known, offsets), slots = dictionary
     for string in range(len(numbers)):
         start, end = wanted.offsets[string], wanted.offsets[string + 1] - 1
@@ -235,7 +244,7 @@ def _count_strings(text: Bytes) -> int:
 
 
 @kernel
-def _find_starts(text: Bytes, offsets: Ints) -> None:
+def _find_starts(text: Bytes, offsets: Out[Ints]) -> None:
     offsets[0] = place = 0
     string = 1
     while string < len(offsets):  # Each byte may be the last, so no branch need guess.
@@ -245,7 +254,7 @@ def _find_starts(text: Bytes, offsets: Ints) -> None:
 
 
 @kernel
-def _lay_out(offsets: Ints, numbers: Ints, new_offsets: Ints) -> int:
+def _lay_out(offsets: Ints, numbers: Ints, new_offsets: Out[Ints]) -> int:
     """Where these strings start when laid end to end. Returns their size."""
     new_offsets[0] = size = 0
     for place, number in enumerate(numbers):
@@ -255,7 +264,7 @@ def _lay_out(offsets: Ints, numbers: Ints, new_offsets: Ints) -> int:
 
 
 @kernel
-def _copy_strings(strings: Strings, numbers: Ints, target: Bytes) -> None:
+def _copy_strings(strings: Strings, numbers: Ints, target: Out[Bytes]) -> None:
     text, offsets = strings
     size = 0
     for number in numbers:

@@ -10,8 +10,8 @@ import numpy as np
 from searchlab.analysis.characters import APOSTROPHE, KINDS, SEPARATOR, UNCLASSIFIED, WORD, classify
 from searchlab.analysis.hidden import Visible, visible
 from searchlab.analysis.korean import has_hangul, with_nouns
-from searchlab.arrays import Bytes, Ints, Longs, offsets_of
-from searchlab.jit import kernel, subroutine
+from searchlab.arrays import Bytes, Ints, Longs, Out, offsets_of
+from searchlab.kernels import kernel, subroutine
 
 _PLUS, _SHARP, _LETTER_S = map(ord, "+#s")
 _NARROW_KANA = re.compile("[\uff66-\uff9f]+")
@@ -75,7 +75,7 @@ def _decode(text: Bytes, place: int) -> tuple[int, int]:
 
 
 @kernel
-def _unclassified(text: Bytes, kinds: Bytes, points: Ints) -> int:
+def _unclassified(text: Bytes, kinds: Bytes, points: Out[Ints]) -> int:
     count = 0
     for place in range(len(text)):
         if text[place] >= 0xC0:  # The first byte of a character beyond ASCII.
@@ -85,7 +85,7 @@ def _unclassified(text: Bytes, kinds: Bytes, points: Ints) -> int:
 
 
 @kernel
-def _split(text: Bytes, kinds: Bytes, starts: Longs, ends: Longs) -> int:
+def _split(text: Bytes, kinds: Bytes, starts: Out[Longs], ends: Out[Longs]) -> int:
     """Returns the number of words."""
     count = start = 0
     while start < len(text):

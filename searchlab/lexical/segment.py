@@ -7,17 +7,20 @@ and bounds the memory and time that building or merging takes.
 """
 
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT, Dictionary, Strings
-from searchlab.arrays import Array, Bytes, Ints, Longs, Shorts
+from searchlab.arrays import Array, Bytes, Ints, Longs, Shorts, offsets_of
 from searchlab.checked_files import CheckedFile, map_arrays, write_arrays
+from searchlab.lexical.varints import unpack
+from searchlab.lexical.word_list import WordList, unpack_words
 
 CAPACITY = 1 << 16
+_IN_ORDER = np.arange(CAPACITY, dtype=np.uint16)
 
 
 @dataclass
@@ -27,7 +30,9 @@ class SegmentArrays:
     least_number: Longs  # of length 1
 
     # For each document. Its place in these arrays is its "local" number.
-    number_steps: Array  # its number in the catalogue, less `least_number`
+    number_steps: (
+        Array  # its number in the catalogue, less `least_number`; not stored if 0, 1, 2...
+    )
     title_lengths: Array  # in terms
     text_lengths: Array
 
@@ -36,10 +41,9 @@ class SegmentArrays:
     term_offsets: Ints
     term_slots: Ints
 
-    # The words before stemming, for prefixes and "did you mean".
-    word_text: Bytes  # each followed by NUL, and all compressed by zlib
-    word_terms: Array
-    word_witnesses: Shorts  # the first document that holds it
+    # The words before stemming, as `pack_words` gives them.
+    word_endings: Bytes
+    word_numbers: Bytes
 
     # Term t has the postings posting_offsets[t]:posting_offsets[t + 1], by ascending document.
     posting_offsets: Ints
@@ -51,13 +55,16 @@ class SegmentArrays:
     title_counts: Ints
     text_counts: Ints
 
-    # Term t's positions start at position_offsets[t]: for each posting, the title's and then the
-    # text's, as LEB128 gaps that start from 0 in each field. Stop words take up a position.
-    position_offsets: Ints
+    # For each term and each of its postings, the title's positions and then the text's, as varint
+    # gaps that start from 0 in each field. Stop words take up a position.
     positions: Bytes
+    position_sizes: Bytes  # how many of those bytes each term has, packed
 
     def write(self, path: Path) -> None:
-        write_arrays(path, {field.name: getattr(self, field.name) for field in fields(self)})
+        arrays = dict(vars(self))
+        if np.array_equal(self.number_steps, _IN_ORDER[: len(self.number_steps)]):
+            del arrays["number_steps"]
+        write_arrays(path, arrays)
 
 
 @dataclass
@@ -68,24 +75,23 @@ class SectionArrays(SegmentArrays):
     first_identifier: Ints  # of length 1: the terms from this one on count in no row's length
 
 
-_ARRAYS = {field.name for field in fields(SectionArrays)}
-
-
 class Segment(SectionArrays):
     """One that is stored. Naming an array verifies all of it; `parts` can verify less."""
 
     def __init__(self, file: CheckedFile) -> None:
         self.parts = map_arrays(file)
         self.has_sections = "word_counts" in self.parts
+        if "number_steps" not in self.parts:
+            self.number_steps = _IN_ORDER[: len(self)]
 
     def __getattr__(self, name: str) -> Array:
-        if name not in _ARRAYS:
+        if name not in self.parts:
             raise AttributeError(name)
         setattr(self, name, array := self.parts[name].whole)
         return array
 
     def __len__(self) -> int:
-        return len(self.parts["number_steps"])
+        return len(self.parts["text_lengths"])
 
     @property
     def numbers(self) -> Longs:
@@ -100,12 +106,23 @@ class Segment(SectionArrays):
         """All the rows of the document that starts there."""
         return slice(first_row, self.first_rows.item(self.first_rows.searchsorted(first_row) + 1))
 
-    @property
+    @cached_property
     def dictionary(self) -> Dictionary:
         return Dictionary(Strings(self.term_text, self.term_offsets), self.term_slots)
 
-    def words(self) -> Strings:
-        return Strings.from_bytes(zlib.decompress(self.word_text.data))
+    def words(self) -> WordList:
+        """Few queries need them, so they are not kept."""
+        if "word_text" in self.parts:  # Formats 1 and 2 spell them out.
+            spellings = Strings.from_bytes(zlib.decompress(self.word_text.data))
+            return WordList(spellings, self.word_terms, self.word_witnesses)
+        return unpack_words(self.word_endings, self.word_numbers, self.dictionary.strings)
+
+    @cached_property
+    def position_offsets(self) -> Array:
+        """Where each term's positions start."""
+        if stored := self.parts.get("position_offsets"):  # Formats 1 and 2.
+            return stored.whole
+        return offsets_of(unpack(self.position_sizes)).astype(np.int32)
 
     def positions_of(self, term: int) -> Bytes:
         return self.parts["positions"].between(*self.position_offsets[term : term + 2])

@@ -1,74 +1,102 @@
-"""Write segments in the background, in order, while the caller reads on."""
+"""Build segments in the background while the caller reads on.
 
-import sys
+One thread splits batches of text into words. Another stems, inverts and writes a full segment.
+Both spend most of their time in kernels, which leave the GIL to the caller.
+"""
+
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from searchlab.analysis.analyzer import Analyzer
-from searchlab.errors import SearchlabError
-from searchlab.lexical.inversion import build_segment
-from searchlab.lexical.section_inversion import build_section_segment
-from searchlab.worker_process import WorkerProcess, usable_cores
+from searchlab.analysis.term_cache import TermCache
+from searchlab.lexical.section_draft import SectionDraft, add_sections
+from searchlab.lexical.segment_draft import Rows, SegmentDraft
 
-_BACKLOG = 2  # segments that wait in memory as text
+# A thread must wait for the GIL after each kernel, so a batch should be worth the wait.
+_BATCH_CHARACTERS = 1_000_000
+_BACKLOG = 3  # batches that wait in memory as text
 
 
-class SegmentBuilder:
-    def __init__(self) -> None:
+class _Stage:
+    """A thread that runs jobs in order. Whoever gets too far ahead of it waits."""
+
+    def __init__(self, backlog: int) -> None:
+        self._backlog = backlog
         self._pool = ThreadPoolExecutor(1)
         self._jobs: deque[Future[None]] = deque()
-        self._worker: WorkerProcess | None = None
-        self._expects_much = self._is_worker_ready = False
 
-    def expect_much(self) -> None:
-        """Move to another process, which takes a second to start but then has a core to itself."""
-        if not self._expects_much:
-            self._expects_much = True
-            self._jobs.append(self._pool.submit(self._start_worker))
-
-    def submit(self, function: Callable[..., None], *arguments: object) -> None:
-        self.wait(but=_BACKLOG)
-        self._jobs.append(self._pool.submit(self._run, function, *arguments))
+    def submit(self, job: Callable[..., None], *arguments: object) -> None:
+        self.wait(but=self._backlog)
+        self._jobs.append(self._pool.submit(job, *arguments))
 
     def wait(self, but: int = 0) -> None:
         while len(self._jobs) > but:
             self._jobs.popleft().result()
 
     def close(self) -> None:
-        """Nothing is written after this."""
-        if self._worker:
-            self._worker.stop()
         self._pool.shutdown(cancel_futures=True)
-        if self._worker:
-            self._worker.close()
 
-    def _start_worker(self) -> None:
-        """Inside another program, or if the worker cannot start, this thread does the work."""
-        if usable_cores() > 1 and Path(sys.executable or "").name.lower().startswith("python"):
-            with suppress(OSError, SearchlabError):
-                self._worker = WorkerProcess()
-                self._worker.call(_load_kernels)
-                self._is_worker_ready = True
 
-    def _run(self, function: Callable[..., None], *arguments: object) -> None:
-        if self._worker and self._is_worker_ready:
-            self._worker.call(function, *arguments)
+@dataclass
+class _Open:
+    draft: SegmentDraft
+    batch: Rows = field(default_factory=Rows)  # the rows that it has yet to get
+    characters: int = 0  # of those
+
+
+class SegmentBuilder:
+    """It has up to two segments open: one of records, and one of sections."""
+
+    def __init__(self) -> None:
+        self._splitting, self._inverting = _Stage(_BACKLOG), _Stage(0)
+        self._open: dict[bool, _Open] = {}
+        self._cache_for = lru_cache(maxsize=1)(TermCache)
+
+    def add(
+        self,
+        analyzer: Analyzer,
+        numbers: Sequence[int],
+        titles: Sequence[str],
+        texts: Sequence[str],
+        outlines: Sequence[str | None],
+    ) -> None:
+        """They are all records, or all have outlines."""
+        if (has_sections := any(outlines)) not in self._open:
+            kind = SectionDraft if has_sections else SegmentDraft
+            self._open[has_sections] = _Open(kind(self._cache_for(analyzer)))
+        segment = self._open[has_sections]
+        if has_sections:  # This is all Python, so another thread would only fight for the GIL.
+            for document in zip(numbers, titles, texts, outlines, strict=True):
+                add_sections(segment.batch, *document)
         else:
-            function(*arguments)
+            segment.batch.add_records(numbers, titles, texts)
+        segment.characters += sum(map(len, titles)) + sum(map(len, texts))
+        if segment.characters >= _BATCH_CHARACTERS:
+            self._hand_over(segment)
+
+    def write(self, has_sections: bool, path: Path) -> None:
+        """Close the open segment of this kind. Its file is there after `wait`."""
+        self._hand_over(segment := self._open.pop(has_sections))
+        self._splitting.submit(self._inverting.submit, _write, segment.draft, path)
+
+    def wait(self) -> None:
+        self._splitting.wait()
+        self._inverting.wait()
+
+    def close(self) -> None:
+        """Nothing is written after this."""
+        self._splitting.close()
+        self._inverting.close()
+
+    def _hand_over(self, segment: _Open) -> None:
+        if segment.batch.numbers:
+            self._splitting.submit(segment.draft.add, segment.batch)
+            segment.batch, segment.characters = Rows(), 0
 
 
-def _load_kernels() -> None:
-    build_segment(Analyzer(), [1], ["title", "text"])
-
-
-def write_segment(
-    path: Path, analyzer: Analyzer, numbers: list[int], fields: list[str], outlines: list[str]
-) -> None:
-    """Records have no outlines."""
-    if outlines:
-        build_section_segment(analyzer, numbers, fields, outlines).write(path)
-    else:
-        build_segment(analyzer, numbers, fields).write(path)
+def _write(draft: SegmentDraft, path: Path) -> None:
+    draft.finish().write(path)

@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, field
-from itertools import chain
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.store.catalog import Catalog
 from searchlab.store.checksums import checked_file
 from searchlab.store.merge_policy import Occupancy, plan_merge
-from searchlab.store.segment_builder import SegmentBuilder, write_segment
+from searchlab.store.segment_builder import SegmentBuilder
 from searchlab.store.stored_documents import read_documents
 from searchlab.store.summary_writer import SummaryWriter
 from searchlab.store.transaction import new_file
@@ -22,16 +21,12 @@ from searchlab.store.transaction import new_file
 SEGMENT_CHARACTERS = 32_000_000
 # That much text has at least this many terms, give or take.
 _SEGMENT_TERMS = SEGMENT_CHARACTERS // 16
-_MUCH_TEXT = 4_000_000  # in one segment, from which a worker process is worth starting
 
 
 @dataclass
 class _Waiting:
-    """The documents of the next segment."""
+    """How much the builder has of the next segment."""
 
-    numbers: list[int] = field(default_factory=list)
-    fields: list[str] = field(default_factory=list)  # the title and then the text of each
-    outlines: list[str] = field(default_factory=list)
     rows: int = 0
     characters: int = 0
 
@@ -99,13 +94,9 @@ class SegmentWriter:
             return
         if waiting.rows + rows > CAPACITY:
             waiting = self._start_segment(bool(cut))
-        waiting.numbers += numbers
-        waiting.fields += chain.from_iterable(zip(titles, texts, strict=True))
-        waiting.outlines += cut
+        self._builder.add(self.analyzer, numbers, titles, texts, outlines)
         waiting.rows += rows
         waiting.characters += characters
-        if waiting.characters > _MUCH_TEXT:
-            self._builder.expect_much()
         if waiting.rows >= CAPACITY or waiting.characters >= SEGMENT_CHARACTERS:
             self._start_segment(bool(cut))
 
@@ -122,11 +113,10 @@ class SegmentWriter:
         self.summary.write(list(self._recent().values()))
 
     def _start_segment(self, has_sections: bool) -> "_Waiting":
-        if (full := self._waiting[has_sections]).numbers:
+        if self._waiting[has_sections].rows:
             path = new_file(self._catalog.folder, "segment")
             self._catalog.execute("INSERT INTO segments VALUES (NULL, ?)", (path.name,))
-            contents = full.numbers, full.fields, full.outlines
-            self._builder.submit(write_segment, path, self.analyzer, *contents)
+            self._builder.write(has_sections, path)
             self._waiting[has_sections] = _Waiting()
         return self._waiting[has_sections]
 

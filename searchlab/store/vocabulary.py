@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Ints
 from searchlab.lexical.matches import holding_any
+from searchlab.lexical.word_list import Word
 from searchlab.lexical.words import distances, starting_with
 from searchlab.store.snapshot import Snapshot
 
@@ -18,12 +18,12 @@ def completions(snapshot: Snapshot, prefix: str) -> Iterator[tuple[str, str]]:
     seen = set()
     for place, segment in enumerate(snapshot.segments):
         words = segment.words()
-        numbers = starting_with(words, prefix).astype(np.int32)
-        terms = segment.dictionary.strings.take(segment.word_terms[numbers].astype(np.int32))
-        for number, word, term in zip(numbers.tolist(), words.take(numbers), terms, strict=True):
-            if term not in seen and _is_live(snapshot, place, number, word):
+        numbers = starting_with(words.spellings, prefix)
+        terms = segment.dictionary.strings.take(words.terms[numbers])
+        for word, term in zip(words.take(numbers), terms, strict=True):
+            if term not in seen and _is_live(snapshot, place, word):
                 seen.add(term)
-                yield term, word
+                yield term, word.spelling
 
 
 def nearest_word(snapshot: Snapshot, word: str, limit: int) -> str | None:
@@ -31,27 +31,27 @@ def nearest_word(snapshot: Snapshot, word: str, limit: int) -> str | None:
     candidates = []
     for place, segment in enumerate(snapshot.segments):
         words = segment.words()
-        edits = distances(words, word, limit)
-        numbers: Ints = np.flatnonzero(edits <= limit).astype(np.int32)
-        holders = snapshot.summary.holders[place][segment.word_terms[numbers]]
+        edits = distances(words.spellings, word, limit)
+        numbers = np.flatnonzero(edits <= limit)
+        holders = snapshot.summary.holders[place][words.terms[numbers]]
         for number, near, held in zip(numbers, words.take(numbers), holders, strict=True):
-            candidates.append((edits[number], -held, near, place, number))
-    for _, _, near, place, number in sorted(candidates):
-        if _is_live(snapshot, place, number, near):
-            return near
+            candidates.append((edits[number], -held, near, place))
+    for _, _, near, place in sorted(candidates):
+        if _is_live(snapshot, place, near):
+            return near.spelling
     return None
 
 
-def _is_live(snapshot: Snapshot, place: int, number: int, word: str) -> bool:
+def _is_live(snapshot: Snapshot, place: int, word: Word) -> bool:
     """A segment records one document with each word. If that has gone, others are read."""
     segment, ordinals = snapshot.segments[place], snapshot.summary.ordinals[place]
-    if ordinals[segment.word_witnesses[number]] != ABSENT:
+    if ordinals[word.witness] != ABSENT:
         return True
-    holding = holding_any(segment, np.array([segment.word_terms[number]], np.int32), None)
+    holding = holding_any(segment, np.array([word.term], np.int32), None)
     numbers = segment.numbers[holding & (ordinals != ABSENT)]
     for start in range(0, len(numbers), _PAGE):
         documents = snapshot.documents(numbers[start : start + _PAGE])
         fields = [field for document in documents for field in (document.title, document.text)]
-        if word in snapshot.analyzer.analyze(fields).spellings:
+        if word.spelling in snapshot.analyzer.analyze(fields).spellings:
             return True
     return False
