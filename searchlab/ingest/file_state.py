@@ -4,11 +4,13 @@ import hashlib
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest.databases import has_waiting_commits, is_database, open_bytes
+from searchlab.ingest.piecewise_digest import lines_stated, take_digest
 
 # A file this fresh could change again without its times changing.
 _SETTLING_SECONDS = 2
@@ -20,7 +22,7 @@ class FileState(NamedTuple):
     # anything, so that no later stamp equals this one.
     stamp: str = ""
     size: int = 0
-    digest: str = ""
+    digest: str = ""  # piecewise if its format can be appended to, and otherwise its SHA-256
 
     @property
     def modified(self) -> str | None:
@@ -57,20 +59,44 @@ def inspect(path: Path, old: FileState, is_appendable: bool = False) -> Inspecti
             return Inspection(FileState(fresh, facts.st_size), False)
         if stamp == old.stamp:
             return Inspection(old, True)
-        digest, lines, ending = hashlib.sha256(), 0, b""
-        with open_bytes(path) as file:
-            while block := file.read(min(_BLOCK, old.size - file.tell())):
-                digest.update(block)
-                lines, ending = lines + block.count(b"\n"), (ending + block[-8:])[-8:]
-            starts_as_before = digest.hexdigest() == old.digest
-            while block := file.read(_BLOCK):
-                digest.update(block)
-            state = FileState(stamp if is_settled else fresh, file.tell(), digest.hexdigest())
+        size, digest, appended_at = _compare(path, old, is_appendable)
     except OSError as error:
         raise UnreadableError(path, error) from None
-    has_grown = is_appendable and starts_as_before and ending.endswith((b"}\n", b"}\r\n"))
-    appended_at = Start(old.size, lines) if has_grown else None
-    return Inspection(state, state.digest == old.digest, appended_at)
+    state = FileState(stamp if is_settled else fresh, size, digest)
+    return Inspection(state, digest == old.digest, appended_at)
+
+
+def _compare(path: Path, old: FileState, is_appendable: bool) -> tuple[int, str, Start | None]:
+    """Formats 1 and 2 have the SHA-256 of every file, which it keeps until it changes."""
+    lines = lines_stated(old.digest)
+    if lines is None and (old.digest or not is_appendable):
+        with open_bytes(path) as file:
+            sha256 = hashlib.sha256()
+            while block := file.read(_BLOCK):
+                sha256.update(block)
+            if not is_appendable or sha256.hexdigest() == old.digest:
+                return file.tell(), sha256.hexdigest(), None
+    size, digest, starts_as_before = take_digest(path, old.size, old.digest)
+    has_grown = is_appendable and starts_as_before and _ends_a_record(path, old.size)
+    return size, digest, Start(old.size, lines or 0) if has_grown else None
+
+
+def _ends_a_record(path: Path, end: int) -> bool:
+    with open_bytes(path) as file:
+        file.seek(max(end - 3, 0))
+        return file.read(min(end, 3)).endswith((b"}\n", b"}\r\n"))
+
+
+@lru_cache(maxsize=64)
+def are_of_same_bytes(digest: str, other: str, path: Path) -> bool:
+    """`digest` is that of the file at `path`, which is read if `other` is of another kind."""
+    if is_piecewise(digest) == is_piecewise(other) or "" in (digest, other):
+        return digest == other != ""
+    return inspect(path, FileState(digest=other)).is_same
+
+
+def is_piecewise(digest: str) -> bool:
+    return lines_stated(digest) is not None
 
 
 def has_changed(path: Path, old: FileState) -> bool:

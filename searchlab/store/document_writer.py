@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from searchlab.errors import DamageError, InputError
 from searchlab.ingest.documents import SourceDocument
+from searchlab.ingest.file_state import are_of_same_bytes
 from searchlab.ingest.sources import STREAM
 from searchlab.store.access import Privacy
 from searchlab.store.block_writer import BlockWriter, Fields, batches
@@ -125,12 +126,16 @@ class DocumentWriter:
         """Whether a deleted document stays out. If it does not, its deletion is forgotten."""
         was = self.deletions[document.id]
         now = Deletion(file.number, _content_digest(*document[1:4]), file.state.digest)
-        is_same_file = now.file_sha256 and now.file_sha256 == was.file_sha256
-        if is_explicit or not (is_same_file or now.content_sha256 == was.content_sha256):
+        is_same_content = now.content_sha256 == was.content_sha256
+        if is_explicit or not (is_same_content or self._has_digest(file, was.file_sha256)):
             self.restore(document.id)
             return False
         self._save_deletion(document.id, now)
         return True
+
+    def _has_digest(self, file: SourceFile, digest: str) -> bool:
+        source, _ = self.sources.find_file(file.number)
+        return are_of_same_bytes(file.state.digest, digest, Path(source.path, file.name))
 
     def restore(self, key: str) -> None:
         """Let a deleted document in again when its file is next read."""

@@ -9,7 +9,14 @@ from pathlib import Path
 from searchlab.errors import UnreadableError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.file_documents import Contents
-from searchlab.ingest.file_state import FileState, Inspection, has_changed, inspect
+from searchlab.ingest.file_state import (
+    FileState,
+    Inspection,
+    are_of_same_bytes,
+    has_changed,
+    inspect,
+    is_piecewise,
+)
 from searchlab.ingest.formats import FORMATS, Format
 from searchlab.ingest.input_file import STDIN, InputFile, open_input
 from searchlab.ingest.sources import file_key
@@ -60,8 +67,10 @@ class FileSource(Source):
         self, name: str, inspection: Inspection | None, file: InputFile, row: Format
     ) -> Contents:
         # The format comes first, so that no film is hashed only to be skipped.
-        state = (inspection or inspect(self.local_path(name), FileState())).state
-        return self.reader.contents(file, row, file_key(self.label, name))._replace(state=state)
+        if not inspection or (is_piecewise(inspection.state.digest) and not row.is_appendable):
+            inspection = inspect(self.local_path(name), FileState(), row.is_appendable)
+        contents = self.reader.contents(file, row, file_key(self.label, name))
+        return contents._replace(state=inspection.state)
 
     def preview(self, name: str) -> tuple[str, int]:
         return self.reader.preview(self.shown(name))
@@ -83,7 +92,7 @@ class FileSource(Source):
             return sum(held) / len(held) if held else 1
         old, new = states[""], self._state
         if old.digest:
-            return float(new.digest == old.digest)
+            return float(are_of_same_bytes(new.digest, old.digest, self.local_path("")))
         return float(bool(old.stamp) and new.stamp == old.stamp)  # A database has no digest.
 
     @cached_property
