@@ -1,12 +1,15 @@
 import re
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import Stemmer
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from searchlab.analysis.analyzer import LUCENE_STOP_WORDS, Analyzer
+from searchlab.analysis.identifiers import camel_parts, identifiers
+from searchlab.analysis.sieve import Sieve
 from searchlab.analysis.strings import ABSENT, Dictionary, Interner, Strings, intern
 
 analyze = Analyzer()
@@ -93,3 +96,14 @@ def test_an_interner_keeps_its_numbers_as_it_grows(batches):
         numbers = interner.add(strings.text, *strings.spans())
         assert numbers.tolist() == [expected.setdefault(word, len(expected)) for word in batch]
     assert interner.strings.decode() == list(expected)
+
+
+CODE = [*"aD1_-.:( \x1c\xa0é\u0483语\ud800", "bc", "Ef", "::"]
+
+
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from(CODE), max_size=12).map("".join))
+def test_the_sieves_lose_no_identifier(text):
+    sifted = identifiers(text), camel_parts(text)
+    with patch.object(Sieve, "chunks", lambda _, text: text.split()):
+        assert (identifiers(text), camel_parts(text)) == sifted

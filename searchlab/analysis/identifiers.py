@@ -5,12 +5,12 @@ none equals a word's term. `getElementById` is one word already, and gives its p
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, pairwise
-from typing import TypeVar
 
 from searchlab.analysis.analyzer import VERSION, compose
 from searchlab.analysis.letter_folds import fold
+from searchlab.analysis.sieve import ChunkCache, Sieve
 
 # English stop words that programming languages have given a meaning.
 KEYWORDS = frozenset(
@@ -34,14 +34,17 @@ _HUMP = re.compile(
 )
 _CAPITALS = re.compile(r"[A-Z](?<!\w.)[A-Z]++\b(?:\s++[A-Z]{2,}+\b)*+")
 _WORDS = re.compile(r"(?<![\w.-])[A-Za-z]++(?![\w-])(?:\s++[A-Za-z]++(?![\w-]))*+")
+# Most of a text is plain words, in which those patterns would find nothing.
+_MAY_HOLD_NAMES = Sieve.of(rb"[\w.:\x80-\xff-]", (rb"[_.:\x80-\xff-]", rb"[^ ]"), (rb"[^ ]", rb"_"))
+_MAY_HOLD_HUMPS = Sieve.of(rb"\S", (rb"[a-zA-Z0-9]", rb"[A-Z]"))
 
 
 def identifiers(text: str, any_case: bool = False) -> list[str]:
     """A term for each occurrence. In running text, only capitals mark a keyword."""
     text = compose(text)
     runs = (_WORDS if any_case else _CAPITALS).findall(text)
-    names = chain.from_iterable(filter(None, map(_NAMES_IN.__getitem__, text.split())))
-    return [*names, *chain.from_iterable(map(_keywords, runs))]
+    names = chain.from_iterable(map(_NAMES_IN.__getitem__, _MAY_HOLD_NAMES.chunks(text)))
+    return [*names, *chain.from_iterable(map(_KEYWORDS_IN.__getitem__, runs))]
 
 
 def exact_terms(phrase: str) -> list[str]:
@@ -64,7 +67,7 @@ def heading_terms(text: str) -> list[str]:
 
 def camel_parts(text: str) -> str:
     """The parts of the text's camelCase words, as a text."""
-    return " ".join(filter(None, map(_PARTS_IN.__getitem__, text.split())))
+    return " ".join(filter(None, map(_PARTS_IN.__getitem__, _MAY_HOLD_HUMPS.chunks(text))))
 
 
 def identifier_spans(text: str, wanted: Collection[str]) -> Iterator[tuple[int, int, str]]:
@@ -120,22 +123,6 @@ def _keywords(run: str) -> tuple[str, ...]:
     return (*alone, *map(" ".join, pairs))
 
 
-Found = TypeVar("Found")
-
-
-class _ByChunk(dict[str, Found]):
-    """What is found in each chunk between blanks. A known chunk costs no call in Python."""
-
-    def __init__(self, find: Callable[[str], Found]) -> None:
-        self._find = find
-
-    def __missing__(self, chunk: str) -> Found:
-        found = self._find(chunk)
-        if len(chunk) <= _LONGEST:
-            if len(self) >= 1 << 16:
-                self.clear()
-            self[chunk] = found
-        return found
-
-
-_NAMES_IN, _PARTS_IN = _ByChunk(_names_in), _ByChunk(_parts_in)
+_NAMES_IN = ChunkCache(_names_in)
+_PARTS_IN = ChunkCache(_parts_in)
+_KEYWORDS_IN = ChunkCache(_keywords)

@@ -184,7 +184,7 @@ def _probe(
 
 
 @subroutine
-def copy_bytes(source: Bytes, start: int, end: int, target: Bytes, place: int) -> int:
+def copy_bytes(source: Bytes | bytes, start: int, end: int, target: Bytes, place: int) -> int:
     """Returns where the copy ends in `target`."""
     for step in range(end - start):
         target[np.uint64(place + step)] = source[np.uint64(start + step)]

@@ -7,7 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.characters import APOSTROPHE, KINDS, SEPARATOR, UNCLASSIFIED, WORD, classify
+from searchlab.analysis.characters import (
+    APOSTROPHE,
+    KINDS,
+    SEPARATOR,
+    UNCLASSIFIED,
+    WORD,
+    classify,
+    decode_point,
+)
 from searchlab.analysis.hidden import Visible, visible
 from searchlab.analysis.korean import has_hangul, with_nouns
 from searchlab.arrays import Bytes, Ints, Longs, Out, offsets_of
@@ -62,24 +70,12 @@ def compose(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-@subroutine
-def _decode(text: Bytes, place: int) -> tuple[int, int]:
-    """The code point at `place`, and where the next one starts."""
-    point, size = int(np.int64(text[place])), 1
-    if point >= 0x80:
-        size = 2 if point < 0xE0 else 3 if point < 0xF0 else 4
-        point &= 0x7F >> size
-        for step in range(1, size):
-            point = point << 6 | (text[place + step] & 0x3F)
-    return point, place + size
-
-
 @kernel
 def _unclassified(text: Bytes, kinds: Bytes, points: Out[Ints]) -> int:
     count = 0
     for place in range(len(text)):
         if text[place] >= 0xC0:  # The first byte of a character beyond ASCII.
-            points[count] = _decode(text, place)[0]
+            points[count] = decode_point(text, place)[0]
             count += kinds[points[count]] == UNCLASSIFIED
     return count
 
@@ -89,22 +85,22 @@ def _split(text: Bytes, kinds: Bytes, starts: Out[Longs], ends: Out[Longs]) -> i
     """Returns the number of words."""
     count = start = 0
     while start < len(text):
-        point, end = _decode(text, start)
+        point, end = decode_point(text, start)
         kind = kinds[point]
         if kind >= SEPARATOR:
             start = end
             continue
         characters = 1
-        point, after = _decode(text, end)
+        point, after = decode_point(text, end)
         while kinds[point] == kind and (kind == WORD or characters < kind):
             end, characters = after, characters + 1
-            point, after = _decode(text, end)
+            point, after = decode_point(text, end)
         if end - start == 1 and kind == WORD and text[start] > ord("9"):
             end += _language_suffix(text, end)
         starts[count], ends[count] = start, end
         count += 1
         if kind != WORD and kinds[point] == kind:  # The run goes on: slide the gram by one.
-            start = _decode(text, start)[1]
+            start = decode_point(text, start)[1]
         elif kinds[point] == APOSTROPHE and _is_lone_s(text, after, kinds):
             start = after + 1
         else:
@@ -121,4 +117,4 @@ def _language_suffix(text: Bytes, place: int) -> int:
 @subroutine
 def _is_lone_s(text: Bytes, place: int, kinds: Bytes) -> bool:
     """A possessive's `s` is no word."""
-    return bool(text[place] == _LETTER_S and kinds[_decode(text, place + 1)[0]] != WORD)
+    return bool(text[place] == _LETTER_S and kinds[decode_point(text, place + 1)[0]] != WORD)
