@@ -5,7 +5,7 @@ import numpy as np
 from searchlab.analysis.analyzer import STOPPED, Tokens
 from searchlab.analysis.strings import ABSENT, Strings
 from searchlab.arrays import Bools, Ints, Longs, offsets_of, ranges
-from searchlab.lexical.positions import DOCUMENT_SHIFT, FIELD_SHIFT, unpack
+from searchlab.lexical.positions import DOCUMENT_SHIFT, FIELD_SHIFT, occurrences
 from searchlab.lexical.segment import Segment
 
 
@@ -56,6 +56,21 @@ def holding_all(segment: Segment, terms: Strings) -> Bools:
     return held
 
 
+def count_rows_holding(segment: Segment, terms: Strings, spans: list[slice]) -> Longs:
+    """How many rows of each span have a term in their text, as (spans, terms)."""
+    edges = np.array([(span.start, span.stop) for span in spans])
+    counts = np.zeros((len(spans), terms.size), np.int64)
+    for column, term in enumerate(segment.dictionary.find(terms).tolist()):
+        if term != ABSENT:
+            postings = segment.posting_offsets[term : term + 2]
+            rows, codes = (
+                segment.parts[name].between(*postings) for name in ("documents", "codes")
+            )
+            before = rows[segment.text_counts.take(codes) > 0].searchsorted(edges)
+            counts[:, column] = before[:, 1] - before[:, 0]
+    return counts
+
+
 def whole_documents(segment: Segment, rows: Bools) -> Bools:
     """These rows, and all the others of their documents."""
     if not segment.has_sections:
@@ -72,10 +87,3 @@ def _in_whole_documents(segment: Segment, found: Longs) -> Longs:
     moved = found - (rows - firsts << DOCUMENT_SHIFT) + before[rows] - before[firsts]
     written: Longs = moved[np.where(in_text, positions < segment.word_counts[rows], rows == firsts)]
     return written
-
-
-def occurrences(segment: Segment, term: int, wanted: Bools) -> Longs:
-    postings = segment.posting_offsets[term : term + 2]
-    documents, codes = (segment.parts[name].between(*postings) for name in ("documents", "codes"))
-    counts = np.stack([segment.title_counts[codes], segment.text_counts[codes]], axis=1)
-    return unpack(documents, counts, segment.positions_of(term), wanted)

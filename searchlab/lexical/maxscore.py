@@ -1,16 +1,23 @@
-"""The scoring kernels: exact top-k search by MaxScore (Turtle and Flood, 1995), a term at a time.
+"""The kernels that score records: exact top-k search by MaxScore (Turtle and Flood, 1995).
 
-Every path adds a document's terms in the query's order and in float32, so a score is the same to
-the bit whatever was pruned and whichever segment holds the document.
+A query visits the most promising segment first, and a segment a term at a time. Every path adds a
+row's terms in the plan's order and in float32, so a score is the same to the bit whatever was
+pruned and whichever segment holds the row.
+
+Hot loops count in unsigned integers, which spares numba's check for a negative index.
 """
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Array, Doubles, Floats, Ints, Longs, Shorts
-from searchlab.jit import kernel, subroutine
+from searchlab.arrays import Doubles, Floats, Ints, Longs, Matrix, Out, Shorts
+from searchlab.kernels import kernel, subroutine
+from searchlab.lexical.query_plan import Plan, Postings, postings_at
+from searchlab.lexical.segment import CAPACITY
+from searchlab.lexical.top_k import NO_HIT, Collector, collect, cut, key_of, score_of
 
 # For each term, bounds are raised by this share of the best score, so rounding never prunes a hit.
 _ROUNDING = 2.0**-21
@@ -18,233 +25,203 @@ _ROUNDING = 2.0**-21
 _SEARCH_COST = 24
 
 
-class Postings(NamedTuple):
-    """One segment under one weighting. `Segment` and `Scales` describe the arrays."""
-
-    offsets: Ints
-    documents: Shorts
-    codes: Array
-    frequencies: Floats
-    norms: Floats
-    bounds: Floats
-    saturation: np.float32
-    ordinals: Ints
+class _Scratch(NamedTuple):
+    sums: Out[Floats]  # for each row of a segment; all 0 between steps
+    candidates: Out[Longs]  # rows that may yet reach the threshold, as keys of their scores so far
 
 
-class Leaders(NamedTuple):
-    """Each query's best hits so far, carried from segment to segment.
-
-    A key is a score's bits above an ordinal. Positive floats order like their bits, so comparing
-    keys compares scores, and then ids.
-    """
-
-    keys: Longs  # (queries, 2k), unordered: hits pile up, and are cut to k when the row is full
-    counts: Longs
-    thresholds: Floats  # at least k documents score this much
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        # One more, since a candidate is written before it is known whether it stays.
+        self.scratch = _Scratch(np.zeros(CAPACITY, np.float32), np.empty(CAPACITY + 1, np.int64))
 
 
-@kernel
-def search_segment(
-    postings: Postings, query_offsets: Longs, terms: Ints, weights: Floats, leaders: Leaders
-) -> None:
-    """Query q has terms[query_offsets[q]:query_offsets[q + 1]], the weightiest first."""
-    k = leaders.keys.shape[1] // 2
-    scores = np.zeros(len(postings.norms), np.float32)  # All 0 again after each query.
-    candidates = np.empty(len(scores) + 1, np.uint16)
-    scratch = np.empty(len(scores), np.int64)
-    reach = np.zeros(len(terms) + 1)
-    for query in range(len(query_offsets) - 1):
-        first, last = query_offsets[query], query_offsets[query + 1]
-        _fill_reach(reach, postings.bounds, terms, weights, first, last)
-        threshold = leaders.thresholds[query]
-        count = 0
-        for step in range(first, last):
-            term, weight = terms[step], weights[step]
-            if term == ABSENT:
-                continue
-            start, end = postings.offsets[term], postings.offsets[term + 1]
-            # Scores only grow, so the k-th best so far is a threshold. Finding it pays when it
-            # could spare reading a list that is longer than the candidates.
-            if k <= count < end - start and threshold <= reach[step]:
-                threshold = _raise_threshold(scores, candidates[:count], scratch, k, threshold)
-            if reach[step] >= threshold:
-                count = _add_to_all(postings, start, end, weight, scores, candidates, count)
-                continue
-            # A document that no earlier term found can no longer reach the threshold.
-            count = _drop_below(threshold - reach[step], scores, candidates, count)
-            if count * _SEARCH_COST < end - start:
-                _add_by_search(postings, start, end, weight, scores, candidates[:count])
-            else:
-                _add_by_scan(postings, start, end, weight, scores)
-        leaders.thresholds[query] = threshold
-        _collect(leaders, query, scores, candidates[:count], postings.ordinals)
+_per_thread = _PerThread()
+
+
+def search_records(
+    plan: Plan, places: Longs, ordinals: tuple[Ints, ...], collector: Collector
+) -> Matrix[Longs]:
+    """The keys of each query's best hits in the segments at these places, in no order."""
+    keys = np.empty((len(plan.offsets) - 1, len(collector.keys) // 2), np.int64)
+    promise, reach = np.empty(len(places)), np.empty(len(plan.slots) + 1)
+    _search(plan, places, ordinals, collector, _per_thread.scratch, promise, reach, keys)
+    return keys
 
 
 @kernel
-def score_segment(
-    postings: Postings,
-    query_offsets: Longs,
-    terms: Ints,
-    weights: Floats,
-    queries: Longs,
-    documents: Shorts,
-) -> Floats:
-    """The score of each document for the query beside it."""
-    scores = np.zeros(len(documents), np.float32)
-    for pair, query in enumerate(queries):
-        for step in range(query_offsets[query], query_offsets[query + 1]):
-            term = terms[step]
-            if term != ABSENT:
-                start, end = postings.offsets[term], postings.offsets[term + 1]
-                posting = _seek(postings.documents, start, end, documents[pair])
-                if postings.documents[posting] == documents[pair]:
-                    scores[pair] += _gain(postings, posting, weights[step])
-    return scores
-
-
-@subroutine
-def _gain(postings: Postings, posting: np.uint64, weight: np.float32) -> np.float32:
-    frequency = postings.frequencies[postings.codes[posting]]
-    norm = postings.norms[postings.documents[posting]]
-    return np.float32(weight * (frequency / (postings.saturation * frequency + norm)))
-
-
-@subroutine
-def _seek(documents: Shorts, start: int, end: int, document: np.uint16) -> np.uint64:
-    """The posting of `document`, if it has one. The loop has no branch to mispredict."""
-    place, size = np.uint64(start), np.uint64(end - start)
-    while size > 1:
-        half = size >> np.uint64(1)
-        place += half * np.uint64(documents[place + half] <= document)
-        size -= half
-    return place
-
-
-@subroutine
-def _fill_reach(
-    reach: Doubles, bounds: Floats, terms: Ints, weights: Floats, first: int, last: int
+def _search(
+    plan: Plan,
+    places: Longs,
+    ordinals: tuple[Ints, ...],
+    collector: Collector,
+    scratch: _Scratch,
+    promise: Out[Doubles],
+    reach: Out[Doubles],
+    keys: Out[Matrix[Longs]],
 ) -> None:
-    """reach[step] is the most that the terms from that step on can add."""
-    total = 0.0
+    k = keys.shape[1]
+    for query in range(len(keys)):
+        first, last = plan.offsets[query], plan.offsets[query + 1]
+        for turn, place in enumerate(places):
+            promise[turn] = _fill_reach(plan, first, last, place, reach)
+        hits, threshold = 0, np.float32(0)
+        for _ in places:
+            turn = _highest(promise)
+            if promise[turn] <= threshold:
+                break
+            place, promise[turn] = places[turn], 0
+            _fill_reach(plan, first, last, place, reach)
+            count = _search_segment(plan, first, last, place, reach, threshold, scratch)
+            ordinal_of = ordinals[place]
+            for key in scratch.candidates[:count]:
+                if score_of(key) >= threshold:
+                    score, ordinal = score_of(key), ordinal_of[np.uint16(key)]
+                    hits, threshold = collect(collector, hits, threshold, score, ordinal)
+            if hits > k + k // 4:  # Enough have come for a higher threshold to pay.
+                hits, threshold = cut(collector, hits, threshold)
+        hits, _ = cut(collector, hits, threshold)
+        for rank in range(k):
+            keys[query, rank] = collector.keys[rank] if rank < hits else NO_HIT
+
+
+@kernel
+def score_records(plan: Plan, places: Matrix[Longs], scores: Out[Matrix[Floats]]) -> None:
+    """Add each query's terms to its documents, given as in `Summary.places` or as ABSENT."""
+    for query in range(len(places)):
+        for step in range(plan.offsets[query], plan.offsets[query + 1]):
+            for column, place in enumerate(places[query]):
+                if place != ABSENT:
+                    postings = postings_at(plan, step, place // CAPACITY)
+                    if len(postings.rows):
+                        scores[query, column] += _gain(postings, np.uint16(place % CAPACITY))
+
+
+@subroutine
+def _fill_reach(plan: Plan, first: int, last: int, place: int, reach: Doubles) -> float:
+    """reach[step] is more than the terms from that step on can add. Returns the first."""
+    total = reach[last] = 0.0
     for step in range(last - 1, first - 1, -1):
-        if terms[step] != ABSENT:
-            total += weights[step] * bounds[terms[step]]
+        total += plan.weights[step] * plan.lists.bounds[plan.slots[step], place]
         reach[step] = total
-    for step in range(first, last):
+    for step in range(first, last + 1):
         reach[step] += total * _ROUNDING * (last - first)
-
-
-# The loops below count in unsigned integers, which spares numba's check for a negative index.
+    return float(reach[first])
 
 
 @subroutine
-def _add_to_all(
-    postings: Postings,
-    start: int,
-    end: int,
-    weight: np.float32,
-    scores: Floats,
-    candidates: Shorts,
-    count: int,
+def _highest(values: Doubles) -> int:
+    best, highest = 0, 0.0
+    for place, value in enumerate(values):
+        if value > highest:
+            best, highest = place, value
+    return best
+
+
+@subroutine
+def _search_segment(
+    plan: Plan,
+    first: int,
+    last: int,
+    place: int,
+    reach: Doubles,
+    threshold: np.float32,
+    scratch: _Scratch,
 ) -> int:
-    """Add a term to every document that holds it. A document's first gain makes it a candidate."""
-    size = np.uint64(count)
-    for posting in range(np.uint64(start), np.uint64(end)):
-        document = postings.documents[posting]
-        before = scores[document]
-        after = scores[document] = before + _gain(postings, np.uint64(posting), weight)
-        candidates[size] = document
-        size += np.uint64((before == 0) & (after > 0))
-    return int(np.int64(size))
+    """Score the rows that can reach the threshold. Returns how many candidates are left."""
+    # A row must hold one of the essential terms, since all the others together add too little.
+    optional = first + 1
+    while optional < last and reach[optional] > threshold:
+        optional += 1
+    for step in range(first, optional - 1):
+        _accumulate(postings_at(plan, step, place), scratch.sums)
+    floor = _floor(max(threshold - reach[optional], 0.0))
+    count = _add_and_harvest(postings_at(plan, optional - 1, place), floor, scratch)
+    for step in range(first, optional - 1):
+        count = _harvest(postings_at(plan, step, place).rows, floor, scratch, count)
+    for step in range(optional, last):
+        postings = postings_at(plan, step, place)
+        if count and len(postings.rows):
+            floor = _floor(threshold - reach[step + 1])
+            if count * _SEARCH_COST < len(postings.rows):
+                count = _add_by_search(postings, floor, scratch, count)
+            else:
+                count = _add_by_scan(postings, floor, scratch, count)
+    return count
 
 
 @subroutine
-def _add_by_scan(
-    postings: Postings, start: int, end: int, weight: np.float32, scores: Floats
-) -> None:
-    for posting in range(np.uint64(start), np.uint64(end)):
-        document = postings.documents[posting]
-        if scores[document] > 0:
-            scores[document] += _gain(postings, np.uint64(posting), weight)
+def _accumulate(postings: Postings, sums: Floats) -> None:
+    rows, impacts, weight = postings
+    for posting in range(np.uint64(len(rows))):
+        sums[rows[posting]] += weight * impacts[posting]
 
 
 @subroutine
-def _add_by_search(
-    postings: Postings, start: int, end: int, weight: np.float32, scores: Floats, candidates: Shorts
-) -> None:
-    for document in candidates:
-        posting = _seek(postings.documents, start, end, document)
-        if postings.documents[posting] == document:
-            scores[document] += _gain(postings, posting, weight)
+def _floor(score: float) -> np.int64:
+    """The highest key of this score."""
+    return key_of(np.float32(score), CAPACITY - 1)
 
 
 @subroutine
-def _drop_below(floor: float, scores: Floats, candidates: Shorts, count: int) -> int:
-    kept = np.uint64(0)
-    for document in candidates[:count]:
-        stays = scores[document] >= floor
-        candidates[kept] = document
-        kept += np.uint64(stays)
-        scores[document] *= np.float32(stays)
+def _keep_above(
+    floor: np.int64, row: np.uint16, score: np.float32, scratch: _Scratch, count: np.uint64
+) -> np.uint64:
+    """Make the row a candidate if it passes the floor, with no branch to mispredict."""
+    key = scratch.candidates[count] = key_of(score, np.int64(row))
+    return count + np.uint64(key > floor)
+
+
+@subroutine
+def _harvest(rows: Shorts | Longs, floor: np.int64, scratch: _Scratch, count: int) -> int:
+    """Move these rows, or keys' rows, from `sums` to the candidates. A moved row has 0 there."""
+    kept = np.uint64(count)
+    for place in range(np.uint64(len(rows))):
+        row = np.uint16(rows[place])
+        score, scratch.sums[row] = scratch.sums[row], 0
+        kept = _keep_above(floor, row, score, scratch, kept)
     return int(np.int64(kept))
 
 
 @subroutine
-def _raise_threshold(
-    scores: Floats, candidates: Shorts, scratch: Longs, k: int, threshold: np.float32
-) -> np.float32:
-    count = 0
-    for document in candidates:
-        scratch[count] = _key(scores[document], document)
-        count += scores[document] > threshold
-    return _score_of(_keep_best(scratch[:count], k)) if count >= k else threshold
+def _add_and_harvest(postings: Postings, floor: np.int64, scratch: _Scratch) -> int:
+    """The last essential term is likely the commonest, and needs only one pass."""
+    rows, impacts, weight = postings
+    kept = np.uint64(0)
+    for posting in range(np.uint64(len(rows))):
+        row = rows[posting]
+        score, scratch.sums[row] = scratch.sums[row] + weight * impacts[posting], 0
+        kept = _keep_above(floor, row, score, scratch, kept)
+    return int(np.int64(kept))
 
 
 @subroutine
-def _collect(
-    leaders: Leaders, query: int, scores: Floats, candidates: Shorts, ordinals: Ints
-) -> None:
-    """Move the candidates that reach the threshold to the leaders, and clear their scores."""
-    keys, count, threshold = leaders.keys[query], leaders.counts[query], leaders.thresholds[query]
-    k = len(keys) // 2
-    for document in candidates:
-        if scores[document] >= threshold:  # An equal score may still win by its id.
-            keys[count] = _key(scores[document], ordinals[document])
-            count += 1
-            if count == len(keys):
-                threshold, count = max(threshold, _score_of(_keep_best(keys, k))), k
-        scores[document] = 0
-    if count > k:
-        threshold, count = max(threshold, _score_of(_keep_best(keys[:count], k))), k
-    leaders.counts[query], leaders.thresholds[query] = count, threshold
+def _add_by_scan(postings: Postings, floor: np.int64, scratch: _Scratch, count: int) -> int:
+    rows, impacts, weight = postings
+    for key in scratch.candidates[:count]:
+        scratch.sums[np.uint16(key)] = score_of(key)
+    for posting in range(np.uint64(len(rows))):
+        if scratch.sums[rows[posting]] > 0:
+            scratch.sums[rows[posting]] += weight * impacts[posting]
+    return _harvest(scratch.candidates[:count], floor, scratch, 0)
 
 
 @subroutine
-def _key(score: np.float32, ordinal: int) -> np.int64:
-    return np.int64(np.float32(score).view(np.int32)) << 32 | ordinal
+def _add_by_search(postings: Postings, floor: np.int64, scratch: _Scratch, count: int) -> int:
+    kept = np.uint64(0)
+    for key in scratch.candidates[:count]:
+        row = np.uint16(key)
+        kept = _keep_above(floor, row, score_of(key) + _gain(postings, row), scratch, kept)
+    return int(np.int64(kept))
 
 
 @subroutine
-def _score_of(key: np.int64) -> np.float32:
-    return np.int32(key >> 32).view(np.float32)
-
-
-@subroutine
-def _keep_best(keys: Longs, k: int) -> np.int64:
-    """Quickselect: move the k largest of these distinct keys to the front; return the k-th."""
-    low, high = 0, len(keys) - 1
-    while low < high:
-        middle = (low + high) // 2
-        pivot, keys[middle] = keys[middle], keys[high]
-        larger = np.uint64(low)
-        for place in range(np.uint64(low), np.uint64(high)):
-            key, keys[place] = keys[place], keys[larger]
-            keys[larger] = key
-            larger += np.uint64(key > pivot)
-        split = int(np.int64(larger))
-        keys[high], keys[split] = keys[split], pivot
-        if split >= k - 1:
-            high = split - 1
-        if split <= k - 1:
-            low = split + 1
-    return np.int64(keys[k - 1])
+def _gain(postings: Postings, row: np.uint16) -> np.float32:
+    """What a list that is not empty adds to a row. The binary search has no branch either."""
+    rows, impacts, weight = postings
+    place, size = np.uint64(0), np.uint64(len(rows))
+    while size > 1:
+        half = size >> np.uint64(1)
+        place += half * np.uint64(rows[place + half] <= row)
+        size -= half
+    return np.float32(weight * impacts[place]) if rows[place] == row else np.float32(0)

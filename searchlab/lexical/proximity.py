@@ -6,8 +6,7 @@ import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Doubles, Ints, Longs
-from searchlab.lexical.matches import occurrences
-from searchlab.lexical.positions import DOCUMENT_SHIFT
+from searchlab.lexical.positions import DOCUMENT_SHIFT, occurrences
 from searchlab.lexical.segment import Segment
 
 # Where the second term may be, from the first: following it, or on either side.

@@ -1,17 +1,19 @@
-"""Run queries over the segments of sections. A document scores what its best section does."""
+"""Run queries over the segments of sections."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Floats, Ints
-from searchlab.jit import kernel
+from searchlab.arrays import Floats, Ints, Longs
 from searchlab.lexical.bags import Bags
-from searchlab.lexical.maxscore import Postings
-from searchlab.lexical.positions import Positions, add_pair
-from searchlab.lexical.query_plan import Plan
+from searchlab.lexical.impacts import ImpactCache
+from searchlab.lexical.lexicon import Lexicon
+from searchlab.lexical.positions import Positions
+from searchlab.lexical.query_plan import plan_queries, postings_at
+from searchlab.lexical.section_scores import SectionQuery, score_sections, search_sections
 from searchlab.lexical.segment import Segment
+from searchlab.lexical.top_k import Collector
 
 IN_ORDER = ""  # stands for the order of the words, among the terms that share a score
 
@@ -24,79 +26,77 @@ class SectionSearcher:
     """One batch of queries under one weighting."""
 
     def __init__(
-        self, segments: Sequence[Segment], postings: Sequence[Postings], queries: Bags, plan: Plan
+        self, segments: Sequence[Segment], lexicon: Lexicon, cache: ImpactCache, queries: Bags
     ) -> None:
-        self._segments, self._postings = segments, postings
-        self._queries, self._plan = queries, plan
-        self._terms = queries.strings.take(plan.query_terms.astype(np.int32))  # for each step
+        self._segments = segments
+        self._queries = queries.for_sections()
+        self._plan = plan_queries(cache, self._queries)
+        terms = list(dict.fromkeys(self._queries.terms))
+        numbers, holders = lexicon.look_up(terms)
+        found = zip(terms, numbers.T.tolist(), holders.tolist(), strict=True)
+        # For each term that a live row holds, its number in each segment.
+        self._numbers: dict[str, list[int]] = {term: each for term, each, held in found if held}
 
-    def rows(self, query: int, place: int) -> Floats:
-        """The score of each section of one segment."""
-        scores, coordination = self._sum(query, place)
-        return scores * coordination * (1 + self._order_gains(query, place))
+    def search(
+        self, query: int, ordinals: Sequence[Ints], places: Sequence[int], collector: Collector
+    ) -> list[Longs]:
+        """For the segments at these places, keys among which are those of the best documents."""
+        found, threshold = [], np.float32(0)
+        for place in places:
+            scores, held = np.empty((2, len(ordinals[place])), np.float32)
+            hits, threshold = search_sections(
+                self._plan,
+                *self._in_segment(query, place),
+                ordinals[place],
+                collector,
+                threshold,
+                scores,
+                held,
+            )
+            found.append(collector.keys[:hits].copy())
+        return found
 
-    def documents(self, query: int, place: int) -> Floats:
-        firsts = self._segments[place].first_rows[:-1]
-        best: Floats = np.maximum.reduceat(self.rows(query, place), firsts)
-        return best
+    def scores(self, query: int, place: int, documents: list[slice]) -> list[Floats]:
+        """The score of each section of these documents of one segment."""
+        return self._score(*self._in_segment(query, place), documents)
 
-    def shares(self, place: int, rows: slice) -> dict[str, float]:
-        """What each term of a lone query, and their order, add to the best of these rows."""
-        row = rows.start + self.rows(0, place)[rows].argmax()
-        coordination = self._sum(0, place)[1].item(row)
-        shares = {
-            term: self._sum(0, place, slice(step, step + 1))[0].item(row) * coordination
-            for step, term in enumerate(self._terms)
-        }
-        shares[IN_ORDER] = sum(shares.values()) * self._order_gains(0, place).item(row)
+    def shares(self, place: int, document: slice) -> dict[str, float]:
+        """What each term of a lone query, and their order, add to a document's best section."""
+        query, positions = self._in_segment(0, place)
+        [scores] = self._score(query, positions, [document])
+        [unordered] = self._score(query._replace(pairs=query.pairs[:0]), positions, [document])
+        best, terms, gains = int(scores.argmax()), self._queries.terms, {}
+        for step, origin in enumerate(self._plan.origins):
+            rows, impacts, weight = postings_at(self._plan, step, place)
+            gains[terms[origin]] = float(weight * impacts[rows == document.start + best].sum())
+        coordination = unordered.item(best) / (sum(gains.values()) or 1)
+        shares = {term: gain * coordination for term, gain in gains.items()}
+        shares[IN_ORDER] = scores.item(best) - unordered.item(best)
         return {term: share for term, share in shares.items() if share}
 
-    def _sum(self, query: int, place: int, steps: slice | None = None) -> tuple[Floats, Floats]:
-        """What the terms give each row, and a factor below 1 where some keyword is missing."""
-        plan, postings = self._plan, self._postings[place]
-        steps = steps or slice(*plan.offsets[query : query + 2])
-        scores, held = np.zeros((2, len(postings.norms)), np.float32)
-        _add_terms(postings, plan.terms[place][steps], plan.weights[steps], scores, held)
-        if self._queries.wordings[query].is_sentence:  # Its answer need not have all its words.
-            return scores, np.ones_like(scores)
-        return scores, np.sqrt(held / (plan.weights[steps].sum() or 1))
+    def _score(
+        self, query: SectionQuery, positions: Positions, documents: list[slice]
+    ) -> list[Floats]:
+        wanted = np.zeros(len(self._segments[query.place]), bool)
+        for rows in documents:
+            wanted[rows] = True
+        scores, held = np.empty((2, len(wanted)), np.float32)
+        score_sections(self._plan, query, positions, wanted, scores, held)
+        return [scores[rows].copy() for rows in documents]
 
-    def _order_gains(self, query: int, place: int) -> Floats:
+    def _in_segment(self, query: int, place: int) -> tuple[SectionQuery, Positions]:
         """Each pair of neighbours that a section holds earns an equal part of the gain."""
-        plan, postings, segment = self._plan, self._postings[place], self._segments[place]
-        steps = slice(*plan.offsets[query : query + 2])
-        numbers = dict(zip(self._terms[steps], plan.terms[place][steps].tolist(), strict=True))
-        pairs = [
+        wording, tally = self._queries.wordings[query], self._queries.tallies[query]
+        numbers = {term: self._numbers[term][place] for term in tally if term in self._numbers}
+        known = [
             (numbers[first], numbers[second], gap)
-            for first, second, gap in self._queries.wordings[query].pairs
+            for first, second, gap in wording.pairs
             if first in numbers and second in numbers
         ]
-        held = np.zeros(len(postings.norms), np.float32)
-        for first, second, gap in pairs:
-            if ABSENT not in (first, second):
-                positions = Positions(
-                    segment.title_counts,
-                    segment.text_counts,
-                    segment.positions_of(first),
-                    segment.positions_of(second),
-                )
-                add_pair(postings, positions, first, second, gap, held)
-        count = max(len(pairs), 1)
+        count = max(len(known), 1)
         gain = _GAIN_OF_MANY - (_GAIN_OF_MANY - _GAIN_OF_ONE_PAIR) / count
-        return held * np.float32(gain / count)
-
-
-@kernel
-def _add_terms(
-    postings: Postings, terms: Ints, weights: Floats, scores: Floats, held: Floats
-) -> None:
-    """Nothing is pruned, since a document's score is the best of many rows."""
-    for step, term in enumerate(terms):
-        if term != ABSENT:
-            for posting in range(postings.offsets[term], postings.offsets[term + 1]):
-                row = postings.documents[posting]
-                frequency = postings.frequencies[postings.codes[posting]]
-                held[row] += weights[step]
-                scores[row] += weights[step] * (
-                    frequency / (postings.saturation * frequency + postings.norms[row])
-                )
+        pairs = np.array([pair for pair in known if ABSENT not in pair], np.int32).reshape(-1, 3)
+        return (
+            SectionQuery(query, place, wording.is_sentence, pairs, np.float32(gain / count)),
+            Positions.of(self._segments[place], pairs[:, :2]),
+        )

@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from searchlab.analysis.strings import ABSENT, Dictionary, Strings
 from searchlab.arrays import Array, Bytes, Ints, Longs, Shorts, offsets_of
@@ -20,6 +21,7 @@ from searchlab.lexical.varints import unpack
 from searchlab.lexical.word_list import WordList, unpack_words
 
 CAPACITY = 1 << 16
+Codes = Bytes | Shorts | NDArray[np.uint32]
 _IN_ORDER = np.arange(CAPACITY, dtype=np.uint16)
 
 
@@ -123,9 +125,6 @@ class Segment(SectionArrays):
         if stored := self.parts.get("position_offsets"):  # Formats 1 and 2.
             return stored.whole
         return offsets_of(unpack(self.position_sizes)).astype(np.int32)
-
-    def positions_of(self, term: int) -> Bytes:
-        return self.parts["positions"].between(*self.position_offsets[term : term + 2])
 
     def verify_postings(self, terms: Ints) -> None:
         """After this, the `unverified` documents and codes of these terms may be read."""

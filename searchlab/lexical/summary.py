@@ -20,12 +20,11 @@ from searchlab.analysis.strings import ABSENT, Strings
 from searchlab.arrays import Array, Bools, Floats, Ints, Longs, frozen
 from searchlab.checked_files import CheckedArray, CheckedFile, map_arrays, write_arrays
 from searchlab.lexical import statistics
-from searchlab.lexical.bounds import derive_bounds
 from searchlab.lexical.norm_cache import cached_norms
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.lexical.sorted_ids import SortedIds
 from searchlab.lexical.statistics import Counted, Scales
-from searchlab.lexical.term_weights import DEFAULT_WEIGHTINGS, TfIdf, Weighting
+from searchlab.lexical.term_weights import TfIdf, Weighting
 
 _STORED = TfIdf()  # BM25's norms need no pass over the postings, so they are not stored.
 
@@ -173,17 +172,7 @@ class Summary:
         arrays, holders = _id_arrays(self._sorted_ids), self.holders
         for place, norms in enumerate(self._vector_norms(_STORED, holders)):
             arrays |= {f"{place}.holders": holders[place], f"{place}.tfidf.norms": norms}
-        for weighting in DEFAULT_WEIGHTINGS:
-            for place, bounds in enumerate(self.bounds(weighting, self.scales(weighting))):
-                arrays[f"{place}.{weighting.name}.bounds"] = bounds
         write_arrays(path, arrays)
-
-    def bounds(self, weighting: Weighting, scales: list[Scales]) -> list[Floats]:
-        if self._base and not self._delta_path and weighting in DEFAULT_WEIGHTINGS:
-            return self._base.of_each_segment(f"{weighting.name}.bounds")
-        return [
-            derive_bounds(weighting, *pair) for pair in zip(self._segments, scales, strict=True)
-        ]
 
     @cached_property
     def _sorted_ids(self) -> SortedIds:

@@ -2,7 +2,7 @@
 
 A query term adds this to a document that holds it:
 
-    query weight * frequency / (saturation * frequency + norm)
+    query weight * impact, where impact = frequency / (saturation * frequency + norm)
 """
 
 import math
@@ -13,6 +13,12 @@ import numpy as np
 
 from searchlab.arrays import Array, Doubles
 from searchlab.errors import UsageError
+from searchlab.kernels import subroutine
+
+
+@subroutine
+def impact_of(frequency: np.float32, norm: np.float32, saturation: np.float32) -> np.float32:
+    return frequency / (saturation * frequency + norm)
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,8 @@ class TfIdf:
         """The query's unit vector, times the idf of the document's side."""
         weights = self.frequency(counts) * idf
         lengths = np.sqrt(np.bincount(queries, weights**2))
-        scaled: Doubles = weights / lengths[queries] * idf
+        # A query of unknown terms alone has no length.
+        scaled: Doubles = weights / np.maximum(lengths, 1e-300)[queries] * idf
         return scaled
 
     def norms(self, lengths: Doubles, mean: float) -> Doubles:
@@ -88,4 +95,3 @@ def _check_range(weighting: TfIdf | Bm25, **highest: float) -> None:
 
 
 Weighting = TfIdf | Bm25
-DEFAULT_WEIGHTINGS = (TfIdf(), Bm25())

@@ -1,6 +1,6 @@
 """What sections are scored by, besides a query's words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -27,10 +27,10 @@ class Wording(NamedTuple):
     light_terms: frozenset[str]
     pairs: list[tuple[str, str, int]]  # neighbouring terms, and how many words apart they are
 
-    def weighted(self, tally: dict[str, float]) -> dict[str, float]:
+    def weighted(self, tally: Mapping[str, float]) -> dict[str, float]:
         """A query's terms as sections take them."""
         light = {term: tally[term] * _QUESTION_WEIGHT for term in self.light_terms & tally.keys()}
-        return self.identifiers | tally | light
+        return {**self.identifiers, **tally, **light}
 
 
 def wordings_of(analyzer: Analyzer, texts: Sequence[str], is_ordered: bool = True) -> list[Wording]:

@@ -85,7 +85,7 @@ def file_focus(batch: QueryBatch, row: int, focus: Focus) -> Focus:
     counts = batch.bags.wordings[row].identifiers if batch.bags.wordings else {}
     typed = set(focus.terms)
     names = [name for name in counts if name not in typed]
-    idf = batch.snapshot.searcher.idf(Strings.of(names)).tolist()
+    idf = batch.snapshot.searcher.idf(names).tolist()
     weights = {name: counts[name] * rarity for name, rarity in zip(names, idf, strict=True)}
     return focus._replace(identifiers=weights)
 

@@ -1,5 +1,6 @@
 """Feedback: take the best hits to be relevant, and move the query toward them."""
 
+from itertools import compress
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
@@ -26,16 +27,15 @@ _PULL = 2.5  # how far the query's vector moves, for each unit of `mix`
 def expanded(batch: QueryBatch, best: Ints, terms: int, mix: float) -> Bags:
     """Add the hits' weightiest terms, as RM3 does, until they are `mix` of the whole query."""
     typed = batch.bags
-    holders = batch.snapshot.searcher.holders(typed.strings)
-    known = set(typed.strings.take(np.flatnonzero(holders).astype(np.int32)))
+    known = set(compress(typed.terms, batch.snapshot.searcher.holders(typed.terms)))
     bags = []
     for row, hits in enumerate(best):
-        bag = {term: count for term, count in typed.tally(row).items() if term in known}
+        bag = {term: count for term, count in typed.tallies[row].items() if term in known}
         room = max(sum(bag.values()), 1) * mix / (1 - mix)
         for term, share in _feedback_terms(batch, row, hits[hits != ABSENT], terms * (mix > 0)):
             bag[term] = bag.get(term, 0) + room * share
         bags.append(bag)
-    return Bags.counted(bags, typed.wordings)
+    return Bags(bags, typed.wordings)
 
 
 def pulled(batch: QueryBatch, source: "VectorSource", best: Ints, mix: float) -> Floats:
@@ -56,8 +56,9 @@ def _feedback_terms(batch: QueryBatch, row: int, hits: Ints, most: int) -> list[
     searcher = batch.snapshot.searcher
     terms, counts = term_counts(batch, row, hits)
     frequencies = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    is_shared = searcher.holders(terms) > 1  # A term that no other document has finds nothing new.
-    weights = _rank_weights(len(hits)) @ frequencies * searcher.idf(terms) * is_shared
+    spelt = terms.decode()
+    is_shared = searcher.holders(spelt) > 1  # A term that no other document has finds nothing new.
+    weights = _rank_weights(len(hits)) @ frequencies * searcher.idf(spelt) * is_shared
     chosen = np.argsort(-weights, kind="stable")[:most].astype(np.int32)
     chosen = chosen[weights[chosen] > 0]
     return list(zip(terms.take(chosen), weights[chosen] / weights[chosen].sum(), strict=True))

@@ -94,7 +94,7 @@ class Hybrid(Ranker):
     def _likeness(self, batch: QueryBatch, row: int, ordinals: Ints) -> Array:
         """From 0 to 1: two parts by words, and one by vectors where both documents have them."""
         terms, counts = term_counts(batch, row, ordinals)
-        idf, source = batch.snapshot.searcher.idf(terms), batch.vectors(self.model)
+        idf, source = batch.snapshot.searcher.idf(terms.decode()), batch.vectors(self.model)
         by_words = _cosines(TfIdf().frequency(counts.astype(float)) * idf)
         by_vectors = by_words.copy()
         query, covered = batch.embed(source)[row], source.covers(row, ordinals)

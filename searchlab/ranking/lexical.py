@@ -98,7 +98,7 @@ class LexicalTrace(Trace):
         return Explanation(str(self.ranker), score, score, parts=parts)
 
     def _closeness(self, documents: Ints) -> Floats:
-        searcher, typed = self.batch.snapshot.searcher, Bags.of(self.batch.tokens)
+        searcher, typed = self.batch.snapshot.searcher, self.batch.terms
         closeness = searcher.closeness(self.ranker.weighting, typed, documents)
         return np.float32(self.ranker.proximity) * closeness
 

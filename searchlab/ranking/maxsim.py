@@ -61,7 +61,7 @@ def _word_weights(batch: QueryBatch, text: str, spans: Ints) -> tuple[list[str],
     terms, places = np.unique(words.terms[counted], return_inverse=True)
     weights = np.zeros((len(terms), len(spans)))
     np.add.at(weights, places, overlaps[counted] / overlaps[counted].sum(axis=1, keepdims=True))
-    weights *= batch.snapshot.searcher.idf(words.dictionary.strings)[terms, None]
+    weights *= batch.snapshot.searcher.idf(words.dictionary.strings.decode())[terms, None]
     typed = batch.snapshot.analyzer.as_written(text)
     names = [typed[term] for term in words.dictionary.strings.take(terms)]
     return names, weights / (weights.sum() or 1)

@@ -9,7 +9,6 @@ import numpy as np
 
 from searchlab.analysis.analyzer import Tokens
 from searchlab.analysis.marks import Focus
-from searchlab.analysis.strings import Strings
 from searchlab.arrays import Bools, Floats, Ints
 from searchlab.lexical.bags import Bags
 from searchlab.lexical.term_weights import TfIdf, Weighting
@@ -86,9 +85,9 @@ class QueryBatch:
     @cached_property
     def bags(self) -> Bags:
         if not self.snapshot.searcher.has_sections:
-            return Bags.of(self.tokens)
+            return Bags.of(self.terms)
         wordings = wordings_of(self.snapshot.analyzer, self._words, is_ordered=self._like is None)
-        return Bags.of(self.tokens)._replace(wordings=wordings)
+        return Bags.of(self.terms, wordings)
 
     def section_scores(self, row: int, ordinals: Ints) -> list[Floats]:
         """How each section of each document matches the words, as the last lexical stage saw it."""
@@ -103,7 +102,7 @@ class QueryBatch:
 
     def focus(self, row: int) -> Focus:
         terms = list(dict.fromkeys(self.terms[row]))
-        return Focus(terms, self.snapshot.searcher.idf(Strings.of(terms)), [])
+        return Focus(terms, self.snapshot.searcher.idf(terms), [])
 
     def typed(self, row: int) -> dict[str, str]:
         """The query's word for each of its terms."""

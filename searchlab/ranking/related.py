@@ -37,7 +37,7 @@ def _near_words(batch: QueryBatch, row: int) -> str:
     """The index's words that are spelt most like those of the query that it lacks."""
     snapshot = batch.snapshot
     tokens = snapshot.analyzer.analyze([batch.texts[row]])
-    holders = snapshot.searcher.holders(tokens.dictionary.strings)
+    holders = snapshot.searcher.holders(tokens.dictionary.strings.decode())
     unknown = dict.fromkeys(
         tokens.spellings[word]
         for word, term in zip(tokens.words, tokens.terms, strict=True)

@@ -120,11 +120,9 @@ def unmatched(snapshot: Snapshot, text: str, has_operators: bool) -> Notice | No
     if not has_letter_or_digit(matcher.query.text):
         return Notice("no_words", "The query has no letters or digits.")
     bags = QueryBatch(snapshot, [matcher.words()]).bags
-    if snapshot.searcher.holders((bags.for_sections() if bags.wordings else bags).strings).any():
+    if snapshot.searcher.holders((bags.for_sections() if bags.wordings else bags).terms).any():
         return None
-    if bags.strings.size or any(
-        isinstance(clause, syntax.Prefix) for clause in matcher.query.wanted
-    ):
+    if bags.terms or any(isinstance(clause, syntax.Prefix) for clause in matcher.query.wanted):
         return Notice("unknown_words", "No word of the query is in the index.")
     return Notice(
         "stop_words", "No word of the query is in the index, which leaves out such common words."
@@ -135,7 +133,7 @@ def suggest(snapshot: Snapshot, query: str) -> str | None:
     query = compose(checked([query])[0])
     words = list(dict.fromkeys(_CORRECTABLE.findall(query)))
     tokens = snapshot.analyzer.analyze(words)
-    holders = snapshot.searcher.holders(tokens.dictionary.strings)
+    holders = snapshot.searcher.holders(tokens.dictionary.strings.decode())
     unknown = [
         (word, tokens.spellings[tokens.words[first]])
         for word, first, end in zip(words, tokens.offsets, tokens.offsets[1:], strict=False)
@@ -263,7 +261,7 @@ def _key_words(snapshot: Snapshot, ordinal: int) -> str:
     tokens = snapshot.analyzer.analyze([document.title, document.text])
     kept = np.flatnonzero(tokens.terms != STOPPED)
     _, first, counts = np.unique(tokens.terms[kept], return_index=True, return_counts=True)
-    holders, weighting = snapshot.searcher.holders(tokens.dictionary.strings), TfIdf()
+    holders, weighting = snapshot.searcher.holders(tokens.dictionary.strings.decode()), TfIdf()
     weights = weighting.frequency(counts.astype(float)) * weighting.idf(
         holders, snapshot.summary.rows
     )

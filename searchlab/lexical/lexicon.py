@@ -1,0 +1,106 @@
+"""The dictionaries of a commit's segments, as one: where a term is, and how many rows hold it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from searchlab.analysis.strings import ABSENT, Dictionary, Strings, find_string, hash_of
+from searchlab.arrays import Ints, Longs, Matrix, Out, Shorts
+from searchlab.kernels import kernel
+from searchlab.lexical.segment import Segment
+from searchlab.lexical.summary import Summary
+
+_REMEMBERED_TERMS = 1 << 17
+
+
+class Entries(NamedTuple):
+    """Those of some terms."""
+
+    numbers: Matrix[Ints]  # (segments, terms): as that segment numbers it, or ABSENT
+    holders: Longs  # how many live records and sections hold it
+
+
+class PostingRows(NamedTuple):
+    """One segment's postings, without their counts."""
+
+    offsets: Ints
+    documents: Shorts
+    ordinals: Ints  # ABSENT for a deleted row
+    has_deletions: bool
+
+
+class Lexicon:
+    def __init__(self, segments: Sequence[Segment], summary: Summary) -> None:
+        self._segments = segments
+        self._summary = summary
+        self._holders: dict[str, int] = {}
+
+    def numbers(self, terms: Sequence[str]) -> Matrix[Ints]:
+        """As in `Entries`. After this, the `unverified` postings of these terms may be read."""
+        numbers = np.empty((len(self._segments), len(terms)), np.int32)
+        _find_terms(self._dictionaries, Strings.of(terms), numbers)
+        for segment, wanted in zip(self._segments, numbers, strict=True):
+            segment.verify_postings(wanted)
+        return numbers
+
+    def look_up(self, terms: Sequence[str]) -> Entries:
+        numbers, holders = self.numbers(terms), np.zeros(len(terms), np.int64)
+        _count_holders(self.posting_rows, numbers, holders)
+        if len(self._holders) > _REMEMBERED_TERMS:
+            self._holders = {}
+        self._holders.update(zip(terms, holders.tolist(), strict=True))
+        return Entries(numbers, holders)
+
+    def holders(self, terms: Sequence[str]) -> Longs:
+        """They are remembered, since after a deletion counting them reads the terms' postings."""
+        remembered = [self._holders.get(term, ABSENT) for term in terms]
+        holders = np.array(remembered, np.int64)
+        if new := [place for place, count in enumerate(remembered) if count == ABSENT]:
+            holders[new] = self.look_up([terms[place] for place in new]).holders
+        return holders
+
+    @cached_property
+    def _dictionaries(self) -> tuple[Dictionary, ...]:
+        return tuple(segment.dictionary for segment in self._segments)
+
+    @cached_property
+    def posting_rows(self) -> tuple[PostingRows, ...]:
+        return tuple(
+            PostingRows(
+                segment.posting_offsets,
+                segment.parts["documents"].unverified,
+                ordinals,
+                bool(ordinals.min(initial=0) == ABSENT),
+            )
+            for segment, ordinals in zip(self._segments, self._summary.ordinals, strict=True)
+        )
+
+
+@kernel
+def _find_terms(
+    dictionaries: tuple[Dictionary, ...], terms: Strings, numbers: Out[Matrix[Ints]]
+) -> None:
+    for term in range(len(terms.offsets) - 1):
+        start, end = terms.offsets[term], terms.offsets[term + 1] - 1
+        hashed = hash_of(terms.text, start, end)
+        for place in range(len(dictionaries)):
+            (text, offsets), slots = dictionaries[place]
+            numbers[place, term] = find_string(text, offsets, slots, hashed, terms.text, start, end)
+
+
+@kernel
+def _count_holders(
+    segments: tuple[PostingRows, ...], numbers: Matrix[Ints], holders: Out[Longs]
+) -> None:
+    for place in range(len(segments)):
+        offsets, documents, ordinals, has_deletions = segments[place]
+        for term, number in enumerate(numbers[place]):
+            if number != ABSENT:
+                rows = documents[offsets[number] : offsets[number + 1]]
+                live = len(rows)
+                if has_deletions:
+                    for row in rows:
+                        live -= int(ordinals[row] == ABSENT)
+                holders[term] += live

@@ -1,0 +1,71 @@
+"""Whatever is pruned or cached, a search gives the same hits and the same bits."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import indexed
+
+import searchlab
+from searchlab.lexical import impacts
+from searchlab.store import segments
+
+RANKERS = ["tfidf", "bm25(k1=0.9,b=0.4)"]
+WORDS = [f"w{rank}" for rank in range(200)]
+
+
+def texts(seed, count, longest):
+    generator, zipf = random.Random(seed), [1 / (rank + 1) for rank in range(len(WORDS))]
+    sizes = (generator.randint(1, longest) for _ in range(count))
+    return [" ".join(generator.choices(WORDS, zipf, k=size)) for size in sizes]
+
+
+QUERIES = [*texts(0, 60, 7), "", "unknown", "unknown w3"]
+
+
+def listed(rankings, k=None):
+    return [list(zip(ids, scores.tolist(), strict=True))[:k] for ids, scores in rankings]
+
+
+@pytest.fixture
+def records(monkeypatch):
+    """Several segments, with deletions in each."""
+    monkeypatch.setattr(segments, "CAPACITY", 700)
+    index = searchlab.Index("index")
+    index.update(
+        {"_id": str(number), "text": text, "metadata": {"digit": number % 10}}
+        for number, text in enumerate(texts(1, 2500, 30))
+    )
+    index.delete(*map(str, range(0, 2500, 13)))
+    return index
+
+
+@pytest.mark.parametrize("ranker", RANKERS)
+def test_a_filter_leaves_the_best_of_the_documents_that_pass(records, ranker):
+    everything = listed(records.search_many(QUERIES, 2500, ranker))
+    expected = [[hit for hit in hits if hit[0].endswith("7")][:5] for hits in everything]
+    assert listed(records.search_many(QUERIES, 5, ranker, where="digit = 7")) == expected
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_POSTINGS", 3000), ("MAX_TERMS", 5)])
+def test_threads_share_a_cache_that_keeps_starting_again(records, monkeypatch, limit, value):
+    expected = listed(records.search_many(QUERIES, 10, "bm25"))
+    monkeypatch.setattr(impacts, limit, value)
+    small = searchlab.Index("index")
+    with ThreadPoolExecutor(4) as pool:
+        singly = pool.map(lambda query: small.search_many([query], 10, "bm25")[0], QUERIES * 3)
+        assert listed(singly) == expected * 3
+    assert listed(small.search_many(QUERIES, 10, "bm25", threads=1)) == expected
+
+
+@pytest.mark.parametrize("ranker", RANKERS)
+def test_reading_few_positions_changes_no_file_and_no_score(monkeypatch, ranker):
+    monkeypatch.setattr(segments, "CAPACITY", 150)
+    headings, bodies = texts(2, 400, 3), texts(3, 400, 150)
+    sections = [
+        f"# {heading}\n\n{body}\n\n" for heading, body in zip(headings, bodies, strict=True)
+    ]
+    index = indexed({f"{number}.md": "".join(sections[number::80]) for number in range(80)})
+    everything = index.search_many(QUERIES, 80, ranker)
+    for k in (1, 3, 10):
+        assert listed(index.search_many(QUERIES, k, ranker)) == listed(everything, k)
