@@ -142,7 +142,7 @@ class SegmentWriter:
         for place, segment in enumerate(recent.values()):
             live = is_live.take(segment.numbers, mode="clip")
             terms = segment.title_lengths[live].sum() + segment.text_lengths[live].sum()
-            survivors.append(segment.numbers[live])
+            survivors.append(np.unique(segment.numbers[live]))  # Sections share their number.
             pieces.append(
                 Occupancy(max(live.sum() / CAPACITY, terms / _SEGMENT_TERMS), live.mean())
             )
