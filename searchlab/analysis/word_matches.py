@@ -9,7 +9,7 @@ import numpy as np
 
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.analysis.stemmers import shared_opening
-from searchlab.analysis.strings import ABSENT, intern
+from searchlab.analysis.strings import ABSENT
 from searchlab.analysis.word_splitter import locate_words
 from searchlab.arrays import Bytes, Ints, Longs, Out
 from searchlab.kernels import kernel
@@ -29,12 +29,13 @@ def word_matches(
     analyzer: Analyzer, wanted: Mapping[Any, int], texts: Sequence[str]
 ) -> WordMatches:
     text, starts, ends, offsets, shown = locate_words(texts, analyzer.version)
-    likely = np.empty(len(starts), np.int64)
-    likely = likely[: _choose_words(text, starts, _openings(analyzer, wanted), likely)]
-    words, distinct = intern(text, starts[likely], ends[likely])
-    stems = map(KnownTerms(analyzer).__getitem__, distinct.strings.decode())
+    # A byte lies in three grams at most.
+    chosen, spellings = np.empty(len(starts), np.int64), np.empty(4 * len(text), np.uint8)
+    count, size = _choose_words(text, starts, ends, _openings(analyzer, wanted), chosen, spellings)
+    words = str(spellings[:size].data, "utf-8").split("\0")
+    numbers = map(wanted.get, map(KnownTerms(analyzer).__getitem__, words), repeat(ABSENT))
     terms = np.full(len(starts), ABSENT, np.int32)
-    terms[likely] = np.fromiter(map(wanted.get, stems, repeat(ABSENT)), np.int32)[words]
+    terms[chosen[:count]] = np.fromiter(numbers, np.int32, count)
     if shown:
         starts = shown.starts_in_whole(starts)
         ends = np.maximum(shown.ends_in_whole(ends), starts)
@@ -69,11 +70,24 @@ def _openings(analyzer: Analyzer, terms: Iterable[str]) -> Longs:
 
 
 @kernel
-def _choose_words(text: Bytes, starts: Longs, openings: Longs, chosen: Out[Longs]) -> int:
-    """Those with one of the openings, or with a letter there that folding may change."""
-    count = 0
+def _choose_words(
+    text: Bytes,
+    starts: Longs,
+    ends: Longs,
+    openings: Longs,
+    chosen: Out[Longs],
+    spellings: Out[Bytes],
+) -> tuple[int, int]:
+    """Those with one of the openings, or with a letter there that folding may change.
+
+    Returns how many they are, and the size of their spellings, each of which ends in NUL.
+    """
+    count = size = 0
     for word, start in enumerate(starts):
         first, second = text[start], text[start + 1]
-        chosen[count] = word
-        count += ((first | second) >= _ASCII) | (openings[first] >> second % 32 & 1)
-    return count
+        if (first | second) >= _ASCII or openings[first] >> second % 32 & 1:
+            for byte in text[start : ends[word]]:
+                spellings[size], size = byte, size + 1
+            chosen[count], spellings[size] = word, 0
+            count, size = count + 1, size + 1
+    return count, size

@@ -27,6 +27,7 @@ from searchlab.store.stored_documents import StoredDocument
 MAX_THUMBNAIL = 4096
 _HEADING_CHARACTERS = 80
 _IN_FRAGMENTS = "!$&'()*+,;=:@/?"  # what a URL's fragment may hold unencoded
+_parse = json.JSONDecoder().raw_decode  # `json.loads` spends longer on checks than on parsing.
 # The server's OpenAPI description then has each field's docstring.
 DESCRIBED_FIELDS = {"use_attribute_docstrings": True}
 
@@ -107,6 +108,9 @@ class Hit:
         return text
 
 
+_BLANK = vars(Hit(0, "", 0, "", "", {}))
+
+
 @dataclass(frozen=True)
 class HitList:
     ranker: str
@@ -182,8 +186,13 @@ def make_hit(
         path = Path(source.path, file.name)
         url = file_url(path, place.get("page"), section)
         place |= {"path": str(path), "url": url, "changed": _has_changed(path, file)}
-    listed = rank, stored.id, score, stored.title, shown.text, metadata, shown.highlights
-    return Hit(*listed, span=span, section=list(section.headings), **place)
+    # The constructor of a frozen class would take longer than all the rest.
+    hit = object.__new__(Hit)
+    fields = vars(hit)
+    fields.update(_BLANK, rank=rank, id=stored.id, score=score, title=stored.title)
+    fields.update(snippet=shown.text, metadata=metadata, highlights=shown.highlights, span=span)
+    fields.update(place, section=list(section.headings), copies=[])
+    return hit
 
 
 def file_url(path: Path, page: int | None, section: Section) -> str:
@@ -206,7 +215,7 @@ def _metadata(
 
 
 def _labelled(snapshot: Snapshot, stored: StoredDocument) -> dict[str, Any]:
-    fields: dict[str, Any] = json.loads(stored.metadata)
+    fields: dict[str, Any] = _parse(stored.metadata)[0]
     labels = snapshot.labels.of(stored.number)
     if not labels:
         return fields
