@@ -95,10 +95,10 @@ def test_a_model_stops_between_its_batches(sample, tiny_cross, hub, monkeypatch,
 def test_a_search_that_was_waiting_never_starts(sample, monkeypatch, route):
     waiting, ended, read, searched = Future(), Future(), Engine.read, []
 
-    def read_late(engine, job):
+    def read_late(engine, job, **options):
         waiting.set_result(True)
         wait_for_cancellation(copy_context())
-        return outcome_of(lambda: read(engine, job), ended)
+        return outcome_of(lambda: read(engine, job, **options), ended)
 
     monkeypatch.setattr(Engine, "read", read_late)
     monkeypatch.setattr("searchlab.Index.search", lambda *given, **_: searched.append(given) or [])

@@ -281,9 +281,9 @@ def test_a_filters_fields_come_with_their_values_however_many():
 @pytest.mark.parametrize(
     ("route", "early_call"),
     [
-        ("search?q=fox", "default_ranker"),
-        ("search?q=fox&ranker=tfidf&ranker=bm25", "default_ranker"),
-        ("document?id=a", "default_ranker"),
+        ("search?q=fox&ranker=bm25(b=0)", "default_ranker"),
+        ("search?q=fox&ranker=tfidf&ranker=bm25(b=0)", "default_ranker"),
+        ("document?id=a&ranker=bm25(b=0)", "default_ranker"),
         ("suggest?q=foxx", "notice"),
         ("info", "info"),
     ],

@@ -67,10 +67,10 @@ def test_a_reply_is_withheld_if_the_index_became_private_while_it_was_made(index
     client, _, _ = local_client(index)
     read = Engine.read
 
-    def read_after_a_private_commit(engine, job):
+    def read_after_a_private_commit(engine, job, **options):
         index.path.chmod(0o700)
         index.update(records({"secret": "a secret fox"}))
-        return read(engine, job)
+        return read(engine, job, **options)
 
     monkeypatch.setattr(Engine, "read", read_after_a_private_commit)
     reply = client.get("/api/search?q=fox")

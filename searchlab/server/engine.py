@@ -1,7 +1,7 @@
 """The index that a server serves, and which rankers and models a request may name."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Annotated, TypeVar
 
@@ -15,6 +15,7 @@ from searchlab.server.search_limit import SearchLimit
 MAX_PARTS = 8
 MAX_DEPTH = 1000
 MAX_READ = 200  # candidates that a model reads for one search
+_HARMLESS = "tfidf", "bm25", "dense", "rerank", "hybrid"  # They name no model and no depth.
 
 Result = TypeVar("Result")
 
@@ -55,19 +56,26 @@ class Engine:
         for model in self._models.values():
             model.embed(["a"])
 
-    def read(self, job: Callable[[Index], Result]) -> Result:
-        """Run a request's job on the latest commit, unless its client left while it waited."""
+    def read(self, job: Callable[[Index], Result], pin: bool = True) -> Result:
+        """Run a request's job on the latest commit, unless its client left while it waited.
+
+        A job of one call sees one commit anyway, and a pin costs more than a search by words.
+        """
         stop_if_cancelled()
-        return self.index.pinned(job)
+        return self.index.pinned(job) if pin else job(self.index)
 
     def rankers(self, index: Index) -> list[str]:
         """The rankers that the page lists. `rerank` needs no vectors in the index."""
         return list(dict.fromkeys([*index.rankers(), "rerank", *self._rankers]))
 
+    def in_question(self, specs: Iterable[str | None]) -> list[str]:
+        """The rankers that a request may name on some indexes only, if at all."""
+        allowed = *_HARMLESS, *self._rankers
+        return [spec for spec in specs if spec is not None and spec not in allowed]
+
     def check_rankers(self, index: Index, *specs: str | None) -> None:
-        trusted = [*self._rankers, index.default_ranker()]
-        for spec in specs:
-            if spec is not None and spec not in trusted:
+        for spec in self.in_question(specs):
+            if spec not in (trusted := [*self._rankers, index.default_ranker()]):
                 self._check_ranker(index, spec, trusted)
 
     def _check_ranker(self, index: Index, spec: str, trusted: list[str]) -> None:

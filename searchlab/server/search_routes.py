@@ -84,5 +84,5 @@ def _search(engine: Engine, given: schemas.ListQuery, **options: Any) -> Reply:
         return index.search(ranker=next(iter(specs), None), **options)
 
     with engine.searches.slot():
-        results = engine.read(find)
+        results = engine.read(find, pin=bool(engine.in_question(specs)))
         return Reply([result.as_json(with_highlights=given.highlights) for result in results])
