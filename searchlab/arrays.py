@@ -22,14 +22,14 @@ Matrix = Annotated[_Marked, "matrix"]  # `Matrix[Floats]` has two dimensions.
 def offsets_of(lengths: Array) -> Longs:
     """Where each of these runs starts when they are laid end to end, and where the last ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, out=offsets[1:])
     return offsets
 
 
 def ranges(starts: Array, lengths: Array) -> Longs:
     """The numbers of all these ranges, end to end: ([2, 7], [2, 3]) gives 2 3 7 8 9."""
     offsets = offsets_of(lengths)
-    numbers: Longs = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    numbers: Longs = (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
     return numbers
 
 

@@ -114,12 +114,14 @@ class Dense(Ranker):
 class DenseTrace(Trace):
     ranker: Dense
 
-    def passages(self, ordinal: int) -> PassageCosines | None:
-        """Those of a document that it scored for the first query."""
-        return self.batch.passages(ordinal, self.batch.vectors(self.ranker.model))
+    def passages(self, ordinals: list[int]) -> dict[int, PassageCosines]:
+        """Of those of the documents that it scored for the first query."""
+        source = self.batch.vectors(self.ranker.model)
+        query = self.batch.embed(source)[0]
+        return source.passages(0, query, ordinals) if query.any() else {}
 
     def explain(self, ordinal: int) -> Explanation | None:
-        passages = self.passages(ordinal)
+        passages = self.passages([ordinal]).get(ordinal)
         if passages is None or (explanation := super().explain(ordinal)) is None:
             return None
         note = f"cosine of passage {passages.cosines.argmax() + 1} of {len(passages.spans)}"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Annotated, ClassVar, TypeGuard
 
 import numpy as np
@@ -150,16 +149,6 @@ class FusionTrace(Trace):
     def candidates(self) -> Ints:
         return self.documents
 
-    @cached_property
-    def columns(self) -> dict[int, int]:
-        """Where each of the first query's documents stands."""
-        return {ordinal: column for column, ordinal in enumerate(self.documents[0].tolist())}
-
-    @cached_property
-    def worths(self) -> list[Worth]:
-        """Each member's, for the first query."""
-        return [self.ranker.worth(scores[0]) for scores in self.scores]
-
     def score(self, batch: QueryBatch, documents: Ints) -> Scored:
         return self.ranker.fuse(self.members, batch, documents)
 
@@ -200,10 +189,11 @@ def _unit(scores: Floats) -> Floats:
 
 def _weigh(scaled: Sequence[Floats], weights: Sequence[float]) -> Doubles:
     """Each member's share. One that cannot judge a document leaves its weight to those that can."""
-    stacked = np.stack(scaled)
-    judging = np.array(weights)[:, None, None] * ~np.isnan(stacked)
+    is_judged = ~np.isnan(stacked := np.array(scaled))
+    judging = np.array(weights)[:, None, None] * is_judged
+    earned = judging * np.where(is_judged, stacked, 0)
     with np.errstate(all="ignore"):
-        shares: Doubles = judging * np.nan_to_num(stacked) * (sum(weights) / judging.sum(0))
+        shares: Doubles = earned * (sum(weights) / judging.sum(0))
     return shares
 
 

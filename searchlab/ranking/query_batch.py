@@ -136,8 +136,8 @@ class QueryBatch:
         """
         for guide in [source] if source else self._guides:
             query = self.embed(guide)[row]
-            if query.any() and (found := guide.passages(row, query, ordinal)):
-                return found
+            if query.any() and (found := guide.passages(row, query, [ordinal])):
+                return found[ordinal]
         return None
 
     def guided_by(self, source: "VectorSource") -> "QueryBatch":

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -105,14 +105,22 @@ class VectorSource:
             scores[place] = found.cosines(query).max()
         return scores
 
-    def passages(self, row: int, query: Floats, ordinal: int) -> PassageCosines | None:
-        if embedded := self._embedded.get(row, {}).get(ordinal):
-            return PassageCosines(embedded.spans, embedded.cosines(query))
-        if self.stored and (found := self.stored.collection.passages(query, ordinal)):
-            shard, rows, cosines = found
-            spans = self._snapshot.passage_spans(self.stored.shards[shard].number, rows)
-            return PassageCosines(spans, cosines)
-        return None
+    def passages(self, row: int, query: Floats, ordinals: list[int]) -> dict[int, PassageCosines]:
+        """Of those of the documents that have vectors."""
+        found, embedded = {}, self._embedded.get(row, {})
+        if self.stored:
+            counts, shards, rows, cosines = self.stored.collection.passages(
+                query, np.array(ordinals, np.int32)
+            )
+            spans = self._snapshot.passage_spans(self.stored.shard_numbers[shards], rows)
+            edges = pairwise(accumulate(counts.tolist(), initial=0))
+            for ordinal, (first, end) in zip(ordinals, edges, strict=True):
+                if first < end:
+                    found[ordinal] = PassageCosines(spans[first:end], cosines[first:end])
+        for ordinal in ordinals:
+            if made := embedded.get(ordinal):
+                found[ordinal] = PassageCosines(made.spans, made.cosines(query))
+        return found
 
     def best_vectors(self, row: int, query: Floats, ordinals: Ints) -> Floats:
         """The direction of each document's best few passages. They must all be covered."""

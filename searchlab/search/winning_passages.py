@@ -56,8 +56,11 @@ class Winners:
     def _decide(self, matches: list[Match], focus: Focus) -> None:
         """First each one's section. Then its passage, for which all are marked together."""
         contests, texts = [], list[str]()
+        by_ordinal: dict[int, list[Vote]] = {match.ordinal: [] for match in matches}
+        for ordinal, vote in self._votes(self._found.trace, list(by_ordinal)):
+            by_ordinal[ordinal].append(vote)
         for match in matches:
-            votes = list(self._votes(self._found.trace, match.ordinal))
+            votes = by_ordinal[match.ordinal]
             match.place = self._best_section(match, votes)
             passages = _scored_passages(match.section[:2], votes)
             match.passage = next(iter(passages), match.section[:2])
@@ -76,7 +79,7 @@ class Winners:
             return 0
         spans = [section[:2] for section in match.sections]
         # Where the ranker has no preference, the words have.
-        words = self._section_scores(self._found.trace, match.ordinal)
+        words = self._section_scores(self._found.trace)[match.ordinal]
         by_words = [vote.loss(vote.scores.max() - vote.scores) for vote in _by_words(votes)]
         return _best(votes, spans, by_words, words, self._have_phrase(match, spans))
 
@@ -96,43 +99,48 @@ class Winners:
         texts = [match.document.text[start:end] for start, end in spans]
         return relevances(self._snapshot.analyzer, self._found.focus, texts)[1]
 
-    def _votes(self, trace: Trace, ordinal: int) -> Iterator[Vote]:
-        """Those of the stages that decided the document's score."""
+    def _votes(self, trace: Trace, ordinals: list[int]) -> Iterator[tuple[int, Vote]]:
+        """For each document, those of the stages that decided its score."""
         match trace:
             case LexicalTrace():
-                yield Vote(None, self._section_scores(trace, ordinal))
+                scores = self._section_scores(trace)
+                yield from ((ordinal, Vote(None, scores[ordinal])) for ordinal in ordinals)
             case DenseTrace():
-                if seen := trace.passages(ordinal):
-                    yield Vote(*seen)
+                yield from ((at, Vote(*seen)) for at, seen in trace.passages(ordinals).items())
             case RerankerTrace():
-                if (reading := trace.readings.get(ordinal)) and reading.span:
-                    yield Vote([reading.span], np.array([reading.score], np.float32))
+                for ordinal in ordinals:
+                    if (reading := trace.readings.get(ordinal)) and reading.span:
+                        yield ordinal, Vote([reading.span], np.array([reading.score], np.float32))
             case HybridTrace():
-                yield from self._votes(trace.fusion, ordinal)
+                yield from self._votes(trace.fusion, ordinals)
             case FusionTrace():
-                yield from self._fused_votes(trace, ordinal)
+                yield from self._fused_votes(trace, ordinals)
             case StagesTrace():
-                is_reordered = not isinstance(trace, CascadeTrace) or ordinal in trace.handed_on[0]
-                last = list(self._votes(trace.second, ordinal)) if is_reordered else []
-                yield from last or self._votes(trace.first, ordinal)
+                given = trace.handed_on[0].tolist() if isinstance(trace, CascadeTrace) else ordinals
+                yield from (last := list(self._votes(trace.second, list({*ordinals} & {*given}))))
+                if rest := {*ordinals}.difference(ordinal for ordinal, _ in last):
+                    yield from self._votes(trace.first, list(rest))
 
-    def _fused_votes(self, trace: FusionTrace, ordinal: int) -> Iterator[Vote]:
-        if (column := trace.columns.get(ordinal)) is None:
-            return
-        members = zip(trace.members, trace.ranker.weights, trace.scores, trace.worths, strict=True)
-        for member, weight, scores, worth in members:
-            if weight and not math.isnan(score := scores.item(0, column)):
-                for spans, own, loss in self._votes(member, ordinal):
-                    if spans is None and len(own) == 1:  # A record is scored whole.
-                        own = np.array([score], np.float32)
-                    yield Vote(spans, own, partial(_fused_loss, worth, weight, score, loss))
+    def _fused_votes(self, trace: FusionTrace, ordinals: list[int]) -> Iterator[tuple[int, Vote]]:
+        fusion, candidates = trace.ranker, trace.documents[0].tolist()
+        for member, weight, scores in zip(trace.members, fusion.weights, trace.scores, strict=True):
+            score_of = dict(zip(candidates, scores[0].tolist(), strict=True))
+            judged = [at for at in ordinals if not math.isnan(score_of.get(at, math.nan))]
+            if not (weight and judged):
+                continue
+            worth = fusion.worth(scores[0])
+            for ordinal, (spans, own, loss) in self._votes(member, judged):
+                score = score_of[ordinal]
+                if spans is None and len(own) == 1:  # A record is scored whole.
+                    own = np.array([score], np.float32)
+                yield ordinal, Vote(spans, own, partial(_fused_loss, worth, weight, score, loss))
 
-    def _section_scores(self, trace: Trace, ordinal: int) -> Floats:
+    def _section_scores(self, trace: Trace) -> dict[int, Floats]:
         """A stage scores the sections of all the hits at once."""
         if id(trace) not in self._by_words:
             scores = trace.batch.section_scores(0, self._found.ordinals)
             self._by_words[id(trace)] = dict(zip(self._ordinals, scores, strict=True))
-        return self._by_words[id(trace)][ordinal]
+        return self._by_words[id(trace)]
 
 
 def _fused_loss(worth: Loss, weight: float, score: float, inner: Loss, drops: Array) -> Array:

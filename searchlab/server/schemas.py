@@ -5,7 +5,17 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Annotated, Any, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationInfo, field_validator
+from fastapi.exceptions import RequestValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+from starlette.datastructures import QueryParams
 from starlette.responses import JSONResponse
 
 from searchlab import Grade, Hit, IndexInfo, Pending, Standing
@@ -34,6 +44,15 @@ def takes_file(media_type: str) -> dict[str, Any]:
     """Tells OpenAPI of a body that is a file's bytes."""
     content = {media_type: {"schema": {"type": "string", "format": "binary"}}}
     return {"requestBody": {"required": True, "content": content}}
+
+
+def takes_query(schema: type[BaseModel]) -> dict[str, Any]:
+    """Tells OpenAPI of the optional parameters that a route reads by itself."""
+    parameters = [
+        {"name": name, "in": "query", "schema": field, "description": field.get("description")}
+        for name, field in schema.model_json_schema()["properties"].items()
+    ]
+    return {"parameters": parameters}
 
 
 class Schema(BaseModel):
@@ -78,6 +97,15 @@ class SearchQuery(ListQuery):
     """Read AND, OR, NOT, brackets, title: and prefix*."""
     like: str | None = None
     """In place of a query: find documents like the one of this id."""
+
+    @classmethod
+    def of(cls, parameters: QueryParams) -> "SearchQuery":
+        """FastAPI would inspect each field's type anew, which takes as long as a search."""
+        try:
+            return cls.model_validate({**parameters, "ranker": parameters.getlist("ranker")})
+        except ValidationError as error:
+            faults = [{**fault, "loc": ("query", *fault["loc"])} for fault in error.errors()]
+            raise RequestValidationError(faults) from None
 
 
 class DocumentQuery(Schema):

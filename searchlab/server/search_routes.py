@@ -9,25 +9,25 @@ from searchlab import Hit, HitList, Index, UsageError, reranked
 from searchlab.server import schemas
 from searchlab.server.engine import STOPS_ON_DISCONNECT, Engine, Served
 from searchlab.server.guard import IMAGE_ROUTE
-from searchlab.server.schemas import Reply, takes_file
+from searchlab.server.schemas import Reply, SearchQuery, takes_file, takes_query
 
 router = APIRouter(tags=["search"], dependencies=[STOPS_ON_DISCONNECT])
 
 SearchReply = list[Hit] | list[HitList]
 
 
-@router.get("/api/search", response_model=SearchReply)
-def search(engine: Served, given: Annotated[schemas.SearchQuery, Query()]) -> Reply:
+@router.get("/api/search", response_model=SearchReply, openapi_extra=takes_query(SearchQuery))
+def search(engine: Served, request: Request) -> Reply:
     """What `searchlab search --format json` prints."""
-    if given.q is None and given.like is None:
-        raise UsageError("Give a query as q, or a document's id as like.")
-    return _search(engine, given, query=given.q or "", syntax=given.syntax, like=given.like)
+    return search_by_body(engine, SearchQuery.of(request.query_params))
 
 
 @router.post("/api/search", response_model=SearchReply)
-def search_by_body(engine: Served, given: schemas.SearchQuery) -> Reply:
+def search_by_body(engine: Served, given: SearchQuery) -> Reply:
     """The same, for a query or a filter that is too long for an address."""
-    return search(engine, given)
+    if given.q is None and given.like is None:
+        raise UsageError("Give a query as q, or a document's id as like.")
+    return _search(engine, given, query=given.q or "", syntax=given.syntax, like=given.like)
 
 
 @router.post(IMAGE_ROUTE, response_model=SearchReply, openapi_extra=takes_file("image/*"))

@@ -167,11 +167,16 @@ class Snapshot:
             raise UnknownIdError(f"No document has the id {key!r:.200}.")
         return int(self.summary.ordinals_of(np.array([number]))[0])
 
-    def passage_spans(self, shard: int, rows: range) -> list[tuple[int, int]]:
-        return self._catalog.execute(
-            "SELECT start, end FROM passages WHERE shard = ? AND row BETWEEN ? AND ? ORDER BY row",
-            (shard, rows[0], rows[-1]),
+    def passage_spans(self, shards: Longs, rows: Longs) -> list[tuple[int, int]]:
+        """The characters that each of these rows of these shards stands for."""
+        spans = self._catalog.execute(
+            "SELECT start, end FROM json_each(?) CROSS JOIN passages"
+            " ON shard = value >> 32 AND row = value & 0xFFFFFFFF",
+            (json.dumps((shards << 32 | rows).tolist()),),
         ).fetchall()
+        if len(spans) != len(rows):
+            raise DamageError(self.folder / CATALOG)
+        return spans
 
     def source_fields(self) -> list[str]:
         """The names of the fields that the documents came with."""

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Bools, Ints, offsets_of
+from searchlab.arrays import Bools, Ints, Longs, offsets_of
 from searchlab.checked_files import CheckedFile
 from searchlab.lexical.summary import Summary
 from searchlab.store.catalog import Catalog
@@ -27,6 +27,7 @@ class StoredVectors:
     ) -> None:
         self.vector_set = vector_set
         self.shards = list_shards(catalog, vector_set.number)
+        self.shard_numbers: Longs = np.array([shard.number for shard in self.shards], np.int64)
         self._files = files
         names = {shard.file for shard in self.shards}
         covering = (entry for entry in catalog.approximations().items() if names & entry[1].keys())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,15 @@ _ROWS_AT_ONCE = 1 << 20
 _WIDE_FILTER = 0.9
 _SAMPLE = 2048
 BEST_FEW = 3  # passages that stand for a document in feedback
+
+
+class Passages(NamedTuple):
+    """Those of some documents, end to end."""
+
+    counts: Longs  # for each document
+    shards: Longs
+    rows: Longs  # within their shards
+    cosines: Floats
 
 
 class VectorCollection:
@@ -79,15 +89,12 @@ class VectorCollection:
         directions: Floats = totals / np.linalg.norm(totals, axis=1, keepdims=True)
         return directions
 
-    def passages(self, query: Floats, document: int) -> tuple[int, range, Floats] | None:
-        """The shard of a document's passages, their rows there, and their cosines."""
-        if not (count := self._row_counts.item(document)):
-            return None
-        first = self._first_rows.item(document)
-        shard = int(self._shard_offsets.searchsorted(first, "right")) - 1
-        first -= self._shard_offsets.item(shard)
-        vectors = self._shards[shard].fetch(np.arange(first, first + count))
-        return shard, range(first, first + count), cosines_to(query, vectors)
+    def passages(self, query: Floats, documents: Ints) -> Passages:
+        counts = self._row_counts[documents]
+        rows = ranges(self._first_rows[documents], counts)
+        shards = self._shard_offsets.searchsorted(rows, "right") - 1
+        cosines = self._cosines(query, rows) if len(rows) else np.empty(0, np.float32)
+        return Passages(counts, shards, rows - self._shard_offsets[shards], cosines)
 
     def centre(self, document: int) -> Floats | None:
         """The direction of the mean of a document's passages."""
