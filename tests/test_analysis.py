@@ -7,7 +7,7 @@ import Stemmer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from searchlab.analysis.analyzer import LUCENE_STOP_WORDS, Analyzer
+from searchlab.analysis.analyzer import LUCENE_STOP_WORDS, STOPPED, Analyzer
 from searchlab.analysis.identifiers import camel_parts, identifiers
 from searchlab.analysis.sieve import Sieve
 from searchlab.analysis.strings import ABSENT, Dictionary, Interner, Strings, intern
@@ -46,6 +46,8 @@ _AWKWARD = [
 @given(st.lists(st.lists(st.sampled_from(_AWKWARD), max_size=20).map("".join), max_size=4))
 def test_a_query_has_the_terms_that_it_would_have_as_a_document(analyzer, texts):
     assert analyzer.terms(texts) == list(map(analyzer, texts))
+    for text, terms in zip(texts, analyzer.word_terms(texts), strict=True):
+        assert [term is None for term in terms] == list(analyzer.analyze([text]).terms == STOPPED)
 
 
 def test_the_memory_of_queries_words_is_bounded(monkeypatch):

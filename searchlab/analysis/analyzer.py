@@ -69,7 +69,11 @@ class Analyzer:
 
     def terms(self, texts: Sequence[str]) -> list[list[str]]:
         """The terms of each of some short texts, such as queries, whose words mostly recur."""
-        return self._pieces.terms(texts, self.reduce)
+        return [[term for term in row if term is not None] for row in self.word_terms(texts)]
+
+    def word_terms(self, texts: Sequence[str]) -> list[list[str | None]]:
+        """Like `terms`, with None in the place of each stop word."""
+        return self._pieces.word_terms(texts, self.reduce)
 
     @cached_property
     def _pieces(self) -> PieceCache:

@@ -24,16 +24,17 @@ class PieceCache:
 
     def __init__(self, version: int) -> None:
         self._version = version
-        self._known: dict[bytes, tuple[str, ...]] = {}
+        self._known: dict[bytes, tuple[str | None, ...]] = {}
         self._bytes = 0
 
-    def terms(self, texts: Sequence[str], reduce: Reduce) -> list[list[str]]:
+    def word_terms(self, texts: Sequence[str], reduce: Reduce) -> list[list[str | None]]:
+        """For each text, the term of each word, or None for a stop word."""
         rows, known = list(map(_cut, texts)), self._known
-        if new := list({piece for pieces in rows for piece in pieces if piece not in known}):
-            words = _split(new, self._version)
+        if new := {piece for pieces in rows for piece in pieces if piece not in known}:
+            words = _split(list(new), self._version)
             terms = iter(reduce(list(chain.from_iterable(words)))[1])
             for piece, count in zip(new, map(len, words), strict=True):
-                known[piece] = tuple(term for term in islice(terms, count) if term is not None)
+                known[piece] = tuple(islice(terms, count))
             self._bytes += sum(map(len, new))
             if self._bytes > _MAX_BYTES:
                 self._known, self._bytes = {}, 0  # Another thread may be reading the old one.

@@ -4,11 +4,10 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import pairwise
 from typing import NamedTuple, TextIO
 
 from searchlab.analysis.strings import ABSENT, Strings
-from searchlab.arrays import Floats, offsets_of, strictly_decreasing
+from searchlab.arrays import Floats, strictly_decreasing
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home, write_whole
 from searchlab.ranking.contract import Ranked
@@ -27,8 +26,12 @@ class Ranking(NamedTuple):
 def named(ids: Strings, ranked: Ranked) -> list[Ranking]:
     found = ranked.documents != ABSENT
     keys, scores = ids.take(ranked.documents[found]), ranked.scores[found]
-    offsets = offsets_of(found.sum(axis=1)).tolist()
-    return [Ranking(keys[start:end], scores[start:end]) for start, end in pairwise(offsets)]
+    # Counting in bytes spares a lone query NumPy's fixed cost.
+    marks, width, end, rankings = found.tobytes(), found.shape[1], 0, []
+    for row in range(len(found)):
+        start, end = end, end + marks.count(True, row * width, (row + 1) * width)
+        rankings.append(Ranking(keys[start:end], scores[start:end]))
+    return rankings
 
 
 def refuse_spaces(ids: Mapping[str, Iterable[str]], advice: str, file: str = "A TREC run") -> None:

@@ -5,9 +5,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
-from searchlab.analysis.analyzer import STOPPED, Analyzer
+from searchlab.analysis.analyzer import Analyzer
 from searchlab.analysis.identifiers import camel_parts, heading_terms, identifiers
 
 # They make a question, and are rare enough in a manual to outweigh what it asks about.
@@ -35,11 +33,9 @@ class Wording(NamedTuple):
 
 def wordings_of(analyzer: Analyzer, texts: Sequence[str], is_ordered: bool = True) -> list[Wording]:
     capitals = (" ".join(filter(_is_in_capitals, text.split())) for text in texts)
-    tokens = analyzer.analyze([*texts, *map(camel_parts, texts), *capitals])
-    spelt = tokens.dictionary.strings.decode()
     placed = [
-        [(spelt[term], place) for place, term in enumerate(terms.tolist()) if term != STOPPED]
-        for terms in np.split(tokens.terms, tokens.offsets[1:-1])
+        [(term, place) for place, term in enumerate(terms) if term is not None]
+        for terms in analyzer.word_terms([*texts, *map(camel_parts, texts), *capitals])
     ]
     wordings = []
     for query, text in enumerate(texts):

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.analyzer import Tokens
 from searchlab.analysis.marks import Focus
 from searchlab.arrays import Bools, Floats, Ints
 from searchlab.lexical.bags import Bags
@@ -79,10 +78,6 @@ class QueryBatch:
         self._readings: dict[tuple[Hashable, int], Readings] = {}
 
     @cached_property
-    def tokens(self) -> Tokens:
-        return self.snapshot.analyzer.analyze(self._words)
-
-    @cached_property
     def bags(self) -> Bags:
         if not self.snapshot.searcher.has_sections:
             return Bags.of(self.terms)
@@ -147,7 +142,7 @@ class QueryBatch:
         return guided
 
     def with_feedback(self, bags: Bags, source: "VectorSource", vectors: Floats) -> "QueryBatch":
-        """A copy with other terms and vectors. Its `tokens` stay as they were typed."""
+        """A copy with other bags and vectors. Its `terms` stay as they were typed."""
         moved = self._copy()
         moved.bags, moved._vectors = bags, {**self._vectors, source: vectors}
         return moved
