@@ -35,7 +35,6 @@ ANALYZERS = [Analyzer(), Analyzer("porter", ()), Analyzer("turkish"), Analyzer(v
 def in_small_steps(monkeypatch):
     monkeypatch.setattr("searchlab.store.segment_builder._BATCH_CHARACTERS", 1000)
     monkeypatch.setattr("searchlab.lexical.segment_draft._MOST_CHARACTERS", 12)
-    monkeypatch.setattr("searchlab.analysis.term_cache._MOST_WORDS", 20)
     monkeypatch.setattr("searchlab.analysis.term_cache._CHUNK", 5)
 
 
@@ -46,7 +45,10 @@ def in_small_steps(monkeypatch):
 def test_a_segment_holds_what_the_analyzer_finds(monkeypatch, analyzer, fields):
     in_small_steps(monkeypatch)
     fields = fields + [""] * (len(fields) % 2)
-    draft = SegmentDraft(TermCache(analyzer))
+    earlier = SegmentDraft(cache := TermCache(analyzer))
+    earlier.add(Rows([1], [" ".join(PIECES[::2]), fields[-1]]))
+    earlier.finish()
+    draft = SegmentDraft(cache)
     for row in range(len(fields) // 2):
         draft.add(Rows([7 + 2 * row], fields[2 * row : 2 * row + 2]))
     (path := Path("segment")).unlink(missing_ok=True)

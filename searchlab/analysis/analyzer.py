@@ -10,7 +10,7 @@ import numpy as np
 from searchlab.analysis.letter_folds import fold
 from searchlab.analysis.pieces import PieceCache
 from searchlab.analysis.stemmers import ENGLISH, stems
-from searchlab.analysis.strings import Dictionary, Interner, Strings, intern
+from searchlab.analysis.strings import Dictionary, Strings, intern
 from searchlab.analysis.terminal_codes import strip_terminal_codes
 from searchlab.analysis.word_splitter import compose as compose
 from searchlab.analysis.word_splitter import locate_words
@@ -63,9 +63,11 @@ class Analyzer:
         """
         offsets, starts, ends, words, spellings = find_words(texts, self.version, as_phrase)
         folded, terms = self.reduce(spellings)
-        interner = Interner(len(terms) + 1)
-        numbers = number_terms(terms, interner)[words]
-        return Tokens(interner.dictionary, numbers, offsets, starts, ends, words, folded)
+        kept = Strings.of([term for term in terms if term is not None])
+        numbers, dictionary = intern(kept.text, *kept.spans())
+        term_of_word = np.full(len(terms), STOPPED, np.int32)
+        term_of_word[np.array([term is not None for term in terms], bool)] = numbers
+        return Tokens(dictionary, term_of_word[words], offsets, starts, ends, words, folded)
 
     def terms(self, texts: Sequence[str]) -> list[list[str]]:
         """The terms of each of some short texts, such as queries, whose words mostly recur."""
@@ -98,14 +100,6 @@ class Analyzer:
         dropped = {*self.stop_words, ""}
         stemmed = zip(folded, stems(folded, self.stemmer, self.version), strict=True)
         return folded, [None if word in dropped else stem for word, stem in stemmed]
-
-
-def number_terms(terms: list[str | None], interner: Interner) -> Ints:
-    """STOPPED for a word that has no term."""
-    numbers = np.full(len(terms), STOPPED, np.int32)
-    has_term = np.frombuffer(bytes([term is not None for term in terms]), bool)
-    numbers[has_term] = interner.add_all(Strings.of([term for term in terms if term is not None]))
-    return numbers
 
 
 def find_words(

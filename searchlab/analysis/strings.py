@@ -19,12 +19,11 @@ class Strings(NamedTuple):
 
     @classmethod
     def of(cls, strings: Sequence[str]) -> "Strings":
-        """None of the strings may hold a NUL."""
-        return cls.from_bytes("\0".join([*strings, ""]).encode())
+        return cls.from_bytes(terminated(strings))
 
     @classmethod
-    def from_bytes(cls, terminated: bytes | bytearray | Bytes) -> "Strings":
-        text = np.frombuffer(terminated, np.uint8)
+    def from_bytes(cls, encoded: bytes | bytearray | Bytes) -> "Strings":
+        text = np.frombuffer(encoded, np.uint8)
         offsets = np.empty(_count_strings(text) + 1, np.int32)
         _find_starts(text, offsets)
         return cls(text, offsets)
@@ -119,6 +118,11 @@ class Interner:
             offsets = _enlarged(offsets, 2 * self.size + 1)
             slots = _slots_for(self.strings, 4 * self.size)
         self._table = _Table(text, offsets, slots)
+
+
+def terminated(strings: Sequence[str]) -> bytes:
+    """As `Strings` has them. None may hold a NUL."""
+    return "\0".join([*strings, ""]).encode()
 
 
 def intern(text: Bytes, starts: Longs, ends: Longs) -> tuple[Ints, Dictionary]:

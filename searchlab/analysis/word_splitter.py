@@ -37,16 +37,14 @@ class Words(NamedTuple):
 
 def locate_words(texts: Sequence[str], version: int, as_phrase: bool = False) -> Words:
     """A phrase's words may go on in a document, so none is taken for a Korean noun and particle."""
-    encoded = [
-        text.encode() if text.isascii() else compose(text).encode(errors="replace")
-        for text in texts
-    ]
-    edges = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1)
-    whole = b"\0".join([*encoded, b""])
-    beyond_ascii = []
-    if not whole.isascii():
-        places = np.flatnonzero(~np.fromiter(map(bytes.isascii, encoded), bool, len(encoded)))
-        beyond_ascii = list(zip(edges[places].tolist(), edges[places + 1].tolist(), strict=True))
+    # Latin-1 has a character for each byte. ASCII needs no change, so most texts are not copied.
+    encoded = [*texts, ""]
+    others = [place for place, text in enumerate(texts) if not text.isascii()]
+    for place in others:
+        encoded[place] = compose(texts[place]).encode(errors="replace").decode("latin-1")
+    whole = "\0".join(encoded).encode("latin-1")
+    edges = offsets_of(np.fromiter(map(len, encoded), np.int64, len(texts)) + 1)
+    beyond_ascii = [(edges.item(place), edges.item(place + 1)) for place in others]
     shown = visible(whole, beyond_ascii) if version > 1 else None
     text = np.frombuffer((shown.text if shown else whole).lower(), np.uint8)
     if beyond_ascii:

@@ -18,7 +18,7 @@ from searchlab.lexical.segment import SegmentArrays
 from searchlab.lexical.word_list import WordList, pack_words
 
 # Splitting takes several bytes of memory for each character, so it gets no more than this at once.
-_MOST_CHARACTERS = 1_500_000
+_MOST_CHARACTERS = 750_000
 _BLANK, _LINE_END = re.compile("[ \n]"), re.compile("\n")
 
 
@@ -54,18 +54,14 @@ class SegmentDraft:
 
     def finish(self) -> SegmentArrays:
         """Call it once, after at least one row."""
-        terms = Interner()
+        terms = Interner(self._words.size + 1)
         spellings, term_of_token = self._number_terms(terms)
         tokens, sizes = np.frombuffer(self._tokens, np.int32), np.concatenate(self._sizes)
         field_offsets = offsets_of(np.column_stack([sizes[:, 0], sizes[:, 1:].sum(axis=1)]).ravel())
         witnesses = np.full(spellings.size, ABSENT, np.int32)
         _find_witnesses(tokens, field_offsets, field_offsets[1::2] + sizes[:, 1], witnesses)
-        listed = np.flatnonzero(
-            (witnesses != ABSENT) & (term_of_token[: spellings.size] != STOPPED)
-        )
-        listed = listed[witnesses[listed].argsort(kind="stable")]
-        words = WordList(spellings.select(listed), term_of_token[listed], witnesses[listed])
-        word_endings, word_numbers = pack_words(words, terms.strings)
+        words = WordList(spellings, term_of_token[: spellings.size], witnesses)
+        word_endings, word_numbers = pack_words(_written(words), terms.strings)
         _replace(tokens, term_of_token)
         numbers = np.concatenate(self._numbers)
         least_number = numbers.min(keepdims=True)
@@ -82,7 +78,7 @@ class SegmentDraft:
 
     def _number_terms(self, terms: Interner) -> tuple[Strings, Ints]:
         """Each word folded, and for each value of a token, its term's number."""
-        return self._cache.reduce(self._words.strings, terms)
+        return self._cache.reduce(self._words.dictionary, terms)
 
     def _read(self, texts: Sequence[str]) -> Longs:
         """Add their words to the tokens, and count those of each."""
@@ -96,6 +92,13 @@ class SegmentDraft:
         words = locate_words(texts, self._cache.analyzer.version)
         self._tokens += self._words.add(words.text, words.starts, words.ends).data
         return np.diff(words.offsets)
+
+
+def _written(words: WordList) -> WordList:
+    """Without stop words and mere emphasis, and in the order of their witnesses."""
+    kept = np.flatnonzero((words.witnesses != ABSENT) & (words.terms != STOPPED))
+    kept = kept[words.witnesses[kept].argsort(kind="stable")]
+    return WordList(words.spellings.select(kept), words.terms[kept], words.witnesses[kept])
 
 
 @kernel

@@ -39,10 +39,10 @@ def pack_words(words: WordList, terms: Strings) -> tuple[Bytes, Bytes]:
     cuts, endings = np.empty(len(words.terms), np.int32), np.empty_like(words.spellings.text)
     size = _split_endings(words.spellings, terms, words.terms, cuts, endings)
     newest = np.maximum.accumulate(words.terms)
-    steps = np.diff(newest, prepend=0), newest - words.terms, np.diff(words.witnesses, prepend=0)
+    steps = _rises(newest), newest - words.terms, _rises(words.witnesses)
     return (
         np.frombuffer(zlib.compress(endings[:size].data, 1), np.uint8),
-        pack(np.concatenate([cuts, *steps], dtype=np.int32)),
+        pack(np.concatenate([cuts, *steps])),
     )
 
 
@@ -56,6 +56,10 @@ def unpack_words(packed_endings: Bytes, packed_numbers: Bytes, terms: Strings) -
     text = np.empty(offsets[-1], np.uint8)
     _join_endings(terms, numbers, stem_sizes, endings, text)
     return WordList(Strings(text, offsets), numbers, np.cumsum(steps, dtype=np.int32))
+
+
+def _rises(ascending: Ints) -> Ints:
+    return np.diff(ascending, prepend=np.int32(0))
 
 
 @kernel

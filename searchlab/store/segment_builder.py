@@ -17,8 +17,8 @@ from searchlab.lexical.section_draft import SectionDraft, add_sections
 from searchlab.lexical.segment_draft import Rows, SegmentDraft
 
 # A thread must wait for the GIL after each kernel, so a batch should be worth the wait.
-_BATCH_CHARACTERS = 1_000_000
-_BACKLOG = 3  # batches that wait in memory as text
+_BATCH_CHARACTERS = 500_000
+_BACKLOG = 4  # batches that wait in memory as text
 
 
 class _Stage:
