@@ -99,7 +99,7 @@ def test_a_long_text_is_split_a_piece_at_a_time(monkeypatch):
     draft.add(Rows([2], ["", text]))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 3 * len(text)
+    assert peak < 1.5 * len(text)
     assert draft.finish().text_lengths.tolist() == [2, 200_000]
 
 

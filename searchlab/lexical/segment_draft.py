@@ -1,7 +1,7 @@
 """A segment in the making. Text becomes word numbers as it arrives, and is not kept."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -82,16 +82,25 @@ class SegmentDraft:
 
     def _read(self, texts: Sequence[str]) -> Longs:
         """Add their words to the tokens, and count those of each."""
-        if sum(map(len, texts)) > _MOST_CHARACTERS:
-            if half := len(texts) // 2:
-                return np.concatenate([self._read(texts[:half]), self._read(texts[half:])])
-            [text] = texts
-            # No word runs over a blank, but a terminal code may.
-            if cut := (_LINE_END if "\x1b" in text else _BLANK).search(text, len(text) // 2):
-                return self._read([text[: cut.start()]]) + self._read([text[cut.end() :]])
+        if sum(map(len, texts)) <= _MOST_CHARACTERS:
+            return self._read_at_once(texts)
+        if half := len(texts) // 2:
+            return np.concatenate([self._read(texts[:half]), self._read(texts[half:])])
+        return np.array([sum(self._read_at_once([piece]).item() for piece in _pieces(*texts))])
+
+    def _read_at_once(self, texts: Sequence[str]) -> Longs:
         words = locate_words(texts, self._cache.analyzer.version)
         self._tokens += self._words.add(words.text, words.starts, words.ends).data
         return np.diff(words.offsets)
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """No word runs over a blank, but a terminal code may."""
+    start, blank = 0, _LINE_END if "\x1b" in text else _BLANK
+    while cut := blank.search(text, start + _MOST_CHARACTERS):
+        yield text[start : cut.start()]
+        start = cut.end()
+    yield text[start:]
 
 
 def _written(words: WordList) -> WordList:
