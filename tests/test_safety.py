@@ -78,18 +78,21 @@ def before(tiny):
 
 
 @pytest.mark.parametrize(
-    ("job", "is_first"),
+    ("job", "commit"),
     [
-        ("index.update('docs.jsonl')", True),
-        ("index.update('docs.jsonl')", False),
-        ("index.delete(*'1234567')", False),
-        ("index.compact()", False),
-        ("index.embed(precision='fp32')", False),
+        ("index.update('docs.jsonl')", "first"),
+        ("index.update('docs.jsonl')", "small"),
+        ("index.update('docs.jsonl')", "large"),
+        ("index.delete(*'1234567')", "large"),
+        ("index.compact()", "large"),
+        ("index.embed(precision='fp32')", "large"),
     ],
 )
-def test_a_kill_at_any_step_leaves_the_old_commit_or_the_new(before, job, is_first):
-    if is_first:
+def test_a_kill_at_any_step_leaves_the_old_commit_or_the_new(before, job, commit):
+    if commit == "first":
         shutil.rmtree(before.path)
+    if commit == "small":  # Beside these, the changes fit in a delta.
+        before.update(records({f"pad{number}": "pad" for number in range(200)}))
     old = state(before)
     subprocess.run([sys.executable, "-c", KILLER, job], check=True)
     *killed, finished = (
@@ -104,7 +107,8 @@ def test_a_kill_at_any_step_leaves_the_old_commit_or_the_new(before, job, is_fir
         if found != new or "delete" not in job:
             eval(job, {"index": index})
             assert state(index) == new
-            assert len(list(index.path.glob("*.s*"))) == index.info().segments + 1
+            summaries = 2 if commit == "small" else 1
+            assert len(list(index.path.glob("*.s*"))) == index.info().segments + summaries
 
 
 @pytest.mark.parametrize("room", [0, 2_000, 40_000, 400_000])

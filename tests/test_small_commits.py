@@ -99,7 +99,7 @@ def test_small_commits_leave_the_base_alone_and_few_segments():
     settled = files(index)
     for number in range(40):
         index.update(records({f"new{number}": "w0 rare"}))
-        assert index.info().segments <= 5
+        assert index.info().segments <= 6
     assert settled < files(index)
     assert sum(map(os.path.getsize, files(index, "*.summary") - settled)) < 1000
     assert len(index.search("rare", 100)) == 40

@@ -52,6 +52,8 @@ def test_merging_leaves_large_and_live_pieces_alone():
     assert plan_merge(
         [Occupancy(1, 1), Occupancy(0.4, 1), Occupancy(0.01, 1), Occupancy(0.01, 1)]
     ) == [2, 3]
+    assert plan_merge([Occupancy(0.01, 1)] * 3, fewest=4) == []
+    assert plan_merge([Occupancy(0.01, 1)] * 4, fewest=4) == [0, 1, 2, 3]
     assert plan_merge([Occupancy(0.4, 0.4), Occupancy(0, 0), Occupancy(0.9, 0.9)]) == [0, 1]
 
 

@@ -11,11 +11,12 @@ class Occupancy(NamedTuple):
     live_share: float  # the share of its contents that is live
 
 
-def plan_merge(pieces: Sequence[Occupancy], thoroughly: bool = False) -> list[int]:
+def plan_merge(pieces: Sequence[Occupancy], thoroughly: bool = False, fewest: int = 2) -> list[int]:
     """The places of the pieces to rewrite together.
 
-    A small piece is taken once the smaller ones add up to half its size. So there are few small
-    pieces, and a document is rewritten only a logarithmic number of times.
+    A small piece is taken once the smaller ones add up to half its size, if that makes `fewest`
+    pieces. So there are few small pieces, and a document is rewritten only a logarithmic number
+    of times.
     """
     if thoroughly:
         wasteful = [place for place, piece in enumerate(pieces) if min(piece) < 1]
@@ -26,7 +27,7 @@ def plan_merge(pieces: Sequence[Occupancy], thoroughly: bool = False) -> list[in
     small.sort(key=lambda place: pieces[place].fullness)
     smaller = 0.0
     for count, place in enumerate(small):
-        if 0 < pieces[place].fullness <= 2 * smaller:
+        if 0 < pieces[place].fullness <= 2 * smaller and count + 1 >= fewest:
             chosen.update(small[: count + 1])
         smaller += pieces[place].fullness
     return sorted(chosen)

@@ -1,8 +1,10 @@
 """Keep the segments and their summary in step with the catalogue's documents."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from searchlab.store.catalog import Catalog
 from searchlab.store.checksums import checked_file
 from searchlab.store.merge_policy import Occupancy, plan_merge
 from searchlab.store.segment_builder import SegmentBuilder
-from searchlab.store.stored_documents import read_documents
+from searchlab.store.stored_documents import StoredDocument, read_documents
 from searchlab.store.summary_writer import SummaryWriter
 from searchlab.store.transaction import new_file
 
@@ -21,6 +23,8 @@ from searchlab.store.transaction import new_file
 SEGMENT_CHARACTERS = 32_000_000
 # That much text has at least this many terms, give or take.
 _SEGMENT_TERMS = SEGMENT_CHARACTERS // 16
+_FEWEST_MERGED = 4  # by a small commit, so that most of them merge nothing
+_BATCH_CHARACTERS = 1_000_000
 
 
 @dataclass
@@ -149,8 +153,9 @@ class SegmentWriter:
             kinds[segment.has_sections].append(place)
             if (self._purges and not live.all()) or np.isin(self._misindexed, survivors[-1]).any():
                 outdated.add(place)
+        fewest = _FEWEST_MERGED if self.summary.settled_segments else 2
         for places in kinds.values():
-            chosen = plan_merge([pieces[place] for place in places], self._thoroughly)
+            chosen = plan_merge([pieces[place] for place in places], self._thoroughly, fewest)
             outdated.update(places[choice] for choice in chosen)
         for place in sorted(outdated):
             self._catalog.execute("DELETE FROM segments WHERE file = ?", (files[place],))
@@ -159,5 +164,22 @@ class SegmentWriter:
         self._builder.wait()
 
     def _add_stored(self, numbers: Longs) -> None:
-        for stored in read_documents(self._catalog, numbers.tolist(), verify=not self._is_repair):
-            self.add([stored.number], [stored.title], [stored.text], [stored.outline])
+        documents = read_documents(self._catalog, numbers.tolist(), verify=not self._is_repair)
+        for batch in _batches(documents):
+            self.add(
+                *zip(*map(attrgetter("number", "title", "text", "outline"), batch), strict=True)
+            )
+
+
+def _batches(documents: Iterable[StoredDocument]) -> Iterator[list[StoredDocument]]:
+    """Each has only records, or only documents with outlines."""
+    for _, alike in groupby(documents, lambda stored: bool(stored.outline)):
+        batch, characters = [], 0
+        for stored in alike:
+            batch.append(stored)
+            characters += len(stored.title) + len(stored.text)
+            if characters > _BATCH_CHARACTERS:
+                yield batch
+                batch, characters = [], 0
+        if batch:
+            yield batch
