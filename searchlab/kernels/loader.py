@@ -20,8 +20,6 @@ _USEFUL_FEATURES = ("avx2", "bmi", "bmi2", "fma", "lzcnt", "popcnt")
 
 _METH_FASTCALL = 0x80
 
-_kept: list[object] = []  # The functions point into these, and do not own them.
-
 
 class _PyMethodDef(ctypes.Structure):
     _fields_ = (
@@ -60,7 +58,8 @@ def load(object_code: bytes) -> Callable[..., Any]:
     engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
     engine.finalize_object()
     method = _PyMethodDef(b"kernel", engine.get_function_address(ENTRY), _METH_FASTCALL)
-    _kept.append((engine, method))
+    # The function points into these, and the collector follows it even after modules are cleared.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((engine, method)))  # So they are never freed.
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)
     new_function = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
     function: Callable[..., Any] = new_function(ctypes.addressof(method), None, None)
