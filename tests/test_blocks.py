@@ -114,6 +114,14 @@ def test_the_lists_of_ids_and_counts_are_checked_and_made_again(damage):
     assert list(index.info().sources.values()) == [2]
 
 
+def test_a_filter_reads_metadata_exactly_as_it_was_given():
+    values = [2**64, 2**64 + 1, "a\0b", "a", "cut \ud83d"]
+    index = Index("i")
+    index.update({"id": place, "text": "owl", "n": value} for place, value in enumerate(values))
+    for where, wanted in (f"n = {2**64 + 1}", "1"), ("n = 'a'", "3"), ("n like 'cut%'", "4"):
+        assert ids(index.search("owl", where=where)) == [wanted]
+
+
 def test_a_grade_follows_the_content_of_its_document():
     index = build({"a": "owl", "b": "bat"})
     index.judging.add_qrels({"q": {"a": 1, "b": 1, "late": 1}}, {"q": "owl"})

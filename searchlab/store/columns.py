@@ -1,16 +1,14 @@
 """One field of every document, as its distinct values and each document's choice among them."""
 
-import json
 import logging
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from searchlab.arrays import Ints
 from searchlab.errors import UsageError
-from searchlab.ingest.fields import find_field
+from searchlab.ingest.fields import find_field, whole_characters
 from searchlab.lexical.summary import Summary
 from searchlab.messages import plural
 from searchlab.store.annotations import LabelTable
@@ -22,8 +20,7 @@ from searchlab.store.stored_documents import all_ids, all_metadata, all_titles
 log = logging.getLogger(__name__)
 
 _BUILT_IN_FIELDS = ("id", "title")
-_FIELDS = "FROM json_each(?) AS document, json_each(document.value) AS field"
-_BATCH = 256  # documents whose metadata SQLite parses at once
+_NESTED = (list, dict)
 
 
 class FieldValues(NamedTuple):
@@ -34,43 +31,37 @@ class FieldValues(NamedTuple):
 def read_column(catalog: Catalog, summary: Summary, name: str) -> FieldValues:
     """`name` may be in any letter case, and `a.b` reaches into the object `a`."""
     rows, path = _rows(catalog, name)
-    distinct: dict[tuple[str, Any], int] = {("null", None): 0}
+    places: dict[tuple[type, Any], int] = {(type(None), None): 0}
+    distinct: list[Any] = [None]
     numbers, choices = [], []
-    for number, kind, value in rows:
+    for number, value in rows:
+        kind = type(value)  # It tells True from 1.
+        place = places.setdefault((kind, repr(value) if kind in _NESTED else value), len(places))
+        if place == len(distinct):
+            distinct.append(value)
         numbers.append(number)
-        choices.append(distinct.setdefault((kind, value), len(distinct)))
+        choices.append(place)
     by_ordinal = np.zeros(len(summary.numbers), np.int32)
     by_ordinal[summary.ordinals_of(np.array(numbers, np.int64))] = choices
-    values = [_follow(_decode(kind, value), path) for kind, value in distinct]
+    values = [_follow(value, path) for value in distinct]
     if path and all(value is None for value in values):
         raise UsageError(f"No document has the field {name!r}.")
     return FieldValues(values, by_ordinal)
 
 
 def source_fields(catalog: Catalog) -> list[str]:
-    keys: dict[str, None] = {}
-    for _, metadata in _batches(catalog):
-        keys |= dict.fromkeys(catalog.column(f"SELECT DISTINCT field.key {_FIELDS}", metadata))
+    keys: dict[str, Any] = {}
+    for _, metadata in all_metadata(catalog):
+        keys |= metadata
     return [*_BUILT_IN_FIELDS, *keys]
 
 
-def _batches(catalog: Catalog) -> Iterator[tuple[tuple[int, ...], str]]:
-    """Some documents' numbers, and their metadata as one JSON array."""
-    rows = (row for row in all_metadata(catalog) if row[1] != b"{}")
-    while batch := list(islice(rows, _BATCH)):
-        numbers, metadata = zip(*batch, strict=True)
-        yield numbers, f"[{b','.join(metadata).decode(errors='replace')}]"
-
-
-def _values(catalog: Catalog, key: str) -> Iterator[tuple[int, str, Any]]:
-    query = f"SELECT document.key, field.type, field.value {_FIELDS} WHERE field.key = ?"
-    for numbers, metadata in _batches(catalog):
-        for place, kind, value in catalog.execute(query, (metadata, key)):
-            yield numbers[place], kind, value
+def _values(catalog: Catalog, key: str) -> Iterator[tuple[int, Any]]:
+    return ((number, fields[key]) for number, fields in all_metadata(catalog) if key in fields)
 
 
 def _rows(catalog: Catalog, name: str) -> tuple[Iterable[Any], list[str]]:
-    """Each document's number, JSON type and value; and what is left of a dotted name."""
+    """Each document's number and value, and what is left of a dotted name."""
     labels, sources = LabelTable(catalog), SourceTables(catalog)
     annotators = labels.annotators
     if field := find_field(annotators, [name]):
@@ -83,8 +74,7 @@ def _rows(catalog: Catalog, name: str) -> tuple[Iterable[Any], list[str]]:
     if name not in _BUILT_IN_FIELDS and (rows := list(_values(catalog, name))):
         return rows, []
     if column := find_field(_BUILT_IN_FIELDS, [name]):
-        texts = all_ids(catalog) if column == "id" else all_titles(catalog)
-        return ((number, "text", text) for number, text in texts), []
+        return all_ids(catalog) if column == "id" else all_titles(catalog), []
     known = source_fields(catalog)
     outer, *path = name.split(".")
     if found := find_field(known, [name]):
@@ -100,20 +90,14 @@ def _rows(catalog: Catalog, name: str) -> tuple[Iterable[Any], list[str]]:
 
 def _unless_own(catalog: Catalog, field: str, given: Iterable[tuple[int, Any]]) -> Iterable[Any]:
     """The rows of a field that we fill. A document's own field of that name overrides it."""
-    merged = {number: (number, "text", value) for number, value in given}
+    merged = dict(given)
     for key in source_fields(catalog):
         if find_field([key], [field]):
-            merged |= {row[0]: row for row in _values(catalog, key) if row[1] != "null"}
-    return merged.values()
-
-
-def _decode(kind: str, value: Any) -> Any:
-    if kind in ("array", "object"):
-        return json.loads(value)
-    return bool(value) if kind in ("true", "false") else value
+            merged |= {number: own for number, own in _values(catalog, key) if own is not None}
+    return merged.items()
 
 
 def _follow(value: Any, path: list[str]) -> Any:
     for name in path:
         value = value.get(find_field(value, [name])) if isinstance(value, dict) else None
-    return value
+    return whole_characters(value) if isinstance(value, str) and not value.isascii() else value

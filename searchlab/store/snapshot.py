@@ -1,6 +1,5 @@
 """Read one commit of an index."""
 
-import json
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
 from itertools import islice
@@ -183,7 +182,7 @@ class Snapshot:
         return source_fields(self._catalog)
 
     def sample_metadata(self, count: int) -> list[dict[str, Any]]:
-        return [json.loads(text) for _, text in islice(all_metadata(self._catalog), count)]
+        return [metadata for _, metadata in islice(all_metadata(self._catalog), count)]
 
     def column(self, name: str) -> FieldValues:
         """A field of every document."""

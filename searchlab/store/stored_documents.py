@@ -90,14 +90,13 @@ def all_documents(catalog: Catalog, verify: bool = True) -> Iterator[StoredDocum
     return read_documents(catalog, numbers, verify)
 
 
-def all_metadata(catalog: Catalog) -> Iterator[tuple[int, bytes]]:
-    """Each document's number and JSON, in order. No text is read."""
-    if not _has_blocks(catalog):
-        yield from catalog.execute("SELECT number, CAST(metadata AS BLOB) FROM documents")
-        return
-    query = "SELECT first, live, CAST(metadata AS BLOB) FROM blocks"
-    for first, live, packed in catalog.execute(query):
-        yield from _numbered_parts(catalog, packed, first, live)
+def all_metadata(catalog: Catalog) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each document's number and metadata, in order. No text is read."""
+    for numbers, texts in _metadata_batches(catalog):
+        try:  # Parsing many at once is faster.
+            yield from zip(numbers, json.loads(b"[%b]" % b",".join(texts)), strict=True)
+        except ValueError:
+            raise DamageError(catalog.folder / CATALOG) from None
 
 
 def all_ids(catalog: Catalog) -> Iterator[tuple[int, str]]:
@@ -109,9 +108,8 @@ def all_titles(catalog: Catalog) -> Iterator[tuple[int, str]]:
     if not _has_blocks(catalog):
         yield from catalog.execute("SELECT number, title FROM documents")
         return
-    query = "SELECT first, live, CAST(content AS BLOB) FROM blocks"
-    for first, live, packed in catalog.execute(query):
-        for number, content in _numbered_parts(catalog, packed, first, live):
+    for numbers, contents in _scan_blocks(catalog, "content"):
+        for number, content in zip(numbers, contents, strict=True):
             yield number, blocks.split_fields(content)[1].decode()
 
 
@@ -241,13 +239,23 @@ def _document(file: int, number: int, content: bytes, metadata: bytes) -> Stored
     return tuple.__new__(StoredDocument, (*fields, None, False))  # The constructor is slower.
 
 
-def _numbered_parts(
-    catalog: Catalog, packed: bytes, first: int, live: int
-) -> Iterable[tuple[int, bytes]]:
-    numbers = blocks.numbers_in(first, live)
-    if not (parts := blocks.unpack(packed, first, live)):
-        raise _damage(catalog, _ids_of(catalog, numbers)[0])
-    return zip(numbers, parts, strict=True)
+def _metadata_batches(catalog: Catalog) -> Iterator[tuple[list[int], list[bytes]]]:
+    if _has_blocks(catalog):
+        yield from _scan_blocks(catalog, "metadata")
+        return
+    cursor = catalog.execute("SELECT number, CAST(metadata AS BLOB) FROM documents")
+    while rows := cursor.fetchmany(blocks.SPAN):
+        yield [number for number, _ in rows], [text for _, text in rows]
+
+
+def _scan_blocks(catalog: Catalog, column: str) -> Iterator[tuple[list[int], list[bytes]]]:
+    """For each block, its documents' numbers and their parts of one column."""
+    query = f"SELECT first, live, CAST({column} AS BLOB) FROM blocks"
+    for first, live, packed in catalog.execute(query):
+        numbers = blocks.numbers_in(first, live)
+        if not (parts := blocks.unpack(packed, first, live)):
+            raise _damage(catalog, _ids_of(catalog, numbers)[0])
+        yield numbers, parts
 
 
 def _altered_documents(catalog: Catalog, block: Block) -> list[StoredDocument]:
