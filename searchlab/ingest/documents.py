@@ -4,8 +4,10 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
+from functools import reduce
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -58,7 +60,8 @@ class Skipped(NamedTuple):
     id: str | None  # if that much could be read
 
 
-class _FieldLayout(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _FieldLayout:
     id: str | None
     title: str | None
     texts: tuple[str, ...]
@@ -82,17 +85,13 @@ class DocumentMaker:
         self._metadata_hashes: dict[str, int] = {}  # of the rows that are named by their content
 
     def documents(self, records: Iterable[Record], file: str) -> Iterator[SourceDocument | Skipped]:
-        prefix = self._options.id_prefix
+        prefix, new = self._options.id_prefix, tuple.__new__
         for place, record in records:
             key = None
             try:
-                if type(record) is not dict and not isinstance(record, Mapping):  # That is slow.
-                    wrong_type = BadRecordError(f"a document must be a mapping, not {record!r:.40}")
-                    raise record if isinstance(record, BadRecordError) else wrong_type
-                for name in self._nested:
-                    record = lift(record, name)
-                names = tuple(record)
-                layout = self._layouts.get(names) or self._find_layout(record, file, place)
+                if type(record) is not dict or self._nested:
+                    record = self._flat_mapping(record)
+                layout = self._layouts.get(tuple(record)) or self._find_layout(record, file, place)
                 if layout.id:
                     key = as_id(record[layout.id])
                     key = as_id(prefix + key) if prefix else key
@@ -104,7 +103,7 @@ class DocumentMaker:
                     raise InputError(file, place, error) from None
                 yield Skipped(InputError(file, place, error), key)
             else:  # This is faster than the class's own constructor.
-                yield tuple.__new__(SourceDocument, (key, title, text, metadata, file, place, None))
+                yield new(SourceDocument, (key, title, text, metadata, file, place, None))
 
     def check_named_fields(self, source: str) -> None:
         """Some records may lack a field that the user named. If all do, it is misspelt."""
@@ -112,6 +111,12 @@ class DocumentMaker:
             if self._layouts and name not in self._found:
                 cause = no_field("such", next(iter(self._layouts)), [name])
                 raise UnreadableError(source, cause)
+
+    def _flat_mapping(self, record: object) -> Mapping[str, Any]:
+        if not isinstance(record, Mapping):
+            wrong_type = BadRecordError(f"a document must be a mapping, not {record!r:.40}")
+            raise record if isinstance(record, BadRecordError) else wrong_type
+        return reduce(lift, self._nested, record)
 
     def _content_id(
         self, record: Mapping[str, Any], layout: _FieldLayout, title: str, text: str, metadata: str
@@ -195,11 +200,15 @@ def _content(record: Mapping[str, Any], layout: _FieldLayout) -> tuple[str, str,
     if len(layout.texts) == 1:
         text = as_text(record[layout.texts[0]], layout.texts[0])
     else:
-        text = "\n\n".join(filter(None, (as_text(record[name], name) for name in layout.texts)))
+        text = _joined_texts(record, layout.texts)
     metadata = _metadata(record, layout.others) if layout.others else "{}"
     if len(title) + len(text) + len(metadata) > MAX_DOCUMENT_CHARACTERS:
         raise BadRecordError(f"it exceeds {MAX_DOCUMENT_CHARACTERS:,} characters")
     return title, text, metadata
+
+
+def _joined_texts(record: Mapping[str, Any], names: tuple[str, ...]) -> str:
+    return "\n\n".join(filter(None, (as_text(record[name], name) for name in names)))
 
 
 def _metadata(record: Mapping[str, Any], names: tuple[str, ...]) -> str:

@@ -100,7 +100,7 @@ def is_missing(value: Any) -> bool:
 
 def as_text(value: Any, field: str | None) -> str:
     if isinstance(value, str):
-        return value if value.isascii() else whole_characters(value)
+        return value if value.isascii() or is_encodable(value) else whole_characters(value)
     if is_missing(value):
         return ""
     if isinstance(value, bytes) and (text := readable_text(value)) is not None:
@@ -128,6 +128,15 @@ def iso_text(moment: date | time) -> str:
     if isinstance(moment, datetime) and moment.tzinfo is None and moment.time() == time():
         return moment.date().isoformat()
     return moment.isoformat()
+
+
+def is_encodable(text: str) -> bool:
+    """Whether it has no lone surrogate."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
 
 
 def whole_characters(text: str) -> str:

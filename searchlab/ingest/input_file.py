@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -25,7 +25,7 @@ from searchlab.ingest.charsets import (
 )
 from searchlab.ingest.compression import GZIP_MAGIC, Gunzipped
 from searchlab.ingest.databases import open_bytes
-from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError
+from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError, is_encodable
 from searchlab.ingest.file_state import Start
 
 log = logging.getLogger(__name__)
@@ -97,11 +97,14 @@ class InputFile:
                 head = text.read(_HEAD_CHARACTERS)
             return (head + text.read(_HEAD_CHARACTERS)).lstrip().lstrip("\ufeff").lstrip()
 
-    @contextmanager
-    def text(self) -> Iterator[TextIO]:
+    def text(self) -> AbstractContextManager[TextIO]:
         """Stray bad bytes become U+FFFD. In a wrong encoding they are left for `check` to find."""
+        return self._decoded(partial(_Text, mend=self._mend, line=self.start.lines + 1))
+
+    @contextmanager
+    def _decoded(self, wrapper: Callable[..., io.TextIOWrapper]) -> Iterator[TextIO]:
         encoding = self._decoding.encoding  # First, since finding it moves through the file.
-        text = _Text(self._bytes(), encoding, self._mend, self.start.lines + 1)
+        text = wrapper(self._bytes(), encoding, "surrogateescape")
         try:
             yield text
         except UnicodeError:
@@ -115,7 +118,7 @@ class InputFile:
     def lines(self) -> Iterator[tuple[int, str]]:
         """All the lines, numbered and not yet checked."""
         limit = MAX_DOCUMENT_CHARACTERS
-        with self.text() as text:
+        with self._decoded(io.TextIOWrapper) as text:  # A subclass reads lines more slowly.
             lines = iter(partial(text.readline, limit), "")
             for number, line in enumerate(lines, self.start.lines + 1):
                 if len(line) == limit:
@@ -160,11 +163,11 @@ class InputFile:
 
     def check(self, text: str) -> BadRecordError | None:
         """An error if this piece of the file's text has bytes that did not decode."""
-        is_sound = text.isascii() or self._decoding.fits or _is_decoded(text)
+        is_sound = text.isascii() or self._decoding.fits or is_encodable(text)
         return None if is_sound else self._wrong_encoding()
 
     def _mend(self, text: str, line: int) -> str:
-        if text.isascii() or not self._decoding.fits or _is_decoded(text):
+        if text.isascii() or not self._decoding.fits or is_encodable(text):
             return text
         if not self._has_warned:
             self._has_warned = True
@@ -227,9 +230,9 @@ class _Text(io.TextIOWrapper):
     """Bad bytes become lone surrogates, which `read` hands to `mend` with their first line."""
 
     def __init__(
-        self, data: BinaryIO, encoding: str, mend: Callable[[str, int], str], line: int
+        self, data: BinaryIO, encoding: str, errors: str, mend: Callable[[str, int], str], line: int
     ) -> None:
-        super().__init__(data, encoding, "surrogateescape")
+        super().__init__(data, encoding, errors)
         self._mend = mend
         self._line = line
 
@@ -241,11 +244,3 @@ class _Text(io.TextIOWrapper):
 
 def _suffix(name: str) -> str:
     return Path(name.lower().removesuffix(".gz")).suffix
-
-
-def _is_decoded(text: str) -> bool:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return False
-    return True

@@ -35,14 +35,17 @@ class Refresh:
         writer: DocumentWriter,
         source: Source,
         stored: StoredSource,
-        on_document: Callable[[], None],
+        counter: Iterator[int],
+        on_documents: Callable[[int], None],
     ) -> None:
+        """The `counter` numbers the documents of all sources, for `on_documents`."""
         self._writer = writer
         self._tables = writer.sources
         self._source = source
         self._name = source.shown("")
         self._stored = stored
-        self._on_document = on_document
+        self._counter = counter
+        self._on_documents = on_documents
         self._documents_before = self._tables.count_documents(stored)
         self._unread: list[tuple[SourceFile, Inspection | None]] = []
         self._gone: list[int] = []  # files
@@ -220,14 +223,15 @@ class Refresh:
         is_explicit = self._source.is_explicit
 
         def accepted() -> Iterator[SourceDocument]:
-            for document in documents:
-                if isinstance(document, Skipped):
+            for document, done in zip(documents, self._counter, strict=False):
+                if done < 256 or done % 256 == 0:
+                    self._on_documents(done)
+                if not isinstance(document, SourceDocument):
                     self._reject(*document)
                     old = self._writer.locate([] if document.id is None else [document.id])
                     self._outdated_documents.update(number for number, _ in old.values())
                     continue
-                self._on_document()
-                is_deleted = document.id in deletions
+                is_deleted = deletions and document.id in deletions
                 if not (is_deleted and self._writer.keeps_out(document, file, is_explicit)):
                     yield document
 

@@ -103,11 +103,6 @@ def read_sources(
     on_documents: Callable[[int], None],
 ) -> None:
     sources, counter = writer.sources, count(1)
-
-    def on_document() -> None:
-        if (done := next(counter)) < 256 or done % 256 == 0:
-            on_documents(done)
-
     known = sources.all()
     refreshes = []
     for source, stored in choose_sources(known, sources.files, inputs, reading):
@@ -115,7 +110,7 @@ def read_sources(
             stored = sources.save(stored)
             for file in sources.files(stored).values():
                 sources.read_again(file.number)
-        refreshes.append(Refresh(writer, source, stored, on_document))
+        refreshes.append(Refresh(writer, source, stored, counter, on_documents))
         refreshes[-1].survey()
     if len(sources.all()) > 1:
         claims: dict[str, Refresh] = {}

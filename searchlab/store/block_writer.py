@@ -20,6 +20,8 @@ Document = TypeVar("Document", SourceDocument, StoredDocument)
 _BATCH_DOCUMENTS = 512  # At 700 new objects, Python starts to collect garbage.
 _BATCH_CHARACTERS = 2_000_000
 _SMALL_BYTES = BLOCK_BYTES // 4  # of a packed block that could hold more
+_ID_OVERHEAD = 12  # bytes of a row in `documents`, besides its id
+_MOST_CACHE_MB = 256
 
 
 class Fields(NamedTuple):
@@ -36,10 +38,13 @@ class BlockWriter:
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
+        self._id_bytes = 0
+        self._cache_mb = 2  # SQLite's default
 
     def add(self, file: int, numbers: range, fields: Fields) -> bool:
         """The numbers are new. If an id is taken or repeated, it adds nothing and returns False."""
         ids = numbers.start, json.dumps(fields.ids)
+        self._grow_cache(len(ids[1]) + _ID_OVERHEAD * len(numbers))
         # One statement, which SQLite runs without Python's lock.
         inserted = self._catalog.execute(
             "INSERT OR IGNORE INTO documents (id, number) SELECT value, ? + key FROM json_each(?)",
@@ -99,6 +104,13 @@ class BlockWriter:
             if is_small and len(run := list(group)) > 1:
                 taken = (self._take_block(first) for first, _, _ in run)
                 self._write_stored(document for documents in taken for document in documents)
+
+    def _grow_cache(self, id_bytes: int) -> None:
+        """Ids such as hashes land all over their table, which is slow unless it stays in memory."""
+        self._id_bytes += id_bytes
+        if (wanted := min(self._id_bytes >> 20, _MOST_CACHE_MB)) > self._cache_mb:
+            self._cache_mb = wanted
+            self._catalog.execute(f"PRAGMA cache_size = {-1024 * wanted}")
 
     def _take_blocks_of(self, numbers: Iterable[int]) -> Iterator[list[StoredDocument]]:
         last = 0
