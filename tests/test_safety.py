@@ -1,6 +1,7 @@
 """Kills, full disks and damage, with real processes."""
 
 import os
+import random
 import resource
 import shutil
 import subprocess
@@ -115,7 +116,8 @@ def test_a_kill_at_any_step_leaves_the_old_commit_or_the_new(before, job, commit
 @pytest.mark.parametrize("job", [["index", "big.jsonl"], ["compact"], ["delete", "1"], ["embed"]])
 def test_a_full_disk_leaves_a_whole_commit_and_a_sentence(before, job, room):
     """A limit on the size of files makes writes fail as a full disk does."""
-    write_jsonl("big.jsonl", records({f"n{number}": f"pad{number} " * 99 for number in range(900)}))
+    noise = random.Random(0).randbytes  # which no compression makes fit
+    write_jsonl("big.jsonl", records({f"n{number}": noise(600).hex() for number in range(900)}))
     old = state(before)
     result = subprocess.run(
         [*CLI, job[0], before.path, *job[1:], "--quiet"],
