@@ -1,5 +1,6 @@
 """Read one commit of an index."""
 
+import json
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
 from itertools import islice
