@@ -40,7 +40,7 @@ def narrowed(array: Array, *kinds: type[np.integer[Any]]) -> Array:
 
 
 def frozen(array: Array) -> Array:
-    """Mark an array read-only, like a mapped one, so that numba compiles one kernel for both."""
+    """Mark an array read-only, like a mapped one, since many searches share it."""
     array.flags.writeable = False
     return array
 

@@ -15,7 +15,6 @@ from searchlab.devices import searching_on
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.runs import Ranking
 from searchlab.ingest.reader_options import ReaderArguments
-from searchlab.jobs.index_info import IndexInfo, describe
 from searchlab.progress import Progress, silent
 from searchlab.search import retrieval, search_request
 from searchlab.search.device_reader import DeviceReader, checked_device
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
     from searchlab.jobs.annotate_index import AnnotateReport
     from searchlab.jobs.check_index import CheckReport
     from searchlab.jobs.embed_index import EmbedReport
+    from searchlab.jobs.index_info import IndexInfo
     from searchlab.jobs.judge import Judging
     from searchlab.jobs.preview_update import Preview
     from searchlab.model import Model
@@ -416,6 +416,8 @@ class Index:
         set_default_ranker(self.path, self._reader, ranker)
 
     def info(self) -> IndexInfo:
+        from searchlab.jobs.index_info import describe
+
         return self._read(describe)
 
     def analyze(self, text: str) -> list[str]:

@@ -1,12 +1,11 @@
-"""The decorator that makes a function a numba kernel.
+"""Kernels that numba compiles on first use, for the exact CPU. Only a model's layers use these.
 
+Unlike those of `kernels/`, they may allocate and hold LLVM's intrinsics, but they import numba.
 numba does not notice a change to a callee in another file, so a kernel and its callees share one.
 """
 
-import logging
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,8 +14,8 @@ from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
 
 from searchlab.files import cache_folder
+from searchlab.kernels.object_cache import announce_compiling
 
-log = logging.getLogger(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -37,13 +36,8 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def subroutine(function: Function) -> Function:
-    """A part of a kernel that allocates nothing, and so need not count references to its arrays."""
-    return cast(Function, numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function))
-
-
 def vectorized(function: Function) -> Function:
-    """A subroutine on finite floats, which the compiler may reorder to work on many at once."""
+    """An inlined part that allocates nothing, on finite floats that the compiler may reorder."""
     options = {"error_model": "numpy", "forceinline": True, "_nrt": False}
     return cast(Function, numba.njit(fastmath=True, **options)(function))
 
@@ -54,15 +48,10 @@ def has_instructions(name: str) -> bool:
     return f"+{name}" in features.split(",")
 
 
-@cache
-def _announce() -> None:
-    log.info("Compiling this command's kernels, which happens on their first use only.")
-
-
 class _Announcer(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         if (started.data["dispatcher"].py_func.__module__ or "").startswith("searchlab."):
-            _announce()
+            announce_compiling()
 
     def on_end(self, ended: Any) -> None:
         """numba requires this hook, and there is nothing to say."""

@@ -25,11 +25,6 @@ from searchlab.errors import SearchlabError
 Result = TypeVar("Result")
 
 
-def usable_cores() -> int:
-    can_be_limited = hasattr(os, "sched_getaffinity")
-    return len(os.sched_getaffinity(0)) if can_be_limited else os.cpu_count() or 1
-
-
 class WorkerProcess:
     """It runs one call at a time, and ends by itself if its parent dies."""
 

@@ -190,6 +190,7 @@ def test_a_lexical_search_loads_no_reader_of_files_and_no_model():
     index = build({"a": "owl"})
     code = "import sys, searchlab; searchlab.Index(sys.argv[1]).search('owl'); print(*sys.modules)"
     modules = set(python(code, index.path).stdout.split())
-    assert "numba" in modules
-    assert not modules & {"faiss", "sqlite_utils", "tokenizers", "torch"}
+    assert "llvmlite" in modules
+    assert not modules & {"faiss", "numba", "sqlite_utils", "tokenizers", "torch"}
+    assert not modules & {"concurrent", "subprocess", "searchlab.store.filters"}
     assert "searchlab.ingest.format_choice" not in modules

@@ -11,12 +11,19 @@ from support import ROOT, SAMPLE
 def test_a_read_only_wheel_runs_the_main_job_from_another_folder(tmp_path, tiny):
     source, site, home = (tmp_path / name for name in ("source", "site", "home"))
     shutil.copytree(ROOT / "searchlab", source / "searchlab", ignore=lambda *_: ["__pycache__"])
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(ROOT / name, source)
+    # To save time, the build finds most kernels as an earlier one would have left them.
+    earlier = source / "build/lib/searchlab/kernels/objects"
+    earlier.mkdir(parents=True)
+    (earlier / "stale.o").touch()
+    for file in (ROOT / "searchlab/kernels/objects").glob("[!f]*.o"):
+        shutil.copy(file, earlier)
     pip = [sys.executable, "-m", "pip", "--quiet"]
     offline = ["--no-deps", "--no-index", "--no-build-isolation"]
     subprocess.run([*pip, "wheel", *offline, source], check=True)
     subprocess.run([*pip, "install", *offline, "--target", site, *Path().glob("*.whl")], check=True)
+    assert not (site / "searchlab/kernels/objects/stale.o").exists()
     home.mkdir()
     for folder in [home, *site.glob("**/")]:
         folder.chmod(0o555)
@@ -35,7 +42,9 @@ def test_a_read_only_wheel_runs_the_main_job_from_another_folder(tmp_path, tiny)
     )
     assert run("-c", where).split() == [str(site / "searchlab"), "False"]
     program = site / "bin/searchlab"
-    run(program, "index", "docs", SAMPLE / "corpus.jsonl")
+    without_numba = f"import sys; sys.modules['numba'] = None; exec({program.read_text()!r})"
+    run("-c", without_numba, "index", "docs", SAMPLE / "corpus.jsonl")
+    assert "Lost or stolen laptops" in run("-c", without_numba, "search", "docs", "stolen laptop")
     run(program, "embed", "docs", "--model", tiny)
     assert len(json.loads(run(program, "search", "docs", "lost laptop", "--format=json"))) == 10
     judged = SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv"

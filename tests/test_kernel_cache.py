@@ -1,10 +1,16 @@
 """Object code is reused exactly when it is still right, and a bad cache harms nothing."""
 
 import errno
+import re
+import subprocess
+import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from support import ROOT
 
 from searchlab.kernels import compiler, loader, object_cache
 
@@ -108,3 +114,19 @@ def test_it_runs_on_a_full_disk_and_leaves_nothing(monkeypatch):
     monkeypatch.setattr(Path, "write_bytes", fill)
     assert new_kernel()((10, 5)) == 26
     assert not any(path.is_file() for path in Path().rglob("*"))
+
+
+def test_building_needs_only_what_the_project_says():
+    code = """
+import sys
+before = set(sys.modules)
+from searchlab.kernels.build import kernels_of, modules_with_kernels
+assert all(map(kernels_of, modules_with_kernels()))
+print(*{name.partition(".")[0] for name in set(sys.modules) - before})
+"""
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    providers = packages_distributions()
+    needed = {name.lower() for module in modules for name in providers.get(module, ())}
+    requirements = tomllib.loads((ROOT / "pyproject.toml").read_text())["build-system"]["requires"]
+    stated = {re.match(r"[\w-]+", requirement)[0].lower() for requirement in requirements}
+    assert {"numpy"} <= needed <= stated | {"searchlab", "llvmlite"}

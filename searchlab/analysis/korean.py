@@ -20,7 +20,7 @@ _AFTER_VOWEL = "가|는|를|와|랑|나|라도|라고|라는|란|로서|로써|�
 _AFTER_CONSONANT = "은|을|과|이(?:랑|나|라도|라고|라는|란|다|에요|었다|고|며|면|야|지만|니까|라서)?"
 _BY_MEANS = "로서|로써|로"
 _PARTICLES = {
-    final: re.compile(f"(?:{_ANYWHERE}|{particles}){_FOLLOWING}|들(?:{plural})?{_FOLLOWING}")
+    final: f"(?:{_ANYWHERE}|{particles}){_FOLLOWING}|들(?:{plural})?{_FOLLOWING}"
     for plural in [f"{_ANYWHERE}|{_AFTER_CONSONANT}|{_BY_MEANS}"]
     for final, particles in (
         (0, _AFTER_VOWEL),
@@ -64,4 +64,4 @@ def with_nouns(text: Bytes, starts: Longs, ends: Longs, as_phrase: bool) -> tupl
 def _has_noun(word: str) -> bool:
     final = (ord(word[0]) - _FIRST_SYLLABLE) % _FINALS
     particles = _PARTICLES.get(final, _PARTICLES[None])
-    return word[:2] not in _LOOKALIKES and bool(particles.fullmatch(word, 1))
+    return word[:2] not in _LOOKALIKES and bool(re.fullmatch(particles, word[1:]))

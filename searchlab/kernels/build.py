@@ -7,7 +7,7 @@ from pathlib import Path
 
 from searchlab.kernels import object_cache
 from searchlab.kernels.functions import Kernel
-from searchlab.worker_process import usable_cores
+from searchlab.threads import usable_cores
 
 _PACKAGE = Path(__file__).parents[1]
 _MOST_PROCESSES = 4  # Each takes some 250 MB.

@@ -2,15 +2,16 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from enum import Enum
+from enum import Enum, EnumType
 from functools import update_wrapper
-from types import CodeType, ModuleType, UnionType
+from types import CodeType, ModuleType, NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
 import numpy as np
 import xxhash
 
 _LOADING = threading.Lock()
+_LITERALS = NoneType, int, float, str, bytes, Enum, np.generic, np.dtype
 
 
 class Subroutine:
@@ -52,7 +53,7 @@ class Kernel(Subroutine):
 
     def fingerprint(self) -> str:
         """A hash of its code, types and constants, and those of all that it calls, in any file."""
-        return xxhash.xxh3_128_hexdigest(repr(list(_facts(self, set()))).encode())
+        return xxhash.xxh3_128_hexdigest(repr(list(_facts(self))).encode())
 
 
 def taken_apart(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -81,41 +82,39 @@ def _described(value: object) -> str:
     return " ".join([*oddities, f"{value.dtype}{list(value.shape)}"])
 
 
-def _facts(value: Any, seen: set[Subroutine]) -> Iterator[object]:
-    """All that the compiler could read from a value, in a form that is alike in every process."""
-    parts: Any = ()
+def _facts(kernel: Kernel) -> Iterator[object]:
+    """All that the compiler could read, in a form that is alike in every process."""
+    values: list[Any] = [kernel, *kernel.function.__annotations__.values()]
+    numbers: dict[int, int] = {}
+    for value in values:  # It grows by the parts of each value.
+        if isinstance(value, _LITERALS):
+            yield value
+        elif isinstance(value, tuple):
+            yield len(value), getattr(value, "_fields", None)
+            values += value
+        elif isinstance(value, np.ndarray):
+            yield value.dtype, value.shape, xxhash.xxh3_128_digest(value.tobytes())
+        elif isinstance(value, CodeType):
+            yield value.co_code, value.co_names, value.co_varnames, len(value.co_consts)
+            values += value.co_consts
+        elif get_origin(value):
+            values.append(taken_apart(value))
+        elif id(value) in numbers:
+            yield "as before", numbers[id(value)]
+        else:
+            numbers[id(value)] = len(numbers)
+            yield getattr(value, "__name__", type(value).__name__)
+            values.append(_parts(value))
+
+
+def _parts(value: Any) -> tuple[object, ...]:
     if isinstance(value, Subroutine):
-        yield value.function.__module__, value.function.__name__
-        if value not in seen:
-            seen.add(value)
-            function = value.function
-            parts = [
-                function.__code__,
-                function.__defaults__,
-                *function.__annotations__.values(),
-                *(cell.cell_contents for cell in function.__closure__ or ()),
-                *_named(function.__code__, function.__globals__),
-            ]
-    elif isinstance(value, CodeType):
-        yield value.co_code, value.co_names, value.co_varnames
-        parts = value.co_consts
-    elif isinstance(value, np.ndarray):
-        yield value.dtype, value.shape, xxhash.xxh3_128_digest(value.tobytes())
-    elif isinstance(value, tuple):
-        yield len(value), getattr(value, "_fields", None)
-        parts = value
-    elif get_origin(value):
-        parts = taken_apart(value)
-    elif isinstance(value, type) and hasattr(value, "_field_defaults"):  # a NamedTuple
-        parts = *value.__annotations__.items(), *value._field_defaults.items()
-    elif isinstance(value, type) and issubclass(value, Enum):
-        parts = list(value)
-    elif isinstance(value, int | float | str | bytes | Enum | np.generic | np.dtype):
-        yield value
-    else:
-        yield getattr(value, "__name__", type(value).__name__)
-    for part in parts:
-        yield from _facts(part, seen)
+        function, code = value.function, value.function.__code__
+        enclosed = (cell.cell_contents for cell in function.__closure__ or ())
+        return code, function.__defaults__, *enclosed, *_named(code, function.__globals__)
+    if isinstance(value, type) and hasattr(value, "_field_defaults"):  # a NamedTuple
+        return *value.__annotations__.items(), *value._field_defaults.items()
+    return tuple(value) if isinstance(value, EnumType) else ()
 
 
 def _named(code: CodeType, namespace: dict[str, Any]) -> Iterator[object]:

@@ -56,8 +56,8 @@ def load(object_code: bytes) -> Callable[..., Any]:
     empty.triple = target()[0]
     engine = llvm.create_mcjit_compiler(empty, target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
-    engine.finalize_object()
-    method = _PyMethodDef(b"kernel", engine.get_function_address(ENTRY), _METH_FASTCALL)
+    address = engine.get_function_address(ENTRY)  # This also links the code, and lets it run.
+    method = _PyMethodDef(b"kernel", address, _METH_FASTCALL)
     # The function points into these, and the collector follows it even after modules are cleared.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((engine, method)))  # So they are never freed.
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)

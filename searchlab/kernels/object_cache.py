@@ -29,7 +29,7 @@ def object_code(kernel: Kernel) -> bytes:
     for folder in _folders():
         if code := read(folder / name):
             return code
-    _announce()
+    announce_compiling()
     from searchlab.kernels.compiler import compile_kernel
 
     code = compile_kernel(kernel.function)
@@ -83,5 +83,5 @@ def _toolchain() -> tuple[object, ...]:
 
 
 @cache
-def _announce() -> None:
+def announce_compiling() -> None:
     log.info("Compiling this command's kernels, which happens on their first use only.")

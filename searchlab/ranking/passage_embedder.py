@@ -12,7 +12,7 @@ from searchlab.cancellation import stop_if_cancelled
 from searchlab.encoders.encoder import EncoderInput
 from searchlab.ranking.vector_models import VectorModel
 from searchlab.store.vector_cache import CachedVector, VectorCache
-from searchlab.worker_process import usable_cores
+from searchlab.threads import usable_cores
 
 log = logging.getLogger(__name__)
 

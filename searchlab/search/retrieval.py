@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import replace
 from functools import lru_cache
@@ -26,13 +25,12 @@ from searchlab.search.folding import Group, folded, unfolded
 from searchlab.search.hits import Hit, HitList, NearCopy, file_url, make_hit
 from searchlab.search.matches import Match, Retrieved
 from searchlab.search.passages import passage_hits
-from searchlab.search.search_request import SearchRequest, checked, interpret
+from searchlab.search.search_request import SearchRequest, allowed_by, checked, interpret
 from searchlab.search.section_snippets import winning_snippets
 from searchlab.search.sorting import Order
-from searchlab.store.filters import passing
 from searchlab.store.location import embed_command
 from searchlab.store.snapshot import Snapshot
-from searchlab.worker_process import usable_cores
+from searchlab.threads import usable_cores
 
 log = logging.getLogger(__name__)
 
@@ -195,7 +193,7 @@ def search_many(
 ) -> list[Ranking]:
     ranker, k = prepare(snapshot, spec, k)
     queries = checked(queries)
-    allowed = None if where is None else passing(snapshot, where)
+    allowed = allowed_by(snapshot, where)
     threads = thread_count(threads)
     size = max(1, min(math.ceil(len(queries) / threads), _BATCH_QUERIES, _BATCH_HITS // k))
 
@@ -206,6 +204,8 @@ def search_many(
     starts = range(0, len(queries), size)
     if threads == 1 or len(starts) == 1:
         return [ranking for start in starts for ranking in run(start)]
+    from concurrent.futures import ThreadPoolExecutor
+
     with ThreadPoolExecutor(threads) as pool, cancellable() as cancelled:
         context = copy_context()
         try:

@@ -24,7 +24,6 @@ from searchlab.lexical.matches import holding_all, holding_any, holding_phrase
 from searchlab.lexical.term_weights import TfIdf
 from searchlab.ranking.query_batch import QueryBatch, has_letter_or_digit
 from searchlab.scanner import Scanner
-from searchlab.store.filters import passing
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.vocabulary import completions, nearest_word
 
@@ -90,9 +89,17 @@ def checked(queries: Sequence[str]) -> list[str]:
     return [query if query.isascii() else whole_characters(query) for query in queries]
 
 
+def allowed_by(snapshot: Snapshot, where: str | None) -> Bools | None:
+    if where is None:
+        return None
+    from searchlab.store.filters import passing
+
+    return passing(snapshot, where)
+
+
 def interpret(snapshot: Snapshot, request: SearchRequest) -> tuple[QueryBatch, Focus]:
     [text] = checked([request.query])
-    allowed = None if request.where is None else passing(snapshot, request.where)
+    allowed = allowed_by(snapshot, request.where)
     if request.texts_only and snapshot.textless is not None:
         allowed = _both(allowed, ~snapshot.textless[:-1])
     if sum((bool(text.strip()), request.like is not None, request.image is not None)) > 1:

@@ -15,7 +15,8 @@ from typing import NamedTuple
 from searchlab.errors import SearchlabError, UnreadableError
 from searchlab.ingest.file_documents import Contents
 from searchlab.ingest.sources.source import Readings, Request, Source
-from searchlab.worker_process import WorkerPool, held_logs, log_again, usable_cores
+from searchlab.threads import usable_cores
+from searchlab.worker_process import WorkerPool, held_logs, log_again
 
 ReadWhole = Callable[[Request], Contents | None]  # It is pickled, and gives None for records.
 
