@@ -5,6 +5,7 @@ import os
 import pickle
 import shutil
 import sqlite3
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -14,6 +15,7 @@ import pytest
 from support import build, ids, records
 
 from searchlab import Index, SearchlabError
+from searchlab.checked_files import CheckedFile
 from searchlab.search import retrieval
 
 
@@ -27,6 +29,18 @@ def resting(index):
         time.sleep(0.01)
         found(index)
     return index
+
+
+def busy(index):
+    """Call it until its files are watched."""
+    for _ in range(110):
+        index.commit()
+    return index
+
+
+def damage(file):
+    with file.open("r+b") as opened:
+        opened.write(bytes(file.stat().st_size))
 
 
 @pytest.fixture
@@ -127,18 +141,52 @@ def test_a_link_may_be_turned_to_another_index(index):
     assert found(linked) == ["x"]
 
 
+@pytest.mark.parametrize("state", ["quiet", "busy", "refused a watch"])
 @pytest.mark.parametrize("pattern", ["*.segment", "*.summary", "catalog.db"])
-def test_damage_is_seen_even_if_the_files_time_is_put_back(index, pattern):
+def test_damage_is_seen_even_if_the_files_time_is_put_back(index, pattern, state, monkeypatch):
+    if state == "refused a watch":
+        monkeypatch.setattr("searchlab.store.file_watch._WRITES", 0)
+    if state != "quiet":
+        busy(index)
     file = next(index.path.glob(pattern))
     facts = file.stat()
-    with file.open("r+b") as opened:
-        opened.write(bytes(facts.st_size))
+    damage(file)
     os.utime(file, ns=(facts.st_atime_ns, facts.st_mtime_ns))
     with pytest.raises(SearchlabError, match="check --repair"):
         index.search_many(["owl"])
     index.check(repair=True)
     index.update(records({"a": "owl"}))
     assert found(index) == ["a"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It has no inotify.")
+def test_a_busy_index_reads_its_files_stamps_only_after_a_write(index, monkeypatch):
+    busy(index)
+    stamped = []
+    monkeypatch.setattr(CheckedFile, "was_overwritten", stamped.append)
+    assert (found(index), stamped) == (["a"], [])
+    next(index.path.glob("*.segment")).touch()
+    assert (found(index), len(stamped)) == (["a"], 2)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_write_through_a_hard_link_is_seen_by_every_index_and_fork(index):
+    def all_refuse():
+        for each in indexes:
+            with pytest.raises(SearchlabError, match="check --repair"):
+                each.search_many(["owl"])
+
+    Path("link").hardlink_to(next(index.path.glob("*.summary")))
+    indexes = [busy(resting(Index(index.path))) for _ in range(2)]
+    damage(Path("link"))
+    if not (child := os.fork()):
+        try:
+            all_refuse()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    all_refuse()
 
 
 def test_a_new_commit_keeps_the_segments_that_are_loaded():

@@ -69,8 +69,10 @@ class SnapshotReader:
         """
         if kept := self._take_idle() or self._open_unlocked():
             try:
+                kept.catalog.has_read = False
                 result = job(kept.snapshot, *given)
-                kept.catalog.confirm_reads()
+                if kept.catalog.has_read:  # A search for ids does not, so no writer can spoil it.
+                    kept.catalog.confirm_reads()
             except Exception:
                 if kept.catalog.is_latest():
                     with explained(self.folder):

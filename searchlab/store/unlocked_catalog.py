@@ -6,8 +6,10 @@ This one holds nothing but a descriptor. In exchange, its reader must check that
 """
 
 import os
+import sqlite3
 import time
 from pathlib import Path
+from typing import Any
 
 from searchlab.files import FileStamp, file_stamp
 from searchlab.store.catalog import CATALOG, Catalog, open_catalog, refuse_writes
@@ -26,6 +28,11 @@ class UnlockedCatalog(Catalog):
     log: str
     stamp: FileStamp
     process: int  # A fork shares the descriptor, and its position.
+    has_read = False  # in this job
+
+    def execute(self, query: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        self.has_read = True
+        return super().execute(query, parameters)
 
     def is_latest(self) -> bool:
         """A commit goes into the log and then into the file, so they are checked in that order."""
