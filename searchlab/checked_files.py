@@ -6,7 +6,7 @@ import mmap
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from xxhash import xxh3_64_digest
@@ -58,6 +58,10 @@ class CheckedFile:
         self._mapped_as = stamp
         with self.path.open("rb") as file:
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+    def release(self) -> None:
+        """Let the pages that were read leave this process's memory. They can be read again."""
+        cast(mmap.mmap, self.memory.obj).madvise(mmap.MADV_DONTNEED)
 
     def was_overwritten(self) -> bool:
         """Whether it has changed since it was mapped, so that it must be verified again."""

@@ -121,7 +121,8 @@ def test_only_the_first_search_after_a_commit_passes_over_the_postings(amended, 
     expected = Index.open(amended.path).search("w0", ranker="tfidf")
     amended.set_default_ranker("tfidf")
     assert Index.open(amended.path).search("w0") == expected
-    assert len(passes) == len(files(amended, "*.norms")) == 1
+    assert len(passes) == amended.info().segments
+    assert len(files(amended, "*.norms")) == 1
     amended.update(records({"newer": "w0"}))
     assert not files(amended, "*.norms")
 

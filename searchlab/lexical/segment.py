@@ -81,6 +81,7 @@ class Segment(SectionArrays):
     """One that is stored. Naming an array verifies all of it; `parts` can verify less."""
 
     def __init__(self, file: CheckedFile) -> None:
+        self.file = file
         self.parts = map_arrays(file)
         self.has_sections = "word_counts" in self.parts
         if "number_steps" not in self.parts:

@@ -10,7 +10,6 @@ from searchlab.errors import SearchlabError
 from searchlab.kernels import kernel, subroutine
 
 MAX_ID_BYTES = (1 << 31) - 1  # of all an index's ids together
-_KEY_BYTES = 8
 
 
 class SortedIds(NamedTuple):
@@ -22,8 +21,9 @@ class SortedIds(NamedTuple):
         """Of ids in any order, each followed by NUL. It leaves out the removed numbers."""
         _check_size(len(terminated))
         ids = Strings.from_bytes(terminated)
-        order = _in_order(ids, np.flatnonzero(~np.isin(numbers, removed)))
-        return cls(ids.select(order), narrowed(numbers[order], np.int32, np.int64))
+        order = np.arange(len(numbers), dtype=np.int32)[~np.isin(numbers, removed)]
+        _sort(ids, order, np.empty_like(order))
+        return cls(ids.select(order), narrowed(numbers, np.int32, np.int64)[order])
 
     def changed(self, removed: Longs, added: "SortedIds") -> "SortedIds":
         """Without the documents that have these numbers, and with the added ones."""
@@ -49,26 +49,28 @@ def _check_size(size: int) -> None:
         raise SearchlabError("The ids of one index cannot exceed 2 GB in all.")
 
 
-def _in_order(ids: Strings, order: Longs) -> Longs:
-    """Sort these ids by their first eight bytes as one integer, the ties by the next, and so on.
+@kernel
+def _sort(ids: Strings, order: Out[Ints], scratch: Out[Ints]) -> None:
+    """A merge sort, which passes over runs that are in order already, as most sources' are."""
+    width = 1
+    while width < len(order):
+        for start in range(0, len(order) - width, 2 * width):
+            if _precedes(ids, order[start + width], ids, order[start + width - 1]):
+                _merge_runs(ids, order[start : start + 2 * width], width, scratch)
+        width *= 2
 
-    A key may run on into the next id, but two different ids differ before that.
-    """
-    offsets, last = ids.offsets, len(ids.text)
-    padded = np.concatenate([ids.text, np.zeros(_KEY_BYTES, np.uint8)])
-    key_at = np.ndarray(last + 1, ">u8", padded, strides=(1,))
-    tied, groups = np.arange(len(order), dtype=np.int32), np.zeros(len(order), np.int32)
-    for depth in range(0, np.diff(offsets).max(initial=0), _KEY_BYTES):
-        keys = key_at[np.minimum(offsets[order[tied]], last - depth) + depth].astype(np.uint64)
-        by_key = np.lexsort((keys, groups))
-        order[tied], keys = order[tied[by_key]], keys[by_key]
-        is_first = np.ones(len(tied) + 1, bool)  # of its group
-        is_first[1:-1] = (keys[1:] != keys[:-1]) | (groups[1:] != groups[:-1])
-        is_tied = ~(is_first[:-1] & is_first[1:])
-        if not is_tied.any():
-            break
-        tied, groups = tied[is_tied], is_first[:-1][is_tied].cumsum(dtype=np.int32)
-    return order
+
+@subroutine
+def _merge_runs(ids: Strings, order: Ints, middle: int, scratch: Ints) -> None:
+    for left in range(middle):
+        scratch[left] = order[left]
+    left, right = 0, middle
+    while left < middle:
+        place = left + right - middle
+        if right < len(order) and _precedes(ids, order[right], ids, scratch[left]):
+            order[place], right = order[right], right + 1
+        else:
+            order[place], left = scratch[left], left + 1
 
 
 @kernel
@@ -102,14 +104,19 @@ def _place_among(old: Strings, low: int, added: Strings, new: int) -> int:
     high = len(old.offsets) - 1
     while low < high:
         middle = (low + high) // 2
-        here, there = np.int64(old.offsets[middle]), np.int64(added.offsets[new])
-        while old.text[here] and old.text[here] == added.text[there]:
-            here, there = here + 1, there + 1
-        if old.text[here] < added.text[there]:
+        if _precedes(old, middle, added, new):
             low = middle + 1
         else:
             high = middle
     return low
+
+
+@subroutine
+def _precedes(ids: Strings, place: int, others: Strings, other: int) -> bool:
+    here, there = np.uint64(ids.offsets[place]), np.uint64(others.offsets[other])
+    while ids.text[here] and ids.text[here] == others.text[there]:
+        here, there = here + np.uint64(1), there + np.uint64(1)
+    return bool(ids.text[here] < others.text[there])
 
 
 @subroutine

@@ -1,7 +1,6 @@
 """What scoring needs from the whole collection. Only live documents count."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -64,11 +63,13 @@ def frequencies(weighting: Weighting, segment: Segment) -> Doubles:
     return weighting.frequency(title * segment.title_counts + segment.text_counts)
 
 
-def vector_lengths(
-    weighting: TfIdf, segments: Sequence[Segment], holders: Sequence[Ints], rows: int
-) -> list[Doubles]:
+def vector_lengths(weighting: TfIdf, segment: Segment, holders: Ints, rows: int) -> Doubles:
     """It takes a pass over all postings, since each idf changes with the number of live `rows`."""
-    return map_in_threads(partial(_vector_lengths, weighting, rows), segments, holders)
+    of_words = holders[: segment.first_identifier.item()] if segment.has_sections else holders
+    postings = segment.posting_offsets, segment.documents, segment.codes
+    squares = np.zeros(len(segment))
+    _add_squares(*postings, frequencies(weighting, segment), weighting.idf(of_words, rows), squares)
+    return np.sqrt(squares, out=squares)
 
 
 def term_counts(weighting: Weighting, segment: Segment) -> Doubles:
@@ -119,14 +120,6 @@ def _losses(segment: Segment, gone: Bools) -> tuple[Strings, Ints]:
     lost = _holders_among(segment, gone)
     terms = np.flatnonzero(lost)
     return segment.dictionary.strings.select(terms), -lost[terms]
-
-
-def _vector_lengths(weighting: TfIdf, rows: int, segment: Segment, holders: Ints) -> Doubles:
-    of_words = holders[: segment.first_identifier.item()] if segment.has_sections else holders
-    postings = segment.posting_offsets, segment.documents, segment.codes
-    squares = np.zeros(len(segment))
-    _add_squares(*postings, frequencies(weighting, segment), weighting.idf(of_words, rows), squares)
-    return np.sqrt(squares, out=squares)
 
 
 # The loops below count in unsigned integers, which spares numba's check for a negative index.

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT, Strings
-from searchlab.arrays import Array, Bools, Floats, Ints, Longs, frozen
+from searchlab.arrays import Array, Bools, Doubles, Floats, Ints, Longs, frozen
 from searchlab.checked_files import CheckedArray, CheckedFile, map_arrays, write_arrays
 from searchlab.lexical import statistics
 from searchlab.lexical.norm_cache import cached_norms
@@ -25,6 +25,7 @@ from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.lexical.sorted_ids import SortedIds
 from searchlab.lexical.statistics import Counted, Scales
 from searchlab.lexical.term_weights import TfIdf, Weighting
+from searchlab.threads import map_in_threads
 
 _STORED = TfIdf()  # BM25's norms need no pass over the postings, so they are not stored.
 
@@ -208,7 +209,15 @@ class Summary:
             return cached_norms(self._delta_path, list(map(len, self._segments)), derive)
 
     def _vector_norms(self, weighting: TfIdf, holders: list[Ints]) -> list[Floats]:
-        lengths = statistics.vector_lengths(weighting, self._segments, holders, self.rows)
+        rows = self.rows
+
+        def lengths_in(segment: Segment, held: Ints) -> Doubles:
+            lengths = statistics.vector_lengths(weighting, segment, held, rows)
+            if self._base is None:  # No search follows, which would read them again.
+                segment.file.release()
+            return lengths
+
+        lengths = map_in_threads(lengths_in, self._segments, holders)
         return statistics.derive_norms(weighting, self._segments, self._live, lengths)
 
 
