@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 
 import numpy as np
 
@@ -33,8 +32,10 @@ class Rows:
     def add_records(
         self, numbers: Sequence[int], titles: Sequence[str], texts: Sequence[str]
     ) -> None:
+        fields = [""] * (2 * len(numbers))
+        fields[0::2], fields[1::2] = titles, texts
         self.numbers += numbers
-        self.texts += chain.from_iterable(zip(titles, texts, strict=True))
+        self.texts += fields
 
 
 class SegmentDraft:
