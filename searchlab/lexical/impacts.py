@@ -28,6 +28,7 @@ MAX_TERMS = 1 << 17
 class ImpactLists(NamedTuple):
     """Each term has a slot. Its list in segment s is starts[slot, s]:starts[slot, s + 1]."""
 
+    idf: Out[Doubles]  # for each slot; 0 if no live row holds the term
     starts: Out[Matrix[Longs]]
     bounds: Out[Matrix[Floats]]  # (slots, segments): the list's highest impact
     rows: Out[Shorts]  # the live ones only, ascending in each list
@@ -48,8 +49,8 @@ class Generation:
 
     def __init__(self, segments: int, terms: int, postings: int) -> None:
         self.slots: dict[str, int] = {}
-        self.idf: Doubles = np.empty(terms)  # for each slot; 0 if no live row holds the term
         self.lists = ImpactLists(
+            np.empty(terms),
             np.empty((terms, segments + 1), np.int64),
             np.empty((terms, segments), np.float32),
             np.empty(postings, np.uint16),
@@ -58,8 +59,8 @@ class Generation:
         self.postings = 0  # how many are in use
 
     def has_room(self, entries: Entries) -> bool:
-        terms, postings = len(self.slots) + len(entries.holders), int(entries.holders.sum())
-        return terms <= len(self.idf) and self.postings + postings <= len(self.lists.rows)
+        terms, postings = len(self.slots) + len(entries.holders), self.postings + entries.postings
+        return terms <= len(self.lists.idf) and postings <= len(self.lists.rows)
 
 
 class ImpactCache:
@@ -95,14 +96,13 @@ class ImpactCache:
         entries = self._lexicon.look_up(new)
         if not generation.has_room(entries):
             new, entries = terms, self._lexicon.look_up(terms)
-            generation = self._new_generation(len(terms), int(entries.holders.sum()))
+            generation = self._new_generation(len(terms), entries.postings)
         first, after = len(generation.slots), len(generation.slots) + len(new)
-        idf = self.weighting.idf(entries.holders, self._live_rows)
-        generation.idf[first:after] = np.where(entries.holders, idf, 0)
         generation.postings = _derive_lists(
             self._postings,
-            np.float32(self.weighting.saturation),
+            self.weighting.saturation,
             entries.numbers,
+            self.weighting.idf(entries.holders, self._live_rows),
             generation.lists,
             first,
             generation.postings,
@@ -122,8 +122,9 @@ class ImpactCache:
 @kernel
 def _derive_lists(
     segments: tuple[_Postings, ...],
-    saturation: np.float32,
+    saturation: float,
     numbers: Matrix[Ints],
+    idf: Doubles,
     lists: ImpactLists,
     first_slot: int,
     end: int,
@@ -137,19 +138,20 @@ def _derive_lists(
             if number != ABSENT:
                 end, bound = visit(segments, place, _derive_list, number, saturation, lists, end)
             lists.starts[slot, place + 1], lists.bounds[slot, place] = end, bound
+        lists.idf[slot] = idf[term] if end > lists.starts[slot, 0] else 0.0
     return end
 
 
 @subroutine
 def _derive_list(
-    postings: _Postings, term: int, saturation: np.float32, lists: ImpactLists, start: int
+    postings: _Postings, term: int, saturation: float, lists: ImpactLists, start: int
 ) -> tuple[int, np.float32]:
     (offsets, documents, ordinals, has_deletions), codes, frequencies, norms = postings
     end, bound = np.uint64(start), np.float32(0)
     for posting in range(np.uint64(offsets[term]), np.uint64(offsets[term + 1])):
         row = documents[posting]
         if not has_deletions or ordinals[row] != ABSENT:
-            impact = impact_of(frequencies[codes[posting]], norms[row], saturation)
+            impact = impact_of(frequencies[codes[posting]], norms[row], np.float32(saturation))
             lists.rows[end], lists.impacts[end] = row, impact
             bound = max(bound, impact)
             end += np.uint64(1)

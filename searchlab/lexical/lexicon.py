@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.strings import ABSENT, Dictionary, Strings, find_string, hash_of
-from searchlab.arrays import Ints, Longs, Matrix, Out, Shorts
+from searchlab.analysis.strings import ABSENT, Dictionary, find_string, hash_of
+from searchlab.arrays import Bytes, Ints, Longs, Matrix, Out, Shorts
 from searchlab.kernels import kernel
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import Summary
@@ -20,6 +20,7 @@ class Entries(NamedTuple):
 
     numbers: Matrix[Ints]  # (segments, terms): as that segment numbers it, or ABSENT
     holders: Longs  # how many live records and sections hold it
+    postings: int  # the sum of those
 
 
 class PostingRows(NamedTuple):
@@ -36,22 +37,24 @@ class Lexicon:
         self._segments = segments
         self._summary = summary
         self._holders: dict[str, int] = {}
-
-    def numbers(self, terms: Sequence[str]) -> Matrix[Ints]:
-        """As in `Entries`. After this, the `unverified` postings of these terms may be read."""
-        numbers = np.empty((len(self._segments), len(terms)), np.int32)
-        _find_terms(self._dictionaries, Strings.of(terms), numbers)
-        for segment, wanted in zip(self._segments, numbers, strict=True):
-            segment.verify_postings(wanted)
-        return numbers
+        self._unverified = list(range(len(segments)))  # where some postings still are
 
     def look_up(self, terms: Sequence[str]) -> Entries:
-        numbers, holders = self.numbers(terms), np.zeros(len(terms), np.int64)
-        _count_holders(self.posting_rows, numbers, holders)
+        """After this, the `unverified` postings of these terms may be read."""
+        numbers = np.empty((len(self._segments), len(terms)), np.int32)
+        text = "\0".join([*terms, ""]).encode()
+        _find_terms(self._dictionaries, np.frombuffer(text, np.uint8), numbers)
+        self._unverified = [
+            place
+            for place in self._unverified
+            if not self._segments[place].verify_postings(numbers[place])
+        ]
+        holders = np.zeros(len(terms), np.int64)
+        postings = _count_holders(self.posting_rows, numbers, holders)
         if len(self._holders) > _REMEMBERED_TERMS:
             self._holders = {}
         self._holders.update(zip(terms, holders.tolist(), strict=True))
-        return Entries(numbers, holders)
+        return Entries(numbers, holders, postings)
 
     def holders(self, terms: Sequence[str]) -> Longs:
         """They are remembered, since after a deletion counting them reads the terms' postings."""
@@ -80,20 +83,26 @@ class Lexicon:
 
 @kernel
 def _find_terms(
-    dictionaries: tuple[Dictionary, ...], terms: Strings, numbers: Out[Matrix[Ints]]
+    dictionaries: tuple[Dictionary, ...], terms: Bytes, numbers: Out[Matrix[Ints]]
 ) -> None:
-    for term in range(len(terms.offsets) - 1):
-        start, end = terms.offsets[term], terms.offsets[term + 1] - 1
-        hashed = hash_of(terms.text, start, end)
+    """Each of the terms is followed by NUL."""
+    start = end = 0
+    for term in range(numbers.shape[1]):
+        while terms[end]:
+            end += 1
+        hashed = hash_of(terms, start, end)
         for place in range(len(dictionaries)):
             (text, offsets), slots = dictionaries[place]
-            numbers[place, term] = find_string(text, offsets, slots, hashed, terms.text, start, end)
+            numbers[place, term] = find_string(text, offsets, slots, hashed, terms, start, end)
+        start = end = end + 1
 
 
 @kernel
 def _count_holders(
     segments: tuple[PostingRows, ...], numbers: Matrix[Ints], holders: Out[Longs]
-) -> None:
+) -> int:
+    """Returns their sum."""
+    total = 0
     for place in range(len(segments)):
         offsets, documents, ordinals, has_deletions = segments[place]
         for term, number in enumerate(numbers[place]):
@@ -104,3 +113,5 @@ def _count_holders(
                     for row in rows:
                         live -= int(ordinals[row] == ABSENT)
                 holders[term] += live
+                total += live
+    return total

@@ -217,7 +217,7 @@ def _add_by_search(postings: Postings, floor: np.int64, scratch: _Scratch, count
 
 @subroutine
 def _gain(postings: Postings, row: np.uint16) -> np.float32:
-    """What a list that is not empty adds to a row. The binary search has no branch either."""
+    """What a list that is not empty adds to a row. This is a binary search."""
     rows, impacts, weight = postings
     place, size = np.uint64(0), np.uint64(len(rows))
     while size > 1:

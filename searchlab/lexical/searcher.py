@@ -102,7 +102,7 @@ class Searcher:
             if not firsts:
                 continue
             pairs = np.add.outer(firsts, [0, 1])
-            numbers, holders = self._lexicon.look_up(terms)
+            numbers, holders, _ = self._lexicon.look_up(terms)
             idf = weighting.idf(holders, self._summary.rows)
             for place, columns, rows in _by_segment(places, self._records.tolist()):
                 norms = scales[place].norms[rows]

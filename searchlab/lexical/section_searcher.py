@@ -32,7 +32,7 @@ class SectionSearcher:
         self._queries = queries.for_sections()
         self._plan = plan_queries(cache, self._queries)
         terms = list(dict.fromkeys(self._queries.terms))
-        numbers, holders = lexicon.look_up(terms)
+        numbers, holders, _ = lexicon.look_up(terms)
         found = zip(terms, numbers.T.tolist(), holders.tolist(), strict=True)
         # For each term that a live row holds, its number in each segment.
         self._numbers: dict[str, list[int]] = {term: each for term, each, held in found if held}

@@ -127,9 +127,14 @@ class Segment(SectionArrays):
             return stored.whole
         return offsets_of(unpack(self.position_sizes)).astype(np.int32)
 
-    def verify_postings(self, terms: Ints) -> None:
-        """After this, the `unverified` documents and codes of these terms may be read."""
-        for part in self.parts["documents"], self.parts["codes"]:
+    def verify_postings(self, terms: Ints) -> bool:
+        """After this, the `unverified` documents and codes of these terms may be read.
+
+        Returns whether those of all terms may.
+        """
+        parts = self.parts["documents"], self.parts["codes"]
+        for part in parts:
             if not part.is_verified:
                 held = terms[terms != ABSENT]
                 part.verify(self.posting_offsets[held], self.posting_offsets[held + 1])
+        return all(part.is_verified for part in parts)

@@ -7,11 +7,11 @@ A query term adds this to a document that holds it:
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from searchlab.arrays import Array, Doubles
+from searchlab.arrays import Array, Doubles, Floats
 from searchlab.errors import UsageError
 from searchlab.kernels import subroutine
 
@@ -19,6 +19,24 @@ from searchlab.kernels import subroutine
 @subroutine
 def impact_of(frequency: np.float32, norm: np.float32, saturation: np.float32) -> np.float32:
     return frequency / (saturation * frequency + norm)
+
+
+@subroutine
+def weigh_query(is_cosine: bool, counts: Doubles, idf: Doubles, weights: Floats) -> None:
+    """For a cosine: the query's unit vector, times the idf of the document's side."""
+    squares = 0.0
+    if is_cosine:
+        for term in range(len(counts)):
+            squares += (_sublinear(counts[term]) * idf[term]) ** 2
+    for term in range(len(counts)):
+        count = _sublinear(counts[term]) * idf[term] / np.sqrt(squares) if squares else counts[term]
+        weights[term] = count * idf[term]
+
+
+@subroutine
+def _sublinear(counts: Any) -> Any:
+    """Of a number or an array. A light title counts below 1, where 1 + log turns negative."""
+    return np.minimum(counts, 1.0) + np.log(np.maximum(counts, 1.0))
 
 
 @dataclass(frozen=True)
@@ -30,26 +48,18 @@ class TfIdf:
 
     name: ClassVar[str] = "tfidf"
     saturation: ClassVar[float] = 0.0
+    is_cosine: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         _check_range(self, slope=1, title=1000)
 
     def frequency(self, counts: Doubles) -> Doubles:
-        # A light title can count for less than 1, where 1 + log would turn negative.
-        frequencies: Doubles = np.minimum(counts, 1) + np.log(np.maximum(counts, 1))
+        frequencies: Doubles = _sublinear(counts)
         return frequencies
 
     def idf(self, holders: Array, documents: int) -> Doubles:
         idf: Doubles = np.log((1 + documents) / (1 + holders)) + 1
         return idf
-
-    def query_weights(self, counts: Doubles, idf: Doubles, queries: Array) -> Doubles:
-        """The query's unit vector, times the idf of the document's side."""
-        weights = self.frequency(counts) * idf
-        lengths = np.sqrt(np.bincount(queries, weights**2))
-        # A query of unknown terms alone has no length.
-        scaled: Doubles = weights / np.maximum(lengths, 1e-300)[queries] * idf
-        return scaled
 
     def norms(self, lengths: Doubles, mean: float) -> Doubles:
         """`lengths` are the Euclidean lengths of the documents' vectors."""
@@ -66,6 +76,7 @@ class Bm25:
 
     name: ClassVar[str] = "bm25"
     saturation: ClassVar[float] = 1.0
+    is_cosine: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         _check_range(self, k1=1000, b=1, title=1000)
@@ -76,9 +87,6 @@ class Bm25:
     def idf(self, holders: Array, documents: int) -> Doubles:
         idf: Doubles = np.log1p((documents - holders + 0.5) / (holders + 0.5))
         return idf
-
-    def query_weights(self, counts: Doubles, idf: Doubles, queries: Array) -> Doubles:
-        return counts * idf
 
     def norms(self, lengths: Doubles, mean: float) -> Doubles:
         """`lengths` count the documents' terms."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.arrays import Bools, Floats, Ints, Longs, Matrix, Out
-from searchlab.kernels import subroutine
+from searchlab.kernels import kernel, subroutine
 
 NO_HIT = 0xFFFFFFFF  # a score of 0, and the ordinal ABSENT
 _EVERY_DOCUMENT = np.empty(0, bool)
@@ -32,8 +32,18 @@ class Collector(NamedTuple):
 def ranked(keys: Matrix[Longs]) -> tuple[Matrix[Ints], Matrix[Floats]]:
     """The ordinals and scores of each row, the best first."""
     keys.sort()
-    best_first = keys[:, ::-1]
-    return best_first.astype(np.int32), (best_first >> 32).astype(np.int32).view(np.float32)
+    ordinals, scores = np.empty(keys.shape, np.int32), np.empty(keys.shape, np.float32)
+    _split_in_reverse(keys, ordinals, scores)
+    return ordinals, scores
+
+
+@kernel
+def _split_in_reverse(
+    keys: Matrix[Longs], ordinals: Out[Matrix[Ints]], scores: Out[Matrix[Floats]]
+) -> None:
+    for query in range(len(keys)):
+        for rank, key in enumerate(keys[query][::-1]):
+            ordinals[query, rank], scores[query, rank] = np.int32(key), score_of(key)
 
 
 @subroutine
