@@ -24,12 +24,14 @@ class Ranking(NamedTuple):
 
 
 def named(ids: Strings, ranked: Ranked) -> list[Ranking]:
-    found = ranked.documents != ABSENT
-    keys, scores = ids.take(ranked.documents[found]), ranked.scores[found]
-    # Counting in bytes spares a lone query NumPy's fixed cost.
-    marks, width, end, rankings = found.tobytes(), found.shape[1], 0, []
-    for row in range(len(found)):
-        start, end = end, end + marks.count(True, row * width, (row + 1) * width)
+    documents, scores, _ = ranked
+    counts = [documents.shape[1]] * len(documents)
+    if ABSENT in documents[:, -1].tolist():
+        found = documents != ABSENT
+        documents, scores, counts = documents[found], scores[found], found.sum(axis=1).tolist()
+    keys, scores, end, rankings = ids.take(documents.ravel()), scores.ravel(), 0, []
+    for count in counts:
+        start, end = end, end + count
         rankings.append(Ranking(keys[start:end], scores[start:end]))
     return rankings
 
