@@ -147,7 +147,8 @@ class BlockWriter:
             first, live = numbers[cut.start], blocks.live_bits(numbers[cut])
             content = blocks.pack(contents[cut], first, live)
             content = blocks.spoiled(content) if is_altered else content
-            rows.append(Block(first, live, file, blocks.pack(metadata[cut], first, live), content))
+            packed_metadata = blocks.pack_metadata(metadata[cut], first, live)
+            rows.append((first, live, file, packed_metadata, content))
         self._catalog.executemany("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", rows)
 
     def _count(self, file: int, change: int) -> None:

@@ -21,6 +21,7 @@ BLOCK_COLUMNS = "first, live, file, CAST(metadata AS BLOB), CAST(content AS BLOB
 _BETWEEN_DOCUMENTS = b"\xff"
 _BETWEEN_FIELDS = b"\xfe"
 _CHECKSUM_BYTES = 4
+_NO_METADATA = b"{}"
 
 
 class Block(NamedTuple):
@@ -73,6 +74,11 @@ def pack(parts: Iterable[bytes], first: int, live: int) -> bytes:
     return _checksum(frame, first, live) + frame
 
 
+def pack_metadata(parts: Sequence[bytes], first: int, live: int) -> bytes:
+    """It is empty if no document has any."""
+    return b"" if parts.count(_NO_METADATA) == len(parts) else pack(parts, first, live)
+
+
 def unpack(packed: bytes, first: int, live: int) -> list[bytes] | None:
     """None if it fails its checksum."""
     frame = packed[_CHECKSUM_BYTES:]
@@ -80,6 +86,10 @@ def unpack(packed: bytes, first: int, live: int) -> list[bytes] | None:
         return None
     # With a limit, the split does not scan a long document.
     return _codecs.decompressor.decompress(frame).split(_BETWEEN_DOCUMENTS, live.bit_count() - 1)
+
+
+def unpack_metadata(packed: bytes, first: int, live: int) -> list[bytes] | None:
+    return unpack(packed, first, live) if packed else [_NO_METADATA] * live.bit_count()
 
 
 def unpack_damaged(packed: bytes) -> list[bytes]:

@@ -207,7 +207,7 @@ def _read_blocks(catalog: Catalog, wanted: str, verify: bool) -> Iterator[Stored
         if first != opened:
             opened = first
             contents = blocks.unpack(packed_content, first, live)
-            metadata = blocks.unpack(packed_metadata, first, live)
+            metadata = blocks.unpack_metadata(packed_metadata, first, live)
             if not (contents and metadata):
                 altered = _altered_documents(catalog, Block(*row[3:]))
         place = blocks.place_of(number, first, live)
@@ -226,7 +226,7 @@ def _read_blocks(catalog: Catalog, wanted: str, verify: bool) -> Iterator[Stored
 def _whole_documents(block: Block) -> list[StoredDocument]:
     """None of them if the block is damaged."""
     contents = blocks.unpack(block.content, block.first, block.live)
-    metadata = blocks.unpack(block.metadata, block.first, block.live)
+    metadata = blocks.unpack_metadata(block.metadata, block.first, block.live)
     if not (contents and metadata):
         return []
     stored = zip(blocks.numbers_in(block.first, block.live), contents, metadata, strict=True)
@@ -251,9 +251,10 @@ def _metadata_batches(catalog: Catalog) -> Iterator[tuple[list[int], list[bytes]
 def _scan_blocks(catalog: Catalog, column: str) -> Iterator[tuple[list[int], list[bytes]]]:
     """For each block, its documents' numbers and their parts of one column."""
     query = f"SELECT first, live, CAST({column} AS BLOB) FROM blocks"
+    unpack = blocks.unpack_metadata if column == "metadata" else blocks.unpack
     for first, live, packed in catalog.execute(query):
         numbers = blocks.numbers_in(first, live)
-        if not (parts := blocks.unpack(packed, first, live)):
+        if not (parts := unpack(packed, first, live)):
             raise _damage(catalog, _ids_of(catalog, numbers)[0])
         yield numbers, parts
 
@@ -261,7 +262,7 @@ def _scan_blocks(catalog: Catalog, column: str) -> Iterator[tuple[list[int], lis
 def _altered_documents(catalog: Catalog, block: Block) -> list[StoredDocument]:
     numbers = blocks.numbers_in(block.first, block.live)
     contents = dict(zip(numbers, blocks.unpack_damaged(block.content), strict=False))
-    whole_metadata = blocks.unpack(block.metadata, block.first, block.live)
+    whole_metadata = blocks.unpack_metadata(block.metadata, block.first, block.live)
     documents = []
     for number, key, metadata in zip(
         numbers, _ids_of(catalog, numbers), whole_metadata or [b"{}"] * len(numbers), strict=True
