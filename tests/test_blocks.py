@@ -7,9 +7,11 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import zstandard
 from support import alter, build, ids, records, stored_documents, write_jsonl
 
 from searchlab import Index, SearchlabError
+from searchlab.store.block_writer import BlockWriter
 
 FORMAT_2 = Path(__file__).with_name("format2") / "index"
 
@@ -50,6 +52,32 @@ def test_any_series_of_changes_leaves_the_documents_that_it_should():
         for record in wanted
         if (record["n"], record["title"], record["text"][:3]) == (1, "owl ", "bat")
     }
+
+
+@pytest.mark.parametrize("features", [zstandard.backend_features, set()])
+def test_a_record_meets_those_that_are_still_being_packed(monkeypatch, features):
+    monkeypatch.setattr("searchlab.store.blocks.backend_features", features)
+    rows = [{"id": str(number), "text": f"owl {number} " * 20} for number in range(2048)]
+    bad = {"id": "1023", "text": {}}
+    index = Index("i")
+    changes = index.update([*rows[:1024], bad, *rows[1024:], rows[-1]], skip_bad=True)
+    assert (changes.added, changes.skipped) == (2048, 2)
+    assert stored_documents(index) == [(row["id"], "", row["text"], {}) for row in rows]
+    assert not index.check().problems
+
+
+def test_a_commit_that_the_disk_undoes_leaves_no_block(monkeypatch):
+    index, count = build({"a": "owl"}), BlockWriter._count
+
+    def fail(writer, *arguments):
+        count(writer, *arguments)
+        writer._catalog.execute("ROLLBACK")  # as SQLite does when a write fails
+        raise sqlite3.OperationalError("disk I/O error")
+
+    monkeypatch.setattr(BlockWriter, "_count", fail)
+    with pytest.raises(SearchlabError, match="disk I/O error"):
+        index.update({"id": number, "text": "bat " * 90} for number in range(600))
+    assert (len(stored_documents(index)), index.check().problems) == (1, [])
 
 
 def test_replaced_text_does_not_pile_up_and_compact_joins_small_blocks():

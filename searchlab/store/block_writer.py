@@ -2,8 +2,10 @@
 
 import json
 from bisect import bisect_left, bisect_right
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import accumulate, groupby
 from operator import add, attrgetter
 from typing import NamedTuple, TypeVar
@@ -20,6 +22,8 @@ Document = TypeVar("Document", SourceDocument, StoredDocument)
 _BATCH_DOCUMENTS = 512  # At 700 new objects, Python starts to collect garbage.
 _BATCH_CHARACTERS = 2_000_000
 _SMALL_BYTES = BLOCK_BYTES // 4  # of a packed block that could hold more
+_BACKLOG = 3  # batches that wait to be packed
+_FEW_BLOCKS = 8  # which are packed sooner than they are handed to a thread
 _ID_OVERHEAD = 12  # bytes of a row in `documents`, besides its id
 _MOST_CACHE_MB = 256
 
@@ -40,6 +44,24 @@ class BlockWriter:
         self._catalog = catalog
         self._id_bytes = 0
         self._cache_mb = 2  # SQLite's default
+        self._packer: ThreadPoolExecutor | None = None
+        self._packing: deque[Future[list[Block]]] = deque()
+
+    @contextmanager
+    def packing_in_background(self) -> Iterator[None]:
+        """Until it ends, what `add` was given can be read only after `flush`."""
+        with ThreadPoolExecutor(1) as self._packer:
+            try:
+                yield
+            finally:
+                self._packer = None
+                # A file that breaks off keeps its documents. A failed disk has rolled them back.
+                if self._catalog.in_transaction:
+                    self.flush()
+
+    def flush(self, but: int = 0) -> None:
+        while len(self._packing) > but:
+            self._insert(self._packing.popleft().result())
 
     def add(self, file: int, numbers: range, fields: Fields) -> bool:
         """The numbers are new. If an id is taken or repeated, it adds nothing and returns False."""
@@ -57,7 +79,13 @@ class BlockWriter:
                 ids,
             )
             return False
-        self._write(file, numbers, fields)
+        plain = _plain_blocks(file, numbers, fields)
+        if self._packer and len(plain) > _FEW_BLOCKS:
+            self._packing.append(self._packer.submit(blocks.pack, plain))
+            self.flush(but=_BACKLOG)
+        else:
+            self.flush()  # Blocks fill their pages best in order.
+            self._insert(blocks.pack(plain))
         self._count(file, len(numbers))
         return True
 
@@ -135,21 +163,12 @@ class BlockWriter:
         for batch in batches(documents):
             for (file, is_altered), group in groupby(batch, attrgetter("file", "is_altered")):
                 numbers, _, ids, titles, texts, metadata, *_ = zip(*group, strict=True)
-                self._write(file, numbers, Fields(ids, titles, texts, metadata), is_altered)
+                fields = Fields(ids, titles, texts, metadata)
+                packed = blocks.pack(_plain_blocks(file, numbers, fields))
+                self._insert(map(blocks.spoiled, packed) if is_altered else packed)
 
-    def _write(
-        self, file: int, numbers: Sequence[int], fields: Fields, is_altered: bool = False
-    ) -> None:
-        contents = list(blocks.join_fields(fields.ids, fields.titles, fields.texts))
-        metadata = list(map(str.encode, fields.metadata))
-        rows = []
-        for cut in _cuts(numbers, map(add, map(len, contents), map(len, metadata))):
-            first, live = numbers[cut.start], blocks.live_bits(numbers[cut])
-            content = blocks.pack(contents[cut], first, live)
-            content = blocks.spoiled(content) if is_altered else content
-            packed_metadata = blocks.pack_metadata(metadata[cut], first, live)
-            rows.append((first, live, file, packed_metadata, content))
-        self._catalog.executemany("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", rows)
+    def _insert(self, packed: Iterable[Block]) -> None:
+        self._catalog.executemany("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", packed)
 
     def _count(self, file: int, change: int) -> None:
         self._catalog.execute(
@@ -170,6 +189,13 @@ def batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
             batch, characters = [], 0
     if batch:
         yield batch
+
+
+def _plain_blocks(file: int, numbers: Sequence[int], fields: Fields) -> list[Block]:
+    contents = list(blocks.join_fields(fields.ids, fields.titles, fields.texts))
+    metadata = list(map(str.encode, fields.metadata))
+    cuts = _cuts(numbers, map(add, map(len, contents), map(len, metadata)))
+    return [blocks.plain_block(file, numbers[cut], metadata[cut], contents[cut]) for cut in cuts]
 
 
 def _cuts(numbers: Sequence[int], sizes: Iterable[int]) -> Iterator[slice]:

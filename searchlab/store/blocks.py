@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from xxhash import xxh3_64_digest
-from zstandard import ZstdCompressor, ZstdDecompressor, ZstdError
+from zstandard import ZstdCompressor, ZstdDecompressor, ZstdError, backend_features
 
 # Reading a document means unpacking its block. Larger ones would be slower, and barely smaller.
 BLOCK_BYTES = 4096
@@ -43,7 +43,7 @@ class _Codecs(threading.local):
 _codecs = _Codecs()
 
 
-def live_bits(numbers: Sequence[int]) -> int:
+def _live_bits(numbers: Sequence[int]) -> int:
     first = numbers[0]
     if numbers[-1] - first + 1 == len(numbers):
         return (1 << len(numbers)) - 1
@@ -68,15 +68,26 @@ def split_fields(content: bytes) -> list[bytes]:
     return content.split(_BETWEEN_FIELDS, 2)
 
 
-def pack(parts: Iterable[bytes], first: int, live: int) -> bytes:
-    """A checksum, and then a Zstandard frame that has one part for each document."""
-    frame = _codecs.compressor.compress(_BETWEEN_DOCUMENTS.join(parts))
-    return _checksum(frame, first, live) + frame
+def plain_block(
+    file: int, numbers: Sequence[int], metadata: Sequence[bytes], contents: Sequence[bytes]
+) -> Block:
+    """One that is yet to be packed. Its metadata is empty if no document has any."""
+    kept = () if metadata.count(_NO_METADATA) == len(metadata) else metadata
+    join = _BETWEEN_DOCUMENTS.join
+    return Block(numbers[0], _live_bits(numbers), file, join(kept), join(contents))
 
 
-def pack_metadata(parts: Sequence[bytes], first: int, live: int) -> bytes:
-    """It is empty if no document has any."""
-    return b"" if parts.count(_NO_METADATA) == len(parts) else pack(parts, first, live)
+def pack(plain: Sequence[Block]) -> list[Block]:
+    """Metadata and content each become a checksum, and then a Zstandard frame."""
+    frames = _compress([part for block in plain for part in block[3:] if part])
+
+    def packed(part: bytes, first: int, live: int) -> bytes:
+        return _checksum(frame := next(frames), first, live) + frame if part else b""
+
+    return [
+        Block(first, live, file, packed(metadata, first, live), packed(content, first, live))
+        for first, live, file, metadata, content in plain
+    ]
 
 
 def unpack(packed: bytes, first: int, live: int) -> list[bytes] | None:
@@ -100,9 +111,17 @@ def unpack_damaged(packed: bytes) -> list[bytes]:
     return []
 
 
-def spoiled(packed: bytes) -> bytes:
+def spoiled(block: Block) -> Block:
     """With a wrong checksum, so that altered text is still refused once it has been copied."""
-    return bytes([packed[0] ^ 1]) + packed[1:]
+    return block._replace(content=bytes([block.content[0] ^ 1]) + block.content[1:])
+
+
+def _compress(parts: list[bytes]) -> Iterator[bytes]:
+    """In one call, which needs the GIL only once. Builds on a system's own Zstandard lack that."""
+    if "multi_compress_to_buffer" not in backend_features:
+        return map(_codecs.compressor.compress, parts)
+    frames = _codecs.compressor.multi_compress_to_buffer(parts)  # type: ignore[arg-type]
+    return (frames[place].tobytes() for place in range(len(parts)))
 
 
 def _checksum(frame: bytes, first: int, live: int) -> bytes:

@@ -145,21 +145,23 @@ class DocumentWriter:
     def put(self, file: SourceFile, documents: Iterable[SourceDocument], reject: Reject) -> bool:
         """Returns whether the file now owns every document. A repeated id goes to `reject`."""
         owns_all = are_new = True
-        for batch in batches(documents):
-            # Ids are looked up only once the catalogue has refused one.
-            if are_new := are_new and self._insert(file, batch):
-                self.changes.added += len(batch)
-                continue
-            batch, owns_these = self._sift(file, batch, reject)
-            owns_all &= owns_these
-            if batch and not self._insert(file, batch):  # An id names a document that is not there.
-                raise DamageError(self.folder / CATALOG)
+        with self._blocks.packing_in_background():
+            for batch in batches(documents):
+                # Ids are looked up only once the catalogue has refused one.
+                if are_new := are_new and self._insert(file, batch):
+                    self.changes.added += len(batch)
+                    continue
+                batch, owns_these = self._sift(file, batch, reject)
+                owns_all &= owns_these
+                if batch and not self._insert(file, batch):  # An id names a document that is gone.
+                    raise DamageError(self.folder / CATALOG)
         return owns_all
 
     def _sift(
         self, file: SourceFile, batch: list[SourceDocument], reject: Reject
     ) -> tuple[list[SourceDocument], bool]:
         """Returns the new and changed documents, and whether the whole batch is this file's."""
+        self._blocks.flush()
         found = find_documents(self._catalog, [document.id for document in batch], verify=False)
         stored = {old.id: old for old in found}
         new: list[SourceDocument] = []
@@ -222,6 +224,7 @@ class DocumentWriter:
 
     def locate(self, ids: list[str]) -> dict[str, tuple[int, int]]:
         """The number and the file of each of these documents that exists."""
+        self._blocks.flush()
         numbers = find_numbers(self._catalog, ids)
         files = files_of(self._catalog, numbers.values())
         if len(files) < len(numbers):
