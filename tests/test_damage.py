@@ -61,7 +61,8 @@ def results(index, queries=QUERIES):
 def test_a_search_is_right_or_refused_wherever_the_damage_is(original, pattern):
     whole, refusals = results(original), 0
     assert len(whole[0]) == 100
-    for seed, start in enumerate(range(0, next(original.path.glob(pattern)).stat().st_size, 16000)):
+    size = next(original.path.glob(pattern)).stat().st_size
+    for seed, start in enumerate(range(0, size, min(16000, size // 5))):
         index = copy_of(original)
         overwrite(next(index.path.glob(pattern)), start, seed=seed % 2 * seed)
         found = results(index)
