@@ -2,7 +2,6 @@
 
 import sqlite3
 import subprocess
-import zlib
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -11,7 +10,8 @@ import zstandard
 from support import CLI, ids, records, saved, scores, topical_documents, write_jsonl
 
 from searchlab import Index, UnknownIdError
-from searchlab.checked_files import CheckedFile, map_arrays
+from searchlab.checked_files import CheckedFile
+from searchlab.lexical.segment import Segment
 
 
 def unpacked(frame):
@@ -29,7 +29,7 @@ def holding(index, word):
     for path in filter(Path.is_file, index.path.rglob("*")):
         content = subprocess.run(["cat", path], capture_output=True).stdout  # It keeps our locks.
         if path.suffix == ".segment":
-            content += zlib.decompress(map_arrays(CheckedFile(path))["word_text"].whole.data)
+            content += " ".join(Segment(CheckedFile(path)).words().spellings.decode()).encode()
         if path.name.startswith("catalog.db"):
             content += b"".join(map(unpacked, content.split(zstandard.FRAME_HEADER)[1:]))
         found += [path.name] * (word.encode() in content)
