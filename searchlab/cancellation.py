@@ -24,5 +24,5 @@ def cancellable() -> Iterator[Event]:
 
 def stop_if_cancelled() -> None:
     """Call it between the steps of a long loop. Outside `cancellable` it does nothing."""
-    if any(event.is_set() for event in _cancelled.get()):
+    if any(map(Event.is_set, _cancelled.get())):
         raise CancelledWorkError

@@ -106,7 +106,7 @@ def find_words(
     texts: Sequence[str], version: int = VERSION, as_phrase: bool = False
 ) -> tuple[Longs, Longs, Longs, Ints, list[str]]:
     """The `offsets`, `starts`, `ends` and `words` of Tokens, and the spellings before folding."""
-    text, starts, ends, offsets, shown = locate_words(texts, version, as_phrase)
+    text, starts, ends, offsets, shown, *_ = locate_words(texts, version, as_phrase)
     words, distinct = intern(text, starts, ends)
     if shown:
         starts = shown.starts_in_whole(starts)

@@ -1,7 +1,9 @@
 """Find a query's words, phrases and identifiers in texts. Many texts are marked at once."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +12,13 @@ from searchlab.analysis.analyzer import Analyzer, compose
 from searchlab.analysis.identifier_matches import identifier_matches
 from searchlab.analysis.places import written_places
 from searchlab.analysis.strings import ABSENT
-from searchlab.analysis.word_matches import KnownTerms, word_matches
+from searchlab.analysis.word_matches import KnownTerms, WordMatches, word_matches
 from searchlab.arrays import Bools, Doubles, Ints, Longs, Matrix, Out
 from searchlab.cancellation import stop_if_cancelled
 from searchlab.kernels import kernel
 
 _TOGETHER = 50_000  # characters that are marked at once, and one text more
+_NO_IDENTIFIERS = np.empty((0, 3), np.int64)
 
 Span = tuple[int, int]
 Highlights = tuple[Span, ...]
@@ -33,9 +36,9 @@ class Focus(NamedTuple):
 class Marked(NamedTuple):
     """Texts end to end, and which term of the query each word is. Places count bytes."""
 
-    text: bytes  # composed, and with a NUL after each text
+    text: bytes  # This field and the next five are those of WordMatches.
     text_offsets: Longs
-    offsets: Longs  # text i has the words offsets[i]:offsets[i + 1]
+    offsets: Longs
     starts: Longs
     ends: Longs
     terms: Ints  # each word's place among the weights, or ABSENT
@@ -50,40 +53,40 @@ class Marked(NamedTuple):
         return {*of_words.tolist(), *self.identifiers[first:last, 2].tolist()} - {ABSENT}
 
 
-def mark(
-    analyzer: Analyzer, focus: Focus, texts: Sequence[str]
-) -> Iterator[tuple[slice, list[str], Marked]]:
-    """In groups, to bound the memory. Each has its place, its composed texts and their marks."""
-    wanted = {term: place for place, term in enumerate([*focus.terms, *(focus.identifiers or ())])}
-    weights = focus.weights
+def mark(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> Marked:
+    """Its arrays take many times the texts' size, so callers go through long ones by `groups`."""
+    stop_if_cancelled()
+    terms, weights, names = focus.terms, focus.weights, _NO_IDENTIFIERS
     if focus.identifiers:
+        terms = [*terms, *focus.identifiers]
         weights = np.append(weights, list(focus.identifiers.values()))
-    phrases = [word_matches(analyzer, wanted, [phrase]).terms for phrase in focus.phrases]
-    for group in _groups(texts):
-        stop_if_cancelled()
-        composed = list(map(compose, texts[group]))  # As the analyzer does, for the same places.
-        encoded = [f"{text}\0".encode() for text in composed]
-        text_offsets = [0, *accumulate(map(len, encoded))]
-        offsets, starts, ends, terms = word_matches(analyzer, wanted, composed)
-        names: list[tuple[int, int, int]] = []
-        if focus.identifiers is not None:
-            for text, offset in zip(composed, text_offsets, strict=False):
-                names += _identifiers_in(analyzer, wanted, text, offset)
-        marked = Marked(
-            *(b"".join(encoded), np.array(text_offsets), offsets, starts, ends, terms),
-            _phrase_openings(terms, offsets, phrases),
-            np.array(names, np.int64).reshape(-1, 3),
-            terms,
-            weights,
-        )
-        yield group, composed, _with_joint_weights(marked) if names else marked
+    wanted = {term: place for place, term in enumerate(terms)}
+    words = word_matches(analyzer, wanted, texts)
+    opens_phrase = np.zeros(len(words.terms), bool)
+    for phrase in focus.phrases:
+        opens_phrase[_phrase_starts(words, word_matches(analyzer, wanted, [phrase]).terms)] = True
+    if focus.identifiers is not None:
+        rows = map(partial(_identifiers_in, analyzer, wanted), texts, words.text_offsets.tolist())
+        names = np.array([*chain(*rows)], np.int64).reshape(-1, 3)
+    marked = Marked(*words, opens_phrase, names, words.terms, weights)
+    return _with_joint_weights(marked) if len(names) else marked
+
+
+def groups(texts: Sequence[str]) -> Iterator[slice]:
+    """Runs of texts that are short enough to be marked at once."""
+    ends, first = list(accumulate(map(len, texts))), 0
+    while first < len(texts):
+        last = bisect_left(ends, ends[first] + _TOGETHER)
+        yield slice(first, last)
+        first = last
 
 
 def relevances(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> tuple[Doubles, Bools]:
     """How well each text matches, and whether it has a phrase."""
     scores, has_phrase = np.empty(len(texts)), np.empty(len(texts), bool)
     terms = len(focus.terms) + len(focus.identifiers or ())
-    for group, _, marked in mark(analyzer, focus, texts):
+    for group in groups(texts):
+        marked = mark(analyzer, focus, texts[group])
         counts = np.empty(len(marked.weights), np.int64)
         _weigh(marked, terms, counts, scores[group], has_phrase[group])
     return scores, has_phrase
@@ -91,44 +94,33 @@ def relevances(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> tuple[
 
 def highlights(analyzer: Analyzer, focus: Focus, text: str) -> Highlights:
     """The characters of every match, in the text as it is written."""
-    [(_, [composed], marked)] = mark(analyzer, focus, [text])
+    marked = mark(analyzer, focus, [text])
     is_matched = np.zeros(len(marked.text), bool)
     paint_matches(marked, 0, 0, len(marked.text), is_matched)
     opens_character = np.frombuffer(marked.text, np.uint8) & 0xC0 != 0x80
     edges = np.flatnonzero(np.diff(is_matched[opens_character], prepend=False)).tolist()
-    if composed != text:
+    if compose(text) != text:
         edges = list(written_places(text, edges))
     return tuple(zip(edges[::2], edges[1::2], strict=True))
 
 
-def _groups(texts: Sequence[str]) -> Iterator[slice]:
-    first = size = 0
-    for end, text in enumerate(texts, 1):
-        size += len(text)
-        if size >= _TOGETHER or end == len(texts):
-            yield slice(first, end)
-            first, size = end, 0
-
-
-def _phrase_openings(terms: Ints, offsets: Longs, phrases: list[Ints]) -> Bools:
-    """Which words are a phrase's first term. A stop word within it stands for any word."""
-    opens = np.zeros(len(terms), bool)
-    for phrase in phrases:
-        if len(steps := np.flatnonzero(phrase != ABSENT)) > 1:
-            firsts = np.flatnonzero(terms == phrase[steps[0]])
-            text_ends = offsets[offsets.searchsorted(firsts, "right")]
-            firsts = firsts[firsts + (steps[-1] - steps[0]) < text_ends]
-            for step in steps[1:]:
-                firsts = firsts[terms[firsts + (step - steps[0])] == phrase[step]]
-            opens[firsts] = True
-    return opens
+def _phrase_starts(words: WordMatches, phrase: Ints) -> Longs:
+    """The words that are its first term. A stop word within it stands for any word."""
+    if len(steps := np.flatnonzero(phrase != ABSENT)) < 2:
+        return steps[:0]
+    firsts = np.flatnonzero(words.terms == phrase[steps[0]])
+    text_ends = words.offsets[words.offsets.searchsorted(firsts, "right")]
+    firsts = firsts[firsts + (steps[-1] - steps[0]) < text_ends]
+    for step in steps[1:]:
+        firsts = firsts[words.terms[firsts + (step - steps[0])] == phrase[step]]
+    return firsts
 
 
 def _identifiers_in(
     analyzer: Analyzer, wanted: Mapping[str, int], text: str, offset: int
 ) -> Iterator[tuple[int, int, int]]:
     """Rows for Marked, of a text that starts at this byte."""
-    counted, term_of = 0, KnownTerms(analyzer).__getitem__
+    text, counted, term_of = compose(text), 0, KnownTerms(analyzer).__getitem__
     for start, end, term in sorted(identifier_matches(text, wanted, term_of)):
         counted, offset = start, offset + len(text[counted:start].encode())
         yield offset, offset + len(text[start:end].encode()), wanted[term]

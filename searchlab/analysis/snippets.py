@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.analyzer import Analyzer
+from searchlab.analysis.analyzer import Analyzer, compose
 from searchlab.analysis.characters import decode_point
-from searchlab.analysis.marks import Focus, Highlights, Marked, Span, mark, paint_matches
+from searchlab.analysis.marks import Focus, Highlights, Marked, Span, groups, mark, paint_matches
 from searchlab.analysis.places import written_places
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, Bytes, Longs, Matrix, Out
@@ -44,71 +44,68 @@ class _Lines(NamedTuple):
 
     text: Out[Bytes]  # end to end
     edges: Out[Longs]  # each highlight's start and end, in the characters of its snippet
-    # For each, its characters and its edges; and in its own text, the place and the span.
+    # For each, where its characters and highlights end; and in its own text, the place and span.
     rows: Out[Matrix[Longs]]
 
 
 def snippets(analyzer: Analyzer, focus: Focus, extracts: Sequence[Extract]) -> list[Snippet]:
     found = []
-    for group, composed, marked in mark(analyzer, focus, [extract.text for extract in extracts]):
-        some, size = extracts[group], len(marked.text)
-        lines = _Lines(
-            np.empty(size + 2 * len(_ELLIPSIS) * len(some), np.uint8),
-            np.empty(2 * (len(marked.terms) + len(marked.identifiers)), np.int64),
-            np.empty((len(some), 5), np.int64),
-        )
-        size, edge_count = _write_snippets(
-            marked,
-            np.array([extract.is_cut_before for extract in some]),
-            np.array([extract.is_cut_after for extract in some]),
-            _are_explained(analyzer, focus, marked, [extract.heading for extract in some]),
-            np.full(len(marked.weights), ABSENT),
-            np.zeros(size, bool),
-            lines,
-        )
-        shown, edges = str(lines.text[:size].data, "utf-8"), lines.edges[:edge_count].tolist()
-        spans = tuple(zip(edges[::2], edges[1::2], strict=True))
-        characters = first = 0
-        for extract, text, row in zip(some, composed, lines.rows.tolist(), strict=True):
-            length, edge_count, place, start, stop = row
-            if text != extract.text:
-                [place] = written_places(extract.text, [place])
-                start, stop = written_places(extract.text, [start, stop])
-            line, last = shown[characters : characters + length], edge_count // 2
-            span = extract.start + start, extract.start + stop
-            found.append(Snippet(line, spans[first:last], extract.start + place, span))
-            characters, first = characters + length, last
+    for group in groups([extract.text for extract in extracts]):
+        found += _snippets_of_group(analyzer, focus, extracts[group])
     return found
 
 
 def snippet(analyzer: Analyzer, focus: Focus, text: str) -> Snippet:
-    return snippets(analyzer, focus, [Extract(text)])[0]
+    return _snippets_of_group(analyzer, focus, [Extract(text)])[0]
 
 
-def _are_explained(analyzer: Analyzer, focus: Focus, marked: Marked, headings: list[str]) -> Bools:
-    """Whether each text's heading matches all that the text does."""
-    is_explained = np.zeros(len(headings), bool)
-    for group, _, above in mark(analyzer, focus, headings) if any(headings) else ():
-        for heading, text in enumerate(range(group.start, group.stop)):
-            is_explained[text] = marked.terms_in(text) <= above.terms_in(heading)
-    return is_explained
+def _snippets_of_group(
+    analyzer: Analyzer, focus: Focus, extracts: Sequence[Extract]
+) -> list[Snippet]:
+    texts, offsets, cut_before, cut_after, headings = zip(*extracts, strict=True)
+    marked, count = mark(analyzer, focus, texts), len(texts)
+    is_explained = bytes(count)
+    if any(headings):
+        above = mark(analyzer, focus, headings)
+        is_explained = bytes(marked.terms_in(text) <= above.terms_in(text) for text in range(count))
+    lines = _Lines(
+        np.empty(len(marked.text) + 2 * len(_ELLIPSIS) * count, np.uint8),
+        np.empty(2 * (len(marked.terms) + len(marked.identifiers)), np.int64),
+        np.empty((count, 5), np.int64),
+    )
+    scratch = np.empty(len(marked.weights), np.int64), np.zeros(len(marked.text), bool)
+    size, edges = _write_snippets(
+        marked, bytes(cut_before), bytes(cut_after), is_explained, *scratch, lines
+    )
+    shown, pairs = str(lines.text.data[:size], "utf-8"), iter(lines.edges[:edges].tolist())
+    spans, found = tuple(zip(pairs, pairs, strict=True)), []
+    begin = first = 0
+    for text, offset, row in zip(texts, offsets, lines.rows.tolist(), strict=True):
+        end, last, place, start, stop = row
+        if not text.isascii() and compose(text) != text:
+            [place], (start, stop) = written_places(text, [place]), written_places(text, row[3:])
+        span = offset + start, offset + stop
+        found.append(Snippet(shown[begin:end], spans[first:last], offset + place, span))
+        begin, first = end, last
+    return found
 
 
 @kernel
 def _write_snippets(
     marked: Marked,
-    is_cut_before: Bools,
-    is_cut_after: Bools,
-    is_explained: Bools,
+    is_cut_before: bytes,
+    is_cut_after: bytes,
+    is_explained: bytes,
     counted_for: Out[Longs],
     is_matched: Out[Bools],
     lines: _Lines,
 ) -> tuple[int, int]:
     """Returns how many bytes and edges it wrote."""
-    size = edges = 0
+    size = edges = characters = 0
+    counted_for[:] = ABSENT
     for text, row in enumerate(lines.rows):
         low, high = marked.text_offsets[text], marked.text_offsets[text + 1] - 1
-        begin, end, anchor = _window(marked, text, is_explained[text], counted_for)
+        begin, end, anchor = _window(marked, text, is_explained[text] > 0, counted_for)
         paint_matches(marked, text, begin, end, is_matched)
         length = 0
         if is_cut_before[text] or not _is_blank(marked.text, low, begin):
@@ -120,7 +117,8 @@ def _write_snippets(
         )
         if is_cut_after[text] or end < high or not is_whole:
             size, length = _write_ellipsis(lines.text, size), length + 1
-        row[0], row[1], row[2] = length, edges, _characters(marked.text, low, anchor)
+        characters += length
+        row[0], row[1], row[2] = characters, edges // 2, _characters(marked.text, low, anchor)
         row[3] = _characters(marked.text, low, begin)
         row[4] = row[3] + _characters(marked.text, begin, stop)
     return size, edges

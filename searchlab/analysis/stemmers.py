@@ -37,8 +37,9 @@ def shared_opening(stem: str, language: str) -> str:
     """What every folded word with this stem starts with. Some stemmers take prefixes off."""
     if language == NO_STEMMER:
         return stem
-    # The English one changes two letters of what it keeps at most, as from "dying" to "die".
-    return stem[: max(len(stem) - 2, 1)] if language in ENGLISH else ""
+    if language not in ENGLISH:
+        return ""
+    return stem[:1] if stem[1:] == "ie" else stem[:2]  # "Dying" becomes "die".
 
 
 def _arabic(stem: Stem, word: str) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +14,14 @@ from searchlab.arrays import Bytes, Ints, Longs, Out
 from searchlab.kernels import kernel
 
 _REMEMBERED, _LONGEST_REMEMBERED = 1 << 15, 30
-_ASCII, _ANY_BYTE = 0x80, -1
+_ASCII = 0x80
 
 
 class WordMatches(NamedTuple):
+    text: bytes  # the texts, composed, and each followed by NUL
+    text_offsets: Longs
     offsets: Longs  # text i has the words offsets[i]:offsets[i + 1]
-    starts: Longs  # each word's bytes, in the composed texts joined by one byte
+    starts: Longs  # each word's bytes
     ends: Longs
     terms: Ints  # each word's number among the wanted terms, or ABSENT
 
@@ -28,18 +29,17 @@ class WordMatches(NamedTuple):
 def word_matches(
     analyzer: Analyzer, wanted: Mapping[Any, int], texts: Sequence[str]
 ) -> WordMatches:
-    text, starts, ends, offsets, shown = locate_words(texts, analyzer.version)
+    text, starts, ends, offsets, shown, whole, edges = locate_words(texts, analyzer.version)
     # A byte lies in three grams at most.
-    chosen, spellings = np.empty(len(starts), np.int64), np.empty(4 * len(text), np.uint8)
-    count, size = _choose_words(text, starts, ends, _openings(analyzer, wanted), chosen, spellings)
-    words = str(spellings[:size].data, "utf-8").split("\0")
-    numbers = map(wanted.get, map(KnownTerms(analyzer).__getitem__, words), repeat(ABSENT))
-    terms = np.full(len(starts), ABSENT, np.int32)
-    terms[chosen[:count]] = np.fromiter(numbers, np.int32, count)
+    terms, spellings = np.empty(len(starts), np.int32), np.empty(4 * len(text), np.uint8)
+    size = _choose_words(text, starts, ends, _openings(analyzer.stemmer, wanted), terms, spellings)
+    stems = map(KnownTerms(analyzer).__getitem__, str(spellings.data[:size], "utf-8").split("\0"))
+    # The empty word after the last NUL comes last, where ABSENT finds it.
+    terms = np.array([wanted.get(stem, ABSENT) for stem in stems], np.int32).take(terms)
     if shown:
         starts = shown.starts_in_whole(starts)
         ends = np.maximum(shown.ends_in_whole(ends), starts)
-    return WordMatches(offsets, starts, ends, terms)
+    return WordMatches(whole, edges, offsets, starts, ends, terms)
 
 
 @lru_cache(maxsize=4)
@@ -58,15 +58,9 @@ class KnownTerms(dict[str, str | None]):
         return term
 
 
-def _openings(analyzer: Analyzer, terms: Iterable[str]) -> Longs:
-    """For each first byte of a word, a bit for each second one with which it may be a term."""
-    seconds = np.zeros(256, np.int64)
-    for term in terms:
-        opening = shared_opening(term, analyzer.stemmer).encode()
-        if not opening:
-            return np.full(256, _ANY_BYTE)
-        seconds[opening[0]] |= 1 << opening[1] % 32 if len(opening) > 1 else _ANY_BYTE
-    return seconds
+def _openings(stemmer: str, terms: Iterable[str]) -> bytes:
+    """The first two bytes of the words that may be each term, with NUL for any byte."""
+    return b"".join({(shared_opening(term, stemmer).encode() + b"\0\0")[:2] for term in terms})
 
 
 @kernel
@@ -74,20 +68,25 @@ def _choose_words(
     text: Bytes,
     starts: Longs,
     ends: Longs,
-    openings: Longs,
-    chosen: Out[Longs],
+    openings: bytes,
+    numbers: Out[Ints],
     spellings: Out[Bytes],
-) -> tuple[int, int]:
-    """Those with one of the openings, or with a letter there that folding may change.
+) -> int:
+    """Number the words that have one of the openings, or a letter there that folding may change.
 
-    Returns how many they are, and the size of their spellings, each of which ends in NUL.
+    Any other is ABSENT. Returns the size of their spellings, each of which ends in NUL.
     """
     count = size = 0
     for word, start in enumerate(starts):
         first, second = text[start], text[start + 1]
-        if (first | second) >= _ASCII or openings[first] >> second % 32 & 1:
+        is_chosen = (first | second) >= _ASCII
+        for place in range(0, len(openings), 2):
+            one, other = openings[place], openings[place + 1]
+            is_chosen |= ((one == first) | (one == 0)) & ((other == second) | (other == 0))
+        numbers[word] = count if is_chosen else ABSENT
+        if is_chosen:
             for byte in text[start : ends[word]]:
                 spellings[size], size = byte, size + 1
-            chosen[count], spellings[size] = word, 0
+            spellings[size] = 0
             count, size = count + 1, size + 1
-    return count, size
+    return size

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from searchlab.analysis.characters import (
 )
 from searchlab.analysis.hidden import Visible, visible
 from searchlab.analysis.korean import has_hangul, with_nouns
-from searchlab.arrays import Bytes, Ints, Longs, Out, offsets_of
+from searchlab.arrays import Bytes, Ints, Longs, Out
 from searchlab.kernels import kernel, subroutine
 
 _PLUS, _SHARP, _LETTER_S = map(ord, "+#s")
@@ -33,6 +34,8 @@ class Words(NamedTuple):
     ends: Longs
     offsets: Longs  # text i has the words offsets[i]:offsets[i + 1]
     shown: Visible | None  # if `text` lacks something hidden, the way back to places in the whole
+    whole: bytes  # as `text`, but with its case and what is hidden
+    edges: Longs  # where in the whole each text starts, and the last one ends
 
 
 def locate_words(texts: Sequence[str], version: int, as_phrase: bool = False) -> Words:
@@ -43,7 +46,7 @@ def locate_words(texts: Sequence[str], version: int, as_phrase: bool = False) ->
     for place in others:
         encoded[place] = compose(texts[place]).encode(errors="replace").decode("latin-1")
     whole = "\0".join(encoded).encode("latin-1")
-    edges = offsets_of(np.fromiter(map(len, encoded), np.int64, len(texts)) + 1)
+    edges = np.array([0, *accumulate([len(text) + 1 for text in encoded[:-1]])])
     beyond_ascii = [(edges.item(place), edges.item(place + 1)) for place in others]
     shown = visible(whole, beyond_ascii) if version > 1 else None
     text = np.frombuffer((shown.text if shown else whole).lower(), np.uint8)
@@ -57,7 +60,7 @@ def locate_words(texts: Sequence[str], version: int, as_phrase: bool = False) ->
     if version > 1 and beyond_ascii and has_hangul(whole):
         starts, ends = with_nouns(text, starts, ends, as_phrase)
     offsets = (shown.starts_in_whole(starts) if shown else starts).searchsorted(edges)
-    return Words(text, starts, ends, offsets, shown)
+    return Words(text, starts, ends, offsets, shown, whole, edges)
 
 
 def compose(text: str) -> str:

@@ -1,7 +1,6 @@
 """Read a ranking until it has given enough hits, and gather each one's near-copies."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,16 +15,13 @@ _ABOUT_EQUAL = 0.1  # of a score
 _RAREST = 32  # So many of a query's terms can tell two files apart.
 
 
-class Group(NamedTuple):
-    """The matches that make one hit, in the ranking's order."""
-
-    matches: Sequence[Match]
-    leader: Match  # the one to show
+# The matches that make one hit, in the ranking's order, and the one of them to show.
+Group = tuple[Sequence[Match], Match]
 
 
 def unfolded(found: Retrieved, k: int) -> list[Group]:
     places = range(len(found.scores))[:k]
-    return [Group([match], match) for match in Winners(found).read(places)]
+    return [((match,), match) for match in Winners(found).read(places)]
 
 
 def folded(found: Retrieved, k: int) -> list[Group]:
@@ -38,7 +34,7 @@ def folded(found: Retrieved, k: int) -> list[Group]:
                 hits.add(match)
     for match in _read(found, winners, _likely_copies(found, done, hits.groups)):
         hits.join(match)
-    return [Group(matches, _leader_of(matches)) for matches in hits.groups]
+    return [(matches, _leader_of(matches)) for matches in hits.groups]
 
 
 def _leader_of(matches: list[Candidate]) -> Candidate:

@@ -175,23 +175,24 @@ def make_hit(
     section: Section,
 ) -> Hit:
     source, file = snapshot.file(stored.file)
-    metadata, span = _metadata(snapshot, stored, source, file), shown.span if stored.text else None
-    place: dict[str, Any] = {}
-    if file.layout:
-        place[file.layout.unit] = file.layout.locate(stored.text, shown.place)
-    elif file.format in TEXTLESS_FORMATS:
-        place["is_picture"] = True
-        shown = Snippet(f"A picture, {metadata.get('width')} × {metadata.get('height')}", (), 0)
-    if place:
+    fields = _BLANK.copy()
+    fields["rank"], fields["id"], fields["score"] = rank, stored.id, score
+    fields["title"], fields["metadata"] = stored.title, _metadata(snapshot, stored, source, file)
+    fields["snippet"], fields["highlights"], place, span = shown
+    fields["span"] = span if stored.text else None
+    fields["section"], fields["copies"] = list(section.headings), []
+    if file.layout or file.format in TEXTLESS_FORMATS:
+        if file.layout:
+            fields[file.layout.unit] = file.layout.locate(stored.text, place)
+        else:
+            width, height = map(fields["metadata"].get, ("width", "height"))
+            fields.update(is_picture=True, snippet=f"A picture, {width} × {height}", highlights=())
         path = Path(source.path, file.name)
-        url = file_url(path, place.get("page"), section)
-        place |= {"path": str(path), "url": url, "changed": _has_changed(path, file)}
+        url = file_url(path, fields["page"], section)
+        fields.update(path=str(path), url=url, changed=_has_changed(path, file))
     # The constructor of a frozen class would take longer than all the rest.
     hit = object.__new__(Hit)
-    fields = vars(hit)
-    fields.update(_BLANK, rank=rank, id=stored.id, score=score, title=stored.title)
-    fields.update(snippet=shown.text, metadata=metadata, highlights=shown.highlights, span=span)
-    fields.update(place, section=list(section.headings), copies=[])
+    object.__setattr__(hit, "__dict__", fields)
     return hit
 
 
@@ -211,14 +212,13 @@ def _has_changed(path: Path, file: SourceFile) -> bool:
 def _metadata(
     snapshot: Snapshot, stored: StoredDocument, source: StoredSource, file: SourceFile
 ) -> dict[str, Any]:
-    return with_file_fields(_labelled(snapshot, stored), source, file)
-
-
-def _labelled(snapshot: Snapshot, stored: StoredDocument) -> dict[str, Any]:
     fields: dict[str, Any] = _parse(stored.metadata)[0]
-    labels = snapshot.labels.of(stored.number)
-    if not labels:
-        return fields
+    if snapshot.labels.annotators:
+        fields = _labelled(fields, snapshot.labels.of(stored.number))
+    return with_file_fields(fields, source, file) if file.is_whole else fields
+
+
+def _labelled(fields: dict[str, Any], labels: dict[str, str]) -> dict[str, Any]:
     filled = [key for key, value in fields.items() if value is not None]
     return fields | {
         find_field(fields, [name]) or name: label

@@ -83,13 +83,13 @@ def _ranks(
     ranks = {key: place for place, key in enumerate(ids, 1)}
     if not _folds(snapshot, request):
         return ranks
-    read = {match.document.id for group in groups for match in group.matches}
+    read = {match.document.id for matches, _ in groups for match in matches}
     if deepest := max((ranks.get(key, 0) for key in wanted - read), default=0):
         head = found._replace(ordinals=found.ordinals[:deepest], scores=found.scores[:deepest])
         below = folded(head, deepest)[len(groups) :]
         groups = [*groups, *below]
     places = enumerate(groups, 1)
-    return {match.document.id: place for place, group in places for match in group.matches}
+    return {match.document.id: place for place, (matches, _) in places for match in matches}
 
 
 def rank(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -> Retrieved:
@@ -107,9 +107,9 @@ def rank(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -
             raise UsageError("Only a search for documents by words can be sorted.")
         return _sorted(ranker, batch, focus, Order(snapshot, request.sort), depth)
     ranked = ranker.recall(batch, depth)
-    found = ranked.documents[0] != ABSENT
-    ordinals, scores = ranked.documents[0, found], ranked.scores[0, found]
-    return Retrieved(ranked.trace, focus, ordinals, scores.tolist())
+    ordinals = ranked.documents[0]
+    count = len(ordinals) - ordinals.tolist().count(ABSENT)
+    return Retrieved(ranked.trace, focus, ordinals[:count], ranked.scores[0, :count].tolist())
 
 
 def _sorted(ranker: Ranker, batch: QueryBatch, focus: Focus, order: Order, k: int) -> Retrieved:
@@ -146,28 +146,36 @@ def _matches(
 
 def _hits(found: Retrieved, groups: list[Group], request: SearchRequest, k: int) -> list[Hit]:
     # A copy's field may be another, and it is the first one's that gave the hit its place.
-    leaders = [group.matches[0] if request.sort else group.leader for group in groups]
-    scores = [group.matches[0].score for group in groups]
+    leaders = [matches[0] if request.sort else leader for matches, leader in groups]
+    scores = [matches[0].score for matches, _ in groups]
     if request.passages:
         hits = passage_hits(found, leaders, scores, k)
     else:
         hits = _with_snippets(found, leaders, scores)
-    extras: dict[str, dict[str, Any]] = {}
-    for leader, (matches, _) in zip(leaders, groups, strict=True):
-        if len(matches) > 1:
-            copies = [_copy(found, match) for match in matches if match is not leader]
-            extras[leader.document.id] = {"copies": copies}
-        if request.explain:
-            explanation = explain_hit(found.trace, matches[0].ordinal, matches[0].score)
-            extras.setdefault(leader.document.id, {})["explanation"] = explanation
-    return [replace(hit, **extras[hit.id]) if hit.id in extras else hit for hit in hits]
+    if not request.explain and all(len(matches) == 1 for matches, _ in groups):
+        return hits
+    extras = {
+        leader.document.id: _extras(found, matches, leader, request.explain)
+        for leader, (matches, _) in zip(leaders, groups, strict=True)
+    }
+    return [replace(hit, **extras[hit.id]) for hit in hits]
+
+
+def _extras(
+    found: Retrieved, matches: Sequence[Match], leader: Match, explain: bool
+) -> dict[str, Any]:
+    first = matches[0]
+    return {
+        "copies": [_copy(found, match) for match in matches if match is not leader],
+        "explanation": explain_hit(found.trace, first.ordinal, first.score) if explain else None,
+    }
 
 
 def _with_snippets(found: Retrieved, matches: list[Match], scores: list[float]) -> list[Hit]:
     snapshot = found.trace.batch.snapshot
     rows = zip(matches, scores, winning_snippets(found, matches), strict=True)
     return [
-        make_hit(snapshot, place, match.document, score, shown, match.section)
+        make_hit(snapshot, place, match.document, score, shown, match.sections[match.place])
         for place, (match, score, shown) in enumerate(rows, 1)
     ]
 

@@ -29,20 +29,23 @@ def winning_snippets(found: Retrieved, matches: Sequence[Match]) -> list[Snippet
 
 def _without_heading(match: Match) -> Extract:
     """What is left of the passage, and whether its section goes on before and after that."""
-    text, section, (first, end) = match.document.text, match.section, match.passage
-    start, body = first, _body_start(text, section)
-    went_before, goes_on = match.place > 0 and not _has_heading(section), False
-    for following in match.sections[match.place + 1 : match.place + 2]:
-        if _is_under(following, section) and not text[body : section.end].strip():
+    text, sections, place = match.document.text, match.sections, match.place
+    section, (first, end) = sections[place], match.passage
+    following = sections[place + 1] if place + 1 < len(sections) else None
+    start, body, went_before = first, section.start, place > 0
+    if _has_heading(section):
+        body, went_before = _body_start(text, section), False
+        is_parent = following and following.headings[:-1] == section.headings
+        if following and is_parent and not text[body : section.end].strip():
             return Extract(text[start : following.end], start)  # A heading alone shows nothing.
-        goes_on = not _has_heading(following)
     if start < body and text[body:end].strip():
         start = body
+    goes_on = following is not None and not _has_heading(following)
     return Extract(
         text[start:end] or match.document.title,
         start,
-        went_before or bool(text[body:start].strip()),
-        goes_on or bool(text[end : section.end].strip()),
+        went_before or text[body:start].strip() != "",
+        goes_on or text[end : section.end].strip() != "",
         text[first:start],
     )
 
@@ -51,14 +54,8 @@ def _has_heading(section: Section) -> bool:
     return bool(section.headings) and not section.is_continued
 
 
-def _is_under(inner: Section, outer: Section) -> bool:
-    return _has_heading(outer) and inner.headings[:-1] == outer.headings
-
-
 def _body_start(text: str, section: Section) -> int:
     """After the opening lines, if they say what the heading does and no more."""
-    if not _has_heading(section):
-        return section.start
     heading, opening = _NOT_LETTERS.sub("", section.headings[-1]), ""
     for line in _LINE.finditer(text, section.start, section.end):
         opening += _NOT_LETTERS.sub("", line[0])

@@ -36,8 +36,6 @@ def with_file_fields(
     metadata: dict[str, Any], source: StoredSource, file: SourceFile
 ) -> dict[str, Any]:
     """A document's own field of either name is kept instead."""
-    if not file.is_whole:
-        return metadata
     filled = [name for name, value in metadata.items() if value is not None]
     fields = file_fields(source, file).items()
     return metadata | {name: value for name, value in fields if not find_field(filled, [name])}
