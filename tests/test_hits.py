@@ -192,12 +192,14 @@ def test_where_words_and_vectors_disagree_the_blend_that_ranks_chooses(
     index.embed(tiny)
     passages, marsh = DenseTrace.passages, GUIDE.index("marsh")
 
-    def nearest_the_marsh(trace, ordinal):
-        spans, cosines = passages(trace, ordinal)
+    def nearest_the_marsh(spans, cosines):
         lost = np.array([not start <= marsh < end for start, end in spans], np.float32)
         return PassageCosines(spans, cosines.max() - lost / 4)
 
-    monkeypatch.setattr(DenseTrace, "passages", nearest_the_marsh)
+    def moved(trace, ordinals):
+        return {at: nearest_the_marsh(*seen) for at, seen in passages(trace, ordinals).items()}
+
+    monkeypatch.setattr(DenseTrace, "passages", moved)
     for options in {}, {"passages": True}:
         hits = index.search("hunt voles", 10, ranker, **options)
         hit = next(hit for hit in hits if hit.id == "d/birds.md")
