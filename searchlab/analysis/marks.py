@@ -64,7 +64,7 @@ def mark(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> Marked:
     words = word_matches(analyzer, wanted, texts)
     opens_phrase = np.zeros(len(words.terms), bool)
     for phrase in focus.phrases:
-        opens_phrase[_phrase_starts(words, word_matches(analyzer, wanted, [phrase]).terms)] = True
+        _mark_phrase(words, word_matches(analyzer, wanted, [phrase]).terms, opens_phrase)
     if focus.identifiers is not None:
         rows = map(partial(_identifiers_in, analyzer, wanted), texts, words.text_offsets.tolist())
         names = np.array([*chain(*rows)], np.int64).reshape(-1, 3)
@@ -104,16 +104,16 @@ def highlights(analyzer: Analyzer, focus: Focus, text: str) -> Highlights:
     return tuple(zip(edges[::2], edges[1::2], strict=True))
 
 
-def _phrase_starts(words: WordMatches, phrase: Ints) -> Longs:
-    """The words that are its first term. A stop word within it stands for any word."""
+def _mark_phrase(words: WordMatches, phrase: Ints, opens_phrase: Bools) -> None:
+    """Set the words that are its first term. A stop word within it stands for any word."""
     if len(steps := np.flatnonzero(phrase != ABSENT)) < 2:
-        return steps[:0]
+        return
     firsts = np.flatnonzero(words.terms == phrase[steps[0]])
     text_ends = words.offsets[words.offsets.searchsorted(firsts, "right")]
     firsts = firsts[firsts + (steps[-1] - steps[0]) < text_ends]
     for step in steps[1:]:
         firsts = firsts[words.terms[firsts + (step - steps[0])] == phrase[step]]
-    return firsts
+    opens_phrase[firsts] = True
 
 
 def _identifiers_in(
