@@ -23,7 +23,7 @@ _LONGEST = 200
 # Latin, Greek and Cyrillic: in a script without spaces, a name ends where that script goes on.
 _LETTER = "[0-9A-Z_a-zÀ-ÖØ-öø-ԯ]"
 _COMPOUND = re.compile(
-    rf"(?<!{_LETTER})(?:(?<![\w-])--?(?=[A-Za-z]))?{_LETTER}++(?:(?:::|[.-]){_LETTER}++)*+"
+    rf"(?<!{_LETTER})(?:(?<![\w-])--?(?=[A-Za-z]))?{_LETTER}++(?>(?:::|[.-]){_LETTER}++)*+"
 )
 _NUMBERING = re.compile(
     r"\A(?:(?:\w+\s)?\d+[.:]|\w{1,3}(?:\.\d+)+\.?)\s+(?=\S)"
@@ -32,8 +32,8 @@ _QUALIFIER = re.compile(r"::|\.")
 _HUMP = re.compile(
     r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})"
 )
-_CAPITALS = re.compile(r"[A-Z](?<!\w.)[A-Z]++\b(?:\s++[A-Z]{2,}+\b)*+")
-_WORDS = re.compile(r"(?<![\w.-])[A-Za-z]++(?![\w-])(?:\s++[A-Za-z]++(?![\w-]))*+")
+_CAPITALS = re.compile(r"[A-Z](?<!\w.)[A-Z]++\b(?>\s++[A-Z]{2,}+\b)*+")
+_WORDS = re.compile(r"(?<![\w.-])[A-Za-z]++(?![\w-])(?>\s++[A-Za-z]++(?![\w-]))*+")
 # Most of a text is plain words, in which those patterns would find nothing.
 _MAY_HOLD_NAMES = Sieve.of(rb"[\w.:\x80-\xff-]", (rb"[_.:\x80-\xff-]", rb"[^ ]"), (rb"[^ ]", rb"_"))
 _MAY_HOLD_HUMPS = Sieve.of(rb"\S", (rb"[a-zA-Z0-9]", rb"[A-Z]"))

@@ -11,8 +11,8 @@ from searchlab.ingest.documents import TEXT_FIELDS
 from searchlab.ingest.fields import BadRecordError, as_text, find_field, is_missing
 
 MAX_LABEL_CHARACTERS = 200
-_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9]++"""
-_NUMPY_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM})\s*+)*+\]")
+_ITEM = r"""'(?>[^'\\]|\\.)*+'|"(?>[^"\\]|\\.)*+"|-?[0-9]++"""
+_NUMPY_LIST = re.compile(rf"\[\s*+(?>(?:{_ITEM})\s*+)*+\]")
 
 
 class Example(NamedTuple):

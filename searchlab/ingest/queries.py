@@ -49,7 +49,7 @@ _HEADINGS = (
     *("query_text", "query_string", "top_queries", "queries", "questions", "keyword", "keywords"),
 )
 _ANY_TEXT_FIELDS = (*_TEXT_FIELDS, *_HEADINGS)
-_JSON_STRINGS = re.compile(r'\[\s*+"(?:[^"\\\n]|\\.)*+"\s*+(?:,|\]\s*+\Z)')
+_JSON_STRINGS = re.compile(r'\[\s*+"(?>[^"\\\n]|\\.)*+"\s*+(?:,|\]\s*+\Z)')
 _QUERY_WORD = re.compile(
     r"(?:^|_)(?:search(?:es|ed)?|quer(?:y|ies)|questions?|keywords?|terms?|phrases?|q)(?:$|_)"
 )

@@ -10,7 +10,7 @@ from searchlab.search.matches import Match, Retrieved, by_focus
 _LINE = re.compile(r".*\n?")
 _NOT_LETTERS = re.compile(r"[\W_]+")
 # Blank lines, and a heading's underline.
-_RULES = re.compile(r"(?:[ \t]*+(?:([^\w\s])\1++)?[ \t\r]*+\n)*+")
+_RULES = re.compile(r"(?>[ \t]*+(?:([^\w\s])\1++)?[ \t\r]*+\n)*+")
 
 
 def winning_snippets(found: Retrieved, matches: Sequence[Match]) -> list[Snippet]:

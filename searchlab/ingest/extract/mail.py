@@ -30,7 +30,7 @@ _QUOTED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
 _APPLE_LENGTH = re.compile(rb"(\d{1,9}) *\n")  # An .emlx file gives it before the message.
 _SIGNATURES = ("pgp-signature", "pkcs7-signature", "x-pkcs7-signature")
 _HEADERS_WITHIN = 1 << 16
-_HEADER = r"[!-9;-~]++:.*+\n(?:[ \t].*+\n)*+"
+_HEADER = r"[!-9;-~]++:.*+\n(?>[ \t].*+\n)*+"
 _START = re.compile(
     rf"From \S+ .*\d:\d\d.*+\n{_HEADER}"
     rf"|(?=(?:{_HEADER})*?(?:From|Message-ID|Date):)(?:{_HEADER})*?(?:MIME-Version|Content-Type):",

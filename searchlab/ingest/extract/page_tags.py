@@ -22,9 +22,9 @@ WRITTEN_BREAK = "\v"  # stands for `&#10;`, which ends a line of the text but no
 
 # What is left open runs to the end of the page, so no part of it is scanned twice.
 _VALUE = r"""(?:"[^"]*+"|'[^']*+'|[^\s>]*+)"""
-_ATTRIBUTES = rf"[^>=]*+(?:=\s*+{_VALUE}[^>=]*+)*+"
+_ATTRIBUTES = rf"[^>=]*+(?>=\s*+{_VALUE}[^>=]*+)*+"
 _WITH_CODE = "|".join(
-    rf"{name}(?=[\s/>]){_ATTRIBUTES}(?<!/)>(?:[^<]++|<(?!/{name}[\s/>]))*+"
+    rf"{name}(?=[\s/>]){_ATTRIBUTES}(?<!/)>(?>[^<]++|<(?!/{name}[\s/>]))*+"
     for name in ("script", "style")
 )
 _COMMENT = r"!--(?:-?>|.*?(?:--!?>|\Z))|[!?/][^>]*+>?"

@@ -32,7 +32,7 @@ ORG = HeadingCommands(
 )
 LATEX = HeadingCommands(
     r"[ \t]*+\\(?P<command>part|chapter|(?:sub){0,2}section|paragraph)\*?(?:\[[^]\n]*+])? ?"
-    r"\{(?P<title>(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,200}+}){0,200}+}){0,300}+)",
+    r"\{(?P<title>(?>[^{}]|\{(?>[^{}]|\{[^{}]{0,200}+}){0,200}+}){0,300}+)",
     "part chapter section subsection subsubsection paragraph",
     r"\\(?:label|index|footnote)\{[^{}]*+}|\\(?!(?:La)?TeX)[a-zA-Z]++|\\[\"'`^~]?|[{}$]",
     r"[ \t]*+\\begin\{(?P<name>[vV]erbatim|lstlisting|minted|comment)}"

@@ -19,16 +19,16 @@ _BLOCK = re.compile(
     | [ ]{{0,3}}(?:
         <!--(?s:.*?)(?:-->|\Z).*+
       | \{{/\*(?s:.*?)(?:\*/|\Z).*+
-      | \$\$[ \t]*+(?:\n(?![ \t]*+\$\$).++)++\n[ \t]*+\$\$.*+
+      | \$\$[ \t]*+(?>\n(?![ \t]*+\$\$).++)++\n[ \t]*+\$\$.*+
       | <(?P<tag>(?i:pre|script|style|textarea))(?![^\s>])(?s:.*?)(?:</(?i:(?P=tag))>|\Z).*+
       | (?P<hashes>\#{{1,6}})(?:[ \t](?P<title>.*+))?$
       | (?P<underline>=++|-++)[ \t]*+$
-      | (?P<rule>[-*_])(?:[ \t]*+(?P=rule)){{2,}}+[ \t]*+$
+      | (?P<rule>[-*_])(?>[ \t]*+(?P=rule)){{2,}}+[ \t]*+$
     ))""",
     re.MULTILINE | re.VERBOSE,
 )
 _LAST_BLANK_LINE = re.compile(r"(?s:.*)\n[ \t]*+\n")
-_INDENTED_CODE = re.compile(r"(?:(?: {4}| {0,3}\t).*+\n)*+")
+_INDENTED_CODE = re.compile(r"(?>(?: {4}| {0,3}\t).*+\n)*+")
 # A line of dashes after one of these is a rule.
 _NOT_A_PARAGRAPH = re.compile(rf"^ {{0,3}}(?:{_ITEM}|[>|]|</?\w+[^<>\n]*+>$|\[[^]\n]++]:)", re.M)
 _REFERENCE = re.compile(r"^ {0,3}\[([^]\n]++)]:", re.MULTILINE)

@@ -17,21 +17,21 @@ _CONTINUATION = re.compile(
     r"[]{})>#]|(?:end|where|rescue|ensure|throws)\b|(?!try|else|finally|except)\w+:\s*$"
 )
 
-_QUOTED = r'"(?:[^"\\\n]|\\(?s:.))*+"?'
+_QUOTED = r'"(?>[^"\\\n]|\\(?s:.))*+"?'
 _APOSTROPHES = _QUOTED.replace('"', "'")
 _CHARACTER = r"'(?:[^'\\\n]|\\.)'"
-_TRIPLE_QUOTED = r'"""(?:[^"\\]|\\(?s:.)|"(?!""))*+"{0,3}'
-_BACKTICKS = r"`(?:[^`\\]|\\(?s:.))*+`?"
+_TRIPLE_QUOTED = r'"""(?>[^"\\]|\\(?s:.)|"(?!""))*+"{0,3}'
+_BACKTICKS = r"`(?>[^`\\]|\\(?s:.))*+`?"
 _HERE_DOCUMENT = r"<<[-~]?['\"]?(?P<end>[A-Z_]++)(?s:.*?)(?:^[ \t]*+(?P=end)$|\Z)"
 _BLOCK_COMMENT = r"/\*(?s:.*?)(?:\*/|\Z)"
 _NOT_STATEMENT = (
     r"(?!(?:if|else|for|foreach|while|do|switch|case|catch|return|throw|new|await|yield|using|lock"
     r"|try|delete|goto|assert|typedef|function|super|import|synchronized(?= ?\())\b)"
 )
-_GENERICS = r"<(?:[^<>()]|<(?:[^<>()]|<[^<>()]*+>)*+>)*+>"
+_GENERICS = r"<(?>[^<>()]|<(?>[^<>()]|<[^<>()]*+>)*+>)*+>"
 # Modifiers and a type stand before the name, and no semicolon ends the line, as it would a call.
 _TYPED_FUNCTION = (
-    rf"{_NOT_STATEMENT}(?:(?:[\w:.]|{_GENERICS})++[][?]*+[ \t*&]++(?<!&& ))+?"
+    rf"{_NOT_STATEMENT}(?:(?>[\w:.]|{_GENERICS})++[][?]*+[ \t*&]++(?<!&& ))+?"
     r"([\w:~]++)(?:<[\w, ]++>)? ?\((?!\{|.*;[\s\0]*+$)"
 )
 
@@ -95,16 +95,16 @@ PYTHON = Language(
 )
 JAVASCRIPT = Language(
     (
-        r"(?:(?:export|default|declare|abstract|async) )*+"
+        r"(?>(?:export|default|declare|abstract|async) )*+"
         rf"(?:function[ *]++|(?:class|interface|(?:const )?enum|namespace) |type (?=.*=)){_NAME}",
         rf"(?:export )?(?:const|let|var) {_NAME}(?::[^=]*+)? *= *(?:async ?)?"
         r"(?:function\b|(?:\([^()]*+\)(?::[^=]*+)?|\w++) *=>|\(\{?$)",
         r"([\w$.]++) ?[=:] ?(?:async )?function\b",
-        r"(?:(?:public|private|protected|static|override|async|get|set) )*+[*#]?"
+        r"(?>(?:public|private|protected|static|override|async|get|set) )*+[*#]?"
         rf"{_NOT_STATEMENT}{_NAME}(?:<[^()]*>)? ?\([^()]*+\)(?::[^=;]*)? ?\{{[\s\0]*+$",
     ),
     # A slash where a value is due starts a regular expression.
-    string=rf"{_QUOTED}|{_APOSTROPHES}|{_BACKTICKS}|[(=,:] ?/(?![/*])(?:[^/\\\n]|\\.)*+/?",
+    string=rf"{_QUOTED}|{_APOSTROPHES}|{_BACKTICKS}|[(=,:] ?/(?![/*])(?>[^/\\\n]|\\.)*+/?",
 )
 GO = Language(
     (rf"func (?:\([^()]*+\) ?(?=\w+[([]))?{_NAME}", rf"type {_NAME}"),
@@ -112,11 +112,11 @@ GO = Language(
 )
 RUST = Language(
     (
-        r'(?:(?:pub(?:\([^()]*+\))?|const|async|unsafe|default|extern|"++) )*+'
+        r'(?>(?:pub(?:\([^()]*+\))?|const|async|unsafe|default|extern|"++) )*+'
         rf"(?:fn|struct|enum|trait|union|macro_rules!|mod(?=.*\{{)) {_NAME}",
         r"(?:unsafe )?impl(?:<.*?>)? (\w[\w:]*+(?:(?:<.*?>)? for [\w:&]++)?)",
     ),
-    string=rf'r(?P<end>#++)"(?s:.*?)(?:"(?P=end)|\Z)|"(?:[^"\\]|\\(?s:.))*+"?|{_CHARACTER}',
+    string=rf'r(?P<end>#++)"(?s:.*?)(?:"(?P=end)|\Z)|"(?>[^"\\]|\\(?s:.))*+"?|{_CHARACTER}',
 )
 JAVA = Language(
     (

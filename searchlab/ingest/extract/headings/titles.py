@@ -20,7 +20,7 @@ _RST_SIGN = re.compile(r"^\.\. (?:[\w:-]++(?<=::)|_[^:\n]++:)", re.MULTILINE)
 _RST_ROLE = re.compile(r"(?::[\w:+-]{1,40}:)?`++~?([^`<]*+(?:<[^`>]*+>[^`]++)?)[^`]*+`++_{0,2}")
 _RST_EMPHASIS = re.compile(r"(?<![\w*\\])(\*\*?)(\w[^*]*+)\1|\\(.)")
 _RST_LINE = re.compile(
-    r"^(?P<indent>[ \t]*+)(?:\.\. ++(?P<name>[\w+-]++(?::[\w+-]++)*+):: *+)?(?P<rest>.*+)", re.M
+    r"^(?P<indent>[ \t]*+)(?:\.\. ++(?P<name>[\w+-]++(?>:[\w+-]++)*+):: *+)?(?P<rest>.*+)", re.M
 )
 # Those of Sphinx's domains, and those that manuals add under the same kind of name.
 _RST_DEFINITION = re.compile(
@@ -39,7 +39,7 @@ _ASCIIDOC_UNDERLINES = "=-~^+"
 _ASCIIDOC_BLOCK = re.compile(
     r"^(?P<fence>-{4,}+|\.{4,}+|\+{4,}+|/{4,}+|```)\w*+[ \t]*+$"
     r"|^(?P<signs>={1,6})[ \t]++(?P<title>.++)"
-    r"|^(?P<terms>(?:(?!//).{1,200}?(?<![:\s])::++(?:[ \t]*+\n|(?=[ \t])))++)"
+    r"|^(?P<terms>(?>(?!//).{1,200}?(?<![:\s])::++(?:[ \t]*+\n|(?=[ \t])))++)"
     r"|^[ \t]*+\n(?P<after>)(?=[^\s+])(?!.{1,200}?::\s)",
     re.MULTILINE,
 )

@@ -15,7 +15,7 @@ from searchlab.ingest.sections import PAGE_BREAK, Heading
 
 _DEEPEST = 15
 _NUMBERING = re.compile(r"\s*(?:\d+|[A-Z](?=\.))(?:\.\d+)*\.?\s")
-_CONTENTS_ENTRY = re.compile(r"^(.{1,200}?)(?<![ .·…])(?: ?[.·…]){4,}+ *+(\d{1,5})$", re.MULTILINE)
+_CONTENTS_ENTRY = re.compile(r"^(.{1,200}?)(?<![ .·…])(?> ?[.·…]){4,}+ *+(\d{1,5})$", re.MULTILINE)
 _NOT_WORDS = re.compile(r"[\W_]+")
 _FIRST_LETTERS = 20  # of a title that is broken over lines, or that a paragraph runs on from
 

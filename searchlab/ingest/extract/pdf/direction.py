@@ -13,7 +13,7 @@ from searchlab.ingest.extract.pdf.glyphs import Glyph
 RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
 _KINDS = {"L": "L", "R": "R", "AL": "R", "EN": "1", "AN": "1", "ES": ",", "CS": ",", "ET": "%"}
-_NUMBER = re.compile(r"%*+1++(?:,1++)*+%*+")
+_NUMBER = re.compile(r"%*+1++(?>,1++)*+%*+")
 _BRACKET = re.compile(r"[()\[\]]")
 _MIRRORED = str.maketrans("()[]", ")(][")
 
@@ -31,7 +31,7 @@ def in_reading_order(line: list[Glyph], page_is_right_to_left: bool) -> str:
     else:
         is_right_to_left = lead > 0 if lead else page_is_right_to_left
     if is_right_to_left:
-        for run in re.finditer(r"(?:%*+1++,?)*+L(?:[^R]*[L1])?|" + _NUMBER.pattern, kinds):
+        for run in re.finditer(r"(?>%*+1++,?)*+L(?:[^R]*[L1])?|" + _NUMBER.pattern, kinds):
             _reverse(cells, *run.span())
         cells.reverse()
     else:

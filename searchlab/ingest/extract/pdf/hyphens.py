@@ -5,7 +5,7 @@ import re
 from searchlab.ingest.extract.pdf.glyphs import LINE_END_HYPHEN
 
 _OTHER_BREAK = re.compile(r"(?<=[^\W\d_])[-\u2010\u00ad] ?\n(?=\w)")
-_WORD = re.compile(rf"\w++(?:[-\u2010{LINE_END_HYPHEN}]\w++)*+")
+_WORD = re.compile(rf"\w++(?>[-\u2010{LINE_END_HYPHEN}]\w++)*+")
 _PAGE_END = re.compile(r"(?<=[^\W\d_])[-\u2010\u00ad](\n\d+)?\Z")
 _PAGE_START = re.compile(r"[^\W\d_]\S*\s*")
 
