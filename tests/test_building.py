@@ -6,6 +6,7 @@ import threading
 import tracemalloc
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from searchlab.lexical.matches import occurrences
 from searchlab.lexical.positions import DOCUMENT_SHIFT, FIELD_SHIFT
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.segment_draft import Rows, SegmentDraft
+from searchlab.store.segment_builder import SegmentBuilder
 from searchlab.worker_process import WorkerProcess
 
 PIECES = [
@@ -128,6 +130,18 @@ def test_a_failure_in_the_background_leaves_no_index(monkeypatch, step):
     with pytest.raises(SearchlabError, match="It failed"):
         Index("./index").update(SAMPLE / "corpus.jsonl")
     assert not Path("index").exists()
+
+
+def test_a_draft_that_failed_is_not_finished(monkeypatch):
+    monkeypatch.setattr(SegmentDraft, "add", Mock(side_effect=MemoryError))
+    monkeypatch.setattr(SegmentDraft, "finish", finish := Mock())
+    with closing(SegmentBuilder()) as builder:
+        builder.add(Analyzer(), [1], ["title"], ["text"], [None])
+        builder.write(False, Path("segment"))
+        with pytest.raises(MemoryError):
+            builder.wait()
+        builder.wait()  # for the jobs behind it
+    finish.assert_not_called()
 
 
 def test_a_bad_record_stops_the_threads(monkeypatch):

@@ -28,10 +28,11 @@ class _Stage:
         self._backlog = backlog
         self._pool = ThreadPoolExecutor(1)
         self._jobs: deque[Future[None]] = deque()
+        self._has_failed = False
 
     def submit(self, job: Callable[..., None], *arguments: object) -> None:
         self.wait(but=self._backlog)
-        self._jobs.append(self._pool.submit(job, *arguments))
+        self._jobs.append(self._pool.submit(self._run, job, *arguments))
 
     def wait(self, but: int = 0) -> None:
         while len(self._jobs) > but:
@@ -39,6 +40,15 @@ class _Stage:
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
+
+    def _run(self, job: Callable[..., None], *arguments: object) -> None:
+        """No job follows a failed one, since kernels would trust the draft that it left."""
+        if not self._has_failed:
+            try:
+                job(*arguments)
+            except BaseException:
+                self._has_failed = True
+                raise
 
 
 @dataclass
