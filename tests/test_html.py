@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 from handmade import extracted
 
@@ -129,6 +131,46 @@ def test_lines_are_those_of_the_file():
 @pytest.mark.parametrize("piece", ["<!--", "<a b='", '<a b="c', "<script", "<script>", "<![", "</"])
 def test_markup_that_never_ends_is_scanned_once(piece):
     assert read_page("a.html", "<p>owl " + piece * 200_000).text.startswith("owl")
+
+
+@pytest.mark.parametrize("piece", ["<title>", "<textarea>"])
+def test_plain_text_that_never_ends_is_scanned_once(piece):
+    assert read_page("a.html", "<p>owl " + (piece + "<" * 30) * 10_000).text.startswith("owl")
+
+
+@pytest.mark.parametrize("text", ["The <script> tag", "<style> and <!-- too", "List<String>"])
+def test_a_title_and_a_text_area_hold_no_markup(text):
+    page = f"<title>{text}&amp;</TITLE><p>barn<p><textarea\n>\n{text}\n</textarea><p>owl"
+    found = read_page("a.html", page)
+    assert (found.title, found.text.split()) == (f"{text}&", ["barn", *text.split(), "owl"])
+    lines = [found.layout.locate(found.text, found.text.index(each)) for each in (text, "owl")]
+    assert lines == [3, 4]
+
+
+def test_a_title_without_its_end_tag_ends_with_the_head():
+    found = read_page("a.html", "<head><title>Barn</head><p>owl<svg><title>no</title></svg>")
+    assert (found.title, found.text) == ("Barn", "owl")
+
+
+def test_style_sheets_are_followed_up_to_a_limit(monkeypatch):
+    monkeypatch.setattr("searchlab.ingest.extract.style_sheets._MAX_TRIALS", 100)
+    sheet = "<style>p {display: none}</style>"
+    assert words((sheet + "<p>owl") * 100) == ""  # A repeated rule is tried once.
+    assert words(sheet + "<p>owl" * 102 + "<p hidden>no") == "owl"
+
+
+def test_a_picture_in_a_style_is_not_kept():
+    def read(number):
+        style = f"display: none; background: url(data:{number}{'A' * 20_000})"
+        assert read_page("a.html", f"<p style='{style}'>no<p>owl").text == "owl"
+
+    read(0)
+    tracemalloc.start()
+    for number in range(1, 6):
+        read(number)
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 50_000
 
 
 def test_an_endless_character_number_is_refused():

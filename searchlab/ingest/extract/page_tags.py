@@ -17,19 +17,25 @@ UNSEEN = {
     *("script", "style", "template", "noscript", "title", "iframe", "noframes", "noembed"),
     *("datalist", "rp", "audio", "video", "desc", "metadata", "annotation", "annotation-xml"),
 }
+PLAIN_TEXT = ("title", "textarea")  # In these, "<" starts no markup.
 RANKS = {f"h{rank}": rank for rank in range(1, 7)}
 WRITTEN_BREAK = "\v"  # stands for `&#10;`, which ends a line of the text but none of the file
 
 # What is left open runs to the end of the page, so no part of it is scanned twice.
 _VALUE = r"""(?:"[^"]*+"|'[^']*+'|[^\s>]*+)"""
 _ATTRIBUTES = rf"[^>=]*+(?>=\s*+{_VALUE}[^>=]*+)*+"
+_REST_OF_TAG = rf"(?=[\s/>]){_ATTRIBUTES}(?<!/)>"
 _WITH_CODE = "|".join(
-    rf"{name}(?=[\s/>]){_ATTRIBUTES}(?<!/)>(?>[^<]++|<(?!/{name}[\s/>]))*+"
-    for name in ("script", "style")
+    rf"{name}{_REST_OF_TAG}(?>[^<]++|<(?!/{name}[\s/>]))*+" for name in ("script", "style")
+)
+# One that lacks its end tag is taken for an ordinary element, so that the rest is not lost.
+_WITH_TEXT = "|".join(
+    rf"{name}{_REST_OF_TAG}(?>[^<]++|<(?!/?{name}[\s/>]))*+(?=</)" for name in PLAIN_TEXT
 )
 _COMMENT = r"!--(?:-?>|.*?(?:--!?>|\Z))|[!?/][^>]*+>?"
 _MARKUP = re.compile(
-    rf"(<(?:(?i:{_WITH_CODE})|/?[a-zA-Z]{_ATTRIBUTES}>?|{_COMMENT}))", re.ASCII | re.DOTALL
+    rf"(<(?:(?i:{_WITH_CODE}|{_WITH_TEXT})|/?[a-zA-Z]{_ATTRIBUTES}>?|{_COMMENT}))",
+    re.ASCII | re.DOTALL,
 )
 _TAG = re.compile(rf"<(/?)([a-zA-Z][^\s/>=]*+)({_ATTRIBUTES})>", re.ASCII)
 _ATTRIBUTE = re.compile(rf"([^\s/=]++)(?:\s*+=\s*+({_VALUE}))?", re.ASCII)
@@ -48,7 +54,7 @@ class Tag:
     names: Names = Names()  # noqa: RUF009 (it is immutable)
     rank: int = 0  # from 1 to 6 for a heading
     look: Look = PLAIN  # by the tag alone, before style sheets and the elements around it
-    code: str = ""  # the script or style sheet that follows it
+    content: str = ""  # the script, style sheet or plain text that follows it
 
 
 class Markup(NamedTuple):

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from searchlab.ingest.extract.page_tags import RANKS, UNSEEN, Markup, Tag, split_markup, unescape
+from searchlab.ingest.extract.page_tags import (
+    PLAIN_TEXT,
+    RANKS,
+    UNSEEN,
+    Markup,
+    Tag,
+    split_markup,
+    unescape,
+)
 from searchlab.ingest.extract.style_sheets import PLAIN, Look, Names, StyleSheets
 
 _EMPTY = {
@@ -122,8 +130,8 @@ def _style_sheets(tags: list[Tag]) -> StyleSheets:
     for tag in tags:
         if tag.name == "noscript":
             is_for_no_scripts = not tag.ends
-        elif tag.code and tag.name == "style" and not is_for_no_scripts:
-            styles.add(tag.code, tag.attributes.get("media", ""))
+        elif tag.content and tag.name == "style" and not is_for_no_scripts:
+            styles.add(tag.content, tag.attributes.get("media", ""))
     return styles
 
 
@@ -169,6 +177,8 @@ class _TreeBuilder:
             is_field = name == "input" and element.get("type").lower() not in _UNSEEN_INPUTS
             if is_field and element.get("value") and not look.hides:
                 self._add_text(element.get("value").replace("\n", " ") + " ", line)
+        elif tag.content and name in PLAIN_TEXT:
+            self._add_text(unescape(tag.content), line - tag.content.count("\n"))
 
     def _end(self, name: str, line: int) -> None:
         if not self._open_counts[name]:

@@ -18,6 +18,8 @@ _COMBINATOR = re.compile(r"[\s>+~]+")
 _DRAWS_BESIDE = re.compile(r"::|:(?:before|after|first-l)")
 _SPACING = re.compile(r"(?:margin|padding)(?:-left|-right|-inline.*)?")
 _NOT_ZERO = re.compile(r"[1-9]")
+_MAX_TRIALS = 5_000_000  # of a rule on an element, in one page. They take some seconds.
+_SHORT_STYLE = 2000  # characters; a style may hold a whole picture
 
 
 class Look(NamedTuple):
@@ -31,7 +33,7 @@ PLAIN = Look()
 
 
 class _Rule(NamedTuple):
-    path: list[Names]  # the ancestors that it asks for, then the element
+    path: tuple[Names, ...]  # the ancestors that it asks for, then the element
     is_direct: bool  # Each is the parent of the next.
     look: Look
 
@@ -40,7 +42,9 @@ class StyleSheets:
     """An element is hidden only if no rule, such as one for hovering or phones, may show it."""
 
     def __init__(self) -> None:
-        self._rules: defaultdict[str, list[_Rule]] = defaultdict(list)
+        # Sets, since some pages repeat a sheet before each element that uses it.
+        self._rules: defaultdict[str, set[_Rule]] = defaultdict(set)
+        self._trials = 0
         self.subjects: set[str] = set()  # No rule changes an element that has none of these names.
 
     def add(self, sheet: str, media: str) -> None:
@@ -48,7 +52,7 @@ class StyleSheets:
             # A rule that sets only a colour still shows that the page describes that class.
             rules = self._rules[subject := min(rule.path[-1], default="")]
             if any(rule.look):
-                rules.append(rule)
+                rules.add(rule)
                 self.subjects.add(subject)
 
     def describes(self, names: Names) -> bool:
@@ -56,9 +60,12 @@ class StyleSheets:
 
     def look(self, names: Names, ancestors: Iterator[Names], own: Look) -> Look:
         """`ancestors` start with the parent, and `own` is what the element's tag says."""
+        if self._trials > _MAX_TRIALS:
+            return own
         look = own
         around: list[Names] = []  # listed only if a rule asks for them
         for subject in self.subjects & names:
+            self._trials += len(self._rules[subject])
             for rule in self._rules[subject]:
                 if len(rule.path) > 1:
                     around += ancestors
@@ -100,7 +107,7 @@ def _rules(nodes: Iterable[Any], always: bool) -> Iterator[_Rule]:
             for selector in map(str.strip, tinycss2.serialize(node.prelude).split(",")):
                 if _DRAWS_BESIDE.search(selector):
                     continue
-                path = list(map(_names, _COMBINATOR.split(_CONDITIONS.sub("", selector))))
+                path = tuple(map(_names, _COMBINATOR.split(_CONDITIONS.sub("", selector))))
                 if always and selector.isalnum():  # A tag's default gives way to any other rule.
                     yield _Rule(path, False, look._replace(shows=False))
                 elif always and _PLAIN_SELECTOR.fullmatch(selector):
@@ -113,13 +120,19 @@ def _names(compound: str) -> Names:
     return Names(name if name[0] in ".#" else name.lower() for name in _NAME.findall(compound))
 
 
-@lru_cache(4096)
 def parse_style(style: str) -> Look:
+    return _parse_short_style(style) if len(style) < _SHORT_STYLE else _parse_style(style)
+
+
+def _parse_style(style: str) -> Look:
     try:
         look = _look(style)
     except RecursionError:
         return PLAIN
     return look if any(look) else PLAIN
+
+
+_parse_short_style = lru_cache(4096)(_parse_style)
 
 
 def _look(block: Any) -> Look:

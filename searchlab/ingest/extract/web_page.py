@@ -135,7 +135,8 @@ class _TextWriter:
         )
 
     def _enclosing(self) -> list[Element]:
-        return self._open[: len(self._open) - len(self._begun)][-MAX_ANCESTORS:]
+        depth = len(self._open) - len(self._begun)
+        return self._open[max(depth - MAX_ANCESTORS, 0) : depth]
 
     def _separate(self, element: Element, inline: list[Element]) -> None:
         if element.tag in INLINE:
