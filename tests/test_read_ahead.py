@@ -29,7 +29,7 @@ FILES = {
     "h.eml": "From: ann@example.org\nSubject: News\n\nI saw an owl.",
     "i.jsonl": '{"id": "r1", "text": "An owl on record", "body": "More"}\n',
     "j.png": as_bytes(drawn(1)),
-    "k.txt.gz": gzip.compress(b"A packed owl. " * 300_000),  # It ends its batch early.
+    "k.txt.gz": gzip.compress(b"A packed owl. " * 300_000),  # It is too large to wait.
     "l.txt": "The last owl",
 }
 
@@ -71,7 +71,7 @@ def test_workers_give_the_same_index_and_messages(workers, monkeypatch, caplog, 
         return changes, messages, [vars(hit) for hit in Index(name).search("owl", k=20)]
 
     helped = outcome("helped")
-    assert read_here == ["app.db", "i.jsonl"] * bool(options) + ["l.txt"]
+    assert read_here == ["app.db", "i.jsonl"] * bool(options) + ["k.txt.gz", "l.txt"]
     assert have_ended(workers)
     monkeypatch.setattr(read_ahead._Pace, "workers_for", lambda *_: 1)
     assert helped == outcome("alone")

@@ -24,9 +24,9 @@ _MAX_WORKERS = 8  # One process writes all that they read.
 _SECONDS_FOR_A_WORKER = 0.25  # of reading, which is more than it takes to start one
 _SAMPLE_SECONDS = 0.03
 _BATCH_FILES, _BATCH_BYTES, _BATCH_SECONDS = 32, 256 << 10, 0.05
-# What waits in memory is limited by its files' sizes, and by its text, since files may be packed.
+# What waits in memory is limited by its files' sizes, and by how much more packed files give.
 _BATCHES_AHEAD, _BYTES_AHEAD = 8, 8 << 20  # for each worker
-_BATCH_CHARACTERS = 4_000_000
+_BATCH_GROWTH = 4_000_000  # characters
 
 
 class _Outcome(NamedTuple):
@@ -139,7 +139,7 @@ def _replay(outcome: _Outcome) -> Iterator[Contents]:
 def _read_batch(read_whole: ReadWhole, requests: Sequence[Request]) -> list[_Outcome | None]:
     """This runs in a worker."""
     outcomes: list[_Outcome | None] = []
-    characters = 0
+    growth = 0
     for request in requests:
         with held_logs() as logs:
             try:
@@ -149,8 +149,9 @@ def _read_batch(read_whole: ReadWhole, requests: Sequence[Request]) -> list[_Out
                 continue
             except Exception:  # The parent meets it too, in its turn and with its traceback.
                 break
-        outcomes.append(contents and _Outcome(contents, logs))
-        characters += len(contents.whole.text) if contents and contents.whole else 0
-        if characters > _BATCH_CHARACTERS:
+        if contents and contents.whole:
+            growth += max(len(contents.whole.text) - contents.state.size, 0)
+        if growth > _BATCH_GROWTH:  # The parent reads this one again, when it has room for it.
             break
+        outcomes.append(contents and _Outcome(contents, logs))
     return outcomes
