@@ -19,9 +19,12 @@ _LONGEST_TITLE = 12  # words
 _PLAIN_PIECE = re.compile(rf"(?:\w| (?! )){{{_PROBE}}}")
 _WORD = re.compile(
     r"""
-      (?:(?<![^\s(])-)?\d+(?:[.,]\d+)+ | (?<![^\s(])-\d+  # a number keeps its sign and point
-    | (?<![<>=-])[<>≤≥]=?(?=[ ]?\d)  # and what it is compared by
-    | [^\W_\u2e80-\ud7af]+ | [^\W_]  # in a script without spaces, each character is a word
+      [^\W\d_\u2e80-\ud7af][^\W_\u2e80-\ud7af]*+  # Most words start with a letter.
+    | (?=[\w<>≤≥-])(?:
+        (?:(?<![^\s(])-)?\d+(?:[.,]\d+)+ | (?<![^\s(])-\d+  # a number keeps its sign and point
+      | (?<![<>=-])[<>≤≥]=?(?=[ ]?\d)  # and what it is compared by
+      | [^\W_\u2e80-\ud7af]+ | [^\W_]  # in a script without spaces, each character is a word
+    )
     """,
     re.VERBOSE,
 )
