@@ -141,6 +141,30 @@ def test_a_link_may_be_turned_to_another_index(index):
     assert found(linked) == ["x"]
 
 
+def test_a_commit_in_the_log_is_seen_after_a_linked_folder_has_moved(index):
+    Path("link").symlink_to(index.path)
+    linked = resting(Index("./link"))
+    Path("link").unlink()
+    Path("link").symlink_to(moved := index.path.rename("moved"))
+    with closing(sqlite3.connect(moved / "catalog.db")) as other:
+        other.execute("BEGIN").execute("SELECT * FROM settings").fetchall()
+        Index(moved).set_default_ranker("bm25")  # It replaces no file.
+        assert linked.default_ranker() == "bm25"
+
+
+def test_a_busy_index_works_again_once_a_backup_replaces_its_damaged_folder(monkeypatch):
+    monkeypatch.setattr("searchlab.checked_files.BLOCK", 64)  # So the damaged index still opens.
+    index = resting(build({"a": "owl"}))
+    backup = shutil.copytree(index.path, Path("backup"))
+    with next(index.path.glob("*.summary")).open("r+b") as summary:
+        summary.write(b"?")
+    with pytest.raises(SearchlabError, match="check --repair"):
+        found(index)
+    busy(index).path.rename("damaged")
+    backup.rename(index.path)
+    assert found(index) == ["a"]
+
+
 @pytest.mark.parametrize("state", ["quiet", "busy", "refused a watch"])
 @pytest.mark.parametrize("pattern", ["*.segment", "*.summary", "catalog.db"])
 def test_damage_is_seen_even_if_the_files_time_is_put_back(index, pattern, state, monkeypatch):

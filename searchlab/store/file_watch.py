@@ -8,10 +8,10 @@ import ctypes
 import os
 import select
 import sys
-from collections.abc import Collection
 from threading import Lock
 
 from searchlab.checked_files import CheckedFile
+from searchlab.store.snapshot import Snapshot
 
 # A user has few inotify queues, and closing one delays a process's exit, so commands go without.
 _BUSY_CHECKS = 100
@@ -20,10 +20,10 @@ _WRITES = 0x2 | 0x4 | 0x8 | 0x400 | 0x800
 
 
 class FileWatch:
-    """Threads may share one."""
+    """It answers as `Snapshot.is_intact` does, while the snapshot's folder stays in its place."""
 
-    def __init__(self, files: Collection[CheckedFile]) -> None:
-        self._files = files
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
         self._checks = 0
         self._intact_at: int | None = None  # the count of events, if all the files are watched
 
@@ -32,8 +32,9 @@ class FileWatch:
             return True
         self._checks += 1
         # A write before the watch shows in the stamp, and one after it in the next count.
-        is_watched = self._checks > _BUSY_CHECKS and all(map(_events.watch, self._files))
-        is_intact = not any(map(CheckedFile.was_overwritten, self._files))
+        files = self._snapshot.files.values()
+        is_watched = self._checks > _BUSY_CHECKS and all(map(_events.watch, files))
+        is_intact = self._snapshot.is_intact()
         self._intact_at = count if is_watched and is_intact else None
         return is_intact
 

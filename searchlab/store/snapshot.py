@@ -23,7 +23,6 @@ from searchlab.store.annotations import LabelTable
 from searchlab.store.catalog import CATALOG, Catalog
 from searchlab.store.checksums import committed_files
 from searchlab.store.columns import FieldValues, read_column, source_fields
-from searchlab.store.file_watch import FileWatch
 from searchlab.store.grades import GradeTables
 from searchlab.store.location import embed_command
 from searchlab.store.source_tables import SourceFile, SourceTables, StoredSource
@@ -58,7 +57,6 @@ class Snapshot:
         for name, file in earlier.files.items() if earlier else ():
             if name in self.files and file.stands_for(self.files[name]):
                 self.files[name] = file
-        self._watch = FileWatch(self.files.values())
         loaded = earlier._segment_of if earlier else {}
         self._segment_of: dict[CheckedFile, Segment] = {
             file: loaded[file] if file in loaded else Segment(file)
@@ -89,7 +87,7 @@ class Snapshot:
 
     def is_intact(self) -> bool:
         """Whether what was verified of its files still holds."""
-        return self._watch.is_intact()
+        return not any(map(CheckedFile.was_overwritten, self.files.values()))
 
     def through(self, catalog: Catalog) -> "Snapshot":
         """A copy on another connection. It shares the loaded files and caches."""

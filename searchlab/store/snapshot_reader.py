@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
 from searchlab.store.catalog import Catalog, explained, open_to_read
+from searchlab.store.file_watch import FileWatch
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.unlocked_catalog import UnlockedCatalog, open_unlocked
 
@@ -24,6 +25,8 @@ class _Kept:
     ) -> None:
         self.catalog = catalog
         self.snapshot = snapshot_of(catalog)
+        # A watch misses that the folder was replaced. This connection does not outlast that.
+        self.watch = FileWatch(self.snapshot)
 
     def __del__(self) -> None:
         self.catalog.close()  # It refers to itself, so it would wait for the garbage collector.
@@ -87,7 +90,7 @@ class SnapshotReader:
             kept = self._idle.pop()
         except IndexError:
             return None
-        if kept.catalog.is_latest() and kept.snapshot.is_intact():
+        if kept.catalog.is_latest() and kept.watch.is_intact():
             return kept
         self._idle.clear()
         return None

@@ -53,7 +53,8 @@ def open_unlocked(folder: Path) -> UnlockedCatalog | None:
     *_, changed = stamp = file_stamp(file)
     if abs(time.time_ns() - changed) < (_TICK if changed % _SECOND else _OLD_TICK):
         return None
-    real = os.path.realpath(file)
+    # The log lies beside the file itself. A link to the folder stays, since the folder may move.
+    real = os.path.realpath(file) if Path(file).is_symlink() else file
     if _has_content(f"{real}-wal") or _has_content(f"{real}-journal"):
         return None
     catalog = open_catalog(folder, mode="immutable=1", kind=UnlockedCatalog)
