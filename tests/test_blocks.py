@@ -142,6 +142,27 @@ def test_the_lists_of_ids_and_counts_are_checked_and_made_again(damage):
     assert list(index.info().sources.values()) == [2]
 
 
+@pytest.mark.parametrize("number", [2, 99])
+def test_a_wrong_number_for_an_id_shows_and_deletes_no_other_document(number):
+    index = build({"a": "owl", "b": "bat"})
+    sql(index, f"UPDATE documents SET number = {number} WHERE id = 'a'")
+    assert index.document("a").text == "owl"
+    with pytest.raises(SearchlabError, match="check --repair"):
+        index.delete("a")
+    assert index.document("b").text == "bat"
+
+
+def test_a_filter_still_refuses_lost_metadata_once_its_block_is_written_again():
+    index, rows = Index("i"), [{"id": key, "text": "owl", "kind": "barn"} for key in "abcde"]
+    index.update(rows)
+    alter(index, b"barn", b"snow", "metadata")
+    index.update(rows[:1])
+    with pytest.raises(SearchlabError, match="check --repair"):
+        index.search_many(["owl"], where="kind = 'barn'")
+    index.update(rows)
+    assert len(index.search("owl", where="kind = 'barn'", fold=False)) == 5
+
+
 def test_a_filter_reads_metadata_exactly_as_it_was_given():
     values = [2**64, 2**64 + 1, "a\0b", "a", "cut \ud83d"]
     index = Index("i")

@@ -130,14 +130,14 @@ class Summary:
         earlier = list(map(Counted, holders, was_live))
         return statistics.count_holders(self._segments, self._live, earlier)
 
-    def has_id(self, key: str) -> bool:
+    def ordinal_of(self, key: str) -> int | None:
         (text, offsets), wanted = self.ids, key.encode() + b"\0"
 
         def id_at(ordinal: int) -> bytes:
             return text[offsets[ordinal] : offsets[ordinal + 1]].tobytes()
 
         ordinal = bisect_left(range(self.size), wanted, key=id_at)
-        return ordinal < self.size and id_at(ordinal) == wanted
+        return ordinal if ordinal < self.size and id_at(ordinal) == wanted else None
 
     def numbers_at(self, ordinals: Ints) -> Array:
         return self.numbers[ordinals]

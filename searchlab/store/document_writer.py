@@ -23,9 +23,7 @@ from searchlab.store.source_tables import SALVAGED, SourceFile, SourceTables, St
 from searchlab.store.stored_documents import (
     StoredDocument,
     count_in_files,
-    files_of,
     find_documents,
-    find_numbers,
     numbers_in_file,
     read_documents,
 )
@@ -225,11 +223,8 @@ class DocumentWriter:
     def locate(self, ids: list[str]) -> dict[str, tuple[int, int]]:
         """The number and the file of each of these documents that exists."""
         self._blocks.flush()
-        numbers = find_numbers(self._catalog, ids)
-        files = files_of(self._catalog, numbers.values())
-        if len(files) < len(numbers):
-            raise DamageError(self.folder / CATALOG)
-        return {key: (number, files[number]) for key, number in numbers.items()}
+        found = find_documents(self._catalog, ids, verify=False)
+        return {stored.id: (stored.number, stored.file) for stored in found}
 
     def remove(self, numbers: Collection[int]) -> None:
         self._drop_rows(numbers)

@@ -158,14 +158,14 @@ class Snapshot:
         return [text if isinstance(part, TextPart) else part for part in parts]
 
     def has_id(self, key: str) -> bool:
-        return self._number_of(key) is not None
+        query = "SELECT 1 FROM documents WHERE id = ?"
+        return bool(self._catalog.value(query, whole_characters(key)))
 
     def ordinal_of(self, key: str) -> int:
-        if (number := self._number_of(key)) is None:
-            if self.summary.has_id(whole_characters(key)):
-                raise DamageError(self.folder / CATALOG)
+        """By the summary, since the catalogue's list of ids has no checksum."""
+        if (ordinal := self.summary.ordinal_of(whole_characters(key))) is None:
             raise UnknownIdError(f"No document has the id {key!r:.200}.")
-        return int(self.summary.ordinals_of(np.array([number]))[0])
+        return ordinal
 
     def passage_spans(self, shards: Longs, rows: Longs) -> list[tuple[int, int]]:
         """The characters that each of these rows of these shards stands for."""
@@ -222,8 +222,3 @@ class Snapshot:
     def find_vectors(self, input_hashes: Sequence[bytes]) -> dict[bytes, Floats]:
         """The vectors that any set already has for these inputs."""
         return find_vectors(self._catalog, input_hashes)
-
-    def _number_of(self, key: str) -> int | None:
-        query = "SELECT number FROM documents WHERE id = ?"
-        number: int | None = self._catalog.value(query, whole_characters(key))
-        return number

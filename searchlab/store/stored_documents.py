@@ -17,6 +17,7 @@ from searchlab.store.catalog import CATALOG, Catalog
 from searchlab.store.checksums import checksum_of, document_checksum
 
 _PAGE = 4096  # documents that one statement reads
+_LOST_METADATA = b"?"  # It is no JSON, so a filter still refuses once it has been copied.
 _ROW_COLUMNS = "number, file, checksum, " + ", ".join(
     f"CAST({name} AS BLOB)" for name in ("id", "title", "text", "metadata")
 )
@@ -75,7 +76,13 @@ def find_documents(
     catalog: Catalog, ids: Iterable[str], verify: bool = True
 ) -> Iterator[StoredDocument]:
     """Those that have these ids, in the order of their numbers."""
-    return read_documents(catalog, sorted(find_numbers(catalog, ids).values()), verify)
+    numbers = find_numbers(catalog, ids)
+    for document in read_documents(catalog, sorted(numbers.values()), verify):
+        if numbers.pop(document.id, None) != document.number:  # The list of ids has no checksum.
+            raise DamageError(catalog.folder / CATALOG)
+        yield document
+    if numbers:
+        raise DamageError(catalog.folder / CATALOG)
 
 
 def find_numbers(catalog: Catalog, ids: Iterable[str]) -> dict[str, int]:
@@ -264,8 +271,9 @@ def _altered_documents(catalog: Catalog, block: Block) -> list[StoredDocument]:
     contents = dict(zip(numbers, blocks.unpack_damaged(block.content), strict=False))
     whole_metadata = blocks.unpack_metadata(block.metadata, block.first, block.live)
     documents = []
+    kept_metadata = whole_metadata or [_LOST_METADATA] * len(numbers)
     for number, key, metadata in zip(
-        numbers, _ids_of(catalog, numbers), whole_metadata or [b"{}"] * len(numbers), strict=True
+        numbers, _ids_of(catalog, numbers), kept_metadata, strict=True
     ):
         fields = [*blocks.split_fields(contents.get(number, b"")), b"", b""]
         title, text = (field.decode(errors="replace") for field in fields[1:3])
