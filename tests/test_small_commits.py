@@ -3,13 +3,15 @@
 import os
 import random
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support import ids, records, write_jsonl
 
-from searchlab import Index
+from searchlab import Index, SearchlabError
 from searchlab.lexical import statistics
 from searchlab.lexical.sorted_ids import SortedIds
 from searchlab.store.summary_writer import SummaryWriter
@@ -163,6 +165,27 @@ def test_a_lost_base_or_delta_is_repaired(amended, which):
     assert not amended.check(repair=True).problems
     assert answers(amended) == expected
     assert ids(amended.search("rare")) == ["7"]
+
+
+@pytest.mark.parametrize("which", ["min", "max"])
+def test_a_segment_that_the_catalogue_has_lost_is_noticed_and_built_again(amended, which):
+    expected = answers(amended)
+    with closing(sqlite3.connect(amended.path / "catalog.db")) as catalog, catalog:
+        catalog.execute(
+            f"DELETE FROM segments WHERE number = (SELECT {which}(number) FROM segments)"
+        )
+    with pytest.raises(SearchlabError, match="check --repair"):
+        Index(amended.path).search_many(["rare"], ranker="bm25")
+    report = amended.check(repair=True)
+    assert (report.problems, report.losses, answers(amended)) == ([], [], expected)
+
+
+def test_norms_that_cannot_be_removed_keep_no_deleted_text(amended):
+    amended.update(records({"secret": "secret"}))
+    for number in range(50):
+        (amended.path / f"{number:032}.norms").mkdir()
+    amended.delete("secret")
+    assert not any(b"secret" in path.read_bytes() for path in files(amended))
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -98,6 +98,8 @@ def _has_right_summary(catalog: Catalog) -> bool:
         stored = open_summary(catalog, files, segments)
     except FileNotFoundError:  # A writer has just replaced the commit.
         return True
+    except DamageError:  # Its files are whole, so it describes other segments.
+        return False
     return stored.agrees_with(derive_summary(catalog, segments))
 
 

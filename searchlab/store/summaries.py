@@ -12,6 +12,10 @@ from searchlab.store.catalog import CATALOG, Catalog
 def open_summary(
     catalog: Catalog, files: Mapping[str, CheckedFile], segments: Sequence[Segment]
 ) -> Summary:
+    """`files` are all that have checksums, so one too many means that its row was lost."""
+    named = len(segments) + len(catalog.summary_files())
+    if sum(file.endswith((".segment", ".summary")) for file in files) != named:
+        raise DamageError(catalog.folder / CATALOG)
     base = Base(files[catalog.setting("summary")])
     if delta := catalog.setting("delta"):
         return Summary(segments, base, Delta.read(files[delta]), files[delta].path)

@@ -238,4 +238,5 @@ def _remove_unnamed_files(folder: Path, kept: set[str]) -> None:
                     return
         for path in folder.iterdir():
             if _is_index_file(path) and path.name not in kept:
-                path.unlink()
+                with suppress(OSError):  # Searches replace norms, and deleted text must still go.
+                    path.unlink()
