@@ -244,13 +244,11 @@ def test_a_damaged_list_of_a_shards_documents_is_refused_and_repaired(sample, se
     assert (index.info().documents, index.check().problems) == (sample.info().documents, [])
 
 
-def test_a_document_that_the_catalogue_has_lost_is_not_called_unknown():
+def test_a_document_whose_listed_id_is_damaged_is_not_called_unknown():
     index = build({"a": "owl", "ab": "bat", "\xe9": "cow"})
     with closing(sqlite3.connect(index.path / "catalog.db")) as connection, connection:
         connection.execute("UPDATE documents SET id = 'x' || id")
-    for key in "a", "ab", "\xe9":
-        with pytest.raises(SearchlabError, match="check --repair"):
-            index.document(key)
+    assert [index.document(key).text for key in ("a", "ab", "\xe9")] == ["owl", "bat", "cow"]
     for key in "", "aa", "\xff":
         with pytest.raises(SearchlabError, match="No document"):
             index.document(key)
