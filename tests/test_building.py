@@ -159,7 +159,7 @@ def test_a_helpers_errors_and_messages_reach_its_parent(caplog):
         helper.call(os.system, "echo Using a proxy")  # What it prints is no reply.
         with pytest.raises(FileNotFoundError):
             helper.call(os.remove, "missing")
-        helper.call(logging.getLogger("searchlab.jit").warning, "%d%% done", 100)
+        helper.call(logging.getLogger("searchlab.kernels").warning, "%d%% done", 100)
     assert caplog.messages == ["100% done"]
 
 

@@ -15,8 +15,8 @@ from tiny_models import save_sentence_model
 
 from searchlab import SearchlabError, UsageError, encode, load_vectors
 from searchlab.encoders.torch_encoder import TorchEncoder
-from searchlab.jit import has_instructions
 from searchlab.jobs import output_lookup
+from searchlab.kernels.simd import HAS_AVX2
 
 TEXTS = {
     "z": ("Laptops", "report a lost laptop to the help desk"),
@@ -292,10 +292,10 @@ def test_an_index_takes_passage_vectors_from_another_machine(tiny, source, comma
     )
 
 
-@pytest.mark.parametrize("has_vnni", sorted({False, has_instructions("avx512vnni")}))
-def test_fast_stays_close_and_is_remembered(hub, monkeypatch, has_vnni):
+@pytest.mark.parametrize("has_avx2", sorted({False, HAS_AVX2}))
+def test_fast_stays_close_and_is_remembered(hub, monkeypatch, has_avx2):
     hub("minilm")
-    monkeypatch.setattr("searchlab.encoders.native.has_instructions", lambda _: has_vnni)
+    monkeypatch.setattr("searchlab.encoders.native.HAS_AVX2", has_avx2)
     rows = read_jsonl(SAMPLE / "corpus.jsonl")[:8]
     encode(rows, output="exact", precision="fp32")
     encode(rows, output="fast", fast=True)

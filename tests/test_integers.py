@@ -7,30 +7,41 @@ from hypothesis import strategies as st
 from support import SAMPLE, read_jsonl
 
 from searchlab import UsageError, encode, load_vectors
-from searchlab.encoders.integer_kernels import HAS_VNNI
 from searchlab.encoders.integer_layers import (
     IntegerBlock,
     IntegerLinear,
     embed_in_integers,
     use_integer_products,
 )
+from searchlab.kernels.simd import HAS_AVX2, HAS_VNNI
 from searchlab.models.bert import BertSettings
 from searchlab.models.embedder import Embedder, ScalarMix
 from searchlab.models.modernbert import ModernBertSettings
 from searchlab.models.transformer import Biases, Block
 
-pytestmark = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="no AVX2")
-needs_vnni = pytest.mark.skipif(not HAS_VNNI, reason="no AVX-512 VNNI")
-each_size = pytest.mark.parametrize(
-    ("bits", "error"), [(16, 2e-3), pytest.param(8, 0.05, marks=needs_vnni)]
-)
+pytestmark = pytest.mark.skipif(not HAS_AVX2, reason="no AVX2")
+# Without VNNI, int8 is coarser on even rows like these, and finer on rows with outliers.
+each_size = pytest.mark.parametrize(("bits", "error"), [(16, 2e-3), (8, 0.05 if HAS_VNNI else 0.1)])
+
+
+def in_integers(block, bits):
+    """Heads of an odd width stay in torch."""
+    use_integer_products(blocks := torch.nn.ModuleList([deepcopy(block)]), bits)
+    assert isinstance(blocks[0], IntegerBlock) == (block.contract.out_features % 96 == 0)
+    return blocks[0]
+
+
+def assert_ignores_padding(block, first_text, padded, error):
+    """To the bit, unless attention ran in torch."""
+    alone, slack = block(first_text, None)[0], 0 if isinstance(block, IntegerBlock) else error
+    torch.testing.assert_close(alone, padded[0, : len(alone)], atol=slack, rtol=0)
 
 
 @each_size
-@given(rows=st.integers(1, 150), words=st.integers(1, 20), outputs=st.integers(1, 70))
-def test_products_match_floats_in_any_shape(bits, error, rows, words, outputs):
+@given(rows=st.integers(1, 150), inputs=st.integers(1, 80), outputs=st.integers(1, 70))
+def test_products_match_floats_in_any_shape(bits, error, rows, inputs, outputs):
     torch.manual_seed(rows)
-    layer, states = torch.nn.Linear(4 * words, outputs), 1 + torch.randn(1, rows, 4 * words)
+    layer, states = torch.nn.Linear(inputs, outputs), 1 + torch.randn(1, rows, inputs)
     with torch.no_grad():
         found = IntegerLinear(layer, bits)(states)
         torch.testing.assert_close(found, layer(states), atol=error, rtol=0)
@@ -48,6 +59,29 @@ def test_sums_do_not_overflow_on_the_worst_rows(bits, error):
 
 
 @each_size
+@given(st.integers(0, 99), st.sampled_from([1, 2, 3, 5, 9, 32, 64]), st.booleans())
+def test_nothing_saturates_when_the_inputs_are_the_weights(bits, error, seed, kept, is_signed):
+    """Then Cauchy-Schwarz is tight. Sparse rows have the heaviest pairs."""
+    torch.manual_seed(seed)
+    layer = torch.nn.Linear(64, 200, bias=False)
+    with torch.no_grad():
+        layer.weight.copy_(torch.rand(200, 64).argsort() < kept)
+        layer.weight *= torch.randn(200, 64 if is_signed else 1).sign() / kept**0.5
+        found = IntegerLinear(layer, bits)(layer.weight)
+        torch.testing.assert_close(found, layer(layer.weight), atol=error, rtol=0)
+
+
+@each_size
+def test_a_row_depends_on_no_other_and_keeps_its_nan(bits, error):
+    torch.manual_seed(0)
+    layer, states = IntegerLinear(torch.nn.Linear(128, 32), bits), torch.randn(61, 128)
+    states[7], states[8] = torch.nan, 1e6 * states[8]
+    alone = torch.cat([layer(row[None]) for row in states])
+    torch.testing.assert_close(layer(states), alone, atol=0, rtol=0, equal_nan=True)
+    assert alone.isnan().any(1).nonzero().tolist() == [[7]]
+
+
+@each_size
 @given(st.lists(st.integers(1, 140), min_size=1, max_size=3), st.sampled_from([4, 24, 32, 64]))
 def test_a_block_matches_floats_and_ignores_padding(bits, error, lengths, head_width):
     torch.manual_seed(lengths[0])
@@ -56,10 +90,10 @@ def test_a_block_matches_floats_and_ignores_padding(bits, error, lengths, head_w
     real = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
     with torch.no_grad():
         block.expand.weight *= 6  # GELU's tails count too.
-        fast = IntegerBlock(block, bits)
+        fast = in_integers(block, bits)
         found, expected = (layer(states, real[:, None, None]) for layer in (fast, block))
+        assert_ignores_padding(fast, states[:1, : lengths[0]], found, error)
     torch.testing.assert_close(found[real], expected[real], atol=2 * error, rtol=0)
-    assert torch.equal(fast(states[:1, : lengths[0]], None)[0], found[0, : lengths[0]])
 
 
 @each_size
@@ -81,9 +115,9 @@ def test_a_modern_block_matches_floats_and_ignores_padding(
         block.attention.query_key_value.weight *= 2  # Even attention would hide the positions.
         for parameter in (*block.attention_norm.parameters(), *block.output_norm.parameters()):
             parameter += torch.randn_like(parameter) / 4
-        fast = IntegerBlock(block, bits)
+        fast = in_integers(block, bits)
         found, expected = (layer(states, real[:, None, None]) for layer in (fast, block))
-        assert torch.equal(fast(states[:1, : lengths[0]], None)[0], found[0, : lengths[0]])
+        assert_ignores_padding(fast, states[:1, : lengths[0]], found, error)
     torch.testing.assert_close(found[real], expected[real], atol=2 * error, rtol=0)
 
 
@@ -99,7 +133,7 @@ def test_a_modern_block_matches_floats_and_ignores_padding(
 )
 def test_the_last_block_skips_only_tokens_that_are_not_pooled(family, options, first_only):
     torch.manual_seed(0)
-    embedder = Embedder(family(50, 32, layers=2, heads=2, hidden=64).build().eval(), **options)
+    embedder = Embedder(family(50, 64, layers=2, heads=2, hidden=64).build().eval(), **options)
     tokens, mask = torch.randint(50, (2, 150)), torch.arange(150) < torch.tensor([[150], [9]])
     with torch.no_grad():
         for block in embedder.encoder.blocks:  # New blocks would barely change their input.
@@ -138,14 +172,13 @@ def test_granite_keeps_its_vectors_in_spite_of_its_outliers(hub):
     rows = read_jsonl(SAMPLE / "corpus.jsonl")[:3]
     encode(rows, output="exact", model="granite", precision="fp32")
     ways = {"int16": ({"precision": "int16"}, 0.99999), "int8": ({"fast": True}, 0.999)}
-    for name in ["int16", "int8"] if HAS_VNNI else ["int16"]:
-        options, least = ways[name]
+    for name, (options, least) in ways.items():
         encode(rows, output=name, model="granite", **options)
         assert (load_vectors("exact")[1] * load_vectors(name)[1]).sum(axis=1).min() > least
 
 
 def test_fast_refuses_granite_where_it_would_be_inexact(hub, monkeypatch):
     hub("granite")
-    monkeypatch.setattr("searchlab.encoders.native.has_instructions", lambda _: False)
-    with pytest.raises(UsageError, match="without AVX-512 VNNI, int8 is too inexact"):
+    monkeypatch.setattr("searchlab.encoders.native.HAS_AVX2", False)
+    with pytest.raises(UsageError, match="without AVX2, int8 is too inexact"):
         encode([{"id": "a", "text": "laptop"}], output="fast", model="granite", fast=True)

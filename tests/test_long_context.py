@@ -75,7 +75,7 @@ def test_a_long_query_does_not_go_through_the_graph(tiny, monkeypatch):
 
 
 def test_a_long_passage_does_not_go_through_the_int8_graph(tiny, monkeypatch):
-    monkeypatch.setattr("searchlab.encoders.native.has_instructions", lambda _: False)
+    monkeypatch.setattr("searchlab.encoders.native.HAS_AVX2", False)
     model = open_model("tiny", tiny)
     texts = ["lost laptop " * 15, "laptop", "book a train " * 10]
     inputs = [model.splitter().query(text)[0] for text in texts]

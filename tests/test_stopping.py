@@ -124,7 +124,7 @@ def test_ctrl_c_ends_a_group_between_batches_and_keeps_them(tiny, foreign, monke
         "foreign": (foreign, ForeignEncoder, "_run"),
     }[kind]
     options = {"threads": 1} | ({"fast": True} if kind == "onnx" else {"precision": "fp32"})
-    monkeypatch.setattr("searchlab.encoders.native.has_instructions", lambda _: False)
+    monkeypatch.setattr("searchlab.encoders.native.HAS_AVX2", False)
     monkeypatch.setattr("searchlab.encoders.shard_job.GROUP_CHARACTERS", 10**9)
     whole, index = build({"long": LONG}), build({"long": LONG})
     total = whole.embed(model, **options).passages

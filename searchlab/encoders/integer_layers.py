@@ -5,17 +5,14 @@ import torch
 from torch import Tensor, nn
 
 from searchlab.arrays import Floats
-from searchlab.encoders.integer_kernels import (
-    Attending,
-    Linear,
-    Norm,
-    attend,
-    finish_block,
-    linear,
-    pack,
-)
+from searchlab.encoders.integer_kernels.activations import Norm, normalize
+from searchlab.encoders.integer_kernels.attention import Attending, attend, rotate_heads
+from searchlab.encoders.integer_kernels.linear import PackedLinear
+from searchlab.encoders.integer_kernels.tiles import BAND, empty
 from searchlab.models.embedder import Embedder
 from searchlab.models.transformer import Block, rotate
+
+_RUN = 6 * BAND  # rows that go through all the feed-forward layers together, and stay in the cache
 
 
 def embed_in_integers(embedder: Embedder, bits: int) -> None:
@@ -28,11 +25,11 @@ def embed_in_integers(embedder: Embedder, bits: int) -> None:
 
 
 def use_integer_products(network: nn.Module, bits: int) -> None:
-    """A layer whose shape does not suit the kernels stays as it is."""
+    """In a block that does not suit the kernels, only the linear layers change."""
     for name, layer in list(network.named_children()):
         if isinstance(layer, Block) and _suits_kernels(layer):
             setattr(network, name, IntegerBlock(layer, bits))
-        elif isinstance(layer, nn.Linear) and layer.in_features * bits % 32 == 0:
+        elif isinstance(layer, nn.Linear):
             setattr(network, name, IntegerLinear(layer, bits))
         else:
             use_integer_products(layer, bits)
@@ -41,12 +38,10 @@ def use_integer_products(network: nn.Module, bits: int) -> None:
 class IntegerLinear(nn.Module):
     def __init__(self, layer: nn.Linear, bits: int) -> None:
         super().__init__()
-        self.width = layer.out_features
         [self.layer] = _packed(layer, bits)
 
     def forward(self, states: Tensor) -> Tensor:
-        outputs = linear(_rows(states), self.layer)[:, : self.width]
-        return torch.from_numpy(outputs).view(*states.shape[:-1], -1)
+        return torch.from_numpy(self.layer(_rows(states))).view(*states.shape[:-1], -1)
 
 
 class IntegerBlock(nn.Module):
@@ -58,50 +53,62 @@ class IntegerBlock(nn.Module):
         self.heads, self.theta, self.window = attention.heads, attention.theta, attention.window
         self.first_only = False  # whether to give only the first position's state
         [self.query_key_value] = _packed(attention.query_key_value, bits)
-        expand, *gates = _packed(block.expand, bits, parts=2 if block.gated else 1)
-        [output], [contract] = _packed(attention.output, bits), _packed(block.contract, bits)
-        self.layers = output, expand, contract
-        self.gate = gates[0] if gates else None
+        [self.output] = _packed(attention.output, bits)
+        self.expand, *self.gates = _packed(block.expand, bits, parts=2 if block.gated else 1)
+        [self.contract] = _packed(block.contract, bits)
         self.input_norm = block.attention_norm if block.norm_first else None
         self.norm = _norm(block.output_norm if block.norm_first else block.attention_norm)
         self.last_norm = None if block.norm_first else _norm(block.output_norm)
 
     def forward(self, states: Tensor, visible: Tensor | None) -> Tensor:
-        mixed = self._attend(self.input_norm(states) if self.input_norm else states, visible)
-        rows = _rows(states[:, : mixed.shape[1]]), _rows(mixed)
-        finished = finish_block(*rows, self.layers, self.gate, self.norm, self.last_norm)
-        return torch.from_numpy(finished).view(mixed.shape)
+        queries = 1 if self.first_only else states.shape[1]
+        inputs = self.input_norm(states) if self.input_norm else states
+        rows = self.output(self._attend(inputs, visible, queries))
+        rows += _rows(states[:, :queries])
+        for first in range(0, len(rows), _RUN):
+            self._feed_forward(rows[first : first + _RUN])
+        return torch.from_numpy(rows).view(len(states), queries, -1)
 
-    def _attend(self, states: Tensor, visible: Tensor | None) -> Tensor:
+    def _attend(self, states: Tensor, visible: Tensor | None, queries: int) -> Floats:
         texts, tokens, width = states.shape
         lengths = torch.full((texts,), tokens) if visible is None else visible.flatten(1).sum(1)
-        projections = linear(_rows(states), self.query_key_value).reshape(texts, tokens, -1)
         reach = tokens if self.window is None else self.window
-        shape = Attending(self.heads, width // self.heads, reach, 1 if self.first_only else tokens)
-        turns = None
+        shape = Attending(self.heads, width // self.heads, tokens, reach, queries)
+        projections = self.query_key_value(_rows(states))
         if self.theta is not None:  # The point (1, 0) turns to (cosine, sine).
             points = torch.tensor([1.0, 0.0]).repeat_interleave(shape.width // 2)
-            turns = rotate(points.expand(tokens, -1), self.theta).numpy()
-        return torch.from_numpy(attend(projections, lengths.numpy(), shape, turns))
+            rotate_heads(projections, shape, rotate(points.expand(tokens, -1), self.theta).numpy())
+        return attend(projections, lengths.numpy(), shape)
+
+    def _feed_forward(self, rows: Floats) -> None:
+        """In place. If the block normalises first, `norm` leaves the residual stream alone."""
+        inputs = rows if self.last_norm else empty(rows.shape)
+        normalize(rows, self.norm, inputs)
+        hidden = self.expand(inputs, with_gelu=True)
+        for gate in self.gates:
+            hidden *= gate(inputs)
+        rows += self.contract(hidden)
+        if self.last_norm:
+            normalize(rows, self.last_norm, rows)
 
 
 def _suits_kernels(block: Block) -> bool:
     """They are BERT's block and ModernBERT's. Others that normalise first may be decoders'."""
     if (block.norm_first and block.attention.theta is None) or hasattr(block, "source_attention"):
         return False
-    width, hidden = block.contract.weight.shape
+    head_width = block.contract.out_features // block.attention.heads
     is_gelu = isinstance(block.activation, nn.GELU) and block.activation.approximate == "none"
-    return is_gelu and hidden % 32 == width % 4 == width // block.attention.heads % 2 == 0
+    return is_gelu and head_width % 32 == 0
 
 
 def _rows(states: Tensor) -> Floats:
     return states.flatten(0, -2).contiguous().numpy()
 
 
-def _packed(layer: nn.Linear, bits: int, parts: int = 1) -> list[Linear]:
+def _packed(layer: nn.Linear, bits: int, parts: int = 1) -> list[PackedLinear]:
     """Its outputs, cut into equal parts."""
     weights, biases = (np.split(array, parts) for array in _parameters(layer))
-    return [pack(weight, bias, bits) for weight, bias in zip(weights, biases, strict=True)]
+    return [PackedLinear(weight, bias, bits) for weight, bias in zip(weights, biases, strict=True)]
 
 
 def _norm(layer: nn.LayerNorm) -> Norm:

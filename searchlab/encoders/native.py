@@ -14,7 +14,7 @@ from searchlab.encoders.onnx_encoder import OnnxEncoder, OnnxGraph
 from searchlab.encoders.passages import TokenSplitter
 from searchlab.errors import UsageError
 from searchlab.files import cached_folder
-from searchlab.jit import has_instructions
+from searchlab.kernels.simd import HAS_AVX2
 
 log = logging.getLogger(__name__)
 
@@ -63,10 +63,10 @@ class NativeModel(EmbeddingModel):
         if options.precision == INT8:
             if not self._checkpoint.architecture.is_transformer:
                 raise UsageError(f"`fast=True` is for BERT-family models, and {self.name} is none.")
-            if not has_instructions("avx512vnni"):  # Our int8 kernels need it.
+            if not HAS_AVX2:  # Our kernels need it.
                 if not self._checkpoint.architecture.quantizes_in_onnx:
                     raise UsageError(
-                        f"On a CPU without AVX-512 VNNI, int8 is too inexact for {self.name}; "
+                        f"On a CPU without AVX2, int8 is too inexact for {self.name}; "
                         "use `fast=False`."
                     )
                 in_fp32 = partial(self.encoder, options._replace(precision=FP32))

@@ -34,7 +34,7 @@ class TorchEncoder(Encoder[Ints]):
         threads: int | None = None,
         for_queries: bool = False,
     ) -> None:
-        """int8 needs a CPU with VNNI."""
+        """int8 needs a CPU with AVX2."""
         self.device = choose_device(device)
         self.precision = INT8 if precision == INT8 else choose_precision(precision, self.device)
         is_transformer = checkpoint.architecture.is_transformer

@@ -12,6 +12,7 @@ A kernel allocates nothing, and returns nothing but numbers. Its annotations are
 - a union, for which the kernel is compiled once for each member.
 
 A call checks its arguments against them, and releases the GIL. Indices are not checked.
+For loops that need particular instructions, see `simd.py`.
 """
 
 from collections.abc import Callable

@@ -3,6 +3,7 @@
 import re
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 from searchlab.kernels import object_cache
@@ -15,7 +16,7 @@ _MOST_PROCESSES = 4  # Each takes some 250 MB.
 
 def modules_with_kernels() -> list[str]:
     """Found by their text, since importing the others would need torch and much else."""
-    pattern = re.compile(r"^from searchlab\.kernels import .*^@kernel$", re.MULTILINE | re.DOTALL)
+    pattern = re.compile(r"^@(simd_)?kernel$", re.MULTILINE)
     return [
         ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts)
         for path in sorted(_PACKAGE.rglob("*.py"))
@@ -33,10 +34,10 @@ def _compile(module: str) -> list[Path]:
     from searchlab.kernels.compiler import compile_kernel
 
     paths = []
-    for kernel in kernels_of(module):
+    for kernel in filter(attrgetter("is_supported"), kernels_of(module)):
         paths.append(path := object_cache.INSTALLED / object_cache.file_name(kernel))
         if not object_cache.read(path):
-            object_cache.write(path, compile_kernel(kernel.function))
+            object_cache.write(path, compile_kernel(kernel))
     return paths
 
 

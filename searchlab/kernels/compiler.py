@@ -11,6 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from searchlab.kernels.arguments import POINTER, SIZE, VOID, ArgumentReader
+from searchlab.kernels.functions import Kernel
 from searchlab.kernels.loader import ENTRY, target_machine
 from searchlab.kernels.signatures import variants
 
@@ -33,7 +34,8 @@ def callee_type(function: Callable[..., Any]) -> Any:
     return numba.typeof(_callee(function))
 
 
-def compile_kernel(function: Callable[..., Any]) -> bytes:
+def compile_kernel(kernel: Kernel) -> bytes:
+    function = kernel.function
     annotations, code = function.__annotations__, function.__code__
     parameters = tuple(annotations[name] for name in code.co_varnames[: code.co_argcount])
     [result] = variants(annotations["return"])
@@ -46,7 +48,7 @@ def compile_kernel(function: Callable[..., Any]) -> bytes:
             module.link_in(llvm.parse_assembly(dispatcher.inspect_llvm(signature)))
         _keep_only_entry(module)
         _refuse_references_to_this_process(function.__name__, module)
-        object_code: bytes = target_machine().emit_object(module)
+        object_code: bytes = target_machine(kernel.features).emit_object(module)
     return object_code
 
 

@@ -33,6 +33,16 @@ class Subroutine:
 class Kernel(Subroutine):
     _entry: Callable[[tuple[Any, ...], list[bytes]], Any] | None = None
 
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        features: tuple[str, ...] = (),
+        is_supported: bool = True,
+    ) -> None:
+        """`features` are those of the CPU that it uses beyond what every kernel may."""
+        super().__init__(function)
+        self.features, self.is_supported = features, is_supported
+
     def __call__(self, *arguments: Any) -> Any:
         entry = self._entry or self._load()
         try:
@@ -53,7 +63,7 @@ class Kernel(Subroutine):
 
     def fingerprint(self) -> str:
         """A hash of its code, types and constants, and those of all that it calls, in any file."""
-        return xxhash.xxh3_128_hexdigest(repr(list(_facts(self))).encode())
+        return xxhash.xxh3_128_hexdigest(repr([*self.features, *_facts(self)]).encode())
 
 
 def taken_apart(annotation: Any) -> tuple[Any, tuple[Any, ...]]:

@@ -38,11 +38,12 @@ def target() -> tuple[str, str]:
     return llvm.get_process_triple(), features
 
 
-def target_machine() -> Any:
+def target_machine(more_features: tuple[str, ...] = ()) -> Any:
     """Set up as numba's own is, but for any CPU with these features."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     triple, features = target()
+    features += "".join(f",+{name}" for name in more_features)
     system = llvm.Target.from_triple(triple)
     relocation = {"x86": "static", "ppc": "pic"}.get(system.name[:3], "default")
     return system.create_target_machine(features=features, opt=3, reloc=relocation, jit=True)

@@ -32,7 +32,7 @@ def object_code(kernel: Kernel) -> bytes:
     announce_compiling()
     from searchlab.kernels.compiler import compile_kernel
 
-    code = compile_kernel(kernel.function)
+    code = compile_kernel(kernel)
     for folder in _folders():
         with suppress(OSError):  # On a full disk the kernel still runs, and is compiled each time.
             write(folder / name, code)
