@@ -128,7 +128,8 @@ def _measure(numbers: list[Value], squares: Variable, largest: Variable) -> None
 
 @subroutine
 def scale_for(squares: Value, largest_square: Value) -> Value:
-    return (squares * _LENGTH**-2).at_least(largest_square * _LARGEST**-2).at_least(TINY).sqrt()
+    by_length: Value = squares * _LENGTH**-2
+    return by_length.at_least(largest_square * _LARGEST**-2).at_least(TINY).sqrt()
 
 
 @subroutine

@@ -76,7 +76,7 @@ def new_linear(outputs: int, words: int) -> Linear:
 def to_words(numbers: Sequence[Value], factor: Value, zero: Value | float = ROUNDER) -> Value:
     """Scale and round two or four registers of floats. A word has one lane of each."""
     bits = 32 // len(numbers)
-    words = (numbers[0] * factor + zero).bits() & 2**bits - 1
+    words: Value = (numbers[0] * factor + zero).bits() & 2**bits - 1
     for place in range(1, len(numbers)):
         words |= ((numbers[place] * factor + zero).bits() & 2**bits - 1) << bits * place
     return words
