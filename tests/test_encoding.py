@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
 from itertools import pairwise
 from unittest.mock import Mock
@@ -86,10 +89,32 @@ def test_padding_changes_no_vector(tiny):
 )
 def test_the_precision_suits_the_cpu(monkeypatch, capabilities, precision):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    monkeypatch.setattr(torch.cpu, "_init_amx", lambda: True)
     assert choose_precision("auto", torch.device("cpu")) == precision
     assert trains_in_bf16("auto", torch.device("cpu")) == any(
         "bf16" in name for name in capabilities
     )
+
+
+def test_amx_that_the_system_refuses_is_not_counted_on(monkeypatch):
+    capabilities = {"avx2": True, "avx512_f": True, "avx512_vnni": True, "amx_bf16": True}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    monkeypatch.setattr(torch.cpu, "_init_amx", lambda: False)
+    assert choose_precision("auto", torch.device("cpu")) == "int16"
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="Threads cannot be bound.")
+def test_batches_use_every_core_though_openmp_binds_the_main_thread():
+    code = """
+import os, torch
+from searchlab.encoders.token_batches import BatchRunner
+from searchlab.threads import usable_cores
+[cores] = BatchRunner(torch.device("cpu")).run(lambda _: [os.sched_getaffinity(0)], ["a"], 1)
+print(usable_cores(), len(cores))
+"""
+    environment = os.environ | {"OMP_PROC_BIND": "true"}
+    counts = subprocess.check_output([sys.executable, "-c", code], env=environment).split()
+    assert list(map(int, counts)) == [len(os.sched_getaffinity(0))] * 2
 
 
 def test_a_device_that_is_not_there_is_refused(tiny):

@@ -68,7 +68,7 @@ def choose_precision(name: str, device: torch.device) -> str:
         return name
     if device.type == "cuda":
         return "bf16" if torch.cuda.get_device_capability(device) >= (8, 0) else "fp16"
-    if cpu.get("amx_bf16"):
+    if cpu.get("amx_bf16") and torch.cpu._init_amx():  # The system may refuse, and bf16 is slow.
         return "bf16"
     # Without VNNI, AVX-512 multiplies as many floats at once as AVX2 does 16-bit integers.
     is_faster = cpu.get("avx512_vnni") or (cpu.get("avx2") and not cpu.get("avx512_f"))

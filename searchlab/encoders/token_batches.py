@@ -15,6 +15,7 @@ from searchlab.arrays import Longs
 from searchlab.cancellation import cancellable, stop_if_cancelled
 from searchlab.encoders.hardware import is_out_of_memory
 from searchlab.errors import SearchlabError
+from searchlab.threads import use_any_core
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +98,7 @@ class BatchRunner:
 
         with _one_thread_each(threads) if self._device.type == "cpu" else nullcontext(2) as streams:
             stop_if_cancelled()  # It may have waited long for the lock.
-            pool = ThreadPoolExecutor(streams)
+            pool = ThreadPoolExecutor(streams, initializer=use_any_core)
             try:
                 for batch, results in zip(batches, pool.map(run_batch, batches), strict=True):
                     yield batch, results

@@ -14,6 +14,7 @@ from searchlab.ranking.lexical import TFIDF
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.stored_documents import StoredDocument
+from searchlab.threads import map_in_threads
 
 _QUERIES, _FEWEST_QUERIES = 128, 16
 _RIVALS, _FEWEST_RIVALS = 50, 10
@@ -63,7 +64,8 @@ def _scores(snapshot: Snapshot, model: str, piece: Piece) -> tuple[Floats, Float
     # One at a time, since a document may be a book.
     batch = QueryBatch(snapshot, [piece(*snapshot.documents_at([one])) for one in chosen])
     documents, by_words, _ = TFIDF.recall(batch, _RIVALS)
-    queries = batch.embed(batch.vectors(model))
+    (encoder := batch.vectors(model).model).load()
+    queries = np.concatenate(map_in_threads(encoder.embed, [[text] for text in batch.texts]))
     by_vectors = np.array([*map(collection.score, queries, documents)])
     by_words = np.where(np.isnan(by_vectors), np.nan, by_words)
     has_rivals = np.isfinite(by_vectors).sum(axis=1) > _FEWEST_RIVALS
