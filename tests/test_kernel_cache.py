@@ -1,9 +1,12 @@
 """Object code is reused exactly when it is still right, and a bad cache harms nothing."""
 
 import errno
+import os
 import re
+import signal
 import subprocess
 import sys
+import threading
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import packages_distributions
@@ -28,7 +31,7 @@ class Pair(NamedTuple):
 
 @subroutine
 def scaled(number):
-    return number * FACTOR + TABLE[1]
+    return number * FACTOR + TABLE[0:][1]
 """
 KERNEL = """
 from searchlab.kernels import kernel
@@ -70,7 +73,8 @@ def test_threads_and_later_processes_share_one_compilation(compilations):
     ("old", "new", "result"),
     [
         ("+ pair.other", "- pair.other", 16),
-        ("+ TABLE[1]", "+ TABLE[2]", 27),
+        ("[1]", "[2]", 27),
+        ("[0:]", "[1:]", 27),  # From Python 3.14 on, a slice is a constant.
         ("FACTOR = 2", "FACTOR = 3", 36),
         ("arange(3)", "arange(1, 4)", 27),
         ("one: int\n    other: int", "other: int\n    one: int", 21),
@@ -103,17 +107,113 @@ def test_a_damaged_file_is_replaced(compilations, kept):
 def test_the_users_cache_serves_where_the_package_cannot_be_written(compilations):
     Path("installed").touch()
     assert [new_kernel()((10, 5)) for _ in range(2)] == [26, 26]
-    assert len(compilations) == len(list(Path("kernels").iterdir())) == 1
+    assert len(compilations) == len(list(Path().glob("kernels-*/*"))) == 1
+
+
+@pytest.mark.parametrize("doubt", ["owner", "mode", "name"])
+def test_code_that_another_user_could_have_put_in_the_cache_is_not_run(monkeypatch, doubt):
+    Path("installed").touch()
+    new_kernel()((0, 0))
+    [file] = Path().glob("kernels-*/*")
+    assert object_cache.read(file)
+    if doubt == "owner":
+        monkeypatch.setattr(os, "geteuid", lambda: file.stat().st_uid + 1)
+    elif doubt == "mode":
+        file.chmod(0o664)
+    else:
+        file = file.rename(file.with_stem("another_kernel"))
+    assert object_cache.read(file) is None
+
+
+def test_the_users_cache_serves_whatever_the_umask(compilations):
+    Path("installed").touch()
+    usual = os.umask(0)
+    try:
+        assert [new_kernel()((10, 5)) for _ in range(2)] == [26, 26]
+    finally:
+        os.umask(usual)
+    assert len(compilations) == 1
 
 
 def test_it_runs_on_a_full_disk_and_leaves_nothing(monkeypatch):
-    def fill(path, _):
-        path.touch()
+    def fail_once_the_file_exists(path, _):
+        assert any(path.parent.iterdir())
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", fill)
+    monkeypatch.setattr(object_cache, "_checksum", fail_once_the_file_exists)
     assert new_kernel()((10, 5)) == 26
     assert not any(path.is_file() for path in Path().rglob("*"))
+
+
+def test_code_without_checks_of_its_indices_is_not_run_when_they_are_asked_for(monkeypatch):
+    monkeypatch.setattr(object_cache, "_toolchain", object_cache._toolchain.__wrapped__)
+    monkeypatch.delenv("NUMBA_BOUNDSCHECK", raising=False)
+    unchecked = object_cache.file_name(new_kernel())
+    monkeypatch.setenv("NUMBA_BOUNDSCHECK", "1")
+    assert object_cache.file_name(new_kernel()) != unchecked
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_can_load_kernels_though_a_thread_was_loading_one(monkeypatch):
+    is_loading, may_go_on, load = threading.Event(), threading.Event(), loader.load
+
+    def load_slowly(code):
+        is_loading.set()
+        may_go_on.wait()
+        return load(code)
+
+    monkeypatch.setattr(loader, "load", load_slowly)
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(new_kernel(), (10, 5))
+        is_loading.wait()
+        threading.Timer(0.1, may_go_on.set).start()
+        if not (child := os.fork()):
+            try:
+                signal.alarm(30)
+                os._exit(new_kernel()((10, 5)))
+            finally:
+                os._exit(1)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == result.result() == 26
+
+
+def test_the_scalable_vectors_of_an_arm_cpu_can_be_compiled():
+    """In another process, since LLVM aborts if they cannot."""
+    code = """
+import llvmlite.binding as llvm
+from searchlab.kernels import loader
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+llvm.get_process_triple = lambda: "aarch64-unknown-linux-gnu"
+llvm.get_host_cpu_features = lambda: {"neon": True, "sve": True}
+source = "define void @f(ptr %p) { store <vscale x 4 x float> zeroinitializer, ptr %p ret void }"
+assert loader.target_machine().emit_object(llvm.parse_assembly(source))
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_program_ends_cleanly_while_daemon_threads_are_in_kernels():
+    """Python's debugging allocator spoils freed memory, so that any use of it crashes."""
+    code = """
+import gc, threading
+import numpy as np
+from searchlab.kernels import loader
+from searchlab.lexical import varints
+
+def unpack_for_ever(packed=varints.pack(np.arange(10_000))):
+    while True:
+        varints.unpack(packed)
+        has_run.set()
+
+has_run = threading.Event()
+for _ in range(2):
+    threading.Thread(target=unpack_for_ever, daemon=True).start()
+has_run.wait()
+vars(loader).clear()  # as the end does to modules, in any order
+gc.collect()
+varints.pack(np.arange(3))
+"""
+    ended = subprocess.run([sys.executable, "-X", "dev", "-c", code], capture_output=True)
+    assert (ended.returncode, ended.stderr) == (0, b"")
 
 
 def test_building_needs_only_what_the_project_says():

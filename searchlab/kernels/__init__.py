@@ -11,7 +11,8 @@ A kernel allocates nothing, and returns nothing but numbers. Its annotations are
 - a tuple or NamedTuple of these, or any number of one kind as `tuple[X, ...]`;
 - a union, for which the kernel is compiled once for each member.
 
-A call checks its arguments against them, and releases the GIL. Indices are not checked.
+A call checks its arguments against them, and releases the GIL. Indices are checked only under
+`NUMBA_BOUNDSCHECK=1`, which is for debugging.
 For loops that need particular instructions, see `simd.py`.
 """
 

@@ -1,5 +1,7 @@
 """What the decorators make, and the fingerprint by which a kernel's machine code is found."""
 
+import logging  # noqa: F401  Its hook for forks must run after ours, since loading may log.
+import os
 import threading
 from collections.abc import Callable, Iterator
 from enum import Enum, EnumType
@@ -10,8 +12,13 @@ from typing import Any, Union, get_args, get_origin
 import numpy as np
 import xxhash
 
-_LOADING = threading.Lock()
-_LITERALS = NoneType, int, float, str, bytes, Enum, np.generic, np.dtype
+_LITERALS = NoneType, int, float, str, bytes, slice, Enum, np.generic, np.dtype
+
+_LOADING = threading.RLock()
+# A fork waits for another thread's loading, or it would inherit this lock and LLVM's, both held.
+os.register_at_fork(
+    before=_LOADING.acquire, after_in_parent=_LOADING.release, after_in_child=_LOADING.release
+)
 
 
 class Subroutine:
@@ -54,9 +61,9 @@ class Kernel(Subroutine):
             ) from None
 
     def _load(self) -> Callable[[tuple[Any, ...], list[bytes]], Any]:
-        from searchlab.kernels import loader, object_cache
-
         with _LOADING:
+            from searchlab.kernels import loader, object_cache
+
             if self._entry is None:
                 self._entry = loader.load(object_cache.object_code(self))
             return self._entry

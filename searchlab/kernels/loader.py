@@ -17,6 +17,8 @@ OBJECTS = {
 }
 # Nearly every x86 CPU has these, so code that was compiled on one machine usually suits another.
 _USEFUL_FEATURES = ("avx2", "bmi", "bmi2", "fma", "lzcnt", "popcnt")
+# On an ARM CPU that has these, numba makes vectors that LLVM cannot compile without them.
+_NEEDED_FEATURES = ("sve", "sve2")
 
 _METH_FASTCALL = 0x80
 
@@ -34,8 +36,8 @@ class _PyMethodDef(ctypes.Structure):
 def target() -> tuple[str, str]:
     """This system, and the optional features of its CPU that kernels use."""
     present = llvm.get_host_cpu_features()
-    features = ",".join(f"+{name}" for name in _USEFUL_FEATURES if present.get(name))
-    return llvm.get_process_triple(), features
+    used = filter(present.get, _USEFUL_FEATURES + _NEEDED_FEATURES)
+    return llvm.get_process_triple(), ",".join(f"+{name}" for name in used)
 
 
 def target_machine(more_features: tuple[str, ...] = ()) -> Any:
