@@ -1,13 +1,16 @@
 """Whatever is pruned or cached, a search gives the same hits and the same bits."""
 
 import random
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from support import indexed
 
 import searchlab
-from searchlab.lexical import impacts
+from searchlab.analysis import pieces
+from searchlab.lexical import impacts, lexicon, statistics, top_k
 from searchlab.store import segments
 
 RANKERS = ["tfidf", "bm25(k1=0.9,b=0.4)"]
@@ -47,7 +50,9 @@ def test_a_filter_leaves_the_best_of_the_documents_that_pass(records, ranker):
     assert listed(records.search_many(QUERIES, 5, ranker, where="digit = 7")) == expected
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_POSTINGS", 3000), ("MAX_TERMS", 5)])
+@pytest.mark.parametrize(
+    ("limit", "value"), [("MAX_POSTINGS", 3000), ("MAX_TERMS", 5), ("MAX_CHARACTERS", 20)]
+)
 def test_threads_share_a_cache_that_keeps_starting_again(records, monkeypatch, limit, value):
     expected = listed(records.search_many(QUERIES, 10, "bm25"))
     monkeypatch.setattr(impacts, limit, value)
@@ -69,3 +74,40 @@ def test_reading_few_positions_changes_no_file_and_no_score(monkeypatch, ranker)
     everything = index.search_many(QUERIES, 80, ranker)
     for k in (1, 3, 10):
         assert listed(index.search_many(QUERIES, k, ranker)) == listed(everything, k)
+
+
+def test_long_words_of_queries_do_not_pile_up_in_memory(records, monkeypatch):
+    monkeypatch.setattr(impacts, "MAX_CHARACTERS", 50_000)
+    monkeypatch.setattr(lexicon, "_REMEMBERED_CHARACTERS", 50_000)
+    monkeypatch.setattr(pieces, "_MAX_BYTES", 50_000)
+    records.search("w1")
+    tracemalloc.start()
+    try:
+        for number in range(100):
+            records.search(f"{number}{'z' * 20_000}")
+        kept = [trace.size for trace in tracemalloc.take_snapshot().traces if not trace.domain]
+    finally:
+        tracemalloc.stop()
+    assert sum(kept) < 1_000_000  # NumPy's arrays, of which little is touched, have another domain.
+
+
+def test_the_tied_hits_of_two_segments_are_cut_in_a_few_passes():
+    class Counted(list):
+        reads = 0
+
+        def __getitem__(self, place):
+            self.reads += 1
+            return super().__getitem__(place)
+
+    keys = Counted([*range(0, 1000, 2), *range(1, 1000, 2)])
+    assert top_k._keep_best(keys, 500) == 500
+    assert keys.reads < 20 * len(keys)
+    assert sorted(keys[:500]) == list(range(500, 1000))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
+def test_norms_are_derived_from_codes_of_every_width_that_a_format_has_stored(dtype):
+    offsets, rows, squares = np.array([0, 2], np.int32), np.arange(2, dtype=np.uint16), np.zeros(2)
+    codes, frequencies = np.array([1, 0], dtype), np.array([1.0, 2.0])
+    statistics._add_squares(offsets, rows, codes, frequencies, np.array([3.0]), squares)
+    assert squares.tolist() == [36, 9]

@@ -23,6 +23,7 @@ from searchlab.lexical.term_weights import Weighting, impact_of
 MAX_POSTINGS = 1 << 26  # of 6 bytes
 MAX_LISTS = 1 << 21  # of 12 bytes, one for each term in each segment
 MAX_TERMS = 1 << 17
+MAX_CHARACTERS = 1 << 22  # of terms, one of which may be as long as a query
 
 
 class ImpactLists(NamedTuple):
@@ -56,11 +57,14 @@ class Generation:
             np.empty(postings, np.uint16),
             np.empty(postings, np.float32),
         )
-        self.postings = 0  # how many are in use
+        self.postings = self.characters = 0  # how many are in use
 
     def has_room(self, entries: Entries) -> bool:
-        terms, postings = len(self.slots) + len(entries.holders), self.postings + entries.postings
-        return terms <= len(self.lists.idf) and postings <= len(self.lists.rows)
+        return (
+            len(self.slots) + len(entries.holders) <= len(self.lists.idf)
+            and self.postings + entries.postings <= len(self.lists.rows)
+            and self.characters <= MAX_CHARACTERS
+        )
 
 
 class ImpactCache:
@@ -107,6 +111,7 @@ class ImpactCache:
             first,
             generation.postings,
         )
+        generation.characters += sum(map(len, new))
         # Last, so that no other thread finds a slot before it is filled.
         generation.slots.update(zip(new, range(first, after), strict=True))
         return generation

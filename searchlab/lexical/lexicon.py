@@ -12,7 +12,7 @@ from searchlab.kernels import kernel
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import Summary
 
-_REMEMBERED_TERMS = 1 << 17
+_REMEMBERED_CHARACTERS = 1 << 20  # of terms, one of which may be as long as a query
 
 
 class Entries(NamedTuple):
@@ -37,6 +37,7 @@ class Lexicon:
         self._segments = segments
         self._summary = summary
         self._holders: dict[str, int] = {}
+        self._characters = 0
         self._unverified = list(range(len(segments)))  # where some postings still are
 
     def look_up(self, terms: Sequence[str]) -> Entries:
@@ -51,8 +52,9 @@ class Lexicon:
         ]
         holders = np.zeros(len(terms), np.int64)
         postings = _count_holders(self.posting_rows, numbers, holders)
-        if len(self._holders) > _REMEMBERED_TERMS:
-            self._holders = {}
+        self._characters += sum(len(term) for term in terms if term not in self._holders)
+        if self._characters > _REMEMBERED_CHARACTERS:
+            self._holders, self._characters = {}, sum(map(len, terms))
         self._holders.update(zip(terms, holders.tolist(), strict=True))
         return Entries(numbers, holders, postings)
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT, Interner, Strings
-from searchlab.arrays import Bools, Bytes, Doubles, Floats, Ints, Out, Shorts
+from searchlab.arrays import Bools, Doubles, Floats, Ints, Out, Shorts
 from searchlab.kernels import kernel
-from searchlab.lexical.segment import Segment
+from searchlab.lexical.segment import Codes, Segment
 from searchlab.lexical.term_weights import TfIdf, Weighting
 from searchlab.threads import map_in_threads
 
@@ -138,7 +138,7 @@ def _count_among(offsets: Ints, documents: Shorts, rows: Bools, holders: Out[Int
 def _add_squares(
     offsets: Ints,
     documents: Shorts,
-    codes: Bytes | Shorts,
+    codes: Codes,
     frequencies: Doubles,
     idf: Doubles,
     squares: Out[Doubles],

@@ -12,6 +12,7 @@ from searchlab.arrays import Bools, Floats, Ints, Longs, Matrix, Out
 from searchlab.kernels import kernel, subroutine
 
 NO_HIT = 0xFFFFFFFF  # a score of 0, and the ordinal ABSENT
+_SCATTER = 2654435761  # Knuth's multiplier for hashing
 _EVERY_DOCUMENT = np.empty(0, bool)
 
 
@@ -84,8 +85,10 @@ def _keep_best(keys: Longs, k: int) -> np.int64:
     """Quickselect: move the k largest of these distinct keys to the front; return the k-th."""
     low, high = 0, len(keys) - 1
     while low < high:
-        middle = (low + high) // 2
-        pivot, keys[middle] = keys[middle], keys[high]
+        # Not the middle: among tied hits of two segments, it is the worst pivot again and again.
+        hashed = (low + high) * _SCATTER & 0xFFFFFFFF
+        chosen = low + (hashed * (high - low) >> 32)
+        pivot, keys[chosen] = keys[chosen], keys[high]
         larger = np.uint64(low)
         for place in range(np.uint64(low), np.uint64(high)):
             key, keys[place] = keys[place], keys[larger]
