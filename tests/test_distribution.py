@@ -3,16 +3,24 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
+import zipfile
 from pathlib import Path
 
 from support import ROOT, SAMPLE
 
+OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
 
-def test_a_read_only_wheel_runs_the_main_job_from_another_folder(tmp_path, tiny):
-    source, site, home = (tmp_path / name for name in ("source", "site", "home"))
+
+def copy_project(source):
     shutil.copytree(ROOT / "searchlab", source / "searchlab", ignore=lambda *_: ["__pycache__"])
     for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(ROOT / name, source)
+
+
+def test_a_read_only_wheel_runs_the_main_job_from_another_folder(tmp_path, tiny):
+    source, site, home = (tmp_path / name for name in ("source", "site", "home"))
+    copy_project(source)
     # To save time, the build finds most kernels as an earlier one would have left them.
     earlier = source / "build/lib/searchlab/kernels/objects"
     earlier.mkdir(parents=True)
@@ -20,9 +28,8 @@ def test_a_read_only_wheel_runs_the_main_job_from_another_folder(tmp_path, tiny)
     for file in (ROOT / "searchlab/kernels/objects").glob("[!f]*.o"):
         shutil.copy(file, earlier)
     pip = [sys.executable, "-m", "pip", "--quiet"]
-    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
-    subprocess.run([*pip, "wheel", *offline, source], check=True)
-    subprocess.run([*pip, "install", *offline, "--target", site, *Path().glob("*.whl")], check=True)
+    subprocess.run([*pip, "wheel", *OFFLINE, source], check=True)
+    subprocess.run([*pip, "install", *OFFLINE, "--target", site, *Path().glob("*.whl")], check=True)
     assert not (site / "searchlab/kernels/objects/stale.o").exists()
     home.mkdir()
     for folder in [home, *site.glob("**/")]:
@@ -52,3 +59,22 @@ def test_a_read_only_wheel_runs_the_main_job_from_another_folder(tmp_path, tiny)
     for folder in "server/page", "evaluation/report":
         wanted = {file.name for file in (ROOT / "searchlab" / folder).glob("*.*")}
         assert wanted == {file.name for file in (site / "searchlab" / folder).glob("*.*")}
+
+
+def test_the_source_distribution_builds_where_no_kernel_compiles(tmp_path):
+    source = tmp_path / "source"
+    copy_project(source)
+    build = f"from setuptools import build_meta; build_meta.build_sdist({str(tmp_path)!r})"
+    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    [sdist] = tmp_path.glob("*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        assert not any(name.endswith(".o") for name in archive.getnames())
+    (broken := tmp_path / "broken").mkdir()
+    (broken / "numba.py").write_text("import os; os._exit(1)")  # LLVM too ends the process.
+    command = [sys.executable, "-m", "pip", "wheel", "--verbose", *OFFLINE, sdist]
+    settings = os.environ | {"PYTHONPATH": str(broken)}
+    built = subprocess.run(command, env=settings, check=True, capture_output=True, text=True)
+    assert "The kernels were not compiled" in built.stdout + built.stderr
+    [wheel] = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert "searchlab/kernels/compiler.py" in archive.namelist()
