@@ -29,6 +29,16 @@ model, options, texts, output = sys.argv[1:]
 options = json.loads(options)
 if "backend" in options:
     import optimum.intel.openvino, optimum.onnxruntime
+if options.pop("int8", False) and model != output:  # Quantised once, on the warm-up's texts.
+    import nncf, openvino, pathlib
+    whole = SentenceTransformer(model, **options)
+    whole.save(model := output)
+    inputs = [dict(whole.tokenizer([text], truncation=True, return_tensors="np"))
+              for text in json.load(open(texts))]
+    graph = nncf.quantize(
+        whole[0].auto_model.model, nncf.Dataset(inputs), model_type=nncf.ModelType.TRANSFORMER
+    )
+    openvino.save_model(graph, next(pathlib.Path(output).rglob("openvino_model.xml")))
 start = time.perf_counter()
 loaded = SentenceTransformer(model, **options)
 numpy.save(output + "/vectors.npy", loaded.encode(json.load(open(texts))))
@@ -44,7 +54,11 @@ report = searchlab.Index.open(index).embed(model, truncate=True, fast=fast == "T
 print(report.tokens, time.perf_counter() - start)
 """
 DTYPES = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}
-BACKENDS = {"with ONNX": {"backend": "onnx"}, "with OpenVINO": {"backend": "openvino"}}
+BACKENDS = {
+    "with ONNX": {"backend": "onnx"},
+    "with OpenVINO": {"backend": "openvino"},
+    "with OpenVINO in int8": {"backend": "openvino", "int8": True},
+}
 
 
 def run(python: str, code: str, *arguments: object) -> list[str]:
