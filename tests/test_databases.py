@@ -78,7 +78,7 @@ def test_no_job_cancels_the_locks_on_the_catalogue():
         index.compact()
         index.check(repair=True)
         index.info()
-        Index("copy").update(index.path / "catalog.db", table="documents")
+        Index("copy").update(index.path / "catalog.db", table="documents", text_fields=["id"])
         assert locked("docs/index/catalog.db*") == held
 
 
