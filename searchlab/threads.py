@@ -35,10 +35,12 @@ def _openmp_cores() -> set[int]:
     return cores
 
 
-def map_in_threads(function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
-    if len(arguments[0]) < 2:
+def map_in_threads(
+    function: Callable[..., Result], *arguments: Sequence[Any], most: int = _MOST_THREADS
+) -> list[Result]:
+    if min(len(arguments[0]), most) < 2:
         return list(map(function, *arguments))
     from concurrent.futures import ThreadPoolExecutor  # Most searches never need it.
 
-    with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS), initializer=use_any_core) as pool:
+    with ThreadPoolExecutor(min(usable_cores(), most), initializer=use_any_core) as pool:
         return list(pool.map(function, *arguments))

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from threading import get_ident
 
 import pytest
 from support import SAMPLE, read_jsonl, saved, scores
@@ -14,6 +15,7 @@ from searchlab import Index
 from searchlab.jobs import weigh_vectors
 from searchlab.ranking import dense_weight
 from searchlab.ranking.known_items import Sharpness
+from searchlab.ranking.vector_models import VectorModel
 
 pytestmark = pytest.mark.usefixtures("earned_weights")
 
@@ -238,6 +240,18 @@ def test_it_is_measured_again_only_after_many_changes(tiny, monkeypatch):
     seen.append(weight(index))
     index.embed(tiny, replace=True, truncate=True)
     assert [*seen, weight(index)] == [0.5, 0.5, 0.5, 0.6, 0.7, 0.8]
+
+
+def test_measuring_keeps_to_the_threads_of_embed(tiny, monkeypatch):
+    threads, embed = set(), VectorModel.embed
+
+    def noting(self, *arguments):
+        threads.add(get_ident())
+        return embed(self, *arguments)
+
+    monkeypatch.setattr(VectorModel, "embed", noting)
+    indexed(ROWS[:40]).embed(tiny, threads=1)
+    assert threads == {get_ident()}
 
 
 def test_older_vectors_have_a_weight_of_1_until_their_next_embed(tiny, monkeypatch):

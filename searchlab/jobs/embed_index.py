@@ -74,7 +74,7 @@ def embed_index(
         plan = plan_embed(folder, request, sets, has_images=len(with_images) > 0)
         report = _EmbedJob(folder, reader, plan, options, progress).run(with_text, with_images)
         renew_approximations(folder, reader, progress)
-        renew_weight(folder, reader, report.model)
+        renew_weight(folder, reader, report.model, threads)
         if is_trained(report.model):
             remove_unused(folder, report.model, reader.read(lambda snapshot: snapshot.all_sets))
         return report

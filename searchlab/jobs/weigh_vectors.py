@@ -18,8 +18,8 @@ _STALE = 0.2  # the share of the documents that have been added or dropped since
 _WEAK = 0.5
 
 
-def renew_weight(folder: Path, reader: SnapshotReader, model: str) -> None:
-    if (weighing := reader.read(partial(_weigh_if_due, model))) is None:
+def renew_weight(folder: Path, reader: SnapshotReader, model: str, threads: int) -> None:
+    if (weighing := reader.read(partial(_weigh_if_due, model, threads))) is None:
         return
     with open_writer(folder, patient=True) as writer:
         for found in writer.vector_sets():
@@ -30,7 +30,7 @@ def renew_weight(folder: Path, reader: SnapshotReader, model: str) -> None:
         log.info("The model is weak on this index, so its weight is only %g.", weighing.weight)
 
 
-def _weigh_if_due(model: str, snapshot: Snapshot) -> Weighing | None:
+def _weigh_if_due(model: str, threads: int, snapshot: Snapshot) -> Weighing | None:
     vectors, numbers = snapshot.stored_vectors(model), snapshot.summary.numbers
     if vectors is None or not snapshot.size:
         return None
@@ -39,5 +39,5 @@ def _weigh_if_due(model: str, snapshot: Snapshot) -> Weighing | None:
         dropped = earlier.documents - (snapshot.size - added)
         if added + dropped <= _STALE * earlier.documents:
             return None
-    weight = measured_weight(snapshot, model_of(vectors))
+    weight = measured_weight(snapshot, model_of(vectors), threads)
     return Weighing(weight, snapshot.size, int(numbers.max()))

@@ -7,6 +7,7 @@ chance does not move it.
 
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,14 +57,15 @@ def expected_weight(snapshot: Snapshot, model: VectorModel) -> float:
     return found[key]
 
 
-def measured_weight(snapshot: Snapshot, model: VectorModel) -> float:
+def measured_weight(snapshot: Snapshot, model: VectorModel, threads: int) -> float:
     """For `embed` to store, once the index has the model's vectors."""
-    by_titles = _earned(measure_sharpness(snapshot, model.name, title), snapshot.size)
+    sharpness = partial(measure_sharpness, snapshot, model.name, threads)
+    by_titles = _earned(sharpness(title), snapshot.size)
     if by_titles is not None and by_titles >= 1:
         return _limited(by_titles, snapshot, model)
     # Titles may be file names or dates, which only words can match. Openings are an easier test, so
     # they promote no model, and overrule the titles only if they show no weakness at all.
-    by_openings = _earned(measure_sharpness(snapshot, model.name, opening), snapshot.size)
+    by_openings = _earned(sharpness(opening), snapshot.size)
     if by_openings is not None and (by_titles is None or by_openings >= 1):
         return _limited(min(by_openings, 1), snapshot, model)
     if by_titles is None:

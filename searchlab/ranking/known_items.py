@@ -41,9 +41,11 @@ def opening(document: StoredDocument) -> str:
     return _cut(start, min(len(start.encode()) // 3, _LONGEST_OPENING))
 
 
-def measure_sharpness(snapshot: Snapshot, model: str, piece: Piece) -> Sharpness | None:
+def measure_sharpness(
+    snapshot: Snapshot, model: str, threads: int, piece: Piece
+) -> Sharpness | None:
     """It embeds only the queries. None if the index gives too few that have rivals."""
-    by_words, by_vectors = _scores(snapshot, model, piece)
+    by_words, by_vectors = _scores(snapshot, model, threads, piece)
     if len(by_words) < _FEWEST_QUERIES:
         return None
     leads, usual = _leads(by_vectors), _leads(by_words).mean()
@@ -52,7 +54,7 @@ def measure_sharpness(snapshot: Snapshot, model: str, piece: Piece) -> Sharpness
     return Sharpness(float(leads.mean() / usual), float(error / usual), float(echo))
 
 
-def _scores(snapshot: Snapshot, model: str, piece: Piece) -> tuple[Floats, Floats]:
+def _scores(snapshot: Snapshot, model: str, threads: int, piece: Piece) -> tuple[Floats, Floats]:
     """A row for each query that words answer: its document, then the rivals or NaN."""
     collection = snapshot.vectors(model).collection
     covered = np.flatnonzero(collection.covers(np.arange(snapshot.size, dtype=np.int32)))
@@ -65,7 +67,8 @@ def _scores(snapshot: Snapshot, model: str, piece: Piece) -> tuple[Floats, Float
     batch = QueryBatch(snapshot, [piece(*snapshot.documents_at([one])) for one in chosen])
     documents, by_words, _ = TFIDF.recall(batch, _RIVALS)
     (encoder := batch.vectors(model).model).load()
-    queries = np.concatenate(map_in_threads(encoder.embed, [[text] for text in batch.texts]))
+    singly = [[text] for text in batch.texts]
+    queries = np.concatenate(map_in_threads(encoder.embed, singly, most=threads))
     by_vectors = np.array([*map(collection.score, queries, documents)])
     by_words = np.where(np.isnan(by_vectors), np.nan, by_words)
     has_rivals = np.isfinite(by_vectors).sum(axis=1) > _FEWEST_RIVALS
