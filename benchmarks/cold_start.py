@@ -74,8 +74,9 @@ def first_runs(wheel: Path, corpus: Path) -> dict[str, float]:
         search = [*SEARCHLAB, "search", "--quiet", "--ranker", "tfidf"]
         seconds = {}
         for turn in ("first", "second"):
-            seconds[f"`index`, {turn}"] = run([*SEARCHLAB, "index", "--quiet", turn, corpus])
-            seconds[f"`search`, {turn}"] = run([*search, turn, QUERY])
+            index = Path(work, turn)
+            seconds[f"`index`, {turn}"] = run([*SEARCHLAB, "index", "--quiet", index, corpus])
+            seconds[f"`search`, {turn}"] = run([*search, index, QUERY])
     first_index, first_search, *second = seconds.values()
     return seconds | {"The first two, less the second": first_index + first_search - sum(second)}
 
