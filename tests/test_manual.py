@@ -177,11 +177,14 @@ def test_the_readmes_figures_are_those_of_the_docs():
     def mean(heading, row):
         return figure(f"benchmarks#{heading}", row, "mean")
 
-    def bm25(copies):
-        rows = (f"{queries} | {copies} | 10" for queries in ("short queries", "questions"))
+    def bm25(call):
+        rows = (f"{queries} | {call} | 10" for queries in ("short", "questions"))
         return " to ".join(
             figure("benchmarks#Searching", row, "Against the fastest") for row in rows
         )
+
+    def snippets(queries):
+        return figure("benchmarks#With snippets", "Against tantivy", queries)
 
     def indexing(copies):
         return figure("benchmarks#Indexing", f"{copies} | searchlab", "Our speed")
@@ -213,9 +216,10 @@ def test_the_readmes_figures_are_those_of_the_docs():
         f"{manual('Python 3.11')} in Python's manual and {manual('PostgreSQL 15')} in PostgreSQL's",
         f"`tfidf` has {questions('`tfidf`')} and `rerank` {questions('`rerank`')}",
         f"{first('`rerank`, with an empty vector cache')} seconds, against {first('`tfidf`')}",
-        f"{bm25(1)} times the speed",
-        f"{bm25(10)} times on a corpus ten times as large",
-        f"{indexing(1)} times the speed of tantivy, and {indexing(10)} times on the larger corpus",
+        f"For one query a call, {bm25('one')} times the speed",
+        f"in batches, {bm25('all')} times",
+        f"{snippets('Short queries')} to {snippets('Questions')} of its speed",
+        f"{indexing(1)} times the speed of tantivy, and {indexing(10)} times on a corpus ten",
         f"{embedding('`embed`, which chooses int16')} times the speed of sentence-transformers",
         f"{embedding('`embed --fast`, in int8')} times with `--fast`",
         f"{figure('serving#Under load', '8 | 60', 'Searches a second')} `rerank` searches",
