@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.analysis.strings import ABSENT, Dictionary, find_string, hash_of
+from searchlab.analysis.strings import ABSENT, Dictionary, find_string, hash_of, terminated
 from searchlab.arrays import Bytes, Ints, Longs, Matrix, Out, Shorts
 from searchlab.kernels import kernel
 from searchlab.lexical.segment import Segment
@@ -43,8 +43,7 @@ class Lexicon:
     def look_up(self, terms: Sequence[str]) -> Entries:
         """After this, the `unverified` postings of these terms may be read."""
         numbers = np.empty((len(self._segments), len(terms)), np.int32)
-        text = "\0".join([*terms, ""]).encode()
-        _find_terms(self._dictionaries, np.frombuffer(text, np.uint8), numbers)
+        _find_terms(self._dictionaries, np.frombuffer(terminated(terms), np.uint8), numbers)
         self._unverified = [
             place
             for place in self._unverified

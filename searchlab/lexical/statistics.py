@@ -41,7 +41,7 @@ def count_holders(
     gone = [was.live & ~alive for was, alive in zip(earlier, live, strict=False)]
     changes = [*map(_gains, new, live[len(old) :]), *map_in_threads(_losses, old, gone)]
     changed = Interner()
-    numberings = [changed.add(terms.text, *terms.spans()) for terms, _ in changes]
+    numberings = [changed.add_all(terms) for terms, _ in changes]
     gains = np.zeros(changed.size, np.int32)
     for numbers, (_, counts) in zip(numberings, changes, strict=True):
         gains[numbers] += counts

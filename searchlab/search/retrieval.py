@@ -175,7 +175,7 @@ def _with_snippets(found: Retrieved, matches: list[Match], scores: list[float]) 
     snapshot = found.trace.batch.snapshot
     rows = zip(matches, scores, winning_snippets(found, matches), strict=True)
     return [
-        make_hit(snapshot, place, match.document, score, shown, match.sections[match.place])
+        make_hit(snapshot, place, match.document, score, shown, match.section)
         for place, (match, score, shown) in enumerate(rows, 1)
     ]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from searchlab.analysis.strings import terminated
 from searchlab.arrays import Array
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.lexical.sorted_ids import MAX_ID_BYTES, SortedIds
@@ -32,7 +33,7 @@ class _Changes:
 
     def add(self, numbers: Iterable[int], ids: Iterable[str]) -> None:
         self.numbers.extend(numbers)
-        self.ids += "\0".join([*ids, ""]).encode()
+        self.ids += terminated(list(ids))
 
     def as_delta(self) -> Delta:
         numbers, removed = np.asarray(self.numbers), np.asarray(self.removed)
