@@ -287,7 +287,7 @@ def test_a_bad_request_gets_a_sentence_and_leaves_nothing(command, arguments, st
     assert not Path("model").exists()
 
 
-@pytest.mark.parametrize("change", ["tensors", "stages"])
+@pytest.mark.parametrize("change", ["tensors", "shapes", "stages"])
 def test_a_checkpoint_of_other_stages_is_kept_but_not_resumed(monkeypatch, change):
     with monkeypatch.context() as patch:
         patch.setattr(Trainer, "_step", Mock(side_effect=KeyboardInterrupt))
@@ -296,6 +296,8 @@ def test_a_checkpoint_of_other_stages_is_kept_but_not_resumed(monkeypatch, chang
     position, groups = read_state(path := Path("model/searchlab-unfinished/checkpoint.safetensors"))
     if change == "tensors":
         groups["weights"].popitem()
+    elif change == "shapes":  # One row would be copied into all of a table's.
+        groups["weights"] = {n: t[:1] if t.ndim else t for n, t in groups["weights"].items()}
     else:
         position.finished = [StageReport("earlier", 0, 0, 0, 0, 0)] * 2
     write_state(path, position, **groups)

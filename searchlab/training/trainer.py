@@ -91,7 +91,11 @@ class Trainer:
 
     def _check_fits(self, weights: Tensors, model: nn.Module, left: Sequence[Stage]) -> None:
         trained = nn.ModuleList([model, *(stage.objective for stage in left[:1])])
-        if weights.keys() != resume_state.tensors_of(trained).keys() or not left:
+        saved, wanted = (
+            {name: tensor.shape for name, tensor in tensors.items()}
+            for tensors in (weights, resume_state.tensors_of(trained))
+        )
+        if saved != wanted or not left:
             raise SearchlabError(
                 "Another version began this run, with other stages; finish it with that version, "
                 f"or delete {self._checkpoint.parent} to start afresh."
