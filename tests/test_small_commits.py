@@ -174,6 +174,10 @@ def test_a_segment_that_the_catalogue_has_lost_is_noticed_and_built_again(amende
         catalog.execute(
             f"DELETE FROM segments WHERE number = (SELECT {which}(number) FROM segments)"
         )
+    with pytest.raises(SearchlabError, match="check --repair"):  # A write must not hide it.
+        amended.update(records({"later": "owl"}))
+    with pytest.raises(SearchlabError, match="check --repair"):
+        amended.set_default_ranker("bm25")
     with pytest.raises(SearchlabError, match="check --repair"):
         Index(amended.path).search_many(["rare"], ranker="bm25")
     report = amended.check(repair=True)

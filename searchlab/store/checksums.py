@@ -36,6 +36,13 @@ def checked_file(catalog: Catalog, file: str) -> CheckedFile:
     return CheckedFile(catalog.folder / file, row and Checksums(*row[1:]))
 
 
+def check_none_is_lost(catalog: Catalog, checksummed: Iterable[str]) -> None:
+    """A segment or summary that has a checksum and is not named has lost its row."""
+    named = {*catalog.segment_files(), *catalog.summary_files()}
+    if any(file.endswith((".segment", ".summary")) for file in set(checksummed) - named):
+        raise DamageError(catalog.folder / CATALOG)
+
+
 def committed_files(catalog: Catalog) -> dict[str, CheckedFile]:
     recorded = recorded_checksums(catalog)
     if catalog.live_files() - recorded.keys():

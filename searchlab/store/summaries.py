@@ -7,15 +7,14 @@ from searchlab.errors import DamageError
 from searchlab.lexical.segment import Segment
 from searchlab.lexical.summary import Base, Delta, Summary
 from searchlab.store.catalog import CATALOG, Catalog
+from searchlab.store.checksums import check_none_is_lost
 
 
 def open_summary(
     catalog: Catalog, files: Mapping[str, CheckedFile], segments: Sequence[Segment]
 ) -> Summary:
-    """`files` are all that have checksums, so one too many means that its row was lost."""
-    named = len(segments) + len(catalog.summary_files())
-    if sum(file.endswith((".segment", ".summary")) for file in files) != named:
-        raise DamageError(catalog.folder / CATALOG)
+    """`files` are all that have checksums."""
+    check_none_is_lost(catalog, files)
     base = Base(files[catalog.setting("summary")])
     if delta := catalog.setting("delta"):
         return Summary(segments, base, Delta.read(files[delta]), files[delta].path)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from searchlab.store.annotations import LabelTable
 from searchlab.store.catalog import Catalog
+from searchlab.store.checksums import check_none_is_lost
 from searchlab.store.document_writer import DocumentWriter
 from searchlab.store.grades import GradeTables
 from searchlab.store.segment_builder import SegmentBuilder
@@ -106,6 +107,8 @@ def open_writer(
 ) -> Iterator[Writer]:
     """The arguments are those of `transaction`."""
     with transaction(folder, create, patient, seconds) as catalog, writer_on(catalog) as writer:
+        # The commit would drop the checksum, which is how a search notices the loss.
+        check_none_is_lost(catalog, catalog.column("SELECT file FROM checksums"))
         yield writer
     if writer.changes.removed or writer.changes.updated:
         with suppress(OSError):  # The commit stands, and `delete` has said what it cannot erase.
