@@ -16,6 +16,7 @@ from support import SAMPLE, read_jsonl, saved
 
 from searchlab import Index, SearchlabError
 from searchlab.analysis.analyzer import STOPPED, Analyzer
+from searchlab.analysis.strings import Interner, Strings
 from searchlab.analysis.term_cache import TermCache
 from searchlab.arrays import offsets_of
 from searchlab.checked_files import CheckedFile
@@ -73,6 +74,14 @@ def test_a_segment_holds_what_the_analyzer_finds(monkeypatch, analyzer, fields):
         for spelling, first in zip(tokens.spellings, firsts, strict=True)
         if tokens.terms[first] != STOPPED
     ]
+
+
+@given(st.lists(st.text("ab", max_size=3).map("abcdefghij".__add__) | st.text("aé", max_size=14)))
+def test_words_that_differ_only_late_or_in_length_get_their_own_numbers(words):
+    interner, numbers = Interner(1), {word: n for n, word in enumerate(dict.fromkeys(words))}
+    for _ in range(2):  # The second time, most are in its cache.
+        assert interner.add_all(Strings.of(words)).tolist() == [numbers[word] for word in words]
+    assert interner.strings.decode() == list(numbers)
 
 
 def test_the_size_of_batches_changes_no_byte(monkeypatch):

@@ -5,10 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.arrays import Array, Bytes, Ints, Longs, Out
+from searchlab.arrays import Array, Bytes, Ints, Longs, Matrix, Out
 from searchlab.kernels import kernel, subroutine
 
 ABSENT = -1
+
+_KEY_BYTES = 12  # An `Interner` knows a string this short by two integers.
+_MOST_RECENT = 1 << 16
+# For each size of a string, the bits of those two that hold it.
+_KEY_MASKS = np.frombuffer(
+    b"".join((b"\xff" * size).ljust(16, b"\0") for size in range(_KEY_BYTES + 1)), "<i8"
+).reshape(-1, 2)
 
 
 class Strings(NamedTuple):
@@ -74,6 +81,9 @@ class _Table(NamedTuple):
     text: Out[Bytes]
     offsets: Out[Ints]
     slots: Out[Ints]
+    # A cache of short strings: each row has 12 bytes of one, padded with NUL, and then its number.
+    # Most words are found there with one read of memory, and no loop over their letters.
+    recent: Out[Matrix[Longs]]
 
 
 class Interner:
@@ -85,11 +95,12 @@ class Interner:
             np.empty(16 * capacity, np.uint8),
             np.zeros(capacity + 1, np.int32),
             np.full(2 * capacity, ABSENT, np.int32),
+            _empty_cache(capacity),
         )
 
     @property
     def strings(self) -> Strings:
-        text, offsets, _ = self._table
+        text, offsets, _, _ = self._table
         return Strings(text[: offsets[self.size]], offsets[: self.size + 1])
 
     @property
@@ -111,13 +122,15 @@ class Interner:
 
     def _make_room(self, length: int) -> None:
         """For one more string, of this many bytes."""
-        text, offsets, slots = self._table
+        text, offsets, slots, recent = self._table
         if (needed := offsets.item(self.size) + length + 1) > len(text):
             text = _enlarged(text, 2 * needed)
         if self.size == len(offsets) - 1:
             offsets = _enlarged(offsets, 2 * self.size + 1)
             slots = _slots_for(self.strings, 4 * self.size)
-        self._table = _Table(text, offsets, slots)
+            if len(recent) < _MOST_RECENT:
+                recent = _empty_cache(2 * self.size)
+        self._table = _Table(text, offsets, slots, recent)
 
 
 def terminated(strings: Sequence[str]) -> bytes:
@@ -135,6 +148,11 @@ def _enlarged(array: Array, size: int) -> Array:
     larger = np.empty(size, array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+def _empty_cache(rows: int) -> Matrix[Longs]:
+    """No UTF-8 has all its bits set."""
+    return np.full((min(rows, _MOST_RECENT), 2), -1, np.int64)
 
 
 def _slots_for(distinct: Strings, count: int) -> Ints:
@@ -195,6 +213,24 @@ def copy_bytes(source: Bytes | bytes, start: int, end: int, target: Bytes, place
     return place + end - start
 
 
+@subroutine
+def _little_endian(text: Bytes, start: int, size: int) -> int:
+    """The compiler makes this one read."""
+    value = 0
+    for step in range(size):
+        value |= int(np.int64(text[np.uint64(start) + np.uint64(step)])) << (8 * step)
+    return value
+
+
+@subroutine
+def _cache_key(text: Bytes, start: int, size: int, rows: int) -> tuple[int, int, np.uint64]:
+    """A short string's first eight bytes, its next four, and its row in the cache."""
+    head = _little_endian(text, start, 8) & _KEY_MASKS[np.uint64(size), 0]
+    tail = _little_endian(text, start + 8, 4) & _KEY_MASKS[np.uint64(size), 1]
+    mixed = np.uint64(head + tail) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)
+    return head, tail, mixed * np.uint64(rows) >> np.uint64(32)
+
+
 @kernel
 def _intern(
     table: _Table,
@@ -206,9 +242,15 @@ def _intern(
     numbers: Out[Ints],
 ) -> tuple[int, int]:
     """Number the spans from `first` until the table is full. Returns the next, and its size."""
-    known, offsets, slots = table
+    known, offsets, slots, recent = table
     for span in range(first, len(starts)):
         start, end = starts[span], ends[span]
+        is_short = end - start <= _KEY_BYTES and start + _KEY_BYTES <= len(text)
+        if is_short:
+            head, tail, row = _cache_key(text, start, end - start, len(recent))
+            if recent[row, 0] == head and recent[row, 1] & 0xFFFFFFFF == tail:
+                numbers[span] = recent[row, 1] >> 32
+                continue
         slot = _probe(known, offsets, slots, hash_of(text, start, end), text, start, end)
         if slots[slot] == ABSENT:
             if size == len(offsets) - 1 or offsets[size] + end - start >= len(known):
@@ -219,6 +261,8 @@ def _intern(
             slots[slot] = size
             size += 1
         numbers[span] = slots[slot]
+        if is_short:
+            recent[row, 0], recent[row, 1] = head, int(np.int64(slots[slot])) << 32 | tail
     return len(starts), size
 
 

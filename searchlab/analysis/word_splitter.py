@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +18,15 @@ from searchlab.analysis.characters import (
 )
 from searchlab.analysis.hidden import Visible, visible
 from searchlab.analysis.korean import has_hangul, with_nouns
-from searchlab.arrays import Bytes, Ints, Longs, Out
+from searchlab.arrays import Bytes, Ints, Longs, Out, offsets_of
 from searchlab.kernels import kernel, subroutine
 
 _PLUS, _SHARP, _LETTER_S = map(ord, "+#s")
+_CAPITAL_A, _CAPITAL_Z, _TO_LOWER_CASE = ord("A"), ord("Z"), ord("a") - ord("A")
+# For each byte: 1 if it is an ASCII letter or digit, 0 if it only ends a word, or else this.
+_NEEDS_RULES = 2
+_ROLES = np.array([chr(byte).isalnum() for byte in range(256)], np.uint8)
+_ROLES[[*b"'+#", *range(128, 256)]] = _NEEDS_RULES
 _NARROW_KANA = re.compile("[\uff66-\uff9f]+")
 
 
@@ -46,18 +50,18 @@ def locate_words(texts: Sequence[str], version: int, as_phrase: bool = False) ->
     for place in others:
         encoded[place] = compose(texts[place]).encode(errors="replace").decode("latin-1")
     whole = "\0".join(encoded).encode("latin-1")
-    edges = np.array([0, *accumulate([len(text) + 1 for text in encoded[:-1]])])
+    edges = offsets_of(np.fromiter(map(len, encoded), np.int64, len(texts)) + 1)
     beyond_ascii = [(edges.item(place), edges.item(place + 1)) for place in others]
     shown = visible(whole, beyond_ascii) if version > 1 else None
-    text = np.frombuffer((shown.text if shown else whole).lower(), np.uint8)
-    if beyond_ascii:
-        points = np.empty(len(text) // 2, np.int32)
-        classify(set(points[: _unclassified(text, KINDS[version], points)].tolist()), version)
+    if foreign := b"".join([whole[start:end] for start, end in beyond_ascii]):
+        points = np.empty(len(foreign) // 2, np.int32)
+        classify(set(points[: _unclassified(foreign, KINDS[version], points)].tolist()), version)
+    text = np.frombuffer(bytearray(shown.text if shown else whole), np.uint8)
     # A word and its separator take two bytes at least, and a gram's first character three.
     starts, ends = np.empty(len(text) // 2 + 1, np.int64), np.empty(len(text) // 2 + 1, np.int64)
     count = _split(text, KINDS[version], starts, ends)
     starts, ends = starts[:count], ends[:count]
-    if version > 1 and beyond_ascii and has_hangul(whole):
+    if version > 1 and foreign and has_hangul(foreign):
         starts, ends = with_nouns(text, starts, ends, as_phrase)
     offsets = (shown.starts_in_whole(starts) if shown else starts).searchsorted(edges)
     return Words(text, starts, ends, offsets, shown, whole, edges)
@@ -72,7 +76,7 @@ def compose(text: str) -> str:
 
 
 @kernel
-def _unclassified(text: Bytes, kinds: Bytes, points: Out[Ints]) -> int:
+def _unclassified(text: bytes, kinds: Bytes, points: Out[Ints]) -> int:
     count = 0
     for place in range(len(text)):
         if text[place] >= 0xC0:  # The first byte of a character beyond ASCII.
@@ -82,10 +86,15 @@ def _unclassified(text: Bytes, kinds: Bytes, points: Out[Ints]) -> int:
 
 
 @kernel
-def _split(text: Bytes, kinds: Bytes, starts: Out[Longs], ends: Out[Longs]) -> int:
-    """Returns the number of words."""
+def _split(text: Out[Bytes], kinds: Bytes, starts: Out[Longs], ends: Out[Longs]) -> int:
+    """Put the text's ASCII in lower case, and find its words. Returns their number."""
+    for place in range(len(text)):
+        text[place] += _TO_LOWER_CASE * ((text[place] >= _CAPITAL_A) & (text[place] <= _CAPITAL_Z))
     count = start = 0
-    while start < len(text):
+    while True:
+        start, count = _plain_words(text, start, starts, ends, count)
+        if start == len(text):
+            return count
         point, end = decode_point(text, start)
         kind = kinds[point]
         if kind >= SEPARATOR:
@@ -106,7 +115,27 @@ def _split(text: Bytes, kinds: Bytes, starts: Out[Longs], ends: Out[Longs]) -> i
             start = after + 1
         else:
             start = end
-    return count
+
+
+@subroutine
+def _plain_words(
+    text: Bytes, start: int, starts: Longs, ends: Longs, count: int
+) -> tuple[int, int]:
+    """Take words until one may need a rule. Returns where that starts, and the new count.
+
+    A branch at each word's end would be guessed wrongly, so every byte is written down as an end,
+    and the count moves on only if it is one.
+    """
+    was_in_word = 0
+    for place in range(start, len(text)):
+        start = start if was_in_word else place
+        is_in_word = int(np.int64(_ROLES[text[np.uint64(place)]]))
+        if is_in_word == _NEEDS_RULES:
+            return start, count
+        starts[np.uint64(count)], ends[np.uint64(count)] = start, place
+        count += was_in_word > is_in_word
+        was_in_word = is_in_word
+    return len(text), count
 
 
 @subroutine
