@@ -61,6 +61,8 @@ def test_input_is_streamed(monkeypatch):
     monkeypatch.setattr("searchlab.store.segments.CAPACITY", 500)
     index = Index("new")
 
+    monkeypatch.setattr("searchlab.ingest.documents.BATCH_DOCUMENTS", 512)
+
     def rows():
         yield from ({"id": number, "text": "word"} for number in range(5000))
         # Nine have been handed to the builder, which may be three behind.

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -41,6 +41,8 @@ TEXT_FIELDS = (
 )
 _MAX_NOTES = 8
 _MAX_LAYOUTS = 1024
+BATCH_DOCUMENTS = 2048
+BATCH_CHARACTERS = 2_000_000
 
 
 class SourceDocument(NamedTuple):
@@ -51,6 +53,26 @@ class SourceDocument(NamedTuple):
     file: str  # with `place`, where it was read
     place: Place
     outline: str | None = None  # of its sections, if it is a whole file
+
+
+class DocumentBatch(NamedTuple):
+    """Documents of one file, field by field, so that no later step needs a loop in Python."""
+
+    ids: Sequence[str]
+    titles: Sequence[str]
+    texts: Sequence[str]
+    metadata: Sequence[str]
+    files: Sequence[str]
+    places: Sequence[Place]
+    outlines: Sequence[str | None]
+
+    @classmethod
+    def of(cls, documents: Sequence[SourceDocument]) -> "DocumentBatch":
+        """Of at least one."""
+        return cls(*zip(*documents, strict=True))
+
+    def documents(self) -> Iterator[SourceDocument]:
+        return map(SourceDocument, *self)
 
 
 class Skipped(NamedTuple):
@@ -84,8 +106,9 @@ class DocumentMaker:
         self._said: set[str] = set()
         self._metadata_hashes: dict[str, int] = {}  # of the rows that are named by their content
 
-    def documents(self, records: Iterable[Record], file: str) -> Iterator[SourceDocument | Skipped]:
-        prefix, new = self._options.id_prefix, tuple.__new__
+    def batches(self, records: Iterable[Record], file: str) -> Iterator[DocumentBatch | Skipped]:
+        prefix, characters = self._options.id_prefix, 0
+        fields: list[Any] = []  # five for each document
         for place, record in records:
             key = None
             try:
@@ -95,15 +118,28 @@ class DocumentMaker:
                 if layout.id:
                     key = as_id(record[layout.id])
                     key = as_id(prefix + key) if prefix else key
-                title, text, metadata = _content(record, layout)
+                title = as_text(record[layout.title], layout.title) if layout.title else ""
+                if len(layout.texts) == 1:
+                    text = as_text(record[layout.texts[0]], layout.texts[0])
+                else:
+                    text = _joined_texts(record, layout.texts)
+                metadata = _metadata(record, layout.others) if layout.others else "{}"
+                if (size := len(title) + len(text) + len(metadata)) > MAX_DOCUMENT_CHARACTERS:
+                    raise BadRecordError(f"it exceeds {MAX_DOCUMENT_CHARACTERS:,} characters")
                 if key is None:
                     key = as_id(prefix + self._content_id(record, layout, title, text, metadata))
             except BadRecordError as error:
                 if not self._options.skip_bad:
                     raise InputError(file, place, error) from None
                 yield Skipped(InputError(file, place, error), key)
-            else:  # This is faster than the class's own constructor.
-                yield new(SourceDocument, (key, title, text, metadata, file, place, None))
+                continue
+            fields += key, title, text, metadata, place
+            characters += size
+            if characters >= BATCH_CHARACTERS or len(fields) == 5 * BATCH_DOCUMENTS:
+                yield _batch(fields, file)
+                fields, characters = [], 0
+        if fields:
+            yield _batch(fields, file)
 
     def check_named_fields(self, source: str) -> None:
         """Some records may lack a field that the user named. If all do, it is misspelt."""
@@ -195,16 +231,9 @@ def lift(record: Mapping[str, Any], path: str) -> Mapping[str, Any]:
     return {**record, outer: nested, path: nested.pop(inner)} if inner in nested else record
 
 
-def _content(record: Mapping[str, Any], layout: _FieldLayout) -> tuple[str, str, str]:
-    title = as_text(record[layout.title], layout.title) if layout.title else ""
-    if len(layout.texts) == 1:
-        text = as_text(record[layout.texts[0]], layout.texts[0])
-    else:
-        text = _joined_texts(record, layout.texts)
-    metadata = _metadata(record, layout.others) if layout.others else "{}"
-    if len(title) + len(text) + len(metadata) > MAX_DOCUMENT_CHARACTERS:
-        raise BadRecordError(f"it exceeds {MAX_DOCUMENT_CHARACTERS:,} characters")
-    return title, text, metadata
+def _batch(fields: list[Any], file: str) -> DocumentBatch:
+    ids, titles, texts, metadata, places = (fields[first::5] for first in range(5))
+    return DocumentBatch(ids, titles, texts, metadata, [file] * len(ids), places, [None] * len(ids))
 
 
 def _joined_texts(record: Mapping[str, Any], names: tuple[str, ...]) -> str:

@@ -3,11 +3,18 @@
 import json
 import logging
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from searchlab.errors import UnreadableError
-from searchlab.ingest.documents import DocumentMaker, Skipped, SourceDocument, content_id
+from searchlab.ingest.documents import (
+    DocumentBatch,
+    DocumentMaker,
+    Skipped,
+    SourceDocument,
+    content_id,
+)
 from searchlab.ingest.extract.extracted import Layout
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError, as_id
 from searchlab.ingest.file_state import FileState
@@ -22,10 +29,10 @@ log = logging.getLogger(__name__)
 
 
 class Contents(NamedTuple):
-    """What one file gives. Its records are read only as `documents` is iterated."""
+    """What one file gives. Its records are read only as `batches` is iterated."""
 
     format: str
-    documents: Iterable[SourceDocument | Skipped]
+    batches: Iterable[DocumentBatch | Skipped]
     path: Path | None = None  # the file whose permissions say who may read the text
     whole: SourceDocument | None = None  # with `layout`, if the file is one document
     layout: Layout | None = None
@@ -65,29 +72,31 @@ class SourceReader:
         if row.has_records:
             return Contents(row.name, self.records(file, row), path)
         document, layout = self.whole(file, row, key)
-        return Contents(row.name, [document], path, document, layout)
+        return Contents(row.name, [DocumentBatch.of([document])], path, document, layout)
 
     def documents(self, file: InputFile) -> Iterator[SourceDocument]:
         """For a caller that only wants the documents of one file, and keeps no index."""
-        for document in self.contents(file, self.format_of(file), "").documents:
-            if isinstance(document, Skipped):
-                log.warning("Skipped %s", document.error)
+        for batch in self.contents(file, self.format_of(file), "").batches:
+            if isinstance(batch, Skipped):
+                log.warning("Skipped %s", batch.error)
             else:
-                yield document
+                yield from batch.documents()
 
     def preview(self, path: str) -> tuple[str, int]:
         """A file's format and its size, with as little read as will show a mistake."""
         with open_input(path, self.options.encoding) as file:
             row = self.format_of(file)
             if row.has_records:
-                next(self.records(file, row), None)  # This logs the choice of fields.
+                next(self.records(file, row, most=1), None)  # This logs the choice of fields.
             elif not row.has_text:
                 self.whole(file, row, "")  # This refuses one that is damaged or too large.
             return row.name, file.path.stat().st_size
 
-    def records(self, file: InputFile, row: Format) -> Iterator[SourceDocument | Skipped]:
+    def records(
+        self, file: InputFile, row: Format, most: int | None = None
+    ) -> Iterator[DocumentBatch | Skipped]:
         records = read_records(row, file, self.maker.wanted, self.options)
-        return self.maker.documents(records, file.name)
+        return self.maker.batches(islice(records, most), file.name)
 
     def whole(self, file: InputFile, row: Format, key: str) -> tuple[SourceDocument, Layout | None]:
         title, text, layout, facts, headings = row.read(file)

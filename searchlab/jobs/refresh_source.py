@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 
 from searchlab.errors import InputError, SearchlabError, UnreadableError
-from searchlab.ingest.documents import Skipped, SourceDocument
+from searchlab.ingest.documents import DocumentBatch, Skipped, SourceDocument
 from searchlab.ingest.file_documents import Contents
 from searchlab.ingest.file_state import Inspection
 from searchlab.ingest.formats import FORMATS
@@ -35,16 +35,14 @@ class Refresh:
         writer: DocumentWriter,
         source: Source,
         stored: StoredSource,
-        counter: Iterator[int],
         on_documents: Callable[[int], None],
     ) -> None:
-        """The `counter` numbers the documents of all sources, for `on_documents`."""
+        """`on_documents` hears how many more have been read."""
         self._writer = writer
         self._tables = writer.sources
         self._source = source
         self._name = source.shown("")
         self._stored = stored
-        self._counter = counter
         self._on_documents = on_documents
         self._documents_before = self._tables.count_documents(stored)
         self._unread: list[tuple[SourceFile, Inspection | None]] = []
@@ -209,7 +207,7 @@ class Refresh:
             file = file._replace(state=contents.state)
             same = contents.whole if is_reread else None
             with self._writer.keeping_grades(same.id) if same else nullcontext():
-                is_current = self._put(file, contents.documents)
+                is_current = self._put(file, contents.batches)
         if not is_appended:
             self._read_to_the_end.add(file.number)
         if self._source.is_repeatable:
@@ -217,23 +215,26 @@ class Refresh:
                 file._replace(format=contents.format, is_current=is_current, layout=contents.layout)
             )
 
-    def _put(self, file: SourceFile, documents: Iterable[SourceDocument | Skipped]) -> bool:
+    def _put(self, file: SourceFile, batches: Iterable[DocumentBatch | Skipped]) -> bool:
         """Returns whether the index now holds exactly what the file gave."""
         bad_before, deletions = self._bad_records, self._writer.deletions
         is_explicit = self._source.is_explicit
 
-        def accepted() -> Iterator[SourceDocument]:
-            for document, done in zip(documents, self._counter, strict=False):
-                if done < 256 or done % 256 == 0:
-                    self._on_documents(done)
-                if not isinstance(document, SourceDocument):
-                    self._reject(*document)
-                    old = self._writer.locate([] if document.id is None else [document.id])
+        def is_let_in(document: SourceDocument) -> bool:
+            is_deleted = document.id in deletions
+            return not (is_deleted and self._writer.keeps_out(document, file, is_explicit))
+
+        def accepted() -> Iterator[DocumentBatch]:
+            for batch in batches:
+                self._on_documents(1 if isinstance(batch, Skipped) else len(batch.ids))
+                if isinstance(batch, Skipped):
+                    self._reject(*batch)
+                    old = self._writer.locate([] if batch.id is None else [batch.id])
                     self._outdated_documents.update(number for number, _ in old.values())
-                    continue
-                is_deleted = deletions and document.id in deletions
-                if not (is_deleted and self._writer.keeps_out(document, file, is_explicit)):
-                    yield document
+                elif not deletions or deletions.keys().isdisjoint(batch.ids):
+                    yield batch
+                elif kept := list(filter(is_let_in, batch.documents())):
+                    yield DocumentBatch.of(kept)
 
         owns_all = self._writer.put(file, accepted(), self._reject)
         return owns_all and self._bad_records == bad_before

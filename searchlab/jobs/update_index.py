@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
 from searchlab.analysis.languages import choose_analyzer
@@ -102,7 +101,12 @@ def read_sources(
     prune: bool,
     on_documents: Callable[[int], None],
 ) -> None:
-    sources, counter = writer.sources, count(1)
+    sources, done = writer.sources, 0
+
+    def count(more: int) -> None:
+        nonlocal done
+        on_documents(done := done + more)
+
     known = sources.all()
     refreshes = []
     for source, stored in choose_sources(known, sources.files, inputs, reading):
@@ -110,7 +114,7 @@ def read_sources(
             stored = sources.save(stored)
             for file in sources.files(stored).values():
                 sources.read_again(file.number)
-        refreshes.append(Refresh(writer, source, stored, counter, on_documents))
+        refreshes.append(Refresh(writer, source, stored, count))
         refreshes[-1].survey()
     if len(sources.all()) > 1:
         claims: dict[str, Refresh] = {}

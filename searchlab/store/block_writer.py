@@ -8,19 +8,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import accumulate, groupby
 from operator import add, attrgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from searchlab.errors import DamageError
-from searchlab.ingest.documents import SourceDocument
+from searchlab.ingest.documents import BATCH_CHARACTERS, BATCH_DOCUMENTS
 from searchlab.store import blocks
 from searchlab.store.blocks import BLOCK_BYTES, BLOCK_COLUMNS, SPAN, Block
 from searchlab.store.catalog import CATALOG, Catalog
 from searchlab.store.stored_documents import StoredDocument, block_documents
 
-Document = TypeVar("Document", SourceDocument, StoredDocument)
-
-_BATCH_DOCUMENTS = 512  # At 700 new objects, Python starts to collect garbage.
-_BATCH_CHARACTERS = 2_000_000
 _SMALL_BYTES = BLOCK_BYTES // 4  # of a packed block that could hold more
 _BACKLOG = 3  # batches that wait to be packed
 _FEW_BLOCKS = 8  # which are packed sooner than they are handed to a thread
@@ -179,12 +175,12 @@ class BlockWriter:
             self._catalog.execute("DELETE FROM counts WHERE file = ? AND count = 0", (file,))
 
 
-def batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
+def batches(documents: Iterable[StoredDocument]) -> Iterator[list[StoredDocument]]:
     batch, characters = [], 0
     for document in documents:
         batch.append(document)
         characters += len(document.title) + len(document.text) + len(document.metadata)
-        if len(batch) == _BATCH_DOCUMENTS or characters >= _BATCH_CHARACTERS:
+        if len(batch) == BATCH_DOCUMENTS or characters >= BATCH_CHARACTERS:
             yield batch
             batch, characters = [], 0
     if batch:

@@ -6,16 +6,15 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from searchlab.errors import DamageError, InputError
-from searchlab.ingest.documents import SourceDocument
+from searchlab.ingest.documents import DocumentBatch, SourceDocument
 from searchlab.ingest.file_state import are_of_same_bytes
 from searchlab.ingest.sources import STREAM
 from searchlab.store.access import Privacy
-from searchlab.store.block_writer import BlockWriter, Fields, batches
+from searchlab.store.block_writer import BlockWriter, Fields
 from searchlab.store.catalog import CATALOG, Catalog
 from searchlab.store.checksums import checksum_of
 from searchlab.store.grades import GradeTables
@@ -30,7 +29,6 @@ from searchlab.store.stored_documents import (
 
 Reject = Callable[[InputError, str | None], None]  # a bad record, and its id
 COPY = "an exact copy of an earlier record"
-_COLUMNS = list(map(attrgetter, ("id", "title", "text", "metadata", "outline")))
 
 
 @dataclass
@@ -140,31 +138,31 @@ class DocumentWriter:
         self._catalog.execute("DELETE FROM deletions WHERE id = ?", (key,))
         del self.deletions[key]
 
-    def put(self, file: SourceFile, documents: Iterable[SourceDocument], reject: Reject) -> bool:
+    def put(self, file: SourceFile, batches: Iterable[DocumentBatch], reject: Reject) -> bool:
         """Returns whether the file now owns every document. A repeated id goes to `reject`."""
         owns_all = are_new = True
         with self._blocks.packing_in_background():
-            for batch in batches(documents):
+            for batch in batches:
                 # Ids are looked up only once the catalogue has refused one.
                 if are_new := are_new and self._insert(file, batch):
-                    self.changes.added += len(batch)
+                    self.changes.added += len(batch.ids)
                     continue
-                batch, owns_these = self._sift(file, batch, reject)
+                new, owns_these = self._sift(file, batch, reject)
                 owns_all &= owns_these
-                if batch and not self._insert(file, batch):  # An id names a document that is gone.
-                    raise DamageError(self.folder / CATALOG)
+                if new and not self._insert(file, DocumentBatch.of(new)):
+                    raise DamageError(self.folder / CATALOG)  # An id names a document that is gone.
         return owns_all
 
     def _sift(
-        self, file: SourceFile, batch: list[SourceDocument], reject: Reject
+        self, file: SourceFile, batch: DocumentBatch, reject: Reject
     ) -> tuple[list[SourceDocument], bool]:
         """Returns the new and changed documents, and whether the whole batch is this file's."""
         self._blocks.flush()
-        found = find_documents(self._catalog, [document.id for document in batch], verify=False)
+        found = find_documents(self._catalog, batch.ids, verify=False)
         stored = {old.id: old for old in found}
         new: list[SourceDocument] = []
         owns_all, replaced, moved = True, [], []
-        for document in batch:
+        for document in batch.documents():
             if old := stored.get(document.id):
                 number, owner = old.number, old.file
                 is_same = old[2:6] == document[:4] and not old.is_altered
@@ -193,13 +191,13 @@ class DocumentWriter:
         self.changes.updated += len(replaced)
         return new, owns_all
 
-    def _insert(self, file: SourceFile, documents: list[SourceDocument]) -> bool:
+    def _insert(self, file: SourceFile, batch: DocumentBatch) -> bool:
         """If an id is taken or repeated, it inserts none and returns False."""
-        numbers = range(len(self._met), len(self._met) + len(documents))
-        ids, titles, texts, metadata, outlines = (list(map(get, documents)) for get in _COLUMNS)
+        ids, titles, texts, metadata, _, _, outlines = batch
+        numbers = range(len(self._met), len(self._met) + len(ids))
         if not self._blocks.add(file.number, numbers, Fields(ids, titles, texts, metadata)):
             return False
-        self._met += b"\1" * len(documents)
+        self._met += b"\1" * len(ids)
         if any(outlines):
             self._save_outlines(numbers, outlines)
         self._on_new(numbers, ids, titles, texts, outlines)

@@ -1,7 +1,7 @@
 """Keep the segments and their summary in step with the catalogue's documents."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from itertools import groupby
 from operator import attrgetter
@@ -11,11 +11,12 @@ import numpy as np
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.arrays import Longs
 from searchlab.lexical.segment import CAPACITY, Segment
+from searchlab.store.block_writer import batches
 from searchlab.store.catalog import Catalog
 from searchlab.store.checksums import checked_file
 from searchlab.store.merge_policy import Occupancy, plan_merge
 from searchlab.store.segment_builder import SegmentBuilder
-from searchlab.store.stored_documents import StoredDocument, read_documents
+from searchlab.store.stored_documents import read_documents
 from searchlab.store.summary_writer import SummaryWriter
 from searchlab.store.transaction import new_file
 
@@ -24,7 +25,6 @@ SEGMENT_CHARACTERS = 32_000_000
 # That much text has at least this many terms, give or take.
 _SEGMENT_TERMS = SEGMENT_CHARACTERS // 16
 _FEWEST_MERGED = 4  # by a small commit, so that most of them merge nothing
-_BATCH_CHARACTERS = 1_000_000
 
 
 @dataclass
@@ -165,21 +165,7 @@ class SegmentWriter:
 
     def _add_stored(self, numbers: Longs) -> None:
         documents = read_documents(self._catalog, numbers.tolist(), verify=not self._is_repair)
-        for batch in _batches(documents):
-            self.add(
-                *zip(*map(attrgetter("number", "title", "text", "outline"), batch), strict=True)
-            )
-
-
-def _batches(documents: Iterable[StoredDocument]) -> Iterator[list[StoredDocument]]:
-    """Each has only records, or only documents with outlines."""
-    for _, alike in groupby(documents, lambda stored: bool(stored.outline)):
-        batch, characters = [], 0
-        for stored in alike:
-            batch.append(stored)
-            characters += len(stored.title) + len(stored.text)
-            if characters > _BATCH_CHARACTERS:
-                yield batch
-                batch, characters = [], 0
-        if batch:
-            yield batch
+        fields = attrgetter("number", "title", "text", "outline")
+        for _, alike in groupby(documents, lambda stored: bool(stored.outline)):
+            for batch in batches(alike):
+                self.add(*zip(*map(fields, batch), strict=True))

@@ -53,7 +53,7 @@ class IterableSource(Source):
 
     @contextmanager
     def read(self, name: str, inspection: Inspection | None, old_format: str) -> Iterator[Contents]:
-        yield Contents("", self.reader.maker.documents(self._records(), self.shown(name)))
+        yield Contents("", self.reader.maker.batches(self._records(), self.shown(name)))
 
     def preview(self, name: str) -> tuple[str, int]:
         raise UsageError("A preview is of files and folders, since records can be read only once.")
