@@ -91,7 +91,7 @@ def test_exported_queries_match_with_prompts_and_a_dense_head(tmp_path):
     folder = save_sentence_model(tmp_path, ("cls", "max"), True, PROMPTS, include_prompt=False)
     checkpoint = read_checkpoint("tiny", folder)
     encoder = SearchEncoder(NativeModel(checkpoint), checkpoint.fingerprint(), card=None)
-    vectors = [encoder.encode(text) for text in TEXTS]
+    vectors = encoder.encode(TEXTS)
     expected = reference(folder).encode_query(TEXTS, normalize_embeddings=True)
     np.testing.assert_allclose(vectors, expected, atol=1e-4)
 

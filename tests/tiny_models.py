@@ -45,7 +45,7 @@ def nest(folder):
     return folder
 
 
-def save_network(folder, family="bert", seed=0, task="AutoModel", **settings):
+def save_network(folder, family="bert", seed=0, task="AutoModel", width=WIDTH, heads=4, **settings):
     import torch
     import transformers
 
@@ -53,16 +53,16 @@ def save_network(folder, family="bert", seed=0, task="AutoModel", **settings):
     words = sorted({*re.findall(r"[a-z]+|\S", text.lower()), *string.ascii_lowercase})
     endings = [f"##{letter}" for letter in string.ascii_lowercase + string.digits]
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words, *endings]
-    hidden = {"hidden_dim" if family == "distilbert" else "intermediate_size": 2 * WIDTH}
+    hidden = {"hidden_dim" if family == "distilbert" else "intermediate_size": 2 * width}
     if family == "modernbert":  # Its usual special tokens lie outside this vocabulary.
         ids = {f"{role}_token_id": 0 for role in ("pad", "bos", "eos", "cls", "sep")}
         settings = ids | {"local_attention": 8} | settings
     config = transformers.AutoConfig.for_model(
         family,
         vocab_size=len(vocabulary),
-        hidden_size=WIDTH,
+        hidden_size=width,
         num_hidden_layers=2,
-        num_attention_heads=4,
+        num_attention_heads=heads,
         **hidden | {"max_position_embeddings": 66} | settings,
     )
     torch.manual_seed(seed)
@@ -76,12 +76,14 @@ def save_network(folder, family="bert", seed=0, task="AutoModel", **settings):
     return folder
 
 
-def save_sentence_model(folder, pooling="mean", dense=False, prompts=None, seed=0, **options):
+def save_sentence_model(
+    folder, pooling="mean", dense=False, prompts=None, seed=0, width=WIDTH, **options
+):
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer import modules
 
-    network = save_network(folder / "network", seed=seed)
-    pooler = modules.Pooling(WIDTH, pooling, **options)
+    network = save_network(folder / "network", seed=seed, width=width)
+    pooler = modules.Pooling(width, pooling, **options)
     parts = [modules.Transformer(str(network), max_seq_length=48), pooler]
     if dense:
         parts += [modules.Normalize(), modules.Dense(pooler.pooling_output_dimension, 16)]

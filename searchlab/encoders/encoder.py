@@ -16,6 +16,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from searchlab.arrays import Floats, Longs
+from searchlab.cancellation import stop_if_cancelled
 from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.encoders.compute_options import CPU_FP32, ComputeOptions
 from searchlab.errors import SearchlabError, UsageError
@@ -105,6 +106,12 @@ class Encoder(ABC, Generic[InputT]):
         """For a query: with no batch to change its rounding, and best on the calling thread."""
         vector: Floats = self.encode([item])[0]
         return vector
+
+    def encode_queries(self, queries: Sequence[InputT]) -> Iterator[Floats]:
+        """Each gets exactly the vector that it would get alone."""
+        for query in queries:
+            stop_if_cancelled()
+            yield self.encode_alone(query)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A model that our own modules load. It runs in torch, in our integer kernels, or in ONNX."""
+"""A model that our own modules load. It runs in torch, in our kernels, or in ONNX."""
 
 import logging
 from contextlib import suppress
@@ -10,8 +10,11 @@ from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.sentence_modules import MODULES
 from searchlab.encoders.compute_options import CPU_FP32, FP32, INT8, ComputeOptions
 from searchlab.encoders.encoder import FOREIGN, NATIVE, EmbeddingModel, Encoder
+from searchlab.encoders.kernel_encoder import KernelEncoder, suits_kernel
 from searchlab.encoders.onnx_encoder import OnnxEncoder, OnnxGraph
+from searchlab.encoders.packed_bert import PackedBert, cached_weights
 from searchlab.encoders.passages import TokenSplitter
+from searchlab.encoders.stored_tensors import UnusualError
 from searchlab.errors import UsageError
 from searchlab.files import cached_folder
 from searchlab.kernels.simd import HAS_AVX2
@@ -27,6 +30,7 @@ class NativeModel(EmbeddingModel):
         self._checkpoint = checkpoint
         self._fingerprint = cache(checkpoint.fingerprint)  # It hashes all the weights.
         self._load_graph = cache(partial(OnnxGraph, model=self.name))  # Its encoders share them.
+        self._load_packed = cache(partial(PackedBert, checkpoint))
 
     def fingerprint(self) -> str:
         return self._fingerprint()
@@ -85,24 +89,36 @@ class NativeModel(EmbeddingModel):
         return self._quick_encoder(fingerprint, threads, for_queries=False)
 
     def prepare_queries(self, fingerprint: str) -> None:
-        if self._checkpoint.architecture.exports:
+        if self._checkpoint.architecture.exports and not self._packed_weights(fingerprint):
             self._graph(fingerprint, for_queries=True)
 
     def _quick_encoder(
         self, fingerprint: str, threads: int | None, for_queries: bool
     ) -> Encoder[Ints]:
-        """In ONNX where it can be, so that a search does not import torch."""
+        """In our kernel or else in ONNX, so that a search does not import torch."""
         in_torch = partial(self.encoder, CPU_FP32._replace(threads=threads), for_queries)
         if self._checkpoint.architecture.exports:
-            with suppress(OSError):  # On a full disk the graph cannot be cached, and torch must do.
+            with suppress(OSError):  # On a full disk nothing can be cached, and torch must do.
+                if weights := self._packed_weights(fingerprint):
+                    network, prompt = self._load_packed(weights), self._prompt(for_queries)
+                    return KernelEncoder(self._checkpoint, network, prompt, threads)
                 graph = self._load_graph(self._graph(fingerprint, for_queries))
                 return OnnxEncoder(graph, FP32, threads, in_torch)
         return in_torch()
 
+    def _prompt(self, for_queries: bool) -> str:
+        return self._checkpoint.query_prompt if for_queries else self._checkpoint.document_prompt
+
+    def _packed_weights(self, fingerprint: str) -> Path | None:
+        """Its file in the cache, or None if our fp32 kernel cannot run it."""
+        with suppress(UnusualError):
+            if suits_kernel(self._checkpoint):
+                return cached_weights(self._checkpoint, fingerprint)
+        return None
+
     def _graph(self, fingerprint: str, for_queries: bool) -> Path:
         """Its ONNX graph in the cache. Passages share the queries' if they are pooled alike."""
-        checkpoint = self._checkpoint
-        prompt = checkpoint.query_prompt if for_queries else checkpoint.document_prompt
+        checkpoint, prompt = self._checkpoint, self._prompt(for_queries)
         is_shared = checkpoint.unpooled(prompt) == checkpoint.unpooled(checkpoint.query_prompt)
         file, kind = ("query.onnx", "onnx") if is_shared else ("passage.onnx", "onnx-passage")
 

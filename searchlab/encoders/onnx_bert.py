@@ -8,25 +8,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
 
 from searchlab.arrays import Floats
 from searchlab.checkpoints.checkpoint import Checkpoint
 from searchlab.checkpoints.sentence_modules import DenseLayer
 from searchlab.encoders.onnx_builder import GraphBuilder, Value
+from searchlab.encoders.stored_tensors import StoredTensors, UnusualError
 from searchlab.models.architectures import (
     ARCHITECTURES,
     Architecture,
     as_bert_config,
     as_modernbert_config,
 )
-from searchlab.models.bert_names import bert_sources, modernbert_sources, plain_name
-from searchlab.models.weight_files import WEIGHTS, Sources, refuse_unused_in_parts, tensor_files
+from searchlab.models.bert_names import bert_sources, modernbert_sources
+from searchlab.models.weight_files import WEIGHTS, Sources
 
-_FLOATS = ("F64", "F32", "F16", "BF16")  # Importing onnx gives NumPy the last.
 _POOLINGS = {"mean": "ReduceMean", "max": "ReduceMax", "cls": "ReduceMean"}  # cls: of one token
 # By their names in config.json, and then by those of a dense layer.
 _ACTIVATIONS: dict[str, Callable[[GraphBuilder, Value], Value]] = {
@@ -42,10 +40,6 @@ _ACTIVATIONS: dict[str, Callable[[GraphBuilder, Value], Value]] = {
 }
 
 
-class _UnusualError(Exception):
-    """The files are not as expected. torch's loader either copes, or says what is wrong."""
-
-
 def write_bert_graph(checkpoint: Checkpoint, prompt: str, path: Path) -> bool:
     """For texts that begin with `prompt`. False if the model needs torch's exporter."""
     if not _is_plain_bert(checkpoint):
@@ -56,7 +50,7 @@ def write_bert_graph(checkpoint: Checkpoint, prompt: str, path: Path) -> bool:
             graph = GraphBuilder(file)
             states = _NETWORKS[checkpoint.architecture](graph, checkpoint).states()
             graph.save(path, *_pooled(graph, checkpoint, states, checkpoint.unpooled(prompt)))
-    except (_UnusualError, SafetensorError, FileNotFoundError):
+    except UnusualError:
         data.unlink()
         return False
     return True
@@ -72,25 +66,6 @@ def _is_plain_bert(checkpoint: Checkpoint) -> bool:
     )
 
 
-class _StoredTensors:
-    """It reads one tensor at a time, so that a large model is never in memory whole."""
-
-    def __init__(self, weights: Path) -> None:
-        files: list[Any] = [safe_open(file, "numpy") for file in tensor_files(weights)]
-        self.places = {plain_name(key): (file, key) for file in files for key in file.offset_keys()}
-        self.used: set[str] = set()
-
-    def read(self, name: str, *shape: int) -> Floats:
-        if name not in self.places:
-            raise _UnusualError
-        file, key = self.places[name]
-        stored = file.get_slice(key)
-        if tuple(stored.get_shape()) != shape or stored.get_dtype() not in _FLOATS:
-            raise _UnusualError
-        self.used.add(name)
-        return np.asarray(file.get_tensor(key), np.float32)
-
-
 class _Transformer(ABC):
     """Layers by our modules' names for them. All states are (1, length, width)."""
 
@@ -98,23 +73,22 @@ class _Transformer(ABC):
         self, graph: GraphBuilder, checkpoint: Checkpoint, sources: Sources, epsilon: object
     ) -> None:
         if not isinstance(epsilon, float):
-            raise _UnusualError
-        self._graph, self._file, self._outline = graph, checkpoint.weights, checkpoint.outline
-        self._sources, self._epsilon = sources, epsilon
-        self._tensors, self._width = _StoredTensors(checkpoint.weights), self._outline.width
+            raise UnusualError
+        self._graph, self._outline, self._epsilon = graph, checkpoint.outline, epsilon
+        self._tensors, self._width = StoredTensors(checkpoint.weights, sources), self._outline.width
         self._length = graph.node("Shape", graph.tokens, start=1)
 
     def states(self) -> Value:
         """The last layer's."""
         states = self._layers()
-        refuse_unused_in_parts(self._tensors.places, self._tensors.used, self._file)
+        self._tensors.refuse_unused()
         return states
 
     @abstractmethod
     def _layers(self) -> Value: ...
 
     def _word_vectors(self) -> Value:
-        words = self._read("tokens", "weight", self._outline.vocabulary, self._width)
+        words = self._tensors.read("tokens", "weight", self._outline.vocabulary, self._width)
         return self._graph.node("Gather", self._graph.weights(words), self._graph.tokens)
 
     def _by_position(self, table: Floats) -> Value:
@@ -127,19 +101,16 @@ class _Transformer(ABC):
     def _linear(
         self, states: Value, layer: str, inputs: int, outputs: int, has_bias: bool = True
     ) -> Value:
-        weight = self._read(layer, "weight", outputs, inputs)
-        bias = self._read(layer, "bias", outputs) if has_bias else None
+        weight = self._tensors.read(layer, "weight", outputs, inputs)
+        bias = self._tensors.read(layer, "bias", outputs) if has_bias else None
         return _affine(self._graph, states, weight, bias)
 
     def _norm(self, states: Value, layer: str, has_bias: bool = True) -> Value:
         kinds = ("weight", "bias") if has_bias else ("weight",)
-        tensors = [self._graph.weights(self._read(layer, kind, self._width)) for kind in kinds]
+        tensors = [
+            self._graph.weights(self._tensors.read(layer, kind, self._width)) for kind in kinds
+        ]
         return self._graph.node("LayerNormalization", states, *tensors, epsilon=self._epsilon)
-
-    def _read(self, layer: str, kind: str, *shape: int) -> Floats:
-        """`shape` is that of each stored tensor, where the layer stacks several."""
-        parts = [self._tensors.read(f"{name}.{kind}", *shape) for name in self._sources[layer]]
-        return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
 class _Bert(_Transformer):
@@ -149,18 +120,11 @@ class _Bert(_Transformer):
         super().__init__(graph, checkpoint, sources, config["layer_norm_eps"])
 
     def _layers(self) -> Value:
-        states = self._normed_sum(self._word_vectors(), self._positions(), "embedding_norm")
+        positions = self._by_position(self._tensors.bert_positions(self._config, self._outline))
+        states = self._normed_sum(self._word_vectors(), positions, "embedding_norm")
         for layer in range(self._config["num_hidden_layers"]):
             states = self._block(states, f"blocks.{layer}")
         return states
-
-    def _positions(self) -> Value:
-        config, width = self._config, self._width
-        positions = self._read("positions", "weight", config["max_position_embeddings"], width)
-        positions = positions[config["first_position"] :]
-        if segments := self._outline.segments:  # A text by itself is all in the first segment.
-            positions = positions + self._read("segments", "weight", segments, width)[0]
-        return self._by_position(positions)
 
     def _block(self, states: Value, block: str) -> Value:
         graph, width, hidden = self._graph, self._width, self._config["intermediate_size"]
@@ -270,11 +234,11 @@ def _pooled(
 
 
 def _dense(graph: GraphBuilder, vector: Value, layer: DenseLayer) -> Value:
-    tensors = _StoredTensors(layer.folder / WEIGHTS)
-    weight = tensors.read("linear.weight", layer.outputs, layer.inputs)
-    bias = tensors.read("linear.bias", layer.outputs) if layer.bias else None
+    tensors = StoredTensors(layer.folder / WEIGHTS, {"linear": ["linear"]})
+    weight = tensors.read("linear", "weight", layer.outputs, layer.inputs)
+    bias = tensors.read("linear", "bias", layer.outputs) if layer.bias else None
     if tensors.used != set(tensors.places):
-        raise _UnusualError
+        raise UnusualError
     return _ACTIVATIONS[layer.activation](graph, _affine(graph, vector, weight, bias))
 
 

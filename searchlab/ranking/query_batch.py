@@ -159,7 +159,9 @@ class QueryBatch:
             and (centre := source.centre(self._like, self.threads)) is not None
         ):
             return centre[np.newaxis]
-        return source.model.embed(self.texts if self._part is None else [self._part])
+        if self._part is not None:
+            return source.model.embed_image(self._part)[np.newaxis]
+        return source.model.embed(self.texts)
 
 
 def _without_wordless(texts: Sequence[str]) -> list[str]:

@@ -20,7 +20,7 @@ from searchlab.checkpoints.refusals import refuse_other_similarity
 from searchlab.devices import names_a_card, search_device
 from searchlab.encoders.backends import open_image_encoder, open_model
 from searchlab.encoders.compute_options import FP32, ComputeOptions
-from searchlab.encoders.encoder import EmbeddingModel, Encoder, Passage, TextSplitter
+from searchlab.encoders.encoder import EmbeddingModel, Encoder, EncoderInput, Passage, TextSplitter
 from searchlab.encoders.image_encoder import ImageInput
 from searchlab.errors import SearchlabError, UnavailableError, repair_command
 from searchlab.ingest.parts import ImagePart, TextPart
@@ -61,16 +61,25 @@ class SearchEncoder:
         )
         self._warned = False
 
-    def encode(self, query: str) -> Floats:
+    def encode(self, queries: Sequence[str]) -> Floats:
         """A query that is blank, or that the model cannot read, gets zeros."""
+        inputs = {
+            row: item for row, item in enumerate(map(self._input, queries)) if item is not None
+        }
+        vectors = np.zeros((len(queries), self.dimensions), np.float32)
+        for row, vector in zip(
+            inputs, self._encoder.encode_queries([*inputs.values()]), strict=True
+        ):
+            vectors[row] = vector
+        return vectors
+
+    def _input(self, query: str) -> EncoderInput | None:
         stop_if_cancelled()
         item, was_cut = self.splitter.query(query)
         if was_cut and not self._warned:
             self._warned = True
             log.warning("The model reads only the first %d tokens of a query.", self._max_tokens)
-        if item is None:
-            return np.zeros(self.dimensions, np.float32)
-        return self._encoder.encode_alone(item)
+        return item
 
     def cut(self, parts: Sequence[TextPart]) -> list[list[Passage[Any]]]:
         cuts = self._cuts.find(parts)
@@ -102,10 +111,12 @@ class VectorModel:
         # longer than the whole search.
         self.card = self._device if names_a_card(self._device) else None
 
-    def embed(self, queries: Sequence[str | ImagePart]) -> Floats:
+    def embed(self, queries: Sequence[str]) -> Floats:
         """A row for each query. One that is blank, or that the model cannot read, gets zeros."""
-        rows = [self._embed(query) for query in queries]
-        return np.array(rows) if rows else np.zeros((0, self._encoder.dimensions), np.float32)
+        return self._encoder.encode(queries)
+
+    def embed_image(self, query: ImagePart) -> Floats:
+        return self._image_encoder.encode_alone(ImageInput(query))
 
     @property
     def splitter(self) -> TextSplitter[Any]:
@@ -143,11 +154,6 @@ class VectorModel:
         if model.stamp() != settings.stamp and model.fingerprint() != settings.fingerprint:
             raise UnavailableError(model_changed(self.index, name))
         return model
-
-    def _embed(self, query: str | ImagePart) -> Floats:
-        if isinstance(query, str):
-            return self._encoder.encode(query)
-        return self._image_encoder.encode_alone(ImageInput(query))
 
     @cached_property
     def _encoder(self) -> SearchEncoder:
