@@ -17,7 +17,7 @@ LINE = b'{"id": "abcde"}\n'  # 16 bytes
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr("searchlab.ingest.piecewise_digest._PIECE", 32)
-    monkeypatch.setattr("searchlab.ingest.piecewise_digest._RUN", 2)
+    monkeypatch.setattr("searchlab.ingest.piecewise_digest._LEAST_RUN", 2)
 
 
 def inspected(content, old=None):

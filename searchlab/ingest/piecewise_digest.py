@@ -4,6 +4,7 @@ It is the XXH3-128 of the XXH3-128 sums of the file's pieces, which threads can 
 It also states the number of lines, so that the earlier ones need not be counted again.
 """
 
+import math
 import re
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,8 @@ from searchlab.ingest.databases import open_bytes
 from searchlab.threads import map_in_threads
 
 _PIECE = 1 << 18  # It stays in the CPU's cache between reading and hashing.
-_RUN = 32  # pieces that a thread takes at a time
+# A thread takes a run of pieces at a time, for which it opens the file.
+_LEAST_RUN, _MOST_RUNS = 32, 16
 _DIGEST = re.compile(r"xxh3:(\d{1,18}):[0-9a-f]{32}")
 
 
@@ -31,7 +33,8 @@ def take_digest(path: Path, old_size: int = 0, old_digest: str = "") -> tuple[in
     """
     lines = lines_stated(old_digest)
     whole, rest = divmod(0 if lines is None else old_size, _PIECE)
-    runs = [range(first, min(first + _RUN, whole)) for first in range(0, whole, _RUN)]
+    run = max(_LEAST_RUN, math.ceil(whole / _MOST_RUNS))
+    runs = [range(first, min(first + run, whole)) for first in range(0, whole, run)]
     sums = bytearray().join(map_in_threads(partial(_sums_of, path), runs))
     with open_bytes(path) as file:
         file.seek(whole * _PIECE)
