@@ -33,6 +33,12 @@ def ranges(starts: Array, lengths: Array) -> Longs:
     return numbers
 
 
+def distinct(numbers: Array) -> Array:
+    """In rising order. `np.unique` is many times slower, and its first call imports much."""
+    ordered = np.sort(numbers)
+    return np.delete(ordered, np.flatnonzero(ordered[1:] == ordered[:-1]))
+
+
 def narrowed(array: Array, *kinds: type[np.integer[Any]]) -> Array:
     """Numbers from 0 up, in the first of these types that holds them."""
     highest = array.max(initial=0)

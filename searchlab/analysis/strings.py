@@ -11,7 +11,7 @@ from searchlab.kernels import kernel, subroutine
 ABSENT = -1
 
 _KEY_BYTES = 12  # An `Interner` knows a string this short by two integers.
-_MOST_RECENT = 1 << 16
+_MOST_RECENT = 1 << 15
 # For each size of a string, the bits of those two that hold it.
 _KEY_MASKS = np.frombuffer(
     b"".join((b"\xff" * size).ljust(16, b"\0") for size in range(_KEY_BYTES + 1)), "<i8"

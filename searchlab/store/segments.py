@@ -9,7 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from searchlab.analysis.analyzer import Analyzer
-from searchlab.arrays import Longs
+from searchlab.arrays import Longs, distinct
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.store.block_writer import batches
 from searchlab.store.catalog import Catalog
@@ -146,12 +146,12 @@ class SegmentWriter:
         for place, segment in enumerate(recent.values()):
             live = is_live.take(segment.numbers, mode="clip")
             terms = segment.title_lengths[live].sum() + segment.text_lengths[live].sum()
-            survivors.append(np.unique(segment.numbers[live]))  # Sections share their number.
+            survivors.append(distinct(segment.numbers[live]))  # Sections share their number.
             pieces.append(
                 Occupancy(max(live.sum() / CAPACITY, terms / _SEGMENT_TERMS), live.mean())
             )
             kinds[segment.has_sections].append(place)
-            if (self._purges and not live.all()) or np.isin(self._misindexed, survivors[-1]).any():
+            if (self._purges and not live.all()) or np.isin(survivors[-1], self._misindexed).any():
                 outdated.add(place)
         fewest = _FEWEST_MERGED if self.summary.settled_segments else 2
         for places in kinds.values():

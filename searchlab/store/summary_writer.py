@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from searchlab.analysis.strings import terminated
-from searchlab.arrays import Array
+from searchlab.arrays import Array, distinct
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.lexical.sorted_ids import MAX_ID_BYTES, SortedIds
 from searchlab.lexical.summary import Base, Delta, Summary
@@ -38,7 +38,7 @@ class _Changes:
     def as_delta(self) -> Delta:
         numbers, removed = np.asarray(self.numbers), np.asarray(self.removed)
         added = SortedIds.sort(self.ids, numbers, removed)
-        return Delta(np.unique(removed[~np.isin(removed, numbers)]), added)
+        return Delta(distinct(removed[~np.isin(removed, numbers)]), added)
 
 
 def _all_documents(catalog: Catalog) -> _Changes:

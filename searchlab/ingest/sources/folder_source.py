@@ -4,8 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING
 
 from searchlab.errors import UnreadableError, UsageError
 from searchlab.ingest.beir import find_beir_folder
@@ -16,6 +15,9 @@ from searchlab.ingest.sources.file_source import FileSource
 from searchlab.ingest.sources.git_ignore import GitIgnore
 from searchlab.ingest.sources.read_ahead import read_ahead
 from searchlab.ingest.sources.source import Entry, Input, Readings, Request
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +113,9 @@ def _walk(root: Path, options: ReaderOptions, is_index: Callable[[Path], bool]) 
         unvisited += reversed(below)
 
 
-def patterns(lines: Sequence[str]) -> GitIgnoreSpec:
+def patterns(lines: Sequence[str]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec  # A source that is no folder is spared this.
+
     try:
         return GitIgnoreSpec.from_lines(line.removeprefix("./") for line in lines)
     except ValueError as error:

@@ -6,11 +6,12 @@ import subprocess
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from searchlab.files import expand_home
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ _HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR
 
 class _Rules(NamedTuple):
     folder: Path  # which the patterns start from
-    spec: GitIgnoreSpec
+    spec: "GitIgnoreSpec"
 
 
 class GitIgnore:
@@ -94,6 +95,8 @@ def _global_file(folder: Path) -> Path:
 
 
 def _read(file: Path, folder: Path) -> _Rules:
+    from pathspec import GitIgnoreSpec  # A source that is no folder is spared this.
+
     patterns: list[Any] = []
     with suppress(OSError):
         for line in file.read_text("utf-8-sig", "surrogateescape").splitlines():
