@@ -249,6 +249,8 @@ class Index:
         """Each ranker's hits, with how far they moved from the first's. Default: `rankers()`."""
         from searchlab.jobs.default_specs import default_specs
 
+        if unknown := sorted(options.keys() - SearchOptions.__optional_keys__):
+            raise TypeError(f"side_by_side() got an unexpected keyword argument {unknown[0]!r}")
         request, specs = SearchRequest(query, **options).repeatable(), _listed(rankers)
         return self._read(
             lambda latest: retrieval.side_by_side(
@@ -512,10 +514,9 @@ class Index:
     ) -> Result:
         """Call `job` on the latest snapshot, or the pinned one. A long job should be `locked`."""
         reader = self._reader
-        with searching_on(reader.device):
-            if self._snapshot:
-                return job(self._snapshot, *given)
-            return reader.read(job, *given) if locked else reader.read_optimistically(job, *given)
+        if self._snapshot:
+            return reader.run(job, self._snapshot, *given)
+        return reader.read(job, *given) if locked else reader.read_optimistically(job, *given)
 
 
 def _listed(values: Sequence[Any]) -> list[Any]:

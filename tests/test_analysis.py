@@ -51,11 +51,11 @@ def test_a_query_has_the_terms_that_it_would_have_as_a_document(analyzer, texts)
 
 
 def test_the_memory_of_queries_words_is_bounded(monkeypatch):
-    monkeypatch.setattr("searchlab.analysis.pieces._MAX_BYTES", 100)
+    monkeypatch.setattr("searchlab.analysis.word_cache._MOST_CHARACTERS", 100)
     analyzer = Analyzer()
     for number in range(100):
         assert analyzer.terms([f"the owls w{number}"]) == [["owl", f"w{number}"]]
-    assert len(analyzer._pieces._known) < 40
+    assert len(analyzer._piece_terms) < 40
 
 
 @given(st.text("abehinstTA019 _-.,\n"))

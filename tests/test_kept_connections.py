@@ -4,6 +4,7 @@ import copy
 import os
 import pickle
 import shutil
+import signal
 import sqlite3
 import sys
 import time
@@ -16,6 +17,7 @@ from support import build, ids, records
 
 from searchlab import Index, SearchlabError
 from searchlab.checked_files import CheckedFile
+from searchlab.lexical.term_weights import Bm25
 from searchlab.search import retrieval
 
 
@@ -235,6 +237,20 @@ def test_a_fork_opens_its_own_connection(index, connections):
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
     assert (found(index), connections) == (["a"], [])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_searches_though_another_thread_was_deriving_a_term(index):
+    cache = index._read(lambda snapshot: snapshot.searcher._cache(Bm25()))
+    with cache._lock:
+        if not (child := os.fork()):
+            try:
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.alarm(60)
+                os._exit(0 if [hit.id for hit in index.search("owl", 1, "bm25")] == ["a"] else 1)
+            finally:
+                os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_an_index_that_is_dropped_closes_its_files(index):

@@ -66,6 +66,8 @@ def test_copies_leave_k_hits_ranked_from_one_and_never_fold_in_a_run():
     assert ids(hits) == [ranking.ids[0], "d/1.txt", "d/2.txt"]
     assert ids(index.search("bleed a radiator", 200, fold=False)) == list(ranking.ids)
     assert len(index.run({"q": "radiator"})["q"].ids) == 133
+    with pytest.raises(TypeError, match="texts_only"):
+        index.side_by_side("radiator", texts_only=True)
     lists = index.side_by_side("bleed a radiator", 2, ["tfidf", "bm25"])
     assert [[hit.moved for hit in found.hits] for found in lists] == [[0, 0], [0, 0]]
 

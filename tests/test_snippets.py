@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.analysis.marks import Focus, relevances
-from searchlab.analysis.snippets import Extract, snippet, snippets
+from searchlab.analysis.snippets import snippet, snippets
 from searchlab.analysis.stemmers import shared_opening, stems
 from searchlab.analysis.strings import ABSENT
 from searchlab.analysis.word_matches import word_matches
@@ -53,7 +53,7 @@ def test_every_kind_of_space_becomes_one_and_nothing_else_does():
     spaces = [character for character in map(chr, range(sys.maxunicode)) if character.isspace()]
     near = {chr(ord(space) + step) for space in spaces for step in (-1, 0, 1)}
     texts = [f"{character}owl{character * 2}fox{character}" for character in sorted(near)]
-    found = snippets(analyze, focus_on("fox"), list(map(Extract, texts)))
+    found = snippets(analyze, focus_on("fox"), texts)
     assert [one.text for one in found] == [
         " ".join(text.replace("\u2000", " ").replace("\u2001", " ").split()) for text in texts
     ]
@@ -66,7 +66,7 @@ def test_every_kind_of_space_becomes_one_and_nothing_else_does():
 )
 def test_texts_are_marked_together_as_alone(texts, identifiers, phrases):
     focus = focus_on(" ".join([*texts[:2], *phrases]), phrases, identifiers)
-    together = snippets(analyze, focus, list(map(Extract, texts)))
+    together = snippets(analyze, focus, texts)
     assert together == [snippet(analyze, focus, text) for text in texts]
     for text, *weighed in zip(texts, *relevances(analyze, focus, texts), strict=True):
         [score], [has_phrase] = relevances(analyze, focus, [text])
@@ -106,10 +106,10 @@ def test_an_english_word_starts_as_its_stem_is_said_to(opening):
 
 
 def test_snippets_keep_no_long_word_and_split_long_texts_apart():
-    extracts = [Extract(f"needle need{number}{'x' * 200_000}") for number in range(20)]
-    shown("needle", extracts[0].text)
+    texts = [f"needle needle{number}{'x' * 200_000}" for number in range(20)]
+    shown("needle", texts[0])
     tracemalloc.start()
-    found = snippets(analyze, focus_on("needle"), extracts)
+    found = snippets(analyze, focus_on("needle"), texts)
     assert list(map(marked, found)) == [["needle"]] * 20
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()

@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from searchlab.analysis import pieces
 from searchlab.analysis.letter_folds import fold
-from searchlab.analysis.pieces import PieceCache
 from searchlab.analysis.stemmers import ENGLISH, stems
 from searchlab.analysis.strings import Dictionary, Strings, intern
 from searchlab.analysis.terminal_codes import strip_terminal_codes
+from searchlab.analysis.word_cache import WordCache
 from searchlab.analysis.word_splitter import compose as compose
 from searchlab.analysis.word_splitter import locate_words
 from searchlab.arrays import Ints, Longs
+
+PieceTerms = WordCache[bytes, tuple[str | None, ...]]
 
 STOPPED = -1
 # An index keeps its version until it is next updated, so older ones must go on as they were.
@@ -71,15 +75,32 @@ class Analyzer:
 
     def terms(self, texts: Sequence[str]) -> list[list[str]]:
         """The terms of each of some short texts, such as queries, whose words mostly recur."""
-        return [[term for term in row if term is not None] for row in self.word_terms(texts)]
+        rows, known = self._cut(texts)
+        return [
+            [term for piece in row for term in known[piece] if term is not None] for row in rows
+        ]
 
     def word_terms(self, texts: Sequence[str]) -> list[list[str | None]]:
         """Like `terms`, with None in the place of each stop word."""
-        return self._pieces.word_terms(texts, self.reduce)
+        rows, known = self._cut(texts)
+        return [[term for piece in row for term in known[piece]] for row in rows]
+
+    def _cut(self, texts: Sequence[str]) -> tuple[list[list[bytes]], PieceTerms]:
+        rows, known = list(map(pieces.cut, texts)), self._piece_terms
+        known.learn(chain.from_iterable(rows))
+        return rows, known
 
     @cached_property
-    def _pieces(self) -> PieceCache:
-        return PieceCache(self.version)
+    def _piece_terms(self) -> PieceTerms:
+        return WordCache(partial(pieces.terms_of, self.version, self.reduce))
+
+    @cached_property
+    def term_of(self) -> WordCache[str, str | None]:
+        """For each word that `find_words` can find. A stop word has None."""
+        return WordCache(self._terms_of)
+
+    def _terms_of(self, spellings: list[str]) -> list[str | None]:
+        return self.reduce(spellings)[1]
 
     def as_written(self, text: str) -> dict[str, str]:
         """Each term of a text, and the first word there that has it."""
@@ -89,10 +110,6 @@ class Analyzer:
         spans = zip(tokens.starts[first].tolist(), tokens.ends[first].tolist(), strict=True)
         words = (strip_terminal_codes(encoded[start:end].decode()) for start, end in spans)
         return dict(zip(tokens.dictionary.strings.decode(), words, strict=True))
-
-    def term(self, word: str) -> str | None:
-        """Of one word that `find_words` found. A stop word has none."""
-        return self.reduce([word])[1][0]
 
     def reduce(self, spellings: list[str]) -> tuple[list[str], list[str | None]]:
         """Each word folded, and its term. A stop word has none."""

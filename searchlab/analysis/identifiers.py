@@ -10,7 +10,8 @@ from itertools import chain, pairwise
 
 from searchlab.analysis.analyzer import VERSION, compose
 from searchlab.analysis.letter_folds import fold
-from searchlab.analysis.sieve import ChunkCache, Sieve
+from searchlab.analysis.sieve import Sieve
+from searchlab.analysis.word_cache import WordCache
 
 # English stop words that programming languages have given a meaning.
 KEYWORDS = frozenset(
@@ -123,6 +124,6 @@ def _keywords(run: str) -> tuple[str, ...]:
     return (*alone, *map(" ".join, pairs))
 
 
-_NAMES_IN = ChunkCache(_names_in)
-_PARTS_IN = ChunkCache(_parts_in)
-_KEYWORDS_IN = ChunkCache(_keywords)
+_NAMES_IN = WordCache.of_each(_names_in)
+_PARTS_IN = WordCache.of_each(_parts_in)
+_KEYWORDS_IN = WordCache.of_each(_keywords)

@@ -12,7 +12,7 @@ from searchlab.analysis.analyzer import Analyzer, compose
 from searchlab.analysis.identifier_matches import identifier_matches
 from searchlab.analysis.places import written_places
 from searchlab.analysis.strings import ABSENT
-from searchlab.analysis.word_matches import KnownTerms, WordMatches, word_matches
+from searchlab.analysis.word_matches import WordMatches, word_matches
 from searchlab.arrays import Bools, Doubles, Ints, Longs, Matrix, Out
 from searchlab.cancellation import stop_if_cancelled
 from searchlab.kernels import kernel
@@ -29,7 +29,7 @@ class Focus(NamedTuple):
 
     terms: list[str]
     weights: Doubles
-    phrases: list[str]
+    phrases: Sequence[str]
     identifiers: Mapping[str, float] | None = None  # with weights; None in a record, which has none
 
 
@@ -120,7 +120,7 @@ def _identifiers_in(
     analyzer: Analyzer, wanted: Mapping[str, int], text: str, offset: int
 ) -> Iterator[tuple[int, int, int]]:
     """Rows for Marked, of a text that starts at this byte."""
-    text, counted, term_of = compose(text), 0, KnownTerms(analyzer).__getitem__
+    text, counted, term_of = compose(text), 0, analyzer.term_of.__getitem__
     for start, end, term in sorted(identifier_matches(text, wanted, term_of)):
         counted, offset = start, offset + len(text[counted:start].encode())
         yield offset, offset + len(text[start:end].encode()), wanted[term]

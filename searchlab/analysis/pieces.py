@@ -1,6 +1,6 @@
-"""Cut short texts into pieces that can be analysed apart, and remember each piece's terms."""
+"""Cut short texts into pieces that can be analysed apart, so that their terms can be remembered."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import chain, islice, pairwise
 
 from searchlab.analysis.characters import KINDS, SEPARATOR
@@ -16,35 +16,19 @@ _CUTS = bytes(
     if all(kinds[byte] == SEPARATOR for kinds in KINDS.values()) and byte not in _IN_NAMES
 )
 _TO_SPACES = bytes.maketrans(_CUTS, b" " * len(_CUTS))
-_MAX_BYTES = 1 << 18  # of pieces. With their terms, they take about 25 times as much memory.
 
 
-class PieceCache:
-    """Threads may share one. When it is full, it starts again."""
-
-    def __init__(self, version: int) -> None:
-        self._version = version
-        self._known: dict[bytes, tuple[str | None, ...]] = {}
-        self._bytes = 0
-
-    def word_terms(self, texts: Sequence[str], reduce: Reduce) -> list[list[str | None]]:
-        """For each text, the term of each word, or None for a stop word."""
-        rows, known = list(map(_cut, texts)), self._known
-        if new := {piece for pieces in rows for piece in pieces if piece not in known}:
-            words = _split(list(new), self._version)
-            terms = iter(reduce(list(chain.from_iterable(words)))[1])
-            for piece, count in zip(new, map(len, words), strict=True):
-                known[piece] = tuple(islice(terms, count))
-            self._bytes += sum(map(len, new))
-            if self._bytes > _MAX_BYTES:
-                self._known, self._bytes = {}, 0  # Another thread may be reading the old one.
-        return [[term for piece in pieces for term in known[piece]] for pieces in rows]
-
-
-def _cut(text: str) -> list[bytes]:
+def cut(text: str) -> list[bytes]:
     """At ASCII spaces and punctuation, unless that could cut a terminal code."""
     encoded = compose(text).encode(errors="replace")
     return [encoded] if _ESCAPE in text else encoded.translate(_TO_SPACES).split()
+
+
+def terms_of(version: int, reduce: Reduce, pieces: list[bytes]) -> list[tuple[str | None, ...]]:
+    """For each piece, the term of each word, or None for a stop word."""
+    words = _split(pieces, version)
+    terms = iter(reduce(list(chain.from_iterable(words)))[1])
+    return [tuple(islice(terms, count)) for count in map(len, words)]
 
 
 def _split(pieces: list[bytes], version: int) -> list[list[str]]:

@@ -1,8 +1,7 @@
 """Pick out the few chunks of a text that are worth a closer look in Python."""
 
 import re
-from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +9,7 @@ from searchlab.analysis.strings import copy_bytes
 from searchlab.arrays import Bools, Bytes, Out
 from searchlab.kernels import kernel
 
-Found = TypeVar("Found")
-
 _BLANK = ord(" ")
-_LONGEST_CACHED = 200
-_MOST_CACHED = 1 << 16
 
 
 class Sieve(NamedTuple):
@@ -39,21 +34,6 @@ class Sieve(NamedTuple):
         encoded = f"{text} ".encode(errors="surrogatepass")
         kept = np.empty(len(encoded), np.uint8)
         return str(kept.data[: _sift(self, encoded, kept)], "utf-8", "surrogatepass").split()
-
-
-class ChunkCache(dict[str, Found], Generic[Found]):
-    """What a function finds in each chunk. Unlike `lru_cache`, it keeps no long one."""
-
-    def __init__(self, find: Callable[[str], Found]) -> None:
-        self._find = find
-
-    def __missing__(self, chunk: str) -> Found:
-        found = self._find(chunk)
-        if len(chunk) <= _LONGEST_CACHED:
-            if len(self) >= _MOST_CACHED:
-                self.clear()
-            self[chunk] = found
-        return found
 
 
 def _matching(pattern: bytes) -> list[int]:

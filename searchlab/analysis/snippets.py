@@ -1,6 +1,6 @@
 """Choose the window of a text that best shows why it matched, and put it on one line."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from searchlab.analysis.analyzer import Analyzer, compose
 from searchlab.analysis.characters import decode_point
 from searchlab.analysis.marks import Focus, Highlights, Marked, Span, groups, mark, paint_matches
 from searchlab.analysis.places import written_places
-from searchlab.analysis.strings import ABSENT
+from searchlab.analysis.strings import ABSENT, copy_bytes
 from searchlab.arrays import Bools, Bytes, Longs, Matrix, Out
 from searchlab.kernels import kernel, subroutine
 
@@ -20,6 +20,9 @@ _MAX_CHARACTERS = 400
 _ROUNDING = 1e-9
 _ELLIPSIS = tuple("…".encode())
 _SPACE, _NEWLINE = b" \n"
+_ASCII = 0x80
+# The flags of a text. It is explained if its heading matches all that it does.
+_CUT_BEFORE, _CUT_AFTER, _EXPLAINED = 1, 2, 4
 
 
 class Snippet(NamedTuple):
@@ -30,7 +33,7 @@ class Snippet(NamedTuple):
 
 
 class Extract(NamedTuple):
-    """A text to choose a snippet from."""
+    """A part of a text, to choose a snippet from."""
 
     text: str
     start: int = 0  # in the whole text
@@ -42,83 +45,93 @@ class Extract(NamedTuple):
 class _Lines(NamedTuple):
     """The snippets of a group of texts."""
 
-    text: Out[Bytes]  # end to end
+    text: Out[Bytes]  # a line for each
     edges: Out[Longs]  # each highlight's start and end, in the characters of its snippet
-    # For each, where its characters and highlights end; and in its own text, the place and span.
+    # For each, the range of its highlights; and in its own text, the place and the span.
     rows: Out[Matrix[Longs]]
 
 
-def snippets(analyzer: Analyzer, focus: Focus, extracts: Sequence[Extract]) -> list[Snippet]:
+def snippets(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> list[Snippet]:
     found = []
-    for group in groups([extract.text for extract in extracts]):
-        found += _snippets_of_group(analyzer, focus, extracts[group])
+    for group in groups(texts):
+        some = texts[group]
+        zeros = bytes(len(some))
+        found += _snippets_of(some, mark(analyzer, focus, some), zeros, zeros)
     return found
 
 
 def snippet(analyzer: Analyzer, focus: Focus, text: str) -> Snippet:
-    return _snippets_of_group(analyzer, focus, [Extract(text)])[0]
+    return snippets(analyzer, focus, [text])[0]
 
 
-def _snippets_of_group(
+def extract_snippets(
     analyzer: Analyzer, focus: Focus, extracts: Sequence[Extract]
+) -> Iterator[Snippet]:
+    for group in groups([extract.text for extract in extracts]):
+        texts, offsets, cut_before, cut_after, headings = zip(*extracts[group], strict=True)
+        marked = mark(analyzer, focus, texts)
+        above = mark(analyzer, focus, headings) if any(headings) else None
+        flags = bytes(
+            _CUT_BEFORE * cut_before[text]
+            | _CUT_AFTER * cut_after[text]
+            | _EXPLAINED * (above is not None and marked.terms_in(text) <= above.terms_in(text))
+            for text in range(len(texts))
+        )
+        yield from _snippets_of(texts, marked, flags, offsets)
+
+
+def _snippets_of(
+    texts: Sequence[str], marked: Marked, flags: bytes, offsets: Sequence[int]
 ) -> list[Snippet]:
-    texts, offsets, cut_before, cut_after, headings = zip(*extracts, strict=True)
-    marked, count = mark(analyzer, focus, texts), len(texts)
-    is_explained = bytes(count)
-    if any(headings):
-        above = mark(analyzer, focus, headings)
-        is_explained = bytes(marked.terms_in(text) <= above.terms_in(text) for text in range(count))
     lines = _Lines(
-        np.empty(len(marked.text) + 2 * len(_ELLIPSIS) * count, np.uint8),
+        np.empty(len(marked.text) + 2 * len(_ELLIPSIS) * len(texts), np.uint8),
         np.empty(2 * (len(marked.terms) + len(marked.identifiers)), np.int64),
-        np.empty((count, 5), np.int64),
+        np.empty((len(texts), 5), np.int64),
     )
-    scratch = np.empty(len(marked.weights), np.int64), np.zeros(len(marked.text), bool)
-    size, edges = _write_snippets(
-        marked, bytes(cut_before), bytes(cut_after), is_explained, *scratch, lines
-    )
-    shown, pairs = str(lines.text.data[:size], "utf-8"), iter(lines.edges[:edges].tolist())
-    spans, found = tuple(zip(pairs, pairs, strict=True)), []
-    begin = first = 0
-    for text, offset, row in zip(texts, offsets, lines.rows.tolist(), strict=True):
-        end, last, place, start, stop = row
-        if not text.isascii() and compose(text) != text:
-            [place], (start, stop) = written_places(text, [place]), written_places(text, row[3:])
-        span = offset + start, offset + stop
-        found.append(Snippet(shown[begin:end], spans[first:last], offset + place, span))
-        begin, first = end, last
-    return found
+    scratch = np.empty(len(marked.weights), np.int64), np.empty(len(marked.text), bool)
+    size, edges = _write_snippets(marked, flags, *scratch, lines)
+    shown = str(lines.text.data[: size - 1], "utf-8").split("\n")
+    pairs = iter(lines.edges[:edges].tolist())
+    spans = tuple(zip(pairs, pairs, strict=True))
+    rows = lines.rows.tolist()
+    if not marked.text.isascii():
+        rows = list(map(_as_written, texts, rows))
+    return [
+        Snippet(line, spans[first:last], at + place, (at + start, at + stop))
+        for line, at, (first, last, place, start, stop) in zip(shown, offsets, rows, strict=True)
+    ]
+
+
+def _as_written(text: str, row: list[int]) -> list[int]:
+    """The kernel counts the characters of the composed text."""
+    if compose(text) == text:
+        return row
+    return [*row[:2], *written_places(text, row[2:3]), *written_places(text, row[3:])]
 
 
 @kernel
 def _write_snippets(
-    marked: Marked,
-    is_cut_before: bytes,
-    is_cut_after: bytes,
-    is_explained: bytes,
-    counted_for: Out[Longs],
-    is_matched: Out[Bools],
-    lines: _Lines,
+    marked: Marked, flags: bytes, counted_for: Out[Longs], is_matched: Out[Bools], lines: _Lines
 ) -> tuple[int, int]:
     """Returns how many bytes and edges it wrote."""
-    size = edges = characters = 0
-    counted_for[:] = ABSENT
+    size = edges = 0
+    counted_for[:], is_matched[:] = ABSENT, False
     for text, row in enumerate(lines.rows):
         low, high = marked.text_offsets[text], marked.text_offsets[text + 1] - 1
-        begin, end, anchor = _window(marked, text, is_explained[text] > 0, counted_for)
+        begin, end, anchor = _window(marked, text, flags[text] & _EXPLAINED > 0, counted_for)
         paint_matches(marked, text, begin, end, is_matched)
-        length = 0
-        if is_cut_before[text] or not _is_blank(marked.text, low, begin):
+        row[0], length = edges // 2, 0
+        if flags[text] & _CUT_BEFORE or not _is_blank(marked.text, low, begin):
             size, length = _write_ellipsis(lines.text, size), 1
         while begin < end and _is_space(decode_point(marked.text, begin)[0]):
             begin = decode_point(marked.text, begin)[1]
-        size, edges, length, stop, is_whole = _write_line(
+        size, edges, stop, is_whole = _write_line(
             marked.text[:end], begin, is_matched, lines, size, edges, length
         )
-        if is_cut_after[text] or end < high or not is_whole:
-            size, length = _write_ellipsis(lines.text, size), length + 1
-        characters += length
-        row[0], row[1], row[2] = characters, edges // 2, _characters(marked.text, low, anchor)
+        if flags[text] & _CUT_AFTER or end < high or not is_whole:
+            size = _write_ellipsis(lines.text, size)
+        lines.text[size], size = _NEWLINE, size + 1
+        row[1], row[2] = edges // 2, _characters(marked.text, low, anchor)
         row[3] = _characters(marked.text, low, begin)
         row[4] = row[3] + _characters(marked.text, begin, stop)
     return size, edges
@@ -211,35 +224,48 @@ def _on_best_line(marked: Marked, word: int, last: int) -> int:
 @subroutine
 def _write_line(
     text: bytes, place: int, is_matched: Bools, lines: _Lines, size: int, edges: int, length: int
-) -> tuple[int, int, int, int, bool]:
+) -> tuple[int, int, int, bool]:
     """Copy from `place` on, with one space for each run of them, and note the highlights.
 
-    The snippet has `length` characters so far. Returns the new `size`, `edges` and `length`, where
-    the last word that it shows ends, and whether all had room.
+    The snippet has `length` characters so far. Returns the new `size` and `edges`, where the last
+    word that it shows ends, and whether all had room.
     """
     stop, was_matched = place, False
     while place < len(text):
         point, after = decode_point(text, place)
-        is_space = _is_space(point)
+        is_space, characters = _is_space(point), 1
         if is_space:
             while after < len(text) and _is_space(decode_point(text, after)[0]):
                 after = decode_point(text, after)[1]
             if after == len(text):
                 break
         if length == _MAX_CHARACTERS:
-            return size, edges, length, stop, False
+            return size, edges, stop, False
         if is_space:
             lines.text[size], size = _SPACE, size + 1
         else:
-            for byte in range(place, after):
-                lines.text[size], size = text[byte], size + 1
-            stop = after
+            if point < _ASCII:
+                after = _end_of_plain(text[: place + _MAX_CHARACTERS - length], place, is_matched)
+                characters = after - place
+            size, stop = copy_bytes(text, place, after, lines.text, size), after
         if is_matched[place]:
             if not was_matched:
                 lines.edges[edges], edges = length, edges + 2
-            lines.edges[edges - 1] = length + 1
-        place, length, was_matched = after, length + 1, is_matched[place]
-    return size, edges, length, stop, True
+            lines.edges[edges - 1] = length + characters
+        place, length, was_matched = after, length + characters, is_matched[place]
+    return size, edges, stop, True
+
+
+@subroutine
+def _end_of_plain(text: bytes, start: int, is_matched: Bools) -> int:
+    """How far it can be copied as it is: ASCII words with single spaces, all matched or none."""
+    end, one = np.uint64(start + 1), np.uint64(1)
+    while end < np.uint64(len(text)):
+        is_plain = (text[end] >= _SPACE + (text[end - one] == _SPACE)) & (text[end] < _ASCII)
+        if not is_plain & (is_matched[end] == is_matched[start]):
+            break
+        end += one
+    return int(np.int64(end)) - int(text[end - one] == _SPACE)
 
 
 @subroutine

@@ -39,7 +39,9 @@ def shared_opening(stem: str, language: str) -> str:
         return stem
     if language not in ENGLISH:
         return ""
-    return stem[:1] if stem[1:] == "ie" else stem[:2]  # "Dying" becomes "die".
+    if len(stem) < 4:
+        return stem[:1] if stem[1:] == "ie" else stem[:2]  # "Dying" becomes "die".
+    return stem[:-2] + stem[-2:].rstrip("eil")  # Only these are put in: "happy" becomes "happi".
 
 
 def _arabic(stem: Stem, word: str) -> str:

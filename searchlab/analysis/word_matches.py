@@ -1,19 +1,20 @@
 """Which words of some texts are a query's terms. Only those that could be one are stemmed."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.analysis.stemmers import shared_opening
-from searchlab.analysis.strings import ABSENT
+from searchlab.analysis.strings import ABSENT, copy_bytes, terminated
 from searchlab.analysis.word_splitter import locate_words
-from searchlab.arrays import Bytes, Ints, Longs, Out
-from searchlab.kernels import kernel
+from searchlab.arrays import Bytes, Ints, Longs, Matrix, Out, Shorts
+from searchlab.kernels import kernel, subroutine
 
-_REMEMBERED, _LONGEST_REMEMBERED = 1 << 15, 30
+_COMPARED = 4  # bytes at the start of a word
+_TABLE = _COMPARED, 256
+_ANY = 0  # the column of the openings that have ended
 _ASCII = 0x80
 
 
@@ -30,37 +31,20 @@ def word_matches(
     analyzer: Analyzer, wanted: Mapping[Any, int], texts: Sequence[str]
 ) -> WordMatches:
     text, starts, ends, offsets, shown, whole, edges = locate_words(texts, analyzer.version)
+    openings = terminated([shared_opening(term, analyzer.stemmer) for term in wanted])
     # A byte lies in three grams at most.
     terms, spellings = np.empty(len(starts), np.int32), np.empty(4 * len(text), np.uint8)
-    size = _choose_words(text, starts, ends, _openings(analyzer.stemmer, wanted), terms, spellings)
-    stems = map(KnownTerms(analyzer).__getitem__, str(spellings.data[:size], "utf-8").split("\0"))
+    size = _choose_words(
+        text, starts, ends, openings, np.empty(_TABLE, np.uint16), terms, spellings
+    )
     # The empty word after the last NUL comes last, where ABSENT finds it.
-    terms = np.array([wanted.get(stem, ABSENT) for stem in stems], np.int32).take(terms)
+    chosen, term_of = str(spellings.data[:size], "utf-8").split("\0"), analyzer.term_of
+    term_of.learn(chosen)
+    terms = np.array([wanted.get(term_of[word], ABSENT) for word in chosen], np.int32).take(terms)
     if shown:
         starts = shown.starts_in_whole(starts)
         ends = np.maximum(shown.ends_in_whole(ends), starts)
     return WordMatches(whole, edges, offsets, starts, ends, terms)
-
-
-@lru_cache(maxsize=4)
-class KnownTerms(dict[str, str | None]):
-    """Each word's term. Every search would otherwise stem the same common words of its hits."""
-
-    def __init__(self, analyzer: Analyzer) -> None:
-        self._analyzer = analyzer
-
-    def __missing__(self, word: str) -> str | None:
-        term = self._analyzer.term(word)
-        if len(self) >= _REMEMBERED:
-            self.clear()
-        if len(word) <= _LONGEST_REMEMBERED:
-            self[word] = term
-        return term
-
-
-def _openings(stemmer: str, terms: Iterable[str]) -> bytes:
-    """The first two bytes of the words that may be each term, with NUL for any byte."""
-    return b"".join({(shared_opening(term, stemmer).encode() + b"\0\0")[:2] for term in terms})
 
 
 @kernel
@@ -69,24 +53,41 @@ def _choose_words(
     starts: Longs,
     ends: Longs,
     openings: bytes,
+    accepting: Out[Matrix[Shorts]],
     numbers: Out[Ints],
     spellings: Out[Bytes],
 ) -> int:
-    """Number the words that have one of the openings, or a letter there that folding may change.
+    """Number the words that may have one of the openings, or a letter that folding may change.
 
     Any other is ABSENT. Returns the size of their spellings, each of which ends in NUL.
     """
+    _tabulate(openings, accepting)
     count = size = 0
-    for word, start in enumerate(starts):
-        first, second = text[start], text[start + 1]
-        is_chosen = (first | second) >= _ASCII
-        for place in range(0, len(openings), 2):
-            one, other = openings[place], openings[place + 1]
-            is_chosen |= ((one == first) | (one == 0)) & ((other == second) | (other == 0))
-        numbers[word] = count if is_chosen else ABSENT
-        if is_chosen:
-            for byte in text[start : ends[word]]:
-                spellings[size], size = byte, size + 1
-            spellings[size] = 0
-            count, size = count + 1, size + 1
+    for word in range(len(starts)):
+        start, end, agreeing, high_bits = starts[word], ends[word], 0xFFFF, 0
+        for step in range(_COMPARED):
+            byte = text[np.uint64(min(start + step, end))]
+            agreeing &= accepting[step, byte] | accepting[step, _ANY]
+            high_bits |= byte
+        numbers[word] = ABSENT
+        if agreeing or high_bits >= _ASCII:
+            numbers[word], count = count, count + 1
+            size = copy_bytes(text, start, end, spellings, size) + 1
+            spellings[size - 1] = 0
     return size
+
+
+@subroutine
+def _tabulate(openings: bytes, accepting: Shorts) -> None:
+    """accepting[step, byte] has a bit for each opening with that byte there. Many share bits."""
+    accepting[:] = 0
+    count = step = 0
+    for byte in openings:
+        bit = 1 << count % 16
+        if byte == 0:
+            for later in range(step, _COMPARED):
+                accepting[later, _ANY] |= bit
+            count, step = count + 1, 0
+        elif step < _COMPARED:
+            accepting[step, byte] |= bit
+            step += 1

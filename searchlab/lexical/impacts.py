@@ -6,13 +6,13 @@ multiplication and one addition, and a term's lists in all segments lie together
 """
 
 from collections.abc import Sequence
-from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Doubles, Floats, Ints, Longs, Matrix, Out, Shorts
+from searchlab.forks import ForkSafeLock
 from searchlab.kernels import kernel, subroutine, visit
 from searchlab.lexical.lexicon import Entries, Lexicon, PostingRows
 from searchlab.lexical.segment import Codes, Segment
@@ -81,7 +81,7 @@ class ImpactCache:
                 lexicon.posting_rows, segments, self.scales, strict=True
             )
         )
-        self._lock = Lock()
+        self._lock = ForkSafeLock()
         self._generation = self._new_generation(0, 0)
 
     def load(self, terms: Sequence[str]) -> tuple[Generation, list[int]]:

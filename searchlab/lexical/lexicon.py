@@ -57,13 +57,15 @@ class Lexicon:
         self._holders.update(zip(terms, holders.tolist(), strict=True))
         return Entries(numbers, holders, postings)
 
-    def holders(self, terms: Sequence[str]) -> Longs:
+    def holders(self, terms: Sequence[str]) -> list[int]:
         """They are remembered, since after a deletion counting them reads the terms' postings."""
-        remembered = [self._holders.get(term, ABSENT) for term in terms]
-        holders = np.array(remembered, np.int64)
-        if new := [place for place, count in enumerate(remembered) if count == ABSENT]:
-            holders[new] = self.look_up([terms[place] for place in new]).holders
-        return holders
+        known = self._holders
+        try:
+            return [known[term] for term in terms]
+        except KeyError:
+            new = [term for term in terms if term not in known]
+            counted = dict(zip(new, self.look_up(new).holders.tolist(), strict=True))
+            return [counted[term] if term in counted else known[term] for term in terms]
 
     @cached_property
     def _dictionaries(self) -> tuple[Dictionary, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache, partial
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 import numpy as np
 
@@ -125,10 +125,10 @@ class Searcher:
 
     def holders(self, terms: list[str]) -> Longs:
         """How many live records and sections hold each term."""
-        return self._lexicon.holders(terms)
+        return np.array(self._lexicon.holders(terms), np.int64)
 
     def idf(self, terms: list[str]) -> Doubles:
-        return _BM25.idf(self.holders(terms), self._summary.rows)
+        return np.array([*map(_idf, self._lexicon.holders(terms), repeat(self._summary.rows))])
 
     @cached_property
     def _ordinals(self) -> tuple[Ints, ...]:
@@ -150,6 +150,12 @@ class Searcher:
         """Like `_by_segment`, for the segments of sections and with all of a document's rows."""
         for place, columns, first_rows in _by_segment(places, self._sectioned):
             yield place, columns, list(map(self._segments[place].rows_from, first_rows.tolist()))
+
+
+@lru_cache(maxsize=1 << 13)
+def _idf(holders: int, rows: int) -> float:
+    """Counts recur, and NumPy's arithmetic on a few numbers takes half as long as a search."""
+    return float(_BM25.idf(np.array([holders]), rows)[0])
 
 
 def _by_segment(places: Longs, wanted: Sequence[int]) -> Iterator[tuple[int, Longs, Longs]]:

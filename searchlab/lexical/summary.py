@@ -11,7 +11,6 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ import numpy as np
 from searchlab.analysis.strings import ABSENT, Strings
 from searchlab.arrays import Array, Bools, Doubles, Floats, Ints, Longs, frozen
 from searchlab.checked_files import CheckedArray, CheckedFile, map_arrays, write_arrays
+from searchlab.forks import ForkSafeLock
 from searchlab.lexical import statistics
 from searchlab.lexical.norm_cache import cached_norms
 from searchlab.lexical.segment import CAPACITY, Segment
@@ -87,7 +87,7 @@ class Summary:
         self._base = base
         self._delta = delta
         self._delta_path = delta_path
-        self._lock = Lock()
+        self._lock = ForkSafeLock()
         self.size = (base.size if base else 0) - len(delta.removed) + len(delta.added.numbers)
 
     @cached_property
@@ -138,9 +138,6 @@ class Summary:
 
         ordinal = bisect_left(range(self.size), wanted, key=id_at)
         return ordinal if ordinal < self.size and id_at(ordinal) == wanted else None
-
-    def numbers_at(self, ordinals: Ints) -> Array:
-        return self.numbers[ordinals]
 
     def ordinals_of(self, numbers: Longs) -> Ints:
         """ABSENT for a document that was deleted or replaced."""

@@ -22,6 +22,8 @@ _ENDS = rf"(?![^\s(){_QUOTES}])"
 # In `a 27" or 32" screen`, no quote opens anything.
 _PHRASE = re.compile(rf"(?<![0-9]){_QUOTE}([^{_QUOTES}]*){_QUOTE}")
 
+has_quote = re.compile(_QUOTE).search
+
 
 @dataclass(frozen=True)
 class Phrase:

@@ -13,6 +13,7 @@ from searchlab.kernels import kernel, subroutine
 
 NO_HIT = 0xFFFFFFFF  # a score of 0, and the ordinal ABSENT
 _SCATTER = 2654435761  # Knuth's multiplier for hashing
+_FEW = 16  # keys, which are sorted in less time than it takes to call NumPy
 _EVERY_DOCUMENT = np.empty(0, bool)
 
 
@@ -32,7 +33,8 @@ class Collector(NamedTuple):
 
 def ranked(keys: Matrix[Longs]) -> tuple[Matrix[Ints], Matrix[Floats]]:
     """The ordinals and scores of each row, the best first."""
-    keys.sort()
+    if keys.shape[1] > _FEW:
+        keys.sort()
     ordinals, scores = np.empty(keys.shape, np.int32), np.empty(keys.shape, np.float32)
     _split_in_reverse(keys, ordinals, scores)
     return ordinals, scores
@@ -40,11 +42,22 @@ def ranked(keys: Matrix[Longs]) -> tuple[Matrix[Ints], Matrix[Floats]]:
 
 @kernel
 def _split_in_reverse(
-    keys: Matrix[Longs], ordinals: Out[Matrix[Ints]], scores: Out[Matrix[Floats]]
+    keys: Out[Matrix[Longs]], ordinals: Out[Matrix[Ints]], scores: Out[Matrix[Floats]]
 ) -> None:
     for query in range(len(keys)):
+        if keys.shape[1] <= _FEW:
+            _insertion_sort(keys[query])
         for rank, key in enumerate(keys[query][::-1]):
             ordinals[query, rank], scores[query, rank] = np.int32(key), score_of(key)
+
+
+@subroutine
+def _insertion_sort(keys: Longs) -> None:
+    for place in range(1, len(keys)):
+        key, free = keys[place], place
+        while free and keys[free - 1] > key:
+            keys[free], free = keys[free - 1], free - 1
+        keys[free] = key
 
 
 @subroutine

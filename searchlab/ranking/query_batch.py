@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Hashable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from searchlab.analysis.marks import Focus
 from searchlab.arrays import Bools, Floats, Ints
 from searchlab.lexical.bags import Bags
 from searchlab.lexical.term_weights import TfIdf, Weighting
-from searchlab.lexical.wording import wordings_of
+from searchlab.lexical.wording import Wording, wordings_of
 from searchlab.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -68,6 +67,10 @@ class QueryBatch:
         self.threads = threads
         self._words = _without_wordless(words) if words else self.texts
         self.terms = snapshot.analyzer.terms(self._words)  # each query's, in order
+        wordings: Sequence[Wording] = ()
+        if snapshot.searcher.has_sections:
+            wordings = wordings_of(snapshot.analyzer, self._words, is_ordered=like is None)
+        self.bags = Bags.of(self.terms, wordings)
         self._like = like
         self._part = part
         self._guides: tuple[VectorSource, ...] = ()
@@ -76,13 +79,6 @@ class QueryBatch:
         self._sources: dict[str, VectorSource] = {}
         self._vectors: dict[VectorSource, Floats] = {}
         self._readings: dict[tuple[Hashable, int], Readings] = {}
-
-    @cached_property
-    def bags(self) -> Bags:
-        if not self.snapshot.searcher.has_sections:
-            return Bags.of(self.terms)
-        wordings = wordings_of(self.snapshot.analyzer, self._words, is_ordered=self._like is None)
-        return Bags.of(self.terms, wordings)
 
     def section_scores(self, row: int, ordinals: Ints) -> list[Floats]:
         """How each section of each document matches the words, as the last lexical stage saw it."""
@@ -95,9 +91,9 @@ class QueryBatch:
         scored._scored_by = weighting, bags
         return scored
 
-    def focus(self, row: int) -> Focus:
+    def focus(self, row: int, phrases: Sequence[str] = ()) -> Focus:
         terms = list(dict.fromkeys(self.terms[row]))
-        return Focus(terms, self.snapshot.searcher.idf(terms), [])
+        return Focus(terms, self.snapshot.searcher.idf(terms), phrases)
 
     def typed(self, row: int) -> dict[str, str]:
         """The query's word for each of its terms."""

@@ -21,9 +21,11 @@ class DeviceReader(SnapshotReader):
         """A copy, or one sent to another process, opens the files for itself."""
         return DeviceReader, (self.folder, self.device)
 
-    def read(self, job: Callable[[Snapshot, *Arguments], Result], *given: *Arguments) -> Result:
+    def run(
+        self, job: Callable[[Snapshot, *Arguments], Result], snapshot: Snapshot, *given: *Arguments
+    ) -> Result:
         with searching_on(self.device):
-            return super().read(job, *given)
+            return job(snapshot, *given)
 
 
 def checked_device(device: str) -> str:

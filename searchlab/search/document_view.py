@@ -62,7 +62,8 @@ def view(
         raise UsageError("A document's span, start and size cannot be negative.")
     document = whole_document(snapshot, key)
     text, title = document.text, document.title
-    batch, focus = interpret(snapshot, request)
+    batch, phrases = interpret(snapshot, request)
+    focus = batch.focus(0, phrases)
     ordinals = np.array([snapshot.ordinal_of(document.id)], np.int32)
     [stored] = snapshot.documents_at(ordinals)
     if span is None and text and (request.query.strip() or request.like is not None):

@@ -28,6 +28,8 @@ MAX_THUMBNAIL = 4096
 _HEADING_CHARACTERS = 80
 _IN_FRAGMENTS = "!$&'()*+,;=:@/?"  # what a URL's fragment may hold unencoded
 _parse = json.JSONDecoder().raw_decode  # `json.loads` spends longer on checks than on parsing.
+_new, _set = object.__new__, object.__setattr__
+_WHOLE = Section(0, 0)  # It has no heading and no anchor.
 # The server's OpenAPI description then has each field's docstring.
 DESCRIBED_FIELDS = {"use_attribute_docstrings": True}
 
@@ -172,7 +174,7 @@ def make_hit(
     stored: StoredDocument,
     score: float,
     shown: Snippet,
-    section: Section,
+    section: Section = _WHOLE,
 ) -> Hit:
     source, file = snapshot.file(stored.file)
     fields = _BLANK.copy()
@@ -180,26 +182,29 @@ def make_hit(
     fields["title"], fields["metadata"] = stored.title, _metadata(snapshot, stored, source, file)
     fields["snippet"], fields["highlights"], place, span = shown
     fields["span"] = span if stored.text else None
-    fields["section"], fields["copies"] = list(section.headings), []
+    fields["section"], fields["copies"] = [*section.headings], []
     if file.layout or file.format in TEXTLESS_FORMATS:
-        if file.layout:
-            fields[file.layout.unit] = file.layout.locate(stored.text, place)
-        else:
+        fields |= locate(source, file, stored.text, place, section)
+        fields["changed"] = _has_changed(Path(fields["path"]), file)
+        if not file.layout:
             width, height = map(fields["metadata"].get, ("width", "height"))
             fields.update(is_picture=True, snippet=f"A picture, {width} × {height}", highlights=())
-        path = Path(source.path, file.name)
-        url = file_url(path, fields["page"], section)
-        fields.update(path=str(path), url=url, changed=_has_changed(path, file))
     # The constructor of a frozen class would take longer than all the rest.
-    hit = object.__new__(Hit)
-    object.__setattr__(hit, "__dict__", fields)
+    hit = _new(Hit)
+    _set(hit, "__dict__", fields)
     return hit
 
 
-def file_url(path: Path, page: int | None, section: Section) -> str:
-    anchor = section.anchor if page is None else f"page={page}"
+def locate(
+    source: StoredSource, file: SourceFile, text: str, place: int, section: Section
+) -> dict[str, Any]:
+    """A hit's `path`, `url`, and `line` or `page`, for a character of a file's text."""
+    path = Path(source.path, file.name)
+    found = {file.layout.unit: file.layout.locate(text, place)} if file.layout else {}
+    anchor = f"page={found['page']}" if "page" in found else section.anchor
     fragment = quote(anchor, _IN_FRAGMENTS, errors="replace")
-    return path.absolute().as_uri() + "#" * bool(fragment) + fragment
+    url = path.absolute().as_uri() + "#" * bool(fragment) + fragment
+    return {"path": str(path), "url": url, **found}
 
 
 def _has_changed(path: Path, file: SourceFile) -> bool:
@@ -212,7 +217,7 @@ def _has_changed(path: Path, file: SourceFile) -> bool:
 def _metadata(
     snapshot: Snapshot, stored: StoredDocument, source: StoredSource, file: SourceFile
 ) -> dict[str, Any]:
-    fields: dict[str, Any] = _parse(stored.metadata)[0]
+    fields: dict[str, Any] = {} if stored.metadata == "{}" else _parse(stored.metadata)[0]
     if snapshot.labels.annotators:
         fields = _labelled(fields, snapshot.labels.of(stored.number))
     return with_file_fields(fields, source, file) if file.is_whole else fields

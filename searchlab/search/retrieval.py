@@ -6,23 +6,24 @@ from collections.abc import Sequence
 from contextvars import copy_context
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
 
 from searchlab.analysis.marks import Focus
+from searchlab.analysis.snippets import snippets
 from searchlab.analysis.strings import ABSENT
 from searchlab.cancellation import cancellable, stop_if_cancelled
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.runs import Ranking, named
 from searchlab.ranking.contract import DEPTH, Ranker
 from searchlab.ranking.dense import Dense
-from searchlab.ranking.lexical import TFIDF, explain_hit
+from searchlab.ranking.lexical import TFIDF, LexicalTrace, explain_hit
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
 from searchlab.search.folding import Group, folded, unfolded
-from searchlab.search.hits import Hit, HitList, NearCopy, file_url, make_hit
+from searchlab.search.hits import Hit, HitList, NearCopy, locate, make_hit
 from searchlab.search.matches import Match, Retrieved
 from searchlab.search.passages import passage_hits
 from searchlab.search.search_request import SearchRequest, allowed_by, checked, interpret
@@ -45,7 +46,19 @@ def default_ranker(snapshot: Snapshot) -> str:
 
 
 def search(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -> list[Hit]:
-    return _hits(*_matches(snapshot, request, k, spec), request, k)
+    if snapshot.searcher.has_sections or request.passages or request.explain:
+        return _hits(*_matches(snapshot, request, k, spec), request, k)
+    found = rank(snapshot, request, k, spec)
+    if isinstance(found.trace, LexicalTrace):
+        return _whole_records(snapshot, found)
+    return _hits(found, unfolded(found, k), request, k)
+
+
+def _whole_records(snapshot: Snapshot, found: Retrieved) -> list[Hit]:
+    """Words score a record whole, so it has no passage that won, and it is never folded."""
+    records = snapshot.documents_at(found.ordinals.tolist())
+    shown = snippets(snapshot.analyzer, found.focus, [one.text or one.title for one in records])
+    return list(map(make_hit, repeat(snapshot), count(1), records, found.scores, shown))
 
 
 def side_by_side(
@@ -97,7 +110,7 @@ def rank(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -
     # is one, `_ranker_for_textless` has a better message.
     chosen = default_ranker(snapshot) if spec is None and request.image is not None else spec
     ranker, depth = prepare(snapshot, chosen, k)
-    batch, focus = interpret(snapshot, request)
+    batch, phrases = interpret(snapshot, request)
     like = None if request.like is None else snapshot.ordinal_of(str(request.like))
     is_textless = request.image is not None or (like is not None and snapshot.is_textless(like))
     if is_textless:
@@ -105,11 +118,13 @@ def rank(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -
     if request.sort is not None:
         if is_textless or request.passages:
             raise UsageError("Only a search for documents by words can be sorted.")
-        return _sorted(ranker, batch, focus, Order(snapshot, request.sort), depth)
+        return _sorted(ranker, batch, batch.focus(0, phrases), Order(snapshot, request.sort), depth)
     ranked = ranker.recall(batch, depth)
     ordinals = ranked.documents[0]
-    count = len(ordinals) - ordinals.tolist().count(ABSENT)
-    return Retrieved(ranked.trace, focus, ordinals[:count], ranked.scores[0, :count].tolist())
+    size = len(ordinals) - ordinals.tolist().count(ABSENT)
+    return Retrieved(
+        ranked.trace, batch.focus(0, phrases), ordinals[:size], ranked.scores[0, :size].tolist()
+    )
 
 
 def _sorted(ranker: Ranker, batch: QueryBatch, focus: Focus, order: Order, k: int) -> Retrieved:
@@ -184,11 +199,10 @@ def _copy(found: Retrieved, match: Match) -> NearCopy:
     source, file = found.trace.batch.snapshot.file(match.document.file)
     if not file.layout:
         return NearCopy(match.document.id, None, None)
-    path, page = Path(source.path, file.name), None
-    if file.layout.unit == "page":
-        [shown] = winning_snippets(found, [match])
-        page = file.layout.locate(match.document.text, shown.place)
-    return NearCopy(match.document.id, str(path), file_url(path, page, match.section))
+    # Only a page is part of its URL, so no other file needs its snippet.
+    place = winning_snippets(found, [match])[0].place if file.layout.unit == "page" else 0
+    where = locate(source, file, match.document.text, place, match.section)
+    return NearCopy(match.document.id, where["path"], where["url"])
 
 
 def search_many(

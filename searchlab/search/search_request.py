@@ -12,7 +12,6 @@ import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED, compose
 from searchlab.analysis.identifiers import exact_terms
-from searchlab.analysis.marks import Focus
 from searchlab.analysis.strings import ABSENT, Strings
 from searchlab.arrays import Bools
 from searchlab.errors import SearchlabError, UsageError
@@ -97,28 +96,28 @@ def allowed_by(snapshot: Snapshot, where: str | None) -> Bools | None:
     return passing(snapshot, where)
 
 
-def interpret(snapshot: Snapshot, request: SearchRequest) -> tuple[QueryBatch, Focus]:
+def interpret(snapshot: Snapshot, request: SearchRequest) -> tuple[QueryBatch, list[str]]:
+    """The query as rankers take it, and the phrases that a snippet should show."""
     [text] = checked([request.query])
     allowed = allowed_by(snapshot, request.where)
     if request.texts_only and snapshot.textless is not None:
         allowed = _both(allowed, ~snapshot.textless[:-1])
-    if sum((bool(text.strip()), request.like is not None, request.image is not None)) > 1:
+    if bool(text.strip()) + (request.like is not None) + (request.image is not None) > 1:
         raise UsageError("Give a query, or a document or picture to match, not both.")
     if request.image is not None:
-        part = _image_part(snapshot, request.image)
-        batch, phrases = QueryBatch(snapshot, [""], allowed, part=part), []
-    elif request.like is None:
-        matcher = _Matcher(snapshot, text, request.syntax)
-        query, words = matcher.query, matcher.words()
-        allowed = _both(allowed, matcher.documents(query.condition))
-        batch = QueryBatch(snapshot, [query.text], allowed, [words])
-        phrases = syntax.required_phrases(query.condition)
-    else:
+        return QueryBatch(snapshot, [""], allowed, part=_image_part(snapshot, request.image)), []
+    if request.like is not None:
         ordinal = snapshot.ordinal_of(str(request.like))
         others = np.arange(snapshot.size) != ordinal
         words = "" if snapshot.is_textless(ordinal) else _key_words(snapshot, ordinal)
-        batch, phrases = QueryBatch(snapshot, [words], _both(allowed, others), like=ordinal), []
-    return batch, batch.focus(0)._replace(phrases=phrases)
+        return QueryBatch(snapshot, [words], _both(allowed, others), like=ordinal), []
+    if not request.syntax and not syntax.has_quote(text):
+        return QueryBatch(snapshot, [text], allowed), []
+    matcher = _Matcher(snapshot, text, request.syntax)
+    query, words = matcher.query, matcher.words()
+    allowed = _both(allowed, matcher.documents(query.condition))
+    batch = QueryBatch(snapshot, [query.text], allowed, [words])
+    return batch, syntax.required_phrases(query.condition)
 
 
 def unmatched(snapshot: Snapshot, text: str, has_operators: bool) -> Notice | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from searchlab.analysis.snippets import Extract, Snippet, snippet, snippets
+from searchlab.analysis.snippets import Extract, Snippet, extract_snippets, snippet
 from searchlab.ingest.sections import MAX_HEADING, Section
 from searchlab.search.matches import Match, Retrieved, by_focus
 
@@ -18,7 +18,7 @@ def winning_snippets(found: Retrieved, matches: Sequence[Match]) -> list[Snippet
     for focus, some in by_focus(found, matches):
         extracts = list(map(_without_heading, some))
         for match, extract, best in zip(
-            some, extracts, snippets(analyzer, focus, extracts), strict=True
+            some, extracts, extract_snippets(analyzer, focus, extracts), strict=True
         ):
             if extract.heading and not best.highlights:  # The heading is what matched.
                 place = match.passage[0] + snippet(analyzer, focus, extract.heading).place

@@ -8,8 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
 from xxhash import xxh3_64_digest
 from zstandard import ZstdCompressor, ZstdDecompressor, ZstdError, backend_features
+
+from searchlab.kernels import kernel, subroutine
 
 # Reading a document means unpacking its block. Larger ones would be slower, and barely smaller.
 BLOCK_BYTES = 4096
@@ -20,6 +23,8 @@ BLOCK_COLUMNS = "first, live, file, CAST(metadata AS BLOB), CAST(content AS BLOB
 # UTF-8 never has these bytes.
 _BETWEEN_DOCUMENTS = b"\xff"
 _BETWEEN_FIELDS = b"\xfe"
+[_DOCUMENT_END], [_FIELD_END] = _BETWEEN_DOCUMENTS, _BETWEEN_FIELDS
+_STRIDE = 64  # bytes that are searched at once
 _CHECKSUM_BYTES = 4
 _NO_METADATA = b"{}"
 
@@ -54,9 +59,9 @@ def numbers_in(first: int, live: int) -> list[int]:
     return [first + bit for bit in range(live.bit_length()) if live >> bit & 1]
 
 
-def place_of(number: int, first: int, live: int) -> int:
-    """How many of the block's documents come before this one."""
-    return (live & ((1 << (number - first)) - 1)).bit_count()
+def place_of(bit: int, live: int) -> int:
+    """How many of the block's documents come before the one at this bit of `live`."""
+    return (live & ((1 << bit) - 1)).bit_count()
 
 
 def join_fields(ids: Iterable[str], titles: Iterable[str], texts: Iterable[str]) -> Iterator[bytes]:
@@ -90,13 +95,24 @@ def pack(plain: Sequence[Block]) -> list[Block]:
     ]
 
 
-def unpack(packed: bytes, first: int, live: int) -> list[bytes] | None:
-    """None if it fails its checksum."""
+def unpack_joined(packed: bytes, first: int, live: int) -> bytes | None:
+    """All its documents' parts in one piece. None if it fails its checksum."""
     frame = packed[_CHECKSUM_BYTES:]
-    if _checksum(frame, first, live) != packed[:_CHECKSUM_BYTES]:
-        return None
-    # With a limit, the split does not scan a long document.
-    return _codecs.decompressor.decompress(frame).split(_BETWEEN_DOCUMENTS, live.bit_count() - 1)
+    is_whole = packed.startswith(_checksum(frame, first, live))
+    return _codecs.decompressor.decompress(frame) if is_whole else None
+
+
+def fields_of(content: bytes, bit: int, live: int) -> tuple[str, str, str]:
+    """The id, title and text of the document at this bit of `live`, from the joined content."""
+    start, title, text, end = _find_fields(content, bit, live)
+    key = content[start : title - 1].decode()
+    return key, content[title : text - 1].decode(), content[text:end].decode()
+
+
+def unpack(packed: bytes, first: int, live: int) -> list[bytes] | None:
+    """Each document's part. None if it fails its checksum."""
+    joined = unpack_joined(packed, first, live)
+    return None if joined is None else joined.split(_BETWEEN_DOCUMENTS, live.bit_count() - 1)
 
 
 def unpack_metadata(packed: bytes, first: int, live: int) -> list[bytes] | None:
@@ -127,3 +143,36 @@ def _compress(parts: list[bytes]) -> Iterator[bytes]:
 def _checksum(frame: bytes, first: int, live: int) -> bytes:
     """The seed ties the frame to its documents' numbers."""
     return xxh3_64_digest(frame, first + live)[:_CHECKSUM_BYTES]
+
+
+@kernel
+def _find_fields(content: bytes, bit: int, live: int) -> tuple[int, int, int, int]:
+    """Where a document's three fields start, and where it ends. A long text is not scanned."""
+    before = 0
+    for earlier in range(bit):
+        before += live >> earlier & 1
+    start = _after(content, 0, _DOCUMENT_END, before)
+    title = _after(content, start, _FIELD_END, 1)
+    text = _after(content, title, _FIELD_END, 1)
+    is_last = live >> bit == 1
+    return (
+        start,
+        title,
+        text,
+        len(content) if is_last else _after(content, text, _DOCUMENT_END, 1) - 1,
+    )
+
+
+@subroutine
+def _after(content: bytes, place: int, separator: int, count: int) -> int:
+    """The place that follows so many more separators."""
+    while place + _STRIDE <= len(content):
+        found = np.uint8(0)
+        for step in range(_STRIDE):
+            found = np.uint8(found + (content[np.uint64(place + step)] == separator))
+        if found >= count:
+            break
+        place, count = place + _STRIDE, count - found
+    while count and place < len(content):
+        place, count = place + 1, count - (content[np.uint64(place)] == separator)
+    return place

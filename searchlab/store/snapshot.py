@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from searchlab.analysis.analyzer import Analyzer
 from searchlab.arrays import Bools, Floats, Ints, Longs
 from searchlab.checked_files import CheckedFile
 from searchlab.checkpoints.names import DEFAULT_MODEL, full_name, short_name
@@ -52,7 +53,9 @@ class Snapshot:
         self._connect(catalog)
         self.folder = catalog.folder
         self.commit_name: str = catalog.setting("commit")
-        self.analyzer = catalog.analyzer()
+        self.analyzer: Analyzer = catalog.analyzer()
+        if earlier and earlier.analyzer == self.analyzer:
+            self.analyzer = earlier.analyzer  # It remembers words' terms.
         self.files: dict[str, CheckedFile] = committed_files(catalog)
         for name, file in earlier.files.items() if earlier else ():
             if name in self.files and file.stands_for(self.files[name]):
@@ -136,7 +139,8 @@ class Snapshot:
         return list(read_documents(self._catalog, numbers.tolist()))
 
     def documents_at(self, ordinals: Ints | list[int]) -> list[StoredDocument]:
-        documents = self.documents(self.summary.numbers_at(np.asarray(ordinals, np.int32)))
+        numbers = map(self.summary.numbers.item, ordinals)
+        documents = list(read_documents(self._catalog, numbers))
         if len(documents) < len(ordinals):
             raise DamageError(self.folder / CATALOG)
         return documents

@@ -56,7 +56,7 @@ class SnapshotReader:
                 with closing(open_to_read(self.folder)) as catalog:
                     catalog.execute("BEGIN")
                     try:
-                        return job(self._snapshot_of(catalog), *given)
+                        return self.run(job, self._snapshot_of(catalog), *given)
                     except FileNotFoundError:
                         if failed_at == (name := catalog.setting("commit")):
                             raise
@@ -73,7 +73,7 @@ class SnapshotReader:
         if kept := self._take_idle() or self._open_unlocked():
             try:
                 kept.catalog.has_read = False
-                result = job(kept.snapshot, *given)
+                result = self.run(job, kept.snapshot, *given)
                 if kept.catalog.has_read:  # A search for ids does not, so no writer can spoil it.
                     kept.catalog.confirm_reads()
             except Exception:
@@ -84,6 +84,12 @@ class SnapshotReader:
                 self._idle.append(kept)
                 return result
         return self.read(job, *given)
+
+    def run(
+        self, job: Callable[[Snapshot, *Arguments], Result], snapshot: Snapshot, *given: *Arguments
+    ) -> Result:
+        """Every job passes through here, so that a subclass can give it a context."""
+        return job(snapshot, *given)
 
     def _take_idle(self) -> _Kept | None:
         try:

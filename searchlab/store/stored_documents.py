@@ -6,6 +6,7 @@ In every format, the table `documents` has the `id` and the `number` of each liv
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -16,22 +17,19 @@ from searchlab.store.blocks import BLOCK_COLUMNS, Block
 from searchlab.store.catalog import CATALOG, Catalog
 from searchlab.store.checksums import checksum_of, document_checksum
 
-_PAGE = 4096  # documents that one statement reads
+_PAGE = 256  # documents that one statement reads
 _LOST_METADATA = b"?"  # It is no JSON, so a filter still refuses once it has been copied.
 _ROW_COLUMNS = "number, file, checksum, " + ", ".join(
     f"CAST({name} AS BLOB)" for name in ("id", "title", "text", "metadata")
 )
 # A document's block is the last one that starts at or before its number.
-_WANTED_BLOCKS = (
-    "json_each(?) CROSS JOIN blocks ON first = (SELECT max(first) FROM blocks WHERE first <= value)"
+_WITH_BLOCKS = (
+    "CROSS JOIN blocks ON first = (SELECT max(first) FROM blocks WHERE first <= value)"
     " AND (live >> (value - first)) & 1"
 )
+_WANTED_BLOCKS = f"json_each(?) {_WITH_BLOCKS}"
 _WANTED_ROWS = "(SELECT value FROM json_each(?)) CROSS JOIN documents ON number = value"
 _ROWS_AS_BLOCKS = "(SELECT number AS first, 1 AS live, file FROM documents)"
-_READ = (
-    f"SELECT value, checksum, CAST(headings AS BLOB), {BLOCK_COLUMNS}"
-    f" FROM {_WANTED_BLOCKS} LEFT JOIN outlines ON document = value"
-)
 
 
 class StoredDocument(NamedTuple):
@@ -48,6 +46,9 @@ class StoredDocument(NamedTuple):
         return sections_of(self.text, self.outline)
 
 
+_new_document = partial(tuple.__new__, StoredDocument)  # The constructor is slower.
+
+
 class Survey(NamedTuple):
     altered: list[StoredDocument]
     is_consistent: bool  # whether the tables of ids and of counts agree with the blocks
@@ -60,16 +61,8 @@ def read_documents(
 
     Without `verify`, altered documents are given too, and altered outlines are left out.
     """
-    numbers, has_blocks = iter(numbers), _has_blocks(catalog)
-    while page := list(islice(numbers, _PAGE)):
-        if has_blocks:
-            documents = _read_blocks(catalog, json.dumps(page), verify)
-        else:
-            documents = read_rows(catalog, _WANTED_ROWS, json.dumps(page))
-        for document in documents:
-            if verify and document.is_altered:
-                raise _damage(catalog, document.id)
-            yield document
+    read = _read_blocks if _has_blocks(catalog) else _read_numbered_rows
+    return read(catalog, iter(numbers), verify)
 
 
 def find_documents(
@@ -206,28 +199,49 @@ def _row_document(
     return StoredDocument(number, file, key, title, text, metadata, None, is_altered)
 
 
-def _read_blocks(catalog: Catalog, wanted: str, verify: bool) -> Iterator[StoredDocument]:
-    opened = contents = metadata = None
-    altered: list[StoredDocument] = []
-    for row in catalog.execute(_READ, (wanted,)):
-        number, outline_checksum, outline, first, live, file, packed_metadata, packed_content = row
-        if first != opened:
-            opened = first
-            contents = blocks.unpack(packed_content, first, live)
-            metadata = blocks.unpack_metadata(packed_metadata, first, live)
-            if not (contents and metadata):
-                altered = _altered_documents(catalog, Block(*row[3:]))
-        place = blocks.place_of(number, first, live)
-        if contents and metadata:
-            document = _document(file, number, contents[place], metadata[place])
-        else:
-            document = altered[place]
-        if outline is not None:
-            if checksum_of(outline) == outline_checksum:
-                document = document._replace(outline=outline.decode())
-            elif verify:
+def _read_numbered_rows(
+    catalog: Catalog, numbers: Iterator[int], verify: bool
+) -> Iterator[StoredDocument]:
+    while page := list(islice(numbers, _PAGE)):
+        for document in read_rows(catalog, _WANTED_ROWS, json.dumps(page)):
+            if verify and document.is_altered:
                 raise _damage(catalog, document.id)
-        yield document
+            yield document
+
+
+@cache
+def _blocks_query(count: int) -> str:
+    """SQLite takes a few parameters much sooner than one list in JSON."""
+    wanted = f"(SELECT column1 AS value FROM (VALUES {', '.join(['(?)'] * count)}))"
+    return (
+        f"SELECT value, checksum, CAST(headings AS BLOB), {BLOCK_COLUMNS}"
+        f" FROM {wanted} {_WITH_BLOCKS} LEFT JOIN outlines ON document = value"
+    )
+
+
+def _read_blocks(
+    catalog: Catalog, numbers: Iterator[int], verify: bool
+) -> Iterator[StoredDocument]:
+    opened = content = metadata = None
+    while page := list(islice(numbers, _PAGE)):
+        for row in catalog.execute(_blocks_query(len(page)), page):
+            number, outline_checksum, outline, first, live, file, packed_metadata, packed = row
+            if first != opened:
+                opened, content = first, blocks.unpack_joined(packed, first, live)
+                metadata = packed_metadata and blocks.unpack(packed_metadata, first, live)
+                if content is None or metadata is None:
+                    altered = _altered_documents(catalog, Block(*row[3:]))
+            bit = number - first
+            if content is None or metadata is None:
+                document = altered[blocks.place_of(bit, live)]
+            else:
+                key, title, text = blocks.fields_of(content, bit, live)
+                facts = metadata[blocks.place_of(bit, live)].decode() if metadata else "{}"
+                document = _new_document((number, file, key, title, text, facts, None, False))
+            is_outlined = outline is not None and checksum_of(outline) == outline_checksum
+            if verify and (document.is_altered or (outline is not None and not is_outlined)):
+                raise _damage(catalog, document.id)
+            yield document._replace(outline=outline.decode()) if is_outlined else document
 
 
 def _whole_documents(block: Block) -> list[StoredDocument]:
@@ -242,8 +256,9 @@ def _whole_documents(block: Block) -> list[StoredDocument]:
 
 def _document(file: int, number: int, content: bytes, metadata: bytes) -> StoredDocument:
     key, title, text = blocks.split_fields(content)
-    fields = number, file, key.decode(), title.decode(), text.decode(), metadata.decode()
-    return tuple.__new__(StoredDocument, (*fields, None, False))  # The constructor is slower.
+    return StoredDocument(
+        number, file, key.decode(), title.decode(), text.decode(), metadata.decode()
+    )
 
 
 def _metadata_batches(catalog: Catalog) -> Iterator[tuple[list[int], list[bytes]]]:

@@ -8,6 +8,7 @@ This one holds nothing but a descriptor. In exchange, its reader must check that
 import os
 import sqlite3
 import time
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,9 @@ from searchlab.store.catalog import CATALOG, Catalog, open_catalog, refuse_write
 _SECOND = 10**9
 # Writes within one tick of a file system's clock get the same time. Old ones count whole seconds.
 _TICK, _OLD_TICK = _SECOND // 50, 3 * _SECOND
+# A busy connection keeps more pages, since fetching one takes about as long as unpacking a block.
+# Mapping the file would spare that too, but then a writer that shortens it would crash the reader.
+_BUSY_STATEMENTS, _CACHE_MB = 200, 64
 
 
 class OvertakenError(Exception):
@@ -29,9 +33,17 @@ class UnlockedCatalog(Catalog):
     stamp: FileStamp
     process: int  # A fork shares the descriptor, and its position.
     has_read = False  # in this job
+    _statements = 0
+
+    @cached_property
+    def format(self) -> int:
+        return super().format
 
     def execute(self, query: str, parameters: Any = (), /) -> sqlite3.Cursor:
         self.has_read = True
+        self._statements += 1
+        if self._statements == _BUSY_STATEMENTS:
+            super().execute(f"PRAGMA cache_size = {-1024 * _CACHE_MB}")
         return super().execute(query, parameters)
 
     def is_latest(self) -> bool:
