@@ -1,6 +1,8 @@
 """The device of the searches in this context, which the rankers read when they load a model."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from searchlab.errors import UsageError
@@ -15,17 +17,14 @@ def names_a_card(device: str) -> bool:
     return device not in ("auto", "cpu")
 
 
-class searching_on:  # noqa: N801  Every search enters it, and `contextmanager` is slower.
+@contextmanager
+def searching_on(device: str) -> Iterator[None]:
     """It also holds for threads that have a copy of the context."""
-
-    def __init__(self, device: str) -> None:
-        self._device = device
-
-    def __enter__(self) -> None:
-        self._token = _device.set(self._device)
-
-    def __exit__(self, *_: object) -> None:
-        _device.reset(self._token)
+    token = _device.set(device)
+    try:
+        yield
+    finally:
+        _device.reset(token)
 
 
 def search_device() -> str:

@@ -76,7 +76,7 @@ def test_stemmers_still_join_the_forms_of_a_word(language, forms):
 @given(st.text())
 def test_a_term_is_its_own_term(text):
     for word in plain.analyze([text]).spellings:
-        assert plain.term(word) == (word or None)
+        assert plain.term_of[word] == (word or None)
 
 
 KOREAN = {

@@ -39,9 +39,10 @@ def shared_opening(stem: str, language: str) -> str:
         return stem
     if language not in ENGLISH:
         return ""
-    if len(stem) < 4:
-        return stem[:1] if stem[1:] == "ie" else stem[:2]  # "Dying" becomes "die".
-    return stem[:-2] + stem[-2:].rstrip("eil")  # Only these are put in: "happy" becomes "happi".
+    if stem[1:] == "ie":  # "Dying" becomes "die".
+        return stem[:1]
+    kept = max(len(stem) - 2, 2)  # Only these letters are put in: "happy" becomes "happi".
+    return stem[:kept] + stem[kept:].rstrip("eily")
 
 
 def _arabic(stem: Stem, word: str) -> str:

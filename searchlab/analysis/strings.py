@@ -182,7 +182,7 @@ def find_string(
 
 
 @subroutine
-def _same(text: Bytes, start: int, other: Bytes, other_start: int, size: int) -> bool:
+def same_bytes(text: Bytes, start: int, other: Bytes, other_start: int, size: int) -> bool:
     step = 0
     while step < size and text[np.uint64(start + step)] == other[np.uint64(other_start + step)]:
         step += 1
@@ -197,7 +197,7 @@ def _probe(
     slot = np.uint64(np.uint32(hashed) % np.uint32(len(slots)))
     while slots[slot] != ABSENT:
         first, after = offsets[np.uint64(slots[slot])], offsets[np.uint64(slots[slot] + 1)]
-        if after - first - 1 == end - start and _same(known, first, text, start, end - start):
+        if after - first - 1 == end - start and same_bytes(known, first, text, start, end - start):
             break
         slot += np.uint64(1)
         if slot == np.uint64(len(slots)):

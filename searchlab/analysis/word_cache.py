@@ -5,7 +5,7 @@ from functools import partial
 from itertools import filterfalse
 from typing import Generic, TypeVar
 
-Word = TypeVar("Word", str, bytes)
+Word = TypeVar("Word", bound=str | bytes)
 Found = TypeVar("Found")
 
 _LONGEST = 200
@@ -16,7 +16,7 @@ class WordCache(dict[Word, Found], Generic[Word, Found]):
     """Threads may share one. It keeps no long word, and starts again when it is full."""
 
     def __init__(self, find_all: Callable[[list[Word]], Iterable[Found]]) -> None:
-        self._find_all: Callable[[list[Word]], Iterable[Found]] = find_all
+        self._find_all = find_all
         self._characters = 0
 
     @classmethod

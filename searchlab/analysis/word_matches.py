@@ -7,7 +7,7 @@ import numpy as np
 
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.analysis.stemmers import shared_opening
-from searchlab.analysis.strings import ABSENT, copy_bytes, terminated
+from searchlab.analysis.strings import ABSENT, copy_bytes, hash_of, same_bytes, terminated
 from searchlab.analysis.word_splitter import locate_words
 from searchlab.arrays import Bytes, Ints, Longs, Matrix, Out, Shorts
 from searchlab.kernels import kernel, subroutine
@@ -15,6 +15,7 @@ from searchlab.kernels import kernel, subroutine
 _COMPARED = 4  # bytes at the start of a word
 _TABLE = _COMPARED, 256
 _ANY = 0  # the column of the openings that have ended
+_RECENT = 128
 _ASCII = 0x80
 
 
@@ -34,9 +35,8 @@ def word_matches(
     openings = terminated([shared_opening(term, analyzer.stemmer) for term in wanted])
     # A byte lies in three grams at most.
     terms, spellings = np.empty(len(starts), np.int32), np.empty(4 * len(text), np.uint8)
-    size = _choose_words(
-        text, starts, ends, openings, np.empty(_TABLE, np.uint16), terms, spellings
-    )
+    scratch = np.empty(_TABLE, np.uint16), np.empty(_RECENT, np.int64)
+    size = _choose_words(text, starts, ends, openings, *scratch, terms, spellings)
     # The empty word after the last NUL comes last, where ABSENT finds it.
     chosen, term_of = str(spellings.data[:size], "utf-8").split("\0"), analyzer.term_of
     term_of.learn(chosen)
@@ -54,15 +54,17 @@ def _choose_words(
     ends: Longs,
     openings: bytes,
     accepting: Out[Matrix[Shorts]],
+    recent: Out[Longs],
     numbers: Out[Ints],
     spellings: Out[Bytes],
 ) -> int:
     """Number the words that may have one of the openings, or a letter that folding may change.
 
-    Any other is ABSENT. Returns the size of their spellings, each of which ends in NUL.
+    Any other is ABSENT. A word that is still among the `recent` ones, by its hash, keeps its
+    number. Returns the size of the numbered spellings, each of which ends in NUL.
     """
     _tabulate(openings, accepting)
-    count = size = 0
+    recent[:], count, size = ABSENT, 0, 0
     for word in range(len(starts)):
         start, end, agreeing, high_bits = starts[word], ends[word], 0xFFFF, 0
         for step in range(_COMPARED):
@@ -70,7 +72,14 @@ def _choose_words(
             agreeing &= accepting[step, byte] | accepting[step, _ANY]
             high_bits |= byte
         numbers[word] = ABSENT
-        if agreeing or high_bits >= _ASCII:
+        if not agreeing and high_bits < _ASCII:
+            continue
+        slot = hash_of(text, start, end) % _RECENT
+        twin, recent[slot] = recent[slot], word
+        is_as_long = twin != ABSENT and ends[twin] - starts[twin] == end - start
+        if is_as_long and same_bytes(text, starts[twin], text, start, end - start):
+            numbers[word] = numbers[twin]
+        else:
             numbers[word], count = count, count + 1
             size = copy_bytes(text, start, end, spellings, size) + 1
             spellings[size - 1] = 0

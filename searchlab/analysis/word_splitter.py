@@ -18,9 +18,11 @@ from searchlab.analysis.characters import (
 )
 from searchlab.analysis.hidden import Visible, visible
 from searchlab.analysis.korean import has_hangul, with_nouns
+from searchlab.analysis.strings import copy_bytes
 from searchlab.arrays import Bytes, Ints, Longs, Out, offsets_of
 from searchlab.kernels import kernel, subroutine
 
+_ESCAPE = "\x1b"
 _PLUS, _SHARP, _LETTER_S = map(ord, "+#s")
 _CAPITAL_A, _CAPITAL_Z, _TO_LOWER_CASE = ord("A"), ord("Z"), ord("a") - ord("A")
 # For each byte: 1 if it is an ASCII letter or digit, 0 if it only ends a word, or else this.
@@ -44,6 +46,8 @@ class Words(NamedTuple):
 
 def locate_words(texts: Sequence[str], version: int, as_phrase: bool = False) -> Words:
     """A phrase's words may go on in a document, so none is taken for a Korean noun and particle."""
+    if all(map(str.isascii, texts)) and _ESCAPE not in (joined := "\0".join([*texts, ""])):
+        return _ascii_words(joined.encode(), tuple(map(len, texts)), version)
     # Latin-1 has a character for each byte. ASCII needs no change, so most texts are not copied.
     encoded = [*texts, ""]
     others = [place for place, text in enumerate(texts) if not text.isascii()]
@@ -67,6 +71,15 @@ def locate_words(texts: Sequence[str], version: int, as_phrase: bool = False) ->
     return Words(text, starts, ends, offsets, shown, whole, edges)
 
 
+def _ascii_words(whole: bytes, sizes: tuple[int, ...], version: int) -> Words:
+    """With nothing to compose or hide, one kernel does it all."""
+    text, most = np.empty(len(whole), np.uint8), len(whole) // 2 + 1
+    starts, ends = np.empty(most, np.int64), np.empty(most, np.int64)
+    offsets, edges = np.empty(len(sizes) + 1, np.int64), np.empty(len(sizes) + 1, np.int64)
+    count = _split_each(whole, sizes, KINDS[version], text, starts, ends, offsets, edges)
+    return Words(text, starts[:count], ends[:count], offsets, None, whole, edges)
+
+
 def compose(text: str) -> str:
     """Join a letter and its accent, or a syllable's parts, so that no gram separates them."""
     if text.isascii():
@@ -82,6 +95,26 @@ def _unclassified(text: bytes, kinds: Bytes, points: Out[Ints]) -> int:
         if text[place] >= 0xC0:  # The first byte of a character beyond ASCII.
             points[count] = decode_point(text, place)[0]
             count += kinds[points[count]] == UNCLASSIFIED
+    return count
+
+
+@kernel
+def _split_each(
+    whole: bytes,
+    sizes: tuple[int, ...],
+    kinds: Bytes,
+    text: Out[Bytes],
+    starts: Out[Longs],
+    ends: Out[Longs],
+    offsets: Out[Longs],
+    edges: Out[Longs],
+) -> int:
+    copy_bytes(whole, 0, len(whole), text, 0)
+    count = _split(text, kinds, starts, ends)
+    offsets[0] = edges[0] = 0
+    for place in range(len(sizes)):
+        edges[place + 1] = edges[place] + sizes[place] + 1
+        offsets[place + 1] = np.searchsorted(starts[:count], edges[place + 1])
     return count
 
 

@@ -171,6 +171,7 @@ _ROWS = (
     Format("archive", "", ".zip .tar .tgz .7z .rar", description="an archive; unpack it first"),
 )
 FORMATS = {row.name: row for row in _ROWS}
+WHOLE_FORMATS = {row.name: row for row in _ROWS if not row.has_records}
 TEXTLESS_FORMATS = {row.name: row for row in _ROWS if not row.has_text}
 
 

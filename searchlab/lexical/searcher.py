@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache, partial
-from itertools import pairwise, repeat
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,11 +18,10 @@ from searchlab.lexical.query_plan import Plan, plan_queries
 from searchlab.lexical.section_searcher import SectionSearcher
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.lexical.summary import Summary
-from searchlab.lexical.term_weights import Bm25, Weighting
+from searchlab.lexical.term_weights import Weighting, fill_bm25_idf
 from searchlab.lexical.top_k import NO_HIT, Collector, ranked
 
 _CACHED_WEIGHTINGS = 4
-_BM25 = Bm25()
 
 
 class Searcher:
@@ -128,7 +127,10 @@ class Searcher:
         return np.array(self._lexicon.holders(terms), np.int64)
 
     def idf(self, terms: list[str]) -> Doubles:
-        return np.array([*map(_idf, self._lexicon.holders(terms), repeat(self._summary.rows))])
+        """BM25's, whatever the ranker."""
+        idf = np.empty(len(terms))
+        fill_bm25_idf(tuple(self._lexicon.holders(terms)), self._summary.rows, idf)
+        return idf
 
     @cached_property
     def _ordinals(self) -> tuple[Ints, ...]:
@@ -150,12 +152,6 @@ class Searcher:
         """Like `_by_segment`, for the segments of sections and with all of a document's rows."""
         for place, columns, first_rows in _by_segment(places, self._sectioned):
             yield place, columns, list(map(self._segments[place].rows_from, first_rows.tolist()))
-
-
-@lru_cache(maxsize=1 << 13)
-def _idf(holders: int, rows: int) -> float:
-    """Counts recur, and NumPy's arithmetic on a few numbers takes half as long as a search."""
-    return float(_BM25.idf(np.array([holders]), rows)[0])
 
 
 def _by_segment(places: Longs, wanted: Sequence[int]) -> Iterator[tuple[int, Longs, Longs]]:

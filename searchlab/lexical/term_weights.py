@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from searchlab.arrays import Array, Doubles, Floats
+from searchlab.arrays import Array, Doubles, Floats, Out
 from searchlab.errors import UsageError
-from searchlab.kernels import subroutine
+from searchlab.kernels import kernel, subroutine
 
 
 @subroutine
@@ -37,6 +37,19 @@ def weigh_query(is_cosine: bool, counts: Doubles, idf: Doubles, weights: Floats)
 def _sublinear(counts: Any) -> Any:
     """Of a number or an array. A light title counts below 1, where 1 + log turns negative."""
     return np.minimum(counts, 1.0) + np.log(np.maximum(counts, 1.0))
+
+
+@subroutine
+def _bm25_idf(holders: Any, documents: int) -> Any:
+    """Of a number or an array."""
+    return np.log1p((documents - holders + 0.5) / (holders + 0.5))
+
+
+@kernel
+def fill_bm25_idf(holders: tuple[int, ...], documents: int, idf: Out[Doubles]) -> None:
+    """On a query's few terms, NumPy's arithmetic would take half as long as the search."""
+    for term in range(len(holders)):
+        idf[term] = _bm25_idf(holders[term], documents)
 
 
 @dataclass(frozen=True)
@@ -85,7 +98,7 @@ class Bm25:
         return counts
 
     def idf(self, holders: Array, documents: int) -> Doubles:
-        idf: Doubles = np.log1p((documents - holders + 0.5) / (holders + 0.5))
+        idf: Doubles = _bm25_idf(holders, documents)
         return idf
 
     def norms(self, lengths: Doubles, mean: float) -> Doubles:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
-from searchlab.devices import names_a_card, searching_on
+from searchlab.devices import names_a_card, search_device, searching_on
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.snapshot_reader import SnapshotReader
 
@@ -24,6 +24,8 @@ class DeviceReader(SnapshotReader):
     def run(
         self, job: Callable[[Snapshot, *Arguments], Result], snapshot: Snapshot, *given: *Arguments
     ) -> Result:
+        if self.device == search_device():
+            return job(snapshot, *given)
         with searching_on(self.device):
             return job(snapshot, *given)
 

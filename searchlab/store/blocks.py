@@ -172,7 +172,7 @@ def _after(content: bytes, place: int, separator: int, count: int) -> int:
             found = np.uint8(found + (content[np.uint64(place + step)] == separator))
         if found >= count:
             break
-        place, count = place + _STRIDE, count - found
+        place, count = place + _STRIDE, count - int(np.int64(found))
     while count and place < len(content):
         place, count = place + 1, count - (content[np.uint64(place)] == separator)
     return place

@@ -12,7 +12,7 @@ import numpy as np
 from searchlab.arrays import Longs
 from searchlab.ingest.extract.extracted import Layout
 from searchlab.ingest.file_state import FileState
-from searchlab.ingest.formats import FORMATS
+from searchlab.ingest.formats import WHOLE_FORMATS
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.sources import STREAM
 from searchlab.store.catalog import Catalog
@@ -45,7 +45,7 @@ class SourceFile(NamedTuple):
     @property
     def is_whole(self) -> bool:
         """Whether it was read as one document."""
-        return self.format in FORMATS and not FORMATS[self.format].has_records
+        return self.format in WHOLE_FORMATS
 
 
 class SourceTables:
@@ -73,7 +73,7 @@ class SourceTables:
     def whole_files(self) -> Iterator[tuple[int, StoredSource, SourceFile]]:
         """Each document that is a whole file, by its number."""
         sources = {source.number: source for source in self.all()}
-        formats = json.dumps([name for name, row in FORMATS.items() if not row.has_records])
+        formats = json.dumps(list(WHOLE_FORMATS))
         for number, row in numbers_in_files(self._catalog, _HAS_FORMAT, formats):
             file = _file(row)
             yield number, sources[file.source], file
