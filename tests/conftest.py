@@ -13,9 +13,11 @@ from support import SAMPLE, read_jsonl, unavailable
 from tiny_models import save_cross_encoder, save_sentence_model
 
 import searchlab
+from searchlab.checkpoints import model_cache
 from searchlab.checkpoints.hub import fetch_model
 from searchlab.checkpoints.names import ALIASES, DEFAULT_MODEL
 from searchlab.commands.main import cli
+from searchlab.encoders.native import NativeModel
 from searchlab.jobs import weigh_vectors
 from searchlab.ranking import dense_weight, vector_source
 
@@ -38,6 +40,12 @@ def _temporary_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _in_a_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _no_model_kept_by_embed():
+    """It would keep the encoder that it chose under another test's patches."""
+    model_cache._slots.pop(NativeModel, None)
 
 
 @pytest.fixture

@@ -146,6 +146,13 @@ def test_a_run_that_will_replace_a_model_does_not_reload_it_yet():
     assert folder_version(folder) == before
 
 
+def test_new_weights_of_an_elmo_reload_it(tmp_path):
+    (weights := tmp_path / "lm_weights.hdf5").touch()
+    before = folder_version(tmp_path)
+    weights.write_bytes(b"new")
+    assert folder_version(tmp_path) != before
+
+
 def test_the_cache_holds_nothing_of_an_old_version():
     @dataclass(frozen=True)
     class Opened:

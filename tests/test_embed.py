@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from support import CLI, build, ids, python, records, saved, scores
-from tiny_models import save_sentence_model
+from tiny_models import WIDTH, edit_tensors, save_sentence_model
 
 from searchlab import Index, Model, SearchlabError, encode
 
@@ -228,6 +229,24 @@ def test_vectors_follow_a_model_whose_folder_has_moved(tmp_path, tiny):
         index.search("laptop")
     assert index.embed(moved).documents == 0
     assert index.search("laptop")
+
+
+def test_later_calls_keep_the_model_until_its_files_change(tmp_path, tiny, monkeypatch):
+    model, index = shutil.copytree(tiny, tmp_path / "model"), build(TEXTS)
+
+    def embed_one_more(key):
+        index.update(records({key: f"a safe place for {key}"}))
+        assert index.embed(device="cpu").documents == 1
+
+    index.embed(model)
+    embed_one_more("keys")
+    with monkeypatch.context() as patch:
+        patch.setattr("searchlab.checkpoints.checkpoint.Checkpoint.load_network", None)
+        patch.setattr("hashlib.file_digest", None)
+        embed_one_more("cards")
+    edit_tensors(model, **{"embeddings.LayerNorm.bias": torch.ones(WIDTH)})
+    with pytest.raises(SearchlabError, match="have changed"):
+        index.embed()
 
 
 @pytest.mark.parametrize("file", ["query.onnx", "query.onnx.data"])

@@ -54,6 +54,18 @@ def test_it_takes_part_with_the_librarys_vectors(models, name):
     np.testing.assert_allclose(ours, documents, atol=1e-5)
 
 
+def test_a_call_in_a_coarse_precision_does_not_round_the_weights_of_the_next(models):
+    model, index = models / "mpnet", build(TEXTS)
+    index.embed(model)
+    for key, precision in ("coarse", "bf16"), ("fine", "fp32"):
+        index.update([{"id": key, "text": f"a {key} laptop"}])
+        index.embed(device="cpu", precision=precision)
+    library = SentenceTransformer(str(model))
+    vector = library.encode_document("a fine laptop", normalize_embeddings=True)
+    expected = vector @ library.encode_query("help", normalize_embeddings=True)
+    assert scores(index, "help", "dense")["fine"] == pytest.approx(expected, abs=1e-6)
+
+
 def test_a_long_document_is_cut_into_passages_and_unchanged_text_is_reused(models):
     text = " ".join(f"{number} days of leave" for number in range(40)) + " zebra"
     index = build({"long": ("Leave", text), "blank": ""})

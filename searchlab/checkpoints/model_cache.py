@@ -51,6 +51,7 @@ def cached_model(
 def folder_version(folder: Path) -> Hashable:
     """A `version` that changes with the model's files, but not with a run that will replace it."""
     files = [file for file in wanted_files(folder) if not file.is_relative_to(folder / UNFINISHED)]
+    files += sorted(folder.glob("*.hdf5"))  # ELMo's weights, which are never fetched
     return tuple(zip(files, file_states(files), strict=True))
 
 

@@ -129,6 +129,13 @@ class EmbeddingModel(ABC):
     def stamp(self) -> str:
         """Cheap to compute. While it stays the same, so does the fingerprint."""
 
+    def kept(self) -> "EmbeddingModel":
+        """For a job that recurs: the same model as the last job left it, if that is safe to use.
+
+        sentence-transformers' is not, since an encoder rounds or moves the weights in place.
+        """
+        return self
+
     def remembered_fingerprint(self) -> str:
         """For a search, which cannot hash the weights each time. It does not notice disk faults."""
         stamp = self.stamp()

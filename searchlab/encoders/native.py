@@ -2,11 +2,12 @@
 
 import logging
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from searchlab.arrays import Ints
 from searchlab.checkpoints.checkpoint import Checkpoint
+from searchlab.checkpoints.model_cache import cached_model
 from searchlab.checkpoints.sentence_modules import MODULES
 from searchlab.encoders.compute_options import CPU_FP32, FP32, INT8, ComputeOptions
 from searchlab.encoders.encoder import FOREIGN, NATIVE, EmbeddingModel, Encoder
@@ -31,12 +32,18 @@ class NativeModel(EmbeddingModel):
         self._fingerprint = cache(checkpoint.fingerprint)  # It hashes all the weights.
         self._load_graph = cache(partial(OnnxGraph, model=self.name))  # Its encoders share them.
         self._load_packed = cache(partial(PackedBert, checkpoint))
+        # Only on the CPU, so that a job gives a card's memory back.
+        self._last_on_cpu = lru_cache(maxsize=1)(partial(_torch_encoder, checkpoint))
 
     def fingerprint(self) -> str:
         return self._fingerprint()
 
     def stamp(self) -> str:
         return self._checkpoint.stamp()
+
+    def kept(self) -> "NativeModel":
+        """Hashing and loading it take longer than embedding a few documents."""
+        return cached_model(NativeModel, self._checkpoint, version=self.stamp())
 
     def files(self) -> list[Path]:
         return self._checkpoint.files()
@@ -77,10 +84,9 @@ class NativeModel(EmbeddingModel):
                 return OnnxEncoder(
                     OnnxGraph(self._int8_graph(), self.name), INT8, options.threads, in_fp32
                 )
-        from searchlab.encoders.torch_encoder import TorchEncoder
-
-        device, precision, threads, *_ = options
-        return TorchEncoder(self._checkpoint, device, precision, threads, for_queries)
+        if options.device == "cpu":
+            return self._last_on_cpu(options, for_queries)
+        return _torch_encoder(self._checkpoint, options, for_queries)
 
     def query_encoder(self, fingerprint: str) -> Encoder[Ints]:
         return self._quick_encoder(fingerprint, threads=1, for_queries=True)
@@ -141,3 +147,12 @@ class NativeModel(EmbeddingModel):
             quantize_graph(self._graph(self.fingerprint(), for_queries=False), folder / _INT8_GRAPH)
 
         return cached_folder(f"int8-{self.fingerprint()}", export, [_INT8_GRAPH]) / _INT8_GRAPH
+
+
+def _torch_encoder(
+    checkpoint: Checkpoint, options: ComputeOptions, for_queries: bool
+) -> Encoder[Ints]:
+    from searchlab.encoders.torch_encoder import TorchEncoder
+
+    device, precision, threads, *_ = options
+    return TorchEncoder(checkpoint, device, precision, threads, for_queries)

@@ -91,7 +91,7 @@ def plan_embed(
     if serving and (not request.replace or (is_trained(name) and not request.train)):
         if request.train:
             log.info("This index has the model %s; `replace=True` trains a new one.", name)
-        model = open_model(name, model_folder(index, name, serving.settings))
+        model = open_model(name, model_folder(index, name, serving.settings)).kept()
     elif request.train:
         model = open_model(name, _train(index, request, name, serving))
     else:
