@@ -1,3 +1,5 @@
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 from time import sleep
@@ -45,3 +47,45 @@ def test_a_failure_reaches_only_the_thread_that_met_it():
     with pytest.raises(KeyError):
         failed.result()
     assert len({future.result() for future in futures if future is not failed}) == 3
+
+
+@pytest.mark.parametrize("step", ["_await_batch", "_run"])
+def test_ctrl_c_leaves_no_runner_taken_and_no_input_behind(step):
+    batcher = DynamicBatcher(lambda batch: [len(batch)] * len(batch), 1, 5)
+    whole_step = getattr(batcher, step)
+
+    def interrupted(argument):
+        whole_step(argument)
+        raise KeyboardInterrupt
+
+    setattr(batcher, step, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        batcher.run("a")
+    setattr(batcher, step, whole_step)
+    assert not batcher._running
+    assert batcher.run("b") == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_runs_though_another_thread_held_the_only_runner():
+    has_started, may_finish = Event(), Event()
+
+    def run(batch):
+        if batch == ["slow"]:
+            has_started.set()
+            may_finish.wait(60)
+        return batch
+
+    batcher = DynamicBatcher(run, 1, 5)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(batcher.run, "slow")
+        assert has_started.wait(60)
+        if not (child := os.fork()):
+            try:
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.alarm(30)
+                os._exit(batcher.run("a") != "a")
+            finally:
+                os._exit(2)
+        may_finish.set()
+    assert os.waitpid(child, 0)[1] == 0
