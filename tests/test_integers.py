@@ -27,7 +27,7 @@ each_size = pytest.mark.parametrize(("bits", "error"), [(16, 2e-3), (8, 0.05 if 
 def in_integers(block, bits):
     """Heads of an odd width stay in torch."""
     use_integer_products(blocks := torch.nn.ModuleList([deepcopy(block)]), bits)
-    assert isinstance(blocks[0], IntegerBlock) == (block.contract.out_features % 96 == 0)
+    assert isinstance(blocks[0], IntegerBlock) == (block.contract.out_features % 64 == 0)
     return blocks[0]
 
 
@@ -82,11 +82,42 @@ def test_a_row_depends_on_no_other_and_keeps_its_nan(bits, error):
 
 
 @each_size
-@given(st.lists(st.integers(1, 140), min_size=1, max_size=3), st.sampled_from([4, 24, 32, 64]))
+@pytest.mark.parametrize("poison", [torch.nan, torch.inf])
+def test_one_nan_or_infinity_anywhere_in_a_row_is_not_lost(bits, error, poison):
+    states = torch.ones(128, 128).fill_diagonal_(poison)
+    assert not IntegerLinear(torch.nn.Linear(128, 32), bits)(states).isfinite().any()
+
+
+@each_size
+def test_a_nan_in_any_weight_of_a_block_is_not_lost(bits, error):
+    block = Block(64, 2, 64, "gelu", 1e-12, 0.0)
+    with torch.no_grad():
+        for parameter in block.parameters():
+            for place in range(17, len(parameter), 64):  # of queries, keys and values
+                kept, parameter[place] = parameter[place].clone(), torch.nan
+                assert in_integers(block, bits)(torch.randn(1, 70, 64), None).isnan().any(-1).all()
+                parameter[place] = kept
+
+
+@pytest.mark.parametrize("tokens", [1, 63, 64, 65, 700])
+@pytest.mark.parametrize("size", [0, 1e-3, 1, 1e6])
+def test_attention_does_not_overflow_when_all_its_numbers_are_alike(tokens, size):
+    """Then every key has the greatest weight, and every sum is as large as it can be."""
+    block = Block(64, 1, 64, "gelu", 1e-12, 0.0)
+    with torch.no_grad():
+        block.attention.query_key_value.weight.zero_()
+        block.attention.query_key_value.bias.fill_(size)
+        states = torch.randn(1, tokens, 64, generator=torch.manual_seed(0))
+        found = in_integers(block, 16)(states, None)
+        torch.testing.assert_close(found, block(states, None), atol=2e-3, rtol=0)
+
+
+@each_size
+@given(st.lists(st.integers(1, 140), min_size=1, max_size=3), st.sampled_from([4, 24, 32, 64, 96]))
 def test_a_block_matches_floats_and_ignores_padding(bits, error, lengths, head_width):
     torch.manual_seed(lengths[0])
-    block = Block(3 * head_width, 3, 64, "gelu", 1e-12, 0.0)
-    states = 3 * torch.randn(len(lengths), max(lengths), 3 * head_width)
+    block = Block(2 * head_width, 2, 64, "gelu", 1e-12, 0.0)
+    states = 3 * torch.randn(len(lengths), max(lengths), 2 * head_width)
     real = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
     with torch.no_grad():
         block.expand.weight *= 6  # GELU's tails count too.
@@ -99,7 +130,7 @@ def test_a_block_matches_floats_and_ignores_padding(bits, error, lengths, head_w
 @each_size
 @given(
     lengths=st.lists(st.integers(1, 200), min_size=1, max_size=3),
-    head_width=st.sampled_from([4, 24, 32, 64]),
+    head_width=st.sampled_from([4, 24, 32, 64, 96]),
     window=st.sampled_from([None, 0, 1, 5, 17, 64]),
     has_biases=st.booleans(),
 )
@@ -108,8 +139,8 @@ def test_a_modern_block_matches_floats_and_ignores_padding(
 ):
     torch.manual_seed(lengths[0])
     options = {"theta": 1000.0, "window": window, "biases": Biases(*[has_biases] * 3)}
-    block = Block(3 * head_width, 3, 64, "gelu", 1e-5, 0.0, norm_first=True, gated=True, **options)
-    states = 3 * torch.randn(len(lengths), max(lengths), 3 * head_width)
+    block = Block(2 * head_width, 2, 64, "gelu", 1e-5, 0.0, norm_first=True, gated=True, **options)
+    states = 3 * torch.randn(len(lengths), max(lengths), 2 * head_width)
     real = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
     with torch.no_grad():
         block.attention.query_key_value.weight *= 2  # Even attention would hide the positions.

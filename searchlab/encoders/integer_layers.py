@@ -5,14 +5,13 @@ import torch
 from torch import Tensor, nn
 
 from searchlab.arrays import Floats
-from searchlab.encoders.integer_kernels.activations import Norm, normalize
-from searchlab.encoders.integer_kernels.attention import Attending, attend, rotate_heads
-from searchlab.encoders.integer_kernels.linear import PackedLinear
-from searchlab.encoders.integer_kernels.tiles import BAND, empty
+from searchlab.encoders.integer_kernels.activations import Norm
+from searchlab.encoders.integer_kernels.attention import Attending, attend
+from searchlab.encoders.integer_kernels.feed_forward import FeedForward, finish_block
+from searchlab.encoders.integer_kernels.linear import apply, pack
+from searchlab.encoders.integer_kernels.tiles import GROUP
 from searchlab.models.embedder import Embedder
 from searchlab.models.transformer import Block, rotate
-
-_RUN = 6 * BAND  # rows that go through all the feed-forward layers together, and stay in the cache
 
 
 def embed_in_integers(embedder: Embedder, bits: int) -> None:
@@ -38,10 +37,15 @@ def use_integer_products(network: nn.Module, bits: int) -> None:
 class IntegerLinear(nn.Module):
     def __init__(self, layer: nn.Linear, bits: int) -> None:
         super().__init__()
-        [self.layer] = _packed(layer, bits)
+        self.layer, self.bits, self.outputs = (
+            pack(*_parameters(layer), bits),
+            bits,
+            layer.out_features,
+        )
 
     def forward(self, states: Tensor) -> Tensor:
-        return torch.from_numpy(self.layer(_rows(states))).view(*states.shape[:-1], -1)
+        rows = apply(_rows(states), self.layer, self.bits)[:, : self.outputs]
+        return torch.from_numpy(rows).view(*states.shape[:-1], -1)
 
 
 class IntegerBlock(nn.Module):
@@ -50,46 +54,45 @@ class IntegerBlock(nn.Module):
     def __init__(self, block: Block, bits: int) -> None:
         super().__init__()
         attention = block.attention
-        self.heads, self.theta, self.window = attention.heads, attention.theta, attention.window
+        self.bits, self.theta, self.window = bits, attention.theta, attention.window
+        self.head_width = block.contract.out_features // attention.heads
         self.first_only = False  # whether to give only the first position's state
-        [self.query_key_value] = _packed(attention.query_key_value, bits)
-        [self.output] = _packed(attention.output, bits)
-        self.expand, *self.gates = _packed(block.expand, bits, parts=2 if block.gated else 1)
-        [self.contract] = _packed(block.contract, bits)
         self.input_norm = block.attention_norm if block.norm_first else None
-        self.norm = _norm(block.output_norm if block.norm_first else block.attention_norm)
-        self.last_norm = None if block.norm_first else _norm(block.output_norm)
+        weights, bias = _parameters(attention.query_key_value)
+        by_head = np.arange(len(bias)).reshape(3, attention.heads, -1).transpose(1, 0, 2).ravel()
+        self.query_key_value = pack(weights[by_head], bias[by_head], bits)
+        halves = (np.split(array, 1 + block.gated) for array in _parameters(block.expand))
+        expand = [pack(weights, bias, bits) for weights, bias in zip(*halves, strict=True)]
+        self.feed_forward = FeedForward(
+            bits=bits,
+            output=pack(*_parameters(attention.output), bits),
+            norm=_norm(block.output_norm if block.norm_first else block.attention_norm),
+            expand=expand[0],
+            is_gated=block.gated,
+            gate=expand[-1],
+            contract=pack(*_parameters(block.contract), bits),
+            norm_first=block.norm_first,
+            last_norm=_norm(block.output_norm),
+        )
 
     def forward(self, states: Tensor, visible: Tensor | None) -> Tensor:
-        queries = 1 if self.first_only else states.shape[1]
-        inputs = self.input_norm(states) if self.input_norm else states
-        rows = self.output(self._attend(inputs, visible, queries))
-        rows += _rows(states[:, :queries])
-        for first in range(0, len(rows), _RUN):
-            self._feed_forward(rows[first : first + _RUN])
-        return torch.from_numpy(rows).view(len(states), queries, -1)
-
-    def _attend(self, states: Tensor, visible: Tensor | None, queries: int) -> Floats:
-        texts, tokens, width = states.shape
+        texts, tokens, _ = states.shape
+        queries = 1 if self.first_only else tokens
         lengths = torch.full((texts,), tokens) if visible is None else visible.flatten(1).sum(1)
         reach = tokens if self.window is None else self.window
-        shape = Attending(self.heads, width // self.heads, tokens, reach, queries)
-        projections = self.query_key_value(_rows(states))
-        if self.theta is not None:  # The point (1, 0) turns to (cosine, sine).
-            points = torch.tensor([1.0, 0.0]).repeat_interleave(shape.width // 2)
-            rotate_heads(projections, shape, rotate(points.expand(tokens, -1), self.theta).numpy())
-        return attend(projections, lengths.numpy(), shape)
+        shape = self.head_width, tokens, reach, queries
+        attending = Attending(self.query_key_value, self.bits, *shape, self._turns(tokens))
+        inputs = self.input_norm(states) if self.input_norm else states
+        rows = attend(_rows(inputs), lengths.numpy(), attending)
+        finish_block(rows, _rows(states[:, :queries]), self.feed_forward)
+        return torch.from_numpy(rows).view(texts, queries, -1)
 
-    def _feed_forward(self, rows: Floats) -> None:
-        """In place. If the block normalises first, `norm` leaves the residual stream alone."""
-        inputs = rows if self.last_norm else empty(rows.shape)
-        normalize(rows, self.norm, inputs)
-        hidden = self.expand(inputs, with_gelu=True)
-        for gate in self.gates:
-            hidden *= gate(inputs)
-        rows += self.contract(hidden)
-        if self.last_norm:
-            normalize(rows, self.last_norm, rows)
+    def _turns(self, tokens: int) -> Floats:
+        """The point (1, 0) turns to (cosine, sine)."""
+        if self.theta is None:
+            return np.zeros((0, self.head_width), np.float32)
+        points = torch.tensor([1.0, 0.0]).repeat_interleave(self.head_width // 2)
+        return rotate(points.expand(tokens, -1), self.theta).numpy()
 
 
 def _suits_kernels(block: Block) -> bool:
@@ -98,17 +101,12 @@ def _suits_kernels(block: Block) -> bool:
         return False
     head_width = block.contract.out_features // block.attention.heads
     is_gelu = isinstance(block.activation, nn.GELU) and block.activation.approximate == "none"
-    return is_gelu and head_width % 32 == 0
+    has_whole_groups = not any(size % GROUP for size in block.contract.weight.shape)
+    return is_gelu and has_whole_groups and head_width % 32 == 0
 
 
 def _rows(states: Tensor) -> Floats:
     return states.flatten(0, -2).contiguous().numpy()
-
-
-def _packed(layer: nn.Linear, bits: int, parts: int = 1) -> list[PackedLinear]:
-    """Its outputs, cut into equal parts."""
-    weights, biases = (np.split(array, parts) for array in _parameters(layer))
-    return [PackedLinear(weight, bias, bits) for weight, bias in zip(weights, biases, strict=True)]
 
 
 def _norm(layer: nn.LayerNorm) -> Norm:

@@ -22,6 +22,7 @@ from searchlab.encoders.passages import TokenSplitter, pad
 from searchlab.encoders.token_batches import BatchRunner
 
 _LSTM_BUDGETS = 16  # An LSTM takes only one token of each text at a time.
+_INTEGER_BUDGETS = 2  # Their kernels keep the activations in the cache themselves.
 _INTEGER_BITS = {"int16": 16, "int8": 8}
 
 
@@ -40,7 +41,8 @@ class TorchEncoder(Encoder[Ints]):
         is_transformer = checkpoint.architecture.is_transformer
         if precision == "auto" and not is_transformer:
             self.precision = "fp32"  # An LSTM's rounding builds up from word to word.
-        self._runner = BatchRunner(self.device, 1 if is_transformer else _LSTM_BUDGETS)
+        budgets = _INTEGER_BUDGETS if self.precision in _INTEGER_BITS else 1
+        self._runner = BatchRunner(self.device, budgets if is_transformer else _LSTM_BUDGETS)
         self._name = checkpoint.name
         self._threads = threads
         prompt = checkpoint.query_prompt if for_queries else checkpoint.document_prompt

@@ -7,11 +7,13 @@
 
 Such a function runs once, while a `@simd_kernel` that calls it is compiled, and each operation on a
 `Value` emits an instruction. So Python's loops are unrolled, and its `if` is decided then. Only
-`steps` makes a loop in the kernel, and only a `Variable` carries a value through one.
+`steps` makes a loop in the kernel and `when` a branch, and only a `Variable` carries a value
+through them.
 """
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, TypeVar, cast
@@ -86,12 +88,16 @@ class Value:
         return isinstance(getattr(self.ir.type, "element", None), ir.FloatType)
 
     def like(self, other: "Value | float") -> "Value":
-        """As wide as this one."""
+        """A number, as wide as this one."""
         if not isinstance(other, Value):
             return Value(self.ir.type(other))
-        if other.ir.type == self.ir.type:
-            return other
-        return other._shuffled([lane % LANES for lane in range(self.ir.type.count)])
+        return other
+
+    def __abs__(self) -> "Value":
+        return (self.bits() & 2**31 - 1).bits()
+
+    def repeated(self, times: int) -> "Value":
+        return self._shuffled(list(range(LANES)) * times)
 
     def registers(self) -> list["Value"]:
         firsts = range(0, self.ir.type.count, LANES)
@@ -130,9 +136,10 @@ class Value:
             value = combine(value, value.swapped(1 << power))
         return value
 
-    def _shuffled(self, lanes: list[int]) -> "Value":
+    def _shuffled(self, lanes: list[int], other: "Value | None" = None) -> "Value":
+        """The other's lanes are numbered after this one's."""
         order = ir.VectorType(_INT, len(lanes))(lanes)
-        return Value(_builder.get().shuffle_vector(self.ir, self.ir, order))
+        return Value(_builder.get().shuffle_vector(self.ir, (other or self).ir, order))
 
     def _replaced_if(self, comparison: str, other: "Value") -> "Value":
         """A NaN stays."""
@@ -224,6 +231,23 @@ def steps(start: Index, stop: Index, step: int = 1) -> Iterator[Value]:
     loop = module.add_metadata([f"loop {len(module.metadata)}"])
     loop.operands = (loop, module.add_metadata(["llvm.loop.unroll.disable"]))
     body.terminator.set_metadata("llvm.loop", loop)
+
+
+def when(condition: Value) -> AbstractContextManager[None]:
+    """A branch in the kernel, on a `bool` that it was given."""
+    return cast(AbstractContextManager[None], _builder.get().if_then(condition.ir))
+
+
+def transposed(rows: list[Value]) -> list[Value]:
+    """Of as many registers as one has lanes. Ever larger blocks change places."""
+    rows = list(rows)
+    for size in (1 << power for power in range(LANES.bit_length() - 1)):
+        upper = [lane - size + LANES if lane & size else lane for lane in range(LANES)]
+        for row in (row for row in range(LANES) if not row & size):
+            one, other = rows[row], rows[row + size]
+            rows[row] = one._shuffled(upper, other)
+            rows[row + size] = one._shuffled([lane + size for lane in upper], other)
+    return rows
 
 
 def add_shorts(one: Value, other: Value) -> Value:

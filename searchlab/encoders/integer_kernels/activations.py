@@ -1,13 +1,12 @@
 """What a block does in floats, between its products."""
 
-from math import factorial, log
+from math import log
 from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from searchlab.arrays import Floats, Matrix, Out
-from searchlab.encoders.integer_kernels.tiles import ROUNDER, WIDE, registers
+from searchlab.arrays import Floats
 from searchlab.kernels import subroutine
 from searchlab.kernels.simd import (
     LANES,
@@ -15,15 +14,17 @@ from searchlab.kernels.simd import (
     Value,
     Variable,
     floats,
-    simd_kernel,
     steps,
     vectorized,
 )
 
 LOG2_E = 1 / log(2)
-_MOST_EXPONENT = 40  # Beyond it nothing changes, but floats near 0 would be slow.
-_SERIES = tuple(log(2) ** power / factorial(power) for power in range(5))
-_GELU_SLOPE = tuple(-LOG2_E * number for number in (1.5950158, 0.0740113, -0.000703034))
+# Adding this to a smaller float rounds it, and leaves the integer in the sum's low bits.
+ROUNDER = 1.5 * 2**23
+# Polynomials that were fitted for the least greatest error, from the constant term up.
+_EXP2 = 0.99992788, 0.69326114, 0.24261463, 0.05517277  # from -1/2 to 1/2, off by under 1e-4
+_TAIL_ROOT = 0.91672136, -0.089509731, -0.035960443, 0.0026282386, 0.00052097317  # from 0 to 5
+_LEAST_EXPONENT = -40  # Floats near 0 would be slow.
 
 
 class Norm(NamedTuple):
@@ -32,8 +33,8 @@ class Norm(NamedTuple):
     epsilon: np.float32
 
 
-@simd_kernel
-def normalize(states: Matrix[Floats], norm: Norm, outputs: Out[Matrix[Floats]]) -> None:
+@subroutine
+def normalize(states: Floats, norm: Norm, outputs: Floats) -> None:
     """Layer normalisation. The outputs may be the states."""
     _normalize(states, norm, np.float32(1 / states.shape[1]), outputs)
 
@@ -43,10 +44,12 @@ def _normalize(states: Memory, norm: Any, share: Value, outputs: Memory) -> None
     for row in steps(0, states.shape[0]):
         total, squares = Variable(floats(0)), Variable(floats(0))
         for column in steps(0, states.shape[1], 2 * LANES):
-            total.value += add(*registers(states, row, column, 2))
+            total.value += add(*states.many((row, column), 2 * LANES).registers())
         mean = total.value.folded(add) * share
         for column in steps(0, states.shape[1], 2 * LANES):
-            one, other = (numbers - mean for numbers in registers(states, row, column, 2))
+            one, other = (
+                numbers - mean for numbers in states.many((row, column), 2 * LANES).registers()
+            )
             squares.value += one * one + other * other
         factor = 1 / (squares.value.folded(add) * share + norm.epsilon).sqrt()
         for column in steps(0, states.shape[1], LANES):
@@ -54,23 +57,25 @@ def _normalize(states: Memory, norm: Any, share: Value, outputs: Memory) -> None
             outputs[row, column] = standard * norm.weight[column] + norm.bias[column]
 
 
-@vectorized
-def gelu(matrix: Memory, window: Any) -> None:
-    """The normal distribution as the logistic of a fitted polynomial; GELU is off by under 1e-4."""
-    for row in steps(window.row, window.row + window.rows):
-        for column in steps(window.column, window.column + window.columns, WIDE):
-            x = matrix.many((row, column), WIDE)
-            exponent = x * _polynomial((x * x).at_most(36), _GELU_SLOPE)
-            matrix[row, column] = x / (1 + exp2(exponent.at_most(_MOST_EXPONENT)))
+@subroutine
+def gelu(x: Value) -> Value:
+    """As ReLU less |x| times the normal distribution's tail. It is off by under 1e-4."""
+    size = abs(x).at_most(5)
+    tail = _polynomial(size, _TAIL_ROOT)  # its eighth root, which is smooth
+    for _ in range(3):
+        tail *= tail
+    result: Value = x.at_least(0) - size * tail
+    return result
 
 
 @subroutine
-def exp2(x: Value) -> Value:
-    """As 2**whole * 2**rest, for x up to 127."""
-    x = x.at_least(-_MOST_EXPONENT)
-    rounded = x + (ROUNDER + 127)  # Its low bits are the exponent's field of 2**whole.
-    rest = x - (rounded - (ROUNDER + 127))
-    power: Value = _polynomial(rest, _SERIES) * (rounded.bits() << 23).bits()
+def exp2(x: Value, shift: int) -> Value:
+    """2**(x + shift), as 2**whole * 2**rest, for x up to 0."""
+    x = x.at_least(_LEAST_EXPONENT)
+    rounder = ROUNDER + 127 + shift
+    rounded = x + rounder  # Its low bits are the exponent's field of 2**whole.
+    rest = x - (rounded - rounder)
+    power: Value = _polynomial(rest, _EXP2) * (rounded.bits() << 23).bits()
     return power
 
 

@@ -1,152 +1,93 @@
-"""Self-attention, with both of its products in int16."""
+"""A block's self-attention, head by head, so that a head's projections never leave the cache."""
 
-from functools import reduce
-from operator import add
-from typing import Any, NamedTuple
-
-import numpy as np
+from math import lcm
+from typing import NamedTuple
 
 from searchlab.arrays import Floats, Longs, Matrix, Out
-from searchlab.encoders.integer_kernels import int16
-from searchlab.encoders.integer_kernels.activations import LOG2_E, exp2
-from searchlab.encoders.integer_kernels.int16 import (
-    multiply,
-    pack_columns,
-    pack_rows,
-    quantize,
-    scale_for,
-    store_row,
+from searchlab.encoders.integer_kernels.attention_head import (
+    Head,
+    Queries,
+    attend_with_head,
+    new_head,
+    new_queries,
 )
-from searchlab.encoders.integer_kernels.tiles import (
-    BAND,
-    WIDE,
-    Linear,
-    Rows,
-    Window,
-    empty,
-    new_linear,
-)
+from searchlab.encoders.integer_kernels.linear import multiply, quantize
+from searchlab.encoders.integer_kernels.tiles import COLUMNS, Linear, Rows, empty, new_rows
 from searchlab.kernels import subroutine
-from searchlab.kernels.simd import (
-    LANES,
-    Memory,
-    Value,
-    Variable,
-    floats,
-    simd_kernel,
-    steps,
-    vectorized,
-)
-
-_HIDDEN = -1e30
+from searchlab.kernels.simd import LANES, Memory, Value, simd_kernel, steps, vectorized
 
 
 class Attending(NamedTuple):
-    heads: int
+    layer: Linear  # Its outputs are a head's queries, keys and values, and then the next head's.
+    bits: int
     width: int  # of a head
     tokens: int  # of each text, with its padding
     reach: int  # A query sees the keys that are at most so many places from it.
     queries: int  # Only the first so many positions get a result.
+    turns: Matrix[Floats]  # (token, cosines then sines). It is empty unless positions are rotary.
 
 
 class _Scratch(NamedTuple):
-    """For one head, and one band of its queries."""
-
-    queries: Rows
-    keys: Linear
-    scores: Matrix[Floats]
-    weights: Rows
-    values: Linear
+    rows: Rows
+    projections: Matrix[Floats]  # of as few heads as fill whole panels
+    head: Head
+    queries: Queries
 
 
-def attend(projections: Floats, lengths: Longs, shape: Attending) -> Floats:
-    """A token's row has its queries, keys and values, head by head. Padding comes out as 0."""
-    keys = -(-min(shape.tokens, BAND + 2 * shape.reach) // WIDE) * WIDE
-    scratch = _Scratch(
-        int16.scratch(shape.width),
-        new_linear(keys, shape.width // 2),
-        empty((BAND, keys + LANES)),  # Rows a power of two apart would evict each other.
-        int16.scratch(keys),
-        new_linear(shape.width, keys // 2),
+def attend(states: Floats, lengths: Longs, attending: Attending) -> Floats:
+    """The heads' results, side by side. Padding comes out as 0."""
+    tokens, width = attending.tokens, attending.width
+    room = _Scratch(
+        new_rows(tokens, states.shape[1], attending.bits),
+        empty((tokens, lcm(3 * width, COLUMNS))),
+        new_head(tokens, width),
+        new_queries(tokens, width),
     )
-    mixed = empty((len(lengths) * shape.queries, shape.heads * shape.width))
-    _attend(projections, lengths, shape, scratch, mixed)
+    mixed = empty((len(lengths) * attending.queries, states.shape[1]))
+    _attend(states, lengths, attending, room, mixed)
     return mixed
 
 
 @simd_kernel
 def _attend(
-    projections: Matrix[Floats],
+    states: Matrix[Floats],
     lengths: Longs,
-    shape: Attending,
-    scratch: Out[_Scratch],
+    attending: Attending,
+    room: Out[_Scratch],
     mixed: Out[Matrix[Floats]],
 ) -> None:
+    layer, bits, width, tokens, reach, queries, turns = attending
+    inputs, outputs = states.shape[1], room.projections.shape[1]
     for text, length in enumerate(lengths):
-        states, results = projections[text * shape.tokens :][:length], mixed[text * shape.queries :]
-        results[length : shape.queries] = 0
-        for head in range(shape.heads):
-            _attend_with_head(states, head * shape.width, shape, scratch, results)
+        projections, results = room.projections[:length], mixed[text * queries :][:queries]
+        results[length:] = 0
+        results = results[:length]
+        quantize(states[text * tokens :][:length], bits, room.rows)
+        for first in range(0, 3 * inputs, outputs):
+            part = _some_outputs(layer, first, first + outputs)
+            multiply(room.rows, inputs, part, bits, False, projections)
+            for column in range(0, outputs, 3 * width):
+                _rotate(projections, column, turns[:length])
+                target = (first + column) // 3
+                attend_with_head(
+                    projections, column, reach, room.head, room.queries, results, target
+                )
 
 
 @subroutine
-def _attend_with_head(
-    states: Floats, column: int, shape: Attending, scratch: _Scratch, mixed: Floats
-) -> None:
-    queries, keys, scores, weights, values = scratch
-    width, reach, wanted = shape.width, shape.reach, min(len(states), shape.queries)
-    packed = 0, 0
-    for first in range(0, wanted, BAND):
-        count = min(BAND, wanted - first)
-        # Only the keys that some query of the band can see are multiplied.
-        start = max(first - reach, 0)
-        seen = min(first + BAND + reach, len(states)) - start
-        if (start, seen) != packed:
-            packed, part = (start, seen), shape.heads * width
-            pack_rows(states, Window(start, seen, part + column, width), queries, keys)
-            pack_columns(states, Window(start, seen, 2 * part + column, width), values)
-        band = Window(0, count, 0, -(-seen // WIDE) * WIDE)
-        quantize(states, Window(first, count, column, width), queries)
-        multiply(queries, width, keys, scores, band)
-        for row in range(count):
-            place = first + row - start
-            scores[row, : max(place - reach, 0)] = _HIDDEN
-            scores[row, min(place + reach + 1, seen) : band.columns] = _HIDDEN
-        _softmax(scores, band, np.float32(LOG2_E / np.sqrt(width)), weights)
-        multiply(weights, band.columns, values, mixed, Window(first, count, column, width))
+def _some_outputs(layer: Linear, start: int, stop: int) -> Linear:
+    panels = layer.panels[start // COLUMNS : stop // COLUMNS]
+    return Linear(panels, layer.scales[start:], layer.offsets[start:], layer.bias[start:])
 
 
 @vectorized
-def _softmax(scores: Memory, band: Any, factor: Value, weights: Any) -> None:
-    """Of `factor * scores`, in base 2. The division by a row's total is left to its scale."""
-    for row in steps(0, band.rows):
-        highest = Variable(floats(_HIDDEN))
-        for column in steps(0, band.columns, WIDE):
-            registers = scores.many((row, column), WIDE).registers()
-            highest.value = highest.value.at_least(reduce(Value.at_least, registers))
-        top = highest.value.folded(Value.at_least)
-        total, squares = Variable(floats(0)), Variable(floats(0))
-        for column in steps(0, band.columns, WIDE):
-            scores[row, column] = powers = exp2((scores.many((row, column), WIDE) - top) * factor)
-            total.value += reduce(add, powers.registers())
-            squares.value += reduce(add, (power * power for power in powers.registers()))
-        scale = scale_for(squares.value.folded(add), floats(1))
-        weights.scales.set_one((row, 0), scale / total.value.folded(add))
-        store_row(scores, band, row, scale, weights)
-
-
-@simd_kernel
-def rotate_heads(projections: Out[Matrix[Floats]], shape: Attending, turns: Matrix[Floats]) -> None:
-    """Rotary positions, for queries and keys. `turns` is (token, cosines then sines)."""
-    for row in range(len(projections)):
-        for head in range(2 * shape.heads):
-            _rotate(projections[row, head * shape.width :], turns[row % shape.tokens])
-
-
-@vectorized
-def _rotate(head: Memory, turn: Memory) -> None:
-    """Each number of a head's first half turns together with its fellow in the second."""
-    half = turn.shape[0] // 2
-    for place in steps(0, half, LANES):
-        x, y, cosine, sine = head[place], head[half + place], turn[place], turn[half + place]
-        head[place], head[half + place] = x * cosine - y * sine, y * cosine + x * sine
+def _rotate(projections: Memory, start: Value, turns: Memory) -> None:
+    """Each number of a query's or a key's first half turns with its fellow in the second."""
+    half = turns.shape[1] // 2
+    for row in steps(0, turns.shape[0]):
+        for place in steps(0, half, LANES):
+            cosine, sine = turns[row, place], turns[row, half + place]
+            for column in (start + place, start + 2 * half + place):
+                x, y = projections[row, column], projections[row, column + half]
+                projections[row, column] = x * cosine - y * sine
+                projections[row, column + half] = y * cosine + x * sine

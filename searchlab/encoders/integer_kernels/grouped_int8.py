@@ -16,18 +16,17 @@ from typing import Any
 import numpy as np
 
 from searchlab.arrays import Floats, Matrix, Out
+from searchlab.encoders.integer_kernels.activations import ROUNDER
 from searchlab.encoders.integer_kernels.tiles import (
     COLUMNS,
-    ROUNDER,
+    GROUP,
     TINY,
     Linear,
-    Rows,
     Tile,
     add_register,
     new_linear,
-    new_rows,
+    panel_part,
     place_of,
-    prefetch_share,
     registers,
     store_tile,
     tiles,
@@ -48,7 +47,6 @@ from searchlab.kernels.simd import (
     vectorized,
 )
 
-GROUP = 64
 _ROWS = 6
 _WORDS = GROUP // 4
 _PANEL_WORDS = 2 + _WORDS
@@ -64,10 +62,6 @@ def pack(weights: Floats) -> Linear:
     layer.scales[:] = np.maximum(np.abs(weights).max(1) / _SCALE_STEPS, TINY)
     _pack(weights, layer)
     return layer
-
-
-def scratch(inputs: int) -> Rows:
-    return new_rows(inputs // 4, inputs // GROUP)
 
 
 @simd_kernel
@@ -108,34 +102,32 @@ def _pair(weights: Floats, word: int, half: int) -> tuple[np.float32, np.float32
 
 
 @vectorized
-def quantize(matrix: Memory, window: Any, rows: Any) -> None:
-    for row in steps(0, window.rows):
-        for group in steps(0, window.columns // GROUP):
-            first = window.column + group * GROUP
-            numbers = registers(matrix, window.row + row, first, GROUP // LANES)
+def quantize(matrix: Memory, rows: Any) -> None:
+    for row in steps(0, matrix.shape[0]):
+        for group in steps(0, matrix.shape[1] // GROUP):
+            numbers = registers(matrix, row, group * GROUP, GROUP // LANES)
             squares = reduce(add, (number * number for number in numbers)).folded(add)
             scale = (squares * _INPUT_LENGTH**-2).at_least(TINY).sqrt()
             rows.scales.set_one((row, group), scale)
             for word in range(0, _WORDS, LANES):
                 four = numbers[4 * word // LANES :][:4]
-                place = place_of(row, group * _WORDS + word, window.columns // 4, _ROWS)
-                rows.words[place] = to_words(four, 1 / scale, ROUNDER + 128)
+                place = place_of(row, group * _WORDS + word, matrix.shape[1] // 4, _ROWS)
+                rows.words[place] = to_words(four, [1 / scale] * 4, ROUNDER + 128)
 
 
 @vectorized
-def multiply(rows: Any, inputs: Value, layer: Any, outputs: Memory, window: Any) -> None:
-    for first, output in tiles(window, _ROWS):
+def multiply(rows: Any, inputs: Value, layer: Any, with_gelu: Value, outputs: Memory) -> None:
+    for first, output in tiles(outputs, _ROWS):
         totals = [[Variable(floats(0)) for _ in range(2)] for _ in range(_ROWS)]
         for group in steps(0, inputs // GROUP):
-            weights, ahead = (
-                layer.panels.after((output // COLUMNS + n, group * _GROUP_SIZE)) for n in (0, 1)
+            weights = panel_part(
+                layer.panels, output, group * _GROUP_SIZE, _GROUP_SIZE, first, _ROWS
             )
-            prefetch_share(ahead, _GROUP_SIZE, first, _ROWS)
             words = rows.words.after(first * (inputs // 4) + group * (_WORDS * _ROWS))
             scales = [rows.scales.after((first + row, group)) for row in range(_ROWS)]
             _add_group(totals, words, scales, weights)
         sums = [[total.value for total in row] for row in totals]
-        store_tile(sums, layer, first, output, outputs, window)
+        store_tile(sums, layer, first, output, with_gelu, outputs)
 
 
 @subroutine

@@ -4,22 +4,24 @@ A row's range is spread over 256 steps. Its offset is minus the step that stands
 output's offset is the sum of its weights. So their product corrects the sum.
 """
 
-from functools import reduce
+from functools import partial, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 
 from searchlab.arrays import Floats
+from searchlab.encoders.integer_kernels.activations import ROUNDER
 from searchlab.encoders.integer_kernels.tiles import (
     COLUMNS,
-    ROUNDER,
+    PARTS,
     TINY,
     VNNI_ROWS,
     Linear,
-    Rows,
-    add_with_vnni,
+    add_dots,
+    add_register,
     new_linear,
-    new_rows,
+    operands,
     place_of,
     registers,
     scaled,
@@ -45,37 +47,37 @@ def pack(weights: Floats) -> Linear:
     return layer
 
 
-def scratch(inputs: int) -> Rows:
-    return new_rows(inputs // 4)
-
-
 @vectorized
-def quantize(matrix: Memory, window: Any, rows: Any) -> None:
-    for row in steps(0, window.rows):
-        low, high = Variable(floats(0)), Variable(floats(0))
-        for column in steps(0, window.columns, 4 * LANES):
-            numbers = registers(matrix, window.row + row, window.column + column, 4)
+def quantize(matrix: Memory, rows: Any) -> None:
+    words = matrix.shape[1] // 4
+    for row in steps(0, matrix.shape[0]):
+        low, high, total = Variable(floats(0)), Variable(floats(0)), Variable(floats(0))
+        for column in steps(0, matrix.shape[1], 4 * LANES):
+            numbers = registers(matrix, row, column, 4)
             low.value = reduce(Value.at_most, numbers).at_most(low.value)
             high.value = reduce(Value.at_least, numbers).at_least(high.value)
-        lowest, highest = low.value.folded(Value.at_most), high.value.folded(Value.at_least)
+            total.value += reduce(add, numbers)
+        lowest = low.value.folded(Value.at_most)
+        # Comparisons lose a NaN, but a sum keeps it.
+        highest = (0 * total.value).folded(add) + high.value.folded(Value.at_least)
         scale = ((highest - lowest) * (1 / _STEPS)).at_least(TINY)
         factor = 1 / scale
         zero = ROUNDER - lowest * factor
         rows.scales.set_one((row, 0), scale)
         rows.offsets.set_one(row, floats(ROUNDER).bits() - zero.bits())
-        for word in steps(0, window.columns // 4, LANES):
-            numbers = registers(matrix, window.row + row, window.column + 4 * word, 4)
-            place = place_of(row, word, window.columns // 4, VNNI_ROWS)
-            rows.words[place] = to_words(numbers, factor, zero)
+        for word in steps(0, words, LANES):
+            register = to_words(registers(matrix, row, 4 * word, 4), [factor] * 4, zero)
+            rows.words[place_of(row, word, words, VNNI_ROWS)] = register
 
 
 @vectorized
-def multiply(rows: Any, inputs: Value, layer: Any, outputs: Memory, window: Any) -> None:
-    for first, output in tiles(window, VNNI_ROWS):
-        totals = [layer.offsets[output + lane] for lane in (0, LANES)]
+def multiply(rows: Any, inputs: Value, layer: Any, with_gelu: Value, outputs: Memory) -> None:
+    for first, output in tiles(outputs, VNNI_ROWS):
+        totals = [layer.offsets[output + part] for part in PARTS]
         sums = [
             [Variable(rows.offsets.one(first + row) * total) for total in totals]
             for row in range(VNNI_ROWS)
         ]
-        add_with_vnni(sums, rows, first, layer.panels, output, inputs // 4, 8)
-        store_tile(scaled(sums, rows, first), layer, first, output, outputs, window)
+        for words, weights in operands(rows, first, layer.panels, output, inputs // 4, VNNI_ROWS):
+            add_register(sums, words, weights, partial(add_dots, 8))
+        store_tile(scaled(sums, rows, first), layer, first, output, with_gelu, outputs)
