@@ -39,6 +39,7 @@ def _features() -> set[str]:
 _FEATURES = _features()
 HAS_AVX2 = bool(_FEATURES)
 HAS_VNNI = _FEATURES > _AVX2  # instructions that multiply small integers and add, all at once
+IS_AMD = bool(llvm.get_host_cpu_features().get("sse4a"))  # No other maker's CPUs have it.
 LANES = 16 if _FEATURES >= _AVX512 else 8  # the 32-bit numbers in a register
 
 _INDEX, _INT = ir.IntType(64), ir.IntType(32)
@@ -272,6 +273,11 @@ def add_dot(total: Value, one: Value, other: Value, bits: int) -> Value:
     """VNNI: each lane gains the dot product of two int16, or of four uint8 with four int8."""
     name = f"x86.avx512.{'vpdpbusd' if bits == 8 else 'vpdpwssd'}.{32 * LANES}"
     return _call(name, _INTS, _INTS, total, one, other)
+
+
+def add_dot_shorts(total: Value, one: Value, other: Value) -> Value:
+    """In one instruction, or without VNNI in two."""
+    return add_dot(total, one, other, 16) if HAS_VNNI else total + dot_shorts(one, other)
 
 
 def _call(name: str, result: Any, operand: Any, *values: Value) -> Value:

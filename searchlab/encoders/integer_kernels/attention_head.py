@@ -18,13 +18,11 @@ from searchlab.encoders.integer_kernels.activations import LOG2_E, exp2
 from searchlab.encoders.integer_kernels.tiles import TINY, Tile, empty, to_words, zeros
 from searchlab.kernels import subroutine
 from searchlab.kernels.simd import (
-    HAS_VNNI,
     LANES,
     Memory,
     Value,
     Variable,
-    add_dot,
-    dot_shorts,
+    add_dot_shorts,
     floats,
     integers,
     steps,
@@ -92,7 +90,7 @@ def attend_with_head(
     mixed: Floats,
     target: int,
 ) -> None:
-    """Its query, key and value follow `column` in the states, and its result `target` in `mixed`."""
+    """Its query, key and value are at `column` of the states; its result goes to `target`."""
     length, width, wanted = len(states), len(head.key_scales), len(mixed)
     _pack_keys(states, column + width, head)
     _pack_values(states, column + 2 * width, head)
@@ -185,7 +183,7 @@ def _softmax(start: Value, stop: Value, queries: Any) -> None:
             pair = [queries.scores[(key + next_one) * _QUERIES + half] for next_one in (0, 1)]
             words = to_words([exp2(score - top, _WEIGHT_BITS) for score in pair], [floats(1)] * 2)
             queries.weights[key * LANES + half] = words
-            total.value = _add_dot(total.value, words, integers(0x10001))
+            total.value = add_dot_shorts(total.value, words, integers(0x10001))
     for half, total in zip(_HALVES, totals, strict=True):
         # Integers lose a NaN of the queries or keys, but the scale has kept it.
         queries.scales[half] = 0 * queries.scales[half] + 1 / total.value.to_floats()
@@ -233,12 +231,7 @@ def _add_products(
         for row, row_sums in enumerate(sums):
             spread = by_row.one(place(row, word))
             for total, numbers in zip(row_sums, both, strict=True):
-                total.value = _add_dot(total.value, spread, numbers).pinned()
-
-
-@subroutine
-def _add_dot(total: Value, one: Value, other: Value) -> Value:
-    return add_dot(total, one, other, 16) if HAS_VNNI else total + dot_shorts(one, other)
+                total.value = add_dot_shorts(total.value, spread, numbers).pinned()
 
 
 @subroutine

@@ -2,18 +2,20 @@
 
 Every row of both matrices is scaled to one Euclidean length, so by Cauchy-Schwarz no sum overflows.
 
-Without VNNI, a CPU has more units that add than that multiply. So there we use Winograd's inner
-product (1968), which in integers is exact: ax + by = (a + y)(b + x) - ab - xy. The sums of ab and
-of xy each depend on one matrix alone, and are its `offsets`.
+Where a CPU has more units that add than that multiply, we use Winograd's inner product (1968),
+which in integers is exact: ax + by = (a + y)(b + x) - ab - xy. The sums of ab and of xy each depend
+on one matrix alone, and are its `offsets`.
 """
 
 from functools import partial, reduce
+from itertools import product
 from operator import add
 from typing import Any
 
 from searchlab.arrays import Floats, Matrix, Out
 from searchlab.encoders.integer_kernels.tiles import (
     COLUMNS,
+    PARTS,
     TINY,
     VNNI_ROWS,
     Linear,
@@ -35,10 +37,12 @@ from searchlab.encoders.integer_kernels.tiles import (
 from searchlab.kernels import subroutine
 from searchlab.kernels.simd import (
     HAS_VNNI,
+    IS_AMD,
     LANES,
     Memory,
     Value,
     Variable,
+    add_dot_shorts,
     add_shorts,
     dot_shorts,
     floats,
@@ -49,6 +53,9 @@ from searchlab.kernels.simd import (
 )
 
 _ROWS = VNNI_ROWS if HAS_VNNI else 4
+# With VNNI, two of AMD's four units only add, and all are busy if two rows in three use Winograd's.
+_VNNI_WINOGRAD_ROWS = (0, 1, 3, 4) if IS_AMD and LANES == 16 else ()
+_WINOGRAD_ROWS = _VNNI_WINOGRAD_ROWS if HAS_VNNI else tuple(range(_ROWS))
 _LENGTH = 46000  # Its square is under 2**31, with room for rounding.
 _LARGEST = 16383  # Two such numbers can be added in 16 bits.
 
@@ -86,9 +93,9 @@ def quantize(matrix: Memory, rows: Any) -> None:
         for word in steps(0, words, LANES):
             register = to_words(registers(matrix, row, 2 * word, 2), factors)
             rows.words[place_of(row, word, words, _ROWS)] = register
-            if not HAS_VNNI:
-                offsets.value -= dot_shorts(register, register.swapped(1))
-        rows.offsets.set_one(row, offsets.value.folded(add, first=2))
+            if _WINOGRAD_ROWS:
+                offsets.value = add_dot_shorts(offsets.value, register, register.swapped(1))
+        rows.offsets.set_one(row, 0 - offsets.value.folded(add, first=2))
 
 
 @subroutine
@@ -106,31 +113,52 @@ def _scale(matrix: Memory, row: Value) -> Value:
 @vectorized
 def multiply(rows: Any, inputs: Value, layer: Any, with_gelu: Value, outputs: Memory) -> None:
     for first, output in tiles(outputs, _ROWS):
-        sums = zeros(_ROWS) if HAS_VNNI else _offsets(rows, first, layer, output)
+        sums = zeros(_ROWS)
+        for row in _WINOGRAD_ROWS:
+            for total, part in zip(sums[row], PARTS, strict=True):
+                total.value = rows.offsets.one(first + row) + layer.offsets[output + part]
         for words, weights in operands(rows, first, layer.panels, output, inputs // 2, _ROWS):
-            if HAS_VNNI:
-                add_register(sums, words, weights, partial(add_dots, 16))
+            if _WINOGRAD_ROWS:
+                _add_by_pairs(sums, words, weights)
             else:
-                _add_by_winograd(sums, words, weights)
+                add_register(sums, words, weights, partial(add_dots, 16))
         store_tile(scaled(sums, rows, first), layer, first, output, with_gelu, outputs)
 
 
 @subroutine
-def _offsets(rows: Any, first: Value, layer: Any, output: Value) -> Tile:
-    return [
-        [Variable(rows.offsets.one(first + row) + layer.offsets[output + n]) for n in (0, LANES)]
-        for row in range(_ROWS)
-    ]
+def _add_by_pairs(sums: Tile, inputs: Memory, weights: Memory) -> None:
+    """Two words of each row meet two registers of outputs at a time. More would not fit."""
+    for word, part in product(range(0, LANES, 2), range(0, len(PARTS), 2)):
+        xs, ys = (
+            [weights[at * COLUMNS + start] for start in PARTS[part : part + 2]]
+            for at in (word, word + 1)
+        )
+        own = inputs.after(0) if part else inputs  # Or LLVM would keep the words on the stack.
+        for row, row_sums in enumerate(sums):
+            a, b = own.one(row * LANES + word), own.one(row * LANES + word + 1)
+            add_words = _add_by_winograd if row in _WINOGRAD_ROWS else _add_plainly
+            add_words(row_sums[part : part + 2], a, b, xs, ys)
 
 
 @subroutine
-def _add_by_winograd(sums: Tile, inputs: Memory, weights: Memory) -> None:
-    for lane in range(0, LANES, 2):
-        xs, ys = ([weights[at * COLUMNS + n] for n in (0, LANES)] for at in (lane, lane + 1))
-        for row, row_sums in enumerate(sums):
-            a, b = inputs.one(row * LANES + lane), inputs.one(row * LANES + lane + 1)
-            lefts = [add_shorts(a, y).pinned() for y in ys]
-            rights = [add_shorts(b, x).pinned() for x in xs]
-            products = [product.pinned() for product in map(dot_shorts, lefts, rights)]
-            for total, product in zip(row_sums, products, strict=True):
-                total.value = (total.value + product).pinned()
+def _add_plainly(
+    totals: list[Variable], a: Value, b: Value, xs: list[Value], ys: list[Value]
+) -> None:
+    for spread, weights in ((a, xs), (b, ys)):
+        for total, weight in zip(totals, weights, strict=True):
+            total.value = add_dot_shorts(total.value, spread, weight).pinned()
+
+
+@subroutine
+def _add_by_winograd(
+    totals: list[Variable], a: Value, b: Value, xs: list[Value], ys: list[Value]
+) -> None:
+    lefts = [add_shorts(a, y).pinned() for y in ys]
+    rights = [add_shorts(b, x).pinned() for x in xs]
+    if HAS_VNNI:
+        sums = map(add_dot_shorts, [total.value for total in totals], lefts, rights)
+    else:
+        products = [dots.pinned() for dots in map(dot_shorts, lefts, rights)]
+        sums = map(add, [total.value for total in totals], products)
+    for total, value in zip(totals, sums, strict=True):
+        total.value = value.pinned()
