@@ -95,7 +95,8 @@ class Value:
         return other
 
     def __abs__(self) -> "Value":
-        return (self.bits() & 2**31 - 1).bits()
+        size: Value = self.bits() & 2**31 - 1
+        return size.bits()
 
     def repeated(self, times: int) -> "Value":
         return self._shuffled(list(range(LANES)) * times)

@@ -4,7 +4,7 @@ from functools import reduce
 from math import factorial, log, sqrt
 from operator import add
 
-from searchlab.encoders.integer_kernels.tiles import ROUNDER
+from searchlab.encoders.integer_kernels.activations import ROUNDER
 from searchlab.kernels import subroutine
 from searchlab.kernels.simd import LANES, Memory, Value, Variable, floats, steps, vectorized
 

@@ -21,7 +21,7 @@ int8 = vnni_int8 if HAS_VNNI else grouped_int8
 
 def pack(weights: Floats, bias: Floats, bits: int) -> Linear:
     """`weights` is (outputs, inputs)."""
-    layer = (int16 if bits == 16 else int8).pack(_padded(weights, COLUMNS))
+    layer: Linear = (int16 if bits == 16 else int8).pack(_padded(weights, COLUMNS))
     layer.bias[: len(bias)] = bias
     return layer
 

@@ -86,7 +86,8 @@ def to_words(
     rounded = [
         (number * factor + zero).bits() for number, factor in zip(numbers, factors, strict=True)
     ]
-    return reduce(or_, ((part & 2**bits - 1) << bits * place for place, part in enumerate(rounded)))
+    parts: list[Value] = [(part & 2**bits - 1) << bits * at for at, part in enumerate(rounded)]
+    return reduce(or_, parts)
 
 
 @subroutine
