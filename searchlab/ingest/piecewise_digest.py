@@ -5,9 +5,12 @@ It also states the number of lines, so that the earlier ones need not be counted
 """
 
 import math
+import mmap
 import re
 from functools import partial
+from io import BufferedIOBase
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
@@ -49,9 +52,11 @@ def take_digest(path: Path, old_size: int = 0, old_digest: str = "") -> tuple[in
 
 
 def _sums_of(path: Path, pieces: range) -> bytes:
+    buffer = memoryview(mmap.mmap(-1, _PIECE))  # Copies are fastest to the start of a page.
     with open_bytes(path) as file:
         file.seek(pieces.start * _PIECE)
-        return b"".join(xxh3_128_digest(file.read(_PIECE)) for _ in pieces)
+        read = cast(BufferedIOBase, file).readinto
+        return b"".join(xxh3_128_digest(buffer[: read(buffer)]) for _ in pieces)
 
 
 def _digest(sums: bytearray, last_piece: bytes, lines: int) -> str:
