@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import reduce
-from typing import Any, NamedTuple
+from itertools import chain
+from operator import iadd, itemgetter
+from typing import Any, NamedTuple, cast
 from uuid import UUID
 
 from searchlab.errors import InputError, Place, UnreadableError
@@ -16,10 +18,13 @@ from searchlab.ingest.fields import (
     MAX_DOCUMENT_CHARACTERS,
     BadRecordError,
     Record,
+    RecordRun,
     TypedRecord,
     Wanted,
     as_id,
+    as_ids,
     as_text,
+    as_texts,
     find_field,
     is_missing,
     iso_text,
@@ -70,6 +75,11 @@ class DocumentBatch(NamedTuple):
     def of(cls, documents: Sequence[SourceDocument]) -> "DocumentBatch":
         """Of at least one."""
         return cls(*zip(*documents, strict=True))
+
+    @classmethod
+    def joined(cls, parts: Sequence["DocumentBatch"]) -> "DocumentBatch":
+        """Of at least one."""
+        return cls._make(reduce(iadd, columns, list[Any]()) for columns in zip(*parts, strict=True))
 
     def documents(self) -> Iterator[SourceDocument]:
         return map(SourceDocument, *self)
@@ -140,6 +150,55 @@ class DocumentMaker:
                 fields, characters = [], 0
         if fields:
             yield _batch(fields, file)
+
+    def batches_of_runs(
+        self, runs: Iterable[RecordRun], file: str
+    ) -> Iterator[DocumentBatch | Skipped]:
+        """The same documents as from `batches`, which gets each run that is not uniform."""
+        parts: list[DocumentBatch] = []
+        count = characters = 0
+        for run in runs:
+            uniform = self._uniform_batch(run, file)
+            for part in [uniform] if uniform else self.batches(run.each(), file):
+                if isinstance(part, Skipped):
+                    yield part
+                else:
+                    parts.append(part)
+            count, characters = count + len(run.records), characters + run.characters
+            if parts and (count >= BATCH_DOCUMENTS or characters >= BATCH_CHARACTERS):
+                yield DocumentBatch.joined(parts)
+                parts, count, characters = [], 0, 0
+        if parts:
+            yield DocumentBatch.joined(parts)
+
+    def _uniform_batch(self, run: RecordRun, file: str) -> DocumentBatch | None:
+        """Good records that all have one known layout are taken a column at a time."""
+        if self._nested or set(map(type, run.records)) != {dict}:
+            return None
+        records = cast(Sequence[dict[str, Any]], run.records)
+        names, *other_names = set(map(tuple, records))
+        layout = None if other_names else self._layouts.get(names)
+        if not (layout and layout.id and len(layout.texts) == 1):
+            return None
+
+        def column(name: str) -> list[Any]:
+            return list(map(itemgetter(name), records))
+
+        count, title, [text] = len(records), layout.title, layout.texts
+        try:
+            ids = as_ids(column(layout.id))
+            if prefix := self._options.id_prefix:
+                ids = as_ids([prefix + key for key in ids])
+            titles = as_texts(column(title), title) if title else [""] * count
+            texts = as_texts(column(text), text)
+            others = layout.others
+            metadata = [_metadata(each, others) for each in records] if others else ["{}"] * count
+        except BadRecordError:
+            return None
+        if sum(map(len, chain(titles, texts, metadata))) > MAX_DOCUMENT_CHARACTERS:
+            return None
+        files, outlines = [file] * count, [None] * count
+        return DocumentBatch(ids, titles, texts, metadata, files, run.places, outlines)
 
     def check_named_fields(self, source: str) -> None:
         """Some records may lack a field that the user named. If all do, it is misspelt."""

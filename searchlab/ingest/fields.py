@@ -2,11 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
+from itertools import filterfalse
 from numbers import Integral, Number
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from searchlab.errors import Place, SearchlabError
@@ -38,6 +40,17 @@ class TypedRecord(dict[str, Any]):
 Record = tuple[Place, Mapping[str, Any] | BadRecordError]
 # For each field that the caller looks for, the names that it may have. They identify a header.
 Wanted = Sequence[Sequence[str]]
+
+
+class RecordRun(NamedTuple):
+    """Records in a row, which are few enough to be held in memory together."""
+
+    places: Sequence[Place]
+    records: Sequence[Mapping[str, Any] | BadRecordError]
+    characters: int  # as they were written
+
+    def each(self) -> Iterator[Record]:
+        return zip(self.places, self.records, strict=True)
 
 
 def plain_name(name: object) -> str:
@@ -93,6 +106,16 @@ def as_id(value: Any) -> str:
     return value
 
 
+def as_ids(values: list[Any]) -> list[str]:
+    """`as_id` of each, with no loop in Python if they need no change."""
+    with suppress(TypeError):  # One is no string.
+        joined = "".join(values)
+        is_plain = joined.isascii() and "\0" not in joined and all(values)
+        if is_plain and max(map(len, values)) <= MAX_ID_CHARACTERS:
+            return values
+    return list(map(as_id, values))
+
+
 def is_missing(value: Any) -> bool:
     """pandas writes a missing value as NaN."""
     return value is None or (isinstance(value, float) and math.isnan(value))
@@ -112,6 +135,14 @@ def as_text(value: Any, field: str | None) -> str:
     if isinstance(value, list) and all(isinstance(part, str) for part in value):
         return whole_characters("\n".join(value))
     raise BadRecordError(f"the field '{field}' must be text, not {value!r:.40}")
+
+
+def as_texts(values: list[Any], field: str) -> list[str]:
+    """`as_text` of each, with no loop in Python if they need no change."""
+    with suppress(TypeError):  # One is no string.
+        if is_encodable("".join(filterfalse(str.isascii, values))):
+            return values
+    return [as_text(value, field) for value in values]
 
 
 def readable_text(data: bytes) -> str | None:

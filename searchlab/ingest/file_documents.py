@@ -19,7 +19,7 @@ from searchlab.ingest.extract.extracted import Layout
 from searchlab.ingest.fields import MAX_DOCUMENT_CHARACTERS, BadRecordError, as_id
 from searchlab.ingest.file_state import FileState
 from searchlab.ingest.format_choice import choose_format, optional_format, read_records
-from searchlab.ingest.formats import FORMATS, Format
+from searchlab.ingest.formats import FORMATS, Format, imported
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.delimited import find_layout
@@ -95,6 +95,8 @@ class SourceReader:
     def records(
         self, file: InputFile, row: Format, most: int | None = None
     ) -> Iterator[DocumentBatch | Skipped]:
+        if row.runs and most is None:
+            return self.maker.batches_of_runs(imported(row.runs)(file), file.name)
         records = read_records(row, file, self.maker.wanted, self.options)
         return self.maker.batches(islice(records, most), file.name)
 

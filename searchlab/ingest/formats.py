@@ -42,6 +42,7 @@ class Format:
     option: str = ""  # the reader option without which such files are skipped
     description: str = ""  # for messages about a file that is skipped
     parts: str = ""  # (path, metadata as JSON) -> a document's parts other than its text
+    runs: str = ""  # (file) -> Iterator[RecordRun]: a faster way to the same records
     has_text: bool = True
     is_appendable: bool = False  # so that lines which were added at its end can be read alone
     is_saved_whole: bool = False  # unlike other files of records, which may be half written
@@ -111,6 +112,7 @@ _ROWS = (
         ".jsonl .ndjson",
         "records",
         head=r'\{[ \t]*"',
+        runs="records.json_records:read_jsonl_runs",
         is_appendable=True,
     ),
     Format(

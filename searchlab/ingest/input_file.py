@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TextIO
 
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 STDIN = "-"
 BINARY = "it is binary"
 _HEAD_CHARACTERS = 1 << 18
+_RUN_CHARACTERS = 1 << 16  # With the objects that are made of it, a run fits in the CPU's cache.
 _MAGIC_BYTES = 1024
 _BAD_BYTES = re.compile("[\udc80-\udcff]+")
 
@@ -121,10 +123,19 @@ class InputFile:
         with self._decoded(io.TextIOWrapper) as text:  # A subclass reads lines more slowly.
             lines = iter(partial(text.readline, limit), "")
             for number, line in enumerate(lines, self.start.lines + 1):
-                if len(line) == limit:
-                    raise InputError(self.name, number, f"it exceeds {limit:,} characters")
-                # Files joined by `cat` keep their marks.
-                yield number, line if line.isascii() else self._mend(line, number).lstrip("\ufeff")
+                is_plain = line.isascii() and len(line) < limit
+                yield number, line if is_plain else self._cleaned(line, number)
+
+    def line_runs(self) -> Iterator[tuple[int, list[str]]]:
+        """Like `lines`, but many at a time and without their ends. The number is the first's."""
+        limit, first = MAX_DOCUMENT_CHARACTERS, self.start.lines + 1
+        with self._decoded(io.TextIOWrapper) as text:
+            while run := text.read(_RUN_CHARACTERS) + text.readline(limit):
+                lines = run.removesuffix("\n").split("\n")
+                if not run.isascii() or len(run) >= limit:
+                    lines = list(map(self._cleaned, lines, count(first)))
+                yield first, lines
+                first += len(lines)
 
     def first_bytes(self, size: int) -> bytes:
         """Unpacked, unlike `magic`."""
@@ -165,6 +176,11 @@ class InputFile:
         """An error if this piece of the file's text has bytes that did not decode."""
         is_sound = text.isascii() or self._decoding.fits or is_encodable(text)
         return None if is_sound else self._wrong_encoding()
+
+    def _cleaned(self, line: str, number: int) -> str:
+        if len(line) >= (limit := MAX_DOCUMENT_CHARACTERS):
+            raise InputError(self.name, number, f"it exceeds {limit:,} characters")
+        return self._mend(line, number).lstrip("\ufeff")  # Files joined by `cat` keep their marks.
 
     def _mend(self, text: str, line: int) -> str:
         if text.isascii() or not self._decoding.fits or is_encodable(text):

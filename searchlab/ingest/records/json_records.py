@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any, NoReturn, TextIO
 
@@ -15,6 +15,7 @@ from searchlab.ingest.fields import (
     BadRecordError,
     NotAnObjectError,
     Record,
+    RecordRun,
     Wanted,
     find_field,
 )
@@ -28,20 +29,32 @@ _BLOCK = 1 << 20
 # Python writes a missing number as NaN, which is not JSON and means null. A raw tab in a string
 # is not JSON either, and can mean only itself.
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
-_strict_object: Callable[[str], Any] = msgspec.json.Decoder(dict).decode
+_strict_object: Callable[[str], dict[str, Any]] = msgspec.json.Decoder(dict).decode
+_NOT_STRICT = msgspec.DecodeError, UnicodeError, RecursionError
 _TOO_DEEP = "it nests too deeply or has a huge number"
 
 
 def read_jsonl(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
-    for number, line in file.lines():
+    for run in read_jsonl_runs(file):
+        yield from run.each()
+
+
+def read_jsonl_runs(file: InputFile) -> Iterator[RecordRun]:
+    for first, lines in file.line_runs():
+        numbers: Sequence[int] = range(first, first + len(lines))
         try:
-            record = _strict_object(line)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            # The standard decoder is slower, but forgives more and names the column.
-            if not line or line.isspace():
-                continue
-            record = file.check(line) or _parse_line(line)
-        yield number, record
+            records: Sequence[dict[str, Any] | BadRecordError] = list(map(_strict_object, lines))
+        except _NOT_STRICT:
+            numbers = [number for number, line in enumerate(lines, first) if line.strip()]
+            records = [_record(file, lines[number - first]) for number in numbers]
+        yield RecordRun(numbers, records, sum(map(len, lines)))
+
+
+def _record(file: InputFile, line: str) -> dict[str, Any] | BadRecordError:
+    try:
+        return _strict_object(line)
+    except _NOT_STRICT:  # The standard decoder is slower, but forgives more and names the column.
+        return file.check(line) or _parse_line(line)
 
 
 def _syntax_fault(error: json.JSONDecodeError) -> str:
@@ -52,7 +65,7 @@ def _parse_line(line: str) -> dict[str, Any] | BadRecordError:
     if line[0] == "[":
         return BadRecordError("this starts an array, and JSON Lines has no brackets")
     try:
-        value = _DECODER.decode(line.rstrip("\n"))
+        value = _DECODER.decode(line)
     except json.JSONDecodeError as error:
         cause = f"{_syntax_fault(error)} at column {error.colno}"
         return BadRecordError(f"JSON Lines needs one {{object}} on each line ({cause})")
