@@ -139,7 +139,7 @@ def test_hidden_codes_change_no_term_and_no_word_takes_in_those_around_it(text):
     tokens = plain.analyze([text])
     spans = zip(tokens.starts, tokens.ends, strict=True)
     words = [text.encode()[start:end].decode() for start, end in spans]
-    assert plain(text) == plain(bare(text)) == [plain.term(bare(word)) for word in words if word]
+    assert plain(text) == plain(bare(text)) == [plain.term_of[bare(word)] for word in words if word]
     assert all(word[0].isalpha() and not word.endswith((RED, OFF)) for word in words if word)
 
 
