@@ -9,7 +9,6 @@ import pytest
 from support import indexed
 
 import searchlab
-from searchlab.analysis import pieces
 from searchlab.lexical import impacts, lexicon, statistics, top_k
 from searchlab.store import segments
 
@@ -50,6 +49,19 @@ def test_a_filter_leaves_the_best_of_the_documents_that_pass(records, ranker):
     assert listed(records.search_many(QUERIES, 5, ranker, where="digit = 7")) == expected
 
 
+@pytest.mark.parametrize("ranker", RANKERS)
+def test_the_threshold_from_a_rare_term_keeps_the_hits_that_tie_with_it(monkeypatch, ranker):
+    monkeypatch.setattr(segments, "CAPACITY", 100)
+    index = searchlab.Index("index")
+    index.update(
+        {"_id": str(999 - number), "text": "common" if number % 40 else "rare"}
+        for number in range(400)
+    )
+    everything = index.search_many(["rare common"], 400, ranker)
+    for k in (1, 9, 10, 11):
+        assert listed(index.search_many(["rare common"], k, ranker)) == listed(everything, k)
+
+
 @pytest.mark.parametrize(
     ("limit", "value"), [("MAX_POSTINGS", 3000), ("MAX_TERMS", 5), ("MAX_CHARACTERS", 20)]
 )
@@ -79,7 +91,6 @@ def test_reading_few_positions_changes_no_file_and_no_score(monkeypatch, ranker)
 def test_long_words_of_queries_do_not_pile_up_in_memory(records, monkeypatch):
     monkeypatch.setattr(impacts, "MAX_CHARACTERS", 50_000)
     monkeypatch.setattr(lexicon, "_REMEMBERED_CHARACTERS", 50_000)
-    monkeypatch.setattr(pieces, "_MAX_BYTES", 50_000)
     records.search("w1")
     tracemalloc.start()
     try:

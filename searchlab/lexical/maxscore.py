@@ -23,6 +23,8 @@ from searchlab.lexical.top_k import NO_HIT, Collector, collect, cut, key_of, sco
 _ROUNDING = 2.0**-21
 # A binary search costs about as much as reading this many postings in order.
 _SEARCH_COST = 24
+# Reading a term twice pays if the terms after it have so many times its postings.
+_RARER = 16
 
 
 class _Scratch(NamedTuple):
@@ -65,7 +67,7 @@ def _search(
         first, last = plan.offsets[query], plan.offsets[query + 1]
         for turn, place in enumerate(places):
             promise[turn] = _fill_reach(plan, first, last, place, reach)
-        hits, threshold = 0, np.float32(0)
+        hits, threshold = 0, _first_threshold(plan, first, last, places, ordinals, collector)
         for _ in places:
             turn = _highest(promise)
             if promise[turn] <= threshold:
@@ -95,6 +97,40 @@ def score_records(plan: Plan, places: Matrix[Longs], scores: Out[Matrix[Floats]]
                     postings = postings_at(plan, step, place // CAPACITY)
                     if len(postings.rows):
                         scores[query, column] += _gain(postings, np.uint16(place % CAPACITY))
+
+
+@subroutine
+def _first_threshold(
+    plan: Plan,
+    first: int,
+    last: int,
+    places: Longs,
+    ordinals: tuple[Ints, ...],
+    collector: Collector,
+) -> np.float32:
+    """What k documents reach by one rare term alone, so that the first segment is pruned too."""
+    step, hits, threshold, later = first, 0, np.float32(0), 0
+    while step < last and _length(plan, step) < len(collector.keys) // 2:
+        step += 1
+    for commoner in range(step + 1, last):
+        later += _length(plan, commoner)
+    if later == 0 or later < _length(plan, step) * _RARER:
+        return threshold
+    for place in places:
+        (rows, impacts, weight), ordinal_of = postings_at(plan, step, place), ordinals[place]
+        for posting in range(np.uint64(len(rows))):
+            score = np.float32(weight * impacts[posting])
+            if score > threshold:
+                ordinal = ordinal_of[rows[posting]]
+                hits, threshold = collect(collector, hits, threshold, score, ordinal)
+    return cut(collector, hits, threshold)[1]
+
+
+@subroutine
+def _length(plan: Plan, step: int) -> int:
+    """Of a term's lists in all segments."""
+    starts = plan.lists.starts[plan.slots[step]]
+    return int(starts[-1] - starts[0])
 
 
 @subroutine
