@@ -8,9 +8,12 @@ from pathlib import Path
 
 import pytest
 import zstandard
+from hypothesis import given
+from hypothesis import strategies as st
 from support import alter, build, ids, records, stored_documents, write_jsonl
 
 from searchlab import Index, SearchlabError
+from searchlab.store import blocks
 from searchlab.store.block_writer import BlockWriter
 
 FORMAT_2 = Path(__file__).with_name("format2") / "index"
@@ -23,6 +26,36 @@ def sql(index, statement):
 
 def altered(index, repair=False):
     return [problem.document for problem in index.check(repair=repair).problems]
+
+
+BITS = st.integers(0, blocks.SPAN - 1)
+
+
+@given(st.dictionaries(BITS, st.tuples(*[st.text(max_size=70)] * 3), min_size=1))
+def test_each_document_is_found_in_its_block(documents):
+    bits = sorted(documents)
+    contents = blocks.join_fields(*zip(*map(documents.get, bits), strict=True))
+    block = blocks.plain_block(0, bits, [], list(contents))
+    found = {bit: blocks.fields_of(block.content, bit - block.first, block.live) for bit in bits}
+    assert found == documents
+
+
+@given(st.lists(st.sampled_from([b"\xff", b"\xfe", b"x", b"x" * 61])).map(b"".join), BITS)
+def test_no_field_is_sought_beyond_a_block_that_lacks_separators(content, bit):
+    assert max(blocks._find_fields(content, bit, 2**blocks.SPAN - 1)) <= len(content)
+
+
+def test_hits_that_share_a_block_have_it_unpacked_once(monkeypatch):
+    index = Index("index")
+    index.update(
+        {"_id": f"{number % 7}-{number}", "text": f"fox {number}"} for number in range(100)
+    )
+    unpacked, unpack = [], blocks.unpack_joined
+    monkeypatch.setattr(blocks, "unpack_joined", lambda *a: unpacked.append(a) or unpack(*a))
+    hits = index.search("fox", 100, "bm25")
+    assert [hit.id for hit in hits] == sorted(f"{n % 7}-{n}" for n in range(100))[::-1]
+    assert all(hit.snippet == f"fox {hit.id[2:]}" for hit in hits)
+    assert len(unpacked) == len(set(unpacked)) > 1
 
 
 def test_any_series_of_changes_leaves_the_documents_that_it_should():

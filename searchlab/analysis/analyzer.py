@@ -111,10 +111,14 @@ class Analyzer:
         words = (strip_terminal_codes(encoded[start:end].decode()) for start, end in spans)
         return dict(zip(tokens.dictionary.strings.decode(), words, strict=True))
 
+    @cached_property
+    def _dropped(self) -> frozenset[str]:
+        return frozenset({*self.stop_words, ""})
+
     def reduce(self, spellings: list[str]) -> tuple[list[str], list[str | None]]:
         """Each word folded, and its term. A stop word has none."""
         folded = [word if word.isascii() else fold(word, self.version) for word in spellings]
-        dropped = {*self.stop_words, ""}
+        dropped = self._dropped
         stemmed = zip(folded, stems(folded, self.stemmer, self.version), strict=True)
         return folded, [None if word in dropped else stem for word, stem in stemmed]
 

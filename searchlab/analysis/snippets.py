@@ -1,6 +1,7 @@
 """Choose the window of a text that best shows why it matched, and put it on one line."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ _WORDS = 32
 _LEAD_IN = 5
 _NEAR = 6  # Terms within so many words of each other count a little more.
 _MAX_CHARACTERS = 400
+_CROWDING = _MAX_CHARACTERS * 3 // 4  # More before the first match would crowd it out.
 _ROUNDING = 1e-9
 _ELLIPSIS = tuple("…".encode())
 _SPACE, _NEWLINE = b" \n"
@@ -30,6 +32,9 @@ class Snippet(NamedTuple):
     highlights: Highlights  # character ranges of `text`
     place: int  # in the whole text, a character on the line that matches best
     span: Span | None = None  # the characters of the whole text that it shows
+
+
+_new_snippet = partial(tuple.__new__, Snippet)  # The constructor is slower.
 
 
 class Extract(NamedTuple):
@@ -90,14 +95,14 @@ def _snippets_of(
     )
     scratch = np.empty(len(marked.weights), np.int64), np.empty(len(marked.text), bool)
     size, edges = _write_snippets(marked, flags, *scratch, lines)
-    shown = str(lines.text.data[: size - 1], "utf-8").split("\n")
+    shown = lines.text[: size - 1].tobytes().decode().split("\n")
     pairs = iter(lines.edges[:edges].tolist())
     spans = tuple(zip(pairs, pairs, strict=True))
     rows = lines.rows.tolist()
     if not marked.text.isascii():
         rows = list(map(_as_written, texts, rows))
     return [
-        Snippet(line, spans[first:last], at + place, (at + start, at + stop))
+        _new_snippet((line, spans[first:last], at + place, (at + start, at + stop)))
         for line, at, (first, last, place, start, stop) in zip(shown, offsets, rows, strict=True)
     ]
 
@@ -160,8 +165,9 @@ def _window(
         end = marked.ends[last - 1]
     matched = _first_match(marked, first, last)
     if matched < last:
-        if _length_on_line(marked.text, begin, marked.starts[matched]) > _MAX_CHARACTERS * 3 // 4:
-            begin = marked.starts[matched]  # What comes before would crowd the match out.
+        start = marked.starts[matched]
+        if start - begin > _CROWDING and _length_on_line(marked.text, begin, start) > _CROWDING:
+            begin = start
         if not has_phrase:
             anchor = _on_best_line(marked, matched, last)
     for name in marked.identifiers:  # `__init__` starts before its word, and ends after it.

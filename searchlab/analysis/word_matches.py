@@ -37,10 +37,9 @@ def word_matches(
     terms, spellings = np.empty(len(starts), np.int32), np.empty(4 * len(text), np.uint8)
     scratch = np.empty(_TABLE, np.uint16), np.empty(_RECENT, np.int64)
     size = _choose_words(text, starts, ends, openings, *scratch, terms, spellings)
-    # The empty word after the last NUL comes last, where ABSENT finds it.
-    chosen, term_of = str(spellings.data[:size], "utf-8").split("\0"), analyzer.term_of
+    chosen, term_of = spellings[:size].tobytes().decode().split("\0"), analyzer.term_of
     term_of.learn(chosen)
-    terms = np.array([wanted.get(term_of[word], ABSENT) for word in chosen], np.int32).take(terms)
+    _renumber(terms, tuple([wanted.get(term_of[word], ABSENT) for word in chosen]))
     if shown:
         starts = shown.starts_in_whole(starts)
         ends = np.maximum(shown.ends_in_whole(ends), starts)
@@ -84,6 +83,13 @@ def _choose_words(
             size = copy_bytes(text, start, end, spellings, size) + 1
             spellings[size - 1] = 0
     return size
+
+
+@kernel
+def _renumber(numbers: Out[Ints], new_numbers: tuple[int, ...]) -> None:
+    for word, number in enumerate(numbers):
+        if number != ABSENT:
+            numbers[word] = new_numbers[number]
 
 
 @subroutine

@@ -18,7 +18,7 @@ from searchlab.lexical.query_plan import Plan, plan_queries
 from searchlab.lexical.section_searcher import SectionSearcher
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.lexical.summary import Summary
-from searchlab.lexical.term_weights import Weighting, fill_bm25_idf
+from searchlab.lexical.term_weights import Bm25, Weighting
 from searchlab.lexical.top_k import NO_HIT, Collector, ranked
 
 _CACHED_WEIGHTINGS = 4
@@ -128,9 +128,7 @@ class Searcher:
 
     def idf(self, terms: list[str]) -> Doubles:
         """BM25's, whatever the ranker."""
-        idf = np.empty(len(terms))
-        fill_bm25_idf(tuple(self._lexicon.holders(terms)), self._summary.rows, idf)
-        return idf
+        return Bm25.idf(self._lexicon.holders(terms), self._summary.rows)
 
     @cached_property
     def _ordinals(self) -> tuple[Ints, ...]:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from searchlab.arrays import Array, Doubles, Floats, Out
+from searchlab.arrays import Array, Doubles, Floats, Longs, Out
 from searchlab.errors import UsageError
 from searchlab.kernels import kernel, subroutine
 
@@ -39,17 +39,11 @@ def _sublinear(counts: Any) -> Any:
     return np.minimum(counts, 1.0) + np.log(np.maximum(counts, 1.0))
 
 
-@subroutine
-def _bm25_idf(holders: Any, documents: int) -> Any:
-    """Of a number or an array."""
-    return np.log1p((documents - holders + 0.5) / (holders + 0.5))
-
-
 @kernel
-def fill_bm25_idf(holders: tuple[int, ...], documents: int, idf: Out[Doubles]) -> None:
+def _fill_bm25_idf(holders: Longs, documents: int, idf: Out[Doubles]) -> None:
     """On a query's few terms, NumPy's arithmetic would take half as long as the search."""
-    for term in range(len(holders)):
-        idf[term] = _bm25_idf(holders[term], documents)
+    for term, count in enumerate(holders):
+        idf[term] = np.log1p((documents - count + 0.5) / (count + 0.5))
 
 
 @dataclass(frozen=True)
@@ -97,8 +91,10 @@ class Bm25:
     def frequency(self, counts: Doubles) -> Doubles:
         return counts
 
-    def idf(self, holders: Array, documents: int) -> Doubles:
-        idf: Doubles = _bm25_idf(holders, documents)
+    @staticmethod
+    def idf(holders: Array | list[int], documents: int) -> Doubles:
+        idf = np.empty(len(holders))
+        _fill_bm25_idf(np.asarray(holders, np.int64), documents, idf)
         return idf
 
     def norms(self, lengths: Doubles, mean: float) -> Doubles:

@@ -139,11 +139,13 @@ class Snapshot:
         return list(read_documents(self._catalog, numbers.tolist()))
 
     def documents_at(self, ordinals: Ints | list[int]) -> list[StoredDocument]:
-        numbers = map(self.summary.numbers.item, ordinals)
-        documents = list(read_documents(self._catalog, numbers))
-        if len(documents) < len(ordinals):
-            raise DamageError(self.folder / CATALOG)
-        return documents
+        """They are read in the order of their numbers, so that no block is unpacked twice."""
+        numbers = list(map(self.summary.numbers.item, ordinals))
+        found = {one.number: one for one in read_documents(self._catalog, sorted(numbers))}
+        try:
+            return [found[number] for number in numbers]
+        except KeyError:
+            raise DamageError(self.folder / CATALOG) from None
 
     def openings(self, keys: Iterable[str], size: int) -> dict[str, tuple[str, str]]:
         """The first `size` characters of the title and the text, for the ids that exist."""

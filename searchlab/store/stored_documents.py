@@ -24,7 +24,8 @@ _ROW_COLUMNS = "number, file, checksum, " + ", ".join(
 )
 # A document's block is the last one that starts at or before its number.
 _WITH_BLOCKS = (
-    "CROSS JOIN blocks ON first = (SELECT max(first) FROM blocks WHERE first <= value)"
+    "CROSS JOIN blocks"
+    " ON first = (SELECT first FROM blocks WHERE first <= value ORDER BY first DESC LIMIT 1)"
     " AND (live >> (value - first)) & 1"
 )
 _WANTED_BLOCKS = f"json_each(?) {_WITH_BLOCKS}"
