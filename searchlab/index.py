@@ -89,11 +89,11 @@ class Index:
         a document. With no source, it refreshes all the index's sources, vectors and labels.
         An option that is None stays as it was. `restore` lets deleted ids be indexed again.
         """
-        from searchlab.jobs.update_index import UpdateOptions, update
+        from searchlab.jobs.update_index import UpdateOptions, has_vectors_or_labels, update
 
         options = UpdateOptions(language, stemmer, stopwords, prune, _listed(restore), reading)
         changes = update(self.path, sources, options, progress)
-        if not sources:
+        if not sources and has_vectors_or_labels(self.path):
             self._fill_in_vectors_and_labels(progress)
         return changes
 

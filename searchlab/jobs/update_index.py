@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,8 +17,10 @@ from searchlab.ingest.sources.source_kinds import source_exists
 from searchlab.jobs.choose_sources import choose_sources
 from searchlab.jobs.refresh_source import Refresh
 from searchlab.progress import Progress
-from searchlab.store.catalog import has_catalog, has_committed
+from searchlab.store.annotations import LabelTable
+from searchlab.store.catalog import explained, has_catalog, has_committed, open_to_read
 from searchlab.store.document_writer import Changes, DocumentWriter
+from searchlab.store.vector_sets import list_sets
 from searchlab.store.writer import open_writer
 
 log = logging.getLogger(__name__)
@@ -69,6 +72,12 @@ def update(
     if has_lost_catalog:
         log.warning("The index had lost its catalogue, and now holds only these sources.")
     return writer.changes
+
+
+def has_vectors_or_labels(folder: Path) -> bool:
+    """Only the catalogue is read, which spares a small update the opening of a snapshot."""
+    with explained(folder), closing(open_to_read(folder)) as catalog:
+        return bool(list_sets(catalog) or LabelTable(catalog).annotators)
 
 
 def _read_word_list(path: Path) -> str:
