@@ -17,6 +17,7 @@ from searchlab.store.stored_documents import StoredDocument
 from searchlab.threads import map_in_threads
 
 _QUERIES, _FEWEST_QUERIES = 128, 16
+_QUERIES_AT_ONCE = 16  # They share passes over the model's weights.
 _RIVALS, _FEWEST_RIVALS = 50, 10
 _RUNNER_UP = 5  # A lead is over this rival, since the first few may be copies of the document.
 # In bytes, which say about as much in every script. A shorter title is only a name.
@@ -67,8 +68,9 @@ def _scores(snapshot: Snapshot, model: str, threads: int, piece: Piece) -> tuple
     batch = QueryBatch(snapshot, [piece(*snapshot.documents_at([one])) for one in chosen])
     documents, by_words, _ = TFIDF.recall(batch, _RIVALS)
     (encoder := batch.vectors(model).model).load()
-    singly = [[text] for text in batch.texts]
-    queries = np.concatenate(map_in_threads(encoder.embed, singly, most=threads))
+    starts = range(0, len(batch.texts), _QUERIES_AT_ONCE)
+    groups = [batch.texts[start : start + _QUERIES_AT_ONCE] for start in starts]
+    queries = np.concatenate(map_in_threads(encoder.embed, groups, most=threads))
     by_vectors = np.array([*map(collection.score, queries, documents)])
     by_words = np.where(np.isnan(by_vectors), np.nan, by_words)
     has_rivals = np.isfinite(by_vectors).sum(axis=1) > _FEWEST_RIVALS
