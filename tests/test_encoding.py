@@ -16,7 +16,7 @@ from searchlab import Model, SearchlabError, UsageError, encode, load_vectors
 from searchlab.checkpoints.checkpoint import read_checkpoint
 from searchlab.encoders.hardware import choose_precision, trains_in_bf16
 from searchlab.encoders.passages import TokenSplitter
-from searchlab.encoders.token_batches import batch_by_tokens
+from searchlab.encoders.token_batches import TaperingRunner, batch_by_tokens
 
 needs_avx2 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="no AVX2")
 
@@ -57,6 +57,16 @@ def test_batches_keep_to_the_token_budget(lengths, budget):
     assert sorted(row for batch in batches for row in batch) == list(range(len(lengths)))
     for batch in batches:
         assert len(batch) == 1 or len(batch) * max(lengths[row] for row in batch) <= budget
+
+
+@given(st.lists(st.sampled_from([1, 20, 250, 256, 3000]), max_size=99), st.integers(1, 3))
+def test_tapered_batches_have_little_padding_and_end_small(lengths, threads):
+    runner, inputs = TaperingRunner(torch.device("cpu"), 4), ["x" * size for size in lengths]
+    assert runner.run(list, inputs, threads) == inputs
+    batches = [list(map(len, batch)) for _, batch in runner.batches(list, inputs, threads)]
+    for batch in batches:
+        assert len(batch) == 1 or len(batch) * max(batch) <= min(2048, sum(batch) + 32)
+    assert all(len(batch) == 1 or sum(batch) <= 256 for batch in batches[-1:])
 
 
 @pytest.mark.parametrize(

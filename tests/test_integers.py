@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 
 import pytest
@@ -97,6 +98,21 @@ def test_a_nan_in_any_weight_of_a_block_is_not_lost(bits, error):
                 kept, parameter[place] = parameter[place].clone(), torch.nan
                 assert in_integers(block, bits)(torch.randn(1, 70, 64), None).isnan().any(-1).all()
                 parameter[place] = kept
+
+
+@each_size
+def test_a_block_depends_on_no_earlier_call_and_no_other_thread(bits, error):
+    torch.manual_seed(0)
+    block = in_integers(Block(64, 2, 64, "gelu", 1e-12, 0.0), bits)
+    batches, visible = torch.randn(12, 9, 70, 64), torch.arange(70).expand(9, 1, 1, 70) < 61
+    expected = [block(states, visible) for states in batches]
+
+    def after_nan(states):
+        block(states * torch.nan, None)
+        return block(states, visible)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(map(torch.equal, pool.map(after_nan, batches), expected))
 
 
 @pytest.mark.parametrize("tokens", [1, 63, 64, 65, 700])

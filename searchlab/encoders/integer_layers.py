@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from searchlab.arrays import Floats
+from searchlab.arrays import Floats, Longs
 from searchlab.encoders.integer_kernels.activations import Norm
 from searchlab.encoders.integer_kernels.attention import Attending, attend
 from searchlab.encoders.integer_kernels.feed_forward import FeedForward, finish_block
@@ -44,7 +44,7 @@ class IntegerLinear(nn.Module):
         )
 
     def forward(self, states: Tensor) -> Tensor:
-        rows = apply(_rows(states), self.layer, self.bits)[:, : self.outputs]
+        rows = apply(_rows(states.numpy()), self.layer, self.bits)[:, : self.outputs]
         return torch.from_numpy(rows).view(*states.shape[:-1], -1)
 
 
@@ -76,16 +76,17 @@ class IntegerBlock(nn.Module):
         )
 
     def forward(self, states: Tensor, visible: Tensor | None) -> Tensor:
-        texts, tokens, _ = states.shape
+        residuals = states.numpy()  # NumPy's small operations are quicker than torch's.
+        texts, tokens, _ = residuals.shape
         queries = 1 if self.first_only else tokens
-        lengths = torch.full((texts,), tokens) if visible is None else visible.flatten(1).sum(1)
+        lengths = np.full(texts, tokens) if visible is None else _lengths(visible)
         reach = tokens if self.window is None else self.window
         shape = self.head_width, tokens, reach, queries
         attending = Attending(self.query_key_value, self.bits, *shape, self._turns(tokens))
-        inputs = self.input_norm(states) if self.input_norm else states
-        rows = attend(_rows(inputs), lengths.numpy(), attending)
-        finish_block(rows, _rows(states[:, :queries]), self.feed_forward)
-        return torch.from_numpy(rows).view(texts, queries, -1)
+        inputs = self.input_norm(states).numpy() if self.input_norm else residuals
+        rows = attend(_rows(inputs), lengths, attending)
+        finish_block(rows, _rows(residuals[:, :queries]), self.feed_forward)
+        return torch.from_numpy(rows.reshape(texts, queries, -1))
 
     def _turns(self, tokens: int) -> Floats:
         """The point (1, 0) turns to (cosine, sine)."""
@@ -105,8 +106,13 @@ def _suits_kernels(block: Block) -> bool:
     return is_gelu and has_whole_groups and head_width % 32 == 0
 
 
-def _rows(states: Tensor) -> Floats:
-    return states.flatten(0, -2).contiguous().numpy()
+def _lengths(visible: Tensor) -> Longs:
+    lengths: Longs = visible.numpy().reshape(len(visible), -1).sum(1)
+    return lengths
+
+
+def _rows(states: Floats) -> Floats:
+    return np.ascontiguousarray(states).reshape(-1, states.shape[-1])
 
 
 def _norm(layer: nn.LayerNorm) -> Norm:

@@ -28,6 +28,7 @@ BatchResults = Generator[tuple[Longs, Sequence[Result]], None, None]
 _CORE_BUDGET, _LEAST_CARD_BUDGET, _MOST_CARD_BUDGET = 512, 4096, 65536
 _CARD_BYTES_A_TOKEN = 400_000  # 16,384 tokens for a card of 8 GB
 _MOST_SCALED = 1 << 18  # Some CUDA kernels count a tensor's numbers in 32 bits.
+_LEAST_TAPERED, _MOST_PADDING = 256, 32  # tokens of a batch
 _thread_count_lock = RLock()  # torch has one thread count for the whole process.
 
 
@@ -89,7 +90,7 @@ class BatchRunner:
 
         On a GPU, the second stream prepares a batch while the first runs.
         """
-        batches = list(batch_by_tokens(np.array(list(map(len, inputs)), np.int64), self._budget))
+        lengths = np.array(list(map(len, inputs)), np.int64)
         with cancellable() as cancelled:
             context = copy_context()
 
@@ -98,6 +99,7 @@ class BatchRunner:
 
         with _one_thread_each(threads) if self._device.type == "cpu" else nullcontext(2) as streams:
             stop_if_cancelled()  # It may have waited long for the lock.
+            batches = list(self._batched(lengths, streams))
             pool = ThreadPoolExecutor(streams, initializer=use_any_core)
             try:
                 for batch, results in zip(batches, pool.map(run_batch, batches), strict=True):
@@ -106,6 +108,27 @@ class BatchRunner:
             finally:
                 cancelled.set()  # Running batches end at their next layer.
                 pool.shutdown(cancel_futures=True)
+
+    def _batched(self, lengths: Longs, streams: int) -> Iterator[Longs]:
+        return batch_by_tokens(lengths, self._budget)
+
+
+class TaperingRunner(BatchRunner):
+    """For kernels that keep their activations in the cache, however large a batch is.
+
+    Large batches need less Python. But the last ones are small, so that the cores finish together.
+    """
+
+    def _batched(self, lengths: Longs, streams: int) -> Iterator[Longs]:
+        longest_first = np.argsort(-lengths, kind="stable")
+        ordered, start, left = lengths[longest_first], 0, int(lengths.sum())
+        while start < len(ordered):
+            longest = int(ordered[start])
+            budget = min(max(left // (2 * streams), _LEAST_TAPERED), self._budget)
+            candidates = ordered[start : start + max(budget // longest, 1)]
+            size = int(np.count_nonzero(np.cumsum(longest - candidates) <= _MOST_PADDING))
+            yield longest_first[start : start + size]
+            start, left = start + size, left - int(candidates[:size].sum())
 
 
 class SerialRunner(BatchRunner):

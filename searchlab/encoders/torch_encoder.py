@@ -19,10 +19,10 @@ from searchlab.encoders.hardware import (
     stop_between_layers,
 )
 from searchlab.encoders.passages import TokenSplitter, pad
-from searchlab.encoders.token_batches import BatchRunner
+from searchlab.encoders.token_batches import BatchRunner, TaperingRunner
 
 _LSTM_BUDGETS = 16  # An LSTM takes only one token of each text at a time.
-_INTEGER_BUDGETS = 2  # Their kernels keep the activations in the cache themselves.
+_INTEGER_BUDGETS = 4
 _INTEGER_BITS = {"int16": 16, "int8": 8}
 
 
@@ -41,8 +41,9 @@ class TorchEncoder(Encoder[Ints]):
         is_transformer = checkpoint.architecture.is_transformer
         if precision == "auto" and not is_transformer:
             self.precision = "fp32"  # An LSTM's rounding builds up from word to word.
-        budgets = _INTEGER_BUDGETS if self.precision in _INTEGER_BITS else 1
-        self._runner = BatchRunner(self.device, budgets if is_transformer else _LSTM_BUDGETS)
+        self._runner = BatchRunner(self.device, 1 if is_transformer else _LSTM_BUDGETS)
+        if is_transformer and self.precision in _INTEGER_BITS:
+            self._runner = TaperingRunner(self.device, _INTEGER_BUDGETS)
         self._name = checkpoint.name
         self._threads = threads
         prompt = checkpoint.query_prompt if for_queries else checkpoint.document_prompt

@@ -73,7 +73,7 @@ def token_ends(tokenizer: Tokenizer, text: str) -> Ints:
 
 
 def ends_of(encoding: Encoding, start: int) -> Ints:
-    return np.array(encoding.offsets, np.int32).reshape(-1, 2)[:, 1] + start
+    return np.array([end for _, end in encoding.offsets], np.int32) + start
 
 
 def unknown_token(tokenizer: Tokenizer) -> int:

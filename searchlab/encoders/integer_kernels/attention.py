@@ -12,6 +12,7 @@ from searchlab.encoders.integer_kernels.attention_head import (
     new_queries,
 )
 from searchlab.encoders.integer_kernels.linear import multiply, quantize
+from searchlab.encoders.integer_kernels.scratch import PerThread
 from searchlab.encoders.integer_kernels.tiles import COLUMNS, Linear, Rows, empty, new_rows
 from searchlab.kernels import subroutine
 from searchlab.kernels.simd import LANES, Memory, Value, simd_kernel, steps, vectorized
@@ -34,15 +35,19 @@ class _Scratch(NamedTuple):
     queries: Queries
 
 
-def attend(states: Floats, lengths: Longs, attending: Attending) -> Floats:
-    """The heads' results, side by side. Padding comes out as 0."""
-    tokens, width = attending.tokens, attending.width
-    room = _Scratch(
-        new_rows(tokens, states.shape[1], attending.bits),
+@PerThread
+def _scratch(tokens: int, inputs: int, width: int, bits: int) -> _Scratch:
+    return _Scratch(
+        new_rows(tokens, inputs, bits),
         empty((tokens, lcm(3 * width, COLUMNS))),
         new_head(tokens, width),
         new_queries(tokens, width),
     )
+
+
+def attend(states: Floats, lengths: Longs, attending: Attending) -> Floats:
+    """The heads' results, side by side. Padding comes out as 0."""
+    room = _scratch(attending.tokens, states.shape[1], attending.width, attending.bits)
     mixed = empty((len(lengths) * attending.queries, states.shape[1]))
     _attend(states, lengths, attending, room, mixed)
     return mixed

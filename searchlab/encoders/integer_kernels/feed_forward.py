@@ -5,6 +5,7 @@ from typing import NamedTuple
 from searchlab.arrays import Floats, Matrix, Out
 from searchlab.encoders.integer_kernels.activations import Norm, normalize
 from searchlab.encoders.integer_kernels.linear import multiply, quantize
+from searchlab.encoders.integer_kernels.scratch import PerThread
 from searchlab.encoders.integer_kernels.tiles import BAND, Linear, Rows, empty, new_rows
 from searchlab.kernels.simd import LANES, Memory, simd_kernel, steps, vectorized
 
@@ -28,11 +29,15 @@ class _Scratch(NamedTuple):
     gates: Matrix[Floats]
 
 
+@PerThread
+def _scratch(width: int, hidden: int, bits: int) -> _Scratch:
+    rows = new_rows(BAND, max(width, hidden), bits)
+    return _Scratch(rows, empty((BAND, width)), empty((BAND, hidden)), empty((BAND, hidden)))
+
+
 def finish_block(mixed: Floats, residuals: Floats, layers: FeedForward) -> None:
     """Attention's results become the block's, in place."""
-    width, hidden = mixed.shape[1], len(layers.expand.bias)
-    rows = new_rows(BAND, max(width, hidden), layers.bits)
-    room = _Scratch(rows, empty((BAND, width)), empty((BAND, hidden)), empty((BAND, hidden)))
+    room = _scratch(mixed.shape[1], len(layers.expand.bias), layers.bits)
     _finish_block(mixed, residuals, layers, room)
 
 

@@ -38,7 +38,8 @@ def pack(weights: Floats) -> Linear:
     outputs, inputs = weights.shape
     layer = new_linear(outputs, inputs // 4)
     layer.scales[:] = np.maximum(np.abs(weights).max(1) / 127, TINY)
-    rounded = np.rint(weights / layer.scales[:, None]).astype(np.int8)
+    with np.errstate(invalid="ignore"):  # The scale keeps a NaN.
+        rounded = np.rint(weights / layer.scales[:, None]).astype(np.int8)
     layer.offsets[:] = rounded.sum(1)
     by_register = rounded.reshape(len(layer.panels), COLUMNS, -1, 4, LANES)  # as `to_words` reads
     layer.panels.view(np.int8)[:] = by_register.transpose(0, 2, 4, 1, 3).reshape(
