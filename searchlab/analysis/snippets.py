@@ -60,8 +60,7 @@ def snippets(analyzer: Analyzer, focus: Focus, texts: Sequence[str]) -> list[Sni
     found = []
     for group in groups(texts):
         some = texts[group]
-        zeros = bytes(len(some))
-        found += _snippets_of(some, mark(analyzer, focus, some), zeros, zeros)
+        found += _snippets_of(some, mark(analyzer, focus, some), flags=bytes(len(some)))
     return found
 
 
@@ -82,12 +81,16 @@ def extract_snippets(
             | _EXPLAINED * (above is not None and marked.terms_in(text) <= above.terms_in(text))
             for text in range(len(texts))
         )
-        yield from _snippets_of(texts, marked, flags, offsets)
+        yield from map(_moved, _snippets_of(texts, marked, flags), offsets)
 
 
-def _snippets_of(
-    texts: Sequence[str], marked: Marked, flags: bytes, offsets: Sequence[int]
-) -> list[Snippet]:
+def _moved(shown: Snippet, offset: int) -> Snippet:
+    """From the characters of an extract to those of its whole text."""
+    line, highlights, place, span = shown
+    return Snippet(line, highlights, place + offset, span and (span[0] + offset, span[1] + offset))
+
+
+def _snippets_of(texts: Sequence[str], marked: Marked, flags: bytes) -> list[Snippet]:
     lines = _Lines(
         np.empty(len(marked.text) + 2 * len(_ELLIPSIS) * len(texts), np.uint8),
         np.empty(2 * (len(marked.terms) + len(marked.identifiers)), np.int64),
@@ -102,8 +105,8 @@ def _snippets_of(
     if not marked.text.isascii():
         rows = list(map(_as_written, texts, rows))
     return [
-        _new_snippet((line, spans[first:last], at + place, (at + start, at + stop)))
-        for line, at, (first, last, place, start, stop) in zip(shown, offsets, rows, strict=True)
+        _new_snippet((line, spans[first:last], place, (start, stop)))
+        for line, (first, last, place, start, stop) in zip(shown, rows, strict=True)
     ]
 
 

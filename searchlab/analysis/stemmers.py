@@ -39,10 +39,11 @@ def shared_opening(stem: str, language: str) -> str:
         return stem
     if language not in ENGLISH:
         return ""
+    if len(stem) > 3:  # Only these letters are put in: "happy" becomes "happi".
+        return stem[:-2] + stem[-2:].rstrip("eily")
     if stem[1:] == "ie":  # "Dying" becomes "die".
         return stem[:1]
-    kept = max(len(stem) - 2, 2)  # Only these letters are put in: "happy" becomes "happi".
-    return stem[:kept] + stem[kept:].rstrip("eily")
+    return stem[:2] + stem[2:].rstrip("eily")
 
 
 def _arabic(stem: Stem, word: str) -> str:

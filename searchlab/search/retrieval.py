@@ -56,7 +56,7 @@ def search(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None)
 
 def _whole_records(snapshot: Snapshot, found: Retrieved) -> list[Hit]:
     """Words score a record whole, so it has no passage that won, and it is never folded."""
-    records = snapshot.documents_at(found.ordinals.tolist())
+    records = snapshot.documents_at(found.ordinals)
     shown = snippets(snapshot.analyzer, found.focus, [one.text or one.title for one in records])
     return list(map(make_hit, repeat(snapshot), count(1), records, found.scores, shown))
 

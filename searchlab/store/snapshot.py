@@ -140,7 +140,7 @@ class Snapshot:
 
     def documents_at(self, ordinals: Ints | list[int]) -> list[StoredDocument]:
         """They are read in the order of their numbers, so that no block is unpacked twice."""
-        numbers = list(map(self.summary.numbers.item, ordinals))
+        numbers = self.summary.numbers.take(ordinals).tolist()
         found = {one.number: one for one in read_documents(self._catalog, sorted(numbers))}
         try:
             return [found[number] for number in numbers]
