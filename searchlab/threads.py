@@ -2,11 +2,18 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 _MOST_THREADS = 8  # The work is bound by memory, so more would gain little.
 _BINDING_VARIABLES = "OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"
+
+# What a thread enters while it needs no GIL for long. A server then lets another search begin.
+outside_python = ContextVar[Callable[[], AbstractContextManager[None]]](
+    "outside_python", default=nullcontext
+)
 
 
 def usable_cores() -> int:

@@ -4,6 +4,7 @@ from threading import Barrier
 from time import sleep
 
 from searchlab.server.search_limit import SearchLimit
+from searchlab.threads import outside_python
 
 
 def search(limit):
@@ -57,3 +58,19 @@ def test_searches_start_in_the_order_in_which_they_came():
                     sleep(0.001)
         work("newcomer")
     assert started == [0, 1, 2, "newcomer"]
+
+
+def test_a_search_lends_its_slot_while_it_awaits_the_model():
+    limit = SearchLimit(1, patience=600)
+    with ThreadPoolExecutor(1) as pool:
+        with limit.slot():
+            with suppress(KeyError), outside_python.get()():
+                assert pool.submit(search, limit).result(30)
+                raise KeyError
+            later = pool.submit(search, limit)
+            while len(limit._queue) < 2:
+                sleep(0.001)
+            assert not later.done()
+        assert later.result(30)
+    with outside_python.get()():
+        assert not limit._queue

@@ -16,7 +16,7 @@ from searchlab.encoders.packed_bert import PackedBert
 from searchlab.errors import SearchlabError
 from searchlab.kernels.simd import HAS_AVX2
 from searchlab.models.architectures import ARCHITECTURES, as_bert_config
-from searchlab.threads import usable_cores
+from searchlab.threads import outside_python, usable_cores
 
 _MOST_TOKENS = 1024  # A kernel cannot be stopped halfway.
 _POOLINGS: dict[str, Callable[[Floats], Floats]] = {
@@ -59,7 +59,9 @@ class KernelEncoder(Encoder[Ints]):
 
     def encode_queries(self, queries: Sequence[Ints]) -> Iterator[Floats]:
         if len(queries) == 1:
-            yield self._pooled(self._batcher.run(queries[0]))
+            with outside_python.get()():
+                states = self._batcher.run(queries[0])
+            yield self._pooled(states)
             return
         for batch in _in_bands(queries):
             stop_if_cancelled()

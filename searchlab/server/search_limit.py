@@ -11,10 +11,12 @@ from itertools import islice
 from threading import Event, Lock
 from time import monotonic
 
+from searchlab.threads import outside_python
+
 
 class SearchLimit:
     def __init__(self, slots: int = 2, patience: float = 0.05) -> None:
-        """With two slots, one search can run Python while the other's model runs without the GIL.
+        """With two slots, one search can run Python while the other's kernel runs without the GIL.
 
         Once every search that holds a slot has run for `patience` seconds, others go ahead without
         one, so that a slow ranker never blocks a quick one.
@@ -28,18 +30,37 @@ class SearchLimit:
 
     @contextmanager
     def slot(self) -> Iterator[None]:
+        """A search lends it while it awaits its query's vector, so that queries can be batched."""
         admitted = Event()
+
+        @contextmanager
+        def lent() -> Iterator[None]:
+            self._leave(admitted)
+            try:
+                yield
+            finally:
+                self._join(admitted)
+
+        token = outside_python.set(lent)
+        try:
+            self._join(admitted)
+            yield
+        finally:
+            outside_python.reset(token)
+            self._leave(admitted)
+
+    def _join(self, admitted: Event) -> None:
+        admitted.clear()
         with self._lock:
             self._queue.append(admitted)
             self._admit()
-        try:
-            while not admitted.wait(self._deadline - monotonic()) and monotonic() < self._deadline:
-                pass
-            yield
-        finally:
-            with self._lock:
-                self._queue.remove(admitted)
-                self._admit()
+        while not admitted.wait(self._deadline - monotonic()) and monotonic() < self._deadline:
+            pass
+
+    def _leave(self, admitted: Event) -> None:
+        with self._lock:
+            self._queue.remove(admitted)
+            self._admit()
 
     def _admit(self) -> None:
         for admitted in islice(self._queue, self._slots):
