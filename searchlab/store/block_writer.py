@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby, islice
 from operator import add, attrgetter
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from searchlab.store.stored_documents import StoredDocument, block_documents
 _SMALL_BYTES = BLOCK_BYTES // 4  # of a packed block that could hold more
 _BACKLOG = 3  # batches that wait to be packed
 _FEW_BLOCKS = 8  # which are packed sooner than they are handed to a thread
+_INSERTED_TOGETHER = 192  # blocks
 _ID_OVERHEAD = 12  # bytes of a row in `documents`, besides its id
 _MOST_CACHE_MB = 256
 
@@ -164,7 +165,11 @@ class BlockWriter:
                 self._insert(map(blocks.spoiled, packed) if is_altered else packed)
 
     def _insert(self, packed: Iterable[Block]) -> None:
-        self._catalog.executemany("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", packed)
+        """Many in one statement: `executemany` would wait for the GIL again after each."""
+        rest = iter(packed)
+        while some := list(islice(rest, _INSERTED_TOGETHER)):
+            rows = ", ".join(["(?, ?, ?, ?, ?)"] * len(some))
+            self._catalog.execute(f"INSERT INTO blocks VALUES {rows}", [*chain(*some)])
 
     def _count(self, file: int, change: int) -> None:
         self._catalog.execute(
