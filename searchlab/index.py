@@ -13,13 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple, Unpack
 from searchlab.checkpoints.names import full_name, short_name
 from searchlab.devices import searching_on
 from searchlab.errors import SearchlabError, UsageError
-from searchlab.evaluation.runs import Ranking
 from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.progress import Progress, silent
-from searchlab.search import retrieval, search_request
 from searchlab.search.device_reader import DeviceReader, checked_device
-from searchlab.search.hits import Document, Hit, HitList, thumbnail, whole_document
-from searchlab.search.search_request import Notice, QueryImage, SearchOptions, SearchRequest
 from searchlab.store.access import is_public
 from searchlab.store.catalog import CATALOG
 from searchlab.store.location import index_folder, index_name
@@ -27,6 +23,7 @@ from searchlab.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from searchlab.evaluation.results import Comparison
+    from searchlab.evaluation.runs import Ranking
     from searchlab.ingest.sources.source import Input
     from searchlab.jobs.annotate_index import AnnotateReport
     from searchlab.jobs.check_index import CheckReport
@@ -38,6 +35,8 @@ if TYPE_CHECKING:
     from searchlab.search.answers import Answer
     from searchlab.search.document_view import DocumentView
     from searchlab.search.facets import Facet
+    from searchlab.search.hits import Document, Hit, HitList
+    from searchlab.search.search_request import Notice, QueryImage, SearchOptions
     from searchlab.store.document_writer import Changes
 
 log = logging.getLogger(__name__)
@@ -236,6 +235,9 @@ class Index:
         hits are passages, each whole in its `snippet`. `sort='year:desc'` orders all the documents
         that have a word of the query by that field. `fold` makes one hit of a file's near-copies.
         """
+        from searchlab.search import retrieval
+        from searchlab.search.search_request import SearchRequest
+
         request = SearchRequest(query, where, syntax, like, image, passages, explain, sort, fold)
         return self._read(retrieval.search, request.repeatable(), k, ranker)
 
@@ -248,6 +250,8 @@ class Index:
     ) -> list[HitList]:
         """Each ranker's hits, with how far they moved from the first's. Default: `rankers()`."""
         from searchlab.jobs.default_specs import default_specs
+        from searchlab.search import retrieval
+        from searchlab.search.search_request import SearchOptions, SearchRequest
 
         if unknown := sorted(options.keys() - SearchOptions.__optional_keys__):
             raise TypeError(f"side_by_side() got an unexpected keyword argument {unknown[0]!r}")
@@ -271,6 +275,7 @@ class Index:
     ) -> Answer | None:
         """The words that best answer the question in the k best passages, or None if none do."""
         from searchlab.search.answers import ask
+        from searchlab.search.search_request import SearchRequest
 
         request = SearchRequest(question, where, fold=False, texts_only=True)
         chosen = self.device if device is None else checked_device(device)
@@ -283,13 +288,19 @@ class Index:
 
     def notice(self, query: str, *, syntax: bool = False) -> Notice | None:
         """Why no word of the query is in the index, or None if one is."""
+        from searchlab.search import search_request
+
         return self._read(search_request.unmatched, query, syntax)
 
     def suggest(self, query: str) -> str | None:
         """The query with near words in place of those that no document has, if there are any."""
+        from searchlab.search import search_request
+
         return self._read(search_request.suggest, query)
 
     def document(self, id: str) -> Document:
+        from searchlab.search.hits import whole_document
+
         return self._read(whole_document, id)
 
     def view(
@@ -310,6 +321,7 @@ class Index:
         the text to so many characters, from `start` or else around the passage.
         """
         from searchlab.search.document_view import view
+        from searchlab.search.search_request import SearchRequest
 
         request = SearchRequest(query, syntax=syntax, like=like)
         return self._read(view, id, request, ranker, span, start, size)
@@ -325,6 +337,8 @@ class Index:
 
         It is made from the picture's file, which must still be the one that was indexed.
         """
+        from searchlab.search.hits import thumbnail
+
         return self._read(thumbnail, id, size)
 
     def search_many(
@@ -337,6 +351,8 @@ class Index:
         where: str | None = None,
     ) -> list[Ranking]:
         """Ids and scores for each query, in order. It makes no snippets, and uses every core."""
+        from searchlab.search import retrieval
+
         if isinstance(queries, str | Mapping):
             raise UsageError("search_many takes a list of queries; `run` takes them by id.")
         texts = list(queries)
@@ -405,6 +421,8 @@ class Index:
         return Judging(self.path, self._reader)
 
     def default_ranker(self) -> str:
+        from searchlab.search import retrieval
+
         return self._read(retrieval.default_ranker)
 
     def saved_ranker(self) -> str | None:

@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 import zstandard
 from hypothesis import given
@@ -14,6 +15,7 @@ from support import alter, build, ids, records, stored_documents, write_jsonl
 
 from searchlab import Index, SearchlabError
 from searchlab.store import blocks
+from searchlab.store.block_packing import Fields, pack
 from searchlab.store.block_writer import BlockWriter
 
 FORMAT_2 = Path(__file__).with_name("format2") / "index"
@@ -34,10 +36,24 @@ BITS = st.integers(0, blocks.SPAN - 1)
 @given(st.dictionaries(BITS, st.tuples(*[st.text(max_size=70)] * 3), min_size=1))
 def test_each_document_is_found_in_its_block(documents):
     bits = sorted(documents)
-    contents = blocks.join_fields(*zip(*map(documents.get, bits), strict=True))
-    block = blocks.plain_block(0, bits, [], list(contents))
-    found = {bit: blocks.fields_of(block.content, bit - block.first, block.live) for bit in bits}
+    fields = Fields.of(*zip(*map(documents.get, bits), strict=True), ["{}"] * len(bits))
+    found = {}
+    for first, live, _, metadata, content in pack(0, np.array(bits), fields):
+        assert metadata == b""
+        joined = blocks.unpack_joined(content, first, live)
+        for number in blocks.numbers_in(first, live):
+            found[number] = blocks.fields_of(joined, number - first, live)
     assert found == documents
+
+
+def test_a_block_ends_at_its_size_or_at_the_span_of_its_numbers():
+    numbers, sizes = [1, 2, 3, 4, 5, 67, 68], [2043, 2043, 0, 9000, 0, 0, 0]
+    metadata = ["{}"] * 5 + ['{"a":1}', "{}"]
+    fields = Fields.of(["i"] * 7, [""] * 7, ["x" * size for size in sizes], metadata)
+    packed = pack(0, np.array(numbers), fields)
+    assert [blocks.numbers_in(*block[:2]) for block in packed] == [[1, 2], [3], [4], [5, 67], [68]]
+    assert [bool(block.metadata) for block in packed] == [False, False, False, True, False]
+    assert blocks.unpack_metadata(packed[3].metadata, *packed[3][:2]) == [b"{}", b'{"a":1}']
 
 
 @given(st.lists(st.sampled_from([b"\xff", b"\xfe", b"x", b"x" * 61])).map(b"".join), BITS)

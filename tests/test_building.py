@@ -16,6 +16,7 @@ from support import SAMPLE, read_jsonl, saved
 
 from searchlab import Index, SearchlabError
 from searchlab.analysis.analyzer import STOPPED, Analyzer
+from searchlab.analysis.encoded_texts import EncodedTexts
 from searchlab.analysis.strings import Interner, Strings
 from searchlab.analysis.term_cache import TermCache
 from searchlab.arrays import offsets_of
@@ -49,11 +50,11 @@ def test_a_segment_holds_what_the_analyzer_finds(monkeypatch, analyzer, fields):
     in_small_steps(monkeypatch)
     fields = fields + [""] * (len(fields) % 2)
     earlier = SegmentDraft(cache := TermCache(analyzer))
-    earlier.add(Rows([1], [" ".join(PIECES[::2]), fields[-1]]))
+    earlier.add(Rows([1], [EncodedTexts.of([" ".join(PIECES[::2]), fields[-1]])]))
     earlier.finish()
     draft = SegmentDraft(cache)
     for row in range(len(fields) // 2):
-        draft.add(Rows([7 + 2 * row], fields[2 * row : 2 * row + 2]))
+        draft.add(Rows([7 + 2 * row], [EncodedTexts.of(fields[2 * row : 2 * row + 2])]))
     (path := Path("segment")).unlink(missing_ok=True)
     draft.finish().write(path)
     segment, tokens = Segment(CheckedFile(path)), analyzer.analyze(fields)
@@ -105,9 +106,10 @@ def test_the_size_of_batches_changes_no_byte(monkeypatch):
 def test_a_long_text_is_split_a_piece_at_a_time(monkeypatch):
     monkeypatch.setattr("searchlab.lexical.segment_draft._MOST_CHARACTERS", 10_000)
     draft, text = SegmentDraft(TermCache(Analyzer())), "seven words " * 100_000
-    draft.add(Rows([1], ["", "Load the kernels."]))
+    draft.add(Rows([1], [EncodedTexts.of(["", "Load the kernels."])]))
+    rows = Rows([2], [EncodedTexts.of(["", text])])
     tracemalloc.start()
-    draft.add(Rows([2], ["", text]))
+    draft.add(rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.5 * len(text)
@@ -145,7 +147,7 @@ def test_a_draft_that_failed_is_not_finished(monkeypatch):
     monkeypatch.setattr(SegmentDraft, "add", Mock(side_effect=MemoryError))
     monkeypatch.setattr(SegmentDraft, "finish", finish := Mock())
     with closing(SegmentBuilder()) as builder:
-        builder.add(Analyzer(), [1], ["title"], ["text"], [None])
+        builder.add(Analyzer(), [1], EncodedTexts.of(["title", "text"]), [None])
         builder.write(False, Path("segment"))
         with pytest.raises(MemoryError):
             builder.wait()

@@ -12,6 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from support import SAMPLE, build, ids, read_jsonl, records
 
 from searchlab.analysis.analyzer import Analyzer
+from searchlab.analysis.encoded_texts import EncodedTexts
 from searchlab.analysis.strings import Strings
 from searchlab.analysis.term_cache import TermCache
 from searchlab.lexical.segment_draft import Rows, SegmentDraft
@@ -197,7 +198,7 @@ def stored_positions(segment, term):
 def test_a_segment_holds_every_position_of_both_fields(parts):
     fields = [" ".join(words) for words in parts + [[]] * (len(parts) % 2)]
     draft = SegmentDraft(TermCache(analyze))
-    draft.add(Rows(list(range(len(fields) // 2 + 1)), [*fields, "", ""]))
+    draft.add(Rows(list(range(len(fields) // 2 + 1)), [EncodedTexts.of([*fields, "", ""])]))
     segment = draft.finish()
     terms = Strings(segment.term_text, segment.term_offsets).decode()
     for wanted in ("x", "y"):

@@ -57,6 +57,25 @@ def test_runs_hold_the_same_lines_wherever_they_are_cut(monkeypatch, text, run):
     with open_input(saved(text), "utf-8") as file:
         expected = [(number, line.removesuffix("\n")) for number, line in file.lines()]
         found = [pair for first, lines in file.line_runs() for pair in enumerate(lines, first)]
+    assert [(number, line.decode().removesuffix("\n")) for number, line in found] == expected
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"text": "c", " Id": "3", "n": 3},
+        {" Id": "3", "text": "c", "m": 3},
+        {"ID": "3", " Id": "4", "text": "c"},
+    ],
+)
+@pytest.mark.parametrize("third", ["n", "ID"])
+def test_a_record_with_as_many_fields_is_read_by_its_own_names(monkeypatch, third, odd):
+    rows = [{" Id": "1", "text": "a", third: "2"}] * 9 + [odd]
+    path, options = saved("\n".join(map(json.dumps, rows))), ReaderOptions()
+    monkeypatch.setattr("searchlab.ingest.input_file._RUN_CHARACTERS", 50)
+    with open_input(path) as file:
+        expected = outcome(DocumentMaker(options).batches(read_jsonl(file, [], options), "f"))
+        found = outcome(DocumentMaker(options).batches_of_runs(read_jsonl_runs(file), "f"))
     assert found == expected
 
 

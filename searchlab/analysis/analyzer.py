@@ -112,15 +112,19 @@ class Analyzer:
         return dict(zip(tokens.dictionary.strings.decode(), words, strict=True))
 
     @cached_property
-    def _dropped(self) -> frozenset[str]:
+    def dropped(self) -> frozenset[str]:
+        """The folded words that have no term."""
         return frozenset({*self.stop_words, ""})
 
     def reduce(self, spellings: list[str]) -> tuple[list[str], list[str | None]]:
         """Each word folded, and its term. A stop word has none."""
+        (folded, stemmed), dropped = self.fold_and_stem(spellings), self.dropped
+        pairs = zip(folded, stemmed, strict=True)
+        return folded, [None if word in dropped else stem for word, stem in pairs]
+
+    def fold_and_stem(self, spellings: list[str]) -> tuple[list[str], list[str]]:
         folded = [word if word.isascii() else fold(word, self.version) for word in spellings]
-        dropped = self._dropped
-        stemmed = zip(folded, stems(folded, self.stemmer, self.version), strict=True)
-        return folded, [None if word in dropped else stem for word, stem in stemmed]
+        return folded, stems(folded, self.stemmer, self.version)
 
 
 def find_words(

@@ -19,12 +19,14 @@ class TermCache:
     def __init__(self, analyzer: Analyzer) -> None:
         self.analyzer = analyzer
         self._words = Dictionary.of(Strings.of([]))
-        self._folded = self._stems = Strings.of([])  # for each word; empty for a stop word
+        self._folded = self._stems = Strings.of([])  # for each word
+        dropped = [word for word in analyzer.dropped if "\0" not in word]  # No word holds NUL.
+        self._dropped = Dictionary.of(Strings.of(dropped))
 
     def reduce(self, words: Dictionary, terms: Interner) -> tuple[Strings, Ints]:
         """Each word folded, and the number that `terms` gives its term, or STOPPED."""
         self._replace_words(words)
-        kept = np.flatnonzero(np.diff(self._folded.offsets) > 1)
+        kept = np.flatnonzero(self._dropped.find(self._folded) == ABSENT)
         numbers = np.full(words.strings.size, STOPPED, np.int32)
         numbers[kept] = terms.add_all(self._stems.select(kept))
         return self._folded, numbers
@@ -35,10 +37,10 @@ class TermCache:
         places[new] = self._folded.size + np.arange(len(new))
         folded, stems = bytearray(self._folded.text), bytearray(self._stems.text)
         for first in range(0, len(new), _CHUNK):
-            forms, terms = self.analyzer.reduce(words.strings.take(new[first : first + _CHUNK]))
-            pairs = zip(forms, terms, strict=True)
-            folded += terminated(["" if term is None else form for form, term in pairs])
-            stems += terminated([term or "" for term in terms])
+            spellings = words.strings.take(new[first : first + _CHUNK])
+            forms, stemmed = self.analyzer.fold_and_stem(spellings)
+            folded += terminated(forms)
+            stems += terminated(stemmed)
         self._words = words
         self._folded = Strings.from_bytes(folded).select(places)
         self._stems = Strings.from_bytes(stems).select(places)

@@ -16,6 +16,7 @@ from searchlab.analysis.characters import (
     classify,
     decode_point,
 )
+from searchlab.analysis.encoded_texts import EncodedTexts
 from searchlab.analysis.hidden import Visible, visible
 from searchlab.analysis.korean import has_hangul, with_nouns
 from searchlab.analysis.strings import copy_bytes
@@ -56,6 +57,21 @@ def locate_words(texts: Sequence[str], version: int, as_phrase: bool = False) ->
     whole = "\0".join(encoded).encode("latin-1")
     edges = offsets_of(np.fromiter(map(len, encoded), np.int64, len(texts)) + 1)
     beyond_ascii = [(edges.item(place), edges.item(place + 1)) for place in others]
+    return _words_in(whole, edges, beyond_ascii, version, as_phrase)
+
+
+def locate_encoded_words(texts: EncodedTexts, version: int) -> Words:
+    """As `locate_words`. Nearly all text is composed already, and is split as it stands."""
+    beyond_ascii = texts.beyond_ascii()
+    foreign = (texts.data[start:end].decode() for start, end in beyond_ascii)
+    if any(compose(text) != text for text in foreign):
+        return locate_words(texts.decode(), version)
+    return _words_in(texts.data, texts.offsets, beyond_ascii, version, as_phrase=False)
+
+
+def _words_in(
+    whole: bytes, edges: Longs, beyond_ascii: list[tuple[int, int]], version: int, as_phrase: bool
+) -> Words:
     shown = visible(whole, beyond_ascii) if version > 1 else None
     if foreign := b"".join([whole[start:end] for start, end in beyond_ascii]):
         points = np.empty(len(foreign) // 2, np.int32)

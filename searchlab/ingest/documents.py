@@ -30,6 +30,7 @@ from searchlab.ingest.fields import (
     iso_text,
     missing_field,
     no_field,
+    plain_name,
 )
 from searchlab.ingest.reader_options import ReaderOptions
 
@@ -172,12 +173,15 @@ class DocumentMaker:
             yield DocumentBatch.joined(parts)
 
     def _uniform_batch(self, run: RecordRun, file: str) -> DocumentBatch | None:
-        """Good records that all have one known layout are taken a column at a time."""
+        """Good records with the fields of one known layout are taken a column at a time."""
         if self._nested or set(map(type, run.records)) != {dict}:
             return None
         records = cast(Sequence[dict[str, Any]], run.records)
-        names, *other_names = set(map(tuple, records))
-        layout = None if other_names else self._layouts.get(names)
+        names = tuple(records[0])
+        # Another name raises KeyError below. Their order matters only if two are alike.
+        if set(map(len, records)) != {len(set(map(plain_name, names)))}:
+            return None
+        layout = self._layouts.get(names)
         if not (layout and layout.id and len(layout.texts) == 1):
             return None
 
@@ -193,7 +197,7 @@ class DocumentMaker:
             texts = as_texts(column(text), text)
             others = layout.others
             metadata = [_metadata(each, others) for each in records] if others else ["{}"] * count
-        except BadRecordError:
+        except (BadRecordError, KeyError):
             return None
         if sum(map(len, chain(titles, texts, metadata))) > MAX_DOCUMENT_CHARACTERS:
             return None

@@ -126,14 +126,19 @@ class InputFile:
                 is_plain = line.isascii() and len(line) < limit
                 yield number, line if is_plain else self._cleaned(line, number)
 
-    def line_runs(self) -> Iterator[tuple[int, list[str]]]:
-        """Like `lines`, but many at a time and without their ends. The number is the first's."""
+    def line_runs(self) -> Iterator[tuple[int, list[bytes]]]:
+        """Like `lines`, but many at a time, and in UTF-8 that lets surrogates pass.
+
+        The number is the first's.
+        """
         limit, first = MAX_DOCUMENT_CHARACTERS, self.start.lines + 1
         with self._decoded(io.TextIOWrapper) as text:
             while run := text.read(_RUN_CHARACTERS) + text.readline(limit):
-                lines = run.removesuffix("\n").split("\n")
                 if not run.isascii() or len(run) >= limit:
-                    lines = list(map(self._cleaned, lines, count(first)))
+                    cleaned = map(self._cleaned, run.removesuffix("\n").split("\n"), count(first))
+                    run = "\n".join([*cleaned, ""])
+                # Much faster than `split`, which looks at one character at a time.
+                lines = io.BytesIO(run.encode(errors="surrogatepass")).readlines()
                 yield first, lines
                 first += len(lines)
 

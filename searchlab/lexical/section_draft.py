@@ -9,6 +9,7 @@ from itertools import chain
 
 import numpy as np
 
+from searchlab.analysis.encoded_texts import EncodedTexts
 from searchlab.analysis.identifiers import camel_parts, heading_terms, identifiers
 from searchlab.analysis.strings import Interner, Strings
 from searchlab.analysis.term_cache import TermCache
@@ -25,6 +26,7 @@ _ANCHOR_REPEATS = 6
 def add_sections(rows: Rows, number: int, title: str, text: str, outline: str | None) -> None:
     """Those of one document."""
     anchors: set[str] = set()
+    fields: list[str] = []
     titles = {shown: identifiers(shown) for shown in {title, _opening(title)}}
     for section in sections_of(text, outline):
         body = text[section.start : section.end]
@@ -37,8 +39,9 @@ def add_sections(rows: Rows, number: int, title: str, text: str, outline: str | 
             anchors.add(section.anchor)
             names += identifiers(section.anchor) * _ANCHOR_REPEATS
         rows.numbers.append(number)
-        rows.texts += shown_title, body, f"{headings} {camel_parts(f'{headings} {body}')}"
+        fields += shown_title, body, f"{headings} {camel_parts(f'{headings} {body}')}"
         rows.names.append(names)
+    rows.texts.append(EncodedTexts.of(fields))
 
 
 class SectionDraft(SegmentDraft):

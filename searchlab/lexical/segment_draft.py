@@ -1,15 +1,16 @@
 """A segment in the making. Text becomes word numbers as it arrives, and is not kept."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED
+from searchlab.analysis.encoded_texts import EncodedTexts
 from searchlab.analysis.strings import ABSENT, Dictionary, Interner, Strings
 from searchlab.analysis.term_cache import TermCache
-from searchlab.analysis.word_splitter import locate_words
+from searchlab.analysis.word_splitter import locate_encoded_words
 from searchlab.arrays import Ints, Longs, Out, narrowed, offsets_of
 from searchlab.kernels import kernel
 from searchlab.lexical.inversion import invert
@@ -18,7 +19,7 @@ from searchlab.lexical.word_list import WordList, pack_words
 
 # Splitting takes several bytes of memory for each character, so it gets no more than this at once.
 _MOST_CHARACTERS = 750_000
-_BLANK, _LINE_END = re.compile("[ \n]"), re.compile("\n")
+_BLANK, _LINE_END = re.compile(b"[ \n]"), re.compile(b"\n")
 
 
 @dataclass
@@ -26,16 +27,9 @@ class Rows:
     """A batch for a draft."""
 
     numbers: list[int] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)  # each row's title, text and any emphasis
+    # In pieces: each row's title, text and any emphasis.
+    texts: list[EncodedTexts] = field(default_factory=list)
     names: list[list[str]] = field(default_factory=list)  # each section's identifiers
-
-    def add_records(
-        self, numbers: Sequence[int], titles: Sequence[str], texts: Sequence[str]
-    ) -> None:
-        fields = [""] * (2 * len(numbers))
-        fields[0::2], fields[1::2] = titles, texts
-        self.numbers += numbers
-        self.texts += fields
 
 
 class SegmentDraft:
@@ -50,8 +44,9 @@ class SegmentDraft:
         self._sizes: list[Longs] = []  # (rows, texts of a row), in words
 
     def add(self, rows: Rows) -> None:
+        sizes = self._read(EncodedTexts.joined(rows.texts))
         self._numbers.append(np.array(rows.numbers, np.int64))
-        self._sizes.append(self._read(rows.texts).reshape(len(rows.numbers), -1))
+        self._sizes.append(sizes.reshape(len(rows.numbers), -1))
 
     def finish(self) -> SegmentArrays:
         """Call it once, after at least one row."""
@@ -81,27 +76,37 @@ class SegmentDraft:
         """Each word folded, and for each value of a token, its term's number."""
         return self._cache.reduce(self._words.dictionary, terms)
 
-    def _read(self, texts: Sequence[str]) -> Longs:
+    def _read(self, texts: EncodedTexts) -> Longs:
         """Add their words to the tokens, and count those of each."""
-        if sum(map(len, texts)) <= _MOST_CHARACTERS:
-            return self._read_at_once(texts)
-        if half := len(texts) // 2:
-            return np.concatenate([self._read(texts[:half]), self._read(texts[half:])])
-        return np.array([sum(self._read_at_once([piece]).item() for piece in _pieces(*texts))])
+        return np.concatenate([self._read_span(texts, *span) for span in _spans(texts.lengths)])
 
-    def _read_at_once(self, texts: Sequence[str]) -> Longs:
-        words = locate_words(texts, self._cache.analyzer.version)
+    def _read_span(self, texts: EncodedTexts, start: int, stop: int) -> Longs:
+        if texts.lengths[start] <= _MOST_CHARACTERS:
+            return self._read_at_once(texts.part(start, stop))
+        pieces = _pieces(texts.data, texts.offsets.item(start), texts.offsets.item(stop) - 1)
+        return np.array([sum(self._read_at_once(piece).item() for piece in pieces)])
+
+    def _read_at_once(self, texts: EncodedTexts) -> Longs:
+        words = locate_encoded_words(texts, self._cache.analyzer.version)
         self._tokens += self._words.add(words.text, words.starts, words.ends).data
         return np.diff(words.offsets)
 
 
-def _pieces(text: str) -> Iterator[str]:
+def _spans(lengths: Longs) -> Iterator[tuple[int, int]]:
+    """The texts that are split together. One that is too long is alone."""
+    offsets, start = offsets_of(lengths), 0
+    while start < len(lengths):
+        fitting = int(offsets.searchsorted(offsets[start] + _MOST_CHARACTERS, "right")) - 1
+        yield start, (start := max(fitting, start + 1))
+
+
+def _pieces(data: bytes, start: int, end: int) -> Iterator[EncodedTexts]:
     """No word runs over a blank, but a terminal code may."""
-    start, blank = 0, _LINE_END if "\x1b" in text else _BLANK
-    while cut := blank.search(text, start + _MOST_CHARACTERS):
-        yield text[start : cut.start()]
+    blank = _LINE_END if data.find(b"\x1b", start, end) >= 0 else _BLANK
+    while cut := blank.search(data, start + _MOST_CHARACTERS, end):
+        yield EncodedTexts.of([data[start : cut.start()].decode()])
         start = cut.end()
-    yield text[start:]
+    yield EncodedTexts.of([data[start:end].decode()])
 
 
 def _written(words: WordList) -> WordList:

@@ -1,37 +1,29 @@
 """Store documents in blocks, and keep the tables `documents` and `counts` in step with them."""
 
 import json
-from bisect import bisect_left, bisect_right
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import accumulate, chain, groupby, islice
-from operator import add, attrgetter
-from typing import NamedTuple
+from itertools import chain, groupby, islice
+from operator import attrgetter
+
+import numpy as np
 
 from searchlab.errors import DamageError
 from searchlab.ingest.documents import BATCH_CHARACTERS, BATCH_DOCUMENTS
 from searchlab.store import blocks
-from searchlab.store.blocks import BLOCK_BYTES, BLOCK_COLUMNS, SPAN, Block
+from searchlab.store.block_packing import Fields, pack
+from searchlab.store.blocks import BLOCK_BYTES, BLOCK_COLUMNS, Block
 from searchlab.store.catalog import CATALOG, Catalog
 from searchlab.store.stored_documents import StoredDocument, block_documents
 
 _SMALL_BYTES = BLOCK_BYTES // 4  # of a packed block that could hold more
 _BACKLOG = 3  # batches that wait to be packed
-_FEW_BLOCKS = 8  # which are packed sooner than they are handed to a thread
+_FEW_BYTES = 8 * BLOCK_BYTES  # which are packed sooner than they are handed to a thread
 _INSERTED_TOGETHER = 192  # blocks
 _ID_OVERHEAD = 12  # bytes of a row in `documents`, besides its id
 _MOST_CACHE_MB = 256
-
-
-class Fields(NamedTuple):
-    """A batch of documents, field by field."""
-
-    ids: Sequence[str]
-    titles: Sequence[str]
-    texts: Sequence[str]
-    metadata: Sequence[str]
 
 
 class BlockWriter:
@@ -60,29 +52,29 @@ class BlockWriter:
         while len(self._packing) > but:
             self._insert(self._packing.popleft().result())
 
-    def add(self, file: int, numbers: range, fields: Fields) -> bool:
+    def add(self, file: int, numbers: range, ids: Sequence[str], fields: Fields) -> bool:
         """The numbers are new. If an id is taken or repeated, it adds nothing and returns False."""
-        ids = numbers.start, json.dumps(fields.ids)
-        self._grow_cache(len(ids[1]) + _ID_OVERHEAD * len(numbers))
+        listed = numbers.start, json.dumps(ids)
+        self._grow_cache(len(listed[1]) + _ID_OVERHEAD * len(numbers))
         # One statement, which SQLite runs without Python's lock.
         inserted = self._catalog.execute(
             "INSERT OR IGNORE INTO documents (id, number) SELECT value, ? + key FROM json_each(?)",
-            ids,
+            listed,
         ).rowcount
         if inserted < len(numbers):
             self._catalog.execute(
                 "DELETE FROM documents"
                 " WHERE number >= ? AND id IN (SELECT value FROM json_each(?))",
-                ids,
+                listed,
             )
             return False
-        plain = _plain_blocks(file, numbers, fields)
-        if self._packer and len(plain) > _FEW_BLOCKS:
-            self._packing.append(self._packer.submit(blocks.pack, plain))
+        rising = np.arange(numbers.start, numbers.stop, dtype=np.int64)
+        if self._packer and sum(len(column.data) for column in fields) > _FEW_BYTES:
+            self._packing.append(self._packer.submit(pack, file, rising, fields))
             self.flush(but=_BACKLOG)
         else:
             self.flush()  # Blocks fill their pages best in order.
-            self._insert(blocks.pack(plain))
+            self._insert(pack(file, rising, fields))
         self._count(file, len(numbers))
         return True
 
@@ -160,8 +152,8 @@ class BlockWriter:
         for batch in batches(documents):
             for (file, is_altered), group in groupby(batch, attrgetter("file", "is_altered")):
                 numbers, _, ids, titles, texts, metadata, *_ = zip(*group, strict=True)
-                fields = Fields(ids, titles, texts, metadata)
-                packed = blocks.pack(_plain_blocks(file, numbers, fields))
+                fields = Fields.of(ids, titles, texts, metadata)
+                packed = pack(file, np.array(numbers, np.int64), fields)
                 self._insert(map(blocks.spoiled, packed) if is_altered else packed)
 
     def _insert(self, packed: Iterable[Block]) -> None:
@@ -190,20 +182,3 @@ def batches(documents: Iterable[StoredDocument]) -> Iterator[list[StoredDocument
             batch, characters = [], 0
     if batch:
         yield batch
-
-
-def _plain_blocks(file: int, numbers: Sequence[int], fields: Fields) -> list[Block]:
-    contents = list(blocks.join_fields(fields.ids, fields.titles, fields.texts))
-    metadata = list(map(str.encode, fields.metadata))
-    cuts = _cuts(numbers, map(add, map(len, contents), map(len, metadata)))
-    return [blocks.plain_block(file, numbers[cut], metadata[cut], contents[cut]) for cut in cuts]
-
-
-def _cuts(numbers: Sequence[int], sizes: Iterable[int]) -> Iterator[slice]:
-    """The documents of each block. A long one has a block to itself, and so slows no other."""
-    offsets, start = [0, *accumulate(sizes)], 0
-    while start < len(numbers):
-        fitting = bisect_right(offsets, offsets[start] + BLOCK_BYTES, start) - 1
-        stop = bisect_left(numbers, numbers[start] + SPAN, start, max(fitting, start + 1))
-        yield slice(start, stop)
-        start = stop

@@ -1,10 +1,10 @@
 """The catalogue keeps a few neighbouring documents of one file in each compressed *block*.
 
-Only stored_documents.py, which reads blocks, and block_writer.py know of them.
+Only stored_documents.py, which reads blocks, block_packing.py and block_writer.py know of them.
 """
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -23,10 +23,10 @@ BLOCK_COLUMNS = "first, live, file, CAST(metadata AS BLOB), CAST(content AS BLOB
 # UTF-8 never has these bytes.
 _BETWEEN_DOCUMENTS = b"\xff"
 _BETWEEN_FIELDS = b"\xfe"
-[_DOCUMENT_END], [_FIELD_END] = _BETWEEN_DOCUMENTS, _BETWEEN_FIELDS
+[DOCUMENT_END], [FIELD_END] = _BETWEEN_DOCUMENTS, _BETWEEN_FIELDS
 _STRIDE = 64  # bytes that are searched at once
 _CHECKSUM_BYTES = 4
-_NO_METADATA = b"{}"
+NO_METADATA = b"{}"
 
 
 class Block(NamedTuple):
@@ -48,13 +48,6 @@ class _Codecs(threading.local):
 _codecs = _Codecs()
 
 
-def _live_bits(numbers: Sequence[int]) -> int:
-    first = numbers[0]
-    if numbers[-1] - first + 1 == len(numbers):
-        return (1 << len(numbers)) - 1
-    return sum(1 << (number - first) for number in numbers)
-
-
 def numbers_in(first: int, live: int) -> list[int]:
     return [first + bit for bit in range(live.bit_length()) if live >> bit & 1]
 
@@ -64,35 +57,8 @@ def place_of(bit: int, live: int) -> int:
     return (live & ((1 << bit) - 1)).bit_count()
 
 
-def join_fields(ids: Iterable[str], titles: Iterable[str], texts: Iterable[str]) -> Iterator[bytes]:
-    columns = (map(str.encode, column) for column in (ids, titles, texts))
-    return map(_BETWEEN_FIELDS.join, zip(*columns, strict=True))
-
-
 def split_fields(content: bytes) -> list[bytes]:
     return content.split(_BETWEEN_FIELDS, 2)
-
-
-def plain_block(
-    file: int, numbers: Sequence[int], metadata: Sequence[bytes], contents: Sequence[bytes]
-) -> Block:
-    """One that is yet to be packed. Its metadata is empty if no document has any."""
-    kept = () if metadata.count(_NO_METADATA) == len(metadata) else metadata
-    join = _BETWEEN_DOCUMENTS.join
-    return Block(numbers[0], _live_bits(numbers), file, join(kept), join(contents))
-
-
-def pack(plain: Sequence[Block]) -> list[Block]:
-    """Metadata and content each become a checksum, and then a Zstandard frame."""
-    frames = _compress([part for block in plain for part in block[3:] if part])
-
-    def packed(part: bytes, first: int, live: int) -> bytes:
-        return _checksum(frame := next(frames), first, live) + frame if part else b""
-
-    return [
-        Block(first, live, file, packed(metadata, first, live), packed(content, first, live))
-        for first, live, file, metadata, content in plain
-    ]
 
 
 def unpack_joined(packed: bytes, first: int, live: int) -> bytes | None:
@@ -116,7 +82,7 @@ def unpack(packed: bytes, first: int, live: int) -> list[bytes] | None:
 
 
 def unpack_metadata(packed: bytes, first: int, live: int) -> list[bytes] | None:
-    return unpack(packed, first, live) if packed else [_NO_METADATA] * live.bit_count()
+    return unpack(packed, first, live) if packed else [NO_METADATA] * live.bit_count()
 
 
 def unpack_damaged(packed: bytes) -> list[bytes]:
@@ -132,12 +98,16 @@ def spoiled(block: Block) -> Block:
     return block._replace(content=bytes([block.content[0] ^ 1]) + block.content[1:])
 
 
-def _compress(parts: list[bytes]) -> Iterator[bytes]:
+def compress(parts: list[memoryview]) -> Iterator[bytes]:
     """In one call, which needs the GIL only once. Builds on a system's own Zstandard lack that."""
     if "multi_compress_to_buffer" not in backend_features:
         return map(_codecs.compressor.compress, parts)
     frames = _codecs.compressor.multi_compress_to_buffer(parts)  # type: ignore[arg-type]
     return (frames[place].tobytes() for place in range(len(parts)))
+
+
+def with_checksum(frame: bytes, first: int, live: int) -> bytes:
+    return _checksum(frame, first, live) + frame
 
 
 def _checksum(frame: bytes, first: int, live: int) -> bytes:
@@ -151,15 +121,15 @@ def _find_fields(content: bytes, bit: int, live: int) -> tuple[int, int, int, in
     before = 0
     for earlier in range(bit):
         before += live >> earlier & 1
-    start = _after(content, 0, _DOCUMENT_END, before)
-    title = _after(content, start, _FIELD_END, 1)
-    text = _after(content, title, _FIELD_END, 1)
+    start = _after(content, 0, DOCUMENT_END, before)
+    title = _after(content, start, FIELD_END, 1)
+    text = _after(content, title, FIELD_END, 1)
     is_last = live >> bit == 1
     return (
         start,
         title,
         text,
-        len(content) if is_last else _after(content, text, _DOCUMENT_END, 1) - 1,
+        len(content) if is_last else _after(content, text, DOCUMENT_END, 1) - 1,
     )
 
 

@@ -14,7 +14,8 @@ from searchlab.ingest.documents import DocumentBatch, SourceDocument
 from searchlab.ingest.file_state import are_of_same_bytes
 from searchlab.ingest.sources import STREAM
 from searchlab.store.access import Privacy
-from searchlab.store.block_writer import BlockWriter, Fields
+from searchlab.store.block_packing import Fields
+from searchlab.store.block_writer import BlockWriter
 from searchlab.store.catalog import CATALOG, Catalog
 from searchlab.store.checksums import checksum_of
 from searchlab.store.grades import GradeTables
@@ -195,12 +196,13 @@ class DocumentWriter:
         """If an id is taken or repeated, it inserts none and returns False."""
         ids, titles, texts, metadata, _, _, outlines = batch
         numbers = range(len(self._met), len(self._met) + len(ids))
-        if not self._blocks.add(file.number, numbers, Fields(ids, titles, texts, metadata)):
+        fields = Fields.of(ids, titles, texts, metadata)
+        if not self._blocks.add(file.number, numbers, ids, fields):
             return False
         self._met += b"\1" * len(ids)
         if any(outlines):
             self._save_outlines(numbers, outlines)
-        self._on_new(numbers, ids, titles, texts, outlines)
+        self._on_new(numbers, fields, outlines)
         return True
 
     def _save_outlines(self, numbers: Iterable[int], outlines: Iterable[str | None]) -> None:
@@ -240,14 +242,7 @@ class DocumentWriter:
         self.deletions[key] = deletion
         self._catalog.execute("REPLACE INTO deletions VALUES (?, ?, ?, ?)", (key, *deletion))
 
-    def _on_new(
-        self,
-        numbers: range,
-        ids: Sequence[str],
-        titles: Sequence[str],
-        texts: Sequence[str],
-        outlines: Sequence[str | None],
-    ) -> None:
+    def _on_new(self, numbers: range, fields: Fields, outlines: Sequence[str | None]) -> None:
         """Subclasses hear here of each batch of new documents."""
 
     def _on_new_outline(self, number: int) -> None:

@@ -12,13 +12,14 @@ from functools import lru_cache
 from pathlib import Path
 
 from searchlab.analysis.analyzer import Analyzer
+from searchlab.analysis.encoded_texts import EncodedTexts
 from searchlab.analysis.term_cache import TermCache
 from searchlab.lexical.section_draft import SectionDraft, add_sections
 from searchlab.lexical.segment_draft import Rows, SegmentDraft
 
 # A thread must wait for the GIL after each kernel, so a batch should be worth the wait.
-_BATCH_CHARACTERS = 500_000
-_BACKLOG = 4  # batches that wait in memory as text
+_BATCH_CHARACTERS = 250_000
+_BACKLOG = 6  # batches that wait in memory as text
 
 
 class _Stage:
@@ -70,21 +71,22 @@ class SegmentBuilder:
         self,
         analyzer: Analyzer,
         numbers: Sequence[int],
-        titles: Sequence[str],
-        texts: Sequence[str],
+        fields: EncodedTexts,
         outlines: Sequence[str | None],
     ) -> None:
-        """They are all records, or all have outlines."""
+        """They are all records, or all have outlines. `fields` has each one's title and text."""
         if (has_sections := any(outlines)) not in self._open:
             kind = SectionDraft if has_sections else SegmentDraft
             self._open[has_sections] = _Open(kind(self._cache_for(analyzer)))
         segment = self._open[has_sections]
         if has_sections:  # This is all Python, so another thread would only fight for the GIL.
-            for document in zip(numbers, titles, texts, outlines, strict=True):
+            texts = fields.decode()
+            for document in zip(numbers, texts[0::2], texts[1::2], outlines, strict=True):
                 add_sections(segment.batch, *document)
         else:
-            segment.batch.add_records(numbers, titles, texts)
-        segment.characters += sum(map(len, titles)) + sum(map(len, texts))
+            segment.batch.numbers += numbers
+            segment.batch.texts.append(fields)
+        segment.characters += fields.characters
         if segment.characters >= _BATCH_CHARACTERS:
             self._hand_over(segment)
 

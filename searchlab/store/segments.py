@@ -9,6 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from searchlab.analysis.analyzer import Analyzer
+from searchlab.analysis.encoded_texts import EncodedTexts
 from searchlab.arrays import Longs, distinct
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.store.block_writer import batches
@@ -80,25 +81,22 @@ class SegmentWriter:
         self._misindexed.append(number)
 
     def add(
-        self,
-        numbers: Sequence[int],
-        titles: Sequence[str],
-        texts: Sequence[str],
-        outlines: Sequence[str | None],
+        self, numbers: Sequence[int], fields: EncodedTexts, outlines: Sequence[str | None]
     ) -> None:
-        """They are all records, or all have outlines."""
+        """They are all records, or all have outlines. `fields` has each one's title and text."""
         cut = list(filter(None, outlines))
         waiting = self._waiting[bool(cut)]
-        characters = sum(map(len, titles)) + sum(map(len, texts))
+        characters = fields.characters
         rows = len(numbers) + sum(len(json.loads(outline)) for outline in cut)
         is_too_long = waiting.characters + characters > SEGMENT_CHARACTERS
         if len(numbers) > 1 and (is_too_long or waiting.rows + rows > CAPACITY):
-            for half in slice(len(numbers) // 2), slice(len(numbers) // 2, None):
-                self.add(numbers[half], titles[half], texts[half], outlines[half])
+            half = len(numbers) // 2
+            self.add(numbers[:half], fields.part(0, 2 * half), outlines[:half])
+            self.add(numbers[half:], fields.part(2 * half, fields.size), outlines[half:])
             return
         if waiting.rows + rows > CAPACITY:
             waiting = self._start_segment(bool(cut))
-        self._builder.add(self.analyzer, numbers, titles, texts, outlines)
+        self._builder.add(self.analyzer, numbers, fields, outlines)
         waiting.rows += rows
         waiting.characters += characters
         if waiting.rows >= CAPACITY or waiting.characters >= SEGMENT_CHARACTERS:
@@ -168,4 +166,5 @@ class SegmentWriter:
         fields = attrgetter("number", "title", "text", "outline")
         for _, alike in groupby(documents, lambda stored: bool(stored.outline)):
             for batch in batches(alike):
-                self.add(*zip(*map(fields, batch), strict=True))
+                kept, titles, texts, outlines = zip(*map(fields, batch), strict=True)
+                self.add(kept, EncodedTexts.of_records(titles, texts), outlines)

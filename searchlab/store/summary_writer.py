@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from searchlab.analysis.strings import terminated
-from searchlab.arrays import Array, distinct
+from searchlab.arrays import Array, Longs, distinct
 from searchlab.lexical.segment import CAPACITY, Segment
 from searchlab.lexical.sorted_ids import MAX_ID_BYTES, SortedIds
 from searchlab.lexical.summary import Base, Delta, Summary
@@ -31,9 +31,9 @@ class _Changes:
         self.numbers, self.removed = array("q"), array("q")
         self.ids = bytearray()
 
-    def add(self, numbers: Iterable[int], ids: Iterable[str]) -> None:
-        self.numbers.extend(numbers)
-        self.ids += terminated(list(ids))
+    def add(self, numbers: Longs, ids: bytes) -> None:
+        self.numbers.frombytes(numbers.tobytes())
+        self.ids += ids
 
     def as_delta(self) -> Delta:
         numbers, removed = np.asarray(self.numbers), np.asarray(self.removed)
@@ -45,7 +45,8 @@ def _all_documents(catalog: Catalog) -> _Changes:
     changes, cursor = _Changes(), catalog.execute("SELECT number, id FROM documents")
     while rows := cursor.fetchmany(512):
         numbers, ids = zip(*rows, strict=True)
-        changes.add(numbers, (key.replace("\0", "\ufffd") for key in ids))  # Damage can put one in.
+        sound = [key.replace("\0", "\ufffd") for key in ids]  # Damage can put one in.
+        changes.add(np.asarray(array("q", numbers)), terminated(sound))
     return changes
 
 
@@ -65,8 +66,9 @@ class SummaryWriter:
         """Trust nothing of the stored summary."""
         self._changes, self._has_stored = _all_documents(self._catalog), False
 
-    def add(self, numbers: Iterable[int], ids: Iterable[str]) -> None:
-        self._changes.add(numbers, ids)
+    def add(self, numbers: range, ids: bytes) -> None:
+        """Each id is followed by NUL."""
+        self._changes.add(np.arange(numbers.start, numbers.stop, dtype=np.int64), ids)
 
     def remove(self, numbers: Iterable[int]) -> None:
         self._changes.removed.extend(numbers)

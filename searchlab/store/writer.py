@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from searchlab.store.annotations import LabelTable
+from searchlab.store.block_packing import Fields
 from searchlab.store.catalog import Catalog
 from searchlab.store.checksums import check_none_is_lost
 from searchlab.store.document_writer import DocumentWriter
@@ -83,16 +84,9 @@ class Writer(DocumentWriter):
             self.segments.finish()
             self._catalog.set_setting("next_number", len(self._met))
 
-    def _on_new(
-        self,
-        numbers: range,
-        ids: Sequence[str],
-        titles: Sequence[str],
-        texts: Sequence[str],
-        outlines: Sequence[str | None],
-    ) -> None:
-        self.segments.add(numbers, titles, texts, outlines)
-        self.segments.summary.add(numbers, ids)
+    def _on_new(self, numbers: range, fields: Fields, outlines: Sequence[str | None]) -> None:
+        self.segments.add(numbers, fields.texts, outlines)
+        self.segments.summary.add(numbers, fields.ids.data)
 
     def _on_dropped(self, numbers: Collection[int]) -> None:
         self.segments.summary.remove(numbers)

@@ -29,7 +29,7 @@ _BLOCK = 1 << 20
 # Python writes a missing number as NaN, which is not JSON and means null. A raw tab in a string
 # is not JSON either, and can mean only itself.
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
-_strict_object: Callable[[str], dict[str, Any]] = msgspec.json.Decoder(dict).decode
+_strict_object: Callable[[str | bytes], dict[str, Any]] = msgspec.json.Decoder(dict).decode
 _NOT_STRICT = msgspec.DecodeError, UnicodeError, RecursionError
 _TOO_DEEP = "it nests too deeply or has a huge number"
 
@@ -45,8 +45,9 @@ def read_jsonl_runs(file: InputFile) -> Iterator[RecordRun]:
         try:
             records: Sequence[dict[str, Any] | BadRecordError] = list(map(_strict_object, lines))
         except _NOT_STRICT:
-            numbers = [number for number, line in enumerate(lines, first) if line.strip()]
-            records = [_record(file, lines[number - first]) for number in numbers]
+            texts = [line.decode(errors="surrogatepass").removesuffix("\n") for line in lines]
+            numbers = [number for number, text in enumerate(texts, first) if text.strip()]
+            records = [_record(file, texts[number - first]) for number in numbers]
         yield RecordRun(numbers, records, sum(map(len, lines)))
 
 
