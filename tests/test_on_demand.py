@@ -43,11 +43,11 @@ class Embedder:
     """Stands between searches and their encoder of passages."""
 
     def __init__(self):
-        self.passages = 0
+        self.passages, self.labelled = 0, None
         self.after_each = lambda: None
 
     def around(self, encoder):
-        self.encoder, self.precision = encoder, encoder.precision
+        self.encoder, self.precision = encoder, self.labelled or encoder.precision
         return self
 
     def batches(self, inputs):
@@ -102,6 +102,16 @@ def manual(sections=40, name="manual/page.html"):
         for n in range(sections)
     )
     return saved(f"<title>Handbook</title><h1>Handbook</h1>{body}", name).parent
+
+
+def test_cached_vectors_of_another_precision_are_made_again(index, embedder):
+    embedder.labelled = "bf16"
+    index.search(BROAD, ranker="rerank")
+    once = embedder.passages
+    embedder.labelled = None
+    for _ in range(2):
+        index.search(BROAD, ranker="rerank")
+    assert embedder.passages == 2 * once > 0
 
 
 @pytest.mark.parametrize(

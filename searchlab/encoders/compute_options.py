@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from searchlab.errors import UsageError
 
-AUTO, INT8, FP32 = "auto", "int8", "fp32"
-_COARSEST_FIRST = "bf16", "fp16", "int16", FP32
+AUTO, INT8, INT16, FP32 = "auto", "int8", "int16", "fp32"
+_COARSEST_FIRST = "bf16", "fp16", INT16, FP32
 
 
 class ComputeOptions(NamedTuple):

@@ -179,7 +179,7 @@ class EmbeddingModel(ABC):
         return self.encoder(CPU_FP32, for_queries=True)
 
     def passage_encoder(self, fingerprint: str, threads: int | None) -> Encoder[Any]:
-        """For the few documents that a search needs: in fp32, and quick to start."""
+        """For the few documents that a search needs: as precise as queries, and quick to start."""
         return self.encoder(CPU_FP32._replace(threads=threads))
 
     def prepare_queries(self, fingerprint: str) -> None:

@@ -6,10 +6,10 @@ from torch import Tensor, nn
 
 from searchlab.arrays import Floats, Longs
 from searchlab.encoders.integer_kernels.activations import Norm
-from searchlab.encoders.integer_kernels.attention import Attending, attend
+from searchlab.encoders.integer_kernels.attention import Attending, attend, head_by_head
+from searchlab.encoders.integer_kernels.bert import suits_shape
 from searchlab.encoders.integer_kernels.feed_forward import FeedForward, finish_block
 from searchlab.encoders.integer_kernels.linear import apply, pack
-from searchlab.encoders.integer_kernels.tiles import GROUP
 from searchlab.models.embedder import Embedder
 from searchlab.models.transformer import Block, rotate
 
@@ -59,7 +59,7 @@ class IntegerBlock(nn.Module):
         self.first_only = False  # whether to give only the first position's state
         self.input_norm = block.attention_norm if block.norm_first else None
         weights, bias = _parameters(attention.query_key_value)
-        by_head = np.arange(len(bias)).reshape(3, attention.heads, -1).transpose(1, 0, 2).ravel()
+        by_head = head_by_head(len(bias), attention.heads)
         self.query_key_value = pack(weights[by_head], bias[by_head], bits)
         halves = (np.split(array, 1 + block.gated) for array in _parameters(block.expand))
         expand = [pack(weights, bias, bits) for weights, bias in zip(*halves, strict=True)]
@@ -100,10 +100,9 @@ def _suits_kernels(block: Block) -> bool:
     """They are BERT's block and ModernBERT's. Others that normalise first may be decoders'."""
     if (block.norm_first and block.attention.theta is None) or hasattr(block, "source_attention"):
         return False
-    head_width = block.contract.out_features // block.attention.heads
     is_gelu = isinstance(block.activation, nn.GELU) and block.activation.approximate == "none"
-    has_whole_groups = not any(size % GROUP for size in block.contract.weight.shape)
-    return is_gelu and has_whole_groups and head_width % 32 == 0
+    width, hidden = block.contract.weight.shape
+    return is_gelu and suits_shape(width, hidden, block.attention.heads)
 
 
 def _lengths(visible: Tensor) -> Longs:

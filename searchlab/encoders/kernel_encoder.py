@@ -1,4 +1,4 @@
-"""Embed with a BERT in our fp32 kernel. No bit of a vector depends on the rest of its batch."""
+"""Embed with a BERT in our int16 kernel. No bit of a vector depends on the rest of its batch."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,10 +8,10 @@ import numpy as np
 from searchlab.arrays import Floats, Ints
 from searchlab.cancellation import stop_if_cancelled
 from searchlab.checkpoints.checkpoint import Checkpoint
-from searchlab.encoders.compute_options import FP32
+from searchlab.encoders.compute_options import INT16
 from searchlab.encoders.dynamic_batcher import DynamicBatcher
 from searchlab.encoders.encoder import Batches, Encoder
-from searchlab.encoders.float_kernels.bert import BAND, suits_shape
+from searchlab.encoders.integer_kernels.bert import BATCH_TOKENS, suits_shape
 from searchlab.encoders.packed_bert import PackedBert
 from searchlab.errors import SearchlabError
 from searchlab.kernels.simd import HAS_AVX2
@@ -44,7 +44,7 @@ def suits_kernel(checkpoint: Checkpoint) -> bool:
 
 
 class KernelEncoder(Encoder[Ints]):
-    precision = FP32
+    precision = INT16
 
     def __init__(
         self, checkpoint: Checkpoint, network: PackedBert, prompt: str, threads: int | None
@@ -55,7 +55,7 @@ class KernelEncoder(Encoder[Ints]):
         pooled = len(self._modes) * checkpoint.outline.width
         self.dimensions = checkpoint.pooling.truncated_to or pooled
         # One core is left for the rest of the searches' work.
-        self._batcher = DynamicBatcher(network.states, max(usable_cores() - 1, 1), BAND)
+        self._batcher = DynamicBatcher(network.states, max(usable_cores() - 1, 1), BATCH_TOKENS)
 
     def encode_queries(self, queries: Sequence[Ints]) -> Iterator[Floats]:
         if len(queries) == 1:
@@ -63,12 +63,12 @@ class KernelEncoder(Encoder[Ints]):
                 states = self._batcher.run(queries[0])
             yield self._pooled(states)
             return
-        for batch in _in_bands(queries):
+        for batch in _in_batches(queries):
             stop_if_cancelled()
             yield from self._run(queries[batch])
 
     def batches(self, inputs: Sequence[Ints]) -> Batches:
-        batches, pool = list(_in_bands(inputs)), ThreadPoolExecutor(self._threads)
+        batches, pool = list(_in_batches(inputs)), ThreadPoolExecutor(self._threads)
         try:
             results = pool.map(self._run, [inputs[batch] for batch in batches])
             for batch, vectors in zip(batches, results, strict=True):
@@ -88,11 +88,11 @@ class KernelEncoder(Encoder[Ints]):
         return unit
 
 
-def _in_bands(texts: Sequence[Ints]) -> Iterator[slice]:
+def _in_batches(texts: Sequence[Ints]) -> Iterator[slice]:
     """Neighbours go together while they fit in one pass over the weights."""
     start = tokens = 0
     for place, text in enumerate(texts):
-        if tokens and tokens + len(text) > BAND:
+        if tokens and tokens + len(text) > BATCH_TOKENS:
             yield slice(start, place)
             start, tokens = place, 0
         tokens += len(text)

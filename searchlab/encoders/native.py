@@ -116,7 +116,7 @@ class NativeModel(EmbeddingModel):
         return self._checkpoint.query_prompt if for_queries else self._checkpoint.document_prompt
 
     def _packed_weights(self, fingerprint: str) -> Path | None:
-        """Its file in the cache, or None if our fp32 kernel cannot run it."""
+        """Its file in the cache, or None if our int16 kernel cannot run it."""
         with suppress(UnusualError):
             if suits_kernel(self._checkpoint):
                 return cached_weights(self._checkpoint, fingerprint)

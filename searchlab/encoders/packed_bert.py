@@ -1,4 +1,4 @@
-"""A BERT's weights as our fp32 kernel reads them: one file in the cache, which is mapped."""
+"""A BERT's weights as our int16 kernel reads them: one file in the cache, which is mapped."""
 
 import mmap
 from collections.abc import Iterator, Sequence
@@ -7,18 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from searchlab.arrays import Floats, Ints
+from searchlab.arrays import Array, Floats, Ints
 from searchlab.checkpoints.checkpoint import Checkpoint
-from searchlab.encoders.float_kernels.bert import Block, Layers, last_states
-from searchlab.encoders.float_kernels.products import PANEL, Linear, to_panels
+from searchlab.encoders.integer_kernels import int16
 from searchlab.encoders.integer_kernels.activations import Norm
+from searchlab.encoders.integer_kernels.attention import head_by_head
+from searchlab.encoders.integer_kernels.bert import Block, Layers, last_states
+from searchlab.encoders.integer_kernels.linear import pack
+from searchlab.encoders.integer_kernels.tiles import COLUMNS, Linear
 from searchlab.encoders.stored_tensors import StoredTensors
 from searchlab.errors import SearchlabError
 from searchlab.files import cached_folder
 from searchlab.models.architectures import Config, as_bert_config
 from searchlab.models.bert_names import bert_sources
 
-_FILE = "weights.f32"
+_FILE = "weights.bin"
+_QUERY_KEY_VALUE = "attention.query_key_value"
 
 
 def cached_weights(checkpoint: Checkpoint, fingerprint: str) -> Path:
@@ -26,11 +30,11 @@ def cached_weights(checkpoint: Checkpoint, fingerprint: str) -> Path:
         with (folder / _FILE).open("wb") as file:
             file.writelines(tensor.data for tensor in _tensors_in_order(checkpoint))
 
-    return cached_folder(f"panels{PANEL}-{fingerprint}", write, [_FILE]) / _FILE
+    return cached_folder(f"{int16.LAYOUT}-{fingerprint}", write, [_FILE]) / _FILE
 
 
-def _tensors_in_order(checkpoint: Checkpoint) -> Iterator[Floats]:
-    """It is the order of use, so that a product's last panel fetches the next one's first."""
+def _tensors_in_order(checkpoint: Checkpoint) -> Iterator[Array]:
+    """It is the order of use. All have 32-bit words."""
     config, outline = as_bert_config(checkpoint.config, checkpoint.name), checkpoint.outline
     sources = bert_sources(config["num_hidden_layers"], outline.segments)
     tensors = StoredTensors(checkpoint.weights, sources)
@@ -42,8 +46,11 @@ def _tensors_in_order(checkpoint: Checkpoint) -> Iterator[Floats]:
             layer = f"blocks.{block}.{name}"
             each = outputs // len(sources[layer])
             weights = tensors.read(layer, "weight", each, *inputs)
-            yield to_panels(weights) if inputs else weights
-            yield tensors.read(layer, "bias", each)
+            bias = tensors.read(layer, "bias", each)
+            if name == _QUERY_KEY_VALUE:
+                order = head_by_head(outputs, config["num_attention_heads"])
+                weights, bias = weights[order], bias[order]
+            yield from pack(weights, bias, 16) if inputs else (weights, bias)
     tensors.refuse_unused()
 
 
@@ -51,7 +58,7 @@ def _block_shapes(config: Config, width: int) -> dict[str, tuple[int, ...]]:
     """Those of its layers' weights, in the order of `Block`. A norm has no inputs."""
     hidden = config["intermediate_size"]
     return {
-        "attention.query_key_value": (3 * width, width),
+        _QUERY_KEY_VALUE: (3 * width, width),
         "attention.output": (width, width),
         "attention_norm": (width,),
         "expand": (hidden, width),
@@ -88,7 +95,9 @@ class PackedBert:
         return Block._make(self._linear(*one) if one[1:] else self._norm(*one) for one in shapes)
 
     def _linear(self, outputs: int, inputs: int) -> Linear:
-        return Linear(self._take(outputs // PANEL, inputs * PANEL), self._take(outputs))
+        panels = self._take(outputs // COLUMNS, inputs // 2 * COLUMNS).view(np.int32)
+        scales, offsets, bias = self._take(3, outputs)
+        return Linear(panels, scales, offsets.view(np.int32), bias)
 
     def _norm(self, width: int) -> Norm:
         return Norm(self._take(width), self._take(width), self._epsilon)

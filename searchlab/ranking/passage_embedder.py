@@ -79,15 +79,22 @@ def embed_passages(
     cache = VectorCache(model.index, model.settings.fingerprint)
     keys = [cache.key(passage.tobytes()) for _, passage in wanted]
     by_key = dict(zip(keys, wanted, strict=True))
-    found = cache.find(list(by_key))
+    found = _find(cache, list(by_key), model.precision)
     if missing := [key for key in by_key if key not in found]:
         with _backlog.joined(missing):
             for start in range(0, len(missing), _AT_ONCE):
                 with _backlog.turn():
-                    found |= cache.find(some := missing[start : start + _AT_ONCE])
+                    found |= _find(
+                        cache, some := missing[start : start + _AT_ONCE], model.precision
+                    )
                     if rest := {key: by_key[key] for key in some if key not in found}:
                         found |= _embed(model, cache, rest, threads or usable_cores())
     return [found[key].vector for key in keys]
+
+
+def _find(cache: VectorCache, keys: list[bytes], precision: str) -> dict[bytes, CachedVector]:
+    """Another kind of CPU may have left vectors of another precision."""
+    return {key: one for key, one in cache.find(keys).items() if one.precision == precision}
 
 
 def _embed_on_card(model: VectorModel, passages: list[EncoderInput]) -> list[Floats]:

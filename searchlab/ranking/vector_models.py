@@ -53,7 +53,7 @@ class SearchEncoder:
             if self._on_card
             else model.query_encoder(fingerprint)
         )
-        self.dimensions = self._encoder.dimensions
+        self.dimensions, self.precision = self._encoder.dimensions, self._encoder.precision
         self.passage_encoder = lru_cache(maxsize=1)(self._load_passage_encoder)
         # Once the vectors are cached, tokenising would be most of a search's work.
         self._cuts = MemoryCache[TextPart, list[Passage[Any]]](
@@ -117,6 +117,11 @@ class VectorModel:
 
     def embed_image(self, query: ImagePart) -> Floats:
         return self._image_encoder.encode_alone(ImageInput(query))
+
+    @property
+    def precision(self) -> str:
+        """That of the queries and candidates, on this machine."""
+        return self._encoder.precision
 
     @property
     def splitter(self) -> TextSplitter[Any]:

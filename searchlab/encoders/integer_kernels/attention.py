@@ -3,6 +3,8 @@
 from math import lcm
 from typing import NamedTuple
 
+import numpy as np
+
 from searchlab.arrays import Floats, Longs, Matrix, Out
 from searchlab.encoders.integer_kernels.attention_head import (
     Head,
@@ -43,6 +45,11 @@ def _scratch(tokens: int, inputs: int, width: int, bits: int) -> _Scratch:
         new_head(tokens, width),
         new_queries(tokens, width),
     )
+
+
+def head_by_head(outputs: int, heads: int) -> Longs:
+    """The kernels' order for the outputs of a layer that gives all queries, keys, then values."""
+    return np.arange(outputs).reshape(3, heads, -1).transpose(1, 0, 2).ravel()
 
 
 def attend(states: Floats, lengths: Longs, attending: Attending) -> Floats:

@@ -52,7 +52,7 @@ def _finish_block(
         narrow, hidden, gates = room.narrow[:count], room.hidden[:count], room.gates[:count]
         quantize(states, bits, rows)
         multiply(rows, width, layers.output, bits, False, states)
-        _add(states, residuals[first:])
+        add_to(states, residuals[first:])
         inputs = narrow if layers.norm_first else states
         normalize(states, layers.norm, inputs)
         quantize(inputs, bits, rows)
@@ -62,13 +62,13 @@ def _finish_block(
             _scale(hidden, gates)
         quantize(hidden, bits, rows)
         multiply(rows, hidden.shape[1], layers.contract, bits, False, narrow)
-        _add(states, narrow)
+        add_to(states, narrow)
         if not layers.norm_first:
             normalize(states, layers.last_norm, states)
 
 
 @vectorized
-def _add(matrix: Memory, other: Memory) -> None:
+def add_to(matrix: Memory, other: Memory) -> None:
     for place in steps(0, matrix.shape[0] * matrix.shape[1], LANES):
         matrix[place] += other[place]
 

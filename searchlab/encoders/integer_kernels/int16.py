@@ -58,6 +58,8 @@ _VNNI_WINOGRAD_ROWS = (0, 1, 3, 4) if IS_AMD and LANES == 16 else ()
 _WINOGRAD_ROWS = _VNNI_WINOGRAD_ROWS if HAS_VNNI else tuple(range(_ROWS))
 _LENGTH = 46000  # Its square is under 2**31, with room for rounding.
 _LARGEST = 16383  # Two such numbers can be added in 16 bits.
+# It names packed weights on disk, so it must differ wherever `pack` does.
+LAYOUT = f"int16-{LANES}-{'winograd' if _WINOGRAD_ROWS else 'plain'}"
 
 
 def pack(weights: Floats) -> Linear:

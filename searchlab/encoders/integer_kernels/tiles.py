@@ -37,6 +37,7 @@ BAND = 48
 GROUP = 64  # inputs that are taken at once
 TINY = 1e-30  # A row of zeros needs a scale too.
 _CACHE_LINE = 64
+_FETCHING_ROWS = BAND // 2  # Their tiles fetch all the next panel, since a query has no more rows.
 
 Tile = list[list[Variable]]  # by row, and then by register
 
@@ -135,9 +136,9 @@ def panel_part(
     """While a band's tiles read so many words of a panel, each asks for a share of the next's."""
     part, ahead = (panels.after((output // COLUMNS + n, start)) for n in (0, 1))
     line = _CACHE_LINE // 4
-    share = -(-count * tile_rows // (BAND * line)) * line
+    share = -(-count * tile_rows // (_FETCHING_ROWS * line)) * line
     for offset in range(0, share, line):
-        ahead.prefetch(first % BAND // tile_rows * share + offset)
+        ahead.prefetch(first % _FETCHING_ROWS // tile_rows * share + offset)
     return part
 
 

@@ -1,4 +1,4 @@
-"""The fp32 kernel that a search runs, against the torch modules that it stands for."""
+"""The int16 kernel that a search runs, against the torch modules that it stands for."""
 
 import os
 import shutil
@@ -43,6 +43,11 @@ def of_lengths(*lengths):
     return [random.integers(5, 100, length, np.int32) for length in lengths]
 
 
+def assert_as_in_fp32(vectors, expected):
+    np.testing.assert_allclose(vectors, expected, atol=2e-4)
+    assert (vectors * expected).sum(axis=1).min() > 0.99999
+
+
 def assert_as_in_torch(folder, in_kernel=True):
     model = open_model("model", folder)
     documents = model.splitter().documents(("", text) for text in TEXTS)
@@ -54,7 +59,8 @@ def assert_as_in_torch(folder, in_kernel=True):
     ):
         assert isinstance(quick, KernelEncoder) == in_kernel
         expected = model.encoder(CPU_FP32, for_queries).encode(inputs)
-        np.testing.assert_allclose(quick.encode(inputs), expected, atol=2e-6)
+        assert quick.precision == ("int16" if in_kernel else "fp32")
+        assert_as_in_fp32(quick.encode(inputs), expected)
 
 
 @pytest.mark.parametrize(
@@ -91,9 +97,9 @@ def test_shards_in_bfloat16(copy):
 
 
 def test_every_length_around_a_tile_and_a_band(wide):
-    model, inputs = open_model("model", wide), of_lengths(*range(1, 36), *range(105, 113), 256)
+    model, inputs = open_model("model", wide), of_lengths(*range(1, 52), *range(140, 150), 256)
     expected = model.encoder(CPU_FP32).encode(inputs)
-    np.testing.assert_allclose(quick_encoder(model).encode(inputs), expected, atol=2e-6)
+    assert_as_in_fp32(quick_encoder(model).encode(inputs), expected)
 
 
 def test_no_bit_of_a_vector_depends_on_its_company(wide):
@@ -133,6 +139,7 @@ def test_a_cached_file_that_is_cut_short_is_refused_and_a_lost_one_made_again(co
 
 
 def test_in_avx2_alone_and_without_torch_or_onnx_runtime(wide, tmp_path, monkeypatch):
+    quick_encoder(open_model("model", wide))  # It leaves weights in this CPU's own layout.
     monkeypatch.setenv("ATEN_CPU_CAPABILITY", "avx2")
     code = """
 import pathlib, sys, numpy
@@ -146,4 +153,4 @@ numpy.save(sys.argv[2], vectors)
     python(code, wide, tmp_path / "vectors.npy", check=True)
     inputs = [np.arange(length, dtype=np.int32) for length in (3, 20, 120)]
     expected = open_model("model", wide).encoder(CPU_FP32).encode(inputs)
-    np.testing.assert_allclose(np.load(tmp_path / "vectors.npy"), expected, atol=2e-6)
+    assert_as_in_fp32(np.load(tmp_path / "vectors.npy"), expected)
