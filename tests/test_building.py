@@ -85,6 +85,15 @@ def test_words_that_differ_only_late_or_in_length_get_their_own_numbers(words):
     assert interner.strings.decode() == list(numbers)
 
 
+@given(st.lists(st.text("a\0é\U0001f989", max_size=5), min_size=1), st.integers(0, 9))
+def test_encoded_texts_can_be_cut_and_joined(texts, cut):
+    whole, cut = EncodedTexts.of(texts), min(cut, len(texts))
+    again = EncodedTexts.joined([whole.part(0, cut), whole.part(cut, whole.size)])
+    assert (again.decode(), again.lengths.tolist()) == (texts, list(map(len, texts)))
+    foreign = [again.data[start : end - 1].decode() for start, end in again.beyond_ascii()]
+    assert foreign == [text for text in texts if not text.isascii()]
+
+
 def test_the_size_of_batches_changes_no_byte(monkeypatch):
     monkeypatch.setattr("searchlab.store.segments.CAPACITY", 8)
     records = list(read_jsonl(SAMPLE / "corpus.jsonl"))[:20]

@@ -1,6 +1,6 @@
 """Many texts in one piece of UTF-8, which kernels can read without the GIL."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,14 +18,19 @@ class EncodedTexts(NamedTuple):
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> "EncodedTexts":
-        if all(map(str.isascii, texts)):
-            data = "\0".join([*texts, ""]).encode()
-            ends = np.flatnonzero(np.frombuffer(data, np.uint8) == 0)
-            if len(ends) == len(texts):  # None holds NUL, so none need be measured in Python.
-                offsets = np.concatenate([[0], ends + 1])
-                return cls(data, offsets, ends - offsets[:-1])
-        encoded = list(map(str.encode, texts))
-        return cls(b"\0".join([*encoded, b""]), offsets_of(_lengths(encoded) + 1), _lengths(texts))
+        # Latin-1 has a character for each byte. ASCII needs no change, so one join encodes most.
+        encoded, others = [*texts, ""], _places_beyond_ascii(texts)
+        for place in others:
+            encoded[place] = texts[place].encode().decode("latin-1")
+        data = "\0".join(encoded).encode("latin-1")
+        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == 0)
+        if len(ends) == len(texts):
+            offsets = np.concatenate([[0], ends + 1])
+        else:  # One holds NUL.
+            offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(texts)) + 1)
+        lengths = offsets[1:] - offsets[:-1] - 1
+        lengths[others] = [len(texts[place]) for place in others]
+        return cls(data, offsets, lengths)
 
     @classmethod
     def of_records(cls, titles: Sequence[str], texts: Sequence[str]) -> "EncodedTexts":
@@ -67,5 +72,7 @@ class EncodedTexts(NamedTuple):
         return list(zip(starts, ends, strict=True))
 
 
-def _lengths(items: Sequence[Sized]) -> Longs:
-    return np.fromiter(map(len, items), np.int64, len(items))
+def _places_beyond_ascii(texts: Sequence[str]) -> list[int]:
+    is_ascii = np.frombuffer(bytes(map(str.isascii, texts)), bool)
+    places: list[int] = np.flatnonzero(~is_ascii).tolist()
+    return places

@@ -58,8 +58,8 @@ class SectionDraft(SegmentDraft):
         names = self._names.add_all(Strings.of(list(chain.from_iterable(rows.names))))
         counts = np.array(list(map(len, rows.names)))
         places = self._sizes[-1].sum(axis=1).cumsum().repeat(counts)
-        words = np.frombuffer(self._tokens[start:], np.int32)
-        self._tokens[start:] = np.insert(words, places, -1 - names).data
+        words = np.concatenate(self._tokens[start:])
+        self._tokens[start:] = [np.insert(words, places, -1 - names)]
         self._sizes[-1] = np.column_stack([self._sizes[-1], counts])
 
     def finish(self) -> SectionArrays:

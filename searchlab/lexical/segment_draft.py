@@ -38,7 +38,7 @@ class SegmentDraft:
     def __init__(self, cache: TermCache) -> None:
         self._cache = cache
         self._words = Interner()
-        self._tokens = bytearray()  # every word's number as an int32. It grows without a copy.
+        self._tokens: list[Ints] = []  # every word's number, in pieces
         # For each batch:
         self._numbers: list[Longs] = []
         self._sizes: list[Longs] = []  # (rows, texts of a row), in words
@@ -52,7 +52,8 @@ class SegmentDraft:
         """Call it once, after at least one row."""
         terms = Interner(self._words.size + 1)
         spellings, term_of_token = self._number_terms(terms)
-        tokens, sizes = np.frombuffer(self._tokens, np.int32), np.concatenate(self._sizes)
+        tokens, sizes = np.concatenate(self._tokens), np.concatenate(self._sizes)
+        self._tokens.clear()
         field_offsets = offsets_of(np.column_stack([sizes[:, 0], sizes[:, 1:].sum(axis=1)]).ravel())
         witnesses = np.full(spellings.size, ABSENT, np.int32)
         _find_witnesses(tokens, field_offsets, field_offsets[1::2] + sizes[:, 1], witnesses)
@@ -88,7 +89,7 @@ class SegmentDraft:
 
     def _read_at_once(self, texts: EncodedTexts) -> Longs:
         words = locate_encoded_words(texts, self._cache.analyzer.version)
-        self._tokens += self._words.add(words.text, words.starts, words.ends).data
+        self._tokens.append(self._words.add(words.text, words.starts, words.ends))
         return np.diff(words.offsets)
 
 
