@@ -19,7 +19,7 @@ from searchlab.lexical.segment_draft import Rows, SegmentDraft
 
 # A thread must wait for the GIL after each kernel, so a batch should be worth the wait.
 _BATCH_CHARACTERS = 250_000
-_BACKLOG = 6  # batches that wait in memory as text
+_BACKLOG = 4  # batches that wait in memory as text
 
 
 class _Stage:
