@@ -65,8 +65,9 @@ def test_input_is_streamed(monkeypatch):
 
     def rows():
         yield from ({"id": number, "text": "word"} for number in range(5000))
-        # Nine have been handed to the builder, which may be three behind.
-        assert len(list(index.path.glob("*.segment"))) >= 6
+        # Nine have been handed to the builder, which may be four behind: one segment that it
+        # is writing, and three among the five jobs that its other thread has not finished.
+        assert len(list(index.path.glob("*.segment"))) >= 5
 
     assert index.update(rows()).added == 5000
 
