@@ -179,9 +179,8 @@ def test_the_readmes_figures_are_those_of_the_docs():
 
     def bm25(call):
         rows = (f"{queries} | {call} | 10" for queries in ("short", "questions"))
-        return " to ".join(
-            figure("benchmarks#Searching", row, "Against the fastest") for row in rows
-        )
+        ratios = (figure("benchmarks#Searching", row, "Against the fastest") for row in rows)
+        return " to ".join(sorted(ratios, key=float))
 
     def snippets(queries):
         return figure("benchmarks#With snippets", "Against tantivy", queries)
@@ -190,7 +189,7 @@ def test_the_readmes_figures_are_those_of_the_docs():
         return figure("benchmarks#Indexing", f"{copies} | searchlab", "Our speed")
 
     def embedding(row):
-        return figure("benchmarks#Embedding", row, "Against the first")
+        return figure("benchmarks#Embedding", row, "Against it as installed")
 
     def manual(row):
         return figure("benchmarks#Real manuals", f"{row} | `tfidf`", "Page in the top 3")
@@ -218,11 +217,11 @@ def test_the_readmes_figures_are_those_of_the_docs():
         f"{first('`rerank`, with an empty vector cache')} seconds, against {first('`tfidf`')}",
         f"For one query a call, {bm25('one')} times the speed",
         f"in batches, {bm25('all')} times",
-        f"{snippets('Short queries')} to {snippets('Questions')} of its speed",
+        f"{snippets('Short queries')} to {snippets('Questions')} times tantivy's",
         f"{indexing(1)} times the speed of tantivy, and {indexing(10)} times on a corpus ten",
         f"{embedding('`embed`, which chooses int16')} times the speed of sentence-transformers",
         f"{embedding('`embed --fast`, in int8')} times with `--fast`",
-        f"{figure('serving#Under load', '8 | 60', 'Searches a second')} `rerank` searches",
+        f"{figure('serving#Under load', '8 | 36', 'Searches a second')} `rerank` searches",
         f"recall of {figure('pictures#How well it finds them', 'The photos', 'In the top 10')}",
         f"accuracy {suite('sst2-minilm')}",
         f"BLEU {suite('multi30k-luong')}",
