@@ -1,12 +1,18 @@
-"""Small PDF and Word files, written out part by part, and the text that is read from a file."""
+"""Small documents, written out part by part, and the text that is read from a file."""
 
 import io
+import re
 import tempfile
 import zipfile
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from support import read_documents, saved
+
+from searchlab.ingest.format_choice import choose_format
+from searchlab.ingest.input_file import open_input
+from searchlab.ingest.sections import outline_of, sections_of
 
 _OFFICE = "http://schemas.openxmlformats.org"
 _PREFIXES = {
@@ -77,3 +83,65 @@ def pdf_file(*pages, font=HELVETICA, objects=(), catalog="", page="", trailer=""
         ]
     body = "".join(f"{number} 0 obj\n{text}\nendobj\n" for number, text in enumerate(parts, 1))
     return f"%PDF-1.4\n{body}trailer\n<</Root 1 0 R{trailer}>>\n%%EOF".encode("latin-1")
+
+
+def zipped(parts, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", method) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def unzipped(content):
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def rezipped(content, changes):
+    """A change is a part's new content, None to remove it, or a pattern and its replacement."""
+    parts = unzipped(content)
+    for name, change in changes.items():
+        parts[name] = re.sub(*change, parts[name].decode()) if type(change) is tuple else change
+    return zipped({name: part for name, part in parts.items() if part is not None})
+
+
+def named_sections(content, name):
+    """Each section of a file in a folder: what a hit calls it, and its text."""
+    with open_input(saved(content, Path(tempfile.mkdtemp(dir="."), name))) as file:
+        found = choose_format(file, records=False).read(file)
+    return [
+        (" > ".join(section.names), found.text[section.start : section.end].strip())
+        for section in sections_of(found.text, outline_of(found.text, found.headings))
+    ]
+
+
+def opendocument(kind, body, styles="", **parts):
+    """The prefixes stand for made-up namespaces, since only local names are read."""
+    names = ("office", "text", "table", "draw", "presentation", "style", "svg", "dc", "xlink")
+    prefixes = " ".join(f'xmlns:{name}="urn:{name}"' for name in names)
+    content = (
+        f"<office:document {prefixes}><office:automatic-styles>{styles}</office:automatic-styles>"
+        f"<office:body><office:{kind}>{body}</office:{kind}></office:body></office:document>"
+    )
+    return zipped({"META-INF/manifest.xml": "<manifest/>", "content.xml": content, **parts})
+
+
+def book(pages, contents="", parts=()):
+    """An EPUB 3. `pages` has each page's body by its name, in reading order."""
+    listed = {"nav.xhtml": f'<nav epub:type="toc" hidden=""><ol>{contents}</ol></nav>', **pages}
+    items = [
+        f'<item id="{name}" href="{quote(name)}" media-type="application/xhtml+xml"'
+        f' properties="{"nav" * (name == "nav.xhtml")}"/>'
+        for name in sorted(listed)
+    ]
+    spine = "".join(f'<itemref idref="{name}"/>' for name in listed)
+    root = '<rootfiles><rootfile full-path="OPS/book.opf"/></rootfiles>'
+    return zipped(
+        {
+            "META-INF/container.xml": f"<container>{root}</container>",
+            "OPS/book.opf": "<package><metadata><title>Night</title></metadata>"
+            f"<manifest>{''.join(items)}</manifest><spine>{spine}</spine></package>",
+            **{f"OPS/{name}": f"<html><body>{body}</body></html>" for name, body in listed.items()},
+            **dict(parts),
+        }
+    )

@@ -197,8 +197,8 @@ def test_an_embedded_part_is_read_in_its_place(name, content):
 
 def test_an_embedded_part_that_cannot_be_read_is_named(caplog):
     body = paragraph("text", '<w:r><w:object><o:OLEObject r:id="o"/></w:object></w:r>')
-    assert text_of(body, o=("package", "budget.xlsx", word_file(""))) == "text"
-    assert "a.docx: budget.xlsx is not read: it is a workbook" in caplog.text
+    assert text_of(body, o=("package", "budget.xls", bytes(range(256)) * 4)) == "text"
+    assert "a.docx: budget.xls is not read: it is a workbook" in caplog.text
 
 
 def test_files_within_files_have_a_limit(caplog):

@@ -23,7 +23,7 @@ def sections(content, name):
         found = choose_format(file, records=False).read(file)
     return [
         (" > ".join(headings), found.text[start:end].strip().split("\n")[0], anchor)
-        for start, end, headings, anchor, _ in sections_of(
+        for start, end, headings, anchor, *_ in sections_of(
             found.text, outline_of(found.text, found.headings)
         )
     ]

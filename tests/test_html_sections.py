@@ -188,7 +188,7 @@ def test_headings_nest():
     ],
 )
 def test_an_anchor_leads_to_its_heading(page, anchor):
-    assert read_page("a.html", page).headings[-1][2:] == ("Diet", anchor)
+    assert read_page("a.html", page).headings[-1][2:4] == ("Diet", anchor)
 
 
 def test_definitions_are_sections():

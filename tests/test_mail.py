@@ -2,7 +2,7 @@ import gzip
 from email.message import EmailMessage
 
 import pytest
-from handmade import extracted, pdf_file, word_file
+from handmade import extracted, named_sections, pdf_file, word_file, zipped
 from support import saved
 
 from searchlab import Index
@@ -76,7 +76,8 @@ def test_attachments_are_read_or_named(caplog):
     mail.add_attachment(message("Inner", subject="Première"))
     page = pdf_file("BT /F 10 Tf 50 700 Td (turbine) Tj ET")
     memo = word_file("<w:p><w:r><w:t>gearbox</w:t></w:r></w:p>")
-    for name, data in (("a.pdf", page), ("é.docx", memo), ("b.zip", memo), ("c.pdf", b"cut")):
+    files = {"a.pdf": page, "é.docx": memo, "b.zip": zipped({"a": "b"}), "c.pdf": b"cut"}
+    for name, data in files.items():
         mail.add_attachment(data, "application", "octet-stream", filename=name)
     mail.add_attachment("książka,1", subtype="csv", charset="iso-8859-2", filename="d.csv")
     assert body_of(mail).split() == [
@@ -98,6 +99,38 @@ def test_a_hit_in_a_mailbox_has_the_line_of_its_message(name):
     assert [hit.line for hit in index.search("crème")] == [first.count(b"\n") + 1]
     [hit] = index.search("bat")
     assert (hit.title, hit.line, "bat From here" in hit.snippet) == (name, 1, True)
+
+
+def mailbox(*mails, separator=b"From ann@example.org Mon Jan  1 09:00:00 2024\n", end=b"\n"):
+    return b"".join(separator + bytes(mail) + end for mail in mails)
+
+
+def test_a_hit_names_its_message_whatever_the_subjects():
+    nameless = message("vole")
+    del nameless["Subject"]
+    page = message("<h1>Menu</h1><p>shrew", subtype="html")
+    saved(mailbox(message("bat"), message("moth"), nameless, page), "mail/a.mbox")
+    index = Index("i")
+    index.update("mail")
+    assert [index.search(word)[0].section for word in ("bat", "moth", "vole", "shrew")] == [
+        *(["Message 1: Owls"], ["Message 2: Owls"], ["Message 3"], ["Message 4: Owls", "Menu"])
+    ]
+    assert index.search("message") == []
+
+
+@pytest.mark.parametrize("form", [{"separator": b"From \r\n"}, {"end": b""}])
+def test_mailboxes_as_programs_write_them(form):
+    deleted = message(subject="Gone")
+    deleted["X-Mozilla-Status"] = "0009"
+    content = mailbox(message(), deleted, message(subject="Tea"), **form)
+    names = [name for name, _ in named_sections(content, "Inbox")]
+    assert names == ["Message 1: Owls", "Message 2: Tea"]
+
+
+def test_messages_that_share_a_section_are_named_by_their_range(monkeypatch):
+    monkeypatch.setattr("searchlab.ingest.sections.MAX_SECTIONS", 4)
+    names = [name for name, _ in named_sections(mailbox(*[message()] * 3), "a.mbox")]
+    assert names == ["Message 1 to Message 2", "Message 3: Owls"]
 
 
 def test_a_saved_page_gives_its_title_and_text(caplog):

@@ -4,7 +4,6 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -45,14 +44,12 @@ def test_binary_files_are_not_text(start):
 
 
 def test_a_skipped_file_that_holds_words_says_what_it_is():
-    openpyxl.Workbook().save("a.xlsx")
     pyarrow.parquet.write_table(pyarrow.table({"text": ["owl"]}), "part-0")
     with closing(sqlite3.connect("a.db")) as database:
         database.execute("CREATE TABLE notes (text)")
     for name in ("a.msg", "a.doc"):
         saved(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(range(256)), name)
     for name, cause in {
-        "a.xlsx": "a workbook, which `update(records=True)` reads",
         "part-0": "a Parquet table, which `update(records=True)` reads",
         "a.db": "a SQLite database, which `update(records=True)` reads",
         "a.msg": "Outlook's mail",
@@ -64,7 +61,6 @@ def test_a_skipped_file_that_holds_words_says_what_it_is():
 
 def test_a_dry_run_gives_the_cause_of_each_skipped_file(as_json):
     saved(random.Random(0).randbytes(3000), "docs/noise")
-    openpyxl.Workbook().save("docs/a.xlsx")
     pyarrow.parquet.write_table(pyarrow.table({"text": ["owl"]}), "docs/a.parquet")
     with closing(sqlite3.connect("docs/a.db")) as database:
         database.execute("CREATE TABLE notes (text)")
@@ -72,7 +68,6 @@ def test_a_dry_run_gives_the_cause_of_each_skipped_file(as_json):
     assert {file["path"]: file["reason"] for file in preview["skipped"]} == {
         "docs/a.db": "it is a SQLite database, which `index --records` reads",
         "docs/a.parquet": "it is a Parquet table, which `index --records` reads",
-        "docs/a.xlsx": "it is a workbook, which `index --records` reads",
         "docs/noise": "binary",
     }
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import zipfile
 from collections.abc import Iterator
 
 from searchlab.errors import UnreadableError, UsageError
@@ -9,7 +10,7 @@ from searchlab.ingest.compression import GZIP_MAGIC
 from searchlab.ingest.extract.extracted import Extracted
 from searchlab.ingest.fields import Record, Wanted
 from searchlab.ingest.formats import FORMATS, Format, imported
-from searchlab.ingest.input_file import BINARY, InputFile, NotTextError
+from searchlab.ingest.input_file import BINARY, InputFile, NotTextError, suffix_of
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.tables import typed_records
 
@@ -49,6 +50,8 @@ def choose_format(file: InputFile, read_as: str = "", records: bool = True) -> F
             raise UsageError(f"There is no format '{read_as}', only {', '.join(_USUAL)}.")
         return _USUAL[read_as]
     row = _by_bytes(file)
+    if row and row.as_document and not records:
+        row = FORMATS[row.as_document]
     if row and row.content != "text" and (records or not row.has_records):
         if row.content == "binary" and file.magic.startswith(GZIP_MAGIC):
             raise UnreadableError(file.name, "only text is read through gzip; unpack it first")
@@ -66,6 +69,12 @@ def choose_format(file: InputFile, read_as: str = "", records: bool = True) -> F
         is_lines = row.name == "jsonl" or _SECOND_OBJECT.match(head)
         return FORMATS["jsonl" if is_lines and not _OPENS_OVER_LINES.match(head) else "json"]
     return row or next((row for row in _WITH_HEAD if re.match(row.head, head)), FORMATS["text"])
+
+
+def has_gained_reader(name: str, old_format: str) -> bool:
+    """Whether a file was read as plain text, and its suffix now has a format of its own."""
+    row = _BY_SUFFIX.get(suffix_of(name)) if old_format == "text" else None
+    return row is not None and row.name in _USUAL and not row.has_records
 
 
 def read_records(
@@ -96,9 +105,23 @@ def _by_bytes(file: InputFile) -> Format | None:
     rows, named = _USUAL.values(), _BY_SUFFIX.get(file.suffix)
     return (
         next((row for row in rows if row.match_magic(file.magic)), None)
+        or _by_members(file)
         or (named and _USUAL.get(named.name))
         or next((row for row in rows if row.sniffer and imported(row.sniffer)(file)), None)
     )
+
+
+def _by_members(file: InputFile) -> Format | None:
+    """Office files and books are all zip archives, and are often saved under another's name."""
+    if not file.magic.startswith(_ZIP_MAGIC):
+        return None
+    try:
+        with zipfile.ZipFile(file.raw) as archive:
+            members = set(archive.namelist())
+    except (zipfile.BadZipFile, OSError, RuntimeError, ValueError):  # Its reader will say so.
+        return None
+    rows = [_BY_SUFFIX.get(file.suffix), *_USUAL.values()]
+    return next((row for row in rows if row and row.member and row.member in members), None)
 
 
 def _head(file: InputFile) -> str:

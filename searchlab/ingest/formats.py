@@ -36,6 +36,7 @@ class Format:
     # Text is decoded before it is read. "mixed" names its encodings itself. Both may be gzipped.
     content: Literal["text", "mixed", "binary"] = "text"
     magic: bytes = b""  # a pattern for the first bytes, which outweighs the suffix
+    member: str = ""  # a file in a zip archive, which outweighs the archive's suffix
     sniffer: str = ""  # (file) -> whether a file with no known suffix has this format
     head: str = ""  # a pattern for the first characters, which is tried last
     library: str = ""  # a module of the "files" extra, which the reader's file imports
@@ -43,6 +44,7 @@ class Format:
     description: str = ""  # for messages about a file that is skipped
     parts: str = ""  # (path, metadata as JSON) -> a document's parts other than its text
     runs: str = ""  # (file) -> Iterator[RecordRun]: a faster way to the same records
+    as_document: str = ""  # the format that reads such a file where records are not wanted
     has_text: bool = True
     is_appendable: bool = False  # so that lines which were added at its end can be read alone
     is_saved_whole: bool = False  # unlike other files of records, which may be half written
@@ -83,7 +85,37 @@ _ROWS = (
         magic=rb"%PDF-\d\.\d\s*?(?:[\r\n]\s*%[\x80-\xff]|.*?\d\s+obj\b)",
         library="pypdfium2",
     ),
-    Format("docx", "extract.docx:read_docx", ".docx .docm .dotx .dotm", content="binary"),
+    Format(
+        "docx",
+        "extract.docx:read_docx",
+        ".docx .docm .dotx .dotm",
+        content="binary",
+        member="word/document.xml",
+    ),
+    Format(
+        "pptx",
+        "extract.pptx:read_pptx",
+        ".pptx .pptm .ppsx .ppsm .potx .potm",
+        content="binary",
+        member="ppt/presentation.xml",
+    ),
+    Format("workbook", "extract.workbook:read_workbook", content="binary", library="openpyxl"),
+    Format(
+        "opendocument",
+        "extract.opendocument:read_opendocument",
+        ".odt .ott .odm .fodt .odp .otp .fodp .ods .ots .fods",
+        content="binary",
+        member="META-INF/manifest.xml",
+    ),
+    Format(
+        "epub", "extract.epub:read_epub", ".epub", content="binary", member="META-INF/container.xml"
+    ),
+    Format(
+        "notebook",
+        "extract.notebook:read_notebook",
+        ".ipynb",
+        magic=rb'\{\r?\n\s*(?:"nbformat": \d|"cells": \[.*?"cell_type": "(?:code|markdown|raw)")',
+    ),
     Format("rtf", "extract.rtf:read_rtf", content="mixed", magic=rb"\s*\{\\rtf\d?\s*[\\{]"),
     Format(
         "mail",
@@ -123,11 +155,12 @@ _ROWS = (
     Format(
         "xlsx",
         "records.xlsx:open_sheet",
-        ".xlsx .xlsm",
+        ".xlsx .xlsm .xltx .xltm",
         "cells",
         content="binary",
+        member="xl/workbook.xml",
         library="openpyxl",
-        description="a workbook",
+        as_document="workbook",
         is_saved_whole=True,
     ),
     Format(
@@ -165,11 +198,11 @@ _ROWS = (
     ),
     # These hold words but have no reader, so the user is told what to do with them.
     Format("doc", "", ".doc", description="an old Word file; save it as .docx"),
-    Format("odt", "", ".odt .pages", description="an OpenDocument or Pages file; save it as .docx"),
-    Format("slides", "", ".ppt .pptx .odp", description="a presentation; save it as PDF"),
-    Format("xls", "", ".xls .xlsb .ods .numbers", description="a workbook; save it as .xlsx"),
+    Format("pages", "", ".pages", description="a Pages file; save it as .docx"),
+    Format("ppt", "", ".ppt .pps", description="an old PowerPoint file; save it as .pptx"),
+    Format("xls", "", ".xls .xlsb .numbers", description="a workbook; save it as .xlsx"),
     Format("msg", "", ".msg .pst .ost", description="Outlook's mail; save each message as .eml"),
-    Format("ebook", "", ".epub .mobi .djvu", description="an e-book; save it as PDF or text"),
+    Format("ebook", "", ".mobi .azw3 .djvu", description="an e-book; save it as EPUB or PDF"),
     Format("archive", "", ".zip .tar .tgz .7z .rar", description="an archive; unpack it first"),
 )
 FORMATS = {row.name: row for row in _ROWS}

@@ -62,7 +62,7 @@ def open_input(
                 copy.flush()
                 path = Path(copy.name)
                 raw = stack.enter_context(path.open("rb"))
-            file = InputFile(name, path, raw, _suffix(name), is_pipe, encoding, start or Start())
+            file = InputFile(name, path, raw, suffix_of(name), is_pipe, encoding, start or Start())
         except OSError as error:
             raise UnreadableError(name, error) from None
         yield file
@@ -88,7 +88,7 @@ class InputFile:
     def embedded(self, name: str, data: bytes) -> "InputFile":
         """An attachment, or a part of this file that has a format of its own."""
         shown = f"{self.name}: {name}"
-        return InputFile(shown, self.path, io.BytesIO(data), _suffix(name), depth=self.depth + 1)
+        return InputFile(shown, self.path, io.BytesIO(data), suffix_of(name), depth=self.depth + 1)
 
     @cached_property
     def head(self) -> str:
@@ -263,5 +263,5 @@ class _Text(io.TextIOWrapper):
         return text
 
 
-def _suffix(name: str) -> str:
+def suffix_of(name: str) -> str:
     return Path(name.lower().removesuffix(".gz")).suffix

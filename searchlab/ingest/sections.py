@@ -36,6 +36,7 @@ class Heading(NamedTuple):
     level: int  # 1 is the outermost
     text: str = ""
     anchor: str = ""  # the fragment of a URL that leads there, not yet percent-encoded
+    label: str = ""  # such as "Slide 3". Hits show it, but it is not searched.
 
 
 class Section(NamedTuple):
@@ -44,6 +45,12 @@ class Section(NamedTuple):
     headings: tuple[str, ...] = ()  # from the outermost to its own
     anchor: str = ""  # its own, or else that of the nearest heading around it that has one
     is_continued: bool = False  # whether it lies under its last heading, but does not start with it
+    labelled: tuple[str, ...] = ()  # the headings with their labels, if any has one
+
+    @property
+    def names(self) -> list[str]:
+        """What a hit calls it, from the outermost heading."""
+        return [*(self.labelled or self.headings)]
 
 
 def outline_of(text: str, headings: Iterable[Heading]) -> str:
@@ -51,13 +58,27 @@ def outline_of(text: str, headings: Iterable[Heading]) -> str:
     size = max(WINDOW, 4 * len(text) // MAX_SECTIONS)  # A window has at least half of this.
     found = sorted((each for each in headings if each.start < len(text)), key=_start)
     room = MAX_SECTIONS - 1 - 2 * len(text) // size
-    found = found[:: len(found) // room + 1]
     outline = [
-        heading._replace(text=" ".join(heading.text.split())[:MAX_HEADING]) for heading in found
+        heading._replace(text=" ".join(heading.text.split())[:MAX_HEADING])
+        for heading in (found if len(found) < room else _fewer(found, room))
     ]
-    for start, end in pairwise([0, *(heading.start for heading in found), len(text)]):
+    for start, end in pairwise([0, *(heading.start for heading in outline), len(text)]):
         outline += (Heading(cut, WINDOW_BREAK) for cut in window_cuts(text, start, end, size))
-    return json.dumps(sorted(outline, key=_start), separators=(",", ":"))
+    rows = [row if row.label else row[:-1] for row in sorted(outline, key=_start)]
+    return json.dumps(rows, separators=(",", ":"))
+
+
+def _fewer(headings: list[Heading], room: int) -> list[Heading]:
+    """Join neighbours. Labelled ones are then called by their range, so that no hit is misnamed."""
+    labelled = [heading for heading in headings if heading.label]
+    if not labelled:
+        return headings[:: len(headings) // room + 1]
+    step = len(labelled) // room + 1
+    groups = (labelled[first : first + step] for first in range(0, len(labelled), step))
+    return [
+        Heading(first.start, 1, label=f"{first.label} to {rest[-1].label}") if rest else first
+        for first, *rest in groups
+    ]
 
 
 def sections_of(text: str, outline: str | None) -> list[Section]:
@@ -65,19 +86,25 @@ def sections_of(text: str, outline: str | None) -> list[Section]:
     if not outline:
         return [Section(0, len(text))]
     sections, start, is_continued = [], 0, False
-    # Each open heading's level, the headings down to it, and the nearest anchor.
-    scope: list[tuple[float, tuple[str, ...], str]] = [(-math.inf, (), "")]
-    for end, level, heading, anchor in json.loads(outline):
-        if _NOT_SPACE.search(text, start, end):
-            sections.append(Section(start, end, *scope[-1][1:], is_continued))
+    # Each open heading's level, the headings down to it, the nearest anchor, and the labelled path.
+    scope: list[tuple[float, tuple[str, ...], str, tuple[str, ...]]] = [(-math.inf, (), "", ())]
+    for end, level, heading, anchor, *label in json.loads(outline):
+        if has_text := _NOT_SPACE.search(text, start, end):
+            _, path, outer_anchor, labelled = scope[-1]
+            sections.append(Section(start, end, path, outer_anchor, is_continued, labelled))
             start = end
         while scope[-1][0] >= level:
             scope.pop()
-        _, path, outer_anchor = scope[-1]
-        if heading or anchor:
-            scope.append((level, (*path, heading) if heading else path, anchor or outer_anchor))
-        is_continued = bool(path) and not heading
-    return [*sections, Section(start, len(text), *scope[-1][1:], is_continued)]
+        _, path, outer_anchor, labelled = scope[-1]
+        if label or (heading and labelled):
+            labelled = (*(labelled or path), ": ".join(filter(None, [*label, heading])))
+        if heading or anchor or label:
+            own = (*path, heading) if heading else path
+            scope.append((level, own, anchor or outer_anchor, labelled))
+        if has_text or heading or not label:  # A label may follow a heading at once.
+            is_continued = bool(path) and not heading
+    _, path, anchor, labelled = scope[-1]
+    return [*sections, Section(start, len(text), path, anchor, is_continued, labelled)]
 
 
 def window_cuts(text: str, start: int, end: int, size: int) -> Iterator[int]:

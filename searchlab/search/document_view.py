@@ -79,11 +79,12 @@ def view(
         focus = file_focus(batch, 0, focus)
     passage = None
     if span and span[0] < min(span[1], len(text)):
-        low, high, headings = next(part for part in stored.sections() if span[0] < part.end)[:3]
+        section = next(part for part in stored.sections() if span[0] < part.end)
+        low, high = section[:2]
         first, last = _whole_sentences(text, *span)
         first, last = max(first, low), min(last, max(high, span[1]))
         passage = replace(
-            _marked(snapshot, focus, text, first, last), section=list(headings), section_start=low
+            _marked(snapshot, focus, text, first, last), section=section.names, section_start=low
         )
     size = len(text) if size is None else size
     if start is None:

@@ -182,7 +182,7 @@ def make_hit(
     fields["title"], fields["metadata"] = stored.title, _metadata(snapshot, stored, source, file)
     fields["snippet"], fields["highlights"], place, span = shown
     fields["span"] = span if stored.text else None
-    fields["section"], fields["copies"] = [*section.headings], []
+    fields["section"], fields["copies"] = section.names, []
     if file.layout or file.format in TEXTLESS_FORMATS:
         fields |= locate(source, file, stored.text, place, section)
         fields["changed"] = _has_changed(Path(fields["path"]), file)
@@ -201,6 +201,7 @@ def locate(
     """A hit's `path`, `url`, and `line` or `page`, for a character of a file's text."""
     path = Path(source.path, file.name)
     found = {file.layout.unit: file.layout.locate(text, place)} if file.layout else {}
+    found.pop("", None)  # A book or a notebook has no lines to count.
     anchor = f"page={found['page']}" if "page" in found else section.anchor
     fragment = quote(anchor, _IN_FRAGMENTS, errors="replace")
     url = path.absolute().as_uri() + "#" * bool(fragment) + fragment

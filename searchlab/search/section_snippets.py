@@ -32,7 +32,8 @@ def _without_heading(match: Match) -> Extract:
     text, sections, place = match.document.text, match.sections, match.place
     section, (first, end) = sections[place], match.passage
     following = sections[place + 1] if place + 1 < len(sections) else None
-    start, body, went_before = first, section.start, place > 0
+    start, body = first, section.start
+    went_before = place > 0 and sections[place - 1].labelled == section.labelled
     if _has_heading(section):
         body, went_before = _body_start(text, section), False
         is_parent = following and following.headings[:-1] == section.headings
@@ -40,12 +41,12 @@ def _without_heading(match: Match) -> Extract:
             return Extract(text[start : following.end], start)  # A heading alone shows nothing.
     if start < body and text[body:end].strip():
         start = body
-    goes_on = following is not None and not _has_heading(following)
+    goes_on = following and not _has_heading(following) and following.labelled == section.labelled
     return Extract(
         text[start:end] or match.document.title,
         start,
         went_before or text[body:start].strip() != "",
-        goes_on or text[end : section.end].strip() != "",
+        bool(goes_on) or text[end : section.end].strip() != "",
         text[first:start],
     )
 

@@ -3,18 +3,16 @@
 import logging
 import posixpath
 import re
-import zipfile
 from collections.abc import Iterable
 from functools import cache
 from itertools import accumulate
-from typing import NamedTuple
-from urllib.parse import unquote
-from xml.etree.ElementTree import Element, ParseError, fromstring
+from xml.etree.ElementTree import Element
 
 from searchlab.errors import UnreadableError
-from searchlab.ingest.compression import open_zip
+from searchlab.ingest.extract.drawings import drawing_text, one_alternative
 from searchlab.ingest.extract.extracted import Extracted
 from searchlab.ingest.extract.headings.styles import ParagraphStyle, heading_level
+from searchlab.ingest.extract.package import Package, open_package
 from searchlab.ingest.format_choice import read_embedded
 from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.sections import Heading
@@ -36,59 +34,12 @@ _OFF = ("0", "false", "off")
 
 
 def read_docx(file: InputFile) -> Extracted:
-    with open_zip(file.name, file.raw) as archive:
-        package = _Package(archive)
-        try:
-            main = package.linked("", "officeDocument", "word/document.xml")
-            if (body := package.parse(main).find("body")) is None:
-                raise UnreadableError(file.name, "it is not a Word document")
-            text, headings = _WordDocument(file, package, main).read(body)
-            facts = package.parse(package.linked("", "core-properties", "docprops/core.xml"))
-        except (ParseError, LookupError, ValueError, RecursionError) as error:
-            raise UnreadableError(file.name, f"it is damaged ({error})") from None
-    return Extracted(facts.findtext("title", "").strip(), text.rstrip(), headings=headings)
-
-
-class _Link(NamedTuple):
-    kind: str  # such as "header"
-    part: str
-
-
-class _Package:
-    """The XML parts of a Word file, and the links between them."""
-
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
-        # Part names have no letter case, and some Windows tools write them with backslashes.
-        self.names = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
-        self.links = cache(self._read_links)
-
-    def read(self, part: str) -> bytes:
-        return self._archive.read(self.names[part]) if part in self.names else b""
-
-    def parse(self, part: str) -> Element:
-        """With no namespaces in its names, since strict and transitional files differ in those."""
-        if part not in self.names:
-            return Element("")
-        root = fromstring(self.read(part))
-        for element in root.iter():
-            element.tag = element.tag.rpartition("}")[2]
-            if element.attrib:
-                element.attrib = {key.rpartition("}")[2]: value for key, value in element.items()}
-        return root
-
-    def _read_links(self, part: str) -> dict[str, _Link]:
-        """By their ids. The part "" is the package itself."""
-        folder, name = posixpath.split(part)
-        links = {}
-        for link in self.parse(posixpath.join(folder, "_rels", f"{name}.rels")):
-            kind = link.get("Type", "").rpartition("/")[2]
-            target = posixpath.join(folder, unquote(link.get("Target", "")).lower())
-            links[link.get("Id", "")] = _Link(kind, posixpath.normpath(target).lstrip("/"))
-        return links
-
-    def linked(self, part: str, kind: str, usual: str) -> str:
-        return next((link.part for link in self.links(part).values() if link.kind == kind), usual)
+    with open_package(file) as package:
+        main = package.linked("", "officeDocument", "word/document.xml")
+        if (body := package.parse(main).find("body")) is None:
+            raise UnreadableError(file.name, "it is not a Word document")
+        text, headings = _WordDocument(file, package, main).read(body)
+        return Extracted(package.office_title(), text.rstrip(), headings=headings)
 
 
 class _Styles:
@@ -153,7 +104,7 @@ def _switch(element: Element | None) -> bool | None:
 
 
 class _WordDocument:
-    def __init__(self, file: InputFile, package: _Package, main: str) -> None:
+    def __init__(self, file: InputFile, package: Package, main: str) -> None:
         self._file = file
         self._package = package
         self._main = self._part = main
@@ -193,7 +144,7 @@ class _WordDocument:
     def _side_parts(self, body: Element) -> list[str]:
         links = self._package.links(self._main)
         kinds = {link.part: link.kind for link in links.values()}
-        for name in self._package.names:
+        for name in self._package.members:
             if usual := re.fullmatch(r"word/([a-z]+)\d*\.xml", name):
                 kinds.setdefault(name, usual[1] if usual[1].endswith("notes") or not links else "")
         # Word keeps the headers of first and even pages after they are switched off.
@@ -245,8 +196,8 @@ class _WordDocument:
             by_table = self._styles.hides("table", element.find("tblPr/tblStyle"))
         elif tag == "fldChar":
             self._follow_field(element)
-        elif tag == "AlternateContent":  # The same thing, for newer and for older programs.
-            children = [max(element, key=_has_text)] if len(element) else []
+        elif tag == "AlternateContent":
+            children = one_alternative(element)
         elif tag in _FLOATING:
             self._floating.append(self._text_of(element).rstrip() + "\n")
             return
@@ -303,8 +254,8 @@ class _WordDocument:
         self._embedded.add(link.part)
         name = posixpath.basename(link.part)
         if element.tag in ("chart", "relIds"):
-            text = _drawing_text(self._package.parse(link.part))
-        elif link.part not in self._package.names:
+            text = drawing_text(self._package.parse(link.part))
+        elif link.part not in self._package.members:
             log.warning("%s: %s is not read, since it lies outside.", self._file.name, name)
             return
         else:
@@ -320,18 +271,3 @@ class _WordDocument:
             self._pieces.append(" ")
         self._pieces.append(text)
         self._has_gap = False
-
-
-def _has_text(element: Element) -> bool:
-    return any(found.tag in ("t", "chart", "relIds") for found in element.iter())
-
-
-def _drawing_text(root: Element) -> str:
-    """The paragraphs of a SmartArt diagram or a chart, and the names of series and categories."""
-    paragraphs = (
-        "".join(" " if found.tag == "br" else found.findtext("t", "") for found in paragraph)
-        for paragraph in root.iter("p")
-    )
-    paths = (".//tx//v", ".//cat//v", ".//strDim//pt")
-    labels = (label.text or "" for path in paths for label in root.iterfind(path))
-    return "\n".join(filter(None, dict.fromkeys([*paragraphs, *labels])))

@@ -8,7 +8,7 @@ from searchlab.ingest.sections import Heading
 
 
 class Layout(NamedTuple):
-    unit: str = "line"  # or "page"
+    unit: str = "line"  # or "page", or "" if the file has neither
     starts: list[int] | None = None  # where in the text each begins, if not after each line end
 
     def locate(self, text: str, offset: int) -> int:
@@ -16,6 +16,9 @@ class Layout(NamedTuple):
         if self.starts is None:
             return text.count("\n", 0, offset) + 1
         return max(bisect_right(self.starts, offset), 1)
+
+
+NO_LINES = Layout("")  # A hit in such a file is placed by its section alone.
 
 
 class Extracted(NamedTuple):

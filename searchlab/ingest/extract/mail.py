@@ -25,14 +25,17 @@ MAX_MESSAGE_BYTES = 200_000_000
 
 _SAVED_BY = ("<Saved by", '"Saved by')
 _SHOWN_HEADERS = ("Subject", "From", "To", "Cc", "Bcc", "Date")
-_SEPARATOR = re.compile(rb"From \S+ .*\d:\d\d")  # as in "From a@b.org Mon Jan 1 09:00:00 2024"
+# As in "From a@b.org Mon Jan 1 09:00:00 2024". Thunderbird may write nothing after "From ".
+_SEPARATOR = re.compile(rb"From (?:\S+ .*\d:\d\d|\r?$)")
+_SURE_SEPARATOR = re.compile(rb"From \S+ +\w{3} \w{3} +\d+ \d\d:\d\d")  # with no blank line before
+_EXPUNGED = re.compile(r"[0-9a-f]{3}[89a-f]")  # Thunderbird's mark, until it compacts the mailbox
 _QUOTED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
 _APPLE_LENGTH = re.compile(rb"(\d{1,9}) *\n")  # An .emlx file gives it before the message.
 _SIGNATURES = ("pgp-signature", "pkcs7-signature", "x-pkcs7-signature")
 _HEADERS_WITHIN = 1 << 16
 _HEADER = r"[!-9;-~]++:.*+\n(?>[ \t].*+\n)*+"
 _START = re.compile(
-    rf"From \S+ .*\d:\d\d.*+\n{_HEADER}"
+    rf"From (?:\S+ .*\d:\d\d.*+|\r?)\n{_HEADER}"
     rf"|(?=(?:{_HEADER})*?(?:From|Message-ID|Date):)(?:{_HEADER})*?(?:MIME-Version|Content-Type):",
     re.IGNORECASE,
 )
@@ -54,9 +57,12 @@ def read_mail(file: InputFile) -> Extracted:
     try:
         for line, data in _split(file):
             message = email.message_from_bytes(data, policy=email.policy.default)
+            if file.suffix != ".eml" and _EXPUNGED.fullmatch(_header(message, "X-Mozilla-Status")):
+                continue
             texts.append(whole_characters(reader.message(message)).strip() + "\n\n")
-            title = "" if starts else _header(message, "Subject") or reader.page_title
-            headings.append(Heading(size, 1, _header(message, "Subject")))
+            subject = _header(message, "Subject")
+            title = "" if starts else subject or reader.page_title
+            headings.append(Heading(size, 1, subject, label=f"Message {len(texts)}"))
             headings += reader.take_headings(texts[-1], size)
             starts += [size] * (line - len(starts))
             file.check_length(size := size + len(texts[-1]))
@@ -75,7 +81,8 @@ def _split(file: InputFile) -> Iterator[tuple[int, bytes]]:
     """Each message, with its line. The `mailbox` module would open the file for writing."""
     message, start, is_mailbox, follows_blank = bytearray(), 1, False, True
     for number, line in enumerate(file.byte_lines(MAX_MESSAGE_BYTES), 1):
-        if follows_blank and (is_mailbox or not message) and _SEPARATOR.match(line[:1000]):
+        separator = _SEPARATOR if follows_blank else _SURE_SEPARATOR
+        if (is_mailbox or not message) and separator.match(line[:1000]):
             if message:
                 yield start, bytes(message)
             message, start, is_mailbox = bytearray(), number, True

@@ -32,6 +32,22 @@ def read_html(file: InputFile) -> Extracted:
 
 
 def read_page(name: str, source: str, keeps_boilerplate: bool = False) -> Extracted:
+    return _read(name, source, keeps_boilerplate)[0]
+
+
+def read_page_with_targets(name: str, source: str) -> tuple[Extracted, dict[str, int]]:
+    """All of a page, and the place in its text that each fragment of a URL leads to."""
+    extracted, spans = _read(name, source, keeps_boilerplate=True)
+    targets = {
+        element.get(attribute): start
+        for attribute in ("name", "id")
+        for element, (start, _) in reversed(spans.items())  # The first of a name wins.
+        if element.get(attribute)
+    }
+    return extracted, targets
+
+
+def _read(name: str, source: str, keeps_boilerplate: bool) -> tuple[Extracted, Spans]:
     try:
         page = parse_page(source)
     except ValueError:  # Python refuses to convert so many digits.
@@ -39,7 +55,8 @@ def read_page(name: str, source: str, keeps_boilerplate: bool = False) -> Extrac
     writer = _TextWriter(page, () if keeps_boilerplate else find_boilerplate(page, name))
     text = "".join(writer.parts).rstrip()
     headings = find_headings(page, text, writer.spans)
-    return Extracted(page.title, text, Layout("line", writer.line_starts), headings=headings)
+    layout = Layout("line", writer.line_starts)
+    return Extracted(page.title, text, layout, headings=headings), writer.spans
 
 
 class _TextWriter:

@@ -1,8 +1,10 @@
 """One sheet of an Excel workbook, as it is shown."""
 
+import io
 import logging
 import re
 import warnings
+import zipfile
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,10 +14,12 @@ from typing import Any, BinaryIO, NamedTuple
 from xml.parsers import expat
 
 import openpyxl  # type: ignore[import-untyped]
+from openpyxl.cell.read_only import ReadOnlyCell  # type: ignore[import-untyped]
 from openpyxl.utils import coordinate_to_tuple, range_boundaries  # type: ignore[import-untyped]
+from openpyxl.worksheet._reader import WorkSheetParser  # type: ignore[import-untyped]
 
 from searchlab.errors import UnreadableError
-from searchlab.ingest.compression import open_zip
+from searchlab.ingest.extract.package import XML_ERRORS, Package, open_package
 from searchlab.ingest.fields import Wanted, iso_text
 from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.reader_options import ReaderOptions
@@ -29,6 +33,9 @@ log = logging.getLogger(__name__)
 
 _ESCAPED_CONTROL = re.compile("_x(00[01][0-9A-Fa-f])_")  # how Excel spells a control character
 _MAX_COLUMNS = 16_384
+_STRICT = b"http://purl.oclc.org/ooxml/"  # how the namespaces of Strict Open XML begin
+_STRICT_NAME = re.compile(re.escape(_STRICT) + rb"(\w+)/")
+_TRANSITIONAL_NAME = rb"http://schemas.openxmlformats.org/\1/2006/"
 
 
 class _Merge(NamedTuple):
@@ -104,24 +111,55 @@ class _SheetStructure:
 
 @contextmanager
 def open_sheet(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[CellTable]:
-    with open_zip(file.name, file.raw), _workbook(file) as workbook:
+    with open_workbook(file) as (_, workbook):
         sheet = _choose_sheet(file.name, workbook, wanted, options.table)
-        with sheet._get_source() as xml:
-            structure = _SheetStructure(xml)
-        _report(file.name, structure, workbook)
+        structure = _read_structure(file.name, workbook, sheet)
+        _report_hidden(file.name, structure)
         header, joined = _find_header(sheet, structure, wanted)
         yield CellTable(file.name, lambda: _placed(_rows(sheet, structure, joined)), header)
 
 
 @contextmanager
-def _workbook(file: InputFile) -> Iterator[Any]:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
-            workbook = openpyxl.load_workbook(file.raw, read_only=True, data_only=True)
-        with closing(workbook):
-            yield workbook
-    except (expat.ExpatError, LookupError, OSError, SyntaxError, TypeError, ValueError) as error:
-        raise UnreadableError(file.name, f"it is not a sound workbook ({error})") from None
+def open_workbook(file: InputFile) -> Iterator[tuple[Package, Any]]:
+    """Its parts, and openpyxl's view of them."""
+    with open_package(file) as package:
+        package.check_xml()
+        data = _transitional(package)
+        try:
+            with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
+                workbook = openpyxl.load_workbook(data, read_only=True, data_only=True)
+            with closing(workbook):
+                yield package, workbook
+        except (*XML_ERRORS, OSError, SyntaxError, TypeError) as error:
+            raise UnreadableError(file.name, f"it is not a sound workbook ({error})") from None
+
+
+def shown_rows(file: str, workbook: Any, sheet: Any) -> Iterator[list[str]]:
+    """Only the cells that are stored. `iter_rows` would pad them, up to billions of empty ones."""
+    _read_structure(f"{file}, {sheet.title}", workbook, sheet)
+    with sheet._get_source() as xml, warnings.catch_warnings(action="ignore"):
+        formats = workbook._date_formats, workbook._timedelta_formats
+        parser = WorkSheetParser(xml, sheet._shared_strings, True, workbook.epoch, *formats)
+        for _, cells in parser.parse():
+            yield [_shown(ReadOnlyCell(sheet, **cell)) for cell in cells]
+
+
+def _transitional(package: Package) -> BinaryIO:
+    """The file in the namespaces that openpyxl knows."""
+    if _STRICT not in package.read("_rels/.rels"):
+        return package.file.raw
+    with zipfile.ZipFile(converted := io.BytesIO(), "w") as archive:
+        for part, member in package.members.items():
+            data = _STRICT_NAME.sub(_TRANSITIONAL_NAME, package.read(part))
+            archive.writestr(member.filename, data)
+    return converted
+
+
+def _read_structure(shown_name: str, workbook: Any, sheet: Any) -> _SheetStructure:
+    with sheet._get_source() as xml:
+        structure = _SheetStructure(xml)
+    _report_formulas(shown_name, structure, workbook)
+    return structure
 
 
 def _choose_sheet(file: str, workbook: Any, wanted: Wanted, chosen: str) -> Any:
@@ -137,7 +175,7 @@ def _choose_sheet(file: str, workbook: Any, wanted: Wanted, chosen: str) -> Any:
     return workbook[choose_table(file, columns, wanted, chosen)]
 
 
-def _report(file: str, structure: _SheetStructure, workbook: Any) -> None:
+def _report_formulas(file: str, structure: _SheetStructure, workbook: Any) -> None:
     cure = "open the workbook in a spreadsheet program, recalculate it and save it"
     if cells := structure.unsaved:
         count = plural(len(cells), "formula has", "formulas have")
@@ -147,7 +185,10 @@ def _report(file: str, structure: _SheetStructure, workbook: Any) -> None:
     if is_uncalculated and len(cells := structure.zeros) == structure.formulas > 0:
         doubt = "every formula's saved value is 0, as if it was never calculated"
         log.warning("%s: %s (%s); %s.", file, doubt, _listed(cells), cure)
-    # A filter or a folded group hides them for a while, and a CSV saved from the sheet has them.
+
+
+def _report_hidden(file: str, structure: _SheetStructure) -> None:
+    """A filter or a folded group only hides them for a while, and a saved CSV has them too."""
     columns = sum(len(structure.columns.intersection(span)) for span in structure.hidden_columns)
     counts = {"hidden row": structure.hidden_rows, "hidden column": columns}
     if hidden := " and ".join(plural(count, noun) for noun, count in counts.items() if count):

@@ -17,6 +17,7 @@ from searchlab.ingest.file_state import (
     inspect,
     is_piecewise,
 )
+from searchlab.ingest.format_choice import has_gained_reader
 from searchlab.ingest.formats import FORMATS, Format
 from searchlab.ingest.input_file import STDIN, InputFile, open_input
 from searchlab.ingest.sources import file_key
@@ -75,7 +76,9 @@ class FileSource(Source):
     def preview(self, name: str) -> tuple[str, int]:
         return self.reader.preview(self.shown(name))
 
-    def inspect(self, name: str, old_state: FileState, old_format: str) -> Inspection:
+    def inspect(self, name: str, old_state: FileState, old_format: str) -> Inspection | None:
+        if not self.options.read_as and has_gained_reader(name or self.location, old_format):
+            return None
         return inspect(self.local_path(name), old_state, FORMATS[old_format].is_appendable)
 
     def is_outdated(self, name: str, old_state: FileState, old_format: str) -> bool:

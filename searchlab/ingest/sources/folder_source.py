@@ -87,6 +87,8 @@ def _walk(root: Path, options: ReaderOptions, is_index: Callable[[Path], bool]) 
             return why
         if is_side_file(path):
             return "part of a database"
+        if entry.name.startswith("~$"):
+            return "Office's lock file"
         return "" if entry.is_file() or not path.exists() else "not a regular file"
 
     unvisited = [""]

@@ -51,5 +51,5 @@ def find_headings(finder: Finder, text: str, start: int = 0) -> list[Heading]:
     pages = [Heading(feed.start(), PAGE_BREAK) for feed in re.finditer("\f", text)]
     return pages + [
         Heading(start + place, level, unicodedata.normalize("NFC", title), anchor)
-        for place, level, title, anchor in finder(text[start:].replace("\f", "\n"))
+        for place, level, title, anchor, _ in finder(text[start:].replace("\f", "\n"))
     ]
