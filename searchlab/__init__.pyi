@@ -34,5 +34,6 @@ from searchlab.search.hits import Document as Document
 from searchlab.search.hits import Hit as Hit
 from searchlab.search.hits import HitList as HitList
 from searchlab.search.hits import NearCopy as NearCopy
+from searchlab.store.document_writer import Changes as Changes
 from searchlab.store.grades import StaleGradeError as StaleGradeError
 from searchlab.vector_files.output import load_vectors as load_vectors

@@ -38,6 +38,10 @@ class UnavailableError(SearchlabError):
     """A fault of the index or of its model, which no other request would avoid."""
 
 
+class BusyError(SearchlabError):
+    """Another process holds a lock of the index."""
+
+
 class DamageError(UnavailableError):
     """A file of an index that no longer holds what was written to it."""
 

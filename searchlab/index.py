@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,8 @@ from searchlab.store.location import index_folder, index_name
 from searchlab.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from threading import Event
+
     from searchlab.evaluation.results import Comparison
     from searchlab.evaluation.runs import Ranking
     from searchlab.ingest.sources.source import Input
@@ -95,6 +97,29 @@ class Index:
         if not sources and has_vectors_or_labels(self.path):
             self._fill_in_vectors_and_labels(progress)
         return changes
+
+    def watch(
+        self,
+        *sources: Input,
+        language: str | None = None,
+        stemmer: str | None = None,
+        stopwords: FilePath | None = None,
+        prune: bool = False,
+        restore: Sequence[str] = (),
+        stop: Event | None = None,
+        progress: Progress = silent,
+        **reading: Unpack[ReaderArguments],
+    ) -> Generator[Changes, None, None]:
+        """Update the index, and again whenever a file changes, with its vectors and labels.
+
+        It works while it is iterated, and yields each update's counts, until it is closed or `stop`
+        is set. With no source, it watches all the index's files and folders.
+        """
+        from searchlab.jobs.update_index import UpdateOptions
+        from searchlab.jobs.watch_index import Watch
+
+        options = UpdateOptions(language, stemmer, stopwords, prune, _listed(restore), reading)
+        return Watch(self._reader, sources, options, stop, progress).run()
 
     def _fill_in_vectors_and_labels(self, progress: Progress) -> None:
         facts = self.info()

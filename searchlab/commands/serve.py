@@ -1,13 +1,14 @@
 """`searchlab serve`."""
 
 import json
+from contextlib import ExitStack
 from importlib.util import find_spec
 
 import click
 
 import searchlab
 from searchlab import SearchlabError
-from searchlab.commands import options
+from searchlab.commands import options, watching
 from searchlab.errors import install_hint
 
 
@@ -35,6 +36,7 @@ from searchlab.errors import install_hint
 @click.option(
     "--ask-model", "answerers", metavar="M", multiple=True, help="Answer questions with this model."
 )
+@watching.watch_option
 @options.search_device_option
 @options.output_options("text")
 def serve(
@@ -47,6 +49,7 @@ def serve(
     models: tuple[str, ...],
     ask: bool,
     answerers: tuple[str, ...],
+    watch: bool,
     device: str,
     style: str,
 ) -> None:
@@ -55,6 +58,7 @@ def serve(
     \b
     Examples:
       searchlab serve sample
+      searchlab serve sample --watch
       searchlab serve sample --ask --ranker 'hybrid > cross(depth=20)'
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
@@ -63,18 +67,29 @@ def serve(
     from searchlab.server.engine import Engine
     from searchlab.server.guard import Access
 
-    def ready(url: str, made_token: str | None) -> None:
-        if style == "json":
-            click.echo(json.dumps({"url": url} | ({"token": made_token} if made_token else {})))
-            return
-        click.echo(f"Serving at {url}")
-        if made_token:
-            click.echo(
-                "Not every user of this machine may read this data; keep the address secret."
-            )
-
     access = Access(host, names, token)
     answerers = answerers or (searchlab.DEFAULT_ANSWERER,) * ask
     specs = options.specs_of(rankers, None)
     engine = Engine(searchlab.Index.open(name, device=device), specs, models, answerers)
-    listener.serve(engine, access, port, ready)
+    with ExitStack() as stack:
+        watcher = (
+            stack.enter_context(watching.in_background(engine.index, style)) if watch else None
+        )
+
+        def ready(url: str, made_token: str | None) -> None:
+            if watcher:
+                watcher.start()
+            _announce(url, made_token, style)
+            if watcher:
+                watcher.show_updates()
+
+        listener.serve(engine, access, port, ready)
+
+
+def _announce(url: str, made_token: str | None, style: str) -> None:
+    if style == "json":
+        click.echo(json.dumps({"url": url} | ({"token": made_token} if made_token else {})))
+        return
+    click.echo(f"Serving at {url}")
+    if made_token:
+        click.echo("Not every user of this machine may read this data; keep the address secret.")

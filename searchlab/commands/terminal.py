@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 QUIET = "searchlab.quiet"
+WATCHING = "searchlab.watching"
 # The first estimate comes early, since it tells the reader whether to wait.
 _SECONDS_TO_FIRST_LINE = 3
 _SECONDS_BETWEEN_LINES = 15
@@ -70,6 +71,7 @@ def new_table() -> "Table":
 @contextmanager
 def show_messages(context: click.Context) -> Iterator[None]:
     """Print the library's warnings, and its notes unless --quiet is given."""
+    noted: set[str] = set()  # With --watch, each update would repeat them.
 
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
@@ -78,8 +80,10 @@ def show_messages(context: click.Context) -> Iterator[None]:
                 message = with_flags(message)
             if record.levelno >= logging.WARNING:
                 print(f"Warning: {message}", file=sys.stderr)
-            elif not context.meta.get(QUIET):
+            elif not context.meta.get(QUIET) and message not in noted:
                 print(message, file=sys.stderr)
+                if context.meta.get(WATCHING) and record.name != __name__:
+                    noted.add(message)
 
     # The hub's client would add its own account of a failure.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
@@ -97,8 +101,8 @@ def show_messages(context: click.Context) -> Iterator[None]:
 @contextmanager
 def show_progress() -> Iterator[Progress]:
     """A bar on a terminal, and a line now and then in a log."""
-    quiet = click.get_current_context().meta.get(QUIET)
-    if quiet or not sys.stderr.isatty():
+    meta = click.get_current_context().meta
+    if meta.get(QUIET) or meta.get(WATCHING) or not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         yield _ProgressLines()
         return

@@ -3,13 +3,12 @@
 import logging
 import shlex
 from collections import Counter
-from dataclasses import asdict
 from typing import Any
 
 import click
 
 import searchlab
-from searchlab.commands import options
+from searchlab.commands import options, watching
 from searchlab.commands.flags import with_flags
 from searchlab.commands.terminal import print_result, show_progress
 from searchlab.messages import plural
@@ -27,11 +26,14 @@ _NOT_FOR_READING = "language", "stemmer", "stopwords", "prune", "restore"
 @click.option("--stopwords", metavar="FILE|none", help="The words to leave out.")
 @click.option("--prune", is_flag=True, help="Allow dropping over half of a source's documents.")
 @click.option("--restore", metavar="ID", multiple=True, help="Let a deleted document in again.")
+@watching.watch_option
 @click.option("--dry-run", is_flag=True, help="Show what would be read and skipped, and stop.")
 @click.option("--images/--no-images", default=None, help="Take JPEG, PNG and WebP pictures too.")
 @options.reader_options
 @options.output_options("text")
-def index(name: str, sources: tuple[str, ...], dry_run: bool, style: str, **arguments: Any) -> None:
+def index(
+    name: str, sources: tuple[str, ...], watch: bool, dry_run: bool, style: str, **arguments: Any
+) -> None:
     """Create an index, or bring it up to date.
 
     A SOURCE is a folder, a file, or - for stdin. Text, Markdown, HTML, PDF, DOCX, PPTX,
@@ -44,9 +46,15 @@ def index(name: str, sources: tuple[str, ...], dry_run: bool, style: str, **argu
     Examples:
       searchlab index sample corpora/sample/corpus.jsonl
       searchlab index manual docs --include '*.md'
+      searchlab index notes ~/notes --watch
       searchlab index photos ~/Pictures --images
     """
     index = searchlab.Index(name)
+    if watch and dry_run:
+        raise searchlab.UsageError("Give --watch or --dry-run, not both.")
+    if watch:
+        watching.until_interrupted(index, sources, arguments, style)
+        return
     if dry_run:
         reading = {key: value for key, value in arguments.items() if key not in _NOT_FOR_READING}
         _show_preview(index.preview(*sources, **reading), style)
@@ -56,8 +64,7 @@ def index(name: str, sources: tuple[str, ...], dry_run: bool, style: str, **argu
     if arguments["images"] and (changes.added or changes.updated):
         embed = shlex.join(["searchlab", "embed", index.name])
         log.info("To find pictures by what they show, run `%s`.", embed)
-    counts = ", ".join(f"{count:,} {kind}" for kind, count in asdict(changes).items())
-    print_result(style, changes, f"{counts}.")
+    print_result(style, changes, f"{changes}.")
 
 
 def _show_preview(preview: "searchlab.Preview", style: str) -> None:

@@ -62,8 +62,9 @@ class EmbedReport:
 
 
 def embed_index(
-    folder: Path, reader: SnapshotReader, request: EmbedRequest, progress: Progress
+    folder: Path, reader: SnapshotReader, request: EmbedRequest, progress: Progress, first: int = 0
 ) -> EmbedReport:
+    """With `first`, it only embeds the documents from that number on, and tidies nothing."""
     threads = thread_count(request.threads)
     options = ComputeOptions(request.device, request.precision, threads, request.ray)
     reader.require_index()  # Only a real index may be given a lock file.
@@ -72,12 +73,25 @@ def embed_index(
         with_text, with_images = reader.read(_documents_by_part)
         sets = reader.read(lambda snapshot: snapshot.all_sets)
         plan = plan_embed(folder, request, sets, has_images=len(with_images) > 0)
-        report = _EmbedJob(folder, reader, plan, options, progress).run(with_text, with_images)
+        job = _EmbedJob(folder, reader, plan, options, progress)
+        report = job.run(with_text, with_images, first)
+        if first:
+            return report
         renew_approximations(folder, reader, progress)
         renew_weight(folder, reader, report.model, threads)
         if is_trained(report.model):
             remove_unused(folder, report.model, reader.read(lambda snapshot: snapshot.all_sets))
         return report
+
+
+def warm_up_embedding(folder: Path, reader: SnapshotReader, request: EmbedRequest) -> None:
+    """Load the model that `embed_index` will find kept, and run it once."""
+    sets = reader.read(lambda snapshot: snapshot.all_sets)
+    model, settings, *_ = plan_embed(folder, request, sets, has_images=False)
+    options = ComputeOptions(request.device, request.precision, thread_count(request.threads))
+    model.prepare_queries(settings.fingerprint)
+    with start_workers(model, options.with_fast(settings.fast)) as workers:
+        workers.submit([model.splitter().blank().input]).seconds.result()
 
 
 def _documents_by_part(snapshot: Snapshot) -> tuple[Longs, Longs]:
@@ -114,16 +128,17 @@ class _EmbedJob:
         is_replacing = not (self._target and self._target.serving)
         self._replaced = self.plan.serving if is_replacing else None
 
-    def run(self, with_text: Longs, with_images: Longs) -> EmbedReport:
+    def run(self, with_text: Longs, with_images: Longs, first: int) -> EmbedReport:
         """Documents with images come last, so that texts need not wait for the slower model."""
         pending = self.reader.read(self._pending)
+        pending = pending[pending >= first]
         has_text, has_images = np.isin(pending, with_text), np.isin(pending, with_images)
         with closing(self._lookup):
             texts = self._embed("Embedding", pending[has_text & ~has_images], TextPart)
             # Images start first: a ViT's labels are embedded by the text model, on the CPU.
             kinds = [ImagePart, TextPart] if (has_text & has_images).any() else [ImagePart]
             images = self._embed("Embedding pictures", pending[has_images], *kinds)
-        if self._target:
+        if self._target and not first:
             with self._transaction() as vectors:
                 vectors.drop_unfinished()
                 vectors.merge_shards()

@@ -36,19 +36,19 @@ class EmbedRequest:
     """The arguments of `Index.embed`."""
 
     model: str | os.PathLike[str] | None
-    picture_model: str | os.PathLike[str] | None
-    train: str | None
-    minutes: float | None
-    steps: int | None
-    seed: int
-    truncate: bool | None
-    fast: bool | None
-    replace: bool
-    vectors_from: str | os.PathLike[str] | None
     device: str
-    precision: str
-    threads: int | None
-    ray: str | None
+    picture_model: str | os.PathLike[str] | None = None
+    train: str | None = None
+    minutes: float | None = None
+    steps: int | None = None
+    seed: int = 0
+    truncate: bool | None = None
+    fast: bool | None = None
+    replace: bool = False
+    vectors_from: str | os.PathLike[str] | None = None
+    precision: str = "auto"
+    threads: int | None = None
+    ray: str | None = None
 
     def __post_init__(self) -> None:
         if self.train and self.vectors_from is not None:

@@ -1,8 +1,10 @@
 """Bring one source up to date: see which of its files changed, read those, drop what has gone."""
 
+import errno
 import logging
+import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 
 from searchlab.errors import InputError, SearchlabError, UnreadableError
@@ -22,6 +24,17 @@ from searchlab.store.transaction import is_index
 log = logging.getLogger(__name__)
 _NAMED = 20  # The warnings about one source name no more than this of each kind.
 
+# The only files of a collection to look at, and whether each is expected to exist. If such a one
+# is missing, an editor is replacing it, and it keeps its documents.
+Scope = Mapping[str, bool]
+
+
+class TooManyGoneError(SearchlabError):
+    """Over half of a source's documents have gone."""
+
+    files: Sequence[str] = ()  # that gave them
+    documents = 0
+
 
 class Refresh:
     """An update calls `survey` on all its sources, then `read` on all, and then `drop`.
@@ -36,6 +49,7 @@ class Refresh:
         source: Source,
         stored: StoredSource,
         on_documents: Callable[[int], None],
+        scope: Scope | None = None,
     ) -> None:
         """`on_documents` hears how many more have been read."""
         self._writer = writer
@@ -54,15 +68,20 @@ class Refresh:
         self._bad_records = 0
         self._other_kinds: dict[str, list[str]] = defaultdict(list)  # of files, by the cause
         self._links_out: list[str] = []
-        self._has_kept = False
+        self._scope = scope
+        self._has_kept = scope is not None
 
     def survey(self) -> None:
-        unseen = self._tables.files(self._stored)
+        if (scope := self._scope) is None:
+            unseen, entries = self._tables.files(self._stored), self._source.entries(is_index)
+        else:
+            unseen = self._tables.named_files(self._stored, scope)
+            entries = self._source.named_entries(scope, is_index)
         for name, file in unseen.items():
             if self._source.is_superseded(name, file.is_whole):
                 self._superseded.add(file.number)
                 unseen[name] = file._replace(is_current=False)
-        for name, left_out, error, is_link_out in self._source.entries(is_index):
+        for name, left_out, error, is_link_out in entries:
             if error:
                 self._skip_file(error)
                 for within in [other for other in unseen if f"{other}/".startswith(f"{name}/")]:
@@ -71,7 +90,7 @@ class Refresh:
                 self._links_out.append(self._source.shown(name))
             elif not left_out and not self._is_switched_off(unseen.get(name)):
                 self._survey_file(unseen.pop(name, SourceFile(0, self._stored.number, name)))
-        self._gone = [file.number for file in unseen.values()]
+        self._gone = [file.number for name, file in unseen.items() if not (scope and scope[name])]
         self._writer.open_files.update(self._gone)
 
     def claim_ids(self, claims: dict[str, "Refresh"]) -> None:
@@ -106,6 +125,9 @@ class Refresh:
                 try:
                     self._read_file(file, reading, is_appended)
                 except UnreadableError as error:
+                    is_missing = error.args[1] == os.strerror(errno.ENOENT)
+                    if is_missing and self._scope and self._scope.get(file.name):
+                        continue
                     if file.number:
                         self._give_up(file, is_appended)
                     self._skip_file(error, was_indexed=bool(file.number))
@@ -132,12 +154,19 @@ class Refresh:
         if self._superseded:  # A few files have become many records.
             size = self._tables.count_documents(self._stored)
         if 2 * len(gone) > size and not prune:
-            raise SearchlabError(
+            error = TooManyGoneError(
                 f"{len(gone):,} of the {self._documents_before:,} documents of {self._stored} "
                 "have gone, so nothing was changed; if it is whole, add `prune=True` to drop them."
             )
+            files = self._tables.files(self._stored)
+            lacking = {*self._gone, *filter(self._writer.unmet, self._read_to_the_end)}
+            error.files = [name for name, file in files.items() if file.number in lacking]
+            error.documents = len(gone)
+            raise error
         self._writer.remove(gone)
         self._tables.forget_files(self._gone)
+        if self._scope is not None:
+            return
         if not self._report_deleted() and not self._tables.count_documents(self._stored):
             log.warning("%s holds no documents; `preview()` shows what is read.", self._name)
 
@@ -168,7 +197,8 @@ class Refresh:
 
     def _admit(self, file: SourceFile) -> None:
         if path := self._source.local_path(file.name):
-            self._writer.admit(path)
+            with suppress(UnreadableError):  # It has just gone, and was admitted when it was read.
+                self._writer.admit(path)
 
     def _is_switched_off(self, file: SourceFile | None) -> bool:
         """Once the option that a format needs is off, a collection's files of it count as gone."""

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +15,12 @@ from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.ingest.sources.source import Input
 from searchlab.ingest.sources.source_kinds import source_exists
 from searchlab.jobs.choose_sources import choose_sources
-from searchlab.jobs.refresh_source import Refresh
+from searchlab.jobs.refresh_source import Refresh, Scope
 from searchlab.progress import Progress
 from searchlab.store.annotations import LabelTable
 from searchlab.store.catalog import explained, has_catalog, has_committed, open_to_read
 from searchlab.store.document_writer import Changes, DocumentWriter
+from searchlab.store.transaction import LOCK_SECONDS
 from searchlab.store.vector_sets import list_sets
 from searchlab.store.writer import open_writer
 
@@ -39,6 +40,9 @@ class UpdateOptions:
     prune: bool
     restore: Sequence[str]
     reading: ReaderArguments
+    # With no inputs, the only sources to refresh: by their paths, each in part or else whole.
+    scopes: Mapping[str, Scope | None] | None = None
+    lock_seconds: float = LOCK_SECONDS
 
 
 def update(
@@ -55,13 +59,15 @@ def update(
         progress("Indexing", done, None)
 
     try:
-        with open_writer(folder, create=bool(inputs)) as writer:
+        with open_writer(folder, create=bool(inputs), seconds=options.lock_seconds) as writer:
             segments, outdated_files = writer.segments, writer.outdated_files
             segments.use_analyzer(
                 choose_analyzer(segments.analyzer, options.language, options.stemmer, stop_text)
             )
             _restore(writer, options.restore)
-            read_sources(writer, inputs, options.reading, options.prune, on_documents)
+            read_sources(
+                writer, inputs, options.reading, options.prune, on_documents, options.scopes
+            )
             unread = writer.sources.lacking_sections() if inputs else []
     except SearchlabError as error:
         if dropped := _drop_outdated(folder, outdated_files):
@@ -109,6 +115,7 @@ def read_sources(
     reading: ReaderArguments,
     prune: bool,
     on_documents: Callable[[int], None],
+    scopes: Mapping[str, Scope | None] | None = None,
 ) -> None:
     sources, done = writer.sources, 0
 
@@ -116,14 +123,15 @@ def read_sources(
         nonlocal done
         on_documents(done := done + more)
 
-    known = sources.all()
+    known = [stored for stored in sources.all() if scopes is None or stored.path in scopes]
     refreshes = []
     for source, stored in choose_sources(known, sources.files, inputs, reading):
         if inputs and stored not in known:  # Other options may give other documents.
             stored = sources.save(stored)
             for file in sources.files(stored).values():
                 sources.read_again(file.number)
-        refreshes.append(Refresh(writer, source, stored, count))
+        scope = scopes[stored.path] if scopes else None
+        refreshes.append(Refresh(writer, source, stored, count, scope))
         refreshes[-1].survey()
     if len(sources.all()) > 1:
         claims: dict[str, Refresh] = {}
@@ -133,6 +141,6 @@ def read_sources(
         refresh.read()
     for refresh in refreshes:
         refresh.drop(prune)
-    for stored in sources.all():
+    for stored in sources.all() if scopes is None else ():
         if not source_exists(stored.path) and not sources.count_documents(stored):
             sources.forget(stored)  # It was renamed, and has left nothing.

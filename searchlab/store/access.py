@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from searchlab.errors import SearchlabError
+from searchlab.errors import SearchlabError, UnreadableError
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +33,15 @@ class Privacy:
         self._shut_out_above = cache(self._shut_out_on_the_way)
 
     def admit(self, file: Path) -> None:
-        """Call it before anything of the file is written."""
+        """Call it before anything of the file is written. Raises UnreadableError if it has gone."""
         if not self._open_to:
             return
         file = file.resolve()
         try:
             barred = _shut_out(file, _READ, self._group) | self._shut_out_above(file.parent)
-        except OSError:  # Not even we can reach it, or it has just gone.
+        except FileNotFoundError as error:  # An editor may be replacing it.
+            raise UnreadableError(file, error) from None
+        except OSError:  # Not even we can reach it.
             barred = _GROUP | _OTHERS
         if barred & self._open_to:
             self._open_to &= ~barred

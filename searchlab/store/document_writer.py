@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +41,9 @@ class Changes:
     removed: int = 0
     unchanged: int = 0
     skipped: int = 0  # exact copies, bad records, and files that are binary or unreadable
+
+    def __str__(self) -> str:
+        return ", ".join(f"{count:,} {kind}" for kind, count in asdict(self).items())
 
 
 class Omission(NamedTuple):

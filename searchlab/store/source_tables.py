@@ -64,6 +64,13 @@ class SourceTables:
         rows = self._catalog.execute("SELECT * FROM files WHERE source = ?", (source.number,))
         return {file.name: file for file in map(_file, rows)}
 
+    def named_files(self, source: StoredSource, names: Iterable[str]) -> dict[str, SourceFile]:
+        rows = self._catalog.execute(
+            "SELECT * FROM files WHERE source = ? AND name IN (SELECT value FROM json_each(?))",
+            (source.number, json.dumps(list(map(json.dumps, names)))),
+        )
+        return {file.name: file for file in map(_file, rows)}
+
     def find_file(self, number: int) -> tuple[StoredSource, SourceFile]:
         rows = self._catalog.execute("SELECT * FROM files WHERE number = ?", (number,))
         file = _file(rows.fetchone())

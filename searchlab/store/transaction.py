@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
-from searchlab.errors import DamageError, SearchlabError, UnavailableError
+from searchlab.errors import BusyError, DamageError, SearchlabError, UnavailableError
 from searchlab.files import sync
 from searchlab.lexical.norm_cache import norms_path
 from searchlab.store.access import close_like_folder
@@ -62,7 +62,7 @@ def locked(path: Path, seconds: float, activity: str) -> Iterator[None]:
         with FileLock(path, timeout=seconds):
             yield
     except Timeout:
-        raise SearchlabError(
+        raise BusyError(
             f"Another process is {activity} the index at {path.parent}; try again when it is done."
         ) from None
 

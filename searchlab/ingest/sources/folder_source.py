@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _LINK_OUT = "a link out of the folder"
+# Of vim and Emacs, of JetBrains' editors, of browsers' editors, and of Microsoft Office.
+_EDITORS_COPY = re.compile(r".+(~|___jb_(tmp|old|bak)___|\.crswap)|#.+#|~\$.+")
+
+Rules = Callable[[os.DirEntry[str], str], str]  # an entry and its name -> why it is left out
 
 
 class FolderSource(FileSource):
@@ -45,6 +50,15 @@ class FolderSource(FileSource):
                 )
             yield entry
 
+    def named_entries(
+        self, names: Collection[str], is_index: Callable[[Path], bool]
+    ) -> Iterator[Entry]:
+        on_the_way = set(names)
+        for name in names:
+            while (name := name.rpartition("/")[0]) and name not in on_the_way:
+                on_the_way.add(name)
+        return _walk(Path(self.location), self.options, is_index, on_the_way)
+
     def read_each(self, requests: Iterable[Request]) -> Readings:
         # Workers get a copy that has read no records, and holds no class of the caller's.
         copy = FolderSource(os.fspath(self.given), self.location, self.label, self.options)
@@ -55,11 +69,11 @@ class FolderSource(FileSource):
         return not path.exists() or has_changed(path, old_state)  # It may be a broken link.
 
 
-def _walk(root: Path, options: ReaderOptions, is_index: Callable[[Path], bool]) -> Iterator[Entry]:
-    """In the order of their names. A folder that is left out is one entry."""
+def folder_rules(
+    root: Path, options: ReaderOptions, is_index: Callable[[Path], bool], git: GitIgnore
+) -> Rules:
+    """`root` has no link in its path."""
     include, exclude = patterns(options.include), patterns(options.exclude)
-    root = root.resolve()
-    git = GitIgnore(root)
 
     def unwanted(name: str, is_folder: bool) -> str:
         if "/." in f"/{name}":
@@ -81,6 +95,8 @@ def _walk(root: Path, options: ReaderOptions, is_index: Callable[[Path], bool]) 
             return why
         if is_folder:
             return "a link to a folder" if entry.is_symlink() else "an index" * is_index(path)
+        if _EDITORS_COPY.fullmatch(entry.name):
+            return "an editor's backup"
         if options.include and not include.match_file(name):
             return "not included"
         if entry.is_symlink() and (why := unwanted_target(path)):
@@ -91,12 +107,25 @@ def _walk(root: Path, options: ReaderOptions, is_index: Callable[[Path], bool]) 
             return "Office's lock file"
         return "" if entry.is_file() or not path.exists() else "not a regular file"
 
+    return reason
+
+
+def _walk(
+    root: Path,
+    options: ReaderOptions,
+    is_index: Callable[[Path], bool],
+    only: Collection[str] | None = None,
+) -> Iterator[Entry]:
+    """In the order of their names. A folder that is left out is one entry."""
+    root = root.resolve()
+    reason = folder_rules(root, options, is_index, GitIgnore(root))
     unvisited = [""]
     while unvisited:
         prefix = unvisited.pop()
         try:
             with os.scandir(root / prefix) as listing:
-                entries = sorted(listing, key=lambda entry: entry.name)
+                wanted = (entry for entry in listing if only is None or prefix + entry.name in only)
+                entries = sorted(wanted, key=lambda entry: entry.name)
         except OSError as error:
             if not prefix:
                 raise UnreadableError(root, error) from None

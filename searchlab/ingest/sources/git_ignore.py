@@ -27,8 +27,9 @@ class _Rules(NamedTuple):
 class GitIgnore:
     """The rules also hold where there is no repository, as in an unpacked archive of one."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, warns: bool = True) -> None:
         self._root = root
+        self._warns = warns
         self._rules = cache(self._read_rules)
         self._matches_folder = cache(lambda folder: self._matches(folder, True))
         self._tracked = cache(self._read_tracked)
@@ -36,7 +37,7 @@ class GitIgnore:
     def ignores(self, path: Path, is_folder: bool) -> bool:
         """A tracked file is never ignored, nor are the folders that lead to one."""
         matches = self._matches_folder(path) if is_folder else self._matches(path, False)
-        return matches and path not in self._tracked(path.parent)
+        return matches and str(path) not in self._tracked(path.parent)
 
     def _matches(self, path: Path, is_folder: bool) -> bool:
         if path == self._root:
@@ -50,18 +51,35 @@ class GitIgnore:
         above = _rules_above(folder) if folder == self._root else self._rules(folder.parent)
         return above + _rules_in(folder)
 
-    def _read_tracked(self, folder: Path) -> set[Path]:
+    def _read_tracked(self, folder: Path) -> set[str]:
         if folder != self._root and not _is_repository(folder):
             return self._tracked(folder.parent)
         listing = _git(folder, "ls-files", "-z")
-        if listing is None and any(map(_is_repository, (folder, *folder.parents))):
+        if listing is None and self._warns and any(map(_is_repository, (folder, *folder.parents))):
             log.warning(
                 "git cannot list the tracked files of %s, so all that match an ignore pattern are "
                 "left out; `git status` there says why.",
                 folder,
             )
-        names = {Path(name) for name in (listing or "").split("\0") if name}
-        return {folder / path for name in names for path in (name, *name.parents)}
+        names, prefix = set(_names(listing)), str(folder).rstrip("/")
+        for name in list(names):  # As strings, since making a Path of each would take seconds.
+            while (name := name.rpartition("/")[0]) and name not in names:
+                names.add(name)
+        return {f"{prefix}/{name}" for name in names}
+
+
+def removed_by_git(folder: Path) -> set[str]:
+    """The files below a folder that the last few checkouts or commits have taken away."""
+
+    def files_at(revision: str) -> list[str]:
+        return _names(_git(folder, "ls-tree", "-r", "-z", "--name-only", revision))
+
+    earlier = {name for back in (1, 2, 3) for name in files_at(f"HEAD@{{{back}}}")}
+    return earlier.difference(files_at("HEAD"))
+
+
+def _names(listing: str | None) -> list[str]:
+    return [name for name in (listing or "").split("\0") if name]
 
 
 def _rules_above(root: Path) -> list[_Rules]:

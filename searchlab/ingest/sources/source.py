@@ -6,7 +6,7 @@ A file or a stream is a single entry, whose name is empty.
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -75,6 +75,12 @@ class Source(ABC):
     def entries(self, is_index: Callable[[Path], bool]) -> Iterable[Entry]:
         """`is_index` recognises the folder of an index, which is never read."""
         return [Entry("")]
+
+    def named_entries(
+        self, names: Collection[str], is_index: Callable[[Path], bool]
+    ) -> Iterable[Entry]:
+        """Those of these entries that it has, for an update that knows what has changed."""
+        return (entry for entry in self.entries(is_index) if entry.name in names)
 
     @abstractmethod
     def read(

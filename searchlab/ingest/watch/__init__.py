@@ -1,0 +1,1 @@
+"""Notice which files of a source have changed, without reading any."""
