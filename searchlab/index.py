@@ -357,6 +357,12 @@ class Index:
 
         return self._read(facets, where)
 
+    def fields(self) -> dict[str, list[Any]]:
+        """Each field that a filter can test, with up to three of its values."""
+        from searchlab.search.field_examples import field_examples
+
+        return self._read(field_examples)
+
     def thumbnail(self, id: str, size: int = 320) -> bytes:
         """A picture as an upright JPEG with no metadata, and at most `size` pixels on a side.
 

@@ -24,6 +24,7 @@ _MODULES = {
     "inspection": ("info", "show", "analyze"),
     "search": ("search", "ask", "run"),
     "serve": ("serve",),
+    "mcp": ("mcp",),
     "compare": ("compare",),
     "judgments": ("judgments",),
     "corpus": ("corpus",),

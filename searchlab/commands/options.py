@@ -117,7 +117,8 @@ budget_options = _together(
 
 def output_options(*formats: str) -> Callable[[Command], Command]:
     """--format, whose default is the first of these, and --quiet. Every command has both."""
-    choice = click.Choice([*formats, "json"])
+    formats = *formats, "json"
+    choice = click.Choice(formats)
     style = click.option("--format", "style", type=choice, default=formats[0], show_default=True)
     return _together(style, quiet_option)
 

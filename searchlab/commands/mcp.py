@@ -1,0 +1,74 @@
+"""`searchlab mcp`."""
+
+import json
+import logging
+import shutil
+import sys
+import sysconfig
+from importlib.util import find_spec
+
+import click
+
+import searchlab
+from searchlab import SearchlabError
+from searchlab.commands import options
+from searchlab.errors import install_hint
+from searchlab.files import expand_home
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@click.argument("names", metavar="INDEX...", nargs=-1, required=True)
+@options.ranker_option("Offer it too. Repeatable; the first becomes the default.")
+@click.option(
+    "--show-config", is_flag=True, help="Print the lines for an assistant's settings, and exit."
+)
+@options.search_device_option
+@options.output_options()
+def mcp(
+    names: tuple[str, ...], rankers: tuple[str, ...], show_config: bool, device: str, style: str
+) -> None:
+    """Let an assistant search and read these indexes, over MCP on stdio.
+
+    \b
+    Examples:
+      searchlab mcp sample --show-config
+      searchlab mcp ~/indexes/manual ~/indexes/notes --ranker rerank
+    """
+    if not find_spec("mcp"):
+        raise SearchlabError(f"mcp needs {install_hint('mcp')}.")
+    specs = options.specs_of(rankers, None)
+    indexes = [_open(name, device) for name in names]
+    if show_config:
+        click.echo(_configuration(indexes, specs, device))
+        return
+    from searchlab.server.mcp_server import serve_stdio
+    from searchlab.server.mcp_tools import Tools
+
+    if sys.stdin.isatty():
+        log.info("Waiting for an assistant on stdin. --show-config prints how to set one up.")
+    serve_stdio(Tools(indexes, specs))
+
+
+def _open(name: str, device: str) -> "searchlab.Index":
+    index = searchlab.Index(name, device=device)
+    if not index.path.exists() and not expand_home(name).is_absolute():
+        raise SearchlabError(
+            f"There is no index at {index.path}. An assistant may start searchlab in any folder, "
+            "so give the index's full path."
+        )
+    return searchlab.Index.open(name, device=device)
+
+
+def _configuration(indexes: list["searchlab.Index"], specs: list[str], device: str) -> str:
+    """With full paths, since a client has its own working folder and PATH."""
+    program = shutil.which("searchlab", path=sysconfig.get_path("scripts")) or "searchlab"
+    arguments = ["mcp", *(str(index.path) for index in indexes)]
+    arguments += [word for spec in specs for word in ("--ranker", spec)]
+    arguments += ["--device", device] * (device != "auto")
+    return (
+        '{"mcpServers": {"searchlab": {\n'
+        f'  "command": {json.dumps(program)},\n'
+        f'  "args": {json.dumps(arguments)}}}}}}}'
+    )
