@@ -86,8 +86,8 @@ class Index:
     ) -> Changes:
         """Add new documents, replace changed ones and drop those that have gone, all or none.
 
-        A source is the path of a file or a folder, or any iterable of mappings, which never drops
-        a document. With no source, it refreshes all the index's sources, vectors and labels.
+        A source is the path of a file or a folder, the URL of a site, or any iterable of mappings,
+        which never drops a document. With no source, it refreshes all sources, vectors and labels.
         An option that is None stays as it was. `restore` lets deleted ids be indexed again.
         """
         from searchlab.jobs.update_index import UpdateOptions, has_vectors_or_labels, update
@@ -141,7 +141,11 @@ class Index:
         if not sources or (self.path / CATALOG).exists():
             known = self._read(lambda snapshot: snapshot.sources.all())
         return preview(
-            known, lambda gone: self._read(lambda old: old.sources.files(gone)), sources, reading
+            known,
+            lambda stored: self._read(lambda old: old.sources.files(stored)),
+            lambda stored: self._read(lambda old: old.sources.memory(stored)),
+            sources,
+            reading,
         )
 
     def delete(self, *ids: str, sources: Sequence[FilePath] = ()) -> int:

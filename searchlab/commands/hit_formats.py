@@ -62,7 +62,7 @@ def _print_text(hit: Hit) -> None:
 def _place(hit: Hit) -> str:
     """A web page is read in a browser, where its lines mean nothing."""
     if hit.path is None:
-        return hit.id
+        return hit.url or hit.id
     if _WEB_PAGE.search(hit.path):
         _, sign, anchor = (hit.url or "").partition("#")
         return _near(hit.path) + sign + unquote(anchor)

@@ -75,8 +75,8 @@ def _together(*declared: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 # One for each of the library's options for reading, but for `images`, which only `index` takes.
 reader_options = _together(
-    _repeatable("--include", "include", "GLOB", "In a folder, read only such files."),
-    _repeatable("--exclude", "exclude", "GLOB", "In a folder, leave such files out."),
+    _repeatable("--include", "include", "GLOB", "In a folder or site, read only such files."),
+    _repeatable("--exclude", "exclude", "GLOB", "In a folder or site, leave such files out."),
     click.option(
         "--records/--no-records", default=None, help="In a folder, read tables by the record."
     ),

@@ -29,6 +29,8 @@ _NOT_FOR_READING = "language", "stemmer", "stopwords", "prune", "restore"
 @watching.watch_option
 @click.option("--dry-run", is_flag=True, help="Show what would be read and skipped, and stop.")
 @click.option("--images/--no-images", default=None, help="Take JPEG, PNG and WebP pictures too.")
+@click.option("--max-pages", type=int, metavar="N", help="Of a site. Default: 10,000.")
+@click.option("--delay", type=float, metavar="SECONDS", help="Between requests. Default: 1.")
 @options.reader_options
 @options.output_options("text")
 def index(
@@ -47,6 +49,7 @@ def index(
       searchlab index sample corpora/sample/corpus.jsonl
       searchlab index manual docs --include '*.md'
       searchlab index notes ~/notes --watch
+      searchlab index guide https://docs.example.com/guide/
       searchlab index photos ~/Pictures --images
     """
     index = searchlab.Index(name)

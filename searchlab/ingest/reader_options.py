@@ -1,7 +1,7 @@
 """How to read a source. An index remembers these for each of its sources."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypedDict
 
 from searchlab.errors import UsageError
@@ -24,6 +24,8 @@ class ReaderArguments(TypedDict, total=False):
     records: bool | None
     images: bool | None
     skip_bad: bool | None
+    max_pages: int | None
+    delay: float | None
 
 
 @dataclass(frozen=True)
@@ -44,15 +46,22 @@ class ReaderOptions:
     records: bool = False
     images: bool = False
     skip_bad: bool = False
+    # For a site. They change no document, so options that differ only in these are equal.
+    max_pages: int = field(default=10_000, compare=False)
+    delay: float = field(default=1.0, compare=False)  # in seconds, between requests
 
     def __post_init__(self) -> None:
         if self.dates not in ("", "dmy", "mdy") or self.decimal not in ("", "point", "comma"):
             raise UsageError(
                 "`dates=...` takes dmy or mdy, and `decimal=...` takes point or comma."
             )
+        if not (isinstance(self.max_pages, int) and self.max_pages > 0):
+            raise UsageError("`max_pages=...` takes a whole number from 1.")
+        if not (isinstance(self.delay, int | float) and 0 <= self.delay <= 3600):
+            raise UsageError("`delay=...` takes from 0 to 3,600 seconds.")
 
     def updated(self, given: Mapping[str, Any]) -> "ReaderOptions":
-        defaults = {field.name: field.default for field in fields(self)}
+        defaults = {option.name: option.default for option in fields(self)}
         changes: dict[str, Any] = {}
         for name, value in given.items():
             if name not in defaults:

@@ -9,7 +9,7 @@ from searchlab.ingest.reader_options import ReaderArguments, ReaderOptions
 from searchlab.ingest.sources import STREAM
 from searchlab.ingest.sources.labels import shared_ending, tell_apart
 from searchlab.ingest.sources.source import Input, Source
-from searchlab.ingest.sources.source_kinds import locate_source, source_exists
+from searchlab.ingest.sources.source_kinds import locate_source, source_exists, source_identity
 from searchlab.store.source_tables import SourceFile, StoredSource
 
 FilesOf = Callable[[StoredSource], Mapping[str, SourceFile]]
@@ -25,12 +25,19 @@ def choose_sources(
     remembered = {source.path: source for source in known if source.path != STREAM}
     options = ReaderOptions().updated(reading)
     given_options = {name for name, value in reading.items() if value is not None}
-    if not inputs and given_options - {"skip_bad"}:
+    if not inputs and given_options - {"skip_bad", "max_pages", "delay"}:
         raise UsageError("Options for reading belong to a source; name it.")
     named: list[Source] = []
+    spellings = {source_identity(path): path for path in remembered}
     locations: set[str] = set()
     for given in inputs or list(remembered):
         kind, location = locate_source(given)
+        other = spellings.setdefault(kind.identity(location), location)
+        if other in locations:
+            location = other
+        elif other != location:  # The row goes with the spelling that was last given.
+            remembered[location] = remembered.pop(other)
+            spellings[kind.identity(location)] = location
         if not kind.is_repeatable or location not in locations:
             named.append(kind(given, location, kind.default_label(given, location), options))
         locations.add(location)

@@ -15,8 +15,9 @@ from searchlab.checkpoints.names import is_trained
 from searchlab.checkpoints.word_tokenizers import CONTINUES, SPECIAL, count_words, vocabulary
 from searchlab.errors import DamageError, SearchlabError, UnknownIdError
 from searchlab.files import sync, write_whole
+from searchlab.ingest.crawl.journal import discard_journals
 from searchlab.ingest.fields import find_field
-from searchlab.ingest.sources.source_kinds import locate_source
+from searchlab.ingest.sources.source_kinds import locate_source, source_identity
 from searchlab.jobs.approximate_index import renew_approximations
 from searchlab.jobs.trained_models import MODELS, next_folder
 from searchlab.progress import silent
@@ -41,6 +42,7 @@ def delete(
     with sole_embedder(folder) if has_models else nullcontext():
         with open_writer(folder) as writer:
             _remove(writer, ids, paths)
+            discard_journals(folder)  # A killed crawl has left pages there.
             writer.purge()  # Replaced documents go too, since some are earlier versions of these.
             if has_models:
                 _forget_words(writer)
@@ -74,12 +76,12 @@ def drop_annotation(folder: Path, field: str) -> None:
 
 
 def _remove(writer: Writer, ids: Sequence[str], paths: Sequence[str | os.PathLike[str]]) -> None:
-    sources = {source.path: source for source in writer.sources.all()}
+    sources = {source_identity(source.path): source for source in writer.sources.all()}
     found = writer.locate(list(ids))
     if missing := [key for key in ids if key not in found]:
         raise UnknownIdError(f"No document has the id {missing[0]!r}, so none was deleted.")
     writer.delete([number for number, _ in found.values()])
-    for path in dict.fromkeys(locate_source(given)[1] for given in paths):
+    for path in dict.fromkeys(source_identity(locate_source(given)[1]) for given in paths):
         if path not in sources:
             raise SearchlabError(f"{path} is not a source of this index; `info` lists them.")
         for file in writer.sources.files(sources[path]).values():

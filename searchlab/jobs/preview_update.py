@@ -1,13 +1,14 @@
 """The job behind `index --dry-run`: what would be read and skipped. It writes nothing."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest.input_file import BINARY
 from searchlab.ingest.reader_options import ReaderArguments
+from searchlab.ingest.sources.source import History
 from searchlab.jobs.choose_sources import FilesOf, choose_sources
 from searchlab.store.source_tables import StoredSource
 from searchlab.store.transaction import is_index
@@ -39,11 +40,14 @@ class Preview:
 def preview(
     known: Sequence[StoredSource],
     files_of: FilesOf,
+    memory_of: Callable[[StoredSource], bytes],
     paths: Sequence[str | os.PathLike[str]],
     reading: ReaderArguments,
 ) -> Preview:
     found = Preview()
-    for source, _ in choose_sources(known, files_of, paths, reading):
+    for source, stored in choose_sources(known, files_of, paths, reading):
+        if stored.number:
+            source.history = History(memory=memory_of(stored))
         for entry in source.entries(is_index):
             path = source.shown(entry.name)
             try:

@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from pathlib import Path
 
 from searchlab.errors import InputError, SearchlabError, UnreadableError
 from searchlab.ingest.documents import DocumentBatch, Skipped, SourceDocument
@@ -14,9 +15,10 @@ from searchlab.ingest.file_state import Inspection
 from searchlab.ingest.formats import FORMATS
 from searchlab.ingest.input_file import NotTextError
 from searchlab.ingest.sources import file_key
-from searchlab.ingest.sources.source import Request, Source
+from searchlab.ingest.sources.source import History, Request, Source
 from searchlab.ingest.sources.source_kinds import source_exists
 from searchlab.messages import described, plural
+from searchlab.progress import Progress
 from searchlab.store.document_writer import DocumentWriter, Omission, id_clash
 from searchlab.store.source_tables import SourceFile, StoredSource
 from searchlab.store.transaction import is_index
@@ -63,6 +65,7 @@ class Refresh:
         self._gone: list[int] = []  # files
         self._read_to_the_end: set[int] = set()  # files
         self._outdated_files: set[int] = set()  # that have changed, and cannot be read
+        self._withdrawn: set[int] = set()  # files
         self._superseded: set[int] = set()  # files, which were read as another kind of source
         self._outdated_documents: set[int] = set()  # whose record has gone bad
         self._bad_records = 0
@@ -71,27 +74,38 @@ class Refresh:
         self._scope = scope
         self._has_kept = scope is not None
 
-    def survey(self) -> None:
-        if (scope := self._scope) is None:
-            unseen, entries = self._tables.files(self._stored), self._source.entries(is_index)
-        else:
-            unseen = self._tables.named_files(self._stored, scope)
-            entries = self._source.named_entries(scope, is_index)
+    def survey(self, folder: Path | None, progress: Progress) -> None:
+        """The source may keep unfinished work in `folder`."""
+        source, stored, scope = self._source, self._stored, self._scope
+        tables = self._tables
+        unseen = tables.files(stored) if scope is None else tables.named_files(stored, scope)
         for name, file in unseen.items():
             if self._source.is_superseded(name, file.is_whole):
                 self._superseded.add(file.number)
                 unseen[name] = file._replace(is_current=False)
-        for name, left_out, error, is_link_out in entries:
-            if error:
-                self._skip_file(error)
-                for within in [other for other in unseen if f"{other}/".startswith(f"{name}/")]:
+        states = {name: file.state if file.is_current else None for name, file in unseen.items()}
+        source.history = History(states, tables.memory(stored), folder, progress)
+        entries = (
+            source.entries(is_index) if scope is None else source.named_entries(scope, is_index)
+        )
+        for entry in entries:
+            name = entry.name
+            if entry.error:
+                self._skip_file(entry.error)
+                for within in source.covered_by(name, unseen):
                     self._admit(unseen.pop(within))
-            elif is_link_out:
+            elif entry.is_unvisited:
+                self._writer.keep(unseen.pop(name))
+            elif entry.is_link_out:
                 self._links_out.append(self._source.shown(name))
-            elif not left_out and not self._is_switched_off(unseen.get(name)):
+            elif entry.is_withdrawn and name in unseen:
+                self._withdrawn.add(unseen[name].number)
+            elif not entry.left_out and not self._is_switched_off(unseen.get(name)):
                 self._survey_file(unseen.pop(name, SourceFile(0, self._stored.number, name)))
         self._gone = [file.number for name, file in unseen.items() if not (scope and scope[name])]
         self._writer.open_files.update(self._gone)
+        self._writer.gone_files.update(self._gone)
+        self._tables.save_memory(self._stored, self._source.memory())
 
     def claim_ids(self, claims: dict[str, "Refresh"]) -> None:
         """Refuse, before anything is read, a new file whose id another source gives too."""
@@ -142,7 +156,7 @@ class Refresh:
 
     def drop(self, prune: bool) -> None:
         """Changed documents always go. Many missing ones need `prune`: a disk may be unmounted."""
-        outdated = self._unmet(self._outdated_files | self._superseded)
+        outdated = self._unmet(self._outdated_files | self._withdrawn | self._superseded)
         if self._outdated_documents:
             outdated |= self._outdated_documents & self._unmet(self._read_to_the_end)
         self._writer.remove(outdated)
@@ -154,6 +168,7 @@ class Refresh:
         if self._superseded:  # A few files have become many records.
             size = self._tables.count_documents(self._stored)
         if 2 * len(gone) > size and not prune:
+            self._source.discard_work()  # The next update must look again.
             error = TooManyGoneError(
                 f"{len(gone):,} of the {self._documents_before:,} documents of {self._stored} "
                 "have gone, so nothing was changed; if it is whole, add `prune=True` to drop them."

@@ -12,11 +12,11 @@ from searchlab.analysis.languages import choose_analyzer
 from searchlab.errors import SearchlabError, UnknownIdError
 from searchlab.ingest.input_file import open_input
 from searchlab.ingest.reader_options import ReaderArguments
-from searchlab.ingest.sources.source import Input
-from searchlab.ingest.sources.source_kinds import source_exists
+from searchlab.ingest.sources.source import Input, Source
+from searchlab.ingest.sources.source_kinds import source_exists, source_identity
 from searchlab.jobs.choose_sources import choose_sources
 from searchlab.jobs.refresh_source import Refresh, Scope
-from searchlab.progress import Progress
+from searchlab.progress import Progress, silent
 from searchlab.store.annotations import LabelTable
 from searchlab.store.catalog import explained, has_catalog, has_committed, open_to_read
 from searchlab.store.document_writer import Changes, DocumentWriter
@@ -65,14 +65,23 @@ def update(
                 choose_analyzer(segments.analyzer, options.language, options.stemmer, stop_text)
             )
             _restore(writer, options.restore)
-            read_sources(
-                writer, inputs, options.reading, options.prune, on_documents, options.scopes
+            sources = read_sources(
+                writer,
+                inputs,
+                options.reading,
+                options.prune,
+                on_documents,
+                options.scopes,
+                folder,
+                progress,
             )
             unread = writer.sources.lacking_sections() if inputs else []
     except SearchlabError as error:
         if dropped := _drop_outdated(folder, outdated_files):
             error.add_note(f"Old text of changed files is no longer found: {dropped:,} dropped.")
         raise
+    for source in sources:
+        source.discard_work()
     if paths := [stored.path for stored in unread if source_exists(stored.path)]:
         log.info("The files of %s get their sections when they are next indexed.", ", ".join(paths))
     if has_lost_catalog:
@@ -116,7 +125,10 @@ def read_sources(
     prune: bool,
     on_documents: Callable[[int], None],
     scopes: Mapping[str, Scope | None] | None = None,
-) -> None:
+    folder: Path | None = None,
+    progress: Progress = silent,
+) -> list[Source]:
+    """They may keep work in `folder`, which the caller has them discard after its commit."""
     sources, done = writer.sources, 0
 
     def count(more: int) -> None:
@@ -125,14 +137,18 @@ def read_sources(
 
     known = [stored for stored in sources.all() if scopes is None or stored.path in scopes]
     refreshes = []
-    for source, stored in choose_sources(known, sources.files, inputs, reading):
-        if inputs and stored not in known:  # Other options may give other documents.
+    as_read = {(source_identity(stored.path), stored.options) for stored in known}
+    chosen = choose_sources(known, sources.files, inputs, reading)
+    for source, stored in chosen:
+        if inputs:
             stored = sources.save(stored)
+        # Other options may give other documents.
+        if inputs and (source.identity(stored.path), stored.options) not in as_read:
             for file in sources.files(stored).values():
                 sources.read_again(file.number)
         scope = scopes[stored.path] if scopes else None
         refreshes.append(Refresh(writer, source, stored, count, scope))
-        refreshes[-1].survey()
+        refreshes[-1].survey(folder, progress)
     if len(sources.all()) > 1:
         claims: dict[str, Refresh] = {}
         for refresh in refreshes:
@@ -144,3 +160,4 @@ def read_sources(
     for stored in sources.all() if scopes is None else ():
         if not source_exists(stored.path) and not sources.count_documents(stored):
             sources.forget(stored)  # It was renamed, and has left nothing.
+    return [source for source, _ in chosen]

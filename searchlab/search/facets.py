@@ -65,7 +65,7 @@ def facets(snapshot: Snapshot, where: str | None) -> list[Facet]:
 
 def _by_folder(paths: dict[str, int]) -> list[FacetValue]:
     """The folders just below the one that holds all the files."""
-    start = len(os.path.commonpath(list(paths))) + 1
+    start = os.path.commonprefix(list(paths)).rfind("/") + 1  # noqa: RUF071 (URLs are among them)
     folders: Counter[str] = Counter()
     for path, count in paths.items():
         if end := path.find("/", start) + 1:

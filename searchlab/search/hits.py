@@ -54,7 +54,7 @@ class Hit:
     highlights: Highlights = ()
     """The ranges of `snippet` that match the query, counted in Unicode code points."""
     path: str | None = None
-    """For a document that is a file, as are `line`, `page` and `changed`."""
+    """For a document that is a file on the disk, as are `line` and `changed`."""
     line: int | None = None
     page: int | None = None
     changed: bool | None = None
@@ -68,7 +68,7 @@ class Hit:
     section: list[str] = field(default_factory=list)
     """The headings above the snippet, from the outermost. A record has none."""
     url: str | None = None
-    """A file's `file:` URL, which ends in the section's anchor if it has one."""
+    """A crawled page's URL or a file's `file:` URL, with the section's anchor if it has one."""
     copies: list[NearCopy] = field(default_factory=list)
     """The files that were folded into this hit, which has the best of their scores."""
 
@@ -78,7 +78,7 @@ class Hit:
         fields = vars(self) | {"explanation": self.explanation and asdict(self.explanation)}
         fields["is_picture"] = self.is_picture or None
         fields["copies"] = list(map(asdict, self.copies)) or None
-        if self.path is None and not self.section:
+        if self.url is None and not self.section:
             fields["section"] = None
         if not with_highlights:
             fields |= {"highlights": None, "span": None}
@@ -131,7 +131,7 @@ class Document:
     title: str
     text: str
     metadata: dict[str, Any]
-    source: str  # the file that it was read from, or "-"
+    source: str  # the file or the URL that it was read from, or "-"
     is_picture: bool = False
 
     def as_json(self) -> dict[str, Any]:
@@ -151,7 +151,7 @@ def _repeats_title(headings: list[str], title: str) -> bool:
 def whole_document(snapshot: Snapshot, key: str) -> Document:
     [stored] = snapshot.documents_at([snapshot.ordinal_of(str(key))])
     source, file = snapshot.file(stored.file)
-    path = str(Path(source.path, file.name))
+    path = source.place_of(file)
     metadata = _metadata(snapshot, stored, source, file)
     return Document(
         stored.id, stored.title, stored.text, metadata, path, file.format in TEXTLESS_FORMATS
@@ -185,7 +185,8 @@ def make_hit(
     fields["section"], fields["copies"] = section.names, []
     if file.layout or file.format in TEXTLESS_FORMATS:
         fields |= locate(source, file, stored.text, place, section)
-        fields["changed"] = _has_changed(Path(fields["path"]), file)
+        if fields["path"]:  # A search asks no site.
+            fields["changed"] = _has_changed(Path(fields["path"]), file)
         if not file.layout:
             width, height = map(fields["metadata"].get, ("width", "height"))
             fields.update(is_picture=True, snippet=f"A picture, {width} × {height}", highlights=())
@@ -204,8 +205,10 @@ def locate(
     found.pop("", None)  # A book or a notebook has no lines to count.
     anchor = f"page={found['page']}" if "page" in found else section.anchor
     fragment = quote(anchor, _IN_FRAGMENTS, errors="replace")
-    url = path.absolute().as_uri() + "#" * bool(fragment) + fragment
-    return {"path": str(path), "url": url, **found}
+    fragment = "#" * bool(fragment) + fragment
+    if file.is_page:
+        return {"path": None, "url": file.name + fragment, **found, "line": None}
+    return {"path": str(path), "url": path.absolute().as_uri() + fragment, **found}
 
 
 def _has_changed(path: Path, file: SourceFile) -> bool:

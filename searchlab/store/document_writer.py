@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -12,7 +11,6 @@ from typing import NamedTuple
 from searchlab.errors import DamageError, InputError
 from searchlab.ingest.documents import DocumentBatch, SourceDocument
 from searchlab.ingest.file_state import are_of_same_bytes
-from searchlab.ingest.sources import STREAM
 from searchlab.store.access import Privacy
 from searchlab.store.block_packing import Fields
 from searchlab.store.block_writer import BlockWriter
@@ -76,6 +74,7 @@ class DocumentWriter:
         self.copies = 0  # among the skipped
         # The files that this update reads again or has found gone. A document may move out of one.
         self.open_files: set[int] = set()
+        self.gone_files: set[int] = set()  # among them
         # Files that have changed and cannot be read. Their old text goes even if the update fails.
         self.outdated_files: set[int] = set()
         rows = catalog.execute("SELECT * FROM deletions")
@@ -105,7 +104,8 @@ class DocumentWriter:
         was = self.deletions[key]
         titles = document.title, Path(key).name  # A file that states none has its name for one.
         digests = {_content_digest(title, document.text, document.metadata) for title in titles}
-        if was.content_sha256 in digests and self.sources.has_gone(was.file):
+        has_gone = was.file in self.gone_files or self.sources.has_gone(was.file)
+        if was.content_sha256 in digests and has_gone:
             self.restore(key)
             self.deletions[document.id] = was
 
@@ -258,7 +258,7 @@ class DocumentWriter:
         self, document: SourceDocument, file: SourceFile, owner: int, is_same: bool, was_met: bool
     ) -> None:
         source, owning_file = self.sources.find_file(owner)
-        was_renamed = is_same and source.path != STREAM and not os.path.lexists(source.path)
+        was_renamed = is_same and source.has_left_the_disk
         is_loose = owner in self.open_files or was_renamed or owning_file.format == SALVAGED
         is_free = not was_met and is_loose
         if source.number != file.source and not is_free:

@@ -193,6 +193,7 @@ def _back_to(last: int, start: int, scan: Callable[[str, int], Iterator[Row]]) -
 
 def _mend_references(new: Catalog) -> None:
     new.execute("DELETE FROM files WHERE source NOT IN (SELECT number FROM sources)")
+    new.execute("DELETE FROM memories WHERE source NOT IN (SELECT number FROM sources)")
     new.execute("UPDATE files SET is_current = 0")
     new.execute("DELETE FROM outlines WHERE document NOT IN (SELECT number FROM documents)")
     if lost := new.column("SELECT file FROM counts WHERE file NOT IN (SELECT number FROM files)"):

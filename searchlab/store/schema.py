@@ -75,6 +75,9 @@ CREATE INDEX passages_by_input ON passages (input_hash);
 _ADDITIONS = """
 CREATE INDEX IF NOT EXISTS files_by_format ON files (format);
 
+-- What a source has asked to be told at its next update, such as the links of a site's pages.
+CREATE TABLE IF NOT EXISTS memories (source INTEGER PRIMARY KEY, memory BLOB NOT NULL);
+
 -- Labels from a classifier. A changed document has a new number, and so loses its labels.
 CREATE TABLE IF NOT EXISTS annotations (
     fingerprint INTEGER NOT NULL,

@@ -14,7 +14,7 @@ from searchlab.ingest.extract.extracted import Layout
 from searchlab.ingest.file_state import FileState
 from searchlab.ingest.formats import WHOLE_FORMATS
 from searchlab.ingest.reader_options import ReaderOptions
-from searchlab.ingest.sources import STREAM
+from searchlab.ingest.sources import STREAM, is_url
 from searchlab.store.catalog import Catalog
 from searchlab.store.stored_documents import count_in_files, numbers_in_files
 
@@ -32,11 +32,19 @@ class StoredSource(NamedTuple):
     def __str__(self) -> str:
         return "the source - (stdin, pipes and Python)" if self.path == STREAM else self.path
 
+    def place_of(self, file: "SourceFile") -> str:
+        """A file's path, or a page's URL."""
+        return file.name if file.is_page else str(Path(self.path, file.name))
+
+    @property
+    def has_left_the_disk(self) -> bool:
+        return self.path != STREAM and not is_url(self.path) and not os.path.lexists(self.path)
+
 
 class SourceFile(NamedTuple):
     number: int
     source: int
-    name: str  # its path from the folder, or empty for the source itself
+    name: str  # its path from the folder, its URL in a site, or empty for the source itself
     format: str = ""
     state: FileState = FileState()  # when it was last read
     is_current: bool = False  # whether the index holds exactly the documents of that state
@@ -46,6 +54,11 @@ class SourceFile(NamedTuple):
     def is_whole(self) -> bool:
         """Whether it was read as one document."""
         return self.format in WHOLE_FORMATS
+
+    @property
+    def is_page(self) -> bool:
+        """Whether it came from a site."""
+        return is_url(self.name)
 
 
 class SourceTables:
@@ -100,7 +113,7 @@ class SourceTables:
         if not self._catalog.value("SELECT 1 FROM files WHERE number = ?", number):
             return True
         source, file = self.find_file(number)
-        return not os.path.lexists(Path(source.path, file.name))
+        return not file.is_page and not os.path.lexists(source.place_of(file))
 
     def documents_in(self, formats: Iterable[str]) -> Longs:
         """The numbers of the documents that came from files of these formats."""
@@ -117,7 +130,17 @@ class SourceTables:
         )
         return source._replace(number=number)
 
+    def memory(self, source: StoredSource) -> bytes:
+        query = "SELECT memory FROM memories WHERE source = ?"
+        found = self._catalog.has_table("memories") and self._catalog.value(query, source.number)
+        return found or b""
+
+    def save_memory(self, source: StoredSource, memory: bytes) -> None:
+        if memory:
+            self._catalog.execute("REPLACE INTO memories VALUES (?, ?)", (source.number, memory))
+
     def forget(self, source: StoredSource) -> None:
+        self._catalog.execute("DELETE FROM memories WHERE source = ?", (source.number,))
         self.forget_files([file.number for file in self.files(source).values()])
         self._catalog.execute("DELETE FROM sources WHERE number = ?", (source.number,))
 

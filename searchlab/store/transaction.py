@@ -41,7 +41,9 @@ DAMAGED_CATALOGS = "damaged*.db*"  # which a repair has set aside
 
 _WRITER_LOCK = "writer.lock"
 _MUST_ERASE = "must_erase"
-_INDEX_FILE = re.compile(r"[0-9a-f]{32}\.(segment|summary|norms|faiss|draft(-wal|-shm|-journal)?)")
+_INDEX_FILE = re.compile(
+    r"[0-9a-f]{32}\.(segment|summary|norms|faiss|crawl|draft(-wal|-shm|-journal)?)"
+)
 
 
 def new_file(folder: Path, suffix: str) -> Path:
@@ -237,6 +239,7 @@ def _remove_unnamed_files(folder: Path, kept: set[str]) -> None:
                 if catalog.missing_commits(noted):  # It may yet be put right.
                     return
         for path in folder.iterdir():
-            if _is_index_file(path) and path.name not in kept:
+            # A crawl's journal must outlast a failed writer.
+            if _is_index_file(path) and path.name not in kept and path.suffix != ".crawl":
                 with suppress(OSError):  # Searches replace norms, and deleted text must still go.
                     path.unlink()

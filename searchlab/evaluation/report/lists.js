@@ -24,10 +24,17 @@ function gradeMark(grade) {
   return element("span", "grade", grade > 0 ? `relevant, grade ${grade}` : "not relevant");
 }
 
+// A crawled page's id is its URL. Any other scheme, such as javascript:, stays text.
+function webLink(url, classes, text = url) {
+  if (!/^https?:\/\//i.test(url ?? "")) return element("bdi", classes, text);
+  const link = element("a", classes, element("bdi", "", text));
+  return Object.assign(link, { href: url, target: "_blank", rel: "noopener noreferrer" });
+}
+
 function hitItem({ id, title, text, grade }, rank, mark) {
   const heading = element("div", "title", title || text || id);
   heading.dir = "auto";
-  const facts = element("div", "facts", mark, gradeMark(grade), element("span", "id", id));
+  const facts = element("div", "facts", mark, gradeMark(grade), webLink(id, "id"));
   const item = element("li", grade > 0 ? "relevant" : "", element("span", "rank", rank ?? "–"));
   item.append(element("div", "", heading, facts));
   item.title = [title, text].filter(Boolean).join("\n\n");

@@ -23,8 +23,8 @@ WRITTEN_BREAK = "\v"  # stands for `&#10;`, which ends a line of the text but no
 
 # What is left open runs to the end of the page, so no part of it is scanned twice.
 _VALUE = r"""(?:"[^"]*+"|'[^']*+'|[^\s>]*+)"""
-_ATTRIBUTES = rf"[^>=]*+(?>=\s*+{_VALUE}[^>=]*+)*+"
-_REST_OF_TAG = rf"(?=[\s/>]){_ATTRIBUTES}(?<!/)>"
+ATTRIBUTES = rf"[^>=]*+(?>=\s*+{_VALUE}[^>=]*+)*+"
+_REST_OF_TAG = rf"(?=[\s/>]){ATTRIBUTES}(?<!/)>"
 _WITH_CODE = "|".join(
     rf"{name}{_REST_OF_TAG}(?>[^<]++|<(?!/{name}[\s/>]))*+" for name in ("script", "style")
 )
@@ -34,11 +34,11 @@ _WITH_TEXT = "|".join(
 )
 _COMMENT = r"!--(?:-?>|.*?(?:--!?>|\Z))|[!?/][^>]*+>?"
 _MARKUP = re.compile(
-    rf"(<(?:(?i:{_WITH_CODE}|{_WITH_TEXT})|/?[a-zA-Z]{_ATTRIBUTES}>?|{_COMMENT}))",
+    rf"(<(?:(?i:{_WITH_CODE}|{_WITH_TEXT})|/?[a-zA-Z]{ATTRIBUTES}>?|{_COMMENT}))",
     re.ASCII | re.DOTALL,
 )
-_TAG = re.compile(rf"<(/?)([a-zA-Z][^\s/>=]*+)({_ATTRIBUTES})>", re.ASCII)
-_ATTRIBUTE = re.compile(rf"([^\s/=]++)(?:\s*+=\s*+({_VALUE}))?", re.ASCII)
+_TAG = re.compile(rf"<(/?)([a-zA-Z][^\s/>=]*+)({ATTRIBUTES})>", re.ASCII)
+ATTRIBUTE = re.compile(rf"([^\s/=]++)(?:\s*+=\s*+({_VALUE}))?", re.ASCII)
 _SHORT = 300  # characters; a tag may hold a whole picture
 _FLEX_CLASSES = {".flex", ".grid", ".inline-flex", ".d-flex", ".d-inline-flex", ".d-grid"}
 
@@ -89,7 +89,7 @@ def _read(written: str) -> Tag:
         return Tag(name, False, True, {})
     attributes: dict[str, str] = {}
     value = ""
-    for key, value in _ATTRIBUTE.findall(rest):
+    for key, value in ATTRIBUTE.findall(rest):
         is_quoted = value[:1] in ("'", '"') and value[0] == value[-1]
         attributes.setdefault(key.lower(), html.unescape(value[1:-1] if is_quoted else value))
     ends = rest.endswith("/") and not (value and rest.endswith(value))  # unlike <a href=docs/>

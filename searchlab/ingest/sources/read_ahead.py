@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -92,7 +92,7 @@ def _batches(
         size = 0
         while waiting and len(requests) < most_files and size < _BATCH_BYTES:
             requests.append(waiting.popleft())
-            size += _size(source, requests[-1])
+            size += source.size(requests[-1].name)
         yield requests, size
 
 
@@ -109,13 +109,6 @@ def _submit_ahead(
             yield ahead.popleft()
     while ahead:
         yield ahead.popleft()
-
-
-def _size(source: Source, request: Request) -> int:
-    with suppress(OSError):  # Reading it will say so.
-        if path := source.local_path(request.name):
-            return path.stat().st_size
-    return 0
 
 
 def _outcomes(source: Source, batch: _Batch) -> list[_Outcome | None]:

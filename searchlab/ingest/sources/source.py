@@ -1,13 +1,13 @@
 """What an update and its preview ask of any source.
 
-A source lists entries, and reading an entry gives documents. A folder has an entry for each file.
-A file or a stream is a single entry, whose name is empty.
+A source lists entries, and reading an entry gives documents. A folder has an entry for each file,
+and a site for each URL. A file or a stream is a single entry, whose name is empty.
 """
 
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from searchlab.errors import UnreadableError
 from searchlab.ingest.file_documents import Contents, SourceReader
 from searchlab.ingest.file_state import FileState, Inspection
 from searchlab.ingest.reader_options import ReaderOptions
+from searchlab.progress import Progress, silent
 
 Input = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 Readings = Generator[AbstractContextManager[Contents], None, None]
@@ -23,8 +24,19 @@ Readings = Generator[AbstractContextManager[Contents], None, None]
 class Entry(NamedTuple):
     name: str  # such as its path from the folder
     left_out: str = ""  # why it is not read, if it is not
-    error: UnreadableError | None = None  # then what lies at or below it is unknown
+    error: UnreadableError | None = None  # then all that it covers is unknown
     is_link_out: bool = False  # The user is told of these, unlike other entries that are left out.
+    is_withdrawn: bool = False  # It is left out at the source's own word, so it needs no `prune`.
+    is_unvisited: bool = False  # Nothing is known of it, so its documents stay.
+
+
+class History(NamedTuple):
+    """What earlier updates left, for a source that must work hard to list its entries."""
+
+    states: Mapping[str, FileState | None] = {}  # of its entries; None if one must be read again
+    memory: bytes = b""  # what `Source.memory` last gave
+    folder: Path | None = None  # where unfinished work may wait for the next update
+    progress: Progress = silent
 
 
 class Request(NamedTuple):
@@ -51,11 +63,17 @@ class Source(ABC):
         self.label = label
         self.options = options
         self.reader = SourceReader(options, self.is_collection)
+        self.history = History()  # An update sets it before it asks for the entries.
 
     @staticmethod
     @abstractmethod
     def locate(given: Input) -> str | None:
         """The one spelling by which an index remembers it, or None if it is of another kind."""
+
+    @staticmethod
+    def identity(location: str) -> str:
+        """Two locations with the same identity are one source."""
+        return location
 
     @staticmethod
     def accepts(location: str, options: ReaderOptions) -> bool:
@@ -81,6 +99,17 @@ class Source(ABC):
     ) -> Iterable[Entry]:
         """Those of these entries that it has, for an update that knows what has changed."""
         return (entry for entry in self.entries(is_index) if entry.name in names)
+
+    def covered_by(self, name: str, names: Collection[str]) -> list[str]:
+        """Those of `names` that are unknown if this entry cannot be listed."""
+        return [other for other in names if f"{other}/".startswith(f"{name}/")]
+
+    def memory(self) -> bytes:
+        """What to store with the documents, for the next update's `History`."""
+        return b""
+
+    def discard_work(self) -> None:  # noqa: B027 (most sources leave none)
+        """Remove what it has put in the history's folder."""
 
     @abstractmethod
     def read(
@@ -116,6 +145,13 @@ class Source(ABC):
     def local_path(self, name: str) -> Path | None:
         """The file whose permissions say who may read an entry's text."""
         return None
+
+    def size(self, name: str) -> int:
+        """In bytes, or 0 if that is not known."""
+        with suppress(OSError):  # Reading it will say so.
+            if path := self.local_path(name):
+                return path.stat().st_size
+        return 0
 
     def shown(self, name: str) -> str:
         """An entry's name as the user would write it."""

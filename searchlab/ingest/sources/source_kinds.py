@@ -7,12 +7,14 @@ from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.sources.beir_source import BeirSource
 from searchlab.ingest.sources.file_source import FileSource
 from searchlab.ingest.sources.folder_source import FolderSource
+from searchlab.ingest.sources.site_source import SiteSource
 from searchlab.ingest.sources.source import Input, Source
 from searchlab.ingest.sources.stream_source import IterableSource, PipeSource
 
 # The first that can locate an input reads it. FileSource takes any name, so it comes last.
 SOURCE_KINDS: tuple[type[Source], ...] = (
     IterableSource,
+    SiteSource,
     PipeSource,
     BeirSource,
     FolderSource,
@@ -29,6 +31,10 @@ def locate_source(given: Input, options: ReaderOptions | None = None) -> tuple[t
         for kind in SOURCE_KINDS
         if (location := kind.locate(given)) and (not options or kind.accepts(location, options))
     )
+
+
+def source_identity(location: str) -> str:
+    return locate_source(location)[0].identity(location)
 
 
 def source_exists(location: str) -> bool:

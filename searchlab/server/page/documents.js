@@ -61,7 +61,7 @@ export function showDocument(article, found, params) {
   );
   const parts = [
     make("h2", { dir: "auto" }, marked(found.title || found.id, found.title_highlights)),
-    make("dl", {}, make("div", {}, make("dt", {}, "id"), make("dd", {}, found.id)), ...facts),
+    make("dl", {}, make("div", {}, make("dt", {}, "id"), make("dd", {}, webLink(found.source, "", found.id))), ...facts),
     found.is_picture && thumbnail(found.id, found.title, 1024),
     found.start > 0 && pager("Earlier text", Math.max(found.start - PART, 0)),
     make("div", { className: "text", dir: "auto" }, ...textOf(found)),

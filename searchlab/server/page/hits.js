@@ -12,7 +12,7 @@ const WEB_PAGE = /\.x?html?(\.\w+)?$/i;
 // A web page is read in a browser, where its lines mean nothing.
 export function placeOf({ id, path, url, line, page }) {
   const anchor = url?.split("#")[1];
-  if (WEB_PAGE.test(path)) return anchor ? `${id}#${decodeURIComponent(anchor)}` : id;
+  if (WEB_PAGE.test(path) || (!path && !page)) return anchor ? `${id}#${decodeURIComponent(anchor)}` : id;
   return id + (line ? `:${line}` : page ? `, page ${page}` : "");
 }
 
@@ -52,7 +52,7 @@ export function hitCard(hit, rank, move, ranker, signal) {
     "div",
     "facts",
     move,
-    make("bdi", { className: "id" }, placeOf(hit)),
+    webLink(hit.url, "id", placeOf(hit)),
     ...known.map(([name, value]) => make("bdi", { className: "field" }, `${name}: ${value}`)),
     hit.changed ? element("span", "reason", "the file has changed since it was indexed") : null,
     link({ like: hit.id, q: "", k: "", ask: "" }, "similar", "similar"),

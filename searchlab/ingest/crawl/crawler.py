@@ -1,0 +1,209 @@
+"""Visit a site from its start and its sitemaps, and give each URL a verdict."""
+
+from collections import deque
+from collections.abc import Callable, Collection
+from typing import Literal, NamedTuple
+
+from searchlab.ingest.crawl import CrawlEndedError, FetchError, OutageError
+from searchlab.ingest.crawl.documents import (
+    NO_DOCUMENT,
+    NOINDEX,
+    DocumentReader,
+    is_no_document,
+    may_have_links,
+)
+from searchlab.ingest.crawl.fetcher import Fetcher, answered
+from searchlab.ingest.crawl.frontier import Frontier, Lead
+from searchlab.ingest.crawl.page import Page
+from searchlab.ingest.crawl.page_cache import MAX_REDIRECTS, REDIRECT_LOOP, PageCache
+from searchlab.ingest.crawl.robots import Robots
+from searchlab.ingest.crawl.scope import Scope
+from searchlab.ingest.crawl.sitemaps import SitemapReader
+from searchlab.ingest.crawl.urls import page_name
+from searchlab.ingest.reader_options import ReaderOptions
+from searchlab.ingest.sources.folder_source import patterns
+from searchlab.progress import Progress
+
+MAX_SITEMAPS = 200
+OUTAGE_RUN = 5  # After so many failures in a row, the crawl checks whether the site is up.
+
+_REQUESTS_A_PAGE, _SPARE_REQUESTS = 3, 100  # for redirects, copies and dead links
+_DISALLOWED = "disallowed by robots.txt"
+
+
+class Verdict(NamedTuple):
+    """`withdrawn` is the site's word that the page is not to be had, and `failed` is no word."""
+
+    kind: Literal["document", "left out", "withdrawn", "failed"]
+    cause: str = ""
+    document: str = ""  # the URL of the document that stands for it, if there is one
+
+
+_UNDER_WAY = Verdict("failed", REDIRECT_LOOP)  # Only a loop comes back to a visit before its end.
+
+
+class Crawler:
+    def __init__(
+        self,
+        scope: Scope,
+        options: ReaderOptions,
+        fetcher: Fetcher,
+        cache: PageCache,
+        has_body: Callable[[str, Page], bool],
+    ) -> None:
+        """`has_body` tells whether the index or the journal has the content of this page."""
+        self.scope = scope
+        self.verdicts: dict[str, Verdict] = {}
+        self.bad_sitemaps: dict[str, str] = {}  # with the cause
+        self.frontier = Frontier()
+        self._max_pages = options.max_pages
+        self._include = patterns(options.include or ["*"])
+        self._exclude = patterns(options.exclude)
+        self._fetcher, self._cache, self._has_body = fetcher, cache, has_body
+        self._reader = DocumentReader(options)
+        self._originals: dict[tuple[str, str], str] = {}  # documents, by their name and likeness
+        self._requests = self._failures_in_a_row = 0
+        self._last_answered = ""
+
+    def run(self, known: Collection[str], progress: Progress) -> None:
+        """`known` are the URLs that the index has. Raises CrawlEndedError if it cannot finish."""
+        self._read_robots()
+        self._visit(Lead(self.scope.start))
+        self._read_sitemaps()
+        self._visit_all(progress)
+        # What failed may have been the only way to some pages, so each must speak for itself.
+        has_failed = any(verdict.kind == "failed" for verdict in self.verdicts.values())
+        if has_failed or self.bad_sitemaps or self.frontier.trapped:
+            self.frontier.add(filter(self.scope.contains, known))
+            self._visit_all(progress)
+
+    def _read_robots(self) -> None:
+        self._robots = Robots(self._cache, self.scope)
+        self._fetcher.slow_down(self._robots.delay)
+
+    def _read_sitemaps(self) -> None:
+        scope = self.scope
+        named = [url for url in self._robots.sitemaps if scope.is_on_host(url)]
+        usual = [scope.folder + "sitemap.xml", *[scope.origin + "/sitemap.xml"] * (not named)]
+        waiting, seen = deque([*named, *usual]), set()
+        while waiting:
+            url = waiting.popleft()
+            if url in seen or not scope.is_on_host(url) or not self._robots.allows(url):
+                continue
+            seen.add(url)
+            if len(seen) > MAX_SITEMAPS:
+                self.bad_sitemaps[url] = f"a crawl reads at most {MAX_SITEMAPS} sitemaps"
+                return
+            try:
+                page = self._cache.get(scope, url, SitemapReader())
+                if page.status >= 400 and url not in usual:
+                    raise FetchError(answered(page.status))
+            except FetchError as error:
+                self.bad_sitemaps[url] = str(error)
+            else:
+                waiting += [page.redirect] if page.redirect else page.sitemaps
+                self.frontier.add(page.links)
+
+    def _visit_all(self, progress: Progress) -> None:
+        while self.frontier:
+            progress("Crawling", len(self.verdicts), len(self.verdicts) + len(self.frontier))
+            if self._robots.is_stale:
+                self._read_robots()
+            self._visit(self.frontier.pop())
+            if self._failures_in_a_row >= OUTAGE_RUN:
+                self._check_site_is_up()
+
+    def _check_site_is_up(self) -> None:
+        """Else a row of broken pages would hide all that come after them."""
+        try:
+            self._fetcher.get(self._last_answered or self.scope.start, {}, lambda headers: 0)
+        except FetchError as error:
+            raise CrawlEndedError(f"the site is down: {error}") from None
+        self._failures_in_a_row = 0
+
+    def _visit(self, lead: Lead, hops: int = 0) -> Verdict:
+        """`hops` counts the redirects and canonical links that led here."""
+        url = lead.url
+        if url not in self.verdicts:
+            if hops > MAX_REDIRECTS:
+                return _UNDER_WAY
+            self.verdicts[url] = _UNDER_WAY
+            try:
+                self.verdicts[url] = self._refusal(url) or self._judge(lead, hops)
+            except FetchError as error:
+                self._failures_in_a_row += isinstance(error, OutageError)
+                self.verdicts[url] = Verdict("failed", str(error))
+            except CrawlEndedError:
+                del self.verdicts[url]
+                raise
+        return self.verdicts[url]
+
+    def _refusal(self, url: str) -> Verdict | None:
+        """Why it is not even requested. An unwanted page is, if it may lead to wanted ones."""
+        if not self._robots.allows(url):
+            return Verdict("withdrawn", _DISALLOWED)
+        if is_no_document(url):
+            return Verdict("left out", NO_DOCUMENT)
+        cause = self._unwanted(url)
+        if cause and url != self.scope.start and (cause == "excluded" or not may_have_links(url)):
+            return Verdict("left out", cause)
+        return None
+
+    def _unwanted(self, url: str) -> str:
+        names = self.scope.names(url)
+        if any(map(self._exclude.match_file, names)):
+            return "excluded"
+        return "" if any(map(self._include.match_file, names)) else "not included"
+
+    def _judge(self, lead: Lead, hops: int, anew: bool = False) -> Verdict:
+        url, page = lead.url, self._get(lead.url, anew)
+        if page.redirect:
+            return self._follow_redirect(lead, page, hops)
+        if page.status != 200:
+            is_gone = page.status in (404, 410)
+            return Verdict("withdrawn" if is_gone else "failed", answered(page.status))
+        likeness = page_name(url), page.likeness
+        # A copy under another query differs only by its links, which would make more copies.
+        if "?" not in url or likeness not in self._originals:
+            self.frontier.add(page.links, lead)
+        if cause := page.left_out or self._unwanted(url):
+            return Verdict("withdrawn" if cause == NOINDEX else "left out", cause)
+        if page.canonical not in ("", url):
+            self.verdicts[url] = Verdict("document", document=url)  # That one may lead back here.
+            original = self._visit(lead._replace(url=page.canonical), hops + 1).document
+            if original not in ("", url):
+                return Verdict("withdrawn", f"its canonical page is {original}", original)
+        if original := self._originals.get(likeness, ""):
+            return Verdict("withdrawn", f"a copy of {original}", original)
+        if not anew and not self._has_body(url, page):
+            return self._judge(lead, hops, anew=True)
+        self._originals[likeness] = url
+        return Verdict("document", document=url)
+
+    def _get(self, url: str, anew: bool) -> Page:
+        most = self._max_pages
+        is_full = len(self._originals) >= most
+        if is_full or self._requests >= _REQUESTS_A_PAGE * most + _SPARE_REQUESTS:
+            raise CrawlEndedError(f"it has reached the limit of `max_pages={most}`")
+        self._requests += 1
+        page = self._cache.get(self.scope, url, self._reader, anew)
+        self._failures_in_a_row, self._last_answered = 0, url
+        return page
+
+    def _follow_redirect(self, lead: Lead, page: Page, hops: int) -> Verdict:
+        target, scope = page.redirect, self.scope
+        if lead.url == scope.start and scope.origin != scope.secure_origin:
+            secure = Scope(scope.secure_origin + scope.start.removeprefix(scope.origin))
+            if secure.contains(target):  # The whole site is on HTTPS.
+                self.scope = secure
+                self._read_robots()
+                self.frontier.add([secure.start])
+        if not self.scope.contains(target):
+            # A temporary redirect may lead to a form for signing in, or to news of an outage.
+            cause = f"it redirects to {target}, which is outside {self.scope.folder}"
+            return Verdict("withdrawn" if page.status in (301, 308) else "failed", cause)
+        found = self._visit(lead._replace(url=target), hops + 1)
+        if found.kind == "failed":
+            return found
+        cause = f"it redirects to {target}" + f" ({found.cause})" * (not found.document)
+        return Verdict("withdrawn", cause, found.document)
