@@ -85,8 +85,10 @@ def test_words_that_differ_only_late_or_in_length_get_their_own_numbers(words):
     assert interner.strings.decode() == list(numbers)
 
 
+@pytest.mark.parametrize("few", [0, 1000])
 @given(st.lists(st.text("a\0é\U0001f989", max_size=5), min_size=1), st.integers(0, 9))
-def test_encoded_texts_can_be_cut_and_joined(texts, cut):
+def test_encoded_texts_can_be_cut_and_joined(monkeypatch, few, texts, cut):
+    monkeypatch.setattr("searchlab.analysis.encoded_texts._FEW", few)
     whole, cut = EncodedTexts.of(texts), min(cut, len(texts))
     again = EncodedTexts.joined([whole.part(0, cut), whole.part(cut, whole.size)])
     assert (again.decode(), again.lengths.tolist()) == (texts, list(map(len, texts)))

@@ -1,12 +1,14 @@
 """Many texts in one piece of UTF-8, which kernels can read without the GIL."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from searchlab.arrays import Longs, offsets_of
+
+_FEW = 64  # texts, such as one file's, which a loop measures in less time than NumPy's calls take
 
 
 class EncodedTexts(NamedTuple):
@@ -18,19 +20,11 @@ class EncodedTexts(NamedTuple):
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> "EncodedTexts":
-        # Latin-1 has a character for each byte. ASCII needs no change, so one join encodes most.
-        encoded, others = [*texts, ""], _places_beyond_ascii(texts)
-        for place in others:
-            encoded[place] = texts[place].encode().decode("latin-1")
-        data = "\0".join(encoded).encode("latin-1")
-        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == 0)
-        if len(ends) == len(texts):
-            offsets = np.concatenate([[0], ends + 1])
-        else:  # One holds NUL.
-            offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(texts)) + 1)
-        lengths = offsets[1:] - offsets[:-1] - 1
-        lengths[others] = [len(texts[place]) for place in others]
-        return cls(data, offsets, lengths)
+        if len(texts) > _FEW and (together := _encode_together(texts)):
+            return together
+        encoded = list(map(str.encode, texts))
+        offsets = np.array([0, *accumulate([len(each) + 1 for each in encoded])], np.int64)
+        return cls(b"\0".join([*encoded, b""]), offsets, np.array([*map(len, texts)], np.int64))
 
     @classmethod
     def of_records(cls, titles: Sequence[str], texts: Sequence[str]) -> "EncodedTexts":
@@ -72,7 +66,17 @@ class EncodedTexts(NamedTuple):
         return list(zip(starts, ends, strict=True))
 
 
-def _places_beyond_ascii(texts: Sequence[str]) -> list[int]:
+def _encode_together(texts: Sequence[str]) -> EncodedTexts | None:
+    """With no loop in Python over the texts that are ASCII. None if a text holds NUL."""
     is_ascii = np.frombuffer(bytes(map(str.isascii, texts)), bool)
-    places: list[int] = np.flatnonzero(~is_ascii).tolist()
-    return places
+    encoded, others = [*texts, ""], np.flatnonzero(~is_ascii).tolist()
+    for place in others:  # Latin-1 has a character for each byte, so one join then encodes all.
+        encoded[place] = texts[place].encode().decode("latin-1")
+    data = "\0".join(encoded).encode("latin-1")
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == 0)
+    if len(ends) > len(texts):
+        return None
+    offsets = np.concatenate([[0], ends + 1])
+    lengths = ends - offsets[:-1]
+    lengths[others] = [len(texts[place]) for place in others]
+    return EncodedTexts(data, offsets, lengths)
