@@ -60,6 +60,16 @@ def test_runs_hold_the_same_lines_wherever_they_are_cut(monkeypatch, text, run):
     assert [(number, line.decode().removesuffix("\n")) for number, line in found] == expected
 
 
+@pytest.mark.parametrize("run", [1, 1000])
+def test_a_stray_byte_spoils_only_its_own_character(monkeypatch, caplog, run):
+    monkeypatch.setattr("searchlab.ingest.input_file._RUN_CHARACTERS", run)
+    good = '{"text": "déjà écrit"}\n'.encode() * 20
+    with open_input(saved(good + b'{"text": "a\xffb"}\n' + good), "utf-8") as file:
+        texts = [record["text"] for _, record in read_jsonl(file, [], ReaderOptions())]
+    assert texts == ["déjà écrit"] * 20 + ["a\ufffdb"] + ["déjà écrit"] * 20
+    assert "line 21: a byte that is not utf-8" in caplog.text
+
+
 @pytest.mark.parametrize(
     "odd",
     [

@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import count
@@ -127,18 +127,12 @@ class InputFile:
                 yield number, line if is_plain else self._cleaned(line, number)
 
     def line_runs(self) -> Iterator[tuple[int, list[bytes]]]:
-        """Like `lines`, but many at a time, and in UTF-8 that lets surrogates pass.
-
-        The number is the first's.
-        """
-        limit, first = MAX_DOCUMENT_CHARACTERS, self.start.lines + 1
+        """Like `lines`, but many at a time, in UTF-8, and with the number of the first."""
+        first = self.start.lines + 1
         with self._decoded(io.TextIOWrapper) as text:
-            while run := text.read(_RUN_CHARACTERS) + text.readline(limit):
-                if not run.isascii() or len(run) >= limit:
-                    cleaned = map(self._cleaned, run.removesuffix("\n").split("\n"), count(first))
-                    run = "\n".join([*cleaned, ""])
+            while run := text.read(_RUN_CHARACTERS) + text.readline(MAX_DOCUMENT_CHARACTERS):
                 # Much faster than `split`, which looks at one character at a time.
-                lines = io.BytesIO(run.encode(errors="surrogatepass")).readlines()
+                lines = io.BytesIO(self._encoded(run, first)).readlines()
                 yield first, lines
                 first += len(lines)
 
@@ -181,6 +175,14 @@ class InputFile:
         """An error if this piece of the file's text has bytes that did not decode."""
         is_sound = text.isascii() or self._decoding.fits or is_encodable(text)
         return None if is_sound else self._wrong_encoding()
+
+    def _encoded(self, run: str, first: int) -> bytes:
+        """Few runs need cleaning. Bad bytes that stay are surrogates, for `check` to find."""
+        if len(run) < MAX_DOCUMENT_CHARACTERS and "\ufeff" not in run:
+            with suppress(UnicodeEncodeError):
+                return run.encode()
+        cleaned = map(self._cleaned, run.removesuffix("\n").split("\n"), count(first))
+        return "\n".join([*cleaned, ""]).encode(errors="surrogatepass")
 
     def _cleaned(self, line: str, number: int) -> str:
         if len(line) >= (limit := MAX_DOCUMENT_CHARACTERS):
