@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from support import python
+from support import build, python
 from tiny_models import edit_json, edit_tensors, save_network, save_sentence_model, shard
 
 from searchlab import SearchlabError
@@ -136,6 +136,14 @@ def test_a_cached_file_that_is_cut_short_is_refused_and_a_lost_one_made_again(co
         quick_encoder(model)
     file.unlink()
     assert_as_in_torch(copy)
+
+
+@pytest.mark.parametrize(("precision", "reused"), [("int16", 1), ("fp32", 0)])
+def test_embed_takes_a_candidate_from_the_cache_only_if_int16_will_do(wide, precision, reused):
+    index = build({"lost": TEXTS[1]})
+    assert index.search("laptop", ranker=f"rerank:{wide}")
+    assert index.info().cache.passages == 1
+    assert index.embed(wide, precision=precision).reused == reused
 
 
 def test_in_avx2_alone_and_without_torch_or_onnx_runtime(wide, tmp_path, monkeypatch):

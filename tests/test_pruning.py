@@ -62,6 +62,24 @@ def test_the_threshold_from_a_rare_term_keeps_the_hits_that_tie_with_it(monkeypa
         assert listed(index.search_many(["rare common"], k, ranker)) == listed(everything, k)
 
 
+@pytest.mark.parametrize("ranker", RANKERS)
+def test_the_threshold_from_a_rare_term_counts_no_deleted_or_filtered_document(monkeypatch, ranker):
+    monkeypatch.setattr(segments, "CAPACITY", 100)
+    index = searchlab.Index("index")
+    index.update(
+        {"_id": str(number), "text": "common" if number % 40 else "rare", "n": number}
+        for number in range(400)
+    )
+
+    def best(where=None):
+        [ranking] = listed(index.search_many(["rare common"], 3, ranker, where=where))
+        return [key for key, _ in ranking]
+
+    assert best("n > 330") == ["360", "399", "398"]
+    index.delete(*map(str, range(40, 400, 40)))
+    assert best() == ["0", "99", "98"]
+
+
 @pytest.mark.parametrize(
     ("limit", "value"), [("MAX_POSTINGS", 3000), ("MAX_TERMS", 5), ("MAX_CHARACTERS", 20)]
 )

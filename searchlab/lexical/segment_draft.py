@@ -98,7 +98,9 @@ def _spans(lengths: Longs) -> Iterator[tuple[int, int]]:
     offsets, start = offsets_of(lengths), 0
     while start < len(lengths):
         fitting = int(offsets.searchsorted(offsets[start] + _MOST_CHARACTERS, "right")) - 1
-        yield start, (start := max(fitting, start + 1))
+        stop = max(fitting, start + 1)
+        yield start, stop
+        start = stop
 
 
 def _pieces(data: bytes, start: int, end: int) -> Iterator[EncodedTexts]:

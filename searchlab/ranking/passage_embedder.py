@@ -83,17 +83,16 @@ def embed_passages(
     if missing := [key for key in by_key if key not in found]:
         with _backlog.joined(missing):
             for start in range(0, len(missing), _AT_ONCE):
+                some = missing[start : start + _AT_ONCE]
                 with _backlog.turn():
-                    found |= _find(
-                        cache, some := missing[start : start + _AT_ONCE], model.precision
-                    )
+                    found |= _find(cache, some, model.precision)
                     if rest := {key: by_key[key] for key in some if key not in found}:
                         found |= _embed(model, cache, rest, threads or usable_cores())
     return [found[key].vector for key in keys]
 
 
 def _find(cache: VectorCache, keys: list[bytes], precision: str) -> dict[bytes, CachedVector]:
-    """Another kind of CPU may have left vectors of another precision."""
+    """Another CPU, or an earlier version, may have left vectors of another precision."""
     return {key: one for key, one in cache.find(keys).items() if one.precision == precision}
 
 
