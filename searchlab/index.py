@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple, Unpack
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, TypeVarTuple, Unpack
 
 from searchlab.checkpoints.names import full_name, short_name
 from searchlab.devices import searching_on
@@ -367,14 +367,20 @@ class Index:
 
         return self._read(field_examples)
 
-    def thumbnail(self, id: str, size: int = 320) -> bytes:
-        """A picture as an upright JPEG with no metadata, and at most `size` pixels on a side.
+    def thumbnail(self, id: str, size: int = 320, seconds: float | None = None) -> bytes:
+        """A picture, or a video's frame, as an upright JPEG of at most `size` pixels on a side.
 
-        It is made from the picture's file, which must still be the one that was indexed.
+        It has no metadata, and is made from the file, which must still be the one that was indexed.
         """
-        from searchlab.search.hits import thumbnail
+        from searchlab.search.media import thumbnail
 
-        return self._read(thumbnail, id, size)
+        return self._read(thumbnail, id, size, seconds)
+
+    def open_video(self, id: str) -> BinaryIO:
+        """A video's file, if it is still the one that was indexed. The caller closes it."""
+        from searchlab.search.media import video_file
+
+        return self._read(video_file, id)()
 
     def search_many(
         self,
@@ -534,7 +540,7 @@ class Index:
         return self._read(lambda snapshot: snapshot.commit_name)
 
     def has_pictures(self) -> bool:
-        return self._read(lambda snapshot: snapshot.textless is not None)
+        return self._read(lambda snapshot: snapshot.with_images is not None)
 
     def is_public(self, id: str | None = None) -> bool | None:
         """Whether every local user can read the index, or a document's file. None if it is gone."""

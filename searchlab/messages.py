@@ -21,6 +21,12 @@ def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 
 
+def clock_time(seconds: float) -> str:
+    """As a player shows it: 0:07, 12:30 or 1:02:03."""
+    hours, rest = divmod(int(seconds), 3600)
+    return f"{hours}:{rest // 60:02}:{rest % 60:02}" if hours else f"{rest // 60}:{rest % 60:02}"
+
+
 def shortened(text: str, size: int) -> str:
     return " ".join(text[:size].split()) + "…" * (len(text) > size)
 

@@ -226,7 +226,7 @@ def test_a_file_that_changed_after_index_is_not_embedded_in_its_place(bare, tiny
     Path("f/1.png").unlink()
     assert bare.embed(tiny, picture_model=vit).pictures == 4
     assert "0.png: it has changed since" in caplog.text
-    assert "2 pictures could not be read as indexed; run `index`" in caplog.text
+    assert "2 files could not be read as indexed; run `index`" in caplog.text
     bare.update()
     assert bare.info().vectors[0].missing == 0
     assert bare.search(image="f/0.png")[0].id == "f/0.png"
@@ -244,17 +244,18 @@ def test_a_picture_is_embedded_although_its_copy_has_gone(bare, tiny, vit):
 def films(bare, monkeypatch):
     """Markdown stands in for video: a text, and a frame for each digit of the file's name."""
 
-    def frames(path, _metadata):
+    def frames(file):
         def decode(number, _side):
-            if not path.exists():
-                raise UnreadableError(path, "it has gone")
+            if not file.path.exists():
+                raise UnreadableError(file.path, "it has gone")
             return drawn(int(number))
 
-        return [ImagePart(number, partial(decode, number)) for number in path.stem]
+        return [ImagePart(number, partial(decode, number)) for number in file.path.stem]
 
     row = replace(formats.FORMATS["markdown"], parts="frames")
     real = formats.imported
     monkeypatch.setitem(formats.FORMATS, "markdown", row)
+    monkeypatch.setitem(formats.IMAGE_FORMATS, "markdown", row)
     monkeypatch.setattr(
         formats, "imported", lambda name: frames if name == "frames" else real(name)
     )

@@ -58,7 +58,8 @@ def embed(name: str, style: str, **settings: Any) -> None:
         report = searchlab.Index.open(name).embed(**settings, progress=progress)
     reused = f" ({report.reused:,} reused)" if report.reused else ""
     texts, passages = report.documents - report.pictures, report.passages - report.pictures
-    parts = [f"{plural(texts, 'document')} as {plural(passages, 'passage')}"] * bool(texts)
+    noun = "video" if texts == report.videos else "document"
+    parts = [f"{plural(texts, noun)} as {plural(passages, 'passage')}"] * bool(texts)
     parts += [plural(report.pictures, "picture")] * bool(report.pictures)
     if parts:
         print_result(style, report, f"Embedded {' and '.join(parts)}{reused} with {report.model}.")

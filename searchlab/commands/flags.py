@@ -24,6 +24,7 @@ _CALLS = {
     "`update(images=True)`": "`index --images`",
     "`update(records=True)`": "`index --records`",
     "`update(restore=...)`": "`index --restore ID`",
+    "`update(videos=True)`": "`index --videos`",
 }
 
 

@@ -16,7 +16,7 @@ import click
 
 from searchlab import UsageError
 from searchlab.commands.terminal import console, hyperlink, new_table, print_json, shows_links
-from searchlab.messages import printable
+from searchlab.messages import clock_time, printable
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -63,6 +63,8 @@ def _place(hit: Hit) -> str:
     """A web page is read in a browser, where its lines mean nothing."""
     if hit.path is None:
         return hit.url or hit.id
+    if hit.seconds is not None:
+        return f"{_near(hit.path)}, at {clock_time(hit.seconds)}"
     if _WEB_PAGE.search(hit.path):
         _, sign, anchor = (hit.url or "").partition("#")
         return _near(hit.path) + sign + unquote(anchor)
@@ -79,7 +81,8 @@ def _copies(hit: Hit) -> str:
 
 def _print_grep(hit: Hit) -> None:
     where = _near(hit.path) if hit.path else hit.id
-    click.echo(printable(f"{where}:{hit.line or hit.page or 1}:{hit.plain_snippet}"))
+    time = "" if hit.seconds is None else f"[{clock_time(hit.seconds)}] "
+    click.echo(printable(f"{where}:{hit.line or hit.page or 1}:{time}{hit.plain_snippet}"))
     if hit.changed:
         log.warning("%s %s.", where, _CHANGED)
 
@@ -113,7 +116,7 @@ def _cell(hit: Hit) -> Text:
     from rich.text import Text
 
     link = Style(link=hit.url if shows_links() else None)
-    section = hit.plain_section
+    section = hit.plain_section if hit.seconds is None else clock_time(hit.seconds)
     return Text.assemble((_title(hit), link), (section and f" › {section}", "cyan"))
 
 

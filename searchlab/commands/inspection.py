@@ -75,7 +75,7 @@ def show(name: str, key: str, style: str) -> None:
     for label, value in [*rows, *document.metadata.items()]:
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         click.echo(printable(f"{label}: {text}"))
-    if not document.is_picture:
+    if document.text or not (document.is_picture or document.is_video):
         click.echo("\n" + printable_lines(document.text))
 
 

@@ -31,6 +31,7 @@ _NOT_FOR_READING = "language", "stemmer", "stopwords", "prune", "restore"
 @click.option("--images/--no-images", default=None, help="Take JPEG, PNG and WebP pictures too.")
 @click.option("--max-pages", type=int, metavar="N", help="Of a site. Default: 10,000.")
 @click.option("--delay", type=float, metavar="SECONDS", help="Between requests. Default: 1.")
+@click.option("--videos/--no-videos", default=None, help="Take MP4, MOV, WebM and MKV videos too.")
 @options.reader_options
 @options.output_options("text")
 def index(
@@ -64,9 +65,10 @@ def index(
         return
     with show_progress() as progress:
         changes = index.update(*sources, progress=progress, **arguments)
-    if arguments["images"] and (changes.added or changes.updated):
+    kinds = ["pictures"] * bool(arguments["images"]) + ["videos"] * bool(arguments["videos"])
+    if kinds and (changes.added or changes.updated):
         embed = shlex.join(["searchlab", "embed", index.name])
-        log.info("To find pictures by what they show, run `%s`.", embed)
+        log.info("To find %s by what they show, run `%s`.", " and ".join(kinds), embed)
     print_result(style, changes, f"{changes}.")
 
 

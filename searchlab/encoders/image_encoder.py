@@ -14,6 +14,7 @@ from searchlab.cancellation import stop_if_cancelled
 from searchlab.encoders.encoder import Batches, Encoder, Passage, Splitter
 from searchlab.errors import UnreadableError
 from searchlab.ingest.parts import ImagePart
+from searchlab.vectors.passage_rows import image_place
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -42,13 +43,15 @@ class ImageSplitter(Splitter[ImagePart, ImageInput]):
     overhead = 10_000
 
     def split(self, parts: Iterable[ImagePart]) -> Iterator[Iterator[Passage[ImageInput]]]:
-        return (iter([Passage(ImageInput(part), 0, 0)]) for part in parts)
+        for part in parts:
+            place = image_place(part.seconds)
+            yield iter([Passage(ImageInput(part), place, place)])
 
 
 class ImageEncoder(Encoder[ImageInput]):
     def __init__(self, dimensions: int, precision: str, threads: int | None) -> None:
         self.dimensions, self.precision, self._threads = dimensions, precision, threads or 1
-        self._unreadable = 0
+        self._named: set[object] = set()  # the files that could not be read
 
     @abstractmethod
     def encode_images(self, images: list["Image"]) -> Floats: ...
@@ -72,8 +75,8 @@ class ImageEncoder(Encoder[ImageInput]):
                 try:
                     images[place] = image.result()
                 except UnreadableError as error:
-                    self._unreadable += 1
-                    if self._unreadable <= _NAMED_FILES:
+                    if error.args[0] not in self._named and len(self._named) < _NAMED_FILES:
+                        self._named.add(error.args[0])
                         log.warning("Skipped %s: %s.", *error.args)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

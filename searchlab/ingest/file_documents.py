@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -37,6 +37,7 @@ class Contents(NamedTuple):
     whole: SourceDocument | None = None  # with `layout`, if the file is one document
     layout: Layout | None = None
     state: FileState = FileState()
+    sidecars: Sequence[Path] = ()  # whose permissions count as those of `path` do
 
 
 class SourceReader:
@@ -110,5 +111,5 @@ class SourceReader:
         except BadRecordError as error:
             raise UnreadableError(file.name, error) from None
         metadata = json.dumps({"extension": file.suffix[1:], **facts}, separators=(",", ":"))
-        outline = outline_of(text, headings) if row.has_text else None
+        outline = outline_of(text, headings) if text or not row.parts else None
         return SourceDocument(key, title, text, metadata, file.name, 1, outline), layout

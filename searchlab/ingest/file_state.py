@@ -1,12 +1,13 @@
 """Tell whether a file has changed, or has only grown, without parsing it."""
 
 import hashlib
+import os
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest.databases import has_waiting_commits, is_database, open_bytes
@@ -19,10 +20,21 @@ _BLOCK = 1 << 20
 
 class FileState(NamedTuple):
     # Its size, mtime and ctime. The last is left out if the file is too fresh for them to prove
-    # anything, so that no later stamp equals this one.
+    # anything, so that no later stamp equals this one. Any sidecars' digest follows a +.
     stamp: str = ""
     size: int = 0
     digest: str = ""  # piecewise if its format can be appended to, and otherwise its SHA-256
+
+    @property
+    def own_stamp(self) -> str:
+        return self.stamp.partition("+")[0]
+
+    @property
+    def sidecars(self) -> str:
+        return self.stamp.partition("+")[2]
+
+    def with_sidecars(self, digest: str) -> "FileState":
+        return self._replace(stamp=f"{self.own_stamp}+{digest}" if digest else self.own_stamp)
 
     @property
     def modified(self) -> str | None:
@@ -45,6 +57,16 @@ class Inspection(NamedTuple):
     is_same: bool
     appended_at: Start | None = None  # if it is the old file, ending in a JSON line, and more
 
+    def with_sidecars(self, digest: str, old: FileState) -> "Inspection":
+        is_same = self.is_same and digest == old.sidecars
+        return self._replace(state=self.state.with_sidecars(digest), is_same=is_same)
+
+
+def settled_stamp(facts: os.stat_result) -> str:
+    """Empty if the file is too fresh for its times to prove anything."""
+    is_settled = time.time() - max(facts.st_mtime, facts.st_ctime) > _SETTLING_SECONDS
+    return f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}" if is_settled else ""
+
 
 def inspect(path: Path, old: FileState, is_appendable: bool = False) -> Inspection:
     """The times are taken before the bytes, so a change in between is seen the next time."""
@@ -52,12 +74,12 @@ def inspect(path: Path, old: FileState, is_appendable: bool = False) -> Inspecti
         facts = path.stat()
         fresh = f"{facts.st_size} {facts.st_mtime_ns} "
         stamp = f"{fresh}{facts.st_ctime_ns}"
-        is_settled = time.time() - max(facts.st_mtime, facts.st_ctime) > _SETTLING_SECONDS
+        is_settled = bool(settled_stamp(facts))
         if is_database(path):  # Its bytes are not ours to read, so only its times can tell.
             if is_settled and not has_waiting_commits(path):
                 return Inspection(FileState(stamp, facts.st_size), stamp == old.stamp)
             return Inspection(FileState(fresh, facts.st_size), False)
-        if stamp == old.stamp:
+        if stamp == old.own_stamp:
             return Inspection(old, True)
         size, digest, appended_at = _compare(path, old, is_appendable)
     except OSError as error:
@@ -71,14 +93,20 @@ def _compare(path: Path, old: FileState, is_appendable: bool) -> tuple[int, str,
     lines = lines_stated(old.digest)
     if lines is None and (old.digest or not is_appendable):
         with open_bytes(path) as file:
-            sha256 = hashlib.sha256()
-            while block := file.read(_BLOCK):
-                sha256.update(block)
-            if not is_appendable or sha256.hexdigest() == old.digest:
-                return file.tell(), sha256.hexdigest(), None
+            sha256 = sha256_of(file)
+            if not is_appendable or sha256 == old.digest:
+                return file.tell(), sha256, None
     size, digest, starts_as_before = take_digest(path, old.size, old.digest)
     has_grown = is_appendable and starts_as_before and _ends_a_record(path, old.size)
     return size, digest, Start(old.size, lines or 0) if has_grown else None
+
+
+def sha256_of(file: BinaryIO) -> str:
+    """Of what is left to read."""
+    sha256 = hashlib.sha256()
+    while block := file.read(_BLOCK):
+        sha256.update(block)
+    return sha256.hexdigest()
 
 
 def _ends_a_record(path: Path, end: int) -> bool:
@@ -104,8 +132,13 @@ def has_changed(path: Path, old: FileState) -> bool:
     with suppress(UnreadableError):
         return inspect(path, old).state.digest not in ("", old.digest)
     try:
-        facts = path.stat()
+        return is_touched(path, old)
     except OSError:
         return False
+
+
+def is_touched(path: Path, old: FileState) -> bool:
+    """Whether its size or its time of modification is another. Raises OSError."""
+    facts = path.stat()
     is_untouched = not old.stamp or old.stamp.startswith(f"{facts.st_size} {facts.st_mtime_ns} ")
     return facts.st_size != old.size or not is_untouched

@@ -8,11 +8,10 @@ import pkgutil
 import re
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from searchlab.errors import import_extra
-from searchlab.ingest.parts import Part, TextPart
+from searchlab.ingest.parts import IndexedFile, Part, TextPart
 from searchlab.ingest.reader_options import ReaderOptions
 
 if TYPE_CHECKING:
@@ -42,7 +41,8 @@ class Format:
     library: str = ""  # a module of the "files" extra, which the reader's file imports
     option: str = ""  # the reader option without which such files are skipped
     description: str = ""  # for messages about a file that is skipped
-    parts: str = ""  # (path, metadata as JSON) -> a document's parts other than its text
+    parts: str = ""  # (IndexedFile) -> a document's parts other than its text
+    sidecars: str = ""  # the suffixes of files beside it, of its name, that its reader reads too
     runs: str = ""  # (file) -> Iterator[RecordRun]: a faster way to the same records
     as_document: str = ""  # the format that reads such a file where records are not wanted
     has_text: bool = True
@@ -139,6 +139,20 @@ _ROWS = (
         has_text=False,
     ),
     Format(
+        "video",
+        "video.video_reader:read_video",
+        # As with pictures, the later ones are only named.
+        ".mp4 .m4v .mov .webm .mkv .avi .flv .m2ts .mpeg .mpg .ogv .wmv",
+        content="binary",
+        # The groups are named for FFmpeg's demuxers. HEIC and M4A files have other brands.
+        magic=rb"(?P<mov>\0\0..ftyp(?:iso[m2-9]|mp4[12]|avc1|qt  |M4V|3g[p2]|MSNV|XAVC))"
+        rb"|(?P<matroska>\x1a\x45\xdf\xa3)",
+        option="videos",
+        description="a video",
+        parts="video.indexed_video:video_parts",
+        sidecars=".srt .vtt",
+    ),
+    Format(
         "jsonl",
         "records.json_records:read_jsonl",
         ".jsonl .ndjson",
@@ -208,13 +222,16 @@ _ROWS = (
 FORMATS = {row.name: row for row in _ROWS}
 WHOLE_FORMATS = {row.name: row for row in _ROWS if not row.has_records}
 TEXTLESS_FORMATS = {row.name: row for row in _ROWS if not row.has_text}
+IMAGE_FORMATS = {row.name: row for row in _ROWS if row.parts}
 
 
-def document_parts(format: str, path: Path, title: str, text: str, metadata: str) -> list[Part]:
-    """The parts of a stored document, which was read from `path`. This opens no file."""
+def document_parts(format: str, file: IndexedFile, text: TextPart) -> list[Part]:
+    """The parts of a stored document, its text first. This opens no file."""
     row = FORMATS[format or "text"]  # A stream's documents have no format.
-    parts: list[Part] = [TextPart(title, text)] if row.has_text else []
-    return parts + imported(row.parts)(path, metadata) if row.parts else parts
+    if not row.parts:
+        return [text]
+    parts: list[Part] = [text] if text.text else []  # A title alone is only the file's name.
+    return [*parts, *imported(row.parts)(file)]
 
 
 @cache

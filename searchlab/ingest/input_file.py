@@ -9,6 +9,8 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import count
@@ -80,6 +82,7 @@ class InputFile:
     given_encoding: str | None = None
     start: Start = Start()  # noqa: RUF009 (it is immutable)
     depth: int = 0  # how many files it lies within
+    sidecars: Sequence[Path] = ()  # the files beside it that are read as a part of it
 
     def __post_init__(self) -> None:
         self.magic = self.raw.read(_MAGIC_BYTES)

@@ -2,7 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from searchlab.ingest.extract.extracted import Layout
+from searchlab.ingest.file_state import FileState
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -24,6 +28,7 @@ class ImagePart:
 
     sha256: str  # equal for two parts only if their pixels are
     decode: Callable[[int], "Image"]
+    seconds: float | None = None  # of a video's frame
 
     def read(self, side: int = MODEL_SIDE) -> "Image":
         """Upright RGB pixels. A large image is reduced, but to no less than `side`.
@@ -34,3 +39,12 @@ class ImagePart:
 
 
 Part = TextPart | ImagePart
+
+
+class IndexedFile(NamedTuple):
+    """What an index knows of a document's file, from which its format lists the images."""
+
+    path: Path
+    metadata: str  # the document's, as JSON
+    state: FileState
+    layout: Layout | None

@@ -17,7 +17,7 @@ from searchlab.files import expand_home
 from searchlab.ingest.databases import open_bytes
 from searchlab.ingest.extract.extracted import Extracted
 from searchlab.ingest.formats import FORMATS
-from searchlab.ingest.parts import MODEL_SIDE, ImagePart
+from searchlab.ingest.parts import MODEL_SIDE, ImagePart, IndexedFile
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -50,9 +50,9 @@ def read_picture(file: "InputFile") -> Extracted:
     return Extracted("", "", None, {"width": width, "height": height, "sha256": digest})
 
 
-def picture_parts(path: Path, metadata: str) -> list[ImagePart]:
-    sha256 = json.loads(metadata).get("sha256", "")
-    return [ImagePart(sha256, partial(_read_indexed, path, sha256))]
+def picture_parts(file: IndexedFile) -> list[ImagePart]:
+    sha256 = json.loads(file.metadata).get("sha256", "")
+    return [ImagePart(sha256, partial(_read_indexed, file.path, sha256))]
 
 
 def _read_indexed(path: Path, sha256: str, side: int) -> "Image":

@@ -23,6 +23,7 @@ class ReaderArguments(TypedDict, total=False):
     exclude: Sequence[str] | None
     records: bool | None
     images: bool | None
+    videos: bool | None
     skip_bad: bool | None
     max_pages: int | None
     delay: float | None
@@ -45,6 +46,7 @@ class ReaderOptions:
     exclude: tuple[str, ...] = ()
     records: bool = False
     images: bool = False
+    videos: bool = False
     skip_bad: bool = False
     # For a site. They change no document, so options that differ only in these are equal.
     max_pages: int = field(default=10_000, compare=False)

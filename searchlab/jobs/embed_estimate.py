@@ -38,7 +38,7 @@ def estimate_embed(snapshot: Snapshot, model: EmbeddingModel, progress: Progress
     name = short_name(model.name)
     command = embed_command(snapshot.folder, None if name == DEFAULT_MODEL else model.name)
     place = "here" if device == "auto" else f"on {device}"
-    besides = "" if snapshot.textless is None else ", not counting pictures"
+    besides = "" if snapshot.with_images is None else ", not counting pictures"
     note = (
         "Reranking embedded only its candidates, and its times include that. `dense` and `hybrid` "
         "also find what the words miss, so they need every document's vectors: "

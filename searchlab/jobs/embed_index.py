@@ -26,7 +26,6 @@ from searchlab.encoders.shard_buffer import STOPPING_SECONDS, ShardCommit
 from searchlab.encoders.shard_job import JobCounts, Modality, ShardJob
 from searchlab.encoders.workers import local_workers, start_workers
 from searchlab.errors import SearchlabError
-from searchlab.ingest.formats import FORMATS
 from searchlab.ingest.parts import ImagePart, Part, TextPart
 from searchlab.jobs.approximate_index import renew_approximations
 from searchlab.jobs.embed_plan import EmbedPlan, EmbedRequest, plan_embed
@@ -59,6 +58,7 @@ class EmbedReport:
     truncated: int  # documents whose end the model did not read
     unreadable: int  # documents of mostly unknown tokens, which are ranked by their words
     pictures: int = 0  # among the documents; each is one passage
+    videos: int = 0  # among the documents; each frame is a passage
 
 
 def embed_index(
@@ -96,8 +96,8 @@ def warm_up_embedding(folder: Path, reader: SnapshotReader, request: EmbedReques
 
 def _documents_by_part(snapshot: Snapshot) -> tuple[Longs, Longs]:
     """The numbers of those that have a text, and of those that have images."""
-    with_images = snapshot.sources.documents_in(name for name, row in FORMATS.items() if row.parts)
-    return np.setdiff1d(snapshot.summary.numbers, snapshot.textless_numbers), with_images
+    with_text = np.setdiff1d(snapshot.summary.numbers, snapshot.textless_numbers)
+    return with_text, snapshot.numbers_with_images
 
 
 def warn_of_unread(counts: JobCounts, max_tokens: int, consequence: str) -> None:
@@ -138,6 +138,7 @@ class _EmbedJob:
             # Images start first: a ViT's labels are embedded by the text model, on the CPU.
             kinds = [ImagePart, TextPart] if (has_text & has_images).any() else [ImagePart]
             images = self._embed("Embedding pictures", pending[has_images], *kinds)
+        videos = self.reader.read(partial(self._videos_done, pending)) if images.documents else 0
         if self._target and not first:
             with self._transaction() as vectors:
                 vectors.drop_unfinished()
@@ -147,7 +148,12 @@ class _EmbedJob:
             self._cache.clear()
         self._warn_of_other_texts(texts)
         total = JobCounts(*map(sum, zip(astuple(texts), astuple(images), strict=True)))
-        return EmbedReport(self.plan.model.name, **asdict(total), pictures=images.documents)
+        pictures = images.documents - videos
+        return EmbedReport(self.plan.model.name, **asdict(total), pictures=pictures, videos=videos)
+
+    def _videos_done(self, tried: Longs, snapshot: Snapshot) -> int:
+        videos = np.intersect1d(tried, snapshot.sources.documents_in(["video"]))
+        return len(np.setdiff1d(videos, self._pending(snapshot)))
 
     def _warn_of_other_texts(self, texts: JobCounts) -> None:
         imported, model = self.plan.imported, self.plan.model
@@ -178,7 +184,7 @@ class _EmbedJob:
             job = ShardJob(modalities, self._find, self._write, report)
             counts = job.run(self._documents(numbers))
         if job.skipped:
-            lack = f"{plural(job.skipped, 'picture')} could not be read as indexed"
+            lack = f"{plural(job.skipped, 'file')} could not be read as indexed"
             if self._replaced:
                 raise SearchlabError(f"{lack}, so the old vectors still serve; run `index` first.")
             log.warning("%s; run `index` to bring the index up to date.", lack)

@@ -245,8 +245,8 @@ class Refresh:
         with reading as contents:
             if contents.whole:
                 self._writer.follow_rename(contents.whole, contents.state.digest)
-            if contents.path:
-                self._writer.admit(contents.path)
+            for path in filter(None, [contents.path, *contents.sidecars]):
+                self._writer.admit(path)
             file = file if file.number else self._tables.save_file(file)
             is_reread = bool(file.state.digest) and file.state.digest == contents.state.digest
             file = file._replace(state=contents.state)

@@ -63,8 +63,8 @@ class Rerank(Ranker):
     """`tfidf > tfidf + dense`, filled up to the depth when the words recall fewer.
 
     It is filled with the nearest vectors or, if the index lacks too many of them, by related words.
-    Words cannot recall a document with no text, so such a one is a candidate if its vector is among
-    the nearest.
+    Words cannot recall what an image shows, so a picture or a video is a candidate if its vector
+    is among the nearest.
     """
 
     depth: Depth = None
@@ -86,9 +86,9 @@ class Rerank(Ranker):
         return StagesTrace(self, batch, *stages, None).score(batch, documents)
 
     def _candidates(self, batch: QueryBatch, recalled: Ranked, depth: int) -> Ints:
-        source, textless = batch.vectors(self.model), batch.snapshot.textless
+        source, with_images = batch.vectors(self.model), batch.snapshot.with_images
         wanted, few = recalled.documents[:, depth - 1] == ABSENT, 2 * depth
-        has_pictures = textless is not None and source.stored is not None
+        has_pictures = with_images is not None and source.stored is not None
         if not (wanted.any() or has_pictures):
             return recalled.documents[:, :depth]
         # The nearest of a small part of the index are not near.
@@ -99,9 +99,9 @@ class Rerank(Ranker):
             nearest = Dense(self.model).nearest(batch, depth, wanted | has_pictures, few).documents
         filling = nearest if can_fill else related(batch, recalled.documents[:, :depth])
         candidates = recalled.continued(filling, depth).documents
-        if textless is None:
+        if with_images is None:
             return candidates
-        added = np.where(textless[nearest], nearest, ABSENT)
+        added = np.where(with_images[nearest], nearest, ABSENT)
         return first_occurrences(np.hstack([candidates, added]))
 
     def _fusion(self, batch: QueryBatch) -> Fusion:

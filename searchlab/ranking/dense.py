@@ -10,6 +10,7 @@ import numpy as np
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, Ints
 from searchlab.checkpoints.names import is_trained
+from searchlab.messages import clock_time
 from searchlab.ranking.contract import (
     DEPTH,
     Explanation,
@@ -121,11 +122,16 @@ class DenseTrace(Trace):
         return source.passages(0, query, ordinals) if query.any() else {}
 
     def explain(self, ordinal: int) -> Explanation | None:
-        passages = self.passages([ordinal]).get(ordinal)
-        if passages is None or (explanation := super().explain(ordinal)) is None:
+        source = self.batch.vectors(self.ranker.model)
+        if (frames := self.batch.frames(ordinal, source)) and frames.are_nearest:
+            note = f"cosine of the frame at {clock_time(frames.seconds[frames.cosines.argmax()])}"
+        elif passages := self.passages([ordinal]).get(ordinal):
+            note = f"cosine of passage {passages.cosines.argmax() + 1} of {len(passages.spans)}"
+        else:
             return None
-        note = f"cosine of passage {passages.cosines.argmax() + 1} of {len(passages.spans)}"
-        is_new = self.batch.vectors(self.ranker.model).lacks(np.array([ordinal], np.int32)).item()
+        if (explanation := super().explain(ordinal)) is None:
+            return None
+        is_new = source.lacks(np.array([ordinal], np.int32)).item()
         return replace(explanation, note=note + " embedded on demand" * is_new)
 
 

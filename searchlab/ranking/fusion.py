@@ -71,8 +71,9 @@ class Fusion(Ranker):
             unscaled.append(scores)
             scaled.append(self._scale(trace.ranker, documents, scores))
             traces.append(trace)
-        if batch.snapshot.textless is not None and self.finds_textless:
-            scaled = self._lift_textless(scaled, batch.snapshot.textless[documents])
+        if batch.snapshot.with_images is not None and self.finds_textless:
+            by_image = [batch.found_by_image(row, found) for row, found in enumerate(documents)]
+            scaled = self._lift_images(scaled, np.array(by_image, bool).reshape(documents.shape))
         shares = _weigh(scaled, self.weights)
         trace = FusionTrace(self, batch, traces, documents, unscaled, shares)
         return Scored(documents, _total(shares), trace)
@@ -85,8 +86,8 @@ class Fusion(Ranker):
         unit = _unit(among[np.newaxis]).item()
         return lambda scores: scores / unit
 
-    def _lift_textless(self, scaled: list[Floats], is_textless: Bools) -> list[Floats]:
-        """A document with no text would lose to any text that shares a word with the query.
+    def _lift_images(self, scaled: list[Floats], by_image: Bools) -> list[Floats]:
+        """What is found by an image would lose to any text that shares a word with the query.
 
         So members that go by words give it its score by vectors, up to their best text's score.
         """
@@ -94,9 +95,9 @@ class Fusion(Ranker):
         by_vectors = np.fmax.reduce([scores for member, scores in pairs if member.finds_textless])
 
         def lifted(scores: Floats) -> Floats:
-            best_text = np.fmax.reduce(np.where(is_textless, np.nan, scores), axis=1, keepdims=True)
+            best_text = np.fmax.reduce(np.where(by_image, np.nan, scores), axis=1, keepdims=True)
             floor = np.minimum(by_vectors, best_text)
-            return np.where(is_textless & (scores < floor), floor, scores)
+            return np.where(by_image & (scores < floor), floor, scores)
 
         return [scores if member.finds_textless else lifted(scores) for member, scores in pairs]
 
@@ -156,7 +157,8 @@ class FusionTrace(Trace):
         shares = self.shares[:, 0, self.documents[0] == ordinal]
         if not shares.size or np.isnan(shares).any():
             return None
-        is_lifted = self.ranker.finds_textless and self.batch.snapshot.is_textless(ordinal)
+        by_image = self.batch.found_by_image(0, np.array([ordinal], np.int32)).item()
+        is_lifted = self.ranker.finds_textless and by_image
         parts = []
         for member, share in zip(self.members, shares[:, 0].tolist(), strict=True):
             part = member.explain(ordinal) or Explanation(str(member.ranker), 0, 0, _UNJUDGED)

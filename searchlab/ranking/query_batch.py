@@ -31,6 +31,18 @@ class PassageCosines(NamedTuple):
         return self.spans[self.cosines.argmax()]
 
 
+class FrameCosines(NamedTuple):
+    """How close each indexed frame of a video is to a query."""
+
+    seconds: list[float]
+    cosines: Floats
+    best_passage: float  # the cosine of the nearest of its subtitles, or -inf
+
+    @property
+    def are_nearest(self) -> bool:
+        return bool(self.cosines.max() > self.best_passage)
+
+
 class Reading(NamedTuple):
     """What a reranker made of one query and one document."""
 
@@ -72,7 +84,7 @@ class QueryBatch:
             wordings = wordings_of(snapshot.analyzer, self._words, is_ordered=like is None)
         self.bags = Bags.of(self.terms, wordings)
         self._like = like
-        self._part = part
+        self.part = part
         self._guides: tuple[VectorSource, ...] = ()
         self._scored_by: tuple[Weighting, Bags] | None = None
         # Caches, which copies share so that no model does the same work twice.
@@ -131,6 +143,23 @@ class QueryBatch:
                 return found[ordinal]
         return None
 
+    def frames(self, ordinal: int, source: "VectorSource | None" = None) -> FrameCosines | None:
+        """A video's frames for the first query. By default, as the first guide that has them."""
+        for guide in [source] if source else self._guides:
+            query = self.embed(guide)[0]
+            if query.any() and (found := guide.frames(query, ordinal)):
+                return found
+        return None
+
+    def found_by_image(self, row: int, ordinals: Ints) -> Bools:
+        """Which have no text, or have an image that a guide puts nearer the query than the text."""
+        with_images, textless = self.snapshot.with_images, self.snapshot.textless
+        found: Bools = np.zeros(len(ordinals), bool) if textless is None else textless[ordinals]
+        if with_images is not None and (both := with_images[ordinals] & ~found).any():
+            for guide in self._guides:
+                found[both] |= guide.is_frame_nearest(self.embed(guide)[row], ordinals[both])
+        return found
+
     def guided_by(self, source: "VectorSource") -> "QueryBatch":
         """A copy in which these vectors lead later stages, and snippets, to the best passage."""
         guided = self._copy()
@@ -155,8 +184,8 @@ class QueryBatch:
             and (centre := source.centre(self._like, self.threads)) is not None
         ):
             return centre[np.newaxis]
-        if self._part is not None:
-            return source.model.embed_image(self._part)[np.newaxis]
+        if self.part is not None:
+            return source.model.embed_image(self.part)[np.newaxis]
         return source.model.embed(self.texts)
 
 

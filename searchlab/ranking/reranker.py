@@ -46,12 +46,8 @@ class Reranker(Ranker):
         at_any_depth = replace(self, depth=None)
         for row, ordinals in enumerate(documents.tolist()):
             readings = batch.readings(at_any_depth, row)
-            unread = [
-                ordinal
-                for ordinal in ordinals
-                if not (ordinal == ABSENT or ordinal in readings)
-                and not batch.snapshot.is_textless(ordinal)
-            ]
+            with_words = documents[row, ~batch.found_by_image(row, documents[row])].tolist()
+            unread = [at for at in with_words if not (at == ABSENT or at in readings)]
             if unread:
                 readings |= dict.fromkeys(unread) | self.read(batch, row, unread)
             scores[row] = [read.score if read else np.nan for read in map(readings.get, ordinals)]

@@ -16,10 +16,11 @@ from searchlab.checkpoints.names import DEFAULT_MODEL, full_name
 from searchlab.ranking.candidate_passages import Choice, matched_passages, opening_passages
 from searchlab.ranking.dense_weight import expected_weight
 from searchlab.ranking.passage_embedder import embed_passages
-from searchlab.ranking.query_batch import PassageCosines
+from searchlab.ranking.query_batch import FrameCosines, PassageCosines
 from searchlab.ranking.vector_models import model_of, unstored_model
 from searchlab.store.snapshot import Snapshot
 from searchlab.vectors.collection import BEST_FEW, cosines_to
+from searchlab.vectors.passage_rows import frame_seconds
 
 if TYPE_CHECKING:
     from searchlab.ranking.query_batch import QueryBatch
@@ -106,7 +107,7 @@ class VectorSource:
         return scores
 
     def passages(self, row: int, query: Floats, ordinals: list[int]) -> dict[int, PassageCosines]:
-        """Of those of the documents that have vectors."""
+        """Of those of the documents that have vectors. A video's frames are left out."""
         found, embedded = {}, self._embedded.get(row, {})
         if self.stored:
             counts, shards, rows, cosines = self.stored.collection.passages(
@@ -115,12 +116,37 @@ class VectorSource:
             spans = self._snapshot.passage_spans(self.stored.shard_numbers[shards], rows)
             edges = pairwise(accumulate(counts.tolist(), initial=0))
             for ordinal, (first, end) in zip(ordinals, edges, strict=True):
+                while first < end and spans[end - 1][0] < 0:  # They follow its text.
+                    end -= 1
                 if first < end:
                     found[ordinal] = PassageCosines(spans[first:end], cosines[first:end])
         for ordinal in ordinals:
             if made := embedded.get(ordinal):
                 found[ordinal] = PassageCosines(made.spans, made.cosines(query))
         return found
+
+    def frames(self, query: Floats, ordinal: int) -> FrameCosines | None:
+        if not self.stored:
+            return None
+        found = self.stored.collection.passages(query, np.array([ordinal], np.int32))
+        _, shards, rows, cosines = found
+        spans = self._snapshot.passage_spans(self.stored.shard_numbers[shards], rows)
+        if not (seconds := [frame_seconds(start) for start, _ in spans if start < 0]):
+            return None
+        of_text, of_frames = np.split(cosines, [len(spans) - len(seconds)])
+        return FrameCosines(seconds, of_frames, float(of_text.max(initial=-np.inf)))
+
+    def is_frame_nearest(self, query: Floats, ordinals: Ints) -> Bools:
+        """Whether that is what gave each document its score."""
+        is_frame = np.zeros(len(ordinals), bool)
+        if self.stored and query.any():
+            counts, shards, rows, cosines = self.stored.collection.passages(query, ordinals)
+            edges = pairwise(accumulate(counts.tolist(), initial=0))
+            best = [first + cosines[first:end].argmax() for first, end in edges if first < end]
+            shard_numbers = self.stored.shard_numbers[shards[best]]
+            spans = self._snapshot.passage_spans(shard_numbers, rows[best])
+            is_frame[counts > 0] = [start < 0 for start, _ in spans]
+        return is_frame
 
     def best_vectors(self, row: int, query: Floats, ordinals: Ints) -> Floats:
         """The direction of each document's best few passages. They must all be covered."""

@@ -92,7 +92,7 @@ def _with_relevance(
     cross_encoder: CrossEncoder, question: str, passage: ScoredPassage, span: Span
 ) -> Span | None:
     """Add the passage's logit. Unlike a ranker's score, it means the same in any collection."""
-    _, document, start, end, _ = passage
+    document, start, end = passage[1:4]
     query, text = cross_encoder.query(question), document.text[start:end]
     fitted = query and cross_encoder.passage(query, _title(passage), text, lambda: span.start)
     if not query or not fitted:

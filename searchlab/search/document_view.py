@@ -73,7 +73,8 @@ def view(
         found = Retrieved(trace, focus, ordinals, scores[0].tolist())
         [match] = Winners(found).read([0])
         [shown] = winning_snippets(found, [match])
-        if shown.highlights or match.section.start or trace.batch.passages(match.ordinal):
+        has_place = shown.highlights or match.section.start or trace.batch.passages(match.ordinal)
+        if has_place and not match.frames:
             span = shown.span
     if stored.outline:
         focus = file_focus(batch, 0, focus)

@@ -10,21 +10,20 @@ from urllib.parse import quote
 from searchlab.analysis.marks import Highlights, Span
 from searchlab.analysis.snippets import Snippet
 from searchlab.analysis.terminal_codes import strip_terminal_codes, without_terminal_codes
-from searchlab.errors import SearchlabError, UnreadableError, UsageError
+from searchlab.errors import UnreadableError
 from searchlab.ingest.fields import find_field
-from searchlab.ingest.file_state import inspect
+from searchlab.ingest.file_state import inspect, is_touched
 from searchlab.ingest.formats import TEXTLESS_FORMATS
-from searchlab.ingest.parts import ImagePart
-from searchlab.ingest.pictures import as_thumbnail
 from searchlab.ingest.sections import Section
 from searchlab.messages import printable, printable_lines, shortened
 from searchlab.ranking.contract import Explanation
+from searchlab.search.moments import moment_fields
 from searchlab.store.file_fields import with_file_fields
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.source_tables import SourceFile, StoredSource
 from searchlab.store.stored_documents import StoredDocument
 
-MAX_THUMBNAIL = 4096
+_MAX_HASHED = 200_000_000  # bytes; only its size and its time say whether a larger file has changed
 _HEADING_CHARACTERS = 80
 _IN_FRAGMENTS = "!$&'()*+,;=:@/?"  # what a URL's fragment may hold unencoded
 _parse = json.JSONDecoder().raw_decode  # `json.loads` spends longer on checks than on parsing.
@@ -71,6 +70,8 @@ class Hit:
     """A crawled page's URL or a file's `file:` URL, with the section's anchor if it has one."""
     copies: list[NearCopy] = field(default_factory=list)
     """The files that were folded into this hit, which has the best of their scores."""
+    seconds: float | None = None
+    """In a video: when the frame or the subtitle that matches is shown."""
 
     __pydantic_config__: ClassVar = DESCRIBED_FIELDS
 
@@ -133,9 +134,10 @@ class Document:
     metadata: dict[str, Any]
     source: str  # the file or the URL that it was read from, or "-"
     is_picture: bool = False
+    is_video: bool = False
 
     def as_json(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value or key != "is_picture"}
+        return {key: value for key, value in vars(self).items() if value is not False}
 
 
 def _repeats_title(headings: list[str], title: str) -> bool:
@@ -153,19 +155,8 @@ def whole_document(snapshot: Snapshot, key: str) -> Document:
     source, file = snapshot.file(stored.file)
     path = source.place_of(file)
     metadata = _metadata(snapshot, stored, source, file)
-    return Document(
-        stored.id, stored.title, stored.text, metadata, path, file.format in TEXTLESS_FORMATS
-    )
-
-
-def thumbnail(snapshot: Snapshot, key: str, size: int) -> bytes:
-    if not isinstance(size, int) or not 1 <= size <= MAX_THUMBNAIL:
-        raise UsageError(f"A thumbnail's size is from 1 to {MAX_THUMBNAIL:,} pixels, not {size!r}.")
-    [stored] = snapshot.documents_at([snapshot.ordinal_of(str(key))])
-    for part in snapshot.parts(stored):
-        if isinstance(part, ImagePart):
-            return as_thumbnail(part.read(2 * size), size)
-    raise SearchlabError(f"The document {stored.id!r} is not a picture.")
+    kinds = file.format == "picture", file.format == "video"
+    return Document(stored.id, stored.title, stored.text, metadata, path, *kinds)
 
 
 def make_hit(
@@ -175,6 +166,7 @@ def make_hit(
     score: float,
     shown: Snippet,
     section: Section = _WHOLE,
+    frame: float | None = None,
 ) -> Hit:
     source, file = snapshot.file(stored.file)
     fields = _BLANK.copy()
@@ -190,6 +182,8 @@ def make_hit(
         if not file.layout:
             width, height = map(fields["metadata"].get, ("width", "height"))
             fields.update(is_picture=True, snippet=f"A picture, {width} × {height}", highlights=())
+        elif file.layout.frames:
+            fields |= moment_fields(fields, file.layout, place, frame)
     # The constructor of a frozen class would take longer than all the rest.
     hit = _new(Hit)
     _set(hit, "__dict__", fields)
@@ -213,8 +207,10 @@ def locate(
 
 def _has_changed(path: Path, file: SourceFile) -> bool:
     try:
+        if file.state.size > _MAX_HASHED:
+            return is_touched(path, file.state)
         return not inspect(path, file.state).is_same
-    except UnreadableError:
+    except (UnreadableError, OSError):
         return True
 
 

@@ -1,7 +1,7 @@
 """A ranking, and its documents once they are read."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from searchlab.analysis.marks import Focus, Span
@@ -31,10 +31,17 @@ class Match:
     sections: list[Section]
     place: int  # of the section that won
     passage: Span  # the characters of it that did
+    # If a video won by what it shows: the frames that match, best first. Each is its second, and
+    # its share of the best one's cosine.
+    frames: Sequence[tuple[float, float]] = field(default=(), kw_only=True)
 
     @property
     def section(self) -> Section:
         return self.sections[self.place]
+
+    @property
+    def frame(self) -> float | None:
+        return self.frames[0][0] if self.frames else None
 
 
 def by_focus(found: Retrieved, matches: Sequence[Match]) -> Iterator[tuple[Focus, list[Match]]]:

@@ -22,20 +22,33 @@ class ScoredPassage(NamedTuple):
     start: int
     end: int
     section: Section
+    frame: float | None = None  # its second, if a video's frame stands in for a passage
 
 
 def best_passages(
-    found: Retrieved, matches: Sequence[Match], scores: Sequence[float], count: int
+    found: Retrieved,
+    matches: Sequence[Match],
+    scores: Sequence[float],
+    count: int,
+    with_frames: bool = False,
 ) -> list[ScoredPassage]:
     """A document's best passage gets the document's score, and its other passages get less.
 
     A passage that matches 10% worse than its document's best loses 10% of the top hit's score.
     """
-    passages = [
-        ScoredPassage(score - (1 - share) * abs(scores[0]), match.document, *span, section)
-        for match, score in zip(matches, scores, strict=True)
-        for span, section, share in _matched_passages(found, match, count)
-    ]
+    passages = []
+    for match, score in zip(matches, scores, strict=True):
+        document, unit = match.document, abs(scores[0])
+        if with_frames and match.frames:
+            passages += [
+                ScoredPassage(score - (1 - share) * unit, document, 0, 0, match.section, seconds)
+                for seconds, share in match.frames[:count]
+            ]
+        else:
+            passages += [
+                ScoredPassage(score - (1 - share) * unit, document, *span, section)
+                for span, section, share in _matched_passages(found, match, count)
+            ]
     return sorted(passages, key=lambda passage: -passage.score)[:count]
 
 
@@ -73,11 +86,12 @@ def passage_hits(
 ) -> list[Hit]:
     snapshot, in_files = found.trace.batch.snapshot, file_focus(found.trace.batch, 0, found.focus)
     hits: list[Hit] = []
-    for score, stored, start, end, section in best_passages(found, matches, scores, count):
+    passages = best_passages(found, matches, scores, count, with_frames=True)
+    for score, stored, start, end, section, frame in passages:
         text = stored.text[start:end] or stored.title
         start += len(text) - len(text.lstrip())
         composed, focus = compose(text.strip()), in_files if stored.outline else found.focus
         span = start, start + len(text.strip())
         shown = Snippet(composed, highlights(snapshot.analyzer, focus, composed), start, span)
-        hits.append(make_hit(snapshot, len(hits) + 1, stored, score, shown, section))
+        hits.append(make_hit(snapshot, len(hits) + 1, stored, score, shown, section, frame))
     return hits

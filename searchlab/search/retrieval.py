@@ -39,6 +39,8 @@ log = logging.getLogger(__name__)
 _BATCH_QUERIES = 1024
 _BATCH_HITS = 1 << 18
 _BASELINE_DEPTH = 100
+_BY_NAMES = "Pictures are found only by their names"
+_VIDEOS_BY_WORDS = "Videos are found only by their names and subtitles"
 
 
 def default_ranker(snapshot: Snapshot) -> str:
@@ -190,7 +192,7 @@ def _with_snippets(found: Retrieved, matches: list[Match], scores: list[float]) 
     snapshot = found.trace.batch.snapshot
     rows = zip(matches, scores, winning_snippets(found, matches), strict=True)
     return [
-        make_hit(snapshot, place, match.document, score, shown, match.section)
+        make_hit(snapshot, place, match.document, score, shown, match.section, match.frame)
         for place, (match, score, shown) in enumerate(rows, 1)
     ]
 
@@ -253,16 +255,18 @@ def _check_k(k: int) -> None:
 def prepare(snapshot: Snapshot, spec: str | None, k: int) -> tuple[Ranker, int]:
     _check_k(k)
     ranker = parse_ranker(default_ranker(snapshot) if spec is None else spec)
-    if spec is None and snapshot.textless is not None and not ranker.finds_textless:
+    if spec is None and snapshot.with_images is not None and not ranker.finds_textless:
         embed = f"run `{embed_command(snapshot.folder)}`"
-        _warn_once(snapshot.commit_name, "use `rerank`" if snapshot.serving_sets else embed)
+        has_videos = snapshot.once("videos", lambda: len(snapshot.sources.documents_in(["video"])))
+        cure = "use `rerank`" if snapshot.serving_sets else embed
+        _warn_once(snapshot.commit_name, _VIDEOS_BY_WORDS if has_videos else _BY_NAMES, cure)
     return ranker, min(int(k), max(snapshot.size, 1))
 
 
 @lru_cache(maxsize=1)
-def _warn_once(_commit: str, cure: str) -> None:
+def _warn_once(_commit: str, lack: str, cure: str) -> None:
     """The cache keeps the warning from repeating until the index changes."""
-    log.warning("Pictures are found only by their names; to find what they show, %s.", cure)
+    log.warning("%s; to find what they show, %s.", lack, cure)
 
 
 def _ranker_for_textless(

@@ -24,7 +24,7 @@ def warm_up(snapshot: Snapshot, usual: Sequence[str], required: Sequence[str]) -
             if spec in required:
                 raise
             log.warning("The ranker %s cannot run. %s", spec, error)
-    if snapshot.textless is not None and snapshot.serving_sets:
+    if snapshot.with_images is not None and snapshot.serving_sets:
         try:
             model_of(snapshot.vectors(None)).load(images=True)
         except SearchlabError as error:

@@ -18,6 +18,7 @@ from searchlab.ranking.hybrid import HybridTrace
 from searchlab.ranking.lexical import LexicalTrace
 from searchlab.ranking.reranker import RerankerTrace
 from searchlab.search.matches import Match, Retrieved, by_focus
+from searchlab.search.moments import winning_frames
 
 Loss = Callable[[Array], Array]
 
@@ -51,6 +52,9 @@ class Winners:
         undecided = [match for match in matches if len(match.sections) > 1 or not goes_by_words]
         for focus, some in by_focus(found, undecided):
             self._decide(some, focus)
+        if (with_images := self._snapshot.with_images) is not None:
+            for match in matches:
+                match.frames = winning_frames(found, match) if with_images[match.ordinal] else ()
         return matches
 
     def _decide(self, matches: list[Match], focus: Focus) -> None:

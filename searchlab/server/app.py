@@ -13,10 +13,11 @@ from starlette.responses import FileResponse, HTMLResponse, Response
 
 from searchlab import SearchlabError, StaleGradeError, UnavailableError, UnknownIdError, UsageError
 from searchlab.cancellation import CancelledWorkError
-from searchlab.server import document_routes, judging_routes, search_routes
+from searchlab.server import document_routes, judging_routes, search_routes, video_routes
 from searchlab.server.engine import Engine
 from searchlab.server.guard import Access, Guard, LocalToken
 from searchlab.server.schemas import Refusal, Reply, refusal
+from searchlab.server.tickets import Tickets
 
 _PAGE = Path(__file__).with_name("page")
 # The page draws ranked lists as the report of `compare` does, with the same two files.
@@ -45,8 +46,9 @@ def create_app(engine: Engine, access: Access, local_token: LocalToken | None = 
     )
     app.state.engine = engine
     app.state.local_token = local_token
-    app.add_middleware(Guard, access, local_token)
-    for routes in (search_routes, document_routes, judging_routes):
+    app.state.tickets = tickets = Tickets(local_token.value if local_token else access.token)
+    app.add_middleware(Guard, access, local_token, tickets)
+    for routes in (search_routes, document_routes, video_routes, judging_routes):
         app.include_router(routes.router)
     app.add_route("/", _page, include_in_schema=False)
     for file in [*_PAGE.iterdir(), _REPORT / "lists.js", _REPORT / "shared.css"]:

@@ -61,15 +61,25 @@ def document(engine: Served, given: Annotated[schemas.DocumentQuery, Query()]) -
     "/api/thumbnail", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}}
 )
 def thumbnail(
-    engine: Served, request: Request, id: str, size: Annotated[int, Query(ge=1, le=2048)] = 320
+    engine: Served,
+    request: Request,
+    id: str,
+    size: Annotated[int, Query(ge=1, le=2048)] = 320,
+    seconds: float | None = None,
 ) -> Response:
-    """A picture of the index, upright and no larger than `size` on its longer side."""
+    """A picture, or a video's frame, upright and no larger than `size` on its longer side."""
 
     def shrink(index: Index) -> bytes:
-        shrunk, local_token = index.thumbnail(id, size), request.app.state.local_token
-        if local_token and not index.is_public(id) and not local_token.demand(request.headers):
-            cure = "open the address with a token that the server has printed"
-            raise HTTPException(403, f"This picture's file is private; {cure}.")
+        shrunk = index.thumbnail(id, size, seconds)
+        check_file_access(request, index, id)
         return shrunk
 
     return Response(engine.read(shrink), media_type="image/jpeg")
+
+
+def check_file_access(request: Request, index: Index, id: str) -> None:
+    """A file may have become private since it was indexed."""
+    local_token = request.app.state.local_token
+    if local_token and not index.is_public(id) and not local_token.demand(request.headers):
+        cure = "open the address with a token that the server has printed"
+        raise HTTPException(403, f"This document's file is private; {cure}.")

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from searchlab import Index, UsageError
 from searchlab.server.schemas import Reply, refusal
+from searchlab.server.tickets import Tickets, bears
 
 MAX_BODY = 1_000_000
 MAX_FILE_BODY = 30_000_000
@@ -22,8 +23,8 @@ _FILE_ROUTES = IMAGE_ROUTE, "/api/judging/queries/file", "/api/judging/grades/fi
 _OPEN_ROUTES = "/api/health", "/api/openapi.json"  # They tell nothing of the index.
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
-    "img-src 'self' blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
-    "frame-ancestors 'none'",
+    "img-src 'self' blob:; media-src 'self'; connect-src 'self'; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'",
     "cache-control": "no-cache",
     "cross-origin-resource-policy": "same-origin",
     "referrer-policy": "no-referrer",
@@ -75,11 +76,11 @@ class LocalToken:
             self._is_private = not is_public
         if self._is_private and not was_private:
             self._print_address()
-        return not self._is_private or _bears(headers, self.value)
+        return not self._is_private or bears(headers, self.value)
 
     def demand(self, headers: Headers) -> bool:
         """Whether the request has the token. If not, make sure that the token has been printed."""
-        if not (has_token := _bears(headers, self.value)) and not self._is_announced:
+        if not (has_token := bears(headers, self.value)) and not self._is_announced:
             self._print_address()
         return has_token
 
@@ -89,13 +90,18 @@ class LocalToken:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, access: Access, local_token: LocalToken | None) -> None:
+    def __init__(
+        self, app: ASGIApp, access: Access, local_token: LocalToken | None, tickets: Tickets
+    ) -> None:
         self._app = app
+        self._tickets = tickets
         self._access = access
         self._local_token = local_token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers, path, is_withheld = Headers(scope=scope), scope["path"], False
+        scope = self._tickets.redeemed(scope)
+        headers, path = Headers(scope=scope), scope["path"]
+        is_withheld = has_begun = False
         limit, received = MAX_FILE_BODY if path in _FILE_ROUTES else MAX_BODY, 0
 
         async def receive_within_limit() -> Message:
@@ -106,7 +112,9 @@ class Guard:
             return message
 
         async def send_with_headers(message: Message) -> None:
+            nonlocal has_begun
             if message["type"] == "http.response.start":
+                has_begun = True
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
@@ -130,7 +138,8 @@ class Guard:
         try:
             await self._app(scope, receive_within_limit, send_if_still_admitted)
         except CancelledError:  # The server has stopped waiting, and would print a traceback.
-            await refusal(503, "The server is stopping.")(scope, receive, send_with_headers)
+            if not has_begun:
+                await refusal(503, "The server is stopping.")(scope, receive, send_with_headers)
 
     def _check_sender(self, headers: Headers, path: str) -> None:
         host = headers.get("host", "")
@@ -148,7 +157,7 @@ class Guard:
         if not path.startswith("/api/") or path in _OPEN_ROUTES:
             return True
         if self._access.token is not None:
-            return _bears(headers, self._access.token)
+            return bears(headers, self._access.token)
         return self._local_token is None or self._local_token.admits(headers)
 
     def _token_refusal(self) -> Reply:
@@ -156,11 +165,6 @@ class Guard:
         if self._access.token is None:
             cause += " Its index is private, and the token is in the address that it printed."
         return refusal(401, cause, {"www-authenticate": "Bearer"})
-
-
-def _bears(headers: Headers, token: str) -> bool:
-    scheme, _, given = headers.get("authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and secrets.compare_digest(given.encode(), token.encode())
 
 
 def _check_size(size: int, limit: int) -> None:

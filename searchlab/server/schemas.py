@@ -171,6 +171,11 @@ class InfoReply(Schema):
     has_pictures: bool
 
 
+class TicketReply(Schema):
+    ticket: str | None
+    """Null if the request had no token, and so needs none."""
+
+
 class Health(Schema):
     status: str
 

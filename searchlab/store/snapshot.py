@@ -16,8 +16,8 @@ from searchlab.checked_files import CheckedFile
 from searchlab.checkpoints.names import DEFAULT_MODEL, full_name, short_name
 from searchlab.errors import DamageError, SearchlabError, UnknownIdError
 from searchlab.ingest.fields import whole_characters
-from searchlab.ingest.formats import TEXTLESS_FORMATS, document_parts
-from searchlab.ingest.parts import Part, TextPart
+from searchlab.ingest.formats import IMAGE_FORMATS, document_parts
+from searchlab.ingest.parts import IndexedFile, Part, TextPart
 from searchlab.lexical.searcher import Searcher
 from searchlab.lexical.segment import Segment
 from searchlab.store.annotations import LabelTable
@@ -71,15 +71,20 @@ class Snapshot:
         self.saved_ranker: str | None = catalog.setting("default_ranker")
         self.all_sets = list_sets(catalog)
         self.serving_sets = [vector_set for vector_set in self.all_sets if vector_set.serving]
-        self.textless_numbers = self.sources.documents_in(TEXTLESS_FORMATS)
-        # Whether each ordinal's document has no text part, or None if they all have one. The mask
-        # ends with an extra False, for the -1 that pads a short ranking.
-        self.textless: Bools | None = None
-        if len(self.textless_numbers):
-            self.textless = np.zeros(self.summary.size + 1, bool)
-            self.textless[self.summary.ordinals_of(self.textless_numbers)] = True
+        self.numbers_with_images = numbers = self.sources.documents_in(IMAGE_FORMATS)
+        self.textless_numbers = self.sources.textless_documents() if len(numbers) else numbers
+        self.with_images = self._mask(self.numbers_with_images)
+        self.textless = self._mask(self.textless_numbers)
         self._known: dict[Hashable, Any] = {}
         self._known_files: dict[int, tuple[StoredSource, SourceFile]] = {}
+
+    def _mask(self, numbers: Longs) -> Bools | None:
+        """By ordinal, or None for none. An extra False is for the -1 that pads a short ranking."""
+        if not len(numbers):
+            return None
+        mask = np.zeros(self.summary.size + 1, bool)
+        mask[self.summary.ordinals_of(numbers)] = True
+        return mask
 
     def _connect(self, catalog: Catalog) -> None:
         self._catalog = catalog
@@ -157,11 +162,13 @@ class Snapshot:
 
     def parts(self, document: StoredDocument) -> list[Part]:
         """What an encoder reads of the document. No file is opened until a part is read."""
-        source, file = self.file(document.file)
-        path = Path(source.path, file.name)
-        parts = document_parts(file.format, path, document.title, document.text, document.metadata)
+        _, file = self.file(document.file)
         text = TextPart(document.title, document.text, document.outline)
-        return [text if isinstance(part, TextPart) else part for part in parts]
+        return document_parts(file.format, self.indexed_file(document), text)
+
+    def indexed_file(self, document: StoredDocument) -> IndexedFile:
+        source, file = self.file(document.file)
+        return IndexedFile(Path(source.path, file.name), document.metadata, file.state, file.layout)
 
     def has_id(self, key: str) -> bool:
         query = "SELECT 1 FROM documents WHERE id = ?"

@@ -12,7 +12,7 @@ import numpy as np
 from searchlab.arrays import Longs
 from searchlab.ingest.extract.extracted import Layout
 from searchlab.ingest.file_state import FileState
-from searchlab.ingest.formats import WHOLE_FORMATS
+from searchlab.ingest.formats import IMAGE_FORMATS, WHOLE_FORMATS
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.sources import STREAM, is_url
 from searchlab.store.catalog import Catalog
@@ -118,6 +118,12 @@ class SourceTables:
     def documents_in(self, formats: Iterable[str]) -> Longs:
         """The numbers of the documents that came from files of these formats."""
         found = numbers_in_files(self._catalog, _HAS_FORMAT, json.dumps(list(formats)))
+        return np.array([number for number, _ in found], np.int64)
+
+    def textless_documents(self) -> Longs:
+        """Those with images and no text: pictures, and videos that have no subtitles."""
+        condition = f"{_HAS_FORMAT} AND (layout = 'null' OR json_extract(layout, '$[1]') = '[]')"
+        found = numbers_in_files(self._catalog, condition, json.dumps(list(IMAGE_FORMATS)))
         return np.array([number for number, _ in found], np.int64)
 
     def save(self, source: StoredSource) -> StoredSource:

@@ -10,3 +10,12 @@ class PassageRow(NamedTuple):
     start: int
     end: int
     input_hash: bytes | None  # None on the row of zeros that marks an unusable document as done
+
+
+def image_place(seconds: float | None) -> int:
+    """An image's `start` and `end`. It covers no text, so a frame's time is kept there, below 0."""
+    return 0 if seconds is None else -1 - round(1000 * seconds)
+
+
+def frame_seconds(start: int) -> float:
+    return (-1 - start) / 1000

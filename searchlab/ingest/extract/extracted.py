@@ -10,6 +10,8 @@ from searchlab.ingest.sections import Heading
 class Layout(NamedTuple):
     unit: str = "line"  # or "page", or "" if the file has neither
     starts: list[int] | None = None  # where in the text each begins, if not after each line end
+    seconds: list[float] | None = None  # in a video: when each is shown
+    frames: list[tuple[float, str]] | None = None  # a video's indexed ones: time and signature
 
     def locate(self, text: str, offset: int) -> int:
         """The line or page of a character, from 1."""

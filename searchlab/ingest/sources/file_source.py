@@ -20,6 +20,7 @@ from searchlab.ingest.file_state import (
 from searchlab.ingest.format_choice import has_gained_reader
 from searchlab.ingest.formats import FORMATS, Format
 from searchlab.ingest.input_file import STDIN, InputFile, open_input
+from searchlab.ingest.sidecars import digest_of, sidecars_of
 from searchlab.ingest.sources import file_key
 from searchlab.ingest.sources.source import Input, Request, Source
 
@@ -70,8 +71,13 @@ class FileSource(Source):
         # The format comes first, so that no film is hashed only to be skipped.
         if not inspection or (is_piecewise(inspection.state.digest) and not row.is_appendable):
             inspection = inspect(self.local_path(name), FileState(), row.is_appendable)
+        file.sidecars = self.sidecars(name, row)
+        state = inspection.state.with_sidecars(digest_of(file.sidecars))
         contents = self.reader.contents(file, row, file_key(self.label, name))
-        return contents._replace(state=inspection.state)
+        return contents._replace(state=state, sidecars=file.sidecars)
+
+    def sidecars(self, name: str, row: Format) -> list[Path]:
+        return sidecars_of(self.local_path(name), row) if row.sidecars else []
 
     def preview(self, name: str) -> tuple[str, int]:
         return self.reader.preview(self.shown(name))
@@ -79,7 +85,11 @@ class FileSource(Source):
     def inspect(self, name: str, old_state: FileState, old_format: str) -> Inspection | None:
         if not self.options.read_as and has_gained_reader(name or self.location, old_format):
             return None
-        return inspect(self.local_path(name), old_state, FORMATS[old_format].is_appendable)
+        row = FORMATS[old_format]
+        found = inspect(self.local_path(name), old_state, row.is_appendable)
+        if row.sidecars:
+            return found.with_sidecars(digest_of(self.sidecars(name, row)), old_state)
+        return found
 
     def is_outdated(self, name: str, old_state: FileState, old_format: str) -> bool:
         """An export is written bit by bit, so one that breaks off may yet become whole."""

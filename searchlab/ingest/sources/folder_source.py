@@ -4,6 +4,8 @@ import logging
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +13,7 @@ from searchlab.errors import UnreadableError, UsageError
 from searchlab.ingest.beir import find_beir_folder
 from searchlab.ingest.databases import is_side_file
 from searchlab.ingest.file_state import FileState, has_changed
+from searchlab.ingest.formats import FORMATS, Format
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.sources.file_source import FileSource
 from searchlab.ingest.sources.git_ignore import GitIgnore
@@ -38,7 +41,8 @@ class FolderSource(FileSource):
         return location if location and Path(location).is_dir() else None
 
     def entries(self, is_index: Callable[[Path], bool]) -> Iterator[Entry]:
-        for entry in _walk(Path(self.location), self.options, is_index):
+        walk = _walk(Path(self.location), self.options, is_index)
+        for entry in self._without_sidecars(walk):
             folder, _, name = entry.name.rpartition("/")
             is_queries = folder and name.startswith("queries.") and not entry.left_out
             if is_queries and find_beir_folder(self.local_path(folder)):
@@ -58,6 +62,33 @@ class FolderSource(FileSource):
             while (name := name.rpartition("/")[0]) and name not in on_the_way:
                 on_the_way.add(name)
         return _walk(Path(self.location), self.options, is_index, on_the_way)
+
+    def _without_sidecars(self, entries: Iterator[Entry]) -> Iterator[Entry]:
+        """A file that is read as a part of another is no document of its own."""
+        rows = [row for row in FORMATS.values() if row.sidecars and row.is_enabled(self.options)]
+        for _, group in groupby(entries, lambda entry: entry.name.rpartition("/")[0]):
+            neighbours = list(group)
+            owners = {
+                path.name: f"read with {Path(entry.name).name}"
+                for row in rows
+                for entry in neighbours
+                if not (entry.left_out or entry.error)
+                for path in self.sidecars(entry.name, row)
+            }
+            for entry in neighbours:
+                why = owners.get(entry.name.rpartition("/")[2])
+                yield entry._replace(left_out=why) if why else entry
+
+    def sidecars(self, name: str, row: Format) -> list[Path]:
+        """They need not be included, but can be excluded or ignored."""
+        beside = ((path, Path(name).with_name(path.name)) for path in super().sidecars(name, row))
+        return [path for path, relative in beside if not self._is_unwanted(relative)]
+
+    @cached_property
+    def _is_unwanted(self) -> Callable[[Path], bool]:
+        root, exclude = Path(self.location).resolve(), patterns(self.options.exclude)
+        git = GitIgnore(root)
+        return lambda name: exclude.match_file(name) or git.ignores(root / name, False)
 
     def read_each(self, requests: Iterable[Request]) -> Readings:
         # Workers get a copy that has read no records, and holds no class of the caller's.

@@ -4,12 +4,12 @@ import { queryString } from "./api.js";
 import { make } from "./dom.js";
 
 const LISTS = ["ranker", "only", "pool"];
-const TEXTS = ["view", "q", "like", "where", "sort", "copies", "syntax", "k", "ask", "doc", "by", "span"];
+const TEXTS = ["view", "q", "like", "where", "sort", "copies", "syntax", "k", "ask", "doc", "by", "span", "t"];
 
 // No address can hold a picture that is the query, so the history holds a key to it.
 const pictures = new Map();
 
-export const NO_DOCUMENT = { doc: "", by: "", span: "" };
+export const NO_DOCUMENT = { doc: "", by: "", span: "", t: "" };
 
 export const currentPicture = () => pictures.get(history.state?.pictureKey);
 

@@ -9,8 +9,14 @@ const SHOWN_FIELDS = 4;
 const SHOWN_COPIES = 5;
 const WEB_PAGE = /\.x?html?(\.\w+)?$/i;
 
+function clockTime(seconds) {
+  const parts = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map((part) => String(Math.floor(part)).padStart(2, "0"));
+  return parts.join(":").replace(/^(00:)?0?/, "");
+}
+
 // A web page is read in a browser, where its lines mean nothing.
-export function placeOf({ id, path, url, line, page }) {
+export function placeOf({ id, path, url, line, page, seconds }) {
+  if (seconds !== undefined) return `${id}, at ${clockTime(seconds)}`;
   const anchor = url?.split("#")[1];
   if (WEB_PAGE.test(path) || (!path && !page)) return anchor ? `${id}#${decodeURIComponent(anchor)}` : id;
   return id + (line ? `:${line}` : page ? `, page ${page}` : "");
@@ -26,7 +32,7 @@ export function sectionOf({ title, section = [] }) {
 }
 
 export function titleLink(hit, ranker, span = hit.span) {
-  const title = link({ doc: hit.id, by: ranker, span: span?.join("-") }, "open", hit.title || hit.id);
+  const title = link({ doc: hit.id, by: ranker, span: span?.join("-"), t: hit.seconds }, "open", hit.title || hit.id);
   return make("div", { className: "heading", dir: "auto" }, title);
 }
 
@@ -41,13 +47,15 @@ function shownFields({ id, metadata }) {
 function copiesOf({ copies = [] }, ranker) {
   const links = copies
     .slice(0, SHOWN_COPIES)
-    .flatMap(({ id }, place) => [place ? ", " : "", link({ doc: id, by: ranker, span: "" }, "", make("bdi", {}, id))]);
+    .flatMap(({ id }, place) => [place ? ", " : "", link({ doc: id, by: ranker, span: "", t: "" }, "", make("bdi", {}, id))]);
   const rest = copies.length > SHOWN_COPIES ? [" and ", link({ copies: "1" }, "", `${copies.length - SHOWN_COPIES} more`)] : [];
   return copies.length ? element("div", "copies", "Also in ", ...links, ...rest) : null;
 }
 
 export function hitCard(hit, rank, move, ranker, signal) {
-  const known = hit.is_picture ? [] : shownFields(hit);
+  const hasImage = hit.is_picture || hit.seconds !== undefined;
+  const isOnlyImage = hasImage && !hit.span;
+  const known = hasImage ? [] : shownFields(hit);
   const facts = element(
     "div",
     "facts",
@@ -57,12 +65,14 @@ export function hitCard(hit, rank, move, ranker, signal) {
     hit.changed ? element("span", "reason", "the file has changed since it was indexed") : null,
     link({ like: hit.id, q: "", k: "", ask: "" }, "similar", "similar"),
   );
-  const shown = hit.is_picture
-    ? thumbnail(hit.id, hit.snippet, 320, signal)
-    : make("p", { className: "snippet", dir: "auto" }, marked(hit.snippet, hit.highlights));
-  if (hit.is_picture) shown.onclick = () => item.querySelector("a").click();
-  const body = make("div", {}, titleLink(hit, ranker), sectionOf(hit), shown, facts, copiesOf(hit, ranker), why(hit));
-  const item = element("li", hit.is_picture ? "picture" : "", element("span", "rank", rank), body);
+  const shown = [];
+  if (hasImage) {
+    shown.push(thumbnail(hit.id, isOnlyImage ? hit.snippet : "", 320, signal, hit.seconds || null));
+    shown[0].onclick = () => item.querySelector("a").click();
+  }
+  if (!isOnlyImage) shown.push(make("p", { className: "snippet", dir: "auto" }, marked(hit.snippet, hit.highlights)));
+  const body = make("div", {}, titleLink(hit, ranker), sectionOf(hit), ...shown, facts, copiesOf(hit, ranker), why(hit));
+  const item = element("li", isOnlyImage ? "picture" : "", element("span", "rank", rank), body);
   item.dataset.id = hit.id;
   return item;
 }

@@ -1,7 +1,7 @@
 // The document that the address names, over the hits.
 
 import { addressWith, current, go, NO_DOCUMENT } from "./address.js";
-import { readDocument, showDocument } from "./documents.js";
+import { readDocument, showDocument, stopVideo } from "./documents.js";
 import { byId, latestOnly } from "./dom.js";
 
 const DOUBLE_TAP = { milliseconds: 500, pixels: 12 };
@@ -34,6 +34,7 @@ dialog.onclick = (event) => {
 };
 
 dialog.onclose = () => {
+  if (!dialog.open) stopVideo(article);
   if (!current().doc || dialog.open) return;
   if (history.state?.isOverHits) history.back();
   else go(NO_DOCUMENT, { replace: true });
@@ -48,7 +49,7 @@ function reveal(passage) {
   }
 }
 
-export async function showViewer({ doc, q, like, syntax, by, span }) {
+export async function showViewer({ doc, q, like, syntax, by, span, t }) {
   const isLatest = startRequest();
   if (!doc) return dialog.close();
   const query = [...q].slice(0, 1000).join("");
@@ -58,10 +59,12 @@ export async function showViewer({ doc, q, like, syntax, by, span }) {
     throw error;
   });
   if (!isLatest()) return;
-  showDocument(article, found, params);
+  showDocument(article, found, params, Math.max(Number(t) || 0, 0));
   if (!dialog.open) dialog.showModal();
   dialog.scrollTop = 0;
   const passage = article.querySelector(".passage");
+  // Subtitles scroll in a box of their own, so that the video stays in sight.
+  if (found.is_video) return passage?.parentNode.scrollTo(0, passage.offsetTop - 8);
   // The section's heading goes to the top, unless that would leave the passage out of sight.
   article.querySelector(".section-start")?.scrollIntoView({ block: "start" });
   if (passage) reveal(passage);
