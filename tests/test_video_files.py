@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 from support import ids, saved
 from tiny_pictures import drawn
 from tiny_videos import RATE, SIZE, save_video, scenes, srt
+from watching import wait_for_word, watching
 
 import searchlab
 from searchlab import SearchlabError
@@ -262,6 +263,20 @@ def test_subtitle_files_refresh_their_video_and_are_no_documents(settling, monke
     assert index.document("f/film.mkv").text == TEXT
     index.update("f", videos=False, prune=True)
     assert ids(index.search("ferry")) == ["f/film.en.srt"]
+
+
+def test_a_watch_follows_subtitle_files():
+    for name in "abc":
+        saved("a note", f"f/{name}.txt")
+    subtitles = saved(srt((0, "heron")), "f/film.srt")
+    film = save_video("film.mp4", scenes(0, seconds=1))
+    with watching(index := indexed()):
+        film = film.rename("f/film.mp4")
+        wait_for_word(index, "heron", "f/film.mp4")
+        saved(srt((0, "stork")), subtitles)
+        wait_for_word(index, "stork", "f/film.mp4")
+        film.unlink()
+        wait_for_word(index, "stork", "f/film.srt")
 
 
 def test_unwanted_linked_and_bad_subtitle_files_are_not_read(caplog):

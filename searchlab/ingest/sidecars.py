@@ -3,49 +3,80 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from searchlab.ingest.databases import open_bytes
 from searchlab.ingest.file_state import settled_stamp, sha256_of
-from searchlab.ingest.formats import Format
+from searchlab.ingest.formats import FORMATS, Format
+from searchlab.ingest.reader_options import ReaderOptions
 
 _MAX_TAGS = 2  # between the names, as in film.en.forced.srt
+_ROWS = [row for row in FORMATS.values() if row.sidecars]
 
 
-def sidecars_of(path: Path, row: Format) -> list[Path]:
-    """In the order of their names. A link is none, since it may lead anywhere."""
-    if not row.sidecars or path.suffix.lower() not in row.suffixes.split():
+class Pairing(NamedTuple):
+    """Of the files of one folder, by their names."""
+
+    sidecars: dict[str, list[str]]  # of each file that has any, in order
+    owners: dict[str, list[str]]  # of each sidecar
+
+
+def sidecar_formats(options: ReaderOptions) -> tuple[Format, ...]:
+    return tuple(row for row in _ROWS if row.is_enabled(options))
+
+
+def pairing_of(entries: Iterable[os.DirEntry[str]], rows: Sequence[Format]) -> Pairing:
+    """`film.2.srt` is of `film.2.mp4` if there is one, and else of `film.mp4`.
+
+    A link is no sidecar, since it may lead anywhere.
+    """
+    found = Pairing({}, {})
+    names = {entry.name: entry for entry in entries} if rows else {}
+    parts = [(name, *os.path.splitext(name)) for name in sorted(names)]  # noqa: PTH122
+    for row in rows:
+        suffixes, wanted, by_stem = row.suffixes.split(), row.sidecars.split(), defaultdict(list)
+        for name, stem, suffix in parts:
+            if suffix.lower() in suffixes and not names[name].is_dir():
+                by_stem[stem].append(name)
+        for name, stem, suffix in parts:
+            if suffix.lower() in wanted and names[name].is_file(follow_symlinks=False):
+                stems = (stem.rsplit(".", tags)[0] for tags in range(_MAX_TAGS + 1))
+                for owner in next(filter(None, map(by_stem.get, stems)), []):
+                    found.sidecars.setdefault(owner, []).append(name)
+                    found.owners.setdefault(name, []).append(owner)
+    return found
+
+
+def sidecars_of(path: Path, rows: tuple[Format, ...]) -> list[Path]:
+    if not any(path.suffix.lower() in row.suffixes.split() for row in rows):
         return []
+    return list(map(path.with_name, _pairing(path, rows).sidecars.get(path.name, [])))
+
+
+def owners_of(path: Path, rows: tuple[Format, ...]) -> list[Path]:
+    if not any(path.suffix.lower() in row.sidecars.split() for row in rows):
+        return []
+    return list(map(path.with_name, _pairing(path, rows).owners.get(path.name, [])))
+
+
+def _pairing(beside: Path, rows: tuple[Format, ...]) -> Pairing:
     try:
-        folder = path.parent.absolute()
-        stamp = settled_stamp(folder.stat())
-        by_owner = (_remembered if stamp else _by_owner)(folder, row, stamp)
+        stamp = settled_stamp((folder := beside.parent.absolute()).stat())
+        return (_remembered if stamp else _listed)(folder, rows, stamp)
     except OSError:
-        return []
-    return [path.with_name(name) for name in by_owner.get(path.stem, [])]
+        return Pairing({}, {})
 
 
-def _by_owner(folder: Path, row: Format, _stamp: str) -> dict[str, list[str]]:
-    """`film.2.srt` is of `film.2.mp4` if there is one, and else of `film.mp4`."""
+def _listed(folder: Path, rows: tuple[Format, ...], _stamp: str) -> Pairing:
     with os.scandir(folder) as listing:
-        entries = [(entry, *os.path.splitext(entry.name)) for entry in listing]  # noqa: PTH122
-    suffixes, wanted, found = row.suffixes.split(), row.sidecars.split(), defaultdict(list)
-    stems = {stem for _, stem, suffix in entries if suffix.lower() in suffixes}
-    for entry, stem, suffix in entries:
-        if suffix.lower() in wanted and entry.is_file(follow_symlinks=False):
-            owner = next((name for name in _shortened(stem) if name in stems), "")
-            found[owner].append(entry.name)
-    return {owner: sorted(names) for owner, names in found.items()}
+        return pairing_of(listing, rows)
 
 
-_remembered = lru_cache(maxsize=4)(_by_owner)  # Or each file of a folder would list it again.
-
-
-def _shortened(stem: str) -> Iterator[str]:
-    return (stem.rsplit(".", tags)[0] for tags in range(_MAX_TAGS + 1))
+_remembered = lru_cache(maxsize=4)(_listed)  # Or each file of a folder would list it again.
 
 
 def digest_of(sidecars: Sequence[Path]) -> str:

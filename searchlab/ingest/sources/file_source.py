@@ -77,7 +77,7 @@ class FileSource(Source):
         return contents._replace(state=state, sidecars=file.sidecars)
 
     def sidecars(self, name: str, row: Format) -> list[Path]:
-        return sidecars_of(self.local_path(name), row) if row.sidecars else []
+        return sidecars_of(self.local_path(name), (row,)) if row.sidecars else []
 
     def preview(self, name: str) -> tuple[str, int]:
         return self.reader.preview(self.shown(name))

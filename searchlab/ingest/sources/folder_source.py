@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,8 +12,9 @@ from searchlab.errors import UnreadableError, UsageError
 from searchlab.ingest.beir import find_beir_folder
 from searchlab.ingest.databases import is_side_file
 from searchlab.ingest.file_state import FileState, has_changed
-from searchlab.ingest.formats import FORMATS, Format
+from searchlab.ingest.formats import Format
 from searchlab.ingest.reader_options import ReaderOptions
+from searchlab.ingest.sidecars import owners_of, sidecar_formats
 from searchlab.ingest.sources.file_source import FileSource
 from searchlab.ingest.sources.git_ignore import GitIgnore
 from searchlab.ingest.sources.read_ahead import read_ahead
@@ -41,8 +41,7 @@ class FolderSource(FileSource):
         return location if location and Path(location).is_dir() else None
 
     def entries(self, is_index: Callable[[Path], bool]) -> Iterator[Entry]:
-        walk = _walk(Path(self.location), self.options, is_index)
-        for entry in self._without_sidecars(walk):
+        for entry in _walk(Path(self.location), self.options, is_index):
             folder, _, name = entry.name.rpartition("/")
             is_queries = folder and name.startswith("queries.") and not entry.left_out
             if is_queries and find_beir_folder(self.local_path(folder)):
@@ -62,22 +61,6 @@ class FolderSource(FileSource):
             while (name := name.rpartition("/")[0]) and name not in on_the_way:
                 on_the_way.add(name)
         return _walk(Path(self.location), self.options, is_index, on_the_way)
-
-    def _without_sidecars(self, entries: Iterator[Entry]) -> Iterator[Entry]:
-        """A file that is read as a part of another is no document of its own."""
-        rows = [row for row in FORMATS.values() if row.sidecars and row.is_enabled(self.options)]
-        for _, group in groupby(entries, lambda entry: entry.name.rpartition("/")[0]):
-            neighbours = list(group)
-            owners = {
-                path.name: f"read with {Path(entry.name).name}"
-                for row in rows
-                for entry in neighbours
-                if not (entry.left_out or entry.error)
-                for path in self.sidecars(entry.name, row)
-            }
-            for entry in neighbours:
-                why = owners.get(entry.name.rpartition("/")[2])
-                yield entry._replace(left_out=why) if why else entry
 
     def sidecars(self, name: str, row: Format) -> list[Path]:
         """They need not be included, but can be excluded or ignored."""
@@ -105,6 +88,7 @@ def folder_rules(
 ) -> Rules:
     """`root` has no link in its path."""
     include, exclude = patterns(options.include), patterns(options.exclude)
+    with_sidecars = sidecar_formats(options)
 
     def unwanted(name: str, is_folder: bool) -> str:
         if "/." in f"/{name}":
@@ -120,7 +104,7 @@ def folder_rules(
         why = unwanted(str(target.relative_to(root)), False)
         return why and f"a link to a file that is {why}"
 
-    def reason(entry: os.DirEntry[str], name: str) -> str:
+    def reason(entry: os.DirEntry[str] | Path, name: str) -> str:
         path, is_folder = Path(entry), entry.is_dir()
         if why := unwanted(name, is_folder):
             return why
@@ -128,6 +112,9 @@ def folder_rules(
             return "a link to a folder" if entry.is_symlink() else "an index" * is_index(path)
         if _EDITORS_COPY.fullmatch(entry.name):
             return "an editor's backup"
+        for owner in owners_of(path, with_sidecars) if with_sidecars else ():
+            if not reason(owner, str(Path(name).with_name(owner.name))):
+                return f"read with {owner.name}"
         if options.include and not include.match_file(name):
             return "not included"
         if entry.is_symlink() and (why := unwanted_target(path)):

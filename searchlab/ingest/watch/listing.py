@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from searchlab.ingest.beir import find_beir_folder
+from searchlab.ingest.sidecars import pairing_of, sidecar_formats, sidecars_of
 from searchlab.ingest.sources.beir_source import BeirSource
 from searchlab.ingest.sources.file_source import FileSource
 from searchlab.ingest.sources.folder_source import FolderSource, Rules, folder_rules
@@ -25,6 +26,7 @@ class Stamp(NamedTuple):
     # The size and time of a database's log, which holds its latest commits. An empty log counts as
     # none, since merely reading the database makes one.
     log: tuple[int, int] | None = None
+    sidecars: tuple[object, ...] = ()  # their paths and stamps
 
 
 Changed = dict[str, Stamp | None]  # for each file that has changed, its earlier stamp
@@ -36,6 +38,7 @@ class Listing(ABC):
         self.files: dict[str, Stamp] = {}  # by their names as the source's entries
         self.folders: dict[str, int] = {}  # where their changes show: each one's inode, by its path
         self.is_missing = False
+        self._with_sidecars = sidecar_formats(source.options)
 
     @abstractmethod
     def scan(self, folders: Collection[str], rejudge: bool = False) -> Changed:
@@ -81,7 +84,8 @@ class FileListing(Listing):
         for name in self.files.keys() - paths.keys():
             self._note(name, None, changed)
         for name, path in paths.items():
-            self._note(name, _stamp(str(path), may_have_log=True), changed)
+            sidecars = map(str, sidecars_of(path, self._with_sidecars))
+            self._note(name, _stamp(str(path), True, sidecars), changed)
             for folder in {path.parent, Path(os.path.realpath(path)).parent}:
                 if os.access(folder, os.R_OK):
                     with suppress(OSError):
@@ -95,7 +99,9 @@ class _Folder:
     files: set[str] = field(default_factory=set)
     below: set[str] = field(default_factory=set)
     left_out: dict[str, bool] = field(default_factory=dict)  # whether each is a folder
-    rules: object = None  # changes with those files in it that say what git ignores
+    rules: object = (
+        None  # changes with those files in it that say what git ignores, or have sidecars
+    )
     access: object = None  # changes with its permissions
 
 
@@ -153,7 +159,9 @@ class FolderListing(Listing):
             return {}
         self.folders[path] = facts.st_ino
         new = self._tree[prefix] = _Folder(access=(facts.st_mode, facts.st_gid))
-        new.rules = ".gitignore" in entries and _stamp(f"{path}/.gitignore"), ".git" in entries
+        sidecars = pairing_of(entries.values(), self._with_sidecars).sidecars
+        ignored = ".gitignore" in entries and _stamp(f"{path}/.gitignore")
+        new.rules = ignored, ".git" in entries, sidecars
         has_new_rules = new.rules != old.rules
         self._with_links.discard(prefix)
         for name, entry in entries.items():
@@ -168,7 +176,9 @@ class FolderListing(Listing):
                         continue
                 (new.below if is_folder else new.files).add(name)
                 if not is_folder:
-                    self._note(prefix + name, _stamp(entry.path, f"{name}-wal" in entries), changed)
+                    beside = [f"{path}/{one}" for one in sidecars[name]] if name in sidecars else ()
+                    stamp = _stamp(entry.path, f"{name}-wal" in entries, beside)
+                    self._note(prefix + name, stamp, changed)
                     if entry.is_symlink():
                         self._with_links.add(prefix)
         for name in old.files - new.files:
@@ -205,7 +215,7 @@ class FolderListing(Listing):
             self._drop(f"{prefix}{name}/", changed)
 
 
-def _stamp(path: str, may_have_log: bool = False) -> Stamp | None:
+def _stamp(path: str, may_have_log: bool = False, sidecars: Iterable[str] = ()) -> Stamp | None:
     """It opens nothing, which would cancel the process's locks on a database."""
     try:
         facts = os.stat(path)  # noqa: PTH116 (a Path would double the time of a scan)
@@ -216,4 +226,5 @@ def _stamp(path: str, may_have_log: bool = False) -> Stamp | None:
         with suppress(OSError):
             if (side := Path(f"{os.path.realpath(path)}-wal").stat()).st_size:
                 log = side.st_size, side.st_mtime_ns
-    return Stamp(facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns, log)
+    beside = tuple((one, _stamp(one)) for one in sidecars) if sidecars else ()
+    return Stamp(facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns, log, beside)
