@@ -145,6 +145,11 @@ def test_any_value_can_be_abridged_to_its_room(value, room):
     assert (abridged(value, room) is value) == (size(value) <= room)
 
 
+def test_deeply_nested_metadata_is_abridged_too():
+    nested = json.loads("[" * 700 + "]" * 700)
+    assert size(abridged([nested, "x" * 30_000], 25_000)) <= 25_000
+
+
 def test_following_next_reads_a_range_exactly_once():
     text = "".join(random.Random(0).choices('ab "\\\n\x01\x9b\u202e猫😀', k=5000))
     index = build({"key\x1b\u202e": f"owl {text} owl"})

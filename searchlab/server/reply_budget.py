@@ -43,7 +43,7 @@ def _clipped(value: Any, limit: int) -> Any:
         return text[:limit] + "…" if len(text) > limit else value
     count = limit // _CHARACTERS_PER_ITEM
     more = f"{len(value) - count:,} more" if len(value) > count else ""
-    inner = limit - 1  # It also bounds the depth.
+    inner = limit * 7 // 8  # This bounds the depth too.
     if isinstance(value, dict):
         items = islice(value.items(), count)
         kept = {_clipped(key, inner): _clipped(item, inner) for key, item in items}
