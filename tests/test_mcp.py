@@ -6,7 +6,6 @@ import random
 import shutil
 import threading
 from base64 import b64decode
-from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
@@ -16,11 +15,11 @@ from hypothesis import strategies as st
 from mcp import Client, MCPError
 from PIL import Image
 from support import build, indexed, saved
+from tiny_videos import save_video, scenes
 
 import searchlab
-from searchlab import Hit, Index
+from searchlab import Index
 from searchlab.cancellation import CancelledWorkError, stop_if_cancelled
-from searchlab.server.mcp_passages import fit_passages
 from searchlab.server.mcp_server import create_server
 from searchlab.server.mcp_tools import Tools
 from searchlab.server.reply_budget import abridged, size
@@ -93,13 +92,17 @@ def test_a_passage_has_its_source_and_the_range_that_get_reads():
     assert "next" not in read
 
 
-def test_any_other_place_that_a_hit_has_comes_through():
-    @dataclass(frozen=True)
-    class Placed(Hit):
-        verse: int = 0
-
-    [passage] = fit_passages([("a", Placed(1, "x", 1.0, "", "words", {}, verse=7))], 1000)
-    assert passage["verse"] == 7
+def test_a_videos_passage_has_its_second_and_get_shows_that_frame():
+    save_video("d/film.mkv", scenes(0, 1, seconds=1), [(1.5, "The ferry leaves at noon")])
+    index = Index("a")
+    index.update("d", videos=True)
+    ask = Assistant(index)
+    [passage] = ask("search", query="ferry")["passages"]
+    assert passage["seconds"] == 1.5
+    assert len(ask.call("get", id=passage["id"]).content) == 1
+    _, image = ask.call("get", id=passage["id"], seconds=1.5).content
+    first, wanted = (index.thumbnail(passage["id"], 768, seconds) for seconds in (0, 1.5))
+    assert b64decode(image.data) == wanted != first
 
 
 @pytest.mark.parametrize("budget", [1000, 1700, 5000, 100_000])

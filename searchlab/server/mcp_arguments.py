@@ -67,7 +67,7 @@ class GetArguments(Arguments):
 
     The reply has the `text` from `start` to `end`, and the whole document's `length`. If the range
     did not fit, `next` has the arguments that read on. The document's `metadata` comes when `start`
-    is 0. A picture comes as an image.
+    is 0. A picture comes as an image. A video's text is its subtitles, and `seconds` shows a frame.
     """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -80,6 +80,8 @@ class GetArguments(Arguments):
     """The first character to read, counted from 0."""
     end: int | None = Field(None, ge=0)
     """The character to stop before. Default: the document's end."""
+    seconds: float | None = Field(None, ge=0, allow_inf_nan=False)
+    """For a video: also give the frame at this second, as an image."""
 
 
 class InfoArguments(Arguments):

@@ -81,9 +81,11 @@ class Tools:
             del fields["metadata"]
         if fields["source"] == "-":
             del fields["source"]
-        if document.is_picture:
+        if document.is_picture or given.seconds is not None:
             try:
-                jpeg = index.thumbnail(document.id, PICTURE_PIXELS)
+                jpeg = index.thumbnail(
+                    document.id, PICTURE_PIXELS, given.seconds if document.is_video else None
+                )
             except SearchlabError as error:
                 fields["note"] = str(error)
         fields = bounded(fields, budget // 2, budget // 4)
