@@ -26,6 +26,12 @@ def test_a_hit_names_its_chapter_and_pages_come_in_reading_order():
     assert hit.url.endswith("a.epub")
 
 
+def test_a_part_with_no_link_stands_over_its_chapters():
+    part = f"<li><span>Part Two</span><ol>{entry('b.xhtml', 'End')}</ol></li>"
+    content = book({"a.xhtml": "<p>a", "b.xhtml": "<p>b"}, entry("a.xhtml", "Start") + part)
+    assert names(content) == ["Start", "Part Two > End"]
+
+
 def test_chapters_within_a_page_and_across_pages():
     pages = {
         "0.xhtml": "<p>For Ann",

@@ -32,6 +32,7 @@ MAIN_PARTS = {
     "odt": "content.xml",
     "epub": "OPS/book.opf",
 }
+REPEATED = '<table-row number-rows-repeated="99"><table-cell number-columns-repeated="99">'
 each_kind = pytest.mark.parametrize("kind", MAIN_PARTS)
 
 
@@ -111,8 +112,12 @@ def test_bad_files_are_named_with_their_cause_and_the_rest_is_indexed(kind, capl
     [
         (opendocument("text", "<a>" * 5000 + "</a>" * 5000), "nest too deeply"),
         (opendocument("text", "", **{"META-INF/manifest.xml": "<encryption-data/>"}), "password"),
+        (
+            opendocument("text", REPEATED * 9 + "<p>a</p>" + "</table-cell></table-row>" * 9),
+            "exceed",
+        ),
     ],
-    ids=["deep", "encrypted"],
+    ids=["deep", "encrypted", "repeated"],
 )
 def test_a_bad_opendocument_file(content, cause):
     with pytest.raises(SearchlabError, match=rf"Cannot read a\.odt: .*{cause}"):

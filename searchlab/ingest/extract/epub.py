@@ -83,10 +83,11 @@ def _nav_entries(package: Package, part: str) -> Iterator[_Entry]:
     page = parse_page(_source(package, part).replace(" hidden", " data-hidden"))  # It often is.
     navs = [element for element in page.elements if element.tag == "nav"]
     contents = [nav for nav in navs if "toc" in nav.get("epub:type").split()] or navs
-    for link in page.elements:
-        if link.tag == "a" and link.get("href") and contents and contents[0].holds(link):
-            level = sum(outer.tag == "li" for outer in link.ancestors())
-            yield _entry(part, link.get("href"), level, page.text(link))
+    for label in page.elements:
+        names_list = label.parent and label.parent.tag == "li" and label.tag in ("a", "span")
+        if (label.get("href") or names_list) and contents and contents[0].holds(label):
+            level = sum(outer.tag == "li" for outer in label.ancestors())
+            yield _entry(part, label.get("href"), level, page.text(label))
 
 
 def _ncx_entries(part: str, parent: Element, level: int) -> Iterator[_Entry]:
@@ -102,6 +103,17 @@ def _entry(part: str, address: str, level: int, name: str) -> _Entry:
     return _Entry(resolve(part, path), unquote(fragment), level, name.strip())
 
 
+def _with_targets(package: Package, contents: list[_Entry]) -> list[_Entry]:
+    """An entry that leads nowhere, as a part's name may, starts where the first below it does."""
+    found: list[_Entry] = []
+    for entry in reversed([entry for entry in contents if entry.name]):
+        if entry.part in package.members:
+            found.append(entry)
+        elif found and found[-1].level > entry.level:
+            found.append(entry._replace(part=found[-1].part, fragment=found[-1].fragment))
+    return found[::-1]
+
+
 def _source(package: Package, part: str) -> str:
     return package.file.embedded(part, package.read_markup(part)).read()
 
@@ -111,10 +123,8 @@ class _Chapters:
         self._package = package
         self.text = JoinedText(package.file)
         self._entries: defaultdict[str, list[_Entry]] = defaultdict(list)
-        for entry in contents:
-            if entry.name:
-                self._entries[entry.part].append(entry)
-        self._has_contents = any(part in package.members for part in self._entries)
+        for entry in _with_targets(package, contents):
+            self._entries[entry.part].append(entry)
         self._count = 0
         # By the level of each open entry, the rank of the heading with which its page shows it.
         self._ranks: dict[int, int] = {}
@@ -159,7 +169,7 @@ class _Chapters:
     def _unlisted(self, text: str, headings: list[Heading]) -> list[Heading]:
         """The page continues a chapter, unless it starts with a heading as large as that one's."""
         first = headings[0] if headings and headings[0].start == _after_blanks(text, 0) else None
-        if self._has_contents and self._ranks:
+        if self._entries and self._ranks:
             levels = (level for level, rank in self._ranks.items() if first and first.level <= rank)
             level = next(levels, 0)
         else:
@@ -170,7 +180,7 @@ class _Chapters:
         if first:
             self._open(level, first.level)
             return [first._replace(level=level), *map(_below, headings[1:])]
-        label = "Front matter" if self._has_contents else f"Chapter {self._count}"
+        label = "Front matter" if self._entries else f"Chapter {self._count}"
         return [Heading(0, 1, label=label), *map(_below, headings)]
 
     def _open(self, level: int, rank: int) -> None:

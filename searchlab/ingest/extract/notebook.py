@@ -18,7 +18,7 @@ from searchlab.ingest.sections import PAGE_BREAK, Heading
 
 MAX_CHARACTERS = 200_000_000  # Most of a large notebook is pictures, which are not kept.
 
-_BASE64 = re.compile(r"data:[\w/+.-]{1,80};base64,[A-Za-z0-9+/=]*|[A-Za-z0-9+/]{200,}=*")
+_BASE64 = re.compile(r"data:[\w/+.-]{1,80};base64,[\w+/=]*|(?<![\w+/])[\w+/]{200,}=*", re.A)
 # What Python prints for a figure or a rich object, as in "<Figure size 640x480 with 1 Axes>".
 _STAND_IN = re.compile(r"\[?<(?:Figure |Axes|IPython\.|[\w.]+ (?:object )?at 0x)[^\n]*>\]?\s*")
 

@@ -76,6 +76,7 @@ class _Document:
             [*styles.iterfind("styles/style"), *content.iterfind("automatic-styles/style")]
         )
         self._followed: set[str] = set()
+        self._copied = 0  # characters
 
     def read(self, facts: Element) -> Extracted:
         title = facts.findtext("meta/title", "").strip()
@@ -128,7 +129,7 @@ class _Document:
                     yield from map(_Line, floating)
                 case "table-row":
                     row = _Line(table_row(self._cells(element)))
-                    yield from [row] * _count(element, "number-rows-repeated", MAX_REPEATS)
+                    yield from [row] * self._repeats(element, "number-rows-repeated", row.text)
                 case "object" if element.get("href"):
                     yield from map(_Line, self._embedded(element.attrib["href"]))
                 case _:
@@ -152,15 +153,19 @@ class _Document:
             yield _BLANKS.sub(" ", child.tail or "")
 
     def _cells(self, row: Element) -> Iterator[str]:
-        size = 0
         for cell in row.iterfind("table-cell"):
             comments_last = sorted(cell, key=lambda child: child.tag == "annotation")
             text = " ".join(self._texts(comments_last))
             if not len(cell):  # A library may store a value, and leave showing it to the program.
                 text = next(filter(None, map(cell.get, _VALUES)), "")
-            repeats = _count(cell, "number-columns-repeated", MAX_REPEATS)
-            self._file.check_length(size := size + repeats * len(text))
-            yield from [text] * repeats
+            yield from [text] * self._repeats(cell, "number-columns-repeated", text)
+
+    def _repeats(self, element: Element, attribute: str, text: str) -> int:
+        """Tables within tables multiply their counts, so all copies are limited together."""
+        repeats = _count(element, attribute, MAX_REPEATS)
+        self._copied += (repeats - 1) * len(text)
+        self._file.check_length(self._copied)
+        return repeats
 
     def _embedded(self, address: str) -> Iterator[str]:
         """A chart or another document, which is a folder of the package."""

@@ -17,7 +17,7 @@ from searchlab.ingest.input_file import InputFile
 
 MAX_PART_BYTES = 200_000_000
 # A tag takes a hundred times more memory than its bytes, so tags have a limit of their own.
-FREE_TAGS = 4_000_000
+FREE_TAGS = 1_000_000
 MAX_TAGS_A_BYTE = 10  # of the packed file
 XML_ERRORS = (ParseError, expat.ExpatError, LookupError, ValueError)
 _PROLOGUE_BYTES = 1 << 16  # The root element starts within so many.

@@ -16,7 +16,9 @@ _NO_TITLE = re.compile(
     r"(?i)(?:\w+(?: de| do| di| standard di)?[ -])?powerpoint(?:[ -]\w+)?"
     r"|(?:slide|folie|diapositiv[ae]|presentation) ?\d*|no slide title|untitled.*|"
 )
-_NO_NAME = re.compile(r"(?i)sheet ?\d*")
+_NO_NAME = re.compile(
+    r"(?i)sheet|(?:sheet|feuil(?:le)?|tabelle|hoja|foglio|blad|planilha|лист) ?\d+"
+)
 
 
 class JoinedText:
