@@ -125,6 +125,8 @@ def test_mailboxes_as_programs_write_them(form):
     content = mailbox(message(), deleted, message(subject="Tea"), **form)
     names = [name for name, _ in named_sections(content, "Inbox")]
     assert names == ["Message 1: Owls", "Message 2: Tea"]
+    of_old_mac = content.replace(b"\r\n", b"\n").replace(b"\n", b"\r")
+    assert named_sections(of_old_mac, "a.mbox") == named_sections(content, "a.mbox")
 
 
 def test_messages_that_share_a_section_are_named_by_their_range(monkeypatch):

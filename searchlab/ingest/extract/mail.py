@@ -80,7 +80,7 @@ def read_mail(file: InputFile) -> Extracted:
 def _split(file: InputFile) -> Iterator[tuple[int, bytes]]:
     """Each message, with its line. The `mailbox` module would open the file for writing."""
     message, start, is_mailbox, follows_blank = bytearray(), 1, False, True
-    for number, line in enumerate(file.byte_lines(MAX_MESSAGE_BYTES), 1):
+    for number, line in enumerate(_lines(file), 1):
         separator = _SEPARATOR if follows_blank else _SURE_SEPARATOR
         if (is_mailbox or not message) and separator.match(line[:1000]):
             if message:
@@ -94,6 +94,14 @@ def _split(file: InputFile) -> Iterator[tuple[int, bytes]]:
     if length := _APPLE_LENGTH.match(message):
         message = message[length.end() : length.end() + int(length[1])]
     yield start, bytes(message)
+
+
+def _lines(file: InputFile) -> Iterator[bytes]:
+    for line in file.byte_lines(MAX_MESSAGE_BYTES):
+        if line.endswith(b"\n") or b"\r" not in line:
+            yield line
+        else:  # Old Mac programs end every line with CR alone.
+            yield from line.replace(b"\r", b"\n").splitlines(keepends=True)
 
 
 class _MessageReader:
