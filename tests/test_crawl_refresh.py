@@ -111,6 +111,21 @@ def test_a_site_that_has_lost_nearly_all_needs_prune(crawled, home):
     assert crawled.crawl().unchanged == len(ALL)
 
 
+def test_a_notice_that_every_page_redirects_to_replaces_none(crawled):
+    crawled.pages = dict.fromkeys(ALL, redirect("/notice", 302)) | {"/notice": html("Back soon")}
+    crawled.pages["/sitemap.xml"] = "\n".join(crawled.origin + path for path in ALL)
+    with pytest.raises(searchlab.SearchlabError, match="prune"):
+        crawled.crawl()
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_a_sitemaps_outage_drops_none_of_its_pages(site, status):
+    site.pages = {"/": html("Home"), "/a": html("A"), "/sitemap.xml": f"{site.origin}/a"}
+    site.crawl()
+    site.pages["/sitemap.xml"] = Reply(status=status)
+    assert site.crawl().unchanged == 2
+
+
 def test_max_pages_is_remembered_and_drops_nothing(crawled, caplog):
     assert not crawled.crawl(max_pages=2).removed
     assert "`max_pages=2`. It keeps 4 pages unchecked" in caplog.text

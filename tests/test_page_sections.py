@@ -14,7 +14,7 @@ PAGE = (
     f"<p>A word first.<p>They hunt voles at dusk.<h2>Swifts</h2>{FILLER}"
 )
 
-pytest_plugins = ["browsing"]
+pytest_plugins = ["browsing", "web_site"]
 
 
 @pytest.mark.usefixtures("any_screen")
@@ -48,3 +48,19 @@ def test_sections_copies_and_sorting(page):
         shows(page, index.search("voles", fold=False, sort="path"))
         page.get_by_role("link", name="sorted by path").click()
         shows(page, index.search("voles", fold=False))
+
+
+def test_only_a_web_address_is_a_link(page, site):
+    site.pages["/"] = PAGE
+    site.crawl()
+    site.index.update([{"id": "javascript:alert(1)//http://", "text": "Voles dig."}])
+    with served(site.index) as server:
+        page.goto(server.at("q=voles"))
+        shows(page, site.index.search("voles"))
+        link = page.locator("a.id")
+        expect(link).to_have_text([f"{site.origin}/#é"])
+        expect(link).to_have_attribute("href", f"{site.origin}/#%C3%A9")
+        page.locator(f"li[data-id='{site.origin}/'] a.open").click()
+        expect(page.locator("#viewer dd a")).to_have_attribute("href", f"{site.origin}/")
+        page.evaluate("document.body.append(webLink('javascript:alert(1)//http://', 'tried'))")
+        assert page.locator(".tried").evaluate("made => made.tagName") == "BDI"

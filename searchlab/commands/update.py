@@ -39,11 +39,11 @@ def index(
 ) -> None:
     """Create an index, or bring it up to date.
 
-    A SOURCE is a folder, a file, or - for stdin. Text, Markdown, HTML, PDF, DOCX, PPTX,
-    OpenDocument, EPUB, notebook and mail files are one document each, as is a workbook in a folder;
-    JSON Lines, JSON, CSV, TSV, xlsx, Parquet, SQLite, TREC and SMART files have one for each
-    record. If any record is bad, nothing changes. With no SOURCE, it refreshes all that the index
-    was given, and its vectors.
+    A SOURCE is a folder, a file, the URL of a site, or - for stdin. Text, Markdown, HTML, PDF,
+    DOCX, PPTX, OpenDocument, EPUB, notebook and mail files are one document each, as is a workbook
+    in a folder; JSON Lines, JSON, CSV, TSV, xlsx, Parquet, SQLite, TREC and SMART files have one
+    for each record. If any record is bad, nothing changes. With no SOURCE, it refreshes all that
+    the index was given, and its vectors.
 
     \b
     Examples:

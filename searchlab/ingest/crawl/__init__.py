@@ -1,6 +1,7 @@
 """Download a web site. Start at `crawler.py`, which `sources/site_source.py` calls."""
 
 AGENT = "searchlab"  # the name by which robots.txt and a page's robots tags address us
+GONE = (404, 410)  # the statuses that drop a page
 
 
 class FetchError(Exception):

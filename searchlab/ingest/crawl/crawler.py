@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple
 
-from searchlab.ingest.crawl import CrawlEndedError, FetchError, OutageError
+from searchlab.ingest.crawl import GONE, CrawlEndedError, FetchError, OutageError
 from searchlab.ingest.crawl.documents import (
     NO_DOCUMENT,
     NOINDEX,
@@ -64,6 +64,7 @@ class Crawler:
         self._originals: dict[tuple[str, str], str] = {}  # documents, by their name and likeness
         self._requests = self._failures_in_a_row = 0
         self._last_answered = ""
+        self._has_failed = False
 
     def run(self, known: Collection[str], progress: Progress) -> None:
         """`known` are the URLs that the index has. Raises CrawlEndedError if it cannot finish."""
@@ -72,8 +73,7 @@ class Crawler:
         self._read_sitemaps()
         self._visit_all(progress)
         # What failed may have been the only way to some pages, so each must speak for itself.
-        has_failed = any(verdict.kind == "failed" for verdict in self.verdicts.values())
-        if has_failed or self.bad_sitemaps or self.frontier.trapped:
+        if self._has_failed or self.bad_sitemaps or self.frontier.trapped:
             self.frontier.add(filter(self.scope.contains, known))
             self._visit_all(progress)
 
@@ -101,6 +101,7 @@ class Crawler:
             except FetchError as error:
                 self.bad_sitemaps[url] = str(error)
             else:
+                self._has_failed |= page.status >= 400 and page.status not in GONE
                 waiting += [page.redirect] if page.redirect else page.sitemaps
                 self.frontier.add(page.links)
 
@@ -136,6 +137,7 @@ class Crawler:
             except CrawlEndedError:
                 del self.verdicts[url]
                 raise
+            self._has_failed |= self.verdicts[url].kind == "failed"
         return self.verdicts[url]
 
     def _refusal(self, url: str) -> Verdict | None:
@@ -160,8 +162,7 @@ class Crawler:
         if page.redirect:
             return self._follow_redirect(lead, page, hops)
         if page.status != 200:
-            is_gone = page.status in (404, 410)
-            return Verdict("withdrawn" if is_gone else "failed", answered(page.status))
+            return Verdict("withdrawn" if page.status in GONE else "failed", answered(page.status))
         likeness = page_name(url), page.likeness
         # A copy under another query differs only by its links, which would make more copies.
         if "?" not in url or likeness not in self._originals:
@@ -198,12 +199,13 @@ class Crawler:
                 self.scope = secure
                 self._read_robots()
                 self.frontier.add([secure.start])
+        # A temporary redirect may lead to a form for signing in, or to news of an outage.
+        is_permanent = page.status in (301, 308)
         if not self.scope.contains(target):
-            # A temporary redirect may lead to a form for signing in, or to news of an outage.
             cause = f"it redirects to {target}, which is outside {self.scope.folder}"
-            return Verdict("withdrawn" if page.status in (301, 308) else "failed", cause)
+            return Verdict("withdrawn" if is_permanent else "failed", cause)
         found = self._visit(lead._replace(url=target), hops + 1)
         if found.kind == "failed":
             return found
         cause = f"it redirects to {target}" + f" ({found.cause})" * (not found.document)
-        return Verdict("withdrawn", cause, found.document)
+        return Verdict("withdrawn" if is_permanent else "left out", cause, found.document)

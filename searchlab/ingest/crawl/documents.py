@@ -95,12 +95,13 @@ class DocumentReader:
 
     def _look_into(self, url: str, reply: Reply, page: Page) -> PageLinks:
         """Note its format and its encoding in `page`."""
-        body, options = reply.body, self._options
+        file, options = InputFile(url, Path(), io.BytesIO(reply.body), page.suffix), self._options
+        body = file.first_bytes(MAX_TEXT_BYTES)  # It may be a gzipped file.
         encoding: str | None = options.encoding
         if not encoding and (page.suffix == ".html" or is_narrow_text(body)):
             encoding, is_guess = choose_encoding(body, reply.headers.get_content_charset(""))
             page.encoding = "" if is_guess else encoding or ""  # The reader warns of a guess.
-        file = InputFile(url, Path(), io.BytesIO(body), page.suffix, given_encoding=encoding)
+        file.given_encoding = encoding
         page.format = choose_format(file, options.read_as, options.records).name
         if page.format != "html":
             return PageLinks()

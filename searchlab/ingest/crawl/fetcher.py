@@ -1,5 +1,6 @@
 """Ask one host politely: one request at a time, with pauses, and again if it is only busy."""
 
+import logging
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,6 +15,8 @@ from searchlab.ingest.crawl.addresses import Addresses, look_up
 from searchlab.ingest.crawl.connection import BodyLimit, Connection, Reply, TooSlowError
 from searchlab.ingest.crawl.scope import Scope
 from searchlab.ingest.crawl.urls import split_origin
+
+log = logging.getLogger(__name__)
 
 MAX_PAUSE_SECONDS = 300  # that a site can ask for
 MAX_CRAWL_BYTES = 10_000_000_000
@@ -41,7 +44,9 @@ class Fetcher:
     def slow_down(self, delay: float) -> None:
         if delay > max(self._delay, MAX_PAUSE_SECONDS):
             raise CrawlEndedError(_too_long("between requests"))
-        self._delay = max(self._delay, delay)
+        if delay > self._delay:
+            log.info("The site's robots.txt asks for %g s between requests.", delay)
+            self._delay = delay
 
     def get(self, url: str, headers: Mapping[str, str], limit: BodyLimit) -> Reply:
         origin, target = split_origin(url)

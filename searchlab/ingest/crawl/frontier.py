@@ -8,7 +8,6 @@ from typing import NamedTuple
 from searchlab.ingest.crawl import CrawlEndedError
 
 MAX_URLS = 1_000_000
-MAX_URL_CHARACTERS = 2000
 MAX_DEPTH = 1000  # links from the start or from a sitemap
 MAX_REPEATS = 4  # of one name in a path, as a wrong relative link makes them
 MAX_GENERATED_RUN = 50
@@ -46,14 +45,14 @@ class Frontier:
         for url, is_generated in new.items():
             if len(self._seen) + len(self.trapped) >= MAX_URLS:
                 raise CrawlEndedError(f"the site has over {MAX_URLS:,} URLs, which is the limit")
-            if depth > MAX_DEPTH or run > MAX_GENERATED_RUN or _is_overgrown(url):
-                self.trapped[url[:MAX_URL_CHARACTERS]] = None
+            if depth > MAX_DEPTH or run > MAX_GENERATED_RUN or _repeats(url) > MAX_REPEATS:
+                self.trapped[url] = None
                 continue
             self._seen.add(url)
             self.trapped.pop(url, None)
             (self._generated if is_generated else self._plain).append(Lead(url, depth, run))
 
 
-def _is_overgrown(url: str) -> bool:
+def _repeats(url: str) -> int:
     names = Counter(url.partition("?")[0].split("/")[3:])
-    return len(url) > MAX_URL_CHARACTERS or max(names.values()) > MAX_REPEATS
+    return max(names.values())

@@ -4,11 +4,13 @@ import re
 import sys
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import islice
 from urllib.parse import unquote
 
 from searchlab.ingest.crawl.urls import resolved, split_origin
 
-MAX_LINKS = 50_000  # of one page, as of one sitemap
+MAX_LINKS = 200_000  # of one page or sitemap
+MAX_URL_CHARACTERS = 2000
 
 _PAGE = re.compile(r"(?i)[^/]*\.(?:[xs]?html?|php|aspx?|jsp|cgi|xml)\Z")
 # Some servers decode a path twice, or take `..;` and `..\` for `../`.
@@ -33,7 +35,7 @@ class Scope:
 
     def contains(self, url: str) -> bool:
         path = url.partition("?")[0]
-        if not f"{path}/".startswith(self.folder):
+        if len(url) > MAX_URL_CHARACTERS or not f"{path}/".startswith(self.folder):
             return False
         return not _WAY_UP.search(unquote(unquote(path)))
 
@@ -48,11 +50,14 @@ class Scope:
         return url
 
     def links_within(self, base: str, links: Iterable[str]) -> tuple[str, ...]:
+        if len(base) > MAX_URL_CHARACTERS:
+            return ()
+        short = (link for link in islice(links, MAX_LINKS) if len(link) <= MAX_URL_CHARACTERS)
         folder = base.partition("?")[0].rpartition("/")[0] + "/"
         found = dict.fromkeys(
-            self._resolve(base if link[:1] in ("", "?") else folder, link) for link in links
+            self._resolve(base if link[:1] in ("", "?") else folder, link) for link in short
         )
-        return tuple(filter(None, found))[:MAX_LINKS]
+        return tuple(filter(None, found))
 
     def names(self, url: str) -> tuple[str, str]:
         """Its path from the folder, for patterns to match: without its query, and with it."""

@@ -4,6 +4,7 @@ import gzip
 import io
 import re
 import zlib
+from codecs import BOM_UTF8
 from email.message import Message
 from xml.parsers import expat
 
@@ -35,7 +36,7 @@ class SitemapReader:
                 raise FetchError("its gzip is damaged") from None
         if reply.is_cut or len(data) > MAX_BYTES:
             raise FetchError(f"a sitemap can have at most {MAX_BYTES >> 20} MB")
-        data = data.removeprefix(b"\xef\xbb\xbf").lstrip()
+        data = data.removeprefix(BOM_UTF8).lstrip()
         if not is_xml_sitemap(data):  # It may also be a page that says "not found".
             lines = data.decode(errors="replace").splitlines() if data[:4] == b"http" else []
             return Page(links=scope.links_within(url, filter(None, lines)), left_out=_SITEMAP)
@@ -46,7 +47,8 @@ class SitemapReader:
 
 
 def is_xml_sitemap(data: bytes) -> bool:
-    return bool(_ROOT.search(data, 0, _HEAD_BYTES))
+    head = data[:_HEAD_BYTES].removeprefix(BOM_UTF8).lstrip()
+    return head.startswith(b"<") and bool(_ROOT.search(head))
 
 
 def _locations(data: bytes) -> dict[str, list[str]]:

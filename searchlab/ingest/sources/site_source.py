@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from searchlab.errors import UnreadableError, import_extra
-from searchlab.ingest.crawl import CrawlEndedError
+from searchlab.ingest.crawl import GONE, CrawlEndedError
 from searchlab.ingest.crawl.journal import Journal
 from searchlab.ingest.crawl.page import Memory, Page
 from searchlab.ingest.crawl.scope import Scope
@@ -126,9 +126,7 @@ class SiteSource(Source):
         """What the user should hear of, though the index never had it."""
         for url, cause in crawler.bad_sitemaps.items():
             log.warning("The sitemap %s is not read: %s.", url, cause)
-        dead = [
-            url for url in crawler.verdicts if self._pages.get(url, Page()).status in (404, 410)
-        ]
+        dead = [url for url in crawler.verdicts if self._pages.get(url, Page()).status in GONE]
         trapped = [url for url in crawler.frontier.trapped if url not in crawler.verdicts]
         for urls, what in (dead, "led to no page"), (trapped, "seemed to lead on without end"):
             if urls:

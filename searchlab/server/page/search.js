@@ -90,7 +90,7 @@ async function showAnswer(state, isLatest) {
         make("p", { dir: "auto" }, marked(source.snippet, source.highlights)),
         titleLink(source, body.ranker, [found.start, found.end]),
         sectionOf(source),
-        element("span", "note", placeOf(source)),
+        webLink(source.url, "note", placeOf(source)),
       ]
     : ["The best passages hold no answer."];
   answer.replaceChildren(element("div", "card", ...parts));
