@@ -5,7 +5,7 @@ import pytest
 from handmade import extracted, named_sections, pdf_file, word_file, zipped
 from support import saved
 
-from searchlab import Index
+from searchlab import Index, SearchlabError
 
 SENDER = "From: ann@example.org"
 
@@ -127,6 +127,40 @@ def test_mailboxes_as_programs_write_them(form):
     assert names == ["Message 1: Owls", "Message 2: Tea"]
     of_old_mac = content.replace(b"\r\n", b"\n").replace(b"\n", b"\r")
     assert named_sections(of_old_mac, "a.mbox") == named_sections(content, "a.mbox")
+
+
+@pytest.mark.parametrize(
+    ("header", "text"),
+    [
+        (b"Content-Type: text/plain; name*", "Ym9keQ=="),
+        (b"Content-Transfer-Encoding: Base64 ", "body"),
+        (b"Content-Type: text/plain; name==?utf-8?q?caf=C3=A9?=", "café\nYm9keQ=="),
+        (b"Content-Type: text/plain;\n name*0*=utf-8''caf%C3; name*1*=%A9", "café\nYm9keQ=="),
+        ("Content-Type: text/plain; name=le café".encode(), "le café\nYm9keQ=="),
+    ],
+)
+def test_headers_of_parts_as_programs_write_them(header, text):
+    assert body_of(b"%s\n%s\n\nYm9keQ==\n" % (SENDER.encode(), header)) == text
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [b"Content-Type: message/rfc822\n\n" * 2000, b"Content-Type: a/b; name*=idna''a\n\na\n"],
+    ids=["deep", "malformed"],
+)
+def test_a_bad_message_is_named_and_the_rest_of_its_mailbox_is_read(bad, caplog):
+    content = mailbox(bad, message(), message(subject="Tea"))
+    names = [name for name, _ in named_sections(content, "a.mbox")]
+    assert names == ["Message 2: Owls", "Message 3: Tea"]
+    assert "a.mbox: the message at line 1 is not read" in caplog.text
+    with pytest.raises(SearchlabError, match=r"nest too deeply|it is damaged"):
+        named_sections(bad, "a.eml")
+
+
+def test_a_sentence_that_starts_with_from_starts_no_message():
+    content = mailbox(message("Hello\n\nFrom Monday we open at 9:30."), message(subject="Tea"))
+    names = [name for name, _ in named_sections(content, "a.mbox")]
+    assert names == ["Message 1: Owls", "Message 2: Tea"]
 
 
 def test_messages_that_share_a_section_are_named_by_their_range(monkeypatch):

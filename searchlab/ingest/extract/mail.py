@@ -5,7 +5,7 @@ import email.policy
 import logging
 import re
 from collections.abc import Iterator
-from email.message import EmailMessage
+from email.message import Message
 from mimetypes import guess_extension
 from typing import cast
 
@@ -26,7 +26,7 @@ MAX_MESSAGE_BYTES = 200_000_000
 _SAVED_BY = ("<Saved by", '"Saved by')
 _SHOWN_HEADERS = ("Subject", "From", "To", "Cc", "Bcc", "Date")
 # As in "From a@b.org Mon Jan 1 09:00:00 2024". Thunderbird may write nothing after "From ".
-_SEPARATOR = re.compile(rb"From (?:\S+ .*\d:\d\d|\r?$)")
+_SEPARATOR = re.compile(rb"From (?:\S+ (?=.*\d{4}|.*:\d\d:).*\d:\d\d|\r?$)")
 _SURE_SEPARATOR = re.compile(rb"From \S+ +\w{3} \w{3} +\d+ \d\d:\d\d")  # with no blank line before
 _EXPUNGED = re.compile(r"[0-9a-f]{3}[89a-f]")  # Thunderbird's mark, until it compacts the mailbox
 _QUOTED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
@@ -42,6 +42,13 @@ _START = re.compile(
 _PATCHES = (".patch", ".diff")  # git writes them as mail, but their lines matter.
 
 
+class _RawHeaders(email.policy.Compat32):
+    """The default policy parses a header at each use, which is slow and fails on odd ones."""
+
+    def header_fetch_parse(self, name: str, value: str) -> str:
+        return _decode(value.encode(errors="surrogateescape"), "").replace("\n", "").strip()
+
+
 def starts_as_mail(file: InputFile) -> bool:
     """By its bytes, since each part of a message may have another encoding."""
     head = file.first_bytes(_HEADERS_WITHIN).decode("latin-1")
@@ -54,20 +61,29 @@ def read_mail(file: InputFile) -> Extracted:
     texts, title, size = [], "", 0
     starts: list[int] = []
     headings: list[Heading] = []
-    try:
-        for line, data in _split(file):
-            message = email.message_from_bytes(data, policy=email.policy.default)
+    damaged: list[tuple[int, str]] = []
+    for line, data in _split(file):
+        try:
+            message = email.message_from_bytes(data, policy=_RawHeaders())
             if file.suffix != ".eml" and _EXPUNGED.fullmatch(_header(message, "X-Mozilla-Status")):
                 continue
-            texts.append(whole_characters(reader.message(message)).strip() + "\n\n")
-            subject = _header(message, "Subject")
-            title = "" if starts else subject or reader.page_title
-            headings.append(Heading(size, 1, subject, label=f"Message {len(texts)}"))
-            headings += reader.take_headings(texts[-1], size)
-            starts += [size] * (line - len(starts))
-            file.check_length(size := size + len(texts[-1]))
-    except RecursionError:
-        raise UnreadableError(file.name, "its parts nest too deeply") from None
+            subject, text = _header(message, "Subject"), reader.message(message)
+        except RecursionError:
+            damaged.append((line, "its parts nest too deeply"))
+            subject = text = ""
+        except (TypeError, ValueError) as error:  # The library's, for a header that is malformed.
+            damaged.append((line, f"it is damaged ({error})"))
+            subject = text = ""
+        texts.append(whole_characters(text).strip() + "\n\n")
+        title = "" if starts else subject or reader.page_title
+        headings.append(Heading(size, 1, subject, label=f"Message {len(texts)}"))
+        headings += reader.take_headings(texts[-1], size)
+        starts += [size] * (line - len(starts))
+        file.check_length(size := size + len(texts[-1]))
+    for line, cause in damaged:
+        if len(texts) == 1:
+            raise UnreadableError(file.name, cause)
+        log.warning("%s: the message at line %d is not read: %s.", file.name, line, cause)
     text = "".join(texts).rstrip()
     whole = len(text)
     if title and text.startswith(f"Subject: {title}\n"):  # The title is searched already.
@@ -122,20 +138,20 @@ class _MessageReader:
                 yield from (Heading(h.start + shift, h.level + 1, h.text) for h in page.headings)
                 yield Heading(start + end, 2)
 
-    def message(self, message: EmailMessage) -> str:
+    def message(self, message: Message) -> str:
         # A web archive's sender is the browser that saved it.
         is_saved_page = self._is_saved_page = _header(message, "From").startswith(_SAVED_BY)
         headers = ((name, _header(message, name)) for name in _SHOWN_HEADERS if not is_saved_page)
         lines = "".join(f"{name}: {value}\n" for name, value in headers if value)
         return f"{lines}\n{self._part(message)}"
 
-    def _part(self, part: EmailMessage) -> str:
+    def _part(self, part: Message) -> str:
         if not part.is_multipart():
             text = self._leaf(part)
             self._size += len(text)
             self._file.check_length(self._size)
             return text
-        parts = cast(list[EmailMessage], part.get_payload()).copy()
+        parts = cast(list[Message], part.get_payload()).copy()
         subtype = part.get_content_subtype()
         if part.get_content_maintype() == "message":  # Forwarded mail, or a delivery report.
             return "\n".join(map(self.message if subtype == "rfc822" else str, parts))
@@ -144,12 +160,12 @@ class _MessageReader:
             texts = (self._part(form) for form in sorted(parts, key=_is_body)[::-1])
             return next((text for text in texts if text.strip()), "")
         if subtype == "related":  # A page, and the pictures and styles in it.
-            parts[1:] = [found for found in parts[1:] if _is_body(found) or found.is_attachment()]
+            parts[1:] = [found for found in parts[1:] if _is_body(found) or _is_attached(found)]
         return "\n\n".join(filter(None, (self._part(found).strip() for found in parts)))
 
-    def _leaf(self, part: EmailMessage) -> str:
+    def _leaf(self, part: Message) -> str:
         data = cast(bytes, part.get_payload(decode=True))
-        kind, name = part.get_content_type(), part.get_filename()
+        kind, name = part.get_content_type(), _decode_words(part.get_filename(""))
         is_text = part.get_content_maintype() in ("text", "multipart")  # The latter lost its parts.
         if not data.strip() or part.get_content_subtype() in _SIGNATURES:
             return ""
@@ -157,7 +173,7 @@ class _MessageReader:
             if is_text and is_narrow_text(data) and (charset := part.get_content_charset()):
                 data = _decode(data, charset).encode()
             file_name = name or f"attachment{guess_extension(kind) or ''}"
-            return f"{name or ''}\n{read_embedded(self._file, file_name, data)}"
+            return f"{name}\n{read_embedded(self._file, file_name, data)}"
         text = _decode(data, part.get_content_charset(""))
         if "\ufffd" in text and "\ufffd".encode() not in data:
             log.warning("%s: some bytes of a message do not fit its charset.", self._file.name)
@@ -168,19 +184,29 @@ class _MessageReader:
             self.page_title, text = self.page_title or page.title, page.text
         elif str(part.get_param("delsp")).lower() == "yes":  # Flowed text, cut within words.
             text = text.replace(" \n", "")
-        return f"{name or ''}\n{strip_terminal_codes(text)}".lstrip()
+        return f"{name}\n{strip_terminal_codes(text)}".lstrip()
 
 
-def _is_body(part: EmailMessage) -> bool:
+def _is_body(part: Message) -> bool:
     return part.is_multipart() or part.get_content_type() in ("text/plain", "text/html")
 
 
-def _header(message: EmailMessage, name: str) -> str:
+def _is_attached(part: Message) -> bool:
+    return part.get_content_disposition() == "attachment"
+
+
+def _header(message: Message, name: str) -> str:
     """As plain text, since the parsers of addresses and dates drop what is not well formed."""
     values = (value for key, value in message.raw_items() if key.lower() == name.lower())
     data = ", ".join(values).encode(errors="surrogateescape")
-    text = " ".join(_decode(data, message.get_content_charset("")).split())
-    return whole_characters(" ".join(email.policy.default.header_factory("Subject", text).split()))
+    return _decode_words(" ".join(_decode(data, message.get_content_charset("")).split()))
+
+
+def _decode_words(text: str) -> str:
+    """Those of RFC 2047, such as =?utf-8?q?caf=C3=A9?= for "café"."""
+    if "=?" in text:
+        text = email.policy.default.header_factory("Subject", text)
+    return whole_characters(" ".join(text.split()))
 
 
 def _decode(data: bytes, label: str) -> str:
