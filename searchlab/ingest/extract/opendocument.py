@@ -35,7 +35,7 @@ MAX_REPEATS = 32
 _FLAT = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
 _BLANKS = re.compile(r"[ \t\r\n]+")
 _SIGNS = {"s": " ", "tab": "\t", "line-break": " "}
-_SPANS = ("span", "a", "meta", "meta-field", "ruby", "ruby-base")
+_SPANS = ("span", "a", "meta", "meta-field", "ruby", "ruby-base", "content-control", "drop-down")
 _NOT_SHOWN = {
     *("tracked-changes", "deletion", "covered-table-cell", "content-validations", "forms"),
     *("hidden-text", "script", "number", "binary-data", "page-number", "master-styles"),
@@ -181,7 +181,8 @@ class _Document:
             or element.get("style-name") in self._hiding
             or element.get("class") in _FROM_THE_MASTER
             or element.get("placeholder") == "true"
-            or (element.tag == "section" and element.get("display") == "none")
+            or element.get("display") == "none"  # a section, a shape or a variable
+            or element.get("is-hidden") == "true"  # by a condition
             or (element.tag == "p" and element.find(_HIDING_FIELD) is not None)
         )
 
