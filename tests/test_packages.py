@@ -20,6 +20,7 @@ from handmade import (
     word_file,
     zipped,
 )
+from openpyxl.chart import BarChart
 from openpyxl.comments import Comment
 from support import ids, indexed, read_documents, saved
 
@@ -145,6 +146,17 @@ def test_a_workbook_in_a_folder_is_one_document_of_a_section_a_sheet(caplog):
     [hit] = index.search("vole")
     assert (hit.id, hit.section, hit.line) == ("d/a.xlsx", ["Sheet 3: Rates"], None)
     assert index.search("sheet secret") == []
+
+
+def test_a_tab_with_only_a_chart_is_read_and_counted():
+    workbook, chart = openpyxl.Workbook(), BarChart()
+    chart.title = "Growth"
+    workbook.create_chartsheet("Trend").add_chart(chart)
+    workbook.create_sheet("Rates")["A1"] = "vole"
+    assert named_sections(as_bytes(workbook), "a.xlsx") == [
+        ("Sheet 2: Trend", "Trend\nGrowth"),
+        ("Sheet 3: Rates", "Rates\nvole"),
+    ]
 
 
 def test_a_workbook_is_records_if_it_is_named_alone_or_they_are_asked_for():
