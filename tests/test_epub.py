@@ -26,6 +26,28 @@ def test_a_hit_names_its_chapter_and_pages_come_in_reading_order():
     assert hit.url.endswith("a.epub")
 
 
+@pytest.mark.parametrize(
+    ("written", "name"), [("The hidden door", "The hidden door"), ("One<br/>Dusk", "One Dusk")]
+)
+def test_a_chapter_has_the_name_that_is_shown(written, name):
+    assert names(book({"a.xhtml": "<p>a"}, entry("a.xhtml", written))) == [name]
+
+
+@pytest.mark.parametrize(
+    ("body", "text"),
+    [
+        ('<span class="line">ONE</span>DUSK', "ONE DUSK"),
+        ('<span class="red">un</span><span class="red">usual</span>', "unusual"),
+        ('owls<span class="note">pellets</span>', "owls pellets"),
+        ("<code><![CDATA[a <b> &amp; c]]></code>", "a <b> &amp; c"),
+    ],
+)
+def test_words_are_apart_where_the_book_shows_them_apart(body, text):
+    sheet = {"css/a.css": ".line { display: block } .red { color: red } .note { display: none }"}
+    page = f'<link rel="stylesheet" href="../css/a.css"/><p>{body}</p>'
+    assert named_sections(book({"a.xhtml": page}, parts=sheet), "a.epub") == [("Chapter 1", text)]
+
+
 def test_a_part_with_no_link_stands_over_its_chapters():
     part = f"<li><span>Part Two</span><ol>{entry('b.xhtml', 'End')}</ol></li>"
     content = book({"a.xhtml": "<p>a", "b.xhtml": "<p>b"}, entry("a.xhtml", "Start") + part)

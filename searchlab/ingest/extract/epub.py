@@ -7,6 +7,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import NamedTuple
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
@@ -22,9 +23,13 @@ from searchlab.ingest.sections import DEEPEST_HEADING, Heading
 
 log = logging.getLogger(__name__)
 
+MAX_STYLE_BYTES = 200_000  # of the sheets that a page links to, since each page applies them anew
+
 _DEEPEST_ENTRY = 10  # A page's other headings lie below all entries of the table of contents.
 _NOT_LETTERS = re.compile(r"[\W_]+")
 _BLANKS = re.compile(r"\s*")
+_CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
+_HIDDEN_ATTRIBUTE = re.compile(r"\shidden(?==|>)")
 _DRM = "it is protected by DRM, so only its seller's program can open it"
 
 
@@ -80,7 +85,9 @@ def _contents(package: Package, navs: list[str], ncxs: list[str]) -> list[_Entry
 
 
 def _nav_entries(package: Package, part: str) -> Iterator[_Entry]:
-    page = parse_page(_source(package, part).replace(" hidden", " data-hidden"))  # It often is.
+    # The list is often hidden, since the reading program shows it in a menu of its own.
+    source = _HIDDEN_ATTRIBUTE.sub(" data-hidden", _source(package, part))
+    page = parse_page(source.replace("<br", " <br"))
     navs = [element for element in page.elements if element.tag == "nav"]
     contents = [nav for nav in navs if "toc" in nav.get("epub:type").split()] or navs
     for label in page.elements:
@@ -115,7 +122,9 @@ def _with_targets(package: Package, contents: list[_Entry]) -> list[_Entry]:
 
 
 def _source(package: Package, part: str) -> str:
-    return package.file.embedded(part, package.read_markup(part)).read()
+    """As HTML, which would take XHTML's CDATA for a comment."""
+    source = package.file.embedded(part, package.read_markup(part)).read()
+    return _CDATA.sub(lambda found: found[1].replace("&", "&amp;").replace("<", "&lt;"), source)
 
 
 class _Chapters:
@@ -126,6 +135,7 @@ class _Chapters:
         for entry in _with_targets(package, contents):
             self._entries[entry.part].append(entry)
         self._count = 0
+        self._sheet = cache(package.read)
         # By the level of each open entry, the rank of the heading with which its page shows it.
         self._ranks: dict[int, int] = {}
 
@@ -135,7 +145,8 @@ class _Chapters:
             log.warning("%s: its page %s is missing from the file.", name, part)
             return
         try:
-            page, targets = read_page_with_targets(name, _source(self._package, part))
+            source = _source(self._package, part)
+            page, targets = read_page_with_targets(name, source, partial(self._styles, part))
         except NotTextError:
             if self._package.members.keys() & {"meta-inf/rights.xml", "rights.xml"}:
                 raise UnreadableError(name, _DRM) from None
@@ -147,6 +158,13 @@ class _Chapters:
         elif page.text:
             headings = self._unlisted(page.text, headings)
         self.text.add(page.text, headings, end="\n\n")
+
+    def _styles(self, page: str, addresses: list[str]) -> str:
+        """They say which spans are lines of their own, and which are parts of one word."""
+        sheets = list(map(self._sheet, dict.fromkeys(resolve(page, each) for each in addresses)))
+        if sum(map(len, sheets)) > MAX_STYLE_BYTES:
+            return ""
+        return "\n".join(sheet.decode("utf-8-sig", "replace") for sheet in sheets)
 
     def _under_entries(
         self, text: str, headings: list[Heading], entries: list[_Entry], targets: dict[str, int]

@@ -1,7 +1,7 @@
 """A web page's visible elements and texts, in the order of its source."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -49,6 +49,8 @@ _UNSEEN_INPUTS = ("hidden", "password", "checkbox", "radio", "file", "image", "r
 _LINE_BREAK = split_markup("<br>").tags[-1]
 _MAX_NODES = 1000
 MAX_ANCESTORS = 64
+
+SheetReader = Callable[[list[str]], str]  # the CSS at the addresses that a page links to
 
 
 @dataclass(slots=True, eq=False)
@@ -118,9 +120,14 @@ class Page(NamedTuple):
         return self.nodes[element.first + 1 : min(element.last, element.first + _MAX_NODES)]
 
 
-def parse_page(source: str) -> Page:
+def parse_page(source: str, read_sheets: SheetReader | None = None) -> Page:
     markup = split_markup(source)
     styles = _style_sheets(markup.tags)  # First, since they hold for what comes before them too.
+    if read_sheets:
+        links = (tag.attributes for tag in markup.tags if tag.name == "link")
+        addresses = [link.get("href", "") for link in links if link.get("rel") == "stylesheet"]
+        # A book's sheets hide notes that pop up, and the targets of its table of contents.
+        styles.add(read_sheets(addresses), may_hide=False)
     tree = _TreeBuilder(markup, styles)
     return Page(" ".join("".join(tree.title).split()), tree.nodes, tree.elements, styles)
 

@@ -47,8 +47,10 @@ class StyleSheets:
         self._trials = 0
         self.subjects: set[str] = set()  # No rule changes an element that has none of these names.
 
-    def add(self, sheet: str, media: str) -> None:
+    def add(self, sheet: str, media: str = "", may_hide: bool = True) -> None:
         for rule in _parse_sheet(sheet, media.strip().lower() in ("", "all", "screen")):
+            if rule.look.hides and not may_hide:
+                rule = rule._replace(look=Look(is_box=True))
             # A rule that sets only a colour still shows that the page describes that class.
             rules = self._rules[subject := min(rule.path[-1], default="")]
             if any(rule.look):

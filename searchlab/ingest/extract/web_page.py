@@ -16,6 +16,7 @@ from searchlab.ingest.extract.page_tree import (
     ON_ONE_LINE,
     Element,
     Page,
+    SheetReader,
     Text,
     parse_page,
 )
@@ -35,9 +36,11 @@ def read_page(name: str, source: str, keeps_boilerplate: bool = False) -> Extrac
     return _read(name, source, keeps_boilerplate)[0]
 
 
-def read_page_with_targets(name: str, source: str) -> tuple[Extracted, dict[str, int]]:
+def read_page_with_targets(
+    name: str, source: str, read_sheets: SheetReader
+) -> tuple[Extracted, dict[str, int]]:
     """All of a page, and the place in its text that each fragment of a URL leads to."""
-    extracted, spans = _read(name, source, keeps_boilerplate=True)
+    extracted, spans = _read(name, source, keeps_boilerplate=True, read_sheets=read_sheets)
     targets = {
         element.get(attribute): start
         for attribute in ("name", "id")
@@ -47,9 +50,11 @@ def read_page_with_targets(name: str, source: str) -> tuple[Extracted, dict[str,
     return extracted, targets
 
 
-def _read(name: str, source: str, keeps_boilerplate: bool) -> tuple[Extracted, Spans]:
+def _read(
+    name: str, source: str, keeps_boilerplate: bool, read_sheets: SheetReader | None = None
+) -> tuple[Extracted, Spans]:
     try:
-        page = parse_page(source)
+        page = parse_page(source, read_sheets)
     except ValueError:  # Python refuses to convert so many digits.
         raise UnreadableError(name, "it has a character's number of thousands of digits") from None
     writer = _TextWriter(page, () if keeps_boilerplate else find_boilerplate(page, name))
