@@ -9,6 +9,7 @@ from base64 import b64decode
 from pathlib import Path
 
 import anyio
+import pptx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,6 +17,7 @@ from mcp import Client, MCPError
 from PIL import Image
 from support import build, indexed, saved
 from tiny_videos import save_video, scenes
+from web_site import Reply, html, running
 
 import searchlab
 from searchlab import Index
@@ -53,6 +55,9 @@ class Assistant:
         result = self.call(tool, **arguments)
         assert result.is_error
         return result.content[0].text
+
+    def read(self, passage):
+        return self("get", **{key: passage[key] for key in ("index", "id", "start", "end")})["text"]
 
     def found(self, query, **arguments):
         passages = self("search", query=query, **arguments)["passages"]
@@ -92,6 +97,40 @@ def test_a_passage_has_its_source_and_the_range_that_get_reads():
     assert "next" not in read
 
 
+def test_a_passage_that_is_cut_or_has_no_text_also_has_its_exact_range():
+    index = indexed({"long.txt": f"😀 {'x' * 9000} owl,{'y' * 9000}"})
+    index.update([{"id": "bare", "title": "Owl"}])
+    ask = Assistant(index)
+    passages = {one["id"]: one for one in ask("search", query="owl")["passages"]}
+    assert passages["d/long.txt"]["abridged"] == ["text"]
+    assert (passages["bare"]["title"], passages["bare"]["text"]) == ("Owl", "")
+    assert all(ask.read(one) == one["text"] for one in passages.values())
+
+
+def test_a_full_reply_at_the_largest_budget_does_not_ask_for_a_larger_one():
+    ask = Assistant(build({f"{n:02000}": "owl" for n in range(60)}))
+    [note] = ask("search", query="owl", k=60, max_characters=100_000)["notes"]
+    assert note.endswith("did not fit; narrow the search.")
+
+
+def test_a_crawled_page_and_a_slide_are_cited_and_read_once_their_site_has_gone():
+    deck = pptx.Presentation()
+    for title in "Plans", "Owl budget":
+        deck.slides.add_slide(deck.slide_layouts[0]).shapes.title.text = title
+    deck.save(slides := io.BytesIO())
+    with running() as site:
+        site.pages["/"] = html("Birds <h2 id=night>At night</h2> The owl hunts.", "a.pptx")
+        site.pages["/a.pptx"] = Reply(slides.getvalue(), headers={"Content-Type": None})
+        site.crawl()
+    ask = Assistant(site.index)
+    passages = ask("search", query="owl")["passages"]
+    assert {one["url"].removeprefix(site.origin): one["section"][-1] for one in passages} == {
+        "/#night": "At night",
+        "/a.pptx#page=2": "Slide 2: Owl budget",
+    }
+    assert all(ask.read(one) == one["text"] for one in passages)
+
+
 def test_a_videos_passage_has_its_second_and_get_shows_that_frame():
     save_video("d/film.mkv", scenes(0, 1, seconds=1), [(1.5, "The ferry leaves at noon")])
     index = Index("a")
@@ -120,7 +159,8 @@ def test_the_budget_bounds_the_whole_reply_which_says_what_is_missing(budget):
     for passage in reply["passages"]:
         assert "owl" in passage["text"]
         assert {"title", "metadata"} <= {*passage["abridged"]}
-        assert ("text" in passage["abridged"]) == passage["text"].startswith("…")
+        assert passage["text"] == ask.read(passage)
+        assert ("text" in passage["abridged"]) == (passage["start"] > 0)
     assert ask("get", id="n3", max_characters=budget)["text"]
     assert ask("info", max_characters=budget)["indexes"][0]["documents"] == 12
 
@@ -222,7 +262,19 @@ def test_an_index_that_lacks_a_filters_field_is_named_and_the_rest_are_searched(
     ask = Assistant(index_of("plain", {"id": "2", "text": "owl"}), dated)
     reply = ask("search", query="owl", where="year > 2000")
     assert [passage["id"] for passage in reply["passages"]] == ["1"]
-    assert reply["notes"][0].startswith("plain was not searched. No document has the field 'year'")
+    assert reply["notes"][0].startswith(
+        "plain could not be searched. No document has the field 'year'"
+    )
+
+
+def test_indexes_that_fail_for_one_cause_share_a_note():
+    plain = [index_of(name, {"id": name, "text": "owl"}) for name in "ab"]
+    ask = Assistant(*plain, index_of("c", {"id": "1", "text": "owl", "year": 2020}))
+    [note] = ask("search", query="owl", where="year > 2000")["notes"]
+    assert note.startswith("a, b could not be searched. No document has the field 'year'")
+    assert ask.refusal("search", query="owl", where="size > 1").count("could not") == 2
+    said = Assistant(*plain).refusal("search", query="owl", where="size > 1")
+    assert said.startswith("No document has the field")
 
 
 def test_folders_of_one_name_are_told_apart_and_one_given_twice_is_served_once():
@@ -275,6 +327,7 @@ def test_an_empty_index_has_no_passages():
         ("search", {"query": "owl", "ranker": "rerank"}, "no ranker 'rerank', only tfidf, bm25."),
         ("search", {"query": "owl", "ranker": "bm25 > cross:./b"}, "There is no ranker"),
         ("get", {"id": "secret.txt"}, "No document has the id 'secret.txt'."),
+        ("get", {"id": "2", "index": "a"}, "No document of a has the id '2'. Give the id and"),
         ("get", {"id": "1", "start": 4}, "only 3 characters"),
         ("get", {"id": "1", "start": 2, "end": 1}, "end should not be less than start"),
         ("get", {"id": "1", "start": -1}, "start should be greater than or equal to 0."),
@@ -292,6 +345,10 @@ def test_a_bad_argument_gives_one_sentence(tool, arguments, cause):
 def test_null_and_empty_arguments_count_as_absent():
     ask = Assistant(index_of("a", {"id": "1", "text": "owl"}))
     assert ask.found("owl", k=None, index="", where=" ", ranker=None) == [("a", "1")]
+
+
+def test_a_number_will_do_as_a_query():
+    assert Assistant(index_of("a", {"id": "1", "text": "Error 809"})).found(809) == [("a", "1")]
 
 
 def test_an_unknown_tool_is_an_error_of_the_protocol():

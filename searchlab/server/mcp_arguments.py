@@ -12,7 +12,9 @@ MIN_CHARACTERS, DEFAULT_CHARACTERS, MAX_CHARACTERS = 1000, 16_000, 100_000
 
 
 class Arguments(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid", coerce_numbers_to_str=True, use_attribute_docstrings=True
+    )
 
     index: str = ""
     """The name of one index. Default: all of them."""
@@ -69,8 +71,6 @@ class GetArguments(Arguments):
     did not fit, `next` has the arguments that read on. The document's `metadata` comes when `start`
     is 0. A picture comes as an image. A video's text is its subtitles, and `seconds` shows a frame.
     """
-
-    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     id: str
     """The document's id, exactly as `search` gave it."""

@@ -39,9 +39,9 @@ def bounded(fields: Mapping[str, Any], room: int, field_room: int = _FIELD_ROOM)
 def fit_passages(hits: Sequence[tuple[str, Hit]], room: int) -> list[Json]:
     """Those that fit, in order. Each hit comes with its index's name."""
     passages: list[Json] = []
-    source_room = min(room - 2 * _SHORTEST_CUT, _LONGEST_TEXT)
+    source_room = max(min(room - 2 * _SHORTEST_CUT, _LONGEST_TEXT), room // 2)
     for rank, (index, hit) in enumerate(hits, 1):
-        source = bounded({"rank": rank, "index": index} | _source(hit), max(source_room, room // 2))
+        source = bounded({"rank": rank, "index": index} | _source(hit), source_room)
         if passage := _with_text(source, hit, room - 1):
             passages.append(passage)
             room -= size(passage) + 1  # and a comma
@@ -55,21 +55,25 @@ def _source(hit: Hit) -> Json:
         del fields[name]
     if not hit.changed:
         fields.pop("changed", None)
-    fields["copies"] = [copy.id for copy in hit.copies]
-    return fields | dict(zip(("start", "end"), hit.span or (), strict=False))
+    start, end = hit.span or (0, 0)
+    return fields | {"copies": [copy.id for copy in hit.copies], "start": start, "end": end}
 
 
 def _with_text(source: Json, hit: Hit, room: int) -> Json | None:
-    """A passage that is too long is cut around its first match, and keeps its whole range."""
-    text = hit.snippet
+    """The text is always what `get` reads from `start` to `end`, even if it is cut at a match."""
+    text = hit.snippet if hit.span else ""  # Otherwise the snippet is a title or a picture's size.
     if len(text) <= _LONGEST_TEXT and size(whole := source | {"text": text}) <= room:
         return whole
     match = hit.highlights[0][0] if hit.highlights else 0
 
     def cut(count: int) -> Json:
-        start = max(min(match - count // 4, len(text) - count), 0)
-        part = "…" * (start > 0) + text[start : start + count] + "…" * (start + count < len(text))
-        return source | {"abridged": [*source.get("abridged", ()), "text"], "text": part}
+        skipped = max(min(match - count // 4, len(text) - count), 0)
+        return source | {
+            "start": source["start"] + skipped,
+            "end": source["start"] + skipped + count,
+            "abridged": [*source.get("abridged", ()), "text"],
+            "text": text[skipped : skipped + count],
+        }
 
     count = most_that_fit(min(len(text) - 1, _LONGEST_TEXT), room, cut)
-    return cut(count) if count >= 0 and size(cut(count)["text"]) >= _SHORTEST_CUT else None
+    return cut(count) if count > 0 and size(cut(count)["text"]) >= _SHORTEST_CUT else None

@@ -8,7 +8,12 @@ from typing import NamedTuple
 from searchlab import Hit, Index, SearchlabError, UnknownIdError, UsageError
 from searchlab.cancellation import stop_if_cancelled
 from searchlab.messages import plural, printable
-from searchlab.server.mcp_arguments import GetArguments, InfoArguments, SearchArguments
+from searchlab.server.mcp_arguments import (
+    MAX_CHARACTERS,
+    GetArguments,
+    InfoArguments,
+    SearchArguments,
+)
 from searchlab.server.mcp_passages import Json, bounded, fit_passages
 from searchlab.server.reply_budget import abridged, most_that_fit, size
 
@@ -46,17 +51,19 @@ class Tools:
             raise UsageError("The query is empty.")
         chosen = self._chosen(given.index)
         found: dict[str, list[Hit]] = {}
-        failures: dict[str, SearchlabError] = {}
+        failures: dict[str, list[str]] = {}  # the indexes that each cause kept out
         for name, index in chosen.items():
             stop_if_cancelled()
             try:
                 found[name] = self._passages(index, given)
             except SearchlabError as error:  # A filter's field may be in only some of the indexes.
-                failures[name] = error
-        notes = [f"{name} was not searched. {error}" for name, error in failures.items()]
+                failures.setdefault(str(error), []).append(name)
+        notes = [
+            f"{', '.join(names)} could not be searched. {cause}"
+            for cause, names in failures.items()
+        ]
         if not found:
-            is_one_cause = len(set(map(str, failures.values()))) == 1
-            raise failures.popitem()[1] if is_one_cause else SearchlabError(" ".join(notes))
+            raise SearchlabError(" ".join(notes if len(failures) > 1 else failures))
         best = self._interleaved(found, given)[: given.k]
         # If there are passages, it is no news that the other indexes have nothing on the subject.
         for name in dict(best) or found:
@@ -129,9 +136,12 @@ class Tools:
 
     def _holder(self, key: str, name: str) -> tuple[str, Index]:
         chosen = self._chosen(name)
-        holders = [name for name, index in chosen.items() if len(chosen) == 1 or key in index]
+        holders = [name for name, index in chosen.items() if key in index]
         if not holders:
-            raise UnknownIdError(f"No document has the id {key!r:.200}.")
+            raise UnknownIdError(
+                f"No document{f' of {name}' if name else ''} has the id {key!r:.200}. Give the id "
+                "and the index of a passage that search found, not its path, URL or title."
+            )
         if len(holders) > 1:
             raise UsageError(f"That id is in {' and '.join(holders)}; give one of them as index.")
         return holders[0], chosen[holders[0]]
@@ -231,11 +241,12 @@ def _advice(index: Index, given: SearchArguments, hits: list[Hit]) -> str:
 
 def _search_reply(hits: list[tuple[str, Hit]], notes: list[str], budget: int) -> Json:
     notes = abridged(notes, budget // 4)
+    remedy = "raise max_characters" if budget < MAX_CHARACTERS else "narrow the search"
 
     def reply(passages: list[Json]) -> Json:
         left_out, told = len(hits) - len(passages), notes
         if left_out:
-            told = [*told, f"{plural(left_out, 'passage')} did not fit; raise max_characters."]
+            told = [*told, f"{plural(left_out, 'passage')} did not fit; {remedy}."]
         return {"passages": passages, "left_out": left_out} | ({"notes": told} if told else {})
 
     # The reply that leaves out every passage has the longest frame.
