@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 import watchfiles
+import web_site
 from support import CLI, build, indexed, saved, write_jsonl
 from watching import catch_up, texts, wait_for, wait_for_word, watching
 
@@ -96,6 +97,37 @@ def test_no_change_is_lost_during_an_update(monkeypatch):
 def test_a_steady_stream_of_writes_is_committed(index):
     with watching(index), Path("d/log.txt").open("w", buffering=1) as log:
         wait_for(lambda: log.write("a line\n") and "d/log.txt" in index)
+
+
+def test_a_save_goes_ahead_of_the_rest_of_a_large_change(index, monkeypatch):
+    update, scopes = watch_index.update, []
+
+    def save_during_the_first(folder, inputs, options, progress):
+        scopes.extend(map(list, options.scopes.values()))
+        if len(scopes) == 1:
+            saved("a lynx", "d/cat.txt")
+        return update(folder, inputs, options, progress)
+
+    for number in range(8):
+        saved("bulk", f"elsewhere/{number}.txt")
+    monkeypatch.setattr(watched_source, "SLICE_BYTES", 1)
+    with watching(index):
+        monkeypatch.setattr(watch_index, "update", save_during_the_first)
+        Path("elsewhere").rename("d/bulk")
+        wait_for(lambda: len(texts(index)) == 13 and ["cat.txt"] in scopes)
+    assert scopes.index(["cat.txt"]) < scopes.index(["bulk/7.txt"])
+
+
+def test_a_site_is_crawled_only_if_it_is_named_and_then_once(index):
+    with web_site.running() as site:
+        site.pages = {"/": web_site.html("Home")}
+        with watching(index, "d", site.origin, delay=0):
+            assert len(texts(index)) == 6
+            site.visits.clear()
+            catch_up(index)
+        with watching(index):
+            catch_up(index)
+        assert not site.visits
 
 
 def as_vim(path, text):

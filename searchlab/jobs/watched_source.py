@@ -20,16 +20,24 @@ LOSS_LULL_SECONDS, LOSS_PATIENCE_SECONDS = 0.4, 10.0
 # A commit reaches a database's log before its readers can see it, and no event tells when they can.
 LOG_SECONDS = 2.0
 RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1.0, 300.0
+# A large change is committed in slices of under a second, so that a save need not wait for it all.
+SLICE_BYTES = 8_000_000
+_BYTES_FOR_A_FILE = 5_000  # which take as long to read as opening and storing any file
 
 
 class WatchedSource:
-    """A changed file is *pending*. One that made an update fail is *held*, and keeps its documents
-    while the others go ahead. It is tried again when it changes, and at growing intervals."""
+    """A changed file is *pending*, and those that one update has no room for are the *backlog*.
+
+    A file that made an update fail is *held*, and keeps its documents while the others go ahead.
+    It is tried again when it changes, and at growing intervals.
+    """
 
     def __init__(self, listing: Listing) -> None:
         self.listing = listing
         self.path = listing.source.location
         self.pending: Changed = {}
+        self._backlog: Changed = {}
+        self._is_backlogs_turn = False
         self._held: Changed = {}
         self._first = self._last = 0.0  # the times of the pending changes
         self._lost: dict[str, float] = {}  # when pending files went or were emptied
@@ -48,7 +56,7 @@ class WatchedSource:
         self._retry_seconds = RETRY_SECONDS
         self._retry_at = now + RETRY_SECONDS
         for name, old in changed.items():
-            old = self.pending.setdefault(name, self._held.pop(name, old))
+            old = self.pending.setdefault(name, self._backlog.pop(name, self._held.pop(name, old)))
             stamp = self.listing.files.get(name)
             if old and old.size and not (stamp and stamp.size):
                 self._lost.setdefault(name, now)
@@ -68,7 +76,7 @@ class WatchedSource:
 
     def take(self) -> Changed:
         """The files to update now, if any. The caller must `put_back` or `hold` those that fail."""
-        if not (self.pending or self._held or self._logged):
+        if not (self.pending or self._backlog or self._held or self._logged):
             return {}
         now = time.monotonic()
         for name in [name for name, due in self._logged.items() if due <= now]:
@@ -78,10 +86,15 @@ class WatchedSource:
             if now >= self._last + RETRY_SECONDS:
                 self._warn(f"{self.path} is missing, so its documents are kept until it is back.")
             return {}
-        if self.pending:
-            self._retried = ()
-            return self._take_pending(now) if self._has_settled(now) else {}
-        if now < self._retry_at:
+        self._retried = ()
+        if self._backlog and (self._is_backlogs_turn or not self.pending):
+            self._is_backlogs_turn = False
+            backlog, self._backlog = self._backlog, {}
+            return self._slice(backlog)
+        if self.pending and self._has_settled(now):
+            self._is_backlogs_turn = bool(self._backlog)
+            return self._slice(self._take_pending(now))
+        if self.pending or now < self._retry_at:
             return {}
         self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
         self._retried, self._held = (held := self._held), {}
@@ -104,7 +117,7 @@ class WatchedSource:
             self._warn(warning)
 
     def succeed(self) -> None:
-        if not self._held:
+        if not (self._held or self._backlog):
             self._warned.clear()
             self._arrivals.clear()
 
@@ -127,6 +140,21 @@ class WatchedSource:
         self.pending = {name: old for name, old in self.pending.items() if name in self._new}
         self._first, self._lost = now, {}
         return taken
+
+    def _slice(self, files: Changed) -> Changed:
+        """Removals come last, so a renamed file is never missing. Records may move between any
+        two files, so those are all read together."""
+        source, stamps = self.listing.source, self.listing.files
+        if not isinstance(source, FolderSource) or source.options.records:
+            return files
+        names, room = sorted(files, key=lambda name: (name not in stamps, name)), SLICE_BYTES
+        for place, name in enumerate(names):
+            if name in stamps and files[name] != _UNKNOWN:  # An unknown one is seldom read.
+                if room <= 0:
+                    self._backlog |= {later: files.pop(later) for later in names[place:]}
+                    break
+                room -= stamps[name].size + _BYTES_FOR_A_FILE
+        return files
 
     def _warn(self, warning: str) -> None:
         if warning not in self._warned:

@@ -30,13 +30,15 @@ class Privacy:
         facts = self._folder.stat()
         self._group = facts.st_gid
         self._open_to = facts.st_mode & (_GROUP | _OTHERS)
+        self._resolved = cache(Path.resolve)
         self._shut_out_above = cache(self._shut_out_on_the_way)
 
     def admit(self, file: Path) -> None:
         """Call it before anything of the file is written. Raises UnreadableError if it has gone."""
         if not self._open_to:
             return
-        file = file.resolve()
+        is_link = os.path.islink(file)  # noqa: PTH114 (it raises nothing)
+        file = file.resolve() if is_link else self._resolved(file.parent) / file.name
         try:
             barred = _shut_out(file, _READ, self._group) | self._shut_out_above(file.parent)
         except FileNotFoundError as error:  # An editor may be replacing it.

@@ -144,7 +144,7 @@ class DocumentWriter:
 
     def put(self, file: SourceFile, batches: Iterable[DocumentBatch], reject: Reject) -> bool:
         """Returns whether the file now owns every document. A repeated id goes to `reject`."""
-        owns_all = are_new = True
+        owns_all, are_new = True, not file.is_whole  # A file that was read before has an old id.
         with self._blocks.packing_in_background():
             for batch in batches:
                 # Ids are looked up only once the catalogue has refused one.
