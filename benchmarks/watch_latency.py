@@ -6,6 +6,7 @@ which cost a commit and a search as much as real ones. The watch then embeds wit
 """
 
 import argparse
+import logging
 import random
 import shutil
 import subprocess
@@ -96,6 +97,7 @@ def main() -> None:
     parser.add_argument("--checkout", type=int, default=3000, metavar="FILES")
     parser.add_argument("--padding", type=int, default=0, metavar="FILES", help="more short notes")
     options = parser.parse_args()
+    logging.getLogger("searchlab").setLevel(logging.ERROR)  # A manual has files that are skipped.
     with tempfile.TemporaryDirectory() as scratch:
         folder, index = Path(scratch, "manual"), searchlab.Index(Path(scratch, "index"))
         shutil.copytree(options.folder, folder, symlinks=True)

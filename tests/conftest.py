@@ -17,6 +17,7 @@ from searchlab.checkpoints import model_cache
 from searchlab.checkpoints.hub import fetch_model
 from searchlab.checkpoints.names import ALIASES, DEFAULT_MODEL
 from searchlab.commands.main import cli
+from searchlab.encoders.backends import open_image_encoder
 from searchlab.encoders.native import NativeModel
 from searchlab.jobs import weigh_vectors
 from searchlab.ranking import dense_weight, vector_source
@@ -45,7 +46,8 @@ def _in_a_temporary_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _no_model_kept_by_embed():
     """It would keep the encoder that it chose under another test's patches."""
-    model_cache._slots.pop(NativeModel, None)
+    for load in NativeModel, open_image_encoder:
+        model_cache._slots.pop(load, None)
 
 
 @pytest.fixture

@@ -405,6 +405,25 @@ def test_a_save_gets_its_vectors_before_a_backlog(index, tiny, monkeypatch):
     assert firsts[:3] == [6, 7, 6]
 
 
+def test_a_large_change_gets_its_vectors_once_it_has_been_read(index, tiny, monkeypatch):
+    index.embed(tiny)
+    for number in range(4):
+        saved(f"bulk {number}", f"elsewhere/{number}.txt")
+    embed, sizes = background_embedder.embed_index, []
+
+    def noted(*arguments):
+        sizes.append(index.info().documents)
+        return embed(*arguments)
+
+    monkeypatch.setattr(background_embedder, "embed_index", noted)
+    monkeypatch.setattr(background_embedder, "_FEW", 0)
+    monkeypatch.setattr(watched_source, "SLICE_BYTES", 1)
+    with watching(index):
+        Path("elsewhere").rename("d/bulk")
+        wait_for(lambda: len(texts(index)) == 9 and not lacks_vectors(index))
+    assert set(sizes) == {9}
+
+
 def test_what_cannot_be_watched_is_refused_at_once(index, command, monkeypatch):
     assert (
         "nothing to watch" in command("index", build({"a": "x"}).path, "--watch", status=2).stderr

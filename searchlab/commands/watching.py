@@ -1,5 +1,6 @@
 """--watch, which `index` runs until it is interrupted, and `serve` on a thread."""
 
+import gc
 import json
 import logging
 import signal
@@ -34,7 +35,9 @@ def until_interrupted(
     ):
         for number, changes in enumerate(updates):
             _show(changes, style)
+            gc.collect()  # With main()'s high threshold, old commits would stay mapped.
             if not number:
+                gc.freeze()
                 log.info("Watching for changes; Ctrl-C ends it.")
 
 
@@ -58,6 +61,7 @@ class Background:
         if self._thread.ident is None:
             self._thread.start()
             self._is_fresh.wait(_START_SECONDS)
+            gc.freeze()  # Or a collection would hold up searches while it scans torch's objects.
 
     def show_updates(self) -> None:
         self._may_show.set()

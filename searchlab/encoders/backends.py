@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from searchlab.checkpoints.checkpoint import read_checkpoint
 from searchlab.checkpoints.hub import is_clip, require_library
+from searchlab.checkpoints.model_cache import cached_model
 from searchlab.checkpoints.model_files import read_json
 from searchlab.checkpoints.sentence_modules import MODULES
 from searchlab.encoders.compute_options import ComputeOptions
@@ -36,3 +37,14 @@ def open_image_encoder(
     from searchlab.encoders.vit_encoder import VitEncoder  # It imports torch.
 
     return VitEncoder(vit, model, key, options)
+
+
+def kept_image_encoder(
+    model: EmbeddingModel, vit: "PictureModel | None", key: str, options: ComputeOptions
+) -> Encoder[Any]:
+    """For a job that recurs. Only a ViT on the CPU is kept, so that a card's memory is freed."""
+    from searchlab.encoders.hardware import choose_device  # It imports torch.
+
+    if vit and choose_device(options.device).type == "cpu":
+        return cached_model(open_image_encoder, model, vit, key, options)
+    return open_image_encoder(model, vit, key, options)

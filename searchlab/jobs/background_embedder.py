@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 _TURN_SECONDS = (
     0.5  # Work runs this long before it gives way, so that steady saves cannot stall it.
 )
+_FEW = 20  # documents, which are embedded even while a large change is being read
 _TIDY_SECONDS = 2.0  # Shards are merged once nothing has changed for this long,
 _MOST_UNTIDY = 50  # or after so many runs.
 _RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 1.0, 60.0
@@ -43,6 +44,7 @@ class BackgroundEmbedder:
         self._cancel, self._began = Event(), 0.0  # of the run under way
         self._commits = self._commits_embedded = self._commits_begun = 0
         self._warning = ""
+        self._is_reading = self._is_waiting = False
 
     def start(self) -> None:
         """It returns when the models are loaded."""
@@ -54,8 +56,14 @@ class BackgroundEmbedder:
         self._commits += has_new_documents
         self._woken.set()
 
-    def give_way(self) -> None:
-        """Call it often. A long run stops for newer documents, and keeps its vectors."""
+    def give_way(self, is_reading: bool) -> None:
+        """Call it often. A long run stops for newer documents, and keeps its vectors.
+
+        While a large change `is_reading`, none begins, since words come first.
+        """
+        was_reading, self._is_reading = self._is_reading, is_reading
+        if was_reading and not is_reading:
+            self._woken.set()
         has_had_its_turn = self._began and time.monotonic() > self._began + _TURN_SECONDS
         if self._commits > self._commits_begun and has_had_its_turn:
             self._cancel.set()
@@ -81,7 +89,9 @@ class BackgroundEmbedder:
                 pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
                 continue
             pause = _RETRY_SECONDS
-            if not self._firsts and not self._woken.wait(_TIDY_SECONDS if self._untidy else None):
+            if self._is_waiting:
+                self._woken.wait()
+            elif not self._firsts and not self._woken.wait(_TIDY_SECONDS if self._untidy else None):
                 self._firsts.append(0)
 
     def _attempt(self, work: Callable[[], None]) -> bool:
@@ -109,12 +119,19 @@ class BackgroundEmbedder:
 
     def _work(self) -> None:
         """One entry of the stack. It stays there if it is cancelled, or fails."""
-        self._began, self._commits_begun = 0.0, self._commits
+        self._began, self._commits_begun, self._is_waiting = 0.0, self._commits, False
         self._reader.read(self._note_new_documents)
         self._warm_up()
         if self._firsts:
             first = self._firsts[-1]
-            models = self._reader.read(_lacking, first, bool(self._untidy))
+            lacking = self._reader.read(_lacking, first)
+            if self._is_reading and any(count > _FEW for count in lacking.values()):
+                self._is_waiting = True
+                return
+            if not any(lacking.values()):  # Tidying reports no progress, and must give way too.
+                self._began = time.monotonic()
+            must_tidy = self._untidy and not first
+            models = [model for model, count in lacking.items() if count or must_tidy]
             for model in models:
                 request = self._request(model)
                 embed_index(self._reader.folder, self._reader, request, self._report, first)
@@ -151,14 +168,13 @@ class BackgroundEmbedder:
         self._progress(activity, done, total)
 
 
-def _lacking(snapshot: Snapshot, first: int, is_untidy: bool) -> list[str]:
-    """The models that have work to do."""
+def _lacking(snapshot: Snapshot, first: int) -> dict[str, int]:
+    """For each model, how many of the documents from this number on lack its vectors."""
     is_wanted = snapshot.summary.numbers >= first
-    return [
-        found.model
+    return {
+        found.model: int((snapshot.vectors_of(found).pending & is_wanted).sum())
         for found in snapshot.serving_sets
-        if (is_untidy and not first) or (snapshot.vectors_of(found).pending & is_wanted).any()
-    ]
+    }
 
 
 def _unlabelled_fields(snapshot: Snapshot) -> list[str]:

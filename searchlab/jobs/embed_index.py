@@ -11,7 +11,7 @@ import numpy as np
 
 from searchlab.arrays import Floats, Longs
 from searchlab.checkpoints.names import is_trained
-from searchlab.encoders.backends import open_image_encoder
+from searchlab.encoders.backends import kept_image_encoder
 from searchlab.encoders.compute_options import (
     AUTO,
     ComputeOptions,
@@ -85,13 +85,15 @@ def embed_index(
 
 
 def warm_up_embedding(folder: Path, reader: SnapshotReader, request: EmbedRequest) -> None:
-    """Load the model that `embed_index` will find kept, and run it once."""
+    """Load the models that `embed_index` will find kept, and run the text's once."""
     sets = reader.read(lambda snapshot: snapshot.all_sets)
     model, settings, *_ = plan_embed(folder, request, sets, has_images=False)
     options = ComputeOptions(request.device, request.precision, thread_count(request.threads))
     model.prepare_queries(settings.fingerprint)
     with start_workers(model, options.with_fast(settings.fast)) as workers:
         workers.submit([model.splitter().blank().input]).seconds.result()
+    if settings.pictures:
+        kept_image_encoder(model, open_vit(folder, model, settings), settings.picture_key, options)
 
 
 def _documents_by_part(snapshot: Snapshot) -> tuple[Longs, Longs]:
@@ -230,7 +232,7 @@ class _EmbedJob:
         options = ComputeOptions(threads=self.options.threads) if self.options.ray else self.options
         model, key = self.plan.model, self.plan.settings.picture_key
         vit = open_vit(self.folder, model, self.plan.settings)
-        encoder = open_image_encoder(model, vit, key, options)
+        encoder = kept_image_encoder(model, vit, key, options)
         log.info("Embedding pictures with %s in %s.", (vit or model).name, encoder.precision)
         with local_workers([encoder]) as workers:
             yield Modality(PassageStream(ImageSplitter(), f"{key} {encoder.precision}"), workers)

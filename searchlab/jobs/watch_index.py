@@ -69,7 +69,9 @@ class Watch:
         if not inputs:
             reader.require_index()
         if self._folder.exists() and not os.access(self._folder, os.W_OK):
-            raise SearchlabError(f"The index at {self._folder} is read-only, so it cannot watch.")
+            raise SearchlabError(
+                f"The index at {self._folder} is read-only, so it cannot be updated."
+            )
         given = inputs or [stored.path for stored in self._stored_sources()]
         self._named = {locate_source(one)[1] for one in inputs}
         if not any(is_local(locate_source(one)[0]) for one in given):
@@ -95,11 +97,12 @@ class Watch:
                 if self._follow_index():
                     embedder.wake()
                 changes = self._update_settled()
+                embedder.give_way(any(source.has_backlog for source in self._sources.values()))
                 if changes.added or changes.updated:
                     embedder.wake(has_new_documents=True)
                 if changes.added or changes.updated or changes.removed or changes.skipped:
                     unreported.append((changes, time.monotonic()))
-                embedder.give_way()
+            yield from (changes for changes, _ in unreported)
 
     def _first_update(self) -> Changes:
         """The files are listed before they are read, so that a change in between is seen later.
@@ -151,7 +154,7 @@ class Watch:
                 if (not self._inputs or stored.path in self._named)
                 and (watched := self._watched(stored))
             }
-        except SearchlabError as error:  # It may be about to be built anew, or repaired.
+        except (SearchlabError, OSError) as error:  # It may be about to be built anew, or repaired.
             if not self._is_unreadable:
                 log.warning("Changes wait until the index can be read. %s", error)
             self._is_unreadable, self._sources = True, {}
@@ -201,7 +204,7 @@ class Watch:
                 warning = self._how_to_prune(source, error.documents)
             except SearchlabError as error:
                 culprits = _named_in(error, source.listing.source, files) or set(files)
-                warning = f"{described(error)} It is read again when it changes."
+                warning = f"{described(error)} It will be tried again."
             if source.scope(()) is None:
                 culprits = set(files)
             source.hold({name: files[name] for name in culprits}, warning)

@@ -48,6 +48,10 @@ class WatchedSource:
         self._retried: Collection[str] = ()
         self._warned: set[str] = set()
 
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._backlog) and not self.listing.is_missing
+
     def add(self, changed: Changed) -> None:
         if not changed:
             return

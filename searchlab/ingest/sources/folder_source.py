@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _LINK_OUT = "a link out of the folder"
-# Of vim and Emacs, of JetBrains' editors, of browsers' editors, and of Microsoft Office.
-_EDITORS_COPY = re.compile(r".+(~|___jb_(tmp|old|bak)___|\.crswap)|#.+#|~\$.+")
+# Of vim and Emacs, of JetBrains' editors, and of editors in a browser.
+_EDITORS_COPY = re.compile(r".+(~|___jb_(tmp|old|bak)___|\.crswap)|#.+#")
 
 Rules = Callable[[os.DirEntry[str], str], str]  # an entry and its name -> why it is left out
 

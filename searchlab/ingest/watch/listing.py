@@ -99,9 +99,7 @@ class _Folder:
     files: set[str] = field(default_factory=set)
     below: set[str] = field(default_factory=set)
     left_out: dict[str, bool] = field(default_factory=dict)  # whether each is a folder
-    rules: object = (
-        None  # changes with those files in it that say what git ignores, or have sidecars
-    )
+    rules: object = None  # changes with its files that say what git ignores, and with its sidecars
     access: object = None  # changes with its permissions
 
 
