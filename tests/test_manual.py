@@ -277,7 +277,12 @@ def test_the_guide_runs_from_top_to_bottom(clone, hub, command, monkeypatch):
             given = {key: pair[key] for key in ("query_id", "document_id")} | {"grade": number % 3}
             assert client.post("/api/judging/grades", json=given).status_code == 204
 
+    def press_ctrl_c(changes, style):
+        assert changes.unchanged
+        raise KeyboardInterrupt
+
     monkeypatch.setattr(listener, "serve", judge)
+    monkeypatch.setattr("searchlab.commands.watching._show", press_ctrl_c)
     said = {}
     for block in blocks(GUIDE):
         if block.startswith("$ "):

@@ -94,6 +94,22 @@ def test_no_change_is_lost_during_an_update(monkeypatch):
         wait_for_word(index, "second fleeting", "d/ant.txt")
 
 
+def test_a_removed_file_that_is_back_only_during_the_update_goes(index, monkeypatch):
+    update = watch_index.update
+
+    def with_the_file_back(*arguments):
+        back = saved("back", "d/cat.txt")
+        try:
+            return update(*arguments)
+        finally:
+            back.unlink()
+
+    with watching(index):
+        monkeypatch.setattr(watch_index, "update", with_the_file_back)
+        Path("d/cat.txt").unlink()
+        wait_for(lambda: "d/cat.txt" not in index)
+
+
 def test_a_steady_stream_of_writes_is_committed(index):
     with watching(index), Path("d/log.txt").open("w", buffering=1) as log:
         wait_for(lambda: log.write("a line\n") and "d/log.txt" in index)

@@ -100,6 +100,10 @@ class Refresh:
                 self._links_out.append(self._source.shown(name))
             elif entry.is_withdrawn and name in unseen:
                 self._withdrawn.add(unseen[name].number)
+            elif (
+                scope and not scope.get(name, True) and source.exists(str(source.local_path(name)))
+            ):
+                continue  # It has only just come back, and the watch will see if it stays.
             elif not entry.left_out and not self._is_switched_off(unseen.get(name)):
                 self._survey_file(unseen.pop(name, SourceFile(0, self._stored.number, name)))
         self._gone = [file.number for name, file in unseen.items() if not (scope and scope[name])]

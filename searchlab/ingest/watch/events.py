@@ -1,6 +1,7 @@
 """Hear from the system in which folders something has happened."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Collection, Generator, Mapping
@@ -52,9 +53,10 @@ class FolderEvents:
         )
         try:
             first = next(batches)  # Only now does it listen.
-        except FileNotFoundError:  # A folder has just gone, as the caller's look will show.
-            return
         except (OSError, RuntimeError) as error:
+            is_there = (os.access(f"{path}/", os.R_OK) for path in paths)
+            if isinstance(error, FileNotFoundError) or not all(is_there):
+                return  # A folder has just gone, as the caller's look will show.
             if not self._failed_at:
                 log.warning(
                     "The system does not report changes (%s), so the files are polled, which takes "
