@@ -48,6 +48,12 @@ def test_words_are_apart_where_the_book_shows_them_apart(body, text):
     assert named_sections(book({"a.xhtml": page}, parts=sheet), "a.epub") == [("Chapter 1", text)]
 
 
+def test_a_book_with_too_many_tags_is_refused_before_a_page_is_parsed(monkeypatch):
+    monkeypatch.delattr("searchlab.ingest.extract.epub.read_page_with_targets")
+    with pytest.raises(SearchlabError, match="tags for each of its bytes"):
+        names(book({f"{number}.xhtml": "<p>a" * 100_000 for number in range(11)}))
+
+
 def test_a_part_with_no_link_stands_over_its_chapters():
     part = f"<li><span>Part Two</span><ol>{entry('b.xhtml', 'End')}</ol></li>"
     content = book({"a.xhtml": "<p>a", "b.xhtml": "<p>b"}, entry("a.xhtml", "Start") + part)

@@ -62,9 +62,10 @@ def read_epub(file: InputFile) -> Extracted:
         if {resolve("", found.get("URI", "")) for found in encrypted}.intersection(pages):
             raise UnreadableError(file.name, _DRM)
         chapters = _Chapters(package, _contents(package, navs, ncxs))
-        for part in pages:
-            if part not in navs:
-                chapters.add_page(part)
+        # All are unpacked first, so that a book past a limit is refused before any is parsed.
+        unpacked = {part: package.read_markup(part) for part in pages if part not in navs}
+        for part, data in unpacked.items():
+            chapters.add_page(part, data)
         if not chapters.text.size:
             raise UnreadableError(file.name, "it has no text; its pages may be pictures")
         return chapters.text.extracted(" ".join(book.findtext("metadata//title", "").split()))
@@ -86,7 +87,9 @@ def _contents(package: Package, navs: list[str], ncxs: list[str]) -> list[_Entry
 
 def _nav_entries(package: Package, part: str) -> Iterator[_Entry]:
     # The list is often hidden, since the reading program shows it in a menu of its own.
-    source = _HIDDEN_ATTRIBUTE.sub(" data-hidden", _source(package, part))
+    source = _HIDDEN_ATTRIBUTE.sub(
+        " data-hidden", _source(package, part, package.read_markup(part))
+    )
     page = parse_page(source.replace("<br", " <br"))
     navs = [element for element in page.elements if element.tag == "nav"]
     contents = [nav for nav in navs if "toc" in nav.get("epub:type").split()] or navs
@@ -121,9 +124,9 @@ def _with_targets(package: Package, contents: list[_Entry]) -> list[_Entry]:
     return found[::-1]
 
 
-def _source(package: Package, part: str) -> str:
+def _source(package: Package, part: str, data: bytes) -> str:
     """As HTML, which would take XHTML's CDATA for a comment."""
-    source = package.file.embedded(part, package.read_markup(part)).read()
+    source = package.file.embedded(part, data).read()
     return _CDATA.sub(lambda found: found[1].replace("&", "&amp;").replace("<", "&lt;"), source)
 
 
@@ -139,13 +142,13 @@ class _Chapters:
         # By the level of each open entry, the rank of the heading with which its page shows it.
         self._ranks: dict[int, int] = {}
 
-    def add_page(self, part: str) -> None:
+    def add_page(self, part: str, data: bytes) -> None:
         name = self._package.file.name
         if part not in self._package.members:
             log.warning("%s: its page %s is missing from the file.", name, part)
             return
         try:
-            source = _source(self._package, part)
+            source = _source(self._package, part, data)
             page, targets = read_page_with_targets(name, source, partial(self._styles, part))
         except NotTextError:
             if self._package.members.keys() & {"meta-inf/rights.xml", "rights.xml"}:
