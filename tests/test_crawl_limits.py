@@ -67,6 +67,26 @@ def test_a_site_that_is_down_is_left_alone_but_broken_pages_hide_no_others(site,
     assert "the site is down" in caplog.text
 
 
+def test_a_site_that_refuses_the_crawl_is_left_alone(site, caplog):
+    names = [f"/p{number}" for number in range(30)]
+    site.pages = {"/": html("Home", *names)} | {name: html(name) for name in names}
+    site.crawl()
+    site.pages = dict.fromkeys(site.pages, Reply(status=403))
+    assert not site.crawl().removed
+    assert len(site.asked) == 5
+    assert "refuses the crawl: the server answered 403" in caplog.text
+
+
+def test_failures_lead_to_no_request_for_a_disallowed_start(site):
+    names = [f"/p{number}" for number in range(6)]
+    site.pages = dict.fromkeys(names, Reply(status=500))
+    site.pages["/robots.txt"] = "User-agent: *\nDisallow: /$"
+    site.pages["/sitemap.xml"] = "\n".join(site.origin + name for name in names)
+    with pytest.raises(searchlab.SearchlabError):
+        site.crawl()
+    assert set(site.asked) == set(names[:5])
+
+
 def month(path):
     number = int(path[-4:])
     return html(f"Month {number}", f"?month={number - 1}", f"?month={number + 1}")
@@ -106,6 +126,9 @@ def test_a_site_may_insist_on_a_session(site):
     site.pages = {"/": redirect("/?sessionid=1", 302), "/?sessionid=1": html("Home")}
     site.crawl()
     assert site.indexed == ["/"]
+    site.pages["/robots.txt"] = "User-agent: *\nDisallow: /*sessionid="
+    site.crawl()
+    assert site.asked == ["/"]
 
 
 def dripping(pause):

@@ -111,19 +111,85 @@ def test_a_site_that_has_lost_nearly_all_needs_prune(crawled, home):
     assert crawled.crawl().unchanged == len(ALL)
 
 
-def test_a_notice_that_every_page_redirects_to_replaces_none(crawled):
-    crawled.pages = dict.fromkeys(ALL, redirect("/notice", 302)) | {"/notice": html("Back soon")}
+@pytest.mark.parametrize(
+    "notice",
+    [
+        html("Back soon"),
+        html("Back soon", *"abcd", head="<link rel=canonical href=/>"),
+        redirect("/notice", 302),
+    ],
+    ids=["bare", "with a menu", "redirect"],
+)
+@pytest.mark.parametrize("where", [ALL, ["/a", "/b", "/deep"]], ids=["all", "part"])
+def test_a_notice_replaces_no_page(crawled, notice, where, caplog):
+    pages = dict(crawled.pages)
+    crawled.pages |= dict.fromkeys(where, notice) | {"/notice": html("Back soon")}
+    for _ in range(2):
+        assert crawled.crawl() == Changes(unchanged=len(ALL))
+    assert "one and the same notice" in caplog.text
+    crawled.pages = pages
+    assert crawled.crawl() == Changes(unchanged=len(ALL))
+    assert not crawled.downloaded
+
+
+@pytest.mark.parametrize("notice", [html("Back soon", "/", head=NOINDEX), redirect("/notice")])
+def test_a_notice_that_withdraws_every_page_needs_prune(crawled, notice):
+    crawled.pages = dict.fromkeys(ALL, notice) | {"/notice": html("Back soon")}
     crawled.pages["/sitemap.xml"] = "\n".join(crawled.origin + path for path in ALL)
     with pytest.raises(searchlab.SearchlabError, match="prune"):
         crawled.crawl()
 
 
-@pytest.mark.parametrize("status", [403, 503])
-def test_a_sitemaps_outage_drops_none_of_its_pages(site, status):
-    site.pages = {"/": html("Home"), "/a": html("A"), "/sitemap.xml": f"{site.origin}/a"}
+def test_pages_that_are_alike_for_other_reasons_are_no_notice(site):
+    names = [f"/{version}/{page}" for version in "123" for page in "ab"]
+    site.pages = {"/": html("Home", *names)} | {name: html(name) for name in names}
     site.crawl()
-    site.pages["/sitemap.xml"] = Reply(status=status)
+    site.pages |= {name: html(f"Released {name[-1]}") for name in names}
+    assert site.crawl().updated == 6
+    site.pages |= {name: html(name) for name in names}
+    site.crawl()
+    site.pages |= {"/": html("Home", *names[:3])} | dict.fromkeys(names[3:], html("Not found"))
+    assert site.crawl().removed == 3
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [Reply(status=403), Reply(status=503), html("Back soon"), redirect("http://127.0.0.1:1/", 302)],
+    ids=["403", "503", "notice", "redirect"],
+)
+def test_a_sitemaps_outage_drops_none_of_its_pages(site, fault):
+    site.pages = {"/": html("Home"), "/a": html("A"), "/sitemap.xml": f"{site.origin}/a"}
+    site.pages["/robots.txt"] = "Sitemap: /sitemap.xml"
+    site.crawl()
+    site.pages["/sitemap.xml"] = fault
     assert site.crawl().unchanged == 2
+
+
+def test_a_robots_header_counts_though_the_page_has_not_changed(crawled):
+    for header, removed in ("noarchive", 0), ("noindex", 1):
+        crawled.pages["/b"] = Reply(html("B"), headers={"ETag": '"1"', "X-Robots-Tag": header})
+        assert crawled.crawl().removed == removed
+    crawled.crawl()
+    assert not crawled.downloaded
+
+
+def test_robots_txt_drops_pages_that_the_crawl_does_not_reach(crawled):
+    crawled.pages["/robots.txt"] = "User-agent: *\nDisallow: /deep"
+    assert crawled.crawl(max_pages=1).removed == 1
+
+
+def test_a_resumed_crawl_obeys_todays_robots_txt(site):
+    def stop(activity, done, total):
+        if done == 2:
+            raise KeyboardInterrupt
+
+    site.pages = {"/robots.txt": "User-agent: *\nAllow: /", "/": html("Home", *"abc")}
+    site.pages |= {f"/{name}": html(name) for name in "abc"}
+    with pytest.raises(KeyboardInterrupt):
+        site.crawl(progress=stop)
+    site.pages["/robots.txt"] = "User-agent: *\nDisallow: /a\nDisallow: /b"
+    site.crawl()
+    assert (site.asked, site.indexed) == (["/c"], ["/", "/c"])
 
 
 def test_max_pages_is_remembered_and_drops_nothing(crawled, caplog):

@@ -16,6 +16,7 @@ from tiny_pictures import as_bytes, drawn
 from searchlab import Index, SearchlabError, worker_process
 from searchlab.ingest.sources import read_ahead
 from searchlab.ingest.sources.folder_source import FolderSource
+from searchlab.ingest.sources.source import Source
 from searchlab.worker_process import WorkerPool
 
 FILES = {
@@ -104,8 +105,8 @@ def test_a_worker_that_dies_changes_nothing(workers, monkeypatch):
     index = Index("index")
     index.update(saved("A gull", "gull.txt"))
     notes(2)
-    size = read_ahead._size
-    monkeypatch.setattr(read_ahead, "_size", lambda *a: [w.stop() for w in workers] and size(*a))
+    size = Source.size
+    monkeypatch.setattr(Source, "size", lambda *a: [w.stop() for w in workers] and size(*a))
     with pytest.raises(SearchlabError, match=r"status -9.*\nIt was reading d/000.txt, d/001.txt"):
         index.update("d")
     assert ids(index.search("gull owl")) == ["gull.txt"]

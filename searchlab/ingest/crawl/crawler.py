@@ -2,6 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Collection
+from contextlib import suppress
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from searchlab.ingest.crawl import GONE, CrawlEndedError, FetchError, OutageError
@@ -14,11 +16,12 @@ from searchlab.ingest.crawl.documents import (
 )
 from searchlab.ingest.crawl.fetcher import Fetcher, answered
 from searchlab.ingest.crawl.frontier import Frontier, Lead
+from searchlab.ingest.crawl.notices import LEAST_REPLACED, behind_notice
 from searchlab.ingest.crawl.page import Page
 from searchlab.ingest.crawl.page_cache import MAX_REDIRECTS, REDIRECT_LOOP, PageCache
 from searchlab.ingest.crawl.robots import Robots
 from searchlab.ingest.crawl.scope import Scope
-from searchlab.ingest.crawl.sitemaps import SitemapReader
+from searchlab.ingest.crawl.sitemaps import SITEMAP, SitemapReader
 from searchlab.ingest.crawl.urls import page_name
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.sources.folder_source import patterns
@@ -68,17 +71,54 @@ class Crawler:
 
     def run(self, known: Collection[str], progress: Progress) -> None:
         """`known` are the URLs that the index has. Raises CrawlEndedError if it cannot finish."""
+        progress("Crawling", 0, None)
         self._read_robots()
-        self._visit(Lead(self.scope.start))
-        self._read_sitemaps()
-        self._visit_all(progress)
-        # What failed may have been the only way to some pages, so each must speak for itself.
-        if self._has_failed or self.bad_sitemaps or self.frontier.trapped:
-            self.frontier.add(filter(self.scope.contains, known))
+        try:
+            self._visit(Lead(self.scope.start))
+            self._read_sitemaps()
             self._visit_all(progress)
+            # What failed may have been the only way to some pages, so each must speak for itself.
+            is_in_doubt = self._has_failed or self.bad_sitemaps or self.frontier.trapped
+            if is_in_doubt or self._meets_notice(known):
+                self.frontier.add(self._unvisited(known))
+                self._visit_all(progress)
+        except CrawlEndedError:
+            for url in self._unvisited(known):  # These verdicts need no request.
+                if refusal := self._refusal(url):
+                    self.verdicts[url] = refusal
+            raise
+        finally:
+            hidden = self._forget_notice()
+        if hidden:
+            cause = f"{len(hidden)} pages, such as {hidden[0]}, now give one and the same notice"
+            raise CrawlEndedError(cause)
+        # A site that has moved to HTTPS is found there only through its start.
+        start = self.verdicts[self.scope.start]
+        if start.kind == "failed" and any(url not in self.verdicts for url in known):
+            raise CrawlEndedError(start.cause)
+
+    def _unvisited(self, known: Collection[str]) -> list[str]:
+        return [url for url in known if url not in self.verdicts and self.scope.contains(url)]
+
+    def _meets_notice(self, known: Collection[str]) -> bool:
+        """A notice has no links to the pages that it hides, so a few of those are tried."""
+        unlinked = (url for url in self._unvisited(known) if not self._refusal(url))
+        for url in islice(unlinked, LEAST_REPLACED):
+            with suppress(FetchError):
+                self._cache.get(self.scope, url, self._reader)
+        hidden = behind_notice(self._cache.earlier, self._cache.pages)
+        return any(url in self.verdicts for url in hidden)
+
+    def _forget_notice(self) -> list[str]:
+        """Returns the visited URLs that gave it. They count as unvisited from now on."""
+        hidden = behind_notice(self._cache.earlier, self._cache.pages)
+        for url in hidden:
+            del self._cache.pages[url]
+        return [url for url in hidden if self.verdicts.pop(url, None)]
 
     def _read_robots(self) -> None:
         self._robots = Robots(self._cache, self.scope)
+        self._cache.allows = self._robots.allows
         self._fetcher.slow_down(self._robots.delay)
 
     def _read_sitemaps(self) -> None:
@@ -86,6 +126,7 @@ class Crawler:
         named = [url for url in self._robots.sitemaps if scope.is_on_host(url)]
         usual = [scope.folder + "sitemap.xml", *[scope.origin + "/sitemap.xml"] * (not named)]
         waiting, seen = deque([*named, *usual]), set()
+        guessed = {*usual} - {*named}  # These need not exist.
         while waiting:
             url = waiting.popleft()
             if url in seen or not scope.is_on_host(url) or not self._robots.allows(url):
@@ -96,12 +137,16 @@ class Crawler:
                 return
             try:
                 page = self._cache.get(scope, url, SitemapReader())
-                if page.status >= 400 and url not in usual:
-                    raise FetchError(answered(page.status))
+                if url not in guessed and not page.redirect and page.left_out != SITEMAP:
+                    is_page = page.status == 200
+                    raise FetchError("it is no sitemap" if is_page else answered(page.status))
             except FetchError as error:
                 self.bad_sitemaps[url] = str(error)
             else:
-                self._has_failed |= page.status >= 400 and page.status not in GONE
+                leaves_host = bool(page.redirect) and not scope.is_on_host(page.redirect)
+                self._has_failed |= page.has_failed or leaves_host
+                if url in guessed:
+                    guessed.add(page.redirect)
                 waiting += [page.redirect] if page.redirect else page.sitemaps
                 self.frontier.add(page.links)
 
@@ -110,17 +155,19 @@ class Crawler:
             progress("Crawling", len(self.verdicts), len(self.verdicts) + len(self.frontier))
             if self._robots.is_stale:
                 self._read_robots()
-            self._visit(self.frontier.pop())
+            cause = self._visit(self.frontier.pop()).cause
             if self._failures_in_a_row >= OUTAGE_RUN:
-                self._check_site_is_up()
+                self._check_site_is_up(cause)
 
-    def _check_site_is_up(self) -> None:
+    def _check_site_is_up(self, cause: str) -> None:
         """Else a row of broken pages would hide all that come after them."""
-        try:
-            self._fetcher.get(self._last_answered or self.scope.start, {}, lambda headers: 0)
-        except FetchError as error:
-            raise CrawlEndedError(f"the site is down: {error}") from None
-        self._failures_in_a_row = 0
+        with suppress(FetchError):
+            if url := self._last_answered:
+                reply = self._fetcher.get(url, self._cache.pages[url].validators, lambda _: 0)
+                if not Page(reply.status).has_failed:
+                    self._failures_in_a_row = 0
+                    return
+        raise CrawlEndedError(f"the site is down or refuses the crawl: {cause}")
 
     def _visit(self, lead: Lead, hops: int = 0) -> Verdict:
         """`hops` counts the redirects and canonical links that led here."""
@@ -188,7 +235,10 @@ class Crawler:
             raise CrawlEndedError(f"it has reached the limit of `max_pages={most}`")
         self._requests += 1
         page = self._cache.get(self.scope, url, self._reader, anew)
-        self._failures_in_a_row, self._last_answered = 0, url
+        if page.has_failed:
+            self._failures_in_a_row += 1
+        else:
+            self._failures_in_a_row, self._last_answered = 0, url
         return page
 
     def _follow_redirect(self, lead: Lead, page: Page, hops: int) -> Verdict:
@@ -199,13 +249,11 @@ class Crawler:
                 self.scope = secure
                 self._read_robots()
                 self.frontier.add([secure.start])
-        # A temporary redirect may lead to a form for signing in, or to news of an outage.
-        is_permanent = page.status in (301, 308)
         if not self.scope.contains(target):
             cause = f"it redirects to {target}, which is outside {self.scope.folder}"
-            return Verdict("withdrawn" if is_permanent else "failed", cause)
+            return Verdict("withdrawn" if page.has_moved else "failed", cause)
         found = self._visit(lead._replace(url=target), hops + 1)
         if found.kind == "failed":
             return found
         cause = f"it redirects to {target}" + f" ({found.cause})" * (not found.document)
-        return Verdict("withdrawn" if is_permanent else "left out", cause, found.document)
+        return Verdict("withdrawn" if page.has_moved else "left out", cause, found.document)

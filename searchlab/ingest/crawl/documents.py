@@ -54,6 +54,7 @@ def may_have_links(url: str) -> bool:
 
 class DocumentReader:
     role = ""
+    is_journaled = True
 
     def __init__(self, options: ReaderOptions) -> None:
         self._options = options

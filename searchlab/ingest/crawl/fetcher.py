@@ -80,6 +80,8 @@ class Fetcher:
         self._bytes += len(reply.body)
         if reply.status >= 300:
             self._pause = _retry_after(reply.headers)
+        if self._delay < self._pause <= MAX_PAUSE_SECONDS:
+            log.info("The site asks for a pause of %.0f s.", self._pause)
         if reply.status in _BUSY:
             raise OutageError(answered(reply.status))
         return reply

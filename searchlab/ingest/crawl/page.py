@@ -9,6 +9,8 @@ from uuid import uuid4
 import msgspec
 import zstandard
 
+from searchlab.ingest.crawl import GONE
+
 
 class Page(msgspec.Struct, omit_defaults=True):
     """It has all that a crawl needs to go on, so a reply of 304 Not Modified is enough."""
@@ -16,6 +18,7 @@ class Page(msgspec.Struct, omit_defaults=True):
     status: int = 200
     etag: str = ""
     last_modified: str = ""
+    robots_tag: str = ""  # the header X-Robots-Tag
     redirect: str = ""
     canonical: str = ""  # another URL of the site, which stands for this one
     links: tuple[str, ...] = ()  # within the site
@@ -32,6 +35,15 @@ class Page(msgspec.Struct, omit_defaults=True):
 
     def __post_init__(self) -> None:
         self.links = tuple(map(sys.intern, self.links))  # Every page may list a whole menu.
+
+    @property
+    def has_moved(self) -> bool:
+        """A temporary redirect may lead to a form for signing in, or to news of an outage."""
+        return self.status in (301, 308)
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status >= 400 and self.status not in GONE
 
     @property
     def validators(self) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """A URL's Page at the least cost: from the journal, by a conditional request, or downloaded."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from email.message import Message
 from typing import Protocol
 
@@ -21,6 +21,7 @@ class ReplyReader(Protocol):
     """There is one for documents, one for sitemaps and one for robots.txt."""
 
     role: str  # It begins the keys of its pages, since a URL may be read in two ways.
+    is_journaled: bool  # whether a resumed crawl may use what it gave before
 
     def limit(self, url: str, headers: Message) -> int:
         """The most bytes of the body to read."""
@@ -31,17 +32,18 @@ class ReplyReader(Protocol):
 class PageCache:
     def __init__(self, fetcher: Fetcher, journal: Journal, earlier: Mapping[str, Page]) -> None:
         self.pages: dict[str, Page] = {}  # of this crawl
+        self.earlier = earlier
+        self.allows: Callable[[str], bool] = lambda url: True  # until robots.txt is read
         self._fetcher = fetcher
         self._journal = journal
-        self._earlier = earlier
 
     def get(self, scope: Scope, url: str, reader: ReplyReader, anew: bool = False) -> Page:
         """`anew` downloads it whatever is known. Raises FetchError."""
         key = reader.role + url
         page = None if anew else self._journal.find(key)
         if page is None:
-            page, body = self._request(scope, url, reader, None if anew else self._earlier.get(key))
-            if page.status < 400:  # A resumed crawl asks for the others again.
+            page, body = self._request(scope, url, reader, None if anew else self.earlier.get(key))
+            if reader.is_journaled and page.status < 400:  # The others are asked for again.
                 self._journal.add(key, page, body)
         self.pages[key] = page
         return page
@@ -64,15 +66,25 @@ class PageCache:
         reply = ask(url)
         # Without cookies, a site may insist on a session in the URL. It stays out of the id.
         if _target(scope, url, reply) == url != (session := _target(scope, url, reply, True)):
+            if not self.allows(session):
+                raise FetchError("it redirects to a session, which robots.txt disallows")
             reply = ask(session)
         if reply.status == 304 and old and validators:
-            return old, None
+            # A server's settings can add this header and leave the ETag as it is.
+            if _robots_tag(reply) in ("", old.robots_tag):
+                return old, None
+            return self._request(scope, url, reader, None)
         if reply.status != 200:
             return Page(reply.status, redirect=_target(scope, url, reply)), None
         page = reader.read(scope, url, reply)
         page.etag = reply.headers.get("ETag", "")
         page.last_modified = reply.headers.get("Last-Modified", "")
+        page.robots_tag = _robots_tag(reply)
         return page, reply.body if page.digest else None
+
+
+def _robots_tag(reply: Reply) -> str:
+    return ", ".join(reply.headers.get_all("X-Robots-Tag", []))
 
 
 def _target(scope: Scope, url: str, reply: Reply, keeps_session: bool = False) -> str:

@@ -48,6 +48,7 @@ class Robots:
 
 class _RobotsReader:
     role = "robots "
+    is_journaled = False
 
     def limit(self, url: str, headers: Message) -> int:
         return MAX_BYTES

@@ -15,14 +15,15 @@ from searchlab.ingest.crawl.page import Page
 from searchlab.ingest.crawl.scope import MAX_LINKS, Scope
 
 MAX_BYTES = 50 << 20
+SITEMAP = "a sitemap"
 
 _ROOT = re.compile(rb"<(?:\w+:)?(?:urlset|sitemapindex)[\s>]")
 _HEAD_BYTES = 4096
-_SITEMAP = "a sitemap"
 
 
 class SitemapReader:
     role = "sitemap "
+    is_journaled = True
 
     def limit(self, url: str, headers: Message) -> int:
         return MAX_BYTES
@@ -37,13 +38,15 @@ class SitemapReader:
         if reply.is_cut or len(data) > MAX_BYTES:
             raise FetchError(f"a sitemap can have at most {MAX_BYTES >> 20} MB")
         data = data.removeprefix(BOM_UTF8).lstrip()
-        if not is_xml_sitemap(data):  # It may also be a page that says "not found".
-            lines = data.decode(errors="replace").splitlines() if data[:4] == b"http" else []
-            return Page(links=scope.links_within(url, filter(None, lines)), left_out=_SITEMAP)
+        if data.startswith(b"http"):
+            lines = data.decode(errors="replace").splitlines()
+            return Page(links=scope.links_within(url, filter(None, lines)), left_out=SITEMAP)
+        if not is_xml_sitemap(data):  # It may be a page that says "not found", or "back soon".
+            return Page()
         found = _locations(data)
         inner = filter(None, (scope.resolve(url, link) for link in found["sitemap"][:MAX_LINKS]))
         links = scope.links_within(url, found["url"])
-        return Page(links=links, sitemaps=tuple(inner), left_out=_SITEMAP)
+        return Page(links=links, sitemaps=tuple(inner), left_out=SITEMAP)
 
 
 def is_xml_sitemap(data: bytes) -> bool:

@@ -62,7 +62,8 @@ class SiteSource(Source):
             self.discard_work()
             raise UnreadableError(self.location, start.cause if start else ending)
         # If the start has gone too, the site may be half deployed, and dropping much needs `prune`.
-        is_sound = bool(start and (start.document or self._pages.get(self.location, Page()).links))
+        is_hub = self.location not in known and self._pages.get(self.location, Page()).links
+        is_sound = bool(start and (start.document in known or is_hub))
         for url, (kind, cause, _) in verdicts.items():
             if kind == "failed":
                 yield Entry(url, error=UnreadableError(url, cause))
