@@ -109,8 +109,10 @@ RULES = "User-agent: *\nDisallow: /\n\nUser-agent: SearchLab\nDisallow: /a\nAllo
         (RULES + "# more\n" * 80_000 + "Disallow: /", ["/", "/aok"]),
         (Reply(RULES, 403), ["/", "/ano", "/aok"]),
         (redirect("/robots.txt"), ["/", "/ano", "/aok"]),
+        ("User-agent: search\nAllow: /\n\nUser-agent: *\nDisallow: /ano", ["/", "/aok"]),
+        ("User-agent: searchlab/1.0\nDisallow: /ano", ["/", "/aok"]),
     ],
-    ids=["groups", "BOM", "redirect", "long", "4xx", "loop"],
+    ids=["groups", "BOM", "redirect", "long", "4xx", "loop", "part of our name", "version"],
 )
 def test_robots_txt(site, robots, expected):
     site.pages = {"/robots.txt": robots, "/rules": RULES, "/": html("Home", "ano", "aok")}
@@ -206,6 +208,13 @@ def test_documents_are_read_by_their_type_and_charset(site, caplog):
     for query, url in expected.items():
         assert [hit.url for hit in site.index.search(query)] == [site.origin + url]
     assert len(site.indexed) == len(expected) + 1
+
+
+@pytest.mark.parametrize("value", ["*=idna''%ff", "*=unicode_escape''a.\\ud800", "*0=a; {0}*=b"])
+def test_a_malformed_parameter_of_a_header_is_passed_over(site, value):
+    named = {"Content-Disposition": "attachment; filename" + value.format("filename")}
+    site.pages["/"] = typed("Owls", "text/plain; charset" + value.format("charset"), **named)
+    assert site.crawl().added == 1
 
 
 def test_include_and_exclude(site):

@@ -92,6 +92,12 @@ def month(path):
     return html(f"Month {number}", f"?month={number - 1}", f"?month={number + 1}")
 
 
+def year_or_month(path):
+    year, _, number = path.removeprefix("/t/").partition("/")
+    near = (int(year) * 12 + int(number or 1) + step for step in (-2, 0))
+    return html(path, f"/t/{year}", *(f"/t/{n // 12}/{n % 12 + 1}" for n in near))
+
+
 _SESSIONS = count(10**20)
 
 
@@ -99,6 +105,7 @@ _SESSIONS = count(10**20)
     ("link", "trap", "most"),
     [
         ("t?month=5000", month, 104),
+        ("t/2026/1", year_or_month, 120),
         ("t/", lambda path: html(path, "again/"), 7),
         ("t", lambda path: html("T", *(f"{n}?PHPSESSID={next(_SESSIONS)}" for n in "tu")), 4),
         ("t", lambda path: html("T", f"t;jsessionid={next(_SESSIONS)}"), 3),
@@ -106,7 +113,7 @@ _SESSIONS = count(10**20)
         ("t", lambda path: redirect("u" if path == "/t" else "t"), 4),
         ("t", lambda path: redirect(path + "x"), 13),
     ],
-    ids=["calendar", "relative link", "session", "in path", "unknown session", "loop", "chain"],
+    ids=["months", "years", "relative", "session", "in path", "unknown session", "loop", "chain"],
 )
 def test_endless_sites_end(site, link, trap, most):
     site.pages = {"/": html("Home", link, "real"), "/real": html("Real")}

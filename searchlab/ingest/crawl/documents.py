@@ -4,6 +4,8 @@ import hashlib
 import io
 import mimetypes
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from email.message import Message
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
@@ -100,7 +102,9 @@ class DocumentReader:
         body = file.first_bytes(MAX_TEXT_BYTES)  # It may be a gzipped file.
         encoding: str | None = options.encoding
         if not encoding and (page.suffix == ".html" or is_narrow_text(body)):
-            encoding, is_guess = choose_encoding(body, reply.headers.get_content_charset(""))
+            encoding, is_guess = choose_encoding(
+                body, _parameter(reply.headers.get_content_charset)
+            )
             page.encoding = "" if is_guess else encoding or ""  # The reader warns of a guess.
         file.given_encoding = encoding
         page.format = choose_format(file, options.read_as, options.records).name
@@ -114,11 +118,18 @@ def _choose_suffix(url: str, headers: Message) -> str:
     kind = _media_type(headers)
     if kind in _HTML_TYPES:
         return ".html"
-    named = _suffix(headers.get_filename() or urlsplit(url).path)
+    named = _suffix(_parameter(headers.get_filename) or urlsplit(url).path)
     typed = ".md" if kind == "text/markdown" else _TYPES.guess_extension(kind) or ""
     if kind == "text/plain" and (not named or _FORMAT_OF.get(named) is FORMATS["html"]):
         return ".txt"
     return typed if typed in _FORMAT_OF and named not in _FORMAT_OF else named
+
+
+def _parameter(get: Callable[[], str | None]) -> str:
+    """Python's parser fails on some malformed parameters, and passes others on as they are."""
+    with suppress(ValueError, TypeError):
+        return (get() or "").encode(errors="replace").decode()
+    return ""
 
 
 def _media_type(headers: Message) -> str:

@@ -12,8 +12,8 @@ MAX_DEPTH = 1000  # links from the start or from a sitemap
 MAX_REPEATS = 4  # of one name in a path, as a wrong relative link makes them
 MAX_GENERATED_RUN = 50
 
-# It has a query, or ends in a date, as the pages of calendars and of searches do.
-_GENERATED = re.compile(r"\?|[/_-]\d{4}[/-]\d\d?(?:[/-]\d\d?)?(?:/|\.\w+)?\Z")
+# It has a query, or ends in a date or a year, as the pages of calendars and of searches do.
+_GENERATED = re.compile(r"\?|(?:[/_-]\d{4}(?:[/-]\d\d?){1,2}(?:\.\w+)?|/[12]\d{3})/?\Z")
 
 
 class Lead(NamedTuple):

@@ -16,6 +16,7 @@ from searchlab.ingest.crawl.scope import Scope
 
 MAX_BYTES = 500 * 1024
 _VALID_SECONDS = 24 * 3600
+_USER_AGENT = re.compile(r"(?im)^[ \t]*user-agent[ \t]*:[ \t]*([\w-]+)[^\r\n]*")
 # In `X-Robots-Tag: otherbot: noindex`, what follows a name is for that crawler alone.
 _ADDRESSEE = re.compile(r"\s*(?!max-|unavailable_after)([a-z][\w-]*)\s*:")
 
@@ -31,7 +32,7 @@ class Robots:
                 raise FetchError(answered(page.status))
         except FetchError as error:
             raise CrawlEndedError(f"its robots.txt must be read first, but {error}") from None
-        self._rules = Protego.parse(page.rules)
+        self._rules = Protego.parse(_USER_AGENT.sub(_whole_name, page.rules))
         self._read_at = time.monotonic()
         self.delay = self._rules.crawl_delay(AGENT) or 0
         self.sitemaps = [
@@ -44,6 +45,11 @@ class Robots:
 
     def allows(self, url: str) -> bool:
         return self._rules.can_fetch(url, AGENT)
+
+
+def _whole_name(line: re.Match[str]) -> str:
+    """Protego would take `search` for our name, and `searchlab/1.0` for another's."""
+    return f"User-agent: {AGENT if line[1].lower() == AGENT else 'other'}"
 
 
 class _RobotsReader:
