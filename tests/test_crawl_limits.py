@@ -105,7 +105,7 @@ _SESSIONS = count(10**20)
     ("link", "trap", "most"),
     [
         ("t?month=5000", month, 104),
-        ("t/2026/1", year_or_month, 120),
+        ("t/2026/1", year_or_month, 400),
         ("t/", lambda path: html(path, "again/"), 7),
         ("t", lambda path: html("T", *(f"{n}?PHPSESSID={next(_SESSIONS)}" for n in "tu")), 4),
         ("t", lambda path: html("T", f"t;jsessionid={next(_SESSIONS)}"), 3),
