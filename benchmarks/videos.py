@@ -8,6 +8,7 @@ train2017 photos, which --dev takes. The others are the test.
 import io
 import json
 import math
+import resource
 import tempfile
 import time
 from collections.abc import Iterator
@@ -43,13 +44,17 @@ class Shot(NamedTuple):
 @click.command()
 @click.argument("coco", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--dev", is_flag=True)
+@click.option("--hour", is_flag=True, help="Only measure the reading of an hour-long video.")
 @click.option("--model", default="minilm")
-def main(coco: Path, dev: bool, model: str) -> None:
+def main(coco: Path, dev: bool, hour: bool, model: str) -> None:
     rows = map(json.loads, (coco / "images.jsonl").read_text(encoding="utf-8").splitlines())
     photos = [row for row in rows if (row["coco_split"] == "train2017") == dev]
     random = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        if hour:
+            [*_, last] = make_videos(coco, photos[:_SHOTS], folder / "videos", random)
+            return measure_hour(folder, last)
         shots = make_videos(coco, photos, folder / "videos", random)
         videos = searchlab.Index(folder / "of-videos")
         start = time.process_time()
@@ -102,6 +107,27 @@ def _filmed(photo: Image.Image, random: np.random.Generator) -> Iterator[Image.I
         *np.hstack([corners, corners + sizes]), round(random.uniform(2, 8) * _RATE)
     ):
         yield photo.resize(_SIZE, Image.Resampling.BILINEAR, tuple(box))
+
+
+def measure_hour(folder: Path, last: Shot) -> None:
+    """One video's packets are repeated, so the hour needs no encoding."""
+    with av.open(str(folder / last.video)) as short, av.open(str(folder / "hour.mp4"), "w") as long:
+        stream = long.add_stream_from_template(short.streams.video[0])
+        for repeat in range(math.ceil(3600 / last.end)):
+            short.seek(0)
+            for packet in filter(lambda packet: packet.size, short.demux()):
+                shift = round(repeat * last.end / packet.time_base)
+                packet.pts, packet.dts, packet.stream = (
+                    packet.pts + shift,
+                    packet.dts + shift,
+                    stream,
+                )
+                long.mux(packet)
+    index, start = searchlab.Index(folder / "index"), time.process_time()
+    index.update(folder / "hour.mp4", videos=True)
+    seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    times = _indexed_seconds(index, "hour.mp4")
+    print(f"{seconds:.0f} core seconds, {peak / 1e3:.0f} MB; {len(times)} frames, to {times[-1]} s")
 
 
 def score_frames(

@@ -53,7 +53,7 @@ def timed(pictures):
 
 def test_each_shot_gives_its_middle():
     pictures = [small(0)] * 16 + [small(1)] * 8 + [small(2)] * 32
-    assert chosen(timed(pictures)) == pytest.approx([1, 2.5, 5], abs=0.3)
+    assert chosen(timed(pictures)) == [1, 2.5, 5]
 
 
 def test_fades_and_dissolves_give_no_frames_of_their_own():
@@ -205,6 +205,7 @@ def test_subtitles_in_the_file_are_its_text(suffix, start):
     assert index.document(key).text == TEXT
     [hit] = index.search("ferry")
     assert (hit.id, hit.seconds, hit.line) == (key, 4.25, None)
+    assert [hit.seconds for hit in index.search("ferry", passages=True)] == [4.25]
     assert hit.url == f"{Path(key).absolute().as_uri()}#t={start + 4.25}"
 
 

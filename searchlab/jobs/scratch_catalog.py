@@ -38,6 +38,10 @@ def staged(
         raise UsageError(
             "encode takes text only; for pictures, use `update(images=True)` and `embed`."
         )
+    if reading.get("videos"):
+        raise UsageError(
+            "encode takes text only; for videos, use `update(videos=True)` and `embed`."
+        )
     with open_scratch_catalog(output.work / "documents.db", output.folder) as documents:
         if index:
             documents.index = index
@@ -56,6 +60,6 @@ def _with_text(snapshot: Snapshot, documents: StagedDocuments) -> Iterator[Store
         log.warning("encode takes text only, so pictures are left out: %d.", len(textless))
     for stored in snapshot.all_documents():
         if stored.number in textless:
-            documents.skip(Omission(str(snapshot.folder), None, stored.id, "it is a picture"))
+            documents.skip(Omission(str(snapshot.folder), None, stored.id, "it has no text"))
         else:
             yield stored

@@ -8,7 +8,7 @@ import numpy as np
 
 from searchlab.analysis.analyzer import compose
 from searchlab.analysis.marks import Span, highlights
-from searchlab.analysis.snippets import Snippet
+from searchlab.analysis.snippets import Snippet, snippet
 from searchlab.ingest.sections import Section
 from searchlab.ranking.excerpts import best_within, file_focus, file_passages, record_passages
 from searchlab.search.hits import Hit, make_hit
@@ -92,6 +92,8 @@ def passage_hits(
         start += len(text) - len(text.lstrip())
         composed, focus = compose(text.strip()), in_files if stored.outline else found.focus
         span = start, start + len(text.strip())
+        if (layout := snapshot.file(stored.file)[1].layout) and layout.seconds:
+            start += snippet(snapshot.analyzer, focus, text.strip()).place  # It plays from there.
         shown = Snippet(composed, highlights(snapshot.analyzer, focus, composed), start, span)
         hits.append(make_hit(snapshot, len(hits) + 1, stored, score, shown, section, frame))
     return hits

@@ -5,8 +5,8 @@ It works on *samples*: tiny copies of the frames on the screen, a few times a se
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from itertools import chain, pairwise
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,11 +18,13 @@ MAX_FRAMES = 1200  # of a video: an hour of steady change
 SAMPLE_SIDE = 24  # pixels
 _SAMPLE_SECONDS = 0.25
 _MAX_SAMPLES = 1 << 15  # Past 2¼ hours they are taken half as often, and so on.
+_END: tuple[float, Any] = math.inf, None
 
 # A frame is at most two seconds from any other of its shot, or of its piece of a longer one.
 _WHOLE_SHOT, _PIECE = 4.0, 3.0  # seconds
 _SHORTEST_SHOT = 0.4  # seconds; less is a flash, or a step of a dissolve
 _CUT = 0.04  # the change at a cut, beyond twice the usual change around it
+_ROUNDING = 0.01  # seconds
 _AROUND = 12  # samples on each side
 _STILL = 0.06  # the change of the pixels that change most, below which two frames are one
 _BLACK = 20  # of 255, which no pixel of a black frame exceeds
@@ -36,20 +38,16 @@ class Samples(NamedTuple):
 def take_samples(
     frames: Iterable[tuple[float, Frame]], shrink: Callable[[Frame], Array]
 ) -> Samples:
-    """The last frame before each tick of a clock, so that one which stays for long is taken."""
+    """The first frame after each tick of a clock, and any other that stays as long as one."""
     times: list[float] = []
     pixels: list[Array] = []
-    step, shown = _SAMPLE_SECONDS, None
-    for following in frames:
-        if shown and following[0] // step > shown[0] // step:
-            times.append(shown[0])
-            pixels.append(shrink(shown[1]))
-            if len(times) == _MAX_SAMPLES:
+    step = _SAMPLE_SECONDS
+    for (seconds, frame), (until, _) in pairwise(chain(frames, [_END])):
+        if not times or seconds // step > times[-1] // step or until - seconds >= step:
+            times.append(seconds)
+            pixels.append(shrink(frame))
+            if len(times) > _MAX_SAMPLES:
                 times, pixels, step = times[::2], pixels[::2], 2 * step
-        shown = following
-    if shown:
-        times.append(shown[0])
-        pixels.append(shrink(shown[1]))
     return Samples(np.array(times), np.array(pixels))
 
 
@@ -59,7 +57,7 @@ def choose_frames(samples: Samples, duration: float) -> list[int]:
     edges = np.append(times, max(duration, times[-1]))
     for first, end in _shots(samples, edges):
         for seconds in _middles(edges[first], edges[end]):
-            place = first + int(np.abs(times[first:end] - seconds).argmin())
+            place = int(times.searchsorted(seconds + _ROUNDING)) - 1  # on the screen then
             changes = _changes(samples, chosen[-1], place) if chosen else np.ones(1)
             if np.quantile(changes, 0.99) > _STILL:
                 chosen.append(place)
@@ -93,7 +91,7 @@ def _around(steps: Doubles, at: int) -> Doubles:
 
 def _middles(start: float, end: float) -> Doubles:
     """Of the equal pieces of a shot."""
-    is_whole = end - start <= _WHOLE_SHOT + _SAMPLE_SECONDS / 2
+    is_whole = end - start <= _WHOLE_SHOT + _ROUNDING
     pieces = 1 if is_whole else min(math.ceil((end - start) / _PIECE), _MAX_SAMPLES)
     middles: Doubles = start + (np.arange(pieces) + 0.5) * (end - start) / pieces
     return middles
