@@ -54,7 +54,8 @@ def main(coco: Path, dev: bool, hour: bool, model: str) -> None:
         folder = Path(name)
         if hour:
             [*_, last] = make_videos(coco, photos[:_SHOTS], folder / "videos", random)
-            return measure_hour(folder, last)
+            measure_hour(folder, last)
+            return
         shots = make_videos(coco, photos, folder / "videos", random)
         videos = searchlab.Index(folder / "of-videos")
         start = time.process_time()

@@ -78,7 +78,20 @@ def test_the_description_has_every_option_of_the_command(client):
 @pytest.mark.parametrize(
     ("shape", "fields"),
     [
-        ("Hit", {"highlights", "span", "path", "changed", "moved", "section", "url", "copies"}),
+        (
+            "Hit",
+            {
+                "highlights",
+                "span",
+                "path",
+                "changed",
+                "moved",
+                "section",
+                "url",
+                "copies",
+                "seconds",
+            },
+        ),
         ("DocumentView", {"start", "length", "highlights"}),
         ("Facet", {"values"}),
     ],

@@ -214,6 +214,7 @@ def test_subtitles_in_the_file_are_its_text(suffix, start):
     [
         srt(*CUES),
         srt(*CUES).replace("\n\n", "\n").replace(",", "."),
+        srt(*CUES).replace("\n", "\n\n"),
         srt(*reversed(CUES)).strip(),
         srt((1.5, "<i>Good</i>\nmorning"), (4.25, r"{\an8}The ferry leaves at noon"), CUES[2]),
         "WEBVTT - a film\n\nSTYLE\n::cue { color: red }\n\nNOTE by us\n\nintro\n"

@@ -21,7 +21,10 @@ _MAX_THREADS = 4  # Each holds frames of its own.
 _MAX_STRETCH = 4  # of a pixel, past which its stated shape is not believed
 _SEEK_PAST = 10  # seconds; to a nearer frame it is quicker to decode on
 _ROUNDING = 0.001  # Times are stored in whole milliseconds.
+_DISORDER = 1  # second by which time may run backwards in a sound file
 _MAGIC_BYTES = 16
+# Of an MP4 with a rare brand, or a MOV with none.
+_FIRST_BOXES = b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip"
 _TEXT_CODECS = {"ass", "mov_text", "srt", "ssa", "subrip", "text", "webvtt"}
 
 
@@ -32,14 +35,7 @@ def demuxer_of(file: BinaryIO, name: object) -> str:
     file.seek(0)
     if magic := FORMATS["video"].match_magic(head):
         return str(magic.lastgroup)
-    if head[4:8] in (
-        b"ftyp",
-        b"moov",
-        b"mdat",
-        b"wide",
-        b"free",
-        b"skip",
-    ):  # A rare brand, or none.
+    if head[4:8] in _FIRST_BOXES:
         return "mov"
     cause = "it is no MP4, MOV, WebM or MKV video; convert it to one" if head else "it is empty"
     raise UnreadableError(name, cause)
@@ -108,8 +104,9 @@ class Video:
                 self.is_damaged = True
                 continue
             for frame in frames:
-                if frame.pts is not None and (seconds := self._time(frame.pts)) > latest:
-                    self.is_damaged |= frame.is_corrupt
+                seconds = latest if frame.pts is None else self._time(frame.pts)
+                self.is_damaged |= frame.is_corrupt or seconds < latest - _DISORDER
+                if seconds > latest:
                     latest = seconds
                     yield max(seconds, 0), frame
 

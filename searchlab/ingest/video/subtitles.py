@@ -14,7 +14,7 @@ _TIMING = re.compile(
 )
 # What follows a cue's text: WebVTT's other blocks, and the next cue's number or name.
 _OTHER_BLOCK = re.compile(r"\n\n(?:NOTE|STYLE|REGION|\ufeff?WEBVTT)\b")
-_NEXT_NAME = re.compile(r"(?:\n\n.+|(?:\A|\n)[ \t\ufeff]*\d+[ \t]*)\n\Z")
+_NEXT_NAME = re.compile(r"(?:\n\n(?:.+|\d+\n)|(?:\A|\n)[ \t\ufeff]*\d+[ \t]*)\n\Z")
 _LINE_BREAK = re.compile(r"(?i)<br\s*/?>|\\N")
 _MARKUP = re.compile(
     r"(?i)</?(?:[bciusv]|font|lang|ruby|rt|span)(?:[\s.][^<>]{0,200})?>|<[\d:.]+>|\{\\[^{}]*\}"
