@@ -245,7 +245,7 @@ def test_a_name_that_is_rebound_leads_to_no_private_address(monkeypatch, caplog)
 def test_a_site_that_moves_to_https_needs_a_certificate_for_its_name(site, monkeypatch):
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("docs.test").configure_cert(tls)
-    resolving(monkeypatch, *[["127.0.0.1"]] * 2)
+    resolving(monkeypatch, *[["127.0.0.1"]] * 3)
     site.otherwise = lambda path: redirect(f"https://docs.test{path}")
     with running(tls) as secure:
         ports, connect = {80: site.server_port, 443: secure.server_port}, sockets.create_connection
@@ -261,6 +261,8 @@ def test_a_site_that_moves_to_https_needs_a_certificate_for_its_name(site, monke
         authority.cert_pem.write_to_path("authority.pem")
         monkeypatch.setenv("SSL_CERT_FILE", "authority.pem")
         site.index.update("http://docs.test/d/", delay=0)
+        site.pages["/d/"] = Reply(status=503)
+        assert site.index.update().unchanged == 2
     assert site.indexed == ["https://docs.test/d/", "https://docs.test/d/a"]
     assert {visit.headers["Host"] for visit in secure.visits} == {"docs.test"}
 

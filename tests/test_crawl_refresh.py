@@ -1,10 +1,12 @@
 """A later crawl: what it downloads, drops and keeps, and how a killed one goes on."""
 
 import os
+import shutil
 import sqlite3
 import subprocess
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from support import CLI, ids
@@ -213,10 +215,43 @@ def test_a_page_that_became_unreadable_loses_its_old_text(crawled):
     assert crawled.crawl().removed == 1
 
 
+@pytest.mark.parametrize("name", ["format1", "format2"])
+def test_a_site_joins_an_index_of_a_released_format(site, name):
+    site.index = searchlab.Index.open(
+        shutil.copytree(Path(__file__).with_name(name) / "index", Path("old"))
+    )
+    site.pages["/"] = html("Okapi")
+    assert site.crawl().added == 1
+    assert site.crawl().unchanged == 1
+    assert not site.downloaded
+    assert site.index.info().documents == 17
+    assert not site.index.check().problems
+
+
 def test_a_damaged_memory_costs_only_downloads(crawled):
     with closing(sqlite3.connect(crawled.index.path / "catalog.db")) as catalog, catalog:
         catalog.execute("UPDATE memories SET memory = x'00010203'")
     assert crawled.crawl().unchanged == len(crawled.downloaded) == len(ALL)
+
+
+@pytest.mark.parametrize("options", [None, {}, {"exclude": ["d"]}], ids=["all", "named", "options"])
+def test_others_can_write_while_a_crawl_downloads(crawled, options):
+    def meanwhile(activity, done, total):
+        if (activity, done) == ("Crawling", 2):
+            other = searchlab.Index("index")
+            assert other.update([{"id": "note", "text": "Owls"}]).added == 1
+            for refused in other.update, lambda: other.delete("note"):
+                with pytest.raises(searchlab.SearchlabError, match="is crawling a site"):
+                    refused()
+
+    crawled.pages["/b"] = html("Owls")
+    crawled.visits.clear()
+    if options is None:
+        crawled.index.update(progress=meanwhile)
+    else:
+        crawled.crawl(progress=meanwhile, **options)
+    assert sorted(ids(crawled.index.search("owls"))) == [f"{crawled.origin}/b", "note"]
+    assert [visit.path for visit in crawled.visits].count("/robots.txt") == 1
 
 
 def test_a_killed_crawl_goes_on_where_it_was(site):

@@ -15,7 +15,7 @@ from searchlab.checkpoints.names import is_trained
 from searchlab.checkpoints.word_tokenizers import CONTINUES, SPECIAL, count_words, vocabulary
 from searchlab.errors import DamageError, SearchlabError, UnknownIdError
 from searchlab.files import sync, write_whole
-from searchlab.ingest.crawl.journal import discard_journals
+from searchlab.ingest.crawl.journal import journals
 from searchlab.ingest.fields import find_field
 from searchlab.ingest.sources.source_kinds import locate_source, source_identity
 from searchlab.jobs.approximate_index import renew_approximations
@@ -25,7 +25,7 @@ from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.tree import anchored
 from searchlab.search.retrieval import search_many
 from searchlab.store.snapshot_reader import SnapshotReader
-from searchlab.store.transaction import sole_annotator, sole_embedder
+from searchlab.store.transaction import sole_annotator, sole_crawler, sole_embedder
 from searchlab.store.vector_sets import VectorSet
 from searchlab.store.writer import Writer, open_writer
 
@@ -42,7 +42,10 @@ def delete(
     with sole_embedder(folder) if has_models else nullcontext():
         with open_writer(folder) as writer:
             _remove(writer, ids, paths)
-            discard_journals(folder)  # A killed crawl has left pages there.
+            if left := journals(folder):  # A killed crawl has left pages there.
+                with sole_crawler(folder):
+                    for journal in left:
+                        journal.discard()
             writer.purge()  # Replaced documents go too, since some are earlier versions of these.
             if has_models:
                 _forget_words(writer)

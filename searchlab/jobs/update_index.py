@@ -15,6 +15,7 @@ from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.ingest.sources.source import Input, Source
 from searchlab.ingest.sources.source_kinds import source_exists, source_identity
 from searchlab.jobs.choose_sources import choose_sources
+from searchlab.jobs.crawl_ahead import crawled_ahead
 from searchlab.jobs.refresh_source import Refresh, Scope
 from searchlab.progress import Progress, silent
 from searchlab.store.annotations import LabelTable
@@ -52,6 +53,19 @@ def update(
     stop_text = None
     if options.stopwords is not None:
         stop_text = "" if options.stopwords == "none" else _read_word_list(Path(options.stopwords))
+    with crawled_ahead(folder, inputs, options.scopes, options.reading, progress) as sites:
+        return _commit(folder, inputs, options, stop_text, sites, progress)
+
+
+def _commit(
+    folder: Path,
+    inputs: Sequence[Input],
+    options: UpdateOptions,
+    stop_text: str | None,
+    sites: Mapping[str, Source],
+    progress: Progress,
+) -> Changes:
+    seconds = -1 if sites else options.lock_seconds  # A finished crawl is worth any wait.
     has_lost_catalog = has_committed(folder) and not has_catalog(folder)
     outdated_files: set[int] = set()
 
@@ -59,7 +73,7 @@ def update(
         progress("Indexing", done, None)
 
     try:
-        with open_writer(folder, create=bool(inputs), seconds=options.lock_seconds) as writer:
+        with open_writer(folder, create=bool(inputs), seconds=seconds) as writer:
             segments, outdated_files = writer.segments, writer.outdated_files
             segments.use_analyzer(
                 choose_analyzer(segments.analyzer, options.language, options.stemmer, stop_text)
@@ -74,6 +88,7 @@ def update(
                 options.scopes,
                 folder,
                 progress,
+                sites,
             )
             unread = writer.sources.lacking_sections() if inputs else []
     except SearchlabError as error:
@@ -127,6 +142,7 @@ def read_sources(
     scopes: Mapping[str, Scope | None] | None = None,
     folder: Path | None = None,
     progress: Progress = silent,
+    fetched: Mapping[str, Source] = {},
 ) -> list[Source]:
     """They may keep work in `folder`, which the caller has them discard after its commit."""
     sources, done = writer.sources, 0
@@ -138,7 +154,10 @@ def read_sources(
     known = [stored for stored in sources.all() if scopes is None or stored.path in scopes]
     refreshes = []
     as_read = {(source_identity(stored.path), stored.options) for stored in known}
-    chosen = choose_sources(known, sources.files, inputs, reading)
+    chosen = [
+        (fetched.get(source.location, source), stored)
+        for source, stored in choose_sources(known, sources.files, inputs, reading)
+    ]
     for source, stored in chosen:
         if inputs:
             stored = sources.save(stored)

@@ -112,6 +112,13 @@ def sole_embedder(folder: Path) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def sole_crawler(folder: Path) -> Iterator[None]:
+    """Held from the start of a crawl to its commit, since its downloads wait in the folder."""
+    with explained(folder), locked(folder / "crawl.lock", 0, "crawling a site for"):
+        yield
+
+
 def sole_annotator(folder: Path) -> AbstractContextManager[None]:
     """Held for a whole run, since each run clears away the labels that it does not know."""
     return locked(folder / "annotate.lock", 0, "annotating")

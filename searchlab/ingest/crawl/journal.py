@@ -57,9 +57,8 @@ class Journal(NamedTuple):
         return self.folder / "public"
 
 
-def discard_journals(parent: Path) -> None:
-    for folder in parent.glob("*.crawl"):
-        Journal(folder).discard()
+def journals(parent: Path) -> list[Journal]:
+    return list(map(Journal, parent.glob("*.crawl")))
 
 
 def _hashed(data: bytes) -> str:

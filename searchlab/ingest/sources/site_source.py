@@ -25,7 +25,7 @@ from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.sources import is_url
 from searchlab.ingest.sources.read_ahead import read_ahead
-from searchlab.ingest.sources.source import Entry, Input, Readings, Request, Source
+from searchlab.ingest.sources.source import Entry, History, Input, Readings, Request, Source
 from searchlab.messages import plural
 
 if TYPE_CHECKING:
@@ -44,6 +44,8 @@ class SiteSource(Source):
         self._memory = Memory()
         self._journal = Journal(Path())  # until the crawl opens one
         self._has_journal = False
+        self._crawled: tuple[Crawler | None, str] = None, ""
+        self._crawled_with: History | None = None
 
     @staticmethod
     def locate(given: Input) -> str | None:
@@ -53,8 +55,13 @@ class SiteSource(Source):
     def identity(location: str) -> str:
         return page_name(location) + "".join(location.partition("?")[1:])
 
+    def fetch(self) -> None:
+        if self.history != self._crawled_with:
+            self._crawled, self._crawled_with = self._crawl(), self.history
+
     def entries(self, is_index: Callable[[Path], bool]) -> Iterator[Entry]:
-        crawler, ending = self._crawl()
+        self.fetch()
+        crawler, ending = self._crawled
         known = self.history.states
         verdicts = crawler.verdicts if crawler else {}
         start = verdicts.get(self.location)

@@ -90,6 +90,9 @@ class Source(ABC):
         """False only if it is known to have gone."""
         return True
 
+    def fetch(self) -> None:  # noqa: B027 (most sources have none)
+        """Do the slow work that `entries` needs. It is done again only if the history changes."""
+
     def entries(self, is_index: Callable[[Path], bool]) -> Iterable[Entry]:
         """`is_index` recognises the folder of an index, which is never read."""
         return [Entry("")]
