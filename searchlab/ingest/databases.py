@@ -7,6 +7,7 @@ the database open would then lose its commits. SQLite delays its own closing unt
 import io
 import os
 import sqlite3
+import stat
 from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
@@ -18,10 +19,10 @@ _SIDE_FILES = ("-shm", "-wal", "-journal")
 
 def is_database(path: Path) -> bool:
     try:
-        size = path.stat().st_size
+        facts = path.stat()
     except OSError:
         return False
-    if not size or size % _LEAST_PAGE or not (path.is_file() and os.access(path, os.R_OK)):
+    if not (_may_be_database(facts) and os.access(path, os.R_OK)):
         return False
     if is_side_file(path):  # SQLite would open it as another file, and close that.
         return False
@@ -33,9 +34,9 @@ def is_database(path: Path) -> bool:
     return True
 
 
-def is_side_file(path: Path) -> bool:
+def is_side_file(path: os.PathLike[str]) -> bool:
     """Whether it is a database's log, journal or shared memory, where SQLite holds locks too."""
-    name = os.path.realpath(path) if os.path.islink(path) else str(path)  # noqa: PTH114
+    name = os.path.realpath(path) if os.path.islink(path) else os.fspath(path)  # noqa: PTH114
     return name.endswith(_SIDE_FILES) and is_database(Path(name.rpartition("-")[0]))
 
 
@@ -51,10 +52,15 @@ def open_database(path: Path, option: str = "mode=ro") -> sqlite3.Connection:
 
 def open_bytes(path: Path) -> BinaryIO:
     """Open any file of the user's. A database gives only the first bytes that all of them have."""
-    if is_database(path):
+    facts = path.stat()
+    if _may_be_database(facts) and is_database(path):
         return io.BytesIO(MAGIC)
     if is_side_file(path):
         return io.BytesIO(bytes(len(MAGIC)))
-    if path.is_file() and not path.stat().st_size:  # It may be a database in its first transaction.
-        return io.BytesIO()
+    if stat.S_ISREG(facts.st_mode) and not facts.st_size:
+        return io.BytesIO()  # It may be a database in its first transaction.
     return path.open("rb")
+
+
+def _may_be_database(facts: os.stat_result) -> bool:
+    return stat.S_ISREG(facts.st_mode) and facts.st_size > 0 and not facts.st_size % _LEAST_PAGE

@@ -261,7 +261,11 @@ class _Text(io.TextIOWrapper):
         self._line = line
 
     def read(self, size: int | None = -1, /) -> str:
-        text = self._mend(super().read(size), self._line)
+        # Python allocates all that is asked for, which takes longer than reading a short file.
+        text = super().read(size if size is None else min(size, _RUN_CHARACTERS))
+        if size and size > len(text) == _RUN_CHARACTERS:
+            text += super().read(size - len(text))
+        text = self._mend(text, self._line)
         self._line += text.count("\n")
         return text
 

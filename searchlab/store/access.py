@@ -30,23 +30,25 @@ class Privacy:
         facts = self._folder.stat()
         self._group = facts.st_gid
         self._open_to = facts.st_mode & (_GROUP | _OTHERS)
-        self._resolved = cache(Path.resolve)
+        self._resolved = cache(lambda folder: Path(folder).resolve())
         self._shut_out_above = cache(self._shut_out_on_the_way)
 
     def admit(self, file: Path) -> None:
         """Call it before anything of the file is written. Raises UnreadableError if it has gone."""
         if not self._open_to:
             return
-        is_link = os.path.islink(file)  # noqa: PTH114 (it raises nothing)
-        file = file.resolve() if is_link else self._resolved(file.parent) / file.name
+        if os.path.islink(file):  # noqa: PTH114 (it raises nothing)
+            file = file.resolve()
+        folder = self._resolved(os.path.dirname(file))  # noqa: PTH120 (a Path is slow to hash)
         try:
-            barred = _shut_out(file, _READ, self._group) | self._shut_out_above(file.parent)
+            barred = _shut_out(file, _READ, self._group) | self._shut_out_above(folder)
         except FileNotFoundError as error:  # An editor may be replacing it.
             raise UnreadableError(file, error) from None
         except OSError:  # Not even we can reach it.
             barred = _GROUP | _OTHERS
         if barred & self._open_to:
             self._open_to &= ~barred
+            file = folder / file.name
             try:
                 _take_away(self._folder, barred)
             except PermissionError:

@@ -33,20 +33,23 @@ class BlockWriter:
         self._catalog = catalog
         self._id_bytes = 0
         self._cache_mb = 2  # SQLite's default
+        self._may_wait = False
         self._packer: ThreadPoolExecutor | None = None
         self._packing: deque[Future[list[Block]]] = deque()
 
     @contextmanager
     def packing_in_background(self) -> Iterator[None]:
         """Until it ends, what `add` was given can be read only after `flush`."""
-        with ThreadPoolExecutor(1) as self._packer:
-            try:
-                yield
-            finally:
-                self._packer = None
-                # A file that breaks off keeps its documents. A failed disk has rolled them back.
-                if self._catalog.in_transaction:
-                    self.flush()
+        self._may_wait = True
+        try:
+            yield
+        finally:
+            packer, self._packer, self._may_wait = self._packer, None, False
+            if packer:
+                packer.shutdown()
+            # A file that breaks off keeps its documents. A failed disk has rolled them back.
+            if self._catalog.in_transaction:
+                self.flush()
 
     def flush(self, but: int = 0) -> None:
         while len(self._packing) > but:
@@ -69,7 +72,8 @@ class BlockWriter:
             )
             return False
         rising = np.arange(numbers.start, numbers.stop, dtype=np.int64)
-        if self._packer and sum(len(column.data) for column in fields) > _FEW_BYTES:
+        if self._may_wait and sum(len(column.data) for column in fields) > _FEW_BYTES:
+            self._packer = self._packer or ThreadPoolExecutor(1)
             self._packing.append(self._packer.submit(pack, file, rising, fields))
             self.flush(but=_BACKLOG)
         else:
@@ -90,14 +94,13 @@ class BlockWriter:
                 self._count(file, count)
 
     def remove(self, numbers: Collection[int]) -> None:
-        gone, lost = set(numbers), Counter[int]()
+        gone = set(numbers)
         for documents in self._take_blocks_of(gone):
-            self._write_stored(document for document in documents if document.number not in gone)
+            if kept := [document for document in documents if document.number not in gone]:
+                self._write_stored(kept)
             ids = [(document.id,) for document in documents if document.number in gone]
             self._catalog.executemany("DELETE FROM documents WHERE id = ?", ids)
-            lost[documents[0].file] += len(ids)
-        for file, count in lost.items():
-            self._count(file, -count)
+            self._count(documents[0].file, -len(ids))
 
     def move(self, numbers: Collection[int], file: int) -> None:
         """Give documents to another file. They keep their numbers."""

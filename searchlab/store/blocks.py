@@ -100,7 +100,7 @@ def spoiled(block: Block) -> Block:
 
 def compress(parts: list[memoryview]) -> Iterator[bytes]:
     """In one call, which needs the GIL only once. Builds on a system's own Zstandard lack that."""
-    if "multi_compress_to_buffer" not in backend_features:
+    if len(parts) == 1 or "multi_compress_to_buffer" not in backend_features:
         return map(_codecs.compressor.compress, parts)
     frames = _codecs.compressor.multi_compress_to_buffer(parts)  # type: ignore[arg-type]
     return (frames[place].tobytes() for place in range(len(parts)))

@@ -95,7 +95,7 @@ def folder_rules(
             return "hidden"
         if git.ignores(root / name, is_folder):
             return "ignored by git"
-        return "excluded" * exclude.match_file(name + "/" * is_folder)
+        return "excluded" * bool(options.exclude and exclude.match_file(name + "/" * is_folder))
 
     def unwanted_target(link: Path) -> str:
         target = Path(os.path.realpath(link))
@@ -105,25 +105,27 @@ def folder_rules(
         return why and f"a link to a file that is {why}"
 
     def reason(entry: os.DirEntry[str] | Path, name: str) -> str:
-        path, is_folder = Path(entry), entry.is_dir()
+        is_folder = entry.is_dir()
         if why := unwanted(name, is_folder):
             return why
         if is_folder:
-            return "a link to a folder" if entry.is_symlink() else "an index" * is_index(path)
+            if entry.is_symlink():
+                return "a link to a folder"
+            return "an index" * is_index(Path(entry))
         if _EDITORS_COPY.fullmatch(entry.name):
             return "an editor's backup"
-        for owner in owners_of(path, with_sidecars) if with_sidecars else ():
+        for owner in owners_of(Path(entry), with_sidecars) if with_sidecars else ():
             if not reason(owner, str(Path(name).with_name(owner.name))):
                 return f"read with {owner.name}"
         if options.include and not include.match_file(name):
             return "not included"
-        if entry.is_symlink() and (why := unwanted_target(path)):
+        if entry.is_symlink() and (why := unwanted_target(Path(entry))):
             return why
-        if is_side_file(path):
+        if is_side_file(entry):
             return "part of a database"
         if entry.name.startswith("~$"):
             return "Office's lock file"
-        return "" if entry.is_file() or not path.exists() else "not a regular file"
+        return "" if entry.is_file() or not Path(entry).exists() else "not a regular file"
 
     return reason
 

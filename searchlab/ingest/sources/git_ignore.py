@@ -32,6 +32,7 @@ class GitIgnore:
         self._warns = warns
         self._rules = cache(self._read_rules)
         self._matches_folder = cache(lambda folder: self._matches(folder, True))
+        self._covers = cache(lambda path: not _is_repository(path) and self._matches_folder(path))
         self._tracked = cache(self._read_tracked)
 
     def ignores(self, path: Path, is_folder: bool) -> bool:
@@ -42,9 +43,8 @@ class GitIgnore:
     def _matches(self, path: Path, is_folder: bool) -> bool:
         if path == self._root:
             return False
-        if not _is_repository(path.parent) and self._matches_folder(path.parent):
-            return True
-        return _decide(path, is_folder, self._rules(path.parent))
+        folder = path.parent
+        return self._covers(folder) or _decide(path, is_folder, self._rules(folder))
 
     def _read_rules(self, folder: Path) -> list[_Rules]:
         """Those that hold for a folder's entries, the weakest first."""
@@ -126,7 +126,8 @@ def _read(file: Path, folder: Path) -> _Rules:
 def _decide(path: Path, is_folder: bool, rules: list[_Rules]) -> bool:
     """The nearest file with a pattern that matches decides."""
     for folder, spec in reversed(rules):
-        verdict = spec.check_file(str(path.relative_to(folder)) + "/" * is_folder).include
+        name = str(path)[len(str(folder)) :].lstrip("/")  # `relative_to` is slower than the match.
+        verdict = spec.check_file(name + "/" * is_folder).include
         if verdict is not None:
             return verdict
     return False
