@@ -8,8 +8,9 @@ import signal
 import sqlite3
 import subprocess
 import urllib.request
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import watchfiles
@@ -474,3 +475,85 @@ def test_the_commands_print_a_line_for_each_update_and_end_cleanly(index, name, 
             process.send_signal(end)
         _, errors = process.communicate(timeout=60)
     assert (process.returncode, b"Traceback" in errors) == (0, False)
+
+
+def test_an_index_that_is_moved_away_and_back_is_still_updated(index, caplog):
+    with watching(index):
+        index.path.rename("away")
+        wait_for(lambda: "Changes wait" in caplog.text)
+        saved("a lynx", "d/cat.txt")
+        Path("away").rename(index.path)
+        wait_for_word(index, "lynx", "d/cat.txt")
+
+
+@pytest.mark.parametrize("name", ["cat", "new"])
+def test_a_file_that_changes_between_its_digest_and_its_reading_is_read_again(
+    index, monkeypatch, name
+):
+    """As when two checkouts come during an update. The digest must vouch for no other text."""
+    usual, path = FolderSource._contents, saved("the first branch", f"d/{name}.txt")
+
+    def save_and_read(*arguments):
+        by_rename(path, "the other branch, too")
+        return usual(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(FolderSource, "_contents", save_and_read)
+        if name == "cat":  # Its digest has been taken by now, and it is yet to be opened.
+            read_each = FolderSource.read_each
+            patch.setattr(
+                FolderSource, "read_each", lambda *a: by_rename(path, "other") or read_each(*a)
+            )
+        index.update()
+    if name == "cat":
+        by_rename(path, "the first branch")
+    index.update()
+    assert texts(index)[f"d/{name}.txt"] == path.read_text()
+
+
+def test_vectors_follow_again_after_any_failure(index, tiny, monkeypatch, caplog):
+    index.embed(tiny)
+    embed = background_embedder.embed_index
+
+    def fail_once(*arguments):
+        monkeypatch.setattr(background_embedder, "embed_index", embed)
+        raise RuntimeError("out of memory")
+
+    monkeypatch.setattr(background_embedder, "embed_index", fail_once)
+    with watching(index):
+        catch_up(index)
+        wait_for(lambda: not lacks_vectors(index))
+    [warning] = warnings(caplog)
+    assert "out of memory" in warning
+
+
+def test_rerank_scores_a_changed_file_by_meaning_before_its_vectors_are_in(index, tiny):
+    index.embed(tiny)
+    with watching(index):
+        with sole_embedder(index.path):
+            saved("the lynx page", "d/cat.txt")
+            wait_for_word(index, "lynx", "d/cat.txt")
+            early = index.search("lynx page", ranker="rerank", fold=False)
+            assert lacks_vectors(index) == 1
+        wait_for(lambda: not lacks_vectors(index))
+    late = index.search("lynx page", ranker="rerank", fold=False)
+    scores = [{hit.id: hit.score for hit in hits} for hits in (early, late)]
+    assert scores[0] == pytest.approx(scores[1], abs=0.01)
+
+
+@pytest.mark.usefixtures("_hearing_ctrl_c")
+@pytest.mark.parametrize("end", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_watch_even_if_a_finalizer_swallows_it(index, command, monkeypatch, end):
+    def collect():
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(end)
+
+    def fail(*_):
+        pytest.fail("It went on watching.")
+
+    fake_gc = SimpleNamespace(collect=collect, freeze=lambda: None)
+    monkeypatch.setattr("searchlab.commands.watching.gc", fake_gc)
+    monkeypatch.setattr(watch_index, "_VECTOR_SECONDS", -1)
+    monkeypatch.setattr(monitor.Monitor, "look", lambda *_: looks.pop() if looks else fail())
+    looks = [None]
+    assert "5 unchanged" in command("index", "index", "--watch").stdout

@@ -20,6 +20,7 @@ from searchlab.progress import Progress
 log = logging.getLogger(__name__)
 
 _START_SECONDS = 15  # A server waits no longer for the first update, or for a watch to end.
+_ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 watch_option = click.option(
     "--watch", is_flag=True, help="Update the index whenever a file changes, until interrupted."
@@ -29,9 +30,10 @@ watch_option = click.option(
 def until_interrupted(
     index: "searchlab.Index", sources: Sequence[str], arguments: Mapping[str, Any], style: str
 ) -> None:
+    stop = Event()
     with (
-        _watching() as progress,
-        closing(index.watch(*sources, progress=progress, **arguments)) as updates,
+        _watching(stop) as progress,
+        closing(index.watch(*sources, stop=stop, progress=progress, **arguments)) as updates,
     ):
         for number, changes in enumerate(updates):
             _show(changes, style)
@@ -43,7 +45,7 @@ def until_interrupted(
 
 @contextmanager
 def in_background(index: "searchlab.Index", style: str) -> Iterator["Background"]:
-    with _watching() as progress, closing(Background(index, style, progress)) as background:
+    with _watching(Event()) as progress, closing(Background(index, style, progress)) as background:
         yield background
 
 
@@ -86,15 +88,22 @@ class Background:
 
 
 @contextmanager
-def _watching() -> Iterator[Progress]:
+def _watching(stop: Event) -> Iterator[Progress]:
     """Ctrl-C is the usual end, and no failure. A service manager's SIGTERM is the same."""
+
+    def interrupt(*_: object) -> None:
+        stop.set()  # Python drops an exception that is raised during a finalizer.
+        raise KeyboardInterrupt
+
     click.get_current_context().meta[WATCHING] = True
-    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    heard = [one for one in _ENDING_SIGNALS if signal.getsignal(one) != signal.SIG_IGN]
+    usual = {one: signal.signal(one, interrupt) for one in heard}
     try:
         with suppress(KeyboardInterrupt), show_progress() as progress:
             yield progress
     finally:
-        signal.signal(signal.SIGTERM, usual)
+        for number, handler in usual.items():
+            signal.signal(number, handler)
 
 
 def _show(changes: "searchlab.Changes", style: str) -> None:

@@ -137,8 +137,22 @@ def has_changed(path: Path, old: FileState) -> bool:
         return False
 
 
+def size_and_time(path: Path) -> FileState:
+    """A state for which nothing is read. Empty if the file is not there."""
+    with suppress(OSError):
+        facts = path.stat()
+        return FileState(f"{facts.st_size} {facts.st_mtime_ns} ", facts.st_size)
+    return FileState()
+
+
+def is_untouched(path: Path, old: FileState) -> bool:
+    """Whether that is known."""
+    stamp = size_and_time(path).stamp
+    return bool(stamp) and old.stamp.startswith(stamp)
+
+
 def is_touched(path: Path, old: FileState) -> bool:
     """Whether its size or its time of modification is another. Raises OSError."""
     facts = path.stat()
-    is_untouched = not old.stamp or old.stamp.startswith(f"{facts.st_size} {facts.st_mtime_ns} ")
-    return facts.st_size != old.size or not is_untouched
+    is_as_old = not old.stamp or old.stamp.startswith(f"{facts.st_size} {facts.st_mtime_ns} ")
+    return facts.st_size != old.size or not is_as_old

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from threading import Event, Thread
 
 from searchlab.cancellation import CancelledWorkError, cancellable, stop_if_cancelled
-from searchlab.errors import BusyError, SearchlabError
+from searchlab.errors import BusyError
 from searchlab.jobs.embed_index import embed_index, warm_up_embedding
 from searchlab.jobs.embed_plan import EmbedRequest
 from searchlab.messages import described
@@ -16,9 +16,8 @@ from searchlab.store.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
-_TURN_SECONDS = (
-    0.5  # Work runs this long before it gives way, so that steady saves cannot stall it.
-)
+# Work runs this long before it gives way, so that steady saves cannot stall it.
+_TURN_SECONDS = 0.5
 _FEW = 20  # documents, which are embedded even while a large change is being read
 _TIDY_SECONDS = 2.0  # Shards are merged once nothing has changed for this long,
 _MOST_UNTIDY = 50  # or after so many runs.
@@ -104,7 +103,7 @@ class BackgroundEmbedder:
             pass
         except BusyError:  # That is another `embed`, which does this work.
             return False
-        except (SearchlabError, OSError) as error:
+        except Exception as error:  # Even a lack of memory may pass, so the thread lives on.
             if self._warning != (warning := described(error)):
                 log.warning("New documents get no vectors for now. %s", warning)
             self._warning = warning

@@ -144,7 +144,8 @@ class Watch:
     def _follow_index(self) -> bool:
         """Any commit may have added a source, deleted one or changed its options."""
         is_same_commit = self._commits == (commits := noted_count(self._folder))
-        if is_same_commit and not any(map(_has_changed_kind, self._sources.values())):
+        is_known = is_same_commit and not self._is_unreadable
+        if is_known and not any(map(_has_changed_kind, self._sources.values())):
             return False
         try:
             rows = self._stored_sources()

@@ -16,6 +16,8 @@ from searchlab.ingest.file_state import (
     has_changed,
     inspect,
     is_piecewise,
+    is_untouched,
+    size_and_time,
 )
 from searchlab.ingest.format_choice import has_gained_reader
 from searchlab.ingest.formats import FORMATS, Format
@@ -49,24 +51,31 @@ class FileSource(Source):
 
     @contextmanager
     def read(self, name: str, inspection: Inspection | None, old_format: str) -> Iterator[Contents]:
-        with self._open(name, inspection, old_format) as (file, row):
-            yield self._contents(name, inspection, file, row)
+        with self._open(name, inspection, old_format) as (file, row, before):
+            yield self._contents(name, inspection, file, row, before)
 
     def read_whole(self, request: Request) -> Contents | None:
         """A file that is one document, which needs no open file afterwards. None for records."""
-        with self._open(*request) as (file, row):
-            return None if row.has_records else self._contents(*request[:2], file, row)
+        with self._open(*request) as (file, row, before):
+            return None if row.has_records else self._contents(*request[:2], file, row, before)
 
     @contextmanager
     def _open(
         self, name: str, inspection: Inspection | None, old_format: str
-    ) -> Iterator[tuple[InputFile, Format]]:
-        start = inspection.appended_at if inspection else None
-        with open_input(self.shown(name), self.options.encoding, start) as file:
-            yield file, FORMATS[old_format] if start else self.reader.format_of(file)
+    ) -> Iterator[tuple[InputFile, Format, FileState]]:
+        """Also gives the file's size and times from before it was opened."""
+        start, shown = inspection.appended_at if inspection else None, self.shown(name)
+        before = inspection.state if inspection else size_and_time(self.local_path(name))
+        with open_input(shown, self.options.encoding, start) as file:
+            yield file, FORMATS[old_format] if start else self.reader.format_of(file), before
 
     def _contents(
-        self, name: str, inspection: Inspection | None, file: InputFile, row: Format
+        self,
+        name: str,
+        inspection: Inspection | None,
+        file: InputFile,
+        row: Format,
+        before: FileState,
     ) -> Contents:
         # The format comes first, so that no film is hashed only to be skipped.
         if not inspection or (is_piecewise(inspection.state.digest) and not row.is_appendable):
@@ -74,6 +83,8 @@ class FileSource(Source):
         file.sidecars = self.sidecars(name, row)
         state = inspection.state.with_sidecars(digest_of(file.sidecars))
         contents = self.reader.contents(file, row, file_key(self.label, name))
+        if contents.whole and not is_untouched(file.path, before):
+            state = size_and_time(file.path)  # The digest may be of other bytes than were read.
         return contents._replace(state=state, sidecars=file.sidecars)
 
     def sidecars(self, name: str, row: Format) -> list[Path]:
@@ -116,7 +127,11 @@ class FileSource(Source):
         return FileState()
 
     def local_path(self, name: str) -> Path:
-        return Path(self.location, name)
+        return self._path / name
+
+    @cached_property
+    def _path(self) -> Path:
+        return Path(self.location)
 
     def shown(self, name: str) -> str:
         if not name:
