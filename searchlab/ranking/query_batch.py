@@ -12,6 +12,7 @@ from searchlab.lexical.bags import Bags
 from searchlab.lexical.term_weights import TfIdf, Weighting
 from searchlab.lexical.wording import Wording, wordings_of
 from searchlab.store.snapshot import Snapshot
+from searchlab.store.stored_documents import StoredDocument
 
 if TYPE_CHECKING:
     from searchlab.ingest.parts import ImagePart
@@ -149,6 +150,15 @@ class QueryBatch:
             query = self.embed(guide)[0]
             if query.any() and (found := guide.frames(query, ordinal)):
                 return found
+        return None
+
+    def excerpts(
+        self, document: StoredDocument, spans: list[tuple[int, int]]
+    ) -> PassageCosines | None:
+        """Any spans of a text for the first query, which the first guide embeds on demand."""
+        for guide in self._guides:
+            if (query := self.embed(guide)[0]).any():
+                return guide.excerpts(query, document, spans, self.threads)
         return None
 
     def found_by_image(self, row: int, ordinals: Ints) -> Bools:

@@ -13,12 +13,14 @@ from searchlab.analysis.stemmers import NO_STEMMER
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, Floats, Ints
 from searchlab.checkpoints.names import DEFAULT_MODEL, full_name
+from searchlab.ingest.parts import TextPart
 from searchlab.ranking.candidate_passages import Choice, matched_passages, opening_passages
 from searchlab.ranking.dense_weight import expected_weight
 from searchlab.ranking.passage_embedder import embed_passages
 from searchlab.ranking.query_batch import FrameCosines, PassageCosines
 from searchlab.ranking.vector_models import model_of, unstored_model
 from searchlab.store.snapshot import Snapshot
+from searchlab.store.stored_documents import StoredDocument
 from searchlab.vectors.collection import BEST_FEW, cosines_to
 from searchlab.vectors.passage_rows import frame_seconds
 
@@ -135,6 +137,22 @@ class VectorSource:
             return None
         of_text, of_frames = np.split(cosines, [len(spans) - len(seconds)])
         return FrameCosines(seconds, of_frames, float(of_text.max(initial=-np.inf)))
+
+    def excerpts(
+        self,
+        query: Floats,
+        document: StoredDocument,
+        spans: list[tuple[int, int]],
+        threads: int | None,
+    ) -> PassageCosines | None:
+        """Of those spans that the model can read, each alone and without the title."""
+        cuts = self.model.cut([TextPart("", document.text[start:end]) for start, end in spans])
+        inputs = {span: cut[0].input for span, cut in zip(spans, cuts, strict=True) if cut}
+        if not inputs:
+            return None
+        wanted = [(document.number, one) for one in inputs.values()]
+        vectors = np.array(embed_passages(self.model, wanted, threads))
+        return PassageCosines(list(inputs), cosines_to(query, vectors))
 
     def is_frame_nearest(self, query: Floats, ordinals: Ints) -> Bools:
         """Whether that is what gave each document its score."""

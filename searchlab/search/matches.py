@@ -34,6 +34,7 @@ class Match:
     # If a video won by what it shows: the frames that match, best first. Each is its second, and
     # its share of the best one's cosine.
     frames: Sequence[tuple[float, float]] = field(default=(), kw_only=True)
+    cue: Span | None = field(default=None, kw_only=True)  # if it won by what a subtitle means
 
     @property
     def section(self) -> Section:

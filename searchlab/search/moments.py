@@ -1,6 +1,8 @@
 """The second of a video at which a query matches: that of a frame, or of a subtitle."""
 
+import re
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,19 +11,43 @@ from searchlab.arrays import Array
 from searchlab.ingest.extract.extracted import Layout
 from searchlab.ingest.video.signatures import correlations, signature_of
 from searchlab.messages import clock_time
+from searchlab.ranking.query_batch import FrameCosines, PassageCosines, QueryBatch
 from searchlab.search.matches import Match, Retrieved
 
 _SAME_SCENE = 0.8  # the correlation of two signatures, below which it says nothing
 _APART = 10  # seconds between two frames that are listed as passages
 _MOST_FRAMES = 100
+_MOST_CUES = 64
+_LINE = re.compile(r".+")
 
 
-def winning_frames(found: Retrieved, match: Match) -> list[tuple[float, float]]:
-    """As in `Match.frames`. They win if one is nearer than any subtitle, unless words outweigh."""
+def find_moment(found: Retrieved, match: Match) -> None:
+    """Set a video's `frames` or its `cue`, whichever is nearer the query, unless words outweigh."""
     batch = found.trace.batch
-    frames = batch.frames(match.ordinal)
-    if not frames or not frames.are_nearest or _is_said(found, match):
-        return []
+    if not batch.part and _is_said(found, match):
+        return
+    frames, cues = batch.frames(match.ordinal), None if batch.part else _cues(batch, match)
+    if frames and (batch.part or _is_shown(frames, cues)):
+        match.frames = _best_frames(batch, match, frames)
+    elif cues:
+        match.cue = match.passage = cues.best
+
+
+def _is_shown(frames: FrameCosines, cues: PassageCosines | None) -> bool:
+    """One of many short cues may be near by chance, so it counts half, and its passage half."""
+    said = (cues.cosines.max() + frames.best_passage) / 2 if cues else -np.inf
+    return frames.are_nearest and bool(frames.cosines.max() > said)
+
+
+def _cues(batch: QueryBatch, match: Match) -> PassageCosines | None:
+    """Those of the passage that won. Its one vector blurs them, and cannot say which is meant."""
+    lines = _LINE.finditer(match.document.text, *match.passage)
+    return batch.excerpts(match.document, [line.span() for line in islice(lines, _MOST_CUES)])
+
+
+def _best_frames(
+    batch: QueryBatch, match: Match, frames: FrameCosines
+) -> list[tuple[float, float]]:
     scores: Array = frames.cosines.astype(float)
     if batch.part:
         layout = batch.snapshot.indexed_file(match.document).layout

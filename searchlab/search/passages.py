@@ -87,12 +87,15 @@ def passage_hits(
     snapshot, in_files = found.trace.batch.snapshot, file_focus(found.trace.batch, 0, found.focus)
     hits: list[Hit] = []
     passages = best_passages(found, matches, scores, count, with_frames=True)
+    cues = {match.document.number: match.cue[0] for match in matches if match.cue}
     for score, stored, start, end, section, frame in passages:
         text = stored.text[start:end] or stored.title
         start += len(text) - len(text.lstrip())
         composed, focus = compose(text.strip()), in_files if stored.outline else found.focus
         span = start, start + len(text.strip())
-        if (layout := snapshot.file(stored.file)[1].layout) and layout.seconds:
+        if span[0] <= cues.get(stored.number, -1) < span[1]:
+            start = cues[stored.number]
+        elif (layout := snapshot.file(stored.file)[1].layout) and layout.seconds:
             start += snippet(snapshot.analyzer, focus, text.strip()).place  # It plays from there.
         shown = Snippet(composed, highlights(snapshot.analyzer, focus, composed), start, span)
         hits.append(make_hit(snapshot, len(hits) + 1, stored, score, shown, section, frame))

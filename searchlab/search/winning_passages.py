@@ -18,7 +18,7 @@ from searchlab.ranking.hybrid import HybridTrace
 from searchlab.ranking.lexical import LexicalTrace
 from searchlab.ranking.reranker import RerankerTrace
 from searchlab.search.matches import Match, Retrieved, by_focus
-from searchlab.search.moments import winning_frames
+from searchlab.search.moments import find_moment
 
 Loss = Callable[[Array], Array]
 
@@ -54,7 +54,8 @@ class Winners:
             self._decide(some, focus)
         if (with_images := self._snapshot.with_images) is not None:
             for match in matches:
-                match.frames = winning_frames(found, match) if with_images[match.ordinal] else ()
+                if with_images[match.ordinal]:
+                    find_moment(found, match)
         return matches
 
     def _decide(self, matches: list[Match], focus: Focus) -> None:
