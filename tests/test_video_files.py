@@ -267,6 +267,16 @@ def test_subtitle_files_refresh_their_video_and_are_no_documents(settling, monke
     assert ids(index.search("ferry")) == ["f/film.en.srt"]
 
 
+def test_subtitle_files_join_their_videos_without_prune():
+    save_video("f/film.mp4", scenes(0, seconds=1))
+    saved(srt((0, "heron")), "f/film.srt")
+    index = searchlab.Index("x")
+    index.update("f")
+    index.update("f", videos=True)
+    assert ids(index.search("heron")) == ["f/film.mp4"]
+    assert index.update().removed == 0
+
+
 def test_a_watch_follows_subtitle_files():
     for name in "abc":
         saved("a note", f"f/{name}.txt")

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _LINK_OUT = "a link out of the folder"
+_READ_WITH = "read with "
 # Of vim and Emacs, of JetBrains' editors, and of editors in a browser.
 _EDITORS_COPY = re.compile(r".+(~|___jb_(tmp|old|bak)___|\.crswap)|#.+#")
 
@@ -116,7 +117,7 @@ def folder_rules(
             return "an editor's backup"
         for owner in owners_of(Path(entry), with_sidecars) if with_sidecars else ():
             if not reason(owner, str(Path(name).with_name(owner.name))):
-                return f"read with {owner.name}"
+                return _READ_WITH + owner.name
         if options.include and not include.match_file(name):
             return "not included"
         if entry.is_symlink() and (why := unwanted_target(Path(entry))):
@@ -156,7 +157,8 @@ def _walk(
             name = prefix + entry.name
             try:
                 if (why := reason(entry, name)) or not entry.is_dir():
-                    yield Entry(name, why, is_link_out=why == _LINK_OUT)
+                    is_sidecar = why.startswith(_READ_WITH)
+                    yield Entry(name, why, is_link_out=why == _LINK_OUT, is_withdrawn=is_sidecar)
                 else:
                     below.append(name + "/")
             except OSError as error:  # A link that leads in a circle, or somewhere forbidden.

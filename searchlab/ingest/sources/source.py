@@ -26,7 +26,7 @@ class Entry(NamedTuple):
     left_out: str = ""  # why it is not read, if it is not
     error: UnreadableError | None = None  # then all that it covers is unknown
     is_link_out: bool = False  # The user is told of these, unlike other entries that are left out.
-    is_withdrawn: bool = False  # It is left out at the source's own word, so it needs no `prune`.
+    is_withdrawn: bool = False  # Left out, but not lost by mishap, so it needs no `prune`.
     is_unvisited: bool = False  # Nothing is known of it, so its documents stay.
 
 
