@@ -1,13 +1,17 @@
 """Finding a video and the second in it, and playing it in the page."""
 
+import json
 import shutil
+import signal
 from pathlib import Path
+from subprocess import PIPE, Popen
+from urllib.request import Request, urlopen
 
 import numpy as np
 import pytest
 from browsing import served, shows, too_wide
 from playwright.sync_api import expect
-from support import client_of, ids, saved
+from support import CLI, client_of, ids, saved
 from tiny_pictures import as_bytes, drawn, save_vit
 from tiny_videos import RATE, SIZE, save_video, scenes, srt
 
@@ -79,6 +83,21 @@ def test_a_caption_finds_the_frame_of_a_video_that_also_has_words(index, monkeyp
         assert (hit.id, hit.seconds) == ("f/talk.webm", pytest.approx(7.5, abs=0.3))
     assert index.search("ferry")[0].seconds == 13.5
     assert index.view("f/talk.webm", "a zebra").passage is None
+
+
+@pytest.mark.parametrize("passages", [False, True])
+def test_a_paraphrase_finds_its_cue(tiny, vit, monkeypatch, passages):
+    """The query gets the vector of a cue with which it shares no word."""
+    cues = [(1, "book a train"), (3, "the office opens early"), (5, "play some music")]
+    save_video("f/film.mkv", scenes(0, 1), cues)
+    index = searchlab.Index("x")
+    index.update("f", videos=True)
+    index.embed(tiny, picture_model=vit, precision="fp32")
+    embed = VectorModel.embed
+    for seconds, text in cues:
+        monkeypatch.setattr(VectorModel, "embed", lambda model, _, text=text: embed(model, [text]))
+        hit = index.search("zebra", ranker="dense", passages=passages)[0]
+        assert (hit.seconds, text in hit.snippet) == (seconds, True)
 
 
 def test_passages_are_moments(index):
@@ -154,6 +173,23 @@ def test_a_file_that_took_the_place_of_a_video_is_not_sent():
     path.unlink()
     path.symlink_to(secret.absolute())
     assert "has changed" in client_of(index).get("/api/video?id=f/film.mp4").json()["error"]
+
+
+def test_a_paused_player_does_not_hold_up_ctrl_c():
+    with save_video("f/film.mp4", scenes(0, seconds=1)).open("ab") as file:
+        file.write((size := 30_000_000).to_bytes(4) + b"free" + bytes(size - 8))
+    searchlab.Index("x").update("f", videos=True)
+    command = [*CLI, "serve", "x", "--port", "0", "--format", "json"]
+    with Popen(command, stdout=PIPE, stderr=PIPE, text=True) as server:
+        try:
+            url, _, token = json.loads(server.stdout.readline())["url"].partition("#token=")
+            headers = {"authorization": f"Bearer {token}"}
+            with urlopen(Request(f"{url}api/video?id=f/film.mp4", headers=headers)) as reply:
+                reply.read(1)
+                server.send_signal(signal.SIGINT)
+                assert "ERROR" not in server.communicate(timeout=60)[1]
+        finally:
+            server.kill()
 
 
 def test_a_ticket_opens_one_video_for_a_while(index, monkeypatch):

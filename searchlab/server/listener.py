@@ -1,5 +1,6 @@
 """Listen on an address, and serve until interrupted."""
 
+import asyncio
 import gc
 import signal
 import socket
@@ -12,6 +13,8 @@ from searchlab import SearchlabError
 from searchlab.server.app import create_app
 from searchlab.server.engine import Engine
 from searchlab.server.guard import Access, LocalToken
+
+_SENDING_SECONDS = 0.5
 
 
 def serve(
@@ -46,9 +49,26 @@ def serve(
         gc.set_threshold(2000)  # With main()'s high threshold, old commits would stay mapped.
         announce(local_token.to_print if local_token else None)
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+            _Server(config).run([listener])
         # A request may still be at work on its thread. Another Ctrl-C ends that with no traceback.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        dropping = asyncio.create_task(self._drop_slow_readers())
+        await super().shutdown(sockets)
+        dropping.cancel()
+
+    async def _drop_slow_readers(self) -> None:
+        """A browser reads a video only as fast as it plays, and not at all while it is paused."""
+        behind = set[asyncio.Transport]()
+        while True:
+            transports = (connection.transport for connection in self.server_state.connections)
+            were_behind, behind = behind, {one for one in transports if one.get_write_buffer_size()}
+            for transport in were_behind & behind:
+                transport.abort()
+            await asyncio.sleep(_SENDING_SECONDS)
 
 
 def _listen(host: str, port: int) -> socket.socket:
