@@ -183,6 +183,7 @@ def test_a_password_is_sent_but_never_stored_or_shown(site, caplog):
     sent = {visit.headers["Authorization"] for visit in site.visits}
     assert sent == {"Basic " + b64encode(b"ann:s3cr@t").decode()}
     assert not site.index.path.stat().st_mode & 0o077
+    assert f"since {site.origin}/ is private" in caplog.text
     for bad in f"{url}/missing/", "https://ann:s3cr/t@host/":
         with pytest.raises(searchlab.SearchlabError) as raised:
             site.index.update(bad, delay=0)

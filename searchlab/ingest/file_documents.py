@@ -38,6 +38,7 @@ class Contents(NamedTuple):
     layout: Layout | None = None
     state: FileState = FileState()
     sidecars: Sequence[Path] = ()  # whose permissions count as those of `path` do
+    origin: str = ""  # where `path` was downloaded from
 
 
 class SourceReader:

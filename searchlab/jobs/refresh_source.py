@@ -250,7 +250,7 @@ class Refresh:
             if contents.whole:
                 self._writer.follow_rename(contents.whole, contents.state.digest)
             for path in filter(None, [contents.path, *contents.sidecars]):
-                self._writer.admit(path)
+                self._writer.admit(path, contents.origin)
             file = file if file.number else self._tables.save_file(file)
             is_reread = bool(file.state.digest) and file.state.digest == contents.state.digest
             file = file._replace(state=contents.state)

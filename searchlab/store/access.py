@@ -33,8 +33,11 @@ class Privacy:
         self._resolved = cache(lambda folder: Path(folder).resolve())
         self._shut_out_above = cache(self._shut_out_on_the_way)
 
-    def admit(self, file: Path) -> None:
-        """Call it before anything of the file is written. Raises UnreadableError if it has gone."""
+    def admit(self, file: Path, origin: str = "") -> None:
+        """Call it before anything of the file is written. Raises UnreadableError if it has gone.
+
+        If the file is only a copy, messages name its `origin`.
+        """
         if not self._open_to:
             return
         if os.path.islink(file):  # noqa: PTH114 (it raises nothing)
@@ -48,17 +51,17 @@ class Privacy:
             barred = _GROUP | _OTHERS
         if barred & self._open_to:
             self._open_to &= ~barred
-            file = folder / file.name
+            name = origin or folder / file.name
             try:
                 _take_away(self._folder, barred)
             except PermissionError:
                 raise SearchlabError(
-                    f"{file} is private, and only the owner of {self._folder} can make that "
+                    f"{name} is private, and only the owner of {self._folder} can make that "
                     "private too; leave the file out, or use a folder of your own."
                 ) from None
             close_like_folder(self._folder)
             readers = "its owner and group" if self._open_to else "its owner"
-            log.info("Only %s can read %s, since %s is private.", readers, self._folder, file)
+            log.info("Only %s can read %s, since %s is private.", readers, self._folder, name)
 
     def _shut_out_on_the_way(self, folder: Path) -> int:
         """A folder that also contains ours bars people from both, so it does not count."""

@@ -92,9 +92,9 @@ class DocumentWriter:
     def skip(self, omission: Omission) -> None:
         self.changes.skipped += 1
 
-    def admit(self, file: Path) -> None:
+    def admit(self, file: Path, origin: str = "") -> None:
         """Call it before a file's documents are put or kept, so that private text stays private."""
-        self._privacy.admit(file)
+        self._privacy.admit(file, origin)
 
     def follow_rename(self, document: SourceDocument, file_sha256: str) -> None:
         """A deleted file has another id under another name, and its deletion goes with it."""

@@ -194,7 +194,8 @@ class _Downloads(NamedTuple):
             encoding = self.options.encoding or page.encoding
             file = InputFile(url, path, raw, page.suffix, given_encoding=encoding)
             contents = reader.contents(file, FORMATS[page.format], url)
-            yield contents._replace(state=_state(page), path=path if self.are_private else None)
+            private_copy = path if self.are_private else None
+            yield contents._replace(state=_state(page), path=private_copy, origin=url)
 
     def read_whole(self, request: Request) -> Contents | None:
         with self.open(request.name, SourceReader(self.options, True)) as contents:
