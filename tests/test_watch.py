@@ -288,6 +288,14 @@ def test_a_checkout_of_a_far_smaller_branch_and_a_renamed_folder_need_no_prune(c
         Path("d/many").rename("d/moved")
         wait_for(lambda: "d/many/0/0.txt" not in index)
         assert len(texts(index)) == 301
+    Path("d/moved").rename("d/many")
+    index.update(prune=True)
+    shutil.rmtree("d/many")
+    with pytest.raises(searchlab.SearchlabError, match="300 of the 301"):
+        next(index.watch("d"))
+    git("checkout", "small")
+    with watching(index, "d") as updates:
+        assert updates == [searchlab.Changes(removed=300, unchanged=1)]
 
 
 @pytest.mark.parametrize("source", ["d", "d/rows.jsonl"])

@@ -117,7 +117,7 @@ class Watch:
                     self._sources[source.location] = WatchedSource(list_source(source, is_index))
         self._wait_for_lock()
         first = replace(options, scopes=None if inputs else {}, lock_seconds=-1)
-        changes = update(self._folder, inputs, first, self._report)
+        changes = self._update_named(first)
         for stored in self._stored_sources():
             is_wanted = stored.path != STREAM and (not inputs or stored.path in self._named)
             if is_wanted and not is_local(locate_source(stored.path)[0]):
@@ -126,6 +126,21 @@ class Watch:
                 watched.add_unknown(self._stored_files(stored).keys() - watched.listing.files)
         self._follow_index()
         return _total(changes, self._update_settled())
+
+    def _update_named(self, options: UpdateOptions) -> Changes:
+        """A checkout while nothing watched needs no `prune`, just as a later one needs none."""
+        try:
+            return update(self._folder, self._inputs, options, self._report)
+        except TooManyGoneError as error:
+            gone: Changed = dict.fromkeys(error.files)
+            batch = {
+                source: gone
+                for source in self._sources.values()
+                if source.is_folder and source.gone_on_purpose(gone) == gone.keys()
+            }
+            if not (batch and (dropped := self._update(batch, prune=True)).removed):
+                raise
+        return _total(dropped, self._update_named(options))
 
     def _wait_for_lock(self) -> None:
         while has_catalog(self._folder):
@@ -200,13 +215,13 @@ class Watch:
                 break
             except TooManyGoneError as error:
                 lacking = {name: files[name] for name in error.files if name in files} or files
-                meant = source.gone_on_purpose(lacking) if source.scope(()) is not None else set()
+                meant = source.gone_on_purpose(lacking) if source.is_folder else set()
                 culprits, prune = lacking.keys() - meant, bool(meant)
                 warning = self._how_to_prune(source, error.documents)
             except SearchlabError as error:
                 culprits = _named_in(error, source.listing.source, files) or set(files)
                 warning = f"{described(error)} It will be tried again."
-            if source.scope(()) is None:
+            if not source.is_folder:
                 culprits = set(files)
             source.hold({name: files[name] for name in culprits}, warning)
             files = {name: old for name, old in files.items() if name not in culprits}

@@ -35,6 +35,7 @@ class WatchedSource:
     def __init__(self, listing: Listing) -> None:
         self.listing = listing
         self.path = listing.source.location
+        self.is_folder = isinstance(listing.source, FolderSource)
         self.pending: Changed = {}
         self._backlog: Changed = {}
         self._is_backlogs_turn = False
@@ -106,9 +107,7 @@ class WatchedSource:
 
     def scope(self, files: Collection[str]) -> Scope | None:
         """A source that is no folder is read whole."""
-        if isinstance(self.listing.source, FolderSource):
-            return {name: name in self.listing.files for name in files}
-        return None
+        return {name: name in self.listing.files for name in files} if self.is_folder else None
 
     def put_back(self, files: Changed) -> None:
         self.pending = files | self.pending
@@ -148,8 +147,8 @@ class WatchedSource:
     def _slice(self, files: Changed) -> Changed:
         """Removals come last, so a renamed file is never missing. Records may move between any
         two files, so those are all read together."""
-        source, stamps = self.listing.source, self.listing.files
-        if not isinstance(source, FolderSource) or source.options.records:
+        stamps = self.listing.files
+        if not self.is_folder or self.listing.source.options.records:
             return files
         names, room = sorted(files, key=lambda name: (name not in stamps, name)), SLICE_BYTES
         for place, name in enumerate(names):
