@@ -65,15 +65,22 @@ class Inspection(NamedTuple):
 def settled_stamp(facts: os.stat_result) -> str:
     """Empty if the file is too fresh for its times to prove anything."""
     is_settled = time.time() - max(facts.st_mtime, facts.st_ctime) > _SETTLING_SECONDS
-    return f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}" if is_settled else ""
+    return _full_stamp(facts) if is_settled else ""
+
+
+def _fresh_stamp(facts: os.stat_result) -> str:
+    return f"{facts.st_size} {facts.st_mtime_ns} "
+
+
+def _full_stamp(facts: os.stat_result) -> str:
+    return f"{_fresh_stamp(facts)}{facts.st_ctime_ns}"
 
 
 def inspect(path: Path, old: FileState, is_appendable: bool = False) -> Inspection:
     """The times are taken before the bytes, so a change in between is seen the next time."""
     try:
         facts = path.stat()
-        fresh = f"{facts.st_size} {facts.st_mtime_ns} "
-        stamp = f"{fresh}{facts.st_ctime_ns}"
+        fresh, stamp = _fresh_stamp(facts), _full_stamp(facts)
         is_settled = bool(settled_stamp(facts))
         if is_database(path):  # Its bytes are not ours to read, so only its times can tell.
             if is_settled and not has_waiting_commits(path):
@@ -141,7 +148,7 @@ def size_and_time(path: Path) -> FileState:
     """A state for which nothing is read. Empty if the file is not there."""
     with suppress(OSError):
         facts = path.stat()
-        return FileState(f"{facts.st_size} {facts.st_mtime_ns} ", facts.st_size)
+        return FileState(_fresh_stamp(facts), facts.st_size)
     return FileState()
 
 
@@ -154,5 +161,5 @@ def is_untouched(path: Path, old: FileState) -> bool:
 def is_touched(path: Path, old: FileState) -> bool:
     """Whether its size or its time of modification is another. Raises OSError."""
     facts = path.stat()
-    is_as_old = not old.stamp or old.stamp.startswith(f"{facts.st_size} {facts.st_mtime_ns} ")
+    is_as_old = not old.stamp or old.stamp.startswith(_fresh_stamp(facts))
     return facts.st_size != old.size or not is_as_old
