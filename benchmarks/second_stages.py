@@ -18,8 +18,8 @@ from searchlab.evaluation.metrics import Metrics
 from searchlab.evaluation.significance import differences
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
-from searchlab.store.snapshot import Snapshot
-from searchlab.store.snapshot_reader import SnapshotReader
+from searchlab.store.folder_reader import FolderReader
+from searchlab.store.folder_snapshot import FolderSnapshot
 
 DEFAULT_RANKERS = [
     "hybrid",
@@ -40,16 +40,16 @@ def measure(folder: Path, rankers: list[str], split: str, most: int) -> np.ndarr
         judged[place] for place in np.unique(np.linspace(0, len(judged) - 1, most, dtype=int))
     ]
 
-    def rank(snapshot: Snapshot) -> list[dict[str, list[str]]]:
+    def rank(snapshot: FolderSnapshot) -> list[dict[str, list[str]]]:
         runs = [{} for _ in specs]
         for query in queries:
             batch = QueryBatch(snapshot, [query["text"]])
             for run, spec in zip(runs, specs, strict=True):
                 [found] = parse_ranker(spec).recall(batch, 10).documents
-                run[query["_id"]] = snapshot.summary.ids.take(found[found >= 0])
+                run[query["_id"]] = snapshot.ids_at(found[found >= 0])
         return runs
 
-    runs = SnapshotReader(index.path).read(rank)
+    runs = FolderReader(index.path).read(rank)
     return np.array([Metrics(["nDCG@10"]).scores(run, grades) for run in runs])
 
 

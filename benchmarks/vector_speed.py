@@ -16,7 +16,7 @@ import numpy as np
 from timing import each_jsonl, print_header, print_row, race, rate, read_jsonl, speedup
 
 import searchlab
-from searchlab.store.snapshot_reader import SnapshotReader
+from searchlab.store.folder_reader import FolderReader
 from searchlab.vectors.collection import VectorCollection
 
 _WORDS = 8
@@ -59,7 +59,7 @@ def main() -> None:
     index = searchlab.Index(arguments.folder.resolve() / f"indexes/pieces-{arguments.vectors}")
     index.update(islice(pieces(corpus), arguments.vectors))
     index.embed("minilm", fast=True)
-    stored = SnapshotReader(index.path).read(lambda snapshot: snapshot.vectors(None))
+    stored = FolderReader(index.path).read(lambda snapshot: snapshot.vectors(None))
     print(f"{stored.passages:,} vectors.")
     print_header(
         "Queries", "At once", "Allowed", "Exact, a second", "Approximate", "Ratio", "Recall@10"

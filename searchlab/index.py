@@ -11,15 +11,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, TypeVarTuple, Unpack
 
 from searchlab.checkpoints.names import full_name, short_name
-from searchlab.devices import searching_on
+from searchlab.devices import names_a_card, searching_on
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.progress import Progress, silent
-from searchlab.search.device_reader import DeviceReader, checked_device
 from searchlab.store.access import is_public
 from searchlab.store.catalog import CATALOG
-from searchlab.store.location import index_folder, index_name
+from searchlab.store.folder_reader import FolderReader
+from searchlab.store.folder_snapshot import FolderSnapshot
+from searchlab.store.location import index_folder, index_name, refusal
 from searchlab.store.snapshot import Snapshot
+from searchlab.store.snapshot_reader import SnapshotReader
 
 if TYPE_CHECKING:
     from threading import Event
@@ -63,7 +65,7 @@ class Index:
         its models run: under `auto`, queries and candidates are embedded on the CPU.
         """
         self.path: Path = index_folder(path)
-        self._reader = DeviceReader(self.path, device)
+        self._reader: SnapshotReader[Snapshot] = FolderReader(self.path, _checked_device(device))
         self._snapshot: Snapshot | None = None  # the one that `pinned` holds
 
     @classmethod
@@ -93,7 +95,7 @@ class Index:
         from searchlab.jobs.update_index import UpdateOptions, has_vectors_or_labels, update
 
         options = UpdateOptions(language, stemmer, stopwords, prune, _listed(restore), reading)
-        changes = update(self.path, sources, options, progress)
+        changes = update(self._local("Indexing").folder, sources, options, progress)
         if not sources and has_vectors_or_labels(self.path):
             self._fill_in_vectors_and_labels(progress)
         return changes
@@ -119,7 +121,7 @@ class Index:
         from searchlab.jobs.watch_index import Watch
 
         options = UpdateOptions(language, stemmer, stopwords, prune, _listed(restore), reading)
-        return Watch(self._reader, sources, options, stop, progress).run()
+        return Watch(self._local("Watching"), sources, options, stop, progress).run()
 
     def _fill_in_vectors_and_labels(self, progress: Progress) -> None:
         facts = self.info()
@@ -137,13 +139,13 @@ class Index:
         """The files that `update` would read and skip. It writes nothing."""
         from searchlab.jobs.preview_update import preview
 
-        known = []
+        known, read = [], self._local("A preview").read_optimistically
         if not sources or (self.path / CATALOG).exists():
-            known = self._read(lambda snapshot: snapshot.sources.all())
+            known = read(lambda snapshot: snapshot.sources.all())
         return preview(
             known,
-            lambda stored: self._read(lambda old: old.sources.files(stored)),
-            lambda stored: self._read(lambda old: old.sources.memory(stored)),
+            lambda stored: read(lambda old: old.sources.files(stored)),
+            lambda stored: read(lambda old: old.sources.memory(stored)),
             sources,
             reading,
         )
@@ -157,19 +159,19 @@ class Index:
 
         if isinstance(sources, str) or not all(isinstance(key, str) for key in ids):
             raise UsageError("delete takes each id as a string of its own, and a list of sources.")
-        return delete(self.path, self._reader, ids, sources)
+        return delete(self.path, self._local("Deleting"), ids, sources)
 
     def compact(self) -> None:
         """Give back the space of deleted and replaced documents."""
         from searchlab.jobs.maintain import compact
 
-        compact(self.path, self._reader)
+        compact(self.path, self._local("Compacting"))
 
     def check(self, *, repair: bool = False) -> CheckReport:
         """Verify every file and document by its checksum, and with `repair` mend what can be."""
         from searchlab.jobs.check_index import check
 
-        return check(self.path, repair)
+        return check(self._local("Checking").folder, repair)
 
     def embed(
         self,
@@ -217,7 +219,7 @@ class Index:
             threads=threads,
             ray=ray,
         )
-        return embed_index(self.path, self._reader, request, progress)
+        return embed_index(self.path, self._local("Embedding"), request, progress)
 
     def annotate(
         self,
@@ -235,12 +237,12 @@ class Index:
 
         name = None if model is None else full_name(model)
         device = self.device if device is None else device
-        return annotate(self.path, self._reader, name, field, device, progress)
+        return annotate(self.path, self._local("Annotating"), name, field, device, progress)
 
     def drop_annotation(self, field: str) -> None:
         from searchlab.jobs.maintain import drop_annotation
 
-        drop_annotation(self.path, field)
+        drop_annotation(self._local("Annotating").folder, field)
 
     def search(
         self,
@@ -307,7 +309,7 @@ class Index:
         from searchlab.search.search_request import SearchRequest
 
         request = SearchRequest(question, where, fold=False, texts_only=True)
-        chosen = self.device if device is None else checked_device(device)
+        chosen = self.device if device is None else _checked_device(device)
 
         def answer(snapshot: Snapshot) -> Answer | None:
             with searching_on(chosen):
@@ -359,13 +361,13 @@ class Index:
         """The fields with few values, or those that a filter names, and each value's filter."""
         from searchlab.search.facets import facets
 
-        return self._read(facets, where)
+        return self._read_folder("Listing facets", facets, where)
 
     def fields(self) -> dict[str, list[Any]]:
         """Each field that a filter can test, with up to three of its values."""
         from searchlab.search.field_examples import field_examples
 
-        return self._read(field_examples)
+        return self._read_folder("Listing fields", field_examples)
 
     def thumbnail(self, id: str, size: int = 320, seconds: float | None = None) -> bytes:
         """A picture, or a video's frame, as an upright JPEG of at most `size` pixels on a side.
@@ -474,12 +476,12 @@ class Index:
         """What a search uses when it names no ranker. None goes back to `rerank` or `tfidf`."""
         from searchlab.jobs.maintain import set_default_ranker
 
-        set_default_ranker(self.path, self._reader, ranker)
+        set_default_ranker(self.path, self._local("Saving a ranker"), ranker)
 
     def info(self) -> IndexInfo:
         from searchlab.jobs.index_info import describe
 
-        return self._read(describe)
+        return self._read_folder("`info`", describe)
 
     def analyze(self, text: str) -> list[str]:
         """The terms by which this index knows a text."""
@@ -560,7 +562,7 @@ class Index:
         return self._reader.device
 
     def __contains__(self, id: str) -> bool:
-        return self._read(Snapshot.has_id, str(id))
+        return self._read(lambda snapshot: snapshot.has_id(str(id)))
 
     def __repr__(self) -> str:
         return f"Index({str(self.path)!r})"
@@ -576,6 +578,28 @@ class Index:
         if self._snapshot:
             return reader.run(job, self._snapshot, *given)
         return reader.read(job, *given) if locked else reader.read_optimistically(job, *given)
+
+    def _read_folder(
+        self, what: str, job: Callable[[FolderSnapshot, *Arguments], Result], *given: *Arguments
+    ) -> Result:
+        if isinstance(self._snapshot, FolderSnapshot):
+            return self._reader.run(job, self._snapshot, *given)
+        return self._local(what).read_optimistically(job, *given)
+
+    def _local(self, what: str) -> FolderReader:
+        """For a job that cannot be done on a cluster."""
+        if not isinstance(self._reader, FolderReader):
+            raise refusal(self.path, what)
+        return self._reader
+
+
+def _checked_device(device: str) -> str:
+    """A card that cannot run is refused before any work, and whatever the ranker."""
+    if names_a_card(device):
+        from searchlab.encoders.cards import usable_cards  # It imports torch.
+
+        usable_cards(device)
+    return device
 
 
 def _listed(values: Sequence[Any]) -> list[Any]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, TextIO
 
-from searchlab.analysis.strings import ABSENT, Strings
+from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Floats, strictly_decreasing
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home, write_whole
@@ -23,13 +23,14 @@ class Ranking(NamedTuple):
     scores: Floats
 
 
-def named(ids: Strings, ranked: Ranked) -> list[Ranking]:
-    documents, scores, _ = ranked
+def named(ranked: Ranked) -> list[Ranking]:
+    documents, scores, trace = ranked
     counts = [documents.shape[1]] * len(documents)
     if ABSENT in documents[:, -1].tolist():
         found = documents != ABSENT
         documents, scores, counts = documents[found], scores[found], found.sum(axis=1).tolist()
-    keys, scores, end, rankings = ids.take(documents.ravel()), scores.ravel(), 0, []
+    keys = trace.batch.snapshot.ids_at(documents.ravel())
+    scores, end, rankings = scores.ravel(), 0, []
     for count in counts:
         start, end = end, end + count
         rankings.append(Ranking(keys[start:end], scores[start:end]))

@@ -54,7 +54,7 @@ class Testbed(NamedTuple):
     ) -> tuple[list[Ranking], Trace]:
         """`batch` has the texts of these queries."""
         ranked = ranker.recall(batch, depth + (not self.self_hits.isdisjoint(queries)))
-        kept = map(self.without_self, queries, named(self.snapshot.summary.ids, ranked))
+        kept = map(self.without_self, queries, named(ranked))
         return [Ranking(ids[:depth], scores[:depth]) for ids, scores in kept], ranked.trace
 
     def without_self(self, query: str, ranking: Ranking) -> Ranking:
@@ -113,7 +113,7 @@ def run_trial(
         run[query] = ranking
         losses += find_losses(query, ranking.ids, testbed.relevant(query), trace.batch, trace)
         if (ordinals := trace.candidates) is not None:
-            candidates[query] = snapshot.summary.ids.take(ordinals[ordinals != ABSENT])
+            candidates[query] = snapshot.ids_at(ordinals[ordinals != ABSENT])
         progress(f"Running {name}", len(run), total)
     settings = _provenance(snapshot, ranker, testbed.hits)
     caveats = [

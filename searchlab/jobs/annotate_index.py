@@ -21,8 +21,8 @@ from searchlab.ingest.parts import TextPart
 from searchlab.progress import Progress
 from searchlab.search.retrieval import thread_count
 from searchlab.store.annotations import Annotator
-from searchlab.store.snapshot import Snapshot
-from searchlab.store.snapshot_reader import SnapshotReader
+from searchlab.store.folder_reader import FolderReader
+from searchlab.store.folder_snapshot import FolderSnapshot
 from searchlab.store.transaction import sole_annotator
 from searchlab.store.writer import open_writer
 from searchlab.tasks.classifier import Classifier
@@ -44,7 +44,7 @@ class AnnotateReport:
 
 def annotate(
     folder: Path,
-    reader: SnapshotReader,
+    reader: FolderReader,
     model: str | None,
     field: str,
     device: str,
@@ -104,7 +104,7 @@ def _paced(numbers: Longs, least: int, most: int) -> Iterator[Longs]:
             size //= 2
 
 
-def _texts(snapshot: Snapshot, numbers: Longs) -> dict[int, str]:
+def _texts(snapshot: FolderSnapshot, numbers: Longs) -> dict[int, str]:
     return {
         stored.number: " ".join(
             f"{part.title} {part.text}"
@@ -123,7 +123,7 @@ def _label(classifier: Classifier, texts: dict[int, str]) -> tuple[dict[int, str
     return {number: found.get(number) for number in texts}, cut
 
 
-def _resolve(snapshot: Snapshot, field: str) -> tuple[str, Annotator | None]:
+def _resolve(snapshot: FolderSnapshot, field: str) -> tuple[str, Annotator | None]:
     """The field as the index spells it, and what has filled it so far."""
     known = snapshot.labels.annotators
     if name := find_field(known, [field]):

@@ -6,8 +6,8 @@ import numpy as np
 
 from searchlab.arrays import Longs
 from searchlab.progress import Progress
-from searchlab.store.snapshot import Snapshot
-from searchlab.store.snapshot_reader import SnapshotReader
+from searchlab.store.folder_reader import FolderReader
+from searchlab.store.folder_snapshot import FolderSnapshot
 from searchlab.store.transaction import new_file
 from searchlab.store.writer import open_writer
 from searchlab.vectors import approximate
@@ -19,7 +19,7 @@ THRESHOLD = 200_000
 _STALE = 0.05
 
 
-def renew_approximations(folder: Path, reader: SnapshotReader, progress: Progress) -> None:
+def renew_approximations(folder: Path, reader: FolderReader, progress: Progress) -> None:
     """No lock is held while building. If a shard is replaced meanwhile, the next run builds."""
     for shards, documents in reader.read(_sets_to_cluster):
 
@@ -42,7 +42,7 @@ def renew_approximations(folder: Path, reader: SnapshotReader, progress: Progres
             )
 
 
-def _sets_to_cluster(snapshot: Snapshot) -> list[tuple[dict[str, Shard], Longs]]:
+def _sets_to_cluster(snapshot: FolderSnapshot) -> list[tuple[dict[str, Shard], Longs]]:
     """For each set that needs a new index: its shards by file, and each row's document."""
     found = []
     for vector_set in snapshot.serving_sets:

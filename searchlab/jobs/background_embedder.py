@@ -11,8 +11,8 @@ from searchlab.jobs.embed_index import embed_index, warm_up_embedding
 from searchlab.jobs.embed_plan import EmbedRequest
 from searchlab.messages import described
 from searchlab.progress import Progress
-from searchlab.search.device_reader import DeviceReader
-from searchlab.store.snapshot import Snapshot
+from searchlab.store.folder_reader import FolderReader
+from searchlab.store.folder_snapshot import FolderSnapshot
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _STOP_SECONDS = 5.0
 class BackgroundEmbedder:
     """The newest documents come first, so a save does not queue behind a checkout's thousands."""
 
-    def __init__(self, reader: DeviceReader, progress: Progress) -> None:
+    def __init__(self, reader: FolderReader, progress: Progress) -> None:
         self._reader, self._progress = reader, progress
         self._woken = Event()
         self._is_closed = False
@@ -142,7 +142,7 @@ class BackgroundEmbedder:
                 self._firsts.append(0)
         self._commits_embedded = self._commits_begun
 
-    def _note_new_documents(self, snapshot: Snapshot) -> None:
+    def _note_new_documents(self, snapshot: FolderSnapshot) -> None:
         newest = int(snapshot.summary.numbers.max(initial=0))
         seen = [found.number for found in snapshot.serving_sets]
         if (seen != self._seen or newest < self._newest) and not self._firsts:
@@ -167,7 +167,7 @@ class BackgroundEmbedder:
         self._progress(activity, done, total)
 
 
-def _lacking(snapshot: Snapshot, first: int) -> dict[str, int]:
+def _lacking(snapshot: FolderSnapshot, first: int) -> dict[str, int]:
     """For each model, how many of the documents from this number on lack its vectors."""
     is_wanted = snapshot.summary.numbers >= first
     return {
@@ -176,6 +176,6 @@ def _lacking(snapshot: Snapshot, first: int) -> dict[str, int]:
     }
 
 
-def _unlabelled_fields(snapshot: Snapshot) -> list[str]:
+def _unlabelled_fields(snapshot: FolderSnapshot) -> list[str]:
     labels = snapshot.labels
     return [field for field, annotator in labels.annotators.items() if labels.unlabelled(annotator)]

@@ -36,8 +36,8 @@ from searchlab.messages import plural
 from searchlab.progress import Progress
 from searchlab.ranking.vector_models import open_vit
 from searchlab.search.retrieval import thread_count
-from searchlab.store.snapshot import Snapshot
-from searchlab.store.snapshot_reader import SnapshotReader
+from searchlab.store.folder_reader import FolderReader
+from searchlab.store.folder_snapshot import FolderSnapshot
 from searchlab.store.transaction import sole_embedder
 from searchlab.store.vector_cache import VectorCache
 from searchlab.store.vector_writer import VectorWriter
@@ -62,7 +62,7 @@ class EmbedReport:
 
 
 def embed_index(
-    folder: Path, reader: SnapshotReader, request: EmbedRequest, progress: Progress, first: int = 0
+    folder: Path, reader: FolderReader, request: EmbedRequest, progress: Progress, first: int = 0
 ) -> EmbedReport:
     """With `first`, it only embeds the documents from that number on, and tidies nothing."""
     threads = thread_count(request.threads)
@@ -84,7 +84,7 @@ def embed_index(
         return report
 
 
-def warm_up_embedding(folder: Path, reader: SnapshotReader, request: EmbedRequest) -> None:
+def warm_up_embedding(folder: Path, reader: FolderReader, request: EmbedRequest) -> None:
     """Load the models that `embed_index` will find kept, and run the text's once."""
     sets = reader.read(lambda snapshot: snapshot.all_sets)
     model, settings, *_ = plan_embed(folder, request, sets, has_images=False)
@@ -96,7 +96,7 @@ def warm_up_embedding(folder: Path, reader: SnapshotReader, request: EmbedReques
         kept_image_encoder(model, open_vit(folder, model, settings), settings.picture_key, options)
 
 
-def _documents_by_part(snapshot: Snapshot) -> tuple[Longs, Longs]:
+def _documents_by_part(snapshot: FolderSnapshot) -> tuple[Longs, Longs]:
     """The numbers of those that have a text, and of those that have images."""
     with_text = np.setdiff1d(snapshot.summary.numbers, snapshot.textless_numbers)
     return with_text, snapshot.numbers_with_images
@@ -118,7 +118,7 @@ def warn_of_unread(counts: JobCounts, max_tokens: int, consequence: str) -> None
 @dataclass
 class _EmbedJob:
     folder: Path
-    reader: SnapshotReader
+    reader: FolderReader
     plan: EmbedPlan
     options: ComputeOptions
     progress: Progress
@@ -153,7 +153,7 @@ class _EmbedJob:
         pictures = images.documents - videos
         return EmbedReport(self.plan.model.name, **asdict(total), pictures=pictures, videos=videos)
 
-    def _videos_done(self, tried: Longs, snapshot: Snapshot) -> int:
+    def _videos_done(self, tried: Longs, snapshot: FolderSnapshot) -> int:
         videos = np.intersect1d(tried, snapshot.sources.documents_in(["video"]))
         return len(np.setdiff1d(videos, self._pending(snapshot)))
 
@@ -167,7 +167,7 @@ class _EmbedJob:
                 *(imported.folder, texts.passages - texts.reused, texts.passages),
             )
 
-    def _pending(self, snapshot: Snapshot) -> Longs:
+    def _pending(self, snapshot: FolderSnapshot) -> Longs:
         numbers, target = snapshot.summary.numbers, self._target
         return np.sort(numbers[snapshot.vectors_of(target).pending] if target else numbers)
 
@@ -240,7 +240,7 @@ class _EmbedJob:
     def _documents(self, numbers: Longs) -> Iterator[tuple[int, list[Part]]]:
         """A page at a time, so that no read stays open for the length of the job."""
 
-        def read(page: Longs, snapshot: Snapshot) -> list[tuple[int, list[Part]]]:
+        def read(page: Longs, snapshot: FolderSnapshot) -> list[tuple[int, list[Part]]]:
             return [(stored.number, snapshot.parts(stored)) for stored in snapshot.documents(page)]
 
         for start in range(0, len(numbers), _PAGE):

@@ -33,7 +33,7 @@ from searchlab.progress import Progress, silent
 from searchlab.ranking.vector_models import model_folder
 from searchlab.search.retrieval import thread_count
 from searchlab.store.access import close_like_folder
-from searchlab.store.snapshot_reader import SnapshotReader
+from searchlab.store.folder_reader import FolderReader
 from searchlab.store.staged_documents import StagedDocuments
 from searchlab.vector_files import shard_files
 from searchlab.vector_files.manifest import MANIFEST, Manifest, OutputShard, Recipe, is_output
@@ -122,7 +122,7 @@ def _open(
 ) -> EmbeddingModel:
     """By default the output's model, else the index's first."""
     earlier = (is_replacing and target.unfinished) or target.old or target.unfinished
-    sets = SnapshotReader(index).read(lambda snapshot: snapshot.serving_sets) if index else []
+    sets = FolderReader(index).read(lambda snapshot: snapshot.serving_sets) if index else []
     usual = earlier.model if earlier else sets[0].model if sets else full_name(DEFAULT_MODEL)
     name = full_name(given) if given else usual
     for found in sets:
@@ -168,7 +168,7 @@ class _EncodeJob:
 
     def __post_init__(self) -> None:
         self._lookup = OutputLookup(self.target.work)
-        self._index = SnapshotReader(self.documents.index) if self.documents.index else None
+        self._index = FolderReader(self.documents.index) if self.documents.index else None
 
     def run(self, options: ComputeOptions) -> EncodeReport:
         target, documents, model, recipe = self.target, self.documents, self.model, self.recipe

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from searchlab.search.retrieval import default_ranker
-from searchlab.store.snapshot import Snapshot
+from searchlab.store.folder_snapshot import FolderSnapshot
 from searchlab.store.vector_cache import count_cached
 from searchlab.store.vector_sets import VectorSet
 
@@ -60,7 +60,7 @@ class IndexInfo:
     cache: CacheInfo
 
 
-def describe(snapshot: Snapshot) -> IndexInfo:
+def describe(snapshot: FolderSnapshot) -> IndexInfo:
     sources, labels, graded = snapshot.sources, snapshot.labels, snapshot.grades.read()
     return IndexInfo(
         path=str(snapshot.folder),
@@ -83,7 +83,7 @@ def describe(snapshot: Snapshot) -> IndexInfo:
     )
 
 
-def _describe_vectors(snapshot: Snapshot, vector_set: VectorSet) -> VectorInfo:
+def _describe_vectors(snapshot: FolderSnapshot, vector_set: VectorSet) -> VectorInfo:
     vectors, weighing = snapshot.vectors_of(vector_set), vector_set.settings.weighing
     return VectorInfo(
         model=vector_set.model,

@@ -99,7 +99,7 @@ class Standing:
 class Judging:
     """The queries and grades that an index keeps. Threads may share it."""
 
-    def __init__(self, folder: Path, reader: SnapshotReader) -> None:
+    def __init__(self, folder: Path, reader: SnapshotReader[Snapshot]) -> None:
         self._folder = folder
         self._reader = reader
         self._lock = Lock()  # A second caller waits for the first one's searches.
@@ -323,11 +323,11 @@ def _fill(
 
 def _search(snapshot: Snapshot, rankers: list[Ranker], queries: list[tuple[str, str]]) -> _Pools:
     """In a shared batch, a ranker would get the passages that an earlier one chose to embed."""
-    found, depth, ids = {}, min(TOP, max(snapshot.size, 1)), snapshot.summary.ids
+    found, depth = {}, min(TOP, max(snapshot.size, 1))
     for start in range(0, len(queries), _BATCH):
         some = queries[start : start + _BATCH]
         texts = [text for _, text in some]
-        runs = [named(ids, ranker.recall(QueryBatch(snapshot, texts), depth)) for ranker in rankers]
+        runs = [named(ranker.recall(QueryBatch(snapshot, texts), depth)) for ranker in rankers]
         for (key, text), *rankings in zip(some, *runs, strict=True):
             found[key, text] = Pool.of(key, [ranking.ids for ranking in rankings])
     return found

@@ -24,7 +24,7 @@ from searchlab.progress import silent
 from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.tree import anchored
 from searchlab.search.retrieval import search_many
-from searchlab.store.snapshot_reader import SnapshotReader
+from searchlab.store.folder_reader import FolderReader
 from searchlab.store.transaction import sole_annotator, sole_crawler, sole_embedder
 from searchlab.store.vector_sets import VectorSet
 from searchlab.store.writer import Writer, open_writer
@@ -34,7 +34,7 @@ _GONE = "[GONE"  # No text gives such a token, since a bracket is a word of its 
 
 def delete(
     folder: Path,
-    reader: SnapshotReader,
+    reader: FolderReader,
     ids: Sequence[str],
     paths: Sequence[str | os.PathLike[str]],
 ) -> int:
@@ -57,13 +57,13 @@ def delete(
     return writer.changes.removed
 
 
-def compact(folder: Path, reader: SnapshotReader) -> None:
+def compact(folder: Path, reader: FolderReader) -> None:
     with open_writer(folder) as writer:
         writer.compact()
     renew_approximations(folder, reader, silent)
 
 
-def set_default_ranker(folder: Path, reader: SnapshotReader, spec: str | None) -> None:
+def set_default_ranker(folder: Path, reader: FolderReader, spec: str | None) -> None:
     if spec is not None:
         spec = str(anchored(parse_ranker(spec)))
         reader.read(lambda snapshot: search_many(snapshot, [""], 1, spec, 1))  # Prove that it runs.

@@ -16,9 +16,9 @@ from searchlab.jobs.update_index import read_sources
 from searchlab.progress import Progress
 from searchlab.store.catalog import CATALOG
 from searchlab.store.document_writer import Omission
+from searchlab.store.folder_reader import FolderReader
+from searchlab.store.folder_snapshot import FolderSnapshot
 from searchlab.store.location import locate_data
-from searchlab.store.snapshot import Snapshot
-from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.store.staged_documents import StagedDocuments, open_scratch_catalog
 from searchlab.store.stored_documents import StoredDocument
 from searchlab.vector_files.output import Output
@@ -46,7 +46,7 @@ def staged(
         if index:
             documents.index = index
             documents.admit(index / CATALOG)
-            SnapshotReader(index).read(lambda stored: documents.copy(_with_text(stored, documents)))
+            FolderReader(index).read(lambda stored: documents.copy(_with_text(stored, documents)))
         else:
             read_sources(
                 documents, inputs, reading, False, lambda done: progress("Reading", done, None)
@@ -55,7 +55,7 @@ def staged(
         yield documents
 
 
-def _with_text(snapshot: Snapshot, documents: StagedDocuments) -> Iterator[StoredDocument]:
+def _with_text(snapshot: FolderSnapshot, documents: StagedDocuments) -> Iterator[StoredDocument]:
     if textless := set(snapshot.textless_numbers.tolist()):
         log.warning("encode takes text only, so pictures are left out: %d.", len(textless))
     for stored in snapshot.all_documents():

@@ -15,8 +15,8 @@ from searchlab.jobs.update_index import UpdateOptions, update
 from searchlab.progress import silent
 from searchlab.search.retrieval import search_many
 from searchlab.store.catalog import CATALOG
-from searchlab.store.snapshot import Snapshot
-from searchlab.store.snapshot_reader import SnapshotReader
+from searchlab.store.folder_reader import FolderReader
+from searchlab.store.folder_snapshot import FolderSnapshot
 from searchlab.training.data.token_store import Text
 from searchlab.training.train_request import TrainRequest
 from searchlab.training.workspace import Workspace
@@ -26,14 +26,16 @@ _PAGE = 256
 
 class IndexCorpus:
     def __init__(self, folder: Path) -> None:
-        self._reader = SnapshotReader(folder)
+        self._reader = FolderReader(folder)
         self.analyzer = self._reader.read(lambda snapshot: snapshot.analyzer)
 
     def texts(self) -> Iterator[Text]:
         """In the order of their ids, so that an index's history does not change the model."""
         numbers = self._reader.read(_text_numbers)
         for start in range(0, len(numbers), _PAGE):
-            page = self._reader.read(partial(Snapshot.documents, numbers=numbers[start:][:_PAGE]))
+            page = self._reader.read(
+                partial(FolderSnapshot.documents, numbers=numbers[start:][:_PAGE])
+            )
             yield from ((document.id, document.title, document.text) for document in page)
 
     def search(self, queries: Sequence[str], k: int) -> list[list[str]]:
@@ -41,7 +43,7 @@ class IndexCorpus:
         return [ranking.ids for ranking in found]
 
 
-def _text_numbers(snapshot: Snapshot) -> Longs:
+def _text_numbers(snapshot: FolderSnapshot) -> Longs:
     numbers = np.array(snapshot.summary.numbers)
     return numbers[~np.isin(numbers, snapshot.textless_numbers)]
 

@@ -31,9 +31,9 @@ from searchlab.jobs.update_index import UpdateOptions, update
 from searchlab.jobs.watched_source import WatchedSource
 from searchlab.messages import described, plural
 from searchlab.progress import Progress
-from searchlab.search.device_reader import DeviceReader
 from searchlab.store.catalog import has_catalog, noted_count
 from searchlab.store.document_writer import Changes
+from searchlab.store.folder_reader import FolderReader
 from searchlab.store.location import index_name
 from searchlab.store.source_tables import SourceFile, StoredSource
 from searchlab.store.transaction import is_index, sole_writer
@@ -51,7 +51,7 @@ class Watch:
 
     def __init__(
         self,
-        reader: DeviceReader,
+        reader: FolderReader,
         inputs: Sequence[Input],
         options: UpdateOptions,
         stop: Event | None,

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from searchlab.ranking.dense_weight import measured_weight
 from searchlab.ranking.vector_models import model_of
-from searchlab.store.snapshot import Snapshot
-from searchlab.store.snapshot_reader import SnapshotReader
+from searchlab.store.folder_reader import FolderReader
+from searchlab.store.folder_snapshot import FolderSnapshot
 from searchlab.store.vector_sets import Weighing
 from searchlab.store.writer import open_writer
 
@@ -18,7 +18,7 @@ _STALE = 0.2  # the share of the documents that have been added or dropped since
 _WEAK = 0.5
 
 
-def renew_weight(folder: Path, reader: SnapshotReader, model: str, threads: int) -> None:
+def renew_weight(folder: Path, reader: FolderReader, model: str, threads: int) -> None:
     if (weighing := reader.read(partial(_weigh_if_due, model, threads))) is None:
         return
     with open_writer(folder, patient=True) as writer:
@@ -30,7 +30,7 @@ def renew_weight(folder: Path, reader: SnapshotReader, model: str, threads: int)
         log.info("The model is weak on this index, so its weight is only %g.", weighing.weight)
 
 
-def _weigh_if_due(model: str, threads: int, snapshot: Snapshot) -> Weighing | None:
+def _weigh_if_due(model: str, threads: int, snapshot: FolderSnapshot) -> Weighing | None:
     vectors, numbers = snapshot.stored_vectors(model), snapshot.summary.numbers
     if vectors is None or not snapshot.size:
         return None

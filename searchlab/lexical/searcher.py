@@ -1,17 +1,18 @@
 """Run batches of queries over the segments of one commit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
 
+from searchlab.analysis.analyzer import Tokens
 from searchlab.analysis.strings import ABSENT, Strings
 from searchlab.arrays import Bools, Doubles, Floats, Ints, Longs
 from searchlab.lexical.bags import Bags
 from searchlab.lexical.impacts import ImpactCache
 from searchlab.lexical.lexicon import Lexicon
-from searchlab.lexical.matches import count_rows_holding
+from searchlab.lexical.matches import count_rows_holding, holding_all, holding_any, holding_phrase
 from searchlab.lexical.maxscore import score_records, search_records
 from searchlab.lexical.proximity import count_pairs
 from searchlab.lexical.query_plan import Plan, plan_queries
@@ -25,7 +26,7 @@ _CACHED_WEIGHTINGS = 4
 
 
 class Searcher:
-    """Threads may share one."""
+    """A `WordSearcher`, whose selections are masks by ordinal."""
 
     def __init__(self, segments: Sequence[Segment], summary: Summary) -> None:
         self._segments = segments
@@ -38,10 +39,13 @@ class Searcher:
         self._sectioned = [place for place, part in enumerate(segments) if part.has_sections]
         self.has_sections = bool(self._sectioned)
 
+    @property
+    def rows(self) -> int:
+        return self._summary.rows
+
     def search(
         self, weighting: Weighting, queries: Bags, k: int, allowed: Bools | None = None
     ) -> tuple[Ints, Floats]:
-        """Each query's best k ordinals and their scores, as rows that end in ABSENT and 0."""
         collector = Collector.of(k, allowed)
         if len(self._records):
             plan = self._plan(weighting, queries)
@@ -56,7 +60,6 @@ class Searcher:
         return ranked(keys)
 
     def score(self, weighting: Weighting, queries: Bags, ordinals: Ints) -> Floats:
-        """The score of each document in each query's row; 0 for ABSENT."""
         scores, places = np.zeros(ordinals.shape, np.float32), self._places(ordinals)
         if len(self._records):
             score_records(self._plan(weighting, queries), places, scores)
@@ -71,7 +74,6 @@ class Searcher:
     def section_scores(
         self, weighting: Weighting, queries: Bags, query: int, ordinals: Ints
     ) -> list[Floats]:
-        """For one query, the score of each section of each document. A record's one is 0."""
         scores: dict[int, Floats] = {}
         if groups := list(self._with_sections(self._places(ordinals))):
             sections = self._sections(weighting, queries.only(query))
@@ -82,7 +84,6 @@ class Searcher:
         return [scores.get(column, of_record) for column in range(len(ordinals))]
 
     def sections_holding(self, terms: Strings, ordinals: Ints) -> Longs:
-        """How many sections of a document have a term in their text, as (documents, terms)."""
         counts = np.zeros((len(ordinals), terms.size), np.int64)
         for place, columns, documents in self._with_sections(self._places(ordinals)):
             counts[columns] = count_rows_holding(self._segments[place], terms, documents)
@@ -91,10 +92,6 @@ class Searcher:
     def closeness(
         self, weighting: Weighting, queries: Sequence[Sequence[str]], ordinals: Ints
     ) -> Floats:
-        """Like `score`, for each pair of a query's neighbouring terms as if it were a term.
-
-        A pair weighs as much as its commoner half. Sections get 0: their score has the order in it.
-        """
         scores, scales = np.zeros(ordinals.shape, np.float32), self._cache(weighting).scales
         for query, (terms, places) in enumerate(zip(queries, self._places(ordinals), strict=True)):
             firsts = [at for at, (one, other) in enumerate(pairwise(terms)) if one != other]
@@ -111,7 +108,7 @@ class Searcher:
         return scores
 
     def shares(self, weighting: Weighting, query: Bags, ordinal: int) -> dict[str, float]:
-        """What each term of one query adds to a document: the scorer, run on one term at a time."""
+        """The scorer, run on one term at a time."""
         places = self._places(np.array([ordinal], np.int32))
         for place, _, [document] in self._with_sections(places):
             return self._sections(weighting, query).shares(place, document)
@@ -123,12 +120,35 @@ class Searcher:
         return {terms[origin]: gain for origin, gain in steps if gain}
 
     def holders(self, terms: list[str]) -> Longs:
-        """How many live records and sections hold each term."""
         return np.array(self._lexicon.holders(terms), np.int64)
 
     def idf(self, terms: list[str]) -> Doubles:
-        """BM25's, whatever the ranker."""
         return Bm25.idf(self._lexicon.holders(terms), self._summary.rows)
+
+    def holding_any(self, terms: list[str], field: str | None) -> Bools:
+        wanted = Strings.of(terms)
+        return self._by_ordinal(
+            holding_any(part, part.dictionary.find(wanted), field) for part in self._segments
+        )
+
+    def holding_phrase(self, phrase: Tokens, names: list[str], field: str | None) -> Bools:
+        with_phrase = (holding_phrase(part, phrase, field) for part in self._segments)
+        found = self._by_ordinal(with_phrase)
+        return found & self.holding_names(names, with_records=True) if names else found
+
+    def holding_names(self, names: list[str], with_records: bool) -> Bools:
+        wanted = Strings.of(names)
+        return self._by_ordinal(
+            holding_all(part, wanted) if part.has_sections else np.full(len(part), with_records)
+            for part in self._segments
+        )
+
+    def _by_ordinal(self, by_row: Iterable[Bools]) -> Bools:
+        """The documents of the chosen rows of each segment."""
+        chosen = np.zeros(self._summary.size, bool)
+        for ordinals, holds in zip(self._ordinals, by_row, strict=True):
+            chosen[ordinals[holds & (ordinals != ABSENT)]] = True
+        return chosen
 
     @cached_property
     def _ordinals(self) -> tuple[Ints, ...]:

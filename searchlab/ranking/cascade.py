@@ -125,7 +125,7 @@ class StagesTrace(Trace):
             _, scores, second = self.second.score(batch, documents)
             return Scored(documents, scores, replace(self, batch=second.batch, second=second))
         _, scores, first = self.first.score(batch, documents)
-        order = self.first.ranker.best_first(documents, scores)
+        order = self.first.ranker.best_first(batch, documents, scores)
         candidates = np.take_along_axis(documents, order[:, : self.depth], 1)
         _, head, second = self.second.score(first.batch, candidates)
         lowest = np.fmin.reduce(head, axis=1, keepdims=True)

@@ -61,12 +61,12 @@ class Ranker(ABC):
 
     @property
     def keeps_ties(self) -> bool:
-        """Whether equal scores keep the order given. If not, the higher ordinal goes first."""
+        """Whether equal scores keep the order given. If not, the later id goes first."""
         return any(inner.keeps_ties for inner in self.inner)
 
-    def best_first(self, documents: Ints, scores: Floats) -> Longs:
+    def best_first(self, batch: QueryBatch, documents: Ints, scores: Floats) -> Longs:
         """The order of each row's columns: by score, with ABSENT last."""
-        tie_breakers = [] if self.keeps_ties else [-documents]
+        tie_breakers = [] if self.keeps_ties else [-batch.snapshot.id_ranks(documents)]
         order: Longs = np.lexsort((*tie_breakers, -scores, documents == ABSENT))
         return order
 
@@ -130,7 +130,8 @@ class Ranked(NamedTuple):
 
     @classmethod
     def sort(cls, documents: Ints, scores: Floats, trace: Trace) -> "Ranked":
-        return cls(documents, scores, trace)._in_order(trace.ranker.best_first(documents, scores))
+        order = trace.ranker.best_first(trace.batch, documents, scores)
+        return cls(documents, scores, trace)._in_order(order)
 
     def top(self, k: int) -> "Ranked":
         """Exactly k columns."""

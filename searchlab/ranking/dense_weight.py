@@ -99,7 +99,7 @@ def _limited(weight: float, snapshot: Snapshot, model: VectorModel) -> float:
 
 def _sample(snapshot: Snapshot) -> Iterator[str]:
     """Texts from all over the index, one at a time, since a document may be a book."""
-    for ordinal in np.linspace(0, snapshot.size - 1, min(snapshot.size, _SAMPLE), dtype=np.int32):
+    for ordinal in snapshot.sample(_SAMPLE):
         [document] = snapshot.documents_at([ordinal])
         if document.text:
             yield document.text

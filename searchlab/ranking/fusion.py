@@ -69,7 +69,7 @@ class Fusion(Ranker):
             batch = trace.batch
             scores = np.where(documents == ABSENT, np.nan, scores)
             unscaled.append(scores)
-            scaled.append(self._scale(trace.ranker, documents, scores))
+            scaled.append(self._scale(trace, documents, scores))
             traces.append(trace)
         if batch.snapshot.with_images is not None and self.finds_textless:
             by_image = [batch.found_by_image(row, found) for row, found in enumerate(documents)]
@@ -78,7 +78,7 @@ class Fusion(Ranker):
         trace = FusionTrace(self, batch, traces, documents, unscaled, shares)
         return Scored(documents, _total(shares), trace)
 
-    def _scale(self, member: Ranker, documents: Ints, scores: Floats) -> Floats:
+    def _scale(self, member: Trace, documents: Ints, scores: Floats) -> Floats:
         return _rescale(scores)
 
     def worth(self, among: Floats) -> Worth:
@@ -119,10 +119,10 @@ class RankFusion(Fusion):
     name: ClassVar[str] = "rrf"
     note: ClassVar[str] = "each gives 1 / (k + its rank among the candidates)"
 
-    def _scale(self, member: Ranker, documents: Ints, scores: Floats) -> Floats:
-        ranks = member.best_first(documents, scores).argsort(axis=1) + 1
+    def _scale(self, member: Trace, documents: Ints, scores: Floats) -> Floats:
+        ranks = member.ranker.best_first(member.batch, documents, scores).argsort(axis=1) + 1
         # A lexical score of 0 means that no word matched, which earns nothing at any rank.
-        is_hit = (scores > 0) | (not isinstance(member, Lexical))
+        is_hit = (scores > 0) | (not isinstance(member.ranker, Lexical))
         reciprocals = np.where(np.isnan(scores), np.nan, is_hit / (self.k + ranks))
         return reciprocals.astype(np.float32)
 

@@ -78,7 +78,7 @@ class Hybrid(Ranker):
         documents, scores, fusion = fused
         batch = batch.guided_by(batch.vectors(self.model))
         kept, borrowed = scores.astype(float), np.zeros(scores.shape)
-        for row, order in enumerate(self.best_first(documents, scores)):
+        for row, order in enumerate(self.best_first(batch, documents, scores)):
             pool = order[documents[row, order] != ABSENT][:_POOL]
             if self.smoothing and len(pool) > 1:
                 likeness = self._likeness(batch, row, documents[row, pool])

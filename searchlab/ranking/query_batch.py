@@ -10,6 +10,7 @@ from searchlab.analysis.marks import Focus
 from searchlab.arrays import Bools, Floats, Ints
 from searchlab.lexical.bags import Bags
 from searchlab.lexical.term_weights import TfIdf, Weighting
+from searchlab.lexical.word_searcher import Selection
 from searchlab.lexical.wording import Wording, wordings_of
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.stored_documents import StoredDocument
@@ -62,13 +63,13 @@ class QueryBatch:
         self,
         snapshot: Snapshot,
         texts: Sequence[str],
-        allowed: Bools | None = None,
+        allowed: Selection | None = None,
         words: Sequence[str] | None = None,
         like: int | None = None,
         threads: int | None = None,
         part: "ImagePart | None" = None,
     ) -> None:
-        """Every stage recalls `allowed` ordinals only.
+        """Every stage recalls `allowed` documents only.
 
         Models read the `texts`, and lexical rankers the `words` if those differ. A lone query can
         instead be the document `like`, or a `part` such as an image, and then has its vector.

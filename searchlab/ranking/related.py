@@ -9,7 +9,6 @@ from searchlab.lexical.term_weights import Bm25
 from searchlab.ranking.contract import first_occurrences
 from searchlab.ranking.feedback import TERMS, expanded
 from searchlab.ranking.query_batch import QueryBatch
-from searchlab.store.vocabulary import nearest_word
 
 _HITS, _MIX = 10, 0.5
 _RESPELT = 4  # words of one query, each of which takes a pass over the vocabulary
@@ -44,5 +43,5 @@ def _near_words(batch: QueryBatch, row: int) -> str:
         if term != STOPPED and not holders[term]
     )
     words = [word for word in unknown if word.isalpha() and len(word) in _LETTERS][:_RESPELT]
-    near = (nearest_word(snapshot, word, 1 if len(word) < 6 else 2) for word in words)
+    near = (snapshot.nearest_word(word, 1 if len(word) < 6 else 2) for word in words)
     return " ".join(filter(None, near))

@@ -15,7 +15,7 @@ from searchlab.search.hits import DESCRIBED_FIELDS
 from searchlab.store.comparisons import as_number
 from searchlab.store.file_fields import file_field_values
 from searchlab.store.filters import filter_fields
-from searchlab.store.snapshot import Snapshot
+from searchlab.store.folder_snapshot import FolderSnapshot
 
 _SAMPLE = 1000  # Most fields can be ruled out from so many documents, with no full scan.
 _FIELDS = 6
@@ -41,7 +41,7 @@ class Facet:
     __pydantic_config__: ClassVar = DESCRIBED_FIELDS
 
 
-def facets(snapshot: Snapshot, where: str | None) -> list[Facet]:
+def facets(snapshot: FolderSnapshot, where: str | None) -> list[Facet]:
     """With a filter, its fields' real values, which show why it matches nothing."""
     if where:
         fields = filter_fields(snapshot, where)[:_FIELDS] if snapshot.size else []
@@ -90,7 +90,7 @@ def _by_period(times: dict[str, int]) -> list[FacetValue]:
     return []
 
 
-def _facet(snapshot: Snapshot, field: str, most: int) -> Facet:
+def _facet(snapshot: FolderSnapshot, field: str, most: int) -> Facet:
     """If there are over `most` values, it lists an evenly spaced sample of them."""
     values, choices = snapshot.column(field)
     counts: Counter[tuple[str, str]] = Counter()

@@ -7,13 +7,13 @@ import numpy as np
 from searchlab.arrays import Ints
 from searchlab.search.hits import whole_document
 from searchlab.store.file_fields import FILE_FIELDS, has_file_field
-from searchlab.store.snapshot import Snapshot
+from searchlab.store.folder_snapshot import FolderSnapshot
 
 _SAMPLE = 32  # documents
 _EXAMPLES = 3
 
 
-def field_examples(snapshot: Snapshot) -> dict[str, list[Any]]:
+def field_examples(snapshot: FolderSnapshot) -> dict[str, list[Any]]:
     """The names come from every document, and the values from a few, so a rare field has none."""
     names = [
         *snapshot.once("source fields", snapshot.source_fields),
@@ -21,7 +21,7 @@ def field_examples(snapshot: Snapshot) -> dict[str, list[Any]]:
         *snapshot.labels.annotators,
     ]
     seen: dict[str, list[Any]] = {name: [] for name in names}
-    for key in snapshot.summary.ids.take(_evenly_spaced(snapshot.size, _SAMPLE)):
+    for key in snapshot.ids_at(_evenly_spaced(snapshot.size, _SAMPLE)):
         document = whole_document(snapshot, key)
         for name, value in ({"id": key, "title": document.title} | document.metadata).items():
             if value not in (None, "", [], *seen.setdefault(name, [])):

@@ -76,7 +76,7 @@ def _likely_copies(found: Retrieved, start: int, groups: list[list[Candidate]]) 
     if not firsts:
         return []
     stems, scores = {match.stem for match in firsts}, {match.score for match in firsts}
-    keys = found.trace.batch.snapshot.summary.ids.take(found.ordinals[start:])
+    keys = found.trace.batch.snapshot.ids_at(found.ordinals[start:])
     places = enumerate(keys, start)
     likely = [at for at, key in places if stem_of(key) in stems or found.scores[at] in scores]
     return likely[: len(groups) + _RECENT]

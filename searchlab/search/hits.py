@@ -218,8 +218,8 @@ def _metadata(
     snapshot: Snapshot, stored: StoredDocument, source: StoredSource, file: SourceFile
 ) -> dict[str, Any]:
     fields: dict[str, Any] = {} if stored.metadata == "{}" else _parse(stored.metadata)[0]
-    if snapshot.labels.annotators:
-        fields = _labelled(fields, snapshot.labels.of(stored.number))
+    if labels := snapshot.labels_of(stored):
+        fields = _labelled(fields, labels)
     return with_file_fields(fields, source, file) if file.is_whole else fields
 
 

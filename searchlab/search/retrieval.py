@@ -94,7 +94,7 @@ def _ranks(
 ) -> dict[str, int]:
     """The ranks of these ids, as far as the baseline's depth. A copy has its hit's rank."""
     snapshot = found.trace.batch.snapshot
-    ids = snapshot.summary.ids.take(found.ordinals[: max(k, _BASELINE_DEPTH)])
+    ids = snapshot.ids_at(found.ordinals[: max(k, _BASELINE_DEPTH)])
     ranks = {key: place for place, key in enumerate(ids, 1)}
     if not _folds(snapshot, request):
         return ranks
@@ -223,7 +223,7 @@ def search_many(
 
     def run(start: int) -> list[Ranking]:
         batch = QueryBatch(snapshot, queries[start : start + size], allowed, threads=threads)
-        return named(snapshot.summary.ids, ranker.recall(batch, k))
+        return named(ranker.recall(batch, k))
 
     starts = range(0, len(queries), size)
     if threads == 1 or len(starts) == 1:
@@ -257,9 +257,9 @@ def prepare(snapshot: Snapshot, spec: str | None, k: int) -> tuple[Ranker, int]:
     ranker = parse_ranker(default_ranker(snapshot) if spec is None else spec)
     if spec is None and snapshot.with_images is not None and not ranker.finds_textless:
         embed = f"run `{embed_command(snapshot.folder)}`"
-        has_videos = snapshot.once("videos", lambda: len(snapshot.sources.documents_in(["video"])))
         cure = "use `rerank`" if snapshot.serving_sets else embed
-        _warn_once(snapshot.commit_name, _VIDEOS_BY_WORDS if has_videos else _BY_NAMES, cure)
+        lack = _VIDEOS_BY_WORDS if snapshot.has_videos() else _BY_NAMES
+        _warn_once(snapshot.commit_name, lack, cure)
     return ranker, min(int(k), max(snapshot.size, 1))
 
 

@@ -1,6 +1,7 @@
 """From what a user asks to what rankers take: words, a text, and the documents that are allowed."""
 
 import logging
+import operator
 import os
 import re
 from collections.abc import Sequence
@@ -12,19 +13,16 @@ import numpy as np
 
 from searchlab.analysis.analyzer import STOPPED, compose
 from searchlab.analysis.identifiers import exact_terms
-from searchlab.analysis.strings import ABSENT, Strings
-from searchlab.arrays import Bools
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest import pictures
 from searchlab.ingest.fields import MAX_QUERY_CHARACTERS, whole_characters
 from searchlab.ingest.parts import ImagePart
 from searchlab.lexical import syntax
-from searchlab.lexical.matches import holding_all, holding_any, holding_phrase
 from searchlab.lexical.term_weights import TfIdf
+from searchlab.lexical.word_searcher import Selection
 from searchlab.ranking.query_batch import QueryBatch, has_letter_or_digit
 from searchlab.scanner import Scanner
 from searchlab.store.snapshot import Snapshot
-from searchlab.store.vocabulary import completions, nearest_word
 
 log = logging.getLogger(__name__)
 
@@ -88,12 +86,8 @@ def checked(queries: Sequence[str]) -> list[str]:
     return [query if query.isascii() else whole_characters(query) for query in queries]
 
 
-def allowed_by(snapshot: Snapshot, where: str | None) -> Bools | None:
-    if where is None:
-        return None
-    from searchlab.store.filters import passing
-
-    return passing(snapshot, where)
+def allowed_by(snapshot: Snapshot, where: str | None) -> Selection | None:
+    return None if where is None else snapshot.passing(where)
 
 
 def interpret(snapshot: Snapshot, request: SearchRequest) -> tuple[QueryBatch, list[str]]:
@@ -108,7 +102,7 @@ def interpret(snapshot: Snapshot, request: SearchRequest) -> tuple[QueryBatch, l
         return QueryBatch(snapshot, [""], allowed, part=_image_part(snapshot, request.image)), []
     if request.like is not None:
         ordinal = snapshot.ordinal_of(str(request.like))
-        others = np.arange(snapshot.size) != ordinal
+        others = snapshot.other_than(ordinal)
         words = "" if snapshot.is_textless(ordinal) else _key_words(snapshot, ordinal)
         return QueryBatch(snapshot, [words], _both(allowed, others), like=ordinal), []
     if not request.syntax and not syntax.has_quote(text):
@@ -158,7 +152,7 @@ def _correction(snapshot: Snapshot, word: str, is_alone: bool) -> str | None:
 
     Most short words are one edit from another, and few typos are in the first letter.
     """
-    near = nearest_word(snapshot, word, 1 if len(word) < 6 else 2)
+    near = snapshot.nearest_word(word, 1 if len(word) < 6 else 2)
     is_likely = near and len(word) >= _SHORTEST_TYPO and near[0] == word[0]
     return near if is_likely or is_alone else None
 
@@ -191,9 +185,8 @@ class _Matcher:
 
     def documents(
         self, condition: syntax.Condition | None, is_negated: bool = False
-    ) -> Bools | None:
+    ) -> Selection | None:
         """Which documents meet the condition. None if it is empty, or has only stop words."""
-        segments = self._snapshot.segments
         match condition:
             case syntax.Not(inner):
                 excluded = self.documents(inner, not is_negated)
@@ -201,41 +194,24 @@ class _Matcher:
             case syntax.Joined(needs_all, parts):
                 masks = (self.documents(part, is_negated) for part in parts)
                 found = (mask for mask in masks if mask is not None)
-                join = np.logical_and if needs_all else np.logical_or
+                join = operator.and_ if needs_all else operator.or_
                 return None if (first := next(found, None)) is None else reduce(join, found, first)
             case syntax.Prefix(_, field):
-                terms = Strings.of(list(self._complete(condition)))
-                held = [holding_any(part, part.dictionary.find(terms), field) for part in segments]
+                return self._snapshot.searcher.holding_any(list(self._complete(condition)), field)
             case syntax.Phrase(text, field):
-                if (in_segments := self._holding(text, field, is_negated)) is None:
-                    return None
-                held = in_segments
-            case _:
-                return None
-        by_ordinal = np.zeros(self._snapshot.size, bool)
-        for ordinals, holds in zip(self._snapshot.summary.ordinals, held, strict=True):
-            by_ordinal[ordinals[holds & (ordinals != ABSENT)]] = True
-        return by_ordinal
+                return self._holding(text, field, is_negated)
+        return None
 
-    def _holding(self, text: str, field: str | None, is_negated: bool) -> list[Bools] | None:
-        """Each segment's rows with a phrase. Only sections know identifiers from their words."""
-        snapshot = self._snapshot
-        phrase = snapshot.analyzer.analyze([text], as_phrase=True)
-        names = Strings.of(exact_terms(text) if snapshot.searcher.has_sections else [])
+    def _holding(self, text: str, field: str | None, is_negated: bool) -> Selection | None:
+        """Only sections know identifiers from their words."""
+        searcher = self._snapshot.searcher
+        phrase = self._snapshot.analyzer.analyze([text], as_phrase=True)
+        names = exact_terms(text) if searcher.has_sections else []
         if phrase.dictionary.strings.size:
-            return [
-                holding_phrase(segment, phrase, field)
-                & (holding_all(segment, names) if segment.has_sections else True)
-                for segment in snapshot.segments
-            ]
-        if names.size and field != "title":  # A title's keywords are indexed with the text.
-            return [
-                # Nothing says whether a record has these stop words, so they keep none out.
-                holding_all(segment, names)
-                if segment.has_sections
-                else np.full(len(segment), not is_negated)
-                for segment in snapshot.segments
-            ]
+            return searcher.holding_phrase(phrase, names, field)
+        if names and field != "title":  # A title's keywords are indexed with the text.
+            # Nothing says whether a record has these stop words, so they keep none out.
+            return searcher.holding_names(names, with_records=not is_negated)
         if len(phrase.terms):
             log.warning("%.60r is left out, since stop words are not indexed.", text)
         return None
@@ -249,7 +225,7 @@ class _Matcher:
             if len(words) != 1:
                 scanner.fail("a prefix must be the start of one word", prefix.place)
             room = MAX_EXPANSION - sum(map(len, self._completions.values()))
-            found = dict(islice(completions(self._snapshot, words[0]), room + 1))
+            found = dict(islice(self._snapshot.completions(words[0]), room + 1))
             if len(found) > room:
                 cause = f"its prefixes stand for over {MAX_EXPANSION:,} terms; lengthen this one"
                 scanner.fail(cause, prefix.place)
@@ -257,7 +233,7 @@ class _Matcher:
         return self._completions[prefix.text]
 
 
-def _both(one: Bools | None, other: Bools | None) -> Bools | None:
+def _both(one: Selection | None, other: Selection | None) -> Selection | None:
     return other if one is None else one if other is None else one & other
 
 
@@ -269,7 +245,7 @@ def _key_words(snapshot: Snapshot, ordinal: int) -> str:
     _, first, counts = np.unique(tokens.terms[kept], return_index=True, return_counts=True)
     holders, weighting = snapshot.searcher.holders(tokens.dictionary.strings.decode()), TfIdf()
     weights = weighting.frequency(counts.astype(float)) * weighting.idf(
-        holders, snapshot.summary.rows
+        holders, snapshot.searcher.rows
     )
     best = [term for term in np.argsort(-weights, kind="stable") if holders[term] > 1][:_LIKE_TERMS]
     words = [tokens.spellings[word] for word in tokens.words[kept[first[best]]]]

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 def warm_up(snapshot: Snapshot, usual: Sequence[str], required: Sequence[str]) -> None:
     """A required ranker that cannot run is an error, and any other is a warning."""
-    words = snapshot.documents_at([0])[0].text[:60] if snapshot.size else ""
+    words = "".join(one.text[:60] for one in snapshot.documents_at(snapshot.sample(1)))
     for spec in dict.fromkeys([*usual, *required]):
         try:
             search(snapshot, SearchRequest(f"a {words}", explain=True), 1, spec)

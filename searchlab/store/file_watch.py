@@ -11,7 +11,7 @@ import sys
 from threading import Lock
 
 from searchlab.checked_files import CheckedFile
-from searchlab.store.snapshot import Snapshot
+from searchlab.store.folder_snapshot import FolderSnapshot
 
 # A user has few inotify queues, and closing one delays a process's exit, so commands go without.
 _BUSY_CHECKS = 100
@@ -20,9 +20,9 @@ _WRITES = 0x2 | 0x4 | 0x8 | 0x400 | 0x800
 
 
 class FileWatch:
-    """It answers as `Snapshot.is_intact` does, while the snapshot's folder stays in its place."""
+    """It answers as `FolderSnapshot.is_intact` does, while the folder stays in its place."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: FolderSnapshot) -> None:
         self._snapshot = snapshot
         self._checks = 0
         self._intact_at: int | None = None  # the count of events, if all the files are watched

@@ -1,11 +1,16 @@
-"""Between what users call an index and its folder."""
+"""Between what users call an index and its folder.
+
+An index on a cluster has a folder here too, for its grades and its vector cache. That folder is
+named by the address, so either gives the other.
+"""
 
 import os
 import shlex
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from searchlab.checkpoints.names import TRAINED, is_trained, short_name
-from searchlab.errors import UsageError
+from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
 from searchlab.store.catalog import CATALOG
 
@@ -19,7 +24,24 @@ def index_folder(name: str | os.PathLike[str]) -> Path:
     return expand_home(name).absolute()
 
 
+def cluster_folder(address: str) -> Path:
+    return _clusters() / quote(address, safe="+,")
+
+
+def cluster_address(folder: Path) -> str | None:
+    return unquote(folder.name) if folder.parent == _clusters() else None
+
+
+def refusal(folder: Path, what: str) -> SearchlabError:
+    """`what` is the subject of the sentence, such as "Annotating"."""
+    return UsageError(
+        f"{what} works only on a local index, and {index_name(folder)} is a cluster's."
+    )
+
+
 def index_name(folder: Path) -> str:
+    if address := cluster_address(folder):
+        return address
     return folder.name if folder.parent == _home().absolute() else str(folder)
 
 
@@ -33,6 +55,12 @@ def embed_command(folder: Path, model: str | None = None, replace: bool = False)
 
 def _home() -> Path:
     return expand_home(os.environ.get("SEARCHLAB_HOME") or "indexes")
+
+
+def _clusters() -> Path:
+    """Not below the working folder, since an address means the same everywhere."""
+    data = expand_home(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
+    return (data / "searchlab" / "clusters").absolute()
 
 
 def locate_data(given: str | os.PathLike[str]) -> str:

@@ -1,119 +1,53 @@
-"""Give each job a snapshot of the latest commit."""
+"""What gives each job a snapshot of an index."""
 
-from collections import deque
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import closing, suppress
 from pathlib import Path
-from typing import TypeVar, TypeVarTuple
+from typing import Generic, TypeVar, TypeVarTuple
 
-from searchlab.store.catalog import Catalog, explained, open_to_read
-from searchlab.store.file_watch import FileWatch
+from searchlab.devices import search_device, searching_on
 from searchlab.store.snapshot import Snapshot
-from searchlab.store.unlocked_catalog import UnlockedCatalog, open_unlocked
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
-
-_KEPT_CONNECTIONS = 8
-
-
-class _Kept:
-    """A connection, and a snapshot on it. Dropping it closes the connection."""
-
-    def __init__(
-        self, catalog: UnlockedCatalog, snapshot_of: Callable[[Catalog], Snapshot]
-    ) -> None:
-        self.catalog = catalog
-        self.snapshot = snapshot_of(catalog)
-        # A watch misses that the folder was replaced. This connection does not outlast that.
-        self.watch = FileWatch(self.snapshot)
-
-    def __del__(self) -> None:
-        self.catalog.close()  # It refers to itself, so it would wait for the garbage collector.
+Kind = TypeVar("Kind", bound=Snapshot, covariant=True)
+Given = TypeVar("Given", bound=Snapshot)
 
 
-class SnapshotReader:
-    """Any number of threads may share one. Between jobs it holds no lock."""
+class SnapshotReader(ABC, Generic[Kind]):
+    """Any number of threads may share one. A job may be run again, so it must change nothing."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, device: str | None = None) -> None:
+        """The jobs' models run on `device`, or else on that of the caller's context."""
         self.folder = folder
-        self._latest: Snapshot | None = None
-        self._idle: deque[_Kept] = deque(maxlen=_KEPT_CONNECTIONS)
+        self._device = device
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy, or one sent to another process, opens the index for itself."""
+        return type(self), (self.folder, self._device)
+
+    @property
+    def device(self) -> str:
+        return self._device or search_device()
+
+    @abstractmethod
     def require_index(self) -> None:
-        """Fail if there is no index to read. It loads nothing."""
-        with explained(self.folder):
-            open_to_read(self.folder).close()
+        """Fail if there is no index to read."""
 
-    def read(self, job: Callable[[Snapshot, *Arguments], Result], *given: *Arguments) -> Result:
-        """Run a job in a transaction, so that it keeps its commit however long it takes.
-
-        If a writer removes a file before the job opens it, the job runs on the next commit.
-        """
-        failed_at = None
-        with explained(self.folder):
-            while True:
-                with closing(open_to_read(self.folder)) as catalog:
-                    catalog.execute("BEGIN")
-                    try:
-                        return self.run(job, self._snapshot_of(catalog), *given)
-                    except FileNotFoundError:
-                        if failed_at == (name := catalog.setting("commit")):
-                            raise
-                        failed_at = name
+    @abstractmethod
+    def read(self, job: Callable[[Kind, *Arguments], Result], *given: *Arguments) -> Result:
+        """Run a job on the latest snapshot."""
 
     def read_optimistically(
-        self, job: Callable[[Snapshot, *Arguments], Result], *given: *Arguments
+        self, job: Callable[[Kind, *Arguments], Result], *given: *Arguments
     ) -> Result:
-        """For a short job that changes nothing, since a transaction costs more than a search.
-
-        The job runs on a kept connection with no lock. If a writer gets in its way, whatever it
-        returned or raised is thrown away, and it runs in a transaction after all.
-        """
-        if kept := self._take_idle() or self._open_unlocked():
-            try:
-                kept.catalog.has_read = False
-                result = self.run(job, kept.snapshot, *given)
-                if kept.catalog.has_read:  # A search for ids does not, so no writer can spoil it.
-                    kept.catalog.confirm_reads()
-            except Exception:
-                if kept.catalog.is_latest():
-                    with explained(self.folder):
-                        raise
-            else:
-                self._idle.append(kept)
-                return result
+        """For a short job, which is cheaper to repeat than to guard against writers."""
         return self.read(job, *given)
 
     def run(
-        self, job: Callable[[Snapshot, *Arguments], Result], snapshot: Snapshot, *given: *Arguments
+        self, job: Callable[[Given, *Arguments], Result], snapshot: Given, *given: *Arguments
     ) -> Result:
-        """Every job passes through here, so that a subclass can give it a context."""
-        return job(snapshot, *given)
-
-    def _take_idle(self) -> _Kept | None:
-        try:
-            kept = self._idle.pop()
-        except IndexError:
-            return None
-        if kept.catalog.is_latest() and kept.watch.is_intact():
-            return kept
-        self._idle.clear()
-        return None
-
-    def _open_unlocked(self) -> _Kept | None:
-        with suppress(Exception):  # If a writer was not the cause, `read` will meet it again.
-            if catalog := open_unlocked(self.folder):
-                return _Kept(catalog, self._snapshot_of)
-        return None
-
-    def _snapshot_of(self, catalog: Catalog) -> Snapshot:
-        latest = self._latest
-        if latest and latest.commit_name == catalog.setting("commit") and latest.is_intact():
-            snapshot = latest.through(catalog)
-        else:
-            self._idle.clear()  # They would keep replaced files on the disk.
-            snapshot = Snapshot(catalog, latest)
-        catalog.confirm_reads()
-        self._latest = snapshot
-        return snapshot
+        if self._device is None or self._device == search_device():
+            return job(snapshot, *given)
+        with searching_on(self._device):
+            return job(snapshot, *given)

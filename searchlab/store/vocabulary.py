@@ -1,6 +1,7 @@
 """The words of the live documents, before stemming."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,13 +9,14 @@ from searchlab.analysis.strings import ABSENT
 from searchlab.lexical.matches import holding_any
 from searchlab.lexical.word_list import Word
 from searchlab.lexical.words import distances, starting_with
-from searchlab.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from searchlab.store.folder_snapshot import FolderSnapshot
 
 _PAGE = 256
 
 
-def completions(snapshot: Snapshot, prefix: str) -> Iterator[tuple[str, str]]:
-    """The terms of the words that start with this prefix, each with one such word."""
+def completions(snapshot: "FolderSnapshot", prefix: str) -> Iterator[tuple[str, str]]:
     seen = set()
     for place, segment in enumerate(snapshot.segments):
         words = segment.words()
@@ -26,7 +28,7 @@ def completions(snapshot: Snapshot, prefix: str) -> Iterator[tuple[str, str]]:
                 yield term, word.spelling
 
 
-def nearest_word(snapshot: Snapshot, word: str, limit: int) -> str | None:
+def nearest_word(snapshot: "FolderSnapshot", word: str, limit: int) -> str | None:
     """The fewest edits win, and then the term that the most documents hold."""
     candidates = []
     for place, segment in enumerate(snapshot.segments):
@@ -42,7 +44,7 @@ def nearest_word(snapshot: Snapshot, word: str, limit: int) -> str | None:
     return None
 
 
-def _is_live(snapshot: Snapshot, place: int, word: Word) -> bool:
+def _is_live(snapshot: "FolderSnapshot", place: int, word: Word) -> bool:
     """A segment records one document with each word. If that has gone, others are read."""
     segment, ordinals = snapshot.segments[place], snapshot.summary.ordinals[place]
     if ordinals[word.witness] != ABSENT:

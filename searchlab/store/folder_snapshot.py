@@ -1,0 +1,224 @@
+"""Read one commit of an index in a folder."""
+
+import json
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from copy import copy
+from itertools import islice
+from threading import RLock
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from searchlab.analysis.analyzer import Analyzer
+from searchlab.arrays import Bools, Floats, Ints, Longs
+from searchlab.checked_files import CheckedFile
+from searchlab.errors import DamageError
+from searchlab.ingest.fields import whole_characters
+from searchlab.ingest.formats import IMAGE_FORMATS
+from searchlab.lexical.searcher import Searcher
+from searchlab.lexical.segment import Segment
+from searchlab.store import vocabulary
+from searchlab.store.annotations import LabelTable
+from searchlab.store.catalog import CATALOG, Catalog
+from searchlab.store.checksums import committed_files
+from searchlab.store.columns import FieldValues, read_column, source_fields
+from searchlab.store.grades import GradeTables
+from searchlab.store.snapshot import Snapshot
+from searchlab.store.source_tables import SourceFile, SourceTables, StoredSource
+from searchlab.store.stored_documents import (
+    StoredDocument,
+    all_documents,
+    all_metadata,
+    find_documents,
+    read_documents,
+)
+from searchlab.store.summaries import open_summary
+from searchlab.store.vector_sets import VectorSet, find_vectors, list_sets
+
+if TYPE_CHECKING:
+    from searchlab.store.stored_vectors import StoredVectors
+
+Result = TypeVar("Result")
+
+_KNOWN_FILES = 4096
+
+
+class FolderSnapshot(Snapshot):
+    """Its ordinals number all the documents, in the order of their ids."""
+
+    def __init__(self, catalog: Catalog, earlier: "FolderSnapshot | None" = None) -> None:
+        """The files that it shares with an `earlier` one are not mapped or verified again."""
+        self._connect(catalog)
+        self.folder = catalog.folder
+        self.commit_name: str = catalog.setting("commit")
+        self.analyzer: Analyzer = catalog.analyzer()
+        if earlier and earlier.analyzer == self.analyzer:
+            self.analyzer = earlier.analyzer  # It remembers words' terms.
+        self.files: dict[str, CheckedFile] = committed_files(catalog)
+        for name, file in earlier.files.items() if earlier else ():
+            if name in self.files and file.stands_for(self.files[name]):
+                self.files[name] = file
+        loaded = earlier._segment_of if earlier else {}
+        self._segment_of: dict[CheckedFile, Segment] = {
+            file: loaded[file] if file in loaded else Segment(file)
+            for file in map(self.files.__getitem__, catalog.segment_files())
+        }
+        self.segments = list(self._segment_of.values())
+        self.summary = open_summary(catalog, self.files, self.segments)
+        self.searcher = Searcher(self.segments, self.summary)
+        self.saved_ranker: str | None = catalog.setting("default_ranker")
+        self.all_sets = list_sets(catalog)
+        self.serving_sets = [vector_set for vector_set in self.all_sets if vector_set.serving]
+        self.numbers_with_images = numbers = self.sources.documents_in(IMAGE_FORMATS)
+        self.textless_numbers = self.sources.textless_documents() if len(numbers) else numbers
+        self.with_images = self._mask(self.numbers_with_images)
+        self.textless = self._mask(self.textless_numbers)
+        self._known: dict[Hashable, Any] = {}
+        self._known_files: dict[int, tuple[StoredSource, SourceFile]] = {}
+
+    def _mask(self, numbers: Longs) -> Bools | None:
+        if not len(numbers):
+            return None
+        mask = np.zeros(self.summary.size + 1, bool)
+        mask[self.summary.ordinals_of(numbers)] = True
+        return mask
+
+    def _connect(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._lock = RLock()
+        self.sources = SourceTables(catalog)
+        self.labels = LabelTable(catalog)
+        self.grades = GradeTables(catalog)
+
+    def is_intact(self) -> bool:
+        """Whether what was verified of its files still holds."""
+        return not any(map(CheckedFile.was_overwritten, self.files.values()))
+
+    def through(self, catalog: Catalog) -> "FolderSnapshot":
+        """A copy on another connection. It shares the loaded files and caches."""
+        snapshot = copy(self)
+        snapshot._connect(catalog)
+        return snapshot
+
+    def once(self, key: Hashable, read: Callable[[], Result]) -> Result:
+        with self._lock:
+            if key not in self._known:
+                value = read()
+                self._catalog.confirm_reads()
+                self._known[key] = value
+            known: Result = self._known[key]
+        return known
+
+    def file(self, number: int) -> tuple[StoredSource, SourceFile]:
+        if (found := self._known_files.get(number)) is None:
+            found = self.sources.find_file(number)
+            self._catalog.confirm_reads()
+            if len(self._known_files) >= _KNOWN_FILES:
+                self._known_files.clear()
+            self._known_files[number] = found
+        return found
+
+    @property
+    def size(self) -> int:
+        return self.summary.size
+
+    @property
+    def format(self) -> int:
+        return self._catalog.format
+
+    def count_deletions(self) -> int:
+        return 0 if self.format == 1 else int(self._catalog.value("SELECT count(*) FROM deletions"))
+
+    def bytes_on_disk(self) -> int:
+        return sum((self.folder / file).stat().st_size for file in [CATALOG, *self.files])
+
+    def all_documents(self) -> Iterator[StoredDocument]:
+        return all_documents(self._catalog)
+
+    def documents(self, numbers: Longs) -> list[StoredDocument]:
+        """The documents that are live, in the order given."""
+        return list(read_documents(self._catalog, numbers.tolist()))
+
+    def documents_at(self, ordinals: Ints | list[int]) -> list[StoredDocument]:
+        """They are read in the order of their numbers, so that no block is unpacked twice."""
+        numbers = self.summary.numbers.take(ordinals).tolist()
+        found = {one.number: one for one in read_documents(self._catalog, sorted(numbers))}
+        try:
+            return [found[number] for number in numbers]
+        except KeyError:
+            raise DamageError(self.folder / CATALOG) from None
+
+    def openings(self, keys: Iterable[str], size: int) -> dict[str, tuple[str, str]]:
+        documents = find_documents(self._catalog, keys)
+        return {found.id: (found.title[:size], found.text[:size]) for found in documents}
+
+    def has_id(self, key: str) -> bool:
+        query = "SELECT 1 FROM documents WHERE id = ?"
+        return bool(self._catalog.value(query, whole_characters(key)))
+
+    def ordinals_of(self, keys: Iterable[str]) -> dict[str, int]:
+        """By the summary, since the catalogue's list of ids has no checksum."""
+        found = {key: self.summary.ordinal_of(whole_characters(key)) for key in keys}
+        return {key: ordinal for key, ordinal in found.items() if ordinal is not None}
+
+    def ids_at(self, ordinals: Ints) -> list[str]:
+        return self.summary.ids.take(ordinals)
+
+    def id_ranks(self, ordinals: Ints) -> Ints:
+        return ordinals
+
+    def sample(self, count: int) -> Ints:
+        return np.linspace(0, self.size - 1, min(self.size, count), dtype=np.int32)
+
+    def labels_of(self, document: StoredDocument) -> dict[str, str]:
+        return self.labels.of(document.number) if self.labels.annotators else {}
+
+    def has_videos(self) -> bool:
+        return self.once("videos", lambda: len(self.sources.documents_in(["video"])) > 0)
+
+    def completions(self, prefix: str) -> Iterator[tuple[str, str]]:
+        return vocabulary.completions(self, prefix)
+
+    def nearest_word(self, word: str, limit: int) -> str | None:
+        return vocabulary.nearest_word(self, word, limit)
+
+    def passing(self, where: str) -> Bools:
+        from searchlab.store.filters import passing  # A search with no filter starts sooner.
+
+        return passing(self, where)
+
+    def other_than(self, ordinal: int) -> Bools:
+        others: Bools = np.arange(self.size) != ordinal
+        return others
+
+    def passage_spans(self, shards: Longs, rows: Longs) -> list[tuple[int, int]]:
+        spans = self._catalog.execute(
+            "SELECT start, end FROM json_each(?) CROSS JOIN passages"
+            " ON shard = value >> 32 AND row = value & 0xFFFFFFFF",
+            (json.dumps((shards << 32 | rows).tolist()),),
+        ).fetchall()
+        if len(spans) != len(rows):
+            raise DamageError(self.folder / CATALOG)
+        return spans
+
+    def source_fields(self) -> list[str]:
+        """The names of the fields that the documents came with."""
+        return source_fields(self._catalog)
+
+    def sample_metadata(self, count: int) -> list[dict[str, Any]]:
+        return [metadata for _, metadata in islice(all_metadata(self._catalog), count)]
+
+    def column(self, name: str) -> FieldValues:
+        return self.once(("column", name), lambda: read_column(self._catalog, self.summary, name))
+
+    def vectors_of(self, vector_set: VectorSet) -> "StoredVectors":
+        from searchlab.store.stored_vectors import StoredVectors  # A lexical search needs no FAISS.
+
+        return self.once(
+            ("vectors", vector_set.number),
+            lambda: StoredVectors(self._catalog, self.files, self.summary, vector_set),
+        )
+
+    def find_vectors(self, input_hashes: Sequence[bytes]) -> dict[bytes, Floats]:
+        """The vectors that any set already has for these inputs."""
+        return find_vectors(self._catalog, input_hashes)
