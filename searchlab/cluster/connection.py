@@ -1,0 +1,213 @@
+"""Requests to a cluster. Each is retried through passing faults, and its reply is whole."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from searchlab.cluster.address import AUTH_VARIABLE, Address
+from searchlab.cluster.faults import (
+    ConflictError,
+    Json,
+    NotFoundError,
+    RejectedError,
+    TransientError,
+    is_transient,
+    kind_of,
+    reason_of,
+)
+from searchlab.cluster.nodes import NodePool, SilenceError, UnreachableError
+from searchlab.cluster.retries import Backoff
+from searchlab.errors import SearchlabError, UnavailableError
+
+__all__ = ["ConflictError", "Connection", "Json", "NotFoundError", "RejectedError"]
+
+Result = TypeVar("Result")
+REPLY_SECONDS = 120.0
+_PAGE_SIZE = 1000
+_LINES = {"content-type": "application/x-ndjson"}
+_STATE_FIELDS = "timed_out", "terminated_early", "_shards", "error", "status"
+
+
+class Connection:
+    """Threads may share it. Every method takes `index`, to name another index than its own."""
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self.index = address.index
+        self._nodes = NodePool(address)
+        self._has_answered = False
+
+    def __reduce__(self) -> tuple[type["Connection"], tuple[Address]]:
+        """Neither sockets nor credentials travel."""
+        return Connection, (self.address,)
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Json | bytes | None = None,
+        *,
+        index: str | None = None,
+        reply_seconds: float | None = None,
+        **params: Any,
+    ) -> Json:
+        """A path such as "_mapping" lies below the index, and "/_cluster/health" below the root.
+
+        Bytes are sent as JSON lines. The request may arrive twice, so it must be safe to repeat.
+        """
+        url = self._url(path, index, params)
+        return self._retried(partial(self._send, method, url, body, reply_seconds))
+
+    def search(self, body: Json, *, index: str | None = None, **params: Any) -> Json:
+        url = self._url("_search", index, _keeping_state(params, ""))
+        return self._retried(lambda: self._whole(self._send("POST", url, body)))
+
+    def search_many(
+        self,
+        bodies: Sequence[Json],
+        *,
+        index: str | None = None,
+        filter_path: str | None = None,
+        **header: Any,
+    ) -> list[Json]:
+        """`filter_path` is written as for one search."""
+        paths = filter_path and ",".join(f"responses.{path}" for path in filter_path.split(","))
+        url = self._url("_msearch", index, _keeping_state({"filter_path": paths}, "responses."))
+        lines = msgspec.json.Encoder().encode_lines([x for body in bodies for x in (header, body)])
+
+        def attempt() -> list[Json]:
+            return list(map(self._whole, self._listed(url, lines, "responses", len(bodies))))
+
+        return self._retried(attempt) if bodies else []
+
+    def get_many(
+        self, keys: Sequence[str], source_fields: Sequence[str], *, index: str | None = None
+    ) -> list[Json | None]:
+        """Each document as it is now, with `_source`, `_seq_no` and `_primary_term`, or None."""
+        url = self._url("_mget", index, {"_source": ",".join(source_fields) or False})
+
+        def attempt(page: Sequence[str]) -> list[Json | None]:
+            documents = self._listed(url, {"ids": list(page)}, "docs", len(page))
+            for document in documents:
+                if "error" in document:
+                    raise self.failure(500, document["error"])
+            return [document if document["found"] else None for document in documents]
+
+        pages = (keys[start : start + _PAGE_SIZE] for start in range(0, len(keys), _PAGE_SIZE))
+        return [found for page in pages for found in self._retried(partial(attempt, page))]
+
+    def scan(self, body: Json, *, index: str | None = None, **params: Any) -> Iterator[Json]:
+        """All hits, by `id` or by the body's own sort, which must tell any two documents apart.
+
+        `size` is the size of a page. It uses no scroll, since one would die with its node.
+        """
+        body = {"size": _PAGE_SIZE, "sort": ["id"], "track_total_hits": False, **body}
+        while hits := self.search(body, index=index, **params).get("hits", {}).get("hits"):
+            yield from hits
+            if len(hits) < body["size"]:
+                return
+            body["search_after"] = hits[-1]["sort"]
+
+    def failure(self, status: int, error: object) -> SearchlabError:
+        """What to raise for the error of a reply, or of one of its items."""
+        kind, reason, cluster = kind_of(error), reason_of(error), self.address.cluster
+        if is_transient(status, error):
+            return TransientError(reason)
+        if kind == "index_not_found_exception":
+            name = error.get("index", self.index) if isinstance(error, dict) else self.index
+            return NotFoundError(f"There is no index at {self.address._replace(index=name)}.", kind)
+        if status == 401 and not self._nodes.has_credentials:
+            advice = f"set {AUTH_VARIABLE} to user:password"
+            return RejectedError(f"The cluster at {cluster} needs credentials; {advice}.")
+        if status == 401:
+            return RejectedError(f"The cluster at {cluster} does not accept {AUTH_VARIABLE}.")
+        if status == 403 and kind in ("", "security_exception"):
+            return RejectedError(
+                f"The cluster at {cluster} does not allow this on {self.index}; "
+                f"set {AUTH_VARIABLE} to a user who may do it."
+            )
+        rejection = {404: NotFoundError, 409: ConflictError}.get(status, RejectedError)
+        return rejection(f"The cluster at {cluster} refused a request: {reason}.", kind)
+
+    def gave_up(self, fault: TransientError) -> UnavailableError:
+        return UnavailableError(f"Cannot use {self.address}: {fault}.")
+
+    def _url(self, path: str, index: str | None, params: dict[str, Any]) -> str:
+        if not path.startswith("/"):
+            path = f"/{quote(index or self.index, safe='')}/{path}".removesuffix("/")
+        given = {name: _as_text(value) for name, value in params.items() if value is not None}
+        return f"{path}?{urlencode(given)}" if given else path
+
+    def _retried(self, attempt: Callable[[], Result]) -> Result:
+        backoff, failures = None, 0
+        while True:
+            try:
+                return attempt()
+            except TransientError as fault:
+                backoff, failures = backoff or Backoff(), failures + 1
+                is_lost = isinstance(fault, UnreachableError | SilenceError)
+                if is_lost and failures < len(self.address.nodes):
+                    continue
+                # An address that has never answered is more likely wrong than restarting.
+                if isinstance(fault, SilenceError) or not (self._has_answered and backoff.wait()):
+                    self._has_answered = False
+                    raise self.gave_up(fault) from None
+
+    def _send(
+        self, method: str, url: str, body: Json | bytes | None, seconds: float | None = None
+    ) -> Json:
+        headers = _LINES if isinstance(body, bytes) else {}
+        content = msgspec.json.encode(body) if isinstance(body, dict) else body
+        status, text = self._nodes.send(method, url, content, headers, seconds or REPLY_SECONDS)
+        self._has_answered = True
+        try:
+            reply = msgspec.json.decode(text or "{}")
+        except ValueError:
+            reply = None
+        if status < 300 and isinstance(reply, dict):
+            return reply
+        error = reply.get("error") if isinstance(reply, dict) else None
+        is_understood = status in (401, 403) or is_transient(status, None)
+        if error or is_understood or (status == 404 and isinstance(reply, dict)):
+            raise self.failure(status, error or f"it replied with status {status}")
+        raise self._not_opensearch(status)
+
+    def _listed(self, url: str, body: Json | bytes, name: str, count: int) -> list[Json]:
+        items = self._send("POST", url, body).get(name)
+        if not isinstance(items, list) or len(items) != count:
+            raise self._not_opensearch()
+        return items
+
+    def _whole(self, reply: Json) -> Json:
+        """A search that missed a shard looks like a search with fewer hits."""
+        if "error" in reply:
+            raise self.failure(reply.get("status", 500), reply["error"])
+        if not (shards := reply.get("_shards")):
+            raise self._not_opensearch()
+        if failures := shards.get("failures"):
+            raise self.failure(500, {"failed_shards": failures})
+        if shards["failed"] or shards["successful"] < shards["total"]:
+            raise TransientError(f"only {shards['successful']} of {shards['total']} shards replied")
+        if reply.get("timed_out") or reply.get("terminated_early"):
+            raise self.gave_up(TransientError("the cluster cut a search short"))
+        return reply
+
+    def _not_opensearch(self, status: int = 200) -> UnavailableError:
+        return UnavailableError(
+            f"The server at {self.address.cluster} does not reply as OpenSearch does "
+            f"(status {status}); check the address."
+        )
+
+
+def _keeping_state(params: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """A filter of the reply's fields must let through those that tell of a failure."""
+    if not (paths := params.get("filter_path")):
+        return params
+    return params | {"filter_path": ",".join([paths, *(prefix + name for name in _STATE_FIELDS)])}
+
+
+def _as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

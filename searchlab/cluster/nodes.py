@@ -1,0 +1,137 @@
+"""One attempt at a request, sent to one of the listed nodes through opensearch-py."""
+
+import os
+import ssl
+from base64 import b64encode
+from collections.abc import Mapping
+from ipaddress import ip_address
+from itertools import count
+from time import monotonic
+from typing import Any
+
+from searchlab.cluster.address import AUTH_VARIABLE, Address, Node
+from searchlab.cluster.faults import TransientError
+from searchlab.errors import SearchlabError, UnavailableError, UsageError, install_hint
+from searchlab.forks import reset_in_forks
+
+try:
+    import opensearchpy
+    from urllib3 import Timeout
+    from urllib3.exceptions import ConnectTimeoutError, NameResolutionError, NewConnectionError
+except ModuleNotFoundError:
+    raise SearchlabError(f"An index on a cluster needs {install_hint('cluster')}.") from None
+
+_CONNECT_SECONDS = 4
+_REST_SECONDS = 30  # How long a node that failed is passed over.
+_KEPT_SOCKETS = 32
+_EVERY_STATUS = range(600)
+
+
+class UnreachableError(TransientError):
+    """The request was never sent."""
+
+
+class SilenceError(TransientError):
+    """The request was sent, and no reply came in time."""
+
+
+class _QuietClient(opensearchpy.Urllib3HttpConnection):
+    """Its base logs whole requests, and prints a traceback for faults that we handle."""
+
+    def _ignore(self, *_: Any, **__: Any) -> None:
+        pass
+
+    log_request_success = log_request_fail = _raise_warnings = _ignore
+
+
+class NodePool:
+    """Nodes take turns. Only those that the user listed are ever contacted."""
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._headers = _credentials(address)
+        self._tls = ssl.create_default_context() if address.is_secure else None
+        self._turns = count()
+        self._resting: dict[Node, float] = {}
+        self.reset()
+        reset_in_forks(self)
+
+    def reset(self) -> None:
+        """A fork must not share its parent's sockets."""
+        self._clients = {
+            node: _QuietClient(
+                *node,
+                use_ssl=self._address.is_secure,
+                ssl_context=self._tls,
+                headers=self._headers,
+                pool_maxsize=_KEPT_SOCKETS,
+            )
+            for node in self._address.nodes
+        }
+
+    @property
+    def has_credentials(self) -> bool:
+        return bool(self._headers)
+
+    def next_node(self) -> Node:
+        nodes = self._address.nodes
+        if resting := self._resting:
+            now = monotonic()
+            awake = tuple(node for node in nodes if resting.get(node, 0) < now)
+            nodes = awake or (min(nodes, key=resting.__getitem__),)
+        return nodes[next(self._turns) % len(nodes)]
+
+    def send(
+        self, method: str, url: str, body: bytes | None, headers: Mapping[str, str], seconds: float
+    ) -> tuple[int, str]:
+        """The reply's status and text. A redirect is returned, and never followed."""
+        node = self.next_node()
+        timeout: Any = Timeout(connect=_CONNECT_SECONDS, read=seconds)
+        try:
+            status, _, text = self._clients[node].perform_request(
+                method, url, None, body, timeout, _EVERY_STATUS, headers
+            )
+        except opensearchpy.ConnectionError as error:
+            self._resting[node] = monotonic() + _REST_SECONDS
+            raise _explained(node, error) from None
+        return status, text
+
+
+def _explained(node: Node, error: opensearchpy.ConnectionError) -> SearchlabError:
+    cause: Any = error.info
+    if isinstance(error, opensearchpy.ConnectionTimeout):
+        return SilenceError(f"{node} gave no reply in time")
+    if isinstance(cause, NameResolutionError):
+        return UnreachableError(f"the name {node.host} is not known")
+    if isinstance(cause, NewConnectionError | ConnectTimeoutError):
+        return UnreachableError(f"nothing answers at {node}")
+    inner = cause.args[0] if isinstance(error, opensearchpy.SSLError) else None
+    if isinstance(inner, ssl.SSLCertVerificationError):
+        return UnavailableError(
+            f"The certificate of {node} is not trusted ({inner.verify_message.rstrip('.')}); "
+            "for a private authority, set SSL_CERT_FILE to its certificate."
+        )
+    if isinstance(inner, ssl.SSLError) and not isinstance(inner, ssl.SSLEOFError):
+        return UnreachableError(f"TLS failed at {node}, which may take only opensearch+http://")
+    return TransientError(f"{node} cut the connection")
+
+
+def _credentials(address: Address) -> dict[str, str]:
+    """A line break is left when the variable is filled from a file."""
+    if not (secret := os.environ.get(AUTH_VARIABLE, "").strip("\r\n")):
+        return {}
+    if ":" not in secret:
+        raise UsageError(f"{AUTH_VARIABLE} must have the form user:password.")
+    if not address.is_secure and not all(_is_loopback(node.host) for node in address.nodes):
+        raise UsageError(
+            f"{AUTH_VARIABLE} would travel unencrypted to {address.cluster}; "
+            "use opensearch+https://, or unset it."
+        )
+    return {"authorization": f"Basic {b64encode(os.fsencode(secret)).decode()}"}
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
