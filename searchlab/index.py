@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, TypeVarTuple, Unpack
 
 from searchlab.checkpoints.names import full_name, short_name
+from searchlab.cluster.address import is_address, parse_address
 from searchlab.devices import names_a_card, searching_on
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest.reader_options import ReaderArguments
@@ -19,7 +20,13 @@ from searchlab.store.access import is_public
 from searchlab.store.catalog import CATALOG
 from searchlab.store.folder_reader import FolderReader
 from searchlab.store.folder_snapshot import FolderSnapshot
-from searchlab.store.location import index_folder, index_name, refusal
+from searchlab.store.location import (
+    cluster_address,
+    cluster_folder,
+    index_folder,
+    index_name,
+    refusal,
+)
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.snapshot_reader import SnapshotReader
 
@@ -53,7 +60,7 @@ _SHORT_BATCH = 64  # queries
 
 
 class Index:
-    """A searchable collection in a folder.
+    """A searchable collection in a folder, or on an OpenSearch cluster.
 
     Each call sees the latest commit, whole. Threads may share an Index, and it needs no closing.
     """
@@ -61,11 +68,12 @@ class Index:
     def __init__(self, path: FilePath, *, device: str = "auto") -> None:
         """Name an index that need not exist yet: the first `update` creates it.
 
-        A string with no slash means `indexes/NAME`, as on the command line. `device` is where
-        its models run: under `auto`, queries and candidates are embedded on the CPU.
+        A string with no slash means `indexes/NAME`, as on the command line, and
+        `opensearch+https://HOST:9200/NAME` a cluster's index. `device` is where its models run:
+        under `auto`, queries and candidates are embedded on the CPU.
         """
-        self.path: Path = index_folder(path)
-        self._reader: SnapshotReader[Snapshot] = FolderReader(self.path, _checked_device(device))
+        self._reader = _open_reader(path, _checked_device(device))
+        self.path: Path = self._reader.folder
         self._snapshot: Snapshot | None = None  # the one that `pinned` holds
 
     @classmethod
@@ -565,7 +573,7 @@ class Index:
         return self._read(lambda snapshot: snapshot.has_id(str(id)))
 
     def __repr__(self) -> str:
-        return f"Index({str(self.path)!r})"
+        return f"Index({cluster_address(self.path) or str(self.path)!r})"
 
     def _read(
         self,
@@ -591,6 +599,16 @@ class Index:
         if not isinstance(self._reader, FolderReader):
             raise refusal(self.path, what)
         return self._reader
+
+
+def _open_reader(path: FilePath, device: str) -> SnapshotReader[Snapshot]:
+    name = os.fspath(path)
+    folder = cluster_folder(str(parse_address(name))) if is_address(name) else index_folder(path)
+    if not cluster_address(folder):
+        return FolderReader(folder, device)
+    from searchlab.cluster.reader import ClusterReader
+
+    return ClusterReader(folder, device)
 
 
 def _checked_device(device: str) -> str:

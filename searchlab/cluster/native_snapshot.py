@@ -1,0 +1,78 @@
+"""Read an index that searchlab made on a cluster."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from searchlab.arrays import Ints, Longs
+from searchlab.cluster.clause import Clause
+from searchlab.cluster.connection import Connection, Json
+from searchlab.cluster.description import Description
+from searchlab.cluster.document_fields import (
+    SOURCE_FIELDS,
+    document_key,
+    read_origin,
+    stored_document,
+)
+from searchlab.cluster.schema import Settings
+from searchlab.cluster.snapshot import ClusterSnapshot, Fetched
+from searchlab.store.columns import FieldValues
+from searchlab.store.vector_sets import VectorSet
+
+if TYPE_CHECKING:
+    from searchlab.store.stored_vectors import StoredVectors
+
+
+class NativeSnapshot(ClusterSnapshot):
+    # Doc values spare the cluster the unpacking of each hit's text.
+    id_request: ClassVar[Json] = {"stored_fields": "_none_", "docvalue_fields": ["id"]}
+
+    def __init__(
+        self, connection: Connection, description: Description, folder: Path, settings: Settings
+    ) -> None:
+        super().__init__(connection, description, folder)
+        self.settings = settings
+        self.commit_name = f"{settings.commit}.{description.size}"  # A writer may be halfway.
+        self.analyzer = settings.analyzer
+        self.saved_ranker = settings.default_ranker
+        self.all_sets = self.serving_sets = []
+
+    @property
+    def document_request(self) -> Json:
+        return {"_source": SOURCE_FIELDS}
+
+    def id_of(self, hit: Json) -> str:
+        key: str = hit["_source"]["id"] if "_source" in hit else hit["fields"]["id"][0]
+        return key
+
+    def read_hit(self, hit: Json, ordinal: int) -> Fetched:
+        fields = hit["_source"]
+        return Fetched(stored_document(fields, ordinal), read_origin(fields["origin"]))
+
+    def with_ids(self, keys: Sequence[str]) -> Clause:
+        return Clause({"ids": {"values": list(map(document_key, keys))}})
+
+    def sample(self, count: int) -> Ints:
+        """A document's number is a hash, so the lowest ones are a random draw."""
+        body = {**self.id_request, "size": count, "sort": ["number"], "track_total_hits": False}
+        return np.array(self.meet(self.connection.search(body)["hits"]["hits"]), np.int32)
+
+    def completions(self, prefix: str) -> Iterator[tuple[str, str]]:
+        raise self.refusal("A prefix")
+
+    def nearest_word(self, word: str, limit: int) -> str | None:
+        return None
+
+    def passing(self, where: str) -> Clause:
+        raise self.refusal("A filter")
+
+    def column(self, name: str) -> FieldValues:
+        raise self.refusal("Sorting")
+
+    def vectors_of(self, vector_set: VectorSet) -> "StoredVectors":
+        raise self.refusal("Reading stored vectors")
+
+    def passage_spans(self, shards: Longs, rows: Longs) -> list[tuple[int, int]]:
+        raise self.refusal("Reading stored vectors")

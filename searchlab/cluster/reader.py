@@ -1,0 +1,47 @@
+"""Give each job a snapshot of a cluster's index."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar, TypeVarTuple
+
+from searchlab.cluster.address import parse_address
+from searchlab.cluster.connection import Connection
+from searchlab.cluster.description import Description, describe
+from searchlab.cluster.native_snapshot import NativeSnapshot
+from searchlab.cluster.snapshot import ClusterSnapshot, VanishedError
+from searchlab.errors import UsageError
+from searchlab.store.location import index_name
+from searchlab.store.snapshot_reader import SnapshotReader
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
+
+_RETRIES = 3
+
+
+class ClusterReader(SnapshotReader[ClusterSnapshot]):
+    def __init__(self, folder: Path, device: str | None = None) -> None:
+        """`folder` is the index's local one, which is named by its address."""
+        super().__init__(folder, device)
+        self.connection = Connection(parse_address(index_name(folder)))
+        self._description: Description | None = None
+
+    def require_index(self) -> None:
+        self._snapshot()
+
+    def read(
+        self, job: Callable[[ClusterSnapshot, *Arguments], Result], *given: *Arguments
+    ) -> Result:
+        """If a writer deletes a document under the job, it runs again."""
+        for _ in range(_RETRIES):
+            with suppress(VanishedError):
+                return self.run(job, self._snapshot(), *given)
+        return self.run(job, self._snapshot(), *given)
+
+    def _snapshot(self) -> ClusterSnapshot:
+        if not ((description := self._description) and description.is_fresh):
+            description = self._description = describe(self.connection, description)
+        if description.settings is None:
+            raise UsageError(f"searchlab did not make {self.connection.address}.")
+        return NativeSnapshot(self.connection, description, self.folder, description.settings)
