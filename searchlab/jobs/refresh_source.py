@@ -192,7 +192,7 @@ class Refresh:
     def _unmet(self, files: Iterable[int]) -> set[int]:
         if not self._documents_before:
             return set()
-        return {number for file in files for number in self._writer.unmet(file)}
+        return set(self._writer.unmet(*files))
 
     def _report_deleted(self) -> bool:
         """Returns whether deleted documents of this source are being kept out."""

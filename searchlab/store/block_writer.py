@@ -79,7 +79,7 @@ class BlockWriter:
         else:
             self.flush()  # Blocks fill their pages best in order.
             self._insert(pack(file, rising, fields))
-        self._count(file, len(numbers))
+        self.count(file, len(numbers))
         return True
 
     def copy(self, documents: Iterable[StoredDocument]) -> None:
@@ -91,7 +91,7 @@ class BlockWriter:
             )
             self._write_stored(batch)
             for file, count in Counter(document.file for document in batch).items():
-                self._count(file, count)
+                self.count(file, count)
 
     def remove(self, numbers: Collection[int]) -> None:
         gone = set(numbers)
@@ -100,7 +100,7 @@ class BlockWriter:
                 self._write_stored(kept)
             ids = [(document.id,) for document in documents if document.number in gone]
             self._catalog.executemany("DELETE FROM documents WHERE id = ?", ids)
-            self._count(documents[0].file, -len(ids))
+            self.count(documents[0].file, -len(ids))
 
     def move(self, numbers: Collection[int], file: int) -> None:
         """Give documents to another file. They keep their numbers."""
@@ -111,8 +111,8 @@ class BlockWriter:
                 for document in documents
             )
             count = sum(document.number in moved for document in documents)
-            self._count(documents[0].file, -count)
-            self._count(file, count)
+            self.count(documents[0].file, -count)
+            self.count(file, count)
 
     def join_small_blocks(self) -> None:
         """Small updates and removals leave them, and they compress badly."""
@@ -166,7 +166,7 @@ class BlockWriter:
             rows = ", ".join(["(?, ?, ?, ?, ?)"] * len(some))
             self._catalog.execute(f"INSERT INTO blocks VALUES {rows}", [*chain(*some)])
 
-    def _count(self, file: int, change: int) -> None:
+    def count(self, file: int, change: int) -> None:
         self._catalog.execute(
             "INSERT INTO counts VALUES (?1, ?2) ON CONFLICT DO UPDATE SET count = count + ?2",
             (file, change),

@@ -61,8 +61,21 @@ class Deletion(NamedTuple):
     file_sha256: str  # Other options, or a better reader, find other text in the same file.
 
 
+class Held(NamedTuple):
+    """As much of a stored document as the rules of an update need."""
+
+    number: int
+    file: int
+    fingerprint: object  # equal for the same title, text and metadata
+    outline: str | None
+
+
 class DocumentWriter:
-    """It writes to a catalogue only. `Writer` adds the postings."""
+    """The rules of an update, on the documents of a catalogue.
+
+    `Writer` adds the postings. A cluster's writer extends the methods from `_find` on, since most
+    of its documents are not in the catalogue.
+    """
 
     def __init__(self, catalog: Catalog) -> None:
         self.folder = catalog.folder
@@ -148,7 +161,7 @@ class DocumentWriter:
         with self._blocks.packing_in_background():
             for batch in batches:
                 # Ids are looked up only once the catalogue has refused one.
-                if are_new := are_new and self._insert(file, batch):
+                if are_new := are_new and self._insert_unchecked(file, batch):
                     self.changes.added += len(batch.ids)
                     continue
                 new, owns_these = self._sift(file, batch, reject)
@@ -161,15 +174,14 @@ class DocumentWriter:
         self, file: SourceFile, batch: DocumentBatch, reject: Reject
     ) -> tuple[list[SourceDocument], bool]:
         """Returns the new and changed documents, and whether the whole batch is this file's."""
-        self._blocks.flush()
-        found = find_documents(self._catalog, batch.ids, verify=False)
-        stored = {old.id: old for old in found}
+        stored = self._find(batch.ids)
         new: list[SourceDocument] = []
         owns_all, replaced, moved = True, [], []
         for document in batch.documents():
+            fingerprint = self._fingerprint(document.title, document.text, document.metadata)
             if old := stored.get(document.id):
                 number, owner = old.number, old.file
-                is_same = old[2:6] == document[:4] and not old.is_altered
+                is_same = old.fingerprint == fingerprint
                 was_met = not number or bool(self._met[number]) or owner in self._kept_files
                 if owner != file.number:
                     self._check_owner(document, file, owner, is_same, was_met)
@@ -187,10 +199,10 @@ class DocumentWriter:
                         stored[document.id] = old._replace(file=file.number)
                     continue
                 replaced.append(number)
-            stored[document.id] = StoredDocument(0, file.number, *document[:4])  # no number yet
+            stored[document.id] = Held(0, file.number, fingerprint, None)  # no number yet
             new.append(document)
         self._drop_rows(replaced)
-        self._blocks.move(moved, file.number)
+        self._move(moved, file.number)
         self.changes.added += len(new) - len(replaced)
         self.changes.updated += len(replaced)
         return new, owns_all
@@ -213,21 +225,13 @@ class DocumentWriter:
         rows = ((number, checksum_of(text.encode()), text) for number, text in pairs if text)
         self._catalog.executemany("REPLACE INTO outlines VALUES (?, ?, ?)", rows)
 
-    def change_outline(self, number: int, outline: str | None) -> None:
-        """The text is the same, so the document keeps its number, and its vectors with it."""
-        self._catalog.execute("DELETE FROM outlines WHERE document = ?", (number,))
-        self._save_outlines([number], [outline])
-        self._on_new_outline(number)
-
-    def unmet(self, file: int) -> list[int]:
-        """The file's documents that this update has not come across."""
-        return [number for number in numbers_in_file(self._catalog, file) if not self._met[number]]
+    def unmet(self, *files: int) -> list[int]:
+        """The files' documents that this update has not come across."""
+        return [number for number in self._numbers_in(files) if not self._met[number]]
 
     def locate(self, ids: list[str]) -> dict[str, tuple[int, int]]:
         """The number and the file of each of these documents that exists."""
-        self._blocks.flush()
-        found = find_documents(self._catalog, ids, verify=False)
-        return {stored.id: (stored.number, stored.file) for stored in found}
+        return {key: (held.number, held.file) for key, held in self._find(ids).items()}
 
     def remove(self, numbers: Collection[int]) -> None:
         self._drop_rows(numbers)
@@ -235,7 +239,7 @@ class DocumentWriter:
 
     def delete(self, numbers: Sequence[int]) -> None:
         """Remove documents, and keep them out while their files give the same content."""
-        for stored in read_documents(self._catalog, sorted(numbers), verify=False):
+        for stored in self._read(sorted(numbers)):
             digest = _content_digest(stored.title, stored.text, stored.metadata)
             _, file = self.sources.find_file(stored.file)
             self._save_deletion(stored.id, Deletion(stored.file, digest, file.state.digest))
@@ -273,6 +277,36 @@ class DocumentWriter:
             self.copies += 1
         else:
             reject(error, document.id)
+
+    def _find(self, ids: Sequence[str]) -> dict[str, Held]:
+        self._blocks.flush()
+        found = {}
+        for old in find_documents(self._catalog, ids, verify=False):
+            fingerprint = not old.is_altered and self._fingerprint(*old[3:6])
+            found[old.id] = Held(old.number, old.file, fingerprint, old.outline)
+        return found
+
+    def _fingerprint(self, title: str, text: str, metadata: str) -> object:
+        return title, text, metadata
+
+    def _insert_unchecked(self, file: SourceFile, batch: DocumentBatch) -> bool:
+        """For ids that have not been looked up. The catalogue refuses one that is taken."""
+        return self._insert(file, batch)
+
+    def _numbers_in(self, files: Collection[int]) -> list[int]:
+        return [number for file in files for number in numbers_in_file(self._catalog, file)]
+
+    def _read(self, numbers: Sequence[int]) -> Iterable[StoredDocument]:
+        return read_documents(self._catalog, numbers, verify=False)
+
+    def change_outline(self, number: int, outline: str | None) -> None:
+        """The text is the same, so the document keeps its number, and its vectors with it."""
+        self._catalog.execute("DELETE FROM outlines WHERE document = ?", (number,))
+        self._save_outlines([number], [outline])
+        self._on_new_outline(number)
+
+    def _move(self, numbers: Collection[int], file: int) -> None:
+        self._blocks.move(numbers, file)
 
     def _drop_rows(self, numbers: Collection[int]) -> None:
         self._blocks.remove(numbers)
