@@ -1,0 +1,133 @@
+"""A lock across machines: a row of the ledger, which its holder rewrites every second.
+
+A waiter takes over a row that it has seen unchanged for a while. Each side times that by its own
+clock, so no two clocks are compared.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from threading import Event, Lock, Thread
+from time import monotonic, sleep
+from typing import TypeVar
+from uuid import uuid4
+
+from searchlab.cancellation import CancelledWorkError, cancellable
+from searchlab.cluster.connection import ConflictError, Connection, Json, NotFoundError
+from searchlab.cluster.ledger import LOCK, Ledger, drop, put, value_of
+from searchlab.errors import BusyError, SearchlabError
+
+Item = TypeVar("Item")
+
+RENEW_SECONDS = 1.0
+EXPIRY_SECONDS = 10.0
+_POLL_SECONDS = 0.1
+
+
+class Lease:
+    def __init__(self, connection: Connection, name: str, activity: str, lost: Event) -> None:
+        self._address, self._ledger = connection.address, Ledger(connection)
+        self._name, self._activity = name, activity
+        self._holder = uuid4().hex
+        self._lost = lost
+        self._safe_until = 0.0  # No waiter can take over before then.
+        self._renewing = Lock()
+
+    def check(self) -> None:
+        """Call it before each write. It asks the cluster only if the renewals have stalled."""
+        if monotonic() > self._safe_until:
+            self._renew()
+        if self._lost.is_set():
+            raise self.loss()
+
+    def guarding(self, writes: Iterable[Item]) -> Iterator[Item]:
+        for write in writes:
+            self.check()
+            yield write
+
+    def loss(self) -> BusyError:
+        return BusyError(
+            f"This process lost its lock on {self._address} to another, and has stopped; "
+            "run it again when the other is done."
+        )
+
+    def acquire(self, seconds: float) -> None:
+        """It gives up after so many seconds, once it has seen that the holder lives."""
+        start = since = monotonic()
+        seen, is_alive = None, False
+        while True:
+            row = self._ledger.row(LOCK, self._name)
+            if row and _guard(row) != seen:
+                seen, since, is_alive = _guard(row), monotonic(), seen is not None
+            if not row or value_of(row) == self._holder or monotonic() - since > EXPIRY_SECONDS:
+                if self._write(row):
+                    return
+            elif is_alive and 0 <= seconds < monotonic() - start:
+                raise BusyError(
+                    f"Another process is {self._activity} the index at {self._address}; "
+                    "try again when it is done."
+                )
+            sleep(_POLL_SECONDS)
+
+    def keep(self, ended: Event) -> None:
+        while not (ended.wait(RENEW_SECONDS) or self._lost.is_set()):
+            with suppress(SearchlabError):  # If the fault lasts, `check` reports it.
+                self._renew()
+
+    def release(self) -> None:
+        with suppress(SearchlabError):  # It will expire.
+            if row := self._own_row():
+                self._ledger.write([drop(LOCK, self._name, _guard(row))])
+
+    def _renew(self) -> None:
+        """A write that was resent may conflict with itself, so only the row can tell of a loss."""
+        with self._renewing:
+            while row := self._own_row():
+                if self._write(row):
+                    return
+            self._lost.set()
+
+    def _own_row(self) -> Json | None:
+        with suppress(NotFoundError):
+            row = self._ledger.row(LOCK, self._name)
+            return row if row and value_of(row) == self._holder else None
+        return None
+
+    def _write(self, row: Json | None) -> bool:
+        """False if the row is no longer as it was seen."""
+        started, action = monotonic(), put(LOCK, self._name, self._holder)
+        condition: Json = {"op_type": "create"}
+        if row:
+            condition = {"if_seq_no": row["_seq_no"], "if_primary_term": row["_primary_term"]}
+        try:
+            self._ledger.request("PUT", f"_doc/{action.key}", action.body, **condition)
+        except ConflictError:
+            return False
+        self._safe_until = started + EXPIRY_SECONDS / 2
+        return True
+
+
+@contextmanager
+def leased(connection: Connection, name: str, activity: str, seconds: float) -> Iterator[Lease]:
+    """The ledger must exist. A negative time waits for good.
+
+    If the lease is lost, the block's work is cancelled, and with it any write that awaits a retry.
+    """
+    with cancellable() as lost:
+        lease, ended = Lease(connection, name, activity, lost), Event()
+        lease.acquire(seconds)
+        keeper = Thread(target=lease.keep, args=(ended,), daemon=True)
+        keeper.start()
+        try:
+            yield lease
+        except CancelledWorkError:
+            if lost.is_set():
+                raise lease.loss() from None
+            raise
+        finally:
+            ended.set()
+            keeper.join()
+            lease.release()
+
+
+def _guard(row: Json) -> tuple[int, int]:
+    return row["_seq_no"], row["_primary_term"]
