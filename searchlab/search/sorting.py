@@ -1,26 +1,16 @@
 """Order the documents that match by a field of their metadata."""
 
-import json
-import math
 import re
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from searchlab.analysis.analyzer import compose
 from searchlab.arrays import Ints, Longs
 from searchlab.errors import UsageError
-from searchlab.store.comparisons import Comparer, moment, seconds
+from searchlab.store.comparisons import Comparer, SortKey
 from searchlab.store.snapshot import Snapshot
 
 _DIRECTION = re.compile(r"(?is)(.*?)(?::\s*(asc|desc))?\s*")
-_DATE = re.compile(r"[0-9]{4}-[0-9]{2}")
-
-# A field may mix kinds of values. They come in this order, whichever the direction.
-_NUMBER, _MOMENT, _CLOCK, _TEXT = range(4)
-
-Key = tuple[int, Any]
 
 
 class Order:
@@ -40,22 +30,12 @@ class Order:
         keys = [self._key(self._values[choice]) for choice in held.tolist()]
         ordered = sorted(set(filter(None, keys)), reverse=self._is_descending)
         ordered.sort(key=lambda key: key[0])
-        ranks: dict[Key | None, int] = {key: rank for rank, key in enumerate(ordered)}
+        ranks: dict[SortKey | None, int] = {key: rank for rank, key in enumerate(ordered)}
         by_value = np.array([ranks.get(key, len(ranks)) for key in keys], np.int64)
         return np.argsort(by_value[choices], kind="stable")
 
-    def _key(self, value: Any) -> Key | None:
+    def _key(self, value: Any) -> SortKey | None:
         if isinstance(value, list):  # It stands where the first of its items would.
             keys = sorted(filter(None, map(self._key, value)), reverse=self._is_descending)
             return min(keys, key=lambda key: key[0], default=None)
-        if isinstance(value, dict):
-            return _TEXT, json.dumps(value, sort_keys=True).casefold()
-        if (number := self._comparer.number(value)) is not None:
-            return None if isinstance(number, float) and math.isnan(number) else (_NUMBER, number)
-        if not isinstance(value, str) or not value.strip():
-            return None
-        if _DATE.match(value):
-            with suppress(ValueError):
-                return _MOMENT, moment(value + "-01" * bool(_DATE.fullmatch(value)))
-        clock = seconds(value)
-        return (_TEXT, compose(value).casefold()) if clock is None else (_CLOCK, clock)
+        return self._comparer.sort_key(value)

@@ -8,11 +8,12 @@ import numpy as np
 
 from searchlab.arrays import Ints
 from searchlab.errors import UsageError
-from searchlab.ingest.fields import find_field, whole_characters
+from searchlab.ingest.fields import find_field
 from searchlab.lexical.summary import Summary
 from searchlab.messages import plural
 from searchlab.store.annotations import LabelTable
 from searchlab.store.catalog import Catalog
+from searchlab.store.comparisons import comparable
 from searchlab.store.file_fields import FILE_FIELDS, file_field_values, has_file_field
 from searchlab.store.source_tables import SourceTables
 from searchlab.store.stored_documents import all_ids, all_metadata, all_titles
@@ -100,4 +101,4 @@ def _unless_own(catalog: Catalog, field: str, given: Iterable[tuple[int, Any]]) 
 def _follow(value: Any, path: list[str]) -> Any:
     for name in path:
         value = value.get(find_field(value, [name])) if isinstance(value, dict) else None
-    return whole_characters(value) if isinstance(value, str) and not value.isascii() else value
+    return comparable(value)

@@ -97,6 +97,21 @@ class NumberReader:
         return proven[0] if len(proven) == 1 else ""
 
 
+def stand_in(text: str) -> str | None:
+    """One of a few texts that tells a `NumberReader` as much about its field as this text does.
+
+    None if the text's own reading may depend on the field, as those of 1,234 and 5 kg do.
+    """
+    if (amount := _amount(text)) is None:
+        return ""
+    if text.isdigit():
+        return "1"
+    spellings = _spellings(amount["numeral"])
+    if _unit(amount) or (len(set(spellings.values())) > 1 and plain_number(text) is None):
+        return None
+    return {"point": "1.5", "comma": "1,5"}.get("".join(spellings), "1")
+
+
 def _amount(text: str) -> re.Match[str] | None:
     amount = _AMOUNT.fullmatch(text) if len(text) < 60 else None
     return amount if amount and text.count("(") == text.count(")") else None
