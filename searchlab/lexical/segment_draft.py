@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,16 @@ class Rows:
     names: list[list[str]] = field(default_factory=list)  # each section's identifiers
 
 
+class RowTokens(NamedTuple):
+    """The rows' texts as numbers, end to end."""
+
+    tokens: Ints  # each a number in `spellings`, or negative for an identifier
+    sizes: Longs  # (rows, texts of a row), in tokens
+    spellings: Strings  # folded, and not stemmed
+    terms: Strings
+    term_of_token: Ints  # a number in `terms`, or STOPPED
+
+
 class SegmentDraft:
     """Only `finish` uses the cache, so another draft may take rows on another thread meanwhile."""
 
@@ -48,26 +59,30 @@ class SegmentDraft:
         self._numbers.append(np.array(rows.numbers, np.int64))
         self._sizes.append(sizes.reshape(len(rows.numbers), -1))
 
-    def finish(self) -> SegmentArrays:
-        """Call it once, after at least one row."""
+    def take_tokens(self) -> RowTokens:
+        """Call either this or `finish`, once, after at least one row."""
         terms = Interner(self._words.size + 1)
         spellings, term_of_token = self._number_terms(terms)
         tokens, sizes = np.concatenate(self._tokens), np.concatenate(self._sizes)
         self._tokens.clear()
+        return RowTokens(tokens, sizes, spellings, terms.strings, term_of_token)
+
+    def finish(self) -> SegmentArrays:
+        tokens, sizes, spellings, terms, term_of_token = self.take_tokens()
         field_offsets = offsets_of(np.column_stack([sizes[:, 0], sizes[:, 1:].sum(axis=1)]).ravel())
         witnesses = np.full(spellings.size, ABSENT, np.int32)
         _find_witnesses(tokens, field_offsets, field_offsets[1::2] + sizes[:, 1], witnesses)
         words = WordList(spellings, term_of_token[: spellings.size], witnesses)
-        word_endings, word_numbers = pack_words(_written(words), terms.strings)
+        word_endings, word_numbers = pack_words(_written(words), terms)
         _replace(tokens, term_of_token)
         numbers = np.concatenate(self._numbers)
         least_number = numbers.min(keepdims=True)
         return SegmentArrays(
             least_number=least_number,
             number_steps=narrowed(numbers - least_number, np.uint16, np.int32, np.int64),
-            term_text=terms.strings.text,
-            term_offsets=terms.strings.offsets,
-            term_slots=Dictionary.of(terms.strings).slots,
+            term_text=terms.text,
+            term_offsets=terms.offsets,
+            term_slots=Dictionary.of(terms).slots,
             word_endings=word_endings,
             word_numbers=word_numbers,
             **invert(tokens, field_offsets, terms.size)._asdict(),

@@ -12,7 +12,7 @@ from searchlab.lexical.segment import Codes, Segment
 from searchlab.lexical.term_weights import TfIdf, Weighting
 from searchlab.threads import map_in_threads
 
-_SECTION_TITLE = 3  # how many words of its text a word of a section's title counts for
+SECTION_TITLE = 3  # how many words of its text a word of a section's title counts for
 
 
 class Scales(NamedTuple):
@@ -98,7 +98,7 @@ def derive_norms(
 
 
 def _title_weight(weighting: Weighting, segment: Segment) -> float:
-    return float(weighting.title * (_SECTION_TITLE if segment.has_sections else 1))
+    return float(weighting.title * (SECTION_TITLE if segment.has_sections else 1))
 
 
 def _holders_among(segment: Segment, rows: Bools) -> Ints:
