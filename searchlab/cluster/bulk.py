@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from contextvars import copy_context
+from threading import Thread
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -16,8 +17,7 @@ from searchlab.cluster.retries import Backoff
 BATCH_BYTES = 4 << 20
 _BATCH_ACTIONS = 5000
 _IN_FLIGHT = 2
-_BUSY_SECONDS = 300.0  # A cluster that sheds load may do so for minutes.
-_FIELDS = "items.*.status,items.*.error"
+_PARTING_SECONDS = 3  # How long a failed or interrupted call awaits what it has sent.
 
 _Batch = dict[str, bytes]  # Each key's lines.
 
@@ -41,16 +41,30 @@ def write_bulk(
     """
     missed: list[str] = []
     sent: deque[tuple[_Batch, Future[list[str]]]] = deque()
-    with ThreadPoolExecutor(_IN_FLIGHT) as pool, cancellable() as cancelled:
+    with cancellable() as cancelled:
         try:
             for batch in _batches(actions):
                 while len(sent) == _IN_FLIGHT or _shares_a_key(batch, (old for old, _ in sent)):
                     missed += sent.popleft()[1].result()
-                future = pool.submit(copy_context().run, _write, connection, batch, index)
-                sent.append((batch, future))
+                sent.append((batch, _start_writing(connection, batch, index)))
             return missed + [key for _, future in sent for key in future.result()]
         finally:
             cancelled.set()
+            wait([future for _, future in sent], _PARTING_SECONDS)
+
+
+def _start_writing(connection: Connection, batch: _Batch, index: str | None) -> Future[list[str]]:
+    """On a daemon thread, since a pool's would keep Ctrl-C waiting for a node that hangs."""
+    future: Future[list[str]] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(_write(connection, batch, index))
+        except Exception as error:
+            future.set_exception(error)
+
+    Thread(target=copy_context().run, args=[run], daemon=True).start()
+    return future
 
 
 def _shares_a_key(batch: _Batch, others: Iterable[_Batch]) -> bool:
@@ -86,13 +100,11 @@ def _lines(action: Action) -> bytes:
 
 def _write(connection: Connection, batch: _Batch, index: str | None) -> list[str]:
     missed: list[str] = []
-    backoff = Backoff(_BUSY_SECONDS)
+    backoff = Backoff(is_bulk=True)
     while True:
-        lines = b"".join(batch.values())
-        reply = connection.request("POST", "_bulk", lines, index=index, filter_path=_FIELDS)
+        results = connection.bulk(b"".join(batch.values()), len(batch), index=index)
         again: _Batch = {}
-        for key, item in zip(batch, reply["items"], strict=True):
-            [result] = item.values()
+        for key, result in zip(batch, results, strict=True):
             if (error := result.get("error")) is None:  # Deleting twice is no error.
                 continue
             if result["status"] == 409 or kind_of(error) == "document_missing_exception":
@@ -104,6 +116,6 @@ def _write(connection: Connection, batch: _Batch, index: str | None) -> list[str
                 raise RejectedError(cause, kind_of(error))
         if not again:
             return missed
-        if not backoff.wait():
+        if not backoff.wait(last_fault):
             raise connection.gave_up(last_fault)
         batch = again

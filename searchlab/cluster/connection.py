@@ -1,6 +1,8 @@
 """Requests to a cluster. Each is retried through passing faults, and its reply is whole."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
@@ -11,21 +13,24 @@ from searchlab.cluster.address import AUTH_VARIABLE, Address
 from searchlab.cluster.faults import (
     ConflictError,
     Json,
+    NodeError,
     NotFoundError,
+    OverloadError,
     RejectedError,
+    SilenceError,
     TransientError,
     is_transient,
     kind_of,
     reason_of,
 )
-from searchlab.cluster.nodes import NodePool, SilenceError, UnreachableError
+from searchlab.cluster.nodes import NodePool
 from searchlab.cluster.retries import Backoff
 from searchlab.errors import SearchlabError, UnavailableError
 
 __all__ = ["ConflictError", "Connection", "Json", "NotFoundError", "RejectedError"]
 
 Result = TypeVar("Result")
-REPLY_SECONDS = 120.0
+REPLY_SECONDS = 90.0  # The cluster itself waits a minute for a missing shard.
 _PAGE_SIZE = 1000
 _LINES = {"content-type": "application/x-ndjson"}
 _STATE_FIELDS = "timed_out", "terminated_early", "_shards", "error", "status"
@@ -38,7 +43,10 @@ class Connection:
         self.address = address
         self.index = address.index
         self._nodes = NodePool(address)
-        self._has_answered = False
+
+    @property
+    def has_credentials(self) -> bool:
+        return self._nodes.has_credentials
 
     def __reduce__(self) -> tuple[type["Connection"], tuple[Address]]:
         """Neither sockets nor credentials travel."""
@@ -111,15 +119,21 @@ class Connection:
                 return
             body["search_after"] = hits[-1]["sort"]
 
+    def bulk(self, lines: bytes, count: int, *, index: str | None = None) -> list[Json]:
+        """The status and any error of each of `count` actions. `write_bulk` checks them."""
+        url = self._url("_bulk", index, {"filter_path": "items.*.status,items.*.error"})
+        items = self._retried(partial(self._listed, url, lines, "items", count), is_bulk=True)
+        return [result for item in items for result in item.values()]
+
     def failure(self, status: int, error: object) -> SearchlabError:
         """What to raise for the error of a reply, or of one of its items."""
         kind, reason, cluster = kind_of(error), reason_of(error), self.address.cluster
         if is_transient(status, error):
-            return TransientError(reason)
+            return OverloadError(reason) if status == 429 else TransientError(reason)
         if kind == "index_not_found_exception":
             name = error.get("index", self.index) if isinstance(error, dict) else self.index
             return NotFoundError(f"There is no index at {self.address._replace(index=name)}.", kind)
-        if status == 401 and not self._nodes.has_credentials:
+        if status == 401 and not self.has_credentials:
             advice = f"set {AUTH_VARIABLE} to user:password"
             return RejectedError(f"The cluster at {cluster} needs credentials; {advice}.")
         if status == 401:
@@ -129,6 +143,9 @@ class Connection:
                 f"The cluster at {cluster} does not allow this on {self.index}; "
                 f"set {AUTH_VARIABLE} to a user who may do it."
             )
+        if status == 413:
+            limit = "http.max_content_length, or its proxy's limit"
+            return RejectedError(f"A request is too large for {cluster}; raise its {limit}.")
         rejection = {404: NotFoundError, 409: ConflictError}.get(status, RejectedError)
         return rejection(f"The cluster at {cluster} refused a request: {reason}.", kind)
 
@@ -141,19 +158,19 @@ class Connection:
         given = {name: _as_text(value) for name, value in params.items() if value is not None}
         return f"{path}?{urlencode(given)}" if given else path
 
-    def _retried(self, attempt: Callable[[], Result]) -> Result:
-        backoff, failures = None, 0
+    def _retried(self, attempt: Callable[[], Result], is_bulk: bool = False) -> Result:
+        backoff, untried = None, len(self.address.nodes)
         while True:
             try:
                 return attempt()
             except TransientError as fault:
-                backoff, failures = backoff or Backoff(), failures + 1
-                is_lost = isinstance(fault, UnreachableError | SilenceError)
-                if is_lost and failures < len(self.address.nodes):
+                backoff, untried = backoff or Backoff(is_bulk), untried - 1
+                if isinstance(fault, NodeError) and untried > 0:
                     continue
                 # An address that has never answered is more likely wrong than restarting.
-                if isinstance(fault, SilenceError) or not (self._has_answered and backoff.wait()):
-                    self._has_answered = False
+                has_hope = self._nodes.has_answered and not isinstance(fault, SilenceError)
+                if not (has_hope and backoff.wait(fault)):
+                    self._nodes.has_answered = False  # The next request need not wait as long.
                     raise self.gave_up(fault) from None
 
     def _send(
@@ -162,15 +179,11 @@ class Connection:
         headers = _LINES if isinstance(body, bytes) else {}
         content = msgspec.json.encode(body) if isinstance(body, dict) else body
         status, text = self._nodes.send(method, url, content, headers, seconds or REPLY_SECONDS)
-        self._has_answered = True
-        try:
-            reply = msgspec.json.decode(text or "{}")
-        except ValueError:
-            reply = None
+        reply = _decoded(text or "{}")
         if status < 300 and isinstance(reply, dict):
             return reply
         error = reply.get("error") if isinstance(reply, dict) else None
-        is_understood = status in (401, 403) or is_transient(status, None)
+        is_understood = status in (401, 403, 413) or is_transient(status, None)
         if error or is_understood or (status == 404 and isinstance(reply, dict)):
             raise self.failure(status, error or f"it replied with status {status}")
         raise self._not_opensearch(status)
@@ -196,10 +209,20 @@ class Connection:
         return reply
 
     def _not_opensearch(self, status: int = 200) -> UnavailableError:
+        deed = "redirects" if 300 <= status < 400 else "does not reply as OpenSearch does"
         return UnavailableError(
-            f"The server at {self.address.cluster} does not reply as OpenSearch does "
-            f"(status {status}); check the address."
+            f"The server at {self.address.cluster} {deed} (status {status}); check the address."
         )
+
+
+def _decoded(text: str) -> object:
+    """None if it is not JSON."""
+    with suppress(ValueError):
+        return msgspec.json.decode(text)
+    with suppress(ValueError):  # Another program's document may hold half of a surrogate pair.
+        written = json.dumps(json.loads(text), ensure_ascii=False)
+        return json.loads(written.encode(errors="replace"))
+    return None
 
 
 def _keeping_state(params: dict[str, Any], prefix: str) -> dict[str, Any]:

@@ -49,8 +49,22 @@ class TransientError(SearchlabError):
     """A fault that may pass. Its text is the cause, as a part of a sentence."""
 
 
+class OverloadError(TransientError):
+    """The cluster sheds load, with status 429."""
+
+
+class NodeError(TransientError):
+    """A fault on the way to one node, which another node may not have."""
+
+
+class SilenceError(NodeError):
+    """A request was sent, and no reply came in time."""
+
+
 def is_transient(status: int, error: object) -> bool:
     kinds = {cause.get("type") for cause in _causes(error)}
+    if status == 429 and "cluster_block_exception" in kinds:  # A full disk, which will stay so.
+        return False
     return status in _TRANSIENT_STATUSES or not _TRANSIENT_TYPES.isdisjoint(kinds)
 
 

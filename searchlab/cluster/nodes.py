@@ -10,7 +10,7 @@ from time import monotonic
 from typing import Any
 
 from searchlab.cluster.address import AUTH_VARIABLE, Address, Node
-from searchlab.cluster.faults import TransientError
+from searchlab.cluster.faults import NodeError, SilenceError
 from searchlab.errors import SearchlabError, UnavailableError, UsageError, install_hint
 from searchlab.forks import reset_in_forks
 
@@ -25,14 +25,6 @@ _CONNECT_SECONDS = 4
 _REST_SECONDS = 30  # How long a node that failed is passed over.
 _KEPT_SOCKETS = 32
 _EVERY_STATUS = range(600)
-
-
-class UnreachableError(TransientError):
-    """The request was never sent."""
-
-
-class SilenceError(TransientError):
-    """The request was sent, and no reply came in time."""
 
 
 class _QuietClient(opensearchpy.Urllib3HttpConnection):
@@ -53,6 +45,7 @@ class NodePool:
         self._tls = ssl.create_default_context() if address.is_secure else None
         self._turns = count()
         self._resting: dict[Node, float] = {}
+        self.has_answered = False
         self.reset()
         reset_in_forks(self)
 
@@ -73,7 +66,7 @@ class NodePool:
     def has_credentials(self) -> bool:
         return bool(self._headers)
 
-    def next_node(self) -> Node:
+    def _next_node(self) -> Node:
         nodes = self._address.nodes
         if resting := self._resting:
             now = monotonic()
@@ -85,7 +78,7 @@ class NodePool:
         self, method: str, url: str, body: bytes | None, headers: Mapping[str, str], seconds: float
     ) -> tuple[int, str]:
         """The reply's status and text. A redirect is returned, and never followed."""
-        node = self.next_node()
+        node = self._next_node()
         timeout: Any = Timeout(connect=_CONNECT_SECONDS, read=seconds)
         try:
             status, _, text = self._clients[node].perform_request(
@@ -93,18 +86,21 @@ class NodePool:
             )
         except opensearchpy.ConnectionError as error:
             self._resting[node] = monotonic() + _REST_SECONDS
-            raise _explained(node, error) from None
+            raise _explained(node, error, self.has_answered or self._address.is_secure) from None
+        self.has_answered = True
         return status, text
 
 
-def _explained(node: Node, error: opensearchpy.ConnectionError) -> SearchlabError:
+def _explained(
+    node: Node, error: opensearchpy.ConnectionError, is_scheme_known: bool
+) -> SearchlabError:
     cause: Any = error.info
     if isinstance(error, opensearchpy.ConnectionTimeout):
         return SilenceError(f"{node} gave no reply in time")
     if isinstance(cause, NameResolutionError):
-        return UnreachableError(f"the name {node.host} is not known")
+        return NodeError(f"the name {node.host} is not known")
     if isinstance(cause, NewConnectionError | ConnectTimeoutError):
-        return UnreachableError(f"nothing answers at {node}")
+        return NodeError(f"nothing answers at {node}")
     inner = cause.args[0] if isinstance(error, opensearchpy.SSLError) else None
     if isinstance(inner, ssl.SSLCertVerificationError):
         return UnavailableError(
@@ -112,8 +108,9 @@ def _explained(node: Node, error: opensearchpy.ConnectionError) -> SearchlabErro
             "for a private authority, set SSL_CERT_FILE to its certificate."
         )
     if isinstance(inner, ssl.SSLError) and not isinstance(inner, ssl.SSLEOFError):
-        return UnreachableError(f"TLS failed at {node}, which may take only opensearch+http://")
-    return TransientError(f"{node} cut the connection")
+        return NodeError(f"TLS failed at {node}, which may take only opensearch+http://")
+    hint = "" if is_scheme_known else ", and may take only opensearch+https://"
+    return NodeError(f"{node} cut the connection{hint}")
 
 
 def _credentials(address: Address) -> dict[str, str]:
