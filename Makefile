@@ -6,7 +6,7 @@ SEARCHLAB_DATA ?= ../shared/data
 SPEED_CORPUS ?= ../shared/tools/speed-corpus
 BENCH := .venv-bench/bin/python
 
-.PHONY: install demo chromium test bench gpu-kit gpu-check gpu-train
+.PHONY: install demo chromium opensearch cluster test bench gpu-kit gpu-check gpu-train
 
 install: .venv/installed
 
@@ -30,7 +30,14 @@ chromium:
 	@command -v chromium || test "$$(id -u)" != 0 || ! command -v apt-get || \
 		{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq chromium; }
 
-test: install chromium
+# The cluster's tests need it. Without micromamba they are skipped.
+opensearch:
+	@! command -v micromamba >/dev/null || $(MAKE) --silent .venv-java/installed
+
+cluster: install .venv-java/installed
+	@$(BIN)/python tools/local_cluster.py
+
+test: install chromium opensearch
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -54,8 +61,9 @@ test: install chromium
 
 # Lucene's jars come with OpenSearch.
 .venv-java/installed:
+	@command -v micromamba >/dev/null || { echo "OpenSearch is installed with micromamba; install that first."; exit 1; }
 	micromamba create --quiet --yes --prefix $(abspath $(@D)) --channel conda-forge \
-		opensearch=3.5 openjdk
+		opensearch=3.5 openjdk=25
 	touch $@
 
 corpora/speed-%/corpus.jsonl:
