@@ -91,6 +91,8 @@ class Index:
         stopwords: FilePath | None = None,
         prune: bool = False,
         restore: Sequence[str] = (),
+        shards: int | None = None,
+        replicas: int | None = None,
         progress: Progress = silent,
         **reading: Unpack[ReaderArguments],
     ) -> Changes:
@@ -99,12 +101,16 @@ class Index:
         A source is the path of a file or a folder, the URL of a site, or any iterable of mappings,
         which never drops a document. With no source, it refreshes all sources, vectors and labels.
         An option that is None stays as it was. `restore` lets deleted ids be indexed again.
+        `shards` and `replicas` are for a cluster, where a local index is a source too.
         """
-        from searchlab.jobs.update_index import UpdateOptions, has_vectors_or_labels, update
+        from searchlab.jobs.open_store import open_store
+        from searchlab.jobs.update_index import UpdateOptions, update
 
-        options = UpdateOptions(language, stemmer, stopwords, prune, _listed(restore), reading)
-        changes = update(self._local("Indexing").folder, sources, options, progress)
-        if not sources and has_vectors_or_labels(self.path):
+        options = UpdateOptions(
+            language, stemmer, stopwords, prune, _listed(restore), reading, shards, replicas
+        )
+        changes = update(self.path, sources, options, progress)
+        if not sources and open_store(self.path).has_vectors_or_labels():
             self._fill_in_vectors_and_labels(progress)
         return changes
 
@@ -147,16 +153,7 @@ class Index:
         """The files that `update` would read and skip. It writes nothing."""
         from searchlab.jobs.preview_update import preview
 
-        known, read = [], self._local("A preview").read_optimistically
-        if not sources or (self.path / CATALOG).exists():
-            known = read(lambda snapshot: snapshot.sources.all())
-        return preview(
-            known,
-            lambda stored: read(lambda old: old.sources.files(stored)),
-            lambda stored: read(lambda old: old.sources.memory(stored)),
-            sources,
-            reading,
-        )
+        return preview(self.path, sources, reading)
 
     def delete(self, *ids: str, sources: Sequence[FilePath] = ()) -> int:
         """Delete documents by id, and whole sources, all or none. Returns how many went.
@@ -167,13 +164,13 @@ class Index:
 
         if isinstance(sources, str) or not all(isinstance(key, str) for key in ids):
             raise UsageError("delete takes each id as a string of its own, and a list of sources.")
-        return delete(self.path, self._local("Deleting"), ids, sources)
+        return delete(self.path, self._reader, ids, sources)
 
     def compact(self) -> None:
         """Give back the space of deleted and replaced documents."""
         from searchlab.jobs.maintain import compact
 
-        compact(self.path, self._local("Compacting"))
+        compact(self.path, self._reader)
 
     def check(self, *, repair: bool = False) -> CheckReport:
         """Verify every file and document by its checksum, and with `repair` mend what can be."""
@@ -484,12 +481,12 @@ class Index:
         """What a search uses when it names no ranker. None goes back to `rerank` or `tfidf`."""
         from searchlab.jobs.maintain import set_default_ranker
 
-        set_default_ranker(self.path, self._local("Saving a ranker"), ranker)
+        set_default_ranker(self.path, self._reader, ranker)
 
     def info(self) -> IndexInfo:
         from searchlab.jobs.index_info import describe
 
-        return self._read_folder("`info`", describe)
+        return self._read(describe)
 
     def analyze(self, text: str) -> list[str]:
         """The terms by which this index knows a text."""

@@ -14,9 +14,11 @@ from searchlab.errors import SearchlabError
 
 LOCK = "lock"  # the kind of the rows that outlive a reset
 _MARK = "searchlab_ledger"
+_PAGE = 5000
 _PROPERTIES = {
     "id": {"type": "keyword"},
     "kind": {"type": "keyword"},
+    "owner": {"type": "long"},  # a file's source
     "value": {"type": "object", "enabled": False},
 }
 
@@ -67,11 +69,16 @@ class Ledger:
     def row(self, kind: str, name: object) -> Json | None:
         return self._connection.get_many([key_of(kind, name)], ["value"], index=self.name)[0]
 
-    def values(self, kind: str) -> Iterator[Any]:
+    def values(self, kind: str, **fields: object) -> Iterator[Any]:
         """As they were at the last `refresh`."""
-        body = {"query": {"term": {"kind": kind}}, "_source": ["value"]}
+        terms = [{"term": {name: value}} for name, value in {"kind": kind, **fields}.items()]
+        body = {"query": {"bool": {"filter": terms}}, "_source": ["value"], "size": _PAGE}
         for row in self._connection.scan(body, index=self.name):
             yield value_of(row)
+
+    def count(self, kind: str) -> int:
+        body = {"query": {"term": {"kind": kind}}, "size": 0, "track_total_hits": True}
+        return int(self._connection.search(body, index=self.name)["hits"]["total"]["value"])
 
     def write(self, actions: Iterable[Action]) -> list[str]:
         return write_bulk(self._connection, actions, index=self.name)
@@ -85,10 +92,11 @@ class Ledger:
         return self._connection.request(method, path, body, index=self.name, **params)
 
 
-def put(kind: str, name: object, value: object, guard: tuple[int, int] | None = None) -> Action:
+def put(kind: str, name: object, value: object, owner: int | None = None) -> Action:
     """The value is stored as a string in ASCII, since a file's name need not be Unicode."""
     key = key_of(kind, name)
-    return Action("index", key, {"id": key, "kind": kind, "value": json.dumps(value)}, guard)
+    fields = {"id": key, "kind": kind, "owner": owner, "value": json.dumps(value)}
+    return Action("index", key, fields)
 
 
 def drop(kind: str, name: object, guard: tuple[int, int] | None = None) -> Action:

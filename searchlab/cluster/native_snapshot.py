@@ -16,9 +16,11 @@ from searchlab.cluster.document_fields import (
     read_origin,
     stored_document,
 )
+from searchlab.cluster.inventory import take_inventory
 from searchlab.cluster.schema import Settings
 from searchlab.cluster.snapshot import ClusterSnapshot, Fetched
 from searchlab.store.columns import FieldValues
+from searchlab.store.snapshot import Inventory
 from searchlab.store.vector_sets import VectorSet
 
 if TYPE_CHECKING:
@@ -58,6 +60,9 @@ class NativeSnapshot(ClusterSnapshot):
         """A document's number is a hash, so the lowest ones are a random draw."""
         body = {**self.id_request, "size": count, "sort": ["number"], "track_total_hits": False}
         return np.array(self.meet(self.connection.search(body)["hits"]["hits"]), np.int32)
+
+    def inventory(self) -> Inventory:
+        return take_inventory(self.connection, self.settings)
 
     def completions(self, prefix: str) -> Iterator[tuple[str, str]]:
         raise self.refusal("A prefix")

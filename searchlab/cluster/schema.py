@@ -7,7 +7,7 @@ from uuid import uuid4
 import msgspec
 
 from searchlab.analysis.analyzer import Analyzer
-from searchlab.cluster import document_fields
+from searchlab.cluster import document_fields, filter_fields, term_fields, update_fields
 from searchlab.cluster.address import Address
 from searchlab.cluster.connection import Json
 from searchlab.errors import UnavailableError
@@ -50,8 +50,13 @@ def read_settings(mapping: Json, address: Address) -> Settings | None:
 
 def new_index(settings: Settings) -> Json:
     """The body of the request that creates it."""
-    properties = {**document_fields.MAPPING}
+    properties = {
+        **document_fields.MAPPING,
+        **update_fields.MAPPING,
+        **term_fields.PROPERTIES,
+        **filter_fields.MAPPING,
+    }
     return {
-        "settings": {},
+        "settings": {**term_fields.SETTINGS},
         "mappings": {"dynamic": "strict", "_meta": settings.as_meta(), "properties": properties},
     }

@@ -15,7 +15,7 @@ from searchlab.messages import plural
 
 log = logging.getLogger(__name__)
 
-_NOT_FOR_READING = "language", "stemmer", "stopwords", "prune", "restore"
+_NOT_FOR_READING = "language", "stemmer", "stopwords", "prune", "restore", "shards", "replicas"
 
 
 @click.command()
@@ -26,6 +26,8 @@ _NOT_FOR_READING = "language", "stemmer", "stopwords", "prune", "restore"
 @click.option("--stopwords", metavar="FILE|none", help="The words to leave out.")
 @click.option("--prune", is_flag=True, help="Allow dropping over half of a source's documents.")
 @click.option("--restore", metavar="ID", multiple=True, help="Let a deleted document in again.")
+@click.option("--shards", type=int, metavar="N", help="Of a new index on a cluster. Default: 3.")
+@click.option("--replicas", type=int, metavar="N", help="On a cluster. Default: 1, given 2 nodes.")
 @watching.watch_option
 @click.option("--dry-run", is_flag=True, help="Show what would be read and skipped, and stop.")
 @click.option("--images/--no-images", default=None, help="Take JPEG, PNG and WebP pictures too.")
@@ -57,6 +59,8 @@ def index(
     if watch and dry_run:
         raise searchlab.UsageError("Give --watch or --dry-run, not both.")
     if watch:
+        if (arguments.pop("shards"), arguments.pop("replicas")) != (None, None):
+            raise searchlab.UsageError("--shards and --replicas cannot be given with --watch.")
         watching.until_interrupted(index, sources, arguments, style)
         return
     if dry_run:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from searchlab.search.retrieval import default_ranker
-from searchlab.store.folder_snapshot import FolderSnapshot
+from searchlab.store.location import cluster_address
+from searchlab.store.snapshot import Snapshot
 from searchlab.store.vector_cache import count_cached
 from searchlab.store.vector_sets import VectorSet
 
@@ -60,30 +61,27 @@ class IndexInfo:
     cache: CacheInfo
 
 
-def describe(snapshot: FolderSnapshot) -> IndexInfo:
-    sources, labels, graded = snapshot.sources, snapshot.labels, snapshot.grades.read()
+def describe(snapshot: Snapshot) -> IndexInfo:
+    stored, graded = snapshot.inventory(), snapshot.grades.read()
     return IndexInfo(
-        path=str(snapshot.folder),
-        format=snapshot.format,
+        path=cluster_address(snapshot.folder) or str(snapshot.folder),
+        format=stored.format,
         documents=snapshot.size,
-        deleted=snapshot.count_deletions(),
-        segments=len(snapshot.segments),
-        bytes=snapshot.bytes_on_disk(),
+        deleted=stored.deleted,
+        segments=stored.segments,
+        bytes=stored.bytes,
         stemmer=snapshot.analyzer.stemmer,
         stop_words=len(snapshot.analyzer.stop_words),
         default_ranker=default_ranker(snapshot),
-        sources={source.path: sources.count_documents(source) for source in sources.all()},
+        sources=stored.sources,
         vectors=[_describe_vectors(snapshot, vector_set) for vector_set in snapshot.serving_sets],
-        annotations=[
-            AnnotationInfo(field, annotator.model, len(labels.unlabelled(annotator)))
-            for field, annotator in labels.annotators.items()
-        ],
+        annotations=[AnnotationInfo(*annotation) for annotation in stored.annotations],
         judgments=JudgmentInfo(len(graded.queries), graded.total, len(graded.changed)),
         cache=CacheInfo(*count_cached(snapshot.folder)),
     )
 
 
-def _describe_vectors(snapshot: FolderSnapshot, vector_set: VectorSet) -> VectorInfo:
+def _describe_vectors(snapshot: Snapshot, vector_set: VectorSet) -> VectorInfo:
     vectors, weighing = snapshot.vectors_of(vector_set), vector_set.settings.weighing
     return VectorInfo(
         model=vector_set.model,

@@ -19,12 +19,16 @@ from searchlab.ingest.crawl.journal import journals
 from searchlab.ingest.fields import find_field
 from searchlab.ingest.sources.source_kinds import locate_source, source_identity
 from searchlab.jobs.approximate_index import renew_approximations
+from searchlab.jobs.open_store import open_store
 from searchlab.jobs.trained_models import MODELS, next_folder
 from searchlab.progress import silent
 from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.tree import anchored
 from searchlab.search.retrieval import search_many
+from searchlab.store.document_writer import DocumentWriter
 from searchlab.store.folder_reader import FolderReader
+from searchlab.store.snapshot import Snapshot
+from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.store.transaction import sole_annotator, sole_crawler, sole_embedder
 from searchlab.store.vector_sets import VectorSet
 from searchlab.store.writer import Writer, open_writer
@@ -34,41 +38,39 @@ _GONE = "[GONE"  # No text gives such a token, since a bracket is a word of its 
 
 def delete(
     folder: Path,
-    reader: FolderReader,
+    reader: SnapshotReader[Snapshot],
     ids: Sequence[str],
     paths: Sequence[str | os.PathLike[str]],
 ) -> int:
     has_models = (folder / MODELS).is_dir()
     with sole_embedder(folder) if has_models else nullcontext():
-        with open_writer(folder) as writer:
+        with open_store(folder).writer() as writer:
             _remove(writer, ids, paths)
             if left := journals(folder):  # A killed crawl has left pages there.
                 with sole_crawler(folder):
                     for journal in left:
                         journal.discard()
             writer.purge()  # Replaced documents go too, since some are earlier versions of these.
-            if has_models:
+            if has_models and isinstance(writer, Writer):
                 _forget_words(writer)
-            used = {folder / vector_set.settings.folder for vector_set in writer.vector_sets()}
+                used = {folder / vector_set.settings.folder for vector_set in writer.vector_sets()}
         # Unused folders go too: an unfinished training run holds the tokens of all its text.
         for path in {*(folder / MODELS).iterdir()} - used if has_models else ():
             shutil.rmtree(path)
-    renew_approximations(folder, reader, silent)
+    _renew_approximations(reader)
     return writer.changes.removed
 
 
-def compact(folder: Path, reader: FolderReader) -> None:
-    with open_writer(folder) as writer:
-        writer.compact()
-    renew_approximations(folder, reader, silent)
+def compact(folder: Path, reader: SnapshotReader[Snapshot]) -> None:
+    open_store(folder).compact()
+    _renew_approximations(reader)
 
 
-def set_default_ranker(folder: Path, reader: FolderReader, spec: str | None) -> None:
+def set_default_ranker(folder: Path, reader: SnapshotReader[Snapshot], spec: str | None) -> None:
     if spec is not None:
         spec = str(anchored(parse_ranker(spec)))
         reader.read(lambda snapshot: search_many(snapshot, [""], 1, spec, 1))  # Prove that it runs.
-    with open_writer(folder) as writer:
-        writer.set_default_ranker(spec)
+    open_store(folder).set_default_ranker(spec)
 
 
 def drop_annotation(folder: Path, field: str) -> None:
@@ -78,7 +80,14 @@ def drop_annotation(folder: Path, field: str) -> None:
         writer.labels.set_annotator(name, None)
 
 
-def _remove(writer: Writer, ids: Sequence[str], paths: Sequence[str | os.PathLike[str]]) -> None:
+def _renew_approximations(reader: SnapshotReader[Snapshot]) -> None:
+    if isinstance(reader, FolderReader):  # A cluster has none.
+        renew_approximations(reader.folder, reader, silent)
+
+
+def _remove(
+    writer: DocumentWriter, ids: Sequence[str], paths: Sequence[str | os.PathLike[str]]
+) -> None:
     sources = {source_identity(source.path): source for source in writer.sources.all()}
     found = writer.locate(list(ids))
     if missing := [key for key in ids if key not in found]:
@@ -87,8 +96,8 @@ def _remove(writer: Writer, ids: Sequence[str], paths: Sequence[str | os.PathLik
     for path in dict.fromkeys(source_identity(locate_source(given)[1]) for given in paths):
         if path not in sources:
             raise SearchlabError(f"{path} is not a source of this index; `info` lists them.")
-        for file in writer.sources.files(sources[path]).values():
-            writer.remove(writer.unmet(file.number))
+        files = writer.sources.files(sources[path]).values()
+        writer.remove(writer.unmet(*(file.number for file in files)))
         writer.sources.forget(sources[path])
 
 

@@ -1,16 +1,17 @@
 """The job behind `index --dry-run`: what would be read and skipped. It writes nothing."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest.input_file import BINARY
 from searchlab.ingest.reader_options import ReaderArguments
-from searchlab.ingest.sources.source import History
-from searchlab.jobs.choose_sources import FilesOf, choose_sources
-from searchlab.store.source_tables import StoredSource
+from searchlab.ingest.sources.source import History, Source
+from searchlab.jobs.choose_sources import choose_sources
+from searchlab.jobs.open_store import open_store
 from searchlab.store.transaction import is_index
 
 _LARGEST = 5
@@ -37,17 +38,25 @@ class Preview:
         return sorted(self.read, key=lambda file: -file.bytes)[:_LARGEST]
 
 
+def _sources(
+    folder: Path, paths: Sequence[str | os.PathLike[str]], reading: ReaderArguments
+) -> list[Source]:
+    store = open_store(folder, reading)
+    if paths and not store.exists():
+        return [source for source, _ in choose_sources([], lambda _: {}, paths, reading)]
+    with store.sources() as tables:
+        chosen = choose_sources(tables.all(), tables.files, paths, reading)
+        for source, stored in chosen:
+            if stored.number:
+                source.history = History(memory=tables.memory(stored))
+    return [source for source, _ in chosen]
+
+
 def preview(
-    known: Sequence[StoredSource],
-    files_of: FilesOf,
-    memory_of: Callable[[StoredSource], bytes],
-    paths: Sequence[str | os.PathLike[str]],
-    reading: ReaderArguments,
+    folder: Path, paths: Sequence[str | os.PathLike[str]], reading: ReaderArguments
 ) -> Preview:
     found = Preview()
-    for source, stored in choose_sources(known, files_of, paths, reading):
-        if stored.number:
-            source.history = History(memory=memory_of(stored))
+    for source in _sources(folder, paths, reading):
         for entry in source.entries(is_index):
             path = source.shown(entry.name)
             try:

@@ -4,7 +4,6 @@ import logging
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,14 +15,13 @@ from searchlab.ingest.sources.source import Input, Source
 from searchlab.ingest.sources.source_kinds import source_exists, source_identity
 from searchlab.jobs.choose_sources import choose_sources
 from searchlab.jobs.crawl_ahead import crawled_ahead
+from searchlab.jobs.open_store import open_store
 from searchlab.jobs.refresh_source import Refresh, Scope
 from searchlab.progress import Progress, silent
-from searchlab.store.annotations import LabelTable
-from searchlab.store.catalog import explained, has_catalog, has_committed, open_to_read
+from searchlab.store.catalog import has_catalog, has_committed
 from searchlab.store.document_writer import Changes, DocumentWriter
+from searchlab.store.index_store import IndexStore
 from searchlab.store.transaction import LOCK_SECONDS
-from searchlab.store.vector_sets import list_sets
-from searchlab.store.writer import open_writer
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +39,8 @@ class UpdateOptions:
     prune: bool
     restore: Sequence[str]
     reading: ReaderArguments
+    shards: int | None = None
+    replicas: int | None = None
     # With no inputs, the only sources to refresh: by their paths, each in part or else whole.
     scopes: Mapping[str, Scope | None] | None = None
     lock_seconds: float = LOCK_SECONDS
@@ -50,21 +50,23 @@ def update(
     folder: Path, inputs: Sequence[Input], options: UpdateOptions, progress: Progress
 ) -> Changes:
     """With no inputs, every file and folder that the index was given before."""
+    store = open_store(folder, options.reading, options.shards, options.replicas, progress)
     stop_text = None
     if options.stopwords is not None:
         stop_text = "" if options.stopwords == "none" else _read_word_list(Path(options.stopwords))
-    with crawled_ahead(folder, inputs, options.scopes, options.reading, progress) as sites:
-        return _commit(folder, inputs, options, stop_text, sites, progress)
+    with crawled_ahead(store, inputs, options.scopes, options.reading, progress) as sites:
+        return _commit(store, inputs, options, stop_text, sites, progress)
 
 
 def _commit(
-    folder: Path,
+    store: IndexStore,
     inputs: Sequence[Input],
     options: UpdateOptions,
     stop_text: str | None,
     sites: Mapping[str, Source],
     progress: Progress,
 ) -> Changes:
+    folder = store.folder
     seconds = -1 if sites else options.lock_seconds  # A finished crawl is worth any wait.
     has_lost_catalog = has_committed(folder) and not has_catalog(folder)
     outdated_files: set[int] = set()
@@ -73,10 +75,10 @@ def _commit(
         progress("Indexing", done, None)
 
     try:
-        with open_writer(folder, create=bool(inputs), seconds=seconds) as writer:
-            segments, outdated_files = writer.segments, writer.outdated_files
-            segments.use_analyzer(
-                choose_analyzer(segments.analyzer, options.language, options.stemmer, stop_text)
+        with store.writer(create=bool(inputs), seconds=seconds) as writer:
+            outdated_files = writer.outdated_files
+            writer.use_analyzer(
+                choose_analyzer(writer.analyzer, options.language, options.stemmer, stop_text)
             )
             _restore(writer, options.restore)
             sources = read_sources(
@@ -92,7 +94,7 @@ def _commit(
             )
             unread = writer.sources.lacking_sections() if inputs else []
     except SearchlabError as error:
-        if dropped := _drop_outdated(folder, outdated_files):
+        if dropped := _drop_outdated(store, outdated_files):
             error.add_note(f"Old text of changed files is no longer found: {dropped:,} dropped.")
         raise
     for source in sources:
@@ -102,12 +104,6 @@ def _commit(
     if has_lost_catalog:
         log.warning("The index had lost its catalogue, and now holds only these sources.")
     return writer.changes
-
-
-def has_vectors_or_labels(folder: Path) -> bool:
-    """Only the catalogue is read, which spares a small update the opening of a snapshot."""
-    with explained(folder), closing(open_to_read(folder)) as catalog:
-        return bool(list_sets(catalog) or LabelTable(catalog).annotators)
 
 
 def _read_word_list(path: Path) -> str:
@@ -123,10 +119,10 @@ def _restore(writer: DocumentWriter, ids: Sequence[str]) -> None:
         writer.restore(key)
 
 
-def _drop_outdated(folder: Path, files: set[int]) -> int:
+def _drop_outdated(store: IndexStore, files: set[int]) -> int:
     if not files:
         return 0
-    with open_writer(folder) as writer:
+    with store.writer() as writer:
         for file in files:
             writer.remove(writer.unmet(file))
             writer.sources.read_again(file)

@@ -23,7 +23,7 @@ from searchlab.store.catalog import CATALOG, Catalog
 from searchlab.store.checksums import committed_files
 from searchlab.store.columns import FieldValues, read_column, source_fields
 from searchlab.store.grades import GradeTables
-from searchlab.store.snapshot import Snapshot
+from searchlab.store.snapshot import Inventory, Snapshot
 from searchlab.store.source_tables import SourceFile, SourceTables, StoredSource
 from searchlab.store.stored_documents import (
     StoredDocument,
@@ -126,11 +126,23 @@ class FolderSnapshot(Snapshot):
     def format(self) -> int:
         return self._catalog.format
 
-    def count_deletions(self) -> int:
-        return 0 if self.format == 1 else int(self._catalog.value("SELECT count(*) FROM deletions"))
+    def inventory(self) -> Inventory:
+        sources, labels = self.sources, self.labels
+        return Inventory(
+            self.format,
+            len(self.deletions()),
+            len(self.segments),
+            sum((self.folder / file).stat().st_size for file in [CATALOG, *self.files]),
+            {source.path: sources.count_documents(source) for source in sources.all()},
+            [
+                (field, annotator.model, len(labels.unlabelled(annotator)))
+                for field, annotator in labels.annotators.items()
+            ],
+        )
 
-    def bytes_on_disk(self) -> int:
-        return sum((self.folder / file).stat().st_size for file in [CATALOG, *self.files])
+    def deletions(self) -> list[tuple[str, int, str, str]]:
+        """The rows of the documents that `delete` keeps out."""
+        return [] if self.format == 1 else [*self._catalog.execute("SELECT * FROM deletions")]
 
     def all_documents(self) -> Iterator[StoredDocument]:
         return all_documents(self._catalog)

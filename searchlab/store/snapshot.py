@@ -1,9 +1,9 @@
 """What a search may ask of an index, whether that is a folder or lies on a cluster."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.arrays import Bools, Ints, Longs
@@ -23,6 +23,17 @@ if TYPE_CHECKING:
     from searchlab.store.stored_vectors import StoredVectors
 
 Result = TypeVar("Result")
+
+
+class Inventory(NamedTuple):
+    """What `info` says of an index's storage."""
+
+    format: int
+    deleted: int  # documents that `delete` keeps out
+    segments: int
+    bytes: int
+    sources: dict[str, int]  # each one's number of documents, by its path
+    annotations: Sequence[tuple[str, str, int]] = ()  # each field, its model, and its unlabelled
 
 
 class Snapshot(ABC):
@@ -54,6 +65,9 @@ class Snapshot(ABC):
 
     def refusal(self, what: str) -> SearchlabError:
         return refusal(self.folder, what)
+
+    def inventory(self) -> Inventory:
+        raise self.refusal("`info`")
 
     # Documents
 

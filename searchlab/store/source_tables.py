@@ -2,6 +2,7 @@
 
 import json
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -61,48 +62,61 @@ class SourceFile(NamedTuple):
         return is_url(self.name)
 
 
-class SourceTables:
+class SourceRecords(ABC):
+    """What a preview or a crawl must know of an index before any writer is opened."""
+
+    @abstractmethod
+    def all(self) -> list[StoredSource]: ...
+
+    @abstractmethod
+    def files(self, source: StoredSource) -> dict[str, SourceFile]: ...
+
+    @abstractmethod
+    def memory(self, source: StoredSource) -> bytes: ...
+
+
+class SourceTables(SourceRecords):
     """An update calls these for every file of a folder, so they use plain sqlite3."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
 
     def all(self) -> list[StoredSource]:
-        return [_source(*row) for row in self._catalog.execute("SELECT * FROM sources")]
+        return [source_from_row(*row) for row in self._catalog.execute("SELECT * FROM sources")]
 
     def count_documents(self, source: StoredSource) -> int:
         return count_in_files(self._catalog, "source = ?", source.number)
 
     def files(self, source: StoredSource) -> dict[str, SourceFile]:
         rows = self._catalog.execute("SELECT * FROM files WHERE source = ?", (source.number,))
-        return {file.name: file for file in map(_file, rows)}
+        return {file.name: file for file in map(file_from_row, rows)}
 
     def named_files(self, source: StoredSource, names: Iterable[str]) -> dict[str, SourceFile]:
         rows = self._catalog.execute(
             "SELECT * FROM files WHERE source = ? AND name IN (SELECT value FROM json_each(?))",
             (source.number, json.dumps(list(map(json.dumps, names)))),
         )
-        return {file.name: file for file in map(_file, rows)}
+        return {file.name: file for file in map(file_from_row, rows)}
 
     def find_file(self, number: int) -> tuple[StoredSource, SourceFile]:
         rows = self._catalog.execute("SELECT * FROM files WHERE number = ?", (number,))
-        file = _file(rows.fetchone())
+        file = file_from_row(rows.fetchone())
         [row] = self._catalog.execute("SELECT * FROM sources WHERE number = ?", (file.source,))
-        return _source(*row), file
+        return source_from_row(*row), file
 
     def whole_files(self) -> Iterator[tuple[int, StoredSource, SourceFile]]:
         """Each document that is a whole file, by its number."""
         sources = {source.number: source for source in self.all()}
         formats = json.dumps(list(WHOLE_FORMATS))
         for number, row in numbers_in_files(self._catalog, _HAS_FORMAT, formats):
-            file = _file(row)
+            file = file_from_row(row)
             yield number, sources[file.source], file
 
     def lacking_sections(self) -> list[StoredSource]:
         """The sources with files that were last read into a format that had no sections."""
         unread = numbers_in_files(self._catalog, "NOT is_current AND layout != 'null'")
         lacking = {
-            _file(row).source
+            file_from_row(row).source
             for number, row in unread
             if not self._catalog.value("SELECT 1 FROM outlines WHERE document = ?", number)
         }
@@ -170,12 +184,12 @@ class SourceTables:
         self._catalog.execute(f"UPDATE deletions SET file = 0 WHERE file {among}", numbers)
 
 
-def _source(number: int, path: str, label: str, options: str) -> StoredSource:
+def source_from_row(number: int, path: str, label: str, options: str) -> StoredSource:
     remembered = ReaderOptions().updated(json.loads(options))
     return StoredSource(number, json.loads(path), json.loads(label), remembered)
 
 
-def _file(row: Sequence[Any]) -> SourceFile:
+def file_from_row(row: Sequence[Any]) -> SourceFile:
     number, source, name, format, *state, is_current, layout = row
     layout = (fields := json.loads(layout)) and Layout(*fields)
     return SourceFile(

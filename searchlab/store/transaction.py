@@ -115,8 +115,10 @@ def sole_embedder(folder: Path) -> Iterator[None]:
 @contextmanager
 def sole_crawler(folder: Path) -> Iterator[None]:
     """Held from the start of a crawl to its commit, since its downloads wait in the folder."""
-    with explained(folder), locked(folder / "crawl.lock", 0, "crawling a site for"):
-        yield
+    with explained(folder):
+        folder.mkdir(0o700, parents=True, exist_ok=True)  # A cluster's index may have none yet.
+        with locked(folder / "crawl.lock", 0, "crawling a site for"):
+            yield
 
 
 def sole_annotator(folder: Path) -> AbstractContextManager[None]:

@@ -6,12 +6,13 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
+from searchlab.analysis.analyzer import Analyzer
 from searchlab.store.annotations import LabelTable
 from searchlab.store.block_packing import Fields
 from searchlab.store.catalog import Catalog
 from searchlab.store.checksums import check_none_is_lost
-from searchlab.store.document_writer import DocumentWriter
 from searchlab.store.grades import GradeTables
+from searchlab.store.index_store import IndexWriter
 from searchlab.store.segment_builder import SegmentBuilder
 from searchlab.store.segments import SegmentWriter
 from searchlab.store.stored_documents import all_documents
@@ -21,13 +22,20 @@ from searchlab.store.vector_sets import VectorSet, VectorSettings, list_sets
 from searchlab.store.vector_writer import VectorWriter
 
 
-class Writer(DocumentWriter):
+class Writer(IndexWriter):
     """Changes an index: its documents, and the segments, vectors and labels that follow them."""
 
     def __init__(self, catalog: Catalog, builder: SegmentBuilder) -> None:
         super().__init__(catalog)
         self.segments = SegmentWriter(catalog, builder)
         self.labels = LabelTable(catalog)
+
+    @property
+    def analyzer(self) -> Analyzer:
+        return self.segments.analyzer
+
+    def use_analyzer(self, analyzer: Analyzer) -> None:
+        self.segments.use_analyzer(analyzer)
 
     def texts(self) -> Iterator[str]:
         """The title and the text of every document."""

@@ -1,0 +1,91 @@
+"""Create an index and its ledger, and choose their shards and replicas."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from searchlab.cluster.connection import Connection, Json, RejectedError
+from searchlab.cluster.ledger import Ledger
+from searchlab.cluster.schema import Settings, new_index
+from searchlab.cluster.write_lock import WriteLock, has_index, sole_writer
+from searchlab.errors import BusyError, UsageError
+
+DEFAULT_SHARDS = 3
+_MOST_SHARDS = 1024  # OpenSearch's limit
+
+
+@dataclass(frozen=True)
+class Layout:
+    """None keeps what the index has."""
+
+    shards: int | None = None
+    replicas: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.shards is not None and not 1 <= self.shards <= _MOST_SHARDS:
+            raise UsageError(f"An index has from 1 to {_MOST_SHARDS:,} shards, not {self.shards}.")
+        if self.replicas is not None and self.replicas < 0:
+            raise UsageError(f"An index has 0 or more replicas, not {self.replicas}.")
+
+    @property
+    def replication(self) -> Json:
+        """By default there is one replica, as soon as there is a second node to hold it."""
+        if self.replicas is None:
+            return {"auto_expand_replicas": "0-1"}
+        return {"auto_expand_replicas": False, "number_of_replicas": self.replicas}
+
+    def check_shards(self, connection: Connection) -> None:
+        if self.shards is None:
+            return
+        [found] = connection.request("GET", "_settings/index.number_of_shards").values()
+        if (shards := int(found["settings"]["index"]["number_of_shards"])) != self.shards:
+            raise UsageError(
+                f"{connection.address} has {shards} shards, and keeps them; for {self.shards}, "
+                "index its sources under another name."
+            )
+
+    def apply_replicas(self, lock: WriteLock) -> None:
+        if self.replicas is not None:
+            lock.connection.request("PUT", "_settings", self.replication)
+            lock.ledger.request("PUT", "_settings", self.replication)
+
+
+@contextmanager
+def created(
+    connection: Connection, settings: Settings, layout: Layout, seconds: float
+) -> Iterator[WriteLock]:
+    """The ledger comes first, since it holds the lock."""
+    ledger = Ledger(connection)
+    ledger.create(layout.replication)
+    with sole_writer(connection, seconds) as lease:
+        if has_index(connection):
+            raise BusyError(
+                f"Another process has just made {connection.address}, so this one wrote nothing; "
+                "run it again."
+            )
+        ledger.reset(settings.index_id)
+        _create_index(connection, settings, layout)
+        _await_replicas(connection, ledger)
+        yield WriteLock(connection, lease, settings)
+
+
+def _create_index(connection: Connection, settings: Settings, layout: Layout) -> None:
+    body = new_index(settings)
+    body["settings"] |= layout.replication | {
+        "number_of_shards": layout.shards or DEFAULT_SHARDS,
+        # By default, erasing passes over a segment that has lost under a tenth of its documents.
+        "merge.policy.expunge_deletes_allowed": 0,
+    }
+    try:
+        connection.request("PUT", "", body)
+    except RejectedError as error:  # A request that was resent finds the index that it made.
+        if not (error.kind == "resource_already_exists_exception" and has_index(connection)):
+            raise
+
+
+def _await_replicas(connection: Connection, ledger: Ledger) -> None:
+    """Until they have started, a node that dies takes its shards with it."""
+    with suppress(RejectedError):  # Asking takes a right that writing does not.
+        path = f"/_cluster/health/{quote(connection.index)},{quote(ledger.name)}"
+        connection.request("GET", path, wait_for_no_initializing_shards=True, timeout="60s")

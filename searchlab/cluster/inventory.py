@@ -1,0 +1,20 @@
+"""What `info` says of the storage of an index that searchlab made on a cluster."""
+
+from searchlab.cluster.connection import Connection
+from searchlab.cluster.ledger import Ledger
+from searchlab.cluster.ledger_tables import LedgerSources
+from searchlab.cluster.schema import Settings
+from searchlab.cluster.update_fields import SOURCE, count_by
+from searchlab.store.snapshot import Inventory
+
+
+def take_inventory(connection: Connection, settings: Settings) -> Inventory:
+    """The sizes are of one copy, without replicas."""
+    ledger = Ledger(connection)
+    stats = connection.request("GET", "_stats/store,segments")["_all"]["primaries"]
+    segments, size = stats["segments"]["count"], stats["store"]["size_in_bytes"]
+    if ledger.index_id() != settings.index_id:
+        return Inventory(settings.format, 0, segments, size, {})
+    counts = dict(count_by(connection, SOURCE))
+    sources = {one.path: counts.get(one.number, 0) for one in LedgerSources(ledger).all()}
+    return Inventory(settings.format, ledger.count("deletions"), segments, size, sources)

@@ -1,0 +1,33 @@
+"""The fields by which an update finds a document, and tells whether it has changed."""
+
+from collections.abc import Iterator
+from hashlib import sha256
+
+from searchlab.cluster.connection import Connection, Json
+
+DIGEST, ORIGIN_DIGEST, FILE, SOURCE = "digest", "origin_digest", "file", "source"
+MAPPING: Json = {
+    DIGEST: {"type": "object", "enabled": False},
+    ORIGIN_DIGEST: {"type": "keyword", "doc_values": False},
+    FILE: {"type": "long"},  # its number in the ledger
+    SOURCE: {"type": "long"},
+}
+_PAGE = 10_000
+
+
+def digest_of(*texts: str) -> str:
+    """No text has a surrogate, so these cannot run into each other."""
+    return sha256(b"\xff".join(map(str.encode, texts))).hexdigest()[:32]
+
+
+def count_by(connection: Connection, field: str) -> Iterator[tuple[int, int]]:
+    """How many documents each file, or each source, has. No count is stored, so none can drift."""
+    page = {"terms": {"field": field, "size": _PAGE, "order": {"_key": "asc"}}}
+    last = 0
+    while True:
+        body = {"size": 0, "query": {"range": {field: {"gt": last}}}, "aggs": {"page": page}}
+        buckets = connection.search(body)["aggregations"]["page"]["buckets"]
+        yield from ((bucket["key"], bucket["doc_count"]) for bucket in buckets)
+        if len(buckets) < _PAGE:
+            return
+        last = buckets[-1]["key"]

@@ -1,0 +1,104 @@
+"""Send what a writer has staged, in an order from which a killed run can carry on.
+
+The files concerned are first marked as not current, and are marked current last. So the next run
+reads them again, finds by their digests which documents have arrived, and sends the rest.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple
+
+from searchlab.cluster import term_fields
+from searchlab.cluster.bulk import Action, write_bulk
+from searchlab.cluster.connection import Json
+from searchlab.cluster.document_fields import document_key, origin_of, stored_fields
+from searchlab.cluster.filter_fields import filter_fields
+from searchlab.cluster.ledger import drop, put
+from searchlab.cluster.norms import Norms
+from searchlab.cluster.update_fields import DIGEST, FILE, ORIGIN_DIGEST, SOURCE, digest_of
+from searchlab.cluster.write_lock import WriteLock
+from searchlab.cluster.writer import ClusterWriter
+from searchlab.progress import Progress
+from searchlab.store.block_writer import batches
+from searchlab.store.source_tables import SourceFile, StoredSource
+from searchlab.store.stored_documents import StoredDocument
+
+_NORMS = "norms"
+
+
+class _Origin(NamedTuple):
+    source: StoredSource
+    file: SourceFile
+    text: str
+    digest: str
+
+
+class Upload:
+    def __init__(self, writer: ClusterWriter, lock: WriteLock, progress: Progress) -> None:
+        self._writer, self._lock, self._progress = writer, lock, progress
+        self._origin = lru_cache(maxsize=64)(self._find_origin)
+
+    def run(self) -> None:
+        writer, lock = self._writer, self._lock
+        if writer.analyzer != lock.settings.analyzer:  # It has no documents, but may have had.
+            self._record([[drop(_NORMS, "")]])
+            lock.commit(analyzer=writer.analyzer)
+        files = writer.ledger_copy.touched_files()
+        writer.check_origins((file, self._origin(file).digest) for file in files)
+        self._record(writer.ledger_copy.before_documents())
+        norms = open_norms(lock)
+        norms.expect(writer.staged(), writer.count_staged())
+        removals = (Action("delete", document_key(key)) for key in writer.dropped_ids())
+        actions = chain(self._additions(norms), self._amendments(norms), removals)
+        write_bulk(lock.connection, lock.lease.guarding(actions))
+        lock.connection.request("POST", "_refresh")
+        norms.settle()
+        lock.commit()
+        self._record(writer.ledger_copy.after_documents())
+        lock.ledger.refresh()
+
+    def _record(self, steps: Iterable[Iterable[Action]]) -> None:
+        for actions in steps:
+            self._lock.ledger.write(self._lock.lease.guarding(actions))
+
+    def _additions(self, norms: Norms) -> Iterator[Action]:
+        """A document that is replaced loses its vectors with all else."""
+        done, total = 0, self._writer.count_staged()
+        for batch in batches(self._writer.staged()):
+            self._progress("Uploading", done, total)
+            for document, terms in zip(batch, norms.fields(batch), strict=True):
+                yield Action("index", document_key(document.id), self._fields(document) | terms)
+            done += len(batch)
+
+    def _amendments(self, norms: Norms) -> Iterator[Action]:
+        """An update leaves the fields that it does not name, and so the vectors."""
+        for batch in self._writer.amended():
+            for document, has_new_outline in batch:
+                fields = self._fields(document)
+                if has_new_outline:
+                    fields |= dict.fromkeys(term_fields.PROPERTIES) | norms.fields([document])[0]
+                yield Action("update", document_key(document.id), {"doc": fields})
+
+    def _fields(self, document: StoredDocument) -> Json:
+        source, file, origin, origin_digest = self._origin(document.file)
+        return {
+            **stored_fields(document, origin),
+            **filter_fields(document, source, file),
+            DIGEST: digest_of(document.title, document.text, document.metadata),
+            ORIGIN_DIGEST: origin_digest,
+            FILE: file.number,
+            SOURCE: source.number,
+        }
+
+    def _find_origin(self, number: int) -> _Origin:
+        source, file = self._writer.sources.find_file(number)
+        text = origin_of(source, file)
+        return _Origin(source, file, text, digest_of(str(number), text))
+
+
+def open_norms(lock: WriteLock) -> Norms:
+    def save(value: Json) -> None:
+        lock.ledger.write(lock.lease.guarding([put(_NORMS, "", value)]))
+
+    return Norms(lock.connection, lock.settings.analyzer, lock.ledger.get(_NORMS), save)
