@@ -473,6 +473,10 @@ class Index:
 
         return self._read(retrieval.default_ranker)
 
+    def word_ranker(self) -> str:
+        """What recalls for `rerank`: `tfidf`, or `match` where searchlab did not make the index."""
+        return self._read(lambda snapshot: snapshot.word_rankers[0])
+
     def saved_ranker(self) -> str | None:
         """The one that `set_default_ranker` was given, if any."""
         return self._read(lambda snapshot: snapshot.saved_ranker)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from searchlab.errors import SearchlabError
 from searchlab.ingest.qrels import Judgments
@@ -47,11 +47,10 @@ def renumbering(queries: Mapping[str, str], judgments: Judgments) -> dict[str, s
     return places if counts and share_some_ids else {}
 
 
-def count_absent_documents(
-    queries: Iterable[str], judgments: Judgments, is_indexed: Callable[[str], bool]
-) -> int:
+def count_absent_documents(snapshot: Snapshot, queries: Iterable[str], judgments: Judgments) -> int:
     judged = dict.fromkeys(document for query in queries for document in judgments[query])
-    absent = [document for document in judged if not is_indexed(document)]
+    indexed = snapshot.ordinals_of(judged)
+    absent = [document for document in judged if document not in indexed]
     if len(absent) == len(judged):
         raise SearchlabError(
             f"No judged document, such as {absent[0]!r}, is in this index; "
@@ -71,8 +70,8 @@ def self_hits(snapshot: Snapshot, queries: Mapping[str, str], judgments: Judgmen
     Such a query would find itself, and BEIR leaves that hit out. It goes by the id alone, but many
     collections just number both queries and documents from 1.
     """
-    suspects = [key for key in queries if judgments[key].get(key, 0) <= 0 and snapshot.has_id(key)]
-    documents = snapshot.documents_at([snapshot.ordinal_of(key) for key in suspects])
+    suspects = [key for key in queries if judgments[key].get(key, 0) <= 0]
+    documents = snapshot.documents_at(list(snapshot.ordinals_of(suspects).values()))
     return {
         document.id
         for document in documents

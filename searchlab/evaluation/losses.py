@@ -9,7 +9,8 @@ from searchlab.analysis.marks import relevances
 from searchlab.evaluation.runs import TOP
 from searchlab.ranking.cascade import CascadeTrace
 from searchlab.ranking.contract import DEPTH, Ranker, Trace
-from searchlab.ranking.lexical import TFIDF, Lexical
+from searchlab.ranking.lexical import Lexical
+from searchlab.ranking.match import word_ranker
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.tree import leaves, vector_leaves
 
@@ -46,9 +47,10 @@ def find_losses(
     lost = [key for key in relevant if ranks.get(key, TOP + 1) > TOP]
     if not lost:
         return []
-    ordinals = {key: batch.snapshot.ordinal_of(key) for key in lost if batch.snapshot.has_id(key)}
+    ordinals = batch.snapshot.ordinals_of(lost)
     known = np.array([list(ordinals.values())], np.int32)
-    wordless = set(known[TFIDF.score(batch, known).scores == 0].tolist())
+    by_words = word_ranker(batch.snapshot).score(batch, known).scores
+    wordless = set(known[by_words == 0].tolist())
     losses = []
     for key in lost:
         ordinal, rank, stage = ordinals.get(key), ranks.get(key), None

@@ -137,8 +137,7 @@ def _provenance(snapshot: Snapshot, ranker: Ranker, hits: int) -> dict[str, Any]
             "name": snapshot.folder.name,
             "commit": snapshot.commit_name,
             "documents": snapshot.size,
-            "stemmer": snapshot.analyzer.stemmer,
-            "stop_words": list(snapshot.analyzer.stop_words),
+            **snapshot.word_settings(),
         },
     }
 
@@ -213,7 +212,8 @@ def _caveats(name: str, run: Mapping[str, Ranking], testbed: Testbed) -> Iterato
             "they count as zero"
         )
     shown = dict.fromkeys(key for ranking in run.values() for key in ranking.ids[:TOP])
-    if unknown := [key for key in shown if not testbed.snapshot.has_id(key)]:
+    indexed = testbed.snapshot.ordinals_of(shown)
+    if unknown := [key for key in shown if key not in indexed]:
         if len(unknown) == len(shown):
             raise SearchlabError(
                 f"No top hit of {name}, such as {unknown[0]!r}, is in this index; "

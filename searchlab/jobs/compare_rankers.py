@@ -138,6 +138,9 @@ def _compare(
     rows, notes = _rows(testbed.snapshot, request)  # The notes are caveats that concern every row.
     trials, tunable = _run_trials(testbed, rows, request, progress)
     promotion = None
+    wanted = testbed.metrics.depth(_HITS) if testbed.metrics else 0
+    if testbed.hits < min(wanted, testbed.snapshot.size):
+        notes.append(f"This index gives {testbed.hits:,} hits, and a metric looks at {wanted:,}.")
     if testbed.self_hits:
         notes.append(
             "Left out of its own hits, as in BEIR, for being a document too: "
@@ -199,14 +202,16 @@ def _testbed(snapshot: Snapshot, request: ComparisonRequest, depth: int | None) 
     if request.judgments is not None:
         metrics = _metrics(request, depth)
         queries, absent_queries = judged_queries(queries, judgments)
-        absent = absent_queries, count_absent_documents(queries, judgments, snapshot.has_id)
+        absent = absent_queries, count_absent_documents(snapshot, queries, judgments)
         metrics.check_grades(judgments[query] for query in queries)
         # In a pool, a query's own document was shown and graded like any other.
         copies = set() if depth else self_hits(snapshot, queries, judgments)
     if len(queries) < (FOLDS if request.tune else 1):
         raise UsageError(f"It takes a query to compare, and {FOLDS} judged ones to tune.")
     texts = dict(zip(queries, checked(list(queries.values())), strict=True))
-    hits = min(max(_HITS, metrics.deepest if metrics else 0), max(snapshot.size, 1))
+    hits = min(max(_HITS, metrics.deepest if metrics else 0), snapshot.max_hits)
+    if copies and hits == snapshot.max_hits < snapshot.size:
+        hits -= 1  # The query's own document takes a place.
     return Testbed(snapshot, texts, judgments, copies, hits, absent, metrics, depth)
 
 
@@ -223,6 +228,8 @@ def _full_embed(
     snapshot: Snapshot, trials: list[Trial], progress: Progress
 ) -> EmbedEstimate | None:
     """For the first model that a row used and the index has no vectors of."""
+    if not snapshot.can_store_vectors:
+        return None
     for model in vector_models(parse_ranker(trial.spec) for trial in trials if trial.spec):
         if not (source := QueryBatch(snapshot, []).vectors(model)).stored:
             from searchlab.jobs.embed_estimate import estimate_embed  # It imports the encoders.

@@ -16,7 +16,7 @@ MAX_RANKERS = 50
 
 def default_specs(snapshot: Snapshot, hybrid: bool = True) -> list[str]:
     """Those that are ready: none of them downloads a model, unless it is the saved ranker."""
-    specs = ["tfidf", "bm25"]
+    specs = list(snapshot.word_rankers)
     if snapshot.serving_sets:
         others = [Rerank(model=short_name(vectors.model)) for vectors in snapshot.serving_sets[1:]]
         specs += ["dense", "rerank", *["hybrid"] * hybrid, *map(str, others)]

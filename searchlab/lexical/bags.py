@@ -10,10 +10,16 @@ from searchlab.lexical.wording import Wording
 class Bags(NamedTuple):
     tallies: Sequence[Mapping[str, float]]  # for each query, what each of its terms counts for
     wordings: Sequence[Wording] = ()  # for each query, if the index has sections
+    texts: Sequence[str] = ()  # as typed, for an index that analyses them; none once they change
 
     @classmethod
-    def of(cls, queries: Iterable[Sequence[str]], wordings: Sequence[Wording] = ()) -> "Bags":
-        return cls(list(map(_tally, queries)), wordings)
+    def of(
+        cls,
+        queries: Iterable[Sequence[str]],
+        wordings: Sequence[Wording] = (),
+        texts: Sequence[str] = (),
+    ) -> "Bags":
+        return cls(list(map(_tally, queries)), wordings, texts)
 
     @property
     def terms(self) -> list[str]:
@@ -21,7 +27,8 @@ class Bags(NamedTuple):
         return [term for tally in self.tallies for term in tally]
 
     def only(self, query: int) -> "Bags":
-        return Bags([self.tallies[query]], self.wordings[query : query + 1])
+        one = slice(query, query + 1)
+        return Bags([self.tallies[query]], self.wordings[one], self.texts[one])
 
     def damped(self) -> "Bags":
         """A word that a long query repeats n times counts 1 + log n."""

@@ -19,6 +19,7 @@ from searchlab.ranking.contract import (
 from searchlab.ranking.dense import Dense
 from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.lexical import TFIDF
+from searchlab.ranking.match import word_ranker
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.ranker_options import Depth, Weight
 from searchlab.ranking.related import related
@@ -64,7 +65,7 @@ class Rerank(Ranker):
 
     It is filled with the nearest vectors or, if the index lacks too many of them, by related words.
     Words cannot recall what an image shows, so a picture or a video is a candidate if its vector
-    is among the nearest.
+    is among the nearest. Where `match` stands for `tfidf`, only its hits are candidates.
     """
 
     depth: Depth = None
@@ -73,16 +74,19 @@ class Rerank(Ranker):
 
     @property
     def inner(self) -> tuple[Ranker, ...]:
-        return TFIDF, Dense(self.model)
+        return TFIDF, Dense(self.model)  # Any index's word ranker has the same traits.
 
     def recall(self, batch: QueryBatch, k: int) -> Ranked:
         depth = min(self.depth or DEPTH, max(batch.snapshot.size, 1))
-        recalled = TFIDF.recall(batch, max(k, depth))
-        candidates = self._candidates(batch, recalled, depth)
+        by_words = word_ranker(batch.snapshot)
+        recalled = by_words.recall(batch, max(k, depth))
+        candidates = recalled.documents[:, :depth]
+        if not by_words.may_filter:
+            candidates = self._candidates(batch, recalled, depth)
         return _reordered(self, recalled, self._fusion(batch).score(batch, candidates), None, k)
 
     def score(self, batch: QueryBatch, documents: Ints) -> Scored:
-        stages = Trace(TFIDF, batch), Trace(self._fusion(batch), batch)
+        stages = Trace(word_ranker(batch.snapshot), batch), Trace(self._fusion(batch), batch)
         return StagesTrace(self, batch, *stages, None).score(batch, documents)
 
     def _candidates(self, batch: QueryBatch, recalled: Ranked, depth: int) -> Ints:
@@ -105,7 +109,8 @@ class Rerank(Ranker):
         return first_occurrences(np.hstack([candidates, added]))
 
     def _fusion(self, batch: QueryBatch) -> Fusion:
-        return Fusion(self.inner, (1, self.dense or batch.vectors(self.model).weight))
+        members = word_ranker(batch.snapshot), Dense(self.model)
+        return Fusion(members, (1, self.dense or batch.vectors(self.model).weight))
 
 
 @dataclass(frozen=True)

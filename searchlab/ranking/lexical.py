@@ -10,10 +10,12 @@ from searchlab.arrays import Floats, Ints
 from searchlab.lexical.bags import Bags
 from searchlab.lexical.section_searcher import IN_ORDER
 from searchlab.lexical.term_weights import Bm25, TfIdf, Weighting
+from searchlab.lexical.word_searcher import WordSearcher
 from searchlab.ranking.contract import DEPTH, Explanation, Ranked, Ranker, Scored, Trace
 from searchlab.ranking.feedback import MIX, TERMS, FeedbackHits, Mix, Terms, expanded
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.ranker_options import Range
+from searchlab.store.snapshot import Snapshot
 
 Proximity = Annotated[float, Range(0, 10)]
 
@@ -26,8 +28,13 @@ class Lexical(Ranker):
     terms: Terms = TERMS
     mix: Mix = MIX
 
+    may_filter: ClassVar[bool] = False  # If so, no other way of recall may add to its hits.
+
+    def searcher(self, snapshot: Snapshot) -> WordSearcher:
+        return snapshot.searcher_for(self)
+
     def recall(self, batch: QueryBatch, k: int) -> Ranked:
-        searcher, trace = batch.snapshot.searcher, self._trace(batch)
+        searcher, trace = self.searcher(batch.snapshot), self._trace(batch)
         if not self.proximity:
             return Ranked(*searcher.search(self.weighting, trace.bags, k, batch.allowed), trace)
         recalled, _ = searcher.search(self.weighting, trace.bags, max(k, DEPTH), batch.allowed)
@@ -68,7 +75,8 @@ class LexicalTrace(Trace):
     bags: Bags  # the queries' terms, with any that feedback added
 
     def score(self, batch: QueryBatch, documents: Ints) -> Scored:
-        scores = batch.snapshot.searcher.score(self.ranker.weighting, self.bags, documents)
+        searcher = self.ranker.searcher(batch.snapshot)
+        scores = searcher.score(self.ranker.weighting, self.bags, documents)
         if self.ranker.proximity:
             scores = scores + self._closeness(documents)
         scored = batch.scored_by(self.ranker.weighting, self.bags)
@@ -76,16 +84,15 @@ class LexicalTrace(Trace):
 
     def explain(self, ordinal: int) -> Explanation:
         snapshot, document = self.batch.snapshot, np.array([[ordinal]], np.int32)
-        shares = snapshot.searcher.shares(self.ranker.weighting, self.bags, ordinal)
+        shares = self.ranker.searcher(snapshot).shares(self.ranker.weighting, self.bags, ordinal)
         in_order = shares.pop(IN_ORDER, 0)
         words = typed = self.batch.typed(0)
         if shares.keys() - typed.keys():
             [stored] = snapshot.documents_at([ordinal])
             words = snapshot.analyzer.as_written(f"{stored.title} {stored.text}") | typed
+        added = "added by feedback" if self.ranker.feedback else ""
         parts = [
-            Explanation(
-                words.get(term, term), share, share, "" if term in typed else "added by feedback"
-            )
+            Explanation(words.get(term, term), share, share, "" if term in typed else added)
             for term, share in shares.items()
         ]
         if in_order:
@@ -103,12 +110,12 @@ class LexicalTrace(Trace):
         return np.float32(self.ranker.proximity) * closeness
 
 
-def explain_hit(trace: Trace, ordinal: int, score: float) -> Explanation:
+def explain_hit(trace: Trace, ordinal: int, score: float, by_words: Lexical) -> Explanation:
     """The trace's explanation of a hit or, if its score only marks a place, its matching words."""
     explanation = trace.explain(ordinal)
     if explanation and math.isclose(explanation.score, score, rel_tol=1e-4, abs_tol=1e-4):
         return explanation
     note = "placed by an earlier stage or by its words: it is below the depth, or has no vector"
-    words = replace(LexicalTrace(TFIDF, trace.batch, trace.batch.bags).explain(ordinal), share=0)
-    parts = [Explanation("place", score, score), words]
+    words = LexicalTrace(by_words, trace.batch, trace.batch.bags).explain(ordinal)
+    parts = [Explanation("place", score, score), replace(words, share=0)]
     return Explanation(str(trace.ranker), score, score, note, parts)

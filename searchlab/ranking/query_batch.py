@@ -84,7 +84,7 @@ class QueryBatch:
         wordings: Sequence[Wording] = ()
         if snapshot.searcher.has_sections:
             wordings = wordings_of(snapshot.analyzer, self._words, is_ordered=like is None)
-        self.bags = Bags.of(self.terms, wordings)
+        self.bags = Bags.of(self.terms, wordings, self._words)
         self._like = like
         self.part = part
         self._guides: tuple[VectorSource, ...] = ()

@@ -17,6 +17,7 @@ from searchlab.ranking.dense import Dense
 from searchlab.ranking.fusion import Fusion, RankFusion, is_weighted
 from searchlab.ranking.hybrid import Hybrid
 from searchlab.ranking.lexical import Bm25Ranker, TfIdfRanker
+from searchlab.ranking.match import Match
 from searchlab.ranking.maxsim import MaxSim
 from searchlab.ranking.ranker_options import BARE_MODEL, WEIGHTS, as_arguments, options_of
 from searchlab.ranking.reranker import Cross, Likelihood, Reranker
@@ -28,6 +29,7 @@ MAX_PARTS = 50
 RANKERS: list[type[Ranker]] = [
     TfIdfRanker,
     Bm25Ranker,
+    Match,
     Dense,
     Rerank,
     Hybrid,
@@ -57,11 +59,11 @@ def _check_recalls(ranker: Ranker) -> None:
         _check_recalls(inner)
 
 
-def reranked(specs: Sequence[str], rerank: str | None) -> list[str]:
-    """Each spec, or else tfidf, followed by `rerank` if there is one."""
+def reranked(specs: Sequence[str], rerank: str | None, first: str = "tfidf") -> list[str]:
+    """Each spec, or else `first`, followed by `rerank` if there is one."""
     if rerank is None:
         return list(specs)
-    return [f"{first} > {rerank}" for first in specs or ["tfidf"]]
+    return [f"{spec} > {rerank}" for spec in specs or [first]]
 
 
 class _Parser(Scanner):

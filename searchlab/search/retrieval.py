@@ -19,7 +19,8 @@ from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.runs import Ranking, named
 from searchlab.ranking.contract import DEPTH, Ranker
 from searchlab.ranking.dense import Dense
-from searchlab.ranking.lexical import TFIDF, LexicalTrace, explain_hit
+from searchlab.ranking.lexical import LexicalTrace, explain_hit
+from searchlab.ranking.match import word_ranker
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
 from searchlab.search.folding import Group, folded, unfolded
@@ -44,7 +45,9 @@ _VIDEOS_BY_WORDS = "Videos are found only by their names and subtitles"
 
 
 def default_ranker(snapshot: Snapshot) -> str:
-    return snapshot.saved_ranker or ("rerank" if snapshot.serving_sets else "tfidf")
+    return snapshot.saved_ranker or (
+        "rerank" if snapshot.serving_sets else snapshot.word_rankers[0]
+    )
 
 
 def search(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -> list[Hit]:
@@ -134,7 +137,8 @@ def _sorted(ranker: Ranker, batch: QueryBatch, focus: Focus, order: Order, k: in
     size = max(batch.snapshot.size, 1)
     ranked = ranker.recall(batch, size)
     ordinals, scores = ranked.documents[0], ranked.scores[0]
-    matching = ordinals if ranker == TFIDF else TFIDF.recall(batch, size).documents[0]
+    by_words = word_ranker(batch.snapshot)
+    matching = ordinals if ranker == by_words else by_words.recall(batch, size).documents[0]
     places = np.flatnonzero(np.isin(ordinals, matching[matching != ABSENT]))
     places = places[order.of(ordinals[places])[:k]]
     return Retrieved(ranked.trace, focus, ordinals[places], scores[places].tolist())
@@ -181,10 +185,12 @@ def _hits(found: Retrieved, groups: list[Group], request: SearchRequest, k: int)
 def _extras(
     found: Retrieved, matches: Sequence[Match], leader: Match, explain: bool
 ) -> dict[str, Any]:
-    first = matches[0]
+    first, by_words = matches[0], word_ranker(found.trace.batch.snapshot)
     return {
         "copies": [_copy(found, match) for match in matches if match is not leader],
-        "explanation": explain_hit(found.trace, first.ordinal, first.score) if explain else None,
+        "explanation": explain_hit(found.trace, first.ordinal, first.score, by_words)
+        if explain
+        else None,
     }
 
 

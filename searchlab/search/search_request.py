@@ -119,6 +119,8 @@ def unmatched(snapshot: Snapshot, text: str, has_operators: bool) -> Notice | No
     matcher = _Matcher(snapshot, checked([text])[0], has_operators)
     if not has_letter_or_digit(matcher.query.text):
         return Notice("no_words", "The query has no letters or digits.")
+    if not snapshot.has_vocabulary:
+        return None
     bags = QueryBatch(snapshot, [matcher.words()]).bags
     if snapshot.searcher.holders((bags.for_sections() if bags.wordings else bags).terms).any():
         return None
@@ -131,6 +133,8 @@ def unmatched(snapshot: Snapshot, text: str, has_operators: bool) -> Notice | No
 
 def suggest(snapshot: Snapshot, query: str) -> str | None:
     query = compose(checked([query])[0])
+    if not snapshot.has_vocabulary:
+        return None
     words = list(dict.fromkeys(_CORRECTABLE.findall(query)))
     tokens = snapshot.analyzer.analyze(words)
     holders = snapshot.searcher.holders(tokens.dictionary.strings.decode())

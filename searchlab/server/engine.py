@@ -15,7 +15,8 @@ from searchlab.server.search_limit import SearchLimit
 MAX_PARTS = 8
 MAX_DEPTH = 1000
 MAX_READ = 200  # candidates that a model reads for one search
-_HARMLESS = "tfidf", "bm25", "dense", "rerank", "hybrid"  # They name no model and no depth.
+# They name no model and no depth.
+_HARMLESS = "tfidf", "bm25", "match", "dense", "rerank", "hybrid"
 
 Result = TypeVar("Result")
 

@@ -73,7 +73,9 @@ def embed(engine: Served, given: schemas.EmbedQuery) -> Reply:
 
 
 def _search(engine: Engine, given: schemas.ListQuery, **options: Any) -> Reply:
-    specs = reranked(given.ranker, given.rerank)
+    specs = given.ranker
+    if given.rerank is not None:
+        specs = reranked(specs, given.rerank, engine.index.word_ranker())
     options |= {"k": given.passages or given.k, "passages": bool(given.passages)}
     options |= given.model_dump(include={"where", "sort", "fold", "explain"})
 

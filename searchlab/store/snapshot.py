@@ -53,11 +53,20 @@ class Snapshot(ABC):
     # By ordinal, or None for none. An extra False is for the -1 that pads a short ranking.
     with_images: Bools | None = None
     textless: Bools | None = None
+    # Its rankers by words. The first is the default, and recalls for `rerank`.
+    word_rankers: tuple[str, ...] = ("tfidf", "bm25")
+    has_vocabulary = True  # whether it holds the terms of `analyzer`, and so knows which it lacks
+    can_store_vectors = True
 
     @property
     @abstractmethod
     def size(self) -> int:
         """How many documents it has."""
+
+    @property
+    def max_hits(self) -> int:
+        """The most that one query can have."""
+        return max(self.size, 1)
 
     @abstractmethod
     def once(self, key: Hashable, read: Callable[[], Result]) -> Result:
@@ -127,6 +136,14 @@ class Snapshot(ABC):
         return IndexedFile(Path(source.path, file.name), document.metadata, file.state, file.layout)
 
     # Words and fields
+
+    def searcher_for(self, ranker: object) -> WordSearcher:
+        """For a ranker by words, whose `str` is its spec."""
+        return self.searcher
+
+    def word_settings(self) -> dict[str, object]:
+        """How it is searched by words, for the record of a run."""
+        return {"stemmer": self.analyzer.stemmer, "stop_words": list(self.analyzer.stop_words)}
 
     @abstractmethod
     def completions(self, prefix: str) -> Iterator[tuple[str, str]]:
