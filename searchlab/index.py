@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, TypeVarTuple, Unpack
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, TypeVarTuple, Unpack, cast
 
 from searchlab.checkpoints.names import full_name, short_name
 from searchlab.cluster.address import is_address, parse_address
@@ -33,6 +33,7 @@ from searchlab.store.snapshot_reader import SnapshotReader
 if TYPE_CHECKING:
     from threading import Event
 
+    from searchlab.cluster.reader import ClusterReader
     from searchlab.evaluation.results import Comparison
     from searchlab.evaluation.runs import Ranking
     from searchlab.ingest.sources.source import Input
@@ -224,7 +225,11 @@ class Index:
             threads=threads,
             ray=ray,
         )
-        return embed_index(self.path, self._local("Embedding"), request, progress)
+        if isinstance(self._reader, FolderReader):
+            return embed_index(self.path, self._reader, request, progress)
+        from searchlab.jobs.embed_cluster import embed_cluster
+
+        return embed_cluster(cast("ClusterReader", self._reader), request, progress)
 
     def annotate(
         self,

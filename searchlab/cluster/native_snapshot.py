@@ -39,7 +39,9 @@ class NativeSnapshot(ClusterSnapshot):
         self.commit_name = f"{settings.commit}.{description.size}"  # A writer may be halfway.
         self.analyzer = settings.analyzer
         self.saved_ranker = settings.default_ranker
-        self.all_sets = self.serving_sets = []
+        self.all_sets = list(settings.vector_sets)
+        self.serving_sets = [vector_set for vector_set in self.all_sets if vector_set.serving]
+        self._vectors: dict[int, StoredVectors] = {}
 
     @property
     def document_request(self) -> Json:
@@ -77,7 +79,11 @@ class NativeSnapshot(ClusterSnapshot):
         raise self.refusal("Sorting")
 
     def vectors_of(self, vector_set: VectorSet) -> "StoredVectors":
-        raise self.refusal("Reading stored vectors")
+        from searchlab.cluster.vectors import ClusterVectors  # A search by words starts sooner.
 
-    def passage_spans(self, shards: Longs, rows: Longs) -> list[tuple[int, int]]:
-        raise self.refusal("Reading stored vectors")
+        if (number := vector_set.number) not in self._vectors:
+            self._vectors[number] = ClusterVectors(self, vector_set)
+        return self._vectors[number]
+
+    def passage_spans(self, places: Longs) -> list[tuple[int, int]]:
+        return [(start, end) for start, end in places.tolist()]

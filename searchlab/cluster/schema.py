@@ -11,6 +11,7 @@ from searchlab.cluster import document_fields, filter_fields, term_fields, updat
 from searchlab.cluster.address import Address
 from searchlab.cluster.connection import Json
 from searchlab.errors import UnavailableError
+from searchlab.store.vector_sets import VectorSet
 
 FORMAT = 1
 _MARK = "searchlab"  # the key of our settings in the mapping's `_meta`
@@ -29,6 +30,7 @@ class Settings:
     index_id: str = field(default_factory=new_name)  # An index that is made again has another.
     commit: str = field(default_factory=new_name)
     default_ranker: str | None = None
+    vector_sets: tuple[VectorSet, ...] = ()
 
     def as_meta(self) -> Json:
         """As one string, since the cluster may merge objects, and reorders their keys."""

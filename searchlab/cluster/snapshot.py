@@ -10,7 +10,7 @@ import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Ints
-from searchlab.cluster.clause import Clause
+from searchlab.cluster.clause import EVERYTHING, Clause
 from searchlab.cluster.connection import Connection, Json
 from searchlab.cluster.description import Description
 from searchlab.errors import UnavailableError
@@ -109,6 +109,11 @@ class ClusterSnapshot(Snapshot):
         keys = ["" if ordinal == ABSENT else self._ids[ordinal] for ordinal in distinct.tolist()]
         ranks: Ints = np.argsort(sorted(range(len(keys)), key=keys.__getitem__)).astype(np.int32)
         return ranks[places.reshape(ordinals.shape)]
+
+    def some_texts(self, allowed: Clause | None, most: int) -> Ints:
+        query = (allowed or EVERYTHING).query
+        body = {**self.id_request, "query": query, "size": most, "track_total_hits": False}
+        return np.array(self.meet(self.connection.search(body)["hits"]["hits"]), np.int32)
 
     def documents_at(self, ordinals: Ints | list[int]) -> list[StoredDocument]:
         return [fetched.document for fetched in self._fetch(list(map(int, ordinals)))]

@@ -154,9 +154,9 @@ def _model(snapshot: Snapshot, leaf: Ranker) -> dict[str, Any] | None:
             fact: getattr(settings, fact)
             for fact in ("revision", "fingerprint", "truncate", "fast")
         }
-        facts["approximate"] = bool(stored and stored.approximation)
+        facts["approximate"] = bool(stored and stored.is_approximate)
         facts["weight"] = source.weight
-        missing = len(stored.pending_ordinals) if stored else snapshot.size
+        missing = stored.count_pending() if stored else snapshot.size
         return {"model": name, **facts, "missing": missing}
     return None
 

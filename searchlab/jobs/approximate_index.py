@@ -47,7 +47,7 @@ def _sets_to_cluster(snapshot: FolderSnapshot) -> list[tuple[dict[str, Shard], L
     found = []
     for vector_set in snapshot.serving_sets:
         vectors = snapshot.vectors_of(vector_set)
-        if vectors.passages >= THRESHOLD:
+        if vectors.passage_count >= THRESHOLD:
             sizes = {shard.file: len(shard.documents) for shard in vectors.shards}
             covered = vectors.approximation[1] if vectors.approximation else {}
             stale = sum(rows for _, rows in sizes.items() ^ covered.items())

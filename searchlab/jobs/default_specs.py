@@ -19,7 +19,9 @@ def default_specs(snapshot: Snapshot, hybrid: bool = True) -> list[str]:
     specs = list(snapshot.word_rankers)
     if snapshot.serving_sets:
         others = [Rerank(model=short_name(vectors.model)) for vectors in snapshot.serving_sets[1:]]
-        specs += ["dense", "rerank", *["hybrid"] * hybrid, *map(str, others)]
+        usual = ["dense", "rerank", *["hybrid"] * hybrid]
+        specs += ["rerank"] if snapshot.vectors(None).search_refusal() else usual
+        specs += map(str, others)
     return list(dict.fromkeys([*specs, snapshot.saved_ranker or specs[0]]))
 
 
@@ -64,7 +66,9 @@ def _can_run(snapshot: Snapshot, spec: str) -> bool:
         for model in vector_models([ranker]):
             # A model that was trained in the index goes when its vectors do.
             if searches_vectors(ranker) or is_trained(model or ""):
-                snapshot.vectors(model)
+                stored = snapshot.vectors(model)
+                if searches_vectors(ranker) and stored.search_refusal():
+                    return False
     except SearchlabError:
         return False
     return True

@@ -50,8 +50,7 @@ def estimate_embed(snapshot: Snapshot, model: EmbeddingModel, progress: Progress
 def _sample(snapshot: Snapshot, model: EmbeddingModel) -> tuple[float, list[EncoderInput]]:
     """How many tokens the model would read in all, and some of its inputs in a random order."""
     random = np.random.default_rng(0)
-    ordinals = random.choice(snapshot.size, min(snapshot.size, _DOCUMENTS), replace=False)
-    documents = snapshot.documents_at(ordinals.tolist())
+    documents = snapshot.documents_at(snapshot.sample(_DOCUMENTS))
     parts = (part for document in documents for part in snapshot.parts(document))
     texts = [
         chunk.part(part.text)

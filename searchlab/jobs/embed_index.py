@@ -7,9 +7,7 @@ from dataclasses import asdict, astuple, dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from searchlab.arrays import Floats, Longs
+from searchlab.arrays import Floats
 from searchlab.checkpoints.names import is_trained
 from searchlab.encoders.backends import kept_image_encoder
 from searchlab.encoders.compute_options import (
@@ -26,7 +24,7 @@ from searchlab.encoders.shard_buffer import STOPPING_SECONDS, ShardCommit
 from searchlab.encoders.shard_job import JobCounts, Modality, ShardJob
 from searchlab.encoders.workers import local_workers, start_workers
 from searchlab.errors import SearchlabError
-from searchlab.ingest.parts import ImagePart, Part, TextPart
+from searchlab.ingest.parts import ImagePart, TextPart
 from searchlab.jobs.approximate_index import renew_approximations
 from searchlab.jobs.embed_plan import EmbedPlan, EmbedRequest, plan_embed
 from searchlab.jobs.output_lookup import OutputLookup, backend_of, warn_of_other_backend
@@ -37,15 +35,11 @@ from searchlab.progress import Progress
 from searchlab.ranking.vector_models import open_vit
 from searchlab.search.retrieval import thread_count
 from searchlab.store.folder_reader import FolderReader
-from searchlab.store.folder_snapshot import FolderSnapshot
-from searchlab.store.transaction import sole_embedder
+from searchlab.store.folder_vector_store import FolderVectorStore
 from searchlab.store.vector_cache import VectorCache
-from searchlab.store.vector_writer import VectorWriter
-from searchlab.store.writer import open_writer
+from searchlab.store.vector_store import Backlog, SetWriter, VectorStore
 
 log = logging.getLogger(__name__)
-
-_PAGE = 256
 
 
 @dataclass(frozen=True)
@@ -65,41 +59,35 @@ def embed_index(
     folder: Path, reader: FolderReader, request: EmbedRequest, progress: Progress, first: int = 0
 ) -> EmbedReport:
     """With `first`, it only embeds the documents from that number on, and tidies nothing."""
-    threads = thread_count(request.threads)
-    options = ComputeOptions(request.device, request.precision, threads, request.ray)
-    reader.require_index()  # Only a real index may be given a lock file.
-    with sole_embedder(folder):
-        # A document that comes later may have no model to read it, and waits for the next run.
-        with_text, with_images = reader.read(_documents_by_part)
-        sets = reader.read(lambda snapshot: snapshot.all_sets)
-        plan = plan_embed(folder, request, sets, has_images=len(with_images) > 0)
-        job = _EmbedJob(folder, reader, plan, options, progress)
-        report = job.run(with_text, with_images, first)
+    with (store := FolderVectorStore(reader, first)).sole_embedder():
+        report = embed_pending(store, request, progress, tidies=not first)
         if first:
             return report
         renew_approximations(folder, reader, progress)
-        renew_weight(folder, reader, report.model, threads)
+        renew_weight(store, reader, report.model, thread_count(request.threads))
         if is_trained(report.model):
-            remove_unused(folder, report.model, reader.read(lambda snapshot: snapshot.all_sets))
+            remove_unused(folder, report.model, store.vector_sets())
         return report
+
+
+def embed_pending(
+    store: VectorStore, request: EmbedRequest, progress: Progress, tidies: bool = True
+) -> EmbedReport:
+    threads = thread_count(request.threads)
+    options = ComputeOptions(request.device, request.precision, threads, request.ray)
+    plan = plan_embed(store, request, store.has_images())
+    return _EmbedJob(store, plan, options, progress).run(tidies)
 
 
 def warm_up_embedding(folder: Path, reader: FolderReader, request: EmbedRequest) -> None:
     """Load the models that `embed_index` will find kept, and run the text's once."""
-    sets = reader.read(lambda snapshot: snapshot.all_sets)
-    model, settings, *_ = plan_embed(folder, request, sets, has_images=False)
+    model, settings, *_ = plan_embed(FolderVectorStore(reader), request, has_images=False)
     options = ComputeOptions(request.device, request.precision, thread_count(request.threads))
     model.prepare_queries(settings.fingerprint)
     with start_workers(model, options.with_fast(settings.fast)) as workers:
         workers.submit([model.splitter().blank().input]).seconds.result()
     if settings.pictures:
         kept_image_encoder(model, open_vit(folder, model, settings), settings.picture_key, options)
-
-
-def _documents_by_part(snapshot: FolderSnapshot) -> tuple[Longs, Longs]:
-    """The numbers of those that have a text, and of those that have images."""
-    with_text = np.setdiff1d(snapshot.summary.numbers, snapshot.textless_numbers)
-    return with_text, snapshot.numbers_with_images
 
 
 def warn_of_unread(counts: JobCounts, max_tokens: int, consequence: str) -> None:
@@ -117,45 +105,33 @@ def warn_of_unread(counts: JobCounts, max_tokens: int, consequence: str) -> None
 
 @dataclass
 class _EmbedJob:
-    folder: Path
-    reader: FolderReader
+    store: VectorStore
     plan: EmbedPlan
     options: ComputeOptions
     progress: Progress
 
     def __post_init__(self) -> None:
         self._target = self.plan.target
-        self._lookup = OutputLookup(self.folder)
-        self._cache = VectorCache(self.folder, self.plan.settings.fingerprint)
+        self._lookup = OutputLookup(self.store.scratch)
+        self._cache = VectorCache(self.store.folder, self.plan.settings.fingerprint)
         is_replacing = not (self._target and self._target.serving)
         self._replaced = self.plan.serving if is_replacing else None
 
-    def run(self, with_text: Longs, with_images: Longs, first: int) -> EmbedReport:
+    def run(self, tidies: bool) -> EmbedReport:
         """Documents with images come last, so that texts need not wait for the slower model."""
-        pending = self.reader.read(self._pending)
-        pending = pending[pending >= first]
-        has_text, has_images = np.isin(pending, with_text), np.isin(pending, with_images)
+        of_text, with_images = self.store.backlogs(self._target)
         with closing(self._lookup):
-            texts = self._embed("Embedding", pending[has_text & ~has_images], TextPart)
-            # Images start first: a ViT's labels are embedded by the text model, on the CPU.
-            kinds = [ImagePart, TextPart] if (has_text & has_images).any() else [ImagePart]
-            images = self._embed("Embedding pictures", pending[has_images], *kinds)
-        videos = self.reader.read(partial(self._videos_done, pending)) if images.documents else 0
-        if self._target and not first:
+            texts = self._embed("Embedding", of_text)
+            images = self._embed("Embedding pictures", with_images)
+        videos = self.store.count_videos_done(self._target) if images.documents else 0
+        if self._target and tidies:
             with self._transaction() as vectors:
-                vectors.drop_unfinished()
-                vectors.merge_shards()
-                if self._replaced:
-                    vectors.take_place_of(self._replaced)
+                vectors.finish(self._replaced)
             self._cache.clear()
         self._warn_of_other_texts(texts)
         total = JobCounts(*map(sum, zip(astuple(texts), astuple(images), strict=True)))
         pictures = images.documents - videos
         return EmbedReport(self.plan.model.name, **asdict(total), pictures=pictures, videos=videos)
-
-    def _videos_done(self, tried: Longs, snapshot: FolderSnapshot) -> int:
-        videos = np.intersect1d(tried, snapshot.sources.documents_in(["video"]))
-        return len(np.setdiff1d(videos, self._pending(snapshot)))
 
     def _warn_of_other_texts(self, texts: JobCounts) -> None:
         imported, model = self.plan.imported, self.plan.model
@@ -167,24 +143,20 @@ class _EmbedJob:
                 *(imported.folder, texts.passages - texts.reused, texts.passages),
             )
 
-    def _pending(self, snapshot: FolderSnapshot) -> Longs:
-        numbers, target = snapshot.summary.numbers, self._target
-        return np.sort(numbers[snapshot.vectors_of(target).pending] if target else numbers)
-
-    def _embed(self, activity: str, numbers: Longs, *kinds: type[Part]) -> JobCounts:
+    def _embed(self, activity: str, backlog: Backlog) -> JobCounts:
         """An encoder is loaded only if some document needs it."""
-        if not len(numbers):
+        if not backlog.size:
             return JobCounts()
 
         def report(done: float) -> None:
-            self.progress(activity, done, len(numbers))
+            self.progress(activity, min(done, backlog.size), backlog.size)  # More may have come.
 
         model, starts = self.plan.model, {TextPart: self._texts, ImagePart: self._images}
         with ExitStack() as stack:
-            modalities = {kind: stack.enter_context(starts[kind]()) for kind in kinds}
+            modalities = {kind: stack.enter_context(starts[kind]()) for kind in backlog.kinds}
             model.prepare_queries(self.plan.settings.fingerprint)
             job = ShardJob(modalities, self._find, self._write, report)
-            counts = job.run(self._documents(numbers))
+            counts = job.run(backlog.documents)
         if job.skipped:
             lack = f"{plural(job.skipped, 'file')} could not be read as indexed"
             if self._replaced:
@@ -231,25 +203,16 @@ class _EmbedJob:
         """They are embedded on this machine, which has the files, even if texts go to a cluster."""
         options = ComputeOptions(threads=self.options.threads) if self.options.ray else self.options
         model, key = self.plan.model, self.plan.settings.picture_key
-        vit = open_vit(self.folder, model, self.plan.settings)
+        vit = open_vit(self.store.folder, model, self.plan.settings)
         encoder = kept_image_encoder(model, vit, key, options)
         log.info("Embedding pictures with %s in %s.", (vit or model).name, encoder.precision)
         with local_workers([encoder]) as workers:
             yield Modality(PassageStream(ImageSplitter(), f"{key} {encoder.precision}"), workers)
 
-    def _documents(self, numbers: Longs) -> Iterator[tuple[int, list[Part]]]:
-        """A page at a time, so that no read stays open for the length of the job."""
-
-        def read(page: Longs, snapshot: FolderSnapshot) -> list[tuple[int, list[Part]]]:
-            return [(stored.number, snapshot.parts(stored)) for stored in snapshot.documents(page)]
-
-        for start in range(0, len(numbers), _PAGE):
-            yield from self.reader.read(partial(read, numbers[start : start + _PAGE]))
-
     def _find(self, hashes: Sequence[bytes]) -> dict[bytes, Floats]:
         found = self._lookup.find(hashes)
         rest = [key for key in hashes if key not in found]
-        return found | self.reader.read(lambda snapshot: snapshot.find_vectors(rest))
+        return found | self.store.find_vectors(rest)
 
     def _write(self, commit: ShardCommit) -> None:
         with self._transaction(commit.is_stopping) as vectors:
@@ -259,10 +222,10 @@ class _EmbedJob:
                 vectors.add_unfinished(*commit.unfinished)
 
     @contextmanager
-    def _transaction(self, is_stopping: bool = False) -> Iterator[VectorWriter]:
+    def _transaction(self, is_stopping: bool = False) -> Iterator[SetWriter]:
         """A new set is made with its first shard, so that a failed start changes nothing."""
         target, plan = self._target, self.plan
-        with open_writer(self.folder, patient=not is_stopping, seconds=STOPPING_SECONDS) as writer:
+        with self.store.writing(STOPPING_SECONDS if is_stopping else None) as writer:
             # The commit that made the set may have been interrupted and rolled back.
             if target is None or target.number not in {row.number for row in writer.vector_sets()}:
                 if plan.unfinished:

@@ -25,7 +25,7 @@ from searchlab.jobs.trained_models import MODELS
 from searchlab.models.weight_files import WEIGHTS
 from searchlab.ranking.vector_models import model_changed, model_folder, open_for_retrieval
 from searchlab.store.vector_sets import PictureSettings, VectorSet, VectorSettings
-from searchlab.store.writer import open_writer
+from searchlab.store.vector_store import VectorStore
 from searchlab.vector_files.manifest import Manifest, complete_manifest
 
 log = logging.getLogger(__name__)
@@ -78,13 +78,11 @@ class EmbedPlan(NamedTuple):
     target: VectorSet | None  # the set to add to, or None for a new one
 
 
-def plan_embed(
-    index: Path, request: EmbedRequest, sets: list[VectorSet], has_images: bool
-) -> EmbedPlan:
+def plan_embed(store: VectorStore, request: EmbedRequest, has_images: bool) -> EmbedPlan:
     """It trains the model, if the request asks for that."""
-    imported = _read_import(request)
+    index, sets, imported = store.folder, store.vector_sets(), _read_import(request)
     name = _choose_name(request, imported, sets)
-    sets = _follow_moved_model(index, sets, name)
+    sets = _follow_moved_model(store, sets, name)
     by_serving = {found.serving: found for found in sets if found.model == name}
     serving, unfinished = by_serving.get(True), by_serving.get(False)
 
@@ -133,7 +131,7 @@ def _choose_name(
     return imported.manifest.model if imported else sets[0].model
 
 
-def _follow_moved_model(index: Path, sets: list[VectorSet], name: str) -> list[VectorSet]:
+def _follow_moved_model(store: VectorStore, sets: list[VectorSet], name: str) -> list[VectorSet]:
     """A set whose model's folder has gone passes to another folder with the same model in it."""
     orphans = [found for found in sets if is_folder(found.model) and not Path(found.model).exists()]
     if not orphans or not is_folder(name) or any(found.model == name for found in sets):
@@ -141,7 +139,7 @@ def _follow_moved_model(index: Path, sets: list[VectorSet], name: str) -> list[V
     model = open_model(name, fetch_model(name))
     fingerprint = model.fingerprint()
     old_names = [found.model for found in orphans if found.settings.fingerprint == fingerprint]
-    with open_writer(index, patient=True) as writer:
+    with store.writing() as writer:
         for found in orphans:
             if found.model in old_names[:1]:
                 settings = replace(found.settings, folder=name, stamp=model.stamp())

@@ -87,9 +87,9 @@ def _describe_vectors(snapshot: Snapshot, vector_set: VectorSet) -> VectorInfo:
         model=vector_set.model,
         revision=vector_set.settings.revision,
         truncate=vector_set.settings.truncate,
-        passages=vectors.passages,
-        missing=int(vectors.pending.sum()),
+        passages=vectors.passage_count,
+        missing=vectors.count_pending(),
         fast=vector_set.settings.fast,
-        approximate=bool(vectors.approximation),
+        approximate=vectors.is_approximate,
         weight=weighing.weight if weighing else None,
     )

@@ -3,14 +3,13 @@
 import logging
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from searchlab.ranking.dense_weight import measured_weight
 from searchlab.ranking.vector_models import model_of
-from searchlab.store.folder_reader import FolderReader
-from searchlab.store.folder_snapshot import FolderSnapshot
+from searchlab.store.snapshot import Snapshot
+from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.store.vector_sets import Weighing
-from searchlab.store.writer import open_writer
+from searchlab.store.vector_store import VectorStore
 
 log = logging.getLogger(__name__)
 
@@ -18,10 +17,12 @@ _STALE = 0.2  # the share of the documents that have been added or dropped since
 _WEAK = 0.5
 
 
-def renew_weight(folder: Path, reader: FolderReader, model: str, threads: int) -> None:
+def renew_weight(
+    store: VectorStore, reader: SnapshotReader[Snapshot], model: str, threads: int
+) -> None:
     if (weighing := reader.read(partial(_weigh_if_due, model, threads))) is None:
         return
-    with open_writer(folder, patient=True) as writer:
+    with store.writing() as writer:
         for found in writer.vector_sets():
             if found.serving and found.model == model:
                 settings = replace(found.settings, weighing=weighing)
@@ -30,14 +31,14 @@ def renew_weight(folder: Path, reader: FolderReader, model: str, threads: int) -
         log.info("The model is weak on this index, so its weight is only %g.", weighing.weight)
 
 
-def _weigh_if_due(model: str, threads: int, snapshot: FolderSnapshot) -> Weighing | None:
-    vectors, numbers = snapshot.stored_vectors(model), snapshot.summary.numbers
+def _weigh_if_due(model: str, threads: int, snapshot: Snapshot) -> Weighing | None:
+    vectors = snapshot.stored_vectors(model)
     if vectors is None or not snapshot.size:
         return None
     if earlier := vectors.vector_set.settings.weighing:
-        added = int((numbers > earlier.last_number).sum())
+        added = vectors.count_newer(earlier.last_number)
         dropped = earlier.documents - (snapshot.size - added)
         if added + dropped <= _STALE * earlier.documents:
             return None
     weight = measured_weight(snapshot, model_of(vectors), threads)
-    return Weighing(weight, snapshot.size, int(numbers.max()))
+    return Weighing(weight, snapshot.size, vectors.last_number)

@@ -1,6 +1,9 @@
 """`A > B`, in which B reorders what A recalls; and `rerank`, the main pipeline."""
 
+import logging
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -23,6 +26,8 @@ from searchlab.ranking.match import word_ranker
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.ranker_options import Depth, Weight
 from searchlab.ranking.related import related
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -95,9 +100,11 @@ class Rerank(Ranker):
         has_pictures = with_images is not None and source.stored is not None
         if not (wanted.any() or has_pictures):
             return recalled.documents[:, :depth]
-        # The nearest of a small part of the index are not near.
-        is_embedded = source.stored and 2 * len(source.lacking(None)) <= batch.snapshot.size
-        can_fill = is_embedded or len(source.lacking(batch.allowed)) <= few
+        if source.stored and source.stored.search_refusal():
+            _warn_of_related_words(batch.snapshot.folder)
+            can_fill = False
+        else:  # The nearest of a small part of the index are not near.
+            can_fill = source.is_mostly_stored or len(source.lacking(batch.allowed, few + 1)) <= few
         nearest = recalled.documents[:, :0]
         if can_fill or has_pictures:
             nearest = Dense(self.model).nearest(batch, depth, wanted | has_pictures, few).documents
@@ -167,6 +174,15 @@ class CascadeTrace(StagesTrace):
         )
         score = reordered.score
         return Explanation(str(self.ranker), score, score, parts=[recall, reordered])
+
+
+@lru_cache(maxsize=1)
+def _warn_of_related_words(_index: Path) -> None:
+    """The cache keeps the warning from repeating."""
+    log.warning(
+        "This index has too many vectors to scan, so where a query's words recall few documents, "
+        "`rerank` adds candidates by related words."
+    )
 
 
 def _reordered(

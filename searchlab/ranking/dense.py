@@ -49,20 +49,26 @@ class Dense(Ranker):
         nearest = self.nearest(batch, k, np.ones(len(batch.texts), bool))
         source = batch.vectors(self.model)
         has_vector = batch.embed(source).any(axis=1, keepdims=True)
-        if stored.collection.is_complete and has_vector.all():
+        if stored.is_complete and has_vector.all():
             return nearest
-        pending = stored.pending_ordinals
-        if len(pending) > _FEW or not source.lacks(pending).all():  # Some may be pictures.
-            _warn_of_pending(stored)
+        pending = stored.count_pending()
+        if pending > _FEW or pending > stored.count_pending_texts():
+            snapshot, model = batch.snapshot, stored.vector_set.model
+            command = embed_command(snapshot.folder, model)
+            _warn_of_pending(snapshot.commit_name, pending, snapshot.size, command)
         # Where the query or a document has no vector, the document keeps its rank by words.
         by_words = TFIDF.recall(batch, k).documents
+        source.lacks(by_words)  # A cluster is asked once, for all the queries.
         covered = np.array([source.covers(row, found) for row, found in enumerate(by_words)])
         return nearest.with_places_kept(np.where(has_vector & covered, ABSENT, by_words))
 
     def searched_vectors(self, batch: QueryBatch) -> "StoredVectors":
         rerank = f"rerank:{self.model}" if self.model else "rerank"
         other_cure = f", or use the ranker {rerank}, which needs none"
-        return batch.snapshot.vectors(self.model, other_cure * (not is_trained(self.model or "")))
+        stored = batch.snapshot.vectors(self.model, other_cure * (not is_trained(self.model or "")))
+        if refusal := stored.search_refusal():
+            raise refusal
+        return stored
 
     def nearest(self, batch: QueryBatch, k: int, wanted: Bools, few: int = _FEW) -> Ranked:
         """The best k by vectors alone, for the wanted queries.
@@ -79,7 +85,7 @@ class Dense(Ranker):
             return ranked
         found = [(np.empty(0, np.int32), np.empty(0, np.float32))] * len(rows)
         if stored := source.stored:
-            found = stored.collection.search(vectors[rows], k, batch.allowed, bool(self.exact))
+            found = stored.search(vectors[rows], k, batch.allowed, bool(self.exact))
         newer = self._newer(batch, wanted, few)
         for row, (documents, scores) in zip(rows, found, strict=True):
             if newer:
@@ -101,7 +107,7 @@ class Dense(Ranker):
 
     def _newer(self, batch: QueryBatch, wanted: Bools, few: int) -> Scored | None:
         source = batch.vectors(self.model)
-        if not len(lacking := source.lacking(batch.allowed)):
+        if not len(lacking := source.lacking(batch.allowed, few + 1)):
             return None
         candidates = TFIDF.recall(batch, min(few, DEPTH)).documents
         if len(lacking) <= few:
@@ -136,10 +142,9 @@ class DenseTrace(Trace):
 
 
 @lru_cache(maxsize=1)
-def _warn_of_pending(stored: "StoredVectors") -> None:
+def _warn_of_pending(_commit: str, pending: int, documents: int, command: str) -> None:
     """The cache keeps the warning from repeating until the index changes."""
     log.warning(
         "%d of %d documents have no vectors yet, so only their words can find them; run `%s`.",
-        *(len(stored.pending_ordinals), len(stored.pending)),
-        embed_command(stored.folder, stored.vector_set.model),
+        *(pending, documents, command),
     )

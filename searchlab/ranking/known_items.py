@@ -57,13 +57,9 @@ def measure_sharpness(
 
 def _scores(snapshot: Snapshot, model: str, threads: int, piece: Piece) -> tuple[Floats, Floats]:
     """A row for each query that words answer: its document, then the rivals or NaN."""
-    collection = snapshot.vectors(model).collection
-    covered = np.flatnonzero(collection.covers(np.arange(snapshot.size, dtype=np.int32)))
-    if snapshot.textless is not None:
-        covered = covered[~snapshot.textless[covered]]
-    if len(covered) < _FEWEST_QUERIES:
+    stored = snapshot.vectors(model)
+    if len(chosen := stored.sample(_QUERIES)) < _FEWEST_QUERIES:
         return np.empty((0, _RIVALS), np.float32), np.empty((0, _RIVALS), np.float32)
-    chosen = covered[np.linspace(0, len(covered) - 1, min(len(covered), _QUERIES), dtype=int)]
     # One at a time, since a document may be a book.
     batch = QueryBatch(snapshot, [piece(*snapshot.documents_at([one])) for one in chosen])
     documents, by_words, _ = TFIDF.recall(batch, _RIVALS)
@@ -71,7 +67,7 @@ def _scores(snapshot: Snapshot, model: str, threads: int, piece: Piece) -> tuple
     starts = range(0, len(batch.texts), _QUERIES_AT_ONCE)
     groups = [batch.texts[start : start + _QUERIES_AT_ONCE] for start in starts]
     queries = np.concatenate(map_in_threads(encoder.embed, groups, most=threads))
-    by_vectors = np.array([*map(collection.score, queries, documents)])
+    by_vectors = np.array([*map(stored.score, queries, documents)])
     by_words = np.where(np.isnan(by_vectors), np.nan, by_words)
     has_rivals = np.isfinite(by_vectors).sum(axis=1) > _FEWEST_RIVALS
     is_sure = documents[:, 0] == chosen

@@ -7,7 +7,6 @@ from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -171,15 +170,12 @@ class VectorModel:
         return cached_model(open_image_encoder, self.model, vit, key, options)
 
 
-_checked: WeakKeyDictionary[StoredVectors, dict[str, VectorModel]] = WeakKeyDictionary()
-
-
 def model_of(vectors: StoredVectors) -> VectorModel:
-    by_device, device = _checked.setdefault(vectors, {}), search_device()
-    if device not in by_device:
+    if (key := (VectorModel, search_device())) not in vectors.known:
         _, name, settings, _ = vectors.vector_set
-        by_device[device] = VectorModel(vectors.folder, name, settings)
-    return by_device[device]
+        vectors.known[key] = VectorModel(vectors.folder, name, settings)
+    model: VectorModel = vectors.known[key]
+    return model
 
 
 def unstored_model(index: Path, name: str) -> VectorModel:

@@ -14,6 +14,7 @@ from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Bools, Floats, Ints
 from searchlab.checkpoints.names import DEFAULT_MODEL, full_name
 from searchlab.ingest.parts import TextPart
+from searchlab.lexical.word_searcher import Selection
 from searchlab.ranking.candidate_passages import Choice, matched_passages, opening_passages
 from searchlab.ranking.dense_weight import expected_weight
 from searchlab.ranking.passage_embedder import embed_passages
@@ -21,7 +22,7 @@ from searchlab.ranking.query_batch import FrameCosines, PassageCosines
 from searchlab.ranking.vector_models import model_of, unstored_model
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.stored_documents import StoredDocument
-from searchlab.vectors.collection import BEST_FEW, cosines_to
+from searchlab.vectors.collection import best_direction, cosines_to, direction
 from searchlab.vectors.passage_rows import frame_seconds
 
 if TYPE_CHECKING:
@@ -66,19 +67,22 @@ class VectorSource:
 
     def lacks(self, ordinals: Ints) -> Bools:
         """Which are texts that the index has no vectors of. Only `embed` looks at pictures."""
-        lacking: Bools = ordinals != ABSENT
-        if self.stored:
-            lacking[lacking] = self.stored.pending[ordinals[lacking]]
+        lacking = self.stored.are_pending(ordinals) if self.stored else ordinals != ABSENT
         textless = self._snapshot.textless
         return lacking if textless is None else lacking & ~textless[ordinals]
 
-    def lacking(self, allowed: Bools | None) -> Ints:
-        """All such texts that are allowed."""
-        stored, size = self.stored, self._snapshot.size
-        pending = stored.pending_ordinals if stored else np.arange(size, dtype=np.int32)
-        if allowed is not None:
-            pending = pending[allowed[pending]]
-        return pending[self.lacks(pending)]
+    def lacking(self, allowed: Selection | None, most: int) -> Ints:
+        """Some such texts that are allowed, and all if there are no more."""
+        if self.stored:
+            return self.stored.list_pending(allowed, most)
+        return self._snapshot.some_texts(allowed, most)
+
+    @property
+    def is_mostly_stored(self) -> bool:
+        """Whether at most half of the documents are such texts."""
+        return (
+            self.stored is not None and 2 * self.stored.count_pending_texts() <= self._snapshot.size
+        )
 
     def fill(self, batch: "QueryBatch", documents: Ints) -> None:
         """Embed what is lacking of each query's candidates, which are in order, best first."""
@@ -103,7 +107,7 @@ class VectorSource:
         """The cosine of each document's best passage, or NaN."""
         scores = np.full(len(ordinals), np.nan, np.float32)
         if self.stored:
-            scores = self.stored.collection.score(query, ordinals)
+            scores = self.stored.score(query, ordinals)
         for place, found in self._on_demand(row, ordinals).items():
             scores[place] = found.cosines(query).max()
         return scores
@@ -112,10 +116,8 @@ class VectorSource:
         """Of those of the documents that have vectors. A video's frames are left out."""
         found, embedded = {}, self._embedded.get(row, {})
         if self.stored:
-            counts, shards, rows, cosines = self.stored.collection.passages(
-                query, np.array(ordinals, np.int32)
-            )
-            spans = self._snapshot.passage_spans(self.stored.shard_numbers[shards], rows)
+            counts, cosines, places = self.stored.passages(query, np.array(ordinals, np.int32))
+            spans = self._snapshot.passage_spans(places)
             edges = pairwise(accumulate(counts.tolist(), initial=0))
             for ordinal, (first, end) in zip(ordinals, edges, strict=True):
                 while first < end and spans[end - 1][0] < 0:  # They follow its text.
@@ -130,9 +132,8 @@ class VectorSource:
     def frames(self, query: Floats, ordinal: int) -> FrameCosines | None:
         if not self.stored:
             return None
-        found = self.stored.collection.passages(query, np.array([ordinal], np.int32))
-        _, shards, rows, cosines = found
-        spans = self._snapshot.passage_spans(self.stored.shard_numbers[shards], rows)
+        _, cosines, places = self.stored.passages(query, np.array([ordinal], np.int32))
+        spans = self._snapshot.passage_spans(places)
         if not (seconds := [frame_seconds(start) for start, _ in spans if start < 0]):
             return None
         of_text, of_frames = np.split(cosines, [len(spans) - len(seconds)])
@@ -158,11 +159,10 @@ class VectorSource:
         """Whether that is what gave each document its score."""
         is_frame = np.zeros(len(ordinals), bool)
         if self.stored and query.any():
-            counts, shards, rows, cosines = self.stored.collection.passages(query, ordinals)
+            counts, cosines, places = self.stored.passages(query, ordinals)
             edges = pairwise(accumulate(counts.tolist(), initial=0))
             best = [first + cosines[first:end].argmax() for first, end in edges if first < end]
-            shard_numbers = self.stored.shard_numbers[shards[best]]
-            spans = self._snapshot.passage_spans(shard_numbers, rows[best])
+            spans = self._snapshot.passage_spans(places[best])
             is_frame[counts > 0] = [start < 0 for start, _ in spans]
         return is_frame
 
@@ -170,16 +170,15 @@ class VectorSource:
         """The direction of each document's best few passages. They must all be covered."""
         directions = np.empty((len(ordinals), len(query)), np.float32)
         if self.stored and (in_index := self._in_index(ordinals)).any():
-            directions[in_index] = self.stored.collection.best_vectors(query, ordinals[in_index])
+            directions[in_index] = self.stored.best_vectors(query, ordinals[in_index])
         for place, found in self._on_demand(row, ordinals).items():
-            best = np.argsort(-found.cosines(query), kind="stable")[:BEST_FEW]
-            directions[place] = _direction([found.vectors[passage] for passage in best])
+            directions[place] = best_direction(query, np.array(found.vectors))
         return directions
 
     def mean(self, row: int) -> Floats:
         """The average document or, if the index has no vectors, the query's average candidate."""
-        if self.stored and self.stored.passages:
-            return self.stored.collection.mean
+        if self.stored and self.stored.passage_count:
+            return self.stored.mean()
         firsts = [found.vectors[0] for found in self._embedded[row].values() if found]
         mean: Floats = np.mean(firsts, axis=0)
         return mean
@@ -187,14 +186,14 @@ class VectorSource:
     def centre(self, ordinal: int, threads: int | None) -> Floats | None:
         """The direction of the mean of a document's passages."""
         if not self.lacks(np.array([ordinal], np.int32)).item():
-            return self.stored.collection.centre(ordinal) if self.stored else None
+            return self.stored.centre(ordinal) if self.stored else None
         [document] = self._snapshot.documents_at([ordinal])
         [found] = self._embed([opening_passages(self._snapshot, self.model, document)], threads)
-        return _direction(found.vectors) if found else None
+        return direction(np.array(found.vectors)) if found else None
 
     def _in_index(self, ordinals: Ints) -> Bools:
         if self.stored:
-            return self.stored.collection.covers(ordinals)
+            return self.stored.covers(ordinals)
         return np.zeros(len(ordinals), bool)
 
     def _on_demand(self, row: int, ordinals: Ints) -> dict[int, _Embedded]:
@@ -219,9 +218,3 @@ def _warn_of_language(_index: Path) -> None:
         "try the ranker rerank:multilingual.",
         DEFAULT_MODEL,
     )
-
-
-def _direction(vectors: list[Floats]) -> Floats:
-    total = np.sum(vectors, axis=0)
-    direction: Floats = total / np.linalg.norm(total)
-    return direction

@@ -281,7 +281,8 @@ def _ranker_for_textless(
     """A query with no text can be matched only by vectors."""
     vectors = snapshot.vectors(None)
     if like is not None and all(
-        snapshot.vectors_of(vector_set).pending[like] for vector_set in snapshot.serving_sets
+        snapshot.vectors_of(vector_set).are_pending(np.array([like], np.int32)).item()
+        for vector_set in snapshot.serving_sets
     ):
         command = embed_command(snapshot.folder, vectors.vector_set.model)
         raise SearchlabError(f"That picture has no vector yet; run `{command}`.")

@@ -1,6 +1,5 @@
 """Read one commit of an index in a folder."""
 
-import json
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
 from itertools import islice
@@ -33,10 +32,11 @@ from searchlab.store.stored_documents import (
     read_documents,
 )
 from searchlab.store.summaries import open_summary
-from searchlab.store.vector_sets import VectorSet, find_vectors, list_sets
+from searchlab.store.vector_sets import VectorSet, find_vectors, list_sets, read_passages
+from searchlab.vectors.passage_rows import PassageRow, by_document
 
 if TYPE_CHECKING:
-    from searchlab.store.stored_vectors import StoredVectors
+    from searchlab.store.folder_vectors import FolderVectors
 
 Result = TypeVar("Result")
 
@@ -182,6 +182,12 @@ class FolderSnapshot(Snapshot):
     def sample(self, count: int) -> Ints:
         return np.linspace(0, self.size - 1, min(self.size, count), dtype=np.int32)
 
+    def some_texts(self, allowed: Bools | None, most: int) -> Ints:
+        wanted = np.ones(self.size, bool) if allowed is None else allowed
+        if self.textless is not None:
+            wanted = wanted & ~self.textless[:-1]
+        return np.flatnonzero(wanted)[:most].astype(np.int32)
+
     def labels_of(self, document: StoredDocument) -> dict[str, str]:
         return self.labels.of(document.number) if self.labels.annotators else {}
 
@@ -203,15 +209,23 @@ class FolderSnapshot(Snapshot):
         others: Bools = np.arange(self.size) != ordinal
         return others
 
-    def passage_spans(self, shards: Longs, rows: Longs) -> list[tuple[int, int]]:
-        spans = self._catalog.execute(
-            "SELECT start, end FROM json_each(?) CROSS JOIN passages"
-            " ON shard = value >> 32 AND row = value & 0xFFFFFFFF",
-            (json.dumps((shards << 32 | rows).tolist()),),
-        ).fetchall()
-        if len(spans) != len(rows):
-            raise DamageError(self.folder / CATALOG)
-        return spans
+    def passage_spans(self, places: Longs) -> list[tuple[int, int]]:
+        return read_passages(self._catalog, "start, end", places)
+
+    def passage_rows(
+        self, vector_set: VectorSet, numbers: Sequence[int]
+    ) -> dict[int, tuple[list[PassageRow], Floats]]:
+        """Those of each of these documents that `embed` has seen, with their vectors."""
+        stored = self.vectors_of(vector_set)
+        ordinals = self.summary.ordinals_of(np.array(numbers, np.int64))
+        seen = ordinals[~stored.are_pending(ordinals)]
+        places, vectors = stored.rows_of(seen)
+        columns = ", ".join(PassageRow._fields)
+        rows = [PassageRow(*row) for row in read_passages(self._catalog, columns, places)]
+        found = by_document(rows, vectors)  # It lacks those that the model could not read.
+        return {
+            one: found.get(one, ([], vectors[:0])) for one in self.summary.numbers[seen].tolist()
+        }
 
     def source_fields(self) -> list[str]:
         """The names of the fields that the documents came with."""
@@ -223,12 +237,14 @@ class FolderSnapshot(Snapshot):
     def column(self, name: str) -> FieldValues:
         return self.once(("column", name), lambda: read_column(self._catalog, self.summary, name))
 
-    def vectors_of(self, vector_set: VectorSet) -> "StoredVectors":
-        from searchlab.store.stored_vectors import StoredVectors  # A lexical search needs no FAISS.
+    def vectors_of(self, vector_set: VectorSet) -> "FolderVectors":
+        from searchlab.store.folder_vectors import FolderVectors  # A lexical search needs no FAISS.
 
         return self.once(
             ("vectors", vector_set.number),
-            lambda: StoredVectors(self._catalog, self.files, self.summary, vector_set),
+            lambda: FolderVectors(
+                self._catalog, self.files, self.summary, vector_set, self.textless
+            ),
         )
 
     def find_vectors(self, input_hashes: Sequence[bytes]) -> dict[bytes, Floats]:

@@ -104,6 +104,10 @@ class Snapshot(ABC):
         """At most so many documents from all over the index, and the same ones each time."""
 
     @abstractmethod
+    def some_texts(self, allowed: Selection | None, most: int) -> Ints:
+        """Some of the allowed documents that have a text, and all if there are no more."""
+
+    @abstractmethod
     def documents_at(self, ordinals: Ints | list[int]) -> list[StoredDocument]: ...
 
     def openings(self, keys: Iterable[str], size: int) -> dict[str, tuple[str, str]]:
@@ -192,5 +196,5 @@ class Snapshot(ABC):
     def vectors_of(self, vector_set: VectorSet) -> "StoredVectors": ...
 
     @abstractmethod
-    def passage_spans(self, shards: Longs, rows: Longs) -> list[tuple[int, int]]:
-        """The characters that each of these rows of these shards stands for."""
+    def passage_spans(self, places: Longs) -> list[tuple[int, int]]:
+        """The characters that each of these places of `ScoredPassages` stands for."""

@@ -2,6 +2,9 @@
 
 No commit names it, and losing it costs only time. So nothing here fails: a damaged file is thrown
 away, and what cannot be written stays in memory.
+
+A cluster's index has its cache in a local folder with no catalogue. That cache is its user's alone,
+and a deletion empties it, since it cannot tell whose vectors it has.
 """
 
 import hashlib
@@ -20,6 +23,7 @@ import numpy as np
 from searchlab.arrays import Floats
 from searchlab.errors import SearchlabError
 from searchlab.store.catalog import CATALOG, open_to_read
+from searchlab.store.location import cluster_address
 from searchlab.store.memory_cache import MemoryCache
 from searchlab.store.stored_documents import files_of
 
@@ -126,6 +130,9 @@ def count_cached(folder: Path) -> tuple[int, int]:
 
 def forget_deleted(folder: Path, thoroughly: bool = False) -> None:
     """Call it after the commit. `thoroughly` also clears the gaps in SQLite's pages."""
+    if cluster_address(folder):
+        drop_cache(folder)
+        return
     with _forgiving(folder), _connect(folder, _ERASE_SECONDS) as cache:
         cache.execute("BEGIN IMMEDIATE")
         if thoroughly and cache.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
@@ -175,6 +182,11 @@ def _forgiving(folder: Path) -> Iterator[None]:
 
 def _create(folder: Path) -> None:
     """With the catalogue's owner and permissions, which SQLite passes on to the journal."""
+    if cluster_address(folder):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        with _creating, suppress(FileExistsError):
+            (folder / CACHE).touch(0o600, exist_ok=False)
+        return
     if not os.access(folder / CATALOG, os.W_OK):
         raise PermissionError(folder)
     catalog = (folder / CATALOG).stat()
@@ -190,6 +202,8 @@ def _create(folder: Path) -> None:
 
 def _live(folder: Path, documents: list[int]) -> set[int]:
     """At the latest commit, which may be later than the search's."""
+    if cluster_address(folder):
+        return set(documents)
     with closing(open_to_read(folder)) as catalog:
         catalog.execute("BEGIN")
         return set(files_of(catalog, documents))

@@ -10,7 +10,7 @@ import numpy as np
 
 from searchlab.arrays import Floats, Longs
 from searchlab.errors import DamageError
-from searchlab.store.catalog import BadRowError, Catalog
+from searchlab.store.catalog import CATALOG, BadRowError, Catalog
 from searchlab.store.checksums import checked_file
 from searchlab.vectors.shard import Shard
 
@@ -109,6 +109,18 @@ def shard_documents(blob: bytes) -> Longs:
     if not (documents.all() and np.isin(documents >> _NUMBER_BITS, (0, -1)).all()):
         raise BadRowError("shards")
     return documents
+
+
+def read_passages(catalog: Catalog, columns: str, places: Longs) -> list[Any]:
+    """Each place is a shard's number and a row of it."""
+    found = catalog.execute(
+        f"SELECT {columns} FROM json_each(?) CROSS JOIN passages"
+        " ON shard = value >> 32 AND row = value & 0xFFFFFFFF",
+        (json.dumps((places[:, 0] << 32 | places[:, 1]).tolist()),),
+    ).fetchall()
+    if len(found) != len(places):
+        raise DamageError(catalog.folder / CATALOG)
+    return found
 
 
 def find_vectors(catalog: Catalog, input_hashes: Sequence[bytes]) -> dict[bytes, Floats]:

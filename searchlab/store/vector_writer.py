@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 
 class VectorWriter:
+    """A folder's `SetWriter`."""
+
     def __init__(self, catalog: Catalog, vector_set: VectorSet) -> None:
         self._catalog = catalog
         self._set = vector_set
@@ -36,7 +38,13 @@ class VectorWriter:
         """Keep the rows of half-embedded documents for a resumed run. No search sees them."""
         self._insert(-self._set.number, rows, vectors)
 
-    def drop_unfinished(self) -> None:
+    def finish(self, replaced: VectorSet | None) -> None:
+        self._drop_unfinished()
+        self.merge_shards()
+        if replaced:
+            self._take_place_of(replaced)
+
+    def _drop_unfinished(self) -> None:
         for shard in list_shards(self._catalog, -self._set.number):
             drop_shard_file(self._catalog, shard.file)
 
@@ -82,14 +90,13 @@ class VectorWriter:
         self._catalog.drop_approximations(lambda _, shards: not files.issuperset(shards))
 
     def drop(self) -> None:
-        self.drop_unfinished()
+        self._drop_unfinished()
         for shard in list_shards(self._catalog, self._set.number):
             drop_shard_file(self._catalog, shard.file)
         self._catalog.execute("DELETE FROM vector_sets WHERE number = ?", (self._set.number,))
 
-    def take_place_of(self, old: VectorSet) -> None:
+    def _take_place_of(self, old: VectorSet) -> None:
         """This set inherits the old one's number, which decides the index's default model."""
-        self.drop_unfinished()
         VectorWriter(self._catalog, old).drop()
         numbers = (old.number, self._set.number)
         self._catalog.execute("UPDATE shards SET vector_set = ? WHERE vector_set = ?", numbers)

@@ -15,8 +15,8 @@ _ROUNDING = 1e-5
 _ROWS_AT_ONCE = 1 << 20
 # What a narrower filter lets through may all lie outside the clusters that are read.
 _WIDE_FILTER = 0.9
-_SAMPLE = 2048
-BEST_FEW = 3  # passages that stand for a document in feedback
+MEAN_SAMPLE = 2048  # documents
+_BEST_FEW = 3  # passages that stand for a document in feedback
 
 
 class Passages(NamedTuple):
@@ -59,9 +59,8 @@ class VectorCollection:
     def mean(self) -> Floats:
         """Of evenly spread documents' first passages, so it does not depend on the shards."""
         covered = np.flatnonzero(self._row_counts)
-        mean: Floats = self._fetch(self._first_rows[covered[:: -(-len(covered) // _SAMPLE)]]).mean(
-            0
-        )
+        spread = covered[:: -(-len(covered) // MEAN_SAMPLE)]
+        mean: Floats = self._fetch(self._first_rows[spread]).mean(0)
         return mean
 
     def covers(self, documents: Ints) -> Bools:
@@ -83,26 +82,27 @@ class VectorCollection:
         counts = self._row_counts[documents]
         rows = ranges(self._first_rows[documents], counts)
         order = np.lexsort((-self._cosines(query, rows), np.repeat(np.arange(len(counts)), counts)))
-        few = np.minimum(counts, BEST_FEW)
+        few = np.minimum(counts, _BEST_FEW)
         best = self._fetch(rows[order[ranges(offsets_of(counts)[:-1], few)]])
         totals = np.add.reduceat(best, offsets_of(few)[:-1])
         directions: Floats = totals / np.linalg.norm(totals, axis=1, keepdims=True)
         return directions
 
     def passages(self, query: Floats, documents: Ints) -> Passages:
-        counts = self._row_counts[documents]
-        rows = ranges(self._first_rows[documents], counts)
+        shards, rows, vectors = self.rows_of(documents)
+        cosines = cosines_to(query, vectors) if len(rows) else np.empty(0, np.float32)
+        return Passages(self._row_counts[documents], shards, rows, cosines)
+
+    def rows_of(self, documents: Ints) -> tuple[Longs, Longs, Floats]:
+        """For each of their passages: its shard, its row there, and its vector."""
+        rows = ranges(self._first_rows[documents], self._row_counts[documents])
         shards = self._shard_offsets.searchsorted(rows, "right") - 1
-        cosines = self._cosines(query, rows) if len(rows) else np.empty(0, np.float32)
-        return Passages(counts, shards, rows - self._shard_offsets[shards], cosines)
+        vectors = self._fetch(rows) if len(rows) else np.empty((0, 0), np.float32)
+        return shards, rows - self._shard_offsets[shards], vectors
 
     def centre(self, document: int) -> Floats | None:
         """The direction of the mean of a document's passages."""
-        if not len(rows := self._rows(document)):
-            return None
-        total = self._fetch(rows).sum(axis=0)
-        centre: Floats = total / np.linalg.norm(total)
-        return centre
+        return direction(self._fetch(rows)) if len(rows := self._rows(document)) else None
 
     def search(
         self, queries: Floats, k: int, allowed: Bools | None = None, exact: bool = False
@@ -202,6 +202,17 @@ def cosines_to(query: Floats, vectors: Floats) -> Floats:
     """Unlike BLAS, einsum sums every row alike, so equal vectors tie exactly."""
     cosines: Floats = np.einsum("ij,j->i", vectors, query)
     return cosines
+
+
+def direction(vectors: Floats) -> Floats:
+    total = vectors.sum(axis=0)
+    unit: Floats = total / np.linalg.norm(total)
+    return unit
+
+
+def best_direction(query: Floats, vectors: Floats) -> Floats:
+    """That of the few of one document's vectors which are nearest to the query."""
+    return direction(vectors[np.argsort(-cosines_to(query, vectors), kind="stable")[:_BEST_FEW]])
 
 
 def _best(depth: int, *found: tuple[Floats, Longs]) -> tuple[Floats, Longs]:
