@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, TypeVarTuple, Unpack, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, TypeVar, TypeVarTuple, Unpack, cast
 
 from searchlab.checkpoints.names import full_name, short_name
 from searchlab.cluster.address import is_address, parse_address
@@ -25,6 +25,7 @@ from searchlab.store.location import (
     cluster_folder,
     index_folder,
     index_name,
+    needless_options,
     refusal,
 )
 from searchlab.store.snapshot import Snapshot
@@ -60,27 +61,43 @@ Arguments = TypeVarTuple("Arguments")
 _SHORT_BATCH = 64  # queries
 
 
+class ForeignArguments(TypedDict, total=False):
+    """How to search a cluster's index that searchlab did not make."""
+
+    text_fields: Sequence[str]
+    title_field: str | None
+    id_field: str | None
+    query_template: FilePath | Mapping[str, Any] | None
+
+
 class Index:
     """A searchable collection in a folder, or on an OpenSearch cluster.
 
     Each call sees the latest commit, whole. Threads may share an Index, and it needs no closing.
     """
 
-    def __init__(self, path: FilePath, *, device: str = "auto") -> None:
+    def __init__(
+        self, path: FilePath, *, device: str = "auto", **foreign: Unpack[ForeignArguments]
+    ) -> None:
         """Name an index that need not exist yet: the first `update` creates it.
 
         A string with no slash means `indexes/NAME`, as on the command line, and
         `opensearch+https://HOST:9200/NAME` a cluster's index. `device` is where its models run:
-        under `auto`, queries and candidates are embedded on the CPU.
+        under `auto`, queries and candidates are embedded on the CPU. A cluster's index that
+        searchlab did not make needs `text_fields`, and is only read.
         """
-        self._reader = _open_reader(path, _checked_device(device))
+        if unknown := sorted(foreign.keys() - ForeignArguments.__optional_keys__):
+            raise TypeError(f"Index() got an unexpected keyword argument {unknown[0]!r}")
+        self._reader = _open_reader(path, _checked_device(device), foreign)
         self.path: Path = self._reader.folder
         self._snapshot: Snapshot | None = None  # the one that `pinned` holds
 
     @classmethod
-    def open(cls, path: FilePath, *, device: str = "auto") -> Index:
+    def open(
+        cls, path: FilePath, *, device: str = "auto", **foreign: Unpack[ForeignArguments]
+    ) -> Index:
         """An index that must exist."""
-        index = cls(path, device=device)
+        index = cls(path, device=device, **foreign)
         index._reader.require_index()
         return index
 
@@ -607,14 +624,29 @@ class Index:
         return self._reader
 
 
-def _open_reader(path: FilePath, device: str) -> SnapshotReader[Snapshot]:
+def _open_reader(
+    path: FilePath, device: str, foreign: ForeignArguments
+) -> SnapshotReader[Snapshot]:
     name = os.fspath(path)
     folder = cluster_folder(str(parse_address(name))) if is_address(name) else index_folder(path)
+    texts, template = (
+        tuple(_listed(foreign.get("text_fields") or ())),
+        foreign.get("query_template"),
+    )
+    title, key = foreign.get("title_field"), foreign.get("id_field")
+    has_options = bool(texts) or (title, key, template) != (None, None, None)
     if not cluster_address(folder):
+        if has_options:
+            raise needless_options(folder)
         return FolderReader(folder, device)
+    from searchlab.cluster.foreign_snapshot import ForeignOptions
+    from searchlab.cluster.foreign_template import read_template
     from searchlab.cluster.reader import ClusterReader
 
-    return ClusterReader(folder, device)
+    options = ForeignOptions(
+        texts, title, key, None if template is None else read_template(template)
+    )
+    return ClusterReader(folder, device, options if has_options else None)
 
 
 def _checked_device(device: str) -> str:

@@ -8,10 +8,10 @@ from typing import TypeVar, TypeVarTuple
 from searchlab.cluster.address import parse_address
 from searchlab.cluster.connection import Connection
 from searchlab.cluster.description import Description, describe
+from searchlab.cluster.foreign_snapshot import ForeignOptions, ForeignSnapshot
 from searchlab.cluster.native_snapshot import NativeSnapshot
 from searchlab.cluster.snapshot import ClusterSnapshot, VanishedError
-from searchlab.errors import UsageError
-from searchlab.store.location import index_name
+from searchlab.store.location import index_name, needless_options
 from searchlab.store.snapshot_reader import SnapshotReader
 
 Result = TypeVar("Result")
@@ -21,11 +21,17 @@ _RETRIES = 3
 
 
 class ClusterReader(SnapshotReader[ClusterSnapshot]):
-    def __init__(self, folder: Path, device: str | None = None) -> None:
+    def __init__(
+        self, folder: Path, device: str | None = None, foreign: ForeignOptions | None = None
+    ) -> None:
         """`folder` is the index's local one, which is named by its address."""
         super().__init__(folder, device)
         self.connection = Connection(parse_address(index_name(folder)))
         self._description: Description | None = None
+        self._foreign = foreign
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return ClusterReader, (self.folder, self._device, self._foreign)
 
     def require_index(self) -> None:
         self._snapshot()
@@ -43,5 +49,8 @@ class ClusterReader(SnapshotReader[ClusterSnapshot]):
         if not ((description := self._description) and description.is_fresh):
             description = self._description = describe(self.connection, description)
         if description.settings is None:
-            raise UsageError(f"searchlab did not make {self.connection.address}.")
+            given = self._foreign or ForeignOptions()
+            return ForeignSnapshot(self.connection, description, self.folder, given)
+        if self._foreign:
+            raise needless_options(self.folder)
         return NativeSnapshot(self.connection, description, self.folder, description.settings)

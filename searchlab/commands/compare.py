@@ -56,6 +56,7 @@ class _InOrder(click.Command):
 )
 @options.query_field_option
 @options.encoding_option
+@options.foreign_options
 @options.search_device_option
 @options.output_options("text", "csv", "markdown", "latex")
 def compare(
@@ -85,7 +86,8 @@ def compare(
       searchlab compare papers queries.jsonl qrels.tsv --run theirs.run --ranker hybrid
       searchlab compare papers
     """
-    specs, files = options.specs_of(rankers, rerank), list(map(Path, runs))
+    index = options.open_index(name, device)
+    specs, files = options.specs_of(rankers, rerank, index), list(map(Path, runs))
     inputs = [queries, qrels, *runs]
     if queries is not None and (folder := Path(queries).expanduser()).is_dir():
         inputs += map(
@@ -97,7 +99,6 @@ def compare(
         raise UsageError("A run file cannot be the default; give --use-best a --ranker.")
     order = click.get_current_context().meta[_ORDER]
     entrants = [(files if kind == "runs" else specs).pop(0) for kind in order] + specs
-    index = searchlab.Index.open(name, device=device)
     if report:
         options.check_output(report, "the report", index, inputs)
     if save_runs:

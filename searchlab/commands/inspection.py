@@ -12,6 +12,7 @@ from searchlab.messages import plural, printable, printable_lines
 
 @click.command()
 @options.index_argument
+@options.foreign_options
 @options.output_options("text")
 def info(name: str, style: str) -> None:
     """Describe an index: its documents, analysis, vectors and judgments.
@@ -20,16 +21,19 @@ def info(name: str, style: str) -> None:
     Example:
       searchlab info sample
     """
-    facts = searchlab.Index.open(name).info()
+    facts = options.open_index(name).info()
     deleted = f", and {facts.deleted:,} deleted" if facts.deleted else ""
     rows = [
         ("path", facts.path),
         ("documents", f"{facts.documents:,}{deleted}"),
+    ]
+    storage = [
         ("size", f"{facts.bytes / 1e6:,.1f} MB, {plural(facts.segments, 'segment')}"),
         ("format", str(facts.format)),
         ("analysis", f"{facts.stemmer} stemmer, {plural(facts.stop_words, 'stop word')}"),
-        ("default ranker", facts.default_ranker),
     ]
+    rows += storage if facts.format else []  # An index that searchlab did not make has none.
+    rows.append(("default ranker", facts.default_ranker))
     for path, count in facts.sources.items():
         rows.append(("source", f"{path}: {plural(count, 'document')}"))
     for vectors in facts.vectors:
@@ -59,6 +63,7 @@ def info(name: str, style: str) -> None:
 @click.command()
 @options.index_argument
 @click.argument("key", metavar="ID")
+@options.foreign_options
 @options.output_options("text")
 def show(name: str, key: str, style: str) -> None:
     """Print a document as the index holds it.
@@ -67,7 +72,7 @@ def show(name: str, key: str, style: str) -> None:
     Example:
       searchlab show sample lost-property
     """
-    document = searchlab.Index.open(name).document(key)
+    document = options.open_index(name).document(key)
     if style == "json":
         print_json(document.as_json())
         return

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-import searchlab
 from searchlab import SearchlabError, UsageError
 from searchlab.commands import options
 from searchlab.commands.terminal import print_result
@@ -30,6 +29,7 @@ _LISTED_CHARACTERS = 80
 @click.option("--save-queries", type=_OUTPUT, metavar="FILE.jsonl", help="Write the queries.")
 @options.query_field_option
 @options.encoding_option
+@options.foreign_options
 @options.output_options("text")
 def judgments(
     name: str,
@@ -56,7 +56,7 @@ def judgments(
         raise UsageError("--remove goes alone; save the grades first if you want a copy.")
     if save_queries and not _is_json_lines(save_queries):
         raise UsageError("The queries are saved as JSON Lines; give a name that ends in .jsonl.")
-    index = searchlab.Index.open(name)
+    index = options.open_index(name)
     judging = index.judging
     if save_qrels:
         options.check_output(save_qrels, "the grades", index, [add, add_qrels, save_queries])

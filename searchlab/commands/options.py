@@ -1,6 +1,7 @@
 """The options that several commands share, declared once."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +10,8 @@ import click
 import searchlab
 from searchlab import SearchlabError, UsageError
 from searchlab.commands.terminal import QUIET
+
+_FOREIGN = "searchlab.foreign"
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -93,6 +96,27 @@ reader_options = _together(
         "--skip-bad/--no-skip-bad", default=None, help="Skip and name bad records, and go on."
     ),
 )
+
+
+def _keep_foreign(context: click.Context, option: click.Parameter, value: object) -> None:
+    context.meta.setdefault(_FOREIGN, {})[option.name] = value
+
+
+_foreign_option = partial(click.option, metavar="NAME", expose_value=False, callback=_keep_foreign)
+# `open_index` takes their values.
+foreign_options = _together(
+    _foreign_option(
+        "--text-field",
+        "text_fields",
+        multiple=True,
+        help="In a cluster's index that searchlab did not make: a field to search. Repeatable.",
+    ),
+    _foreign_option("--title-field", help="There, the field that is the title."),
+    _foreign_option("--id-field", help="There, the field that is the id. Default: _id."),
+    _foreign_option(
+        "--query-template", metavar="FILE", help="There, your search, with {{query}} for its words."
+    ),
+)
 example_options = _together(
     _repeatable(
         "--source-field", "source_fields", "NAME", "The model's input. Repeat it for a pair."
@@ -129,16 +153,30 @@ def k_option(default: int) -> Callable[[Command], Command]:
 
 
 def ranker_option(help_text: str) -> Callable[[Command], Command]:
-    kinds = "tfidf, bm25, dense, rerank or hybrid; A + B, rrf(A, B); A > B, where B may also be "
-    kinds += "cross, maxsim or likelihood:M."
+    kinds = "tfidf, bm25, match, dense, rerank or hybrid; A + B, rrf(A, B); A > B, where B may "
+    kinds += "also be cross, maxsim or likelihood:M."
     return click.option(
         "--ranker", "rankers", metavar="SPEC", multiple=True, help=f"{kinds} {help_text}"
     )
 
 
-def specs_of(rankers: tuple[str, ...], rerank: str | None) -> list[str]:
-    """The rankers that were asked for, checked before any work."""
-    specs = searchlab.reranked(rankers, rerank)
+def foreign_arguments() -> dict[str, Any]:
+    """The values of `foreign_options`, as `Index` takes them."""
+    arguments: dict[str, Any] = click.get_current_context().meta.get(_FOREIGN, {})
+    return arguments
+
+
+def open_index(name: str, device: str = "auto") -> "searchlab.Index":
+    return searchlab.Index.open(name, device=device, **foreign_arguments())
+
+
+def specs_of(
+    rankers: tuple[str, ...], rerank: str | None = None, index: "searchlab.Index | None" = None
+) -> list[str]:
+    """The rankers that were asked for, checked before any work. `rerank` needs the index."""
+    specs = list(rankers)
+    if index and rerank is not None:
+        specs = searchlab.reranked(rankers, rerank, index.word_ranker())
     for spec in specs:
         searchlab.requirements(spec)
     return specs
@@ -148,10 +186,10 @@ def check_output(
     output: str, what: str, index: "searchlab.Index", inputs: Sequence[str | None]
 ) -> None:
     """Refuse, before the work starts, an output that would overwrite an input or the index."""
-    target = Path(output).resolve()
+    target, template = Path(output).resolve(), foreign_arguments().get("query_template")
     if not target.parent.is_dir():
         raise SearchlabError(f"Cannot write {output}: its folder does not exist.")
-    if target in (Path(path).resolve() for path in inputs if path):
+    if target in (Path(path).resolve() for path in [*inputs, template] if path):
         raise UsageError(f"Writing {what} to {output} would destroy the queries or another input.")
     if target.exists() and target.parent == index.path.resolve():
         raise UsageError(f"Writing {what} to {output} would destroy a file of the index.")

@@ -37,6 +37,7 @@ _NO_ANSWER = dict.fromkeys(("answer", "score", "start", "end", "source"))
 @click.option(
     "--passages", type=click.IntRange(min=1), metavar="N", help="Give the N best passages, whole."
 )
+@options.foreign_options
 @options.search_device_option
 @options.output_options("text", "grep", "ids", "jsonl")
 def search(
@@ -65,8 +66,8 @@ def search(
             f"There is no option {flags[0]}; if it is part of the query, quote the whole."
         )
     query = " ".join(words)
-    specs = options.specs_of(rankers, rerank)
-    index = searchlab.Index.open(name, device=device)
+    index = options.open_index(name, device)
+    specs = options.specs_of(rankers, rerank, index)
     if arguments["image"] == "-":
         arguments["image"] = sys.stdin.buffer
     arguments |= {"k": passages or arguments["k"], "passages": bool(passages)}
@@ -102,6 +103,7 @@ def search(
 @options.rerank_option
 @options.where_option
 @click.option("--min-score", type=float, metavar="X", help="Give no answer that scores lower.")
+@options.foreign_options
 @options.search_device_option
 @options.output_options("text")
 def ask(
@@ -119,10 +121,10 @@ def ask(
     Example:
       searchlab ask sample "Where is lost property kept?"
     """
-    specs = options.specs_of(rankers, rerank)
+    index = options.open_index(name, device)
+    specs = options.specs_of(rankers, rerank, index)
     if len(specs) > 1:
         raise UsageError("ask takes one --ranker.")
-    index = searchlab.Index.open(name, device=device)
     answer = index.ask(" ".join(words), ranker=next(iter(specs), None), **arguments)
     if style == "json":
         print_json(answer.as_json() if answer else _NO_ANSWER)
@@ -150,6 +152,7 @@ def ask(
     help="Write here, whole or not at all. Default: stdout.",
 )
 @options.encoding_option
+@options.foreign_options
 @options.search_device_option
 @options.output_options("trec")
 def run(
@@ -170,10 +173,10 @@ def run(
     Example:
       searchlab run sample corpora/sample/queries.jsonl --ranker bm25 -o bm25.run
     """
-    specs = options.specs_of(rankers, rerank)
+    index = options.open_index(name, device)
+    specs = options.specs_of(rankers, rerank, index)
     if len(specs) > 1:
         raise UsageError("A run has one ranker; `searchlab compare` takes several.")
-    index = searchlab.Index.open(name, device=device)
     if output != "-":
         options.check_output(output, "the run", index, [queries])
     spec = specs[0] if specs else index.default_ranker()

@@ -37,6 +37,7 @@ from searchlab.errors import install_hint
     "--ask-model", "answerers", metavar="M", multiple=True, help="Answer questions with this model."
 )
 @watching.watch_option
+@options.foreign_options
 @options.search_device_option
 @options.output_options("text")
 def serve(
@@ -69,8 +70,8 @@ def serve(
 
     access = Access(host, names, token)
     answerers = answerers or (searchlab.DEFAULT_ANSWERER,) * ask
-    specs = options.specs_of(rankers, None)
-    engine = Engine(searchlab.Index.open(name, device=device), specs, models, answerers)
+    specs = options.specs_of(rankers)
+    engine = Engine(options.open_index(name, device), specs, models, answerers)
     with ExitStack() as stack:
         watcher = (
             stack.enter_context(watching.in_background(engine.index, style)) if watch else None

@@ -208,6 +208,8 @@ class _Matcher:
 
     def _holding(self, text: str, field: str | None, is_negated: bool) -> Selection | None:
         """Only sections know identifiers from their words."""
+        if (holding := self._snapshot.holding_text(text, field)) is not None:
+            return holding
         searcher = self._snapshot.searcher
         phrase = self._snapshot.analyzer.analyze([text], as_phrase=True)
         names = exact_terms(text) if searcher.has_sections else []

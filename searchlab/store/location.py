@@ -39,6 +39,13 @@ def refusal(folder: Path, what: str) -> SearchlabError:
     )
 
 
+def needless_options(folder: Path) -> SearchlabError:
+    return UsageError(
+        "`text_fields=...`, `title_field=...`, `id_field=...` and `query_template=...` are for a "
+        f"cluster's index that searchlab did not make; search {index_name(folder)} without them."
+    )
+
+
 def index_name(folder: Path) -> str:
     if address := cluster_address(folder):
         return address

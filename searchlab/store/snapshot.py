@@ -145,6 +145,10 @@ class Snapshot(ABC):
         """For a ranker by words, whose `str` is its spec."""
         return self.searcher
 
+    def holding_text(self, phrase: str, field: str | None) -> Selection | None:
+        """The documents with a phrase, if the index analyses that itself."""
+        return None
+
     def word_settings(self) -> dict[str, object]:
         """How it is searched by words, for the record of a run."""
         return {"stemmer": self.analyzer.stemmer, "stop_words": list(self.analyzer.stop_words)}
