@@ -17,7 +17,6 @@ from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.progress import Progress, silent
 from searchlab.store.access import is_public
-from searchlab.store.catalog import CATALOG
 from searchlab.store.folder_reader import FolderReader
 from searchlab.store.folder_snapshot import FolderSnapshot
 from searchlab.store.location import (
@@ -488,7 +487,7 @@ class Index:
         """The queries that this index keeps, and the grading of their hits."""
         from searchlab.jobs.judge import Judging
 
-        return Judging(self.path, self._reader)
+        return Judging(self._reader)
 
     def default_ranker(self) -> str:
         from searchlab.search import retrieval
@@ -577,9 +576,9 @@ class Index:
 
     def is_public(self, id: str | None = None) -> bool | None:
         """Whether every local user can read the index, or a document's file. None if it is gone."""
-        file = self.path / CATALOG if id is None else Path(self.document(id).source)
+        file = None if id is None else Path(self.document(id).source)
         try:
-            return is_public(file)
+            return is_public(file) if file else self._reader.is_public()
         except OSError as error:
             return None if isinstance(error, FileNotFoundError) else False
 
@@ -589,6 +588,11 @@ class Index:
         return index_name(self.path)
 
     @property
+    def address(self) -> str | None:
+        """None for a local index. A cluster's has only its grades and vector cache in `path`."""
+        return cluster_address(self.path)
+
+    @property
     def device(self) -> str:
         return self._reader.device
 
@@ -596,7 +600,7 @@ class Index:
         return self._read(lambda snapshot: snapshot.has_id(str(id)))
 
     def __repr__(self) -> str:
-        return f"Index({cluster_address(self.path) or str(self.path)!r})"
+        return f"Index({self.address or str(self.path)!r})"
 
     def _read(
         self,

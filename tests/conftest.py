@@ -36,7 +36,9 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _temporary_cache(tmp_path_factory):
     os.environ["SEARCHLAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("data"))
     os.environ.pop("SEARCHLAB_HOME", None)
+    os.environ.pop("SEARCHLAB_CLUSTER_AUTH", None)
 
 
 @pytest.fixture(autouse=True)

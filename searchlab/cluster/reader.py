@@ -1,7 +1,7 @@
 """Give each job a snapshot of a cluster's index."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
@@ -9,8 +9,11 @@ from searchlab.cluster.address import parse_address
 from searchlab.cluster.connection import Connection
 from searchlab.cluster.description import Description, describe
 from searchlab.cluster.foreign_snapshot import ForeignOptions, ForeignSnapshot
+from searchlab.cluster.graded_documents import ClusterDocuments
 from searchlab.cluster.native_snapshot import NativeSnapshot
 from searchlab.cluster.snapshot import ClusterSnapshot, VanishedError
+from searchlab.store.grade_file import grade_file_transaction
+from searchlab.store.grades import GradeTables
 from searchlab.store.location import index_name, needless_options
 from searchlab.store.snapshot_reader import SnapshotReader
 
@@ -44,6 +47,13 @@ class ClusterReader(SnapshotReader[ClusterSnapshot]):
             with suppress(VanishedError):
                 return self.run(job, self._snapshot(), *given)
         return self.run(job, self._snapshot(), *given)
+
+    def grade_transaction(self) -> AbstractContextManager[GradeTables]:
+        return grade_file_transaction(self.folder, ClusterDocuments(self._snapshot()))
+
+    def is_public(self) -> bool:
+        """What needs no credentials, any local user could ask the cluster for."""
+        return not self.connection.has_credentials
 
     def _snapshot(self) -> ClusterSnapshot:
         if not ((description := self._description) and description.is_fresh):

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from threading import Lock
 from typing import ClassVar, NamedTuple, TypeVar
@@ -13,8 +14,11 @@ from searchlab.arrays import Ints
 from searchlab.cluster.clause import EVERYTHING, Clause
 from searchlab.cluster.connection import Connection, Json
 from searchlab.cluster.description import Description
+from searchlab.cluster.graded_documents import ClusterDocuments
 from searchlab.errors import UnavailableError
 from searchlab.ingest.fields import whole_characters
+from searchlab.store.grade_file import read_grade_file
+from searchlab.store.grades import GradeTables
 from searchlab.store.memory_cache import MemoryCache
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.source_tables import SourceFile, StoredSource
@@ -68,6 +72,10 @@ class ClusterSnapshot(Snapshot):
     @property
     def size(self) -> int:
         return self.description.size
+
+    @cached_property
+    def grades(self) -> GradeTables:  # type: ignore[override]
+        return read_grade_file(self.folder, ClusterDocuments(self))
 
     def once(self, key: Hashable, read: Callable[[], Result]) -> Result:
         """Other jobs share the value, so it must hold no ordinal."""

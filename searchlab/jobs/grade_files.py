@@ -134,7 +134,7 @@ def store_qrels(writer: GradeTables, qrels: Qrels, query_ids: Mapping[str, str] 
                 new.append((stored_id, key, grade))
             elif known[stored_id][key] != grade:
                 differing.append((key, stored_id))
-    absent = sorted(key for key in documents if not writer.checksum_of(key))
+    absent = sorted(documents - writer.checksums(documents).keys())
     if absent and len(absent) == len(documents):
         raise SearchlabError(
             f"No graded document, such as {absent[0]!r:.60}, is in this index, so nothing was "

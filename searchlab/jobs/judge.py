@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from numbers import Integral
-from pathlib import Path
 from threading import Lock
 
 from searchlab.errors import UsageError
@@ -37,7 +36,6 @@ from searchlab.ranking.tree import vector_models
 from searchlab.store.grades import GradedQueries, GradeVersion
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.snapshot_reader import SnapshotReader
-from searchlab.store.transaction import grade_transaction
 
 log = logging.getLogger(__name__)
 
@@ -99,8 +97,7 @@ class Standing:
 class Judging:
     """The queries and grades that an index keeps. Threads may share it."""
 
-    def __init__(self, folder: Path, reader: SnapshotReader[Snapshot]) -> None:
-        self._folder = folder
+    def __init__(self, reader: SnapshotReader[Snapshot]) -> None:
         self._reader = reader
         self._lock = Lock()  # A second caller waits for the first one's searches.
         self._kept: dict[tuple[str, ...], _Pools] = {}  # by commit and rankers, the latest last
@@ -114,7 +111,7 @@ class Judging:
         Returns their ids. Blank ones are passed over, and a text that is there keeps its id.
         """
         new = NewQueries.read(queries, query_fields, encoding)
-        with grade_transaction(self._folder) as writer:
+        with self._reader.grade_transaction() as writer:
             return list(dict.fromkeys(new.store(writer).values()))
 
     def add_qrels(
@@ -136,7 +133,7 @@ class Judging:
         rankers = given.pooled_rankers()
         new = None if queries is None else NewQueries.read(queries, query_fields, encoding)
         is_safe = self._reader.read(lambda snapshot: may_come_from_a_file(snapshot, rankers))
-        with grade_transaction(self._folder) as writer:
+        with self._reader.grade_transaction() as writer:
             added = store_qrels(writer, given, new.store(writer) if new else None)
             if is_safe and not writer.rankers():
                 writer.set_rankers(rankers)
@@ -154,7 +151,7 @@ class Judging:
             raise UsageError("It takes at least one ranker to judge.")
         for spec in specs:
             parse_ranker(spec)
-        with grade_transaction(self._folder) as writer:
+        with self._reader.grade_transaction() as writer:
             writer.set_rankers(specs)
 
     def queries(self) -> list[JudgedQuery]:
@@ -167,7 +164,7 @@ class Judging:
 
     def remove_query(self, id: str) -> None:
         """Its grades go with it, and `undo` does not bring them back."""
-        with grade_transaction(self._folder) as writer:
+        with self._reader.grade_transaction() as writer:
             writer.drop_query(_id(id))
 
     def next(self, rankers: Sequence[str] = (), count: int = 1) -> list[Pending]:
@@ -212,14 +209,14 @@ class Judging:
         """
         given = _id(query_id), _id(document_id), _grade(grade), _version(version)
         rankers = self._reader.read(lambda snapshot: self._default_pool(snapshot, may_load=False))
-        with grade_transaction(self._folder) as writer:
+        with self._reader.grade_transaction() as writer:
             writer.add(*given)
             if not writer.rankers():  # Or new vectors would change the verdict.
                 writer.set_rankers(rankers)
 
     def undo(self) -> Grade | None:
         """Take back the last grade, and return it. One that it replaced counts again."""
-        with grade_transaction(self._folder) as writer:
+        with self._reader.grade_transaction() as writer:
             last = writer.drop_last()
         return Grade(*last) if last else None
 
@@ -228,7 +225,7 @@ class Judging:
     ) -> None:
         """Undo the call of `grade` that had these arguments, unless another has replaced it."""
         given = _id(query_id), _id(document_id), _grade(grade), _version(version)
-        with grade_transaction(self._folder) as writer:
+        with self._reader.grade_transaction() as writer:
             writer.drop(*given)
 
     def progress(self, rankers: Sequence[str] = ()) -> Standing:

@@ -2,13 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
-from searchlab.store.catalog import Catalog, explained, open_to_read
+from searchlab.store.access import is_public
+from searchlab.store.catalog import CATALOG, Catalog, explained, open_to_read
 from searchlab.store.file_watch import FileWatch
 from searchlab.store.folder_snapshot import FolderSnapshot
+from searchlab.store.grades import GradeTables
 from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.store.unlocked_catalog import UnlockedCatalog, open_unlocked
 
@@ -45,6 +47,14 @@ class FolderReader(SnapshotReader[FolderSnapshot]):
         """It loads nothing."""
         with explained(self.folder):
             open_to_read(self.folder).close()
+
+    def grade_transaction(self) -> AbstractContextManager[GradeTables]:
+        from searchlab.store.transaction import grade_transaction  # A search never needs it.
+
+        return grade_transaction(self.folder)
+
+    def is_public(self) -> bool:
+        return is_public(self.folder / CATALOG)
 
     def read(
         self, job: Callable[[FolderSnapshot, *Arguments], Result], *given: *Arguments

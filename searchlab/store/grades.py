@@ -1,14 +1,12 @@
 """The user's queries and grades. They name documents by id, and so outlive every update."""
 
-import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from searchlab.errors import SearchlabError, UnknownIdError
 from searchlab.store.catalog import Catalog
-from searchlab.store.checksums import document_checksum
-from searchlab.store.stored_documents import find_documents
+from searchlab.store.graded_documents import CatalogDocuments, GradedDocuments
 
 _RANKERS = "pooled_rankers"
 
@@ -35,18 +33,21 @@ class GradedQueries(NamedTuple):
 
 
 class GradeTables:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, documents: GradedDocuments | None = None) -> None:
+        """By default the documents are those of the same catalogue."""
         self._catalog = catalog
+        self._documents = documents or CatalogDocuments(catalog)
 
     def read(self) -> GradedQueries:
         if not self._catalog.has_table("gradings"):
             return GradedQueries({}, {}, set())
         graded = GradedQueries(self.queries(), {}, set())
-        for query, document, grade, has_changed in self._catalog.execute(
-            "SELECT query, document, grade, gradings.checksum != documents.checksum"
-            " FROM gradings LEFT JOIN documents ON id = document ORDER BY gradings.number"
-        ):
+        log = "SELECT query, document, grade, checksum FROM gradings ORDER BY number"
+        rows = self._catalog.execute(log).fetchall()
+        now = self.checksums({row[1] for row in rows})
+        for query, document, grade, checksum in rows:
             graded.grades.setdefault(query, {})[document] = grade
+            has_changed = now.get(document, 0) not in (0, checksum)
             (graded.changed.add if has_changed else graded.changed.discard)((query, document))
         return graded
 
@@ -71,9 +72,8 @@ class GradeTables:
             " JOIN queries ON queries.id = query ORDER BY latest DESC",
             (query, count, start),
         ).fetchall()
-        documents = find_documents(self._catalog, [row[2] for row in rows], verify=False)
-        titles = {document.id: document.title[:200] for document in documents}
-        return [(name, text, key, titles.get(key, ""), grade) for name, text, key, grade in rows]
+        titles = self._documents.titles([row[2] for row in rows])
+        return [(*row[:3], titles.get(row[2], "")[:200], row[3]) for row in rows]
 
     def rankers(self) -> list[str]:
         """The rankers whose hits are graded. Choosing them, or the first grade, stores them."""
@@ -84,25 +84,21 @@ class GradeTables:
         if not pairs:
             return []
         revisions = Counter(self._catalog.execute("SELECT query, document FROM gradings"))
-        return [GradeVersion(self.checksum_of(pair[1]), revisions[pair]) for pair in pairs]
+        now = self.checksums([document for _, document in pairs])
+        return [GradeVersion(now.get(pair[1], 0), revisions[pair]) for pair in pairs]
+
+    def checksums(self, ids: Collection[str]) -> dict[str, int]:
+        """Of those documents that the index has."""
+        return self._documents.checksums(ids)
 
     def checksum_of(self, document: str) -> int:
         """0 for a document that the index lacks."""
-        recorded = self._catalog.value("SELECT checksum FROM documents WHERE id = ?", document)
-        return recorded or self._take_checksums([document]).get(document, 0)
+        return self.checksums([document]).get(document, 0)
 
-    def record_checksums(self, ids: Iterable[str] | None = None) -> None:
-        """Store those of these documents, or of all graded ones, so that `read` needs no text."""
-        lacking = "SELECT id FROM documents WHERE checksum IS NULL AND id IN"
-        if ids is None:
-            ids = self._catalog.column(f"{lacking} (SELECT document FROM gradings)")
-        else:
-            wanted = json.dumps(list(ids))
-            ids = self._catalog.column(f"{lacking} (SELECT value FROM json_each(?))", wanted)
-        self._catalog.executemany(
-            "UPDATE documents SET checksum = ? WHERE id = ?",
-            ((checksum, key) for key, checksum in self._take_checksums(ids).items()),
-        )
+    def record_checksums(self) -> None:
+        """Store those of all graded documents, so that `read` needs no text."""
+        graded = self._catalog.column("SELECT DISTINCT document FROM gradings")
+        self._documents.record_checksums(graded)
 
     def add_queries(self, queries: Mapping[str, str]) -> None:
         rows = ({"id": key, "text": text} for key, text in queries.items())
@@ -124,20 +120,16 @@ class GradeTables:
                 f"The grade of {document!r} has changed since it was shown, "
                 "so this one was not stored."
             )
-        self.record_checksums([document])
-        if not self._catalog.execute(
-            "INSERT INTO gradings SELECT NULL, ?, id, ?, coalesce(?, checksum, 0)"
-            " FROM documents WHERE id = ?",
-            (query, grade, seen and seen.checksum, document),
-        ).rowcount:
+        self._documents.record_checksums([document])
+        if (checksum := self.checksums([document]).get(document)) is None:
             raise UnknownIdError(f"No document has the id {document!r}.")
+        self._append([(query, document, grade, seen.checksum if seen else checksum)])
 
-    def add_all(self, grades: Iterable[tuple[str, str, int]]) -> None:
+    def add_all(self, grades: Sequence[tuple[str, str, int]]) -> None:
         """This takes documents that the index lacks too, just as a deleted one keeps its grade."""
-        grades = list(grades)
-        self.record_checksums(key for _, key, _ in grades)
-        rows = [(query, key, grade, self.checksum_of(key)) for query, key, grade in grades]
-        self._catalog.executemany("INSERT INTO gradings VALUES (NULL, ?, ?, ?, ?)", rows)
+        self._documents.record_checksums(ids := {key for _, key, _ in grades})
+        now = self.checksums(ids)
+        self._append((query, key, grade, now.get(key, 0)) for query, key, grade in grades)
 
     def drop_last(self) -> tuple[str, str, int] | None:
         dropped = self._catalog.execute(
@@ -156,12 +148,8 @@ class GradeTables:
             )
         self._catalog.database.table("gradings").delete(rows[-1]["number"])
 
-    def _take_checksums(self, ids: Iterable[str]) -> dict[str, int]:
-        return {
-            document.id: document_checksum(map(str.encode, document[2:6]))
-            for document in find_documents(self._catalog, ids, verify=False)
-            if not document.is_altered
-        }
+    def _append(self, rows: Iterable[tuple[str, str, int, int]]) -> None:
+        self._catalog.executemany("INSERT INTO gradings VALUES (NULL, ?, ?, ?, ?)", rows)
 
     def _history(self, query: str, document: str) -> list[dict[str, Any]]:
         log = self._catalog.database.table("gradings")

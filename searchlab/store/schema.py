@@ -85,7 +85,9 @@ CREATE TABLE IF NOT EXISTS annotations (
     label TEXT,  -- NULL for a blank document
     PRIMARY KEY (fingerprint, document)
 ) WITHOUT ROWID;
+"""
 
+_GRADE_TABLES = """
 CREATE TABLE IF NOT EXISTS queries (
     number INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
@@ -181,7 +183,13 @@ def migrate(catalog: Catalog) -> None:
 
 
 def add_missing_tables(catalog: Catalog) -> None:
-    _run(catalog, _ADDITIONS)
+    _run(catalog, _ADDITIONS + _GRADE_TABLES)
+
+
+def add_grade_tables(catalog: Catalog) -> None:
+    """For a file that holds only grades, and the rankers that they are for."""
+    settings = "CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);"
+    _run(catalog, settings + _GRADE_TABLES)
 
 
 def _run(catalog: Catalog, script: str) -> None:

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Generic, TypeVar, TypeVarTuple
 
 from searchlab.devices import search_device, searching_on
+from searchlab.store.grades import GradeTables
 from searchlab.store.snapshot import Snapshot
 
 Result = TypeVar("Result")
@@ -37,6 +39,14 @@ class SnapshotReader(ABC, Generic[Kind]):
     @abstractmethod
     def read(self, job: Callable[[Kind, *Arguments], Result], *given: *Arguments) -> Result:
         """Run a job on the latest snapshot."""
+
+    @abstractmethod
+    def grade_transaction(self) -> AbstractContextManager[GradeTables]:
+        """Change the queries and grades, all or none. That makes no commit."""
+
+    @abstractmethod
+    def is_public(self) -> bool:
+        """Whether every local user could read the index. Raises OSError if it cannot tell."""
 
     def read_optimistically(
         self, job: Callable[[Kind, *Arguments], Result], *given: *Arguments
