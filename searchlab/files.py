@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
@@ -10,13 +11,23 @@ from functools import cache
 from pathlib import Path
 from uuid import uuid4
 
-from searchlab.errors import SearchlabError
+from searchlab.errors import SearchlabError, UsageError
 
 FileStamp = tuple[int, int, int, int]
 
+# A mistyped address must be refused too. A Path leaves one slash of the two.
+_LIKE_AN_ADDRESS = re.compile(r"\s*opensearch(\+\w*:|:/|[-_.:]?https?:/)", re.IGNORECASE)
+
+
+def is_address(name: str | os.PathLike[str]) -> bool:
+    """Whether it is meant as the address of a cluster's index. It need not be a valid one."""
+    return bool(_LIKE_AN_ADDRESS.match(str(name)))
+
 
 def expand_home(path: str | os.PathLike[str]) -> Path:
-    """Unlike Path.expanduser, this leaves the name of an unknown user as it is."""
+    """A path as a user gave it. Unlike Path.expanduser, this leaves an unknown user's name."""
+    if is_address(path):  # It is not repeated, since it may hold a password.
+        raise UsageError("A cluster's address can only be the INDEX, never a source or an output.")
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, TypeVar, TypeVarTuple, Unpack, cast
 
 from searchlab.checkpoints.names import full_name, short_name
-from searchlab.cluster.address import is_address, parse_address
+from searchlab.cluster.address import parse_address
 from searchlab.devices import names_a_card, searching_on
 from searchlab.errors import SearchlabError, UsageError
+from searchlab.files import is_address
 from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.progress import Progress, silent
 from searchlab.store.access import is_public

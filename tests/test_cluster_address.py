@@ -3,7 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from searchlab import UsageError
-from searchlab.cluster.address import is_address, parse_address
+from searchlab.cluster.address import parse_address
+from searchlab.files import is_address
+from searchlab.store.location import cluster_address, cluster_folder
 
 
 @pytest.mark.parametrize(
@@ -12,7 +14,7 @@ from searchlab.cluster.address import is_address, parse_address
         ("opensearch+http://a:9201/docs", "opensearch+http://a:9201/docs"),
         ("OpenSearch+HTTPS://Search.Example/docs/", "opensearch+https://search.example:9200/docs"),
         (" opensearch+http://a/docs\n", "opensearch+http://a:9200/docs"),
-        ("opensearch+http://[::1],b:1,b:1/.docs", "opensearch+http://[::1]:9200,b:1/.docs"),
+        ("opensearch+http://b:1,[::1],b:1/.docs", "opensearch+http://[::1]:9200,b:1/.docs"),
         ("opensearch+http://bü.example/caf%C3%A9", "opensearch+http://xn--b-eha.example:9200/café"),
     ],
 )
@@ -61,3 +63,12 @@ def test_what_is_accepted_reads_back_the_same(rest):
         return
     assert address.index == "docs"
     assert parse_address(str(address)) == address
+
+
+@given(st.integers(1, 60), st.text("a.é=", min_size=1, max_size=100))
+def test_any_address_has_a_folder_that_gives_it_back(nodes, name):
+    address = f"opensearch+http://{','.join(f'n{n}:9200' for n in range(nodes))}/x{name}"
+    folder = cluster_folder(address)
+    assert cluster_address(folder) == address
+    assert max(map(len, folder.parts)) <= 255
+    assert cluster_address(folder / "below") is None

@@ -106,7 +106,7 @@ class Cluster:
 
     def __str__(self) -> str:
         """The nodes, as an address lists them."""
-        return ",".join(f"{_HOST}:{node.port}" for node in self.nodes)
+        return ",".join(f"{_HOST}:{port}" for port in sorted(node.port for node in self.nodes))
 
     def wait_until_whole(self) -> None:
         deadline = time.monotonic() + _START_SECONDS

@@ -10,8 +10,6 @@ AUTH_VARIABLE = "SEARCHLAB_CLUSTER_AUTH"
 _FORM = "opensearch+https://HOST:9200/NAME"
 _DEFAULT_PORT = 9200
 _MOST_NAME_BYTES = 200  # OpenSearch allows 255, and a companion index needs room for its suffix.
-# A mistyped address must be refused, not made into a folder. A Path leaves one slash of the two.
-_LOOKS_LIKE_ADDRESS = re.compile(r"\s*opensearch(\+\w*:|:/|[-_.:]?https?:/)", re.IGNORECASE)
 _PARTS = re.compile(r"opensearch\+(https?)://([^/]*)/?(.*?)/?", re.IGNORECASE | re.DOTALL)
 _HOST = re.compile(r"[\w.-]+|[\da-f:.]+")
 # OpenSearch's own rules, so that a name is never a pattern, a list or the path of another API.
@@ -39,11 +37,6 @@ class Address(NamedTuple):
         return f"opensearch+http{'s' * self.is_secure}://{self.cluster}/{self.index}"
 
 
-def is_address(text: object) -> bool:
-    """Whether it is meant as an address. It need not be a valid one."""
-    return bool(_LOOKS_LIKE_ADDRESS.match(str(text)))
-
-
 def parse_address(text: str) -> Address:
     # A password may hold a slash, so an @ anywhere could end one. No message may repeat it.
     if "@" in text:
@@ -54,7 +47,7 @@ def parse_address(text: str) -> Address:
     if not (parts := _PARTS.fullmatch(text.strip())):
         raise UsageError(f"A cluster's address has the form {_FORM}, or opensearch+http://.")
     scheme, nodes, name = parts.groups()
-    listed = tuple(dict.fromkeys(map(_parse_node, nodes.split(","))))
+    listed = tuple(sorted({*map(_parse_node, nodes.split(","))}))  # Their order means nothing.
     return Address(scheme.lower() == "https", listed, _checked_name(unquote(name)))
 
 

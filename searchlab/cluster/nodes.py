@@ -13,6 +13,7 @@ from searchlab.cluster.address import AUTH_VARIABLE, Address, Node
 from searchlab.cluster.faults import NodeError, SilenceError
 from searchlab.errors import SearchlabError, UnavailableError, UsageError, install_hint
 from searchlab.forks import reset_in_forks
+from searchlab.threads import outside_python
 
 try:
     import opensearchpy
@@ -81,9 +82,10 @@ class NodePool:
         node = self._next_node()
         timeout: Any = Timeout(connect=_CONNECT_SECONDS, read=seconds)
         try:
-            status, _, text = self._clients[node].perform_request(
-                method, url, None, body, timeout, _EVERY_STATUS, headers
-            )
+            with outside_python.get()():
+                status, _, text = self._clients[node].perform_request(
+                    method, url, None, body, timeout, _EVERY_STATUS, headers
+                )
         except opensearchpy.ConnectionError as error:
             self._resting[node] = monotonic() + _REST_SECONDS
             raise _explained(node, error, self.has_answered or self._address.is_secure) from None

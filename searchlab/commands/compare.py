@@ -12,6 +12,7 @@ import searchlab
 from searchlab import UsageError
 from searchlab.commands import options
 from searchlab.commands.terminal import console, new_table, print_json, show_progress
+from searchlab.files import expand_home
 from searchlab.messages import printable
 
 log = logging.getLogger(__name__)
@@ -89,7 +90,7 @@ def compare(
     index = options.open_index(name, device)
     specs, files = options.specs_of(rankers, rerank, index), list(map(Path, runs))
     inputs = [queries, qrels, *runs]
-    if queries is not None and (folder := Path(queries).expanduser()).is_dir():
+    if queries is not None and (folder := expand_home(queries)).is_dir():
         inputs += map(
             str, [*folder.glob("*.jsonl*"), *folder.glob("*.parquet"), *folder.glob("qrels/*")]
         )
@@ -102,7 +103,7 @@ def compare(
     if report:
         options.check_output(report, "the report", index, inputs)
     if save_runs:
-        _check_folder(Path(save_runs).resolve(), index, inputs)
+        _check_folder(expand_home(save_runs).resolve(), index, inputs)
     arguments["against_default"] = use_best
     with show_progress() as progress:
         comparison = index.compare(queries, qrels, entrants, progress=progress, **arguments)
@@ -118,7 +119,7 @@ def compare(
 def _check_folder(folder: Path, index: searchlab.Index, inputs: list[str | None]) -> None:
     if folder == index.path.resolve():
         raise UsageError("The runs need a folder other than the index.")
-    for path in (Path(given).resolve() for given in inputs if given):
+    for path in (expand_home(given).resolve() for given in inputs if given):
         if path.parent == folder and searchlab.Comparison.saves_as(path.name):
             raise UsageError(f"Saving the runs there would destroy {path}; choose another folder.")
 

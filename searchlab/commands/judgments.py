@@ -9,7 +9,7 @@ import click
 from searchlab import SearchlabError, UsageError
 from searchlab.commands import options
 from searchlab.commands.terminal import print_result
-from searchlab.files import write_whole
+from searchlab.files import expand_home, write_whole
 from searchlab.messages import plural, shortened
 
 log = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ def judgments(
     if empty := [path for path, text in texts.items() if not text]:
         raise SearchlabError(f"The index has nothing to save to {empty[0]} yet.")
     for path, text in texts.items():
-        write_whole(Path(path), [text])
+        write_whole(expand_home(path), [text])
         log.info("Wrote %s.", path)
     queries, lines = judging.queries(), []
     if queries and not added and remove is None and not texts:

@@ -77,6 +77,7 @@ def cli() -> None:
     """Index documents, search them by words and by meaning, and compare the two.
 
     INDEX is a folder. A name with no slash means indexes/NAME, or $SEARCHLAB_HOME/NAME.
+    On an OpenSearch cluster, it is opensearch+https://HOST:9200/NAME.
     """
 
 

@@ -2,10 +2,12 @@
 
 import json
 import logging
+import os
 import shutil
 import sys
 import sysconfig
 from importlib.util import find_spec
+from pathlib import Path
 
 import click
 
@@ -42,6 +44,8 @@ def mcp(
     indexes = [_open(name, device) for name in names]
     if show_config:
         click.echo(_configuration(indexes, specs, device))
+        if not all(index.is_public() for index in indexes if index.address):
+            log.warning("Also give the assistant SEARCHLAB_CLUSTER_AUTH, which is never printed.")
         return
     from searchlab.server.mcp_server import serve_stdio
     from searchlab.server.mcp_tools import Tools
@@ -53,7 +57,7 @@ def mcp(
 
 def _open(name: str, device: str) -> "searchlab.Index":
     index = searchlab.Index(name, device=device)
-    if not index.path.exists() and not expand_home(name).is_absolute():
+    if not (index.address or index.path.exists() or expand_home(name).is_absolute()):
         raise SearchlabError(
             f"There is no index at {index.path}. An assistant may start searchlab in any folder, "
             "so give the index's full path."
@@ -62,13 +66,16 @@ def _open(name: str, device: str) -> "searchlab.Index":
 
 
 def _configuration(indexes: list["searchlab.Index"], specs: list[str], device: str) -> str:
-    """With full paths, since a client has its own working folder and PATH."""
+    """With full paths, since a client has its own working folder, PATH and environment."""
     program = shutil.which("searchlab", path=sysconfig.get_path("scripts")) or "searchlab"
-    arguments = ["mcp", *(str(index.path) for index in indexes)]
+    arguments = ["mcp", *(index.address or str(index.path) for index in indexes)]
     arguments += [word for spec in specs for word in ("--ranker", spec)]
     arguments += ["--device", device] * (device != "auto")
+    authority = os.environ.get("SSL_CERT_FILE") if any(one.address for one in indexes) else None
+    settings = authority and json.dumps({"SSL_CERT_FILE": str(Path(authority).absolute())})
     return (
         '{"mcpServers": {"searchlab": {\n'
         f'  "command": {json.dumps(program)},\n'
-        f'  "args": {json.dumps(arguments)}}}}}}}'
+        + (f'  "env": {settings},\n' if settings else "")
+        + f'  "args": {json.dumps(arguments)}}}}}}}'
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -10,6 +9,7 @@ import click
 import searchlab
 from searchlab import SearchlabError, UsageError
 from searchlab.commands.terminal import QUIET
+from searchlab.files import expand_home
 
 _FOREIGN = "searchlab.foreign"
 
@@ -186,10 +186,10 @@ def check_output(
     output: str, what: str, index: "searchlab.Index", inputs: Sequence[str | None]
 ) -> None:
     """Refuse, before the work starts, an output that would overwrite an input or the index."""
-    target, template = Path(output).resolve(), foreign_arguments().get("query_template")
+    target, template = expand_home(output).resolve(), foreign_arguments().get("query_template")
     if not target.parent.is_dir():
         raise SearchlabError(f"Cannot write {output}: its folder does not exist.")
-    if target in (Path(path).resolve() for path in [*inputs, template] if path):
+    if target in (expand_home(path).resolve() for path in [*inputs, template] if path):
         raise UsageError(f"Writing {what} to {output} would destroy the queries or another input.")
     if target.exists() and target.parent == index.path.resolve():
         raise UsageError(f"Writing {what} to {output} would destroy a file of the index.")

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from searchlab.errors import SearchlabError, UsageError
+from searchlab.files import expand_home
 from searchlab.ingest.compression import open_zip
 from searchlab.progress import Progress, silent
 
@@ -47,7 +48,7 @@ def get_collection(
     progress: Progress = silent,
 ) -> Path:
     """Download a BEIR collection, verify it, and unpack it. Returns its folder, `output/name`."""
-    parent = Path(output)
+    parent = expand_home(output)
     if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII) or not (md5 or name in COLLECTIONS):
         known = ", ".join(COLLECTIONS)
         raise UsageError(f"There is no collection '{name}', only {known}; another needs `md5=...`.")

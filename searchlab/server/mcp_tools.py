@@ -205,9 +205,9 @@ class Tools:
 
 
 def _by_name(indexes: Iterable[Index]) -> dict[str, Index]:
-    """Each is called by its folder's name, with as many parents as tell it from the others."""
+    """Each is called by the end of its path or address, and by more if that is ambiguous."""
     distinct = {index.path.resolve(): index for index in indexes}.values()
-    paths = {index: _spelling(index.path) for index in distinct}
+    paths = {index: _spelling(Path(index.address or index.path)) for index in distinct}
     named = {}
     for index, parts in paths.items():
         others = [other for key, other in paths.items() if key is not index]

@@ -73,7 +73,9 @@ class GradeTables:
             (query, count, start),
         ).fetchall()
         titles = self._documents.titles([row[2] for row in rows])
-        return [(*row[:3], titles.get(row[2], "")[:200], row[3]) for row in rows]
+        return [
+            (name, text, key, titles.get(key, "")[:200], grade) for name, text, key, grade in rows
+        ]
 
     def rankers(self) -> list[str]:
         """The rankers whose hits are graded. Choosing them, or the first grade, stores them."""

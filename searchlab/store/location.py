@@ -14,6 +14,8 @@ from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
 from searchlab.store.catalog import CATALOG
 
+_GOES_ON = "/="
+
 
 def index_folder(name: str | os.PathLike[str]) -> Path:
     """A string with no slash names an index in the home folder; anything else is a path."""
@@ -25,11 +27,16 @@ def index_folder(name: str | os.PathLike[str]) -> Path:
 
 
 def cluster_folder(address: str) -> Path:
-    return _clusters() / quote(address, safe="+,")
+    """An address may be too long for a file's name. It then goes on in a folder below."""
+    name = quote(address, safe="+,")
+    return _clusters() / _GOES_ON.join(name[at : at + 250] for at in range(0, len(name), 250))
 
 
 def cluster_address(folder: Path) -> str | None:
-    return unquote(folder.name) if folder.parent == _clusters() else None
+    before, _, name = str(folder).partition(f"{_clusters()}/opensearch+")
+    if before or "/" in (name := name.replace(_GOES_ON, "")):
+        return None
+    return unquote(f"opensearch+{name}")
 
 
 def refusal(folder: Path, what: str) -> SearchlabError:
