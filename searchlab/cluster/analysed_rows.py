@@ -15,7 +15,7 @@ from searchlab.analysis.term_cache import TermCache
 from searchlab.arrays import Doubles, Ints, Longs, distinct, offsets_of
 from searchlab.lexical.section_draft import SectionDraft, add_sections
 from searchlab.lexical.segment_draft import Rows, SegmentDraft
-from searchlab.lexical.statistics import SECTION_TITLE
+from searchlab.lexical.statistics import title_weight
 from searchlab.lexical.term_weights import TfIdf
 from searchlab.store.stored_documents import StoredDocument
 
@@ -113,7 +113,7 @@ class AnalysedRows:
         """Each row with each term of its words, and how often that counts there."""
         pairs = self._rows << 32 | self._terms[self._kept]
         if self.has_sections:
-            of_titles = [pairs[self._texts == TITLE]] * (SECTION_TITLE - 1)
+            of_titles = [pairs[self._texts == TITLE]] * int(title_weight(TfIdf(), True) - 1)
             pairs = np.concatenate([pairs[self._texts != NAMES], *of_titles])
         pairs, counts = np.unique(pairs, return_counts=True)
         return pairs >> 32, pairs & _LOW_BITS, counts

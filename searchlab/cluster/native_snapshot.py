@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from searchlab.arrays import Ints, Longs
+from searchlab.cluster import vocabulary
 from searchlab.cluster.clause import Clause
 from searchlab.cluster.connection import Connection, Json
 from searchlab.cluster.description import Description
@@ -18,6 +19,7 @@ from searchlab.cluster.document_fields import (
 )
 from searchlab.cluster.inventory import take_inventory
 from searchlab.cluster.schema import Settings
+from searchlab.cluster.searcher import ClusterSearcher
 from searchlab.cluster.snapshot import ClusterSnapshot, Fetched
 from searchlab.store.columns import FieldValues
 from searchlab.store.snapshot import Inventory
@@ -38,6 +40,7 @@ class NativeSnapshot(ClusterSnapshot):
         self.settings = settings
         self.commit_name = f"{settings.commit}.{description.size}"  # A writer may be halfway.
         self.analyzer = settings.analyzer
+        self.searcher = ClusterSearcher(self)
         self.saved_ranker = settings.default_ranker
         self.all_sets = list(settings.vector_sets)
         self.serving_sets = [vector_set for vector_set in self.all_sets if vector_set.serving]
@@ -53,6 +56,7 @@ class NativeSnapshot(ClusterSnapshot):
 
     def read_hit(self, hit: Json, ordinal: int) -> Fetched:
         fields = hit["_source"]
+        self.confirm(ordinal, fields["number"])
         return Fetched(stored_document(fields, ordinal), read_origin(fields["origin"]))
 
     def with_ids(self, keys: Sequence[str]) -> Clause:
@@ -67,10 +71,10 @@ class NativeSnapshot(ClusterSnapshot):
         return take_inventory(self.connection, self.settings)
 
     def completions(self, prefix: str) -> Iterator[tuple[str, str]]:
-        raise self.refusal("A prefix")
+        return vocabulary.completions(self, prefix)
 
     def nearest_word(self, word: str, limit: int) -> str | None:
-        return None
+        return vocabulary.nearest_word(self, word, limit)
 
     def passing(self, where: str) -> Clause:
         raise self.refusal("A filter")

@@ -31,7 +31,7 @@ _KEPT_CHARACTERS = 64_000_000
 
 
 class VanishedError(UnavailableError):
-    """A document was deleted between two requests of one job."""
+    """A document was deleted or replaced between two requests of one job."""
 
 
 class Fetched(NamedTuple):
@@ -53,6 +53,8 @@ class ClusterSnapshot(Snapshot):
         self._ids: list[str] = []
         self._ordinals: dict[str, int] = {}
         self._absent: set[str] = set()
+        self._numbers: dict[int, int] = {}
+        self.shown = 0  # A search for at most so many hits fetches their documents too.
         self._fetched = MemoryCache[int, Fetched](_KEPT_CHARACTERS, _characters)
 
     @property
@@ -82,6 +84,14 @@ class ClusterSnapshot(Snapshot):
         known = self.description.known
         value: Result = known[key] if key in known else known.setdefault(key, read())
         return value
+
+    def expect_to_show(self, hits: int) -> None:
+        self.shown = hits
+
+    def confirm(self, ordinal: int, number: int | None) -> None:
+        """That a reply is of the same version of a document as the earlier ones. None is gone."""
+        if number is None or self._numbers.setdefault(ordinal, number) != number:
+            raise self._vanished()
 
     def meet(self, hits: Sequence[Json]) -> list[int]:
         """The ordinals of a search's hits. Any documents that came with them are kept."""
@@ -151,11 +161,14 @@ class ClusterSnapshot(Snapshot):
                 found[ordinal] = self.read_hit(hit, ordinal)
             self._fetched.add(found)
         if not found.keys() >= {*ordinals}:
-            raise VanishedError(
-                f"Documents of {self.connection.address} keep being deleted while they are read; "
-                "try again when its writer is done."
-            )
+            raise self._vanished()
         return [found[ordinal] for ordinal in ordinals]
+
+    def _vanished(self) -> VanishedError:
+        return VanishedError(
+            f"Documents of {self.connection.address} keep changing while they are read; "
+            "try again when its writer is done."
+        )
 
 
 def _characters(_: int, fetched: Fetched) -> int:

@@ -26,7 +26,7 @@ from searchlab.store.stored_documents import StoredDocument
 
 TERMS = "terms"  # of both title and text, for Lucene's own BM25
 WORDS = "words"  # before stemming, for prefixes and spelling
-SECTIONS, HAS_SECTIONS = "sections", "has_sections"
+SECTIONS, SECTION_COUNT = "sections", "section_count"  # A record has neither.
 # Those of a row.
 TITLE_TERMS, TEXT_TERMS = "title_terms", "text_terms"
 TITLE_LENGTH, TEXT_LENGTH, VECTOR_LENGTH = "title_length", "text_length", "vector_length"
@@ -53,7 +53,7 @@ PROPERTIES: Json = {
     TITLE_TERMS: _COUNTED | {"copy_to": TERMS},
     TEXT_TERMS: _COUNTED | {"copy_to": TERMS},
     **_LENGTHS,
-    HAS_SECTIONS: {"type": "boolean"},
+    SECTION_COUNT: {"type": "integer"},
     SECTIONS: {
         "type": "nested",
         "properties": {TITLE_TERMS: _COUNTED, TEXT_TERMS: _COUNTED, **_LENGTHS},
@@ -84,7 +84,8 @@ class TermFields:
             {
                 TITLE_TERMS: sections[first][TITLE_TERMS],
                 TEXT_TERMS: "".join(bodies[first:end]),
-                HAS_SECTIONS: True,
+                **dict.fromkeys(_LENGTHS, 0),
+                SECTION_COUNT: end - first,
                 SECTIONS: sections[first:end],
             }
             for first, end in pairwise(rows.first_rows)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
-from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from searchlab.lexical.impacts import ImpactCache
 from searchlab.lexical.lexicon import Lexicon
 from searchlab.lexical.matches import count_rows_holding, holding_all, holding_any, holding_phrase
 from searchlab.lexical.maxscore import score_records, search_records
-from searchlab.lexical.proximity import count_pairs
+from searchlab.lexical.proximity import closeness, occurrences_in
 from searchlab.lexical.query_plan import Plan, plan_queries
 from searchlab.lexical.section_searcher import SectionSearcher
 from searchlab.lexical.segment import CAPACITY, Segment
@@ -94,17 +93,16 @@ class Searcher:
     ) -> Floats:
         scores, scales = np.zeros(ordinals.shape, np.float32), self._cache(weighting).scales
         for query, (terms, places) in enumerate(zip(queries, self._places(ordinals), strict=True)):
-            firsts = [at for at, (one, other) in enumerate(pairwise(terms)) if one != other]
-            if not firsts:
+            if len(set(terms)) < 2:
                 continue
-            pairs = np.add.outer(firsts, [0, 1])
             numbers, holders, _ = self._lexicon.look_up(terms)
             idf = weighting.idf(holders, self._summary.rows)
             for place, columns, rows in _by_segment(places, self._records.tolist()):
-                norms = scales[place].norms[rows]
-                for pair, counts in count_pairs(self._segments[place], numbers[place][pairs], rows):
-                    gains = (counts / (counts + norms)).sum(axis=0)
-                    scores[query, columns] += idf[pairs[pair]].min() * gains
+                known = dict(zip(terms, numbers[place].tolist(), strict=True))
+                found = occurrences_in(self._segments[place], known, rows)
+                scores[query, columns] = closeness(
+                    terms, idf, found, rows, scales[place].norms[rows]
+                )
         return scores
 
     def shares(self, weighting: Weighting, query: Bags, ordinal: int) -> dict[str, float]:

@@ -22,6 +22,20 @@ IN_ORDER = ""  # stands for the order of the words, among the terms that share a
 _GAIN_OF_ONE_PAIR, _GAIN_OF_MANY = 0.25, 3
 
 
+def pair_gain(pairs: int) -> float:
+    """Each of a query's pairs of neighbours earns an equal part of the gain."""
+    count = max(pairs, 1)
+    return (_GAIN_OF_MANY - (_GAIN_OF_MANY - _GAIN_OF_ONE_PAIR) / count) / count
+
+
+def section_shares(gains: dict[str, float], unordered: float, score: float) -> dict[str, float]:
+    """Divide a section's score, given each term's plain gain and its score but for the order."""
+    coordination = unordered / (sum(gains.values()) or 1)
+    shares = {term: gain * coordination for term, gain in gains.items()}
+    shares[IN_ORDER] = score - unordered
+    return {term: share for term, share in shares.items() if share}
+
+
 class SectionSearcher:
     """One batch of queries under one weighting."""
 
@@ -69,10 +83,7 @@ class SectionSearcher:
         for step, origin in enumerate(self._plan.origins):
             rows, impacts, weight = postings_at(self._plan, step, place)
             gains[terms[origin]] = float(weight * impacts[rows == document.start + best].sum())
-        coordination = unordered.item(best) / (sum(gains.values()) or 1)
-        shares = {term: gain * coordination for term, gain in gains.items()}
-        shares[IN_ORDER] = scores.item(best) - unordered.item(best)
-        return {term: share for term, share in shares.items() if share}
+        return section_shares(gains, unordered.item(best), scores.item(best))
 
     def _score(
         self, query: SectionQuery, positions: Positions, documents: list[slice]
@@ -85,7 +96,6 @@ class SectionSearcher:
         return [scores[rows].copy() for rows in documents]
 
     def _in_segment(self, query: int, place: int) -> tuple[SectionQuery, Positions]:
-        """Each pair of neighbours that a section holds earns an equal part of the gain."""
         wording, tally = self._queries.wordings[query], self._queries.tallies[query]
         numbers = {term: self._numbers[term][place] for term in tally if term in self._numbers}
         known = [
@@ -93,10 +103,9 @@ class SectionSearcher:
             for first, second, gap in wording.pairs
             if first in numbers and second in numbers
         ]
-        count = max(len(known), 1)
-        gain = _GAIN_OF_MANY - (_GAIN_OF_MANY - _GAIN_OF_ONE_PAIR) / count
+        gain = np.float32(pair_gain(len(known)))
         pairs = np.array([pair for pair in known if ABSENT not in pair], np.int32).reshape(-1, 3)
         return (
-            SectionQuery(query, place, wording.is_sentence, pairs, np.float32(gain / count)),
+            SectionQuery(query, place, wording.is_sentence, pairs, gain),
             Positions.of(self._segments[place], pairs[:, :2]),
         )

@@ -12,7 +12,7 @@ from searchlab.lexical.segment import Codes, Segment
 from searchlab.lexical.term_weights import TfIdf, Weighting
 from searchlab.threads import map_in_threads
 
-SECTION_TITLE = 3  # how many words of its text a word of a section's title counts for
+_SECTION_TITLE = 3  # how many words of its text a word of a section's title counts for
 
 
 class Scales(NamedTuple):
@@ -59,7 +59,7 @@ def count_holders(
 
 def frequencies(weighting: Weighting, segment: Segment) -> Doubles:
     """For each code."""
-    title = _title_weight(weighting, segment)
+    title = title_weight(weighting, segment.has_sections)
     return weighting.frequency(title * segment.title_counts + segment.text_counts)
 
 
@@ -73,7 +73,7 @@ def vector_lengths(weighting: TfIdf, segment: Segment, holders: Ints, rows: int)
 
 
 def term_counts(weighting: Weighting, segment: Segment) -> Doubles:
-    title = _title_weight(weighting, segment)
+    title = title_weight(weighting, segment.has_sections)
     lengths: Doubles = title * segment.title_lengths.astype(float) + segment.text_lengths
     return lengths
 
@@ -88,17 +88,20 @@ def derive_norms(
     mean = total / sum(map(np.count_nonzero, live)) if total else 1.0
     all_norms = []
     for segment, length, alive in zip(segments, lengths, live, strict=True):
-        if segment.has_sections and isinstance(weighting, TfIdf):
-            length = (length + mean) / 2  # Or a bare heading would beat any full answer.
-        # A norm above 0 keeps 0 / 0 out of the kernels.
-        norms = np.maximum(weighting.norms(length, mean), 1e-30).astype(np.float32)
+        norms = row_norms(weighting, length, mean, segment.has_sections).astype(np.float32)
         norms[~alive] = np.inf
         all_norms.append(norms)
     return all_norms
 
 
-def _title_weight(weighting: Weighting, segment: Segment) -> float:
-    return float(weighting.title * (SECTION_TITLE if segment.has_sections else 1))
+def row_norms(weighting: Weighting, lengths: Doubles, mean: float, of_sections: bool) -> Doubles:
+    if of_sections and isinstance(weighting, TfIdf):
+        lengths = (lengths + mean) / 2  # Or a bare heading would beat any full answer.
+    return np.maximum(weighting.norms(lengths, mean), 1e-30)  # It keeps 0 / 0 out of the scores.
+
+
+def title_weight(weighting: Weighting, of_sections: bool) -> float:
+    return float(weighting.title * (_SECTION_TITLE if of_sections else 1))
 
 
 def _holders_among(segment: Segment, rows: Bools) -> Ints:

@@ -51,6 +51,8 @@ def default_ranker(snapshot: Snapshot) -> str:
 
 
 def search(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -> list[Hit]:
+    _check_k(k)
+    snapshot.expect_to_show(k)
     if snapshot.searcher.has_sections or request.passages or request.explain:
         return _hits(*_matches(snapshot, request, k, spec), request, k)
     found = rank(snapshot, request, k, spec)

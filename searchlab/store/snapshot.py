@@ -110,6 +110,9 @@ class Snapshot(ABC):
     @abstractmethod
     def documents_at(self, ordinals: Ints | list[int]) -> list[StoredDocument]: ...
 
+    def expect_to_show(self, hits: int) -> None:  # noqa: B027
+        """The job will read its best so many hits, which a cluster then sends with their scores."""
+
     def openings(self, keys: Iterable[str], size: int) -> dict[str, tuple[str, str]]:
         """The first `size` characters of the title and the text, for the ids that exist."""
         documents = self.documents_at(list(self.ordinals_of(keys).values()))
