@@ -83,7 +83,7 @@ def vector_fields(
 
 
 def read_rows(rows: str) -> DocumentVectors:
-    data = b64decode(rows)
+    data = b64decode(rows + "==")  # Doc values come without their padding.
     width = int.from_bytes(data[:HEADER_BYTES], "little")
     packed = np.frombuffer(data, _row_type(width), offset=HEADER_BYTES)
     return DocumentVectors(packed["span"].copy(), packed["vector"] / np.float32(SCALE))
