@@ -1,6 +1,7 @@
 """The fields of another program's index: which are searched, and how a hit becomes a document."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import accumulate
@@ -11,7 +12,11 @@ from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest.fields import whole_characters
 
 _TEXT_TYPES = {"text", "match_only_text", "search_as_you_type"}
-_WHOLE_NUMBERS = {"long", "unsigned_long", "integer", "short", "byte"}
+_WHOLE_NUMBERS = {"unsigned_long": range(1 << 64)} | {
+    name: range(-(1 << bits), 1 << bits)
+    for name, bits in {"long": 63, "integer": 31, "short": 15, "byte": 7}.items()
+}
+_NUMBER = re.compile("-?[0-9]{1,20}")
 _READABLE = {*_TEXT_TYPES, *_WHOLE_NUMBERS, "keyword", "wildcard", "float", "double", "date"}
 _BULKY = {"knn_vector", "dense_vector", "sparse_vector", "rank_features", "binary"}
 _LISTED = 20  # fields that a message names
@@ -92,8 +97,8 @@ class ForeignFields:
     def with_ids(self, keys: Sequence[str]) -> Json:
         if self._id is None:
             return {"ids": {"values": list(keys)}}
-        if self._id.type in _WHOLE_NUMBERS:
-            keys = [key for key in keys if key.isascii() and key.removeprefix("-").isdigit()]
+        if possible := _WHOLE_NUMBERS.get(self._id.type):  # Any other key would be an error.
+            keys = [key for key in keys if _NUMBER.fullmatch(key) and int(key) in possible]
         return {"terms": {self._id.name: list(keys)}}
 
     @property

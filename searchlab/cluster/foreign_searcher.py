@@ -126,7 +126,7 @@ class ForeignSearcher:
         bodies = {row: self._body_for(text) for row, text in enumerate(texts) if text}
         size = min(k, snapshot.window)
         for body in bodies.values():
-            body |= snapshot.fields.id_request | {"query": filtered(body["query"], allowed)}
+            body |= snapshot.id_request | {"query": filtered(body["query"], allowed)}
         while bodies:
             replies = snapshot.search_each([body | {"size": size} for body in bodies.values()])
             for row, found in zip(list(bodies), replies, strict=True):

@@ -164,7 +164,7 @@ class ForeignSnapshot(ClusterSnapshot):
     def search_among(self, body: Json, ordinals: list[int]) -> Iterator[tuple[int, Json]]:
         """Those of these documents that the search finds."""
         wanted = {self._ids[ordinal]: ordinal for ordinal in ordinals}
-        for hit in self.hits_for(list(wanted), body | self.fields.id_request):
+        for hit in self.hits_for(list(wanted), body | self.id_request):
             yield wanted[self.id_of(hit)], hit
 
     def hits_for(self, keys: Sequence[str], request: Json) -> Iterator[Json]:
@@ -190,6 +190,10 @@ class ForeignSnapshot(ClusterSnapshot):
     # Documents
 
     @property
+    def id_request(self) -> Json:
+        return self.fields.id_request
+
+    @property
     def document_request(self) -> Json:
         return self.fields.document_request
 
@@ -213,9 +217,13 @@ class ForeignSnapshot(ClusterSnapshot):
                 _warn_of_repeats(self.address)
         return list(first.values())
 
+    def meet(self, hits: Sequence[Json]) -> list[int]:
+        """It keeps no document, since a hit's `_source` may be only its id."""
+        return self.meet_ids(map(self.id_of, hits))
+
     def meet_found(self, hits: Sequence[Json]) -> list[int]:
         """From now on, each one's id stands for it."""
-        ordinals = self.meet_ids(map(self.id_of, hits))
+        ordinals = self.meet(hits)
         self._ordinal_by_id.update(zip(map(self.fields.id_of, hits), ordinals, strict=True))
         return ordinals
 
@@ -225,7 +233,7 @@ class ForeignSnapshot(ClusterSnapshot):
     def ordinals_of(self, keys: Iterable[str]) -> dict[str, int]:
         spelt, known = {key: whole_characters(key) for key in keys}, self._ordinal_by_id
         if unknown := sorted({key for key in spelt.values() if key and key not in known}):
-            hits = self._with_shown_ids(unknown, self.fields.id_request)
+            hits = self._with_shown_ids(unknown, self.id_request)
             self.meet_found(self.one_for_each_id(sorted(hits, key=self.id_of)))
             known.update({key: None for key in unknown if key not in known})
         return {key: at for key, own in spelt.items() if (at := known.get(own)) is not None}
@@ -238,9 +246,9 @@ class ForeignSnapshot(ClusterSnapshot):
 
     def sample(self, count: int) -> Ints:
         """The first of each shard, since a random draw would score every document."""
-        body = self.fields.id_request | {"size": min(count, self.window), "sort": ["_doc"]}
+        body = self.id_request | {"size": min(count, self.window), "sort": ["_doc"]}
         [found] = self.search_each([body])
-        return np.array(self.meet_ids(map(self.id_of, found["hits"])), np.int32)
+        return np.array(self.meet(found["hits"]), np.int32)
 
     # What needs our own terms or vectors
 

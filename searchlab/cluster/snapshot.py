@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from threading import Lock
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -45,8 +45,6 @@ class ClusterSnapshot(Snapshot):
     It is no point in time, since that would die with a node: each request sees the latest writes.
     """
 
-    id_request: ClassVar[Json]  # what a search's body needs, so that `id_of` can read its hits
-
     def __init__(self, connection: Connection, description: Description, folder: Path) -> None:
         self.connection, self.description, self.folder = connection, description, folder
         self._lock = Lock()
@@ -56,6 +54,11 @@ class ClusterSnapshot(Snapshot):
         self._numbers: dict[int, int] = {}
         self.shown = 0  # A search for at most so many hits fetches their documents too.
         self._fetched = MemoryCache[int, Fetched](_KEPT_CHARACTERS, _characters)
+
+    @property
+    @abstractmethod
+    def id_request(self) -> Json:
+        """What a search's body needs, so that `id_of` can read its hits."""
 
     @property
     @abstractmethod

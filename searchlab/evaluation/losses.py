@@ -16,6 +16,7 @@ from searchlab.ranking.tree import leaves, vector_leaves
 
 NOT_INDEXED = "not in the index"
 NO_SHARED_WORD = "no word shared with the query"
+UNMATCHED = "not matched by the index's own query"
 BELOW_DEPTH = "below the recall depth"
 TRUNCATED = "cut by truncation"
 DEMOTED = "demoted by the reranker"
@@ -23,6 +24,7 @@ OUTRANKED = "recalled but outranked"
 HEADINGS = {
     NOT_INDEXED: "not indexed",
     NO_SHARED_WORD: "no shared word",
+    UNMATCHED: "unmatched",
     BELOW_DEPTH: "below depth",
     TRUNCATED: "truncated",
     DEMOTED: "demoted",
@@ -49,8 +51,8 @@ def find_losses(
         return []
     ordinals = batch.snapshot.ordinals_of(lost)
     known = np.array([list(ordinals.values())], np.int32)
-    by_words = word_ranker(batch.snapshot).score(batch, known).scores
-    wordless = set(known[by_words == 0].tolist())
+    by_words = _word_stage(batch, trace)
+    wordless = set(known[by_words.score(batch, known).scores == 0].tolist())
     losses = []
     for key in lost:
         ordinal, rank, stage = ordinals.get(key), ranks.get(key), None
@@ -62,8 +64,19 @@ def find_losses(
             reason = OUTRANKED
         else:
             reason = NO_SHARED_WORD if ordinal in wordless else BELOW_DEPTH
+        if reason == NO_SHARED_WORD and by_words.may_filter:
+            reason = UNMATCHED  # It may have the words, and fail a filter.
         losses.append(Loss(query, key, reason, str(stage) if stage else None, rank))
     return losses
+
+
+def _word_stage(batch: QueryBatch, trace: Trace | None) -> Lexical:
+    """A ranker by words that matches the same documents as the first stage."""
+    usual = word_ranker(batch.snapshot)
+    while isinstance(trace, CascadeTrace):
+        trace = trace.first
+    first = trace.ranker if trace else None
+    return first if usual.may_filter and isinstance(first, Lexical) else usual
 
 
 def _blame(

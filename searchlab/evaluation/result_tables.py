@@ -69,12 +69,13 @@ def reasons(comparison: ComparisonData) -> ResultTable:
     metric = str(comparison.metric)
     rows: list[list[Cell]] = []
     for result in comparison.rankers:
-        counts = (Figure(f"{result.lost[reason]:,}") for reason in HEADINGS)
+        counts = (Figure(f"{count:,}") for count in result.lost.values())
         ceiling = Figure(f"{result.ceiling[metric]:.4f}") if result.ceiling else _NONE
         rows.append([result.ranker, *counts, ceiling])
     title = f"Relevant documents outside the top {TOP}"
     title += f", and the most {metric} that reordering could give"
-    return ResultTable(title, ["ranker", *HEADINGS.values(), "ceiling"], rows)
+    headings = [HEADINGS[reason] for reason in comparison.rankers[0].lost]
+    return ResultTable(title, ["ranker", *headings, "ceiling"], rows)
 
 
 def each_loss(comparison: ComparisonData) -> ResultTable:

@@ -22,7 +22,7 @@ from searchlab.evaluation.comparison_data import (
     Promotion,
     RankerResult,
 )
-from searchlab.evaluation.losses import HEADINGS
+from searchlab.evaluation.losses import HEADINGS, UNMATCHED
 from searchlab.evaluation.metrics import Metrics
 from searchlab.evaluation.report.page import write_report
 from searchlab.evaluation.result_tables import ResultTable, tables
@@ -109,7 +109,9 @@ def summarise(
     evidence, metrics = _evidence(testbed, trials), testbed.metrics
     count, sequential = len(evidence.queries), testbed.pool_depth is not None
     agreement, disputed = agreements(trials, evidence.queries)
-    results = [_result(trial, metrics, evidence.judgments) for trial in trials]
+    given = {loss.reason for trial in trials for loss in trial.losses}
+    reasons = [reason for reason in HEADINGS if reason != UNMATCHED or reason in given]
+    results = [_result(trial, metrics, evidence.judgments, reasons) for trial in trials]
     verdict, metric, winner, best = describe_agreement(agreement, count), None, None, None
     if metrics:
         metric = metrics.names[0]
@@ -147,7 +149,9 @@ def _evidence(testbed: Testbed, trials: list[Trial]) -> Evidence:
     return Evidence(name, snapshot.size, queries, testbed.judgments, trials, openings, is_pooled)
 
 
-def _result(trial: Trial, metrics: Metrics | None, judgments: Judgments) -> RankerResult:
+def _result(
+    trial: Trial, metrics: Metrics | None, judgments: Judgments, reasons: list[str]
+) -> RankerResult:
     mean = median = slow = None
     if times := trial.milliseconds:
         mean, (median, slow) = fmean(times), np.percentile(times, [50, 95]).tolist()
@@ -168,7 +172,7 @@ def _result(trial: Trial, metrics: Metrics | None, judgments: Judgments) -> Rank
         judged=judged,
         ceiling=metrics.overall(metrics.measure(ideal, judgments)) if ideal else None,
         recall=dict(zip(_RECALL_DEPTHS, recalls, strict=True)),
-        lost={reason: lost[reason] for reason in HEADINGS},
+        lost={reason: lost[reason] for reason in reasons},
         losses=trial.losses,
         per_query=values,
     )

@@ -22,6 +22,7 @@ _OPENING_CHARACTERS = 200
 _MEANINGS = {
     losses.NOT_INDEXED: "It is judged, but the index does not have it.",
     losses.NO_SHARED_WORD: "It has no word of the query, and the stage that lost it goes by words.",
+    losses.UNMATCHED: "The index's own query does not find it, for its words or for a filter.",
     losses.BELOW_DEPTH: "The first stage ranked it too low to be a candidate.",
     losses.TRUNCATED: "The model read only its start, and the rest matches better.",
     losses.DEMOTED: "It was a candidate, and the reranker moved it down.",
@@ -128,7 +129,7 @@ def _judged_sections(comparison: ComparisonData, metric: str) -> Iterator[Markup
     legend = tag("p", names, class_="legend")
     recall = _figure("Recall against depth", charts.recall_and_depth(results), legend)
     yield _section("Cost and reach", tag("div", latency, recall, class_="figures"))
-    meanings = [(losses.HEADINGS[reason], text) for reason, text in _MEANINGS.items()]
+    meanings = [(losses.HEADINGS[reason], _MEANINGS[reason]) for reason in results[0].lost]
     meanings.append(("ceiling", f"Its {metric}, had it put its candidates in perfect order."))
     yield _section(
         "Why relevant documents missed the top 10",
