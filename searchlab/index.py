@@ -516,7 +516,13 @@ class Index:
 
     def analyze(self, text: str) -> list[str]:
         """The terms by which this index knows a text."""
-        return self._read(lambda snapshot: snapshot.analyzer(text))
+
+        def terms(snapshot: Snapshot) -> list[str]:
+            if not snapshot.has_vocabulary:
+                raise snapshot.refusal("Showing a text's terms")
+            return snapshot.analyzer(text)
+
+        return self._read(terms)
 
     def rankers(self) -> list[str]:
         """The usual rankers that this index is ready for. `compare` adds `rerank` to them."""

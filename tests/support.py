@@ -143,5 +143,5 @@ def client_of(index, access=None, **offered):
     from searchlab.server.engine import Engine
     from searchlab.server.guard import Access
 
-    engine = Engine(searchlab.Index(index.path), **offered)
+    engine = Engine(index if index.address else searchlab.Index(index.path), **offered)
     return TestClient(create_app(engine, access or Access()), "http://127.0.0.1:8000")

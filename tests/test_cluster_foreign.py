@@ -205,7 +205,7 @@ def test_a_field_can_be_the_id(odd, field, key):
     ("options", "cause"),
     [
         ({}, "its text fields are all, comments.body, .*page.body"),
-        ({"title_field": "name"}, "name what to search"),
+        ({"title_field": "name"}, "needs `text_fields"),
         ({"text_fields": ["nmae"]}, "has no field 'nmae'; its text fields are"),
         ({"text_fields": ["name"], "title_field": "Name"}, "has no field 'Name'"),
         ({"text_fields": ["page"]}, "has the type object"),
@@ -229,6 +229,8 @@ def test_what_cannot_work_is_refused(theirs, odd, tiny_default):
             index.search(**request)
     with pytest.raises(UsageError, match="does not score these fields by BM25"):
         Index(odd, text_fields="flat").search("owl", ranker="bm25")
+    with pytest.raises(UsageError, match="did not make"):
+        index.analyze("owl")
     assert index.suggest("laptpo") is index.notice("laptpo") is None
     assert index.notice("?").cause == "no_words"
 
@@ -301,6 +303,9 @@ def test_every_command_only_reads(cluster, client, theirs, command, tiny_default
         assert "121" in command("info", address, *flags).stdout
         command("compare", address, SAMPLE, *flags, "--ranker", "bm25", "--report", "page.html")
         assert "Hotel limits" in Path("page.html").read_text()
+        settings = json.loads(command("mcp", address, *flags, "--show-config").stdout)
+        expected = ["mcp", address, *flags[:-1], str(Path(template).absolute())]
+        assert settings["mcpServers"]["searchlab"]["args"] == expected
         server = client_of(Index(address, **FIELDS))
         assert server.get("/api/info").json()["rankers"] == ["match", "rerank"]
         [hit] = server.get("/api/search", params={"q": WORDS, "k": 1, "rerank": "dense"}).json()

@@ -59,7 +59,7 @@ class ForeignFields:
         self._has_source = all(one.get("_source", {}).get("enabled", True) for one in mappings)
         if not text_fields:
             raise UsageError(
-                f"searchlab did not make {address}, so name what to search with "
+                f"searchlab did not make {address}, so it only searches it, and that needs "
                 f"`text_fields=...`; {self._choices()}."
             )
         self.titles = [] if title_field is None else [self._checked(title_field)]

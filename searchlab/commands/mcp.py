@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 @click.option(
     "--show-config", is_flag=True, help="Print the lines for an assistant's settings, and exit."
 )
+@options.foreign_options
 @options.search_device_option
 @options.output_options()
 def mcp(
@@ -40,7 +41,7 @@ def mcp(
     """
     if not find_spec("mcp"):
         raise SearchlabError(f"mcp needs {install_hint('mcp')}.")
-    specs = options.specs_of(rankers, None)
+    specs = options.specs_of(rankers)
     indexes = [_open(name, device) for name in names]
     if show_config:
         click.echo(_configuration(indexes, specs, device))
@@ -62,7 +63,7 @@ def _open(name: str, device: str) -> "searchlab.Index":
             f"There is no index at {index.path}. An assistant may start searchlab in any folder, "
             "so give the index's full path."
         )
-    return searchlab.Index.open(name, device=device)
+    return options.open_index(name, device)
 
 
 def _configuration(indexes: list["searchlab.Index"], specs: list[str], device: str) -> str:
@@ -70,6 +71,7 @@ def _configuration(indexes: list["searchlab.Index"], specs: list[str], device: s
     program = shutil.which("searchlab", path=sysconfig.get_path("scripts")) or "searchlab"
     arguments = ["mcp", *(index.address or str(index.path) for index in indexes)]
     arguments += [word for spec in specs for word in ("--ranker", spec)]
+    arguments += options.foreign_flags()
     arguments += ["--device", device] * (device != "auto")
     authority = os.environ.get("SSL_CERT_FILE") if any(one.address for one in indexes) else None
     settings = authority and json.dumps({"SSL_CERT_FILE": str(Path(authority).absolute())})

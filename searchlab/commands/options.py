@@ -166,6 +166,15 @@ def foreign_arguments() -> dict[str, Any]:
     return arguments
 
 
+def foreign_flags() -> list[str]:
+    """The same as a command line, which means the same from any folder."""
+    given = foreign_arguments()
+    template = given["query_template"] and str(expand_home(given["query_template"]).absolute())
+    pairs = [("--text-field", name) for name in given["text_fields"]]
+    pairs += ("--title-field", given["title_field"]), ("--id-field", given["id_field"])
+    return [word for pair in [*pairs, ("--query-template", template)] if pair[1] for word in pair]
+
+
 def open_index(name: str, device: str = "auto") -> "searchlab.Index":
     return searchlab.Index.open(name, device=device, **foreign_arguments())
 
