@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -9,6 +7,7 @@ import numpy as np
 import pyarrow.parquet
 import pytest
 import torch
+from ray_isolation import run_isolated
 from sentence_transformers import SentenceTransformer
 from support import SAMPLE, build, python, read_jsonl, records, saved, write_jsonl
 from tiny_models import save_sentence_model
@@ -338,19 +337,7 @@ def test_several_devices_give_what_one_does(tiny, monkeypatch):
 
 def test_two_nodes_give_the_local_vectors_although_one_is_killed(tiny):
     encode(SAMPLE / "corpus.jsonl", output="local", model=tiny, precision="fp32")
-    is_isolated = (
-        shutil.which("unshare") and not subprocess.run(["unshare", "-n", "true"]).returncode
-    )
-    script = Path(__file__).with_name("ray_cluster.py")
-    command = [
-        *["unshare", "-n"] * bool(is_isolated),
-        sys.executable,
-        script,
-        SAMPLE / "corpus.jsonl",
-        tiny,
-    ]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=400)
-    assert result.returncode == 0, result.stderr[-3000:]
+    run_isolated("ray_cluster.py", SAMPLE / "corpus.jsonl", tiny)
     facts = json.loads(Path("facts.json").read_text())
     assert (facts["nodes"], facts["killed"]) == (2, True)
     assert facts["refused"].startswith("No Ray cluster answers at 127.0.0.1:")
