@@ -90,9 +90,9 @@ class LexicalTrace(Trace):
         if shares.keys() - typed.keys():
             [stored] = snapshot.documents_at([ordinal])
             words = snapshot.analyzer.as_written(f"{stored.title} {stored.text}") | typed
-        added = "added by feedback" if self.ranker.feedback else ""
+        notes = dict.fromkeys(self.bags.tallies[0].keys() - typed.keys(), "added by feedback")
         parts = [
-            Explanation(words.get(term, term), share, share, "" if term in typed else added)
+            Explanation(words.get(term, term), share, share, notes.get(term, ""))
             for term, share in shares.items()
         ]
         if in_order:
