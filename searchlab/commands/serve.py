@@ -71,7 +71,8 @@ def serve(
     access = Access(host, names, token)
     answerers = answerers or (searchlab.DEFAULT_ANSWERER,) * ask
     specs = options.specs_of(rankers)
-    engine = Engine(options.open_index(name, device), specs, models, answerers)
+    index = options.open_index(name, device)
+    engine = Engine(index, specs, models, answerers, options.foreign_flags())
     with ExitStack() as stack:
         watcher = (
             stack.enter_context(watching.in_background(engine.index, style)) if watch else None

@@ -33,9 +33,14 @@ class Engine:
         rankers: Sequence[str] = (),
         models: Sequence[str] = (),
         answerers: Sequence[str] = (),
+        index_flags: Sequence[str] = (),
     ) -> None:
-        """Requests may name these rankers and models, as well as those of the index."""
+        """Requests may name these rankers and models, as well as those of the index.
+
+        `index_flags` are what another command needs to open the index, besides its name.
+        """
         self.index = index
+        self.index_flags = index_flags
         self.searches = SearchLimit()
         self.answerers = {name: full_name(name) for name in answerers}
         self._rankers = rankers

@@ -32,7 +32,7 @@ def next_to_grade(engine: Served, given: Annotated[schemas.PoolQuery, Query()]) 
     judging = engine.index.judging
     rankers = given.ranker or judging.rankers()
     engine.read(lambda index: engine.check_rankers(index, *rankers))
-    command = ["searchlab", "compare", engine.index.name]
+    command = ["searchlab", "compare", engine.index.name, *engine.index_flags]
     command += [word for spec in rankers for word in ("--ranker", spec)]
     pending, standing = judging.next(rankers, given.count), judging.progress(rankers)
     return Reply({"pending": pending, "standing": standing, "command": shlex.join(command)})
