@@ -16,6 +16,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def handle_request(self):
         proxy = self.server
+        proxy.closing.wait(proxy.reading_delay)
         self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
         proxy.requests.append(self)
         proxy.clients.add(self.client_address)
@@ -49,6 +50,8 @@ class Handler(BaseHTTPRequestHandler):
 
 class Proxy(ThreadingHTTPServer):
     """Each request takes the first of `faults`, which is a function of the request."""
+
+    reading_delay = 0
 
     def __init__(self, nodes, certificate, credentials):
         super().__init__(("127.0.0.1", 0), Handler)

@@ -13,10 +13,10 @@ import time
 import pytest
 import trustme
 from cluster_proxy import altering, cutting_the_reply, hanging, losing_the_reply, proxy_to, replying
-from support import python
+from support import SAMPLE, python
 
 from searchlab import SearchlabError
-from searchlab.cluster import bulk, connection, retries
+from searchlab.cluster import bulk, connection, nodes, retries
 from searchlab.cluster.address import parse_address
 from searchlab.cluster.bulk import Action, write_bulk
 from searchlab.cluster.connection import ConflictError, Connection, NotFoundError
@@ -178,6 +178,14 @@ def test_another_kind_of_server_is_named(filled, proxy, reply):
             call()
 
 
+@pytest.mark.parametrize("reply", [(200, {"status": "ok"}), (404, {"detail": "None"})], ids=str)
+@pytest.mark.parametrize("line", [["info"], ["index", SAMPLE / "corpus.jsonl"], ["embed"]])
+def test_a_command_says_that_it_met_another_json_server(command, proxy, reply, line):
+    proxy.faults = [replying(*reply)] * 99
+    said = command(line[0], proxy.before("docs"), *line[1:], status=1).stderr
+    assert "does not reply as OpenSearch" in said
+
+
 def test_a_dead_address_is_not_waited_for(unheard, monkeypatch):
     monkeypatch.delattr(retries, "sleep")
     with pytest.raises(SearchlabError, match=f"^Cannot use .*: nothing answers at {unheard}.$"):
@@ -196,6 +204,12 @@ def test_a_silent_node_is_an_error(filled, proxy, monkeypatch):
     proxy.faults = [hanging]
     with pytest.raises(SearchlabError, match="gave no reply in time"):
         connect(proxy.before(filled)).search(ALL)
+
+
+def test_sending_may_take_longer_than_connecting(filled, proxy, monkeypatch):
+    monkeypatch.setattr(nodes, "_CONNECT_SECONDS", 0.2)
+    proxy.reading_delay, proxy.faults = 0.5, [replying(200, {"is_read": True})]
+    assert connect(proxy.before(filled)).request("POST", "_bulk", bytes(32 << 20))["is_read"]
 
 
 def lose_a_shard(reply):

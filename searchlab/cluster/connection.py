@@ -37,7 +37,7 @@ _STATE_FIELDS = "timed_out", "terminated_early", "_shards", "error", "status"
 
 
 class Connection:
-    """Threads may share it. Every method takes `index`, to name another index than its own."""
+    """Threads may share it. A method takes `index` to name another index than its own."""
 
     def __init__(self, address: Address) -> None:
         self.address = address
@@ -68,6 +68,14 @@ class Connection:
         """
         url = self._url(path, index, params)
         return self._retried(partial(self._send, method, url, body, reply_seconds))
+
+    def mappings(self, **params: Any) -> dict[str, Json]:
+        """Of each index that the name stands for. Every job begins by asking for them."""
+        replies = self.request("GET", "_mapping", **params)
+        try:
+            return {name: reply["mappings"] for name, reply in replies.items()}
+        except (KeyError, TypeError):
+            raise self._not_opensearch() from None
 
     def search(self, body: Json, *, index: str | None = None, **params: Any) -> Json:
         url = self._url("_search", index, _keeping_state(params, ""))
@@ -184,7 +192,8 @@ class Connection:
             return reply
         error = reply.get("error") if isinstance(reply, dict) else None
         is_understood = status in (401, 403, 413) or is_transient(status, None)
-        if error or is_understood or (status == 404 and isinstance(reply, dict)):
+        is_missing_document = status == 404 and isinstance(reply, dict) and "_id" in reply
+        if error or is_understood or is_missing_document:
             raise self.failure(status, error or f"it replied with status {status}")
         raise self._not_opensearch(status)
 

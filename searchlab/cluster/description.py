@@ -36,8 +36,7 @@ def describe(connection: Connection, earlier: Description | None = None) -> Desc
     """It is the `earlier` one, with all that is known of it, if nothing has changed."""
     now = time.monotonic()
     # A node's own copy of the mapping can be read while the cluster has no manager.
-    replies = connection.request("GET", "_mapping", local=True)
-    mappings = {name: reply["mappings"] for name, reply in replies.items()}
+    mappings = connection.mappings(local=True)
     counted = connection.search({"size": 0, "track_total_hits": True})
     size = counted["hits"]["total"]["value"]
     if earlier and (earlier.mappings, earlier.size) == (mappings, size):

@@ -17,7 +17,7 @@ from searchlab.threads import outside_python
 
 try:
     import opensearchpy
-    from urllib3 import Timeout
+    from urllib3.connection import HTTPConnection, HTTPSConnection
     from urllib3.exceptions import ConnectTimeoutError, NameResolutionError, NewConnectionError
 except ModuleNotFoundError:
     raise SearchlabError(f"An index on a cluster needs {install_hint('cluster')}.") from None
@@ -28,8 +28,29 @@ _KEPT_SOCKETS = 32
 _EVERY_STATUS = range(600)
 
 
+class _Socket(HTTPConnection):
+    """urllib3's own limit for connecting would also cut off the sending of a large body."""
+
+    def connect(self) -> None:
+        patience: Any = self.timeout
+        self.timeout = _CONNECT_SECONDS
+        super().connect()
+        self.timeout = patience
+        if self.sock:
+            self.sock.settimeout(patience)
+
+
+class _SecureSocket(_Socket, HTTPSConnection):
+    pass
+
+
 class _QuietClient(opensearchpy.Urllib3HttpConnection):
     """Its base logs whole requests, and prints a traceback for faults that we handle."""
+
+    def __init__(self, node: Node, **options: Any) -> None:
+        super().__init__(*node, **options)
+        pool: Any = self.pool
+        pool.ConnectionCls = _SecureSocket if self.use_ssl else _Socket
 
     def _ignore(self, *_: Any, **__: Any) -> None:
         pass
@@ -54,7 +75,7 @@ class NodePool:
         """A fork must not share its parent's sockets."""
         self._clients = {
             node: _QuietClient(
-                *node,
+                node,
                 use_ssl=self._address.is_secure,
                 ssl_context=self._tls,
                 headers=self._headers,
@@ -80,11 +101,10 @@ class NodePool:
     ) -> tuple[int, str]:
         """The reply's status and text. A redirect is returned, and never followed."""
         node = self._next_node()
-        timeout: Any = Timeout(connect=_CONNECT_SECONDS, read=seconds)
         try:
             with outside_python.get()():
                 status, _, text = self._clients[node].perform_request(
-                    method, url, None, body, timeout, _EVERY_STATUS, headers
+                    method, url, None, body, seconds, _EVERY_STATUS, headers
                 )
         except opensearchpy.ConnectionError as error:
             self._resting[node] = monotonic() + _REST_SECONDS

@@ -61,10 +61,10 @@ def writable_settings(connection: Connection) -> Settings:
 
 def own_settings(connection: Connection) -> Settings:
     """Raises NotFoundError if there is no index, and refuses one that searchlab did not make."""
-    address, replies = connection.address, connection.request("GET", "_mapping")
-    if list(replies) != [connection.index]:
+    address, mappings = connection.address, connection.mappings()
+    if list(mappings) != [connection.index]:
         raise UsageError(f"{address} is an alias; to write, give the name of an index.")
-    if settings := read_settings(replies[connection.index]["mappings"], address):
+    if settings := read_settings(mappings[connection.index], address):
         return settings
     raise UsageError(f"searchlab did not make {address}, and so will only read it.")
 
