@@ -24,10 +24,14 @@ def is_address(name: str | os.PathLike[str]) -> bool:
     return bool(_LIKE_AN_ADDRESS.match(str(name)))
 
 
+def refuse_address(name: str | os.PathLike[str]) -> None:
+    if is_address(name):  # It is not repeated, since it may hold a password.
+        raise UsageError("A cluster's address can only be the INDEX, never a source or an output.")
+
+
 def expand_home(path: str | os.PathLike[str]) -> Path:
     """A path as a user gave it. Unlike Path.expanduser, this leaves an unknown user's name."""
-    if is_address(path):  # It is not repeated, since it may hold a password.
-        raise UsageError("A cluster's address can only be the INDEX, never a source or an output.")
+    refuse_address(path)
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 

@@ -516,13 +516,7 @@ class Index:
 
     def analyze(self, text: str) -> list[str]:
         """The terms by which this index knows a text."""
-
-        def terms(snapshot: Snapshot) -> list[str]:
-            if not snapshot.has_vocabulary:
-                raise snapshot.refusal("Showing a text's terms")
-            return snapshot.analyzer(text)
-
-        return self._read(terms)
+        return self._read(lambda snapshot: snapshot.terms_of(text))
 
     def rankers(self) -> list[str]:
         """The usual rankers that this index is ready for. `compare` adds `rerank` to them."""

@@ -229,8 +229,6 @@ def test_what_cannot_work_is_refused(theirs, odd, tiny_default):
             index.search(**request)
     with pytest.raises(UsageError, match="does not score these fields by BM25"):
         Index(odd, text_fields="flat").search("owl", ranker="bm25")
-    with pytest.raises(UsageError, match="did not make"):
-        index.analyze("owl")
     assert index.suggest("laptpo") is index.notice("laptpo") is None
     assert index.notice("?").cause == "no_words"
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from searchlab.errors import UsageError
-from searchlab.files import expand_home
+from searchlab.files import expand_home, refuse_address
 
 DEFAULT_MODEL = "minilm"
 DEFAULT_CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -37,6 +37,7 @@ def full_name(model: str | os.PathLike[str]) -> str:
     This looks at the disk, so it is for what a user types. A stored name is already full, and the
     server first compares a request's names with those that it offers.
     """
+    refuse_address(model)
     if isinstance(model, os.PathLike) or is_folder(model) or _is_saved_by_train(model):
         return str(expand_home(model).resolve())
     return ALIASES.get(model, model)

@@ -94,6 +94,13 @@ class ForeignSnapshot(ClusterSnapshot):
     def holding_text(self, phrase: str, field: str | None) -> Clause:
         return Clause(self.fields.match(phrase, field, is_phrase=True))
 
+    def terms_of(self, text: str) -> list[str]:
+        """As the cluster analyses the first text field. It takes no alias of several indexes."""
+        body = {"field": self.fields.texts[0].name, "text": whole_characters(text)}
+        index = min(self.description.mappings)
+        tokens = self.connection.request("POST", "_analyze", body, index=index)["tokens"]
+        return [token["token"] for token in tokens]
+
     def word_settings(self) -> dict[str, object]:
         text_fields, title_field, id_field, template = self._given
         return {

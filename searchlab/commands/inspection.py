@@ -4,7 +4,6 @@ import json
 
 import click
 
-import searchlab
 from searchlab.commands import options
 from searchlab.commands.terminal import print_json, print_result
 from searchlab.messages import plural, printable, printable_lines
@@ -87,6 +86,7 @@ def show(name: str, key: str, style: str) -> None:
 @click.command(context_settings={"ignore_unknown_options": True})
 @options.index_argument
 @click.argument("text")
+@options.foreign_options
 @options.output_options("text")
 def analyze(name: str, text: str, style: str) -> None:
     """Show the terms by which an index knows a text.
@@ -95,5 +95,5 @@ def analyze(name: str, text: str, style: str) -> None:
     Example:
       searchlab analyze sample "The laptops were stolen"
     """
-    terms = searchlab.Index.open(name).analyze(text)
+    terms = options.open_index(name).analyze(text)
     print_result(style, terms, " ".join(terms))

@@ -88,6 +88,7 @@ def check(name: str, repair: bool, style: str) -> None:
 @options.index_argument
 @click.argument("spec", required=False)
 @click.option("--clear", is_flag=True, help="Go back to rerank, or to tfidf without vectors.")
+@options.foreign_options
 @options.output_options("text")
 def default_ranker(name: str, spec: str | None, clear: bool, style: str) -> None:
     """Show, set or clear the ranker that a search uses when it names none.
@@ -99,7 +100,7 @@ def default_ranker(name: str, spec: str | None, clear: bool, style: str) -> None
     """
     if clear and spec is not None:
         raise UsageError("Give a ranker or --clear, not both.")
-    index = searchlab.Index.open(name)
+    index = options.open_index(name)
     if clear or spec is not None:
         index.set_default_ranker(spec)
     default = index.default_ranker()

@@ -73,7 +73,8 @@ def _configuration(indexes: list["searchlab.Index"], specs: list[str], device: s
     arguments += [word for spec in specs for word in ("--ranker", spec)]
     arguments += options.foreign_flags()
     arguments += ["--device", device] * (device != "auto")
-    authority = os.environ.get("SSL_CERT_FILE") if any(one.address for one in indexes) else None
+    uses_tls = any(index.name.startswith("opensearch+https:") for index in indexes)
+    authority = uses_tls and os.environ.get("SSL_CERT_FILE")
     settings = authority and json.dumps({"SSL_CERT_FILE": str(Path(authority).absolute())})
     return (
         '{"mcpServers": {"searchlab": {\n'

@@ -152,6 +152,10 @@ class Snapshot(ABC):
         """The documents with a phrase, if the index analyses that itself."""
         return None
 
+    def terms_of(self, text: str) -> list[str]:
+        """Those by which the index knows a text."""
+        return self.analyzer(text)
+
     def word_settings(self) -> dict[str, object]:
         """How it is searched by words, for the record of a run."""
         return {"stemmer": self.analyzer.stemmer, "stop_words": list(self.analyzer.stop_words)}
