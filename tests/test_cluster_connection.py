@@ -257,6 +257,11 @@ def test_a_search_that_is_cut_short_is_an_error(filled, proxy):
         connect(proxy.before(filled)).search(ALL)
 
 
+def test_a_search_that_only_stops_counting_is_whole(filled):
+    body = {"size": 0, "track_total_hits": False, "aggs": {"all": {"filter": {"match_all": {}}}}}
+    assert connect(filled).search(body)["aggregations"]["all"]["doc_count"] > 1
+
+
 def test_half_a_surrogate_pair_does_not_spoil_a_reply(scratch):
     write_bulk(link := connect(scratch), [Action("index", "half", rb'{"text": "\ud83d \u00e9"}')])
     assert link.get_many(["half"], ["text"])[0]["_source"] == {"text": "? é"}

@@ -79,7 +79,7 @@ class Connection:
 
     def search(self, body: Json, *, index: str | None = None, **params: Any) -> Json:
         url = self._url("_search", index, _keeping_state(params, ""))
-        return self._retried(lambda: self._whole(self._send("POST", url, body)))
+        return self._retried(lambda: self._whole(body, self._send("POST", url, body)))
 
     def search_many(
         self,
@@ -95,7 +95,9 @@ class Connection:
         lines = msgspec.json.Encoder().encode_lines([x for body in bodies for x in (header, body)])
 
         def attempt() -> list[Json]:
-            return list(map(self._whole, self._listed(url, lines, "responses", len(bodies))))
+            return list(
+                map(self._whole, bodies, self._listed(url, lines, "responses", len(bodies)))
+            )
 
         return self._retried(attempt) if bodies else []
 
@@ -203,7 +205,7 @@ class Connection:
             raise self._not_opensearch()
         return items
 
-    def _whole(self, reply: Json) -> Json:
+    def _whole(self, body: Json, reply: Json) -> Json:
         """A search that missed a shard looks like a search with fewer hits."""
         if "error" in reply:
             raise self.failure(reply.get("status", 500), reply["error"])
@@ -213,7 +215,8 @@ class Connection:
             raise self.failure(500, {"failed_shards": failures})
         if shards["failed"] or shards["successful"] < shards["total"]:
             raise TransientError(f"only {shards['successful']} of {shards['total']} shards replied")
-        if reply.get("timed_out") or reply.get("terminated_early"):
+        # OpenSearch also says `terminated_early` when it has only stopped counting the hits.
+        if reply.get("timed_out") or ("terminate_after" in body and reply.get("terminated_early")):
             raise self.gave_up(TransientError("the cluster cut a search short"))
         return reply
 
