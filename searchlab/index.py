@@ -388,13 +388,13 @@ class Index:
         """The fields with few values, or those that a filter names, and each value's filter."""
         from searchlab.search.facets import facets
 
-        return self._read_folder("Listing facets", facets, where)
+        return self._reader.read(facets, where)
 
     def fields(self) -> dict[str, list[Any]]:
         """Each field that a filter can test, with up to three of its values."""
         from searchlab.search.field_examples import field_examples
 
-        return self._read_folder("Listing fields", field_examples)
+        return self._reader.read(field_examples)
 
     def thumbnail(self, id: str, size: int = 320, seconds: float | None = None) -> bytes:
         """A picture, or a video's frame, as an upright JPEG of at most `size` pixels on a side.

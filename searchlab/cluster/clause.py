@@ -1,5 +1,6 @@
 """A selection of a cluster's documents, as a clause of its query language."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from searchlab.cluster.connection import Json
@@ -15,6 +16,8 @@ class Clause:
         return self._joined("filter", other)
 
     def __or__(self, other: "Clause") -> "Clause":
+        if NOTHING in (self, other):  # A cluster limits the number of clauses.
+            return other if self == NOTHING else self
         return self._joined("should", other)
 
     def __invert__(self) -> "Clause":
@@ -32,6 +35,10 @@ class Clause:
 
 EVERYTHING = Clause({"match_all": {}})
 NOTHING = Clause({"match_none": {}})
+
+
+def any_of(field: str, terms: Sequence[object]) -> Clause:
+    return Clause({"terms": {field: terms}}) if terms else NOTHING
 
 
 def filtered(query: Json, allowed: Clause | None) -> Json:

@@ -26,14 +26,14 @@ from searchlab.ingest.records.numerals import Number, stand_in
 from searchlab.store.comparisons import (
     CLOCKS,
     MOMENTS,
+    NO_CONTEXT,
     NUMBERS,
     TEXTS,
-    Comparer,
     SortKey,
     comparable,
     starts_with_date,
 )
-from searchlab.store.file_fields import FILE_FIELDS, file_fields
+from searchlab.store.file_fields import FILE_FIELDS, file_fields, group_of
 from searchlab.store.source_tables import SourceFile, StoredSource
 
 NAMES, MARKS, VALUES = "field_names", "field_marks", "field_values"
@@ -47,7 +47,6 @@ MAPPING: dict[str, Any] = {
 }
 
 _LONGEST_SORT_KEY = 256
-_NO_CONTEXT = Comparer([])
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _COMPLEMENTS = str.maketrans("0123456789", "9876543210")
 
@@ -74,7 +73,7 @@ class Mark(StrEnum):
     LONG = "G"  # a value that no token can hold; it is read from the document
     UNSORTED = "U"  # a value whose place in an order no token tells
     AMBIGUOUS = "A"  # an object has this name in two spellings
-    FROM_FILE = "F"  # the document's file gives this field, whether or not its own overrides that
+    FROM_FILE = "F"  # the document's file gives this field, and a value holds its folder or day
 
 
 class Document(Protocol):
@@ -92,8 +91,10 @@ def filter_fields(
     """They hold a whole file's `modified`, so write them again when its stamp changes."""
     metadata = {} if document.metadata == "{}" else json.loads(document.metadata)
     from_file = file_fields(source, file)
-    marks = [field_key("", name) + Mark.FROM_FILE for name in from_file]
-    values: list[str] = []
+    marks, values = [], []
+    for name, value in from_file.items():
+        marks.append(field_key("", name) + Mark.FROM_FILE)
+        values.append(marks[-1] + group_of(name, value)[:LONGEST_VALUE])
     for key, value in field_values(document, metadata, from_file, marks):
         if isinstance(value, list):
             marks += key + Mark.LIST, key + Mark.UNSORTED
@@ -146,7 +147,7 @@ def _tokens(item: Any) -> tuple[list[str], list[str]]:
     example = stand_in(item) if isinstance(item, str) else ""
     if example is None:
         return [Kind.AMOUNT, Mark.UNSORTED], [Kind.AMOUNT + SPELLING + spelling]
-    sort_key = _NO_CONTEXT.sort_key(item)
+    sort_key = NO_CONTEXT.sort_key(item)
     if kind := _kind(item, spelling, sort_key):
         marks, values, start = [str(kind)], [kind + SPELLING + spelling], kind + ORDER
     else:

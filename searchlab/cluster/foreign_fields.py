@@ -76,6 +76,13 @@ class ForeignFields:
         names = {field.name for field in self.titles + self.texts}
         return [field for field in self._every if field.name in names]
 
+    @property
+    def id_field(self) -> Field | None:
+        return self._id
+
+    def in_each_index(self, name: str) -> list[Field]:
+        return [field for field in self._every if field.name == name]
+
     def match(self, words: str, part: str | None = None, is_phrase: bool = False) -> Json:
         """The usual query, in which the best field counts. `part` is "title", "text" or both."""
         chosen = self.titles * (part != "text") + self.texts * (part != "title")

@@ -27,13 +27,13 @@ from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.lexical.word_searcher import WordSearcher
-from searchlab.store.columns import FieldValues
 from searchlab.store.snapshot import Inventory
 from searchlab.store.source_tables import SourceFile, StoredSource
 from searchlab.store.stored_documents import StoredDocument
 from searchlab.store.vector_sets import VectorSet
 
 if TYPE_CHECKING:
+    from searchlab.store.field_index import FieldIndex
     from searchlab.store.stored_vectors import StoredVectors
 
 log = logging.getLogger(__name__)
@@ -90,6 +90,12 @@ class ForeignSnapshot(ClusterSnapshot):
         if spec not in self._searchers:
             raise self._no_ranker(f"The ranker {spec}")
         return self._searchers[spec]
+
+    @property
+    def field_index(self) -> "FieldIndex":
+        from searchlab.cluster.foreign_field_index import ForeignFieldIndex
+
+        return ForeignFieldIndex(self)
 
     def holding_text(self, phrase: str, field: str | None) -> Clause:
         return Clause(self.fields.match(phrase, field, is_phrase=True))
@@ -267,12 +273,6 @@ class ForeignSnapshot(ClusterSnapshot):
 
     def nearest_word(self, word: str, limit: int) -> str | None:
         return None
-
-    def passing(self, where: str) -> Clause:
-        raise self.refusal("A filter")
-
-    def column(self, name: str) -> FieldValues:
-        raise self.refusal("Sorting")
 
     def vectors(self, model: str | None, other_cure: str = "") -> "StoredVectors":
         raise self._no_ranker("Recall by vectors")

@@ -21,11 +21,11 @@ from searchlab.cluster.inventory import take_inventory
 from searchlab.cluster.schema import Settings
 from searchlab.cluster.searcher import ClusterSearcher
 from searchlab.cluster.snapshot import ClusterSnapshot, Fetched
-from searchlab.store.columns import FieldValues
 from searchlab.store.snapshot import Inventory
 from searchlab.store.vector_sets import VectorSet
 
 if TYPE_CHECKING:
+    from searchlab.store.field_index import FieldIndex
     from searchlab.store.stored_vectors import StoredVectors
 
 
@@ -40,7 +40,7 @@ class NativeSnapshot(ClusterSnapshot):
         self.settings = settings
         self.commit_name = f"{settings.commit}.{description.size}"  # A writer may be halfway.
         self.analyzer = settings.analyzer
-        self.searcher = ClusterSearcher(self)
+        self.searcher: ClusterSearcher = ClusterSearcher(self)
         self.saved_ranker = settings.default_ranker
         self.all_sets = list(settings.vector_sets)
         self.serving_sets = [vector_set for vector_set in self.all_sets if vector_set.serving]
@@ -76,11 +76,13 @@ class NativeSnapshot(ClusterSnapshot):
     def nearest_word(self, word: str, limit: int) -> str | None:
         return vocabulary.nearest_word(self, word, limit)
 
-    def passing(self, where: str) -> Clause:
-        raise self.refusal("A filter")
+    @property
+    def field_index(self) -> "FieldIndex":
+        from searchlab.cluster.native_field_index import (
+            NativeFieldIndex,  # A plain search starts sooner.
+        )
 
-    def column(self, name: str) -> FieldValues:
-        raise self.refusal("Sorting")
+        return NativeFieldIndex(self)
 
     def vectors_of(self, vector_set: VectorSet) -> "StoredVectors":
         from searchlab.cluster.vectors import ClusterVectors  # A search by words starts sooner.

@@ -106,6 +106,11 @@ class ClusterSearcher:
     def idf(self, terms: list[str]) -> Doubles:
         return Bm25.idf(self.holders(terms), self.rows)
 
+    def matching(self, query: Bags) -> Clause:
+        """The documents that one query gives a score."""
+        [scoring] = self._each(Bm25(), query)
+        return Clause(scoring.of_documents())
+
     def holding_any(self, terms: list[str], field: str | None) -> Clause:
         return conditions.holding_any(terms, field, self.has_sections)
 

@@ -1,6 +1,7 @@
 """The fields that have few enough values to choose from a list."""
 
 import json
+import logging
 import math
 import os
 from collections import Counter, defaultdict
@@ -8,14 +9,14 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, ClassVar
 
-import numpy as np
-
 from searchlab.ingest.fields import find_field
 from searchlab.search.hits import DESCRIBED_FIELDS
 from searchlab.store.comparisons import as_number
-from searchlab.store.file_fields import file_field_values
-from searchlab.store.filters import filter_fields
-from searchlab.store.folder_snapshot import FolderSnapshot
+from searchlab.store.field_index import FieldIndex
+from searchlab.store.filters import parse_filter, tests_in
+from searchlab.store.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
 
 _SAMPLE = 1000  # Most fields can be ruled out from so many documents, with no full scan.
 _FIELDS = 6
@@ -41,26 +42,33 @@ class Facet:
     __pydantic_config__: ClassVar = DESCRIBED_FIELDS
 
 
-def facets(snapshot: FolderSnapshot, where: str | None) -> list[Facet]:
+def facets(snapshot: Snapshot, where: str | None) -> list[Facet]:
     """With a filter, its fields' real values, which show why it matches nothing."""
+    fields = snapshot.field_index
     if where:
-        fields = filter_fields(snapshot, where)[:_FIELDS] if snapshot.size else []
-        return [_facet(snapshot, field, _EXAMPLES) for field in fields]
+        tests = tests_in(parse_filter(where)) if snapshot.size else ()
+        names = list(dict.fromkeys(test.field for test in tests))[:_FIELDS]
+        return [facet for name in names if (facet := _facet(fields, name, _EXAMPLES))]
     sample: dict[str, set[str]] = defaultdict(set)
-    for metadata in snapshot.sample_metadata(_SAMPLE):
+    for metadata in fields.sample_metadata(_SAMPLE):
         for field, value in metadata.items():
             sample[field].update(_literals(value))
-    fields = [field for field, values in sample.items() if field and 0 < len(values) <= _VALUES]
-    fields = list(dict.fromkeys([*snapshot.labels.annotators, *fields]))
-    found = (_facet(snapshot, field, _VALUES) for field in fields[: 2 * _FIELDS])
-    offered = [facet for facet in found if 1 < facet.values <= _VALUES][:_FIELDS]
+    names = [field for field in sorted(sample) if field and 0 < len(sample[field]) <= _VALUES]
+    names = list(dict.fromkeys([*fields.label_fields(), *names]))
+    found = (_facet(fields, name, _VALUES) for name in names[: 2 * _FIELDS])
+    offered = [facet for facet in found if facet and 1 < facet.values <= _VALUES][:_FIELDS]
     # Each file has a path and a time of its own, so these are offered by folder and by period.
     for field, group in ("path", _by_folder), ("modified", _by_period):
-        counts = Counter(value for _, value in file_field_values(snapshot.sources, field))
-        if counts and not find_field([*sample, *fields], [field]):
+        if (counts := fields.file_groups(field)) is None:
+            _warn_of_too_many(field)
+        elif counts and not find_field([*sample, *names], [field]):
             choices = group(counts)
             offered += [Facet(field, len(choices), choices)] * (0 < len(choices) <= _VALUES)
     return offered
+
+
+def _warn_of_too_many(field: str) -> None:
+    log.warning("The values of %s are left out, since a cluster cannot list so many.", field)
 
 
 def _by_folder(paths: dict[str, int]) -> list[FacetValue]:
@@ -90,14 +98,16 @@ def _by_period(times: dict[str, int]) -> list[FacetValue]:
     return []
 
 
-def _facet(snapshot: FolderSnapshot, field: str, most: int) -> Facet:
+def _facet(fields: FieldIndex, field: str, most: int) -> Facet | None:
     """If there are over `most` values, it lists an evenly spaced sample of them."""
-    values, choices = snapshot.column(field)
+    if (counted := fields.counts(field)) is None:
+        _warn_of_too_many(field)
+        return None
     counts: Counter[tuple[str, str]] = Counter()
-    for value, count in zip(values, np.bincount(choices, minlength=len(values)), strict=True):
-        counts.update(dict.fromkeys(_literals(value).items(), int(count)))
+    for value, count in counted:
+        counts.update(dict.fromkeys(_literals(value).items(), count))
     name = _quoted(field, '"')
-    ordered = sorted(counts.items(), key=lambda counted: _order(counted[0][1]))
+    ordered = sorted(counts.items(), key=lambda counted: (_order(counted[0][1]), counted[0]))
     if len(ordered) > most:
         ordered = [ordered[step * (len(ordered) - 1) // (most - 1)] for step in range(most)]
     listed = [

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from searchlab.analysis.marks import Focus
 from searchlab.analysis.snippets import snippets
 from searchlab.analysis.strings import ABSENT
 from searchlab.cancellation import cancellable, stop_if_cancelled
@@ -125,25 +124,14 @@ def rank(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -
     if request.sort is not None:
         if is_textless or request.passages:
             raise UsageError("Only a search for documents by words can be sorted.")
-        return _sorted(ranker, batch, batch.focus(0, phrases), Order(snapshot, request.sort), depth)
-    ranked = ranker.recall(batch, depth)
+        ranked = Order(snapshot, request.sort).first(ranker, batch, depth)
+    else:
+        ranked = ranker.recall(batch, depth)
     ordinals = ranked.documents[0]
     size = len(ordinals) - ordinals.tolist().count(ABSENT)
     return Retrieved(
         ranked.trace, batch.focus(0, phrases), ordinals[:size], ranked.scores[0, :size].tolist()
     )
-
-
-def _sorted(ranker: Ranker, batch: QueryBatch, focus: Focus, order: Order, k: int) -> Retrieved:
-    """Every document is near a query by meaning, so those that have a word of it are sorted."""
-    size = max(batch.snapshot.size, 1)
-    ranked = ranker.recall(batch, size)
-    ordinals, scores = ranked.documents[0], ranked.scores[0]
-    by_words = word_ranker(batch.snapshot)
-    matching = ordinals if ranker == by_words else by_words.recall(batch, size).documents[0]
-    places = np.flatnonzero(np.isin(ordinals, matching[matching != ABSENT]))
-    places = places[order.of(ordinals[places])[:k]]
-    return Retrieved(ranked.trace, focus, ordinals[places], scores[places].tolist())
 
 
 def _folds(snapshot: Snapshot, request: SearchRequest) -> bool:

@@ -87,7 +87,7 @@ def checked(queries: Sequence[str]) -> list[str]:
 
 
 def allowed_by(snapshot: Snapshot, where: str | None) -> Selection | None:
-    return None if where is None else snapshot.passing(where)
+    return None if where is None else snapshot.field_index.passing(where)
 
 
 def interpret(snapshot: Snapshot, request: SearchRequest) -> tuple[QueryBatch, list[str]]:

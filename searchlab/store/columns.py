@@ -1,7 +1,7 @@
 """One field of every document, as its distinct values and each document's choice among them."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,13 +20,13 @@ from searchlab.store.stored_documents import all_ids, all_metadata, all_titles
 
 log = logging.getLogger(__name__)
 
-_BUILT_IN_FIELDS = ("id", "title")
+BUILT_IN_FIELDS = ("id", "title")
 _NESTED = (list, dict)
 
 
 class FieldValues(NamedTuple):
-    values: list[Any]  # the first is None, for documents without the field
-    choices: Ints  # for each ordinal, the place of its value in `values`
+    values: list[Any]  # None stands for documents without the field
+    choices: Ints  # for each document, the place of its value in `values`
 
 
 def read_column(catalog: Catalog, summary: Summary, name: str) -> FieldValues:
@@ -46,7 +46,7 @@ def read_column(catalog: Catalog, summary: Summary, name: str) -> FieldValues:
     by_ordinal[summary.ordinals_of(np.array(numbers, np.int64))] = choices
     values = [_follow(value, path) for value in distinct]
     if path and all(value is None for value in values):
-        raise UsageError(f"No document has the field {name!r}.")
+        raise unknown_field(name)
     return FieldValues(values, by_ordinal)
 
 
@@ -54,7 +54,7 @@ def source_fields(catalog: Catalog) -> list[str]:
     keys: dict[str, Any] = {}
     for _, metadata in all_metadata(catalog):
         keys |= metadata
-    return [*_BUILT_IN_FIELDS, *keys]
+    return [*BUILT_IN_FIELDS, *keys]
 
 
 def _values(catalog: Catalog, key: str) -> Iterator[tuple[int, Any]]:
@@ -72,21 +72,31 @@ def _rows(catalog: Catalog, name: str) -> tuple[Iterable[Any], list[str]]:
         return _unless_own(catalog, field, labels.given_by(annotators[field])), []
     if (field := find_field(FILE_FIELDS, [name])) and has_file_field(sources, field):
         return _unless_own(catalog, field, file_field_values(sources, field)), []
-    if name not in _BUILT_IN_FIELDS and (rows := list(_values(catalog, name))):
+    if name not in BUILT_IN_FIELDS and (rows := list(_values(catalog, name))):
         return rows, []
-    if column := find_field(_BUILT_IN_FIELDS, [name]):
+    if column := find_field(BUILT_IN_FIELDS, [name]):
         return all_ids(catalog) if column == "id" else all_titles(catalog), []
     known = source_fields(catalog)
-    outer, *path = name.split(".")
-    if found := find_field(known, [name]):
-        return _values(catalog, found), []
-    if found := find_field(known[len(_BUILT_IN_FIELDS) :], [outer]):
-        return _values(catalog, found), path
+    if found := find_metadata_field(known[len(BUILT_IN_FIELDS) :], name):
+        return _values(catalog, found[0]), found[1]
     derived = [
         field for field in FILE_FIELDS if field not in known and has_file_field(sources, field)
     ]
-    fields = ", ".join([*known[:22], *derived, *annotators]) + ", ..." * (len(known) > 22)
-    raise UsageError(f"No document has the field {name!r}; there are {fields}.")
+    raise unknown_field(name, known, [*derived, *annotators])
+
+
+def find_metadata_field(keys: list[str], name: str) -> tuple[str, list[str]] | None:
+    """The key that a name stands for, and what is left of a dotted name."""
+    if found := find_field(keys, [name]):
+        return found, []
+    outer, *path = name.split(".")
+    return (found, path) if (found := find_field(keys, [outer])) else None
+
+
+def unknown_field(name: str, known: Sequence[str] = (), filled: Sequence[str] = ()) -> UsageError:
+    """It lists some of the documents' own fields, and all those that we fill."""
+    fields = ", ".join([*known[:22], *filled]) + ", ..." * (len(known) > 22)
+    return UsageError(f"No document has the field {name!r}{fields and '; there are '}{fields}.")
 
 
 def _unless_own(catalog: Catalog, field: str, given: Iterable[tuple[int, Any]]) -> Iterable[Any]:

@@ -1,4 +1,7 @@
-"""Compare a metadata value with a filter's. None means that the two cannot be compared."""
+"""Compare a metadata value with a filter's. None means that the two cannot be compared.
+
+Both must have been made `comparable`.
+"""
 
 import fnmatch
 import glob
@@ -55,7 +58,7 @@ class Comparer:
         if bound is None:
             # "unknown" comes neither before nor after '2020-01'.
             is_word = is_equality or not _DAY.match(literal)
-            return _sign(value, compose(literal)) if is_word else None
+            return _sign(value, literal) if is_word else None
         number = self.number(value)
         return None if number is None else _sign(number, bound)
 
@@ -83,6 +86,9 @@ class Comparer:
                 return MOMENTS, moment(item + "-01" * bool(_MONTH.fullmatch(item)))
         clock = seconds(item)
         return (TEXTS, item.casefold()) if clock is None else (CLOCKS, clock)
+
+
+NO_CONTEXT = Comparer([])  # for a text whose field is not known
 
 
 def comparable(value: Any) -> Any:
@@ -113,13 +119,13 @@ def _order_by_text(value: Any, literal: str, is_equality: bool) -> int | None:
 
 def like(pattern: str) -> Callable[[Any], bool | None]:
     """As in SQL, % is any text and _ one character. fnmatch's expressions never backtrack far."""
-    wildcards = glob.escape(compose(pattern)).replace("%", "*").replace("_", "?")
+    wildcards = glob.escape(pattern).replace("%", "*").replace("_", "?")
     expression = re.compile(fnmatch.translate(wildcards), re.IGNORECASE)
     return lambda value: None if isinstance(value, dict) else bool(expression.match(str(value)))
 
 
 def as_number(text: str) -> Number | None:
-    return Comparer([]).number(text)
+    return NO_CONTEXT.number(text)
 
 
 def seconds(text: str) -> float | None:

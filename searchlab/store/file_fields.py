@@ -21,6 +21,11 @@ def file_fields(source: StoredSource, file: SourceFile) -> dict[str, str]:
     return {name: value for name, value in fields.items() if value}
 
 
+def group_of(field: str, value: str) -> str:
+    """A path's folder or a time's day, which many files share."""
+    return value[: value.rfind("/") + 1 if field == "path" else len("2026-01-31")]
+
+
 def file_field_values(sources: SourceTables, field: str) -> Iterator[tuple[int, str]]:
     """The number and the value of each document that has this field from its file."""
     for number, source, file in sources.whole_files():

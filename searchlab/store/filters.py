@@ -1,139 +1,113 @@
-"""Parse a filter, and test it on each distinct value of its fields.
+"""Parse a filter into a tree of tests.
 
 either = both {"or" both}
 both   = unary {"and" unary}
 unary  = "not" unary | "(" either ")" | field test
 test   = operator value | "is" ["not"] "null"
        | ["not"] ("in" "(" value {"," value} ")" | "like" value | "between" value "and" value)
-
-SQLite sees only a field's name, as a bound parameter.
 """
 
-from collections.abc import Callable, Iterable
-from functools import cache, partial, reduce
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-import numpy as np
-
-from searchlab.analysis.analyzer import compose
-from searchlab.arrays import Array, Bools
 from searchlab.errors import UsageError
 from searchlab.scanner import NUMBER, Scanner
-from searchlab.store.comparisons import Comparer, Literal, as_number, like, seconds
-from searchlab.store.snapshot import Snapshot
+from searchlab.store.comparisons import Literal, as_number, comparable
+from searchlab.store.field_tests import ORDERS, FieldTest
 
 MAX_FILTER_CHARACTERS = 100_000
 MAX_TESTS = 1024
 
-# SQL's three truths, as numbers: "and" is their minimum, "or" their maximum and "not" a minus.
-_TRUTHS = {False: -1, None: 0, True: 1}
-_ORDERS = {
-    "<=": (-1, 0),
-    ">=": (0, 1),
-    "!=": (-1, 1),
-    "<>": (-1, 1),
-    "==": (0,),
-    "=": (0,),
-    "<": (-1,),
-    ">": (1,),
-}
+_SYNONYMS = {"<>": "!=", "==": "="}
 _QUOTED = r"""'(?>[^']|'')*+'|"(?>[^"]|"")*+"|‘[^’]*’|“[^”]*”"""
 _NOT_A_KEYWORD = r"(?!(?i:and|or|not|null)(?![\w.-]))"
 _FIELD = rf"{_QUOTED}|`[^`]+`|{_NOT_A_KEYWORD}(?!\d)[\w@][\w.-]*"
 _DATE = r"[0-9]{4}-[0-9]{2}[-0-9T:.+Z]*"
 
-Test = Callable[[Comparer, Any], bool | None]
+
+class Not(NamedTuple):
+    inner: "Filter"
 
 
-def passing(snapshot: Snapshot, where: str) -> Bools:
-    """For each ordinal, whether the document passes."""
+class Joined(NamedTuple):
+    needs_all: bool
+    parts: list["Filter"]
+
+
+Filter = FieldTest | Not | Joined
+
+
+def parse_filter(where: str) -> Filter:
     if not isinstance(where, str) or len(where) > MAX_FILTER_CHARACTERS:
         raise UsageError(f"A filter is a string of at most {MAX_FILTER_CHARACTERS:,} characters.")
-    parser = _FilterParser(snapshot, where)
-    truths = parser.either()
+    parser = _FilterParser(where)
+    tree = parser.either()
     parser.expect(r"\Z", "and, or, or the end")
-    passes: Bools = truths > 0
-    return passes
+    return tree
 
 
-def filter_fields(snapshot: Snapshot, where: str) -> list[str]:
-    """The fields that a filter tests, as it spells them."""
-    parser = _FilterParser(snapshot, where)
-    parser.either()
-    return list(dict.fromkeys(parser.fields))
+def tests_in(node: Filter) -> Iterator[FieldTest]:
+    if isinstance(node, FieldTest):
+        yield node
+    else:
+        for part in [node.inner] if isinstance(node, Not) else node.parts:
+            yield from tests_in(part)
 
 
 class _FilterParser(Scanner):
-    def __init__(self, snapshot: Snapshot, text: str) -> None:
+    def __init__(self, text: str) -> None:
         super().__init__(text, "filter")
-        self._snapshot = snapshot
-        self.fields: list[str] = []  # of each test
+        self._tests = 0
 
-    def either(self) -> Array:
-        truths = self._both()
-        while self._keyword("or"):
-            truths = np.maximum(truths, self._both())
-        return truths
+    def either(self) -> Filter:
+        return self._joined("or", lambda: self._joined("and", self._unary))
 
-    def _both(self) -> Array:
-        truths = self._unary()
-        while self._keyword("and"):
-            truths = np.minimum(truths, self._unary())
-        return truths
+    def _joined(self, keyword: str, read_part: Callable[[], Filter]) -> Filter:
+        parts = [read_part()]
+        while self._keyword(keyword):
+            parts.append(read_part())
+        return Joined(keyword == "and", parts) if len(parts) > 1 else parts[0]
 
-    def _unary(self) -> Array:
+    def _unary(self) -> Filter:
         with self.nested():
             if self._keyword("not"):
-                return -self._unary()
+                return Not(self._unary())
             if self.accept(r"\("):
-                truths = self.either()
+                inner = self.either()
                 self.expect(r"\)", "a closing bracket")
-                return truths
-        if len(self.fields) == MAX_TESTS:
+                return inner
+        if self._tests == MAX_TESTS:
             self.fail(f"it has more than {MAX_TESTS:,} tests; `in (...)` takes many values")
+        self._tests += 1
         return self._field_test()
 
-    def _field_test(self) -> Array:
+    def _field_test(self) -> Filter:
         start = self.place
         name = _unquoted(self.expect(_FIELD, "a field"))
-        self.fields.append(name)
         asks_for_null = self._keyword("is")
-        sign = -1 if self._keyword("not") else 1
+        is_negated = self._keyword("not")
         if asks_for_null:
             self.expect(r"(?i:null)\b", "null")
-        test = None if asks_for_null else self._test()
-        if not self._snapshot.size:
-            return np.zeros(0, np.int8)
-        values, choices = self._snapshot.column(name)
-        if test is None:
-            truths = [_TRUTHS[value is None] for value in values]
-        else:
-            bound = partial(test, Comparer(values))
-            truths = [_truth(bound, value) for value in values]
-        example = next((value for value in values if value is not None), None)
-        if example is not None and not any(truths):
-            self.fail(f"{name} has values like {example!r:.40}, which do not compare so", start)
-        by_ordinal: Array = sign * np.array(truths, np.int8)[choices]
-        return by_ordinal
+        operator, literals = ("is null", []) if asks_for_null else self._test()
+        test = FieldTest(name, operator, tuple(comparable(literals)), self.text, start)
+        return Not(test) if is_negated else test
 
-    def _test(self) -> Test:
+    def _test(self) -> tuple[str, list[Literal]]:
         if self._keyword("in"):
             self.expect(r"[(\[]", "a bracket")
             literals = [self._value()]
             while self.accept(","):
                 literals.append(self._value())
             self.expect(r"[)\]]", "a comma or a closing bracket")
-            return _one_of(literals)
+            return "in", literals
         if self._keyword("like"):
-            matches = like(self.accept(rf"(?>{NUMBER})(?![\w.-])") or str(self._value()))
-            return lambda _, value: matches(value)
+            return "like", [self.accept(rf"(?>{NUMBER})(?![\w.-])") or str(self._value())]
         if self._keyword("between"):
-            low = _compare(">=", self._value())
+            low = self._value()
             self.expect(r"(?i:and)\b", "and")
-            high = _compare("<=", self._value())
-            return lambda comparer, value: low(comparer, value) and high(comparer, value)
-        operator = self.expect("|".join(_ORDERS), "a comparison such as =, >= or in")
-        return _compare(operator, self._value())
+            return "between", [low, self._value()]
+        operator = self.expect("|".join([*_SYNONYMS, *ORDERS]), "a comparison such as =, >= or in")
+        return _SYNONYMS.get(operator, operator), [self._value()]
 
     def _value(self) -> Literal:
         if self.sees(r"(?i:null)\b"):
@@ -152,48 +126,3 @@ class _FilterParser(Scanner):
 
 def _unquoted(text: str) -> str:
     return text[1:-1].replace(2 * text[0], text[0]) if text[0] in "'\"`‘“" else text
-
-
-def _compare(operator: str, literal: Literal) -> Test:
-    accepted = _ORDERS[operator]
-    is_equality = accepted in ((0,), (-1, 1))
-
-    def test(comparer: Comparer, value: Any) -> bool | None:
-        found = comparer.order(value, literal, is_equality)
-        return None if found is None else found in accepted
-
-    return test
-
-
-def _one_of(literals: list[Literal]) -> Test:
-    """Equal values share a key, so a long list costs no more than a short one."""
-    first = _compare("=", literals[0])
-
-    @cache
-    def by_key(comparer: Comparer) -> dict[object, list[Test]]:
-        tests: dict[object, list[Test]] = {}
-        for literal in literals:
-            tests.setdefault(_key(comparer, literal), []).append(_compare("=", literal))
-        return tests
-
-    def test(comparer: Comparer, value: Any) -> bool | None:
-        # A date also equals its year, its month and its day.
-        is_date = isinstance(value, str) and value[4:5] == "-"
-        forms = [value, *(value[:size] for size in (4, 7, 10) if is_date)]
-        tests = (test for form in forms for test in by_key(comparer).get(_key(comparer, form), ()))
-        return any(test(comparer, value) for test in tests) or first(comparer, value)
-
-    return test
-
-
-def _key(comparer: Comparer, value: Any) -> object:
-    number = comparer.number(value)
-    if number is None and isinstance(value, str):
-        number = seconds(value)
-    return compose(str(value)) if number is None else number
-
-
-def _truth(test: Callable[[Any], bool | None], value: Any) -> int:
-    """A list passes if any of its items does."""
-    items: Iterable[Any] = value if isinstance(value, list) else [value]
-    return reduce(max, (0 if item is None else _TRUTHS[test(item)] for item in items), -1)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
-from itertools import islice
 from threading import RLock
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,14 +19,13 @@ from searchlab.store import vocabulary
 from searchlab.store.annotations import LabelTable
 from searchlab.store.catalog import CATALOG, Catalog
 from searchlab.store.checksums import committed_files
-from searchlab.store.columns import FieldValues, read_column, source_fields
+from searchlab.store.columns import source_fields
 from searchlab.store.grades import GradeTables
 from searchlab.store.snapshot import Inventory, Snapshot
 from searchlab.store.source_tables import SourceFile, SourceTables, StoredSource
 from searchlab.store.stored_documents import (
     StoredDocument,
     all_documents,
-    all_metadata,
     find_documents,
     read_documents,
 )
@@ -36,6 +34,7 @@ from searchlab.store.vector_sets import VectorSet, find_vectors, list_sets, read
 from searchlab.vectors.passage_rows import PassageRow, by_document
 
 if TYPE_CHECKING:
+    from searchlab.store.field_index import FieldIndex
     from searchlab.store.folder_vectors import FolderVectors
 
 Result = TypeVar("Result")
@@ -200,10 +199,13 @@ class FolderSnapshot(Snapshot):
     def nearest_word(self, word: str, limit: int) -> str | None:
         return vocabulary.nearest_word(self, word, limit)
 
-    def passing(self, where: str) -> Bools:
-        from searchlab.store.filters import passing  # A search with no filter starts sooner.
+    @property
+    def field_index(self) -> "FieldIndex":
+        from searchlab.store.folder_field_index import (
+            FolderFieldIndex,  # A plain search starts sooner.
+        )
 
-        return passing(self, where)
+        return FolderFieldIndex(self, self._catalog)
 
     def other_than(self, ordinal: int) -> Bools:
         others: Bools = np.arange(self.size) != ordinal
@@ -230,12 +232,6 @@ class FolderSnapshot(Snapshot):
     def source_fields(self) -> list[str]:
         """The names of the fields that the documents came with."""
         return source_fields(self._catalog)
-
-    def sample_metadata(self, count: int) -> list[dict[str, Any]]:
-        return [metadata for _, metadata in islice(all_metadata(self._catalog), count)]
-
-    def column(self, name: str) -> FieldValues:
-        return self.once(("column", name), lambda: read_column(self._catalog, self.summary, name))
 
     def vectors_of(self, vector_set: VectorSet) -> "FolderVectors":
         from searchlab.store.folder_vectors import FolderVectors  # A lexical search needs no FAISS.

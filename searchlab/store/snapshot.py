@@ -12,7 +12,6 @@ from searchlab.errors import SearchlabError, UnknownIdError
 from searchlab.ingest.formats import document_parts
 from searchlab.ingest.parts import IndexedFile, Part, TextPart
 from searchlab.lexical.word_searcher import Selection, WordSearcher
-from searchlab.store.columns import FieldValues
 from searchlab.store.grades import GradeTables
 from searchlab.store.location import embed_command, refusal
 from searchlab.store.source_tables import SourceFile, StoredSource
@@ -20,6 +19,7 @@ from searchlab.store.stored_documents import StoredDocument
 from searchlab.store.vector_sets import VectorSet
 
 if TYPE_CHECKING:
+    from searchlab.store.field_index import FieldIndex
     from searchlab.store.stored_vectors import StoredVectors
 
 Result = TypeVar("Result")
@@ -168,16 +168,12 @@ class Snapshot(ABC):
     def nearest_word(self, word: str, limit: int) -> str | None:
         """The index's word that is the fewest edits away, and at most `limit`."""
 
+    @property
     @abstractmethod
-    def passing(self, where: str) -> Selection:
-        """The documents that pass a filter."""
+    def field_index(self) -> "FieldIndex": ...
 
     @abstractmethod
     def other_than(self, ordinal: int) -> Selection: ...
-
-    @abstractmethod
-    def column(self, name: str) -> FieldValues:
-        """A field of every document."""
 
     # Vectors
 

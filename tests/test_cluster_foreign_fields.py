@@ -1,0 +1,120 @@
+"""Filters, sorting and facets on an index that searchlab did not make. A folder is the oracle."""
+
+import random
+
+import pytest
+from support import ids
+
+from searchlab import Index, UsageError
+from searchlab.cluster.address import parse_address
+from searchlab.cluster.connection import Connection
+
+POOLS = {
+    "count": [0, 7, -3, 2020, 2**31 - 1, [1, 9]],
+    "serial": [2**53, 2**53 + 1, -(2**63), 7],
+    "price": [0.0, -0.0, 9.99, 3.1, -2.5, 7],
+    "day": ["2019-12-31T23:59:59.999Z", "2020-01-01T00:00:00Z", "2020-02-29T08:30:00Z"],
+    "open": [True, False],
+    "lang": ["en", "EN", "cafe\u0301", "a*", '"x" OR y', ["en", "de"], "9:30", "2020-01-05", "10"],
+    "team": ["law", "Law and order", "it"],
+}
+MAPPING = {
+    "body": {"type": "text"},
+    "count": {"type": "integer"},
+    "serial": {"type": "long"},
+    "price": {"type": "float"},
+    "day": {"type": "date"},
+    "open": {"type": "boolean"},
+    "lang": {"type": "keyword"},
+    "folded": {"type": "keyword", "normalizer": "lowercase"},
+    "parts": {"type": "nested", "properties": {"size": {"type": "long"}}},
+}
+NUMBERS = ["0", "7", "9.99", "3.1", "'3.10'", "'7'", "'007'", "1e999", "-1e40", str(2**53 + 1)]
+TEXTS = ["'en'", "'caf\u00e9'", "'a*'", "'\"x\" OR y'", "'09:30'", "'2020'", "9", "'law'", "'j'"]
+LITERALS = {
+    **dict.fromkeys(["count", "serial", "price"], NUMBERS),
+    "day": [
+        "2020",
+        "2020-02",
+        "2020-02-29",
+        "'2020-01-01T03:00+03:00'",
+        "'2020-01-01 00:00:00.0005'",
+    ],
+    "open": ["true", "false", "'true'", "0"],
+    "lang": TEXTS,
+    "team": ["'law'", "'j'", "'Law and order'"],
+}
+
+
+@pytest.fixture(scope="module")
+def both(cluster_address, tmp_path_factory):
+    pick, address = random.Random(0), cluster_address()
+    connection = Connection(parse_address(address))
+    settings = {"number_of_shards": 1, "number_of_replicas": 0}
+    connection.request("PUT", "", {"settings": settings, "mappings": {"properties": MAPPING}})
+    rows = []
+    for number in range(40):
+        row = {name: pick.choice(pool) for name, pool in POOLS.items() if pick.random() < 0.85}
+        row |= {"body": "owl" + " pad" * number, "note": "long " * 4 * number}
+        connection.request("PUT", f"_doc/d{number}", row)
+        rows.append(row | {"id": f"d{number}"})
+    connection.request("POST", "_refresh")
+    local = Index(tmp_path_factory.mktemp("local") / "index")
+    local.update(rows, text_fields=["body"])
+    return local, Index(address, text_fields=["body"])
+
+
+def passing(index, where):
+    return sorted(index.search_many(["owl"], 40, where=where)[0].ids)
+
+
+def test_random_filters_pass_the_same_documents(both):
+    local, foreign = both
+    pick = random.Random(0)
+    wheres = ["lang like 'E_'", "not team like 'law%'", "lang like 'a*'", "team.keyword is null"]
+    wheres += ["id in ('d1', 'x')", "not (id != 'd2' and OPEN = true)"]
+    for _ in range(150):
+        field = pick.choice(list(POOLS))
+        one, other = pick.choices(LITERALS[field], k=2)
+        forms = [f"{operator} {one}" for operator in ("=", "!=", "<", "<=", ">", ">=")]
+        forms += [f"in ({one}, {other})", f"between {one} and {other}", "is null"]
+        wheres.append(f"{'not ' * pick.randrange(2)}{field} {pick.choice(forms)}")
+    for where in wheres:
+        assert passing(foreign, where) == passing(local, where.replace(".keyword", "")), where
+
+
+@pytest.mark.parametrize("field", POOLS)
+def test_the_order_is_the_same(both, field):
+    for sort in field, f"{field}:desc":
+        local, foreign = (ids(index.search("owl", 40, "bm25", sort=sort)) for index in both)
+        assert foreign == local
+
+
+def test_facets_count_what_their_filters_find(both):
+    _, foreign = both
+    assert set(foreign.fields()) == {"id", "note", *POOLS}
+    assert set(foreign.fields()["team"]) <= set(POOLS["team"])
+    facets = foreign.facets() + foreign.facets("team = 'x'")
+    assert {"count", "day", "open", "price", "team"} <= {facet.field for facet in facets}
+    for choice in (choice for facet in facets for choice in facet.choices):
+        assert len(passing(foreign, choice.where)) == choice.documents, choice.where
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("yeer = 1", "No document has the field 'yeer'; there are id, count, day"),
+        ("body = 'owl'", "by body, which has the type text and no keyword below it"),
+        ("folded = 'A'", "has a normalizer"),
+        ("parts.size = 1", "is in a nested object"),
+        ("count = 'many'", "count has the type integer, which does not compare with 'many'"),
+        ("day > 'now-1d'", "does not compare with 'now-1d'"),
+        ("count like '1%'", "`like` needs a keyword"),
+        ("team > 5", "team has values like"),
+        ("note != 'x'", "leaves values of over 256 characters out of note.keyword"),
+        ("id > 'd1'", "A test of id other than"),
+    ],
+)
+def test_what_would_mean_something_else_is_refused(both, where, message):
+    with pytest.raises(UsageError, match=message):
+        passing(both[1], where)
