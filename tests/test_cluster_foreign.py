@@ -18,6 +18,7 @@ FIELDS = {"text_fields": ["text"], "title_field": "title"}
 FLAGS = "--text-field", "text", "--title-field", "title"
 ENGLISH = {"type": "text", "analyzer": "english"}
 WORDS = "laptop lost on the train"
+READS = {("GET", "_mapping"), ("GET", "_settings"), ("POST", "_search"), ("POST", "_msearch")}
 IN_TEXT = {"match": {"text": "{{query}}"}}
 RECENT = {"range": {"year": {"gte": 2025}}}
 RESCORE = {
@@ -130,7 +131,7 @@ def test_a_template_ranks_scores_and_limits_reranking(client, theirs, template, 
     assert {key: as_second_stage[key] for key in expected} == expected
     for hit in index.search(WORDS, 8, explain=True):
         assert sum(part.share for part in hit.explanation.parts) == pytest.approx(hit.score, 1e-4)
-        assert all(":" in part.name for part in hit.explanation.parts)
+        assert all(":" in part.name and not part.note for part in hit.explanation.parts)
 
 
 @pytest.mark.parametrize(
@@ -276,6 +277,7 @@ def test_compare_makes_a_few_requests_for_each_query(cluster, theirs, tiny_defau
     assert baseline.lost["not matched by the index's own query"] > 0
     assert baseline.lost["no word shared with the query"] == 0
     assert baseline.settings["index"]["query_template"] == template
+    assert baseline.settings["index"]["name"] == proxy.before(theirs)
     assert "unmatched" in comparison.as_text()
     assert len(proxy.requests) < 5 * comparison.queries
 
@@ -287,8 +289,14 @@ def test_every_command_only_reads(cluster, client, theirs, command, tiny_default
         related = client.indices.get(index=f"*{name}", expand_wildcards="all")
         return stats["docs"], stats["indexing"]["index_total"], related
 
+    def allow_only_reads(request):
+        asked.add(kind := (request.command, request.path.split("?")[0].rpartition("/")[2]))
+        request.reply(*request.forward() if kind in READS else (403, b""))
+
+    asked = set()
     before, template = state(), saved(json.dumps(IN_TEXT), "mine.json")
     with proxy_to(cluster) as proxy:
+        proxy.faults = [allow_only_reads] * 100_000
         address, flags = proxy.before(theirs), (*FLAGS, "--query-template", template)
         for second in "dense", "maxsim", f"cross:{tiny_cross}":
             shown = command("search", address, WORDS, *flags, "--rerank", second, "--explain")
@@ -320,7 +328,5 @@ def test_every_command_only_reads(cluster, client, theirs, command, tiny_default
         ):
             with pytest.raises(SearchlabError, match="did not make"):
                 write()
-    asked = {(one.command, one.path.split("?")[0].rpartition("/")[2]) for one in proxy.requests}
-    searches = {("POST", "_search"), ("POST", "_msearch")}
-    assert asked <= {("GET", "_mapping"), ("GET", "_settings"), *searches}
+    assert asked == READS
     assert state() == before

@@ -68,6 +68,7 @@ def test_a_search_templates_params_fill_its_other_variables():
         ({"script": {"script": {"source": "'{{query}}' == 'a'"}}}, "script.script.source"),
         ({"script_score": {"query": QUERY, "script": "{{query}}"}}, "script_score.script"),
         ({"regexp": {"match": {"value": "{{query}}"}}}, "regexp.match.value"),
+        ({"query": QUERY, "derived": {"term": {"script": "{{query}}"}}}, "derived.term.script"),
         ({"wrapper": {"query": "{{query}}"}}, "wrapper.query"),
         ({"terms": {"tag": {"index": "{{query}}", "id": "1", "path": "a"}}}, "terms.tag.index"),
         ({"multi_match": {"query": "owl", "fields": ["{{query}}"]}}, "multi_match.fields"),

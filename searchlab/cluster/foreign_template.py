@@ -151,8 +151,8 @@ def _rewritten(value: Any, rewrite: _Rewrite, path: _Path = (), holder: Json | N
 def _escaped(words: str, path: _Path, holder: Json) -> str:
     """Only places that are known to take text are allowed, so no script or lookup gets any."""
     match path:
-        case (*_, "regexp", _) | (*_, "regexp", _, _):
-            pass
+        case (*_, "regexp", _) | (*_, "regexp" | "terms", _, _) | ("derived", *_):
+            pass  # First, since a field of theirs may be called `match` or `term`.
         case (*_, "wildcard", _) | (*_, "wildcard", _, "value" | "wildcard"):
             return re.sub(r"[*?\\]", r"\\\g<0>", words)
         case (*_, kind, _) if kind in _ON_A_FIELD:

@@ -34,6 +34,7 @@ from searchlab.evaluation.verdict import judge
 from searchlab.files import expand_home, write_whole
 from searchlab.ingest.pool_marks import PoolMark, query_hash
 from searchlab.ingest.qrels import Judgments
+from searchlab.store.location import cluster_address
 
 log = logging.getLogger(__name__)
 
@@ -141,7 +142,8 @@ def summarise(
 
 
 def _evidence(testbed: Testbed, trials: list[Trial]) -> Evidence:
-    snapshot, name = testbed.snapshot, testbed.snapshot.folder.resolve().name
+    snapshot = testbed.snapshot
+    name = cluster_address(snapshot.folder) or snapshot.folder.resolve().name
     queries = {query: testbed.queries[query] for query in trials[0].run}
     shown = {key for trial in trials for query in queries for key in trial.top(query)}
     openings = snapshot.openings(shown.union(*map(testbed.relevant, queries)), _OPENING_CHARACTERS)

@@ -26,6 +26,7 @@ from searchlab.ranking.maxsim import MaxSim
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.reranker import PairReranker
 from searchlab.ranking.tree import leaves, searches_vectors
+from searchlab.store.location import cluster_address
 from searchlab.store.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
@@ -134,7 +135,7 @@ def _provenance(snapshot: Snapshot, ranker: Ranker, hits: int) -> dict[str, Any]
         "hits": hits,
         "searchlab": version("searchlab"),
         "index": {
-            "name": snapshot.folder.name,
+            "name": cluster_address(snapshot.folder) or snapshot.folder.name,
             "commit": snapshot.commit_name,
             "documents": snapshot.size,
             **snapshot.word_settings(),
