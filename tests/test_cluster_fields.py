@@ -170,6 +170,14 @@ def test_other_rankers_sort_a_few_matches_and_refuse_many(both, monkeypatch):
     assert "Sorting over 120 matches whose lists is a list" in outcome(remote, sort="lists", k=5)
 
 
+def test_reranked_matches_are_sorted_as_in_a_folder(both, tiny, monkeypatch):
+    monkeypatch.setattr(sorting, "MOST_SORTED", 120)
+    options = {"sort": "clock:desc", "ranker": f"rerank(depth=9):{tiny}", "where": "number < 7"}
+    local, remote = (outcome(index, **options) for index in both)
+    assert 9 < len(local) < 120
+    assert remote == local
+
+
 def test_facets_and_names_are_the_same(both):
     local, remote = both
     assert remote.facets() == local.facets() != []

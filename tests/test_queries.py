@@ -148,6 +148,7 @@ def test_a_snippet_shows_the_phrase():
         ("day >= 2020-01", "bc"),
         ("day in (2019, '2021-06')", "ac"),
         ("day < '2021-06-01 08:30'", "abc"),
+        ("day in (2019, '2021-06-01 08:00')", "ac"),
         ("tags = 'y'", "a"),
         ("by.name = 'O''Neil'", "b"),
         ('"my field" > 1', "d"),

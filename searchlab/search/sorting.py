@@ -10,7 +10,7 @@ from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Ints, Longs
 from searchlab.errors import UsageError
 from searchlab.ranking.contract import Ranked, Ranker
-from searchlab.ranking.lexical import Lexical
+from searchlab.ranking.lexical import TFIDF, Lexical
 from searchlab.ranking.match import word_ranker
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.store.comparisons import SortKey
@@ -46,7 +46,9 @@ class Order:
         is_match = np.isin(ranked.documents, matching[matching != ABSENT])
         is_cut = depth < size and ranked.documents[0, -1] != ABSENT
         if is_cut and (matching[-1] != ABSENT or is_match.sum() < (matching != ABSENT).sum()):
-            raise batch.snapshot.refusal(f"Sorting {most:,} or more results of '{ranker}'")
+            refusal = batch.snapshot.refusal(f"Sorting {most:,} or more results of '{ranker}'")
+            other_cure = ", or use the ranker tfidf" * (by_words == TFIDF)
+            raise refusal.with_hint(f"Narrow the search with `where=...`{other_cure}.")
         return ranked._replace(documents=np.where(is_match, ranked.documents, ABSENT))
 
     def _shortlist(self, ranker: Ranker, batch: QueryBatch, k: int) -> Ranked | None:

@@ -140,7 +140,7 @@ def seconds(text: str) -> float | None:
 def moment(text: str) -> tuple[datetime, str]:
     """With the digits past a microsecond, which Python drops."""
     given = datetime.fromisoformat(text)
-    finer = "".join(_FINER_DIGITS.findall(text)).rstrip("0")
+    finer = "".join(_FINER_DIGITS.findall(text)).rstrip("0") if "." in text else ""
     return given if given.tzinfo else given.replace(tzinfo=UTC), finer
 
 

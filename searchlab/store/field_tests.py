@@ -1,8 +1,8 @@
 """One test of a filter, and its truth for a value. Every kind of index must agree with this."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, NoReturn
 
 from searchlab.scanner import Scanner
@@ -63,15 +63,18 @@ def _one_of(comparer: Comparer, literals: tuple[Literal, ...]) -> Predicate:
     for literal in literals:
         for key in _key(literal), *_moments(literal):
             by_key.setdefault(key, []).append(_compare(comparer, "=", literal))
-    has_numbers = not all(isinstance(literal, str) for literal in literals)
+    has_moments = any(_moments(literal) for literal in literals)
+    texts = sum(isinstance(literal, str) for literal in literals)
+    has_texts, has_numbers = texts > 0, texts < len(literals)
 
     def test(item: Any) -> bool | None:
-        keys = [_key(item)]
+        keys = [_key(item)] if has_texts else []
         if has_numbers:
             keys.append(comparer.number(item))
         if isinstance(item, str) and item[4:5] == "-":
             # A date also equals its year, its month and its day.
-            keys += [*(_key(item[:size]) for size in (4, 7, 10)), *_moments(item)]
+            keys += map(_period_key, (item[:4], item[:7], item[:10]))
+            keys += _moments(item) if has_moments else ()
         return any(test(item) for key in keys for test in by_key.get(key, ())) or first(item)
 
     return test
@@ -84,7 +87,10 @@ def _key(value: Any) -> object:
     return str(value) if number is None else number
 
 
-def _moments(value: Literal) -> Iterable[object]:
+_period_key = lru_cache(maxsize=4096)(_key)  # Many dates share one.
+
+
+def _moments(value: Literal) -> list[object]:
     with suppress(ValueError):
         return [moment(str(value))]
     return []
