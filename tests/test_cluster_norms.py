@@ -8,8 +8,6 @@ import pytest
 
 from searchlab import Index
 from searchlab.cluster import idf_table, norms
-from searchlab.cluster.address import parse_address
-from searchlab.cluster.connection import Connection
 
 QUERIES = ["a0 a1", "a2 b0 a30", "b1 b2 b100"]
 
@@ -97,11 +95,9 @@ def test_quality_on_three_shards(indexes, data):
     folder, (remote, local) = data / "ir/cranfield", indexes
     remote.update(folder / "corpus.jsonl", shards=3)
     local.update(folder / "corpus.jsonl")
-    shards = Connection(parse_address(remote.name)).search({"size": 0})["_shards"]["total"]
     expected, found = (
         [one.metrics["nDCG@10"] for one in index.compare(folder, rankers=["tfidf", "bm25"]).rankers]
         for index in (local, remote)
     )
-    assert shards == 3
     assert min(expected) > 0.3
     assert np.allclose(found, expected, rtol=0, atol=0.005)

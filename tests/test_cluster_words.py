@@ -9,7 +9,8 @@ import pytest
 
 from searchlab import Index
 from searchlab.analysis.strings import Strings
-from searchlab.cluster import searcher, section_hits, vocabulary
+from searchlab.cluster import description, searcher, section_hits, vocabulary
+from searchlab.cluster.nodes import NodePool
 from searchlab.errors import UsageError
 from searchlab.lexical.term_weights import Bm25, TfIdf
 from searchlab.ranking.query_batch import QueryBatch
@@ -148,6 +149,16 @@ def test_an_explanation_adds_up(both, ranker):
                 expected[key].snippet,
                 expected[key].highlights,
             )
+
+
+def test_bm25_with_snippets_is_one_request(built, monkeypatch):
+    remote, sent, send = built["records"].remote, [], NodePool.send
+    monkeypatch.setattr(description, "_FRESH_SECONDS", 600)
+    remote.search("wing", ranker="bm25")
+    monkeypatch.setattr(NodePool, "send", lambda *given: sent.append(given) or send(*given))
+    for requests in (1, 2):
+        assert remote.search("shock layer never asked", ranker="bm25")[0].highlights
+        assert len(sent) == requests
 
 
 def test_each_section_scores_as_it_does_locally(built, monkeypatch):

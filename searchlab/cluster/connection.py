@@ -87,12 +87,14 @@ class Connection:
         *,
         index: str | None = None,
         filter_path: str | None = None,
+        headers: Sequence[Json] = (),
         **header: Any,
     ) -> list[Json]:
-        """`filter_path` is written as for one search."""
+        """`filter_path` is written as for one search. `headers` gives each search its own."""
         paths = filter_path and ",".join(f"responses.{path}" for path in filter_path.split(","))
         url = self._url("_msearch", index, _keeping_state({"filter_path": paths}, "responses."))
-        lines = msgspec.json.Encoder().encode_lines([x for body in bodies for x in (header, body)])
+        pairs = zip(headers or [header] * len(bodies), bodies, strict=True)
+        lines = msgspec.json.Encoder().encode_lines([line for pair in pairs for line in pair])
 
         def attempt() -> list[Json]:
             return list(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from zlib import crc32
 
 import numpy as np
@@ -30,7 +30,6 @@ _SEARCHES_AT_ONCE, _HITS_AT_ONCE = 64, 50_000
 # A hit's sort values are its score and its id, so the cluster need read nothing else of it.
 _RANKING: Json = {"sort": ["_score", {"id": "desc"}], "track_total_hits": False}
 _NO_FIELDS: Json = {"stored_fields": "_none_"}
-_REPLY_FIELDS = "hits.hits.sort,hits.hits._source"
 
 
 class ClusterSearcher:
@@ -53,15 +52,18 @@ class ClusterSearcher:
         shape = len(queries.tallies), k
         ordinals, scores = np.full(shape, ABSENT, np.int32), np.zeros(shape, np.float32)
         wanted = (filtered(one.of_documents(), allowed) for one in self._each(weighting, queries))
-        options = self._options(weighting, queries)
-        for row, found in enumerate(self._ranked(wanted, k, options, k <= self._snapshot.shown)):
+        header = self._header(weighting, queries)
+        rankings = self._ranked(wanted, k, header)
+        if k <= min(self._snapshot.shown, _PAGE):
+            rankings = (self._to_show(query, k, header, queries.terms) for query in wanted)
+        for row, found in enumerate(rankings):
             ordinals[row, : len(found)], scores[row, : len(found)] = [*found], [*found.values()]
         return ordinals, scores
 
     def score(self, weighting: Weighting, queries: Bags, ordinals: Ints) -> Floats:
         rows = zip(self._each(weighting, queries), ordinals, strict=True)
         wanted = (filtered(one.of_documents(), self._snapshot.among(row)) for one, row in rows)
-        rankings = self._ranked(wanted, ordinals.shape[1], self._options(weighting, queries))
+        rankings = self._ranked(wanted, ordinals.shape[1], self._header(weighting, queries))
         scores = np.zeros(ordinals.shape, np.float32)
         for row, found in enumerate(rankings):
             scores[row] = [found.get(ordinal, 0) for ordinal in ordinals[row].tolist()]
@@ -97,7 +99,7 @@ class ClusterSearcher:
             return self._shares_of_best_section(scoring, document)
         terms, only = scoring.terms_of_records(), self._snapshot.among(document)
         wanted = (filtered(term, only) for term in terms.values())
-        gains = zip(terms, self._ranked(wanted, 1, self._options(weighting, query)), strict=True)
+        gains = zip(terms, self._ranked(wanted, 1, self._header(weighting, query)), strict=True)
         return {term: found[ordinal] for term, found in gains if found}
 
     def holders(self, terms: list[str]) -> Longs:
@@ -134,7 +136,7 @@ class ClusterSearcher:
         rows = range(len(queries.tallies))
         return [Scoring(self._statistics, weighting, queries.only(row)) for row in rows]
 
-    def _options(self, weighting: Weighting, queries: Bags) -> dict[str, Any]:
+    def _header(self, weighting: Weighting, queries: Bags) -> Json:
         """Lucene counts deleted documents until a merge, so two copies of a shard may disagree.
 
         The preference sends a query to the same copies each time.
@@ -144,34 +146,34 @@ class ClusterSearcher:
         preference = crc32(" ".join(queries.terms).encode())
         return {"search_type": "dfs_query_then_fetch", "preference": str(preference)}
 
-    def _ranked(
-        self, queries: Iterable[Json], k: int, options: dict[str, Any], are_read: bool = False
-    ) -> Iterator[dict[int, float]]:
+    def _ranked(self, queries: Iterable[Json], k: int, header: Json) -> Iterator[dict[int, float]]:
         """For each query, the scores of its best k by ordinal, the best first."""
-        fields = self._snapshot.document_request if are_read else _NO_FIELDS
         size = min(max(k, 1), _PAGE)
-        bodies = ({"query": query, "size": size, **_RANKING, **fields} for query in queries)
+        bodies = ({"query": query, "size": size, **_RANKING, **_NO_FIELDS} for query in queries)
         while some := list(islice(bodies, min(_SEARCHES_AT_ONCE, _HITS_AT_ONCE // size))):
-            for body, hits in zip(some, self._hits(some, options), strict=True):
+            for body, hits in zip(some, self._hits(some, header), strict=True):
                 page = hits
                 while len(page) == size and len(hits) < k:
-                    [page] = self._hits([body | {"search_after": page[-1]["sort"]}], options)
+                    [page] = self._hits([body | {"search_after": page[-1]["sort"]}], header)
                     hits += page
-                yield self._by_ordinal(hits[:k], are_read)
+                yield self._by_ordinal(hits[:k])
 
-    def _hits(self, bodies: list[Json], options: dict[str, Any]) -> list[list[Json]]:
+    def _to_show(self, query: Json, k: int, header: Json, terms: list[str]) -> dict[int, float]:
+        """Like `_ranked`. One request also brings the documents, and what their snippets need."""
+        body = {"query": query, "size": k, **_RANKING, **self._snapshot.document_request}
+        hits = self._statistics.search_and_count(body, header, terms)["hits"]["hits"]
+        self._snapshot.meet(hits)
+        return self._by_ordinal(hits)
+
+    def _hits(self, bodies: list[Json], header: Json) -> list[list[Json]]:
         stop_if_cancelled()
-        connection, options = self._snapshot.connection, options | {"filter_path": _REPLY_FIELDS}
-        if len(bodies) == 1:
-            replies = [connection.search(bodies[0], **options)]
-        else:
-            replies = connection.search_many(bodies, **options)
+        search_many = self._snapshot.connection.search_many
+        replies = search_many(bodies, filter_path="hits.hits.sort", **header)
         return [reply.get("hits", {}).get("hits", []) for reply in replies]
 
-    def _by_ordinal(self, hits: list[Json], are_read: bool) -> dict[int, float]:
+    def _by_ordinal(self, hits: list[Json]) -> dict[int, float]:
         hits = [hit for hit in hits if hit["sort"][0] > 0]  # A title may weigh nothing.
-        ids = (hit["sort"][1] for hit in hits)
-        ordinals = self._snapshot.meet(hits) if are_read else self._snapshot.meet_ids(ids)
+        ordinals = self._snapshot.meet_ids(hit["sort"][1] for hit in hits)
         scores: dict[int, float] = {}
         for ordinal, hit in zip(ordinals, hits, strict=True):
             scores.setdefault(ordinal, hit["sort"][0])  # A writer may move it to a later page.

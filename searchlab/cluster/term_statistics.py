@@ -53,12 +53,19 @@ class TermStatistics:
         for start in range(0, len(unknown), _COUNTS_AT_ONCE):
             stop_if_cancelled()
             some = unknown[start : start + _COUNTS_AT_ONCE]
-            replies = self._connection.search_many(list(map(self._counting, some)))
-            counted = dict(zip(some, map(self._rows_in, replies), strict=True))
-            self._holders.add(counted)
-            known |= counted
+            known |= self._learn(some, self._connection.search_many([*map(self._counting, some)]))
         # A writer may have added documents since the rows were counted.
         return np.array([min(known[term], self.rows) for term in terms], np.int64)
+
+    def search_and_count(self, body: Json, header: Json, terms: Sequence[str]) -> Json:
+        """A search's reply. The same request counts any new terms, whose idf snippets will need."""
+        known = self._holders.find(terms)
+        if not (new := [term for term in terms if term not in known][:_COUNTS_AT_ONCE]):
+            return self._connection.search(body, **header)
+        bodies, headers = [body, *map(self._counting, new)], [header, *[{}] * len(new)]
+        reply, *counts = self._connection.search_many(bodies, headers=headers)
+        self._learn(new, counts)
+        return reply
 
     def mean_length(self, weighting: Weighting) -> float:
         weights = length_weights(weighting, False) | length_weights(weighting, True)
@@ -90,6 +97,11 @@ class TermStatistics:
         }
         holding = (records & RECORDS) | with_section(sections)
         return {"size": 0, "query": holding.query, "aggs": counts}
+
+    def _learn(self, terms: list[str], replies: list[Json]) -> dict[str, int]:
+        counted = dict(zip(terms, map(self._rows_in, replies), strict=True))
+        self._holders.add(counted)
+        return counted
 
     def _rows_in(self, reply: Json) -> int:
         if not self.sections:
