@@ -62,18 +62,20 @@ def test_compact_makes_lengths_right_even_if_killed_once(indexes, tmp_path, monk
         write_bulk(connection, list(actions)[::2])
         raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         patch.setattr(norms, "write_bulk", write_half)
-        indexes[0].compact()
+        with pytest.raises(KeyboardInterrupt):
+            indexes[0].compact()
     indexes[0].compact()
     assert worst_error(*indexes) < 2e-4
 
 
 def test_a_resumed_build_counts_nothing_twice(indexes, tmp_path, monkeypatch):
     source = write(tmp_path / "a.jsonl", "a", 100)
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+    with monkeypatch.context() as patch:
         patch.setattr(norms.Norms, "fields", lambda *_: 1 / 0)
-        indexes[0].update(source)
+        with pytest.raises(ZeroDivisionError):
+            indexes[0].update(source)
     monkeypatch.delattr(norms.Norms, "_renew")
     for index in indexes:
         index.update(source)

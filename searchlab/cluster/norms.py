@@ -107,14 +107,18 @@ class Norms:
         self._counted = self._fresh = size
 
     def _corrections(self, tolerance: float) -> Iterator[Action]:
+        """Each is guarded, so that it can never put old sections into a newer document."""
         wanted = [*_TEXT_FIELDS, VECTOR_LENGTH, f"{SECTIONS}.{VECTOR_LENGTH}"]
-        hits = self._connection.scan({"_source": wanted, "size": _PAGE})
+        hits = self._connection.scan(
+            {"_source": wanted, "size": _PAGE, "seq_no_primary_term": True}
+        )
         while page := list(islice(hits, _PAGE)):
             for hit, fields in zip(page, self.fields(list(map(_document, page))), strict=True):
                 pairs = zip(_lengths(hit["_source"]), _lengths(fields), strict=True)
                 if not all(isclose(*pair, rel_tol=tolerance) for pair in pairs):
                     name = SECTIONS if SECTIONS in fields else VECTOR_LENGTH
-                    yield Action("update", hit["_id"], {"doc": {name: fields[name]}})
+                    guard = hit["_seq_no"], hit["_primary_term"]
+                    yield Action("update", hit["_id"], {"doc": {name: fields[name]}}, guard)
 
 
 def _document(hit: Json) -> StoredDocument:
