@@ -23,6 +23,7 @@ _COLUMNS = {
     "files": "number, source, name, format, stamp, size, sha256, is_current, layout",
     "deletions": "id, file, content_sha256, file_sha256",
     "memories": "source, memory",
+    "settings": "name, value",
 }
 _NOT_CURRENT = _COLUMNS["files"].replace("is_current", "0")
 
@@ -89,6 +90,7 @@ class LedgerCopy:
         return [
             self._puts("files", f"SELECT {_COLUMNS['files']} FROM files WHERE number IN touched"),
             self._puts("memories", _changed("memories")),
+            self._puts("settings", _changed("settings")),
             *map(self._drops, ("memories", "files", "sources")),
         ]
 

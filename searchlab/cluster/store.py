@@ -1,6 +1,5 @@
 """Write to an index on a cluster."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -10,10 +9,17 @@ from uuid import uuid4
 from searchlab.cluster.address import parse_address
 from searchlab.cluster.connection import Connection
 from searchlab.cluster.creation import Layout, created
+from searchlab.cluster.erasure import erasing
 from searchlab.cluster.ledger import Ledger
 from searchlab.cluster.ledger_tables import LedgerSources
 from searchlab.cluster.upload import Upload, open_norms
-from searchlab.cluster.write_lock import WriteLock, has_index, writable_settings, write_lock
+from searchlab.cluster.write_lock import (
+    WriteLock,
+    has_index,
+    own_settings,
+    writable_settings,
+    write_lock,
+)
 from searchlab.cluster.writer import ClusterWriter, no_images
 from searchlab.ingest.formats import IMAGE_FORMATS
 from searchlab.progress import Progress
@@ -22,11 +28,7 @@ from searchlab.store.index_store import IndexStore
 from searchlab.store.location import index_name
 from searchlab.store.schema import create_catalog
 from searchlab.store.transaction import LOCK_SECONDS
-from searchlab.store.vector_cache import drop_cache
-
-log = logging.getLogger(__name__)
-
-_MERGE_SECONDS = 24 * 3600.0
+from searchlab.store.vector_cache import forget_deleted
 
 
 class ClusterStore(IndexStore):
@@ -39,7 +41,7 @@ class ClusterStore(IndexStore):
         return has_index(self._connection)
 
     def has_vectors_or_labels(self) -> bool:
-        return False
+        return bool(own_settings(self._connection).vector_sets)
 
     @contextmanager
     def sources(self) -> Iterator[LedgerSources]:
@@ -67,19 +69,20 @@ class ClusterStore(IndexStore):
             else:
                 settings = replace(writer.settings, analyzer=writer.analyzer)
                 lock = stack.enter_context(created(connection, settings, layout, seconds))
-            Upload(writer, lock, self._progress).run()
             if writer.must_erase:
-                self._erase(lock)
+                stack.enter_context(erasing(lock))
+            if writer.changes.removed or writer.changes.updated:
+                stack.callback(forget_deleted, self.folder)
+            Upload(writer, lock, self._progress).run()
 
     def set_default_ranker(self, spec: str | None) -> None:
         with write_lock(self._connection) as lock:
             lock.commit(default_ranker=spec)
 
     def compact(self) -> None:
-        with self._locked(LOCK_SECONDS) as lock:
+        with self._locked(LOCK_SECONDS) as lock, erasing(lock):
             open_norms(lock).settle(compact=True)
             lock.commit()
-            self._erase(lock)
 
     @contextmanager
     def _locked(self, seconds: float) -> Iterator[WriteLock]:
@@ -88,14 +91,6 @@ class ClusterStore(IndexStore):
             lock.connection.request("POST", "_refresh")
             lock.ledger.refresh()
             yield lock
-
-    def _erase(self, lock: WriteLock) -> None:
-        """A flush empties the log of writes, and a merge rewrites segments without the deleted."""
-        drop_cache(self.folder)
-        for request in lock.connection.request, lock.ledger.request:
-            request("POST", "_flush")
-            request("POST", "_forcemerge", only_expunge_deletes=True, reply_seconds=_MERGE_SECONDS)
-            request("POST", "_refresh")
 
 
 @contextmanager

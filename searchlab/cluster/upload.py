@@ -6,12 +6,13 @@ reads them again, finds by their digests which documents have arrived, and sends
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from searchlab.cluster import term_fields
 from searchlab.cluster.bulk import Action, write_bulk
 from searchlab.cluster.connection import Json
+from searchlab.cluster.copied_vectors import CopiedVectors
 from searchlab.cluster.document_fields import document_key, origin_of, stored_fields
 from searchlab.cluster.filter_fields import filter_fields
 from searchlab.cluster.ledger import drop, put
@@ -49,10 +50,13 @@ class Upload:
         self._record(writer.ledger_copy.before_documents())
         norms = open_norms(lock)
         norms.expect(writer.staged(), writer.count_staged())
+        vectors = CopiedVectors(writer.copied_index, lock) if writer.copied_index else None
         removals = (Action("delete", document_key(key)) for key in writer.dropped_ids())
-        actions = chain(self._additions(norms), self._amendments(norms), removals)
+        actions = chain(self._additions(norms, vectors), self._amendments(norms), removals)
         write_bulk(lock.connection, lock.lease.guarding(actions))
         lock.connection.request("POST", "_refresh")
+        if vectors:
+            vectors.fill_in()
         norms.settle()
         lock.commit()
         self._record(writer.ledger_copy.after_documents())
@@ -62,13 +66,15 @@ class Upload:
         for actions in steps:
             self._lock.ledger.write(self._lock.lease.guarding(actions))
 
-    def _additions(self, norms: Norms) -> Iterator[Action]:
+    def _additions(self, norms: Norms, vectors: CopiedVectors | None) -> Iterator[Action]:
         """A document that is replaced loses its vectors with all else."""
         done, total = 0, self._writer.count_staged()
         for batch in batches(self._writer.staged()):
             self._progress("Uploading", done, total)
-            for document, terms in zip(batch, norms.fields(batch), strict=True):
-                yield Action("index", document_key(document.id), self._fields(document) | terms)
+            copied = vectors.fields([one.id for one in batch]) if vectors else repeat({})
+            for document, terms, more in zip(batch, norms.fields(batch), copied, strict=False):
+                fields = {**self._fields(document), **terms, **more}
+                yield Action("index", document_key(document.id), fields)
             done += len(batch)
 
     def _amendments(self, norms: Norms) -> Iterator[Action]:

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.cluster.connection import Connection, Json
@@ -24,6 +24,7 @@ from searchlab.ingest.documents import DocumentBatch
 from searchlab.ingest.fields import whole_characters
 from searchlab.store.catalog import Catalog
 from searchlab.store.document_writer import Held
+from searchlab.store.folder_snapshot import FolderSnapshot
 from searchlab.store.index_store import IndexWriter
 from searchlab.store.location import refusal
 from searchlab.store.source_tables import SourceFile
@@ -61,6 +62,7 @@ class ClusterWriter(IndexWriter):
         self._unheld = Counter(self._counts)  # and how many of those are not in `held`
         self._analyzer = self.settings.analyzer
         self.must_erase = False
+        self.copied_index: FolderSnapshot | None = None  # whose vectors are to come along
 
     @property
     def analyzer(self) -> Analyzer:
@@ -76,6 +78,13 @@ class ClusterWriter(IndexWriter):
 
     def purge(self) -> None:
         self.must_erase = True
+
+    def note(self, name: str) -> Any:
+        """What a job has left in the ledger for its next run, or None."""
+        return self._catalog.setting(name)
+
+    def set_note(self, name: str, value: object) -> None:
+        self._catalog.set_setting(name, value)
 
     # What the upload asks for
 

@@ -1,5 +1,6 @@
 """Match the inputs of an update to the sources that the index remembers, and label the new ones."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +11,9 @@ from searchlab.ingest.sources import STREAM
 from searchlab.ingest.sources.labels import shared_ending, tell_apart
 from searchlab.ingest.sources.source import Input, Source
 from searchlab.ingest.sources.source_kinds import locate_source, source_exists, source_identity
+from searchlab.store.location import locate_data
 from searchlab.store.source_tables import SourceFile, StoredSource
+from searchlab.store.transaction import is_index
 
 FilesOf = Callable[[StoredSource], Mapping[str, SourceFile]]
 
@@ -52,6 +55,15 @@ def choose_sources(
         rows[source.location] = stored._replace(path=source.location, options=updated)
     _label_new(rows, named)
     return [(_open(source.given, rows[source.location]), rows[source.location]) for source in named]
+
+
+def index_among(inputs: Sequence[Input], reading: ReaderArguments) -> Path | None:
+    """For a job that takes a local index in place of sources."""
+    paths = [Path(locate_data(given)) for given in inputs if isinstance(given, str | os.PathLike)]
+    index = next(filter(is_index, paths), None)
+    if index and (len(inputs) > 1 or any(value is not None for value in reading.values())):
+        raise UsageError("An index must be the only source, and takes no options for reading.")
+    return index
 
 
 def _open(given: Input, stored: StoredSource) -> Source:

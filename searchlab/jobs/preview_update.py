@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from searchlab.errors import UnreadableError
+from searchlab.errors import UnreadableError, UsageError
 from searchlab.ingest.input_file import BINARY
 from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.ingest.sources.source import History, Source
-from searchlab.jobs.choose_sources import choose_sources
+from searchlab.jobs.choose_sources import choose_sources, index_among
 from searchlab.jobs.open_store import open_store
+from searchlab.store.location import cluster_address
 from searchlab.store.transaction import is_index
 
 _LARGEST = 5
@@ -42,6 +43,8 @@ def _sources(
     folder: Path, paths: Sequence[str | os.PathLike[str]], reading: ReaderArguments
 ) -> list[Source]:
     store = open_store(folder, reading)
+    if cluster_address(folder) and index_among(paths, reading):
+        raise UsageError("The copy of an index has no preview; `info` shows what it would bring.")
     if paths and not store.exists():
         return [source for source, _ in choose_sources([], lambda _: {}, paths, reading)]
     with store.sources() as tables:

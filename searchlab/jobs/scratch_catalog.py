@@ -4,21 +4,19 @@ So a bad record or a repeated id fails before any embedding, and a job sees one 
 """
 
 import logging
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 from searchlab.errors import UsageError
 from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.ingest.sources.source import Input
+from searchlab.jobs.choose_sources import index_among
 from searchlab.jobs.update_index import read_sources
 from searchlab.progress import Progress
 from searchlab.store.catalog import CATALOG
 from searchlab.store.document_writer import Omission
 from searchlab.store.folder_reader import FolderReader
 from searchlab.store.folder_snapshot import FolderSnapshot
-from searchlab.store.location import locate_data
 from searchlab.store.staged_documents import StagedDocuments, open_scratch_catalog
 from searchlab.store.stored_documents import StoredDocument
 from searchlab.vector_files.output import Output
@@ -30,10 +28,7 @@ log = logging.getLogger(__name__)
 def staged(
     output: Output, inputs: Sequence[Input], reading: ReaderArguments, progress: Progress
 ) -> Iterator[StagedDocuments]:
-    paths = [locate_data(given) for given in inputs if isinstance(given, str | os.PathLike)]
-    index = next((Path(path) for path in paths if Path(path, CATALOG).exists()), None)
-    if index and (len(inputs) > 1 or any(value is not None for value in reading.values())):
-        raise UsageError("An index must be the only source, and takes no options for reading.")
+    index = index_among(inputs, reading)
     if reading.get("images"):
         raise UsageError(
             "encode takes text only; for pictures, use `update(images=True)` and `embed`."

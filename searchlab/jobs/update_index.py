@@ -5,22 +5,25 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from searchlab.analysis.analyzer import Analyzer
 from searchlab.analysis.languages import choose_analyzer
 from searchlab.errors import SearchlabError, UnknownIdError
 from searchlab.ingest.input_file import open_input
 from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.ingest.sources.source import Input, Source
 from searchlab.ingest.sources.source_kinds import source_exists, source_identity
-from searchlab.jobs.choose_sources import choose_sources
+from searchlab.jobs.choose_sources import choose_sources, index_among
 from searchlab.jobs.crawl_ahead import crawled_ahead
 from searchlab.jobs.open_store import open_store
 from searchlab.jobs.refresh_source import Refresh, Scope
 from searchlab.progress import Progress, silent
 from searchlab.store.catalog import has_catalog, has_committed
 from searchlab.store.document_writer import Changes, DocumentWriter
-from searchlab.store.index_store import IndexStore
+from searchlab.store.index_store import IndexStore, IndexWriter
+from searchlab.store.location import cluster_address
 from searchlab.store.transaction import LOCK_SECONDS
 
 log = logging.getLogger(__name__)
@@ -54,6 +57,11 @@ def update(
     stop_text = None
     if options.stopwords is not None:
         stop_text = "" if options.stopwords == "none" else _read_word_list(Path(options.stopwords))
+    if cluster_address(folder) and (local := index_among(inputs, options.reading)):
+        from searchlab.jobs.copy_index import copy_index
+
+        prepare = partial(_prepare, options, stop_text)
+        return copy_index(local, store, prepare, options.prune, progress)
     with crawled_ahead(store, inputs, options.scopes, options.reading, progress) as sites:
         return _commit(store, inputs, options, stop_text, sites, progress)
 
@@ -77,10 +85,7 @@ def _commit(
     try:
         with store.writer(create=bool(inputs), seconds=seconds) as writer:
             outdated_files = writer.outdated_files
-            writer.use_analyzer(
-                choose_analyzer(writer.analyzer, options.language, options.stemmer, stop_text)
-            )
-            _restore(writer, options.restore)
+            _prepare(options, stop_text, writer, writer.analyzer)
             sources = read_sources(
                 writer,
                 inputs,
@@ -111,8 +116,12 @@ def _read_word_list(path: Path) -> str:
         return " ".join(_COMMENT.sub("", line) for _, line in file.filled_lines())
 
 
-def _restore(writer: DocumentWriter, ids: Sequence[str]) -> None:
-    for key in dict.fromkeys(ids):
+def _prepare(
+    options: UpdateOptions, stop_text: str | None, writer: IndexWriter, analyzer: Analyzer
+) -> None:
+    """Follow the options for the language, which amend `analyzer`, and those for deleted ids."""
+    writer.use_analyzer(choose_analyzer(analyzer, options.language, options.stemmer, stop_text))
+    for key in dict.fromkeys(options.restore):
         if key not in writer.deletions:
             raise UnknownIdError(f"No deleted document has the id {key!r}.")
         writer.sources.read_again(writer.deletions[key].file)

@@ -20,7 +20,6 @@ from searchlab.store.grades import GradeTables
 from searchlab.store.source_tables import SALVAGED, SourceFile, SourceTables, StoredSource
 from searchlab.store.stored_documents import (
     StoredDocument,
-    count_in_files,
     find_documents,
     numbers_in_file,
     read_documents,
@@ -100,7 +99,7 @@ class DocumentWriter:
     def keep(self, file: SourceFile) -> None:
         """Count a file's documents as met, without reading it."""
         self._kept_files.add(file.number)
-        self.changes.unchanged += count_in_files(self._catalog, "files.number = ?", file.number)
+        self.changes.unchanged += self.sources.count_in(file)
 
     def skip(self, omission: Omission) -> None:
         self.changes.skipped += 1
@@ -143,7 +142,7 @@ class DocumentWriter:
         if is_explicit or not (is_same_content or self._has_digest(file, was.file_sha256)):
             self.restore(document.id)
             return False
-        self._save_deletion(document.id, now)
+        self.save_deletion(document.id, now)
         return True
 
     def _has_digest(self, file: SourceFile, digest: str) -> bool:
@@ -242,10 +241,10 @@ class DocumentWriter:
         for stored in self._read(sorted(numbers)):
             digest = _content_digest(stored.title, stored.text, stored.metadata)
             _, file = self.sources.find_file(stored.file)
-            self._save_deletion(stored.id, Deletion(stored.file, digest, file.state.digest))
+            self.save_deletion(stored.id, Deletion(stored.file, digest, file.state.digest))
         self.remove(numbers)
 
-    def _save_deletion(self, key: str, deletion: Deletion) -> None:
+    def save_deletion(self, key: str, deletion: Deletion) -> None:
         self.deletions[key] = deletion
         self._catalog.execute("REPLACE INTO deletions VALUES (?, ?, ?, ?)", (key, *deletion))
 

@@ -27,6 +27,7 @@ from searchlab.store.stored_documents import (
     StoredDocument,
     all_documents,
     find_documents,
+    numbers_in_file,
     read_documents,
 )
 from searchlab.store.summaries import open_summary
@@ -145,6 +146,9 @@ class FolderSnapshot(Snapshot):
 
     def all_documents(self) -> Iterator[StoredDocument]:
         return all_documents(self._catalog)
+
+    def documents_of(self, file: SourceFile) -> Iterator[StoredDocument]:
+        return read_documents(self._catalog, numbers_in_file(self._catalog, file.number))
 
     def documents(self, numbers: Longs) -> list[StoredDocument]:
         """The documents that are live, in the order given."""

@@ -87,6 +87,9 @@ class SourceTables(SourceRecords):
     def count_documents(self, source: StoredSource) -> int:
         return count_in_files(self._catalog, "source = ?", source.number)
 
+    def count_in(self, file: SourceFile) -> int:
+        return count_in_files(self._catalog, "files.number = ?", file.number)
+
     def files(self, source: StoredSource) -> dict[str, SourceFile]:
         rows = self._catalog.execute("SELECT * FROM files WHERE source = ?", (source.number,))
         return {file.name: file for file in map(file_from_row, rows)}
@@ -145,7 +148,7 @@ class SourceTables(SourceRecords):
         values = map(json.dumps, (source.path, source.label, asdict(source.options)))
         [(number,)] = self._catalog.execute(
             "INSERT INTO sources VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
-            " SET path = ?2, options = ?4 RETURNING number",
+            " SET path = ?2, label = ?3, options = ?4 RETURNING number",
             (source.number or None, *values),
         )
         return source._replace(number=number)
