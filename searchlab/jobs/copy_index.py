@@ -77,7 +77,7 @@ class _Copy:
 
     def run(self, prune: bool) -> None:
         writer, tables = self._writer, self._writer.sources
-        deletions = {key: Deletion(*rest) for key, *rest in self._local.deletions()}
+        deletions = {row[0]: Deletion(*row[1:]) for row in self._local.deletions()}
         for key in (writer.deletions.keys() & self._earlier.deleted) - deletions.keys():
             tables.read_again(writer.deletions[key].file)
             writer.restore(key)
