@@ -14,7 +14,7 @@ import math
 import struct
 from base64 import b32encode
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from decimal import Decimal
 from enum import StrEnum
 from functools import lru_cache
@@ -47,7 +47,6 @@ MAPPING: dict[str, Any] = {
 }
 
 _LONGEST_SORT_KEY = 256
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _COMPLEMENTS = str.maketrans("0123456789", "9876543210")
 
 
@@ -182,7 +181,7 @@ def order_token(sort_key: SortKey) -> str:
     """Tokens are in the order of their keys, and equal only if those are."""
     group, value = sort_key
     if group == MOMENTS:
-        microseconds = (value[0] - _EPOCH) // timedelta(microseconds=1)
+        microseconds = value[0] // timedelta(microseconds=1)
         return f"{group}{microseconds + 2**62:x}{value[1]}"
     return f"{group}{value if group == TEXTS else _number_token(value)}"
 

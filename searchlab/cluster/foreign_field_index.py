@@ -12,12 +12,12 @@ from searchlab.arrays import Ints
 from searchlab.cluster import foreign_filters
 from searchlab.cluster.clause import Clause
 from searchlab.cluster.foreign_fields import Field
-from searchlab.cluster.foreign_filters import EPOCH, LIMITS, MILLISECOND, is_plain_equality
+from searchlab.cluster.foreign_filters import LIMITS, MILLISECOND, is_plain_equality
 from searchlab.cluster.listing import MOST_LISTED, list_terms
 from searchlab.errors import UsageError
 from searchlab.ingest.fields import find_field
 from searchlab.store.columns import FieldValues, unknown_field
-from searchlab.store.comparisons import Comparer, comparable
+from searchlab.store.comparisons import EPOCH, Comparer, comparable
 from searchlab.store.field_index import FieldIndex
 from searchlab.store.field_tests import FieldTest
 
@@ -47,8 +47,11 @@ class ForeignFieldIndex(FieldIndex):
         return foreign_filters.select(field, test, truth, partial(self._values, field))
 
     def names(self) -> list[str]:
-        origins = sorted({field.origin for field in self._mapped.by_name.values()})
-        return list(dict.fromkeys(["id", *filter(self._is_usable, ["title", *origins])]))
+        def read() -> list[str]:
+            origins = sorted({field.origin for field in self._mapped.by_name.values()})
+            return list(dict.fromkeys(["id", *filter(self._is_usable, ["title", *origins])]))
+
+        return self._snapshot.once("usable fields", read)
 
     @property
     def most_sorted(self) -> int:
@@ -96,9 +99,8 @@ class ForeignFieldIndex(FieldIndex):
         return listed if truth == (test.operator != "!=") else ~listed
 
     def _resolved(self, name: str) -> str | None:
-        return find_field(
-            ["id", *["title"] * bool(self._mapped.titles), *self._mapped.by_name], [name]
-        )
+        built_in = ["id", "title"] if self._mapped.titles else ["id"]
+        return find_field([*built_in, *self._mapped.by_name], [name])
 
     def _is_usable(self, name: str) -> bool:
         with suppress(UsageError):

@@ -18,6 +18,7 @@ from searchlab.cluster.foreign_fields import Field
 from searchlab.cluster.patterns import like_clause
 from searchlab.errors import UsageError
 from searchlab.store.comparisons import (
+    EPOCH,
     NO_CONTEXT,
     Comparer,
     Literal,
@@ -36,7 +37,7 @@ LIMITS: dict[str, tuple[float, float]] = {
     **{name: (float(np.finfo(of).min), float(np.finfo(of).max)) for name, of in _FLOATS.items()},
     "unsigned_long": (0, 2**64 - 1),
 }
-EPOCH, MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
+MILLISECOND = timedelta(milliseconds=1)
 
 Span = tuple[float, float]  # the first value that equals a literal, and the first above it
 
@@ -148,7 +149,7 @@ def _around(field: Field, number: Any) -> Span:
 def _milliseconds(text: str) -> Span | None:
     with suppress(ValueError):
         if not is_period(text):
-            since = moment(text)[0] - EPOCH
+            since = moment(text)[0]
             return -(-since // MILLISECOND), since // MILLISECOND + 1
         month, day = [*map(int, text.split("-")[1:]), None, None][:2]
         first = datetime(int(text[:4]), 1 if month is None else month, 1 if day is None else day)

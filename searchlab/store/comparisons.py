@@ -10,7 +10,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -23,6 +23,7 @@ SortKey = tuple[int, Any]
 
 # A field may mix kinds of values. They are sorted in this order, whichever the direction.
 NUMBERS, MOMENTS, CLOCKS, TEXTS = range(4)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}(?:-[0-9]{2})?(?=\Z|[T ][0-9])")
 _MONTH = re.compile(r"[0-9]{4}-[0-9]{2}")
@@ -137,11 +138,11 @@ def seconds(text: str) -> float | None:
     return 3600 * hours + 60 * int(clock[2]) + float(clock[3] or 0)
 
 
-def moment(text: str) -> tuple[datetime, str]:
-    """With the digits past a microsecond, which Python drops."""
+def moment(text: str) -> tuple[timedelta, str]:
+    """The time since 1970, and the digits past a microsecond, which Python drops."""
     given = datetime.fromisoformat(text)
     finer = "".join(_FINER_DIGITS.findall(text)).rstrip("0") if "." in text else ""
-    return given if given.tzinfo else given.replace(tzinfo=UTC), finer
+    return (given if given.tzinfo else given.replace(tzinfo=UTC)) - EPOCH, finer
 
 
 def _sign(one: Any, other: Any) -> int:
