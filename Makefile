@@ -82,6 +82,7 @@ bench: .venv-bench/installed .venv-backends/installed .venv-java/installed \
 	$(BENCH) benchmarks/first_rerank.py corpora/speed-1/corpus.jsonl corpora/speed-1/questions.jsonl
 	$(BENCH) benchmarks/serve_load.py $(SEARCHLAB_DATA)/ir/scifact
 	$(BENCH) benchmarks/vector_speed.py corpora/speed-1
+	$(BENCH) benchmarks/cluster_speed.py corpora/speed-1
 
 # A GPU machine may have no network. `make gpu-kit`, run where there is one, gathers what the usual
 # PyTorch images lack: these wheels, for Python 3.12 on x86-64 Linux, and the four collections.

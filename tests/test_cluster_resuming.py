@@ -18,7 +18,7 @@ from searchlab.cluster.write_lock import WriteLock, write_lock
 from searchlab.errors import BusyError
 
 
-class Killed(BaseException):
+class KilledError(Exception):
     pass
 
 
@@ -40,12 +40,12 @@ def dying_after(writes, patch):
 
     def writing(connection, batch, index):
         if not next(iter(batch)).startswith(LOCK) and next(sent) >= writes:
-            raise Killed
+            raise KilledError
         return write(connection, batch, index)
 
     def committing(lock, **changes):
         if next(sent) >= writes:
-            raise Killed
+            raise KilledError
         commit(lock, **changes)
 
     patch.setattr(bulk, "_write", writing)
@@ -80,7 +80,7 @@ def test_a_run_that_dies_at_any_write_carries_on(cluster_address, monkeypatch):
             try:
                 twins.remote.update()
                 break
-            except Killed:
+            except KilledError:
                 pass
         if goes_back:
             edition(point - 1)
@@ -98,7 +98,7 @@ def test_a_first_run_that_dies_carries_on(cluster_address, monkeypatch, point):
     edition(0)
     with monkeypatch.context() as patch:
         dying_after(point, patch)
-        with pytest.raises(Killed):
+        with pytest.raises(KilledError):
             twins.remote.update("d", "one.jsonl", shards=1)
     twins.local.update("d", "one.jsonl")
     assert twins.remote.update("d", "one.jsonl", shards=1).added == (7 if point == 1 else 0)

@@ -65,18 +65,22 @@ def created(
                 "run it again."
             )
         ledger.reset(settings.index_id)
-        _create_index(connection, settings, layout)
+        _create_index(connection, index_body(settings, layout))
         _await_replicas(connection, ledger)
         yield WriteLock(connection, lease, settings)
 
 
-def _create_index(connection: Connection, settings: Settings, layout: Layout) -> None:
+def index_body(settings: Settings, layout: Layout) -> Json:
     body = new_index(settings)
     body["settings"] |= layout.replication | {
         "number_of_shards": layout.shards or DEFAULT_SHARDS,
         # By default, erasing passes over a segment that has lost under a tenth of its documents.
         "merge.policy.expunge_deletes_allowed": 0,
     }
+    return body
+
+
+def _create_index(connection: Connection, body: Json) -> None:
     try:
         connection.request("PUT", "", body)
     except RejectedError as error:  # A request that was resent finds the index that it made.
