@@ -14,7 +14,6 @@ import math
 import struct
 from base64 import b32encode
 from collections.abc import Iterator
-from datetime import timedelta
 from decimal import Decimal
 from enum import StrEnum
 from functools import lru_cache
@@ -180,9 +179,6 @@ def long_value_digest(item: Any) -> str:
 def order_token(sort_key: SortKey) -> str:
     """Tokens are in the order of their keys, and equal only if those are."""
     group, value = sort_key
-    if group == MOMENTS:
-        microseconds = value[0] // timedelta(microseconds=1)
-        return f"{group}{microseconds + 2**62:x}{value[1]}"
     return f"{group}{value if group == TEXTS else _number_token(value)}"
 
 

@@ -6,6 +6,7 @@ from calendar import monthrange
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from fractions import Fraction
 from functools import reduce
 from itertools import pairwise
 from operator import or_
@@ -149,8 +150,8 @@ def _around(field: Field, number: Any) -> Span:
 def _milliseconds(text: str) -> Span | None:
     with suppress(ValueError):
         if not is_period(text):
-            since = moment(text)[0]
-            return -(-since // MILLISECOND), since // MILLISECOND + 1
+            since = Fraction(moment(text)) / 1000
+            return math.ceil(since), math.floor(since) + 1
         month, day = [*map(int, text.split("-")[1:]), None, None][:2]
         first = datetime(int(text[:4]), 1 if month is None else month, 1 if day is None else day)
         start = (first.replace(tzinfo=UTC) - EPOCH) // MILLISECOND

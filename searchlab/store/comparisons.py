@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from typing import Any
 
 from searchlab.analysis.analyzer import compose
@@ -25,6 +25,7 @@ SortKey = tuple[int, Any]
 NUMBERS, MOMENTS, CLOCKS, TEXTS = range(4)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
+_MICROSECOND = timedelta(microseconds=1)
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}(?:-[0-9]{2})?(?=\Z|[T ][0-9])")
 _MONTH = re.compile(r"[0-9]{4}-[0-9]{2}")
 _FINER_DIGITS = re.compile(r"\.[0-9]{6}([0-9]+)")
@@ -138,11 +139,12 @@ def seconds(text: str) -> float | None:
     return 3600 * hours + 60 * int(clock[2]) + float(clock[3] or 0)
 
 
-def moment(text: str) -> tuple[timedelta, str]:
-    """The time since 1970, and the digits past a microsecond, which Python drops."""
+def moment(text: str) -> int | Decimal:
+    """In microseconds since 1970, with any finer digits, which Python's own reading drops."""
     given = datetime.fromisoformat(text)
-    finer = "".join(_FINER_DIGITS.findall(text)).rstrip("0") if "." in text else ""
-    return (given if given.tzinfo else given.replace(tzinfo=UTC)) - EPOCH, finer
+    whole = ((given if given.tzinfo else given.replace(tzinfo=UTC)) - EPOCH) // _MICROSECOND
+    finer = _FINER_DIGITS.search(text)
+    return Context(MAX_PREC).add(whole, Decimal(f"0.{finer[1]}")) if finer else whole
 
 
 def _sign(one: Any, other: Any) -> int:
