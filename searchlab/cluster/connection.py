@@ -155,6 +155,8 @@ class Connection:
                 f"The cluster at {cluster} does not allow this on {self.index}; "
                 f"set {AUTH_VARIABLE} to a user who may do it."
             )
+        if status == 408:
+            return RejectedError(f"The cluster at {cluster} ran out of time.", "timeout")
         if status == 413:
             limit = "http.max_content_length, or its proxy's limit"
             return RejectedError(f"A request is too large for {cluster}; raise its {limit}.")
@@ -195,7 +197,7 @@ class Connection:
         if status < 300 and isinstance(reply, dict):
             return reply
         error = reply.get("error") if isinstance(reply, dict) else None
-        is_understood = status in (401, 403, 413) or is_transient(status, None)
+        is_understood = status in (401, 403, 408, 413) or is_transient(status, None)
         is_missing_document = status == 404 and isinstance(reply, dict) and "_id" in reply
         if error or is_understood or is_missing_document:
             raise self.failure(status, error or f"it replied with status {status}")

@@ -1,7 +1,8 @@
 """Create an index and its ledger, and choose their shards and replicas."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -10,6 +11,8 @@ from searchlab.cluster.ledger import Ledger
 from searchlab.cluster.schema import Settings, new_index
 from searchlab.cluster.write_lock import WriteLock, has_index, sole_writer
 from searchlab.errors import BusyError, UsageError
+
+log = logging.getLogger(__name__)
 
 DEFAULT_SHARDS = 3
 _MOST_SHARDS = 1024  # OpenSearch's limit
@@ -65,8 +68,9 @@ def created(
                 "run it again."
             )
         ledger.reset(settings.index_id)
+        ledger.request("PUT", "_settings", layout.replication)  # It may have served another index.
         _create_index(connection, index_body(settings, layout))
-        _await_replicas(connection, ledger)
+        _await_replicas(connection, ledger, layout)
         yield WriteLock(connection, lease, settings)
 
 
@@ -88,8 +92,17 @@ def _create_index(connection: Connection, body: Json) -> None:
             raise
 
 
-def _await_replicas(connection: Connection, ledger: Ledger) -> None:
-    """Until they have started, a node that dies takes its shards with it."""
-    with suppress(RejectedError):  # Asking takes a right that writing does not.
-        path = f"/_cluster/health/{quote(connection.index)},{quote(ledger.name)}"
-        connection.request("GET", path, wait_for_no_initializing_shards=True, timeout="60s")
+def _await_replicas(connection: Connection, ledger: Ledger, layout: Layout) -> None:
+    """Until they have started, a node that dies takes its shards with it.
+
+    It counts the copies, since an index never turns green with more of them than nodes.
+    """
+    path = f"/_cluster/health/{quote(connection.index)},{quote(ledger.name)}"
+    try:
+        nodes = connection.request("GET", path)["number_of_data_nodes"]
+        copies = min(nodes, 2 if layout.replicas is None else layout.replicas + 1)
+        shards = (layout.shards or DEFAULT_SHARDS) + 1  # The ledger has one.
+        connection.request("GET", path, wait_for_active_shards=shards * copies, timeout="60s")
+    except RejectedError as error:  # Asking takes a right that writing does not.
+        if error.kind == "timeout":
+            log.warning("Some replicas of %s have not started yet.", connection.address)
