@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from itertools import count, islice
+from math import ceil
 from pathlib import Path
 from secrets import token_hex
 from statistics import median
@@ -29,6 +30,7 @@ from searchlab.cluster.schema import Settings
 
 LAUNCHER = Path(__file__).parents[1] / "tools" / "local_cluster.py"
 PLAIN = "opensearch-py"
+TURN = 25  # queries
 
 
 class Bench:
@@ -87,14 +89,26 @@ class Bench:
         }
         for kind, call in calls.items():
             searches = list(_searches_sent(searchlab.Index(address), call, queries))
-            rivals = {
-                "searchlab": partial(_search, address, call, queries),
-                PLAIN: partial(self._search_plainly, parse_address(address).index, searches),
-            }
-            race(rivals, 1)  # for the JIT
-            ours, theirs = race(rivals, self.rounds).values()
+            self._time_searches(address, call, queries, searches)  # for the JIT
+            rounds = [
+                self._time_searches(address, call, queries, searches) for _ in range(self.rounds)
+            ]
+            ours, theirs = map(list, zip(*rounds, strict=True))
             times = (f"{1000 * median(seconds) / len(queries):.2f}" for seconds in (ours, theirs))
             print_row(name, kind, *times, speedup(theirs, ours))
+
+    def _time_searches(
+        self, address: str, call: Callable, queries: list[str], searches: list[list]
+    ) -> tuple[float, float]:
+        """The rivals take turns every few queries. Each round's Index has counted no term yet."""
+        index, name = searchlab.Index(address), parse_address(address).index
+        ours, theirs = iter(queries), iter(searches)
+        rivals = {
+            "searchlab": lambda: [call(index, query) for query in islice(ours, TURN)],
+            PLAIN: lambda: [self._search_plainly(name, sent) for sent in islice(theirs, TURN)],
+        }
+        seconds = race(rivals, ceil(len(queries) / TURN))
+        return sum(seconds["searchlab"]), sum(seconds[PLAIN])
 
     def _search_plainly(self, index: str, searches: list[tuple[dict, dict]]) -> None:
         for body, params in searches:
@@ -124,16 +138,10 @@ class Bench:
         print_row(name, f"{facts.documents:,}", *sizes, notes)
 
 
-def _search(address: str, call: Callable, queries: list[str]) -> None:
-    index = searchlab.Index(address)  # It has counted no term yet.
-    for query in queries:
-        call(index, query)
-
-
 def _searches_sent(
     index: searchlab.Index, call: Callable, queries: list[str]
-) -> Iterator[tuple[dict, dict]]:
-    """The body and the parameters of the one search that ranks each query."""
+) -> Iterator[list[tuple[dict, dict]]]:
+    """The body and the parameters of the search that ranks each query, unless it has no terms."""
     sent, one, many = [], Connection.search, Connection.search_many
 
     def search(self: Connection, body: dict, **params: object) -> dict:
@@ -149,8 +157,11 @@ def _searches_sent(
         for query in queries:
             sent.clear()
             call(index, query)
-            for body, params in [pair for pair in sent if "sort" in pair[0]][:1]:
-                yield body, {name: value for name, value in params.items() if value}
+            yield [
+                (body, {name: value for name, value in params.items() if value})
+                for body, params in sent
+                if "sort" in body
+            ][:1]
 
 
 def _sliced(corpus: Path, path: Path, documents: int) -> Path:

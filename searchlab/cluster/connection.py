@@ -91,6 +91,9 @@ class Connection:
         **header: Any,
     ) -> list[Json]:
         """`filter_path` is written as for one search. `headers` gives each search its own."""
+        if len(bodies) == 1:  # The cluster answers a plain search sooner.
+            params = headers[0] if headers else header
+            return [self.search(bodies[0], index=index, filter_path=filter_path, **params)]
         paths = filter_path and ",".join(f"responses.{path}" for path in filter_path.split(","))
         url = self._url("_msearch", index, _keeping_state({"filter_path": paths}, "responses."))
         pairs = zip(headers or [header] * len(bodies), bodies, strict=True)

@@ -11,6 +11,7 @@ of ours. A token starts with the field's key, which is a hash of its name, and t
 
 import json
 import math
+import re
 import struct
 from base64 import b32encode
 from collections.abc import Iterator
@@ -46,6 +47,7 @@ MAPPING: dict[str, Any] = {
 }
 
 _LONGEST_SORT_KEY = 256
+_PLAIN_TEXT = re.compile(r"(?P<digits>[0-9]{1,15})|(?!(?i:true|false)$)[A-Za-z]\D{0,80}")
 _COMPLEMENTS = str.maketrans("0123456789", "9876543210")
 
 
@@ -137,7 +139,21 @@ def field_values(
 
 
 def _tokens(item: Any) -> tuple[list[str], list[str]]:
-    """The marks and the values of one item, each still without the field's key."""
+    """The marks and the values of one item, each still without the field's key.
+
+    Most ids and titles are whole numbers or have no digit, and need none of the slow readings.
+    """
+    if isinstance(item, str) and (plain := _PLAIN_TEXT.fullmatch(item)):
+        key: SortKey
+        if plain["digits"]:
+            kind, marks, key = Kind.NUMERAL, [Mark.STAND_IN + "1"], (NUMBERS, int(item))
+        else:
+            kind, marks, key = Kind.TEXT, [], (TEXTS, item.casefold())
+        return [kind, *marks], [kind + SPELLING + item, kind + ORDER + order_token(key)]
+    return _read_tokens(item)
+
+
+def _read_tokens(item: Any) -> tuple[list[str], list[str]]:
     if isinstance(item, dict):
         return [Mark.CONSTANT + "{}", Mark.UNSORTED], []
     if isinstance(item, list) or len(spelling := str(item)) > LONGEST_VALUE:
