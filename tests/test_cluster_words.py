@@ -9,7 +9,7 @@ import pytest
 
 from searchlab import Index
 from searchlab.analysis.strings import Strings
-from searchlab.cluster import description, searcher, section_hits, vocabulary
+from searchlab.cluster import description, scoring, searcher, section_hits, vocabulary
 from searchlab.cluster.nodes import NodePool
 from searchlab.errors import UsageError
 from searchlab.lexical.term_weights import Bm25, TfIdf
@@ -23,6 +23,7 @@ WORDS = [
     *("getElementById", "__init__", "--force", "NOT IN", "x" * 300, "ﷺ", "𠮷" * 2, "boundary"),
     *(f"rare{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"),
 ]
+MANY = [f"w{number}" for number in range(1100)]
 
 
 def words(rng, least, most):
@@ -38,6 +39,7 @@ def write_records(path, rng):
     rows += [{"id": key, "text": "twin wing"} for key in ("tie", "tié", "tie2", "Tie", "tie😀")]
     rows += [
         {"id": "long", "text": "y" * 40_000 + " heat"},
+        {"id": "many", "text": " ".join(MANY)},
         {"id": "titled", "title": "of the wing"},
     ]
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -52,6 +54,7 @@ def write_files(folder, rng):
             for _ in range(rng.randint(1, 6))
         )
         (folder / f"{number}.md").write_text("".join(sections), encoding="utf-8")
+    (folder / "many.md").write_text(" ".join(MANY))
     return folder
 
 
@@ -234,17 +237,33 @@ def test_completions_and_near_words(both, monkeypatch):
     assert found[1] == ["plate", "plate", "boundary", "flow", None]
 
 
-def test_a_long_query_runs_or_is_refused(cluster_address, tmp_path):
-    terms = [f"w{number}" for number in range(901)]
-    (tmp_path / "r.jsonl").write_text(json.dumps({"id": "r", "text": " ".join(terms)}))
-    (tmp_path / "a.md").write_text("w1")
-    index = Index(cluster_address())
-    limits = [("r.jsonl", "bm25", 900), ("r.jsonl", "tfidf", 450), ("a.md", "bm25", 225)]
-    for source, ranker, most in limits:
-        index.update(source, shards=1)
-        assert index.search(" ".join([*terms[:most], "unknown"]), ranker=ranker)[0].id == "r"
-        with pytest.raises(UsageError, match=f"at most {most} different terms"):
-            index.search(" ".join(terms[: most + 1]), ranker=ranker)
+@pytest.mark.parametrize("ranker", ["tfidf", "bm25", "bm25(k1=0,title=0)", "bm25(title=2.5)"])
+def test_a_query_past_the_limit_on_clauses_scores_the_same(both, ranker, monkeypatch):
+    monkeypatch.setattr(scoring, "_MAX_CLAUSES", 1)
+    expected, found = (
+        scores(index, ["wing flow " + "x" * 300, words(random.Random(0), 30, 30)], ranker)
+        for index in both
+    )
+    assert all(expected)
+    assert found == [pytest.approx(one, rel=1e-4) for one in expected]
+
+
+@pytest.mark.parametrize(
+    ("kind", "ranker", "count"),
+    [
+        ("records", "bm25", 900),
+        ("records", "bm25", 1100),
+        ("records", "tfidf", 450),
+        ("mixed", "tfidf", 225),
+        ("mixed", "tfidf", 1100),
+    ],
+)
+def test_a_whole_document_can_be_the_query(built, kind, ranker, count):
+    query = " ".join(MANY[:count])
+    expected, found = (scores(index, [query], ranker) for index in built[kind])
+    assert "many" in expected[0]
+    rounding = 0.1 if (ranker, count) == ("bm25", 900) else 1e-4  # Lucene's, of a long length
+    assert found == [pytest.approx(one, rel=rounding) for one in expected]
 
 
 def test_a_title_weight_for_tfidf_is_refused(built):

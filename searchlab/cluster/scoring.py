@@ -15,7 +15,6 @@ from searchlab.cluster.conditions import RECORDS, in_order, row_field, rows_hold
 from searchlab.cluster.connection import Json
 from searchlab.cluster.term_fields import SECTIONS, TERMS, TEXT_TERMS, TITLE_TERMS
 from searchlab.cluster.term_statistics import TermStatistics, length_weights
-from searchlab.errors import UsageError
 from searchlab.lexical.bags import Bags
 from searchlab.lexical.section_searcher import pair_gain
 from searchlab.lexical.statistics import row_norms, title_weight
@@ -23,14 +22,18 @@ from searchlab.lexical.term_weights import Bm25, Weighting, weigh_query
 
 _MAX_CLAUSES = 900  # A cluster allows a query 1,024, and filters need some.
 
-# `_score` is how often the term counts in the row. The norm rises with each of the row's lengths.
+# `count` is how often the term counts in the row. The norm rises with each of the row's lengths.
 _COSINE = """
-    params.weight * (Math.min(_score, 1) + Math.log(Math.max(_score, 1)))
-    / (params.norm + params.slopes[0] * doc[params.lengths[0]].value)"""
+    return params.weight * (Math.min(count, 1) + Math.log(Math.max(count, 1)))
+        / (params.norm + params.slopes[0] * doc[params.lengths[0]].value)"""
 _SATURATING = """
-    params.weight * _score / (_score + params.norm
+    return params.weight * count / (count + params.norm
         + params.slopes[0] * doc[params.lengths[0]].value
         + params.slopes[1] * doc[params.lengths[1]].value)"""
+_COUNT_BY_CLAUSES = "double count = _score;"
+_COUNT_BY_SCRIPT = """
+    double count = params.title_weight * termFreq(params.title, params.term)
+        + termFreq(params.text, params.term);"""
 
 
 class Scoring:
@@ -44,19 +47,16 @@ class Scoring:
     def of_documents(self) -> Json:
         """A file scores what its best section does."""
         if not self._statistics.sections:
-            return _sum(self.terms_of_records().values())
+            return self._of_records()
         files = {"nested": {"path": SECTIONS, "query": self.of_sections(), "score_mode": "max"}}
         if not self._statistics.records:
             return files
-        return _sum([files, filtered(_sum(self.terms_of_records().values()), RECORDS)])
+        return _sum([files, filtered(self._of_records(), RECORDS)])
 
     def terms_of_records(self) -> dict[str, Json]:
         """For each term, the query that scores its share."""
-        [tally] = self._query.tallies
-        if not is_lucenes(self._statistics, self._weighting):
-            return self._terms(self._weights(tally), of_sections=False)
-        if len(tally) > _MAX_CLAUSES:
-            tally = {term: tally[term] for term in self._weights(tally)}
+        if (tally := self._lucenes_tally()) is None:
+            return self._terms(self._record_weights(), of_sections=False)
         return {term: _term(TERMS, term, count) for term, count in tally.items()}
 
     def terms_of_sections(self) -> dict[str, Json]:
@@ -64,7 +64,7 @@ class Scoring:
 
     def of_sections(self, is_ordered: bool = True) -> Json:
         [wording], weights = self._query.wordings, self._section_weights()
-        scored = _sum(self._terms(weights, of_sections=True).values())
+        scored = self._total(weights, of_sections=True)
         if not wording.is_sentence and len(weights) > 1:
             total = sum(weights.values())
             held = [
@@ -82,6 +82,20 @@ class Scoring:
         ]
         return _times_sum(scored, [{"weight": 1}, *gains]) if gains else scored
 
+    def _of_records(self) -> Json:
+        if self._lucenes_tally() is None:
+            return self._total(self._record_weights(), of_sections=False)
+        return _sum(self.terms_of_records().values())
+
+    def _lucenes_tally(self) -> Mapping[str, float] | None:
+        """None if scripts must score the query."""
+        [tally] = self._query.tallies
+        fits = is_lucenes(self._statistics, self._weighting) and len(tally) <= _MAX_CLAUSES
+        return tally if fits else None
+
+    def _record_weights(self) -> dict[str, float]:
+        return self._weights(self._query.tallies[0])
+
     def _section_weights(self) -> dict[str, float]:
         return self._weights(self._query.for_sections().tallies[0])
 
@@ -89,39 +103,58 @@ class Scoring:
         """For the terms that the index has."""
         holders = self._statistics.holders(list(tally))
         known = {term: tally[term] for term, held in zip(tally, holders, strict=True) if held}
-        if len(known) > (most := self._most_terms()):
-            raise UsageError(
-                f"A query can have at most {most} different terms of this cluster's index, "
-                f"and this one has {len(known):,}; shorten it, or lengthen its prefixes."
-            )
         idf = self._weighting.idf(holders[holders > 0], self._statistics.rows)
         weights = np.empty(len(known), np.float32)
         weigh_query(self._weighting.is_cosine, np.array([*known.values()], float), idf, weights)
         return dict(zip(known, weights.tolist(), strict=True))
 
-    def _most_terms(self) -> int:
-        """A script's term takes a clause for the title and one for the text of each kind of row."""
-        statistics = self._statistics
-        if is_lucenes(statistics, self._weighting):
-            return _MAX_CLAUSES
-        return _MAX_CLAUSES // (4 if statistics.records and statistics.sections else 2)
+    def _total(self, weights: dict[str, float], of_sections: bool) -> Json:
+        """A term takes a clause for the title and one for the text of each kind of row.
+
+        A function takes none, but is tried on every match, so only a long query uses them.
+        """
+        kinds = bool(self._statistics.records) + bool(self._statistics.sections)
+        if 2 * kinds * len(weights) <= _MAX_CLAUSES:
+            return _sum(self._terms(weights, of_sections).values())
+        source = _COUNT_BY_SCRIPT + self._formula
+        shared = self._norms(of_sections) | {
+            "title": row_field(TITLE_TERMS, of_sections),
+            "text": row_field(TEXT_TERMS, of_sections),
+            "title_weight": float(title_weight(self._weighting, of_sections)),
+        }
+        functions = [
+            {
+                "filter": rows_holding([term], None, of_sections).query,
+                "script_score": _script(source, term=indexed(term), weight=weight, **shared),
+            }
+            for term, weight in weights.items()
+        ]
+        holding = rows_holding(list(weights), None, of_sections)
+        return _times_sum({"constant_score": {"filter": holding.query}}, functions)
 
     def _terms(self, weights: dict[str, float], of_sections: bool) -> dict[str, Json]:
-        weighting, mean = self._weighting, self._statistics.mean_length(self._weighting)
-        at_zero, at_one = row_norms(weighting, np.arange(2.0), mean, of_sections).tolist()
-        lengths = length_weights(weighting, of_sections)
-        slopes = [(at_one - at_zero) * weight for weight in lengths.values()]
-        norms = {"norm": at_zero, "lengths": list(lengths), "slopes": slopes}
-        fields = {TITLE_TERMS: title_weight(weighting, of_sections), TEXT_TERMS: 1.0}
+        source, norms = _COUNT_BY_CLAUSES + self._formula, self._norms(of_sections)
+        fields = {TITLE_TERMS: title_weight(self._weighting, of_sections), TEXT_TERMS: 1.0}
         return {
             term: _scripted(
                 _sum(_term(row_field(name, of_sections), term, fields[name]) for name in fields),
-                _COSINE if weighting.is_cosine else _SATURATING,
+                source,
                 weight=weight,
                 **norms,
             )
             for term, weight in weights.items()
         }
+
+    @property
+    def _formula(self) -> str:
+        return _COSINE if self._weighting.is_cosine else _SATURATING
+
+    def _norms(self, of_sections: bool) -> Json:
+        weighting, mean = self._weighting, self._statistics.mean_length(self._weighting)
+        at_zero, at_one = row_norms(weighting, np.arange(2.0), mean, of_sections).tolist()
+        lengths = length_weights(weighting, of_sections)
+        slopes = [(at_one - at_zero) * weight for weight in lengths.values()]
+        return {"norm": at_zero, "lengths": list(lengths), "slopes": slopes}
 
 
 def is_lucenes(statistics: TermStatistics, weighting: Weighting) -> bool:
@@ -138,8 +171,12 @@ def _sum(queries: Iterable[Json]) -> Json:
     return {"bool": {"should": parts}} if parts else NOTHING.query
 
 
+def _script(source: str, **params: object) -> Json:
+    return {"script": {"source": source, "params": params}}
+
+
 def _scripted(query: Json, source: str, **params: object) -> Json:
-    return {"script_score": {"query": query, "script": {"source": source, "params": params}}}
+    return {"script_score": {"query": query, **_script(source, **params)}}
 
 
 def _times_sum(query: Json, functions: list[Json]) -> Json:
