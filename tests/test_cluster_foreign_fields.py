@@ -6,7 +6,9 @@ import pytest
 from support import ids
 
 from searchlab import Index, UsageError
+from searchlab.cluster import foreign_long_values
 from searchlab.cluster.address import parse_address
+from searchlab.cluster.bulk import Action, write_bulk
 from searchlab.cluster.connection import Connection
 
 POOLS = {
@@ -17,6 +19,14 @@ POOLS = {
     "open": [True, False],
     "lang": ["en", "EN", "cafe\u0301", "a*", '"x" OR y', ["en", "de"], "9:30", "2020-01-05", "10"],
     "team": ["law", "Law and order", "it"],
+    "note": [
+        "short",
+        "long " * 60,
+        "long " * 70 + "end",
+        "z" * 257,
+        "9" * 300,
+        ["a" * 300, "b" * 300],
+    ],
 }
 MAPPING = {
     "body": {"type": "text"},
@@ -26,6 +36,7 @@ MAPPING = {
     "day": {"type": "date"},
     "open": {"type": "boolean"},
     "lang": {"type": "keyword"},
+    "code": {"type": "keyword", "ignore_above": 9},
     "folded": {"type": "keyword", "normalizer": "lowercase"},
     "parts": {"type": "nested", "properties": {"size": {"type": "long"}}},
 }
@@ -43,6 +54,7 @@ LITERALS = {
     "open": ["true", "false", "'true'", "0"],
     "lang": TEXTS,
     "team": ["'law'", "'j'", "'Law and order'"],
+    "note": ["'short'", "'long'", "'m'", f"'{'z' * 257}'"],
 }
 
 
@@ -52,15 +64,16 @@ def both(cluster_address, tmp_path_factory):
     connection = Connection(parse_address(address))
     settings = {"number_of_shards": 1, "number_of_replicas": 0}
     connection.request("PUT", "", {"settings": settings, "mappings": {"properties": MAPPING}})
-    rows = []
+    rows = {}
     for number in range(40):
         row = {name: pick.choice(pool) for name, pool in POOLS.items() if pick.random() < 0.85}
-        row |= {"body": "owl" + " pad" * number, "note": "long " * 4 * number}
-        connection.request("PUT", f"_doc/d{number}", row)
-        rows.append(row | {"id": f"d{number}"})
+        if number < len(POOLS["lang"]):  # Every literal then has a value to compare with.
+            row["lang"] = POOLS["lang"][number]
+        rows[f"d{number}"] = row | {"body": "owl" + " pad" * number}
+    write_bulk(connection, (Action("index", *row) for row in rows.items()))
     connection.request("POST", "_refresh")
     local = Index(tmp_path_factory.mktemp("local") / "index")
-    local.update(rows, text_fields=["body"])
+    local.update((row | {"id": key} for key, row in rows.items()), text_fields=["body"])
     return local, Index(address, text_fields=["body"])
 
 
@@ -72,6 +85,8 @@ def test_random_filters_pass_the_same_documents(both):
     local, foreign = both
     pick = random.Random(0)
     wheres = ["lang like 'E_'", "not team like 'law%'", "lang like 'a*'", "team.keyword is null"]
+    wheres += ["note like '%END'", "not note like 'long%'", "note is null", "note is not null"]
+    wheres += ["note != 'short'", "not note != 'short'", "not note = 'short'"]
     wheres += ["id in ('d1', 'x')", "not (id != 'd2' and OPEN = true)"]
     for _ in range(150):
         field = pick.choice(list(POOLS))
@@ -90,9 +105,17 @@ def test_the_order_is_the_same(both, field):
         assert foreign == local
 
 
+def test_many_long_values_are_not_read(both, monkeypatch):
+    local, foreign = both
+    monkeypatch.setattr(foreign_long_values, "_MOST_READ", 3)
+    assert passing(foreign, "note != 'short'") == passing(local, "note != 'short'") != []
+    with pytest.raises(UsageError, match=r"out of note\.keyword, so only `is null`"):
+        passing(foreign, "note like 'l%'")
+
+
 def test_facets_count_what_their_filters_find(both):
     _, foreign = both
-    assert set(foreign.fields()) == {"id", "note", *POOLS}
+    assert set(foreign.fields()) == {"id", "code", *POOLS}
     assert set(foreign.fields()["team"]) <= set(POOLS["team"])
     facets = foreign.facets() + foreign.facets("team = 'x'")
     assert {"count", "day", "open", "price", "team"} <= {facet.field for facet in facets}
@@ -103,7 +126,7 @@ def test_facets_count_what_their_filters_find(both):
 @pytest.mark.parametrize(
     ("where", "message"),
     [
-        ("yeer = 1", "No document has the field 'yeer'; there are id, count, day"),
+        ("yeer = 1", "No document has the field 'yeer'; there are id, code, count, day"),
         ("body = 'owl'", "by body, which has the type text and no keyword below it"),
         ("folded = 'A'", "has a normalizer"),
         ("parts.size = 1", "is in a nested object"),
@@ -111,7 +134,7 @@ def test_facets_count_what_their_filters_find(both):
         ("day > 'now-1d'", "does not compare with 'now-1d'"),
         ("count like '1%'", "`like` needs a keyword"),
         ("team > 5", "team has values like"),
-        ("note != 'x'", "leaves values of over 256 characters out of note.keyword"),
+        ("code != 'x'", "leaves values of over 9 characters out of code"),
         ("id > 'd1'", "A test of id other than"),
     ],
 )

@@ -12,7 +12,8 @@ from searchlab.arrays import Ints
 from searchlab.cluster import foreign_filters
 from searchlab.cluster.clause import Clause
 from searchlab.cluster.foreign_fields import Field
-from searchlab.cluster.foreign_filters import LIMITS, MILLISECOND, is_plain_equality
+from searchlab.cluster.foreign_filters import LIMITS, MILLISECOND
+from searchlab.cluster.foreign_long_values import with_long_values
 from searchlab.cluster.listing import MOST_LISTED, list_terms
 from searchlab.errors import UsageError
 from searchlab.ingest.fields import find_field
@@ -38,13 +39,8 @@ class ForeignFieldIndex(FieldIndex):
         if self._is_key(test.field):
             return self._select_keys(test, truth)
         field = self._field(test.field)
-        longest = field.settings.get("ignore_above", np.inf)
-        asks_for_short = is_plain_equality(test) and all(
-            len(str(literal).encode()) <= longest for literal in test.literals
-        )
-        if not (truth and asks_for_short and test.operator != "!="):
-            self._check_whole(field)
-        return foreign_filters.select(field, test, truth, partial(self._values, field))
+        indexed = foreign_filters.select(field, test, truth, partial(self._values, field))
+        return with_long_values(self._snapshot, field, test, truth, indexed)
 
     def names(self) -> list[str]:
         def read() -> list[str]:
@@ -59,7 +55,6 @@ class ForeignFieldIndex(FieldIndex):
 
     def comparer(self, name: str) -> Comparer:
         field = self._field(name)
-        self._check_whole(field)
 
         def texts() -> Iterator[Any]:  # They are read only for an amount such as 5 kg.
             yield from self._values(field)
@@ -68,10 +63,7 @@ class ForeignFieldIndex(FieldIndex):
 
     def values_at(self, name: str, ordinals: Ints) -> FieldValues:
         field = self._field(name)
-        unit = {"format": "epoch_millis"} if field.type == "date" else {}
-        body = {"docvalue_fields": [{"field": field.name, **unit}]}
-        hits = dict(self._snapshot.search_among(body, ordinals.tolist()))
-        held = (hits.get(at, {}).get("fields", {}).get(field.name, []) for at in ordinals.tolist())
+        held = self._held(field, ordinals.tolist())
         values = [[comparable(_value(field, term)) for term in terms] for terms in held]
         return FieldValues(values, np.arange(len(values), dtype=np.int32))
 
@@ -134,20 +126,17 @@ class ForeignFieldIndex(FieldIndex):
             f"Cannot filter or sort {self._snapshot.address} by {name}, which {cause}."
         )
 
-    def _check_whole(self, field: Field) -> None:
-        """A keyword leaves out long values, which only a text field above it can show."""
-        if (longest := field.settings.get("ignore_above")) is None:
-            return
-        if field.origin != field.name:
-            above, own = (Clause({"exists": {"field": one}}) for one in (field.origin, field.name))
-            body = {"query": (above & ~own).query, "size": 1, "_source": False}
-            [found] = self._snapshot.search_each([body])
-            if not found["hits"]:
-                return
-        raise UsageError(
-            f"{self._snapshot.address} leaves values of over {longest} characters out of "
-            f"{field.name}, so only = and in with shorter texts can test it."
-        )
+    def _held(self, field: Field, ordinals: list[int]) -> list[list[Any]]:
+        """Doc values lack the texts that a keyword leaves out."""
+        if "ignore_above" in field.settings:
+            hits = self._snapshot.search_among(self._mapped.values_request(field), ordinals)
+            held = {at: self._mapped.values_of(hit, field) for at, hit in hits}
+        else:
+            unit = {"format": "epoch_millis"} if field.type == "date" else {}
+            body = {"docvalue_fields": [{"field": field.name, **unit}]}
+            hits = self._snapshot.search_among(body, ordinals)
+            held = {at: hit.get("fields", {}).get(field.name, []) for at, hit in hits}
+        return [held.get(at, []) for at in ordinals]
 
     def _counts(self, field: Field) -> list[tuple[Any, int]] | None:
         if (terms := list_terms(self._snapshot.connection, field.name)) is None:

@@ -110,8 +110,15 @@ class ForeignFields:
 
     @property
     def id_request(self) -> Json:
-        kept = [field.name for field in self._id_origins if field.is_in_source]
-        return {"_source": kept or False, **_stored(self._id_origins)}
+        return _request_for(self._id_origins)
+
+    def values_request(self, field: Field) -> Json:
+        """Like `id_request`, so that `values_of` can read the hits too."""
+        return _request_for(self._id_origins + self._origins([field]))
+
+    def values_of(self, hit: Json, field: Field) -> list[str]:
+        """As the document has them, whether or not they are indexed."""
+        return _strings(hit, self._origins([field]))
 
     @property
     def document_request(self) -> Json:
@@ -215,6 +222,11 @@ def _is_stored(field: Field) -> bool:
 
 def _copy_targets(field: Field) -> list[str]:
     return field.settings.get("copy_to", []) if field.name == field.origin else []
+
+
+def _request_for(fields: list[Field]) -> Json:
+    kept = [field.name for field in fields if field.is_in_source]
+    return {"_source": kept or False, **_stored(fields)}
 
 
 def _stored(fields: list[Field]) -> Json:
