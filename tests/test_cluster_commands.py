@@ -105,6 +105,21 @@ def test_their_index_is_only_read(command, theirs, line):
     assert "did not make" in command(name, theirs.name, *rest, status=2).stderr
 
 
+def test_the_best_ranker_is_refused_on_their_index_before_any_run(command, theirs):
+    said = command("compare", theirs.name, SAMPLE, *FLAGS, "--use-best", status=2)
+    assert said.output.endswith(
+        f"--use-best does not work on {theirs.name}, which searchlab did not make.\n"
+    )
+    assert not said.stdout
+
+
+def test_a_search_by_picture_gives_no_advice_that_cannot_be_followed(command, either):
+    index, flags = either
+    said = command("search", index.name, "--image", saved("", "a.png"), *flags, status=2).stderr
+    assert said.startswith("Error: A search by picture")
+    assert "--images" not in said
+
+
 def test_show_and_analyze(as_json, local, ours, theirs):
     for words in ("show", "lost-property"), ("analyze", "The Laptops"):
         assert as_json(words[0], ours.name, words[1]) == as_json(words[0], local.name, words[1])

@@ -57,7 +57,7 @@ class ForeignSnapshot(ClusterSnapshot):
     """An alias, or custom routing, lets documents share an id. So a key also says where one is."""
 
     word_rankers = ("match",)
-    has_vocabulary = can_store_vectors = False
+    has_vocabulary = is_writable = False
 
     def __init__(
         self, connection: Connection, description: Description, folder: Path, given: ForeignOptions
@@ -177,7 +177,7 @@ class ForeignSnapshot(ClusterSnapshot):
     def search_among(self, body: Json, ordinals: list[int]) -> Iterator[tuple[int, Json]]:
         """Those of these documents that the search finds."""
         wanted = {self._ids[ordinal]: ordinal for ordinal in ordinals}
-        for hit in self.hits_for(list(wanted), body | self.id_request):
+        for hit in self.hits_for(list(wanted), self.id_request | body):
             yield wanted[self.id_of(hit)], hit
 
     def hits_for(self, keys: Sequence[str], request: Json) -> Iterator[Json]:

@@ -45,6 +45,8 @@ class ClusterSnapshot(Snapshot):
     It is no point in time, since that would die with a node: each request sees the latest writes.
     """
 
+    can_hold_pictures = False
+
     def __init__(self, connection: Connection, description: Description, folder: Path) -> None:
         self.connection, self.description, self.folder = connection, description, folder
         self._lock = Lock()

@@ -100,6 +100,8 @@ def judgments_for(
 
 
 def compare(snapshot: Snapshot, request: ComparisonRequest, progress: Progress) -> Comparison:
+    if request.against_default and not snapshot.is_writable:
+        raise snapshot.refusal("`against_default=True`")
     if request.queries is None:
         graded = snapshot.grades.read()
         _refuse_deeper(request)
@@ -228,7 +230,7 @@ def _full_embed(
     snapshot: Snapshot, trials: list[Trial], progress: Progress
 ) -> EmbedEstimate | None:
     """For the first model that a row used and the index has no vectors of."""
-    if not snapshot.can_store_vectors:
+    if not snapshot.is_writable:
         return None
     for model in vector_models(parse_ranker(trial.spec) for trial in trials if trial.spec):
         if not (source := QueryBatch(snapshot, []).vectors(model)).stored:

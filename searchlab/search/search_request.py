@@ -164,6 +164,8 @@ def _correction(snapshot: Snapshot, word: str, is_alone: bool) -> str | None:
 def _image_part(snapshot: Snapshot, given: object) -> ImagePart:
     if not isinstance(given, str | os.PathLike | bytes):
         raise UsageError(f"An image is a file's path or its bytes, not {given!r:.40}.")
+    if not snapshot.can_hold_pictures:
+        raise snapshot.refusal("A search by picture")
     if snapshot.with_images is None:
         raise SearchlabError("This index has no pictures.").with_hint(
             "`update(images=True)` reads them, and `update(videos=True)` reads videos."

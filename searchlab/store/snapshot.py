@@ -56,7 +56,8 @@ class Snapshot(ABC):
     # Its rankers by words. The first is the default, and recalls for `rerank`.
     word_rankers: tuple[str, ...] = ("tfidf", "bm25")
     has_vocabulary = True  # whether it holds the terms of `analyzer`, and so knows which it lacks
-    can_store_vectors = True
+    is_writable = True  # whether searchlab may keep vectors or a default ranker there
+    can_hold_pictures = True
 
     @property
     @abstractmethod
