@@ -6,6 +6,7 @@ ready made. It has the same mapping, batches and number of threads, and checks n
 """
 
 import argparse
+import gc
 import runpy
 import tempfile
 from collections.abc import Callable, Iterator
@@ -30,6 +31,7 @@ from searchlab.cluster.schema import Settings
 
 LAUNCHER = Path(__file__).parents[1] / "tools" / "local_cluster.py"
 PLAIN = "opensearch-py"
+PLAIN_SEARCHES = "The same requests", "The search alone"
 TURN = 25  # queries
 
 
@@ -52,6 +54,7 @@ class Bench:
         """Returns the address of a last index, for the searches."""
         hits = Connection(parse_address(self.new_index(corpus))).scan({})
         documents = [{"_id": hit["_id"], "_source": hit["_source"]} for hit in hits]
+        gc.freeze()  # Or every collection would walk through these.
         rivals = {
             "searchlab": partial(self.new_index, corpus),
             PLAIN: partial(self._index_plainly, documents),
@@ -88,31 +91,31 @@ class Bench:
             "snippets": lambda index, query: index.search(query, 10, "bm25"),
         }
         for kind, call in calls.items():
-            searches = list(_searches_sent(searchlab.Index(address), call, queries))
-            self._time_searches(address, call, queries, searches)  # for the JIT
-            rounds = [
-                self._time_searches(address, call, queries, searches) for _ in range(self.rounds)
-            ]
-            ours, theirs = map(list, zip(*rounds, strict=True))
-            times = (f"{1000 * median(seconds) / len(queries):.2f}" for seconds in (ours, theirs))
-            print_row(name, kind, *times, speedup(theirs, ours))
+            index = searchlab.Index(address)
+            # The first time, a search for snippets also counts the terms that are new to the Index.
+            plain = {rival: list(_requests_sent(index, call, queries)) for rival in PLAIN_SEARCHES}
+            rounds = [self._round(address, call, queries, plain) for _ in range(1 + self.rounds)]
+            ours, *others = map(list, zip(*rounds[1:], strict=True))  # The first warms the JIT.
+            cells = [f"{1000 * median(ours) / len(queries):.2f}"]
+            for theirs in others:
+                cells += f"{1000 * median(theirs) / len(queries):.2f}", speedup(theirs, ours)
+            print_row(name, kind, *cells)
 
-    def _time_searches(
-        self, address: str, call: Callable, queries: list[str], searches: list[list]
-    ) -> tuple[float, float]:
-        """The rivals take turns every few queries. Each round's Index has counted no term yet."""
-        index, name = searchlab.Index(address), parse_address(address).index
-        ours, theirs = iter(queries), iter(searches)
-        rivals = {
-            "searchlab": lambda: [call(index, query) for query in islice(ours, TURN)],
-            PLAIN: lambda: [self._search_plainly(name, sent) for sent in islice(theirs, TURN)],
-        }
-        seconds = race(rivals, ceil(len(queries) / TURN))
-        return sum(seconds["searchlab"]), sum(seconds[PLAIN])
+    def _round(self, address: str, call: Callable, queries: list[str], plain: dict) -> list[float]:
+        """The rivals take turns every few queries. Each round has a new Index."""
 
-    def _search_plainly(self, index: str, searches: list[tuple[dict, dict]]) -> None:
-        for body, params in searches:
-            self.client.search(index=index, body=body, params=dict(params))
+        def take_turn(ask: Callable, rest: Iterator) -> None:
+            for one in islice(rest, TURN):
+                ask(one)
+
+        ours = partial(take_turn, partial(call, searchlab.Index(address)), iter(queries))
+        others = {name: partial(take_turn, self._send, iter(sent)) for name, sent in plain.items()}
+        seconds = race({"searchlab": ours, **others}, ceil(len(queries) / TURN))
+        return list(map(sum, seconds.values()))
+
+    def _send(self, requests: list[tuple[str, dict | bytes]]) -> None:
+        for url, body in requests:
+            self.client.transport.perform_request("POST", url, body=body)
 
     def sizes(self, address: str, corpus: Path, work: Path, documents: int, model: str) -> None:
         """A slice is measured with and without vectors, which come with a copy of a local index."""
@@ -138,30 +141,15 @@ class Bench:
         print_row(name, f"{facts.documents:,}", *sizes, notes)
 
 
-def _searches_sent(
-    index: searchlab.Index, call: Callable, queries: list[str]
-) -> Iterator[list[tuple[dict, dict]]]:
-    """The body and the parameters of the search that ranks each query, unless it has no terms."""
-    sent, one, many = [], Connection.search, Connection.search_many
-
-    def search(self: Connection, body: dict, **params: object) -> dict:
-        sent.append((body, params))
-        return one(self, body, **params)
-
-    def search_many(self: Connection, bodies: list[dict], **params: object) -> list[dict]:
-        headers = params.get("headers") or [{}]
-        sent.append((bodies[0], {**params, **headers[0], "headers": None}))
-        return many(self, bodies, **params)
-
-    with patch.multiple(Connection, search=search, search_many=search_many):
+def _requests_sent(index: searchlab.Index, call: Callable, queries: list[str]) -> Iterator[list]:
+    """For each query, those that rank it. The others keep the Index's settings fresh."""
+    with patch.object(Connection, "_send", autospec=True, side_effect=Connection._send) as send:
         for query in queries:
-            sent.clear()
+            send.reset_mock()
             call(index, query)
             yield [
-                (body, {name: value for name, value in params.items() if value})
-                for body, params in sent
-                if "sort" in body
-            ][:1]
+                sent.args[2:4] for sent in send.call_args_list if "_score" in str(sent.args[3:4])
+            ]
 
 
 def _sliced(corpus: Path, path: Path, documents: int) -> Path:
@@ -194,7 +182,8 @@ def main() -> None:
         # Merges would go on during the searches.
         bench.client.indices.forcemerge(index=parse_address(address).index, max_num_segments=1)
         bench.client.indices.refresh(index=parse_address(address).index)
-        print_header("Queries", "Returned", "searchlab, ms", f"{PLAIN}, ms", "Our latency")
+        columns = (cell for name in PLAIN_SEARCHES for cell in (f"{name}, ms", "Our latency"))
+        print_header("Queries", "Returned", "searchlab, ms", *columns)
         for path in sorted(arguments.folder.glob("*.jsonl")):
             if path.name != "corpus.jsonl":
                 queries = [query["text"] for query in read_jsonl(path)[: arguments.queries]]

@@ -141,6 +141,7 @@ def test_the_commands(twins, command, as_json):
     facts = as_json("info", address)
     expected = {"path": address, "documents": 1, "sources": {"-": 1}, "default_ranker": "bm25"}
     assert facts.items() >= expected.items()
+    assert min(facts["bytes"], facts["segments"]) > 0
     assert "Compacted" in command("compact", address).stdout
     twins.remote.delete(sources=["-"])
     twins.remote.update([], language="english")

@@ -60,15 +60,16 @@ def created(
 ) -> Iterator[WriteLock]:
     """The ledger comes first, since it holds the lock."""
     ledger = Ledger(connection)
-    ledger.create(layout.replication)
+    ledger.create(settings.index_id, layout.replication)
     with sole_writer(connection, seconds) as lease:
         if has_index(connection):
             raise BusyError(
                 f"Another process has just made {connection.address}, so this one wrote nothing; "
                 "run it again."
             )
-        ledger.reset(settings.index_id)
-        ledger.request("PUT", "_settings", layout.replication)  # It may have served another index.
+        if ledger.index_id() != settings.index_id:  # It has served another index.
+            ledger.reset(settings.index_id)
+            ledger.request("PUT", "_settings", layout.replication)
         _create_index(connection, index_body(settings, layout))
         _await_replicas(connection, ledger, layout)
         yield WriteLock(connection, lease, settings)

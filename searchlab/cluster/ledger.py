@@ -29,7 +29,7 @@ class Ledger:
         self.name = f"{connection.index}.ledger"
 
     def index_id(self) -> str | None:
-        """None if there is no ledger, and empty if it serves no index yet."""
+        """None if there is no ledger."""
         try:
             reply = self.request("GET", "_mapping")
         except NotFoundError:
@@ -42,10 +42,11 @@ class Ledger:
             )
         return str(marks[0])
 
-    def create(self, settings: Json) -> None:
-        """Unless it exists."""
-        mappings = {"_meta": {_MARK: ""}, "dynamic": "strict", "properties": _PROPERTIES}
-        body = {"settings": settings | {"number_of_shards": 1}, "mappings": mappings}
+    def create(self, index_id: str, settings: Json) -> None:
+        """Unless it exists. Writers refresh it, so the lock's renewals need not."""
+        mappings = {"_meta": {_MARK: index_id}, "dynamic": "strict", "properties": _PROPERTIES}
+        settings = settings | {"number_of_shards": 1, "refresh_interval": "60s"}
+        body = {"settings": settings, "mappings": mappings}
         try:
             self.request("PUT", "", body)
         except RejectedError as error:
