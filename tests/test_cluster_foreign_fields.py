@@ -5,8 +5,8 @@ import random
 import pytest
 from support import ids
 
-from searchlab import Index, UsageError
-from searchlab.cluster import foreign_long_values
+from searchlab import Index, SearchlabError, UsageError
+from searchlab.cluster import foreign_long_values, listing
 from searchlab.cluster.address import parse_address
 from searchlab.cluster.bulk import Action, write_bulk
 from searchlab.cluster.connection import Connection
@@ -17,7 +17,19 @@ POOLS = {
     "price": [0.0, -0.0, 9.99, 3.1, -2.5, 7],
     "day": ["2019-12-31T23:59:59.999Z", "2020-01-01T00:00:00Z", "2020-02-29T08:30:00Z"],
     "open": [True, False],
-    "lang": ["en", "EN", "cafe\u0301", "a*", '"x" OR y', ["en", "de"], "9:30", "2020-01-05", "10"],
+    "lang": [
+        "en",
+        "EN",
+        "cafe\u0301",
+        "a*",
+        '"x" OR y',
+        ["en", "de"],
+        "9:30",
+        "2020-01-05",
+        "10",
+        "1234",
+        "2020-x",
+    ],
     "team": ["law", "Law and order", "it"],
     "note": [
         "short",
@@ -111,6 +123,20 @@ def test_many_long_values_are_not_read(both, monkeypatch):
     assert passing(foreign, "note != 'short'") == passing(local, "note != 'short'") != []
     with pytest.raises(UsageError, match=r"out of note\.keyword, so only `is null`"):
         passing(foreign, "note like 'l%'")
+
+
+def test_a_code_of_four_digits_needs_no_list_of_all_values(both, monkeypatch):
+    local, foreign = both
+    monkeypatch.setattr(listing, "MOST_LISTED", 2)
+    for where in "lang = '2020'", "lang != '2020-01'", "lang in ('1234', 'en', '2020-01-05')":
+        assert passing(foreign, where) == passing(local, where) != []
+    with pytest.raises(UsageError, match="Comparing over"):
+        passing(foreign, "lang = 10")
+
+
+def test_a_query_of_too_many_words_says_what_to_do(both):
+    with pytest.raises(SearchlabError, match=r"more terms than .* allows; shorten it"):
+        both[1].search("owl " * 1100)
 
 
 def test_facets_count_what_their_filters_find(both):

@@ -138,16 +138,16 @@ class ForeignFieldIndex(FieldIndex):
             held = {at: hit.get("fields", {}).get(field.name, []) for at, hit in hits}
         return [held.get(at, []) for at in ordinals]
 
-    def _counts(self, field: Field) -> list[tuple[Any, int]] | None:
-        if (terms := list_terms(self._snapshot.connection, field.name)) is None:
+    def _counts(self, field: Field, pattern: str = "") -> list[tuple[Any, int]] | None:
+        if (terms := list_terms(self._snapshot.connection, field.name, pattern)) is None:
             return None
         return [(comparable(_value(field, term)), count) for term, count in terms.items()]
 
-    def _values(self, field: Field) -> list[Any]:
-        if (counts := self._counts(field)) is None:
+    def _values(self, field: Field, pattern: str = "") -> list[Any]:
+        if (counts := self._counts(field, pattern)) is None:
             raise self._snapshot.refusal(
                 f"Comparing over {MOST_LISTED:,} different values of {field.name} in this way"
-            )
+            ).with_hint("=, != and in work with quoted texts, as in '1234'.")
         return [value for value, _ in counts]
 
 

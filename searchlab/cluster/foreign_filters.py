@@ -16,7 +16,7 @@ import numpy as np
 
 from searchlab.cluster.clause import NOTHING, Clause, any_of
 from searchlab.cluster.foreign_fields import Field
-from searchlab.cluster.patterns import like_clause
+from searchlab.cluster.patterns import escaped, like_clause
 from searchlab.errors import UsageError
 from searchlab.store.comparisons import (
     EPOCH,
@@ -39,19 +39,21 @@ LIMITS: dict[str, tuple[float, float]] = {
     "unsigned_long": (0, 2**64 - 1),
 }
 MILLISECOND = timedelta(milliseconds=1)
+_FEW = 40  # texts, which fit one regular expression or a clause each
 
 Span = tuple[float, float]  # the first value that equals a literal, and the first above it
+Listing = Callable[[str], list[Any]]  # a field's distinct values that match any given pattern
 
 
-def select(field: Field, test: FieldTest, truth: bool, listed: Callable[[], list[Any]]) -> Clause:
-    """`listed` gives the field's distinct values, for a test that no query can make."""
+def select(field: Field, test: FieldTest, truth: bool, listed: Listing) -> Clause:
+    """Values are `listed` only for a test that no query can make."""
     present = Clause({"exists": {"field": field.name}})
     if test.operator == "is null":
         return ~present if truth else present
-    true = _by_order(field, test) if field.type in LIMITS else _by_spelling(field, test)
+    true = _by_order(field, test) if field.type in LIMITS else _by_spelling(field, test, listed)
     if true is not None:
         return true if truth else present & ~true
-    values = listed()
+    values = listed("")
     by_truth: dict[bool | None, list[Any]] = {True: [], False: [], None: []}
     predicate = test.predicate(Comparer(values))
     for value in values:
@@ -70,16 +72,29 @@ def is_plain_equality(test: FieldTest) -> bool:
     )
 
 
-def _by_spelling(field: Field, test: FieldTest) -> Clause | None:
+def _periods(test: FieldTest) -> list[str]:
+    """Of an equality with only plain texts and periods, such as the product code '1234'."""
+    periods = [one for one in test.literals if isinstance(one, str) and is_period(one)]
+    others = tuple(one for one in test.literals if one not in periods)
+    return periods if is_plain_equality(test._replace(literals=others)) else []
+
+
+def _by_spelling(field: Field, test: FieldTest, listed: Listing) -> Clause | None:
     if field.type != "keyword":
         return None
     if test.operator == "like":
         return like_clause(field.name, str(test.literals[0]))
-    if not is_plain_equality(test):
+    equal = list(test.literals)
+    if 0 < len(periods := _periods(test)) <= _FEW:  # Its dates begin as a period does.
+        near = listed("|".join(f"{escaped(period)}[^0-9].*" for period in periods))
+        equal += filter(test._replace(operator="in").predicate(NO_CONTEXT), near)
+    elif not is_plain_equality(test):
         return None
     if test.operator != "!=":
-        return _spelt(field, list(test.literals))
-    edges = [None, *_spellings(list(test.literals)), None]  # One item of a list may differ.
+        return _spelt(field, equal)
+    if len(equal) > _FEW:
+        return None
+    edges = [None, *_spellings(equal), None]  # One item of a list may differ.
     gaps = ({"gt": low, "lt": high} for low, high in pairwise(edges))
     return reduce(or_, (Clause({"range": {field.name: gap}}) for gap in gaps))
 
