@@ -104,6 +104,14 @@ def test_a_missing_index_and_a_conflict_have_their_own_errors(filled, cluster_ad
         connect(filled).request("PUT", "_create/00", {})
 
 
+def test_a_closed_index_is_named(filled, proxy):
+    proxy.faults = [
+        replying(400, {"error": {"type": "index_closed_exception", "reason": "closed"}})
+    ]
+    with pytest.raises(SearchlabError, match="is closed; open it first"):
+        connect(proxy.before(filled)).search(ALL)
+
+
 def test_tls_and_a_password(cluster, filled, authority, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG)
     with proxy_to(cluster, authority.issue_cert("127.0.0.1"), SECRET) as proxy:

@@ -148,6 +148,15 @@ class Connection:
         if kind == "index_not_found_exception":
             name = error.get("index", self.index) if isinstance(error, dict) else self.index
             return NotFoundError(f"There is no index at {self.address._replace(index=name)}.", kind)
+        if kind == "index_closed_exception":
+            return RejectedError(f"The index at {self.address} is closed; open it first.", kind)
+        if "maxClauseCount" in reason:
+            limit = "indices.query.bool.max_clause_count"
+            return RejectedError(
+                f"A query or a filter has more terms than {cluster} allows; shorten it, or raise "
+                f"the cluster's {limit}.",
+                kind,
+            )
         if status == 401 and not self.has_credentials:
             advice = f"set {AUTH_VARIABLE} to user:password"
             return RejectedError(f"The cluster at {cluster} needs credentials; {advice}.")
