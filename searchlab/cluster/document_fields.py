@@ -3,6 +3,7 @@
 import hashlib
 import json
 from functools import lru_cache
+from operator import itemgetter
 
 import xxhash
 
@@ -14,6 +15,7 @@ from searchlab.store.source_tables import SourceFile, StoredSource
 from searchlab.store.stored_documents import StoredDocument
 
 SOURCE_FIELDS = ("id", "number", "title", "text", "metadata", "outline", "origin")
+_source_values = itemgetter(*SOURCE_FIELDS)
 _KEPT_ONLY = {"type": "object", "enabled": False}  # It takes any value, and indexes nothing.
 MAPPING: Json = dict.fromkeys(SOURCE_FIELDS, _KEPT_ONLY) | {
     "id": {"type": "keyword"},
@@ -43,7 +45,7 @@ def stored_fields(document: StoredDocument, origin: str) -> Json:
 
 
 def stored_document(fields: Json, file: int) -> StoredDocument:
-    id, number, title, text, metadata, outline, _ = (fields[name] for name in SOURCE_FIELDS)
+    id, number, title, text, metadata, outline, _ = _source_values(fields)
     return StoredDocument(number, file, id, title, text, metadata, outline)
 
 

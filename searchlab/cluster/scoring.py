@@ -21,6 +21,7 @@ from searchlab.lexical.statistics import row_norms, title_weight
 from searchlab.lexical.term_weights import Bm25, Weighting, weigh_query
 
 _MAX_CLAUSES = 900  # A cluster allows a query 1,024, and filters need some.
+_LUCENES = Bm25()
 
 # `count` is how often the term counts in the row. The norm rises with each of the row's lengths.
 _COSINE = """
@@ -83,9 +84,9 @@ class Scoring:
         return _times_sum(scored, [{"weight": 1}, *gains]) if gains else scored
 
     def _of_records(self) -> Json:
-        if self._lucenes_tally() is None:
+        if (tally := self._lucenes_tally()) is None:
             return self._total(self._record_weights(), of_sections=False)
-        return _sum(self.terms_of_records().values())
+        return _sum(_term(TERMS, term, count) for term, count in tally.items())
 
     def _lucenes_tally(self) -> Mapping[str, float] | None:
         """None if scripts must score the query."""
@@ -159,7 +160,7 @@ class Scoring:
 
 def is_lucenes(statistics: TermStatistics, weighting: Weighting) -> bool:
     """Whether Lucene's own BM25 scores. It must gather the shards' statistics in each search."""
-    return weighting == Bm25() and not statistics.sections
+    return weighting == _LUCENES and not statistics.sections
 
 
 def _term(name: str, term: str, boost: float) -> Json:

@@ -160,13 +160,13 @@ class ClusterSnapshot(Snapshot):
 
     def _fetch(self, ordinals: list[int]) -> list[Fetched]:
         found = self._fetched.find(ordinals)
-        if keys := [self._ids[ordinal] for ordinal in {*ordinals} - found.keys()]:
-            for hit in self.hits_for(keys, self.document_request):
+        if missing := {*ordinals} - found.keys():
+            for hit in self.hits_for([self._ids[at] for at in missing], self.document_request):
                 ordinal = self._ordinals[self.id_of(hit)]
                 found[ordinal] = self.read_hit(hit, ordinal)
             self._fetched.add(found)
-        if not found.keys() >= {*ordinals}:
-            raise self._vanished()
+            if missing - found.keys():
+                raise self._vanished()
         return [found[ordinal] for ordinal in ordinals]
 
     def _vanished(self) -> VanishedError:

@@ -25,6 +25,7 @@ from searchlab.store.memory_cache import MemoryCache
 COUNT: Json = {"size": 0, "track_total_hits": True}
 _CACHED_BYTES = 16 << 20
 _COUNTS_AT_ONCE = 200
+_NEARBY: Json = {"preference": "_local"}  # A count is less work than a hop to another node.
 
 
 def length_weights(weighting: Weighting, of_sections: bool) -> dict[str, float]:
@@ -62,7 +63,7 @@ class TermStatistics:
         known = self._holders.find(terms)
         if not (new := [term for term in terms if term not in known][:_COUNTS_AT_ONCE]):
             return self._connection.search(body, **header)
-        bodies, headers = [body, *map(self._counting, new)], [header, *[{}] * len(new)]
+        bodies, headers = [body, *map(self._counting, new)], [header, *[_NEARBY] * len(new)]
         reply, *counts = self._connection.search_many(bodies, headers=headers)
         self._learn(new, counts)
         return reply
