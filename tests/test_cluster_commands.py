@@ -13,7 +13,7 @@ import trustme
 from browsing import Site, shows
 from cluster_proxy import proxy_to
 from playwright.sync_api import expect
-from support import SAMPLE, read_jsonl, saved, serving
+from support import SAMPLE, client_of, read_jsonl, saved, serving
 
 from searchlab import (
     DEFAULT_ANSWERER,
@@ -44,13 +44,14 @@ def local(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def ours(cluster_address):
-    (index := Index(cluster_address())).update(CORPUS)
+    (index := Index(cluster_address())).update(CORPUS, shards=2, replicas=0)
     return index
 
 
 @pytest.fixture(scope="module")
 def theirs(cluster_address):
     connection = Connection(parse_address(address := cluster_address()))
+    connection.request("PUT", "", {"settings": {"number_of_replicas": 0}})
     rows = ((row["_id"], {"body": row["text"], "name": row["title"]}) for row in read_jsonl(CORPUS))
     write_bulk(connection, (Action("index", *row) for row in rows))
     connection.request("POST", "_refresh")
@@ -170,8 +171,10 @@ def test_grades_are_kept_on_this_machine(command, either):
 
 
 def test_judging_goes_as_on_a_local_index(cluster_address):
-    def story(index):
-        index.update({"id": key, "title": key.upper(), "text": "red fox"} for key in "abc")
+    def story(index, **layout):
+        index.update(
+            ({"id": key, "title": key.upper(), "text": "red fox"} for key in "abc"), **layout
+        )
         judging = index.judging
         judging.add_queries({"q": "fox"})
         judging.set_rankers(["bm25"])
@@ -187,7 +190,7 @@ def test_judging_goes_as_on_a_local_index(cluster_address):
         index.delete("b")
         yield judging.next(count=3), judging.grades(), index.info().judgments, judging.undo()
 
-    told = list(story(Index(cluster_address())))
+    told = list(story(Index(cluster_address()), shards=1, replicas=0))
     assert told == list(story(Index("local")))
     assert [pending.document_id for pending in told[2][0]] == ["a"]
 
@@ -225,10 +228,11 @@ def test_an_assistant_searches_beside_a_local_index(command, either, local):
     assert tools.info(InfoArguments(index=name)).fields["indexes"][0]["documents"] == 121
 
 
-def test_the_page_searches_reads_and_judges(page, either):
-    index, flags = either
+def test_the_page_searches_reads_and_judges(page, theirs):
+    """Their index takes the most options to reach the server."""
+    (index := theirs).path.joinpath("grades.db").unlink(missing_ok=True)
     index.judging.set_rankers([words := index.word_ranker()])
-    with serving(index.name, *flags) as printed:
+    with serving(index.name, *FLAGS) as printed:
         assert "token" not in printed
         failed = []
         page.on("response", lambda reply: reply.ok or failed.append(reply.url))
@@ -250,9 +254,21 @@ def test_the_page_searches_reads_and_judges(page, either):
         page.get_by_role("button", name="Yes").click()
         expect(page.locator("#standing")).to_contain_text("1 grade;")
         advised = page.request.get(f"{printed}api/judging/next").json()["command"]
-    assert shlex.split(advised) == ["searchlab", "compare", index.name, *flags, "--ranker", words]
+    assert shlex.split(advised) == ["searchlab", "compare", index.name, *FLAGS, "--ranker", words]
     assert [grade.grade for grade in index.judging.grades()] == [2]
     assert not failed
+
+
+def test_the_pages_routes_answer_on_our_index(ours, local):
+    (ours.path / "grades.db").unlink(missing_ok=True)
+    ours.judging.add_queries(["laptop"])
+    ours.judging.set_rankers(["tfidf"])
+    asked = {"q": "parental leave", "where": "id != 'hotels'", "explain": True}
+    expected, found = (
+        client_of(one).get("/api/search", params=asked).json() for one in (local, ours)
+    )
+    assert [hit["id"] for hit in found] == [hit["id"] for hit in expected] != []
+    assert ours.name in client_of(ours).get("/api/judging/next").json()["command"]
 
 
 def test_what_needs_credentials_is_served_only_with_a_token(
@@ -265,7 +281,9 @@ def test_what_needs_credentials_is_served_only_with_a_token(
         with serving(address := proxy.before(ours.name)) as printed:
             assert page.request.get(f"{printed.split('#')[0]}api/search?q=leave").status == 401
             page.goto(Site(printed).at("q=leave"))
-            shows(page, ours.search("leave"))
+            shows(page, hits := ours.search("leave"))
+            page.locator("a.open").first.click()
+            expect(page.locator("#viewer h2")).to_have_text(hits[0].title)
         shown = command("mcp", address, "--show-config")
     settings = json.loads(shown.stdout)["mcpServers"]["searchlab"]["env"]
     assert settings == {"SSL_CERT_FILE": str(Path("authority.pem").absolute())}

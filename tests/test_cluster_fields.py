@@ -102,8 +102,8 @@ def passing(index, where):
 @pytest.fixture(scope="module")
 def both(cluster_address, tmp_path_factory):
     indexes = Index(tmp_path_factory.mktemp("local") / "index"), Index(cluster_address())
-    for index in indexes:
-        index.update(rows(150))
+    indexes[0].update(rows(150))
+    indexes[1].update(rows(150), shards=2, replicas=0)
     return indexes
 
 
@@ -204,7 +204,7 @@ def test_a_field_with_too_many_values_to_list_is_still_tested(cluster_address, m
     monkeypatch.setattr(listing, "MOST_LISTED", 10)
     monkeypatch.setattr(stored_field, "MOST_LONG", 10)
     local, remote = Index("local"), Index(cluster_address())
-    remote.update([])
+    remote.update([], shards=1, replicas=0)
     assert passing(remote, "a = 1") == outcome(remote, sort="a") == []
     for index in local, remote:
         index.update(
@@ -229,8 +229,8 @@ def test_files_have_a_path_and_a_time(cluster_address):
     for name, time in ("a/x", 2e9), ("b/y", 1e9), ("b/z", 1.5e9):
         os.utime(saved(f"owl {name}", f"docs/{name}.txt"), (time, time))
     local, remote = Index("local"), Index(cluster_address())
-    for index in local, remote:
-        index.update("docs")
+    local.update("docs")
+    remote.update("docs", shards=1, replicas=0)
     assert remote.facets() == local.facets() != []
     assert remote.fields() == local.fields()
     os.utime("docs/b/y.txt", (2.1e9, 2.1e9))

@@ -1,12 +1,18 @@
 """The short cut for plain values gives the tokens that reading them in full does."""
 
+from operator import add
+from string import ascii_letters, digits
+
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from searchlab.cluster.filter_fields import _read_tokens, _tokens
 
+NO_DIGITS = st.text(st.characters(exclude_categories=["Nd"]), max_size=90)
+WORDS = st.builds(add, st.sampled_from(ascii_letters), NO_DIGITS)
 
-@given(st.text() | st.from_regex(r"[0-9]{1,17}|[A-Za-z]\D{0,90}", fullmatch=True))
+
+@given(st.text() | st.text(digits, min_size=1, max_size=17) | WORDS)
 @example("True")
 @example("false\n")
 @example("Infinity")

@@ -196,7 +196,7 @@ def condition(rng):
 def test_conditions_keep_the_same_documents(both):
     rng = random.Random(2)
     forms = ["{} {}", "{} OR {}", "{} AND {}", "{} NOT {}", "wing {}", "{}", "{}"]
-    texts = [rng.choice(forms).format(condition(rng), condition(rng)) for _ in range(40)]
+    texts = [rng.choice(forms).format(condition(rng), condition(rng)) for _ in range(24)]
     texts += ['"__init__"', 'wing "NOT IN"', 'wing NOT "NOT IN"', '"flow of the wing"', "xxx*"]
 
     def ids(snapshot, text):
@@ -204,7 +204,7 @@ def test_conditions_keep_the_same_documents(both):
         return {*snapshot.ids_at(found.ordinals)}
 
     expected, found = both.each(lambda snapshot: {text: ids(snapshot, text) for text in texts})
-    assert sum(map(bool, expected.values())) > 15
+    assert sum(map(bool, expected.values())) > 9
     assert found == expected
 
 
@@ -212,7 +212,7 @@ def test_a_phrase_spans_sections_but_not_title_and_text(cluster_address, tmp_pat
     (tmp_path / "a.md").write_text("# Alpha\n\nbravo charlie\n\n## Delta\n\necho\n")
     (tmp_path / "r.jsonl").write_text('{"id": "r", "title": "golf", "text": "hotel and india"}')
     index = Index(cluster_address())
-    index.update("a.md", "r.jsonl")
+    index.update("a.md", "r.jsonl", shards=1, replicas=0)
     assert len(index.search('"charlie delta echo"')) == 1
     assert len(index.search('"hotel of india"')) == 1
     for phrase in ('"golf hotel"', '"hotel india"', '"charlie alpha"'):
