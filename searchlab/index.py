@@ -184,11 +184,11 @@ class Index:
             raise UsageError("delete takes each id as a string of its own, and a list of sources.")
         return delete(self.path, self._reader, ids, sources)
 
-    def compact(self) -> None:
+    def compact(self, *, progress: Progress = silent) -> None:
         """Give back the space of deleted and replaced documents."""
         from searchlab.jobs.maintain import compact
 
-        compact(self.path, self._reader)
+        compact(self.path, self._reader, progress)
 
     def check(self, *, repair: bool = False) -> CheckReport:
         """Verify every file and document by its checksum, and with `repair` mend what can be."""

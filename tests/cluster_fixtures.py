@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 from contextlib import ExitStack, contextmanager
 from secrets import token_hex
 
@@ -10,6 +11,7 @@ import pytest
 from filelock import FileLock
 from support import unavailable
 
+import searchlab
 from searchlab.cluster.address import parse_address
 
 
@@ -70,3 +72,28 @@ def cluster_address(cluster):
     """A function that gives an unused address. Its indexes are deleted after the module."""
     with fresh_addresses(cluster) as fresh:
         yield fresh
+
+
+@pytest.fixture(scope="module")
+def _reused_address(cluster_address):
+    searchlab.Index(address := cluster_address()).update([], shards=2, replicas=0)
+    return address
+
+
+@pytest.fixture
+def empty_address(_reused_address):
+    """That of an index with nothing in it. Emptying one is much quicker than making one."""
+    from searchlab.cluster.connection import Connection
+    from searchlab.cluster.ledger import Ledger
+    from searchlab.cluster.schema import Settings
+    from searchlab.cluster.write_lock import own_settings
+
+    connection = Connection(parse_address(_reused_address))
+    both = f"/{connection.index},{Ledger(connection).name}"
+    connection.request("POST", f"{both}/_refresh")
+    everything = {"query": {"match_all": {}}}
+    connection.request("POST", f"{both}/_delete_by_query", everything, refresh=True)
+    settings = Settings(index_id=own_settings(connection).index_id)
+    connection.request("PUT", "_mapping", {"_meta": settings.as_meta()})
+    shutil.rmtree(searchlab.Index(_reused_address).path, ignore_errors=True)
+    return _reused_address

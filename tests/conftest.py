@@ -8,7 +8,13 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 import pytest
 from click.testing import CliRunner
-from cluster_fixtures import cluster, cluster_address, own_cluster  # noqa: F401
+from cluster_fixtures import (  # noqa: F401
+    _reused_address,
+    cluster,
+    cluster_address,
+    empty_address,
+    own_cluster,
+)
 from hypothesis import HealthCheck, settings
 from support import SAMPLE, read_jsonl, unavailable
 from tiny_models import save_cross_encoder, save_sentence_model

@@ -17,8 +17,8 @@ ANIMALS = {"a": "the ant", "b": "a busy bee", "c": "cats sleep", "d": "dogs bark
 
 
 @pytest.fixture
-def twins(cluster_address):
-    twins = Twins(cluster_address())
+def twins(empty_address):
+    twins = Twins(empty_address)
     saved("# Leave\n\nAsk first.\n\n## Sick\n\nCall the office.", "notes/leave.md")
     saved("Lock your laptop.", "notes/laptop.txt")
     sources = "notes", write_jsonl("one.jsonl", records(ANIMALS)), records({"s": "a seal"})
@@ -61,7 +61,7 @@ def test_all_comes_along_and_then_only_changes(twins, tiny, monkeypatch):
 def test_later_updates_refresh_from_the_original_files(twins, tiny, monkeypatch):
     twins.local.delete("d")
     twins.local.embed(tiny)
-    copy(twins, shards=1)
+    copy(twins)
     with monkeypatch.context() as patch:
         patch.setattr(FileSource, "_open", None)
         Path("notes/laptop.txt").touch()
@@ -75,7 +75,7 @@ def test_later_updates_refresh_from_the_original_files(twins, tiny, monkeypatch)
 
 
 def test_what_was_done_on_the_cluster_stays(twins):
-    copy(twins, shards=1)
+    copy(twins)
     twins.remote.update(records({"own": "its own"}), write_jsonl("x.jsonl", records({"x": "x"})))
     twins.remote.delete("a")
     assert copy(twins) == (0, 0, 0, 7, 0)
@@ -95,14 +95,14 @@ def test_what_cannot_come_is_named(twins, caplog):
         twins.remote.update(twins.local.path, "notes")
     with pytest.raises(UsageError, match="no preview"):
         twins.remote.preview(twins.local.path)
-    assert copy(twins, shards=1) == (8, 0, 0, 0, 1)
+    assert copy(twins) == (8, 0, 0, 0, 1)
     assert "1 picture or video; its queries and grades" in caplog.text
     assert twins.remote.update().unchanged == 7
 
 
 @pytest.mark.parametrize("format", ["format1", "format2"])
-def test_a_released_format_is_copied_by_its_name(cluster_address, format):
+def test_a_released_format_is_copied_by_its_name(empty_address, format):
     [catalog] = (Path(__file__).parent / format).rglob("catalog.db")
     shutil.copytree(catalog.parent, "indexes/old")
-    searchlab.Index(address := cluster_address()).update("old", shards=1)
-    assert on_cluster(address) == in_folder(searchlab.Index("old"))
+    searchlab.Index(empty_address).update("old")
+    assert on_cluster(empty_address) == in_folder(searchlab.Index("old"))

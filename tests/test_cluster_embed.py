@@ -23,9 +23,9 @@ ROWS = [
 
 
 @pytest.fixture
-def remote(cluster_address):
-    index = Index(cluster_address())
-    index.update(ROWS, shards=1, replicas=0)
+def remote(empty_address):
+    index = Index(empty_address)
+    index.update(ROWS)
     return index
 
 

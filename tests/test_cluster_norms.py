@@ -34,8 +34,8 @@ def worst_error(remote, local):
 
 
 @pytest.fixture
-def indexes(cluster_address, tmp_path):
-    return Index(cluster_address()), Index(tmp_path / "local")
+def indexes(empty_address, tmp_path):
+    return Index(empty_address), Index(tmp_path / "local")
 
 
 def test_an_index_built_in_steps_stays_close(indexes, tmp_path):
@@ -66,8 +66,10 @@ def test_compact_makes_lengths_right_even_if_killed_once(indexes, tmp_path, monk
         patch.setattr(norms, "write_bulk", write_half)
         with pytest.raises(KeyboardInterrupt):
             indexes[0].compact()
-    indexes[0].compact()
+    reports = []
+    indexes[0].compact(progress=lambda *report: reports.append(report))
     assert worst_error(*indexes) < 2e-4
+    assert ("Renewing norms", 0, 121) in reports
 
 
 def test_a_resumed_build_counts_nothing_twice(indexes, tmp_path, monkeypatch):
@@ -93,9 +95,9 @@ def test_a_sample_and_a_small_table_are_nearly_as_good(indexes, tmp_path, monkey
     assert 1e-3 < worst_error(*indexes) < 0.1
 
 
-def test_quality_on_three_shards(indexes, data):
-    folder, (remote, local) = data / "ir/cranfield", indexes
-    remote.update(folder / "corpus.jsonl", shards=3)
+def test_quality_on_three_shards(cluster_address, data):
+    folder, remote, local = data / "ir/cranfield", Index(cluster_address()), Index("local")
+    remote.update(folder / "corpus.jsonl", shards=3, replicas=0)
     local.update(folder / "corpus.jsonl")
     expected, found = (
         [one.metrics["nDCG@10"] for one in index.compare(folder, rankers=["tfidf", "bm25"]).rankers]

@@ -25,13 +25,7 @@ class KilledError(Exception):
 @pytest.fixture(autouse=True)
 def _short_leases(monkeypatch):
     monkeypatch.setattr(lease, "RENEW_SECONDS", 0.2)
-    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 2)
-
-
-@pytest.fixture(scope="module")
-def address(cluster_address):
-    searchlab.Index(address := cluster_address()).update([], shards=1)
-    return address
+    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 1.5)
 
 
 def dying_after(writes, patch):
@@ -65,10 +59,10 @@ def edition(number):
     write_jsonl("two.jsonl", records({"z": "zebra"} | ({} if number % 2 else moving)))
 
 
-def test_a_run_that_dies_at_any_write_carries_on(cluster_address, monkeypatch):
+def test_a_run_that_dies_at_any_write_carries_on(empty_address, monkeypatch):
     """The files may also change before the next run, even back to what the ledger last had."""
     monkeypatch.setattr(bulk, "_BATCH_ACTIONS", 4)
-    twins, writes = Twins(cluster_address()), record_writes(monkeypatch)
+    twins, writes = Twins(empty_address), record_writes(monkeypatch)
     edition(0)
     twins.do("update", "d", "one.jsonl", "two.jsonl")
     for point in count(1):
@@ -99,13 +93,26 @@ def test_a_first_run_that_dies_carries_on(cluster_address, monkeypatch, point):
     with monkeypatch.context() as patch:
         dying_after(point, patch)
         with pytest.raises(KilledError):
-            twins.remote.update("d", "one.jsonl", shards=1)
+            twins.remote.update("d", "one.jsonl", shards=1, replicas=0)
     twins.local.update("d", "one.jsonl")
     assert twins.remote.update("d", "one.jsonl", shards=1).added == (7 if point == 1 else 0)
     twins.check()
 
 
-def test_a_real_kill_leaves_no_text_and_nothing_is_sent_twice(cluster_address, monkeypatch):
+def test_a_run_that_restores_and_dies_can_be_repeated(empty_address, monkeypatch):
+    index = searchlab.Index(empty_address)
+    index.update(write_jsonl("one.jsonl", records({"a": "ant", "b": "bee"})))
+    index.delete("a")
+    with monkeypatch.context() as patch:
+        patch.setattr(WriteLock, "commit", lambda _: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            index.update(restore=["a"])
+    assert index.update(restore=["a"]).unchanged == 2
+    assert index.info().deleted == 0
+
+
+def test_a_real_kill_leaves_no_text_and_nothing_is_sent_twice(cluster_address, monkeypatch, caplog):
+    caplog.set_level("INFO", "searchlab")
     twins = Twins(cluster_address())
     write_jsonl("all.jsonl", records({str(n): f"secret {n}" for n in range(500)}))
     code = """if True:
@@ -115,18 +122,20 @@ def test_a_real_kill_leaves_no_text_and_nothing_is_sent_twice(cluster_address, m
         def dying(connection, batch, index):
             return os.kill(os.getpid(), 9) if "200" in batch else write(connection, batch, index)
         bulk._write = dying
-        searchlab.Index(sys.argv[1]).update("all.jsonl")
+        searchlab.Index(sys.argv[1]).update("all.jsonl", shards=1, replicas=0)
     """
     assert python(code, twins.address).returncode == -signal.SIGKILL
     assert list(twins.remote.path.iterdir()) == []
     writes = record_writes(monkeypatch)
     changes = twins.remote.update("all.jsonl")
     assert (changes.added, changes.unchanged, len(writes)) == (300, 200, 300)
+    assert caplog.text.count("Waiting for the lock") == 1
     twins.local.update("all.jsonl")
     twins.check()
 
 
-def test_a_live_holder_is_waited_for_and_never_ousted(address):
+def test_a_live_holder_is_waited_for_and_never_ousted(empty_address):
+    address = empty_address
     with ThreadPoolExecutor(1) as pool:
         with write_lock(connect(address)) as lock:
             with pytest.raises(BusyError, match="Another process"), write_lock(lock.connection, 0):
@@ -138,7 +147,8 @@ def test_a_live_holder_is_waited_for_and_never_ousted(address):
         assert waiter.result().added == 1
 
 
-def test_a_holder_that_lost_its_lease_writes_nothing(address):
+def test_a_holder_that_lost_its_lease_writes_nothing(empty_address):
+    address = empty_address
     ledger, before = Ledger(connect(address)), on_cluster(address)
 
     def slowly():
@@ -158,7 +168,7 @@ def test_of_two_first_runs_the_slower_writes_nothing(cluster_address):
     index = searchlab.Index(address := cluster_address())
 
     def overtaken():
-        index.update(records({"a": "first"}), shards=1)
+        index.update(records({"a": "first"}), shards=1, replicas=0)
         yield from records({"a": "second"})
 
     with pytest.raises(BusyError, match="has just made"):

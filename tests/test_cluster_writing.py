@@ -14,23 +14,15 @@ from web_site import html
 
 import searchlab
 from searchlab import SearchlabError, UsageError
+from searchlab.cluster import update_fields, upload
 from searchlab.ingest.sources.file_source import FileSource
 
 pytest_plugins = ["web_site"]
 
 
-@pytest.fixture(scope="module")
-def address(cluster_address):
-    return cluster_address()
-
-
 @pytest.fixture
-def twins(address):
-    """One index serves them all, since each would take a second to create."""
-    yield (twins := Twins(address))
-    sources = list(twins.remote.info().sources)
-    twins.remote.delete(sources=sources)
-    assert on_cluster(address) == []
+def twins(empty_address):
+    return Twins(empty_address)
 
 
 def export(name, **texts):
@@ -73,6 +65,7 @@ def test_bad_input_changes_nothing(twins):
 
 
 def test_a_folder_is_touched_edited_and_moved(twins, monkeypatch):
+    monkeypatch.setattr(update_fields, "_PAGE", 3)  # so that files are counted in several requests
     for name in "a.md", "b.md", "c.txt", "d.md":
         saved(f"# Head\n\nOn {name}.\n\n## Sub\n\nMore.", f"old/notes/{name}")
     assert twins.do("update", "old/notes").added == 4
@@ -106,7 +99,8 @@ def test_deleted_documents_stay_out(twins):
     assert twins.do("update", restore=["a"]).added == 1
     assert twins.do("update", records({"s": "seal"})).added == 1
     twins.do("compact")
-    assert twins.do("delete", sources=["one.jsonl"]) == 3
+    assert twins.do("delete", sources=["one.jsonl", "-"]) == 4
+    assert on_cluster(twins.address) == []
 
 
 def test_deleting_clears_the_vector_cache_and_admits_what_stays(twins, caplog):
@@ -176,6 +170,7 @@ def test_a_failed_first_run_leaves_nothing(cluster_address):
         ([], {}, "There is no index"),
         (["."], {"images": True}, "only on a local index"),
         (["one.png"], {}, "image"),
+        ([records({"a": "ant"})], {"shards": 1024, "replicas": 9}, "shards open"),
     ]:
         with pytest.raises(SearchlabError, match=message):
             index.update(*sources, **options)
@@ -199,11 +194,49 @@ def test_a_strangers_index_is_left_alone(cluster_address, suffix):
 
 def test_a_ledger_is_believed_only_with_its_index(cluster_address):
     twins = Twins(address := cluster_address())
-    twins.remote.update(export("old.jsonl", a="ant", b="bee"), shards=1)
+    twins.remote.update(export("old.jsonl", a="ant", b="bee"), shards=1, replicas=0)
     twins.remote.delete("a")
     connect(address).request("DELETE", "")
-    assert twins.do("update", export("new.jsonl", a="ant"), records({"b": "bee"})).added == 2
+    sources = export("new.jsonl", a="ant"), records({"b": "bee"})
+    assert twins.remote.update(*sources, shards=1, replicas=0) == twins.local.update(*sources)
+    twins.check()
     connect(f"{address}.ledger").request("DELETE", "")
     with pytest.raises(SearchlabError, match="has lost its ledger"):
         twins.remote.update()
     assert twins.remote.document("a").text == "ant"
+
+
+def test_an_index_that_takes_the_place_of_ours_during_a_run_is_left_alone(cluster_address):
+    index, connection = searchlab.Index(address := cluster_address()), connect(address)
+    index.update([], shards=1, replicas=0)
+
+    def replacing():
+        connection.request("DELETE", "")
+        connection.request("PUT", "", {"settings": {"number_of_replicas": 0}})
+        yield from records({"a": "ant"})
+
+    with pytest.raises(SearchlabError, match="was deleted while this ran"):
+        index.update(replacing())
+    assert connection.mappings() == {connection.index: {}}
+
+
+def test_an_index_that_a_late_write_makes_again_is_not_taken_for_ours(cluster_address):
+    index, connection = searchlab.Index(address := cluster_address()), connect(address)
+
+    def progress(activity, done, total):
+        if activity == "Uploading":
+            connection.request("DELETE", "")
+
+    with pytest.raises(SearchlabError, match="was deleted while this ran"):
+        index.update(records({"a": "ant"}), shards=1, replicas=0, progress=progress)
+    assert "_meta" not in connection.mappings()[connection.index]
+
+
+def test_a_refused_document_stops_the_run_and_is_sent_by_the_next(twins, monkeypatch):
+    export("one.jsonl", a="ant", b="bee")
+    with monkeypatch.context() as patch:
+        patch.setattr(upload, "filter_fields", lambda one, *_: {"odd": 1} if one.id == "b" else {})
+        with pytest.raises(SearchlabError, match="refused the document b") as caught:
+            twins.remote.update("one.jsonl")
+    assert "run it again" in caught.value.__notes__[0]
+    assert astuple(twins.remote.update()) == (1, 0, 0, 1, 0)

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from searchlab.cluster.bulk import Action, write_bulk
 from searchlab.cluster.connection import Json
 from searchlab.cluster.document_fields import content_number
+from searchlab.cluster.pages import pages
 from searchlab.cluster.vector_copier import copied_fields, sets_to_copy
 from searchlab.cluster.vector_fields import mappings, seen_by
 from searchlab.cluster.write_lock import WriteLock
-from searchlab.cluster.writer import pages
+from searchlab.progress import Progress
 from searchlab.store.folder_snapshot import FolderSnapshot
 from searchlab.store.vector_sets import VectorSet
 
@@ -32,14 +33,18 @@ class CopiedVectors:
             numbers = self._local.summary.numbers[[ordinals[key] for key in page]].tolist()
             yield from copied_fields(self._local, self._targets, numbers)
 
-    def fill_in(self) -> None:
+    def fill_in(self, progress: Progress) -> None:
         """For the documents that the cluster had before the local index had their vectors."""
-        for pair in self._targets.items():
-            write_bulk(self._lock.connection, self._lock.lease.guarding(self._updates(*pair)))
+        for source, target in self._targets.items():
+            updates = self._updates(source, target, progress)
+            write_bulk(self._lock.connection, self._lock.lease.guarding(updates))
 
-    def _updates(self, source: VectorSet, target: VectorSet) -> Iterator[Action]:
+    def _updates(
+        self, source: VectorSet, target: VectorSet, progress: Progress
+    ) -> Iterator[Action]:
         body = {"query": (~seen_by(target)).query, "_source": ["id", "number"]}
-        for page in pages(self._lock.connection.scan(body), _PAGE):
+        for number, page in enumerate(pages(self._lock.connection.scan(body), _PAGE)):
+            progress("Copying vectors", number * _PAGE, None)
             hits = {hit["_source"]["id"]: hit for hit in page}
             found = self._local.documents_at(list(self._local.ordinals_of(hits).values()))
             same = [

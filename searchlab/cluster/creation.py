@@ -70,7 +70,13 @@ def created(
         if ledger.index_id() != settings.index_id:  # It has served another index.
             ledger.reset(settings.index_id)
             ledger.request("PUT", "_settings", layout.replication)
-        _create_index(connection, index_body(settings, layout))
+        try:
+            _create_index(connection, index_body(settings, layout))
+        except RejectedError:
+            if not has_index(connection):
+                lease.stop_renewing()  # A renewal would make the ledger again.
+                ledger.request("DELETE", "")
+            raise
         _await_replicas(connection, ledger, layout)
         yield WriteLock(connection, lease, settings)
 

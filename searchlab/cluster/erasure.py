@@ -17,6 +17,7 @@ def erasing(lock: WriteLock) -> Iterator[None]:
     """Erase what the block deletes, and all that was deleted or replaced before."""
     has_recent_writes = _keeps_history(lock.connection)
     yield
+    log.info("The cluster is rewriting the segments that hold deleted documents.")
     for request in lock.connection.request, lock.ledger.request:
         request("POST", "_flush", force=True)  # It empties the log of writes.
         request("POST", "_forcemerge", only_expunge_deletes=True, reply_seconds=_MERGE_SECONDS)

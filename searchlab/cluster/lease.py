@@ -4,6 +4,7 @@ A waiter takes over a row that it has seen unchanged for a while. Each side time
 clock, so no two clocks are compared.
 """
 
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from threading import Event, Lock, Thread
@@ -15,6 +16,8 @@ from searchlab.cancellation import CancelledWorkError, cancellable
 from searchlab.cluster.connection import ConflictError, Connection, Json, NotFoundError
 from searchlab.cluster.ledger import LOCK, Ledger, drop, put, value_of
 from searchlab.errors import BusyError, SearchlabError
+
+log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 
@@ -30,7 +33,8 @@ class Lease:
         self._holder = uuid4().hex
         self._lost = lost
         self._safe_until = 0.0  # No waiter can take over before then.
-        self._renewing = Lock()
+        self._renewing, self._ended = Lock(), Event()
+        self._keeper = Thread(target=self._keep, daemon=True)
 
     def check(self) -> None:
         """Call it before each write. It asks the cluster only if the renewals have stalled."""
@@ -46,14 +50,14 @@ class Lease:
 
     def loss(self) -> BusyError:
         return BusyError(
-            f"This process lost its lock on {self._address} to another, and has stopped; "
-            "run it again when the other is done."
+            f"This process lost its lock on {self._address}, and has stopped; "
+            "run it again when no other is writing there."
         )
 
     def acquire(self, seconds: float) -> None:
         """It gives up after so many seconds, once it has seen that the holder lives."""
         start = since = monotonic()
-        seen, is_alive = None, False
+        seen, is_alive, has_told = None, False, False
         while True:
             row = self._ledger.row(LOCK, self._name)
             if row and _guard(row) != seen:
@@ -66,17 +70,29 @@ class Lease:
                     f"Another process is {self._activity} the index at {self._address}; "
                     "try again when it is done."
                 )
+            if not has_told and (has_told := monotonic() - start > 2 * RENEW_SECONDS):
+                log.info(
+                    "Waiting for the lock on %s; that of a killed process expires in %g seconds.",
+                    *(self._address, EXPIRY_SECONDS),
+                )
             sleep(_POLL_SECONDS)
 
-    def keep(self, ended: Event) -> None:
-        while not (ended.wait(RENEW_SECONDS) or self._lost.is_set()):
-            with suppress(SearchlabError):  # If the fault lasts, `check` reports it.
-                self._renew()
+    def start_renewing(self) -> None:
+        self._keeper.start()
+
+    def stop_renewing(self) -> None:
+        self._ended.set()
+        self._keeper.join()
 
     def release(self) -> None:
         with suppress(SearchlabError):  # It will expire.
             if row := self._own_row():
                 self._ledger.write([drop(LOCK, self._name, _guard(row))])
+
+    def _keep(self) -> None:
+        while not (self._ended.wait(RENEW_SECONDS) or self._lost.is_set()):
+            with suppress(SearchlabError):  # If the fault lasts, `check` reports it.
+                self._renew()
 
     def _renew(self) -> None:
         """A write that was resent may conflict with itself, so only the row can tell of a loss."""
@@ -113,10 +129,9 @@ def leased(connection: Connection, name: str, activity: str, seconds: float) -> 
     If the lease is lost, the block's work is cancelled, and with it any write that awaits a retry.
     """
     with cancellable() as lost:
-        lease, ended = Lease(connection, name, activity, lost), Event()
+        lease = Lease(connection, name, activity, lost)
         lease.acquire(seconds)
-        keeper = Thread(target=lease.keep, args=(ended,), daemon=True)
-        keeper.start()
+        lease.start_renewing()
         try:
             yield lease
         except CancelledWorkError:
@@ -124,8 +139,7 @@ def leased(connection: Connection, name: str, activity: str, seconds: float) -> 
                 raise lease.loss() from None
             raise
         finally:
-            ended.set()
-            keeper.join()
+            lease.stop_renewing()
             lease.release()
 
 

@@ -82,12 +82,12 @@ class LedgerCopy:
             self._puts("sources", _changed("sources")),
             self._puts("files", new),
             self._puts("deletions", _changed("deletions")),
-            self._drops("deletions"),
         ]
 
     def after_documents(self) -> list[Iterator[Action]]:
         """A source goes last, so that no row names a number that may be given out again."""
         return [
+            self._drops("deletions"),  # Until now, a killed run's `restore` can be given again.
             self._puts("files", f"SELECT {_COLUMNS['files']} FROM files WHERE number IN touched"),
             self._puts("memories", _changed("memories")),
             self._puts("settings", _changed("settings")),

@@ -16,7 +16,9 @@ from searchlab.cluster.analysed_rows import analyse
 from searchlab.cluster.bulk import Action, write_bulk
 from searchlab.cluster.connection import Connection, Json
 from searchlab.cluster.idf_table import IdfTable
+from searchlab.cluster.pages import pages
 from searchlab.cluster.term_fields import SECTIONS, VECTOR_LENGTH, TermFields
+from searchlab.progress import Progress
 from searchlab.store.block_writer import batches
 from searchlab.store.stored_documents import StoredDocument
 
@@ -40,11 +42,12 @@ class Norms:
         analyzer: Analyzer,
         stored: Json | None,
         save: Callable[[Json], None],
+        progress: Progress,
     ) -> None:
         self._connection = connection
         self._analyzer = analyzer
         self._stored = stored = stored or {}
-        self._save = save
+        self._save, self._progress = save, progress
         self._counted: int = stored.get("counted", 0)  # the documents that the table stands for
         self._fresh: int = stored.get("fresh", 0)  # those that it had when all lengths were right
         self._unsettled: int = stored.get("unsettled", 0)  # those counted since the last `settle`
@@ -87,8 +90,9 @@ class Norms:
         return IdfTable.from_json(self._stored["table"]) if self._stored else IdfTable()
 
     def _count(self, documents: Iterable[StoredDocument], weight: float) -> None:
-        cache = TermCache(self._analyzer)
+        cache, done = TermCache(self._analyzer), 0
         for batch in batches(documents):
+            self._progress("Counting terms", done := done + len(batch), None)
             for rows in analyse(cache, batch):
                 self._table.add(rows, weight)
 
@@ -102,17 +106,18 @@ class Norms:
         sample = {"query": {"function_score": chance}, "_source": _TEXT_FIELDS, "size": _PAGE}
         self._table = IdfTable()
         self._count(map(_document, self._connection.scan(sample)), weight)
-        write_bulk(self._connection, self._corrections(tolerance))
+        write_bulk(self._connection, self._corrections(size, tolerance))
         self._connection.request("POST", "_refresh")
         self._counted = self._fresh = size
 
-    def _corrections(self, tolerance: float) -> Iterator[Action]:
+    def _corrections(self, size: int, tolerance: float) -> Iterator[Action]:
         """Each is guarded, so that it can never put old sections into a newer document."""
         wanted = [*_TEXT_FIELDS, VECTOR_LENGTH, f"{SECTIONS}.{VECTOR_LENGTH}"]
         hits = self._connection.scan(
             {"_source": wanted, "size": _PAGE, "seq_no_primary_term": True}
         )
-        while page := list(islice(hits, _PAGE)):
+        for number, page in enumerate(pages(hits, _PAGE)):
+            self._progress("Renewing norms", number * _PAGE, size)
             for hit, fields in zip(page, self.fields(list(map(_document, page))), strict=True):
                 pairs = zip(_lengths(hit["_source"]), _lengths(fields), strict=True)
                 if not all(isclose(*pair, rel_tol=tolerance) for pair in pairs):

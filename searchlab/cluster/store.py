@@ -81,7 +81,7 @@ class ClusterStore(IndexStore):
 
     def compact(self) -> None:
         with self._locked(LOCK_SECONDS) as lock, erasing(lock):
-            open_norms(lock).settle(compact=True)
+            open_norms(lock, self._progress).settle(compact=True)
             lock.commit()
 
     @contextmanager

@@ -22,12 +22,11 @@ def digest_of(*texts: str) -> str:
 
 def count_by(connection: Connection, field: str) -> Iterator[tuple[int, int]]:
     """How many documents each file, or each source, has. No count is stored, so none can drift."""
-    page = {"terms": {"field": field, "size": _PAGE, "order": {"_key": "asc"}}}
-    last = 0
-    while True:
-        body = {"size": 0, "query": {"range": {field: {"gt": last}}}, "aggs": {"page": page}}
-        buckets = connection.search(body)["aggregations"]["page"]["buckets"]
-        yield from ((bucket["key"], bucket["doc_count"]) for bucket in buckets)
-        if len(buckets) < _PAGE:
-            return
-        last = buckets[-1]["key"]
+    reply = connection.search({"size": 0, "aggs": {"last": {"max": {"field": field}}}})
+    page = {"terms": {"field": field, "size": _PAGE}}
+    # Each request has its own range of numbers, so the cluster visits a document only once.
+    for start in range(0, int(reply["aggregations"]["last"]["value"] or 0), _PAGE):
+        query = {"range": {field: {"gt": start, "lte": start + _PAGE}}}
+        reply = connection.search({"size": 0, "query": query, "aggs": {"page": page}})
+        for bucket in reply["aggregations"]["page"]["buckets"]:
+            yield bucket["key"], bucket["doc_count"]

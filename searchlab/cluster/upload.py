@@ -20,6 +20,7 @@ from searchlab.cluster.norms import Norms
 from searchlab.cluster.update_fields import DIGEST, FILE, ORIGIN_DIGEST, SOURCE, digest_of
 from searchlab.cluster.write_lock import WriteLock
 from searchlab.cluster.writer import ClusterWriter
+from searchlab.errors import SearchlabError
 from searchlab.progress import Progress
 from searchlab.store.block_writer import batches
 from searchlab.store.source_tables import SourceFile, StoredSource
@@ -42,21 +43,26 @@ class Upload:
 
     def run(self) -> None:
         writer, lock = self._writer, self._lock
+        lock.check_index()  # Reading the input may have taken hours.
         if writer.analyzer != lock.settings.analyzer:  # It has no documents, but may have had.
             self._record([[drop(_NORMS, "")]])
             lock.commit(analyzer=writer.analyzer)
         files = writer.ledger_copy.touched_files()
         writer.check_origins((file, self._origin(file).digest) for file in files)
         self._record(writer.ledger_copy.before_documents())
-        norms = open_norms(lock)
+        norms = open_norms(lock, self._progress)
         norms.expect(writer.staged(), writer.count_staged())
         vectors = CopiedVectors(writer.copied_index, lock) if writer.copied_index else None
         removals = (Action("delete", document_key(key)) for key in writer.dropped_ids())
         actions = chain(self._additions(norms, vectors), self._amendments(norms), removals)
-        write_bulk(lock.connection, lock.lease.guarding(actions))
-        lock.connection.request("POST", "_refresh")
+        try:
+            write_bulk(lock.connection, lock.lease.guarding(actions))
+        except SearchlabError as error:
+            error.add_note("Some changes may have arrived; run it again to send the rest.")
+            raise
+        lock.refresh()
         if vectors:
-            vectors.fill_in()
+            vectors.fill_in(self._progress)
         norms.settle()
         lock.commit()
         self._record(writer.ledger_copy.after_documents())
@@ -79,7 +85,9 @@ class Upload:
 
     def _amendments(self, norms: Norms) -> Iterator[Action]:
         """An update leaves the fields that it does not name, and so the vectors."""
+        done = 0
         for batch in self._writer.amended():
+            self._progress("Updating", done := done + len(batch), None)
             for document, has_new_outline in batch:
                 fields = self._fields(document)
                 if has_new_outline:
@@ -103,8 +111,8 @@ class Upload:
         return _Origin(source, file, text, digest_of(str(number), text))
 
 
-def open_norms(lock: WriteLock) -> Norms:
+def open_norms(lock: WriteLock, progress: Progress) -> Norms:
     def save(value: Json) -> None:
         lock.ledger.write(lock.lease.guarding([put(_NORMS, "", value)]))
 
-    return Norms(lock.connection, lock.settings.analyzer, lock.ledger.get(_NORMS), save)
+    return Norms(lock.connection, lock.settings.analyzer, lock.ledger.get(_NORMS), save, progress)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from itertools import islice
 from pathlib import Path
 from tempfile import gettempdir
 
@@ -11,10 +10,12 @@ from searchlab.cluster.bulk import Action, write_bulk
 from searchlab.cluster.clause import EVERYTHING, Clause
 from searchlab.cluster.connection import Connection
 from searchlab.cluster.lease import leased
+from searchlab.cluster.pages import pages
 from searchlab.cluster.vector_fields import PREFIX, field_of, hash_term, read_rows, seen_by
 from searchlab.cluster.vector_writer import ClusterSetsWriter
 from searchlab.cluster.write_lock import own_settings, writable_settings, write_lock
 from searchlab.ingest.parts import Part, TextPart
+from searchlab.progress import Progress
 from searchlab.store.vector_sets import VectorSet
 from searchlab.store.vector_store import Backlog, VectorStore
 
@@ -47,8 +48,7 @@ class ClusterVectorStore(VectorStore):
     def find_vectors(self, input_hashes: Sequence[bytes]) -> dict[bytes, Floats]:
         found: dict[bytes, Floats] = {}
         for vector_set in self._sets:
-            rest = (key for key in input_hashes if key not in found)
-            while some := list(islice(rest, _HASHES_AT_ONCE)):
+            for some in pages((key for key in input_hashes if key not in found), _HASHES_AT_ONCE):
                 found |= self._find(vector_set, some)
         return found
 
@@ -59,14 +59,15 @@ class ClusterVectorStore(VectorStore):
             lock.commit(vector_sets=tuple(writer.sets))
         self._sets = writer.sets
 
-    def erase_dropped(self) -> None:
+    def erase_dropped(self, progress: Progress) -> None:
         """Take the vectors of dropped sets out of the documents, also those a killed run left."""
         [described] = self._connection.request("GET", "_mapping").values()
         fields = {name for name in described["mappings"]["properties"] if name.startswith(PREFIX)}
         for field in fields - set(map(field_of, self.vector_sets())):
             body = {"query": {"exists": {"field": f"{field}.passages"}}, "_source": False}
-            hits = self._connection.scan(body)
-            while keys := [hit["_id"] for hit in islice(hits, _ERASED_AT_ONCE)]:
+            holders = (hit["_id"] for hit in self._connection.scan(body))
+            for number, keys in enumerate(pages(holders, _ERASED_AT_ONCE)):
+                progress("Erasing old vectors", number * _ERASED_AT_ONCE, None)
                 with self.writing() as writer:
                     updates = (Action("update", key, {"doc": {field: None}}) for key in keys)
                     write_bulk(self._connection, writer.lock.lease.guarding(updates))

@@ -1,7 +1,7 @@
 """The one way to change a cluster's index: check that it is ours, and lock it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -21,9 +21,25 @@ class WriteLock:
         self.connection, self.lease, self.settings = connection, lease, settings
         self.ledger = Ledger(connection)
 
+    def check_index(self) -> None:
+        """The lock does not keep a user from deleting the index, or from making another there."""
+        address, found = self.connection.address, None
+        with suppress(NotFoundError):
+            found = read_settings(self.connection.mappings().get(address.index, {}), address)
+        if not (found and found.index_id == self.settings.index_id):
+            raise SearchlabError(
+                f"{address} was deleted while this ran; to index there again, first delete any "
+                "index that a late write has made under that name."
+            )
+
+    def refresh(self) -> None:
+        """Let searches see all that was written."""
+        self.check_index()
+        self.connection.request("POST", "_refresh")
+
     def commit(self, **changes: Any) -> None:
         """Show readers all that was written, under a new commit name and with these settings."""
-        self.connection.request("POST", "_refresh")
+        self.refresh()
         settings = replace(self.settings, commit=new_name(), **changes)
         self.lease.check()
         self.connection.request("PUT", "_mapping", {"_meta": settings.as_meta()})

@@ -8,15 +8,15 @@ cluster: upload.py does, once all input has been found good.
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.cluster.connection import Connection, Json
 from searchlab.cluster.document_fields import SOURCE_FIELDS, document_key, stored_document
 from searchlab.cluster.ledger import Ledger
 from searchlab.cluster.ledger_tables import LedgerCopy
+from searchlab.cluster.pages import pages
 from searchlab.cluster.schema import Settings
 from searchlab.cluster.update_fields import DIGEST, FILE, ORIGIN_DIGEST, count_by, digest_of
 from searchlab.errors import SearchlabError, UnavailableError, UsageError
@@ -29,8 +29,6 @@ from searchlab.store.index_store import IndexWriter
 from searchlab.store.location import refusal
 from searchlab.store.source_tables import SourceFile
 from searchlab.store.stored_documents import StoredDocument, all_documents
-
-Item = TypeVar("Item")
 
 _TABLES = (
     """CREATE TABLE held (
@@ -216,12 +214,6 @@ class ClusterWriter(IndexWriter):
                     "run this again."
                 )
             yield stored_document(reply["_source"], file)
-
-
-def pages(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    rest = iter(items)
-    while page := list(islice(rest, size)):
-        yield page
 
 
 def no_images(folder: Path) -> SearchlabError:

@@ -7,7 +7,7 @@ import click
 import searchlab
 from searchlab import SearchlabError, UsageError
 from searchlab.commands import options
-from searchlab.commands.terminal import print_result
+from searchlab.commands.terminal import print_result, show_progress
 from searchlab.messages import plural
 
 
@@ -50,7 +50,8 @@ def compact(name: str, style: str) -> None:
     """
     index = searchlab.Index.open(name)
     before = index.info().bytes
-    index.compact()
+    with show_progress() as progress:
+        index.compact(progress=progress)
     after = index.info().bytes
     sizes = f"from {before / 1e6:,.1f} MB to {after / 1e6:,.1f} MB"
     print_result(style, {"bytes_before": before, "bytes": after}, f"Compacted {sizes}.")

@@ -16,5 +16,5 @@ def embed_cluster(reader: ClusterReader, request: EmbedRequest, progress: Progre
     with (store := ClusterVectorStore(reader.connection, reader.folder)).sole_embedder():
         report = embed_pending(store, request, progress)
         renew_weight(store, reader, report.model, thread_count(request.threads))
-        store.erase_dropped()
+        store.erase_dropped(progress)
         return report

@@ -21,7 +21,7 @@ from searchlab.ingest.sources.source_kinds import locate_source, source_identity
 from searchlab.jobs.approximate_index import renew_approximations
 from searchlab.jobs.open_store import open_store
 from searchlab.jobs.trained_models import MODELS, next_folder
-from searchlab.progress import silent
+from searchlab.progress import Progress, silent
 from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.tree import anchored
 from searchlab.search.retrieval import search_many
@@ -61,8 +61,8 @@ def delete(
     return writer.changes.removed
 
 
-def compact(folder: Path, reader: SnapshotReader[Snapshot]) -> None:
-    open_store(folder).compact()
+def compact(folder: Path, reader: SnapshotReader[Snapshot], progress: Progress) -> None:
+    open_store(folder, progress=progress).compact()
     _renew_approximations(reader)
 
 
