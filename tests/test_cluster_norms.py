@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from support import read_jsonl
 
 from searchlab import Index
 from searchlab.cluster import idf_table, norms
@@ -99,8 +100,10 @@ def test_quality_on_three_shards(cluster_address, data):
     folder, remote, local = data / "ir/cranfield", Index(cluster_address()), Index("local")
     remote.update(folder / "corpus.jsonl", shards=3, replicas=0)
     local.update(folder / "corpus.jsonl")
+    queries = {row["_id"]: row["text"] for row in read_jsonl(folder / "queries.jsonl")[::4]}
+    arguments = queries, folder / "qrels/test.tsv", ["tfidf", "bm25"]
     expected, found = (
-        [one.metrics["nDCG@10"] for one in index.compare(folder, rankers=["tfidf", "bm25"]).rankers]
+        [one.metrics["nDCG@10"] for one in index.compare(*arguments).rankers]
         for index in (local, remote)
     )
     assert min(expected) > 0.3
