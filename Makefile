@@ -6,7 +6,7 @@ SEARCHLAB_DATA ?= ../shared/data
 SPEED_CORPUS ?= ../shared/tools/speed-corpus
 BENCH := .venv-bench/bin/python
 
-.PHONY: install demo chromium opensearch cluster test bench gpu-kit gpu-check gpu-train
+.PHONY: install demo chromium opensearch llama cluster test bench gpu-kit gpu-check gpu-train
 
 install: .venv/installed
 
@@ -34,10 +34,14 @@ chromium:
 opensearch:
 	@! command -v micromamba >/dev/null || $(MAKE) --silent .venv-java/installed
 
+# The endpoints' tests need it. Without micromamba they are skipped.
+llama:
+	@! command -v micromamba >/dev/null || $(MAKE) --silent .venv-llama/installed
+
 cluster: install .venv-java/installed
 	@$(BIN)/python tools/local_cluster.py
 
-test: install chromium opensearch
+test: install chromium opensearch llama
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -64,6 +68,11 @@ test: install chromium opensearch
 	@command -v micromamba >/dev/null || { echo "OpenSearch is installed with micromamba; install that first."; exit 1; }
 	micromamba create --quiet --yes --prefix $(abspath $(@D)) --channel conda-forge \
 		opensearch=3.5 openjdk=25
+	touch $@
+
+.venv-llama/installed:
+	micromamba create --quiet --yes --prefix $(abspath $(@D)) --channel conda-forge \
+		'llama.cpp=*=cpu*'
 	touch $@
 
 corpora/speed-%/corpus.jsonl:

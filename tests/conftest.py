@@ -45,6 +45,7 @@ def _temporary_cache(tmp_path_factory):
     os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("data"))
     os.environ.pop("SEARCHLAB_HOME", None)
     os.environ.pop("SEARCHLAB_CLUSTER_AUTH", None)
+    os.environ.pop("SEARCHLAB_API_KEY", None)
 
 
 @pytest.fixture(autouse=True)

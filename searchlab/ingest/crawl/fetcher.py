@@ -3,13 +3,11 @@
 import logging
 import time
 from collections.abc import Mapping
-from contextlib import suppress
-from email.message import Message
-from email.utils import mktime_tz, parsedate_tz
 from http.client import responses
 from urllib.parse import urlsplit
 
 from searchlab.cancellation import stop_if_cancelled
+from searchlab.http_times import retry_after
 from searchlab.ingest.crawl import AGENT, CrawlEndedError, FetchError, OutageError
 from searchlab.ingest.crawl.addresses import Addresses, look_up
 from searchlab.ingest.crawl.connection import BodyLimit, Connection, Reply, TooSlowError
@@ -79,7 +77,7 @@ class Fetcher:
             self._last_reply, self._pause = time.monotonic(), 0
         self._bytes += len(reply.body)
         if reply.status >= 300:
-            self._pause = _retry_after(reply.headers)
+            self._pause = retry_after(reply.headers)
         if self._delay < self._pause <= MAX_PAUSE_SECONDS:
             log.info("The site asks for a pause of %.0f s.", self._pause)
         if reply.status in _BUSY:
@@ -98,22 +96,6 @@ class Fetcher:
 
 def answered(status: int) -> str:
     return f"the server answered {status} {responses.get(status, '')}".rstrip()
-
-
-def http_time(text: str) -> int | None:
-    with suppress(ValueError, OverflowError):
-        if fields := parsedate_tz(text):
-            return mktime_tz(fields)
-    return None
-
-
-def _retry_after(headers: Message) -> float:
-    """In seconds. A date is taken by the server's clock, which may differ from ours."""
-    value = headers.get("Retry-After", "").strip()
-    if value.isascii() and value.isdigit():
-        return float(value)
-    now = http_time(headers.get("Date", "")) or time.time()
-    return (http_time(value) or now) - now
 
 
 def _too_long(when: str) -> str:

@@ -203,7 +203,7 @@ class _Downloads(NamedTuple):
 
 
 def _state(page: Page) -> FileState:
-    from searchlab.ingest.crawl.fetcher import http_time
+    from searchlab.http_times import http_time
 
     seconds = http_time(page.last_modified)
     return FileState(f"{page.size} {seconds * 10**9}" if seconds else "", page.size, page.digest)
