@@ -451,6 +451,7 @@ class Index:
         qrels: FilePath | Mapping[str, Mapping[str, int]] | None = None,
         rankers: Sequence[FilePath] = (),
         *,
+        judge: FilePath | None = None,
         metrics: Sequence[str] = (),
         tune: bool = False,
         against_default: bool = False,
@@ -466,6 +467,7 @@ class Index:
         gives the judgments. Without judgments, it measures the rankers' agreement.
         Without queries either, it uses those of `judging`, and their grades. With
         `against_default`, the result's `promotion` says if one clearly beats the index's default.
+        A `judge`, such as `cross`, is a model that grades the top 10 where people have not.
         """
         from searchlab.jobs.compare_rankers import (
             ComparisonRequest,
@@ -479,7 +481,14 @@ class Index:
         texts = None if queries is None else _queries(queries, encoding, query_fields)
         judgments = judgments_for(texts, qrels, encoding)
         request = ComparisonRequest(
-            texts, judgments, _listed(rankers), _listed(metrics), tune, encoding, against_default
+            texts,
+            judgments,
+            _listed(rankers),
+            _listed(metrics),
+            tune,
+            encoding,
+            against_default,
+            judge,
         )
         return self._read(compare, request, progress, locked=True)
 

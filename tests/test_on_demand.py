@@ -380,7 +380,7 @@ def test_the_cache_has_the_permissions_of_the_catalogue(mode):
 @pytest.mark.parametrize("obstacle", ["lock", "full disk"])
 def test_what_cannot_be_written_stays_in_memory(index, embedder, monkeypatch, obstacle):
     index.search("laptop", ranker="rerank(depth=1)")
-    monkeypatch.setattr(vector_cache._connect.__wrapped__, "__defaults__", (0.01,))
+    monkeypatch.setattr(vector_cache.connect.__wrapped__, "__defaults__", (0.01,))
     with closing(sqlite3.connect(index.path / CACHE, isolation_level=None)) as other:
         if obstacle == "lock":
             other.execute("BEGIN EXCLUSIVE")

@@ -41,6 +41,11 @@ class _InOrder(click.Command):
 @click.option(
     "--metric", "metrics", metavar="NAME", multiple=True, help="Repeat it; the first is tested."
 )
+@click.option(
+    "--judge",
+    metavar="M",
+    help="Have a model grade the top 10: `cross`, a cross-encoder, or an endpoint's chat model.",
+)
 @click.option("--tune", is_flag=True, help="Add rows with k1, b and weights cross-validated.")
 @click.option(
     "--use-best",
@@ -85,6 +90,7 @@ def compare(
     Examples:
       searchlab compare sample corpora/sample
       searchlab compare papers queries.jsonl qrels.tsv --run theirs.run --ranker hybrid
+      searchlab compare papers queries.txt --judge cross
       searchlab compare papers
     """
     index = options.open_index(name, device)
@@ -94,7 +100,12 @@ def compare(
         inputs += map(
             str, [*folder.glob("*.jsonl*"), *folder.glob("*.parquet"), *folder.glob("qrels/*")]
         )
-    elif queries is not None and qrels is None and (use_best or losses):
+    elif (
+        queries is not None
+        and qrels is None
+        and arguments["judge"] is None
+        and (use_best or losses)
+    ):
         raise UsageError("--use-best and --losses need judgments.")
     if use_best and files and not specs:
         raise UsageError("A run file cannot be the default; give --use-best a --ranker.")
@@ -150,6 +161,8 @@ def _print(comparison: searchlab.Comparison, style: str, losses: bool) -> None:
         if style == "csv":
             if comparison.full_embed:
                 log.info("%s", comparison.full_embed.note)
+            if comparison.judge:
+                log.info("%s", comparison.judge.note)
             log.info("%s", comparison.verdict)
 
 
@@ -176,4 +189,6 @@ def _print_tables(comparison: searchlab.Comparison, losses: bool) -> None:
         click.echo()
     if comparison.full_embed:
         click.echo(printable(comparison.full_embed.note) + "\n")
+    if comparison.judge:
+        click.echo(printable(comparison.judge.note) + "\n")
     click.echo(printable(comparison.verdict))

@@ -12,7 +12,12 @@ from searchlab.checkpoints.hub import fetch_model, require_library
 from searchlab.checkpoints.model_cache import cached_model, folder_version
 from searchlab.devices import search_device
 from searchlab.encoders.foreign import ForeignModel, TextInput, library_lock
-from searchlab.encoders.hardware import choose_device, needing_memory, stop_between_layers
+from searchlab.encoders.hardware import (
+    choose_device,
+    choose_precision,
+    needing_memory,
+    stop_between_layers,
+)
 from searchlab.encoders.pair_scorer import PairScorer
 from searchlab.encoders.passages import pad
 from searchlab.encoders.token_batches import BatchRunner
@@ -21,6 +26,8 @@ from searchlab.models.task_heads import load_pair_scorer
 
 
 class CrossEncoder(PairScorer):
+    model: Checkpoint | ForeignModel
+
     def __init__(self, model: Checkpoint | ForeignModel, device: torch.device) -> None:
         self.model, self._device = model, device
         marks = model.tokenizer.num_special_tokens_to_add(is_pair=True)
@@ -28,11 +35,15 @@ class CrossEncoder(PairScorer):
 
 
 class _NativeCrossEncoder(CrossEncoder):
-    def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
+    def __init__(self, checkpoint: Checkpoint, device: torch.device, may_round: bool) -> None:
         self._gives_logits = pair_activation(checkpoint) == "Identity"
         scorer = load_pair_scorer(checkpoint.network, checkpoint.weights, checkpoint.name)
         super().__init__(checkpoint, device)
         self._max_tokens, self._runner = checkpoint.max_tokens, BatchRunner(self._device)
+        if may_round and choose_precision("auto", device) == "int16":
+            from searchlab.encoders.integer_layers import use_integer_products
+
+            use_integer_products(scorer.encoder, 16)
         stop_between_layers(scorer)
         with needing_memory(checkpoint.name, self._device):
             self._module = scorer.to(self._device)
@@ -77,17 +88,17 @@ class _ForeignCrossEncoder(CrossEncoder):
         return np.array(self._runner.run(run, inputs, threads), np.float32)
 
 
-def load_cross_encoder(name: str) -> CrossEncoder:
-    """It stays loaded until its files change."""
+def load_cross_encoder(name: str, may_round: bool = False) -> CrossEncoder:
+    """It stays loaded until its files change. If it `may_round`, a CPU may multiply in int16."""
     device, folder = choose_device(search_device()), fetch_model(name, for_pairs=True)
-    return cached_model(_load, name, folder, device, version=folder_version(folder))
+    return cached_model(_load, name, folder, device, may_round, version=folder_version(folder))
 
 
-def _load(name: str, folder: Path, device: torch.device) -> CrossEncoder:
+def _load(name: str, folder: Path, device: torch.device, may_round: bool) -> CrossEncoder:
     try:
         checkpoint = read_checkpoint(name, folder)
         pair_activation(checkpoint)
     except UnsupportedModelError as error:
         require_library(error, is_its_model=True)
         return _ForeignCrossEncoder(ForeignModel(name, folder, for_pairs=True), device)
-    return _NativeCrossEncoder(checkpoint, device)
+    return _NativeCrossEncoder(checkpoint, device, may_round)

@@ -1,5 +1,6 @@
 """The figures of a comparison, which tables, the report and saved runs are made from."""
 
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -46,6 +47,23 @@ class EmbedEstimate:
     note: str  # that time in words, and what the vectors would be for
 
 
+@dataclass(frozen=True)
+class JudgeSummary:
+    """The model that graded the hits, and whose grades the figures rest on."""
+
+    model: str
+    fingerprint: str
+    labels: str  # always "model-labelled"
+    model_grades: int
+    people_grades: int  # which override the model's
+    ungraded: int  # top hits that count as not relevant for want of either
+    # Of the pairs of a query's hits that people grade differently, the share that it orders alike.
+    concordance: float | None
+    concordance_pairs: int
+    margin: float  # that a lead must clearly exceed
+    note: str  # all this in words, and what such a judge can and cannot tell
+
+
 class Evidence(NamedTuple):
     """What the report and the saved runs show, beyond the figures."""
 
@@ -56,6 +74,7 @@ class Evidence(NamedTuple):
     trials: list[Trial]
     openings: dict[str, tuple[str, str]]  # of the title and text of each document that is shown
     is_pooled: bool  # whether the judgments are grades of the rankers' top 10
+    by_model: Mapping[str, Container[str]]  # for each query, the documents that a model graded
 
 
 @dataclass(frozen=True)
@@ -74,4 +93,14 @@ class ComparisonData:
     disputed: list[Dispute] = field(repr=False)
     promotion: Promotion | None  # with `against_default`
     full_embed: EmbedEstimate | None  # if a ranker had to embed its candidates
+    judge: JudgeSummary | None  # if a model graded the hits
     evidence: Evidence = field(repr=False, compare=False)
+
+    @property
+    def margin(self) -> float:
+        """What a lead must clearly exceed to count."""
+        return self.judge.margin if self.judge else 0
+
+    def labelled(self, title: str) -> str:
+        """The title of some figures, which says so if they rest on a model's grades."""
+        return f"{title} ({self.judge.labels})" if self.judge else title

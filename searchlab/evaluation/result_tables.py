@@ -53,13 +53,16 @@ def scores(comparison: ComparisonData) -> ResultTable:
         rows.append([result.ranker, *row])
     header = ["ranker", *best, *[f"judged@{TOP}"] * bool(best), "median ms", "p95 ms"]
     what = "Scores" if best else "Times"
-    return ResultTable(f"{what} over {count_queries(comparison.queries)}", header, rows)
+    title = f"{what} over {count_queries(comparison.queries)}"
+    return ResultTable(comparison.labelled(title), header, rows)
 
 
 def differences(comparison: ComparisonData) -> ResultTable:
     test = ", by the sequential test" * comparison.sequential
+    test += f", tested for more than {comparison.margin:.2f}" * bool(comparison.margin)
+    title = f"Difference from {comparison.rankers[0].ranker} in {comparison.metric}{test}"
     return ResultTable(
-        f"Difference from {comparison.rankers[0].ranker} in {comparison.metric}{test}",
+        comparison.labelled(title),
         ["ranker", "difference", "95% interval", "p (Holm)", "won", "tied", "lost"],
         [[row.ranker, *_tested(row.difference)] for row in comparison.rankers if row.difference],
     )
@@ -75,7 +78,7 @@ def reasons(comparison: ComparisonData) -> ResultTable:
     title = f"Relevant documents outside the top {TOP}"
     title += f", and the most {metric} that reordering could give"
     headings = [HEADINGS[reason] for reason in comparison.rankers[0].lost]
-    return ResultTable(title, ["ranker", *headings, "ceiling"], rows)
+    return ResultTable(comparison.labelled(title), ["ranker", *headings, "ceiling"], rows)
 
 
 def each_loss(comparison: ComparisonData) -> ResultTable:
@@ -85,7 +88,7 @@ def each_loss(comparison: ComparisonData) -> ResultTable:
             rank, stage = Figure(str(loss.rank or "-")), loss.stage or ""
             rows.append([result.ranker, loss.query, loss.document, rank, loss.reason, stage])
     header = ["ranker", "query", "document", "rank", "reason", "stage"]
-    return ResultTable("Each loss", header, rows)
+    return ResultTable(comparison.labelled("Each loss"), header, rows)
 
 
 def agreement(comparison: ComparisonData) -> ResultTable:

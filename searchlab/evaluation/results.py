@@ -19,6 +19,7 @@ from searchlab.evaluation.comparison_data import (
     ComparisonData,
     EmbedEstimate,
     Evidence,
+    JudgeSummary,
     Promotion,
     RankerResult,
 )
@@ -32,7 +33,7 @@ from searchlab.evaluation.text_formats import as_text
 from searchlab.evaluation.trials import Testbed, Trial
 from searchlab.evaluation.verdict import judge
 from searchlab.files import expand_home, write_whole
-from searchlab.ingest.pool_marks import PoolMark, query_hash
+from searchlab.ingest.pool_marks import MODEL_LABELLED, PoolMark, query_hash
 from searchlab.ingest.qrels import Judgments
 from searchlab.store.location import cluster_address
 
@@ -83,6 +84,7 @@ class Comparison(ComparisonData):
             paths.append(folder / f"{stem}.run")
             write_whole(paths[-1], trec_text(trial.run, trial.name))
             record = {"ranker": trial.name, "metrics": result.metrics} | trial.settings
+            record |= {"judge": asdict(self.judge)} if self.judge else {}
             write_whole(folder / f"{stem}.json", [json.dumps(record, indent=2), "\n"])
         if judged:
             write_whole(folder / "compared.qrels", _qrels_lines(evidence))
@@ -95,8 +97,9 @@ def _qrels_lines(evidence: Evidence) -> Iterator[str]:
     specs = [trial.spec for trial in evidence.trials if trial.spec]
     for query, text in evidence.queries.items():
         mark = PoolMark(query_hash(text), specs) if evidence.is_pooled else 0
+        by_model = evidence.by_model.get(query, ())
         for key, grade in evidence.judgments[query].items():
-            yield f"{query} {mark} {key} {grade}\n"
+            yield f"{query} {MODEL_LABELLED if key in by_model else mark} {key} {grade}\n"
 
 
 def summarise(
@@ -105,6 +108,7 @@ def summarise(
     notes: Sequence[str],
     promotion: Promotion | None,
     full_embed: EmbedEstimate | None,
+    summary: JudgeSummary | None = None,
 ) -> Comparison:
     """`notes` are the caveats that concern every row."""
     evidence, metrics = _evidence(testbed, trials), testbed.metrics
@@ -115,14 +119,17 @@ def summarise(
     results = [_result(trial, metrics, evidence.judgments, reasons) for trial in trials]
     verdict, metric, winner, best = describe_agreement(agreement, count), None, None, None
     if metrics:
-        metric = metrics.names[0]
+        metric, margin = metrics.names[0], summary.margin if summary else 0
         scores = [np.array(list(result.per_query[metric].values())) for result in results]
-        for place, difference in enumerate(differences(scores[0], scores[1:], sequential), 1):
+        tested = differences(scores[0], scores[1:], sequential, margin)
+        for place, difference in enumerate(tested, 1):
             results[place] = replace(results[place], difference=difference)
-        verdict, winner = judge([trial.name for trial in trials], scores, metric, sequential)
+        names = [trial.name for trial in trials]
+        verdict, winner = judge(names, scores, metric, sequential, margin)
         ours = [place for place, trial in enumerate(trials) if trial.spec]
         best = trials[max(ours, key=lambda place: scores[place].mean())].spec if ours else None
     caveats = [f"{trial.name} {caveat}." for trial in trials for caveat in trial.caveats] + [*notes]
+    caveats += [summary.note] if summary else []
     return Comparison(
         count,
         results,
@@ -137,6 +144,7 @@ def summarise(
         disputed,
         promotion,
         full_embed,
+        summary,
         evidence,
     )
 
@@ -148,7 +156,8 @@ def _evidence(testbed: Testbed, trials: list[Trial]) -> Evidence:
     shown = {key for trial in trials for query in queries for key in trial.top(query)}
     openings = snapshot.openings(shown.union(*map(testbed.relevant, queries)), _OPENING_CHARACTERS)
     is_pooled = testbed.pool_depth == TOP
-    return Evidence(name, snapshot.size, queries, testbed.judgments, trials, openings, is_pooled)
+    judgments, by_model = testbed.judgments, testbed.by_model or {}
+    return Evidence(name, snapshot.size, queries, judgments, trials, openings, is_pooled, by_model)
 
 
 def _result(

@@ -36,10 +36,13 @@ class Difference:
 
 
 def differences(
-    baseline: Doubles, others: Sequence[Doubles], sequential: bool = False
+    baseline: Doubles, others: Sequence[Doubles], sequential: bool = False, margin: float = 0
 ) -> list[Difference]:
-    """Each array has a score for each query. A `sequential` test may be run after every query."""
-    found = [_difference(other - baseline, sequential) for other in others]
+    """Each array has a score for each query. A `sequential` test may be run after every query.
+
+    With a `margin`, the t-test asks whether the difference is larger than that.
+    """
+    found = [_difference(other - baseline, sequential, margin) for other in others]
     corrected = holm([difference.p for difference in found])
     return [replace(difference, p_holm=p) for difference, p in zip(found, corrected, strict=True)]
 
@@ -51,7 +54,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [float(p) for p in np.minimum(np.maximum.accumulate(steps), 1)[order.argsort()]]
 
 
-def _difference(gains: Doubles, sequential: bool) -> Difference:
+def _difference(gains: Doubles, sequential: bool, margin: float) -> Difference:
     gains = np.where(np.abs(gains) < _TIE, 0, gains)
     count, mean = len(gains), float(gains.mean())
     won, lost = int((gains > 0).sum()), int((gains < 0).sum())
@@ -60,13 +63,13 @@ def _difference(gains: Doubles, sequential: bool) -> Difference:
         return Difference(mean, None, None, p, p, won, count - won - lost, lost)
     # Were the rankers alike, all the queries that differ would still fall one way this often. With
     # a handful of queries the t-test can claim less, and is wrong.
-    p = min(2.0 ** (1 - won - lost), 1)
+    p = min(2.0 ** (1 - won - lost), 1) if abs(mean) >= margin else 1
     low = high = None
     if np.ptp(gains) > _TIE:
         error = float(gains.std(ddof=1) / np.sqrt(count))
-        margin = float(stdtrit(count - 1, 1 - LEVEL / 2)) * error
-        low, high = mean - margin, mean + margin
-        p = max(p, 2 * float(stdtr(count - 1, -abs(mean) / error)))
+        reach = float(stdtrit(count - 1, 1 - LEVEL / 2)) * error
+        low, high = mean - reach, mean + reach
+        p = max(p, 2 * float(stdtr(count - 1, -max(abs(mean) - margin, 0) / error)))
     return Difference(mean, low, high, p, p, won, count - won - lost, lost)
 
 

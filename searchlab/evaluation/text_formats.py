@@ -30,7 +30,11 @@ _LATEX = str.maketrans(
 
 def as_text(comparison: ComparisonData, style: str, with_losses: bool) -> str:
     if style == "csv":
-        return _csv(_records(comparison, with_losses))
+        header, *rows = _records(comparison, with_losses)
+        if judge := comparison.judge:  # On every row, since rows get copied.
+            header = [*header, "labels", "judge"]
+            rows = [[*row, judge.labels, judge.model] for row in rows]
+        return _csv([header, *rows])
     if style not in _WRITERS:
         raise UsageError(f"The format must be csv, latex or markdown, not {style!r}.")
     write, escape = _WRITERS[style]

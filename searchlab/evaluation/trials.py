@@ -46,6 +46,8 @@ class Testbed(NamedTuple):
     metrics: Metrics | None  # None without judgments
     # If the judgments only grade some rankers' top hits: how deep a query must be graded to count.
     pool_depth: int | None
+    # With a model as the judge, the documents that it has graded for each query; at first, none.
+    by_model: Mapping[str, Container[str]] | None = None
 
     def relevant(self, query: str) -> list[str]:
         return [key for key, grade in self.judgments.get(query, {}).items() if grade > 0]
@@ -75,6 +77,7 @@ class Trial:
     settings: dict[str, Any] = field(default_factory=dict)
     caveats: list[str] = field(default_factory=list)  # each is a sentence after the name
     spec: str | None = None  # what would serve as the index's default; None for a run file
+    traces: dict[str, Trace] = field(default_factory=dict)  # until a model has graded its hits
 
     def top(self, query: str) -> list[str]:
         return self.run[query].ids[:TOP]
@@ -104,7 +107,7 @@ def run_trial(
     for leaf in leaves(ranker):
         if isinstance(leaf, MaxSim):  # An earlier row's cache would make this one look faster.
             QueryBatch(snapshot, []).vectors(leaf.model).model.token_encoder.forget()
-    run, losses, milliseconds, candidates = {}, [], [], {}
+    run, losses, milliseconds, candidates, traces = {}, [], [], {}, {}
     progress(f"Running {name}", 0, total)
     for query, text in testbed.queries.items():
         start, batch = time.perf_counter(), QueryBatch(snapshot, [text])
@@ -113,6 +116,8 @@ def run_trial(
         milliseconds.append(1000 * (time.perf_counter() - start))
         run[query] = ranking
         losses += find_losses(query, ranking.ids, testbed.relevant(query), trace.batch, trace)
+        if testbed.by_model is not None:
+            traces[query] = trace
         if (ordinals := trace.candidates) is not None:
             candidates[query] = snapshot.ids_at(ordinals[ordinals != ABSENT])
         progress(f"Running {name}", len(run), total)
@@ -122,12 +127,12 @@ def run_trial(
         for model in settings["models"]
         if (missing := model.get("missing")) and searches_vectors(ranker)
     ]
-    return Trial(name, run, losses, milliseconds, candidates, settings, caveats, spec=name)
+    return Trial(name, run, losses, milliseconds, candidates, settings, caveats, name, traces)
 
 
 def _provenance(snapshot: Snapshot, ranker: Ranker, hits: int) -> dict[str, Any]:
     """What made a run, in enough detail to make it again."""
-    models = (_model(snapshot, leaf) for leaf in leaves(ranker))
+    models = (model_facts(snapshot, leaf) for leaf in leaves(ranker))
     return {
         "spec": str(ranker),
         "options": asdict(ranker),
@@ -143,7 +148,7 @@ def _provenance(snapshot: Snapshot, ranker: Ranker, hits: int) -> dict[str, Any]
     }
 
 
-def _model(snapshot: Snapshot, leaf: Ranker) -> dict[str, Any] | None:
+def model_facts(snapshot: Snapshot, leaf: Ranker) -> dict[str, Any] | None:
     if isinstance(leaf, PairReranker):
         model = leaf.scorer().model
         revision = None if is_folder(model.name) else model.folder.name

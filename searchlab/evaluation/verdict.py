@@ -7,6 +7,7 @@ import numpy as np
 
 from searchlab.arrays import Doubles
 from searchlab.evaluation.significance import Difference, differences
+from searchlab.ingest.pool_marks import MODEL_LABELLED
 from searchlab.messages import plural
 
 
@@ -16,15 +17,25 @@ class Verdict(NamedTuple):
 
 
 def judge(
-    names: Sequence[str], scores: Sequence[Doubles], metric: str, sequential: bool = False
+    names: Sequence[str],
+    scores: Sequence[Doubles],
+    metric: str,
+    sequential: bool = False,
+    margin: float = 0,
 ) -> Verdict:
-    """The first ranker is the baseline. `scores` are each ranker's, for each query."""
+    """The first ranker is the baseline. `scores` are each ranker's, for each query.
+
+    There is a `margin`, which a lead must clearly exceed, if the grades are a model's.
+    """
     queries = count_queries(len(scores[0]))
     means = np.array([values.mean() for values in scores])
     if len(names) == 1:
-        return Verdict(f"{names[0]} scores {means[0]:.3f} {metric} on {queries}.", None)
+        whose = f", by {MODEL_LABELLED} grades" if margin else ""
+        return Verdict(f"{names[0]} scores {means[0]:.3f} {metric} on {queries}{whose}.", None)
     evidence = "the grades so far" if sequential else queries
-    gains = dict(enumerate(differences(scores[0], scores[1:], sequential), 1))
+    if margin:
+        evidence = f"{MODEL_LABELLED} grades of {queries}"
+    gains = dict(enumerate(differences(scores[0], scores[1:], sequential, margin), 1))
     clear = sorted((row for row in gains if gains[row].is_significant), key=lambda row: -means[row])
     if not clear:
         # Two rankers on either side of the first may differ, but that was not tested.
@@ -34,11 +45,13 @@ def judge(
     if nearest.mean > 0:
         winner, loser = clear[0], 0
         others = [row for row in range(len(names)) if row != winner]
-        tests = differences(scores[winner], [scores[row] for row in others], sequential)
+        tests = differences(scores[winner], [scores[row] for row in others], sequential, margin)
         gains = dict(zip(others, tests, strict=True))
     else:
         winner, loser = 0, clear[0]
     lead = _tally(nearest, metric) if sequential else f"by {_margin(nearest, metric)}"
+    if margin:  # People's grades would give another size.
+        lead, evidence = f"in {metric}, by {evidence}", "those"
     sentence = f"{names[winner]} beats {names[loser]} {lead}"
     if close := [names[row] for row in gains if row != loser and not gains[row].is_significant]:
         sentence += f", but {evidence} cannot tell it from {' or '.join(close)}"

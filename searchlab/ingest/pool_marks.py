@@ -11,6 +11,8 @@ from urllib.parse import quote, unquote
 
 from searchlab.analysis.analyzer import compose
 
+# The mark of a grade that a model gave, and what such grades are called wherever they show.
+MODEL_LABELLED = "model-labelled"
 _MARK = re.compile(r"pool:([0-9a-f]{12})((?::[^:\s]+)*)")
 
 

@@ -12,7 +12,7 @@ from searchlab.ingest.fields import BadRecordError, as_id, find_field
 from searchlab.ingest.format_choice import choose_format, read_records
 from searchlab.ingest.formats import Format
 from searchlab.ingest.input_file import InputFile, open_input
-from searchlab.ingest.pool_marks import PoolMark
+from searchlab.ingest.pool_marks import MODEL_LABELLED, PoolMark
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.smart import unpadded
 
@@ -23,10 +23,14 @@ _COLUMNS = (
     ("corpus_id", "doc_id", "docid", "docno", "document_id", "document", "pid"),
     ("score", "relevance", "grade", "rel", "label"),
 )
-_TREC_ROW = re.compile(r"\s*\S+\s+(?:Q?0|pool:\S+)\s+\S+\s+\S+\s*")
+_TREC_ROW = re.compile(r"\s*\S+\s+(?:Q?0|pool:\S+|model-labelled)\s+\S+\s+\S+\s*")
 # SMART's "query document 0 0.0" lists what is relevant. As TREC's, it would judge the document 0.
 _SMART_ROW = re.compile(r"\s*([0-9]+)\s+(0*[1-9][0-9]*)(?:\s+0\s+0(?:\.0*)?)?\s*")
 _INCOMPLETE = "a judgment needs a query id, a document id and a grade"
+_NOT_PEOPLES = (
+    f"this grade is {MODEL_LABELLED}, and judgments are people's; compare with `judge=...` again, "
+    "which keeps the model's grades apart"
+)
 _HEADER_WITHIN = 10
 
 _Row = tuple[Place, str, str, int, object]  # the last may be a pool mark
@@ -94,6 +98,8 @@ def _lines(file: InputFile) -> Iterator[_Row]:
         if columns is None and delimiter == "\t" and _TREC_ROW.fullmatch(line):
             cells = line.split()  # As in trec_eval, tabs and spaces may be mixed.
         try:
+            if len(cells) == 4 and cells[1] == MODEL_LABELLED:
+                raise BadRecordError(_NOT_PEOPLES)
             mark = next((cell for cell in cells if cell.startswith("pool:")), None)
             yield number, *_read_row(cells, columns), mark
         except BadRecordError as error:

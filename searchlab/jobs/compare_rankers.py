@@ -15,6 +15,8 @@ from searchlab.evaluation.judged import (
     renumbering,
     self_hits,
 )
+from searchlab.evaluation.judges.judge_table import open_judge
+from searchlab.evaluation.judges.refusals import check_language
 from searchlab.evaluation.metrics import DEFAULT_METRICS, Metrics
 from searchlab.evaluation.results import Comparison, summarise
 from searchlab.evaluation.runs import TOP
@@ -32,6 +34,7 @@ from searchlab.jobs.default_specs import (
     why_no_rerank,
     with_rerank,
 )
+from searchlab.jobs.model_judging import fair_rows, judge_trials, people_for
 from searchlab.messages import plural
 from searchlab.progress import Progress
 from searchlab.ranking.query_batch import QueryBatch
@@ -65,6 +68,7 @@ class ComparisonRequest:
     tune: bool
     encoding: str | None
     against_default: bool  # whether to test them against the index's default too
+    judge: _File | None = None  # a model that grades the top hits
 
     def __post_init__(self) -> None:
         if not all(isinstance(ranker, str | os.PathLike) for ranker in self.rankers):
@@ -102,6 +106,8 @@ def judgments_for(
 def compare(snapshot: Snapshot, request: ComparisonRequest, progress: Progress) -> Comparison:
     if request.against_default and not snapshot.is_writable:
         raise snapshot.refusal("`against_default=True`")
+    if request.judge is not None:
+        return _compare_by_judge(snapshot, request, request.judge, progress)
     if request.queries is None:
         graded = snapshot.grades.read()
         _refuse_deeper(request)
@@ -143,11 +149,7 @@ def _compare(
     wanted = testbed.metrics.depth(_HITS) if testbed.metrics else 0
     if testbed.hits < min(wanted, testbed.snapshot.size):
         notes.append(f"This index gives {testbed.hits:,} hits, and a metric looks at {wanted:,}.")
-    if testbed.self_hits:
-        notes.append(
-            "Left out of its own hits, as in BEIR, for being a document too: "
-            f"{count_queries(len(testbed.self_hits))}."
-        )
+    notes += _self_hit_notes(testbed)
     if testbed.metrics and not testbed.pool_depth:
         if depth := pool_depth(trials, testbed.judgments):
             # They turn out to be someone's grades of the top hits.
@@ -180,6 +182,40 @@ def _compare(
     return summarise(
         testbed, trials, notes, promotion, _full_embed(testbed.snapshot, trials, progress)
     )
+
+
+def _compare_by_judge(
+    snapshot: Snapshot, request: ComparisonRequest, name: _File, progress: Progress
+) -> Comparison:
+    _refuse_deeper(request)
+    if request.against_default:
+        raise UsageError(
+            "A model's grades are too weak a ground for `against_default=True`; read its verdict, "
+            "and set the default ranker yourself."
+        )
+    metrics = _metrics(request, TOP)
+    people = people_for(snapshot, request.queries, request.judgments)
+    are_named = bool(request.rankers)
+    if request.queries is None and not are_named and snapshot.grades.rankers():
+        request = replace(request, rankers=pooled_specs(snapshot))
+    testbed = _testbed(snapshot, replace(request, queries=people.queries, judgments=None), None)
+    testbed = people.prepared(testbed, metrics)
+    judge = open_judge(name)
+    check_language(snapshot, judge, testbed.queries.values())
+    rows, notes = _rows(snapshot, request)
+    rows, left_out = fair_rows(snapshot, judge, rows, are_named)
+    trials, _ = _run_trials(testbed, rows, request, progress)
+    testbed, trials, summary, on_grades = judge_trials(testbed, trials, judge, people, progress)
+    notes += [*left_out, *_self_hit_notes(testbed), *on_grades]
+    for note in notes:
+        log.warning("%s", note)
+    return summarise(testbed, trials, notes, None, _full_embed(snapshot, trials, progress), summary)
+
+
+def _self_hit_notes(testbed: Testbed) -> list[str]:
+    count = count_queries(len(testbed.self_hits))
+    note = f"Left out of its own hits, as in BEIR, for being a document too: {count}."
+    return [note] if testbed.self_hits else []
 
 
 def _refuse_deeper(request: ComparisonRequest) -> None:

@@ -18,10 +18,11 @@ function movement(rank, before) {
 }
 
 // A grade of undefined means that there are no judgments, and null that this hit has none.
-function gradeMark(grade) {
+function gradeMark(grade, isModelLabelled = false) {
   if (grade === undefined) return null;
   if (grade === null) return element("span", "grade", "unjudged");
-  return element("span", "grade", grade > 0 ? `relevant, grade ${grade}` : "not relevant");
+  const words = grade > 0 ? `relevant, grade ${grade}` : "not relevant";
+  return element("span", "grade", isModelLabelled ? `${words} (model-labelled)` : words);
 }
 
 // A crawled page's id is its URL. Any other scheme, such as javascript:, stays text.
@@ -31,10 +32,10 @@ function webLink(url, classes, text = url) {
   return Object.assign(link, { href: url, target: "_blank", rel: "noopener noreferrer" });
 }
 
-function hitItem({ id, title, text, grade }, rank, mark) {
+function hitItem({ id, title, text, grade, isModelLabelled }, rank, mark) {
   const heading = element("div", "title", title || text || id);
   heading.dir = "auto";
-  const facts = element("div", "facts", mark, gradeMark(grade), webLink(id, "id"));
+  const facts = element("div", "facts", mark, gradeMark(grade, isModelLabelled), webLink(id, "id"));
   const item = element("li", grade > 0 ? "relevant" : "", element("span", "rank", rank ?? "–"));
   item.append(element("div", "", heading, facts));
   item.title = [title, text].filter(Boolean).join("\n\n");

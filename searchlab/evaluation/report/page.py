@@ -63,7 +63,7 @@ def _query_data(comparison: ComparisonData) -> dict[str, Any]:
         for loss in result.losses:
             losses_of[loss.query, column].append(loss)
     agreement = {dispute.query: dispute.rank_biased_overlap for dispute in comparison.disputed}
-    queries = []
+    queries: list[dict[str, Any]] = []
     for query, text in evidence.queries.items():
         grades, lists = evidence.judgments.get(query, {}), []
         ranks = {key: rank for rank, key in enumerate(evidence.trials[0].run[query].ids, 1)}
@@ -78,6 +78,8 @@ def _query_data(comparison: ComparisonData) -> dict[str, Any]:
         queries.append(
             {"id": query, "text": text, "agreement": agreement.get(query), "lists": lists}
         )
+        if by_model := evidence.by_model.get(query):
+            queries[-1]["modelLabelled"] = [places[key] for key in grades if key in by_model]
     documents = []
     for key in places:
         opening = evidence.openings.get(key, ("", ""))
@@ -95,7 +97,7 @@ def _sections(comparison: ComparisonData) -> Iterator[Markup]:
     estimate = _note(comparison.full_embed.note) if comparison.full_embed else None
     yield tag("header", eyebrow, tag("h1", comparison.verdict), warnings, estimate)
     scores = _table(result_tables.scores(comparison), range(len(comparison.rankers)))
-    yield _section("Scores" if comparison.metric else "Times", scores)
+    yield _section(comparison.labelled("Scores") if comparison.metric else "Times", scores)
     if comparison.metric:
         yield from _judged_sections(comparison, comparison.metric)
     elif comparison.agreement:
@@ -103,7 +105,7 @@ def _sections(comparison: ComparisonData) -> Iterator[Markup]:
         note = "Rank-biased overlap counts agreement near the top for more."
         yield _section(table.title, _table(table), _note(note))
     no_script = tag("noscript", _note("The lists need JavaScript."))
-    yield _section("Query by query", no_script, tag("div", id="queries"))
+    yield _section(comparison.labelled("Query by query"), no_script, tag("div", id="queries"))
     settings = map(_settings, comparison.rankers)
     yield _section("How this was made", settings, _note(_method(comparison)))
 
@@ -128,11 +130,12 @@ def _judged_sections(comparison: ComparisonData, metric: str) -> Iterator[Markup
     names = [_name(place, result.ranker) for place, result in enumerate(results)]
     legend = tag("p", names, class_="legend")
     recall = _figure("Recall against depth", charts.recall_and_depth(results), legend)
-    yield _section("Cost and reach", tag("div", latency, recall, class_="figures"))
+    figures = tag("div", latency, recall, class_="figures")
+    yield _section(comparison.labelled("Cost and reach"), figures)
     meanings = [(losses.HEADINGS[reason], _MEANINGS[reason]) for reason in results[0].lost]
     meanings.append(("ceiling", f"Its {metric}, had it put its candidates in perfect order."))
     yield _section(
-        "Why relevant documents missed the top 10",
+        comparison.labelled("Why relevant documents missed the top 10"),
         _table(result_tables.reasons(comparison), range(len(results))),
         tag("dl", [tag("div", tag("dt", word), tag("dd", text)) for word, text in meanings]),
     )

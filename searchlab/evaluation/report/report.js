@@ -8,7 +8,8 @@ const LIST_WIDTH = 210; // the fewest pixels for a list, unless there are only t
 function columnsOf(query) {
   const hit = (number, grade) => {
     const [id, title, text] = data.documents[number];
-    return { id, title, text, grade: data.metric ? grade : undefined };
+    const isModelLabelled = query.modelLabelled?.includes(number);
+    return { id, title, text, grade: data.metric ? grade : undefined, isModelLabelled };
   };
   return query.lists.map((list, place) => ({
     name: data.rankers[place],

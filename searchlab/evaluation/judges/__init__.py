@@ -1,0 +1,1 @@
+"""Models that grade the rankers' hits in place of people."""

@@ -1,0 +1,95 @@
+"""From a judge's scores to the grades 0, 1 and 2, and how those stand to people's."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from searchlab.ingest.qrels import Judgments
+from searchlab.messages import plural
+
+# A judge has tastes of its own, which more queries do not average out. So a lead counts only if
+# it clearly exceeds this.
+MARGIN = 0.02
+# Of a pool that a judge has only ordered, so many documents get a 2, and so many at least a 1.
+CUTOFFS = 3, 10
+
+
+class Concordance(NamedTuple):
+    """Of two documents that people grade differently for a query, does the judge agree?"""
+
+    pairs: int
+    share: float  # that it puts in the same order, with a tie as half. Chance gives 0.5.
+
+    def __str__(self) -> str:
+        return (
+            f"Where people grade two hits differently ({plural(self.pairs, 'pair')}), the model "
+            f"orders {self.share:.0%} the same way; chance gives 50%."
+        )
+
+
+@dataclass(frozen=True)
+class ModelGrades:
+    """In each method, `people` are grades of 0, 1 and 2."""
+
+    scores: dict[str, dict[str, float]]  # by query and document, for those that got one
+    are_grades: bool  # False if they only order each query's pool
+
+    def judgments(self, people: Judgments, reference: Judgments | None = None) -> Judgments:
+        """The model's grades, and people's in their place where there are any.
+
+        People may be stricter than `CUTOFFS`, which would then favour the rankers whose hits they
+        have not graded. So in queries that have both kinds, the cutoffs are fitted to people's
+        grades, or to the `reference` that these imply.
+        """
+        fitted = self._fitted_cutoffs(reference or people)
+        return {
+            query: self._grades(scores, fitted if people.get(query) else CUTOFFS)
+            | people.get(query, {})
+            for query, scores in self.scores.items()
+        }
+
+    def concordance(self, people: Judgments) -> Concordance | None:
+        """None until people have graded two of a query's scored documents differently."""
+        signs = [
+            np.sign((scores[one] - scores[other]) * (grades[one] - grades[other]))
+            for scores, grades in self._beside(people)
+            for one, other in combinations(grades, 2)
+            if grades[one] != grades[other]
+        ]
+        return Concordance(len(signs), (1 + float(np.mean(signs))) / 2) if signs else None
+
+    def _grades(self, scores: Mapping[str, float], cutoffs: tuple[int, ...]) -> dict[str, int]:
+        if self.are_grades:
+            return {key: int(score) for key, score in scores.items()}
+        return {key: sum(rank < cut for cut in cutoffs) for key, rank in _ranks(scores).items()}
+
+    def _fitted_cutoffs(self, people: Judgments) -> tuple[int, ...]:
+        """Those nearest to `CUTOFFS` that give each grade as often as people did."""
+        both = [
+            (rank, grades[key])
+            for scores, grades in self._beside(people)
+            for key, rank in _ranks(scores).items()
+            if key in grades
+        ]
+        ranks, given = np.array(both, int).reshape(-1, 2).T
+        above = np.append(0, np.bincount(ranks, minlength=max(CUTOFFS)).cumsum())  # by cutoff
+        fitted = []
+        for grade, usual in zip((2, 1), CUTOFFS, strict=True):
+            errors = np.abs(above - np.count_nonzero(given >= grade))
+            best = np.flatnonzero(errors == errors.min())
+            fitted.append(int(best[np.abs(best - usual).argmin()]))
+        return tuple(fitted)
+
+    def _beside(self, people: Judgments) -> Iterator[tuple[dict[str, float], dict[str, int]]]:
+        """Each query's scores, and people's grades of the documents that have one."""
+        for query, scores in self.scores.items():
+            yield scores, {k: grade for k, grade in people.get(query, {}).items() if k in scores}
+
+
+def _ranks(scores: Mapping[str, float]) -> dict[str, int]:
+    """From 0. Equal scores share a rank, so that copies of a document get one grade."""
+    ordered = sorted(scores.values(), reverse=True)
+    return {key: ordered.index(score) for key, score in scores.items()}
