@@ -9,6 +9,7 @@ from searchlab.errors import UnknownIdError as UnknownIdError
 from searchlab.errors import UsageError as UsageError
 from searchlab.evaluation.results import Comparison as Comparison
 from searchlab.evaluation.runs import Ranking as Ranking
+from searchlab.evaluation.runs import Run as Run
 from searchlab.evaluation.runs import write_run as write_run
 from searchlab.index import Index as Index
 from searchlab.ingest.collections import COLLECTIONS as COLLECTIONS

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ from searchlab.cluster.address import parse_address
 from searchlab.devices import names_a_card, searching_on
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import is_address
+from searchlab.ingest.frames import Frame, is_frame, text_list
 from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.progress import Progress, silent
 from searchlab.store.access import is_public
@@ -30,13 +31,14 @@ from searchlab.store.location import (
 )
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.snapshot_reader import SnapshotReader
+from searchlab.terrier.operators import Transforming
 
 if TYPE_CHECKING:
     from threading import Event
 
     from searchlab.cluster.reader import ClusterReader
     from searchlab.evaluation.results import Comparison
-    from searchlab.evaluation.runs import Ranking
+    from searchlab.evaluation.runs import Ranking, Run
     from searchlab.ingest.sources.source import Input
     from searchlab.jobs.annotate_index import AnnotateReport
     from searchlab.jobs.check_index import CheckReport
@@ -70,7 +72,7 @@ class ForeignArguments(TypedDict, total=False):
     query_template: FilePath | Mapping[str, Any] | None
 
 
-class Index:
+class Index(Transforming):
     """A searchable collection in a folder, or on an OpenSearch cluster.
 
     Each call sees the latest commit, whole. Threads may share an Index, and it needs no closing.
@@ -116,8 +118,9 @@ class Index:
     ) -> Changes:
         """Add new documents, replace changed ones and drop those that have gone, all or none.
 
-        A source is the path of a file or a folder, the URL of a site, or any iterable of mappings,
-        which never drops a document. With no source, it refreshes all sources, vectors and labels.
+        A source is the path of a file or a folder, the URL of a site, or else records, which never
+        drop a document: a data frame, an Index, or any iterable of mappings. With no source, it
+        refreshes all sources, vectors and labels.
         An option that is None stays as it was. `restore` lets deleted ids be indexed again.
         `shards` and `replicas` are for a cluster, where a local index is a source too.
         """
@@ -423,15 +426,15 @@ class Index:
         """Ids and scores for each query, in order. It makes no snippets, and uses every core."""
         from searchlab.search import retrieval
 
-        if isinstance(queries, str | Mapping):
+        if isinstance(queries, str | Mapping) or is_frame(queries):
             raise UsageError("search_many takes a list of queries; `run` takes them by id.")
-        texts = list(queries)
+        texts = text_list(queries)
         is_long = len(texts) > _SHORT_BATCH
         return self._read(retrieval.search_many, texts, k, ranker, threads, where, locked=is_long)
 
     def run(
         self,
-        queries: FilePath | Mapping[str, str],
+        queries: FilePath | Mapping[str, str] | Frame,
         k: int = 1000,
         ranker: str | None = None,
         threads: int | None = None,
@@ -439,16 +442,18 @@ class Index:
         where: str | None = None,
         query_fields: Sequence[str] = (),
         encoding: str | None = None,
-    ) -> dict[str, Ranking]:
-        """Each query's ranking by its id. `queries` is a file, or texts by their ids."""
+    ) -> Run:
+        """Each query's ranking by its id. `queries` is a file, a frame, or texts by their ids."""
+        from searchlab.evaluation.runs import Run
+
         texts = _queries(queries, encoding, query_fields)
         rankings = self.search_many(texts.values(), k, ranker, threads, where=where)
-        return dict(zip(texts, rankings, strict=True))
+        return Run(zip(texts, rankings, strict=True), texts)
 
     def compare(
         self,
-        queries: FilePath | Mapping[str, str] | None = None,
-        qrels: FilePath | Mapping[str, Mapping[str, int]] | None = None,
+        queries: FilePath | Mapping[str, str] | Frame | None = None,
+        qrels: FilePath | Mapping[str, Mapping[str, int]] | Frame | None = None,
         rankers: Sequence[FilePath] = (),
         *,
         judge: FilePath | None = None,
@@ -609,6 +614,12 @@ class Index:
     def __contains__(self, id: str) -> bool:
         return self._read(lambda snapshot: snapshot.has_id(str(id)))
 
+    def __iter__(self) -> Iterator[Document]:
+        """It reads a page at a time, each from the latest commit; see `pinned` for a single one."""
+        from searchlab.search.listing import all_documents
+
+        return all_documents(self._read)
+
     def __repr__(self) -> str:
         return f"Index({self.address or str(self.path)!r})"
 
@@ -678,10 +689,10 @@ def _listed(values: Sequence[Any]) -> list[Any]:
 
 
 def _queries(
-    queries: FilePath | Mapping[str, str], encoding: str | None, fields: Sequence[str]
+    queries: FilePath | Mapping[str, str] | Frame, encoding: str | None, fields: Sequence[str]
 ) -> Mapping[str, str]:
     from searchlab.ingest.queries import as_queries, read_queries
 
     if isinstance(queries, str | os.PathLike):
         return read_queries(queries, encoding, _listed(fields))
-    return as_queries(queries)
+    return as_queries(queries, _listed(fields))

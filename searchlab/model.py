@@ -22,6 +22,7 @@ from searchlab.encoders.hardware import choose_device
 from searchlab.encoders.passages import TokenSplitter
 from searchlab.errors import UsageError
 from searchlab.ingest.fields import whole_characters
+from searchlab.ingest.frames import is_frame
 from searchlab.ingest.parts import TextPart
 from searchlab.models.embedder import Embedder, ScalarMix
 from searchlab.ranking.vector_models import model_of
@@ -41,8 +42,8 @@ class Model:
 
     def embed(self, texts: Sequence[str], *, as_queries: bool = False) -> Floats:
         """A unit row for each text, from as much as the model reads; zeros for a blank one."""
-        if isinstance(texts, str):
-            raise UsageError("embed takes a list of texts.")
+        if isinstance(texts, str) or is_frame(texts):
+            raise UsageError("embed takes a list of texts, or one column of a frame.")
         inputs = [item for item, _ in self._inputs(texts, as_queries)]
         return (self._query_encoder if as_queries else self._encoder).encode(inputs)
 

@@ -11,6 +11,7 @@ from searchlab.files import expand_home
 from searchlab.ingest.example_forms import Example
 from searchlab.ingest.examples import ExampleReader, Fields
 from searchlab.ingest.file_documents import SourceReader
+from searchlab.ingest.frames import Frame
 from searchlab.ingest.input_file import open_input
 from searchlab.ingest.reader_options import ReaderArguments, ReaderOptions
 from searchlab.tasks.generators import Decoding
@@ -18,7 +19,7 @@ from searchlab.tasks.task import Task
 from searchlab.tasks.task_table import open_task
 from searchlab.tasks.translator import Translator, draw_alignment
 
-Inputs = str | os.PathLike[str] | Iterable[Any]
+Inputs = str | os.PathLike[str] | Iterable[Any] | Frame
 
 
 class PredictArguments(ReaderArguments, total=False):
@@ -33,7 +34,7 @@ class PredictArguments(ReaderArguments, total=False):
 
 
 class Predictor:
-    """Its methods take a file's name, or a list of texts, of pairs of texts, or of records."""
+    """Its methods take a file's name, a frame, or a list of texts, pairs of texts or records."""
 
     def __init__(self, model: str | os.PathLike[str], device: str = "auto") -> None:
         """A folder that `train` wrote, or a published model with a head, by its name on the hub."""

@@ -27,7 +27,7 @@ from searchlab.errors import SearchlabError, UsageError
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.lexical.word_searcher import WordSearcher
-from searchlab.store.snapshot import Inventory
+from searchlab.store.snapshot import Cursor, Inventory
 from searchlab.store.source_tables import SourceFile, StoredSource
 from searchlab.store.stored_documents import StoredDocument
 from searchlab.store.vector_sets import VectorSet
@@ -262,6 +262,23 @@ class ForeignSnapshot(ClusterSnapshot):
         body = self.id_request | {"size": min(count, self.window), "sort": ["_doc"]}
         [found] = self.search_each([body])
         return np.array(self.meet(found["hits"]), np.int32)
+
+    def page_after(self, cursor: Cursor | None, count: int) -> tuple[Ints, Cursor | None]:
+        """In the order of writing, since a sort by `_id` would load every id into its memory.
+
+        Each shard numbers its own writes, so a page ends with all that have its last number.
+        """
+        size = min(count, self.window)
+        after = {} if cursor is None else {"search_after": [cursor]}
+        [found] = self.search_each([self.id_request | after | {"size": size, "sort": ["_seq_no"]}])
+        hits, last = found["hits"], None
+        if len(hits) == size:
+            [last] = hits[-1]["sort"]
+            query = {"range": {"_seq_no": {"gte": last, "lte": last}}}
+            size = min(self.window, _USUAL_WINDOW)
+            [tied] = self.search_each([self.id_request | {"query": query, "size": size}])
+            hits = [hit for hit in hits if hit["sort"] != [last]] + tied["hits"]
+        return np.array(self.meet(hits), np.int32), last
 
     # What needs our own terms or vectors
 

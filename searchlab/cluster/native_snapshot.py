@@ -1,6 +1,7 @@
 """Read an index that searchlab made on a cluster."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -21,7 +22,7 @@ from searchlab.cluster.inventory import take_inventory
 from searchlab.cluster.schema import Settings
 from searchlab.cluster.searcher import ClusterSearcher
 from searchlab.cluster.snapshot import ClusterSnapshot, Fetched
-from searchlab.store.snapshot import Inventory
+from searchlab.store.snapshot import Cursor, Inventory
 from searchlab.store.vector_sets import VectorSet
 
 if TYPE_CHECKING:
@@ -66,6 +67,14 @@ class NativeSnapshot(ClusterSnapshot):
         """A document's number is a hash, so the lowest ones are a random draw."""
         body = {**self.id_request, "size": count, "sort": ["number"], "track_total_hits": False}
         return np.array(self.meet(self.connection.search(body)["hits"]["hits"]), np.int32)
+
+    def page_after(self, cursor: Cursor | None, count: int) -> tuple[Ints, Cursor | None]:
+        after = {} if cursor is None else {"search_after": [cursor]}
+        hits = list(
+            islice(self.connection.scan(self.document_request | after | {"size": count}), count)
+        )
+        last = self.id_of(hits[-1]) if len(hits) == count else None
+        return np.array(self.meet(hits), np.int32), last
 
     def inventory(self) -> Inventory:
         return take_inventory(self.connection, self.settings)

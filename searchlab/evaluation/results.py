@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from searchlab.evaluation.comparison_data import (
     Promotion,
     RankerResult,
 )
+from searchlab.evaluation.frames import comparison_frame
 from searchlab.evaluation.losses import HEADINGS, UNMATCHED
 from searchlab.evaluation.metrics import Metrics
 from searchlab.evaluation.report.page import write_report
@@ -36,6 +37,9 @@ from searchlab.files import expand_home, write_whole
 from searchlab.ingest.pool_marks import MODEL_LABELLED, PoolMark, query_hash
 from searchlab.ingest.qrels import Judgments
 from searchlab.store.location import cluster_address
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +67,10 @@ class Comparison(ComparisonData):
     def as_text(self, format: str = "markdown", *, losses: bool = False) -> str:
         """The tables and the verdict as `markdown` or `latex`, or one table as `csv`."""
         return as_text(self, format, losses)
+
+    def to_frame(self, table: str = "scores", *, names: str = "pyterrier") -> "DataFrame":
+        """`scores`, `per_query`, `runs` or `judgments`, as a pandas data frame."""
+        return comparison_frame(self, table, names)
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         """One HTML page that needs no network."""

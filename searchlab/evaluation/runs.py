@@ -4,13 +4,16 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple, TextIO
+from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Floats, strictly_decreasing
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home, write_whole
 from searchlab.ranking.contract import Ranked
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 TOP = 10  # The hits that a reader sees.
 _SPACE = re.compile(r"\s")
@@ -21,6 +24,22 @@ class Ranking(NamedTuple):
 
     ids: list[str]
     scores: Floats
+
+
+class Run(dict[str, Ranking]):
+    """Each query's ranking, by the query's id."""
+
+    def __init__(
+        self, rankings: Iterable[tuple[str, Ranking]] = (), texts: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(rankings)
+        self._texts = dict(texts or {})
+
+    def to_frame(self, *, names: str = "pyterrier") -> "DataFrame":
+        """A row for each hit, with the column names of `pyterrier` or `ir_measures`."""
+        from searchlab.evaluation.frames import run_frame
+
+        return run_frame(self, self._texts, names)
 
 
 def named(ranked: Ranked) -> list[Ranking]:

@@ -12,6 +12,7 @@ from searchlab.ingest.example_forms import ABSENT, FORMS, Example, Names
 from searchlab.ingest.fields import BadRecordError, Record, Wanted, find_field, missing_field
 from searchlab.ingest.format_choice import choose_format
 from searchlab.ingest.formats import FORMATS
+from searchlab.ingest.frames import FRAME, Frame, frame_records, is_frame
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.conll import is_conll, read_conll
@@ -74,8 +75,10 @@ class ExampleReader:
         with open_input(path, self._options.encoding or None) as file:
             return self._read(self._records(file, needs_targets), file.name, needs_targets)
 
-    def from_values(self, values: Iterable[Any], needs_targets: bool) -> list[Example]:
-        """Each is a text, a tuple of texts, a list of words, or a record."""
+    def from_values(self, values: Iterable[Any] | Frame, needs_targets: bool) -> list[Example]:
+        """Each is a text, a tuple of texts, a list of words, or a record, such as a row."""
+        if is_frame(values):
+            return self._read(frame_records(values, self._wanted()), FRAME, needs_targets)
         records = ((f"item {n}", self._as_record(value)) for n, value in enumerate(values, 1))
         return self._read(records, "The input", needs_targets)
 

@@ -3,7 +3,7 @@
 import csv
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +11,7 @@ from searchlab.errors import InputError, Place, SearchlabError, UsageError
 from searchlab.ingest.fields import BadRecordError, as_id, find_field
 from searchlab.ingest.format_choice import choose_format, read_records
 from searchlab.ingest.formats import Format
+from searchlab.ingest.frames import FRAME, Columns, Frame, is_frame, row_at
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.pool_marks import MODEL_LABELLED, PoolMark
 from searchlab.ingest.reader_options import ReaderOptions
@@ -18,11 +19,10 @@ from searchlab.ingest.records.smart import unpadded
 
 Judgments = dict[str, dict[str, int]]  # query id -> document id -> grade
 
-_COLUMNS = (
-    ("query_id", "qid", "query", "topic"),
-    ("corpus_id", "doc_id", "docid", "docno", "document_id", "document", "pid"),
-    ("score", "relevance", "grade", "rel", "label"),
-)
+QUERY_COLUMNS = ("query_id", "qid", "q_id", "query", "topic")
+DOCUMENT_COLUMNS = ("corpus_id", "doc_id", "docid", "docno", "document_id", "document", "pid")
+_GRADE_COLUMNS = ("score", "relevance", "grade", "rel", "label")
+_COLUMNS = QUERY_COLUMNS, DOCUMENT_COLUMNS, _GRADE_COLUMNS
 _TREC_ROW = re.compile(r"\s*\S+\s+(?:Q?0|pool:\S+|model-labelled)\s+\S+\s+\S+\s*")
 # SMART's "query document 0 0.0" lists what is relevant. As TREC's, it would judge the document 0.
 _SMART_ROW = re.compile(r"\s*([0-9]+)\s+(0*[1-9][0-9]*)(?:\s+0\s+0(?:\.0*)?)?\s*")
@@ -32,6 +32,7 @@ _NOT_PEOPLES = (
     "which keeps the model's grades apart"
 )
 _HEADER_WITHIN = 10
+_FRAME = f"{FRAME} of judgments"
 
 _Row = tuple[Place, str, str, int, object]  # the last may be a pool mark
 
@@ -48,21 +49,36 @@ class Qrels(Judgments):
 
 
 def read_judgments(path: str | os.PathLike[str], encoding: str | None = None) -> Qrels:
-    judgments = Qrels()
     with open_input(path, encoding) as file:
         row = choose_format(file)
         # A text file's rows need no header here, so even a CSV is read by its lines.
         has_records = row.has_records and (row.content == "binary" or row.name in ("json", "jsonl"))
-        rows = _records(file, row) if has_records else _lines(file)
-        for place, query, document, grade, extra in rows:
-            if extra and query not in judgments.marks and (mark := PoolMark.parse(extra)):
-                judgments.marks[query] = mark
-            if judgments.setdefault(query, {}).setdefault(document, grade) != grade:
-                cause = f"query {query!r} already has another grade for {document!r}"
-                raise InputError(file.name, place, cause)
+        return _collect(_records(file, row) if has_records else _lines(file), file.name)
+
+
+def _collect(rows: Iterable[_Row], name: str) -> Qrels:
+    judgments = Qrels()
+    for place, query, document, grade, extra in rows:
+        if extra and query not in judgments.marks and (mark := PoolMark.parse(extra)):
+            judgments.marks[query] = mark
+        if judgments.setdefault(query, {}).setdefault(document, grade) != grade:
+            cause = f"query {query!r} already has another grade for {document!r}"
+            raise InputError(name, place, cause)
     if not judgments:
-        raise SearchlabError(f"{file.name} holds no judgments.")
+        raise SearchlabError(f"{name} holds no judgments.")
     return judgments
+
+
+def _frame_rows(frame: Frame) -> Iterator[_Row]:
+    columns = Columns(frame, _FRAME)
+    required = list(map(columns.require, ("query id", "document id", "grade"), _COLUMNS))
+    marks = columns.find(["pool"]) or columns.find(["iteration"])  # The second is TREC's name.
+    for row, (query, document, grade) in enumerate(zip(*required, strict=True)):
+        try:
+            judgment = as_id(query), as_id(document), _read_grade(str(grade))
+        except BadRecordError as error:
+            raise InputError(_FRAME, row_at(row), error) from None
+        yield row_at(row), *judgment, marks and marks[row]
 
 
 def _records(file: InputFile, row: Format) -> Iterator[_Row]:
@@ -107,10 +123,12 @@ def _lines(file: InputFile) -> Iterator[_Row]:
                 raise InputError(file.name, number, error) from None
 
 
-def as_judgments(grades: Mapping[Any, Mapping[Any, Any]]) -> Qrels:
+def as_judgments(grades: Mapping[Any, Mapping[Any, Any]] | Frame) -> Qrels:
     """Judgments from Python, read as those of a file are."""
     if isinstance(grades, Qrels):
         return grades
+    if is_frame(grades):
+        return _collect(_frame_rows(grades), _FRAME)
     try:
         return Qrels(_nested(grades))
     except (AttributeError, BadRecordError) as error:

@@ -1,4 +1,4 @@
-"""Read a file of queries: records of any format, TREC topics, or one query a line."""
+"""Read queries: records of any format, TREC topics, one query a line, or a data frame."""
 
 import logging
 import os
@@ -22,6 +22,16 @@ from searchlab.ingest.fields import (
 )
 from searchlab.ingest.format_choice import choose_format, read_records
 from searchlab.ingest.formats import FORMATS
+from searchlab.ingest.frames import (
+    FRAME,
+    Frame,
+    frame_records,
+    has_labels,
+    is_frame,
+    is_pandas,
+    plain_values,
+    row_at,
+)
 from searchlab.ingest.input_file import InputFile, open_input
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.ingest.records.delimited import find_layout
@@ -39,8 +49,8 @@ from searchlab.ingest.records.tables import CellTable, text_records
 
 log = logging.getLogger(__name__)
 
-
-_ID_FIELDS = ("_id", "id", "query_id", "qid", "topic_id", "num", "query_no", "topic")
+_FRAME = f"{FRAME} of queries"
+_ID_FIELDS = ("_id", "id", "query_id", "qid", "q_id", "topic_id", "num", "query_no", "topic")
 _TEXT_FIELDS = ("text", "query", "question", "title")
 # As Google Analytics, Search Console, Ads, Matomo, Algolia and shops head their reports.
 _HEADINGS = (
@@ -60,38 +70,69 @@ def read_queries(
     path: str | os.PathLike[str], encoding: str | None = None, fields: Sequence[str] = ()
 ) -> dict[str, str]:
     """Each query's text by its id, in the file's order. With no ids, they count from 1."""
-    texts: Wanted = [(name,) for name in fields] or [_ANY_TEXT_FIELDS]
+    texts = _wanted(fields)
+    with open_input(path, encoding) as file:
+        return _collect(_records(file, texts), texts, file.name)
+
+
+def as_queries(given: Mapping[Any, Any] | Frame, fields: Sequence[str] = ()) -> dict[str, str]:
+    """Queries from Python, read as those of a file are. A pandas Series is a mapping."""
+    if is_frame(given):
+        texts = _wanted(fields)
+        return _collect(_frame_records(given, texts), texts, _FRAME)
+    if is_pandas(given, "Series"):
+        pairs = enumerate(zip(plain_values(given.keys()), plain_values(given), strict=True))
+        records = ((row_at(row), {"id": key, "text": text}) for row, (key, text) in pairs)
+        return _collect(records, _wanted(()), "Series of queries")
+    try:
+        return {as_id(key): as_text(text, "query") for key, text in given.items()}
+    except (AttributeError, BadRecordError) as error:
+        raise UsageError(f"Queries must be {{id: text}}: {error}.") from None
+
+
+def _wanted(fields: Sequence[str]) -> Wanted:
+    return [(name,) for name in fields] or [_ANY_TEXT_FIELDS]
+
+
+def _collect(records: Iterable[Record], texts: Wanted, name: str) -> dict[str, str]:
     queries: dict[str, str] = {}
     has_ids = None
-    with open_input(path, encoding) as file:
-        for number, (place, record) in enumerate(_records(file, texts), 1):
-            try:
-                if isinstance(record, BadRecordError):
-                    raise record
-                id_field = find_field(record, _ID_FIELDS)
-                if has_ids is None and not id_field and _may_have_ids(record, texts):
-                    cause = no_field("id", record, _ID_FIELDS)
-                    log.warning("%s: %s, so the queries are numbered from 1.", file.name, cause)
-                has_ids = bool(id_field) if has_ids is None else has_ids
-                if has_ids and not id_field:
-                    raise BadRecordError(no_field("id", record, _ID_FIELDS))
-                key = as_id(record[id_field]) if id_field else str(number)
-                text = _text(record, texts)
-                if queries.setdefault(key, text) != text:
-                    raise BadRecordError(f"an earlier, different query has the id {key!r}")
-            except BadRecordError as error:
-                raise InputError(file.name, place, error) from None
+    for number, (place, record) in enumerate(records, 1):
+        try:
+            if isinstance(record, BadRecordError):
+                raise record
+            id_field = find_field(record, _ID_FIELDS)
+            if has_ids is None and not id_field and _may_have_ids(record, texts):
+                cause = no_field("id", record, _ID_FIELDS)
+                log.warning("%s: %s, so the queries are numbered from 1.", name, cause)
+            has_ids = bool(id_field) if has_ids is None else has_ids
+            if has_ids and not id_field:
+                raise BadRecordError(no_field("id", record, _ID_FIELDS))
+            key = as_id(record[id_field]) if id_field else str(number)
+            text = _text(record, texts)
+            if queries.setdefault(key, text) != text:
+                raise BadRecordError(f"an earlier, different query has the id {key!r}")
+        except BadRecordError as error:
+            raise InputError(name, place, error) from None
     if not queries:
-        raise SearchlabError(f"{file.name} holds no queries.")
+        raise SearchlabError(f"{name} holds no queries.")
     return queries
 
 
-def as_queries(texts: Mapping[Any, Any]) -> dict[str, str]:
-    """Queries from Python, read as those of a file are."""
-    try:
-        return {as_id(key): as_text(text, "query") for key, text in texts.items()}
-    except (AttributeError, BadRecordError) as error:
-        raise UsageError(f"Queries must be {{id: text}}: {error}.") from None
+def _frame_records(frame: Any, texts: Wanted) -> Iterator[Record]:
+    if is_pandas(frame, "DataFrame") and _has_ids_in_index(frame, texts):
+        frame = frame.rename_axis("id")
+    for place, record in frame_records(frame, [_ID_FIELDS, *texts], _FRAME):
+        yield from ((place, query) for query in _unpacked(record, texts))
+
+
+def _has_ids_in_index(frame: Any, texts: Wanted) -> bool:
+    """Even numbers are ids here: counting from 1 would give queries the judgments of others."""
+    index = frame.index
+    if index.nlevels > 1 or not index.is_unique or index.dtype.kind in "mM":
+        return False
+    is_text = any(find_field([index.name], usual) for usual in texts)
+    return has_labels(frame) and not (is_text or find_field([*frame, index.name], _ID_FIELDS))
 
 
 def _records(file: InputFile, texts: Wanted) -> Iterator[Record]:

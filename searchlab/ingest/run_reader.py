@@ -1,15 +1,17 @@
-"""Read another tool's run: TREC's six columns, or `{query: {document: score}}` as JSON."""
+"""Read another tool's run: TREC's six columns, `{query: {document: score}}` as JSON, or a frame."""
 
 import json
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from searchlab.errors import InputError, Place, SearchlabError, UnreadableError
 from searchlab.ingest.fields import BadRecordError, as_id
+from searchlab.ingest.frames import FRAME, Columns, Frame, row_at
 from searchlab.ingest.input_file import InputFile, open_input
+from searchlab.ingest.qrels import DOCUMENT_COLUMNS, QUERY_COLUMNS
 
 Scores = dict[str, dict[str, float]]  # query id -> document id -> score
 
@@ -25,24 +27,48 @@ class Run(NamedTuple):
 
 
 def read_run(path: str | os.PathLike[str], encoding: str | None = None) -> Run:
+    with open_input(path, encoding) as file:
+        return _collect((_json if file.head.startswith("{") else _trec)(file), file.name)
+
+
+def frame_run(frame: Frame, name: str = FRAME) -> Run:
+    """The run in a data frame, which errors call `name`. With no scores, its ranks order it."""
+    return _collect(_frame(Columns(frame, name), name), name)
+
+
+def _collect(rows: Iterable[_Row], name: str) -> Run:
     run: Scores = {}
     trend, before = 0, ("", 0.0, 0.0)
-    with open_input(path, encoding) as file:
-        for place, query, key, cell, rank in (_json if file.head.startswith("{") else _trec)(file):
-            if (score := _number(cell)) is None:
-                raise InputError(file.name, place, f"the score {cell!r:.40} is not a number")
-            if _AMBIGUOUS.fullmatch(str(cell)):
-                cause = f"the comma in {cell!r} could mark thousands or decimals; use a point"
-                raise InputError(file.name, place, cause)
-            if run.setdefault(query, {}).setdefault(key, score) != score:
-                cause = f"query {query!r} already has another score for {key!r}"
-                raise InputError(file.name, place, cause)
-            if rank is not None:
-                slope = (score - before[1]) * (rank - before[2]) * (query == before[0])
-                trend, before = trend + (slope > 0) - (slope < 0), (query, score, rank)
+    for place, query, key, cell, rank in rows:
+        if (score := _number(cell)) is None:
+            raise InputError(name, place, f"the score {cell!r:.40} is not a number")
+        if isinstance(cell, str) and _AMBIGUOUS.fullmatch(cell):
+            cause = f"the comma in {cell!r} could mark thousands or decimals; use a point"
+            raise InputError(name, place, cause)
+        if run.setdefault(query, {}).setdefault(key, score) != score:
+            raise InputError(name, place, f"query {query!r} already has another score for {key!r}")
+        if rank is not None:
+            slope = (score - before[1]) * (rank - before[2]) * (query == before[0])
+            trend, before = trend + (slope > 0) - (slope < 0), (query, score, rank)
     if not run:
-        raise SearchlabError(f"{file.name} holds no hits.")
+        raise SearchlabError(f"{name} holds no hits.")
     return Run(run, trend > 0)
+
+
+def _frame(columns: Columns, name: str) -> Iterator[_Row]:
+    queries = columns.require("query id", QUERY_COLUMNS)
+    keys = columns.require("document id", DOCUMENT_COLUMNS)
+    if (ranks := columns.find(["rank"])) is None:
+        scores, ranks = columns.require("score", ["score"]), [None] * len(keys)
+    elif (found := columns.find(["score"])) is None:
+        scores = [rank if (number := _number(rank)) is None else -number for rank in ranks]
+    else:
+        scores = found
+    for row, (query, key, score, rank) in enumerate(zip(queries, keys, scores, ranks, strict=True)):
+        try:
+            yield row_at(row), as_id(query), as_id(key), score, _number(rank)
+        except BadRecordError as error:
+            raise InputError(name, row_at(row), error) from None
 
 
 def _trec(file: InputFile) -> Iterator[_Row]:
@@ -82,6 +108,8 @@ def _json(file: InputFile) -> Iterator[_Row]:
 
 
 def _number(cell: object) -> float | None:
+    if type(cell) is float:
+        return None if math.isnan(cell) else cell
     try:
         value = float(str(cell).replace(",", "."))
     except ValueError:

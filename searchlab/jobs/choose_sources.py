@@ -60,6 +60,8 @@ def choose_sources(
 def index_among(inputs: Sequence[Input], reading: ReaderArguments) -> Path | None:
     """For a job that takes a local index in place of sources."""
     paths = [Path(locate_data(given)) for given in inputs if isinstance(given, str | os.PathLike)]
+    objects = (getattr(given, "path", None) for given in inputs)  # An `Index` has its folder there.
+    paths += [path for path in objects if isinstance(path, Path)]
     index = next(filter(is_index, paths), None)
     if index and (len(inputs) > 1 or any(value is not None for value in reading.values())):
         raise UsageError("An index must be the only source, and takes no options for reading.")

@@ -25,6 +25,7 @@ from searchlab.evaluation.trials import Testbed, Trial, run_file_trial, run_tria
 from searchlab.evaluation.verdict import count_queries
 from searchlab.files import expand_home
 from searchlab.ingest.beir import find_beir_folder
+from searchlab.ingest.frames import Frame
 from searchlab.ingest.qrels import Judgments, Qrels, as_judgments, read_judgments
 from searchlab.jobs.default_specs import (
     MAX_RANKERS,
@@ -54,7 +55,7 @@ _POOLED_FILE = (
 )
 
 _File = str | os.PathLike[str]
-_Qrels = _File | Mapping[str, Mapping[str, int]] | None
+_Qrels = _File | Mapping[str, Mapping[str, int]] | Frame | None
 _Rows = Sequence[_File]  # specs, and run files
 _Changed = Set[tuple[str, str]]  # each query and document that changed since its grade
 

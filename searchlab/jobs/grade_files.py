@@ -4,11 +4,12 @@ import json
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.runs import refuse_spaces
 from searchlab.evaluation.verdict import count_queries
+from searchlab.ingest.frames import Frame, has_labels, is_frame, is_pandas, text_list
 from searchlab.ingest.pool_marks import PoolMark, query_hash
 from searchlab.ingest.qrels import Qrels
 from searchlab.ingest.queries import as_queries, read_queries
@@ -23,26 +24,29 @@ GRADES = 0, 1, 2
 MAX_QUERIES = 5_000
 MAX_CHARACTERS = 10_000
 
-Queries = str | os.PathLike[str] | Mapping[str, str] | Iterable[str]
+Queries = str | os.PathLike[str] | Mapping[str, str] | Iterable[str] | Frame
 
 
 class NewQueries(NamedTuple):
     texts: dict[str, str]  # by their given ids
-    is_file: bool
+    is_file: bool  # or a frame
 
     @classmethod
     def read(cls, queries: Queries, fields: Sequence[str], encoding: str | None) -> "NewQueries":
+        fields = [fields] if isinstance(fields, str) else fields
         if isinstance(queries, str | os.PathLike):
-            texts = read_queries(queries, encoding, [fields] if isinstance(fields, str) else fields)
+            texts = read_queries(queries, encoding, fields)
             if any(PoolMark.parse(text.partition("\t")[0]) for text in texts.values()):
                 raise UsageError(f"{queries} holds grades, not queries.")
             return cls(texts, True)
-        if isinstance(queries, Mapping):
-            return cls(as_queries(queries), False)
+        if is_frame(queries):
+            return cls(as_queries(queries, fields), True)
+        if isinstance(queries, Mapping) or (is_pandas(queries, "Series") and has_labels(queries)):
+            return cls(as_queries(cast("Mapping[str, str]", queries)), False)
         if not isinstance(queries, Iterable):
             raise UsageError("Queries are a file, {id: text}, or a list of texts.")
         texts = {}
-        for text in checked(list(queries)):
+        for text in checked(text_list(queries)):
             texts.setdefault(_id_from(text), text)
         return cls(texts, False)
 

@@ -13,6 +13,7 @@ from searchlab.errors import UsageError
 from searchlab.evaluation.pools import Pool, advice, shuffled, ungraded, verdict_so_far
 from searchlab.evaluation.runs import TOP, named
 from searchlab.ingest.fields import BadRecordError, as_id
+from searchlab.ingest.frames import Frame
 from searchlab.ingest.qrels import as_judgments, read_judgments
 from searchlab.jobs.default_specs import (
     MAX_RANKERS,
@@ -116,7 +117,7 @@ class Judging:
 
     def add_qrels(
         self,
-        qrels: str | os.PathLike[str] | Mapping[str, Mapping[str, int]],
+        qrels: str | os.PathLike[str] | Mapping[str, Mapping[str, int]] | Frame,
         queries: Queries | None = None,
         *,
         query_fields: Sequence[str] = (),
@@ -128,7 +129,9 @@ class Judging:
         to judge for takes those that an exported file names.
         """
         given = (
-            as_judgments(qrels) if isinstance(qrels, Mapping) else read_judgments(qrels, encoding)
+            read_judgments(qrels, encoding)
+            if isinstance(qrels, str | os.PathLike)
+            else as_judgments(qrels)
         )
         rankers = given.pooled_rankers()
         new = None if queries is None else NewQueries.read(queries, query_fields, encoding)

@@ -21,6 +21,7 @@ from searchlab.checkpoints.training_record import (
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.examples import Fields
+from searchlab.ingest.frames import is_frame
 from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.jobs.training_corpus import open_corpus
 from searchlab.store.location import locate_data
@@ -77,6 +78,8 @@ def train(
     """
     if not data:
         raise UsageError("Name the data to train on: files, folders or an index.")
+    if any(map(is_frame, (*data, dev, queries, qrels))):  # A run that resumes reads them again.
+        raise UsageError("train reads files; save the frame with `to_parquet`, and name that file.")
     fields = Fields.of(source_fields, target_field)
     request = TrainRequest(
         kind,

@@ -139,6 +139,12 @@ class Document:
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value is not False}
 
+    def as_record(self) -> dict[str, Any]:
+        """As `Index.update` takes it."""
+        # Nested, no field is mistaken for the id or the text. Only this one would stay nested.
+        fields = self.metadata if "metadata" in self.metadata else {"metadata": self.metadata}
+        return fields | {"id": self.id, "title": self.title, "text": self.text}
+
 
 def _repeats_title(headings: list[str], title: str) -> bool:
     """Whether the first is a part of it, as in "Owls | Birds", or starts with all of it."""
@@ -152,6 +158,10 @@ def _repeats_title(headings: list[str], title: str) -> bool:
 
 def whole_document(snapshot: Snapshot, key: str) -> Document:
     [stored] = snapshot.documents_at([snapshot.ordinal_of(str(key))])
+    return public_document(snapshot, stored)
+
+
+def public_document(snapshot: Snapshot, stored: StoredDocument) -> Document:
     source, file = snapshot.file(stored.file)
     path = source.place_of(file)
     metadata = _metadata(snapshot, stored, source, file)

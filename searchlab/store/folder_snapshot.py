@@ -1,5 +1,6 @@
 """Read one commit of an index in a folder."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
 from threading import RLock
@@ -21,7 +22,7 @@ from searchlab.store.catalog import CATALOG, Catalog
 from searchlab.store.checksums import committed_files
 from searchlab.store.columns import source_fields
 from searchlab.store.grades import GradeTables
-from searchlab.store.snapshot import Inventory, Snapshot
+from searchlab.store.snapshot import Cursor, Inventory, Snapshot
 from searchlab.store.source_tables import SourceFile, SourceTables, StoredSource
 from searchlab.store.stored_documents import (
     StoredDocument,
@@ -162,6 +163,14 @@ class FolderSnapshot(Snapshot):
             return [found[number] for number in numbers]
         except KeyError:
             raise DamageError(self.folder / CATALOG) from None
+
+    def page_after(self, cursor: Cursor | None, count: int) -> tuple[Ints, Cursor | None]:
+        def id_at(ordinal: int) -> str:
+            return self.ids_at(np.array([ordinal], np.int32))[0]
+
+        start = bisect_right(range(self.size), str(cursor or ""), key=id_at)
+        end = min(start + count, self.size)
+        return np.arange(start, end, dtype=np.int32), id_at(end - 1) if end < self.size else None
 
     def openings(self, keys: Iterable[str], size: int) -> dict[str, tuple[str, str]]:
         documents = find_documents(self._catalog, keys)

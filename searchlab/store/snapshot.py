@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from searchlab.store.stored_vectors import StoredVectors
 
 Result = TypeVar("Result")
+Cursor = str | int  # a place among all the documents, which any later snapshot understands
 
 
 class Inventory(NamedTuple):
@@ -110,6 +111,10 @@ class Snapshot(ABC):
 
     @abstractmethod
     def documents_at(self, ordinals: Ints | list[int]) -> list[StoredDocument]: ...
+
+    @abstractmethod
+    def page_after(self, cursor: Cursor | None, count: int) -> tuple[Ints, Cursor | None]:
+        """About so many documents, from the first for None, and a cursor if any may be left."""
 
     def expect_to_show(self, hits: int) -> None:  # noqa: B027
         """The job will read its best so many hits, which a cluster then sends with their scores."""

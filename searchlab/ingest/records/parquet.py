@@ -1,8 +1,8 @@
-"""Parquet, a batch of rows at a time."""
+"""Parquet files and Arrow tables, a batch of rows at a time."""
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, time, timedelta
 from decimal import Decimal
@@ -17,8 +17,9 @@ from searchlab.ingest.compression import check_expansion
 from searchlab.ingest.fields import Record, TypedRecord, Wanted, find_field, readable_text
 from searchlab.ingest.input_file import InputFile
 from searchlab.ingest.reader_options import ReaderOptions
+from searchlab.ingest.records.columns import BATCH_ROWS, UNNAMED_INDEX, Values, label_name, rows_of
 
-_UNNAMED_INDEX = "__index_level_0__"
+_FAR_DATE = "it has a date outside the years 1 to 9999"
 
 
 def read_parquet(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Iterator[Record]:
@@ -28,67 +29,67 @@ def read_parquet(file: InputFile, wanted: Wanted, options: ReaderOptions) -> Ite
         groups = map(table.metadata.row_group, range(table.num_row_groups))
         unpacked = sum(group.total_byte_size for group in groups)
         check_expansion(file.name, file.path.stat().st_size, unpacked)
-        label = _label_name(table, wanted)
-        ranges = _named_ranges(table)
-        number = 0
-        for batch in table.iter_batches(256, use_threads=False):
-            for record in _records(batch, wanted, label):
-                for name, values in ranges.items():
-                    record[name] = values[number]
-                number += 1
-                yield f"row {number}", record
+        schema, batches = table.schema_arrow, table.iter_batches(BATCH_ROWS, use_threads=False)
+        label = _label_name(schema, wanted, table.read)
+        records = _records(batches, wanted, label, _named_ranges(schema, table.metadata.num_rows))
+        for number, record in enumerate(records, 1):
+            yield f"row {number}", record
     except (arrow.ArrowException, OSError, ValueError) as error:
         raise UnreadableError(file.name, f"it is not sound Parquet ({error})") from None
     except OverflowError:
-        raise UnreadableError(file.name, "it has a date outside the years 1 to 9999") from None
+        raise UnreadableError(file.name, _FAR_DATE) from None
 
 
-def _records(batch: Any, wanted: Wanted, label: str | None) -> Iterator[TypedRecord]:
+def table_records(table: Any, wanted: Wanted, name: str) -> Iterator[TypedRecord]:
+    """Those of an Arrow table in memory."""
+    try:
+        label = _label_name(table.schema, wanted, table.select)
+        ranges = _named_ranges(table.schema, table.num_rows)
+        yield from _records(table.to_batches(BATCH_ROWS), wanted, label, ranges)
+    except OverflowError:
+        raise UnreadableError(name, _FAR_DATE) from None
+
+
+def _records(
+    batches: Iterable[Any], wanted: Wanted, label: str | None, ranges: Mapping[str, range]
+) -> Iterator[TypedRecord]:
+    records = (record for batch in batches for record in rows_of(*_columns(batch, wanted), label))
+    for number, record in enumerate(records):
+        for name, values in ranges.items():
+            record[name] = values[number]
+        yield record
+
+
+def _columns(batch: Any, wanted: Wanted) -> tuple[Values, Values]:
+    """As they are shown, and as they were written."""
     shown, written = {}, {}
     roles = {find_field(batch.schema.names, usual) for usual in wanted}
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
         is_converted = _needs_conversion(column.type)
         values = _as_shown(column, name in roles) if is_converted else column.to_pylist()
-        if name != _UNNAMED_INDEX:
-            shown[name] = written[name] = values
-            with suppress(ValueError):  # Nanoseconds.
-                written[name] = column.to_pylist() if is_converted else values
-        elif label:
-            shown[label] = values
-    for row in range(batch.num_rows):
-        record = TypedRecord({name: values[row] for name, values in shown.items()})
-        record.written = {name: values[row] for name, values in written.items()}
-        yield record
+        shown[name] = written[name] = values
+        # Arrow gives nanoseconds as pandas' types if that is installed, which would change ids.
+        if is_converted and "[ns" not in str(column.type):
+            written[name] = column.to_pylist()
+    return shown, written
 
 
-def _label_name(table: Any, wanted: Wanted) -> str | None:
-    """The field for the row labels of a data frame. Mere row numbers get none."""
-    names = table.schema_arrow.names
-    if _UNNAMED_INDEX not in names:
+def _label_name(schema: Any, wanted: Wanted, read: Callable[[list[str]], Any]) -> str | None:
+    if UNNAMED_INDEX not in schema.names:
         return None
-    if any(usual[0] == _UNNAMED_INDEX for usual in wanted):
-        return _UNNAMED_INDEX
-    labels = _as_shown(table.read([_UNNAMED_INDEX]).column(0), True)
-    if all(type(label) is int and 0 <= label < len(labels) for label in labels):
-        return None
-    # Numbers that are left after rows were dropped would be no ids: they change with each export.
-    are_ids = all(isinstance(label, str) and label for label in labels)
-    are_ids &= str(table.schema_arrow.field(_UNNAMED_INDEX).type).find("time") < 0
-    is_free = "id" in wanted[0] and not find_field(names, wanted[0])
-    if are_ids and is_free and len(set(labels)) == len(labels):
-        return "id"
-    return _UNNAMED_INDEX if find_field(names, ["index"]) else "index"
+    labels = read([UNNAMED_INDEX]).column(0)
+    return label_name(schema.names, _as_shown(labels, True), wanted, "time" in str(labels.type))
 
 
-def _named_ranges(table: Any) -> dict[str, range]:
+def _named_ranges(schema: Any, rows: int) -> dict[str, range]:
     """pandas keeps an index of evenly spaced numbers, such as ids from 1, in its metadata alone."""
     ranges = {}
     with suppress(LookupError, TypeError, ValueError):  # Another writer's metadata.
-        for index in json.loads(table.schema_arrow.metadata[b"pandas"])["index_columns"]:
-            if isinstance(index, dict) and index["name"] not in (None, *table.schema_arrow.names):
+        for index in json.loads(schema.metadata[b"pandas"])["index_columns"]:
+            if isinstance(index, dict) and index["name"] not in (None, *schema.names):
                 ranges[str(index["name"])] = range(index["start"], index["stop"], index["step"])
     # A tool that drops rows may copy the metadata, which is then wrong.
-    return {name: found for name, found in ranges.items() if len(found) == table.metadata.num_rows}
+    return {name: found for name, found in ranges.items() if len(found) == rows}
 
 
 def _needs_conversion(kind: Any, is_nested: bool = False) -> bool:

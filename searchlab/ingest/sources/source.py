@@ -9,15 +9,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from searchlab.errors import UnreadableError
 from searchlab.ingest.file_documents import Contents, SourceReader
 from searchlab.ingest.file_state import FileState, Inspection
+from searchlab.ingest.frames import Frame
 from searchlab.ingest.reader_options import ReaderOptions
 from searchlab.progress import Progress, silent
 
-Input = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+
+class HasRecord(Protocol):
+    """A document that was read from an index."""
+
+    def as_record(self) -> Mapping[str, Any]: ...
+
+
+Input = str | os.PathLike[str] | Iterable[Mapping[str, Any] | HasRecord] | Frame
 Readings = Generator[AbstractContextManager[Contents], None, None]
 
 

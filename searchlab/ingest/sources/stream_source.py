@@ -1,4 +1,4 @@
-"""Sources that can be read only once: stdin or a pipe, and records from Python."""
+"""Sources that can be read only once: stdin or a pipe, and records or a frame from Python."""
 
 import os
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from searchlab.files import expand_home
 from searchlab.ingest.fields import Record
 from searchlab.ingest.file_documents import Contents
 from searchlab.ingest.file_state import Inspection
+from searchlab.ingest.frames import FRAME, frame_records, is_frame
 from searchlab.ingest.input_file import STDIN, open_input
 from searchlab.ingest.sources import SOURCE_FAILED, STREAM
 from searchlab.ingest.sources.source import Input, Source
@@ -53,18 +54,22 @@ class IterableSource(Source):
 
     @contextmanager
     def read(self, name: str, inspection: Inspection | None, old_format: str) -> Iterator[Contents]:
-        yield Contents("", self.reader.maker.batches(self._records(), self.shown(name)))
+        maker, shown = self.reader.maker, self.shown(name)
+        is_table = is_frame(self.given)
+        records = frame_records(self.given, maker.wanted, shown) if is_table else self._records()
+        yield Contents("", maker.batches(records, shown))
 
     def preview(self, name: str) -> tuple[str, int]:
         raise UsageError("A preview is of files and folders, since records can be read only once.")
 
     def shown(self, name: str) -> str:
-        return "The documents given"
+        return f"{FRAME} of documents" if is_frame(self.given) else "The documents given"
 
     def _records(self) -> Iterator[Record]:
         try:
             for number, record in enumerate(self.given, 1):
-                yield f"record {number}", record
+                is_document = hasattr(type(record), "as_record")  # It comes from an index.
+                yield f"record {number}", record.as_record() if is_document else record
         except Exception as error:
             error.add_note(SOURCE_FAILED)
             raise

@@ -1,0 +1,1 @@
+"""An index in PyTerrier's pipelines."""
