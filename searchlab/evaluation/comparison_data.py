@@ -1,6 +1,6 @@
 """The figures of a comparison, which tables, the report and saved runs are made from."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ from searchlab.evaluation.agreement import Agreement, Dispute
 from searchlab.evaluation.losses import Loss
 from searchlab.evaluation.significance import Difference
 from searchlab.evaluation.trials import Trial
+from searchlab.ingest.pool_marks import MODEL_LABELLED, PoolMark, query_hash
 from searchlab.ingest.qrels import Judgments
 
 
@@ -75,6 +76,15 @@ class Evidence(NamedTuple):
     openings: dict[str, tuple[str, str]]  # of the title and text of each document that is shown
     is_pooled: bool  # whether the judgments are grades of the rankers' top 10
     by_model: Mapping[str, Container[str]]  # for each query, the documents that a model graded
+
+    def qrels(self) -> Iterator[tuple[str, str, str, int]]:
+        """The judgments in TREC's columns. The second marks a pool's grades, and a model's."""
+        specs = [trial.spec for trial in self.trials if trial.spec]
+        for query, text in self.queries.items():
+            mark = str(PoolMark(query_hash(text), specs)) if self.is_pooled else "0"
+            by_model = self.by_model.get(query, ())
+            for key, grade in self.judgments[query].items():
+                yield query, MODEL_LABELLED if key in by_model else mark, key, grade
 
 
 @dataclass(frozen=True)

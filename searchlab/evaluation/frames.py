@@ -9,7 +9,6 @@ import numpy as np
 
 from searchlab.arrays import strictly_decreasing
 from searchlab.errors import SearchlabError, UsageError, install_hint
-from searchlab.ingest.pool_marks import PoolMark, query_hash
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -45,7 +44,10 @@ def comparison_frame(comparison: "ComparisonData", table: str, names: str) -> "D
         raise UsageError(f"The table must be one of {', '.join(_TABLES)}, not {table!r:.40}.")
     if comparison.metric is None and table in ("per_query", "judgments"):
         raise UsageError(f"This comparison had no judgments, so it has no table {table!r}.")
-    return _renamed(_TABLES[table](comparison), names)
+    frame = _TABLES[table](comparison)
+    if comparison.judge and table in ("scores", "per_query"):
+        frame = frame.assign(labels=comparison.judge.labels, judge=comparison.judge.model)
+    return _renamed(frame, names)
 
 
 def _scores(comparison: "ComparisonData") -> "DataFrame":
@@ -84,17 +86,8 @@ def _runs(comparison: "ComparisonData") -> "DataFrame":
 
 
 def _judgments(comparison: "ComparisonData") -> "DataFrame":
-    evidence = comparison.evidence
-    rows = [
-        (query, *pair) for query in evidence.queries for pair in evidence.judgments[query].items()
-    ]
-    frame = _pandas().DataFrame(rows, columns=["qid", "docno", "label"])
-    if not evidence.is_pooled:
-        return frame
-    # As in an exported file, so that `compare` does not take them for full judgments.
-    specs = [trial.spec for trial in evidence.trials if trial.spec]
-    marks = {key: str(PoolMark(query_hash(text), specs)) for key, text in evidence.queries.items()}
-    return frame.assign(pool=frame["qid"].map(marks))
+    columns = ["qid", "iteration", "docno", "label"]
+    return _pandas().DataFrame(comparison.evidence.qrels(), columns=columns)
 
 
 _TABLES = {"scores": _scores, "per_query": _per_query, "runs": _runs, "judgments": _judgments}

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
@@ -34,7 +34,6 @@ from searchlab.evaluation.text_formats import as_text
 from searchlab.evaluation.trials import Testbed, Trial
 from searchlab.evaluation.verdict import judge
 from searchlab.files import expand_home, write_whole
-from searchlab.ingest.pool_marks import MODEL_LABELLED, PoolMark, query_hash
 from searchlab.ingest.qrels import Judgments
 from searchlab.store.location import cluster_address
 
@@ -95,19 +94,11 @@ class Comparison(ComparisonData):
             record |= {"judge": asdict(self.judge)} if self.judge else {}
             write_whole(folder / f"{stem}.json", [json.dumps(record, indent=2), "\n"])
         if judged:
-            write_whole(folder / "compared.qrels", _qrels_lines(evidence))
+            lines = ("{} {} {} {}\n".format(*row) for row in evidence.qrels())
+            write_whole(folder / "compared.qrels", lines)
         if stale := {path for path in folder.glob("*.run") if self.saves_as(path.name)} - {*paths}:
             log.warning("%s is from an earlier comparison, and was left as it is.", min(stale))
         return paths
-
-
-def _qrels_lines(evidence: Evidence) -> Iterator[str]:
-    specs = [trial.spec for trial in evidence.trials if trial.spec]
-    for query, text in evidence.queries.items():
-        mark = PoolMark(query_hash(text), specs) if evidence.is_pooled else 0
-        by_model = evidence.by_model.get(query, ())
-        for key, grade in evidence.judgments[query].items():
-            yield f"{query} {MODEL_LABELLED if key in by_model else mark} {key} {grade}\n"
 
 
 def summarise(

@@ -34,7 +34,7 @@ _NOT_PEOPLES = (
 _HEADER_WITHIN = 10
 _FRAME = f"{FRAME} of judgments"
 
-_Row = tuple[Place, str, str, int, object]  # the last may be a pool mark
+_Row = tuple[Place, str, str, int, object]  # the last is TREC's iteration, which may hold a mark
 
 
 class Qrels(Judgments):
@@ -59,6 +59,8 @@ def read_judgments(path: str | os.PathLike[str], encoding: str | None = None) ->
 def _collect(rows: Iterable[_Row], name: str) -> Qrels:
     judgments = Qrels()
     for place, query, document, grade, extra in rows:
+        if extra == MODEL_LABELLED:
+            raise InputError(name, place, _NOT_PEOPLES)
         if extra and query not in judgments.marks and (mark := PoolMark.parse(extra)):
             judgments.marks[query] = mark
         if judgments.setdefault(query, {}).setdefault(document, grade) != grade:
@@ -72,7 +74,7 @@ def _collect(rows: Iterable[_Row], name: str) -> Qrels:
 def _frame_rows(frame: Frame) -> Iterator[_Row]:
     columns = Columns(frame, _FRAME)
     required = list(map(columns.require, ("query id", "document id", "grade"), _COLUMNS))
-    marks = columns.find(["pool"]) or columns.find(["iteration"])  # The second is TREC's name.
+    marks = columns.find(["pool"]) or columns.find(["iteration"])
     for row, (query, document, grade) in enumerate(zip(*required, strict=True)):
         try:
             judgment = as_id(query), as_id(document), _read_grade(str(grade))
@@ -94,7 +96,7 @@ def _records(file: InputFile, row: Format) -> Iterator[_Row]:
             if len(values) < len(_COLUMNS):
                 raise BadRecordError(_INCOMPLETE)
             query, document, grade = as_id(values[0]), as_id(values[1]), _read_grade(str(values[2]))
-            yield place, query, document, grade, record.get("pool")
+            yield place, query, document, grade, record.get("pool") or record.get("iteration")
         except BadRecordError as error:
             raise InputError(file.name, place, error) from None
 
@@ -114,9 +116,8 @@ def _lines(file: InputFile) -> Iterator[_Row]:
         if columns is None and delimiter == "\t" and _TREC_ROW.fullmatch(line):
             cells = line.split()  # As in trec_eval, tabs and spaces may be mixed.
         try:
-            if len(cells) == 4 and cells[1] == MODEL_LABELLED:
-                raise BadRecordError(_NOT_PEOPLES)
-            mark = next((cell for cell in cells if cell.startswith("pool:")), None)
+            usual = cells[1] if len(cells) == 4 else None
+            mark = next((cell for cell in cells if cell.startswith("pool:")), usual)
             yield number, *_read_row(cells, columns), mark
         except BadRecordError as error:
             if number > header_line:  # Above the header it is a title.

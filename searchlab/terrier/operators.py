@@ -58,7 +58,7 @@ class Transforming:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """PyTerrier tests with `isinstance`, which asks this, as it does of any proxy."""
-        own: type = type(self)
+        own: Any = type(self)
         theirs = getattr(sys.modules.get("pyterrier"), "Transformer", object)
         return own if issubclass(own, theirs) else _also(own, theirs)
 
