@@ -72,7 +72,7 @@ test: install chromium opensearch llama
 
 .venv-llama/installed:
 	micromamba create --quiet --yes --prefix $(abspath $(@D)) --channel conda-forge \
-		'llama.cpp=*=cpu*'
+		'llama.cpp=9222=cpu*'
 	touch $@
 
 corpora/speed-%/corpus.jsonl:

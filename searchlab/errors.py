@@ -38,6 +38,10 @@ class UnavailableError(SearchlabError):
     """A fault of the index or of its model, which no other request would avoid."""
 
 
+class ModelChangedError(UnavailableError):
+    """A model in use has begun to give vectors that do not compare with its earlier ones."""
+
+
 class BusyError(SearchlabError):
     """Another process holds a lock of the index."""
 

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from searchlab.jobs.annotate_index import AnnotateReport
     from searchlab.jobs.check_index import CheckReport
     from searchlab.jobs.embed_index import EmbedReport
+    from searchlab.jobs.embed_plan import EmbedRequest
     from searchlab.jobs.index_info import IndexInfo
     from searchlab.jobs.judge import Judging
     from searchlab.jobs.preview_update import Preview
@@ -159,10 +160,12 @@ class Index(Transforming):
         return Watch(self._local("Watching"), sources, options, stop, progress).run()
 
     def _fill_in_vectors_and_labels(self, progress: Progress) -> None:
+        from searchlab.jobs.embed_plan import EmbedRequest
+
         facts = self.info()
         for vectors in facts.vectors:
-            if vectors.missing:
-                self.embed(vectors.model, progress=progress)
+            if vectors.missing:  # `embed` would take a stored address for one that the user gave.
+                self._embed(EmbedRequest(model=vectors.model, device=self.device), progress)
         for annotation in facts.annotations:
             try:
                 if annotation.missing:
@@ -226,8 +229,8 @@ class Index(Transforming):
         `train` first trains a retriever of that architecture on the documents, and keeps it here.
         `picture_model` is the ViT classifier that looks at pictures, unless `model` is a CLIP.
         """
-        from searchlab.jobs.embed_index import embed_index
         from searchlab.jobs.embed_plan import EmbedRequest
+        from searchlab.store.endpoint_consent import record_consent
 
         request = EmbedRequest(
             model=model,
@@ -244,7 +247,15 @@ class Index(Transforming):
             precision=precision,
             threads=threads,
             ray=ray,
+            is_device_given=device is not None,
         )
+        if model:
+            record_consent(self.path, full_name(model))
+        return self._embed(request, progress)
+
+    def _embed(self, request: EmbedRequest, progress: Progress) -> EmbedReport:
+        from searchlab.jobs.embed_index import embed_index
+
         if isinstance(self._reader, FolderReader):
             return embed_index(self.path, self._reader, request, progress)
         from searchlab.jobs.embed_cluster import embed_cluster

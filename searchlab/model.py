@@ -31,7 +31,7 @@ from searchlab.store.stored_vectors import StoredVectors
 
 class Model:
     def __init__(self, name: str | os.PathLike[str], device: str = "auto") -> None:
-        """An alias such as `minilm`, a name on the hub, or a folder such as `./my-model`."""
+        """An alias such as `minilm`, a name on the hub, a folder, or an endpoint's address."""
         self._open(full := full_name(name), fetch_model(full), device)
 
     def _open(self, name: str, folder: Path, device: str) -> None:

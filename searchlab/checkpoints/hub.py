@@ -14,7 +14,14 @@ from typing import Any
 
 from searchlab.checkpoints.checkpoint import read_checkpoint_settings
 from searchlab.checkpoints.model_files import is_wanted, read_json, reading_settings
-from searchlab.checkpoints.names import ALIASES, TRAINED, hub_cache_folder, is_folder, is_trained
+from searchlab.checkpoints.names import (
+    ALIASES,
+    TRAINED,
+    hub_cache_folder,
+    is_folder,
+    is_trained,
+    refuse_endpoint,
+)
 from searchlab.checkpoints.refusals import refuse_misread, require_vit
 from searchlab.checkpoints.sentence_modules import (
     MODEL_SETTINGS,
@@ -24,6 +31,7 @@ from searchlab.checkpoints.sentence_modules import (
     is_e5,
     nested_modules,
 )
+from searchlab.endpoints.address import is_endpoint
 from searchlab.errors import SearchlabError, UnsupportedModelError, install_hint
 from searchlab.models.weight_files import SHARD_INDEX, WEIGHTS, tensor_files, weights_in
 
@@ -51,7 +59,13 @@ def fetch_model(
     for_task: bool = False,
     for_pictures: bool = False,
 ) -> Path:
-    """`name` is a full name. A folder from the hub is named after its revision."""
+    """`name` is a full name. A folder from the hub or an endpoint is named after its revision."""
+    for_vectors = not (for_pairs or for_task or for_pictures)
+    if for_vectors and is_endpoint(name):
+        from searchlab.checkpoints.remote_revisions import current_revision  # It imports HTTP.
+
+        return current_revision(name, revision)
+    refuse_endpoint(name)
     if is_folder(name):
         if not Path(name).is_dir():
             raise SearchlabError(
@@ -63,7 +77,6 @@ def fetch_model(
             f"Embedding with `train={name.removeprefix(TRAINED)!r}` makes it."
         )
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    for_vectors = not (for_pairs or for_task or for_pictures)
     cached, missing = None, []
     try:
         cached = _cached_snapshot(name, revision)

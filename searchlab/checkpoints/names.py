@@ -1,8 +1,9 @@
-"""How users name models: an alias, a Hugging Face name, or a folder."""
+"""How users name models: an alias, a Hugging Face name, a folder, or an endpoint's address."""
 
 import os
 from pathlib import Path
 
+from searchlab.endpoints.address import is_endpoint, parse_endpoint
 from searchlab.errors import UsageError
 from searchlab.files import expand_home, refuse_address
 
@@ -30,7 +31,7 @@ def is_folder(name: str) -> bool:
 
 
 def full_name(model: str | os.PathLike[str]) -> str:
-    """One spelling for each model: its name on the hub, or its folder's absolute path.
+    """One spelling for each model: its name on the hub, its folder's absolute path, or its address.
 
     A `Path` is a folder, and so is a name that starts with a dot, a slash or a tilde. A bare name
     is a folder only if `train` saved a model there, and never if it is one of searchlab's names.
@@ -38,9 +39,19 @@ def full_name(model: str | os.PathLike[str]) -> str:
     server first compares a request's names with those that it offers.
     """
     refuse_address(model)
+    if isinstance(model, str) and is_endpoint(model):
+        return str(parse_endpoint(model))
     if isinstance(model, os.PathLike) or is_folder(model) or _is_saved_by_train(model):
         return str(expand_home(model).resolve())
     return ALIASES.get(model, model)
+
+
+def refuse_endpoint(name: object) -> None:
+    if is_endpoint(name):
+        raise UsageError(
+            "A model behind an endpoint can only embed or judge; this needs one from the hub or "
+            "a folder."
+        )
 
 
 def short_name(name: str) -> str:

@@ -15,8 +15,8 @@ from searchlab.messages import plural
 @click.option(
     "--model",
     metavar="M",
-    help="minilm, granite, e5, multilingual, a Hugging Face name, or a folder such as ./my-model. "
-    "Default: the index's first model, else minilm.",
+    help="minilm, granite, e5, multilingual, a Hugging Face name, a folder such as ./my-model, or "
+    "an endpoint, http://HOST:PORT/v1#MODEL. Default: the index's first model, else minilm.",
 )
 @click.option(
     "--picture-model",

@@ -1,4 +1,4 @@
-"""Open a model with our own modules where they can load it, and else with sentence-transformers."""
+"""Open a model: at its endpoint, with our own modules, or else with sentence-transformers."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from searchlab.checkpoints.sentence_modules import MODULES
 from searchlab.encoders.compute_options import ComputeOptions
 from searchlab.encoders.encoder import EmbeddingModel, Encoder
 from searchlab.encoders.native import NativeModel
+from searchlab.endpoints.address import is_endpoint
 from searchlab.errors import UnsupportedModelError
 
 if TYPE_CHECKING:
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 
 
 def open_model(name: str, folder: Path) -> EmbeddingModel:
+    if is_endpoint(name):
+        from searchlab.encoders.remote import RemoteModel
+
+        return RemoteModel(name, folder)
     try:
         return NativeModel(read_checkpoint(name, folder))
     except UnsupportedModelError as error:

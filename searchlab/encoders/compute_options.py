@@ -1,6 +1,6 @@
 """Where a model runs and in which precision, and which stored vectors are precise enough."""
 
-from itertools import combinations_with_replacement
+from itertools import combinations
 from typing import NamedTuple
 
 from searchlab.errors import UsageError
@@ -63,4 +63,6 @@ def is_explicit(precision: str) -> bool:
 def is_precise_enough(stored: str, is_verified: bool, wanted: str) -> bool:
     if not is_explicit(wanted):
         return True
-    return is_verified and (wanted, stored) in combinations_with_replacement(_COARSEST_FIRST, 2)
+    return is_verified and (
+        stored == wanted or (wanted, stored) in combinations(_COARSEST_FIRST, 2)
+    )

@@ -23,7 +23,7 @@ from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import cache_folder, write_whole
 from searchlab.ingest.parts import Part, TextPart
 
-NATIVE, FOREIGN = "searchlab", "sentence-transformers"  # the backends
+NATIVE, FOREIGN, REMOTE = "searchlab", "sentence-transformers", "remote"  # the backends
 _FINGERPRINT_DIGITS = 32
 
 Batches = Generator[tuple[Longs, Floats], None, None]  # the places of some inputs, and their rows
@@ -68,6 +68,8 @@ class Splitter(ABC, Generic[PartT, InputT]):
 
 
 class TextSplitter(Splitter[TextPart, InputT]):
+    knows_tokens = True  # False if the lengths of its inputs are only estimates
+
     @abstractmethod
     def query(self, text: str) -> tuple[InputT | None, bool]:
         """The input for a query, or None for a blank or unreadable one; and whether it was cut."""

@@ -12,7 +12,7 @@ from typing import Any
 from searchlab.arrays import Floats
 from searchlab.cancellation import cancellable, stop_if_cancelled
 from searchlab.encoders.compute_options import INT8, ComputeOptions
-from searchlab.encoders.encoder import EmbeddingModel, Encoder, EncoderInput
+from searchlab.encoders.encoder import REMOTE, EmbeddingModel, Encoder, EncoderInput
 from searchlab.encoders.shard_job import Submission, Workers
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,9 @@ log = logging.getLogger(__name__)
 def start_workers(
     model: EmbeddingModel, options: ComputeOptions
 ) -> AbstractContextManager[Workers]:
+    if model.backend == REMOTE:
+        log.info("Embedding with %s.", model.name)
+        return local_workers([model.encoder(options)])
     if options.ray is not None:
         from searchlab.encoders.ray_workers import join_cluster
 

@@ -111,12 +111,14 @@ class Client:
 
     def _pool(self) -> httpx2.Client:
         if self._http is None:
-            is_secure = self.endpoint.is_secure
+            trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            if is_secure := self.endpoint.is_secure:  # Loading them is slower than a local request.
+                trust.load_default_certs()
             self._http = httpx2.Client(
                 headers={"Content-Type": "application/json", "Accept-Encoding": "identity"},
                 timeout=httpx2.Timeout(REPLY_SECONDS, connect=CONNECT_SECONDS),
                 follow_redirects=False,
-                verify=ssl.create_default_context() if is_secure else True,
+                verify=trust,
                 # A proxy of the environment could read plain http, and cannot reach our loopback.
                 trust_env=is_secure and not self.endpoint.is_loopback,
             )

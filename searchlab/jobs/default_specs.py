@@ -8,6 +8,7 @@ from searchlab.ranking.cascade import Rerank
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.reranker import Reranker
 from searchlab.ranking.spec import parse_ranker
+from searchlab.ranking.stored_specs import may_run_unasked
 from searchlab.ranking.tree import named_parts, searches_vectors, vector_models
 from searchlab.store.snapshot import Snapshot
 
@@ -22,7 +23,8 @@ def default_specs(snapshot: Snapshot, hybrid: bool = True) -> list[str]:
         usual = ["dense", "rerank", *["hybrid"] * hybrid]
         specs += ["rerank"] if snapshot.vectors(None).search_refusal() else usual
         specs += map(str, others)
-    return list(dict.fromkeys([*specs, snapshot.saved_ranker or specs[0]]))
+    specs.append(snapshot.saved_ranker or specs[0])
+    return [spec for spec in dict.fromkeys(specs) if may_run_unasked(snapshot, spec)]
 
 
 def with_rerank(specs: Sequence[str]) -> list[str]:
@@ -71,4 +73,4 @@ def _can_run(snapshot: Snapshot, spec: str) -> bool:
                     return False
     except SearchlabError:
         return False
-    return True
+    return may_run_unasked(snapshot, spec)

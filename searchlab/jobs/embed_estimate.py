@@ -9,7 +9,7 @@ import numpy as np
 from searchlab.checkpoints.names import DEFAULT_MODEL, short_name
 from searchlab.devices import search_device
 from searchlab.encoders.compute_options import ComputeOptions
-from searchlab.encoders.encoder import EmbeddingModel, Encoder, EncoderInput
+from searchlab.encoders.encoder import REMOTE, EmbeddingModel, Encoder, EncoderInput
 from searchlab.evaluation.comparison_data import EmbedEstimate
 from searchlab.ingest.chunks import chunks_of
 from searchlab.ingest.parts import TextPart
@@ -25,8 +25,12 @@ _CHARACTERS = 10_000  # of each of those
 _SECONDS = 2  # for which the model is timed
 
 
-def estimate_embed(snapshot: Snapshot, model: EmbeddingModel, progress: Progress) -> EmbedEstimate:
+def estimate_embed(
+    snapshot: Snapshot, model: EmbeddingModel, progress: Progress
+) -> EmbedEstimate | None:
     """It times the encoder that `embed` would use, which is not the one that searches use."""
+    if model.backend == REMOTE:  # Timing it would send documents that are no candidates.
+        return None
     progress("Timing the model", 0, None)
     tokens, inputs = _sample(snapshot, model)
     device, start = search_device(), time.perf_counter()

@@ -17,13 +17,15 @@ from searchlab.checkpoints.names import (
 )
 from searchlab.checkpoints.training_record import read_record
 from searchlab.encoders.backends import open_model
-from searchlab.encoders.compute_options import is_precise_enough
+from searchlab.encoders.compute_options import AUTO, is_precise_enough
 from searchlab.encoders.encoder import EmbeddingModel
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
+from searchlab.jobs.endpoint_options import refuse_for_endpoint
 from searchlab.jobs.trained_models import MODELS
 from searchlab.models.weight_files import WEIGHTS
 from searchlab.ranking.vector_models import model_changed, model_folder, open_for_retrieval
+from searchlab.store.endpoint_consent import require_consent
 from searchlab.store.vector_sets import PictureSettings, VectorSet, VectorSettings
 from searchlab.store.vector_store import VectorStore
 from searchlab.vector_files.manifest import Manifest, complete_manifest
@@ -49,6 +51,7 @@ class EmbedRequest:
     precision: str = "auto"
     threads: int | None = None
     ray: str | None = None
+    is_device_given: bool = False  # or else it is that of the `Index`
 
     def __post_init__(self) -> None:
         if self.train and self.vectors_from is not None:
@@ -82,6 +85,9 @@ def plan_embed(store: VectorStore, request: EmbedRequest, has_images: bool) -> E
     """It trains the model, if the request asks for that."""
     index, sets, imported = store.folder, store.vector_sets(), _read_import(request)
     name = _choose_name(request, imported, sets)
+    device = request.device if request.is_device_given and not has_images else AUTO
+    refuse_for_endpoint(name, request.fast, request.precision, request.ray, device)
+    require_consent(index, name)
     sets = _follow_moved_model(store, sets, name)
     by_serving = {found.serving: found for found in sets if found.model == name}
     serving, unfinished = by_serving.get(True), by_serving.get(False)

@@ -20,6 +20,7 @@ from searchlab.encoders.passage_stream import PassageStream
 from searchlab.encoders.shard_buffer import ShardCommit, ShardRows
 from searchlab.encoders.shard_job import Modality, ShardJob, Workers
 from searchlab.encoders.workers import start_workers
+from searchlab.endpoints.address import is_endpoint
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
 from searchlab.ingest.parts import TextPart
@@ -27,6 +28,7 @@ from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.ingest.sources import SOURCE_FAILED
 from searchlab.ingest.sources.source import Input
 from searchlab.jobs.embed_index import warn_of_unread
+from searchlab.jobs.endpoint_options import refuse_for_endpoint
 from searchlab.jobs.output_lookup import OutputLookup, backend_of, warn_of_other_backend
 from searchlab.jobs.scratch_catalog import staged
 from searchlab.progress import Progress, silent
@@ -91,6 +93,7 @@ def encode(
             if not documents.size:
                 raise SearchlabError("The sources hold no documents, so nothing was changed.")
             opened = _open(model, target, documents.index, replace)
+            refuse_for_endpoint(opened.name, fast, precision, ray, device)
             recipe = Recipe(opened.fingerprint(), truncate, passages, parquet, fast)
             if not replace and (earlier := target.old or target.unfinished):
                 _refuse_change(folder, earlier, recipe)
@@ -127,7 +130,14 @@ def _open(
     name = full_name(given) if given else usual
     for found in sets:
         if index and found.model == name and not is_folder(name):
+            if given and is_endpoint(name):
+                return open_model(name, fetch_model(name, found.settings.revision))
             return open_model(name, model_folder(index, name, found.settings))
+    if is_endpoint(name) and not given:  # The output may be someone else's.
+        raise UsageError(
+            f"{target.folder} was encoded by the endpoint {name}; to send the documents there, "
+            "give that as `model=...`."
+        )
     if earlier and earlier.model == name and not is_replacing:
         return open_model(name, fetch_model(name, earlier.revision))
     model = open_model(name, fetch_model(name))

@@ -23,10 +23,12 @@ from searchlab.jobs.open_store import open_store
 from searchlab.jobs.trained_models import MODELS, next_folder
 from searchlab.progress import Progress, silent
 from searchlab.ranking.spec import parse_ranker
+from searchlab.ranking.stored_specs import stray_endpoint
 from searchlab.ranking.tree import anchored
 from searchlab.search.retrieval import search_many
 from searchlab.store.document_writer import DocumentWriter
 from searchlab.store.folder_reader import FolderReader
+from searchlab.store.location import embed_command
 from searchlab.store.snapshot import Snapshot
 from searchlab.store.snapshot_reader import SnapshotReader
 from searchlab.store.transaction import sole_annotator, sole_crawler, sole_embedder
@@ -69,6 +71,11 @@ def compact(folder: Path, reader: SnapshotReader[Snapshot], progress: Progress) 
 def set_default_ranker(folder: Path, reader: SnapshotReader[Snapshot], spec: str | None) -> None:
     if spec is not None:
         spec = str(anchored(parse_ranker(spec)))
+        if address := reader.read(stray_endpoint, spec):
+            raise SearchlabError(
+                "A default ranker can name only an endpoint that the index is embedded with; "
+                f"run `{embed_command(folder, address)}` first."
+            )
         reader.read(lambda snapshot: search_many(snapshot, [""], 1, spec, 1))  # Prove that it runs.
     open_store(folder).set_default_ranker(spec)
 

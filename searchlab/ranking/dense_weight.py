@@ -124,7 +124,7 @@ def _most_if_trained(job: dict[str, Any], folder: Path, snapshot: Snapshot) -> f
 def _legibility(snapshot: Snapshot, model: VectorModel) -> float:
     """A tokenizer does not know the words of another language, or spells them out in pieces."""
     excerpts = (_letters(text[:_EXCERPT]) for text in _sample(snapshot))
-    if not (texts := list(filter(None, excerpts))):
+    if not (model.splitter.knows_tokens and (texts := list(filter(None, excerpts)))):
         return 1
     words = np.diff(snapshot.analyzer.analyze(texts).offsets)
     frame = len(model.splitter.blank().input)

@@ -19,6 +19,7 @@ class MaxSim(Reranker):
     def score(self, batch: QueryBatch, documents: Ints) -> Scored:
         if (documents != ABSENT).any():
             source = batch.vectors(self.model)
+            source.model.model.native_checkpoint("maxsim")  # Refuse before anything is embedded.
             source.fill(batch, documents)
             batch = batch.guided_by(source)
         return super().score(batch, documents)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NoReturn
 
+from searchlab.endpoints.address import is_endpoint, parse_endpoint, without_addresses
 from searchlab.errors import UsageError
 from searchlab.ranking.cascade import Cascade, Rerank
 from searchlab.ranking.contract import Ranker
@@ -115,7 +116,8 @@ class _Parser(Scanner):
         if "model" not in kind.__dataclass_fields__:
             self.fail(f"{kind.name} takes no model")
         model = self.expect(_MODEL, "a model")
-        return {"model": model[1:-1] if model[0] in "'\"" else model}
+        model = model[1:-1] if model[0] in "'\"" else model
+        return {"model": str(parse_endpoint(model)) if is_endpoint(model) else model}
 
     def _rank_fusion(self) -> Ranker:
         self.expect(r"\(", "a bracket after rrf")
@@ -152,4 +154,5 @@ class _Parser(Scanner):
 
     def fail(self, cause: str, place: int | None = None) -> NoReturn:
         """A spec is short enough to quote."""
-        raise UsageError(f"Cannot read the ranker {self.text[:100]!r}: {cause}.")
+        shown = without_addresses(self.text)[:100]
+        raise UsageError(f"Cannot read the ranker {shown!r}: {cause}.")

@@ -21,9 +21,11 @@ from searchlab.encoders.backends import open_image_encoder, open_model
 from searchlab.encoders.compute_options import FP32, ComputeOptions
 from searchlab.encoders.encoder import EmbeddingModel, Encoder, EncoderInput, Passage, TextSplitter
 from searchlab.encoders.image_encoder import ImageInput
-from searchlab.errors import SearchlabError, UnavailableError, repair_command
+from searchlab.endpoints.address import is_endpoint
+from searchlab.errors import ModelChangedError, SearchlabError, UnavailableError, repair_command
 from searchlab.ingest.parts import ImagePart, TextPart
 from searchlab.models.weight_files import WEIGHTS
+from searchlab.store.endpoint_consent import require_consent
 from searchlab.store.location import embed_command
 from searchlab.store.memory_cache import MemoryCache
 from searchlab.store.stored_vectors import StoredVectors
@@ -112,7 +114,10 @@ class VectorModel:
 
     def embed(self, queries: Sequence[str]) -> Floats:
         """A row for each query. One that is blank, or that the model cannot read, gets zeros."""
-        return self._encoder.encode(queries)
+        try:
+            return self._encoder.encode(queries)
+        except ModelChangedError:
+            raise UnavailableError(model_changed(self.index, self.name)) from None
 
     def embed_image(self, query: ImagePart) -> Floats:
         return self._image_encoder.encode_alone(ImageInput(query))
@@ -224,6 +229,7 @@ def open_vit(index: Path, model: EmbeddingModel, settings: VectorSettings) -> "P
 
 def model_folder(index: Path, model: str, settings: VectorSettings | PictureSettings) -> Path:
     """Where the model is that made a set. On another machine, its revision is fetched."""
+    require_consent(index, model)
     folder = index / settings.folder
     # Unlike Path.exists, this is also False in the home of the user who embedded the index.
     is_here = os.access(folder / WEIGHTS, os.R_OK) or (
@@ -231,7 +237,7 @@ def model_folder(index: Path, model: str, settings: VectorSettings | PictureSett
         and os.access(folder / "modules.json", os.R_OK)
         and any(folder.rglob("*.safetensors"))
     )
-    if is_here:
+    if is_here and not is_endpoint(model):
         return folder
     if is_trained(model):
         raise SearchlabError(f"{folder} has lost its model; run `{repair_command(index)}`.")
@@ -245,7 +251,6 @@ def model_folder(index: Path, model: str, settings: VectorSettings | PictureSett
 
 
 def model_changed(index: Path, model: str, changed: str | None = None) -> str:
-    return (
-        f"The files of the model {changed or model} have changed since this index was "
-        f"embedded; run `{embed_command(index, model, replace=True)}`."
-    )
+    name, command = changed or model, embed_command(index, model, replace=True)
+    subject = f"model behind {name} has" if is_endpoint(name) else f"files of the model {name} have"
+    return f"The {subject} changed since this index was embedded; run `{command}`."

@@ -22,6 +22,7 @@ from searchlab.ranking.lexical import LexicalTrace, explain_hit
 from searchlab.ranking.match import word_ranker
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
+from searchlab.ranking.stored_specs import saved_ranker
 from searchlab.search.folding import Group, folded, unfolded
 from searchlab.search.hits import Hit, HitList, NearCopy, locate, make_hit
 from searchlab.search.matches import Match, Retrieved
@@ -44,7 +45,7 @@ _VIDEOS_BY_WORDS = "Videos are found only by their names and subtitles"
 
 
 def default_ranker(snapshot: Snapshot) -> str:
-    return snapshot.saved_ranker or (
+    return saved_ranker(snapshot) or (
         "rerank" if snapshot.serving_sets else snapshot.word_rankers[0]
     )
 

@@ -71,10 +71,15 @@ def _home() -> Path:
     return expand_home(os.environ.get("SEARCHLAB_HOME") or "indexes")
 
 
+def data_folder() -> Path:
+    """What this user keeps outside any index."""
+    data = expand_home(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
+    return (data / "searchlab").absolute()
+
+
 def _clusters() -> Path:
     """Not below the working folder, since an address means the same everywhere."""
-    data = expand_home(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
-    return (data / "searchlab" / "clusters").absolute()
+    return data_folder() / "clusters"
 
 
 def locate_data(given: str | os.PathLike[str]) -> str:

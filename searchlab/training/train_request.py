@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self, TypeVar
 from searchlab.checkpoints import generator_tokenizers, word_tokenizers
 from searchlab.checkpoints.checkpoint import Checkpoint, read_checkpoint
 from searchlab.checkpoints.hub import fetch_model
+from searchlab.checkpoints.names import refuse_endpoint
 from searchlab.errors import UsageError
 from searchlab.tasks.generators import number_range
 
@@ -45,6 +46,7 @@ class TrainRequest:
         return read_checkpoint(self.parent, fetch_model(self.parent)) if self.parent else None
 
     def __post_init__(self) -> None:
+        refuse_endpoint(self.parent)
         if self.minutes is not None and self.steps is not None:
             raise UsageError("Give `minutes=...` or `steps=...`, not both.")
         if not (self.minutes is None or 0 < self.minutes < math.inf) or (self.steps or 0) < 0:
