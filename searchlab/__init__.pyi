@@ -28,6 +28,7 @@ from searchlab.predictor import Predictor as Predictor
 from searchlab.ranking.contract import Explanation as Explanation
 from searchlab.ranking.spec import reranked as reranked
 from searchlab.ranking.tree import requirements as requirements
+from searchlab.ranking.tree import run_files as run_files
 from searchlab.search.answers import Answer as Answer
 from searchlab.search.document_view import DocumentView as DocumentView
 from searchlab.search.facets import Facet as Facet

@@ -12,6 +12,15 @@ class Hint(str):
     """A note that a terminal prints on the same line as its error."""
 
 
+class CallerNote(str):
+    """A note on an exception that the caller's own function raised."""
+
+
+def is_callers(error: BaseException) -> bool:
+    """Such an error is no fault of the index, so it is neither explained nor retried."""
+    return any(isinstance(note, CallerNote) for note in getattr(error, "__notes__", ()))
+
+
 class SearchlabError(Exception):
     """A failure that the user can mend: bad input, a missing model, a locked index."""
 

@@ -58,6 +58,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 FilePath = str | os.PathLike[str]
+# A spec, a function, a run (a Path, a mapping or a data frame), an Index or a transformer.
+RankerLike = Any
+Stages = Mapping[str, RankerLike] | None
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 
@@ -289,8 +292,9 @@ class Index(Transforming):
         self,
         query: str = "",
         k: int = 10,
-        ranker: str | None = None,
+        ranker: RankerLike = None,
         *,
+        stages: Stages = None,
         where: str | None = None,
         syntax: bool = False,
         like: str | None = None,
@@ -306,12 +310,14 @@ class Index(Transforming):
         place of the query, and `image` a picture's path, bytes or open file. With `passages`, the
         hits are passages, each whole in its `snippet`. `sort='year:desc'` orders all the documents
         that have a word of the query by that field. `fold` makes one hit of a file's near-copies.
+        The ranker may be a function, and its spec may name the functions in `stages`.
         """
         from searchlab.search import retrieval
         from searchlab.search.search_request import SearchRequest
 
         request = SearchRequest(query, where, syntax, like, image, passages, explain, sort, fold)
-        return self._read(retrieval.search, request.repeatable(), k, ranker)
+        ranker, is_custom = _ranker(ranker, stages)
+        return self._read(retrieval.search, request.repeatable(), k, ranker, locked=is_custom)
 
     def side_by_side(
         self,
@@ -429,9 +435,10 @@ class Index(Transforming):
         self,
         queries: Iterable[str],
         k: int = 10,
-        ranker: str | None = None,
+        ranker: RankerLike = None,
         threads: int | None = None,
         *,
+        stages: Stages = None,
         where: str | None = None,
     ) -> list[Ranking]:
         """Ids and scores for each query, in order. It makes no snippets, and uses every core."""
@@ -440,33 +447,40 @@ class Index(Transforming):
         if isinstance(queries, str | Mapping) or is_frame(queries):
             raise UsageError("search_many takes a list of queries; `run` takes them by id.")
         texts = text_list(queries)
-        is_long = len(texts) > _SHORT_BATCH
+        ranker, is_custom = _ranker(ranker, stages)
+        is_long = is_custom or len(texts) > _SHORT_BATCH
         return self._read(retrieval.search_many, texts, k, ranker, threads, where, locked=is_long)
 
     def run(
         self,
         queries: FilePath | Mapping[str, str] | Frame,
         k: int = 1000,
-        ranker: str | None = None,
+        ranker: RankerLike = None,
         threads: int | None = None,
         *,
+        stages: Stages = None,
         where: str | None = None,
         query_fields: Sequence[str] = (),
         encoding: str | None = None,
     ) -> Run:
         """Each query's ranking by its id. `queries` is a file, a frame, or texts by their ids."""
         from searchlab.evaluation.runs import Run
+        from searchlab.search import retrieval
+        from searchlab.search.named_stages import custom_ranker
 
         texts = _queries(queries, encoding, query_fields)
-        rankings = self.search_many(texts.values(), k, ranker, threads, where=where)
+        chosen = custom_ranker(ranker, stages, True, encoding)
+        arguments = list(texts.values()), k, chosen, threads, where, list(texts)
+        rankings = self._read(retrieval.search_many, *arguments, locked=True)
         return Run(zip(texts, rankings, strict=True), texts)
 
     def compare(
         self,
         queries: FilePath | Mapping[str, str] | Frame | None = None,
         qrels: FilePath | Mapping[str, Mapping[str, int]] | Frame | None = None,
-        rankers: Sequence[FilePath] = (),
+        rankers: Sequence[RankerLike] | Mapping[str, RankerLike] | RankerLike = (),
         *,
+        stages: Stages = None,
         judge: FilePath | None = None,
         metrics: Sequence[str] = (),
         tune: bool = False,
@@ -477,7 +491,8 @@ class Index(Transforming):
     ) -> Comparison:
         """Measure rankers against judgments: a file, or grades by query id and document id.
 
-        A ranker is a spec, or the `Path` of a TREC run. The first is the baseline, and the first
+        A ranker is a spec, a function or a run. A dict or (name, ranker) pairs name them, and specs
+        may use those names and the ones in `stages`. The first is the baseline, and the first
         metric is the one that is tested. The default rankers are `tfidf`, `bm25` and `rerank`,
         and with vectors `dense` and `hybrid` too. A folder in BEIR's layout, as `queries`, also
         gives the judgments. Without judgments, it measures the rankers' agreement.
@@ -491,20 +506,15 @@ class Index(Transforming):
             input_files,
             judgments_for,
         )
+        from searchlab.jobs.comparison_rows import comparison_rows
 
         if isinstance(queries, str | os.PathLike):
             queries, qrels = input_files(queries, qrels)
         texts = None if queries is None else _queries(queries, encoding, query_fields)
         judgments = judgments_for(texts, qrels, encoding)
+        rows = comparison_rows(rankers, stages, texts, judgments, encoding)
         request = ComparisonRequest(
-            texts,
-            judgments,
-            _listed(rankers),
-            _listed(metrics),
-            tune,
-            encoding,
-            against_default,
-            judge,
+            texts, judgments, rows, _listed(metrics), tune, against_default, judge
         )
         return self._read(compare, request, progress, locked=True)
 
@@ -697,6 +707,15 @@ def _checked_device(device: str) -> str:
 def _listed(values: Sequence[Any]) -> list[Any]:
     """One name or path will do for a list of them."""
     return [values] if isinstance(values, str | os.PathLike) else list(values)
+
+
+def _ranker(given: RankerLike, stages: Stages) -> tuple[Any, bool]:
+    """And whether it may call a function of the caller's, which no retry should call again."""
+    if stages is None and (given is None or isinstance(given, str)):
+        return given, False
+    from searchlab.search.named_stages import custom_ranker
+
+    return custom_ranker(given, stages, False, None), True
 
 
 def _queries(

@@ -147,6 +147,11 @@ class ClusterSnapshot(Snapshot):
     def among(self, ordinals: Ints) -> Clause:
         return self.with_ids(self.ids_at(ordinals[ordinals != ABSENT]))
 
+    def allowed_among(self, ordinals: Ints, allowed: Clause) -> Ints:
+        pages = [ordinals[start : start + _PAGE] for start in range(0, len(ordinals), _PAGE)]
+        found = [self.some_texts(allowed & self.among(page), len(page)) for page in pages]
+        return np.concatenate([ordinals[:0], *found])
+
     def other_than(self, ordinal: int) -> Clause:
         return ~self.with_ids([self._ids[ordinal]])
 

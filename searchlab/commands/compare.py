@@ -94,8 +94,8 @@ def compare(
       searchlab compare papers
     """
     index = options.open_index(name, device)
-    specs, files = options.specs_of(rankers, rerank, index), list(map(Path, runs))
-    inputs = [queries, qrels, *runs]
+    specs, files = options.specs_of(rankers, rerank, index, with_runs=True), list(map(Path, runs))
+    inputs = [queries, qrels, *runs, *options.run_files(specs)]
     if queries is not None and (folder := expand_home(queries)).is_dir():
         inputs += map(
             str, [*folder.glob("*.jsonl*"), *folder.glob("*.parquet"), *folder.glob("qrels/*")]
@@ -107,8 +107,10 @@ def compare(
         and (use_best or losses)
     ):
         raise UsageError("--use-best and --losses need judgments.")
-    if use_best and files and not specs:
-        raise UsageError("A run file cannot be the default; give --use-best a --ranker.")
+    if use_best and (files or specs) and all(map(searchlab.run_files, specs)):
+        raise UsageError(
+            "A run file cannot be the default; give --use-best a --ranker that has none."
+        )
     order = click.get_current_context().meta[_ORDER]
     entrants = [(files if kind == "runs" else specs).pop(0) for kind in order] + specs
     if report:

@@ -180,15 +180,22 @@ def open_index(name: str, device: str = "auto") -> "searchlab.Index":
 
 
 def specs_of(
-    rankers: tuple[str, ...], rerank: str | None = None, index: "searchlab.Index | None" = None
+    rankers: tuple[str, ...],
+    rerank: str | None = None,
+    index: "searchlab.Index | None" = None,
+    with_runs: bool = False,
 ) -> list[str]:
     """The rankers that were asked for, checked before any work. `rerank` needs the index."""
     specs = list(rankers)
     if index and rerank is not None:
         specs = searchlab.reranked(rankers, rerank, index.word_ranker())
     for spec in specs:
-        searchlab.requirements(spec)
+        (searchlab.run_files if with_runs else searchlab.requirements)(spec)
     return specs
+
+
+def run_files(specs: Sequence[str]) -> list[str]:
+    return [file for spec in specs for file in searchlab.run_files(spec)]
 
 
 def check_output(

@@ -174,12 +174,12 @@ def run(
       searchlab run sample corpora/sample/queries.jsonl --ranker bm25 -o bm25.run
     """
     index = options.open_index(name, device)
-    specs = options.specs_of(rankers, rerank, index)
+    specs = options.specs_of(rankers, rerank, index, with_runs=True)
     if len(specs) > 1:
         raise UsageError("A run has one ranker; `searchlab compare` takes several.")
     if output != "-":
-        options.check_output(output, "the run", index, [queries])
-    spec = specs[0] if specs else index.default_ranker()
+        options.check_output(output, "the run", index, [queries, *options.run_files(specs)])
+    [spec] = specs or options.specs_of((index.default_ranker(),))  # An index names no run file.
     rankings = index.run(queries, ranker=spec, **arguments)
     file = sys.stdout if output == "-" else output
     searchlab.write_run(rankings, file, ranker=spec, format=style)

@@ -10,7 +10,7 @@ import numpy as np
 
 from searchlab.arrays import Doubles, Longs
 from searchlab.evaluation.metrics import Metrics
-from searchlab.evaluation.trials import Testbed, Trial, run_trial
+from searchlab.evaluation.trials import Row, Testbed, Trial, run_trial
 from searchlab.lexical.term_weights import Bm25
 from searchlab.progress import Progress
 from searchlab.ranking.cascade import Cascade, Rerank
@@ -19,7 +19,6 @@ from searchlab.ranking.fusion import Fusion
 from searchlab.ranking.hybrid import Hybrid
 from searchlab.ranking.lexical import Bm25Ranker
 from searchlab.ranking.query_batch import QueryBatch
-from searchlab.ranking.spec import parse_ranker
 
 FOLDS = 5
 _ROUNDS = 2
@@ -33,22 +32,24 @@ def is_tunable(ranker: Ranker) -> bool:
     return any(_variants(ranker))
 
 
-def tuned_trial(testbed: Testbed, spec: str, metric: str, progress: Progress) -> Trial:
+def tuned_trial(testbed: Testbed, row: Row, metric: str, progress: Progress) -> Trial:
     """Each query is run with the settings that were fitted on the other folds."""
-    ranker, keys = parse_ranker(spec), list(testbed.queries)
-    scores = _scorer(testbed, Metrics([metric]), partial(progress, f"Trying settings of {spec}"))
+    ranker, keys = row.ranker, list(testbed.queries)
+    scores = _scorer(
+        testbed, Metrics([metric]), partial(progress, f"Trying settings of {row.name}")
+    )
     folds = np.random.default_rng(0).permutation(len(keys)) % FOLDS
     fits = [_climb(ranker, scores, np.flatnonzero(folds != fold)) for fold in range(FOLDS)]
     by_query = {key: fits[fold] for key, fold in zip(keys, folds, strict=True)}
     # This is the one to use afterwards. It has seen every query, so it is never scored.
     fitted_on_all = str(_climb(ranker, scores, np.arange(len(keys))))
-    trial = run_trial(testbed, f"tuned {spec}", ranker, progress, by_query)
+    trial = run_trial(testbed, Row(f"tuned {row.name}", ranker), progress, by_query)
     held_out: dict[str, list[str]] = {}
     for query, fit in by_query.items():
         held_out.setdefault(str(fit), []).append(query)
     tuning = {"folds": FOLDS, "fitted_on_all": fitted_on_all, "held_out": held_out}
     shared = {key: value for key, value in trial.settings.items() if key not in ("spec", "options")}
-    return replace(trial, spec=fitted_on_all, settings={"tuning": tuning} | shared)
+    return replace(trial, spec=row.spec and fitted_on_all, settings={"tuning": tuning} | shared)
 
 
 def _scorer(
@@ -59,7 +60,8 @@ def _scorer(
     groups = [keys[start : start + _BATCH] for start in range(0, len(keys), _BATCH)]
     # The batches keep their vectors and a cross-encoder's scores from one setting to the next.
     batches = [
-        QueryBatch(testbed.snapshot, [testbed.queries[key] for key in group]) for group in groups
+        QueryBatch(testbed.snapshot, [testbed.queries[key] for key in group], ids=group)
+        for group in groups
     ]
 
     @cache

@@ -1,37 +1,42 @@
 """A row of a comparison, from a ranker or from another tool's run: its hits, times and losses."""
 
 import logging
-import os
 import time
 from collections.abc import Container, Iterator, Mapping, Set
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from importlib.metadata import version
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from searchlab.analysis.strings import ABSENT
 from searchlab.checkpoints.names import is_folder
 from searchlab.errors import SearchlabError
+from searchlab.evaluation.given_hits import GivenRun
 from searchlab.evaluation.losses import Loss, find_losses
 from searchlab.evaluation.metrics import Metrics
 from searchlab.evaluation.runs import TOP, Ranking, named
 from searchlab.ingest.qrels import Judgments
-from searchlab.ingest.run_reader import Scores, read_run
 from searchlab.messages import plural
 from searchlab.progress import Progress
 from searchlab.ranking.contract import Ranker, Trace
+from searchlab.ranking.custom_stages import CustomRetriever
 from searchlab.ranking.dense import Dense
 from searchlab.ranking.maxsim import MaxSim
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.reranker import PairReranker
-from searchlab.ranking.tree import leaves, searches_vectors
+from searchlab.ranking.tree import custom_caveats, custom_stages, leaves, searches_vectors
 from searchlab.store.location import cluster_address
 from searchlab.store.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
-_LARGEST = float(np.finfo(np.float32).max) / 2
+
+class Row(NamedTuple):
+    """What is to be tried."""
+
+    name: str
+    ranker: Ranker
+    spec: str | None = None  # what would serve as the index's default; None with a custom stage
+    run: GivenRun | None = None  # if the ranker is a run, and nothing more
 
 
 class Testbed(NamedTuple):
@@ -76,7 +81,8 @@ class Trial:
     candidates: dict[str, list[str]] = field(default_factory=dict)  # that its last stage had
     settings: dict[str, Any] = field(default_factory=dict)
     caveats: list[str] = field(default_factory=list)  # each is a sentence after the name
-    spec: str | None = None  # what would serve as the index's default; None for a run file
+    spec: str | None = None  # as the row's
+    ranker: Ranker | None = None  # None for a run
     traces: dict[str, Trace] = field(default_factory=dict)  # until a model has graded its hits
 
     def top(self, query: str) -> list[str]:
@@ -96,21 +102,17 @@ class Trial:
 
 
 def run_trial(
-    testbed: Testbed,
-    name: str,
-    ranker: Ranker,
-    progress: Progress,
-    by_query: Mapping[str, Ranker] | None = None,
+    testbed: Testbed, row: Row, progress: Progress, by_query: Mapping[str, Ranker] | None = None
 ) -> Trial:
     """One query at a time, as a user would ask. Cross-validation gives a ranker for each query."""
-    snapshot, total = testbed.snapshot, len(testbed.queries)
+    snapshot, total, name, ranker = testbed.snapshot, len(testbed.queries), row.name, row.ranker
     for leaf in leaves(ranker):
         if isinstance(leaf, MaxSim):  # An earlier row's cache would make this one look faster.
             QueryBatch(snapshot, []).vectors(leaf.model).model.token_encoder.forget()
     run, losses, milliseconds, candidates, traces = {}, [], [], {}, {}
     progress(f"Running {name}", 0, total)
     for query, text in testbed.queries.items():
-        start, batch = time.perf_counter(), QueryBatch(snapshot, [text])
+        start, batch = time.perf_counter(), QueryBatch(snapshot, [text], ids=[query])
         chosen = by_query[query] if by_query else ranker
         [ranking], trace = testbed.rank(chosen, batch, [query], testbed.hits)
         milliseconds.append(1000 * (time.perf_counter() - start))
@@ -127,7 +129,22 @@ def run_trial(
         for model in settings["models"]
         if (missing := model.get("missing")) and searches_vectors(ranker)
     ]
-    return Trial(name, run, losses, milliseconds, candidates, settings, caveats, name, traces)
+    caveats += _custom_caveats(row)
+    return Trial(
+        name, run, losses, milliseconds, candidates, settings, caveats, row.spec, ranker, traces
+    )
+
+
+def _custom_caveats(row: Row) -> list[str]:
+    caveats = [
+        caveat if stage == row.name else f"uses {stage}, which {caveat}"
+        for stage, caveat in custom_caveats(row.ranker)
+    ]
+    for caveat in caveats:
+        log.warning("%s %s.", row.name, caveat)
+    if any(isinstance(one, CustomRetriever) and one.is_run for one in custom_stages(row.ranker)):
+        caveats.append("has times that leave out the making of its run")
+    return caveats
 
 
 def _provenance(snapshot: Snapshot, ranker: Ranker, hits: int) -> dict[str, Any]:
@@ -135,7 +152,7 @@ def _provenance(snapshot: Snapshot, ranker: Ranker, hits: int) -> dict[str, Any]
     models = (model_facts(snapshot, leaf) for leaf in leaves(ranker))
     return {
         "spec": str(ranker),
-        "options": asdict(ranker),
+        "options": _options(ranker),
         "models": list({model["model"]: model for model in models if model}.values()),
         "hits": hits,
         "searchlab": version("searchlab"),
@@ -146,6 +163,13 @@ def _provenance(snapshot: Snapshot, ranker: Ranker, hits: int) -> dict[str, Any]
             **snapshot.word_settings(),
         },
     }
+
+
+def _options(value: Any) -> Any:
+    """Like `asdict`, which would also copy a caller's function and its model."""
+    if is_dataclass(value):
+        return {one.name: _options(getattr(value, one.name)) for one in fields(value) if one.repr}
+    return tuple(map(_options, value)) if isinstance(value, tuple) else value
 
 
 def model_facts(snapshot: Snapshot, leaf: Ranker) -> dict[str, Any] | None:
@@ -167,51 +191,29 @@ def model_facts(snapshot: Snapshot, leaf: Ranker) -> dict[str, Any] | None:
     return None
 
 
-def run_file_trial(
-    testbed: Testbed, path: os.PathLike[str], encoding: str | None, places: Mapping[str, str]
-) -> Trial:
-    """`places` is the queries' `renumbering`, if any."""
-    file, name = read_run(path, encoding), os.fspath(path)
-    scores = _matched(name, file.scores, testbed, places)
+def given_trial(testbed: Testbed, name: str, given: GivenRun) -> Trial:
+    """A run is scored as it is, even its hits that the index lacks."""
+    if given.rankings.keys().isdisjoint(testbed.queries):
+        raise SearchlabError(
+            f"{name} has none of these queries: its ids are like {next(iter(given.rankings))!r}, "
+            f"and theirs like {next(iter(testbed.queries))!r}."
+        )
     run, losses = {}, []
     for query, text in testbed.queries.items():
-        run[query] = testbed.without_self(query, _ranking(scores.get(query, {})))
+        run[query] = testbed.without_self(query, given.hits(query))
         batch = QueryBatch(testbed.snapshot, [text])
         losses += find_losses(query, run[query].ids, testbed.relevant(query), batch, None)
     caveats = list(_caveats(name, run, testbed))
-    if file.is_reversed:
+    if given.is_reversed:
         caveats.append("has scores that rise with its ranks, and the highest is taken for best")
     for caveat in caveats:
         log.warning("%s %s.", name, caveat)
-    return Trial(name, run, losses, settings={"run_file": name}, caveats=caveats)
-
-
-def _ranking(scores: Mapping[str, float]) -> Ranking:
-    """As trec_eval sorts: by score as a float32, then by id, and never by the stated rank."""
-    rounded = np.clip(list(scores.values()), -_LARGEST, _LARGEST).astype(np.float32)
-    ids = [key for _, key in sorted(zip(rounded.tolist(), scores, strict=True), reverse=True)]
-    return Ranking(ids, np.sort(rounded)[::-1].copy())
-
-
-def _matched(name: str, scores: Scores, testbed: Testbed, places: Mapping[str, str]) -> Scores:
-    if places and scores.keys() <= places.keys():
-        renumbered = {places[query]: hits for query, hits in scores.items()}
-        if scores.keys() <= set(places.values()) and renumbered != scores:
-            raise SearchlabError(
-                f"The ids in {name} could be the queries' own or the judgments' count from 1; "
-                "give the queries the judgments' ids."
-            )
-        scores = renumbered
-    if scores.keys().isdisjoint(testbed.queries):
-        raise SearchlabError(
-            f"{name} has none of these queries: its ids are like {next(iter(scores))!r}, "
-            f"and theirs like {next(iter(testbed.queries))!r}."
-        )
-    return scores
+    settings = {"run_file": given.file} if given.file else {}
+    return Trial(name, run, losses, settings=settings, caveats=caveats)
 
 
 def _caveats(name: str, run: Mapping[str, Ranking], testbed: Testbed) -> Iterator[str]:
-    """What would make a comparison with a run file unfair."""
+    """What would make a comparison with a run unfair."""
     if missing := [query for query, ranking in run.items() if not ranking.ids]:
         yield (
             f"has no hits for {len(missing)} of {len(run)} queries, such as {missing[0]!r}; "

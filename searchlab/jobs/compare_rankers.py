@@ -12,7 +12,6 @@ from searchlab.evaluation.cross_validation import FOLDS, is_tunable, tuned_trial
 from searchlab.evaluation.judged import (
     count_absent_documents,
     judged_queries,
-    renumbering,
     self_hits,
 )
 from searchlab.evaluation.judges.judge_table import open_judge
@@ -21,7 +20,7 @@ from searchlab.evaluation.metrics import DEFAULT_METRICS, Metrics
 from searchlab.evaluation.results import Comparison, summarise
 from searchlab.evaluation.runs import TOP
 from searchlab.evaluation.significance import differences
-from searchlab.evaluation.trials import Testbed, Trial, run_file_trial, run_trial
+from searchlab.evaluation.trials import Row, Testbed, Trial, given_trial, run_trial
 from searchlab.evaluation.verdict import count_queries
 from searchlab.files import expand_home
 from searchlab.ingest.beir import find_beir_folder
@@ -40,7 +39,7 @@ from searchlab.messages import plural
 from searchlab.progress import Progress
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
-from searchlab.ranking.tree import anchored, vector_models
+from searchlab.ranking.tree import anchored, standalone, vector_models
 from searchlab.search.retrieval import default_ranker
 from searchlab.search.search_request import checked
 from searchlab.store.snapshot import Snapshot
@@ -56,7 +55,7 @@ _POOLED_FILE = (
 
 _File = str | os.PathLike[str]
 _Qrels = _File | Mapping[str, Mapping[str, int]] | Frame | None
-_Rows = Sequence[_File]  # specs, and run files
+_Rows = Sequence[Row | str]  # A spec here is one that nobody vouches for, so it reads no file.
 _Changed = Set[tuple[str, str]]  # each query and document that changed since its grade
 
 
@@ -67,13 +66,8 @@ class ComparisonRequest:
     rankers: _Rows
     metrics: Sequence[str]
     tune: bool
-    encoding: str | None
     against_default: bool  # whether to test them against the index's default too
     judge: _File | None = None  # a model that grades the top hits
-
-    def __post_init__(self) -> None:
-        if not all(isinstance(ranker, str | os.PathLike) for ranker in self.rankers):
-            raise UsageError("A ranker is a spec, or the Path of a run file.")
 
 
 def input_files(queries: _File, qrels: _Qrels) -> tuple[_File, _Qrels]:
@@ -168,7 +162,7 @@ def _compare(
         else:
             notes += signs_of_pooling(trials, testbed.judgments)
     metric = testbed.metrics.names[0] if testbed.metrics else ""
-    trials += [tuned_trial(testbed, spec, metric, progress) for spec in tunable]
+    trials += [tuned_trial(testbed, row, metric, progress) for row in tunable]
     if testbed.pool_depth:
         coverage = Coverage(trials, testbed.judgments, testbed.pool_depth)
         coverage.check()
@@ -254,13 +248,15 @@ def _testbed(snapshot: Snapshot, request: ComparisonRequest, depth: int | None) 
     return Testbed(snapshot, texts, judgments, copies, hits, absent, metrics, depth)
 
 
-def _rows(snapshot: Snapshot, request: ComparisonRequest) -> tuple[_Rows, list[str]]:
-    """The rankers and run files to compare, and notes on any default ranker that is left out."""
-    if request.rankers or snapshot.serving_sets:
-        return request.rankers or default_specs(snapshot), []
-    if problem := why_no_rerank(snapshot):
-        return [spec for spec in default_specs(snapshot) if spec != "rerank"], [problem]
-    return with_rerank(default_specs(snapshot)), []
+def _rows(snapshot: Snapshot, request: ComparisonRequest) -> tuple[list[Row], list[str]]:
+    """The rows to compare, and notes on any default ranker that is left out."""
+    rows, notes = request.rankers or default_specs(snapshot), []
+    if not (request.rankers or snapshot.serving_sets):
+        if problem := why_no_rerank(snapshot):
+            rows, notes = [spec for spec in rows if spec != "rerank"], [problem]
+        else:
+            rows = with_rerank(default_specs(snapshot))
+    return [_ready(snapshot, row) for row in rows], notes
 
 
 def _full_embed(
@@ -269,7 +265,7 @@ def _full_embed(
     """For the first model that a row used and the index has no vectors of."""
     if not snapshot.is_writable:
         return None
-    for model in vector_models(parse_ranker(trial.spec) for trial in trials if trial.spec):
+    for model in vector_models(trial.ranker for trial in trials if trial.ranker):
         if not (source := QueryBatch(snapshot, []).vectors(model)).stored:
             from searchlab.jobs.embed_estimate import estimate_embed  # It imports the encoders.
 
@@ -278,31 +274,30 @@ def _full_embed(
 
 
 def _run_trials(
-    testbed: Testbed, rows: _Rows, request: ComparisonRequest, progress: Progress
-) -> tuple[list[Trial], list[str]]:
-    """A trial for each spec and run file, and the specs that are still to be tuned."""
+    testbed: Testbed, rows: list[Row], request: ComparisonRequest, progress: Progress
+) -> tuple[list[Trial], list[Row]]:
+    """A trial for each row, and the rows that are still to be tuned."""
     snapshot = testbed.snapshot
     # Whatever can fail does so before any long work, and models load outside the timing.
-    specs = [row for row in rows if isinstance(row, str)]
-    defaults = [default_ranker(snapshot)] if request.against_default else []
-    rankers = {spec: parse_ranker(spec) for spec in specs + defaults}
-    places = renumbering(request.queries or {}, testbed.judgments)
-    files = {
-        path: run_file_trial(testbed, path, request.encoding, places)
-        for path in rows
-        if not isinstance(path, str)
-    }
-    longest = max(testbed.queries.values(), key=len)
-    for ranker in rankers.values():
-        ranker.recall(QueryBatch(snapshot, [longest]), testbed.hits)
-    tunable = [spec for spec in dict.fromkeys(specs) if request.tune and is_tunable(rankers[spec])]
+    runs = {row.name: given_trial(testbed, row.name, row.run) for row in rows if row.run}
+    ours = {row.name: row for row in rows if not row.run}
+    defaults = [_ready(snapshot, default_ranker(snapshot))] if request.against_default else []
+    query, longest = max(testbed.queries.items(), key=lambda pair: len(pair[1]))
+    for row in [*ours.values(), *defaults]:
+        row.ranker.recall(QueryBatch(snapshot, [longest], ids=[query]), testbed.hits)
+    tunable = [row for row in ours.values() if request.tune and is_tunable(row.ranker)]
     if request.tune and not tunable:
         raise UsageError("`tune=True` fits k1, b and fusion weights, and these rankers have none.")
-    trials = [
-        run_trial(testbed, row, rankers[row], progress) if isinstance(row, str) else files[row]
-        for row in rows
-    ]
+    trials = [runs[row.name] if row.run else run_trial(testbed, row, progress) for row in rows]
     return trials, tunable
+
+
+def _ready(snapshot: Snapshot, row: Row | str) -> Row:
+    if isinstance(row, str):
+        return Row(row, parse_ranker(row), row)
+    if (ranker := standalone(row.ranker, snapshot)) is not row.ranker:
+        log.warning("%s only scores candidates, so its row is '%s'.", row.name, ranker)
+    return row._replace(ranker=ranker)
 
 
 def _promotion(testbed: Testbed, trials: list[Trial], metric: str, progress: Progress) -> Promotion:
@@ -316,9 +311,13 @@ def _promotion(testbed: Testbed, trials: list[Trial], metric: str, progress: Pro
     ours = [(trial, anchored(parse_ranker(trial.spec))) for trial in trials if trial.spec]
     challengers = [trial for trial, other in ours if other != ranker]
     if not challengers:
-        return Promotion(spec, None, "no other ranker was compared")
+        kind = "that can be saved " * any(not trial.spec for trial in trials)
+        return Promotion(spec, None, f"no other ranker {kind}was compared")
     rows = (trial for trial, other in ours if other == ranker and "tuning" not in trial.settings)
-    compared = [next(rows, None) or run_trial(testbed, spec, ranker, progress), *challengers]
+    compared = [
+        next(rows, None) or run_trial(testbed, Row(spec, ranker, spec), progress),
+        *challengers,
+    ]
     if depth := testbed.pool_depth:
         coverage = Coverage(compared, testbed.judgments, depth)
         if not coverage.can_decide:

@@ -1,7 +1,6 @@
 """What `--judge` adds to `compare`: a model grades the rows' top hits, where people have not."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,21 +20,19 @@ from searchlab.evaluation.judges.refusals import uses_model
 from searchlab.evaluation.losses import find_losses
 from searchlab.evaluation.metrics import Metrics
 from searchlab.evaluation.runs import TOP
-from searchlab.evaluation.trials import Testbed, Trial
+from searchlab.evaluation.trials import Row, Testbed, Trial
 from searchlab.evaluation.verdict import count_queries
 from searchlab.ingest.pool_marks import MODEL_LABELLED
 from searchlab.ingest.qrels import Judgments, Qrels
 from searchlab.messages import plural
 from searchlab.progress import Progress
 from searchlab.ranking.query_batch import QueryBatch
-from searchlab.ranking.spec import parse_ranker
+from searchlab.ranking.tree import custom_stages
 from searchlab.store.snapshot import Snapshot
 
 _MOST_UNGRADED = 0.1  # of a ranker's top hits
 _FEW_REJECTIONS = 0.2  # of a file's grades
 _CAUSES = "a picture, a text that it cannot read, or a reply that is no grade"
-
-_Row = str | os.PathLike[str]
 
 
 class People(NamedTuple):
@@ -91,23 +88,23 @@ def people_for(
 
 
 def fair_rows(
-    snapshot: Snapshot, judge: Judge, rows: Sequence[_Row], are_named: bool
-) -> tuple[list[_Row], list[str]]:
+    snapshot: Snapshot, judge: Judge, rows: Sequence[Row], are_named: bool
+) -> tuple[list[Row], list[str]]:
     """Without any default row that uses the judge's model, and notes. A named one is refused."""
-    own = [r for r in rows if isinstance(r, str) and uses_model(snapshot, parse_ranker(r), judge)]
+    own = [row.name for row in rows if uses_model(snapshot, row.ranker, judge)]
     if own and are_named:
         raise UsageError(
             f"The ranker {own[0]} uses the judge's own model, {judge.name}, which would agree with "
             "its every error; leave it out, or name another judge."
         )
-    kept = [row for row in rows if row not in own]
+    kept = [row for row in rows if row.name not in own]
     if len(kept) < 2 and not judge.gives_grades:
         raise UsageError(
             f"The judge {judge.name} only orders the hits of rankers, so it needs at least two "
             "that do not use its model."
         )
     notes = [f"Left out, for using the judge's own model: {row}." for row in own]
-    if unknown := [os.fspath(row) for row in kept if not isinstance(row, str)]:
+    if unknown := [row.name for row in kept if custom_stages(row.ranker)]:
         notes.append(
             f"The judge would favour a row made with its own model: check {', '.join(unknown)}."
         )

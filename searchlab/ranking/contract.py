@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from searchlab.analysis.strings import ABSENT
-from searchlab.arrays import Floats, Ints, Longs, strictly_decreasing
+from searchlab.arrays import Bools, Floats, Ints, Longs, strictly_decreasing
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.ranker_options import check_options, spell
 
@@ -102,6 +102,10 @@ class Trace:
     def score(self, batch: QueryBatch, documents: Ints) -> "Scored":
         """Score more documents in the same run, as a fusion does after its members recall."""
         return self.ranker.score(batch, documents)
+
+    def are_hits(self, documents: Ints, scores: Floats) -> Bools:
+        """Which of the scored documents it could have recalled. The rest earn nothing by rank."""
+        return np.ones(documents.shape, bool)
 
 
 class Scored(NamedTuple):

@@ -17,7 +17,6 @@ from searchlab.ranking.contract import (
     Trace,
     first_occurrences,
 )
-from searchlab.ranking.lexical import Lexical
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.ranker_options import Range, spell_number
 
@@ -121,8 +120,7 @@ class RankFusion(Fusion):
 
     def _scale(self, member: Trace, documents: Ints, scores: Floats) -> Floats:
         ranks = member.ranker.best_first(member.batch, documents, scores).argsort(axis=1) + 1
-        # A lexical score of 0 means that no word matched, which earns nothing at any rank.
-        is_hit = (scores > 0) | (not isinstance(member.ranker, Lexical))
+        is_hit = member.are_hits(documents, scores)
         reciprocals = np.where(np.isnan(scores), np.nan, is_hit / (self.k + ranks))
         return reciprocals.astype(np.float32)
 

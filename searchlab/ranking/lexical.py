@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from searchlab.arrays import Floats, Ints
+from searchlab.arrays import Bools, Floats, Ints
 from searchlab.lexical.bags import Bags
 from searchlab.lexical.section_searcher import IN_ORDER
 from searchlab.lexical.term_weights import Bm25, TfIdf, Weighting
@@ -81,6 +81,9 @@ class LexicalTrace(Trace):
             scores = scores + self._closeness(documents)
         scored = batch.scored_by(self.ranker.weighting, self.bags)
         return Scored(documents, scores, LexicalTrace(self.ranker, scored, self.bags))
+
+    def are_hits(self, documents: Ints, scores: Floats) -> Bools:
+        return scores > 0  # 0 means that no word matched.
 
     def explain(self, ordinal: int) -> Explanation:
         snapshot, document = self.batch.snapshot, np.array([[ordinal]], np.int32)

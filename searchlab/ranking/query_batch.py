@@ -1,8 +1,8 @@
 """Queries on one commit. Each is analysed once and embedded once, whichever stages ask."""
 
 import re
-from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from searchlab.store.stored_documents import StoredDocument
 if TYPE_CHECKING:
     from searchlab.ingest.parts import ImagePart
     from searchlab.ranking.vector_source import VectorSource
+
+Result = TypeVar("Result")
 
 has_letter_or_digit = re.compile(r"[^\W_]").search
 
@@ -68,14 +70,16 @@ class QueryBatch:
         like: int | None = None,
         threads: int | None = None,
         part: "ImagePart | None" = None,
+        ids: Sequence[str] = (),
     ) -> None:
         """Every stage recalls `allowed` documents only.
 
         Models read the `texts`, and lexical rankers the `words` if those differ. A lone query can
         instead be the document `like`, or a `part` such as an image, and then has its vector.
-        A reranker's model may use so many `threads`.
+        A reranker's model may use so many `threads`. A run finds its hits by the queries' `ids`.
         """
         self.snapshot = snapshot
+        self.queries, self.ids = texts, ids  # as the caller gave them
         self.texts = _without_wordless(texts)
         self.allowed = allowed
         self.threads = threads
@@ -93,6 +97,7 @@ class QueryBatch:
         self._sources: dict[str, VectorSource] = {}
         self._vectors: dict[VectorSource, Floats] = {}
         self._readings: dict[tuple[Hashable, int], Readings] = {}
+        self._results: dict[Hashable, Any] = {}
 
     def section_scores(self, row: int, ordinals: Ints) -> list[Floats]:
         """How each section of each document matches the words, as the last lexical stage saw it."""
@@ -131,6 +136,13 @@ class QueryBatch:
     def readings(self, reranker: Hashable, row: int) -> Readings:
         """The cache of one reranker's scores for one query."""
         return self._readings.setdefault((reranker, row), {})
+
+    def once(self, key: Hashable, call: Callable[[], Result]) -> Result:
+        """The cache of what a caller's function returned."""
+        if key not in self._results:
+            self._results[key] = call()
+        result: Result = self._results[key]
+        return result
 
     def passages(
         self, ordinal: int, source: "VectorSource | None" = None, row: int = 0

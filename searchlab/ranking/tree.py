@@ -4,14 +4,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from searchlab.checkpoints.names import DEFAULT_CROSS_ENCODER, full_name, is_folder
 from searchlab.ranking.cascade import Cascade, Rerank
 from searchlab.ranking.contract import DEPTH, Ranker
+from searchlab.ranking.custom_stages import CustomReranker, CustomRetriever, CustomStage
 from searchlab.ranking.dense import Dense
 from searchlab.ranking.fusion import Fusion
+from searchlab.ranking.match import word_ranker
 from searchlab.ranking.maxsim import MaxSim
 from searchlab.ranking.reranker import PairReranker, Reranker
-from searchlab.ranking.spec import parse_ranker
+from searchlab.ranking.spec import check_recalls, parse_ranker, parse_with_stages
+from searchlab.store.snapshot import Snapshot
 
 
 def leaves(ranker: Ranker) -> Iterator[Ranker]:
@@ -29,6 +34,26 @@ def named_parts(ranker: Ranker) -> Iterator[Ranker]:
             yield from named_parts(inner)
     else:
         yield ranker
+
+
+def custom_stages(ranker: Ranker) -> list[CustomStage]:
+    return [part for part in named_parts(ranker) if isinstance(part, CustomStage)]
+
+
+def calls_functions(ranker: Ranker) -> bool:
+    """Whether it runs any code of the caller's."""
+    return not all(isinstance(one, CustomRetriever) and one.is_run for one in custom_stages(ranker))
+
+
+def custom_caveats(ranker: Ranker) -> list[tuple[str, str]]:
+    """Once it has run: each retriever's name, with each sentence on it."""
+    retrievers = (one for one in custom_stages(ranker) if isinstance(one, CustomRetriever))
+    return list(dict.fromkeys((one.label, text) for one in retrievers for text in one.caveats()))
+
+
+def standalone(ranker: Ranker, snapshot: Snapshot) -> Ranker:
+    """A function that only scores candidates gets them from the words, as with `--rerank`."""
+    return Cascade(word_ranker(snapshot), ranker) if isinstance(ranker, CustomReranker) else ranker
 
 
 def vector_leaves(ranker: Ranker) -> Iterator[Dense | MaxSim]:
@@ -85,6 +110,25 @@ def requirements(spec: str) -> Requirements:
     depth = max(part.stated_depth or 0 for part in parts)
     read, embedded = _candidates_read(ranker), _candidates_embedded(ranker)
     return Requirements(len(parts), depth, read, models, reranker_models, embedded)
+
+
+def run_files(spec: str) -> list[str]:
+    """The files that a spec names as `run:FILE`. This checks the spec, and reads none of them."""
+    check_recalls(parse_with_stages(spec, found := _RunFiles()))
+    return found.paths
+
+
+class _RunFiles:
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self.paths: list[str] = []
+
+    def named(self, name: str) -> Ranker:
+        raise KeyError(name)
+
+    def from_file(self, label: str, path: str) -> Ranker:
+        self.paths.append(path)
+        return CustomRetriever(label=label, find=lambda *_: ([], np.empty(0, np.float32)))
 
 
 def load_reranker_models(spec: str) -> None:

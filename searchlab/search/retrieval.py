@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from dataclasses import replace
 from functools import lru_cache
@@ -23,6 +23,7 @@ from searchlab.ranking.match import word_ranker
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.stored_specs import saved_ranker
+from searchlab.ranking.tree import calls_functions, custom_caveats, standalone
 from searchlab.search.folding import Group, folded, unfolded
 from searchlab.search.hits import Hit, HitList, NearCopy, locate, make_hit
 from searchlab.search.matches import Match, Retrieved
@@ -43,6 +44,8 @@ _BASELINE_DEPTH = 100
 _BY_NAMES = "Pictures are found only by their names"
 _VIDEOS_BY_WORDS = "Videos are found only by their names and subtitles"
 
+Spec = str | Ranker | None  # One that has custom stages is parsed already. None is the default.
+
 
 def default_ranker(snapshot: Snapshot) -> str:
     return saved_ranker(snapshot) or (
@@ -50,7 +53,7 @@ def default_ranker(snapshot: Snapshot) -> str:
     )
 
 
-def search(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -> list[Hit]:
+def search(snapshot: Snapshot, request: SearchRequest, k: int, spec: Spec) -> list[Hit]:
     _check_k(k)
     snapshot.expect_to_show(k)
     if snapshot.searcher.has_sections or request.passages or request.explain:
@@ -112,7 +115,7 @@ def _ranks(
     return {match.document.id: place for place, (matches, _) in places for match in matches}
 
 
-def rank(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -> Retrieved:
+def rank(snapshot: Snapshot, request: SearchRequest, k: int, spec: Spec) -> Retrieved:
     # Naming the default ranker skips the warning that it cannot find pictures: for a query that
     # is one, `_ranker_for_textless` has a better message.
     chosen = default_ranker(snapshot) if spec is None and request.image is not None else spec
@@ -128,6 +131,7 @@ def rank(snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None) -
         ranked = Order(snapshot, request.sort).first(ranker, batch, depth)
     else:
         ranked = ranker.recall(batch, depth)
+    _warn_of_custom_stages(spec)
     ordinals = ranked.documents[0]
     size = len(ordinals) - ordinals.tolist().count(ABSENT)
     return Retrieved(
@@ -140,7 +144,7 @@ def _folds(snapshot: Snapshot, request: SearchRequest) -> bool:
 
 
 def _matches(
-    snapshot: Snapshot, request: SearchRequest, k: int, spec: str | None, depth: int = 0
+    snapshot: Snapshot, request: SearchRequest, k: int, spec: Spec, depth: int = 0
 ) -> tuple[Retrieved, list[Group]]:
     """A ranking of at least that depth, and the matches that make each of its first k hits."""
     _check_k(k)
@@ -208,21 +212,30 @@ def search_many(
     snapshot: Snapshot,
     queries: Sequence[str],
     k: int,
-    spec: str | None,
+    spec: Spec,
     threads: int | None,
     where: str | None = None,
+    ids: Sequence[str] = (),
 ) -> list[Ranking]:
     ranker, k = prepare(snapshot, spec, k)
     queries = checked(queries)
     allowed = allowed_by(snapshot, where)
     threads = thread_count(threads)
-    size = max(1, min(math.ceil(len(queries) / threads), _BATCH_QUERIES, _BATCH_HITS // k))
+    # A caller's function need not be safe for threads, so it runs in the caller's own.
+    workers = 1 if isinstance(spec, Ranker) and calls_functions(spec) else threads
+    size = max(1, min(math.ceil(len(queries) / workers), _BATCH_QUERIES, _BATCH_HITS // k))
 
     def run(start: int) -> list[Ranking]:
-        batch = QueryBatch(snapshot, queries[start : start + size], allowed, threads=threads)
+        some = slice(start, start + size)
+        batch = QueryBatch(snapshot, queries[some], allowed, threads=threads, ids=ids[some])
         return named(ranker.recall(batch, k))
 
-    starts = range(0, len(queries), size)
+    rankings = _in_batches(run, range(0, len(queries), size), workers)
+    _warn_of_custom_stages(spec)
+    return rankings
+
+
+def _in_batches(run: Callable[[int], list[Ranking]], starts: range, threads: int) -> list[Ranking]:
     if threads == 1 or len(starts) == 1:
         return [ranking for start in starts for ranking in run(start)]
     from concurrent.futures import ThreadPoolExecutor
@@ -234,6 +247,12 @@ def search_many(
             return [ranking for rankings in batches for ranking in rankings]
         finally:
             cancelled.set()  # Or Ctrl-C would wait for every batch that has begun.
+
+
+def _warn_of_custom_stages(spec: Spec) -> None:
+    if isinstance(spec, Ranker):
+        for name, caveat in custom_caveats(spec):
+            log.warning("%s %s.", name, caveat)
 
 
 def thread_count(threads: int | None) -> int:
@@ -249,9 +268,12 @@ def _check_k(k: int) -> None:
         raise UsageError(f"k must be a whole number of at least 1, not {k!r}.")
 
 
-def prepare(snapshot: Snapshot, spec: str | None, k: int) -> tuple[Ranker, int]:
+def prepare(snapshot: Snapshot, spec: Spec, k: int) -> tuple[Ranker, int]:
     _check_k(k)
-    ranker = parse_ranker(default_ranker(snapshot) if spec is None else spec)
+    if isinstance(spec, str) or not isinstance(spec, Ranker | None):
+        ranker = parse_ranker(spec)
+    else:
+        ranker = standalone(spec or parse_ranker(default_ranker(snapshot)), snapshot)
     if spec is None and snapshot.with_images is not None and not ranker.finds_textless:
         embed = f"run `{embed_command(snapshot.folder)}`"
         cure = "use `rerank`" if snapshot.serving_sets else embed

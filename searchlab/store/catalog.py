@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from searchlab.analysis.analyzer import Analyzer
-from searchlab.errors import DamageError, SearchlabError, UnavailableError
+from searchlab.errors import DamageError, SearchlabError, UnavailableError, is_callers
 from searchlab.ingest.databases import has_waiting_commits
 from searchlab.ingest.sources import SOURCE_FAILED
 
@@ -238,7 +238,7 @@ def explained(folder: Path) -> Iterator[None]:
     except SearchlabError:
         raise
     except Exception as error:
-        if SOURCE_FAILED in getattr(error, "__notes__", ()):
+        if is_callers(error) or SOURCE_FAILED in getattr(error, "__notes__", ()):
             raise
         if isinstance(error, FileNotFoundError) and Path(error.filename or "").parent == folder:
             raise DamageError(Path(error.filename), "is missing") from error

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
+from searchlab.errors import is_callers
 from searchlab.store.access import is_public
 from searchlab.store.catalog import CATALOG, Catalog, explained, open_to_read
 from searchlab.store.file_watch import FileWatch
@@ -70,8 +71,8 @@ class FolderReader(SnapshotReader[FolderSnapshot]):
                     catalog.execute("BEGIN")
                     try:
                         return self.run(job, self._snapshot_of(catalog), *given)
-                    except FileNotFoundError:
-                        if failed_at == (name := catalog.setting("commit")):
+                    except FileNotFoundError as error:
+                        if failed_at == (name := catalog.setting("commit")) or is_callers(error):
                             raise
                         failed_at = name
 

@@ -220,6 +220,9 @@ class FolderSnapshot(Snapshot):
 
         return FolderFieldIndex(self, self._catalog)
 
+    def allowed_among(self, ordinals: Ints, allowed: Bools) -> Ints:
+        return ordinals[allowed[ordinals]]
+
     def other_than(self, ordinal: int) -> Bools:
         others: Bools = np.arange(self.size) != ordinal
         return others

@@ -179,6 +179,10 @@ class Snapshot(ABC):
     def field_index(self) -> "FieldIndex": ...
 
     @abstractmethod
+    def allowed_among(self, ordinals: Ints, allowed: Selection) -> Ints:
+        """Those of these documents that are allowed, in any order."""
+
+    @abstractmethod
     def other_than(self, ordinal: int) -> Selection: ...
 
     # Vectors
