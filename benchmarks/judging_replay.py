@@ -1,7 +1,7 @@
-"""How many grades `Index.judging` needs, and its false alarms, as Markdown tables.
+"""How many grades `Index.judging` needs, how well it foresees that, and its false alarms.
 
 Each FOLDER is in BEIR's layout, and its test judgments play the user: a document that they lack
-gets 0, and a grade above 2 gets 2. The first two tables replay many orders of the queries on
+gets 0, and a grade above 2 gets 2. Most tables replay many orders of the queries on
 arrays. The last grades through the public API, and fails if that stops elsewhere than the replay.
 """
 
@@ -11,21 +11,27 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from quality import judgments
 
 import searchlab
-from searchlab.arrays import Doubles
+from searchlab.arrays import Doubles, Longs
 from searchlab.evaluation.pools import METRIC, Pool, shuffled
-from searchlab.evaluation.significance import differences
+from searchlab.evaluation.significance import differences, p_at_any_time
+from searchlab.evaluation.standing import standing
 from searchlab.evaluation.verdict import judge
-from searchlab.ingest.qrels import read_judgments
 from searchlab.ingest.queries import read_queries
+from searchlab.store.grades import GradedQueries
 
 RANKER_SETS = [["tfidf", "rerank"], ["tfidf", "hybrid"], ["tfidf", "bm25", "dense", "rerank"]]
+# A forecast must also tell when no verdict will come, as between these two.
+FORECAST_SETS = [*RANKER_SETS, ["tfidf", "bm25"]]
+FORECAST_AFTER = 1, 10, 30  # queries
+ODDS = 2, 5, 20
 PRESSES = 100
 # Neither test is significant while the squared sum of the gains is under this many times the sum
 # of their squares: the t-test needs 3.4 or more, and the sequential one 6.
@@ -42,7 +48,9 @@ class Replay(NamedTuple):
     scores: Doubles  # [round, ranker, query]
 
     def shuffled(self, random: np.random.Generator) -> "Replay":
-        order = random.permutation(self.costs.shape[-1])
+        return self.ordered(random.permutation(self.costs.shape[-1]))
+
+    def ordered(self, order: Longs) -> "Replay":
         return Replay(self.costs[..., order], self.scores[..., order])
 
     def dealt(self, random: np.random.Generator) -> "Replay":
@@ -81,6 +89,11 @@ class Replay(NamedTuple):
         for_good = np.logical_and.accumulate(leads[::-1])[::-1]
         return float(self.costs.cumsum()[for_good].min(initial=np.inf))
 
+    def least_p(self) -> float:
+        """Of all looks and rankers. Holm's correction multiplies the least by their number."""
+        gains = self.scores[:, 1:] - self.scores[:, :1]
+        return gains.shape[1] * float(p_at_any_time(running(gains), running(gains**2)).min())
+
     def has_alarm(self, sequential: bool) -> bool:
         return any(
             difference.is_significant
@@ -95,11 +108,11 @@ def running(rounds: Doubles) -> Doubles:
 
 
 class Collection:
-    def __init__(self, folder: Path, indexes: Path) -> None:
+    def __init__(self, folder: Path, indexes: Path, split: str) -> None:
         self.name, self.index = folder.name, searchlab.Index(indexes / folder.name)
         self.index.update(folder / "corpus.jsonl")
         self.index.embed("minilm")
-        self.truth = read_judgments(folder / "qrels/test.tsv")
+        self.truth = judgments(folder, split)
         self.queries = {
             query: text
             for query, text in read_queries(folder / "queries.jsonl").items()
@@ -111,11 +124,14 @@ class Collection:
     def grade(self, query: str, document: str) -> int:
         return min(max(self.truth[query].get(document, 0), 0), 2)
 
-    def replay(self, rankers: Sequence[str]) -> Replay:
-        pools = shuffled(
+    def pools(self, rankers: Sequence[str]) -> list[Pool]:
+        return [
             Pool.of(query, [self.runs[spec][query].ids for spec in rankers])
-            for query in self.queries
-        )
+            for query in shuffled(self.queries)
+        ]
+
+    def replay(self, rankers: Sequence[str]) -> Replay:
+        pools = self.pools(rankers)
         costs = [[len(pool.disputed), len(pool.agreed)] for pool in pools]
         scores = [
             [
@@ -160,6 +176,52 @@ def false_alarms(collection: Collection, rankers: list[str], trials: int) -> lis
     return [f"{rate:.1%}" for rate in np.mean(found, axis=0)]
 
 
+def forecasts(collection: Collection, rankers: list[str], shuffles: int) -> Iterator[list[float]]:
+    """The queries settled, the grades foretold and the grades then taken. Infinite is never."""
+    random = np.random.default_rng(0)
+    pools, replay = collection.pools(rankers), collection.replay(rankers)
+    for _ in range(shuffles):
+        order = random.permutation(len(pools))
+        named, _ = replay.ordered(order).first_named(rankers)
+        due = [pools[place] for place in order]
+        for settled in FORECAST_AFTER:
+            grades = {
+                pool.query: {key: collection.grade(pool.query, key) for key in pool.disputed}
+                for pool in due[:settled]
+            }
+            found = standing(rankers, due, GradedQueries(collection.queries, grades, set()))
+            if found.graded < named:
+                foretold = found.grades_needed if found.queries_needed == 0 else None
+                yield [settled, foretold or np.inf, named - found.graded]
+
+
+def forecast_rows(collections: list[Collection], shuffles: int) -> Iterator[list[str]]:
+    cases = product(collections, FORECAST_SETS)
+    found = np.array([row for case in cases for row in forecasts(*case, shuffles)])
+    for settled in FORECAST_AFTER:
+        _, foretold, taken = found[found[:, 0] == settled].T
+        is_promised = np.isfinite(foretold)
+        ratios = taken[is_promised] / foretold[is_promised]
+        shares = [
+            is_promised,
+            ratios < 0.5,
+            (ratios >= 0.5) & (ratios <= 2),
+            (ratios > 2) & np.isfinite(ratios),
+            np.isinf(ratios),
+            np.isinf(taken[~is_promised]),
+        ]
+        yield [str(settled), *(f"{share.mean():.0%}" for share in shares)]
+
+
+def odds_shown(collections: list[Collection], rankers: list[str], trials: int) -> list[str]:
+    """How often equal rankers are ever shown each of the ODDS, in the worst collection."""
+    random, rates = np.random.default_rng(0), []
+    for replay in (collection.replay(rankers) for collection in collections):
+        least = np.array([replay.centred(random).least_p() for _ in range(trials)])
+        rates.append([(least <= 1 / odds).mean() for odds in ODDS])
+    return [f"{rate:.1%}" for rate in np.max(rates, axis=0)]
+
+
 def sitting(collection: Collection, rankers: list[str]) -> list[str]:
     """On a copy: grade until the verdict names a winner, then time some more key presses."""
     with tempfile.TemporaryDirectory() as temporary:
@@ -171,11 +233,11 @@ def sitting(collection: Collection, rankers: list[str]) -> list[str]:
             for pair in pairs:
                 grade = collection.grade(pair.query_id, pair.document_id)
                 judging.grade(pair.query_id, pair.document_id, grade)
-            if " beats " in (standing := judging.progress(rankers)).verdict:
+            if " beats " in (so_far := judging.progress(rankers)).verdict:
                 break
         expected = min(collection.replay(rankers).first_named(rankers)[0], len(pending))
-        if standing.graded != expected:
-            sys.exit(f"The API took {standing.graded} grades, and the replay {expected}.")
+        if so_far.graded != expected:
+            sys.exit(f"The API took {so_far.graded} grades, and the replay {expected}.")
         times = []
         for pair in pending[-PRESSES:]:
             start = time.perf_counter()
@@ -183,7 +245,7 @@ def sitting(collection: Collection, rankers: list[str]) -> list[str]:
             judging.next(rankers)
             judging.progress(rankers)
             times.append(1000 * (time.perf_counter() - start))
-    return [f"{standing.queries}", f"{standing.graded:,}", standing.verdict, spread(times)]
+    return [f"{so_far.queries}", f"{so_far.graded:,}", so_far.verdict, spread(times)]
 
 
 def table(header: str, rows: Iterable[list[str]]) -> None:
@@ -198,9 +260,12 @@ def main() -> None:
     parser.add_argument("--indexes", type=Path, default=Path("indexes/replay"), help="kept there")
     parser.add_argument("--shuffles", type=int, default=200)
     parser.add_argument("--trials", type=int, default=1000, help="for false alarms")
-    parser.add_argument("--only", choices=["effort", "alarms", "sitting"])
+    parser.add_argument("--only", choices=["effort", "forecast", "alarms", "sitting"])
+    parser.add_argument("--split", choices=["test", "dev", "unseen"], default="test")
     arguments = parser.parse_args()
-    collections = [Collection(folder, arguments.indexes) for folder in arguments.folders]
+    collections = [
+        Collection(folder, arguments.indexes, arguments.split) for folder in arguments.folders
+    ]
     if arguments.only in (None, "effort"):
         table(
             "Rankers | Collection | Full set's winner | Pool | Disputed | Leads for good | "
@@ -213,6 +278,19 @@ def main() -> None:
                 ]
                 for rankers in RANKER_SETS
                 for collection in collections
+            ),
+        )
+    if arguments.only in (None, "forecast"):
+        table(
+            "Queries settled | A verdict is foretold | It takes under half | Half to twice | "
+            "Over twice | It never comes | None is foretold, rightly",
+            forecast_rows(collections, arguments.shuffles),
+        )
+        table(
+            "Equal rankers | " + " | ".join(f"Ever 1 in {odds}" for odds in ODDS),
+            (
+                [str(len(rankers)), *odds_shown(collections, rankers, arguments.trials)]
+                for rankers in (RANKER_SETS[0], RANKER_SETS[-1])
             ),
         )
     if arguments.only in (None, "alarms"):

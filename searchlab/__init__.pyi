@@ -11,6 +11,7 @@ from searchlab.evaluation.results import Comparison as Comparison
 from searchlab.evaluation.runs import Ranking as Ranking
 from searchlab.evaluation.runs import Run as Run
 from searchlab.evaluation.runs import write_run as write_run
+from searchlab.evaluation.standing import Standing as Standing
 from searchlab.index import Index as Index
 from searchlab.ingest.collections import COLLECTIONS as COLLECTIONS
 from searchlab.ingest.collections import get_collection as get_collection
@@ -19,7 +20,6 @@ from searchlab.jobs.index_info import IndexInfo as IndexInfo
 from searchlab.jobs.judge import Grade as Grade
 from searchlab.jobs.judge import JudgedQuery as JudgedQuery
 from searchlab.jobs.judge import Pending as Pending
-from searchlab.jobs.judge import Standing as Standing
 from searchlab.jobs.judge import StoredGrade as StoredGrade
 from searchlab.jobs.preview_update import Preview as Preview
 from searchlab.jobs.train_model import train as train

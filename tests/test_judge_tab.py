@@ -118,7 +118,10 @@ def test_a_double_click_removes_one_query_and_keeps_the_count_of_those_added(pag
 
 @on_any_screen
 def test_undo_puts_its_document_on_the_card_after_queries_are_added(page, site, judging):
-    first = press(open_tab(page, site), "2", "Stored “Yes”")
+    expect(open_tab(page, site).locator("#advice")).to_contain_text("No grades of 3 queries")
+    expect(page.locator("#scores")).to_be_hidden()
+    first = press(page, "2", "Stored “Yes”")
+    expect(page.locator("#scores .leads")).to_contain_text(RANKERS[first.endswith("short")])
     page.get_by_label("New queries").fill("\n".join([*WORDS[2:], ""]))
     page.get_by_role("button", name="Add", exact=True).click()
     expect(page.locator("#queries-added")).to_have_text(
@@ -201,10 +204,12 @@ def test_the_verdict_is_in_view_and_says_when_to_stop_and_survives_export(
 ):
     judging.add_queries({word: word for word in WORDS})
     expect(open_tab(page, site).locator("#advice")).to_contain_text("Keep grading")
+    expect(page.locator("#outlook")).to_contain_text("will probably give no verdict")
     judging.add_qrels({word: {f"{word}-short": 2, f"{word}-long": 0} for word in WORDS[:15]})
     page.reload()
     expect(page.locator("#advice")).to_contain_text("You can stop: bm25(b=1)")
-    for shown in "#verdict", "#advice", "[data-grade='2']", "#judged h2", "#undo":
+    expect(page.locator("#scores li")).to_have_text(["bm25(b=0) 0.631", "bm25(b=1) 1.000"])
+    for shown in "#verdict", "#advice", "#lead", "[data-grade='2']", "#judged h2", "#undo":
         expect(page.locator(shown)).to_be_in_viewport()
     assert "bm25" not in page.locator("#turn").inner_html()
     verdict = page.locator("#verdict").inner_text()

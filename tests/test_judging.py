@@ -17,7 +17,7 @@ from searchlab.evaluation.pools import Pool
 from searchlab.evaluation.significance import differences
 from searchlab.ingest.qrels import read_judgments
 from searchlab.ingest.queries import read_queries
-from searchlab.jobs import judge
+from searchlab.jobs import pool_cache
 
 TRUTH = read_judgments(SAMPLE / "qrels/test.tsv")
 PAIR = ["bm25", "dense"]  # The tiny model's weights are random, so bm25 is the better.
@@ -219,9 +219,9 @@ def test_the_order_is_blind_to_rankers_and_ranks():
 
 
 def test_pools_are_searched_once_for_a_commit(index, monkeypatch):
-    searched, search = [], judge._search
+    searched, search = [], pool_cache._search
     monkeypatch.setattr(
-        judge, "_search", lambda *given: searched.append(len(given[2])) or search(*given)
+        pool_cache, "_search", lambda *given: searched.append(len(given[2])) or search(*given)
     )
     assert index.judging.progress().rankers == ["tfidf", "bm25", "dense", "rerank", "hybrid"]
     grade_truly(index, index.judging.next())

@@ -94,6 +94,8 @@ def judgments(
     grades = plural(sum(query.graded for query in queries), "grade")
     lines.append(f"The index keeps {plural(len(queries), 'query', 'queries')} and {grades}.")
     print_result(style, queries, *lines)
+    if queries and (shortage := judging.shortage()):
+        log.warning("%s", shortage)
 
 
 def _is_json_lines(path: str) -> bool:

@@ -2,14 +2,11 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import chain
 from typing import NamedTuple
 
-import numpy as np
-
 from searchlab.evaluation.runs import TOP
-from searchlab.evaluation.verdict import Verdict, judge
 from searchlab.ingest.qrels import Judgments
 
 METRIC = f"nDCG@{TOP}"
@@ -41,10 +38,20 @@ class Pool(NamedTuple):
         graded = sum(key in grades for key in self.disputed)
         return len(self.disputed) > graded >= _OPEN_SHARE * len(self.disputed)
 
-    def scores(self, grades: Mapping[str, int]) -> list[float]:
+    def scores(self, grades: Mapping[str, float]) -> list[float]:
         """Each ranker's nDCG. ir_measures gives the same, but is slow for every key press."""
         ideal = _gain(sorted(grades.values(), reverse=True)) or 1
         return [_gain(grades.get(key, 0) for key in top) / ideal for top in self.tops]
+
+    def estimated_scores(self, grades: Mapping[str, int]) -> list[float]:
+        """Every disputed document without a grade gets the same guess, whoever found it.
+
+        They are graded in a shuffled order, so the mean so far is a fair guess. It starts from one
+        "partly", or else the first grade would leave all rankers level.
+        """
+        given = [grades[key] for key in self.disputed if key in grades]
+        guess = (sum(given) + 1) / (len(given) + 1)
+        return self.scores({**dict.fromkeys(self.disputed, guess), **grades})
 
 
 def shuffled(queries: Iterable[str]) -> list[str]:
@@ -62,6 +69,14 @@ def ungraded(pools: Sequence[Pool], judgments: Judgments) -> Iterator[tuple[str,
                     yield pool.query, key, is_disputed
 
 
+def changed(pools: Sequence[Pool], pairs: Set[tuple[str, str]]) -> Iterator[tuple[str, str, bool]]:
+    """Like `ungraded`, for those pairs of a query and a document that changed since their grade."""
+    for pool in pools if pairs else ():
+        for key in pool.disputed + pool.agreed:
+            if (pool.query, key) in pairs:
+                yield pool.query, key, key in pool.disputed
+
+
 def can_decide(pools: Sequence[Pool], judgments: Judgments) -> bool:
     """Whether the settled queries are a fair sample of those that were graded.
 
@@ -73,36 +88,7 @@ def can_decide(pools: Sequence[Pool], judgments: Judgments) -> bool:
     return settled > 0 and still_open <= max(1, _OPEN_SHARE * settled)
 
 
-def verdict_so_far(rankers: Sequence[str], pools: Sequence[Pool], judgments: Judgments) -> Verdict:
-    """By the settled queries alone, as a document without a grade would count against a ranker."""
-    if len(rankers) == 1:
-        return Verdict("One ranker leaves nothing to compare.", None)
-    pools = [pool for pool in pools if any(judgments.get(pool.query, {}).values())]
-    scores = [[0.0] * len(rankers)]
-    if can_decide(pools, judgments):
-        scores = [
-            pool.scores(judgments[pool.query]) for pool in pools if pool.is_settled(judgments)
-        ]
-    return judge(rankers, list(np.array(scores).T), METRIC, sequential=True)
-
-
-def advice(verdict: Verdict, rankers: int, pools: Sequence[Pool], judgments: Judgments) -> str:
-    """What the grader should do next."""
-    if rankers == 1:
-        return "Choose a second ranker."
-    if verdict.winner:
-        return f"You can stop: {verdict.winner} leads by more than chance."
-    if not pools:
-        return "Add queries. A verdict seldom takes fewer than 20."
-    if all(pool.is_settled(judgments) for pool in pools):
-        return (
-            "You have graded every hit that the rankers dispute. Add more queries, or stop and "
-            "take the rankers as too close to call."
-        )
-    return "Keep grading. You can stop as soon as this names a winner."
-
-
-def _gain(grades: Iterable[int]) -> float:
+def _gain(grades: Iterable[float]) -> float:
     return sum(grade * discount for grade, discount in zip(grades, _DISCOUNTS, strict=False))
 
 

@@ -1,10 +1,10 @@
 """Whether a difference is more than chance: a paired test, with Holm's correction."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
 from searchlab.arrays import Doubles
@@ -59,7 +59,7 @@ def _difference(gains: Doubles, sequential: bool, margin: float) -> Difference:
     count, mean = len(gains), float(gains.mean())
     won, lost = int((gains > 0).sum()), int((gains < 0).sum())
     if sequential:
-        p = _p_at_any_time(gains)
+        p = float(p_at_any_time(gains.sum(), gains @ gains))
         return Difference(mean, None, None, p, p, won, count - won - lost, lost)
     # Were the rankers alike, all the queries that differ would still fall one way this often. With
     # a handful of queries the t-test can claim less, and is wrong.
@@ -73,13 +73,14 @@ def _difference(gains: Doubles, sequential: bool, margin: float) -> Difference:
     return Difference(mean, low, high, p, p, won, count - won - lost, lost)
 
 
-def _p_at_any_time(gains: Doubles) -> float:
-    """The reciprocal of a self-normalised mixture martingale.
+def p_at_any_time(total: ArrayLike, squares: ArrayLike) -> Doubles:
+    """The reciprocal of a self-normalised mixture martingale, by the sums of gains and squares.
 
     If a gain is as likely as its negative, exp(b * gain - (b * gain)² / 2) is a bet that wins
     nothing on average, for any b. This is the wealth from all such bets, under a normal mixture
     over b. By Ville's inequality, the chance that it ever reaches 1 / p is at most p.
     """
-    squares = float(gains @ gains) + _PRIOR_SQUARES
-    log_wealth = (float(gains.sum()) ** 2 / squares - math.log(squares / _PRIOR_SQUARES)) / 2
-    return math.exp(-max(log_wealth, 0))
+    spread = np.add(squares, _PRIOR_SQUARES)
+    log_wealth = (np.square(total) / spread - np.log(spread / _PRIOR_SQUARES)) / 2
+    p: Doubles = np.exp(-np.maximum(log_wealth, 0))
+    return p

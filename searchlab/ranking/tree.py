@@ -66,6 +66,10 @@ def vector_models(rankers: Iterable[Ranker]) -> list[str | None]:
     return [leaf.model for ranker in rankers for leaf in vector_leaves(ranker)]
 
 
+def needs_model(ranker: Ranker) -> bool:
+    return any(isinstance(leaf, Dense | MaxSim | Reranker) for leaf in leaves(ranker))
+
+
 def searches_vectors(ranker: Ranker) -> bool:
     """Whether it recalls by vectors, and so needs `embed`. Any other embeds its candidates."""
     if isinstance(ranker, Cascade):

@@ -6,6 +6,11 @@ export function make(name, properties, ...children) {
   return Object.assign(element(name, "", ...children), properties);
 }
 
+// A screen reader would say a live region's text again, even if it is the same.
+export function setText(id, text) {
+  if (byId(id).textContent !== text) byId(id).textContent = text;
+}
+
 export function plural(count, one, many = `${one}s`) {
   return `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
 }

@@ -2,7 +2,8 @@
 
 import { current, go } from "./address.js";
 import { call, send } from "./api.js";
-import { byId, make, plural, showFailure } from "./dom.js";
+import { byId, make, plural, setText, showFailure } from "./dom.js";
+import { showScores } from "./scores.js";
 
 const boxes = byId("pooled");
 let offered = [];
@@ -60,8 +61,8 @@ export function showStanding({ standing, command }) {
   const searched = queries - standing.queries_unpooled;
   byId("outcome").classList.toggle("won", Boolean(standing.winner));
   for (const id of ["verdict", "progress", "standing"]) byId(id).hidden = !queries;
-  byId("verdict").textContent = standing.verdict;
-  byId("advice").textContent = standing.advice;
+  for (const id of ["verdict", "advice", "lead", "outlook"]) setText(id, standing[id]);
+  showScores(byId("scores"), standing.scores, standing.leader);
   Object.assign(byId("progress"), { max: queries || 1, value: settled });
   byId("standing").textContent =
     `${plural(graded, "grade")}; ${settled} of ${plural(queries, "query", "queries")} settled. ` +
