@@ -7,6 +7,7 @@ ready made. It has the same mapping, batches and number of threads, and checks n
 
 import argparse
 import gc
+import gc
 import runpy
 import tempfile
 from collections.abc import Callable, Iterator
@@ -50,10 +51,11 @@ class Bench:
     def drop(self, pattern: str = "*") -> None:
         self.client.indices.delete(index=f"{self.prefix}-{pattern}")
 
-    def indexing(self, corpus: Path) -> str:
-        """Returns the address of a last index, for the searches."""
-        hits = Connection(parse_address(self.new_index(corpus))).scan({})
+    def indexing(self, address: str, corpus: Path) -> None:
+        """The plain client's documents come from the index at `address`, which is then dropped."""
+        hits = Connection(parse_address(address)).scan({"size": 5000})
         documents = [{"_id": hit["_id"], "_source": hit["_source"]} for hit in hits]
+        gc.freeze()  # Or the collector would walk them all in the rivals' time.
         gc.freeze()  # Or every collection would walk through these.
         rivals = {
             "searchlab": partial(self.new_index, corpus),
@@ -68,7 +70,6 @@ class Bench:
         print_header("Documents", *(f"{name}, a second" for name in rivals), "Our speed")
         rates = (rate(len(documents), times) for times in seconds.values())
         print_row(f"{len(documents):,}", *rates, speedup(*seconds.values()))
-        return self.new_index(corpus)
 
     def _index_plainly(self, documents: list[dict]) -> None:
         name = f"{self.prefix}-{next(self._numbers)}-plain"
@@ -178,7 +179,7 @@ def main() -> None:
         corpus = arguments.folder / "corpus.jsonl"
         if arguments.documents:
             corpus = _sliced(corpus, work / "corpus.jsonl", arguments.documents)
-        address = bench.indexing(corpus)
+        address = bench.new_index(corpus)
         # Merges would go on during the searches.
         bench.client.indices.forcemerge(index=parse_address(address).index, max_num_segments=1)
         bench.client.indices.refresh(index=parse_address(address).index)
@@ -190,6 +191,7 @@ def main() -> None:
                 bench.searching(address, path.stem, queries)
         if arguments.embedded:
             bench.sizes(address, corpus, work, arguments.embedded, arguments.model)
+        bench.indexing(address, corpus)
 
 
 if __name__ == "__main__":
