@@ -19,6 +19,8 @@ _BATCH_ACTIONS = 5000
 _IN_FLIGHT = 2
 _PARTING_SECONDS = 3  # How long a failed or interrupted call awaits what it has sent.
 
+_encode_lines = msgspec.json.Encoder().encode_lines
+
 _Batch = dict[str, bytes]  # Each key's lines.
 
 
@@ -92,10 +94,10 @@ def _lines(action: Action) -> bytes:
     target: Json = {"_id": key}
     if guard:
         target["if_seq_no"], target["if_primary_term"] = guard
-    header = msgspec.json.encode({kind: target})
+    header = {kind: target}
     if body is None:
-        return header + b"\n"
-    return b"%b\n%b\n" % (header, body if isinstance(body, bytes) else msgspec.json.encode(body))
+        return _encode_lines([header])
+    return _encode_lines([header, msgspec.Raw(body) if isinstance(body, bytes) else body])
 
 
 def _write(connection: Connection, batch: _Batch, index: str | None) -> list[str]:

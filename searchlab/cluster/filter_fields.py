@@ -47,6 +47,7 @@ MAPPING: dict[str, Any] = {
 }
 
 _LONGEST_SORT_KEY = 256
+_quoted = lru_cache(maxsize=4096)(json.dumps)  # Most documents have the same names.
 _PLAIN_TEXT = re.compile(r"(?P<digits>[0-9]{1,15})|(?!(?i:true|false)$)[A-Za-z]\D{0,80}")
 _COMPLEMENTS = str.maketrans("0123456789", "9876543210")
 
@@ -76,6 +77,11 @@ class Mark(StrEnum):
     FROM_FILE = "F"  # the document's file gives this field, and a value holds its folder or day
 
 
+# Plain strings, since an enum's members take several times as long to look up and to join.
+_TEXT, _NUMERAL = str(Kind.TEXT), str(Kind.NUMERAL)
+_NUMERAL_MARKS = [_NUMERAL, Mark.STAND_IN + "1"]
+
+
 class Document(Protocol):
     @property
     def id(self) -> str: ...
@@ -100,10 +106,9 @@ def filter_fields(
             marks += key + Mark.LIST, key + Mark.UNSORTED
         for item in value if isinstance(value, list) else [value]:
             item_marks, item_values = _tokens(item)
-            marks += [key + mark for mark in item_marks]
-            values += [key + token for token in item_values]
-    names = [json.dumps(name) for name in metadata]
-    return {NAMES: names, MARKS: list(dict.fromkeys(marks)), VALUES: values}
+            marks += map(key.__add__, item_marks)
+            values += map(key.__add__, item_values)
+    return {NAMES: list(map(_quoted, metadata)), MARKS: list(dict.fromkeys(marks)), VALUES: values}
 
 
 @lru_cache(maxsize=4096)
@@ -146,10 +151,10 @@ def _tokens(item: Any) -> tuple[list[str], list[str]]:
     if isinstance(item, str) and (plain := _PLAIN_TEXT.fullmatch(item)):
         key: SortKey
         if plain["digits"]:
-            kind, marks, key = Kind.NUMERAL, [Mark.STAND_IN + "1"], (NUMBERS, int(item))
+            kind, marks, key = _NUMERAL, _NUMERAL_MARKS, (NUMBERS, int(item))
         else:
-            kind, marks, key = Kind.TEXT, [], (TEXTS, item.casefold())
-        return [kind, *marks], [kind + SPELLING + item, kind + ORDER + order_token(key)]
+            kind, marks, key = _TEXT, [_TEXT], (TEXTS, item.casefold())
+        return marks, [f"{kind}{SPELLING}{item}", f"{kind}{ORDER}{order_token(key)}"]
     return _read_tokens(item)
 
 

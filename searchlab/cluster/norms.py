@@ -7,7 +7,6 @@ has changed, the table is counted again, and the lengths that have drifted are w
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
 from math import ceil, isclose
 
 from searchlab.analysis.analyzer import Analyzer
@@ -54,13 +53,13 @@ class Norms:
         self._resumable = self._unsettled
         self._fields = TermFields(analyzer, lambda terms: self._table.idf(terms))
 
-    def expect(self, documents: Iterable[StoredDocument], count: int) -> None:
-        """Announce the `count` documents that are about to be written."""
+    def expect(self, read: Callable[[int], Iterable[StoredDocument]], count: int) -> None:
+        """Announce `count` documents that are about to be written. `read(n)` gives every nth."""
         if count <= self._resumable:  # A writer counted these, and was killed.
             self._resumable -= count
             return
         step = ceil(count / SAMPLE)
-        self._count(islice(documents, 0, None, step), step)
+        self._count(read(step), step)
         self._counted += count
         self._unsettled += count
         self._fresh = self._fresh or count

@@ -51,7 +51,7 @@ class Upload:
         writer.check_origins((file, self._origin(file).digest) for file in files)
         self._record(writer.ledger_copy.before_documents())
         norms = open_norms(lock, self._progress)
-        norms.expect(writer.staged(), writer.count_staged())
+        norms.expect(writer.staged, writer.count_staged())
         vectors = CopiedVectors(writer.copied_index, lock) if writer.copied_index else None
         removals = (Action("delete", document_key(key)) for key in writer.dropped_ids())
         actions = chain(self._additions(norms, vectors), self._amendments(norms), removals)

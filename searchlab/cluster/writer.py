@@ -86,8 +86,9 @@ class ClusterWriter(IndexWriter):
 
     # What the upload asks for
 
-    def staged(self) -> Iterator[StoredDocument]:
-        return all_documents(self._catalog)
+    def staged(self, step: int = 1) -> Iterator[StoredDocument]:
+        """With a `step`, only one of every so many."""
+        return all_documents(self._catalog, step=step)
 
     def count_staged(self) -> int:
         return int(self._catalog.value("SELECT count(*) FROM documents"))

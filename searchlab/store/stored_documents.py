@@ -84,11 +84,11 @@ def find_numbers(catalog: Catalog, ids: Iterable[str]) -> dict[str, int]:
     return dict(catalog.execute(query, (json.dumps(list(ids)),)))
 
 
-def all_documents(catalog: Catalog, verify: bool = True) -> Iterator[StoredDocument]:
-    """In the order of their numbers."""
+def all_documents(catalog: Catalog, verify: bool = True, step: int = 1) -> Iterator[StoredDocument]:
+    """In the order of their numbers: every one, or one of every `step`."""
     spans = catalog.execute(f"SELECT first, live FROM {_spans(catalog)} ORDER BY first")
     numbers = (number for span in spans for number in blocks.numbers_in(*span))
-    return read_documents(catalog, numbers, verify)
+    return read_documents(catalog, islice(numbers, 0, None, step), verify)
 
 
 def all_metadata(catalog: Catalog) -> Iterator[tuple[int, dict[str, Any]]]:
