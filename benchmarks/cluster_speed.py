@@ -7,7 +7,6 @@ ready made. It has the same mapping, batches and number of threads, and checks n
 
 import argparse
 import gc
-import gc
 import runpy
 import tempfile
 from collections.abc import Callable, Iterator
