@@ -71,6 +71,8 @@ class Module(torch.nn.Module):
         lambda query, docs: pd.Series({size: size / 2 for size in range(5, 0, -1)}),
         lambda query, docs: pd.Series(longest(query, docs)),
         lambda query, docs: range(len(docs)),
+        lambda query, docs=(): [(one.id, len(one.text)) for one in docs[::-1]],
+        lambda query, docs: zip(docs, longest(query, docs), strict=True),
         lambda query, docs: [1 - 1e-12 / size for size in longest(query, docs)],
         lambda query, docs: [1e300 * size for size in longest(query, docs)],
     ],
@@ -90,6 +92,7 @@ def test_a_reranker_may_give_its_scores_in_any_form(index, function):
         (lambda query, docs: docs, "must be a number, not Document"),
         (lambda query, docs: np.ones((5, 2)), r"must be a number, not \[1.0, 1.0\]"),
         (lambda query, docs: [1j] * 5, "must be a number, not 1j"),
+        (lambda query, docs: [10**400] * 5, "finite number, not 1000"),
         (lambda query, docs: None, "a score for each candidate, not None"),
         (lambda query, docs: {"1": 1}, "no score for the candidate '2'"),
         (lambda query, docs: docs.reverse() or range(5), "changed its list"),
@@ -223,7 +226,7 @@ def test_rows_get_their_names_in_every_natural_way(index, caplog):
         ({"theirs": "theirs.run"}, None, "written run:FILE"),
         ({1: "bm25"}, None, "name is some text"),
         ([3], None, "A ranker is a spec"),
-        ({"a": {"7": {"4": "high"}}}, None, "run a, query '7': a score must be a number"),
+        ({"a": {"7": {"4": "high"}}}, None, "In a, query '7': a score must be a number"),
         ({"9": ["4"]}, None, "none of these queries"),
         ("a > bm25", {"a": {"9": ["4"]}}, "none of these queries"),
         ("a > bm25", {"a": lambda query: ["x"]}, "No hit of a, such as 'x', is in this index"),
@@ -260,6 +263,14 @@ def test_a_run_recalls_follows_and_is_fused(index, caplog):
         found = index.run(QUERIES, ranker=spec, stages={"theirs": {"8": ["2"]}}, threads=2)
         assert (found["7"].ids, found["8"].ids[0]) == ([*"12345"], "2")
     assert "theirs has no hits for 1 of 2 queries, such as '7'" in caplog.text
+
+
+@pytest.mark.parametrize("spec", ["rrf(bm25, X)", "bm25 + X", "X > bm25", "rrf(X, bm25) > bm25"])
+def test_a_rankers_run_stands_for_that_ranker(sample, spec):
+    stages = {"X": sample.run(SAMPLE_QUERIES, ranker="tfidf")}
+    theirs = sample.run(SAMPLE_QUERIES, 3, spec, stages=stages)
+    ours = sample.run(SAMPLE_QUERIES, 3, spec.replace("X", "tfidf"))
+    assert [one.ids for one in theirs.values()] == [one.ids for one in ours.values()]
 
 
 def test_a_run_is_a_stage_on_a_cluster(empty_address):
@@ -310,6 +321,18 @@ def test_a_function_has_losses_a_ceiling_times_and_files_but_is_never_promoted(s
     assert "tfidf &gt; long" in Path("report.html").read_text()
     settings = json.loads(comparison.save_runs("runs")[1].with_suffix(".json").read_text())
     assert settings["options"]["second"] == {"label": "long", "depth": None}
+
+
+def test_a_model_judges_functions_and_runs_but_not_its_own_stage(sample, tiny_cross):
+    queries = {"1": "lost laptop", "2": "parental leave"}
+    given = {"theirs": sample.run(queries, ranker="bm25"), "ours": "bm25", "mine": longest}
+    comparison = sample.compare(queries, rankers=given, judge=tiny_cross)
+    theirs, ours, mine = comparison.rankers
+    assert theirs.metrics == ours.metrics != mine.metrics
+    assert any(caveat.endswith("check theirs, mine.") for caveat in comparison.caveats)
+    given["both"] = f"theirs > cross:{tiny_cross}"
+    with pytest.raises(UsageError, match="both uses the judge's own model"):
+        sample.compare(queries, rankers=given, judge=tiny_cross)
 
 
 def test_the_commands_take_a_run_file_as_a_stage(sample, command, as_json, tiny_cross):

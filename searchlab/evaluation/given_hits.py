@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
@@ -51,9 +52,9 @@ def load_run(name: str, given: Any, encoding: str | None, places: Mapping[str, s
         try:
             rankings[as_id(query)] = as_ranking(hits)
         except BadRecordError as error:
-            raise UsageError(f"In the run {name}, query {query!r:.40}: {error}.") from None
+            raise UsageError(f"In {name}, query {query!r:.40}: {error}.") from None
     if not rankings:
-        raise UsageError(f"The run {name} holds no hits.")
+        raise UsageError(f"{name} holds no hits.")
     return GivenRun(_renumbered(name, rankings, places))
 
 
@@ -83,7 +84,9 @@ def as_ranking(hits: Any) -> Ranking:
 
 def as_scores(given: Any, keys: Sequence[str]) -> Floats:
     """A score for each of these ids, from scores in their order or by id."""
-    if isinstance(given := _plain(given), Mapping):
+    if isinstance(given := _plain(given), list) and given and all(map(_is_id_and_score, given)):
+        given = dict(map(_id_and_score, given))
+    if isinstance(given, Mapping):
         by_id = {as_id(key): score for key, score in given.items()}
         if missing := [key for key in keys if key not in by_id]:
             raise BadRecordError(f"there is no score for the candidate {missing[0]!r}")
@@ -122,6 +125,12 @@ def _plain(given: Any) -> Any:
     return given.tolist() if hasattr(given, "tolist") else given
 
 
+def _is_id_and_score(given: Any) -> bool:
+    """A pair of numbers may be a classifier's two logits, so here an id is no number."""
+    is_pair = isinstance(given, tuple | list) and len(given) == 2
+    return is_pair and isinstance(getattr(given[0], "id", given[0]), str)
+
+
 def _id_and_score(hit: Any) -> tuple[str, Any]:
     if hasattr(hit, "id"):  # A Hit, or a Document.
         return as_id(hit.id), getattr(hit, "score", None)
@@ -129,7 +138,7 @@ def _id_and_score(hit: Any) -> tuple[str, Any]:
         return as_id(hit), None
     if len(hit) != 2:
         raise BadRecordError(f"{_HITS}, and one here is {hit!r:.40}")
-    return as_id(_plain(hit[0])), hit[1]
+    return as_id(_plain(getattr(hit[0], "id", hit[0]))), hit[1]
 
 
 def _as_score(given: Any) -> float:
@@ -138,8 +147,8 @@ def _as_score(given: Any) -> float:
             [score] = score  # One column of a matrix.
         if not hasattr(score, "__float__") or _is_list(score):
             raise BadRecordError(f"a score must be a number, not {given!r:.40}")
-    if not math.isfinite(score):
-        raise BadRecordError(f"a score must be a finite number, not {score}")
+    if (type(score) is int and abs(score) > sys.float_info.max) or not math.isfinite(score):
+        raise BadRecordError(f"a score must be a finite number, not {score!s:.40}")
     return float(score)
 
 

@@ -46,6 +46,10 @@ class Cascade(Ranker):
         return self.first.finds_textless
 
     @property
+    def keeps_ties(self) -> bool:
+        return super().keeps_ties or self.second.ties_what_it_lacks
+
+    @property
     def handed_on(self) -> int:
         """How many candidates the second stage gets."""
         return self.second.stated_depth or DEPTH

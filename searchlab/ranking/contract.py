@@ -64,6 +64,11 @@ class Ranker(ABC):
         """Whether equal scores keep the order given. If not, the later id goes first."""
         return any(inner.keeps_ties for inner in self.inner)
 
+    @property
+    def ties_what_it_lacks(self) -> bool:
+        """Whether it knows only some documents, and gives all others one score."""
+        return any(inner.ties_what_it_lacks for inner in self.inner)
+
     def best_first(self, batch: QueryBatch, documents: Ints, scores: Floats) -> Longs:
         """The order of each row's columns: by score, with ABSENT last."""
         tie_breakers = [] if self.keeps_ties else [-batch.snapshot.id_ranks(documents)]

@@ -29,10 +29,6 @@ class CustomStage(Ranker):
     label: str  # its name in the spec, or `run:FILE`
     depth: Depth = None
 
-    @property
-    def keeps_ties(self) -> bool:
-        return True
-
     def __post_init__(self) -> None:
         check_options(self.label, self)
 
@@ -46,6 +42,10 @@ class CustomReranker(CustomStage):
     """It gets each list whole, since a function may score a candidate by the others."""
 
     function: ScoreCandidates = field(repr=False)
+
+    @property
+    def keeps_ties(self) -> bool:
+        return True
 
     def recall(self, batch: QueryBatch, k: int) -> Ranked:
         raise self.cannot_recall()
@@ -93,6 +93,10 @@ class CustomRetriever(CustomStage):
     is_run: bool = False  # If so, it goes by the query's id, and is no code of the caller's.
     is_reversed: bool = field(default=False, repr=False)  # Its scores rise with its ranks.
     mismatches: Mismatches = field(default_factory=Mismatches, repr=False)
+
+    @property
+    def ties_what_it_lacks(self) -> bool:
+        return True
 
     def recall(self, batch: QueryBatch, k: int) -> Ranked:
         shape = len(batch.texts), k

@@ -18,6 +18,7 @@ Result = TypeVar("Result")
 
 _HITS = 1000  # that another searcher is asked for
 _NAMES_OF_K = "k", "n", "top_k", "topk", "top_n", "limit", "depth"
+_NAMES_OF_CANDIDATES = "candidates", "documents", "docs"
 
 
 def is_function(given: object) -> bool:
@@ -55,7 +56,11 @@ def _needed_arguments(function: Any) -> list[str]:
     positional = [one for one in parameters if one.kind <= one.POSITIONAL_OR_KEYWORD]
     if not positional and any(one.kind == one.VAR_POSITIONAL for one in parameters):
         return unknown
-    return [one.name for at, one in enumerate(positional) if one.default is one.empty or not at]
+    return [
+        one.name
+        for place, one in enumerate(positional)
+        if one.default is one.empty or not place or one.name in _NAMES_OF_CANDIDATES
+    ]
 
 
 def _retriever(name: str, search: Callable[[str, str], Any]) -> CustomRetriever:
