@@ -330,3 +330,12 @@ def test_every_command_only_reads(cluster, client, theirs, command, tiny_default
                 write()
     assert asked == READS
     assert state() == before
+
+
+@pytest.mark.parametrize("page", [1, 7])
+def test_iterating_gives_each_document_of_each_shard_once(theirs, odd, monkeypatch, page):
+    monkeypatch.setattr("searchlab.search.listing._PAGE", page)
+    address, fields, count = (theirs, FIELDS, 121) if page > 1 else (odd, {"text_fields": "all"}, 5)
+    documents = list(index := Index(address, **fields))
+    assert len(documents) == len({*ids(documents)}) == count
+    assert documents[-1] == index.document(documents[-1].id)

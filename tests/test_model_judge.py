@@ -327,3 +327,14 @@ def test_a_clusters_index_is_judged_like_a_folder(topics, reader, empty_address)
     ours, theirs = (judged(index, queries=some).evidence.judgments for index in (topics, remote))
     assert ours == theirs
     assert stat.S_IMODE((remote.path / score_cache.SCORE_CACHE).stat().st_mode) == 0o600
+
+
+def test_its_frames_say_whose_grades_they_hold(reader, topics):
+    comparison = topics.compare(TOPICS, rankers=[BLIND, BY_TITLE], judge="reader")
+    for table in "scores", "per_query":
+        assert {*comparison.to_frame(table).labels} == {LABEL}
+    judgments = comparison.to_frame("judgments")
+    judgments.to_csv("grades.csv", index=False)
+    for given in judgments, "grades.csv":
+        with pytest.raises(SearchlabError, match=LABEL):
+            topics.judging.add_qrels(given, TOPICS)

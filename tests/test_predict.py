@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from click.testing import CliRunner
@@ -55,6 +56,12 @@ def models(tmp_path_factory):
 def test_labelled_data_reads_the_same_however_it_was_saved(name, content):
     expected = [Example(("café, gut",), ("1",)), Example(("no",), ("0",))]
     assert read("classifier", saved(content, name)) == expected
+
+
+def test_a_data_frames_rows_are_examples():
+    frame = pd.DataFrame({"text": ["gut", "no"], "label": pd.Categorical([1.0, 0.0])})
+    reader = ExampleReader("classifier", Fields(), Fields(), ReaderOptions())
+    assert reader.from_values(frame, True) == [Example(("gut",), ("1",)), Example(("no",), ("0",))]
 
 
 def test_fields_can_be_named_nested_or_numbered():

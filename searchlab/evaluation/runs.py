@@ -10,6 +10,7 @@ from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Floats, strictly_decreasing
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home, write_whole
+from searchlab.ingest.frames import FRAME, Frame, is_frame
 from searchlab.ranking.contract import Ranked
 
 if TYPE_CHECKING:
@@ -30,7 +31,9 @@ class Run(dict[str, Ranking]):
     """Each query's ranking, by the query's id."""
 
     def __init__(
-        self, rankings: Iterable[tuple[str, Ranking]] = (), texts: Mapping[str, str] | None = None
+        self,
+        rankings: Mapping[str, Ranking] | Iterable[tuple[str, Ranking]] = (),
+        texts: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(rankings)
         self._texts = dict(texts or {})
@@ -66,7 +69,7 @@ def refuse_spaces(ids: Mapping[str, Iterable[str]], advice: str, file: str = "A 
 
 
 def write_run(
-    run: Mapping[str, Ranking],
+    run: Mapping[str, Ranking] | Frame,
     file: str | os.PathLike[str] | TextIO,
     *,
     ranker: str = "searchlab",
@@ -75,11 +78,21 @@ def write_run(
     """Write each query's hits to a path or a stream, as a TREC run or as `json`."""
     if format not in ("trec", "json"):
         raise UsageError(f"The format must be json or trec, not {format!r}.")
+    if is_frame(run):
+        run = _from_frame(run)
     text = trec_text(run, ranker) if format == "trec" else json_text(run)
     if isinstance(file, str | os.PathLike):
         write_whole(expand_home(file), text)
     else:
         file.writelines(text)
+
+
+def _from_frame(frame: Frame) -> dict[str, Ranking]:
+    from searchlab.evaluation.given_hits import load_run
+
+    if (run := load_run(FRAME, frame, None, {})).is_reversed:
+        raise UsageError("This frame's scores rise with its ranks; negate them, or drop either.")
+    return run.rankings
 
 
 def trec_text(run: Mapping[str, Ranking], ranker: str) -> Iterator[str]:

@@ -117,8 +117,10 @@ def as_ids(values: list[Any]) -> list[str]:
 
 
 def is_missing(value: Any) -> bool:
-    """pandas writes a missing value as NaN."""
-    return value is None or (isinstance(value, float) and math.isnan(value))
+    """pandas writes a missing value as NaN, and its rows also hold NA and NaT."""
+    if isinstance(value, float):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def as_text(value: Any, field: str | None) -> str:

@@ -3,14 +3,13 @@
 Nothing here imports pandas, since whoever holds a frame has done so.
 """
 
-import math
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from searchlab.errors import UnreadableError, import_extra
-from searchlab.ingest.fields import Record, Wanted, find_field, no_field, readable_text
+from searchlab.ingest.fields import Record, Wanted, find_field, is_missing, no_field, readable_text
 from searchlab.ingest.records.columns import BATCH_ROWS, UNNAMED_INDEX, label_name, rows_of
 
 if TYPE_CHECKING:
@@ -95,17 +94,17 @@ def text_list(texts: Iterable[str]) -> list[str]:
 
 
 def _plain(value: Any) -> Any:
-    if value is None or isinstance(value, str | int):
+    if isinstance(value, str | int):
         return value
+    if is_missing(value):
+        return None
     if isinstance(value, float):
-        return None if math.isnan(value) else float(value)
+        return float(value)
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
     if isinstance(value, dict):
         return {key: _plain(inner) for key, inner in value.items()}
     pandas, numpy = sys.modules["pandas"], sys.modules["numpy"]
-    if value is pandas.NA or value is pandas.NaT:
-        return None
     if isinstance(value, numpy.ndarray | numpy.generic):
         if value.dtype.kind not in "mM":
             return _plain(value.tolist())
@@ -132,7 +131,7 @@ def _pandas_records(frame: Any, wanted: Wanted, name: str) -> Iterator[dict[str,
 
 
 def _as_shown(values: list[Any], dtype: Any) -> list[Any]:
-    if dtype.kind != "f" or dtype.itemsize >= 8:
+    if dtype.kind != "f" or getattr(dtype, "itemsize", 8) >= 8:
         return [(type(one) is bytes and readable_text(one)) or one for one in values]
     # Widened, a 32-bit 0.1 would be 0.10000000149.
     narrow = sys.modules["numpy"].dtype(f"f{dtype.itemsize}").type

@@ -181,6 +181,8 @@ def _read_row(cells: list[str], columns: list[int] | None) -> tuple[str, str, in
 
 
 def _read_grade(cell: str) -> int:
+    if cell in ("False", "True"):  # As pandas holds and writes a test of relevance.
+        return int(cell == "True")
     with suppress(ValueError):
         grade = float(cell.replace(",", "."))
         if grade.is_integer() and abs(grade) < 1000 and not re.search(r",[0-9]{3}", cell):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from searchlab.ingest.frames import is_pandas
+from searchlab.ingest.frames import is_frame
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -53,7 +53,8 @@ class Transforming:
 
     def __call__(self, queries: Any) -> Any:
         """As in PyTerrier: a frame for a frame, and records for records."""
-        return (self.transform if is_pandas(queries, "DataFrame") else self.transformer())(queries)
+        is_records = not (isinstance(queries, str) or is_frame(queries))
+        return (self.transformer() if is_records else self.transform)(queries)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

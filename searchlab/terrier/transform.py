@@ -10,7 +10,10 @@ from searchlab.evaluation.frames import run_frame
 from searchlab.evaluation.runs import Ranking, named
 from searchlab.ingest.fields import BadRecordError, as_id, as_text
 from searchlab.ingest.frames import FRAME, Columns, is_pandas, row_at
+from searchlab.ranking.contract import Ranker
 from searchlab.ranking.query_batch import QueryBatch
+from searchlab.ranking.spec import parse_with_stages
+from searchlab.search.named_stages import NamedStages
 from searchlab.search.retrieval import prepare, search_many
 from searchlab.search.search_request import checked
 from searchlab.store.snapshot import Snapshot
@@ -29,12 +32,14 @@ def transform(
     """Each hit keeps the columns of the row that it came from."""
     if not is_pandas(frame, "DataFrame"):
         raise UsageError("A transformer takes a pandas DataFrame with the columns qid and query.")
-    if is_reranking := "docno" in frame.columns:
+    is_reranking = "docno" in frame.columns
+    ranker = _ranker(spec, is_reranking)
+    if is_reranking:
         texts, rows = _read(frame, _best_first(frame))
-        run = _reranked(snapshot, texts, rows, spec)
+        run = _reranked(snapshot, texts, rows, ranker or prepare(snapshot, None, 1)[0])
     else:
         texts, rows = _read(frame, range(len(frame)))
-        rankings = search_many(snapshot, list(texts.values()), k, spec, None)
+        rankings = search_many(snapshot, list(texts.values()), k, ranker, None, ids=list(texts))
         run = dict(zip(texts, rankings, strict=True))
     origins = [
         rows[query][key if is_reranking else None] for query in run for key in run[query].ids
@@ -45,6 +50,14 @@ def transform(
     if is_reranking:  # The next operator may join on these, so they keep their type.
         hits = hits.drop(columns="docno")
     return frame.iloc[origins].reset_index(drop=True).assign(**hits)
+
+
+def _ranker(spec: str | None, is_reranking: bool) -> Ranker | None:
+    """With documents to score, a reranker such as `cross` needs no stage before it."""
+    stages = NamedStages(None, has_query_ids=True)
+    if is_reranking and isinstance(spec, str):
+        return parse_with_stages(spec, stages)
+    return None if spec is None else stages.ranker(spec)
 
 
 def _best_first(frame: "DataFrame") -> list[int]:
@@ -76,9 +89,8 @@ def _read(frame: "DataFrame", order: Iterable[int]) -> tuple[dict[str, str], _Ro
 
 
 def _reranked(
-    snapshot: Snapshot, texts: Mapping[str, str], rows: _Rows, spec: str | None
+    snapshot: Snapshot, texts: Mapping[str, str], rows: _Rows, ranker: Ranker
 ) -> dict[str, Ranking]:
-    ranker, _ = prepare(snapshot, spec, 1)
     given = dict.fromkeys(str(key) for keys in rows.values() for key in keys)
     ordinals = snapshot.ordinals_of(given)
     if unknown := [key for key in given if key not in ordinals]:
@@ -88,7 +100,7 @@ def _reranked(
     run = {}
     for query, keys in rows.items():
         documents = np.array([[ordinals[str(key)] for key in keys]], np.int32)
-        batch = QueryBatch(snapshot, checked([texts[query]]))
+        batch = QueryBatch(snapshot, checked([texts[query]]), ids=[query])
         [run[query]] = named(ranker.score(batch, documents).ranked())
     return run
 

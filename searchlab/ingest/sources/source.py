@@ -25,7 +25,7 @@ class HasRecord(Protocol):
     def as_record(self) -> Mapping[str, Any]: ...
 
 
-Input = str | os.PathLike[str] | Iterable[Mapping[str, Any] | HasRecord] | Frame
+Input = str | os.PathLike[str] | Iterable[Mapping[str, Any] | HasRecord | Frame] | Frame
 Readings = Generator[AbstractContextManager[Contents], None, None]
 
 

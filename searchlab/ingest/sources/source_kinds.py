@@ -26,6 +26,8 @@ def locate_source(given: Input, options: ReaderOptions | None = None) -> tuple[t
     """Its kind, and the location by which an index remembers it."""
     if isinstance(given, Mapping):
         raise UsageError("A source is a path or several documents; put a single one in a list.")
+    if hasattr(type(given), "collect"):  # As in Polars and Spark.
+        raise UsageError("A lazy frame has no rows yet; give the frame that it computes.")
     return next(
         (kind, location)
         for kind in SOURCE_KINDS

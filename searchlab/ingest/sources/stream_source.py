@@ -68,8 +68,14 @@ class IterableSource(Source):
     def _records(self) -> Iterator[Record]:
         try:
             for number, record in enumerate(self.given, 1):
-                is_document = hasattr(type(record), "as_record")  # It comes from an index.
-                yield f"record {number}", record.as_record() if is_document else record
+                if type(record) is dict:
+                    yield f"record {number}", record
+                elif is_frame(record):  # One of a large table's chunks.
+                    rows = frame_records(record, self.reader.maker.wanted, f"{FRAME} {number}")
+                    yield from ((f"{FRAME} {number}, {place}", row) for place, row in rows)
+                else:
+                    is_document = hasattr(type(record), "as_record")  # It comes from an index.
+                    yield f"record {number}", record.as_record() if is_document else record
         except Exception as error:
             error.add_note(SOURCE_FAILED)
             raise
