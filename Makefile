@@ -6,7 +6,7 @@ SEARCHLAB_DATA ?= ../shared/data
 SPEED_CORPUS ?= ../shared/tools/speed-corpus
 BENCH := .venv-bench/bin/python
 
-.PHONY: install demo chromium opensearch llama cluster test bench gpu-kit gpu-check gpu-train
+.PHONY: install demo debian-packages conda-packages opensearch llama cluster test bench gpu-kit gpu-check gpu-train
 
 install: .venv/installed
 
@@ -25,10 +25,20 @@ demo: install
 	$(BIN)/searchlab compare sample $(SAMPLE) $$rankers --ranker rerank:trained-bert && \
 	$(BIN)/searchlab search sample "a thief has my computer" -k 3 $$rankers
 
-# The page's tests need it. Where it cannot be installed unasked, they are skipped.
-chromium:
-	@command -v chromium || test "$$(id -u)" != 0 || ! command -v apt-get || \
-		{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq chromium; }
+# The page's tests need Chromium, and the LaTeX table's need booktabs. Where these cannot be
+# installed unasked, those tests are skipped.
+chromium := $(if $(shell command -v chromium),,chromium fonts-liberation)
+texlive := $(if $(shell kpsewhich booktabs.sty 2>/dev/null),,texlive-latex-recommended)
+
+debian-packages:
+	@test -z "$(chromium)$(texlive)" || test "$$(id -u)" != 0 || ! command -v apt-get >/dev/null || \
+		{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+		apt-get install -qq --no-install-recommends $(chromium) $(texlive); }
+
+# In turn, since they share micromamba's cache.
+conda-packages:
+	@$(MAKE) --silent opensearch
+	@$(MAKE) --silent llama
 
 # The cluster's tests need it. Without micromamba they are skipped.
 opensearch:
@@ -41,7 +51,8 @@ llama:
 cluster: install .venv-java/installed
 	@$(BIN)/python tools/local_cluster.py
 
-test: install chromium opensearch llama
+test:
+	$(MAKE) --no-print-directory --jobs 3 install debian-packages conda-packages
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
