@@ -364,9 +364,6 @@ def test_users_text_stays_text_in_every_format():
     )
     _, row, _ = csv.reader(io.StringIO(comparison.as_text("csv", losses=True)))
     assert row[1] == row[2] == "'=1+1;'@x \"\\input{a}\" 100% _b_ | <i> & $ #  [2J [1] ^~"
-    latex = comparison.as_text("latex", losses=True)
-    assert r"\textbackslash{}input\{a\}" in latex
-    assert r"100\% \_b\_ \textbar{} \textless{}i\textgreater{} \& \$ \#  {[}2J {[}1]" in latex
     assert r"\_b\_ \| \<i\> \& \$ #  \[2J" in comparison.as_text("markdown", losses=True)
 
 
@@ -376,7 +373,7 @@ def test_every_format_has_the_same_figures_and_the_verdict(sample, command, as_j
     second = whole["rankers"][1]
     assert whole["verdict"].startswith("bm25 beats dense by 0.")
     assert whole["winner"] == whole["best"] == "bm25"
-    for style in ("text", "markdown", "latex"):
+    for style in ("text", "markdown"):
         printed = command(*arguments, "--format", style).stdout
         assert printed.endswith(whole["verdict"] + "\n")
         assert f"{second['difference']['mean']:+.4f}" in printed

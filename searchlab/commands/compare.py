@@ -54,6 +54,7 @@ class _InOrder(click.Command):
     "`default-ranker --clear` undoes it.",
 )
 @click.option("--losses", is_flag=True, help="List each relevant document outside the top 10.")
+@click.option("--timings", is_flag=True, help="Add the times to a LaTeX table.")
 @click.option(
     "--report", type=click.Path(dir_okay=False), metavar="FILE.html", help="Write a page."
 )
@@ -74,6 +75,7 @@ def compare(
     runs: tuple[str, ...],
     use_best: bool,
     losses: bool,
+    timings: bool,
     report: str | None,
     save_runs: str | None,
     device: str,
@@ -104,9 +106,11 @@ def compare(
         queries is not None
         and qrels is None
         and arguments["judge"] is None
-        and (use_best or losses)
+        and (use_best or losses or style == "latex")
     ):
-        raise UsageError("--use-best and --losses need judgments.")
+        raise UsageError("--use-best, --losses and --format latex need judgments.")
+    if losses and style == "latex":
+        raise UsageError("A LaTeX table has no room for --losses; try markdown or csv.")
     if use_best and (files or specs) and all(map(searchlab.run_files, specs)):
         raise UsageError(
             "A run file cannot be the default; give --use-best a --ranker that has none."
@@ -126,7 +130,7 @@ def compare(
     try:
         _keep(index, comparison, report, save_runs)
     finally:  # The figures took long, so they are printed even if a file cannot be written.
-        _print(comparison, style, losses)
+        _print(comparison, style, losses, timings)
 
 
 def _check_folder(folder: Path, index: searchlab.Index, inputs: list[str | None]) -> None:
@@ -153,14 +157,14 @@ def _keep(
         log.warning("The default ranker stays %s, since %s.", promotion.default, promotion.reason)
 
 
-def _print(comparison: searchlab.Comparison, style: str, losses: bool) -> None:
+def _print(comparison: searchlab.Comparison, style: str, losses: bool, timings: bool) -> None:
     if style == "json":
         print_json(comparison.as_json())
     elif style == "text":
         _print_tables(comparison, losses)
     else:
-        click.echo(comparison.as_text(style, losses=losses), nl=False)
-        if style == "csv":
+        click.echo(comparison.as_text(style, losses=losses, timings=timings), nl=False)
+        if style in ("csv", "latex"):
             if comparison.full_embed:
                 log.info("%s", comparison.full_embed.note)
             if comparison.judge:

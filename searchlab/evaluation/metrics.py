@@ -33,6 +33,14 @@ class Metrics:
         """How many of so many hits can change a value."""
         return min(self.deepest, hits) if all(self._cutoffs) else hits
 
+    def is_count(self, name: str) -> bool:
+        return str(self._measures[name].NAME).startswith("Num")
+
+    def is_quality(self, name: str) -> bool:
+        """Whether more is better. Of the others, such as NumRet, no value is the best."""
+        measure = self._measures[name]
+        return not self.is_count(name) or (measure.NAME == "NumRet" and "rel" in measure.params)
+
     def check_grades(self, grades: Iterable[Mapping[str, int]]) -> None:
         highest = max(max(given.values()) for given in grades)
         for name, measure in self._measures.items():

@@ -63,9 +63,14 @@ class Comparison(ComparisonData):
         """Whether `save_runs` may write a file of this name."""
         return bool(_SAVED_FILE.fullmatch(name))
 
-    def as_text(self, format: str = "markdown", *, losses: bool = False) -> str:
-        """The tables and the verdict as `markdown` or `latex`, or one table as `csv`."""
-        return as_text(self, format, losses)
+    def as_text(
+        self, format: str = "markdown", *, losses: bool = False, timings: bool = False
+    ) -> str:
+        """The tables and the verdict as `markdown`, or one table as `csv` or `latex`.
+
+        The LaTeX has times only with `timings`; the others always do.
+        """
+        return as_text(self, format, losses, timings)
 
     def to_frame(self, table: str = "scores", *, names: str = "pyterrier") -> "DataFrame":
         """`scores`, `per_query`, `runs` or `judgments`, as a pandas data frame."""

@@ -9,38 +9,29 @@ from typing import Any
 
 from searchlab.errors import UsageError
 from searchlab.evaluation.comparison_data import ComparisonData, RankerResult
+from searchlab.evaluation.latex_table import latex_table
 from searchlab.evaluation.losses import Loss
 from searchlab.evaluation.result_tables import Cell, ResultTable, tables
 from searchlab.evaluation.significance import Difference
 from searchlab.messages import printable
 
-_LATEX = str.maketrans(
-    {mark: f"\\{mark}" for mark in "#$%&_{}"}
-    | {
-        mark: f"\\text{name}{{}}"
-        for mark, name in (
-            *(("\\", "backslash"), ("^", "asciicircum"), ("~", "asciitilde")),
-            *(("<", "less"), (">", "greater"), ("|", "bar"), ("`", "asciigrave")),
-        )
-    }
-    # At the start of a row, LaTeX would read these as options of the line break before it.
-    | {"[": "{[}", "*": "{*}"}
-)
 
-
-def as_text(comparison: ComparisonData, style: str, with_losses: bool) -> str:
+def as_text(comparison: ComparisonData, style: str, with_losses: bool, with_timings: bool) -> str:
+    if style == "latex":
+        if with_losses:
+            raise UsageError("A LaTeX table has no room for `losses=True`; try markdown or csv.")
+        return latex_table(comparison, with_timings)
     if style == "csv":
         header, *rows = _records(comparison, with_losses)
         if judge := comparison.judge:  # On every row, since rows get copied.
             header = [*header, "labels", "judge"]
             rows = [[*row, judge.labels, judge.model] for row in rows]
         return _csv([header, *rows])
-    if style not in _WRITERS:
+    if style != "markdown":
         raise UsageError(f"The format must be csv, latex or markdown, not {style!r}.")
-    write, escape = _WRITERS[style]
     estimate = [comparison.full_embed.note] if comparison.full_embed else []
-    notes = map(escape, [*comparison.caveats, *estimate, comparison.verdict])
-    parts = [*map(write, tables(comparison, with_losses)), *notes]
+    notes = map(_markdown_text, [*comparison.caveats, *estimate, comparison.verdict])
+    parts = [*map(_markdown, tables(comparison, with_losses)), *notes]
     return "\n\n".join(parts) + "\n"
 
 
@@ -57,37 +48,6 @@ def _markdown(table: ResultTable) -> str:
     rule = ["--:" if table.is_numeric(column) else "---" for column in range(len(table.header))]
     rows = [map(show, table.header), rule, *(map(show, row) for row in table.rows)]
     return "\n".join([show(table.title), "", *(f"| {' | '.join(row)} |" for row in rows)])
-
-
-def _latex_text(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX))
-
-
-def _latex(table: ResultTable) -> str:
-    def show(cell: Cell) -> str:
-        if isinstance(cell, str):
-            return _latex_text(cell)
-        text = _latex_text(cell.text).replace("-", "$-$")
-        return f"\\textbf{{{text}}}" if cell.is_strong else text
-
-    def alignment(column: int) -> str:
-        if table.is_numeric(column):
-            return "r"
-        return "p{0.4\\linewidth}" if max(len(str(row[column])) for row in table.rows) > 40 else "l"
-
-    columns = "".join(map(alignment, range(len(table.header))))
-    lines: list[Sequence[Cell]] = [table.header, *table.rows]
-    header, *rows = (" & ".join(map(show, row)) + r" \\" for row in lines)
-    return "\n".join(
-        [
-            *(r"\begin{table}[ht]", r"\centering\small", f"\\caption{{{show(table.title)}}}"),
-            *(f"\\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows),
-            *(r"\hline", r"\end{tabular}", r"\end{table}"),
-        ]
-    )
-
-
-_WRITERS = {"markdown": (_markdown, _markdown_text), "latex": (_latex, _latex_text)}
 
 
 def _records(comparison: ComparisonData, with_losses: bool) -> Iterator[Sequence[Any]]:
