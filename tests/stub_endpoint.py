@@ -30,6 +30,7 @@ class StubEndpoint(ThreadingHTTPServer):
         self.address = f"{self.base}#team/model:v1"
         self.replies = []  # to give first, in turn. None hangs up.
         self.answer = self.embeddings  # then, a function from a request's JSON to a reply
+        self.models = Reply(status=404)  # the reply to any GET
         self.requests = []
         self.seed, self.noise = 0, 0
 
@@ -59,8 +60,13 @@ class _Handler(BaseHTTPRequestHandler):
             json.loads(self.rfile.read(int(self.headers["Content-Length"]))),
         )
         stub.requests.append(Request(self.path, self.headers, request))
-        if (reply := stub.replies.pop(0) if stub.replies else stub.answer(request)) is None:
-            return
+        if (reply := stub.replies.pop(0) if stub.replies else stub.answer(request)) is not None:
+            self._send(reply)
+
+    def do_GET(self):
+        self._send(self.server.models)
+
+    def _send(self, reply):
         body, status, headers = reply if isinstance(reply, Reply) else Reply(reply)
         body = json.dumps(body).encode() if isinstance(body, dict | list) else body
         self.send_response_only(status)

@@ -57,7 +57,12 @@ class Client:
 
         It raises `EndpointError`, or its subclass `TooLongError`.
         """
-        content = msgspec.json.encode(json)
+        return self._request(path, msgspec.json.encode(json))
+
+    def get(self, path: str) -> dict[str, Any]:
+        return self._request(path, None)
+
+    def _request(self, path: str, content: bytes | None) -> dict[str, Any]:
         for tried in count(1):
             try:
                 return self._attempt(f"{self.endpoint.base}/{path.lstrip('/')}", content)
@@ -72,7 +77,7 @@ class Client:
                 _pause(max(fault.pause, FIRST_PAUSE_SECONDS * 2 ** (tried - 1) * uniform(0.75, 1)))
         raise AssertionError
 
-    def _attempt(self, url: str, content: bytes) -> dict[str, Any]:
+    def _attempt(self, url: str, content: bytes | None) -> dict[str, Any]:
         key = _key()
         is_sent = bool(key) and (self.endpoint.is_secure or self.endpoint.is_loopback)
         headers = {"Authorization": f"Bearer {key}"} if is_sent else {}
@@ -97,10 +102,10 @@ class Client:
             ) from None
 
     def _exchange(
-        self, url: str, content: bytes, headers: Mapping[str, str]
+        self, url: str, content: bytes | None, headers: Mapping[str, str]
     ) -> tuple[httpx2.Response, bytes]:
-        body = bytearray()
-        with self._pool().stream("POST", url, content=content, headers=headers) as reply:
+        method, body = "GET" if content is None else "POST", bytearray()
+        with self._pool().stream(method, url, content=content, headers=headers) as reply:
             for piece in reply.iter_raw():  # Nothing is unpacked, so the limit holds.
                 stop_if_cancelled()
                 body += piece

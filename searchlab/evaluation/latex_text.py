@@ -33,7 +33,7 @@ _ACCENTS = dict(
 _LIGATURE = re.compile(r"(?<=([-',]))(?=\1)|(?<=[`!?])(?=`)")
 # A piece of a long word, which ends with a mark if it can.
 _PIECE = re.compile(r"[!-~]{1,11}?[-/:,(=_\\]|[!-~]{1,6}|.")
-_LONG_WORD = 12
+_LONG_WORD = 7  # ems, between hyphens
 
 
 def latex_text(text: str) -> str:
@@ -46,7 +46,7 @@ def breakable_text(text: str) -> str:
     """For a paragraph: a long word, such as a path, may also break across lines."""
     return " ".join(
         r"\allowbreak{}".join(map(latex_text, _PIECE.findall(word)))
-        if len(word) > _LONG_WORD or missing_characters(word)
+        if max(map(text_width, word.split("-"))) > _LONG_WORD
         else latex_text(word)
         for word in _tidy(text).split()
     )

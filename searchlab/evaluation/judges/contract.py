@@ -1,6 +1,6 @@
 """What a model must do to judge. `judge_table.py` lists the kinds."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple, Protocol
 
 from searchlab.evaluation.judges.english import English
@@ -11,6 +11,15 @@ class Passage(NamedTuple):
 
     title: str  # with the headings above the text
     text: str
+
+
+class NoGrade(NamedTuple):
+    """A reply that should have been a grade."""
+
+    cause: str  # a sentence
+
+
+Score = float | NoGrade | None
 
 
 class Judge(Protocol):
@@ -24,5 +33,8 @@ class Judge(Protocol):
     characters: int  # the most that it is shown of a document's text
     limits: str  # one sentence on what it can and cannot tell, which goes with its verdicts
 
-    def score(self, query: str, passages: Sequence[Passage]) -> Sequence[float | None]:
-        """Higher for a more relevant passage. None is no grade, and is not cached."""
+    def score(self, query: str, passages: Sequence[Passage]) -> Iterable[Score]:
+        """In order, and higher for a more relevant passage. None is for one that it cannot read.
+
+        Only numbers are cached. A slow judge yields each as it comes, so a killed run keeps it.
+        """

@@ -1,20 +1,29 @@
 """Have a judge score the pooled hits of some queries, through the index's cache of its scores."""
 
+import logging
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from searchlab.cancellation import stop_if_cancelled
-from searchlab.evaluation.judges.contract import Judge, Passage
+from searchlab.errors import SearchlabError
+from searchlab.evaluation.judges.contract import Judge, NoGrade, Passage, Score
 from searchlab.evaluation.judges.model_grades import ModelGrades
+from searchlab.messages import plural
 from searchlab.progress import Progress, silent
 from searchlab.ranking.excerpts import best_place, excerpts
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.store.score_cache import ScoreCache
 from searchlab.store.snapshot import Snapshot
 
-_AT_ONCE = 32  # passages, and so the most that a killed process loses
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 32  # passages
+_UNSAVED_SECONDS = 0.1  # Scores that come faster than this share a write.
+_FIRST_FAILURES = 8
 _TITLE_CHARACTERS = 300
 
 
@@ -30,15 +39,18 @@ def grade_pools(
     A picture, a video, a text in another language and an id that the index lacks get no grade.
     Call `check_language` and `uses_model` first, which say when a judge must not be used at all.
     """
-    cache, scores = ScoreCache(snapshot.folder, judge.fingerprint), {}
+    scorer, scores = _Scorer(judge, ScoreCache(snapshot.folder, judge.fingerprint)), {}
     activity = f"Judging with {judge.name}"
     progress(activity, 0, len(pools))
     for query, pool in pools.items():
         stop_if_cancelled()
         text = queries[query]
         shown = _readable(judge, text, passages_of(snapshot, text, pool, judge.characters))
-        scores[query] = _scores(judge, cache, text, shown)
+        scores[query] = scorer.scores(text, shown)
         progress(activity, len(scores), len(pools))
+    if failures := scorer.failures:
+        count, [(cause, _)] = plural(failures.total(), "reply", "replies"), failures.most_common(1)
+        log.warning("No grade came of %s, which the next run will ask for again. %s", count, cause)
     return ModelGrades(scores, judge.gives_grades)
 
 
@@ -77,20 +89,49 @@ def _readable(judge: Judge, query: str, passages: dict[str, Passage]) -> dict[st
     return {key: passages[key] for key in kept}
 
 
-def _scores(
-    judge: Judge, cache: ScoreCache, query: str, passages: Mapping[str, Passage]
-) -> dict[str, float]:
-    keys = {passage: cache.key(query, *passage) for passage in passages.values()}
-    known = cache.find(list(keys.values()))
-    new: Sequence[Passage] = [passage for passage, key in keys.items() if key not in known]
-    for start in range(0, len(new), _AT_ONCE):
-        stop_if_cancelled()
-        some = new[start : start + _AT_ONCE]
-        given = {
-            keys[passage]: float(score)
-            for passage, score in zip(some, judge.score(query, some), strict=True)
-            if score is not None and math.isfinite(score)
+class _Scorer:
+    """It asks a judge for what the cache lacks, and counts the replies that are no grade."""
+
+    def __init__(self, judge: Judge, cache: ScoreCache) -> None:
+        self._judge, self._cache = judge, cache
+        self._has_graded = False  # A cached score counts, or a second run would fail on the rest.
+        self.failures = Counter[str]()  # by cause
+
+    def scores(self, query: str, passages: Mapping[str, Passage]) -> dict[str, float]:
+        keys = {passage: self._cache.key(query, *passage) for passage in passages.values()}
+        known = self._cache.find(list(keys.values()))
+        self._has_graded |= bool(known)
+        new = [passage for passage, key in keys.items() if key not in known]
+        for start in range(0, len(new), _AT_ONCE):
+            stop_if_cancelled()
+            some = new[start : start + _AT_ONCE]
+            known |= self._saved(map(keys.__getitem__, some), self._judge.score(query, some))
+        return {
+            name: known[keys[shown]] for name, shown in passages.items() if keys[shown] in known
         }
-        cache.add(given)
-        known |= given
-    return {name: known[keys[shown]] for name, shown in passages.items() if keys[shown] in known}
+
+    def _saved(self, keys: Iterable[bytes], scores: Iterable[Score]) -> dict[bytes, float]:
+        given: dict[bytes, float] = {}
+        unsaved: dict[bytes, float] = {}
+        saved_at = time.monotonic()
+        try:
+            for key, score in zip(keys, scores, strict=True):
+                if isinstance(score, NoGrade):
+                    self._count(score)
+                elif score is not None and math.isfinite(score):
+                    given[key] = unsaved[key] = float(score)
+                    self._has_graded = True
+                if time.monotonic() - saved_at > _UNSAVED_SECONDS:
+                    self._cache.add(unsaved)
+                    unsaved, saved_at = {}, time.monotonic()
+        finally:
+            self._cache.add(unsaved)
+        return given
+
+    def _count(self, failure: NoGrade) -> None:
+        self.failures[failure.cause] += 1
+        if not self._has_graded and self.failures.total() >= _FIRST_FAILURES:
+            raise SearchlabError(
+                f"The first {_FIRST_FAILURES} replies of the judge {self._judge.name} were no "
+                f"grade, so try another model, or one with a longer context. {failure.cause}"
+            )

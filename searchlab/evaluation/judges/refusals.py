@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from itertools import islice
 
+from searchlab.endpoints.address import is_endpoint, parse_endpoint
 from searchlab.errors import SearchlabError
 from searchlab.evaluation.judges.contract import Judge
 from searchlab.evaluation.judges.pool_scores import passages_of
@@ -20,7 +21,17 @@ _QUERIES, _HITS, _SAMPLE = 50, 3, 32  # that are read for their language
 def uses_model(snapshot: Snapshot, ranker: Ranker, judge: Judge) -> bool:
     """Under any name, and in any stage. The judge would agree with such a ranker's every error."""
     models = filter(None, (model_facts(snapshot, leaf) for leaf in leaves(ranker)))
-    return any(not judge.models.isdisjoint((one["model"], one["fingerprint"])) for one in models)
+    return any(
+        not judge.models.isdisjoint([*_names(one["model"]), one["fingerprint"]]) for one in models
+    )
+
+
+def _names(model: str) -> list[str]:
+    """An endpoint's model is the same on any host and with any prompts."""
+    if not is_endpoint(model):
+        return [model]
+    endpoint = parse_endpoint(model)
+    return [endpoint.model, endpoint.base]
 
 
 def check_language(snapshot: Snapshot, judge: Judge, queries: Iterable[str]) -> None:
