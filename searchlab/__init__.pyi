@@ -11,6 +11,7 @@ from searchlab.evaluation.results import Comparison as Comparison
 from searchlab.evaluation.runs import Ranking as Ranking
 from searchlab.evaluation.runs import Run as Run
 from searchlab.evaluation.runs import write_run as write_run
+from searchlab.evaluation.standing import ModelStanding as ModelStanding
 from searchlab.evaluation.standing import Standing as Standing
 from searchlab.index import Index as Index
 from searchlab.ingest.collections import COLLECTIONS as COLLECTIONS

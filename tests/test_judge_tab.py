@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from browsing import served
+from browsing import PHONE, served, too_wide
 from playwright.sync_api import expect
 from support import build, records, saved
 
@@ -270,6 +270,36 @@ def test_a_grade_during_a_long_write_is_refused_with_its_card_kept(page, site, i
     assert grades(judging) == {}
     assert press(page, "1", "Stored “Partly”") == first
     assert grades(judging) == {first: 1}
+
+
+def test_with_a_judge_the_tab_opens_on_its_verdict_and_grading_goes_on(
+    page, index, judging, tiny_cross
+):
+    expected = index.compare(judge=tiny_cross).verdict
+    with served(index, f"--judge={tiny_cross}", *(f"--ranker={spec}" for spec in RANKERS)) as site:
+
+        def still_at_work(route):
+            turn = route.fetch().json()
+            activity = {"name": NASTY, "done": 1, "total": 3}
+            turn["standing"]["judge"] |= {"activity": activity, "verdict": ""}
+            route.fulfill(json=turn)
+
+        polls = []
+        page.route("**/judging/next?*", still_at_work, times=1)
+        page.route("**/judging/model?*", lambda route: polls.append(route), times=1)
+        with page.expect_request("**/judging/model?*"):
+            open_tab(page, site)
+        expect(page.get_by_role("progressbar", name=NASTY)).to_have_attribute("value", "1")
+        card(page)
+        polls[0].continue_()
+        expect(page.locator("#model-verdict")).to_have_text(expected)
+        press(page, "2", "Stored")
+        press(page, "0", "Stored")
+        expect(page.locator("#agreement")).to_contain_text("by 2 grades of yours")
+        page.set_viewport_size(PHONE)
+        for shown in "#model-verdict", "#verdict", "[data-grade='2']", "#judged h2":
+            expect(page.locator(shown)).to_be_in_viewport()
+        assert too_wide(page) == []
 
 
 def test_with_a_token_grading_follows_the_index_until_the_server_stops(page):

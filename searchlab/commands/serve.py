@@ -36,6 +36,7 @@ from searchlab.errors import install_hint
 @click.option(
     "--ask-model", "answerers", metavar="M", multiple=True, help="Answer questions with this model."
 )
+@click.option("--judge", metavar="M", help="Show this model's verdict too, as `compare` gives it.")
 @watching.watch_option
 @options.foreign_options
 @options.search_device_option
@@ -50,6 +51,7 @@ def serve(
     models: tuple[str, ...],
     ask: bool,
     answerers: tuple[str, ...],
+    judge: str | None,
     watch: bool,
     device: str,
     style: str,
@@ -60,6 +62,7 @@ def serve(
     Examples:
       searchlab serve sample
       searchlab serve sample --watch
+      searchlab serve sample --judge cross
       searchlab serve sample --ask --ranker 'hybrid > cross(depth=20)'
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
@@ -72,7 +75,7 @@ def serve(
     answerers = answerers or (searchlab.DEFAULT_ANSWERER,) * ask
     specs = options.specs_of(rankers)
     index = options.open_index(name, device)
-    engine = Engine(index, specs, models, answerers, options.foreign_flags())
+    engine = Engine(index, specs, models, answerers, options.foreign_flags(), judge)
     with ExitStack() as stack:
         watcher = (
             stack.enter_context(watching.in_background(engine.index, style)) if watch else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from searchlab.evaluation.agreement import Agreement, Dispute
+from searchlab.evaluation.judges.model_grades import ModelGrades
 from searchlab.evaluation.losses import Loss
 from searchlab.evaluation.significance import Difference
 from searchlab.evaluation.trials import Trial
@@ -76,6 +77,7 @@ class Evidence(NamedTuple):
     openings: dict[str, tuple[str, str]]  # of the title and text of each document that is shown
     is_pooled: bool  # whether the judgments are grades of the rankers' top 10
     by_model: Mapping[str, Container[str]]  # for each query, the documents that a model graded
+    model_grades: ModelGrades | None  # its scores, also where people's grades override them
 
     def qrels(self) -> Iterator[tuple[str, str, str, int]]:
         """The judgments in TREC's columns. The second marks a pool's grades, and a model's."""

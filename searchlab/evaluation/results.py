@@ -161,7 +161,17 @@ def _evidence(testbed: Testbed, trials: list[Trial]) -> Evidence:
     openings = snapshot.openings(shown.union(*map(testbed.relevant, queries)), _OPENING_CHARACTERS)
     is_pooled = testbed.pool_depth == TOP
     judgments, by_model = testbed.judgments, testbed.by_model or {}
-    return Evidence(name, snapshot.size, queries, judgments, trials, openings, is_pooled, by_model)
+    return Evidence(
+        name,
+        snapshot.size,
+        queries,
+        judgments,
+        trials,
+        openings,
+        is_pooled,
+        by_model,
+        testbed.model_grades,
+    )
 
 
 def _result(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
@@ -13,12 +13,39 @@ from searchlab.evaluation.forecast import fewest_queries, queries_to_verdict
 from searchlab.evaluation.pools import METRIC, Pool, can_decide, changed, ungraded
 from searchlab.evaluation.significance import LEVEL, differences
 from searchlab.evaluation.verdict import Verdict, count_queries, judge
+from searchlab.ingest.pool_marks import MODEL_LABELLED
 from searchlab.ingest.qrels import Judgments
 from searchlab.messages import plural
 from searchlab.store.grades import GradedQueries
 
 _TIE = 1e-9
 _LONGEST_ODDS = 1000
+
+
+@dataclass(frozen=True)
+class Activity:
+    name: str
+    done: float
+    total: int | None
+
+
+@dataclass(frozen=True)
+class ModelStanding:
+    """It holds no grade of any one document, which could sway whoever has yet to grade it."""
+
+    model: str
+    labels: str = MODEL_LABELLED
+    activity: Activity | None = None  # until there is a verdict or an error
+    error: str | None = None
+    verdict: str = ""
+    winner: str | None = None
+    scores: dict[str, float] = field(default_factory=dict)
+    caveats: list[str] = field(default_factory=list)
+    # Of the pairs of a query's hits that people grade differently, the share that it orders alike.
+    concordance: float | None = None
+    concordance_pairs: int = 0
+    concordance_grades: int = 0  # people's, in those pairs
+    agreement: str = ""  # those three in words
 
 
 @dataclass(frozen=True)
@@ -40,6 +67,7 @@ class Standing:
     grades_needed: int | None  # roughly, until there is a winner. None if none is in sight
     queries_needed: int | None  # how many must be added to give so many grades
     outlook: str  # those two in words
+    judge: ModelStanding | None = None  # No other field rests on a model's grades.
 
 
 class _Lead(NamedTuple):

@@ -11,6 +11,7 @@ from searchlab.analysis.strings import ABSENT
 from searchlab.checkpoints.names import is_folder
 from searchlab.errors import SearchlabError
 from searchlab.evaluation.given_hits import GivenRun
+from searchlab.evaluation.judges.model_grades import ModelGrades
 from searchlab.evaluation.losses import Loss, find_losses
 from searchlab.evaluation.metrics import Metrics
 from searchlab.evaluation.runs import TOP, Ranking, named
@@ -53,6 +54,7 @@ class Testbed(NamedTuple):
     pool_depth: int | None
     # With a model as the judge, the documents that it has graded for each query; at first, none.
     by_model: Mapping[str, Container[str]] | None = None
+    model_grades: ModelGrades | None = None
 
     def relevant(self, query: str) -> list[str]:
         return [key for key, grade in self.judgments.get(query, {}).items() if grade > 0]

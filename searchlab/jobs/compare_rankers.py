@@ -102,7 +102,7 @@ def compare(snapshot: Snapshot, request: ComparisonRequest, progress: Progress) 
     if request.against_default and not snapshot.is_writable:
         raise snapshot.refusal("`against_default=True`")
     if request.judge is not None:
-        return _compare_by_judge(snapshot, request, request.judge, progress)
+        return _compare_by_judge(snapshot, request, request.judge, progress, bool(request.rankers))
     if request.queries is None:
         graded = snapshot.grades.read()
         _refuse_deeper(request)
@@ -179,8 +179,16 @@ def _compare(
     )
 
 
+def compare_by_judge_alone(
+    snapshot: Snapshot, judge: _File, specs: Sequence[str], progress: Progress
+) -> Comparison:
+    """On the stored queries, without their grades. A ranker with the judge's model is left out."""
+    request = ComparisonRequest(None, {}, specs, (), tune=False, against_default=False)
+    return _compare_by_judge(snapshot, request, judge, progress, are_named=False)
+
+
 def _compare_by_judge(
-    snapshot: Snapshot, request: ComparisonRequest, name: _File, progress: Progress
+    snapshot: Snapshot, request: ComparisonRequest, name: _File, progress: Progress, are_named: bool
 ) -> Comparison:
     _refuse_deeper(request)
     if request.against_default:
@@ -190,8 +198,7 @@ def _compare_by_judge(
         )
     metrics = _metrics(request, TOP)
     people = people_for(snapshot, request.queries, request.judgments)
-    are_named = bool(request.rankers)
-    if request.queries is None and not are_named and snapshot.grades.rankers():
+    if request.queries is None and not request.rankers and snapshot.grades.rankers():
         request = replace(request, rankers=pooled_specs(snapshot))
     testbed = _testbed(snapshot, replace(request, queries=people.queries, judgments=None), None)
     testbed = people.prepared(testbed, metrics)

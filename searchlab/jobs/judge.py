@@ -3,12 +3,12 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from searchlab.errors import UsageError
 from searchlab.evaluation.pools import Pool, changed, ungraded
-from searchlab.evaluation.standing import Standing, standing, too_few_queries
+from searchlab.evaluation.standing import ModelStanding, Standing, standing, too_few_queries
 from searchlab.ingest.frames import Frame
 from searchlab.ingest.qrels import as_judgments, read_judgments
 from searchlab.jobs.default_specs import (
@@ -26,6 +26,7 @@ from searchlab.jobs.grade_arguments import (
     whole_number,
 )
 from searchlab.jobs.grade_files import NewQueries, Queries, json_lines, qrels_text, store_qrels
+from searchlab.jobs.model_standing import JudgeName, ModelStandings
 from searchlab.jobs.pool_cache import PoolCache
 from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.tree import needs_model
@@ -76,6 +77,7 @@ class Judging:
     def __init__(self, reader: SnapshotReader[Snapshot]) -> None:
         self._reader = reader
         self._pools = PoolCache()
+        self._models = ModelStandings(reader)
         self._has_model: bool | None = None  # for `rerank` with no vectors; None until it is tried
 
     def add_queries(
@@ -216,8 +218,22 @@ class Judging:
         with self._reader.grade_transaction() as writer:
             writer.drop(*given)
 
-    def progress(self, rankers: Sequence[str] = ()) -> Standing:
-        return standing(*self._pooled(rankers))
+    def progress(
+        self, rankers: Sequence[str] = (), *, judge: JudgeName | None = None, wait: bool = True
+    ) -> Standing:
+        """By people's grades. With a `judge`, its field of that name has the `model_standing`."""
+        specs, pools, graded = self._pooled(rankers)
+        by_model = None if judge is None else self._models.of(judge, specs, graded, wait)
+        return replace(standing(specs, pools, graded), judge=by_model)
+
+    def model_standing(
+        self, judge: JudgeName, rankers: Sequence[str] = (), *, wait: bool = True
+    ) -> ModelStanding:
+        """The verdict of `compare` by this judge's grades alone, and how far people agree with it.
+
+        With `wait=False` a thread works it out, and the result has its `activity` until it is done.
+        """
+        return self._models.of(judge, checked_specs(rankers) or self.rankers(), self._read(), wait)
 
     def shortage(self) -> str | None:
         """The advice of `progress`, if the queries are too few for any verdict.

@@ -68,7 +68,7 @@ def people_for(
                 "This index keeps no queries yet; give a file of QUERIES, or store some with "
                 "`searchlab judgments INDEX --add QUERIES`."
             )
-        return People(stored.queries, stored.grades, True)
+        return People(stored.queries, stored.grades if given is None else given, True)
     if not given:
         return People(dict(queries), {}, False)
     values = [grade for grades in given.values() for grade in grades.values()]
@@ -153,7 +153,7 @@ def judge_trials(
         notes.append(
             f"Ungraded, for being {_CAUSES}, and so not relevant: {plural(ungraded, 'hit')}."
         )
-    testbed = testbed._replace(judgments=judgments, by_model=by_model)
+    testbed = testbed._replace(judgments=judgments, by_model=by_model, model_grades=model)
     trials = [_with_losses(testbed, trial) for trial in trials]
     return Judged(testbed, trials, replace(summary, note=note), notes)
 

@@ -34,13 +34,16 @@ class Engine:
         models: Sequence[str] = (),
         answerers: Sequence[str] = (),
         index_flags: Sequence[str] = (),
+        judge: str | None = None,
     ) -> None:
         """Requests may name these rankers and models, as well as those of the index.
 
         `index_flags` are what another command needs to open the index, besides its name.
+        No request can name a judge: the Judge tab has this one, or none.
         """
         self.index = index
         self.index_flags = index_flags
+        self.judge = judge
         self.searches = SearchLimit()
         self.answerers = {name: full_name(name) for name in answerers}
         self._rankers = rankers
@@ -61,6 +64,14 @@ class Engine:
         self.index.warm_up(self._rankers, answerers=list(self.answerers.values()))
         for model in self._models.values():
             model.embed(["a"])
+        if self.judge is not None:
+            self.index.judging.model_standing(self.judge, self.pooled(), wait=False)
+
+    def pooled(self, named: Sequence[str] = ()) -> Sequence[str]:
+        """The rankers to judge, if this server may run them."""
+        rankers = named or self.index.judging.rankers()
+        self.read(lambda index: self.check_rankers(index, *rankers))
+        return rankers
 
     def read(self, job: Callable[[Index], Result], pin: bool = True) -> Result:
         """Run a request's job on the latest commit, unless its client left while it waited.

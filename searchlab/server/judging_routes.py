@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from searchlab import JudgedQuery, SearchlabError, StoredGrade, UsageError
+from searchlab import JudgedQuery, ModelStanding, SearchlabError, StoredGrade, UsageError
 from searchlab.server import schemas
 from searchlab.server.engine import STOPS_ON_DISCONNECT, Engine, Served
 from searchlab.server.schemas import Reply, takes_file
@@ -29,13 +29,21 @@ _OPTION_ADVICE = re.compile(r"; [^;]*`[a-z_]+=[^;]*(?=\.$)")
 @router.get("/next", response_model=schemas.NextReply, dependencies=[STOPS_ON_DISCONNECT])
 def next_to_grade(engine: Served, given: Annotated[schemas.PoolQuery, Query()]) -> Reply:
     """The documents to grade next, and how the rankers stand."""
-    judging = engine.index.judging
-    rankers = given.ranker or judging.rankers()
-    engine.read(lambda index: engine.check_rankers(index, *rankers))
+    judging, rankers = engine.index.judging, engine.pooled(given.ranker)
     command = ["searchlab", "compare", engine.index.name, *engine.index_flags]
     command += [word for spec in rankers for word in ("--ranker", spec)]
-    pending, standing = judging.next(rankers, given.count), judging.progress(rankers)
+    pending = judging.next(rankers, given.count)
+    standing = judging.progress(rankers, judge=engine.judge, wait=False)
     return Reply({"pending": pending, "standing": standing, "command": shlex.join(command)})
+
+
+@router.get("/model", response_model=ModelStanding)
+def model_standing(engine: Served, given: Annotated[schemas.RankersQuery, Query()]) -> Reply:
+    """The verdict of the server's judge. Ask again for as long as it has an `activity`."""
+    if engine.judge is None:
+        raise UsageError("This server has no judge; start it with one.")
+    rankers = engine.pooled(given.ranker)
+    return Reply(engine.index.judging.model_standing(engine.judge, rankers, wait=False))
 
 
 @router.get("/rankers", response_model=schemas.PooledRankers)

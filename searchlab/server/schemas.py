@@ -184,9 +184,12 @@ class Refusal(Schema):
     error: str
 
 
-class PoolQuery(Schema):
+class RankersQuery(Schema):
     ranker: list[Spec] = Field([], max_length=MAX_POOLED)
     """Default: those that the index is judged for."""
+
+
+class PoolQuery(RankersQuery):
     count: int = Field(1, ge=1, le=100)
 
 

@@ -61,6 +61,10 @@ class ModelGrades:
         ]
         return Concordance(len(signs), (1 + float(np.mean(signs))) / 2) if signs else None
 
+    def count_contrasted(self, people: Judgments) -> int:
+        """How many of people's grades the concordance rests on."""
+        return sum(len(given) for _, given in self._beside(people) if len({*given.values()}) > 1)
+
     def _grades(self, scores: Mapping[str, float], cutoffs: tuple[int, ...]) -> dict[str, int]:
         if self.are_grades:
             return {key: int(score) for key, score in scores.items()}

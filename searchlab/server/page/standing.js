@@ -3,6 +3,7 @@
 import { current, go } from "./address.js";
 import { call, send } from "./api.js";
 import { byId, make, plural, setText, showFailure } from "./dom.js";
+import { showModelStanding } from "./model_standing.js";
 import { showScores } from "./scores.js";
 
 const boxes = byId("pooled");
@@ -69,6 +70,7 @@ export function showStanding({ standing, command }) {
     `The rankers disagree on ${disputed} of the ${plural(left, "hit")} left` +
     (searched < queries ? ` in the ${plural(searched, "query", "queries")} searched so far.` : ".");
   byId("command").textContent = command;
+  showModelStanding(standing.judge);
 }
 
 boxes.onchange = () => {
