@@ -1,6 +1,6 @@
 """How many grades `Index.judging` needs, how well it foresees that, and its false alarms.
 
-Each FOLDER is in BEIR's layout, and its test judgments play the user: a document that they lack
+Each FOLDER is in BEIR's layout, and its judgments play the user: a document that they lack
 gets 0, and a grade above 2 gets 2. Most tables replay many orders of the queries on
 arrays. The last grades through the public API, and fails if that stops elsewhere than the replay.
 """

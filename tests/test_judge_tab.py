@@ -293,12 +293,13 @@ def test_with_a_judge_the_tab_opens_on_its_verdict_and_grading_goes_on(
         card(page)
         polls[0].continue_()
         expect(page.locator("#model-verdict")).to_have_text(expected)
+        page.set_viewport_size(PHONE)
+        expect(page.locator("#model-verdict")).to_be_in_viewport()
         press(page, "2", "Stored")
         press(page, "0", "Stored")
         expect(page.locator("#agreement")).to_contain_text("by 2 grades of yours")
-        page.set_viewport_size(PHONE)
-        for shown in "#model-verdict", "#verdict", "[data-grade='2']", "#judged h2":
-            expect(page.locator(shown)).to_be_in_viewport()
+        card(page)
+        assert page.locator("#grading").bounding_box()["y"] < PHONE["height"] / 3
         assert too_wide(page) == []
 
 

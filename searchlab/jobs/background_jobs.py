@@ -79,7 +79,7 @@ class BackgroundJobs(Generic[Result]):
 
     def job(self, key: Hashable) -> Job[Result]:
         with self._lock:
-            job = self._jobs[key] = self._jobs.pop(key, None) or Job()
+            job = self._jobs[key] = self._jobs.pop(key, Job())
             if len(self._jobs) > _KEPT:
                 del self._jobs[next(iter(self._jobs))]
             job.asked_at = monotonic()

@@ -104,6 +104,13 @@ async function showNext() {
   }
 }
 
+// On a phone the standings lie above the card, and give way to it until there is a winner.
+function scrollToCard() {
+  scrollTo({ top: 0 });
+  const isLow = byId("turn").getBoundingClientRect().top > innerHeight / 3;
+  if (isLow && shown && !byId("outcome").matches(".won")) byId("turn").scrollIntoView();
+}
+
 // If the change fails, the card stays, so that it can be tried again.
 const change = handler(async (save) => {
   isSaving = true;
@@ -119,7 +126,7 @@ const change = handler(async (save) => {
   }
   try {
     await showNext();
-    scrollTo({ top: 0 });
+    scrollToCard();
   } finally {
     isSaving = false;
     showBusy();
