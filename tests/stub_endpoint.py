@@ -1,14 +1,18 @@
-"""An endpoint on loopback for the faults that a real server cannot be made to show."""
+"""An endpoint on loopback for the faults that a real server cannot be made to show.
+
+A test file gets the fixture by `pytest_plugins = ["stub_endpoint"]`. PYTEST_DONT_REWRITE
+"""
 
 import hashlib
 import json
 import re
-import threading
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 import numpy as np
+import pytest
+from support import in_a_thread
 
 
 class Reply(NamedTuple):
@@ -81,13 +85,11 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-@contextmanager
 def stub_endpoint(tls=None):
-    with StubEndpoint("https" if tls else "http") as stub:
-        if tls:
-            stub.socket = tls.wrap_socket(stub.socket, server_side=True)
-        threading.Thread(target=stub.serve_forever, args=(0.005,), daemon=True).start()
-        try:
-            yield stub
-        finally:
-            stub.shutdown()
+    return in_a_thread(StubEndpoint("https" if tls else "http"), tls)
+
+
+@pytest.fixture
+def stub():
+    with stub_endpoint() as running:
+        yield running

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -133,6 +134,19 @@ def serving(index, *options, **environment):
             yield json.loads(server.stdout.readline())["url"]
         finally:
             server.terminate()
+
+
+@contextmanager
+def in_a_thread(server, tls=None):
+    """Run a server of `http.server`."""
+    with server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 def client_of(index, access=None, **offered):

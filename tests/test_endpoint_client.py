@@ -19,13 +19,9 @@ from searchlab.endpoints.address import Endpoint, is_endpoint, parse_endpoint
 from searchlab.endpoints.client import Client, in_flight
 from searchlab.endpoints.faults import EndpointError, TooLongError
 
+pytest_plugins = ["stub_endpoint"]
+
 KEY = "sk-Zq81/xw+Pk77hunter2"
-
-
-@pytest.fixture
-def stub():
-    with stub_endpoint() as running:
-        yield running
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from llama_server import convert_bert, free_port, llama_server, write_random_bert
-from stub_endpoint import Reply, stub_endpoint
+from stub_endpoint import Reply
 from support import SAMPLE, build, ids, read_jsonl, records, scores, write_jsonl
 
 import searchlab
@@ -18,15 +18,11 @@ from searchlab.encoders.remote import ByteSplitter
 from searchlab.endpoints import client
 from searchlab.endpoints.embeddings import PROBE
 
+pytest_plugins = ["stub_endpoint"]
+
 TEXTS = {"a": "red fox runs", "b": "blue whale sings", "c": "green frog and fox", "d": ""}
 WORDS = re.findall(r"[a-z]+", " ".join([*TEXTS.values(), PROBE.lower()]))
 CHANGED = "model behind .* has changed"
-
-
-@pytest.fixture
-def stub():
-    with stub_endpoint() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
@@ -96,12 +92,12 @@ def test_other_weights_under_the_same_name_are_refused_until_replaced(tmp_path, 
 
 
 def test_rounding_is_no_change_and_keeps_the_cache(stub):
-    stub.noise, index, spec = 0.015, build(TEXTS), f"rerank(depth=2):{stub.address}"
+    stub.noise, index, spec = 0.03, build(TEXTS), f"rerank(depth=2):{stub.address}"
     for _ in range(5):
         assert ids(index.search("fox frog", ranker=spec))[0] == "c"
     assert (stub.texts.count(TEXTS["c"]), stub.texts.count(TEXTS["b"])) == (1, 0)
     assert index.embed(stub.address).reused == 2
-    stub.noise = 0.15
+    stub.noise = 0.2
     with pytest.raises(SearchlabError, match=CHANGED):
         index.search("fox")
 
@@ -198,7 +194,7 @@ def test_no_script_loses_its_weight_for_taking_more_bytes(stub):
     assert index.info().vectors[0].weight == 1
 
 
-def test_encode_resumes_and_its_vectors_are_imported(stub):
+def test_the_vectors_of_encode_are_reused_and_imported(stub):
     source, stub.noise = write_jsonl("x.jsonl", records(TEXTS)), 0.01
     for reused in 0, 4:
         report = searchlab.encode(source, output="out", model=stub.address, passages=True)

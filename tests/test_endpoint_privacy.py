@@ -17,14 +17,10 @@ from searchlab.jobs.background_embedder import BackgroundEmbedder
 from searchlab.jobs.open_store import open_store
 from searchlab.store.folder_reader import FolderReader
 
+pytest_plugins = ["stub_endpoint"]
+
 TEXTS = {"a": "red fox runs", "b": "blue whale sings"}
 NOT_NAMED = "You have not named the endpoint"
-
-
-@pytest.fixture
-def stub():
-    with stub_endpoint() as running:
-        yield running
 
 
 @pytest.fixture

@@ -4,14 +4,13 @@ A test file gets the fixture by `pytest_plugins = ["web_site"]`. PYTEST_DONT_REW
 """
 
 import hashlib
-import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 import pytest
-from support import stored_documents
+from support import in_a_thread, stored_documents
 
 import searchlab
 from searchlab.ingest.crawl import fetcher
@@ -102,16 +101,8 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-@contextmanager
 def running(tls=None):
-    with WebSite() as site:
-        if tls:
-            site.socket = tls.wrap_socket(site.socket, server_side=True)
-        threading.Thread(target=site.serve_forever, args=(0.005,), daemon=True).start()
-        try:
-            yield site
-        finally:
-            site.shutdown()
+    return in_a_thread(WebSite(), tls)
 
 
 @pytest.fixture

@@ -23,7 +23,8 @@ PROBE = "Rivers carry 7 tons of silt, même en été."
 _PROJECTIONS = 64
 _STEPS = 32  # of a projection's byte, to its standard deviation
 
-TOLERANCE = 0.06  # the distance between two unit vectors, which is a cosine of .998
+# The distance between two unit vectors, here a cosine of .995. Quantized models round coarsely.
+TOLERANCE = 0.1
 _FINGERPRINT = re.compile(rf"([\da-f]{{16}}-\d+)-([\da-f]{{{2 * _PROJECTIONS}}})")
 
 
