@@ -206,6 +206,19 @@ def test_peoples_grades_override_the_models_on_one_scale(topics, reader):
     assert "orders 60% the same way" in comparison.judge.note
 
 
+def test_people_may_only_have_rejected_hits(topics, reader):
+    assert judged(topics, {"q0": {"0-0": 0}}).evidence.judgments["q0"]["0-0"] == 0
+
+
+def test_a_function_is_judged_with_a_caveat(topics, reader):
+    def short(query, documents):
+        return [-len(document.text) for document in documents]
+
+    comparison = judged(topics, rankers={"bm25": "bm25", "mine": short})
+    assert comparison.caveats[0].endswith("which it would favour: mine.")
+    assert comparison.winner == "mine"
+
+
 def test_with_no_queries_it_judges_the_stored_ones(topics, reader):
     with pytest.raises(SearchlabError, match="keeps no queries yet"):
         judged(topics, queries=None)

@@ -56,6 +56,11 @@ class Testbed(NamedTuple):
     by_model: Mapping[str, Container[str]] | None = None
     model_grades: ModelGrades | None = None
 
+    def leaving_out(self, self_hits: Set[str]) -> "Testbed":
+        """If the index gives no more hits than these, a query's own document takes a place."""
+        is_full = bool(self_hits) and self.hits == self.snapshot.max_hits < self.snapshot.size
+        return self._replace(self_hits=self_hits, hits=self.hits - is_full)
+
     def relevant(self, query: str) -> list[str]:
         return [key for key, grade in self.judgments.get(query, {}).items() if grade > 0]
 

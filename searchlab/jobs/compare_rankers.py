@@ -250,9 +250,9 @@ def _testbed(snapshot: Snapshot, request: ComparisonRequest, depth: int | None) 
         raise UsageError(f"It takes a query to compare, and {FOLDS} judged ones to tune.")
     texts = dict(zip(queries, checked(list(queries.values())), strict=True))
     hits = min(max(_HITS, metrics.deepest if metrics else 0), snapshot.max_hits)
-    if copies and hits == snapshot.max_hits < snapshot.size:
-        hits -= 1  # The query's own document takes a place.
-    return Testbed(snapshot, texts, judgments, copies, hits, absent, metrics, depth)
+    return Testbed(snapshot, texts, judgments, set(), hits, absent, metrics, depth).leaving_out(
+        copies
+    )
 
 
 def _rows(snapshot: Snapshot, request: ComparisonRequest) -> tuple[list[Row], list[str]]:

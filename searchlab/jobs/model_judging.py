@@ -1,7 +1,7 @@
 """What `--judge` adds to `compare`: a model grades the rows' top hits, where people have not."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -43,12 +43,14 @@ class People(NamedTuple):
     is_pooled: bool  # whether they were given on searchlab's page
     absent: tuple[int, int] = 0, 0  # how many of their queries, and documents, are not there
     lists_only_relevant: bool = False  # as a test collection's may, which means to reject the rest
+    changed: Set[tuple[str, str]] = frozenset()  # each query and document, since its stored grade
 
     def prepared(self, testbed: Testbed, metrics: Metrics) -> Testbed:
         """For the runs. On the page, a query's own document is shown and graded like any other."""
         grades = {query: self.grades.get(query, {}) for query in self.queries}
         copies = set() if self.is_pooled else self_hits(testbed.snapshot, self.queries, grades)
-        return testbed._replace(self_hits=copies, absent=self.absent, metrics=metrics, by_model={})
+        testbed = testbed.leaving_out(copies)
+        return testbed._replace(absent=self.absent, metrics=metrics, by_model={})
 
     def implied(self, pools: Mapping[str, Sequence[str]]) -> Judgments:
         """With a 0 for each pooled document that they meant to reject."""
@@ -68,13 +70,16 @@ def people_for(
                 "This index keeps no queries yet; give a file of QUERIES, or store some with "
                 "`searchlab judgments INDEX --add QUERIES`."
             )
-        return People(stored.queries, stored.grades if given is None else given, True)
+        grades = stored.grades if given is None else given
+        changed = {(query, key) for query, key in stored.changed if key in grades.get(query, ())}
+        return People(stored.queries, grades, True, changed=changed)
     if not given:
         return People(dict(queries), {}, False)
     values = [grade for grades in given.values() for grade in grades.values()]
     is_pooled = isinstance(given, Qrels) and bool(given.marks)
     absent = sum(query not in queries for query in given), 0
-    if not is_pooled or absent[0] == len(given):  # It may be the wrong file.
+    # It may be the wrong file, which these say.
+    if (not is_pooled and max(values, default=0) > 0) or absent[0] == len(given):
         judged, absent_queries = judged_queries(queries, given)
         absent = absent_queries, count_absent_documents(snapshot, judged, given)
     top, places = max([*values, 1 + is_pooled]), renumbering(queries, given)
@@ -106,7 +111,7 @@ def fair_rows(
     notes = [f"Left out, for using the judge's own model: {row}." for row in own]
     if unknown := [row.name for row in kept if custom_stages(row.ranker)]:
         notes.append(
-            f"The judge would favour a row made with its own model: check {', '.join(unknown)}."
+            f"Not checked for the judge's own model, which it would favour: {', '.join(unknown)}."
         )
     return kept, notes
 
@@ -153,6 +158,8 @@ def judge_trials(
         notes.append(
             f"Ungraded, for being {_CAUSES}, and so not relevant: {plural(ungraded, 'hit')}."
         )
+    if stale := sum(query in counted for query, _ in people.changed):
+        notes.append(f"Given before the document last changed: {plural(stale, 'grade')}.")
     testbed = testbed._replace(judgments=judgments, by_model=by_model, model_grades=model)
     trials = [_with_losses(testbed, trial) for trial in trials]
     return Judged(testbed, trials, replace(summary, note=note), notes)
@@ -179,9 +186,8 @@ def _counted(
         f"a judge that could not grade most of their hits ({_CAUSES})": len(unread),
         "no relevant hit": len(pools) - len(unread) - len(counted),
     }
-    return counted, [
-        f"Left out, for {why}: {count_queries(n)}." for why, n in left_out.items() if n
-    ]
+    notes = [f"Left out, for {why}: {count_queries(n)}." for why, n in left_out.items() if n]
+    return counted, notes
 
 
 def _is_mostly_ungraded(pool: Sequence[str], grades: Mapping[str, int]) -> bool:

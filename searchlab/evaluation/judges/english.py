@@ -7,8 +7,10 @@ English function words, and is mostly words that the model's tokenizer does not 
 
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from tokenizers import Tokenizer
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
 
 # None is also common in another language, as `in`, `is`, `of`, `to` and `was` are.
 _FUNCTION_WORDS = frozenset(
@@ -39,11 +41,11 @@ _DOCUMENT_EVIDENCE, _QUERY_EVIDENCE = 8, 2
 class English:
     name = "English"
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: "Tokenizer") -> None:
         self._tokenizer = tokenizer
 
     @classmethod
-    def of(cls, tokenizer: Tokenizer) -> "English | None":
+    def of(cls, tokenizer: "Tokenizer") -> "English | None":
         """None unless the tokenizer was made for English alone."""
         english = cls(tokenizer)
         own, foreign = (

@@ -11,8 +11,8 @@ from searchlab.ingest.qrels import Judgments
 from searchlab.messages import plural
 
 # A judge has tastes of its own, which more queries do not average out. So a lead counts only if
-# it clearly exceeds this.
-MARGIN = 0.02
+# it clearly exceeds this, which is the least that left no wrong verdict on development queries.
+MARGIN = 0.04
 # Of a pool that a judge has only ordered, so many documents get a 2, and so many at least a 1.
 CUTOFFS = 3, 10
 
