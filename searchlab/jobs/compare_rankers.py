@@ -15,6 +15,7 @@ from searchlab.evaluation.judged import (
     self_hits,
 )
 from searchlab.evaluation.judges.judge_table import open_judge
+from searchlab.evaluation.judges.people import people_for
 from searchlab.evaluation.judges.refusals import check_language
 from searchlab.evaluation.metrics import DEFAULT_METRICS, Metrics
 from searchlab.evaluation.results import Comparison, summarise
@@ -34,7 +35,7 @@ from searchlab.jobs.default_specs import (
     why_no_rerank,
     with_rerank,
 )
-from searchlab.jobs.model_judging import fair_rows, judge_trials, people_for
+from searchlab.jobs.model_judging import fair_rows, judge_trials
 from searchlab.messages import plural
 from searchlab.progress import Progress
 from searchlab.ranking.query_batch import QueryBatch
