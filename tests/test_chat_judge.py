@@ -141,22 +141,18 @@ def test_a_service_that_refuses_the_usual_settings_gets_its_own(stub):
         open_judge(stub.address)
 
 
-@pytest.mark.parametrize("thinking", [None, "<think>Let me see", "Let me see"])
-def test_a_model_that_thinks_is_given_room(stub, thinking):
+@pytest.mark.parametrize(
+    ("opening", "limits"),
+    [(None, [4096, 4096]), ("<think>Let me see", [4096, 4096]), ("Here is a poem", [32])],
+)
+def test_only_a_model_that_thinks_is_given_room(stub, opening, limits):
     def answer(request):
-        has_room = request["max_tokens"] > 1000
-        return completion("Hmm.</think>2") if has_room else completion(thinking, "length")
+        return completion("2") if request["max_tokens"] > 32 else completion(opening, "length")
 
     stub.answer = answer
-    assert grade(open_judge(stub.address)) == 2
-    assert len(stub.requests) == 3
-
-
-def test_a_model_that_thinks_only_sometimes_is_asked_again(stub):
     judge = open_judge(stub.address)
-    stub.replies += completion("", "length"), completion("1")
-    assert grade(judge) == 1
-    assert [request.json["max_tokens"] for request in stub.requests] == [32, 32, 4096]
+    assert [grade(judge) == 2, grade(judge) == 2] == [4096 in limits] * 2
+    assert [request.json["max_tokens"] for request in stub.requests] == [32, 32, *limits]
 
 
 def test_a_reply_that_is_no_grade_is_counted_and_not_kept(index, stub, caplog):

@@ -7,7 +7,7 @@ import msgspec
 
 from searchlab.endpoints.address import Endpoint
 from searchlab.endpoints.client import Client
-from searchlab.endpoints.faults import EndpointError, TooLongError
+from searchlab.endpoints.faults import EndpointError
 
 # Services count the limit against their quota and the model's context, so it starts small.
 _ANSWER_TOKENS, _THINKING_TOKENS = 32, 4096
@@ -49,11 +49,6 @@ class ChatModel:
         self._settings: dict[str, Any] = {"temperature": 0}
         self._limit, self._tokens = "max_tokens", _ANSWER_TOKENS
         completion = self._negotiate(first_prompt)
-        if _answer(completion).is_cut:
-            # It may be thinking with no sign of that, if its template opens the block.
-            with suppress(TooLongError):
-                if _is_whole(_answer(self._complete(first_prompt, _THINKING_TOKENS))):
-                    self._tokens = _THINKING_TOKENS
         self.served = _answer(completion).model
         listed = self._listed_models()
         self.is_only_model = len(listed) == 1  # Such a server may answer to any name.
@@ -65,8 +60,9 @@ class ChatModel:
         """Threads may call it together."""
         answer = _answer(self._complete(prompt, tokens := self._tokens))
         if answer.is_cut and not answer.text and tokens < _THINKING_TOKENS:
-            # Some models think only about harder questions.
-            answer = _answer(self._complete(prompt, _THINKING_TOKENS))
+            # It was still thinking. A model that writes prose gets no more room, to fail quickly.
+            self._tokens = _THINKING_TOKENS
+            answer = _answer(self._complete(prompt, self._tokens))
         if answer.model != self.served:
             raise EndpointError(
                 f"The endpoint {self._endpoint.base} now answers with another model than at "
@@ -121,11 +117,6 @@ def _answer(completion: _Completion) -> Answer:
     if _THINKING_END in text or text.lstrip().startswith(_THINKING_START):
         text = text.partition(_THINKING_END)[2]
     return Answer(text.strip(), choice.finish_reason == "length", completion.model or "")
-
-
-def _is_whole(answer: Answer) -> bool:
-    """Whether more room led to a short answer, and not just to more prose."""
-    return not answer.is_cut and len(answer.text) <= _ANSWER_TOKENS
 
 
 def _lasting_facts(entry: dict[str, Any], is_ollama: bool) -> list[Any]:

@@ -80,7 +80,10 @@ class ChatJudge:
                 return NoGrade(str(error))
             raise
         if answer.is_cut:
-            return NoGrade("The model had not finished at its limit of tokens.")
+            return NoGrade(
+                "The model had not finished at its limit of tokens; if it was thinking, have its "
+                "server keep that apart from the reply."
+            )
         if len(answer.text) <= _LONGEST_GRADE and (found := _GRADE.fullmatch(answer.text)):
             return int(found[1])
         # A reply is never quoted, since it may repeat a document or the key.
