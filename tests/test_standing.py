@@ -138,3 +138,5 @@ def test_the_command_warns_of_too_few_queries_and_loads_no_model(command, monkey
     warning = command("judgments", index.path.resolve()).stderr
     assert "12 of them ranked alike" in warning
     assert index.judging.progress().advice in warning
+    next(index.path.glob("*.segment")).unlink()
+    assert "12 queries" in command("judgments", index.path.resolve()).stdout

@@ -1,6 +1,7 @@
 """`searchlab judgments`."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -94,8 +95,9 @@ def judgments(
     grades = plural(sum(query.graded for query in queries), "grade")
     lines.append(f"The index keeps {plural(len(queries), 'query', 'queries')} and {grades}.")
     print_result(style, queries, *lines)
-    if queries and (shortage := judging.shortage()):
-        log.warning("%s", shortage)
+    with suppress(SearchlabError):  # An index that cannot be searched still gives its grades.
+        if queries and not texts and (shortage := judging.shortage()):
+            log.warning("%s", shortage)
 
 
 def _is_json_lines(path: str) -> bool:
