@@ -244,6 +244,17 @@ def test_copies_of_a_document_get_one_grade():
     assert (grades.pop("z"), set(grades.values())) == (0, {2})
 
 
+def test_filling_a_list_with_poor_hits_earns_nothing(hub):
+    hub(DEFAULT_CROSS_ENCODER)
+    things = "pump", "printer", "lift", "boiler", "camera", "kettle", "router", "fridge"
+    index = build({thing: f"To restart the {thing}, hold its red button." for thing in things})
+    queries = {thing: thing for thing in things[:4]}
+    padded = {query: dict.fromkeys(things, 1) | {query: 2} for query in queries}
+    rows = {"exact": "bm25", "padded": padded}
+    exact, other = index.compare(queries, rankers=rows, judge="cross").rankers
+    assert exact.metrics["nDCG@10"] == pytest.approx(other.metrics["nDCG@10"])
+
+
 def test_a_small_lead_is_no_verdict_however_many_queries_show_it():
     noise = np.random.default_rng(0).normal(0, 0.02, 5000)
     found = [

@@ -13,7 +13,7 @@ from searchlab.messages import plural
 # A judge has tastes of its own, which more queries do not average out. So a lead counts only if
 # it clearly exceeds this, which is the least that left no wrong verdict on development queries.
 MARGIN = 0.04
-# Of a pool that a judge has only ordered, so many documents get a 2, and so many at least a 1.
+# Of a pool that a judge has only ordered, so many documents can get a 2, and so many a 1 or 2.
 CUTOFFS = 3, 10
 
 
@@ -68,21 +68,24 @@ class ModelGrades:
     def _grades(self, scores: Mapping[str, float], cutoffs: tuple[int, ...]) -> dict[str, int]:
         if self.are_grades:
             return {key: int(score) for key, score in scores.items()}
-        return {key: sum(rank < cut for cut in cutoffs) for key, rank in _ranks(scores).items()}
+        return {
+            key: min(sum(rank < cutoff for cutoff in cutoffs), most)
+            for key, (rank, most) in _places(scores).items()
+        }
 
     def _fitted_cutoffs(self, people: Judgments) -> tuple[int, ...]:
         """Those nearest to `CUTOFFS` that give each grade as often as people did."""
         both = [
-            (rank, grades[key])
+            (*place, grades[key])
             for scores, grades in self._beside(people)
-            for key, rank in _ranks(scores).items()
+            for key, place in _places(scores).items()
             if key in grades
         ]
-        ranks, given = np.array(both, int).reshape(-1, 2).T
-        above = np.append(0, np.bincount(ranks, minlength=max(CUTOFFS)).cumsum())  # by cutoff
+        ranks, most, given = np.array(both, int).reshape(-1, 3).T
         fitted = []
         for grade, usual in zip((2, 1), CUTOFFS, strict=True):
-            errors = np.abs(above - np.count_nonzero(given >= grade))
+            by_rank = np.bincount(ranks[most >= grade], minlength=usual)
+            errors = np.abs(np.append(0, by_rank.cumsum()) - np.count_nonzero(given >= grade))
             best = np.flatnonzero(errors == errors.min())
             fitted.append(int(best[np.abs(best - usual).argmin()]))
         return tuple(fitted)
@@ -93,7 +96,15 @@ class ModelGrades:
             yield scores, {k: grade for k, grade in people.get(query, {}).items() if k in scores}
 
 
-def _ranks(scores: Mapping[str, float]) -> dict[str, int]:
-    """From 0. Equal scores share a rank, so that copies of a document get one grade."""
+def _places(scores: Mapping[str, float]) -> dict[str, tuple[int, int]]:
+    """Each document's rank from 0, which its copies share, and the highest grade that it can get.
+
+    That is its third of the pool's range of scores. Where one document answers a query, the rest
+    then get 0, and a ranker gains nothing by filling its list with them.
+    """
     ordered = sorted(scores.values(), reverse=True)
-    return {key: ordered.index(score) for key, score in scores.items()}
+    bounds = np.linspace(ordered[-1], ordered[0], 4)[1:3].tolist() if scores else []
+    return {
+        key: (ordered.index(score), sum(score >= bound for bound in bounds))
+        for key, score in scores.items()
+    }
