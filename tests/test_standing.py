@@ -1,15 +1,18 @@
 """The scores so far, how sure the lead is, and the grades that a verdict still needs."""
 
 from itertools import combinations
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from support import build
 
+from searchlab import SearchlabError
 from searchlab.evaluation.forecast import fewest_queries, queries_to_verdict
 from searchlab.evaluation.pools import Pool
 from searchlab.evaluation.significance import differences
 from searchlab.evaluation.standing import standing
+from searchlab.jobs.pool_cache import PoolCache
 from searchlab.store.grades import GradedQueries
 
 TOPS = ["a", "b", "c"], ["x", "y", "z"]
@@ -138,5 +141,5 @@ def test_the_command_warns_of_too_few_queries_and_loads_no_model(command, monkey
     warning = command("judgments", index.path.resolve()).stderr
     assert "12 of them ranked alike" in warning
     assert index.judging.progress().advice in warning
-    next(index.path.glob("*.segment")).unlink()
+    monkeypatch.setattr(PoolCache, "pools", Mock(side_effect=SearchlabError("It cannot search.")))
     assert "12 queries" in command("judgments", index.path.resolve()).stdout
