@@ -559,10 +559,15 @@ class Index(Transforming):
 
         return self._read(default_specs)
 
-    def models(self) -> list[str]:
-        """The models whose vectors the index has. The first is the default."""
-        sets = self._read(lambda snapshot: snapshot.serving_sets)
-        return [short_name(vector_set.model) for vector_set in sets]
+    def models(self, *, allowed: bool = False) -> list[str]:
+        """The models whose vectors the index has. The first is the default.
+
+        `allowed` leaves out each endpoint that you have not named for this index.
+        """
+        from searchlab.store.endpoint_consent import has_consent
+
+        names = [found.model for found in self._read(lambda snapshot: snapshot.serving_sets)]
+        return [short_name(name) for name in names if not allowed or has_consent(self.path, name)]
 
     def model(self, name: str | None = None) -> Model:
         """One of `models()`, at the revision that made its vectors."""

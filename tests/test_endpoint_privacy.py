@@ -15,6 +15,7 @@ from searchlab import SearchlabError, UsageError
 from searchlab.ingest.pool_marks import PoolMark, query_hash
 from searchlab.jobs.background_embedder import BackgroundEmbedder
 from searchlab.jobs.open_store import open_store
+from searchlab.server.engine import Engine
 from searchlab.store.folder_reader import FolderReader
 
 pytest_plugins = ["stub_endpoint"]
@@ -51,7 +52,7 @@ def test_a_received_index_sends_nothing(received, stranger, caplog):
         lambda: received.embed(replace=True),
         received.model,
         lambda: received.search("fox"),
-        lambda: received.search("fox", ranker=f"dense:{stranger.address}"),
+        lambda: received.search("fox", ranker="dense"),
         lambda: searchlab.encode(received.path, output="out"),
     ):
         with pytest.raises(SearchlabError, match=NOT_NAMED):
@@ -61,6 +62,45 @@ def test_a_received_index_sends_nothing(received, stranger, caplog):
     assert NOT_NAMED in caplog.text
     assert NOT_NAMED in client_of(received).get("/api/search?q=fox").text
     assert ids(received.search("secret", ranker="bm25")) == ["d/c.txt"]
+
+
+def test_a_received_index_cannot_have_its_address_named_for_it(received, stranger):
+    open_store(received.path).set_default_ranker(spec := f"dense:{stranger.address}")
+    received.judging.add_queries({"q": "fox"})
+    received.judging.set_rankers(["bm25", spec])
+    assert spec not in [received.default_ranker(), *received.rankers(), *received.judging.rankers()]
+    received.warm_up()
+    reply = client_of(received).get("/api/search", params={"q": "fox", "ranker": spec})
+    assert (reply.status_code, "has no model" in reply.text) == (400, True)
+    assert (received.models(), received.models(allowed=True)) == ([stranger.address], [])
+
+
+def test_an_address_in_the_command_is_enough_for_a_copy(stub):
+    (index := build(TEXTS)).embed(stub.address)
+    specs = ["rerank", f"dense:{stub.address}"]
+
+    def served(copy, **given):
+        Engine(copy, **given).warm_up()
+        return copy.search("fox")
+
+    jobs = (
+        lambda copy: copy.search("fox", ranker=specs[1]),
+        lambda copy: copy.run({"q": "fox"}, ranker=specs[1]),
+        lambda copy: copy.side_by_side("fox", rankers=specs),
+        lambda copy: copy.compare({"q": "fox"}, {"q": {"a": 1}}, specs),
+        lambda copy: served(copy, rankers=specs),
+        lambda copy: served(copy, models=[stub.address]),
+    )
+    for number, job in enumerate(jobs):
+        assert job(searchlab.Index(shutil.copytree(index.path, Path(f"copy{number}"))))
+    assert len([*Path(os.environ["XDG_DATA_HOME"], "searchlab/endpoints").iterdir()]) == 1
+
+
+def test_embedding_needs_no_folder_for_its_leave(stub, monkeypatch, caplog):
+    index = build(TEXTS)
+    monkeypatch.setenv("XDG_DATA_HOME", str(Path(saved("", "a-file")).absolute()))
+    assert index.embed(stub.address).documents == 2
+    assert "later commands must name the endpoint again" in caplog.text
 
 
 def test_leave_is_for_one_index_and_one_embed_gives_it(stub):

@@ -40,6 +40,7 @@ from searchlab.messages import plural
 from searchlab.progress import Progress
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
+from searchlab.ranking.stored_specs import allow_endpoints
 from searchlab.ranking.tree import anchored, standalone, vector_models
 from searchlab.search.retrieval import default_ranker
 from searchlab.search.search_request import checked
@@ -100,6 +101,7 @@ def judgments_for(
 
 
 def compare(snapshot: Snapshot, request: ComparisonRequest, progress: Progress) -> Comparison:
+    allow_endpoints(snapshot, (row.ranker for row in request.rankers if isinstance(row, Row)))
     if request.against_default and not snapshot.is_writable:
         raise snapshot.refusal("`against_default=True`")
     if request.judge is not None:

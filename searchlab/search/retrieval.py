@@ -22,7 +22,7 @@ from searchlab.ranking.lexical import LexicalTrace, explain_hit
 from searchlab.ranking.match import word_ranker
 from searchlab.ranking.query_batch import QueryBatch
 from searchlab.ranking.spec import parse_ranker
-from searchlab.ranking.stored_specs import saved_ranker
+from searchlab.ranking.stored_specs import allow_endpoints, saved_ranker
 from searchlab.ranking.tree import calls_functions, custom_caveats, standalone
 from searchlab.search.folding import Group, folded, unfolded
 from searchlab.search.hits import Hit, HitList, NearCopy, locate, make_hit
@@ -78,6 +78,7 @@ def side_by_side(
     _check_k(k)
     if not specs:
         return []
+    allow_endpoints(snapshot, filter(None, specs))
     baseline, groups = _matches(snapshot, request, k, specs[0], _BASELINE_DEPTH)
     lists = [_hits(baseline, groups, request, k)]
     for spec in specs[1:]:
@@ -274,7 +275,9 @@ def prepare(snapshot: Snapshot, spec: Spec, k: int) -> tuple[Ranker, int]:
         ranker = parse_ranker(spec)
     else:
         ranker = standalone(spec or parse_ranker(default_ranker(snapshot)), snapshot)
-    if spec is None and snapshot.with_images is not None and not ranker.finds_textless:
+    if spec is not None:
+        allow_endpoints(snapshot, [spec])
+    elif snapshot.with_images is not None and not ranker.finds_textless:
         embed = f"run `{embed_command(snapshot.folder)}`"
         cure = "use `rerank`" if snapshot.serving_sets else embed
         lack = _VIDEOS_BY_WORDS if snapshot.has_videos() else _BY_NAMES

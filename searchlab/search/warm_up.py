@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from searchlab.errors import SearchlabError
+from searchlab.ranking.stored_specs import allow_endpoints
 from searchlab.ranking.tree import load_reranker_models
 from searchlab.ranking.vector_models import model_of
 from searchlab.search.retrieval import search
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 
 def warm_up(snapshot: Snapshot, usual: Sequence[str], required: Sequence[str]) -> None:
     """A required ranker that cannot run is an error, and any other is a warning."""
+    allow_endpoints(snapshot, required)
     words = "".join(one.text[:60] for one in snapshot.documents_at(snapshot.sample(1)))
     for spec in dict.fromkeys([*usual, *required]):
         try:

@@ -61,7 +61,10 @@ class Engine:
 
     def warm_up(self) -> None:
         """Load the models and the kernels now, so that no request waits for them."""
-        self.index.warm_up(self._rankers, answerers=list(self.answerers.values()))
+        # The index's own endpoint, if it is given as a model, is allowed for searches too.
+        unnamed = {*self.index.models()} - {*self.index.models(allowed=True)}
+        allowing = [f"rerank:'{name}'" for name in self._models if name in unnamed]
+        self.index.warm_up([*self._rankers, *allowing], answerers=list(self.answerers.values()))
         for model in self._models.values():
             model.embed(["a"])
         if self.judge is not None:
@@ -111,9 +114,10 @@ class Engine:
                     f"This server does not have the model of {stage!r:.100}; "
                     "start it with that ranker."
                 )
+        embedded = index.models(allowed=True)  # A spec that names an endpoint allows it.
         for name in needs.vector_models:
-            if name not in self._rankers_models and short_name(name) not in index.models():
-                raise _unknown(name, index.models(), "embed the index with it")
+            if name not in self._rankers_models and short_name(name) not in embedded:
+                raise _unknown(name, embedded, "embed the index with it")
 
     def answerer(self, name: str | None) -> str:
         if not self.answerers:
