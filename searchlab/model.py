@@ -18,6 +18,7 @@ from searchlab.devices import search_device
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.compute_options import FP32, ComputeOptions
 from searchlab.encoders.encoder import Encoder, EncoderInput
+from searchlab.encoders.endpoint_options import refuse_for_endpoint
 from searchlab.encoders.hardware import choose_device
 from searchlab.encoders.passages import TokenSplitter
 from searchlab.errors import UsageError
@@ -32,7 +33,8 @@ from searchlab.store.stored_vectors import StoredVectors
 class Model:
     def __init__(self, name: str | os.PathLike[str], device: str = "auto") -> None:
         """An alias such as `minilm`, a name on the hub, a folder, or an endpoint's address."""
-        self._open(full := full_name(name), fetch_model(full), device)
+        refuse_for_endpoint(full := full_name(name), device=device)
+        self._open(full, fetch_model(full), device)
 
     def _open(self, name: str, folder: Path, device: str) -> None:
         choose_device(device)  # A bad one is refused now, not at the first text.

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -162,6 +163,26 @@ def test_a_faulty_reply_is_refused(stub, fault, cause):
         model.embed(["fox"])
 
 
+@pytest.mark.parametrize(("limit", "status"), [(1, 400), (2, 413), (10, 422)])
+def test_a_servers_limit_on_texts_is_learnt_whatever_its_words(stub, limit, status):
+    model, texts = searchlab.Model(stub.address), [f"word{number}" for number in range(20)]
+    expected, refusal = model.embed(texts), Reply({"error": "no"}, status)
+    stub.answer = lambda asked: stub.embeddings(asked) if len(asked["input"]) <= limit else refusal
+    assert model.embed(texts) == pytest.approx(expected)
+    stub.requests.clear()
+    stub.seed = 1
+    with pytest.raises(SearchlabError, match=CHANGED):
+        model.embed(texts)
+    assert max(len(request.json["input"]) for request in stub.requests) <= limit
+
+
+def test_a_first_embed_waits_for_a_server_that_is_loading(stub, monkeypatch):
+    monkeypatch.setattr(client, "FIRST_PAUSE_SECONDS", 0)
+    stub.replies = [Reply(status=503)] * (client.TRIES - 1)
+    monkeypatch.setitem(sys.modules, "sqlite_utils", None)  # It would import pandas.
+    assert build(TEXTS).embed(stub.address).passages == 3
+
+
 def test_halving_ends_if_the_server_takes_nothing(stub):
     model = searchlab.Model(stub.address)
     stub.answer = lambda _: Reply(b"", 413)
@@ -215,6 +236,8 @@ def test_what_cannot_apply_is_refused_with_no_document_sent(stub):
             index.embed(address, **option)
         with pytest.raises(UsageError, match="leave out"):
             searchlab.encode(index.path, output="out", model=address, **option)
+    with pytest.raises(UsageError, match="leave out `device="):
+        searchlab.Model(address, device="cpu")
     for stage in "maxsim", "cross", "likelihood":
         with pytest.raises(UsageError, match=r"own modules|can only embed"):
             index.search("fox", ranker=f"tfidf > {stage}:{address}")

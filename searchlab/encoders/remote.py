@@ -20,8 +20,8 @@ from searchlab.encoders.encoder import (
 )
 from searchlab.endpoints.address import Endpoint, parse_endpoint
 from searchlab.endpoints.client import FEW_TRIES, TRIES, Client, in_flight
-from searchlab.endpoints.embeddings import dimensions_of, embed_texts
-from searchlab.endpoints.faults import TooLongError
+from searchlab.endpoints.embeddings import accepts_batch, dimensions_of, embed_texts
+from searchlab.endpoints.faults import EndpointError, TooLongError, may_be_too_much
 from searchlab.ingest.fields import whole_characters
 from searchlab.ingest.parts import TextPart
 from searchlab.ingest.sections import last_ending
@@ -122,6 +122,7 @@ class RemoteEncoder(Encoder[RemoteInput]):
         self._client = Client(endpoint, FEW_TRIES if for_queries else TRIES)
         self._prompt = endpoint.query_prompt if for_queries else endpoint.document_prompt
         self._fingerprint, self.dimensions = fingerprint, dimensions_of(fingerprint)
+        self._batch_texts = _BATCH_TEXTS  # that fit beside the probe, as far as is known
         self._has_warned = False
 
     def batches(self, inputs: Sequence[RemoteInput]) -> Batches:
@@ -138,13 +139,20 @@ class RemoteEncoder(Encoder[RemoteInput]):
             return iter(self.encode(queries))
 
     def _embed(self, texts: list[str]) -> Floats:
-        """What the server finds too long is halved: first the batch, and then the text."""
-        try:
-            prompted = [self._prompt + text for text in texts]
-            return embed_texts(self._client, prompted, self._fingerprint)
-        except TooLongError:
-            if len(texts) == 1 and len(texts[0]) < _LEAST_CHARACTERS:
-                raise
+        """What the server finds too much is halved: first the batch, and then the text."""
+        if not 0 < (most := self._batch_texts) < len(texts):
+            try:
+                prompted = [self._prompt + text for text in texts]
+                return embed_texts(self._client, prompted, self._fingerprint, singly=not most)
+            except EndpointError as error:
+                if not may_be_too_much(error):
+                    raise
+                if most and not accepts_batch(self._client, len(texts) + 1):
+                    self._batch_texts = min(self._batch_texts, len(texts) // 2)
+                    return self._embed(texts)
+                is_short = len(texts) == 1 and len(texts[0]) < _LEAST_CHARACTERS
+                if is_short or not isinstance(error, TooLongError):
+                    raise
         if middle := len(texts) // 2:
             return np.vstack([self._embed(texts[:middle]), self._embed(texts[middle:])])
         return self._embed_in_halves(texts[0])

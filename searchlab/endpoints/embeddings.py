@@ -15,7 +15,7 @@ import numpy as np
 from searchlab.arrays import Floats
 from searchlab.endpoints.address import Endpoint
 from searchlab.endpoints.client import Client
-from searchlab.endpoints.faults import EndpointError
+from searchlab.endpoints.faults import EndpointError, may_be_too_much
 from searchlab.errors import ModelChangedError
 
 # Stored fingerprints depend on all three.
@@ -37,15 +37,27 @@ def take_fingerprint(client: Client) -> str:
     return _fingerprint(client.endpoint, _request(client, [PROBE])[0])
 
 
-def embed_texts(client: Client, texts: Sequence[str], fingerprint: str) -> Floats:
+def embed_texts(client: Client, texts: Sequence[str], fingerprint: str, singly: bool) -> Floats:
     """A unit row for each, if the model that made them has this fingerprint."""
-    vectors = _request(client, [*texts, PROBE])
-    if not is_same_model(_fingerprint(client.endpoint, vectors[-1]), fingerprint):
+    requests = [[text] for text in (*texts, PROBE)] if singly else [[*texts, PROBE]]
+    replies = [_request(client, some) for some in requests]
+    if not is_same_model(_fingerprint(client.endpoint, replies[-1][-1]), fingerprint):
         raise ModelChangedError(
             f"The model behind {client.endpoint} has changed while it was in use; restore it, or "
             "embed again with `replace=True`."
         )
-    return vectors[:-1]
+    return np.vstack(replies)[:-1]
+
+
+def accepts_batch(client: Client, size: int) -> bool:
+    """Whether a request may have so many short texts. Servers word that limit in many ways."""
+    try:
+        _request(client, [PROBE] * size)
+    except EndpointError as error:
+        if not may_be_too_much(error):
+            raise
+        return False
+    return True
 
 
 def dimensions_of(fingerprint: str) -> int:

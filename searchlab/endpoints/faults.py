@@ -37,6 +37,10 @@ class TransientError(EndpointError):
     pause = 0.0  # the seconds that the server asked for
 
 
+def may_be_too_much(error: EndpointError) -> bool:
+    return isinstance(error, TooLongError) or error.status in (400, 422)
+
+
 def refusal(endpoint: Endpoint, status: int, body: bytes, key: str, is_sent: bool) -> EndpointError:
     """`is_sent` tells whether the request had the key."""
     subject = f"The endpoint {endpoint.base}"

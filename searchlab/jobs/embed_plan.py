@@ -19,9 +19,9 @@ from searchlab.checkpoints.training_record import read_record
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.compute_options import AUTO, is_precise_enough
 from searchlab.encoders.encoder import EmbeddingModel
+from searchlab.encoders.endpoint_options import refuse_for_endpoint
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import expand_home
-from searchlab.jobs.endpoint_options import refuse_for_endpoint
 from searchlab.jobs.trained_models import MODELS
 from searchlab.models.weight_files import WEIGHTS
 from searchlab.ranking.vector_models import model_changed, model_folder, open_for_retrieval

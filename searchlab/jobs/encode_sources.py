@@ -16,6 +16,7 @@ from searchlab.checkpoints.refusals import refuse_other_similarity
 from searchlab.encoders.backends import open_model
 from searchlab.encoders.compute_options import ComputeOptions, is_explicit
 from searchlab.encoders.encoder import EmbeddingModel
+from searchlab.encoders.endpoint_options import refuse_for_endpoint
 from searchlab.encoders.passage_stream import PassageStream
 from searchlab.encoders.shard_buffer import ShardCommit, ShardRows
 from searchlab.encoders.shard_job import Modality, ShardJob, Workers
@@ -28,7 +29,6 @@ from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.ingest.sources import SOURCE_FAILED
 from searchlab.ingest.sources.source import Input
 from searchlab.jobs.embed_index import warn_of_unread
-from searchlab.jobs.endpoint_options import refuse_for_endpoint
 from searchlab.jobs.output_lookup import OutputLookup, backend_of, warn_of_other_backend
 from searchlab.jobs.scratch_catalog import staged
 from searchlab.progress import Progress, silent

@@ -55,8 +55,12 @@ class Engine:
     @cached_property
     def _models(self) -> dict[str, "searchlab.Model"]:
         """By the names that the server was given. None is fetched before it has its port."""
+        # An endpoint's server chooses its own device.
         return {
-            short_name(name): searchlab.Model(name, self.index.device) for name in self._model_names
+            short_name(name): searchlab.Model(
+                name, "auto" if "://" in name else self.index.device
+            )
+            for name in self._model_names
         }
 
     def warm_up(self) -> None:

@@ -53,7 +53,7 @@ class Catalog(sqlite3.Connection):
     @property
     def database(self) -> "Database":
         """For writers. Outside a transaction, sqlite-utils would commit each change by itself."""
-        from sqlite_utils import Database  # A search does not pay for loading it.
+        from sqlite_utils import Database  # It imports pandas, if that is installed.
 
         assert self.in_transaction
         return Database(self, recursive_triggers=False, execute_plugins=False)

@@ -49,13 +49,17 @@ class Writer(IndexWriter):
         return list_sets(self._catalog)
 
     def add_vector_set(self, model: str, settings: VectorSettings, serving: bool) -> VectorSet:
-        row = {"model": model, "settings": json.dumps(asdict(settings)), "serving": serving}
-        self._catalog.database.table("vector_sets").insert(row)
+        self._catalog.execute(
+            "INSERT INTO vector_sets (model, settings, serving) VALUES (?, ?, ?)",
+            (model, json.dumps(asdict(settings)), serving),
+        )
         return self.vector_sets()[-1]
 
     def update_vector_set(self, vector_set: VectorSet) -> None:
-        changes = {"model": vector_set.model, "settings": json.dumps(asdict(vector_set.settings))}
-        self._catalog.database.table("vector_sets").update(vector_set.number, changes)
+        self._catalog.execute(
+            "UPDATE vector_sets SET model = ?, settings = ? WHERE number = ?",
+            (vector_set.model, json.dumps(asdict(vector_set.settings)), vector_set.number),
+        )
 
     def vectors(self, vector_set: VectorSet) -> VectorWriter:
         return VectorWriter(self._catalog, vector_set)

@@ -1,4 +1,4 @@
-"""The options of `embed` and `encode` that mean nothing to a model behind an endpoint."""
+"""The options of `embed`, `encode` and `Model` that mean nothing to a model behind an endpoint."""
 
 from searchlab.encoders.compute_options import AUTO
 from searchlab.endpoints.address import is_endpoint
@@ -6,7 +6,11 @@ from searchlab.errors import UsageError
 
 
 def refuse_for_endpoint(
-    model: str, fast: bool | None, precision: str, ray: str | None, device: str
+    model: str,
+    fast: bool | None = None,
+    precision: str = AUTO,
+    ray: str | None = None,
+    device: str = AUTO,
 ) -> None:
     given = {
         "`fast=True`": fast,
