@@ -42,6 +42,10 @@ def longest(query, candidates):
     return [len(document.text) for document in candidates]
 
 
+def annotated(query: str, passages: list[str]):
+    return map(len, passages)
+
+
 def order(index, spec, where=None, **stages):
     return "".join(index.run({"7": "tea"}, ranker=spec, stages=stages, where=where)["7"].ids)
 
@@ -71,6 +75,8 @@ class Module(torch.nn.Module):
         lambda query, docs: pd.Series({size: size / 2 for size in range(5, 0, -1)}),
         lambda query, docs: pd.Series(longest(query, docs)),
         lambda query, docs: range(len(docs)),
+        lambda query, texts: [text.count("cup") for text in texts],
+        annotated,
         lambda query, docs=(): [(one.id, len(one.text)) for one in docs[::-1]],
         lambda query, docs: zip(docs, longest(query, docs), strict=True),
         lambda query, docs: [1 - 1e-12 / size for size in longest(query, docs)],
@@ -131,6 +137,27 @@ def test_a_functions_exception_comes_through_once_and_as_it_is(kind):
             call()
         assert (raised.value, len(calls)) == (error, count)
         assert "broken" in [frame.name for frame in traceback.extract_tb(raised.tb)]
+
+
+def test_a_function_that_wants_strings_is_told_how_to_get_them(index):
+    with pytest.raises(AttributeError, match="second parameter `texts`"):
+        order(index, "bm25 > mine", mine=lambda query, docs: [one.lower() for one in docs])
+
+
+@pytest.mark.parametrize(
+    ("spec", "meaning"),
+    [
+        ("bm25 + 3*mine", "bm25 > bm25 + 3*mine"),
+        (
+            "rrf(mine, bm25, 2*tfidf, k=1)",
+            "rrf(bm25, 2*tfidf, k=1) > rrf(mine, bm25, 2*tfidf, k=1)",
+        ),
+        ("(mine + bm25) + tfidf > mine", "(bm25 > mine + bm25) + tfidf > mine"),
+    ],
+)
+def test_a_fused_function_scores_what_the_others_recall(index, spec, meaning):
+    short, full = (index.search("tea", 5, one, stages={"mine": longest}) for one in (spec, meaning))
+    assert (short, len(short)) == (full, 5)
 
 
 def test_a_function_gets_whole_lists_of_documents_in_the_callers_thread(index):
@@ -219,7 +246,8 @@ def test_rows_get_their_names_in_every_natural_way(index, caplog):
         ("bm25", {"my model": longest}, "one word"),
         ("bm25", [longest], "dict by name"),
         ((), {"mine": longest}, "use them in rankers"),
-        ("bm25 + mine", {"mine": longest}, "'bm25 > bm25 \\+ mine'"),
+        ("mine > bm25", {"mine": longest}, "another ranker must find them"),
+        ("mine + mine", {"mine": longest}, "another ranker must find them"),
         ("bm25 > mien", {"mine": longest}, "only mine, tfidf"),
         ("bm25 > mine(depth=0)", {"mine": longest}, "depth of mine must be"),
         ({"a": "b > bm25", "b": "a > bm25"}, None, "no ranker"),

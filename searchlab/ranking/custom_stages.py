@@ -52,8 +52,8 @@ class CustomReranker(CustomStage):
 
     def cannot_recall(self) -> UsageError:
         return UsageError(
-            f"{self.label} only reorders candidates, so it goes after >, as in "
-            f"'bm25 > {self.label}' or 'bm25 > bm25 + {self.label}'."
+            f"{self.label} only reorders candidates, so another ranker must find them, as in "
+            f"'bm25 > {self.label}' or 'bm25 + {self.label}'."
         )
 
     def score(self, batch: QueryBatch, documents: Ints) -> Scored:

@@ -56,6 +56,22 @@ def standalone(ranker: Ranker, snapshot: Snapshot) -> Ranker:
     return Cascade(word_ranker(snapshot), ranker) if isinstance(ranker, CustomReranker) else ranker
 
 
+def with_candidates(ranker: Ranker) -> Ranker:
+    """A function in a first stage's fusion scores what the other members recall."""
+    if isinstance(ranker, Cascade):
+        return replace(ranker, first=with_candidates(ranker.first))
+    if not isinstance(ranker, Fusion):
+        return ranker
+    fusion = replace(ranker, members=tuple(map(with_candidates, ranker.members)))
+    pairs = zip(fusion.members, fusion.weights, strict=True)
+    others = [pair for pair in pairs if not isinstance(pair[0], CustomReranker)]
+    if len(others) in (0, len(fusion.members)):
+        return fusion
+    members, weights = zip(*others, strict=True)
+    first = replace(fusion, members=members, weights=weights) if others[1:] else members[0]
+    return Cascade(first, fusion)
+
+
 def vector_leaves(ranker: Ranker) -> Iterator[Dense | MaxSim]:
     """The leaves that need the documents' vectors."""
     return (leaf for leaf in leaves(ranker) if isinstance(leaf, Dense | MaxSim))

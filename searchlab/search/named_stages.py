@@ -10,6 +10,7 @@ from searchlab.evaluation.given_hits import GivenRun, is_run, load_run
 from searchlab.ranking.contract import Ranker
 from searchlab.ranking.custom_stages import CustomReranker, CustomRetriever, FindHits
 from searchlab.ranking.spec import STAGE_NAME, check_recalls, is_built_in, parse_with_stages
+from searchlab.ranking.tree import with_candidates
 from searchlab.search.function_stages import function_stage, is_function
 
 
@@ -49,7 +50,7 @@ class NamedStages:
         """From a spec, or from what is itself a stage. A lone reranker is left to `standalone`."""
         is_known = name and not isinstance(given, str) and self._given.get(name) is given
         name = name or name_of(given) or ("run" if is_run(given) else "function")
-        ranker = self.named(name) if is_known else self._make(given, name)
+        ranker = with_candidates(self.named(name) if is_known else self._make(given, name))
         if not isinstance(ranker, CustomReranker):
             check_recalls(ranker)
         return ranker
