@@ -176,6 +176,15 @@ def test_a_servers_limit_on_texts_is_learnt_whatever_its_words(stub, limit, stat
     assert max(len(request.json["input"]) for request in stub.requests) <= limit
 
 
+def test_a_text_without_words_may_get_zeros(stub, monkeypatch):
+    usual = stub.vector
+    monkeypatch.setattr(stub, "vector", lambda text: usual(text) * any(map(str.isalpha, text)))
+    (index := build(TEXTS | {"e": "---"})).embed(stub.address)
+    found = scores(index, "whale", "dense")
+    assert abs(found["e"]) < 0.3 < found["b"]
+    assert searchlab.encode(index.path, output="out").rows == 5
+
+
 def test_a_first_embed_waits_for_a_server_that_is_loading(stub, monkeypatch):
     monkeypatch.setattr(client, "FIRST_PAUSE_SECONDS", 0)
     stub.replies = [Reply(status=503)] * (client.TRIES - 1)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from searchlab.arrays import Floats
+from searchlab.arrays import Doubles, Floats
 from searchlab.endpoints.address import Endpoint
 from searchlab.endpoints.client import Client
 from searchlab.endpoints.faults import EndpointError, may_be_too_much
@@ -75,11 +75,16 @@ def is_same_model(one: str, other: str) -> bool:
 
 def _fingerprint(endpoint: Endpoint, probe: Floats) -> str:
     """The address is part of it, so two of them never share vectors, however near their models."""
-    noise = hashlib.shake_128(b"searchlab").digest(_PROJECTIONS * len(probe))  # as on any machine
-    signs = np.sign(np.frombuffer(noise, np.uint8).reshape(_PROJECTIONS, -1) - 127.5)
+    signs = _random_signs(_PROJECTIONS * len(probe)).reshape(_PROJECTIONS, -1)
     projected = np.rint(_STEPS * signs @ probe).clip(-127, 127).astype(np.int8)
     address = hashlib.sha256(str(endpoint).encode()).hexdigest()[:16]
     return f"{address}-{len(probe)}-{projected.tobytes().hex()}"
+
+
+def _random_signs(count: int) -> Doubles:
+    """The same on any machine."""
+    noise = hashlib.shake_128(b"searchlab").digest(count)
+    return np.sign(np.frombuffer(noise, np.uint8) - 127.5)
 
 
 def _request(client: Client, texts: list[str]) -> Floats:
@@ -98,6 +103,10 @@ def _request(client: Client, texts: list[str]) -> Floats:
     if len({len(one.embedding) for one in found}) > 1:
         raise fault("vectors of different lengths")
     vectors = np.array([one.embedding for one in found])[np.argsort(places)]
+    for row in np.flatnonzero(~vectors.any(axis=1)):
+        # A model of words has nothing to say of "---", so that gets a direction far from all.
+        if not any(map(str.isalnum, texts[row])):
+            vectors[row] = _random_signs(vectors.shape[1])
     with np.errstate(over="ignore"):
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     if not (np.isfinite(lengths).all() and lengths.all()):

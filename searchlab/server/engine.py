@@ -57,9 +57,7 @@ class Engine:
         """By the names that the server was given. None is fetched before it has its port."""
         # An endpoint's server chooses its own device.
         return {
-            short_name(name): searchlab.Model(
-                name, "auto" if "://" in name else self.index.device
-            )
+            short_name(name): searchlab.Model(name, "auto" if "://" in name else self.index.device)
             for name in self._model_names
         }
 
