@@ -357,7 +357,7 @@ def test_a_model_judges_functions_and_runs_but_not_its_own_stage(sample, tiny_cr
     comparison = sample.compare(queries, rankers=given, judge=tiny_cross)
     theirs, ours, mine = comparison.rankers
     assert theirs.metrics == ours.metrics != mine.metrics
-    assert any(caveat.endswith("check theirs, mine.") for caveat in comparison.caveats)
+    assert any(caveat.endswith("favour: theirs, mine.") for caveat in comparison.caveats)
     given["both"] = f"theirs > cross:{tiny_cross}"
     with pytest.raises(UsageError, match="both uses the judge's own model"):
         sample.compare(queries, rankers=given, judge=tiny_cross)
