@@ -77,6 +77,8 @@ class Module(torch.nn.Module):
         lambda query, docs: range(len(docs)),
         lambda query, texts: [text.count("cup") for text in texts],
         annotated,
+        lambda query, docs: pd.Series({size: size for size in range(5, 0, -1)}),
+        lambda query, docs: [(int(one.id), len(one.text)) for one in docs[::-1]],
         lambda query, docs=(): [(one.id, len(one.text)) for one in docs[::-1]],
         lambda query, docs: zip(docs, longest(query, docs), strict=True),
         lambda query, docs: [1 - 1e-12 / size for size in longest(query, docs)],
@@ -263,6 +265,13 @@ def test_rows_get_their_names_in_every_natural_way(index, caplog):
 def test_rows_that_make_no_sense_are_refused(index, rankers, stages, message):
     with pytest.raises(SearchlabError, match=message):
         rows(index, rankers, stages=stages)
+
+
+def test_a_run_files_name_may_be_a_string(index):
+    saved("7 Q0 4 1 2.0 x\n7 Q0 1 2 1.0 x\n", "a.run")
+    assert rows(index, ["a.run", "bm25 > a"], stages={"a": "a.run"}) == {"a.run": 1, "bm25 > a": 1}
+    with pytest.raises(UsageError, match="written run:FILE"):
+        index.search("tea", ranker="a", stages={"a": "a.run"})
 
 
 def test_no_name_outlives_its_call(index):

@@ -84,7 +84,7 @@ def _fingerprint(endpoint: Endpoint, probe: Floats) -> str:
 def _random_signs(count: int) -> Doubles:
     """The same on any machine."""
     noise = hashlib.shake_128(b"searchlab").digest(count)
-    return np.sign(np.frombuffer(noise, np.uint8) - 127.5)
+    return np.where(np.frombuffer(noise, np.uint8) > 127, 1.0, -1.0)
 
 
 def _request(client: Client, texts: list[str]) -> Floats:

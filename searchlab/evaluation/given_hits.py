@@ -84,7 +84,10 @@ def as_ranking(hits: Any) -> Ranking:
 
 def as_scores(given: Any, keys: Sequence[str]) -> Floats:
     """A score for each of these ids, from scores in their order or by id."""
-    if isinstance(given := _plain(given), list) and given and all(map(_is_id_and_score, given)):
+    given = (
+        dict(given.items()) if is_pandas(given, "Series") and has_labels(given) else _plain(given)
+    )
+    if isinstance(given, list) and given and all(_is_id_and_score(one, keys) for one in given):
         given = dict(map(_id_and_score, given))
     if isinstance(given, Mapping):
         by_id = {as_id(key): score for key, score in given.items()}
@@ -125,10 +128,12 @@ def _plain(given: Any) -> Any:
     return given.tolist() if hasattr(given, "tolist") else given
 
 
-def _is_id_and_score(given: Any) -> bool:
-    """A pair of numbers may be a classifier's two logits, so here an id is no number."""
-    is_pair = isinstance(given, tuple | list) and len(given) == 2
-    return is_pair and isinstance(getattr(given[0], "id", given[0]), str)
+def _is_id_and_score(given: Any, keys: Sequence[str]) -> bool:
+    """A pair of numbers may be a classifier's two logits, unless the first is a candidate's id."""
+    if not (isinstance(given, tuple | list) and len(given) == 2):
+        return False
+    key = getattr(given[0], "id", given[0])
+    return isinstance(key, str) or (isinstance(key, int | np.integer) and str(key) in keys)
 
 
 def _id_and_score(hit: Any) -> tuple[str, Any]:

@@ -1,5 +1,6 @@
 """The stages that one call gives names to, for its specs."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +16,7 @@ from searchlab.search.function_stages import function_stage, is_function
 
 
 class NamedStages:
-    """Each is read when a spec first names it. A string stands for that spec."""
+    """Each is read when a spec first names it. A string is a spec, or else a run's file."""
 
     def __init__(
         self,
@@ -79,7 +80,12 @@ class NamedStages:
 
     def _make(self, given: Any, name: str) -> Ranker:
         if isinstance(given, str):
-            return parse_with_stages(given, self)
+            try:
+                return parse_with_stages(given, self)
+            except UsageError:
+                if not (self._has_query_ids and os.path.isfile(given)):  # noqa: PTH113 (any text)
+                    raise
+            given = Path(given)
         if is_run(given):
             return self._run_stage(name, given)
         if is_function(given):
