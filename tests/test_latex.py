@@ -12,8 +12,6 @@ import pytest
 from scipy.stats import ttest_rel
 from support import SAMPLE, build, saved, unavailable
 
-from searchlab import UsageError
-
 QUERIES, QRELS = SAMPLE / "queries.jsonl", SAMPLE / "qrels/test.tsv"
 MARKS = r"""a_b > c + 5% #1 {x} \y ~ ^ "q" & $ | < -- ?` é Å ß λ"""
 
@@ -171,11 +169,24 @@ def test_a_models_grades_are_named_and_its_margin_is_kept(sample, command, tiny_
     assert arrows(cells(latex)["AP"] + cells(latex)["P@5"]) == ["", "", "", "up"]
 
 
-def test_what_is_not_a_table_of_scores_is_refused(sample, command, comparison):
-    with pytest.raises(UsageError, match="needs judgments"):
-        sample.compare({"1": "laptop"}, rankers=["bm25", "tfidf"]).as_text("latex")
-    with pytest.raises(UsageError, match="losses=True"):
-        comparison.as_text("latex", losses=True)
-    for more, cause in (((), "need judgments"), ((QRELS, "--losses"), "no room for --losses")):
-        refused = command("compare", sample.path, QUERIES, *more, "--format=latex", status=2)
-        assert cause in refused.stderr
+def test_a_clusters_hosts_are_not_named(comparison):
+    evidence = comparison.evidence._replace(index_name="opensearch://inner:9200/papers")
+    latex = replace(comparison, evidence=evidence).as_text("latex")
+    assert "Rankers on papers (121" in latex
+    assert "inner" not in latex
+
+
+def test_losses_and_agreement_are_tables_too(sample, command, comparison):
+    arguments = "compare", sample.path, QUERIES, "--ranker=bm25", "--ranker=tfidf", "--format=latex"
+    agreement, losses = command(*arguments).stdout, command(*arguments, QRELS, "--losses").stdout
+    [pair] = sample.compare(QUERIES, rankers=["bm25", "tfidf"]).agreement
+    assert cells(agreement)["Ranker"] == ["bm25 and tfidf"]
+    assert cells(agreement)["overlap"] == [rf"{100 * pair.overlap:.0f}\%"]
+    alone = sample.compare({"1": "laptop"}, rankers=["bm25"]).as_text("latex")
+    assert list(cells(alone)) == ["Ranker", "Median ms", "p95 ms"]
+    first, second, _ = compiled(agreement, losses, alone)
+    assert "Agreement on the top 10" in first
+    assert f"Losses on {sample.path.name}" in second
+    bm25 = [line.split(" & ")[1:] for line in losses.splitlines() if line.startswith("bm25")]
+    shown = [cell.removesuffix(r" \\") for panel in bm25 for cell in panel]
+    assert shown == [*map(str, comparison.rankers[0].lost.values()), "-"]

@@ -102,15 +102,8 @@ def compare(
         inputs += map(
             str, [*folder.glob("*.jsonl*"), *folder.glob("*.parquet"), *folder.glob("qrels/*")]
         )
-    elif (
-        queries is not None
-        and qrels is None
-        and arguments["judge"] is None
-        and (use_best or losses or style == "latex")
-    ):
-        raise UsageError("--use-best, --losses and --format latex need judgments.")
-    if losses and style == "latex":
-        raise UsageError("A LaTeX table has no room for --losses; try markdown or csv.")
+    elif queries is not None and qrels is arguments["judge"] is None and (use_best or losses):
+        raise UsageError("--use-best and --losses need judgments.")
     if use_best and (files or specs) and all(map(searchlab.run_files, specs)):
         raise UsageError(
             "A run file cannot be the default; give --use-best a --ranker that has none."

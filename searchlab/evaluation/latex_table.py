@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchlab.errors import UsageError
+from searchlab.evaluation import result_tables
 from searchlab.evaluation.comparison_data import ComparisonData
 from searchlab.evaluation.cross_validation import FOLDS
 from searchlab.evaluation.latex_text import (
@@ -18,6 +18,7 @@ from searchlab.evaluation.latex_text import (
     text_width,
 )
 from searchlab.evaluation.metrics import Metrics
+from searchlab.evaluation.result_tables import Figure, ResultTable
 from searchlab.evaluation.significance import LEVEL, Difference, differences
 from searchlab.evaluation.verdict import count_queries
 from searchlab.messages import plural, shortened
@@ -40,15 +41,26 @@ class _Column(NamedTuple):
     width: float
 
 
-def latex_table(comparison: ComparisonData, with_timings: bool) -> str:
-    if comparison.metric is None:
-        raise UsageError("A LaTeX table of scores needs judgments; without them, try markdown.")
-    names = [result.ranker for result in comparison.rankers]
-    columns = [*_metric_columns(comparison), *(_time_columns(comparison) if with_timings else ())]
+class _Content(NamedTuple):
+    kind: str  # which begins the caption and the label
+    names: list[str]
+    columns: list[_Column]
+    legend: list[str]  # sentences, in LaTeX
+
+
+def latex_table(comparison: ComparisonData, with_losses: bool, with_timings: bool) -> str:
+    """The scores, or the counts of the losses, or without judgments how far the rankers agree."""
+    if comparison.metric is None and comparison.agreement:
+        content = _counted("Agreement", result_tables.agreement(comparison))
+    elif comparison.metric and with_losses:
+        content = _counted("Losses", result_tables.reasons(comparison))
+    else:
+        content = _scores(comparison, with_timings or comparison.metric is None)
+    kind, names, columns, _ = content
     name_width = max(map(text_width, [*names, "Ranker"]))
     panels = _panels(columns, _PAGE_WIDTH - min(name_width, _LEAST_NAME))
     room = _PAGE_WIDTH - _width(panels)
-    caption = " ".join(_caption(comparison, with_timings))
+    caption = " ".join(_caption(comparison, content))
     name_lines = sum(math.ceil(text_width(name) / room) for name in names)
     _warn_of_limits(comparison, len(panels) * (name_lines + 2) + len(caption) / 70)
 
@@ -58,9 +70,9 @@ def latex_table(comparison: ComparisonData, with_timings: bool) -> str:
         first = rf"p{{\dimexpr\linewidth-{_width(panels) + 1:.1f}em\relax}}"
         cells = [rf"\raggedright\hangindent=1em {breakable_text(name)}" for name in names]
     rows = [line for panel in panels for line in (r"\midrule", *_rows(cells, panel))]
-    collection = comparison.evidence.index_name
-    title = comparison.labelled(f"Rankers on {collection}")
-    label = "-".join(["rankers", *re.findall("[A-Za-z0-9]+", collection)])
+    collection = _collection(comparison)
+    title = comparison.labelled(f"{kind} on {collection}")
+    label = "-".join([kind.lower(), *re.findall("[A-Za-z0-9]+", collection)])
     lines = [
         r"\begin{table}[htbp]",
         r"\centering",
@@ -75,6 +87,36 @@ def latex_table(comparison: ComparisonData, with_timings: bool) -> str:
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _scores(comparison: ComparisonData, with_timings: bool) -> _Content:
+    names = [result.ranker for result in comparison.rankers]
+    columns, legend = list(_metric_columns(comparison) if comparison.metric else ()), []
+    if len(names) > 1:
+        test = "sequential test, valid at any stop" if comparison.sequential else "$t$-test"
+        by = f", by more than {comparison.margin:.2f}" * bool(comparison.margin)
+        legend = [
+            "The best of each column is in bold.",
+            f"{_HIGHER} and {_LOWER} mark a score significantly higher or lower than the first "
+            f"row's{by} (two-sided paired {test}, Holm-corrected within each metric, "
+            f"$p < {LEVEL}$).",
+        ]
+    if with_timings:
+        columns += _time_columns(comparison)
+        legend.append("Times are for one query at a time.")
+    return _Content("Rankers", names, columns, legend)
+
+
+def _counted(kind: str, table: ResultTable) -> _Content:
+    """One of the terminal's tables, in which nothing is best and nothing is tested."""
+    names = [" and ".join(cell for cell in row if isinstance(cell, str)) for row in table.rows]
+    figures = ([cell.text for cell in row if isinstance(cell, Figure)] for row in table.rows)
+    headings = [heading for place, heading in enumerate(table.header) if table.is_numeric(place)]
+    columns = [
+        _Column(heading, list(map(latex_text, shown)), _column_width(heading, shown))
+        for heading, *shown in zip(headings, *figures, strict=True)
+    ]
+    return _Content(kind, names, columns, [breakable_text(f"{table.title}.")])
 
 
 def _metric_columns(comparison: ComparisonData) -> Iterator[_Column]:
@@ -115,8 +157,11 @@ def _column(
         (rf"\textbf{{{text}}}" if text == best else text) + mark
         for text, mark in zip(shown, marks, strict=True)
     ]
-    width = max(min(text_width(heading), _MOST_HEADING), _BOLD * max(map(text_width, shown)))
-    return _Column(heading, cells, width)
+    return _Column(heading, cells, _column_width(heading, shown))
+
+
+def _column_width(heading: str, shown: list[str]) -> float:
+    return max(min(text_width(heading), _MOST_HEADING), _BOLD * max(map(text_width, shown)))
 
 
 def _panels(columns: list[_Column], room: float) -> list[list[_Column]]:
@@ -150,23 +195,18 @@ def _heading(text: str) -> str:
     return rf"\parbox[b]{{{_MOST_HEADING}em}}{{\raggedleft {breakable_text(text)}}}"
 
 
-def _caption(comparison: ComparisonData, with_timings: bool) -> Iterator[str]:
-    evidence, results = comparison.evidence, comparison.rankers
+def _collection(comparison: ComparisonData) -> str:
+    """A cluster's hosts do not belong in a paper."""
+    return comparison.evidence.index_name.rpartition("/")[2]
+
+
+def _caption(comparison: ComparisonData, content: _Content) -> Iterator[str]:
+    documents = plural(comparison.evidence.documents, "document")
     yield (
-        f"Rankers on {breakable_text(evidence.index_name)} "
-        f"({plural(evidence.documents, 'document')}), over {count_queries(comparison.queries)}."
+        f"{content.kind} on {breakable_text(_collection(comparison))} "
+        f"({documents}), over {count_queries(comparison.queries)}."
     )
-    if len(results) > 1:
-        test = "sequential test, valid at any stop" if comparison.sequential else "$t$-test"
-        by = f", by more than {comparison.margin:.2f}" * bool(comparison.margin)
-        yield "The best of each column is in bold."
-        yield (
-            f"{_HIGHER} and {_LOWER} mark a score significantly higher or lower than the first "
-            f"row's{by} (two-sided paired {test}, Holm-corrected within each metric, "
-            f"$p < {LEVEL}$)."
-        )
-    if with_timings:
-        yield "Times are for one query at a time."
+    yield from content.legend
     caveats, width = list(_caveats(comparison)), 0.0
     for place, caveat in enumerate(caveats):
         if (width := width + text_width(caveat)) > _MOST_CAVEATS:
@@ -192,7 +232,7 @@ def _caveats(comparison: ComparisonData) -> Iterator[str]:
 def _warn_of_limits(comparison: ComparisonData, lines: float) -> None:
     if lines > _PAGE_LINES:
         log.warning("This table may be taller than a page; use fewer rankers or metrics.")
-    names = [comparison.evidence.index_name, *(result.ranker for result in comparison.rankers)]
+    names = [_collection(comparison), *(result.ranker for result in comparison.rankers)]
     if missing := missing_characters(" ".join([*names, *comparison.caveats])):
         log.warning(
             "pdflatex has no %s, so the table shows each such character by its number.",

@@ -18,9 +18,7 @@ from searchlab.messages import printable
 
 def as_text(comparison: ComparisonData, style: str, with_losses: bool, with_timings: bool) -> str:
     if style == "latex":
-        if with_losses:
-            raise UsageError("A LaTeX table has no room for `losses=True`; try markdown or csv.")
-        return latex_table(comparison, with_timings)
+        return latex_table(comparison, with_losses, with_timings)
     if style == "csv":
         header, *rows = _records(comparison, with_losses)
         if judge := comparison.judge:  # On every row, since rows get copied.
