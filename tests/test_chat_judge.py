@@ -92,6 +92,15 @@ def test_a_chat_model_gives_a_verdict_and_is_asked_only_once(index, stub, as_jso
     assert key not in json.dumps(printed)
 
 
+def test_the_tab_has_its_verdict_and_never_the_key(index, stub, monkeypatch):
+    monkeypatch.setenv("SEARCHLAB_API_KEY", key := "sk-Zq81hunter2")
+    index.judging.add_queries(QUERIES)
+    standing = index.judging.progress(ROWS, judge=stub.address)
+    assert standing.judge.verdict == judged(index, stub)[0].verdict
+    assert key not in repr(standing)
+    assert (standing.graded, index.judging.qrels()) == (0, {})
+
+
 def test_only_a_whole_reply_is_a_grade(stub):
     judge = open_judge(stub.address)
     parts = [{"type": "thinking", "thinking": ["0"]}, {"type": "text", "text": "1"}]
@@ -106,6 +115,12 @@ def test_only_a_whole_reply_is_a_grade(stub):
     stub.replies += completion("1", "length"), refusal("The prompt was filtered.")
     assert "had not finished" in grade(judge).cause
     assert "was filtered" in grade(judge).cause
+
+
+@pytest.mark.parametrize("models", [Reply(b"ok"), Reply(status=501), {"data": "none"}, ["a"]])
+def test_a_server_needs_no_list_of_models(stub, models):
+    stub.models = models
+    assert grade(open_judge(stub.address)) == 0
 
 
 def test_a_text_cannot_leave_its_frame(stub):

@@ -98,7 +98,8 @@ class Client:
         except (ValueError, RecursionError):
             raise EndpointError(
                 f"{self._subject} did not reply with a valid JSON object; check its path, "
-                "usually /v1."
+                "usually /v1.",
+                reply.status_code,
             ) from None
 
     def _exchange(
