@@ -214,6 +214,12 @@ def test_bad_judgments(index, columns, cause):
         index.compare({"1": "red"}, pd.DataFrame({"qid": "1", "docno": ["1", "3"]} | columns))
 
 
+def test_a_score_beside_a_label_is_no_grade(index):
+    key = next(iter(index)).id
+    joined = pd.DataFrame({"qid": ["q"], "docno": [key], "score": [17], "label": [1]})
+    assert index.compare({"q": "owl"}, joined, ["bm25"]).evidence.judgments == {"q": {key: 1}}
+
+
 def test_frames_compare_as_their_files_do(sample, topics, qrels, comparison):
     [result] = sample.compare(topics, qrels, ["bm25"]).rankers
     assert result.per_query == comparison.rankers[1].per_query

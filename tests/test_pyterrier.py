@@ -169,3 +169,9 @@ def test_it_is_still_an_index_that_can_be_pickled(pt, index):
 def test_a_bad_frame(index, columns, cause):
     with pytest.raises(searchlab.SearchlabError, match=cause):
         index(pd.DataFrame({"qid": "1", "query": "fox"} | columns))
+
+
+def test_ranks_that_are_no_numbers(index):
+    hits = pd.DataFrame({"qid": ["q"], "query": ["owl"], "docno": ["a"], "rank": ["first"]})
+    with pytest.raises(searchlab.UsageError, match="'rank' must hold numbers"):
+        index.transform(hits)

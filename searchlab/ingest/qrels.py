@@ -73,7 +73,9 @@ def _collect(rows: Iterable[_Row], name: str) -> Qrels:
 
 def _frame_rows(frame: Frame) -> Iterator[_Row]:
     columns = Columns(frame, _FRAME)
-    required = list(map(columns.require, ("query id", "document id", "grade"), _COLUMNS))
+    # Beside a label, `score` is a ranker's, as in a run that was joined with its judgments.
+    usual = QUERY_COLUMNS, DOCUMENT_COLUMNS, ("label", "relevance", "score", "grade", "rel")
+    required = list(map(columns.require, ("query id", "document id", "grade"), usual))
     marks = columns.find(["pool"]) or columns.find(["iteration"])
     for row, (query, document, grade) in enumerate(zip(*required, strict=True)):
         try:

@@ -64,7 +64,11 @@ def _best_first(frame: "DataFrame") -> list[int]:
     """The rows in the earlier stage's order, which a reranker's ties keep."""
     for column, sign in ("rank", 1), ("score", -1):
         if (values := Columns(frame).find([column])) is not None:
-            order: list[int] = np.argsort(sign * np.array(values, float), kind="stable").tolist()
+            try:
+                numbers = np.array(values, float)
+            except (TypeError, ValueError):
+                raise UsageError(f"The frame's column {column!r} must hold numbers.") from None
+            order: list[int] = np.argsort(sign * numbers, kind="stable").tolist()
             return order
     return list(range(len(frame)))
 
