@@ -472,7 +472,7 @@ class Index(Transforming):
         chosen = custom_ranker(ranker, stages, True, encoding)
         arguments = list(texts.values()), k, chosen, threads, where, list(texts)
         rankings = self._read(retrieval.search_many, *arguments, locked=True)
-        return Run(zip(texts, rankings, strict=True), texts)
+        return Run(zip(texts, rankings, strict=True), texts, str(chosen or self.default_ranker()))
 
     def compare(
         self,

@@ -16,7 +16,7 @@ from support import ROOT, SAMPLE, build, indexed, read_jsonl, records, saved
 from tiny_pictures import as_bytes, drawn
 from tokenizers import Tokenizer
 
-from searchlab import Index, SearchlabError, UsageError
+from searchlab import Index, SearchlabError, UsageError, write_run
 from searchlab.cancellation import CancelledWorkError, cancellable
 from searchlab.checkpoints.names import DEFAULT_CROSS_ENCODER
 from searchlab.evaluation.judges.english import English
@@ -283,6 +283,19 @@ def test_it_does_not_judge_its_own_model(handbook, tiny_cross):
         handbook.compare(TEXTS, rankers=["bm25"], judge=tiny_cross)
 
 
+def test_it_does_not_judge_a_run_or_an_index_that_names_its_model(topics, tiny_cross):
+    spec, some = f"bm25 > cross(depth=3):{tiny_cross}", {"q": "topic0"}
+    write_run(run := topics.run(some, ranker=spec), "own.run", ranker=spec)
+    (other := build(DOCUMENTS)).set_default_ranker(spec)
+    for own in run, Path("own.run"), "rrf(bm25, run:own.run)", other:
+        with pytest.raises(UsageError, match="uses the judge's own model"):
+            topics.compare(some, rankers=["bm25", own], judge=tiny_cross)
+    for tag in "theirs", "bm25 > cross:./never/loaded":
+        write_run(run, "other.run", ranker=tag)
+        found = topics.compare(some, rankers=["bm25", Path("other.run")], judge=tiny_cross)
+        assert any(caveat.startswith("Not checked") for caveat in found.caveats)
+
+
 def test_a_default_row_with_its_model_is_left_out(handbook, tiny_cross, tiny_default):
     handbook.set_default_ranker(f"bm25 > cross:{tiny_cross}")
     comparison = handbook.compare({"q": "payslips"}, judge=f"cross:{tiny_cross}")
@@ -339,6 +352,12 @@ def test_code_manuals_and_medicine_are_english(hub, data):
     assert all(map(english.has_document, [*medicine, *(f.read_text()[:2000] for f in files)]))
     assert english.has_query(" ".join(texts("nfcorpus", "queries")), "")
     assert english.has_query("atorvastatin myopathy", "Atorvastatin may cause myopathy.")
+    assert english.has_document(
+        "quinoa, tahini, harissa, zucchini, cumin, turmeric, halloumi, sumac"
+    )
+    assert english.has_document("Ursula von der Leyen visits Los Angeles, Las Vegas")
+    assert not english.has_document("Berlin ist die Hauptstadt und hat viele Museen.")
+    assert not english.has_query("Wo ist der Laptop", "")
     for name in "xquad-de", "xquad-th", "capretrieval-zh":
         assert sum(map(english.has_document, texts(name))) < 10
         assert not english.has_query(" ".join(texts(name, "queries")), " ".join(medicine))

@@ -10,7 +10,7 @@ import numpy as np
 
 from searchlab.arrays import Floats, strictly_decreasing
 from searchlab.errors import SearchlabError, UsageError
-from searchlab.evaluation.runs import Ranking
+from searchlab.evaluation.runs import Ranking, Run
 from searchlab.ingest.fields import BadRecordError, as_id
 from searchlab.ingest.frames import Columns, Frame, has_labels, is_frame, is_pandas
 from searchlab.ingest.qrels import DOCUMENT_COLUMNS, QUERY_COLUMNS
@@ -24,6 +24,7 @@ class GivenRun(NamedTuple):
     rankings: dict[str, Ranking]  # by query id
     is_reversed: bool = False  # Its scores mostly rise with its ranks, as distances do.
     file: str | None = None
+    made_by: str | None = None  # what it says of its ranker, which may be a spec
 
     def hits(self, query: str) -> Ranking:
         return self.rankings.get(query) or as_ranking([])
@@ -44,9 +45,9 @@ def load_run(name: str, given: Any, encoding: str | None, places: Mapping[str, s
     """From a file, a data frame, or hits by query id. `places` is the queries' `renumbering`."""
     if not isinstance(given, Mapping):
         file = os.fspath(given) if isinstance(given, os.PathLike) else None
-        scores, is_reversed = frame_run(given, name) if file is None else read_run(given, encoding)
-        rankings = {query: _as_trec_eval_sorts(hits) for query, hits in scores.items()}
-        return GivenRun(_renumbered(name, rankings, places), is_reversed, file)
+        read = frame_run(given, name) if file is None else read_run(given, encoding)
+        rankings = {query: _as_trec_eval_sorts(hits) for query, hits in read.scores.items()}
+        return GivenRun(_renumbered(name, rankings, places), read.is_reversed, file, read.tag)
     rankings = {}
     for query, hits in given.items():
         try:
@@ -55,7 +56,8 @@ def load_run(name: str, given: Any, encoding: str | None, places: Mapping[str, s
             raise UsageError(f"In {name}, query {query!r:.40}: {error}.") from None
     if not rankings:
         raise UsageError(f"{name} holds no hits.")
-    return GivenRun(_renumbered(name, rankings, places))
+    made_by = given.made_by if isinstance(given, Run) else None
+    return GivenRun(_renumbered(name, rankings, places), made_by=made_by)
 
 
 def as_ranking(hits: Any) -> Ranking:

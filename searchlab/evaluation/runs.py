@@ -34,9 +34,11 @@ class Run(dict[str, Ranking]):
         self,
         rankings: Mapping[str, Ranking] | Iterable[tuple[str, Ranking]] = (),
         texts: Mapping[str, str] | None = None,
+        made_by: str | None = None,
     ) -> None:
         super().__init__(rankings)
         self._texts = dict(texts or {})
+        self.made_by = made_by  # the ranker's spec
 
     def to_frame(self, *, names: str = "pyterrier") -> "DataFrame":
         """A row for each hit, with the column names of `pyterrier` or `ir_measures`."""

@@ -24,11 +24,15 @@ _JSON_SHAPE = "a run in JSON is {query: {document: score}}"
 class Run(NamedTuple):
     scores: Scores
     is_reversed: bool  # its scores mostly rise with its ranks, as distances do
+    tag: str | None = None  # the last column of a TREC run, where searchlab puts the ranker's spec
 
 
 def read_run(path: str | os.PathLike[str], encoding: str | None = None) -> Run:
     with open_input(path, encoding) as file:
-        return _collect((_json if file.head.startswith("{") else _trec)(file), file.name)
+        if file.head.startswith("{"):
+            return _collect(_json(file), file.name)
+        first = file.head.partition("\n")[0].split()
+        return _collect(_trec(file), file.name)._replace(tag=first[5] if len(first) == 6 else None)
 
 
 def frame_run(frame: Frame, name: str = FRAME) -> Run:

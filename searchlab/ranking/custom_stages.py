@@ -92,6 +92,7 @@ class CustomRetriever(CustomStage):
     find: FindHits = field(repr=False)
     is_run: bool = False  # If so, it goes by the query's id, and is no code of the caller's.
     is_reversed: bool = field(default=False, repr=False)  # Its scores rise with its ranks.
+    made_by: str | None = field(default=None, repr=False)  # a spec, by its own word; never run
     mismatches: Mismatches = field(default_factory=Mismatches, repr=False)
 
     @property

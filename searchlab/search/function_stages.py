@@ -34,9 +34,9 @@ def is_function(given: object) -> bool:
 def function_stage(name: str, given: Any) -> CustomStage:
     """A function's parameters say whether it finds documents or scores candidates."""
     if hasattr(given, "search_many"):
-        return _retriever(name, lambda query, _: given.search_many([query], _HITS)[0])
+        return _retriever(name, lambda query, _: given.search_many([query], _HITS)[0], _spec(given))
     if hasattr(given, "transform") and hasattr(given, "search"):
-        return _retriever(name, lambda query, key: given.search(query, qid=key))
+        return _retriever(name, lambda query, key: given.search(query, qid=key), _spec(given))
     match _needed_arguments(given):
         case [_]:
             return _retriever(name, lambda query, _: given(query))
@@ -49,6 +49,14 @@ def function_stage(name: str, given: Any) -> CustomStage:
         f"The function {name} must take (query, candidates) and return their scores, or take "
         "(query) and return ids."
     )
+
+
+def _spec(searcher: Any) -> str | None:
+    """The ranker of an Index, or of its transformer."""
+    index = getattr(searcher, "source", searcher)
+    if not hasattr(index, "default_ranker"):
+        return None
+    return str(getattr(searcher, "ranker", None) or index.default_ranker())
 
 
 def _needed_arguments(function: Any) -> list[Parameter]:
@@ -78,11 +86,13 @@ def _takes_texts(candidates: Parameter) -> bool:
     return bool(_OF_STRINGS.search(str(candidates.annotation))) and not is_of_ids
 
 
-def _retriever(name: str, search: Callable[[str, str], Any]) -> CustomRetriever:
+def _retriever(
+    name: str, search: Callable[[str, str], Any], made_by: str | None = None
+) -> CustomRetriever:
     def find(query: str, key: str) -> Ranking:
         return _call(name, query, partial(search, query, key), as_ranking)
 
-    return CustomRetriever(label=name, find=find)
+    return CustomRetriever(label=name, find=find, made_by=made_by)
 
 
 def _score(

@@ -106,6 +106,7 @@ class NamedStages:
             find=lambda _, query: run.hits(query),
             is_run=True,
             is_reversed=run.is_reversed,
+            made_by=run.made_by,
         )
         self._runs[stage.find] = run
         return stage

@@ -1,8 +1,9 @@
 """Whether a text is English, for a model that reads nothing else.
 
 Such a model still scores German or Chinese, and its scores then reward little but shared words.
-Code, names and jargon must pass, so a text in Latin letters fails only if it is prose, lacks
-English function words, and is mostly words that the model's tokenizer does not have whole.
+Code, names and jargon must pass, so a text in Latin letters fails only if it is prose. It must also
+have another language's function words, or lack English ones and be mostly words that the model's
+tokenizer does not have whole.
 """
 
 import re
@@ -20,6 +21,16 @@ _FUNCTION_WORDS = frozenset(
         "has were been it its or their they there these than into about should would between",
     )
 )
+# These give away a short text. None is English, or common in names, as `de`, `los` and `von` are.
+_OTHER_FUNCTION_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        "der das und ist sind wird werden nicht ein eine einen einem einer dem im zum zur für auf "
+        "aus bei nach oder auch sich ich wir sie wie kann können muss müssen haben über "
+        "het een niet zijn voor wordt ook naar les une est sont dans avec pas qui que sur aux "
+        "cette vous nous una por para como está más pero che della sono gli questo não uma também",
+    )
+)
 # A tokenizer for another language, or for many, has some of these whole.
 _FOREIGN_WORDS = re.findall(
     r"\w+",
@@ -32,6 +43,7 @@ _NOT_LATIN = re.compile(r"[^\W\d_\x00-\u024f\u1e00-\u1eff\ufb00-\ufb06]")
 _MOST_NOT_LATIN = 0.3  # of the letters
 _LEAST_PROSE = 0.6  # of what stands between spaces
 _LEAST_FUNCTION_WORDS = 0.04
+_MOST_COMMAS = 0.6  # for each word of prose
 _LEAST_KNOWN = 0.4  # of the distinct long words
 _LONG = 4  # letters. Shorter words of any language are tokens, being parts of English ones.
 # How many unknown words it takes to fail. A document's may be names; a query's are in no hit.
@@ -69,7 +81,12 @@ class English:
         if len(prose) < _LEAST_PROSE * len(text.split()):
             return True
         words = _WORD.findall(" ".join(prose))
-        if sum(word in _FUNCTION_WORDS for word in words) >= _LEAST_FUNCTION_WORDS * len(words):
+        english = sum(word in _FUNCTION_WORDS for word in words)
+        others = [word for word in words if word in _OTHER_FUNCTION_WORDS]
+        if len(others) > english and len({*others}.difference(_WORD.findall(context.lower()))) > 1:
+            return False
+        is_list = text.count(",") > _MOST_COMMAS * len(words)
+        if is_list or english >= _LEAST_FUNCTION_WORDS * len(words):
             return True
         long = {word for word in words if len(word) >= _LONG or not word.isascii()}
         new = long.difference(_WORD.findall(context.lower()))

@@ -1,17 +1,22 @@
 """What a judge must not judge: a ranker with its own model, and a language that it cannot read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 
+from searchlab.checkpoints.names import DEFAULT_CROSS_ENCODER, full_name
 from searchlab.endpoints.address import is_endpoint, parse_endpoint
-from searchlab.errors import SearchlabError
+from searchlab.errors import SearchlabError, UsageError
 from searchlab.evaluation.judges.contract import Judge
 from searchlab.evaluation.judges.pool_scores import passages_of
 from searchlab.evaluation.runs import named
 from searchlab.evaluation.trials import model_facts
 from searchlab.ranking.contract import Ranker
+from searchlab.ranking.custom_stages import CustomRetriever
 from searchlab.ranking.match import word_ranker
 from searchlab.ranking.query_batch import QueryBatch
+from searchlab.ranking.reranker import Cross
+from searchlab.ranking.spec import parse_ranker
 from searchlab.ranking.tree import leaves
 from searchlab.store.snapshot import Snapshot
 
@@ -20,10 +25,19 @@ _QUERIES, _HITS, _SAMPLE = 50, 3, 32  # that are read for their language
 
 def uses_model(snapshot: Snapshot, ranker: Ranker, judge: Judge) -> bool:
     """Under any name, and in any stage. The judge would agree with such a ranker's every error."""
-    models = filter(None, (model_facts(snapshot, leaf) for leaf in leaves(ranker)))
-    return any(
-        not judge.models.isdisjoint([*_names(one["model"]), one["fingerprint"]]) for one in models
-    )
+    return any(not judge.models.isdisjoint(_identities(snapshot, leaf)) for leaf in leaves(ranker))
+
+
+def _identities(snapshot: Snapshot, leaf: Ranker) -> Iterator[str]:
+    """The names and the fingerprint of its model. Those that a run names are never loaded."""
+    if facts := model_facts(snapshot, leaf):
+        yield from (*_names(facts["model"]), facts["fingerprint"])
+    elif isinstance(leaf, CustomRetriever) and leaf.made_by:
+        with suppress(UsageError):  # Another tool's name for its run is no spec.
+            for maker in leaves(parse_ranker(leaf.made_by)):
+                default = DEFAULT_CROSS_ENCODER if isinstance(maker, Cross) else None
+                if model := getattr(maker, "model", None) or default:
+                    yield from _names(full_name(model))
 
 
 def _names(model: str) -> list[str]:
