@@ -59,7 +59,7 @@ test:
 	$(BIN)/lint-imports
 	$(BIN)/python -m compileall -q searchlab
 	$(BIN)/python -m searchlab.kernels.build
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 .venv-bench/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-bench

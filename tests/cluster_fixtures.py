@@ -1,52 +1,37 @@
 """A real OpenSearch cluster of two nodes."""
 
-import fcntl
 import os
 import shutil
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from secrets import token_hex
 
 import local_cluster
 import pytest
-from filelock import FileLock
 from support import unavailable
 
 import searchlab
 from searchlab.cluster.address import parse_address
 
 
-def _started():
+@pytest.fixture(scope="session")
+def _started_cluster():
     if not local_cluster.is_installed():
         unavailable(f"OpenSearch is not in {local_cluster.PROGRAMS}; `make test` needs micromamba")
-    return local_cluster.running_cluster(local_cluster.FOR_TESTS)
-
-
-@pytest.fixture(scope="session")
-def cluster(tmp_path_factory):
-    """Its nodes, as an address lists them. The first worker to need it starts it for all."""
-    if nodes := os.environ.get("SEARCHLAB_TEST_CLUSTER"):
-        yield nodes
-        return
-    base = tmp_path_factory.getbasetemp()
-    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    listing, turn = shared / "cluster-nodes", FileLock(shared / "cluster-start")
-    with ExitStack() as stack, (shared / "cluster-users").open("w") as users:
-        with turn:
-            fcntl.flock(users, fcntl.LOCK_SH)
-            if is_owner := not listing.exists():
-                listing.write_text(str(stack.enter_context(_started())))
-        yield listing.read_text()
-        if is_owner:
-            fcntl.flock(users, fcntl.LOCK_EX)  # It waits for the other workers to finish.
-            listing.unlink()
-        fcntl.flock(users, fcntl.LOCK_UN)
+    with local_cluster.running_cluster(local_cluster.FOR_TESTS) as started:
+        yield started
 
 
 @pytest.fixture(scope="module")
-def own_cluster():
-    """A cluster whose second node a test may kill."""
-    with _started() as started:
-        yield started
+def own_cluster(_started_cluster):
+    """This process's cluster. A module may kill its second node, and the next finds it whole."""
+    _started_cluster.start()
+    return _started_cluster
+
+
+@pytest.fixture(scope="module")
+def cluster(request):
+    """Its nodes, as an address lists them."""
+    return os.environ.get("SEARCHLAB_TEST_CLUSTER") or str(request.getfixturevalue("own_cluster"))
 
 
 @contextmanager

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -10,12 +11,14 @@ import pytest
 from click.testing import CliRunner
 from cluster_fixtures import (  # noqa: F401
     _reused_address,
+    _started_cluster,
     cluster,
     cluster_address,
     empty_address,
     own_cluster,
 )
 from hypothesis import HealthCheck, settings
+from scheduling import schedule
 from support import SAMPLE, read_jsonl, unavailable
 from tiny_models import save_cross_encoder, save_sentence_model
 
@@ -37,6 +40,19 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """As the command line does. With torch loaded, a full scan for cycles takes a second."""
+    gc.set_threshold(100_000)
+
+
+def pytest_collection_modifyitems(items):
+    schedule(items)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The libraries and the tests stay to the end, so no scan need visit them.
 
 
 @pytest.fixture(scope="session", autouse=True)

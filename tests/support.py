@@ -19,6 +19,8 @@ from searchlab.store.stored_documents import all_documents
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "corpora/sample"
 CLI = [sys.executable, str(ROOT / "cli.py")]
+# As in the command line. Scans for cycles would otherwise slow torch's import, and the exit.
+_FEW_SCANS = "import atexit, gc; gc.set_threshold(100_000); atexit.register(gc.freeze)\n"
 
 
 def unavailable(reason):
@@ -94,7 +96,7 @@ def write_jsonl(path, rows):
 
 def python(code, *arguments, **options):
     """Run code in a new process."""
-    command = [sys.executable, "-c", code, *map(str, arguments)]
+    command = [sys.executable, "-c", _FEW_SCANS + code, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
 

@@ -3,8 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
-import pytest
-
 from searchlab import Index
 from searchlab.cluster import bulk
 from searchlab.cluster.address import parse_address
@@ -17,22 +15,6 @@ def primaries_on_second_node(connection):
     shards = connection.request("GET", "_search_shards")
     primaries = (copy for copies in shards["shards"] for copy in copies if copy["primary"])
     return sum(shards["nodes"][copy["node"]]["name"] == "second" for copy in primaries)
-
-
-@pytest.mark.parametrize(("replicas", "copies"), [(None, 6), (5, 6), (0, 3)])
-def test_no_document_is_sent_before_the_replicas_have_started(
-    cluster_address, monkeypatch, replicas, copies
-):
-    send, active = Connection.bulk, []
-
-    def count_and_send(self, lines, count, **where):
-        if b'"every w' in lines:
-            active.append(self.request("GET", f"/_cluster/health/{self.index}")["active_shards"])
-        return send(self, lines, count, **where)
-
-    monkeypatch.setattr(Connection, "bulk", count_and_send)
-    Index(cluster_address()).update(ROWS[:3], replicas=replicas)
-    assert active[0] == copies
 
 
 def test_a_node_is_killed_while_indexing_and_again_while_searching(own_cluster, monkeypatch):
@@ -55,8 +37,7 @@ def test_a_node_is_killed_while_indexing_and_again_while_searching(own_cluster, 
     assert [hit["_id"] for hit in connection.scan({})] == [row["id"] for row in ROWS]
     assert index.update(ROWS).unchanged == len(ROWS)
 
-    doomed.start()
-    own_cluster.wait_until_whole()
+    own_cluster.start()
     wanted = [row["id"] for row in ROWS if "w3" in row["text"]]
     has_begun, has_died = Event(), Event()
 

@@ -15,6 +15,7 @@ from web_site import html
 import searchlab
 from searchlab import SearchlabError, UsageError
 from searchlab.cluster import update_fields, upload
+from searchlab.cluster.connection import Connection
 from searchlab.ingest.sources.file_source import FileSource
 
 pytest_plugins = ["web_site"]
@@ -240,3 +241,19 @@ def test_a_refused_document_stops_the_run_and_is_sent_by_the_next(twins, monkeyp
             twins.remote.update("one.jsonl")
     assert "run it again" in caught.value.__notes__[0]
     assert astuple(twins.remote.update()) == (1, 0, 0, 1, 0)
+
+
+@pytest.mark.parametrize(("replicas", "copies"), [(None, 6), (5, 6), (0, 3)])
+def test_no_document_is_sent_before_the_replicas_have_started(
+    cluster_address, monkeypatch, replicas, copies
+):
+    send, active = Connection.bulk, []
+
+    def count_and_send(self, lines, count, **where):
+        if b'"barn owl' in lines:
+            active.append(self.request("GET", f"/_cluster/health/{self.index}")["active_shards"])
+        return send(self, lines, count, **where)
+
+    monkeypatch.setattr(Connection, "bulk", count_and_send)
+    searchlab.Index(cluster_address()).update(records({"a": "barn owl"}), replicas=replicas)
+    assert active[0] == copies

@@ -53,6 +53,10 @@ class Node:
         (folder / "config/opensearch.yml").write_text("".join(lines))
         (folder / "config/log4j2.properties").write_text(_LOGGING)
 
+    @property
+    def is_started(self) -> bool:
+        return self._process is not None
+
     def start(self) -> None:
         """OpenSearch's own script would first start four other JVMs, to work out these options."""
         folder, home = self._folder, self._programs / _HOME
@@ -108,9 +112,13 @@ class Cluster:
         """The nodes, as an address lists them."""
         return ",".join(f"{_HOST}:{port}" for port in sorted(node.port for node in self.nodes))
 
-    def wait_until_whole(self) -> None:
+    def start(self) -> None:
+        """Start the nodes that are not running, and wait until each has joined."""
+        stopped = [node for node in self.nodes if not node.is_started]
+        for node in stopped:
+            node.start()
         deadline = time.monotonic() + _START_SECONDS
-        while not all(map(self._sees_all, self.nodes)):
+        while stopped and not all(map(self._sees_all, self.nodes)):
             for node in self.nodes:
                 node.check_alive()
             if time.monotonic() > deadline:
@@ -150,8 +158,7 @@ def running_cluster(java_options: list[str] = FOR_USE) -> Iterator[Cluster]:
                 os.lchown(path, user["user"], user["group"])
         for node in cluster.nodes:
             stack.callback(node.kill)
-            node.start()
-        cluster.wait_until_whole()
+        cluster.start()
         yield cluster
 
 
