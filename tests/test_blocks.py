@@ -116,14 +116,14 @@ def test_a_record_meets_those_that_are_still_being_packed(monkeypatch, features)
 
 
 def test_a_commit_that_the_disk_undoes_leaves_no_block(monkeypatch):
-    index, count = build({"a": "owl"}), BlockWriter._count
+    index, count = build({"a": "owl"}), BlockWriter.count
 
     def fail(writer, *arguments):
         count(writer, *arguments)
         writer._catalog.execute("ROLLBACK")  # as SQLite does when a write fails
         raise sqlite3.OperationalError("disk I/O error")
 
-    monkeypatch.setattr(BlockWriter, "_count", fail)
+    monkeypatch.setattr(BlockWriter, "count", fail)
     with pytest.raises(SearchlabError, match="disk I/O error"):
         index.update({"id": number, "text": "bat " * 90} for number in range(600))
     assert (len(stored_documents(index)), index.check().problems) == (1, [])

@@ -70,7 +70,11 @@ def test_the_description_has_every_option_of_the_command(client):
         "words",
         "format",
     }
-    assert options - names == {"image", "quiet", "device"}  # `serve` chooses the device.
+    chosen_by_serve = {"device", "text-field", "title-field", "id-field", "query-template"}
+    assert options - names == {"image", "quiet", *chosen_by_serve}
+    assert chosen_by_serve < {
+        option.opts[-1].lstrip("-") for option in cli.commands["serve"].params
+    }
     assert "post" in described["paths"]["/api/search/image"]
     assert "422" not in json.dumps(described)
 
