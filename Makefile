@@ -27,7 +27,8 @@ demo: install
 
 # The page's tests need Chromium, and the LaTeX table's need booktabs. Where these cannot be
 # installed unasked, those tests are skipped.
-chromium := $(if $(shell command -v chromium),,chromium fonts-dejavu-core fonts-liberation)
+chromium := $(if $(shell command -v chromium-headless-shell),,\
+	chromium-headless-shell fonts-dejavu-core fonts-liberation)
 texlive := $(if $(shell kpsewhich booktabs.sty 2>/dev/null),,texlive-latex-recommended)
 
 debian-packages:

@@ -62,7 +62,10 @@ def too_wide(page):
 
 @contextmanager
 def chromium():
-    program = shutil.which("chromium") or unavailable("there is no chromium on the PATH")
+    # The whole browser also draws a toolbar for each test, which costs more than most tests do.
+    program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    if not program:
+        unavailable("there is no chromium on the PATH")
     with (
         sync_playwright() as driver,
         driver.chromium.launch(executable_path=program, args=_OFFLINE) as browser,
