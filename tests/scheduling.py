@@ -3,7 +3,8 @@
 import pytest
 
 # These start first, longest first, so that neither worker idles at the end.
-LONGEST = ["cluster"]
+LONGEST = ["cluster", "retriever", "safety", "suite_training", "models", "trainer", "page"]
+LONGEST += ["judge_tab", "manual", "pretraining", "dense_weight", "watch"]
 
 
 def schedule(items):

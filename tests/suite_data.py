@@ -61,7 +61,7 @@ def learn(kind, rows, output="model", settings=None, **options):
     return searchlab.Predictor(output), report
 
 
-def learn_to_translate(arch, settings=None, steps=250, **options):
+def learn_to_translate(arch, settings=None, steps=150, **options):
     sizes = {"width": 32, "hidden": 48, "layers": 1, "dropout": 0, "rate": 0.015}
     fields = {"source_fields": ["de"], "target_field": "en"}
     settings = sizes | (settings or {})

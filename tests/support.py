@@ -120,11 +120,15 @@ SMALL = {
 
 
 def train_small(kind, output, settings=None, **options):
-    """A model that trains in a second or two, on the topical documents."""
+    """A model that trains in a second or two, on the topical documents.
+
+    It is in fp32 unless a test asks otherwise, since bf16 is far slower at this size.
+    """
     arch = {"retriever": options.get("arch", "bert"), "word2vec": "static"}.get(kind, kind)
     small = {"batch_tokens": 1024} if "start_from" in options else SMALL[arch]
     data = write_jsonl("docs.jsonl", topical_documents())
-    return searchlab.train(kind, data, output=output, settings=small | (settings or {}), **options)
+    settings = small | {"precision": "fp32"} | (settings or {})
+    return searchlab.train(kind, data, output=output, settings=settings, **options)
 
 
 @contextmanager

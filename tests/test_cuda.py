@@ -160,13 +160,13 @@ def test_a_model_is_tuned_on_judgments(tiny):
 
 def test_training_that_does_not_fit_gets_a_sentence():
     with memory_limit(1), pytest.raises(SearchlabError, match="memory"):
-        train_small("bert", "model", {"hidden": 300_000}, steps=2)
+        train_small("bert", "model", {"hidden": 300_000, "precision": "auto"}, steps=2)
 
 
 def test_training_splits_its_batches_to_the_memory_that_is_left(caplog):
     caplog.set_level("INFO")
     with memory_limit(300):
-        settings = {"hidden": 16384, "batch_tokens": 8192, "rate": 3e-3}
+        settings = {"hidden": 16384, "batch_tokens": 8192, "rate": 3e-3, "precision": "auto"}
         report = train_small("bert", "model", settings, steps=40)
     assert "Memory ran out" in caplog.text
     assert report.steps == 40

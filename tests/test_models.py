@@ -65,7 +65,10 @@ def test_hidden_states_match_transformers(tmp_path, family, task):
 def test_published_models_match_sentence_transformers(hub, name):
     folder = hub(name)
     prompt = "passage: " if name == "e5" else None
-    expected = reference(folder).encode(TEXTS, prompt=prompt, normalize_embeddings=True)
+    # In one batch, the library would pad each text to the length of the longest.
+    expected = reference(folder).encode(
+        TEXTS, prompt=prompt, batch_size=1, normalize_embeddings=True
+    )
     np.testing.assert_allclose(our_vectors(full_name(name), folder), expected, atol=1e-4)
 
 

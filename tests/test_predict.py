@@ -38,7 +38,7 @@ def models(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         learn("classifier", opinions(), "opinions", SMALL, arch="cnn", steps=50)
-        learn_to_translate("rnn", steps=150)
+        learn_to_translate("rnn")
     return folder / "opinions", folder / "model"
 
 

@@ -110,18 +110,20 @@ def test_the_offset_mask_leaks_from_the_second_layer_up(layers, leaks):
 
 
 @pytest.mark.parametrize(
-    ("kind", "settings"),
+    ("kind", "steps", "settings"),
     [
-        ("bert", {"masking": "span", "tokenizer": "bpe"}),
-        ("bert", {"masking": "offset", "tokenizer": "unigram", "next_sentence": False}),
-        ("elmo", {}),
-        ("elmo", {"characters": 0}),
+        ("bert", 120, {"masking": "span", "tokenizer": "bpe", "precision": "auto"}),
+        ("bert", 120, {"masking": "offset", "tokenizer": "unigram", "next_sentence": False}),
+        ("elmo", 24, {"characters": 8, "length": 12, "precision": "auto"}),
+        ("elmo", 24, {"characters": 0, "length": 12}),
     ],
 )
-def test_pretraining_learns_and_can_go_on(kind, settings):
-    report = train_small(kind, "model", steps=120, settings={"rate": 1e-2, **settings})
+def test_pretraining_learns_and_can_go_on(kind, steps, settings):
+    report = train_small(kind, "model", steps=steps, settings={"rate": 1e-2, **settings})
     assert report.after < report.before - 0.3
-    kept = {name: value for name, value in settings.items() if name in ("masking", "next_sentence")}
+    kept = {
+        name: value for name, value in settings.items() if name not in ("tokenizer", "characters")
+    }
     again = train_small(kind, "again", steps=0, start_from="./model", settings=kept)
     assert again.before == pytest.approx(report.after, abs=0.01)
 

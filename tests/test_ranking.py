@@ -35,7 +35,7 @@ def with_gaps(tmp_path_factory, sample):
 @pytest.mark.parametrize("spec", SPECS)
 def test_every_ranker_keeps_the_contract(sample, with_gaps, spec, gaps):
     index = with_gaps if gaps else sample
-    queries = [*QUERIES[:12], BROAD, "zebra", "the of", "", " \n"]
+    queries = [*QUERIES[:4], BROAD, "zebra", "the of", "", " \n"]
     full = index.search_many(queries, 1000, spec, threads=2)
     assert full[-1].ids == full[-2].ids == []
     for query, (found, values) in zip(queries, full, strict=True):

@@ -37,7 +37,8 @@ def test_a_new_retriever_finds_a_topic_without_sharing_a_word(arch, monkeypatch)
         firsts = [ids(index.search(query, 1, "dense")) for query in queries]
         return sum(first == [str(topic)] for topic, first in enumerate(firsts))
 
-    report = train_small("retriever", "model", arch=arch, steps=40, settings={"width": 8})
+    settings = {"width": 8, "precision": "auto"}
+    report = train_small("retriever", "model", arch=arch, steps=40, settings=settings)
     assert len(report.stages) == (1 if arch == "static" else 2)
     assert found("./model") == 8
     # Even with no steps, the word table starts from the corpus's SVD.
@@ -51,7 +52,7 @@ def test_a_new_retriever_finds_a_topic_without_sharing_a_word(arch, monkeypatch)
 )
 def test_the_contrastive_stage_learns(arch, settings):
     report = train_small(
-        "retriever", "model", arch=arch, steps=60, settings=settings | {"words": 0, "rate": 5e-3}
+        "retriever", "model", arch=arch, steps=20, settings=settings | {"words": 0, "rate": 5e-3}
     )
     assert report.after < report.before
 

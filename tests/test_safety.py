@@ -2,25 +2,27 @@
 
 import os
 import random
-import resource
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import CLI, alter, build, ids, records, write_jsonl
+from support import alter, build, ids, python, records, write_jsonl
 
 from searchlab import Index
 
 # Forks one writer for each step that touches the disk, and has it killed at that step.
 KILLER = """
-import itertools, os, shutil, signal, sqlite3, sys
+import gc, itertools, os, shutil, signal, sqlite3, sys
+gc.disable()  # A scan in a child would copy the pages that it shares.
 import searchlab.jobs.embed_index, searchlab.jobs.update_index, searchlab.jobs.maintain
 from searchlab import Index
 job = sys.argv[1]
 if "embed" in job:
     import searchlab.encoders.torch_encoder
+if "embed" in job or "delete" in job:
+    import sqlite_utils  # It imports pandas, which is too slow to do in each child.
 Index("warm").update([{"text": "so that no child has to load the kernels"}])
 
 def die_at(step):
@@ -119,12 +121,13 @@ def test_a_full_disk_leaves_a_whole_commit_and_a_sentence(before, job, room):
     noise = random.Random(0).randbytes  # which no compression makes fit
     write_jsonl("big.jsonl", records({f"n{number}": noise(600).hex() for number in range(900)}))
     old = state(before)
-    result = subprocess.run(
-        [*CLI, job[0], before.path, *job[1:], "--quiet"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
-        capture_output=True,
-        text=True,
-    )
+    code = f"""
+import resource
+resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))
+from searchlab.commands.main import main
+main()
+"""
+    result = python(code, job[0], before.path, *job[1:], "--quiet")
     if room < 400_000 or job[0] == "index":
         assert result.returncode == 1
     if result.returncode:

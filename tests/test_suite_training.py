@@ -170,7 +170,7 @@ def test_an_answerer_learns_to_abstain_and_finds_an_answer_in_a_late_window(tiny
     ],
 )
 def test_a_translator_learns_and_remembers_its_fields(arch, settings, reloaded):
-    model, _ = learn_to_translate(arch, settings, steps=450 if arch == "transformer" else 250)
+    model, _ = learn_to_translate(arch, settings, steps=450 if arch == "transformer" else 150)
     assert model.score(translations(40, seed=1), beam=3)["bleu"] > 90
     assert model.predict(["drei eins fünf", ""]) == [{"text": "three One five"}, {"text": ""}]
     reloaded(model, translations(9, seed=1))

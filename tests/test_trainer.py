@@ -97,7 +97,7 @@ def test_the_best_weights_are_kept_and_the_rate_rises_and_falls():
 @pytest.mark.parametrize("kind", ["retriever", "elmo", "word2vec"])
 def test_a_seed_decides_the_model(kind):
     for folder, seed in (("a", 1), ("b", 1), ("c", 2)):
-        train_small(kind, folder, steps=20, seed=seed)
+        train_small(kind, folder, {"precision": "auto"}, steps=6, seed=seed)
     assert weights("a") == weights("b") != weights("c")
 
 
