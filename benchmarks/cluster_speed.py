@@ -23,11 +23,11 @@ from opensearchpy import OpenSearch, helpers
 from timing import print_header, print_row, race, rate, read_jsonl, speedup
 
 import searchlab
-from searchlab.cluster import bulk
-from searchlab.cluster.address import parse_address
-from searchlab.cluster.connection import Connection
-from searchlab.cluster.creation import Layout, index_body
+from searchlab.cluster.client import bulk
+from searchlab.cluster.client.address import parse_address
+from searchlab.cluster.client.connection import Connection
 from searchlab.cluster.schema import Settings
+from searchlab.cluster.writing.creation import Layout, index_body
 
 LAUNCHER = Path(__file__).parents[1] / "tools" / "local_cluster.py"
 PLAIN = "opensearch-py"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, TypeVar, TypeVarTuple, Unpack, cast
 
 from searchlab.checkpoints.names import full_name, short_name
-from searchlab.cluster.address import parse_address
+from searchlab.cluster.client.address import parse_address
 from searchlab.devices import names_a_card, searching_on
 from searchlab.errors import SearchlabError, UsageError
 from searchlab.files import is_address
@@ -690,8 +690,8 @@ def _open_reader(
         if has_options:
             raise needless_options(folder)
         return FolderReader(folder, device)
-    from searchlab.cluster.foreign_snapshot import ForeignOptions
-    from searchlab.cluster.foreign_template import read_template
+    from searchlab.cluster.foreign.foreign_snapshot import ForeignOptions
+    from searchlab.cluster.foreign.foreign_template import read_template
     from searchlab.cluster.reader import ClusterReader
 
     options = ForeignOptions(

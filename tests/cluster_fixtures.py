@@ -10,7 +10,7 @@ import pytest
 from support import unavailable
 
 import searchlab
-from searchlab.cluster.address import parse_address
+from searchlab.cluster.client.address import parse_address
 
 
 @pytest.fixture(scope="session")
@@ -36,7 +36,7 @@ def cluster(request):
 
 @contextmanager
 def fresh_addresses(nodes):
-    from searchlab.cluster.connection import Connection
+    from searchlab.cluster.client.connection import Connection
 
     prefix = f"opensearch+http://{nodes}/test-{token_hex(6)}"
     given = []
@@ -68,10 +68,10 @@ def _reused_address(cluster_address):
 @pytest.fixture
 def empty_address(_reused_address):
     """That of an index with nothing in it. Emptying one is much quicker than making one."""
-    from searchlab.cluster.connection import Connection
-    from searchlab.cluster.ledger import Ledger
+    from searchlab.cluster.client.connection import Connection
     from searchlab.cluster.schema import Settings
-    from searchlab.cluster.write_lock import own_settings
+    from searchlab.cluster.writing.ledger import Ledger
+    from searchlab.cluster.writing.write_lock import own_settings
 
     connection = Connection(parse_address(_reused_address))
     both = f"/{connection.index},{Ledger(connection).name}"

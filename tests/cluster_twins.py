@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 
 import searchlab
-from searchlab.cluster import bulk
-from searchlab.cluster.address import parse_address
-from searchlab.cluster.connection import Connection
+from searchlab.cluster.client import bulk
+from searchlab.cluster.client.address import parse_address
+from searchlab.cluster.client.connection import Connection
 from searchlab.cluster.document_fields import origin_of
 from searchlab.store.folder_reader import FolderReader
 

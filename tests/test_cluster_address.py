@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from searchlab import UsageError
-from searchlab.cluster.address import parse_address
+from searchlab.cluster.client.address import parse_address
 from searchlab.files import is_address
 from searchlab.store.location import cluster_address, cluster_folder
 

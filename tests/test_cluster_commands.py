@@ -22,9 +22,9 @@ from searchlab import (
     StaleGradeError,
     UnknownIdError,
 )
-from searchlab.cluster.address import parse_address
-from searchlab.cluster.bulk import Action, write_bulk
-from searchlab.cluster.connection import Connection
+from searchlab.cluster.client.address import parse_address
+from searchlab.cluster.client.bulk import Action, write_bulk
+from searchlab.cluster.client.connection import Connection
 from searchlab.server.mcp_arguments import GetArguments, InfoArguments, SearchArguments
 from searchlab.server.mcp_tools import Tools
 

@@ -16,10 +16,10 @@ from cluster_proxy import altering, cutting_the_reply, hanging, losing_the_reply
 from support import SAMPLE, python
 
 from searchlab import SearchlabError
-from searchlab.cluster import bulk, connection, nodes, retries
-from searchlab.cluster.address import parse_address
-from searchlab.cluster.bulk import Action, write_bulk
-from searchlab.cluster.connection import ConflictError, Connection, NotFoundError
+from searchlab.cluster.client import bulk, connection, nodes, retries
+from searchlab.cluster.client.address import parse_address
+from searchlab.cluster.client.bulk import Action, write_bulk
+from searchlab.cluster.client.connection import ConflictError, Connection, NotFoundError
 
 AUTH, SECRET = "SEARCHLAB_CLUSTER_AUTH", "ann:pä:ß€"
 KEYS = [f"{number:02}" for number in range(25)]
@@ -335,7 +335,7 @@ def test_missed_updates_are_returned_and_a_refused_document_is_named(scratch):
 def test_ctrl_c_ends_a_write_to_a_node_that_hangs(scratch, proxy):
     proxy.faults = [hanging]
     code = (
-        "from searchlab.cluster import address, bulk; bulk._PARTING_SECONDS = 0.1;"
+        "from searchlab.cluster.client import address, bulk; bulk._PARTING_SECONDS = 0.1;"
         f"link = bulk.Connection(address.parse_address({proxy.before(scratch)!r}));"
         "bulk.write_bulk(link, [bulk.Action('delete', 'a')])"
     )

@@ -10,9 +10,9 @@ from support import SAMPLE, read_jsonl
 
 import searchlab
 from searchlab import Index, SearchlabError
-from searchlab.cluster.address import parse_address
-from searchlab.cluster.vector_fields import PREFIX
-from searchlab.cluster.vector_store import ClusterVectorStore
+from searchlab.cluster.client.address import parse_address
+from searchlab.cluster.vectors.vector_fields import PREFIX
+from searchlab.cluster.vectors.vector_store import ClusterVectorStore
 from searchlab.encoders import shard_job
 from searchlab.jobs import weigh_vectors
 
@@ -122,7 +122,7 @@ def test_known_vectors_are_not_made_again(remote, tiny, monkeypatch):
     assert remote.embed(vectors_from="made").tokens == 0
     copies = [row | {"id": f"copy of {row['id']}"} for row in ROWS]
     remote.update(copies)
-    monkeypatch.setattr("searchlab.cluster.vector_store._PAGE", 4)
+    monkeypatch.setattr("searchlab.cluster.vectors.vector_store._PAGE", 4)
     report = remote.embed()
     assert (report.documents, report.tokens) == (len(ROWS), 0)
     assert_as_local(remote, tiny, ROWS + copies)

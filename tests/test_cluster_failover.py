@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 from searchlab import Index
-from searchlab.cluster import bulk
-from searchlab.cluster.address import parse_address
-from searchlab.cluster.connection import Connection
+from searchlab.cluster.client import bulk
+from searchlab.cluster.client.address import parse_address
+from searchlab.cluster.client.connection import Connection
 
 ROWS = [{"id": f"{n:04}", "text": f"every w{n % 7} " + "word " * (n % 5)} for n in range(1500)]
 

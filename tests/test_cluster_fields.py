@@ -8,8 +8,8 @@ import pytest
 from support import ids, saved
 
 from searchlab import Index, UsageError
-from searchlab.cluster import filters, listing, sorting, stored_field
-from searchlab.cluster.filter_fields import order_token
+from searchlab.cluster.fields import filters, listing, sorting, stored_field
+from searchlab.cluster.fields.filter_fields import order_token
 from searchlab.ingest.records.numerals import plain_number
 from searchlab.store.comparisons import NUMBERS
 

@@ -6,10 +6,11 @@ import pytest
 from support import ids
 
 from searchlab import Index, SearchlabError, UsageError
-from searchlab.cluster import foreign_long_values, listing
-from searchlab.cluster.address import parse_address
-from searchlab.cluster.bulk import Action, write_bulk
-from searchlab.cluster.connection import Connection
+from searchlab.cluster.client.address import parse_address
+from searchlab.cluster.client.bulk import Action, write_bulk
+from searchlab.cluster.client.connection import Connection
+from searchlab.cluster.fields import listing
+from searchlab.cluster.foreign import foreign_long_values
 
 POOLS = {
     "count": [0, 7, -3, 2020, 2**31 - 1, [1, 9]],

@@ -8,7 +8,7 @@ import pytest
 from support import read_jsonl
 
 from searchlab import Index
-from searchlab.cluster import idf_table, norms
+from searchlab.cluster.words import idf_table, norms
 
 QUERIES = ["a0 a1", "a2 b0 a30", "b1 b2 b100"]
 

@@ -12,9 +12,10 @@ from cluster_twins import Twins, connect, on_cluster, record_writes
 from support import python, records, saved, write_jsonl
 
 import searchlab
-from searchlab.cluster import bulk, lease
-from searchlab.cluster.ledger import LOCK, Ledger, drop, put
-from searchlab.cluster.write_lock import WriteLock, write_lock
+from searchlab.cluster.client import bulk
+from searchlab.cluster.writing import lease
+from searchlab.cluster.writing.ledger import LOCK, Ledger, drop, put
+from searchlab.cluster.writing.write_lock import WriteLock, write_lock
 from searchlab.errors import BusyError
 
 
@@ -117,7 +118,7 @@ def test_a_real_kill_leaves_no_text_and_nothing_is_sent_twice(cluster_address, m
     write_jsonl("all.jsonl", records({str(n): f"secret {n}" for n in range(500)}))
     code = """if True:
         import os, sys, searchlab
-        from searchlab.cluster import bulk
+        from searchlab.cluster.client import bulk
         write, bulk._BATCH_ACTIONS, bulk._IN_FLIGHT = bulk._write, 100, 1
         def dying(connection, batch, index):
             return os.kill(os.getpid(), 9) if "200" in batch else write(connection, batch, index)

@@ -6,7 +6,7 @@ import pytest
 from support import saved
 
 from searchlab import SearchlabError
-from searchlab.cluster.foreign_template import read_template
+from searchlab.cluster.foreign.foreign_template import read_template
 
 QUERY = {"match": {"text": "{{query}}"}}
 AWKWARD = 'say "hi" \\ {{query}} }, "size": 0, \\1 \n é'

@@ -6,7 +6,7 @@ from string import ascii_letters, digits
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from searchlab.cluster.filter_fields import _read_tokens, _tokens
+from searchlab.cluster.fields.filter_fields import _read_tokens, _tokens
 
 NO_DIGITS = st.text(st.characters(exclude_categories=["Nd"]), max_size=90)
 WORDS = st.builds(add, st.sampled_from(ascii_letters), NO_DIGITS)

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from support import SAMPLE, read_jsonl
 
 from searchlab import Index, SearchlabError
-from searchlab.cluster import vector_scan
-from searchlab.cluster.bulk import Action, write_bulk
-from searchlab.cluster.connection import Connection
-from searchlab.cluster.vector_fields import field_of, read_rows, vector_fields
+from searchlab.cluster.client.bulk import Action, write_bulk
+from searchlab.cluster.client.connection import Connection
+from searchlab.cluster.vectors import vector_scan
+from searchlab.cluster.vectors.vector_fields import field_of, read_rows, vector_fields
 from searchlab.ranking import cascade
 from searchlab.store.vector_cache import CACHE, count_cached
 from searchlab.store.vector_sets import VectorSet

@@ -9,8 +9,9 @@ import pytest
 
 from searchlab import Index
 from searchlab.analysis.strings import Strings
-from searchlab.cluster import description, scoring, searcher, section_hits, vocabulary
-from searchlab.cluster.nodes import NodePool
+from searchlab.cluster import description
+from searchlab.cluster.client.nodes import NodePool
+from searchlab.cluster.words import scoring, searcher, section_hits, vocabulary
 from searchlab.errors import UsageError
 from searchlab.lexical.term_weights import Bm25, TfIdf
 from searchlab.ranking.query_batch import QueryBatch

@@ -14,8 +14,8 @@ from web_site import html
 
 import searchlab
 from searchlab import SearchlabError, UsageError
-from searchlab.cluster import update_fields, upload
-from searchlab.cluster.connection import Connection
+from searchlab.cluster.client.connection import Connection
+from searchlab.cluster.writing import update_fields, upload
 from searchlab.ingest.sources.file_source import FileSource
 
 pytest_plugins = ["web_site"]

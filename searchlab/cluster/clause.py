@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from searchlab.cluster.connection import Json
+from searchlab.cluster.client.connection import Json
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from searchlab.cluster.connection import Connection, Json
+from searchlab.cluster.client.connection import Connection, Json
 from searchlab.cluster.schema import Settings, read_settings
 
 _FRESH_SECONDS = 1.0  # OpenSearch itself takes as long to show a write.

@@ -7,7 +7,7 @@ from operator import itemgetter
 
 import xxhash
 
-from searchlab.cluster.connection import Json
+from searchlab.cluster.client.connection import Json
 from searchlab.ingest.extract.extracted import Layout
 from searchlab.ingest.file_state import FileState
 from searchlab.ingest.reader_options import ReaderOptions

@@ -1,10 +1,10 @@
 """What `info` says of the storage of an index that searchlab made on a cluster."""
 
-from searchlab.cluster.connection import Connection
-from searchlab.cluster.ledger import Ledger
-from searchlab.cluster.ledger_tables import LedgerSources
+from searchlab.cluster.client.connection import Connection
 from searchlab.cluster.schema import Settings
-from searchlab.cluster.update_fields import SOURCE, count_by
+from searchlab.cluster.writing.ledger import Ledger
+from searchlab.cluster.writing.ledger_tables import LedgerSources
+from searchlab.cluster.writing.update_fields import SOURCE, count_by
 from searchlab.store.snapshot import Inventory
 
 

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from searchlab.arrays import Ints, Longs
-from searchlab.cluster import vocabulary
 from searchlab.cluster.clause import Clause
-from searchlab.cluster.connection import Connection, Json
+from searchlab.cluster.client.connection import Connection, Json
 from searchlab.cluster.description import Description
 from searchlab.cluster.document_fields import (
     SOURCE_FIELDS,
@@ -20,8 +19,9 @@ from searchlab.cluster.document_fields import (
 )
 from searchlab.cluster.inventory import take_inventory
 from searchlab.cluster.schema import Settings
-from searchlab.cluster.searcher import ClusterSearcher
 from searchlab.cluster.snapshot import ClusterSnapshot, Fetched
+from searchlab.cluster.words import vocabulary
+from searchlab.cluster.words.searcher import ClusterSearcher
 from searchlab.store.snapshot import Cursor, Inventory
 from searchlab.store.vector_sets import VectorSet
 
@@ -87,14 +87,16 @@ class NativeSnapshot(ClusterSnapshot):
 
     @property
     def field_index(self) -> "FieldIndex":
-        from searchlab.cluster.native_field_index import (
+        from searchlab.cluster.fields.native_field_index import (
             NativeFieldIndex,  # A plain search starts sooner.
         )
 
         return NativeFieldIndex(self)
 
     def vectors_of(self, vector_set: VectorSet) -> "StoredVectors":
-        from searchlab.cluster.vectors import ClusterVectors  # A search by words starts sooner.
+        from searchlab.cluster.vectors.vectors import (
+            ClusterVectors,  # A search by words starts sooner.
+        )
 
         if (number := vector_set.number) not in self._vectors:
             self._vectors[number] = ClusterVectors(self, vector_set)

@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
-from searchlab.cluster.address import parse_address
-from searchlab.cluster.connection import Connection
+from searchlab.cluster.client.address import parse_address
+from searchlab.cluster.client.connection import Connection
 from searchlab.cluster.description import Description, describe
-from searchlab.cluster.foreign_snapshot import ForeignOptions, ForeignSnapshot
+from searchlab.cluster.foreign.foreign_snapshot import ForeignOptions, ForeignSnapshot
 from searchlab.cluster.graded_documents import ClusterDocuments
 from searchlab.cluster.native_snapshot import NativeSnapshot
 from searchlab.cluster.snapshot import ClusterSnapshot, VanishedError

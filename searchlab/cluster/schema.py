@@ -7,9 +7,12 @@ from uuid import uuid4
 import msgspec
 
 from searchlab.analysis.analyzer import Analyzer
-from searchlab.cluster import document_fields, filter_fields, term_fields, update_fields
-from searchlab.cluster.address import Address
-from searchlab.cluster.connection import Json
+from searchlab.cluster import document_fields
+from searchlab.cluster.client.address import Address
+from searchlab.cluster.client.connection import Json
+from searchlab.cluster.fields import filter_fields
+from searchlab.cluster.words import term_fields
+from searchlab.cluster.writing import update_fields
 from searchlab.errors import UnavailableError
 from searchlab.store.vector_sets import VectorSet
 

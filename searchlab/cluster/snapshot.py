@@ -12,7 +12,7 @@ import numpy as np
 from searchlab.analysis.strings import ABSENT
 from searchlab.arrays import Ints
 from searchlab.cluster.clause import EVERYTHING, Clause
-from searchlab.cluster.connection import Connection, Json
+from searchlab.cluster.client.connection import Connection, Json
 from searchlab.cluster.description import Description
 from searchlab.cluster.graded_documents import ClusterDocuments
 from searchlab.errors import UnavailableError

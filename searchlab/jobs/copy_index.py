@@ -11,8 +11,8 @@ from typing import NamedTuple, NoReturn, cast
 
 from searchlab.analysis.analyzer import Analyzer
 from searchlab.cluster.reader import ClusterReader
-from searchlab.cluster.store import ClusterStore
-from searchlab.cluster.writer import ClusterWriter
+from searchlab.cluster.writing.store import ClusterStore
+from searchlab.cluster.writing.writer import ClusterWriter
 from searchlab.errors import InputError, SearchlabError
 from searchlab.ingest.documents import DocumentBatch, SourceDocument
 from searchlab.ingest.formats import IMAGE_FORMATS

@@ -1,7 +1,7 @@
 """`embed` on a cluster's index: the same job as on a folder's, with another store."""
 
 from searchlab.cluster.reader import ClusterReader
-from searchlab.cluster.vector_store import ClusterVectorStore
+from searchlab.cluster.vectors.vector_store import ClusterVectorStore
 from searchlab.jobs.embed_index import EmbedReport, embed_pending
 from searchlab.jobs.embed_plan import EmbedRequest
 from searchlab.jobs.weigh_vectors import renew_weight

@@ -19,9 +19,9 @@ def open_store(
 ) -> IndexStore:
     """It refuses the options that this kind of index cannot follow."""
     if cluster_address(folder):
-        from searchlab.cluster.creation import Layout
-        from searchlab.cluster.store import ClusterStore
-        from searchlab.cluster.writer import no_images
+        from searchlab.cluster.writing.creation import Layout
+        from searchlab.cluster.writing.store import ClusterStore
+        from searchlab.cluster.writing.writer import no_images
 
         if reading and (reading.get("images") or reading.get("videos")):
             raise no_images(folder)

@@ -1,0 +1,1 @@
+"""Requests to a cluster: addresses, retries and bulk writes."""

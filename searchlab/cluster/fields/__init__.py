@@ -1,0 +1,1 @@
+"""Metadata on a cluster: filters, sorting and facets."""

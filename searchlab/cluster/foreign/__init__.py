@@ -1,0 +1,1 @@
+"""An index that searchlab did not make, which is only read."""

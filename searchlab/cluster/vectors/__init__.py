@@ -1,0 +1,1 @@
+"""Vectors that are stored with their documents on a cluster."""

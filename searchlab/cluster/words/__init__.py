@@ -1,0 +1,1 @@
+"""Our terms on a cluster: how they are written, counted and scored."""

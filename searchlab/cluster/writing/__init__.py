@@ -1,0 +1,1 @@
+"""Changes to our index on a cluster, under its lock and with its ledger."""
