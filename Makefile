@@ -108,8 +108,9 @@ bench: .venv-bench/installed .venv-backends/installed .venv-java/installed \
 # A GPU machine may have no network. `make gpu-kit`, run where there is one, gathers what the usual
 # PyTorch images lack: these wheels, for Python 3.12 on x86-64 Linux, and the four collections.
 KIT := .gpu-kit
-KIT_WHEELS := chardet click-default-group faiss-cpu ir_measures msgspec PyStemmer \
-	pytrec-eval-terrier sqlite-fts4 sqlite-utils tinycss2 webencodings xxhash zstandard
+KIT_WHEELS := anyio chardet click-default-group faiss-cpu h11 httpcore2 httpx2 idna ir_measures \
+	msgspec PyStemmer pytrec-eval-terrier sqlite-fts4 sqlite-utils tinycss2 truststore \
+	webencodings xxhash zstandard
 KIT_PLATFORMS := manylinux_2_28 manylinux_2_27 manylinux_2_17 manylinux2014
 COLLECTIONS := scifact nfcorpus cranfield cisi
 ifneq ($(wildcard .venv/installed),)

@@ -95,7 +95,7 @@ _TABLES = {"scores": _scores, "per_query": _per_query, "runs": _runs, "judgments
 
 def _renamed(frame: "DataFrame", names: str) -> "DataFrame":
     if names not in _NAMES:
-        raise UsageError(f"`names=...` takes {' or '.join(_NAMES)}, not {names!r:.40}.")
+        raise UsageError(f"`names` takes {' or '.join(_NAMES)}, not {names!r:.40}.")
     return frame.rename(columns=_NAMES[names])
 
 
