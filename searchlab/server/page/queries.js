@@ -34,6 +34,12 @@ export function showQueries(count) {
   return listQueries();
 }
 
+// The standing above a report grows once the server has pooled the new queries. So the report is kept in view until the user moves on.
+let watched = null;
+const keepInView = () => watched?.scrollIntoView({ block: "nearest" });
+new ResizeObserver(keepInView).observe(document.body);
+for (const kind of ["keydown", "pointerdown", "wheel"]) addEventListener(kind, () => (watched = null), { passive: true });
+
 // The count and the warnings show beside the form, and so does a refusal: on a phone the top is far away.
 async function add(report, request, describe) {
   const line = (text, className = "") => make("p", { className }, text);
@@ -43,6 +49,9 @@ async function add(report, request, describe) {
   } catch (error) {
     report.replaceChildren(make("p", { className: "warning", role: "alert" }, error.message));
     return false;
+  } finally {
+    watched = report;
+    keepInView();
   }
   document.activeElement.blur(); // So that the next key grades.
   announce();
