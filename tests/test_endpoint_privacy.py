@@ -78,6 +78,8 @@ def test_a_received_index_cannot_have_its_address_named_for_it(received, strange
 def test_an_address_in_the_command_is_enough_for_a_copy(stub):
     (index := build(TEXTS)).embed(stub.address)
     specs = ["rerank", f"dense:{stub.address}"]
+    records = Path(os.environ["XDG_DATA_HOME"], "searchlab/endpoints")
+    before = {*records.iterdir()}
 
     def served(copy, **given):
         Engine(copy, **given).warm_up()
@@ -93,7 +95,7 @@ def test_an_address_in_the_command_is_enough_for_a_copy(stub):
     )
     for number, job in enumerate(jobs):
         assert job(searchlab.Index(shutil.copytree(index.path, Path(f"copy{number}"))))
-    assert len([*Path(os.environ["XDG_DATA_HOME"], "searchlab/endpoints").iterdir()]) == 1
+    assert {*records.iterdir()} == before
 
 
 def test_embedding_needs_no_folder_for_its_leave(stub, monkeypatch, caplog):
