@@ -20,7 +20,6 @@ from searchlab.ingest.reader_options import ReaderArguments
 from searchlab.progress import Progress, silent
 from searchlab.store.access import is_public
 from searchlab.store.folder_reader import FolderReader
-from searchlab.store.folder_snapshot import FolderSnapshot
 from searchlab.store.location import (
     cluster_address,
     cluster_folder,
@@ -408,13 +407,13 @@ class Index(Transforming):
         """The fields with few values, or those that a filter names, and each value's filter."""
         from searchlab.search.facets import facets
 
-        return self._reader.read(facets, where)
+        return self._read(facets, where)
 
     def fields(self) -> dict[str, list[Any]]:
         """Each field that a filter can test, with up to three of its values."""
         from searchlab.search.field_examples import field_examples
 
-        return self._reader.read(field_examples)
+        return self._read(field_examples)
 
     def thumbnail(self, id: str, size: int = 320, seconds: float | None = None) -> bytes:
         """A picture, or a video's frame, as an upright JPEG of at most `size` pixels on a side.
@@ -660,13 +659,6 @@ class Index(Transforming):
         if self._snapshot:
             return reader.run(job, self._snapshot, *given)
         return reader.read(job, *given) if locked else reader.read_optimistically(job, *given)
-
-    def _read_folder(
-        self, what: str, job: Callable[[FolderSnapshot, *Arguments], Result], *given: *Arguments
-    ) -> Result:
-        if isinstance(self._snapshot, FolderSnapshot):
-            return self._reader.run(job, self._snapshot, *given)
-        return self._local(what).read_optimistically(job, *given)
 
     def _local(self, what: str) -> FolderReader:
         """For a job that cannot be done on a cluster."""

@@ -31,6 +31,16 @@ def test_a_pinned_index_sees_one_commit_while_another_is_made(index):
     assert "d" in index.pinned(job)
 
 
+def test_a_pinned_index_lists_the_fields_of_its_commit(index):
+    def job(pinned):
+        index.update([{"id": name, "text": "fox", "colour": name} for name in ("red", "grey")])
+        assert "colour" in index.fields()
+        assert [facet.field for facet in index.facets()] == ["colour"]
+        return "colour" in pinned.fields(), pinned.facets()
+
+    assert index.pinned(job) == (False, [])
+
+
 def test_lists_side_by_side_default_to_the_usual_rankers(index):
     lists = index.side_by_side("fox")
     assert [found.ranker for found in lists] == index.rankers() == ["tfidf", "bm25"]
